@@ -1,0 +1,1 @@
+"""Logistic regression that is right at its defaults, fast, and explains itself."""
