@@ -1,0 +1,149 @@
+"""What every kind of matrix offers."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Ints
+from ogive.kernels import sweeps
+from ogive.kernels.threads import each, spans, total
+
+# A column counts towards a row's unusualness for at most this many variances.
+MOST_UNUSUAL = 1e4
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Kernels then compile once, however callers hold their data."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+NOTHING = frozen(np.empty(0))
+
+
+def spread_over(n_rows: int, count: int) -> Ints:
+    """About `count` rows from all over a table, at no period that the table could share."""
+    if n_rows <= count:
+        return np.arange(n_rows)
+    return np.sort((np.arange(count) * 0.6180339887498949 % 1 * n_rows).astype(np.intp))
+
+
+class Design(ABC):
+    """The matrix [1, X - centre], which is never formed.
+
+    Coefficients have a row for each score and `width` columns, the intercept first. Scores are a
+    vector where there is one for each row, and otherwise have a column for each.
+    """
+
+    n_rows: int
+    width: int
+    centre: Floats
+    #: Entries read for one row.
+    row_cost: float
+    #: What the kernels read, and how many rows they take at a time.
+    rows: Any
+    tile: int
+
+    @abstractmethod
+    def take(self, chosen: Ints) -> Self:
+        """A copy of some rows, with the same centre."""
+
+    @abstractmethod
+    def select(self, columns: Ints) -> "Design":
+        """A copy of some columns of X, given in rising order."""
+
+    @abstractmethod
+    def block(self, chosen: Ints) -> Floats:
+        """Some rows as a plain matrix, with the leading 1."""
+
+    @abstractmethod
+    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
+        """The weighted sum of some rows' outer products; in single precision if `rough`."""
+
+    @abstractmethod
+    def square_sums(self, weights: Floats) -> Floats:
+        """The diagonal of the Gram matrix, for each column of `weights`."""
+
+    @property
+    @abstractmethod
+    def unusualness(self) -> Floats:
+        """Roughly each row's squared length after standardising: large in a rare column."""
+
+    @property
+    @abstractmethod
+    def filled_columns(self) -> Ints:
+        """The columns of X that are mostly non-zero, and so may be strongly correlated."""
+
+    @property
+    def gram_cost(self) -> float:
+        """What one row adds to `gram`, in the units of `row_cost`."""
+        return self.row_cost**2
+
+    def centred(self) -> Self:
+        """The same data with a centre near each column's middle, where that is free."""
+        return self
+
+    @cached_property
+    def typical_sizes(self) -> Floats:
+        """The geometric mean of each column's non-zero sizes, which outliers hardly move."""
+        return np.ones(self.width)
+
+    def first_not_finite(self) -> tuple[int, int, float] | None:
+        """The row, column and value of a NaN or infinity in X."""
+        return None
+
+    def _stored(self, coef: Floats) -> Floats:
+        """Coefficients as the kernels take them."""
+        return np.array(coef[0] if len(coef) == 1 else coef.T, dtype=np.float64, order="C")
+
+    def _public(self, sums: Floats) -> Floats:
+        return sums[None] if sums.ndim == 1 else sums.T
+
+    def _spans(self, outputs: int, summing: bool) -> list[tuple[int, int]]:
+        row_cost = (self.row_cost + 20) * (outputs + 1) / 2
+        return spans(self.n_rows, row_cost, summing * self.width * outputs)
+
+    def _tile(self, outputs: int) -> int:
+        return self.tile if outputs == 1 else 256  # BLAS wants larger tiles
+
+    def scores(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+        """The matrix times the coefficients, plus the offset."""
+        stored, tile = self._stored(coef), self._tile(len(coef))
+        out = np.empty((self.n_rows, *stored.shape[1:]))
+        each(
+            lambda span: sweeps.multiply(self.rows, stored, offset, *span, tile, out),
+            self._spans(len(coef), summing=False),
+        )
+        return out
+
+    def sums(self, factors: Floats) -> Floats:
+        """The sum of all rows, each times its factor, for each column of `factors`."""
+        outputs = factors.size // self.n_rows
+        factors = np.ascontiguousarray(factors.reshape(-1) if outputs == 1 else factors)
+
+        def of_span(span: tuple[int, int]) -> Floats:
+            sums = np.zeros((self.width, *factors.shape[1:]))
+            sweeps.add_transposed(self.rows, factors, *span, self._tile(outputs), sums)
+            return sums
+
+        return self._public(total(of_span, self._spans(outputs, summing=True)))
+
+    def loss_and_gradient(
+        self, coef: Floats, labels: Ints, weights: Floats, offset: Floats
+    ) -> tuple[float, Floats]:
+        """The weighted cross-entropy and its gradient, in one pass."""
+        stored, tile = self._stored(coef), self._tile(len(coef))
+
+        def of_span(span: tuple[int, int]) -> Floats:
+            sums = np.zeros(stored.size + 1)
+            gradient = sums[:-1].reshape(stored.shape)
+            sums[-1] = sweeps.loss_and_gradient(
+                self.rows, stored, labels, weights, offset, *span, tile, gradient
+            )
+            return sums
+
+        sums = total(of_span, self._spans(len(coef), summing=True))
+        return float(sums[-1]), self._public(sums[:-1].reshape(stored.shape))

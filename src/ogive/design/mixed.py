@@ -1,0 +1,126 @@
+"""Numeric columns beside categorical ones, whose indicators are never formed."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Ints
+from ogive.design.base import MOST_UNUSUAL, NOTHING, Design, frozen
+from ogive.design.dense import Dense
+from ogive.kernels import codes, sweeps
+from ogive.kernels.threads import each, spans, total
+
+
+class Mixed(Design):
+    """A dense matrix and factors.
+
+    `columns` has a row for each factor, which says for each observation which of the coded
+    columns is non-zero, or -1. Later factors have later columns. `values` is what stands there,
+    if not 1. `places` gives each dense and then each coded column its place in X.
+    """
+
+    def __init__(
+        self, dense: Dense, columns: Array, places: Ints, values: Floats | None = None
+    ) -> None:
+        self.dense, self.columns, self.places, self.values = dense, columns, places, values
+        self.n_rows, self.width = dense.n_rows, 1 + len(places)
+        self.row_cost = dense.row_cost + 4 * len(columns)
+        self.tile = 256
+        self._split = dense.width - 1
+        self._order = np.concatenate([[0], 1 + places])
+        self._inverse = np.argsort(self._order)
+        self.centre = np.zeros(len(places))
+        self.centre[places[: self._split]] = dense.centre
+        stored = NOTHING.reshape(0, 0) if values is None else frozen(values)
+        self._coded = codes.Coded(frozen(columns), stored)
+        self.rows = sweeps.SideBySide(dense.rows, self._coded, self._split)
+
+    def _stored(self, coef: Floats) -> Floats:
+        return super()._stored(coef[:, self._order])
+
+    def _public(self, sums: Floats) -> Floats:
+        return super()._public(sums)[:, self._inverse]
+
+    def centred(self) -> Self:
+        return type(self)(self.dense.centred(), self.columns, self.places, self.values)
+
+    def take(self, chosen: Ints) -> Self:
+        values = None if self.values is None else self.values.take(chosen, axis=1)
+        columns = self.columns.take(chosen, axis=1)
+        return type(self)(self.dense.take(chosen), columns, self.places, values)
+
+    def select(self, columns: Ints) -> Design:
+        kept = np.isin(self.places, columns)
+        dense, coded = self.dense.select(np.flatnonzero(kept[: self._split])), kept[self._split :]
+        if not coded.any():
+            return dense
+        renumbered = np.append(np.where(coded, np.cumsum(coded) - 1, -1), -1).astype(np.int32)
+        places = np.searchsorted(columns, self.places[kept])
+        return Mixed(dense, renumbered[self.columns], places, self.values)
+
+    def block(self, chosen: Ints) -> Floats:
+        block = np.zeros((len(chosen), self.width))
+        block[:, self._order[: self.dense.width]] = self.dense.block(chosen)
+        for factor, columns in enumerate(self.columns[:, chosen]):
+            hit = np.flatnonzero(columns >= 0)
+            value = 1.0 if self.values is None else self.values[factor, chosen[hit]]
+            block[hit, self._order[self.dense.width + columns[hit]]] = value
+        return block
+
+    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
+        lead = self.dense.width
+
+        def of_span(span: tuple[int, int]) -> Floats:
+            lower = np.zeros((self.width, self.width))
+            for low in range(*span, 4096):
+                part = slice(low, min(low + 4096, span[1]))
+                block = self.dense.block(chosen[part])
+                lower[:lead, :lead] += (block.T * weights[part]) @ block
+                codes.add_gram(self._coded, chosen[part], weights[part], block, lower[lead:])
+            return lower
+
+        gram: Floats = total(of_span, spans(len(chosen), self.gram_cost, self.width**2))
+        codes.mirror(gram)
+        if (self._order[1:] > self._order[:-1]).all():
+            return gram
+        return gram.take(self._inverse, axis=0).take(self._inverse, axis=1)
+
+    @property
+    def gram_cost(self) -> float:
+        factors = len(self.columns)
+        return self.dense.gram_cost + 2 * factors * (self.dense.width + 2 * factors)
+
+    def square_sums(self, weights: Floats) -> Floats:
+        squared = self
+        if self.values is not None:
+            squared = type(self)(self.dense, self.columns, self.places, self.values**2)
+        sums = squared.sums(weights)
+        sums[:, self._order[: self.dense.width]] = self.dense.square_sums(weights)
+        return sums
+
+    @cached_property
+    def unusualness(self) -> Floats:
+        def of_factor(columns: Array) -> Floats:
+            counts = np.bincount(columns + 1, minlength=self.width)
+            rarity = np.minimum(self.n_rows / np.maximum(counts, 1), MOST_UNUSUAL)
+            return np.roll(rarity, -1).take(columns)
+
+        lengths = self.dense.unusualness.copy()
+        for rarity in each(of_factor, list(self.columns)):
+            lengths += rarity
+        return lengths
+
+    @property
+    def filled_columns(self) -> Ints:
+        return self.places[: self._split]
+
+    @cached_property
+    def typical_sizes(self) -> Floats:
+        sizes = np.ones(self.width)
+        sizes[self._order[: self.dense.width]] = self.dense.typical_sizes
+        return sizes
+
+    def first_not_finite(self) -> tuple[int, int, float] | None:
+        found = self.dense.first_not_finite()
+        return found and (found[0], int(self.places[found[1]]), found[2])

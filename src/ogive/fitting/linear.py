@@ -1,0 +1,151 @@
+"""Fitting a linear model's coefficients: the one path behind every front door."""
+
+import math
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ogive import optimize, progress
+from ogive.arrays import Floats
+from ogive.design import Design
+from ogive.errors import InputError
+from ogive.objectives import Dataset, LogisticObjective, Penalty
+from ogive.optimize import DEFAULT_TOL, Method, Minimum, minimize
+
+METHODS: dict[str, Method] = {
+    "newton": optimize.newton,
+    "lbfgs": optimize.lbfgs,
+    "bfgs": optimize.bfgs,
+    "scg": optimize.scaled_conjugate_gradient,
+    "gd": optimize.gradient_descent,
+}
+_CHEAP_HESSIAN = 4e6  # a millisecond or so
+
+
+@dataclass(frozen=True)
+class Solver:
+    """How to minimise. `tol` can only tighten the default accuracy."""
+
+    name: str = "auto"
+    tol: float = DEFAULT_TOL
+    max_iter: int = 10_000
+    learning_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.name != "auto" and self.name not in METHODS:
+            known = ", ".join(["auto", *METHODS])
+            raise InputError(f"There is no solver {self.name!r}. Choose from {known}.")
+        if self.learning_rate is not None and self.name != "gd":
+            raise InputError(f"learning_rate applies only to the solver 'gd', not {self.name!r}.")
+
+    def run(
+        self, objective: optimize.Objective, start: Floats | optimize.Point, automatic: Method
+    ) -> Minimum:
+        """Minimise by the named method, or by `automatic` if none is named."""
+        method = METHODS.get(self.name, automatic)
+        if self.learning_rate is not None:
+            method = partial(optimize.gradient_descent, learning_rate=self.learning_rate)
+        found = minimize(objective, start, method, min(self.tol, DEFAULT_TOL), self.max_iter)
+        if not found.converged and self.tol < DEFAULT_TOL and len(found.history) <= self.max_iter:
+            # Rounding stalled it short of a very tight `tol`; the default's accuracy will do.
+            return found._replace(converged=minimize(objective, found.point, method).converged)
+        return found
+
+
+@dataclass
+class Fit:
+    """Coefficients for the columns as given, a row for each score and the intercept first."""
+
+    coef: Floats
+    objective: float
+    converged: bool
+    history: list[float] = field(repr=False)
+
+    @property
+    def iterations(self) -> int:
+        """How many steps the solver took."""
+        return len(self.history) - 1
+
+
+class NotFinite(InputError):
+    """A NaN or infinity in a design. Front doors catch it, to name the column."""
+
+    def __init__(self, row: int, column: int, value: float, name: str | None = None) -> None:
+        self.row, self.column, self.value = row, column, value
+        what = "NaN" if math.isnan(value) else "infinity"
+        super().__init__(
+            f"X contains {what} in column {column if name is None else repr(name)} (row {row}). "
+            "Drop or fill such values first."
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return InputError, (str(self),)
+
+
+def refuse_not_finite(design: Design) -> None:
+    """Explain a sum that is not finite. Asking only then saves valid input a pass."""
+    if found := design.first_not_finite():
+        raise NotFinite(*found)
+    raise InputError("The values are too large to compute with: their products overflow.")
+
+
+def fit_linear(
+    data: Dataset,
+    penalty: Penalty,
+    solver: Solver,
+    fit_intercept: bool = True,
+    start: Floats | None = None,
+) -> Fit:
+    """Minimise the penalised cross-entropy."""
+    if fit_intercept:
+        data = data.with_design(data.design.centred())
+    objective = LogisticObjective(data, penalty, fit_intercept)
+    if start is not None:
+        start = recentred(start, data.design.centre)
+        start[:, 0] *= fit_intercept
+        if len(start) > 1:
+            start -= start.mean(axis=0)
+    found = solve(objective, solver, None if start is None else start.ravel())
+    coef = recentred(found.point.x.reshape(data.shape), -data.design.centre)
+    if len(coef) > 1:
+        coef -= coef.mean(axis=0)
+    return Fit(coef, found.point.value, found.converged, found.history)
+
+
+def recentred(coef: Floats, centre: Floats) -> Floats:
+    """The same model's coefficients after `centre` is subtracted from the columns."""
+    moved = coef.copy()
+    moved[:, 0] += coef[:, 1:] @ centre
+    return moved
+
+
+def solve(objective: LogisticObjective, solver: Solver, start: Floats | None = None) -> Minimum:
+    """Minimise from `start`, or from the best start that is cheap to find."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        point = objective.evaluate(_cheap_start(objective, solver) if start is None else start)
+        if not math.isfinite(point.value + point.gradient @ point.gradient):
+            refuse_not_finite(objective.data.design)
+    return solver.run(objective, point, _automatic(objective))
+
+
+def _automatic(objective: LogisticObjective) -> Method:
+    return optimize.newton if objective.hessian_cost() < _CHEAP_HESSIAN else optimize.lbfgs
+
+
+def _cheap_start(objective: LogisticObjective, solver: Solver) -> Floats:
+    """The fit to a sample if there are rows to spare; otherwise the model without slopes."""
+    rows = objective.data.design.n_rows
+    size = max(rows // 24, 40 * objective.size, 4000)
+    if solver.name != "auto" or 4 * size > rows:
+        return objective.start()
+    objective.sample = objective.data.sample(size)
+    small = LogisticObjective(objective.sample, objective.penalty, objective.fit_intercept)
+    # The sample's own minimum is off by about this much, so more accuracy would be wasted.
+    tol = 0.1 * objective.size / size
+    with progress.reporting_to(None):
+        found = minimize(small, small.start(), _automatic(small), tol, max_iter=50)
+    if not math.isfinite(found.point.value + found.point.gradient.sum()):
+        return objective.start()
+    objective.inherited = small.final_preconditioner(found.point.x)
+    return found.point.x

@@ -1,0 +1,197 @@
+"""Tile operations on dense matrices, which subtract each column's centre as they read.
+
+Four rows or columns go at a time, to share each load and store of the other operand.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from ogive.arrays import Array, Floats, Ints
+from ogive.kernels.jit import generic, kernel
+
+
+class RowMajor(NamedTuple):
+    """A C-ordered matrix."""
+
+    values: Array
+    centre: Floats
+
+
+class ColumnMajor(NamedTuple):
+    """A Fortran-ordered matrix, held as its transpose."""
+
+    values: Array
+    centre: Floats
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
+
+    return types.void(types.intp), generate
+
+
+def _row_major_scores(rows: RowMajor, coef: Floats, start: int, scores: Floats) -> None:
+    x, centre = rows
+    whole = len(scores) - len(scores) % 4
+    for i in range(0, whole, 4):
+        r = start + i
+        a = b = c = d = 0.0
+        for j in range(len(coef)):
+            a += (x[r, j] - centre[j]) * coef[j]
+            b += (x[r + 1, j] - centre[j]) * coef[j]
+            c += (x[r + 2, j] - centre[j]) * coef[j]
+            d += (x[r + 3, j] - centre[j]) * coef[j]
+        scores[i] += a
+        scores[i + 1] += b
+        scores[i + 2] += c
+        scores[i + 3] += d
+    for i in range(whole, len(scores)):
+        a = 0.0
+        for j in range(len(coef)):
+            a += (x[start + i, j] - centre[j]) * coef[j]
+        scores[i] += a
+
+
+def _row_major_sums(rows: RowMajor, factors: Floats, start: int, sums: Floats) -> None:
+    x, centre = rows
+    whole = len(factors) - len(factors) % 4
+    next_tile = np.intp(x.ctypes.data) + (start + len(factors)) * x.strides[0]
+    for i in range(0, whole, 4):
+        # This tile is in the cache by now, so memory would idle.
+        for byte in range(i * x.strides[0], (i + 4) * x.strides[0], 64):
+            _prefetch(next_tile + byte)
+        r = start + i
+        a, b, c, d = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        for j in range(len(sums)):
+            sums[j] += (
+                (x[r, j] - centre[j]) * a
+                + (x[r + 1, j] - centre[j]) * b
+                + (x[r + 2, j] - centre[j]) * c
+                + (x[r + 3, j] - centre[j]) * d
+            )
+    for i in range(whole, len(factors)):
+        for j in range(len(sums)):
+            sums[j] += (x[start + i, j] - centre[j]) * factors[i]
+
+
+def _column_major_scores(rows: ColumnMajor, coef: Floats, start: int, scores: Floats) -> None:
+    x, centre = rows
+    whole = len(coef) - len(coef) % 4
+    for j in range(0, whole, 4):
+        a, b, c, d = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
+        p, q, s, t = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
+        for i in range(len(scores)):
+            r = np.uintp(start + i)  # unsigned, or Numba would test each index for wrap-around
+            scores[i] += (
+                (x[j, r] - p) * a
+                + (x[j + 1, r] - q) * b
+                + (x[j + 2, r] - s) * c
+                + (x[j + 3, r] - t) * d
+            )
+    for j in range(whole, len(coef)):
+        for i in range(len(scores)):
+            scores[i] += (x[j, np.uintp(start + i)] - centre[j]) * coef[j]
+
+
+def _column_major_sums(rows: ColumnMajor, factors: Floats, start: int, sums: Floats) -> None:
+    x, centre = rows
+    for j in range(len(sums)):
+        next_tile = np.intp(x.ctypes.data) + j * x.strides[0] + (start + len(factors)) * x.itemsize
+        for byte in range(0, len(factors) * x.itemsize, 64):
+            _prefetch(next_tile + byte)
+        column_sum = 0.0
+        for i in range(len(factors)):
+            column_sum += (x[j, np.uintp(start + i)] - centre[j]) * factors[i]
+        sums[j] += column_sum
+
+
+@generic
+def _cell(rows: Any, row: Any, column: Any) -> Any:
+    if rows.instance_class is RowMajor:
+        return lambda rows, row, column: rows.values[np.uintp(row), column] - rows.centre[column]
+    return lambda rows, row, column: rows.values[column, np.uintp(row)] - rows.centre[column]
+
+
+@generic
+def _tile(rows: Any, start: Any, count: Any) -> Any:
+    """A centred float64 copy of some rows, for BLAS, in the layout that copies fastest."""
+
+    def by_rows(rows: RowMajor, start: int, count: int) -> Floats:
+        tile = np.empty((count, len(rows.centre)))
+        for i in range(count):
+            for j in range(len(rows.centre)):
+                tile[i, j] = _cell(rows, start + i, j)
+        return tile
+
+    def by_columns(rows: ColumnMajor, start: int, count: int) -> Floats:
+        tile = np.empty((len(rows.centre), count))
+        for j in range(len(rows.centre)):
+            for i in range(count):
+                tile[j, i] = _cell(rows, start + i, j)
+        return tile.T
+
+    return by_rows if rows.instance_class is RowMajor else by_columns
+
+
+@generic
+def _add(target: Any, source: Any) -> Any:
+    def add(target: Floats, source: Floats) -> None:
+        to, origin = target.reshape(-1), source.reshape(-1)
+        for j in range(len(to)):
+            to[j] += origin[j]
+
+    return add
+
+
+def _class_scores(rows: Any, coef: Floats, start: int, scores: Floats) -> None:
+    _add(scores, np.dot(_tile(rows, start, len(scores)), coef))
+
+
+def _class_sums(rows: Any, factors: Floats, start: int, sums: Floats) -> None:
+    _add(sums, np.dot(_tile(rows, start, len(factors)).T, factors))
+
+
+# For one score a row, then for one a class.
+SCORES = {
+    RowMajor: (_row_major_scores, _class_scores),
+    ColumnMajor: (_column_major_scores, _class_scores),
+}
+SUMS = {RowMajor: (_row_major_sums, _class_sums), ColumnMajor: (_column_major_sums, _class_sums)}
+
+
+@kernel
+def gather(rows: Any, chosen: Ints, factors: Floats, out: Array) -> None:
+    """Copy the chosen rows behind a leading 1, centred and each times its factor."""
+    for i in range(len(chosen)):
+        out[i, 0] = factors[i]
+        for j in range(len(rows.centre)):
+            out[i, 1 + j] = _cell(rows, chosen[i], j) * factors[i]
+
+
+@kernel
+def add_squares(rows: Any, weights: Floats, start: int, stop: int, sums: Floats) -> None:
+    """Add each column's weighted sum of squares to `sums`, which has a row for each weighting."""
+    for i in range(start, stop):
+        for k in range(len(sums)):
+            for j in range(len(rows.centre)):
+                sums[k, j] += _cell(rows, i, j) ** 2 * weights[i, k]
+
+
+@kernel
+def add_lengths(rows: Any, scale: Floats, cap: float, start: int, stop: int, out: Floats) -> None:
+    """Add each row's squared length in units of 1 / `scale`; no column counts for over `cap`."""
+    for i in range(start, stop):
+        length = 0.0
+        for j in range(len(scale)):
+            square = (_cell(rows, i, j) * scale[j]) ** 2
+            length += square if square < cap else cap
+        out[i] += length

@@ -1,0 +1,62 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import overload, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, which vectorises them. NaN and infinity keep their meaning.
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_FINGERPRINT = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    # Numba's cache misses edits to callees in other files, but it does go by the name.
+    function.__qualname__ += f"_{_FINGERPRINT}"
+    try:
+        return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no cache folder is writable
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def scalar(function: Function) -> Function:
+    """Compile a function of numbers that kernels inline, with its arithmetic kept in order."""
+    options = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+    return cast(Function, register_jitable(**options)(function))
+
+
+def generic(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function for kernels to call, whose body `choose` picks by the arguments' types."""
+
+    def placeholder(*arguments: Any) -> Any:
+        raise NotImplementedError("only kernels can call this")
+
+    overload(placeholder, jit_options=_OPTIONS, strict=False)(choose)
+    return placeholder
+
+
+@contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once if a kernel has to be compiled rather than loaded from the cache."""
+    pending = [notify]
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            if pending:
+                pending.pop()()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -1,0 +1,31 @@
+"""Drawing rows in proportion to their importance."""
+
+from ogive.arrays import Floats, Ints
+from ogive.kernels.jit import kernel
+
+
+@kernel
+def draw(mass: Floats, step: float, seed: int, chosen: Ints) -> int:
+    """Choose each row with chance min(1, mass / step); return how many went into `chosen`.
+
+    One row is drawn from each stretch of `step` mass, so sorted data are covered evenly, and at
+    a pseudo-random place in it, so periodic data are too. `seed` fixes those places.
+    """
+    count = 0
+    state = seed
+    passed = 0.0
+    stretch = 0
+    mark = 0.5 * step
+    for i in range(len(mass)):
+        if mass[i] >= step:
+            chosen[count] = i
+            count += 1
+            continue
+        passed += mass[i]
+        if passed > mark and mass[i] > 0:
+            chosen[count] = i
+            count += 1
+            stretch += 1
+            state = (state * 1103515245 + 12345) & 0x7FFFFFFF
+            mark = (stretch + state / 2.0**31) * step
+    return count

@@ -1,0 +1,129 @@
+"""The thread pool. Work is cut by its size alone, so no result depends on the thread count."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before threadpoolctl looks for it)
+from threadpoolctl import ThreadpoolController
+
+from ogive.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_GRAIN = 250_000  # multiply-adds that repay waking a thread
+_MOST_SPANS = 64
+
+_thread_count: ContextVar[int | None] = ContextVar("thread_count", default=None)
+
+
+@cache
+def usable_cores() -> int:
+    """Cores that this process may use, within its affinity and any limit that joblib set."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("NUMBA_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(limit) if limit.isdigit() else _MOST_SPANS))
+
+
+class _Shared:
+    """What all fits in a process share: the workers, and the hold on BLAS's own threads."""
+
+    def __init__(self) -> None:
+        self.workers = ThreadPoolExecutor(_MOST_SPANS, thread_name_prefix="ogive")
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.blas_threads: list[int] = []
+
+
+_shared = _Shared()
+
+
+def _start_afresh() -> None:
+    global _shared
+    _shared = _Shared()
+    usable_cores.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)  # a fork copies no threads
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@contextmanager
+def threads(n_jobs: int | None = None) -> Iterator[None]:
+    """Run on `n_jobs` threads (negative counts back from all cores), with BLAS held to one."""
+    if n_jobs == 0:
+        raise InputError("n_jobs must not be 0; leave it out to use all cores.")
+    if n_jobs is not None and n_jobs < 0:
+        n_jobs = max(1, usable_cores() + 1 + n_jobs)
+    shared = _shared
+    with shared.lock:
+        if not shared.holders:
+            shared.blas_threads = [blas.get_num_threads() for blas in _blas_libraries()]
+            for blas in _blas_libraries():
+                blas.set_num_threads(1)
+        shared.holders += 1
+    token = _thread_count.set(n_jobs or _thread_count.get())
+    try:
+        yield
+    finally:
+        _thread_count.reset(token)
+        with shared.lock:
+            shared.holders -= 1
+            if not shared.holders:
+                for blas, count in zip(_blas_libraries(), shared.blas_threads, strict=True):
+                    blas.set_num_threads(count)
+
+
+def spans(rows: int, row_cost: float, overhead: float = 0) -> list[tuple[int, int]]:
+    """Cut rows into spans that each cost far more than `overhead`, the price of one more."""
+    affordable = int(min(rows * row_cost / (_GRAIN + 16 * overhead), _MOST_SPANS, rows))
+    if affordable < 2:
+        return [(0, rows)]
+    count = 1 << (affordable.bit_length() - 1)  # a power of two shares out evenly
+    return list(pairwise(rows * k // count for k in range(count + 1)))
+
+
+def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of every item, in order. The caller works too, so it notices Ctrl-C."""
+    helpers = min(len(items), _thread_count.get() or usable_cores()) - 1
+    if helpers < 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        token = _thread_count.set(1)  # the cores are taken: nested calls run in place
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            _thread_count.reset(token)
+            for _ in waiting:  # after an error, leave the others nothing to start
+                pass
+
+    futures = [_shared.workers.submit(copy_context().run, work) for _ in range(helpers)]
+    work()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return results
+
+
+def total(function: Callable[[Item], Any], items: Sequence[Item]) -> Any:
+    """The sum of `function` over the items, added in their order. It may alter the results."""
+    first, *others = each(function, items)
+    for other in others:
+        first += other
+    return first

@@ -1,0 +1,6 @@
+"""Losses and penalties over a dataset, as functions that an optimiser can minimise."""
+
+from ogive.objectives.dataset import Dataset
+from ogive.objectives.logistic import LogisticObjective, Penalty
+
+__all__ = ["Dataset", "LogisticObjective", "Penalty"]

@@ -1,0 +1,138 @@
+"""Labelled rows, and the sums over them that a fit needs."""
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.design import Design
+from ogive.design.base import NOTHING, frozen
+from ogive.kernels import sampling
+from ogive.kernels.threads import each
+from ogive.objectives.links import probabilities
+
+# Rows and their weights in the Gram matrix of one pair of classes.
+PairRows = Callable[[int, int], tuple[Ints, Floats]]
+
+
+def draw(mass: Floats, step: float, seed: int = 0) -> tuple[Ints, Floats]:
+    """Rows drawn with chance min(1, mass / step), and the weights that undo the drawing."""
+    chosen = np.empty(len(mass), np.intp)
+    chosen = chosen[: sampling.draw(mass, step, seed, chosen)]
+    return chosen, np.maximum(1.0, step / mass[chosen])
+
+
+class Dataset:
+    """A design with a class index for each row, and optionally weights and an offset."""
+
+    def __init__(
+        self,
+        design: Design,
+        labels: Ints,
+        n_classes: int,
+        weights: Floats | None = None,
+        offset: Floats | None = None,
+    ) -> None:
+        self.design, self.n_classes = design, n_classes
+        self.labels = frozen(np.ascontiguousarray(labels, np.int32))
+        self.weights, self.offset = weights, offset
+        self._weights, self._offset = (
+            NOTHING if column is None else frozen(np.ascontiguousarray(column, np.float64))
+            for column in (weights, offset)
+        )
+        #: The shape of the coefficients: two classes need one row, softmax one for each class.
+        self.shape = (1 if n_classes == 2 else n_classes, design.width)
+
+    def with_design(self, design: Design) -> "Dataset":
+        """The same rows under other columns."""
+        return Dataset(design, self.labels, self.n_classes, self.weights, self.offset)
+
+    def with_weights(self, weights: Floats) -> "Dataset":
+        """The same rows under other weights."""
+        return Dataset(self.design, self.labels, self.n_classes, weights, self.offset)
+
+    def take(self, chosen: Ints) -> "Dataset":
+        """A copy of some rows."""
+        weights, offset = (None if c is None else c[chosen] for c in (self.weights, self.offset))
+        design = self.design.take(chosen)
+        return Dataset(design, self.labels[chosen], self.n_classes, weights, offset)
+
+    def weighted(self, values: Floats) -> Floats:
+        """Each row's values times its weight."""
+        return values if self.weights is None else (values.T * self.weights).T
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        """The weight of each class."""
+        return np.bincount(self.labels, self.weights, self.n_classes).astype(np.float64)
+
+    def sample(self, size: int) -> "Dataset":
+        """About `size` rows, weighted to stand for all. Rare classes and columns are favoured."""
+        rarity = 1 / np.maximum(self.class_totals, 1e-300)
+        mass = self.weighted(rarity.take(self.labels))
+        mass *= self.design.unusualness
+        chosen, factors = draw(mass, mass.sum() / size)
+        sample = self.take(chosen)
+        return sample.with_weights(sample.weighted(factors))
+
+    def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
+        """The weighted cross-entropy and its gradient."""
+        return self.design.loss_and_gradient(coef, self.labels, self._weights, self._offset)
+
+    def scores(self, coef: Floats) -> Floats:
+        """Each row's scores, with the offset."""
+        return self.design.scores(coef, self._offset)
+
+    def probabilities(self, coef: Floats) -> Floats:
+        """Each row's probability of each class."""
+        return probabilities(self.scores(coef))
+
+    def curvatures(self, coef: Floats) -> Floats:
+        """The weighted second derivative of each row's loss along each of its scores."""
+        p = self.probabilities(coef)
+        return self.weighted(p[:, :1] * p[:, 1:] if self.n_classes == 2 else p * (1 - p))
+
+    def hessian(self, coef: Floats, size: int | None = None, rough: bool = False) -> Floats:
+        """The loss's second derivatives: exact, or from about `size` draws.
+
+        Each row adds a term for each pair of classes, in proportion to both probabilities. Draws
+        favour the terms that matter most, so confidently predicted rows cost nothing.
+        """
+        p = self.probabilities(coef).T
+        if size is None:
+            every = np.arange(self.design.n_rows)
+            return self.sum_over_pairs(lambda j, k: (every, self.weighted(p[j] * p[k])))
+        if self.n_classes > 2:
+            p = np.ascontiguousarray(p)
+        importance = self.weighted(self.design.unusualness)
+        by_pair = (p * importance) @ p.T
+        np.fill_diagonal(by_pair, 0.0)
+        rarity = 1 / np.maximum(by_pair.sum(axis=1), 1e-300)  # each class gets its share of draws
+
+        def drawn(j: int, k: int) -> tuple[Ints, Floats]:
+            both = p[j] * p[k]
+            step = self.n_classes / size / (rarity[j] + rarity[k])
+            chosen, factors = draw(both * importance, step, seed=j * self.n_classes + k)
+            weights = 1.0 if self.weights is None else self.weights[chosen]
+            return chosen, factors * both[chosen] * weights
+
+        return self.sum_over_pairs(drawn, rough)
+
+    def sum_over_pairs(self, rows_of: PairRows, rough: bool = False) -> Floats:
+        """The sum of weight * v v', where v is a row under one class minus it under another."""
+        if self.n_classes == 2:
+            return self.design.gram(*rows_of(0, 1), rough)
+        classes, width = self.shape
+        matrix = np.zeros((classes, width, classes, width))
+        pairs = list(combinations(range(classes), 2))
+
+        def fill(pair: tuple[int, int]) -> None:
+            j, k = pair
+            matrix[j, :, k] = matrix[k, :, j] = -self.design.gram(*rows_of(j, k), rough)
+
+        each(fill, pairs)
+        for k in range(classes):
+            matrix[k, :, k] = -matrix[k].sum(axis=1)
+        return matrix.reshape(classes * width, -1)

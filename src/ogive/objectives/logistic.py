@@ -1,0 +1,180 @@
+"""The penalised cross-entropy of a linear model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.objectives.blockwise import Blockwise, core_columns
+from ogive.objectives.dataset import Dataset
+from ogive.optimize import Cholesky, Metric, Objective, Point
+
+MOST_HESSIAN_SIZE = 5000  # coefficients; the matrix then takes 200 MB
+_SINGLE_PRECISION_PIVOT = 1e-3
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """sum(lasso * |w|) + sum(ridge * w ** 2) / 2, with one strength or one for each column."""
+
+    ridge: float | Floats = 0.0
+    lasso: float | Floats = 0.0
+
+    @classmethod
+    def of(cls, C: float, l1_ratio: float = 0.0, scales: float | Floats = 1.0) -> "Penalty":
+        """scikit-learn's penalty, as it would fall on the columns divided by `scales`."""
+        return cls((1 - l1_ratio) / C * scales**2, l1_ratio / C * scales)
+
+
+class LogisticObjective(Objective):
+    """Its variables are the design's coefficients, class after class.
+
+    Adding one vector to every class's coefficients changes no probability. Steps leave their
+    sum at zero, which is also where a ridge penalty is least.
+    """
+
+    def __init__(self, data: Dataset, penalty: Penalty, fit_intercept: bool = True) -> None:
+        self.data, self.penalty, self.fit_intercept = data, penalty, fit_intercept
+        self.shape = data.shape
+        self.size = data.shape[0] * data.shape[1]
+        self.ridge = np.zeros(data.design.width)
+        self.ridge[1:] = penalty.ridge
+        # Without a penalty the value falls to zero if, and only if, the classes are separated.
+        lightest = 1.0 if data.weights is None else data.weights[data.weights > 0].min()
+        self.floor = 1e-300 if self.ridge.any() or np.any(penalty.lasso) else 0.1 * lightest
+        #: Fewer rows that stand for all, where there are many.
+        self.sample: Dataset | None = None
+        #: A preconditioner that is already paid for, to hand out first.
+        self.inherited: Metric | None = None
+        self._draws_per_coefficient = 8
+
+    def start(self) -> Floats:
+        """The best model without slopes."""
+        coef = np.zeros(self.shape)
+        if self.fit_intercept:
+            totals = self.data.class_totals
+            logs = np.log(np.maximum(totals, 1e-12 * totals.sum()))
+            coef[:, 0] = logs[1] - logs[0] if len(coef) == 1 else logs - logs.mean()
+            if self.data.offset is not None:
+                coef[:, 0] -= np.average(self.data.offset, weights=self.data.weights)
+        return coef.ravel()
+
+    def evaluate(self, x: Floats) -> Point:
+        coef = x.reshape(self.shape)
+        loss, gradient = self.data.loss_and_gradient(coef)
+        pull = coef * self.ridge
+        value = loss + 0.5 * float(np.vdot(pull, coef))
+        pull += gradient
+        if not self.fit_intercept:
+            pull[:, 0] = 0.0
+        return Point(x, value, pull.ravel())
+
+    def hessian(self, x: Floats) -> Floats | None:
+        if self.size > MOST_HESSIAN_SIZE:
+            return None
+        return self._pinned(self.penalised(self.data.hessian(x.reshape(self.shape))))
+
+    def penalised(self, hessian: Floats) -> Floats:
+        """Turn the loss's Hessian into the objective's, in place."""
+        classes, width = self.shape
+        hessian.reshape(-1)[:: self.size + 1] += np.tile(self.ridge, classes)
+        if not self.fit_intercept:
+            hessian[::width] = hessian[:, ::width] = 0.0
+        return hessian
+
+    def _pinned(self, hessian: Floats) -> Floats:
+        """Add curvature along the sum over classes, where the loss has none."""
+        classes, width = self.shape
+        if classes > 1:
+            least = hessian.diagonal().reshape(self.shape).min(axis=0)
+            columns = np.arange(width)
+            hessian.reshape(classes, width, classes, width)[:, columns, :, columns] += (
+                least[:, None, None] / classes
+            )
+        return hessian
+
+    def scaling(self) -> Metric:
+        """Standardised columns, for the objective divided by the total weight."""
+        weights = self.data.weighted(np.ones((self.data.design.n_rows, 1)))
+        # The loss's curvature is at most a quarter of the weight; the penalty's counts in full.
+        return Blockwise(self.data.design, weights, 4 * self.ridge, self.fit_intercept)
+
+    @cached_property
+    def pass_cost(self) -> float:
+        """What one evaluation costs, in entries read from memory."""
+        design, outputs = self.data.design, self.shape[0]
+        return design.n_rows * (design.row_cost + 20) * (outputs + 3) / 4 + 1e5
+
+    def hessian_cost(self, draws: float | None = None) -> float:
+        """What a factorised Hessian costs, in the same units; infinite if it is too large."""
+        if self.size > MOST_HESSIAN_SIZE:
+            return np.inf
+        design, classes = self.data.design, self.data.n_classes
+        pairs = classes * (classes - 1) / 2
+        terms = pairs * design.n_rows
+        products = min(terms, draws or terms) * design.gram_cost
+        return products + 4 * terms + 1e5 * pairs + 10 * self.size**2 + self.size**3 / 100
+
+    @cached_property
+    def _uses_hessian(self) -> bool:
+        return self.hessian_cost(8 * self.size) < 100 * self.pass_cost
+
+    @property
+    def _draws(self) -> int:
+        # At least as many as cost a quarter of a pass.
+        affordable = self.pass_cost / 4 / self.data.design.gram_cost
+        return int(max(self._draws_per_coefficient * self.size, affordable))
+
+    @property
+    def preconditioner_cost(self) -> float:  # type: ignore[override]
+        if self._uses_hessian:
+            return 1 + self.hessian_cost(self._draws) / self.pass_cost
+        core = len(core_columns(self.data.design, self.shape[0]))
+        return 4 + self.shape[0] * core**3 / 3 / self.pass_cost
+
+    def preconditioner(self, x: Floats) -> Metric:
+        if self.inherited:
+            metric, self.inherited = self.inherited, None
+            return metric
+        coef = x.reshape(self.shape)
+        if not self._uses_hessian:
+            weights = self.data.curvatures(coef)
+            return Blockwise(self.data.design, weights, self.ridge, self.fit_intercept, True)
+        return self.sampled_hessian(x, pinned=True)[1]
+
+    def final_preconditioner(self, x: Floats) -> Metric:
+        """A more exact preconditioner, for the larger problem that this one is a sample of."""
+        self._draws_per_coefficient = max(64, self.data.design.n_rows // self.size)
+        return self.preconditioner(x)
+
+    def sampled_hessian(self, x: Floats, pinned: bool) -> tuple[Floats, Cholesky]:
+        """An estimate of the Hessian, and its factor. Each is drawn from more rows than the last."""
+        coef, draws = x.reshape(self.shape), self._draws
+        self._draws_per_coefficient = min(2 * self._draws_per_coefficient, 64)
+        # Single precision halves the work on wide matrices, unless columns are nearly dependent.
+        for rough in (True, False) if self.data.design.row_cost > 200 else (False,):
+            hessian = self.penalised(self.data.hessian(coef, draws, rough))
+            if rough and not np.isfinite(hessian).all():
+                continue
+            factor = Cholesky(self._pinned(hessian) if pinned else hessian)
+            if factor.least_pivot > _SINGLE_PRECISION_PIVOT:
+                break
+        return hessian, factor
+
+    def probe(self, point: Point, curvature_is_fresh: bool) -> Floats:
+        """A step for each coefficient alone.
+
+        Its curvature is measured here, since older measures overstate it once a column's rows
+        are predicted well. It is capped at what typical values would give, since one huge value
+        can make a column look stiff while its row has next to no loss left.
+        """
+        sizes = self.data.design.typical_sizes
+        curvature = 100 * self.slack(point, 1.0) * sizes**2
+        if not curvature_is_fresh:
+            data = self.sample or self.data
+            measured = data.design.square_sums(data.curvatures(point.x.reshape(self.shape)))
+            curvature = np.where(measured > 0, np.minimum(curvature, measured), curvature)
+        step = -point.gradient.reshape(self.shape) / (curvature + self.ridge)
+        step = np.clip(step, -1 / sizes, 1 / sizes)
+        return (step - step.mean(axis=0) if len(step) > 1 else step).ravel()

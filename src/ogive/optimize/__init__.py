@@ -1,0 +1,24 @@
+"""Minimisers on plain vectors. They know no statistics."""
+
+from ogive.optimize.driver import DEFAULT_TOL, Method, Minimum, minimize
+from ogive.optimize.first_order import gradient_descent, scaled_conjugate_gradient
+from ogive.optimize.metric import Cholesky
+from ogive.optimize.newton import newton
+from ogive.optimize.objective import Metric, Objective, Point
+from ogive.optimize.quasi_newton import bfgs, lbfgs
+
+__all__ = [
+    "DEFAULT_TOL",
+    "Cholesky",
+    "Method",
+    "Metric",
+    "Minimum",
+    "Objective",
+    "Point",
+    "bfgs",
+    "gradient_descent",
+    "lbfgs",
+    "minimize",
+    "newton",
+    "scaled_conjugate_gradient",
+]

@@ -1,0 +1,71 @@
+"""Finding a step length that meets the strong Wolfe conditions."""
+
+import math
+from typing import NamedTuple
+
+from ogive.arrays import Floats
+from ogive.optimize.objective import Objective, Point
+
+_SUFFICIENT_DECREASE = 1e-4
+_ROUNDING = 1e-14  # relative noise in a value, below which only slopes can be trusted
+_MOST_TRIALS = 60
+
+
+class Trial(NamedTuple):
+    """A point on the line: how far along it lies, and the slope there."""
+
+    length: float
+    point: Point
+    slope: float
+
+
+def search(
+    objective: Objective,
+    start: Point,
+    direction: Floats,
+    length: float = 1.0,
+    flatness: float = 0.9,
+) -> Trial | None:
+    """A lower point where the slope is at most `flatness` of its first size; None if none is."""
+    slope = float(start.gradient @ direction)
+    if not slope < 0:
+        return None
+    noise = _ROUNDING * abs(start.value)
+    short, long = Trial(0.0, start, slope), None
+    for _ in range(_MOST_TRIALS):
+        point = objective.evaluate(start.x + length * direction)
+        trial = Trial(length, point, float(point.gradient @ direction))
+        lower = point.value <= start.value + _SUFFICIENT_DECREASE * length * slope + noise
+        if lower and abs(trial.slope) <= -flatness * slope:
+            return trial
+        if lower and trial.slope < 0:
+            previous, short = short, trial
+        else:
+            long = trial
+        if long is None:
+            length = _extrapolate(previous, short)
+        elif long.length - short.length > 1e-9 * long.length:
+            length = _interpolate(short, long)
+        else:
+            break
+    return short if short.point.value < start.value else None
+
+
+def _extrapolate(near: Trial, far: Trial) -> float:
+    """Where the slope would reach zero, within 1.5 to 8 times as far."""
+    rise = (far.slope - near.slope) / (far.length - near.length)
+    reach = far.length - 1.5 * far.slope / rise if rise > 0 else math.inf
+    return min(max(reach, 1.5 * far.length), 8 * far.length)
+
+
+def _interpolate(short: Trial, long: Trial) -> float:
+    """The minimum of the cubic through both trials, kept away from their ends."""
+    width = long.length - short.length
+    bend = short.slope + long.slope - 3 * (long.point.value - short.point.value) / width
+    square = bend * bend - short.slope * long.slope
+    share = 0.0
+    if 0 < square < math.inf:
+        root = math.sqrt(square)
+        if divisor := long.slope - short.slope + 2 * root:
+            share = 1 - (long.slope + root - bend) / divisor
+    return short.length + width * min(max(share, 0.1), 0.9)

@@ -1,0 +1,41 @@
+"""Solving with a Hessian that may be singular."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ogive.arrays import Floats
+from ogive.errors import FitError
+
+
+class Cholesky:
+    """The metric of a symmetric matrix, of which only the lower triangle is read.
+
+    The diagonal is raised by a relative hair, and by more only if the matrix is indefinite.
+    That is free of units, and makes dependent columns share a step instead of failing.
+    """
+
+    def __init__(self, matrix: Floats) -> None:
+        size = len(matrix)
+        diagonal = np.abs(matrix.diagonal())
+        diagonal[diagonal == 0] = 1.0
+        jitter = 2e-15 * max(size, 10)
+        while jitter < 1e12:
+            upper = matrix.T.copy(order="F")
+            upper.reshape(-1, order="F")[:: size + 1] = diagonal * (1 + jitter)
+            self.upper, failed = lapack.dpotrf(upper, clean=False, overwrite_a=True)
+            if not failed:
+                self.diagonal = diagonal
+                return
+            jitter *= 100
+        raise FitError("The curvature of the objective is not finite.")
+
+    def __call__(self, gradient: Floats) -> Floats:
+        # Two triangular solves: several times faster than dpotrs for one vector.
+        half = lapack.dtrtrs(self.upper, gradient, trans=1)[0]
+        solution: Floats = lapack.dtrtrs(self.upper, half, overwrite_b=True)[0]
+        return solution
+
+    @property
+    def least_pivot(self) -> float:
+        """The smallest share of a variable's curvature that the earlier ones do not explain."""
+        return float((self.upper.diagonal() ** 2 / self.diagonal).min())

@@ -1,0 +1,87 @@
+"""Newton's method, and the Newton decrement by which other methods are judged."""
+
+import math
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.optimize.line_search import search
+from ogive.optimize.metric import Cholesky
+from ogive.optimize.objective import Objective, Point, Steps
+
+_MOST_CONJUGATE_STEPS = 500
+
+
+def newton(objective: Objective, point: Point, tol: float) -> Steps:
+    """Step to the minimum of the local quadratic model."""
+    while True:
+        step = newton_step(objective, point)
+        converged = decrement(point, step) <= objective.slack(point, tol)
+        # Evaluations are cheap beside a Hessian, so the search is thorough. The step that
+        # shows convergence is taken too: it doubles the number of right digits.
+        trial = search(objective, point, step, flatness=0.9 if converged else 0.2)
+        if trial:
+            point = trial.point
+            yield point
+        if converged or not trial:
+            return converged
+
+
+def decrement(point: Point, step: Floats) -> float:
+    """How far the quadratic model's minimum lies below the point. It has no units of x."""
+    return -0.5 * float(point.gradient @ step)
+
+
+def newton_step(objective: Objective, point: Point) -> Floats:
+    """The Newton step: by a factorisation, or by conjugate gradients if there is no Hessian."""
+    hessian = objective.hessian(point.x)
+    if hessian is not None:
+        return -Cholesky(hessian)(point.gradient)
+    metric = objective.preconditioner(point.x)
+    step = np.zeros_like(point.x)
+    residual = -point.gradient
+    direction = metric(residual)
+    size = first_size = length = float(residual @ direction)
+    for _ in range(_MOST_CONJUGATE_STEPS):
+        if size <= 1e-4 * first_size:
+            break
+        product = hessian_product(objective, point, direction, length)
+        curvature = float(direction @ product)
+        if not curvature > 0:
+            return step if step.any() else direction
+        step += size / curvature * direction
+        residual = residual - size / curvature * product
+        scaled = metric(residual)
+        previous, size = size, float(residual @ scaled)
+        direction = scaled + size / previous * direction
+        length = size + (size / previous) ** 2 * length
+    return step
+
+
+def hessian_product(
+    objective: Objective, point: Point, direction: Floats, squared_length: float
+) -> Floats:
+    """The Hessian times `direction`, by a difference of gradients."""
+    nudge = 1e-5 * math.sqrt(objective.slack(point, 1.0) / squared_length)
+    return (objective.evaluate(point.x + nudge * direction).gradient - point.gradient) / nudge
+
+
+class Judge:
+    """Decides convergence by the Newton decrement, for methods that hold no true curvature.
+
+    A method's own estimate of the distance only says when it is worth asking.
+    """
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        self.objective, self.tol = objective, tol
+        self.understatement = 1.0
+
+    def accepts(self, point: Point, estimate: float = 0.0) -> bool:
+        """Whether the point is at the minimum."""
+        slack = self.objective.slack(point, self.tol)
+        if estimate * self.understatement > slack:
+            return False
+        distance = decrement(point, newton_step(self.objective, point))
+        if estimate > 0:
+            self.understatement = 2 * distance / estimate
+        return distance <= slack

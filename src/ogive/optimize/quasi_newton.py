@@ -1,0 +1,101 @@
+"""BFGS and limited-memory BFGS, which learn curvature from changes in the gradient."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.optimize.line_search import search
+from ogive.optimize.newton import Judge, decrement
+from ogive.optimize.objective import Metric, Objective, Point, Steps
+
+MOST_BFGS_VARIABLES = 10_000
+
+
+def bfgs(objective: Objective, point: Point, tol: float) -> Steps:
+    """Keep a full estimate of the inverse Hessian."""
+    size = len(point.x)
+    if size > MOST_BFGS_VARIABLES:
+        raise InputError(
+            f"The solver 'bfgs' keeps a {size:,} × {size:,} matrix, and is limited to "
+            f"{MOST_BFGS_VARIABLES:,} coefficients. Use 'lbfgs' or 'auto'."
+        )
+    judge, scaling = Judge(objective, tol), objective.scaling()
+    inverse = np.array([scaling(unit) for unit in np.eye(size)])
+    while True:
+        step = -inverse @ point.gradient
+        if judge.accepts(point, decrement(point, step)):
+            return True
+        trial = search(objective, point, step)
+        if trial is None:
+            return judge.accepts(point)
+        moved, change = trial.point.x - point.x, trial.point.gradient - point.gradient
+        if (curvature := moved @ change) > 0:
+            image = inverse @ change
+            half = ((1 + change @ image / curvature) / 2 * moved - image) / curvature
+            inverse += np.column_stack([moved, half]) @ np.vstack([half, moved])
+        point = trial.point
+        yield point
+
+
+class Memory:
+    """A metric corrected by the latest steps and the changes in gradient that they caused."""
+
+    def __init__(self, metric: Metric, size: int) -> None:
+        self.metric = metric
+        # Long vectors make each remembered pair cost as much as a pass over the data.
+        self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=30 if size < 20_000 else 8)
+        self.scale = self.largest_scale = 1.0
+
+    def learn(self, before: Point, after: Point) -> None:
+        """Remember one step."""
+        moved, change = after.x - before.x, after.gradient - before.gradient
+        if (curvature := float(moved @ change)) > 0:
+            self.pairs.append((moved, change, curvature))
+            self.scale = curvature / float(change @ self.metric(change))
+            self.largest_scale = max(self.largest_scale, self.scale)
+
+    def __call__(self, gradient: Floats) -> Floats:
+        vector = gradient.copy()
+        shares = []
+        for moved, change, curvature in reversed(self.pairs):
+            shares.append(moved @ vector / curvature)
+            vector -= shares[-1] * change
+        vector = self.scale * self.metric(vector)
+        for moved, change, curvature in self.pairs:
+            vector += (shares.pop() - change @ vector / curvature) * moved
+        return vector
+
+
+def lbfgs(objective: Objective, point: Point, tol: float) -> Steps:
+    """Correct the objective's preconditioner by recent steps, and renew it when that pays."""
+    while True:
+        memory = Memory(objective.preconditioner(point.x), len(point.x))
+        distances: list[float] = []
+        while True:
+            step = -memory(point.gradient)
+            # What remains may lie along the flattest direction that has been seen.
+            distances.append(decrement(point, step) * memory.largest_scale / memory.scale)
+            slack = objective.slack(point, tol)
+            if distances[-1] <= slack:
+                return True
+            if _renewal_pays(distances, slack, objective.preconditioner_cost):
+                break
+            trial = search(objective, point, step)
+            if trial is None:
+                if len(distances) == 1:
+                    return False
+                break
+            memory.learn(point, trial.point)
+            point = trial.point
+            yield point
+
+
+def _renewal_pays(distances: list[float], slack: float, cost: float) -> bool:
+    """Whether the preconditioner has served for its cost, and much work remains at this pace."""
+    if len(distances) <= max(cost, 3):
+        return False
+    pace = math.log(distances[-3] / distances[-1]) / 2
+    return pace * (2 * cost + 3) < math.log(distances[-1] / slack)
