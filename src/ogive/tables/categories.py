@@ -1,0 +1,45 @@
+"""The levels of a column of written text: spellings merged, markers made gaps."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ogive.tables.columns import Levels
+from ogive.tables.distinct import Distinct
+from ogive.tables.spelling import MARKERS, fold, is_gap, listed, regroup, respell, tidy
+
+
+def text_levels(distinct: Distinct, known: Sequence[str]) -> Levels:
+    """The column's levels in code-point order, spelled as in `known` where they match."""
+    exact = set(known)
+    written = [cell if cell in exact else tidy(cell) for cell in distinct.spellings.to_list()]
+    names = _merge_cases(respell(written, known), distinct, exact)
+    changed = {old: new for old, new in zip(written, names, strict=True) if old != new}
+    levels = set(names)
+    doubtful = {name for name in levels if name.lower() in MARKERS or name.lower() == "none"}
+    ordinary = (levels - doubtful) | (exact - doubtful)
+    gaps = {name for name in doubtful - exact if is_gap(name, ordinary)}
+    if merged := [old for old, new in changed.items() if new not in gaps]:
+        distinct.remark(
+            f"has other spellings of a level: {listed(merged)}. "
+            f"They were merged, so {merged[0]!r} counts as {changed[merged[0]]!r}."
+        )
+    if markers := sorted(gaps - {""}):
+        distinct.remark(f"has {listed(markers)}, read as missing.")
+    if kept := sorted(doubtful - gaps - exact):
+        distinct.remark(f"has {listed(kept)}, kept as a level and not read as missing.")
+    return regroup(distinct.codes, names, {name: name for name in sorted(levels - gaps)})
+
+
+def _merge_cases(names: list[str], distinct: Distinct, exact: set[str]) -> list[str]:
+    """Each name as the commonest of its spellings. Names in `exact` stay as they are."""
+    keys = [name if name in exact else fold(name) for name in names]
+    if len(set(keys)) == len(set(names)):
+        return names
+    counts: Counter[tuple[str, str]] = Counter()
+    for key, name, count in zip(keys, names, distinct.counts.tolist(), strict=True):
+        counts[key, name] += count
+    commonest: dict[str, str] = {}
+    for key, name in sorted(counts, key=lambda pair: (-counts[pair], pair)):
+        commonest.setdefault(key, name)
+    pairs = zip(keys, names, strict=True)
+    return [name if name in exact else commonest[key] for key, name in pairs]

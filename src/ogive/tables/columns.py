@@ -1,0 +1,66 @@
+"""The two forms in which a table hands out a column."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive.arrays import Floats, Ints, Mask
+
+Kind = Literal["number", "date", "text"]
+Label = str | int | float | bool
+Codes = NDArray[np.int32]
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A numeric or date column. `values` may be the caller's own memory: never write to it.
+
+    NaN is a gap. Dates are days since 1970-01-01 UTC. `day_first` tells how dates such as
+    03/04/2024 were read, and is None where the column did not raise the question.
+    """
+
+    values: Floats
+    is_date: bool = False
+    day_first: bool | None = None
+
+    @property
+    def kind(self) -> Kind:
+        """Either "number" or "date"."""
+        return "date" if self.is_date else "number"
+
+    @property
+    def gaps(self) -> Mask:
+        """Which rows have no value."""
+        return np.isnan(self.values)
+
+    def take(self, rows: Ints | slice) -> "Numbers":
+        """The column at these rows."""
+        return replace(self, values=self.values[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A categorical column: `codes` index `levels`, and -1 is a gap.
+
+    `labels` are the levels as typed Python values. There may be levels that no row has.
+    """
+
+    codes: Codes
+    levels: tuple[str, ...]
+    labels: tuple[Label, ...]
+
+    @property
+    def kind(self) -> Kind:
+        """Always "text"."""
+        return "text"
+
+    @property
+    def gaps(self) -> Mask:
+        """Which rows have no value."""
+        return self.codes < 0
+
+    def take(self, rows: Ints | slice) -> "Levels":
+        """The column at these rows, with the same levels."""
+        return replace(self, codes=self.codes[rows])

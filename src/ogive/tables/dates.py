@@ -1,0 +1,98 @@
+"""Dates and timestamps as people write them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ogive.arrays import Floats
+
+#: A two-digit year falls in the hundred years that start here.
+CENTURY_START = 1940
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)
+}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
+_DAY = "(?<day>[0-9]{1,2})(?:st|nd|rd|th)?"
+_NAME = r"(?<month>[a-z]{3,9})\.?"
+_CLOCK = (
+    r"(?:(?:t|,? |:| at )(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})"
+    r"(?::(?<second>[0-9]{2}(?:\.[0-9]+)?))? ?(?<half>[ap])?(?:\.?m\.?)? ?(?:z|utc|gmt)?"
+    r"(?:(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?"
+)
+_YEAR_FIRST = r"(?<year>[0-9]{4})[-/.年] ?(?<month>[0-9]{1,2})[-/.月] ?(?<day>[0-9]{1,2})[日.]?"
+_COMPACT = "(?<year>[12][0-9]{3})(?<month>[0-9]{2})(?<day>[0-9]{2})"
+# In these the day and the month may be the other way round. With dots, a two-digit year needs
+# two digits in every part, or version numbers would pass for dates.
+_EITHER_ORDER = (
+    rf"(?<day>[0-9]{{1,2}})[-/](?<month>[0-9]{{1,2}})[-/]{_YEAR}",
+    r"(?<day>[0-9]{1,2})\. ?(?<month>[0-9]{1,2})\. ?(?<year>[0-9]{4})\.?",
+    r"(?<day>[0-9]{2})\.(?<month>[0-9]{2})\.(?<year>[0-9]{2})",
+)
+_NAMED_MONTH = (
+    rf"{_DAY}\.?[-/ ]?{_NAME}[-/, ]*{_YEAR}",
+    rf"{_NAME}[-/ ]{_DAY}[-/, ]+{_YEAR}",
+    rf"(?<year>[0-9]{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
+)
+
+
+@dataclass
+class DateReadings:
+    """Days since 1970 under both orders of day and month; NaN where a cell is no such date."""
+
+    day_first: Floats
+    month_first: Floats
+    has_short_years: bool = False
+
+
+def parse_dates(cells: pl.Series, *, compact: bool = False) -> DateReadings:
+    """Read each cell as a date. With `compact`, 20240131 is one too."""
+    readings = DateReadings(np.full(len(cells), np.nan), np.full(len(cells), np.nan))
+    cells = cells.str.to_lowercase()
+    for form in (_YEAR_FIRST, *_EITHER_ORDER, *_NAMED_MONTH, *([_COMPACT] if compact else [])):
+        pattern = f"^{_WEEKDAY}{form}{_CLOCK}$"
+        rows = cells.str.contains(pattern).arg_true().to_numpy()
+        if not len(rows):
+            continue
+        parts = cells[rows].str.extract_groups(pattern).struct.unnest()
+        if form in _NAMED_MONTH:
+            parts = parts.with_columns(pl.col("month").replace_strict(_MONTH_NUMBERS, default=0))
+        year, month, day = (_field(parts, name) for name in ("year", "month", "day"))
+        is_short = (parts["year"].str.len_bytes() == 2).to_numpy()
+        year = np.where(is_short, CENTURY_START + (year - CENTURY_START) % 100, year)
+        time = _time_of_day(parts)
+        swapped = (day, month) if form in _EITHER_ORDER else (month, day)
+        readings.day_first[rows] = _days(year, month, day) + time
+        readings.month_first[rows] = _days(year, *swapped) + time
+        readings.has_short_years |= bool(is_short.any())
+        if len(rows) == len(cells):
+            break
+    return readings
+
+
+def _field(parts: pl.DataFrame, name: str) -> Floats:
+    return parts[name].cast(pl.Float64).fill_null(0).to_numpy()
+
+
+def _days(year: Floats, month: Floats, day: Floats) -> Floats:
+    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
+    start, end = (first.astype("datetime64[D]").astype(np.int64) for first in (months, months + 1))
+    exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
+    return np.where(exists, start + day - 1, np.nan)
+
+
+def _time_of_day(parts: pl.DataFrame) -> Floats:
+    """The fraction of a day that has passed in UTC, which an offset can push outside 0 to 1."""
+    hour, minute, second = (_field(parts, name) for name in ("hour", "minute", "second"))
+    exists = (hour <= 24) & (minute < 60) & (second < 61)
+    afternoon = parts["half"].eq_missing("p").to_numpy()
+    hour = np.where(parts["half"].is_null().to_numpy(), hour, hour % 12 + 12 * afternoon)
+    offset = _field(parts, "zone_hour") * 60 + _field(parts, "zone_minute")
+    offset = np.where(parts["sign"].eq_missing("-").to_numpy(), -offset, offset)
+    return np.where(exists, ((hour * 60 + minute - offset) * 60 + second) / 86_400, np.nan)

@@ -1,0 +1,73 @@
+"""A text column as its distinct cells, so that each spelling is examined once."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from ogive.arrays import Floats, Ints, Mask
+from ogive.errors import InputError
+from ogive.tables.columns import Codes
+from ogive.tables.spelling import NUMBER_MARKERS
+from ogive.tables.table import Origin
+
+
+def factorize(cells: pl.Series) -> tuple[Codes, pl.Series]:
+    """Each cell's position among the distinct cells (-1 for null), and those in order of use."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
+    return codes.to_numpy(), distinct
+
+
+def are_markers(cells: pl.Series) -> pl.Series:
+    """Which of these unpadded cells would be a gap among numbers or dates."""
+    return cells.str.to_lowercase().is_in(list(NUMBER_MARKERS))
+
+
+class Distinct:
+    """The distinct cells of a column, in order of first use, and the way back to its rows."""
+
+    def __init__(self, name: str, origin: Origin, cells: pl.Series) -> None:
+        self.name = name
+        self.origin = origin
+        self.codes, self.spellings = factorize(cells)
+
+    @cached_property
+    def counts(self) -> Ints:
+        """How many rows have each spelling."""
+        return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
+
+    @cached_property
+    def plain(self) -> pl.Series:
+        """The spellings without padding, and with ordinary spaces and digits."""
+        plain = self.spellings
+        if (plain.str.len_bytes() != plain.str.len_chars()).any():
+            plain = plain.str.normalize("NFKC").str.replace_all(r"\p{Cf}", "")
+        return plain.str.strip_chars()
+
+    @cached_property
+    def filled(self) -> Mask:
+        """Which spellings would not be a gap among numbers or dates."""
+        # Accounting formats write an empty amount as "$ -".
+        return ~are_markers(self.plain.str.replace(r"^\p{Sc} *-$|^- *\p{Sc}$", "-")).to_numpy()
+
+    def spread(self, values: Floats) -> Floats:
+        """One value for each row, from one for each spelling."""
+        return np.append(values, np.nan)[self.codes]
+
+    def rows(self, chosen: Mask) -> int:
+        """How many rows have one of the chosen spellings."""
+        return int(self.counts[chosen].sum())
+
+    def example(self, chosen: Mask) -> str:
+        """The first of the chosen spellings."""
+        return str(self.spellings[int(chosen.argmax())]).strip()
+
+    def refusal(self, chosen: Mask, cause: str) -> InputError:
+        """The error for the first row that has one of the chosen spellings."""
+        row = int((self.codes == chosen.argmax()).argmax())
+        return self.origin.refusal(self.name, row, self.example(chosen), cause)
+
+    def remark(self, predicate: str) -> None:
+        """Record a sentence whose subject is the column."""
+        self.origin.remark(f"Column {self.name!r} {predicate}")

@@ -1,0 +1,229 @@
+"""Tables from pandas, polars and Arrow frames, dicts of columns and NumPy matrices."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.arrays import Array, Ints
+from ogive.errors import InputError
+from ogive.tables.spelling import spell
+from ogive.tables.stored import StoredLevels, StoredValues, categories
+from ogive.tables.table import Cells, Origin, Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from ogive.tables.written import Conventions
+
+_FRAME_CLASSES = {
+    "pandas": ("DataFrame",),
+    "polars": ("DataFrame", "LazyFrame"),
+    "pyarrow": ("Table", "RecordBatch"),
+}
+# What pandas finds in a column of Python objects.
+_NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+_DATE_OBJECTS = {"date", "datetime", "datetime64"}
+
+
+def is_frame(obj: object) -> bool:
+    """Whether this is a pandas, polars or Arrow table. It imports none of them."""
+    return not isinstance(obj, np.ndarray) and _library(obj) is not None
+
+
+def frame_table(frame: Any) -> Table:
+    """A frame, or a dict of columns, with its types taken at their word.
+
+    Text stays exactly as it is spelled, and booleans are numbers.
+    """
+    return convert_frame(frame, Origin(), None)
+
+
+def matrix_table(matrix: Array, names: Sequence[str]) -> Table:
+    """The columns of a two-dimensional array, as views where they are float64."""
+    if matrix.ndim != 2 or matrix.shape[1] != len(names):
+        raise InputError(f"Expected a matrix of {len(names)} columns, not shape {matrix.shape}.")
+    origin = Origin()
+
+    def load(position: int) -> Cells:
+        return _Converter(names[position], origin, None).convert(matrix[:, position])
+
+    return Table(names, len(matrix), load, origin)
+
+
+def convert_frame(frame: Any, origin: Origin, conventions: "Conventions | None") -> Table:
+    """A frame as a table. Given `conventions`, its text is read as a file's would be."""
+    labels, length, fetch = _open(frame)
+    names = [str(label) for label in labels]
+    if not names or not length:
+        raise InputError(f"There are no {'rows' if names else 'columns'} in {origin.title}.")
+
+    def load(position: int) -> Cells:
+        return _Converter(names[position], origin, conventions).convert(fetch(labels[position]))
+
+    if conventions is not None:
+        conventions.columns = [partial(load, position) for position in range(len(names))]
+    return Table(names, length, load, origin)
+
+
+def _library(obj: object) -> str | None:
+    for library, classes in _FRAME_CLASSES.items():
+        module = sys.modules.get(library)
+        if module and any(isinstance(obj, getattr(module, name, ())) for name in classes):
+            return library
+    return None
+
+
+def _open(frame: Any) -> tuple[list[Any], int, Callable[[Any], Any]]:
+    """A frame's column labels, its length, and a function that fetches a column by label."""
+    match _library(frame):
+        case "pandas":
+            return frame.columns.tolist(), len(frame), frame.__getitem__
+        case "polars":
+            frame = frame.collect() if hasattr(type(frame), "collect") else frame
+            return frame.columns, len(frame), frame.get_column
+        case "pyarrow":
+            return frame.schema.names, len(frame), frame.column
+    if not isinstance(frame, Mapping):
+        raise InputError(
+            f"Cannot read a table from {type(frame).__name__}. "
+            "Give a file's path, a pandas, polars or Arrow table, or a dict of columns."
+        )
+    return list(frame), _common_length(frame), frame.__getitem__
+
+
+def _common_length(columns: Mapping[Any, Any]) -> int:
+    length = None
+    for name, values in columns.items():
+        is_sequence = hasattr(values, "__len__") and not isinstance(values, str | Mapping | set)
+        if not is_sequence or getattr(values, "ndim", 1) != 1:
+            raise InputError(f"Column {name!r} must be a list or a one-dimensional array.")
+        if length not in (None, len(values)):
+            raise InputError(
+                f"Column {name!r} has length {len(values)}, but those before it have {length}."
+            )
+        length = len(values)
+    return length or 0
+
+
+@dataclass
+class _Converter:
+    """Turns one column of any library into `Cells`."""
+
+    name: str
+    origin: Origin
+    conventions: "Conventions | None"
+
+    def convert(self, column: Any) -> Cells:
+        if type(column) is np.ndarray and column.dtype.kind in "biufM":
+            return self._values(column)
+        library = type(column).__module__.partition(".")[0]
+        if library == "polars":
+            return self._from_polars(column)
+        import pandas as pd
+
+        if library == "pyarrow":
+            column = column.to_pandas(date_as_object=False, integer_object_nulls=True)
+            # An Arrow dictionary is only a way to store text, unless it says it is ordered.
+            if column.dtype == "category" and not column.cat.ordered:
+                column = column.cat.reorder_categories(column.cat.categories.sort_values())
+        return self._from_pandas(column if isinstance(column, pd.Series) else pd.Series(column))
+
+    def _from_pandas(self, series: Any) -> Cells:
+        import pandas as pd
+
+        dtype = series.dtype
+        if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
+            return self._values(series.to_numpy())
+        if isinstance(dtype, pd.CategoricalDtype):
+            return self._categories(series.array.codes, dtype.categories.tolist(), sort=False)
+        if dtype.kind == "f":
+            return self._values(series.to_numpy(dtype.numpy_dtype, na_value=np.nan))
+        if dtype.kind in "biu":
+            stored = getattr(dtype, "numpy_dtype", np.float64)
+            zero = False if dtype.kind == "b" else 0
+            return self._values(series.to_numpy(stored, na_value=zero), series.isna().to_numpy())
+        if isinstance(dtype, pd.PeriodDtype):
+            return self._from_pandas(series.dt.to_timestamp())
+        if dtype.kind in "mc":
+            raise self._unsupported(dtype)
+        if dtype.kind == "M":
+            return self._pandas_dates(series)
+        if isinstance(dtype, pd.StringDtype):
+            codes, distinct = series.array.factorize()
+            return self._text(codes, distinct.tolist())
+        return self._from_objects(series.to_numpy(dtype=object))
+
+    def _from_objects(self, objects: Array) -> Cells:
+        import pandas as pd
+
+        try:
+            codes, distinct = pd.factorize(objects)
+        except TypeError:
+            raise self._unsupported("list or dict") from None
+        contents = pd.api.types.infer_dtype(distinct)
+        if contents == "empty":
+            return self._values(np.full(len(objects), np.nan))
+        if contents in _DATE_OBJECTS:
+            return self._pandas_dates(pd.Series(objects))
+        if contents in _NUMERIC_OBJECTS:
+            values = np.array(distinct.tolist())
+            values = values.astype(np.float64) if values.dtype == object else values
+            return self._values(values[codes], codes < 0)
+        if contents not in ("string", "mixed", "mixed-integer"):
+            raise self._unsupported(contents)
+        return self._text(codes, [spell(value) for value in distinct])
+
+    def _pandas_dates(self, series: Any) -> Cells:
+        import pandas as pd
+
+        stamps = pd.to_datetime(series, utc=True)
+        return self._values(stamps.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us")))
+
+    def _from_polars(self, series: "pl.Series") -> Cells:
+        import polars as pl
+
+        from ogive.tables.distinct import factorize
+        from ogive.tables.written import WrittenCells
+
+        dtype = series.dtype
+        if dtype.is_float() or dtype in (pl.Date, pl.Datetime):
+            return self._values(series.to_numpy())
+        if dtype.is_decimal() or dtype in (pl.Null, pl.Int128, pl.UInt128):
+            return self._values(series.cast(pl.Float64).to_numpy())
+        if dtype.is_integer() or dtype == pl.Boolean:
+            if not series.has_nulls():
+                return self._values(series.to_numpy())
+            filled = series.fill_null(strategy="zero")
+            return self._values(filled.to_numpy(), series.is_null().to_numpy())
+        if isinstance(dtype, pl.Enum):
+            codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+            return self._categories(codes, dtype.categories.to_list(), sort=False)
+        if dtype == pl.String and self.conventions is not None:
+            return WrittenCells(self.name, self.origin, series, self.conventions)
+        if dtype in (pl.String, pl.Categorical):
+            codes, distinct = factorize(series.cast(pl.String))
+            return self._categories(codes, distinct.to_list(), sort=True)
+        raise self._unsupported(dtype)
+
+    def _values(self, values: Array, missing: Array | None = None) -> Cells:
+        return StoredValues(self.name, self.origin, values, missing, self.conventions is not None)
+
+    def _categories(self, codes: Ints, values: Sequence[object], *, sort: bool) -> Cells:
+        return StoredLevels(self.name, self.origin, categories(codes, values, sort=sort))
+
+    def _text(self, codes: Ints, spellings: list[str]) -> Cells:
+        if self.conventions is None:
+            return self._categories(codes, spellings, sort=True)
+        import polars as pl
+
+        return self._from_polars(pl.Series([*spellings, None], dtype=pl.String)[codes])
+
+    def _unsupported(self, dtype: object) -> InputError:
+        return InputError(
+            f"Column {self.name!r} has the unsupported type {dtype}. "
+            "Convert it to numbers, dates or text, or leave it out."
+        )

@@ -1,0 +1,213 @@
+"""Find the table in a grid of text: its header, its rows, and what merely surrounds it."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from ogive.arrays import Ints, Mask
+from ogive.errors import InputError
+from ogive.tables.spelling import quoted, tidy
+from ogive.tables.table import Origin, Table
+from ogive.tables.written import Conventions, WrittenCells
+
+_HEAD_ROWS = 100
+_NUMERIC = re.compile(r"[-+(]?\W?\d[\d\W]*(e[-+]?\d+)?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計):?", re.IGNORECASE
+)
+
+
+@dataclass
+class Grid:
+    """All the cells of a file or sheet as text, with each row's line or row number.
+
+    A text file also gives each line's count of fields. A sheet tells which cells are numbers.
+    """
+
+    cells: pl.DataFrame
+    positions: Ints
+    field_counts: Ints | None = None
+    are_numbers: Mask | None = None
+
+    def row(self, index: int) -> list[str]:
+        """One row's cells, tidied."""
+        return [tidy(cell or "") for cell in self.cells.row(int(index))]
+
+
+def grid_table(grid: Grid, origin: Origin, conventions: Conventions) -> Table:
+    """The table that a grid holds."""
+    rows = _filled_rows(grid.cells)
+    if not len(rows):
+        raise InputError(f"There is nothing to read: {origin.title} is empty.")
+    start = _header_index([grid.row(row) for row in rows[:_HEAD_ROWS]])
+    header = grid.row(rows[start])
+    _check_header(header, origin)
+    if start:
+        origin.remark(
+            f"The column names are in {origin.unit} {grid.positions[rows[start]]}. What stands "
+            f"above them was skipped, starting with {quoted(max(grid.row(rows[0]), key=len))}."
+        )
+    body = _without_repeated_headers(grid, rows[start], rows[start + 1 :], origin)
+    body = _without_total(grid, _without_notes(grid, body, header, origin), origin)
+    if not len(body):
+        raise InputError(f"There are column names but no rows in {origin.title}.")
+    origin.positions = grid.positions[body]
+    is_unbroken = body[-1] - body[0] + 1 == len(body)
+    cells = grid.cells.slice(int(body[0]), len(body)) if is_unbroken else grid.cells[body]
+    columns = cells.get_columns()
+    if grid.field_counts is not None:
+        counts = grid.field_counts
+        header = _align_header(header[: counts[rows[start]]], counts[body], columns, origin)
+    names = _name_columns(header, columns, origin)
+    kept = list(names)
+
+    def load(position: int) -> WrittenCells:
+        at = kept[position]
+        are_numbers = None if grid.are_numbers is None else grid.are_numbers[body, at]
+        return WrittenCells(names[at], origin, columns[at], conventions, are_numbers)
+
+    conventions.columns = [partial(load, position) for position in range(len(kept))]
+    return Table(list(names.values()), len(body), load, origin)
+
+
+def _is_blank(column: pl.Series) -> Mask:
+    return column.str.strip_chars().eq("").fill_null(True).to_numpy()
+
+
+def _filled_rows(cells: pl.DataFrame) -> Ints:
+    # Each column is examined only at the rows that are blank so far, which soon are none.
+    blank = np.arange(len(cells))
+    for column in cells.iter_columns():
+        blank = blank[_is_blank(column if len(blank) == len(cells) else column[blank])]
+        if not len(blank):
+            break
+    return np.delete(np.arange(len(cells)), blank)
+
+
+def _header_index(rows: list[list[str]]) -> int:
+    """Which row holds the column names, below any title, export details or group names."""
+    filled = np.array([[bool(cell) for cell in row] for row in rows])
+    has_numbers = np.array([any(map(_NUMERIC.fullmatch, row)) for row in rows])
+    sizes = filled.sum(axis=1)
+    widest = np.sort(sizes)[-2 if len(rows) > 5 else -1]  # one ragged line does not count
+    # A row index has no name, so an empty first cell counts as a name.
+    named = sizes + (~filled[:, 0] & filled[-1, 0])
+    first = int(np.argmax(2 * named > widest))
+    for index in range(first, len(rows) - 1):
+        if named[index] >= widest:
+            return index if not has_numbers[index] and has_numbers[index + 1] else first
+    return first
+
+
+def _check_header(header: list[str], origin: Origin) -> None:
+    names = [name for name in header if name]
+    # Whole numbers can be names: years, or the positions that pandas writes.
+    could_be_names = all(map(str.isdigit, names)) and len(set(names)) == len(names)
+    if all(map(_NUMERIC.fullmatch, names)) and not could_be_names:
+        raise InputError(
+            f"There is no header in {origin.title}: it starts with numbers, such as "
+            f"{quoted(names[0])}. Add a first {origin.unit} with the column names."
+        )
+
+
+def _without_repeated_headers(grid: Grid, header: int, body: Ints, origin: Origin) -> Ints:
+    """Files that were joined end to end repeat their header."""
+    names = enumerate(grid.cells.row(int(header)))
+    named = [(grid.cells.to_series(at), name) for at, name in names if name]
+    repeats = body if len(named) > 1 else body[:0]
+    for column, name in reversed(named):
+        if not len(repeats):
+            return body
+        repeats = repeats[column.eq_missing(name).to_numpy()[repeats]]
+    if len(repeats):
+        place = f"{origin.unit} {grid.positions[repeats[0]]}"
+        origin.remark(f"The column names come again in {place}. Each repeat was skipped.")
+    return np.setdiff1d(body, repeats, assume_unique=True)
+
+
+def _without_notes(grid: Grid, body: Ints, header: list[str], origin: Origin) -> Ints:
+    """Notes stand below the table, after an empty row, with a phrase in one cell each."""
+    end = len(body)
+    if sum(map(bool, header)) < 2:
+        return body
+    for index in range(len(body) - 1, max(0, len(body) - _HEAD_ROWS), -1):
+        cells = [cell for cell in grid.row(body[index]) if cell]
+        if len(cells) > 1 or " " not in cells[0]:
+            break
+        if body[index] - body[index - 1] > 1:
+            end = index
+    if end < len(body):
+        origin.remark(
+            f"The notes below the table were skipped, from {origin.unit} "
+            f"{grid.positions[body[end]]}: {quoted(max(grid.row(body[end]), key=len))}."
+        )
+    return body[:end]
+
+
+def _without_total(grid: Grid, body: Ints, origin: Origin) -> Ints:
+    """A last row labelled as a total goes if it has the sum of some column."""
+    if len(body) < 3:
+        return body
+    last = grid.row(body[-1])
+    if not _TOTAL.fullmatch(next(filter(None, last))):
+        return body
+    for column, cell in zip(grid.cells.iter_columns(), last, strict=True):
+        if not _NUMERIC.fullmatch(cell):
+            continue
+        try:
+            values = WrittenCells("", Origin(), column[body], Conventions()).numbers().values
+        except InputError:
+            continue
+        if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
+            origin.remark(f"The totals in {origin.unit} {grid.positions[body[-1]]} were skipped.")
+            return body[:-1]
+    return body
+
+
+def _align_header(
+    header: list[str], counts: Ints, columns: list[pl.Series], origin: Origin
+) -> list[str]:
+    """The header with one name for each field. Lines that do not fit it are refused."""
+    named = max(at for at, name in enumerate(header, 1) if name)
+    usual = int(np.bincount(counts).argmax())
+    is_used = any(not _is_blank(column).all() for column in columns[len(header) : usual])
+    is_r_table = usual == len(header) + 1 and is_used and len(counts) > 2
+    if is_r_table and (counts == usual).all() and _are_row_numbers(columns[0]):
+        return ["", *header]  # R's write.table gives the row names no heading
+    fits = counts == len(header)
+    if usual >= named and not is_used:  # the lines and the header differ by a closing separator
+        fits |= counts == usual
+    if not fits.all():
+        row = int(fits.argmin())
+        advice = (
+            "A cell that contains the separator needs quotes."
+            if counts[row] > len(header)
+            else "The line may be cut short."
+        )
+        raise InputError(
+            f"The header of {origin.title} has {len(header)} fields, but {origin.where(row)} "
+            f"has {counts[row]}. {advice} If the separator was misjudged, pass --separator."
+        )
+    return header
+
+
+def _are_row_numbers(column: pl.Series) -> bool:
+    numbers = column.cast(pl.Int64, strict=False)
+    return not numbers.has_nulls() and numbers.n_unique() == len(numbers)
+
+
+def _name_columns(header: list[str], columns: list[pl.Series], origin: Origin) -> dict[int, str]:
+    """The name for each position in use. A column with neither a name nor a cell is not in use."""
+    names: dict[int, str] = {}
+    for at, name in enumerate(header):
+        if not name and not _is_blank(columns[at]).all():
+            name = f"column_{at + 1}" if names else "index"
+            while name in header:
+                name += "_"
+            origin.remark(f"Column {at + 1} has no name, so it is called {name!r}.")
+        if name:
+            names[at] = name
+    return names

@@ -1,0 +1,149 @@
+"""Settle how a column's numbers or dates are meant, where their spelling allows two ways."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ogive.arrays import Floats, Mask
+from ogive.tables.columns import Numbers
+from ogive.tables.dates import CENTURY_START, parse_dates
+from ogive.tables.distinct import Distinct
+from ogive.tables.numerals import parse_numerals, split_units
+from ogive.tables.spelling import quoted
+
+
+class TwoWays:
+    """A column's distinct cells read in two ways, each named by the flag's value that picks it."""
+
+    flag: str
+    noun: str
+
+    def __init__(self, distinct: Distinct, ways: dict[str, Floats]) -> None:
+        self.distinct = distinct
+        self.ways = ways
+
+    @cached_property
+    def readable(self) -> Mask:
+        """Which spellings can be read in some way."""
+        first, second = self.ways.values()
+        return ~(np.isnan(first) & np.isnan(second))
+
+    @cached_property
+    def differs(self) -> Mask:
+        """Which spellings depend on the way."""
+        first, second = self.ways.values()
+        return self.readable & np.not_equal(first, second)
+
+    @cached_property
+    def evident(self) -> str | None:
+        """The way that can read more rows than the other, if there is one."""
+        unread = {way: self.distinct.rows(np.isnan(values)) for way, values in self.ways.items()}
+        return min(unread, key=unread.__getitem__) if len(set(unread.values())) > 1 else None
+
+    def _choose(self, given: str | None, presume: Callable[[], str | None]) -> str | None:
+        """The way to read the column, or None where it does not matter."""
+        if not self.differs.any():
+            return None
+        way = given or self.evident or presume()
+        if way is None:
+            options = " or ".join(f"{self.flag} {self._typed(way)}" for way in self.ways)
+            raise self.distinct.refusal(
+                self.differs, f"which is ambiguous: {self._question()} Pass {options}."
+            )
+        if (against := self.readable & np.isnan(self.ways[way])).any():
+            rule = f"{self.flag} {self._typed(way)}" if given else f"its other {self.noun}s"
+            raise self.distinct.refusal(against, f"which does not agree with {rule}.")
+        return way
+
+    def _values(self, way: str | None) -> Floats:
+        return self.ways[way or next(iter(self.ways))]
+
+    def _typed(self, way: str) -> str:
+        return way if way.isalpha() else f"'{way}'"
+
+    def _question(self) -> str:
+        raise NotImplementedError
+
+
+class NumberReading(TwoWays):
+    """A column read with a decimal point and with a decimal comma.
+
+    `exempt` marks spellings that the source stores as numbers, which always have a point.
+    """
+
+    flag = "--decimal"
+    noun = "number"
+
+    def __init__(self, distinct: Distinct, exempt: Mask | None = None) -> None:
+        self.bare, self.units = split_units(distinct.plain)
+        point = parse_numerals(self.bare, ".")
+        has_marks = self.bare.str.contains("[.,]").any()
+        comma = parse_numerals(self.bare, ",") if has_marks else point
+        if exempt is not None:
+            comma = np.where(exempt, point, comma)
+        super().__init__(distinct, {".": point, ",": comma})
+
+    def settle(self, given: str | None, presume: Callable[[str], str | None]) -> Floats:
+        """One number for each spelling. `presume` gives the decimal mark for an ambiguous cell."""
+        distinct = self.distinct
+        way = self._choose(given, lambda: presume(distinct.example(self.differs)))
+        values = self._values(way)
+        if (infinite := np.isinf(values)).any():
+            raise distinct.refusal(infinite, "which is infinite.")
+        if way and not given and not self.evident:
+            example, value = distinct.example(self.differs), values[self.differs][0]
+            if way != "." or "," in example:
+                distinct.remark(f"has {quoted(example)}, read as {value:.15g}; see --decimal.")
+        self._check_units(values)
+        return values
+
+    def _check_units(self, values: Floats) -> None:
+        marked = self.units.is_not_null().to_numpy() & self.readable
+        if not marked.any():
+            return
+        unit = self.units[int(marked.argmax())]
+        example = quoted(self.distinct.example(marked))
+        clashing = marked & self.units.ne_missing(unit).to_numpy()
+        if unit == "%":  # beside 12%, a bare 0.15 may well be a fraction
+            clashing |= ~marked & (np.abs(values) <= 1) & (values != 0)
+        if clashing.any():
+            raise self.distinct.refusal(clashing, f"which is not in the same unit as {example}.")
+        self.distinct.remark(f"is in {unit}: {example} was read as {values[marked][0]:.15g}.")
+
+    def _question(self) -> str:
+        return "nothing shows whether its mark stands before decimals or between thousands."
+
+
+class DateReading(TwoWays):
+    """A column read with the day first and with the month first."""
+
+    flag = "--dates"
+    noun = "date"
+
+    def __init__(self, distinct: Distinct, *, compact: bool = False) -> None:
+        self.parsed = parse_dates(distinct.plain, compact=compact)
+        super().__init__(distinct, {"dmy": self.parsed.day_first, "mdy": self.parsed.month_first})
+
+    def settle(self, given: str | None, presume: Callable[[], str | None]) -> Numbers:
+        """The column's dates. `presume` gives the order where the column does not show it."""
+        distinct = self.distinct
+        way = self._choose(given, lambda: presume() or self._customary_order())
+        if way and not given and not self.evident:
+            first = "day" if way == "dmy" else "month"
+            example = quoted(distinct.example(self.differs))
+            distinct.remark(f"has dates such as {example}, read {first} first; see --dates.")
+        if self.parsed.has_short_years:
+            distinct.remark(
+                f"has two-digit years, read as {CENTURY_START} to {CENTURY_START + 99}."
+            )
+        day_first = None if way is None else way == "dmy"
+        return Numbers(distinct.spread(self._values(way)), is_date=True, day_first=day_first)
+
+    def _customary_order(self) -> str | None:
+        # No country puts the month first in a date with dots.
+        cells = self.distinct.plain.filter(self.differs)
+        return "dmy" if cells.str.contains(r"^[0-9]+\.").all() else None
+
+    def _question(self) -> str:
+        return "nothing shows whether the day or the month comes first."

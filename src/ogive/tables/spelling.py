@@ -1,0 +1,120 @@
+"""Which spellings mean the same: padding, letter case, numbers and markers for a gap."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from ogive.arrays import Ints
+from ogive.tables.columns import Label, Levels
+
+TRUTHS = {"false": 0, "true": 1}
+ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
+
+# Lower case throughout. These are gaps in any column, save for the cases in `is_gap`.
+MARKERS = frozenset(
+    {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "(null)", "<null>", "\\n", "(blank)"}
+    | {"?", ".", "..", "...", "-", "--", "---", "–", "—"}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {"#nv", "#n/d", "#н/д", "#wert!", "#знач!", "#дел/0!"}
+)
+# Words that can be real categories, but are plainly gaps among numbers or dates.
+NUMBER_MARKERS = MARKERS | {"none", "missing", "unknown", "not available", "not applicable"}
+
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\ufeff"))
+_TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
+_NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
+_CODE = re.compile(r"[A-Z]{2,5}")
+
+
+def tidy(text: str) -> str:
+    """The text without padding, doubled spaces or invisible marks, and with accents composed."""
+    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+
+
+def fold(text: str) -> str:
+    """What all spellings of one level share. Single letters keep their case: they may be codes."""
+    text = tidy(text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return text.lower() if len(text) > 1 else text
+
+
+def spell(label: object) -> str:
+    """A typed value as a level's name, in which a whole number has no decimal point."""
+    if isinstance(label, float) and label.is_integer() and abs(label) < 1e16:
+        return str(int(label))
+    return str(label)
+
+
+def is_gap(level: str, others: Collection[str]) -> bool:
+    """Whether a level of a text column marks a gap, given the column's ordinary levels."""
+    if level.lower() == "none":
+        return _are_answers(others)
+    if level == "NA":  # Namibia or North America, among codes
+        return not others or _are_answers(others) or not all(map(_CODE.fullmatch, others))
+    if level in ("-", "--"):
+        return "+" not in others
+    return level.lower() in MARKERS and level not in ("Na", "Nan", "Nat")
+
+
+def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
+    """Each spelling as `known` has it, or unchanged where none or several of them match."""
+    spellings = list(spellings)
+    exact = set(known)
+    unmatched = {spelling for spelling in spellings if spelling not in exact} if known else set()
+    matches: dict[str, str] = {}
+    for key in (fold, _meaning):
+        if not unmatched:
+            break
+        by_key: dict[str, list[str]] = {}
+        for level in exact:
+            by_key.setdefault(key(level), []).append(level)
+        for spelling in unmatched:
+            if len(candidates := by_key.get(key(spelling), [])) == 1:
+                matches[spelling] = candidates[0]
+        unmatched -= matches.keys()
+    return [matches.get(spelling, spelling) for spelling in spellings]
+
+
+def regroup(codes: Ints, names: Sequence[str | None], labels: dict[str, Label]) -> Levels:
+    """Levels in the order of `labels`. `names` gives each old code's level, or None for a gap."""
+    numbering: dict[str | None, int] = {name: code for code, name in enumerate(labels)}
+    new_codes = np.array([*(numbering.get(name, -1) for name in names), -1], dtype=np.int32)
+    return Levels(new_codes[codes], tuple(labels), tuple(labels.values()))
+
+
+def match_levels(column: Levels, known: Sequence[str]) -> Levels:
+    """The column with its levels spelled as in `known`, and merged where they then coincide."""
+    names = respell(column.levels, known)
+    if tuple(names) == column.levels:
+        return column
+    pairs = zip(names, column.labels, strict=True)
+    labels = {name: name if isinstance(label, str) else label for name, label in pairs}
+    return regroup(column.codes, names, labels)
+
+
+def quoted(value: object) -> str:
+    """A cell in quotes, cut to a length that suits a message."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(values: Sequence[str], most: int = 5) -> str:
+    """The first few values in quotes, and how many more there are."""
+    shown = ", ".join(map(quoted, values[:most]))
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def _are_answers(levels: Collection[str]) -> bool:
+    return bool(levels) and all(level.lower() in ANSWERS for level in levels)
+
+
+def _meaning(text: str) -> str:
+    folded = fold(text)
+    if folded in TRUTHS:
+        return str(TRUTHS[folded])
+    if not _NUMERAL.fullmatch(folded):
+        return folded
+    return str(int(folded)) if folded.lstrip("+-").isdigit() else spell(float(folded))

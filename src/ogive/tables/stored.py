@@ -1,0 +1,132 @@
+"""Columns whose source gives their type. Only `text` needs polars, which is unsafe after a fork."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Ints, Mask
+from ogive.tables.columns import Label, Levels, Numbers
+from ogive.tables.spelling import match_levels, regroup, spell
+from ogive.tables.table import Origin
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass
+class StoredValues:
+    """A NumPy array of numbers, booleans or timestamps in UTC.
+
+    NaN and NaT are gaps. `missing` marks them for integers and booleans, which have neither.
+    """
+
+    name: str
+    origin: Origin
+    values: Array
+    missing: Mask | None = None
+    booleans_are_levels: bool = False
+
+    def infer(self) -> Numbers | Levels:
+        if self.values.dtype.kind == "M":
+            return self.dates(None)
+        if self.values.dtype.kind == "b" and self.booleans_are_levels:
+            return self.levels(())
+        return self.numbers()
+
+    def numbers(self) -> Numbers:
+        if self.values.dtype.kind == "M":
+            return Numbers(_only_gaps(self, "which is a date, not a number."))
+        values = self.values.astype(np.float64, copy=False)
+        if self.missing is not None:
+            values = np.where(self.missing, np.nan, values)
+        if self.values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+            row = int(infinite.argmax())
+            raise self.origin.refusal(self.name, row, values[row], "which is infinite.")
+        return Numbers(values)
+
+    def dates(self, day_first: bool | None) -> Numbers:
+        if self.values.dtype.kind != "M":
+            return Numbers(_only_gaps(self, "which is not a date."), is_date=True)
+        since_epoch = self.values.astype("datetime64[us]") - np.datetime64(0, "us")
+        return Numbers(since_epoch / np.timedelta64(1, "D"), is_date=True)
+
+    def levels(self, known: Sequence[str]) -> Levels:
+        present = ~(np.isnan(self.values) if self.missing is None else self.missing)
+        distinct = np.unique(self.values[present])
+        codes = np.where(present, np.searchsorted(distinct, self.values), -1).astype(np.int32)
+        labels = tuple(_labels(distinct))
+        return match_levels(Levels(codes, tuple(map(spell, labels)), labels), known)
+
+    def text(self) -> "pl.Series":
+        return _text(self.levels(()))
+
+
+@dataclass
+class StoredLevels:
+    """Categories, or text that is taken exactly as it is spelled."""
+
+    name: str
+    origin: Origin
+    column: Levels
+
+    def infer(self) -> Levels:
+        return self.column
+
+    def numbers(self) -> Numbers:
+        labels = self.column.labels
+        if any(isinstance(label, str) for label in labels):
+            return Numbers(_only_gaps(self, "which is text, not a number."))
+        values = np.array([*labels, np.nan], dtype=np.float64)[self.column.codes]
+        return StoredValues(self.name, self.origin, values).numbers()
+
+    def dates(self, day_first: bool | None) -> Numbers:
+        return Numbers(_only_gaps(self, "which is not stored as a date."), is_date=True)
+
+    def levels(self, known: Sequence[str]) -> Levels:
+        return match_levels(self.column, known)
+
+    def text(self) -> "pl.Series":
+        return _text(self.column)
+
+
+def categories(codes: Ints, values: Sequence[object], *, sort: bool) -> Levels:
+    """Levels from a frame's codes and distinct values, in the values' order or else sorted."""
+    labels = [value if isinstance(value, Label) else str(value) for value in values]
+    names = [spell(label) for label in labels]
+    by_name = dict(zip(names, labels, strict=True))
+    if sort:
+        is_text = any(isinstance(label, str) for label in labels)
+        by_name = dict(sorted(by_name.items(), key=lambda item: item[0 if is_text else 1]))
+    if list(by_name) == names:
+        return Levels(codes.astype(np.int32, copy=False), tuple(names), tuple(labels))
+    return regroup(codes, names, by_name)
+
+
+def _only_gaps(cells: StoredValues | StoredLevels, cause: str) -> Floats:
+    """A column of the wrong type passes only if it is empty, as its type then means nothing."""
+    column = cells.levels(())
+    if not column.gaps.all():
+        row = int(column.gaps.argmin())
+        raise cells.origin.refusal(cells.name, row, column.levels[column.codes[row]], cause)
+    return np.full(len(column.codes), np.nan)
+
+
+def _labels(distinct: Array) -> list[Label]:
+    if distinct.dtype.kind == "M":
+        whole = (unit for unit in "Ds" if (distinct.astype(f"M8[{unit}]") == distinct).all())
+        stamps = distinct.astype(f"M8[{unit}]") if (unit := next(whole, None)) else distinct
+        return [stamp.replace("T", " ") for stamp in np.datetime_as_string(stamps).tolist()]
+    if distinct.dtype.kind == "f":
+        if (np.abs(distinct.astype(np.float64)) < 1e16).all() and (distinct % 1 == 0).all():
+            distinct = distinct.astype(np.int64)
+        elif distinct.dtype != np.float64:  # so that a float32 0.1 is not 0.10000000149
+            distinct = distinct.astype(str).astype(np.float64)
+    return list(distinct.tolist())
+
+
+def _text(column: Levels) -> "pl.Series":
+    import polars as pl
+
+    return pl.Series([*column.levels, None], dtype=pl.String)[column.codes]

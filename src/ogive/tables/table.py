@@ -1,0 +1,166 @@
+"""A table whose columns are typed when they are first asked for."""
+
+import copy
+import difflib
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.errors import InputError
+from ogive.tables.columns import Levels, Numbers
+from ogive.tables.spelling import listed, quoted, tidy
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Typed = TypeVar("Typed", bound=Numbers | Levels)
+
+
+@dataclass
+class Origin:
+    """Where a table's rows came from, and what was decided in reading them.
+
+    `positions` holds each row's number in the source, counted in `unit`s; None counts from 1.
+    """
+
+    title: str = "the table"
+    unit: str = "row"
+    positions: Ints | None = None
+    remarks: list[str] = field(default_factory=list)
+
+    def where(self, row: int) -> str:
+        """The row's place as a user would look for it, such as "line 900"."""
+        return f"{self.unit} {row + 1 if self.positions is None else self.positions[row]}"
+
+    def remark(self, sentence: str) -> None:
+        """Record a decision, once."""
+        if sentence not in self.remarks:
+            self.remarks.append(sentence)
+
+    def refusal(self, column: str, row: int, value: object, cause: str) -> InputError:
+        """The error for one cell. `cause` continues the sentence that names the cell."""
+        return InputError(f"Column {column!r} has {quoted(value)} in {self.where(row)}, {cause}")
+
+
+class Cells(Protocol):
+    """A whole column as its source holds it. `Table` documents the ways to read it."""
+
+    def infer(self) -> Numbers | Levels: ...
+
+    def numbers(self) -> Numbers: ...
+
+    def dates(self, day_first: bool | None) -> Numbers: ...
+
+    def levels(self, known: Sequence[str]) -> Levels: ...
+
+    def text(self) -> "pl.Series": ...
+
+
+class Table:
+    """Named columns of equal length. Make one with `read_table`, `frame_table` or `matrix_table`.
+
+    A column is typed on first use, from all its cells, so a fault in a column that nobody asks
+    for refuses nothing. `remarks` grows meanwhile, with a sentence for each decision.
+    """
+
+    def __init__(
+        self, names: Sequence[str], length: int, load: Callable[[int], Cells], origin: Origin
+    ) -> None:
+        self.names = tuple(names)
+        self.remarks = origin.remarks
+        self._positions = {name: position for position, name in enumerate(self.names)}
+        self._is_whole = True
+        self._load = load
+        self._origin = origin
+        self._cells: dict[str, Cells] = {}
+        self._readings: dict[Hashable, Any] = {}
+        self._rows: Ints | range = range(length)
+        if len(self._positions) < len(self.names):
+            repeated = [name for name, count in Counter(self.names).items() if count > 1]
+            raise InputError(
+                f"Duplicate column names in {origin.title}: {listed(repeated)}. "
+                "Give each column a name of its own."
+            )
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self)} rows: {listed(self.names)}>"
+
+    def column(self, name: str) -> Numbers | Levels:
+        """The column with the type that its cells show."""
+        return self._read((name, "column"), lambda: self._find(name).infer())
+
+    def numbers(self, name: str) -> Floats:
+        """The column as numbers, with true and false as 1 and 0. Any other word is refused."""
+        return self._read((name, "numbers"), lambda: self._find(name).numbers()).values
+
+    def dates(self, name: str, day_first: bool | None = None) -> Floats:
+        """The column as days since 1970-01-01 UTC.
+
+        `day_first` settles only what the cells and the reader's `dates` option leave open.
+        """
+        key = (name, "dates", day_first)
+        return self._read(key, lambda: self._find(name).dates(day_first)).values
+
+    def levels(self, name: str, known: Sequence[str] = ()) -> Levels:
+        """The column as categories.
+
+        A cell that matches a level in `known`, exactly or else up to case, padding and the
+        spelling of a number, gets that level's spelling. Other cells stay levels of their own.
+        """
+        return self._read((name, "levels", tuple(known)), lambda: self._find(name).levels(known))
+
+    def text(self, name: str) -> "pl.Series":
+        """The cells as they were written."""
+        cells = self._find(name).text().alias(name)
+        return cells[self._selection()]
+
+    def take(self, rows: Ints | slice) -> "Table":
+        """These rows, with the types, spellings, places and remarks of the whole table."""
+        part = copy.copy(self)
+        part._is_whole = False
+        if isinstance(rows, slice) and (rows.step or 1) > 0:
+            part._rows = self._rows[rows]
+        elif isinstance(self._rows, range):
+            part._rows = np.arange(self._rows.start, self._rows.stop, self._rows.step)[rows]
+        else:
+            part._rows = self._rows[rows]
+        return part
+
+    def where(self, row: int) -> str:
+        """The row's place in the source: "line 900" of a file, "row 17" of a sheet or frame."""
+        return self._origin.where(int(self._rows[row]))
+
+    def _selection(self) -> Ints | slice:
+        rows = self._rows
+        return slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+
+    def _read(self, key: Hashable, read: Callable[[], Typed]) -> Typed:
+        if key not in self._readings:
+            self._readings[key] = read()
+        whole = self._readings[key]
+        return cast(Typed, whole if self._is_whole else whole.take(self._selection()))
+
+    def _find(self, name: str) -> Cells:
+        if name not in self._cells:
+            position = self._positions.get(name, self._positions.get(tidy(name)))
+            if position is None:
+                raise InputError(self._missing(name))
+            self._cells[name] = self._load(position)
+        return self._cells[name]
+
+    def _missing(self, name: str) -> str:
+        by_lower = {other.lower(): other for other in self.names}
+        closest = difflib.get_close_matches(name.lower(), by_lower, n=1)
+        advice = (
+            f"Did you mean {by_lower[closest[0]]!r}?"
+            if closest
+            else f"Its columns are {listed(self.names, most=12)}."
+        )
+        return f"There is no column {name!r} in {self._origin.title}. {advice}"

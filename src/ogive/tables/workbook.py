@@ -1,0 +1,123 @@
+"""Excel and OpenDocument workbooks: one sheet to a grid of text."""
+
+import io
+import re
+import zipfile
+import zlib
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from ogive.errors import InputError
+from ogive.tables import limits
+from ogive.tables.layout import Grid
+from ogive.tables.spelling import listed
+from ogive.tables.table import Origin
+
+_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
+
+
+def read_workbook(data: bytes, origin: Origin, sheet: str | int | None) -> Grid:
+    """The cells of the chosen sheet, or of the first visible one that holds a table."""
+    try:
+        if data.startswith(b"PK"):
+            _check_size(data, origin)
+        book = fastexcel.read_excel(data)
+        names = book.sheet_names
+        chosen = _first_table(book) if sheet is None else _named_sheet(book, sheet, origin)
+        if sheet is None and len(names) > 1:
+            others = listed([name for name in names if name != chosen.name])
+            origin.remark(f"Sheet {chosen.name!r} was read. Pass --sheet for another: {others}.")
+            origin.title = f"sheet {chosen.name!r} of {origin.title} (--sheet can pick {others})"
+        elif len(names) > 1:
+            origin.title = f"sheet {chosen.name!r} of {origin.title}"
+        return _grid(book, chosen)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise InputError(
+            f"Cannot read {origin.title} as a workbook ({str(error).splitlines()[0]}). "
+            "It may be damaged, protected by a password, or an archive that needs unpacking."
+        ) from None
+
+
+def _check_size(data: bytes, origin: Origin) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > limits.MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"Unpacked, {origin.title} is over the limit of "
+                f"{limits.MAX_UNPACKED_BYTES:,} bytes. Save it as CSV or Parquet."
+            )
+        for name in archive.namelist():
+            if not name.startswith("xl/worksheets/"):
+                continue
+            with archive.open(name) as part:
+                corner = _DIMENSION.search(part.read(4096))
+            # A sheet is loaded as a full rectangle, so one stray cell can exhaust memory.
+            if corner and _column_number(corner[1]) * int(corner[2]) > limits.MAX_SHEET_CELLS:
+                raise InputError(
+                    f"A sheet of {origin.title} reaches cell {(corner[1] + corner[2]).decode()}, "
+                    f"over the limit of {limits.MAX_SHEET_CELLS:,} cells. "
+                    "Delete the rows and columns outside the table."
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _load(
+    book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType = "string"
+) -> fastexcel.ExcelSheet:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _first_table(book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
+    """Cover sheets and notes have a single column, or none."""
+    sheets = []
+    for name in book.sheet_names:
+        sheet = _load(book, name)
+        if sheet.visible == "visible" and sheet.width > 1 and sheet.height > 1:
+            return sheet
+        sheets.append(sheet)
+    return max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height))
+
+
+def _named_sheet(
+    book: fastexcel.ExcelReader, sheet: str | int, origin: Origin
+) -> fastexcel.ExcelSheet:
+    names = book.sheet_names
+    choices = {str(number): name for number, name in enumerate(names, 1)}
+    choices |= {name.strip().lower(): name for name in names}
+    if (name := choices.get(str(sheet).strip().lower())) is None:
+        raise InputError(
+            f"There is no sheet {sheet!r} in {origin.title}. It has {listed(names, most=20)}."
+        )
+    return _load(book, name)
+
+
+def _grid(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> Grid:
+    if not sheet.width:
+        return Grid(pl.DataFrame(), np.arange(0))
+    # As text, numbers come rounded to nine decimals, so they are fetched as floats too.
+    # As booleans, only the cells that are stored as numbers or booleans have a value.
+    texts = pl.DataFrame(sheet)
+    floats = pl.DataFrame(_load(book, sheet.name, "float"))
+    flags = pl.DataFrame(_load(book, sheet.name, "boolean"))
+    columns, are_numbers = [], []
+    for text, number, flag in zip(texts, floats, flags, strict=True):
+        rounded = text.cast(pl.Float64, strict=False)
+        is_number = flag.is_not_null() & rounded.is_not_null()
+        cell = (
+            pl.when(is_number & (rounded != number))
+            .then(number.cast(pl.String))
+            .when(flag.is_not_null() & ~is_number)
+            .then(text.str.to_titlecase())
+            .otherwise(
+                # A date is stored with a time, and a time of day with Excel's day zero.
+                text.str.replace(r"^1899-12-31 |^([0-9-]{10}) 00:00:00$", "${1}")
+            )
+        )
+        columns.append(pl.select(cell.alias(text.name)).to_series())
+        are_numbers.append(is_number.to_numpy())
+    positions = np.arange(1, len(texts) + 1)
+    return Grid(pl.DataFrame(columns), positions, are_numbers=np.column_stack(are_numbers))

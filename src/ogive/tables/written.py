@@ -1,0 +1,223 @@
+"""Columns of text as people write it, whose type has to be read from the cells."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from ogive.arrays import Floats, Mask
+from ogive.errors import InputError
+from ogive.tables.categories import text_levels
+from ogive.tables.columns import Levels, Numbers
+from ogive.tables.distinct import Distinct, are_markers
+from ogive.tables.numerals import AMBIGUOUS
+from ogive.tables.readings import DateReading, NumberReading, TwoWays
+from ogive.tables.spelling import TRUTHS, quoted, regroup, respell
+from ogive.tables.stored import StoredValues
+from ogive.tables.table import Cells, Origin
+
+_SAMPLE_ROWS = 1000
+_ZERO_PADDED = "^0[0-9]+$"
+
+
+@dataclass
+class Conventions:
+    """How a table writes numbers and dates: what the user said, and what its columns show.
+
+    `columns` has a function that loads each column of the table.
+    """
+
+    decimal: str | None = None
+    dates: str | None = None
+    separator: str | None = None
+    columns: Sequence[Callable[[], Cells]] = ()
+
+    def presume_decimal(self, cell: str) -> str | None:
+        """The decimal mark for a cell such as 1,234 or 1.234, or None if it could be either."""
+        marks = self._decimal_marks | ({"."} if self.separator == "," else set())
+        if not marks and "." in cell and self.separator != ";":
+            return "."
+        return next(iter(marks)) if len(marks) == 1 else None
+
+    @cached_property
+    def date_order(self) -> str | None:
+        """The order of day and month, if the table's columns show exactly one."""
+        orders = _evident_ways(DateReading(sample.distinct) for sample in self._samples())
+        return next(iter(orders)) if len(orders) == 1 else None
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        return _evident_ways(sample.as_numbers for sample in self._samples())
+
+    def _samples(self) -> Iterator["WrittenCells"]:
+        for load in self.columns:
+            with suppress(InputError):  # an unsupported column says nothing about the others
+                if isinstance(cells := load(), WrittenCells):
+                    yield cells.sample()
+
+
+@dataclass
+class WrittenCells:
+    """A column of text. `are_numbers` marks the cells that a workbook stores as numbers."""
+
+    name: str
+    origin: Origin
+    cells: pl.Series
+    conventions: Conventions
+    are_numbers: Mask | None = None
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        """The distinct cells."""
+        return Distinct(self.name, self.origin, self.cells)
+
+    @cached_property
+    def as_numbers(self) -> NumberReading:
+        """The distinct cells read as numbers."""
+        exempt = None
+        if self.are_numbers is not None:
+            exempt = np.zeros(len(self.distinct.spellings), dtype=bool)
+            exempt[self.distinct.codes[self.are_numbers]] = True
+        return NumberReading(self.distinct, exempt)
+
+    def sample(self) -> "WrittenCells":
+        """The first rows."""
+        are_numbers = None if self.are_numbers is None else self.are_numbers[:_SAMPLE_ROWS]
+        head = self.cells.head(_SAMPLE_ROWS)
+        return WrittenCells(self.name, self.origin, head, self.conventions, are_numbers)
+
+    def infer(self) -> Numbers | Levels:
+        if self._plain_numbers is not None:
+            return Numbers(self._plain_numbers)
+        distinct = self.distinct
+        if self._are_codes():
+            example = quoted(distinct.example(self._zero_padded))
+            distinct.remark(f"has leading zeros, as in {example}, so it was read as categories.")
+            return self.levels(())
+        if self._is_meant_as(self.as_numbers):
+            return self.numbers()
+        if self._is_meant_as(dates := DateReading(distinct)):
+            return self._settle_dates(dates, None)
+        return text_levels(distinct, ())
+
+    def numbers(self) -> Numbers:
+        if self._plain_numbers is not None:
+            return Numbers(self._plain_numbers)
+        distinct = self.distinct
+        words = distinct.plain.str.to_lowercase()
+        truths = words.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64).to_numpy()
+        if (bad := distinct.filled & ~self.as_numbers.readable & np.isnan(truths)).any():
+            raise distinct.refusal(bad, "which is not a number.")
+        values = self.as_numbers.settle(self.conventions.decimal, self.conventions.presume_decimal)
+        return Numbers(distinct.spread(np.where(np.isnan(truths), values, truths)))
+
+    def dates(self, day_first: bool | None) -> Numbers:
+        reading = DateReading(self.distinct, compact=True)
+        if (bad := self.distinct.filled & ~reading.readable).any():
+            raise self.distinct.refusal(bad, "which is not a date.")
+        return self._settle_dates(reading, day_first)
+
+    def levels(self, known: Sequence[str]) -> Levels:
+        return self._number_levels(known) or text_levels(self.distinct, known)
+
+    def text(self) -> pl.Series:
+        return self.cells
+
+    @cached_property
+    def _plain_numbers(self) -> Floats | None:
+        """The column at the cost of one cast, if it holds only gaps and beyond-doubt numbers."""
+        cells = self.cells
+        head = cells.head(100).str.strip_chars()
+        numeric_head = head.filter(head.cast(pl.Float64, strict=False).is_not_null())
+        if self.conventions.decimal == "," or numeric_head.is_empty():
+            return None
+        if not head.equals(cells.head(100)):
+            cells = cells.str.strip_chars()
+        numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() > cells.null_count():
+            rest = cells.filter(numbers.is_null()).drop_nulls().unique()
+            if not are_markers(rest.str.strip_chars()).all():
+                return None
+        values = numbers.to_numpy()
+        if np.isinf(values).any():
+            return None
+        if (numeric_head.str.contains(r"\.") & ~numeric_head.str.contains(AMBIGUOUS)).any():
+            return values
+        # No cell has shown a decimal point yet: 1.234 may be thousands, and 0123 a code.
+        return None if cells.str.contains(r"\.|^0[0-9]").any() else values
+
+    @cached_property
+    def _zero_padded(self) -> Mask:
+        return self.distinct.plain.str.contains(_ZERO_PADDED).to_numpy()
+
+    def _are_codes(self) -> bool:
+        """Whether leading zeros are the column's habit, as in postcodes, and not a slip."""
+        distinct, padded = self.distinct, self._zero_padded
+        if not padded.any() or self.as_numbers.differs.any():
+            return False
+        lengths = distinct.plain.str.len_chars().to_numpy()
+        fills_a_width = lengths[padded].max() == lengths[distinct.filled].min() > 2
+        return bool(fills_a_width) or distinct.rows(padded) > max(1, len(self.cells) // 50)
+
+    def _is_meant_as(self, reading: TwoWays) -> bool:
+        """Whether the column holds numbers or dates. One that nearly does is refused."""
+        distinct = self.distinct
+        good, bad = reading.readable, distinct.filled & ~reading.readable
+        if not bad.any():
+            return bool(good.any()) or not self._has_levels()
+        good_rows, bad_rows = distinct.rows(good), distinct.rows(bad)
+        # A few odd cells are typos, and so are a few odd words among many different values.
+        # Odd cells that are common, as in 0, 1, 2, 3+, are levels.
+        are_rare = bad_rows <= (good_rows // 10 if good.sum() > 10 else good_rows // 50)
+        if (good_rows > bad_rows and (bad_rows <= 2 or are_rare)) or good.sum() > 10 * bad.sum():
+            count = f" ({bad_rows:,} such cells in all)" if bad_rows > 1 else ""
+            raise distinct.refusal(
+                bad,
+                f"which is not a {reading.noun}{count}. Correct or empty the cell, "
+                "or pass --categorical if the column holds categories.",
+            )
+        if good_rows > bad_rows:
+            distinct.remark(
+                f"mixes {reading.noun}s with text such as {quoted(distinct.example(bad))}, "
+                "so it was read as categories."
+            )
+        return False
+
+    def _has_levels(self) -> bool:
+        return bool(text_levels(self.distinct, ()).levels)
+
+    def _settle_dates(self, reading: DateReading, day_first: bool | None) -> Numbers:
+        learned = None if day_first is None else "dmy" if day_first else "mdy"
+        conventions = self.conventions
+        return reading.settle(conventions.dates, lambda: conventions.date_order or learned)
+
+    def _number_levels(self, known: Sequence[str]) -> Levels | None:
+        """The levels in numeric order, if the cells are numbers that survive being respelled."""
+        distinct, reading = self.distinct, self.as_numbers
+        spellings = distinct.plain.filter(reading.readable)
+        markers = distinct.plain.filter(~distinct.filled).to_list()
+        if (
+            spellings.is_empty()
+            or (distinct.filled & ~reading.readable).any()
+            or reading.units.is_not_null().any()
+            or spellings.str.contains(f"{_ZERO_PADDED}|^[0-9]{{16,}}$").any()
+            or not set(known).isdisjoint(respell(markers, known))
+        ):
+            return None
+        if reading.differs.any() and set(known).issuperset(spellings.to_list()):
+            return None  # levels such as 1.1 and 1.10, which the model knows as written
+        values = reading.settle(self.conventions.decimal, self.conventions.presume_decimal)
+        column = StoredValues(self.name, self.origin, values).levels(known)
+        names = [column.levels[code] if code >= 0 else None for code in column.codes.tolist()]
+        return regroup(distinct.codes, names, dict(zip(column.levels, column.labels, strict=True)))
+
+
+def _evident_ways(readings: Iterable[TwoWays]) -> set[str]:
+    return {
+        reading.evident
+        for reading in readings
+        if reading.evident and (reading.readable == reading.distinct.filled).all()
+    }
