@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+import chardet
+import clevercsv
 import numpy as np
 import polars as pl
 
@@ -17,16 +19,16 @@ from ogive.tables.layout import Grid
 from ogive.tables.spelling import quoted
 from ogive.tables.table import Origin
 
-# Where several would do, the one that is least likely to occur inside cells comes first.
-_SEPARATORS = ["\t", ";", "|", ","]
+_SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 100
+_SAMPLE_BYTES = 100_000
 _BATCH_ROWS = 20_000
 _EXCEL_HINT = re.compile(rb'"?sep=([^\n])"?[,;\t]*(?=\n)')
 # What spreadsheets write. Fewer candidates make for a better guess.
 _ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
-    *("cp932", "cp949", "cp950", "gb18030"),
+    *("cp932", "cp949", "big5", "gb18030"),
 ]
 
 
@@ -39,52 +41,57 @@ def read_delimited(
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if hint := _EXCEL_HINT.match(data):
         separator, data = separator or hint[1].decode("latin-1"), data[hint.end() :]
-    sample = b"".join(islice(io.BytesIO(data), _SAMPLE_LINES)).decode()
-    separator = separator or _find_separator(sample)
+    separator = separator or _find_separator(data)
     head = islice(_records(data, separator, origin), _SAMPLE_LINES)
     width = max((len(fields) for _, fields in head), default=0)
     grid = _split_regular(data, separator, width) or _split_any(data, separator, origin)
     return grid, separator
 
 
-def _as_utf8(data: bytes, origin: Origin, encoding: str | None) -> bytes:
-    if encoding is not None:
-        try:
-            return data.decode(encoding).encode()
-        except LookupError:
-            raise InputError(f"--encoding {encoding!r} is not a known text encoding.") from None
-        except UnicodeError as error:
-            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise InputError(
-                f"Cannot read {origin.title} as {encoding}: see line {line}. Check --encoding."
-            ) from None
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
-        raise InputError(
-            f"Cannot read {origin.title}: it is not text, an Excel workbook or Parquet. "
-            "If it is text, name its encoding with --encoding."
-        )
-    if match.encoding in ("ascii", "utf_8"):
+def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
+    encoding = given or _find_encoding(data, origin)
+    if not given and encoding in ("ascii", "utf-8"):
         return data
-    text = str(match)
-    if not match.encoding.startswith("utf"):
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise InputError(f"--encoding {encoding!r} is not a known text encoding.") from None
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"Cannot read {origin.title} as {encoding}: see line {line}. "
+            "Name its encoding with --encoding."
+        ) from None
+    if not given and not encoding.startswith("utf"):
         sample = re.search(r"\w{0,20}[^\x00-\x7f][\w ]{0,20}", text)
         origin.remark(
-            f"The file is not UTF-8, and was read as {match.encoding}. If "
+            f"The file is not UTF-8, and was read as {encoding}. If "
             f"{quoted(sample[0] if sample else text)} looks wrong, pass --encoding."
         )
     return text.encode()
 
 
-def _find_separator(sample: str) -> str:
-    sniffer = csv.Sniffer()
-    sniffer.preferred = _SEPARATORS
-    try:
-        return sniffer.sniff(sample, delimiters="".join(_SEPARATORS)).delimiter
-    except csv.Error:
-        return ","  # a single column has no separator
+def _find_encoding(data: bytes, origin: Origin) -> str:
+    encoding = chardet.detect(
+        data,
+        max_bytes=len(data),
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+        no_match_encoding=None,
+    )["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"Cannot read {origin.title}: it is not text, a workbook or Parquet. "
+            "If it is text, name its encoding with --encoding."
+        )
+    return encoding
+
+
+def _find_separator(data: bytes) -> str:
+    lines = io.BytesIO(data[:_SAMPLE_BYTES]).readlines()[:_SAMPLE_LINES]
+    sample = b"".join(lines).decode(errors="ignore")  # the cut may fall inside a character
+    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
+    return (dialect and dialect.delimiter) or ","  # a single column has no separator
 
 
 def _records(data: bytes, separator: str, origin: Origin) -> Iterator[tuple[int, list[str]]]:

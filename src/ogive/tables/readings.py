@@ -76,18 +76,18 @@ class NumberReading(TwoWays):
     noun = "number"
 
     def __init__(self, distinct: Distinct, exempt: Mask | None = None) -> None:
-        self.bare, self.units = split_units(distinct.plain)
-        point = parse_numerals(self.bare, ".")
-        has_marks = self.bare.str.contains("[.,]").any()
-        comma = parse_numerals(self.bare, ",") if has_marks else point
+        bare, self.units = split_units(distinct.plain)
+        point = parse_numerals(bare, ".")
+        has_marks = bare.str.contains("[.,]").any()
+        comma = parse_numerals(bare, ",") if has_marks else point
         if exempt is not None:
             comma = np.where(exempt, point, comma)
         super().__init__(distinct, {".": point, ",": comma})
 
-    def settle(self, given: str | None, presume: Callable[[str], str | None]) -> Floats:
-        """One number for each spelling. `presume` gives the decimal mark for an ambiguous cell."""
+    def settle(self, given: str | None, presume: Callable[["NumberReading"], str | None]) -> Floats:
+        """One number for each spelling. `presume` gives the decimal mark where no cell shows it."""
         distinct = self.distinct
-        way = self._choose(given, lambda: presume(distinct.example(self.differs)))
+        way = self._choose(given, lambda: presume(self))
         values = self._values(way)
         if (infinite := np.isinf(values)).any():
             raise distinct.refusal(infinite, "which is infinite.")
@@ -97,6 +97,18 @@ class NumberReading(TwoWays):
                 distinct.remark(f"has {quoted(example)}, read as {value:.15g}; see --decimal.")
         self._check_units(values)
         return values
+
+    def likely_decimal(self, *, trust_points: bool) -> str | None:
+        """The decimal mark that the values suggest, where every mark precedes three digits."""
+        example = self.distinct.example(self.differs)
+        sizes = np.minimum(*map(np.abs, self.ways.values()))
+        unmarked = sizes[self.readable & ~self.differs]
+        # Beside 950, it is far likelier that 1.234 is a little more than that it is about one.
+        if len(unmarked) > 2 and np.median(unmarked) > 10 * np.median(sizes[self.differs]):
+            return "," if "." in example else "."
+        if example.lstrip("-(")[:1] in ("$", "£", "¥") and "," in example:
+            return "."
+        return "." if trust_points and "." in example else None
 
     def _check_units(self, values: Floats) -> None:
         marked = self.units.is_not_null().to_numpy() & self.readable

@@ -30,7 +30,9 @@ _CODE = re.compile(r"[A-Z]{2,5}")
 
 def tidy(text: str) -> str:
     """The text without padding, doubled spaces or invisible marks, and with accents composed."""
-    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
 
 
 def fold(text: str) -> str:

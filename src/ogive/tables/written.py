@@ -35,11 +35,11 @@ class Conventions:
     separator: str | None = None
     columns: Sequence[Callable[[], Cells]] = ()
 
-    def presume_decimal(self, cell: str) -> str | None:
-        """The decimal mark for a cell such as 1,234 or 1.234, or None if it could be either."""
+    def presume_decimal(self, reading: NumberReading) -> str | None:
+        """The decimal mark for cells such as 1,234 or 1.234, or None if it could be either."""
         marks = self._decimal_marks | ({"."} if self.separator == "," else set())
-        if not marks and "." in cell and self.separator != ";":
-            return "."
+        if not marks:
+            return reading.likely_decimal(trust_points=self.separator != ";")
         return next(iter(marks)) if len(marks) == 1 else None
 
     @cached_property
@@ -112,6 +112,9 @@ class WrittenCells:
         if (bad := distinct.filled & ~self.as_numbers.readable & np.isnan(truths)).any():
             raise distinct.refusal(bad, "which is not a number.")
         values = self.as_numbers.settle(self.conventions.decimal, self.conventions.presume_decimal)
+        if self.conventions.separator == "," == self.as_numbers.evident:
+            example = quoted(distinct.example(self.as_numbers.differs))
+            distinct.remark(f"was read with a decimal comma, as in {example}.")
         return Numbers(distinct.spread(np.where(np.isnan(truths), values, truths)))
 
     def dates(self, day_first: bool | None) -> Numbers:
