@@ -23,6 +23,7 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "padded": CLEAN.replace(",", " , "),
     "padded quotes": CLEAN.replace(",", ", ").replace("Казань", '"Казань"'),
+    "invisible marks": CLEAN.replace("Казань", "Казань\0") + "\u200b\n",
     "no last line end": CLEAN.rstrip(),
     "closing separators": CLEAN.replace("\n", ",\n"),
     "closing separators in rows": HEADER + ROWS.replace("\n", ",\n"),
@@ -97,6 +98,11 @@ def test_a_single_column(read):
     assert read("town\nNew York\nOslo\n").column("town").levels == ("New York", "Oslo")
 
 
+def test_commas_in_the_names_and_numbers_of_a_semicolon_file(read):
+    table = read("mass, kg;height, m;paid\n71,5;1,8;yes\n80;1,9;no\n")
+    assert table.names == ("mass, kg", "height, m", "paid")
+
+
 def test_a_given_separator(read):
     assert read("a b\n1  2\n", separator=" ").numbers("b").tolist() == [2]
     assert read("a,b\tc\n1,2\t3\n", separator="tab").names == ("a,b", "c")
@@ -115,6 +121,7 @@ def test_standard_input(monkeypatch):
         ("\n,,\n", {}, "empty"),
         (HEADER, {}, "no rows"),
         ("1.5,2\n3,4\n", {}, "no header"),
+        ("x\n1,5\n2,25\n", {}, "no header"),
         ("a,b,a\n1,2,3\n", {}, "Duplicate column names.*'a'"),
         (CLEAN + "1,2,3,4\n", {}, "3 fields, but line 5 has 4"),
         (CLEAN + "1,2,3,\n", {}, "3 fields, but line 5 has 4"),

@@ -19,7 +19,7 @@ from ogive.tables.layout import Grid
 from ogive.tables.spelling import quoted
 from ogive.tables.table import Origin
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 100_000
 _BATCH_ROWS = 20_000
@@ -50,7 +50,7 @@ def read_delimited(
 
 def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
     encoding = given or _find_encoding(data, origin)
-    if not given and encoding in ("ascii", "utf-8"):
+    if not given and encoding == "ascii":
         return data
     try:
         text = data.decode(encoding)
@@ -68,13 +68,13 @@ def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
             f"The file is not UTF-8, and was read as {encoding}. If "
             f"{quoted(sample[0] if sample else text)} looks wrong, pass --encoding."
         )
-    return text.encode()
+    return data if encoding == "utf-8" else text.encode()
 
 
 def _find_encoding(data: bytes, origin: Origin) -> str:
     encoding = chardet.detect(
         data,
-        max_bytes=len(data),
+        max_bytes=_SAMPLE_BYTES if data.isascii() else len(data),  # a lone accent may come late
         include_encodings=_ENCODINGS,
         compat_names=False,
         no_match_encoding=None,
@@ -89,7 +89,8 @@ def _find_encoding(data: bytes, origin: Origin) -> str:
 
 def _find_separator(data: bytes) -> str:
     lines = io.BytesIO(data[:_SAMPLE_BYTES]).readlines()[:_SAMPLE_LINES]
-    sample = b"".join(lines).decode(errors="ignore")  # the cut may fall inside a character
+    # The cut may fall inside a character, and fixed-width exports pad cells with NUL.
+    sample = b"".join(lines).decode(errors="ignore").replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","  # a single column has no separator
 

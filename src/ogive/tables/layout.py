@@ -44,7 +44,7 @@ def grid_table(grid: Grid, origin: Origin, conventions: Conventions) -> Table:
         raise InputError(f"There is nothing to read: {origin.title} is empty.")
     start = _header_index([grid.row(row) for row in rows[:_HEAD_ROWS]])
     header = grid.row(rows[start])
-    _check_header(header, origin)
+    _check_header(header, origin, is_first=start == 0)
     if start:
         origin.remark(
             f"The column names are in {origin.unit} {grid.positions[rows[start]]}. What stands "
@@ -74,7 +74,7 @@ def grid_table(grid: Grid, origin: Origin, conventions: Conventions) -> Table:
 
 
 def _is_blank(column: pl.Series) -> Mask:
-    return column.str.strip_chars().eq("").fill_null(True).to_numpy()
+    return ~column.str.contains(r"[^\s\p{Cf}\p{Cc}]").fill_null(False).to_numpy()
 
 
 def _filled_rows(cells: pl.DataFrame) -> Ints:
@@ -102,13 +102,13 @@ def _header_index(rows: list[list[str]]) -> int:
     return first
 
 
-def _check_header(header: list[str], origin: Origin) -> None:
+def _check_header(header: list[str], origin: Origin, *, is_first: bool) -> None:
     names = [name for name in header if name]
     # Whole numbers can be names: years, or the positions that pandas writes.
-    could_be_names = all(map(str.isdigit, names)) and len(set(names)) == len(names)
+    could_be_names = is_first and all(map(str.isdigit, names)) and len(set(names)) == len(names)
     if all(map(_NUMERIC.fullmatch, names)) and not could_be_names:
         raise InputError(
-            f"There is no header in {origin.title}: it starts with numbers, such as "
+            f"There is no header in {origin.title}: its first full row has numbers, such as "
             f"{quoted(names[0])}. Add a first {origin.unit} with the column names."
         )
 

@@ -12,7 +12,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.tables.columns import Levels, Numbers
-from ogive.tables.spelling import listed, quoted, tidy
+from ogive.tables.spelling import listed, quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -149,7 +149,7 @@ class Table:
 
     def _find(self, name: str) -> Cells:
         if name not in self._cells:
-            position = self._positions.get(name, self._positions.get(tidy(name)))
+            position = self._positions.get(name)
             if position is None:
                 raise InputError(self._missing(name))
             self._cells[name] = self._load(position)
