@@ -1,1 +1,44 @@
 """Logistic regression that is right at its defaults, fast, and explains itself."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
+
+if TYPE_CHECKING:
+    from ogive.analysis import Analysis, fit
+    from ogive.estimators import LogisticRegression
+    from ogive.model import Model, load
+
+__version__ = "0.1.0.dev0"
+__all__ = [
+    "Analysis",
+    "DataWarning",
+    "FitError",
+    "InputError",
+    "LogisticRegression",
+    "Model",
+    "SeparationWarning",
+    "fit",
+    "load",
+]
+
+# Imported on first use, so that each job pays only for the libraries that it needs.
+_HOMES = {
+    "Analysis": "analysis",
+    "fit": "analysis",
+    "LogisticRegression": "estimators",
+    "Model": "model",
+    "load": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ogive' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"ogive.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
+from ogive.errors import InputError
 from ogive.kernels import sweeps
 from ogive.kernels.threads import each, spans, total
 
@@ -94,6 +95,16 @@ class Design(ABC):
     def first_not_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of a NaN or infinity in X."""
         return None
+
+    def refuse_not_finite(self) -> NoReturn:
+        """Explain a sum that came out not finite. Looking only then saves valid input a pass."""
+        if found := self.first_not_finite():
+            row, column, value = found
+            raise InputError(
+                f"X contains {'NaN' if np.isnan(value) else 'infinity'} in column {column} "
+                f"(row {row}). Drop or fill such values first."
+            )
+        raise InputError("The values are too large to compute with: their products overflow.")
 
     def _stored(self, coef: Floats) -> Floats:
         """Coefficients as the kernels take them."""

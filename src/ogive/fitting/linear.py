@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive import optimize, progress
 from ogive.arrays import Floats
-from ogive.design import Design
+from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import InputError
 from ogive.objectives import Dataset, LogisticObjective, Penalty
 from ogive.optimize import DEFAULT_TOL, Method, Minimum, minimize
@@ -33,11 +33,13 @@ class Solver:
     learning_rate: float | None = None
 
     def __post_init__(self) -> None:
-        if self.name != "auto" and self.name not in METHODS:
-            known = ", ".join(["auto", *METHODS])
-            raise InputError(f"There is no solver {self.name!r}. Choose from {known}.")
-        if self.learning_rate is not None and self.name != "gd":
-            raise InputError(f"learning_rate applies only to the solver 'gd', not {self.name!r}.")
+        require_choice("solver", self.name, ["auto", *METHODS])
+        require_number("tol", self.tol, 0)
+        require_count("max_iter", self.max_iter, 0)
+        if self.learning_rate is not None:
+            require_number("learning_rate", self.learning_rate, 0, above=True)
+            if self.name != "gd":
+                raise InputError(f"learning_rate needs the solver 'gd', not {self.name!r}.")
 
     def run(
         self, objective: optimize.Objective, start: Floats | optimize.Point, automatic: Method
@@ -67,27 +69,14 @@ class Fit:
         """How many steps the solver took."""
         return len(self.history) - 1
 
-
-class NotFinite(InputError):
-    """A NaN or infinity in a design. Front doors catch it, to name the column."""
-
-    def __init__(self, row: int, column: int, value: float, name: str | None = None) -> None:
-        self.row, self.column, self.value = row, column, value
-        what = "NaN" if math.isnan(value) else "infinity"
-        super().__init__(
-            f"X contains {what} in column {column if name is None else repr(name)} (row {row}). "
-            "Drop or fill such values first."
-        )
-
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return InputError, (str(self),)
-
-
-def refuse_not_finite(design: Design) -> None:
-    """Explain a sum that is not finite. Asking only then saves valid input a pass."""
-    if found := design.first_not_finite():
-        raise NotFinite(*found)
-    raise InputError("The values are too large to compute with: their products overflow.")
+    def shortfall(self, solver: Solver) -> str:
+        """Why a fit that did not converge stopped."""
+        if self.iterations >= solver.max_iter:
+            cause = f"at max_iter={solver.max_iter}. Raise max_iter"
+            cause += "." if solver.name == "auto" else ", or leave the solver at 'auto'."
+        else:
+            cause = "because rounding errors hide the way down. Some columns are nearly dependent."
+        return f"The fit did not converge: it stopped short of the optimum {cause}"
 
 
 def fit_linear(
@@ -125,7 +114,7 @@ def solve(objective: LogisticObjective, solver: Solver, start: Floats | None = N
     with np.errstate(over="ignore", invalid="ignore"):
         point = objective.evaluate(_cheap_start(objective, solver) if start is None else start)
         if not math.isfinite(point.value + point.gradient @ point.gradient):
-            refuse_not_finite(objective.data.design)
+            objective.data.design.refuse_not_finite()
     return solver.run(objective, point, _automatic(objective))
 
 

@@ -161,11 +161,14 @@ def _class_sums(rows: Any, factors: Floats, start: int, sums: Floats) -> None:
 
 
 # For one score a row, then for one a class.
-SCORES = {
+SCORES: dict[type, Any] = {
     RowMajor: (_row_major_scores, _class_scores),
     ColumnMajor: (_column_major_scores, _class_scores),
 }
-SUMS = {RowMajor: (_row_major_sums, _class_sums), ColumnMajor: (_column_major_sums, _class_sums)}
+SUMS: dict[type, Any] = {
+    RowMajor: (_row_major_sums, _class_sums),
+    ColumnMajor: (_column_major_sums, _class_sums),
+}
 
 
 @kernel

@@ -102,3 +102,11 @@ def softmax_rows(scores: Floats, out: Floats) -> None:
             whole += out[i * classes + k]
         for k in range(classes):
             out[i * classes + k] /= whole
+
+
+@kernel
+def sigmoid(scores: Floats, out: Floats) -> None:
+    """1 / (1 + exp(-score))."""
+    for i in range(len(scores)):
+        small = exp(-abs(scores[i]))
+        out[i] = (1.0 if scores[i] > 0 else small) / (1.0 + small)

@@ -95,10 +95,12 @@ def spans(rows: int, row_cost: float, overhead: float = 0) -> list[tuple[int, in
     return list(pairwise(rows * k // count for k in range(count + 1)))
 
 
-def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def each(
+    function: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True
+) -> list[Result]:
     """`function` of every item, in order. The caller works too, so it notices Ctrl-C."""
     helpers = min(len(items), _thread_count.get() or usable_cores()) - 1
-    if helpers < 1:
+    if helpers < 1 or not parallel:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))

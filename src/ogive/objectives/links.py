@@ -29,3 +29,11 @@ def log_probabilities(scores: Floats) -> Floats:
     others[np.arange(len(scores)), shifted.argmax(axis=1)] = 0.0
     logarithms: Floats = shifted - np.log1p(others.sum(axis=1, keepdims=True))
     return logarithms
+
+
+def sigmoid(scores: Floats) -> Floats:
+    """1 / (1 + exp(-score)) of every entry."""
+    scores = np.ascontiguousarray(scores)
+    out = np.empty_like(scores)
+    losses.sigmoid(scores.reshape(-1), out.reshape(-1))
+    return out

@@ -149,7 +149,7 @@ class LogisticObjective(Objective):
         return self.preconditioner(x)
 
     def sampled_hessian(self, x: Floats, pinned: bool) -> tuple[Floats, Cholesky]:
-        """An estimate of the Hessian, and its factor. Each is drawn from more rows than the last."""
+        """An estimate of the Hessian, and its factor. Each has more draws than the last."""
         coef, draws = x.reshape(self.shape), self._draws
         self._draws_per_coefficient = min(2 * self._draws_per_coefficient, 64)
         # Single precision halves the work on wide matrices, unless columns are nearly dependent.

@@ -8,7 +8,6 @@ import numpy as np
 
 from ogive import progress
 from ogive.arrays import Floats
-from ogive.optimize.line_search import search
 from ogive.optimize.newton import newton
 from ogive.optimize.objective import Objective, Point, Steps
 
@@ -61,7 +60,14 @@ def _refute(objective: Objective, point: Point, tol: float, fresh: bool) -> Poin
     """A clearly lower point, which shows that the method's curvature misled it."""
     slack = objective.slack(point, tol)
     step = objective.probe(point, fresh)
-    if step is None or -(point.gradient @ step) < 20 * slack:
+    if step is None:
         return None
-    trial = search(objective, point, step)
-    return trial.point if trial and trial.point.value < point.value - slack else None
+    # No line search: the slope may be a mirage that ends after a vanishing distance.
+    for _ in range(10):
+        if -(point.gradient @ step) < 20 * slack:
+            break
+        trial = objective.evaluate(point.x + step)
+        if trial.value < point.value - slack:
+            return trial
+        step = step / 4
+    return None

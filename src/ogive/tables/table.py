@@ -92,6 +92,10 @@ class Table:
     def __repr__(self) -> str:
         return f"<Table of {len(self)} rows: {listed(self.names)}>"
 
+    def require(self, name: str) -> None:
+        """Refuse a name that no column has."""
+        self._find(name)
+
     def column(self, name: str) -> Numbers | Levels:
         """The column with the type that its cells show."""
         return self._read((name, "column"), lambda: self._find(name).infer())

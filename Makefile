@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmarks-setup
+
+demo: .venv/installed
+	$(BIN)/ogive fit examples/penguins.csv --target sex --out model.json
+	$(BIN)/ogive predict model.json examples/penguins.csv | head -n 6
+
+test: .venv/dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks-setup: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[benchmarks]'
+
+.venv/dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@

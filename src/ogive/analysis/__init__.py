@@ -1,0 +1,6 @@
+"""The analyst's front door: from a table to a model and what it says."""
+
+from ogive.analysis.analysis import Analysis
+from ogive.analysis.steps import fit
+
+__all__ = ["Analysis", "fit"]

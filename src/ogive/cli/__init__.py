@@ -1,0 +1,21 @@
+"""The `ogive` command: flags in, text out. Libraries are imported only once a command runs."""
+
+import click
+
+from ogive.cli.fit import fit
+from ogive.cli.predict import predict
+
+
+@click.group(
+    commands=[fit, predict],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="ogive", prog_name="ogive")
+def main() -> None:
+    """Logistic regression that is right at its defaults, fast, and explains itself.
+
+    \b
+    Example:
+      ogive fit examples/penguins.csv --target sex --out model.json
+      ogive predict model.json examples/penguins.csv
+    """

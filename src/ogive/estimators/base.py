@@ -1,0 +1,162 @@
+"""What the estimators share: reading X, and predicting through a `Model`."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from ogive import progress
+from ogive.arrays import Array, Floats, Ints
+from ogive.design import Design
+from ogive.errors import InputError
+from ogive.estimators.targets import encode_labels, row_weights
+from ogive.files import PathLike
+from ogive.fitting.linear import Fit, Solver
+from ogive.kernels.threads import threads
+from ogive.model import Model
+from ogive.model.model import scored
+from ogive.objectives import Dataset
+from ogive.tables import Numbers, Table, frame_table, is_frame
+from ogive.terms import Features, Matrix, Terms
+from ogive.terms.columns import column_terms
+from ogive.terms.matrix import matrix_design
+
+
+@dataclass
+class Training:
+    """The arguments of `fit`, checked. `source` is a table, or a matrix of numbers."""
+
+    source: Any
+    classes: Array
+    labels: Ints
+    weights: Floats | None
+
+    def features(self, all_levels: bool) -> tuple[Features, Design]:
+        """One term for each column, and their design."""
+        if not isinstance(self.source, Table):
+            return Matrix(self.source.shape[1]), matrix_design(self.source)
+        columns = {name: self.source.column(name) for name in self.source.names}
+        for name, cells in columns.items():
+            if isinstance(cells, Numbers):
+                refuse_gaps(self.source, name, cells.values)
+        terms = column_terms(
+            columns, self.weights, all_levels=all_levels, fill_numbers=False, fill_levels=True
+        )
+        return terms, terms.design(terms.read(self.source))
+
+    def dataset(self, design: Design) -> Dataset:
+        """The rows under a design."""
+        return Dataset(design, self.labels, len(self.classes), self.weights)
+
+
+def refuse_gaps(table: Table, name: str, values: Floats) -> None:
+    """Refuse a numeric column with NaN."""
+    if np.isnan(values.min()):
+        row = int(np.isnan(values).argmax())
+        raise InputError(
+            f"X contains NaN in column {name!r} ({table.where(row)}). Drop or fill such values "
+            "first, or use ogive.fit, which handles gaps."
+        )
+
+
+def _checked_matrix(X: Any, estimator: BaseEstimator) -> Any:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f":
+        return X
+    return check_array(
+        X, dtype=[np.float64, np.float32], ensure_all_finite=False, estimator=estimator
+    )
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A scikit-learn classifier whose fitted state is an ogive model."""
+
+    class_weight: Any
+    n_jobs: int | None
+    verbose: int
+
+    @abstractmethod
+    def _model(self) -> Model:
+        """The model that the fitted attributes describe."""
+
+    @contextmanager
+    def _fitting(self, X: Any, y: Any, sample_weight: Any) -> Iterator[Training]:
+        """Check the arguments. The attributes that describe them are set if the fit succeeds."""
+        source: Any = frame_table(X) if is_frame(X) else _checked_matrix(X, self)
+        named = isinstance(source, Table)
+        n_rows, n_columns = (len(source), len(source.names)) if named else source.shape
+        if not (n_rows and n_columns):
+            raise InputError(f"X is empty: it has {n_rows} rows and {n_columns} columns.")
+        classes, labels = encode_labels(y, n_rows)
+        weights = row_weights(sample_weight, self.class_weight, classes, labels)
+        with threads(self.n_jobs), progress.reporting_to(print if self.verbose else None):
+            yield Training(source, classes, labels, weights)
+        self.classes_, self.n_features_in_ = classes, n_columns
+        self._target = name if isinstance(name := getattr(y, "name", None), str) else None
+        if named:
+            self.feature_names_in_ = np.array(source.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _record(self, fit: Fit, solver: Solver) -> None:
+        self.n_iter_ = np.array([fit.iterations], dtype=np.int32)
+        self.history_, self.converged_ = np.array(fit.history), fit.converged
+        if not fit.converged:
+            warnings.warn(fit.shortfall(solver), ConvergenceWarning, stacklevel=3)
+
+    def _scored(self, X: Any) -> tuple[Model, Floats]:
+        if not hasattr(self, "classes_"):
+            check_is_fitted(self, "classes_")
+        model = self._model()
+        if is_frame(X) and hasattr(self, "feature_names_in_"):
+            X = frame_table(X)
+        elif isinstance(model.features, Terms) and model.features.categories:
+            X = model.table(X)
+        else:
+            X = _checked_matrix(X, self)
+            if X.shape[1] != getattr(self, "n_features_in_", X.shape[1]):
+                raise InputError(
+                    f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input."
+                )
+        with threads(self.n_jobs):
+            scores = model.decision_function(X)
+        if np.isnan(scores.sum()):
+            table = model.table(X)
+            for number in model.terms.numbers:
+                if number.fill is None:
+                    refuse_gaps(table, number.column, number.read(table))
+            place = table.where(int(scored(scores).argmin()))
+            raise InputError(f"The terms overflow in {place} of X.")
+        return model, scores
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log-odds of `classes_[1]`, or a score for each of several classes."""
+        return self._scored(X)[1]
+
+    def predict(self, X: Any) -> Array:
+        """Each row's class."""
+        model, scores = self._scored(X)
+        return model.classes[model.choices(scores)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's probability of each of `classes_`."""
+        model, scores = self._scored(X)
+        with threads(self.n_jobs):
+            return model.probabilities(scores)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The probabilities' logarithms, finite even where a probability rounds to 0."""
+        model, scores = self._scored(X)
+        return model.log_probabilities(scores)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, which `ogive.load` and `ogive predict` open."""
+        check_is_fitted(self, "classes_")
+        self._model().save(path)

@@ -1,0 +1,52 @@
+"""Writing a file so that a failure leaves the old one as it was."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ogive.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Write to a scratch file that takes the place of `path` once it is complete."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device has no old content
+            with open(path, "wb") as device:
+                yield device
+            return
+        target = Path(path).resolve()
+        scratch = target.with_name(f".ogive-{secrets.token_hex(8)}.tmp")
+        try:
+            with scratch.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, scratch)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
+
+
+def require_writable(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
+    """Refuse, before any work is done, outputs that would replace an input or each other."""
+    sources = [Path(path) for path in inputs if isinstance(path, str | os.PathLike)]
+    taken: set[Path] = set()
+    for path in (Path(output) for output in outputs if output is not None):
+        if path.is_file() and any(source.exists() and path.samefile(source) for source in sources):
+            raise InputError(f"{path} is also an input, and ogive never writes over one.")
+        if path.is_dir() or not path.parent.is_dir():
+            cause = "it is a folder" if path.is_dir() else "its folder does not exist"
+            raise InputError(f"Cannot write {path}: {cause}.")
+        if path.resolve() in taken:
+            raise InputError(f"Two outputs would both be written to {path}.")
+        taken.add(path.resolve())

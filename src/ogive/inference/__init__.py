@@ -1,0 +1,1 @@
+"""Whether the maximum-likelihood estimate exists, and how sure its coefficients are."""

@@ -1,0 +1,148 @@
+"""Deciding whether some direction raises the likelihood for ever.
+
+Write a = (the row's own class's score) - (another class's score) for the margin of a row over a
+class. The data are separated if coefficients exist that make no margin negative and some positive.
+"""
+
+import numpy as np
+
+from ogive import progress
+from ogive.arrays import Floats, Ints, Mask
+from ogive.errors import FitError
+from ogive.inference.likelihood import Likelihood
+from ogive.objectives.dataset import draw
+from ogive.optimize import Cholesky, Point
+
+_ZERO_MARGIN = 1e-9
+_MOST_PRUNED = 40
+
+
+def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
+    """Whether the gradient g at a fit proves that there is no separation. It costs under a pass.
+
+    Let r be a row's weight times its probability of the other class. Along a separating v,
+    -g'v = sum(r a) >= sqrt(sum((r a) ** 2)) >= sqrt(v'Gv), where G sums r ** 2 times the rows'
+    outer products over any subset. So g'G⁻¹g < 1 rules separation out.
+    """
+    data = likelihood.data
+    p = data.weighted(data.probabilities(likelihood.coefficients(point.x)))
+
+    def certifies(draws: float) -> bool:
+        def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
+            squares = (p[:, k] * (data.labels == j) + p[:, j] * (data.labels == k)) ** 2
+            mass = squares if importance is None else squares * importance
+            chosen = draw(mass, max(mass.sum() / draws, 1e-300))[0]
+            return chosen, squares[chosen]
+
+        importance = data.design.unusualness if draws < np.inf else None
+        matrix = likelihood.restrict_matrix(data.sum_over_pairs(rows_of))
+        factor = Cholesky(matrix)
+        invertible = matrix.diagonal().all() and factor.least_pivot > 1e-10
+        return bool(invertible and point.gradient @ factor(point.gradient) < 0.25)
+
+    draws = max(data.design.n_rows // 8, 8 * data.design.width) / (data.n_classes - 1)
+    return (data.design.n_rows > 4 * draws > 4000 and certifies(draws)) or certifies(np.inf)
+
+
+class _Margins:
+    """Linear programs over the margins, which take in only the rows that turn out to bind."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.data = likelihood, likelihood.data
+        rows, classes = self.data.design.n_rows, self.data.n_classes
+        self.units = likelihood.restrict(
+            np.tile(self.data.design.typical_sizes, self.data.shape[0])
+        )
+        self.real = np.arange(classes) != self.data.labels[:, None]
+        if self.data.weights is not None:
+            self.real &= self.data.weights[:, None] > 0
+        self.active = np.zeros((rows, classes), bool)
+
+    def of(self, v: Floats) -> Floats:
+        """Each row's margin over each class."""
+        scores = self.data.design.scores(self.likelihood.coefficients(v / self.units))
+        if scores.ndim == 1:
+            scores = np.column_stack([np.zeros_like(scores), scores])
+        return np.take_along_axis(scores, self.data.labels[:, None], axis=1) - scores
+
+    def total(self, pairs: Mask) -> Floats:
+        """The vector whose product with v is the sum of some margins."""
+        factors = -pairs.astype(np.float64)
+        np.put_along_axis(factors, self.data.labels[:, None], pairs.sum(axis=1)[:, None], axis=1)
+        sums = self.data.design.sums(factors[:, 1:] if self.data.n_classes == 2 else factors)
+        return self.likelihood.restrict(sums) / self.units
+
+    def solve(self, costs: Floats, limits: Floats, least: Floats) -> Floats | None:
+        """Minimise costs @ [v₊, v₋], with both within `limits` and each margin at least `least`."""
+        from scipy import optimize, sparse
+
+        while True:
+            rows, others = np.nonzero(self.active)
+            block = sparse.csr_array(self.data.design.block(rows))
+            signs = np.eye(self.data.n_classes)[self.data.labels[rows]]
+            signs[np.arange(len(rows)), others] = -1
+            first = int(not self.likelihood.fit_intercept)
+            matrix = sparse.hstack([block[:, first:] * sign[:, None] for sign in signs.T[1:]])
+            matrix = matrix * (1 / self.units)
+            found = optimize.linprog(
+                costs,
+                A_ub=sparse.hstack([-matrix, matrix]),
+                b_ub=-least[rows, others],
+                bounds=[(0, limit) for limit in np.tile(limits, 2)],
+                options={"primal_feasibility_tolerance": 1e-10},
+            )
+            if not found.success:
+                return None
+            v: Floats = found.x[: len(limits)] - found.x[len(limits) :]
+            shortfall = np.where(self.real & ~self.active, least - self.of(v), 0.0).ravel()
+            short = np.flatnonzero(shortfall > _ZERO_MARGIN / 10 * np.abs(v).max())
+            if not len(short):
+                return v
+            # The worst rows bind soonest; an even spread keeps them from being all alike.
+            count = 2 * len(v) + 100
+            worst = short[np.argsort(-shortfall[short], kind="stable")[:count]]
+            self.active.reshape(-1)[np.append(worst, short[:: 1 + len(short) // count])] = True
+
+    def separable(self) -> Mask:
+        """All margins that a separating direction can make positive."""
+        found: Mask = np.zeros_like(self.real)
+        while (self.real & ~found).any():
+            gain = self.total(self.real & ~found)
+            gain /= max(np.abs(gain).max(), 1e-300)
+            v = self.solve(np.append(-gain, gain), np.ones(len(gain)), np.zeros(found.shape))
+            if v is None:
+                raise FitError("The linear program that decides separation failed.")
+            more = self.real & ~found & (self.of(v) > 10 * _ZERO_MARGIN)
+            if not more.any():
+                break
+            found |= more
+            self.direction = v
+        return found
+
+
+def separating_columns(likelihood: Likelihood) -> Ints | None:
+    """The design's columns that separate the classes, none of them to spare; None if none do."""
+    progress.report("checking for separation")
+    margins = _Margins(likelihood)
+    separable = margins.separable()
+    if not separable.any():
+        return None
+    data = likelihood.data
+    column = likelihood.restrict(np.tile(np.arange(data.design.width), data.shape[0]))
+    costs = np.tile(column > 0, 2).astype(np.float64)
+
+    def sparsest(allowed: Mask) -> Floats | None:
+        return margins.solve(costs, np.where(allowed, np.inf, 0.0), separable.astype(np.float64))
+
+    def used(v: Floats) -> Ints:
+        sizes = np.bincount(column, np.abs(v))[1:]
+        order = np.argsort(sizes, kind="stable")
+        return np.asarray(1 + order[sizes[order] > 1e-9 * sizes.max(initial=0.0)])
+
+    v = sparsest(np.ones(len(column), bool))
+    needed = used(margins.direction if v is None else v)
+    for candidate in needed if 1 < len(needed) <= _MOST_PRUNED else []:
+        others = needed[needed != candidate]
+        if len(others) < len(needed) and sparsest(np.isin(column, [0, *others])) is not None:
+            needed = others
+    return np.sort(needed)

@@ -1,0 +1,197 @@
+"""Terms, classes and coefficients, and the predictions that follow from them."""
+
+import os
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Ints
+from ogive.errors import DataWarning, InputError
+from ogive.files import PathLike
+from ogive.kernels.threads import threads
+from ogive.model import schema
+from ogive.objectives.links import log_probabilities, probabilities, sigmoid
+from ogive.tables import Table, frame_table, is_frame, matrix_table, read_table
+from ogive.terms import Features, Inputs, Matrix, Terms
+from ogive.terms.matrix import matrix_design
+
+
+@dataclass(eq=False)
+class Model:
+    """A fitted model. `ogive.load` returns one.
+
+    Its methods take a file's path, a table or an array. Tables are matched by column name.
+
+    `layers` holds matrices of coefficients, each with the intercepts in its first column. A linear
+    model has one; a network has one more for each hidden layer. With two classes the single score
+    is the log-odds of `classes[positive]`. `means` are the design's columns' training averages.
+    """
+
+    features: Features = field(repr=False)
+    classes: Array
+    layers: list[Floats] = field(repr=False)
+    target: str | None = None
+    positive: int = 1
+    threshold: float = 0.5
+    multiclass: Literal["softmax", "ovr"] = "softmax"
+    offset: str | None = None
+    means: Floats | None = field(default=None, repr=False)
+
+    @property
+    def classes_(self) -> Array:
+        """The classes, under scikit-learn's name for them."""
+        return self.classes
+
+    @property
+    def terms(self) -> Terms:
+        """The terms, also of a model that was fitted on a bare matrix."""
+        return self.features.as_terms() if isinstance(self.features, Matrix) else self.features
+
+    def decision_function(self, data: Any) -> Floats:
+        """The log-odds of the positive class, or a score for each of several classes.
+
+        A table's row that cannot be scored, because of a gap, gets NaN.
+        """
+        with threads():
+            if isinstance(self.features, Matrix) and not _names_columns(data):
+                design = matrix_design(data)
+                self._require_columns(design.width - 1)
+                scores = design.scores(self.layers[0])
+                if not np.isfinite(scores).all():
+                    design.refuse_not_finite()
+                return self.finish(scores.reshape(design.n_rows, len(self.layers[0])))
+            table = self.table(data)
+            return self.score(table, self.read(table))
+
+    def table(self, data: Any) -> Table:
+        """The data as a table. An array's columns are taken in the model's order."""
+        if _is_table(data):
+            return read_table(data)
+        names = self.features.columns()
+        matrix = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
+        if matrix.ndim != 2:
+            raise InputError(f"X must have rows and columns, but its shape is {matrix.shape}.")
+        self._require_columns(matrix.shape[1])
+        if matrix.dtype.kind in "biuf":
+            return matrix_table(matrix, names)
+        return read_table(dict(zip(names, matrix.T.tolist(), strict=True)))
+
+    def _require_columns(self, count: int) -> None:
+        features = self.features
+        expected = features.n_columns if isinstance(features, Matrix) else len(features.columns())
+        if count != expected:
+            raise InputError(f"X has {count} columns, but the model was fitted on {expected}.")
+
+    def read(self, table: Table) -> Inputs:
+        """The model's inputs in a table, with a warning about levels that it never saw."""
+        inputs = self.terms.read(table)
+        for notice in inputs.notices:
+            warnings.warn(notice, DataWarning, stacklevel=4)
+        return inputs
+
+    def score(self, table: Table, inputs: Inputs) -> Floats:
+        """The scores of inputs that were read from a table."""
+        scores = self.terms.scores(inputs, self.layers[0])
+        if self.offset is not None:
+            scores += table.numbers(self.offset)[:, None]
+        if not np.isfinite(scores).all():
+            scores[~np.isfinite(scores).all(axis=1)] = np.nan
+        return self.finish(scores)
+
+    def finish(self, scores: Floats) -> Floats:
+        """Pass the first layer's scores through any further layers."""
+        for layer in self.layers[1:]:
+            scores = sigmoid(scores) @ layer[:, 1:].T + layer[:, 0]
+        return scores[:, 0] if len(self.classes) == 2 else scores
+
+    def _linked(self, scores: Floats) -> Floats:
+        """Scores whose sigmoid or softmax gives the probabilities in the order of `classes`."""
+        if scores.ndim == 1:
+            return scores if self.positive else -scores
+        with np.errstate(invalid="ignore"):
+            return -np.logaddexp(0.0, -scores) if self.multiclass == "ovr" else scores
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """The probabilities that follow from scores."""
+        return probabilities(self._linked(scores))
+
+    def log_probabilities(self, scores: Floats) -> Floats:
+        """Their logarithms."""
+        with np.errstate(invalid="ignore"):
+            return log_probabilities(self._linked(scores))
+
+    def choices(self, scores: Floats) -> Ints:
+        """The index of the class that each row's scores choose."""
+        if scores.ndim == 2:
+            return np.asarray(scores.argmax(axis=1))
+        chosen = self.probabilities(scores)[:, self.positive] >= self.threshold
+        return (chosen if self.positive else ~chosen).astype(np.intp)
+
+    def predict_proba(self, data: Any) -> Floats:
+        """Each row's probability of each of `classes`."""
+        return self.probabilities(self.decision_function(data))
+
+    def predict_log_proba(self, data: Any) -> Floats:
+        """The probabilities' logarithms, finite even where a probability rounds to 0."""
+        return self.log_probabilities(self.decision_function(data))
+
+    def predict(self, data: Any) -> Array:
+        """Each row's class, or None for a row that cannot be scored."""
+        scores = self.decision_function(data)
+        labels = self.classes[self.choices(scores)]
+        unscored = ~scored(scores)
+        return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON. A failure leaves any earlier file as it was."""
+        classes = [c.item() if isinstance(c, np.generic) else c for c in self.classes.tolist()]
+        if not all(isinstance(label, schema.Label) for label in classes):
+            raise InputError(
+                "Only a model whose classes are text, numbers or booleans can be saved."
+            )
+        content = schema.ModelFile(
+            format=schema.FORMAT,
+            version=schema.VERSION,
+            target=self.target,
+            classes=classes,
+            positive=self.positive,
+            threshold=float(self.threshold),
+            multiclass=self.multiclass,
+            offset=self.offset,
+            features=self.features,
+            layers=[layer.tolist() for layer in self.layers],
+            means=None if self.means is None else self.means.tolist(),
+        )
+        schema.write(content, path)
+
+
+def load(path: PathLike) -> Model:
+    """Open a saved model. The file is validated, and nothing in it is run."""
+    content = schema.read(path)
+    return Model(
+        content.features,
+        np.array(content.classes),
+        [np.array(layer) for layer in content.layers],
+        content.target,
+        content.positive,
+        content.threshold,
+        content.multiclass,
+        content.offset,
+        None if content.means is None else np.array(content.means),
+    )
+
+
+def scored(scores: Floats) -> Array:
+    """Which rows have scores."""
+    return ~np.isnan(scores if scores.ndim == 1 else scores[:, 0])
+
+
+def _is_table(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike | Table | dict) or is_frame(data)
+
+
+def _names_columns(data: Any) -> bool:
+    """Whether the data are a table to match by name; a frame without x0 goes by position."""
+    return "x0" in frame_table(data).names if is_frame(data) else _is_table(data)

@@ -1,0 +1,89 @@
+"""The model file: JSON that is checked against these types, and never evaluated."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from ogive.errors import InputError
+from ogive.files import PathLike, replacing
+from ogive.terms import Features
+from ogive.terms.inputs import Record
+
+FORMAT = "ogive-model"
+VERSION = 1
+MOST_BYTES = 2**30
+
+Label = str | int | float | bool
+Rows = list[list[float]]
+
+
+class Header(msgspec.Struct):
+    """What every version of the file begins with."""
+
+    format: str = ""
+    version: int = 0
+
+
+class ModelFile(Record, kw_only=True):
+    """Version 1. docs/model-file.md describes each field."""
+
+    format: str
+    version: int
+    target: str | None
+    classes: list[Label]
+    positive: Annotated[int, msgspec.Meta(ge=0, le=1)]
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    multiclass: Literal["softmax", "ovr"]
+    offset: str | None
+    features: Features
+    layers: list[Rows]
+    means: list[float] | None
+
+    def __post_init__(self) -> None:
+        count = len(self.classes)
+        if count < 2 or len(set(self.classes)) < count or len(set(map(type, self.classes))) > 1:
+            raise InputError("It needs two or more distinct classes of one type")
+        if self.means is not None and len(self.means) != self.features.width:
+            raise InputError("Its means do not match its terms")
+        width = self.features.width
+        for layer in self.layers:
+            if {len(row) for row in layer} != {width}:
+                raise InputError("Its coefficients do not match its terms")
+            width = 1 + len(layer)
+        if not self.layers or len(self.layers[-1]) != (1 if count == 2 else count):
+            raise InputError("Its coefficients do not match its classes")
+        if self.offset is not None and (count > 2 or len(self.layers) > 1):
+            raise InputError("Only a linear model of two classes can have an offset")
+
+
+def read(path: PathLike) -> ModelFile:
+    """Read and validate a model file."""
+    name = os.fspath(path)
+    try:
+        if Path(path).stat().st_size > MOST_BYTES:
+            raise InputError(f"{name} is larger than a model file's limit of 1 GiB.")
+        content = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
+        header = msgspec.json.decode(content, type=Header)
+        if header.format != FORMAT or header.version < 1:
+            raise InputError(f"{name} is not an ogive model file.")
+        if header.version > VERSION:
+            raise InputError(
+                f"{name} was saved by a newer ogive: its format is version {header.version}, and "
+                f"this one reads up to version {VERSION}. Upgrade ogive to open it."
+            )
+        return msgspec.json.decode(content, type=ModelFile)
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{name} is not a valid ogive model file: {error}") from error
+
+
+def write(content: ModelFile, path: PathLike) -> None:
+    """Write a model file, all at once or not at all."""
+    text = msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
+    if len(text) > MOST_BYTES:
+        raise InputError("The model is larger than a model file's limit of 1 GiB.")
+    with replacing(path) as file:
+        file.write(text)

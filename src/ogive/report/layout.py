@@ -1,0 +1,71 @@
+"""Numbers and tables as text."""
+
+import math
+import unicodedata
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of text. The first column is aligned left, and the others right."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+    def lines(self) -> list[str]:
+        """The table in a fixed-width font."""
+        rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+        def aligned(row: list[str]) -> str:
+            first, *pads = (" " * (w - _width(cell)) for w, cell in zip(widths, row, strict=True))
+            others = [pad + cell for pad, cell in zip(pads, row[1:], strict=True)]
+            return "  ".join([row[0] + first, *others]).rstrip()
+
+        header, *body = map(aligned, rows)
+        rule = "-" * (sum(widths) + 2 * len(widths) - 2)
+        lines = [printable(self.title), header, rule, *body, printable(self.note)]
+        return [line for line in lines if line]
+
+
+def printable(text: str) -> str:
+    """Text with control characters spelled out, so that a terminal does not obey them."""
+    if text.isprintable():
+        return text
+    return "".join(
+        repr(char)[1:-1] if unicodedata.category(char) == "Cc" else char for char in text
+    )
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
+        for char in text
+    )
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """A value to some significant digits."""
+    if value is None:
+        return ""
+    return "0" if value == 0 else f"{value:#.{digits}g}".rstrip(".")
+
+
+def count(value: float) -> str:
+    """A count, which weights can make fractional."""
+    return f"{value:,.0f}" if value == round(value) else f"{value:,.1f}"
+
+
+def odds_ratio(log_odds: float) -> str:
+    """exp of a coefficient, with enough digits to show how a ratio near 1 differs from it."""
+    if abs(log_odds) > 700:
+        return ">1e+304" if log_odds > 0 else "<1e-304"
+    near_one = min(2 - math.floor(math.log10(abs(log_odds))), 12) if log_odds else 0
+    return number(math.exp(log_odds), max(4, near_one))
+
+
+def p_value(p: float | None) -> str:
+    """A p-value as journals print it."""
+    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,78 @@
+"""What an analysis found, as plain records that the summary, the JSON and the page all show."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ogive.metrics import Metrics
+from ogive.model import Model
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    """One coefficient on the log-odds scale, with its 95% interval where that is valid."""
+
+    label: str
+    term: str
+    estimate: float
+    se: float | None = None
+    p: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def is_intercept(self) -> bool:
+        """Whether it is the log-odds at zero, rather than the log of an odds ratio."""
+        return self.term == "Intercept"
+
+
+@dataclass
+class Fitted:
+    """What one way of fitting adds to a model. None marks what does not apply to it."""
+
+    model: Model
+    #: How the coefficients were estimated, and where the errors and intervals come from.
+    method: str
+    uncertainty: str | None = None
+    coefficients: list[Coefficient] = field(default_factory=list)
+    loglik: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    mcfadden: float | None = None
+    objective: float | None = None
+    separated: list[str] = field(default_factory=list)
+    aliased: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Findings(Fitted):
+    """A fit with the rows that it used, how well it predicts, and what was decided on the way."""
+
+    n: int
+    dropped_rows: int
+    metrics: Metrics
+    holdout: Metrics | None = None
+    remarks: list[str]
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels as text."""
+        return [str(label) for label in self.model.classes]
+
+    @property
+    def positive(self) -> str | None:
+        """The class whose odds are modelled, if there are two."""
+        return self.classes[self.model.positive] if len(self.classes) == 2 else None
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `ogive fit --json` prints."""
+        plain = ["n", "dropped_rows", "classes", "positive", "method", "uncertainty", "loglik"]
+        plain += ["aic", "bic", "mcfadden", "objective", "separated", "aliased", "remarks"]
+        return {name: getattr(self, name) for name in plain} | {
+            "coefficients": [
+                {"class" if key == "label" else key: value for key, value in vars(row).items()}
+                for row in self.coefficients
+            ],
+            "tests": None,
+            "metrics": asdict(self.metrics),
+            "holdout": self.holdout and asdict(self.holdout),
+        }

@@ -1,0 +1,159 @@
+"""The factors that terms multiply together."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.terms.inputs import Inputs, Record
+
+OPERATIONS: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
+    "abs": np.absolute,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+}
+MOST_NESTING = 100
+
+
+class Apply(Record):
+    """An operation on numbers, columns (given by name) and other operations."""
+
+    operation: str
+    arguments: list["Expression"]
+
+    def __post_init__(self) -> None:
+        if self.operation not in OPERATIONS:
+            raise InputError(f"There is no operation {self.operation!r}.")
+        if len(self.arguments) != OPERATIONS[self.operation].nin:
+            raise InputError(f"{self.operation!r} has the wrong number of arguments.")
+
+
+Expression = float | str | Apply
+
+
+def evaluate(expression: Expression, inputs: Inputs) -> Floats:
+    """An expression's value in each row; not finite where it is undefined."""
+    if isinstance(expression, str):
+        return inputs.numbers[expression]
+    if not isinstance(expression, Apply):
+        return np.broadcast_to(np.float64(expression), inputs.n_rows)
+    arguments = [evaluate(argument, inputs) for argument in expression.arguments]
+    with np.errstate(all="ignore"):
+        values: Floats = OPERATIONS[expression.operation](*arguments)
+    return values
+
+
+def columns_of(expression: Expression, depth: int = 0) -> Iterator[str]:
+    """The columns that an expression reads."""
+    if depth > MOST_NESTING:
+        raise InputError(f"An expression is nested more than {MOST_NESTING} deep.")
+    if isinstance(expression, str):
+        yield expression
+    elif isinstance(expression, Apply):
+        for argument in expression.arguments:
+            yield from columns_of(argument, depth + 1)
+
+
+class Number(Record, tag="number", tag_field="kind"):
+    """One design column, computed from numeric inputs."""
+
+    name: str
+    expression: Expression
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        return [self.name]
+
+    def columns(self) -> list[str]:
+        """The inputs that it reads."""
+        return list(columns_of(self.expression))
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns."""
+        return [evaluate(self.expression, inputs)]
+
+
+class Gap(Record, tag="gap", tag_field="kind"):
+    """1 where a numeric input was filled."""
+
+    name: str
+    column: str
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        return [self.name]
+
+    def columns(self) -> list[str]:
+        """The inputs that it reads."""
+        return [self.column]
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns."""
+        return [inputs.gaps[self.column].astype(np.float64)]
+
+
+class Curve(Record, tag="curve", tag_field="kind"):
+    """Piecewise polynomials of an expression: splines, orthogonal polynomials and found curves.
+
+    A value x lies in segment s, the number of `breaks` that are at most x. Design column j is
+    then the sum over powers k of pieces[j][s][k] * (x - origins[s]) ** k.
+    """
+
+    name: str
+    expression: Expression
+    breaks: list[float]
+    origins: list[float]
+    pieces: list[list[list[float]]]
+
+    def __post_init__(self) -> None:
+        segments = {len(self.breaks) + 1, len(self.origins), *map(len, self.pieces)}
+        powers = {len(piece) for column in self.pieces for piece in column}
+        if len(segments) > 1 or len(powers) != 1 or 0 in powers:
+            raise InputError(f"The pieces of {self.name!r} do not match its breaks.")
+        if self.breaks != sorted(self.breaks):
+            raise InputError(f"The breaks of {self.name!r} are not in order.")
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        if len(self.pieces) == 1:
+            return [self.name]
+        return [f"{self.name}[{j + 1}]" for j in range(len(self.pieces))]
+
+    def columns(self) -> list[str]:
+        """The inputs that it reads."""
+        return list(columns_of(self.expression))
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns."""
+        x = evaluate(self.expression, inputs)
+        segment = np.searchsorted(self.breaks, x, side="right")
+        local = x - np.take(self.origins, segment)
+        columns = []
+        for column in np.array(self.pieces).transpose(0, 2, 1):
+            value = column[-1].take(segment)
+            for coefficients in column[-2::-1]:
+                value = value * local + coefficients.take(segment)
+            columns.append(value)
+        return columns
+
+
+class Category(Record, tag="category", tag_field="kind"):
+    """An indicator for each level of a categorical input, except the one numbered `reference`."""
+
+    name: str
+    column: str
+    reference: int | None = None
+
+    def columns(self) -> list[str]:
+        """The inputs that it reads."""
+        return [self.column]
+
+
+Factor = Number | Gap | Curve | Category

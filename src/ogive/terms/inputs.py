@@ -1,0 +1,160 @@
+"""What a model knows about the columns that it reads."""
+
+import math
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+from ogive.arrays import Array, Floats, Ints, Mask
+from ogive.errors import InputError
+from ogive.tables import Levels, Numbers, Table
+
+MOST_LEVELS = 1_000_000
+
+
+class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A part of the model file."""
+
+
+class NumberInput(Record):
+    """A column of numbers, or of dates as days since 1970. Gaps become `fill`, if it is set."""
+
+    column: str
+    fill: float | None = None
+    is_date: bool = False
+    day_first: bool | None = None
+
+    @classmethod
+    def learn(cls, column: str, cells: Numbers, fill: float | None = None) -> "NumberInput":
+        """Remember how the column was read."""
+        return cls(column, fill, cells.is_date, cells.day_first)
+
+    def read(self, table: Table) -> Floats:
+        """The column's values, with NaN for gaps."""
+        if self.is_date:
+            return table.dates(self.column, self.day_first)
+        return table.numbers(self.column)
+
+
+class CategoryInput(Record):
+    """A categorical column, with each level's share of the training rows.
+
+    Its codes count the levels, then go on with `average` and `unscorable`. Levels in `pooled`
+    count as the level numbered `pool`. Gaps count as the level numbered `gap`; without one they
+    are the average level if `fills_gaps`, and otherwise cannot be scored.
+    """
+
+    column: str
+    levels: list[str]
+    shares: list[float]
+    pooled: list[str] = []
+    pool: int | None = None
+    gap: int | None = None
+    fills_gaps: bool = False
+
+    def __post_init__(self) -> None:
+        count = len(self.levels)
+        if count > MOST_LEVELS:
+            raise InputError(
+                f"Column {self.column!r} has {count:,} levels; the limit is {MOST_LEVELS:,}."
+            )
+        if len(self.shares) != count or len({*self.levels, *self.pooled}) != count + len(
+            self.pooled
+        ):
+            raise InputError(f"Column {self.column!r} needs distinct levels, each with a share.")
+        if not math.isclose(sum(self.shares), 1) or min(self.shares) < 0:
+            raise InputError(f"The shares of the levels of {self.column!r} must sum to 1.")
+        special = [self.gap, self.pool if self.pool is not None or not self.pooled else -1]
+        if any(code is not None and not 0 <= code < count for code in special):
+            raise InputError(f"Column {self.column!r} refers to a level that it does not have.")
+
+    @classmethod
+    def learn(
+        cls,
+        column: str,
+        cells: Levels,
+        weights: Floats | None = None,
+        fills_gaps: bool = False,
+        rare: float = 0.0,
+    ) -> "CategoryInput":
+        """Keep the levels that occur, and pool those that weigh less than `rare`."""
+        gaps, *totals = np.bincount(cells.codes + 1, weights, len(cells.levels) + 1).tolist()
+        seen = {level: total for level, total in zip(cells.levels, totals, strict=True) if total}
+        pooled = [level for level, total in seen.items() if total < rare]
+        pooled = pooled if len(pooled) > 1 else []
+
+        def add(name: str, total: float) -> int:
+            while name in cells.levels:
+                name = f"({name})"
+            seen[name] = total
+            return len(seen) - 1
+
+        pool = add("(other)", sum([seen.pop(level) for level in pooled])) if pooled else None
+        gap = add("(missing)", gaps) if gaps and fills_gaps else None
+        if not seen:
+            raise InputError(f"Column {column!r} is empty.")
+        whole = sum(seen.values())
+        shares = [total / whole for total in seen.values()]
+        return cls(column, list(seen), shares, pooled, pool, gap, fills_gaps)
+
+    @property
+    def average(self) -> int:
+        """The code of a level that training never saw."""
+        return len(self.levels)
+
+    @property
+    def unscorable(self) -> int:
+        """The code of a gap that nothing stands in for."""
+        return len(self.levels) + 1
+
+    @property
+    def gap_code(self) -> int:
+        """The code that gaps get."""
+        if self.gap is not None:
+            return self.gap
+        return self.average if self.fills_gaps else self.unscorable
+
+    def spellings(self) -> dict[str, int]:
+        """The code of each value that training saw."""
+        made_up = (self.pool, self.gap)
+        codes = {level: code for code, level in enumerate(self.levels) if code not in made_up}
+        return codes if self.pool is None else codes | dict.fromkeys(self.pooled, self.pool)
+
+    def read(self, table: Table) -> tuple[Array, str | None]:
+        """The column's codes, and a sentence about any rows that got the average level."""
+        known = self.spellings()
+        cells = table.levels(self.column, list(known))
+        recode = [known.get(level, self.average) for level in cells.levels] + [self.gap_code]
+        codes = np.array(recode, np.int32).take(cells.codes)
+        if self.average not in recode or not (unseen := codes == self.average).any():
+            return codes, None
+        names = [
+            repr(cells.levels[k]) if k >= 0 else "a gap" for k in np.unique(cells.codes[unseen])[:6]
+        ]
+        listed = ", ".join(names[:5]) + ", …" * (len(names) > 5)
+        return codes, (
+            f"Column {self.column!r} has values never seen in training ({listed}) in "
+            f"{unseen.sum():,} of {len(codes):,} rows. They were scored as the average level."
+        )
+
+
+@dataclass
+class Inputs:
+    """The columns of some rows, as a model's terms need them. `notices` are for the user."""
+
+    n_rows: int
+    numbers: dict[str, Floats] = field(default_factory=dict)
+    gaps: dict[str, Mask] = field(default_factory=dict)
+    codes: dict[str, Array] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+    def take(self, rows: Ints | slice) -> "Inputs":
+        """Some of the rows."""
+        count = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
+        return Inputs(
+            count,
+            {name: values[rows] for name, values in self.numbers.items()},
+            {name: gaps[rows] for name, gaps in self.gaps.items()},
+            {name: codes[rows] for name, codes in self.codes.items()},
+        )

@@ -1,0 +1,48 @@
+"""Powers and products of numeric columns."""
+
+import math
+from collections import Counter
+from itertools import combinations_with_replacement
+
+from ogive.errors import InputError
+from ogive.limits import require_memory
+from ogive.terms.factors import Apply, Number
+from ogive.terms.term import Term, Terms
+
+MOST_DEGREE = 30
+MOST_PRODUCTS = 200_000
+
+
+def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Terms:
+    """Append the terms of degree 2 to `degree`, in the order of scikit-learn's expansion."""
+    if degree == 1:
+        return base
+    if degree > MOST_DEGREE:
+        raise InputError(f"degree is {degree}; the limit is {MOST_DEGREE}.")
+    names = [number.column for number in base.numbers]
+    count = math.comb(len(names) + degree, degree) - 1 if interactions else len(names) * degree
+    what = (
+        f"Degree {degree} makes {count:,} terms of {len(names):,} columns. On {n_rows:,} rows they"
+    )
+    require_memory(8 * n_rows * count, what)
+    if count > MOST_PRODUCTS:
+        size = f"{8 * n_rows * count / 1e9:,.1f} GB"
+        raise InputError(f"{what} would take {size}; the limit is {MOST_PRODUCTS:,} terms.")
+    powers = (
+        Counter(columns)
+        for total in range(2, degree + 1)
+        for columns in (
+            combinations_with_replacement(names, total)
+            if interactions
+            else ([name] * total for name in names)
+        )
+    )
+    added = [Term([_power(name, k) for name, k in counts.items()]) for counts in powers]
+    return Terms(base.numbers, base.categories, base.terms + added)
+
+
+def _power(column: str, exponent: int) -> Number:
+    if exponent == 1:
+        return Number(column, column)
+    quoted = column if column.isidentifier() else f"`{column}`"
+    return Number(f"I({quoted} ** {exponent})", Apply("**", [column, float(exponent)]))

@@ -1,0 +1,251 @@
+"""Terms: products of factors, which make a design when fitting and scores when predicting."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise, product
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Ints
+from ogive.design import Dense, Design, Mixed
+from ogive.errors import InputError
+from ogive.kernels.threads import each, spans
+from ogive.limits import require_memory
+from ogive.tables import Table
+from ogive.terms.factors import Category, Factor, Gap
+from ogive.terms.inputs import CategoryInput, Inputs, NumberInput, Record
+
+MOST_COLUMNS = 10_000_000
+
+
+class Term(Record):
+    """The product of its factors. In its design columns the first factor varies fastest."""
+
+    factors: list[Factor]
+
+    @property
+    def name(self) -> str:
+        """As it is written in a formula."""
+        return ":".join(factor.name for factor in self.factors)
+
+    @property
+    def categories(self) -> list[Category]:
+        """Its categorical factors."""
+        return [factor for factor in self.factors if isinstance(factor, Category)]
+
+    def columns(self) -> list[str]:
+        """The inputs that it reads."""
+        return list(dict.fromkeys(name for factor in self.factors for name in factor.columns()))
+
+    def bases(self, inputs: Inputs) -> Iterator[Floats]:
+        """Each product of its numeric factors' columns, the last factor varying fastest."""
+        bases = [f.basis(inputs) for f in self.factors if not isinstance(f, Category)]
+        return (reduce(np.multiply, columns) for columns in product(*bases) if columns)
+
+
+class Terms(Record, tag="terms", tag_field="kind", dict=True):
+    """The inputs that a model reads, and the terms that it makes of them."""
+
+    numbers: list[NumberInput]
+    categories: list[CategoryInput]
+    terms: list[Term]
+
+    def __post_init__(self) -> None:
+        fills = {number.column: number.fill for number in self.numbers}
+        if len(fills) + len(self.category) < len(self.numbers) + len(self.categories):
+            raise InputError("An input is listed twice.")
+        for term in self.terms:
+            if not 0 < len(term.factors) <= 30:
+                raise InputError("A term must have from 1 to 30 factors.")
+            for factor in term.factors:
+                if not self._can_make(factor, fills):
+                    raise InputError(f"The factor {factor.name!r} does not match the inputs.")
+        if (size := sum(math.prod(self._shape(t, 2)) for t in self.terms)) > MOST_COLUMNS:
+            raise InputError(f"The terms make {size:,} columns; the limit is {MOST_COLUMNS:,}.")
+
+    def _can_make(self, factor: Factor, fills: dict[str, float | None]) -> bool:
+        if isinstance(factor, Category):
+            source = self.category.get(factor.column)
+            return source is not None and 0 <= (factor.reference or 0) < len(source.levels)
+        if isinstance(factor, Gap):
+            return fills.get(factor.column) is not None
+        return all(name in fills for name in factor.columns())
+
+    @cached_property
+    def category(self) -> dict[str, CategoryInput]:
+        """The categorical inputs, by column."""
+        return {category.column: category for category in self.categories}
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """Where each term's coefficients stand, after the intercept at 0."""
+        widths = (math.prod(self._shape(term)) for term in self.terms)
+        return [slice(*ends) for ends in pairwise(accumulate(widths, initial=1))]
+
+    @property
+    def width(self) -> int:
+        """The number of coefficients for one score, with the intercept."""
+        return self.blocks[-1].stop if self.blocks else 1
+
+    def columns(self) -> list[str]:
+        """The names of all inputs, in the order of their first use."""
+        return list(dict.fromkeys(name for term in self.terms for name in term.columns()))
+
+    def _shape(self, term: Term, extra_levels: int | None = None) -> list[int]:
+        """Each factor's number of columns; or, for a category, of all levels and some extra."""
+        return [
+            len(self.category[f.column].levels)
+            + (-(f.reference is not None) if extra_levels is None else extra_levels)
+            if isinstance(f, Category)
+            else len(f.labels())
+            for f in term.factors
+        ]
+
+    def _labels(self, factor: Factor) -> list[str]:
+        if not isinstance(factor, Category):
+            return factor.labels()
+        levels, prefix = self.category[factor.column].levels, "T." * (factor.reference is not None)
+        return [
+            f"{factor.name}[{prefix}{v}]" for k, v in enumerate(levels) if k != factor.reference
+        ]
+
+    def labels(self) -> list[str]:
+        """The name of each coefficient."""
+        return ["Intercept"] + [
+            ":".join(reversed(names))
+            for term in self.terms
+            for names in product(*(self._labels(factor) for factor in reversed(term.factors)))
+        ]
+
+    def read(self, table: Table) -> Inputs:
+        """Find the inputs in a table, by name."""
+        inputs = Inputs(len(table))
+        for number in self.numbers:
+            values = number.read(table)
+            if number.fill is not None:
+                gaps = inputs.gaps[number.column] = np.isnan(values)
+                values = np.where(gaps, number.fill, values) if gaps.any() else values
+            inputs.numbers[number.column] = values
+        for category in self.categories:
+            inputs.codes[category.column], notice = category.read(table)
+            inputs.notices += [notice] if notice else []
+        return inputs
+
+    def _by_levels(self, term: Term, values: Array) -> Array:
+        """A term's values, given a row for each design column, with an axis for each of its
+        categories and one for its numeric bases in place of the rows."""
+        order = sorted(
+            range(len(term.factors)), key=lambda k: not isinstance(term.factors[k], Category)
+        )
+        shape = self._shape(term)
+        tensor = values.reshape(*shape, values.shape[1], order="F").transpose(*order, len(order))
+        sizes = [shape[k] for k in order]
+        count = len(term.categories)
+        return tensor.reshape(*sizes[:count], math.prod(sizes[count:]), values.shape[1])
+
+    def lookup(self, term: Term, coef: Floats) -> Floats:
+        """A term's coefficients, indexed by each category's code, by numeric basis and by score.
+
+        References get 0, the average level gets the levels' weighted mean, and gaps NaN.
+        """
+        table = self._by_levels(term, coef.T)
+        for axis, factor in enumerate(term.categories):
+            table = np.moveaxis(table, axis, -1)
+            if factor.reference is not None:
+                table = np.insert(table, factor.reference, 0.0, axis=-1)
+            mean = (table * self.category[factor.column].shares).sum(axis=-1, keepdims=True)
+            table = np.moveaxis(np.concatenate([table, mean, mean * np.nan], axis=-1), -1, axis)
+        return table
+
+    def _cells(self, term: Term, inputs: Inputs) -> Ints:
+        """Each row's combination of the term's categories' codes, as one number."""
+        first, *others = term.categories
+        cells = inputs.codes[first.column]
+        for factor in others:
+            cells = (
+                cells * (self.category[factor.column].unscorable + 1) + inputs.codes[factor.column]
+            )
+        return cells
+
+    def contribution(self, term: Term, lookup: Floats, inputs: Inputs) -> Floats:
+        """What a term adds to each row's scores. Equal rows get equal bits."""
+        flat = lookup.reshape(-1, *lookup.shape[-2:])
+        cell = self._cells(term, inputs) if term.categories else None
+        parts = (
+            flat[0, j] if cell is None else flat[:, j].take(cell, axis=0)
+            for j in range(flat.shape[1])
+        )
+        if len(term.categories) == len(term.factors):
+            return next(parts)
+        products = (x[:, None] * part for x, part in zip(term.bases(inputs), parts, strict=True))
+        return reduce(np.add, products)
+
+    def scores(self, inputs: Inputs, coef: Floats) -> Floats:
+        """A column of scores for each row of `coef`; not finite for a row that has none."""
+        lookups = [self.lookup(t, coef[:, b]) for t, b in zip(self.terms, self.blocks, strict=True)]
+        out = np.empty((inputs.n_rows, len(coef)))
+        step = max(1024, 32_768 // len(coef))
+
+        def of_span(span: tuple[int, int]) -> None:
+            for low in range(*span, step):
+                part = slice(low, min(low + step, span[1]))
+                some = inputs.take(part)
+                out[part] = coef[:, 0]
+                with np.errstate(invalid="ignore", over="ignore"):
+                    for term, lookup in zip(self.terms, lookups, strict=True):
+                        out[part] += self.contribution(term, lookup, some)
+
+        each(of_span, spans(inputs.n_rows, 8 * len(coef)))
+        return out
+
+    def design(self, inputs: Inputs) -> Design:
+        """The design of complete rows, with categories left as codes."""
+        # For each term, the places in X of its columns, by combination of levels and by basis.
+        places = [
+            self._by_levels(term, np.arange(block.start - 1, block.stop - 1)[:, None])[..., 0]
+            for term, block in zip(self.terms, self.blocks, strict=True)
+        ]
+        plain = [(t, p) for t, p in zip(self.terms, places, strict=True) if not t.categories]
+        coded = [(t, p) for t, p in zip(self.terms, places, strict=True) if t.categories and p.size]
+        starts = list(accumulate((p.size for _, p in plain), initial=0))
+        factors = sum(p.shape[-1] for _, p in coded)
+        require_memory(inputs.n_rows * (8 * starts[-1] + 12 * factors), "The design matrix")
+        matrix = np.empty((starts[-1], inputs.n_rows))
+
+        def fill(k: int) -> None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                for j, basis in enumerate(plain[k][0].bases(inputs), starts[k]):
+                    matrix[j] = basis
+
+        each(fill, range(len(plain)), parallel=inputs.n_rows > 20_000)
+        if not coded:
+            return Dense(matrix.T)
+        order = np.concatenate([np.moveaxis(p, -1, 0).ravel() for _, p in plain + coded])
+        columns, values = self._coded(coded, inputs, factors)
+        return Mixed(Dense(matrix.T), columns, order, values)
+
+    def _coded(
+        self, coded: list[tuple[Term, Ints]], inputs: Inputs, factors: int
+    ) -> tuple[Array, Floats | None]:
+        """Each numeric basis of each term with categories, as one factor of a `Mixed`."""
+        columns = np.empty((factors, inputs.n_rows), np.int32)
+        all_ones = all(len(term.categories) == len(term.factors) for term, _ in coded)
+        values = None if all_ones else np.ones(columns.shape)
+        factor = first = 0
+        for term, places in coded:
+            column_of = np.arange(places[..., 0].size, dtype=np.int32).reshape(places.shape[:-1])
+            for axis, category in enumerate(term.categories):
+                size: int = column_of.shape[axis]
+                skipped = [] if category.reference is None else [category.reference]
+                column_of = np.insert(column_of, [*skipped, size, size], -1, axis=axis)
+            cell = self._cells(term, inputs)
+            bases: list[Floats | None] = [*term.bases(inputs)]
+            for basis in bases or [None]:
+                np.where(column_of < 0, -1, column_of + first).take(
+                    cell, out=columns[factor], mode="clip"
+                )
+                if values is not None and basis is not None:
+                    values[factor] = basis
+                factor, first = factor + 1, first + places[..., 0].size
+        return columns, values
