@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
 
 if TYPE_CHECKING:
-    from ogive.analysis import Analysis, fit
-    from ogive.estimators import LogisticRegression
+    from ogive.analysis import Analysis, evaluate, fit
+    from ogive.estimators import LogisticRegression, NeuralNetwork
     from ogive.model import Model, load
 
 __version__ = "0.1.0.dev0"
@@ -18,7 +18,9 @@ __all__ = [
     "InputError",
     "LogisticRegression",
     "Model",
+    "NeuralNetwork",
     "SeparationWarning",
+    "evaluate",
     "fit",
     "load",
 ]
@@ -26,14 +28,18 @@ __all__ = [
 # Imported on first use, so that each job pays only for the libraries that it needs.
 _HOMES = {
     "Analysis": "analysis",
+    "evaluate": "analysis",
     "fit": "analysis",
     "LogisticRegression": "estimators",
+    "NeuralNetwork": "estimators",
     "Model": "model",
     "load": "model",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("ogive.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'ogive' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"ogive.{_HOMES[name]}"), name)

@@ -45,10 +45,8 @@ class Metrics:
     auc_ci: tuple[float, float] | None
 
 
-def measure(
-    model: Model, scores: Floats, labels: Ints, weights: Floats | None = None, counts: bool = True
-) -> Metrics:
-    """Compare a model's scores with the true classes' indices. `counts`: weights are counts."""
+def measure(model: Model, scores: Floats, labels: Ints, weights: Floats | None = None) -> Metrics:
+    """Compare a model's scores with the true classes' indices."""
     size = len(model.classes)
     cells = labels * size + model.choices(scores)
     confusion: Array = np.bincount(cells, weights, size * size).reshape(size, size)
@@ -64,7 +62,7 @@ def measure(
         areas = [delong(p[:, k], labels == k, weights)[0] for k in np.flatnonzero(actual)]
         auc, auc_ci = (None if None in areas else float(np.mean(np.array(areas)))), None
         errors = (p**2).sum(axis=1) - 2 * p[rows, labels] + 1
-    whole = counts or weights is None
+    whole = model.weights_are_counts or weights is None
     return Metrics(
         len(labels),
         float(hits.sum() / confusion.sum()),
@@ -73,9 +71,9 @@ def measure(
         float(overall[2]),
         np.asarray(confusion.round().astype(int) if whole else confusion).tolist(),
         [
-            ClassMetrics(str(label), *values, round(support) if whole else support)  # type: ignore[call-arg]
+            ClassMetrics(label, *values, round(support) if whole else support)  # type: ignore[call-arg]
             for label, *values, support in zip(
-                model.classes, *(rate.tolist() for rate in rates), actual.tolist(), strict=True
+                model.class_names, *(rate.tolist() for rate in rates), actual.tolist(), strict=True
             )
         ],
         float(-np.average(model.log_probabilities(scores)[rows, labels], weights=weights)),

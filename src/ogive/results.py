@@ -41,6 +41,7 @@ class Fitted:
     objective: float | None = None
     separated: list[str] = field(default_factory=list)
     aliased: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -51,17 +52,16 @@ class Findings(Fitted):
     dropped_rows: int
     metrics: Metrics
     holdout: Metrics | None = None
-    remarks: list[str]
 
     @property
     def classes(self) -> list[str]:
         """The labels as text."""
-        return [str(label) for label in self.model.classes]
+        return self.model.class_names
 
     @property
     def positive(self) -> str | None:
         """The class whose odds are modelled, if there are two."""
-        return self.classes[self.model.positive] if len(self.classes) == 2 else None
+        return self.model.positive_name
 
     def as_dict(self) -> dict[str, Any]:
         """What `ogive fit --json` prints."""
@@ -75,4 +75,25 @@ class Findings(Fitted):
             "tests": None,
             "metrics": asdict(self.metrics),
             "holdout": self.holdout and asdict(self.holdout),
+        }
+
+
+@dataclass
+class Performance:
+    """A model's metrics on rows whose classes are known."""
+
+    model: Model
+    dropped_rows: int
+    metrics: Metrics
+    remarks: list[str]
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `ogive evaluate --json` prints."""
+        return {
+            "n": self.metrics.n,
+            "dropped_rows": self.dropped_rows,
+            "classes": self.model.class_names,
+            "positive": self.model.positive_name,
+            "metrics": asdict(self.metrics),
+            "remarks": self.remarks,
         }

@@ -16,6 +16,11 @@ class Analysis(Findings):
     def __repr__(self) -> str:
         return summary(self)
 
+    @property
+    def classes_(self) -> Array:
+        """The classes as the table typed them, in the order of `predict_proba`'s columns."""
+        return self.model.classes
+
     def predict(self, data: Any) -> Array:
         """Each row's class, or None for a row that cannot be scored."""
         return self.model.predict(data)

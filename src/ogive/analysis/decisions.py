@@ -11,6 +11,7 @@ from ogive.tables import Levels, Numbers
 from ogive.tables.spelling import listed
 from ogive.terms import Terms
 from ogive.terms.columns import column_terms
+from ogive.terms.polynomial import with_powers
 
 # A level is rare if it has both fewer observations and a smaller share than these.
 _RARE_COUNT, _RARE_SHARE = 10, 0.01
@@ -46,7 +47,7 @@ def complete_rows(rows: Observations, columns: Columns) -> Observations:
 
 def choose_terms(rows: Observations, options: Options) -> tuple[Observations, Terms]:
     """The rows to use and a term for each useful column."""
-    fills = options.missing == "fill" if options.missing else options.penalised
+    fills = options.missing == "fill" if options.missing else options.predictive
     columns = _useful(rows, typed(rows, candidates(rows, options), options), options, fills)
     if not fills:
         rows = complete_rows(rows, columns)
@@ -58,13 +59,13 @@ def choose_terms(rows: Observations, options: Options) -> tuple[Observations, Te
     terms = column_terms(
         columns,
         rows.weights,
-        all_levels=options.penalised,
+        all_levels=options.predictive,
         fill_numbers=fills,
         fill_levels=fills,
         rare=min(_RARE_COUNT, _RARE_SHARE * rows.total_weight),
     )
     rows.remarks.extend(describe(terms, columns))
-    return rows, terms
+    return rows, with_powers(terms, options.degree, options.interactions, len(rows))
 
 
 def _useful(rows: Observations, columns: Columns, options: Options, fills: bool) -> Columns:

@@ -1,65 +1,53 @@
 """The ways to estimate a model's coefficients."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
+from ogive.analysis.likelihood import fit_by_likelihood
 from ogive.analysis.options import Options
-from ogive.errors import FitError, InputError
-from ogive.fitting.linear import fit_linear
-from ogive.inference.estimate import maximum_likelihood
-from ogive.metrics import NORMAL_975
+from ogive.errors import FitError
+from ogive.fitting.linear import Fit, fit_linear
+from ogive.fitting.network import DEFAULT_RESTARTS, default_strength, fit_network, layer_sizes
 from ogive.model import Model
 from ogive.objectives import Dataset, Penalty
 from ogive.results import Coefficient, Fitted
 
 
-def fit_by_likelihood(model: Model, data: Dataset, options: Options) -> Fitted:
-    """Maximum likelihood, with Wald's intervals."""
-    estimate = maximum_likelihood(data, True, options.minimiser)
-    names = model.features.labels()
-    if estimate.separating is not None:
-        raise InputError(
-            f"The classes are separated by {', '.join(names[j] for j in estimate.separating)}, so "
-            "no maximum-likelihood estimate exists. Add a penalty with -C, or leave such terms out."
-        )
-    model = replace(model, layers=[estimate.coefficients(data.design.width)])
-    errors = np.sqrt(
-        np.diag(estimate.to_values @ estimate.inverse_information @ estimate.to_values.T)
-    )
-    labels = model.classes[[model.positive]] if data.n_classes == 2 else model.classes[1:]
-    rows = [(str(label), names[j]) for label in labels for j in estimate.basis.kept]
-    coefficients = [
-        Coefficient(
-            *row, b, se, math.erfc(abs(b / se) / 2**0.5), b - NORMAL_975 * se, b + NORMAL_975 * se
-        )
-        for row, b, se in zip(rows, estimate.values.tolist(), errors.tolist(), strict=True)
-    ]
-    loss, totals = estimate.point.value, data.class_totals
-    return Fitted(
-        model,
-        "Maximum likelihood.",
-        "Wald intervals.",
-        coefficients,
-        loglik=-loss,
-        aic=2 * len(rows) + 2 * loss,
-        bic=len(rows) * math.log(totals.sum()) + 2 * loss,
-        mcfadden=1 + loss / float(totals @ np.log(totals / totals.sum())),
-        aliased=[names[j] for j in np.setdiff1d(np.arange(len(names)), estimate.basis.kept)],
-    )
+def choose_method(options: Options) -> Callable[[Model, Dataset, Options], Fitted]:
+    """The function that fills in a blank model's coefficients."""
+    if options.hidden is not None:
+        return _train_network
+    return _fit_with_penalty if options.predictive else fit_by_likelihood
 
 
-def fit_with_penalty(model: Model, data: Dataset, options: Options) -> Fitted:
+def _fit_with_penalty(model: Model, data: Dataset, options: Options) -> Fitted:
     """Shrunken coefficients, which have no valid standard errors."""
-    fit = fit_linear(data, Penalty.of(options.C), options.minimiser)
+    C = options.C or math.inf
+    penalty = Penalty.of(C, scales=data.standardisation()[1])
+    fit = fit_linear(data, penalty, options.minimiser, multiclass=options.multiclass)
+    fitted = _fitted(model, fit, options, f"Ridge penalty, C = {C:g}.")
+    names = model.features.labels()
+    fitted.coefficients = [
+        Coefficient(label, name, value)
+        for label, row in zip(model.score_names, fit.coef.tolist(), strict=True)
+        for name, value in zip(names, row, strict=True)
+    ]
+    fitted.remarks.append(
+        "The penalty falls on standardised numbers; the coefficients are in the original units."
+    )
+    return fitted
+
+
+def _train_network(model: Model, data: Dataset, options: Options) -> Fitted:
+    hidden = layer_sizes(options.hidden)
+    C = options.C or default_strength(data, hidden)
+    fit = fit_network(data, hidden, C, options.minimiser, DEFAULT_RESTARTS, options.seed)
+    sizes = " and ".join(map(str, hidden)) or "no"
+    return _fitted(model, fit, options, f"Network with {sizes} hidden units, C = {C:.3g}.")
+
+
+def _fitted(model: Model, fit: Fit, options: Options, method: str) -> Fitted:
     if not fit.converged:
         raise FitError(fit.shortfall(options.minimiser))
-    labels = model.classes[[model.positive]] if data.n_classes == 2 else model.classes
-    coefficients = [
-        Coefficient(str(label), name, value)
-        for label, row in zip(labels, fit.coef.tolist(), strict=True)
-        for name, value in zip(model.features.labels(), row, strict=True)
-    ]
-    model = replace(model, layers=[fit.coef])
-    return Fitted(model, f"Ridge penalty, C = {options.C:g}.", None, coefficients)
+    return Fitted(replace(model, layers=fit.layers), method, objective=fit.objective)

@@ -53,6 +53,13 @@ class Observations:
         self.remarks.append(f"Dropped {dropped:,} row{'s' * (dropped > 1)} {why}.")
         return self.take(np.flatnonzero(~unwanted))
 
+    def usable(self) -> "Observations":
+        """The rows that have a class and some weight."""
+        rows = self.without(self.outcome.gaps, f"without a value of {self.target!r}")
+        if rows.weights is None:
+            return rows
+        return rows.without(~(rows.weights > 0), "whose weight is zero or missing")
+
     def with_present_classes(self) -> "Observations":
         """Forget classes that no row has. Two must remain."""
         outcome = self.outcome
@@ -63,9 +70,21 @@ class Observations:
                 f"The target {self.target!r} has only one class, {outcome.levels[kept[0]]!r}, in "
                 "the rows used. A fit needs two or more."
             )
+        if len(kept) == len(present):
+            return self
+        lost = [level for level, there in zip(outcome.levels, present, strict=True) if not there]
+        self.remarks.append(f"No row that is used has the class {listed(lost)}.")
         codes = (np.cumsum(present, dtype=np.int32) - 1)[outcome.codes]
         levels, labels = (tuple(side[k] for k in kept) for side in (outcome.levels, outcome.labels))
         return replace(self, outcome=Levels(codes, levels, labels))  # type: ignore[arg-type]
+
+    def with_classes_of(self, other: "Observations") -> "Observations":
+        """The rows whose class `other` has, numbered as there."""
+        known = other.outcome.levels
+        recode = [known.index(level) if level in known else -1 for level in self.outcome.levels]
+        codes = np.array(recode, np.int32)[self.outcome.codes]
+        rows = replace(self, outcome=replace(other.outcome, codes=codes))
+        return rows.without(codes < 0, "of a class that no training row has")
 
     @property
     def classes(self) -> Array:
@@ -89,13 +108,11 @@ def observe(table: Table, target: str, options: Options) -> Observations:
             f"the limit is {MOST_CLASSES:,}."
         )
     weights = None if options.weights is None else read_weights(table, options.weights, True)
-    rows = Observations(table, target, outcome, weights)
-    rows = rows.without(outcome.gaps, f"without a value of {target!r}")
-    if rows.weights is not None:
-        weighed = rows.without(~(rows.weights > 0), "whose weight is zero or missing")
-        if lost := set(np.unique(rows.outcome.codes)) - set(np.unique(weighed.outcome.codes)):
-            raise InputError(f"The weights of class {outcome.levels[lost.pop()]!r} are all zero.")
-        rows = weighed
+    rows = Observations(table, target, outcome, weights).usable()
+    for lost in (
+        np.setdiff1d(outcome.codes[~outcome.gaps], rows.outcome.codes) if options.weights else []
+    ):
+        raise InputError(f"The weights of class {outcome.levels[lost]!r} are all zero.")
     return rows.with_present_classes()
 
 

@@ -2,12 +2,14 @@
 
 import click
 
+from ogive.cli.demo import demo
+from ogive.cli.evaluate import evaluate
 from ogive.cli.fit import fit
 from ogive.cli.predict import predict
 
 
 @click.group(
-    commands=[fit, predict],
+    commands=[fit, predict, evaluate, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="ogive", prog_name="ogive")

@@ -7,6 +7,13 @@ import click
 from ogive.cli.common import print_json, reading_options, remark, reported, showing_progress
 
 
+def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(size) for size in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list of sizes, such as 16,8.") from None
+
+
 @click.command()
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", required=True, help="The column to predict.")
@@ -18,7 +25,19 @@ from ogive.cli.common import print_json, reading_options, remark, reported, show
 @click.option("--missing", type=click.Choice(["drop", "fill"]), help="What to do about gaps.")
 @click.option("--weights", metavar="COLUMN", help="How many observations each row counts.")
 @click.option("-C", "C", type=float, help="Add a penalty; smaller is stronger.")
-@click.option("--solver", metavar="NAME", help="auto, newton or lbfgs.")
+@click.option("--multiclass", type=click.Choice(["softmax", "ovr"]), help="For 3 or more classes.")
+@click.option("--threshold", type=float, metavar="P", help="Predict the positive class from P up.")
+@click.option("--degree", type=int, metavar="N", help="Add powers and products of the numbers.")
+@click.option(
+    "--no-interactions", "interactions", flag_value=False, default=None, help="Add powers only."
+)
+@click.option(
+    "--hidden", metavar="16,8", callback=_sizes, help="Train a network with these layers."
+)
+@click.option("--holdout", type=float, metavar="FRACTION", help="Set rows aside to test on.")
+@click.option("--seed", type=int, metavar="N", help="Fixes every random choice.  [default: 0]")
+@click.option("--solver", metavar="NAME", help="auto, newton, lbfgs, bfgs, scg or gd.")
+@click.option("--learning-rate", type=float, metavar="R", help="A fixed step for gd.")
 @click.option("--max-iter", type=int, metavar="N", help="The most iterations to allow.")
 @reading_options
 @reported

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Ints
+from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.errors import InputError
 from ogive.kernels import sweeps
 from ogive.kernels.threads import each, spans, total
@@ -82,6 +82,11 @@ class Design(ABC):
     def gram_cost(self) -> float:
         """What one row adds to `gram`, in the units of `row_cost`."""
         return self.row_cost**2
+
+    @property
+    def is_numeric(self) -> Mask:
+        """Which columns of X are not a category's."""
+        return np.ones(self.width - 1, bool)
 
     def centred(self) -> Self:
         """The same data with a centre near each column's middle, where that is free."""

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Ints
+from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.design.base import MOST_UNUSUAL, NOTHING, Design, frozen
 from ogive.design.dense import Dense
 from ogive.kernels import codes, sweeps
@@ -114,6 +114,10 @@ class Mixed(Design):
     @property
     def filled_columns(self) -> Ints:
         return self.places[: self._split]
+
+    @property
+    def is_numeric(self) -> Mask:
+        return self._inverse[1:] <= self._split
 
     @cached_property
     def typical_sizes(self) -> Floats:

@@ -1,5 +1,6 @@
 """The engineer's front door: classes that follow scikit-learn's conventions."""
 
 from ogive.estimators.logistic import LogisticRegression
+from ogive.estimators.network import NeuralNetwork
 
-__all__ = ["LogisticRegression"]
+__all__ = ["LogisticRegression", "NeuralNetwork"]

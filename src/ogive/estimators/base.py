@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from ogive import progress
 from ogive.arrays import Array, Floats, Ints
+from ogive.checks import require_threshold
 from ogive.design import Design
 from ogive.errors import InputError
 from ogive.estimators.targets import encode_labels, row_weights
@@ -23,10 +24,11 @@ from ogive.kernels.threads import threads
 from ogive.model import Model
 from ogive.model.model import scored
 from ogive.objectives import Dataset
-from ogive.tables import Numbers, Table, frame_table, is_frame
+from ogive.tables import Numbers, Table, frame_table, is_frame, matrix_table
 from ogive.terms import Features, Matrix, Terms
 from ogive.terms.columns import column_terms
 from ogive.terms.matrix import matrix_design
+from ogive.terms.polynomial import with_powers
 
 
 @dataclass
@@ -38,18 +40,25 @@ class Training:
     labels: Ints
     weights: Floats | None
 
-    def features(self, all_levels: bool) -> tuple[Features, Design]:
-        """One term for each column, and their design."""
-        if not isinstance(self.source, Table):
-            return Matrix(self.source.shape[1]), matrix_design(self.source)
-        columns = {name: self.source.column(name) for name in self.source.names}
+    def features(
+        self, all_levels: bool, degree: int = 1, interactions: bool = True
+    ) -> tuple[Features, Design]:
+        """A term for each column, with any powers, and their design."""
+        table = self.source
+        if not isinstance(table, Table):
+            matrix = Matrix(table.shape[1])
+            if degree == 1:
+                return matrix, matrix_design(table)
+            table = matrix_table(table, matrix.columns())
+        columns = {name: table.column(name) for name in table.names}
         for name, cells in columns.items():
             if isinstance(cells, Numbers):
-                refuse_gaps(self.source, name, cells.values)
+                refuse_gaps(table, name, cells.values)
         terms = column_terms(
             columns, self.weights, all_levels=all_levels, fill_numbers=False, fill_levels=True
         )
-        return terms, terms.design(terms.read(self.source))
+        terms = with_powers(terms, degree, interactions, len(table))
+        return terms, terms.design(terms.read(table))
 
     def dataset(self, design: Design) -> Dataset:
         """The rows under a design."""
@@ -78,12 +87,19 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier whose fitted state is an ogive model."""
 
     class_weight: Any
+    threshold: float
     n_jobs: int | None
     verbose: int
 
     @abstractmethod
     def _model(self) -> Model:
         """The model that the fitted attributes describe."""
+
+    @property
+    def model_(self) -> Model:
+        """The fitted model, as `ogive.load` would return it."""
+        check_is_fitted(self, "classes_")
+        return self._model()
 
     @contextmanager
     def _fitting(self, X: Any, y: Any, sample_weight: Any) -> Iterator[Training]:
@@ -94,6 +110,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not (n_rows and n_columns):
             raise InputError(f"X is empty: it has {n_rows} rows and {n_columns} columns.")
         classes, labels = encode_labels(y, n_rows)
+        require_threshold(self.threshold, len(classes))
         weights = row_weights(sample_weight, self.class_weight, classes, labels)
         with threads(self.n_jobs), progress.reporting_to(print if self.verbose else None):
             yield Training(source, classes, labels, weights)
@@ -158,5 +175,4 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, which `ogive.load` and `ogive predict` open."""
-        check_is_fitted(self, "classes_")
-        self._model().save(path)
+        self.model_.save(path)

@@ -15,7 +15,7 @@ from ogive.tables import Table
 
 def prediction_frame(model: Model, table: Table, keep: Sequence[str] = ()) -> pl.DataFrame:
     """The kept columns as text, `prediction`, and `p_CLASS` for each class."""
-    labels = [str(label) for label in model.classes]
+    labels = model.class_names
     kept = [table.text(name) for name in dict.fromkeys(keep)]
     with threads():
         scores = model.score(table, model.read(table))

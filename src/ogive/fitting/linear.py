@@ -11,7 +11,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import InputError
 from ogive.objectives import Dataset, LogisticObjective, Penalty
-from ogive.optimize import DEFAULT_TOL, Method, Minimum, minimize
+from ogive.optimize import DEFAULT_TOL, Method, Minimum, Objective, Point, minimize
 
 METHODS: dict[str, Method] = {
     "newton": optimize.newton,
@@ -42,27 +42,37 @@ class Solver:
                 raise InputError(f"learning_rate needs the solver 'gd', not {self.name!r}.")
 
     def run(
-        self, objective: optimize.Objective, start: Floats | optimize.Point, automatic: Method
+        self,
+        objective: Objective,
+        start: Floats | Point,
+        automatic: Method,
+        enough: float = DEFAULT_TOL,
     ) -> Minimum:
-        """Minimise by the named method, or by `automatic` if none is named."""
+        """Minimise by the named method, or else by `automatic`, to at least `enough` accuracy."""
         method = METHODS.get(self.name, automatic)
         if self.learning_rate is not None:
             method = partial(optimize.gradient_descent, learning_rate=self.learning_rate)
-        found = minimize(objective, start, method, min(self.tol, DEFAULT_TOL), self.max_iter)
-        if not found.converged and self.tol < DEFAULT_TOL and len(found.history) <= self.max_iter:
-            # Rounding stalled it short of a very tight `tol`; the default's accuracy will do.
-            return found._replace(converged=minimize(objective, found.point, method).converged)
+        found = minimize(objective, start, method, min(self.tol, enough), self.max_iter)
+        if not found.converged and self.tol < enough and len(found.history) <= self.max_iter:
+            # Rounding stalled it short of a very tight `tol`.
+            check = minimize(objective, found.point, method, enough, max_iter=1)
+            return found._replace(converged=check.converged)
         return found
 
 
 @dataclass
 class Fit:
-    """Coefficients for the columns as given, a row for each score and the intercept first."""
+    """The layers of a model for the columns as given, and how the solver reached them."""
 
-    coef: Floats
+    layers: list[Floats]
     objective: float
     converged: bool
     history: list[float] = field(repr=False)
+
+    @property
+    def coef(self) -> Floats:
+        """A linear model's coefficients: a row for each score, with the intercept first."""
+        return self.layers[0]
 
     @property
     def iterations(self) -> int:
@@ -85,8 +95,18 @@ def fit_linear(
     solver: Solver,
     fit_intercept: bool = True,
     start: Floats | None = None,
+    multiclass: str = "softmax",
 ) -> Fit:
     """Minimise the penalised cross-entropy."""
+    if multiclass == "ovr" and data.n_classes > 2:
+        return _side_by_side(
+            [
+                fit_linear(
+                    part, penalty, solver, fit_intercept, None if start is None else start[[k]]
+                )
+                for k, part in enumerate(data.one_against_rest())
+            ]
+        )
     if fit_intercept:
         data = data.with_design(data.design.centred())
     objective = LogisticObjective(data, penalty, fit_intercept)
@@ -99,7 +119,15 @@ def fit_linear(
     coef = recentred(found.point.x.reshape(data.shape), -data.design.centre)
     if len(coef) > 1:
         coef -= coef.mean(axis=0)
-    return Fit(coef, found.point.value, found.converged, found.history)
+    return Fit([coef], found.point.value, found.converged, found.history)
+
+
+def _side_by_side(fits: list[Fit]) -> Fit:
+    """Separate fits as one, whose objective is their sum."""
+    longest = max(len(fit.history) for fit in fits)
+    history = sum(np.pad(fit.history, (0, longest - len(fit.history)), "edge") for fit in fits)
+    coef, converged = np.vstack([fit.coef for fit in fits]), all(fit.converged for fit in fits)
+    return Fit([coef], sum(fit.objective for fit in fits), converged, np.asarray(history).tolist())
 
 
 def recentred(coef: Floats, centre: Floats) -> Floats:

@@ -83,5 +83,5 @@ def maximum_likelihood(data: Dataset, fit_intercept: bool, solver: Solver) -> Es
         if columns is not None:
             return Estimate(basis, likelihood, point, basis.kept[columns - int(not fit_intercept)])
     if not found.converged:
-        raise FitError(Fit(point.x, point.value, False, found.history).shortfall(solver))
+        raise FitError(Fit([], point.value, False, found.history).shortfall(solver))
     return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point, None)

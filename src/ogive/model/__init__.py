@@ -1,5 +1,5 @@
 """A fitted model, which predicts and saves itself, whichever front door made it."""
 
-from ogive.model.model import Model, load
+from ogive.model.model import Model, as_model, load
 
-__all__ = ["Model", "load"]
+__all__ = ["Model", "as_model", "load"]

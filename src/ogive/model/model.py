@@ -14,6 +14,7 @@ from ogive.kernels.threads import threads
 from ogive.model import schema
 from ogive.objectives.links import log_probabilities, probabilities, sigmoid
 from ogive.tables import Table, frame_table, is_frame, matrix_table, read_table
+from ogive.tables.spelling import spell
 from ogive.terms import Features, Inputs, Matrix, Terms
 from ogive.terms.matrix import matrix_design
 
@@ -37,12 +38,29 @@ class Model:
     threshold: float = 0.5
     multiclass: Literal["softmax", "ovr"] = "softmax"
     offset: str | None = None
+    weights: str | None = None
+    weights_are_counts: bool = True
     means: Floats | None = field(default=None, repr=False)
 
     @property
     def classes_(self) -> Array:
         """The classes, under scikit-learn's name for them."""
         return self.classes
+
+    @property
+    def class_names(self) -> list[str]:
+        """The classes as text."""
+        return [spell(label) for label in self.classes.tolist()]
+
+    @property
+    def positive_name(self) -> str | None:
+        """The class whose odds are modelled, if there are two."""
+        return self.class_names[self.positive] if len(self.classes) == 2 else None
+
+    @property
+    def score_names(self) -> list[str]:
+        """The class of each score."""
+        return [self.class_names[self.positive]] if len(self.classes) == 2 else self.class_names
 
     @property
     def terms(self) -> Terms:
@@ -160,6 +178,8 @@ class Model:
             threshold=float(self.threshold),
             multiclass=self.multiclass,
             offset=self.offset,
+            weights=self.weights,
+            weights_are_counts=self.weights_are_counts,
             features=self.features,
             layers=[layer.tolist() for layer in self.layers],
             means=None if self.means is None else self.means.tolist(),
@@ -179,8 +199,20 @@ def load(path: PathLike) -> Model:
         content.threshold,
         content.multiclass,
         content.offset,
+        content.weights,
+        content.weights_are_counts,
         None if content.means is None else np.array(content.means),
     )
+
+
+def as_model(source: Any) -> Model:
+    """The model of an analysis, a fitted estimator or a file; or a model itself."""
+    if isinstance(source, str | os.PathLike):
+        return load(source)
+    model = getattr(source, "model", None) or getattr(source, "model_", source)
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a fitted ogive model, not {type(source).__name__}.")
+    return model
 
 
 def scored(scores: Floats) -> Array:

@@ -37,6 +37,8 @@ class ModelFile(Record, kw_only=True):
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
     multiclass: Literal["softmax", "ovr"]
     offset: str | None
+    weights: str | None
+    weights_are_counts: bool
     features: Features
     layers: list[Rows]
     means: list[float] | None

@@ -1,6 +1,6 @@
 """Labelled rows, and the sums over them that a fit needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import combinations
 
@@ -9,7 +9,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
 from ogive.design.base import NOTHING, frozen
-from ogive.kernels import sampling
+from ogive.kernels import losses, sampling
 from ogive.kernels.threads import each
 from ogive.objectives.links import probabilities
 
@@ -53,6 +53,11 @@ class Dataset:
         """The same rows under other weights."""
         return Dataset(self.design, self.labels, self.n_classes, weights, self.offset)
 
+    def one_against_rest(self) -> Iterator["Dataset"]:
+        """A dataset of two classes for each class."""
+        for k in range(self.n_classes):
+            yield Dataset(self.design, (self.labels == k).astype(np.int32), 2, self.weights)
+
     def take(self, chosen: Ints) -> "Dataset":
         """A copy of some rows."""
         weights, offset = (None if c is None else c[chosen] for c in (self.weights, self.offset))
@@ -80,6 +85,28 @@ class Dataset:
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
         """The weighted cross-entropy and its gradient."""
         return self.design.loss_and_gradient(coef, self.labels, self._weights, self._offset)
+
+    def residuals(self, scores: Floats) -> tuple[float, Floats]:
+        """The loss at a column of scores for each output, and its derivatives in their place."""
+        flat = scores.reshape(-1) if self.n_classes == 2 else scores
+        return losses.residuals(flat, self.labels, self._weights), scores
+
+    def means(self) -> Floats:
+        """The weighted mean of each column as given, after a 1 for the intercept."""
+        sums = self.design.sums(self.weighted(np.ones(self.design.n_rows)))[0]
+        means: Floats = sums / sums[0] + np.append(0.0, self.design.centre)
+        return means
+
+    def standardisation(self) -> tuple[Floats, Floats]:
+        """The design's means, and its numeric columns' standard deviations; 1 for the others."""
+        design, weights = self.design.centred(), self.weighted(np.ones((self.design.n_rows, 1)))
+        weights = weights / weights.sum()
+        means, squares = design.sums(weights)[0, 1:], design.square_sums(weights)[0, 1:]
+        if not np.isfinite(squares).all():
+            design.refuse_not_finite()
+        variances = squares - means**2
+        varies = design.is_numeric & (variances > 1e-14 * squares)
+        return means + (design.centre - self.design.centre), np.sqrt(np.where(varies, variances, 1))
 
     def scores(self, coef: Floats) -> Floats:
         """Each row's scores, with the offset."""

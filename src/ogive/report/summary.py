@@ -4,26 +4,32 @@ import textwrap
 from itertools import groupby
 
 from ogive.metrics import Metrics
+from ogive.model import Model
 from ogive.report.layout import Grid, count, number, odds_ratio, p_value, printable
-from ogive.results import Coefficient, Findings
+from ogive.results import Coefficient, Findings, Performance
 
 MOST_ROWS = 200
 
 
+def title(model: Model) -> str:
+    """What a model predicts."""
+    if model.positive_name is None:
+        kind = "one against the rest" if model.multiclass == "ovr" else "softmax"
+        outcome = f"{len(model.classes)} classes ({kind})"
+    else:
+        other = model.class_names[1 - model.positive]
+        outcome = f"positive class {model.positive_name} (against {other})"
+        outcome += f", threshold {model.threshold:g}" if model.threshold != 0.5 else ""
+    return f"Model of {model.target or 'the target'}: {outcome}"
+
+
 def heading(findings: Findings) -> list[str]:
     """What was fitted, to what, and how."""
-    model = findings.model
-    if findings.positive is None:
-        kind = "one against the rest" if model.multiclass == "ovr" else "softmax"
-        outcome = f"{len(findings.classes)} classes ({kind})"
-    else:
-        other = findings.classes[1 - model.positive]
-        outcome = f"positive class {findings.positive} (against {other})"
     rows = [f"{findings.n:,} rows used"]
     rows += [f"{findings.holdout.n:,} held out"] if findings.holdout else []
     rows += [f"{findings.dropped_rows:,} dropped"] if findings.dropped_rows else []
     how = " ".join(filter(None, [findings.method, findings.uncertainty]))
-    return [f"Model of {model.target}: {outcome}", f"{', '.join(rows)}. {how}"]
+    return [title(findings.model), f"{', '.join(rows)}. {how}"]
 
 
 def coefficient_grids(findings: Findings) -> list[Grid]:
@@ -122,7 +128,19 @@ def summary(findings: Findings) -> str:
     parts = [[line for sentence in heading(findings) for line in wrapped(sentence)]]
     parts += [grid.lines() for grid in coefficient_grids(findings)]
     parts += [wrapped(likelihood_line(findings)), metrics_grid(sides(findings)).lines()]
-    parts += [[line for remark in findings.remarks for line in wrapped(remark, "- ")]]
+    return _paragraphs(parts, findings.remarks)
+
+
+def evaluation_summary(performance: Performance) -> str:
+    """An evaluation as plain text."""
+    metrics = performance.metrics
+    grids = [metrics_grid({f"{metrics.n:,} rows": metrics}), *class_grids(metrics)]
+    parts = [wrapped(title(performance.model)), *(grid.lines() for grid in grids)]
+    return _paragraphs(parts, performance.remarks)
+
+
+def _paragraphs(parts: list[list[str]], remarks: list[str]) -> str:
+    parts = [*parts, [line for remark in remarks for line in wrapped(remark, "- ")]]
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 

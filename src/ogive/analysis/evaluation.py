@@ -1,0 +1,71 @@
+"""`ogive.evaluate`: how well a model predicts rows whose classes are known."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ogive.analysis.observations import Observations, read_weights
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.kernels.threads import threads
+from ogive.metrics import measure
+from ogive.model import Model, as_model
+from ogive.model.model import scored
+from ogive.report.summary import evaluation_summary
+from ogive.results import Performance
+from ogive.tables import Levels, Table, read_table
+from ogive.tables.spelling import listed
+
+
+@dataclass(repr=False, eq=False)
+class Evaluation(Performance):
+    """A model's metrics on some rows. Print it for the summary."""
+
+    def __repr__(self) -> str:
+        return evaluation_summary(self)
+
+
+def evaluate(model: Any, data: Any, *, target: str | None = None, **reading: Any) -> Evaluation:
+    """Score a model on a file or a data frame that holds its target.
+
+    `model` is a model file, a loaded model, an analysis or a fitted estimator. `target` names the
+    column of classes, if the model does not or it has another name here.
+    """
+    model = as_model(model)
+    target = target or model.target
+    if target is None:
+        raise InputError("The model does not name its target. Give the column with --target.")
+    table = read_table(data, **reading)
+    weights = None
+    if model.weights in table.names:
+        weights = read_weights(table, model.weights, model.weights_are_counts)
+        table.remarks.append(f"Rows are weighted by {model.weights!r}, as in training.")
+    elif model.weights is not None:
+        table.remarks.append(f"There are no weights {model.weights!r} here, so rows count once.")
+    rows = Observations(table, target, _outcome(model, table, target), weights).usable()
+    with threads():
+        rows, scores = score_rows(model, rows)
+        metrics = measure(model, scores, rows.outcome.codes, rows.weights)
+    return Evaluation(model, len(table) - len(rows), metrics, list(table.remarks))
+
+
+def _outcome(model: Model, table: Table, target: str) -> Levels:
+    known = tuple(model.class_names)
+    cells = table.levels(target, known)
+    codes = np.array([*(known.index(v) if v in known else -2 for v in cells.levels), -1], np.int32)
+    for row in np.flatnonzero(codes[cells.codes] == -2)[:1]:
+        raise InputError(
+            f"Column {target!r} has {cells.levels[cells.codes[row]]!r} in {table.where(row)}, "
+            f"but the model's classes are {listed(known, 12)}."
+        )
+    return Levels(codes[cells.codes], known, tuple(model.classes.tolist()))
+
+
+def score_rows(model: Model, rows: Observations, which: str = "") -> tuple[Observations, Floats]:
+    """The rows that the model can score, and their scores."""
+    inputs = model.terms.read(rows.table)
+    rows.remarks.extend(which + notice for notice in inputs.notices)
+    scores = model.score(rows.table, inputs)
+    why = f"that {'were held out and ' if which else ''}the model cannot score, because of gaps"
+    return rows.without(~scored(scores), why), scores[scored(scores)]

@@ -1,0 +1,30 @@
+"""`ogive evaluate`."""
+
+from typing import Any
+
+import click
+
+from ogive.cli.common import print_json, reading_options, reported
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("--target", metavar="COLUMN", help="The column of classes, if not the model's.")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
+@reading_options
+@reported
+def evaluate(model: str, data: str, as_json: bool, **flags: Any) -> None:
+    """Compare a model's predictions with the true classes.
+
+    \b
+    Example:
+      ogive evaluate model.json examples/penguins.csv
+    """
+    from ogive import analysis
+
+    result = analysis.evaluate(model, data, **flags)
+    if as_json:
+        print_json(result.as_dict())
+    else:
+        click.echo(result)

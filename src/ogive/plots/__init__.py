@@ -1,0 +1,5 @@
+"""Plots, as functions that take and return matplotlib axes. Their colours are colour-blind safe."""
+
+from ogive.plots.classic import boundary, confusion, convergence
+
+__all__ = ["boundary", "confusion", "convergence"]
