@@ -81,3 +81,28 @@ def relative_gap(X, y, model, weights=1.0):
             key=lambda pair: pair[0],
         )
     return first / value - 1
+
+
+def duality_gap(X, y, coef, C, l1_ratio, weights=1.0):
+    """A proven bound on an elastic-net fit's relative distance from the minimum."""
+    p = special.softmax(all_scores(X, coef), axis=1)
+    gradient = loss_and_gradient(X, y, coef, weights)[1][:, 1:]
+    lasso, ridge = l1_ratio / C, (1 - l1_ratio) / C
+    shrunk = 1.0 if ridge else min(1.0, lasso / np.abs(gradient).max())
+    dual_p = shrunk * p + (1 - shrunk) * np.eye(p.shape[1])[y]
+    dual = np.sum(weights * special.entr(dual_p).sum(axis=1))
+    if ridge:
+        dual -= (np.maximum(np.abs(gradient) - lasso, 0) ** 2).sum() / (2 * ridge)
+    return abs(1 - dual / objective(X, y, coef, C, l1_ratio, weights))
+
+
+def documents(rows, words, classes=2, seed=0, length=20):
+    """Sparse counts of words, a few of them common, and labels that some of them foretell."""
+    rng = np.random.default_rng(seed)
+    share = 1 / (np.arange(words) + 3.0)
+    drawn = rng.choice(words, rows * length, p=share / share.sum())
+    parts = (np.ones(len(drawn)), drawn, np.arange(rows + 1) * length)
+    X = sparse.csr_array(parts, shape=(rows, words))
+    truth = rng.standard_normal((words, classes)) * (rng.random((words, 1)) < 0.3)
+    scores = X @ truth
+    return X, (scores - scores.mean(axis=0) + rng.gumbel(size=scores.shape)).argmax(axis=1)

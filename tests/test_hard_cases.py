@@ -8,17 +8,19 @@ import hard_cases
 import numpy as np
 import pytest
 from oracles import coefficients, loss_and_gradient, objective, problem, relative_gap
-from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
 from ogive import LogisticRegression
 
 OPTIMA = json.loads(Path(__file__).with_name("optima.json").read_text(encoding="utf-8"))
-CASES = [case for case in hard_cases.cases() if not sparse.issparse(case.X)]
+CASES = [
+    pytest.param(case, solver, id=f"{case.name}-{solver}")
+    for case in hard_cases.cases()
+    for solver in ("auto", "newton" if case.params.get("l1_ratio") else "lbfgs")
+]
 
 
-@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize(("case", "solver"), CASES)
 def test_certified_optimum_is_reached(case, solver):
     before = copy.deepcopy(case)
     model = LogisticRegression(solver=solver, **case.params)

@@ -4,9 +4,9 @@ import numba
 import numpy as np
 import pytest
 from oracles import loss_and_gradient
-from scipy import special
+from scipy import sparse, special
 
-from ogive.design import Dense, Mixed
+from ogive.design import Dense, Mixed, Sparse
 from ogive.kernels.elementary import EXP_FLOOR, exp, log1p
 from ogive.objectives import Dataset, LogisticObjective, Penalty
 from ogive.objectives.dataset import draw
@@ -32,7 +32,18 @@ def mixed(rng, rows):
     return Mixed(Dense(numbers), codes, places, values).centred(), X
 
 
+def compressed(rng, rows):
+    """Entries in any order, some repeated, and a column whose mean dwarfs its spread."""
+    counts = rng.integers(0, 6, rows)
+    starts = np.append(0, np.cumsum(counts + 1))
+    columns, values = rng.integers(1, 8, starts[-1]), rng.standard_normal(starts[-1])
+    columns[starts[:-1]], values[starts[:-1]] = 0, 1e3 + rng.random(rows)
+    X = sparse.csr_array((values, columns, starts), shape=(rows, 8))
+    return Sparse.checked(X).centred(), X.toarray()
+
+
 DESIGNS = {
+    "sparse": compressed,
     "rows": dense(np.ascontiguousarray),
     "columns": dense(np.asfortranarray),
     "float32": dense(lambda X: X.astype(np.float32)),
@@ -61,7 +72,9 @@ def test_operations_match_numpy(kind, classes):
         np.testing.assert_allclose(design.scores(coef).reshape(rows, -1), Z @ coef.T, **close)
         factors = rng.random((rows, len(coef)))
         np.testing.assert_allclose(design.sums(factors), factors.T @ Z, **close)
-        np.testing.assert_allclose(design.square_sums(factors), factors.T @ Z**2, **close)
+        np.testing.assert_allclose(
+            design.moments(factors), [factors.T @ Z, factors.T @ Z**2], **close
+        )
         some = np.flatnonzero(rng.random(rows) < 0.7)
         gram = (Z[some].T * weights[some]) @ Z[some]
         np.testing.assert_allclose(design.gram(some, weights[some]), gram, **close)

@@ -20,7 +20,7 @@ def reference(**settings):
     return linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, **settings)
 
 
-@parametrize_with_checks([LogisticRegression()])
+@parametrize_with_checks([LogisticRegression(), LogisticRegression(l1_ratio=0.5)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -7,7 +7,12 @@ from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
 
 if TYPE_CHECKING:
     from ogive.analysis import Analysis, evaluate, fit
-    from ogive.estimators import LogisticRegression, NeuralNetwork
+    from ogive.estimators import (
+        LogisticRegression,
+        LogisticRegressionCV,
+        NeuralNetwork,
+        regularisation_path,
+    )
     from ogive.model import Model, load
 
 __version__ = "0.1.0.dev0"
@@ -17,12 +22,14 @@ __all__ = [
     "FitError",
     "InputError",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "Model",
     "NeuralNetwork",
     "SeparationWarning",
     "evaluate",
     "fit",
     "load",
+    "regularisation_path",
 ]
 
 # Imported on first use, so that each job pays only for the libraries that it needs.
@@ -31,6 +38,8 @@ _HOMES = {
     "evaluate": "analysis",
     "fit": "analysis",
     "LogisticRegression": "estimators",
+    "LogisticRegressionCV": "estimators",
+    "regularisation_path": "estimators",
     "NeuralNetwork": "estimators",
     "Model": "model",
     "load": "model",

@@ -65,8 +65,8 @@ class Design(ABC):
         """The weighted sum of some rows' outer products; in single precision if `rough`."""
 
     @abstractmethod
-    def square_sums(self, weights: Floats) -> Floats:
-        """The diagonal of the Gram matrix, for each column of `weights`."""
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The columns' sums and sums of squares, in a row for each column of `weights`."""
 
     @property
     @abstractmethod
@@ -87,6 +87,12 @@ class Design(ABC):
     def is_numeric(self) -> Mask:
         """Which columns of X are not a category's."""
         return np.ones(self.width - 1, bool)
+
+    @property
+    def column_sums(self) -> Floats:
+        """The plain sum of all rows."""
+        sums: Floats = self.sums(np.ones(self.n_rows))[0]
+        return sums
 
     def centred(self) -> Self:
         """The same data with a centre near each column's middle, where that is free."""

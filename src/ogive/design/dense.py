@@ -44,7 +44,14 @@ class Dense(Design):
     def select(self, columns: Ints) -> Self:
         if len(columns) == len(self.centre):
             return self
-        return type(self)(self.values[:, columns], self.centre[columns])
+        if not self.values.flags.c_contiguous:
+            return type(self)(self.values.T[columns].T, self.centre[columns])
+        out = np.empty((self.n_rows, len(columns)), self.values.dtype)
+        each(
+            lambda s: self.values[slice(*s)].take(columns, 1, out[slice(*s)], "clip"),
+            spans(self.n_rows, 4 * len(columns)),
+        )
+        return type(self)(out, self.centre[columns])
 
     def block(self, chosen: Ints) -> Floats:
         return self._gather(chosen, np.ones(len(chosen)), np.float64)
@@ -73,28 +80,38 @@ class Dense(Design):
     def gram_cost(self) -> float:
         return 2 * self.width + self.width**2 / 40  # BLAS is far faster per product than memory
 
-    def square_sums(self, weights: Floats) -> Floats:
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         outputs = weights.shape[1]
 
         def of_span(span: tuple[int, int]) -> Floats:
-            sums = np.zeros((outputs, self.width - 1))
-            dense.add_squares(self.rows, weights, *span, sums)
+            sums = np.zeros((2, outputs, self.width - 1))
+            dense.add_moments(self.rows, weights, *span, sums)
             return sums
 
-        squares = total(of_span, self._spans(outputs, summing=True))
-        return np.column_stack([weights.sum(axis=0), squares])
+        sums, totals = total(of_span, self._spans(outputs, summing=True)), weights.sum(axis=0)
+        return np.column_stack([totals, sums[0]]), np.column_stack([totals, sums[1]])
 
     @cached_property
-    def unusualness(self) -> Floats:
+    def _survey(self) -> tuple[Floats, Floats]:
         pilot = self.block(spread_over(self.n_rows, 1024))[:, 1:]
         # A column that the pilot rows never see vary gets the cap wherever it does.
         scale = np.maximum(np.einsum("ij,ij->j", pilot, pilot) / len(pilot), 1e-200) ** -0.5
         lengths = np.ones(self.n_rows)
-        each(
-            lambda span: dense.add_lengths(self.rows, scale, MOST_UNUSUAL, *span, lengths),
-            self._spans(1, summing=False),
-        )
-        return lengths
+
+        def of_span(span: tuple[int, int]) -> Floats:
+            sums = np.zeros(self.width - 1)
+            dense.survey(self.rows, scale, MOST_UNUSUAL, *span, lengths, sums)
+            return sums
+
+        return lengths, np.append(self.n_rows, total(of_span, self._spans(1, summing=True)))
+
+    @property
+    def unusualness(self) -> Floats:
+        return self._survey[0]
+
+    @property
+    def column_sums(self) -> Floats:
+        return self._survey[1] if "_survey" in vars(self) else super().column_sums
 
     @property
     def filled_columns(self) -> Ints:

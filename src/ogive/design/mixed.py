@@ -91,13 +91,13 @@ class Mixed(Design):
         factors = len(self.columns)
         return self.dense.gram_cost + 2 * factors * (self.dense.width + 2 * factors)
 
-    def square_sums(self, weights: Floats) -> Floats:
-        squared = self
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        sums = self.sums(weights)
+        squares = sums.copy()
         if self.values is not None:
-            squared = type(self)(self.dense, self.columns, self.places, self.values**2)
-        sums = squared.sums(weights)
-        sums[:, self._order[: self.dense.width]] = self.dense.square_sums(weights)
-        return sums
+            squares = Mixed(self.dense, self.columns, self.places, self.values**2).sums(weights)
+        squares[:, self._order[: self.dense.width]] = self.dense.moments(weights)[1]
+        return sums, squares
 
     @cached_property
     def unusualness(self) -> Floats:

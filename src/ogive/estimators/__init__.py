@@ -2,5 +2,6 @@
 
 from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.network import NeuralNetwork
+from ogive.estimators.validated import LogisticRegressionCV, regularisation_path
 
-__all__ = ["LogisticRegression", "NeuralNetwork"]
+__all__ = ["LogisticRegression", "LogisticRegressionCV", "NeuralNetwork", "regularisation_path"]

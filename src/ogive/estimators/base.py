@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted
@@ -49,6 +50,11 @@ class Training:
             matrix = Matrix(table.shape[1])
             if degree == 1:
                 return matrix, matrix_design(table)
+            if issparse(table):
+                raise InputError(
+                    "degree would make a sparse X dense. Pass X.toarray() if that fits in memory, "
+                    "or expand X with scikit-learn's PolynomialFeatures."
+                )
             table = matrix_table(table, matrix.columns())
         columns = {name: table.column(name) for name in table.names}
         for name, cells in columns.items():
@@ -78,9 +84,10 @@ def refuse_gaps(table: Table, name: str, values: Floats) -> None:
 def _checked_matrix(X: Any, estimator: BaseEstimator) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f":
         return X
-    return check_array(
-        X, dtype=[np.float64, np.float32], ensure_all_finite=False, estimator=estimator
-    )
+    if issparse(X) and X.format == "csr" and X.ndim == 2 and all(X.shape) and X.dtype.kind == "f":
+        return X
+    dtypes = [np.float64, np.float32]
+    return check_array(X, "csr", dtype=dtypes, ensure_all_finite=False, estimator=estimator)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -90,6 +97,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     threshold: float
     n_jobs: int | None
     verbose: int
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = getattr(self, "degree", 1) == 1
+        return tags
 
     @abstractmethod
     def _model(self) -> Model:
@@ -112,11 +124,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes, labels = encode_labels(y, n_rows)
         require_threshold(self.threshold, len(classes))
         weights = row_weights(sample_weight, self.class_weight, classes, labels)
+        training = Training(source, classes, labels, weights)
         with threads(self.n_jobs), progress.reporting_to(print if self.verbose else None):
-            yield Training(source, classes, labels, weights)
-        self.classes_, self.n_features_in_ = classes, n_columns
-        self._target = name if isinstance(name := getattr(y, "name", None), str) else None
-        if named:
+            yield training
+        self._describe(training, getattr(y, "name", None))
+
+    def _describe(self, training: Training, target: object) -> None:
+        source, self.classes_ = training.source, training.classes
+        self._target = target if isinstance(target, str) else None
+        self.n_features_in_ = len(source.names) if isinstance(source, Table) else source.shape[1]
+        if isinstance(source, Table):
             self.feature_names_in_ = np.array(source.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_

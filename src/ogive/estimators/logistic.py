@@ -3,21 +3,78 @@
 import math
 from typing import Any, Literal, Self
 
-import numpy as np
-
-from ogive.arrays import Floats
-from ogive.checks import require_choice, require_count, require_number
-from ogive.estimators.base import Classifier
+from ogive.checks import require_choice, require_number
+from ogive.estimators.linear import Linear, l1_share
 from ogive.fitting.linear import Solver, fit_linear
-from ogive.model import Model
 from ogive.objectives import Penalty
 from ogive.optimize import DEFAULT_TOL
 
-_SCIKIT_LEARN_SOLVERS = ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
+class LogisticRegression(Linear):
+    """Logistic regression that reaches the optimum on the columns as they are.
 
-class LogisticRegression(Classifier):
-    """Logistic regression that reaches the optimum on the columns as they are."""
+    It minimises scikit-learn's objective, with a free intercept::
+
+        sum(weight * log_loss) + (l1_ratio * sum(|w|) + (1 - l1_ratio) / 2 * sum(w ** 2)) / C
+
+    `X` is an array, a SciPy sparse matrix, or a pandas, polars or Arrow table. Text and
+    categorical columns become indicators: every level under a penalty, and all but the first
+    without one. Tables are matched by column name when predicting.
+
+    Parameters
+    ----------
+    penalty : "auto", "l1", "l2", "elasticnet" or None
+        Another spelling of `l1_ratio` 1 or 0, and of `C=inf`. If given, it decides.
+    C : float
+        The inverse strength of the penalty; `inf` for none.
+    l1_ratio : float
+        The lasso's share of the penalty, from 0 (ridge) to 1. Its zeros are exact.
+    fit_intercept : bool
+    class_weight : dict or "balanced", optional
+        Multiplies each row's weight. "balanced" gives every class the same total weight.
+    solver : "auto", "newton", "lbfgs", "bfgs", "scg" or "gd"
+        scikit-learn's other names mean "auto". An L1 penalty needs "auto" or "newton".
+    tol : float
+        A bound on the objective's estimated relative distance from its minimum. The default's
+        accuracy is always reached, so a larger value changes nothing.
+    max_iter : int
+        A fit that stops here warns, and has `converged_` false.
+    learning_rate : float, optional
+        A fixed step for "gd", on the mean objective over standardised columns.
+    multiclass : "softmax" or "ovr"
+        One joint model, or one for each class against the rest.
+    degree : int
+        Adds powers of the numeric columns up to this degree.
+    interactions : bool
+        Whether `degree` adds their products too.
+    threshold : float
+        With two classes, `predict` gives `classes_[1]` from this probability up.
+    warm_start : bool
+        Start from the last fit's coefficients.
+    n_jobs : int, optional
+        The number of threads; all usable cores by default. It never changes a result.
+    verbose : int
+        Print the objective at each iteration.
+    random_state, dual, intercept_scaling
+        Taken so that scikit-learn programs run. They steer its solvers, not the optimum.
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays
+        One row for two classes, and otherwise one for each. `coef_names_` names the columns.
+    classes_ : array
+    history_ : array
+        The objective at the start and after each of the `n_iter_` iterations.
+    converged_ : bool
+    model_ : Model
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> round(LogisticRegression().fit(X, y).score(X, y), 3)
+    0.958
+    """
 
     def __init__(
         self,
@@ -39,6 +96,8 @@ class LogisticRegression(Classifier):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
+        dual: bool = False,
+        intercept_scaling: float = 1,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -57,44 +116,21 @@ class LogisticRegression(Classifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array or a table."""
+        """Fit to an array, a sparse matrix or a table."""
         require_number("C", self.C, 0, above=True)
-        require_choice("fit_intercept", self.fit_intercept, [True, False])
-        require_choice("interactions", self.interactions, [True, False])
-        require_choice("multiclass", self.multiclass, ["softmax", "ovr"])
-        require_count("degree", self.degree, 1)
+        require_choice("warm_start", self.warm_start, [True, False])
         C = math.inf if self.penalty is None else self.C
-        name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver
-        solver = Solver(name, self.tol, self.max_iter, self.learning_rate)
+        penalty = Penalty.of(C, l1_share(self.penalty, self.l1_ratio))
+        solver = self._solver(self.learning_rate)
         with self._fitting(X, y, sample_weight) as training:
             features, design = training.features(math.isfinite(C), self.degree, self.interactions)
             data = training.dataset(design)
             start = self._coefficients() if self.warm_start and hasattr(self, "coef_") else None
             start = start if start is not None and start.shape == data.shape else None
-            fit = fit_linear(
-                data, Penalty.of(C), solver, self.fit_intercept, start, self.multiclass
-            )
-        self._features, self._multiclass = features, self.multiclass
-        self.coef_, self.intercept_ = fit.coef[:, 1:].copy(), fit.coef[:, 0].copy()
-        self._record(fit, solver)
+            fit = fit_linear(data, penalty, solver, self.fit_intercept, start, self.multiclass)
+        self._keep(features, fit, solver)
         return self
-
-    @property
-    def coef_names_(self) -> list[str]:
-        """The name of each column of `coef_`."""
-        return self.model_.features.labels()[1:]
-
-    def _coefficients(self) -> Floats:
-        return np.column_stack([self.intercept_, self.coef_])
-
-    def _model(self) -> Model:
-        return Model(
-            self._features,
-            self.classes_,
-            [self._coefficients()],
-            self._target,
-            threshold=self.threshold,
-            multiclass=self._multiclass,
-        )

@@ -1,6 +1,8 @@
 """Fitting a linear model's coefficients: the one path behind every front door."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,6 +12,7 @@ from ogive import optimize, progress
 from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import InputError
+from ogive.fitting.screening import Screened
 from ogive.objectives import Dataset, LogisticObjective, Penalty
 from ogive.optimize import DEFAULT_TOL, Method, Minimum, Objective, Point, minimize
 
@@ -41,6 +44,15 @@ class Solver:
             if self.name != "gd":
                 raise InputError(f"learning_rate needs the solver 'gd', not {self.name!r}.")
 
+    def accuracy_for_lasso(self) -> float:
+        """The tolerance for the proximal Newton method; other named solvers are refused."""
+        if self.name not in ("auto", "newton"):
+            raise InputError(
+                f"The solver {self.name!r} needs a smooth objective, so it cannot handle an L1 "
+                "penalty. Use 'auto' or 'newton', or set l1_ratio to 0."
+            )
+        return min(self.tol, DEFAULT_TOL)
+
     def run(
         self,
         objective: Objective,
@@ -68,6 +80,8 @@ class Fit:
     objective: float
     converged: bool
     history: list[float] = field(repr=False)
+    #: The design's weighted means.
+    means: Floats | None = field(default=None, repr=False)
 
     @property
     def coef(self) -> Floats:
@@ -99,7 +113,7 @@ def fit_linear(
 ) -> Fit:
     """Minimise the penalised cross-entropy."""
     if multiclass == "ovr" and data.n_classes > 2:
-        return _side_by_side(
+        return side_by_side(
             [
                 fit_linear(
                     part, penalty, solver, fit_intercept, None if start is None else start[[k]]
@@ -109,25 +123,36 @@ def fit_linear(
         )
     if fit_intercept:
         data = data.with_design(data.design.centred())
-    objective = LogisticObjective(data, penalty, fit_intercept)
     if start is not None:
         start = recentred(start, data.design.centre)
         start[:, 0] *= fit_intercept
-        if len(start) > 1:
+        if len(start) > 1 and not penalty.has_lasso:
             start -= start.mean(axis=0)
-    found = solve(objective, solver, None if start is None else start.ravel())
-    coef = recentred(found.point.x.reshape(data.shape), -data.design.centre)
+        start = start.ravel()
+    if penalty.has_lasso:
+        found = _solve_lasso(data, penalty, solver, fit_intercept, start)
+    else:
+        found = solve(LogisticObjective(data, penalty, fit_intercept), solver, start)
+    coef = uncentred(found.point.x, data, penalty)
+    return Fit([coef], found.point.value, found.converged, found.history, data.means())
+
+
+def uncentred(x: Floats, data: Dataset, penalty: Penalty) -> Floats:
+    """The coefficients for the columns as given. Sums over classes that are free become zero."""
+    coef = recentred(x.reshape(data.shape), -data.design.centre)
     if len(coef) > 1:
-        coef -= coef.mean(axis=0)
-    return Fit([coef], found.point.value, found.converged, found.history)
+        free = coef[:, :1] if penalty.has_lasso else coef
+        free -= free.mean(axis=0)
+    return coef
 
 
-def _side_by_side(fits: list[Fit]) -> Fit:
+def side_by_side(fits: Sequence[Fit]) -> Fit:
     """Separate fits as one, whose objective is their sum."""
     longest = max(len(fit.history) for fit in fits)
     history = sum(np.pad(fit.history, (0, longest - len(fit.history)), "edge") for fit in fits)
     coef, converged = np.vstack([fit.coef for fit in fits]), all(fit.converged for fit in fits)
-    return Fit([coef], sum(fit.objective for fit in fits), converged, np.asarray(history).tolist())
+    objective = sum(fit.objective for fit in fits)
+    return Fit([coef], objective, converged, np.asarray(history).tolist(), fits[0].means)
 
 
 def recentred(coef: Floats, centre: Floats) -> Floats:
@@ -150,16 +175,39 @@ def _automatic(objective: LogisticObjective) -> Method:
     return optimize.newton if objective.hessian_cost() < _CHEAP_HESSIAN else optimize.lbfgs
 
 
+def _solve_lasso(
+    data: Dataset, penalty: Penalty, solver: Solver, fit_intercept: bool, start: Floats | None
+) -> Minimum:
+    tol, sample = solver.accuracy_for_lasso(), None
+    if start is None and (size := sample_size(data)):
+        sample = data.sample(size)
+        with progress.reporting_to(None), suppress(InputError):  # all rows will name a bad one
+            rough = Screened(sample, penalty, fit_intercept)
+            start = rough.fit(penalty, _sample_tol(sample), max_iter=50).point.x
+    fitter = Screened(data, penalty, fit_intercept, start)
+    fitter.whole.sample = sample
+    return fitter.fit(penalty, tol, solver.max_iter)
+
+
+def sample_size(data: Dataset) -> int:
+    """How many rows a fit for a warm start needs; 0 where there are none to spare."""
+    rows = data.design.n_rows
+    size = max(rows // 24, 40 * math.prod(data.shape), 4000)
+    return size if 4 * size <= rows else 0
+
+
+def _sample_tol(sample: Dataset) -> float:
+    """A sample's own minimum is off by about this much, so more accuracy would be wasted."""
+    return 0.1 * math.prod(sample.shape) / sample.design.n_rows
+
+
 def _cheap_start(objective: LogisticObjective, solver: Solver) -> Floats:
     """The fit to a sample if there are rows to spare; otherwise the model without slopes."""
-    rows = objective.data.design.n_rows
-    size = max(rows // 24, 40 * objective.size, 4000)
-    if solver.name != "auto" or 4 * size > rows:
+    if solver.name != "auto" or not (size := sample_size(objective.data)):
         return objective.start()
     objective.sample = objective.data.sample(size)
     small = LogisticObjective(objective.sample, objective.penalty, objective.fit_intercept)
-    # The sample's own minimum is off by about this much, so more accuracy would be wasted.
-    tol = 0.1 * objective.size / size
+    tol = _sample_tol(objective.sample)
     with progress.reporting_to(None):
         found = minimize(small, small.start(), _automatic(small), tol, max_iter=50)
     if not math.isfinite(found.point.value + found.point.gradient.sum()):

@@ -181,20 +181,49 @@ def gather(rows: Any, chosen: Ints, factors: Floats, out: Array) -> None:
 
 
 @kernel
-def add_squares(rows: Any, weights: Floats, start: int, stop: int, sums: Floats) -> None:
-    """Add each column's weighted sum of squares to `sums`, which has a row for each weighting."""
+def add_moments(rows: Any, weights: Floats, start: int, stop: int, sums: Floats) -> None:
+    """Add each column's weighted sum to sums[0, weighting], and of its squares to sums[1]."""
     for i in range(start, stop):
-        for k in range(len(sums)):
+        for k in range(sums.shape[1]):
+            weight = weights[i, k]
             for j in range(len(rows.centre)):
-                sums[k, j] += _cell(rows, i, j) ** 2 * weights[i, k]
+                value = _cell(rows, i, j)
+                sums[0, k, j] += value * weight
+                sums[1, k, j] += value * value * weight
+
+
+@generic
+def _survey(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> Any:
+    def by_rows(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> None:
+        for i in range(len(lengths)):
+            length = 0.0
+            for j in range(len(scale)):
+                value = _cell(rows, start + i, j)
+                square = (value * scale[j]) ** 2
+                length += square if square < cap else cap
+                sums[j] += value
+            lengths[i] += length
+
+    def by_columns(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> None:
+        for j in range(len(scale)):
+            total = 0.0
+            for i in range(len(lengths)):
+                value = _cell(rows, start + i, j)
+                square = (value * scale[j]) ** 2
+                lengths[i] += square if square < cap else cap
+                total += value
+            sums[j] += total
+
+    return by_rows if rows.instance_class is RowMajor else by_columns
 
 
 @kernel
-def add_lengths(rows: Any, scale: Floats, cap: float, start: int, stop: int, out: Floats) -> None:
-    """Add each row's squared length in units of 1 / `scale`; no column counts for over `cap`."""
-    for i in range(start, stop):
-        length = 0.0
-        for j in range(len(scale)):
-            square = (_cell(rows, i, j) * scale[j]) ** 2
-            length += square if square < cap else cap
-        out[i] += length
+def survey(
+    rows: Any, scale: Floats, cap: float, start: int, stop: int, lengths: Floats, sums: Floats
+) -> None:
+    """Add each column's sum to `sums`, and each row's squared length to `lengths`.
+
+    Lengths are in units of 1 / `scale`, and no column counts for over `cap`.
+    """
+    for low in range(start, stop, 2048):
+        _survey(rows, scale, cap, low, lengths[low : min(low + 2048, stop)], sums)

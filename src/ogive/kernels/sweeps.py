@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.kernels import codes, dense
+from ogive.kernels import codes, dense, sparse
 from ogive.kernels.jit import generic, kernel
 from ogive.kernels.losses import to_residuals
 
@@ -32,8 +32,11 @@ def _both_sums(rows: SideBySide, factors: Floats, start: int, sums: Floats) -> N
     _add_sums(rows.right, factors, start, sums[rows.split :])
 
 
-_SCORES: dict[Any, Any] = {**dense.SCORES, **codes.SCORES, SideBySide: (_both_scores,) * 2}
-_SUMS: dict[Any, Any] = {**dense.SUMS, **codes.SUMS, SideBySide: (_both_sums,) * 2}
+_SCORES: dict[Any, Any] = {SideBySide: (_both_scores,) * 2}
+_SUMS: dict[Any, Any] = {SideBySide: (_both_sums,) * 2}
+for _kind in (dense, codes, sparse):
+    _SCORES |= _kind.SCORES
+    _SUMS |= _kind.SUMS
 
 
 @generic

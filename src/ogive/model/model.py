@@ -12,7 +12,7 @@ from ogive.errors import DataWarning, InputError
 from ogive.files import PathLike
 from ogive.kernels.threads import threads
 from ogive.model import schema
-from ogive.objectives.links import log_probabilities, probabilities, sigmoid
+from ogive.objectives.links import log_probabilities, probabilities, rest_normalised, sigmoid
 from ogive.tables import Table, frame_table, is_frame, matrix_table, read_table
 from ogive.tables.spelling import spell
 from ogive.terms import Features, Inputs, Matrix, Terms
@@ -128,8 +128,7 @@ class Model:
         """Scores whose sigmoid or softmax gives the probabilities in the order of `classes`."""
         if scores.ndim == 1:
             return scores if self.positive else -scores
-        with np.errstate(invalid="ignore"):
-            return -np.logaddexp(0.0, -scores) if self.multiclass == "ovr" else scores
+        return rest_normalised(scores) if self.multiclass == "ovr" else scores
 
     def probabilities(self, scores: Floats) -> Floats:
         """The probabilities that follow from scores."""

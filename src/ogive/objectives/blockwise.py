@@ -33,13 +33,14 @@ class Blockwise:
         fit_intercept: bool,
         correlated: bool = False,
     ) -> None:
-        squares = design.square_sums(weights)
+        sums, squares = design.moments(weights)
         self.totals = np.maximum(squares[:, :1], 1e-300)
         self.means = np.zeros_like(squares[:, 1:])
         if fit_intercept:
-            self.means = design.sums(weights)[:, 1:] / self.totals
+            self.means = sums[:, 1:] / self.totals
         variation = squares[:, 1:] - self.totals * self.means**2
-        variation = np.maximum(variation, 1e-13 * squares[:, 1:]) + ridge[1:]
+        self.variation = np.maximum(variation, 1e-13 * squares[:, 1:])
+        variation = self.variation + ridge[1:]
         self.inverses = 1 / np.where(variation > 0, variation, 1.0)
         self.core = core_columns(design, weights.shape[1]) if correlated else np.arange(0)
         self.factors: list[Cholesky] = []

@@ -58,6 +58,10 @@ class Dataset:
         for k in range(self.n_classes):
             yield Dataset(self.design, (self.labels == k).astype(np.int32), 2, self.weights)
 
+    def select(self, columns: Ints) -> "Dataset":
+        """The same rows under some columns of X."""
+        return self.with_design(self.design.select(columns))
+
     def take(self, chosen: Ints) -> "Dataset":
         """A copy of some rows."""
         weights, offset = (None if c is None else c[chosen] for c in (self.weights, self.offset))
@@ -93,20 +97,25 @@ class Dataset:
 
     def means(self) -> Floats:
         """The weighted mean of each column as given, after a 1 for the intercept."""
-        sums = self.design.sums(self.weighted(np.ones(self.design.n_rows)))[0]
+        plain = self.weights is None
+        sums = self.design.column_sums if plain else self.design.sums(self._weights)[0]
         means: Floats = sums / sums[0] + np.append(0.0, self.design.centre)
         return means
 
-    def standardisation(self) -> tuple[Floats, Floats]:
-        """The design's means, and its numeric columns' standard deviations; 1 for the others."""
+    def spreads(self) -> tuple[Floats, Floats]:
+        """The means and standard deviations of the design's columns; 0 for a constant one."""
         design, weights = self.design.centred(), self.weighted(np.ones((self.design.n_rows, 1)))
-        weights = weights / weights.sum()
-        means, squares = design.sums(weights)[0, 1:], design.square_sums(weights)[0, 1:]
+        means, squares = (sums[0, 1:] for sums in design.moments(weights / weights.sum()))
         if not np.isfinite(squares).all():
             design.refuse_not_finite()
         variances = squares - means**2
-        varies = design.is_numeric & (variances > 1e-14 * squares)
-        return means + (design.centre - self.design.centre), np.sqrt(np.where(varies, variances, 1))
+        spreads = np.sqrt(np.where(variances > 1e-14 * squares, variances, 0.0))
+        return means + (design.centre - self.design.centre), spreads
+
+    def standardisation(self) -> tuple[Floats, Floats]:
+        """The design's means, and its numeric columns' standard deviations; 1 for the others."""
+        means, spreads = self.spreads()
+        return means, np.where(self.design.is_numeric & (spreads > 0), spreads, 1.0)
 
     def scores(self, coef: Floats) -> Floats:
         """Each row's scores, with the offset."""

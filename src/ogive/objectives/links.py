@@ -37,3 +37,9 @@ def sigmoid(scores: Floats) -> Floats:
     out = np.empty_like(scores)
     losses.sigmoid(scores.reshape(-1), out.reshape(-1))
     return out
+
+
+def rest_normalised(scores: Floats) -> Floats:
+    """Scores whose softmax is the one-against-the-rest probabilities, scaled to sum to 1."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(-np.logaddexp(0.0, -scores))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.objectives.blockwise import Blockwise, core_columns
 from ogive.objectives.dataset import Dataset
 from ogive.optimize import Cholesky, Metric, Objective, Point
@@ -26,6 +26,15 @@ class Penalty:
         """scikit-learn's penalty, as it would fall on the columns divided by `scales`."""
         return cls((1 - l1_ratio) / C * scales**2, l1_ratio / C * scales)
 
+    @property
+    def has_lasso(self) -> bool:
+        """Whether it sets coefficients to exactly zero."""
+        return bool(np.any(self.lasso))
+
+    def select(self, columns: Ints) -> "Penalty":
+        """The penalty on some columns of X."""
+        return Penalty(*(s[columns] if np.ndim(s) else s for s in (self.ridge, self.lasso)))  # type: ignore[index]
+
 
 class LogisticObjective(Objective):
     """Its variables are the design's coefficients, class after class.
@@ -42,7 +51,7 @@ class LogisticObjective(Objective):
         self.ridge[1:] = penalty.ridge
         # Without a penalty the value falls to zero if, and only if, the classes are separated.
         lightest = 1.0 if data.weights is None else data.weights[data.weights > 0].min()
-        self.floor = 1e-300 if self.ridge.any() or np.any(penalty.lasso) else 0.1 * lightest
+        self.floor = 1e-300 if self.ridge.any() or penalty.has_lasso else 0.1 * lightest
         #: Fewer rows that stand for all, where there are many.
         self.sample: Dataset | None = None
         #: A preconditioner that is already paid for, to hand out first.
@@ -117,19 +126,26 @@ class LogisticObjective(Objective):
         return products + 4 * terms + 1e5 * pairs + 10 * self.size**2 + self.size**3 / 100
 
     @cached_property
-    def _uses_hessian(self) -> bool:
+    def uses_hessian(self) -> bool:
+        """Whether a Hessian, at least from a sample, is worth its cost."""
         return self.hessian_cost(8 * self.size) < 100 * self.pass_cost
 
     @property
-    def _draws(self) -> int:
-        # At least as many as cost a quarter of a pass.
+    def draws(self) -> int:
+        """How many rows the next sampled Hessian has: at least those that cost a quarter pass."""
         affordable = self.pass_cost / 4 / self.data.design.gram_cost
         return int(max(self._draws_per_coefficient * self.size, affordable))
 
+    def next_draws(self) -> int:
+        """`draws`, which then grows, since a second Hessian shows that the first was too rough."""
+        draws = self.draws
+        self._draws_per_coefficient = min(2 * self._draws_per_coefficient, 64)
+        return draws
+
     @property
     def preconditioner_cost(self) -> float:  # type: ignore[override]
-        if self._uses_hessian:
-            return 1 + self.hessian_cost(self._draws) / self.pass_cost
+        if self.uses_hessian:
+            return 1 + self.hessian_cost(self.draws) / self.pass_cost
         core = len(core_columns(self.data.design, self.shape[0]))
         return 4 + self.shape[0] * core**3 / 3 / self.pass_cost
 
@@ -138,31 +154,30 @@ class LogisticObjective(Objective):
             metric, self.inherited = self.inherited, None
             return metric
         coef = x.reshape(self.shape)
-        if not self._uses_hessian:
+        if not self.uses_hessian:
             weights = self.data.curvatures(coef)
             return Blockwise(self.data.design, weights, self.ridge, self.fit_intercept, True)
-        return self.sampled_hessian(x, pinned=True)[1]
+        draws = self.next_draws()
+        # Single precision halves the work on wide matrices, unless columns are nearly dependent.
+        for rough in (True, False) if self.data.design.row_cost > 200 else (False,):
+            hessian = self.penalised(self.data.hessian(coef, draws, rough))
+            if rough and not np.isfinite(hessian).all():
+                continue
+            factor = Cholesky(self._pinned(hessian))
+            if factor.least_pivot > _SINGLE_PRECISION_PIVOT:
+                break
+        return factor
 
     def final_preconditioner(self, x: Floats) -> Metric:
         """A more exact preconditioner, for the larger problem that this one is a sample of."""
         self._draws_per_coefficient = max(64, self.data.design.n_rows // self.size)
         return self.preconditioner(x)
 
-    def sampled_hessian(self, x: Floats, pinned: bool) -> tuple[Floats, Cholesky]:
-        """An estimate of the Hessian, and its factor. Each has more draws than the last."""
-        coef, draws = x.reshape(self.shape), self._draws
-        self._draws_per_coefficient = min(2 * self._draws_per_coefficient, 64)
-        # Single precision halves the work on wide matrices, unless columns are nearly dependent.
-        for rough in (True, False) if self.data.design.row_cost > 200 else (False,):
-            hessian = self.penalised(self.data.hessian(coef, draws, rough))
-            if rough and not np.isfinite(hessian).all():
-                continue
-            factor = Cholesky(self._pinned(hessian) if pinned else hessian)
-            if factor.least_pivot > _SINGLE_PRECISION_PIVOT:
-                break
-        return hessian, factor
-
     def probe(self, point: Point, curvature_is_fresh: bool) -> Floats:
+        step = self.coordinate_steps(point, curvature_is_fresh)
+        return (step - step.mean(axis=0) if len(step) > 1 else step).ravel()
+
+    def coordinate_steps(self, point: Point, curvature_is_fresh: bool) -> Floats:
         """A step for each coefficient alone.
 
         Its curvature is measured here, since older measures overstate it once a column's rows
@@ -173,8 +188,7 @@ class LogisticObjective(Objective):
         curvature = 100 * self.slack(point, 1.0) * sizes**2
         if not curvature_is_fresh:
             data = self.sample or self.data
-            measured = data.design.square_sums(data.curvatures(point.x.reshape(self.shape)))
+            measured = data.design.moments(data.curvatures(point.x.reshape(self.shape)))[1]
             curvature = np.where(measured > 0, np.minimum(curvature, measured), curvature)
         step = -point.gradient.reshape(self.shape) / (curvature + self.ridge)
-        step = np.clip(step, -1 / sizes, 1 / sizes)
-        return (step - step.mean(axis=0) if len(step) > 1 else step).ravel()
+        return np.clip(step, -1 / sizes, 1 / sizes)

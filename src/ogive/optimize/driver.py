@@ -64,7 +64,7 @@ def _refute(objective: Objective, point: Point, tol: float, fresh: bool) -> Poin
         return None
     # No line search: the slope may be a mirage that ends after a vanishing distance.
     for _ in range(10):
-        if -(point.gradient @ step) < 20 * slack:
+        if objective.descent(point, step) < 20 * slack:
             break
         trial = objective.evaluate(point.x + step)
         if trial.value < point.value - slack:

@@ -52,6 +52,10 @@ class Objective(ABC):
         """A step worked out independently of any method's curvature, to test a minimum."""
         return None
 
+    def descent(self, point: Point, step: Floats) -> float:
+        """How far the value would fall along `step` if its smooth part were linear."""
+        return -float(point.gradient @ step)
+
     def slack(self, point: Point, tol: float) -> float:
         """How far above the minimum a point may be at the relative tolerance `tol`."""
         return tol * max(abs(point.value), self.floor)

@@ -81,7 +81,7 @@ def lbfgs(objective: Objective, point: Point, tol: float) -> Steps:
             slack = objective.slack(point, tol)
             if distances[-1] <= slack:
                 return True
-            if _renewal_pays(distances, slack, objective.preconditioner_cost):
+            if renewal_pays(distances, slack, objective.preconditioner_cost):
                 break
             trial = search(objective, point, step)
             if trial is None:
@@ -93,7 +93,7 @@ def lbfgs(objective: Objective, point: Point, tol: float) -> Steps:
             yield point
 
 
-def _renewal_pays(distances: list[float], slack: float, cost: float) -> bool:
+def renewal_pays(distances: list[float], slack: float, cost: float) -> bool:
     """Whether the preconditioner has served for its cost, and much work remains at this pace."""
     if len(distances) <= max(cost, 3):
         return False

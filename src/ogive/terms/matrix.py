@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from scipy.sparse import issparse
 
-from ogive.design import Dense, Design
+from ogive.design import Dense, Design, Sparse
 from ogive.errors import InputError
 from ogive.terms.factors import Number
 from ogive.terms.inputs import NumberInput, Record
@@ -41,7 +42,11 @@ Features = Terms | Matrix
 
 
 def matrix_design(X: Any) -> Design:
-    """The design of an array of numbers."""
+    """The design of an array or a sparse matrix of numbers."""
+    if issparse(X):
+        if X.ndim != 2 or X.dtype.kind not in "biuf":
+            raise InputError(f"X must be a matrix of real numbers, not {X.shape} of {X.dtype}.")
+        return Sparse.checked(X)
     try:
         matrix = np.asarray(X)
         if matrix.dtype.kind not in "biuf":

@@ -1,0 +1,146 @@
+"""A SciPy sparse matrix, which is never made dense."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.design.base import MOST_UNUSUAL, Design, frozen, spread_over
+from ogive.errors import InputError
+from ogive.kernels import sparse
+from ogive.kernels.threads import each, spans, total
+
+
+class Sparse(Design):
+    """CSR floats with 32-bit indices are read in place; other forms are converted once.
+
+    `centre` has already been subtracted from the stored values.
+    """
+
+    def __init__(self, matrix: Any, centre: Floats | None = None) -> None:
+        self.matrix = matrix = matrix.tocsr()
+        self.n_rows, columns = matrix.shape
+        self.width = 1 + columns
+        self.centre = np.zeros(columns) if centre is None else centre
+        self._row_entries = matrix.nnz / max(self.n_rows, 1)
+        self.row_cost = 3 * self._row_entries  # scattered reads and writes
+        self.tile = 128
+        values = matrix.data[: matrix.nnz]
+        self.rows = sparse.Compressed(
+            frozen(matrix.indptr.astype(np.uintp)),
+            frozen(np.ascontiguousarray(matrix.indices[: matrix.nnz], np.int32).view(np.uint32)),
+            frozen(np.ascontiguousarray(values, None if values.dtype == np.float32 else float)),
+        )
+
+    @classmethod
+    def checked(cls, matrix: Any) -> Self:
+        """The design of a user's matrix. Kernels trust its indices, so they are tested here."""
+        design = cls(matrix)
+        starts, columns, _ = design.rows
+        parts = design._spans(1, summing=True)
+        if (starts[1:] < starts[:-1]).any() or any(
+            each(
+                lambda s: columns[starts[s[0]] : starts[s[1]]].max(initial=0) >= design.width - 1,
+                parts,
+            )
+        ):
+            raise InputError("X is a malformed sparse matrix: its indices are out of range.")
+        return design
+
+    @cached_property
+    def _distinct(self) -> "Sparse":
+        """The matrix with repeated entries added up, which squares of entries need."""
+        parts = self._spans(1, summing=True)
+        if not any(each(lambda s: sparse.repeats_a_column(self.rows, *s, self.width), parts)):
+            return self
+        summed = self.matrix.astype(np.float64)
+        summed.sum_duplicates()
+        return Sparse(summed, self.centre)
+
+    @cached_property
+    def _pilot(self) -> Any:
+        return self.matrix[spread_over(self.n_rows, 256)]
+
+    @cached_property
+    def filled_columns(self) -> Ints:
+        counts = np.bincount(self._pilot.indices, minlength=self.width - 1)
+        return np.flatnonzero(2 * counts > self._pilot.shape[0])
+
+    def centred(self) -> "Sparse":  # type: ignore[override]
+        # Only a column without zeros can have a mean that dwarfs its spread, as timestamps do.
+        pilot = np.sort(self._pilot[:, self.filled_columns].toarray().astype(np.float64), axis=0)
+        middle = pilot[len(pilot) // 2]
+        remote = np.abs(middle) > 100 * (pilot[3 * len(pilot) // 4] - pilot[len(pilot) // 4])
+        if not remote.any():
+            return self
+        matrix = self._distinct.matrix
+        shift = np.zeros(self.width - 1)
+        shift[self.filled_columns[remote]] = middle[remote]
+        shift[np.bincount(matrix.indices, minlength=len(shift)) < self.n_rows] = 0.0
+        if not shift.any():
+            return self
+        parts = (matrix.data - shift[matrix.indices], matrix.indices, matrix.indptr)
+        return Sparse(type(matrix)(parts, shape=matrix.shape), self.centre + shift)
+
+    def take(self, chosen: Ints) -> Self:
+        return type(self)(self.matrix[chosen], self.centre)
+
+    def select(self, columns: Ints) -> Self:
+        if len(columns) == len(self.centre):
+            return self
+        return type(self)(self.matrix[:, columns], self.centre[columns])
+
+    def block(self, chosen: Ints) -> Floats:
+        return np.column_stack([np.ones(len(chosen)), self.matrix[chosen].toarray()])
+
+    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
+        def of_span(span: tuple[int, int]) -> Floats:
+            half = np.zeros((self.width, self.width))
+            sparse.add_gram(self.rows, chosen[slice(*span)], weights[slice(*span)], half)
+            return half
+
+        half: Floats = total(of_span, spans(len(chosen), self.gram_cost, self.width**2))
+        return half + half.T
+
+    @property
+    def gram_cost(self) -> float:
+        return 10 + self._row_entries * (4 + self._row_entries)
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        rows, outputs = self._distinct.rows, weights.shape[1]
+
+        def of_span(span: tuple[int, int]) -> Floats:
+            sums = np.zeros((outputs, self.width - 1, 2))
+            sparse.add_moments(rows, weights, *span, sums)
+            return sums
+
+        sums, totals = total(of_span, self._spans(outputs, summing=True)), weights.sum(axis=0)
+        return np.column_stack([totals, sums[..., 0]]), np.column_stack([totals, sums[..., 1]])
+
+    @cached_property
+    def unusualness(self) -> Floats:
+        squares = self.moments(np.full((self.n_rows, 1), 1 / self.n_rows))[1][0, 1:]
+        scale, lengths = np.maximum(squares, 1e-200) ** -0.5, np.ones(self.n_rows)
+        each(
+            lambda span: sparse.add_lengths(self.rows, scale, MOST_UNUSUAL, *span, lengths),
+            self._spans(1, summing=False),
+        )
+        return lengths
+
+    @cached_property
+    def typical_sizes(self) -> Floats:
+        sizes, columns = np.abs(self._pilot.data, dtype=np.float64), self._pilot.indices
+        logs, columns = np.log(sizes[sizes > 0]), columns[sizes > 0] + 1
+        seen = np.bincount(columns, minlength=self.width)
+        typical = np.full(self.width, np.exp(np.median(logs)) if len(logs) else 1.0)
+        typical[columns] = np.exp(np.bincount(columns, logs)[columns] / seen[columns])
+        typical[0] = 1.0
+        return typical
+
+    def first_not_finite(self) -> tuple[int, int, float] | None:
+        starts, columns, values = self.rows
+        for entry in np.flatnonzero(~np.isfinite(values))[:1]:
+            row = np.searchsorted(starts, np.uintp(entry), side="right") - 1
+            return int(row), int(columns[entry]), float(values[entry])
+        return None

@@ -1,0 +1,228 @@
+"""`ogive.LogisticRegressionCV` and `ogive.regularisation_path`."""
+
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.utils import _safe_indexing
+
+from ogive.arrays import Floats, Ints
+from ogive.checks import require_choice, require_count, require_number
+from ogive.errors import FitError, InputError
+from ogive.estimators.base import Training
+from ogive.estimators.linear import Linear, l1_share
+from ogive.estimators.logistic import LogisticRegression
+from ogive.fitting.linear import Fit, Solver
+from ogive.fitting.path import DEFAULT_STEPS, Judge, Path, cross_validate, refit
+from ogive.optimize import DEFAULT_TOL
+from ogive.terms import Features
+
+
+def _strengths(Cs: Any) -> int | Floats:
+    if isinstance(Cs, numbers.Integral):
+        require_count("Cs", Cs, 1)
+        return int(Cs)
+    if np.ndim(Cs) != 1 or not len(Cs):
+        raise InputError(f"Cs must be a count or a list of values of C, not {Cs!r}.")
+    for C in Cs:
+        require_number("Each of Cs", C, 0, above=True)
+    return np.array(Cs, np.float64)
+
+
+class LogisticRegressionCV(Linear):
+    """Chooses `C` and `l1_ratio` by cross-validation along warm-started paths, then fits all rows.
+
+    Parameters
+    ----------
+    Cs : int or sequence of float
+        The values of C, or how many to derive from the data: from a model without slopes to one
+        that is hardly penalised.
+    l1_ratios : sequence of float
+        The lasso's shares to try.
+    cv : int, splitter or iterable of (train, test)
+        A number means stratified folds, which keep the `groups` given to `fit` whole.
+    scoring : str or callable, optional
+        A scikit-learn scorer. The default is minus the log-loss, under the fit's weights.
+    one_standard_error : bool
+        Take the strongest penalty whose score is within one standard error of the best.
+    random_state : int, optional
+        Shuffles the rows before they are cut into a number of folds.
+    penalty, fit_intercept, class_weight, solver, tol, max_iter, multiclass, degree,
+    interactions, threshold, n_jobs, verbose
+        As for `LogisticRegression`.
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : float
+        What was chosen.
+    Cs_ : array
+        The values of C. A derived grid for several `l1_ratios_` has a row for each.
+    scores_, n_iter_ : arrays of shape (folds, l1_ratios, Cs)
+    coefs_paths_ : array of shape (folds, l1_ratios, Cs, rows of coef_, columns of coef_ + 1)
+        Each fold's coefficients, with the intercept last if there is one.
+    coef_, intercept_, classes_, history_, converged_, model_
+        As for `LogisticRegression`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> model = LogisticRegressionCV(Cs=[0.01, 1, 100]).fit(*load_iris(return_X_y=True))
+    >>> model.C_
+    100.0
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: int | Sequence[float] = DEFAULT_STEPS,
+        l1_ratios: Sequence[float] | None = (0.0,),
+        cv: Any = 5,
+        scoring: Any = None,
+        one_standard_error: bool = False,
+        penalty: str = "auto",
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int = Solver.max_iter,
+        multiclass: Literal["softmax", "ovr"] = "softmax",
+        degree: int = 1,
+        interactions: bool = True,
+        threshold: float = 0.5,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.cv = cv
+        self.scoring = scoring
+        self.one_standard_error = one_standard_error
+        self.penalty = penalty
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.multiclass = multiclass
+        self.degree = degree
+        self.interactions = interactions
+        self.threshold = threshold
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a table. Rows of one group stay in one fold."""
+        require_choice("penalty", self.penalty, ["auto", "l1", "l2", "elasticnet"])
+        require_choice("one_standard_error", self.one_standard_error, [True, False])
+        given = [None] if self.l1_ratios is None else self.l1_ratios
+        if np.ndim(given) != 1 or not len(given):  # type: ignore[arg-type]
+            raise InputError(f"l1_ratios must be a list of numbers, not {given!r}.")
+        ratios = list(dict.fromkeys(l1_share(self.penalty, ratio) for ratio in given))
+        path, Cs = Path(self._solver(), self.fit_intercept, self.multiclass), _strengths(self.Cs)
+        with self._fitting(X, y, sample_weight) as training:
+            features, design = training.features(True, self.degree, self.interactions)
+            data = training.dataset(design)
+            folds = self._folds(X, training, groups)
+            judge = self._judge(X, training, features, sample_weight)
+            found = cross_validate(path, data, folds, Cs, ratios, judge)
+            chosen = found.best(self.one_standard_error)
+            fit = refit(path, data, found, chosen)
+        self._keep(features, fit, path.solver)
+        self.C_, self.l1_ratio_ = float(found.Cs[chosen]), ratios[chosen[0]]
+        self.Cs_ = found.Cs[0] if (found.Cs == found.Cs[0]).all() else found.Cs
+        self.l1_ratios_, self.scores_, self.n_iter_ = (
+            found.l1_ratios,
+            found.scores,
+            found.iterations,
+        )
+        paths = np.roll(found.coefs, -1, axis=-1)
+        self.coefs_paths_ = paths if self.fit_intercept else paths[..., :-1]
+        return self
+
+    def _folds(self, X: Any, training: Training, groups: Any) -> Iterator[tuple[Ints, Ints]]:
+        splitter = 5 if self.cv is None else self.cv
+        if isinstance(splitter, numbers.Integral):
+            kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+            shuffles = self.random_state is not None
+            splitter = kind(splitter, shuffle=shuffles, random_state=self.random_state)
+        rows = np.arange(len(training.labels))
+        splits = check_cv(splitter).split(X, training.classes[training.labels], groups)
+        return ((rows[train], rows[test]) for train, test in splits)
+
+    def _judge(
+        self, X: Any, training: Training, features: Features, sample_weight: Any
+    ) -> Judge | None:
+        if self.scoring is None or self.scoring == "neg_log_loss":
+            return None
+        candidate = LogisticRegression(multiclass=self.multiclass, threshold=self.threshold)
+        candidate._describe(training, None)
+        scorer = check_scoring(candidate, self.scoring)
+        X = X.tocsr() if hasattr(X, "tocsr") else X
+
+        def judge(test: Ints, coefs: Floats) -> Floats:
+            rows, y = _safe_indexing(X, test), training.classes[training.labels[test]]
+            weights = (
+                {"sample_weight": np.asarray(sample_weight)[test]} if np.ndim(sample_weight) else {}
+            )
+            scores = []
+            for coef in coefs:
+                candidate._keep(features, Fit([coef], 0.0, True, [0.0]), Solver())
+                scores.append(scorer(candidate, rows, y, **weights))
+            return np.array(scores)
+
+        return judge
+
+
+@dataclass(frozen=True)
+class RegularisationPath:
+    """`coefs`, `intercepts` and `objectives` have an entry for each of the rising `Cs`."""
+
+    Cs: Floats
+    coefs: Floats
+    intercepts: Floats
+    objectives: Floats
+    names: list[str]
+
+
+def regularisation_path(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    Cs: int | Sequence[float] = 100,
+    l1_ratio: float = 1.0,
+    **parameters: Any,
+) -> RegularisationPath:
+    """The fits of `LogisticRegression(**parameters)` for many values of C; the lasso by default.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> path = regularisation_path(*load_iris(return_X_y=True), Cs=3)
+    >>> path.coefs.shape, bool(path.coefs[0].any())
+    ((3, 3, 4), False)
+    """
+    if "C" in parameters:
+        raise InputError("A path takes its values of C from Cs.")
+    model, strengths = LogisticRegression(**parameters), _strengths(Cs)
+    path = Path(model._solver(model.learning_rate), model.fit_intercept, model.multiclass)
+    l1_ratio = l1_share(model.penalty, l1_ratio)
+    with model._fitting(X, y, sample_weight) as training:
+        features, design = training.features(True, model.degree, model.interactions)
+        data = training.dataset(design)
+        counted = isinstance(strengths, int)
+        grid = path.grid(data, l1_ratio, int(strengths)) if counted else np.sort(strengths)
+        fits = list(path.fits(data, grid, l1_ratio))
+    for C, fit in zip(grid, fits, strict=True):
+        if not fit.converged:
+            raise FitError(f"At C={C:.3g}: {fit.shortfall(path.solver)}")
+    coefs, objectives = np.array([f.coef for f in fits]), np.array([f.objective for f in fits])
+    return RegularisationPath(
+        grid, coefs[..., 1:], coefs[..., 0], objectives, features.labels()[1:]
+    )

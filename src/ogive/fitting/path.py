@@ -1,0 +1,174 @@
+"""Regularisation paths, and the choice of a penalty by cross-validation."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive import progress
+from ogive.arrays import Floats, Ints
+from ogive.errors import InputError
+from ogive.fitting.linear import Fit, Solver, fit_linear, sample_size, side_by_side, uncentred
+from ogive.fitting.screening import Screened
+from ogive.objectives import Dataset, LogisticObjective, Penalty
+from ogive.objectives.links import rest_normalised
+from ogive.optimize import DEFAULT_TOL
+
+DEFAULT_STEPS = 20
+# A fold's fit only has to rank the penalties, whose losses differ by far more than this moves them.
+_FOLD_TOL = 1e-7
+
+# Given a fold's test rows and the coefficients along a path, a score for each; higher is better.
+Judge = Callable[[Ints, Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Path:
+    """Fits along a path. The penalty falls on the columns divided by `scales`."""
+
+    solver: Solver
+    fit_intercept: bool = True
+    multiclass: str = "softmax"
+    scales: float | Floats = 1.0
+
+    def grid(self, data: Dataset, l1_ratio: float, steps: int) -> Floats:
+        """Rising values of C, from a model without slopes to one that is hardly penalised."""
+        spreads = data.spreads()[1] / self.scales
+        if not spreads.any():
+            return np.geomspace(1e-4, 1e4, steps)
+        rows, varying = data.class_totals.sum(), spreads[spreads > 0]
+        # Where columns outnumber rows, following the faintest ones would only fit noise.
+        faint = np.quantile(varying, 0.1 if rows > 10 * len(varying) else 0.5)
+        # As a prior, the ridge lets the scores spread by from 0.05 to 100.
+        low, high = 0.05**2 / (varying @ varying), 100**2 / (len(varying) * faint**2)
+        if l1_ratio > 0:
+            low = l1_ratio / max(self._steepest_slope(data), 1e-6 * faint)
+            noise = faint * np.sqrt(rows) / 2  # the size of a useless column's slope
+            high = max(min(high, 20 * l1_ratio / noise), 100 * low)
+        return np.geomspace(low, high, steps)
+
+    def _steepest_slope(self, data: Dataset) -> float:
+        """The least lasso that keeps every slope at zero."""
+        data = data.with_design(data.design.centred()) if self.fit_intercept else data
+        objective = LogisticObjective(data, Penalty(), self.fit_intercept)
+        gradient = objective.evaluate(objective.start()).gradient.reshape(data.shape)
+        return float((np.abs(gradient[:, 1:]) / self.scales).max()) * (1 + 1e-9)
+
+    def fits(
+        self, data: Dataset, Cs: Floats, l1_ratio: float, tol: float = DEFAULT_TOL
+    ) -> Iterator[Fit]:
+        """A fit for each C in turn, started from the one before."""
+        if self.multiclass == "ovr" and data.n_classes > 2:
+            paths = [self.fits(part, Cs, l1_ratio, tol) for part in data.one_against_rest()]
+            yield from map(side_by_side, zip(*paths, strict=True))
+            return
+        penalties = [Penalty.of(C, l1_ratio, self.scales) for C in Cs.tolist()]
+        centred = data.with_design(data.design.centred()) if self.fit_intercept else data
+        shares_curvature = LogisticObjective(centred, penalties[0]).uses_hessian
+        if l1_ratio == 0 and not (shares_curvature and self.solver.name == "auto"):
+            start = None
+            for penalty in penalties:
+                fit = fit_linear(data, penalty, self.solver, self.fit_intercept, start)
+                start = fit.coef
+                yield fit
+            return
+        accuracy = self.solver.accuracy_for_lasso()
+        fitter = Screened(centred, penalties[0], self.fit_intercept)
+        fitter.whole.sample = centred.sample(size) if (size := sample_size(centred)) else None
+        for penalty in penalties:
+            found = fitter.fit(
+                penalty, accuracy if accuracy < DEFAULT_TOL else tol, self.solver.max_iter
+            )
+            coef = uncentred(found.point.x, centred, penalty)
+            yield Fit([coef], found.point.value, found.converged, found.history)
+
+    def log_losses(self, data: Dataset, coefs: Floats) -> Floats:
+        """The mean log-loss of each of several models' coefficients."""
+        losses = []
+        # Many models share one pass over the rows, as far as their scores stay small.
+        batch = max(1, 2**22 // (data.design.n_rows * data.shape[0]))
+        for low in range(0, len(coefs), batch):
+            some = coefs[low : low + batch]
+            scores = data.design.scores(some.reshape(-1, data.shape[1]))
+            scores = scores.reshape(data.design.n_rows, len(some), -1).transpose(1, 0, 2).copy()
+            if data.offset is not None:
+                scores += data.offset[:, None]
+            for block in scores:
+                apart = self.multiclass == "ovr" and data.n_classes > 2
+                losses.append(data.residuals(rest_normalised(block) if apart else block)[0])
+        return np.array(losses) / data.class_totals.sum()
+
+
+@dataclass
+class Validation:
+    """Scores by fold, l1_ratio and C, where higher is better, and the coefficients behind them."""
+
+    l1_ratios: Floats
+    Cs: Floats
+    scores: Floats
+    coefs: Floats
+    iterations: Ints
+
+    @property
+    def errors(self) -> Floats:
+        """The standard error of each mean score."""
+        folds = len(self.scores)
+        return np.asarray(self.scores.std(axis=0) / np.sqrt(max(folds - 1, 1)))
+
+    def best(self, one_standard_error: bool = False) -> tuple[int, int]:
+        """The places of the best l1_ratio and C; or of the least C within an error of the best."""
+        means = self.scores.mean(axis=0)
+        if np.isnan(means).all():
+            raise InputError("No penalty has a score in every fold. Use fewer folds.")
+        ratio, step = np.unravel_index(np.nanargmax(means), means.shape)
+        bar = means[ratio, step] - one_standard_error * self.errors[ratio, step]
+        return int(ratio), int(np.where(means[ratio] >= bar, self.Cs[ratio], np.inf).argmin())
+
+
+def cross_validate(
+    path: Path,
+    data: Dataset,
+    folds: Iterable[tuple[Ints, Ints]],
+    Cs: int | Floats,
+    l1_ratios: Sequence[float],
+    judge: Judge | None = None,
+) -> Validation:
+    """Score paths on each fold's test rows: by `judge`, or by minus the log-loss."""
+    grids = np.array([path.grid(data, r, Cs) if isinstance(Cs, int) else Cs for r in l1_ratios])
+    scores, coefs, iterations = [], [], []
+    for number, (train, test) in enumerate(folds, 1):
+        # Weights of zero leave rows out without a copy of the others.
+        counts = np.bincount(train, minlength=data.design.n_rows).astype(np.float64)
+        training = data.with_weights(data.weighted(counts))
+        if np.count_nonzero(training.class_totals) < 2:
+            raise InputError(f"The training rows of fold {number} have only one class.")
+        held = None if judge else data.take(test)
+        for ratio, grid in zip(l1_ratios, grids, strict=True):
+            progress.report("fold %d, l1_ratio %g", number, ratio)
+            order = np.argsort(grid, kind="stable")
+            with progress.reporting_to(None):
+                fits = list(path.fits(training, grid[order], ratio, _FOLD_TOL))
+            fits = [fits[k] for k in np.argsort(order)]
+            coefs.append(np.array([fit.coef for fit in fits]))
+            iterations.append([fit.iterations for fit in fits])
+            if judge:
+                scores.append(judge(test, coefs[-1]))
+            elif held:
+                scores.append(-path.log_losses(held, coefs[-1]))
+    if not scores:
+        raise InputError("The splitter gave no folds.")
+    shape = (-1, *grids.shape)
+    return Validation(
+        np.array(l1_ratios, np.float64),
+        grids,
+        np.reshape(scores, shape),
+        np.reshape(coefs, (*shape, *data.shape)),
+        np.reshape(iterations, shape),
+    )
+
+
+def refit(path: Path, data: Dataset, validation: Validation, chosen: tuple[int, int]) -> Fit:
+    """The fit to all rows under the chosen penalty, started from the folds' mean."""
+    penalty = Penalty.of(validation.Cs[chosen], validation.l1_ratios[chosen[0]], path.scales)
+    start = validation.coefs[:, chosen[0], chosen[1]].mean(axis=0)
+    return fit_linear(data, penalty, path.solver, path.fit_intercept, start, path.multiclass)

@@ -1,0 +1,114 @@
+"""Fits under one penalty after another, on only the columns that can matter."""
+
+import numpy as np
+
+from ogive import progress
+from ogive.arrays import Floats, Ints, Mask
+from ogive.design.base import spread_over
+from ogive.objectives import Dataset, Penalty
+from ogive.objectives.lasso import LassoObjective
+from ogive.optimize import Minimum, Point, minimize
+from ogive.optimize.proximal import ProximalNewton
+
+_ROUGH_TOL = 1e-4
+
+
+class Screened:
+    """Each fit starts where the last one ended, with what it learned of the curvature.
+
+    The solver sees a working set of columns. A fit ends only once every column outside it meets
+    its optimality condition: that the loss's slope is within the lasso.
+    """
+
+    def __init__(
+        self, data: Dataset, penalty: Penalty, fit_intercept: bool, start: Floats | None = None
+    ) -> None:
+        self.whole = LassoObjective(data, penalty, fit_intercept)
+        self.working, self.method = self.whole, ProximalNewton()
+        self.columns: Ints = np.arange(0)
+        self._is_chosen = False
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.point = self.whole.evaluate(self.whole.start() if start is None else start)
+            if not np.isfinite(self.point.value + self.point.gradient @ self.point.gradient):
+                data.design.refuse_not_finite()
+
+    def fit(self, penalty: Penalty, tol: float, max_iter: int) -> Minimum:
+        """Minimise under `penalty`."""
+        whole, earlier = self.whole, self.whole.lasso[1:]
+        loss = whole.with_penalty(self.point, -1)
+        whole.penalise(penalty)
+        self.point = whole.with_penalty(loss)
+        # The strong rule: slopes seldom grow by more than the lasso shrinks.
+        bar = np.minimum(2 * whole.lasso[1:] - earlier, whole.lasso[1:])
+        history = [self.point.value]
+        while True:
+            is_complete = self._admit(bar)
+            found = self._descend(tol if is_complete else max(tol, _ROUGH_TOL), max_iter)
+            history += found.history[1:]
+            max_iter -= len(found.history) - 1
+            bar = whole.lasso[1:]
+            if not found.converged or (is_complete and not len(self._missing(bar))):
+                return Minimum(self.point, found.converged, history)
+
+    def _slopes(self) -> Floats:
+        return np.asarray(np.abs(self.point.gradient.reshape(self.whole.shape)).max(axis=0)[1:])
+
+    def _missing(self, bar: Floats) -> Ints:
+        """The columns outside the working set that are not zero, or whose slopes pass `bar`."""
+        wanted = (self._slopes() > bar) | self._support()
+        wanted[self.columns] = False
+        return np.flatnonzero(wanted)
+
+    def _support(self) -> Mask:
+        return np.asarray(self.point.x.reshape(self.whole.shape).any(axis=0)[1:])
+
+    def _admit(self, bar: Floats) -> bool:
+        """Renew the working set if columns are missing; say whether all of them found room."""
+        whole, design = self.whole, self.whole.data.design
+        missing = self._missing(bar)
+        if self._is_chosen and not len(missing):
+            self.working.penalise(whole.penalty.select(self.columns))
+            return True
+        support = self._support()
+        wanted = int(((self._slopes() > bar) | support).sum())
+        # Spare columns make the next renewal come later. Few rows allow only few non-zeros.
+        room = max(2 * int(support.sum()) + 50, design.n_rows // 8, len(self.columns) * 5 // 4)
+        count = max(min(wanted * 3 // 2 + 10, room), len(self.columns) + 1)
+        urgency = np.where(support, np.inf, self._slopes() / np.maximum(whole.lasso[1:], 1e-200))
+        columns = np.sort(np.argsort(-urgency, kind="stable")[:count])
+        if not self._pays(columns):
+            columns = np.arange(design.width - 1)
+        self.columns, self._is_chosen, self.method = columns, True, ProximalNewton()
+        self.working = whole
+        if len(columns) < design.width - 1:
+            part = whole.data.select(columns)
+            self.working = LassoObjective(part, whole.penalty.select(columns), whole.fit_intercept)
+        return not len(self._missing(bar))
+
+    def _pays(self, columns: Ints) -> bool:
+        """Whether a copy of the columns is much cheaper to read, or small enough for a Hessian."""
+        whole, design = self.whole, self.whole.data.design
+        if not whole.penalty.has_lasso or 2 * len(columns) > design.width or whole.size < 100:
+            return False
+        pilot = design.take(spread_over(design.n_rows, 64))
+        is_cheaper = 2.5 * pilot.select(columns).row_cost < pilot.row_cost
+        return is_cheaper or len(columns) * whole.shape[0] < 1000 < whole.size
+
+    def _descend(self, tol: float, max_iter: int) -> Minimum:
+        if self.working is self.whole:
+            found = minimize(self.whole, self.point, self.method, tol, max_iter)
+            self.point = found.point
+            return found
+        progress.report("working set of %d columns", len(self.columns))
+        places = np.append(0, 1 + self.columns)
+        x, gradient = (
+            vector.reshape(self.whole.shape)[:, places].ravel()
+            for vector in (self.point.x, self.point.gradient)
+        )
+        start = Point(x, self.point.value, gradient)
+        found = minimize(self.working, start, self.method, tol, max_iter)
+        if len(found.history) > 1:
+            coef = np.zeros(self.whole.shape)
+            coef[:, places] = found.point.x.reshape(self.working.shape)
+            self.point = self.whole.evaluate(coef.ravel())
+        return found

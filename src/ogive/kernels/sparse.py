@@ -1,0 +1,119 @@
+"""Tile operations on compressed sparse rows, whose entries may be in any order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Ints
+from ogive.kernels.jit import kernel
+
+
+class Compressed(NamedTuple):
+    """Row r has the entries from starts[r] to starts[r + 1].
+
+    `starts` and `columns` are unsigned, or Numba would test each index for wrap-around.
+    """
+
+    starts: Array
+    columns: Array
+    values: Array
+
+
+def _scores(rows: Compressed, coef: Floats, start: int, scores: Floats) -> None:
+    starts, columns, values = rows
+    for i in range(len(scores)):
+        score = 0.0
+        for e in range(starts[start + i], starts[start + i + 1]):
+            score += values[e] * coef[columns[e]]
+        scores[i] += score
+
+
+def _sums(rows: Compressed, factors: Floats, start: int, sums: Floats) -> None:
+    starts, columns, values = rows
+    for i in range(len(factors)):
+        factor = factors[i]
+        for e in range(starts[start + i], starts[start + i + 1]):
+            sums[columns[e]] += values[e] * factor
+
+
+def _class_scores(rows: Compressed, coef: Floats, start: int, scores: Floats) -> None:
+    starts, columns, values = rows
+    for i in range(len(scores)):
+        for e in range(starts[start + i], starts[start + i + 1]):
+            column, value = columns[e], values[e]
+            for k in range(coef.shape[1]):
+                scores[i, k] += coef[column, k] * value
+
+
+def _class_sums(rows: Compressed, factors: Floats, start: int, sums: Floats) -> None:
+    starts, columns, values = rows
+    for i in range(len(factors)):
+        for e in range(starts[start + i], starts[start + i + 1]):
+            column, value = columns[e], values[e]
+            for k in range(sums.shape[1]):
+                sums[column, k] += factors[i, k] * value
+
+
+SCORES = {Compressed: (_scores, _class_scores)}
+SUMS = {Compressed: (_sums, _class_sums)}
+
+
+@kernel
+def repeats_a_column(rows: Compressed, start: int, stop: int, width: int) -> bool:
+    """Whether some row has two entries in one column."""
+    starts, columns, _ = rows
+    last_row = np.full(width, -1)
+    for r in range(start, stop):
+        falls = 0
+        for e in range(starts[r] + np.uintp(1), starts[r + 1]):
+            falls += columns[e] <= columns[e - np.uintp(1)]
+        if falls:
+            for e in range(starts[r], starts[r + 1]):
+                if last_row[columns[e]] == r:
+                    return True
+                last_row[columns[e]] = r
+    return False
+
+
+@kernel
+def add_moments(rows: Compressed, weights: Floats, start: int, stop: int, sums: Floats) -> None:
+    """Add each column's weighted sum and sum of squares to sums[weighting, column]."""
+    starts, columns, values = rows
+    for k in range(len(sums)):
+        for r in range(start, stop):
+            weight = weights[r, k]
+            for e in range(starts[r], starts[r + 1]):
+                weighted = values[e] * weight
+                sums[k, columns[e], 0] += weighted
+                sums[k, columns[e], 1] += weighted * values[e]
+
+
+@kernel
+def add_lengths(
+    rows: Compressed, scale: Floats, cap: float, start: int, stop: int, out: Floats
+) -> None:
+    """Add each row's squared length in units of 1 / `scale`; no column counts for over `cap`."""
+    starts, columns, values = rows
+    for r in range(start, stop):
+        for e in range(starts[r], starts[r + 1]):
+            square = (values[e] * scale[columns[e]]) ** 2
+            out[r] += square if square < cap else cap
+
+
+@kernel
+def add_gram(rows: Compressed, chosen: Ints, weights: Floats, gram: Floats) -> None:
+    """Add half of the chosen rows' weighted products, behind a leading 1.
+
+    The whole is this half plus its transpose, so the order of a row's entries does not matter.
+    """
+    starts, columns, values = rows
+    inner = gram[1:, 1:]
+    for i in range(len(chosen)):
+        first = starts[chosen[i]]
+        gram[0, 0] += weights[i] / 2
+        for e in range(first, starts[chosen[i] + 1]):
+            column, weighted = columns[e], weights[i] * values[e]
+            gram[column + 1, 0] += weighted
+            inner[column, column] += weighted * values[e] / 2
+            for earlier in range(first, e):
+                inner[column, columns[earlier]] += weighted * values[earlier]

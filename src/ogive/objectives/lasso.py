@@ -1,0 +1,102 @@
+"""The cross-entropy under an L1 or elastic-net penalty."""
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.objectives.blockwise import Blockwise
+from ogive.objectives.dataset import Dataset
+from ogive.objectives.logistic import LogisticObjective, Penalty
+from ogive.optimize import Point
+from ogive.optimize.proximal import Composite
+from ogive.optimize.quadratic import Curvature, DiagonalCurvature, FullCurvature
+
+_ITERATION_OVERHEAD = 2e6
+
+
+class LassoObjective(LogisticObjective, Composite):
+    """Its penalty can be changed without another pass over the data."""
+
+    def __init__(self, data: Dataset, penalty: Penalty, fit_intercept: bool = True) -> None:
+        super().__init__(data, penalty, fit_intercept)
+        self.penalise(penalty)
+        self.floor = 1e-300
+
+    def penalise(self, penalty: Penalty) -> None:
+        """Set the penalty."""
+        self.penalty, self.lasso = penalty, np.zeros(self.shape[1])
+        self.ridge[1:], self.lasso[1:] = penalty.ridge, penalty.lasso
+        self.ridges, self.lassos = (np.tile(c, self.shape[0]) for c in (self.ridge, self.lasso))
+
+    def evaluate(self, x: Floats) -> Point:
+        coef = self._balanced(x.reshape(self.shape))
+        loss, gradient = self.data.loss_and_gradient(coef)
+        gradient[:, 0] *= self.fit_intercept
+        return self.with_penalty(Point(coef.ravel(), loss, gradient.ravel()))
+
+    def with_penalty(self, point: Point, sign: int = 1) -> Point:
+        """Add the penalty to a point of the loss; or take it off, for `sign` -1."""
+        pull = sign * self.ridges * point.x
+        value = point.value + pull @ point.x / 2 + sign * self.lassos @ np.abs(point.x)
+        return Point(point.x, float(value), point.gradient + pull)
+
+    def _balanced(self, coef: Floats) -> Floats:
+        """Shift each column's coefficients, which changes no probability, to the least penalty.
+
+        The best shift is the median of the coefficients and of the points at which the ridge's
+        pull could balance the lasso's.
+        """
+        classes = len(coef)
+        if classes == 1:
+            return coef
+        used = np.flatnonzero(coef.any(axis=0) & (self.ridge + self.lasso > 0))
+        values, ridge = coef[:, used], self.ridge[used]
+        reach = self.lasso[used] / np.maximum(ridge, 1e-200 * self.lasso[used])
+        surplus = (classes - 2 * np.arange(classes + 1)[:, None]) / classes
+        balances = (ridge > 0) * values.mean(axis=0) + surplus * reach
+        balanced = coef.copy()
+        balanced[:, used] -= np.sort(np.vstack([values, balances]), axis=0)[classes]
+        return balanced
+
+    @property
+    def curvature_cost(self) -> float:  # type: ignore[override]
+        if not self.uses_hessian:
+            return 4.0
+        iteration = self.pass_cost + _ITERATION_OVERHEAD + 10 * self.size**2 + self.size**3 / 100
+        return (self.hessian_cost(self.draws) + self.pass_cost) / iteration
+
+    def curvature(self, x: Floats) -> Curvature:
+        coef = x.reshape(self.shape)
+        if not self.uses_hessian:
+            weights, none = self.data.curvatures(coef), np.zeros_like(self.ridge)
+            apart = Blockwise(self.data.design, weights, none, self.fit_intercept)
+            means = np.column_stack([np.zeros(len(coef)), apart.means])
+            return DiagonalCurvature(np.hstack([apart.totals, apart.variation]), means)
+        exact = self.hessian_cost() < 2 * self.hessian_cost(self.draws) + _ITERATION_OVERHEAD
+        hessian = self.data.hessian(coef, None if exact else self.next_draws())
+        if not self.fit_intercept:
+            hessian[:: self.shape[1]] = hessian[:, :: self.shape[1]] = 0.0
+        return FullCurvature(hessian)
+
+    def duality_gap(self, point: Point) -> float:
+        """The dual point is the residuals, shrunk if need be until no column exceeds its lasso.
+
+        Shrinking them by a share costs at most that share of the loss, by convexity.
+        """
+        _, loss, gradient = self.with_penalty(point, -1)
+        penalised = self.lassos > 0
+        x, slopes, lassos, ridges = (
+            vector[penalised] for vector in (point.x, gradient, self.lassos, self.ridges)
+        )
+        shrunk = 1 / max(1.0, (np.abs(slopes) / lassos).max(initial=0.0))
+        gap = point.value - shrunk * (loss - slopes @ x)
+        if ridges.all():
+            excess = np.maximum(np.abs(slopes) - lassos, 0.0)
+            gap = min(gap, point.value - loss + slopes @ x + excess @ (excess / ridges) / 2)
+        return float(gap)
+
+    def probe(self, point: Point, curvature_is_fresh: bool) -> Floats:
+        kink = np.where(point.x == 0, -point.gradient, np.copysign(np.inf, point.x))
+        slopes = point.gradient + np.clip(kink, -self.lassos, self.lassos)
+        step = self.coordinate_steps(point._replace(gradient=slopes), self.curvature_cost <= 1)
+        crosses = (point.x * (point.x + step.ravel()) < 0) & (self.lassos > 0)
+        return np.where(crosses, -point.x, step.ravel())

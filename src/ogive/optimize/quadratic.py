@@ -1,0 +1,165 @@
+"""Quadratic models of a smooth function, and their minima under an elastic-net penalty.
+
+A model is a measured curvature, corrected as in BFGS by the latest steps and the changes in
+gradient that they caused.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.kernels import coordinates
+from ogive.optimize.metric import Cholesky
+
+Pair = tuple[Floats, Floats]
+_MOST_ROUNDS = 50
+
+
+class Curvature(ABC):
+    """A positive semi-definite matrix B, near the smooth function's Hessian."""
+
+    #: Whether it knows how the variables are correlated, so that its decrement can be trusted.
+    is_full: bool
+
+    @abstractmethod
+    def least(
+        self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
+    ) -> Floats:
+        """The z = x + d that minimises gradient @ d + d @ (B + ridge) @ d / 2 + lasso @ |z|."""
+
+
+def _corrections(pairs: Sequence[Pair], images: Floats) -> tuple[float, Floats, Floats]:
+    """BFGS's matrix, as scale * B + factors.T @ diag(signs) @ factors. `images` is B @ steps."""
+    factors = np.empty((2 * len(pairs), images.shape[1]))
+    signs = np.tile([1.0, -1.0], len(pairs))
+    scale, used = 1.0, 0
+    if len(pairs) and (expected := float(pairs[-1][0] @ images[-1])) > 0:
+        scale = float(pairs[-1][0] @ pairs[-1][1]) / expected
+    for (moved, change), image in zip(pairs, images, strict=True):
+        image = scale * image + (signs[:used] * (factors[:used] @ moved)) @ factors[:used]
+        if (expected := moved @ image) > 0 and (found := moved @ change) > 0:
+            factors[used], factors[used + 1] = change / np.sqrt(found), image / np.sqrt(expected)
+            used += 2
+    return scale, factors[:used], signs[:used]
+
+
+class FullCurvature(Curvature):
+    """A dense matrix. Its model's minimum is exact, however the variables are correlated."""
+
+    is_full = True
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = matrix
+
+    def least(
+        self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
+    ) -> Floats:
+        matrix = self.matrix.copy()
+        if pairs:
+            images = np.array([moved for moved, _ in pairs]) @ matrix
+            scale, factors, signs = _corrections(pairs, images)
+            matrix *= scale
+            matrix += (factors.T * signs) @ factors
+        matrix.reshape(-1)[:: len(x) + 1] += ridge
+        if not lasso.any():
+            return x - Cholesky(matrix)(gradient)
+        z, slopes = x.copy(), gradient.copy()
+        # Sweeps find the non-zeros and their signs; a factorisation then finds their values.
+        for done in range(_MOST_ROUNDS):
+            if not coordinates.sweep(matrix, lasso, z, slopes, 10 + len(x) // 20) and done:
+                break
+            free = np.flatnonzero((z != 0) | (lasso == 0))
+            if len(free):
+                values = z[free]
+                upper = np.triu(Cholesky(matrix.take(free, 0).take(free, 1)).upper)
+                pull = slopes[free] + lasso[free] * np.sign(values)
+                coordinates.settle(np.ascontiguousarray(upper), lasso[free], values, pull)
+                z[free] = values
+                slopes = gradient + matrix @ (z - x)
+        return z
+
+
+class DiagonalCurvature(Curvature):
+    """For variables in rows that each begin with an intercept, which `means` centres the rest on.
+
+    B is diagonal once each intercept has taken in its row's other variables times their means.
+    """
+
+    is_full = False
+
+    def __init__(self, diagonal: Floats, means: Floats) -> None:
+        self.diagonal, self.means, self.width = diagonal.ravel(), means.ravel(), means.shape[1]
+
+    def least(
+        self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
+    ) -> Floats:
+        involved = (x != 0) | (np.abs(self._centred(gradient)) >= 0.9 * lasso)
+        for moved, _ in pairs:
+            involved |= moved != 0
+        some = np.flatnonzero(involved)
+        row, means, diagonal = some // self.width, self.means[some], self.diagonal[some]
+        leads = np.flatnonzero(some % self.width == 0)
+
+        def absorb(step: Floats, sign: float) -> Floats:
+            step[leads] += sign * np.add.reduceat(means * step, leads)
+            return step
+
+        def centred(vector: Floats) -> Floats:
+            return vector[some] - means * vector[:: self.width][row]
+
+        pairs = [(absorb(moved[some], 1), centred(change)) for moved, change in pairs]
+        images = np.reshape([moved * diagonal for moved, _ in pairs], (len(pairs), len(some)))
+        scale, factors, signs = _corrections(pairs, images)
+        model = _LowRank(scale * diagonal + ridge[some], factors.T.copy(), signs, lasso[some])
+        z, found = x.copy(), model.least(x[some], centred(gradient))
+        found[leads] = x[some[leads]] + absorb(found - x[some], -1)[leads]
+        z[some] = found
+        return z
+
+    def _centred(self, gradient: Floats) -> Floats:
+        return gradient - self.means * np.repeat(gradient[:: self.width], self.width)
+
+
+class _LowRank:
+    """The model diag(diagonal) + factors @ diag(signs) @ factors.T, with its lasso."""
+
+    def __init__(self, diagonal: Floats, factors: Floats, signs: Floats, lasso: Floats) -> None:
+        self.diagonal, self.factors, self.signs, self.lasso = diagonal, factors, signs, lasso
+
+    def least(self, x: Floats, gradient: Floats) -> Floats:
+        """Nearly the minimum. Sweeps change the non-zeros, and Newton's steps move them."""
+
+        def at(z: Floats) -> tuple[float, Floats, Floats]:
+            step = z - x
+            bend = self.diagonal * step + self.factors @ (self.signs * (step @ self.factors))
+            value = (gradient + bend / 2) @ step + self.lasso @ (np.abs(z) - np.abs(x))
+            return float(value), z, gradient + bend
+
+        value, z, slopes = 0.0, x.copy(), gradient
+        for _ in range(10):
+            before = value
+            coordinates.sweep_low_rank(
+                self.diagonal, self.factors, self.signs, self.lasso, z, slopes
+            )
+            value, z, slopes = at(z)
+            if not len(self.signs) or before - value <= -1e-3 * value:
+                break
+            free: Ints = np.flatnonzero(((z != 0) | (self.lasso == 0)) & (self.diagonal > 0))
+            step = np.zeros_like(z)
+            step[free] = -self._solve(free, slopes[free] + self.lasso[free] * np.sign(z[free]))
+            for length in 0.5 ** np.arange(8):
+                trial = z + length * step
+                trial[(trial * z < 0) & (self.lasso > 0)] = 0.0
+                if (reached := at(trial))[0] < value:
+                    value, z, slopes = reached
+                    break
+        return z
+
+    def _solve(self, free: Ints, vector: Floats) -> Floats:
+        """Woodbury's formula, on the free variables."""
+        factors = self.factors[free]
+        scaled = factors / self.diagonal[free, None]
+        inner = np.diag(self.signs) + factors.T @ scaled
+        return vector / self.diagonal[free] - scaled @ np.linalg.lstsq(inner, vector @ scaled)[0]
