@@ -1,6 +1,8 @@
 """What the benchmarks share."""
 
+import ctypes
 import multiprocessing
+import sys
 import threading
 import time
 
@@ -22,6 +24,8 @@ def extra_memory(job, warm_up=lambda: None):
 
     def watch(pipe):
         warm_up()
+        if sys.platform == "linux":  # or the job would reuse freed pages unseen
+            ctypes.CDLL(None).malloc_trim(0)
         process, done = psutil.Process(), threading.Event()
         before = peak = process.memory_info().rss
         threading.Thread(target=lambda: (job(), done.set())).start()

@@ -1,7 +1,8 @@
 """What every kind of matrix offers."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -29,7 +30,12 @@ def spread_over(n_rows: int, count: int) -> Ints:
     """About `count` rows from all over a table, at no period that the table could share."""
     if n_rows <= count:
         return np.arange(n_rows)
-    return np.sort((np.arange(count) * 0.6180339887498949 % 1 * n_rows).astype(np.intp))
+    return (_golden(count) * n_rows).astype(np.intp)
+
+
+@cache
+def _golden(count: int) -> Floats:
+    return np.sort(np.arange(count) * 0.6180339887498949 % 1)
 
 
 class Design(ABC):
@@ -88,6 +94,27 @@ class Design(ABC):
         """Which columns of X are not a category's."""
         return np.ones(self.width - 1, bool)
 
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        """row @ matrix @ row for each row, given a symmetric matrix."""
+        out = np.empty(self.n_rows)
+
+        def of_span(span: tuple[int, int]) -> None:
+            for rows in self.runs(span):
+                out[rows] = self._forms(rows, matrix)
+
+        each(of_span, spans(self.n_rows, 2 * self.gram_cost))
+        return out
+
+    def _forms(self, rows: Ints, matrix: Floats) -> Floats:
+        block = self.block(rows)
+        return np.asarray(np.vecdot(block @ matrix, block))
+
+    def runs(self, span: tuple[int, int] | None = None) -> Iterator[Ints]:
+        """Runs of rows that are small enough to hold as a plain matrix."""
+        start, stop = span or (0, self.n_rows)
+        step = max(2 * self.width, 2**18 // self.width)
+        return (np.arange(low, min(low + step, stop)) for low in range(start, stop, step))
+
     @property
     def column_sums(self) -> Floats:
         """The plain sum of all rows."""
@@ -126,7 +153,7 @@ class Design(ABC):
 
     def _spans(self, outputs: int, summing: bool) -> list[tuple[int, int]]:
         row_cost = (self.row_cost + 20) * (outputs + 1) / 2
-        return spans(self.n_rows, row_cost, summing * self.width * outputs)
+        return spans(self.n_rows, row_cost, 2 * summing * self.width * outputs)
 
     def _tile(self, outputs: int) -> int:
         return self.tile if outputs == 1 else 256  # BLAS wants larger tiles

@@ -10,6 +10,8 @@ from ogive.design.base import MOST_UNUSUAL, Design, frozen, spread_over
 from ogive.kernels import dense
 from ogive.kernels.threads import each, spans, total
 
+_NARROW = 80
+
 
 class Dense(Design):
     """Contiguous float32 and float64 matrices are used as they are; others are copied once."""
@@ -62,14 +64,16 @@ class Dense(Design):
         return out
 
     def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
-        roots = np.sqrt(weights)
-        step = max(1024, 65_536 // self.width)
+        step, dtype = max(1024, 65_536 // self.width), np.float32 if rough else np.float64
 
         def of_span(span: tuple[int, int]) -> Floats:
             gram = np.zeros((self.width, self.width))
+            if self.width <= _NARROW:
+                dense.narrow_gram(self.rows, chosen[slice(*span)], weights[slice(*span)], gram)
+                return gram
             for low in range(*span, step):
                 part = slice(low, min(low + step, span[1]))
-                block = self._gather(chosen[part], roots[part], np.float32 if rough else np.float64)
+                block = self._gather(chosen[part], np.sqrt(weights[part]), dtype)
                 gram += block.T @ block
             return gram
 

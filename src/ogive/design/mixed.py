@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints, Mask
-from ogive.design.base import MOST_UNUSUAL, NOTHING, Design, frozen
+from ogive.design.base import MOST_UNUSUAL, NOTHING, Design, frozen, spread_over
 from ogive.design.dense import Dense
 from ogive.kernels import codes, sweeps
+from ogive.kernels.lookup import tally
 from ogive.kernels.threads import each, spans, total
 
 
@@ -86,6 +87,15 @@ class Mixed(Design):
             return gram
         return gram.take(self._inverse, axis=0).take(self._inverse, axis=1)
 
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        return super().quadratic_forms(matrix.take(self._order, axis=0).take(self._order, axis=1))
+
+    def _forms(self, rows: Ints, matrix: Floats) -> Floats:
+        block, lead = self.dense.block(rows), self.dense.width
+        forms: Floats = np.vecdot(block @ matrix[:lead, :lead], block)
+        codes.add_forms(self._coded, rows, block, matrix[lead:], forms)
+        return forms
+
     @property
     def gram_cost(self) -> float:
         factors = len(self.columns)
@@ -101,14 +111,20 @@ class Mixed(Design):
 
     @cached_property
     def unusualness(self) -> Floats:
-        def of_factor(columns: Array) -> Floats:
-            counts = np.bincount(columns + 1, minlength=self.width)
-            rarity = np.minimum(self.n_rows / np.maximum(counts, 1), MOST_UNUSUAL)
-            return np.roll(rarity, -1).take(columns)
-
-        lengths = self.dense.unusualness.copy()
-        for rarity in each(of_factor, list(self.columns)):
-            lengths += rarity
+        # Counts from a part of the rows will do; a level that it misses is rare anyway.
+        pilot = self.columns[:, spread_over(self.n_rows, 50_000)]
+        counts = tally(pilot.ravel(), len(self.places) - self._split)[:-1]
+        rarity = np.minimum(pilot.shape[1] / np.maximum(counts, 1), MOST_UNUSUAL)
+        ones = self._coded._replace(values=NOTHING.reshape(0, 0))
+        lengths, rarity, dense = (
+            np.empty(self.n_rows),
+            np.append(0.0, rarity),
+            self.dense.unusualness,
+        )
+        each(
+            lambda span: sweeps.multiply(ones, rarity, frozen(dense), *span, self.tile, lengths),
+            self._spans(1, summing=False),
+        )
         return lengths
 
     @property

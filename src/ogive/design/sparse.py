@@ -25,7 +25,7 @@ class Sparse(Design):
         self.centre = np.zeros(columns) if centre is None else centre
         self._row_entries = matrix.nnz / max(self.n_rows, 1)
         self.row_cost = 3 * self._row_entries  # scattered reads and writes
-        self.tile = 128
+        self.tile = 32
         values = matrix.data[: matrix.nnz]
         self.rows = sparse.Compressed(
             frozen(matrix.indptr.astype(np.uintp)),

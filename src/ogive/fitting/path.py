@@ -8,7 +8,15 @@ import numpy as np
 from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
-from ogive.fitting.linear import Fit, Solver, fit_linear, sample_size, side_by_side, uncentred
+from ogive.fitting.linear import (
+    Fit,
+    Solver,
+    fit_linear,
+    recentred,
+    sample_size,
+    side_by_side,
+    uncentred,
+)
 from ogive.fitting.screening import Screened
 from ogive.objectives import Dataset, LogisticObjective, Penalty
 from ogive.objectives.links import rest_normalised
@@ -55,7 +63,12 @@ class Path:
         return float((np.abs(gradient[:, 1:]) / self.scales).max()) * (1 + 1e-9)
 
     def fits(
-        self, data: Dataset, Cs: Floats, l1_ratio: float, tol: float = DEFAULT_TOL
+        self,
+        data: Dataset,
+        Cs: Floats,
+        l1_ratio: float,
+        tol: float = DEFAULT_TOL,
+        start: Floats | None = None,
     ) -> Iterator[Fit]:
         """A fit for each C in turn, started from the one before."""
         if self.multiclass == "ovr" and data.n_classes > 2:
@@ -66,14 +79,14 @@ class Path:
         centred = data.with_design(data.design.centred()) if self.fit_intercept else data
         shares_curvature = LogisticObjective(centred, penalties[0]).uses_hessian
         if l1_ratio == 0 and not (shares_curvature and self.solver.name == "auto"):
-            start = None
             for penalty in penalties:
                 fit = fit_linear(data, penalty, self.solver, self.fit_intercept, start)
                 start = fit.coef
                 yield fit
             return
         accuracy = self.solver.accuracy_for_lasso()
-        fitter = Screened(centred, penalties[0], self.fit_intercept)
+        start = None if start is None else recentred(start, centred.design.centre).ravel()
+        fitter = Screened(centred, penalties[0], self.fit_intercept, start)
         fitter.whole.sample = centred.sample(size) if (size := sample_size(centred)) else None
         for penalty in penalties:
             found = fitter.fit(
@@ -135,7 +148,8 @@ def cross_validate(
 ) -> Validation:
     """Score paths on each fold's test rows: by `judge`, or by minus the log-loss."""
     grids = np.array([path.grid(data, r, Cs) if isinstance(Cs, int) else Cs for r in l1_ratios])
-    scores, coefs, iterations = [], [], []
+    coefs: list[Floats] = []
+    scores, iterations = [], []
     for number, (train, test) in enumerate(folds, 1):
         # Weights of zero leave rows out without a copy of the others.
         counts = np.bincount(train, minlength=data.design.n_rows).astype(np.float64)
@@ -147,7 +161,8 @@ def cross_validate(
             progress.report("fold %d, l1_ratio %g", number, ratio)
             order = np.argsort(grid, kind="stable")
             with progress.reporting_to(None):
-                fits = list(path.fits(training, grid[order], ratio, _FOLD_TOL))
+                start = coefs[-len(grids)][order[0]] if number > 1 else None
+                fits = list(path.fits(training, grid[order], ratio, _FOLD_TOL, start))
             fits = [fits[k] for k in np.argsort(order)]
             coefs.append(np.array([fit.coef for fit in fits]))
             iterations.append([fit.iterations for fit in fits])

@@ -1,6 +1,5 @@
 """Working columns for an unpenalised fit: independent, and conditioned well enough to invert."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,13 +37,6 @@ class Basis:
         return bool(len(self.kept) and self.kept[0] == 0)
 
 
-def row_blocks(design: Design, span: tuple[int, int] | None = None) -> Iterator[Ints]:
-    """Runs of rows that are small enough to hold as a plain matrix."""
-    start, stop = span or (0, design.n_rows)
-    step = max(2 * design.width, 2**18 // design.width)
-    return (np.arange(low, min(low + step, stop)) for low in range(start, stop, step))
-
-
 def find_basis(data: Dataset, fit_intercept: bool) -> Basis:
     """Leave out, in order, each column that depends on earlier ones."""
     design = data.design.centred() if fit_intercept else data.design
@@ -80,7 +72,7 @@ def _triangle(design: Design, roots: Floats) -> Floats:
 
     def of_span(span: tuple[int, int]) -> Floats:
         triangle: Floats = np.empty((0, design.width))
-        for rows in row_blocks(design, span):
+        for rows in design.runs(span):
             block = design.block(rows) * roots[rows, None]
             triangle = _qr(triangle, block)
         return triangle
@@ -105,7 +97,7 @@ def _independent(triangle: Floats, candidates: Ints, lengths: Floats) -> Ints:
 def _whitened(columns: Design, whitening: Floats, fit_intercept: bool) -> Design:
     require_memory(8 * columns.n_rows * columns.width, "Untangling the nearly dependent columns")
     matrix = np.empty((columns.n_rows, columns.width - 1))
-    for rows in row_blocks(columns):
+    for rows in columns.runs():
         block = columns.block(rows)
         matrix[rows] = block @ whitening[:, 1:] if fit_intercept else block[:, 1:] @ whitening
     return Dense(matrix)

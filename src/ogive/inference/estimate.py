@@ -1,6 +1,6 @@
 """The unpenalised estimate, converged until every digit is right."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,13 +8,13 @@ from scipy import linalg
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import FitError, InputError
-from ogive.fitting.linear import Fit, Solver, solve
+from ogive.fitting.linear import Fit, Solver, recentred, solve
 from ogive.inference.basis import Basis, find_basis
-from ogive.inference.likelihood import Likelihood
+from ogive.inference.likelihood import Firth, Likelihood
 from ogive.inference.separation import plainly_finite, separating_columns
 from ogive.objectives import Dataset, LogisticObjective, Penalty
 from ogive.objectives.logistic import MOST_HESSIAN_SIZE
-from ogive.optimize import Point, minimize, newton
+from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
 
 EXACT_TOL = 1e-14
 
@@ -24,7 +24,7 @@ class Estimate:
     """A point of the likelihood, in a basis's working coordinates.
 
     `separating` holds the places of the coefficients that separate the classes, if any do. The
-    point is then only where the solver gave up.
+    likelihood's own point is then only where the solver gave up: take `firth()` instead.
     """
 
     basis: Basis
@@ -62,6 +62,36 @@ class Estimate:
         inverse: Floats = linalg.cho_solve(factor, np.eye(len(self.point.x)))
         return inverse
 
+    @cached_property
+    def whitening(self) -> Floats:
+        """Directions from the estimate that each go one standard error, independently."""
+        return np.asarray(np.linalg.cholesky(self.inverse_information))
+
+    @property
+    def is_firth(self) -> bool:
+        """Whether the likelihood carries Firth's penalty."""
+        return isinstance(self.likelihood, Firth)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, without any penalty."""
+        return -Likelihood.evaluate(self.likelihood, self.point.x).value
+
+    def firth(self) -> "Estimate":
+        """The estimate of the same model under Firth's penalty."""
+        data, fit_intercept = self.likelihood.data, self.likelihood.fit_intercept
+        penalised = Firth(data, fit_intercept)
+        start = self.point.x
+        if self.separating is not None:
+            # A weak ridge is finite too, and costs far less for each step.
+            ridge = Penalty.of(1.0, scales=data.standardisation()[1])
+            near = solve(LogisticObjective(data, ridge, fit_intercept), Solver())
+            start = penalised.variables(near.point.x)
+        found = minimize(penalised, start, lbfgs, EXACT_TOL / 1e4, max_iter=1000)
+        if not minimize(penalised, found.point, lbfgs, DEFAULT_TOL, max_iter=0).converged:
+            raise FitError("Firth's estimate did not converge. Add a penalty with -C.")
+        return replace(self, likelihood=penalised, point=found.point)
+
 
 def maximum_likelihood(data: Dataset, fit_intercept: bool, solver: Solver) -> Estimate:
     """Leave out aliased columns, fit, and decide whether the estimate exists."""
@@ -78,10 +108,33 @@ def maximum_likelihood(data: Dataset, fit_intercept: bool, solver: Solver) -> Es
     likelihood = Likelihood(working, fit_intercept)
     found = solve(LogisticObjective(working, Penalty(), fit_intercept), solver)
     point = likelihood.evaluate(likelihood.variables(found.point.x))
-    if not plainly_finite(likelihood, point):
-        columns = separating_columns(Likelihood(data.with_design(basis.columns), fit_intercept))
-        if columns is not None:
-            return Estimate(basis, likelihood, point, basis.kept[columns - int(not fit_intercept)])
+    if not plainly_finite(likelihood, point) and (places := _separating(data, basis)) is not None:
+        return Estimate(basis, likelihood, point, places)
     if not found.converged:
         raise FitError(Fit([], point.value, False, found.history).shortfall(solver))
     return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point, None)
+
+
+def _separating(data: Dataset, basis: Basis) -> Ints | None:
+    columns = separating_columns(Likelihood(data.with_design(basis.columns), basis.has_intercept))
+    return None if columns is None else basis.kept[columns - int(not basis.has_intercept)]
+
+
+def separating_places(data: Dataset, fit_intercept: bool, coef: Floats) -> Ints | None:
+    """The places of coefficients that separate the classes, given an unpenalised fit to them.
+
+    Past the size of a Hessian only complete separation is found, and no places are named.
+    """
+    if coef.size > MOST_HESSIAN_SIZE:
+        lightest = 1.0 if data.weights is None else data.weights[data.weights > 0].min()
+        return np.arange(0) if data.loss_and_gradient(coef)[0] < 0.5 * lightest else None
+    centred = data.with_design(data.design.centred()) if fit_intercept else data
+    likelihood = Likelihood(centred, fit_intercept)
+    point = likelihood.evaluate(likelihood.variables(recentred(coef, centred.design.centre)))
+    if plainly_finite(likelihood, point):
+        return None
+    basis = find_basis(data, fit_intercept)
+    if len(basis.kept) == data.design.width - (not fit_intercept):
+        return _separating(data, basis)
+    # Aliased columns hid the proof.
+    return maximum_likelihood(data, fit_intercept, Solver()).separating if len(basis.kept) else None

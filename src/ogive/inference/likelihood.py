@@ -1,10 +1,15 @@
 """The negative log-likelihood, with each class measured against the first."""
 
-import numpy as np
+from itertools import combinations_with_replacement
 
+import numpy as np
+from scipy import linalg
+
+from ogive import progress
 from ogive.arrays import Floats
+from ogive.limits import require_memory
 from ogive.objectives import Dataset
-from ogive.optimize import Cholesky, Metric, Objective, Point
+from ogive.optimize import Cholesky, Metric, Minimum, Objective, Point, lbfgs, minimize
 
 
 class Likelihood(Objective):
@@ -50,3 +55,81 @@ class Likelihood(Objective):
 
     def preconditioner(self, x: Floats) -> Metric:
         return Cholesky(self.hessian(x))
+
+    def residuals(self, x: Floats) -> tuple[Floats, Floats]:
+        """Each row's probabilities, and those minus its class's indicator."""
+        p = self.data.probabilities(self.coefficients(x))
+        residuals, rows = p.copy(), np.arange(len(p))
+        residuals[rows, self.data.labels] = 0.0
+        residuals[rows, self.data.labels] = -residuals.sum(axis=1)  # 1 - p would cancel
+        return p, residuals
+
+    def sums(self, factors: Floats) -> Floats:
+        """The gradient of a sum of rows' functions, given their slopes by each class's score."""
+        return self.restrict(self.data.design.sums(factors[:, -self.data.shape[0] :]))
+
+    def score_covariances(self, covariance: Floats) -> Floats:
+        """For each row, the covariance of its scores: a matrix over the classes after the first."""
+        blocks, count = self.expand_matrix(covariance), self.data.n_classes - 1
+        first = self.data.shape[0] - count
+        require_memory(24 * self.data.design.n_rows * count**2, "The rows' leverages")
+        out = np.empty((self.data.design.n_rows, count, count))
+        for j, k in combinations_with_replacement(range(count), 2):
+            block = blocks[first + j, :, first + k]
+            out[:, j, k] = out[:, k, j] = self.data.design.quadratic_forms((block + block.T) / 2)
+        return out
+
+
+class Firth(Likelihood):
+    """Less half the log-determinant of the information. Its minimum is always finite.
+
+    `hessian` stays the information, which is near enough to steer a quasi-Newton method.
+    """
+
+    preconditioner_cost = 1.0
+
+    def evaluate(self, x: Floats) -> Point:
+        try:
+            factor = linalg.cho_factor(self.hessian(x))
+        except (linalg.LinAlgError, ValueError):
+            return Point(x, np.inf, np.zeros_like(x))
+        spreads = self.score_covariances(linalg.cho_solve(factor, np.eye(self.size)))
+        p = self.data.probabilities(self.coefficients(x))
+        # The determinant's slope by score k is p[k] times the excess of `away[k]` over its mean.
+        away = np.zeros_like(p)
+        away[:, 1:] = spreads.diagonal(axis1=1, axis2=2) - 2 * np.vecdot(spreads, p[:, None, 1:])
+        slopes = self.data.weighted(p * (away - np.vecdot(p, away)[:, None]))
+        plain = super().evaluate(x)
+        value = plain.value - float(np.log(factor[0].diagonal()).sum())
+        return Point(x, value, plain.gradient - self.sums(slopes) / 2)
+
+
+class Subspace(Objective):
+    """A likelihood at anchor + directions @ u. The directions should have unit curvature."""
+
+    def __init__(self, whole: Likelihood, anchor: Floats, directions: Floats) -> None:
+        self.whole, self.anchor, self.directions = whole, anchor, directions
+        self.preconditioner_cost = 5.0
+        self._is_first = True
+        #: The whole likelihood at the last point that was evaluated.
+        self.last = Point(anchor, np.inf, anchor)
+
+    def evaluate(self, x: Floats) -> Point:
+        self.last = self.whole.evaluate(self.anchor + self.directions @ x)
+        return Point(x, self.last.value, self.last.gradient @ self.directions)
+
+    def hessian(self, x: Floats) -> Floats:
+        whole = self.whole.hessian(self.anchor + self.directions @ x)
+        return self.directions.T @ whole @ self.directions
+
+    def preconditioner(self, x: Floats) -> Metric:
+        is_first, self._is_first = self._is_first, False
+        return self.scaling() if is_first else Cholesky(self.hessian(x))
+
+    def lowest(self, tol: float) -> tuple[Point, Minimum]:
+        """The whole likelihood at the subspace's minimum, and how the search went."""
+        with progress.reporting_to(None):
+            found = minimize(self, np.zeros(self.directions.shape[1]), lbfgs, tol, max_iter=500)
+        if found.point.value != self.last.value:
+            self.evaluate(found.point.x)
+        return self.last, found

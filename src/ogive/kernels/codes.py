@@ -90,6 +90,28 @@ def add_gram(rows: Coded, chosen: Ints, weights: Floats, dense: Floats, gram: Fl
 
 
 @kernel
+def add_forms(rows: Coded, chosen: Ints, dense: Floats, matrix: Floats, forms: Floats) -> None:
+    """Add the codes' part of each row's quadratic form, with a matrix laid out as in `add_gram`."""
+    columns, values = rows
+    lead = dense.shape[1]
+    for i in range(len(chosen)):
+        r = chosen[i]
+        for factor in range(len(columns)):
+            column = columns[factor, r]
+            if column < 0:
+                continue
+            value = values[factor, r] if len(values) else 1.0
+            across = matrix[column, lead + column] * value / 2
+            for j in range(lead):
+                across += matrix[column, j] * dense[i, j]
+            for earlier in range(factor):
+                if columns[earlier, r] >= 0:
+                    other = values[earlier, r] if len(values) else 1.0
+                    across += matrix[column, lead + columns[earlier, r]] * other
+            forms[i] += 2 * value * across
+
+
+@kernel
 def mirror(matrix: Floats) -> None:
     """Copy the lower triangle over the upper one."""
     for low in range(0, len(matrix), 16):  # in strips, so that columns are written by cache lines

@@ -29,7 +29,7 @@ class ColumnMajor(NamedTuple):
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, address: Any) -> Any:
+def prefetch(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
@@ -68,7 +68,7 @@ def _row_major_sums(rows: RowMajor, factors: Floats, start: int, sums: Floats) -
     for i in range(0, whole, 4):
         # This tile is in the cache by now, so memory would idle.
         for byte in range(i * x.strides[0], (i + 4) * x.strides[0], 64):
-            _prefetch(next_tile + byte)
+            prefetch(next_tile + byte)
         r = start + i
         a, b, c, d = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
         for j in range(len(sums)):
@@ -107,7 +107,7 @@ def _column_major_sums(rows: ColumnMajor, factors: Floats, start: int, sums: Flo
     for j in range(len(sums)):
         next_tile = np.intp(x.ctypes.data) + j * x.strides[0] + (start + len(factors)) * x.itemsize
         for byte in range(0, len(factors) * x.itemsize, 64):
-            _prefetch(next_tile + byte)
+            prefetch(next_tile + byte)
         column_sum = 0.0
         for i in range(len(factors)):
             column_sum += (x[j, np.uintp(start + i)] - centre[j]) * factors[i]
@@ -178,6 +178,35 @@ def gather(rows: Any, chosen: Ints, factors: Floats, out: Array) -> None:
         out[i, 0] = factors[i]
         for j in range(len(rows.centre)):
             out[i, 1 + j] = _cell(rows, chosen[i], j) * factors[i]
+
+
+@kernel
+def narrow_gram(rows: Any, chosen: Ints, weights: Floats, gram: Floats) -> None:
+    """Add the chosen rows' weighted products. With few columns this outruns a copy and BLAS."""
+    width = len(gram)
+    # Nine sums at a time fill the registers. Padding keeps the columns in different cache sets.
+    tile, sums = np.zeros((width + 2, 200)), np.zeros((width + 2, width + 2))
+    for low in range(0, len(chosen), 192):
+        count = min(192, len(chosen) - low)
+        for i in range(count):
+            root, row = np.sqrt(weights[low + i]), chosen[low + i]
+            tile[0, i] = root
+            for j in range(width - 1):
+                tile[j + 1, i] = _cell(rows, row, j) * root
+        for j in range(0, width, 3):
+            a, b, c = tile[j], tile[j + 1], tile[j + 2]
+            for k in range(0, j + 1, 3):
+                p, q, r = tile[k], tile[k + 1], tile[k + 2]
+                ap = aq = ar = bp = bq = br = cp = cq = cr = 0.0
+                for i in range(count):
+                    ap, aq, ar = ap + a[i] * p[i], aq + a[i] * q[i], ar + a[i] * r[i]
+                    bp, bq, br = bp + b[i] * p[i], bq + b[i] * q[i], br + b[i] * r[i]
+                    cp, cq, cr = cp + c[i] * p[i], cq + c[i] * q[i], cr + c[i] * r[i]
+                for place, value in enumerate((ap, aq, ar, bp, bq, br, cp, cq, cr)):
+                    sums[j + place // 3, k + place % 3] += value
+    for j in range(width):
+        for k in range(width):
+            gram[j, k] += sums[max(j, k), min(j, k)]
 
 
 @kernel

@@ -85,6 +85,16 @@ def sigmoid_pairs(scores: Floats, out: Floats) -> None:
 
 
 @kernel
+def to_curvatures(scores: Floats, weights: Floats) -> None:
+    """Turn each score into its weight times both classes' probabilities."""
+    for i in range(len(scores)):
+        small = exp(-abs(scores[i]))
+        scores[i] = small / ((1.0 + small) * (1.0 + small))
+    for i in range(len(weights)):
+        scores[i] *= weights[i]
+
+
+@kernel
 def softmax_rows(scores: Floats, out: Floats) -> None:
     """Each row's probabilities."""
     rows, classes = scores.shape

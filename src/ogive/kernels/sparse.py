@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
-from ogive.kernels.jit import kernel
+from ogive.kernels.dense import prefetch
+from ogive.kernels.jit import kernel, scalar
 
 
 class Compressed(NamedTuple):
@@ -19,20 +20,36 @@ class Compressed(NamedTuple):
     values: Array
 
 
-def _scores(rows: Compressed, coef: Floats, start: int, scores: Floats) -> None:
+@scalar
+def _product(rows: Compressed, coef: Floats, row: int) -> float:
+    """Two plain sums. Vectorised, they would use gather instructions, which are slower."""
     starts, columns, values = rows
+    e, end, one = starts[row], starts[row + 1], np.uintp(1)
+    even = odd = 0.0
+    while e + one < end:
+        even += values[e] * coef[columns[e]]
+        odd += values[e + one] * coef[columns[e + one]]
+        e += one + one
+    if e < end:
+        even += values[e] * coef[columns[e]]
+    return even + odd
+
+
+def _scores(rows: Compressed, coef: Floats, start: int, scores: Floats) -> None:
     for i in range(len(scores)):
-        score = 0.0
-        for e in range(starts[start + i], starts[start + i + 1]):
-            score += values[e] * coef[columns[e]]
-        scores[i] += score
+        scores[i] += _product(rows, coef, start + i)
 
 
 def _sums(rows: Compressed, factors: Floats, start: int, sums: Floats) -> None:
     starts, columns, values = rows
+    tile = np.intp(starts[start + len(factors)] - starts[start])
     for i in range(len(factors)):
-        factor = factors[i]
-        for e in range(starts[start + i], starts[start + i + 1]):
+        factor, first, end = factors[i], starts[start + i], starts[start + i + 1]
+        # This tile is in the cache by now, so memory would idle.
+        for ahead in range(np.intp(first) + tile, np.intp(end) + tile, 8):
+            prefetch(np.intp(values.ctypes.data) + ahead * values.itemsize)
+            prefetch(np.intp(columns.ctypes.data) + ahead * columns.itemsize)
+        for e in range(first, end):
             sums[columns[e]] += values[e] * factor
 
 
@@ -80,12 +97,13 @@ def add_moments(rows: Compressed, weights: Floats, start: int, stop: int, sums: 
     """Add each column's weighted sum and sum of squares to sums[weighting, column]."""
     starts, columns, values = rows
     for k in range(len(sums)):
+        by_column = sums[k]
         for r in range(start, stop):
             weight = weights[r, k]
             for e in range(starts[r], starts[r + 1]):
-                weighted = values[e] * weight
-                sums[k, columns[e], 0] += weighted
-                sums[k, columns[e], 1] += weighted * values[e]
+                column, value = columns[e], values[e]
+                by_column[column, 0] += value * weight
+                by_column[column, 1] += value * weight * value
 
 
 @kernel

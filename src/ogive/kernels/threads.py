@@ -88,9 +88,10 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
 
 def spans(rows: int, row_cost: float, overhead: float = 0) -> list[tuple[int, int]]:
     """Cut rows into spans that each cost far more than `overhead`, the price of one more."""
-    affordable = int(min(rows * row_cost / (_GRAIN + 16 * overhead), _MOST_SPANS, rows))
-    if affordable < 2:
+    worth = rows * row_cost / (_GRAIN + 16 * overhead)
+    if worth < 2 or rows < 2:
         return [(0, rows)]
+    affordable = int(min(worth, _MOST_SPANS, rows))
     count = 1 << (affordable.bit_length() - 1)  # a power of two shares out evenly
     return list(pairwise(rows * k // count for k in range(count + 1)))
 
@@ -99,6 +100,8 @@ def each(
     function: Callable[[Item], Result], items: Sequence[Item], parallel: bool = True
 ) -> list[Result]:
     """`function` of every item, in order. The caller works too, so it notices Ctrl-C."""
+    if len(items) == 1:
+        return [function(items[0])]
     helpers = min(len(items), _thread_count.get() or usable_cores()) - 1
     if helpers < 1 or not parallel:
         return [function(item) for item in items]
@@ -125,6 +128,8 @@ def each(
 
 def total(function: Callable[[Item], Any], items: Sequence[Item]) -> Any:
     """The sum of `function` over the items, added in their order. It may alter the results."""
+    if len(items) == 1:
+        return function(items[0])
     first, *others = each(function, items)
     for other in others:
         first += other

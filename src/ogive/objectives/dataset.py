@@ -10,7 +10,8 @@ from ogive.arrays import Floats, Ints
 from ogive.design import Design
 from ogive.design.base import NOTHING, frozen
 from ogive.kernels import losses, sampling
-from ogive.kernels.threads import each
+from ogive.kernels.lookup import looked_up, tally
+from ogive.kernels.threads import each, spans
 from ogive.objectives.links import probabilities
 
 # Rows and their weights in the Gram matrix of one pair of classes.
@@ -75,12 +76,12 @@ class Dataset:
     @cached_property
     def class_totals(self) -> Floats:
         """The weight of each class."""
-        return np.bincount(self.labels, self.weights, self.n_classes).astype(np.float64)
+        return tally(self.labels, self.n_classes, self.weights)[:-1].astype(np.float64)
 
     def sample(self, size: int) -> "Dataset":
         """About `size` rows, weighted to stand for all. Rare classes and columns are favoured."""
         rarity = 1 / np.maximum(self.class_totals, 1e-300)
-        mass = self.weighted(rarity.take(self.labels))
+        mass = self.weighted(looked_up(rarity, self.labels))
         mass *= self.design.unusualness
         chosen, factors = draw(mass, mass.sum() / size)
         sample = self.take(chosen)
@@ -99,7 +100,8 @@ class Dataset:
         """The weighted mean of each column as given, after a 1 for the intercept."""
         plain = self.weights is None
         sums = self.design.column_sums if plain else self.design.sums(self._weights)[0]
-        means: Floats = sums / sums[0] + np.append(0.0, self.design.centre)
+        means: Floats = sums / sums[0]
+        means[1:] += self.design.centre
         return means
 
     def spreads(self) -> tuple[Floats, Floats]:
@@ -127,8 +129,15 @@ class Dataset:
 
     def curvatures(self, coef: Floats) -> Floats:
         """The weighted second derivative of each row's loss along each of its scores."""
-        p = self.probabilities(coef)
-        return self.weighted(p[:, :1] * p[:, 1:] if self.n_classes == 2 else p * (1 - p))
+        scores = self.scores(coef)
+        if self.n_classes > 2:
+            p = probabilities(scores)
+            return self.weighted(p * (1 - p))
+        each(
+            lambda s: losses.to_curvatures(scores[s[0] : s[1]], self._weights[s[0] : s[1]]),
+            spans(len(scores), 10),
+        )
+        return scores[:, None]
 
     def hessian(self, coef: Floats, size: int | None = None, rough: bool = False) -> Floats:
         """The loss's second derivatives: exact, or from about `size` draws.
@@ -136,12 +145,12 @@ class Dataset:
         Each row adds a term for each pair of classes, in proportion to both probabilities. Draws
         favour the terms that matter most, so confidently predicted rows cost nothing.
         """
-        p = self.probabilities(coef).T
+        if self.n_classes == 2:
+            return self._gram(self.curvatures(coef)[:, 0], size, rough)
+        p = np.ascontiguousarray(self.probabilities(coef).T)
         if size is None:
             every = np.arange(self.design.n_rows)
             return self.sum_over_pairs(lambda j, k: (every, self.weighted(p[j] * p[k])))
-        if self.n_classes > 2:
-            p = np.ascontiguousarray(p)
         importance = self.weighted(self.design.unusualness)
         by_pair = (p * importance) @ p.T
         np.fill_diagonal(by_pair, 0.0)
@@ -155,6 +164,13 @@ class Dataset:
             return chosen, factors * both[chosen] * weights
 
         return self.sum_over_pairs(drawn, rough)
+
+    def _gram(self, weights: Floats, size: int | None, rough: bool) -> Floats:
+        if size is None:
+            return self.design.gram(np.arange(len(weights)), weights)
+        mass = weights * self.design.unusualness
+        chosen, factors = draw(mass, max(mass.sum() / size, 1e-300), seed=1)
+        return self.design.gram(chosen, factors * weights[chosen], rough)
 
     def sum_over_pairs(self, rows_of: PairRows, rough: bool = False) -> Floats:
         """The sum of weight * v v', where v is a row under one class minus it under another."""

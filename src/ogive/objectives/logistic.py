@@ -12,6 +12,7 @@ from ogive.optimize import Cholesky, Metric, Objective, Point
 
 MOST_HESSIAN_SIZE = 5000  # coefficients; the matrix then takes 200 MB
 _SINGLE_PRECISION_PIVOT = 1e-3
+_NOT_WORTH_A_PROBE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Penalty:
     @property
     def has_lasso(self) -> bool:
         """Whether it sets coefficients to exactly zero."""
-        return bool(np.any(self.lasso))
+        return bool(np.count_nonzero(self.lasso))
 
     def select(self, columns: Ints) -> "Penalty":
         """The penalty on some columns of X."""
@@ -86,8 +87,8 @@ class LogisticObjective(Objective):
 
     def penalised(self, hessian: Floats) -> Floats:
         """Turn the loss's Hessian into the objective's, in place."""
-        classes, width = self.shape
-        hessian.reshape(-1)[:: self.size + 1] += np.tile(self.ridge, classes)
+        width, diagonal = self.shape[1], hessian.reshape(-1)[:: self.size + 1].reshape(self.shape)
+        diagonal += self.ridge
         if not self.fit_intercept:
             hessian[::width] = hessian[:, ::width] = 0.0
         return hessian
@@ -173,7 +174,11 @@ class LogisticObjective(Objective):
         self._draws_per_coefficient = max(64, self.data.design.n_rows // self.size)
         return self.preconditioner(x)
 
-    def probe(self, point: Point, curvature_is_fresh: bool) -> Floats:
+    def probe(self, point: Point, curvature_is_fresh: bool) -> Floats | None:
+        slopes = point.gradient.reshape(self.shape)[:, 1:]
+        # The ridge's own curvature may already prove that next to nothing is left to gain.
+        if (slopes**2 / self.ridge[1:]).sum() / 2 < self.slack(point, _NOT_WORTH_A_PROBE):
+            return None
         step = self.coordinate_steps(point, curvature_is_fresh)
         return (step - step.mean(axis=0) if len(step) > 1 else step).ravel()
 

@@ -16,15 +16,14 @@ class Cholesky:
 
     def __init__(self, matrix: Floats) -> None:
         size = len(matrix)
-        diagonal = np.abs(matrix.diagonal())
+        self.diagonal = diagonal = np.abs(matrix.diagonal())
         diagonal[diagonal == 0] = 1.0
         jitter = 2e-15 * max(size, 10)
         while jitter < 1e12:
-            upper = matrix.T.copy(order="F")
-            upper.reshape(-1, order="F")[:: size + 1] = diagonal * (1 + jitter)
-            self.upper, failed = lapack.dpotrf(upper, clean=False, overwrite_a=True)
+            lower = matrix.copy()
+            lower.ravel()[:: size + 1] = diagonal * (1 + jitter)
+            self.upper, failed = lapack.dpotrf(lower.T, clean=False, overwrite_a=True)
             if not failed:
-                self.diagonal = diagonal
                 return
             jitter *= 100
         raise FitError("The curvature of the objective is not finite.")

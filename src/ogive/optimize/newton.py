@@ -1,22 +1,30 @@
 """Newton's method, and the Newton decrement by which other methods are judged."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from ogive.arrays import Floats
 from ogive.optimize.line_search import search
 from ogive.optimize.metric import Cholesky
-from ogive.optimize.objective import Objective, Point, Steps
+from ogive.optimize.objective import Metric, Objective, Point, Steps
 
 _MOST_CONJUGATE_STEPS = 500
 
 
 def newton(objective: Objective, point: Point, tol: float) -> Steps:
     """Step to the minimum of the local quadratic model."""
+    solve: Metric | None = None
     while True:
-        step = newton_step(objective, point)
-        converged = decrement(point, step) <= objective.slack(point, tol)
+        slack = objective.slack(point, tol)
+        # Close to the minimum the last Hessian is as good as a new one.
+        if solve is None or decrement(point, step := -solve(point.gradient)) > slack:
+            solve = inverse_hessian(objective, point)
+            step = -solve(point.gradient)
+        distance = decrement(point, step)
+        converged = distance <= slack
+        solve = solve if distance**2 <= slack * objective.slack(point, 1.0) else None
         # Evaluations are cheap beside a Hessian, so the search is thorough. The step that
         # shows convergence is taken too: it doubles the number of right digits.
         trial = search(objective, point, step, flatness=0.9 if converged else 0.2)
@@ -32,14 +40,15 @@ def decrement(point: Point, step: Floats) -> float:
     return -0.5 * float(point.gradient @ step)
 
 
-def newton_step(objective: Objective, point: Point) -> Floats:
-    """The Newton step: by a factorisation, or by conjugate gradients if there is no Hessian."""
+def inverse_hessian(objective: Objective, point: Point) -> Metric:
+    """Solves with the Hessian: by a factorisation, or by conjugate gradients if it is too large."""
     hessian = objective.hessian(point.x)
-    if hessian is not None:
-        return -Cholesky(hessian)(point.gradient)
+    return partial(_conjugate_gradients, objective, point) if hessian is None else Cholesky(hessian)
+
+
+def _conjugate_gradients(objective: Objective, point: Point, residual: Floats) -> Floats:
     metric = objective.preconditioner(point.x)
     step = np.zeros_like(point.x)
-    residual = -point.gradient
     direction = metric(residual)
     size = first_size = length = float(residual @ direction)
     for _ in range(_MOST_CONJUGATE_STEPS):
@@ -81,7 +90,7 @@ class Judge:
         slack = self.objective.slack(point, self.tol)
         if estimate * self.understatement > slack:
             return False
-        distance = decrement(point, newton_step(self.objective, point))
+        distance = decrement(point, -inverse_hessian(self.objective, point)(point.gradient))
         if estimate > 0:
             self.understatement = 2 * distance / estimate
         return distance <= slack

@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.errors import InputError
+from ogive.kernels.lookup import looked_up, tally
 from ogive.tables import Levels, Numbers, Table
 
 MOST_LEVELS = 1_000_000
@@ -79,7 +80,7 @@ class CategoryInput(Record):
         rare: float = 0.0,
     ) -> "CategoryInput":
         """Keep the levels that occur, and pool those that weigh less than `rare`."""
-        gaps, *totals = np.bincount(cells.codes + 1, weights, len(cells.levels) + 1).tolist()
+        *totals, gaps = tally(cells.codes, len(cells.levels), weights).tolist()
         seen = {level: total for level, total in zip(cells.levels, totals, strict=True) if total}
         pooled = [level for level, total in seen.items() if total < rare]
         pooled = pooled if len(pooled) > 1 else []
@@ -126,7 +127,7 @@ class CategoryInput(Record):
         known = self.spellings()
         cells = table.levels(self.column, list(known))
         recode = [known.get(level, self.average) for level in cells.levels] + [self.gap_code]
-        codes = np.array(recode, np.int32).take(cells.codes)
+        codes = looked_up(np.array(recode, np.int32), cells.codes)
         if self.average not in recode or not (unseen := codes == self.average).any():
             return codes, None
         names = [

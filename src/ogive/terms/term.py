@@ -10,6 +10,7 @@ import numpy as np
 from ogive.arrays import Array, Floats, Ints
 from ogive.design import Dense, Design, Mixed
 from ogive.errors import InputError
+from ogive.kernels.lookup import looked_up
 from ogive.kernels.threads import each, spans
 from ogive.limits import require_memory
 from ogive.tables import Table
@@ -242,9 +243,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
             cell = self._cells(term, inputs)
             bases: list[Floats | None] = [*term.bases(inputs)]
             for basis in bases or [None]:
-                np.where(column_of < 0, -1, column_of + first).take(
-                    cell, out=columns[factor], mode="clip"
-                )
+                numbered = np.where(column_of < 0, -1, column_of + first)
+                looked_up(numbered.ravel(), cell, out=columns[factor])
                 if values is not None and basis is not None:
                     values[factor] = basis
                 factor, first = factor + 1, first + places[..., 0].size

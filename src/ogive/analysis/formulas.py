@@ -1,0 +1,130 @@
+"""The rows and terms that a formula asks for, by R's conventions."""
+
+import numpy as np
+
+from ogive.analysis.decisions import Columns, complete_rows, describe, typed
+from ogive.analysis.observations import Observations
+from ogive.analysis.options import Options
+from ogive.design.base import spread_over
+from ogive.errors import InputError
+from ogive.tables import Levels, Table, read_table
+from ogive.tables.spelling import listed
+from ogive.terms import Category, CategoryInput, Curve, Factor, Gap, Inputs, Number, Term, Terms
+from ogive.terms.calls import Call, read_call
+from ogive.terms.columns import column_terms
+from ogive.terms.curves import Curves
+from ogive.terms.factors import columns_of, evaluate
+from ogive.terms.formula import Formula
+
+# Knots come from all rows up to this many, and beyond it from a sample that their places fix.
+KNOT_ROWS = 200_000
+
+
+def formula_terms(
+    formula: Formula, rows: Observations, options: Options, knot_rows: Table
+) -> tuple[Observations, Terms]:
+    """The complete rows, and the formula's terms. As in R, knots also see incomplete rows."""
+    calls = {written: read_call(written) for term in formula.terms for written in term}
+    columns = _columns(list(calls.values()), rows, options)
+    fills = options.missing == "fill"
+    if not fills:
+        rows = complete_rows(rows, columns)
+        columns = _columns(list(calls.values()), rows, options)
+    base = column_terms(
+        columns, rows.weights, all_levels=False, fill_numbers=fills, fill_levels=fills
+    )
+    rows.remarks.extend(describe(base, columns))
+    factors = {w: _factor(call, base, knot_rows, options) for w, call in calls.items()}
+    terms = _coded([[factors[w] for w in term] for term in formula.terms], formula.has_intercept)
+    terms += [term for term in base.terms if isinstance(term.factors[0], Gap)]
+    return rows, Terms(base.numbers, base.categories, terms)
+
+
+def _columns(calls: list[Call], rows: Observations, options: Options) -> Columns:
+    """The columns that the calls read, each as a category or as numbers."""
+    for name in (*options.ignore, *options.categorical):
+        rows.table.require(name)
+    uses = [(name, call) for call in calls for name in columns_of(call.expression)]
+    as_levels = {name for name, call in uses if call.function == "C"}
+    columns: Columns = {}
+    for name, call in uses:
+        if name == rows.target:
+            raise InputError(f"The target {name!r} is on both sides of the formula.")
+        if name in options.ignore:
+            raise InputError(f"The formula uses {name!r}, which --ignore leaves out.")
+        if name not in columns:
+            as_typed = {name: rows.table.levels(name)} if name in as_levels else None
+            columns |= as_typed or typed(rows, [name], options)
+        if isinstance(columns[name], Levels) and call.function not in ("", "C"):
+            raise InputError(f"{call.name} needs numbers, but {name!r} is a category.")
+    return columns
+
+
+def _factor(call: Call, base: Terms, knot_rows: Table, options: Options) -> Factor:
+    if call.is_curve:
+        return _curve(call, base, knot_rows, options)
+    if not isinstance(call.expression, str) or call.expression not in base.category:
+        if not any(columns_of(call.expression)):
+            raise InputError(f"{call.name} uses no column.")
+        return Number(call.name, call.expression)
+    source = base.category[call.expression]
+    if len(source.levels) < 2:
+        raise InputError(
+            f"{source.column!r} has only one level, {source.levels[0]!r}, in the rows used."
+        )
+    return Category(call.name, source.column, _reference(call, source))
+
+
+def _reference(call: Call, source: CategoryInput) -> int:
+    wanted = call.settings.get("reference")
+    if wanted is None or str(wanted) in source.levels:
+        return 0 if wanted is None else source.levels.index(str(wanted))
+    cell = read_table({"level": [str(wanted)]}).levels("level", source.levels)
+    if cell.gaps[0] or (spelled := cell.levels[cell.codes[0]]) not in source.levels:
+        raise InputError(
+            f"The reference {wanted!r} is not a level of {source.column!r}, whose levels are "
+            f"{listed(source.levels)}."
+        )
+    return source.levels.index(spelled)
+
+
+def _curve(call: Call, base: Terms, table: Table, options: Options) -> Curve:
+    some, wanted = table.take(spread_over(len(table), KNOT_ROWS)), set(columns_of(call.expression))
+    numbers = {n.column: n.read(some) for n in base.numbers if n.column in wanted}
+    values = evaluate(call.expression, Inputs(len(some), numbers))
+    counts = some.numbers(options.weights) if options.weights else np.ones(len(some))
+    usable = np.isfinite(values) & (counts > 0)
+    with np.errstate(all="ignore"):
+        return call.curve(Curves(call.name, call.expression, values[usable], counts[usable]))
+
+
+def _coded(terms: list[list[Factor]], has_intercept: bool) -> list[Term]:
+    """A category keeps its reference where the rest of its term is part of an earlier term.
+
+    Otherwise it gets all its levels, as does the first category of a model with no intercept.
+    """
+    coded: list[Term] = []
+    earlier: list[set[str]] = [set()]
+    lacks_constant = not has_intercept
+    for factors in terms:
+        names = {factor.name for factor in factors}
+        for k, factor in enumerate(factors):
+            if isinstance(factor, Category):
+                if lacks_constant or not any(names - {factor.name} <= term for term in earlier):
+                    factors[k] = Category(factor.name, factor.column)
+                lacks_constant = False
+        coded.append(Term(factors))
+        earlier.append(names)
+    return coded
+
+
+def require_defined(terms: Terms, inputs: Inputs, table: Table) -> None:
+    """Refuse a row in which a factor has no value, such as the logarithm of zero."""
+    factors = {f.name: f for term in terms.terms for f in term.factors}
+    for factor in factors.values():
+        if isinstance(factor, Number | Curve) and not isinstance(factor.expression, str):
+            for row in np.flatnonzero(~np.isfinite(evaluate(factor.expression, inputs)))[:1]:
+                where = ", ".join(f"{c!r} is {inputs.numbers[c][row]:g}" for c in factor.columns())
+                raise InputError(
+                    f"{factor.name} has no finite value in {table.where(int(row))}, where {where}."
+                )

@@ -1,0 +1,160 @@
+"""The covariance of an estimate: by the model, by the sandwich, or by the cluster jackknife."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from ogive import progress
+from ogive.arrays import Floats, Ints, Mask
+from ogive.errors import InputError
+from ogive.inference.estimate import EXACT_TOL, Estimate
+from ogive.inference.influence import deletion_residuals
+from ogive.inference.likelihood import Likelihood, Subspace
+from ogive.metrics import NORMAL_975
+
+FEW_CLUSTERS = 50
+
+
+@dataclass
+class Covariance:
+    """Of the working coordinates. Intervals use t with `freedom` degrees, or the normal.
+
+    `blind` has a column for each direction in which the errors cannot be estimated, scaled to one
+    model-based standard error.
+    """
+
+    matrix: Floats
+    description: str
+    freedom: float = math.inf
+    blind: Floats | None = None
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def reach(self) -> float:
+        """Half the width of a 95% interval, in standard errors."""
+        normal = self.freedom == math.inf
+        return NORMAL_975 if normal else float(special.stdtrit(self.freedom, 0.975))
+
+    def errors(self, combinations: Floats, estimate: Estimate) -> Floats:
+        """The standard error of each combination of the working coordinates; NaN if it has none."""
+        errors: Floats = np.sqrt(np.abs(np.vecdot(combinations @ self.matrix, combinations)))
+        if self.blind is not None:
+            unseen = np.linalg.norm(combinations @ self.blind, axis=-1)
+            whole = np.linalg.norm(combinations @ estimate.whitening, axis=-1)
+            errors[unseen > 1e-5 * whole] = np.nan
+        return errors
+
+    def p_values(self, ratios: Floats) -> Floats:
+        """Two-sided, for estimates divided by their standard errors."""
+        low = -np.abs(ratios)
+        normal = self.freedom == math.inf
+        return np.asarray(2 * (special.ndtr(low) if normal else special.stdtr(self.freedom, low)))
+
+
+def model_based(estimate: Estimate) -> Covariance:
+    """The inverse of the information."""
+    return Covariance(estimate.inverse_information, "Wald intervals")
+
+
+def _observations(likelihood: Likelihood, counts: bool) -> float:
+    data = likelihood.data
+    return float(data.class_totals.sum() if counts else data.design.n_rows)
+
+
+def sandwich(estimate: Estimate, kind: str, counts: bool) -> Covariance:
+    """HC0, HC1 or HC3. Weights are `counts` of independent observations, or sampling weights."""
+    likelihood, data = estimate.likelihood, estimate.likelihood.data
+    weights = data.weighted(np.ones(data.design.n_rows))
+    if kind == "HC3":
+        residuals = deletion_residuals(estimate, 1.0 if counts else weights)[0]
+        residuals = np.column_stack([-residuals.sum(axis=1), residuals])
+    else:
+        residuals = likelihood.residuals(estimate.point.x)[1]
+
+    def part(sign: int) -> Floats:
+        def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
+            products = -sign * residuals[:, j] * residuals[:, k]
+            chosen = np.flatnonzero(products > 0)
+            return chosen, products[chosen] * weights[chosen] ** (1 if counts else 2)
+
+        return likelihood.restrict_matrix(data.sum_over_pairs(rows_of))
+
+    n, bread = _observations(likelihood, counts), estimate.inverse_information
+    factor = n / (n - likelihood.size) if kind == "HC1" else 1.0
+    matrix = factor * bread @ (part(1) - part(-1)) @ bread
+    return Covariance(matrix, f"Sandwich ({kind}) errors")
+
+
+def clustered(estimate: Estimate, clusters: Ints, counts: bool) -> Covariance:
+    """Errors that allow any dependence within clusters, which are numbered from 0."""
+    count, likelihood = int(clusters.max()) + 1, estimate.likelihood
+    if count < 2:
+        raise InputError("Clustered errors need two clusters or more, and there is one.")
+    if count < FEW_CLUSTERS:
+        return _jackknife(estimate, clusters, count)
+    n, bread = _observations(likelihood, counts), estimate.inverse_information
+    factor = count / (count - 1) * (n - 1) / (n - likelihood.size)
+    matrix = factor * bread @ _cluster_meat(estimate, clusters) @ bread
+    return Covariance(matrix, f"Sandwich errors over {count:,} clusters")
+
+
+def _cluster_meat(estimate: Estimate, clusters: Ints) -> Floats:
+    """The sum of each cluster's gradient times its transpose."""
+    likelihood, data = estimate.likelihood, estimate.likelihood.data
+    residuals = data.weighted(likelihood.residuals(estimate.point.x)[1][:, 1:])
+    order, first = np.argsort(clusters, kind="stable"), int(not likelihood.fit_intercept)
+    meat, unfinished, last = np.zeros((likelihood.size,) * 2), np.zeros(likelihood.size), -1
+    for run in data.design.runs():
+        rows = order[run]
+        block, labels = data.design.block(rows)[:, first:], clusters[rows]
+        starts = np.flatnonzero(np.diff(labels, prepend=-1))
+        sums = np.hstack([np.add.reduceat(block * r[:, None], starts) for r in residuals[rows].T])
+        if labels[0] == last:
+            sums[0] += unfinished
+        else:
+            meat += np.outer(unfinished, unfinished)
+        meat += sums[:-1].T @ sums[:-1]
+        unfinished, last = sums[-1], labels[-1]
+    return meat + np.outer(unfinished, unfinished)
+
+
+def _jackknife(estimate: Estimate, clusters: Ints, count: int) -> Covariance:
+    """From the estimates without each cluster in turn. With few, the sandwich is too narrow."""
+    shifts, blind, diverged = zip(
+        *(_without(estimate, clusters == k, f"{k + 1} of {count}") for k in range(count)),
+        strict=True,
+    )
+    found = Covariance(
+        (count - 1) / count * np.transpose(shifts) @ np.array(shifts),
+        f"Jackknife errors over {count} clusters, with t intervals",
+        count - 1,
+        np.hstack(blind),
+    )
+    if any(directions.size for directions in blind):
+        found.remarks.append("A coefficient that rests on one cluster has no clustered error.")
+    if any(diverged):
+        found.remarks.append(
+            f"For {sum(diverged)} of the clusters, the other rows are separated, so the jackknife "
+            "takes one Newton step in place of that fit."
+        )
+    return found
+
+
+def _without(estimate: Estimate, left_out: Mask, which: str) -> tuple[Floats, Floats, bool]:
+    """How the estimate moves, the directions that the other rows do not determine, and whether
+    they would send it to infinity."""
+    progress.report("jackknife: cluster %s", which)
+    data, fit_intercept = estimate.likelihood.data, estimate.likelihood.fit_intercept
+    x, whitening = estimate.point.x, estimate.whitening
+    own = Likelihood(data.take(np.flatnonzero(left_out)), fit_intercept).hessian(x)
+    shares, turn = np.linalg.eigh(np.eye(len(x)) - whitening.T @ own @ whitening)
+    seen = shares > 1e-7
+    rest = Likelihood(data.with_weights(data.weighted(1.0 - left_out)), fit_intercept)
+    space = Subspace(rest, x, whitening @ turn[:, seen] / np.sqrt(shares[seen]))
+    point, found = space.lowest(EXACT_TOL)
+    if len(found.history) > 12 and np.linalg.eigvalsh(space.hessian(found.point.x))[0] < 1e-6:
+        step = space.directions @ space.evaluate(np.zeros_like(found.point.x)).gradient
+        return -step, whitening @ turn[:, ~seen], True
+    return point.x - x, whitening @ turn[:, ~seen], False

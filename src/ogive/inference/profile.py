@@ -1,0 +1,79 @@
+"""Intervals and tests from the likelihood itself, maximised under constraints."""
+
+import math
+
+import numpy as np
+from scipy import linalg
+
+from ogive.arrays import Floats
+from ogive.errors import FitError
+from ogive.inference.estimate import EXACT_TOL, Estimate
+from ogive.inference.likelihood import Subspace
+from ogive.metrics import NORMAL_975
+from ogive.optimize import Point
+
+_STRIDE = 1.0  # standard errors; longer first steps could land on another local maximum
+
+
+class _Ridge:
+    """The line of best points as some combinations of the working coordinates are moved."""
+
+    def __init__(self, estimate: Estimate, combinations: Floats) -> None:
+        self.estimate, count = estimate, len(combinations)
+        turn, triangle = linalg.qr((combinations @ estimate.whitening).T)
+        self.free = estimate.whitening @ turn[:, count:]
+        #: The move that raises each combination by 1, if the likelihood is quadratic.
+        self.moves = (
+            estimate.whitening @ linalg.solve_triangular(triangle[:count], turn.T[:count]).T
+        )
+
+    def best(self, near: Floats) -> Point:
+        """The best point whose combinations are those of `near`."""
+        return Subspace(self.estimate.likelihood, near, self.free).lowest(EXACT_TOL)[0]
+
+    def deviance(self, point: Point) -> float:
+        """Twice the fall in log-likelihood from the estimate."""
+        return max(2 * (point.value - self.estimate.point.value), 0.0)
+
+
+def profile_interval(estimate: Estimate, combination: Floats) -> tuple[float, float]:
+    """The values of combination @ x at which the profile likelihood has fallen to the 95% mark."""
+    ridge, error = (
+        _Ridge(estimate, combination[None]),
+        np.linalg.norm(combination @ estimate.whitening),
+    )
+    centre = float(combination @ estimate.point.x)
+    low, high = (centre + e * _reach(ridge, e * ridge.moves[:, 0]) for e in (-error, error))
+    return float(low), float(high)
+
+
+def _reach(ridge: _Ridge, move: Floats) -> float:
+    """How many moves take the root of the deviance to the mark: Newton's method in a bracket."""
+    inside, outside = 0.0, math.inf
+    x, at, tangent = ridge.estimate.point.x, 0.0, move
+    trial = _STRIDE if ridge.estimate.is_firth else NORMAL_975
+    for _ in range(100):
+        point = ridge.best(x + (trial - at) * tangent)
+        root, slope = math.sqrt(ridge.deviance(point)), float(point.gradient @ move)
+        inside, outside = (trial, outside) if root < NORMAL_975 else (inside, trial)
+        step = (NORMAL_975 - root) * root / slope if slope > 0 and 0 < root < math.inf else math.inf
+        if abs(step) < 1e-4 * trial:  # the error after it is about its square
+            return trial + step
+        if outside - inside < 1e-8 * trial:
+            return trial
+        if math.isfinite(point.value):
+            x, at, tangent = point.x, trial, (point.x - x) / (trial - at)
+        trial = min(trial + step, 2 * trial)
+        if not inside < trial < outside:
+            trial = (inside + outside) / 2 if outside < math.inf else 2 * inside
+    raise FitError("A profile-likelihood interval has no end. Use --intervals wald.")
+
+
+def deviance_at_zero(estimate: Estimate, combinations: Floats) -> float:
+    """The likelihood-ratio statistic for the hypothesis that some combinations are all zero."""
+    ridge, x = _Ridge(estimate, combinations), estimate.point.x
+    point = ridge.best(x - ridge.moves @ (combinations @ x))
+    if estimate.is_firth:
+        # Its likelihood can have several maxima, and vanishes far from them.
+        point = min(point, ridge.best(np.zeros_like(x)), key=lambda found: found.value)
+    return ridge.deviance(point)

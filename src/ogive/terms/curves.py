@@ -1,0 +1,118 @@
+"""Orthogonal polynomials and splines, with R's knots and bases, as piecewise polynomials."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.terms.factors import Curve, Expression
+
+
+@dataclass
+class Curves:
+    """Makes the curve `name` of an expression, given the values that it takes and their counts."""
+
+    name: str
+    expression: Expression
+    values: Floats
+    counts: Floats
+
+    def __post_init__(self) -> None:
+        self.values, inverse = np.unique(self.values, return_inverse=True)
+        self.counts = np.bincount(inverse, self.counts)
+        self._require_distinct(2)
+
+    def _require_distinct(self, count: int) -> None:
+        if len(self.values) < count:
+            raise InputError(
+                f"{self.name} needs {count} distinct values, and there are {len(self.values)}."
+            )
+
+    def _curve(self, breaks: Any, origins: Any, pieces: Any) -> Curve:
+        parts = [np.asarray(part, np.float64) for part in (breaks, origins, pieces)]
+        if not np.isfinite(parts[2]).all():
+            raise InputError(f"The values in {self.name} are too large or small to compute with.")
+        return Curve(self.name, self.expression, *(part.tolist() for part in parts))
+
+    def standardised(self, scaled: bool) -> Curve:
+        """The distance from the mean, in standard deviations if `scaled`."""
+        mean = np.average(self.values, weights=self.counts)
+        variance = self.counts @ (self.values - mean) ** 2 / (self.counts.sum() - 1)
+        return self._curve([], [mean], [[[0.0, variance**-0.5 if scaled else 1.0]]])
+
+    def polynomials(self, degree: int, raw: bool) -> Curve:
+        """Plain powers, or polynomials that are orthonormal over the values."""
+        if raw:
+            return self._curve([], [0.0], np.eye(degree + 1)[1:, None])
+        self._require_distinct(degree + 1)
+        mean = np.average(self.values, weights=self.counts)
+        x = self.values - mean
+        powers = np.zeros((degree + 1, degree + 1))
+        powers[0, 0] = self.counts.sum() ** -0.5
+        columns = [np.full_like(x, powers[0, 0])]
+        for k in range(1, degree + 1):
+            column, powers[k, 1:] = x * columns[-1], powers[k - 1, :-1]
+            for j in range(max(k - 2, 0), k):
+                share = self.counts @ (column * columns[j])
+                column, powers[k] = column - share * columns[j], powers[k] - share * powers[j]
+            length = np.sqrt(self.counts @ column**2)
+            columns.append(column / length)
+            powers[k] /= length
+        return self._curve([], [mean], powers[1:, None])
+
+    def quantiles(self, count: int) -> Floats:
+        """The points that cut the values into `count` + 1 equal parts."""
+        ends = np.cumsum(self.counts)
+        places = np.linspace(0, ends[-1] - 1, count + 2)[1:-1]
+        low, high = (
+            self.values[np.searchsorted(ends[:-1], np.floor(places) + k, "right")] for k in (0, 1)
+        )
+        return np.asarray(low + (high - low) * (places % 1))
+
+    def _b_splines(self, knots: Floats, degree: int) -> tuple[Any, Floats]:
+        """All but the first B-spline, and the knots that begin their segments."""
+        from scipy.interpolate import BSpline
+
+        low, high = self.values[[0, -1]]
+        if not ((knots >= low) & (knots <= high)).all():
+            raise InputError(f"The knots of {self.name} must lie from {low:g} to {high:g}.")
+        # Ties can put a quantile on an end, where it would add nothing.
+        inner = np.sort(knots[(knots > low) & (knots < high)])
+        every = np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
+        splines = BSpline(every, np.eye(len(every) - degree - 1)[:, 1:], degree)
+        return splines, np.append(low, np.unique(inner))
+
+    def b_spline(self, knots: Floats, degree: int) -> Curve:
+        """R's `bs`. Its outer polynomials carry on beyond the values."""
+        splines, starts = self._b_splines(knots, degree)
+        return self._curve(starts[1:], starts, _taylor(splines, starts, degree))
+
+    def natural_spline(self, knots: Floats) -> Curve:
+        """R's `ns`: cubic, and straight beyond the values."""
+        splines, starts = self._b_splines(knots, 3)
+        bends = splines(self.values[[0, -1]], 2)
+        splines.c = splines.c @ np.linalg.qr(bends.T, mode="complete")[0][:, 2:]
+        return self._straight_outside(splines, np.append(starts, self.values[-1]))
+
+    def cardinal_spline(self, count: int) -> Curve:
+        """formulaic's `cr`: a natural spline for each knot, which is 1 there and 0 at the others."""
+        from scipy.interpolate import CubicSpline
+
+        self._require_distinct(count)
+        knots = np.quantile(self.values, np.linspace(0, 1, count))
+        return self._straight_outside(CubicSpline(knots, np.eye(count), bc_type="natural"), knots)
+
+    def _straight_outside(self, splines: Any, knots: Floats) -> Curve:
+        origins = np.append(knots[0], knots)
+        pieces = _taylor(splines, origins, 3)
+        pieces[:, [0, -1], 2:] = 0.0
+        return self._curve(knots, origins, pieces)
+
+
+def _taylor(splines: Any, origins: Floats, degree: int) -> Floats:
+    """Each spline's coefficients about each origin."""
+    powers = [splines(origins, k) / math.factorial(k) for k in range(degree + 1)]
+    return np.transpose(powers, (2, 1, 0))
