@@ -8,6 +8,8 @@ from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
 if TYPE_CHECKING:
     from ogive.analysis import Analysis, evaluate, fit
     from ogive.estimators import LogisticRegression, NeuralNetwork
+    from ogive.export.onnx import to_onnx
+    from ogive.export.sql import to_sql
     from ogive.model import Model, load
 
 __version__ = "0.1.0.dev0"
@@ -23,6 +25,8 @@ __all__ = [
     "evaluate",
     "fit",
     "load",
+    "to_onnx",
+    "to_sql",
 ]
 
 # Imported on first use, so that each job pays only for the libraries that it needs.
@@ -34,6 +38,8 @@ _HOMES = {
     "NeuralNetwork": "estimators",
     "Model": "model",
     "load": "model",
+    "to_onnx": "export.onnx",
+    "to_sql": "export.sql",
 }
 
 

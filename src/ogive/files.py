@@ -3,8 +3,9 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,16 +34,18 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
 
 
 def require_writable(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
     """Refuse, before any work is done, outputs that would replace an input or each other."""
-    sources = [Path(path) for path in inputs if isinstance(path, str | os.PathLike)]
+    sources = list(_statuses(inputs))
     taken: set[Path] = set()
     for path in (Path(output) for output in outputs if output is not None):
-        if path.is_file() and any(source.exists() and path.samefile(source) for source in sources):
+        if path.is_file() and any(os.path.samestat(path.stat(), source) for source in sources):
             raise InputError(f"{path} is also an input, and ogive never writes over one.")
         if path.is_dir() or not path.parent.is_dir():
             cause = "it is a folder" if path.is_dir() else "its folder does not exist"
@@ -50,3 +53,11 @@ def require_writable(outputs: Iterable[PathLike | None], inputs: Iterable[object
         if path.resolve() in taken:
             raise InputError(f"Two outputs would both be written to {path}.")
         taken.add(path.resolve())
+
+
+def _statuses(inputs: Iterable[object]) -> Iterator[os.stat_result]:
+    """The files behind the inputs. Standard input may be redirected from one."""
+    for path in inputs:
+        if isinstance(path, str | os.PathLike):
+            with suppress(OSError, ValueError):
+                yield os.stat(sys.stdin.fileno() if path == "-" else os.path.expanduser(path))

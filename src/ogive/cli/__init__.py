@@ -4,12 +4,13 @@ import click
 
 from ogive.cli.demo import demo
 from ogive.cli.evaluate import evaluate
+from ogive.cli.export import export
 from ogive.cli.fit import fit
 from ogive.cli.predict import predict
 
 
 @click.group(
-    commands=[fit, predict, evaluate, demo],
+    commands=[fit, predict, evaluate, export, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="ogive", prog_name="ogive")

@@ -1,10 +1,11 @@
 """What the commands share: reading flags, remarks, progress and exit statuses."""
 
 import functools
+import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -36,6 +37,15 @@ def remark(text: object) -> None:
     click.echo(printable(str(text)), err=True)
 
 
+def print_text(blocks: Iterable[str]) -> None:
+    """Print results as they are, in UTF-8. A terminal gets control characters spelled out."""
+    for text in blocks:
+        if sys.stdout.isatty():
+            click.echo("\n".join(map(printable, text.split("\n"))), nl=False)
+        else:
+            click.echo(text.encode(), nl=False)
+
+
 def print_json(content: Any) -> None:
     """Print one JSON object, with null for what is not finite."""
     import msgspec
@@ -60,6 +70,9 @@ def reported(command: Command) -> Command:
         except (InputError, FitError, MemoryError) as error:
             remark(f"Error: {'Out of memory. ' * isinstance(error, MemoryError)}{error}")
             sys.exit(2 if isinstance(error, InputError) else 1)
+        except BrokenPipeError:
+            # The reader has all it wants. What is still buffered must not fail again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except KeyboardInterrupt:
             remark("Interrupted.")
             sys.exit(130)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _GZIP = b"\x1f\x8b"
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
-_OTHER_FORMATS = {
+OTHER_FORMATS = {
     *(".json", ".jsonl", ".ndjson", ".xml", ".html", ".pdf", ".pkl", ".pickle", ".npy", ".npz"),
     *(".feather", ".arrow", ".dta", ".sav", ".sas7bdat", ".rds", ".rdata", ".bz2", ".xz", ".zst"),
 }
@@ -95,7 +95,7 @@ def _character(separator: str | None) -> str | None:
 
 def _read_bytes(source: str | os.PathLike[str], origin: Origin) -> bytes:
     path = Path(os.path.expanduser(source))
-    if path.suffix.lower() in _OTHER_FORMATS:
+    if path.suffix.lower() in OTHER_FORMATS:
         raise InputError(
             f"Cannot read {origin.title}: {path.suffix} files are not supported. "
             "Save the table as CSV, Excel or Parquet."

@@ -67,7 +67,7 @@ def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
     exact = set(known)
     unmatched = {spelling for spelling in spellings if spelling not in exact} if known else set()
     matches: dict[str, str] = {}
-    for key in (fold, _meaning):
+    for key in (fold, meaning):
         if not unmatched:
             break
         by_key: dict[str, list[str]] = {}
@@ -113,7 +113,8 @@ def _are_answers(levels: Collection[str]) -> bool:
     return bool(levels) and all(level.lower() in ANSWERS for level in levels)
 
 
-def _meaning(text: str) -> str:
+def meaning(text: str) -> str:
+    """What all spellings of one number share, such as 1, 1.0 and true. Other text is folded."""
     folded = fold(text)
     if folded in TRUTHS:
         return str(TRUTHS[folded])

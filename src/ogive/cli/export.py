@@ -1,0 +1,57 @@
+"""`ogive export`."""
+
+import sys
+from typing import Any
+
+import click
+
+from ogive.cli.common import print_text, remark, reported
+from ogive.errors import InputError
+from ogive.files import replacing, require_writable
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--to",
+    "target",
+    type=click.Choice(["sql", "onnx"], case_sensitive=False),
+    required=True,
+    help="One SELECT, or an ONNX graph.",
+)
+@click.option("--dialect", metavar="NAME", help="duckdb, sqlite or postgres.  [default: duckdb]")
+@click.option("--table", metavar="NAME", help="The table to score.  [default: data]")
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Also select a column, such as a key.")
+@click.option("--out", metavar="FILE", help="Write to a file instead of standard output.")
+@reported
+def export(model: str, target: str, out: str | None, **flags: Any) -> None:
+    """Write a model as SQL or ONNX that goes from raw columns to probabilities.
+
+    \b
+    Example:
+      ogive export model.json --to sql --dialect postgres --table penguins
+      ogive export model.json --to onnx --out model.onnx
+    """
+    import ogive
+
+    out = None if out == "-" else out
+    require_writable([out], [model])
+    options = {k: v for k, v in flags.items() if v not in (None, ())}
+    if target == "sql":
+        text = ogive.to_sql(model, **options) + "\n"
+        if out is None:
+            print_text([text])
+            return
+        content = text.encode()
+    else:
+        for name in options:
+            raise InputError(f"--{name} does not apply to ONNX.")
+        if out is None and sys.stdout.isatty():
+            raise InputError("ONNX is not text. Name a file for it with --out.")
+        content = ogive.to_onnx(model).SerializeToString()
+        if out is None:
+            click.echo(content, nl=False)
+            return
+    with replacing(out) as file:
+        file.write(content)
+    remark(f"Saved the model to {out}.")

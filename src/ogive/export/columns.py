@@ -1,0 +1,14 @@
+"""The columns that predictions have, wherever they are computed."""
+
+from collections.abc import Sequence
+
+from ogive.errors import InputError
+from ogive.model import Model
+
+
+def output_columns(model: Model, keep: Sequence[str]) -> list[str]:
+    """The kept columns, `prediction`, and `p_CLASS` for each class."""
+    answers = ["prediction", *(f"p_{label}" for label in model.class_names)]
+    for name in sorted(set(keep) & set(answers)):
+        raise InputError(f"--keep {name} would clash with the output column of that name.")
+    return [*keep, *answers]

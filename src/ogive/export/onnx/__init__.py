@@ -1,0 +1,27 @@
+"""A model as an ONNX graph, from raw columns to probabilities."""
+
+from typing import TYPE_CHECKING, Any
+
+from ogive.errors import InputError
+
+if TYPE_CHECKING:
+    import onnx
+
+
+def to_onnx(model: Any) -> "onnx.ModelProto":
+    """The model for any ONNX runtime. Write `.SerializeToString()` to a file, or run it.
+
+    `model` is a model file, a loaded model, an analysis or a fitted estimator. The graph takes a
+    vector for each column: doubles with NaN for gaps, dates as days since 1970, and levels as
+    strings. A model that was fitted on a bare matrix takes one matrix of doubles, `X`.
+    Its outputs are `prediction` and `probabilities`.
+    """
+    from ogive.model import as_model
+
+    try:
+        import onnx  # noqa: F401
+    except ImportError:
+        raise InputError("Exporting to ONNX needs an extra: pip install 'ogive[onnx]'") from None
+    from ogive.export.onnx.model import onnx_model
+
+    return onnx_model(as_model(model))

@@ -1,0 +1,86 @@
+"""An ONNX graph under construction, in which a value is its name."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ogive.errors import InputError
+
+# The first versions that have regular expressions.
+_OPSETS = {"": 20, "ai.onnx.ml": 4}
+_IR_VERSION = 9
+
+
+class Graph:
+    """Nodes in the order of their making. Names never clash with the `reserved` ones."""
+
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self._taken = set(reserved)
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._inputs: dict[str, onnx.ValueInfoProto] = {}
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, kind: int, about: str, shape: Sequence[int] = ()) -> str:
+        """Declare an input with an entry for each row."""
+        if not name:
+            raise InputError("ONNX cannot have an input for the column without a name.")
+        declared = helper.make_tensor_value_info(name, kind, ["rows", *shape], about)
+        if self._inputs.setdefault(name, declared).type != declared.type:
+            raise InputError(f"ONNX cannot read the column {name!r} both as numbers and as levels.")
+        return name
+
+    def output(self, name: str, value: str, kind: int, shape: Sequence[int] = ()) -> None:
+        """Declare an output with an entry for each row."""
+        name = self._free(name)
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
+
+    def constant(self, value: Any) -> str:
+        """A tensor of doubles, 64-bit integers or strings."""
+        name = self._free(f"constant_{len(self._constants)}")
+        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def strings(self, value: str | list[str]) -> str:
+        """A tensor of strings."""
+        return self.constant(np.array(value, dtype=object))
+
+    def apply(self, operator: str, *arguments: Any, **attributes: Any) -> str:
+        """A node's result. Arguments that are not names become constants."""
+        return self.apply_all(operator, 1, *arguments, **attributes)[0]
+
+    def apply_all(self, operator: str, count: int, *arguments: Any, **attributes: Any) -> list[str]:
+        """The results of a node that has several."""
+        inputs = [a if isinstance(a, str) else self.constant(a) for a in arguments]
+        outputs = [self._free(f"{operator}_{len(self._nodes)}_{k}") for k in range(count)]
+        self._nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
+        return outputs
+
+    def as_column(self, vector: str) -> str:
+        """A vector as a matrix of one column."""
+        return self.apply("Unsqueeze", vector, [1])
+
+    def finish(self, order: Sequence[str], metadata: dict[str, str]) -> onnx.ModelProto:
+        """The model, with its inputs in this order."""
+        from ogive import __version__
+
+        inputs = [self._inputs[name] for name in order]
+        model = helper.make_model(
+            helper.make_graph(self._nodes, "ogive", inputs, self._outputs, self._constants),
+            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            ir_version=_IR_VERSION,
+            producer_name="ogive",
+            producer_version=__version__,
+        )
+        helper.set_model_props(model, metadata)
+        return model
+
+    def _free(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name

@@ -1,0 +1,101 @@
+"""From a cell of a categorical column to its code.
+
+ONNX cannot trim text, and changes its case only under a locale that a machine may lack. So cells
+that match no level exactly are tried against a regular expression for each level's spellings.
+"""
+
+import re
+from collections.abc import Iterator
+
+from onnx import TensorProto
+
+from ogive.export.onnx.graph import Graph
+from ogive.export.spellings import INVISIBLE, SPACES, Spellings
+from ogive.terms import CategoryInput
+
+# RE2 refuses to compile an expression beyond a fixed size.
+_GROUP_PATTERNS = 255
+_GROUP_CHARACTERS = 40_000
+
+
+def level_codes(graph: Graph, source: CategoryInput) -> str:
+    """The code that `predict` would give each cell."""
+    spellings = Spellings(source)
+    cells = graph.input(source.column, TensorProto.STRING, "Levels; an empty string is a gap.")
+    exact = graph.apply(
+        "LabelEncoder",
+        cells,
+        domain="ai.onnx.ml",
+        keys_strings=list({"": 0} | spellings.exact),
+        values_int64s=list(({"": source.gap_code} | spellings.exact).values()),
+        default_int64=-1,
+    )
+    is_other = graph.apply("Less", exact, 0)
+    others = graph.apply("Where", is_other, cells, graph.strings(""))
+    distinct, _, places = graph.apply_all("Unique", 3, others, sorted=0)
+    codes = graph.constant(source.average)
+    by_number = {_number_pattern(n): code for n, code in spellings.numbers.items()}
+    for patterns in (by_number, _key_patterns(spellings)):
+        for group in _groups(list(patterns)):
+            found = _match_number(graph, distinct, group)
+            matched = graph.apply("Gather", [0, *(patterns[pattern] for pattern in group)], found)
+            codes = graph.apply("Where", graph.apply("Greater", found, 0), matched, codes)
+    return graph.apply("Where", is_other, graph.apply("Gather", codes, places), exact)
+
+
+def _match_number(graph: Graph, cells: str, patterns: list[str]) -> str:
+    """The number, from 1, of the pattern that each cell matches; no cell matches two.
+
+    One expression finds each bit of the number, so 8 passes serve 255 patterns.
+    """
+    padding = f"[{SPACES}{INVISIBLE}]*"
+    number = graph.constant(0)
+    for bit in (1 << k for k in range(len(patterns).bit_length())):
+        either = "|".join(pattern for k, pattern in enumerate(patterns, 1) if k & bit)
+        matches = graph.apply("RegexFullMatch", cells, pattern=f"{padding}(?:{either}){padding}")
+        number = graph.apply("Add", number, graph.apply("Where", matches, bit, 0))
+    return number
+
+
+def _groups(patterns: list[str]) -> Iterator[list[str]]:
+    group: list[str] = []
+    size = 0
+    # A level too long for a group is still matched as it is spelled.
+    for pattern in (pattern for pattern in patterns if len(pattern) <= _GROUP_CHARACTERS):
+        if len(group) == _GROUP_PATTERNS or size + len(pattern) > _GROUP_CHARACTERS:
+            yield group
+            group, size = [], 0
+        group.append(pattern)
+        size += len(pattern)
+    if group:
+        yield group
+
+
+def _key_patterns(spellings: Spellings) -> dict[str, int]:
+    """For each folded key, a pattern for the cells that have it."""
+    forms: dict[str, list[str]] = {}
+    for form, folded in spellings.variants.items():
+        forms.setdefault(folded, [folded]).append(form)
+    choices = {k: f"(?:{'|'.join(map(_escaped, v))})" for k, v in forms.items()}
+    choices[" "] = f"[{SPACES}]+"
+    longer = sorted((k for k in choices if len(k) > 1), key=len, reverse=True)
+    token = re.compile("|".join([*map(re.escape, longer), "."]), re.DOTALL)
+
+    def pattern(key: str) -> str:
+        if len(key) < 2:
+            return _escaped(key)
+        return f"(?i:{''.join(choices.get(t) or _escaped(t) for t in token.findall(key))})"
+
+    return {pattern(key): code for key, code in spellings.folded.items()}
+
+
+def _number_pattern(decimal: str) -> str:
+    whole, _, fraction = decimal.lstrip("-").partition(".")
+    if decimal == "0":
+        return r"[+-]?0+(?:\.0*)?"
+    sign = "-" if decimal.startswith("-") else r"\+?"
+    return f"{sign}0*{whole.lstrip('0')}" + (rf"\.{fraction}0*" if fraction else r"(?:\.0*)?")
+
+
+def _escaped(text: str) -> str:
+    return "".join(c if c.isalnum() or not c.isascii() else rf"\x{ord(c):02x}" for c in text)

@@ -1,0 +1,64 @@
+"""The whole graph: scores, hidden layers, probabilities and the predicted class."""
+
+import json
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from ogive.arrays import Floats
+from ogive.export.onnx.graph import Graph
+from ogive.export.onnx.scores import Scores, input_names
+from ogive.model import Model
+from ogive.terms import Matrix
+
+
+def onnx_model(model: Model) -> onnx.ModelProto:
+    """The model as a graph in double precision."""
+    if isinstance(model.features, Matrix) and model.offset is None:
+        graph = Graph(names := ["X"])
+        X = graph.input("X", TensorProto.DOUBLE, "Numbers.", [model.features.n_columns])
+        scores = _layer(graph, X, model.layers[0])
+    else:
+        graph = Graph(names := input_names(model))
+        scores = Scores(graph, model).build()
+    # Infinity less itself is NaN, so this is 0 for a row whose scores are all finite.
+    fault = graph.apply("ReduceSum", graph.apply("Sub", scores, scores), [1])
+    for layer in model.layers[1:]:
+        scores = _layer(graph, _sigmoid(graph, scores), layer)
+    link = _binary if len(model.classes) == 2 else _several
+    probabilities, choices = link(graph, model, scores)
+    choices = graph.apply("Where", graph.apply("IsNaN", fault), len(model.classes), choices)
+    labels = graph.strings([*model.class_names, ""])
+    prediction = graph.apply("Gather", labels, graph.apply("Squeeze", choices, [1]))
+    graph.output("prediction", prediction, TensorProto.STRING)
+    probabilities = graph.apply("Add", probabilities, fault)
+    graph.output("probabilities", probabilities, TensorProto.DOUBLE, [len(model.classes)])
+    return graph.finish(names, {"classes": json.dumps(model.class_names)})
+
+
+def _layer(graph: Graph, inputs: str, coef: Floats) -> str:
+    return graph.apply("Add", graph.apply("MatMul", inputs, coef[:, 1:].T), coef[:, 0])
+
+
+def _sigmoid(graph: Graph, scores: str) -> str:
+    """Spelled out, since a runtime's own operator may round small values to 0."""
+    odds_against = graph.apply("Exp", graph.apply("Neg", scores))
+    return graph.apply("Div", 1.0, graph.apply("Add", odds_against, 1.0))
+
+
+def _binary(graph: Graph, model: Model, score: str) -> tuple[str, str]:
+    signs = np.where(np.arange(2) == model.positive, 1.0, -1.0)
+    probabilities = _sigmoid(graph, graph.apply("Mul", score, signs))
+    positive = graph.apply("Gather", probabilities, [model.positive], axis=1)
+    is_below = graph.apply("Less", positive, float(model.threshold))
+    return probabilities, graph.apply("Where", is_below, 1 - model.positive, model.positive)
+
+
+def _several(graph: Graph, model: Model, scores: str) -> tuple[str, str]:
+    choices = graph.apply("ArgMax", scores, axis=1)
+    if model.multiclass == "ovr":  # the sigmoid's logarithm is min(s, 0) - log(1 + exp(-|s|))
+        tail = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", scores)))
+        bend = graph.apply("Log", graph.apply("Add", tail, 1.0))
+        scores = graph.apply("Sub", graph.apply("Min", scores, 0.0), bend)
+    return graph.apply("Softmax", scores, axis=1), choices

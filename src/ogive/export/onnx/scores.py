@@ -1,0 +1,183 @@
+"""From the graph's inputs to the scores of a model's first layer."""
+
+from collections.abc import Callable, Hashable
+from functools import partial, reduce
+
+import msgspec
+import numpy as np
+from onnx import TensorProto
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.export.onnx.graph import Graph
+from ogive.export.onnx.levels import level_codes
+from ogive.export.pieces import Offset, Piece, Variable, pieces
+from ogive.model import Model
+from ogive.terms import Apply, Category, Curve, Expression, Gap
+from ogive.terms.factors import columns_of
+
+# An ONNX file holds at most 2 GiB.
+MOST_NUMBERS = 200_000_000
+
+_OPERATORS = {
+    "+": "Add",
+    "-": "Sub",
+    "*": "Mul",
+    "/": "Div",
+    "**": "Pow",
+    "abs": "Abs",
+    "exp": "Exp",
+    "log": "Log",
+    "sqrt": "Sqrt",
+}
+_ABOUT = {False: "Numbers; NaN is a gap.", True: "Days since 1970-01-01 UTC; NaN is a gap."}
+
+
+class Scores:
+    """Adds the terms to a graph. What several of them share is computed once."""
+
+    def __init__(self, graph: Graph, model: Model) -> None:
+        self._graph = graph
+        self._model = model
+        self._terms = model.terms
+        self._numbers = {number.column: number for number in self._terms.numbers}
+        self._made: dict[Hashable, str] = {}
+
+    def build(self) -> str:
+        """A matrix with a column for each score."""
+        graph = self._graph
+        plain: dict[int, list[Piece]] = {}
+        parts = []
+        for piece in pieces(self._model, "ONNX", MOST_NUMBERS):
+            if piece.selectors:
+                parts.append(self._looked_up(piece))
+            else:
+                plain.setdefault(len(piece.variables), []).append(piece)
+        parts += [self._products(group) for group in plain.values()]
+        intercepts = graph.constant(self._model.layers[0][:, 0])
+        if not parts:
+            return graph.apply("Add", graph.as_column(self._zeros()), intercepts)
+        return graph.apply("Sum", intercepts, *parts)
+
+    def _once(self, key: Hashable, make: Callable[[], str]) -> str:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def _products(self, group: list[Piece]) -> str:
+        """Terms with the same count of numbers and nothing else, as one matrix product."""
+        graph, factors = self._graph, []
+        for variables in zip(*(piece.variables for piece in group), strict=True):
+            columns = [self._column(variable) for variable in variables]
+            places = {column: k for k, column in enumerate(dict.fromkeys(columns))}
+            matrix = graph.apply("Concat", *places, axis=1)
+            if len(places) < len(columns):
+                matrix = graph.apply("Gather", matrix, [places[c] for c in columns], axis=1)
+            factors.append(matrix)
+        design = reduce(partial(graph.apply, "Mul"), factors)
+        return graph.apply("MatMul", design, np.array([piece.table[0, 0] for piece in group]))
+
+    def _looked_up(self, piece: Piece) -> str:
+        graph = self._graph
+        cell = self._code(piece.selectors[0])
+        for selector, size in zip(piece.selectors[1:], piece.sizes[1:], strict=True):
+            cell = graph.apply("Add", graph.apply("Mul", cell, size), self._code(selector))
+        # The table gets an axis for each variable's powers, and Horner's rule removes each.
+        most = piece.monomials[-1]
+        counts = [
+            power + 1 if isinstance(variable, Curve) else 1
+            for variable, power in zip(piece.variables, most, strict=True)
+        ]
+
+        def evaluated(table: Floats, variables: list[Variable]) -> str:
+            if not variables:
+                return graph.apply("Gather", table, cell)
+            first, *others = variables
+            value = evaluated(table[:, -1], others)
+            if not isinstance(first, Curve):
+                return graph.apply("Mul", value, self._column(first))
+            for power in reversed(range(table.shape[1] - 1)):
+                value = graph.apply("Mul", value, self._column(first))
+                value = graph.apply("Add", value, evaluated(table[:, power], others))
+            return value
+
+        return evaluated(piece.table.reshape(len(piece.table), *counts, -1), piece.variables)
+
+    def _code(self, selector: Category | Curve) -> str:
+        graph = self._graph
+        if isinstance(selector, Category):
+            source = self._terms.category[selector.column]
+            return self._once(("code", source.column), lambda: level_codes(graph, source))
+
+        def segment() -> str:
+            # The last bound is no break: it only keeps the list from being empty.
+            bounds = [*selector.breaks, -np.inf]
+            below = graph.apply("Less", graph.as_column(self._vector(selector.expression)), bounds)
+            counted = graph.apply("Cast", below, to=TensorProto.INT64)
+            above = graph.apply("ReduceSum", counted, [1], keepdims=0)
+            return graph.apply("Sub", len(selector.breaks), above)
+
+        key = ("segment", msgspec.json.encode([selector.expression, selector.breaks]))
+        return self._once(key, segment)
+
+    def _column(self, factor: Variable) -> str:
+        """The variable as a matrix of one column."""
+        graph = self._graph
+
+        def vector() -> str:
+            if isinstance(factor, Gap):
+                is_gap = graph.apply("IsNaN", self._cells(factor.column))
+                return graph.apply("Cast", is_gap, to=TensorProto.DOUBLE)
+            if isinstance(factor, Offset):
+                return self._cells(factor.name)
+            x = self._vector(factor.expression)
+            if not isinstance(factor, Curve):
+                return x
+            origins = np.array(factor.origins, dtype=np.float64)
+            return graph.apply("Sub", x, graph.apply("Gather", origins, self._code(factor)))
+
+        key = (type(factor), msgspec.json.encode(factor))
+        return self._once(key, lambda: graph.as_column(vector()))
+
+    def _vector(self, expression: Expression) -> str:
+        """The expression's value in each row, even if it is constant."""
+        value = self._value(expression)
+        is_constant = next(columns_of(expression), None) is None
+        return self._graph.apply("Add", self._zeros(), value) if is_constant else value
+
+    def _value(self, expression: Expression) -> str:
+        graph = self._graph
+
+        def make() -> str:
+            if isinstance(expression, Apply):
+                arguments = map(self._value, expression.arguments)
+                return graph.apply(_OPERATORS[expression.operation], *arguments)
+            if not isinstance(expression, str):
+                return graph.constant(float(expression))
+            cells, fill = self._cells(expression), self._numbers[expression].fill
+            if fill is None:
+                return cells
+            return graph.apply("Where", graph.apply("IsNaN", cells), float(fill), cells)
+
+        return self._once(msgspec.json.encode(expression), make)
+
+    def _cells(self, column: str) -> str:
+        is_date = column in self._numbers and self._numbers[column].is_date
+        return self._graph.input(column, TensorProto.DOUBLE, _ABOUT[is_date])
+
+    def _zeros(self) -> str:
+        """A 0 for each row."""
+        graph, first = self._graph, input_names(self._model)[0]
+        if first in self._terms.category:
+            cells = self._code(Category(first, first))
+        else:
+            cells = self._cells(first)
+        return graph.apply("Expand", 0.0, graph.apply("Shape", cells))
+
+
+def input_names(model: Model) -> list[str]:
+    """The columns that the graph takes, in the order of their first use."""
+    offset = [] if model.offset is None else [model.offset]
+    if names := list(dict.fromkeys(model.features.columns() + offset)):
+        return names
+    raise InputError("ONNX cannot express a model that reads no column: it has no rows to count.")

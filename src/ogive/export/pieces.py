@@ -1,0 +1,95 @@
+"""Every kind of term in the one form that both SQL and ONNX are written from.
+
+A curve is a segment, which picks coefficients as a level does, times the powers of a number. So
+each term is a table of polynomials, in which a row's levels and segments pick the entry.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.model import Model
+from ogive.terms import Category, Curve, Gap, Number, Term, Terms
+
+Variable = Number | Gap | Curve
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one term adds to the scores.
+
+    `table` is indexed by cell, by monomial and by score, and is NaN where a cell has no score.
+    The cell counts the combinations of the `selectors`' codes, whose numbers are `sizes`, the last
+    varying fastest. Each of `monomials` has a power for each of `variables`. As a variable, a
+    curve is the distance from its segment's origin.
+    """
+
+    name: str
+    selectors: list[Category | Curve]
+    sizes: list[int]
+    variables: list[Variable]
+    monomials: list[tuple[int, ...]]
+    table: Floats
+
+    @property
+    def strides(self) -> list[int]:
+        """How far one step in each selector's code moves the cell."""
+        return [math.prod(self.sizes[k + 1 :]) for k in range(len(self.sizes))]
+
+
+def pieces(model: Model, target: str, most_numbers: int) -> Iterator[Piece]:
+    """The first layer's terms and any offset. A model too large for the `target` is refused."""
+    terms, coef = model.terms, model.layers[0]
+    if not all(np.isfinite(layer).all() for layer in model.layers):
+        raise InputError("The model has coefficients that are not finite.")
+    counts = [len(coef) * _table_rows(terms, term) for term in terms.terms]
+    if (count := sum(counts) + sum(layer.size for layer in model.layers[1:])) > most_numbers:
+        largest = f" The largest term is {terms.terms[np.argmax(counts)].name!r}." if counts else ""
+        raise InputError(
+            f"As {target} the model would hold {count:,} numbers; "
+            f"the limit is {most_numbers:,}.{largest}"
+        )
+    for term, block in zip(terms.terms, terms.blocks, strict=True):
+        with np.errstate(all="ignore"):
+            piece = _piece(terms, term, coef[:, block])
+        yield piece
+    if (name := model.offset) is not None:
+        yield Piece(name, [], [], [Offset(name, name)], [(1,)], np.ones((1, 1, len(coef))))
+
+
+class Offset(Number):
+    """The offset's column. Its gaps are never filled, even if a term fills them."""
+
+
+def _table_rows(terms: Terms, term: Term) -> int:
+    levels = math.prod(terms.category[f.column].unscorable + 1 for f in term.categories)
+    curves = (f for f in term.factors if isinstance(f, Curve))
+    return levels * math.prod(len(f.origins) * len(f.pieces[0][0]) for f in curves)
+
+
+def _piece(terms: Terms, term: Term, coef: Floats) -> Piece:
+    lookup = terms.lookup(term, coef)
+    selectors: list[Category | Curve] = [*term.categories]
+    sizes = list(lookup.shape[:-2])
+    variables = [factor for factor in term.factors if not isinstance(factor, Category)]
+    powers: list[range] = []
+    table = lookup.reshape(math.prod(sizes), 1, -1)
+    for factor in variables:
+        if not isinstance(factor, Curve):
+            powers.append(range(1, 2))
+            continue
+        polynomials = np.array(factor.pieces)
+        width, segments, count = polynomials.shape
+        cells, monomials, _ = table.shape
+        by_column = table.reshape(cells, monomials, width, -1)
+        table = np.einsum("cmwr,wsp->csmpr", by_column, polynomials)
+        table = table.reshape(cells * segments, monomials * count, -1)
+        selectors.append(factor)
+        sizes.append(segments)
+        powers.append(range(count))
+    return Piece(term.name, selectors, sizes, variables, list(product(*powers)), table)

@@ -1,0 +1,98 @@
+"""The reader's rules for matching a cell to a level, as tables that another engine can apply."""
+
+import re
+import string
+import unicodedata
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import TypeVar
+
+from ogive.tables.spelling import MARKERS, TRUTHS, fold, is_gap, meaning
+from ogive.terms import CategoryInput
+
+Key = TypeVar("Key", bound=Hashable)
+
+#: What counts as a space and what is dropped, of the characters that files have in practice.
+SPACES = " \t\n\r\xa0\u202f\u3000"
+INVISIBLE = "\u200b\u200e\u200f\ufeff"
+
+_TYPOGRAPHIC = "‘’“”–—"
+_CASED_MARKERS = ("NA", "Na", "Nan", "Nat")
+_TIDY = str.maketrans(dict.fromkeys(SPACES, " ") | dict.fromkeys(INVISIBLE, ""))
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+
+
+class Spellings:
+    """A cell gets its code from `exact`, else `folded`, else `numbers`, else the average level."""
+
+    def __init__(self, source: CategoryInput) -> None:
+        self.source = source
+        self.known = source.spellings()
+
+    @cached_property
+    def variants(self) -> dict[str, str]:
+        """Other forms of the levels' characters, longest first, and what each folds to.
+
+        Engines differ in what they know of Unicode, so they are told all but ASCII's case.
+        """
+        alphabet = set("".join(self.known))
+        alphabet |= set("".join(map(_fold_character, alphabet)))
+        alphabet |= {mark for mark in _TYPOGRAPHIC if _fold_character(mark) in alphabet}
+        letters = {c for c in alphabet if not c.isascii() and c not in SPACES + INVISIBLE}
+        letters |= {c.upper() for c in letters if len(c.upper()) == 1 and not c.upper().isascii()}
+        variants = {}
+        for letter in letters:
+            apart = unicodedata.normalize("NFD", letter)
+            for form in (letter, apart) if unicodedata.combining(apart[-1]) else (letter,):
+                variants[form] = _fold_character(letter)
+        ordered = sorted(variants.items(), key=lambda pair: (-len(pair[0]), pair))
+        return {form: folded for form, folded in ordered if form != folded}
+
+    def key(self, text: str) -> str:
+        """What an engine makes of a cell, before it looks in `folded`."""
+        text = " ".join(filter(None, text.translate(_TIDY).split(" ")))
+        if len(text) < 2:
+            return text
+        if not text.isascii():
+            for form, folded in self.variants.items():
+                text = text.replace(form, folded)
+        return text.translate(_ASCII_LOWER)
+
+    @cached_property
+    def exact(self) -> dict[str, int]:
+        """Codes by the cell as it is."""
+        keys = {self.key(level) for level in self.known}
+        words = (word for word in _CASED_MARKERS if word.lower() not in keys)
+        unseen = (word for word in words if not is_gap(word, self._ordinary))
+        return dict.fromkeys(unseen, self.source.average) | self.known
+
+    @cached_property
+    def folded(self) -> dict[str, int]:
+        """Codes by `key`: of levels that share theirs with no other, and of markers for a gap."""
+        gaps = (marker for marker in MARKERS | {"none"} if is_gap(marker, self._ordinary))
+        truths = {w: self.numbers[str(n)] for w, n in TRUTHS.items() if str(n) in self.numbers}
+        levels = _unshared((self.key(level), code) for level, code in self.known.items())
+        return dict.fromkeys(sorted(gaps), self.source.gap_code) | truths | levels
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Codes by the number that a level spells, written as a plain decimal."""
+        meanings = ((meaning(level), code) for level, code in self.known.items())
+        return _unshared(pair for pair in meanings if _DECIMAL.fullmatch(pair[0]))
+
+    @cached_property
+    def _ordinary(self) -> set[str]:
+        return {level for level in self.known if level.lower() not in MARKERS | {"none"}}
+
+
+def _fold_character(character: str) -> str:
+    # Of Greek's two small sigmas one is chosen, because a capital could stand for either.
+    return (fold(character) or " ").lower().replace("ς", "σ")
+
+
+def _unshared(pairs: Iterable[tuple[Key, int]]) -> dict[Key, int]:
+    codes: dict[Key, int | None] = {}
+    for key, code in pairs:
+        codes[key] = None if key in codes else code
+    return {key: code for key, code in codes.items() if code is not None}

@@ -1,0 +1,74 @@
+"""Operations that give NULL, never an error, where they are undefined or overflow."""
+
+from sqlglot import exp
+
+from ogive.export.sql.steps import Steps
+from ogive.export.sql.trees import Node, literal
+
+_OPERATIONS = {
+    "+": "a + b",
+    "-": "a - b",
+    "*": "a * b",
+    "/": "a / NULLIF(b, 0)",
+    "**": "POWER(a, b)",
+    "abs": "ABS(a)",
+    "exp": "EXP(a)",
+    "log": "CASE WHEN a > 0 THEN LN(a) END",
+    "sqrt": "CASE WHEN a >= 0 THEN SQRT(a) END",
+}
+_NO_POWER = "(a < 0 AND b <> FLOOR(b)) OR (a = 0 AND b < 0)"
+# The logarithm of a result's size. It is NULL where an argument is 0, which is always safe.
+_LOG_A, _LOG_B = "LN(NULLIF(ABS(a), 0))", "LN(NULLIF(ABS(b), 0))"
+_LOG_SIZES = {
+    "*": f"{_LOG_A} + {_LOG_B}",
+    "/": f"{_LOG_A} - {_LOG_B}",
+    "**": f"b * {_LOG_A}",
+    "exp": "a",
+}
+
+
+def operation(steps: Steps, name: str, arguments: list[Node]) -> Node:
+    """One of the operations of terms, on columns or constants."""
+    holes = dict(zip("ab", arguments, strict=False))
+    template = _OPERATIONS[name]
+    if steps.dialect.traps and name in ("+", "-"):
+        template = f"CASE WHEN ABS(a) < 8.9e307 AND ABS(b) < 8.9e307 THEN {template} END"
+    elif steps.dialect.traps and (size := _LOG_SIZES.get(name)):
+        template = f"CASE WHEN {size} < -740 THEN 0 WHEN {size} > 709.78 THEN NULL ELSE {template} END"
+    if name == "**" and not _is_count(holes["b"]):
+        template = f"CASE WHEN {_NO_POWER} THEN NULL ELSE {template} END"
+        if steps.dialect.traps and not holes["b"].is_number:
+            holes["b"] = steps.name(bounded(steps, holes["b"], 1e-290, 1e300), "exponent")
+    return steps.fill(template, **holes)
+
+
+def _is_count(value: Node) -> bool:
+    return isinstance(value, exp.Literal) and float(value.this).is_integer()
+
+
+def bounded(steps: Steps, value: Node, least: float, most: float) -> Node:
+    """0 for a size below `least`, and NULL for one above `most`."""
+    template = "CASE WHEN ABS(x) < least THEN 0 WHEN ABS(x) <= most THEN x END"
+    return steps.fill(template, x=value, least=literal(least), most=literal(most))
+
+
+def finite(steps: Steps, value: Node) -> Node:
+    """NULL in place of infinity and NaN, which databases order above all numbers."""
+    return steps.fill("CASE WHEN ABS(x) <= 1.7976931348623157e308 THEN x END", x=value)
+
+
+def sigmoid(steps: Steps, score: Node, reach: int = 700) -> Node:
+    """1 / (1 + exp(-score)), which is 0 or 1 beyond the reach."""
+    template = "CASE WHEN x < -reach THEN 0 WHEN x > reach THEN 1 ELSE 1e0 / (1 + EXP(-x)) END"
+    return steps.fill(template, x=score, reach=literal(reach))
+
+
+def log_sigmoid(steps: Steps, score: Node) -> Node:
+    """The sigmoid's logarithm. Beyond 40, a double cannot tell it from its asymptotes."""
+    template = "CASE WHEN x < -40 THEN x WHEN x > 40 THEN 0 ELSE -LN(1 + EXP(-x)) END"
+    return steps.fill(template, x=score)
+
+
+def exp_below(steps: Steps, score: Node, top: Node) -> Node:
+    """exp(score - top), for a top that is at least the score."""
+    return steps.fill("CASE WHEN x - y < -700 THEN 0 ELSE EXP(x - y) END", x=score, y=top)

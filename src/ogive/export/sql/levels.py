@@ -1,0 +1,74 @@
+"""From a cell of a categorical column to its code."""
+
+from collections.abc import Iterable
+
+from sqlglot import exp
+
+from ogive.export.spellings import INVISIBLE, SPACES, Spellings
+from ogive.export.sql.steps import Steps
+from ogive.export.sql.trees import Node, case, literal, lookup
+from ogive.terms import CategoryInput
+
+# SQLite's parser can nest only about 25 calls.
+_MOST_NESTED_CALLS = 14
+# Without regular expressions: a mark after each space goes wherever another space follows it.
+_SQUEEZE = [(" ", " \x1f"), ("\x1f ", ""), ("\x1f", "")]
+
+
+def level_code(steps: Steps, source: CategoryInput) -> Node:
+    """The code that `predict` would give the cell."""
+    spellings, dialect, hint = Spellings(source), steps.dialect, source.column
+    text = steps.name(steps.fill(dialect.text, x=steps.cell(source.column)), f"{hint} text")
+    tidy = steps.name(_tidied(steps, text, hint), f"{hint} tidy")
+    plain = _replaced(steps, tidy, spellings.variants.items(), hint)
+    folding = "COALESCE(CASE WHEN LENGTH(x) > 1 THEN LOWER(plain) ELSE x END, '')"
+    key = steps.name(steps.fill(folding, x=tidy, plain=plain), f"{hint} key")
+
+    def find(value: Node, codes: dict[str, int]) -> Node:
+        entries = {spelling: literal(code) for spelling, code in codes.items()}
+        return lookup(value, entries, is_ordered=dialect.sorts_text)
+
+    # The key settles most levels, so only the others are listed as they are spelled.
+    folded, unseen = spellings.folded, source.average
+    exact = {k: c for k, c in spellings.exact.items() if folded.get(spellings.key(k), unseen) != c}
+    gaps = [literal(k) for k, code in folded.items() if code == source.gap_code]
+    ways = [find(text, exact)] if exact else []
+    if levels := {k: code for k, code in folded.items() if code != source.gap_code}:
+        ways.append(find(key, levels))
+    if spellings.numbers:
+        ways.append(_by_number(steps, key, spellings.numbers))
+    branches = [(exp.Is(this=text.copy(), expression=exp.Null()), literal(source.gap_code))]
+    if gaps:
+        branches.append((exp.In(this=key.copy(), expressions=gaps), literal(source.gap_code)))
+    ways.append(case(branches, literal(unseen)))
+    code = exp.Coalesce(this=ways[0], expressions=ways[1:]) if ways[1:] else ways[0]
+    return steps.name(code, f"{hint} code")
+
+
+def _by_number(steps: Steps, key: Node, codes: dict[str, int]) -> Node:
+    """A numeric column's 1 comes as the text 1, 1.0 or 1.00, depending on its type."""
+    if steps.dialect.numeral is None:
+        forms = {n + end: literal(code) for n, code in codes.items() for end in ("", ".0")}
+        return lookup(key, forms, is_ordered=False)
+    number = steps.name(steps.fill(steps.dialect.numeral, x=key), "number")
+    return lookup(number, {float(n): literal(code) for n, code in codes.items()})
+
+
+def _tidied(steps: Steps, text: Node, hint: str) -> Node:
+    if steps.dialect.has_regex:
+        return steps.fill(
+            "TRIM(REGEXP_REPLACE(TRANSLATE(x, invisible, ''), spaces, ' ', 'g'), ' ')",
+            x=text,
+            invisible=literal(INVISIBLE),
+            spaces=literal(f"[{SPACES}]+"),
+        )
+    changes = [(mark, "") for mark in INVISIBLE] + [(space, " ") for space in SPACES[1:]]
+    return steps.fill("TRIM(x)", x=_replaced(steps, text, changes + _SQUEEZE, hint))
+
+
+def _replaced(steps: Steps, text: Node, changes: Iterable[tuple[str, str]], hint: str) -> Node:
+    for count, (old, new) in enumerate(changes):
+        if count % _MOST_NESTED_CALLS == 0:
+            text = steps.name(text, hint).copy()
+        text = exp.Replace(this=text, expression=literal(old), replacement=literal(new))
+    return text

@@ -1,0 +1,123 @@
+"""The whole query: scores, hidden layers, probabilities and the predicted class."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+
+from ogive.arrays import Floats
+from ogive.errors import DataWarning, InputError
+from ogive.export.columns import output_columns
+from ogive.export.sql import arithmetic
+from ogive.export.sql.dialects import Dialect, find_dialect
+from ogive.export.sql.scores import Scores, coefficient
+from ogive.export.sql.steps import Steps
+from ogive.export.sql.trees import Node, case, greatest, literal, product, total
+from ogive.model import Model, as_model
+
+# A hidden unit is 0 below exp(-200), so that its product with a weight cannot underflow.
+_HIDDEN_REACH = 200
+
+
+def to_sql(
+    model: Any, dialect: str = "duckdb", table: str = "data", *, keep: Sequence[str] = ()
+) -> str:
+    """One SELECT that gives the columns of `ogive predict` for each row of a table.
+
+    `model` is a model file, a loaded model, an analysis or a fitted estimator. `table` is written
+    as in SQL, such as `sales.customers`. Columns in `keep`, such as a key, are copied through.
+
+    >>> import sqlite3, ogive
+    >>> fit = ogive.fit("passed", {"hours": [1, 2, 3, 4, 5, 6], "passed": [0, 0, 1, 0, 1, 1]})
+    >>> database = sqlite3.connect(":memory:")
+    >>> _ = database.execute("CREATE TABLE pupils AS SELECT 5 AS hours")
+    >>> prediction, p_0, p_1 = database.execute(ogive.to_sql(fit, "sqlite", "pupils")).fetchone()
+    >>> prediction, round(p_1, 3)
+    ('1', 0.861)
+    >>> database.close()
+    """
+    model, target = as_model(model), find_dialect(dialect)
+    keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
+    names = output_columns(model, keep)
+    steps = Steps(_table(table, target), target)
+    kept = [steps.name(steps.cell(column), column) for column in keep]
+    scores = [_score(steps, tree) for tree in Scores(steps, model).trees()]
+    for layer in model.layers[1:]:
+        scores = _next_layer(steps, scores, layer)
+    answers = _binary(steps, model, *scores) if len(scores) == 1 else _several(steps, model, scores)
+    query = steps.select(dict(zip(names, kept + answers, strict=True)))
+    try:
+        text = query.sql(
+            target.name, copy=False, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE
+        )
+    except sqlglot.UnsupportedError as error:
+        raise InputError(f"{target.title} cannot express the model: {error}.") from None
+    if not target.is_tested:
+        warnings.warn(
+            f"ogive's tests do not run SQL in {target.title}. Compare some rows with `ogive "
+            "predict`, and see that the database compares text by case and accent.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return text
+
+
+def _table(name: str, dialect: Dialect) -> exp.Table:
+    """Plain and quoted names mean what they do in SQL. Anything else is one name, to be quoted."""
+    if not name.strip() or not name.isprintable():
+        raise InputError(f"{name!r} cannot be the name of a table.")
+    try:
+        parts = sqlglot.parse_one(name, into=exp.Table, read=dialect.name).parts
+    except sqlglot.errors.SqlglotError:
+        parts = []
+    are_names = all(isinstance(part, exp.Identifier) for part in parts) and len(parts) <= 3
+    if not are_names or ".".join(part.sql(dialect.name) for part in parts) != name:
+        return exp.table_(name, quoted=True)
+    # Quotes keep a name such as `order` from being a keyword, so case is folded beforehand.
+    fold = sqlglot.Dialect.get_or_raise(dialect.name).normalize_identifier
+    names = [(part if dialect.ignores_case else fold(part)).name for part in reversed(parts)]
+    if not dialect.is_tested:
+        return exp.Table(**dict(zip(("this", "db", "catalog"), reversed(parts), strict=False)))
+    return exp.table_(names[0], *names[1:2] or [None], *names[2:] or [None], quoted=True)
+
+
+def _score(steps: Steps, tree: Node) -> Node:
+    summed = steps.name(exp.Cast(this=tree, to=exp.DataType.build("DOUBLE")), "sum")
+    return steps.name(arithmetic.finite(steps, summed), "score")
+
+
+def _next_layer(steps: Steps, scores: list[Node], layer: Floats) -> list[Node]:
+    units = [steps.name(arithmetic.sigmoid(steps, s, _HIDDEN_REACH), "unit") for s in scores]
+    sums = []
+    for bias, *weights in layer.tolist():
+        parts = [product([coefficient(w), x.copy()]) for w, x in zip(weights, units, strict=True)]
+        sums.append(_score(steps, total([coefficient(bias), *parts])))
+    return sums
+
+
+def _binary(steps: Steps, model: Model, score: Node) -> list[Node]:
+    positive = steps.name(arithmetic.sigmoid(steps, score), "positive")
+    negative = arithmetic.sigmoid(steps, exp.Paren(this=exp.Neg(this=score.copy())))
+    prediction = steps.fill(
+        "CASE WHEN p >= threshold THEN a WHEN p < threshold THEN b END",
+        p=positive,
+        threshold=literal(float(model.threshold)),
+        a=literal(model.class_names[model.positive]),
+        b=literal(model.class_names[1 - model.positive]),
+    )
+    return [prediction, negative, positive] if model.positive else [prediction, positive, negative]
+
+
+def _several(steps: Steps, model: Model, scores: list[Node]) -> list[Node]:
+    top = steps.name(greatest([score.copy() for score in scores]), "top")
+    labels = zip(scores, model.class_names, strict=True)
+    best = steps.name(case([(s.copy(), literal(label)) for s, label in labels], of=top), "best")
+    if model.multiclass == "ovr":
+        scores = [steps.name(arithmetic.log_sigmoid(steps, s), "log sigmoid") for s in scores]
+        top = steps.name(arithmetic.log_sigmoid(steps, top), "top")
+    odds = [steps.name(arithmetic.exp_below(steps, score, top), "odds") for score in scores]
+    whole = steps.name(total([part.copy() for part in odds]), "total")
+    prediction = steps.fill("CASE WHEN y > 0 THEN x END", x=best, y=whole)
+    return [prediction, *(steps.fill("x / y", x=part, y=whole) for part in odds)]

@@ -1,0 +1,197 @@
+"""From a table's cells to the scores of a model's first layer."""
+
+import math
+import sys
+import warnings
+from collections.abc import Callable, Hashable
+
+import msgspec
+import numpy as np
+from sqlglot import exp
+
+from ogive.arrays import Floats
+from ogive.errors import DataWarning, InputError
+from ogive.export.pieces import Offset, Piece, Variable, pieces
+from ogive.export.sql.arithmetic import bounded, operation
+from ogive.export.sql.levels import level_code
+from ogive.export.sql.steps import Steps
+from ogive.export.sql.trees import Node, literal, lookup, product, stepwise, total
+from ogive.model import Model
+from ogive.terms import Apply, Category, Curve, Expression, Gap, NumberInput
+from ogive.terms.factors import OPERATIONS
+
+MOST_NUMBERS = 1_000_000
+#: Where overflow is an error: the most numbers that a term may multiply, counting powers.
+MOST_DEGREE = 15
+#: Smaller coefficients are written as 0, since their products could underflow.
+NEGLIGIBLE = 1e-200
+
+
+def coefficient(value: float) -> Node:
+    """A coefficient as a constant."""
+    return literal(0.0 if abs(value) < NEGLIGIBLE else float(value))
+
+
+class Scores:
+    """Writes the terms. Inputs and factors that several of them share are named once."""
+
+    def __init__(self, steps: Steps, model: Model) -> None:
+        self._steps = steps
+        self._terms = model.terms
+        self._numbers = {number.column: number for number in self._terms.numbers}
+        self._intercepts = model.layers[0][:, 0]
+        self._pieces = list(pieces(model, "SQL", MOST_NUMBERS))
+        self._least, self._most = _safe_range(self._pieces)
+        self._named: dict[Hashable, Node] = {}
+
+    def trees(self) -> list[Node]:
+        """One sum for each score."""
+        by_piece = [self._contributions(piece) for piece in self._pieces]
+        return [
+            total([coefficient(intercept), *(parts[k] for parts in by_piece)])
+            for k, intercept in enumerate(self._intercepts)
+        ]
+
+    def _once(self, key: Hashable, hint: str, make: Callable[[], Node]) -> Node:
+        if key not in self._named:
+            self._named[key] = self._steps.name(make(), hint)
+        return self._named[key].copy()
+
+    def _contributions(self, piece: Piece) -> list[Node]:
+        degree = sum(piece.monomials[-1])
+        if self._steps.dialect.traps and degree > MOST_DEGREE:
+            raise InputError(
+                f"The term {piece.name!r} multiplies {degree} numbers, and {MOST_DEGREE} is the "
+                f"most that can be kept from overflowing in {self._steps.dialect.title}."
+            )
+        variables = [
+            self._variable(factor, degree) if most else exp.Null()
+            for factor, most in zip(piece.variables, piece.monomials[-1], strict=True)
+        ]
+
+        def polynomial(coefficients: Floats) -> Node:
+            pairs = zip(coefficients.tolist(), piece.monomials, strict=True)
+            return total([product([coefficient(c), *_powers(variables, p)]) for c, p in pairs])
+
+        if not piece.selectors:
+            return [polynomial(coefficients) for coefficients in piece.table[0].T]
+        cell = total(
+            [
+                product([self._code(selector), *([literal(stride)] if stride > 1 else [])])
+                for selector, stride in zip(piece.selectors, piece.strides, strict=True)
+            ]
+        )
+        scorable = np.flatnonzero(np.isfinite(piece.table).all(axis=(1, 2))).tolist()
+        return [
+            lookup(cell, {k: polynomial(table[k]) for k in scorable})
+            for table in piece.table.transpose(2, 0, 1)
+        ]
+
+    def _code(self, selector: Category | Curve) -> Node:
+        if isinstance(selector, Category):
+            source = self._terms.category[selector.column]
+            return self._once(("code", source.column), "", lambda: level_code(self._steps, source))
+
+        def segment() -> Node:
+            codes = [literal(code) for code in range(len(selector.origins))]
+            return stepwise(self._value(selector.expression), selector.breaks, codes)
+
+        key = ("segment", msgspec.json.encode([selector.expression, selector.breaks]))
+        return self._once(key, f"{selector.name} segment", segment)
+
+    def _variable(self, factor: Variable, degree: int) -> Node:
+        if isinstance(factor, Gap):
+            cell = self._read(self._numbers[factor.column])
+            return self._steps.fill("CASE WHEN x IS NULL THEN 1e0 ELSE 0e0 END", x=cell)
+        if isinstance(factor, Offset):
+            value = self._read(NumberInput(factor.name))
+        elif isinstance(factor, Curve):
+            key = ("local", msgspec.json.encode(factor))
+            value = self._once(key, f"{factor.name} local", lambda: self._local(factor))
+        else:
+            value = self._value(factor.expression)
+        if not self._steps.dialect.traps:
+            return value
+        least, most = (10.0 ** int(bound / degree) for bound in (self._least, self._most))
+        return self._once(
+            (value, degree), factor.name, lambda: bounded(self._steps, value, least, most)
+        )
+
+    def _local(self, curve: Curve) -> Node:
+        """The distance from the segment's origin; 0 where the curve is flat, however far."""
+        x = self._value(curve.expression)
+        is_sloped = np.array(curve.pieces)[:, :, 1:].any(axis=(0, 2))
+        distances = [
+            self._steps.fill("x - y" if sloped else "0 * x", x=x, y=literal(origin))
+            for origin, sloped in zip(curve.origins, is_sloped, strict=True)
+        ]
+        return stepwise(x, curve.breaks, distances)
+
+    def _value(self, expression: Expression) -> Node:
+        if isinstance(expression, str):
+            number = self._numbers[expression]
+            cell = self._read(number)
+            if number.fill is None:
+                return cell
+            return exp.Coalesce(this=cell, expressions=[literal(float(number.fill))])
+        if (constant := _constant(expression)) is not None:
+            if math.isfinite(constant):
+                return literal(constant)
+            return self._steps.fill("CAST(NULL AS DOUBLE)")
+        assert isinstance(expression, Apply)
+
+        def make() -> Node:
+            arguments = [self._value(argument) for argument in expression.arguments]
+            return operation(self._steps, expression.operation, arguments)
+
+        key = msgspec.json.encode(expression)
+        return self._once(key, key.decode().partition("[")[2][:40], make)
+
+    def _read(self, number: NumberInput) -> Node:
+        """The input as a double, with NULL for a gap."""
+        steps, column = self._steps, number.column
+
+        def make() -> Node:
+            template = steps.dialect.date if number.is_date else steps.dialect.number
+            if template is None:
+                raise InputError(
+                    f"The date column {column!r} cannot be exported to {steps.dialect.title}. "
+                    "Dates work in DuckDB, SQLite and PostgreSQL."
+                )
+            if number.day_first is not None:
+                advice = "the table must hold it as dates, or as text such as 2024-01-31"
+                warnings.warn(f"For {column!r}, {advice}.", DataWarning, stacklevel=2)
+            return steps.fill(template, x=steps.cell(column))
+
+        return self._once(("cell", column, number.is_date), column, make)
+
+
+def _constant(expression: Expression) -> float | None:
+    """The value of an expression that reads no column."""
+    if isinstance(expression, str):
+        return None
+    if not isinstance(expression, Apply):
+        return float(expression)
+    arguments = [_constant(argument) for argument in expression.arguments]
+    if None in arguments:
+        return None
+    with np.errstate(all="ignore"):
+        return float(OPERATIONS[expression.operation](*np.array(arguments)))
+
+
+def _powers(variables: list[Node], powers: tuple[int, ...]) -> list[Node]:
+    return [
+        x.copy() if power == 1 else exp.Pow(this=x.copy(), expression=literal(power))
+        for x, power in zip(variables, powers, strict=True)
+        if power
+    ]
+
+
+def _safe_range(terms: list[Piece]) -> tuple[float, float]:
+    """Powers of ten within which a term's numbers can neither underflow nor overflow a score."""
+    least, reach = 1.0, 1.0
+    for piece in terms:
+        sizes = np.abs(np.nan_to_num(piece.table, posinf=0.0, neginf=0.0))
+        least = min(least, sizes.min(where=sizes >= NEGLIGIBLE, initial=1.0))
+        reach = min(reach + float(sizes.max()) * len(piece.monomials), sys.float_info.max)
+    return -320 - math.log10(least), 307.9 - math.log10(reach)

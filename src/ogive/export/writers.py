@@ -1,0 +1,156 @@
+"""Writing a table, block by block, in the format that a file's name asks for."""
+
+import gzip
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from ogive.errors import DataWarning, InputError
+from ogive.files import PathLike, replacing
+from ogive.tables.reader import OTHER_FORMATS
+from ogive.tables.spelling import quoted
+
+Frames = Iterable[pl.DataFrame]
+Writer = Callable[[Frames, BinaryIO], None]
+
+EXCEL_ROWS = 1_048_576
+EXCEL_COLUMNS = 16_384
+EXCEL_CHARACTERS = 32_767
+
+_TEXT_CELLS = 1_000_000  # how many are turned into text at once
+_FORMULA = r"^\s*(?:[=@].|[+-].*[(|!])"
+_OTHER_WORKBOOKS = {".xls", ".xlsb", ".xlsm", ".ods"}
+
+
+def write_table(frames: Frames, path: PathLike) -> None:
+    """Write one or more frames with the same columns as one file, all at once or not at all.
+
+    The frames are taken one at a time, and only after the path has been found acceptable.
+    """
+    write = writer_for(path)
+    with replacing(path) as file:
+        write(frames, file)
+
+
+def writer_for(path: PathLike) -> Writer:
+    """The writer for a file's extension. One that names no format means CSV."""
+    suffix = Path(path).suffix.lower()
+    if suffix in OTHER_FORMATS | _OTHER_WORKBOOKS:
+        raise InputError(
+            f"Cannot write {os.fspath(path)}: end its name in .csv, .tsv, .parquet or .xlsx."
+        )
+    if suffix == ".gz":
+        return partial(_write_gzip, writer_for(Path(path).stem))
+    return _WRITERS.get(suffix, _write_csv)
+
+
+def csv_blocks(frames: Frames, separator: str = ",") -> Iterator[str]:
+    """The table as CSV, a bounded number of cells at a time."""
+    has_header = False
+    for frame in frames:
+        if not has_header:
+            yield frame.clear().write_csv(separator=separator)
+            has_header = True
+        for block in frame.iter_slices(1 + _TEXT_CELLS // frame.width):
+            yield block.write_csv(include_header=False, separator=separator)
+
+
+def _write_csv(frames: Frames, file: BinaryIO, separator: str = ",") -> None:
+    for text in csv_blocks(_warning_of_formulas(frames), separator):
+        file.write(text.encode())
+
+
+def _warning_of_formulas(frames: Frames) -> Iterator[pl.DataFrame]:
+    """CSV cannot mark a cell as text, and changing the cell would spoil it as a key."""
+    has_warned = False
+    for frame in frames:
+        texts = [pl.Series(frame.columns), *frame.select(pl.selectors.string())]
+        formulas = (cell for text in texts for cell in text.filter(text.str.contains(_FORMULA)))
+        if not has_warned and (formula := next(formulas, None)):
+            has_warned = True
+            warnings.warn(
+                f"A spreadsheet would run {quoted(formula)} as a formula. "
+                "To open the results in one, write them to an .xlsx file, where text stays text.",
+                DataWarning,
+                stacklevel=2,
+            )
+        yield frame
+
+
+def _write_gzip(write: Writer, frames: Frames, file: BinaryIO) -> None:
+    packed: Any
+    with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+        write(frames, packed)
+
+
+def _write_parquet(frames: Frames, file: BinaryIO) -> None:
+    # polars cannot append to a Parquet file, but can stream several files into one.
+    with TemporaryDirectory(prefix="ogive-") as folder:
+        parts: list[Path] = []
+        for frame in frames:
+            parts.append(Path(folder, f"{len(parts)}.parquet"))
+            frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+        pl.scan_parquet(parts, glob=False).sink_parquet(file)
+
+
+def _write_excel(frames: Frames, file: BinaryIO) -> None:
+    import xlsxwriter
+
+    with TemporaryDirectory(prefix="ogive-") as folder:
+        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
+        try:
+            with xlsxwriter.Workbook(file, options) as book:
+                sheet = book.add_worksheet("predictions")
+                sheet.freeze_panes(1, 0)
+                for row, cells in enumerate(_excel_rows(frames)):
+                    for column, cell in enumerate(cells):
+                        _write_cell(sheet, row, column, cell)
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+
+
+def _excel_rows(frames: Frames) -> Iterator[Iterable[Any]]:
+    """The header and the rows. xlsxwriter would drop in silence what does not fit."""
+    advice = "Write CSV or Parquet instead."
+    count = 0
+    for frame in frames:
+        if frame.width > EXCEL_COLUMNS:
+            raise InputError(
+                f"Excel allows {EXCEL_COLUMNS:,} columns, and there are {frame.width:,}. {advice}"
+            )
+        if max(count, 1) + len(frame) > EXCEL_ROWS:
+            raise InputError(f"Excel allows {EXCEL_ROWS - 1:,} rows below the header. {advice}")
+        for text in [pl.Series(frame.columns), *frame.select(pl.selectors.string())]:
+            for cell in text.filter(text.str.len_chars() > EXCEL_CHARACTERS):
+                raise InputError(
+                    f"Excel allows {EXCEL_CHARACTERS:,} characters in a cell, and {quoted(cell)} "
+                    f"has {len(cell):,}. {advice}"
+                )
+        if not count:
+            yield frame.columns
+        count = max(count, 1) + len(frame)
+        yield from frame.iter_rows()
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: str | float | None) -> None:
+    if not isinstance(cell, str):
+        sheet.write(row, column, cell)
+    elif cell.startswith("<r>") and cell.endswith("</r>"):
+        # xlsxwriter takes such a string for its own markup, unless it comes in fragments.
+        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:])
+    else:
+        sheet.write_string(row, column, cell)
+
+
+_WRITERS: dict[str, Writer] = {
+    ".tsv": partial(_write_csv, separator="\t"),
+    ".parquet": _write_parquet,
+    ".pq": _write_parquet,
+    ".xlsx": _write_excel,
+}

@@ -1,0 +1,150 @@
+"""Exported models give the answers of `predict`, in real databases and in onnxruntime."""
+
+from datetime import date, datetime
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+import polars as pl
+import pytest
+from engines import DATABASES, ENGINES, assert_agrees
+from handmade import category, curve, every_factor, model_of, rows
+from oracles import PENGUINS, problem
+
+import ogive
+from ogive.terms import Apply, Category, Curve, Number, NumberInput
+from ogive.terms.factors import MOST_NESTING, OPERATIONS
+
+pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
+everywhere = pytest.mark.parametrize("engine", ENGINES)
+THREE = ("a", "b", "c")
+X, Z = Number("x", "x"), Number("z", "z")
+PLAIN = [NumberInput("x"), NumberInput("z")]
+
+
+@everywhere
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"positive": 0, "threshold": 0.3, "offset": "exposure"},
+        {"classes": THREE},
+        {"classes": THREE, "multiclass": "ovr", "hidden": (2, 3)},
+    ],
+    ids=["binary", "softmax", "network"],
+)
+def test_every_kind_of_term(engine, options):
+    unscored = np.isnan(assert_agrees(engine, every_factor(**options), rows())[:, 0])
+    assert 0.1 < unscored.mean() < 0.5
+
+
+@everywhere
+def test_fitted_models(engine):
+    penguins = pl.read_csv(PENGUINS, null_values="NA")
+    assert_agrees(engine, ogive.fit("sex", PENGUINS), penguins)
+    assert_agrees(engine, ogive.fit("species", PENGUINS, C=0.01), penguins)
+    matrix, y = problem(classes=3)
+    frame = pl.DataFrame(matrix, schema=["x0", "x1", "x2", "x3"])
+    assert_agrees(engine, ogive.LogisticRegression(multiclass="ovr").fit(matrix, y), frame)
+
+
+@everywhere
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"classes": THREE}, {"classes": THREE, "multiclass": "ovr"}, {"hidden": (3,)}],
+    ids=["binary", "softmax", "ovr", "network"],
+)
+def test_extreme_scores(engine, options):
+    sizes = [0.0, 5e-324, 1e-200, 30.0, 240.0, 710.0, 750.0, 1e5, 1e150, 1e300]
+    values = [sign * size for size in sizes for sign in (1, -1)]
+    frame = pl.DataFrame(list(product(values, [0.0, 1e-200, -2000.0])), ["x", "z"], orient="row")
+    model = model_of(PLAIN, [], [[X], [Z]], scale=3, **options)
+    assert np.isfinite(assert_agrees(engine, model, frame)).all()
+
+
+@everywhere
+def test_overflow_leaves_a_row_unscored_and_underflow_is_zero(engine):
+    frame = pl.DataFrame({"x": [1e200, 1e-200, 1.7e308, 2.0], "z": [1e200, 1e-200, 3.0, 3.0]})
+    model = model_of(PLAIN, [], [[X], [X, Z]], classes=THREE, scale=30)
+    assert np.isnan(assert_agrees(engine, model, frame)[:, 0]).tolist() == [1, 0, 1, 0]
+
+
+@everywhere
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_operations_at_the_edges_of_their_domains(engine, operation):
+    values = [0.0, 1e-310, 1e-170, 0.5, -0.5, 2.0, -3.0, 800.0, -800.0, 1e170, -1e170]
+    frame = pl.DataFrame(list(product(values, values)), ["x", "z"], orient="row")
+    applied = Apply(operation, ["x", "z"][: OPERATIONS[operation].nin])
+    assert_agrees(engine, model_of(PLAIN, [], [[Number("f", applied)]]), frame)
+
+
+@everywhere
+def test_a_clipped_curve_scores_any_finite_value(engine):
+    clipped = Curve("s", "x", [0.0, 1.0], [0.0, 0.0, 1.0], [[[0.0, 0.0], [0.0, 1.0], [1.0, 0.0]]])
+    frame = pl.DataFrame({"x": [-1.7e308, 0.5, 1.7e308], "z": [1.0, 2.0, 3.0]})
+    assert np.isfinite(assert_agrees(engine, model_of(PLAIN, [], [[clipped, Z]]), frame)).all()
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("levels", "cells"),
+    [
+        (["New York", "it's", "a.b"], ["new  york ", "\tNEW\xa0YORK\n", "IT’S", "axb", "NewYork"]),
+        (["a", "A", "b", "é", "É"], [" a", "A ", "B", "É ", "e\u0301", "\ufeffb"]),
+        (["Yes", "yes", "no"], ["YES", "NO", "none", "None", " no\u200b"]),
+        (["Zürich", "Москва", "οδός", "東京"], ["ZÜRICH", "Zu\u0308rich", "МОСКВА", "ΟΔΌΣ", " 東京"]),
+        (["съешь же ещё этих мягких булок", "x²"], ["СЪЕШЬ ЖЕ ЕЩЁ ЭТИХ МЯГКИХ БУЛОК", "X²", "x2"]),
+        (["US", "DE"], ["NA", "na", "us", "n/a", "Nan", "NaN", "-", "none"]),
+        (["NA", "EU", "+", "null"], ["na", "NULL", "-", "?"]),
+        (["1", "2.5", "-3", "0", "many"], ["1.0", "01", "+1", "2.50", "-3.00", "3", "-0", "true"]),
+        (["x'); DROP TABLE data; --", 'a"b\\', "%s\x1b[0m"], ["X'); drop table data; --"]),
+    ],
+)
+def test_levels_are_matched_as_predict_matches_them(engine, levels, cells):
+    model = model_of([], [category("c", levels)], [[Category("c", "c")]])
+    assert_agrees(engine, model, pl.DataFrame({"c": [*levels, *cells, "unseen", "", " ", None]}))
+
+
+@everywhere
+def test_columns_may_have_other_types_than_in_training(engine):
+    inputs = [category("grade", ["1", "2"]), category("paid", ["False", "True"])]
+    terms = [[Category("grade", "grade")], [Category("paid", "paid")], [X], [Z]]
+    columns = {"grade": [1.0, 2.0, 3.0], "paid": [True, False, None], "x": [True, False, True]}
+    frame = pl.DataFrame(columns | {"z": [2**62 + 1, -7, 1]})
+    assert_agrees(engine, model_of(PLAIN, inputs, terms), frame, {"grade": "NUMERIC(5, 2)"})
+
+
+@pytest.mark.parametrize("engine", DATABASES)
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ([date(1969, 12, 1), date(1970, 1, 5), None], "DATE"),
+        ([datetime(1970, 1, 2, 6, 30, 1, 250_000), None], "TIMESTAMP"),
+        (["1970-01-02 06:00:00+02:00", "1970-01-02T06:00:00Z"], "TIMESTAMPTZ"),
+        (["1970-01-02", "1970-01-02 06:00", "1970-01-02T06:00:00-03:30", ""], "TEXT"),
+    ],
+)
+def test_dates_are_utc_whatever_their_type_and_the_time_zone(engine, cells, kind):
+    model = model_of([NumberInput("x", 3.0, is_date=True)], [], [[X]])
+    assert_agrees(engine, model, pl.DataFrame({"x": cells}), {"x": kind})
+
+
+@everywhere
+def test_thousands_of_terms_and_levels(engine):
+    rng = np.random.default_rng(0)
+    names, levels = [f"x{j}" for j in range(64)], [f"Shop {k}" for k in range(2400)]
+    terms = [[Number(a, a), Number(b, b)] for a, b in combinations_with_replacement(names, 2)]
+    terms += [[Category("shop", "shop")], [curve("s", "x0", np.linspace(-2, 2, 99).tolist(), 1, 2)]]
+    model = model_of([*map(NumberInput, names)], [category("shop", levels)], terms, scale=0.02)
+    ends = [sorted(levels)[k] for k in (0, 47, 48, 2303, 2304, 2399)]
+    shops = ends + [f"shop {k}" for k in rng.integers(0, 2600, 24)]
+    frame = pl.DataFrame(rng.normal(size=(30, 64)), names).with_columns(shop=pl.Series(shops))
+    assert_agrees(engine, model, frame)
+
+
+@everywhere
+def test_many_classes_and_the_deepest_expression(engine):
+    frame = pl.DataFrame({"x": [0.5, -4.0, None]})
+    assert_agrees(engine, model_of(PLAIN[:1], [], [[X]], classes=range(130)), frame)
+    nested = "x"
+    for _ in range(MOST_NESTING // 2):
+        nested = Apply("sqrt", [Apply("+", [nested, 1.5])])
+    assert_agrees(engine, model_of(PLAIN[:1], [], [[Number("f", nested)]]), frame)

@@ -1,0 +1,108 @@
+"""Names, refusals and the export command."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import polars as pl
+import pytest
+import sqlglot
+from engines import DATABASES, ENGINES, assert_agrees, run_onnx, run_sql
+from handmade import category, model_of
+from oracles import PENGUINS
+
+import ogive
+from ogive import DataWarning, InputError
+from ogive.export.sql.dialects import DIALECTS
+from ogive.terms import Category, Number, NumberInput
+
+
+def linear(*columns, **options):
+    terms = [[Number(name, name)] for name in columns]
+    return model_of([*map(NumberInput, columns)], [], terms, **options)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_names_and_labels_stay_text(engine):
+    columns = ['a"; DROP TABLE data; --', "select", "prediction", "score_1", "x", "é ü\\"]
+    model = linear(*columns, classes=("it's", '"<b>"', "=1+1\n\\"))
+    assert_agrees(engine, model, pl.DataFrame(np.eye(6) * 9, columns))
+
+
+@pytest.mark.parametrize("engine", DATABASES)
+@pytest.mark.parametrize(
+    ("written", "table"),
+    [("order", "order"), ("Step_1", "step_1"), ('"A.b"', "A.b"), ("a; DROP b", "a; DROP b")],
+)
+def test_table_names_and_kept_columns(engine, written, table):
+    query = ogive.to_sql(linear("x"), engine, written, keep=["id"])
+    names, rows = run_sql(engine, query, pl.DataFrame({"x": [1.0], "id": ["007"]}), table)
+    assert (names[0], rows[0][0]) == ("id", "007")
+
+
+def test_a_table_may_be_in_a_schema():
+    assert '"sales"."Leads"' in ogive.to_sql(linear("x"), "PostgreSQL", 'Sales."Leads"')
+
+
+def test_sqlite_does_not_take_text_for_zero():
+    model = model_of([NumberInput("x", 2.0)], [], [[Number("x", "x")]])
+    query, cells = ogive.to_sql(model, "sqlite"), pl.DataFrame({"x": ["2", "", "NA", "two"]})
+    _, rows = run_sql("sqlite", query, cells)
+    assert rows[0] == rows[1] == rows[2] != rows[3] == (None, None, None)
+    with pytest.raises(Exception, match="no such column"):
+        run_sql("sqlite", query, cells.rename({"x": "y"}))
+
+
+@pytest.mark.parametrize("dialect", [k for k, v in DIALECTS.items() if not v.is_tested])
+def test_other_dialects_come_with_a_warning(dialect):
+    terms = [[Number("x", "x"), Category("c", "c")]]
+    model = model_of([NumberInput("x")], [category("c", ["1", "é"])], terms, classes=range(3))
+    with pytest.warns(DataWarning, match="do not run SQL"):
+        query = ogive.to_sql(model, dialect)
+    assert sqlglot.parse_one(query, read=dialect).named_selects[1:] == ["p_0", "p_1", "p_2"]
+
+
+@pytest.mark.parametrize(
+    ("model", "dialect", "cause"),
+    [
+        (linear("x"), "oracle7", "no dialect 'oracle7'"),
+        (linear("x", "X"), "sqlite", "cannot tell the columns 'x' and 'X' apart"),
+        (linear("x", classes=("a", "b" * 70)), "postgres", "p_bbb.*63 bytes"),
+        (linear(*(f"x{j}" for j in range(2001))), "sqlite", "2,001 columns.*allows 2,000"),
+        (model_of([NumberInput("x")], [], [[Number("x", "x")] * 16]), "postgres", "'x:x:x"),
+        (model_of([NumberInput("d", None, True)], [], [[Number("d", "d")]]), "mysql", "column 'd'"),
+        (
+            model_of([], [category("c", "ab")], [[Category("c", "c", 0)] * 10]),
+            "duckdb",
+            "limit is 1,000,000. The largest term is 'c:c",
+        ),
+    ],
+)
+def test_what_sql_cannot_express_is_named(model, dialect, cause):
+    with pytest.raises(InputError, match=cause):
+        ogive.to_sql(model, dialect)
+
+
+def test_a_model_of_only_an_intercept():
+    assert_agrees("sqlite", linear(), pl.DataFrame({"x": [1.0, 2.0]}))
+    with pytest.raises(InputError, match="reads no column"):
+        ogive.to_onnx(linear())
+
+
+def test_the_command(cli, monkeypatch):
+    cli("fit", PENGUINS, "--target", "sex", "--out", "model.json")
+    penguins = pl.read_csv(PENGUINS, null_values="NA")
+    expected = ogive.load("model.json").predict_proba(penguins)
+    export = ["export", "model.json", "--to"]
+    query = cli(*export, "sql", "--dialect", "sqlite", "--table", "birds").stdout
+    _, rows = run_sql("sqlite", query, penguins, "birds")
+    np.testing.assert_allclose(np.array([row[1:] for row in rows], float), expected, rtol=1e-9)
+    cli(*export, "onnx", "--out", "model.onnx")
+    np.testing.assert_allclose(run_onnx(onnx.load("model.onnx"), penguins)[1], expected, rtol=1e-9)
+    assert cli(*export, "onnx").stdout_bytes == Path("model.onnx").read_bytes()
+
+    assert "never writes over" in cli(*export, "sql", "--out", "model.json", status=2).stderr
+    assert "--table does not apply" in cli(*export, "onnx", "--table", "t", status=2).stderr
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert "pip install 'ogive[onnx]'" in cli(*export, "onnx", status=2).stderr
