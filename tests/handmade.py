@@ -57,7 +57,14 @@ def every_factor(**options):
     terms = [[x], [z], [Gap("x[missing]", "x")], [plan], [region], [spline], [ramps]]
     terms += [[Number(f"I({k})", expression)] for k, expression in enumerate(expressions)]
     terms += [[curve("poly(z)", "z", [], 2, 3)], [curve("cut(x)", "x", [0.0], 1, 1)]]
-    terms += [[x, z], [plan, region], [z, plan], [spline, ramps], [ramps, region, x, spline, plan]]
+    terms += [
+        [x, z],
+        [plan, region],
+        [z, plan],
+        [spline, ramps],
+        [ramps, region, x],
+        [plan, spline],
+    ]
     terms += [[Gap("x[missing]", "x"), region]]
     numbers = [NumberInput("x", 0.25), NumberInput("z"), NumberInput("day", 19_100.5, True)]
     categories = [

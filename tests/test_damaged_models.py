@@ -58,7 +58,9 @@ def small(**options):
     terms, kept = model.features, [0, 2, 3, 4, 6, 10]
     columns = np.r_[0, *(terms.blocks[k] for k in kept)]
     model.layers[0] = model.layers[0][:, columns]
-    model.features = type(terms)(terms.numbers[:2], terms.categories, [terms.terms[k] for k in kept])
+    model.features = type(terms)(
+        terms.numbers[:2], terms.categories, [terms.terms[k] for k in kept]
+    )
     return model
 
 
@@ -69,7 +71,7 @@ def small(**options):
 def test_a_damaged_file_is_refused_or_valid(tmp_path, seed, options):
     path, frame, outcomes = tmp_path / "model.json", rows(12), Counter()
     small(**options).save(path)
-    for _ in damaged_files(path, random.Random(seed), 150):
+    for _ in damaged_files(path, random.Random(seed), 250):
         try:
             model = ogive.load(path)
             answers = prediction_frame(model, read_table(frame)).drop_nulls()

@@ -21,7 +21,9 @@ from ogive.files import replacing, require_writable
 )
 @click.option("--dialect", metavar="NAME", help="duckdb, sqlite or postgres.  [default: duckdb]")
 @click.option("--table", metavar="NAME", help="The table to score.  [default: data]")
-@click.option("--keep", metavar="COLUMN", multiple=True, help="Also select a column, such as a key.")
+@click.option(
+    "--keep", metavar="COLUMN", multiple=True, help="Also select a column, such as a key."
+)
 @click.option("--out", metavar="FILE", help="Write to a file instead of standard output.")
 @reported
 def export(model: str, target: str, out: str | None, **flags: Any) -> None:

@@ -7,7 +7,16 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import TypeVar
 
-from ogive.tables.spelling import MARKERS, TRUTHS, fold, is_gap, meaning
+from ogive.tables.spelling import (
+    MARKERS,
+    NUMBER_MARKERS,
+    TRUTHS,
+    answer_levels,
+    fold,
+    is_doubtful,
+    is_gap,
+    meaning,
+)
 from ogive.terms import CategoryInput
 
 Key = TypeVar("Key", bound=Hashable)
@@ -70,20 +79,29 @@ class Spellings:
     @cached_property
     def folded(self) -> dict[str, int]:
         """Codes by `key`: of levels that share theirs with no other, and of markers for a gap."""
-        gaps = (marker for marker in MARKERS | {"none"} if is_gap(marker, self._ordinary))
+        gaps = {marker for marker in MARKERS | {"none"} if is_gap(marker, self._ordinary)}
+        if all(map(_DECIMAL.fullmatch, self.known)):
+            gaps |= NUMBER_MARKERS
         truths = {w: self.numbers[str(n)] for w, n in TRUTHS.items() if str(n) in self.numbers}
         levels = _unshared((self.key(level), code) for level, code in self.known.items())
-        return dict.fromkeys(sorted(gaps), self.source.gap_code) | truths | levels
+        answers = {
+            self.key(form): self.known[level]
+            for word, level in answer_levels(self.known).items()
+            for form in (word, word.upper())
+            if word.isalpha()
+        }
+        return dict.fromkeys(sorted(gaps), self.source.gap_code) | truths | answers | levels
 
     @cached_property
     def numbers(self) -> dict[str, int]:
         """Codes by the number that a level spells, written as a plain decimal."""
         meanings = ((meaning(level), code) for level, code in self.known.items())
-        return _unshared(pair for pair in meanings if _DECIMAL.fullmatch(pair[0]))
+        answers = {n: self.known[v] for n, v in answer_levels(self.known).items() if n.isdigit()}
+        return answers | _unshared(pair for pair in meanings if _DECIMAL.fullmatch(pair[0]))
 
     @cached_property
     def _ordinary(self) -> set[str]:
-        return {level for level in self.known if level.lower() not in MARKERS | {"none"}}
+        return {level for level in self.known if not is_doubtful(level)}
 
 
 def _fold_character(character: str) -> str:

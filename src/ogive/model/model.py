@@ -104,7 +104,10 @@ class Model:
 
     def read(self, table: Table) -> Inputs:
         """The model's inputs in a table, with a warning about levels that it never saw."""
-        inputs = self.terms.read(table)
+        terms = self.terms
+        offset = [] if self.offset is None else [self.offset]
+        table.match_names([*(number.column for number in terms.numbers), *terms.category, *offset])
+        inputs = terms.read(table)
         for notice in inputs.notices:
             warnings.warn(notice, DataWarning, stacklevel=4)
         return inputs

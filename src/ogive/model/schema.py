@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from ogive.checks import MOST_CLASSES
 from ogive.errors import InputError
 from ogive.files import PathLike, replacing
 from ogive.terms import Features
@@ -32,7 +33,7 @@ class ModelFile(Record, kw_only=True):
     format: str
     version: int
     target: str | None
-    classes: list[Label]
+    classes: Annotated[list[Label], msgspec.Meta(max_length=MOST_CLASSES)]
     positive: Annotated[int, msgspec.Meta(ge=0, le=1)]
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
     multiclass: Literal["softmax", "ovr"]

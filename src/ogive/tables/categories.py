@@ -5,18 +5,19 @@ from collections.abc import Sequence
 
 from ogive.tables.columns import Levels
 from ogive.tables.distinct import Distinct
-from ogive.tables.spelling import MARKERS, fold, is_gap, listed, regroup, respell, tidy
+from ogive.tables.spelling import fold, is_doubtful, is_gap, listed, regroup, respell, tidy
 
 
 def text_levels(distinct: Distinct, known: Sequence[str]) -> Levels:
     """The column's levels in code-point order, spelled as in `known` where they match."""
     exact = set(known)
     written = [cell if cell in exact else tidy(cell) for cell in distinct.spellings.to_list()]
-    names = _merge_cases(respell(written, known), distinct, exact)
+    names = respell(written, known) if known else _merge_cases(written, distinct)
     changed = {old: new for old, new in zip(written, names, strict=True) if old != new}
     levels = set(names)
-    doubtful = {name for name in levels if name.lower() in MARKERS or name.lower() == "none"}
-    ordinary = (levels - doubtful) | (exact - doubtful)
+    doubtful = {name for name in levels if is_doubtful(name)}
+    # A model's levels alone decide, so that a row's score does not depend on the other rows.
+    ordinary = {name for name in exact or levels if not is_doubtful(name)}
     gaps = {name for name in doubtful - exact if is_gap(name, ordinary)}
     if merged := [old for old, new in changed.items() if new not in gaps]:
         distinct.remark(
@@ -30,9 +31,9 @@ def text_levels(distinct: Distinct, known: Sequence[str]) -> Levels:
     return regroup(distinct.codes, names, {name: name for name in sorted(levels - gaps)})
 
 
-def _merge_cases(names: list[str], distinct: Distinct, exact: set[str]) -> list[str]:
-    """Each name as the commonest of its spellings. Names in `exact` stay as they are."""
-    keys = [name if name in exact else fold(name) for name in names]
+def _merge_cases(names: list[str], distinct: Distinct) -> list[str]:
+    """Each name as the commonest of its spellings."""
+    keys = [fold(name) for name in names]
     if len(set(keys)) == len(set(names)):
         return names
     counts: Counter[tuple[str, str]] = Counter()
@@ -41,5 +42,4 @@ def _merge_cases(names: list[str], distinct: Distinct, exact: set[str]) -> list[
     commonest: dict[str, str] = {}
     for key, name in sorted(counts, key=lambda pair: (-counts[pair], pair)):
         commonest.setdefault(key, name)
-    pairs = zip(keys, names, strict=True)
-    return [name if name in exact else commonest[key] for key, name in pairs]
+    return [commonest[key] for key in keys]

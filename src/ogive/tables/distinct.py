@@ -11,6 +11,9 @@ from ogive.tables.columns import Codes
 from ogive.tables.spelling import NUMBER_MARKERS
 from ogive.tables.table import Origin
 
+# Exports write ="12" or '12 to keep a spreadsheet from converting the cell.
+_GUARDED = r"""^(?:="([-+0-9][^"]*)"|'([-+0-9][^']*))$"""
+
 
 def factorize(cells: pl.Series) -> tuple[Codes, pl.Series]:
     """Each cell's position among the distinct cells (-1 for null), and those in order of use."""
@@ -39,11 +42,11 @@ class Distinct:
 
     @cached_property
     def plain(self) -> pl.Series:
-        """The spellings without padding, and with ordinary spaces and digits."""
+        """The spellings without padding or a guard around digits, in ordinary characters."""
         plain = self.spellings
         if (plain.str.len_bytes() != plain.str.len_chars()).any():
             plain = plain.str.normalize("NFKC").str.replace_all(r"\p{Cf}", "")
-        return plain.str.strip_chars()
+        return plain.str.strip_chars().str.replace(_GUARDED, "${1}${2}")
 
     @cached_property
     def filled(self) -> Mask:

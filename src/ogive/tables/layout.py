@@ -15,6 +15,8 @@ from ogive.tables.written import Conventions, WrittenCells
 
 _HEAD_ROWS = 100
 _NUMERIC = re.compile(r"[-+(]?\W?\d[\d\W]*(e[-+]?\d+)?", re.IGNORECASE)
+_RULE = re.compile(r"[-=+:|]{3,}")
+_ROW_COUNT = re.compile(r"\((\d+) rows?( affected)?\)")
 _TOTAL = re.compile(
     r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計):?", re.IGNORECASE
 )
@@ -51,9 +53,11 @@ def grid_table(grid: Grid, origin: Origin, conventions: Conventions) -> Table:
             f"above them was skipped, starting with {quoted(max(grid.row(rows[0]), key=len))}."
         )
     body = _without_repeated_headers(grid, rows[start], rows[start + 1 :], origin)
+    body = _without_client_lines(grid, body, origin)
     body = _without_total(grid, _without_notes(grid, body, header, origin), origin)
     if not len(body):
         raise InputError(f"There are column names but no rows in {origin.title}.")
+    body = _settle_empty_rows(grid, rows, body, header, origin)
     origin.positions = grid.positions[body]
     is_unbroken = body[-1] - body[0] + 1 == len(body)
     cells = grid.cells.slice(int(body[0]), len(body)) if is_unbroken else grid.cells[body]
@@ -126,6 +130,36 @@ def _without_repeated_headers(grid: Grid, header: int, body: Ints, origin: Origi
         place = f"{origin.unit} {grid.positions[repeats[0]]}"
         origin.remark(f"The column names come again in {place}. Each repeat was skipped.")
     return np.setdiff1d(body, repeats, assume_unique=True)
+
+
+def _without_client_lines(grid: Grid, body: Ints, origin: Origin) -> Ints:
+    """Database clients draw a rule below the header, and end with a count of the rows."""
+    if len(body) > 1 and all(map(_RULE.fullmatch, filter(None, grid.row(body[0])))):
+        origin.remark(f"The rule in {origin.unit} {grid.positions[body[0]]} was skipped.")
+        body = body[1:]
+    count = _ROW_COUNT.fullmatch("".join(grid.row(body[-1]))) if len(body) else None
+    if count and count[1] == str(len(body) - 1):
+        origin.remark(f"The count of rows in {origin.unit} {grid.positions[body[-1]]} was skipped.")
+        body = body[:-1]
+    return body
+
+
+def _settle_empty_rows(
+    grid: Grid, filled: Ints, body: Ints, header: list[str], origin: Origin
+) -> Ints:
+    """Empty rows are gaps in a lone column. Elsewhere they are skipped, and shift predictions."""
+    if body[-1] - body[0] + 1 == len(body) and len(header) > 1:
+        return body
+    first, last = filled[np.searchsorted(filled, body[0]) - 1] + 1, body[-1]
+    if len(header) == 1:  # at the end, a line of two quotes is a cell and a bare one is not
+        last = grid.cells.to_series().is_not_null().arg_true()[-1] if last == filled[-1] else last
+    empty = np.setdiff1d(np.arange(first, last + 1), filled, assume_unique=True)
+    if len(header) == 1:
+        return np.union1d(body, empty)
+    if len(empty):
+        place = f"{origin.unit} {grid.positions[empty[0]]}"
+        origin.remark(f"Empty rows were skipped, {len(empty):,} in all. The first is {place}.")
+    return body
 
 
 def _without_notes(grid: Grid, body: Ints, header: list[str], origin: Origin) -> Ints:

@@ -4,9 +4,10 @@ import gzip
 import io
 import os
 import sys
+import zipfile
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from ogive.errors import InputError
 from ogive.tables import limits
@@ -102,8 +103,8 @@ def _read_bytes(source: str | os.PathLike[str], origin: Origin) -> bytes:
         )
     try:
         data = sys.stdin.buffer.read() if source == "-" else path.read_bytes()
-        data = _unpack(data, origin) if data.startswith(_GZIP) else data
-    except (OSError, EOFError, zlib.error) as error:
+        data = _unpack(data, origin)
+    except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {origin.title}: {cause}.") from None
     if not data:
@@ -111,9 +112,22 @@ def _read_bytes(source: str | os.PathLike[str], origin: Origin) -> bytes:
     return data
 
 
+def _packed_file(data: bytes) -> IO[bytes] | gzip.GzipFile | None:
+    """The file inside a gzip file, or inside a zip archive of one file, which no workbook is."""
+    if data.startswith(_GZIP):
+        return gzip.GzipFile(fileobj=io.BytesIO(data))
+    if not data.startswith(_WORKBOOK) or not zipfile.is_zipfile(io.BytesIO(data)):
+        return None
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX/")]
+    return archive.open(names[0]) if len(names) == 1 else None
+
+
 def _unpack(data: bytes, origin: Origin) -> bytes:
+    if (packed := _packed_file(data)) is None:
+        return data
     unpacked = io.BytesIO()
-    with gzip.GzipFile(fileobj=io.BytesIO(data)) as packed:
+    with packed:
         while block := packed.read(1 << 24):
             if unpacked.tell() + len(block) > limits.MAX_UNPACKED_BYTES:
                 raise InputError(

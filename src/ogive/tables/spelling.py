@@ -10,7 +10,8 @@ from ogive.arrays import Ints
 from ogive.tables.columns import Label, Levels
 
 TRUTHS = {"false": 0, "true": 1}
-ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
+_NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"))
+ANSWERS = {word for pair in _NO_AND_YES for word in pair}
 
 # Lower case throughout. These are gaps in any column, save for the cases in `is_gap`.
 MARKERS = frozenset(
@@ -50,6 +51,11 @@ def spell(label: object) -> str:
     return str(label)
 
 
+def is_doubtful(level: str) -> bool:
+    """Whether a level of a text column could be a marker for a gap."""
+    return level.lower() in MARKERS or level.lower() == "none"
+
+
 def is_gap(level: str, others: Collection[str]) -> bool:
     """Whether a level of a text column marks a gap, given the column's ordinary levels."""
     if level.lower() == "none":
@@ -77,7 +83,19 @@ def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
             if len(candidates := by_key.get(key(spelling), [])) == 1:
                 matches[spelling] = candidates[0]
         unmatched -= matches.keys()
+    if unmatched and (answers := answer_levels(exact)):
+        matches |= {cell: answers.get(meaning(cell).lower(), cell) for cell in unmatched}
     return [matches.get(spelling, spelling) for spelling in spellings]
+
+
+def answer_levels(known: Collection[str]) -> dict[str, str]:
+    """If the levels are one way to say no and yes, the level for each of the ways."""
+    pairs = (*_NO_AND_YES, ("0", "1"))
+    by_word = {level.lower(): level for level in known} if len(known) == 2 else {}
+    for no, yes in pairs:
+        if by_word.keys() == {no, yes}:
+            return {a: by_word[b] for pair in pairs for a, b in zip(pair, (no, yes), strict=True)}
+    return {}
 
 
 def regroup(codes: Ints, names: Sequence[str | None], labels: dict[str, Label]) -> Levels:

@@ -3,7 +3,7 @@
 import copy
 import difflib
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -95,6 +95,20 @@ class Table:
     def require(self, name: str) -> None:
         """Refuse a name that no column has."""
         self._find(name)
+
+    def match_names(self, wanted: Iterable[str]) -> None:
+        """Let each of a model's columns that is absent be the one that differs only in case."""
+        names = dict.fromkeys(wanted)
+        if not (absent := [name for name in names if name not in self._positions]):
+            return
+        spare = [name for name in self.names if name not in names]
+        claims = Counter(name.lower() for name in absent + spare)
+        by_lower = {name.lower(): name for name in spare}
+        found = {n: by_lower[n.lower()] for n in absent if n.lower() in by_lower}
+        if found := {n: other for n, other in found.items() if claims[n.lower()] == 2}:
+            self._positions |= {name: self._positions[other] for name, other in found.items()}
+            others = listed(list(found.values()))
+            self._origin.remark(f"Column names were matched whatever their case: {others}.")
 
     def column(self, name: str) -> Numbers | Levels:
         """The column with the type that its cells show."""

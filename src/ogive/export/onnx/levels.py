@@ -5,6 +5,7 @@ that match no level exactly are tried against a regular expression for each leve
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from onnx import TensorProto
@@ -83,7 +84,7 @@ def _key_patterns(spellings: Spellings) -> dict[str, int]:
 
     def pattern(key: str) -> str:
         if len(key) < 2:
-            return _escaped(key)
+            return f"{_escaped(key)}|{_escaped(unicodedata.normalize('NFD', key))}"
         return f"(?i:{''.join(choices.get(t) or _escaped(t) for t in token.findall(key))})"
 
     return {pattern(key): code for key, code in spellings.folded.items()}

@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto
 
 from ogive.arrays import Floats
+from ogive.errors import InputError
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.scores import Scores, input_names
 from ogive.model import Model
@@ -15,6 +16,8 @@ from ogive.terms import Matrix
 
 def onnx_model(model: Model) -> onnx.ModelProto:
     """The model as a graph in double precision."""
+    if "" in model.class_names:
+        raise InputError("ONNX cannot express the class '', which marks a row without a score.")
     if isinstance(model.features, Matrix) and model.offset is None:
         graph = Graph(names := ["X"])
         X = graph.input("X", TensorProto.DOUBLE, "Numbers.", [model.features.n_columns])

@@ -22,9 +22,11 @@ _LOG_A, _LOG_B = "LN(NULLIF(ABS(a), 0))", "LN(NULLIF(ABS(b), 0))"
 _LOG_SIZES = {
     "*": f"{_LOG_A} + {_LOG_B}",
     "/": f"{_LOG_A} - {_LOG_B}",
-    "**": f"b * {_LOG_A}",
+    "**": f"exponent * {_LOG_A}",
     "exp": "a",
 }
+# An exponent whose product with a logarithm neither overflows nor underflows.
+_TAMED = "CASE WHEN ABS(b) < 1e-290 THEN 0 WHEN ABS(b) > 1e300 THEN SIGN(b) * 1e300 ELSE b END"
 
 
 def operation(steps: Steps, name: str, arguments: list[Node]) -> Node:
@@ -34,16 +36,19 @@ def operation(steps: Steps, name: str, arguments: list[Node]) -> Node:
     if steps.dialect.traps and name in ("+", "-"):
         template = f"CASE WHEN ABS(a) < 8.9e307 AND ABS(b) < 8.9e307 THEN {template} END"
     elif steps.dialect.traps and (size := _LOG_SIZES.get(name)):
-        template = f"CASE WHEN {size} < -740 THEN 0 WHEN {size} > 709.78 THEN NULL ELSE {template} END"
-    if name == "**" and not _is_count(holes["b"]):
+        template = (
+            f"CASE WHEN {size} < -740 THEN 0 WHEN {size} > 709.78 THEN NULL ELSE {template} END"
+        )
+    if name == "**" and _is_count(holes["b"]):
+        holes["exponent"] = holes["b"]
+    elif name == "**":
         template = f"CASE WHEN {_NO_POWER} THEN NULL ELSE {template} END"
-        if steps.dialect.traps and not holes["b"].is_number:
-            holes["b"] = steps.name(bounded(steps, holes["b"], 1e-290, 1e300), "exponent")
+        holes["exponent"] = steps.fill(_TAMED, b=holes["b"])
     return steps.fill(template, **holes)
 
 
 def _is_count(value: Node) -> bool:
-    return isinstance(value, exp.Literal) and float(value.this).is_integer()
+    return isinstance(value, exp.Literal) and float(value.this) in range(100)
 
 
 def bounded(steps: Steps, value: Node, least: float, most: float) -> Node:

@@ -35,8 +35,8 @@ class Dialect:
 # of dates, of timestamps with or without a zone, and of ISO text alike.
 _EPOCH = """
     CAST(CASE WHEN {has_offset}
-        THEN EXTRACT(EPOCH FROM CAST(CAST(x AS TEXT) AS TIMESTAMPTZ))
-        ELSE EXTRACT(EPOCH FROM CAST(NULLIF(CAST(x AS TEXT), '') AS TIMESTAMP))
+        THEN DATE_PART('epoch', CAST(CAST(x AS TEXT) AS TIMESTAMPTZ))
+        ELSE DATE_PART('epoch', CAST(NULLIF(CAST(x AS TEXT), '') AS TIMESTAMP))
     END AS DOUBLE PRECISION) / 86400
 """
 _OFFSET = "':[0-9.]+ ?(Z|[+-][0-9:]+)$'"

@@ -37,7 +37,7 @@ def level_code(steps: Steps, source: CategoryInput) -> Node:
         ways.append(find(key, levels))
     if spellings.numbers:
         ways.append(_by_number(steps, key, spellings.numbers))
-    branches = [(exp.Is(this=text.copy(), expression=exp.Null()), literal(source.gap_code))]
+    branches = [(steps.fill("x IS NULL", x=text), literal(source.gap_code))]
     if gaps:
         branches.append((exp.In(this=key.copy(), expressions=gaps), literal(source.gap_code)))
     ways.append(case(branches, literal(unseen)))

@@ -75,12 +75,12 @@ def _table(name: str, dialect: Dialect) -> exp.Table:
     are_names = all(isinstance(part, exp.Identifier) for part in parts) and len(parts) <= 3
     if not are_names or ".".join(part.sql(dialect.name) for part in parts) != name:
         return exp.table_(name, quoted=True)
-    # Quotes keep a name such as `order` from being a keyword, so case is folded beforehand.
-    fold = sqlglot.Dialect.get_or_raise(dialect.name).normalize_identifier
-    names = [(part if dialect.ignores_case else fold(part)).name for part in reversed(parts)]
-    if not dialect.is_tested:
-        return exp.Table(**dict(zip(("this", "db", "catalog"), reversed(parts), strict=False)))
-    return exp.table_(names[0], *names[1:2] or [None], *names[2:] or [None], quoted=True)
+    if dialect.is_tested:
+        # Quotes keep a name such as `order` from being a keyword, so case is folded beforehand.
+        fold = sqlglot.Dialect.get_or_raise(dialect.name).normalize_identifier
+        names = [(part if dialect.ignores_case else fold(part)).name for part in parts]
+        parts = [exp.Identifier(this=part, quoted=True) for part in names]
+    return exp.Table(**dict(zip(("this", "db", "catalog"), reversed(parts), strict=False)))
 
 
 def _score(steps: Steps, tree: Node) -> Node:
@@ -99,7 +99,7 @@ def _next_layer(steps: Steps, scores: list[Node], layer: Floats) -> list[Node]:
 
 def _binary(steps: Steps, model: Model, score: Node) -> list[Node]:
     positive = steps.name(arithmetic.sigmoid(steps, score), "positive")
-    negative = arithmetic.sigmoid(steps, exp.Paren(this=exp.Neg(this=score.copy())))
+    negative = arithmetic.sigmoid(steps, steps.name(exp.Neg(this=score.copy()), "negated"))
     prediction = steps.fill(
         "CASE WHEN p >= threshold THEN a WHEN p < threshold THEN b END",
         p=positive,

@@ -120,7 +120,7 @@ class Scores:
     def _local(self, curve: Curve) -> Node:
         """The distance from the segment's origin; 0 where the curve is flat, however far."""
         x = self._value(curve.expression)
-        is_sloped = np.array(curve.pieces)[:, :, 1:].any(axis=(0, 2))
+        is_sloped = np.abs(curve.pieces)[:, :, 1:].max(axis=(0, 2)) > 0
         distances = [
             self._steps.fill("x - y" if sloped else "0 * x", x=x, y=literal(origin))
             for origin, sloped in zip(curve.origins, is_sloped, strict=True)

@@ -52,7 +52,7 @@ class Steps:
         self._values[name] = _Value(tree, step, step)
         return exp.column(name)
 
-    def select(self, outputs: dict[str, Node]) -> exp.Select:
+    def select(self, outputs: dict[str, Node]) -> Node:
         """The finished query, with these columns."""
         last = 1 + max(value.step for value in self._values.values())
         for tree in outputs.values():
