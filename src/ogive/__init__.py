@@ -7,7 +7,12 @@ from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
 
 if TYPE_CHECKING:
     from ogive.analysis import Analysis, evaluate, fit
-    from ogive.estimators import LogisticRegression, NeuralNetwork
+    from ogive.estimators import (
+        LogisticRegression,
+        LogisticRegressionCV,
+        NeuralNetwork,
+        regularisation_path,
+    )
     from ogive.export.onnx import to_onnx
     from ogive.export.sql import to_sql
     from ogive.model import Model, load
@@ -19,12 +24,14 @@ __all__ = [
     "FitError",
     "InputError",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "Model",
     "NeuralNetwork",
     "SeparationWarning",
     "evaluate",
     "fit",
     "load",
+    "regularisation_path",
     "to_onnx",
     "to_sql",
 ]
@@ -35,6 +42,8 @@ _HOMES = {
     "evaluate": "analysis",
     "fit": "analysis",
     "LogisticRegression": "estimators",
+    "LogisticRegressionCV": "estimators",
+    "regularisation_path": "estimators",
     "NeuralNetwork": "estimators",
     "Model": "model",
     "load": "model",
