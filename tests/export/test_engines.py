@@ -108,6 +108,12 @@ def test_levels_are_matched_as_predict_matches_them(engine, levels, cells):
     assert_agrees(engine, model, pl.DataFrame({"c": [*levels, *cells, "unseen", "", " ", None]}))
 
 
+@pytest.mark.parametrize("engine", DATABASES)
+def test_an_empty_level_is_not_a_gap(engine):
+    model = model_of([], [category("c", ["", "ab"])], [[Category("c", "c")]])
+    assert_agrees(engine, model, pl.DataFrame({"c": ["", " ", None, "ab"]}))
+
+
 @everywhere
 def test_columns_may_have_other_types_than_in_training(engine):
     inputs = [category("grade", ["1", "2"]), category("paid", ["False", "True"])]

@@ -70,7 +70,7 @@ def test_other_dialects_come_with_a_warning(dialect):
         (linear("x", "X"), "sqlite", "cannot tell the columns 'x' and 'X' apart"),
         (linear("x", classes=("a", "b" * 70)), "postgres", "p_bbb.*63 bytes"),
         (linear(*(f"x{j}" for j in range(2001))), "sqlite", "2,001 columns.*allows 2,000"),
-        (model_of([NumberInput("x")], [], [[Number("x", "x")] * 16]), "postgres", "'x:x:x"),
+        (model_of([NumberInput("x")], [], [[Number("x", "x")] * 21]), "postgres", "'x:x:x"),
         (model_of([NumberInput("d", None, True)], [], [[Number("d", "d")]]), "mysql", "column 'd'"),
         (
             model_of([], [category("c", "ab")], [[Category("c", "c", 0)] * 10]),

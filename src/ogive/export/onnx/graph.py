@@ -66,15 +66,12 @@ class Graph:
 
     def finish(self, order: Sequence[str], metadata: dict[str, str]) -> onnx.ModelProto:
         """The model, with its inputs in this order."""
-        from ogive import __version__
-
         inputs = [self._inputs[name] for name in order]
         model = helper.make_model(
             helper.make_graph(self._nodes, "ogive", inputs, self._outputs, self._constants),
             opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="ogive",
-            producer_version=__version__,
         )
         helper.set_model_props(model, metadata)
         return model

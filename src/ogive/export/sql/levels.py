@@ -21,7 +21,7 @@ def level_code(steps: Steps, source: CategoryInput) -> Node:
     text = steps.name(steps.fill(dialect.text, x=steps.cell(source.column)), f"{hint} text")
     tidy = steps.name(_tidied(steps, text, hint), f"{hint} tidy")
     plain = _replaced(steps, tidy, spellings.variants.items(), hint)
-    folding = "COALESCE(CASE WHEN LENGTH(x) > 1 THEN LOWER(plain) ELSE x END, '')"
+    folding = "CASE WHEN LENGTH(x) > 1 THEN LOWER(plain) ELSE x END"
     key = steps.name(steps.fill(folding, x=tidy, plain=plain), f"{hint} key")
 
     def find(value: Node, codes: dict[str, int]) -> Node:

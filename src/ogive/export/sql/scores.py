@@ -21,8 +21,8 @@ from ogive.terms import Apply, Category, Curve, Expression, Gap, NumberInput
 from ogive.terms.factors import OPERATIONS
 
 MOST_NUMBERS = 1_000_000
-#: Where overflow is an error: the most numbers that a term may multiply, counting powers.
-MOST_DEGREE = 15
+#: Where overflow is an error, factors must be free to range over these powers of ten either way.
+LEAST_RANGE = 15
 #: Smaller coefficients are written as 0, since their products could underflow.
 NEGLIGIBLE = 1e-200
 
@@ -42,6 +42,7 @@ class Scores:
         self._intercepts = model.layers[0][:, 0]
         self._pieces = list(pieces(model, "SQL", MOST_NUMBERS))
         self._least, self._most = _safe_range(self._pieces)
+        self._room = max(0.0, min(-self._least, self._most))
         self._named: dict[Hashable, Node] = {}
 
     def trees(self) -> list[Node]:
@@ -59,10 +60,11 @@ class Scores:
 
     def _contributions(self, piece: Piece) -> list[Node]:
         degree = sum(piece.monomials[-1])
-        if self._steps.dialect.traps and degree > MOST_DEGREE:
+        if self._steps.dialect.traps and degree and self._room < LEAST_RANGE * degree:
             raise InputError(
-                f"The term {piece.name!r} multiplies {degree} numbers, and {MOST_DEGREE} is the "
-                f"most that can be kept from overflowing in {self._steps.dialect.title}."
+                f"The term {piece.name!r} cannot be kept from overflowing in "
+                f"{self._steps.dialect.title}: it has degree {degree}, and the sizes of the "
+                f"model's coefficients leave room for degree {int(self._room / LEAST_RANGE)}."
             )
         variables = [
             self._variable(factor, degree) if most else exp.Null()
