@@ -13,6 +13,8 @@ if TYPE_CHECKING:
         NeuralNetwork,
         regularisation_path,
     )
+    from ogive.export.onnx import to_onnx
+    from ogive.export.sql import to_sql
     from ogive.model import Model, load
 
 __version__ = "0.1.0.dev0"
@@ -30,6 +32,8 @@ __all__ = [
     "fit",
     "load",
     "regularisation_path",
+    "to_onnx",
+    "to_sql",
 ]
 
 # Imported on first use, so that each job pays only for the libraries that it needs.
@@ -43,6 +47,8 @@ _HOMES = {
     "NeuralNetwork": "estimators",
     "Model": "model",
     "load": "model",
+    "to_onnx": "export.onnx",
+    "to_sql": "export.sql",
 }
 
 
