@@ -7,12 +7,13 @@ from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
 
 if TYPE_CHECKING:
     from ogive.analysis import Analysis, evaluate, fit
-    from ogive.estimators import LogisticRegression, NeuralNetwork
+    from ogive.estimators import AutoLogisticRegression, LogisticRegression, NeuralNetwork
     from ogive.model import Model, load
 
 __version__ = "0.1.0.dev0"
 __all__ = [
     "Analysis",
+    "AutoLogisticRegression",
     "DataWarning",
     "FitError",
     "InputError",
@@ -30,6 +31,7 @@ _HOMES = {
     "Analysis": "analysis",
     "evaluate": "analysis",
     "fit": "analysis",
+    "AutoLogisticRegression": "estimators",
     "LogisticRegression": "estimators",
     "NeuralNetwork": "estimators",
     "Model": "model",

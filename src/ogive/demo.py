@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 
 from ogive import plots
 from ogive.errors import InputError
-from ogive.estimators import LogisticRegression, NeuralNetwork
+from ogive.estimators import AutoLogisticRegression, LogisticRegression, NeuralNetwork
 from ogive.files import replacing
 from ogive.metrics import measure
 from ogive.model import as_model
@@ -33,6 +33,7 @@ def run(folder: Path) -> tuple[str, Path]:
         "Circles, with squares": LogisticRegression(C=np.inf, degree=2, interactions=False).fit(
             X, y
         ),
+        "Circles, found curves": AutoLogisticRegression().fit(X, y),
         "Circles, network": NeuralNetwork().fit(X, y),
         "XOR, straight": LogisticRegression(C=np.inf).fit(*XOR),
         "XOR, network": NeuralNetwork().fit(*XOR),

@@ -1,5 +1,6 @@
 """Plots, as functions that take and return matplotlib axes. Their colours are colour-blind safe."""
 
 from ogive.plots.classic import boundary, confusion, convergence
+from ogive.plots.effects import curve, findings, pair
 
-__all__ = ["boundary", "confusion", "convergence"]
+__all__ = ["boundary", "confusion", "convergence", "curve", "findings", "pair"]

@@ -1,0 +1,129 @@
+"""`ogive.AutoLogisticRegression`."""
+
+from typing import Any, Self
+
+from scipy.sparse import issparse
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.estimators.base import Classifier
+from ogive.fitting.linear import Solver
+from ogive.model import Model
+from ogive.search import find_terms
+from ogive.search.candidates import Forbidden
+from ogive.tables import Table, matrix_table
+from ogive.terms import Matrix
+
+
+class AutoLogisticRegression(Classifier):
+    """Logistic regression that finds its own curves and pairwise products.
+
+    It takes a raw table or array, with gaps, text and outliers, and has nothing to tune: terms and
+    penalties are chosen by the Bayesian evidence. Each column has one line or curve, which stays
+    level beyond the training range. The same data always give the same model.
+
+    Parameters
+    ----------
+    max_terms : int, optional
+        The most curves and pairs to add. By default the evidence alone decides.
+    interactions : bool
+        Whether to look for pairs. Without them the model is a sum of one effect for each column.
+    forbid_pairs : list
+        Pairs of names that must not be joined, and single names that must be in no pair. An
+        array's columns are called x0, x1 and so on.
+    threshold, class_weight, n_jobs, verbose
+        As for `LogisticRegression`.
+
+    Attributes
+    ----------
+    terms_ : list of str
+        The curves and pairs that were added, the most important first.
+    findings_ : list of Finding
+        Each column and pair with its `name`, `kind`, `importance` and `gain` in evidence, the
+        most important first. `ogive.plots.findings` draws them.
+    coef_, intercept_, coef_names_
+        The coefficients of the model's design columns, and their names. A straight column's
+        coefficient is its slope in the original units.
+
+    Notes
+    -----
+    Whole-number sample weights count observations. Any others, and all weights under a
+    `class_weight`, are relative: they add no evidence, however large they are.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.standard_normal((2000, 5))
+    >>> y = X[:, 0] ** 2 + 2 * X[:, 1] * X[:, 2] + rng.logistic(size=2000) > 1
+    >>> AutoLogisticRegression().fit(X, y).terms_[:2]
+    ['x1:x2', 'curve(x0)']
+    """
+
+    def __init__(
+        self,
+        *,
+        max_terms: int | None = None,
+        interactions: bool = True,
+        forbid_pairs: Forbidden = (),
+        threshold: float = 0.5,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.max_terms = max_terms
+        self.interactions = interactions
+        self.forbid_pairs = forbid_pairs
+        self.threshold = threshold
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for terms and fit them, on an array or a table."""
+        _refuse_sparse(X)
+        with self._fitting(X, y, sample_weight) as training:
+            table, weights = training.source, training.weights
+            if not isinstance(table, Table):
+                table = matrix_table(table, Matrix(table.shape[1]).columns())
+            whole = weights is None or not (weights % 1).any()
+            found = find_terms(
+                {name: table.column(name) for name in table.names},
+                training.labels,
+                len(training.classes),
+                weights,
+                weights_are_counts=whole and self.class_weight is None,
+                max_terms=self.max_terms,
+                interactions=self.interactions,
+                forbid_pairs=self.forbid_pairs,
+            )
+        self._found, self.terms_, self.findings_ = found, found.added, found.findings
+        self.coef_, self.intercept_ = found.fit.coef[:, 1:], found.fit.coef[:, 0]
+        self.coef_names_ = found.terms.labels()[1:]
+        self._record(found.fit, Solver())
+        return self
+
+    def _model(self) -> Model:
+        found = self._found
+        return Model(
+            found.terms,
+            self.classes_,
+            found.fit.layers,
+            self._target,
+            threshold=self.threshold,
+            means=found.means,
+        )
+
+    def _scored(self, X: Any) -> tuple[Model, Floats]:
+        _refuse_sparse(X)
+        return super()._scored(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = True, False
+        return tags
+
+
+def _refuse_sparse(X: Any) -> None:
+    if issparse(X):
+        raise InputError("The term search does not support sparse input. Pass X.toarray().")

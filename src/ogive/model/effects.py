@@ -1,0 +1,192 @@
+"""What a column or a pair of columns adds to the log-odds, as numbers that are ready to draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.model.explain import linear_parts
+from ogive.model.model import Model
+from ogive.tables.spelling import listed
+from ogive.terms import Gap, Inputs, Terms
+
+_POINTS = {1: 200, 2: 60}  # along each numeric axis of a curve, and of a pair
+_BINS = {1: 40, 2: 14}
+_MOST_LEVELS = 30
+_Z = 1.959964
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """The share of the rows in each cell. A category has a cell for each level, and no edges."""
+
+    edges: list[Floats | None]
+    shares: Floats
+
+    @classmethod
+    def of(
+        cls, values: Sequence[Floats], extents: Sequence[Floats | int], weights: Floats | None
+    ) -> "Density":
+        """Count rows, given each column's range or number of levels. Ends take what lies beyond."""
+        edges: list[Floats | None] = []
+        cells, shape = np.zeros(len(values[0]), np.intp), []
+        present = ~np.isnan(values).any(axis=0)
+        for column, extent in zip(values, extents, strict=True):
+            if isinstance(extent, int):
+                edges.append(None)
+                shape.append(extent)
+                present &= column < extent
+                cells = cells * extent + np.nan_to_num(column).astype(np.intp)
+            else:
+                edges.append(ends := np.linspace(extent[0], extent[-1], _BINS[len(values)] + 1))
+                shape.append(len(ends) - 1)
+                cells = cells * shape[-1] + np.searchsorted(ends[1:-1], column, side="right")
+        kept = None if weights is None else weights[present]
+        totals = np.bincount(cells[present], kept, int(np.prod(shape)))
+        return cls(edges, totals.reshape(shape) / max(totals.sum(), 1e-300))
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """What the term search learned about one column or pair.
+
+    `importance` is the standard deviation of its contribution over the training rows, in log-odds.
+    `gain` is the log evidence that the model would lose without it. A column's `errors` are the
+    standard errors at its `knots` or levels, for each score.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    kind: Literal["line", "levels", "curve", "pair"]
+    importance: float
+    gain: float
+    density: Density = field(repr=False)
+    knots: Floats | None = field(default=None, repr=False)
+    errors: Floats | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The places along one column at which an effect is given: numbers, or codes of `levels`."""
+
+    column: str
+    points: Floats
+    levels: list[str] | None = None
+    is_date: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """Log-odds against the training average, with an axis for each scale and one for `classes`.
+
+    `margins` are the half-widths of a pointwise 95% band. `gap` is the effect of a missing number,
+    where that has a term of its own.
+    """
+
+    scales: list[Scale]
+    classes: list[str]
+    values: Floats
+    density: Density
+    margins: Floats | None = None
+    gap: Floats | None = None
+
+
+def effect(
+    model: Model,
+    columns: str | Sequence[str],
+    findings: Sequence[Finding] = (),
+    data: Any = None,
+    covariance: Floats | None = None,
+) -> Effect:
+    """The sum of the terms that read just this column, or just these two.
+
+    The range and density come from the search's `findings`, or else from `data`. The band comes
+    from the findings, or else from the `covariance` of a two-class model's coefficients.
+    """
+    names = [columns] if isinstance(columns, str) else list(columns)
+    coef, means = linear_parts(model)
+    terms = model.terms
+    own = [k for k, term in enumerate(terms.terms) if set(term.columns()) == set(names)]
+    if not own or len(set(names)) != len(names) or len(names) > 2:
+        raise InputError(f"The model has no term of just {listed(names)}, as one column or two.")
+    finding = next((f for f in findings if set(f.columns) == set(names)), None)
+    if finding is None and data is None:
+        raise InputError(f"The effect of {listed(names)} needs data to take its range from.")
+    names = list(finding.columns) if finding else names
+    density = finding.density if finding else _density(terms, names, terms.read(model.table(data)))
+    scales, density = _scales(terms, names, density, finding)
+
+    def total(rows: Floats, inputs: Inputs) -> Floats:
+        out = np.zeros((inputs.n_rows, len(rows)))
+        for term, block in ((terms.terms[k], terms.blocks[k]) for k in own):
+            out += terms.contribution(term, terms.lookup(term, rows[:, block]), inputs)
+            out -= rows[:, block] @ means[block]
+        return out
+
+    grid, shape = _inputs(scales), (*(len(scale.points) for scale in scales), -1)
+    found = Effect(scales, model.score_names, total(coef, grid).reshape(shape), density)
+    if finding and finding.errors is not None:
+        knots = np.arange(len(finding.errors)) if finding.knots is None else finding.knots
+        errors = [np.interp(scales[0].points, knots, column) for column in finding.errors.T]
+        found = replace(found, margins=_Z * np.column_stack(errors))
+    elif covariance is not None and len(coef) == 1:
+        at = np.concatenate([np.arange(terms.width)[terms.blocks[k]] for k in own])
+        design = total((at[:, None] == np.arange(terms.width)) * 1.0, grid)
+        variances = np.vecdot(design @ covariance[np.ix_(at, at)], design).clip(0)
+        found = replace(found, margins=_Z * np.sqrt(variances).reshape(shape))
+    fill = next((n.fill for n in terms.numbers if [n.column] == names), None)
+    if fill is not None and any(isinstance(f, Gap) for k in own for f in terms.terms[k].factors):
+        missing = Inputs(1, {names[0]: np.array([fill])}, {names[0]: np.array([True])})
+        found = replace(found, gap=total(coef, missing)[0])
+    return found
+
+
+def _density(terms: Terms, names: list[str], inputs: Inputs) -> Density:
+    values: list[Floats] = []
+    extents: list[Floats | int] = []
+    for name in names:
+        if name in terms.category:
+            values.append(inputs.codes[name].astype(np.float64))
+            extents.append(len(terms.category[name].levels))
+            continue
+        values.append(np.where(inputs.gaps.get(name, False), np.nan, inputs.numbers[name]))
+        if np.isnan(values[-1]).all():
+            raise InputError(f"Column {name!r} is empty.")
+        extents.append(np.array([np.nanmin(values[-1]), np.nanmax(values[-1])]))
+    return Density.of(values, extents, None)
+
+
+def _scales(
+    terms: Terms, names: list[str], density: Density, finding: Finding | None
+) -> tuple[list[Scale], Density]:
+    """Points across each range, or a category's commonest levels, to which the density is cut."""
+    scales, shares = [], density.shares
+    dates = {number.column for number in terms.numbers if number.is_date}
+    for axis, (name, edges) in enumerate(zip(names, density.edges, strict=True)):
+        if edges is None:
+            source = terms.category[name]
+            codes = np.sort(np.argsort(np.negative(source.shares), kind="stable")[:_MOST_LEVELS])
+            scales.append(Scale(name, codes * 1.0, [source.levels[code] for code in codes]))
+            shares = shares.take(codes, axis=axis)
+            continue
+        points = np.linspace(edges[0], edges[-1], _POINTS[len(names)])
+        if finding and finding.knots is not None:
+            points = np.union1d(points, finding.knots)
+        scales.append(Scale(name, points, is_date=name in dates))
+    return scales, replace(density, shares=shares)
+
+
+def _inputs(scales: list[Scale]) -> Inputs:
+    """A row for each combination of the scales' points."""
+    mesh = np.meshgrid(*(scale.points for scale in scales), indexing="ij")
+    inputs = Inputs(mesh[0].size)
+    for scale, points in zip(scales, mesh, strict=True):
+        if scale.levels is None:
+            inputs.numbers[scale.column] = points.ravel()
+            inputs.gaps[scale.column] = np.zeros(points.size, bool)
+        else:
+            inputs.codes[scale.column] = points.ravel().astype(np.int32)
+    return inputs

@@ -1,0 +1,133 @@
+"""Why each row got its score: what each term adds, against what it added on average in training."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from ogive.arrays import Array, Floats
+from ogive.checks import require_count
+from ogive.errors import InputError
+from ogive.limits import require_memory
+from ogive.model.model import Model, _names_columns
+from ogive.terms import Inputs, Matrix
+
+_CHUNK_ENTRIES = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """`baseline + contributions.sum(axis=1)` is the model's `decision_function`.
+
+    `contributions` has a row for each row and a column for each of `terms`, in log-odds. With
+    several classes, it and `baseline` have a last axis for `classes`. A row that cannot be scored
+    has NaN for the terms at fault.
+    """
+
+    terms: list[str]
+    classes: list[str]
+    baseline: float | Floats
+    contributions: Floats = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Reasons:
+    """For each row, columns' names and their pushes in log-odds, the hardest first.
+
+    A row that cannot be scored has None and NaN.
+    """
+
+    columns: Array
+    pushes: Floats
+
+
+def linear_parts(model: Model) -> tuple[Floats, Floats]:
+    """The coefficients and training means of a model that is a sum of terms."""
+    if len(model.layers) > 1:
+        raise InputError("A network's score is not a sum of terms, so it has no such explanation.")
+    if model.means is None:
+        raise InputError("The model has no training averages to explain against. Fit it again.")
+    return model.layers[0], model.means
+
+
+class _Parts:
+    """The summands of a model's scores on some data. An offset is the last, and is not centred."""
+
+    def __init__(self, model: Model, data: Any, inputs: Inputs | None) -> None:
+        coef, means = linear_parts(model)
+        if issparse(data):  # a zero contributes too, so the answer is as large
+            require_memory(8 * data.shape[0] * data.shape[1], "Explaining a sparse matrix")
+            data = data.toarray()
+        by_place = isinstance(model.features, Matrix) and not _names_columns(data)
+        table = model.table(np.asarray(data) if by_place else data)
+        self.terms, self.inputs = model.terms, inputs or model.read(table)
+        self.baseline = coef @ means
+        self._tables = [
+            (term, self.terms.lookup(term, coef[:, block]), coef[:, block] @ means[block])
+            for term, block in zip(self.terms.terms, self.terms.blocks, strict=True)
+        ]
+        self.names = [term.name for term in self.terms.terms]
+        self.columns = [term.columns() for term in self.terms.terms]
+        self._offset = None if model.offset is None else table.numbers(model.offset)
+        if model.offset is not None:
+            self.names.append(f"offset({model.offset})")
+            self.columns.append([model.offset])
+
+    def chunks(self) -> Iterator[slice]:
+        """Runs of rows whose contributions take little memory."""
+        step = max(256, _CHUNK_ENTRIES // max(1, len(self.names) * len(self.baseline)))
+        return (slice(low, low + step) for low in range(0, self.inputs.n_rows, step))
+
+    def of(self, rows: slice) -> Iterator[Floats]:
+        """Each summand in some rows, with a column for each score."""
+        some = self.inputs.take(rows)
+        for term, lookup, average in self._tables:
+            with np.errstate(invalid="ignore", over="ignore"):
+                values = self.terms.contribution(term, lookup, some) - average
+            yield np.where(np.isfinite(values), values, np.nan)
+        if self._offset is not None:
+            yield self._offset[rows, None]
+
+
+def explain(model: Model, data: Any) -> Explanation:
+    """Split each row's scores into a baseline and a contribution from each term."""
+    parts = _Parts(model, data, None)
+    values = np.empty((parts.inputs.n_rows, len(parts.names), len(parts.baseline)))
+    for rows in parts.chunks():
+        for j, part in enumerate(parts.of(rows)):
+            values[rows, j] = part
+    if len(parts.baseline) == 1:
+        return Explanation(parts.names, model.score_names, float(parts.baseline[0]), values[..., 0])
+    return Explanation(parts.names, model.score_names, parts.baseline, values)
+
+
+def reasons(model: Model, data: Any, count: int, inputs: Inputs | None = None) -> Reasons:
+    """The `count` columns that pushed each row hardest, either way.
+
+    Columns share a term equally. A push is towards the positive class; with several classes,
+    towards the predicted one and against the others' mean. `inputs` saves reading a table twice.
+    """
+    require_count("The number of reasons", count, 1)
+    parts = _Parts(model, data, inputs)
+    index = {name: j for j, name in enumerate(dict.fromkeys(chain(*parts.columns)))}
+    names, outputs = np.array([*index, None], dtype=object), len(parts.baseline)
+    shape = parts.inputs.n_rows, min(count, len(index))
+    found = Reasons(np.empty(shape, dtype=object), np.empty(shape))
+    for rows in parts.chunks():
+        totals = np.zeros((len(index), len(found.pushes[rows]), outputs))
+        for columns, part in zip(parts.columns, parts.of(rows), strict=True):
+            for name in columns:
+                totals[index[name]] += part / len(columns)
+        pushes = totals[..., 0].T
+        if outputs > 1:
+            winners = (parts.baseline + totals.sum(axis=0)).argmax(axis=1)
+            towards = totals[:, np.arange(len(winners)), winners]
+            pushes = ((outputs * towards - totals.sum(axis=2)) / (outputs - 1)).T
+        order = np.argsort(-np.abs(pushes), axis=1, kind="stable")[:, :count]
+        unscored = np.isnan(pushes).any(axis=1, keepdims=True)
+        found.columns[rows] = names[np.where(unscored, -1, order)]
+        found.pushes[rows] = np.where(unscored, np.nan, np.take_along_axis(pushes, order, axis=1))
+    return found

@@ -1,0 +1,149 @@
+"""Each column as an axis of nodes: knots for a number, levels for a category."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.tables import Levels, Numbers
+from ogive.terms import CategoryInput, NumberInput
+
+CURVE_SEGMENTS, PAIR_SEGMENTS = 16, 7
+_TAIL = 0.005  # the share of rows at each end that may be outliers
+_FENCE = 0.1  # how far past the other rows an end may lie, as a share of their range
+
+Chosen = Ints | slice
+ALL = slice(None)
+
+
+@dataclass(eq=False)
+class Axis:
+    """`locate` gives rows' places, counted in nodes. `mass` is each node's share of the rows."""
+
+    column: str
+    locate: Callable[[Chosen], Floats]
+    mass: Floats
+    knots: Floats | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return len(self.mass)
+
+    @cached_property
+    def unit_knots(self) -> Floats:
+        """The knots from 0 to 1, whatever the column's units."""
+        assert self.knots is not None
+        halves = self.knots / 2  # whose differences cannot overflow
+        unit: Floats = (halves - halves[0]) / (halves[-1] - halves[0])
+        return unit
+
+
+Grid = tuple[Axis, ...]
+#: The intercept's axis, on whose first node every row lies.
+CONSTANT = Axis("", lambda chosen: np.zeros(1), np.array([1.0, 0.0]))
+
+
+@dataclass(eq=False)
+class Column:
+    """A column's axes: for its own effect, for pairs, and for its gaps. A constant has none."""
+
+    source: NumberInput | CategoryInput
+    fine: Axis | None = None
+    coarse: Axis | None = None
+    gap: Axis | None = None
+
+    @property
+    def name(self) -> str:
+        """As the table has it."""
+        return self.source.column
+
+
+def learn_column(
+    name: str, cells: Numbers | Levels, weights: Floats, sample: Chosen = ALL, rare: float = 0.0
+) -> Column:
+    """The axes of a column. Knots come from the rows in `sample`, and levels from all."""
+    if isinstance(cells, Levels):
+        return _category(name, cells, weights, rare)
+    gaps = cells.gaps
+    values, mass = _distinct(cells.values[sample], weights[sample])
+    if len(values) < 2:  # the sample can miss a rare value
+        values, mass = _distinct(cells.values, weights)
+    fill = float(_quantiles(values, mass, np.array([0.5]))[0]) if len(values) else 0.0
+    column = Column(NumberInput.learn(name, cells, fill))
+    if 0 < (share := float(weights[gaps].sum() / weights.sum())) < 1 and len(values):
+        column.gap = Axis(name, lambda chosen: gaps[chosen] * 1.0, np.array([1 - share, share]))
+    if len(values) > 1:
+        values, mass = _distinct(np.clip(values, *_ends(values, mass)), mass)
+        column.fine, column.coarse = (
+            _numeric_axis(name, cells.values, fill, _knots(values, mass, segments), values, mass)
+            for segments in (CURVE_SEGMENTS, PAIR_SEGMENTS)
+        )
+    return column
+
+
+def _category(name: str, cells: Levels, weights: Floats, rare: float) -> Column:
+    source = CategoryInput.learn(name, cells, weights, fills_gaps=True, rare=rare)
+    if len(source.levels) < 2:
+        return Column(source)
+    known = source.spellings()
+    # Levels without a code have no rows.
+    nodes = np.array([known.get(level, 0) for level in cells.levels] + [source.gap or 0], float)
+    axis = Axis(name, lambda chosen: nodes.take(cells.codes[chosen]), np.array(source.shares))
+    return Column(source, axis, axis)
+
+
+def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The values that occur, in order, and the weight of each."""
+    present = ~np.isnan(values)
+    distinct, index = np.unique(values[present], return_inverse=True)
+    return distinct, np.bincount(index, weights[present]).astype(np.float64)
+
+
+def _quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
+    running = np.cumsum(mass)
+    return values.take(np.searchsorted(running, shares * running[-1] * (1 - 1e-12)), mode="clip")
+
+
+def _ends(values: Floats, mass: Floats) -> tuple[float, float]:
+    """The range of a column without its outliers."""
+    low, high = _quantiles(values, mass, np.array([_TAIL, 1 - _TAIL])).tolist()
+    if low == high:  # nearly constant, so the rare values are all that it has to say
+        return values[0], values[-1]
+    margin = _FENCE * high - _FENCE * low
+    return max(values[0], low - margin), min(values[-1], high + margin)
+
+
+def _knots(values: Floats, mass: Floats, segments: int) -> Floats:
+    """Quantiles, among which no tied value counts for more than one segment."""
+    if len(values) <= segments + 1:
+        return values
+    for _ in range(20):
+        mass = np.minimum(mass, mass.sum() / segments)
+    shares = np.linspace(0, 1, segments + 1)
+    # The outer segments are the widest, so they get fewer rows: halfway to Chebyshev's spacing.
+    shares = (shares + np.sin(np.pi / 2 * shares) ** 2) / 2
+    return np.unique([values[0], *_quantiles(values, mass, shares[1:-1]), values[-1]])
+
+
+def _numeric_axis(
+    name: str, cells: Floats, fill: float, knots: Floats, values: Floats, mass: Floats
+) -> Axis:
+    nodes = np.arange(len(knots), dtype=np.float64)
+
+    def locate(chosen: Chosen) -> Floats:
+        some = cells[chosen]
+        return np.interp(np.where(np.isnan(some), fill, some), knots, nodes)
+
+    before, share = segments_of(np.interp(values, knots, nodes), len(knots))
+    totals = np.bincount(before, mass * (1 - share), len(knots))
+    totals += np.bincount(before + 1, mass * share, len(knots))
+    return Axis(name, locate, totals / totals.sum(), knots)
+
+
+def segments_of(places: Floats, size: int) -> tuple[Ints, Floats]:
+    """The node before each place, and the share of the node after it."""
+    before = np.minimum(places.astype(np.intp), size - 2)
+    return before, places - before

@@ -1,0 +1,78 @@
+"""The gain in evidence from a block that is not yet fitted, by a penalised score test."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.search.axes import Grid
+from ogive.search.blocks import Block, slices
+from ogive.search.posterior import MOST_VARIANCE, Posterior
+from ogive.search.rows import Rows, node_count
+
+_VARIANCES = np.geomspace(1e-5, MOST_VARIANCE, 36)
+# The quadratic model predicts what a block leaves for the others only to this share of its gain.
+_TRUST = 0.05
+
+
+def best_gain(slopes: Floats, information: Floats, freedom: float) -> tuple[float, float]:
+    """The highest gain in log evidence over a range of prior variances, and that variance.
+
+    Both arguments have the fitted terms projected out, and a first axis for the scores.
+    """
+    strengths, directions = np.linalg.eigh(information)
+    ratios = _VARIANCES[:, None] * strengths.clip(0).ravel()
+    fits = _VARIANCES[:, None] * np.vecmat(slopes, directions).ravel() ** 2 / (1 + ratios)
+    gains = (fits - freedom * np.log1p(ratios)).sum(axis=1) / 2
+    return float(gains.max()), float(_VARIANCES[gains.argmax()])
+
+
+def projected(
+    rows: Rows,
+    posterior: Posterior,
+    derivatives: tuple[Floats, Floats],
+    grids: Sequence[Grid],
+    cross: Floats,
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each grid, its nodes' slopes and information once the fitted blocks have adjusted.
+
+    `cross` has the nodes' products with the fitted columns.
+    """
+    slopes, curvatures = derivatives
+    explained, top = cross @ posterior.roots, 0
+    for grid in grids:
+        nodes = slice(top, top := top + node_count(grid))
+        information = rows.node_grams(grid, curvatures)
+        information -= explained[:, nodes] @ explained[:, nodes].mT
+        yield rows.node_sums(grid, slopes).T, information
+
+
+def choose(
+    blocks: Sequence[Block],
+    slopes: Floats,
+    information: Floats,
+    freedom: float,
+    threshold: Callable[[Block, list[Block]], float],
+) -> list[Block]:
+    """Take the best block again and again, projecting each out of the rest, while any pays.
+
+    `threshold` gives the gain that a block must bring after those already taken.
+    """
+    waiting, taken = dict(zip(blocks, slices(blocks), strict=True)), list[Block]()
+    first = 0.0
+    while waiting:
+        margins = {}
+        for block, at in waiting.items():
+            gain, block.variance = best_gain(slopes[:, at], information[:, at, at], freedom)
+            margins[block] = gain - threshold(block, taken)
+        best = max(margins, key=margins.__getitem__)
+        first = margins[best] if not taken else first
+        if margins[best] <= max(0, _TRUST * first):
+            break
+        taken.append(best)
+        at = waiting.pop(best)
+        own = information[:, at, at] + np.eye(at.stop - at.start) / best.variance
+        regression = np.linalg.solve(own, information[:, at])
+        slopes = slopes - np.vecmat(slopes[:, at], regression)
+        information = information - information[:, :, at] @ regression
+    return taken

@@ -1,0 +1,133 @@
+"""`find_terms`: from typed columns to a fitted model with curves and pairs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.checks import require_choice, require_count
+from ogive.fitting.linear import Fit
+from ogive.kernels.threads import each
+from ogive.model.effects import Density, Finding
+from ogive.optimize import DEFAULT_TOL
+from ogive.search.axes import CONSTANT, Column, learn_column
+from ogive.search.blocks import Block, coefficients, node_values
+from ogive.search.candidates import Candidates, Forbidden
+from ogive.search.export import as_terms, name_of
+from ogive.search.posterior import Posterior
+from ogive.search.rows import Rows, balanced_sample
+from ogive.search.stepwise import Search, straight_blocks
+from ogive.tables import Levels, Numbers
+from ogive.terms import Terms
+
+Cells = Mapping[str, Numbers | Levels]
+
+# Terms are chosen on a sample of about this many cells, within these numbers of rows.
+_SAMPLE_CELLS, _SAMPLE_ROWS = 1_500_000, (10_000, 50_000)
+
+
+@dataclass
+class Found:
+    """A model's terms, their fit and their design's means, with findings by falling importance."""
+
+    terms: Terms
+    fit: Fit
+    means: Floats
+    findings: list[Finding]
+
+    @property
+    def added(self) -> list[str]:
+        """The names of the curves and pairs."""
+        return [finding.name for finding in self.findings if finding.kind in ("curve", "pair")]
+
+
+def find_terms(
+    columns: Cells,
+    labels: Ints,
+    n_classes: int,
+    weights: Floats | None = None,
+    *,
+    weights_are_counts: bool = True,
+    max_terms: int | None = None,
+    interactions: bool = True,
+    forbid_pairs: Forbidden = (),
+    rare: float = 0.0,
+) -> Found:
+    """Fit each column, and add the curves and pairs that the evidence supports.
+
+    Of two classes, the score is the log-odds of label 1. Every class needs some weight. Levels
+    that weigh less than `rare` are pooled.
+    """
+    if max_terms is not None:
+        require_count("max_terms", max_terms, 0)
+    require_choice("interactions", interactions, [True, False])
+    if weights is not None and not weights.all():
+        kept = np.flatnonzero(weights)
+        columns = {name: cells.take(kept) for name, cells in columns.items()}
+        labels, weights = labels[kept], weights[kept]
+    scale = 1.0 if weights is None or weights_are_counts else _to_effective_size(weights)
+    weights = np.ones(len(labels)) if weights is None else weights * scale
+    outputs = 1 if n_classes == 2 else n_classes
+    size = int(np.clip(_SAMPLE_CELLS / (len(columns) * outputs), *_SAMPLE_ROWS))
+    chosen = balanced_sample(labels, n_classes, size)
+    learned = each(
+        lambda name: learn_column(name, columns[name], weights, chosen, rare * scale),
+        list(columns),
+        parallel=len(labels) > 20_000,
+    )
+    candidates = Candidates(learned, interactions, forbid_pairs)
+    sample = Rows(labels, n_classes, weights, chosen)
+    search = Search(sample, straight_blocks(learned, sample))
+    search.run(candidates, math.inf if max_terms is None else max_terms)
+    if len(sample) < len(labels):
+        search.extend(Rows(labels, n_classes, weights))
+    found = search.fit(DEFAULT_TOL)
+    terms, coef, means = as_terms(learned, search.blocks, search.rows)
+    fit = Fit([coef], found.point.value, found.converged, found.history)
+    return Found(terms, fit, means, _findings(search, columns))
+
+
+def _to_effective_size(weights: Floats) -> float:
+    """The factor after which weights sum to the number of equal rows that would say as much."""
+    relative = weights / weights.max()
+    return float(relative.sum() / (relative @ relative) / weights.max())
+
+
+def _findings(search: Search, columns: Cells) -> list[Finding]:
+    groups: dict[tuple[str, ...], list[Block]] = {}
+    for block in search.blocks:
+        if block.grid != (CONSTANT,):
+            groups.setdefault(block.columns, []).append(block)
+    posterior = search.posterior()
+    findings = [_finding(blocks, search.sample, posterior, columns) for blocks in groups.values()]
+    return sorted(findings, key=lambda finding: -finding.importance)
+
+
+def _finding(blocks: Sequence[Block], rows: Rows, posterior: Posterior, columns: Cells) -> Finding:
+    """What the blocks of one column or pair amount to."""
+    values, shares = np.zeros((len(rows), rows.outputs)), rows.weights / rows.weights.sum()
+    for grid, table in node_values(blocks, coefficients(blocks)).items():
+        rows.interpolate(grid, table, values)
+    importance = math.sqrt((shares @ (values - shares @ values) ** 2).mean())
+    grid, added = blocks[0].grid, any(block.added for block in blocks)
+    cells = [columns[axis.column] for axis in grid]
+    density = Density.of(
+        [
+            c.values[rows.chosen] if isinstance(c, Numbers) else rows.places(axis)
+            for axis, c in zip(grid, cells, strict=True)
+        ],
+        [
+            (np.zeros(2) if isinstance(c, Numbers) else a.size) if a.knots is None else a.knots
+            for a, c in zip(grid, cells, strict=True)
+        ],
+        rows.weights,
+    )
+    name, names, gain = name_of(grid, added), blocks[0].columns, posterior.gain(blocks)
+    if len(grid) == 2:
+        return Finding(name, names, "pair", importance, gain, density)
+    errors = posterior.errors([block for block in blocks if block.grid == grid], grid[0].mass)
+    straight = "line" if isinstance(cells[0], Numbers) else "levels"
+    kind = "curve" if added else straight
+    return Finding(name, names, kind, importance, gain, density, grid[0].knots, errors)  # type: ignore[arg-type]

@@ -1,0 +1,116 @@
+"""Laplace's approximation: a Gaussian for the coefficients, and the evidence that follows."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ogive.arrays import Floats, Ints
+from ogive.optimize import Cholesky
+from ogive.search.blocks import Block, coefficients, precisions, slices
+from ogive.search.rows import Rows
+
+LEAST_VARIANCE, MOST_VARIANCE = 1e-6, 100.0
+# A straight column's variance leans on the others', as if by this many coefficients. Theirs leans
+# on a usual value, from which it can recover where zero would be a trap.
+_KINSHIP, _USUAL_VARIANCE = 4.0, 0.05
+# An added block was picked for looking strong, so it is charged this much more freedom.
+_SELECTION = 0.5
+
+
+class Posterior:
+    """Around the blocks' coefficients, at which `gram` and `curvatures` were taken.
+
+    `blocks` has the intercept first and wide blocks last. `gram` covers those that are not wide.
+    """
+
+    def __init__(
+        self, rows: Rows, blocks: Sequence[Block], gram: Floats, curvatures: Floats
+    ) -> None:
+        self.blocks, self.gram, self.freedom = blocks, gram, rows.freedom
+        curvatures = np.ascontiguousarray(curvatures)
+        wide = [rows.node_sums(b.grid, curvatures).T for b in blocks if b.basis is None]
+        self.diagonal = np.hstack([np.empty((len(gram), 0)), *wide])
+        self.mean = coefficients(blocks)
+        self._factorise()
+
+    def _factorise(self) -> None:
+        self.places = dict(zip(self.blocks, slices(self.blocks), strict=True))
+        self.core, self.precisions = self.gram.shape[-1], precisions(self.blocks)
+        prior = np.diag(self.precisions[: self.core])
+        uppers = (Cholesky(gram + prior).upper for gram in self.gram)
+        #: For each score, R such that the covariance is R R'.
+        self.roots = np.stack([np.triu(lapack.dtrtri(upper)[0]) for upper in uppers])
+        wide = 1 / (self.diagonal + self.precisions[self.core :])
+        self.variances = np.hstack([np.vecdot(self.roots, self.roots), wide])
+
+    def solve(self, gradient: Floats) -> Floats:
+        """The covariance times a gradient, as a step that leaves the sum over classes alone."""
+        slopes = gradient.reshape(self.mean.shape)
+        step = slopes * self.variances
+        step[:, : self.core] = np.matvec(self.roots, np.vecmat(slopes[:, : self.core], self.roots))
+        if len(step) > 1:
+            step -= step.mean(axis=0)
+        return step.reshape(gradient.shape)
+
+    def update_variances(self) -> None:
+        """Raise the evidence by MacKay's rule, and move the mean to match."""
+        shares = self.freedom * (1 - self.variances * self.precisions).clip(0).sum(axis=0)
+        squares = (self.mean**2).sum(axis=0)
+        sums = {b: (squares[at].sum(), shares[at].sum()) for b, at in self.places.items()}
+        straight = [sums[block] for block in self.blocks[1:] if not block.added]
+        square, freedom = np.sum([(_USUAL_VARIANCE, 1.0), *straight], axis=0)
+        common = square / freedom
+        for block in self.blocks[1:]:
+            square, freedom = sums[block]
+            if block.added:
+                variance = square / (freedom + _SELECTION)
+            else:
+                variance = (square + _KINSHIP * common) / (freedom + _KINSHIP)
+            block.variance = min(max(variance, LEAST_VARIANCE), MOST_VARIANCE)
+        before = self.precisions
+        self._factorise()
+        self.mean = self.mean - self.solve((self.precisions - before) * self.mean)
+
+    def without(self, block: Block) -> "Posterior":
+        """The posterior given that a block, which is not wide, is zero."""
+        smaller, at = copy.copy(self), self.places[block]
+        covariances = self.roots @ self.roots[:, at].mT
+        pull = np.linalg.solve(covariances[:, at], self.mean[:, at, None])[..., 0]
+        mean = self.mean.copy()
+        mean[:, : self.core] -= np.matvec(covariances, pull)
+        smaller.blocks = [other for other in self.blocks if other is not block]
+        smaller.mean = np.delete(mean, at, axis=1)
+        smaller.gram = np.delete(np.delete(self.gram, at, axis=1), at, axis=2)
+        smaller._factorise()
+        return smaller
+
+    def _indices(self, blocks: Sequence[Block]) -> Ints:
+        return np.concatenate(
+            [np.arange(p.start, p.stop) for p in map(self.places.__getitem__, blocks)]
+        )
+
+    def gain(self, blocks: Sequence[Block]) -> float:
+        """The log evidence that would be lost without some blocks, by Savage and Dickey's ratio."""
+        at = self._indices(blocks)
+        mean, prior = self.mean[:, at], self.precisions[at]
+        if at[0] >= self.core:
+            kept = self.variances[:, at] * prior
+        else:
+            roots = self.roots[:, at] * np.sqrt(prior)[:, None]
+            kept, directions = np.linalg.eigh(roots @ roots.mT)
+            mean = np.vecmat(mean * np.sqrt(prior), directions) / np.sqrt(prior)
+        kept = kept.clip(1e-15, 1)  # the share of the prior's variance that the data leave
+        return float((mean**2 * prior / kept + self.freedom * np.log(kept)).sum() / 2)
+
+    def errors(self, blocks: Sequence[Block], mass: Floats) -> Floats:
+        """The standard error at each node of blocks on one grid, against their average."""
+        at = self._indices(blocks)
+        if at[0] >= self.core:
+            variances = self.variances[:, at]
+        else:
+            basis = np.hstack([block.basis for block in blocks if block.basis is not None])
+            roots = (basis - mass @ basis) @ self.roots[:, at]
+            variances = np.vecdot(roots, roots)
+        return np.sqrt(self.freedom * variances).T

@@ -1,0 +1,118 @@
+"""Labelled rows, placed on the axes."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.design.base import frozen, spread_over
+from ogive.kernels import grids, losses
+from ogive.objectives.links import probabilities
+from ogive.search.axes import ALL, Axis, Chosen, Grid
+
+_NO_PLACES = np.empty(0, np.float32)
+
+
+def node_count(grid: Grid) -> int:
+    """The number of values that describe a function on a grid."""
+    return math.prod(axis.size for axis in grid)
+
+
+def balanced_sample(labels: Ints, n_classes: int, size: int) -> Chosen:
+    """About `size` rows, as evenly from each class as they allow.
+
+    Sampling by class shifts a logistic model's intercepts and nothing else, and it keeps the rows
+    that say most: those of rare classes.
+    """
+    if len(labels) <= size:
+        return ALL
+    counts = np.bincount(labels, minlength=n_classes)
+    ends, order, taken = counts.cumsum(), np.argsort(labels, kind="stable"), []
+    for done, k in enumerate(np.argsort(counts, kind="stable")):
+        members = order[ends[k] - counts[k] : ends[k]]
+        taken.append(members[spread_over(len(members), max(1, size // (n_classes - done)))])
+        size -= len(taken[-1])
+    return np.sort(np.concatenate(taken))
+
+
+class Rows:
+    """The `chosen` rows of a table. Scores have a column for each class, or one for two classes."""
+
+    def __init__(self, labels: Ints, n_classes: int, weights: Floats, chosen: Chosen = ALL) -> None:
+        self.labels = frozen(np.ascontiguousarray(labels[chosen], np.int32))
+        self.weights = frozen(np.ascontiguousarray(weights[chosen], np.float64))
+        self.n_classes, self.chosen = n_classes, chosen
+        self.outputs = 1 if n_classes == 2 else n_classes
+        #: The share of the scores that is free: softmax ignores their sum.
+        self.freedom = (n_classes - 1) / self.outputs
+        self.class_totals = np.bincount(self.labels, self.weights, n_classes)
+        self._places: dict[Axis, Floats] = {}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def standing_for(self, other: "Rows") -> "Rows":
+        """The same rows, weighted so that each class weighs what it does in `other`."""
+        rows = copy.copy(self)
+        rows.weights = self.weights * (other.class_totals / self.class_totals).take(self.labels)
+        rows.class_totals = other.class_totals
+        return rows
+
+    def log_odds(self) -> Floats:
+        """The best scores without any terms."""
+        logs = np.log(self.class_totals)
+        return logs[1:] - logs[0] if self.outputs == 1 else logs - logs.mean()
+
+    def places(self, axis: Axis) -> Floats:
+        """Each row's place on an axis. Single precision is a millionth of a segment."""
+        if axis not in self._places:
+            places = np.empty(len(self), np.float32)
+            places[:] = axis.locate(self.chosen)
+            self._places[axis] = places
+        return self._places[axis]
+
+    def _on(self, grid: Grid, part: slice) -> tuple[Any, Any, int]:
+        if len(grid) == 1:
+            return self.places(grid[0])[part], _NO_PLACES, 1
+        return self.places(grid[0])[part], self.places(grid[1])[part], grid[1].size
+
+    def interpolate(
+        self, grid: Grid, table: Floats, out: Floats, part: slice = ALL, first: int = 0
+    ) -> None:
+        """Add the rows' values of the functions in `table` to `out`, from column `first` on."""
+        grids.interpolate(*self._on(grid, part), table, out, first)
+
+    def node_sums(self, grid: Grid, values: Floats, part: slice = ALL) -> Floats:
+        """The rows of `values`, shared out among the nodes."""
+        table = np.zeros((node_count(grid), values.shape[1]))
+        grids.accumulate(*self._on(grid, part), values, table)
+        return table
+
+    def node_grams(self, grid: Grid, weights: Floats) -> Floats:
+        """The nodes' Gram matrix under each column of `weights`."""
+        grams = np.zeros((weights.shape[1], node_count(grid), node_count(grid)))
+        for gram, column in zip(grams, weights.T, strict=True):
+            grids.add_products(*self._on(grid, ALL), np.ascontiguousarray(column), gram)
+        return grams
+
+    def to_slopes(self, scores: Floats, part: slice = ALL) -> float:
+        """Return the loss, and turn the scores into its derivatives."""
+        flat = scores.reshape(-1) if self.outputs == 1 else scores
+        return losses.residuals(flat, self.labels[part], self.weights[part])
+
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The loss's slope and curvature along each score of each row."""
+        return self.derivatives_at(probabilities(scores[:, 0] if self.outputs == 1 else scores))
+
+    def derivatives_at(self, p: Floats) -> tuple[Floats, Floats]:
+        """The same, given each class's probability.
+
+        Classes are treated one by one. Dividing by `freedom` makes up for the curvature between
+        them, exactly so where they are equally likely.
+        """
+        classes = np.arange(self.n_classes)[-self.outputs :]
+        p, weights = p[:, -self.outputs :], self.weights[:, None]
+        slopes = weights * (p - (self.labels[:, None] == classes))
+        return np.ascontiguousarray(slopes), weights * p * (1 - p) / self.freedom

@@ -1,0 +1,205 @@
+"""The search itself: fit, weigh the candidates, add the best, and drop what no longer pays."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import numpy as np
+
+from ogive import progress
+from ogive.arrays import Floats, Ints
+from ogive.limits import require_memory
+from ogive.optimize import Metric, Minimum, lbfgs, minimize
+from ogive.search import shapes
+from ogive.search.axes import CONSTANT, Column, Grid
+from ogive.search.blocks import Block, PenalisedLoss, assign, coefficients, grams, scores, slices
+from ogive.search.candidates import Candidates
+from ogive.search.evidence import best_gain, choose, projected
+from ogive.search.posterior import Posterior
+from ogive.search.rows import Rows
+from ogive.search.shortlist import Residuals
+
+_MOST_ROUNDS = 12
+_FINALISTS = 10  # blocks that a round considers together
+_MOST_CORE_LEVELS = 100  # a category with more is a wide block
+_MOST_ADDED_COEFFICIENTS = 1200  # for each score
+_ROUGH_TOL = 1e-5
+_GRACE = 0.5  # how far below its threshold the gain of a fitted block may fall
+
+
+def straight_blocks(columns: Sequence[Column], rows: Rows) -> list[Block]:
+    """The intercept, and each column's line or levels and its gaps."""
+    blocks = [Block((CONSTANT,), "intercept", np.ones((2, 1)), 1e6, rows.log_odds()[:, None])]
+    for column in columns:
+        for shape, axis in (("straight", column.fine), ("gap", column.gap)):
+            if axis is not None:
+                basis = shapes.straight(axis) if axis.size <= _MOST_CORE_LEVELS else None
+                width = axis.size if basis is None else basis.shape[1]
+                blocks.append(Block((axis,), shape, basis, 0.3, np.zeros((rows.outputs, width))))
+    width = slices(_core(blocks))[-1].stop
+    require_memory(80 * rows.outputs * width**2, f"A search among {width:,} columns and levels")
+    return _ordered(blocks)
+
+
+def _core(blocks: Sequence[Block]) -> list[Block]:
+    return [block for block in blocks if block.basis is not None]
+
+
+def _ordered(blocks: Sequence[Block]) -> list[Block]:
+    return sorted(blocks, key=lambda block: block.basis is None)
+
+
+def _grids(blocks: Sequence[Block]) -> list[Grid]:
+    """The curves and pairs that some blocks make."""
+    return list(dict.fromkeys(block.grid for block in blocks if block.added))
+
+
+class Search:
+    """A model of `rows` that grows by rounds."""
+
+    def __init__(self, rows: Rows, blocks: list[Block]) -> None:
+        self.rows, self.blocks = rows, blocks
+        #: The rows from which curvature is taken.
+        self.sample = rows
+        self._dropped: set[tuple[Grid, str]] = set()
+        self._shapes = cache(shapes.added_shapes)
+
+    def extend(self, rows: Rows) -> None:
+        """Go on with all the rows of which the present ones are a sample."""
+        intercept = self.blocks[0]
+        intercept.coef = intercept.coef + (rows.log_odds() - self.rows.log_odds())[:, None]
+        self.rows, self.sample = rows, self.rows.standing_for(rows)
+
+    def posterior(self) -> Posterior:
+        """The posterior around the present coefficients."""
+        curvatures = self.sample.derivatives(scores(self.sample, self.blocks))[1]
+        gram = grams(self.sample, _core(self.blocks), curvatures)
+        return Posterior(self.sample, self.blocks, gram, curvatures)
+
+    def fit(self, tol: float, posterior: Posterior | None = None) -> Minimum:
+        """Move the coefficients to the minimum. `posterior` saves the first Gram matrix."""
+        ready = [posterior] if posterior else []
+        start = posterior.mean if posterior else coefficients(self.blocks)
+
+        def metric_at(coef: Floats) -> Metric:
+            assign(self.blocks, coef)
+            return (ready.pop() if ready else self.posterior()).solve
+
+        objective = PenalisedLoss(self.rows, self.blocks, metric_at)
+        with progress.reporting_to(None):
+            found = minimize(objective, start.ravel(), lbfgs, tol)
+        assign(self.blocks, found.point.x.reshape(self.rows.outputs, -1))
+        return found
+
+    def _settle(self) -> None:
+        """Fit the coefficients and the prior variances in turn."""
+        self.fit(_ROUGH_TOL)
+        posterior = self.posterior()
+        for _ in range(3):
+            posterior.update_variances()
+        self.fit(_ROUGH_TOL, posterior)
+
+    def run(self, candidates: Candidates, max_terms: float) -> None:
+        """Add blocks until none pays."""
+        self._settle()
+        straight = self._loss()
+        for count in range(_MOST_ROUNDS if max_terms else 0):
+            # Curves go first, or pairs of correlated columns would stand in for them. Under a
+            # limit on terms, all compete from the start.
+            with_pairs = count > 0 or max_terms < math.inf
+            if self._grow(candidates, max_terms, with_pairs):
+                candidates.improvement = max(0.0, 1 - self._loss() / max(straight, 1e-300))
+                self._prune(candidates)
+                progress.report("searching: %d terms so far", len(_grids(self.blocks)))
+            elif with_pairs:
+                break
+        self._settle()
+
+    def _loss(self) -> float:
+        return self.rows.to_slopes(scores(self.rows, self.blocks))
+
+    def _prune(self, candidates: Candidates) -> None:
+        """Refit the variances, and drop the added blocks that later ones made needless."""
+        posterior = self.posterior()
+        for _ in range(2):
+            posterior.update_variances()
+
+        def margin(block: Block) -> float:
+            others = _grids([other for other in self.blocks if other is not block])
+            return posterior.gain([block]) - candidates.threshold(block.grid, others)
+
+        while added := [block for block in self.blocks if block.added]:
+            weakest = min(added, key=margin)
+            if margin(weakest) > -_GRACE:
+                break
+            self._dropped.add((weakest.grid, weakest.shape))
+            posterior = posterior.without(weakest)
+            self.blocks = list(posterior.blocks)
+        self.fit(_ROUGH_TOL, posterior)
+
+    def _grow(self, candidates: Candidates, max_terms: float, with_pairs: bool) -> bool:
+        """Add the blocks that pay, if there are any."""
+        rows, core = self.rows, _core(self.blocks)
+        room = _MOST_ADDED_COEFFICIENTS - sum(b.coef.shape[1] for b in core if b.added)
+
+        def threshold(block: Block, taken: Sequence[Block] = ()) -> float:
+            present = _grids([*core, *taken])
+            full = block.grid not in present and len(present) >= max_terms
+            if full or sum(b.coef.shape[1] for b in (block, *taken)) > room:
+                return math.inf
+            return candidates.threshold(block.grid, present)
+
+        slopes, curvatures = rows.derivatives(scores(rows, self.blocks))
+        grids = _grids(core)
+        if len(grids) < max_terms:
+            grids = candidates.shortlist(Residuals(rows, slopes, curvatures), with_pairs)
+        products = grams(rows, core, curvatures, grids)
+        gram, cross = np.split(products, [products.shape[-1]], axis=1)
+        posterior = Posterior(rows, self.blocks, gram, curvatures)
+        gains = self._weigh(grids, projected(rows, posterior, (slopes, curvatures), grids, cross))
+        margins = {block: gain - threshold(block) for block, gain in gains.items()}
+        ranked = sorted((b for b in gains if margins[b] > 0), key=lambda b: -margins[b])
+        finalists = _finalists(ranked)
+        if not finalists:
+            return False
+
+        new = grams(rows, core + finalists, curvatures, known=posterior.core)
+        cross, own = np.split(new, [posterior.core], axis=2)
+        explained, gram = cross @ posterior.roots, np.block([[gram, cross.mT], [cross, own]])
+        own_slopes = np.hstack([b.gather(rows.node_sums(b.grid, slopes)) for b in finalists])
+        taken = choose(
+            finalists, own_slopes, own - explained @ explained.mT, rows.freedom, threshold
+        )
+        kept = _indices(core + finalists, core + taken)
+        self.blocks = _ordered(self.blocks + taken)
+        self.fit(_ROUGH_TOL, Posterior(rows, self.blocks, gram[:, kept][:, :, kept], curvatures))
+        return bool(taken)
+
+    def _weigh(
+        self, grids: list[Grid], tests: Iterable[tuple[Floats, Floats]]
+    ) -> dict[Block, float]:
+        """A block for each shape that the grids do not yet have, with its gain."""
+        rows, gains = self.rows, {}
+        used = self._dropped | {(block.grid, block.shape) for block in self.blocks}
+        for grid, (node_slopes, information) in zip(grids, tests, strict=True):
+            for shape, basis in self._shapes(grid).items():
+                if (grid, shape) not in used:
+                    gain, variance = best_gain(
+                        node_slopes @ basis, basis.T @ information @ basis, rows.freedom
+                    )
+                    coef = np.zeros((rows.outputs, basis.shape[1]))
+                    gains[Block(grid, shape, basis, variance, coef, added=True)] = gain
+        return gains
+
+
+def _finalists(ranked: list[Block]) -> list[Block]:
+    """The best shape of each of the best grids."""
+    best: dict[Grid, Block] = {}
+    for block in ranked:
+        best.setdefault(block.grid, block)
+    return list(best.values())[:_FINALISTS]
+
+
+def _indices(blocks: list[Block], chosen: list[Block]) -> Ints:
+    places = dict(zip(blocks, slices(blocks), strict=True))
+    return np.concatenate([np.arange(places[b].start, places[b].stop) for b in chosen])
