@@ -2,5 +2,15 @@
 
 from ogive.plots.classic import boundary, confusion, convergence
 from ogive.plots.effects import curve, findings, pair
+from ogive.plots.paths import path, validation_curve
 
-__all__ = ["boundary", "confusion", "convergence", "curve", "findings", "pair"]
+__all__ = [
+    "boundary",
+    "confusion",
+    "convergence",
+    "curve",
+    "findings",
+    "pair",
+    "path",
+    "validation_curve",
+]
