@@ -78,35 +78,40 @@ def _findings(source: Any) -> Sequence[Finding]:
 def draw_curve(found: Effect, *, ax: Axes | None = None) -> Axes:
     """Draw the effect of one column."""
     ax, (scale,), (edges,) = axes(ax), found.scales, found.density.edges
-    x, shares, handles = _places(scale), found.density.shares, []
+    x, shares = _places(scale), found.density.shares
     ax.axhline(0, color="0.6", lw=0.6)
-    for k, values in enumerate(found.values.T):
-        margins = None if found.margins is None else found.margins[:, k]
-        if scale.levels is None:
-            handles += ax.plot(x, values, **line(k))
-            if margins is not None:
-                ax.fill_between(x, values - margins, values + margins, fc=colour(k), alpha=0.2)
-        else:
-            beside = x + 0.6 * ((k + 0.5) / len(found.classes) - 0.5)
-            handles.append(ax.errorbar(beside, values, margins, fmt=marker(k), c=colour(k), ms=4))
-    labels = list(found.classes) if len(handles) > 1 else []
-    handles = handles[: len(labels)]
+    series = {name: _draw_series(ax, found, k) for k, name in enumerate(found.classes)}
+    legend = list(series.items()) if len(series) > 1 else []
     for k, gap in enumerate([] if found.gap is None else found.gap):
-        place = {"transform": ax.get_yaxis_transform(), "clip_on": False}
-        dot = ax.plot(1, gap, "D", mfc="white", color=colour(k), **place)
+        edge = ax.get_yaxis_transform()
+        (dot,) = ax.plot(1, gap, "D", mfc="white", c=colour(k), transform=edge, clip_on=False)
         ax.update_datalim([(x[0], gap)])
-        handles, labels = (handles, labels) if k else (handles + dot, [*labels, "missing"])
+        legend += [] if k else [("missing", dot)]
     ax.autoscale_view()
     low, high = ax.get_ylim()
-    ax.set_ylim(low - (high - low) * _DENSITY_HEIGHT / (1 - _DENSITY_HEIGHT), high)
+    room = (high - low) * _DENSITY_HEIGHT * 1.4  # for the density below and the legend above
+    ax.set_ylim(low - room, high + room * bool(legend))
     heights = _DENSITY_HEIGHT * shares / max(shares.max(), 1e-300)
     middles, width = (x, 0.8) if edges is None else (_middles(edges), edges[1] - edges[0])
     ax.bar(middles, heights, width, color="0.8", transform=ax.get_xaxis_transform(), zorder=0)
-    if handles:
-        add_legend(ax, handles, labels)
+    if legend:
+        labels, handles = map(list, zip(*legend, strict=True))
+        add_legend(ax, handles, labels, loc="upper center", ncols=4, frameon=False, columnspacing=1)
     _label(ax.xaxis, scale)
-    ax.set_ylabel(_quantity(found.classes[0] if len(found.classes) == 1 else None))
+    ax.set_ylabel(_quantity(found, 0) if len(series) == 1 else "Effect on the scores")
     return ax
+
+
+def _draw_series(ax: Axes, found: Effect, k: int) -> Any:
+    """One class's line and band, or its points and bars. Returns a handle for the legend."""
+    x, values = _places(found.scales[0]), found.values[:, k]
+    margins = None if found.margins is None else found.margins[:, k]
+    if found.scales[0].levels is not None:
+        beside = x + 0.6 * ((k + 0.5) / len(found.classes) - 0.5)
+        return ax.errorbar(beside, values, margins, fmt=marker(k), c=colour(k), ms=4)
+    if margins is not None:
+        ax.fill_between(x, values - margins, values + margins, fc=colour(k), alpha=0.2)
+    return ax.plot(x, values, **line(k))[0]
 
 
 def draw_pair(found: Effect, *, label: Any = None, ax: Axes | None = None) -> Axes:
@@ -124,8 +129,9 @@ def draw_pair(found: Effect, *, label: Any = None, ax: Axes | None = None) -> Ax
         for x, edges in zip(places, found.density.edges, strict=True)
     ]
     sizes = 40 * np.sqrt(shares / max(shares.max(), 1e-300))
-    ax.scatter(*np.meshgrid(*middles, indexing="ij"), sizes, "black", alpha=0.3, lw=0)
-    ax.figure.colorbar(mesh, ax=ax, label=_quantity(found.classes[k]))
+    across, up = np.meshgrid(*middles, indexing="ij")
+    ax.scatter(across, up, s=sizes, c="black", alpha=0.3, lw=0)
+    ax.figure.colorbar(mesh, ax=ax, label=_quantity(found, k))
     _label(ax.xaxis, found.scales[0])
     _label(ax.yaxis, found.scales[1])
     return ax
@@ -139,8 +145,9 @@ def _middles(edges: Floats) -> Floats:
     return (edges[:-1] + edges[1:]) / 2
 
 
-def _quantity(label: str | None) -> str:
-    return "Effect on the scores" if label is None else f"Effect on log-odds of {_short(label)}"
+def _quantity(found: Effect, k: int) -> str:
+    unit = "log-odds" if len(found.classes) == 1 else "score"
+    return f"Effect on {unit} of {_short(found.classes[k])}"
 
 
 def _short(text: str) -> str:

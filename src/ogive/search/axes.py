@@ -135,7 +135,7 @@ def _numeric_axis(
 
     def locate(chosen: Chosen) -> Floats:
         some = cells[chosen]
-        return np.interp(np.where(np.isnan(some), fill, some), knots, nodes)
+        return np.asarray(np.interp(np.where(np.isnan(some), fill, some), knots, nodes))
 
     before, share = segments_of(np.interp(values, knots, nodes), len(knots))
     totals = np.bincount(before, mass * (1 - share), len(knots))

@@ -12,7 +12,7 @@ from ogive.fitting.linear import Fit
 from ogive.kernels.threads import each
 from ogive.model.effects import Density, Finding
 from ogive.optimize import DEFAULT_TOL
-from ogive.search.axes import CONSTANT, Column, learn_column
+from ogive.search.axes import CONSTANT, learn_column
 from ogive.search.blocks import Block, coefficients, node_values
 from ogive.search.candidates import Candidates, Forbidden
 from ogive.search.export import as_terms, name_of

@@ -63,7 +63,7 @@ class Rows:
     def log_odds(self) -> Floats:
         """The best scores without any terms."""
         logs = np.log(self.class_totals)
-        return logs[1:] - logs[0] if self.outputs == 1 else logs - logs.mean()
+        return np.diff(logs) if self.outputs == 1 else np.subtract(logs, logs.mean())
 
     def places(self, axis: Axis) -> Floats:
         """Each row's place on an axis. Single precision is a millionth of a segment."""
