@@ -8,6 +8,7 @@ from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
 if TYPE_CHECKING:
     from ogive.analysis import Analysis, evaluate, fit
     from ogive.estimators import (
+        AutoLogisticRegression,
         LogisticRegression,
         LogisticRegressionCV,
         NeuralNetwork,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0.dev0"
 __all__ = [
     "Analysis",
+    "AutoLogisticRegression",
     "DataWarning",
     "FitError",
     "InputError",
@@ -41,6 +43,7 @@ _HOMES = {
     "Analysis": "analysis",
     "evaluate": "analysis",
     "fit": "analysis",
+    "AutoLogisticRegression": "estimators",
     "LogisticRegression": "estimators",
     "LogisticRegressionCV": "estimators",
     "regularisation_path": "estimators",

@@ -1,7 +1,14 @@
 """The engineer's front door: classes that follow scikit-learn's conventions."""
 
+from ogive.estimators.auto import AutoLogisticRegression
 from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.network import NeuralNetwork
 from ogive.estimators.validated import LogisticRegressionCV, regularisation_path
 
-__all__ = ["LogisticRegression", "LogisticRegressionCV", "NeuralNetwork", "regularisation_path"]
+__all__ = [
+    "AutoLogisticRegression",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "NeuralNetwork",
+    "regularisation_path",
+]
