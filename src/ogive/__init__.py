@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
 
 if TYPE_CHECKING:
-    from ogive.analysis import Analysis, evaluate, fit
+    from ogive.analysis import Analysis, compare, evaluate, fit
     from ogive.estimators import (
         AutoLogisticRegression,
         LogisticRegression,
@@ -30,6 +30,7 @@ __all__ = [
     "Model",
     "NeuralNetwork",
     "SeparationWarning",
+    "compare",
     "evaluate",
     "fit",
     "load",
@@ -41,6 +42,7 @@ __all__ = [
 # Imported on first use, so that each job pays only for the libraries that it needs.
 _HOMES = {
     "Analysis": "analysis",
+    "compare": "analysis",
     "evaluate": "analysis",
     "fit": "analysis",
     "AutoLogisticRegression": "estimators",

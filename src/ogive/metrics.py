@@ -43,6 +43,8 @@ class Metrics:
     brier: float
     auc: float | None
     auc_ci: tuple[float, float] | None
+    calibration_slope: float | None = None
+    calibration_intercept: float | None = None
 
 
 def measure(model: Model, scores: Floats, labels: Ints, weights: Floats | None = None) -> Metrics:

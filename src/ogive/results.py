@@ -3,8 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ogive.inference.covariance import Covariance
+from ogive.inference.estimate import Estimate
 from ogive.metrics import Metrics
 from ogive.model import Model
+from ogive.model.effects import Finding
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,16 @@ class Coefficient:
         return self.term == "Intercept"
 
 
+@dataclass(frozen=True)
+class TermTest:
+    """The likelihood-ratio test of leaving a term out."""
+
+    term: str
+    df: int
+    chi2: float
+    p: float | None
+
+
 @dataclass
 class Fitted:
     """What one way of fitting adds to a model. None marks what does not apply to it."""
@@ -38,14 +51,21 @@ class Fitted:
     aic: float | None = None
     bic: float | None = None
     mcfadden: float | None = None
+    #: C times the summed log-loss, plus the penalty.
     objective: float | None = None
+    C: float | None = None
+    tests: list[TermTest] | None = None
+    #: The columns and pairs of a term search.
+    findings: list[Finding] = field(default_factory=list)
     separated: list[str] = field(default_factory=list)
     aliased: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    estimate: Estimate | None = None
+    covariance: Covariance | None = None
 
 
 @dataclass(kw_only=True)
-class Findings(Fitted):
+class Results(Fitted):
     """A fit with the rows that it used, how well it predicts, and what was decided on the way."""
 
     n: int
@@ -66,13 +86,18 @@ class Findings(Fitted):
     def as_dict(self) -> dict[str, Any]:
         """What `ogive fit --json` prints."""
         plain = ["n", "dropped_rows", "classes", "positive", "method", "uncertainty", "loglik"]
-        plain += ["aic", "bic", "mcfadden", "objective", "separated", "aliased", "remarks"]
+        plain += ["aic", "bic", "mcfadden", "objective", "C", "separated", "aliased", "remarks"]
         return {name: getattr(self, name) for name in plain} | {
             "coefficients": [
                 {"class" if key == "label" else key: value for key, value in vars(row).items()}
                 for row in self.coefficients
             ],
-            "tests": None,
+            "tests": None if self.tests is None else [asdict(test) for test in self.tests],
+            "findings": [
+                {key: getattr(found, key) for key in ("name", "kind", "importance", "gain")}
+                for found in self.findings
+            ]
+            or None,
             "metrics": asdict(self.metrics),
             "holdout": self.holdout and asdict(self.holdout),
         }

@@ -1,7 +1,7 @@
 """The analyst's front door: from a table to a model and what it says."""
 
-from ogive.analysis.analysis import Analysis
+from ogive.analysis.analysis import Analysis, compare
 from ogive.analysis.evaluation import Evaluation, evaluate
 from ogive.analysis.steps import fit
 
-__all__ = ["Analysis", "Evaluation", "evaluate", "fit"]
+__all__ = ["Analysis", "Evaluation", "compare", "evaluate", "fit"]

@@ -1,20 +1,50 @@
 """What `ogive.fit` returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ogive.analysis import validation
+from ogive.analysis.evaluation import labelled_rows, score_rows
+from ogive.analysis.likelihood import term_tests, term_values
+from ogive.analysis.problem import Problem
 from ogive.arrays import Array, Floats
+from ogive.errors import InputError
 from ogive.files import PathLike
-from ogive.report.summary import summary
-from ogive.results import Findings
+from ogive.inference import influence
+from ogive.inference.calibration import calibration
+from ogive.inference.estimate import Estimate
+from ogive.inference.margins import Margins
+from ogive.kernels.threads import threads
+from ogive.model.explain import Explanation, explain
+from ogive.report.summary import markup, plain_text, summary_parts
+from ogive.results import Results
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def _frame(data: Any, columns: Any = None, index: Any = None) -> "DataFrame":
+    import pandas
+
+    return pandas.DataFrame(data, index, columns)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Analysis(Findings):
-    """A fitted model with what it says. Print it for the summary."""
+class Analysis(Results):
+    """A fitted model with what it says. Print it for the summary.
+
+    Its attributes are the keys of `ogive fit --json`. Further results come as pandas data frames.
+    """
+
+    problem: Problem
 
     def __repr__(self) -> str:
-        return summary(self)
+        return plain_text(summary_parts(self))
+
+    def _repr_html_(self) -> str:
+        return markup(summary_parts(self))
 
     @property
     def classes_(self) -> Array:
@@ -37,6 +67,152 @@ class Analysis(Findings):
         """The log-odds of the positive class, or a score for each of several classes."""
         return self.model.decision_function(data)
 
+    def explain(self, data: Any) -> Explanation:
+        """Each term's contribution to each row's log-odds, against its training average."""
+        return explain(self.model, data)
+
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, which `ogive.load` and `ogive predict` open."""
         self.model.save(path)
+
+    def coefficient_table(self) -> "DataFrame":
+        """The coefficients on the log-odds scale, and as odds ratios; NaN where invalid."""
+        keys = ["class", "term", "estimate", "se", "p", "low", "high"]
+        table = _frame(self.as_dict()["coefficients"], keys).astype(dict.fromkeys(keys[2:], float))
+        with np.errstate(over="ignore"):
+            ratios = np.exp(table[["estimate", "low", "high"]].to_numpy())
+        table[["odds_ratio", "odds_low", "odds_high"]] = ratios
+        return table
+
+    def covariance_table(self) -> "DataFrame":
+        """The covariance of the coefficients, as their standard errors have it."""
+        margins = self._margins("A covariance")
+        to_values, several = margins.estimate.to_values, len(self.classes) > 2
+        names = [f"{row.label}: " * several + row.term for row in self.coefficients]
+        known = np.array([np.nan if row.se is None else 1.0 for row in self.coefficients])
+        matrix = to_values @ margins.covariance.matrix @ to_values.T * np.outer(known, known)
+        return _frame(matrix, names, names)
+
+    @threads()
+    def term_tests(self) -> "DataFrame":
+        """A likelihood-ratio test of each term that is not part of a larger one."""
+        tests = self.tests or term_tests(self._trusted("A likelihood-ratio test"), self.problem)
+        return _frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
+
+    @threads()
+    def marginal_effects(self) -> "DataFrame":
+        """Each column's average effect on the probability, through all the terms that read it.
+
+        A number's is the slope, and a level's is the change from the reference level.
+        """
+        margins, labels = self._margins("A marginal effect's interval"), self.model.score_names
+        rows: list[tuple[Any, ...]] = []
+        for name, effects, errors in margins.effects(self.problem.inputs):
+            effects, errors = effects[-len(labels) :], errors[-len(labels) :]
+            p, reach = (
+                margins.covariance.p_values(effects / errors),
+                margins.covariance.reach * errors,
+            )
+            p = p * np.nan if self.problem.options.missing == "fill" else p
+            names = [name] * len(labels)
+            rows += zip(
+                labels, names, effects, errors, p, effects - reach, effects + reach, strict=True
+            )
+        return _frame(rows, ["class", "term", "estimate", "se", "p", "low", "high"])
+
+    @threads()
+    def predict_intervals(self, data: Any) -> "DataFrame":
+        """Each row's `p_CLASS` for each class, with its 95% limits `low_CLASS` and `high_CLASS`."""
+        margins, table = self._margins("A prediction's interval"), self.model.table(data)
+        inputs = self.model.read(table)
+        offset = None if self.model.offset is None else table.numbers(self.model.offset)
+        parts = dict(zip(("p", "low", "high"), margins.intervals(inputs, offset), strict=True))
+        order = range(len(self.classes)) if self.model.positive else (1, 0)
+        columns = {
+            f"{kind}_{label}": values[:, k]
+            for label, k in zip(self.classes, order, strict=True)
+            for kind, values in parts.items()
+        }
+        return _frame(columns)
+
+    @threads()
+    def calibration(self, data: Any) -> "DataFrame":
+        """The calibration slope and intercept on new rows, ideally 1 and 0, with 95% intervals."""
+        if self.positive is None:
+            raise InputError("A calibration slope needs two classes.")
+        rows, scores = score_rows(self.model, labelled_rows(self.model, self.model.table(data)))
+        found = calibration(scores, rows.outcome.codes == self.model.positive, rows.weights)
+        table = _frame(
+            [p or [np.nan] * 3 for p in found], ["estimate", "low", "high"], found._fields
+        )
+        if not self.model.weights_are_counts:
+            table[["low", "high"]] = np.nan
+        return table
+
+    @threads()
+    def optimism(self, replicates: int = 200, seed: int = 0) -> "DataFrame":
+        """AUC, Brier score and calibration slope, corrected by the bootstrap for overfitting.
+
+        Each sample repeats the fit, with any choice of C or search for terms.
+        """
+        apparent, excess, counts = validation.optimism(self.problem, self.model, replicates, seed)
+        columns = {"apparent": apparent, "optimism": excess, "corrected": apparent - excess}
+        return _frame(columns | {"replicates": counts}, index=validation.MEASURES)
+
+    @threads()
+    def influence(self) -> "DataFrame":
+        """The `leverage` and `cooks_distance` of each row used, by its place in the data."""
+        leverage, distance = influence.leverage_and_cook(self._margins("Leverage").estimate)
+        places = self.problem.rows.table.places()
+        return _frame({"leverage": leverage, "cooks_distance": distance}, index=places)
+
+    def variance_inflation(self) -> "DataFrame":
+        """Each term's generalised `vif`, and `inflation`: the factor on its standard errors."""
+        estimate = self._margins("Variance inflation").estimate
+        groups = {name: at for name, at in term_values(estimate, self.problem).items() if len(at)}
+        if not (groups and self.problem.has_intercept):
+            raise InputError("Variance inflation needs an intercept and a term.")
+        factors = influence.variance_inflation(estimate, list(groups.values()))
+        df = np.array([len(places) for places in groups.values()])
+        return _frame(
+            {"term": list(groups), "df": df, "vif": factors, "inflation": factors ** (0.5 / df)}
+        )
+
+    def _margins(self, what: str) -> Margins:
+        if self.estimate is None or self.covariance is None:
+            raise InputError(f"{what} needs an unpenalised fit of one joint model.")
+        return Margins(self.model, self.estimate, self.covariance)
+
+    def _trusted(self, what: str) -> Estimate:
+        """The estimate, if its likelihood is fit for tests."""
+        doubts = {"--cov", "--cluster", "--sampling-weights", "--missing fill"}
+        for flag in sorted(self.problem.options.flags() & doubts):
+            raise InputError(f"{what} is not valid for a fit with {flag}.")
+        return self._margins(what).estimate
+
+
+@threads()
+def compare(*analyses: Analysis) -> "DataFrame":
+    """Likelihood-ratio tests of nested models on the same rows, each against the next smaller.
+
+    Examples
+    --------
+    >>> import ogive
+    >>> trial = {"dose": [1, 2, 3, 4, 5, 6], "cured": [0, 0, 1, 0, 1, 1]}
+    >>> compare(ogive.fit("cured ~ 1", trial), ogive.fit("cured ~ dose", trial)).chi2.round(2)[1]
+    np.float64(3.36)
+    """
+    if len(analyses) < 2 or not all(isinstance(analysis, Analysis) for analysis in analyses):
+        raise InputError("compare needs two or more results of ogive.fit.")
+    ordered = sorted(analyses, key=lambda analysis: len(analysis.coefficients))
+    estimates = [analysis._trusted("A comparison") for analysis in ordered]
+    if any(estimate.is_firth for estimate in estimates):
+        raise InputError(
+            "Firth's fits have different penalties. Use the larger one's term_tests()."
+        )
+    tests = [(np.nan, np.nan, np.nan), *validation.nested_tests(estimates)]
+    rows = [
+        (" + ".join(t.name for t in a.model.terms.terms) or "1", a.loglik, a.aic, a.bic, *test)
+        for a, test in zip(ordered, tests, strict=True)
+    ]
+    return _frame(rows, ["terms", "loglik", "aic", "bic", "df", "chi2", "p"])

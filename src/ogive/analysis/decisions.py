@@ -62,10 +62,16 @@ def choose_terms(rows: Observations, options: Options) -> tuple[Observations, Te
         all_levels=options.predictive,
         fill_numbers=fills,
         fill_levels=fills,
-        rare=min(_RARE_COUNT, _RARE_SHARE * rows.total_weight),
+        rare=rare_weight(rows),
     )
-    rows.remarks.extend(describe(terms, columns))
+    if not options.auto:  # the search fills and pools in its own way
+        rows.remarks.extend(describe(terms, columns))
     return rows, with_powers(terms, options.degree, options.interactions, len(rows))
+
+
+def rare_weight(rows: Observations) -> float:
+    """The weight under which a level is pooled."""
+    return min(_RARE_COUNT, _RARE_SHARE * rows.total_weight)
 
 
 def _useful(rows: Observations, columns: Columns, options: Options, fills: bool) -> Columns:

@@ -1,6 +1,6 @@
 """`ogive.evaluate`: how well a model predicts rows whose classes are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from ogive.analysis.observations import Observations, read_weights
 from ogive.arrays import Floats
 from ogive.errors import InputError
+from ogive.inference.calibration import calibration
 from ogive.kernels.threads import threads
-from ogive.metrics import measure
+from ogive.metrics import Metrics, measure
 from ogive.model import Model, as_model
 from ogive.model.model import scored
-from ogive.report.summary import evaluation_summary
+from ogive.report.summary import evaluation_parts, markup, plain_text
 from ogive.results import Performance
 from ogive.tables import Levels, Table, read_table
 from ogive.tables.spelling import listed
@@ -23,7 +24,10 @@ class Evaluation(Performance):
     """A model's metrics on some rows. Print it for the summary."""
 
     def __repr__(self) -> str:
-        return evaluation_summary(self)
+        return plain_text(evaluation_parts(self))
+
+    def _repr_html_(self) -> str:
+        return markup(evaluation_parts(self))
 
 
 def evaluate(model: Any, data: Any, *, target: str | None = None, **reading: Any) -> Evaluation:
@@ -32,22 +36,26 @@ def evaluate(model: Any, data: Any, *, target: str | None = None, **reading: Any
     `model` is a model file, a loaded model, an analysis or a fitted estimator. `target` names the
     column of classes, if the model does not or it has another name here.
     """
-    model = as_model(model)
+    model, table = as_model(model), read_table(data, **reading)
+    with threads():
+        rows, scores = score_rows(model, labelled_rows(model, table, target))
+        metrics = assess(model, scores, rows)
+    return Evaluation(model, len(table) - len(rows), metrics, list(table.remarks))
+
+
+def labelled_rows(model: Model, table: Table, target: str | None = None) -> Observations:
+    """The rows that have one of the model's classes, weighted as in training."""
     target = target or model.target
     if target is None:
         raise InputError("The model does not name its target. Give the column with --target.")
-    table = read_table(data, **reading)
+    table.match_names(filter(None, [target, model.offset, *model.features.columns()]))
     weights = None
     if model.weights in table.names:
         weights = read_weights(table, model.weights, model.weights_are_counts)
         table.remarks.append(f"Rows are weighted by {model.weights!r}, as in training.")
     elif model.weights is not None:
         table.remarks.append(f"There are no weights {model.weights!r} here, so rows count once.")
-    rows = Observations(table, target, _outcome(model, table, target), weights).usable()
-    with threads():
-        rows, scores = score_rows(model, rows)
-        metrics = measure(model, scores, rows.outcome.codes, rows.weights)
-    return Evaluation(model, len(table) - len(rows), metrics, list(table.remarks))
+    return Observations(table, target, _outcome(model, table, target), weights).usable()
 
 
 def _outcome(model: Model, table: Table, target: str) -> Levels:
@@ -69,3 +77,13 @@ def score_rows(model: Model, rows: Observations, which: str = "") -> tuple[Obser
     scores = model.score(rows.table, inputs)
     why = f"that {'were held out and ' if which else ''}the model cannot score, because of gaps"
     return rows.without(~scored(scores), why), scores[scored(scores)]
+
+
+def assess(model: Model, scores: Floats, rows: Observations) -> Metrics:
+    """The metrics of rows that the model was not fitted on, which include its calibration."""
+    metrics = measure(model, scores, rows.outcome.codes, rows.weights)
+    if model.positive_name is None:
+        return metrics
+    found = calibration(scores, rows.outcome.codes == model.positive, rows.weights)
+    slope, intercept = (part and part.estimate for part in found)
+    return replace(metrics, calibration_slope=slope, calibration_intercept=intercept)

@@ -1,53 +1,106 @@
 """The ways to estimate a model's coefficients."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
+from ogive.analysis.decisions import describe, rare_weight, typed
 from ogive.analysis.likelihood import fit_by_likelihood
-from ogive.analysis.options import Options
+from ogive.analysis.problem import Problem
+from ogive.analysis.resampling import FOLDS, folds
 from ogive.errors import FitError
 from ogive.fitting.linear import Fit, fit_linear
 from ogive.fitting.network import DEFAULT_RESTARTS, default_strength, fit_network, layer_sizes
-from ogive.model import Model
-from ogive.objectives import Dataset, Penalty
+from ogive.fitting.path import DEFAULT_STEPS, Path, cross_validate, refit
+from ogive.objectives import Penalty
 from ogive.results import Coefficient, Fitted
+from ogive.search import find_terms
 
 
-def choose_method(options: Options) -> Callable[[Model, Dataset, Options], Fitted]:
-    """The function that fills in a blank model's coefficients."""
+def fit_problem(problem: Problem) -> Fitted:
+    """Fill in the blank model, in the way that the options ask for."""
+    options = problem.options
+    if options.auto:
+        return _search(problem)
     if options.hidden is not None:
-        return _train_network
-    return _fit_with_penalty if options.predictive else fit_by_likelihood
-
-
-def _fit_with_penalty(model: Model, data: Dataset, options: Options) -> Fitted:
-    """Shrunken coefficients, which have no valid standard errors."""
-    C = options.C or math.inf
-    penalty = Penalty.of(C, scales=data.standardisation()[1])
-    fit = fit_linear(data, penalty, options.minimiser, multiclass=options.multiclass)
-    fitted = _fitted(model, fit, options, f"Ridge penalty, C = {C:g}.")
-    names = model.features.labels()
-    fitted.coefficients = [
-        Coefficient(label, name, value)
-        for label, row in zip(model.score_names, fit.coef.tolist(), strict=True)
-        for name, value in zip(names, row, strict=True)
-    ]
-    fitted.remarks.append(
-        "The penalty falls on standardised numbers; the coefficients are in the original units."
-    )
+        return _train_network(problem)
+    fitted = _fit_with_penalty(problem) if options.predictive else fit_by_likelihood(problem)
+    if fitted.model.means is None:
+        fitted.model.means = problem.data.means()
     return fitted
 
 
-def _train_network(model: Model, data: Dataset, options: Options) -> Fitted:
-    hidden = layer_sizes(options.hidden)
-    C = options.C or default_strength(data, hidden)
-    fit = fit_network(data, hidden, C, options.minimiser, DEFAULT_RESTARTS, options.seed)
+def _fit_with_penalty(problem: Problem) -> Fitted:
+    """Shrunken coefficients, which have no valid standard errors."""
+    data, options, ratio = problem.data, problem.options, problem.options.l1_ratio or 0.0
+    scales = 1.0 if problem.formula else data.standardisation()[1]
+    path = Path(options.minimiser, problem.has_intercept, options.multiclass, scales)
+    if options.C == "cv":
+        rough = replace(path, solver=replace(path.solver, tol=math.inf))
+        found = cross_validate(rough, data, folds(problem.rows, options), DEFAULT_STEPS, [ratio])
+        fit, C = refit(path, data, found, found.best()), float(found.Cs[found.best()])
+        loss = -found.scores.mean(axis=0).max()
+        how = f", chosen by {FOLDS}-fold cross-validation (log-loss {loss:.4g})"
+    else:
+        C, how = options.C or math.inf, ""
+        penalty = Penalty.of(C, ratio, scales)
+        fit = fit_linear(data, penalty, path.solver, path.fit_intercept, None, path.multiclass)
+    kind = {0.0: "Ridge", 1.0: "Lasso"}.get(ratio, f"Elastic-net (l1_ratio {ratio:g})")
+    fitted = _fitted(problem, fit, f"{kind} penalty, C = {C:.4g}{how}.")
+    fitted.objective, fitted.C = C * fit.objective, C
+    fitted.coefficients = _bare_coefficients(fitted, problem.has_intercept)
+    if not problem.formula:
+        fitted.remarks.append(
+            "The penalty falls on standardised numbers; the coefficients are in the original units."
+        )
+    return fitted
+
+
+def _bare_coefficients(fitted: Fitted, has_intercept: bool) -> list[Coefficient]:
+    model = fitted.model
+    names = model.features.labels()
+    return [
+        Coefficient(label, name, value)
+        for label, row in zip(model.score_names, model.layers[0].tolist(), strict=True)
+        for name, value in list(zip(names, row, strict=True))[not has_intercept :]
+    ]
+
+
+def _train_network(problem: Problem) -> Fitted:
+    options, hidden = problem.options, layer_sizes(problem.options.hidden)
+    C = float(options.C or default_strength(problem.data, hidden))
+    fit = fit_network(problem.data, hidden, C, options.minimiser, DEFAULT_RESTARTS, options.seed)
     sizes = " and ".join(map(str, hidden)) or "no"
-    return _fitted(model, fit, options, f"Network with {sizes} hidden units, C = {C:.3g}.")
+    fitted = _fitted(problem, fit, f"Network with {sizes} hidden units, C = {C:.3g}.")
+    fitted.objective, fitted.C = C * fit.objective, C
+    return fitted
 
 
-def _fitted(model: Model, fit: Fit, options: Options, method: str) -> Fitted:
+def _search(problem: Problem) -> Fitted:
+    rows, options = problem.rows, problem.options
+    columns = typed(rows, problem.blank.terms.columns(), options)
+    labels = rows.outcome.codes if problem.blank.positive else 1 - rows.outcome.codes
+    found = find_terms(
+        columns,
+        np.asarray(labels),
+        len(rows.classes),
+        rows.weights,
+        weights_are_counts=options.sampling_weights is None,
+        max_terms=options.max_terms,
+        interactions=options.interactions,
+        rare=rare_weight(rows),
+    )
+    count = len(found.added)
+    method = f"Term search, which added {count or 'no'} term{'s' * (count != 1)}."
+    fitted = _fitted(problem, found.fit, method)
+    fitted.model.features, fitted.model.means = found.terms, found.means
+    fitted.coefficients, fitted.findings = _bare_coefficients(fitted, True), found.findings
+    fitted.remarks += describe(found.terms, columns)
+    return fitted
+
+
+def _fitted(problem: Problem, fit: Fit, method: str) -> Fitted:
     if not fit.converged:
-        raise FitError(fit.shortfall(options.minimiser))
-    return Fitted(replace(model, layers=fit.layers), method, objective=fit.objective)
+        raise FitError(fit.shortfall(problem.options.minimiser))
+    return Fitted(replace(problem.blank, layers=fit.layers, means=fit.means), method)

@@ -91,10 +91,17 @@ class Observations:
         """The labels, as the table typed them."""
         return np.array(self.outcome.labels)
 
-    def dataset(self, design: Design, positive: int) -> Dataset:
+    def clusters(self, column: str | None) -> Ints | None:
+        """Each row's cluster, numbered from 0."""
+        if column is None:
+            return None
+        return np.unique(self.table.levels(column).codes, return_inverse=True)[1]
+
+    def dataset(self, design: Design, positive: int, offset: str | None = None) -> Dataset:
         """The rows under a design. Of two classes, the positive one is numbered 1."""
         labels = self.outcome.codes if positive else 1 - self.outcome.codes
-        return Dataset(design, labels, len(self.outcome.levels), self.weights)
+        shifts = None if offset is None else self.table.numbers(offset)
+        return Dataset(design, labels, len(self.outcome.levels), self.weights, shifts)
 
 
 def observe(table: Table, target: str, options: Options) -> Observations:
@@ -107,17 +114,22 @@ def observe(table: Table, target: str, options: Options) -> Observations:
             f"The target {target!r} has {len(outcome.levels):,} classes; "
             f"the limit is {MOST_CLASSES:,}."
         )
-    weights = None if options.weights is None else read_weights(table, options.weights, True)
+    if target in options.special_columns:
+        raise InputError(f"The target {target!r} cannot also be a weight, offset or cluster.")
+    column = options.weights or options.sampling_weights
+    weights = None if column is None else read_weights(table, column, column == options.weights)
     rows = Observations(table, target, outcome, weights).usable()
-    for lost in (
-        np.setdiff1d(outcome.codes[~outcome.gaps], rows.outcome.codes) if options.weights else []
-    ):
+    for lost in np.setdiff1d(outcome.codes[~outcome.gaps], rows.outcome.codes) if column else []:
         raise InputError(f"The weights of class {outcome.levels[lost]!r} are all zero.")
+    if options.offset is not None:
+        rows = rows.without(np.isnan(rows.table.numbers(options.offset)), "without an offset")
+    if options.cluster is not None:
+        rows = rows.without(rows.table.levels(options.cluster).gaps, "without a cluster")
     return rows.with_present_classes()
 
 
 def read_weights(table: Table, column: str, counts: bool) -> Floats:
-    """A column of weights, which must be whole if they are `counts`."""
+    """A column of weights, which must be whole if they are `counts`. Others get a mean of 1."""
     weights = table.numbers(column)
     for row in np.flatnonzero(weights < 0)[:1]:
         raise InputError(
@@ -128,7 +140,7 @@ def read_weights(table: Table, column: str, counts: bool) -> Floats:
             f"--weights are counts, but {column!r} is {weights[row]:g} in {table.where(row)}. "
             "Survey weights go in --sampling-weights."
         )
-    return weights
+    return weights if counts or not (weights > 0).any() else weights / weights[weights > 0].mean()
 
 
 def _refuse_continuous(target: str, outcome: Levels) -> None:

@@ -14,9 +14,17 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[int]
         raise click.BadParameter(f"{text!r} is not a list of sizes, such as 16,8.") from None
 
 
+def _strength(_: click.Context, __: click.Parameter, text: str | None) -> float | str | None:
+    try:
+        return text if text in (None, "cv") else float(text or "")
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is neither a number nor cv.") from None
+
+
 @click.command()
 @click.argument("data")
-@click.option("--target", metavar="COLUMN", required=True, help="The column to predict.")
+@click.option("--target", metavar="COLUMN", help="The column to predict; ogive chooses terms.")
+@click.option("--formula", metavar="FORMULA", help="Or name the terms: 'y ~ a + log(b) * c'.")
 @click.option("--out", metavar="MODEL", help="Save the model as JSON.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
 @click.option("--positive", metavar="LABEL", help="The class whose odds are modelled.")
@@ -24,34 +32,52 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[int]
 @click.option("--categorical", metavar="COLUMN", multiple=True, help="Read a column as levels.")
 @click.option("--missing", type=click.Choice(["drop", "fill"]), help="What to do about gaps.")
 @click.option("--weights", metavar="COLUMN", help="How many observations each row counts.")
-@click.option("-C", "C", type=float, help="Add a penalty; smaller is stronger.")
+@click.option("--sampling-weights", metavar="COLUMN", help="Survey weights; sandwich errors.")
+@click.option("--offset", metavar="COLUMN", help="Add a column to the log-odds.")
+@click.option(
+    "-C", "C", metavar="NUMBER|cv", callback=_strength, help="Add a penalty; smaller is stronger."
+)
+@click.option("--l1-ratio", type=float, metavar="R", help="The penalty's share of lasso, 0 to 1.")
 @click.option("--multiclass", type=click.Choice(["softmax", "ovr"]), help="For 3 or more classes.")
 @click.option("--threshold", type=float, metavar="P", help="Predict the positive class from P up.")
 @click.option("--degree", type=int, metavar="N", help="Add powers and products of the numbers.")
 @click.option(
-    "--no-interactions", "interactions", flag_value=False, default=None, help="Add powers only."
+    "--no-interactions", "interactions", flag_value=False, default=None, help="Add no products."
 )
+@click.option("--auto", is_flag=True, help="Find curves and pairs.")
+@click.option("--max-terms", type=int, metavar="N", help="The most that --auto may add.")
 @click.option(
     "--hidden", metavar="16,8", callback=_sizes, help="Train a network with these layers."
 )
 @click.option("--holdout", type=float, metavar="FRACTION", help="Set rows aside to test on.")
 @click.option("--seed", type=int, metavar="N", help="Fixes every random choice.  [default: 0]")
+@click.option("--cov", type=click.Choice(["HC0", "HC1", "HC3"]), help="Sandwich errors.")
+@click.option("--cluster", metavar="COLUMN", help="Allow for dependence within its groups.")
+@click.option("--firth/--no-firth", default=None, help="Firth's estimate.  [default: if separated]")
+@click.option("--intervals", type=click.Choice(["wald", "profile"]), help="How to find the limits.")
+@click.option("--tests", is_flag=True, help="Add a likelihood-ratio test of each term.")
 @click.option("--solver", metavar="NAME", help="auto, newton, lbfgs, bfgs, scg or gd.")
 @click.option("--learning-rate", type=float, metavar="R", help="A fixed step for gd.")
 @click.option("--max-iter", type=int, metavar="N", help="The most iterations to allow.")
 @reading_options
 @reported
-def fit(data: str, target: str, as_json: bool, **flags: Any) -> None:
+def fit(data: str, target: str | None, formula: str | None, as_json: bool, **flags: Any) -> None:
     """Fit a model to a table and say what it shows.
 
     \b
     Example:
       ogive fit examples/penguins.csv --target sex --out model.json
+      ogive fit examples/penguins.csv --formula "sex ~ body_mass_g * species" --tests
     """
+    if (target is None) == (formula is None):
+        raise click.UsageError("Give either --target or --formula.")
+    if formula is not None and "~" not in formula:
+        raise click.UsageError("A formula needs a ~, as in 'target ~ a + b'.")
     from ogive import analysis
 
     with showing_progress():
-        result = analysis.fit(target, data, **{k: v for k, v in flags.items() if v is not None})
+        given = {name: value for name, value in flags.items() if value is not None}
+        result = analysis.fit(formula or target or "", data, **given)
     if as_json:
         print_json(result.as_dict())
     else:

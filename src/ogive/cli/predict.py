@@ -13,14 +13,22 @@ from ogive.files import require_writable
 @click.argument("data")
 @click.option("--out", metavar="FILE", help="Write to a .csv, .tsv, .parquet or .xlsx file.")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy an input column, as text.")
+@click.option("--reasons", type=int, metavar="N", help="Add the N columns that pushed hardest.")
 @reading_options
 @reported
-def predict(model: str, data: str, out: str | None, keep: tuple[str, ...], **reading: Any) -> None:
+def predict(
+    model: str,
+    data: str,
+    out: str | None,
+    keep: tuple[str, ...],
+    reasons: int | None,
+    **reading: Any,
+) -> None:
     """Write each row's predicted class and probabilities, as CSV unless --out says otherwise.
 
     \b
     Example:
-      ogive predict model.json examples/penguins.csv --keep island
+      ogive predict model.json examples/penguins.csv --keep island --reasons 2
       ogive predict model.json examples/penguins.csv --out scores.xlsx
     """
     from ogive.export.predictions import prediction_frame
@@ -33,7 +41,7 @@ def predict(model: str, data: str, out: str | None, keep: tuple[str, ...], **rea
     if out is not None:
         writer_for(out)  # refuses a format before any work is done
     fitted, table = load(model), read_table(data, **reading)
-    frame = prediction_frame(fitted, table, keep)
+    frame = prediction_frame(fitted, table, keep, reasons)
     for sentence in table.remarks:
         remark(sentence)
     if out is None:

@@ -23,7 +23,7 @@ class Sparse(Design):
         self.n_rows, columns = matrix.shape
         self.width = 1 + columns
         self.centre = np.zeros(columns) if centre is None else centre
-        self._row_entries = matrix.nnz / max(self.n_rows, 1)
+        self._row_entries: float = matrix.nnz / max(self.n_rows, 1)
         self.row_cost = 3 * self._row_entries  # scattered reads and writes
         self.tile = 32
         values = matrix.data[: matrix.nnz]
@@ -67,7 +67,7 @@ class Sparse(Design):
         counts = np.bincount(self._pilot.indices, minlength=self.width - 1)
         return np.flatnonzero(2 * counts > self._pilot.shape[0])
 
-    def centred(self) -> "Sparse":  # type: ignore[override]
+    def centred(self) -> "Sparse":
         # Only a column without zeros can have a mean that dwarfs its spread, as timestamps do.
         pilot = np.sort(self._pilot[:, self.filled_columns].toarray().astype(np.float64), axis=0)
         middle = pilot[len(pilot) // 2]

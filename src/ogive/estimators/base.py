@@ -23,6 +23,7 @@ from ogive.files import PathLike
 from ogive.fitting.linear import Fit, Solver
 from ogive.kernels.threads import threads
 from ogive.model import Model
+from ogive.model.explain import Explanation, explain
 from ogive.model.model import scored
 from ogive.objectives import Dataset
 from ogive.tables import Numbers, Table, frame_table, is_frame, matrix_table
@@ -139,7 +140,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             del self.feature_names_in_
 
     def _record(self, fit: Fit, solver: Solver) -> None:
-        self.n_iter_ = np.array([fit.iterations], dtype=np.int32)
+        self.n_iter_: Ints = np.array([fit.iterations], dtype=np.int32)
         self.history_, self.converged_ = np.array(fit.history), fit.converged
         if not fit.converged:
             warnings.warn(fit.shortfall(solver), ConvergenceWarning, stacklevel=3)
@@ -189,6 +190,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
         model, scores = self._scored(X)
         return model.log_probabilities(scores)
+
+    def explain(self, X: Any) -> Explanation:
+        """Each term's contribution to each row's log-odds, against its training average."""
+        return explain(self.model_, X)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, which `ogive.load` and `ogive predict` open."""

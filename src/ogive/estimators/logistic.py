@@ -1,13 +1,21 @@
 """`ogive.LogisticRegression`."""
 
 import math
+import warnings
 from typing import Any, Literal, Self
 
+import numpy as np
+
+from ogive.arrays import Floats
 from ogive.checks import require_choice, require_number
+from ogive.errors import SeparationWarning
 from ogive.estimators.linear import Linear, l1_share
 from ogive.fitting.linear import Solver, fit_linear
-from ogive.objectives import Penalty
+from ogive.inference.estimate import separating_places
+from ogive.objectives import Dataset, Penalty
 from ogive.optimize import DEFAULT_TOL
+from ogive.tables.spelling import listed
+from ogive.terms import Features
 
 
 class LogisticRegression(Linear):
@@ -132,5 +140,24 @@ class LogisticRegression(Linear):
             start = self._coefficients() if self.warm_start and hasattr(self, "coef_") else None
             start = start if start is not None and start.shape == data.shape else None
             fit = fit_linear(data, penalty, solver, self.fit_intercept, start, self.multiclass)
+            if math.inf == C:
+                self._warn_of_separation(data, fit.coef, features)
         self._keep(features, fit, solver)
         return self
+
+    def _warn_of_separation(self, data: Dataset, coef: Floats, features: Features) -> None:
+        apart = self.multiclass == "ovr" and data.n_classes > 2
+        parts = (
+            zip(data.one_against_rest(), coef[:, None], strict=True) if apart else [(data, coef)]
+        )
+        found = [separating_places(part, self.fit_intercept, row) for part, row in parts]
+        if places := [some for some in found if some is not None]:
+            labels = features.labels()
+            names = listed([labels[j] for j in np.unique(np.concatenate(places))], 10)
+            warnings.warn(
+                f"The classes are separated{f' by {names}' if names else ''}, so without a penalty "
+                "the coefficients grow for ever, and these are only where the solver stopped. "
+                "Use a finite C, or ogive.fit for Firth's estimate.",
+                SeparationWarning,
+                stacklevel=3,
+            )

@@ -48,7 +48,7 @@ class Path:
         # Where columns outnumber rows, following the faintest ones would only fit noise.
         faint = np.quantile(varying, 0.1 if rows > 10 * len(varying) else 0.5)
         # As a prior, the ridge lets the scores spread by from 0.05 to 100.
-        low, high = 0.05**2 / (varying @ varying), 100**2 / (len(varying) * faint**2)
+        low, high = 0.05**2 / float(varying @ varying), 100**2 / (len(varying) * faint**2)
         if l1_ratio > 0:
             low = l1_ratio / max(self._steepest_slope(data), 1e-6 * faint)
             noise = faint * np.sqrt(rows) / 2  # the size of a useless column's slope
@@ -109,7 +109,7 @@ class Path:
             for block in scores:
                 apart = self.multiclass == "ovr" and data.n_classes > 2
                 losses.append(data.residuals(rest_normalised(block) if apart else block)[0])
-        return np.array(losses) / data.class_totals.sum()
+        return np.array(losses) / float(data.class_totals.sum())
 
 
 @dataclass

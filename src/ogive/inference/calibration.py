@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Mask
 from ogive.design import Dense
+from ogive.errors import FitError, InputError
 from ogive.fitting.linear import Solver
 from ogive.inference.estimate import maximum_likelihood
 from ogive.metrics import NORMAL_975
@@ -40,9 +41,12 @@ def calibration(scores: Floats, events: Mask, weights: Floats | None) -> Calibra
 
 
 def _last_coefficient(data: Dataset) -> Measured | None:
-    estimate = maximum_likelihood(data, True, Solver())
-    if estimate.separating is not None or len(estimate.values) < data.design.width:
+    try:
+        estimate = maximum_likelihood(data, True, Solver())
+        if estimate.separating is not None or len(estimate.values) < data.design.width:
+            return None
+        value = float(estimate.values[-1])
+        reach = NORMAL_975 * float(np.linalg.norm(estimate.to_values[-1] @ estimate.whitening))
+    except (FitError, InputError):  # every probability rounds to 0 or 1, or a score overflows
         return None
-    value = float(estimate.values[-1])
-    reach = NORMAL_975 * float(np.linalg.norm(estimate.to_values[-1] @ estimate.whitening))
     return Measured(value, value - reach, value + reach)

@@ -119,7 +119,7 @@ class DiagonalCurvature(Curvature):
         return z
 
     def _centred(self, gradient: Floats) -> Floats:
-        return gradient - self.means * np.repeat(gradient[:: self.width], self.width)
+        return np.asarray(gradient - self.means * np.repeat(gradient[:: self.width], self.width))
 
 
 class _LowRank:

@@ -1,8 +1,10 @@
 """Numbers and tables as text."""
 
 import math
+import textwrap
 import unicodedata
 from dataclasses import dataclass
+from html import escape
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,43 @@ class Grid:
         rule = "-" * (sum(widths) + 2 * len(widths) - 2)
         lines = [printable(self.title), header, rule, *body, printable(self.note)]
         return [line for line in lines if line]
+
+    def html(self) -> str:
+        """The table as markup."""
+
+        def row(cells: list[str], tag: str) -> str:
+            first, *others = map(escape, cells)
+            rest = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in others)
+            return f'<tr><{tag} style="text-align:left">{first}</{tag}>{rest}</tr>'
+
+        caption = f"<caption>{escape(self.title)}</caption>" if self.title else ""
+        body = "".join(row(cells, "td") for cells in self.rows)
+        table = f"{caption}<thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody>"
+        return f"<table>{table}</table>{Text([self.note]).html()}"
+
+
+@dataclass(frozen=True)
+class Text:
+    """Sentences that each begin a line."""
+
+    sentences: list[str]
+    bullets: bool = False
+
+    def lines(self) -> list[str]:
+        """The sentences, wrapped to fit a terminal."""
+        wrapper = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False)
+        if self.bullets:
+            wrapper.initial_indent, wrapper.subsequent_indent = "- ", "  "
+        return [line for sentence in self.sentences for line in wrapper.wrap(printable(sentence))]
+
+    def html(self) -> str:
+        """The sentences as markup."""
+        tag = "li" if self.bullets else "p"
+        items = "".join(f"<{tag}>{escape(text)}</{tag}>" for text in self.sentences if text)
+        return f"<ul>{items}</ul>" if self.bullets and items else items
+
+
+Part = Grid | Text
 
 
 def printable(text: str) -> str:

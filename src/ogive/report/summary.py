@@ -1,12 +1,12 @@
 """The summary of a fit: what it is made of, and its form in a terminal."""
 
-import textwrap
 from itertools import groupby
 
 from ogive.metrics import Metrics
 from ogive.model import Model
-from ogive.report.layout import Grid, count, number, odds_ratio, p_value, printable
-from ogive.results import Coefficient, Findings, Performance
+from ogive.model.effects import Finding
+from ogive.report.layout import Grid, Part, Text, count, number, odds_ratio, p_value
+from ogive.results import Coefficient, Performance, Results, TermTest
 
 MOST_ROWS = 200
 
@@ -23,24 +23,24 @@ def title(model: Model) -> str:
     return f"Model of {model.target or 'the target'}: {outcome}"
 
 
-def heading(findings: Findings) -> list[str]:
+def heading(results: Results) -> list[str]:
     """What was fitted, to what, and how."""
-    rows = [f"{findings.n:,} rows used"]
-    rows += [f"{findings.holdout.n:,} held out"] if findings.holdout else []
-    rows += [f"{findings.dropped_rows:,} dropped"] if findings.dropped_rows else []
-    how = " ".join(filter(None, [findings.method, findings.uncertainty]))
-    return [title(findings.model), f"{', '.join(rows)}. {how}"]
+    rows = [f"{results.n:,} rows used"]
+    rows += [f"{results.holdout.n:,} held out"] if results.holdout else []
+    rows += [f"{results.dropped_rows:,} dropped"] if results.dropped_rows else []
+    how = " ".join(filter(None, [results.method, results.uncertainty]))
+    return [title(results.model), f"{', '.join(rows)}. {how}"]
 
 
-def coefficient_grids(findings: Findings) -> list[Grid]:
+def coefficient_grids(results: Results) -> list[Grid]:
     """A table of coefficients for each class that has some."""
-    by_class = {k: list(rows) for k, rows in groupby(findings.coefficients, lambda c: c.label)}
-    others = [label for label in findings.classes if label not in by_class]
+    by_class = {k: list(rows) for k, rows in groupby(results.coefficients, lambda c: c.label)}
+    others = [label for label in results.classes if label not in by_class]
     against = others[0] if others else "the rest"
-    if not others and findings.model.multiclass == "softmax":
+    if not others and results.model.multiclass == "softmax":
         against = "the average class"
     return [
-        _coefficient_grid("" if findings.positive else f"{label} against {against}", rows)
+        _coefficient_grid("" if results.positive else f"{label} against {against}", rows)
         for label, rows in by_class.items()
     ]
 
@@ -68,13 +68,13 @@ def _interval(row: Coefficient) -> str:
     return f"{odds_ratio(row.low)} to {odds_ratio(row.high)}"
 
 
-def likelihood_line(findings: Findings) -> str:
+def likelihood_line(results: Results) -> str:
     """The measures of fit that come from the likelihood."""
     figures = {
-        "Log-likelihood {:,.2f}": findings.loglik,
-        "AIC {:,.2f}": findings.aic,
-        "BIC {:,.2f}": findings.bic,
-        "McFadden's R² {:.3f}": findings.mcfadden,
+        "Log-likelihood {:,.2f}": results.loglik,
+        "AIC {:,.2f}": results.aic,
+        "BIC {:,.2f}": results.bic,
+        "McFadden's R² {:.3f}": results.mcfadden,
     }
     return ", ".join(form.format(value) for form, value in figures.items() if value is not None)
 
@@ -92,6 +92,10 @@ def metrics_grid(sides: dict[str, Metrics]) -> Grid:
     if len(next(iter(sides.values())).per_class) > 2:
         names[1:5] = [f"{name} (mean)" for name in names[1:5]]
     rows = [list(row) for row in zip(names, *map(cells, sides.values()), strict=True)]
+    for name, key in [("slope", "calibration_slope"), ("intercept", "calibration_intercept")]:
+        values = [getattr(metrics, key) for metrics in sides.values()]
+        if any(value is not None for value in values):
+            rows.append([f"Calibration {name}", *("" if v is None else f"{v:.3f}" for v in values)])
     return Grid("", ["Metric", *sides], rows)
 
 
@@ -117,40 +121,47 @@ def class_grids(metrics: Metrics) -> list[Grid]:
     ]
 
 
-def sides(findings: Findings) -> dict[str, Metrics]:
+def sides(results: Results) -> dict[str, Metrics]:
     """The metrics, named by the rows that they come from."""
-    held_out = {"Held-out rows": findings.holdout} if findings.holdout else {}
-    return {"Training rows": findings.metrics} | held_out
+    held_out = {"Held-out rows": results.holdout} if results.holdout else {}
+    return {"Training rows": results.metrics} | held_out
 
 
-def summary(findings: Findings) -> str:
-    """The whole summary as plain text."""
-    parts = [[line for sentence in heading(findings) for line in wrapped(sentence)]]
-    parts += [grid.lines() for grid in coefficient_grids(findings)]
-    parts += [wrapped(likelihood_line(findings)), metrics_grid(sides(findings)).lines()]
-    return _paragraphs(parts, findings.remarks)
+def term_test_grid(tests: list[TermTest]) -> Grid:
+    """The likelihood-ratio tests."""
+    rows = [[test.term, str(test.df), number(test.chi2), p_value(test.p)] for test in tests]
+    return Grid("Likelihood-ratio tests", ["Term", "df", "Chi-squared", "p"], rows)
 
 
-def evaluation_summary(performance: Performance) -> str:
-    """An evaluation as plain text."""
+def finding_grid(findings: list[Finding]) -> Grid:
+    """The columns and pairs of a term search."""
+    rows = [[f.name, f.kind, f"{f.importance:.3f}", f"{f.gain:,.1f}"] for f in findings[:MOST_ROWS]]
+    note = "Importance is the spread of a term's log-odds over the rows; gain is in log evidence."
+    return Grid("", ["Term", "Kind", "Importance", "Gain"], rows, note)
+
+
+def summary_parts(results: Results) -> list[Part]:
+    """What the summary of a fit shows, in order."""
+    parts: list[Part] = [Text(heading(results))]
+    parts += [finding_grid(results.findings)] if results.findings else coefficient_grids(results)
+    parts += [term_test_grid(results.tests)] if results.tests else []
+    parts += [Text([likelihood_line(results)]), metrics_grid(sides(results))]
+    return [*parts, Text(results.remarks, bullets=True)]
+
+
+def evaluation_parts(performance: Performance) -> list[Part]:
+    """What the summary of an evaluation shows."""
     metrics = performance.metrics
     grids = [metrics_grid({f"{metrics.n:,} rows": metrics}), *class_grids(metrics)]
-    parts = [wrapped(title(performance.model)), *(grid.lines() for grid in grids)]
-    return _paragraphs(parts, performance.remarks)
+    return [Text([title(performance.model)]), *grids, Text(performance.remarks, bullets=True)]
 
 
-def _paragraphs(parts: list[list[str]], remarks: list[str]) -> str:
-    parts = [*parts, [line for remark in remarks for line in wrapped(remark, "- ")]]
-    return "\n\n".join("\n".join(part) for part in parts if part)
+def plain_text(parts: list[Part]) -> str:
+    """A summary for a terminal."""
+    return "\n\n".join(filter(None, ("\n".join(part.lines()) for part in parts)))
 
 
-def wrapped(text: str, bullet: str = "") -> list[str]:
-    """A sentence as lines that fit a terminal."""
-    return textwrap.wrap(
-        printable(text),
-        100,
-        initial_indent=bullet,
-        subsequent_indent=" " * len(bullet),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def markup(parts: list[Part]) -> str:
+    """A summary for a notebook, whose MathJax must leave users' dollar signs alone."""
+    body = "".join(part.html() for part in parts)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

@@ -155,6 +155,10 @@ class Table:
         """The row's place in the source: "line 900" of a file, "row 17" of a sheet or frame."""
         return self._origin.where(int(self._rows[row]))
 
+    def places(self) -> Ints:
+        """Each row's index in the whole table, from 0."""
+        return np.asarray(self._rows)
+
     def _selection(self) -> Ints | slice:
         rows = self._rows
         return slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows

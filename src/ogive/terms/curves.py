@@ -22,7 +22,7 @@ class Curves:
 
     def __post_init__(self) -> None:
         self.values, inverse = np.unique(self.values, return_inverse=True)
-        self.counts = np.bincount(inverse, self.counts)
+        self.counts = np.bincount(inverse, self.counts).astype(np.float64)
         self._require_distinct(2)
 
     def _require_distinct(self, count: int) -> None:
@@ -98,7 +98,7 @@ class Curves:
         return self._straight_outside(splines, np.append(starts, self.values[-1]))
 
     def cardinal_spline(self, count: int) -> Curve:
-        """formulaic's `cr`: a natural spline for each knot, which is 1 there and 0 at the others."""
+        """formulaic's `cr`: for each knot, a natural spline that is 1 there and 0 at the others."""
         from scipy.interpolate import CubicSpline
 
         self._require_distinct(count)

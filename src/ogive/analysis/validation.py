@@ -1,0 +1,90 @@
+"""Comparing nested models, and correcting a fit's measures for optimism."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, pairwise
+
+import numpy as np
+from scipy import special
+
+from ogive import progress
+from ogive.analysis.methods import fit_problem
+from ogive.analysis.problem import Problem
+from ogive.analysis.resampling import bootstrap_weights
+from ogive.arrays import Floats
+from ogive.checks import require_count
+from ogive.errors import FitError, InputError
+from ogive.inference.calibration import calibration
+from ogive.inference.estimate import Estimate
+from ogive.metrics import measure
+from ogive.model import Model
+
+MEASURES = ("auc", "brier", "calibration_slope")
+
+
+def nested_tests(estimates: list[Estimate]) -> list[tuple[int, float, float]]:
+    """The degrees of freedom, chi-squared and p of each model against the one before."""
+    tests = []
+    for small, large in pairwise(estimates):
+        _require_nested(small, large)
+        df, chi2 = len(large.values) - len(small.values), 2 * (large.loglik - small.loglik)
+        tests.append((df, chi2, float(special.chdtrc(df, max(chi2, 0.0))) if df else np.nan))
+    return tests
+
+
+def _require_nested(small: Estimate, large: Estimate) -> None:
+    inner, outer = small.likelihood.data, large.likelihood.data
+    if len(inner.labels) != len(outer.labels):
+        raise InputError(
+            f"The models were fitted to different rows, {len(inner.labels):,} and "
+            f"{len(outer.labels):,}. Drop the rows with gaps in either model's columns first."
+        )
+    if not all(np.array_equal(getattr(inner, k), getattr(outer, k)) for k in ("labels", "weights")):
+        raise InputError("The models were fitted to different targets or weights.")
+    # A random point of the smaller model must be a point of the larger one.
+    point = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
+    scores = inner.scores(small.likelihood.coefficients(point)).reshape(len(inner.labels), -1)[
+        :, -1
+    ]
+    scores = scores - (0.0 if outer.offset is None else outer.offset)
+    free, design = slice(int(not large.basis.has_intercept), None), outer.design
+    gram = design.gram(np.arange(design.n_rows), np.ones(design.n_rows))[free, free]
+    coef, units = np.zeros((1, design.width)), np.sqrt(gram.diagonal())
+    pull = design.sums(scores)[0, free]
+    coef[0, free] = np.linalg.solve(gram / units / units[:, None], pull / units) / units
+    if np.linalg.norm(design.scores(coef) - scores) > 1e-6 * np.linalg.norm(scores):
+        raise InputError("The models are not nested, so no test applies. Compare their AIC.")
+
+
+def _measures(model: Model, problem: Problem, *weightings: Floats | None) -> Floats:
+    table, labels = problem.rows.table, problem.rows.outcome.codes
+    scores, found = model.score(table, model.terms.read(table)), []
+    for weights in weightings:
+        metrics, slope = measure(model, scores, labels, weights), None
+        if model.positive_name is not None:
+            slope = calibration(scores, labels == model.positive, weights).slope
+        found.append([metrics.auc, metrics.brier, slope and slope.estimate])
+    return np.array(found, np.float64)
+
+
+def optimism(problem: Problem, model: Model, replicates: int, seed: int) -> tuple[Floats, ...]:
+    """Each of `MEASURES` on the training rows, its optimism, and how many samples showed that.
+
+    Optimism is how much better a fit to a bootstrap sample does there than on the original rows.
+    """
+    require_count("replicates", replicates, 1)
+    rows = problem.rows
+    excesses: list[Floats] = []
+    for weights in islice(bootstrap_weights(rows, problem.options, seed), replicates):
+        progress.report("bootstrap sample %d of %d", len(excesses) + 1, replicates)
+        if not np.bincount(rows.outcome.codes, weights).all():
+            continue
+        sample = replace(problem, rows=replace(rows, weights=weights), is_replicate=True)
+        with suppress(FitError), progress.reporting_to(None):
+            found = _measures(fit_problem(sample).model, problem, weights, rows.weights)
+            excesses.append(found[0] - found[1])
+    if 2 * len(excesses) < replicates:
+        raise FitError("Most bootstrap samples lack a class or could not be fitted.")
+    counts = np.isfinite(excesses).sum(axis=0)
+    means = np.nansum(excesses, axis=0) / np.where(counts, counts, np.nan)
+    return _measures(model, problem, rows.weights)[0], means, counts
