@@ -1,5 +1,6 @@
 """A formula's text as terms of factors' texts. formulaic parses it, and evaluates nothing."""
 
+import keyword
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,14 +41,25 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
     _require_modest(text, "".join(parts[::2]))
     # R's power sign. Python's parser would give it the lowest precedence.
     parts[::2] = [re.sub(r"\s", " ", part.replace("^", "**")) for part in parts[::2]]
+    # formulaic mishandles some quoted names inside calls, so it gets plain stand-ins.
+    stem = "name" + "_" * (text.count("_") + 1)
+    quoted = dict.fromkeys(part[1:-1] for part in parts[1::2] if part[0] == "`")
+    stand_ins = {name: f"{stem}{k}_" for k, name in enumerate(quoted) if not _is_plain(name)}
+    names = {stand_in: name for name, stand_in in stand_ins.items()}
+    parts[1::2] = [
+        f" {stand_ins.get(p[1:-1], p[1:-1])} " if p[0] == "`" else p for p in parts[1::2]
+    ]
     parser = DefaultFormulaParser(feature_flags={"twosided"})
-    context = {"__formulaic_variables_available__": list(columns)}
+    context = {"__formulaic_variables_available__": [stand_ins.get(c, c) for c in columns]}
     try:
         tree = parser.get_ast("".join(parts), context=context)
         _require_few_terms(tree, len(columns))
         sides = parser.get_terms("".join(parts), context=context)
         left, right = (
-            [tuple(_written(factor) for factor in term.factors) for term in getattr(sides, side)]
+            [
+                tuple(_written(factor, names) for factor in term.factors)
+                for term in getattr(sides, side)
+            ]
             for side in ("lhs", "rhs")
         )
     except InputError:
@@ -65,11 +77,18 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
     return Formula(left[0][0].text, terms, one in right)
 
 
-def _written(factor: Any) -> Written:
+def _is_plain(name: str) -> bool:
+    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+
+
+def _written(factor: Any, names: dict[str, str]) -> Written:
     method = factor.eval_method.name
     if method == "LITERAL" and factor.expr != "1":
         raise InputError(f"A formula has no place for {factor.expr}. Arithmetic goes inside I().")
-    return Written(factor.expr, method == "LOOKUP")
+    if method == "LOOKUP":
+        return Written(names.get(factor.expr, factor.expr), True)
+    words = re.split(r"(\w+)", factor.expr)
+    return Written("".join(f"`{names[word]}`" if word in names else word for word in words), False)
 
 
 def _require_modest(text: str, unquoted: str) -> None:
