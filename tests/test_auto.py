@@ -185,7 +185,7 @@ def test_terms_from_a_sample_are_fitted_on_all_rows(monkeypatch):
     X, _, scores = curved(60_000)
     y = draw(scores - 4)
     model = AutoLogisticRegression().fit(X, y)
-    assert {"x1:x2", "curve(x0)"} <= set(model.terms_)
+    assert set(model.terms_) == {"x1:x2", "curve(x0)"}
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=1e-3)
     assert log_loss(y, model.predict_proba(X)) < 1.01 * log_loss(y, special.expit(scores - 4))
 

@@ -82,7 +82,7 @@ def find_terms(
     search = Search(sample, straight_blocks(learned, sample))
     search.run(candidates, math.inf if max_terms is None else max_terms)
     if len(sample) < len(labels):
-        search.extend(Rows(labels, n_classes, weights))
+        search.extend(Rows(labels, n_classes, weights), candidates)
     found = search.fit(DEFAULT_TOL)
     terms, coef, means = as_terms(learned, search.blocks, search.rows)
     fit = Fit([coef], found.point.value, found.converged, found.history)

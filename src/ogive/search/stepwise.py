@@ -64,11 +64,13 @@ class Search:
         self._dropped: set[tuple[Grid, str]] = set()
         self._shapes = cache(shapes.added_shapes)
 
-    def extend(self, rows: Rows) -> None:
-        """Go on with all the rows of which the present ones are a sample."""
+    def extend(self, rows: Rows, candidates: Candidates) -> None:
+        """Go on with all the rows, and drop the blocks that only their sample supported."""
         intercept = self.blocks[0]
         intercept.coef = intercept.coef + (rows.log_odds() - self.rows.log_odds())[:, None]
         self.rows, self.sample = rows, self.rows.standing_for(rows)
+        self.fit(_ROUGH_TOL / 100)
+        self._prune(candidates, updates=0)
 
     def posterior(self) -> Posterior:
         """The posterior around the present coefficients."""
@@ -118,10 +120,10 @@ class Search:
     def _loss(self) -> float:
         return self.rows.to_slopes(scores(self.rows, self.blocks))
 
-    def _prune(self, candidates: Candidates) -> None:
+    def _prune(self, candidates: Candidates, updates: int = 2) -> None:
         """Refit the variances, and drop the added blocks that later ones made needless."""
         posterior = self.posterior()
-        for _ in range(2):
+        for _ in range(updates):
             posterior.update_variances()
 
         def margin(block: Block) -> float:
