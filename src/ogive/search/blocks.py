@@ -6,13 +6,14 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
+from ogive.kernels.grids import accumulate as share_out
 from ogive.kernels.threads import each, spans, total
 from ogive.optimize import Metric, Objective, Point
 from ogive.search.axes import Grid
 from ogive.search.rows import Rows, node_count
 
-_CHUNK_ENTRIES = 100_000  # of the design at a time, which then stays in the cache
+_CHUNK_ENTRIES = 64_000  # of the design, which stay in the cache while every grid reads them
 
 
 @dataclass(eq=False)
@@ -93,34 +94,36 @@ def grams(
     """For each score, the weighted products of the blocks' design columns with themselves, and
     below them those with the nodes of `grids`. The first `known` rows are left out."""
     places = slices(blocks)
-    width, nodes = places[-1].stop, sum(map(node_count, grids))
-    step = max(1024, _CHUNK_ENTRIES // width)
+    width = places[-1].stop
+    tops = list(accumulate(map(node_count, grids), initial=width - known))
+    step = max(128, _CHUNK_ENTRIES // width)
 
-    def of_span(span: tuple[int, int]) -> Floats:
-        sums = np.zeros((rows.outputs, width - known + nodes, width))
-        for low in range(*span, step):
-            part = slice(low, min(low + step, span[1]))
-            design = np.zeros((part.stop - low, width))
+    def of_rows(chosen: Ints, k: int) -> Floats:
+        sums = np.zeros((tops[-1], width))
+        for low in range(0, len(chosen), 8 * step):
+            part = chosen[low : low + 8 * step]
+            design, roots = np.zeros((len(part), width)), np.sqrt(curvatures[part, k, None])
             for block, place in zip(blocks, places, strict=True):
                 assert block.basis is not None
                 rows.interpolate(block.grid, block.basis, design, part, place.start)
-            for k, roots in enumerate(np.sqrt(curvatures[part]).T):
-                weighted, top = design * roots[:, None], width - known
-                sums[k, :top] += weighted[:, known:].T @ weighted
-                weighted *= roots[:, None]
-                for grid in grids:
-                    sums[k, top : top + node_count(grid)] += rows.node_sums(grid, weighted, part)
-                    top += node_count(grid)
+            design *= roots
+            sums[: tops[0]] += design[:, known:].T @ design
+            design *= roots
+            located = [rows.on(grid, part) for grid in grids]
+            for first in range(0, len(part), step):
+                tile = slice(first, first + step)
+                for (u, v, size), (top, end) in zip(located, pairwise(tops), strict=True):
+                    share_out(u[tile], v[tile], size, design[tile], sums[top:end])
         return sums
 
-    # Each span holds a whole matrix of sums, so there are few of them.
-    summed: Floats = total(of_span, _few_spans(len(rows)))
-    return summed
+    def of_score(k: int) -> Floats:
+        chosen = np.flatnonzero(curvatures[:, k])
+        # Each share of the rows holds a whole matrix of sums, so there are few.
+        shares = np.array_split(chosen, 1 if len(chosen) < 10_000 else 4)
+        summed: Floats = total(lambda share: of_rows(share, k), shares)
+        return summed
 
-
-def _few_spans(count: int) -> list[tuple[int, int]]:
-    parts = 1 if count < 4000 else 2 if count < 16_000 else 4
-    return list(pairwise(count * k // parts for k in range(parts + 1)))
+    return np.stack(each(of_score, range(rows.outputs)))
 
 
 class PenalisedLoss(Objective):

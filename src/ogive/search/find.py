@@ -83,7 +83,7 @@ def find_terms(
     search.run(candidates, math.inf if max_terms is None else max_terms)
     if len(sample) < len(labels):
         search.extend(Rows(labels, n_classes, weights), candidates)
-    found = search.fit(DEFAULT_TOL)
+    found = search.fit(DEFAULT_TOL, search.current())
     terms, coef, means = as_terms(learned, search.blocks, search.rows)
     fit = Fit([coef], found.point.value, found.converged, found.history)
     return Found(terms, fit, means, _findings(search, columns))
@@ -100,7 +100,7 @@ def _findings(search: Search, columns: Cells) -> list[Finding]:
     for block in search.blocks:
         if block.grid != (CONSTANT,):
             groups.setdefault(block.columns, []).append(block)
-    posterior = search.posterior()
+    posterior = search.current()
     findings = [_finding(blocks, search.sample, posterior, columns) for blocks in groups.values()]
     return sorted(findings, key=lambda finding: -finding.importance)
 

@@ -12,6 +12,7 @@ from ogive.kernels import grids, losses
 from ogive.objectives.links import probabilities
 from ogive.search.axes import ALL, Axis, Chosen, Grid
 
+_NEGLIGIBLE = 0.02  # of the mean curvature, and thus a bound on the share that is lost
 _NO_PLACES = np.empty(0, np.float32)
 
 
@@ -73,28 +74,29 @@ class Rows:
             self._places[axis] = places
         return self._places[axis]
 
-    def _on(self, grid: Grid, part: slice) -> tuple[Any, Any, int]:
+    def on(self, grid: Grid, part: Chosen) -> tuple[Any, Any, int]:
+        """Some rows' places on a grid, as the kernels take them."""
         if len(grid) == 1:
             return self.places(grid[0])[part], _NO_PLACES, 1
         return self.places(grid[0])[part], self.places(grid[1])[part], grid[1].size
 
     def interpolate(
-        self, grid: Grid, table: Floats, out: Floats, part: slice = ALL, first: int = 0
+        self, grid: Grid, table: Floats, out: Floats, part: Chosen = ALL, first: int = 0
     ) -> None:
         """Add the rows' values of the functions in `table` to `out`, from column `first` on."""
-        grids.interpolate(*self._on(grid, part), table, out, first)
+        grids.interpolate(*self.on(grid, part), table, out, first)
 
     def node_sums(self, grid: Grid, values: Floats, part: slice = ALL) -> Floats:
         """The rows of `values`, shared out among the nodes."""
         table = np.zeros((node_count(grid), values.shape[1]))
-        grids.accumulate(*self._on(grid, part), values, table)
+        grids.accumulate(*self.on(grid, part), values, table)
         return table
 
     def node_grams(self, grid: Grid, weights: Floats) -> Floats:
         """The nodes' Gram matrix under each column of `weights`."""
         grams = np.zeros((weights.shape[1], node_count(grid), node_count(grid)))
         for gram, column in zip(grams, weights.T, strict=True):
-            grids.add_products(*self._on(grid, ALL), np.ascontiguousarray(column), gram)
+            grids.add_products(*self.on(grid, ALL), np.ascontiguousarray(column), gram)
         return grams
 
     def to_slopes(self, scores: Floats, part: slice = ALL) -> float:
@@ -103,8 +105,15 @@ class Rows:
         return losses.residuals(flat, self.labels[part], self.weights[part])
 
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The loss's slope and curvature along each score of each row."""
-        return self.derivatives_at(probabilities(scores[:, 0] if self.outputs == 1 else scores))
+        """The loss's slope and curvature along each score of each row.
+
+        Rows that are predicted with near certainty get no curvature, and so cost no products.
+        """
+        p = probabilities(scores[:, 0] if self.outputs == 1 else scores)
+        slopes, curvatures = self.derivatives_at(p)
+        usual = curvatures.sum(axis=0) / self.weights.sum()
+        curvatures[curvatures < _NEGLIGIBLE * usual * self.weights[:, None]] = 0.0
+        return slopes, curvatures
 
     def derivatives_at(self, p: Floats) -> tuple[Floats, Floats]:
         """The same, given each class's probability.

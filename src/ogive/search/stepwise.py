@@ -61,6 +61,8 @@ class Search:
         self.rows, self.blocks = rows, blocks
         #: The rows from which curvature is taken.
         self.sample = rows
+        # The posterior that the last fit started from, or that the last round tested against.
+        self._latest: Posterior | None = None
         self._dropped: set[tuple[Grid, str]] = set()
         self._shapes = cache(shapes.added_shapes)
 
@@ -85,7 +87,8 @@ class Search:
 
         def metric_at(coef: Floats) -> Metric:
             assign(self.blocks, coef)
-            return (ready.pop() if ready else self.posterior()).solve
+            self._latest = ready.pop() if ready else self.posterior()
+            return self._latest.solve
 
         objective = PenalisedLoss(self.rows, self.blocks, metric_at)
         with progress.reporting_to(None):
@@ -93,17 +96,22 @@ class Search:
         assign(self.blocks, found.point.x.reshape(self.rows.outputs, -1))
         return found
 
-    def _settle(self) -> None:
-        """Fit the coefficients and the prior variances in turn."""
-        self.fit(_ROUGH_TOL)
-        posterior = self.posterior()
+    def current(self) -> Posterior:
+        """The latest curvature, which saves a Gram matrix, around the present coefficients."""
+        posterior = self._latest or self.posterior()
+        posterior.mean = coefficients(self.blocks)
+        return posterior
+
+    def _settle(self, posterior: Posterior) -> None:
+        """Fit the prior variances, and the coefficients to them."""
         for _ in range(3):
             posterior.update_variances()
         self.fit(_ROUGH_TOL, posterior)
 
     def run(self, candidates: Candidates, max_terms: float) -> None:
         """Add blocks until none pays."""
-        self._settle()
+        self.fit(_ROUGH_TOL)
+        self._settle(self.posterior())
         straight = self._loss()
         for count in range(_MOST_ROUNDS if max_terms else 0):
             # Curves go first, or pairs of correlated columns would stand in for them. Under a
@@ -115,7 +123,7 @@ class Search:
                 progress.report("searching: %d terms so far", len(_grids(self.blocks)))
             elif with_pairs:
                 break
-        self._settle()
+        self._settle(self.current())
 
     def _loss(self) -> float:
         return self.rows.to_slopes(scores(self.rows, self.blocks))
@@ -157,7 +165,7 @@ class Search:
             grids = candidates.shortlist(Residuals(rows, slopes, curvatures), with_pairs)
         products = grams(rows, core, curvatures, grids)
         gram, cross = np.split(products, [products.shape[-1]], axis=1)
-        posterior = Posterior(rows, self.blocks, gram, curvatures)
+        posterior = self._latest = Posterior(rows, self.blocks, gram, curvatures)
         gains = self._weigh(grids, projected(rows, posterior, (slopes, curvatures), grids, cross))
         margins = {block: gain - threshold(block) for block, gain in gains.items()}
         ranked = sorted((b for b in gains if margins[b] > 0), key=lambda b: -margins[b])
