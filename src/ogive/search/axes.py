@@ -1,8 +1,9 @@
 """Each column as an axis of nodes: knots for a number, levels for a category."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class Axis:
     locate: Callable[[Chosen], Floats]
     mass: Floats
     knots: Floats | None = None
+    #: Shapes that have been worked out for it, by the function that made them.
+    shapes: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
@@ -125,7 +128,8 @@ def _knots(values: Floats, mass: Floats, segments: int) -> Floats:
     shares = np.linspace(0, 1, segments + 1)
     # The outer segments are the widest, so they get fewer rows: halfway to Chebyshev's spacing.
     shares = (shares + np.sin(np.pi / 2 * shares) ** 2) / 2
-    return np.unique([values[0], *_quantiles(values, mass, shares[1:-1]), values[-1]])
+    knots: Floats = np.unique([values[0], *_quantiles(values, mass, shares[1:-1]), values[-1]])
+    return knots
 
 
 def _numeric_axis(

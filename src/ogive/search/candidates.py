@@ -14,7 +14,7 @@ from ogive.tables.spelling import listed
 MOST_PAIR_LEVELS = 32
 MOST_PAIR_NODES = 256
 MOST_PAIR_COLUMNS = 1000
-_CURVES_TESTED, _PAIRS_TESTED = 24, 40
+_CURVES_TESTED, _PAIRS_TESTED = 20, 32
 _LEAST_GAIN = 1.0
 # More gain is asked for until added terms have removed this share of the loss.
 _CAUTION, _CLEAR_IMPROVEMENT = 2.0, 0.05

@@ -20,9 +20,11 @@ def best_gain(slopes: Floats, information: Floats, freedom: float) -> tuple[floa
 
     Both arguments have the fitted terms projected out, and a first axis for the scores.
     """
-    strengths, directions = np.linalg.eigh(information)
-    ratios = _VARIANCES[:, None] * strengths.clip(0).ravel()
-    fits = _VARIANCES[:, None] * np.vecmat(slopes, directions).ravel() ** 2 / (1 + ratios)
+    if slopes.shape[1] > 1:
+        information, directions = np.linalg.eigh(information)
+        slopes = np.vecmat(slopes, directions)
+    ratios = _VARIANCES[:, None] * np.maximum(information, 0).ravel()
+    fits = _VARIANCES[:, None] * slopes.ravel() ** 2 / (1 + ratios)
     gains = (fits - freedom * np.log1p(ratios)).sum(axis=1) / 2
     return float(gains.max()), float(_VARIANCES[gains.argmax()])
 
@@ -75,4 +77,5 @@ def choose(
         regression = np.linalg.solve(own, information[:, at])
         slopes = slopes - np.vecmat(slopes[:, at], regression)
         information = information - information[:, :, at] @ regression
+        waiting = {block: at for block, at in waiting.items() if margins[block] > 0}
     return taken

@@ -41,7 +41,10 @@ class Posterior:
         prior = np.diag(self.precisions[: self.core])
         uppers = (Cholesky(gram + prior).upper for gram in self.gram)
         #: For each score, R such that the covariance is R R'.
-        self.roots = np.stack([np.triu(lapack.dtrtri(upper)[0]) for upper in uppers])
+        self.roots = np.empty_like(self.gram)
+        for root, upper in zip(self.roots, uppers, strict=True):
+            root[:] = lapack.dtrtri(upper, overwrite_c=True)[0]
+        self.roots *= np.tri(self.core, dtype=bool).T
         wide = 1 / (self.diagonal + self.precisions[self.core :])
         self.variances = np.hstack([np.vecdot(self.roots, self.roots), wide])
 

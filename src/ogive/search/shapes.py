@@ -4,6 +4,10 @@ A shape is a matrix B: the values are B z, with independent z of one variance. E
 scaled, so that this variance is about that of the effect over the rows, in squared log-odds.
 """
 
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar, cast
+
 import numpy as np
 
 from ogive.arrays import Floats
@@ -12,6 +16,21 @@ from ogive.search.axes import Axis, Grid
 _NEIGHBOURS = 0.3  # the correlation between the rises over adjacent segments of a curve
 _FARTHEST = 3.0  # the most prior standard deviations at any node
 _LEAST_SHARE = 0.002  # of a surface's variance, for one of its parts to be kept
+
+
+Made = TypeVar("Made")
+
+
+def _once(make: Callable[[Axis], Made]) -> Callable[[Axis], Made]:
+    """Keep the result with the axis, so that it lives no longer than the search."""
+
+    @wraps(make)
+    def kept(axis: Axis) -> Made:
+        if make not in axis.shapes:
+            axis.shapes[make] = make(axis)
+        return cast(Made, axis.shapes[make])
+
+    return kept
 
 
 def _standard(axis: Axis, basis: Floats) -> Floats:
@@ -23,6 +42,7 @@ def _standard(axis: Axis, basis: Floats) -> Floats:
     return np.ascontiguousarray(scaled)
 
 
+@_once
 def straight(axis: Axis) -> Floats:
     """A line through a number's knots, or a free value for each level of a category."""
     if axis.knots is not None:
@@ -30,13 +50,19 @@ def straight(axis: Axis) -> Floats:
     return _standard(axis, np.eye(axis.size)[:, axis.size == 2 :])
 
 
-def flexible(axis: Axis, correlation: float = _NEIGHBOURS) -> Floats:
+def _walk(axis: Axis, correlation: float) -> Floats:
     """A random walk over a number's knots, which as quantiles make it blind to skew."""
     if axis.knots is None:
         return straight(axis)
     steps = np.arange(axis.size - 1)
     rises = np.linalg.cholesky(correlation ** np.abs(steps[:, None] - steps))
     return _standard(axis, np.vstack([np.zeros(len(steps)), rises.cumsum(axis=0)]))
+
+
+@_once
+def flexible(axis: Axis) -> Floats:
+    """Any curve, or any values for a category's levels."""
+    return _walk(axis, _NEIGHBOURS)
 
 
 def _square(axis: Axis) -> Floats:
@@ -48,9 +74,10 @@ def _logarithm(axis: Axis) -> Floats:
     return _standard(axis, np.log(unit + max(unit[1] / 2, 1e-300)))
 
 
+@_once
 def _components(axis: Axis) -> tuple[Floats, Floats]:
-    """The flexible shape as uncorrelated parts, and each one's share of its variance."""
-    basis = flexible(axis, correlation=0.0)
+    """A plain random walk as uncorrelated parts, and each one's share of its variance."""
+    basis = _walk(axis, 0.0)
     if axis.knots is None:
         return basis, np.full(basis.shape[1], basis.shape[1] ** -0.5)
     shares, turns = np.linalg.eigh((basis.T * axis.mass) @ basis)
@@ -58,7 +85,7 @@ def _components(axis: Axis) -> tuple[Floats, Floats]:
 
 
 def _surface(first: Axis, second: Axis) -> Floats:
-    """The product of two flexible shapes, less the ripples that the prior all but rules out."""
+    """The product of two random walks, less the ripples that the prior all but rules out."""
     bases, shares = zip(_components(first), _components(second), strict=True)
     return np.ascontiguousarray(np.kron(*bases)[:, np.kron(*shares) > _LEAST_SHARE])
 

@@ -43,8 +43,8 @@ class Residuals:
         if without_line:
             line = straight(axis) - mass @ straight(axis)
             basis = basis - line @ (line.T @ gram @ basis) / (line.T @ gram @ line + 1e-300)
-        strongest: Floats = np.linalg.eigh(basis.T @ gram @ basis)[1][:, -count:]
-        return basis @ strongest
+        strongest: Floats = basis @ np.linalg.eigh(basis.T @ gram @ basis)[1][:, -count:]
+        return strongest
 
     def _features(self, axis: Axis, table: Floats, part: slice) -> Floats:
         """The rows' values of the functions in `table`, a row for each function."""

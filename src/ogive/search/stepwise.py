@@ -138,10 +138,9 @@ class Search:
             others = _grids([other for other in self.blocks if other is not block])
             return posterior.gain([block]) - candidates.threshold(block.grid, others)
 
-        while added := [block for block in self.blocks if block.added]:
-            weakest = min(added, key=margin)
-            if margin(weakest) > -_GRACE:
-                break
+        doubtful = [block for block in self.blocks if block.added]
+        while doubtful := [block for block in doubtful if margin(block) < -_GRACE]:
+            doubtful.remove(weakest := min(doubtful, key=margin))
             self._dropped.add((weakest.grid, weakest.shape))
             posterior = posterior.without(weakest)
             self.blocks = list(posterior.blocks)
