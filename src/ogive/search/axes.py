@@ -107,7 +107,7 @@ def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def _quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
     running = np.cumsum(mass)
-    return values.take(np.searchsorted(running, shares * running[-1] * (1 - 1e-12)), mode="clip")
+    return values[np.searchsorted(running, shares * running[-1] * (1 - 1e-12))]
 
 
 def _ends(values: Floats, mass: Floats) -> tuple[float, float]:
