@@ -107,7 +107,8 @@ def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def _quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
     running = np.cumsum(mass)
-    return values[np.searchsorted(running, shares * running[-1] * (1 - 1e-12))]
+    found: Floats = values[np.searchsorted(running, shares * running[-1] * (1 - 1e-12))]
+    return found
 
 
 def _ends(values: Floats, mass: Floats) -> tuple[float, float]:
