@@ -1,8 +1,9 @@
 """Each column as an axis of nodes: knots for a number, levels for a category."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class Axis:
     locate: Callable[[Chosen], Floats]
     mass: Floats
     knots: Floats | None = None
+    #: Shapes that have been worked out for it, by the function that made them.
+    shapes: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
@@ -104,7 +107,8 @@ def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def _quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
     running = np.cumsum(mass)
-    return values.take(np.searchsorted(running, shares * running[-1] * (1 - 1e-12)), mode="clip")
+    found: Floats = values[np.searchsorted(running, shares * running[-1] * (1 - 1e-12))]
+    return found
 
 
 def _ends(values: Floats, mass: Floats) -> tuple[float, float]:
@@ -125,7 +129,8 @@ def _knots(values: Floats, mass: Floats, segments: int) -> Floats:
     shares = np.linspace(0, 1, segments + 1)
     # The outer segments are the widest, so they get fewer rows: halfway to Chebyshev's spacing.
     shares = (shares + np.sin(np.pi / 2 * shares) ** 2) / 2
-    return np.unique([values[0], *_quantiles(values, mass, shares[1:-1]), values[-1]])
+    knots: Floats = np.unique([values[0], *_quantiles(values, mass, shares[1:-1]), values[-1]])
+    return knots
 
 
 def _numeric_axis(

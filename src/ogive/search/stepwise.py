@@ -61,14 +61,18 @@ class Search:
         self.rows, self.blocks = rows, blocks
         #: The rows from which curvature is taken.
         self.sample = rows
+        # The posterior that the last fit started from, or that the last round tested against.
+        self._latest: Posterior | None = None
         self._dropped: set[tuple[Grid, str]] = set()
         self._shapes = cache(shapes.added_shapes)
 
-    def extend(self, rows: Rows) -> None:
-        """Go on with all the rows of which the present ones are a sample."""
+    def extend(self, rows: Rows, candidates: Candidates) -> None:
+        """Go on with all the rows, and drop the blocks that only their sample supported."""
         intercept = self.blocks[0]
         intercept.coef = intercept.coef + (rows.log_odds() - self.rows.log_odds())[:, None]
         self.rows, self.sample = rows, self.rows.standing_for(rows)
+        self.fit(_ROUGH_TOL / 100)
+        self._prune(candidates, updates=0)
 
     def posterior(self) -> Posterior:
         """The posterior around the present coefficients."""
@@ -83,7 +87,8 @@ class Search:
 
         def metric_at(coef: Floats) -> Metric:
             assign(self.blocks, coef)
-            return (ready.pop() if ready else self.posterior()).solve
+            self._latest = ready.pop() if ready else self.posterior()
+            return self._latest.solve
 
         objective = PenalisedLoss(self.rows, self.blocks, metric_at)
         with progress.reporting_to(None):
@@ -91,17 +96,22 @@ class Search:
         assign(self.blocks, found.point.x.reshape(self.rows.outputs, -1))
         return found
 
-    def _settle(self) -> None:
-        """Fit the coefficients and the prior variances in turn."""
-        self.fit(_ROUGH_TOL)
-        posterior = self.posterior()
+    def current(self) -> Posterior:
+        """The latest curvature, which saves a Gram matrix, around the present coefficients."""
+        posterior = self._latest or self.posterior()
+        posterior.mean = coefficients(self.blocks)
+        return posterior
+
+    def _settle(self, posterior: Posterior) -> None:
+        """Fit the prior variances, and the coefficients to them."""
         for _ in range(3):
             posterior.update_variances()
         self.fit(_ROUGH_TOL, posterior)
 
     def run(self, candidates: Candidates, max_terms: float) -> None:
         """Add blocks until none pays."""
-        self._settle()
+        self.fit(_ROUGH_TOL)
+        self._settle(self.posterior())
         straight = self._loss()
         for count in range(_MOST_ROUNDS if max_terms else 0):
             # Curves go first, or pairs of correlated columns would stand in for them. Under a
@@ -113,25 +123,24 @@ class Search:
                 progress.report("searching: %d terms so far", len(_grids(self.blocks)))
             elif with_pairs:
                 break
-        self._settle()
+        self._settle(self.current())
 
     def _loss(self) -> float:
         return self.rows.to_slopes(scores(self.rows, self.blocks))
 
-    def _prune(self, candidates: Candidates) -> None:
+    def _prune(self, candidates: Candidates, updates: int = 2) -> None:
         """Refit the variances, and drop the added blocks that later ones made needless."""
         posterior = self.posterior()
-        for _ in range(2):
+        for _ in range(updates):
             posterior.update_variances()
 
         def margin(block: Block) -> float:
             others = _grids([other for other in self.blocks if other is not block])
             return posterior.gain([block]) - candidates.threshold(block.grid, others)
 
-        while added := [block for block in self.blocks if block.added]:
-            weakest = min(added, key=margin)
-            if margin(weakest) > -_GRACE:
-                break
+        doubtful = [block for block in self.blocks if block.added]
+        while doubtful := [block for block in doubtful if margin(block) < -_GRACE]:
+            doubtful.remove(weakest := min(doubtful, key=margin))
             self._dropped.add((weakest.grid, weakest.shape))
             posterior = posterior.without(weakest)
             self.blocks = list(posterior.blocks)
@@ -155,7 +164,7 @@ class Search:
             grids = candidates.shortlist(Residuals(rows, slopes, curvatures), with_pairs)
         products = grams(rows, core, curvatures, grids)
         gram, cross = np.split(products, [products.shape[-1]], axis=1)
-        posterior = Posterior(rows, self.blocks, gram, curvatures)
+        posterior = self._latest = Posterior(rows, self.blocks, gram, curvatures)
         gains = self._weigh(grids, projected(rows, posterior, (slopes, curvatures), grids, cross))
         margins = {block: gain - threshold(block) for block, gain in gains.items()}
         ranked = sorted((b for b in gains if margins[b] > 0), key=lambda b: -margins[b])
