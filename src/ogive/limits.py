@@ -1,17 +1,29 @@
 """Refusing a job that cannot fit in memory, before it starts."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from ogive.errors import InputError
 
 _ALWAYS_FITS = 2**27
+
+
+def free_memory() -> int:
+    """The bytes that are available, within a container's limit if there is one."""
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    with suppress(OSError, ValueError):
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        free = min(free, limit - psutil.Process().memory_info().rss)
+    return free
 
 
 def require_memory(size: int, what: str) -> None:
     """Refuse `what` if its `size` in bytes is more than most of the free memory."""
     if size <= _ALWAYS_FITS:
         return
-    import psutil
-
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if size > 0.8 * free:
         raise InputError(
             f"{what} would need {size // 10**8 / 10 if size < 1e300 else float('inf'):,.1f} GB "

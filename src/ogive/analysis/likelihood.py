@@ -144,7 +144,7 @@ def term_values(estimate: Estimate, problem: Problem) -> dict[str, Ints]:
 
 def _loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
     """The log-likelihood of the model with only some columns of X, and its size."""
-    data: Dataset = problem.data.select(columns)
+    data = problem.data.select(columns)
     if not (problem.has_intercept or len(columns)):
         return -data.loss_and_gradient(np.zeros(data.shape))[0], 0
     estimate = maximum_likelihood(data, problem.has_intercept, problem.options.minimiser)

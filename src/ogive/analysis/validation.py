@@ -33,7 +33,7 @@ def nested_tests(estimates: list[Estimate]) -> list[tuple[int, float, float]]:
 
 
 def _require_nested(small: Estimate, large: Estimate) -> None:
-    inner, outer = small.likelihood.data, large.likelihood.data
+    inner, outer = small.likelihood.data.in_memory, large.likelihood.data.in_memory
     if len(inner.labels) != len(outer.labels):
         raise InputError(
             f"The models were fitted to different rows, {len(inner.labels):,} and "

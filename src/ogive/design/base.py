@@ -38,6 +38,17 @@ def _golden(count: int) -> Floats:
     return np.sort(np.arange(count) * 0.6180339887498949 % 1)
 
 
+def not_finite(found: tuple[int, int, float] | None) -> InputError:
+    """The error for a sum that is not finite, given the row, column and value at fault, if any."""
+    if found is None:
+        return InputError("The values are too large to compute with: their products overflow.")
+    row, column, value = found
+    return InputError(
+        f"X contains {'NaN' if np.isnan(value) else 'infinity'} in column {column} "
+        f"(row {row}). Drop or fill such values first."
+    )
+
+
 class Design(ABC):
     """The matrix [1, X - centre], which is never formed.
 
@@ -125,6 +136,14 @@ class Design(ABC):
         """The same data with a centre near each column's middle, where that is free."""
         return self
 
+    def about(self, centre: Floats) -> Self:
+        """The same data with a given centre, which another block of the rows chose."""
+        raise NotImplementedError
+
+    def followed_by(self, other: Self) -> Self:
+        """These rows and then another block's, as a copy."""
+        raise NotImplementedError
+
     @cached_property
     def typical_sizes(self) -> Floats:
         """The geometric mean of each column's non-zero sizes, which outliers hardly move."""
@@ -136,13 +155,7 @@ class Design(ABC):
 
     def refuse_not_finite(self) -> NoReturn:
         """Explain a sum that came out not finite. Looking only then saves valid input a pass."""
-        if found := self.first_not_finite():
-            row, column, value = found
-            raise InputError(
-                f"X contains {'NaN' if np.isnan(value) else 'infinity'} in column {column} "
-                f"(row {row}). Drop or fill such values first."
-            )
-        raise InputError("The values are too large to compute with: their products overflow.")
+        raise not_finite(self.first_not_finite())
 
     def _stored(self, coef: Floats) -> Floats:
         """Coefficients as the kernels take them."""

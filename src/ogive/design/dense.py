@@ -1,7 +1,7 @@
 """A dense matrix, read in place."""
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,6 +36,15 @@ class Dense(Design):
         # A median is one of the values, so a constant column becomes exactly zero.
         pilot = np.sort(self.values[spread_over(self.n_rows, 21)], axis=0)
         return type(self)(self.values, pilot[len(pilot) // 2].astype(np.float64))
+
+    def about(self, centre: Floats) -> Self:
+        return type(self)(self.values, centre)
+
+    def followed_by(self, other: Self) -> Self:
+        return type(self)(np.concatenate([self.values, other.values]), self.centre)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.values, self.centre)
 
     def take(self, chosen: Ints) -> Self:
         by_columns = not self.values.flags.c_contiguous

@@ -1,7 +1,7 @@
 """Numeric columns beside categorical ones, whose indicators are never formed."""
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,6 +45,18 @@ class Mixed(Design):
 
     def centred(self) -> Self:
         return type(self)(self.dense.centred(), self.columns, self.places, self.values)
+
+    def about(self, centre: Floats) -> Self:
+        dense = self.dense.about(centre[self.filled_columns])
+        return type(self)(dense, self.columns, self.places, self.values)
+
+    def followed_by(self, other: Self) -> Self:
+        values = None if self.values is None else np.hstack([self.values, np.asarray(other.values)])
+        columns = np.hstack([self.columns, other.columns])
+        return type(self)(self.dense.followed_by(other.dense), columns, self.places, values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.dense, self.columns, self.places, self.values)
 
     def take(self, chosen: Ints) -> Self:
         values = None if self.values is None else self.values.take(chosen, axis=1)

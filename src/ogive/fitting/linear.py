@@ -13,7 +13,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import InputError
 from ogive.fitting.screening import Screened
-from ogive.objectives import Dataset, LogisticObjective, Penalty
+from ogive.objectives import Data, Dataset, LogisticObjective, Penalty
 from ogive.optimize import DEFAULT_TOL, Method, Minimum, Objective, Point, minimize
 
 METHODS: dict[str, Method] = {
@@ -104,7 +104,7 @@ class Fit:
 
 
 def fit_linear(
-    data: Dataset,
+    data: Data,
     penalty: Penalty,
     solver: Solver,
     fit_intercept: bool = True,
@@ -122,9 +122,9 @@ def fit_linear(
             ]
         )
     if fit_intercept:
-        data = data.with_design(data.design.centred())
+        data = data.centred()
     if start is not None:
-        start = recentred(start, data.design.centre)
+        start = recentred(start, data.centre)
         start[:, 0] *= fit_intercept
         if len(start) > 1 and not penalty.has_lasso:
             start -= start.mean(axis=0)
@@ -137,9 +137,9 @@ def fit_linear(
     return Fit([coef], found.point.value, found.converged, found.history, data.means())
 
 
-def uncentred(x: Floats, data: Dataset, penalty: Penalty) -> Floats:
+def uncentred(x: Floats, data: Data, penalty: Penalty) -> Floats:
     """The coefficients for the columns as given. Sums over classes that are free become zero."""
-    coef = recentred(x.reshape(data.shape), -data.design.centre)
+    coef = recentred(x.reshape(data.shape), -data.centre)
     if len(coef) > 1:
         free = coef[:, :1] if penalty.has_lasso else coef
         free -= free.mean(axis=0)
@@ -167,7 +167,7 @@ def solve(objective: LogisticObjective, solver: Solver, start: Floats | None = N
     with np.errstate(over="ignore", invalid="ignore"):
         point = objective.evaluate(_cheap_start(objective, solver) if start is None else start)
         if not math.isfinite(point.value + point.gradient @ point.gradient):
-            objective.data.design.refuse_not_finite()
+            objective.data.refuse_not_finite()
     return solver.run(objective, point, _automatic(objective))
 
 
@@ -176,7 +176,7 @@ def _automatic(objective: LogisticObjective) -> Method:
 
 
 def _solve_lasso(
-    data: Dataset, penalty: Penalty, solver: Solver, fit_intercept: bool, start: Floats | None
+    data: Data, penalty: Penalty, solver: Solver, fit_intercept: bool, start: Floats | None
 ) -> Minimum:
     tol, sample = solver.accuracy_for_lasso(), None
     if start is None and (size := sample_size(data)):
@@ -189,9 +189,9 @@ def _solve_lasso(
     return fitter.fit(penalty, tol, solver.max_iter)
 
 
-def sample_size(data: Dataset) -> int:
+def sample_size(data: Data) -> int:
     """How many rows a fit for a warm start needs; 0 where there are none to spare."""
-    rows = data.design.n_rows
+    rows = data.n_rows
     size = max(rows // 24, 40 * math.prod(data.shape), 4000)
     return size if 4 * size <= rows else 0
 
@@ -210,7 +210,8 @@ def _cheap_start(objective: LogisticObjective, solver: Solver) -> Floats:
     tol = _sample_tol(objective.sample)
     with progress.reporting_to(None):
         found = minimize(small, small.start(), _automatic(small), tol, max_iter=50)
-    if not math.isfinite(found.point.value + found.point.gradient.sum()):
+    lacks_class = (objective.sample.class_totals < 1e-3 * objective.data.class_totals).any()
+    if lacks_class or not math.isfinite(found.point.value + found.point.gradient.sum()):
         return objective.start()
     objective.inherited = small.final_preconditioner(found.point.x)
     return found.point.x

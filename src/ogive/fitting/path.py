@@ -57,7 +57,7 @@ class Path:
 
     def _steepest_slope(self, data: Dataset) -> float:
         """The least lasso that keeps every slope at zero."""
-        data = data.with_design(data.design.centred()) if self.fit_intercept else data
+        data = data.centred() if self.fit_intercept else data
         objective = LogisticObjective(data, Penalty(), self.fit_intercept)
         gradient = objective.evaluate(objective.start()).gradient.reshape(data.shape)
         return float((np.abs(gradient[:, 1:]) / self.scales).max()) * (1 + 1e-9)
@@ -76,7 +76,7 @@ class Path:
             yield from map(side_by_side, zip(*paths, strict=True))
             return
         penalties = [Penalty.of(C, l1_ratio, self.scales) for C in Cs.tolist()]
-        centred = data.with_design(data.design.centred()) if self.fit_intercept else data
+        centred = data.centred() if self.fit_intercept else data
         shares_curvature = LogisticObjective(centred, penalties[0]).uses_hessian
         if l1_ratio == 0 and not (shares_curvature and self.solver.name == "auto"):
             for penalty in penalties:

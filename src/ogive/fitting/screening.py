@@ -5,7 +5,7 @@ import numpy as np
 from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design.base import spread_over
-from ogive.objectives import Dataset, Penalty
+from ogive.objectives import Data, Penalty
 from ogive.objectives.lasso import LassoObjective
 from ogive.optimize import Minimum, Point, minimize
 from ogive.optimize.proximal import ProximalNewton
@@ -21,7 +21,7 @@ class Screened:
     """
 
     def __init__(
-        self, data: Dataset, penalty: Penalty, fit_intercept: bool, start: Floats | None = None
+        self, data: Data, penalty: Penalty, fit_intercept: bool, start: Floats | None = None
     ) -> None:
         self.whole = LassoObjective(data, penalty, fit_intercept)
         self.working, self.method = self.whole, ProximalNewton()
@@ -30,7 +30,7 @@ class Screened:
         with np.errstate(over="ignore", invalid="ignore"):
             self.point = self.whole.evaluate(self.whole.start() if start is None else start)
             if not np.isfinite(self.point.value + self.point.gradient @ self.point.gradient):
-                data.design.refuse_not_finite()
+                data.refuse_not_finite()
 
     def fit(self, penalty: Penalty, tol: float, max_iter: int) -> Minimum:
         """Minimise under `penalty`."""
@@ -64,7 +64,7 @@ class Screened:
 
     def _admit(self, bar: Floats) -> bool:
         """Renew the working set if columns are missing; say whether all of them found room."""
-        whole, design = self.whole, self.whole.data.design
+        whole, design = self.whole, self.whole.design
         missing = self._missing(bar)
         if self._is_chosen and not len(missing):
             self.working.penalise(whole.penalty.select(self.columns))
@@ -72,7 +72,7 @@ class Screened:
         support = self._support()
         wanted = int(((self._slopes() > bar) | support).sum())
         # Spare columns make the next renewal come later. Few rows allow only few non-zeros.
-        room = max(2 * int(support.sum()) + 50, design.n_rows // 8, len(self.columns) * 5 // 4)
+        room = max(2 * int(support.sum()) + 50, whole.data.n_rows // 8, len(self.columns) * 5 // 4)
         count = max(min(wanted * 3 // 2 + 10, room), len(self.columns) + 1)
         urgency = np.where(support, np.inf, self._slopes() / np.maximum(whole.lasso[1:], 1e-200))
         columns = np.sort(np.argsort(-urgency, kind="stable")[:count])
@@ -87,7 +87,7 @@ class Screened:
 
     def _pays(self, columns: Ints) -> bool:
         """Whether a copy of the columns is much cheaper to read, or small enough for a Hessian."""
-        whole, design = self.whole, self.whole.data.design
+        whole, design = self.whole, self.whole.design
         if not whole.penalty.has_lasso or 2 * len(columns) > design.width or whole.size < 100:
             return False
         pilot = design.take(spread_over(design.n_rows, 64))

@@ -9,7 +9,7 @@ from ogive.arrays import Floats, Ints
 from ogive.design import Dense, Design
 from ogive.kernels.threads import each, spans
 from ogive.limits import require_memory
-from ogive.objectives import Dataset
+from ogive.objectives import Data, Dataset
 from ogive.optimize import Cholesky
 
 # A Gram matrix squares the condition number; with smaller pivots its inverse loses needed digits.
@@ -20,15 +20,15 @@ _ALIASED = 1e-11
 
 @dataclass
 class Basis:
-    """`columns` holds the design's independent columns, centred, and `working` spans the same.
+    """`columns` has the data's independent columns, centred, and `working` spans the same.
 
     `kept` gives their places among the coefficients, with 0 only if there is an intercept.
     `to_coef` takes one class's working coefficients to those places' coefficients.
     """
 
     kept: Ints
-    columns: Design
-    working: Design
+    columns: Data
+    working: Data
     to_coef: Floats
 
     @property
@@ -37,38 +37,51 @@ class Basis:
         return bool(len(self.kept) and self.kept[0] == 0)
 
 
-def find_basis(data: Dataset, fit_intercept: bool) -> Basis:
+def find_basis(data: Data, fit_intercept: bool) -> Basis:
     """Leave out, in order, each column that depends on earlier ones."""
-    design = data.design.centred() if fit_intercept else data.design
-    weights = data.weighted(np.ones(design.n_rows))
-    with np.errstate(over="ignore", invalid="ignore"):
-        gram = design.gram(np.arange(design.n_rows), weights)
+    data = data.centred() if fit_intercept else data
+    every = np.arange(int(not fit_intercept), data.shape[1])
+    gram = _gram(data.pilot)
+    # Columns that are independent in some of the rows are independent in all.
+    if data.pilot is not data and not _is_safe(gram[np.ix_(every, every)]):
+        gram = data.reduce(_gram)
     if not np.isfinite(gram).all():
-        design.refuse_not_finite()
-    kept: Ints = np.flatnonzero(gram.diagonal())
-    kept = kept if fit_intercept else kept[1:]
+        data.refuse_not_finite()
+    kept: Ints = every[gram.diagonal()[every] > 0]
     triangle = None
-    if len(kept) and Cholesky(gram[np.ix_(kept, kept)]).least_pivot < _SAFE_PIVOT:
-        triangle = _triangle(design, np.sqrt(weights))
-        uncentred = triangle + np.outer(triangle[:, 0], np.append(0.0, design.centre))
+    if len(kept) and not _is_safe(gram[np.ix_(kept, kept)]):
+        triangle = data.reduce(_triangle, _qr)
+        uncentred = triangle + np.outer(triangle[:, 0], np.append(0.0, data.centre))
         kept = _independent(triangle, kept, np.linalg.norm(uncentred, axis=0))
         triangle = _qr(triangle[:, kept])
-    columns = design if len(kept) == design.width else design.select(kept[kept > 0] - 1)
+    columns = data if len(kept) == len(every) else data.select(kept[kept > 0] - 1)
     to_coef = np.eye(len(kept))
     if fit_intercept:
         to_coef[0, 1:] = -columns.centre
-    if triangle is None or Cholesky(triangle.T @ triangle).least_pivot >= _SAFE_PIVOT:
+    if triangle is None or _is_safe(triangle.T @ triangle):
         return Basis(kept, columns, columns, to_coef)
     whitening = linalg.solve_triangular(triangle, np.eye(len(kept))) * triangle[0, 0]
-    return Basis(kept, columns, _whitened(columns, whitening, fit_intercept), to_coef @ whitening)
+    working = columns.map(lambda d: d.with_design(_whitened(d.design, whitening, fit_intercept)))
+    return Basis(kept, columns, working, to_coef @ whitening)
+
+
+def _gram(data: Dataset) -> Floats:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return data.design.gram(np.arange(data.n_rows), data.row_weights)
+
+
+def _is_safe(gram: Floats) -> bool:
+    usable = np.isfinite(gram).all() and gram.diagonal().all() and len(gram)
+    return bool(usable and Cholesky(gram).least_pivot >= _SAFE_PIVOT)
 
 
 def _qr(*blocks: Floats) -> Floats:
     return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
 
-def _triangle(design: Design, roots: Floats) -> Floats:
+def _triangle(data: Dataset) -> Floats:
     """The R of the weighted design's QR factorisation, block by block."""
+    design, roots = data.design, np.sqrt(data.row_weights)
 
     def of_span(span: tuple[int, int]) -> Floats:
         triangle: Floats = np.empty((0, design.width))

@@ -60,18 +60,27 @@ def model_based(estimate: Estimate) -> Covariance:
 
 def _observations(likelihood: Likelihood, counts: bool) -> float:
     data = likelihood.data
-    return float(data.class_totals.sum() if counts else data.design.n_rows)
+    return float(data.class_totals.sum() if counts else data.n_rows)
 
 
 def sandwich(estimate: Estimate, kind: str, counts: bool) -> Covariance:
     """HC0, HC1 or HC3. Weights are `counts` of independent observations, or sampling weights."""
-    likelihood, data = estimate.likelihood, estimate.likelihood.data
-    weights = data.weighted(np.ones(data.design.n_rows))
-    if kind == "HC3":
-        residuals = deletion_residuals(estimate, 1.0 if counts else weights)[0]
+    likelihood, x, bread = estimate.likelihood, estimate.point.x, estimate.inverse_information
+    meat = likelihood.reduce(lambda block: _meat(block, x, bread if kind == "HC3" else None, counts))
+    n = _observations(likelihood, counts)
+    factor = n / (n - likelihood.size) if kind == "HC1" else 1.0
+    return Covariance(factor * bread @ meat @ bread, f"Sandwich ({kind}) errors")
+
+
+def _meat(likelihood: Likelihood, x: Floats, bread: Floats | None, counts: bool) -> Floats:
+    """The sum of each row's gradient times its transpose; as if it were left out, given `bread`."""
+    data = likelihood.data.in_memory
+    weights = data.row_weights
+    if bread is not None:
+        residuals = deletion_residuals(likelihood, x, bread, 1.0 if counts else weights)[0]
         residuals = np.column_stack([-residuals.sum(axis=1), residuals])
     else:
-        residuals = likelihood.residuals(estimate.point.x)[1]
+        residuals = likelihood.residuals(x)[1]
 
     def part(sign: int) -> Floats:
         def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
@@ -81,10 +90,7 @@ def sandwich(estimate: Estimate, kind: str, counts: bool) -> Covariance:
 
         return likelihood.restrict_matrix(data.sum_over_pairs(rows_of))
 
-    n, bread = _observations(likelihood, counts), estimate.inverse_information
-    factor = n / (n - likelihood.size) if kind == "HC1" else 1.0
-    matrix = factor * bread @ (part(1) - part(-1)) @ bread
-    return Covariance(matrix, f"Sandwich ({kind}) errors")
+    return part(1) - part(-1)
 
 
 def clustered(estimate: Estimate, clusters: Ints, counts: bool) -> Covariance:
@@ -102,7 +108,7 @@ def clustered(estimate: Estimate, clusters: Ints, counts: bool) -> Covariance:
 
 def _cluster_meat(estimate: Estimate, clusters: Ints) -> Floats:
     """The sum of each cluster's gradient times its transpose."""
-    likelihood, data = estimate.likelihood, estimate.likelihood.data
+    likelihood, data = estimate.likelihood, estimate.likelihood.data.in_memory
     residuals = data.weighted(likelihood.residuals(estimate.point.x)[1][:, 1:])
     order, first = np.argsort(clusters, kind="stable"), int(not likelihood.fit_intercept)
     meat, unfinished, last = np.zeros((likelihood.size,) * 2), np.zeros(likelihood.size), -1
@@ -146,7 +152,7 @@ def _without(estimate: Estimate, left_out: Mask, which: str) -> tuple[Floats, Fl
     """How the estimate moves, the directions that the other rows do not determine, and whether
     they would send it to infinity."""
     progress.report("jackknife: cluster %s", which)
-    data, fit_intercept = estimate.likelihood.data, estimate.likelihood.fit_intercept
+    data, fit_intercept = estimate.likelihood.data.in_memory, estimate.likelihood.fit_intercept
     x, whitening = estimate.point.x, estimate.whitening
     own = Likelihood(data.take(np.flatnonzero(left_out)), fit_intercept).hessian(x)
     shares, turn = np.linalg.eigh(np.eye(len(x)) - whitening.T @ own @ whitening)

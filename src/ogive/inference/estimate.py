@@ -12,7 +12,7 @@ from ogive.fitting.linear import Fit, Solver, recentred, solve
 from ogive.inference.basis import Basis, find_basis
 from ogive.inference.likelihood import Firth, Likelihood
 from ogive.inference.separation import plainly_finite, separating_columns
-from ogive.objectives import Dataset, LogisticObjective, Penalty
+from ogive.objectives import Data, LogisticObjective, Penalty
 from ogive.objectives.logistic import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
 
@@ -93,7 +93,7 @@ class Estimate:
         return replace(self, likelihood=penalised, point=found.point)
 
 
-def maximum_likelihood(data: Dataset, fit_intercept: bool, solver: Solver) -> Estimate:
+def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estimate:
     """Leave out aliased columns, fit, and decide whether the estimate exists."""
     size = data.shape[0] * data.shape[1]
     if size > MOST_HESSIAN_SIZE:
@@ -104,37 +104,36 @@ def maximum_likelihood(data: Dataset, fit_intercept: bool, solver: Solver) -> Es
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
         raise InputError("The model has no intercept and no term that is ever other than zero.")
-    working = data.with_design(basis.working)
+    working = basis.working
     likelihood = Likelihood(working, fit_intercept)
     found = solve(LogisticObjective(working, Penalty(), fit_intercept), solver)
     point = likelihood.evaluate(likelihood.variables(found.point.x))
-    if not plainly_finite(likelihood, point) and (places := _separating(data, basis)) is not None:
+    if not plainly_finite(likelihood, point) and (places := _separating(basis)) is not None:
         return Estimate(basis, likelihood, point, places)
     if not found.converged:
         raise FitError(Fit([], point.value, False, found.history).shortfall(solver))
     return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point, None)
 
 
-def _separating(data: Dataset, basis: Basis) -> Ints | None:
-    columns = separating_columns(Likelihood(data.with_design(basis.columns), basis.has_intercept))
+def _separating(basis: Basis) -> Ints | None:
+    columns = separating_columns(Likelihood(basis.columns, basis.has_intercept))
     return None if columns is None else basis.kept[columns - int(not basis.has_intercept)]
 
 
-def separating_places(data: Dataset, fit_intercept: bool, coef: Floats) -> Ints | None:
+def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | None:
     """The places of coefficients that separate the classes, given an unpenalised fit to them.
 
     Past the size of a Hessian only complete separation is found, and no places are named.
     """
     if coef.size > MOST_HESSIAN_SIZE:
-        lightest = 1.0 if data.weights is None else data.weights[data.weights > 0].min()
-        return np.arange(0) if data.loss_and_gradient(coef)[0] < 0.5 * lightest else None
-    centred = data.with_design(data.design.centred()) if fit_intercept else data
+        return np.arange(0) if data.loss_and_gradient(coef)[0] < 0.5 * data.lightest() else None
+    centred = data.centred() if fit_intercept else data
     likelihood = Likelihood(centred, fit_intercept)
-    point = likelihood.evaluate(likelihood.variables(recentred(coef, centred.design.centre)))
+    point = likelihood.evaluate(likelihood.variables(recentred(coef, centred.centre)))
     if plainly_finite(likelihood, point):
         return None
     basis = find_basis(data, fit_intercept)
-    if len(basis.kept) == data.design.width - (not fit_intercept):
-        return _separating(data, basis)
+    if len(basis.kept) == data.shape[1] - (not fit_intercept):
+        return _separating(basis)
     # Aliased columns hid the proof.
     return maximum_likelihood(data, fit_intercept, Solver()).separating if len(basis.kept) else None

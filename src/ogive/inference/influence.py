@@ -4,18 +4,16 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.inference.estimate import Estimate
+from ogive.inference.likelihood import Likelihood
 
 
-def deletion_residuals(
-    estimate: Estimate, weights: float | Floats
-) -> tuple[Floats, Floats, Floats]:
+def deletion_residuals(likelihood: Likelihood, x: Floats, covariance: Floats, weights: float | Floats) -> tuple[Floats, Floats, Floats]:
     """Each row's residuals were `weights` of it left out, its leverage, and its scores' covariance.
 
     All are over the classes after the first. With two classes the first is residual / (1 - h).
     """
-    likelihood = estimate.likelihood
-    p, residuals = (part[:, 1:] for part in likelihood.residuals(estimate.point.x))
-    spreads, unit = likelihood.score_covariances(estimate.inverse_information), np.eye(p.shape[1])
+    p, residuals = (part[:, 1:] for part in likelihood.residuals(x))
+    spreads, unit = likelihood.score_covariances(covariance), np.eye(p.shape[1])
     hats = np.reshape(weights, (-1, 1, 1)) * (p[:, :, None] * (unit - p[:, None, :])) @ spreads
     # A row that a coefficient has to itself has a leverage of 1.
     deleted = np.linalg.solve(unit * (1 + 1e-14) - hats, residuals[..., None])[..., 0]
@@ -24,9 +22,9 @@ def deletion_residuals(
 
 def leverage_and_cook(estimate: Estimate) -> tuple[Floats, Floats]:
     """Each row's leverage and Cook's distance, as R's `hatvalues` and `cooks.distance`."""
-    data = estimate.likelihood.data
+    data = estimate.likelihood.data.in_memory
     deleted, leverage, spreads = deletion_residuals(
-        estimate, data.weighted(np.ones(len(data.labels)))
+        estimate.likelihood, estimate.point.x, estimate.inverse_information, data.row_weights
     )
     deleted = data.weighted(deleted)
     return leverage, np.einsum("ij,ijk,ik->i", deleted, spreads, deleted) / estimate.likelihood.size

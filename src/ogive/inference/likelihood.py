@@ -1,5 +1,7 @@
 """The negative log-likelihood, with each class measured against the first."""
 
+from collections.abc import Callable
+from typing import Any
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -8,18 +10,23 @@ from scipy import linalg
 from ogive import progress
 from ogive.arrays import Floats
 from ogive.limits import require_memory
-from ogive.objectives import Dataset
+from ogive.objectives import Data
 from ogive.optimize import Cholesky, Metric, Minimum, Objective, Point, lbfgs, minimize
 
 
 class Likelihood(Objective):
     """Its variables are the identified coefficients, class after class."""
 
-    def __init__(self, data: Dataset, fit_intercept: bool) -> None:
+    def __init__(self, data: Data, fit_intercept: bool) -> None:
         self.data, self.fit_intercept = data, fit_intercept
         self._free = (slice(int(data.n_classes > 2), None), slice(int(not fit_intercept), None))
         self._places = np.arange(np.prod(data.shape)).reshape(data.shape)[self._free].ravel()
         self.size = len(self._places)
+
+    def reduce(self, function: Callable[["Likelihood"], Any]) -> Any:
+        """The sum of `function` over each block's likelihood, where rows can be read singly."""
+        fit_intercept = self.fit_intercept
+        return self.data.reduce(lambda block: function(Likelihood(block, fit_intercept)))
 
     def coefficients(self, x: Floats) -> Floats:
         """The design's coefficients."""
@@ -58,25 +65,32 @@ class Likelihood(Objective):
 
     def residuals(self, x: Floats) -> tuple[Floats, Floats]:
         """Each row's probabilities, and those minus its class's indicator."""
-        p = self.data.probabilities(self.coefficients(x))
+        data = self.data.in_memory
+        p = data.probabilities(self.coefficients(x))
         residuals, rows = p.copy(), np.arange(len(p))
-        residuals[rows, self.data.labels] = 0.0
-        residuals[rows, self.data.labels] = -residuals.sum(axis=1)  # 1 - p would cancel
+        residuals[rows, data.labels] = 0.0
+        residuals[rows, data.labels] = -residuals.sum(axis=1)  # 1 - p would cancel
         return p, residuals
 
-    def sums(self, factors: Floats) -> Floats:
-        """The gradient of a sum of rows' functions, given their slopes by each class's score."""
-        return self.restrict(self.data.design.sums(factors[:, -self.data.shape[0] :]))
+    def determinant_slopes(self, x: Floats, covariance: Floats) -> Floats:
+        """The gradient of the information's log-determinant, given the information's inverse."""
+        data, spreads = self.data.in_memory, self.score_covariances(covariance)
+        p = data.probabilities(self.coefficients(x))
+        # The slope by score k is p[k] times the excess of `away[k]` over its mean.
+        away = np.zeros_like(p)
+        away[:, 1:] = spreads.diagonal(axis1=1, axis2=2) - 2 * np.vecdot(spreads, p[:, None, 1:])
+        slopes = data.weighted(p * (away - np.vecdot(p, away)[:, None]))
+        return self.restrict(data.design.sums(slopes[:, -data.shape[0] :]))
 
     def score_covariances(self, covariance: Floats) -> Floats:
         """For each row, the covariance of its scores: a matrix over the classes after the first."""
         blocks, count = self.expand_matrix(covariance), self.data.n_classes - 1
         first = self.data.shape[0] - count
-        require_memory(24 * self.data.design.n_rows * count**2, "The rows' leverages")
-        out = np.empty((self.data.design.n_rows, count, count))
+        require_memory(24 * self.data.n_rows * count**2, "The rows' leverages")
+        out = np.empty((self.data.n_rows, count, count))
         for j, k in combinations_with_replacement(range(count), 2):
             block = blocks[first + j, :, first + k]
-            out[:, j, k] = out[:, k, j] = self.data.design.quadratic_forms((block + block.T) / 2)
+            out[:, j, k] = out[:, k, j] = self.data.in_memory.design.quadratic_forms((block + block.T) / 2)
         return out
 
 
@@ -93,15 +107,10 @@ class Firth(Likelihood):
             factor = linalg.cho_factor(self.hessian(x))
         except (linalg.LinAlgError, ValueError):
             return Point(x, np.inf, np.zeros_like(x))
-        spreads = self.score_covariances(linalg.cho_solve(factor, np.eye(self.size)))
-        p = self.data.probabilities(self.coefficients(x))
-        # The determinant's slope by score k is p[k] times the excess of `away[k]` over its mean.
-        away = np.zeros_like(p)
-        away[:, 1:] = spreads.diagonal(axis1=1, axis2=2) - 2 * np.vecdot(spreads, p[:, None, 1:])
-        slopes = self.data.weighted(p * (away - np.vecdot(p, away)[:, None]))
-        plain = super().evaluate(x)
+        covariance, plain = linalg.cho_solve(factor, np.eye(self.size)), super().evaluate(x)
+        slopes = self.reduce(lambda block: block.determinant_slopes(x, covariance))
         value = plain.value - float(np.log(factor[0].diagonal()).sum())
-        return Point(x, value, plain.gradient - self.sums(slopes) / 2)
+        return Point(x, value, plain.gradient - slopes / 2)
 
 
 class Subspace(Objective):

@@ -34,7 +34,7 @@ class Margins:
 
     def _average(self, inputs: Inputs, weights: Floats) -> tuple[Floats, Floats]:
         """The weighted sum of each class's probability, and its slopes."""
-        p = self._probabilities(inputs, self.estimate.likelihood.data.offset)
+        p = self._probabilities(inputs, self.estimate.likelihood.data.in_memory.offset)
         design, unit = self.model.terms.design(inputs), np.eye(p.shape[1])
         shares = p * weights[:, None]
         slopes = [design.sums(shares[:, [k]] * (unit[k] - p)[:, 1:]) for k in range(len(unit))]
@@ -45,8 +45,8 @@ class Margins:
 
         A number's is the slope. A level's is the change from the reference level.
         """
-        terms, data = self.model.terms, self.estimate.likelihood.data
-        weights = data.weighted(np.ones(inputs.n_rows)) / data.class_totals.sum()
+        terms, data = self.model.terms, self.estimate.likelihood.data.in_memory
+        weights = data.row_weights / data.class_totals.sum()
         for column in terms.columns():
             pairs = self._levels if column in terms.category else self._nudges
             for name, (high, up), (low, down) in pairs(column, inputs, weights):

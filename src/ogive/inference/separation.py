@@ -4,13 +4,15 @@ Write a = (the row's own class's score) - (another class's score) for the margin
 class. The data are separated if coefficients exist that make no margin negative and some positive.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import FitError
 from ogive.inference.likelihood import Likelihood
-from ogive.objectives.dataset import draw
+from ogive.objectives.dataset import Dataset, draw
 from ogive.optimize import Cholesky, Point
 
 _ZERO_MARGIN = 1e-9
@@ -24,31 +26,48 @@ def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
     -g'v = sum(r a) >= sqrt(sum((r a) ** 2)) >= sqrt(v'Gv), where G sums r ** 2 times the rows'
     outer products over any subset. So g'G⁻¹g < 1 rules separation out.
     """
-    data = likelihood.data
-    p = data.weighted(data.probabilities(likelihood.coefficients(point.x)))
+    data, x = likelihood.data, point.x
 
-    def certifies(draws: float) -> bool:
-        def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
-            squares = (p[:, k] * (data.labels == j) + p[:, j] * (data.labels == k)) ** 2
-            mass = squares if importance is None else squares * importance
-            chosen = draw(mass, max(mass.sum() / draws, 1e-300))[0]
-            return chosen, squares[chosen]
-
-        importance = data.design.unusualness if draws < np.inf else None
-        matrix = likelihood.restrict_matrix(data.sum_over_pairs(rows_of))
+    def certifies(matrix: Floats) -> bool:
         factor = Cholesky(matrix)
         invertible = matrix.diagonal().all() and factor.least_pivot > 1e-10
         return bool(invertible and point.gradient @ factor(point.gradient) < 0.25)
 
-    draws = max(data.design.n_rows // 8, 8 * data.design.width) / (data.n_classes - 1)
-    return (data.design.n_rows > 4 * draws > 4000 and certifies(draws)) or certifies(np.inf)
+    draws = max(data.n_rows // 8, 8 * data.shape[1]) / (data.n_classes - 1)
+    if data.n_rows > 4 * draws > 4000:
+        some = _residual_gram(Likelihood(data.pilot, likelihood.fit_intercept), x, draws)
+        if certifies(some / data.expansion**2):
+            return True
+    return certifies(likelihood.reduce(lambda block: _residual_gram(block, x, np.inf)))
+
+
+def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
+    data = likelihood.data.in_memory
+    p = data.weighted(data.probabilities(likelihood.coefficients(x)))
+    importance = data.design.unusualness if draws < np.inf else 1.0
+
+    def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
+        squares = (p[:, k] * (data.labels == j) + p[:, j] * (data.labels == k)) ** 2
+        mass = squares * importance
+        chosen = draw(mass, max(mass.sum() / draws, 1e-300))[0]
+        return chosen, squares[chosen]
+
+    return likelihood.restrict_matrix(data.sum_over_pairs(rows_of))
+
+
+def _margins(data: Dataset, coef: Floats) -> Floats:
+    """Each row's margin over each class."""
+    scores = data.design.scores(coef)
+    if scores.ndim == 1:
+        scores = np.column_stack([np.zeros_like(scores), scores])
+    return np.take_along_axis(scores, data.labels[:, None], axis=1) - scores
 
 
 class _Margins:
     """Linear programs over the margins, which take in only the rows that turn out to bind."""
 
     def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, self.data = likelihood, likelihood.data
+        self.likelihood, self.data = likelihood, likelihood.data.in_memory
         rows, classes = self.data.design.n_rows, self.data.n_classes
         self.units = likelihood.restrict(
             np.tile(self.data.design.typical_sizes, self.data.shape[0])
@@ -60,10 +79,7 @@ class _Margins:
 
     def of(self, v: Floats) -> Floats:
         """Each row's margin over each class."""
-        scores = self.data.design.scores(self.likelihood.coefficients(v / self.units))
-        if scores.ndim == 1:
-            scores = np.column_stack([np.zeros_like(scores), scores])
-        return np.take_along_axis(scores, self.data.labels[:, None], axis=1) - scores
+        return _margins(self.data, self.likelihood.coefficients(v / self.units))
 
     def total(self, pairs: Mask) -> Floats:
         """The vector whose product with v is the sum of some margins."""
@@ -121,13 +137,42 @@ class _Margins:
 
 
 def separating_columns(likelihood: Likelihood) -> Ints | None:
-    """The design's columns that separate the classes, none of them to spare; None if none do."""
+    """The design's columns that separate the classes, none of them to spare; None if none do.
+
+    Rows that are not in memory are judged by a part of them, which takes in the rows that
+    contradict it until none do.
+    """
     progress.report("checking for separation")
+    data, share = likelihood.data, likelihood.data.pilot.n_rows / likelihood.data.n_rows / 4
+
+    def telling(block: Dataset) -> Dataset:
+        mass = block.design.unusualness / np.bincount(block.labels)[block.labels]
+        return block.take(draw(mass, mass.sum() / (share * block.n_rows + 2 * block.shape[1]))[0])
+
+    part = data.pilot if data.pilot is data else data.reduce(telling, Dataset.followed_by)
+    while found := _sparsest_separation(Likelihood(part, likelihood.fit_intercept)):
+        against = None if part is data else data.reduce(partial(_against, found[1]), Dataset.followed_by)
+        if against is None:
+            return found[0]
+        part = part.followed_by(against)
+    return None
+
+
+def _against(coef: Floats, block: Dataset) -> Dataset | None:
+    """The rows with the most negative margins, if there are any."""
+    least = np.where(block.row_weights > 0, _margins(block, coef).min(axis=1), 0.0)
+    worst = np.argsort(least)[: 2 * coef.size]
+    worst = worst[least[worst] < -1e-6]
+    return block.take(worst) if len(worst) else None
+
+
+def _sparsest_separation(likelihood: Likelihood) -> tuple[Ints, Floats] | None:
+    """The separating columns, and coefficients that separate."""
     margins = _Margins(likelihood)
     separable = margins.separable()
     if not separable.any():
         return None
-    data = likelihood.data
+    data = margins.data
     column = likelihood.restrict(np.tile(np.arange(data.design.width), data.shape[0]))
     costs = np.tile(column > 0, 2).astype(np.float64)
 
@@ -139,10 +184,12 @@ def separating_columns(likelihood: Likelihood) -> Ints | None:
         order = np.argsort(sizes, kind="stable")
         return np.asarray(1 + order[sizes[order] > 1e-9 * sizes.max(initial=0.0)])
 
-    v = sparsest(np.ones(len(column), bool))
-    needed = used(margins.direction if v is None else v)
+    found = sparsest(np.ones(len(column), bool))
+    v = margins.direction if found is None else found
+    needed = used(v)
     for candidate in needed if 1 < len(needed) <= _MOST_PRUNED else []:
         others = needed[needed != candidate]
-        if len(others) < len(needed) and sparsest(np.isin(column, [0, *others])) is not None:
-            needed = others
-    return np.sort(needed)
+        fewer = sparsest(np.isin(column, [0, *others])) if len(others) < len(needed) else None
+        if fewer is not None:
+            needed, v = others, fewer
+    return np.sort(needed), likelihood.coefficients(v / margins.units)

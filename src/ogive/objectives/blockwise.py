@@ -5,7 +5,8 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
 from ogive.kernels.threads import each
-from ogive.objectives.dataset import draw
+from ogive.objectives.data import Data
+from ogive.objectives.dataset import Dataset, draw
 from ogive.optimize import Cholesky
 
 _MOST_CORE_ENTRIES = 50_000_000
@@ -21,19 +22,27 @@ def core_columns(design: Design, classes: int) -> Ints:
 class Blockwise:
     """A metric that treats each class alone, and each column alone once it is centred.
 
-    `weights` has a column of row weights for each class, or one for all. With `correlated`, the
-    core columns of a class are treated together.
+    Rows count by their curvatures at `coef`, and the core columns of a class are then treated
+    together if they are `correlated`. Without `coef`, rows count by their weights.
     """
 
     def __init__(
         self,
-        design: Design,
-        weights: Floats,
+        data: Data,
+        coef: Floats | None,
         ridge: Floats,
         fit_intercept: bool,
         correlated: bool = False,
     ) -> None:
-        sums, squares = design.moments(weights)
+        def weights_of(block: Dataset) -> Floats:
+            return block.row_weights[:, None] if coef is None else block.curvatures(coef)
+
+        design, weights = data.pilot.design, weights_of(data.pilot)
+        sums, squares = (
+            design.moments(weights)
+            if data.pilot is data
+            else data.reduce(lambda block: block.design.moments(weights_of(block)))
+        )
         self.totals = np.maximum(squares[:, :1], 1e-300)
         self.means = np.zeros_like(squares[:, 1:])
         if fit_intercept:

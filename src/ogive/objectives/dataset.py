@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import combinations
+from typing import Any, final
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.blocks.base import Combine, summed
+from ogive.objectives.data import Data
 from ogive.design import Design
 from ogive.design.base import NOTHING, frozen
 from ogive.kernels import losses, sampling
@@ -25,8 +28,9 @@ def draw(mass: Floats, step: float, seed: int = 0) -> tuple[Ints, Floats]:
     return chosen, np.maximum(1.0, step / mass[chosen])
 
 
-class Dataset:
-    """A design with a class index for each row, and optionally weights and an offset."""
+@final
+class Dataset(Data):
+    """One block in memory: a design with a class for each row, and any weights and offset."""
 
     def __init__(
         self,
@@ -36,15 +40,34 @@ class Dataset:
         weights: Floats | None = None,
         offset: Floats | None = None,
     ) -> None:
-        self.design, self.n_classes = design, n_classes
+        self.design, self.n_classes, self.n_rows = design, n_classes, design.n_rows
         self.labels = frozen(np.ascontiguousarray(labels, np.int32))
         self.weights, self.offset = weights, offset
         self._weights, self._offset = (
             NOTHING if column is None else frozen(np.ascontiguousarray(column, np.float64))
             for column in (weights, offset)
         )
-        #: The shape of the coefficients: two classes need one row, softmax one for each class.
         self.shape = (1 if n_classes == 2 else n_classes, design.width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self.design, self.labels, self.n_classes, self.weights, self.offset)
+
+    @property
+    def pilot(self) -> "Dataset":
+        return self
+
+    @property
+    def in_memory(self) -> "Dataset":
+        return self
+
+    def map(self, change: Callable[["Dataset"], "Dataset"]) -> "Dataset":
+        return change(self)
+
+    def reduce(self, function: Callable[["Dataset"], Any], combine: Combine = summed) -> Any:
+        return function(self)
+
+    def centred(self) -> "Dataset":
+        return self.with_design(self.design.centred())
 
     def with_design(self, design: Design) -> "Dataset":
         """The same rows under other columns."""
@@ -54,14 +77,18 @@ class Dataset:
         """The same rows under other weights."""
         return Dataset(self.design, self.labels, self.n_classes, weights, self.offset)
 
-    def one_against_rest(self) -> Iterator["Dataset"]:
-        """A dataset of two classes for each class."""
-        for k in range(self.n_classes):
-            yield Dataset(self.design, (self.labels == k).astype(np.int32), 2, self.weights)
+    def against_rest(self, label: int) -> "Dataset":
+        """The same rows, with one class against all others."""
+        return Dataset(self.design, (self.labels == label).astype(np.int32), 2, self.weights)
 
-    def select(self, columns: Ints) -> "Dataset":
-        """The same rows under some columns of X."""
-        return self.with_design(self.design.select(columns))
+    def followed_by(self, other: "Dataset") -> "Dataset":
+        """These rows and then another block's, as a copy."""
+        weights, offset = (
+            None if mine is None else np.append(mine, np.asarray(theirs))
+            for mine, theirs in [(self.weights, other.weights), (self.offset, other.offset)]
+        )
+        design, labels = self.design.followed_by(other.design), np.append(self.labels, other.labels)
+        return Dataset(design, labels, self.n_classes, weights, offset)
 
     def take(self, chosen: Ints) -> "Dataset":
         """A copy of some rows."""
@@ -73,13 +100,17 @@ class Dataset:
         """Each row's values times its weight."""
         return values if self.weights is None else (values.T * self.weights).T
 
+    @property
+    def row_weights(self) -> Floats:
+        """Each row's weight."""
+        return np.ones(self.n_rows) if self.weights is None else self._weights
+
     @cached_property
-    def class_totals(self) -> Floats:
-        """The weight of each class."""
+    def class_totals(self) -> Floats:  # type: ignore[override]
         return tally(self.labels, self.n_classes, self.weights)[:-1].astype(np.float64)
 
     def sample(self, size: int) -> "Dataset":
-        """About `size` rows, weighted to stand for all. Rare classes and columns are favoured."""
+        """Rare classes and columns are favoured."""
         rarity = 1 / np.maximum(self.class_totals, 1e-300)
         mass = self.weighted(looked_up(rarity, self.labels))
         mass *= self.design.unusualness
@@ -88,7 +119,6 @@ class Dataset:
         return sample.with_weights(sample.weighted(factors))
 
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
-        """The weighted cross-entropy and its gradient."""
         return self.design.loss_and_gradient(coef, self.labels, self._weights, self._offset)
 
     def residuals(self, scores: Floats) -> tuple[float, Floats]:
@@ -96,28 +126,10 @@ class Dataset:
         flat = scores.reshape(-1) if self.n_classes == 2 else scores
         return losses.residuals(flat, self.labels, self._weights), scores
 
-    def means(self) -> Floats:
-        """The weighted mean of each column as given, after a 1 for the intercept."""
+    def column_sums(self) -> Floats:
+        """The weighted sum of the design's rows."""
         plain = self.weights is None
-        sums = self.design.column_sums if plain else self.design.sums(self._weights)[0]
-        means: Floats = sums / sums[0]
-        means[1:] += self.design.centre
-        return means
-
-    def spreads(self) -> tuple[Floats, Floats]:
-        """The means and standard deviations of the design's columns; 0 for a constant one."""
-        design, weights = self.design.centred(), self.weighted(np.ones((self.design.n_rows, 1)))
-        means, squares = (sums[0, 1:] for sums in design.moments(weights / weights.sum()))
-        if not np.isfinite(squares).all():
-            design.refuse_not_finite()
-        variances = squares - means**2
-        spreads = np.sqrt(np.where(variances > 1e-14 * squares, variances, 0.0))
-        return means + (design.centre - self.design.centre), spreads
-
-    def standardisation(self) -> tuple[Floats, Floats]:
-        """The design's means, and its numeric columns' standard deviations; 1 for the others."""
-        means, spreads = self.spreads()
-        return means, np.where(self.design.is_numeric & (spreads > 0), spreads, 1.0)
+        return self.design.column_sums if plain else self.design.sums(self._weights)[0]
 
     def scores(self, coef: Floats) -> Floats:
         """Each row's scores, with the offset."""
@@ -140,10 +152,9 @@ class Dataset:
         return scores[:, None]
 
     def hessian(self, coef: Floats, size: int | None = None, rough: bool = False) -> Floats:
-        """The loss's second derivatives: exact, or from about `size` draws.
+        """Each row adds a term for each pair of classes, in proportion to both probabilities.
 
-        Each row adds a term for each pair of classes, in proportion to both probabilities. Draws
-        favour the terms that matter most, so confidently predicted rows cost nothing.
+        Draws favour the terms that matter most, so confidently predicted rows cost nothing.
         """
         if self.n_classes == 2:
             return self._gram(self.curvatures(coef)[:, 0], size, rough)

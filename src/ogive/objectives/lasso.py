@@ -4,7 +4,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.objectives.blockwise import Blockwise
-from ogive.objectives.dataset import Dataset
+from ogive.objectives.data import Data
 from ogive.objectives.logistic import LogisticObjective, Penalty
 from ogive.optimize import Point
 from ogive.optimize.proximal import Composite
@@ -16,7 +16,7 @@ _ITERATION_OVERHEAD = 2e6
 class LassoObjective(LogisticObjective, Composite):
     """Its penalty can be changed without another pass over the data."""
 
-    def __init__(self, data: Dataset, penalty: Penalty, fit_intercept: bool = True) -> None:
+    def __init__(self, data: Data, penalty: Penalty, fit_intercept: bool = True) -> None:
         super().__init__(data, penalty, fit_intercept)
         self.penalise(penalty)
         self.floor = 1e-300
@@ -67,8 +67,7 @@ class LassoObjective(LogisticObjective, Composite):
     def curvature(self, x: Floats) -> Curvature:
         coef = x.reshape(self.shape)
         if not self.uses_hessian:
-            weights, none = self.data.curvatures(coef), np.zeros_like(self.ridge)
-            apart = Blockwise(self.data.design, weights, none, self.fit_intercept)
+            apart = Blockwise(self.data, coef, np.zeros_like(self.ridge), self.fit_intercept)
             means = np.column_stack([np.zeros(len(coef)), apart.means])
             return DiagonalCurvature(np.hstack([apart.totals, apart.variation]), means)
         exact = self.hessian_cost() < 2 * self.hessian_cost(self.draws) + _ITERATION_OVERHEAD

@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.objectives.blockwise import Blockwise, core_columns
+from ogive.objectives.data import Data
 from ogive.objectives.dataset import Dataset
 from ogive.optimize import Cholesky, Metric, Objective, Point
 
@@ -44,15 +45,14 @@ class LogisticObjective(Objective):
     sum at zero, which is also where a ridge penalty is least.
     """
 
-    def __init__(self, data: Dataset, penalty: Penalty, fit_intercept: bool = True) -> None:
+    def __init__(self, data: Data, penalty: Penalty, fit_intercept: bool = True) -> None:
         self.data, self.penalty, self.fit_intercept = data, penalty, fit_intercept
-        self.shape = data.shape
+        self.shape, self.design = data.shape, data.pilot.design
         self.size = data.shape[0] * data.shape[1]
-        self.ridge = np.zeros(data.design.width)
+        self.ridge = np.zeros(data.shape[1])
         self.ridge[1:] = penalty.ridge
         # Without a penalty the value falls to zero if, and only if, the classes are separated.
-        lightest = 1.0 if data.weights is None else data.weights[data.weights > 0].min()
-        self.floor = 1e-300 if self.ridge.any() or penalty.has_lasso else 0.1 * lightest
+        self.floor = 1e-300 if self.ridge.any() or penalty.has_lasso else 0.1 * data.lightest()
         #: Fewer rows that stand for all, where there are many.
         self.sample: Dataset | None = None
         #: A preconditioner that is already paid for, to hand out first.
@@ -66,8 +66,8 @@ class LogisticObjective(Objective):
             totals = self.data.class_totals
             logs = np.log(np.maximum(totals, 1e-12 * totals.sum()))
             coef[:, 0] = logs[1] - logs[0] if len(coef) == 1 else logs - logs.mean()
-            if self.data.offset is not None:
-                coef[:, 0] -= np.average(self.data.offset, weights=self.data.weights)
+            if (pilot := self.data.pilot).offset is not None:
+                coef[:, 0] -= np.average(pilot.offset, weights=pilot.weights)
         return coef.ravel()
 
     def evaluate(self, x: Floats) -> Point:
@@ -106,23 +106,24 @@ class LogisticObjective(Objective):
 
     def scaling(self) -> Metric:
         """Standardised columns, for the objective divided by the total weight."""
-        weights = self.data.weighted(np.ones((self.data.design.n_rows, 1)))
         # The loss's curvature is at most a quarter of the weight; the penalty's counts in full.
-        return Blockwise(self.data.design, weights, 4 * self.ridge, self.fit_intercept)
+        return Blockwise(self.data, None, 4 * self.ridge, self.fit_intercept)
 
     @cached_property
     def pass_cost(self) -> float:
         """What one evaluation costs, in entries read from memory."""
-        design, outputs = self.data.design, self.shape[0]
-        return design.n_rows * (design.row_cost + 20) * (outputs + 3) / 4 + 1e5
+        design, outputs = self.design, self.shape[0]
+        return self.data.n_rows * (design.row_cost + 20) * (outputs + 3) / 4 + 1e5
 
     def hessian_cost(self, draws: float | None = None) -> float:
         """What a factorised Hessian costs, in the same units; infinite if it is too large."""
         if self.size > MOST_HESSIAN_SIZE:
             return np.inf
-        design, classes = self.data.design, self.data.n_classes
+        if self.data.hessian_is_free:
+            return 0.0
+        design, classes = self.design, self.data.n_classes
         pairs = classes * (classes - 1) / 2
-        terms = pairs * design.n_rows
+        terms = pairs * self.data.n_rows
         products = min(terms, draws or terms) * design.gram_cost
         return products + 4 * terms + 1e5 * pairs + 10 * self.size**2 + self.size**3 / 100
 
@@ -134,7 +135,7 @@ class LogisticObjective(Objective):
     @property
     def draws(self) -> int:
         """How many rows the next sampled Hessian has: at least those that cost a quarter pass."""
-        affordable = self.pass_cost / 4 / self.data.design.gram_cost
+        affordable = self.pass_cost / 4 / self.design.gram_cost
         return int(max(self._draws_per_coefficient * self.size, affordable))
 
     def next_draws(self) -> int:
@@ -147,7 +148,7 @@ class LogisticObjective(Objective):
     def preconditioner_cost(self) -> float:  # type: ignore[override]
         if self.uses_hessian:
             return 1 + self.hessian_cost(self.draws) / self.pass_cost
-        core = len(core_columns(self.data.design, self.shape[0]))
+        core = len(core_columns(self.design, self.shape[0]))
         return 4 + self.shape[0] * core**3 / 3 / self.pass_cost
 
     def preconditioner(self, x: Floats) -> Metric:
@@ -156,11 +157,10 @@ class LogisticObjective(Objective):
             return metric
         coef = x.reshape(self.shape)
         if not self.uses_hessian:
-            weights = self.data.curvatures(coef)
-            return Blockwise(self.data.design, weights, self.ridge, self.fit_intercept, True)
+            return Blockwise(self.data, coef, self.ridge, self.fit_intercept, True)
         draws = self.next_draws()
         # Single precision halves the work on wide matrices, unless columns are nearly dependent.
-        for rough in (True, False) if self.data.design.row_cost > 200 else (False,):
+        for rough in (True, False) if self.design.row_cost > 200 else (False,):
             hessian = self.penalised(self.data.hessian(coef, draws, rough))
             if rough and not np.isfinite(hessian).all():
                 continue
@@ -171,7 +171,7 @@ class LogisticObjective(Objective):
 
     def final_preconditioner(self, x: Floats) -> Metric:
         """A more exact preconditioner, for the larger problem that this one is a sample of."""
-        self._draws_per_coefficient = max(64, self.data.design.n_rows // self.size)
+        self._draws_per_coefficient = max(64, self.data.n_rows // self.size)
         return self.preconditioner(x)
 
     def probe(self, point: Point, curvature_is_fresh: bool) -> Floats | None:
@@ -189,10 +189,10 @@ class LogisticObjective(Objective):
         are predicted well. It is capped at what typical values would give, since one huge value
         can make a column look stiff while its row has next to no loss left.
         """
-        sizes = self.data.design.typical_sizes
+        sizes = self.design.typical_sizes
         curvature = 100 * self.slack(point, 1.0) * sizes**2
         if not curvature_is_fresh:
-            data = self.sample or self.data
+            data = self.sample or self.data.pilot
             measured = data.design.moments(data.curvatures(point.x.reshape(self.shape)))[1]
             curvature = np.where(measured > 0, np.minimum(curvature, measured), curvature)
         step = -point.gradient.reshape(self.shape) / (curvature + self.ridge)

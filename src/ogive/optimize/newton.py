@@ -11,6 +11,7 @@ from ogive.optimize.metric import Cholesky
 from ogive.optimize.objective import Metric, Objective, Point, Steps
 
 _MOST_CONJUGATE_STEPS = 500
+_NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over the data
 
 
 def newton(objective: Objective, point: Point, tol: float) -> Steps:
@@ -24,6 +25,8 @@ def newton(objective: Objective, point: Point, tol: float) -> Steps:
             step = -solve(point.gradient)
         distance = decrement(point, step)
         converged = distance <= slack
+        if distance <= objective.slack(point, min(tol, _NEGLIGIBLE)):
+            return True
         solve = solve if distance**2 <= slack * objective.slack(point, 1.0) else None
         # Evaluations are cheap beside a Hessian, so the search is thorough. The step that
         # shows convergence is taken too: it doubles the number of right digits.

@@ -49,7 +49,7 @@ def read_delimited(
 
 
 def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
-    encoding = given or _find_encoding(data, origin)
+    encoding = given or find_encoding(data, origin)
     if not given and encoding == "ascii":
         return data
     try:
@@ -71,7 +71,7 @@ def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
     return data if encoding == "utf-8" else text.encode()
 
 
-def _find_encoding(data: bytes, origin: Origin) -> str:
+def find_encoding(data: bytes, origin: Origin) -> str:
     encoding = chardet.detect(
         data,
         max_bytes=_SAMPLE_BYTES if data.isascii() else len(data),  # a lone accent may come late

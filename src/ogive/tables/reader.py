@@ -17,6 +17,8 @@ from ogive.tables.table import Origin, Table
 if TYPE_CHECKING:
     import polars as pl
 
+    from ogive.tables.written import Conventions
+
 _GZIP = b"\x1f\x8b"
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
@@ -48,38 +50,46 @@ def read_table(
     """
     if isinstance(source, Table):
         options = {"sheet": sheet, "encoding": encoding, "separator": separator}
-        _refuse_options("a table that is already read", **options, decimal=decimal, dates=dates)
+        refuse_options("a table that is already read", **options, decimal=decimal, dates=dates)
         return source
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
-    if dates not in (None, "dmy", "mdy"):
-        raise InputError(f"--dates must be dmy or mdy, not {dates!r}.")
     from ogive.tables.layout import grid_table
-    from ogive.tables.written import Conventions
 
-    conventions = Conventions(decimal, dates)
+    conventions = conventions_of({"decimal": decimal, "dates": dates})
     if not isinstance(source, str | os.PathLike):
-        _refuse_options("a data frame", sheet=sheet, encoding=encoding, separator=separator)
+        refuse_options("a data frame", sheet=sheet, encoding=encoding, separator=separator)
         return convert_frame(source, Origin(), conventions)
     origin = Origin("standard input" if source == "-" else os.fspath(source))
     data = _read_bytes(source, origin)
     if data.startswith(b"PAR1") and b"\0" in data[:1000]:  # a column may be called PAR1
-        _refuse_options("a Parquet file", sheet=sheet, encoding=encoding, separator=separator)
+        refuse_options("a Parquet file", sheet=sheet, encoding=encoding, separator=separator)
         return convert_frame(_read_parquet(data, origin), origin, conventions)
     if data.startswith(_WORKBOOK):
         from ogive.tables.workbook import read_workbook
 
-        _refuse_options("a workbook", encoding=encoding, separator=separator)
+        refuse_options("a workbook", encoding=encoding, separator=separator)
         return grid_table(read_workbook(data, origin, sheet), origin, conventions)
     from ogive.tables.delimited import read_delimited
 
-    _refuse_options("a text file", sheet=sheet)
+    refuse_options("a text file", sheet=sheet)
     origin.unit = "line"
     grid, conventions.separator = read_delimited(data, origin, encoding, _character(separator))
     return grid_table(grid, origin, conventions)
 
 
-def _refuse_options(source: str, **options: object) -> None:
+def conventions_of(options: dict[str, Any]) -> "Conventions":
+    """What the reading options say about the cells."""
+    from ogive.tables.written import Conventions
+
+    decimal, dates = options.get("decimal"), options.get("dates")
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
+    if dates not in (None, "dmy", "mdy"):
+        raise InputError(f"--dates must be dmy or mdy, not {dates!r}.")
+    return Conventions(decimal, dates, _character(options.get("separator")))
+
+
+def refuse_options(source: str, **options: object) -> None:
+    """Refuse each option that is given, as it does not apply to the source."""
     for name, value in options.items():
         if value is not None:
             raise InputError(f"--{name} does not apply to {source}.")

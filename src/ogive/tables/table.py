@@ -25,16 +25,20 @@ class Origin:
     """Where a table's rows came from, and what was decided in reading them.
 
     `positions` holds each row's number in the source, counted in `unit`s; None counts from 1.
+    Where there are several files, `files` has each one's first row and name.
     """
 
     title: str = "the table"
     unit: str = "row"
-    positions: Ints | None = None
+    positions: Ints | range | None = None
     remarks: list[str] = field(default_factory=list)
+    files: Sequence[tuple[int, str]] = ()
 
     def where(self, row: int) -> str:
         """The row's place as a user would look for it, such as "line 900"."""
-        return f"{self.unit} {row + 1 if self.positions is None else self.positions[row]}"
+        place = f"{self.unit} {row + 1 if self.positions is None else self.positions[row]}"
+        names = [name for first, name in self.files if first <= row]
+        return f"{place} of {names[-1]}" if names else place
 
     def remark(self, sentence: str) -> None:
         """Record a decision, once."""
@@ -94,7 +98,8 @@ class Table:
 
     def require(self, name: str) -> None:
         """Refuse a name that no column has."""
-        self._find(name)
+        if name not in self._positions:
+            raise InputError(self._missing(name))
 
     def match_names(self, wanted: Iterable[str]) -> None:
         """Let each of a model's columns that is absent be the one that differs only in case."""
@@ -112,11 +117,11 @@ class Table:
 
     def column(self, name: str) -> Numbers | Levels:
         """The column with the type that its cells show."""
-        return self._read((name, "column"), lambda: self._find(name).infer())
+        return self._read((name, "column"), lambda: self.cells(name).infer())
 
     def numbers(self, name: str) -> Floats:
         """The column as numbers, with true and false as 1 and 0. Any other word is refused."""
-        return self._read((name, "numbers"), lambda: self._find(name).numbers()).values
+        return self._read((name, "numbers"), lambda: self.cells(name).numbers()).values
 
     def dates(self, name: str, day_first: bool | None = None) -> Floats:
         """The column as days since 1970-01-01 UTC.
@@ -124,7 +129,7 @@ class Table:
         `day_first` settles only what the cells and the reader's `dates` option leave open.
         """
         key = (name, "dates", day_first)
-        return self._read(key, lambda: self._find(name).dates(day_first)).values
+        return self._read(key, lambda: self.cells(name).dates(day_first)).values
 
     def levels(self, name: str, known: Sequence[str] = ()) -> Levels:
         """The column as categories.
@@ -132,11 +137,11 @@ class Table:
         A cell that matches a level in `known`, exactly or else up to case, padding and the
         spelling of a number, gets that level's spelling. Other cells stay levels of their own.
         """
-        return self._read((name, "levels", tuple(known)), lambda: self._find(name).levels(known))
+        return self._read((name, "levels", tuple(known)), lambda: self.cells(name).levels(known))
 
     def text(self, name: str) -> "pl.Series":
         """The cells as they were written."""
-        cells = self._find(name).text().alias(name)
+        cells = self.cells(name).text().alias(name)
         return cells[self._selection()]
 
     def take(self, rows: Ints | slice) -> "Table":
@@ -169,12 +174,11 @@ class Table:
         whole = self._readings[key]
         return cast(Typed, whole if self._is_whole else whole.take(self._selection()))
 
-    def _find(self, name: str) -> Cells:
+    def cells(self, name: str) -> Cells:
+        """The whole column as its source holds it."""
         if name not in self._cells:
-            position = self._positions.get(name)
-            if position is None:
-                raise InputError(self._missing(name))
-            self._cells[name] = self._load(position)
+            self.require(name)
+            self._cells[name] = self._load(self._positions[name])
         return self._cells[name]
 
     def _missing(self, name: str) -> str:

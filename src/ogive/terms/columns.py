@@ -5,15 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.tables import Levels, Numbers
+from ogive.tables.summaries import LevelSummary, Summary
 from ogive.terms.factors import Category, Factor, Gap, Number
 from ogive.terms.inputs import CategoryInput, NumberInput
 from ogive.terms.term import Term, Terms
 
 
 def column_terms(
-    columns: Mapping[str, Numbers | Levels],
-    weights: Floats | None,
+    columns: Mapping[str, Summary],
     *,
     all_levels: bool,
     fill_numbers: bool,
@@ -26,17 +25,14 @@ def column_terms(
     """
     numbers, categories = [], []
     factors: list[Factor] = []
-    for name, cells in columns.items():
-        if isinstance(cells, Levels):
-            categories.append(CategoryInput.learn(name, cells, weights, fill_levels, rare))
+    for name, column in columns.items():
+        if isinstance(column, LevelSummary):
+            source = CategoryInput.learn(name, column.cells, column.weights, fill_levels, rare)
+            categories.append(source)
             factors.append(Category(name, name, None if all_levels else 0))
             continue
         factors.append(Number(name, name))
-        fill = None
-        if fill_numbers:
-            present = ~cells.gaps if weights is None else ~cells.gaps * weights
-            values = np.where(cells.gaps, 0.0, cells.values)
-            fill = float(np.average(values, weights=present)) if present.any() else 0.0
-            factors += [Gap(f"{name}[missing]", name)] if cells.gaps.any() else []
-        numbers.append(NumberInput.learn(name, cells, fill))
+        fill = column.total / (column.weight or 1.0) if fill_numbers else None
+        factors += [Gap(f"{name}[missing]", name)] if fill_numbers and column.gaps else []
+        numbers.append(NumberInput(name, fill, column.is_date, column.day_first))
     return Terms(numbers, categories, [Term([factor]) for factor in factors])

@@ -10,8 +10,7 @@ from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.errors import InputError
 from ogive.kernels.lookup import looked_up, tally
 from ogive.tables import Levels, Numbers, Table
-
-MOST_LEVELS = 1_000_000
+from ogive.tables.limits import MOST_LEVELS
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):

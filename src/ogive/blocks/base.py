@@ -1,0 +1,45 @@
+"""What files and clusters have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+Stage = Callable[[Any], Any]
+Combine = Callable[[Any, Any], Any]
+
+
+def summed(first: Any, second: Any) -> Any:
+    """The sum of two results, part by part where they are tuples or dicts."""
+    if type(first) is tuple:
+        return tuple(summed(*pair) for pair in zip(first, second, strict=True))
+    if type(first) is dict:
+        return first | {k: summed(first[k], v) if k in first else v for k, v in second.items()}
+    return first + second
+
+
+def through(stages: tuple[Stage, ...], block: Any) -> Any:
+    """A block after each stage in turn. None stands for a block without rows."""
+    for stage in stages:
+        block = None if block is None else stage(block)
+    return block
+
+
+def joined(combine: Combine, first: Any, second: Any) -> Any:
+    """Two results as one, either of which may be None."""
+    return first if second is None else second if first is None else combine(first, second)
+
+
+class Blocks(ABC):
+    """Functions may be sent to other processes, so they should hold only what they need."""
+
+    @abstractmethod
+    def map(self, stage: Stage) -> "Blocks":
+        """The blocks after `stage`, which runs anew in each pass."""
+
+    @abstractmethod
+    def reduce(self, function: Stage, combine: Combine = summed) -> Any:
+        """One pass: `function` of each block, combined in order. None if there are no rows."""
+
+    def kept(self) -> "Blocks":
+        """The same blocks, computed once where there is room to keep them."""
+        return self

@@ -1,0 +1,85 @@
+"""Blocks that Dask computes. They stay on their workers, and only results travel."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from itertools import count
+from typing import Any
+
+from ogive import progress
+from ogive.blocks.base import Blocks, Combine, Stage, joined, summed, through
+from ogive.errors import InputError
+from ogive.kernels.threads import threads
+
+_FAN_IN = 8
+
+
+def is_dask(value: object) -> bool:
+    """Whether this is a Dask collection. It does not import Dask."""
+    return "dask" in sys.modules and hasattr(type(value), "__dask_graph__")
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """Compute on a cluster that is already running."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'ogive[dask]'") from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot reach the scheduler {address!r}: {error}") from None
+    with client:
+        yield
+
+
+def _has_cluster() -> bool:
+    try:
+        return "distributed" in sys.modules and bool(sys.modules["distributed"].get_client())
+    except ValueError:
+        return False
+
+
+def _work(stages: tuple[Stage, ...], block: Any) -> Any:
+    with threads(1):  # Dask has a task on each core
+        return through(stages, block)
+
+
+def _combined(combine: Combine, *results: Any) -> Any:
+    return reduce(partial(joined, combine), results)
+
+
+@dataclass(frozen=True)
+class Distributed(Blocks):
+    """`parts` are Dask's delayed values, from whose history it rebuilds a lost worker's."""
+
+    parts: list[Any]
+    passes: Iterator[int] = field(default_factory=lambda: count(1))
+    stages: tuple[Stage, ...] = ()
+
+    def map(self, stage: Stage) -> "Distributed":
+        return replace(self, stages=(*self.stages, stage))
+
+    def _staged(self) -> list[Any]:
+        from dask import delayed
+
+        work = delayed(partial(_work, self.stages), pure=False)
+        return [work(part) for part in self.parts] if self.stages else self.parts
+
+    def reduce(self, function: Stage, combine: Combine = summed) -> Any:
+        from dask import delayed
+
+        progress.report("pass %d over %d partitions", next(self.passes), len(self.parts))
+        results, join = self.map(function)._staged(), delayed(partial(_combined, combine), pure=False)
+        while len(results) > 1:
+            results = [join(*results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
+        return results[0].compute() if results else None
+
+    def kept(self) -> "Distributed":
+        from dask import persist
+
+        # Without a cluster, keeping them would load everything into this process.
+        return Distributed(list(persist(*self._staged())), self.passes) if _has_cluster() else self

@@ -1,0 +1,112 @@
+"""What a fit may ask of labelled rows, wherever they are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.blocks.base import Combine, summed
+
+if TYPE_CHECKING:
+    from ogive.objectives.dataset import Dataset
+
+
+class Data(ABC):
+    """Rows in blocks, each a `Dataset`. Whatever must be exact is a sum over the blocks."""
+
+    n_rows: int
+    n_classes: int
+    #: The shape of the coefficients: two classes need one row, softmax one for each class.
+    shape: tuple[int, int]
+    #: The weight of each class.
+    class_totals: Floats
+    #: Whether reading a row costs so much that each pass might as well sum the Hessian too.
+    hessian_is_free = False
+
+    @property
+    @abstractmethod
+    def pilot(self) -> "Dataset":
+        """Rows in memory that stand for all, to take scales and costs from."""
+
+    @property
+    @abstractmethod
+    def in_memory(self) -> "Dataset":
+        """All the rows, for work on single rows. Refused where they are not in memory."""
+
+    @abstractmethod
+    def map(self, change: Callable[["Dataset"], "Dataset"]) -> Self:
+        """The data with each block changed."""
+
+    @abstractmethod
+    def reduce(self, function: Callable[["Dataset"], Any], combine: Combine = summed) -> Any:
+        """`function` of each block, combined in a fixed order."""
+
+    @abstractmethod
+    def centred(self) -> Self:
+        """The same data with a centre near each column's middle."""
+
+    @abstractmethod
+    def sample(self, size: int) -> "Dataset":
+        """About `size` rows, weighted to stand for all."""
+
+    @abstractmethod
+    def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
+        """The weighted cross-entropy and its gradient."""
+
+    @abstractmethod
+    def hessian(self, coef: Floats, size: int | None = None, rough: bool = False) -> Floats:
+        """The loss's second derivatives, as a new matrix: exact, or from about `size` draws."""
+
+    @property
+    def centre(self) -> Floats:
+        """What is subtracted from the columns."""
+        return self.pilot.design.centre
+
+    @property
+    def expansion(self) -> float:
+        """The factor on the pilot rows' own weights."""
+        return self.n_rows / self.pilot.n_rows
+
+    def lightest(self) -> float:
+        """The least weight of a pilot row that has some."""
+        weights = self.pilot.weights
+        return 1.0 if weights is None else float(weights[weights > 0].min()) / self.expansion
+
+    def select(self, columns: Ints) -> Self:
+        """The same rows under some columns of X."""
+        return self.map(lambda block: block.with_design(block.design.select(columns)))
+
+    def one_against_rest(self) -> Iterator[Self]:
+        """Data of two classes for each class."""
+        for k in range(self.n_classes):
+            yield self.map(partial(lambda k, block: block.against_rest(k), k))
+
+    def means(self) -> Floats:
+        """The weighted mean of each column as given, after a 1 for the intercept."""
+        sums = self.reduce(lambda block: block.column_sums())
+        means: Floats = sums / sums[0]
+        means[1:] += self.centre
+        return means
+
+    def spreads(self) -> tuple[Floats, Floats]:
+        """The means and standard deviations of the design's columns; 0 for a constant one."""
+        centred = self.centred()
+        moments = centred.reduce(lambda block: block.design.moments(block.row_weights[:, None]))
+        means, squares = (sums[0, 1:] / sums[0, 0] for sums in moments)
+        if not np.isfinite(squares).all():
+            self.refuse_not_finite()
+        variances = squares - means**2
+        spreads = np.sqrt(np.where(variances > 1e-14 * squares, variances, 0.0))
+        return means + (centred.centre - self.centre), spreads
+
+    def standardisation(self) -> tuple[Floats, Floats]:
+        """The design's means, and its numeric columns' standard deviations; 1 for the others."""
+        means, spreads = self.spreads()
+        return means, np.where(self.pilot.design.is_numeric & (spreads > 0), spreads, 1.0)
+
+    def refuse_not_finite(self) -> NoReturn:
+        """Explain a sum that came out not finite."""
+        self.pilot.design.refuse_not_finite()

@@ -1,0 +1,98 @@
+"""Labelled rows in blocks that are streamed from files or spread over a cluster."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, final
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.blocks import Blocks
+from ogive.blocks.base import Combine, summed
+from ogive.design.base import not_finite
+from ogive.errors import InputError
+from ogive.objectives.data import Data
+from ogive.objectives.dataset import Dataset
+
+_READING_COST = 40  # of an entry, in entries read from memory
+
+
+@final
+class Partitioned(Data):
+    """`blocks` holds datasets. `pilot` is an even sample, whose weights stand for all rows."""
+
+    def __init__(self, blocks: Blocks, pilot: Dataset, n_rows: int, class_totals: Floats) -> None:
+        self.blocks, self._pilot, self.n_rows, self.class_totals = blocks, pilot, n_rows, class_totals
+        self.n_classes, self.shape = pilot.n_classes, pilot.shape
+        products = pilot.design.gram_cost * self.n_classes * (self.n_classes - 1) / 2
+        is_small = np.prod(self.shape) <= 500
+        self.hessian_is_free = bool(is_small and products < _READING_COST * (pilot.design.row_cost + 4))
+        self._last: tuple[Floats, tuple[Any, ...]] | None = None
+
+    @classmethod
+    def of(cls, blocks: Blocks, sample: Dataset, n_rows: int, totals: Floats) -> "Partitioned":
+        """Given an even sample that has its rows' own weights."""
+        pilot = sample.with_weights(sample.row_weights * (n_rows / sample.n_rows))
+        return cls(blocks, pilot, n_rows, totals)
+
+    @property
+    def pilot(self) -> Dataset:
+        return self._pilot
+
+    @property
+    def in_memory(self) -> Dataset:
+        raise InputError("This needs all rows in memory, and these are streamed or on a cluster.")
+
+    def map(self, change: Callable[[Dataset], Dataset]) -> "Partitioned":
+        blocks, pilot = self.blocks.map(change), change(self.pilot)
+        return Partitioned(blocks, pilot, self.n_rows, self.class_totals)
+
+    def reduce(self, function: Callable[[Dataset], Any], combine: Combine = summed) -> Any:
+        return self.blocks.reduce(function, combine)
+
+    def centred(self) -> "Partitioned":
+        centre = self.pilot.centred().centre
+        return self.map(lambda block: block.with_design(block.design.about(centre)))
+
+    def one_against_rest(self) -> Iterator["Partitioned"]:
+        for own, part in zip(self.class_totals, super().one_against_rest(), strict=True):
+            part.class_totals = np.array([self.class_totals.sum() - own, own])
+            yield part
+
+    def sample(self, size: int) -> Dataset:
+        return self.pilot
+
+    def _sums(self, coef: Floats) -> tuple[Any, ...]:
+        """The loss, its gradient and, if that is free, its Hessian. The last are remembered."""
+        if self._last is None or not np.array_equal(self._last[0], coef):
+            fused = self.hessian_is_free
+
+            def of_block(block: Dataset) -> tuple[Any, ...]:
+                return *block.loss_and_gradient(coef), block.hessian(coef) if fused else 0.0
+
+            self._last = coef.copy(), self.reduce(of_block)
+        return self._last[1]
+
+    def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
+        loss, gradient, _ = self._sums(coef)
+        return loss, gradient.copy()
+
+    def hessian(self, coef: Floats, size: int | None = None, rough: bool = False) -> Floats:
+        if self.hessian_is_free:
+            return np.array(self._sums(coef)[2])
+        share = None if size is None else size / self.n_rows
+
+        def of_block(block: Dataset) -> Floats:
+            draws = None if share is None else max(1000, int(share * block.n_rows))
+            return block.hessian(coef, draws, rough)
+
+        return np.asarray(self.reduce(of_block))
+
+    def refuse_not_finite(self) -> NoReturn:
+        def search(block: Dataset) -> tuple[int, Any]:
+            return block.n_rows, block.design.first_not_finite()
+
+        def earlier(first: tuple[int, Any], second: tuple[int, Any]) -> tuple[int, Any]:
+            moved = second[1] and (first[0] + second[1][0], *second[1][1:])
+            return first[0] + second[0], first[1] or moved
+
+        raise not_finite(self.reduce(search, earlier)[1])
