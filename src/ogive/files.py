@@ -55,6 +55,12 @@ def require_writable(outputs: Iterable[PathLike | None], inputs: Iterable[object
         taken.add(path.resolve())
 
 
+def paths_among(*sources: object) -> list[str]:
+    """The sources that name files, in a form that holds after a change of folder."""
+    named = (path for path in sources if isinstance(path, str | os.PathLike) and path != "-")
+    return [os.path.abspath(os.path.expanduser(path)) for path in named]
+
+
 def _statuses(inputs: Iterable[object]) -> Iterator[os.stat_result]:
     """The files behind the inputs. Standard input may be redirected from one."""
     for path in inputs:

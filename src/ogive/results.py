@@ -3,11 +3,13 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ogive.arrays import Floats, Ints
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate
 from ogive.metrics import Metrics
 from ogive.model import Model
 from ogive.model.effects import Finding
+from ogive.tables import Table
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,20 @@ class TermTest:
     df: int
     chi2: float
     p: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """Rows with their scores and true classes, kept so that a report can be asked for later."""
+
+    #: A phrase that names them, such as "the training rows".
+    name: str
+    table: Table
+    scores: Floats
+    labels: Ints
+    weights: Floats | None
+    #: Whether they were drawn from a larger table, and weighted to stand for it.
+    is_sample: bool = False
 
 
 @dataclass
@@ -72,6 +88,10 @@ class Results(Fitted):
     dropped_rows: int
     metrics: Metrics
     holdout: Metrics | None = None
+    #: The training rows, then any that were held out.
+    scored: list[ScoredRows] = field(default_factory=list)
+    #: The data and the saved model, which a report must not replace.
+    files: list[str] = field(default_factory=list)
 
     @property
     def classes(self) -> list[str]:
@@ -111,6 +131,9 @@ class Performance:
     dropped_rows: int
     metrics: Metrics
     remarks: list[str]
+    scored: list[ScoredRows] = field(default_factory=list)
+    #: The data and the model, which a report must not replace.
+    files: list[str] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
         """What `ogive evaluate --json` prints."""

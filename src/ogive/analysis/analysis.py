@@ -75,6 +75,12 @@ class Analysis(Results):
         """Write the model as JSON, which `ogive.load` and `ogive predict` open."""
         self.model.save(path)
 
+    def report(self, path: PathLike) -> None:
+        """Write the HTML report: one page that needs no other file, and holds no rows."""
+        from ogive.page import write_page
+
+        write_page(self, path)
+
     def coefficient_table(self) -> "DataFrame":
         """The coefficients on the log-odds scale, and as odds ratios; NaN where invalid."""
         keys = ["class", "term", "estimate", "se", "p", "low", "high"]

@@ -8,13 +8,14 @@ import numpy as np
 from ogive.analysis.observations import Observations, read_weights
 from ogive.arrays import Floats
 from ogive.errors import InputError
+from ogive.files import PathLike, paths_among, require_writable
 from ogive.inference.calibration import calibration
 from ogive.kernels.threads import threads
 from ogive.metrics import Metrics, measure
 from ogive.model import Model, as_model
 from ogive.model.model import scored
 from ogive.report.summary import evaluation_parts, markup, plain_text
-from ogive.results import Performance
+from ogive.results import Performance, ScoredRows
 from ogive.tables import Levels, Table, read_table
 from ogive.tables.spelling import listed
 
@@ -29,18 +30,43 @@ class Evaluation(Performance):
     def _repr_html_(self) -> str:
         return markup(evaluation_parts(self))
 
+    def report(self, path: PathLike) -> None:
+        """Write the HTML report: one page that needs no other file, and holds no rows."""
+        from ogive.page import write_page
 
-def evaluate(model: Any, data: Any, *, target: str | None = None, **reading: Any) -> Evaluation:
+        write_page(self, path)
+
+
+def evaluate(
+    model: Any,
+    data: Any,
+    *,
+    target: str | None = None,
+    report: PathLike | None = None,
+    **reading: Any,
+) -> Evaluation:
     """Score a model on a file or a data frame that holds its target.
 
     `model` is a model file, a loaded model, an analysis or a fitted estimator. `target` names the
-    column of classes, if the model does not or it has another name here.
+    column of classes, if the model does not or it has another name here. `report` is a path
+    for the HTML report.
     """
+    require_writable([report], [model, data])
+    files = paths_among(model, data)
     model, table = as_model(model), read_table(data, **reading)
     with threads():
         rows, scores = score_rows(model, labelled_rows(model, table, target))
         metrics = assess(model, scores, rows)
-    return Evaluation(model, len(table) - len(rows), metrics, list(table.remarks))
+    seen = [kept("the evaluated rows", rows, scores)]
+    result = Evaluation(model, len(table) - len(rows), metrics, list(table.remarks), seen, files)
+    if report is not None:
+        result.report(report)
+    return result
+
+
+def kept(name: str, rows: Observations, scores: Floats) -> ScoredRows:
+    """What a report needs of some rows. Nothing is copied."""
+    return ScoredRows(name, rows.table, scores, rows.outcome.codes, rows.weights)
 
 
 def labelled_rows(model: Model, table: Table, target: str | None = None) -> Observations:

@@ -7,7 +7,7 @@ from typing import Any
 from ogive import progress
 from ogive.analysis.analysis import Analysis
 from ogive.analysis.decisions import choose_terms, typed
-from ogive.analysis.evaluation import assess, score_rows
+from ogive.analysis.evaluation import assess, kept, score_rows
 from ogive.analysis.formulas import formula_terms, require_defined
 from ogive.analysis.methods import fit_problem
 from ogive.analysis.observations import Observations, observe, positive_class
@@ -17,7 +17,7 @@ from ogive.analysis.resampling import split
 from ogive.arrays import Floats
 from ogive.checks import require_threshold
 from ogive.errors import InputError
-from ogive.files import PathLike, require_writable
+from ogive.files import PathLike, paths_among, require_writable
 from ogive.kernels.threads import threads
 from ogive.metrics import measure
 from ogive.model import Model
@@ -28,7 +28,14 @@ from ogive.terms.formula import Formula, parse_formula
 _READING = ("sheet", "encoding", "separator", "decimal", "dates")
 
 
-def fit(target: str, data: Any, *, out: PathLike | None = None, **keywords: Any) -> Analysis:
+def fit(
+    target: str,
+    data: Any,
+    *,
+    out: PathLike | None = None,
+    report: PathLike | None = None,
+    **keywords: Any,
+) -> Analysis:
     """Fit a model to a file or a data frame, and say what it shows.
 
     `target` is a column's name, which leaves the terms to ogive, or a formula such as
@@ -45,13 +52,16 @@ def fit(target: str, data: Any, *, out: PathLike | None = None, **keywords: Any)
     options = _options(keywords)
     if not isinstance(target, str):
         raise InputError("The first argument must be a column's name or a formula.")
-    require_writable([out], [data])
+    require_writable([out, report], [data])
     progress.report("reading")
     table = read_table(data, **reading)
     with threads():
         analysis = _analyse(table, target, options)
+    analysis.files = paths_among(data, out)
     if out is not None:
         analysis.save(out)
+    if report is not None:
+        analysis.report(report)
     return analysis
 
 
@@ -113,10 +123,11 @@ def _analyse(table: Table, target: str, options: Options) -> Analysis:
     scores = model.score(
         rows.table, model.terms.read(rows.table) if options.auto else problem.inputs
     )
-    holdout = None
+    holdout, scored = None, [kept("the training rows", rows, scores)]
     if held is not None:
         held, unseen = score_rows(model, held.with_classes_of(rows), "Among the held-out rows: ")
         holdout = assess(model, unseen, held)
+        scored.append(kept("the held-out rows", held, unseen))
     fitted.remarks = list(
         dict.fromkeys(rows.remarks + fitted.remarks + hints(problem, model, scores))
     )
@@ -126,6 +137,7 @@ def _analyse(table: Table, target: str, options: Options) -> Analysis:
         dropped_rows=len(table) - len(rows) - len(held or ()),
         metrics=measure(model, scores, rows.outcome.codes, rows.weights),
         holdout=holdout,
+        scored=scored,
         problem=problem,
     )
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
-from ogive.cli.common import print_json, reading_options, reported
+from ogive.cli.common import print_json, reading_options, remark, reported
 
 
 @click.command()
 @click.argument("model")
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column of classes, if not the model's.")
+@click.option("--report", metavar="HTML", help="Write a page that explains the results.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
 @reading_options
 @reported
@@ -28,3 +29,5 @@ def evaluate(model: str, data: str, as_json: bool, **flags: Any) -> None:
         print_json(result.as_dict())
     else:
         click.echo(result)
+    if flags["report"]:
+        remark(f"Wrote the report to {flags['report']}.")

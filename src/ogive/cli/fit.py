@@ -26,6 +26,7 @@ def _strength(_: click.Context, __: click.Parameter, text: str | None) -> float 
 @click.option("--target", metavar="COLUMN", help="The column to predict; ogive chooses terms.")
 @click.option("--formula", metavar="FORMULA", help="Or name the terms: 'y ~ a + log(b) * c'.")
 @click.option("--out", metavar="MODEL", help="Save the model as JSON.")
+@click.option("--report", metavar="HTML", help="Write a page that explains the results.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
 @click.option("--positive", metavar="LABEL", help="The class whose odds are modelled.")
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out.")
@@ -84,3 +85,5 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **fla
         click.echo(result)
     if flags["out"]:
         remark(f"Saved the model to {flags['out']}.")
+    if flags["report"]:
+        remark(f"Wrote the report to {flags['report']}.")

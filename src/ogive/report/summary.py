@@ -32,17 +32,23 @@ def heading(results: Results) -> list[str]:
     return [title(results.model), f"{', '.join(rows)}. {how}"]
 
 
+def contrasts(model: Model, coefficients: list[Coefficient]) -> dict[str, list[Coefficient]]:
+    """Each class's coefficients, under a title that says what it is compared with."""
+    by_class = {k: list(rows) for k, rows in groupby(coefficients, lambda c: c.label)}
+    others = [label for label in model.class_names if label not in by_class]
+    against = others[0] if others else "the rest"
+    if not others and model.multiclass == "softmax":
+        against = "the average class"
+    return {
+        "" if model.positive_name else f"{label} against {against}": rows
+        for label, rows in by_class.items()
+    }
+
+
 def coefficient_grids(results: Results) -> list[Grid]:
     """A table of coefficients for each class that has some."""
-    by_class = {k: list(rows) for k, rows in groupby(results.coefficients, lambda c: c.label)}
-    others = [label for label in results.classes if label not in by_class]
-    against = others[0] if others else "the rest"
-    if not others and results.model.multiclass == "softmax":
-        against = "the average class"
-    return [
-        _coefficient_grid("" if results.positive else f"{label} against {against}", rows)
-        for label, rows in by_class.items()
-    ]
+    by_title = contrasts(results.model, results.coefficients)
+    return [_coefficient_grid(title, rows) for title, rows in by_title.items()]
 
 
 def _coefficient_grid(title: str, rows: list[Coefficient]) -> Grid:

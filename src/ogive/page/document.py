@@ -1,0 +1,143 @@
+"""From the result of a fit or an evaluation to the page."""
+
+import base64
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+from ogive import __version__, progress
+from ogive.files import PathLike, replacing, require_writable
+from ogive.inference.margins import Margins
+from ogive.kernels.threads import threads
+from ogive.metrics import Metrics
+from ogive.page import sentences
+from ogive.page.columns import Columns
+from ogive.page.effects import MOST_COLUMNS, effect_charts, sweep
+from ogive.page.forest import Row, forests, meanings
+from ogive.page.performance import performance_charts, stops
+from ogive.page.predictions import MOST_CLASSES, Predictions, commonest, summarise
+from ogive.page.wording import short, times
+from ogive.report import summary
+from ogive.report.layout import Grid, number, p_value, printable
+from ogive.results import Coefficient, Performance, Results
+
+_MOST_REMARKS = 60
+_MOST_IN_MATRIX = 20
+
+
+def write_page(result: Results | Performance, path: PathLike) -> None:
+    """Write the report. A failure leaves any earlier file as it was."""
+    require_writable([path], result.files)
+    progress.report("writing the report")
+    with threads():
+        page = _render(_content(result))
+    with replacing(path) as file:
+        file.write(page.encode(errors="backslashreplace"))
+
+
+def _content(result: Results | Performance) -> dict[str, Any]:
+    model, fit = result.model, result if isinstance(result, Results) else None
+    sides = summary.sides(fit) if fit else {"Evaluated rows": result.metrics}
+    metrics, rows = [*sides.values()][-1], result.scored[-1]
+    found = summarise(
+        model, rows.scores, rows.labels, rows.weights, rows.name, is_sample=rows.is_sample
+    )
+    return _about_terms(result, fit, found) | {
+        "model": model,
+        "fit": fit,
+        "result": result,
+        "rows": rows,
+        "purpose": sentences.purpose(model, found),
+        "verdict": sentences.verdict(model, metrics, f"the {[*sides][-1].lower()}"),
+        "cautions": list(sentences.cautions(fit, model)),
+        "remarks": result.remarks[:_MOST_REMARKS],
+        "likelihood": fit and summary.likelihood_line(fit),
+        "findings": fit and fit.findings and summary.finding_grid(fit.findings),
+        "tests": fit and fit.tests and summary.term_test_grid(fit.tests),
+        "metrics": summary.metrics_grid(sides),
+        "class_grids": _class_grids(metrics),
+        "class_rows": f"the {[*sides][-1].lower()}",
+        "charts": performance_charts(found),
+        "stops": [asdict(stop) for stop in stops(found)],
+        "first_stop": int(np.searchsorted(found.thresholds, model.threshold)),
+    }
+
+
+def _about_terms(
+    result: Results | Performance, fit: Results | None, found: Predictions
+) -> dict[str, Any]:
+    """The sentences, odds ratios and curves of the columns."""
+    model, columns = result.model, Columns(result.model, result.scored[0])
+    is_binary, is_linear = model.positive_name is not None, len(model.layers) == 1
+    classes = [model.positive] if is_binary else commonest(found.shares, MOST_CLASSES).tolist()
+    margins = _margins(fit)
+    sweeps = [sweep(columns, name, classes, margins) for name in columns.ranked[:MOST_COLUMNS]]
+    coefficients = (fit.coefficients if fit else _saved_coefficients(columns)) if is_linear else []
+    meaning = meanings(columns) if coefficients else {}
+    if fit and fit.findings:  # a found curve's coefficients are only a way to store it
+        coefficients = [row for row in coefficients if meaning[row.term].kind == "alone"]
+    by_name = {row.term: Row(row, meaning[row.term]) for row in coefficients if is_binary}
+    return {
+        "columns": columns,
+        "statements": [
+            sentences.column_sentence(columns, one, by_name, fit)
+            for one in sweeps[: sentences.MOST_SENTENCES]
+        ],
+        "forests": forests(columns, coefficients, meaning),
+        "lacks_reference": any(
+            factor.reference is None for term in columns.terms.terms for factor in term.categories
+        ),
+        "effects": effect_charts(columns, sweeps),
+        "has_bands": margins is not None,
+    }
+
+
+def _margins(fit: Results | None) -> Margins | None:
+    """The source of bands, where Wald's intervals hold: not under separation or filled gaps."""
+    if fit and fit.estimate and fit.covariance and sentences.has_tests(fit) and not fit.separated:
+        return Margins(fit.model, fit.estimate, fit.covariance)
+    return None
+
+
+def _saved_coefficients(columns: Columns) -> list[Coefficient]:
+    """An unpenalised softmax's first class is all zeros: it is what the others stand against."""
+    model, names = columns.model, columns.terms.labels()
+    first = int(len(model.layers[0]) > 1 and not model.layers[0][0].any())
+    return [
+        Coefficient(label, name, value)
+        for label, row in zip(model.score_names[first:], model.layers[0][first:], strict=True)
+        for name, value in zip(names, row.tolist(), strict=True)
+    ]
+
+
+def _class_grids(metrics: Metrics) -> list[Grid]:
+    """Two classes have the slider in their place, and very many have no room for the matrix."""
+    count = len(metrics.per_class)
+    return summary.class_grids(metrics)[count > _MOST_IN_MATRIX :] if count > 2 else []
+
+
+def _render(content: dict[str, Any]) -> str:
+    loader = jinja2.PackageLoader("ogive.page")
+    environment = jinja2.Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"short": short, "times": times, "number": number, "p_value": p_value}
+    style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.get_template("page.html").render(
+        content,
+        style=Markup(style),
+        script=Markup(script),
+        digest=digest,
+        version=__version__,
+        most_classes=MOST_CLASSES,
+    )

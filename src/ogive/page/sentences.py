@@ -1,0 +1,185 @@
+"""What a model says, in sentences that claim no more than its kind of fit supports."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from markupsafe import Markup
+
+from ogive.metrics import Metrics
+from ogive.model import Model
+from ogive.page.charts import Series
+from ogive.page.columns import Columns
+from ogive.page.effects import Sweep
+from ogive.page.forest import Row
+from ogive.page.predictions import Predictions
+from ogive.page.wording import amount, listing, percent, place, say, times
+from ogive.results import Fitted
+from ogive.terms import Category, Gap
+
+MOST_SENTENCES = 5
+_WIGGLE = 0.1  # of a curve's whole range: a smaller turn is not worth a mention
+
+
+def purpose(model: Model, found: Predictions) -> Markup:
+    """What is predicted from what."""
+    target, used = model.target or "the target", model.features.columns()
+    basis = listing(used) if 0 < len(used) <= 3 else say(f"{len(used):,} columns" * bool(used))
+    if model.offset is not None:
+        basis = say("{} and " * bool(used) + "the offset {}", *filter(None, [basis, model.offset]))
+    source = say(", from {}.", basis) if basis else say(", which is the same for every row.")
+    if model.positive_name is None:
+        sentence = f"The model gives the probability of each of the {len(model.classes):,} classes"
+        return say(sentence + " of {}{}", target, source)
+    return say(
+        "The model gives the probability that {0} is {1} rather than {2}{3} It is {1} in "
+        + percent(found.shares[model.positive])
+        + " of {4}.",
+        target,
+        model.positive_name,
+        model.class_names[1 - model.positive],
+        source,
+        Markup.escape(found.rows),
+    )
+
+
+def verdict(model: Model, metrics: Metrics, rows: str) -> Markup:
+    """How well it predicts, beside what needs no model."""
+    supports = [row.support for row in metrics.per_class]
+    sentence = (
+        f"On {{0}} it predicts the right class for {percent(metrics.accuracy)}, where always "
+        f"answering {{1}} would be right for {percent(max(supports) / sum(supports))}."
+    )
+    names = [Markup.escape(rows), model.class_names[int(np.argmax(supports))]]
+    if model.positive_name is not None and metrics.auc is not None:
+        sentence += (
+            f" Given one row of each class, it ranks them the right way round "
+            f"{percent(metrics.auc)} of the time, where guessing gets 50%."
+        )
+    return say(sentence, *names)
+
+
+def has_tests(fitted: Fitted) -> bool:
+    """Whether the intervals can bear a claim: not after a penalty, a search or filled gaps."""
+    return any(row.p is not None for row in fitted.coefficients)
+
+
+def cautions(fitted: Fitted | None, model: Model) -> Iterator[str]:
+    """What the reader must not conclude. `fitted` is None for a model that came without its fit."""
+    if model.features.columns():
+        yield "These are associations. They do not show what changing a column would do."
+    if len(model.layers) > 1:
+        yield "A network has no odds ratios or intervals: each column's part depends on the others."
+    elif fitted is None:
+        yield "A saved model holds no intervals. They are in the report of its fit, if it had any."
+    elif fitted.findings:
+        yield "A search chose the terms and shrank them, so there are no intervals or tests."
+    elif fitted.C is not None:
+        yield "A penalty pulls the odds ratios towards 1, so there are no intervals or tests."
+    elif not has_tests(fitted) and any(row.se for row in fitted.coefficients):
+        yield "Filling gaps can bias odds ratios and their intervals, so there are no tests."
+    if fitted and fitted.separated:
+        yield say(
+            "The classes are separated by {}: some rows are predicted perfectly. These are Firth's "
+            "estimates, which stay finite. Trust their intervals more than their sizes.",
+            listing(fitted.separated),
+        )
+
+
+def column_sentence(
+    columns: Columns, found: Sweep, rows: dict[str, Row], fitted: Fitted | None
+) -> Markup:
+    """An odds ratio where one number says it all, and otherwise the course of the probability.
+
+    `rows` are the coefficients of a two-class linear model by name, and empty for other models.
+    """
+    model, (where, term) = columns.model, _comparison(columns, found)
+    row = rows.get(term) if term else None
+    if not term or row is None or row.ratio is None or row.meaning.kind != "alone":
+        return _course(columns, found)
+    step = amount(row.meaning.step)
+    if not where:
+        later = f"{step} day{'s' * (step != '1')} later"
+        change = later if term in columns.dates else f"higher by {step}"
+        where = say(f"Where {{}} is {change}", term)
+    ratio = Markup("<strong>{}</strong>").format(times(row.ratio))
+    outcome = _outcome(model, model.class_names[model.positive])
+    sentence = say("{}, the odds that {} are {} times as high", where, outcome, ratio)
+    if not (fitted and has_tests(fitted) and row.limits):
+        return sentence + "."
+    doubt = " The data do not settle whether they are higher or lower."
+    is_open = row.limits[0] <= 0 <= row.limits[1]
+    return sentence + f" (95% interval {row.interval})." + doubt * is_open
+
+
+def _outcome(model: Model, label: str) -> Markup:
+    return say("{} is {}", model.target or "the class", label)
+
+
+def _comparison(columns: Columns, found: Sweep) -> tuple[Markup, str | None]:
+    """The two values that a column's only coefficient compares, if it has two, and its name."""
+    name = found.column
+    own = [t for t in columns.terms_of(name) if not isinstance(t.factors[0], Gap)]
+    if len(own) != 1 or own[0].columns() != [name]:
+        return Markup(), None
+    factor, form = own[0].factors[0], "Where {} is {} rather than {}"
+    if isinstance(factor, Category):
+        levels = columns.terms.category[name].levels
+        if factor.reference is None or len(levels) != 2:
+            return Markup(), None
+        level, reference = levels[1 - factor.reference], levels[factor.reference]
+        return say(form, name, level, reference), f"{factor.name}[T.{level}]"
+    is_flag = factor.name == name and found.points.tolist() == [0, 1]
+    return say(form, name, "1", "0") if is_flag else Markup(), own[0].name
+
+
+def _course(columns: Columns, found: Sweep) -> Markup:
+    """The class that moves most; or, of a partner's values, the two under which it differs most."""
+    model = columns.model
+    lines = [line for line in found.lines if np.isfinite(line.y).all() and len(line.y) > 1]
+    if not lines:
+        return say("{} moves the scores, in a way that no one curve shows.", found.column)
+    main = max(lines, key=lambda line: float(np.ptp(line.y)))
+    outcome = _outcome(model, model.positive_name or main.label)
+    tell = _between_levels if found.levels else _along
+    course = say("the probability that {} is {}.", outcome, tell(columns, found, main, main))
+    if not found.split:
+        caveat = say(" That depends on {}.", listing(found.partners)) if found.partners else ""
+        return say("In a typical row, {}", course) + caveat
+    sentence = say(
+        "In the model, {} works together with {}. In a typical row where {} is {}, {}",
+        *(found.column, listing(found.partners), found.split, main.label, course),
+    )
+    other = max(lines, key=lambda line: float(np.ptp(line.y - main.y)))
+    if other is main:
+        return sentence
+    told = tell(columns, found, other, main)
+    return sentence + say(" Where {} is {}, it is {}.", found.split, other.label, told)
+
+
+def _chance(line: Series, k: int) -> str:
+    """A probability on a line, with its interval if it has one."""
+    if line.low is None or line.high is None or np.isnan(line.low[k]):
+        return percent(line.y[k])
+    return f"{percent(line.y[k])} ({percent(line.low[k])} to {percent(line.high[k])})"
+
+
+def _between_levels(_: Columns, found: Sweep, line: Series, main: Series) -> Markup:
+    """A line at the levels where the `main` one is highest and lowest."""
+    levels, (low, *_others, high) = found.levels or [], np.argsort(main.y, kind="stable").tolist()
+    form = f"{_chance(line, high)} where {{}} is {{}}, and {_chance(line, low)} where it is {{}}"
+    return say(form, found.column, levels[high], levels[low])
+
+
+def _along(columns: Columns, found: Sweep, line: Series, _: Series) -> Markup:
+    """The ends of a curve, and its highest and lowest points where they lie clearly beyond both."""
+    y, span, last = line.y, float(np.ptp(line.x)), len(line.y) - 1
+    slack, ends = _WIGGLE * np.ptp(y), y[[0, last]]
+    turns = [int(y.argmax())] if y.max() > ends.max() + slack else []
+    turns += [int(y.argmin())] if y.min() < ends.min() - slack else []
+
+    def at(k: int) -> str:
+        return place(float(line.x[k]), span, found.column in columns.dates)
+
+    between = "".join(f", {_chance(line, k)} at {at(k)}" for k in sorted(turns))
+    form = f"{_chance(line, 0)} where {{}} is {at(0)}{between} and {_chance(line, last)} at "
+    return say(form + at(last), found.column)

@@ -1,0 +1,65 @@
+"""Numbers and names inside sentences."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from markupsafe import Markup
+
+from ogive.report.layout import odds_ratio, printable
+
+_LONGEST_NAME = 80
+
+
+def short(text: str) -> str:
+    """A user's text, cut to a length that a page can lay out."""
+    return printable(text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…")
+
+
+def say(sentence: str, *names: str) -> Markup:
+    """Fill the `{}` in one of our sentences with users' text, which is escaped and set apart."""
+    marked = (
+        n if isinstance(n, Markup) else Markup("<bdi>{}</bdi>").format(short(n)) for n in names
+    )
+    return Markup(sentence).format(*marked)
+
+
+def listing(names: Sequence[str], most: int = 3) -> Markup:
+    """Some names, joined as in a sentence."""
+    parts = [say("{}", name) for name in names[:most]]
+    parts += [Markup(f"{len(names) - most:,} more")] if len(names) > most else []
+    return Markup(" and ").join(filter(None, [Markup(", ").join(parts[:-1]), parts[-1]]))
+
+
+def amount(value: float, digits: int = 4) -> str:
+    """A value without needless zeros. Four digits may be a year, so they get no separator."""
+    if value == 0 or not 1e-5 <= abs(value) < 1e9:
+        return f"{value + 0.0:.{digits}g}"
+    decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
+    text = f"{value:{',' * (abs(value) >= 10_000)}.{decimals}f}"
+    return (text.rstrip("0").rstrip(".") if decimals else text).replace("-", "−")
+
+
+def place(value: float, span: float, is_date: bool = False) -> str:
+    """A value of a column, with enough digits to tell it from others within `span`."""
+    if is_date:
+        return str(np.datetime64(math.floor(value), "D"))
+    return amount(
+        value, 3 + (max(round(math.log10(abs(value) / span)), 0) if value and span else 0)
+    )
+
+
+def percent(share: float) -> str:
+    """A share, which is never rounded to none or all."""
+    edge = min(share, 1 - share)
+    if 0 < edge < 0.0001:
+        return "under 0.01%" if share < 0.5 else "over 99.99%"
+    return f"{share:.{0 if edge <= 0 or edge >= 0.05 else 1 if edge >= 0.001 else 2}%}"
+
+
+def times(log_odds: float) -> str:
+    """An odds ratio to three digits, or to as many as tell it from 1."""
+    if abs(log_odds) > 11 or 0 < abs(log_odds) < 0.01:
+        return odds_ratio(log_odds)
+    ratio = math.exp(log_odds)
+    return f"{ratio:,.0f}" if ratio >= 99.95 else f"{ratio:#.3g}"
