@@ -12,7 +12,7 @@ from handmade import every_factor, rows
 
 import ogive
 from ogive import InputError
-from ogive.export.predictions import prediction_frame
+from ogive.export.predictions import prediction_frames
 from ogive.tables import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
@@ -74,7 +74,7 @@ def test_a_damaged_file_is_refused_or_valid(tmp_path, seed, options):
     for _ in damaged_files(path, random.Random(seed), 250):
         try:
             model = ogive.load(path)
-            answers = prediction_frame(model, read_table(frame)).drop_nulls()
+            answers = next(prediction_frames(model, read_table(frame))).drop_nulls()
             np.testing.assert_allclose(answers.drop("prediction").sum_horizontal(), 1)
             assert set(answers["prediction"]) <= set(model.class_names)
             assert_agrees(("sqlite", "onnx")[outcomes["valid"] % 2], model, frame)

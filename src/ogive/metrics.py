@@ -4,6 +4,7 @@ These agree with scikit-learn's metrics, whose import would take longer than a s
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.model import Model
 
 NORMAL_975 = 1.959963984540054
+_BINS, _REACH = 2**16, 6.5
 
 
 @dataclass(frozen=True)
@@ -47,26 +49,61 @@ class Metrics:
     calibration_intercept: float | None = None
 
 
+class Totals(NamedTuple):
+    """The sums behind the metrics, which add up over blocks of rows if they are binned.
+
+    `ranks` has, for the positive class or for each of several, the weight of its own rows and of
+    the others at each score in rising order.
+    """
+
+    n: int
+    confusion: Array
+    log_loss: float
+    brier: float
+    ranks: tuple[tuple[Floats, ...], ...]
+
+
 def measure(model: Model, scores: Floats, labels: Ints, weights: Floats | None = None) -> Metrics:
     """Compare a model's scores with the true classes' indices."""
-    size = len(model.classes)
+    return metrics_of(model, totals(model, scores, labels, weights))
+
+
+def totals(
+    model: Model, scores: Floats, labels: Ints, weights: Floats | None, binned: bool = False
+) -> Totals:
+    """The sums over some rows."""
+    size, rows, rank = len(model.classes), np.arange(len(labels)), _binned if binned else tallies
     cells = labels * size + model.choices(scores)
     confusion: Array = np.bincount(cells, weights, size * size).reshape(size, size)
+    p = model.probabilities(scores)
+    if size == 2:
+        events = labels == model.positive
+        ranks = (rank(scores, events, weights)[1:],)
+        errors, wrong = np.where(labels, p[:, 0], p[:, 1]) ** 2, np.where(events, -scores, scores)
+        losses = np.maximum(wrong, 0.0) + np.log1p(np.exp(-np.abs(wrong)))
+    else:
+        logs = model.log_probabilities(scores)
+        ranks = tuple(rank(logs[:, k], labels == k, weights)[1:] for k in range(size))  # type: ignore[assignment]
+        errors, losses = (p**2).sum(axis=1) - 2 * p[rows, labels] + 1, -logs[rows, labels]
+    sums = (float(part.sum() if weights is None else part @ weights) for part in (losses, errors))
+    return Totals(len(labels), confusion, next(sums), next(sums), ranks)
+
+
+def metrics_of(model: Model, sums: Totals) -> Metrics:
+    """The metrics that follow from the sums."""
+    confusion = sums.confusion
+    whole = model.weights_are_counts or confusion.dtype.kind == "i"
     hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     rates = [_ratio(hits, predicted), _ratio(hits, actual), _ratio(2 * hits, actual + predicted)]
-    p, rows = model.probabilities(scores), np.arange(len(labels))
-    if size == 2:
+    if len(confusion) == 2:
         overall = [rate[model.positive] for rate in rates]
-        auc, auc_ci = delong(scores, labels == model.positive, weights)
-        errors = p[rows, 1 - labels] ** 2
+        auc, auc_ci = delong(*sums.ranks[0])
     else:
         overall = [rate[actual + predicted > 0].mean() for rate in rates]
-        areas = [delong(p[:, k], labels == k, weights)[0] for k in np.flatnonzero(actual)]
+        areas = [delong(*sums.ranks[k])[0] for k in np.flatnonzero(actual)]
         auc, auc_ci = (None if None in areas else float(np.mean(np.array(areas)))), None
-        errors = (p**2).sum(axis=1) - 2 * p[rows, labels] + 1
-    whole = model.weights_are_counts or weights is None
     return Metrics(
-        len(labels),
+        sums.n,
         float(hits.sum() / confusion.sum()),
         float(overall[0]),
         float(overall[1]),
@@ -78,8 +115,8 @@ def measure(model: Model, scores: Floats, labels: Ints, weights: Floats | None =
                 model.class_names, *(rate.tolist() for rate in rates), actual.tolist(), strict=True
             )
         ],
-        float(-np.average(model.log_probabilities(scores)[rows, labels], weights=weights)),
-        float(np.average(errors, weights=weights)),
+        float(sums.log_loss / confusion.sum()),
+        float(sums.brier / confusion.sum()),
         auc,
         auc_ci if whole else None,
     )
@@ -98,11 +135,19 @@ def tallies(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Float
     return ranked[starts], *(np.add.reduceat(side * weight, starts) for side in (events, ~events))
 
 
-def delong(
-    scores: Floats, events: Mask, weights: Floats | None = None
-) -> tuple[float | None, tuple[float, float] | None]:
+def bin_scores() -> Floats:
+    """The score in the middle of each bin. Bins are 0.0002 wide near zero, and widen in step."""
+    return np.sinh(((np.arange(_BINS) + 0.5) / _BINS * 2 - 1) * _REACH)
+
+
+def _binned(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
+    places = np.clip((np.arcsinh(scores) / _REACH + 1) * (_BINS / 2), 0, _BINS - 1)
+    both = np.bincount(2 * places.astype(np.intp) + events, weights, 2 * _BINS).astype(np.float64)
+    return places, both[1::2], both[::2]
+
+
+def delong(cases: Floats, controls: Floats) -> tuple[float | None, tuple[float, float] | None]:
     """The area under the ROC curve, with ties counting a half, and DeLong's 95% interval."""
-    _, cases, controls = tallies(scores, events, weights)
     n_cases, n_controls = cases.sum(), controls.sum()
     if not (n_cases and n_controls):
         return None, None

@@ -113,7 +113,9 @@ class Analysis(Results):
         """
         margins, labels = self._margins("A marginal effect's interval"), self.model.score_names
         rows: list[tuple[Any, ...]] = []
-        for name, effects, errors in margins.effects(self.problem.inputs):
+        for name, effects, errors in margins.effects(
+            self.model.terms.read(self.problem.rows.table)
+        ):
             effects, errors = effects[-len(labels) :], errors[-len(labels) :]
             p, reach = (
                 margins.covariance.p_values(effects / errors),
@@ -146,7 +148,9 @@ class Analysis(Results):
         """The calibration slope and intercept on new rows, ideally 1 and 0, with 95% intervals."""
         if self.positive is None:
             raise InputError("A calibration slope needs two classes.")
-        rows, scores = score_rows(self.model, labelled_rows(self.model, self.model.table(data)))
+        rows, scores = score_rows(
+            self.model, labelled_rows(self.model, self.model.table(data), self.problem.rows.target)
+        )
         found = calibration(scores, rows.outcome.codes == self.model.positive, rows.weights)
         table = _frame(
             [p or [np.nan] * 3 for p in found], ["estimate", "low", "high"], found._fields

@@ -1,80 +1,76 @@
 """What ogive decides about the columns when it is given only a target."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
-from ogive.analysis.observations import Observations
+from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
 from ogive.errors import InputError
-from ogive.tables import Levels, Numbers
 from ogive.tables.spelling import listed
+from ogive.tables.summaries import LevelSummary, Summary
 from ogive.terms import Terms
 from ogive.terms.columns import column_terms
 from ogive.terms.polynomial import with_powers
 
 # A level is rare if it has both fewer observations and a smaller share than these.
 _RARE_COUNT, _RARE_SHARE = 10, 0.01
+IDENTIFIER = "it looks like an identifier"
 _IDENTIFIER_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid|key|index|rownames?)$|[a-z]I[Dd]$|^(?i:id)[\W_]"
 )
 
-Columns = dict[str, Numbers | Levels]
+Summaries = dict[str, Summary]
 
 
-def typed(rows: Observations, names: list[str], options: Options) -> Columns:
-    """Some columns, as their cells or the user say they are."""
-    table = rows.table
-    return {n: table.levels(n) if n in options.categorical else table.column(n) for n in names}
-
-
-def candidates(rows: Observations, options: Options) -> list[str]:
+def candidates(names: Sequence[str], target: str, options: Options) -> Columns:
     """The columns that nothing else has claimed."""
-    for name in (*options.ignore, *options.categorical):
-        rows.table.require(name)
-    claimed = {rows.target, *options.ignore, *options.special_columns}
-    return [name for name in rows.table.names if name not in claimed]
+    claimed = {target, *options.ignore, *options.special_columns}
+    return {name: name in options.categorical for name in names if name not in claimed}
 
 
-def complete_rows(rows: Observations, columns: Columns) -> Observations:
-    """Drop the rows with a gap in any of the columns."""
-    gaps = {name: mask for name, cells in columns.items() if (mask := cells.gaps).any()}
-    if not gaps:
-        return rows
-    incomplete = np.logical_or.reduce(list(gaps.values()))
-    return rows.without(incomplete, f"with gaps in {listed(list(gaps))}").with_present_classes()
+def complete_rows(
+    rows: Observations, columns: Columns, found: Summaries
+) -> tuple[Observations, Summaries]:
+    """Drop the rows with a gap in any of the columns that were found, and summarise the rest."""
+    if not (gappy := {name: columns[name] for name in found if found[name].gaps}):
+        return rows, found
+    rows = rows.complete(gappy)
+    return rows, rows.summaries({name: columns[name] for name in found})
 
 
-def choose_terms(rows: Observations, options: Options) -> tuple[Observations, Terms]:
+def choose_terms(
+    rows: Observations, columns: Columns, options: Options
+) -> tuple[Observations, Terms]:
     """The rows to use and a term for each useful column."""
     fills = options.missing == "fill" if options.missing else options.predictive
-    columns = _useful(rows, typed(rows, candidates(rows, options), options), options, fills)
+    found = _useful(rows, rows.summaries(columns), options, fills)
     if not fills:
-        rows = complete_rows(rows, columns)
-        columns = _useful(rows, typed(rows, list(columns), options), options, fills)
-    if not columns:
+        rows, found = complete_rows(rows, columns, found)
+        found = _useful(rows, found, options, fills)
+    if not found:
         raise InputError(
             " ".join([f"No column is left to predict {rows.target!r}.", *rows.remarks])
         )
     terms = column_terms(
-        columns,
-        rows.weights,
+        found,
         all_levels=options.predictive,
         fill_numbers=fills,
         fill_levels=fills,
-        rare=rare_weight(rows),
+        rare=rare_weight(rows, options),
     )
     if not options.auto:  # the search fills and pools in its own way
-        rows.remarks.extend(describe(terms, columns))
-    return rows, with_powers(terms, options.degree, options.interactions, len(rows))
+        rows.remarks.extend(describe(terms, found))
+    return rows, with_powers(terms, options.degree, options.interactions, len(rows.table))
 
 
-def rare_weight(rows: Observations) -> float:
+def rare_weight(rows: Observations, options: Options) -> float:
     """The weight under which a level is pooled."""
-    return min(_RARE_COUNT, _RARE_SHARE * rows.total_weight)
+    return min(_RARE_COUNT * rows.unit(options), _RARE_SHARE * rows.total_weight)
 
 
-def _useful(rows: Observations, columns: Columns, options: Options, fills: bool) -> Columns:
+def _useful(rows: Observations, columns: Summaries, options: Options, fills: bool) -> Summaries:
     useful = {}
     for name, cells in columns.items():
         if reason := _uselessness(name, cells, name in options.categorical, fills):
@@ -84,34 +80,30 @@ def _useful(rows: Observations, columns: Columns, options: Options, fills: bool)
     return useful
 
 
-def _uselessness(name: str, cells: Numbers | Levels, wanted: bool, fills: bool) -> str | None:
-    gaps = cells.gaps
-    values = cells.codes if isinstance(cells, Levels) else cells.values
-    values = values[~gaps] if gaps.any() else values
-    if 2 * len(values) < len(gaps):
-        return f"it is mostly empty ({gaps.sum():,} gaps in {len(gaps):,} rows)"
-    if values.min() == values.max() and not (fills and gaps.any()):
+def _uselessness(name: str, column: Summary, wanted: bool, fills: bool) -> str | None:
+    present, gaps = column.present, column.gaps
+    if present < gaps:
+        return f"it is mostly empty ({gaps:,} gaps in {present + gaps:,} rows)"
+    if column.is_constant and not (fills and gaps):
         return "it is constant"
-    if wanted or (isinstance(cells, Numbers) and cells.is_date):
-        return None
     named = bool(_IDENTIFIER_NAME.search(name))
-    if isinstance(cells, Levels):
-        once = np.count_nonzero(np.bincount(values) == 1)
-        identifies = bool(once > max(len(values) / 2, 0 if named else 10))
+    if isinstance(column, LevelSummary):
+        once = np.count_nonzero(column.counts[:-1] == 1)
+        identifies = bool(once > max(present / 2, 0 if named else 10))
     else:
-        numbered = len(values) >= 50 and values.max() - values.min() < 2 * len(values)
-        whole = (named or numbered) and not (values % 1).any()
-        identifies = whole and len(np.unique(values)) >= len(values) * (0.9 if named else 1)
-    return "it looks like an identifier" if identifies else None
+        numbered = present >= 50 and column.high - column.low < 2 * present
+        is_distinct = column.distinct >= present * (0.9 if named else 1)
+        identifies = (named or numbered) and is_distinct and not column.is_date
+    return IDENTIFIER if identifies and not wanted else None
 
 
-def describe(terms: Terms, columns: Columns) -> list[str]:
+def describe(terms: Terms, columns: Summaries) -> list[str]:
     """Sentences on the dates, fills and pooled levels in some terms."""
     remarks = []
     for number in terms.numbers:
         if number.is_date:
             remarks.append(f"{number.column!r} is a date, counted in days since 1970-01-01.")
-        if number.fill is not None and (gaps := columns[number.column].gaps.sum()):
+        if number.fill is not None and (gaps := columns[number.column].gaps):
             remarks.append(
                 f"Filled {gaps:,} gap{'s' * int(gaps > 1)} in {number.column!r} with "
                 f"{number.fill:.6g}, and added an indicator."

@@ -1,23 +1,32 @@
 """`ogive.evaluate`: how well a model predicts rows whose classes are known."""
 
+import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ogive.analysis.observations import Observations, read_weights
-from ogive.arrays import Floats
+from ogive.analysis.observations import Observations, dropping, read_weights
+from ogive.arrays import Floats, Ints, Mask
+from ogive.design.base import spread_over
 from ogive.errors import InputError
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.inference.calibration import calibration
 from ogive.kernels.threads import threads
-from ogive.metrics import Metrics, measure
+from ogive.metrics import Metrics, bin_scores, measure, metrics_of, totals
 from ogive.model import Model, as_model
 from ogive.model.model import scored
+from ogive.objectives.partitioned import pilot_size
 from ogive.report.summary import evaluation_parts, markup, plain_text
 from ogive.results import Performance, ScoredRows
-from ogive.tables import Levels, Table, read_table
+from ogive.tables import Levels, Table
+from ogive.tables.opening import input_files, opened
+from ogive.tables.parts import Parts
+from ogive.tables.pieces import Piece, joined_pieces
+from ogive.tables.settled import rows_at
 from ogive.tables.spelling import listed
+from ogive.terms.inputs import notices
 
 
 @dataclass(repr=False, eq=False)
@@ -34,6 +43,8 @@ class Evaluation(Performance):
         """Write the HTML report: one page that needs no other file, and holds no rows."""
         from ogive.page import write_page
 
+        if not self.scored:
+            raise InputError("The rows were streamed. Ask for the report in ogive.evaluate itself.")
         write_page(self, path)
 
 
@@ -51,29 +62,76 @@ def evaluate(
     column of classes, if the model does not or it has another name here. `report` is a path
     for the HTML report.
     """
-    require_writable([report], [model, data])
-    files = paths_among(model, data)
-    model, table = as_model(model), read_table(data, **reading)
-    with threads():
-        rows, scores = score_rows(model, labelled_rows(model, table, target))
-        metrics = assess(model, scores, rows)
-    seen = [kept("the evaluated rows", rows, scores)]
-    result = Evaluation(model, len(table) - len(rows), metrics, list(table.remarks), seen, files)
+    inputs = [model, *input_files(data)]
+    require_writable([report], inputs)
+    model = as_model(model)
+    target = target or model.target
+    if target is None:
+        raise InputError("The model does not name its target. Give the column with --target.")
+    with threads(), opened(data, **reading) as source:
+        if isinstance(source, Table):
+            result = _evaluate_table(model, source, target)
+        else:
+            result = _evaluate_parts(model, source, target, report is not None)
+    result.files = paths_among(*inputs)
     if report is not None:
         result.report(report)
     return result
 
 
-def kept(name: str, rows: Observations, scores: Floats) -> ScoredRows:
-    """What a report needs of some rows. Nothing is copied."""
-    return ScoredRows(name, rows.table, scores, rows.outcome.codes, rows.weights)
+def _evaluate_table(model: Model, table: Table, target: str) -> Evaluation:
+    rows, scores = score_rows(model, labelled_rows(model, table, target))
+    seen = [kept("the evaluated rows", rows, scores, len(rows))]
+    metrics = assess(model, scores, rows)
+    return Evaluation(model, len(table) - len(rows), metrics, list(table.remarks), seen)
 
 
-def labelled_rows(model: Model, table: Table, target: str | None = None) -> Observations:
+def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> Evaluation:
+    names = parts.named_like([target, model.weights, model.offset, *model.features.columns()])
+    pieces, count = parts.prepared(names, copy.copy) if samples else (parts.pieces, 0)
+    places = spread_over(count, pilot_size(len(names), parts.budget))
+    found = pieces(names).reduce(partial(_piece_totals, model, target, places))
+    if found is None:
+        raise InputError(f"There are no rows in {parts.origin.title}.")
+    sums, dropped, unseen, sample = found
+    remarks = parts.remarks + notices(unseen) + dropping(dropped, sums.n)
+    metrics, seen = metrics_of(model, sums), []
+    if model.positive_name is not None:
+        weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
+        metrics = _calibrated(
+            metrics, *(a[weights > 0] for a in (np.tile(bin_scores(), 2), events, weights))
+        )
+    if sample:
+        rows, scores = score_rows(
+            model, labelled_rows(model, joined_pieces(sample).table(), target, {})
+        )
+        seen = [kept("the evaluated rows", rows, scores, sums.n)]
+    return Evaluation(model, sum(dropped.values()), metrics, remarks, seen)
+
+
+def _piece_totals(model: Model, target: str, places: Ints, piece: Piece) -> tuple[Any, ...]:
+    rows = labelled_rows(model, piece.table(), target, dropped={})
+    inputs = model.terms.read(rows.table)
+    rows, scores = _scorable(rows, model.score(rows.table, inputs), "")
+    sums = totals(model, scores, rows.outcome.codes, rows.weights, binned=True)
+    return sums, rows.dropped, inputs.unseen, rows_at(places, piece)
+
+
+def kept(name: str, rows: Observations, scores: Floats, count: int) -> ScoredRows:
+    """What a report needs of `count` rows, of which these may be an even sample."""
+    if count == len(scores):
+        return ScoredRows(name, rows.table, scores, rows.outcome.codes, rows.weights)
+    weights = np.full(len(scores), count / len(scores)) * (
+        1.0 if rows.weights is None else rows.weights
+    )
+    name = f"a sample of {len(scores):,} of {name}"
+    return ScoredRows(name, rows.table, scores, rows.outcome.codes, weights, is_sample=True)
+
+
+def labelled_rows(
+    model: Model, table: Table, target: str, dropped: dict[str, int] | None = None
+) -> Observations:
     """The rows that have one of the model's classes, weighted as in training."""
-    target = target or model.target
-    if target is None:
-        raise InputError("The model does not name its target. Give the column with --target.")
     table.match_names(filter(None, [target, model.offset, *model.features.columns()]))
     weights = None
     if model.weights in table.names:
@@ -81,7 +139,7 @@ def labelled_rows(model: Model, table: Table, target: str | None = None) -> Obse
         table.remarks.append(f"Rows are weighted by {model.weights!r}, as in training.")
     elif model.weights is not None:
         table.remarks.append(f"There are no weights {model.weights!r} here, so rows count once.")
-    return Observations(table, target, _outcome(model, table, target), weights).usable()
+    return Observations(table, target, _outcome(model, table, target), weights, dropped).usable()
 
 
 def _outcome(model: Model, table: Table, target: str) -> Levels:
@@ -99,8 +157,11 @@ def _outcome(model: Model, table: Table, target: str) -> Levels:
 def score_rows(model: Model, rows: Observations, which: str = "") -> tuple[Observations, Floats]:
     """The rows that the model can score, and their scores."""
     inputs = model.terms.read(rows.table)
-    rows.remarks.extend(which + notice for notice in inputs.notices)
-    scores = model.score(rows.table, inputs)
+    rows.remarks.extend(which + notice for notice in notices(inputs.unseen))
+    return _scorable(rows, model.score(rows.table, inputs), which)
+
+
+def _scorable(rows: Observations, scores: Floats, which: str) -> tuple[Observations, Floats]:
     why = f"that {'were held out and ' if which else ''}the model cannot score, because of gaps"
     return rows.without(~scored(scores), why), scores[scored(scores)]
 
@@ -110,6 +171,9 @@ def assess(model: Model, scores: Floats, rows: Observations) -> Metrics:
     metrics = measure(model, scores, rows.outcome.codes, rows.weights)
     if model.positive_name is None:
         return metrics
-    found = calibration(scores, rows.outcome.codes == model.positive, rows.weights)
-    slope, intercept = (part and part.estimate for part in found)
+    return _calibrated(metrics, scores, rows.outcome.codes == model.positive, rows.weights)
+
+
+def _calibrated(metrics: Metrics, scores: Floats, events: Mask, weights: Floats | None) -> Metrics:
+    slope, intercept = (part and part.estimate for part in calibration(scores, events, weights))
     return replace(metrics, calibration_slope=slope, calibration_intercept=intercept)

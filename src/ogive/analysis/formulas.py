@@ -1,66 +1,67 @@
 """The rows and terms that a formula asks for, by R's conventions."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ogive.analysis.decisions import Columns, complete_rows, describe, typed
-from ogive.analysis.observations import Observations
+from ogive.analysis.decisions import complete_rows, describe
+from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
-from ogive.design.base import spread_over
 from ogive.errors import InputError
-from ogive.tables import Levels, Table, read_table
+from ogive.tables import Table, read_table
 from ogive.tables.spelling import listed
 from ogive.terms import Category, CategoryInput, Curve, Factor, Gap, Inputs, Number, Term, Terms
 from ogive.terms.calls import Call, read_call
 from ogive.terms.columns import column_terms
 from ogive.terms.curves import Curves
 from ogive.terms.factors import columns_of, evaluate
-from ogive.terms.formula import Formula
+from ogive.terms.formula import Formula, Written
 
 # Knots come from all rows up to this many, and beyond it from a sample that their places fix.
 KNOT_ROWS = 200_000
 
 
+# Given some columns' names, the rows that knots come from.
+KnotRows = Callable[[list[str]], Table]
+
+
+def _calls(formula: Formula) -> dict[Written, Call]:
+    return {written: read_call(written) for term in formula.terms for written in term}
+
+
+def formula_columns(formula: Formula, options: Options) -> Columns:
+    """The columns that a formula reads."""
+    columns: Columns = {}
+    for call in _calls(formula).values():
+        for name in columns_of(call.expression):
+            if name == formula.target:
+                raise InputError(f"The target {name!r} is on both sides of the formula.")
+            if name in options.ignore:
+                raise InputError(f"The formula uses {name!r}, which --ignore leaves out.")
+            columns[name] = columns.get(name, name in options.categorical) or call.function == "C"
+    return columns
+
+
 def formula_terms(
-    formula: Formula, rows: Observations, options: Options, knot_rows: Table
+    formula: Formula, rows: Observations, options: Options, knot_rows: KnotRows
 ) -> tuple[Observations, Terms]:
     """The complete rows, and the formula's terms. As in R, knots also see incomplete rows."""
-    calls = {written: read_call(written) for term in formula.terms for written in term}
-    columns = _columns(list(calls.values()), rows, options)
-    fills = options.missing == "fill"
+    columns, fills = formula_columns(formula, options), options.missing == "fill"
+    found = rows.summaries(columns)
     if not fills:
-        rows = complete_rows(rows, columns)
-        columns = _columns(list(calls.values()), rows, options)
-    base = column_terms(
-        columns, rows.weights, all_levels=False, fill_numbers=fills, fill_levels=fills
-    )
-    rows.remarks.extend(describe(base, columns))
-    factors = {w: _factor(call, base, knot_rows, options) for w, call in calls.items()}
+        rows, found = complete_rows(rows, columns, found)
+    base = column_terms(found, all_levels=False, fill_numbers=fills, fill_levels=fills)
+    rows.remarks.extend(describe(base, found))
+    factors = {w: _factor(call, base, knot_rows, options) for w, call in _calls(formula).items()}
     terms = _coded([[factors[w] for w in term] for term in formula.terms], formula.has_intercept)
     terms += [term for term in base.terms if isinstance(term.factors[0], Gap)]
     return rows, Terms(base.numbers, base.categories, terms)
 
 
-def _columns(calls: list[Call], rows: Observations, options: Options) -> Columns:
-    """The columns that the calls read, each as a category or as numbers."""
-    for name in (*options.ignore, *options.categorical):
-        rows.table.require(name)
-    uses = [(name, call) for call in calls for name in columns_of(call.expression)]
-    as_levels = {name for name, call in uses if call.function == "C"}
-    columns: Columns = {}
-    for name, call in uses:
-        if name == rows.target:
-            raise InputError(f"The target {name!r} is on both sides of the formula.")
-        if name in options.ignore:
-            raise InputError(f"The formula uses {name!r}, which --ignore leaves out.")
-        if name not in columns:
-            as_typed = {name: rows.table.levels(name)} if name in as_levels else None
-            columns |= as_typed or typed(rows, [name], options)
-        if isinstance(columns[name], Levels) and call.function not in ("", "C"):
+def _factor(call: Call, base: Terms, knot_rows: KnotRows, options: Options) -> Factor:
+    for name in columns_of(call.expression):
+        if name in base.category and call.function not in ("", "C"):
             raise InputError(f"{call.name} needs numbers, but {name!r} is a category.")
-    return columns
-
-
-def _factor(call: Call, base: Terms, knot_rows: Table, options: Options) -> Factor:
     if call.is_curve:
         return _curve(call, base, knot_rows, options)
     if not isinstance(call.expression, str) or call.expression not in base.category:
@@ -88,8 +89,9 @@ def _reference(call: Call, source: CategoryInput) -> int:
     return source.levels.index(spelled)
 
 
-def _curve(call: Call, base: Terms, table: Table, options: Options) -> Curve:
-    some, wanted = table.take(spread_over(len(table), KNOT_ROWS)), set(columns_of(call.expression))
+def _curve(call: Call, base: Terms, knot_rows: KnotRows, options: Options) -> Curve:
+    wanted = list(dict.fromkeys(columns_of(call.expression)))
+    some = knot_rows([*wanted, *filter(None, [options.weights])])
     numbers = {n.column: n.read(some) for n in base.numbers if n.column in wanted}
     values = evaluate(call.expression, Inputs(len(some), numbers))
     counts = some.numbers(options.weights) if options.weights else np.ones(len(some))
@@ -116,15 +118,3 @@ def _coded(terms: list[list[Factor]], has_intercept: bool) -> list[Term]:
         coded.append(Term(factors))
         earlier.append(names)
     return coded
-
-
-def require_defined(terms: Terms, inputs: Inputs, table: Table) -> None:
-    """Refuse a row in which a factor has no value, such as the logarithm of zero."""
-    factors = {f.name: f for term in terms.terms for f in term.factors}
-    for factor in factors.values():
-        if isinstance(factor, Number | Curve) and not isinstance(factor.expression, str):
-            for row in np.flatnonzero(~np.isfinite(evaluate(factor.expression, inputs)))[:1]:
-                where = ", ".join(f"{c!r} is {inputs.numbers[c][row]:g}" for c in factor.columns())
-                raise InputError(
-                    f"{factor.name} has no finite value in {table.where(int(row))}, where {where}."
-                )

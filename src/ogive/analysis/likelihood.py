@@ -15,7 +15,7 @@ from ogive.errors import InputError
 from ogive.inference.covariance import Covariance, clustered, model_based, sandwich
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.inference.profile import deviance_at_zero, profile_interval
-from ogive.objectives import Dataset, LogisticObjective, Penalty
+from ogive.objectives import LogisticObjective, Penalty
 from ogive.results import Coefficient, Fitted, TermTest
 from ogive.tables.spelling import listed
 

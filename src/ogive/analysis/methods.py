@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive.analysis.decisions import describe, rare_weight, typed
+from ogive.analysis.decisions import describe, rare_weight
 from ogive.analysis.likelihood import fit_by_likelihood
 from ogive.analysis.problem import Problem
 from ogive.analysis.resampling import FOLDS, folds
@@ -16,6 +16,7 @@ from ogive.fitting.path import DEFAULT_STEPS, Path, cross_validate, refit
 from ogive.objectives import Penalty
 from ogive.results import Coefficient, Fitted
 from ogive.search import find_terms
+from ogive.tables.summaries import summarise
 
 
 def fit_problem(problem: Problem) -> Fitted:
@@ -25,10 +26,7 @@ def fit_problem(problem: Problem) -> Fitted:
         return _search(problem)
     if options.hidden is not None:
         return _train_network(problem)
-    fitted = _fit_with_penalty(problem) if options.predictive else fit_by_likelihood(problem)
-    if fitted.model.means is None:
-        fitted.model.means = problem.data.means()
-    return fitted
+    return _fit_with_penalty(problem) if options.predictive else fit_by_likelihood(problem)
 
 
 def _fit_with_penalty(problem: Problem) -> Fitted:
@@ -38,8 +36,10 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     path = Path(options.minimiser, problem.has_intercept, options.multiclass, scales)
     if options.C == "cv":
         rough = replace(path, solver=replace(path.solver, tol=math.inf))
-        found = cross_validate(rough, data, folds(problem.rows, options), DEFAULT_STEPS, [ratio])
-        fit, C = refit(path, data, found, found.best()), float(found.Cs[found.best()])
+        found = cross_validate(
+            rough, data.in_memory, folds(problem.rows, options), DEFAULT_STEPS, [ratio]
+        )
+        fit, C = refit(path, data.in_memory, found, found.best()), float(found.Cs[found.best()])
         loss = -found.scores.mean(axis=0).max()
         how = f", chosen by {FOLDS}-fold cross-validation (log-loss {loss:.4g})"
     else:
@@ -69,8 +69,10 @@ def _bare_coefficients(fitted: Fitted, has_intercept: bool) -> list[Coefficient]
 
 def _train_network(problem: Problem) -> Fitted:
     options, hidden = problem.options, layer_sizes(problem.options.hidden)
-    C = float(options.C or default_strength(problem.data, hidden))
-    fit = fit_network(problem.data, hidden, C, options.minimiser, DEFAULT_RESTARTS, options.seed)
+    C = float(options.C or default_strength(problem.data.in_memory, hidden))
+    fit = fit_network(
+        problem.data.in_memory, hidden, C, options.minimiser, DEFAULT_RESTARTS, options.seed
+    )
     sizes = " and ".join(map(str, hidden)) or "no"
     fitted = _fitted(problem, fit, f"Network with {sizes} hidden units, C = {C:.3g}.")
     fitted.objective, fitted.C = C * fit.objective, C
@@ -79,7 +81,7 @@ def _train_network(problem: Problem) -> Fitted:
 
 def _search(problem: Problem) -> Fitted:
     rows, options = problem.rows, problem.options
-    columns = typed(rows, problem.blank.terms.columns(), options)
+    columns = problem.cells
     labels = rows.outcome.codes if problem.blank.positive else 1 - rows.outcome.codes
     found = find_terms(
         columns,
@@ -89,14 +91,14 @@ def _search(problem: Problem) -> Fitted:
         weights_are_counts=options.sampling_weights is None,
         max_terms=options.max_terms,
         interactions=options.interactions,
-        rare=rare_weight(rows),
+        rare=rare_weight(rows, options),
     )
     count = len(found.added)
     method = f"Term search, which added {count or 'no'} term{'s' * (count != 1)}."
     fitted = _fitted(problem, found.fit, method)
     fitted.model.features, fitted.model.means = found.terms, found.means
     fitted.coefficients, fitted.findings = _bare_coefficients(fitted, True), found.findings
-    fitted.remarks += describe(found.terms, columns)
+    fitted.remarks += describe(found.terms, {n: summarise(c, None) for n, c in columns.items()})
     return fitted
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from ogive.analysis.observations import Observations
 from ogive.analysis.options import Options
 from ogive.model import Model
-from ogive.objectives import Dataset
-from ogive.terms import Inputs
+from ogive.objectives import Data
+from ogive.tables import Levels, Numbers
 from ogive.terms.formula import Formula
 
 
@@ -17,7 +17,6 @@ class Problem:
 
     blank: Model
     rows: Observations
-    inputs: Inputs
     options: Options
     formula: Formula | None
     #: Whether only the model is wanted, as for a bootstrap sample.
@@ -29,7 +28,12 @@ class Problem:
         return self.formula is None or self.formula.has_intercept
 
     @cached_property
-    def data(self) -> Dataset:
+    def data(self) -> Data:
         """The rows under the terms' design."""
-        design = self.blank.terms.design(self.inputs)
-        return self.rows.dataset(design, self.blank.positive, self.options.offset)
+        return self.rows.data(self.blank, self.options)
+
+    @property
+    def cells(self) -> dict[str, Numbers | Levels]:
+        """The columns that ogive chose."""
+        names = self.blank.terms.columns()
+        return self.rows.cells({name: name in self.options.categorical for name in names})

@@ -2,13 +2,15 @@
 
 import difflib
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from ogive import progress
 from ogive.analysis.analysis import Analysis
-from ogive.analysis.decisions import choose_terms, typed
+from ogive.analysis.blockwise import BlockObservations, observe_blocks, refuse_what_cannot_stream
+from ogive.analysis.decisions import candidates, choose_terms
 from ogive.analysis.evaluation import assess, kept, score_rows
-from ogive.analysis.formulas import formula_terms, require_defined
+from ogive.analysis.formulas import KNOT_ROWS, formula_columns, formula_terms
 from ogive.analysis.methods import fit_problem
 from ogive.analysis.observations import Observations, observe, positive_class
 from ogive.analysis.options import Options
@@ -16,16 +18,21 @@ from ogive.analysis.problem import Problem
 from ogive.analysis.resampling import split
 from ogive.arrays import Floats
 from ogive.checks import require_threshold
+from ogive.design.base import spread_over
 from ogive.errors import InputError
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.kernels.threads import threads
-from ogive.metrics import measure
+from ogive.metrics import Metrics, Totals, measure, metrics_of, totals
 from ogive.model import Model
+from ogive.objectives import Dataset
 from ogive.search import screen
-from ogive.tables import Table, read_table
+from ogive.tables import Table
+from ogive.tables.opening import input_files, opened
+from ogive.tables.parts import Parts
+from ogive.terms import Terms
 from ogive.terms.formula import Formula, parse_formula
 
-_READING = ("sheet", "encoding", "separator", "decimal", "dates")
+_READING = ("sheet", "encoding", "separator", "decimal", "dates", "memory", "scheduler")
 
 
 def fit(
@@ -52,12 +59,12 @@ def fit(
     options = _options(keywords)
     if not isinstance(target, str):
         raise InputError("The first argument must be a column's name or a formula.")
-    require_writable([out, report], [data])
+    inputs = input_files(data)
+    require_writable([out, report], inputs)
     progress.report("reading")
-    table = read_table(data, **reading)
-    with threads():
-        analysis = _analyse(table, target, options)
-    analysis.files = paths_among(data, out)
+    with threads(), opened(data, **reading) as source:
+        analysis = _analyse(source, target, options)
+    analysis.files = paths_among(*inputs, out)
     if out is not None:
         analysis.save(out)
     if report is not None:
@@ -73,7 +80,7 @@ def _options(keywords: dict[str, Any]) -> Options:
     return Options(**keywords)
 
 
-def read_target(text: str, names: tuple[str, ...], options: Options) -> Formula | None:
+def _read_target(text: str, names: tuple[str, ...], options: Options) -> Formula | None:
     """The formula, if the text is one rather than a column's name."""
     if "~" not in text or text in names:
         return None
@@ -86,16 +93,43 @@ def read_target(text: str, names: tuple[str, ...], options: Options) -> Formula 
     return formula
 
 
-def pose(rows: Observations, formula: Formula | None, options: Options, knots: Table) -> Problem:
-    """Decide the rows and terms."""
-    if formula is None:
-        rows, terms = choose_terms(rows, options)
+def _pose(
+    source: Table | Parts, text: str, options: Options
+) -> tuple[Problem, Observations | None, int]:
+    """Decide the rows and terms. Also give the rows that are held out, and the count of all."""
+    formula = _read_target(text, source.names, options)
+    target = formula.target if formula else text
+    columns = (
+        formula_columns(formula, options) if formula else candidates(source.names, target, options)
+    )
+    header = source if isinstance(source, Table) else Table.of_names(source.names, source.origin)
+    for name in (target, *options.special_columns, *options.ignore, *options.categorical, *columns):
+        header.require(name)
+    if target in options.special_columns:
+        raise InputError(f"The target {target!r} cannot also be a weight, offset or cluster.")
+    if isinstance(source, Table):
+        rows, held = split(observe(source, target, options), options)
+        count, knot_rows = len(source), partial(_spread, source if held is None else rows.table)
     else:
-        rows, terms = formula_terms(formula, rows, options, knots)
+        refuse_what_cannot_stream(options)
+        rows, held = observe_blocks(source, target, columns, options, bool(formula)), None
+        count, knot_rows = rows.source.n_rows, partial(rows.source.sample, KNOT_ROWS)
+    if formula is None:
+        rows, terms = choose_terms(rows, columns, options)
+    else:
+        rows, terms = formula_terms(formula, rows, options, knot_rows)
+    return Problem(_blank(rows, terms, options), rows, options, formula), held, count
+
+
+def _spread(table: Table, _: list[str]) -> Table:
+    return table.take(spread_over(len(table), KNOT_ROWS))
+
+
+def _blank(rows: Observations, terms: Terms, options: Options) -> Model:
     require_threshold(options.threshold, len(rows.classes))
     if options.offset is not None and len(rows.classes) > 2:
         raise InputError(f"--offset needs two classes, and there are {len(rows.classes)}.")
-    blank = Model(
+    return Model(
         terms,
         rows.classes,
         [],
@@ -107,46 +141,58 @@ def pose(rows: Observations, formula: Formula | None, options: Options, knots: T
         options.weights or options.sampling_weights,
         options.sampling_weights is None,
     )
-    inputs = terms.read(rows.table)
-    require_defined(terms, inputs, rows.table)
-    return Problem(blank, rows, inputs, options, formula)
 
 
-def _analyse(table: Table, target: str, options: Options) -> Analysis:
-    formula = read_target(target, table.names, options)
-    rows, held = split(observe(table, formula.target if formula else target, options), options)
-    problem = pose(rows, formula, options, table if held is None else rows.table)
+def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
+    problem, held, count = _pose(source, target, options)
     rows, fitted = problem.rows, fit_problem(problem)
     model = fitted.model
     if options.weights:
         rows.remarks.append(f"The weights are counts of {rows.total_weight:,.0f} observations.")
-    scores = model.score(
-        rows.table, model.terms.read(rows.table) if options.auto else problem.inputs
-    )
-    holdout, scored = None, [kept("the training rows", rows, scores)]
+    scores = model.score(rows.table, model.terms.read(rows.table))
+    scored, holdout = [kept("the training rows", rows, scores, len(rows))], None
+    metrics = _complete(model, problem, scores)
     if held is not None:
-        held, unseen = score_rows(model, held.with_classes_of(rows), "Among the held-out rows: ")
+        held, unseen = score_rows(
+            model, held.with_classes(rows.outcome), "Among the held-out rows: "
+        )
         holdout = assess(model, unseen, held)
-        scored.append(kept("the held-out rows", held, unseen))
-    fitted.remarks = list(
-        dict.fromkeys(rows.remarks + fitted.remarks + hints(problem, model, scores))
-    )
+        scored.append(kept("the held-out rows", held, unseen, len(held)))
+    remarks = rows.remarks + fitted.remarks + _hints(problem, model, scores)
+    fitted.remarks = list(dict.fromkeys(remarks))
     return Analysis(
         **vars(fitted),
         n=len(rows),
-        dropped_rows=len(table) - len(rows) - len(held or ()),
-        metrics=measure(model, scores, rows.outcome.codes, rows.weights),
+        dropped_rows=count - len(rows) - len(held or ()),
+        metrics=metrics,
         holdout=holdout,
         scored=scored,
         problem=problem,
     )
 
 
-def hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
+def _complete(model: Model, problem: Problem, scores: Floats) -> Metrics:
+    """Give the model its training means, and measure it. Blocks take one pass for both."""
+    rows = problem.rows
+    if not isinstance(rows, BlockObservations):
+        model.means = problem.data.means() if model.means is None else model.means
+        return measure(model, scores, rows.outcome.codes, rows.weights)
+    sums, found = problem.data.reduce(partial(_block_totals, model, rows.unit(problem.options)))
+    model.means = sums / sums[0]
+    return metrics_of(model, found)
+
+
+def _block_totals(model: Model, unit: float, block: Dataset) -> tuple[Floats, Totals]:
+    labels = block.labels if model.positive else 1 - block.labels
+    weights = None if block.weights is None else block.weights * unit
+    return block.column_sums(), totals(model, block.scores(model.layers[0]), labels, weights, True)
+
+
+def _hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
     """What a straight model of ogive's own choosing clearly misses."""
     rows, options = problem.rows, problem.options
     if problem.formula or options.flags() & {"--degree", "--auto", "--hidden", "--offset"}:
         return []
-    columns = typed(rows, model.terms.columns(), options)
-    missed = screen(columns, rows.outcome.codes, model.probabilities(scores), rows.weights)
+    weights = None if rows.weights is None else rows.weights / rows.unit(options)
+    missed = screen(problem.cells, rows.outcome.codes, model.probabilities(scores), weights)
     return [f"{missed} Try --auto, which finds curves and pairs."] if missed else []

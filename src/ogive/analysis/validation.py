@@ -74,6 +74,8 @@ def optimism(problem: Problem, model: Model, replicates: int, seed: int) -> tupl
     """
     require_count("replicates", replicates, 1)
     rows = problem.rows
+    if len(rows.table) < len(rows):
+        raise InputError("The bootstrap needs all rows in memory.")
     excesses: list[Floats] = []
     for weights in islice(bootstrap_weights(rows, problem.options, seed), replicates):
         progress.report("bootstrap sample %d of %d", len(excesses) + 1, replicates)

@@ -10,8 +10,8 @@ Combine = Callable[[Any, Any], Any]
 
 def summed(first: Any, second: Any) -> Any:
     """The sum of two results, part by part where they are tuples or dicts."""
-    if type(first) is tuple:
-        return tuple(summed(*pair) for pair in zip(first, second, strict=True))
+    if isinstance(first, tuple):
+        return getattr(first, "_make", tuple)(map(summed, first, second))
     if type(first) is dict:
         return first | {k: summed(first[k], v) if k in first else v for k, v in second.items()}
     return first + second

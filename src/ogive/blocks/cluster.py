@@ -73,7 +73,10 @@ class Distributed(Blocks):
         from dask import delayed
 
         progress.report("pass %d over %d partitions", next(self.passes), len(self.parts))
-        results, join = self.map(function)._staged(), delayed(partial(_combined, combine), pure=False)
+        results, join = (
+            self.map(function)._staged(),
+            delayed(partial(_combined, combine), pure=False),
+        )
         while len(results) > 1:
             results = [join(*results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
         return results[0].compute() if results else None

@@ -17,8 +17,6 @@ from ogive.report.layout import printable
 
 Command = Callable[..., None]
 
-READING = ("sheet", "encoding", "separator", "decimal", "dates")
-
 
 def reading_options(command: Command) -> Command:
     """Add the flags that say how to read DATA."""
@@ -28,6 +26,7 @@ def reading_options(command: Command) -> Command:
         click.option("--separator", metavar="CHAR", help="What separates the cells."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
         click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="Day or month first."),
+        click.option("--memory", metavar="SIZE", help="Stream a table that would need more."),
     ]
     return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ogive.cli.common import print_json, reading_options, remark, reported
+from ogive.cli.common import print_json, reading_options, remark, reported, showing_progress
 
 
 @click.command()
@@ -13,6 +13,7 @@ from ogive.cli.common import print_json, reading_options, remark, reported
 @click.option("--target", metavar="COLUMN", help="The column of classes, if not the model's.")
 @click.option("--report", metavar="HTML", help="Write a page that explains the results.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
+@click.option("--scheduler", metavar="ADDRESS", help="Compute on a running Dask cluster.")
 @reading_options
 @reported
 def evaluate(model: str, data: str, as_json: bool, **flags: Any) -> None:
@@ -24,7 +25,8 @@ def evaluate(model: str, data: str, as_json: bool, **flags: Any) -> None:
     """
     from ogive import analysis
 
-    result = analysis.evaluate(model, data, **flags)
+    with showing_progress():
+        result = analysis.evaluate(model, data, **flags)
     if as_json:
         print_json(result.as_dict())
     else:

@@ -60,6 +60,7 @@ def _strength(_: click.Context, __: click.Parameter, text: str | None) -> float 
 @click.option("--solver", metavar="NAME", help="auto, newton, lbfgs, bfgs, scg or gd.")
 @click.option("--learning-rate", type=float, metavar="R", help="A fixed step for gd.")
 @click.option("--max-iter", type=int, metavar="N", help="The most iterations to allow.")
+@click.option("--scheduler", metavar="ADDRESS", help="Compute on a running Dask cluster.")
 @reading_options
 @reported
 def fit(data: str, target: str | None, formula: str | None, as_json: bool, **flags: Any) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ogive.cli.common import print_text, reading_options, remark, reported
+from ogive.cli.common import print_text, reading_options, remark, reported, showing_progress
 from ogive.files import require_writable
 
 
@@ -31,20 +31,22 @@ def predict(
       ogive predict model.json examples/penguins.csv --keep island --reasons 2
       ogive predict model.json examples/penguins.csv --out scores.xlsx
     """
-    from ogive.export.predictions import prediction_frame
+    from ogive.export.predictions import prediction_frames
     from ogive.export.writers import csv_blocks, write_table, writer_for
     from ogive.model import load
-    from ogive.tables import read_table
+    from ogive.tables.opening import input_files, opened
 
     out = None if out == "-" else out
-    require_writable([out], [model, data])
+    require_writable([out], [model, *input_files(data)])
     if out is not None:
         writer_for(out)  # refuses a format before any work is done
-    fitted, table = load(model), read_table(data, **reading)
-    frame = prediction_frame(fitted, table, keep, reasons)
-    for sentence in table.remarks:
-        remark(sentence)
-    if out is None:
-        print_text(csv_blocks([frame]))
-    else:
-        write_table([frame], out)
+    fitted = load(model)
+    with opened(data, **reading) as source:
+        frames = prediction_frames(fitted, source, keep, reasons)
+        if out is None:
+            print_text(csv_blocks(frames))
+        else:
+            with showing_progress():
+                write_table(frames, out)
+        for sentence in source.remarks:
+            remark(sentence)

@@ -7,12 +7,11 @@ from scipy.sparse import issparse
 from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.estimators.base import Classifier
+from ogive.estimators.training import as_table
 from ogive.fitting.linear import Solver
 from ogive.model import Model
 from ogive.search import find_terms
 from ogive.search.candidates import Forbidden
-from ogive.tables import Table, matrix_table
-from ogive.terms import Matrix
 
 
 class AutoLogisticRegression(Classifier):
@@ -83,9 +82,7 @@ class AutoLogisticRegression(Classifier):
         """Search for terms and fit them, on an array or a table."""
         _refuse_sparse(X)
         with self._fitting(X, y, sample_weight) as training:
-            table, weights = training.source, training.weights
-            if not isinstance(table, Table):
-                table = matrix_table(table, Matrix(table.shape[1]).columns())
+            table, weights = as_table(training.source, "The term search"), training.weights
             whole = weights is None or not (weights % 1).any()
             found = find_terms(
                 {name: table.column(name) for name in table.names},

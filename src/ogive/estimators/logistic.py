@@ -12,7 +12,7 @@ from ogive.errors import SeparationWarning
 from ogive.estimators.linear import Linear, l1_share
 from ogive.fitting.linear import Solver, fit_linear
 from ogive.inference.estimate import separating_places
-from ogive.objectives import Dataset, Penalty
+from ogive.objectives import Data, Penalty
 from ogive.optimize import DEFAULT_TOL
 from ogive.tables.spelling import listed
 from ogive.terms import Features
@@ -84,6 +84,8 @@ class LogisticRegression(Linear):
     0.958
     """
 
+    _takes_dask = True
+
     def __init__(
         self,
         penalty: str | None = "auto",
@@ -135,8 +137,8 @@ class LogisticRegression(Linear):
         penalty = Penalty.of(C, l1_share(self.penalty, self.l1_ratio))
         solver = self._solver(self.learning_rate)
         with self._fitting(X, y, sample_weight) as training:
-            features, design = training.features(math.isfinite(C), self.degree, self.interactions)
-            data = training.dataset(design)
+            features = training.features(math.isfinite(C), self.degree, self.interactions)
+            data = training.data(features)
             start = self._coefficients() if self.warm_start and hasattr(self, "coef_") else None
             start = start if start is not None and start.shape == data.shape else None
             fit = fit_linear(data, penalty, solver, self.fit_intercept, start, self.multiclass)
@@ -145,7 +147,7 @@ class LogisticRegression(Linear):
         self._keep(features, fit, solver)
         return self
 
-    def _warn_of_separation(self, data: Dataset, coef: Floats, features: Features) -> None:
+    def _warn_of_separation(self, data: Data, coef: Floats, features: Features) -> None:
         apart = self.multiclass == "ovr" and data.n_classes > 2
         parts = (
             zip(data.one_against_rest(), coef[:, None], strict=True) if apart else [(data, coef)]

@@ -90,8 +90,8 @@ class NeuralNetwork(Classifier):
         solver = Solver(self.solver, self.tol, self.max_iter, self.learning_rate)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         with self._fitting(X, y, sample_weight) as training:
-            features, design = training.features(all_levels=True)
-            data = training.dataset(design)
+            features = training.features(all_levels=True)
+            data = training.data(features).in_memory
             C = self.C or default_strength(data, hidden)
             fit = fit_network(data, hidden, C, solver, self.restarts, seed)
         self._features, self.layers_, self.C_ = features, fit.layers, C

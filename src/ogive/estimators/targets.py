@@ -23,7 +23,13 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Ints]:
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise InputError(f"X has {n_rows} rows but y has {len(y)}: their lengths are inconsistent.")
-    classes, labels = _distinct(y)
+    classes, labels = distinct_labels(y)
+    require_classes(classes, n_rows)
+    return classes, labels
+
+
+def require_classes(classes: Array, n_rows: float) -> None:
+    """Refuse labels that are one class, or that look continuous."""
     if len(classes) < 2:
         raise InputError(
             f"y has only one class, {classes.tolist()[0]!r}. A fit needs at least 2 classes."
@@ -35,10 +41,10 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Ints]:
             f"as {classes.tolist()[1]!r}. Logistic regression predicts classes, and at most "
             f"{MOST_CLASSES:,}."
         )
-    return classes, labels
 
 
-def _distinct(y: Array) -> tuple[Array, Ints]:
+def distinct_labels(y: Array) -> tuple[Array, Ints]:
+    """The sorted values of a vector, and each entry's index among them."""
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise InputError(f"y contains NaN or infinity in row {np.isfinite(y).argmin()}.")
     if y.dtype.kind in "biuf" and 0 <= (low := y.min()) <= (high := y.max()) < 2**16:
@@ -69,8 +75,13 @@ def row_weights(
     """Each row's weight times its class's; None where all are 1."""
     if sample_weight is None and class_weight is None:
         return None
-    weights = _sample_weights(sample_weight, len(labels))
-    totals = np.bincount(labels, weights, len(classes))
+    weights = sample_weights(sample_weight, len(labels))
+    factors = class_factors(class_weight, classes, np.bincount(labels, weights, len(classes)))
+    return weights if class_weight is None else weights * factors.take(labels)
+
+
+def class_factors(class_weight: Any, classes: Array, totals: Array) -> Floats:
+    """Each class's factor on its rows' weights, given their totals."""
     factors = np.ones(len(classes))
     if isinstance(class_weight, Mapping):
         factors = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
@@ -85,10 +96,11 @@ def row_weights(
         raise InputError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}.")
     for label in classes[totals * factors == 0].tolist()[:1]:
         raise InputError(f"The weights of class {label!r} are all zero. Every class needs weight.")
-    return weights if class_weight is None else weights * factors.take(labels)
+    return factors
 
 
-def _sample_weights(sample_weight: Any, n_rows: int) -> Floats:
+def sample_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """A weight for each row, checked."""
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)

@@ -11,11 +11,12 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 from sklearn.utils import _safe_indexing
 
 from ogive.arrays import Floats, Ints
+from ogive.blocks.cluster import is_dask
 from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import FitError, InputError
-from ogive.estimators.base import Training
 from ogive.estimators.linear import Linear, l1_share
 from ogive.estimators.logistic import LogisticRegression
+from ogive.estimators.training import Training
 from ogive.fitting.linear import Fit, Solver
 from ogive.fitting.path import DEFAULT_STEPS, Judge, Path, cross_validate, refit
 from ogive.optimize import DEFAULT_TOL
@@ -126,8 +127,8 @@ class LogisticRegressionCV(Linear):
         ratios = list(dict.fromkeys(l1_share(self.penalty, ratio) for ratio in given))
         path, Cs = Path(self._solver(), self.fit_intercept, self.multiclass), _strengths(self.Cs)
         with self._fitting(X, y, sample_weight) as training:
-            features, design = training.features(True, self.degree, self.interactions)
-            data = training.dataset(design)
+            features = training.features(True, self.degree, self.interactions)
+            data = training.data(features).in_memory
             folds = self._folds(X, training, groups)
             judge = self._judge(X, training, features, sample_weight)
             found = cross_validate(path, data, folds, Cs, ratios, judge)
@@ -210,12 +211,14 @@ def regularisation_path(
     """
     if "C" in parameters:
         raise InputError("A path takes its values of C from Cs.")
+    if is_dask(X):
+        raise InputError("A path needs X in memory. Pass X.compute().")
     model, strengths = LogisticRegression(**parameters), _strengths(Cs)
     path = Path(model._solver(model.learning_rate), model.fit_intercept, model.multiclass)
     l1_ratio = l1_share(model.penalty, l1_ratio)
     with model._fitting(X, y, sample_weight) as training:
-        features, design = training.features(True, model.degree, model.interactions)
-        data = training.dataset(design)
+        features = training.features(True, model.degree, model.interactions)
+        data = training.data(features).in_memory
         counted = isinstance(strengths, int)
         grid = path.grid(data, l1_ratio, int(strengths)) if counted else np.sort(strengths)
         fits = list(path.fits(data, grid, l1_ratio))

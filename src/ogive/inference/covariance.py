@@ -66,7 +66,9 @@ def _observations(likelihood: Likelihood, counts: bool) -> float:
 def sandwich(estimate: Estimate, kind: str, counts: bool) -> Covariance:
     """HC0, HC1 or HC3. Weights are `counts` of independent observations, or sampling weights."""
     likelihood, x, bread = estimate.likelihood, estimate.point.x, estimate.inverse_information
-    meat = likelihood.reduce(lambda block: _meat(block, x, bread if kind == "HC3" else None, counts))
+    meat = likelihood.reduce(
+        lambda block: _meat(block, x, bread if kind == "HC3" else None, counts)
+    )
     n = _observations(likelihood, counts)
     factor = n / (n - likelihood.size) if kind == "HC1" else 1.0
     return Covariance(factor * bread @ meat @ bread, f"Sandwich ({kind}) errors")

@@ -7,7 +7,9 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 
 
-def deletion_residuals(likelihood: Likelihood, x: Floats, covariance: Floats, weights: float | Floats) -> tuple[Floats, Floats, Floats]:
+def deletion_residuals(
+    likelihood: Likelihood, x: Floats, covariance: Floats, weights: float | Floats
+) -> tuple[Floats, Floats, Floats]:
     """Each row's residuals were `weights` of it left out, its leverage, and its scores' covariance.
 
     All are over the classes after the first. With two classes the first is residual / (1 - h).

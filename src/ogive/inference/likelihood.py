@@ -1,8 +1,8 @@
 """The negative log-likelihood, with each class measured against the first."""
 
 from collections.abc import Callable
-from typing import Any
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -90,7 +90,9 @@ class Likelihood(Objective):
         out = np.empty((self.data.n_rows, count, count))
         for j, k in combinations_with_replacement(range(count), 2):
             block = blocks[first + j, :, first + k]
-            out[:, j, k] = out[:, k, j] = self.data.in_memory.design.quadratic_forms((block + block.T) / 2)
+            out[:, j, k] = out[:, k, j] = self.data.in_memory.design.quadratic_forms(
+                (block + block.T) / 2
+            )
         return out
 
 

@@ -151,7 +151,9 @@ def separating_columns(likelihood: Likelihood) -> Ints | None:
 
     part = data.pilot if data.pilot is data else data.reduce(telling, Dataset.followed_by)
     while found := _sparsest_separation(Likelihood(part, likelihood.fit_intercept)):
-        against = None if part is data else data.reduce(partial(_against, found[1]), Dataset.followed_by)
+        against = (
+            None if part is data else data.reduce(partial(_against, found[1]), Dataset.followed_by)
+        )
         if against is None:
             return found[0]
         part = part.followed_by(against)

@@ -16,6 +16,7 @@ from ogive.objectives.links import log_probabilities, probabilities, rest_normal
 from ogive.tables import Table, frame_table, is_frame, matrix_table, read_table
 from ogive.tables.spelling import spell
 from ogive.terms import Features, Inputs, Matrix, Terms
+from ogive.terms.inputs import notices
 from ogive.terms.matrix import matrix_design
 
 
@@ -102,13 +103,13 @@ class Model:
         if count != expected:
             raise InputError(f"X has {count} columns, but the model was fitted on {expected}.")
 
-    def read(self, table: Table) -> Inputs:
+    def read(self, table: Table, quietly: bool = False) -> Inputs:
         """The model's inputs in a table, with a warning about levels that it never saw."""
         terms = self.terms
         offset = [] if self.offset is None else [self.offset]
         table.match_names([*(number.column for number in terms.numbers), *terms.category, *offset])
         inputs = terms.read(table)
-        for notice in inputs.notices:
+        for notice in [] if quietly else notices(inputs.unseen):
             warnings.warn(notice, DataWarning, stacklevel=4)
         return inputs
 

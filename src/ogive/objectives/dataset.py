@@ -1,6 +1,6 @@
 """Labelled rows, and the sums over them that a fit needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from itertools import combinations
 from typing import Any, final
@@ -9,12 +9,12 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.blocks.base import Combine, summed
-from ogive.objectives.data import Data
 from ogive.design import Design
 from ogive.design.base import NOTHING, frozen
 from ogive.kernels import losses, sampling
 from ogive.kernels.lookup import looked_up, tally
 from ogive.kernels.threads import each, spans
+from ogive.objectives.data import Data
 from ogive.objectives.links import probabilities
 
 # Rows and their weights in the Gram matrix of one pair of classes.

@@ -16,16 +16,28 @@ from ogive.objectives.dataset import Dataset
 _READING_COST = 40  # of an entry, in entries read from memory
 
 
+def pilot_size(columns: int, budget: int) -> int:
+    """How many rows a pilot has, given the bytes that a fit may use."""
+    return max(2000, min(200_000, budget // (100 * columns)))
+
+
 @final
 class Partitioned(Data):
     """`blocks` holds datasets. `pilot` is an even sample, whose weights stand for all rows."""
 
     def __init__(self, blocks: Blocks, pilot: Dataset, n_rows: int, class_totals: Floats) -> None:
-        self.blocks, self._pilot, self.n_rows, self.class_totals = blocks, pilot, n_rows, class_totals
+        self.blocks, self._pilot, self.n_rows, self.class_totals = (
+            blocks,
+            pilot,
+            n_rows,
+            class_totals,
+        )
         self.n_classes, self.shape = pilot.n_classes, pilot.shape
         products = pilot.design.gram_cost * self.n_classes * (self.n_classes - 1) / 2
         is_small = np.prod(self.shape) <= 500
-        self.hessian_is_free = bool(is_small and products < _READING_COST * (pilot.design.row_cost + 4))
+        self.hessian_is_free = bool(
+            is_small and products < _READING_COST * (pilot.design.row_cost + 4)
+        )
         self._last: tuple[Floats, tuple[Any, ...]] | None = None
 
     @classmethod

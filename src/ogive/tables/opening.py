@@ -54,7 +54,9 @@ def opened(
     is_path = isinstance(source, str | os.PathLike) and source != "-"
     with ExitStack() as stack:
         if not (is_path or is_dask(source)):
-            refuse_options("standard input or a frame in memory", memory=memory, scheduler=scheduler)
+            refuse_options(
+                "standard input or a frame in memory", memory=memory, scheduler=scheduler
+            )
             yield read_table(source, **reading)
             return
         if scheduler is not None:
@@ -64,7 +66,9 @@ def opened(
             return
         from ogive.tables.parts import dask_frame
 
-        refuse_options("a data frame", **{k: reading.get(k) for k in ("sheet", "encoding", "separator")})
+        refuse_options(
+            "a data frame", **{k: reading.get(k) for k in ("sheet", "encoding", "separator")}
+        )
         yield dask_frame(source, conventions_of(reading), budget or free_memory() // 2)
 
 

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +18,7 @@ from ogive.blocks.cluster import Distributed
 from ogive.errors import InputError
 from ogive.tables.pieces import Files, Piece, joined_pieces
 from ogive.tables.spelling import spell
-from ogive.tables.table import Origin, Table
+from ogive.tables.table import Origin
 from ogive.tables.written import Conventions
 
 Pieces = Callable[[Collection[str]], Blocks]
@@ -43,10 +43,10 @@ class Parts:
         """What has been decided in reading."""
         return self.origin.remarks
 
-    @property
-    def header(self) -> Table:
-        """A table of no rows, which can match and refuse names."""
-        return Table(self.names, 0, lambda _: None, self.origin)  # type: ignore[arg-type, return-value]
+    def named_like(self, wanted: Iterable[str | None]) -> list[str]:
+        """The columns that could be the wanted ones, whatever their case."""
+        folded = {name.lower() for name in wanted if name}
+        return [name for name in self.names if name.lower() in folded]
 
 
 def streamed(files: Files, budget: int, stack: ExitStack) -> Parts:
@@ -64,7 +64,9 @@ def streamed(files: Files, budget: int, stack: ExitStack) -> Parts:
         rows = sum(map(spill.append, pieces(columns).map(stage)))
         return lambda _: Streamed(spill.read, window, passes), rows
 
-    return Parts(files.names, files.texts, files.origin, files.conventions, budget, pieces, prepared)
+    return Parts(
+        files.names, files.texts, files.origin, files.conventions, budget, pieces, prepared
+    )
 
 
 class _Spill:
@@ -134,7 +136,9 @@ def files_on_cluster(files: Files, budget: int) -> Parts:
     for path in files.paths:
         groups = range(files.metadata(path).num_row_groups) if files.is_parquet else [None]
         parts += [load(path, group) for group in groups]
-    return Parts(files.names, files.texts, files.origin, files.conventions, budget, *_on_cluster(parts))
+    return Parts(
+        files.names, files.texts, files.origin, files.conventions, budget, *_on_cluster(parts)
+    )
 
 
 def _load(files: Files, path: Any, group: int | None) -> Piece | None:
@@ -156,7 +160,9 @@ def dask_frame(frame: Any, conventions: Conventions, budget: int) -> Parts:
     return Parts(names, texts, Origin(), conventions, budget, *_on_cluster(parts))
 
 
-def _partition(ordered: set[Any], conventions: Conventions, frame: Any, number: int) -> Piece | None:
+def _partition(
+    ordered: set[Any], conventions: Conventions, frame: Any, number: int
+) -> Piece | None:
     def converted(name: Any) -> pl.Series:
         column = frame[name]
         if name not in ordered:
@@ -166,4 +172,8 @@ def _partition(ordered: set[Any], conventions: Conventions, frame: Any, number: 
         return pl.Series(str(name), [*levels, None], pl.Enum(levels))[column.cat.codes.to_numpy()]
 
     origin = Origin(positions=range(1, len(frame) + 1), files=[(0, f"partition {number}")])
-    return Piece(pl.DataFrame([converted(name) for name in frame]), origin, conventions) if len(frame) else None
+    return (
+        Piece(pl.DataFrame([converted(name) for name in frame]), origin, conventions)
+        if len(frame)
+        else None
+    )

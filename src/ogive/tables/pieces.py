@@ -43,14 +43,19 @@ class Piece:
         return len(self.frame)
 
     def table(self) -> Table:
-        """The rows, typed by their own cells."""
-        return convert_frame(self.frame, self.origin, replace(self.conventions))
+        """The rows, typed by their own cells. The first piece's remarks speak for all."""
+        origin = replace(self.origin, remarks=[]) if self.start else self.origin
+        return convert_frame(self.frame, origin, replace(self.conventions))
 
 
 def joined_pieces(pieces: Sequence[Piece]) -> Piece:
     """Several pieces as one."""
     starts = np.cumsum([0, *map(len, pieces)]).tolist()
-    files = [(at + row, name) for at, p in zip(starts, pieces, strict=False) for row, name in p.origin.files]
+    files = [
+        (at + row, name)
+        for at, p in zip(starts, pieces, strict=False)
+        for row, name in p.origin.files
+    ]
     positions = np.concatenate([np.asarray(piece.origin.positions) for piece in pieces])
     origin = replace(pieces[0].origin, positions=positions, files=files)
     frame = pl.concat([piece.frame for piece in pieces], how="vertical_relaxed")
@@ -114,7 +119,9 @@ class Files:
         if self.is_parquet:
             self.origin.unit = "row"
             self.names = self._parquet_names(self.paths[0])
-            schema = pl.DataFrame(self.metadata(self.paths[0]).schema.to_arrow_schema().empty_table()).schema
+            schema = pl.DataFrame(
+                self.metadata(self.paths[0]).schema.to_arrow_schema().empty_table()
+            ).schema
             self.texts = [n for n in self.names if schema.get(n, pl.String) == pl.String]
         else:
             self.origin.unit = "line"
@@ -214,7 +221,10 @@ class Files:
                 skipped += lines.count(b"\n") or lines.count(b"\r")
                 if not header:
                     above = int(np.asarray(origin.positions)[0]) - 1
-                    header, skipped = b"\n".join([*lines.splitlines()[:above], b""]), skipped - above
+                    header, skipped = (
+                        b"\n".join([*lines.splitlines()[:above], b""]),
+                        skipped - above,
+                    )
                 yield Piece(frame, origin, self.conventions)
 
     def _open_text(self, path: Path, stack: ExitStack) -> tuple[IO[bytes], str | None]:

@@ -188,13 +188,15 @@ class Settled:
             for name, found in worded.items()
             if found.spellings is not None
         }
-        self.types = _Types({n: replace(e, spellings=None) for n, e in evidence.items()}, dictionaries)
+        self.types = _Types(
+            {n: replace(e, spellings=None) for n, e in evidence.items()}, dictionaries
+        )
 
     def pieces(self, columns: Sequence[str]) -> Blocks:
         """The pieces, which `types` makes into tables."""
         return self._pieces(columns).map(self.types.read_values)
 
-    def sample(self, columns: Sequence[str], size: int) -> Table:
+    def sample(self, size: int, columns: Sequence[str]) -> Table:
         """The rows that `spread_over` would choose from the whole table."""
         some = self.pieces(columns).reduce(partial(rows_at, spread_over(self.n_rows, size)))
         return self.types(joined_pieces(some))

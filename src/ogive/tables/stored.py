@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints, Mask
+from ogive.kernels.lookup import looked_up, tally
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.spelling import match_levels, regroup, spell
 from ogive.tables.table import Origin
@@ -53,9 +54,20 @@ class StoredValues:
         return Numbers(since_epoch / np.timedelta64(1, "D"), is_date=True)
 
     def levels(self, known: Sequence[str]) -> Levels:
-        present = ~(np.isnan(self.values) if self.missing is None else self.missing)
-        distinct = np.unique(self.values[present])
-        codes = np.where(present, np.searchsorted(distinct, self.values), -1).astype(np.int32)
+        values = self.values
+        if (
+            values.dtype.kind in "biu"
+            and self.missing is None
+            and 0 <= values.min() <= values.max() < 256
+        ):
+            small = values.astype(np.int32)  # counting beats sorting
+            seen = tally(small, 256)[:-1] > 0
+            distinct = np.flatnonzero(seen).astype(values.dtype)
+            codes = looked_up(np.cumsum(seen, dtype=np.int32) - 1, small)
+        else:
+            present = ~(np.isnan(values) if self.missing is None else self.missing)
+            distinct = np.unique(values[present])
+            codes = np.where(present, np.searchsorted(distinct, values), -1).astype(np.int32)
         labels = tuple(_labels(distinct))
         return match_levels(Levels(codes, tuple(map(spell, labels)), labels), known)
 

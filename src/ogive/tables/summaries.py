@@ -43,7 +43,9 @@ class NumberSummary:
             total = values.sum() if weights is None else values @ weights
         sums = float(total), float(len(values) if weights is None else weights.sum())
         counts = len(values), len(cells.values) - len(values)
-        return cls(*counts, float(low), float(high), *sums, distinct, cells.is_date, cells.day_first)
+        return cls(
+            *counts, float(low), float(high), *sums, distinct, cells.is_date, cells.day_first
+        )
 
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, NumberSummary):
@@ -87,7 +89,9 @@ class LevelSummary:
     def __add__(self, other: "Summary") -> "LevelSummary":
         if isinstance(other, NumberSummary):  # a block in which the column is empty has no type
             if other.present:
-                raise InputError("A column has numbers in some files or partitions, text in others.")
+                raise InputError(
+                    "A column has numbers in some files or partitions, text in others."
+                )
             other = LevelSummary((), (), np.array([other.gaps]), np.array([0.0]))
         if self.levels == other.levels:
             sums = self.counts + other.counts, self.weights + other.weights

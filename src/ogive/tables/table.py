@@ -90,6 +90,11 @@ class Table:
                 "Give each column a name of its own."
             )
 
+    @classmethod
+    def of_names(cls, names: Sequence[str], origin: Origin | None = None) -> "Table":
+        """A table without rows or cells, which can still match and refuse names."""
+        return cls(names, 0, [].__getitem__, origin or Origin())
+
     def __len__(self) -> int:
         return len(self._rows)
 

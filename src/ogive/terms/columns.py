@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
-from ogive.arrays import Floats
 from ogive.tables.summaries import LevelSummary, Summary
 from ogive.terms.factors import Category, Factor, Gap, Number
 from ogive.terms.inputs import CategoryInput, NumberInput

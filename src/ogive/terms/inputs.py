@@ -121,33 +121,53 @@ class CategoryInput(Record):
         codes = {level: code for code, level in enumerate(self.levels) if code not in made_up}
         return codes if self.pool is None else codes | dict.fromkeys(self.pooled, self.pool)
 
-    def read(self, table: Table) -> tuple[Array, str | None]:
-        """The column's codes, and a sentence about any rows that got the average level."""
+    def read(self, table: Table) -> tuple[Array, "Unseen"]:
+        """The column's codes, and the rows that got the average level."""
         known = self.spellings()
         cells = table.levels(self.column, list(known))
         recode = [known.get(level, self.average) for level in cells.levels] + [self.gap_code]
         codes = looked_up(np.array(recode, np.int32), cells.codes)
         if self.average not in recode or not (unseen := codes == self.average).any():
-            return codes, None
-        names = [
-            repr(cells.levels[k]) if k >= 0 else "a gap" for k in np.unique(cells.codes[unseen])[:6]
-        ]
-        listed = ", ".join(names[:5]) + ", …" * (len(names) > 5)
-        return codes, (
-            f"Column {self.column!r} has values never seen in training ({listed}) in "
-            f"{unseen.sum():,} of {len(codes):,} rows. They were scored as the average level."
-        )
+            return codes, Unseen(self.column, (), 0, len(codes))
+        found = np.unique(cells.codes[unseen])[:6]
+        names = tuple(repr(cells.levels[k]) if k >= 0 else "a gap" for k in found)
+        return codes, Unseen(self.column, names, int(unseen.sum()), len(codes))
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """How many of some rows have a value that training never saw, with the first few values."""
+
+    column: str
+    names: tuple[str, ...]
+    count: int
+    rows: int
+
+    def __add__(self, other: "Unseen") -> "Unseen":
+        names = tuple(dict.fromkeys(self.names + other.names))[:6]
+        return Unseen(self.column, names, self.count + other.count, self.rows + other.rows)
+
+
+def notices(unseen: dict[str, Unseen]) -> list[str]:
+    """A sentence for the user about each column that has unseen values."""
+    return [
+        f"Column {u.column!r} has values never seen in training "
+        f"({', '.join(u.names[:5])}{', …' * (len(u.names) > 5)}) in {u.count:,} of {u.rows:,} "
+        "rows. They were scored as the average level."
+        for u in unseen.values()
+        if u.count
+    ]
 
 
 @dataclass
 class Inputs:
-    """The columns of some rows, as a model's terms need them. `notices` are for the user."""
+    """The columns of some rows, as a model's terms need them."""
 
     n_rows: int
     numbers: dict[str, Floats] = field(default_factory=dict)
     gaps: dict[str, Mask] = field(default_factory=dict)
     codes: dict[str, Array] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
+    unseen: dict[str, Unseen] = field(default_factory=dict)
 
     def take(self, rows: Ints | slice) -> "Inputs":
         """Some of the rows."""

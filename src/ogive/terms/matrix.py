@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from ogive.design import Dense, Design, Sparse
+from ogive.design.device import foreign_design, is_foreign
 from ogive.errors import InputError
 from ogive.terms.factors import Number
 from ogive.terms.inputs import NumberInput, Record
@@ -43,6 +44,8 @@ Features = Terms | Matrix
 
 def matrix_design(X: Any) -> Design:
     """The design of an array or a sparse matrix of numbers."""
+    if is_foreign(X):
+        return foreign_design(X)
     if issparse(X):
         if X.ndim != 2 or X.dtype.kind not in "biuf":
             raise InputError(f"X must be a matrix of real numbers, not {X.shape} of {X.dtype}.")

@@ -129,8 +129,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
                 values = np.where(gaps, number.fill, values) if gaps.any() else values
             inputs.numbers[number.column] = values
         for category in self.categories:
-            inputs.codes[category.column], notice = category.read(table)
-            inputs.notices += [notice] if notice else []
+            inputs.codes[category.column], inputs.unseen[category.column] = category.read(table)
         return inputs
 
     def _by_levels(self, term: Term, values: Array) -> Array:

@@ -1,0 +1,156 @@
+"""Observations that stay in blocks, because they are streamed or on a cluster."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from ogive.analysis.decisions import IDENTIFIER
+from ogive.analysis.observations import (
+    Columns,
+    Observations,
+    dropping,
+    require_classes,
+    require_weighty,
+    usable_rows,
+)
+from ogive.analysis.options import Options
+from ogive.arrays import Floats, Ints
+from ogive.blocks.base import Stage
+from ogive.design.base import spread_over
+from ogive.errors import InputError
+from ogive.model import Model
+from ogive.objectives import Data, Dataset
+from ogive.objectives.partitioned import Partitioned, pilot_size
+from ogive.tables import Levels
+from ogive.tables.parts import Parts
+from ogive.tables.pieces import Piece, joined_pieces
+from ogive.tables.settled import Settled, rows_at
+from ogive.tables.summaries import LevelSummary, Summary
+
+_NEED_MEMORY = {"--holdout", "-C cv", "--auto", "--hidden", "--cluster"}
+
+
+def refuse_what_cannot_stream(options: Options) -> None:
+    """Refuse the options that need all rows at hand."""
+    for flag in sorted(options.flags() & _NEED_MEMORY):
+        raise InputError(
+            f"{flag} needs all rows in memory, and this table is streamed or on a cluster. "
+            "Fit a sample of it, or allow more with --memory."
+        )
+
+
+class _Survey(NamedTuple):
+    """What one pass learns. `every` counts the classes before rows are dropped."""
+
+    every: LevelSummary
+    usable: LevelSummary
+    dropped: dict[str, int]
+    columns: dict[str, Summary]
+    sample: list[Piece]
+
+
+@dataclass(frozen=True)
+class _Selection:
+    """Takes a piece to its rows that are used: those that are complete in some columns."""
+
+    as_table: Stage
+    target: str
+    options: Options
+    complete: Columns = field(default_factory=dict)
+
+    def rows(self, piece: Piece) -> Observations:
+        rows = usable_rows(self.as_table(piece), self.target, self.options, dropped={})
+        return rows.complete(self.complete) if self.complete else rows
+
+    def survey(self, columns: Columns, places: Ints, piece: Piece) -> _Survey:
+        rows = self.rows(piece)
+        require_classes(self.target, rows.outcome, math.inf, self.options)
+        return _Survey(
+            LevelSummary.of(self.as_table(piece).levels(self.target), None),
+            LevelSummary.of(rows.outcome, rows.weights),
+            rows.dropped or {},
+            rows.summaries(columns),
+            rows_at(places, piece),
+        )
+
+    def dataset(self, classes: Levels, model: Model, unit: float, piece: Piece) -> Dataset | None:
+        rows = self.rows(piece)
+        return rows.with_classes(classes).dataset(model, unit) if len(rows) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockObservations(Observations):
+    """Its table, outcome and weights are those of an even sample. Its totals are of all rows."""
+
+    source: Settled
+    selection: _Selection
+    columns: Columns
+    survey: _Survey
+
+    def __len__(self) -> int:
+        return self.survey.usable.present
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.survey.usable.weights.sum())
+
+    @property
+    def class_totals(self) -> Floats:
+        """The weight of each class that some row has."""
+        return self.survey.usable.weights[:-1][self.survey.usable.counts[:-1] > 0]
+
+    def summaries(self, columns: Columns) -> dict[str, Summary]:
+        return {name: self.survey.columns[name] for name in columns if name in self.columns}
+
+    def complete(self, columns: Columns) -> "BlockObservations":
+        return _surveyed(self.source, replace(self.selection, complete=columns), self.columns)
+
+    def data(self, model: Model, options: Options) -> Data:
+        unit, classes = self.unit(options), self.outcome.take(slice(0))
+        names = [self.target, *options.special_columns, *self.selection.complete]
+        pieces = self.source.pieces([*names, *model.terms.columns()])
+        blocks = pieces.map(partial(self.selection.dataset, classes, model, unit)).kept()
+        totals = self.class_totals[:: 1 if model.positive else -1] / unit
+        return Partitioned.of(blocks, self.dataset(model, unit), len(self), totals)
+
+
+def observe_blocks(
+    parts: Parts, target: str, columns: Columns, options: Options, is_formula: bool
+) -> BlockObservations:
+    """Settle the columns' types, and survey the rows that have a target and a weight."""
+    names = list(dict.fromkeys([target, *options.special_columns, *columns]))
+    source = Settled(parts, names, {target, *(name for name in columns if columns[name])})
+    for name in source.unbounded:
+        if is_formula or columns.get(name, True):
+            raise InputError(f"Column {name!r} has over a million different texts, the limit.")
+        parts.remarks.append(f"Left out {name!r}: {IDENTIFIER}.")
+    columns = {name: columns[name] for name in columns if name not in source.unbounded}
+    return _surveyed(source, _Selection(source.types, target, options), columns)
+
+
+def _surveyed(source: Settled, selection: _Selection, columns: Columns) -> BlockObservations:
+    target, options, remarks = selection.target, selection.options, source.parts.remarks
+    names = [target, *options.special_columns, *columns]
+    places = spread_over(source.n_rows, pilot_size(len(names), source.parts.budget))
+    survey: _Survey = source.pieces(names).reduce(partial(selection.survey, columns, places))
+    remarks.extend(dropping(survey.dropped, survey.usable.present))
+    require_classes(target, survey.every.cells, source.n_rows, options)
+    if not selection.complete:
+        require_weighty(survey.every, survey.usable, options)
+    sample = joined_pieces(survey.sample)
+    rows = selection.rows(replace(sample, origin=replace(sample.origin, remarks=remarks), start=0))
+    if not len(rows):
+        raise InputError("Too few rows are complete to stream the table. Leave out gappy columns.")
+    rows.summaries(columns)  # for the remarks on how the columns were read
+    rows = rows.with_classes(survey.usable.cells).with_present_classes(survey.usable.counts[:-1])
+    return BlockObservations(
+        rows.table,
+        target,
+        rows.outcome,
+        rows.weights,
+        source=source,
+        selection=selection,
+        columns=columns,
+        survey=survey._replace(sample=[]),
+    )
