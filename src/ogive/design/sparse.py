@@ -49,11 +49,11 @@ class Sparse(Design):
         return design
 
     @cached_property
-    def _distinct(self) -> "Sparse":
-        """The matrix with repeated entries added up, which squares of entries need."""
+    def _summed(self) -> "Sparse | None":
+        """The matrix with repeated entries added up, which squares need; None if it has none."""
         parts = self._spans(1, summing=True)
         if not any(each(lambda s: sparse.repeats_a_column(self.rows, *s, self.width), parts)):
-            return self
+            return None
         summed = self.matrix.astype(np.float64)
         summed.sum_duplicates()
         return Sparse(summed, self.centre)
@@ -74,7 +74,7 @@ class Sparse(Design):
         remote = np.abs(middle) > 100 * (pilot[3 * len(pilot) // 4] - pilot[len(pilot) // 4])
         if not remote.any():
             return self
-        matrix = self._distinct.matrix
+        matrix = (self._summed or self).matrix
         shift = np.zeros(self.width - 1)
         shift[self.filled_columns[remote]] = middle[remote]
         shift[np.bincount(matrix.indices, minlength=len(shift)) < self.n_rows] = 0.0
@@ -108,7 +108,7 @@ class Sparse(Design):
         return 10 + self._row_entries * (4 + self._row_entries)
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
-        rows, outputs = self._distinct.rows, weights.shape[1]
+        rows, outputs = (self._summed or self).rows, weights.shape[1]
 
         def of_span(span: tuple[int, int]) -> Floats:
             sums = np.zeros((outputs, self.width - 1, 2))

@@ -180,6 +180,33 @@ def gather(rows: Any, chosen: Ints, factors: Floats, out: Array) -> None:
             out[i, 1 + j] = _cell(rows, chosen[i], j) * factors[i]
 
 
+@generic
+def _fill_transposed(rows: Any, chosen: Any, tile: Any) -> Any:
+    """Below the tile's first row, put each chosen row in a column, times the entry above it."""
+
+    def by_rows(rows: Any, chosen: Ints, tile: Floats) -> None:
+        for i in range(len(chosen)):
+            row, factor = chosen[i], tile[0, i]
+            for j in range(len(rows.centre)):
+                tile[j + 1, i] = _cell(rows, row, j) * factor
+
+    def by_columns(rows: Any, chosen: Ints, tile: Floats) -> None:
+        first, factors = chosen[0], tile[0]
+        strays = 0
+        for i in range(len(chosen)):
+            strays += chosen[i] != first + i
+        for j in range(len(rows.centre)):
+            out, column, centre = tile[j + 1], rows.values[j], rows.centre[j]
+            if strays:
+                for i in range(len(chosen)):
+                    out[i] = (column[np.uintp(chosen[i])] - centre) * factors[i]
+            else:
+                for i in range(len(chosen)):
+                    out[i] = (column[np.uintp(first + i)] - centre) * factors[i]
+
+    return by_rows if rows.instance_class is RowMajor else by_columns
+
+
 @kernel
 def narrow_gram(rows: Any, chosen: Ints, weights: Floats, gram: Floats) -> None:
     """Add the chosen rows' weighted products. With few columns this outruns a copy and BLAS."""
@@ -189,10 +216,8 @@ def narrow_gram(rows: Any, chosen: Ints, weights: Floats, gram: Floats) -> None:
     for low in range(0, len(chosen), 192):
         count = min(192, len(chosen) - low)
         for i in range(count):
-            root, row = np.sqrt(weights[low + i]), chosen[low + i]
-            tile[0, i] = root
-            for j in range(width - 1):
-                tile[j + 1, i] = _cell(rows, row, j) * root
+            tile[0, i] = np.sqrt(weights[low + i])
+        _fill_transposed(rows, chosen[low : low + count], tile)
         for j in range(0, width, 3):
             a, b, c = tile[j], tile[j + 1], tile[j + 2]
             for k in range(0, j + 1, 3):

@@ -61,12 +61,11 @@ def convert_frame(frame: Any, origin: Origin, conventions: "Conventions | None")
     if not names or not length:
         raise InputError(f"There are no {'rows' if names else 'columns'} in {origin.title}.")
 
-    def load(position: int) -> Cells:
+    def load(conventions: "Conventions | None", position: int) -> Cells:
         return _Converter(names[position], origin, conventions).convert(fetch(labels[position]))
 
-    if conventions is not None:
-        conventions.columns = [partial(load, position) for position in range(len(names))]
-    return Table(names, length, load, origin)
+    informed = conventions and conventions.of_columns(load, len(names))
+    return Table(names, length, partial(load, informed), origin)
 
 
 def _library(obj: object) -> str | None:

@@ -68,13 +68,13 @@ def grid_table(grid: Grid, origin: Origin, conventions: Conventions) -> Table:
     names = _name_columns(header, columns, origin)
     kept = list(names)
 
-    def load(position: int) -> WrittenCells:
+    def load(conventions: Conventions, position: int) -> WrittenCells:
         at = kept[position]
         are_numbers = None if grid.are_numbers is None else grid.are_numbers[body, at]
         return WrittenCells(names[at], origin, columns[at], conventions, are_numbers)
 
-    conventions.columns = [partial(load, position) for position in range(len(kept))]
-    return Table(list(names.values()), len(body), load, origin)
+    informed = conventions.of_columns(load, len(kept))
+    return Table(list(names.values()), len(body), partial(load, informed), origin)
 
 
 def _is_blank(column: pl.Series) -> Mask:

@@ -9,7 +9,6 @@ from functools import partial
 from itertools import accumulate, count
 from typing import IO, Any
 
-import numpy as np
 import polars as pl
 
 from ogive.blocks import Blocks, Streamed
@@ -78,7 +77,7 @@ class _Spill:
         self.stored: list[tuple[Piece, int]] = []
 
     def append(self, piece: Piece) -> int:
-        lines = pl.Series("", np.asarray(piece.origin.positions))  # no column can have this name
+        lines = pl.Series("", piece.positions)  # no column can have this name
         packed = io.BytesIO()
         piece.frame.with_columns(lines).write_ipc(packed, compression="lz4")
         try:

@@ -15,7 +15,9 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
+from ogive.arrays import Ints
 from ogive.errors import InputError
+from ogive.kernels.threads import usable_cores
 from ogive.tables.delimited import find_encoding, read_delimited
 from ogive.tables.frames import convert_frame
 from ogive.tables.layout import grid_table
@@ -42,10 +44,20 @@ class Piece:
     def __len__(self) -> int:
         return len(self.frame)
 
+    @property
+    def positions(self) -> Ints:
+        """Each row's number in its file."""
+        places = self.origin.positions
+        return (
+            np.arange(places.start, places.stop)
+            if isinstance(places, range)
+            else np.asarray(places)
+        )
+
     def table(self) -> Table:
         """The rows, typed by their own cells. The first piece's remarks speak for all."""
         origin = replace(self.origin, remarks=[]) if self.start else self.origin
-        return convert_frame(self.frame, origin, replace(self.conventions))
+        return convert_frame(self.frame, origin, self.conventions)
 
 
 def joined_pieces(pieces: Sequence[Piece]) -> Piece:
@@ -56,7 +68,7 @@ def joined_pieces(pieces: Sequence[Piece]) -> Piece:
         for at, p in zip(starts, pieces, strict=False)
         for row, name in p.origin.files
     ]
-    positions = np.concatenate([np.asarray(piece.origin.positions) for piece in pieces])
+    positions = np.concatenate([piece.positions for piece in pieces])
     origin = replace(pieces[0].origin, positions=positions, files=files)
     frame = pl.concat([piece.frame for piece in pieces], how="vertical_relaxed")
     return replace(pieces[0], frame=frame, origin=origin)
@@ -185,18 +197,22 @@ class Files:
     ) -> Iterator[Piece]:
         from pyarrow import parquet
 
-        settings = {"buffer_size": 2**20, "pre_buffer": False, "page_checksum_verification": True}
+        settings = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verification": True}
         with _reading(path), parquet.ParquetFile(path, **settings) as file:
             earlier = range(groups[0] if groups else 0)
             first = 1 + sum(file.metadata.row_group(k).num_rows for k in earlier)
             stored = [name for name in columns if name in file.schema_arrow.names]
-            named = {k: v for k, v in self._folder_columns(path).items() if k not in stored}
+            named = {
+                name: pl.lit(None if value == _NO_FOLDER else value, pl.String)
+                for name, value in self._folder_columns(path).items()
+                if name not in stored
+            }
             size = max(1, self.piece_bytes // (8 * max(len(columns), 8)))
-            for batch in file.iter_batches(size, groups, stored or file.schema_arrow.names[:1]):
-                frame = pl.DataFrame(batch).with_columns(
-                    pl.lit(None if value == _NO_FOLDER else value, pl.String).alias(name)
-                    for name, value in named.items()
-                )
+            stored = stored or file.schema_arrow.names[:1]
+            # With few cores, the work on earlier pieces already fills them.
+            for batch in file.iter_batches(size, groups, stored, use_threads=usable_cores() > 2):
+                frame = pl.DataFrame(batch)
+                frame = frame.with_columns(**named) if named else frame
                 origin = replace(self._origin(path), positions=range(first, first + len(frame)))
                 first += len(frame)
                 if len(frame):
@@ -216,7 +232,7 @@ class Files:
                 grid, separator = read_delimited(header + lines, origin, encoding, separator)
                 grid.positions[grid.positions > header.count(b"\n")] += skipped
                 self.conventions.separator, encoding = separator, given
-                table = grid_table(grid, origin, replace(self.conventions))
+                table = grid_table(grid, origin, self.conventions)
                 frame = pl.DataFrame([table.text(name) for name in table.names])
                 skipped += lines.count(b"\n") or lines.count(b"\r")
                 if not header:

@@ -30,6 +30,8 @@ _MICROSECONDS_A_DAY = 86_400e6
 def _parse(as_levels: Collection[str], piece: Piece) -> Piece:
     """Turn text that is plainly many numbers or dates into those."""
     texts = [c for c in piece.frame if c.dtype == pl.String and c.name not in as_levels]
+    if not texts:
+        return piece
     table, parsed, day_first = piece.table(), [], {}
     for name in (cells.name for cells in texts if cells.head(1000).n_unique() > 200):
         with suppress(InputError):  # other pieces may settle it
@@ -59,7 +61,7 @@ class _Evidence:
             orders = frozenset(() if first is None else [first])
             has_values = cells.null_count() < len(cells)
             return cls(None, False, has_values, cells.dtype.is_temporal(), orders)
-        places = np.asarray(piece.origin.positions, np.int64)
+        places = piece.positions
         return cls(_merged(pl.DataFrame({"text": cells, "place": places}).with_columns(count=1)))
 
     def __add__(self, other: "_Evidence") -> "_Evidence":
@@ -127,6 +129,8 @@ class _Types:
 
     def read_values(self, piece: Piece) -> Piece:
         """Read what is still text in a column that other pieces show to be numbers or dates."""
+        if not self.evidence:
+            return piece
         table, parsed = piece.table(), []
         for name in piece.frame.select(pl.selectors.string()).columns:
             known = self.evidence.get(name, _Evidence())
@@ -160,7 +164,7 @@ def _dictionary(name: str, spellings: pl.DataFrame, parts: Parts) -> tuple[Table
     """A table with a row for each spelling, and a last one for gaps."""
     origin = replace(parts.origin, positions=spellings["place"].to_numpy())
     text = spellings["text"].extend_constant(None, 1).alias(name)
-    cells = WrittenCells(name, origin, text, replace(parts.conventions))
+    cells = WrittenCells(name, origin, text, parts.conventions)
     cells.distinct.counts = spellings["count"].to_numpy()
     return Table([name], len(text), partial(_same, cells), origin), pl.Enum(spellings["text"])
 
@@ -206,5 +210,5 @@ def rows_at(places: Ints, piece: Piece) -> list[Piece]:
     """The piece's rows among some places in the whole table; a list, so that results add up."""
     low, high = np.searchsorted(places, [piece.start, piece.start + len(piece)])
     rows = places[low:high] - piece.start
-    origin = replace(piece.origin, positions=np.asarray(piece.origin.positions)[rows])
+    origin = replace(piece.origin, positions=piece.positions[rows])
     return [replace(piece, frame=piece.frame[rows], origin=origin)] if len(rows) else []

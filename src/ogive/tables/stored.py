@@ -42,7 +42,9 @@ class StoredValues:
         values = self.values.astype(np.float64, copy=False)
         if self.missing is not None:
             values = np.where(self.missing, np.nan, values)
-        if self.values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+        with np.errstate(all="ignore"):  # a finite sum of squares saves the slower look
+            is_suspect = self.values.dtype.kind == "f" and not np.isfinite(values @ values)
+        if is_suspect and (infinite := np.isinf(values)).any():
             row = int(infinite.argmax())
             raise self.origin.refusal(self.name, row, values[row], "which is infinite.")
         return Numbers(values)

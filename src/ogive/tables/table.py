@@ -167,7 +167,8 @@ class Table:
 
     def places(self) -> Ints:
         """Each row's index in the whole table, from 0."""
-        return np.asarray(self._rows)
+        rows = self._rows
+        return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
 
     def _selection(self) -> Ints | slice:
         rows = self._rows

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,10 @@ class Conventions:
     dates: str | None = None
     separator: str | None = None
     columns: Sequence[Callable[[], Cells]] = ()
+
+    def of_columns(self, load: Callable[["Conventions", int], Cells], count: int) -> "Conventions":
+        """A copy that knows the columns, so that no cycle keeps their memory from being freed."""
+        return replace(self, columns=[partial(load, self, position) for position in range(count)])
 
     def presume_decimal(self, reading: NumberReading) -> str | None:
         """The decimal mark for cells such as 1,234 or 1.234, or None if it could be either."""
