@@ -53,12 +53,12 @@ def date_axis(title: str, low: float, high: float) -> Axis:
     return Axis(title, low, high, [((year - 1970) * _YEAR, f"{year:.0f}") for year in years])
 
 
-def share_axis(title: str, largest: float = 1.0) -> Axis:
+def share_axis(title: str, largest: float = 1.0, most: int = 5) -> Axis:
     """An axis of percentages from 0 to a round value that is at least `largest`."""
     largest = min(max(largest, 1e-6), 1.0)
     step = round_step(largest)
     high = math.ceil(largest / step - 1e-9) * step
-    return Axis(title, 0, high, [(v, f"{amount(100 * v)}%") for v in round_values(0, high)])
+    return Axis(title, 0, high, [(v, f"{amount(100 * v)}%") for v in round_values(0, high, most)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from ogive import __version__, progress
+from ogive import progress
 from ogive.files import PathLike, replacing, require_writable
 from ogive.inference.margins import Margins
 from ogive.kernels.threads import threads
@@ -42,7 +42,9 @@ def write_page(result: Results | Performance, path: PathLike) -> None:
 def _content(result: Results | Performance) -> dict[str, Any]:
     model, fit = result.model, result if isinstance(result, Results) else None
     sides = summary.sides(fit) if fit else {"Evaluated rows": result.metrics}
-    metrics, rows = [*sides.values()][-1], result.scored[-1]
+    # The page judges the model on the last rows: those held out, if there are any.
+    (side, metrics), rows = [*sides.items()][-1], result.scored[-1]
+    measured = f"the {side.lower()}"  # metrics cover them all, also where `rows` is a sample
     found = summarise(
         model, rows.scores, rows.labels, rows.weights, rows.name, is_sample=rows.is_sample
     )
@@ -52,7 +54,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "result": result,
         "rows": rows,
         "purpose": sentences.purpose(model, found),
-        "verdict": sentences.verdict(model, metrics, f"the {[*sides][-1].lower()}"),
+        "verdict": sentences.verdict(model, metrics, measured),
         "cautions": list(sentences.cautions(fit, model)),
         "remarks": result.remarks[:_MOST_REMARKS],
         "likelihood": fit and summary.likelihood_line(fit),
@@ -60,7 +62,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "tests": fit and fit.tests and summary.term_test_grid(fit.tests),
         "metrics": summary.metrics_grid(sides),
         "class_grids": _class_grids(metrics),
-        "class_rows": f"the {[*sides][-1].lower()}",
+        "class_rows": measured,
         "charts": performance_charts(found),
         "stops": [asdict(stop) for stop in stops(found)],
         "first_stop": int(np.searchsorted(found.thresholds, model.threshold)),
@@ -83,11 +85,9 @@ def _about_terms(
     by_name = {row.term: Row(row, meaning[row.term]) for row in coefficients if is_binary}
     return {
         "columns": columns,
-        "statements": [
-            sentences.column_sentence(columns, one, by_name, fit)
-            for one in sweeps[: sentences.MOST_SENTENCES]
-        ],
+        "statements": sentences.statements(columns, sweeps, by_name, fit),
         "forests": forests(columns, coefficients, meaning),
+        "contrasts": len({row.label for row in coefficients}),
         "lacks_reference": any(
             factor.reference is None for term in columns.terms.terms for factor in term.categories
         ),
@@ -138,6 +138,5 @@ def _render(content: dict[str, Any]) -> str:
         style=Markup(style),
         script=Markup(script),
         digest=digest,
-        version=__version__,
         most_classes=MOST_CLASSES,
     )

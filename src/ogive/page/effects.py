@@ -122,6 +122,8 @@ def _chart(columns: Columns, found: Sweep, scale: Axis) -> Chart:
         low, high = found.points[[0, -1]].tolist()
         x = (date_axis if name in columns.dates else number_axis)("", low, high)
         values, weights = columns.present(name)
+        if name not in columns.dates and not (values % 1).any():
+            x = replace(x, ticks=[tick for tick in x.ticks if tick[0] % 1 == 0])
         totals = np.bincount(
             np.digitize(values, np.linspace(low, high, _BARS + 1)[1:-1]), weights, _BARS
         )
@@ -133,13 +135,14 @@ def _chart(columns: Columns, found: Sweep, scale: Axis) -> Chart:
         replace(line, x=line.y, y=rows + 0.7 * ((k + 0.5) / len(found.lines) - 0.5), dots=True)
         for k, line in enumerate(found.lines)
     ]
-    return Chart(name, columns.rows, scale, y, dots, note, levels=True)
+    x = share_axis(scale.title, scale.high, most=4)
+    return Chart(name, columns.rows, x, y, dots, note, levels=True)
 
 
 def _note(columns: Columns, found: Sweep) -> Markup:
     notes = [say("At these values of {}.", found.split)] if found.split else []
     if others := [other for other in found.partners if other != found.split]:
-        notes.append(say("Its effect also depends on {}.", listing(others)))
+        notes.append(say("It also interacts with {}.", listing(others)))
     category = columns.terms.category.get(found.column)
     if category and len(category.levels) > len(found.points):
         notes.append(say(f"The {len(found.points)} commonest of {len(category.levels):,} levels."))

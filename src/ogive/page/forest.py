@@ -56,8 +56,13 @@ class Row:
         return low * self.meaning.step, high * self.meaning.step
 
     @property
+    def reach(self) -> tuple[float, float]:
+        """The ends of what is drawn."""
+        return self.limits or (self.ratio or 0.0, self.ratio or 0.0)
+
+    @property
     def interval(self) -> str:
-        """Those of the odds ratio, as text."""
+        """The odds ratio's limits, as text."""
         return " to ".join(map(times, self.limits or ()))
 
 
@@ -154,8 +159,8 @@ def _ratio_axis(rows: list[Row]) -> Axis:
     """A logarithmic axis. Rows that are hard to read alone do not stretch it for the others."""
     drawn = [row for row in rows if row.ratio is not None]
     fitted = [row for row in drawn if row.meaning.kind == "alone"] or drawn
-    ends = [value for row in fitted for value in (row.ratio or 0.0, *(row.limits or ()))]
-    ends += [min(max(row.ratio or 0.0, -3.0), 3.0) for row in drawn]
+    ends = [value for row in fitted for value in row.reach]
+    ends += [min(max(value, -3.0), 3.0) for row in drawn for value in row.reach]
     low, high = max(min([*ends, -0.1]), -_FURTHEST), min(max([*ends, 0.1]), _FURTHEST)
     margin = 0.06 * (high - low)
     low, high = low - margin, high + margin

@@ -45,6 +45,8 @@ def performance_charts(predictions: Predictions) -> list[Chart]:
     """None of them can be drawn where all rows are of one class."""
     if not predictions.curves:
         return []
+    if len(predictions.thresholds):
+        predictions = replace(predictions, curves=[replace(predictions.curves[0], label="Model")])
     charts = [_roc(predictions), _precision_recall(predictions), _calibration(predictions)]
     if len(predictions.thresholds):
         return [*charts, _decisions(predictions)]

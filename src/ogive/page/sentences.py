@@ -16,7 +16,7 @@ from ogive.page.wording import amount, listing, percent, place, say, times
 from ogive.results import Fitted
 from ogive.terms import Category, Gap
 
-MOST_SENTENCES = 5
+_MOST_SENTENCES = 5
 _WIGGLE = 0.1  # of a curve's whole range: a smaller turn is not worth a mention
 
 
@@ -85,7 +85,23 @@ def cautions(fitted: Fitted | None, model: Model) -> Iterator[str]:
         )
 
 
-def column_sentence(
+def statements(
+    columns: Columns, sweeps: list[Sweep], rows: dict[str, Row], fitted: Fitted | None
+) -> dict[str, Markup]:
+    """What to say of the strongest columns. A pair is described from one side only."""
+    told: dict[str, Sweep] = {}
+    for found in sweeps:
+        mirror = told.get(found.split) if found.split else None
+        if len(told) < _MOST_SENTENCES and not (mirror and mirror.split == found.column):
+            told[found.column] = found
+    return {
+        " and ".join(filter(None, [name, found.split])): _statement(columns, found, rows, fitted)
+        + _of_gaps(columns, name, rows)
+        for name, found in told.items()
+    }
+
+
+def _statement(
     columns: Columns, found: Sweep, rows: dict[str, Row], fitted: Fitted | None
 ) -> Markup:
     """An odds ratio where one number says it all, and otherwise the course of the probability.
@@ -101,14 +117,27 @@ def column_sentence(
         later = f"{step} day{'s' * (step != '1')} later"
         change = later if term in columns.dates else f"higher by {step}"
         where = say(f"Where {{}} is {change}", term)
-    ratio = Markup("<strong>{}</strong>").format(times(row.ratio))
     outcome = _outcome(model, model.class_names[model.positive])
-    sentence = say("{}, the odds that {} are {} times as high", where, outcome, ratio)
+    sentence = say("{}, the odds that {} are {} times as high", where, outcome, _ratio(row.ratio))
     if not (fitted and has_tests(fitted) and row.limits):
         return sentence + "."
     doubt = " The data do not settle whether they are higher or lower."
     is_open = row.limits[0] <= 0 <= row.limits[1]
     return sentence + f" (95% interval {row.interval})." + doubt * is_open
+
+
+def _of_gaps(columns: Columns, name: str, rows: dict[str, Row]) -> Markup:
+    """A filled column may owe its rank to its gaps."""
+    for term in columns.terms_of(name):
+        row = rows.get(term.name)
+        if isinstance(term.factors[0], Gap) and row and row.ratio:
+            form = " Where {} is missing, the odds are {} times those at the filled value."
+            return say(form, name, _ratio(row.ratio))
+    return Markup()
+
+
+def _ratio(log_odds: float) -> Markup:
+    return Markup("<strong>{}</strong>").format(times(log_odds))
 
 
 def _outcome(model: Model, label: str) -> Markup:
@@ -143,10 +172,14 @@ def _course(columns: Columns, found: Sweep) -> Markup:
     tell = _between_levels if found.levels else _along
     course = say("the probability that {} is {}.", outcome, tell(columns, found, main, main))
     if not found.split:
-        caveat = say(" That depends on {}.", listing(found.partners)) if found.partners else ""
+        caveat = (
+            say(" In the model, {} interacts with {}.", found.column, listing(found.partners))
+            if found.partners
+            else ""
+        )
         return say("In a typical row, {}", course) + caveat
     sentence = say(
-        "In the model, {} works together with {}. In a typical row where {} is {}, {}",
+        "In the model, {} interacts with {}. In a typical row where {} is {}, {}",
         *(found.column, listing(found.partners), found.split, main.label, course),
     )
     other = max(lines, key=lambda line: float(np.ptp(line.y - main.y)))
@@ -160,7 +193,9 @@ def _chance(line: Series, k: int) -> str:
     """A probability on a line, with its interval if it has one."""
     if line.low is None or line.high is None or np.isnan(line.low[k]):
         return percent(line.y[k])
-    return f"{percent(line.y[k])} ({percent(line.low[k])} to {percent(line.high[k])})"
+    return (
+        f"{percent(line.y[k])} <small>({percent(line.low[k])} to {percent(line.high[k])})</small>"
+    )
 
 
 def _between_levels(_: Columns, found: Sweep, line: Series, main: Series) -> Markup:

@@ -11,9 +11,10 @@ from ogive.report.layout import odds_ratio, printable
 _LONGEST_NAME = 80
 
 
-def short(text: str) -> str:
-    """A user's text, cut to a length that a page can lay out."""
-    return printable(text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…")
+def short(text: str, most: int = _LONGEST_NAME) -> str:
+    """A user's text, cut to fit. The middle goes, since a term's level is at its end."""
+    kept = (most - 1) // 2
+    return printable(text if len(text) <= most else f"{text[:kept]}…{text[-kept:]}")
 
 
 def say(sentence: str, *names: str) -> Markup:
@@ -32,11 +33,11 @@ def listing(names: Sequence[str], most: int = 3) -> Markup:
 
 
 def amount(value: float, digits: int = 4) -> str:
-    """A value without needless zeros. Four digits may be a year, so they get no separator."""
+    """A value without needless zeros."""
     if value == 0 or not 1e-5 <= abs(value) < 1e9:
         return f"{value + 0.0:.{digits}g}"
     decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
-    text = f"{value:{',' * (abs(value) >= 10_000)}.{decimals}f}"
+    text = f"{value:,.{decimals}f}"
     return (text.rstrip("0").rstrip(".") if decimals else text).replace("-", "−")
 
 
@@ -44,9 +45,9 @@ def place(value: float, span: float, is_date: bool = False) -> str:
     """A value of a column, with enough digits to tell it from others within `span`."""
     if is_date:
         return str(np.datetime64(math.floor(value), "D"))
-    return amount(
-        value, 3 + (max(round(math.log10(abs(value) / span)), 0) if value and span else 0)
-    )
+    extra = max(round(math.log10(abs(value) / span)), 0) if value and span else 0
+    text = amount(value, 3 + extra)
+    return text.replace(",", "") if abs(value) < 10_000 else text  # it may be a year
 
 
 def percent(share: float) -> str:
@@ -59,7 +60,9 @@ def percent(share: float) -> str:
 
 def times(log_odds: float) -> str:
     """An odds ratio to three digits, or to as many as tell it from 1."""
-    if abs(log_odds) > 11 or 0 < abs(log_odds) < 0.01:
+    if abs(log_odds) > 700 or 0 < abs(log_odds) < 0.001:
         return odds_ratio(log_odds)
     ratio = math.exp(log_odds)
-    return f"{ratio:,.0f}" if ratio >= 99.95 else f"{ratio:#.3g}"
+    if abs(log_odds) < 0.01:
+        return f"{ratio:.3f}"
+    return f"{ratio:,.0f}" if 99.95 <= ratio < 1e6 else f"{ratio:#.3g}"
