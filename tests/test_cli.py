@@ -65,5 +65,5 @@ def test_each_job_imports_only_what_it_needs():
         return {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
     assert not imported("--help") & {"numpy", "numba", "polars"}
-    heavy = {"sklearn", "pandas", "scipy.stats", "matplotlib"}
+    heavy = {"sklearn", "pandas", "scipy.stats", "matplotlib", "jinja2", "ogive.page"}
     assert not imported("fit", PENGUINS, "--target", "sex") & heavy

@@ -9,6 +9,7 @@ import pytest
 from oracles import PENGUINS, customers
 
 import ogive
+from ogive.metrics import measure
 from ogive.report.layout import count
 
 # Sets each stop as a drag would, and collects what the page then shows.
@@ -81,11 +82,17 @@ def test_the_slider_gives_the_counts_of_the_library_at_every_stop(show, options)
     fit = ogive.fit("churn", data, **options)
     page = show(fit)
     assert float(shown(page, "threshold")) == fit.model.threshold
-    seen, table = page.evaluate(EVERY_STOP), fit.scored[0].table
+    seen, scores = page.evaluate(EVERY_STOP), fit.decision_function(data)
+    labels = (data.churn == "yes").to_numpy(int)
+    weights = {"times": data.times * 1.0, "survey": data.survey / data.survey.mean()}.get(
+        fit.model.weights
+    )
+    weights = None if weights is None else weights.to_numpy()
+    assert measure(fit.model, scores, labels, weights).recall == pytest.approx(fit.metrics.recall)
     assert len({stop["threshold"] for stop in seen}) > 100
     for stop in seen:
         model = replace(fit.model, threshold=float(stop["threshold"]))
-        metrics = ogive.evaluate(model, table).metrics
+        metrics = measure(model, scores, labels, weights)
         tn, fp, fn, tp = np.ravel(metrics.confusion)[:: 1 if model.positive else -1].tolist()
         assert [stop[cell] for cell in ("tn", "fp", "fn", "tp")] == [*map(count, (tn, fp, fn, tp))]
         assert stop["recall"] == f"{metrics.recall:.1%}"

@@ -17,7 +17,7 @@ from oracles import PENGUINS, customers
 import ogive
 from ogive.page.columns import Columns
 from ogive.page.effects import sweep
-from ogive.page.wording import percent
+from ogive.page.wording import percent, times
 
 CLAIMS = re.compile(r"95% interval|intervals\.\s*$|do not settle|significan")
 
@@ -51,6 +51,14 @@ def test_an_odds_ratio_is_given_for_a_step_that_suits_the_column(read):
     assert f"per 1,000 {ratio:#.3g} {low:#.3g} to {high:#.3g} <0.001" in page["odds"]
     assert "Dropped 11 rows" in page["data"]
     assert list(page) == ["summary", "data", "odds", "effects", "performance", "threshold"]
+
+
+@pytest.mark.parametrize(
+    ("ratio", "width", "text"),
+    [(2.345678, 1, "2.35"), (1.00042, 1, "1.0004"), (1.3512, 0.004, "1.351"), (1300.4, 1, "1,300")],
+)
+def test_an_odds_ratio_has_the_digits_that_tell_it_from_one_and_from_its_limits(ratio, width, text):
+    assert times(math.log(ratio), width) == text
 
 
 def test_two_levels_are_compared_with_the_reference(read):
@@ -178,16 +186,20 @@ def test_the_page_does_not_grow_with_the_rows_or_hold_them(tmp_path):
     assert b"customer-" not in pages[0]
 
 
-def test_another_process_writes_the_same_bytes_and_only_a_report_imports_the_page(tmp_path):
-    def imports(*flags):
-        command = [sys.executable, "-X", "importtime", "-m", "ogive", "fit", PENGUINS, *flags]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
-
-    formula = "sex ~ body_mass_g * species + island:year"
-    assert "jinja2" in imports("--formula", formula, "--report", tmp_path / "there.html")
-    ogive.fit(formula, PENGUINS, report=tmp_path / "here.html")
+def test_another_process_writes_the_same_bytes(tmp_path):
+    flags = ["--target", "sex", "-C", "1", "--degree", "2", "--report", tmp_path / "there.html"]
+    subprocess.run([sys.executable, "-m", "ogive", "fit", PENGUINS, *flags], check=True)
+    ogive.fit("sex", PENGUINS, C=1.0, degree=2, report=tmp_path / "here.html")
     assert (tmp_path / "here.html").read_bytes() == (tmp_path / "there.html").read_bytes()
-    assert not re.search(r"jinja2|markupsafe|ogive\.page", imports("--formula", formula))
+
+
+def test_columns_that_cannot_vary_alone_are_not_described_as_if_they_could(read):
+    data = customers().assign(
+        months=lambda d: 12 * d.age, known=lambda d: np.where(d.age > 60, np.nan, 1)
+    )
+    assert "cannot tell months apart" in read(ogive.fit("churn ~ age + months", data))["summary"]
+    summary = read(ogive.fit("churn", data[["known", "churn"]], C=1.0))["summary"]
+    assert "same value wherever it is known. Where known is missing, the odds are" in summary
 
 
 def test_a_report_never_replaces_an_input_or_the_model(cli, monkeypatch):

@@ -20,7 +20,7 @@ from ogive.page.effects import MOST_COLUMNS, effect_charts, sweep
 from ogive.page.forest import Row, forests, meanings
 from ogive.page.performance import performance_charts, stops
 from ogive.page.predictions import MOST_CLASSES, Predictions, commonest, summarise
-from ogive.page.wording import short, times
+from ogive.page.wording import short
 from ogive.report import summary
 from ogive.report.layout import Grid, number, p_value, printable
 from ogive.results import Coefficient, Performance, Results
@@ -130,7 +130,7 @@ def _render(content: dict[str, Any]) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"short": short, "times": times, "number": number, "p_value": p_value}
+    environment.filters |= {"short": short, "number": number, "p_value": p_value}
     style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return environment.get_template("page.html").render(

@@ -63,7 +63,15 @@ class Row:
     @property
     def interval(self) -> str:
         """The odds ratio's limits, as text."""
-        return " to ".join(map(times, self.limits or ()))
+        return " to ".join(map(self._written, self.limits or ()))
+
+    @property
+    def odds(self) -> str:
+        """The odds ratio, as text."""
+        return "" if self.ratio is None else self._written(self.ratio)
+
+    def _written(self, log_odds: float) -> str:
+        return times(log_odds, self.limits[1] - self.limits[0] if self.limits else math.inf)
 
 
 @dataclass(frozen=True)

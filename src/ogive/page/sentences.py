@@ -12,7 +12,7 @@ from ogive.page.columns import Columns
 from ogive.page.effects import Sweep
 from ogive.page.forest import Row
 from ogive.page.predictions import Predictions
-from ogive.page.wording import amount, listing, percent, place, say, times
+from ogive.page.wording import amount, listing, percent, place, say
 from ogive.results import Fitted
 from ogive.terms import Category, Gap
 
@@ -77,6 +77,11 @@ def cautions(fitted: Fitted | None, model: Model) -> Iterator[str]:
         yield "A penalty pulls the odds ratios towards 1, so there are no intervals or tests."
     elif not has_tests(fitted) and any(row.se for row in fitted.coefficients):
         yield "Filling gaps can bias odds ratios and their intervals, so there are no tests."
+    if fitted and fitted.aliased:
+        yield say(
+            "The data cannot tell {} apart from earlier terms, whose odds ratios stand for both.",
+            listing(fitted.aliased),
+        )
     if fitted and fitted.separated:
         yield say(
             "The classes are separated by {}: some rows are predicted perfectly. These are Firth's "
@@ -109,6 +114,8 @@ def _statement(
     `rows` are the coefficients of a two-class linear model by name, and empty for other models.
     """
     model, (where, term) = columns.model, _comparison(columns, found)
+    if len(found.points) < 2:  # only its gaps move the scores
+        return say("{} has the same value wherever it is known.", found.column)
     row = rows.get(term) if term else None
     if not term or row is None or row.ratio is None or row.meaning.kind != "alone":
         return _course(columns, found)
@@ -118,7 +125,7 @@ def _statement(
         change = later if term in columns.dates else f"higher by {step}"
         where = say(f"Where {{}} is {change}", term)
     outcome = _outcome(model, model.class_names[model.positive])
-    sentence = say("{}, the odds that {} are {} times as high", where, outcome, _ratio(row.ratio))
+    sentence = say("{}, the odds that {} are {} times as high", where, outcome, _ratio(row))
     if not (fitted and has_tests(fitted) and row.limits):
         return sentence + "."
     doubt = " The data do not settle whether they are higher or lower."
@@ -132,12 +139,12 @@ def _of_gaps(columns: Columns, name: str, rows: dict[str, Row]) -> Markup:
         row = rows.get(term.name)
         if isinstance(term.factors[0], Gap) and row and row.ratio:
             form = " Where {} is missing, the odds are {} times those at the filled value."
-            return say(form, name, _ratio(row.ratio))
+            return say(form, name, _ratio(row))
     return Markup()
 
 
-def _ratio(log_odds: float) -> Markup:
-    return Markup("<strong>{}</strong>").format(times(log_odds))
+def _ratio(row: Row) -> Markup:
+    return Markup("<strong>{}</strong>").format(row.odds)
 
 
 def _outcome(model: Model, label: str) -> Markup:
@@ -164,7 +171,7 @@ def _comparison(columns: Columns, found: Sweep) -> tuple[Markup, str | None]:
 def _course(columns: Columns, found: Sweep) -> Markup:
     """The class that moves most; or, of a partner's values, the two under which it differs most."""
     model = columns.model
-    lines = [line for line in found.lines if np.isfinite(line.y).all() and len(line.y) > 1]
+    lines = [line for line in found.lines if np.isfinite(line.y).all()]
     if not lines:
         return say("{} moves the scores, in a way that no one curve shows.", found.column)
     main = max(lines, key=lambda line: float(np.ptp(line.y)))

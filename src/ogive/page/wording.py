@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from markupsafe import Markup
 
-from ogive.report.layout import odds_ratio, printable
+from ogive.report.layout import number, odds_ratio, printable
 
 _LONGEST_NAME = 80
 
@@ -58,11 +58,10 @@ def percent(share: float) -> str:
     return f"{share:.{0 if edge <= 0 or edge >= 0.05 else 1 if edge >= 0.001 else 2}%}"
 
 
-def times(log_odds: float) -> str:
-    """An odds ratio to three digits, or to as many as tell it from 1."""
-    if abs(log_odds) > 700 or 0 < abs(log_odds) < 0.001:
+def times(log_odds: float, width: float = math.inf) -> str:
+    """An odds ratio to three digits, or to as many as tell it from 1 and from others in `width`."""
+    if abs(log_odds) > 700:
         return odds_ratio(log_odds)
-    ratio = math.exp(log_odds)
-    if abs(log_odds) < 0.01:
-        return f"{ratio:.3f}"
-    return f"{ratio:,.0f}" if 99.95 <= ratio < 1e6 else f"{ratio:#.3g}"
+    ratio, finest = math.exp(log_odds), min(abs(log_odds), width / 2) or 1.0
+    digits = min(max(3, 1 - math.floor(math.log10(finest))), 10)
+    return f"{ratio:,.0f}" if 99.95 <= ratio < 1e6 else number(ratio, digits)
