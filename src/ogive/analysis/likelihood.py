@@ -15,7 +15,7 @@ from ogive.errors import InputError
 from ogive.inference.covariance import Covariance, clustered, model_based, sandwich
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.inference.profile import deviance_at_zero, profile_interval
-from ogive.objectives import Dataset, LogisticObjective, Penalty
+from ogive.objectives import LogisticObjective, Penalty
 from ogive.results import Coefficient, Fitted, TermTest
 from ogive.tables.spelling import listed
 
@@ -144,7 +144,7 @@ def term_values(estimate: Estimate, problem: Problem) -> dict[str, Ints]:
 
 def _loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
     """The log-likelihood of the model with only some columns of X, and its size."""
-    data: Dataset = problem.data.select(columns)
+    data = problem.data.select(columns)
     if not (problem.has_intercept or len(columns)):
         return -data.loss_and_gradient(np.zeros(data.shape))[0], 0
     estimate = maximum_likelihood(data, problem.has_intercept, problem.options.minimiser)

@@ -33,7 +33,7 @@ def nested_tests(estimates: list[Estimate]) -> list[tuple[int, float, float]]:
 
 
 def _require_nested(small: Estimate, large: Estimate) -> None:
-    inner, outer = small.likelihood.data, large.likelihood.data
+    inner, outer = small.likelihood.data.in_memory, large.likelihood.data.in_memory
     if len(inner.labels) != len(outer.labels):
         raise InputError(
             f"The models were fitted to different rows, {len(inner.labels):,} and "
@@ -74,6 +74,8 @@ def optimism(problem: Problem, model: Model, replicates: int, seed: int) -> tupl
     """
     require_count("replicates", replicates, 1)
     rows = problem.rows
+    if len(rows.table) < len(rows):
+        raise InputError("The bootstrap needs all rows in memory.")
     excesses: list[Floats] = []
     for weights in islice(bootstrap_weights(rows, problem.options, seed), replicates):
         progress.report("bootstrap sample %d of %d", len(excesses) + 1, replicates)
