@@ -84,11 +84,9 @@ def test_the_slider_gives_the_counts_of_the_library_at_every_stop(show, options)
     assert float(shown(page, "threshold")) == fit.model.threshold
     seen, scores = page.evaluate(EVERY_STOP), fit.decision_function(data)
     labels = (data.churn == "yes").to_numpy(int)
-    weights = {"times": data.times * 1.0, "survey": data.survey / data.survey.mean()}.get(
-        fit.model.weights
-    )
-    weights = None if weights is None else weights.to_numpy()
-    assert measure(fit.model, scores, labels, weights).recall == pytest.approx(fit.metrics.recall)
+    weights = fit.model.weights and data[fit.model.weights].to_numpy(float)
+    own = measure(fit.model, scores, labels, weights)
+    np.testing.assert_allclose(own.confusion, ogive.evaluate(fit, data).metrics.confusion)
     assert len({stop["threshold"] for stop in seen}) > 100
     for stop in seen:
         model = replace(fit.model, threshold=float(stop["threshold"]))
