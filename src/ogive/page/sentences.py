@@ -12,11 +12,11 @@ from ogive.page.columns import Columns
 from ogive.page.effects import Sweep
 from ogive.page.forest import Row
 from ogive.page.predictions import Predictions
-from ogive.page.wording import amount, listing, percent, place, say, times
+from ogive.page.wording import amount, listing, percent, place, say
 from ogive.results import Fitted
 from ogive.terms import Category, Gap
 
-MOST_SENTENCES = 5
+_MOST_SENTENCES = 5
 _WIGGLE = 0.1  # of a curve's whole range: a smaller turn is not worth a mention
 
 
@@ -77,6 +77,11 @@ def cautions(fitted: Fitted | None, model: Model) -> Iterator[str]:
         yield "A penalty pulls the odds ratios towards 1, so there are no intervals or tests."
     elif not has_tests(fitted) and any(row.se for row in fitted.coefficients):
         yield "Filling gaps can bias odds ratios and their intervals, so there are no tests."
+    if fitted and fitted.aliased:
+        yield say(
+            "The data cannot tell {} apart from earlier terms, whose odds ratios stand for both.",
+            listing(fitted.aliased),
+        )
     if fitted and fitted.separated:
         yield say(
             "The classes are separated by {}: some rows are predicted perfectly. These are Firth's "
@@ -85,7 +90,23 @@ def cautions(fitted: Fitted | None, model: Model) -> Iterator[str]:
         )
 
 
-def column_sentence(
+def statements(
+    columns: Columns, sweeps: list[Sweep], rows: dict[str, Row], fitted: Fitted | None
+) -> dict[str, Markup]:
+    """What to say of the strongest columns. A pair is described from one side only."""
+    told: dict[str, Sweep] = {}
+    for found in sweeps:
+        mirror = told.get(found.split) if found.split else None
+        if len(told) < _MOST_SENTENCES and not (mirror and mirror.split == found.column):
+            told[found.column] = found
+    return {
+        " and ".join(filter(None, [name, found.split])): _statement(columns, found, rows, fitted)
+        + _of_gaps(columns, name, rows)
+        for name, found in told.items()
+    }
+
+
+def _statement(
     columns: Columns, found: Sweep, rows: dict[str, Row], fitted: Fitted | None
 ) -> Markup:
     """An odds ratio where one number says it all, and otherwise the course of the probability.
@@ -93,6 +114,8 @@ def column_sentence(
     `rows` are the coefficients of a two-class linear model by name, and empty for other models.
     """
     model, (where, term) = columns.model, _comparison(columns, found)
+    if len(found.points) < 2:  # only its gaps move the scores
+        return say("{} has the same value wherever it is known.", found.column)
     row = rows.get(term) if term else None
     if not term or row is None or row.ratio is None or row.meaning.kind != "alone":
         return _course(columns, found)
@@ -101,14 +124,27 @@ def column_sentence(
         later = f"{step} day{'s' * (step != '1')} later"
         change = later if term in columns.dates else f"higher by {step}"
         where = say(f"Where {{}} is {change}", term)
-    ratio = Markup("<strong>{}</strong>").format(times(row.ratio))
     outcome = _outcome(model, model.class_names[model.positive])
-    sentence = say("{}, the odds that {} are {} times as high", where, outcome, ratio)
+    sentence = say("{}, the odds that {} are {} times as high", where, outcome, _ratio(row))
     if not (fitted and has_tests(fitted) and row.limits):
         return sentence + "."
     doubt = " The data do not settle whether they are higher or lower."
     is_open = row.limits[0] <= 0 <= row.limits[1]
     return sentence + f" (95% interval {row.interval})." + doubt * is_open
+
+
+def _of_gaps(columns: Columns, name: str, rows: dict[str, Row]) -> Markup:
+    """A filled column may owe its rank to its gaps."""
+    for term in columns.terms_of(name):
+        row = rows.get(term.name)
+        if isinstance(term.factors[0], Gap) and row and row.ratio:
+            form = " Where {} is missing, the odds are {} times those at the filled value."
+            return say(form, name, _ratio(row))
+    return Markup()
+
+
+def _ratio(row: Row) -> Markup:
+    return Markup("<strong>{}</strong>").format(row.odds)
 
 
 def _outcome(model: Model, label: str) -> Markup:
@@ -135,7 +171,7 @@ def _comparison(columns: Columns, found: Sweep) -> tuple[Markup, str | None]:
 def _course(columns: Columns, found: Sweep) -> Markup:
     """The class that moves most; or, of a partner's values, the two under which it differs most."""
     model = columns.model
-    lines = [line for line in found.lines if np.isfinite(line.y).all() and len(line.y) > 1]
+    lines = [line for line in found.lines if np.isfinite(line.y).all()]
     if not lines:
         return say("{} moves the scores, in a way that no one curve shows.", found.column)
     main = max(lines, key=lambda line: float(np.ptp(line.y)))
@@ -143,10 +179,14 @@ def _course(columns: Columns, found: Sweep) -> Markup:
     tell = _between_levels if found.levels else _along
     course = say("the probability that {} is {}.", outcome, tell(columns, found, main, main))
     if not found.split:
-        caveat = say(" That depends on {}.", listing(found.partners)) if found.partners else ""
+        caveat = (
+            say(" In the model, {} interacts with {}.", found.column, listing(found.partners))
+            if found.partners
+            else ""
+        )
         return say("In a typical row, {}", course) + caveat
     sentence = say(
-        "In the model, {} works together with {}. In a typical row where {} is {}, {}",
+        "In the model, {} interacts with {}. In a typical row where {} is {}, {}",
         *(found.column, listing(found.partners), found.split, main.label, course),
     )
     other = max(lines, key=lambda line: float(np.ptp(line.y - main.y)))
@@ -160,7 +200,9 @@ def _chance(line: Series, k: int) -> str:
     """A probability on a line, with its interval if it has one."""
     if line.low is None or line.high is None or np.isnan(line.low[k]):
         return percent(line.y[k])
-    return f"{percent(line.y[k])} ({percent(line.low[k])} to {percent(line.high[k])})"
+    return (
+        f"{percent(line.y[k])} <small>({percent(line.low[k])} to {percent(line.high[k])})</small>"
+    )
 
 
 def _between_levels(_: Columns, found: Sweep, line: Series, main: Series) -> Markup:
