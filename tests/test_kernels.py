@@ -7,6 +7,7 @@ from oracles import loss_and_gradient
 from scipy import sparse, special
 
 from ogive.design import Dense, Mixed, Sparse
+from ogive.design.dense import Columns
 from ogive.kernels.elementary import EXP_FLOOR, exp, log1p
 from ogive.objectives import Dataset, LogisticObjective, Penalty
 from ogive.objectives.dataset import draw
@@ -50,6 +51,10 @@ DESIGNS = {
     "strided": dense(lambda X: np.repeat(X, 2, axis=0)[::-2]),
     "integer": dense(lambda X: X.astype(int)),
     "mixed": mixed,
+    "separate": lambda rng, rows: (
+        Columns(list((X := rng.normal(3, 2, (rows, 6))).T)).centred(),
+        X,
+    ),
 }
 
 
@@ -70,6 +75,10 @@ def test_operations_match_numpy(kind, classes):
         assert loss == pytest.approx(expected[0], rel=1e-11)
         np.testing.assert_allclose(gradient, expected[1], **close)
         np.testing.assert_allclose(design.scores(coef).reshape(rows, -1), Z @ coef.T, **close)
+        for fused, apart in zip(
+            data.newton_sums(coef), (loss, gradient, data.hessian(coef)), strict=True
+        ):
+            np.testing.assert_allclose(fused, apart, **close)
         factors = rng.random((rows, len(coef)))
         np.testing.assert_allclose(design.sums(factors), factors.T @ Z, **close)
         np.testing.assert_allclose(

@@ -137,7 +137,7 @@ def tallies(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Float
 
 def bin_scores() -> Floats:
     """The score in the middle of each bin. Bins are 0.0002 wide near zero, and widen in step."""
-    return np.sinh(((np.arange(_BINS) + 0.5) / _BINS * 2 - 1) * _REACH)
+    return np.asarray(np.sinh(np.linspace(-_REACH, _REACH, 2 * _BINS + 1)[1::2]))
 
 
 def _binned(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:

@@ -1,6 +1,7 @@
 """Observations that stay in blocks, because they are streamed or on a cluster."""
 
 import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -16,17 +17,16 @@ from ogive.analysis.observations import (
 )
 from ogive.analysis.options import Options
 from ogive.arrays import Floats, Ints
-from ogive.blocks.base import Stage
 from ogive.design.base import spread_over
 from ogive.errors import InputError
 from ogive.model import Model
 from ogive.objectives import Data, Dataset
 from ogive.objectives.partitioned import Partitioned, pilot_size
-from ogive.tables import Levels
+from ogive.tables import Levels, Table
 from ogive.tables.parts import Parts
 from ogive.tables.pieces import Piece, joined_pieces
 from ogive.tables.settled import Settled, rows_at
-from ogive.tables.summaries import LevelSummary, Summary
+from ogive.tables.summaries import LevelSummary, NumberSummary, Summary
 
 _NEED_MEMORY = {"--holdout", "-C cv", "--auto", "--hidden", "--cluster"}
 
@@ -54,28 +54,29 @@ class _Survey(NamedTuple):
 class _Selection:
     """Takes a piece to its rows that are used: those that are complete in some columns."""
 
-    as_table: Stage
+    as_table: Callable[[Piece, Collection[str]], Table]
     target: str
     options: Options
     complete: Columns = field(default_factory=dict)
 
-    def rows(self, piece: Piece) -> Observations:
-        rows = usable_rows(self.as_table(piece), self.target, self.options, dropped={})
+    def rows(self, table: Table) -> Observations:
+        rows = usable_rows(table, self.target, self.options, dropped={})
         return rows.complete(self.complete) if self.complete else rows
 
     def survey(self, columns: Columns, places: Ints, piece: Piece) -> _Survey:
-        rows = self.rows(piece)
+        table = self.as_table(piece, columns)
+        rows = self.rows(table)
         require_classes(self.target, rows.outcome, math.inf, self.options)
-        return _Survey(
-            LevelSummary.of(self.as_table(piece).levels(self.target), None),
-            LevelSummary.of(rows.outcome, rows.weights),
-            rows.dropped or {},
-            rows.summaries(columns),
-            rows_at(places, piece),
-        )
+        found = rows.summaries(columns)
+        for name, column in found.items():
+            if isinstance(column, NumberSummary) and math.inf in (-column.low, column.high):
+                piece.table().numbers(name)  # refuses it, with its place
+        every = LevelSummary.of(table.levels(self.target), None)
+        usable = LevelSummary.of(rows.outcome, rows.weights)
+        return _Survey(every, usable, rows.dropped or {}, found, rows_at(places, piece))
 
     def dataset(self, classes: Levels, model: Model, unit: float, piece: Piece) -> Dataset | None:
-        rows = self.rows(piece)
+        rows = self.rows(self.as_table(piece, model.terms.columns()))
         return rows.with_classes(classes).dataset(model, unit) if len(rows) else None
 
 
@@ -139,7 +140,9 @@ def _surveyed(source: Settled, selection: _Selection, columns: Columns) -> Block
     if not selection.complete:
         require_weighty(survey.every, survey.usable, options)
     sample = joined_pieces(survey.sample)
-    rows = selection.rows(replace(sample, origin=replace(sample.origin, remarks=remarks), start=0))
+    rows = selection.rows(
+        source.types(replace(sample, origin=replace(sample.origin, remarks=remarks), start=0))
+    )
     if not len(rows):
         raise InputError("Too few rows are complete to stream the table. Leave out gappy columns.")
     rows.summaries(columns)  # for the remarks on how the columns were read

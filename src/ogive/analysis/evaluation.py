@@ -98,9 +98,8 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
     metrics, seen = metrics_of(model, sums), []
     if model.positive_name is not None:
         weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
-        metrics = _calibrated(
-            metrics, *(a[weights > 0] for a in (np.tile(bin_scores(), 2), events, weights))
-        )
+        used = weights > 0
+        metrics = _calibrated(metrics, np.tile(bin_scores(), 2)[used], events[used], weights[used])
     if sample:
         rows, scores = score_rows(
             model, labelled_rows(model, joined_pieces(sample).table(), target, {})

@@ -61,7 +61,7 @@ class Observations:
 
     def without(self, unwanted: Mask, why: str) -> "Observations":
         """Drop rows, and say how many and why."""
-        dropped = int(unwanted.sum())
+        dropped = int(np.count_nonzero(unwanted))
         if self.dropped is None:
             self.remarks.extend(dropping({why: dropped}, len(self) - dropped))
         else:
@@ -122,6 +122,8 @@ class Observations:
 
     def with_classes(self, known: Levels) -> "Observations":
         """The rows that have a known class, numbered as there."""
+        if known.levels == self.outcome.levels:
+            return self
         place = {level: k for k, level in enumerate(known.levels)}
         recode = np.array([place.get(level, -1) for level in self.outcome.levels], np.int32)
         codes = looked_up(recode, self.outcome.codes)

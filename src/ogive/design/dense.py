@@ -1,5 +1,6 @@
 """A dense matrix, read in place."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,35 +23,46 @@ class Dense(Design):
         if not (values.flags.forc and values.flags.aligned):
             values = np.array(values, order="C")
         self.values = frozen(values)
-        self.n_rows, columns = values.shape
-        self.width, self.row_cost = 1 + columns, columns
-        self.centre = np.zeros(columns) if centre is None else centre
+        self._measure(*values.shape, centre)
         if values.flags.c_contiguous:
             self.rows = dense.RowMajor(self.values, self.centre)
-            self.tile = 16 if columns > 400 else 64
+            self.tile = 16 if self.width > 400 else 64
         else:
-            self.rows = dense.ColumnMajor(self.values.T, self.centre)
-            self.tile = 128 if columns > 200 else 512
+            self._read_by_columns(
+                values.ctypes.data + values.strides[1] * np.arange(self.width - 1),
+                self.values[:, 0],
+            )
+
+    def _measure(self, n_rows: int, columns: int, centre: Floats | None) -> None:
+        self.n_rows, self.width, self.row_cost = n_rows, 1 + columns, columns
+        self.centre = np.zeros(columns) if centre is None else centre
+
+    def _read_by_columns(self, addresses: Ints, first: Array) -> None:
+        self.rows = dense.ColumnMajor(addresses, first, self.centre)
+        self.tile = 128 if self.width > 200 else 512
+
+    def _taken(self, chosen: Ints) -> Array:
+        if self.values.flags.c_contiguous:
+            return self.values.take(chosen, axis=0)
+        return self.values.T.take(chosen, axis=1).T
 
     def centred(self) -> Self:
         # A median is one of the values, so a constant column becomes exactly zero.
-        pilot = np.sort(self.values[spread_over(self.n_rows, 21)], axis=0)
-        return type(self)(self.values, pilot[len(pilot) // 2].astype(np.float64))
+        pilot = np.sort(self._taken(spread_over(self.n_rows, 21)), axis=0)
+        return self.about(pilot[len(pilot) // 2].astype(np.float64))
 
     def about(self, centre: Floats) -> Self:
         return type(self)(self.values, centre)
 
-    def followed_by(self, other: Self) -> Self:
-        return type(self)(np.concatenate([self.values, other.values]), self.centre)
+    def followed_by(self, other: "Dense") -> "Dense":  # type: ignore[override]
+        both = [part._taken(np.arange(part.n_rows)) for part in (self, other)]
+        return Dense(np.concatenate(both), self.centre)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.values, self.centre)
 
-    def take(self, chosen: Ints) -> Self:
-        by_columns = not self.values.flags.c_contiguous
-        source = self.values.T if by_columns else self.values
-        taken = source.take(chosen, axis=int(by_columns))
-        return type(self)(taken.T if by_columns else taken, self.centre)
+    def take(self, chosen: Ints) -> "Dense":  # type: ignore[override]
+        return Dense(self._taken(chosen), self.centre)
 
     def select(self, columns: Ints) -> Self:
         if len(columns) == len(self.centre):
@@ -140,6 +152,34 @@ class Dense(Design):
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         for start, stop in spans(self.n_rows, self.row_cost):
-            for row, column in np.argwhere(~np.isfinite(self.values[start:stop]))[:1]:
-                return int(start + row), int(column), float(self.values[start + row, column])
+            values = self._taken(np.arange(start, stop))
+            for row, column in np.argwhere(~np.isfinite(values))[:1]:
+                return int(start + row), int(column), float(values[row, column])
         return None
+
+
+class Columns(Dense):
+    """One or more separate vectors, such as a table's columns, which are read where they are."""
+
+    def __init__(self, columns: Sequence[Floats], centre: Floats | None = None) -> None:
+        self.columns = [np.require(column, np.float64, ["C", "A"]) for column in columns]
+        self._measure(len(columns[0]), len(columns), centre)
+        addresses = np.array([column.ctypes.data for column in self.columns], np.intp)
+        self._read_by_columns(addresses, frozen(self.columns[0]))
+
+    def _taken(self, chosen: Ints) -> Array:
+        return np.array([column.take(chosen) for column in self.columns]).T
+
+    def about(self, centre: Floats) -> Self:
+        return type(self)(self.columns, centre)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.columns, self.centre)
+
+    def select(self, columns: Ints) -> Dense:  # type: ignore[override]
+        return of_columns([self.columns[j] for j in columns], self.n_rows, self.centre[columns])
+
+
+def of_columns(columns: Sequence[Floats], n_rows: int, centre: Floats | None = None) -> Dense:
+    """The design of any number of vectors."""
+    return Columns(columns, centre) if len(columns) else Dense(np.empty((n_rows, 0)))

@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ogive.arrays import Array, Floats, Ints
-from ogive.kernels.jit import generic, kernel
+from ogive.kernels.jit import generic, kernel, scalar
 
 
 class RowMajor(NamedTuple):
@@ -22,10 +22,30 @@ class RowMajor(NamedTuple):
 
 
 class ColumnMajor(NamedTuple):
-    """A Fortran-ordered matrix, held as its transpose."""
+    """Columns that are each contiguous, wherever they are: a Fortran matrix's, or a table's.
 
-    values: Array
+    `like` has their type and length. Whoever holds this must also keep the columns alive.
+    """
+
+    addresses: Ints
+    like: Array
     centre: Floats
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _pointer(_: Any, address: Any, like: Any) -> Any:
+    kind = types.CPointer(like.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(kind))
+
+    return kind(address, like), generate
+
+
+@scalar
+def _column(rows: ColumnMajor, j: int, start: int) -> Any:
+    """A pointer to a column's values from some row on."""
+    return _pointer(rows.addresses[j] + start * rows.like.itemsize, rows.like)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -84,33 +104,29 @@ def _row_major_sums(rows: RowMajor, factors: Floats, start: int, sums: Floats) -
 
 
 def _column_major_scores(rows: ColumnMajor, coef: Floats, start: int, scores: Floats) -> None:
-    x, centre = rows
-    whole = len(coef) - len(coef) % 4
+    centre, whole = rows.centre, len(coef) - len(coef) % 4
     for j in range(0, whole, 4):
         a, b, c, d = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
         p, q, s, t = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
+        w, x = _column(rows, j, start), _column(rows, j + 1, start)
+        y, z = _column(rows, j + 2, start), _column(rows, j + 3, start)
         for i in range(len(scores)):
-            r = np.uintp(start + i)  # unsigned, or Numba would test each index for wrap-around
-            scores[i] += (
-                (x[j, r] - p) * a
-                + (x[j + 1, r] - q) * b
-                + (x[j + 2, r] - s) * c
-                + (x[j + 3, r] - t) * d
-            )
+            scores[i] += (w[i] - p) * a + (x[i] - q) * b + (y[i] - s) * c + (z[i] - t) * d
     for j in range(whole, len(coef)):
+        x, p, a = _column(rows, j, start), centre[j], coef[j]
         for i in range(len(scores)):
-            scores[i] += (x[j, np.uintp(start + i)] - centre[j]) * coef[j]
+            scores[i] += (x[i] - p) * a
 
 
 def _column_major_sums(rows: ColumnMajor, factors: Floats, start: int, sums: Floats) -> None:
-    x, centre = rows
+    size = rows.like.itemsize
     for j in range(len(sums)):
-        next_tile = np.intp(x.ctypes.data) + j * x.strides[0] + (start + len(factors)) * x.itemsize
-        for byte in range(0, len(factors) * x.itemsize, 64):
+        next_tile = rows.addresses[j] + (start + len(factors)) * size
+        for byte in range(0, len(factors) * size, 64):
             prefetch(next_tile + byte)
-        column_sum = 0.0
+        x, centre, column_sum = _column(rows, j, start), rows.centre[j], 0.0
         for i in range(len(factors)):
-            column_sum += (x[j, np.uintp(start + i)] - centre[j]) * factors[i]
+            column_sum += (x[i] - centre) * factors[i]
         sums[j] += column_sum
 
 
@@ -118,7 +134,7 @@ def _column_major_sums(rows: ColumnMajor, factors: Floats, start: int, sums: Flo
 def _cell(rows: Any, row: Any, column: Any) -> Any:
     if rows.instance_class is RowMajor:
         return lambda rows, row, column: rows.values[np.uintp(row), column] - rows.centre[column]
-    return lambda rows, row, column: rows.values[column, np.uintp(row)] - rows.centre[column]
+    return lambda rows, row, column: _column(rows, column, 0)[row] - rows.centre[column]
 
 
 @generic
@@ -135,8 +151,9 @@ def _tile(rows: Any, start: Any, count: Any) -> Any:
     def by_columns(rows: ColumnMajor, start: int, count: int) -> Floats:
         tile = np.empty((len(rows.centre), count))
         for j in range(len(rows.centre)):
+            x, centre = _column(rows, j, start), rows.centre[j]
             for i in range(count):
-                tile[j, i] = _cell(rows, start + i, j)
+                tile[j, i] = x[i] - centre
         return tile.T
 
     return by_rows if rows.instance_class is RowMajor else by_columns
@@ -196,13 +213,13 @@ def _fill_transposed(rows: Any, chosen: Any, tile: Any) -> Any:
         for i in range(len(chosen)):
             strays += chosen[i] != first + i
         for j in range(len(rows.centre)):
-            out, column, centre = tile[j + 1], rows.values[j], rows.centre[j]
+            out, column, centre = tile[j + 1], _column(rows, j, 0), rows.centre[j]
             if strays:
                 for i in range(len(chosen)):
-                    out[i] = (column[np.uintp(chosen[i])] - centre) * factors[i]
+                    out[i] = (column[chosen[i]] - centre) * factors[i]
             else:
                 for i in range(len(chosen)):
-                    out[i] = (column[np.uintp(first + i)] - centre) * factors[i]
+                    out[i] = (column[first + i] - centre) * factors[i]
 
     return by_rows if rows.instance_class is RowMajor else by_columns
 
@@ -260,10 +277,10 @@ def _survey(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any
 
     def by_columns(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> None:
         for j in range(len(scale)):
-            total = 0.0
+            x, centre, unit, total = _column(rows, j, start), rows.centre[j], scale[j], 0.0
             for i in range(len(lengths)):
-                value = _cell(rows, start + i, j)
-                square = (value * scale[j]) ** 2
+                value = x[i] - centre
+                square = (value * unit) ** 2
                 lengths[i] += square if square < cap else cap
                 total += value
             sums[j] += total

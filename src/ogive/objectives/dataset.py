@@ -121,6 +121,12 @@ class Dataset(Data):
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
         return self.design.loss_and_gradient(coef, self.labels, self._weights, self._offset)
 
+    def newton_sums(self, coef: Floats) -> tuple[float, Floats, Floats]:
+        """The loss, its gradient and its Hessian."""
+        if self.n_classes > 2:
+            return *self.loss_and_gradient(coef), self.hessian(coef)
+        return self.design.newton_sums(coef, self.labels, self._weights, self._offset)
+
     def residuals(self, scores: Floats) -> tuple[float, Floats]:
         """The loss at a column of scores for each output, and its derivatives in their place."""
         flat = scores.reshape(-1) if self.n_classes == 2 else scores

@@ -79,7 +79,7 @@ class Partitioned(Data):
             fused = self.hessian_is_free
 
             def of_block(block: Dataset) -> tuple[Any, ...]:
-                return *block.loss_and_gradient(coef), block.hessian(coef) if fused else 0.0
+                return block.newton_sums(coef) if fused else (*block.loss_and_gradient(coef), 0.0)
 
             self._last = coef.copy(), self.reduce(of_block)
         return self._last[1]

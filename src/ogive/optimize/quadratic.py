@@ -162,4 +162,5 @@ class _LowRank:
         factors = self.factors[free]
         scaled = factors / self.diagonal[free, None]
         inner = np.diag(self.signs) + factors.T @ scaled
-        return vector / self.diagonal[free] - scaled @ np.linalg.lstsq(inner, vector @ scaled)[0]
+        shares = np.linalg.lstsq(inner, vector @ scaled)[0]
+        return np.asarray(vector / self.diagonal[free] - scaled @ shares)

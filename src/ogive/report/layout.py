@@ -94,7 +94,9 @@ def number(value: float | None, digits: int = 4) -> str:
 
 def count(value: float) -> str:
     """A count, which weights can make fractional."""
-    return f"{value:,.0f}" if value == round(value) else f"{value:,.1f}"
+    if value == round(value):
+        return f"{value:,.0f}"
+    return f"{value:,.1f}" if value >= 10 else number(value, 3)
 
 
 def odds_ratio(log_odds: float) -> str:

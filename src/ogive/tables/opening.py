@@ -16,7 +16,7 @@ from ogive.tables.table import Origin, Table
 if TYPE_CHECKING:
     from ogive.tables.parts import Parts
 
-_LEAST_BUDGET, _LARGEST_PIECE = 10**6, int(os.environ.get("PB", 2**25))
+_LEAST_BUDGET, _LARGEST_PIECE = 10**6, 2**26
 _SURELY_FITS = 2**20
 # A table in memory, with its design and a fit's vectors, takes about this many times its cells.
 _GROWTH = 5

@@ -162,11 +162,11 @@ def dask_frame(frame: Any, conventions: Conventions, budget: int) -> Parts:
 def _partition(
     ordered: set[Any], conventions: Conventions, frame: Any, number: int
 ) -> Piece | None:
-    def converted(name: Any) -> pl.Series:
+    def converted(name: Any) -> Any:
         column = frame[name]
         if name not in ordered:
             plain = column.astype(object) if column.dtype == "category" else column
-            return pl.from_pandas(plain).alias(str(name))
+            return pl.Series(str(name), pl.from_pandas(plain))
         levels = [spell(label) for label in column.cat.categories.tolist()]
         return pl.Series(str(name), [*levels, None], pl.Enum(levels))[column.cat.codes.to_numpy()]
 

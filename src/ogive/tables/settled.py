@@ -111,6 +111,13 @@ class _Coded:
         return self.dictionary.text(self.name)[self.codes]
 
 
+class _Unchecked(StoredValues):
+    """Floats that are not searched for infinities again."""
+
+    def numbers(self) -> Numbers:
+        return Numbers(self.values)
+
+
 class _Dates(StoredValues):
     """Dates that remember how their text was read."""
 
@@ -142,7 +149,7 @@ class _Types:
                 parsed.append(pl.Series(name, table.numbers(name), nan_to_null=True))
         return replace(piece, frame=piece.frame.with_columns(parsed))
 
-    def __call__(self, piece: Piece) -> Table:
+    def __call__(self, piece: Piece, trusted: Collection[str] = ()) -> Table:
         plain, names = piece.table(), piece.frame.columns
 
         def load(position: int) -> Cells:
@@ -155,6 +162,8 @@ class _Types:
                 cells = _Dates(name, piece.origin, piece.frame[name].to_numpy())
                 (cells.day_first,) = self.evidence[name].day_first
                 return cells
+            if name in trusted and piece.frame[name].dtype == pl.Float64:
+                return _Unchecked(name, piece.origin, piece.frame[name].to_numpy())
             return plain.cells(name)
 
         return Table(names, len(piece), load, piece.origin)

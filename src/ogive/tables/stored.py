@@ -63,9 +63,10 @@ class StoredValues:
             and 0 <= values.min() <= values.max() < 256
         ):
             small = values.astype(np.int32)  # counting beats sorting
-            seen = tally(small, 256)[:-1] > 0
+            is_binary = small.min() == 0 and small.max() == 1
+            seen = np.ones(2, bool) if is_binary else tally(small, 256)[:-1] > 0
             distinct = np.flatnonzero(seen).astype(values.dtype)
-            codes = looked_up(np.cumsum(seen, dtype=np.int32) - 1, small)
+            codes = small if is_binary else looked_up(np.cumsum(seen, dtype=np.int32) - 1, small)
         else:
             present = ~(np.isnan(values) if self.missing is None else self.missing)
             distinct = np.unique(values[present])

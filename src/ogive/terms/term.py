@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property, reduce
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, chain, pairwise, product
 
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
-from ogive.design import Dense, Design, Mixed
+from ogive.design import Design, Mixed
+from ogive.design.dense import of_columns
 from ogive.errors import InputError
 from ogive.kernels.lookup import looked_up
 from ogive.kernels.threads import each, spans
@@ -114,7 +115,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     def labels(self) -> list[str]:
         """The name of each coefficient."""
         return ["Intercept"] + [
-            ":".join(reversed(names))
+            "`Intercept`" if names == ("Intercept",) else ":".join(reversed(names))
             for term in self.terms
             for names in product(*(self._labels(factor) for factor in reversed(term.factors)))
         ]
@@ -208,22 +209,21 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         ]
         plain = [(t, p) for t, p in zip(self.terms, places, strict=True) if not t.categories]
         coded = [(t, p) for t, p in zip(self.terms, places, strict=True) if t.categories and p.size]
-        starts = list(accumulate((p.size for _, p in plain), initial=0))
         factors = sum(p.shape[-1] for _, p in coded)
-        require_memory(inputs.n_rows * (8 * starts[-1] + 12 * factors), "The design matrix")
-        matrix = np.empty((starts[-1], inputs.n_rows))
+        computed = sum(p.size for t, p in plain if t.name not in inputs.numbers)
+        require_memory(inputs.n_rows * (8 * computed + 12 * factors), "The design matrix")
 
-        def fill(k: int) -> None:
+        def bases(term: Term) -> list[Floats]:
             with np.errstate(invalid="ignore", over="ignore"):
-                for j, basis in enumerate(plain[k][0].bases(inputs), starts[k]):
-                    matrix[j] = basis
+                return list(term.bases(inputs))
 
-        each(fill, range(len(plain)), parallel=inputs.n_rows > 20_000)
+        found = each(bases, [term for term, _ in plain], parallel=inputs.n_rows > 20_000)
+        dense = of_columns(list(chain(*found)), inputs.n_rows)
         if not coded:
-            return Dense(matrix.T)
+            return dense
         order = np.concatenate([np.moveaxis(p, -1, 0).ravel() for _, p in plain + coded])
         columns, values = self._coded(coded, inputs, factors)
-        return Mixed(Dense(matrix.T), columns, order, values)
+        return Mixed(dense, columns, order, values)
 
     def _coded(
         self, coded: list[tuple[Term, Ints]], inputs: Inputs, factors: int
