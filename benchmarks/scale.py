@@ -55,9 +55,9 @@ def stream(folder):
             write(path, seed)
         return print("Wrote the files. Run this again to measure.")
     command(paths[0])  # compiles any kernels
-    fits = [(paths[:1], *command(paths[0])), (paths, *command(folder))]
-    for some, seconds, peak in fits:
-        read = best_time(lambda some=some: bare_read(some), 2)[0]
+    for some, source in [(paths[:1], paths[0]), (paths, folder)]:
+        read = best_time(lambda some=some: bare_read(some), 2)[0]  # and warms the file cache
+        seconds, peak = command(source)
         print(
             f"{len(some) * ROWS:,} rows: {seconds:.1f} s, {seconds / read:.1f} bare reads of "
             f"{read:.1f} s, peak {peak / 1e9:.2f} GB"
@@ -88,7 +88,7 @@ def cluster():
 
         ours, gap = timed(ogive.LogisticRegression())
         print(f"ogive: {ours:.2f} s, relative gap {gap:.0e}")
-        for solver in ("lbfgs", "newton", "admm"):
+        for solver in ("newton", "lbfgs"):
             for tol in (1e-2, 1e-4, 1e-6):
                 seconds, gap = timed(linear_model.LogisticRegression(solver=solver, tol=tol))
                 ratio = f"{seconds / ours:.1f} × ogive"

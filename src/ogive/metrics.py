@@ -10,6 +10,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.model import Model
+from ogive.objectives.links import cross_entropy
 
 NORMAL_975 = 1.959963984540054
 _BINS, _REACH = 2**16, 6.5
@@ -72,21 +73,27 @@ def totals(
     model: Model, scores: Floats, labels: Ints, weights: Floats | None, binned: bool = False
 ) -> Totals:
     """The sums over some rows."""
-    size, rows, rank = len(model.classes), np.arange(len(labels)), _binned if binned else tallies
-    cells = labels * size + model.choices(scores)
-    confusion: Array = np.bincount(cells, weights, size * size).reshape(size, size)
-    p = model.probabilities(scores)
+    size, rank, p = len(model.classes), _binned if binned else tallies, model.probabilities(scores)
     if size == 2:
-        events = labels == model.positive
-        ranks = (rank(scores, events, weights)[1:],)
-        errors, wrong = np.where(labels, p[:, 0], p[:, 1]) ** 2, np.where(events, -scores, scores)
-        losses = np.maximum(wrong, 0.0) + np.log1p(np.exp(-np.abs(wrong)))
+        events, chance = labels == model.positive, p[:, model.positive]
+        choices = (chance >= model.threshold) == bool(model.positive)
+        ranks, errors = [rank(scores, events, weights)[1:]], (chance - events) ** 2
+        loss = cross_entropy(scores, events, weights)
     else:
-        logs = model.log_probabilities(scores)
-        ranks = tuple(rank(logs[:, k], labels == k, weights)[1:] for k in range(size))  # type: ignore[assignment]
-        errors, losses = (p**2).sum(axis=1) - 2 * p[rows, labels] + 1, -logs[rows, labels]
-    sums = (float(part.sum() if weights is None else part @ weights) for part in (losses, errors))
-    return Totals(len(labels), confusion, next(sums), next(sums), ranks)
+        rows, logs, choices = (
+            np.arange(len(labels)),
+            model.log_probabilities(scores),
+            model.choices(scores),
+        )
+        ranks = [rank(logs[:, k], labels == k, weights)[1:] for k in range(size)]
+        errors = (p**2).sum(axis=1) - 2 * p[rows, labels] + 1
+        loss = -_weighted_sum(logs[rows, labels], weights)
+    confusion = np.bincount(labels * size + choices, weights, size * size).reshape(size, size)
+    return Totals(len(labels), confusion, loss, _weighted_sum(errors, weights), tuple(ranks))
+
+
+def _weighted_sum(values: Floats, weights: Floats | None) -> float:
+    return float(values.sum() if weights is None else values @ weights)
 
 
 def metrics_of(model: Model, sums: Totals) -> Metrics:

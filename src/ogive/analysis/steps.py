@@ -5,9 +5,11 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ogive import progress
 from ogive.analysis.analysis import Analysis
-from ogive.analysis.blockwise import BlockObservations, observe_blocks, refuse_what_cannot_stream
+from ogive.analysis.blockwise import observe_blocks, refuse_what_cannot_stream
 from ogive.analysis.decisions import candidates, choose_terms
 from ogive.analysis.evaluation import assess, kept, score_rows
 from ogive.analysis.formulas import KNOT_ROWS, formula_columns, formula_terms
@@ -25,6 +27,8 @@ from ogive.kernels.threads import threads
 from ogive.metrics import Metrics, Totals, measure, metrics_of, totals
 from ogive.model import Model
 from ogive.objectives import Dataset
+from ogive.objectives.partitioned import Partitioned, Rider
+from ogive.results import Fitted
 from ogive.search import screen
 from ogive.tables import Table
 from ogive.tables.opening import input_files, opened
@@ -145,13 +149,14 @@ def _blank(rows: Observations, terms: Terms, options: Options) -> Model:
 
 def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
     problem, held, count = _pose(source, target, options)
-    rows, fitted = problem.rows, fit_problem(problem)
+    rows, is_whole = problem.rows, isinstance(source, Table)
+    fitted, metrics = (fit_problem(problem), None) if is_whole else _fit_blocks(problem)
     model = fitted.model
+    model.means = problem.data.means() if model.means is None else model.means
     if options.weights:
         rows.remarks.append(f"The weights are counts of {rows.total_weight:,.0f} observations.")
     scores = model.score(rows.table, model.terms.read(rows.table))
     scored, holdout = [kept("the training rows", rows, scores, len(rows))], None
-    metrics = _complete(model, problem, scores)
     if held is not None:
         held, unseen = score_rows(
             model, held.with_classes(rows.outcome), "Among the held-out rows: "
@@ -164,28 +169,30 @@ def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
         **vars(fitted),
         n=len(rows),
         dropped_rows=count - len(rows) - len(held or ()),
-        metrics=metrics,
+        metrics=metrics or measure(model, scores, rows.outcome.codes, rows.weights),
         holdout=holdout,
         scored=scored,
         problem=problem,
     )
 
 
-def _complete(model: Model, problem: Problem, scores: Floats) -> Metrics:
-    """Give the model its training means, and measure it. Blocks take one pass for both."""
-    rows = problem.rows
-    if not isinstance(rows, BlockObservations):
-        model.means = problem.data.means() if model.means is None else model.means
-        return measure(model, scores, rows.outcome.codes, rows.weights)
-    sums, found = problem.data.reduce(partial(_block_totals, model, rows.unit(problem.options)))
-    model.means = sums / sums[0]
-    return metrics_of(model, found)
+def _fit_blocks(problem: Problem) -> tuple[Fitted, Metrics]:
+    """Fit and measure rows that are in blocks."""
+    data, unit = problem.data, problem.rows.unit(problem.options)
+    assert isinstance(data, Partitioned)
+    data.rider = Rider(partial(_block_totals, problem.blank, unit))
+    fitted = fit_problem(problem)
+    sums, found = data.rider.at(data, fitted.model.layers[0])
+    fitted.model.means = sums / sums[0]
+    return fitted, metrics_of(fitted.model, found)
 
 
-def _block_totals(model: Model, unit: float, block: Dataset) -> tuple[Floats, Totals]:
+def _block_totals(model: Model, unit: float, block: Dataset, coef: Floats) -> tuple[Floats, Totals]:
     labels = block.labels if model.positive else 1 - block.labels
     weights = None if block.weights is None else block.weights * unit
-    return block.column_sums(), totals(model, block.scores(model.layers[0]), labels, weights, True)
+    sums = block.column_sums()
+    sums = sums + sums[0] * np.append(0.0, block.centre)
+    return sums, totals(model, block.scores(coef), labels, weights, binned=True)
 
 
 def _hints(problem: Problem, model: Model, scores: Floats) -> list[str]:

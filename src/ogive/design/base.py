@@ -213,16 +213,8 @@ class Design(ABC):
     def newton_sums(
         self, coef: Floats, labels: Ints, weights: Floats, offset: Floats
     ) -> tuple[float, Floats, Floats]:
-        """For two classes, the same and the Hessian, from runs of rows that stay in the cache."""
-        stored, step = self._stored(coef), max(int(2**16 / (self.row_cost + 4)), self.width**2)
-        loss, gradient, scores = 0.0, np.zeros_like(stored), np.empty(self.n_rows)
-        hessian = np.zeros((self.width, self.width))
-        for low in range(0, self.n_rows, step):
-            high = min(low + step, self.n_rows)
-            loss += sweeps.loss_and_gradient(
-                self.rows, stored, labels, weights, offset, low, high, self.tile, gradient
-            )
-            sweeps.multiply(self.rows, stored, offset, low, high, self.tile, scores)
-            losses.to_curvatures(scores[low:high], weights[low:high])
-            hessian += self.gram(np.arange(low, high), scores[low:high])
-        return loss, self._public(gradient), hessian
+        """For two classes, the same and the Hessian."""
+        curvatures = self.scores(coef, offset)
+        losses.to_curvatures(curvatures, weights)
+        hessian = self.gram(np.arange(self.n_rows), curvatures)
+        return *self.loss_and_gradient(coef, labels, weights, offset), hessian

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
 from ogive.design.base import MOST_UNUSUAL, Design, frozen, spread_over
-from ogive.kernels import dense
+from ogive.kernels import dense, sweeps
 from ogive.kernels.threads import each, spans, total
 
 _NARROW = 80
@@ -23,7 +23,7 @@ class Dense(Design):
         if not (values.flags.forc and values.flags.aligned):
             values = np.array(values, order="C")
         self.values = frozen(values)
-        self._measure(*values.shape, centre)
+        self._measure(values.shape[0], values.shape[1], centre)
         if values.flags.c_contiguous:
             self.rows = dense.RowMajor(self.values, self.centre)
             self.tile = 16 if self.width > 400 else 64
@@ -54,14 +54,14 @@ class Dense(Design):
     def about(self, centre: Floats) -> Self:
         return type(self)(self.values, centre)
 
-    def followed_by(self, other: "Dense") -> "Dense":  # type: ignore[override]
+    def followed_by(self, other: "Dense") -> "Dense":
         both = [part._taken(np.arange(part.n_rows)) for part in (self, other)]
         return Dense(np.concatenate(both), self.centre)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.values, self.centre)
 
-    def take(self, chosen: Ints) -> "Dense":  # type: ignore[override]
+    def take(self, chosen: Ints) -> "Dense":
         return Dense(self._taken(chosen), self.centre)
 
     def select(self, columns: Ints) -> Self:
@@ -100,6 +100,15 @@ class Dense(Design):
 
         gram: Floats = total(of_span, spans(len(chosen), self.gram_cost, 4 * self.width**2))
         return gram
+
+    def newton_sums(
+        self, coef: Floats, labels: Ints, weights: Floats, offset: Floats
+    ) -> tuple[float, Floats, Floats]:
+        if self.width > _NARROW:
+            return super().newton_sums(coef, labels, weights, offset)
+        gradient, hessian = np.zeros((1, self.width)), np.zeros((self.width, self.width))
+        arguments = self.rows, self._stored(coef), labels, weights, offset, self.tile
+        return sweeps.newton_sums(*arguments, gradient[0], hessian), gradient, hessian
 
     @property
     def gram_cost(self) -> float:

@@ -109,7 +109,7 @@ class Path:
             for block in scores:
                 apart = self.multiclass == "ovr" and data.n_classes > 2
                 losses.append(data.residuals(rest_normalised(block) if apart else block)[0])
-        return np.array(losses) / float(data.class_totals.sum())
+        return np.asarray(np.divide(losses, data.class_totals.sum()))
 
 
 @dataclass

@@ -55,7 +55,8 @@ class Screened:
 
     def _missing(self, bar: Floats) -> Ints:
         """The columns outside the working set that are not zero, or whose slopes pass `bar`."""
-        wanted = np.asarray(self._support() | (self._slopes() > bar))
+        wanted = self._support()
+        wanted |= self._slopes() > bar
         wanted[self.columns] = False
         return np.flatnonzero(wanted)
 

@@ -11,7 +11,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.kernels import codes, dense, sparse
 from ogive.kernels.jit import generic, kernel
-from ogive.kernels.losses import to_residuals
+from ogive.kernels.losses import to_curvatures, to_residuals
 
 
 class SideBySide(NamedTuple):
@@ -127,4 +127,28 @@ def loss_and_gradient(
         loss += to_residuals(scores, labels[low:high], weights[low:high], scratch)
         _add_totals(scores, gradient)
         _add_sums(rows, scores, low, gradient[1:])
+    return loss
+
+
+@kernel
+def newton_sums(
+    rows: Any,
+    coef: Floats,
+    labels: Ints,
+    weights: Floats,
+    offset: Floats,
+    tile: int,
+    gradient: Floats,
+    hessian: Floats,
+) -> float:
+    """The same over all rows of a narrow dense matrix, and the Hessian too, for two classes."""
+    loss, buffer = 0.0, np.empty(1536)
+    for low in range(0, len(labels), len(buffer)):
+        high = min(low + len(buffer), len(labels))
+        loss += loss_and_gradient(rows, coef, labels, weights, offset, low, high, tile, gradient)
+        curvatures = buffer[: high - low]
+        _set_intercept(coef, offset[low:high], curvatures)
+        _add_scores(rows, coef[1:], low, curvatures)
+        to_curvatures(curvatures, weights[low:high])
+        dense.narrow_gram(rows, np.arange(low, high), curvatures, hessian)
     return loss

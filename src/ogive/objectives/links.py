@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Mask
+from ogive.design.base import NOTHING, frozen
 from ogive.kernels import losses
 from ogive.kernels.threads import each, spans
 
@@ -43,3 +44,9 @@ def rest_normalised(scores: Floats) -> Floats:
     """Scores whose softmax is the one-against-the-rest probabilities, scaled to sum to 1."""
     with np.errstate(invalid="ignore"):
         return np.asarray(-np.logaddexp(0.0, -scores))
+
+
+def cross_entropy(scores: Floats, events: Mask, weights: Floats | None) -> float:
+    """The summed log-loss of log-odds."""
+    stored = NOTHING if weights is None else frozen(np.ascontiguousarray(weights, np.float64))
+    return losses.residuals(scores.copy(), frozen(events.astype(np.int32)), stored)

@@ -1,6 +1,7 @@
 """Labelled rows in blocks that are streamed from files or spread over a cluster."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NoReturn, final
 
 import numpy as np
@@ -21,6 +22,25 @@ def pilot_size(columns: int, budget: int) -> int:
     return max(2000, min(200_000, budget // (100 * columns)))
 
 
+@dataclass
+class Rider:
+    """A sum over blocks that is wanted at the final coefficients.
+
+    It rides on passes that look like the last, to save one of its own.
+    """
+
+    function: Callable[[Dataset, Floats], Any]
+    coef: Floats | None = None
+    result: Any = None
+
+    def at(self, data: Data, coef: Floats) -> Any:
+        """The sum, for coefficients of the columns as given."""
+        if self.coef is not None and np.allclose(self.coef, coef, rtol=1e-13, atol=1e-15):
+            return self.result
+        function = self.function
+        return data.reduce(lambda block: function(block, coef))
+
+
 @final
 class Partitioned(Data):
     """`blocks` holds datasets. `pilot` is an even sample, whose weights stand for all rows."""
@@ -38,6 +58,7 @@ class Partitioned(Data):
         self.hessian_is_free = bool(
             is_small and products < _READING_COST * (pilot.design.row_cost + 4)
         )
+        self.rider: Rider | None = None
         self._last: tuple[Floats, tuple[Any, ...]] | None = None
 
     @classmethod
@@ -63,7 +84,9 @@ class Partitioned(Data):
 
     def centred(self) -> "Partitioned":
         centre = self.pilot.centred().centre
-        return self.map(lambda block: block.with_design(block.design.about(centre)))
+        centred = self.map(lambda block: block.with_design(block.design.about(centre)))
+        centred.rider = self.rider
+        return centred
 
     def one_against_rest(self) -> Iterator["Partitioned"]:
         for own, part in zip(self.class_totals, super().one_against_rest(), strict=True):
@@ -76,13 +99,26 @@ class Partitioned(Data):
     def _sums(self, coef: Floats) -> tuple[Any, ...]:
         """The loss, its gradient and, if that is free, its Hessian. The last are remembered."""
         if self._last is None or not np.array_equal(self._last[0], coef):
-            fused = self.hessian_is_free
+            fused, rider = self.hessian_is_free, self.rider if self._is_near(coef) else None
+            ride = rider and rider.function
 
             def of_block(block: Dataset) -> tuple[Any, ...]:
-                return block.newton_sums(coef) if fused else (*block.loss_and_gradient(coef), 0.0)
+                sums = block.newton_sums(coef) if fused else (*block.loss_and_gradient(coef), 0.0)
+                return sums, ride(block, coef) if ride else 0.0
 
-            self._last = coef.copy(), self.reduce(of_block)
+            sums, ridden = self.reduce(of_block)
+            self._last = coef.copy(), sums
+            if rider:
+                rider.coef, rider.result = coef.copy(), ridden
+                rider.coef[:, 0] -= coef[:, 1:] @ self.centre
         return self._last[1]
+
+    def _is_near(self, coef: Floats) -> bool:
+        """Whether the step from the last pass is so short that it will be Newton's last."""
+        if self._last is None or not self.hessian_is_free:
+            return False
+        step, (loss, _, hessian) = (coef - self._last[0]).ravel(), self._last[1]
+        return bool(step @ hessian @ step < 1e-8 * loss)
 
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
         loss, gradient, _ = self._sums(coef)

@@ -16,18 +16,16 @@ _NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over t
 
 def newton(objective: Objective, point: Point, tol: float) -> Steps:
     """Step to the minimum of the local quadratic model."""
-    solve: Metric | None = None
     while True:
         slack = objective.slack(point, tol)
-        # Close to the minimum the last Hessian is as good as a new one.
-        if solve is None or decrement(point, step := -solve(point.gradient)) > slack:
-            solve = inverse_hessian(objective, point)
-            step = -solve(point.gradient)
+        step = -inverse_hessian(objective, point)(point.gradient)
         distance = decrement(point, step)
         converged = distance <= slack
         if distance <= objective.slack(point, min(tol, _NEGLIGIBLE)):
             return True
-        solve = solve if distance**2 <= slack * objective.slack(point, 1.0) else None
+        if converged and objective.is_dear:  # so short a step can be trusted unseen
+            yield Point(point.x + step, point.value - distance, point.gradient)
+            return True
         # Evaluations are cheap beside a Hessian, so the search is thorough. The step that
         # shows convergence is taken too: it doubles the number of right digits.
         trial = search(objective, point, step, flatness=0.9 if converged else 0.2)

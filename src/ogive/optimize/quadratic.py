@@ -107,7 +107,7 @@ class DiagonalCurvature(Curvature):
             return step
 
         def centred(vector: Floats) -> Floats:
-            return vector[some] - means * vector[:: self.width][row]
+            return np.asarray(vector[some] - means * vector[:: self.width][row])
 
         pairs = [(absorb(moved[some], 1), centred(change)) for moved, change in pairs]
         images = np.reshape([moved * diagonal for moved, _ in pairs], (len(pairs), len(some)))
@@ -119,7 +119,8 @@ class DiagonalCurvature(Curvature):
         return z
 
     def _centred(self, gradient: Floats) -> Floats:
-        return np.asarray(gradient - self.means * np.repeat(gradient[:: self.width], self.width))
+        centred: Floats = gradient - self.means * np.repeat(gradient[:: self.width], self.width)
+        return centred
 
 
 class _LowRank:

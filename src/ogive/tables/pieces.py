@@ -17,7 +17,6 @@ import polars as pl
 
 from ogive.arrays import Ints
 from ogive.errors import InputError
-from ogive.kernels.threads import usable_cores
 from ogive.tables.delimited import find_encoding, read_delimited
 from ogive.tables.frames import convert_frame
 from ogive.tables.layout import grid_table
@@ -27,6 +26,7 @@ from ogive.tables.written import Conventions
 
 _TABLE_SUFFIXES = {".parquet", ".pq", ".parq", ".csv", ".tsv", ".txt", ".gz"}
 _NO_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+_TEXT_TYPES = ("string", "large_string", "string_view")
 _LONGEST_CELL = 2**20
 
 
@@ -131,10 +131,8 @@ class Files:
         if self.is_parquet:
             self.origin.unit = "row"
             self.names = self._parquet_names(self.paths[0])
-            schema = pl.DataFrame(
-                self.metadata(self.paths[0]).schema.to_arrow_schema().empty_table()
-            ).schema
-            self.texts = [n for n in self.names if schema.get(n, pl.String) == pl.String]
+            stored = {f.name: f.type for f in self.metadata(self.paths[0]).schema.to_arrow_schema()}
+            self.texts = [n for n in self.names if str(stored.get(n, "string")) in _TEXT_TYPES]
         else:
             self.origin.unit = "line"
             self.names = tuple(next(self._text_pieces(self.paths[0], 2**18)).frame.columns)
@@ -209,8 +207,7 @@ class Files:
             }
             size = max(1, self.piece_bytes // (8 * max(len(columns), 8)))
             stored = stored or file.schema_arrow.names[:1]
-            # With few cores, the work on earlier pieces already fills them.
-            for batch in file.iter_batches(size, groups, stored, use_threads=usable_cores() > 2):
+            for batch in file.iter_batches(size, groups, stored):
                 frame = pl.DataFrame(batch)
                 frame = frame.with_columns(**named) if named else frame
                 origin = replace(self._origin(path), positions=range(first, first + len(frame)))
