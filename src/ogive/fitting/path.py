@@ -51,8 +51,9 @@ class Path:
         low, high = 0.05**2 / float(varying @ varying), 100**2 / (len(varying) * faint**2)
         if l1_ratio > 0:
             low = l1_ratio / max(self._steepest_slope(data), 1e-6 * faint)
-            noise = faint * np.sqrt(rows) / 2  # the size of a useless column's slope
-            high = max(min(high, 20 * l1_ratio / noise), 100 * low)
+            # The size of a useless column's slope.
+            noise = faint * np.sqrt(data.class_totals @ (1 - data.class_totals / rows) / 2)
+            high = max(min(high, 100 * l1_ratio / noise), 100 * low)
         return np.geomspace(low, high, steps)
 
     def _steepest_slope(self, data: Dataset) -> float:

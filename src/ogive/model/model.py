@@ -3,7 +3,7 @@
 import os
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ogive.tables.spelling import spell
 from ogive.terms import Features, Inputs, Matrix, Terms
 from ogive.terms.inputs import notices
 from ogive.terms.matrix import matrix_design
+
+if TYPE_CHECKING:
+    from ogive.model.explain import Explanation
 
 
 @dataclass(eq=False)
@@ -164,6 +167,12 @@ class Model:
         labels = self.classes[self.choices(scores)]
         unscored = ~scored(scores)
         return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]
+
+    def explain(self, data: Any) -> "Explanation":
+        """Each term's contribution to each row's log-odds, against its training average."""
+        from ogive.model.explain import explain
+
+        return explain(self, data)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A failure leaves any earlier file as it was."""
