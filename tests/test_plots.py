@@ -62,8 +62,13 @@ def test_paths_and_validation_curves():
     X, y = problem(200, 12, strength=3)
     model = ogive.LogisticRegressionCV(Cs=6, l1_ratios=[0, 1]).fit(X, y)
     curves = plots.validation_curve(model, Figure().subplots()).get_lines()
-    np.testing.assert_allclose(curves[1].get_xydata().T, [model.Cs_[1], -model.scores_[:, 1].mean(0)])
+    np.testing.assert_allclose(
+        curves[1].get_xydata().T, [model.Cs_[1], -model.scores_[:, 1].mean(0)]
+    )
     path = ogive.regularisation_path(X, y, Cs=6)
-    for source, coefs in [(path, path.coefs), (model, model.coefs_paths_[:, int(model.l1_ratio_), ..., :-1].mean(0))]:
+    for source, coefs in [
+        (path, path.coefs),
+        (model, model.coefs_paths_[:, int(model.l1_ratio_), ..., :-1].mean(0)),
+    ]:
         legend = plots.path(source, Figure().subplots()).get_legend()
         assert legend.get_texts()[0].get_text() == f"x{np.abs(coefs[:, 0]).max(axis=0).argmax()}"

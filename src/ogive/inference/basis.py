@@ -7,6 +7,7 @@ from scipy import linalg
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Dense, Design
+from ogive.design.base import spread_over
 from ogive.kernels.threads import each, spans
 from ogive.limits import require_memory
 from ogive.objectives import Data, Dataset
@@ -41,9 +42,12 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
     """Leave out, in order, each column that depends on earlier ones."""
     data = data.centred() if fit_intercept else data
     every = np.arange(int(not fit_intercept), data.shape[1])
-    gram = _gram(data.pilot)
+    some = data.pilot
+    if some.n_rows > 4 * (enough := max(20_000, 100 * data.shape[1])):
+        some = some.take(spread_over(some.n_rows, enough))
+    gram = _gram(some)
     # Columns that are independent in some of the rows are independent in all.
-    if data.pilot is not data and not _is_safe(gram[np.ix_(every, every)]):
+    if some is not data and not _is_safe(gram[np.ix_(every, every)]):
         gram = data.reduce(_gram)
     if not np.isfinite(gram).all():
         data.refuse_not_finite()

@@ -112,6 +112,8 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
         return Estimate(basis, likelihood, point, places)
     if not found.converged:
         raise FitError(Fit([], point.value, False, found.history).shortfall(solver))
+    if data.n_rows > 50_000 and not data.hessian_is_free:  # passes are cheaper than Hessians
+        point = minimize(likelihood, point, lbfgs, EXACT_TOL / 1e5, max_iter=10).point
     return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point, None)
 
 

@@ -22,6 +22,7 @@ class Likelihood(Objective):
         self._free = (slice(int(data.n_classes > 2), None), slice(int(not fit_intercept), None))
         self._places = np.arange(np.prod(data.shape)).reshape(data.shape)[self._free].ravel()
         self.size = len(self._places)
+        self._last: tuple[Floats, Floats] | None = None  # the covariance is the last Hessian's
 
     def reduce(self, function: Callable[["Likelihood"], Any]) -> Any:
         """The sum of `function` over each block's likelihood, where rows can be read singly."""
@@ -58,7 +59,9 @@ class Likelihood(Objective):
         return Point(x, loss, self.restrict(gradient))
 
     def hessian(self, x: Floats) -> Floats:
-        return self.restrict_matrix(self.data.hessian(self.coefficients(x)))
+        if self._last is None or not np.array_equal(self._last[0], x):
+            self._last = x.copy(), self.restrict_matrix(self.data.hessian(self.coefficients(x)))
+        return self._last[1].copy()
 
     def preconditioner(self, x: Floats) -> Metric:
         return Cholesky(self.hessian(x))
