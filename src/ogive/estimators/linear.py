@@ -1,5 +1,6 @@
 """What the linear estimators share: coefficients, and scikit-learn's spellings of a penalty."""
 
+import warnings
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,13 +18,24 @@ from ogive.terms import Features
 _SCIKIT_LEARN_SOLVERS = ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
-def l1_share(penalty: str | None, l1_ratio: float | None) -> float:
+def l1_share(penalty: str | None, l1_ratio: float | None, default: float = 0.0) -> float:
     """The lasso's share of the penalty. As in scikit-learn, a named penalty decides."""
     require_choice("penalty", penalty, ["auto", "l1", "l2", "elasticnet", None])
     if l1_ratio is None and penalty == "elasticnet":
         raise InputError("l1_ratio must be specified when penalty is elasticnet.")
     require_number("l1_ratio", l1_ratio or 0.0, 0, 1)
-    return {"l1": 1.0, "l2": 0.0, None: 0.0}.get(penalty, l1_ratio or 0.0)
+    share = {"l1": 1.0, "l2": 0.0, None: 0.0}.get(penalty, l1_ratio or 0.0)
+    if l1_ratio not in (share, default, None):
+        warn_overruled(penalty, "l1_ratio", l1_ratio)
+    return share
+
+
+def warn_overruled(penalty: str | None, name: str, value: Any) -> None:
+    """Say that a setting has no effect, lest a search over it seem to have tried it."""
+    warnings.warn(
+        f"{name}={value} is ignored, because penalty={penalty!r} decides. Leave one of them out.",
+        stacklevel=3,
+    )
 
 
 class Linear(Classifier):

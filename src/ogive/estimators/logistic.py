@@ -9,7 +9,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.checks import require_choice, require_number
 from ogive.errors import SeparationWarning
-from ogive.estimators.linear import Linear, l1_share
+from ogive.estimators.linear import Linear, l1_share, warn_overruled
 from ogive.fitting.linear import Solver, fit_linear
 from ogive.inference.estimate import separating_places
 from ogive.objectives import Data, Penalty
@@ -32,7 +32,8 @@ class LogisticRegression(Linear):
     Parameters
     ----------
     penalty : "auto", "l1", "l2", "elasticnet" or None
-        Another spelling of `l1_ratio` 1 or 0, and of `C=inf`. If given, it decides.
+        Another spelling of `l1_ratio` 1 or 0, and of `C=inf`. If given, it decides, with a
+        warning where it overrules them.
     C : float
         The inverse strength of the penalty; `inf` for none.
     l1_ratio : float
@@ -134,6 +135,8 @@ class LogisticRegression(Linear):
         require_number("C", self.C, 0, above=True)
         require_choice("warm_start", self.warm_start, [True, False])
         C = math.inf if self.penalty is None else self.C
+        if self.C not in (C, 1.0):
+            warn_overruled(self.penalty, "C", self.C)
         penalty = Penalty.of(C, l1_share(self.penalty, self.l1_ratio))
         solver = self._solver(self.learning_rate)
         with self._fitting(X, y, sample_weight) as training:

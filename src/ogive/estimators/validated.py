@@ -6,19 +6,22 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
 
 from ogive.arrays import Floats, Ints
 from ogive.blocks.cluster import is_dask
 from ogive.checks import require_choice, require_count, require_number
+from ogive.design.device import to_host
 from ogive.errors import FitError, InputError
 from ogive.estimators.linear import Linear, l1_share
 from ogive.estimators.logistic import LogisticRegression
+from ogive.estimators.scoring import scorer_for
 from ogive.estimators.training import Training
 from ogive.fitting.linear import Fit, Solver
-from ogive.fitting.path import DEFAULT_STEPS, Judge, Path, cross_validate, refit
+from ogive.fitting.path import DEFAULT_STEPS, Judge, Path, Validation, cross_validate, refit
+from ogive.objectives import Dataset
 from ogive.optimize import DEFAULT_TOL
 from ogive.terms import Features
 
@@ -34,6 +37,18 @@ def _strengths(Cs: Any) -> int | Floats:
     return np.array(Cs, np.float64)
 
 
+def _averaged(found: Validation, data: Dataset) -> tuple[Fit, float, float]:
+    """The means of the coefficients, C and l1_ratio that did best in each fold."""
+    folds = np.flatnonzero(~np.isnan(found.scores).all(axis=(1, 2)))
+    if not len(folds):
+        raise InputError("No fold has a score. Use fewer folds.")
+    places = np.nanargmax(found.scores[folds].reshape(len(folds), -1), axis=1)
+    ratios, steps = np.unravel_index(places, found.Cs.shape)
+    # An average minimises nothing, so it has no objective.
+    fit = Fit([found.coefs[folds, ratios, steps].mean(axis=0)], np.nan, True, [], data.means())
+    return fit, found.Cs[ratios, steps].mean(), found.l1_ratios[ratios].mean()
+
+
 class LogisticRegressionCV(Linear):
     """Chooses `C` and `l1_ratio` by cross-validation along warm-started paths, then fits all rows.
 
@@ -47,13 +62,19 @@ class LogisticRegressionCV(Linear):
     cv : int, splitter or iterable of (train, test)
         A number means stratified folds, which keep the `groups` given to `fit` whole.
     scoring : str or callable, optional
-        A scikit-learn scorer. The default is minus the log-loss, under the fit's weights.
+        A scikit-learn scorer, which `score` uses too. Its positive class is `classes_[1]` unless
+        it names one. By default the folds are scored by minus the log-loss, under the fit's
+        weights, and `score` is the accuracy.
     one_standard_error : bool
         Take the strongest penalty whose score is within one standard error of the best.
+    refit : bool
+        If false, `coef_`, `C_` and `l1_ratio_` are the means of each fold's best.
+    use_legacy_attributes : False
+        The attributes have the shapes that scikit-learn gives them under this setting.
     random_state : int, optional
         Shuffles the rows before they are cut into a number of folds.
     penalty, fit_intercept, class_weight, solver, tol, max_iter, multiclass, degree,
-    interactions, threshold, n_jobs, verbose
+    interactions, threshold, n_jobs, verbose, dual, intercept_scaling
         As for `LogisticRegression`.
 
     Attributes
@@ -84,6 +105,7 @@ class LogisticRegressionCV(Linear):
         cv: Any = 5,
         scoring: Any = None,
         one_standard_error: bool = False,
+        refit: bool = True,
         penalty: str = "auto",
         fit_intercept: bool = True,
         class_weight: Any = None,
@@ -97,12 +119,16 @@ class LogisticRegressionCV(Linear):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
+        dual: bool = False,
+        intercept_scaling: float = 1,
+        use_legacy_attributes: Literal[False] = False,
     ) -> None:
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.cv = cv
         self.scoring = scoring
         self.one_standard_error = one_standard_error
+        self.refit = refit
         self.penalty = penalty
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -116,11 +142,22 @@ class LogisticRegressionCV(Linear):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.use_legacy_attributes = use_legacy_attributes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a table. Rows of one group stay in one fold."""
         require_choice("penalty", self.penalty, ["auto", "l1", "l2", "elasticnet"])
         require_choice("one_standard_error", self.one_standard_error, [True, False])
+        require_choice("refit", self.refit, [True, False])
+        if self.one_standard_error and not self.refit:
+            raise InputError("one_standard_error needs refit: a single fold has no standard error.")
+        if self.use_legacy_attributes:
+            raise InputError(
+                "use_legacy_attributes must be False: C_ is a number, and scores_ and coefs_paths_ "
+                "are arrays by fold, l1_ratio and C."
+            )
         given = [None] if self.l1_ratios is None else self.l1_ratios
         if np.ndim(given) != 1 or not len(given):  # type: ignore[arg-type]
             raise InputError(f"l1_ratios must be a list of numbers, not {given!r}.")
@@ -132,10 +169,17 @@ class LogisticRegressionCV(Linear):
             folds = self._folds(X, training, groups)
             judge = self._judge(X, training, features, sample_weight)
             found = cross_validate(path, data, folds, Cs, ratios, judge)
-            chosen = found.best(self.one_standard_error)
-            fit = refit(path, data, found, chosen)
+            if self.refit:
+                chosen = found.best(self.one_standard_error)
+                fit, C, ratio = (
+                    refit(path, data, found, chosen),
+                    found.Cs[chosen],
+                    ratios[chosen[0]],
+                )
+            else:
+                fit, C, ratio = _averaged(found, data)
         self._keep(features, fit, path.solver)
-        self.C_, self.l1_ratio_ = float(found.Cs[chosen]), ratios[chosen[0]]
+        self.C_, self.l1_ratio_ = float(C), float(ratio)
         self.Cs_ = found.Cs[0] if (found.Cs == found.Cs[0]).all() else found.Cs
         self.l1_ratios_, self.scores_, self.n_iter_ = (
             found.l1_ratios,
@@ -145,6 +189,16 @@ class LogisticRegressionCV(Linear):
         paths = np.roll(found.coefs, -1, axis=-1)
         self.coefs_paths_ = paths if self.fit_intercept else paths[..., :-1]
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The value of `scoring`, or without one the share of rows predicted right."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight)
+        check_is_fitted(self, "classes_")
+        parts = (part.compute() if is_dask(part) else part for part in (X, y, sample_weight))
+        X, y, sample_weight = map(to_host, parts)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(scorer_for(self, self.scoring, self.classes_)(self, X, y, **weights))
 
     def _folds(self, X: Any, training: Training, groups: Any) -> Iterator[tuple[Ints, Ints]]:
         splitter = 5 if self.cv is None else self.cv
@@ -163,7 +217,7 @@ class LogisticRegressionCV(Linear):
             return None
         candidate = LogisticRegression(multiclass=self.multiclass, threshold=self.threshold)
         candidate._describe(training, None)
-        scorer = check_scoring(candidate, self.scoring)
+        scorer = scorer_for(candidate, self.scoring, training.classes)
         X = X.tocsr() if hasattr(X, "tocsr") else X
 
         def judge(test: Ints, coefs: Floats) -> Floats:
@@ -215,7 +269,7 @@ def regularisation_path(
         raise InputError("A path needs X in memory. Pass X.compute().")
     model, strengths = LogisticRegression(**parameters), _strengths(Cs)
     path = Path(model._solver(model.learning_rate), model.fit_intercept, model.multiclass)
-    l1_ratio = l1_share(model.penalty, l1_ratio)
+    l1_ratio = l1_share(model.penalty, l1_ratio, default=1.0)
     with model._fitting(X, y, sample_weight) as training:
         features = training.features(True, model.degree, model.interactions)
         data = training.data(features).in_memory
