@@ -1,13 +1,21 @@
 """What a program written for scikit-learn relies on."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import problem
-from sklearn import linear_model, metrics
+from sklearn import config_context, linear_model, metrics
 from sklearn.base import clone
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold
+from sklearn.pipeline import make_pipeline
 
-from ogive import InputError, LogisticRegression, LogisticRegressionCV, regularisation_path
+from ogive import (
+    DataWarning,
+    InputError,
+    LogisticRegression,
+    LogisticRegressionCV,
+    regularisation_path,
+)
 
 
 @pytest.mark.parametrize("ours", [LogisticRegression, LogisticRegressionCV])
@@ -92,3 +100,32 @@ def test_a_named_penalty_alone_is_silent(penalty, l1_ratio):
     np.testing.assert_array_equal(LogisticRegression(penalty).fit(X, y).coef_, expected)
     path = regularisation_path(X, y, Cs=[1.0], penalty=penalty)
     np.testing.assert_allclose(path.coefs[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_assigned_coefficients_predict_without_a_fit(classes):
+    X, y = problem(100, 4, classes)
+    theirs, ours = linear_model.LogisticRegression().fit(X, y), LogisticRegression()
+    for name in ("coef_", "intercept_", "classes_"):
+        setattr(ours, name, getattr(theirs, name).tolist())
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+    with pytest.raises(InputError, match="3"):
+        ours.predict(X[:, :3])
+
+
+def test_groups_are_routed_through_a_pipeline():
+    (X, y), groups = problem(120, 4), np.arange(120) // 10
+    direct = LogisticRegressionCV(Cs=2, cv=GroupKFold(3)).fit(X, y, groups=groups)
+    with config_context(enable_metadata_routing=True):
+        routed = make_pipeline(clone(direct)).fit(X, y, groups=groups)
+    np.testing.assert_array_equal(routed[-1].scores_, direct.scores_)
+
+
+def test_measurements_held_as_text_are_pointed_out_and_codes_are_not():
+    X, y = problem(300, 1)
+    table = pd.DataFrame({"postcode": np.arange(300) % 60, "charges": X[:, 0]}).astype(str)
+    table.loc[0, "charges"] = "unknown"
+    with pytest.warns(DataWarning, match="'charges' holds numbers as text") as caught:
+        LogisticRegression().fit(table, y)
+    assert len(caught) == 1

@@ -13,7 +13,7 @@ from ogive.errors import InputError
 from ogive.estimators.base import Classifier
 from ogive.fitting.linear import Fit, Solver
 from ogive.model import Model
-from ogive.terms import Features
+from ogive.terms import Features, Matrix
 
 _SCIKIT_LEARN_SOLVERS = ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
@@ -70,12 +70,16 @@ class Linear(Classifier):
 
     def _coefficients(self) -> Floats:
         slopes: Any = self.coef_
-        slopes = slopes.toarray() if sparse.issparse(slopes) else slopes
+        slopes = slopes.toarray() if sparse.issparse(slopes) else np.asarray(slopes)
         coef = np.empty((len(slopes), 1 + slopes.shape[1]))
         coef[:, 0], coef[:, 1:] = self.intercept_, slopes
         return coef
 
     def _model(self) -> Model:
+        if not hasattr(self, "_features"):  # the attributes were assigned, not fitted
+            coef, classes = self._coefficients(), np.asarray(self.classes_)
+            rules: dict[str, Any] = {"threshold": self.threshold, "multiclass": self.multiclass}
+            return Model(Matrix(coef.shape[1] - 1), classes, [coef], None, **rules)
         return Model(
             self._features,
             self.classes_,

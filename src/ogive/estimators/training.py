@@ -1,5 +1,7 @@
 """The arguments of `fit`, checked and made into a design."""
 
+import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,7 @@ from sklearn.utils.validation import check_array
 from ogive.arrays import Array, Floats, Ints
 from ogive.design import Design
 from ogive.design.device import is_foreign, to_host
-from ogive.errors import InputError
+from ogive.errors import DataWarning, InputError
 from ogive.estimators.targets import encode_labels, row_weights
 from ogive.kernels.threads import each
 from ogive.objectives import Data, Dataset
@@ -20,6 +22,8 @@ from ogive.terms import Features, Matrix, Terms
 from ogive.terms.columns import column_terms
 from ogive.terms.matrix import matrix_design
 from ogive.terms.polynomial import with_powers
+
+_NUMERAL = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
 def checked_matrix(X: Any, estimator: Any) -> Any:
@@ -75,6 +79,21 @@ def summaries_of(table: Table, weights: Floats | None) -> dict[str, Summary]:
     return dict(zip(table.names, each(of, table.names, len(table) > 20_000), strict=True))
 
 
+def _warn_of_numerals(terms: Terms, n_rows: int) -> None:
+    """Measurements held as text would get an indicator for nearly every row, and fit only noise."""
+    for name, category in terms.category.items():
+        levels = category.levels
+        if n_rows and len(levels) > max(50, n_rows / 2):
+            numerals = sum(bool(_NUMERAL.fullmatch(str(level))) for level in levels)
+            if numerals > 0.9 * len(levels):
+                warnings.warn(
+                    f"Column {name!r} holds numbers as text or categories, so each of its "
+                    f"{len(levels):,} values gets its own indicator. Convert it to numbers.",
+                    DataWarning,
+                    stacklevel=4,
+                )
+
+
 def design_of(source: Any, features: Features) -> Design:
     """The source's design under some features."""
     if isinstance(features, Terms):
@@ -109,6 +128,7 @@ class Training:
             return Matrix(self.source.shape[1])
         found = self.summaries()
         terms = column_terms(found, all_levels=all_levels, fill_numbers=False, fill_levels=True)
+        _warn_of_numerals(terms, len(self.labels))
         return with_powers(terms, degree, interactions, len(self.labels))
 
     def data(self, features: Features) -> Data:

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
@@ -96,6 +96,9 @@ class LogisticRegressionCV(Linear):
     >>> model.C_
     100.0
     """
+
+    # Under scikit-learn's metadata routing, groups arrive without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
