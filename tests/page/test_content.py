@@ -229,3 +229,17 @@ def test_a_sample_of_the_rows_is_named_as_one(read):
     page = read(replace(fit, scored=[rows]))
     assert page["performance"].count("From a <sample>") == 4
     assert "estimated from a sample" in page["threshold"]
+
+
+def test_accuracy_is_given_with_any_threshold_that_was_set(read):
+    fit = ogive.fit("sex ~ body_mass_g", PENGUINS, threshold=0.2)
+    assert (
+        "It answers male from a probability of 20% rather than 50%, and finds "
+        f"{percent(fit.metrics.recall)} of those rows."
+    ) in read(fit)["summary"]
+    assert "It answers" not in read(ogive.fit("sex ~ body_mass_g", PENGUINS))["summary"]
+
+
+def test_levels_without_a_reference_say_how_to_compare_them(read):
+    assert "no reference level" in read(ogive.fit("sex", PENGUINS, C=1))["odds"]
+    assert "no reference level" not in read(ogive.fit("sex ~ species", PENGUINS))["odds"]

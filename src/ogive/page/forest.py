@@ -17,6 +17,9 @@ from ogive.terms import Category, Factor, Gap, Term
 
 MOST_ROWS = 40
 _FURTHEST = math.log(1e6)  # of the axis from 1
+_NO_REFERENCE = (
+    "Where a column has no reference level, divide one level's ratio by another's to compare them."
+)
 
 
 @dataclass(frozen=True)
@@ -141,8 +144,10 @@ def forests(
     groups = list(contrasts(columns.model, coefficients).items())[:MOST_CLASSES]
     chosen = [_strongest([Row(c, meaning[c.term]) for c in group]) for _, group in groups]
     axis = _ratio_axis([row for rows, _ in chosen for row in rows])
+    factors = [factor for term in columns.terms.terms for factor in term.factors]
+    unanchored = any(isinstance(f, Category) and f.reference is None for f in factors)
     return [
-        Forest(title, rows, axis, note)
+        Forest(title, rows, axis, f"{_NO_REFERENCE * unanchored} {note}".strip())
         for (title, _), (rows, note) in zip(groups, chosen, strict=True)
     ]
 

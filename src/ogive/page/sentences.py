@@ -50,6 +50,13 @@ def verdict(model: Model, metrics: Metrics, rows: str) -> Markup:
         f"answering {{1}} would be right for {percent(max(supports) / sum(supports))}."
     )
     names = [Markup.escape(rows), model.class_names[int(np.argmax(supports))]]
+    if model.positive_name is not None and model.threshold != 0.5:
+        names.append(model.positive_name)
+        sentence += (
+            f" It answers {{2}} from a probability of "
+            f"{amount(100 * model.threshold)}% rather than 50%, and finds "
+            f"{percent(metrics.recall)} of those rows."
+        )
     if model.positive_name is not None and metrics.auc is not None:
         sentence += (
             f" Given one row of each class, it ranks them the right way round "
