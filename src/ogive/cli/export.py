@@ -56,4 +56,4 @@ def export(model: str, target: str, out: str | None, **flags: Any) -> None:
             return
     with replacing(out) as file:
         file.write(content)
-    remark(f"Saved the model to {out}.")
+    remark(f"Wrote {out}.")

@@ -53,7 +53,7 @@ class Path:
             low = l1_ratio / max(self._steepest_slope(data), 1e-6 * faint)
             # The size of a useless column's slope.
             noise = faint * np.sqrt(data.class_totals @ (1 - data.class_totals / rows) / 2)
-            high = max(min(high, 100 * l1_ratio / noise), 100 * low)
+            high = max(l1_ratio * min(np.sqrt(high), 100 / noise), 100 * low)
         return np.geomspace(low, high, steps)
 
     def _steepest_slope(self, data: Dataset) -> float:

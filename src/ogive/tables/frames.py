@@ -140,7 +140,9 @@ class _Converter:
         if isinstance(dtype, pd.CategoricalDtype):
             return self._categories(series.array.codes, dtype.categories.tolist(), sort=False)
         if dtype.kind == "f":
-            return self._values(series.to_numpy(dtype.numpy_dtype, na_value=np.nan))
+            return self._values(
+                series.to_numpy(getattr(dtype, "numpy_dtype", np.float64), na_value=np.nan)
+            )
         if dtype.kind in "biu":
             stored = getattr(dtype, "numpy_dtype", np.float64)
             zero = False if dtype.kind == "b" else 0
