@@ -198,3 +198,24 @@ def test_sizes():
     for size in ("lots", "100", "1.2.3GB"):
         with pytest.raises(InputError, match="--memory"):
             parse_size(size)
+
+
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        ("{0},{1:03}", "{0},{2:02}"),
+        ("{0}.{1:03}", "{0}.{1:03},5"),
+        ("10{3:03}", "00{3:03}"),
+    ],
+    ids=["decimal comma", "points between thousands", "leading zeros"],
+)
+@pytest.mark.parametrize("turn", [10_000, 19_990])
+def test_late_cells_decide_how_early_ones_are_read(tmp_path, early, late, turn):
+    rng = np.random.default_rng(0)
+    draws = rng.integers([1, 0, 0, 0], [10, 1000, 100, 300], (20_000, 4))
+    cells = [(early if k < turn else late).format(*row) for k, row in enumerate(draws)]
+    table = pd.DataFrame({"c": cells, "y": rng.integers(0, 2, len(cells))})
+    table.assign(padding="x" * 20).to_csv(path := tmp_path / "t.csv", index=False)
+    found, expected = streamed("y ~ c", path, C=1).model, ogive.fit("y ~ c", path, C=1).model
+    assert found.features == expected.features
+    np.testing.assert_allclose(found.means, expected.means, rtol=1e-12)

@@ -40,6 +40,8 @@ class Piece:
     start: int = 0
     #: For the columns of text that have become dates, whether the day came first.
     day_first: dict[str, bool | None] = field(default_factory=dict)
+    #: For those that have become numbers, their decimal mark and unit.
+    notations: dict[str, frozenset[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame)

@@ -1,7 +1,7 @@
 """One type for each column across all pieces, as the whole table would have it.
 
 A column of text with few spellings is typed once, from a dictionary of them all. One with many
-numbers or dates is read piece by piece.
+numbers or dates is read piece by piece, unless the pieces turn out to disagree.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,11 +20,13 @@ from ogive.tables.columns import Levels, Numbers
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.parts import Parts
 from ogive.tables.pieces import Piece, joined_pieces
+from ogive.tables.spelling import listed
 from ogive.tables.stored import StoredValues
 from ogive.tables.table import Cells, Table
-from ogive.tables.written import WrittenCells
+from ogive.tables.written import ZERO_PADDED, WrittenCells
 
 _MICROSECONDS_A_DAY = 86_400e6
+_MARKS = frozenset(".,")
 
 
 def _parse(as_levels: Collection[str], piece: Piece) -> Piece:
@@ -32,7 +34,7 @@ def _parse(as_levels: Collection[str], piece: Piece) -> Piece:
     texts = [c for c in piece.frame if c.dtype == pl.String and c.name not in as_levels]
     if not texts:
         return piece
-    table, parsed, day_first = piece.table(), [], {}
+    table, parsed, day_first, notations = piece.table(), [], {}, {}
     for name in (cells.name for cells in texts if cells.head(1000).n_unique() > 200):
         with suppress(InputError):  # other pieces may settle it
             if isinstance(column := table.column(name), Numbers):
@@ -40,8 +42,11 @@ def _parse(as_levels: Collection[str], piece: Piece) -> Piece:
                 if column.is_date:
                     day_first[name] = column.day_first
                     values = (values * _MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime)
+                elif isinstance(cells := table.cells(name), WrittenCells):
+                    notations[name] = cells.notation()
                 parsed.append(values)
-    return replace(piece, frame=piece.frame.with_columns(parsed), day_first=day_first)
+    frame = piece.frame.with_columns(parsed)
+    return replace(piece, frame=frame, day_first=day_first, notations=notations)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class _Evidence:
     has_values: bool = False
     is_date: bool = False
     day_first: frozenset[bool] = frozenset()
+    notation: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, piece: Piece, cells: pl.Series) -> "_Evidence":
@@ -60,7 +66,8 @@ class _Evidence:
             first = piece.day_first.get(cells.name)
             orders = frozenset(() if first is None else [first])
             has_values = cells.null_count() < len(cells)
-            return cls(None, False, has_values, cells.dtype.is_temporal(), orders)
+            notation = piece.notations.get(cells.name, frozenset())
+            return cls(None, False, has_values, cells.dtype.is_temporal(), orders, notation)
         places = piece.positions
         return cls(_merged(pl.DataFrame({"text": cells, "place": places}).with_columns(count=1)))
 
@@ -75,7 +82,21 @@ class _Evidence:
             self.has_values or other.has_values,
             self.is_date or other.is_date,
             self.day_first | other.day_first,
+            self.notation | other.notation,
         )
+
+    @property
+    def clashes(self) -> bool:
+        """Whether pieces were read as numbers with different decimal marks or units."""
+        return self.notation >= _MARKS or len(self.notation - _MARKS) > 1
+
+    @property
+    def may_be_codes(self) -> bool:
+        """Whether some pieces were read as numbers, and others have leading zeros."""
+        padded = (
+            self.spellings is not None and self.spellings["text"].str.contains(ZERO_PADDED).any()
+        )
+        return self.has_values and not self.is_date and padded
 
 
 def _merged(spellings: pl.DataFrame) -> pl.DataFrame:
@@ -146,7 +167,9 @@ class _Types:
                 stamps = pl.Series(name, days * _MICROSECONDS_A_DAY, nan_to_null=True)
                 parsed.append(stamps.round().cast(pl.Int64).cast(pl.Datetime))
             elif known.has_values:
-                parsed.append(pl.Series(name, table.numbers(name), nan_to_null=True))
+                mark = next(iter(known.notation & _MARKS), piece.conventions.decimal)
+                marked = replace(piece, conventions=replace(piece.conventions, decimal=mark))
+                parsed.append(pl.Series(name, marked.table().numbers(name), nan_to_null=True))
         return replace(piece, frame=piece.frame.with_columns(parsed))
 
     def __call__(self, piece: Piece, trusted: Collection[str] = ()) -> Table:
@@ -187,11 +210,14 @@ class Settled:
 
     def __init__(self, parts: Parts, columns: Sequence[str], as_levels: Collection[str]) -> None:
         self.parts, self.columns = parts, columns
-        self._pieces, self.n_rows = parts.prepared(columns, partial(_parse, as_levels))
-        if not self.n_rows:
-            raise InputError(f"There are no rows in {parts.origin.title}.")
-        texts = [name for name in columns if name in parts.texts]
-        evidence = self._pieces(texts).reduce(partial(_gather, texts)) if texts else {}
+        evidence = first = self._prepare(as_levels)
+        if doubted := [n for n, found in first.items() if found.clashes or found.may_be_codes]:
+            evidence = self._prepare({*as_levels, *doubted})
+        for name in (n for n in doubted if first[n].clashes and evidence[n].is_unbounded):
+            raise InputError(
+                f"Column {name!r} writes its numbers in several ways, with "
+                f"{listed(sorted(first[name].notation))}. Pass --decimal, or use one unit."
+            )
         for name in (name for name, found in evidence.items() if len(found.day_first) > 1):
             raise InputError(f"Column {name!r} has dates with the day first, and with the month.")
         worded = {name: found for name, found in evidence.items() if not found.has_values}
@@ -204,6 +230,19 @@ class Settled:
         self.types = _Types(
             {n: replace(e, spellings=None) for n, e in evidence.items()}, dictionaries
         )
+
+    def _prepare(self, kept_as_text: Collection[str]) -> dict[str, _Evidence]:
+        parts, columns = self.parts, self.columns
+        self._pieces, self.n_rows = parts.prepared(columns, partial(_parse, kept_as_text))
+        if not self.n_rows:
+            raise InputError(f"There are no rows in {parts.origin.title}.")
+        texts = [name for name in columns if name in parts.texts]
+        evidence = self._pieces(texts).reduce(partial(_gather, texts)) if texts else {}
+        for name, found in evidence.items():
+            if found.has_values and found.spellings is not None:
+                rest = WrittenCells(name, parts.origin, found.spellings["text"], parts.conventions)
+                evidence[name] = replace(found, notation=found.notation | rest.notation())
+        return evidence
 
     def pieces(self, columns: Sequence[str]) -> Blocks:
         """The pieces, which `types` makes into tables."""

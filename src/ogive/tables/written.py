@@ -20,7 +20,7 @@ from ogive.tables.stored import StoredValues
 from ogive.tables.table import Cells, Origin
 
 _SAMPLE_ROWS = 1000
-_ZERO_PADDED = "^0[0-9]+$"
+ZERO_PADDED = "^0[0-9]+$"
 
 
 @dataclass
@@ -133,6 +133,17 @@ class WrittenCells:
     def text(self) -> pl.Series:
         return self.cells
 
+    def notation(self) -> frozenset[str]:
+        """The decimal mark and the units that its numbers are read with, where they have any."""
+        if self._plain_numbers is not None:
+            return frozenset("." * self.cells.head(100).str.contains(r"\.").any())
+        reading, conventions = self.as_numbers, self.conventions
+        units = reading.units.filter(reading.readable).drop_nulls().unique().to_list()
+        if not reading.differs.any():
+            return frozenset(units)
+        mark = conventions.decimal or reading.evident or conventions.presume_decimal(reading)
+        return frozenset(filter(None, [mark, *units]))
+
     @cached_property
     def _plain_numbers(self) -> Floats | None:
         """The column at the cost of one cast, if it holds only gaps and beyond-doubt numbers."""
@@ -158,7 +169,7 @@ class WrittenCells:
 
     @cached_property
     def _zero_padded(self) -> Mask:
-        return self.distinct.plain.str.contains(_ZERO_PADDED).to_numpy()
+        return self.distinct.plain.str.contains(ZERO_PADDED).to_numpy()
 
     def _are_codes(self) -> bool:
         """Whether leading zeros are the column's habit, as in postcodes, and not a slip."""
@@ -210,7 +221,7 @@ class WrittenCells:
             spellings.is_empty()
             or (distinct.filled & ~reading.readable).any()
             or reading.units.is_not_null().any()
-            or spellings.str.contains(f"{_ZERO_PADDED}|^[0-9]{{16,}}$").any()
+            or spellings.str.contains(f"{ZERO_PADDED}|^[0-9]{{16,}}$").any()
             or not set(known).isdisjoint(respell(markers, known))
         ):
             return None
