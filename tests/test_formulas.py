@@ -45,6 +45,11 @@ def test_a_dot_is_every_unclaimed_column():
     assert [row.term for row in analysis.coefficients] == ["Intercept", "x", "h[T.v]"]
 
 
+def test_a_number_does_not_become_a_category_unasked():
+    with pytest.raises(InputError, match="'w' both as a number and as the category C"):
+        ogive.fit("y ~ w + C(w):x", TABLE)
+
+
 def test_only_used_columns_drop_rows():
     assert ogive.fit("y ~ x", TABLE).dropped_rows == 0
     assert ogive.fit("y ~ log(z) + gappy", TABLE).dropped_rows == TABLE.gappy.isna().sum() > 0

@@ -47,6 +47,7 @@ def formula_terms(
 ) -> tuple[Observations, Terms]:
     """The complete rows, and the formula's terms. As in R, knots also see incomplete rows."""
     columns, fills = formula_columns(formula, options), options.missing == "fill"
+    _require_one_reading(formula, rows, options)
     found = rows.summaries(columns)
     if not fills:
         rows, found = complete_rows(rows, columns, found)
@@ -56,6 +57,19 @@ def formula_terms(
     terms = _coded([[factors[w] for w in term] for term in formula.terms], formula.has_intercept)
     terms += [term for term in base.terms if isinstance(term.factors[0], Gap)]
     return rows, Terms(base.numbers, base.categories, terms)
+
+
+def _require_one_reading(formula: Formula, rows: Observations, options: Options) -> None:
+    """A model reads each column in one way, so C(x) would make a plain x a category too."""
+    calls = _calls(formula).values()
+    plain = {call.name for call in calls if not call.function} - {*options.categorical}
+    for call in calls:
+        both = call.function == "C" and call.expression in plain
+        if both and rows.table.column(name := str(call.expression)).kind != "text":
+            raise InputError(
+                f"The formula uses {name!r} both as a number and as the category {call.name}. "
+                "Copy the column under another name for one of them."
+            )
 
 
 def _factor(call: Call, base: Terms, knot_rows: KnotRows, options: Options) -> Factor:
