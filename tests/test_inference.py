@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from oracles import customers, problem
 from scipy import optimize, special, stats
+from sklearn.datasets import load_digits
 from test_against_r import PLAIN, TABLE
 
 import ogive
@@ -146,6 +147,33 @@ def test_the_estimator_warns_of_separation_only():
     with pytest.warns(SeparationWarning, match="by 'rare',"):
         LogisticRegression(C=np.inf).fit(TABLE[["x", "z", "sum", "rare"]], TABLE.y)
     assert LogisticRegression(C=np.inf).fit(TABLE[["x", "z", "sum"]], TABLE.y).converged_
+
+
+def test_a_leak_among_many_columns_converges_and_is_named():
+    X = np.random.default_rng(0).normal(size=(3000, 300))
+    with pytest.warns(SeparationWarning, match="separated by 'x7', so"):
+        model = LogisticRegression(C=np.inf, max_iter=300).fit(X, X[:, 7] > 0)
+    assert model.converged_
+
+
+def test_a_large_separated_softmax_converges_and_warns():
+    X, y = load_digits(return_X_y=True)
+    y[:20] = np.random.default_rng(0).integers(0, 10, 20)
+    with pytest.warns(SeparationWarning):
+        model = LogisticRegression(C=np.inf, max_iter=1000).fit(X, y)
+    assert model.converged_
+    assert model.score(X, y) == 1
+
+
+def test_intervals_too_dear_to_profile_are_withheld_and_not_walds(monkeypatch):
+    rng = np.random.default_rng(0)
+    g = np.repeat(list("abcdefgh"), 30)
+    table = {"g": g, "x": rng.normal(size=240), "y": (rng.random(240) < 0.5) & (g != "a")}
+    monkeypatch.setattr("ogive.analysis.likelihood._PROFILE_BUDGET", 0)
+    analysis = ogive.fit("y ~ g + x", table)
+    assert analysis.separated == [f"g[T.{level}]" for level in "bcdefgh"]
+    assert [row.term for row in analysis.coefficients if row.p or row.low or row.high] == ["x"]
+    assert "--intervals profile" in str(analysis)
 
 
 def test_aliased_columns_go_in_order_and_badly_scaled_ones_stay():

@@ -21,6 +21,11 @@ from ogive.tables.spelling import listed
 
 # In entries read from memory: about half a minute of profiling that nobody asked for.
 _PROFILE_BUDGET = 6e10
+_ALWAYS_PROFILED = 6
+_WITHHELD = (
+    "The separating terms have no intervals or p-values: Wald's would mislead, and profiling so "
+    "many is slow. Ask for it with --intervals profile, or add a penalty with -C."
+)
 
 
 def fit_by_likelihood(problem: Problem) -> Fitted:
@@ -93,7 +98,8 @@ def _add_coefficients(fitted: Fitted, estimates: list[Estimate], problem: Proble
         errors = covariance.errors(estimate.to_values, estimate)
         reach, p = covariance.reach * errors, covariance.p_values(values / errors)
         table = np.column_stack([values, errors, p, values - reach, values + reach])
-        profiled = _profiled(estimate, problem.options)
+        profiled, withheld = _profiled(estimate, problem.options)
+        table[withheld, 2:] = np.nan
         for done, j in enumerate(profiled, 1):
             progress.report("profile interval %d of %d", done, len(profiled))
             table[j, 3:] = profile_interval(estimate, estimate.to_values[j])
@@ -102,7 +108,7 @@ def _add_coefficients(fitted: Fitted, estimates: list[Estimate], problem: Proble
         if problem.options.missing == "fill":
             table[:, 2] = np.nan
         rows += np.where(np.isnan(table), np.array(None), table).tolist()
-        fitted.remarks += covariance.remarks
+        fitted.remarks += covariance.remarks + [_WITHHELD] * bool(len(withheld))
     names, kept = fitted.model.features.labels(), estimate.basis.kept
     keys = [(label, names[j]) for label in fitted.model.score_names for j in kept][-len(rows) :]
     fitted.coefficients = [Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)]
@@ -112,19 +118,29 @@ def _add_coefficients(fitted: Fitted, estimates: list[Estimate], problem: Proble
         fitted.uncertainty += " and likelihood-ratio p-values" * estimate.is_firth
         partly = len(profiled) < len(values)
         fitted.uncertainty += " for the separating terms, and Wald's for the rest" * partly + "."
+    elif len(withheld):
+        fitted.uncertainty = "Wald intervals for the terms that do not separate."
     if len(estimates) == 1:
         fitted.estimate, fitted.covariance = estimate, covariance
 
 
-def _profiled(estimate: Estimate, options: Options) -> Ints:
-    """The values that get profile intervals. Wald's mislead under separation."""
-    size = len(estimate.values)
+def _profiled(estimate: Estimate, options: Options) -> tuple[Ints, Ints]:
+    """The values that get profile intervals, and those that get none. Separation spoils Wald's."""
+    every = np.arange(len(estimate.values))
+    none = every[:0]
     if options.intervals or not estimate.is_firth:
-        return np.arange(size * (options.intervals == "profile"))
-    evaluation = 3 * LogisticObjective(estimate.likelihood.data, Penalty()).hessian_cost()
-    if estimate.separating is None or 60 * size * evaluation < _PROFILE_BUDGET:
-        return np.arange(size)
-    return _values_at(estimate, np.append(0, estimate.separating))
+        return every if options.intervals == "profile" else none, none
+    if estimate.separating is None:
+        return every, none
+    separating = _values_at(estimate, np.append(0, estimate.separating))
+    cost = 3 * LogisticObjective(estimate.likelihood.data, Penalty()).hessian_cost() + 1e6
+    # A value takes 60 evaluations, and up to five times as many where all terms separate.
+    evaluations = 60 * (1 + 4 * len(separating) / len(every))
+    affordable = _PROFILE_BUDGET / (evaluations * cost)
+    if len(every) <= affordable:
+        return every, none
+    few = len(separating) <= max(2 * affordable, _ALWAYS_PROFILED)
+    return (separating, none) if few else (none, separating)
 
 
 def _values_at(estimate: Estimate, places: Ints) -> Ints:

@@ -108,15 +108,18 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     likelihood = Likelihood(working, fit_intercept)
     found = solve(LogisticObjective(working, Penalty(), fit_intercept), solver)
     point = likelihood.evaluate(likelihood.variables(found.point.x))
-    if not plainly_finite(likelihood, point) and (places := _separating(basis)) is not None:
-        return Estimate(basis, likelihood, point, places)
+    if not plainly_finite(likelihood, point):
+        reached = Estimate(basis, likelihood, point, None)
+        if (places := _separating(basis, reached.coefficients(data.shape[1]))) is not None:
+            return replace(reached, separating=places)
     if not found.converged:
         raise FitError(Fit([], point.value, False, found.history).shortfall(solver))
     return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point, None)
 
 
-def _separating(basis: Basis) -> Ints | None:
-    columns = separating_columns(Likelihood(basis.columns, basis.has_intercept))
+def _separating(basis: Basis, coef: Floats) -> Ints | None:
+    coef = recentred(coef[:, np.union1d(0, basis.kept)], basis.columns.centre)
+    columns = separating_columns(Likelihood(basis.columns, basis.has_intercept), coef)
     return None if columns is None else basis.kept[columns - int(not basis.has_intercept)]
 
 
@@ -134,6 +137,6 @@ def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | N
         return None
     basis = find_basis(data, fit_intercept)
     if len(basis.kept) == data.shape[1] - (not fit_intercept):
-        return _separating(basis)
+        return _separating(basis, coef)
     # Aliased columns hid the proof.
     return maximum_likelihood(data, fit_intercept, Solver()).separating if len(basis.kept) else None

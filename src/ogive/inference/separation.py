@@ -16,7 +16,10 @@ from ogive.objectives.dataset import Dataset, draw
 from ogive.optimize import Cholesky, Point
 
 _ZERO_MARGIN = 1e-9
+_RUNAWAY_MARGIN = 6.0
 _MOST_PRUNED = 40
+# Simplex steps times matrix entries: a second or two, for shortening the list of names.
+_NAMING_BUDGET = 1e9
 
 
 def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
@@ -64,7 +67,10 @@ def _margins(data: Dataset, coef: Floats) -> Floats:
 
 
 class _Margins:
-    """Linear programs over the margins, which take in only the rows that turn out to bind."""
+    """Linear programs over the margins, which take in only the rows that turn out to bind.
+
+    Once a separating `direction` is known, further programs are given up past a budget.
+    """
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood, self.data = likelihood, likelihood.data.in_memory
@@ -76,6 +82,7 @@ class _Margins:
         if self.data.weights is not None:
             self.real &= self.data.weights[:, None] > 0
         self.active = np.zeros((rows, classes), bool)
+        self.direction, self.budget = np.zeros(likelihood.size), _NAMING_BUDGET
 
     def of(self, v: Floats) -> Floats:
         """Each row's margin over each class."""
@@ -99,14 +106,20 @@ class _Margins:
             signs[np.arange(len(rows)), others] = -1
             first = int(not self.likelihood.fit_intercept)
             matrix = sparse.hstack([block[:, first:] * sign[:, None] for sign in signs.T[1:]])
-            matrix = matrix * (1 / self.units)
+            matrix = sparse.csr_array(matrix * ((limits > 0) / self.units))
+            matrix.eliminate_zeros()
+            entries = matrix.nnz + 1
+            most = int(self.budget / entries) if self.direction.any() else None
+            if most is not None and most < 10:
+                return None
             found = optimize.linprog(
                 costs,
                 A_ub=sparse.hstack([-matrix, matrix]),
                 b_ub=-least[rows, others],
                 bounds=[(0, limit) for limit in np.tile(limits, 2)],
-                options={"primal_feasibility_tolerance": 1e-10},
+                options={"primal_feasibility_tolerance": 1e-10, "maxiter": most, "presolve": False},
             )
+            self.budget -= 0 if most is None else found.nit * entries
             if not found.success:
                 return None
             v: Floats = found.x[: len(limits)] - found.x[len(limits) :]
@@ -119,25 +132,48 @@ class _Margins:
             worst = short[np.argsort(-shortfall[short], kind="stable")[:count]]
             self.active.reshape(-1)[np.append(worst, short[:: 1 + len(short) // count])] = True
 
-    def separable(self) -> Mask:
-        """All margins that a separating direction can make positive."""
-        found: Mask = np.zeros_like(self.real)
+    def shown_by(self, coef: Floats) -> Mask:
+        """Margins that a runaway fit proves separable, once its finite part is projected out."""
+        v = self.likelihood.variables(coef) * self.units
+        level = self.real & (self.of(v) < _RUNAWAY_MARGIN)
+        labels = self.data.labels
+
+        def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
+            rows = np.flatnonzero(level[:, k] & (labels == j) | level[:, j] & (labels == k))
+            return rows, np.ones(len(rows))
+
+        if level.any():
+            gram = self.likelihood.restrict_matrix(self.data.sum_over_pairs(rows_of))
+            sizes, axes = np.linalg.eigh(gram / np.outer(self.units, self.units))
+            flat = axes[:, sizes < 1e-13 * sizes[-1]]
+            v = flat @ (v @ flat)
+        v /= max(np.abs(v).max(), 1e-300)
+        margins = np.where(self.real, self.of(v), 0.0)
+        found: Mask = (margins > 10 * _ZERO_MARGIN) & (margins.min() > -_ZERO_MARGIN / 10)
+        self.direction = v * found.any()
+        return found
+
+    def separable(self, coef: Floats) -> Mask:
+        """All margins that a separating direction can make positive, given a fit."""
+        found = self.shown_by(coef)
         while (self.real & ~found).any():
             gain = self.total(self.real & ~found)
             gain /= max(np.abs(gain).max(), 1e-300)
             v = self.solve(np.append(-gain, gain), np.ones(len(gain)), np.zeros(found.shape))
+            if v is None and found.any():
+                break
             if v is None:
                 raise FitError("The linear program that decides separation failed.")
             more = self.real & ~found & (self.of(v) > 10 * _ZERO_MARGIN)
             if not more.any():
                 break
             found |= more
-            self.direction = v
+            self.direction += v
         return found
 
 
-def separating_columns(likelihood: Likelihood) -> Ints | None:
-    """The design's columns that separate the classes, none of them to spare; None if none do.
+def separating_columns(likelihood: Likelihood, coef: Floats) -> Ints | None:
+    """As few of the design's columns as separate the classes, given a fit; None if none do.
 
     Rows that are not in memory are judged by a part of them, which takes in the rows that
     contradict it until none do.
@@ -150,7 +186,7 @@ def separating_columns(likelihood: Likelihood) -> Ints | None:
         return block.take(draw(mass, mass.sum() / (share * block.n_rows + 2 * block.shape[1]))[0])
 
     part = data.pilot if data.pilot is data else data.reduce(telling, Dataset.followed_by)
-    while found := _sparsest_separation(Likelihood(part, likelihood.fit_intercept)):
+    while found := _sparsest_separation(Likelihood(part, likelihood.fit_intercept), coef):
         against = (
             None if part is data else data.reduce(partial(_against, found[1]), Dataset.followed_by)
         )
@@ -168,10 +204,10 @@ def _against(coef: Floats, block: Dataset) -> Dataset | None:
     return block.take(worst) if len(worst) else None
 
 
-def _sparsest_separation(likelihood: Likelihood) -> tuple[Ints, Floats] | None:
+def _sparsest_separation(likelihood: Likelihood, coef: Floats) -> tuple[Ints, Floats] | None:
     """The separating columns, and coefficients that separate."""
     margins = _Margins(likelihood)
-    separable = margins.separable()
+    separable = margins.separable(coef)
     if not separable.any():
         return None
     data = margins.data
@@ -186,7 +222,10 @@ def _sparsest_separation(likelihood: Likelihood) -> tuple[Ints, Floats] | None:
         order = np.argsort(sizes, kind="stable")
         return np.asarray(1 + order[sizes[order] > 1e-9 * sizes.max(initial=0.0)])
 
-    found = sparsest(np.ones(len(column), bool))
+    # Among many columns, those that ran away fastest often suffice, and make a small program.
+    leading = used(margins.direction)[-_MOST_PRUNED // 4 :]
+    found = sparsest(np.isin(column, [0, *leading])) if data.design.width > _MOST_PRUNED else None
+    found = sparsest(np.ones(len(column), bool)) if found is None else found
     v = margins.direction if found is None else found
     needed = used(v)
     for candidate in needed if 1 < len(needed) <= _MOST_PRUNED else []:

@@ -59,6 +59,7 @@ class LogisticObjective(Objective):
         #: A preconditioner that is already paid for, to hand out first.
         self.inherited: Metric | None = None
         self._draws_per_coefficient = 8
+        self._latest: Point | None = None
 
     def start(self) -> Floats:
         """The best model without slopes."""
@@ -79,7 +80,8 @@ class LogisticObjective(Objective):
         pull += gradient
         if not self.fit_intercept:
             pull[:, 0] = 0.0
-        return Point(x, value, pull.ravel())
+        self._latest = Point(x, value, pull.ravel())
+        return self._latest
 
     def hessian(self, x: Floats) -> Floats | None:
         if self.size > MOST_HESSIAN_SIZE:
@@ -168,6 +170,11 @@ class LogisticObjective(Objective):
             factor = Cholesky(self._pinned(hessian))
             if factor.least_pivot > _SINGLE_PRECISION_PIVOT:
                 break
+        # Near separation a few rows take all the draws. The sample then lacks the curvature of the
+        # others, and promises a fall that would take the value below zero.
+        at = self._latest
+        if at is not None and at.x is x and at.gradient @ factor(at.gradient) > 4 * at.value:
+            return Cholesky(self._pinned(self.penalised(self.data.hessian(coef))))
         return factor
 
     def final_preconditioner(self, x: Floats) -> Metric:
