@@ -219,3 +219,10 @@ def test_late_cells_decide_how_early_ones_are_read(tmp_path, early, late, turn):
     found, expected = streamed("y ~ c", path, C=1).model, ogive.fit("y ~ c", path, C=1).model
     assert found.features == expected.features
     np.testing.assert_allclose(found.means, expected.means, rtol=1e-12)
+
+
+def test_a_column_whose_type_differs_between_files_is_named(tmp_path):
+    for k, plan in enumerate([1, "basic"]):
+        TABLE[["churn", "age"]].assign(plan=plan).to_parquet(tmp_path / f"{k}.parquet")
+    with pytest.raises(InputError, match="Column 'plan' has numbers in some files"):
+        ogive.fit("churn", tmp_path, memory="1MB")

@@ -40,6 +40,19 @@ def refuse_what_cannot_stream(options: Options) -> None:
         )
 
 
+class _Summaries(dict[str, Summary]):
+    """Columns' summaries, which add up across blocks."""
+
+    def __add__(self, other: "_Summaries") -> "_Summaries":
+        sums = _Summaries()
+        for name, column in self.items():
+            try:
+                sums[name] = column + other[name]
+            except InputError as error:
+                raise InputError(f"Column {name!r} has {error}. Give it one type.") from None
+        return sums
+
+
 class _Survey(NamedTuple):
     """What one pass learns. `every` counts the classes before rows are dropped."""
 
@@ -67,7 +80,7 @@ class _Selection:
         table = self.as_table(piece, columns)
         rows = self.rows(table)
         require_classes(self.target, rows.outcome, math.inf, self.options)
-        found = rows.summaries(columns)
+        found = _Summaries(rows.summaries(columns))
         for name, column in found.items():
             if isinstance(column, NumberSummary) and math.inf in (-column.low, column.high):
                 piece.table().numbers(name)  # refuses it, with its place

@@ -61,7 +61,7 @@ class Screened:
         return np.flatnonzero(wanted)
 
     def _support(self) -> Mask:
-        return np.asarray(self.point.x.reshape(self.whole.shape).any(axis=0)[1:])
+        return np.asarray(self.point.x.reshape(self.whole.shape).any(axis=0))[1:]
 
     def _admit(self, bar: Floats) -> bool:
         """Renew the working set if columns are missing; say whether all of them found room."""

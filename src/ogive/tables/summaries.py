@@ -89,9 +89,7 @@ class LevelSummary:
     def __add__(self, other: "Summary") -> "LevelSummary":
         if isinstance(other, NumberSummary):  # a block in which the column is empty has no type
             if other.present:
-                raise InputError(
-                    "A column has numbers in some files or partitions, text in others."
-                )
+                raise InputError("numbers in some files or partitions, and categories in others")
             other = LevelSummary((), (), np.array([other.gaps]), np.array([0.0]))
         if self.levels == other.levels:
             sums = self.counts + other.counts, self.weights + other.weights
