@@ -5,6 +5,7 @@ python benchmarks/scale.py cluster
 """
 
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -70,12 +71,21 @@ def cluster():
     from distributed import Client, LocalCluster, wait
 
     import ogive
+    from ogive.design import Dense
+    from ogive.kernels.threads import threads
+    from ogive.objectives import Dataset
 
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(0)
     X = _correlated(rng, 4_000_000, COLUMNS, decay=0.5)
     work = Workload(X, _labels(rng, X @ rng.standard_normal(COLUMNS), 2.0))
     best = ogive.LogisticRegression(tol=1e-14).fit(work.X, work.y).history_[-1]
+    block = Dataset(Dense(work.X), work.y, 2)
+    with threads(1):
+        seconds, sums = best_time(lambda: block.newton_sums(np.zeros(block.shape)))
+    print(
+        f"a pass: {seconds / len(X) * 1e9:.0f} ns a row on one core, {len(pickle.dumps(sums))} bytes a block"
+    )
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as local, Client(local):
         X, y = (da.from_array(part, 500_000).persist() for part in (work.X, work.y))
@@ -86,10 +96,11 @@ def cluster():
             coef = np.ravel(model.coef_)
             return seconds, work.objective(work.X @ coef + model.intercept_, coef) / best - 1
 
+        ogive.LogisticRegression().fit(X, y)  # the workers load their kernels
         ours, gap = timed(ogive.LogisticRegression())
-        print(f"ogive: {ours:.2f} s, relative gap {gap:.0e}")
+        print(f"ogive: {ours:.2f} s, relative gap {gap:.0e}", flush=True)
         for solver in ("newton", "lbfgs"):
-            for tol in (1e-2, 1e-4, 1e-6):
+            for tol in (1e-1, 1e-2, 1e-4, 1e-6):
                 seconds, gap = timed(linear_model.LogisticRegression(solver=solver, tol=tol))
                 ratio = f"{seconds / ours:.1f} × ogive"
                 print(

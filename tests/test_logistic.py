@@ -180,3 +180,11 @@ def test_saved_estimators_predict_the_same_bits(tmp_path):
         loaded = ogive.load(tmp_path / "model.json")
         np.testing.assert_array_equal(loaded.predict_proba(data), model.predict_proba(data))
         np.testing.assert_array_equal(loaded.predict(data), model.predict(data))
+
+
+def test_a_frame_of_sparse_columns():
+    X, y = problem()
+    frame = pd.DataFrame(X).add_prefix("v").astype(pd.SparseDtype(float, 0.0))
+    np.testing.assert_allclose(
+        LogisticRegression().fit(frame, y).coef_, LogisticRegression().fit(X, y).coef_
+    )

@@ -226,3 +226,14 @@ def test_a_column_whose_type_differs_between_files_is_named(tmp_path):
         TABLE[["churn", "age"]].assign(plan=plan).to_parquet(tmp_path / f"{k}.parquet")
     with pytest.raises(InputError, match="Column 'plan' has numbers in some files"):
         ogive.fit("churn", tmp_path, memory="1MB")
+
+
+def test_scoring_refuses_pieces_whose_decimal_marks_differ(cli, tmp_path):
+    ogive.fit("churn ~ spend", TABLE, out=(model := tmp_path / "model.json"))
+    cells = ["1.234"] * 100_000 + ["1.234,5"] * 10
+    (path := tmp_path / "t.tsv").write_text(
+        "spend\tchurn\n" + "".join(f"{c}\tyes\n" for c in cells)
+    )
+    for command in ("predict", "evaluate"):
+        assert "Pass --decimal" in cli(command, model, path, "--memory", "1MB").stderr
+        assert cli(command, model, path, "--memory", "1MB", "--decimal", ",").exit_code == 0

@@ -21,6 +21,7 @@ from ogive.objectives.partitioned import pilot_size
 from ogive.report.summary import evaluation_parts, markup, plain_text
 from ogive.results import Performance, ScoredRows
 from ogive.tables import Levels, Table
+from ogive.tables.marks import DecimalMarks
 from ogive.tables.opening import input_files, opened
 from ogive.tables.parts import Parts
 from ogive.tables.pieces import Piece, joined_pieces
@@ -93,7 +94,7 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
     found = pieces(names).reduce(partial(_piece_totals, model, target, places))
     if found is None:
         raise InputError(f"There are no rows in {parts.origin.title}.")
-    sums, dropped, unseen, sample = found
+    sums, dropped, unseen, sample, _ = found
     remarks = parts.remarks + notices(unseen) + dropping(dropped, sums.n)
     metrics, seen = metrics_of(model, sums), []
     if model.positive_name is not None:
@@ -113,7 +114,8 @@ def _piece_totals(model: Model, target: str, places: Ints, piece: Piece) -> tupl
     inputs = model.terms.read(rows.table)
     rows, scores = _scorable(rows, model.score(rows.table, inputs), "")
     sums = totals(model, scores, rows.outcome.codes, rows.weights, binned=True)
-    return sums, rows.dropped, inputs.unseen, rows_at(places, piece)
+    marks = DecimalMarks.of(rows.table, model.number_columns)
+    return sums, rows.dropped, inputs.unseen, rows_at(places, piece), marks
 
 
 def kept(name: str, rows: Observations, scores: Floats, count: int) -> ScoredRows:

@@ -141,7 +141,7 @@ class Options:
     @property
     def minimiser(self) -> Solver:
         """How to minimise: until every printed digit of a linear model is right."""
-        tol = math.inf if self.hidden is not None or not self.predictive else 1e-13
+        tol = math.inf if self.hidden is not None or not self.predictive else 1e-16
         return Solver(self.solver, tol, self.max_iter, self.learning_rate)
 
     @property

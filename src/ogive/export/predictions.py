@@ -1,7 +1,7 @@
 """Predictions as a table, with a row for each input row."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from ogive.model import Model
 from ogive.model.explain import reasons
 from ogive.model.model import scored
 from ogive.tables import Table
+from ogive.tables.marks import DecimalMarks
 from ogive.tables.parts import Parts
 from ogive.tables.pieces import Piece
 from ogive.terms.inputs import Unseen, notices
@@ -34,7 +35,9 @@ def prediction_frames(
         blocks = [answer(source)]
     else:
         names = source.named_like([*keep, model.offset, *model.features.columns()])
-        blocks = source.pieces(names).map(Piece.table).map(answer)
+        blocks = _agreeing(
+            source.pieces(names).map(partial(_of_piece, answer, model.number_columns))
+        )
     rows, unscored, first = 0, 0, ""
     unseen: dict[str, Unseen] = {}
     for frame, count, place, found in blocks:
@@ -49,6 +52,18 @@ def prediction_frames(
     )
     for sentence in notices(unseen) + [lacking] * bool(unscored):
         warnings.warn(sentence, DataWarning, stacklevel=2)
+
+
+def _of_piece(answer: Callable[[Table], Any], numbers: list[str], piece: Piece) -> tuple[Any, Any]:
+    table = piece.table()
+    return answer(table), DecimalMarks.of(table, numbers)
+
+
+def _agreeing(blocks: Any) -> Iterator[Any]:
+    marks = DecimalMarks()
+    for answers, found in blocks:
+        marks += found
+        yield answers
 
 
 def _predictions(

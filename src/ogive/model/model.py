@@ -71,6 +71,12 @@ class Model:
         """The terms, also of a model that was fitted on a bare matrix."""
         return self.features.as_terms() if isinstance(self.features, Matrix) else self.features
 
+    @property
+    def number_columns(self) -> list[str]:
+        """The columns that it reads as numbers."""
+        plain = [number.column for number in self.terms.numbers if not number.is_date]
+        return plain + ([] if self.offset is None else [self.offset])
+
     def decision_function(self, data: Any) -> Floats:
         """The log-odds of the positive class, or a score for each of several classes.
 

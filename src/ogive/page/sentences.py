@@ -82,7 +82,7 @@ def cautions(fitted: Fitted | None, model: Model) -> Iterator[str]:
         yield "A search chose the terms and shrank them, so there are no intervals or tests."
     elif fitted.C is not None:
         yield "A penalty pulls the odds ratios towards 1, so there are no intervals or tests."
-    elif not has_tests(fitted) and any(row.se for row in fitted.coefficients):
+    elif not has_tests(fitted) and any(row.low is not None for row in fitted.coefficients):
         yield "Filling gaps can bias odds ratios and their intervals, so there are no tests."
     if fitted and fitted.aliased:
         yield say(

@@ -17,7 +17,6 @@ import polars as pl
 
 from ogive.arrays import Ints
 from ogive.errors import InputError
-from ogive.tables.delimited import find_encoding, read_delimited
 from ogive.tables.frames import convert_frame
 from ogive.tables.layout import grid_table
 from ogive.tables.spelling import listed
@@ -219,6 +218,8 @@ class Files:
 
     def _text_pieces(self, path: Path, size: int) -> Iterator[Piece]:
         """Each run of lines is read as a file of its own, below a copy of the file's header."""
+        from ogive.tables.delimited import find_encoding, read_delimited
+
         header, skipped = b"", 0
         with _reading(path), ExitStack() as stack:
             file, encoding = self._open_text(path, stack)
@@ -244,6 +245,8 @@ class Files:
 
     def _open_text(self, path: Path, stack: ExitStack) -> tuple[IO[bytes], str | None]:
         """The file's bytes, in an encoding in which a line break is one byte."""
+        from ogive.tables.delimited import find_encoding
+
         file: Any = stack.enter_context(path.open("rb"))
         if file.peek(2).startswith(b"\x1f\x8b"):
             file = stack.enter_context(gzip.GzipFile(fileobj=file))
