@@ -83,9 +83,8 @@ def cluster():
     block = Dataset(Dense(work.X), work.y, 2)
     with threads(1):
         seconds, sums = best_time(lambda: block.newton_sums(np.zeros(block.shape)))
-    print(
-        f"a pass: {seconds / len(X) * 1e9:.0f} ns a row on one core, {len(pickle.dumps(sums))} bytes a block"
-    )
+    per_row, message = seconds / len(X) * 1e9, len(pickle.dumps(sums))
+    print(f"a pass: {per_row:.0f} ns a row on one core, and {message} bytes from each block")
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as local, Client(local):
         X, y = (da.from_array(part, 500_000).persist() for part in (work.X, work.y))

@@ -235,5 +235,5 @@ def test_scoring_refuses_pieces_whose_decimal_marks_differ(cli, tmp_path):
         "spend\tchurn\n" + "".join(f"{c}\tyes\n" for c in cells)
     )
     for command in ("predict", "evaluate"):
-        assert "Pass --decimal" in cli(command, model, path, "--memory", "1MB").stderr
-        assert cli(command, model, path, "--memory", "1MB", "--decimal", ",").exit_code == 0
+        assert "Pass --decimal" in cli(command, model, path, "--memory", "1MB", status=2).stderr
+        cli(command, model, path, "--memory", "1MB", "--decimal", ",")
