@@ -57,8 +57,9 @@ def stream(folder):
         return print("Wrote the files. Run this again to measure.")
     command(paths[0])  # compiles any kernels
     for some, source in [(paths[:1], paths[0]), (paths, folder)]:
-        read = best_time(lambda some=some: bare_read(some), 2)[0]  # and warms the file cache
+        read = best_time(lambda some=some: bare_read(some), 3)[0]  # and warms the file cache
         seconds, peak = command(source)
+        read = min(read, best_time(lambda some=some: bare_read(some), 1)[0])
         print(
             f"{len(some) * ROWS:,} rows: {seconds:.1f} s, {seconds / read:.1f} bare reads of "
             f"{read:.1f} s, peak {peak / 1e9:.2f} GB"

@@ -9,8 +9,6 @@ from functools import partial, reduce
 from itertools import count
 from typing import Any
 
-import numpy as np
-
 from ogive import progress
 from ogive.blocks.base import Blocks, Combine, Stage, joined, summed, through
 from ogive.kernels.threads import threads, usable_cores
@@ -34,9 +32,6 @@ class Streamed(Blocks):
 
     def __iter__(self) -> Generator[Any, None, None]:
         number, rows, workers = next(self.passes), 0, min(self.window, usable_cores())
-        # glibc hands freed memory back to the system, to be paged in anew for the next block,
-        # unless it has once seen an allocation this large.
-        np.empty(2**25 - 2**16, np.uint8)
         pending: deque[Future[Any]] = deque()
 
         def work(block: Sized) -> Any:

@@ -165,7 +165,7 @@ class Design(ABC):
         return sums[None] if sums.ndim == 1 else sums.T
 
     def _spans(self, outputs: int, summing: bool) -> list[tuple[int, int]]:
-        row_cost = (self.row_cost + 20) * (outputs + 1) / 2
+        row_cost = (self.row_cost + 20) * (outputs + 9) / 10
         return spans(self.n_rows, row_cost, 2 * summing * self.width * outputs)
 
     def _tile(self, outputs: int) -> int:

@@ -103,8 +103,13 @@ def _dataset(classes: Array, factors: Floats | None, features: Features, block: 
     return Dataset(design_of(source_of(block.X), features), labels, len(classes), weights)
 
 
-def _some(share: float, block: Dataset) -> Dataset:
-    return block.take(spread_over(block.n_rows, int(np.ceil(share * block.n_rows))))
+def _survey(share: float, block: Dataset) -> tuple[Dataset, Floats]:
+    some = spread_over(block.n_rows, int(np.ceil(share * block.n_rows)))
+    return block.take(some), block.column_sums()
+
+
+def _both(first: tuple[Dataset, Floats], second: tuple[Dataset, Floats]) -> tuple[Dataset, Floats]:
+    return first[0].followed_by(second[0]), first[1] + second[1]
 
 
 @dataclass
@@ -146,10 +151,12 @@ class DaskTraining(Training):
         blocks = self.blocks.map(partial(_dataset, self.classes, self.factors, features))
         # An array's design is a view, which would only be stored twice.
         blocks = blocks.kept() if isinstance(self.source, Table) else blocks
-        columns = len(features.columns())
-        share = min(1.0, pilot_size(columns, free_memory() // 2) / 4 / self.n_rows)
-        sample = blocks.reduce(partial(_some, share), Dataset.followed_by)
-        return Partitioned.of(blocks, sample, self.n_rows, self.class_totals)
+        # Few rows give a start that is as near, in Newton's passes, and they must travel.
+        size = min(pilot_size(len(features.columns()), free_memory() // 2), 1000 * features.width)
+        sample, sums = blocks.reduce(partial(_survey, min(1.0, size / self.n_rows)), _both)
+        data = Partitioned.of(blocks, sample, self.n_rows, self.class_totals)
+        data.known_means = sums / sums[0]
+        return data
 
 
 def lazily(estimator: Any, method: str, X: Any) -> Any:

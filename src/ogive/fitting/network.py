@@ -16,7 +16,7 @@ from ogive.objectives import Dataset, Penalty
 from ogive.objectives.network import NetworkObjective
 
 # Far below the differences between a network's local minima.
-NETWORK_TOL = 1e-5
+NETWORK_TOL = 1e-4
 DEFAULT_RESTARTS = 4
 _TRIAL_ITERATIONS = 25
 

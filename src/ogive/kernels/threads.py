@@ -10,6 +10,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before threadpoolctl looks for it)
 from threadpoolctl import ThreadpoolController
 
@@ -20,6 +21,10 @@ Result = TypeVar("Result")
 
 _GRAIN = 250_000  # multiply-adds that repay waking a thread
 _MOST_SPANS = 64
+
+# glibc hands freed arrays back to the system, and each pass would page them in anew, until it has
+# once seen an allocation this large.
+np.empty(2**25 - 2**16, np.uint8)
 
 _thread_count: ContextVar[int | None] = ContextVar("thread_count", default=None)
 

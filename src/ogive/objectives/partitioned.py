@@ -58,6 +58,7 @@ class Partitioned(Data):
         self.hessian_is_free = bool(
             is_small and products < _READING_COST * (pilot.design.row_cost + 4)
         )
+        self.known_means: Floats | None = None
         self.rider: Rider | None = None
         self._last: tuple[Floats, tuple[Any, ...]] | None = None
 
@@ -85,13 +86,16 @@ class Partitioned(Data):
     def centred(self) -> "Partitioned":
         centre = self.pilot.centred().centre
         centred = self.map(lambda block: block.with_design(block.design.about(centre)))
-        centred.rider = self.rider
+        centred.rider, centred.known_means = self.rider, self.known_means
         return centred
 
     def one_against_rest(self) -> Iterator["Partitioned"]:
         for own, part in zip(self.class_totals, super().one_against_rest(), strict=True):
             part.class_totals = np.array([self.class_totals.sum() - own, own])
             yield part
+
+    def means(self) -> Floats:
+        return super().means() if self.known_means is None else self.known_means
 
     def sample(self, size: int) -> Dataset:
         return self.pilot

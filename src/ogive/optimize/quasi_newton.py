@@ -1,9 +1,9 @@
 """BFGS and limited-memory BFGS, which learn curvature from changes in the gradient."""
 
 import math
-from collections import deque
 
 import numpy as np
+from scipy.linalg import blas
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
@@ -46,26 +46,38 @@ class Memory:
     def __init__(self, metric: Metric, size: int) -> None:
         self.metric = metric
         # Long vectors make each remembered pair cost as much as a pass over the data.
-        self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=30 if size < 20_000 else 8)
+        room = 30 if size < 20_000 else 8
+        self.moves, self.changes = np.empty((room, size)), np.empty((room, size))
+        #: The rows in use from the oldest on, and in that order the triangle of moves @ changes.T.
+        self.order, self.products = np.arange(0), np.zeros((room, room), order="F")
         self.scale = self.largest_scale = 1.0
 
     def learn(self, before: Point, after: Point) -> None:
         """Remember one step."""
         moved, change = after.x - before.x, after.gradient - before.gradient
-        if (curvature := float(moved @ change)) > 0:
-            self.pairs.append((moved, change, curvature))
-            self.scale = curvature / float(change @ self.metric(change))
-            self.largest_scale = max(self.largest_scale, self.scale)
+        if not (curvature := float(moved @ change)) > 0:
+            return
+        if (count := len(self.order)) == len(self.moves):
+            self.order = np.roll(self.order, -1)
+            self.products[:-1, :-1] = self.products[1:, 1:]
+        else:
+            self.order = np.arange(count := count + 1)
+        self.moves[self.order[-1]], self.changes[self.order[-1]] = moved, change
+        self.products[:count, count - 1] = (self.moves[:count] @ change)[self.order]
+        self.scale = curvature / float(change @ self.metric(change))
+        self.largest_scale = max(self.largest_scale, self.scale)
 
     def __call__(self, gradient: Floats) -> Floats:
-        vector = gradient.copy()
-        shares = []
-        for moved, change, curvature in reversed(self.pairs):
-            shares.append(moved @ vector / curvature)
-            vector -= shares[-1] * change
-        vector = self.scale * self.metric(vector)
-        for moved, change, curvature in self.pairs:
-            vector += (shares.pop() - change @ vector / curvature) * moved
+        """The two-loop recursion, with each loop as a triangular solve."""
+        if not (count := len(self.order)):
+            return self.metric(gradient)
+        moves, changes, order = self.moves[:count], self.changes[:count], self.order
+        triangle, weights = self.products[:count, :count], np.empty(count)
+        weights[order] = shares = blas.dtrsv(triangle, (moves @ gradient)[order])
+        vector = self.scale * self.metric(gradient - weights @ changes)
+        rest = triangle.diagonal() * shares - (changes @ vector)[order]
+        weights[order] = blas.dtrsv(triangle, rest, trans=1)
+        vector += weights @ moves
         return vector
 
 
