@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ogive.errors import DataWarning, FitError, InputError, SeparationWarning
+from ogive.errors import DataWarning, FitError, InputError, OutputError, SeparationWarning
 
 if TYPE_CHECKING:
     from ogive.analysis import Analysis, compare, evaluate, fit
@@ -29,6 +29,7 @@ __all__ = [
     "LogisticRegressionCV",
     "Model",
     "NeuralNetwork",
+    "OutputError",
     "SeparationWarning",
     "compare",
     "evaluate",

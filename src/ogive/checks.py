@@ -1,8 +1,9 @@
 """Checks of settings that both front doors share."""
 
+import difflib
 import math
 import numbers
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 from ogive.errors import InputError
@@ -40,3 +41,12 @@ def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not isinstance(value, Hashable) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise InputError(f"{name} must be one of {listed}, not {value!r}.")
+
+
+def require_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a keyword that is not known, by name."""
+    for name in given:
+        if name not in known:
+            closest = difflib.get_close_matches(name, known, 1)
+            hint = f" Did you mean {closest[0]!r}?" if closest else ""
+            raise TypeError(f"There is no keyword {name!r}.{hint}")

@@ -9,6 +9,10 @@ class FitError(RuntimeError):
     """A fit that failed on valid input. The command exits with status 1."""
 
 
+class OutputError(OSError):
+    """Results could not be written whole. The command exits with status 1."""
+
+
 class DataWarning(UserWarning):
     """Rows were scored with something missing, such as a level never seen in training."""
 

@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ogive.errors import InputError
+from ogive.errors import InputError, OutputError
 
 PathLike = str | os.PathLike[str]
+_BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 @contextmanager
@@ -34,10 +35,10 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
     except OSError as error:
-        raise InputError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
+        is_refusal = isinstance(error, _BAD_PATHS)
+        kind = InputError if is_refusal else OutputError
+        raise kind(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
 
 
 def require_writable(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:

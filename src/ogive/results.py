@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ogive.arrays import Floats, Ints
-from ogive.inference.covariance import Covariance
-from ogive.inference.estimate import Estimate
+from ogive.inference.claims import Inference
 from ogive.metrics import Metrics
 from ogive.model import Model
 from ogive.model.effects import Finding
@@ -76,8 +75,7 @@ class Fitted:
     separated: list[str] = field(default_factory=list)
     aliased: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    estimate: Estimate | None = None
-    covariance: Covariance | None = None
+    inference: Inference | None = None
 
 
 @dataclass(kw_only=True)

@@ -1,6 +1,7 @@
 """What `ogive.fit` returns."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,18 +9,22 @@ import numpy as np
 from ogive.analysis import validation
 from ogive.analysis.evaluation import labelled_rows, score_rows
 from ogive.analysis.likelihood import term_tests, term_values
+from ogive.analysis.observations import Observations
 from ogive.analysis.problem import Problem
 from ogive.arrays import Array, Floats
+from ogive.design.base import spread_over
 from ogive.errors import InputError
 from ogive.files import PathLike
 from ogive.inference import influence
 from ogive.inference.calibration import calibration
+from ogive.inference.claims import Inference
 from ogive.inference.estimate import Estimate
-from ogive.inference.margins import Margins
+from ogive.inference.margins import Averages, Change, Margins
 from ogive.kernels.threads import threads
 from ogive.model.explain import Explanation, explain
 from ogive.report.summary import markup, plain_text, summary_parts
 from ogive.results import Results
+from ogive.tables.summaries import NumberSummary
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -92,11 +97,11 @@ class Analysis(Results):
 
     def covariance_table(self) -> "DataFrame":
         """The covariance of the coefficients, as their standard errors have it."""
-        margins = self._margins("A covariance")
-        to_values, several = margins.estimate.to_values, len(self.classes) > 2
-        names = [f"{row.label}: " * several + row.term for row in self.coefficients]
+        inference = self._inference("A covariance")
+        to_values, several = inference.estimate.to_values, len(self.classes) > 2
+        names = [f"{row.label}: {row.term}" if several else row.term for row in self.coefficients]
         known = np.array([np.nan if row.se is None else 1.0 for row in self.coefficients])
-        matrix = to_values @ margins.covariance.matrix @ to_values.T * np.outer(known, known)
+        matrix = to_values @ inference.covariance.matrix @ to_values.T * np.outer(known, known)
         return _frame(matrix, names, names)
 
     @threads()
@@ -109,29 +114,25 @@ class Analysis(Results):
     def marginal_effects(self) -> "DataFrame":
         """Each column's average effect on the probability, through all the terms that read it.
 
-        A number's is the slope, and a level's is the change from the reference level.
+        A number's is the slope. A level's is the change from the reference level, and that of a
+        column of 0 and 1 the change between them. What the data cannot estimate is NaN.
         """
-        margins, labels = self._margins("A marginal effect's interval"), self.model.score_names
-        rows: list[tuple[Any, ...]] = []
-        for name, effects, errors in margins.effects(
-            self.model.terms.read(self.problem.rows.table)
-        ):
-            effects, errors = effects[-len(labels) :], errors[-len(labels) :]
-            p, reach = (
-                margins.covariance.p_values(effects / errors),
-                margins.covariance.reach * errors,
-            )
-            p = p * np.nan if self.problem.options.missing == "fill" else p
-            names = [name] * len(labels)
-            rows += zip(
-                labels, names, effects, errors, p, effects - reach, effects + reach, strict=True
-            )
-        return _frame(rows, ["class", "term", "estimate", "se", "p", "low", "high"])
+        margins = Margins(self.model, self._inference("A marginal effect's interval"))
+        rows, labels = self.problem.rows, self.model.score_names
+        averages = Averages(self.model, _spreads(self.model, rows))
+        changes = rows.reduce(partial(_changes, averages), self.model)
+        table: list[tuple[Any, ...]] = []
+        for effect in averages.effects():
+            claims = margins.effect(effect, changes[effect.name], rows.total_weight)
+            by_class = np.column_stack(claims)[-len(labels) :].tolist()
+            table += [(k, effect.name, *row) for k, row in zip(labels, by_class, strict=True)]
+        return _frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
 
     @threads()
     def predict_intervals(self, data: Any) -> "DataFrame":
         """Each row's `p_CLASS` for each class, with its 95% limits `low_CLASS` and `high_CLASS`."""
-        margins, table = self._margins("A prediction's interval"), self.model.table(data)
+        margins = Margins(self.model, self._inference("A prediction's interval"))
+        table = self.model.table(data)
         inputs = self.model.read(table)
         offset = None if self.model.offset is None else table.numbers(self.model.offset)
         parts = dict(zip(("p", "low", "high"), margins.intervals(inputs, offset), strict=True))
@@ -172,13 +173,13 @@ class Analysis(Results):
     @threads()
     def influence(self) -> "DataFrame":
         """The `leverage` and `cooks_distance` of each row used, by its place in the data."""
-        leverage, distance = influence.leverage_and_cook(self._margins("Leverage").estimate)
+        leverage, distance = influence.leverage_and_cook(self._inference("Leverage").estimate)
         places = self.problem.rows.table.places()
         return _frame({"leverage": leverage, "cooks_distance": distance}, index=places)
 
     def variance_inflation(self) -> "DataFrame":
         """Each term's generalised `vif`, and `inflation`: the factor on its standard errors."""
-        estimate = self._margins("Variance inflation").estimate
+        estimate = self._inference("Variance inflation").estimate
         groups = {name: at for name, at in term_values(estimate, self.problem).items() if len(at)}
         if not (groups and self.problem.has_intercept):
             raise InputError("Variance inflation needs an intercept and a term.")
@@ -188,17 +189,43 @@ class Analysis(Results):
             {"term": list(groups), "df": df, "vif": factors, "inflation": factors ** (0.5 / df)}
         )
 
-    def _margins(self, what: str) -> Margins:
-        if self.estimate is None or self.covariance is None:
+    def _inference(self, what: str) -> Inference:
+        if self.inference is None:
             raise InputError(f"{what} needs an unpenalised fit of one joint model.")
-        return Margins(self.model, self.estimate, self.covariance)
+        return self.inference
 
     def _trusted(self, what: str) -> Estimate:
         """The estimate, if its likelihood is fit for tests."""
-        doubts = {"--cov", "--cluster", "--sampling-weights", "--missing fill"}
-        for flag in sorted(self.problem.options.flags() & doubts):
-            raise InputError(f"{what} is not valid for a fit with {flag}.")
-        return self._margins(what).estimate
+        inference = self._inference(what)
+        inference.require_likelihood(what)
+        return inference.estimate
+
+
+def _spreads(model: Model, rows: Observations) -> dict[str, float | None]:
+    """The size of each numeric column, or None for one of 0 and 1."""
+    numbers = model.terms.read(rows.table).numbers
+    summaries = rows.summaries(dict.fromkeys(numbers, False))
+
+    def spread(name: str) -> float | None:
+        found = summaries[name]
+        is_flag = (
+            isinstance(found, NumberSummary)
+            and found.distinct
+            and (found.low, found.high) == (0, 1)
+        )
+        distinct = np.unique(numbers[name][spread_over(len(numbers[name]), 1000)])
+        return (
+            None if is_flag else float(np.ptp(np.quantile(distinct, [0.25, 0.75], method="lower")))
+        )
+
+    return {name: spread(name) for name in numbers}
+
+
+def _changes(averages: Averages, rows: Observations) -> dict[str, Change]:
+    model = averages.model
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    offset = None if model.offset is None else rows.table.numbers(model.offset)
+    return averages(model.terms.read(rows.table), weights, offset)
 
 
 @threads()
@@ -216,9 +243,10 @@ def compare(*analyses: Analysis) -> "DataFrame":
         raise InputError("compare needs two or more results of ogive.fit.")
     ordered = sorted(analyses, key=lambda analysis: len(analysis.coefficients))
     estimates = [analysis._trusted("A comparison") for analysis in ordered]
-    if any(estimate.is_firth for estimate in estimates):
+    if any(estimate.is_firth or estimate.is_shrunk for estimate in estimates):
         raise InputError(
-            "Firth's fits have different penalties. Use the larger one's term_tests()."
+            "Firth's penalty, or the prior under separation, differs between models. Use the "
+            "larger one's term_tests()."
         )
     tests = [(np.nan, np.nan, np.nan), *validation.nested_tests(estimates)]
     rows = [

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ogive.analysis.decisions import IDENTIFIER
 from ogive.analysis.observations import (
@@ -17,10 +17,11 @@ from ogive.analysis.observations import (
 )
 from ogive.analysis.options import Options
 from ogive.arrays import Floats, Ints
+from ogive.blocks.base import Absent, Blocks
 from ogive.design.base import spread_over
 from ogive.errors import InputError
 from ogive.model import Model
-from ogive.objectives import Data, Dataset
+from ogive.objectives import Data
 from ogive.objectives.partitioned import Partitioned, pilot_size
 from ogive.tables import Levels, Table
 from ogive.tables.parts import Parts
@@ -88,9 +89,9 @@ class _Selection:
         usable = LevelSummary.of(rows.outcome, rows.weights)
         return _Survey(every, usable, rows.dropped or {}, found, rows_at(places, piece))
 
-    def dataset(self, classes: Levels, model: Model, unit: float, piece: Piece) -> Dataset | None:
-        rows = self.rows(self.as_table(piece, model.terms.columns()))
-        return rows.with_classes(classes).dataset(model, unit) if len(rows) else None
+    def of(self, classes: Levels, columns: list[str], piece: Piece) -> Observations | None:
+        rows = self.rows(self.as_table(piece, columns))
+        return rows.with_classes(classes) if len(rows) else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,11 +121,24 @@ class BlockObservations(Observations):
     def complete(self, columns: Columns) -> "BlockObservations":
         return _surveyed(self.source, replace(self.selection, complete=columns), self.columns)
 
+    def _blocks(self, model: Model) -> Blocks:
+        if self.source is None:
+            return Absent()
+        columns, selection = model.terms.columns(), self.selection
+        names = [self.target, *selection.options.special_columns, *selection.complete, *columns]
+        classes = self.outcome.take(slice(0))
+        return self.source.pieces(names).map(partial(selection.of, classes, columns))
+
+    def reduce(self, function: Callable[[Observations], Any], model: Model) -> Any:
+        return self._blocks(model).reduce(function)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"source": None}
+
     def data(self, model: Model, options: Options) -> Data:
-        unit, classes = self.unit(options), self.outcome.take(slice(0))
-        names = [self.target, *options.special_columns, *self.selection.complete]
-        pieces = self.source.pieces([*names, *model.terms.columns()])
-        blocks = pieces.map(partial(self.selection.dataset, classes, model, unit)).kept()
+        unit = self.unit(options)
+        as_dataset = partial(Observations.dataset, model=model, unit=unit)
+        blocks = self._blocks(model).map(as_dataset).kept()
         totals = self.class_totals[:: 1 if model.positive else -1] / unit
         return Partitioned.of(blocks, self.dataset(model, unit), len(self), totals)
 
@@ -153,9 +167,8 @@ def _surveyed(source: Settled, selection: _Selection, columns: Columns) -> Block
     if not selection.complete:
         require_weighty(survey.every, survey.usable, options)
     sample = joined_pieces(survey.sample)
-    rows = selection.rows(
-        source.types(replace(sample, origin=replace(sample.origin, remarks=remarks), start=0))
-    )
+    sample = replace(sample, origin=replace(sample.origin, remarks=remarks), start=0)
+    rows = selection.rows(source.types(sample).owning(names))
     if not len(rows):
         raise InputError("Too few rows are complete to stream the table. Leave out gappy columns.")
     rows.summaries(columns)  # for the remarks on how the columns were read

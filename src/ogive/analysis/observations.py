@@ -1,6 +1,8 @@
 """A table's rows with their classes and weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -152,6 +154,10 @@ class Observations:
             None if self.weights is None else self.weights / unit,
             None if model.offset is None else self.table.numbers(model.offset),
         )
+
+    def reduce(self, function: Callable[["Observations"], Any], model: Model) -> Any:
+        """The sum of `function` over blocks of the rows, with at least a model's columns."""
+        return function(self)
 
     def data(self, model: Model, options: Options) -> Data:
         """All the rows, ready to fit."""

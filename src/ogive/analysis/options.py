@@ -1,7 +1,7 @@
 """The choices that `ogive.fit` and `ogive fit` share, and which of them go together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import product
 from typing import Literal
@@ -78,8 +78,12 @@ class Options:
 
     def __post_init__(self) -> None:
         for name in ("ignore", "categorical"):
-            if isinstance(value := getattr(self, name), str):
-                object.__setattr__(self, name, [value])
+            value = getattr(self, name)
+            is_one = isinstance(value, str) or not isinstance(value, Iterable)
+            names = () if value is None else [value] if is_one else value
+            object.__setattr__(self, name, tuple(map(str, names)))
+        if isinstance(self.hidden, Iterable) and not isinstance(self.hidden, str):
+            object.__setattr__(self, "hidden", tuple(self.hidden))
         for name in _SPECIAL:
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"{name} must be the name of a column.")

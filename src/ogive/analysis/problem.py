@@ -27,6 +27,11 @@ class Problem:
         """Whether the intercept is free rather than zero."""
         return self.formula is None or self.formula.has_intercept
 
+    @property
+    def fills_gaps(self) -> bool:
+        """Whether the user asked for gaps to be filled."""
+        return self.options.missing == "fill"
+
     @cached_property
     def data(self) -> Data:
         """The rows under the terms' design."""

@@ -1,6 +1,5 @@
 """`ogive.fit`: the steps from a table to an analysis."""
 
-import difflib
 from dataclasses import fields
 from functools import partial
 from typing import Any
@@ -19,7 +18,7 @@ from ogive.analysis.options import Options
 from ogive.analysis.problem import Problem
 from ogive.analysis.resampling import split
 from ogive.arrays import Floats
-from ogive.checks import require_threshold
+from ogive.checks import require_keywords, require_threshold
 from ogive.design.base import spread_over
 from ogive.errors import InputError
 from ogive.files import PathLike, paths_among, require_writable
@@ -31,12 +30,10 @@ from ogive.objectives.partitioned import Partitioned, Rider
 from ogive.results import Fitted
 from ogive.search import screen
 from ogive.tables import Table
-from ogive.tables.opening import input_files, opened
+from ogive.tables.opening import READING_OPTIONS, input_files, opened
 from ogive.tables.parts import Parts
 from ogive.terms import Terms
 from ogive.terms.formula import Formula, parse_formula
-
-_READING = ("sheet", "encoding", "separator", "decimal", "dates", "memory", "scheduler")
 
 
 def fit(
@@ -59,8 +56,9 @@ def fit(
     >>> round(analysis.coefficients[1].estimate, 3)
     1.214
     """
-    reading = {name: keywords.pop(name, None) for name in _READING}
-    options = _options(keywords)
+    require_keywords(keywords, [*(field.name for field in fields(Options)), *READING_OPTIONS])
+    reading = {name: keywords.pop(name, None) for name in READING_OPTIONS}
+    options = Options(**keywords)
     if not isinstance(target, str):
         raise InputError("The first argument must be a column's name or a formula.")
     inputs = input_files(data)
@@ -74,14 +72,6 @@ def fit(
     if report is not None:
         analysis.report(report)
     return analysis
-
-
-def _options(keywords: dict[str, Any]) -> Options:
-    known = [field.name for field in fields(Options)]
-    for name in keywords.keys() - known:
-        hint = "".join(f" Did you mean {c!r}?" for c in difflib.get_close_matches(name, known, 1))
-        raise TypeError(f"ogive.fit has no keyword {name!r}.{hint}")
-    return Options(**keywords)
 
 
 def _read_target(text: str, names: tuple[str, ...], options: Options) -> Formula | None:
@@ -112,6 +102,7 @@ def _pose(
     if target in options.special_columns:
         raise InputError(f"The target {target!r} cannot also be a weight, offset or cluster.")
     if isinstance(source, Table):
+        source = source.owning([target, *options.special_columns, *columns])
         rows, held = split(observe(source, target, options), options)
         count, knot_rows = len(source), partial(_spread, source if held is None else rows.table)
     else:

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
+
+from ogive.errors import InputError
 
 Stage = Callable[[Any], Any]
 Combine = Callable[[Any, Any], Any]
@@ -43,3 +45,19 @@ class Blocks(ABC):
     def kept(self) -> "Blocks":
         """The same blocks, computed once where there is room to keep them."""
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Absent, ()  # open files and a cluster's memory cannot travel
+
+
+class Absent(Blocks):
+    """Blocks that can no longer be read."""
+
+    def map(self, stage: Stage) -> "Absent":
+        return self
+
+    def reduce(self, function: Stage, combine: Combine = summed) -> NoReturn:
+        raise InputError(
+            "This needs the rows again. They were streamed or on a cluster, and are not kept "
+            "through a pickle or once the cluster is left. Ask for it before then."
+        )

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from ogive import progress
-from ogive.blocks.base import Blocks, Combine, Stage, joined, summed, through
+from ogive.blocks.base import Absent, Blocks, Combine, Stage, joined, summed, through
 from ogive.errors import InputError
 from ogive.kernels.threads import threads
 
@@ -36,11 +36,12 @@ def connected(address: str) -> Iterator[None]:
         yield
 
 
-def _has_cluster() -> bool:
+def _client() -> Any:
+    """The connection to a cluster, if there is one."""
     try:
-        return "distributed" in sys.modules and bool(sys.modules["distributed"].get_client())
+        return sys.modules["distributed"].get_client() if "distributed" in sys.modules else None
     except ValueError:
-        return False
+        return None
 
 
 def _work(stages: tuple[Stage, ...], block: Any) -> Any:
@@ -59,6 +60,8 @@ class Distributed(Blocks):
     parts: list[Any]
     passes: Iterator[int] = field(default_factory=lambda: count(1))
     stages: tuple[Stage, ...] = ()
+    #: The connection through which the parts were kept.
+    keeper: Any = None
 
     def map(self, stage: Stage) -> "Distributed":
         return replace(self, stages=(*self.stages, stage))
@@ -72,6 +75,8 @@ class Distributed(Blocks):
     def reduce(self, function: Stage, combine: Combine = summed) -> Any:
         from dask import delayed
 
+        if self.keeper is not None and self.keeper.status != "running":
+            return Absent().reduce(function)
         progress.report("pass %d over %d partitions", next(self.passes), len(self.parts))
         results, join = (
             self.map(function)._staged(),
@@ -85,4 +90,6 @@ class Distributed(Blocks):
         from dask import persist
 
         # Without a cluster, keeping them would load everything into this process.
-        return Distributed(list(persist(*self._staged())), self.passes) if _has_cluster() else self
+        if (client := _client()) is None:
+            return self
+        return Distributed(list(persist(*self._staged())), self.passes, keeper=client)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import sys
 import time
 import warnings
@@ -12,7 +13,7 @@ from typing import Any
 import click
 
 from ogive import progress
-from ogive.errors import DataWarning, FitError, InputError
+from ogive.errors import DataWarning, FitError, InputError, OutputError
 from ogive.report.layout import printable
 
 Command = Callable[..., None]
@@ -36,20 +37,44 @@ def remark(text: object) -> None:
     click.echo(printable(str(text)), err=True)
 
 
+def print_bytes(content: bytes) -> None:
+    """Write all of it to standard output, or fail."""
+    if sys.stdout is None:
+        raise OutputError("Cannot write the results: standard output is closed.")
+    try:
+        rest = memoryview(content)
+        while rest:  # an unbuffered stream may take only a part
+            rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # What is still buffered must not fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OutputError(f"Cannot write all the results: {error.strerror}.") from error
+
+
+def is_terminal() -> bool:
+    """Whether a person is reading standard output."""
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
 def print_text(blocks: Iterable[str]) -> None:
     """Print results as they are, in UTF-8. A terminal gets control characters spelled out."""
     for text in blocks:
-        if sys.stdout.isatty():
-            click.echo("\n".join(map(printable, text.split("\n"))), nl=False)
+        if is_terminal():
+            shown = "\n".join(map(printable, text.split("\n")))
+            print_bytes(shown.encode(sys.stdout.encoding, "backslashreplace"))
         else:
-            click.echo(text.encode(), nl=False)
+            print_bytes(text.encode(errors="backslashreplace"))
 
 
-def print_json(content: Any) -> None:
-    """Print one JSON object, with null for what is not finite."""
+def print_result(result: Any, as_json: bool) -> None:
+    """Print a summary, or else one JSON object with null for what is not finite."""
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(content), indent=2))
+    if as_json:
+        print_bytes(msgspec.json.format(msgspec.json.encode(result.as_dict()), indent=2) + b"\n")
+    else:
+        print_text([f"{result}\n"])
 
 
 def reported(command: Command) -> Command:
@@ -59,24 +84,38 @@ def reported(command: Command) -> Command:
     def run(**arguments: Any) -> None:
         from ogive.kernels.jit import on_compile
 
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         notice = "Compiling kernels for this machine. It takes a few seconds, and is cached."
         try:
-            with warnings.catch_warnings(), on_compile(lambda: remark(notice)):
+            with _ending_tidily(), warnings.catch_warnings(), on_compile(lambda: remark(notice)):
                 warnings.simplefilter("always", DataWarning)
                 warnings.showwarning = lambda message, *_, **__: remark(message)
                 command(**arguments)
-        except (InputError, FitError, MemoryError) as error:
-            remark(f"Error: {'Out of memory. ' * isinstance(error, MemoryError)}{error}")
+        except (InputError, FitError, OutputError) as error:
+            remark(f"Error: {error}")
             sys.exit(2 if isinstance(error, InputError) else 1)
-        except BrokenPipeError:
-            # The reader has all it wants. What is still buffered must not fail again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except MemoryError as error:
+            remark(f"Error: Out of memory. {error}")
+            sys.exit(1)
         except KeyboardInterrupt:
             remark("Interrupted.")
-            sys.exit(130)
+            sys.exit(128 + signal.SIGINT)
 
     return run
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """Let a request to end unwind the stack, as Ctrl-C does, so that no scratch file is left."""
+
+    def end(number: int, _: object) -> None:
+        sys.exit(128 + number)
+
+    with ExitStack() as stack:
+        for name in ("SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+                stack.callback(signal.signal, number, signal.signal(number, end))
+        yield
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ogive.cli.common import remark, reported
+from ogive.cli.common import print_text, remark, reported
 
 
 @click.command()
@@ -27,5 +27,5 @@ def demo(out: Path) -> None:
     from ogive.demo import run
 
     table, picture = run(out)
-    click.echo(table)
+    print_text([f"{table}\n"])
     remark(f"Drew the boundaries in {picture}.")

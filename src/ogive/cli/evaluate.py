@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ogive.cli.common import print_json, reading_options, remark, reported, showing_progress
+from ogive.cli.common import print_result, reading_options, remark, reported, showing_progress
 
 
 @click.command()
@@ -27,9 +27,6 @@ def evaluate(model: str, data: str, as_json: bool, **flags: Any) -> None:
 
     with showing_progress():
         result = analysis.evaluate(model, data, **flags)
-    if as_json:
-        print_json(result.as_dict())
-    else:
-        click.echo(result)
+    print_result(result, as_json)
     if flags["report"]:
         remark(f"Wrote the report to {flags['report']}.")

@@ -1,11 +1,10 @@
 """`ogive export`."""
 
-import sys
 from typing import Any
 
 import click
 
-from ogive.cli.common import print_text, remark, reported
+from ogive.cli.common import is_terminal, print_bytes, print_text, remark, reported
 from ogive.errors import InputError
 from ogive.files import replacing, require_writable
 
@@ -48,11 +47,11 @@ def export(model: str, target: str, out: str | None, **flags: Any) -> None:
     else:
         for name in options:
             raise InputError(f"--{name} does not apply to ONNX.")
-        if out is None and sys.stdout.isatty():
+        if out is None and is_terminal():
             raise InputError("ONNX is not text. Name a file for it with --out.")
         content = ogive.to_onnx(model).SerializeToString()
         if out is None:
-            click.echo(content, nl=False)
+            print_bytes(content)
             return
     with replacing(out) as file:
         file.write(content)

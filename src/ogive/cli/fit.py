@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ogive.cli.common import print_json, reading_options, remark, reported, showing_progress
+from ogive.cli.common import print_result, reading_options, remark, reported, showing_progress
 
 
 def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
@@ -80,10 +80,7 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **fla
     with showing_progress():
         given = {name: value for name, value in flags.items() if value is not None}
         result = analysis.fit(formula or target or "", data, **given)
-    if as_json:
-        print_json(result.as_dict())
-    else:
-        click.echo(result)
+    print_result(result, as_json)
     if flags["out"]:
         remark(f"Saved the model to {flags['out']}.")
     if flags["report"]:

@@ -146,8 +146,13 @@ class Design(ABC):
 
     @cached_property
     def typical_sizes(self) -> Floats:
-        """The geometric mean of each column's non-zero sizes, which outliers hardly move."""
+        """Roughly each column's spread, in a way that huge cells hardly move."""
         return np.ones(self.width)
+
+    def lengths(self, units: Floats) -> Floats:
+        """Roughly the size of each row's cells, from two random projections of it."""
+        directions = np.random.default_rng(0).standard_normal((2, 1, self.width)) / units
+        return np.asarray(np.hypot(*map(self.scores, directions)) / np.sqrt(2 * self.width))
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of a NaN or infinity in X."""

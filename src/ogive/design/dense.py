@@ -153,11 +153,14 @@ class Dense(Design):
 
     @cached_property
     def typical_sizes(self) -> Floats:
-        sizes = np.abs(self.block(spread_over(self.n_rows, 64)))
-        zero = sizes == 0
-        seen = np.maximum(len(sizes) - zero.sum(axis=0), 1)
-        typical: Floats = np.exp(np.log(sizes + zero).sum(axis=0) / seen)
-        return typical
+        # From the steps between distinct values, among which a code counts once however common.
+        pilot = np.sort(self.block(spread_over(self.n_rows, 64)), axis=0)
+        steps = np.diff(pilot, axis=0, append=pilot[-1:])
+        counts = np.count_nonzero(steps, axis=0)
+        steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)
+        middle = steps[np.maximum(counts - 1, 0) // 2, np.arange(self.width)]
+        level = np.where(pilot[0] != 0, np.abs(pilot[0]), 1.0)
+        return np.where(counts > 0, middle * np.maximum(counts, 1), level)
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         for start, stop in spans(self.n_rows, self.row_cost):

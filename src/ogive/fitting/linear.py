@@ -15,6 +15,7 @@ from ogive.errors import InputError
 from ogive.fitting.screening import Screened
 from ogive.objectives import Data, Dataset, LogisticObjective, Penalty
 from ogive.optimize import DEFAULT_TOL, Method, Minimum, Objective, Point, minimize
+from ogive.proof import Proof
 
 METHODS: dict[str, Method] = {
     "newton": optimize.newton,
@@ -53,6 +54,12 @@ class Solver:
             )
         return min(self.tol, DEFAULT_TOL)
 
+    def method(self, automatic: Method) -> Method:
+        """The named method, or else `automatic`."""
+        if self.learning_rate is not None:
+            return partial(optimize.gradient_descent, learning_rate=self.learning_rate)
+        return METHODS.get(self.name, automatic)
+
     def run(
         self,
         objective: Objective,
@@ -61,9 +68,7 @@ class Solver:
         enough: float = DEFAULT_TOL,
     ) -> Minimum:
         """Minimise by the named method, or else by `automatic`, to at least `enough` accuracy."""
-        method = METHODS.get(self.name, automatic)
-        if self.learning_rate is not None:
-            method = partial(optimize.gradient_descent, learning_rate=self.learning_rate)
+        method = self.method(automatic)
         found = minimize(objective, start, method, min(self.tol, enough), self.max_iter)
         if not found.converged and self.tol < enough and len(found.history) <= self.max_iter:
             # Rounding stalled it short of a very tight `tol`.
@@ -168,7 +173,12 @@ def solve(objective: LogisticObjective, solver: Solver, start: Floats | None = N
         point = objective.evaluate(_cheap_start(objective, solver) if start is None else start)
         if not math.isfinite(point.value + point.gradient @ point.gradient):
             objective.data.refuse_not_finite()
-    return solver.run(objective, point, _automatic(objective))
+    tol, method = min(solver.tol, DEFAULT_TOL), solver.method(_automatic(objective))
+    proof = Proof(objective, tol)
+    # The textbook methods are slow by nature, and are left to go at their own pace.
+    most = solver.max_iter if solver.name in ("gd", "scg", "bfgs") else proof.most_iterations
+    found = minimize(objective, point, method, tol, min(most, solver.max_iter), proof.confirms)
+    return proof.finish(found, solver.max_iter)
 
 
 def _automatic(objective: LogisticObjective) -> Method:
@@ -182,11 +192,9 @@ def _solve_lasso(
     if start is None and (size := sample_size(data)):
         sample = data.sample(size)
         with progress.reporting_to(None), suppress(InputError):  # all rows will name a bad one
-            rough = Screened(sample, penalty, fit_intercept)
-            start = rough.fit(penalty, _sample_tol(sample), max_iter=50).point.x
-    fitter = Screened(data, penalty, fit_intercept, start)
-    fitter.whole.sample = sample
-    return fitter.fit(penalty, tol, solver.max_iter)
+            rough = Screened(sample.standing_for_all(), penalty, fit_intercept)
+            start = rough.approach(penalty, _sample_tol(sample.rows), max_iter=50).point.x
+    return Screened(data, penalty, fit_intercept, start, sample).fit(penalty, tol, solver.max_iter)
 
 
 def sample_size(data: Data) -> int:
@@ -206,11 +214,12 @@ def _cheap_start(objective: LogisticObjective, solver: Solver) -> Floats:
     if solver.name != "auto" or not (size := sample_size(objective.data)):
         return objective.start()
     objective.sample = objective.data.sample(size)
-    small = LogisticObjective(objective.sample, objective.penalty, objective.fit_intercept)
-    tol = _sample_tol(objective.sample)
+    sample = objective.sample.standing_for_all()
+    small = LogisticObjective(sample, objective.penalty, objective.fit_intercept)
+    tol = _sample_tol(sample)
     with progress.reporting_to(None):
         found = minimize(small, small.start(), _automatic(small), tol, max_iter=50)
-    lacks_class = (objective.sample.class_totals < 1e-3 * objective.data.class_totals).any()
+    lacks_class = (sample.class_totals < 1e-3 * objective.data.class_totals).any()
     if lacks_class or not math.isfinite(found.point.value + found.point.gradient.sum()):
         return objective.start()
     objective.inherited = small.final_preconditioner(found.point.x)

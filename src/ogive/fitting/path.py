@@ -87,8 +87,8 @@ class Path:
             return
         accuracy = self.solver.accuracy_for_lasso()
         start = None if start is None else recentred(start, centred.design.centre).ravel()
-        fitter = Screened(centred, penalties[0], self.fit_intercept, start)
-        fitter.whole.sample = centred.sample(size) if (size := sample_size(centred)) else None
+        sample = centred.sample(size) if (size := sample_size(centred)) else None
+        fitter = Screened(centred, penalties[0], self.fit_intercept, start, sample)
         for penalty in penalties:
             found = fitter.fit(
                 penalty, accuracy if accuracy < DEFAULT_TOL else tol, self.solver.max_iter

@@ -6,9 +6,11 @@ from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design.base import spread_over
 from ogive.objectives import Data, Penalty
+from ogive.objectives.dataset import Sample
 from ogive.objectives.lasso import LassoObjective
 from ogive.optimize import Minimum, Point, minimize
 from ogive.optimize.proximal import ProximalNewton
+from ogive.proof import Proof
 
 _ROUGH_TOL = 1e-4
 
@@ -21,9 +23,15 @@ class Screened:
     """
 
     def __init__(
-        self, data: Data, penalty: Penalty, fit_intercept: bool, start: Floats | None = None
+        self,
+        data: Data,
+        penalty: Penalty,
+        fit_intercept: bool,
+        start: Floats | None = None,
+        sample: Sample | None = None,
     ) -> None:
         self.whole = LassoObjective(data, penalty, fit_intercept)
+        self.whole.sample = sample
         self.working, self.method = self.whole, ProximalNewton()
         self.columns: Ints = np.arange(0)
         self._is_chosen = False
@@ -33,7 +41,18 @@ class Screened:
                 data.refuse_not_finite()
 
     def fit(self, penalty: Penalty, tol: float, max_iter: int) -> Minimum:
-        """Minimise under `penalty`."""
+        """Minimise under `penalty`, with proof."""
+        proof = Proof(self.whole, tol)
+        found = self.approach(penalty, tol, min(max_iter, proof.most_iterations), proof)
+        found = proof.finish(found, max_iter)
+        if found.point is not self.point:
+            self.point = self.whole.evaluate(found.point.x)
+        return found._replace(point=self.point)
+
+    def approach(
+        self, penalty: Penalty, tol: float, max_iter: int, proof: Proof | None = None
+    ) -> Minimum:
+        """Minimise under `penalty`, by the solver's own estimate."""
         whole, earlier = self.whole, self.whole.lasso[1:]
         loss = whole.with_penalty(self.point, -1)
         whole.penalise(penalty)
@@ -43,7 +62,10 @@ class Screened:
         history = [self.point.value]
         while True:
             is_complete = self._admit(bar)
-            found = self._descend(tol if is_complete else max(tol, _ROUGH_TOL), max_iter)
+            if is_complete:
+                found = self._descend(tol, max_iter, proof)
+            else:
+                found = self._descend(max(tol, _ROUGH_TOL), max_iter)
             history += found.history[1:]
             max_iter -= len(found.history) - 1
             bar = whole.lasso[1:]
@@ -95,9 +117,12 @@ class Screened:
         is_cheaper = 2.5 * pilot.select(columns).row_cost < pilot.row_cost
         return is_cheaper or len(columns) * whole.shape[0] < 1000 < whole.size
 
-    def _descend(self, tol: float, max_iter: int) -> Minimum:
+    def _descend(self, tol: float, max_iter: int, proof: Proof | None = None) -> Minimum:
+        if proof and self.working is not self.whole:
+            proof = Proof(self.working, tol)
+        confirms = proof.confirms if proof else lambda _: True
         if self.working is self.whole:
-            found = minimize(self.whole, self.point, self.method, tol, max_iter)
+            found = minimize(self.whole, self.point, self.method, tol, max_iter, confirms)
             self.point = found.point
             return found
         progress.report("working set of %d columns", len(self.columns))
@@ -107,7 +132,7 @@ class Screened:
             for vector in (self.point.x, self.point.gradient)
         )
         start = Point(x, self.point.value, gradient)
-        found = minimize(self.working, start, self.method, tol, max_iter)
+        found = minimize(self.working, start, self.method, tol, max_iter, confirms)
         if len(found.history) > 1:
             coef = np.zeros(self.whole.shape)
             coef[:, places] = found.point.x.reshape(self.working.shape)

@@ -1,6 +1,7 @@
 """Working columns for an unpenalised fit: independent, and conditioned well enough to invert."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -12,6 +13,7 @@ from ogive.kernels.threads import each, spans
 from ogive.limits import require_memory
 from ogive.objectives import Data, Dataset
 from ogive.optimize import Cholesky
+from ogive.optimize.metric import stacked_triangle
 
 # A Gram matrix squares the condition number; with smaller pivots its inverse loses needed digits.
 _SAFE_PIVOT = 1e-7
@@ -24,18 +26,35 @@ class Basis:
     """`columns` has the data's independent columns, centred, and `working` spans the same.
 
     `kept` gives their places among the coefficients, with 0 only if there is an intercept.
-    `to_coef` takes one class's working coefficients to those places' coefficients.
+    `to_columns` takes one class's working coefficients to those of `columns`, and is triangular.
+    `aliases` has, for each place left out, a change of the coefficients that moves no score.
+    `sizes` has roughly the size of each place's cells, as given.
     """
 
     kept: Ints
     columns: Data
     working: Data
-    to_coef: Floats
+    to_columns: Floats
+    aliases: dict[int, Floats]
+    sizes: Floats
 
     @property
     def has_intercept(self) -> bool:
         """Whether the working design's leading column is in use."""
         return bool(len(self.kept) and self.kept[0] == 0)
+
+    @cached_property
+    def to_coef(self) -> Floats:
+        """Takes one class's working coefficients to those of the kept places, as given."""
+        to_coef = self.to_columns.copy()
+        if self.has_intercept:
+            to_coef[0] -= self.columns.centre @ to_coef[1:]
+        return to_coef
+
+    def to_working(self, variables: Floats) -> Floats:
+        """The working coordinates of coefficients of `columns`, which go class after class."""
+        by_class = np.split(variables, len(variables) // len(self.kept))
+        return np.concatenate([linalg.solve_triangular(self.to_columns, part) for part in by_class])
 
 
 def find_basis(data: Data, fit_intercept: bool) -> Basis:
@@ -54,19 +73,29 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
     kept: Ints = every[gram.diagonal()[every] > 0]
     triangle = None
     if len(kept) and not _is_safe(gram[np.ix_(kept, kept)]):
-        triangle = data.reduce(_triangle, _qr)
+        triangle = data.reduce(_triangle, stacked_triangle)
         uncentred = triangle + np.outer(triangle[:, 0], np.append(0.0, data.centre))
         kept = _independent(triangle, kept, np.linalg.norm(uncentred, axis=0))
-        triangle = _qr(triangle[:, kept])
+    aliases = _aliases(triangle, kept, np.setdiff1d(every, kept), data.centre)
+    sizes = data.pilot.design.typical_sizes + np.abs(np.append(0.0, data.centre))
     columns = data if len(kept) == len(every) else data.select(kept[kept > 0] - 1)
-    to_coef = np.eye(len(kept))
-    if fit_intercept:
-        to_coef[0, 1:] = -columns.centre
+    triangle = None if triangle is None else stacked_triangle(triangle[:, kept])
     if triangle is None or _is_safe(triangle.T @ triangle):
-        return Basis(kept, columns, columns, to_coef)
+        return Basis(kept, columns, columns, np.eye(len(kept)), aliases, sizes)
     whitening = linalg.solve_triangular(triangle, np.eye(len(kept))) * triangle[0, 0]
     working = columns.map(lambda d: d.with_design(_whitened(d.design, whitening, fit_intercept)))
-    return Basis(kept, columns, working, to_coef @ whitening)
+    return Basis(kept, columns, working, whitening, aliases, sizes)
+
+
+def _aliases(triangle: Floats | None, kept: Ints, lost: Ints, centre: Floats) -> dict[int, Floats]:
+    """Without a triangle, the lost columns are those that are zero once centred."""
+    changes = np.zeros((len(lost), 1 + len(centre)))
+    changes[np.arange(len(lost)), lost] = 1.0
+    if triangle is not None and len(lost):
+        both = stacked_triangle(triangle[:, np.append(kept, lost)])[: len(kept)]
+        changes[:, kept] = -linalg.solve_triangular(*np.split(both, [len(kept)], axis=1)).T
+    changes[:, 0] -= changes[:, 1:] @ centre
+    return dict(zip(lost.tolist(), changes, strict=True))
 
 
 def _gram(data: Dataset) -> Floats:
@@ -79,10 +108,6 @@ def _is_safe(gram: Floats) -> bool:
     return bool(usable and Cholesky(gram).least_pivot >= _SAFE_PIVOT)
 
 
-def _qr(*blocks: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
-
-
 def _triangle(data: Dataset) -> Floats:
     """The R of the weighted design's QR factorisation, block by block."""
     design, roots = data.design, np.sqrt(data.row_weights)
@@ -91,11 +116,11 @@ def _triangle(data: Dataset) -> Floats:
         triangle: Floats = np.empty((0, design.width))
         for rows in design.runs(span):
             block = design.block(rows) * roots[rows, None]
-            triangle = _qr(triangle, block)
+            triangle = stacked_triangle(triangle, block)
         return triangle
 
     parts = each(of_span, spans(design.n_rows, design.width, design.width**2))
-    return _qr(*parts)
+    return stacked_triangle(*parts)
 
 
 def _independent(triangle: Floats, candidates: Ints, lengths: Floats) -> Ints:

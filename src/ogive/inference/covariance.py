@@ -30,6 +30,8 @@ class Covariance:
     freedom: float = math.inf
     blind: Floats | None = None
     remarks: list[str] = field(default_factory=list)
+    #: Whether it is the inverse of the information, and so trusts the likelihood.
+    is_model_based: bool = False
 
     @property
     def reach(self) -> float:
@@ -55,7 +57,7 @@ class Covariance:
 
 def model_based(estimate: Estimate) -> Covariance:
     """The inverse of the information."""
-    return Covariance(estimate.inverse_information, "Wald intervals")
+    return Covariance(estimate.inverse_information, "Wald intervals", is_model_based=True)
 
 
 def _observations(likelihood: Likelihood, counts: bool) -> float:

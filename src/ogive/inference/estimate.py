@@ -1,36 +1,48 @@
-"""The unpenalised estimate, converged until every digit is right."""
+"""The unpenalised estimate, converged until every digit is right, or a finite one in its place."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import FitError, InputError
 from ogive.fitting.linear import Fit, Solver, recentred, solve
 from ogive.inference.basis import Basis, find_basis
-from ogive.inference.likelihood import Firth, Likelihood
-from ogive.inference.separation import plainly_finite, separating_columns
+from ogive.inference.likelihood import Firth, Likelihood, Shrunk
+from ogive.inference.separation import Separation, find_separation, plainly_finite
 from ogive.objectives import Data, LogisticObjective, Penalty
 from ogive.objectives.logistic import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
 
 EXACT_TOL = 1e-14
+#: The standard deviation of the weak prior, in log-odds for a level or a column's typical spread.
+PRIOR_SPREAD = 2.5
+_FIRTH_BUDGET = 6e9  # a few seconds
 
 
 @dataclass
 class Estimate:
     """A point of the likelihood, in a basis's working coordinates.
 
-    `separating` holds the places of the coefficients that separate the classes, if any do. The
-    likelihood's own point is then only where the solver gave up: take `firth()` instead.
+    Under a `separation`, the plain likelihood's point is only where the solver gave up: see
+    `finite_estimates`.
     """
 
     basis: Basis
     likelihood: Likelihood
     point: Point
-    separating: Ints | None
+    separation: Separation | None = None
+
+    @property
+    def separating(self) -> Ints | None:
+        """The places of the coefficients that separate the classes, if any do."""
+        if self.separation is None:
+            return None
+        return self.basis.kept[self.separation.columns - int(not self.basis.has_intercept)]
 
     @cached_property
     def to_values(self) -> Floats:
@@ -42,6 +54,11 @@ class Estimate:
         """The coefficients at the basis's kept places, for each class after the first."""
         return self.to_values @ self.point.x
 
+    def values_at(self, places: Ints) -> Ints:
+        """Which of the values belong to some places among the coefficients."""
+        inside = np.isin(self.basis.kept, places)
+        return np.flatnonzero(np.tile(inside, self.likelihood.data.n_classes - 1))
+
     def coefficients(self, width: int) -> Floats:
         """The model's coefficients, with zeros for aliased columns and a softmax's first class."""
         outputs = self.likelihood.data.shape[0]
@@ -50,22 +67,43 @@ class Estimate:
         return coef
 
     @cached_property
-    def inverse_information(self) -> Floats:
-        """The covariance of the working coordinates, if the model is right."""
+    def _root(self) -> Floats:
+        """The information's Cholesky factor."""
         try:
-            factor = linalg.cho_factor(self.likelihood.hessian(self.point.x))
+            return np.asarray(linalg.cholesky(self.likelihood.hessian(self.point.x)))
         except linalg.LinAlgError as error:
             raise FitError(
                 "The fit has no standard errors: some terms concern only rows whose "
                 "probabilities round to 0 or 1. Leave such terms out, or add a penalty with -C."
             ) from error
-        inverse: Floats = linalg.cho_solve(factor, np.eye(len(self.point.x)))
-        return inverse
 
     @cached_property
     def whitening(self) -> Floats:
         """Directions from the estimate that each go one standard error, independently."""
-        return np.asarray(np.linalg.cholesky(self.inverse_information))
+        return np.asarray(lapack.dtrtri(self._root)[0])
+
+    @cached_property
+    def inverse_information(self) -> Floats:
+        """The covariance of the working coordinates, if the model is right."""
+        return self.whitening @ self.whitening.T
+
+    def share_from_separation(self, combinations: Floats) -> Floats:
+        """How much of each combination's variance lies where the likelihood is flat."""
+        shape = combinations.shape[:-1]
+        if self.separation is None:
+            return np.zeros(shape)
+        if self.separation.flat.shape[1] == len(self.point.x):
+            return np.ones(shape)
+        whitened = combinations @ self.whitening
+        along = whitened @ self._flat_axes
+        return np.asarray(
+            np.vecdot(along, along) / np.maximum(np.vecdot(whitened, whitened), 1e-300)
+        )
+
+    @cached_property
+    def _flat_axes(self) -> Floats:
+        assert self.separation is not None
+        return np.asarray(np.linalg.qr(self._root @ self.basis.to_working(self.separation.flat))[0])
 
     @property
     def is_firth(self) -> bool:
@@ -73,24 +111,50 @@ class Estimate:
         return isinstance(self.likelihood, Firth)
 
     @property
+    def is_shrunk(self) -> bool:
+        """Whether the likelihood carries a weak prior."""
+        return isinstance(self.likelihood, Shrunk)
+
+    @property
     def loglik(self) -> float:
         """The log-likelihood, without any penalty."""
         return -Likelihood.evaluate(self.likelihood, self.point.x).value
 
+    @cached_property
+    def firth_cost(self) -> float:
+        """What Firth's estimate costs, in entries read from memory, wherever the rows are."""
+        size, flat = self.likelihood.size, self.separation and self.separation.flat.shape[1]
+        objective = LogisticObjective(self.likelihood.data, Penalty())
+        evaluation = 3 * objective.factorisation_cost() + size**3 / 20 + 1e6
+        # Where most directions are flat, the information is a poor guide to the way.
+        return evaluation * 40 * (1 + 4 * (flat or 0) / size)
+
     def firth(self) -> "Estimate":
         """The estimate of the same model under Firth's penalty."""
-        data, fit_intercept = self.likelihood.data, self.likelihood.fit_intercept
-        penalised = Firth(data, fit_intercept)
-        start = self.point.x
-        if self.separating is not None:
-            # A weak ridge is finite too, and costs far less for each step.
-            ridge = Penalty.of(1.0, scales=data.standardisation()[1])
-            near = solve(LogisticObjective(data, ridge, fit_intercept), Solver())
-            start = penalised.variables(near.point.x)
+        penalised = Firth(self.likelihood.data, self.likelihood.fit_intercept)
+        # A weak prior is finite too, and costs far less for each step.
+        start = self.point.x if self.separation is None else self.shrunk().point.x
         found = minimize(penalised, start, lbfgs, EXACT_TOL / 1e4, max_iter=1000)
         if not minimize(penalised, found.point, lbfgs, DEFAULT_TOL, max_iter=0).converged:
             raise FitError("Firth's estimate did not converge. Add a penalty with -C.")
         return replace(self, likelihood=penalised, point=found.point)
+
+    def shrunk(self) -> "Estimate":
+        """The estimate under a weak normal prior on the columns that separation leaves open."""
+        if self.separation is None:
+            return self
+        basis, fit_intercept = self.basis, self.likelihood.fit_intercept
+        plain = Likelihood(basis.columns, fit_intercept)
+        is_open = plain.coefficients(self.separation.flat.any(axis=1) * 1.0).any(axis=0)
+        ridge = (is_open * basis.columns.pilot.design.typical_sizes**2)[1:] / PRIOR_SPREAD**2
+        objective = LogisticObjective(basis.columns, Penalty(ridge), fit_intercept)
+        found = solve(objective, solver := Solver(tol=EXACT_TOL))
+        if not found.converged:
+            raise FitError(Fit([], found.point.value, False, found.history).shortfall(solver))
+        root = np.sqrt(objective.ridge)[int(not fit_intercept) :, None] * basis.to_columns
+        shrunk = Shrunk(basis.working, fit_intercept, root[root.any(axis=1)])
+        point = shrunk.evaluate(basis.to_working(plain.variables(found.point.x)))
+        return replace(self, likelihood=shrunk, point=point)
 
 
 def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estimate:
@@ -104,25 +168,26 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
         raise InputError("The model has no intercept and no term that is ever other than zero.")
-    working = basis.working
-    likelihood = Likelihood(working, fit_intercept)
-    found = solve(LogisticObjective(working, Penalty(), fit_intercept), solver)
+    likelihood = Likelihood(basis.working, fit_intercept)
+    found = solve(LogisticObjective(basis.working, Penalty(), fit_intercept), solver)
     point = likelihood.evaluate(likelihood.variables(found.point.x))
-    if not plainly_finite(likelihood, point):
-        reached = Estimate(basis, likelihood, point, None)
-        if (places := _separating(basis, reached.coefficients(data.shape[1]))) is not None:
-            return replace(reached, separating=places)
     if not found.converged:
         raise FitError(Fit([], point.value, False, found.history).shortfall(solver))
+    if not plainly_finite(likelihood, point):
+        x = (point.x.reshape(-1, len(basis.kept)) @ basis.to_columns.T).ravel()
+        if separation := find_separation(Likelihood(basis.columns, fit_intercept), x, found.gap):
+            return Estimate(basis, likelihood, point, separation)
     if data.n_rows > 50_000 and not data.hessian_is_free:  # passes are cheaper than Hessians
         point = minimize(likelihood, point, lbfgs, EXACT_TOL / 1e5, max_iter=10).point
-    return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point, None)
+    return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point)
 
 
-def _separating(basis: Basis, coef: Floats) -> Ints | None:
-    coef = recentred(coef[:, np.union1d(0, basis.kept)], basis.columns.centre)
-    columns = separating_columns(Likelihood(basis.columns, basis.has_intercept), coef)
-    return None if columns is None else basis.kept[columns - int(not basis.has_intercept)]
+def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
+    """In place of estimates of which some do not exist: Firth's if affordable, or else `shrunk`."""
+    if sum(estimate.firth_cost for estimate in estimates) <= _FIRTH_BUDGET:
+        with suppress(FitError):
+            return [estimate.firth() for estimate in estimates]
+    return [estimate.shrunk() for estimate in estimates]
 
 
 def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | None:
@@ -137,8 +202,7 @@ def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | N
     point = likelihood.evaluate(likelihood.variables(recentred(coef, centred.centre)))
     if plainly_finite(likelihood, point):
         return None
-    basis = find_basis(data, fit_intercept)
-    if len(basis.kept) == data.shape[1] - (not fit_intercept):
-        return _separating(basis, coef)
-    # Aliased columns hid the proof.
-    return maximum_likelihood(data, fit_intercept, Solver()).separating if len(basis.kept) else None
+    try:
+        return maximum_likelihood(data, fit_intercept, Solver()).separating
+    except (FitError, InputError):  # the caller's own fit says what is wrong
+        return None

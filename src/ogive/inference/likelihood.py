@@ -9,6 +9,7 @@ from scipy import linalg
 
 from ogive import progress
 from ogive.arrays import Floats
+from ogive.blocks.base import Combine, summed
 from ogive.limits import require_memory
 from ogive.objectives import Data
 from ogive.optimize import Cholesky, Metric, Minimum, Objective, Point, lbfgs, minimize
@@ -24,10 +25,10 @@ class Likelihood(Objective):
         self.size = len(self._places)
         self._last: tuple[Floats, Floats] | None = None  # the covariance is the last Hessian's
 
-    def reduce(self, function: Callable[["Likelihood"], Any]) -> Any:
+    def reduce(self, function: Callable[["Likelihood"], Any], combine: Combine = summed) -> Any:
         """The sum of `function` over each block's likelihood, where rows can be read singly."""
         fit_intercept = self.fit_intercept
-        return self.data.reduce(lambda block: function(Likelihood(block, fit_intercept)))
+        return self.data.reduce(lambda block: function(Likelihood(block, fit_intercept)), combine)
 
     def coefficients(self, x: Floats) -> Floats:
         """The design's coefficients."""
@@ -116,6 +117,23 @@ class Firth(Likelihood):
         slopes = self.reduce(lambda block: block.determinant_slopes(x, covariance))
         value = plain.value - float(np.log(factor[0].diagonal()).sum())
         return Point(x, value, plain.gradient - slopes / 2)
+
+
+class Shrunk(Likelihood):
+    """Plus a normal prior that treats all classes alike. `root` whitens one class's variables."""
+
+    def __init__(self, data: Data, fit_intercept: bool, root: Floats) -> None:
+        super().__init__(data, fit_intercept)
+        others = data.n_classes - 1
+        by_class = np.eye(others) - (1 / data.n_classes if others > 1 else 0.0)
+        self.precision = np.kron(by_class, root.T @ root)
+
+    def evaluate(self, x: Floats) -> Point:
+        plain, pull = super().evaluate(x), self.precision @ x
+        return Point(x, plain.value + float(pull @ x) / 2, plain.gradient + pull)
+
+    def hessian(self, x: Floats) -> Floats:
+        return super().hessian(x) + self.precision
 
 
 class Subspace(Objective):

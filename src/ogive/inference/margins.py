@@ -1,97 +1,170 @@
 """Effects and predictions on the scale of probability, with errors by the delta method."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ogive.arrays import Floats
-from ogive.inference.covariance import Covariance
-from ogive.inference.estimate import Estimate
+from ogive.arrays import Floats, Mask
+from ogive.inference.claims import Claims, Inference
 from ogive.model import Model
 from ogive.objectives.links import probabilities
 from ogive.terms import Inputs
 
+_ESTIMABLE = 1e-6  # a cosine
 
-@dataclass
-class Margins:
-    """Probabilities are in the likelihood's order, in which the positive class of two is last."""
+
+class Change(NamedTuple):
+    """A weighted sum over rows for each class, and its slopes by the coefficients of the classes
+    after the first."""
+
+    sums: Floats
+    slopes: Floats
+
+
+class Effect(NamedTuple):
+    """What is asked of a column: its slope, or the change from one value or level to another."""
+
+    name: str
+    column: str
+    ends: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Sums of effects over some rows. It holds no rows itself, so it can be sent to any.
+
+    Probabilities are in the likelihood's order, in which the positive class of two is last.
+    `spreads` has each numeric column's size, or None for one of 0 and 1.
+    """
 
     model: Model
-    estimate: Estimate
-    covariance: Covariance
+    spreads: Mapping[str, float | None]
 
-    def _probabilities(self, inputs: Inputs, offset: Floats | None) -> Floats:
-        scores = self.model.terms.scores(inputs, self.model.layers[0])
-        scores += 0.0 if offset is None else offset[:, None]
-        return probabilities(scores[:, 0] if scores.shape[1] == 1 else scores)
+    def effects(self) -> Iterator[Effect]:
+        """A number's slope; a level's change from the reference; a flag's from 0 to 1."""
+        terms = self.model.terms
+        for column in terms.columns():
+            if column not in terms.category:
+                yield Effect(column, column, (0, 1) if self.spreads[column] is None else None)
+                continue
+            factors = (f for term in terms.terms for f in term.categories if f.column == column)
+            reference = next(factors).reference or 0
+            for code, level in enumerate(terms.category[column].levels):
+                if code != reference:
+                    yield Effect(f"{column}[T.{level}]", column, (reference, code))
 
-    def _errors(self, slopes: Floats) -> Floats:
-        """Standard errors, given slopes by the coefficients of the classes after the first."""
-        working = slopes[..., self.estimate.basis.kept] @ self.estimate.basis.to_coef
-        return self.covariance.errors(working.reshape(len(slopes), -1), self.estimate)
+    def __call__(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> dict[str, Change]:
+        found = {}
+        for effect in self.effects():
+            (low, high), shares = self._ends(effect, inputs, weights)
+            before, after = (self._sum(end, shares, offset) for end in (low, high))
+            found[effect.name] = Change(after.sums - before.sums, after.slopes - before.slopes)
+        return found
 
-    def _average(self, inputs: Inputs, weights: Floats) -> tuple[Floats, Floats]:
-        """The weighted sum of each class's probability, and its slopes."""
-        p = self._probabilities(inputs, self.estimate.likelihood.data.in_memory.offset)
+    def _ends(self, effect: Effect, inputs: Inputs, weights: Floats) -> tuple[list[Inputs], Floats]:
+        """The inputs before and after a change, and the rows' weights for a unit of it."""
+        column, rows = effect.column, inputs.n_rows
+        if effect.ends and column in inputs.codes:
+            codes = (np.full(rows, end, np.int32) for end in effect.ends)
+            return [replace(inputs, codes=inputs.codes | {column: c}) for c in codes], weights
+        if effect.ends:
+            ends = [np.full(rows, float(end)) for end in effect.ends]
+        else:
+            x, spread = inputs.numbers[column], self.spreads[column] or 1.0
+            step = 1e-5 * np.clip(np.abs(x), 1e-4 * spread, spread)  # inside a logarithm's domain
+            step = np.maximum(step, 1e-13 * np.abs(x))
+            ends = [x - step, x + step]
+        moved = [replace(inputs, numbers=inputs.numbers | {column: end}) for end in ends]
+        return moved, weights / (ends[1] - ends[0])
+
+    def _sum(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> Change:
+        p = _probabilities(self.model, inputs, offset)
         design, unit = self.model.terms.design(inputs), np.eye(p.shape[1])
         shares = p * weights[:, None]
         slopes = [design.sums(shares[:, [k]] * (unit[k] - p)[:, 1:]) for k in range(len(unit))]
-        return shares.sum(axis=0), np.array(slopes)
+        return Change(shares.sum(axis=0), np.array(slopes))
 
-    def effects(self, inputs: Inputs) -> Iterator[tuple[str, Floats, Floats]]:
-        """Each input's average effect on each class's probability, with standard errors.
 
-        A number's is the slope. A level's is the change from the reference level.
-        """
-        terms, data = self.model.terms, self.estimate.likelihood.data.in_memory
-        weights = data.row_weights / data.class_totals.sum()
-        for column in terms.columns():
-            pairs = self._levels if column in terms.category else self._nudges
-            for name, (high, up), (low, down) in pairs(column, inputs, weights):
-                yield name, high - low, self._errors(up - down)
+def _probabilities(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
+    scores = model.terms.scores(inputs, model.layers[0])
+    scores += 0.0 if offset is None else offset[:, None]
+    return probabilities(scores[:, 0] if scores.shape[1] == 1 else scores)
 
-    def _nudges(
-        self, column: str, inputs: Inputs, weights: Floats
-    ) -> Iterator[tuple[str, tuple[Floats, Floats], tuple[Floats, Floats]]]:
-        x = inputs.numbers[column]
-        spread = x.std() or 1.0
-        step = 1e-5 * np.clip(np.abs(x), 1e-4 * spread, spread)  # stays inside a logarithm's domain
-        weights = weights / ((x + step) - (x - step))
-        high, low = (
-            self._average(replace(inputs, numbers=inputs.numbers | {column: moved}), weights)
-            for moved in (x + step, x - step)
-        )
-        yield column, high, low
 
-    def _levels(
-        self, column: str, inputs: Inputs, weights: Floats
-    ) -> Iterator[tuple[str, tuple[Floats, Floats], tuple[Floats, Floats]]]:
-        def at(code: int) -> tuple[Floats, Floats]:
-            codes = inputs.codes | {column: np.full(inputs.n_rows, code, np.int32)}
-            return self._average(replace(inputs, codes=codes), weights)
+@dataclass
+class Margins:
+    """Claims about a model's probabilities. What the data cannot estimate gets no number."""
 
-        terms = self.model.terms
-        factors = (f for term in terms.terms for f in term.categories if f.column == column)
-        reference = next(factors).reference or 0
-        base = at(reference)
-        for code, level in enumerate(terms.category[column].levels):
-            if code != reference:
-                yield f"{column}[T.{level}]", at(code), base
+    model: Model
+    inference: Inference
+
+    @cached_property
+    def left_out(self) -> set[str]:
+        """The input columns of which every term is aliased. The model is as if without them."""
+        terms, aliases = self.model.terms, self.inference.estimate.basis.aliases
+        used = {
+            column
+            for term, block in zip(terms.terms, terms.blocks, strict=True)
+            if any(place not in aliases for place in range(block.start, block.stop))
+            for column in term.columns()
+        }
+        return set(terms.columns()) - used
+
+    @cached_property
+    def _open_directions(self) -> Floats:
+        """Changes of the coefficients that the data cannot see, such as an empty cell's."""
+        terms, aliases = self.model.terms, self.inference.estimate.basis.aliases
+        directions = [
+            aliases[place]
+            for term, block in zip(terms.terms, terms.blocks, strict=True)
+            if self.left_out.isdisjoint(term.columns())
+            for place in range(block.start, block.stop)
+            if place in aliases
+        ]
+        return np.reshape(directions, (-1, terms.width))
+
+    def _is_estimable(self, slopes: Floats) -> Mask:
+        """Searle's condition: that the slopes are level along every open direction."""
+        if not len(directions := self._open_directions):
+            return np.ones(len(slopes), bool)
+        sizes = self.inference.estimate.basis.sizes
+        lengths = np.linalg.norm(slopes / sizes, axis=(1, 2))
+        along = np.abs(slopes @ directions.T) / np.linalg.norm(directions * sizes, axis=1)
+        return np.asarray(along.max(axis=(1, 2)) <= _ESTIMABLE * lengths)
+
+    def _claims(self, values: Floats, slopes: Floats) -> Claims:
+        basis = self.inference.estimate.basis
+        working = (slopes[..., basis.kept] @ basis.to_coef).reshape(len(slopes), -1)
+        known = np.where(self._is_estimable(slopes), 1.0, np.nan)
+        return Claims(*(part * known for part in self.inference.wald(values, working, True)))
+
+    def effect(self, effect: Effect, change: Change, total_weight: float) -> Claims:
+        """An effect's average on each class's probability."""
+        claims = self._claims(change.sums / total_weight, change.slopes / total_weight)
+        if effect.column in self.left_out:
+            return Claims(*(part * np.nan for part in claims))
+        if effect.ends is None:
+            return claims
+        return claims._replace(low=claims.low.clip(-1, 1), high=claims.high.clip(-1, 1))
 
     def intervals(self, inputs: Inputs, offset: Floats | None) -> tuple[Floats, Floats, Floats]:
         """Each row's probabilities and their 95% limits, worked out on the log-odds scale."""
-        p, design = self._probabilities(inputs, offset), self.model.terms.design(inputs)
-        errors, unit = np.empty_like(p), np.eye(p.shape[1])
+        p, design = _probabilities(self.model, inputs, offset), self.model.terms.design(inputs)
+        low, high, unit = np.empty_like(p), np.empty_like(p), np.eye(p.shape[1])
         others = p @ (1 - unit)
         with np.errstate(divide="ignore", invalid="ignore"):
+            odds = np.log(p / others)
             for rows in design.runs():
                 block = design.block(rows)[:, None, :]
                 for k in range(len(unit)):
                     slopes = unit[k] - (1 - unit[k]) * p[rows] / others[rows, k, None]
-                    errors[rows, k] = self._errors(slopes[:, 1:, None] * block)
-            odds, reach = np.log(p / others), self.covariance.reach * errors
+                    claims = self._claims(odds[rows, k], slopes[:, 1:, None] * block)
+                    low[rows, k], high[rows, k] = claims.low, claims.high
         for category in self.model.terms.categories:  # nothing is known of an unseen level
-            reach[inputs.codes[category.column] >= category.average] = np.nan
-        return p, special.expit(odds - reach), special.expit(odds + reach)
+            unseen = inputs.codes[category.column] >= category.average
+            low[unseen] = high[unseen] = np.nan
+        return p, special.expit(low), special.expit(high)

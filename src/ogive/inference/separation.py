@@ -1,25 +1,37 @@
 """Deciding whether some direction raises the likelihood for ever.
 
-Write a = (the row's own class's score) - (another class's score) for the margin of a row over a
-class. The data are separated if coefficients exist that make no margin negative and some positive.
+A row's margin over a class is its own class's score less that class's. The data are separated if
+coefficients exist that make no margin negative and some positive (Albert and Anderson, 1984).
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
 
 from ogive import progress
-from ogive.arrays import Floats, Ints, Mask
-from ogive.errors import FitError
+from ogive.arrays import Floats, Ints
 from ogive.inference.likelihood import Likelihood
-from ogive.objectives.dataset import Dataset, draw
+from ogive.inference.programs import MarginPrograms
+from ogive.objectives.dataset import draw
 from ogive.optimize import Cholesky, Point
 
-_ZERO_MARGIN = 1e-9
-_RUNAWAY_MARGIN = 6.0
-_MOST_PRUNED = 40
-# Simplex steps times matrix entries: a second or two, for shortening the list of names.
-_NAMING_BUDGET = 1e9
+_FLAT_PIVOT = 1e-12
+_NOTICEABLE = 1e-7  # of a direction's largest entry
+
+
+@dataclass(frozen=True)
+class Separation:
+    """`columns` are as few of the design's as separate the classes.
+
+    `flat` has a column for each direction of the likelihood's variables that the overlapping rows
+    leave open. Only a combination that is level along all of them has a finite estimate.
+    """
+
+    columns: Ints
+    flat: Floats
 
 
 def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
@@ -38,199 +50,76 @@ def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
 
     draws = max(data.n_rows // 8, 8 * data.shape[1]) / (data.n_classes - 1)
     if data.n_rows > 4 * draws > 4000:
-        some = _residual_gram(Likelihood(data.pilot, likelihood.fit_intercept), x, draws)
-        if certifies(some / data.expansion**2):
+        some = Likelihood(data.pilot_sample.rows, likelihood.fit_intercept)
+        if certifies(_residual_gram(some, x, draws)):
             return True
     return certifies(likelihood.reduce(lambda block: _residual_gram(block, x, np.inf)))
 
 
-def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
+def _pulls(likelihood: Likelihood, x: Floats) -> Floats:
+    """Each row's weight times its probability of each class but its own."""
     data = likelihood.data.in_memory
-    p = data.weighted(data.probabilities(likelihood.coefficients(x)))
+    pulls = data.weighted(data.probabilities(likelihood.coefficients(x)))
+    pulls[np.arange(data.n_rows), data.labels] = 0.0
+    return pulls
+
+
+def _margin_gram(likelihood: Likelihood, weights: Floats, draws: float = np.inf) -> Floats:
+    """The matrix of the squared margins' sum, given a weight for each row and class."""
+    data = likelihood.data.in_memory
     importance = data.design.unusualness if draws < np.inf else 1.0
 
     def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
-        squares = (p[:, k] * (data.labels == j) + p[:, j] * (data.labels == k)) ** 2
-        mass = squares * importance
+        of_pair = weights[:, k] * (data.labels == j) + weights[:, j] * (data.labels == k)
+        mass = of_pair * importance
         chosen = draw(mass, max(mass.sum() / draws, 1e-300))[0]
-        return chosen, squares[chosen]
+        return chosen, of_pair[chosen]
 
     return likelihood.restrict_matrix(data.sum_over_pairs(rows_of))
 
 
-def _margins(data: Dataset, coef: Floats) -> Floats:
-    """Each row's margin over each class."""
-    scores = data.design.scores(coef)
-    if scores.ndim == 1:
-        scores = np.column_stack([np.zeros_like(scores), scores])
-    return np.take_along_axis(scores, data.labels[:, None], axis=1) - scores
+def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
+    return _margin_gram(likelihood, _pulls(likelihood, x) ** 2, draws)
 
 
-class _Margins:
-    """Linear programs over the margins, which take in only the rows that turn out to bind.
-
-    Once a separating `direction` is known, further programs are given up past a budget.
-    """
-
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, self.data = likelihood, likelihood.data.in_memory
-        rows, classes = self.data.design.n_rows, self.data.n_classes
-        self.units = likelihood.restrict(
-            np.tile(self.data.design.typical_sizes, self.data.shape[0])
-        )
-        self.real = np.arange(classes) != self.data.labels[:, None]
-        if self.data.weights is not None:
-            self.real &= self.data.weights[:, None] > 0
-        self.active = np.zeros((rows, classes), bool)
-        self.direction, self.budget = np.zeros(likelihood.size), _NAMING_BUDGET
-
-    def of(self, v: Floats) -> Floats:
-        """Each row's margin over each class."""
-        return _margins(self.data, self.likelihood.coefficients(v / self.units))
-
-    def total(self, pairs: Mask) -> Floats:
-        """The vector whose product with v is the sum of some margins."""
-        factors = -pairs.astype(np.float64)
-        np.put_along_axis(factors, self.data.labels[:, None], pairs.sum(axis=1)[:, None], axis=1)
-        sums = self.data.design.sums(factors[:, 1:] if self.data.n_classes == 2 else factors)
-        return self.likelihood.restrict(sums) / self.units
-
-    def solve(self, costs: Floats, limits: Floats, least: Floats) -> Floats | None:
-        """Minimise costs @ [v₊, v₋], with both within `limits` and each margin at least `least`."""
-        from scipy import optimize, sparse
-
-        while True:
-            rows, others = np.nonzero(self.active)
-            block = sparse.csr_array(self.data.design.block(rows))
-            signs = np.eye(self.data.n_classes)[self.data.labels[rows]]
-            signs[np.arange(len(rows)), others] = -1
-            first = int(not self.likelihood.fit_intercept)
-            matrix = sparse.hstack([block[:, first:] * sign[:, None] for sign in signs.T[1:]])
-            matrix = sparse.csr_array(matrix * ((limits > 0) / self.units))
-            matrix.eliminate_zeros()
-            entries = matrix.nnz + 1
-            most = int(self.budget / entries) if self.direction.any() else None
-            if most is not None and most < 10:
-                return None
-            found = optimize.linprog(
-                costs,
-                A_ub=sparse.hstack([-matrix, matrix]),
-                b_ub=-least[rows, others],
-                bounds=[(0, limit) for limit in np.tile(limits, 2)],
-                options={"primal_feasibility_tolerance": 1e-10, "maxiter": most, "presolve": False},
-            )
-            self.budget -= 0 if most is None else found.nit * entries
-            if not found.success:
-                return None
-            v: Floats = found.x[: len(limits)] - found.x[len(limits) :]
-            shortfall = np.where(self.real & ~self.active, least - self.of(v), 0.0).ravel()
-            short = np.flatnonzero(shortfall > _ZERO_MARGIN / 10 * np.abs(v).max())
-            if not len(short):
-                return v
-            # The worst rows bind soonest; an even spread keeps them from being all alike.
-            count = 2 * len(v) + 100
-            worst = short[np.argsort(-shortfall[short], kind="stable")[:count]]
-            self.active.reshape(-1)[np.append(worst, short[:: 1 + len(short) // count])] = True
-
-    def shown_by(self, coef: Floats) -> Mask:
-        """Margins that a runaway fit proves separable, once its finite part is projected out."""
-        v = self.likelihood.variables(coef) * self.units
-        level = self.real & (self.of(v) < _RUNAWAY_MARGIN)
-        labels = self.data.labels
-
-        def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
-            rows = np.flatnonzero(level[:, k] & (labels == j) | level[:, j] & (labels == k))
-            return rows, np.ones(len(rows))
-
-        if level.any():
-            gram = self.likelihood.restrict_matrix(self.data.sum_over_pairs(rows_of))
-            sizes, axes = np.linalg.eigh(gram / np.outer(self.units, self.units))
-            flat = axes[:, sizes < 1e-13 * sizes[-1]]
-            v = flat @ (v @ flat)
-        v /= max(np.abs(v).max(), 1e-300)
-        margins = np.where(self.real, self.of(v), 0.0)
-        found: Mask = (margins > 10 * _ZERO_MARGIN) & (margins.min() > -_ZERO_MARGIN / 10)
-        self.direction = v * found.any()
-        return found
-
-    def separable(self, coef: Floats) -> Mask:
-        """All margins that a separating direction can make positive, given a fit."""
-        found = self.shown_by(coef)
-        while (self.real & ~found).any():
-            gain = self.total(self.real & ~found)
-            gain /= max(np.abs(gain).max(), 1e-300)
-            v = self.solve(np.append(-gain, gain), np.ones(len(gain)), np.zeros(found.shape))
-            if v is None and found.any():
-                break
-            if v is None:
-                raise FitError("The linear program that decides separation failed.")
-            more = self.real & ~found & (self.of(v) > 10 * _ZERO_MARGIN)
-            if not more.any():
-                break
-            found |= more
-            self.direction += v
-        return found
+def _overlap_gram(x: Floats, gap: float, sizes: Floats, likelihood: Likelihood) -> Floats:
+    """A row's scale has no bearing on separation, so those with huge cells are scaled down."""
+    lengths = np.maximum(likelihood.data.in_memory.design.lengths(sizes), 1.0)
+    return _margin_gram(likelihood, (_pulls(likelihood, x) > gap) / lengths[:, None] ** 2)
 
 
-def separating_columns(likelihood: Likelihood, coef: Floats) -> Ints | None:
-    """As few of the design's columns as separate the classes, given a fit; None if none do.
+def find_separation(likelihood: Likelihood, x: Floats, gap: float) -> Separation | None:
+    """How the classes are separated, if they are, given a point within `gap` of the least loss.
 
-    Rows that are not in memory are judged by a part of them, which takes in the rows that
-    contradict it until none do.
+    A margin that can grow for ever has less loss left than the gap. All others must stay level,
+    which leaves few directions to try. The fit has usually run away along the right one.
     """
     progress.report("checking for separation")
-    data, share = likelihood.data, likelihood.data.pilot.n_rows / likelihood.data.n_rows / 4
-
-    def telling(block: Dataset) -> Dataset:
-        mass = block.design.unusualness / np.bincount(block.labels)[block.labels]
-        return block.take(draw(mass, mass.sum() / (share * block.n_rows + 2 * block.shape[1]))[0])
-
-    part = data.pilot if data.pilot is data else data.reduce(telling, Dataset.followed_by)
-    while found := _sparsest_separation(Likelihood(part, likelihood.fit_intercept), coef):
-        against = (
-            None if part is data else data.reduce(partial(_against, found[1]), Dataset.followed_by)
-        )
-        if against is None:
-            return found[0]
-        part = part.followed_by(against)
-    return None
-
-
-def _against(coef: Floats, block: Dataset) -> Dataset | None:
-    """The rows with the most negative margins, if there are any."""
-    least = np.where(block.row_weights > 0, _margins(block, coef).min(axis=1), 0.0)
-    worst = np.argsort(least)[: 2 * coef.size]
-    worst = worst[least[worst] < -1e-6]
-    return block.take(worst) if len(worst) else None
-
-
-def _sparsest_separation(likelihood: Likelihood, coef: Floats) -> tuple[Ints, Floats] | None:
-    """The separating columns, and coefficients that separate."""
-    margins = _Margins(likelihood)
-    separable = margins.separable(coef)
-    if not separable.any():
+    sizes = likelihood.data.pilot.design.typical_sizes
+    units = likelihood.restrict(np.tile(sizes, likelihood.data.shape[0]))
+    gram = likelihood.reduce(partial(_overlap_gram, x, 2 * gap, sizes))
+    flat = _null_space(gram / np.outer(units, units))
+    if not flat.size:
         return None
-    data = margins.data
-    column = likelihood.restrict(np.tile(np.arange(data.design.width), data.shape[0]))
-    costs = np.tile(column > 0, 2).astype(np.float64)
+    runaway = x * units
+    if flat.shape[1] < len(flat):
+        runaway = flat @ linalg.solve(flat.T @ flat, runaway @ flat, assume_a="pos")
+    programs = MarginPrograms(likelihood, units)
+    is_open = flat.any(axis=1)
+    direction = runaway if programs.separates(runaway) else programs.widest_separation(is_open)
+    if direction is None:
+        return None
+    return Separation(programs.fewest_columns(direction), flat / units[:, None])
 
-    def sparsest(allowed: Mask) -> Floats | None:
-        return margins.solve(costs, np.where(allowed, np.inf, 0.0), separable.astype(np.float64))
 
-    def used(v: Floats) -> Ints:
-        sizes = np.bincount(column, np.abs(v))[1:]
-        order = np.argsort(sizes, kind="stable")
-        return np.asarray(1 + order[sizes[order] > 1e-9 * sizes.max(initial=0.0)])
-
-    # Among many columns, those that ran away fastest often suffice, and make a small program.
-    leading = used(margins.direction)[-_MOST_PRUNED // 4 :]
-    found = sparsest(np.isin(column, [0, *leading])) if data.design.width > _MOST_PRUNED else None
-    found = sparsest(np.ones(len(column), bool)) if found is None else found
-    v = margins.direction if found is None else found
-    needed = used(v)
-    for candidate in needed if 1 < len(needed) <= _MOST_PRUNED else []:
-        others = needed[needed != candidate]
-        fewer = sparsest(np.isin(column, [0, *others])) if len(others) < len(needed) else None
-        if fewer is not None:
-            needed, v = others, fewer
-    return np.sort(needed), likelihood.coefficients(v / margins.units)
+def _null_space(gram: Floats) -> Floats:
+    """A column for each direction that the matrix takes to zero, by pivoted Cholesky."""
+    scales = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    upper, pivots, rank, _ = lapack.dpstrf(gram / np.outer(scales, scales), tol=_FLAT_PIVOT)
+    basis = np.eye(len(gram), len(gram) - rank, -rank)
+    if 0 < rank < len(gram):
+        basis[:rank] = -linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
+    basis[np.abs(basis) < _NOTICEABLE * np.abs(basis).max(axis=0, initial=0.0)] = 0.0
+    basis = basis[np.argsort(pivots)] / scales[:, None]
+    unit: Floats = basis / np.linalg.norm(basis, axis=0)
+    return unit

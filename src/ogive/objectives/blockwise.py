@@ -23,7 +23,8 @@ class Blockwise:
     """A metric that treats each class alone, and each column alone once it is centred.
 
     Rows count by their curvatures at `coef`, and the core columns of a class are then treated
-    together if they are `correlated`. Without `coef`, rows count by their weights.
+    together if they are `correlated`. Without `coef`, rows count by their weights. Steps
+    leave the sum over classes alone if they are `balanced`.
     """
 
     def __init__(
@@ -33,7 +34,10 @@ class Blockwise:
         ridge: Floats,
         fit_intercept: bool,
         correlated: bool = False,
+        balanced: bool = True,
     ) -> None:
+        self.balanced = balanced
+
         def weights_of(block: Dataset) -> Floats:
             return block.row_weights[:, None] if coef is None else block.curvatures(coef)
 
@@ -76,6 +80,6 @@ class Blockwise:
         for k, factor in enumerate(self.factors):
             slopes[k, self.core] = factor(centred[k, self.core])
         step[:, 0] = gradient[:, 0] / self.totals[:, 0] - np.vecdot(self.means, slopes)
-        if len(step) > 1:
+        if len(step) > 1 and self.balanced:
             step -= step.mean(axis=0)
         return step.ravel()

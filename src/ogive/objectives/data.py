@@ -11,7 +11,7 @@ from ogive.arrays import Floats, Ints
 from ogive.blocks.base import Combine, summed
 
 if TYPE_CHECKING:
-    from ogive.objectives.dataset import Dataset
+    from ogive.objectives.dataset import Dataset, Sample
 
 
 class Data(ABC):
@@ -49,8 +49,13 @@ class Data(ABC):
         """The same data with a centre near each column's middle."""
 
     @abstractmethod
-    def sample(self, size: int) -> "Dataset":
-        """About `size` rows, weighted to stand for all."""
+    def sample(self, size: int) -> "Sample":
+        """About `size` rows."""
+
+    @property
+    @abstractmethod
+    def pilot_sample(self) -> "Sample":
+        """The pilot rows, with their own weights told apart."""
 
     @abstractmethod
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import combinations
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 import numpy as np
 
@@ -109,14 +109,17 @@ class Dataset(Data):
     def class_totals(self) -> Floats:  # type: ignore[override]
         return tally(self.labels, self.n_classes, self.weights)[:-1].astype(np.float64)
 
-    def sample(self, size: int) -> "Dataset":
+    @property
+    def pilot_sample(self) -> "Sample":
+        return Sample(self, 1.0)
+
+    def sample(self, size: int) -> "Sample":
         """Rare classes and columns are favoured."""
         rarity = 1 / np.maximum(self.class_totals, 1e-300)
         mass = self.weighted(looked_up(rarity, self.labels))
         mass *= self.design.unusualness
         chosen, factors = draw(mass, mass.sum() / size)
-        sample = self.take(chosen)
-        return sample.with_weights(sample.weighted(factors))
+        return Sample(self.take(chosen), factors)
 
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
         return self.design.loss_and_gradient(coef, self.labels, self._weights, self._offset)
@@ -140,6 +143,13 @@ class Dataset(Data):
     def scores(self, coef: Floats) -> Floats:
         """Each row's scores, with the offset."""
         return self.design.scores(coef, self._offset)
+
+    def margins(self, coef: Floats) -> Floats:
+        """How far each row's score for its own class exceeds that for each class, with no offset."""
+        scores = self.design.scores(coef)
+        if scores.ndim == 1:
+            scores = np.column_stack([np.zeros_like(scores), scores])
+        return np.take_along_axis(scores, self.labels[:, None], axis=1) - scores
 
     def probabilities(self, coef: Floats) -> Floats:
         """Each row's probability of each class."""
@@ -205,3 +215,14 @@ class Dataset(Data):
         for k in range(classes):
             matrix[k, :, k] = -matrix[k].sum(axis=1)
         return matrix.reshape(classes * width, -1)
+
+
+class Sample(NamedTuple):
+    """Some rows under their own weights, and the factors by which they stand for all."""
+
+    rows: Dataset
+    factors: float | Floats
+
+    def standing_for_all(self) -> Dataset:
+        """The rows under weights that undo the drawing."""
+        return self.rows.with_weights(self.rows.row_weights * self.factors)

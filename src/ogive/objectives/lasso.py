@@ -76,26 +76,8 @@ class LassoObjective(LogisticObjective, Composite):
             hessian[:: self.shape[1]] = hessian[:, :: self.shape[1]] = 0.0
         return FullCurvature(hessian)
 
-    def duality_gap(self, point: Point) -> float:
-        """The dual point is the residuals, shrunk if need be until no column exceeds its lasso.
-
-        Shrinking them by a share costs at most that share of the loss, by convexity.
-        """
-        _, loss, gradient = self.with_penalty(point, -1)
-        penalised = self.lassos > 0
-        x, slopes, lassos, ridges = (
-            vector[penalised] for vector in (point.x, gradient, self.lassos, self.ridges)
-        )
-        shrunk = 1 / max(1.0, (np.abs(slopes) / lassos).max(initial=0.0))
-        gap = point.value - shrunk * (loss - slopes @ x)
-        if ridges.all():
-            excess = np.maximum(np.abs(slopes) - lassos, 0.0)
-            gap = min(gap, point.value - loss + slopes @ x + excess @ (excess / ridges) / 2)
-        return float(gap)
-
-    def probe(self, point: Point, curvature_is_fresh: bool) -> Floats:
-        kink = np.where(point.x == 0, -point.gradient, np.copysign(np.inf, point.x))
-        slopes = point.gradient + np.clip(kink, -self.lassos, self.lassos)
-        step = self.coordinate_steps(point._replace(gradient=slopes), self.curvature_cost <= 1)
-        crosses = (point.x * (point.x + step.ravel()) < 0) & (self.lassos > 0)
-        return np.where(crosses, -point.x, step.ravel())
+    def descent(self, point: Point, step: Floats) -> float:
+        x = point.x
+        # Differences of sizes would round a short step away.
+        growth = np.where(x * (x + step) > 0, np.sign(x) * step, np.abs(x + step) - np.abs(x))
+        return -float(point.gradient @ step + self.lassos @ growth)

@@ -8,12 +8,11 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.objectives.blockwise import Blockwise, core_columns
 from ogive.objectives.data import Data
-from ogive.objectives.dataset import Dataset
+from ogive.objectives.dataset import Sample
 from ogive.optimize import Cholesky, Metric, Objective, Point
 
 MOST_HESSIAN_SIZE = 5000  # coefficients; the matrix then takes 200 MB
 _SINGLE_PRECISION_PIVOT = 1e-3
-_NOT_WORTH_A_PROBE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,16 @@ class Penalty:
         return Penalty(*(s[columns] if np.ndim(s) else s for s in (self.ridge, self.lasso)))  # type: ignore[index]
 
 
+def pinned(hessian: Floats, pins: Floats) -> Floats:
+    """Add each column's pin as curvature along its sum over classes, in place."""
+    width = len(pins)
+    if (classes := len(hessian) // width) > 1:
+        columns = np.arange(width)
+        by_class = hessian.reshape(classes, width, classes, width)
+        by_class[:, columns, :, columns] += pins[:, None, None] / classes
+    return hessian
+
+
 class LogisticObjective(Objective):
     """Its variables are the design's coefficients, class after class.
 
@@ -50,12 +59,12 @@ class LogisticObjective(Objective):
         self.is_dear = data.hessian_is_free
         self.shape, self.design = data.shape, data.pilot.design
         self.size = data.shape[0] * data.shape[1]
-        self.ridge = np.zeros(data.shape[1])
+        self.ridge, self.lasso = np.zeros((2, data.shape[1]))
         self.ridge[1:] = penalty.ridge
         # Without a penalty the value falls to zero if, and only if, the classes are separated.
         self.floor = 1e-300 if self.ridge.any() or penalty.has_lasso else 0.1 * data.lightest()
         #: Fewer rows that stand for all, where there are many.
-        self.sample: Dataset | None = None
+        self.sample: Sample | None = None
         #: A preconditioner that is already paid for, to hand out first.
         self.inherited: Metric | None = None
         self._draws_per_coefficient = 8
@@ -98,14 +107,12 @@ class LogisticObjective(Objective):
 
     def _pinned(self, hessian: Floats) -> Floats:
         """Add curvature along the sum over classes, where the loss has none."""
-        classes, width = self.shape
-        if classes > 1:
-            least = hessian.diagonal().reshape(self.shape).min(axis=0)
-            columns = np.arange(width)
-            hessian.reshape(classes, width, classes, width)[:, columns, :, columns] += (
-                least[:, None, None] / classes
-            )
-        return hessian
+        return pinned(hessian, hessian.diagonal().reshape(self.shape).min(axis=0))
+
+    def coefficients_and_slopes(self, point: Point) -> tuple[Floats, Floats]:
+        """A point's coefficients, and the slopes of the loss alone."""
+        coef = point.x.reshape(self.shape)
+        return coef, point.gradient.reshape(self.shape) - self.ridge * coef
 
     def scaling(self) -> Metric:
         """Standardised columns, for the objective divided by the total weight."""
@@ -122,8 +129,10 @@ class LogisticObjective(Objective):
         """What a factorised Hessian costs, in the same units; infinite if it is too large."""
         if self.size > MOST_HESSIAN_SIZE:
             return np.inf
-        if self.data.hessian_is_free:
-            return 0.0
+        return 0.0 if self.data.hessian_is_free else self.factorisation_cost(draws)
+
+    def factorisation_cost(self, draws: float | None = None) -> float:
+        """The same for rows in memory, at any size."""
         design, classes = self.design, self.data.n_classes
         pairs = classes * (classes - 1) / 2
         terms = pairs * self.data.n_rows
@@ -181,27 +190,3 @@ class LogisticObjective(Objective):
         """A more exact preconditioner, for the larger problem that this one is a sample of."""
         self._draws_per_coefficient = max(64, self.data.n_rows // self.size)
         return self.preconditioner(x)
-
-    def probe(self, point: Point, curvature_is_fresh: bool) -> Floats | None:
-        slopes = point.gradient.reshape(self.shape)[:, 1:]
-        # The ridge's own curvature may already prove that next to nothing is left to gain.
-        if (slopes**2 / self.ridge[1:]).sum() / 2 < self.slack(point, _NOT_WORTH_A_PROBE):
-            return None
-        step = self.coordinate_steps(point, curvature_is_fresh)
-        return (step - step.mean(axis=0) if len(step) > 1 else step).ravel()
-
-    def coordinate_steps(self, point: Point, curvature_is_fresh: bool) -> Floats:
-        """A step for each coefficient alone.
-
-        Its curvature is measured here, since older measures overstate it once a column's rows
-        are predicted well. It is capped at what typical values would give, since one huge value
-        can make a column look stiff while its row has next to no loss left.
-        """
-        sizes = self.design.typical_sizes
-        curvature = 100 * self.slack(point, 1.0) * sizes**2
-        if not curvature_is_fresh:
-            data = self.sample or self.data.pilot
-            measured = data.design.moments(data.curvatures(point.x.reshape(self.shape)))[1]
-            curvature = np.where(measured > 0, np.minimum(curvature, measured), curvature)
-        step = -point.gradient.reshape(self.shape) / (curvature + self.ridge)
-        return np.clip(step, -1 / sizes, 1 / sizes)

@@ -12,7 +12,7 @@ from ogive.blocks.base import Combine, summed
 from ogive.design.base import not_finite
 from ogive.errors import InputError
 from ogive.objectives.data import Data
-from ogive.objectives.dataset import Dataset
+from ogive.objectives.dataset import Dataset, Sample
 
 _READING_COST = 40  # of an entry, in entries read from memory
 
@@ -97,8 +97,13 @@ class Partitioned(Data):
     def means(self) -> Floats:
         return super().means() if self.known_means is None else self.known_means
 
-    def sample(self, size: int) -> Dataset:
-        return self.pilot
+    def sample(self, size: int) -> Sample:
+        return self.pilot_sample
+
+    @property
+    def pilot_sample(self) -> Sample:
+        own = self.pilot.with_weights(self.pilot.row_weights / self.expansion)
+        return Sample(own, self.expansion)
 
     def _sums(self, coef: Floats) -> tuple[Any, ...]:
         """The loss, its gradient and, if that is free, its Hessian. The last are remembered."""

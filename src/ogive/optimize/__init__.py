@@ -4,12 +4,13 @@ from ogive.optimize.driver import DEFAULT_TOL, Method, Minimum, minimize
 from ogive.optimize.first_order import gradient_descent, scaled_conjugate_gradient
 from ogive.optimize.metric import Cholesky
 from ogive.optimize.newton import newton
-from ogive.optimize.objective import Metric, Objective, Point
+from ogive.optimize.objective import Goal, Metric, Objective, Point
 from ogive.optimize.quasi_newton import bfgs, lbfgs
 
 __all__ = [
     "DEFAULT_TOL",
     "Cholesky",
+    "Goal",
     "Method",
     "Metric",
     "Minimum",

@@ -1,4 +1,4 @@
-"""The loop around every method: it counts, records, and challenges a claimed minimum."""
+"""The loop around every method: it counts iterations and records them."""
 
 import math
 from collections.abc import Callable
@@ -8,13 +8,12 @@ import numpy as np
 
 from ogive import progress
 from ogive.arrays import Floats
-from ogive.optimize.newton import newton
-from ogive.optimize.objective import Objective, Point, Steps
+from ogive.optimize.objective import Goal, Objective, Point, Steps
 
 DEFAULT_TOL = 1e-9
 _TIGHTEST_TOL = 1e-20  # gradients' rounding errors hide smaller distances
 
-Method = Callable[[Objective, Point, float], Steps]
+Method = Callable[[Objective, Point, Goal], Steps]
 
 
 class Minimum(NamedTuple):
@@ -23,6 +22,8 @@ class Minimum(NamedTuple):
     point: Point
     converged: bool
     history: list[float]
+    #: A proved bound on how far the point lies above the minimum.
+    gap: float = math.inf
 
 
 def minimize(
@@ -31,43 +32,23 @@ def minimize(
     method: Method,
     tol: float = DEFAULT_TOL,
     max_iter: int = 10_000,
+    confirms: Callable[[Point], bool] = lambda _: True,
 ) -> Minimum:
-    """Run `method` until its estimate of the relative distance to the minimum is under `tol`."""
-    tol = max(tol, _TIGHTEST_TOL)
+    """Run `method` until it puts the minimum within a relative `tol`, and `confirms` agrees."""
     # Trial steps may overflow. Their values then compare as too high, and they are rejected.
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         point = start if isinstance(start, Point) else objective.evaluate(start)
         history = [point.value]
         if not math.isfinite(point.value + point.gradient.sum()):
             return Minimum(point, False, history)
-        steps = method(objective, point, tol)
+        steps = method(objective, point, Goal(max(tol, _TIGHTEST_TOL), confirms))
         while True:
             try:
                 reached = next(steps)
             except StopIteration as end:
-                lower = _refute(objective, point, max(tol, DEFAULT_TOL), method is newton)
-                if lower is None:
-                    return Minimum(point, end.value, history)
-                reached, steps = lower, method(objective, lower, tol)
+                return Minimum(point, end.value, history)
             if len(history) > max_iter:
                 return Minimum(point, False, history)
             point = reached
             history.append(point.value)
             progress.report("iteration %d: objective %.10g", len(history) - 1, point.value)
-
-
-def _refute(objective: Objective, point: Point, tol: float, fresh: bool) -> Point | None:
-    """A clearly lower point, which shows that the method's curvature misled it."""
-    slack = objective.slack(point, tol)
-    step = objective.probe(point, fresh)
-    if step is None:
-        return None
-    # No line search: the slope may be a mirage that ends after a vanishing distance.
-    for _ in range(10):
-        if objective.descent(point, step) < 20 * slack:
-            break
-        trial = objective.evaluate(point.x + step)
-        if trial.value < point.value - slack:
-            return trial
-        step = step / 4
-    return None

@@ -3,16 +3,16 @@
 from ogive.errors import FitError
 from ogive.optimize.line_search import search
 from ogive.optimize.newton import Judge, decrement, hessian_product
-from ogive.optimize.objective import Objective, Point, Steps
+from ogive.optimize.objective import Goal, Objective, Point, Steps
 
 _MOST_RISES = 20
 
 
 def gradient_descent(
-    objective: Objective, point: Point, tol: float, learning_rate: float | None = None
+    objective: Objective, point: Point, goal: Goal, learning_rate: float | None = None
 ) -> Steps:
     """Go downhill, as far as a line search says or by a fixed `learning_rate`."""
-    judge, scaling = Judge(objective, tol), objective.scaling()
+    judge, scaling = Judge(objective, goal.tol), objective.scaling()
     first, rises, length = point, 0, 1.0
     while True:
         step = -scaling(point.gradient)
@@ -39,9 +39,9 @@ def gradient_descent(
         yield point
 
 
-def scaled_conjugate_gradient(objective: Objective, point: Point, tol: float) -> Steps:
+def scaled_conjugate_gradient(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Møller's algorithm (Neural Networks 6, 1993), in which damping replaces the line search."""
-    judge, scaling = Judge(objective, tol), objective.scaling()
+    judge, scaling = Judge(objective, goal.tol), objective.scaling()
     damping, successes = 1e-6, 0
     downhill = direction = -scaling(point.gradient)
     dual = -point.gradient  # `direction` before scaling, which gives its length

@@ -9,6 +9,7 @@ from ogive.optimize.objective import Objective, Point
 _SUFFICIENT_DECREASE = 1e-4
 _ROUNDING = 1e-14  # relative noise in a value, below which only slopes can be trusted
 _MOST_TRIALS = 60
+_WALL = 1e3  # a ratio of slopes
 
 
 class Trial(NamedTuple):
@@ -25,6 +26,7 @@ def search(
     direction: Floats,
     length: float = 1.0,
     flatness: float = 0.9,
+    longest: float = math.inf,
 ) -> Trial | None:
     """A lower point where the slope is at most `flatness` of its first size; None if none is."""
     slope = float(start.gradient @ direction)
@@ -36,15 +38,16 @@ def search(
         point = objective.evaluate(start.x + length * direction)
         trial = Trial(length, point, float(point.gradient @ direction))
         lower = point.value <= start.value + _SUFFICIENT_DECREASE * length * slope + noise
-        if lower and abs(trial.slope) <= -flatness * slope:
+        is_flat = abs(trial.slope) <= -flatness * slope
+        if lower and (is_flat or (length == longest and trial.slope < 0)):
             return trial
         if lower and trial.slope < 0:
             previous, short = short, trial
         else:
             long = trial
         if long is None:
-            length = _extrapolate(previous, short)
-        elif long.length - short.length > 1e-9 * long.length:
+            length = min(_extrapolate(previous, short), longest)
+        elif long.length - short.length > 1e-14 * long.length:
             length = _interpolate(short, long)
         else:
             break
@@ -61,6 +64,13 @@ def _extrapolate(near: Trial, far: Trial) -> float:
 def _interpolate(short: Trial, long: Trial) -> float:
     """The minimum of the cubic through both trials, kept away from their ends."""
     width = long.length - short.length
+    if long.slope > -_WALL * short.slope:
+        # A row with a huge cell raises a wall, which no cubic fits. It starts where tangents cross.
+        back = (long.point.value - short.point.value - width * short.slope) / (
+            long.slope - short.slope
+        )
+        if 1e-14 * long.length < back < width:
+            return long.length - back
     bend = short.slope + long.slope - 3 * (long.point.value - short.point.value) / width
     square = bend * bend - short.slope * long.slope
     share = 0.0

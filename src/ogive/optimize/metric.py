@@ -7,6 +7,12 @@ from ogive.arrays import Floats
 from ogive.errors import FitError
 
 
+def stacked_triangle(*blocks: Floats) -> Floats:
+    """The R of the QR factorisation of some blocks of rows, one above the other."""
+    rows = np.vstack(blocks)
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) else rows
+
+
 class Cholesky:
     """The metric of a symmetric matrix, of which only the lower triangle is read.
 

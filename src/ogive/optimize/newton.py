@@ -1,6 +1,7 @@
 """Newton's method, and the Newton decrement by which other methods are judged."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,23 +9,20 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.optimize.line_search import search
 from ogive.optimize.metric import Cholesky
-from ogive.optimize.objective import Metric, Objective, Point, Steps
+from ogive.optimize.objective import Goal, Metric, Objective, Point, Steps
 
 _MOST_CONJUGATE_STEPS = 500
 _NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over the data
 
 
-def newton(objective: Objective, point: Point, tol: float) -> Steps:
+def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Step to the minimum of the local quadratic model."""
     while True:
-        slack = objective.slack(point, tol)
         step = -inverse_hessian(objective, point)(point.gradient)
         distance = decrement(point, step)
-        converged = distance <= slack
-        if distance <= objective.slack(point, min(tol, _NEGLIGIBLE)):
-            return True
-        if converged and objective.is_dear:  # so short a step can be trusted unseen
-            yield Point(point.x + step, point.value - distance, point.gradient)
+        converged = distance <= objective.slack(point, goal.tol)
+        is_negligible = distance <= objective.slack(point, _NEGLIGIBLE)
+        if converged and (is_negligible or objective.is_dear):
             return True
         # Evaluations are cheap beside a Hessian, so the search is thorough. The step that
         # shows convergence is taken too: it doubles the number of right digits.
@@ -43,24 +41,34 @@ def decrement(point: Point, step: Floats) -> float:
 
 def inverse_hessian(objective: Objective, point: Point) -> Metric:
     """Solves with the Hessian: by a factorisation, or by conjugate gradients if it is too large."""
-    hessian = objective.hessian(point.x)
-    return partial(_conjugate_gradients, objective, point) if hessian is None else Cholesky(hessian)
+    if (hessian := objective.hessian(point.x)) is not None:
+        return Cholesky(hessian)
+    product = partial(hessian_product, objective, point)
+    return partial(conjugate_gradients, product, objective.preconditioner(point.x))
 
 
-def _conjugate_gradients(objective: Objective, point: Point, residual: Floats) -> Floats:
-    metric = objective.preconditioner(point.x)
-    step = np.zeros_like(point.x)
+def conjugate_gradients(
+    product: Callable[[Floats, float], Floats],
+    metric: Metric,
+    residual: Floats,
+    reduction: float = 1e-4,
+) -> Floats:
+    """Solve until the residual's squared length has fallen to `reduction` of what it was.
+
+    `product` multiplies a direction, whose squared length it is also told, by the matrix.
+    """
+    step = np.zeros_like(residual)
     direction = metric(residual)
     size = first_size = length = float(residual @ direction)
     for _ in range(_MOST_CONJUGATE_STEPS):
-        if size <= 1e-4 * first_size:
+        if size <= reduction * first_size:
             break
-        product = hessian_product(objective, point, direction, length)
-        curvature = float(direction @ product)
+        image = product(direction, length)
+        curvature = float(direction @ image)
         if not curvature > 0:
             return step if step.any() else direction
         step += size / curvature * direction
-        residual = residual - size / curvature * product
+        residual = residual - size / curvature * image
         scaled = metric(residual)
         previous, size = size, float(residual @ scaled)
         direction = scaled + size / previous * direction

@@ -20,7 +20,17 @@ class Point(NamedTuple):
     gradient: Floats
 
 
-# A method yields each point that it reaches, and returns whether the last one is the minimum.
+class Goal(NamedTuple):
+    """When to stop: within a relative `tol` of the minimum, by the method's own estimate.
+
+    A method whose iterations are cheap also goes on until `confirms` agrees.
+    """
+
+    tol: float
+    confirms: Callable[[Point], bool]
+
+
+# A method yields each point that it reaches, and returns whether it takes the last for the minimum.
 Steps = Generator[Point, None, bool]
 
 
@@ -49,10 +59,6 @@ class Objective(ABC):
     def preconditioner(self, x: Floats) -> Metric:
         """An affordable approximation of the Hessian at `x`."""
         return self.scaling()
-
-    def probe(self, point: Point, curvature_is_fresh: bool) -> Floats | None:
-        """A step worked out independently of any method's curvature, to test a minimum."""
-        return None
 
     def descent(self, point: Point, step: Floats) -> float:
         """How far the value would fall along `step` if its smooth part were linear."""

@@ -1,17 +1,15 @@
 """The proximal Newton method, for a smooth function plus an elastic-net penalty."""
 
-import math
 from abc import abstractmethod
 from collections import deque
 
-import numpy as np
-
 from ogive.arrays import Floats
-from ogive.optimize.objective import Objective, Point, Steps
+from ogive.optimize.objective import Goal, Objective, Point, Steps
 from ogive.optimize.quadratic import Curvature, Pair
 from ogive.optimize.quasi_newton import renewal_pays
 
 _ROUNDING = 1e-14
+_MOST_TRIALS = 60
 
 
 class Composite(Objective):
@@ -29,14 +27,6 @@ class Composite(Objective):
     def curvature(self, x: Floats) -> Curvature:
         """The smooth function's curvature at `x`."""
 
-    @abstractmethod
-    def duality_gap(self, point: Point) -> float:
-        """A proven bound on how far the point lies above the minimum."""
-
-    def descent(self, point: Point, step: Floats) -> float:
-        kinks = self.lassos @ (np.abs(point.x + step) - np.abs(point.x))
-        return -float(point.gradient @ step + kinks)
-
 
 class ProximalNewton:
     """Step to the minimum of a quadratic model plus the penalty, where zeros are exact.
@@ -49,9 +39,12 @@ class ProximalNewton:
         self.pairs: deque[Pair] = deque(maxlen=10)
         self._wasted = 0  # iterations that a fresh curvature would have saved
 
-    def __call__(self, objective: Objective, point: Point, tol: float) -> Steps:
+    def __call__(self, objective: Objective, point: Point, goal: Goal) -> Steps:
         assert isinstance(objective, Composite)
-        cost, tol = objective.curvature_cost, max(tol, _ROUNDING)  # kinks hide smaller descents
+        cost, tol = (
+            objective.curvature_cost,
+            max(goal.tol, _ROUNDING),
+        )  # kinks hide smaller descents
         distances: list[float] = []
         renew = self._wasted > cost
         while True:
@@ -64,7 +57,7 @@ class ProximalNewton:
             )
             distances.append(objective.descent(point, target - point.x) / 2)
             slack = objective.slack(point, tol)
-            converged = distances[-1] <= slack and self._certified(objective, point, distances, tol)
+            converged = distances[-1] <= slack and goal.confirms(point)
             if converged and cost > 1 and ((target == 0) == (point.x == 0)).all():
                 return True
             reached = _backtrack(objective, point, target, 2 * distances[-1])
@@ -92,28 +85,13 @@ class ProximalNewton:
         if moved @ change > 0:
             self.pairs.append((moved, change))
 
-    def _certified(
-        self, objective: Composite, point: Point, distances: list[float], tol: float
-    ) -> bool:
-        """Under a full Hessian the decrement is the duality gap at the Newton step's residuals.
-
-        A diagonal is blind to correlations, so the gap at the present residuals must agree. That
-        gap falls only as the square root of the distance.
-        """
-        assert self.curvature is not None
-        return (
-            self.curvature.is_full
-            or distances[-1] <= objective.slack(point, _ROUNDING)
-            or objective.duality_gap(point) <= objective.slack(point, math.sqrt(tol))
-        )
-
 
 def _backtrack(objective: Composite, start: Point, target: Floats, descent: float) -> Point | None:
     """A sufficiently lower point on the way to `target`; None if there is none."""
     if not descent > 0:
         return None
     length, noise = 1.0, _ROUNDING * abs(start.value)
-    for _ in range(60):
+    for _ in range(_MOST_TRIALS):
         point = objective.evaluate(target if length == 1 else start.x + length * (target - start.x))
         fall = start.value - point.value
         if fall >= 1e-4 * length * descent - noise * (length == 1):

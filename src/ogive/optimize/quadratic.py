@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import cho_solve
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats, Ints, Mask
 from ogive.kernels import coordinates
-from ogive.optimize.metric import Cholesky
+from ogive.optimize.metric import Cholesky, stacked_triangle
 
 Pair = tuple[Floats, Floats]
 _MOST_ROUNDS = 50
@@ -79,6 +80,40 @@ class FullCurvature(Curvature):
                 z[free] = values
                 slopes = gradient + matrix @ (z - x)
         return z
+
+
+def least_by_root(
+    root: Floats, x: Floats, gradient: Floats, lasso: Floats, movable: Mask
+) -> Floats:
+    """The step d that minimises gradient @ d + |root @ d| ** 2 / 2 + lasso @ |x + d|.
+
+    An active-set method that never forms the matrix, and so bears the square of the conditioning.
+    """
+    step, signs = np.zeros_like(x), np.sign(x)
+    for done in range(_MOST_ROUNDS):
+        slopes = gradient + (root @ step) @ root
+        entering = movable & (signs == 0) & (np.abs(slopes) > lasso)
+        tried = np.where(entering, -np.sign(slopes), signs)
+        free = np.flatnonzero(movable & ((tried != 0) | (lasso == 0)))
+        if not len(free):
+            break
+        upper = root.copy() if len(free) == len(x) else stacked_triangle(root[:, free])
+        if not lasso.any():
+            step[free] = -cho_solve((upper, False), slopes[free], check_finite=False)
+            break
+        z = (x + step + 1e-200 * entering * tried)[free]
+        pull = (slopes + lasso * tried)[free]
+        coordinates.settle(upper := np.ascontiguousarray(upper), lasso[free], z, pull)
+        # Once more for the step itself, which has digits that x + step rounds away.
+        step[free] = z - x[free]
+        pull = ((z != 0) | (lasso[free] == 0)) * (gradient + (root @ step) @ root + lasso * tried)[
+            free
+        ]
+        step[free] -= cho_solve((upper, False), pull, check_finite=False)
+        before, signs = signs, np.sign(x + step)
+        if np.array_equal(before * lasso, signs * lasso) and done:
+            break
+    return step
 
 
 class DiagonalCurvature(Curvature):

@@ -9,12 +9,12 @@ from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.optimize.line_search import search
 from ogive.optimize.newton import Judge, decrement
-from ogive.optimize.objective import Metric, Objective, Point, Steps
+from ogive.optimize.objective import Goal, Metric, Objective, Point, Steps
 
 MOST_BFGS_VARIABLES = 10_000
 
 
-def bfgs(objective: Objective, point: Point, tol: float) -> Steps:
+def bfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Keep a full estimate of the inverse Hessian."""
     size = len(point.x)
     if size > MOST_BFGS_VARIABLES:
@@ -22,7 +22,7 @@ def bfgs(objective: Objective, point: Point, tol: float) -> Steps:
             f"The solver 'bfgs' keeps a {size:,} × {size:,} matrix, and is limited to "
             f"{MOST_BFGS_VARIABLES:,} coefficients. Use 'lbfgs' or 'auto'."
         )
-    judge, scaling = Judge(objective, tol), objective.scaling()
+    judge, scaling = Judge(objective, goal.tol), objective.scaling()
     inverse = np.array([scaling(unit) for unit in np.eye(size)])
     while True:
         step = -inverse @ point.gradient
@@ -81,7 +81,7 @@ class Memory:
         return vector
 
 
-def lbfgs(objective: Objective, point: Point, tol: float) -> Steps:
+def lbfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Correct the objective's preconditioner by recent steps, and renew it when that pays."""
     while True:
         memory = Memory(objective.preconditioner(point.x), len(point.x))
@@ -90,15 +90,15 @@ def lbfgs(objective: Objective, point: Point, tol: float) -> Steps:
             step = -memory(point.gradient)
             # What remains may lie along the flattest direction that has been seen.
             distances.append(decrement(point, step) * memory.largest_scale / memory.scale)
-            slack = objective.slack(point, tol)
-            if distances[-1] <= slack:
+            slack = objective.slack(point, goal.tol)
+            if distances[-1] <= slack and (goal.confirms(point) or not distances[-1] > 0):
                 return True
             if renewal_pays(distances, slack, objective.preconditioner_cost):
                 break
             trial = search(objective, point, step)
             if trial is None:
-                if len(distances) == 1:
-                    return False
+                if len(distances) == 1 or distances[-1] <= slack:
+                    return distances[-1] <= slack
                 break
             memory.learn(point, trial.point)
             point = trial.point
@@ -107,7 +107,7 @@ def lbfgs(objective: Objective, point: Point, tol: float) -> Steps:
 
 def renewal_pays(distances: list[float], slack: float, cost: float) -> bool:
     """Whether the preconditioner has served for its cost, and much work remains at this pace."""
-    if len(distances) <= max(cost, 3):
+    if len(distances) <= max(cost, 3) or not min(distances[-3], distances[-1]) > 0:
         return False
     pace = math.log(distances[-3] / distances[-1]) / 2
     return pace * (2 * cost + 3) < math.log(distances[-1] / slack)

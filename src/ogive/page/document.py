@@ -97,9 +97,9 @@ def _about_terms(
 
 
 def _margins(fit: Results | None) -> Margins | None:
-    """The source of bands, where Wald's intervals hold: not under separation or filled gaps."""
-    if fit and fit.estimate and fit.covariance and sentences.has_tests(fit) and not fit.separated:
-        return Margins(fit.model, fit.estimate, fit.covariance)
+    """The source of bands, where Wald's intervals hold."""
+    if fit and fit.inference and fit.inference.is_regular:
+        return Margins(fit.model, fit.inference)
     return None
 
 

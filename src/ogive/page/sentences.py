@@ -91,8 +91,8 @@ def cautions(fitted: Fitted | None, model: Model) -> Iterator[str]:
         )
     if fitted and fitted.separated:
         yield say(
-            "The classes are separated by {}: some rows are predicted perfectly. These are Firth's "
-            "estimates, which stay finite. Trust their intervals more than their sizes.",
+            "The classes are separated by {}: some rows are predicted perfectly. A weak penalty "
+            "keeps the estimates finite, so trust intervals more than sizes.",
             listing(fitted.separated),
         )
 

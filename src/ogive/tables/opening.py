@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ogive.blocks.cluster import connected, is_dask
+from ogive.checks import require_keywords
 from ogive.errors import InputError
 from ogive.limits import free_memory
 from ogive.tables.reader import conventions_of, read_table, refuse_options
@@ -16,6 +17,7 @@ from ogive.tables.table import Origin, Table
 if TYPE_CHECKING:
     from ogive.tables.parts import Parts
 
+READING_OPTIONS = ("sheet", "encoding", "separator", "decimal", "dates", "memory", "scheduler")
 _LEAST_BUDGET, _LARGEST_PIECE = 10**6, 2**26
 _SURELY_FITS = 2**20
 # A table in memory, with its design and a fit's vectors, takes about this many times its cells.
@@ -50,6 +52,7 @@ def opened(
     source: Any, memory: str | float | None = None, scheduler: str | None = None, **reading: Any
 ) -> Iterator["Table | Parts"]:
     """The table if it fits in `memory`, by default half of what is free; otherwise its parts."""
+    require_keywords(reading, READING_OPTIONS)
     budget = None if memory is None else parse_size(memory)
     is_path = isinstance(source, str | os.PathLike) and source != "-"
     with ExitStack() as stack:
@@ -62,7 +65,7 @@ def opened(
         if scheduler is not None:
             stack.enter_context(connected(scheduler))
         if is_path:
-            yield _open_files(source, budget, scheduler is not None, reading, stack)
+            yield _open_files(source, budget, scheduler is not None, reading)
             return
         from ogive.tables.parts import dask_frame
 
@@ -73,7 +76,7 @@ def opened(
 
 
 def _open_files(
-    source: Any, budget: int | None, on_cluster: bool, reading: dict[str, Any], stack: ExitStack
+    source: Any, budget: int | None, on_cluster: bool, reading: dict[str, Any]
 ) -> "Table | Parts":
     paths = [Path(os.path.expanduser(path)) for path in input_files(source)]
     needs = [_memory_needed(path) for path in paths]
@@ -94,7 +97,7 @@ def _open_files(
     if on_cluster:
         return files_on_cluster(files, budget)
     if sum(filter(None, needs)) > budget:
-        return streamed(files, budget, stack)
+        return streamed(files, budget)
     if not (pieces := list(files.read())):
         raise InputError(f"There are no rows in {origin.title}.")
     return joined_pieces(pieces).table()

@@ -2,8 +2,8 @@
 
 import io
 import tempfile
+import weakref
 from collections.abc import Callable, Collection, Generator, Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, count
@@ -48,8 +48,8 @@ class Parts:
         return [name for name in self.names if name.lower() in folded]
 
 
-def streamed(files: Files, budget: int, stack: ExitStack) -> Parts:
-    """Files that are read in each pass. Text is parsed once, into a file that `stack` closes."""
+def streamed(files: Files, budget: int) -> Parts:
+    """Files that are read in each pass. Text is parsed once, into a temporary file."""
     window, passes = max(1, budget // (8 * files.piece_bytes)), count(1)
 
     def pieces(columns: Collection[str]) -> Streamed:
@@ -59,7 +59,7 @@ def streamed(files: Files, budget: int, stack: ExitStack) -> Parts:
         if files.is_parquet:
             rows = sum(files.metadata(path).num_rows for path in files.paths)
             return lambda some: pieces(some).map(stage), rows
-        spill = _Spill(stack)
+        spill = _Spill()
         rows = sum(map(spill.append, pieces(columns).map(stage)))
         return lambda _: Streamed(spill.read, window, passes), rows
 
@@ -69,10 +69,12 @@ def streamed(files: Files, budget: int, stack: ExitStack) -> Parts:
 
 
 class _Spill:
-    """Pieces in a temporary file. It has no name, so not even a crash can leave it behind."""
+    """Pieces in a temporary file, for as long as anything may read them.
 
-    def __init__(self, stack: ExitStack) -> None:
-        self.stack = stack
+    The file has no name, so not even a crash can leave it behind.
+    """
+
+    def __init__(self) -> None:
         self.file: IO[bytes] | None = None
         self.stored: list[tuple[Piece, int]] = []
 
@@ -81,7 +83,9 @@ class _Spill:
         packed = io.BytesIO()
         piece.frame.with_columns(lines).write_ipc(packed, compression="lz4")
         try:
-            self.file = self.file or self.stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+            if self.file is None:
+                self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+                weakref.finalize(self, self.file.close)
             rest = packed.getbuffer()
             while rest:
                 rest = rest[self.file.write(rest) :]

@@ -164,7 +164,7 @@ class Files:
 
     def _require_unchanged(self, path: Path) -> None:
         if not path.exists() or _stamp(path) != self._stamps[path]:
-            raise InputError(f"{path} changed while it was being read. Run the command again.")
+            raise InputError(f"{path} has changed since it was first read. Start again.")
 
     def _require_columns(self, path: Path, names: Sequence[str]) -> None:
         if odd := sorted(set(names) ^ set(self.names)):

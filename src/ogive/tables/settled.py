@@ -109,7 +109,7 @@ def _gather(names: Collection[str], piece: Piece) -> dict[str, _Evidence]:
 
 
 @dataclass
-class _Coded:
+class _Coded(Cells):
     """Cells that take each reading from the dictionary's."""
 
     dictionary: Table

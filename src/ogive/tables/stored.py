@@ -1,7 +1,8 @@
 """Columns whose source gives their type. Only `text` needs polars, which is unsafe after a fork."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,6 +78,11 @@ class StoredValues:
     def text(self) -> "pl.Series":
         return _text(self.levels(()))
 
+    def owned(self) -> "StoredValues":
+        own = copy.copy(self)
+        own.values = self.values.copy()
+        return own
+
 
 @dataclass
 class StoredLevels:
@@ -104,6 +110,9 @@ class StoredLevels:
 
     def text(self) -> "pl.Series":
         return _text(self.column)
+
+    def owned(self) -> "StoredLevels":
+        return replace(self, column=replace(self.column, codes=self.column.codes.copy()))
 
 
 def categories(codes: Ints, values: Sequence[object], *, sort: bool) -> Levels:

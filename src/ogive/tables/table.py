@@ -63,6 +63,14 @@ class Cells(Protocol):
 
     def text(self) -> "pl.Series": ...
 
+    def owned(self) -> "Cells":
+        """The same cells, in memory that no caller can change."""
+        return self
+
+
+def _not_kept(position: int) -> Cells:
+    raise LookupError(f"Column {position} was not kept.")
+
 
 class Table:
     """Named columns of equal length. Make one with `read_table`, `frame_table` or `matrix_table`.
@@ -160,6 +168,13 @@ class Table:
         else:
             part._rows = self._rows[rows]
         return part
+
+    def owning(self, names: Iterable[str]) -> "Table":
+        """The table with its own copy of some columns, and no hold on its source for the others."""
+        own = copy.copy(self)
+        own._cells = {name: self.cells(name).owned() for name in names}
+        own._readings, own._load = {}, _not_kept
+        return own
 
     def where(self, row: int) -> str:
         """The row's place in the source: "line 900" of a file, "row 17" of a sheet or frame."""

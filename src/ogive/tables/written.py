@@ -39,6 +39,9 @@ class Conventions:
         """A copy that knows the columns, so that no cycle keeps their memory from being freed."""
         return replace(self, columns=[partial(load, self, position) for position in range(count)])
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"columns": ()}  # what they showed is cached
+
     def presume_decimal(self, reading: NumberReading) -> str | None:
         """The decimal mark for cells such as 1,234 or 1.234, or None if it could be either."""
         marks = self._decimal_marks | ({"."} if self.separator == "," else set())
@@ -64,7 +67,7 @@ class Conventions:
 
 
 @dataclass
-class WrittenCells:
+class WrittenCells(Cells):
     """A column of text. `are_numbers` marks the cells that a workbook stores as numbers."""
 
     name: str

@@ -1,0 +1,148 @@
+"""What may be claimed from an estimate. Every error, interval and p-value is decided here.
+
+| Where | What is withheld |
+|---|---|
+| A quantity rests on one cluster | Its error, and all that follows from it |
+| Gaps were filled | All p-values and tests |
+| Firth's estimate | Wald's p-values; those given are from the penalised likelihood |
+| A quantity rests on separated rows | Wald's limits and p-value |
+| Sandwich errors | Likelihood-ratio tests |
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ogive import progress
+from ogive.arrays import Floats, Ints, Mask
+from ogive.errors import InputError
+from ogive.inference.covariance import Covariance
+from ogive.inference.estimate import Estimate
+from ogive.inference.profile import deviance_at_zero, profile_interval
+
+# In entries read from memory: some seconds of profiling that nobody asked for.
+_PROFILE_BUDGET = 1e10
+# Against the cost of the estimate itself.
+_P_VALUE_COST, _INTERVAL_COST = 0.4, 1.2
+# Of a variance. The rest is then as sound as in any fit.
+_HARMLESS_SHARE = 0.01
+
+
+class Claims(NamedTuple):
+    """Estimates with their standard errors, p-values and 95% limits; NaN where there is none."""
+
+    estimate: Floats
+    se: Floats
+    p: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class CoefficientClaims:
+    """The claims on each of an estimate's values, and sentences on how they were reached."""
+
+    claims: Claims
+    description: str
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """An estimate and its covariance. `intervals` is what the user asked for, if anything."""
+
+    estimate: Estimate
+    covariance: Covariance
+    fills_gaps: bool = False
+    intervals: Literal["wald", "profile"] | None = None
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether Wald's intervals can bear a claim about anything in the model."""
+        return self.estimate.separation is None and not self.fills_gaps
+
+    def require_likelihood(self, what: str) -> None:
+        """Refuse `what`, a likelihood-ratio test, if the likelihood is not to be trusted."""
+        if not self.covariance.is_model_based:
+            raise InputError(f"{what} rests on the likelihood, which sandwich errors do not trust.")
+        if self.fills_gaps:
+            raise InputError(f"{what} is not valid here: filled gaps make p-values wrong.")
+
+    def wald(self, values: Floats, combinations: Floats, is_bounded: bool = False) -> Claims:
+        """For values whose slopes by the working coordinates are `combinations`.
+
+        Firth's errors serve for a quantity that `is_bounded`, as probabilities are, even under
+        separation: the likelihood's long tail is then no more than a step to the bound.
+        """
+        estimate, covariance = self.estimate, self.covariance
+        errors = covariance.errors(combinations, estimate)
+        trusted = np.where(self._rests_on_separation(combinations), np.nan, errors)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            p = covariance.p_values(values / trusted)
+        if estimate.is_firth or self.fills_gaps:
+            p = np.full_like(p, np.nan)
+        is_insisted = self.intervals == "wald" or (is_bounded and estimate.is_firth)
+        reach = covariance.reach * (errors if is_insisted else trusted)
+        return Claims(values, errors, p, values - reach, values + reach)
+
+    def _rests_on_separation(self, combinations: Floats) -> Mask:
+        return self.estimate.share_from_separation(combinations) > _HARMLESS_SHARE
+
+    def coefficients(self) -> CoefficientClaims:
+        """The best claims that are affordable, unless others were asked for."""
+        estimate = self.estimate
+        claims = self.wald(estimate.values, estimate.to_values)
+        profiled, tested = self._affordable()
+        for done, j in enumerate(profiled, 1):
+            progress.report("profile interval %d of %d", done, len(profiled))
+            claims.low[j], claims.high[j] = profile_interval(estimate, estimate.to_values[j])
+        for done, j in enumerate(tested, 1):
+            progress.report("likelihood-ratio test %d of %d", done, len(tested))
+            claims.p[j] = special.chdtrc(1, deviance_at_zero(estimate, estimate.to_values[[j]]))
+        remarks = list(self.covariance.remarks)
+        if withheld := np.count_nonzero(np.isnan(claims.low) & ~np.isnan(claims.se)):
+            remarks.append(
+                f"{withheld:,} of {len(claims.low):,} coefficients rest on the separated rows, and "
+                "have no intervals: Wald's would mislead, and profiling is slow here. Ask for it "
+                "with --intervals profile."
+            )
+        return CoefficientClaims(claims, self._description(claims, profiled, tested), remarks)
+
+    def _affordable(self) -> tuple[Ints, Ints]:
+        """The values that get profile intervals, and those that get likelihood-ratio p-values."""
+        estimate = self.estimate
+        every = np.arange(len(estimate.values))
+        none = every[:0]
+        testable = every if estimate.is_firth and not self.fills_gaps else none
+        if self.intervals == "wald" or not (estimate.is_firth or self.intervals):
+            return none, none
+        if self.intervals == "profile" or estimate.separating is None:
+            return every, testable
+        separating = estimate.values_at(np.append(0, estimate.separating))
+        plans = [
+            (every, testable),
+            (separating, testable),
+            (separating, np.intersect1d(separating, testable)),
+        ]
+        for profiled, tested in plans:
+            work = _INTERVAL_COST * len(profiled) + _P_VALUE_COST * len(tested)
+            if work * estimate.firth_cost <= _PROFILE_BUDGET:
+                return profiled, tested
+        return none, none
+
+    def _description(self, claims: Claims, profiled: Ints, tested: Ints) -> str:
+        given = np.count_nonzero(~np.isnan(claims.low))
+        if not len(profiled):
+            if self.estimate.separation is None or given == len(claims.low):
+                return f"{self.covariance.description}."
+            return "Wald intervals where the overlapping rows decide." if given else "No intervals."
+        text = "Profile-likelihood intervals"
+        if len(profiled) < len(claims.low):
+            text += " for the separating terms"
+            text += ", Wald's for others" if given > len(profiled) else ""
+        if len(tested):
+            text += "," if len(profiled) < len(claims.low) else ""
+            text += " and likelihood-ratio p-values"
+        return text + "."

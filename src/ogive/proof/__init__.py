@@ -1,0 +1,8 @@
+"""Proving that a fit is at its minimum, and taking it there where it is not.
+
+docs/methods.md derives the bounds.
+"""
+
+from ogive.proof.proof import PROVED_TOL, Proof
+
+__all__ = ["PROVED_TOL", "Proof"]

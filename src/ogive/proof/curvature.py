@@ -1,0 +1,97 @@
+"""The exact curvature as a triangular factor, which keeps its digits beside huge cells.
+
+A Gram matrix squares each cell, and beside 999999999 squared the other rows round to nothing.
+Such rows are therefore rotated into the factor one by one, as in a QR factorisation.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints, Mask
+from ogive.objectives import Data, Dataset, LogisticObjective
+from ogive.objectives.logistic import pinned
+from ogive.optimize.metric import Cholesky, stacked_triangle
+from ogive.proof.dual import Fitted
+
+_LONG_ROW = 1e3  # in typical sizes of a cell
+_SAFE_PIVOT = 1e-10
+# Directions with less than this share of their columns' curvature count as having that much.
+_FLAT = 1e-18
+_AFFORDABLE_PRODUCTS = 2e10
+
+Parts = tuple[Floats, Floats]
+
+
+def exact_root(
+    objective: LogisticObjective, rows: Data, fitted: Fitted, columns: Ints, scale: float
+) -> Floats:
+    """R such that R'R is the objective's Hessian over some rows, for some of the columns.
+
+    `columns` begins with the intercept's 0. `scale` is the size of the objective.
+    """
+    outputs, sizes = objective.shape[0], objective.design.typical_sizes[columns]
+    size = outputs * len(columns)
+
+    def parts(longest: float) -> Parts:
+        found: Parts = rows.reduce(partial(_parts, fitted, columns, sizes, longest), _together)
+        return found
+
+    gram, triangle = parts(_LONG_ROW)
+    own = gram.diagonal().reshape(outputs, -1) + objective.ridge[columns]
+    own = np.maximum(own, 1e-200) + scale * sizes**2
+    # Adding one vector to every class changes nothing but a lasso.
+    pins = own.min(axis=0) * (objective.lasso[columns] == 0)
+
+    def with_penalty(matrix: Floats, pins: Floats) -> Floats:
+        matrix = matrix + np.diag((objective.ridge[columns] + _FLAT * own).ravel())
+        return pinned(matrix, pins)
+
+    factor = Cholesky(with_penalty(gram, own.min(axis=0)))
+    products = rows.n_rows * outputs * size**2
+    affordable = products <= max(
+        _AFFORDABLE_PRODUCTS, 400 * rows.n_rows * rows.pilot.design.gram_cost
+    )
+    if factor.least_pivot < _SAFE_PIVOT and affordable:
+        gram, triangle = parts(0.0)
+        return stacked_triangle(triangle, _penalty_rows(objective.ridge[columns], own, pins))
+    if outputs > 1 and objective.lasso.any():
+        factor = Cholesky(with_penalty(gram, pins))
+    upper = np.triu(factor.upper)
+    return stacked_triangle(triangle, upper) if len(triangle) else upper
+
+
+def _penalty_rows(ridge: Floats, own: Floats, pins: Floats) -> Floats:
+    rows = np.diag(np.sqrt(ridge + _FLAT * own).ravel())
+    sums = np.tile(np.diag(np.sqrt(pins / len(own))), len(own))
+    return np.vstack([rows, sums]) if len(own) > 1 else rows
+
+
+def _together(first: Parts, second: Parts) -> Parts:
+    return first[0] + second[0], stacked_triangle(first[1], second[1])
+
+
+def _parts(fitted: Fitted, columns: Ints, sizes: Floats, longest: float, block: Dataset) -> Parts:
+    """The Hessian of a block's shorter rows, and the factor of the others'."""
+    p = fitted.probabilities(block)[0]
+    if len(columns) < block.shape[1]:
+        block = block.select(columns[1:] - 1)
+    is_long: Mask = block.design.lengths(sizes) >= longest
+    short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
+    mass = block.weighted(p)
+    gram = block.sum_over_pairs(lambda j, k: (short, mass[short, j] * p[short, k]))
+    triangle: Floats = np.empty((0, len(gram)))
+    step = max(2 * len(gram), 2**18 // len(gram)) // block.n_classes + 1
+    for low in range(0, len(long), step):
+        some = long[low : low + step]
+        triangle = stacked_triangle(triangle, _root_rows(block, some, p[some], mass[some]))
+    return gram, triangle
+
+
+def _root_rows(block: Dataset, chosen: Ints, p: Floats, mass: Floats) -> Floats:
+    """Rows whose outer products sum to the chosen rows' Hessian: one for each row and class."""
+    unit = np.eye(block.n_classes)
+    contrasts = unit * (p @ (1 - unit))[:, None, :] - (1 - unit) * p[:, None, :]
+    contrasts = (np.sqrt(mass)[..., None] * contrasts)[..., -block.shape[0] :]
+    rows = contrasts[..., None] * block.design.block(chosen)[:, None, None, :]
+    return rows.reshape(mass.size, -1)

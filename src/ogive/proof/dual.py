@@ -1,0 +1,115 @@
+"""Duality gaps: bounds on how far a point lies above the minimum.
+
+Any probabilities q for the rows give one. It is their divergence from the fitted p, plus what the
+penalty could gain against the slopes X'(q - y). Here q is p carried linearly along a step.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.arrays import Floats, Mask
+from ogive.objectives import Dataset
+
+# A step is trusted with a probability while it leaves this share. Zero would do but for rounding.
+_LEAST_SHARE = 0.5
+_LEAST_RIDGE = 1e-100
+
+
+class Carried(NamedTuple):
+    """Sums over rows whose probabilities a step has moved. They add up across blocks."""
+
+    #: Pearson's bound on the divergence from p. It holds only if there are no failures.
+    divergence: float
+    #: How the loss's slopes changed.
+    change: Floats
+    #: How many probabilities fell further than the step can be trusted.
+    failures: int
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The rows' probabilities at `coef`, less those that the steps in `releases` overran.
+
+    One huge cell makes its column look stiff to a quadratic model, although its row has next to no
+    loss left to lose. The model's step then takes the row's probability of a wrong class to zero
+    or past it. Releasing that probability costs its little loss, and removes its curvature.
+    """
+
+    coef: Floats
+    releases: tuple[Floats, ...] = ()
+
+    def releasing(self, step: Floats) -> "Fitted":
+        """The same, less the probabilities that one more step overruns."""
+        return Fitted(self.coef, (*self.releases, step))
+
+    def probabilities(self, block: Dataset) -> tuple[Floats, float]:
+        """Each row's probability of each class, and the loss that the releases gave up."""
+        p, cost = block.probabilities(self.coef), 0.0
+        for step in self.releases:
+            released = _overrun(_growth(block, p, step))
+            released[np.arange(len(p)), block.labels] = False
+            released &= block.row_weights[:, None] > 0
+            lost = (p * released).sum(axis=1, keepdims=True)
+            p = np.where(released, 0.0, p) / (1 - lost)
+            cost -= float(block.row_weights @ np.log1p(-lost[:, 0]))
+        return p, cost
+
+    def slopes(self, block: Dataset) -> tuple[float, Floats]:
+        """The cost of the releases, and the loss's slopes after them."""
+        residuals, cost = self.probabilities(block)
+        own = np.arange(block.n_rows), block.labels
+        residuals[own] = 0.0
+        residuals[own] = -residuals.sum(axis=1)  # 1 - p would cancel
+        return cost, _sums(block, block.weighted(residuals))
+
+    def carried(self, step: Floats, block: Dataset) -> Carried:
+        """What a step does to the probabilities. Its `change` is the Hessian times the step."""
+        p = self.probabilities(block)[0]
+        return carry(block, p, _growth(block, p, step))
+
+
+def carry(block: Dataset, p: Floats, growth: Floats) -> Carried:
+    """The sums for probabilities p * (1 + growth)."""
+    mass = block.weighted(p)
+    moved = mass * growth
+    failures = int(np.count_nonzero(mass[_overrun(growth)]))
+    return Carried(float(np.vdot(moved, growth)), _sums(block, moved), failures)
+
+
+def _growth(block: Dataset, p: Floats, step: Floats) -> Floats:
+    """The slope of each log-probability along a step."""
+    margins = block.margins(step)
+    growth: Floats = np.vecdot(p, margins)[:, None] - margins
+    return growth
+
+
+def _overrun(growth: Floats) -> Mask:
+    return ~(growth >= _LEAST_SHARE - 1)
+
+
+def _sums(block: Dataset, by_class: Floats) -> Floats:
+    return block.design.sums(by_class[:, -block.shape[0] :])
+
+
+def penalty_gap(
+    coef: Floats, slopes: Floats, ridge: Floats, lasso: Floats, anchor: float | Floats = 0.0
+) -> float:
+    """How far slopes @ z + penalty(z) can fall from z = coef: Fenchel and Young's gap.
+
+    `anchor` adds that much curvature about `coef`.
+    """
+    curvature, pull = np.maximum(ridge + anchor, _LEAST_RIDGE), slopes + ridge * coef
+    if not lasso.any():
+        return float(np.vdot(pull, pull / curvature)) / 2
+    # The part of the lasso's range of slopes that best offsets the pull.
+    offset = np.clip(curvature * coef - pull, -lasso, lasso)
+    rest = pull + offset
+    return float((lasso * np.abs(coef) - offset * coef + rest * rest / curvature / 2).sum())
+
+
+def odds_against(coef: Floats, block: Dataset) -> float:
+    """The summed odds against each row's own class."""
+    own = np.take_along_axis(block.probabilities(coef), block.labels[:, None], axis=1)[:, 0]
+    return float(block.row_weights @ (1 / np.maximum(own, 1e-200) - 1))

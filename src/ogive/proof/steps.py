@@ -1,0 +1,118 @@
+"""Newton's step on the exact curvature, and the bound that it proves."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.objectives import Data, LogisticObjective
+from ogive.objectives.blockwise import Blockwise
+from ogive.objectives.logistic import MOST_HESSIAN_SIZE
+from ogive.optimize import Point
+from ogive.optimize.newton import conjugate_gradients
+from ogive.optimize.quadratic import least_by_root
+from ogive.proof.curvature import exact_root
+from ogive.proof.dual import Carried, Fitted, penalty_gap
+
+_MOST_RELEASES = 4
+# Conjugate gradients leave a residual, which only curvature can bound. Each coefficient counts as
+# having at least this share of the objective for a typical size squared.
+_ANCHOR = 1e-10
+
+
+class Verdict(NamedTuple):
+    """A bound on the distance from the minimum, which may be infinite, and a step towards it."""
+
+    gap: float
+    step: Floats
+
+
+def involved_columns(objective: LogisticObjective, coef: Floats, slopes: Floats) -> Ints:
+    """The intercept, and the columns that a lasso does not clearly hold at zero."""
+    moves = coef.any(axis=0) | (np.abs(slopes) >= 0.9 * objective.lasso).any(axis=0)
+    return np.flatnonzero(moves)
+
+
+def examine(objective: LogisticObjective, point: Point, enough: float) -> Verdict:
+    """Judge a point by all rows. Those that spoil a bound under `enough` are released."""
+    coef, slopes = objective.coefficients_and_slopes(point)
+    if len(coef) * len(involved_columns(objective, coef, slopes)) > MOST_HESSIAN_SIZE:
+        return _by_conjugate_gradients(objective, point)
+    fitted, cost = Fitted(coef), 0.0
+    downhill: Floats | None = None
+    for _ in range(_MOST_RELEASES):
+        gap, step, failures = by_factorisation(objective, point, objective.data, fitted, slopes)
+        if downhill is None or objective.descent(point, step.ravel()) > 0:
+            downhill = step.ravel()
+        if not failures:
+            return Verdict(cost + gap, downhill)
+        if not cost + gap <= enough:
+            break
+        fitted = fitted.releasing(step)
+        cost, slopes = objective.data.reduce(fitted.slopes)
+    assert downhill is not None
+    return Verdict(math.inf, downhill)
+
+
+def by_factorisation(
+    objective: LogisticObjective, point: Point, rows: Data, fitted: Fitted, slopes: Floats
+) -> tuple[float, Floats, int]:
+    """The gap that some rows' curvature gives, its step, and how many failures void the gap.
+
+    The other rows' curvature is not needed: convexity says that it could only help.
+    """
+    coef, ridge, lasso = fitted.coef, objective.ridge, objective.lasso
+    columns = involved_columns(objective, coef, slopes)
+    root = exact_root(objective, rows, fitted, columns, objective.slack(point, 1.0))
+    pull, step = slopes + ridge * coef, np.zeros_like(coef)
+    is_free = np.tile((columns > 0) | objective.fit_intercept, len(coef))
+    moves = least_by_root(
+        root,
+        coef[:, columns].ravel(),
+        pull[:, columns].ravel(),
+        np.tile(lasso[columns], len(coef)),
+        is_free,
+    )
+    step[:, columns] = moves.reshape(len(coef), -1)
+    carried: Carried = rows.reduce(partial(fitted.carried, step))
+    # The step solves its own columns' equations, so their share of the gap is its descent.
+    gap = abs(objective.descent(point._replace(gradient=pull.ravel()), step.ravel()))
+    if len(columns) < coef.shape[1]:
+        held = np.setdiff1d(np.arange(coef.shape[1]), columns)
+        after = (slopes + carried.change)[:, held]
+        gap += penalty_gap(coef[:, held], after, ridge[held], lasso[held])
+    return gap, step, carried.failures
+
+
+def _by_conjugate_gradients(objective: LogisticObjective, point: Point) -> Verdict:
+    """For more coefficients than a matrix could hold. A lasso's signs are taken as they stand."""
+    data, ridge, lasso = objective.data, objective.ridge, objective.lasso
+    coef, slopes = objective.coefficients_and_slopes(point)
+    anchor = _ANCHOR * objective.slack(point, 1.0) * objective.design.typical_sizes**2
+    signs = np.sign(np.where(coef == 0, -slopes, coef))
+    is_free = (coef != 0) | (np.abs(slopes) >= lasso)
+    is_free[:, 0] = objective.fit_intercept
+    fitted = Fitted(coef)
+    metric = Blockwise(
+        data, coef, ridge + anchor, objective.fit_intercept, balanced=not lasso.any()
+    )
+
+    def product(direction: Floats, _: float) -> Floats:
+        step = direction.reshape(coef.shape)
+        change = data.reduce(partial(fitted.carried, step)).change
+        return np.asarray(is_free * (change + (ridge + anchor) * step)).ravel()
+
+    pull = is_free * (slopes + ridge * coef + lasso * signs)
+    step = conjugate_gradients(product, lambda g: is_free.ravel() * metric(g), -pull.ravel(), 1e-8)
+    step = step.reshape(coef.shape)
+    fitted = fitted.releasing(step)
+    cost, slopes = data.reduce(fitted.slopes)
+    carried: Carried = data.reduce(partial(fitted.carried, step))
+    slopes += carried.change
+    slopes[:, 0] *= objective.fit_intercept
+    gap = cost + carried.divergence + penalty_gap(coef, slopes, ridge, lasso, anchor)
+    within = np.where((lasso > 0) & ((coef + step) * signs < 0), -coef, step).ravel()
+    downhill = within if objective.descent(point, within) > 0 else step.ravel()
+    return Verdict(math.inf if carried.failures else gap, downhill)
