@@ -12,7 +12,7 @@ from ogive.kernels.lookup import looked_up, tally
 from ogive.kernels.threads import each
 from ogive.model import Model
 from ogive.objectives import Data, Dataset
-from ogive.tables import Label, Levels, Numbers, Table, read_table
+from ogive.tables import Levels, Numbers, Table
 from ogive.tables.spelling import listed
 from ogive.tables.summaries import LevelSummary, Summary, summarise
 from ogive.terms import Curve, Inputs, Number, Terms
@@ -22,7 +22,6 @@ from ogive.terms.factors import evaluate
 Columns = dict[str, bool]
 
 _MOST_NUMERIC_CLASSES = 20
-_AFFIRMATIVE = {"yes", "y", "true", "t", "1", "+1", "1.0"}
 
 
 @dataclass(frozen=True)
@@ -237,22 +236,3 @@ def require_classes(target: str, outcome: Levels, n_rows: float, options: Option
         raise InputError(
             f"The target {target!r} has {count:,} classes; the limit is {MOST_CLASSES:,}."
         )
-
-
-def positive_class(rows: Observations, wanted: Label | None) -> int:
-    """The wanted class, else the one that reads as yes, else the later one."""
-    levels = rows.outcome.levels
-    if wanted is None:
-        affirms = [level.casefold() in _AFFIRMATIVE for level in levels]
-        return 0 if affirms == [True, False] else 1
-    if len(levels) > 2:
-        raise InputError(
-            f"--positive needs a target with two classes, and {rows.target!r} has {len(levels)}."
-        )
-    cell = read_table({"positive": [str(wanted)]}).levels("positive", levels)
-    if cell.gaps[0] or (spelled := cell.levels[cell.codes[0]]) not in levels:
-        raise InputError(
-            f"The positive class {wanted!r} is not a value of {rows.target!r}, "
-            f"whose classes are {listed(levels)}."
-        )
-    return levels.index(spelled)

@@ -14,8 +14,9 @@ from ogive.analysis.decisions import candidates, choose_terms
 from ogive.analysis.evaluation import assess, kept, score_rows
 from ogive.analysis.formulas import KNOT_ROWS, formula_columns, formula_terms
 from ogive.analysis.methods import fit_problem
-from ogive.analysis.observations import Observations, observe, positive_class
+from ogive.analysis.observations import Observations, observe
 from ogive.analysis.options import Options
+from ogive.analysis.positive import positive_class
 from ogive.analysis.problem import Problem
 from ogive.analysis.resampling import split
 from ogive.arrays import Floats
@@ -138,7 +139,7 @@ def _blank(rows: Observations, terms: Terms, options: Options) -> Model:
         rows.classes,
         [],
         rows.target,
-        positive_class(rows, options.positive),
+        positive_class(rows.target, rows.outcome.levels, options.positive),
         options.threshold,
         options.multiclass,
         options.offset,
