@@ -66,7 +66,12 @@ def every_factor(**options):
         [plan, spline],
     ]
     terms += [[Gap("x[missing]", "x"), region]]
-    numbers = [NumberInput("x", 0.25), NumberInput("z"), NumberInput("day", 19_100.5, True)]
+    terms += [[Gap.of("x", [-9.0, -8.0])], [Gap.of("x", [999.9])], [Gap.of("z", [99.0]), plan]]
+    numbers = [
+        NumberInput("x", 0.25, codes=[-9.0, -8.0, 999.9], stand_in=0.5),
+        NumberInput("z", codes=[99.0], stand_in=1.5),
+        NumberInput("day", 19_100.5, True),
+    ]
     categories = [
         category("plan", ["basic", "Plus", "pro"]),
         category(
@@ -82,7 +87,7 @@ def every_factor(**options):
 
 
 def rows(count=150):
-    """Rows for `every_factor`, with gaps, unseen levels and values on the curves' breaks."""
+    """Rows for `every_factor`, with gaps, codes, unseen levels and values on the curves' breaks."""
     rng = np.random.default_rng(2)
 
     def some(usual, *odd):
@@ -93,8 +98,8 @@ def rows(count=150):
     regions = rng.choice(["east", "west", "north", "South", "(other)"], count).tolist()
     return pl.DataFrame(
         {
-            "x": some(rng.normal(size=count).tolist(), None, np.nan, -0.5, 0.0, 1.0),
-            "z": some(rng.lognormal(0, 0.6, count).tolist(), None, 0.0, -1.0, -2.5),
+            "x": some(rng.normal(size=count).tolist(), None, np.nan, -0.5, 0.0, 1.0, -9.0, 999.9),
+            "z": some(rng.lognormal(0, 0.6, count).tolist(), None, 0.0, -1.0, -2.5, 99.0),
             "day": some(days, None),
             "plan": some(plans, None, "gold", "n/a"),
             "region": some(regions, None, "", "NA", "up"),

@@ -55,7 +55,7 @@ def damaged_files(path, rng, count):
 def small(**options):
     """Few enough terms to export hundreds of times, and still one of each kind of factor."""
     model = every_factor(**options)
-    terms, kept = model.features, [0, 2, 3, 4, 6, 10]
+    terms, kept = model.features, [0, 2, 3, 4, 6, 10, 24]
     columns = np.r_[0, *(terms.blocks[k] for k in kept)]
     model.layers[0] = model.layers[0][:, columns]
     model.features = type(terms)(

@@ -27,10 +27,47 @@ def test_a_loaded_model_predicts_the_same_bits(target, keywords, tmp_path):
     assert (tmp_path / "again.json").read_bytes() == (tmp_path / "model.json").read_bytes()
 
 
+VERSION_1 = """{
+ "format": "ogive-model", "version": 1,
+ "target": "churn", "classes": ["no", "yes"], "positive": 1, "threshold": 0.5,
+ "multiclass": "softmax", "offset": null, "weights": null, "weights_are_counts": true,
+ "features": {
+  "kind": "terms",
+  "numbers": [{"column": "age", "fill": 40.0}],
+  "categories": [{"column": "plan", "levels": ["basic", "pro"], "shares": [0.75, 0.25]}],
+  "terms": [
+   {"factors": [{"kind": "number", "name": "age", "expression": "age"}]},
+   {"factors": [{"kind": "gap", "name": "age[missing]", "column": "age"}]},
+   {"factors": [{"kind": "category", "name": "plan", "column": "plan", "reference": 0}]}
+  ]
+ },
+ "layers": [[[-2.0, 0.5, 3.0, 0.25]]],
+ "means": null
+}"""
+
+
+def test_a_file_of_version_1_opens_whole(tmp_path):
+    path = tmp_path / "model.json"
+    path.write_text(VERSION_1)
+    model = ogive.load(path)
+    rows = {"age": [10, None, 999], "plan": ["pro", "basic", "basic"]}
+    assert model.decision_function(rows).tolist() == [3.25, 21.0, 497.5]
+    model.save(path)
+    assert json.loads(path.read_text()) == json.loads(VERSION_1) | {"version": 2}
+
+
+def test_an_indicator_needs_a_code_of_its_column(tmp_path):
+    content = json.loads(VERSION_1) | {"version": 2}
+    content["features"]["terms"][1]["factors"][0]["codes"] = [999.0]
+    (tmp_path / "model.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match="does not match the inputs"):
+        ogive.load(tmp_path / "model.json")
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2, "novelty": 1}, "newer ogive"),
+        ({"version": 3, "novelty": 1}, "newer ogive"),
         ({"format": "other"}, "not an ogive model"),
         ({"layers": [[[1.0]]]}, "do not match its terms"),
         ({"classes": ["a", "b", "c"]}, "do not match its classes"),

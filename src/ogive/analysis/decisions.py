@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ogive.analysis.codes import codes_among, describe_codes
 from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
 from ogive.errors import InputError
@@ -53,12 +54,17 @@ def choose_terms(
         raise InputError(
             " ".join([f"No column is left to predict {rows.target!r}.", *rows.remarks])
         )
+    rare = rare_weight(rows, options)
+    codes = codes_among(found, rows.unit(options), rare)
+    coded = {name: codes[name] for name in codes if codes[name].are_frequent}
+    rows.remarks.extend(describe_codes(codes, coded))
     terms = column_terms(
         found,
         all_levels=options.predictive,
         fill_numbers=fills,
         fill_levels=fills,
-        rare=rare_weight(rows, options),
+        rare=rare,
+        codes=coded,
     )
     if not options.auto:  # the search fills and pools in its own way
         rows.remarks.extend(describe(terms, found))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ogive.analysis.decisions import complete_rows, describe
+from ogive.analysis.codes import codes_among, describe_codes
+from ogive.analysis.decisions import complete_rows, describe, rare_weight
 from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
 from ogive.errors import InputError
@@ -52,7 +53,8 @@ def formula_terms(
     if not fills:
         rows, found = complete_rows(rows, columns, found)
     base = column_terms(found, all_levels=False, fill_numbers=fills, fill_levels=fills)
-    rows.remarks.extend(describe(base, found))
+    codes = codes_among(found, rows.unit(options), rare_weight(rows, options))
+    rows.remarks.extend(describe(base, found) + describe_codes(codes, indicated=()))
     factors = {w: _factor(call, base, knot_rows, options) for w, call in _calls(formula).items()}
     terms = _coded([[factors[w] for w in term] for term in formula.terms], formula.has_intercept)
     terms += [term for term in base.terms if isinstance(term.factors[0], Gap)]

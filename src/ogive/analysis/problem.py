@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from ogive.analysis.codes import with_codes
 from ogive.analysis.observations import Observations
 from ogive.analysis.options import Options
 from ogive.model import Model
@@ -36,4 +37,5 @@ class Problem:
     def cells(self) -> dict[str, Numbers | Levels]:
         """The columns that ogive chose."""
         names = self.blank.terms.columns()
-        return self.rows.cells({name: name in self.options.categorical for name in names})
+        cells = self.rows.cells({name: name in self.options.categorical for name in names})
+        return with_codes(cells, self.blank.terms)

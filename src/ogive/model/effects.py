@@ -11,7 +11,7 @@ from ogive.errors import InputError
 from ogive.model.explain import linear_parts
 from ogive.model.model import Model
 from ogive.tables.spelling import listed
-from ogive.terms import Gap, Inputs, Terms
+from ogive.terms import Inputs, Terms
 
 _POINTS = {1: 200, 2: 60}  # along each numeric axis of a curve, and of a pair
 _BINS = {1: 40, 2: 14}
@@ -82,8 +82,8 @@ class Scale:
 class Effect:
     """Log-odds against the training average, with an axis for each scale and one for `classes`.
 
-    `margins` are the half-widths of a pointwise 95% band. `gap` is the effect of a missing number,
-    where that has a term of its own.
+    `margins` are the half-widths of a pointwise 95% band. `gaps` has the effect of a missing
+    number and of each special code, where they have terms of their own.
     """
 
     scales: list[Scale]
@@ -91,7 +91,7 @@ class Effect:
     values: Floats
     density: Density
     margins: Floats | None = None
-    gap: Floats | None = None
+    gaps: dict[str, Floats] = field(default_factory=dict)
 
 
 def effect(
@@ -137,10 +137,10 @@ def effect(
         design = total((at[:, None] == np.arange(terms.width)) * 1.0, grid)
         variances = np.vecdot(design @ covariance[np.ix_(at, at)], design).clip(0)
         found = replace(found, margins=_Z * np.sqrt(variances).reshape(shape))
-    fill = next((n.fill for n in terms.numbers if [n.column] == names), None)
-    if fill is not None and any(isinstance(f, Gap) for k in own for f in terms.terms[k].factors):
-        missing = Inputs(1, {names[0]: np.array([fill])}, {names[0]: np.array([True])})
-        found = replace(found, gap=total(coef, missing)[0])
+    for gap in terms.gaps_of(names[0]) if len(names) == 1 else []:
+        row = Inputs(1)
+        row.add(terms.number[gap.column], np.array(gap.codes[:1] or [np.nan]))
+        found.gaps[gap.cause] = total(coef, row)[0]
     return found
 
 

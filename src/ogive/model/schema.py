@@ -13,7 +13,7 @@ from ogive.terms import Features
 from ogive.terms.inputs import Record
 
 FORMAT = "ogive-model"
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 2**30
 
 Label = str | int | float | bool
@@ -28,7 +28,7 @@ class Header(msgspec.Struct):
 
 
 class ModelFile(Record, kw_only=True):
-    """Version 1. docs/model-file.md describes each field."""
+    """Each version only adds fields that have defaults. docs/model-file.md describes each field."""
 
     format: str
     version: int

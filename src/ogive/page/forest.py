@@ -127,8 +127,10 @@ def _of_factor(columns: Columns, factor: Factor) -> list[Meaning]:
         spreads = [math.sqrt(share * (1 - share)) for share in source.shares]
         return [Meaning("alone", 1, s, note) for k, s in enumerate(spreads) if k != reference]
     if isinstance(factor, Gap):
-        spread = float(columns.inputs.gaps[factor.column].std())
-        return [Meaning("alone", 1, spread, "a gap against the filled value")]
+        note = "a gap against the filled value"
+        if factor.codes:
+            note = f"against {amount(columns.terms.number[factor.column].stand_in, 3)}"
+        return [Meaning("alone", 1, float(factor.basis(columns.inputs)[0].std()), note)]
     if not is_straight(factor):
         return [Meaning("piece", 1, float(basis.std())) for basis in factor.basis(columns.inputs)]
     unit = columns.unit(factor)

@@ -141,13 +141,14 @@ def _statement(
 
 
 def _of_gaps(columns: Columns, name: str, rows: dict[str, Row]) -> Markup:
-    """A filled column may owe its rank to its gaps."""
-    for term in columns.terms_of(name):
-        row = rows.get(term.name)
-        if isinstance(term.factors[0], Gap) and row and row.ratio:
-            form = " Where {} is missing, the odds are {} times those at the filled value."
-            return say(form, name, _ratio(row))
-    return Markup()
+    """A filled column may owe its rank to its gaps or codes."""
+    told = Markup()
+    for gap in columns.terms.gaps_of(name):
+        if (row := rows.get(gap.name)) and row.ratio:
+            at = amount(columns.terms.number[name].stand_in, 3) if gap.codes else "the filled value"
+            form = f" Where {{}} is {gap.cause}, the odds are {{}} times those at {at}."
+            told += say(form, name, _ratio(row))
+    return told
 
 
 def _ratio(row: Row) -> Markup:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ogive.plots.style import add_legend, axes, colour, line, marker, plain
 
 _DENSITY_HEIGHT = 0.15  # of the axes
 _LONGEST_LABEL = 18
+_GAP_MARKERS = "Dos^vPX"
 _SHADES = LinearSegmentedColormap.from_list("effect", [colour(0), "white", colour(5)])
 
 
@@ -82,11 +84,12 @@ def draw_curve(found: Effect, *, ax: Axes | None = None) -> Axes:
     ax.axhline(0, color="0.6", lw=0.6)
     series = {name: _draw_series(ax, found, k) for k, name in enumerate(found.classes)}
     legend = list(series.items()) if len(series) > 1 else []
-    for k, gap in enumerate([] if found.gap is None else found.gap):
-        edge = ax.get_yaxis_transform()
-        (dot,) = ax.plot(1, gap, "D", mfc="white", c=colour(k), transform=edge, clip_on=False)
-        ax.update_datalim([(x[0], gap)])
-        legend += [] if k else [("missing", dot)]
+    edge = ax.get_yaxis_transform()
+    for shape, (cause, effects) in zip(cycle(_GAP_MARKERS), found.gaps.items()):
+        for k, y in enumerate(effects):
+            (dot,) = ax.plot(1, y, shape, mfc="white", c=colour(k), transform=edge, clip_on=False)
+            ax.update_datalim([(x[0], y)])
+            legend += [] if k else [(cause, dot)]
     ax.autoscale_view()
     low, high = ax.get_ylim()
     room = (high - low) * _DENSITY_HEIGHT * 1.4  # for the density below and the legend above

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats, Ints, Mask
 from ogive.tables import Levels, Numbers
-from ogive.terms import CategoryInput, NumberInput
+from ogive.terms import CategoryInput, Gap, NumberInput
 
 CURVE_SEGMENTS, PAIR_SEGMENTS = 16, 7
 _TAIL = 0.005  # the share of rows at each end that may be outliers
@@ -51,12 +51,15 @@ CONSTANT = Axis("", lambda chosen: np.zeros(1), np.array([1.0, 0.0]))
 
 @dataclass(eq=False)
 class Column:
-    """A column's axes: for its own effect, for pairs, and for its gaps. A constant has none."""
+    """A column's axes: for its own effect, for pairs, and for each indicator of gaps or codes.
+
+    A constant has none.
+    """
 
     source: NumberInput | CategoryInput
     fine: Axis | None = None
     coarse: Axis | None = None
-    gap: Axis | None = None
+    gaps: dict[Axis, Gap] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -70,21 +73,27 @@ def learn_column(
     """The axes of a column. Knots come from the rows in `sample`, and levels from all."""
     if isinstance(cells, Levels):
         return _category(name, cells, weights, rare)
-    gaps = cells.gaps
-    values, mass = _distinct(cells.values[sample], weights[sample])
+    quantities = cells.quantities
+    values, mass = _distinct(quantities[sample], weights[sample])
     if len(values) < 2:  # the sample can miss a rare value
-        values, mass = _distinct(cells.values, weights)
+        values, mass = _distinct(quantities, weights)
     fill = float(_quantiles(values, mass, np.array([0.5]))[0]) if len(values) else 0.0
     column = Column(NumberInput.learn(name, cells, fill))
-    if 0 < (share := float(weights[gaps].sum() / weights.sum())) < 1 and len(values):
-        column.gap = Axis(name, lambda chosen: gaps[chosen] * 1.0, np.array([1 - share, share]))
+    for gap in (Gap.of(name, codes) for codes in ((), *cells.codes)):
+        marked = gap.marks(cells.values)
+        if 0 < (share := float(weights[marked].sum() / weights.sum())) < 1 and len(values):
+            column.gaps[_indicator_axis(name, marked, share)] = gap
     if len(values) > 1:
         values, mass = _distinct(np.clip(values, *_ends(values, mass)), mass)
         column.fine, column.coarse = (
-            _numeric_axis(name, cells.values, fill, _knots(values, mass, segments), values, mass)
+            _numeric_axis(name, quantities, fill, _knots(values, mass, segments), values, mass)
             for segments in (CURVE_SEGMENTS, PAIR_SEGMENTS)
         )
     return column
+
+
+def _indicator_axis(name: str, marked: Mask, share: float) -> Axis:
+    return Axis(name, lambda chosen: marked[chosen] * 1.0, np.array([1 - share, share]))
 
 
 def _category(name: str, cells: Levels, weights: Floats, rare: float) -> Column:

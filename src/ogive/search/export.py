@@ -30,12 +30,12 @@ def as_terms(
     added = {block.grid for block in blocks if block.added}
     shares = rows.weights[:, None] / rows.weights.sum()
 
-    def part(grid: Grid, is_gap: bool = False) -> Part:
+    def part(grid: Grid, gap: Gap | None = None) -> Part:
         table, mass = tables.pop(grid), rows.node_sums(grid, shares)[:, 0]
         if grid in added:
             factors, bases = zip(*_spanning(grid, table), strict=True)
         else:  # a line or an indicator has the customary coefficients, and the intercept the rest
-            factors, bases = zip(_plain(grid[0], is_gap), strict=True)
+            factors, bases = zip(_plain(grid[0], gap), strict=True)
         if bases[0] is None and len(grid) == 1:
             return Term(list(factors)), table, mass
         matrices = [np.eye(a.size) if b is None else b for a, b in zip(grid, bases, strict=True)]
@@ -51,7 +51,7 @@ def as_terms(
     parts = []
     for column in columns:
         parts.append(part((column.fine,)) if column.fine else _idle(column, rows.outputs))
-        parts += [part((column.gap,), is_gap=True)] if column.gap else []
+        parts += [part((axis,), gap) for axis, gap in column.gaps.items()]
     parts += [part(grid) for grid in list(tables)]
     made, coefs, means = zip(*parts, strict=True)
     sources = [column.source for column in columns]
@@ -63,10 +63,10 @@ def as_terms(
     return terms, np.vstack([intercept, *coefs]).T.copy(), np.concatenate([[1.0], *means])
 
 
-def _plain(axis: Axis, is_gap: bool) -> tuple[Factor, Floats | None]:
+def _plain(axis: Axis, gap: Gap | None) -> tuple[Factor, Floats | None]:
     """The factor of a column without a curve, and its values at the nodes unless a category's."""
-    if is_gap:
-        return Gap(f"{axis.column}[missing]", axis.column), np.array([[0.0], [1.0]])
+    if gap is not None:
+        return gap, np.array([[0.0], [1.0]])
     if axis.knots is None:
         return Category(axis.column, axis.column), None
     ends = axis.knots[[0, -1]]

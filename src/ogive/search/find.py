@@ -115,7 +115,7 @@ def _finding(blocks: Sequence[Block], rows: Rows, posterior: Posterior, columns:
     cells = [columns[axis.column] for axis in grid]
     density = Density.of(
         [
-            c.values[rows.chosen] if isinstance(c, Numbers) else rows.places(axis)
+            c.take(rows.chosen).quantities if isinstance(c, Numbers) else rows.places(axis)
             for axis, c in zip(grid, cells, strict=True)
         ],
         [

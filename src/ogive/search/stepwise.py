@@ -31,7 +31,7 @@ def straight_blocks(columns: Sequence[Column], rows: Rows) -> list[Block]:
     """The intercept, and each column's line or levels and its gaps."""
     blocks = [Block((CONSTANT,), "intercept", np.ones((2, 1)), 1e6, rows.log_odds()[:, None])]
     for column in columns:
-        for shape, axis in (("straight", column.fine), ("gap", column.gap)):
+        for shape, axis in (("straight", column.fine), *(("gap", gap) for gap in column.gaps)):
             if axis is not None:
                 basis = shapes.straight(axis) if axis.size <= _MOST_CORE_LEVELS else None
                 width = axis.size if basis is None else basis.shape[1]

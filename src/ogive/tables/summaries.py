@@ -8,6 +8,7 @@ from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.kernels.lookup import tally
 from ogive.tables.columns import Label, Levels, Numbers
+from ogive.tables.extremes import Extremes
 from ogive.tables.limits import MOST_LEVELS
 
 
@@ -27,6 +28,7 @@ class NumberSummary:
     distinct: int
     is_date: bool
     day_first: bool | None
+    extremes: Extremes
 
     @classmethod
     def of(cls, cells: Numbers, weights: Floats | None) -> "NumberSummary":
@@ -43,9 +45,8 @@ class NumberSummary:
             total = values.sum() if weights is None else values @ weights
         sums = float(total), float(len(values) if weights is None else weights.sum())
         counts = len(values), len(cells.values) - len(values)
-        return cls(
-            *counts, float(low), float(high), *sums, distinct, cells.is_date, cells.day_first
-        )
+        reading, extremes = (cells.is_date, cells.day_first), Extremes.of(values, weights)
+        return cls(*counts, float(low), float(high), *sums, distinct, *reading, extremes)
 
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, NumberSummary):
@@ -62,6 +63,7 @@ class NumberSummary:
             int(max(0, min(self.distinct + other.distinct, high - low + 1))) * whole,
             self.is_date or other.is_date,
             other.day_first if self.day_first is None else self.day_first,
+            self.extremes + other.extremes,
         )
 
     @property

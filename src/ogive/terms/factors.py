@@ -1,11 +1,13 @@
 """The factors that terms multiply together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import msgspec
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Mask
 from ogive.errors import InputError
+from ogive.tables.spelling import spell
 from ogive.terms.inputs import Inputs, Record
 
 OPERATIONS: dict[str, np.ufunc] = {
@@ -81,10 +83,27 @@ class Number(Record, tag="number", tag_field="kind"):
 
 
 class Gap(Record, tag="gap", tag_field="kind"):
-    """1 where a numeric input was filled."""
+    """1 where a numeric input had no quantity: where it was one of `codes`, or else empty."""
 
     name: str
     column: str
+    codes: list[float] = msgspec.field(default_factory=list)
+
+    @classmethod
+    def of(cls, column: str, codes: Sequence[float] = ()) -> "Gap":
+        """The indicator of some codes, or of empty cells, under its usual name."""
+        gap = cls("", column, [*codes])
+        gap.name = f"{column}[{gap.cause}]"
+        return gap
+
+    @property
+    def cause(self) -> str:
+        """What the cells are, in a word or two."""
+        return f"code {' or '.join(map(spell, self.codes))}" if self.codes else "missing"
+
+    def marks(self, cells: Floats) -> Mask:
+        """Which of a column's cells, as they were written, it indicates."""
+        return np.isin(cells, self.codes) if self.codes else np.isnan(cells)
 
     def labels(self) -> list[str]:
         """The names of its design columns."""
@@ -96,7 +115,9 @@ class Gap(Record, tag="gap", tag_field="kind"):
 
     def basis(self, inputs: Inputs) -> list[Floats]:
         """Its design columns."""
-        return [inputs.gaps[self.column].astype(np.float64)]
+        if (cells := inputs.written.get(self.column)) is not None:
+            return [self.marks(cells).astype(np.float64)]
+        return [(inputs.gaps[self.column] & (not self.codes)).astype(np.float64)]
 
 
 class Curve(Record, tag="curve", tag_field="kind"):

@@ -18,17 +18,24 @@ class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class NumberInput(Record):
-    """A column of numbers, or of dates as days since 1970. Gaps become `fill`, if it is set."""
+    """A column of numbers, or of dates as days since 1970.
+
+    Gaps become `fill`, if it is set. Special `codes` are no quantities, and become `stand_in`.
+    """
 
     column: str
     fill: float | None = None
     is_date: bool = False
     day_first: bool | None = None
+    codes: list[float] = []
+    stand_in: float = 0.0
 
     @classmethod
     def learn(cls, column: str, cells: Numbers, fill: float | None = None) -> "NumberInput":
-        """Remember how the column was read."""
-        return cls(column, fill, cells.is_date, cells.day_first)
+        """Remember how the column was read. Its codes become what its gaps do."""
+        codes = [code for group in cells.codes for code in group]
+        stand_in = fill if codes and fill else 0.0
+        return cls(column, fill, cells.is_date, cells.day_first, codes, stand_in)
 
     def read(self, table: Table) -> Floats:
         """The column's values, with NaN for gaps."""
@@ -161,13 +168,30 @@ def notices(unseen: dict[str, Unseen]) -> list[str]:
 
 @dataclass
 class Inputs:
-    """The columns of some rows, as a model's terms need them."""
+    """The columns of some rows, as a model's terms need them.
+
+    `gaps` marks the rows in which one of `numbers` stands in for a gap or a special code. To tell
+    those apart, `written` keeps the cells of each column that has such codes. `codes` are levels.
+    """
 
     n_rows: int
     numbers: dict[str, Floats] = field(default_factory=dict)
     gaps: dict[str, Mask] = field(default_factory=dict)
     codes: dict[str, Array] = field(default_factory=dict)
     unseen: dict[str, Unseen] = field(default_factory=dict)
+    written: dict[str, Floats] = field(default_factory=dict)
+
+    def add(self, number: NumberInput, cells: Floats) -> None:
+        """Take in a numeric column, with stand-ins for its gaps and codes."""
+        name, values = number.column, cells
+        if number.fill is not None:
+            gaps = self.gaps[name] = np.isnan(cells)
+            values = np.where(gaps, number.fill, cells) if gaps.any() else cells
+        if number.codes:
+            coded = np.isin(cells, number.codes)
+            self.written[name], self.gaps[name] = cells, coded | self.gaps.get(name, False)
+            values = np.where(coded, number.stand_in, values)
+        self.numbers[name] = values
 
     def take(self, rows: Ints | slice) -> "Inputs":
         """Some of the rows."""
@@ -177,4 +201,5 @@ class Inputs:
             {name: values[rows] for name, values in self.numbers.items()},
             {name: gaps[rows] for name, gaps in self.gaps.items()},
             {name: codes[rows] for name, codes in self.codes.items()},
+            written={name: cells[rows] for name, cells in self.written.items()},
         )

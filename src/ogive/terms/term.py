@@ -54,25 +54,34 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     terms: list[Term]
 
     def __post_init__(self) -> None:
-        fills = {number.column: number.fill for number in self.numbers}
-        if len(fills) + len(self.category) < len(self.numbers) + len(self.categories):
+        if len(self.number) + len(self.category) < len(self.numbers) + len(self.categories):
             raise InputError("An input is listed twice.")
         for term in self.terms:
             if not 0 < len(term.factors) <= 30:
                 raise InputError("A term must have from 1 to 30 factors.")
             for factor in term.factors:
-                if not self._can_make(factor, fills):
+                if not self._can_make(factor):
                     raise InputError(f"The factor {factor.name!r} does not match the inputs.")
         if (size := sum(math.prod(self._shape(t, 2)) for t in self.terms)) > MOST_COLUMNS:
             raise InputError(f"The terms make {size:,} columns; the limit is {MOST_COLUMNS:,}.")
 
-    def _can_make(self, factor: Factor, fills: dict[str, float | None]) -> bool:
+    def _can_make(self, factor: Factor) -> bool:
         if isinstance(factor, Category):
             source = self.category.get(factor.column)
             return source is not None and 0 <= (factor.reference or 0) < len(source.levels)
-        if isinstance(factor, Gap):
-            return fills.get(factor.column) is not None
-        return all(name in fills for name in factor.columns())
+        if isinstance(factor, Gap) and (number := self.number.get(factor.column)):
+            return {*factor.codes} <= {*number.codes} if factor.codes else number.fill is not None
+        return all(name in self.number for name in factor.columns())
+
+    @cached_property
+    def number(self) -> dict[str, NumberInput]:
+        """The numeric inputs, by column."""
+        return {number.column: number for number in self.numbers}
+
+    def gaps_of(self, column: str) -> list[Gap]:
+        """The indicators of a column's gaps and codes that are terms of their own."""
+        alone = (term.factors[0] for term in self.terms if len(term.factors) == 1)
+        return [factor for factor in alone if isinstance(factor, Gap) and factor.column == column]
 
     @cached_property
     def category(self) -> dict[str, CategoryInput]:
@@ -124,11 +133,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """Find the inputs in a table, by name."""
         inputs = Inputs(len(table))
         for number in self.numbers:
-            values = number.read(table)
-            if number.fill is not None:
-                gaps = inputs.gaps[number.column] = np.isnan(values)
-                values = np.where(gaps, number.fill, values) if gaps.any() else values
-            inputs.numbers[number.column] = values
+            inputs.add(number, number.read(table))
         for category in self.categories:
             inputs.codes[category.column], inputs.unseen[category.column] = category.read(table)
         return inputs

@@ -126,8 +126,8 @@ class Scores:
 
         def vector() -> str:
             if isinstance(factor, Gap):
-                is_gap = graph.apply("IsNaN", self._cells(factor.column))
-                return graph.apply("Cast", is_gap, to=TensorProto.DOUBLE)
+                marked = self._marked(factor.column, factor.codes)
+                return graph.apply("Cast", marked, to=TensorProto.DOUBLE)
             if isinstance(factor, Offset):
                 return self._cells(factor.name)
             x = self._vector(factor.expression)
@@ -154,12 +154,21 @@ class Scores:
                 return graph.apply(_OPERATORS[expression.operation], *arguments)
             if not isinstance(expression, str):
                 return graph.constant(float(expression))
-            cells, fill = self._cells(expression), self._numbers[expression].fill
-            if fill is None:
-                return cells
-            return graph.apply("Where", graph.apply("IsNaN", cells), float(fill), cells)
+            value, number = self._cells(expression), self._numbers[expression]
+            if number.codes:
+                is_code = self._marked(expression, number.codes)
+                value = graph.apply("Where", is_code, float(number.stand_in), value)
+            if number.fill is None:
+                return value
+            return graph.apply("Where", self._marked(expression, []), float(number.fill), value)
 
         return self._once(msgspec.json.encode(expression), make)
+
+    def _marked(self, column: str, codes: list[float]) -> str:
+        """Which cells are one of some codes, or without any, which are gaps."""
+        graph, cells = self._graph, self._cells(column)
+        tests = [graph.apply("Equal", cells, float(code)) for code in codes]
+        return reduce(partial(graph.apply, "Or"), tests) if tests else graph.apply("IsNaN", cells)
 
     def _cells(self, column: str) -> str:
         is_date = column in self._numbers and self._numbers[column].is_date

@@ -15,7 +15,7 @@ from ogive.export.pieces import Offset, Piece, Variable, pieces
 from ogive.export.sql.arithmetic import bounded, operation
 from ogive.export.sql.levels import level_code
 from ogive.export.sql.steps import Steps
-from ogive.export.sql.trees import Node, literal, lookup, product, stepwise, total
+from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
 from ogive.model import Model
 from ogive.terms import Apply, Category, Curve, Expression, Gap, NumberInput
 from ogive.terms.factors import OPERATIONS
@@ -104,7 +104,8 @@ class Scores:
     def _variable(self, factor: Variable, degree: int) -> Node:
         if isinstance(factor, Gap):
             cell = self._read(self._numbers[factor.column])
-            return self._steps.fill("CASE WHEN x IS NULL THEN 1e0 ELSE 0e0 END", x=cell)
+            marked = _among(cell, factor.codes) if factor.codes else cell.is_(exp.Null())
+            return case([(marked, literal(1.0))], literal(0.0))
         if isinstance(factor, Offset):
             value = self._read(NumberInput(factor.name))
         elif isinstance(factor, Curve):
@@ -131,11 +132,7 @@ class Scores:
 
     def _value(self, expression: Expression) -> Node:
         if isinstance(expression, str):
-            number = self._numbers[expression]
-            cell = self._read(number)
-            if number.fill is None:
-                return cell
-            return exp.Coalesce(this=cell, expressions=[literal(float(number.fill))])
+            return self._filled(self._numbers[expression])
         if (constant := _constant(expression)) is not None:
             if math.isfinite(constant):
                 return literal(constant)
@@ -148,6 +145,21 @@ class Scores:
 
         key = msgspec.json.encode(expression)
         return self._once(key, key.decode().partition("[")[2][:40], make)
+
+    def _filled(self, number: NumberInput) -> Node:
+        """The input with stand-ins for its codes and gaps."""
+
+        def without_codes() -> Node:
+            is_code = _among(self._read(number), number.codes)
+            return case([(is_code, literal(float(number.stand_in)))], self._read(number))
+
+        key = ("quantity", number.column)
+        value = (
+            self._once(key, number.column, without_codes) if number.codes else self._read(number)
+        )
+        if number.fill is None:
+            return value
+        return exp.Coalesce(this=value, expressions=[literal(float(number.fill))])
 
     def _read(self, number: NumberInput) -> Node:
         """The input as a double, with NULL for a gap."""
@@ -166,6 +178,10 @@ class Scores:
             return steps.fill(template, x=steps.cell(column))
 
         return self._once(("cell", column, number.is_date), column, make)
+
+
+def _among(cell: Node, codes: list[float]) -> Node:
+    return exp.In(this=cell, expressions=[literal(float(code)) for code in codes])
 
 
 def _constant(expression: Expression) -> float | None:

@@ -1,0 +1,73 @@
+"""The special codes among a table's columns, and what the user is told of them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from ogive.tables import Levels, Numbers
+from ogive.tables.spelling import listed, spell
+from ogive.tables.summaries import NumberSummary, Summary
+from ogive.terms import Terms
+from ogive.terms.codes import Codes, find_codes
+
+
+def codes_among(columns: Mapping[str, Summary], unit: float, rare: float) -> dict[str, Codes]:
+    """The codes of each numeric column that has any."""
+    return {
+        name: codes
+        for name, column in columns.items()
+        if isinstance(column, NumberSummary) and not column.is_date
+        if (codes := find_codes(column.extremes, unit, rare))
+    }
+
+
+def with_codes(columns: dict[str, Numbers | Levels], terms: Terms) -> dict[str, Numbers | Levels]:
+    """The columns, each knowing the codes that some terms give it."""
+    coded = {
+        name: replace(cells, codes=tuple(tuple(g.codes) for g in terms.gaps_of(name) if g.codes))
+        for name, cells in columns.items()
+        if isinstance(cells, Numbers) and name in terms.number and terms.number[name].codes
+    }
+    return columns | coded
+
+
+def describe_codes(found: Mapping[str, Codes], indicated: Collection[str]) -> list[str]:
+    """Remarks on the codes, of which only those of the `indicated` columns are no quantities.
+
+    A table tends to use the same codes throughout, so columns that do share a remark.
+    """
+    alike: dict[object, list[str]] = defaultdict(list)
+    for name, codes in found.items():
+        alike[*codes.counts, codes.are_frequent].append(name)
+    remarks = [
+        f"{_sighting(names, found)} {_treatment(found[names[0]], names[0] in indicated)}"
+        for names in alike.values()
+    ]
+    if indicated:
+        remarks.append("If a code is a real quantity, fit a formula, which takes it as written.")
+    elif any(codes.are_frequent for codes in found.values()):
+        remarks.append("A target without a formula gives each frequent code an indicator.")
+    return remarks
+
+
+def _sighting(names: list[str], found: Mapping[str, Codes]) -> str:
+    codes = found[names[0]]
+    *others, last = map(spell, codes.counts)
+    values = f"{', '.join(others)} or {last}" if others else last
+    counts = [max(round(sum(found[name].counts.values())), 1) for name in names]
+    extent = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
+    seen = f"{values} in {extent} observation{'s' * (extent != '1')}"
+    if len(names) > 1:
+        return f"{listed(names, len(names))} are {seen} each, apart from their other values."
+    low, high = (spell(x) if x.is_integer() else f"{x:.6g}" for x in (codes.low, codes.high))
+    return f"{names[0]!r} is {seen}, and otherwise {low} to {high}."
+
+
+def _treatment(codes: Codes, is_indicated: bool) -> str:
+    several = len(codes.counts) > 1
+    if is_indicated:
+        taken = "those as codes" if several else "that as a code"
+        return f"Took {taken}, with {'indicators' if len(codes.groups) > 1 else 'an indicator'}."
+    doubt = "Those look like codes, but are" if several else "That looks like a code, but is"
+    advice = "" if codes.are_frequent else " Empty any such cell that means unknown."
+    return f"{doubt} fitted as written.{advice}"
