@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ogive.arrays import Array, Floats
+from ogive.arrays import Array, Floats, Mask
 from ogive.design.base import spread_over
 from ogive.model import Model
 from ogive.results import ScoredRows
 from ogive.terms import Curve, Factor, Inputs, Number, Term
+from ogive.terms.factors import evaluate
 
 # Ranges and rankings need only a sample, which shrinks as the model grows.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 50_000, 2_000, 10_000_000
@@ -68,10 +69,16 @@ class Columns:
         return [self.model.layers[0][:, self.terms.blocks[place]] for place in self._places[name]]
 
     def present(self, name: str) -> tuple[Floats, Floats]:
-        """A numeric column's values and their weights, without filled gaps unless all are."""
-        values, gaps = self.inputs.numbers[name], self.inputs.gaps.get(name)
-        kept = slice(None) if gaps is None or gaps.all() else ~gaps
-        return values[kept], self.weights[kept]
+        """A numeric column's values and their weights, without stand-ins unless all are."""
+        kept = self._known([name])
+        return self.inputs.numbers[name][kept], self.weights[kept]
+
+    def _known(self, names: list[str]) -> Mask | slice:
+        """The rows with neither a filled gap nor a code in some columns; if none, then all."""
+        filled = np.zeros(self.inputs.n_rows, bool)
+        for name in names:
+            filled |= self.inputs.gaps.get(name, False)
+        return slice(None) if filled.all() else ~filled
 
     def quantiles(self, name: str, shares: list[float]) -> Floats:
         """Weighted quantiles of a numeric column."""
@@ -80,10 +87,14 @@ class Columns:
 
     def unit(self, factor: Number | Curve) -> Unit:
         """The change in a one-column factor for which an odds ratio is easy to read."""
-        values = factor.basis(self.inputs)[0]
-        spread = self._spread(values[:, None])
+        kept = self._known(factor.columns())
+        values = factor.basis(self.inputs)[0][kept]
+        spread = self._spread(values[:, None], kept)
         step = 10.0 ** math.floor(math.log10(2 * spread)) if np.ptp(values) and spread else 1.0
-        if not (values % 1).any():
+        # A centred count, or one that the search has cut off at a fence, still moves by ones.
+        moves_alike = isinstance(factor, Curve) and np.array(factor.pieces)[0, :, -1].max() == 1
+        counted = evaluate(factor.expression, self.inputs)[kept] if moves_alike else values
+        if not (counted % 1).any():
             step = max(step, 1.0)
         return Unit(step, spread, bool(np.isin(values, (0, 1)).all()))
 
@@ -123,10 +134,11 @@ class Columns:
     def _values(self, name: str) -> Array:
         return (self.inputs.codes if name in self.terms.category else self.inputs.numbers)[name]
 
-    def _spread(self, values: Floats) -> float:
+    def _spread(self, values: Floats, rows: Mask | slice = slice(None)) -> float:
+        weights = self.weights[rows]
         reach = float(np.abs(values).max()) or 1.0  # so that squares stay finite
-        centred = values / reach - np.average(values / reach, axis=0, weights=self.weights)
-        return reach * math.sqrt(np.average(centred**2, axis=0, weights=self.weights).mean())
+        centred = values / reach - np.average(values / reach, axis=0, weights=weights)
+        return reach * math.sqrt(np.average(centred**2, axis=0, weights=weights).mean())
 
 
 def is_straight(factor: Factor) -> bool:
