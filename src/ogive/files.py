@@ -35,6 +35,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         is_refusal = isinstance(error, _BAD_PATHS)
         kind = InputError if is_refusal else OutputError

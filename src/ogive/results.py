@@ -1,7 +1,7 @@
 """What an analysis found, as plain records that the summary, the JSON and the page all show."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ogive.arrays import Floats, Ints
 from ogive.inference.claims import Inference
@@ -9,6 +9,7 @@ from ogive.metrics import Metrics
 from ogive.model import Model
 from ogive.model.effects import Finding
 from ogive.tables import Table
+from ogive.terms import Curve
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class TermTest:
     df: int
     chi2: float
     p: float | None
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason to read the results with care, and the input columns that it concerns."""
+
+    kind: Literal["leak", "collinear", "matched"]
+    columns: tuple[str, ...]
+    sentence: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +96,8 @@ class Results(Fitted):
     dropped_rows: int
     metrics: Metrics
     holdout: Metrics | None = None
+    #: Their sentences are among the remarks too.
+    doubts: list[Doubt] = field(default_factory=list)
     #: The training rows, then any that were held out.
     scored: list[ScoredRows] = field(default_factory=list)
     #: The data and the saved model, which a report must not replace.
@@ -100,6 +112,18 @@ class Results(Fitted):
     def positive(self) -> str | None:
         """The class whose odds are modelled, if there are two."""
         return self.model.positive_name
+
+    @property
+    def terms_without_odds(self) -> set[str]:
+        """The coefficients that cannot change alone, and so have no odds ratio: a curve's pieces."""
+        terms = self.model.terms
+        labels = terms.labels()
+        return {
+            label
+            for term, block in zip(terms.terms, terms.blocks, strict=True)
+            if any(isinstance(f, Curve) and not f.is_straight for f in term.factors)
+            for label in labels[block]
+        }
 
     def as_dict(self) -> dict[str, Any]:
         """What `ogive fit --json` prints."""

@@ -21,10 +21,12 @@ from ogive.inference.claims import Inference
 from ogive.inference.estimate import Estimate
 from ogive.inference.margins import Averages, Change, Margins
 from ogive.kernels.threads import threads
+from ogive.model import Model
 from ogive.model.explain import Explanation, explain
 from ogive.report.summary import markup, plain_text, summary_parts
 from ogive.results import Results
 from ogive.tables.summaries import NumberSummary
+from ogive.terms import NumberInput
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -92,6 +94,7 @@ class Analysis(Results):
         table = _frame(self.as_dict()["coefficients"], keys).astype(dict.fromkeys(keys[2:], float))
         with np.errstate(over="ignore"):
             ratios = np.exp(table[["estimate", "low", "high"]].to_numpy())
+        ratios[table.term.isin(self.terms_without_odds)] = np.nan
         table[["odds_ratio", "odds_low", "odds_high"]] = ratios
         return table
 
@@ -123,7 +126,7 @@ class Analysis(Results):
         changes = rows.reduce(partial(_changes, averages), self.model)
         table: list[tuple[Any, ...]] = []
         for effect in averages.effects():
-            claims = margins.effect(effect, changes[effect.name], rows.total_weight)
+            claims = margins.effect(effect, changes[effect.name])
             by_class = np.column_stack(claims)[-len(labels) :].tolist()
             table += [(k, effect.name, *row) for k, row in zip(labels, by_class, strict=True)]
         return _frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
@@ -203,22 +206,20 @@ class Analysis(Results):
 
 def _spreads(model: Model, rows: Observations) -> dict[str, float | None]:
     """The size of each numeric column, or None for one of 0 and 1."""
-    numbers = model.terms.read(rows.table).numbers
-    summaries = rows.summaries(dict.fromkeys(numbers, False))
+    inputs = model.terms.read(rows.table)
+    summaries = rows.summaries(dict.fromkeys(inputs.numbers, False))
 
-    def spread(name: str) -> float | None:
-        found = summaries[name]
-        is_flag = (
-            isinstance(found, NumberSummary)
-            and found.distinct
-            and (found.low, found.high) == (0, 1)
-        )
-        distinct = np.unique(numbers[name][spread_over(len(numbers[name]), 1000)])
-        return (
-            None if is_flag else float(np.ptp(np.quantile(distinct, [0.25, 0.75], method="lower")))
-        )
+    def spread(number: NumberInput) -> float | None:
+        values, whole = inputs.numbers[number.column], summaries[number.column]
+        values = values[~inputs.gaps[number.column]] if number.column in inputs.gaps else values
+        # A streamed table's sample could miss the rare 2 of a count.
+        is_bounded = isinstance(whole, NumberSummary) and (whole.low, whole.high) == (0, 1)
+        if np.isin(values, (0, 1)).all() and (is_bounded or number.codes):
+            return None
+        distinct = np.unique(values[spread_over(len(values), 1000)])
+        return float(distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4])
 
-    return {name: spread(name) for name in numbers}
+    return {number.column: spread(number) for number in model.terms.numbers}
 
 
 def _changes(averages: Averages, rows: Observations) -> dict[str, Change]:

@@ -10,6 +10,7 @@ from ogive import progress
 from ogive.analysis.analysis import Analysis
 from ogive.analysis.blockwise import observe_blocks, refuse_what_cannot_stream
 from ogive.analysis.decisions import candidates, choose_terms
+from ogive.analysis.doubts import find_doubts
 from ogive.analysis.evaluation import assess, kept, score_rows
 from ogive.analysis.formulas import KNOT_ROWS, formula_columns, formula_terms
 from ogive.analysis.methods import fit_problem
@@ -155,7 +156,9 @@ def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
         )
         holdout = assess(model, unseen, held)
         scored.append(kept("the held-out rows", held, unseen, len(held)))
-    remarks = rows.remarks + fitted.remarks + _hints(problem, model, scores)
+    doubts = find_doubts(model, rows, rows.unit(options), fitted.aliased)
+    remarks = [doubt.sentence for doubt in doubts] + rows.remarks + fitted.remarks
+    remarks += _hints(problem, model, scores)
     fitted.remarks = list(dict.fromkeys(remarks))
     return Analysis(
         **vars(fitted),
@@ -163,6 +166,7 @@ def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
         dropped_rows=count - len(rows) - len(held or ()),
         metrics=metrics or measure(model, scores, rows.outcome.codes, rows.weights),
         holdout=holdout,
+        doubts=doubts,
         scored=scored,
         problem=problem,
     )

@@ -49,6 +49,8 @@ def print_bytes(content: bytes) -> None:
     except OSError as error:
         # What is still buffered must not fail again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
         raise OutputError(f"Cannot write all the results: {error.strerror}.") from error
 
 
@@ -96,6 +98,8 @@ def reported(command: Command) -> Command:
         except MemoryError as error:
             remark(f"Error: Out of memory. {error}")
             sys.exit(1)
+        except BrokenPipeError:
+            pass  # the reader has all that it wants, as `head` does
         except KeyboardInterrupt:
             remark("Interrupted.")
             sys.exit(128 + signal.SIGINT)

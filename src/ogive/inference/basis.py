@@ -1,7 +1,8 @@
 """Working columns for an unpenalised fit: independent, and conditioned well enough to invert."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -70,32 +71,69 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
         gram = data.reduce(_gram)
     if not np.isfinite(gram).all():
         data.refuse_not_finite()
-    kept: Ints = every[gram.diagonal()[every] > 0]
-    triangle = None
-    if len(kept) and not _is_safe(gram[np.ix_(kept, kept)]):
-        triangle = data.reduce(_triangle, stacked_triangle)
-        uncentred = triangle + np.outer(triangle[:, 0], np.append(0.0, data.centre))
-        kept = _independent(triangle, kept, np.linalg.norm(uncentred, axis=0))
-    aliases = _aliases(triangle, kept, np.setdiff1d(every, kept), data.centre)
+    kept, aliases, triangle = _by_gram(data, gram, every) or _by_triangle(data, gram, every)
+    aliases[:, 0] -= aliases[:, 1:] @ data.centre
+    by_place = dict(zip(np.setdiff1d(every, kept).tolist(), aliases, strict=True))
     sizes = data.pilot.design.typical_sizes + np.abs(np.append(0.0, data.centre))
     columns = data if len(kept) == len(every) else data.select(kept[kept > 0] - 1)
-    triangle = None if triangle is None else stacked_triangle(triangle[:, kept])
     if triangle is None or _is_safe(triangle.T @ triangle):
-        return Basis(kept, columns, columns, np.eye(len(kept)), aliases, sizes)
+        return Basis(kept, columns, columns, np.eye(len(kept)), by_place, sizes)
     whitening = linalg.solve_triangular(triangle, np.eye(len(kept))) * triangle[0, 0]
     working = columns.map(lambda d: d.with_design(_whitened(d.design, whitening, fit_intercept)))
-    return Basis(kept, columns, working, whitening, aliases, sizes)
+    return Basis(kept, columns, working, whitening, by_place, sizes)
 
 
-def _aliases(triangle: Floats | None, kept: Ints, lost: Ints, centre: Floats) -> dict[int, Floats]:
-    """Without a triangle, the lost columns are those that are zero once centred."""
-    changes = np.zeros((len(lost), 1 + len(centre)))
-    changes[np.arange(len(lost)), lost] = 1.0
-    if triangle is not None and len(lost):
-        both = stacked_triangle(triangle[:, np.append(kept, lost)])[: len(kept)]
-        changes[:, kept] = -linalg.solve_triangular(*np.split(both, [len(kept)], axis=1)).T
-    changes[:, 0] -= changes[:, 1:] @ centre
-    return dict(zip(lost.tolist(), changes, strict=True))
+class _Split(NamedTuple):
+    """The places kept, a row of aliases for each of the others, and the kept columns' R, if any."""
+
+    kept: Ints
+    aliases: Floats
+    triangle: Floats | None
+
+
+def _by_gram(data: Data, gram: Floats, every: Ints) -> _Split | None:
+    """Where each column is clearly independent, or else proves to be aliased in one pass."""
+    kept = every[gram.diagonal()[every] > 0]
+    if len(kept):
+        kept = kept[Cholesky(gram[np.ix_(kept, kept)]).pivots >= _SAFE_PIVOT]
+    lost = np.setdiff1d(every, kept)
+    aliases = (lost[:, None] == np.arange(len(gram))) * 1.0
+    if not (doubted := np.flatnonzero(gram.diagonal()[lost])).size:
+        return _Split(kept, aliases, None)
+    factor = linalg.cho_factor(gram[np.ix_(kept, kept)])
+    aliases[:, kept] = -linalg.cho_solve(factor, gram[np.ix_(kept, lost)]).T
+    squares, sums = data.reduce(partial(_residual_sums, aliases[doubted]))
+    corrections = linalg.cho_solve(factor, sums[:, kept].T).T
+    aliases[np.ix_(doubted, kept)] -= corrections
+    left = squares - np.vecdot(corrections, sums[:, kept])
+    centre = np.append(0.0, data.centre)
+    uncentred = gram.diagonal() + centre * (2 * gram[0] + centre * gram[0, 0])
+    is_aliased = left <= _ALIASED**2 * uncentred[lost[doubted]]
+    return _Split(kept, aliases, None) if is_aliased.all() else None
+
+
+def _residual_sums(aliases: Floats, block: Dataset) -> tuple[Floats, Floats]:
+    """The sum of squares of the scores under each row of `aliases`, and their sums by column."""
+    squares, sums = np.empty(len(aliases)), np.empty_like(aliases)
+    for j, alias in enumerate(aliases):
+        scores = block.design.scores(alias[None])
+        weighted = block.weighted(scores)
+        squares[j], sums[j] = weighted @ scores, block.design.sums(weighted)[0]
+    return squares, sums
+
+
+def _by_triangle(data: Data, gram: Floats, every: Ints) -> _Split:
+    """By a QR factorisation, which tells nearly dependent columns from aliased ones."""
+    triangle = data.reduce(_triangle, stacked_triangle)
+    uncentred = triangle + np.outer(triangle[:, 0], np.append(0.0, data.centre))
+    candidates = every[gram.diagonal()[every] > 0]
+    kept = _independent(triangle, candidates, np.linalg.norm(uncentred, axis=0))
+    lost = np.setdiff1d(every, kept)
+    both = stacked_triangle(triangle[:, np.append(kept, lost)])[: len(kept)]
+    own, others = np.split(both, [len(kept)], axis=1)
+    aliases = (lost[:, None] == np.arange(len(gram))) * 1.0
+    aliases[:, kept] = -linalg.solve_triangular(own, others).T
+    return _Split(kept, aliases, own)
 
 
 def _gram(data: Dataset) -> Floats:

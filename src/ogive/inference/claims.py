@@ -13,21 +13,19 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from ogive import progress
-from ogive.arrays import Floats, Ints, Mask
+from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.inference.covariance import Covariance
-from ogive.inference.estimate import Estimate
+from ogive.inference.estimate import Combinations, Estimate
 from ogive.inference.profile import deviance_at_zero, profile_interval
 
 # In entries read from memory: some seconds of profiling that nobody asked for.
-_PROFILE_BUDGET = 1e10
+_PROFILE_BUDGET = 1.5e10
 # Against the cost of the estimate itself.
 _P_VALUE_COST, _INTERVAL_COST = 0.4, 1.2
-# Of a variance. The rest is then as sound as in any fit.
-_HARMLESS_SHARE = 0.01
 
 
 class Claims(NamedTuple):
@@ -70,7 +68,7 @@ class Inference:
         if self.fills_gaps:
             raise InputError(f"{what} is not valid here: filled gaps make p-values wrong.")
 
-    def wald(self, values: Floats, combinations: Floats, is_bounded: bool = False) -> Claims:
+    def wald(self, values: Floats, combinations: Combinations, is_bounded: bool = False) -> Claims:
         """For values whose slopes by the working coordinates are `combinations`.
 
         Firth's errors serve for a quantity that `is_bounded`, as probabilities are, even under
@@ -78,7 +76,7 @@ class Inference:
         """
         estimate, covariance = self.estimate, self.covariance
         errors = covariance.errors(combinations, estimate)
-        trusted = np.where(self._rests_on_separation(combinations), np.nan, errors)
+        trusted = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
         with np.errstate(divide="ignore", invalid="ignore"):
             p = covariance.p_values(values / trusted)
         if estimate.is_firth or self.fills_gaps:
@@ -87,13 +85,13 @@ class Inference:
         reach = covariance.reach * (errors if is_insisted else trusted)
         return Claims(values, errors, p, values - reach, values + reach)
 
-    def _rests_on_separation(self, combinations: Floats) -> Mask:
-        return self.estimate.share_from_separation(combinations) > _HARMLESS_SHARE
-
     def coefficients(self) -> CoefficientClaims:
         """The best claims that are affordable, unless others were asked for."""
         estimate = self.estimate
-        claims = self.wald(estimate.values, estimate.to_values)
+        each: Combinations = estimate.to_values
+        # Thousands of levels are mostly a coordinate each, which saves products of whole matrices.
+        each = sparse.csr_array(each) if np.count_nonzero(each) < each.size / 50 else each
+        claims = self.wald(estimate.values, each)
         profiled, tested = self._affordable()
         for done, j in enumerate(profiled, 1):
             progress.report("profile interval %d of %d", done, len(profiled))

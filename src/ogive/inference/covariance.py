@@ -9,7 +9,7 @@ from scipy import special
 from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import InputError
-from ogive.inference.estimate import EXACT_TOL, Estimate
+from ogive.inference.estimate import EXACT_TOL, Combinations, Estimate
 from ogive.inference.influence import deletion_residuals
 from ogive.inference.likelihood import Likelihood, Subspace
 from ogive.metrics import NORMAL_975
@@ -39,9 +39,9 @@ class Covariance:
         normal = self.freedom == math.inf
         return NORMAL_975 if normal else float(special.stdtrit(self.freedom, 0.975))
 
-    def errors(self, combinations: Floats, estimate: Estimate) -> Floats:
+    def errors(self, combinations: Combinations, estimate: Estimate) -> Floats:
         """The standard error of each combination of the working coordinates; NaN if it has none."""
-        errors: Floats = np.sqrt(np.abs(np.vecdot(combinations @ self.matrix, combinations)))
+        errors: Floats = np.sqrt(np.abs((combinations * (combinations @ self.matrix)).sum(axis=-1)))
         if self.blind is not None:
             unseen = np.linalg.norm(combinations @ self.blind, axis=-1)
             whole = np.linalg.norm(combinations @ estimate.whitening, axis=-1)

@@ -3,12 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import FitError, InputError
 from ogive.fitting.linear import Fit, Solver, recentred, solve
 from ogive.inference.basis import Basis, find_basis
@@ -18,9 +19,13 @@ from ogive.objectives import Data, LogisticObjective, Penalty
 from ogive.objectives.logistic import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
 
+#: A dense or sparse matrix, with a row for each combination of the working coordinates.
+Combinations = Any
+
 EXACT_TOL = 1e-14
 #: The standard deviation of the weak prior, in log-odds for a level or a column's typical spread.
 PRIOR_SPREAD = 2.5
+_HARMLESS_SHARE = 0.01  # of a variance
 _FIRTH_BUDGET = 6e9  # a few seconds
 
 
@@ -67,7 +72,7 @@ class Estimate:
         return coef
 
     @cached_property
-    def _root(self) -> Floats:
+    def root(self) -> Floats:
         """The information's Cholesky factor."""
         try:
             return np.asarray(linalg.cholesky(self.likelihood.hessian(self.point.x)))
@@ -80,30 +85,26 @@ class Estimate:
     @cached_property
     def whitening(self) -> Floats:
         """Directions from the estimate that each go one standard error, independently."""
-        return np.asarray(lapack.dtrtri(self._root)[0])
+        return np.asarray(lapack.dtrtri(self.root)[0])
 
     @cached_property
     def inverse_information(self) -> Floats:
         """The covariance of the working coordinates, if the model is right."""
-        return self.whitening @ self.whitening.T
+        upper = lapack.dlauum(self.whitening)[0]
+        return np.asarray(upper + np.triu(upper, 1).T)
 
-    def share_from_separation(self, combinations: Floats) -> Floats:
-        """How much of each combination's variance lies where the likelihood is flat."""
-        shape = combinations.shape[:-1]
-        if self.separation is None:
-            return np.zeros(shape)
-        if self.separation.flat.shape[1] == len(self.point.x):
-            return np.ones(shape)
+    def rests_on_separation(self, combinations: Combinations) -> Mask:
+        """Which combinations owe some of their variance to where the likelihood is flat."""
+        if self.separation is None or self.separation.flat.shape[1] == len(self.point.x):
+            return np.full(combinations.shape[:-1], self.separation is not None)
         whitened = combinations @ self.whitening
         along = whitened @ self._flat_axes
-        return np.asarray(
-            np.vecdot(along, along) / np.maximum(np.vecdot(whitened, whitened), 1e-300)
-        )
+        return np.asarray(np.vecdot(along, along) > _HARMLESS_SHARE * np.vecdot(whitened, whitened))
 
     @cached_property
     def _flat_axes(self) -> Floats:
         assert self.separation is not None
-        return np.asarray(np.linalg.qr(self._root @ self.basis.to_working(self.separation.flat))[0])
+        return np.asarray(np.linalg.qr(self.root @ self.basis.to_working(self.separation.flat))[0])
 
     @property
     def is_firth(self) -> bool:

@@ -137,12 +137,17 @@ class Shrunk(Likelihood):
 
 
 class Subspace(Objective):
-    """A likelihood at anchor + directions @ u. The directions should have unit curvature."""
+    """A likelihood at anchor + directions @ u.
 
-    def __init__(self, whole: Likelihood, anchor: Floats, directions: Floats) -> None:
+    If the anchor `is_near` the estimate, the directions should have about unit curvature there.
+    """
+
+    def __init__(
+        self, whole: Likelihood, anchor: Floats, directions: Floats, is_near: bool = True
+    ) -> None:
         self.whole, self.anchor, self.directions = whole, anchor, directions
         self.preconditioner_cost = 5.0
-        self._is_first = True
+        self._is_first = is_near
         #: The whole likelihood at the last point that was evaluated.
         self.last = Point(anchor, np.inf, anchor)
 

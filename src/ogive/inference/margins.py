@@ -23,6 +23,8 @@ class Change(NamedTuple):
 
     sums: Floats
     slopes: Floats
+    #: The weight of the rows.
+    weight: float
 
 
 class Effect(NamedTuple):
@@ -60,9 +62,11 @@ class Averages:
     def __call__(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> dict[str, Change]:
         found = {}
         for effect in self.effects():
-            (low, high), shares = self._ends(effect, inputs, weights)
-            before, after = (self._sum(end, shares, offset) for end in (low, high))
-            found[effect.name] = Change(after.sums - before.sums, after.slopes - before.slopes)
+            # A gap or a special code has no quantity to change.
+            counted = np.where(inputs.gaps.get(effect.column, False), 0.0, weights)
+            ends, shares = self._ends(effect, inputs, counted)
+            (before, low), (after, high) = (self._sum(end, shares, offset) for end in ends)
+            found[effect.name] = Change(after - before, high - low, float(counted.sum()))
         return found
 
     def _ends(self, effect: Effect, inputs: Inputs, weights: Floats) -> tuple[list[Inputs], Floats]:
@@ -81,12 +85,12 @@ class Averages:
         moved = [replace(inputs, numbers=inputs.numbers | {column: end}) for end in ends]
         return moved, weights / (ends[1] - ends[0])
 
-    def _sum(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> Change:
+    def _sum(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> tuple[Floats, Floats]:
         p = _probabilities(self.model, inputs, offset)
         design, unit = self.model.terms.design(inputs), np.eye(p.shape[1])
         shares = p * weights[:, None]
         slopes = [design.sums(shares[:, [k]] * (unit[k] - p)[:, 1:]) for k in range(len(unit))]
-        return Change(shares.sum(axis=0), np.array(slopes))
+        return shares.sum(axis=0), np.array(slopes)
 
 
 def _probabilities(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
@@ -142,9 +146,9 @@ class Margins:
         known = np.where(self._is_estimable(slopes), 1.0, np.nan)
         return Claims(*(part * known for part in self.inference.wald(values, working, True)))
 
-    def effect(self, effect: Effect, change: Change, total_weight: float) -> Claims:
+    def effect(self, effect: Effect, change: Change) -> Claims:
         """An effect's average on each class's probability."""
-        claims = self._claims(change.sums / total_weight, change.slopes / total_weight)
+        claims = self._claims(change.sums / change.weight, change.slopes / change.weight)
         if effect.column in self.left_out:
             return Claims(*(part * np.nan for part in claims))
         if effect.ends is None:

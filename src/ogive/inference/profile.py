@@ -13,6 +13,7 @@ from ogive.metrics import NORMAL_975
 from ogive.optimize import Point
 
 _STRIDE = 1.0  # standard errors; longer first steps could land on another local maximum
+_NEAR = 5.0  # standard errors, within which the curvature is much like that at the estimate
 
 
 class _Ridge:
@@ -27,9 +28,11 @@ class _Ridge:
             estimate.whitening @ linalg.solve_triangular(triangle[:count], turn.T[:count]).T
         )
 
-    def best(self, near: Floats) -> Point:
-        """The best point whose combinations are those of `near`."""
-        return Subspace(self.estimate.likelihood, near, self.free).lowest(EXACT_TOL)[0]
+    def best(self, start: Floats) -> Point:
+        """The best point whose combinations are those of `start`."""
+        moved = self.estimate.root @ (start - self.estimate.point.x)
+        space = Subspace(self.estimate.likelihood, start, self.free, moved @ moved < _NEAR**2)
+        return space.lowest(EXACT_TOL)[0]
 
     def deviance(self, point: Point) -> float:
         """Twice the fall in log-likelihood from the estimate."""
@@ -73,7 +76,8 @@ def deviance_at_zero(estimate: Estimate, combinations: Floats) -> float:
     """The likelihood-ratio statistic for the hypothesis that some combinations are all zero."""
     ridge, x = _Ridge(estimate, combinations), estimate.point.x
     point = ridge.best(x - ridge.moves @ (combinations @ x))
-    if estimate.is_firth:
+    is_lost = not math.isfinite(point.value)
+    if estimate.is_firth and (estimate.rests_on_separation(combinations).any() or is_lost):
         # Its likelihood can have several maxima, and vanishes far from them.
         point = min(point, ridge.best(np.zeros_like(x)), key=lambda found: found.value)
     return ridge.deviance(point)

@@ -145,7 +145,7 @@ class Dataset(Data):
         return self.design.scores(coef, self._offset)
 
     def margins(self, coef: Floats) -> Floats:
-        """How far each row's score for its own class exceeds that for each class, with no offset."""
+        """How far each row's own class's score exceeds each class's, with no offset."""
         scores = self.design.scores(coef)
         if scores.ndim == 1:
             scores = np.column_stack([np.zeros_like(scores), scores])

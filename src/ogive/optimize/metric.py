@@ -41,6 +41,11 @@ class Cholesky:
         return solution
 
     @property
+    def pivots(self) -> Floats:
+        """The share of each variable's curvature that the earlier ones do not explain."""
+        return np.asarray(self.upper.diagonal() ** 2 / self.diagonal)
+
+    @property
     def least_pivot(self) -> float:
-        """The smallest share of a variable's curvature that the earlier ones do not explain."""
-        return float((self.upper.diagonal() ** 2 / self.diagonal).min())
+        """The smallest of them."""
+        return float(self.pivots.min())

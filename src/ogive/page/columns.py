@@ -143,8 +143,4 @@ class Columns:
 
 def is_straight(factor: Factor) -> bool:
     """Whether a factor is one column whose unit means something: not a spline or a found curve."""
-    if not isinstance(factor, Curve):
-        return isinstance(factor, Number)
-    # The term search keeps a line level beyond the training range, and names it as its column.
-    is_found_line = len(factor.breaks) == 2 and factor.name == factor.expression
-    return np.shape(factor.pieces)[::2] == (1, 2) and (not factor.breaks or is_found_line)
+    return factor.is_straight if isinstance(factor, Curve) else isinstance(factor, Number)

@@ -48,6 +48,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     found = summarise(
         model, rows.scores, rows.labels, rows.weights, rows.name, is_sample=rows.is_sample
     )
+    doubts = [doubt.sentence for doubt in fit.doubts] if fit else []
     return _about_terms(result, fit, found) | {
         "model": model,
         "fit": fit,
@@ -56,7 +57,8 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "purpose": sentences.purpose(model, found),
         "verdict": sentences.verdict(model, metrics, measured),
         "cautions": list(sentences.cautions(fit, model)),
-        "remarks": result.remarks[:_MOST_REMARKS],
+        "doubts": doubts,
+        "remarks": [text for text in result.remarks if text not in doubts][:_MOST_REMARKS],
         "likelihood": fit and summary.likelihood_line(fit),
         "findings": fit and fit.findings and summary.finding_grid(fit.findings),
         "tests": fit and fit.tests and summary.term_test_grid(fit.tests),
@@ -83,9 +85,12 @@ def _about_terms(
     if fit and fit.findings:  # a found curve's coefficients are only a way to store it
         coefficients = [row for row in coefficients if meaning[row.term].kind == "alone"]
     by_name = {row.term: Row(row, meaning[row.term]) for row in coefficients if is_binary}
+    # Holding one collinear column still while the other moves describes rows that do not exist.
+    tangled = {c for d in fit.doubts if d.kind == "collinear" for c in d.columns} if fit else set()
+    headline = [found for found in sweeps if tangled.isdisjoint([found.column, found.split])]
     return {
         "columns": columns,
-        "statements": sentences.statements(columns, sweeps, by_name, fit),
+        "statements": sentences.statements(columns, headline, by_name, fit),
         "forests": forests(columns, coefficients, meaning),
         "contrasts": len({row.label for row in coefficients}),
         "lacks_reference": any(

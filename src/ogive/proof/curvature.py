@@ -24,11 +24,11 @@ Parts = tuple[Floats, Floats]
 
 
 def exact_root(
-    objective: LogisticObjective, rows: Data, fitted: Fitted, columns: Ints, scale: float
+    objective: LogisticObjective, rows: Data, fitted: Fitted, columns: Ints, damping: float
 ) -> Floats:
     """R such that R'R is the objective's Hessian over some rows, for some of the columns.
 
-    `columns` begins with the intercept's 0. `scale` is the size of the objective.
+    `columns` begins with the intercept's 0. `damping` is added for a typical size of each column.
     """
     outputs, sizes = objective.shape[0], objective.design.typical_sizes[columns]
     size = outputs * len(columns)
@@ -38,13 +38,13 @@ def exact_root(
         return found
 
     gram, triangle = parts(_LONG_ROW)
-    own = gram.diagonal().reshape(outputs, -1) + objective.ridge[columns]
-    own = np.maximum(own, 1e-200) + scale * sizes**2
+    ridge = objective.ridge[columns] + damping * sizes**2
+    own = np.maximum(gram.diagonal().reshape(outputs, -1) + ridge, 1e-200)
     # Adding one vector to every class changes nothing but a lasso.
     pins = own.min(axis=0) * (objective.lasso[columns] == 0)
 
     def with_penalty(matrix: Floats, pins: Floats) -> Floats:
-        matrix = matrix + np.diag((objective.ridge[columns] + _FLAT * own).ravel())
+        matrix = matrix + np.diag((ridge + _FLAT * own).ravel())
         return pinned(matrix, pins)
 
     factor = Cholesky(with_penalty(gram, own.min(axis=0)))
@@ -54,7 +54,7 @@ def exact_root(
     )
     if factor.least_pivot < _SAFE_PIVOT and affordable:
         gram, triangle = parts(0.0)
-        return stacked_triangle(triangle, _penalty_rows(objective.ridge[columns], own, pins))
+        return stacked_triangle(triangle, _penalty_rows(ridge, own, pins))
     if outputs > 1 and objective.lasso.any():
         factor = Cholesky(with_penalty(gram, pins))
     upper = np.triu(factor.upper)

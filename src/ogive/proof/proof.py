@@ -13,7 +13,7 @@ from ogive.objectives.logistic import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Cholesky, Minimum, Objective, Point
 from ogive.optimize.line_search import search
 from ogive.proof.dual import Fitted, carry, odds_against, penalty_gap
-from ogive.proof.steps import by_factorisation, examine, involved_columns
+from ogive.proof.steps import by_factorisation, damped_step, examine, involved_size
 
 #: A converged fit is proved to lie within this relative distance of the minimum.
 PROVED_TOL = 1e-6
@@ -65,10 +65,13 @@ class Proof:
                 before, (gap, step) = gap, examine(self.objective, point, self._enough(point))
                 gap = min(gap, point.value)  # no objective is negative
                 is_proved = gap <= self._enough(point)
-                is_settled = gap <= 10 * self.objective.slack(point, self.tol) or gap > before / 4
+                is_settled = gap <= 100 * self.objective.slack(point, self.tol) or gap > before / 4
                 if (is_proved and is_settled) or len(history) > max_iter:
                     break
-                if (lower := _along(self.objective, point, step)) is None:
+                lower = _along(self.objective, point, step)
+                if lower is None and not is_proved:
+                    lower = _along(self.objective, point, damped_step(self.objective, point))
+                if lower is None:
                     break
                 point = lower
                 history.append(point.value)
@@ -87,9 +90,7 @@ class Proof:
         if gap <= self._enough(point) or is_no_saving or self._sample_cost(point) == math.inf:
             return gap
         coef, slopes = self.objective.coefficients_and_slopes(point)
-        gap, _, failures = by_factorisation(
-            self.objective, point, self._witnesses, Fitted(coef), slopes
-        )
+        gap, _, failures = by_factorisation(self.objective, self._witnesses, Fitted(coef), slopes)
         return math.inf if failures else gap
 
     @cached_property
@@ -103,9 +104,7 @@ class Proof:
 
     def _sample_cost(self, point: Point) -> float:
         """What the witnesses' curvature costs, in passes over all rows."""
-        objective = self.objective
-        columns = involved_columns(objective, *objective.coefficients_and_slopes(point))
-        size = len(columns) * objective.shape[0]
+        objective, size = self.objective, involved_size(self.objective, point)
         if size > MOST_HESSIAN_SIZE:
             return math.inf
         pairs = math.comb(objective.data.n_classes, 2)

@@ -20,6 +20,7 @@ _MOST_RELEASES = 4
 # Conjugate gradients leave a residual, which only curvature can bound. Each coefficient counts as
 # having at least this share of the objective for a typical size squared.
 _ANCHOR = 1e-10
+_DAMPING = 1e-8  # in the same terms
 
 
 class Verdict(NamedTuple):
@@ -35,15 +36,21 @@ def involved_columns(objective: LogisticObjective, coef: Floats, slopes: Floats)
     return np.flatnonzero(moves)
 
 
+def involved_size(objective: LogisticObjective, point: Point) -> int:
+    """How many coefficients an exact step at a point is solved for."""
+    columns = involved_columns(objective, *objective.coefficients_and_slopes(point))
+    return objective.shape[0] * len(columns)
+
+
 def examine(objective: LogisticObjective, point: Point, enough: float) -> Verdict:
     """Judge a point by all rows. Those that spoil a bound under `enough` are released."""
     coef, slopes = objective.coefficients_and_slopes(point)
-    if len(coef) * len(involved_columns(objective, coef, slopes)) > MOST_HESSIAN_SIZE:
+    if involved_size(objective, point) > MOST_HESSIAN_SIZE:
         return _by_conjugate_gradients(objective, point)
     fitted, cost = Fitted(coef), 0.0
     downhill: Floats | None = None
     for _ in range(_MOST_RELEASES):
-        gap, step, failures = by_factorisation(objective, point, objective.data, fitted, slopes)
+        gap, step, failures = by_factorisation(objective, objective.data, fitted, slopes)
         if downhill is None or objective.descent(point, step.ravel()) > 0:
             downhill = step.ravel()
         if not failures:
@@ -56,34 +63,49 @@ def examine(objective: LogisticObjective, point: Point, enough: float) -> Verdic
     return Verdict(math.inf, downhill)
 
 
+def damped_step(objective: LogisticObjective, point: Point) -> Floats:
+    """Levenberg's step, for where a direction without curvature sends Newton's out of sight."""
+    if involved_size(objective, point) > MOST_HESSIAN_SIZE:
+        return np.zeros_like(point.x)  # the anchor has damped the step already
+    coef, slopes = objective.coefficients_and_slopes(point)
+    damping = _DAMPING * objective.slack(point, 1.0)
+    return _solve(objective, objective.data, Fitted(coef), slopes, damping).ravel()
+
+
 def by_factorisation(
-    objective: LogisticObjective, point: Point, rows: Data, fitted: Fitted, slopes: Floats
+    objective: LogisticObjective, rows: Data, fitted: Fitted, slopes: Floats
 ) -> tuple[float, Floats, int]:
     """The gap that some rows' curvature gives, its step, and how many failures void the gap.
 
     The other rows' curvature is not needed: convexity says that it could only help.
     """
     coef, ridge, lasso = fitted.coef, objective.ridge, objective.lasso
-    columns = involved_columns(objective, coef, slopes)
-    root = exact_root(objective, rows, fitted, columns, objective.slack(point, 1.0))
-    pull, step = slopes + ridge * coef, np.zeros_like(coef)
-    is_free = np.tile((columns > 0) | objective.fit_intercept, len(coef))
-    moves = least_by_root(
-        root,
-        coef[:, columns].ravel(),
-        pull[:, columns].ravel(),
-        np.tile(lasso[columns], len(coef)),
-        is_free,
-    )
-    step[:, columns] = moves.reshape(len(coef), -1)
+    step = _solve(objective, rows, fitted, slopes)
     carried: Carried = rows.reduce(partial(fitted.carried, step))
     # The step solves its own columns' equations, so their share of the gap is its descent.
-    gap = abs(objective.descent(point._replace(gradient=pull.ravel()), step.ravel()))
-    if len(columns) < coef.shape[1]:
-        held = np.setdiff1d(np.arange(coef.shape[1]), columns)
-        after = (slopes + carried.change)[:, held]
-        gap += penalty_gap(coef[:, held], after, ridge[held], lasso[held])
+    here = Point(coef.ravel(), math.nan, (slopes + ridge * coef).ravel())
+    gap = abs(objective.descent(here, step.ravel()))
+    held = np.setdiff1d(np.arange(coef.shape[1]), involved_columns(objective, coef, slopes))
+    after = (slopes + carried.change)[:, held]
+    gap += penalty_gap(coef[:, held], after, ridge[held], lasso[held])
     return gap, step, carried.failures
+
+
+def _solve(
+    objective: LogisticObjective, rows: Data, fitted: Fitted, slopes: Floats, damping: float = 0.0
+) -> Floats:
+    """The step to the minimum of the quadratic model plus the penalty."""
+    coef, step = fitted.coef, np.zeros_like(fitted.coef)
+    columns = involved_columns(objective, coef, slopes)
+    moves = least_by_root(
+        exact_root(objective, rows, fitted, columns, damping),
+        coef[:, columns].ravel(),
+        (slopes + objective.ridge * coef)[:, columns].ravel(),
+        np.tile(objective.lasso[columns], len(coef)),
+        np.tile((columns > 0) | objective.fit_intercept, len(coef)),
+    )
+    step[:, columns] = moves.reshape(len(coef), -1)
+    return step
 
 
 def _by_conjugate_gradients(objective: LogisticObjective, point: Point) -> Verdict:

@@ -48,20 +48,23 @@ def contrasts(model: Model, coefficients: list[Coefficient]) -> dict[str, list[C
 def coefficient_grids(results: Results) -> list[Grid]:
     """A table of coefficients for each class that has some."""
     by_title = contrasts(results.model, results.coefficients)
-    return [_coefficient_grid(title, rows) for title, rows in by_title.items()]
+    without_odds = results.terms_without_odds | {"Intercept"}
+    return [_coefficient_grid(title, rows, without_odds) for title, rows in by_title.items()]
 
 
-def _coefficient_grid(title: str, rows: list[Coefficient]) -> Grid:
-    note = ""
+def _coefficient_grid(title: str, rows: list[Coefficient], without_odds: set[str]) -> Grid:
+    note = "The pieces of a curve have no odds ratios." if len(without_odds) > 1 else ""
     if len(rows) > MOST_ROWS:
-        note = f"{len(rows) - MOST_ROWS:,} more are in the JSON output and the model file."
+        note = f"{len(rows) - MOST_ROWS:,} more are in the JSON output and the model file. {note}".strip()
         rows = sorted(rows, key=lambda row: row.estimate == 0)[:MOST_ROWS]
     columns = {
         "Term": [row.term for row in rows],
         "Estimate": [number(row.estimate) for row in rows],
         "Std. error": [number(row.se) for row in rows],
-        "Odds ratio": ["" if row.is_intercept else odds_ratio(row.estimate) for row in rows],
-        "95% interval": ["" if row.is_intercept else _interval(row) for row in rows],
+        "Odds ratio": [
+            "" if row.term in without_odds else odds_ratio(row.estimate) for row in rows
+        ],
+        "95% interval": ["" if row.term in without_odds else _interval(row) for row in rows],
         "p": [p_value(row.p) for row in rows],
     }
     shown = {name: cells for name, cells in columns.items() if any(cells)}
@@ -148,11 +151,12 @@ def finding_grid(findings: list[Finding]) -> Grid:
 
 def summary_parts(results: Results) -> list[Part]:
     """What the summary of a fit shows, in order."""
-    parts: list[Part] = [Text(heading(results))]
+    doubts = [doubt.sentence for doubt in results.doubts]
+    parts: list[Part] = [Text(heading(results)), Text([f"Caution: {text}" for text in doubts])]
     parts += [finding_grid(results.findings)] if results.findings else coefficient_grids(results)
     parts += [term_test_grid(results.tests)] if results.tests else []
     parts += [Text([likelihood_line(results)]), metrics_grid(sides(results))]
-    return [*parts, Text(results.remarks, bullets=True)]
+    return [*parts, Text([text for text in results.remarks if text not in doubts], bullets=True)]
 
 
 def evaluation_parts(performance: Performance) -> list[Part]:

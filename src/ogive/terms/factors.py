@@ -141,6 +141,13 @@ class Curve(Record, tag="curve", tag_field="kind"):
         if self.breaks != sorted(self.breaks):
             raise InputError(f"The breaks of {self.name!r} are not in order.")
 
+    @property
+    def is_straight(self) -> bool:
+        """Whether it is one column whose unit means something: not a spline or a found curve."""
+        # The term search keeps a line level beyond the training range, and names it as its column.
+        is_found_line = len(self.breaks) == 2 and self.name == self.expression
+        return np.shape(self.pieces)[::2] == (1, 2) and (not self.breaks or is_found_line)
+
     def labels(self) -> list[str]:
         """The names of its design columns."""
         if len(self.pieces) == 1:

@@ -1,0 +1,101 @@
+"""What a careful statistician checks before reading any coefficient."""
+
+import numpy as np
+
+from ogive.analysis.observations import Observations
+from ogive.arrays import Floats, Ints
+from ogive.design.base import spread_over
+from ogive.diagnostics import collinear_groups, gives_away, looks_matched
+from ogive.model import Model
+from ogive.results import Doubt
+from ogive.search.rows import balanced_sample
+from ogive.tables.spelling import listed
+from ogive.terms import Category, Curve, Inputs, Number, Terms
+from ogive.terms.factors import evaluate
+
+# The checks read a sample of about this many cells, within these numbers of rows.
+_CELLS, _ROWS = 400_000, (1000, 20_000)
+_MOST_COLLINEAR_COLUMNS, _MOST_GROUPS = 500, 3
+
+
+def find_doubts(model: Model, rows: Observations, unit: float, aliased: list[str]) -> list[Doubt]:
+    """Columns that give away the target, nearly collinear ones, and matched sets as levels."""
+    terms, labels = model.terms, rows.outcome.codes
+    inputs = terms.read(rows.table)
+    weights = np.ones(len(labels)) if rows.weights is None else rows.weights / unit
+    size = int(np.clip(_CELLS / max(len(terms.columns()), 1), *_ROWS))
+    doubts = _leaks(model, inputs, labels, weights, size)
+    if len(model.layers) == 1:  # a network has no coefficients to misread
+        some = inputs.take(spread_over(len(labels), size))
+        doubts += _collinear(terms, some, aliased)
+    if len(model.classes) == 2 and len(labels) == len(rows):
+        doubts += _matched(terms, inputs, labels, weights)
+    return doubts
+
+
+def _leaks(model: Model, inputs: Inputs, labels: Ints, weights: Floats, size: int) -> list[Doubt]:
+    count = len(model.classes)
+    chosen = np.arange(len(labels))[balanced_sample(labels, count, size)]
+    totals = np.bincount(labels, weights, count)
+    inputs, labels, weights = inputs.take(chosen), labels[chosen], weights[chosen]
+    factors = totals / np.maximum(np.bincount(labels, weights, count), 1e-300)
+
+    def leaks(name: str) -> bool:
+        if name in inputs.codes:
+            return gives_away(inputs.codes[name], labels, weights, factors)
+        values = np.where(inputs.gaps.get(name, False), np.nan, inputs.numbers[name])
+        return gives_away(values, labels, weights, factors)
+
+    if not (names := list(filter(leaks, model.terms.columns()))):
+        return []
+    subject, it = (
+        (f"{listed(names, 10)} each give", "one") if names[1:] else (f"{names[0]!r} gives", "it")
+    )
+    sentence = (
+        f"{subject} away {model.target!r} almost perfectly. If {it} was recorded after the outcome, "
+        "leave it out: the model will not do so well in use, and it hides the other columns' effects."
+    )
+    return [Doubt("leak", tuple(names), sentence)]
+
+
+def _collinear(terms: Terms, inputs: Inputs, aliased: list[str]) -> list[Doubt]:
+    """Each column counts once, so that powers and products do not raise the alarm."""
+    columns: dict[tuple[str, ...], tuple[str, Floats]] = {}
+    labels, left_out = terms.labels(), set(aliased)
+    for term, block in zip(terms.terms, terms.blocks, strict=True):
+        factor, *others = term.factors
+        if others or left_out.issuperset(labels[block]) or tuple(term.columns()) in columns:
+            continue
+        if isinstance(factor, Number | Curve):
+            name = factor.expression if isinstance(factor.expression, str) else factor.name
+            columns[tuple(term.columns())] = name, evaluate(factor.expression, inputs)
+        elif isinstance(factor, Category) and len(terms.category[factor.column].levels) == 2:
+            columns[factor.column,] = factor.column, inputs.codes[factor.column] * 1.0
+    if not 1 < len(columns) <= _MOST_COLLINEAR_COLUMNS:
+        return []
+    sources, (names, values) = list(columns), zip(*columns.values(), strict=True)
+    doubts = []
+    for group, inflation in collinear_groups(np.column_stack(values))[:_MOST_GROUPS]:
+        extent = f"of {inflation:,.0f}" if inflation < 1e6 else "over a million"
+        sentence = (
+            f"{listed([names[j] for j in group], 10)} are nearly collinear, with a variance "
+            f"inflation {extent}. The data can hardly tell them apart, so their separate "
+            "coefficients mean little. Keep one, or combine them."
+        )
+        doubts.append(Doubt("collinear", tuple(n for j in group for n in sources[j]), sentence))
+    return doubts
+
+
+def _matched(terms: Terms, inputs: Inputs, labels: Ints, weights: Floats) -> list[Doubt]:
+    return [
+        Doubt(
+            "matched",
+            (name,),
+            f"The {len(category.levels):,} levels of {name!r} look like matched sets: they are "
+            "small, and have both classes. A coefficient for each set exaggerates the other odds "
+            "ratios, and for pairs squares them. They need conditional logistic regression "
+            "(--matched), which this version of ogive does not have.",
+        )
+        for name, category in terms.category.items()
+        if looks_matched(inputs.codes[name], labels, weights)
+    ]
