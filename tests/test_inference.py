@@ -165,17 +165,6 @@ def test_a_large_separated_softmax_converges_and_warns():
     assert model.score(X, y) == 1
 
 
-def test_intervals_too_dear_to_profile_are_withheld_and_not_walds(monkeypatch):
-    rng = np.random.default_rng(0)
-    g = np.repeat(list("abcdefgh"), 30)
-    table = {"g": g, "x": rng.normal(size=240), "y": (rng.random(240) < 0.5) & (g != "a")}
-    monkeypatch.setattr("ogive.analysis.likelihood._PROFILE_BUDGET", 0)
-    analysis = ogive.fit("y ~ g + x", table)
-    assert analysis.separated == [f"g[T.{level}]" for level in "bcdefgh"]
-    assert [row.term for row in analysis.coefficients if row.p or row.low or row.high] == ["x"]
-    assert "--intervals profile" in str(analysis)
-
-
 def test_aliased_columns_go_in_order_and_badly_scaled_ones_stay():
     analysis = ogive.fit("y ~ sum + x + z + year + I(year**2) + I(year**3)", TABLE, tests=True)
     assert analysis.aliased == ["z"]

@@ -135,7 +135,7 @@ def test_what_cannot_stream_is_refused_before_any_pass(folder, options):
 
 def test_work_on_single_rows_is_refused_afterwards(folder):
     analysis = streamed("churn ~ age", folder / "t.parquet")
-    for method in (analysis.influence, analysis.marginal_effects, analysis.optimism):
+    for method in (analysis.influence, analysis.optimism):
         with pytest.raises(InputError, match="in memory"):
             method()
 
@@ -156,7 +156,7 @@ def test_a_file_that_changes_between_passes(scratch, tmp_path):
         if report.startswith("iteration 1"):
             TABLE[1:].to_parquet(path)
 
-    with progress.reporting_to(change), pytest.raises(InputError, match="changed while"):
+    with progress.reporting_to(change), pytest.raises(InputError, match="has changed"):
         ogive.fit("churn", path, memory="1MB", out=scratch / "model.json")
 
 

@@ -50,8 +50,8 @@ def _bins(column: Floats, ordered: Floats, labels: Ints) -> Ints:
 
 def _cross_table(states: Ints, labels: Ints, weights: Floats, n_classes: int) -> Floats:
     cells = states.astype(np.intp) * n_classes + labels
-    table: Floats = np.bincount(cells, weights, (int(states.max()) + 1) * n_classes)
-    return table.reshape(-1, n_classes)
+    table = np.bincount(cells, weights, (int(states.max()) + 1) * n_classes)
+    return table.astype(np.float64).reshape(-1, n_classes)
 
 
 def _settles(table: Floats, factors: Floats) -> bool:

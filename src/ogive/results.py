@@ -115,7 +115,7 @@ class Results(Fitted):
 
     @property
     def terms_without_odds(self) -> set[str]:
-        """The coefficients that cannot change alone, and so have no odds ratio: a curve's pieces."""
+        """The pieces of curves, which cannot change alone and so have no odds ratio."""
         terms = self.model.terms
         labels = terms.labels()
         return {

@@ -48,12 +48,13 @@ def _leaks(model: Model, inputs: Inputs, labels: Ints, weights: Floats, size: in
 
     if not (names := list(filter(leaks, model.terms.columns()))):
         return []
-    subject, it = (
-        (f"{listed(names, 10)} each give", "one") if names[1:] else (f"{names[0]!r} gives", "it")
-    )
+    subject, it = f"{names[0]!r} gives", "it"
+    if len(names) > 1:
+        subject, it = f"{listed(names, 10)} each give", "one"
     sentence = (
-        f"{subject} away {model.target!r} almost perfectly. If {it} was recorded after the outcome, "
-        "leave it out: the model will not do so well in use, and it hides the other columns' effects."
+        f"{subject} away {model.target!r} almost perfectly. If {it} was recorded after the "
+        "outcome, leave it out: the model will not do so well in use, and the other columns' "
+        "effects are hidden."
     )
     return [Doubt("leak", tuple(names), sentence)]
 

@@ -146,7 +146,7 @@ class Estimate:
             return self
         basis, fit_intercept = self.basis, self.likelihood.fit_intercept
         plain = Likelihood(basis.columns, fit_intercept)
-        is_open = plain.coefficients(self.separation.flat.any(axis=1) * 1.0).any(axis=0)
+        is_open = plain.coefficients(np.abs(self.separation.flat).max(axis=1)).any(axis=0)
         ridge = (is_open * basis.columns.pilot.design.typical_sizes**2)[1:] / PRIOR_SPREAD**2
         objective = LogisticObjective(basis.columns, Penalty(ridge), fit_intercept)
         found = solve(objective, solver := Solver(tol=EXACT_TOL))

@@ -31,7 +31,7 @@ class _Ridge:
     def best(self, start: Floats) -> Point:
         """The best point whose combinations are those of `start`."""
         moved = self.estimate.root @ (start - self.estimate.point.x)
-        space = Subspace(self.estimate.likelihood, start, self.free, moved @ moved < _NEAR**2)
+        space = Subspace(self.estimate.likelihood, start, self.free, math.hypot(*moved) < _NEAR)
         return space.lowest(EXACT_TOL)[0]
 
     def deviance(self, point: Point) -> float:

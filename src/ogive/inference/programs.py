@@ -52,7 +52,7 @@ def _margins(block: Likelihood, units: Floats, direction: Floats) -> tuple[Float
 
 def _signs(units: Floats, direction: Floats, block: Likelihood) -> tuple[int, int]:
     margins, zero = _margins(block, units, direction)
-    return np.count_nonzero(margins < -zero), np.count_nonzero(margins > 10 * zero)
+    return int((margins < -zero).sum()), int((margins > 10 * zero).sum())
 
 
 def _sum_of_level_margins(units: Floats, direction: Floats, block: Likelihood) -> Floats:

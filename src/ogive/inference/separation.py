@@ -105,7 +105,7 @@ def find_separation(likelihood: Likelihood, x: Floats, gap: float) -> Separation
     if flat.shape[1] < len(flat):
         runaway = flat @ linalg.solve(flat.T @ flat, runaway @ flat, assume_a="pos")
     programs = MarginPrograms(likelihood, units)
-    is_open = flat.any(axis=1)
+    is_open = np.abs(flat).max(axis=1) > 0
     direction = runaway if programs.separates(runaway) else programs.widest_separation(is_open)
     if direction is None:
         return None

@@ -21,8 +21,7 @@ def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
         step = -inverse_hessian(objective, point)(point.gradient)
         distance = decrement(point, step)
         converged = distance <= objective.slack(point, goal.tol)
-        is_negligible = distance <= objective.slack(point, _NEGLIGIBLE)
-        if converged and (is_negligible or objective.is_dear):
+        if distance <= objective.slack(point, min(goal.tol, _NEGLIGIBLE)):
             return True
         # Evaluations are cheap beside a Hessian, so the search is thorough. The step that
         # shows convergence is taken too: it doubles the number of right digits.

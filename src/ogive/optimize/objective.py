@@ -39,8 +39,6 @@ class Objective(ABC):
 
     #: Distances from the minimum are relative to the value, or to this where that is larger.
     floor = 1.0
-    #: Whether an evaluation costs as much as a Hessian, as it does when rows must be fetched.
-    is_dear = False
     #: What `preconditioner` costs, in evaluations.
     preconditioner_cost = np.inf
 

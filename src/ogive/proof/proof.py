@@ -157,7 +157,7 @@ def _intercept_growth(rows: Dataset, p: Floats, slopes: Floats) -> Floats:
     """How the log-probabilities move under the rows' Newton step for the intercepts alone."""
     if len(slopes) == 1:
         step = slopes[0] / (rows.weighted(p[:, 0]) @ p[:, 1])
-        return p[:, ::-1] * np.array([step, -step])
+        return np.asarray(p[:, ::-1] * np.array([step, -step]))
     shared = rows.weighted(p).T @ p
     np.fill_diagonal(shared, 0.0)
     totals = shared.sum(axis=1)

@@ -55,7 +55,7 @@ def coefficient_grids(results: Results) -> list[Grid]:
 def _coefficient_grid(title: str, rows: list[Coefficient], without_odds: set[str]) -> Grid:
     note = "The pieces of a curve have no odds ratios." if len(without_odds) > 1 else ""
     if len(rows) > MOST_ROWS:
-        note = f"{len(rows) - MOST_ROWS:,} more are in the JSON output and the model file. {note}".strip()
+        note += f" {len(rows) - MOST_ROWS:,} more are in the JSON output and the model file."
         rows = sorted(rows, key=lambda row: row.estimate == 0)[:MOST_ROWS]
     columns = {
         "Term": [row.term for row in rows],
@@ -68,7 +68,8 @@ def _coefficient_grid(title: str, rows: list[Coefficient], without_odds: set[str
         "p": [p_value(row.p) for row in rows],
     }
     shown = {name: cells for name, cells in columns.items() if any(cells)}
-    return Grid(title, list(shown), [list(row) for row in zip(*shown.values(), strict=True)], note)
+    cells = [list(row) for row in zip(*shown.values(), strict=True)]
+    return Grid(title, list(shown), cells, note.strip())
 
 
 def _interval(row: Coefficient) -> str:
