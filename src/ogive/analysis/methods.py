@@ -9,6 +9,7 @@ from ogive.analysis.decisions import describe, rare_weight
 from ogive.analysis.likelihood import fit_by_likelihood
 from ogive.analysis.problem import Problem
 from ogive.analysis.resampling import FOLDS, folds
+from ogive.analysis.units import on_copies
 from ogive.errors import FitError
 from ogive.fitting.linear import Fit, fit_linear
 from ogive.fitting.network import DEFAULT_RESTARTS, default_strength, fit_network, layer_sizes
@@ -36,8 +37,14 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     path = Path(options.minimiser, problem.has_intercept, options.multiclass, scales)
     if options.C == "cv":
         rough = replace(path, solver=replace(path.solver, tol=math.inf))
+        units = problem.units
         found = cross_validate(
-            rough, data.in_memory, folds(problem.rows, options), DEFAULT_STEPS, [ratio]
+            rough,
+            data.in_memory,
+            folds(units, options),
+            DEFAULT_STEPS,
+            [ratio],
+            repetition=units.repetition,
         )
         fit, C = refit(path, data.in_memory, found, found.best()), float(found.Cs[found.best()])
         loss = -found.scores.mean(axis=0).max()
@@ -50,6 +57,8 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     fitted = _fitted(problem, fit, f"{kind} penalty, C = {C:.4g}{how}.")
     fitted.objective, fitted.C = C * fit.objective, C
     fitted.coefficients = _bare_coefficients(fitted, problem.has_intercept)
+    if options.C == "cv":
+        fitted.remarks += on_copies(problem.units, "A row's copies share its fold.")
     if not problem.formula:
         fitted.remarks.append(
             "The penalty falls on standardised numbers; the coefficients are in the original units."
@@ -81,17 +90,19 @@ def _train_network(problem: Problem) -> Fitted:
 
 def _search(problem: Problem) -> Fitted:
     rows, options = problem.rows, problem.options
-    columns = problem.cells
+    columns, units = problem.cells, problem.units
+    once = replace(rows, weights=units.discounted(rows.weights)) if units.has_copies else rows
     labels = rows.outcome.codes if problem.blank.positive else 1 - rows.outcome.codes
     found = find_terms(
         columns,
         np.asarray(labels),
         len(rows.classes),
         rows.weights,
+        units=units,
         weights_are_counts=options.sampling_weights is None,
         max_terms=options.max_terms,
         interactions=options.interactions,
-        rare=rare_weight(rows, options),
+        rare=rare_weight(once, options),
     )
     count = len(found.added)
     method = f"Term search, which added {count or 'no'} term{'s' * (count != 1)}."
@@ -99,6 +110,7 @@ def _search(problem: Problem) -> Fitted:
     fitted.model.features, fitted.model.means = found.terms, found.means
     fitted.coefficients, fitted.findings = _bare_coefficients(fitted, True), found.findings
     fitted.remarks += describe(found.terms, {n: summarise(c, None) for n, c in columns.items()})
+    fitted.remarks += on_copies(units, "The term search counted each once.")
     return fitted
 
 

@@ -127,10 +127,10 @@ class Options:
         for flag, needed in _NEEDS.items():
             if flag in given and not given.intersection(needed):
                 raise InputError(f"{flag} needs {' or '.join(needed)}.")
-        if self.cluster and self.predictive and not given & {"--holdout", "-C cv"}:
+        if self.cluster and self.predictive and not given & {"--holdout", "-C cv", "--auto"}:
             raise InputError(
                 "--cluster would change nothing: a fit made for prediction has no standard "
-                "errors, and there is no --holdout or -C cv to keep clusters whole in."
+                "errors, and there is no --holdout, -C cv or --auto to allow for clusters."
             )
 
     @property

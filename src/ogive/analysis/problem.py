@@ -5,6 +5,8 @@ from functools import cached_property
 
 from ogive.analysis.observations import Observations
 from ogive.analysis.options import Options
+from ogive.analysis.units import units_of
+from ogive.fitting.units import Units
 from ogive.model import Model
 from ogive.objectives import Data
 from ogive.tables import Levels, Numbers
@@ -34,6 +36,11 @@ class Problem:
 
     @property
     def cells(self) -> dict[str, Numbers | Levels]:
-        """The columns that ogive chose."""
-        names = self.blank.terms.columns()
-        return self.rows.cells({name: name in self.options.categorical for name in names})
+        """The columns that the terms read."""
+        terms = self.blank.terms
+        return self.rows.cells({name: name in terms.category for name in terms.columns()})
+
+    @cached_property
+    def units(self) -> Units:
+        """The units of independence among the rows in memory."""
+        return units_of(self.rows, self.cells, self.options)

@@ -1,76 +1,103 @@
-"""Holdouts, folds and bootstrap samples. All are seeded, and keep clusters whole."""
+"""Holdouts, folds and bootstrap samples. All are seeded, and keep units of independence whole."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ogive.analysis.observations import Observations
+from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
-from ogive.arrays import Floats, Ints, Mask
+from ogive.analysis.units import on_copies, units_of, without_row_labels
+from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
+from ogive.fitting.path import Fold
+from ogive.fitting.units import Units
 
 FOLDS = 5
 
 
-def _by_class(labels: Ints, seed: int) -> Ints:
-    """The rows class by class, shuffled within each."""
+def _by_class(seed: int, labels: Ints) -> Ints:
+    """The units class by class, shuffled within each."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     return shuffled[np.argsort(labels[shuffled], kind="stable")]
 
 
-def _commonest_classes(labels: Ints, clusters: Ints) -> Ints:
-    pairs, counts = np.unique(clusters * (labels.max() + 1) + labels, return_counts=True)
-    cluster, label = np.divmod(pairs[np.argsort(counts, kind="stable")], labels.max() + 1)
-    commonest = np.empty(clusters.max() + 1, np.intp)
-    commonest[cluster] = label  # the last, and so commonest, stays
-    return commonest
-
-
-def _held(labels: Ints, fraction: float, seed: int) -> Mask:
+def _held(fraction: float, seed: int, labels: Ints) -> Ints:
+    """1 for each unit that is held out, and 0 for the others."""
     counts = np.bincount(labels)
     # Rounding the running total keeps the whole as near the fraction as each class is.
     quotas = np.diff(np.round(np.cumsum(counts) * fraction), prepend=0)
     rank = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    held = np.zeros(len(labels), bool)
-    held[_by_class(labels, seed)] = rank < np.repeat(np.minimum(quotas, counts - 1), counts)
+    held = np.zeros(len(labels), np.intp)
+    held[_by_class(seed, labels)] = rank < np.repeat(np.minimum(quotas, counts - 1), counts)
     return held
 
 
-def split(rows: Observations, options: Options) -> tuple[Observations, Observations | None]:
-    """Training and held-out rows, with the same share of every class."""
-    if options.holdout is None:
+def _in_turn(seed: int, labels: Ints) -> Ints:
+    """Each unit's fold."""
+    fold = np.empty(len(labels), np.intp)
+    fold[_by_class(seed, labels)] = np.arange(len(labels)) % FOLDS
+    return fold
+
+
+def _noun(units: Units, options: Options) -> str:
+    if options.cluster:
+        return "clusters"
+    return "different rows" if units.has_copies else "observations" if options.weights else "rows"
+
+
+def split(
+    rows: Observations, columns: Columns, options: Options
+) -> tuple[Observations, Observations | None]:
+    """Training and held-out rows, with the same share of every class.
+
+    A row of counts can be in both, with some of its observations in each.
+    """
+    if (fraction := options.holdout) is None:
         return rows, None
-    labels, clusters = rows.outcome.codes, rows.clusters(options.cluster)
-    units = labels if clusters is None else _commonest_classes(labels, clusters)
-    held = _held(units, options.holdout, options.seed)
+    cells = {} if options.cluster else rows.cells(columns)
+    units = units_of(rows, cells if options.weights else without_row_labels(cells), options)
+    if not (units.has_copies or options.cluster):
+        # Models of different columns are then compared on the same rows.
+        units = Units.of_rows(rows.outcome.codes, units.counts)
+    chances = np.array([1 - fraction, fraction])
+    kept, held = units.split(partial(_held, fraction, options.seed), chances, options.seed)
     if not held.any():
-        what = f"{len(units):,} {'rows' if clusters is None else 'clusters'}"
-        raise InputError(f"--holdout {options.holdout:g} of {what} leaves none to hold out.")
-    held = held if clusters is None else held[clusters]
-    return rows.take(np.flatnonzero(~held)).with_present_classes(), rows.take(np.flatnonzero(held))
+        what = f"{len(units):,} {_noun(units, options)}"
+        raise InputError(f"--holdout {fraction:g} of {what} leaves none to hold out.")
+    rows.remarks.extend(on_copies(units, "A row's copies are held out with it."))
+
+    def part(counts: Floats) -> Observations:
+        counted = replace(rows, weights=counts) if options.weights else rows
+        return counted.take(np.flatnonzero(counts))
+
+    return part(kept).with_present_classes(), part(held)
 
 
-def folds(rows: Observations, options: Options) -> Iterator[tuple[Ints, Ints]]:
-    """The training and test rows of each stratified fold."""
-    labels, clusters = rows.outcome.codes, rows.clusters(options.cluster)
-    units = labels if clusters is None else _commonest_classes(labels, clusters)
+def rows_in_either(rows: Observations, held: Observations | None) -> int:
+    """How many rows were trained on, held out, or both."""
+    if held is None:
+        return len(rows)
+    return len(held) + int(np.isin(rows.table.places(), held.table.places(), invert=True).sum())
+
+
+def folds(units: Units, options: Options) -> Iterator[Fold]:
+    """Stratified folds."""
     if len(units) < FOLDS:
-        what = "rows" if clusters is None else "clusters"
+        what = _noun(units, options)
         raise InputError(f"-C cv needs {FOLDS} {what} or more, and there are {len(units)}.")
-    fold = np.empty(len(units), np.intp)
-    fold[_by_class(units, options.seed)] = np.arange(len(units)) % FOLDS
-    fold = fold if clusters is None else fold[clusters]
-    return ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(FOLDS))
+    parts = units.split(partial(_in_turn, options.seed), np.full(FOLDS, 1 / FOLDS), options.seed)
+    return (Fold.of_counts(tested, units.counts) for tested in parts)
 
 
-def bootstrap_weights(rows: Observations, options: Options, seed: int) -> Iterator[Floats]:
-    """Endless samples with replacement, as weights: of clusters, counted observations, or rows."""
-    rng, clusters = np.random.default_rng(seed), rows.clusters(options.cluster)
+def bootstrap_weights(
+    rows: Observations, units: Units, options: Options, seed: int
+) -> Iterator[Floats]:
+    """Endless samples of the units with replacement, as the rows' weights."""
+    rng = np.random.default_rng(seed)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    units = np.arange(len(rows)) if clusters is None else clusters
-    count = int(units.max()) + 1
+    if not (units.has_copies or options.cluster):
+        units = Units.of_rows(rows.outcome.codes, units.counts)
     while True:
-        if options.weights and clusters is None:
-            yield rng.multinomial(round(weights.sum()), weights / weights.sum()).astype(np.float64)
-        else:
-            yield weights * np.bincount(rng.integers(0, count, count), minlength=count)[units]
+        yield weights * units.resampled(rng)

@@ -13,11 +13,12 @@ from ogive.analysis.blockwise import observe_blocks, refuse_what_cannot_stream
 from ogive.analysis.decisions import candidates, choose_terms
 from ogive.analysis.evaluation import assess, kept, score_rows
 from ogive.analysis.formulas import KNOT_ROWS, formula_columns, formula_terms
+from ogive.analysis.hints import hints
 from ogive.analysis.methods import fit_problem
 from ogive.analysis.observations import Observations, observe, positive_class
 from ogive.analysis.options import Options
 from ogive.analysis.problem import Problem
-from ogive.analysis.resampling import split
+from ogive.analysis.resampling import rows_in_either, split
 from ogive.arrays import Floats
 from ogive.checks import require_threshold
 from ogive.design.base import spread_over
@@ -29,7 +30,6 @@ from ogive.model import Model
 from ogive.objectives import Dataset
 from ogive.objectives.partitioned import Partitioned, Rider
 from ogive.results import Fitted
-from ogive.search import screen
 from ogive.tables import Table
 from ogive.tables.opening import input_files, opened
 from ogive.tables.parts import Parts
@@ -112,7 +112,7 @@ def _pose(
     if target in options.special_columns:
         raise InputError(f"The target {target!r} cannot also be a weight, offset or cluster.")
     if isinstance(source, Table):
-        rows, held = split(observe(source, target, options), options)
+        rows, held = split(observe(source, target, options), columns, options)
         count, knot_rows = len(source), partial(_spread, source if held is None else rows.table)
     else:
         refuse_what_cannot_stream(options)
@@ -163,12 +163,12 @@ def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
         )
         holdout = assess(model, unseen, held)
         scored.append(kept("the held-out rows", held, unseen, len(held)))
-    remarks = rows.remarks + fitted.remarks + _hints(problem, model, scores)
+    remarks = rows.remarks + fitted.remarks + hints(problem, model, scores)
     fitted.remarks = list(dict.fromkeys(remarks))
     return Analysis(
         **vars(fitted),
         n=len(rows),
-        dropped_rows=count - len(rows) - len(held or ()),
+        dropped_rows=count - rows_in_either(rows, held),
         metrics=metrics or measure(model, scores, rows.outcome.codes, rows.weights),
         holdout=holdout,
         scored=scored,
@@ -193,13 +193,3 @@ def _block_totals(model: Model, unit: float, block: Dataset, coef: Floats) -> tu
     sums = block.column_sums()
     sums = sums + sums[0] * np.append(0.0, block.centre)
     return sums, totals(model, block.scores(coef), labels, weights, binned=True)
-
-
-def _hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
-    """What a straight model of ogive's own choosing clearly misses."""
-    rows, options = problem.rows, problem.options
-    if problem.formula or options.flags() & {"--degree", "--auto", "--hidden", "--offset"}:
-        return []
-    weights = None if rows.weights is None else rows.weights / rows.unit(options)
-    missed = screen(problem.cells, rows.outcome.codes, model.probabilities(scores), weights)
-    return [f"{missed} Try --auto, which finds curves and pairs."] if missed else []

@@ -1,16 +1,20 @@
 """`ogive.AutoLogisticRegression`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from scipy.sparse import issparse
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
+from ogive.estimators.absent import Present
 from ogive.estimators.base import Classifier
 from ogive.estimators.training import as_table
+from ogive.estimators.units import units_of
 from ogive.fitting.linear import Solver
 from ogive.model import Model
-from ogive.search import find_terms
+from ogive.search import Found, find_terms
 from ogive.search.candidates import Forbidden
 
 
@@ -43,11 +47,14 @@ class AutoLogisticRegression(Classifier):
     coef_, intercept_, coef_names_
         The coefficients of the model's design columns, and their names. A straight column's
         coefficient is its slope in the original units.
+    n_units_ : int
+        How many independent observations, or groups, the evidence came from.
 
     Notes
     -----
     Whole-number sample weights count observations. Any others, and all weights under a
-    `class_weight`, are relative: they add no evidence, however large they are.
+    `class_weight`, are relative: they add no evidence, however large they are. Rows that
+    repeat more often than chance explains, or their counts, are evidence only once.
 
     Examples
     --------
@@ -78,22 +85,29 @@ class AutoLogisticRegression(Classifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Search for terms and fit them, on an array or a table."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search for terms and fit them, on an array or a table.
+
+        Rows of one of the `groups`, such as a patient's visits, need not be independent.
+        """
         _refuse_sparse(X)
         with self._fitting(X, y, sample_weight) as training:
             table, weights = as_table(training.source, "The term search"), training.weights
             whole = weights is None or not (weights % 1).any()
+            units = units_of(training, sample_weight, groups)
+            present = Present(np.bincount(training.labels, weights, len(training.classes)) > 0)
             found = find_terms(
                 {name: table.column(name) for name in table.names},
-                training.labels,
-                len(training.classes),
+                present.labels(training.labels),
+                max(2, present.count),
                 weights,
+                units=units,
                 weights_are_counts=whole and self.class_weight is None,
                 max_terms=self.max_terms,
                 interactions=self.interactions,
                 forbid_pairs=self.forbid_pairs,
             )
+        found, self.n_units_ = _for_all_classes(found, present), len(units)
         self._found, self.terms_, self.findings_ = found, found.added, found.findings
         self.coef_, self.intercept_ = found.fit.coef[:, 1:], found.fit.coef[:, 0]
         self.coef_names_ = found.terms.labels()[1:]
@@ -119,6 +133,14 @@ class AutoLogisticRegression(Classifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.input_tags.sparse = True, False
         return tags
+
+
+def _for_all_classes(found: Found, present: Present) -> Found:
+    findings = [
+        f if f.errors is None else replace(f, errors=f.errors @ np.abs(present.spread).T)
+        for f in found.findings
+    ]
+    return replace(found, fit=present.whole(found.fit), findings=findings)
 
 
 def _refuse_sparse(X: Any) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.checks import require_choice, require_number
 from ogive.errors import SeparationWarning
+from ogive.estimators.absent import Present
 from ogive.estimators.linear import Linear, l1_share, warn_overruled
-from ogive.fitting.linear import Solver, fit_linear
+from ogive.fitting.linear import Fit, Solver, fit_linear
 from ogive.inference.estimate import separating_places
 from ogive.objectives import Data, Penalty
 from ogive.optimize import DEFAULT_TOL
@@ -142,13 +143,21 @@ class LogisticRegression(Linear):
         with self._fitting(X, y, sample_weight) as training:
             features = training.features(math.isfinite(C), self.degree, self.interactions)
             data = training.data(features)
-            start = self._coefficients() if self.warm_start and hasattr(self, "coef_") else None
-            start = start if start is not None and start.shape == data.shape else None
-            fit = fit_linear(data, penalty, solver, self.fit_intercept, start, self.multiclass)
-            if math.inf == C:
-                self._warn_of_separation(data, fit.coef, features)
+
+            def fitter(data: Data) -> Fit:
+                start = self._start(data)
+                fit = fit_linear(data, penalty, solver, self.fit_intercept, start, self.multiclass)
+                if math.inf == C:
+                    self._warn_of_separation(data, fit.coef, features)
+                return fit
+
+            fit = Present(data.class_totals > 0, self.multiclass).fit(data, fitter)
         self._keep(features, fit, solver)
         return self
+
+    def _start(self, data: Data) -> Floats | None:
+        start = self._coefficients() if self.warm_start and hasattr(self, "coef_") else None
+        return start if start is not None and start.shape == data.shape else None
 
     def _warn_of_separation(self, data: Data, coef: Floats, features: Features) -> None:
         apart = self.multiclass == "ovr" and data.n_classes > 2
@@ -164,5 +173,5 @@ class LogisticRegression(Linear):
                 "the coefficients grow for ever, and these are only where the solver stopped. "
                 "Use a finite C, or ogive.fit for Firth's estimate.",
                 SeparationWarning,
-                stacklevel=3,
+                stacklevel=5,
             )

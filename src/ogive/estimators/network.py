@@ -6,6 +6,7 @@ from typing import Any, Self
 from sklearn.utils import check_random_state
 
 from ogive.checks import require_count, require_number
+from ogive.estimators.absent import Present
 from ogive.estimators.base import Classifier
 from ogive.fitting.linear import Solver
 from ogive.fitting.network import (
@@ -93,7 +94,10 @@ class NeuralNetwork(Classifier):
             features = training.features(all_levels=True)
             data = training.data(features).in_memory
             C = self.C or default_strength(data, hidden)
-            fit = fit_network(data, hidden, C, solver, self.restarts, seed)
+            fit = Present(data.class_totals > 0).fit(
+                data,
+                lambda data: fit_network(data.in_memory, hidden, C, solver, self.restarts, seed),
+            )
         self._features, self.layers_, self.C_ = features, fit.layers, C
         self._record(fit, solver)
         return self

@@ -91,11 +91,11 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Floats:
         if not ((factors >= 0) & np.isfinite(factors)).all():
             raise InputError("class_weight must be finite and not negative.")
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        factors = totals.mean() / np.where(totals > 0, totals, 1)
+        factors = totals.sum() / max(1, np.count_nonzero(totals)) / np.where(totals > 0, totals, 1)
     elif class_weight is not None:
         raise InputError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}.")
-    for label in classes[totals * factors == 0].tolist()[:1]:
-        raise InputError(f"The weights of class {label!r} are all zero. Every class needs weight.")
+    if not (totals * factors).any():
+        raise InputError("The weights of every class are all zero.")
     return factors
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,12 +15,14 @@ from ogive.blocks.cluster import is_dask
 from ogive.checks import require_choice, require_count, require_number
 from ogive.design.device import to_host
 from ogive.errors import FitError, InputError
+from ogive.estimators.absent import Present
 from ogive.estimators.linear import Linear, l1_share
 from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.scoring import scorer_for
 from ogive.estimators.training import Training
+from ogive.estimators.units import stratified_folds, units_of
 from ogive.fitting.linear import Fit, Solver
-from ogive.fitting.path import DEFAULT_STEPS, Judge, Path, Validation, cross_validate, refit
+from ogive.fitting.path import DEFAULT_STEPS, Fold, Judge, Path, Validation, cross_validate, refit
 from ogive.objectives import Dataset
 from ogive.optimize import DEFAULT_TOL
 from ogive.terms import Features
@@ -49,6 +51,20 @@ def _averaged(found: Validation, data: Dataset) -> tuple[Fit, float, float]:
     return fit, found.Cs[ratios, steps].mean(), found.l1_ratios[ratios].mean()
 
 
+def _unopposed(Cs: int | Floats, ratios: list[float], data: Dataset) -> Validation:
+    """With one class, every penalty gives a perfect model without slopes."""
+    grids = np.tile(np.ones(Cs) if isinstance(Cs, int) else Cs, (len(ratios), 1))
+    scores = np.zeros((1, *grids.shape))
+    coefs = np.zeros((*scores.shape, 1, data.design.width))
+    return Validation(np.array(ratios), grids, scores, coefs, scores.astype(np.intp))
+
+
+def _is_usable(fold: Fold, labels: Ints, weights: Floats) -> bool:
+    """Whether weights of zero leave it two classes to train on, and something to test."""
+    train, test = (np.bincount(labels, weights * side) for side in fold)
+    return bool(np.count_nonzero(train) > 1 and test.any())
+
+
 class LogisticRegressionCV(Linear):
     """Chooses `C` and `l1_ratio` by cross-validation along warm-started paths, then fits all rows.
 
@@ -60,7 +76,8 @@ class LogisticRegressionCV(Linear):
     l1_ratios : sequence of float
         The lasso's shares to try.
     cv : int, splitter or iterable of (train, test)
-        A number means stratified folds, which keep the `groups` given to `fit` whole.
+        A number means stratified folds. They keep the `groups` given to `fit` whole, or else a
+        row with its copies, and share out counts as they would the rows that those stand for.
     scoring : str or callable, optional
         A scikit-learn scorer, which `score` uses too. Its positive class is `classes_[1]` unless
         it names one. By default the folds are scored by minus the log-loss, under the fit's
@@ -169,19 +186,21 @@ class LogisticRegressionCV(Linear):
         with self._fitting(X, y, sample_weight) as training:
             features = training.features(True, self.degree, self.interactions)
             data = training.data(features).in_memory
-            folds = self._folds(X, training, groups)
-            judge = self._judge(X, training, features, sample_weight)
-            found = cross_validate(path, data, folds, Cs, ratios, judge)
-            if self.refit:
+            present = Present(data.class_totals > 0, self.multiclass)
+            folds, repetition = self._folds(X, training, sample_weight, groups)
+            judge = self._judge(X, training, features, sample_weight, present)
+            if present.count == 1:
+                found = _unopposed(Cs, ratios, data)
+            else:
+                data = present.data(data).in_memory
+                found = cross_validate(path, data, folds, Cs, ratios, judge, repetition)
+            if self.refit and present.count > 1:
                 chosen = found.best(self.one_standard_error)
-                fit, C, ratio = (
-                    refit(path, data, found, chosen),
-                    found.Cs[chosen],
-                    ratios[chosen[0]],
-                )
+                fit = refit(path, data, found, chosen)
+                C, ratio = found.Cs[chosen], ratios[chosen[0]]
             else:
                 fit, C, ratio = _averaged(found, data)
-        self._keep(features, fit, path.solver)
+        self._keep(features, present.whole(fit), path.solver)
         self.C_, self.l1_ratio_ = float(C), float(ratio)
         self.Cs_ = found.Cs[0] if (found.Cs == found.Cs[0]).all() else found.Cs
         self.l1_ratios_, self.scores_, self.n_iter_ = (
@@ -189,7 +208,7 @@ class LogisticRegressionCV(Linear):
             found.scores,
             found.iterations,
         )
-        paths = np.roll(found.coefs, -1, axis=-1)
+        paths = np.roll(present.widened(found.coefs), -1, axis=-1)
         self.coefs_paths_ = paths if self.fit_intercept else paths[..., :-1]
         return self
 
@@ -203,18 +222,26 @@ class LogisticRegressionCV(Linear):
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(scorer_for(self, self.scoring, self.classes_)(self, X, y, **weights))
 
-    def _folds(self, X: Any, training: Training, groups: Any) -> Iterator[tuple[Ints, Ints]]:
+    def _folds(
+        self, X: Any, training: Training, sample_weight: Any, groups: Any
+    ) -> tuple[Iterator[Fold], float]:
+        """The folds, and how often the rows that they keep together were copied."""
         splitter = 5 if self.cv is None else self.cv
+        if isinstance(splitter, numbers.Integral) and groups is None:
+            units = units_of(training, sample_weight)
+            folds = stratified_folds(units, int(splitter), self.random_state)
+            if (weights := training.weights) is not None:
+                folds = (fold for fold in folds if _is_usable(fold, training.labels, weights))
+            return folds, units.repetition
         if isinstance(splitter, numbers.Integral):
-            kind = StratifiedKFold if groups is None else StratifiedGroupKFold
             shuffles = self.random_state is not None
-            splitter = kind(splitter, shuffle=shuffles, random_state=self.random_state)
+            splitter = StratifiedGroupKFold(splitter, shuffles, self.random_state)
         rows = np.arange(len(training.labels))
         splits = check_cv(splitter).split(X, training.classes[training.labels], groups)
-        return ((rows[train], rows[test]) for train, test in splits)
+        return (Fold.of_rows(rows[train], rows[test], len(rows)) for train, test in splits), 1.0
 
     def _judge(
-        self, X: Any, training: Training, features: Features, sample_weight: Any
+        self, X: Any, training: Training, features: Features, sample_weight: Any, present: Present
     ) -> Judge | None:
         if self.scoring is None or self.scoring == "neg_log_loss":
             return None
@@ -223,13 +250,14 @@ class LogisticRegressionCV(Linear):
         scorer = scorer_for(candidate, self.scoring, training.classes)
         X = X.tocsr() if hasattr(X, "tocsr") else X
 
-        def judge(test: Ints, coefs: Floats) -> Floats:
+        def judge(factors: Floats, coefs: Floats) -> Floats:
+            test = np.repeat(np.arange(len(factors)), np.ceil(factors).astype(np.intp))
             rows, y = _safe_indexing(X, test), training.classes[training.labels[test]]
-            weights = (
-                {"sample_weight": np.asarray(sample_weight)[test]} if np.ndim(sample_weight) else {}
-            )
+            weights = {}
+            if np.ndim(sample_weight):
+                weights["sample_weight"] = (np.asarray(sample_weight) * factors.clip(max=1))[test]
             scores = []
-            for coef in coefs:
+            for coef in present.widened(coefs):
                 candidate._keep(features, Fit([coef], 0.0, True, [0.0]), Solver())
                 scores.append(scorer(candidate, rows, y, **weights))
             return np.array(scores)
@@ -276,9 +304,12 @@ def regularisation_path(
     with model._fitting(X, y, sample_weight) as training:
         features = training.features(True, model.degree, model.interactions)
         data = training.data(features).in_memory
-        counted = isinstance(strengths, int)
+        present = Present(data.class_totals > 0, model.multiclass)
+        if present.count == 1:
+            raise InputError("A path needs two classes, and the weights of all others are zero.")
+        data, counted = present.data(data).in_memory, isinstance(strengths, int)
         grid = path.grid(data, l1_ratio, int(strengths)) if counted else np.sort(strengths)
-        fits = list(path.fits(data, grid, l1_ratio))
+        fits = list(map(present.whole, path.fits(data, grid, l1_ratio)))
     for C, fit in zip(grid, fits, strict=True):
         if not fit.converged:
             raise FitError(f"At C={C:.3g}: {fit.shortfall(path.solver)}")

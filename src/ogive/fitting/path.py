@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,27 @@ DEFAULT_STEPS = 20
 # A fold's fit only has to rank the penalties, whose losses differ by far more than this moves them.
 _FOLD_TOL = 1e-7
 
-# Given a fold's test rows and the coefficients along a path, a score for each; higher is better.
-Judge = Callable[[Ints, Floats], Floats]
+
+class Fold(NamedTuple):
+    """The factors on the rows' weights in training, and in the test."""
+
+    train: Floats
+    test: Floats
+
+    @classmethod
+    def of_rows(cls, train: Ints, test: Ints, n_rows: int) -> "Fold":
+        """The fold that lists these rows."""
+        return cls(*(np.bincount(rows, minlength=n_rows) * 1.0 for rows in (train, test)))
+
+    @classmethod
+    def of_counts(cls, tested: Floats, counts: Floats) -> "Fold":
+        """The fold that tests some of each row's observations, and trains on the others."""
+        share = tested / np.where(counts > 0, counts, 1.0)
+        return cls(1 - share, share)
+
+
+# Given a fold's `test` and the coefficients along a path, a score for each; higher is better.
+Judge = Callable[[Floats, Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -142,22 +162,29 @@ class Validation:
 def cross_validate(
     path: Path,
     data: Dataset,
-    folds: Iterable[tuple[Ints, Ints]],
+    folds: Iterable[Fold],
     Cs: int | Floats,
     l1_ratios: Sequence[float],
     judge: Judge | None = None,
+    repetition: float = 1.0,
 ) -> Validation:
-    """Score paths on each fold's test rows: by `judge`, or by minus the log-loss."""
-    grids = np.array([path.grid(data, r, Cs) if isinstance(Cs, int) else Cs for r in l1_ratios])
+    """Score paths on each fold's test rows: by `judge`, or by minus the log-loss.
+
+    Rows that were copied `repetition` times need a penalty as many times stronger.
+    """
+    if isinstance(Cs, int):
+        once = data if repetition == 1 else data.with_weights(data.row_weights / repetition)
+        grids = np.array([path.grid(once, ratio, Cs) for ratio in l1_ratios]) / repetition
+    else:
+        grids = np.array([Cs] * len(l1_ratios))
     coefs: list[Floats] = []
     scores, iterations = [], []
     for number, (train, test) in enumerate(folds, 1):
         # Weights of zero leave rows out without a copy of the others.
-        counts = np.bincount(train, minlength=data.design.n_rows).astype(np.float64)
-        training = data.with_weights(data.weighted(counts))
+        training = data.with_weights(data.weighted(train))
         if np.count_nonzero(training.class_totals) < 2:
             raise InputError(f"The training rows of fold {number} have only one class.")
-        held = None if judge else data.take(test)
+        held = None if judge else data.with_weights(data.weighted(test)).take(np.flatnonzero(test))
         for ratio, grid in zip(l1_ratios, grids, strict=True):
             progress.report("fold %d, l1_ratio %g", number, ratio)
             order = np.argsort(grid, kind="stable")

@@ -1,6 +1,6 @@
 """Which curves and pairs to add to a straight model. docs/auto.md describes the method."""
 
 from ogive.search.find import Found, find_terms
-from ogive.search.screen import Missed, screen
+from ogive.search.screen import Missed, screen, screened_rows
 
-__all__ = ["Found", "Missed", "find_terms", "screen"]
+__all__ = ["Found", "Missed", "find_terms", "screen", "screened_rows"]

@@ -31,6 +31,9 @@ class Block:
     coef: Floats
     #: Whether the search added it.
     added: bool = False
+    #: The factor by which dependence within clusters overstates what the rows say about it. To
+    #: divide the loss by it is to multiply the prior's precision, which leaves other blocks alone.
+    design_effect: float = 1.0
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -58,8 +61,9 @@ def coefficients(blocks: Sequence[Block]) -> Floats:
 
 
 def precisions(blocks: Sequence[Block]) -> Floats:
-    """The inverse of each coefficient's prior variance."""
-    return np.repeat([1 / b.variance for b in blocks], [b.coef.shape[1] for b in blocks])
+    """The strength of each coefficient's prior, against the loss of independent rows."""
+    widths = [block.coef.shape[1] for block in blocks]
+    return np.repeat([block.design_effect / block.variance for block in blocks], widths)
 
 
 def assign(blocks: Sequence[Block], coef: Floats) -> None:

@@ -1,18 +1,28 @@
 """The gain in evidence from a block that is not yet fitted, by a penalised score test."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ogive.arrays import Floats
 from ogive.search.axes import Grid
-from ogive.search.blocks import Block, slices
+from ogive.search.blocks import Block, precisions, slices
 from ogive.search.posterior import MOST_VARIANCE, Posterior
 from ogive.search.rows import Rows, node_count
 
 _VARIANCES = np.geomspace(1e-5, MOST_VARIANCE, 36)
 # The quadratic model predicts what a block leaves for the others only to this share of its gain.
 _TRUST = 0.05
+
+
+class Test(NamedTuple):
+    """For each score, a grid's nodes' slopes and information once the fitted blocks adjust."""
+
+    slopes: Floats
+    information: Floats
+    #: The nodes' products with the fitted columns, after the posterior has whitened those.
+    explained: Floats
 
 
 def best_gain(slopes: Floats, information: Floats, freedom: float) -> tuple[float, float]:
@@ -29,24 +39,28 @@ def best_gain(slopes: Floats, information: Floats, freedom: float) -> tuple[floa
     return float(gains.max()), float(_VARIANCES[gains.argmax()])
 
 
+def weigh(block: Block, slopes: Floats, information: Floats, freedom: float) -> float:
+    """A block's gain under its design effect. It takes the prior variance that gives it."""
+    effect = block.design_effect
+    gain, block.variance = best_gain(slopes / effect, information / effect, freedom)
+    return gain
+
+
 def projected(
     rows: Rows,
     posterior: Posterior,
     derivatives: tuple[Floats, Floats],
     grids: Sequence[Grid],
     cross: Floats,
-) -> Iterator[tuple[Floats, Floats]]:
-    """For each grid, its nodes' slopes and information once the fitted blocks have adjusted.
-
-    `cross` has the nodes' products with the fitted columns.
-    """
+) -> Iterator[Test]:
+    """The test of each grid. `cross` has the nodes' products with the fitted columns."""
     slopes, curvatures = derivatives
     explained, top = cross @ posterior.roots, 0
     for grid in grids:
         nodes = slice(top, top := top + node_count(grid))
         information = rows.node_grams(grid, curvatures)
         information -= explained[:, nodes] @ explained[:, nodes].mT
-        yield rows.node_sums(grid, slopes).T, information
+        yield Test(rows.node_sums(grid, slopes).T, information, explained[:, nodes])
 
 
 def choose(
@@ -65,7 +79,7 @@ def choose(
     while waiting:
         margins = {}
         for block, at in waiting.items():
-            gain, block.variance = best_gain(slopes[:, at], information[:, at, at], freedom)
+            gain = weigh(block, slopes[:, at], information[:, at, at], freedom)
             margins[block] = gain - threshold(block, taken)
         best = max(margins, key=margins.__getitem__)
         first = margins[best] if not taken else first
@@ -73,7 +87,7 @@ def choose(
             break
         taken.append(best)
         at = waiting.pop(best)
-        own = information[:, at, at] + np.eye(at.stop - at.start) / best.variance
+        own = information[:, at, at] + np.diag(precisions([best]))
         regression = np.linalg.solve(own, information[:, at])
         slopes = slopes - np.vecmat(slopes[:, at], regression)
         information = information - information[:, :, at] @ regression

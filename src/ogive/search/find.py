@@ -9,10 +9,11 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.checks import require_choice, require_count
 from ogive.fitting.linear import Fit
+from ogive.fitting.units import Units
 from ogive.kernels.threads import each
 from ogive.model.effects import Density, Finding
 from ogive.optimize import DEFAULT_TOL
-from ogive.search.axes import CONSTANT, learn_column
+from ogive.search.axes import ALL, CONSTANT, Chosen, learn_column
 from ogive.search.blocks import Block, coefficients, node_values
 from ogive.search.candidates import Candidates, Forbidden
 from ogive.search.export import as_terms, name_of
@@ -49,6 +50,7 @@ def find_terms(
     n_classes: int,
     weights: Floats | None = None,
     *,
+    units: Units | None = None,
     weights_are_counts: bool = True,
     max_terms: int | None = None,
     interactions: bool = True,
@@ -58,17 +60,20 @@ def find_terms(
     """Fit each column, and add the curves and pairs that the evidence supports.
 
     Of two classes, the score is the log-odds of label 1. Every class needs some weight. Levels
-    that weigh less than `rare` are pooled.
+    that weigh less than `rare` are pooled. Evidence comes from the `units`, by default every
+    observation, but the coefficients are those of the rows as they are weighted.
     """
     if max_terms is not None:
         require_count("max_terms", max_terms, 0)
     require_choice("interactions", interactions, [True, False])
-    if weights is not None and not weights.all():
-        kept = np.flatnonzero(weights)
-        columns = {name: cells.take(kept) for name, cells in columns.items()}
-        labels, weights = labels[kept], weights[kept]
-    scale = 1.0 if weights is None or weights_are_counts else _to_effective_size(weights)
-    weights = np.ones(len(labels)) if weights is None else weights * scale
+    given = np.ones(len(labels)) if weights is None else weights
+    units = units or Units.of_rows(labels, np.sign(given))
+    weights = units.discounted(given)
+    scale = 1.0 if weights_are_counts else _to_effective_size(weights)
+    kept, (given, weights) = _merged(units, given, weights * scale)
+    if kept is not ALL:
+        columns, labels = {name: cells.take(kept) for name, cells in columns.items()}, labels[kept]
+    clusters = units.groups[kept] if units.are_clusters else None
     outputs = 1 if n_classes == 2 else n_classes
     size = int(np.clip(_SAMPLE_CELLS / (len(columns) * outputs), *_SAMPLE_ROWS))
     chosen = balanced_sample(labels, n_classes, size)
@@ -78,15 +83,28 @@ def find_terms(
         parallel=len(labels) > 20_000,
     )
     candidates = Candidates(learned, interactions, forbid_pairs)
-    sample = Rows(labels, n_classes, weights, chosen)
+    sample = Rows(labels, n_classes, weights, chosen, clusters)
     search = Search(sample, straight_blocks(learned, sample))
     search.run(candidates, math.inf if max_terms is None else max_terms)
-    if len(sample) < len(labels):
-        search.extend(Rows(labels, n_classes, weights), candidates)
+    if len(sample) < len(labels) or units.has_copies:
+        search.extend(Rows(labels, n_classes, given * (weights.sum() / given.sum())), candidates)
     found = search.fit(DEFAULT_TOL, search.current())
     terms, coef, means = as_terms(learned, search.blocks, search.rows)
     fit = Fit([coef], found.point.value, found.converged, found.history)
     return Found(terms, fit, means, _findings(search, columns))
+
+
+def _merged(units: Units, *weights: Floats) -> tuple[Chosen, list[Floats]]:
+    """One row for each set of equal rows that has weight, and their summed weights.
+
+    A table and its table of counts thus give the same search, whatever the sample.
+    """
+    if units.are_clusters or units.are_rows:
+        kept: Chosen = ALL if weights[0].all() else np.flatnonzero(weights[0])
+        return kept, [each_row[kept] for each_row in weights]
+    sums = [np.bincount(units.groups, each_row).astype(np.float64) for each_row in weights]
+    first, present = np.unique(units.groups, return_index=True)[1], sums[0] > 0
+    return first[present], [summed[present] for summed in sums]
 
 
 def _to_effective_size(weights: Floats) -> float:

@@ -105,7 +105,8 @@ class Posterior:
             kept, directions = np.linalg.eigh(roots @ roots.mT)
             mean = np.vecmat(mean * np.sqrt(prior), directions) / np.sqrt(prior)
         kept = kept.clip(1e-15, 1)  # the share of the prior's variance that the data leave
-        return float((mean**2 * prior / kept + self.freedom * np.log(kept)).sum() / 2)
+        fit = (mean**2 * prior / kept).sum() / _design_effect(blocks)
+        return float(fit + self.freedom * np.log(kept).sum()) / 2
 
     def errors(self, blocks: Sequence[Block], mass: Floats) -> Floats:
         """The standard error at each node of blocks on one grid, against their average."""
@@ -116,4 +117,8 @@ class Posterior:
             basis = np.hstack([block.basis for block in blocks if block.basis is not None])
             roots = (basis - mass @ basis) @ self.roots[:, at]
             variances = np.vecdot(roots, roots)
-        return np.sqrt(self.freedom * variances).T
+        return np.sqrt(self.freedom * _design_effect(blocks) * variances).T
+
+
+def _design_effect(blocks: Sequence[Block]) -> float:
+    return max(block.design_effect for block in blocks)

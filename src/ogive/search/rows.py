@@ -41,10 +41,18 @@ def balanced_sample(labels: Ints, n_classes: int, size: int) -> Chosen:
 class Rows:
     """The `chosen` rows of a table. Scores have a column for each class, or one for two classes."""
 
-    def __init__(self, labels: Ints, n_classes: int, weights: Floats, chosen: Chosen = ALL) -> None:
+    def __init__(
+        self,
+        labels: Ints,
+        n_classes: int,
+        weights: Floats,
+        chosen: Chosen = ALL,
+        clusters: Ints | None = None,
+    ) -> None:
         self.labels = frozen(np.ascontiguousarray(labels[chosen], np.int32))
         self.weights = frozen(np.ascontiguousarray(weights[chosen], np.float64))
         self.n_classes, self.chosen = n_classes, chosen
+        self.clusters = None if clusters is None else clusters[chosen]
         self.outputs = 1 if n_classes == 2 else n_classes
         #: The share of the scores that is free: softmax ignores their sum.
         self.freedom = (n_classes - 1) / self.outputs
@@ -63,7 +71,7 @@ class Rows:
 
     def log_odds(self) -> Floats:
         """The best scores without any terms."""
-        logs = np.log(self.class_totals)
+        logs: Floats = np.log(np.maximum(self.class_totals, 1e-12 * self.class_totals.sum()))
         return np.diff(logs) if self.outputs == 1 else np.subtract(logs, logs.mean())
 
     def places(self, axis: Axis) -> Floats:

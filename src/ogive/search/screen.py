@@ -8,11 +8,13 @@ from ogive.arrays import Floats, Ints
 from ogive.design.base import spread_over
 from ogive.search.axes import learn_column
 from ogive.search.candidates import Candidates
+from ogive.search.clusters import Clusters
 from ogive.search.find import Cells
 from ogive.search.rows import Rows
 from ogive.search.shortlist import Residuals
 
 _MOST_CELLS, _MOST_ROWS, _MOST_COLUMNS = 400_000, 20_000, 200
+_CLUSTERED_TESTS = 5  # of each kind, since design effects can change their order
 _CLEAR = 2.5  # log evidence beyond what the search asks for
 _WORTHWHILE = 0.002  # the least gain, as a share of the loss
 
@@ -30,8 +32,18 @@ class Missed:
         return "The effect of {!r} clearly depends on {!r}.".format(*self.columns)
 
 
+def screened_rows(n_rows: int, n_columns: int, n_classes: int) -> Ints:
+    """The rows that the screen can afford to read."""
+    cells = max(1, min(n_columns, _MOST_COLUMNS) * (n_classes - 1))
+    return spread_over(n_rows, min(_MOST_ROWS, _MOST_CELLS // cells))
+
+
 def screen(
-    columns: Cells, labels: Ints, probabilities: Floats, weights: Floats | None = None
+    columns: Cells,
+    labels: Ints,
+    probabilities: Floats,
+    weights: Floats | None = None,
+    clusters: Ints | None = None,
 ) -> Missed | None:
     """The curve or pair that a model most clearly lacks, if there is one.
 
@@ -39,8 +51,7 @@ def screen(
     Weights are counts. The cost is bounded: it reads a sample of the rows, and 200 columns.
     """
     names, n_classes = list(columns)[:_MOST_COLUMNS], probabilities.shape[1]
-    size = min(_MOST_ROWS, _MOST_CELLS // max(1, len(names) * (n_classes - 1)))
-    chosen = spread_over(len(labels), size)
+    chosen = screened_rows(len(labels), len(names), n_classes)
     chosen = chosen if weights is None else chosen[weights[chosen] > 0]
     if not len(chosen):
         return None
@@ -48,7 +59,11 @@ def screen(
     rows, fitted = Rows(labels[chosen], n_classes, counts), probabilities[chosen]
     candidates = Candidates([learn_column(n, columns[n].take(chosen), counts) for n in names])
     residuals = Residuals(rows, *rows.derivatives_at(fitted))
-    gains = candidates.best_curves(residuals, 1) | candidates.best_pairs(residuals, 1)
+    count = 1 if clusters is None else _CLUSTERED_TESTS
+    gains = candidates.best_curves(residuals, count) | candidates.best_pairs(residuals, count)
+    if clusters is not None:
+        sums = Clusters(clusters[chosen], residuals.slopes, residuals.variances, len(names) + 1)
+        gains = {grid: residuals.clustered_gain(grid, sums) for grid in gains}
     loss = -counts @ np.log(fitted[np.arange(len(rows)), rows.labels].clip(1e-300))
     clear = [
         Missed(tuple(axis.column for axis in grid), float(gain))

@@ -5,11 +5,14 @@ used: a plain fit runs this too, and must not wait for a compiler.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
+from scipy.linalg import khatri_rao
 
 from ogive.arrays import Floats
-from ogive.search.axes import Axis, segments_of
+from ogive.search.axes import ALL, Axis, Grid, segments_of
+from ogive.search.clusters import Clusters
 from ogive.search.rows import Rows
 from ogive.search.shapes import flexible, straight
 
@@ -69,10 +72,26 @@ class Residuals:
             best[j] = max(gain.sum() for gain in gains)
         return best
 
+    def clustered_gain(self, grid: Grid, clusters: Clusters) -> float:
+        """The gain of one curve or pair, after its design effect."""
+        if len(grid) == 1:
+            tables = [self._components(grid[0], _CURVE_FEATURES, True)]
+        else:
+            tables = [self._pair_components(axis, _PAIR_FEATURES) for axis in grid]
+        sides = [self._features(a, table, ALL) for a, table in zip(grid, tables, strict=True)]
+        features = reduce(khatri_rao, sides)
+        slopes, variances = (features @ self.slopes).T, (features**2 @ self.variances).T
+        expected = self.rows.freedom * variances.sum()
+        effect = clusters.design_effect(clusters.sums(features.T), expected)
+        return max(float(gain.sum()) for gain in self._gains(slopes / effect, variances / effect))
+
+    def _pair_components(self, axis: Axis, count: int) -> Floats:
+        return self._components(axis, count * (4 if axis.knots is None else 1))
+
     def pair_gains(self, axes: Sequence[Axis]) -> Floats:
         """For each two axes, the gain of their product."""
         count = min(_PAIR_FEATURES, max(1, _MOST_FEATURES // (len(axes) * self.rows.outputs)))
-        tables = [self._components(a, count * (4 if a.knots is None else 1)) for a in axes]
+        tables = [self._pair_components(axis, count) for axis in axes]
         starts = np.cumsum([0] + [table.shape[1] for table in tables])
         slopes, variances = np.zeros((2, self.rows.outputs, starts[-1], starts[-1]), np.float32)
         for low in range(0, len(self.rows), _CHUNK_ROWS):

@@ -14,9 +14,10 @@ from ogive.search import shapes
 from ogive.search.axes import CONSTANT, Column, Grid
 from ogive.search.blocks import Block, PenalisedLoss, assign, coefficients, grams, scores, slices
 from ogive.search.candidates import Candidates
-from ogive.search.evidence import best_gain, choose, projected
+from ogive.search.evidence import Test, choose, projected, weigh
 from ogive.search.posterior import Posterior
 from ogive.search.rows import Rows
+from ogive.search.sandwich import Sandwich
 from ogive.search.shortlist import Residuals
 
 _MOST_ROUNDS = 12
@@ -70,6 +71,9 @@ class Search:
         """Go on with all the rows, and drop the blocks that only their sample supported."""
         intercept = self.blocks[0]
         intercept.coef = intercept.coef + (rows.log_odds() - self.rows.log_odds())[:, None]
+        growth = max(1.0, rows.weights.sum() / self.rows.weights.sum())
+        for block in self.blocks:  # the sample had as many clusters, but thinner ones
+            block.design_effect = 1 + (block.design_effect - 1) * growth
         self.rows, self.sample = rows, self.rows.standing_for(rows)
         self.fit(_ROUGH_TOL / 100)
         self._prune(candidates, updates=0)
@@ -104,6 +108,11 @@ class Search:
 
     def _settle(self, posterior: Posterior) -> None:
         """Fit the prior variances, and the coefficients to them."""
+        if self.rows.clusters is not None:
+            derivatives = self.rows.derivatives(scores(self.rows, self.blocks))
+            Sandwich(self.rows, posterior, *derivatives).measure_straight_blocks()
+            self.fit(_ROUGH_TOL)
+            posterior = self.current()
         for _ in range(3):
             posterior.update_variances()
         self.fit(_ROUGH_TOL, posterior)
@@ -165,7 +174,9 @@ class Search:
         products = grams(rows, core, curvatures, grids)
         gram, cross = np.split(products, [products.shape[-1]], axis=1)
         posterior = self._latest = Posterior(rows, self.blocks, gram, curvatures)
-        gains = self._weigh(grids, projected(rows, posterior, (slopes, curvatures), grids, cross))
+        sandwich = None if rows.clusters is None else Sandwich(rows, posterior, slopes, curvatures)
+        tests = projected(rows, posterior, (slopes, curvatures), grids, cross)
+        gains = self._weigh(grids, tests, sandwich)
         margins = {block: gain - threshold(block) for block, gain in gains.items()}
         ranked = sorted((b for b in gains if margins[b] > 0), key=lambda b: -margins[b])
         finalists = _finalists(ranked)
@@ -185,19 +196,21 @@ class Search:
         return bool(taken)
 
     def _weigh(
-        self, grids: list[Grid], tests: Iterable[tuple[Floats, Floats]]
+        self, grids: list[Grid], tests: Iterable[Test], sandwich: Sandwich | None
     ) -> dict[Block, float]:
         """A block for each shape that the grids do not yet have, with its gain."""
         rows, gains = self.rows, {}
         used = self._dropped | {(block.grid, block.shape) for block in self.blocks}
-        for grid, (node_slopes, information) in zip(grids, tests, strict=True):
+        for grid, test in zip(grids, tests, strict=True):
+            sums = sandwich.projected(grid, test.explained) if sandwich else None
             for shape, basis in self._shapes(grid).items():
                 if (grid, shape) not in used:
-                    gain, variance = best_gain(
-                        node_slopes @ basis, basis.T @ information @ basis, rows.freedom
-                    )
                     coef = np.zeros((rows.outputs, basis.shape[1]))
-                    gains[Block(grid, shape, basis, variance, coef, added=True)] = gain
+                    block = Block(grid, shape, basis, 1.0, coef, added=True)
+                    information = basis.T @ test.information @ basis
+                    if sandwich and sums is not None:
+                        block.design_effect = sandwich.design_effect(sums @ basis, information)
+                    gains[block] = weigh(block, test.slopes @ basis, information, rows.freedom)
         return gains
 
 

@@ -1,0 +1,38 @@
+"""Options that the data call for."""
+
+import numpy as np
+
+from ogive.analysis.problem import Problem
+from ogive.analysis.units import on_counts, units_of
+from ogive.arrays import Floats
+from ogive.model import Model
+from ogive.search import screen, screened_rows
+
+
+def hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
+    """Remarks on doubtful counts, and on what a straight model of ogive's own choosing misses.
+
+    Their cost is bounded, since they read a sample of the rows.
+    """
+    options, bends = problem.options, {"--degree", "--auto", "--hidden", "--offset"}
+    is_straight = not (problem.formula or options.flags() & bends)
+    if not (is_straight or options.weights):
+        return []
+    cells, unit = problem.cells, problem.rows.unit(options)
+    chosen = screened_rows(len(scores), len(cells), len(model.classes))
+    rows, cells = problem.rows.take(chosen), {n: c.take(chosen) for n, c in cells.items()}
+    units = units_of(rows, cells, options)
+    remarks = on_counts(units, options)
+    if is_straight:
+        weights = np.ones(len(chosen)) if rows.weights is None else rows.weights / unit
+        # The fit leaned towards rows that were copied more, so their copies count as clusters.
+        are_whole = units.are_clusters or (units.has_copies and len(units) < 2 * len(units.sizes))
+        missed = screen(
+            cells,
+            rows.outcome.codes,
+            model.probabilities(scores[chosen]),
+            weights / units.repetition,
+            units.groups if are_whole else None,
+        )
+        remarks += [f"{missed} Try --auto, which finds curves and pairs."] if missed else []
+    return remarks

@@ -1,0 +1,133 @@
+"""Telling copies of a row, as a join makes them, from rows that are equal by chance.
+
+Rows with equal columns share a *pattern*, and those with the same class too share a *cell*. Only
+the cells' counts matter, so a table of counts is judged as its expanded table is. docs/auto.md
+describes the method.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Ints, Mask
+from ogive.fitting.units import Units
+
+_NEGLIGIBLE = 1.02  # a design effect that is not worth allowing for
+_MOST_CROWDING = 0.6  # beyond it, nearly any count can arise by chance
+_FEW_PATTERNS = 20  # so few values may well recur, even if no other pattern has them
+_FEW_CELLS = 20  # so few counts may well be round numbers
+# Lone patterns with a smaller share than this of the others' extra rows have them by chance.
+_LEAST_SPREAD = 0.35
+# Of the patterns that independent outcomes would mix, copies leave at most this share mixed:
+# outright, and where chance meetings account for them.
+_STRAY_SHARE, _CHANCE_SHARE = 0.05, 0.3
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
+    """The units among rows that stand for `counts` observations each.
+
+    Columns hold numbers or the codes of levels. The rows of a group are equal in all of them.
+    """
+    keys, are_single = np.zeros(len(labels), np.uint64), counts.max() <= 1
+    for done, column in enumerate(columns, 1):
+        keys += _hashed(column, done)
+        # A column or two tell most tables' rows apart.
+        if are_single and done.bit_count() == 1 and np.diff(np.sort(keys)).all():
+            return Units.of_rows(labels, counts)
+    n_classes = int(labels.max()) + 1
+    cell_of_row = np.unique(keys, return_inverse=True)[1] * n_classes + labels
+    cells, first, groups = np.unique(cell_of_row, return_index=True, return_inverse=True)
+    totals = np.round(np.bincount(groups, counts))
+    if totals @ totals < _NEGLIGIBLE * totals.sum():
+        return Units.of_rows(labels, counts)
+
+    seen = np.flatnonzero(totals)
+    _, heads, patterns = np.unique(cells[seen] // n_classes, return_index=True, return_inverse=True)
+    layout = _Layout(columns, first[seen[heads]])
+    sizes, places = np.zeros(len(cells), np.int64), np.zeros(len(cells), np.uint64)
+    sizes[seen] = _sizes(totals[seen].astype(np.int64), patterns, labels[first[seen]], layout)
+    places[seen] = layout.keys[patterns]
+    # Single units keep the table's order. Others take one that sorting or tallying cannot change.
+    order = np.argsort(first if sizes.max() == 1 else places, kind="stable")
+    groups, has_copies = np.argsort(order)[groups], bool((sizes < totals).any())
+    return Units(groups, counts, labels[first[order]], sizes[order], has_copies)
+
+
+def _hashed(column: Array, seed: int) -> Array:
+    """64 scrambled bits for each value. A row's hash is their sum over the columns."""
+    values = np.add(column, 0.0, dtype=np.float64)  # a copy, in which -0 is 0
+    values[np.isnan(values)] = np.nan
+    bits = values.view(np.uint64)
+    bits += np.uint64(seed)
+    for _ in range(3):
+        bits *= _GOLDEN
+        bits ^= bits >> np.uint64(32)
+    return bits
+
+
+class _Layout:
+    """How the patterns, given by a row of each, lie among the possible ones."""
+
+    def __init__(self, columns: Sequence[Array], rows: Ints) -> None:
+        self._columns, self._rows = columns, rows
+        count, own = len(rows), min(1.0, _FEW_PATTERNS / len(rows))
+        #: How many of the patterns would fall on each if the columns were shuffled: near 0 for
+        #: measurements, and near 1 where most combinations of levels occur.
+        self.crowding = np.full(count, float(count))
+        #: A hash of each pattern that ignores the columns' units.
+        self.keys = np.zeros(count, np.uint64)
+        for hashes, sharing in self._by_column():
+            self.crowding *= (sharing - 1 + own) / (count - 1 + own)
+            self.keys += hashes
+
+    def _by_column(self) -> Iterator[tuple[Array, Ints]]:
+        """The hash of each pattern's rank in a column, and how many patterns share its value."""
+        for seed, column in enumerate(self._columns):
+            values = column[self._rows]
+            distinct, sharing = np.unique(values, return_counts=True)
+            ranks = np.searchsorted(distinct, values)
+            yield _hashed(np.arange(len(distinct)), seed)[ranks], sharing[ranks]
+
+    def neighbours(self, counts: Array) -> Floats:
+        """For each pattern, the summed counts of those that differ from it in just one column."""
+        found = np.zeros(len(counts))
+        for hashes, _ in self._by_column():
+            rest = np.unique(self.keys - hashes, return_inverse=True)[1]
+            found += np.bincount(rest, counts)[rest] - counts
+        return found
+
+
+def _sizes(totals: Ints, patterns: Ints, labels: Ints, layout: _Layout) -> Ints:
+    """The number of units in each cell."""
+    is_mixed = np.bincount(patterns) > 1
+    if len(totals) > _FEW_CELLS and is_mixed.any():
+        totals = totals // np.gcd.reduce(totals)  # chance leaves no common factor
+    sparse, extra = layout.crowding < _MOST_CROWDING, np.bincount(patterns, totals) - 1
+    # The zero-truncated Poisson mean, less 1, where a pattern occurs with this probability.
+    occupied = layout.crowding.clip(1e-12, _MOST_CROWDING)
+    by_chance = -np.log1p(-occupied) / occupied - 1
+
+    def recur(chosen: Mask) -> bool:
+        expected = by_chance[chosen].sum()
+        return bool(extra[chosen].sum() > 2 * expected + 4 * np.sqrt(expected))
+
+    if sparse.mean() < 0.5 or not recur(sparse):
+        return totals
+    # Related columns bring equal rows too, but seldom to the patterns with fewest neighbours.
+    neighbours = np.frexp(layout.neighbours(1 + extra))[1]  # to a power of two
+    lone = sparse & (neighbours <= np.quantile(neighbours[sparse], 0.25))
+    if not recur(lone) or extra[lone].mean() < _LEAST_SPREAD * extra[sparse].mean():
+        return totals
+    # And their outcomes differ, which those of copies never do.
+    shares = np.bincount(labels[lone[patterns]]) / np.count_nonzero(lone[patterns])
+    lengths, frequencies = np.unique(1 + extra[lone], return_counts=True)
+    if_independent = frequencies @ (1 - (shares ** lengths[:, None]).sum(axis=1))
+    if_copies = by_chance[lone].sum() * (1 - shares @ shares)
+    allowed = min(_STRAY_SHARE * if_independent + 2 * if_copies, _CHANCE_SHARE * if_independent)
+    if np.count_nonzero(is_mixed[lone]) > allowed:
+        return totals
+    # Where copies and chance meetings mingle, rows are taken to be copied as often as lone ones.
+    repetition = (1 + extra[lone]).sum() / (1 + by_chance[lone]).sum()
+    thinned = np.maximum(1, np.round(totals / repetition)).astype(np.int64)
+    return np.where((sparse & ~is_mixed)[patterns], 1, thinned)
