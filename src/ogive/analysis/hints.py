@@ -1,7 +1,5 @@
 """Options that the data call for."""
 
-import numpy as np
-
 from ogive.analysis.problem import Problem
 from ogive.analysis.units import on_counts, units_of
 from ogive.arrays import Floats
@@ -24,15 +22,8 @@ def hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
     units = units_of(rows, cells, options)
     remarks = on_counts(units, options)
     if is_straight:
-        weights = np.ones(len(chosen)) if rows.weights is None else rows.weights / unit
-        # The fit leaned towards rows that were copied more, so their copies count as clusters.
-        are_whole = units.are_clusters or (units.has_copies and len(units) < 2 * len(units.sizes))
-        missed = screen(
-            cells,
-            rows.outcome.codes,
-            model.probabilities(scores[chosen]),
-            weights / units.repetition,
-            units.groups if are_whole else None,
-        )
+        weights = None if rows.weights is None else rows.weights / unit
+        fitted = model.probabilities(scores[chosen])
+        missed = screen(cells, rows.outcome.codes, fitted, weights, units)
         remarks += [f"{missed} Try --auto, which finds curves and pairs."] if missed else []
     return remarks

@@ -9,7 +9,7 @@ from ogive.analysis.decisions import describe, rare_weight
 from ogive.analysis.likelihood import fit_by_likelihood
 from ogive.analysis.problem import Problem
 from ogive.analysis.resampling import FOLDS, folds
-from ogive.analysis.units import on_copies
+from ogive.analysis.units import on_copies, on_dispersion
 from ogive.errors import FitError
 from ogive.fitting.linear import Fit, fit_linear
 from ogive.fitting.network import DEFAULT_RESTARTS, default_strength, fit_network, layer_sizes
@@ -110,7 +110,8 @@ def _search(problem: Problem) -> Fitted:
     fitted.model.features, fitted.model.means = found.terms, found.means
     fitted.coefficients, fitted.findings = _bare_coefficients(fitted, True), found.findings
     fitted.remarks += describe(found.terms, {n: summarise(c, None) for n, c in columns.items()})
-    fitted.remarks += on_copies(units, "The term search counted each once.")
+    fitted.remarks += on_copies(units, "The term search counted only those.")
+    fitted.remarks += on_dispersion(units, found.n_units)
     return fitted
 
 

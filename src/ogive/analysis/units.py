@@ -76,6 +76,17 @@ def on_copies(units: Units, consequence: str) -> list[str]:
     ]
 
 
+def on_dispersion(units: Units, independent: int) -> list[str]:
+    """A remark on a search that found fewer `independent` units than there seemed to be."""
+    if independent == len(units):
+        return []
+    return [
+        "Equal rows agree in their outcome more than curves and pairs explain, as repeated rows "
+        f"do, so the term search counted {len(units):,} observations as {independent:,}. If rows "
+        "come in groups, name them with --cluster."
+    ]
+
+
 def on_counts(units: Units, options: Options) -> list[str]:
     """A remark on counts that look like survey weights."""
     is_distinct = len(units) <= len(units.counts) < 1.1 * len(units.sizes)

@@ -107,7 +107,7 @@ class AutoLogisticRegression(Classifier):
                 interactions=self.interactions,
                 forbid_pairs=self.forbid_pairs,
             )
-        found, self.n_units_ = _for_all_classes(found, present), len(units)
+        found, self.n_units_ = _for_all_classes(found, present), found.n_units
         self._found, self.terms_, self.findings_ = found, found.added, found.findings
         self.coef_, self.intercept_ = found.fit.coef[:, 1:], found.fit.coef[:, 0]
         self.coef_names_ = found.terms.labels()[1:]

@@ -5,7 +5,9 @@ the cells' counts matter, so a table of counts is judged as its expanded table i
 describes the method.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,22 +38,26 @@ def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
         if are_single and done.bit_count() == 1 and np.diff(np.sort(keys)).all():
             return Units.of_rows(labels, counts)
     n_classes = int(labels.max()) + 1
-    cell_of_row = np.unique(keys, return_inverse=True)[1] * n_classes + labels
-    cells, first, groups = np.unique(cell_of_row, return_index=True, return_inverse=True)
+    pattern_of_row = np.unique(keys, return_inverse=True)[1]
+    cells, first, groups = np.unique(
+        pattern_of_row * n_classes + labels, return_index=True, return_inverse=True
+    )
     totals = np.round(np.bincount(groups, counts))
     if totals @ totals < _NEGLIGIBLE * totals.sum():
         return Units.of_rows(labels, counts)
 
     seen = np.flatnonzero(totals)
     _, heads, patterns = np.unique(cells[seen] // n_classes, return_index=True, return_inverse=True)
-    layout = _Layout(columns, first[seen[heads]])
+    layout = _Layout(columns, first[seen[heads]], np.bincount(patterns, totals[seen]))
     sizes, places = np.zeros(len(cells), np.int64), np.zeros(len(cells), np.uint64)
     sizes[seen] = _sizes(totals[seen].astype(np.int64), patterns, labels[first[seen]], layout)
     places[seen] = layout.keys[patterns]
     # Single units keep the table's order. Others take one that sorting or tallying cannot change.
     order = np.argsort(first if sizes.max() == 1 else places, kind="stable")
-    groups, has_copies = np.argsort(order)[groups], bool((sizes < totals).any())
-    return Units(groups, counts, labels[first[order]], sizes[order], has_copies)
+    units = Units(np.argsort(order)[groups], counts, labels[first[order]], sizes[order])
+    if (sizes < totals).any():
+        return replace(units, has_copies=True)
+    return replace(units, patterns=pattern_of_row, lumpiness=layout.lumpiness())
 
 
 def _hashed(column: Array, seed: int) -> Array:
@@ -67,34 +73,50 @@ def _hashed(column: Array, seed: int) -> Array:
 
 
 class _Layout:
-    """How the patterns, given by a row of each, lie among the possible ones."""
+    """How the patterns, given by a row and the count of each, lie among the possible ones."""
 
-    def __init__(self, columns: Sequence[Array], rows: Ints) -> None:
-        self._columns, self._rows = columns, rows
-        count, own = len(rows), min(1.0, _FEW_PATTERNS / len(rows))
+    def __init__(self, columns: Sequence[Array], rows: Ints, counts: Array) -> None:
+        self._columns, self._rows, self._counts = columns, rows, counts
+        n_patterns, own = len(rows), min(1.0, _FEW_PATTERNS / len(rows))
         #: How many of the patterns would fall on each if the columns were shuffled: near 0 for
         #: measurements, and near 1 where most combinations of levels occur.
-        self.crowding = np.full(count, float(count))
+        self.crowding = np.full(n_patterns, float(n_patterns))
         #: A hash of each pattern that ignores the columns' units.
-        self.keys = np.zeros(count, np.uint64)
-        for hashes, sharing in self._by_column():
-            self.crowding *= (sharing - 1 + own) / (count - 1 + own)
+        self.keys = np.zeros(n_patterns, np.uint64)
+        # If columns are unrelated: each pattern's chance, and that of two rows being equal.
+        self._chances, self._meeting, self._fitted = np.ones(n_patterns), 1.0, 1.0
+        for ranks, hashes in self._ranked():
             self.keys += hashes
+            self.crowding *= ((np.bincount(ranks) - 1 + own) / (n_patterns - 1 + own))[ranks]
+            shares = np.bincount(ranks, counts) / counts.sum()
+            self._chances *= shares[ranks]
+            self._meeting *= shares @ shares
+            self._fitted += 1 / (shares @ shares) - 1
 
-    def _by_column(self) -> Iterator[tuple[Array, Ints]]:
-        """The hash of each pattern's rank in a column, and how many patterns share its value."""
+    def lumpiness(self) -> float:
+        """The counts' variance over that under unrelated columns; 1 unless clearly more."""
+        counts, total, left = self._counts, self._counts.sum(), 1 - self._fitted * self._meeting
+        if left < 0.1:
+            return 1.0
+        # The squared errors of all possible patterns, which include those that never occur.
+        squares = counts @ (counts - 2 * total * self._chances) + total**2 * self._meeting
+        ratio = float(squares / (total * left))
+        return ratio if ratio > 1 + 4 * math.sqrt(2 * self._meeting / left) else 1.0
+
+    def _ranked(self) -> Iterator[tuple[Ints, Array]]:
+        """For each column, the patterns' ranks and the hashes of those."""
         for seed, column in enumerate(self._columns):
             values = column[self._rows]
-            distinct, sharing = np.unique(values, return_counts=True)
+            distinct = np.unique(values)
             ranks = np.searchsorted(distinct, values)
-            yield _hashed(np.arange(len(distinct)), seed)[ranks], sharing[ranks]
+            yield ranks, _hashed(np.arange(len(distinct)), seed)[ranks]
 
-    def neighbours(self, counts: Array) -> Floats:
+    def neighbours(self) -> Floats:
         """For each pattern, the summed counts of those that differ from it in just one column."""
-        found = np.zeros(len(counts))
-        for hashes, _ in self._by_column():
+        found = np.zeros(len(self._counts))
+        for _, hashes in self._ranked():
             rest = np.unique(self.keys - hashes, return_inverse=True)[1]
-            found += np.bincount(rest, counts)[rest] - counts
+            found += np.bincount(rest, self._counts)[rest] - self._counts
         return found
 
 
@@ -115,7 +137,7 @@ def _sizes(totals: Ints, patterns: Ints, labels: Ints, layout: _Layout) -> Ints:
     if sparse.mean() < 0.5 or not recur(sparse):
         return totals
     # Related columns bring equal rows too, but seldom to the patterns with fewest neighbours.
-    neighbours = np.frexp(layout.neighbours(1 + extra))[1]  # to a power of two
+    neighbours = np.frexp(layout.neighbours())[1]  # to a power of two
     lone = sparse & (neighbours <= np.quantile(neighbours[sparse], 0.25))
     if not recur(lone) or extra[lone].mean() < _LEAST_SPREAD * extra[sparse].mean():
         return totals

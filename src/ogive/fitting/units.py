@@ -33,6 +33,10 @@ class Units:
     has_copies: bool = False
     #: Whether the groups are clusters. Otherwise the rows of a group are all equal.
     are_clusters: bool = False
+    #: Where equal rows seem to be chance: for each row, a number that those with the same columns
+    #: share; and the variance of their counts over what unrelated columns would give.
+    patterns: Ints | None = None
+    lumpiness: float = 1.0
 
     @classmethod
     def of_rows(cls, labels: Ints, counts: Floats) -> "Units":

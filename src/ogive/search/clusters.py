@@ -32,11 +32,12 @@ class Clusters:
         """For each score, cluster and column of a design, the loss's slope."""
         return np.stack([summer @ design for summer in self._summers])
 
-    def design_effect(self, sums: Floats, variance: float) -> float:
+    def design_effect(self, sums: Floats, variance: float, other: float = 0.0) -> float:
         """The scatter of `sums` over the total `variance` that independent rows would give them.
 
-        They are centred, or a real effect would pass for dependence.
+        They are centred, or a real effect would pass for dependence. `other` is variance that
+        does not come from the clusters.
         """
         centred = sums - self._shares[:, None] * sums.sum(axis=1, keepdims=True)
-        ratio = float(np.vdot(centred, centred)) / max(variance, 1e-300)
+        ratio = (float(np.vdot(centred, centred)) + other) / max(variance, 1e-300)
         return 1 + self._caution * max(ratio - 1, 0.0)

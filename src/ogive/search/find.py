@@ -14,8 +14,9 @@ from ogive.kernels.threads import each
 from ogive.model.effects import Density, Finding
 from ogive.optimize import DEFAULT_TOL
 from ogive.search.axes import ALL, CONSTANT, Chosen, learn_column
-from ogive.search.blocks import Block, coefficients, node_values
+from ogive.search.blocks import Block, coefficients, node_values, scores
 from ogive.search.candidates import Candidates, Forbidden
+from ogive.search.dispersion import dispersion
 from ogive.search.export import as_terms, name_of
 from ogive.search.posterior import Posterior
 from ogive.search.rows import Rows, balanced_sample
@@ -37,6 +38,8 @@ class Found:
     fit: Fit
     means: Floats
     findings: list[Finding]
+    #: How many independent observations or clusters the evidence came from.
+    n_units: int
 
     @property
     def added(self) -> list[str]:
@@ -59,7 +62,7 @@ def find_terms(
 ) -> Found:
     """Fit each column, and add the curves and pairs that the evidence supports.
 
-    Of two classes, the score is the log-odds of label 1. Every class needs some weight. Levels
+    Of two classes, the score is the log-odds of label 1. Levels
     that weigh less than `rare` are pooled. Evidence comes from the `units`, by default every
     observation, but the coefficients are those of the rows as they are weighted.
     """
@@ -82,16 +85,28 @@ def find_terms(
         list(columns),
         parallel=len(labels) > 20_000,
     )
-    candidates = Candidates(learned, interactions, forbid_pairs)
-    sample = Rows(labels, n_classes, weights, chosen, clusters)
-    search = Search(sample, straight_blocks(learned, sample))
-    search.run(candidates, math.inf if max_terms is None else max_terms)
-    if len(sample) < len(labels) or units.has_copies:
-        search.extend(Rows(labels, n_classes, given * (weights.sum() / given.sum())), candidates)
+
+    def searched(weights: Floats) -> Search:
+        candidates = Candidates(learned, interactions, forbid_pairs)
+        sample = Rows(labels, n_classes, weights, chosen, clusters)
+        search = Search(sample, straight_blocks(learned, sample))
+        search.run(candidates, math.inf if max_terms is None else max_terms)
+        if len(sample) < len(labels) or units.has_copies:
+            as_given = given * (weights.sum() / given.sum())
+            search.extend(Rows(labels, n_classes, as_given), candidates)
+        return search
+
+    search, factor = searched(weights), 1.0
+    if units.patterns is not None:
+        # Only what the curves and pairs leave can be blamed on copies.
+        p = search.rows.probabilities(scores(search.rows, search.blocks))
+        fitted = search.current().degrees_of_freedom()
+        factor = dispersion(search.rows, p, fitted, units.patterns[kept], units.lumpiness)
+        search = search if factor == 1 else searched(weights / factor)
     found = search.fit(DEFAULT_TOL, search.current())
     terms, coef, means = as_terms(learned, search.blocks, search.rows)
     fit = Fit([coef], found.point.value, found.converged, found.history)
-    return Found(terms, fit, means, _findings(search, columns))
+    return Found(terms, fit, means, _findings(search, columns), round(len(units) / factor))
 
 
 def _merged(units: Units, *weights: Floats) -> tuple[Chosen, list[Floats]]:

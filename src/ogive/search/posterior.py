@@ -57,6 +57,10 @@ class Posterior:
             step -= step.mean(axis=0)
         return step.reshape(gradient.shape)
 
+    def degrees_of_freedom(self) -> float:
+        """The effective number of coefficients of each score."""
+        return float((1 - self.variances * self.precisions).clip(0).sum(axis=1).mean())
+
     def update_variances(self) -> None:
         """Raise the evidence by MacKay's rule, and move the mean to match."""
         shares = self.freedom * (1 - self.variances * self.precisions).clip(0).sum(axis=0)

@@ -112,13 +112,16 @@ class Rows:
         flat = scores.reshape(-1) if self.outputs == 1 else scores
         return losses.residuals(flat, self.labels[part], self.weights[part])
 
+    def probabilities(self, scores: Floats) -> Floats:
+        """Each row's probability of each class."""
+        return probabilities(scores[:, 0] if self.outputs == 1 else scores)
+
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         """The loss's slope and curvature along each score of each row.
 
         Rows that are predicted with near certainty get no curvature, and so cost no products.
         """
-        p = probabilities(scores[:, 0] if self.outputs == 1 else scores)
-        slopes, curvatures = self.derivatives_at(p)
+        slopes, curvatures = self.derivatives_at(self.probabilities(scores))
         usual = curvatures.sum(axis=0) / self.weights.sum()
         curvatures[curvatures < _NEGLIGIBLE * usual * self.weights[:, None]] = 0.0
         return slopes, curvatures

@@ -1,10 +1,14 @@
 """The design effects of blocks, fitted or not, with the rest of the model projected out."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ogive.arrays import Floats
 from ogive.search.axes import Grid
+from ogive.search.blocks import Block
 from ogive.search.clusters import Clusters
+from ogive.search.evidence import Test
 from ogive.search.posterior import Posterior
 from ogive.search.rows import Rows, node_count
 
@@ -26,14 +30,9 @@ class Sandwich:
         self._rows.interpolate(grid, basis, design)
         return self._clusters.sums(design)
 
-    def projected(self, grid: Grid, explained: Floats) -> Floats:
-        """For each score and cluster, the slopes of a grid's nodes as the fitted blocks adjust."""
-        return self._sums(grid, np.eye(node_count(grid))) - self._whitened @ explained.mT
-
-    def design_effect(self, sums: Floats, variances: Floats) -> float:
-        """That of clusters' `sums`, given the model's variance matrix of each score's total."""
-        expected = self._rows.freedom * np.trace(variances, axis1=1, axis2=2).sum()
-        return self._clusters.design_effect(sums, float(expected))
+    def _total(self, variances: Floats) -> float:
+        """The summed variance of all scores' slopes, given each one's information."""
+        return self._rows.freedom * float(np.trace(variances, axis1=1, axis2=2).sum())
 
     def measure_straight_blocks(self) -> None:
         """Give the columns' own blocks their design effects. Wide blocks keep theirs of 1."""
@@ -42,5 +41,24 @@ class Sandwich:
             if block.basis is not None and not block.added:
                 roots = posterior.roots[:, posterior.places[block]]
                 covariances = roots @ posterior.roots.mT
-                variances = covariances @ posterior.gram @ covariances.mT
-                block.design_effect = self.design_effect(self._whitened @ roots.mT, variances)
+                block.design_effect = self._clusters.design_effect(
+                    self._whitened @ roots.mT,
+                    self._total(covariances @ posterior.gram @ covariances.mT),
+                )
+
+    def measure_candidates(self, grid: Grid, test: Test, blocks: Sequence[Block]) -> None:
+        """Give new blocks on one grid their design effects."""
+        posterior = self._posterior
+        sums = self._sums(grid, np.eye(node_count(grid))) - self._whitened @ test.explained.mT
+        # A candidate also inherits the slope that the priors leave in blocks that resemble it.
+        # Their design effects made those priors stronger, and so that slope steeper.
+        effects = [block.design_effect for block in posterior.blocks for _ in block.coef.T]
+        pulls = np.sqrt(posterior.precisions * effects)[: posterior.core]
+        inherited = test.explained @ posterior.roots.mT * pulls
+        for block in blocks:
+            assert block.basis is not None
+            block.design_effect = self._clusters.design_effect(
+                sums @ block.basis,
+                self._total(block.basis.T @ test.information @ block.basis),
+                self._rows.freedom * float(np.square(block.basis.T @ inherited).sum()),
+            )

@@ -6,9 +6,11 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design.base import spread_over
+from ogive.fitting.units import Units
 from ogive.search.axes import learn_column
 from ogive.search.candidates import Candidates
 from ogive.search.clusters import Clusters
+from ogive.search.dispersion import dispersion
 from ogive.search.find import Cells
 from ogive.search.rows import Rows
 from ogive.search.shortlist import Residuals
@@ -43,12 +45,13 @@ def screen(
     labels: Ints,
     probabilities: Floats,
     weights: Floats | None = None,
-    clusters: Ints | None = None,
+    units: Units | None = None,
 ) -> Missed | None:
     """The curve or pair that a model most clearly lacks, if there is one.
 
     `probabilities` has the model's fit to these rows, with a column for each value of `labels`.
-    Weights are counts. The cost is bounded: it reads a sample of the rows, and 200 columns.
+    Weights are counts, and without `units` all are independent. The cost is bounded: it reads a
+    sample of the rows, and 200 columns.
     """
     names, n_classes = list(columns)[:_MOST_COLUMNS], probabilities.shape[1]
     chosen = screened_rows(len(labels), len(names), n_classes)
@@ -56,13 +59,20 @@ def screen(
     if not len(chosen):
         return None
     counts = np.ones(len(chosen)) if weights is None else weights[chosen]
-    rows, fitted = Rows(labels[chosen], n_classes, counts), probabilities[chosen]
+    fitted, clusters = probabilities[chosen], None
+    if units is not None:
+        rows = Rows(labels[chosen], n_classes, counts)
+        counts = counts / _repetition(units, chosen, rows, fitted, len(names) + 1)
+        # The fit leaned towards the rows that were copied more, so copies count as clusters.
+        if units.are_clusters or (units.has_copies and len(units) < 2 * len(units.sizes)):
+            clusters = units.groups[chosen]
+    rows = Rows(labels[chosen], n_classes, counts)
     candidates = Candidates([learn_column(n, columns[n].take(chosen), counts) for n in names])
     residuals = Residuals(rows, *rows.derivatives_at(fitted))
     count = 1 if clusters is None else _CLUSTERED_TESTS
     gains = candidates.best_curves(residuals, count) | candidates.best_pairs(residuals, count)
     if clusters is not None:
-        sums = Clusters(clusters[chosen], residuals.slopes, residuals.variances, len(names) + 1)
+        sums = Clusters(clusters, residuals.slopes, residuals.variances, len(names) + 1)
         gains = {grid: residuals.clustered_gain(grid, sums) for grid in gains}
     loss = -counts @ np.log(fitted[np.arange(len(rows)), rows.labels].clip(1e-300))
     clear = [
@@ -71,3 +81,10 @@ def screen(
         if gain > max(candidates.threshold(grid) + _CLEAR, _WORTHWHILE * loss)
     ]
     return max(clear, key=lambda missed: missed.gain, default=None)
+
+
+def _repetition(units: Units, chosen: Ints, rows: Rows, p: Floats, fitted: int) -> float:
+    """How many times the rows were copied, whether or not the copies can be told."""
+    if units.patterns is None:
+        return units.repetition
+    return dispersion(rows, p, fitted, units.patterns[chosen], units.lumpiness)

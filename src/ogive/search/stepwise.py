@@ -202,15 +202,16 @@ class Search:
         rows, gains = self.rows, {}
         used = self._dropped | {(block.grid, block.shape) for block in self.blocks}
         for grid, test in zip(grids, tests, strict=True):
-            sums = sandwich.projected(grid, test.explained) if sandwich else None
-            for shape, basis in self._shapes(grid).items():
-                if (grid, shape) not in used:
-                    coef = np.zeros((rows.outputs, basis.shape[1]))
-                    block = Block(grid, shape, basis, 1.0, coef, added=True)
-                    information = basis.T @ test.information @ basis
-                    if sandwich and sums is not None:
-                        block.design_effect = sandwich.design_effect(sums @ basis, information)
-                    gains[block] = weigh(block, test.slopes @ basis, information, rows.freedom)
+            bases = {s: basis for s, basis in self._shapes(grid).items() if (grid, s) not in used}
+            blocks = [
+                Block(grid, shape, basis, 1.0, np.zeros((rows.outputs, basis.shape[1])), added=True)
+                for shape, basis in bases.items()
+            ]
+            if sandwich:
+                sandwich.measure_candidates(grid, test, blocks)
+            for block, basis in zip(blocks, bases.values(), strict=True):
+                information = basis.T @ test.information @ basis
+                gains[block] = weigh(block, test.slopes @ basis, information, rows.freedom)
         return gains
 
 
