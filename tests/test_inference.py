@@ -16,6 +16,7 @@ from ogive import InputError, LogisticRegression, SeparationWarning
 from ogive.analysis.observations import observe
 from ogive.analysis.options import Options
 from ogive.analysis.resampling import bootstrap_weights, folds, split
+from ogive.analysis.units import units_of
 from ogive.tables import read_table
 
 CODED = TABLE.assign(k=pd.factorize(TABLE.k, sort=True)[0])
@@ -218,12 +219,14 @@ def test_intervals_cover_the_truth(options, clusters):
 def test_resampling_keeps_clusters_whole():
     options = Options(cluster="id", holdout=0.3)
     rows, ids = observe(read_table(TABLE), "y", options), TABLE.id.to_numpy()
-    sides = [side.table.places() for side in split(rows, options)]
+    sides = [side.table.places() for side in split(rows, {}, options)]
     assert len(sides[1]) == 54
-    for train, test in [sides, *folds(rows, options)]:
+    units = units_of(rows, {}, options)
+    for train, test in [sides, *(map(np.flatnonzero, fold) for fold in folds(units, options))]:
         assert not set(ids[train]) & set(ids[test])
         assert len(train) + len(test) == 180
-    assert pd.Series(next(bootstrap_weights(rows, options, 0))).groupby(ids).nunique().max() == 1
+    weights = next(bootstrap_weights(rows, units, options, 0))
+    assert pd.Series(weights).groupby(ids).nunique().max() == 1
 
 
 def test_calibration_matches_statsmodels():

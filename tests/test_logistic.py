@@ -133,7 +133,7 @@ BAD_INPUT = {
     "NaN in column 'c'": (pd.DataFrame(with_cell(X, np.nan), columns=list("abcd")), y),
     "too large": (with_cell(X, 1e200), y),
     "only one class": (X, np.ones(len(y))),
-    "class 0 are all zero": (X, y, y),
+    "every class are all zero": (X, y, 0 * y),
     "not negative": (X, y, X[:, 0]),
     "y has 299": (X, y[1:]),
     "sample_weight has shape": (X, y, np.ones(3)),

@@ -5,7 +5,7 @@ import pytest
 from oracles import coefficients, customers, documents, objective, problem
 from sklearn import linear_model
 from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_sparsify_coefficients, parametrize_with_checks
 
 from ogive import InputError, LogisticRegression, LogisticRegressionCV, regularisation_path
 
@@ -78,10 +78,18 @@ def test_one_standard_error_takes_the_strongest_penalty_within_reach():
 
 
 def test_groups_stay_whole_by_default():
-    # Each row has a twin. Split apart, the twins would reward memorising noise.
+    # Each row has a near twin. Split apart, the twins would reward memorising noise.
     X, y = (np.repeat(part, 2, axis=0) for part in problem(60, 100, strength=0))
+    X[::2] += 1e-3
     grouped = LogisticRegressionCV(random_state=0).fit(X, y, groups=np.arange(120) // 2)
     assert grouped.C_ < LogisticRegressionCV(random_state=0).fit(X, y).C_ / 10
+
+
+def test_small_classes_get_fewer_folds():
+    check_sparsify_coefficients("LogisticRegressionCV", LogisticRegressionCV())
+    X, y = problem(9)[0], np.arange(9) % 3
+    found, expected = (LogisticRegressionCV(cv=cv).fit(X, y) for cv in (5, StratifiedKFold(3)))
+    np.testing.assert_array_equal(found.scores_, expected.scores_)
 
 
 @pytest.mark.parametrize("settings", [{"Cs": []}, {"Cs": [-1]}, {"l1_ratios": [2]}, {"cv": []}])

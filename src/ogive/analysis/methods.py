@@ -13,7 +13,7 @@ from ogive.analysis.units import on_copies, on_dispersion
 from ogive.errors import FitError
 from ogive.fitting.linear import Fit, fit_linear
 from ogive.fitting.network import DEFAULT_RESTARTS, default_strength, fit_network, layer_sizes
-from ogive.fitting.path import DEFAULT_STEPS, Path, cross_validate, refit
+from ogive.fitting.path import DEFAULT_STEPS, Path, Validation, cross_validate, refit
 from ogive.objectives import Penalty
 from ogive.results import Coefficient, Fitted
 from ogive.search import find_terms
@@ -37,15 +37,7 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     path = Path(options.minimiser, problem.has_intercept, options.multiclass, scales)
     if options.C == "cv":
         rough = replace(path, solver=replace(path.solver, tol=math.inf))
-        units = problem.units
-        found = cross_validate(
-            rough,
-            data.in_memory,
-            folds(units, options),
-            DEFAULT_STEPS,
-            [ratio],
-            repetition=units.repetition,
-        )
+        found = _validated(problem, rough, ratio)
         fit, C = refit(path, data.in_memory, found, found.best()), float(found.Cs[found.best()])
         loss = -found.scores.mean(axis=0).max()
         how = f", chosen by {FOLDS}-fold cross-validation (log-loss {loss:.4g})"
@@ -64,6 +56,14 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
             "The penalty falls on standardised numbers; the coefficients are in the original units."
         )
     return fitted
+
+
+def _validated(problem: Problem, path: Path, ratio: float) -> Validation:
+    data, units = problem.data.in_memory, problem.units
+    parts = folds(units, problem.options)
+    if problem.is_replicate:  # which may have drawn just one of the events
+        parts = (fold for fold in parts if fold.is_usable(data.labels, data.row_weights))
+    return cross_validate(path, data, parts, DEFAULT_STEPS, [ratio], repetition=units.repetition)
 
 
 def _bare_coefficients(fitted: Fitted, has_intercept: bool) -> list[Coefficient]:

@@ -56,8 +56,7 @@ def split(
     """
     if (fraction := options.holdout) is None:
         return rows, None
-    cells = {} if options.cluster else rows.cells(columns)
-    units = units_of(rows, cells if options.weights else without_row_labels(cells), options)
+    units = units_of(rows, without_row_labels(rows.cells(columns)), options)
     if not (units.has_copies or options.cluster):
         # Models of different columns are then compared on the same rows.
         units = Units.of_rows(rows.outcome.codes, units.counts)

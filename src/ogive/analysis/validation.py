@@ -20,7 +20,6 @@ from ogive.metrics import measure
 from ogive.model import Model
 
 MEASURES = ("auc", "brier", "calibration_slope")
-_LEAST_USABLE = 0.1  # of the bootstrap samples. Two events both turn up in four samples of ten.
 
 
 def nested_tests(estimates: list[Estimate]) -> list[tuple[int, float, float]]:
@@ -84,11 +83,11 @@ def optimism(problem: Problem, model: Model, replicates: int, seed: int) -> tupl
         if not np.bincount(rows.outcome.codes, weights).all():
             continue
         sample = replace(problem, rows=replace(rows, weights=weights), is_replicate=True)
-        # A sample can be too poor to fit, as when its only event leaves a fold without any.
+        # A sample can be too poor to fit, or have too few different rows for its folds.
         with suppress(FitError, InputError), progress.reporting_to(None):
             found = _measures(fit_problem(sample).model, problem, weights, rows.weights)
             excesses.append(found[0] - found[1])
-    if len(excesses) < _LEAST_USABLE * replicates:
+    if 2 * len(excesses) < replicates:
         raise FitError("Most bootstrap samples lack a class or could not be fitted.")
     counts = np.isfinite(excesses).sum(axis=0)
     means = np.nansum(excesses, axis=0) / np.where(counts, counts, np.nan)

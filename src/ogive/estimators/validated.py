@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats
 from ogive.blocks.cluster import is_dask
 from ogive.checks import require_choice, require_count, require_number
 from ogive.design.device import to_host
@@ -57,12 +57,6 @@ def _unopposed(Cs: int | Floats, ratios: list[float], data: Dataset) -> Validati
     scores = np.zeros((1, *grids.shape))
     coefs = np.zeros((*scores.shape, 1, data.design.width))
     return Validation(np.array(ratios), grids, scores, coefs, scores.astype(np.intp))
-
-
-def _is_usable(fold: Fold, labels: Ints, weights: Floats) -> bool:
-    """Whether weights of zero leave it two classes to train on, and something to test."""
-    train, test = (np.bincount(labels, weights * side) for side in fold)
-    return bool(np.count_nonzero(train) > 1 and test.any())
 
 
 class LogisticRegressionCV(Linear):
@@ -231,7 +225,7 @@ class LogisticRegressionCV(Linear):
             units = units_of(training, sample_weight)
             folds = stratified_folds(units, int(splitter), self.random_state)
             if (weights := training.weights) is not None:
-                folds = (fold for fold in folds if _is_usable(fold, training.labels, weights))
+                folds = (fold for fold in folds if fold.is_usable(training.labels, weights))
             return folds, units.repetition
         if isinstance(splitter, numbers.Integral):
             shuffles = self.random_state is not None

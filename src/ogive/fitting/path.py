@@ -45,6 +45,11 @@ class Fold(NamedTuple):
         share = tested / np.where(counts > 0, counts, 1.0)
         return cls(1 - share, share)
 
+    def is_usable(self, labels: Ints, weights: Floats) -> bool:
+        """Whether it has two classes to train on and something to test; a resample's may not."""
+        train, test = (np.bincount(labels, weights * side) for side in self)
+        return bool(np.count_nonzero(train) > 1 and test.any())
+
 
 # Given a fold's `test` and the coefficients along a path, a score for each; higher is better.
 Judge = Callable[[Floats, Floats], Floats]

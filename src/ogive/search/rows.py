@@ -65,7 +65,9 @@ class Rows:
     def standing_for(self, other: "Rows") -> "Rows":
         """The same rows, weighted so that each class weighs what it does in `other`."""
         rows = copy.copy(self)
-        rows.weights = self.weights * (other.class_totals / self.class_totals).take(self.labels)
+        rows.weights = self.weights * (
+            other.class_totals.take(self.labels) / self.class_totals.take(self.labels)
+        )
         rows.class_totals = other.class_totals
         return rows
 

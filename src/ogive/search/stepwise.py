@@ -68,7 +68,8 @@ class Search:
         self._shapes = cache(shapes.added_shapes)
 
     def extend(self, rows: Rows, candidates: Candidates) -> None:
-        """Go on with all the rows, and drop the blocks that only their sample supported."""
+        """Go on with all the rows, and drop the blocks that only a sample of them supported."""
+        was_sample = len(self.rows) < len(rows)
         intercept = self.blocks[0]
         intercept.coef = intercept.coef + (rows.log_odds() - self.rows.log_odds())[:, None]
         growth = max(1.0, rows.weights.sum() / self.rows.weights.sum())
@@ -76,7 +77,8 @@ class Search:
             block.design_effect = 1 + (block.design_effect - 1) * growth
         self.rows, self.sample = rows, self.rows.standing_for(rows)
         self.fit(_ROUGH_TOL / 100)
-        self._prune(candidates, updates=0)
+        if was_sample:
+            self._prune(candidates, updates=0)
 
     def posterior(self) -> Posterior:
         """The posterior around the present coefficients."""
