@@ -25,8 +25,7 @@ class Clusters:
         mass = np.bincount(members, curvatures.sum(axis=1)) + 1e-300
         self._shares = mass / mass.sum()
         count = 1 / float(self._shares @ self._shares)  # Kish's effective number
-        freedom = max(count - fitted, count / 2)
-        self._caution = count / freedom * (1 + _STUDENT / freedom)
+        self._left = max(1 - fitted / count, 0.5)  # the share of their scatter that the fit leaves
 
     def sums(self, design: Floats) -> Floats:
         """For each score, cluster and column of a design, the loss's slope."""
@@ -39,5 +38,10 @@ class Clusters:
         does not come from the clusters.
         """
         centred = sums - self._shares[:, None] * sums.sum(axis=1, keepdims=True)
-        ratio = (float(np.vdot(centred, centred)) + other) / max(variance, 1e-300)
-        return 1 + self._caution * max(ratio - 1, 0.0)
+        squares = np.square(centred).sum(axis=(0, 2))
+        ratio = (float(squares.sum()) + other) / max(variance, 1e-300)
+        if ratio <= 1:
+            return 1.0
+        # Satterthwaite's degrees of freedom, since a few clusters can carry most of the scatter.
+        shares = squares / (squares.sum() + 1e-300)
+        return 1 + (ratio - 1) / self._left * (1 + _STUDENT * float(shares @ shares) / self._left)
