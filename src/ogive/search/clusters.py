@@ -44,4 +44,4 @@ class Clusters:
             return 1.0
         # Satterthwaite's degrees of freedom, since a few clusters can carry most of the scatter.
         shares = squares / (squares.sum() + 1e-300)
-        return 1 + (ratio - 1) / self._left * (1 + _STUDENT * float(shares @ shares) / self._left)
+        return 1 + (ratio - 1) / self._left * (1 + _STUDENT * float(shares @ shares))
