@@ -195,10 +195,14 @@ class TestSearch:
 
     @pytest.mark.parametrize("curve", [0.0, 2.0])
     def test_the_hint_heeds_copies_and_clusters(self, curve):
-        fits = [ogive.fit("y", joined(measured(curve=curve), way)) for way in ("even", "some")]
+        fits = [ogive.fit("y", joined(measured(curve=curve), way)) for way in ("even", "uneven")]
         fits += [ogive.fit("y", joined(discrete(pair=curve / 2)))]
         fits += [ogive.fit("y", visits(seed, curve=curve), cluster="subject") for seed in range(3)]
         assert [says(fit, "Try --auto") for fit in fits] == [curve > 0] * 6
+
+    @pytest.mark.parametrize("way", ["some", "one"])
+    def test_a_few_rows_with_many_copies_bring_no_hint(self, way):
+        assert not says(ogive.fit("y", joined(measured(), way)), "Try --auto")
 
 
 class TestResampling:
