@@ -126,7 +126,7 @@ def test_counts_equal_repeated_rows():
         ({"churn": "no"}, {}, "'churn' has only one class"),
         ({"churn": lambda t: t.spend}, {}, "continuous"),
         ({"w": -1}, {"weights": "w"}, "negative"),
-        ({"w": 0.5}, {"weights": "w"}, "--sampling-weights"),
+        ({"w": 0.5}, {"weights": "w"}, "in sampling_weights"),
         ({"w": lambda t: 1 * (t.churn == "no")}, {"weights": "w"}, "class 'yes' are all zero"),
         ({}, {"positive": "maybe"}, "'maybe' is not a value"),
         ({}, {"ignore": ["agee"]}, "Did you mean 'age'"),

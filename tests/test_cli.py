@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from oracles import PENGUINS, customers
 
 import ogive
@@ -67,3 +69,25 @@ def test_each_job_imports_only_what_it_needs():
     assert not imported("--help") & {"numpy", "numba", "polars"}
     heavy = {"sklearn", "pandas", "scipy.stats", "matplotlib", "jinja2", "ogive.page"}
     assert not imported("fit", PENGUINS, "--target", "sex") & heavy
+
+
+@pytest.mark.parametrize(
+    ("keywords", "flags", "in_python", "on_the_command_line"),
+    [
+        ({"l1_ratio": 0.5}, "--l1-ratio 0.5", "l1_ratio needs C.", "--l1-ratio needs -C."),
+        ({"C": 1, "firth": False}, "-C 1 --no-firth", "firth=False cannot", "--no-firth cannot"),
+        ({"C": "cv", "hidden": 2}, "-C cv --hidden 2", "with C='cv':", "with -C cv:"),
+        ({"max_iter": 1}, "--max-iter 1", "at max_iter=1. Raise", "at --max-iter 1. Raise"),
+        ({"holdout": 2}, "--holdout 2", "holdout must", "--holdout must"),
+    ],
+)
+def test_each_front_door_spells_options_its_own_way(
+    cli, keywords, flags, in_python, on_the_command_line
+):
+    with pytest.raises((ogive.InputError, ogive.FitError)) as caught:
+        ogive.fit("sex", PENGUINS, **keywords)
+    assert in_python in str(pickle.loads(pickle.dumps(caught.value)))
+    assert "--" not in str(caught.value)
+    status = 1 if isinstance(caught.value, ogive.FitError) else 2
+    done = cli("fit", PENGUINS, "--target", "sex", *flags.split(), status=status)
+    assert on_the_command_line in done.stderr

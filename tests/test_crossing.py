@@ -48,9 +48,9 @@ def refusal(case):
     """The words of the error that a combination must meet, if any."""
     terms, penalty, source = case["terms"], case["penalty"], case["source"]
     if terms == "auto" and penalty != "none":
-        return "--auto cannot go with -C"
+        return "auto cannot go with C"
     if terms == "hidden" and penalty not in ("none", "ridge"):
-        return "--hidden cannot go with"
+        return "hidden cannot go with"
     if source in ("streamed", "dask") and (terms in ("auto", "hidden") or penalty == "cv"):
         return "needs all rows in memory"
     return "sparse" if (source, terms) == ("sparse", "degree") else None

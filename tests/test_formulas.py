@@ -71,7 +71,7 @@ def test_only_used_columns_drop_rows():
         ("y ~ C(g, ref='d')", "'d' is not a level"),
         ("y ~ poly(w, 4)", "5 distinct"),
         ("y ~ bs(x, df=1000)", "df must be"),
-        ("y ~ x + offset(o)", "--offset"),
+        ("y ~ x + offset(o)", "option offset"),
         ("y ~ " + "*".join(f"v{k}" for k in range(40)), "limit"),
         ("y ~ " + "(" * 40 + "x" + ")" * 40, "limit"),
         ("y ~ I(" + "x + " * 5000 + "x)", "limit|cannot be read"),

@@ -89,7 +89,7 @@ def test_a_failed_write_leaves_the_old_file(saved, monkeypatch):
 
     before = saved.read_bytes()
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(InputError, match="No space left"):
+    with pytest.raises(ogive.OutputError, match="No space left"):
         ogive.fit("species", PENGUINS, C=1.0, out=saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]

@@ -92,5 +92,5 @@ def test_any_sequence_lists_columns(kind):
 @pytest.mark.parametrize("memory", [None, "1MB"])
 def test_an_unknown_keyword_is_refused_by_name(tmp_path, memory):
     (table := customers(12_000)).to_csv(tmp_path / "t.csv", index=False)
-    with pytest.raises(TypeError, match="'seperator'. Did you mean 'separator'"):
+    with pytest.raises(TypeError, match=r"'seperator'\. Did you mean 'separator'"):
         ogive.evaluate(ogive.fit("churn", table), tmp_path / "t.csv", memory=memory, seperator=",")

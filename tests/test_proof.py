@@ -38,8 +38,9 @@ def test_no_false_claim_on_a_messy_problem(seed):
 
 
 def test_the_independent_minimum_can_tell_a_fit_that_stopped_short():
-    X, y = with_codes(0, 1)
-    X[X == CODE] *= 2 * y[(X == CODE).any(axis=1)] - 1
+    X, y = problem()
+    X[:, 0] += y
+    X[np.argmax(y == 1), 0] = CODE
     with pytest.warns(ConvergenceWarning):
         stuck = LogisticRegression(max_iter=3).fit(X, y)
     assert excess(X, y, coefficients(stuck)) > 1e-3

@@ -120,3 +120,21 @@ def test_columns_that_levels_imply_are_aliased():
     table = shops().assign(size=lambda t: t.shop.str[-1].astype(int) * 1.5)
     analysis = ogive.fit("y ~ shop + size + price", table, intervals="wald")
     assert analysis.aliased == ["size"]
+
+
+def test_a_huge_cell_does_not_pin_a_slope_under_separation():
+    X, y = problem(100, 2, strength=2)
+    flag = ((y == 1) & (np.arange(100) < 20)) * 1
+    clean = ogive.fit("y ~ .", frame(X, y).assign(flag=flag))
+    slope = clean.coefficients[1]
+    X[np.flatnonzero((y == (slope.estimate > 0)) & (flag == 0))[0], 0] = 999_999_999
+    analysis = ogive.fit("y ~ .", frame(X, y).assign(flag=flag))
+    assert ("Firth" in clean.method, "prior" in analysis.method) == (True, True)
+    assert analysis.coefficients[1].estimate == pytest.approx(slope.estimate, abs=slope.se / 2)
+
+
+def test_a_rare_amount_is_not_a_huge_cell():
+    X, y = problem(3000, 2)
+    amount = np.zeros(3000)
+    amount[np.flatnonzero(y)[[3, 4]]] = 25_000, 40_000
+    assert "Firth" in ogive.fit("y ~ .", frame(X, y).assign(amount=amount)).method

@@ -196,7 +196,7 @@ def test_files_must_agree_and_are_never_replaced(tmp_path):
 def test_sizes():
     assert [parse_size(size) for size in ("1GB", "1.5 mib", 2e9)] == [10**9, 1572864, 2 * 10**9]
     for size in ("lots", "100", "1.2.3GB"):
-        with pytest.raises(InputError, match="--memory"):
+        with pytest.raises(InputError, match="memory must"):
             parse_size(size)
 
 
@@ -235,5 +235,5 @@ def test_scoring_refuses_pieces_whose_decimal_marks_differ(cli, tmp_path):
         "spend\tchurn\n" + "".join(f"{c}\tyes\n" for c in cells)
     )
     for command in ("predict", "evaluate"):
-        assert "Pass --decimal" in cli(command, model, path, "--memory", "1MB", status=2).stderr
+        assert "option --decimal" in cli(command, model, path, "--memory", "1MB", status=2).stderr
         cli(command, model, path, "--memory", "1MB", "--decimal", ",")

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 
 MOST_CLASSES = 10_000
 
@@ -31,7 +31,7 @@ def require_count(name: str, value: Any, least: int) -> None:
 
 def require_threshold(threshold: Any, n_classes: int) -> None:
     """Refuse a threshold that is no probability, or that has no positive class to apply to."""
-    require_number("threshold", threshold, 0, 1)
+    require_number(option("threshold"), threshold, 0, 1)
     if threshold != 0.5 and n_classes > 2:
         raise InputError(f"A threshold needs two classes, and there are {n_classes}.")
 

@@ -1,11 +1,41 @@
 """The errors and warnings that ogive raises on purpose."""
 
+import re
+from collections.abc import Callable
 
-class InputError(ValueError):
+# Characters for private use, which set an option's name apart from users' text in a message.
+_OPTION = re.compile("\ue000(\\w+)(?:=([^\ue001]*))?\ue001")
+
+#: Writes an option, given its keyword and the `repr` of any value.
+Spelling = Callable[[str, str | None], str]
+
+
+def option(keyword: str, value: object = None) -> str:
+    """An option inside an error's message, which each front door spells in its own way."""
+    return f"\ue000{keyword}\ue001" if value is None else f"\ue000{keyword}={value!r}\ue001"
+
+
+def _as_keyword(keyword: str, value: str | None) -> str:
+    return keyword if value is None else f"{keyword}={value}"
+
+
+class SpelledError(Exception):
+    """An error whose message names options as Python's keywords, unless asked otherwise."""
+
+    def __init__(self, message: str) -> None:
+        self.template = message
+        super().__init__(self.spelled(_as_keyword))
+
+    def spelled(self, spelling: Spelling) -> str:
+        """The message, with options written in some way."""
+        return _OPTION.sub(lambda found: spelling(found[1], found[2]), self.template)
+
+
+class InputError(SpelledError, ValueError):
     """Input that is refused. The message names the cause; the command exits with status 2."""
 
 
-class FitError(RuntimeError):
+class FitError(SpelledError, RuntimeError):
     """A fit that failed on valid input. The command exits with status 1."""
 
 

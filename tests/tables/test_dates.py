@@ -37,7 +37,7 @@ def test_spellings_of_an_instant(written, cell):
 
 
 def test_an_ambiguous_order_is_refused_until_something_settles_it(written, read):
-    with pytest.raises(InputError, match=r"'03/04/2024' in line 2.*--dates dmy or --dates mdy"):
+    with pytest.raises(InputError, match=r"'03/04/2024' in line 2.*dates='dmy' or dates='mdy'"):
         written(["03/04/2024"]).column("x")
     april, march = days(2024, 4, 3), days(2024, 3, 4)
     assert written(["03/04/2024"], dates="dmy").dates("x", day_first=False)[0] == april
@@ -59,7 +59,7 @@ def test_the_order_is_reported(written, cell, day_first):
     [
         (["2023-02-27", "2023-02-28", "2023-02-29"], {}, "'2023-02-29' in line 4.*not a date"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], {}, "line 4, which does not agree"),
-        (["13/01/2024"], {"dates": "mdy"}, "does not agree with --dates mdy"),
+        (["13/01/2024"], {"dates": "mdy"}, "does not agree with dates='mdy'"),
     ],
 )
 def test_refusals(written, cells, options, message):

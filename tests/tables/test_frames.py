@@ -143,7 +143,7 @@ def test_refusals(source, message):
 def test_options_that_cannot_apply_are_refused():
     table = read_table({"x": [1]})
     assert read_table(table) is table
-    with pytest.raises(InputError, match="--encoding does not apply"):
+    with pytest.raises(InputError, match="encoding does not apply"):
         read_table({"x": [1]}, encoding="utf-8")
     with pytest.raises(InputError, match="--dates does not apply"):
         read_table(table, dates="dmy")

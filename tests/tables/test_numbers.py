@@ -38,7 +38,7 @@ def test_spellings(written, cells, values):
         ([*range(500), *["refused"] * 200], "'refused' in line 502.*200 such cells"),
         (["1", "inf"], "'inf' in line 3, which is infinite"),
         (["1.5", "1e999"], "infinite"),
-        (["1,234", "5,678"], "ambiguous.*--decimal"),
+        (["1,234", "5,678"], "ambiguous.*decimal='.'"),
         (["1.5", "2.5", "3,5"], "'3,5' in line 4, which does not agree"),
         (["$1", "€2"], "'€2' in line 3.*same unit"),
         (["12%", "0.15"], "'0.15' in line 3.*same unit"),
@@ -59,7 +59,7 @@ def test_the_flag_settles_the_decimal_mark(written):
     assert written(["1,234"], decimal=",").numbers("x")[0] == 1.234
     assert written(["1,234"], decimal=".").numbers("x")[0] == 1234
     assert written(["1.234"], decimal=",").numbers("x")[0] == 1234
-    with pytest.raises(InputError, match="does not agree with --decimal ','"):
+    with pytest.raises(InputError, match="does not agree with decimal=','"):
         written(["1.5"], decimal=",").column("x")
 
 
@@ -68,7 +68,7 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(read):
     assert table.numbers("x")[0] == 1234
     assert "'1.234', read as 1234" in table.remarks[0]
     assert read('x,y\n"1,234",2\n').numbers("x")[0] == 1234
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         read("x;y\n1.234;2\n").numbers("x")
 
 

@@ -53,7 +53,7 @@ def test_choosing_a_sheet(read):
     assert read(content, sheet="new").names == read(content, sheet=3).names == ("c",)
     with pytest.raises(InputError, match=r"no sheet 'Nwe'.*'Notes', 'Old', 'New'"):
         read(content, sheet="Nwe")
-    with pytest.raises(InputError, match=r"no column 'c'.*--sheet"):
+    with pytest.raises(InputError, match=r"no column 'c'.*sheet option"):
         read(content).column("c")
 
 
@@ -63,7 +63,7 @@ def test_refusals(read):
         read(workbook(Data=[]))
     with pytest.raises(InputError, match="as a workbook"):
         read(content[:-100])
-    with pytest.raises(InputError, match="--separator does not apply"):
+    with pytest.raises(InputError, match="separator does not apply"):
         read(content, separator=";")
 
 

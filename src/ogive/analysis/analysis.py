@@ -249,7 +249,10 @@ def compare(*analyses: Analysis) -> "DataFrame":
             "Firth's penalty, or the prior under separation, differs between models. Use the "
             "larger one's term_tests()."
         )
-    tests = [(np.nan, np.nan, np.nan), *validation.nested_tests(estimates)]
+    tests = [
+        (np.nan, np.nan, np.nan),
+        *validation.nested_tests(estimates, [a.problem for a in ordered]),
+    ]
     rows = [
         (" + ".join(t.name for t in a.model.terms.terms) or "1", a.loglik, a.aic, a.bic, *test)
         for a, test in zip(ordered, tests, strict=True)

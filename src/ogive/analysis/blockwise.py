@@ -15,11 +15,11 @@ from ogive.analysis.observations import (
     require_weighty,
     usable_rows,
 )
-from ogive.analysis.options import Options
+from ogive.analysis.options import CROSS_VALIDATED, Options
 from ogive.arrays import Floats, Ints
 from ogive.blocks.base import Absent, Blocks
 from ogive.design.base import spread_over
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.model import Model
 from ogive.objectives import Data
 from ogive.objectives.partitioned import Partitioned, pilot_size
@@ -29,15 +29,21 @@ from ogive.tables.pieces import Piece, joined_pieces
 from ogive.tables.settled import Settled, rows_at
 from ogive.tables.summaries import LevelSummary, NumberSummary, Summary
 
-_NEED_MEMORY = {"--holdout", "-C cv", "--auto", "--hidden", "--cluster"}
+_NEED_MEMORY = [
+    option("holdout"),
+    CROSS_VALIDATED,
+    option("auto"),
+    option("hidden"),
+    option("cluster"),
+]
 
 
 def refuse_what_cannot_stream(options: Options) -> None:
     """Refuse the options that need all rows at hand."""
-    for flag in sorted(options.flags() & _NEED_MEMORY):
+    if given := options.first_of(_NEED_MEMORY):
         raise InputError(
-            f"{flag} needs all rows in memory, and this table is streamed or on a cluster. "
-            "Fit a sample of it, or allow more with --memory."
+            f"{given} needs all rows in memory, and this table is streamed or on a cluster. "
+            f"Fit a sample of it, or allow more with the option {option('memory')}."
         )
 
 

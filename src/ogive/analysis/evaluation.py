@@ -10,7 +10,7 @@ import numpy as np
 from ogive.analysis.observations import Observations, dropping, read_weights
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design.base import spread_over
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.inference.calibration import calibration
 from ogive.kernels.threads import threads
@@ -68,7 +68,7 @@ def evaluate(
     model = as_model(model)
     target = target or model.target
     if target is None:
-        raise InputError("The model does not name its target. Give the column with --target.")
+        raise InputError(f"The model does not name its target. Set the option {option('target')}.")
     with threads(), opened(data, **reading) as source:
         if isinstance(source, Table):
             result = _evaluate_table(model, source, target)

@@ -8,7 +8,7 @@ from ogive.analysis.codes import codes_among, describe_codes
 from ogive.analysis.decisions import complete_rows, describe, rare_weight
 from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.tables import Table, read_table
 from ogive.tables.spelling import listed
 from ogive.terms import Category, CategoryInput, Curve, Factor, Gap, Inputs, Number, Term, Terms
@@ -38,7 +38,7 @@ def formula_columns(formula: Formula, options: Options) -> Columns:
             if name == formula.target:
                 raise InputError(f"The target {name!r} is on both sides of the formula.")
             if name in options.ignore:
-                raise InputError(f"The formula uses {name!r}, which --ignore leaves out.")
+                raise InputError(f"The formula uses {name!r}, which {option('ignore')} leaves out.")
             columns[name] = columns.get(name, name in options.categorical) or call.function == "C"
     return columns
 

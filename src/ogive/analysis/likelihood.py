@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special
 
 from ogive import progress
-from ogive.analysis.options import Options
+from ogive.analysis.options import SANDWICHES, Options
 from ogive.analysis.problem import Problem
 from ogive.arrays import Floats, Ints
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance, clustered, model_based, sandwich
 from ogive.inference.estimate import PRIOR_SPREAD, Estimate, finite_estimates, maximum_likelihood
@@ -57,13 +57,14 @@ def _refuse_separated(separated: list[str], options: Options) -> None:
         f"The classes are separated by {listed(separated, 10)}, so no maximum-likelihood "
         "estimate exists"
     )
-    given = options.flags()
-    if "--no-firth" in given:
-        raise InputError(f"{cause}. Leave out --no-firth, or add a penalty with -C.")
-    for flag in sorted(given & {"--cov", "--cluster", "--sampling-weights"}):
+    if options.firth is False:
         raise InputError(
-            f"{cause}, and the sandwich errors of {flag} would be far too small. Leave out {flag} "
-            "for Firth's estimate, or merge or drop those terms."
+            f"{cause}. Leave out {option('firth', False)}, or add a penalty with {option('C')}."
+        )
+    if given := options.first_of(SANDWICHES):
+        raise InputError(
+            f"{cause}, and the sandwich errors of {given} would be far too small. Leave out "
+            f"{given} for Firth's estimate, or merge or drop those terms."
         )
 
 
@@ -73,8 +74,8 @@ def _remarks(fitted: Fitted) -> Iterator[str]:
         if fitted.method == _PRIOR:
             instead = (
                 "Firth's estimate is impractical here, so the terms concerned have a normal prior, "
-                f"with a standard deviation of {PRIOR_SPREAD} in log-odds for a level or for a "
-                "column's typical spread. Their sizes owe much to it. --firth insists on Firth's."
+                f"whose spread is {PRIOR_SPREAD} in log-odds for a level or for a number's "
+                "standard deviation. Their sizes owe much to it. --firth insists on Firth's."
             )
         yield (
             f"The classes are separated by {listed(fitted.separated, 10)}: some rows are predicted "

@@ -9,10 +9,10 @@ from ogive.analysis.decisions import describe, rare_weight
 from ogive.analysis.likelihood import fit_by_likelihood
 from ogive.analysis.problem import Problem
 from ogive.analysis.resampling import FOLDS, folds
-from ogive.errors import FitError
+from ogive.analysis.units import on_copies, on_dispersion
 from ogive.fitting.linear import Fit, fit_linear
 from ogive.fitting.network import DEFAULT_RESTARTS, default_strength, fit_network, layer_sizes
-from ogive.fitting.path import DEFAULT_STEPS, Path, cross_validate, refit
+from ogive.fitting.path import DEFAULT_STEPS, Path, Validation, cross_validate, refit
 from ogive.objectives import Penalty
 from ogive.results import Coefficient, Fitted
 from ogive.search import find_terms
@@ -36,9 +36,7 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     path = Path(options.minimiser, problem.has_intercept, options.multiclass, scales)
     if options.C == "cv":
         rough = replace(path, solver=replace(path.solver, tol=math.inf))
-        found = cross_validate(
-            rough, data.in_memory, folds(problem.rows, options), DEFAULT_STEPS, [ratio]
-        )
+        found = _validated(problem, rough, ratio)
         fit, C = refit(path, data.in_memory, found, found.best()), float(found.Cs[found.best()])
         loss = -found.scores.mean(axis=0).max()
         how = f", chosen by {FOLDS}-fold cross-validation (log-loss {loss:.4g})"
@@ -50,11 +48,21 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     fitted = _fitted(problem, fit, f"{kind} penalty, C = {C:.4g}{how}.")
     fitted.objective, fitted.C = C * fit.objective, C
     fitted.coefficients = _bare_coefficients(fitted, problem.has_intercept)
+    if options.C == "cv":
+        fitted.remarks += on_copies(problem.units, "A row's copies share its fold.")
     if not problem.formula:
         fitted.remarks.append(
             "The penalty falls on standardised numbers; the coefficients are in the original units."
         )
     return fitted
+
+
+def _validated(problem: Problem, path: Path, ratio: float) -> Validation:
+    data, units = problem.data.in_memory, problem.units
+    parts = folds(units, problem.options)
+    if problem.is_replicate:  # which may have drawn just one of the events
+        parts = (fold for fold in parts if fold.is_usable(data.labels, data.row_weights))
+    return cross_validate(path, data, parts, DEFAULT_STEPS, [ratio], repetition=units.repetition)
 
 
 def _bare_coefficients(fitted: Fitted, has_intercept: bool) -> list[Coefficient]:
@@ -81,17 +89,19 @@ def _train_network(problem: Problem) -> Fitted:
 
 def _search(problem: Problem) -> Fitted:
     rows, options = problem.rows, problem.options
-    columns = problem.cells
+    columns, units = problem.cells, problem.units
+    once = replace(rows, weights=units.discounted(rows.weights)) if units.has_copies else rows
     labels = rows.outcome.codes if problem.blank.positive else 1 - rows.outcome.codes
     found = find_terms(
         columns,
         np.asarray(labels),
         len(rows.classes),
         rows.weights,
+        units=units,
         weights_are_counts=options.sampling_weights is None,
         max_terms=options.max_terms,
         interactions=options.interactions,
-        rare=rare_weight(rows, options),
+        rare=rare_weight(once, options),
     )
     count = len(found.added)
     method = f"Term search, which added {count or 'no'} term{'s' * (count != 1)}."
@@ -99,10 +109,12 @@ def _search(problem: Problem) -> Fitted:
     fitted.model.features, fitted.model.means = found.terms, found.means
     fitted.coefficients, fitted.findings = _bare_coefficients(fitted, True), found.findings
     fitted.remarks += describe(found.terms, {n: summarise(c, None) for n, c in columns.items()})
+    fitted.remarks += on_copies(units, "The term search counted only those.")
+    fitted.remarks += on_dispersion(units, found.n_units)
     return fitted
 
 
 def _fitted(problem: Problem, fit: Fit, method: str) -> Fitted:
     if not fit.converged:
-        raise FitError(fit.shortfall(problem.options.minimiser))
+        raise fit.shortfall(problem.options.minimiser)
     return Fitted(replace(problem.blank, layers=fit.layers, means=fit.means), method)

@@ -9,7 +9,7 @@ import numpy as np
 from ogive.analysis.options import Options
 from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.checks import MOST_CLASSES
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.kernels.lookup import looked_up, tally
 from ogive.kernels.threads import each
 from ogive.model import Model
@@ -219,8 +219,8 @@ def read_weights(table: Table, column: str, counts: bool) -> Floats:
         )
     for row in np.flatnonzero(weights % 1 > 0)[:1] if counts else []:
         raise InputError(
-            f"--weights are counts, but {column!r} is {weights[row]:g} in {table.where(row)}. "
-            "Survey weights go in --sampling-weights."
+            f"{option('weights')} are counts, but {column!r} is {weights[row]:g} in "
+            f"{table.where(row)}. Survey weights go in {option('sampling_weights')}."
         )
     return weights
 
@@ -236,7 +236,8 @@ def require_classes(target: str, outcome: Levels, n_rows: float, options: Option
         raise InputError(
             f"The target {target!r} looks {'continuous' if continuous else 'like an identifier'}: "
             f"it has {count:,} distinct values, such as {listed(outcome.levels[:3])}. Logistic "
-            "regression predicts classes. If these are classes, name the target in --categorical."
+            "regression predicts classes. If these are classes, name the target in "
+            f"{option('categorical')}."
         )
     if count > MOST_CLASSES:
         raise InputError(

@@ -3,51 +3,64 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import product
 from typing import Literal
 
 from ogive.checks import require_choice, require_count, require_number
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.fitting.linear import Solver
 from ogive.tables import Label
 
 _SPECIAL = ("weights", "sampling_weights", "offset", "cluster")
-_PREDICTIVE = ["-C", "--auto", "--hidden"]
-_SANDWICHES = ["--cov", "--cluster", "--sampling-weights"]
-_BENDS = ["--degree", "--auto", "--hidden"]
+CROSS_VALIDATED = option("C", "cv")
+SANDWICHES = [option("cov"), option("cluster"), option("sampling_weights")]
+BENDS = [option("degree"), option("auto"), option("hidden")]
+_PREDICTIVE = [option("C"), option("auto"), option("hidden")]
+_SEPARATE_MODELS = option("multiclass", "ovr")
 _CONFLICTS = [
-    (_BENDS, _BENDS, "choose one way to bend the boundary"),
-    (["--weights"], ["--sampling-weights"], "rows have one weight each"),
-    (["--cov"], ["--cluster"], "clustered errors are a sandwich already"),
+    (BENDS, BENDS, "choose one way to bend the boundary"),
+    ([option("weights")], [option("sampling_weights")], "rows have one weight each"),
+    ([option("cov")], [option("cluster")], "clustered errors are a sandwich already"),
     (
-        ["--cov", "--firth", "--no-firth", "--intervals", "--tests"],
+        [
+            option("cov"),
+            option("firth", True),
+            option("firth", False),
+            option("intervals"),
+            option("tests"),
+        ],
         _PREDICTIVE,
         "a fit made for prediction has no standard errors, intervals or tests",
     ),
     (
-        ["--intervals profile", "--tests", "--firth"],
-        _SANDWICHES,
+        [option("intervals", "profile"), option("tests"), option("firth", True)],
+        SANDWICHES,
         "it rests on the likelihood, which sandwich errors do not trust",
     ),
-    (["--tests"], ["--missing fill"], "filled gaps make p-values wrong"),
-    (["--tests"], ["--multiclass ovr"], "separate models have no joint likelihood"),
-    (["--hidden"], ["--multiclass ovr", "--l1-ratio", "-C cv", "--offset"], "a network has none"),
+    ([option("tests")], [option("missing", "fill")], "filled gaps make p-values wrong"),
+    ([option("tests")], [_SEPARATE_MODELS], "separate models have no joint likelihood"),
     (
-        ["--auto"],
-        ["-C", "--multiclass ovr", "--offset", "--solver", "--max-iter"],
+        [option("hidden")],
+        [_SEPARATE_MODELS, option("l1_ratio"), CROSS_VALIDATED, option("offset")],
+        "a network has none",
+    ),
+    (
+        [option("auto")],
+        [option("C"), _SEPARATE_MODELS, option("offset"), option("solver"), option("max_iter")],
         "the term search sets up its own fit",
     ),
 ]
 _NEEDS = {
-    "--no-interactions": ["--degree", "--auto"],
-    "--l1-ratio": ["-C"],
-    "--max-terms": ["--auto"],
+    option("interactions", False): [option("degree"), option("auto")],
+    option("l1_ratio"): [option("C")],
+    option("max_terms"): [option("auto")],
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each is the flag of the same name. docs/reference.md describes them."""
+    """Each is a keyword of `ogive.fit`. docs/reference.md describes them."""
 
     positive: Label | None = None
     ignore: Sequence[str] = ()
@@ -86,55 +99,49 @@ class Options:
             object.__setattr__(self, "hidden", tuple(self.hidden))
         for name in _SPECIAL:
             if not isinstance(getattr(self, name), str | None):
-                raise InputError(f"{name} must be the name of a column.")
-        require_choice("missing", self.missing, [None, "drop", "fill"])
-        require_choice("multiclass", self.multiclass, ["softmax", "ovr"])
-        require_choice("cov", self.cov, [None, "HC0", "HC1", "HC3"])
-        require_choice("intervals", self.intervals, [None, "wald", "profile"])
-        require_choice("firth", self.firth, [None, True, False])
-        require_count("degree", self.degree, 1)
-        require_count("seed", self.seed, 0)
+                raise InputError(f"{option(name)} must be the name of a column.")
+        require_choice(option("missing"), self.missing, [None, "drop", "fill"])
+        require_choice(option("multiclass"), self.multiclass, ["softmax", "ovr"])
+        require_choice(option("cov"), self.cov, [None, "HC0", "HC1", "HC3"])
+        require_choice(option("intervals"), self.intervals, [None, "wald", "profile"])
+        require_choice(option("firth"), self.firth, [None, True, False])
+        require_count(option("degree"), self.degree, 1)
+        require_count(option("seed"), self.seed, 0)
         if self.C not in (None, "cv"):
-            require_number("C", self.C, 0, above=True)
+            require_number(option("C"), self.C, 0, above=True)
         if self.l1_ratio is not None:
-            require_number("l1_ratio", self.l1_ratio, 0, 1)
+            require_number(option("l1_ratio"), self.l1_ratio, 0, 1)
         if self.holdout is not None:
-            require_number("holdout", self.holdout, 0, 0.99, above=True)
+            require_number(option("holdout"), self.holdout, 0, 0.99, above=True)
         self._refuse_conflicts()
 
-    def flags(self) -> set[str]:
-        """The flags that were given, as `_CONFLICTS` spells them."""
-        given = {
-            "--" + field.name.replace("_", "-")
-            for field in fields(self)
-            if getattr(self, field.name) != field.default
-        }
-        spelled = {
-            "-C": self.C not in (None, math.inf),
-            "-C cv": self.C == "cv",
-            "--no-firth": self.firth is False,
-            "--no-interactions": not self.interactions,
-            "--intervals profile": self.intervals == "profile",
-            "--missing fill": self.missing == "fill",
-            "--multiclass ovr": self.multiclass == "ovr",
-        }
-        return (given - {"--firth"} if not self.firth else given) | {
-            f for f in spelled if spelled[f]
-        }
+    @cached_property
+    def _given(self) -> set[str]:
+        """Each option that is not at its default: by name alone, and with its value."""
+        given = set()
+        for field in fields(self):
+            if (value := getattr(self, field.name)) not in (field.default, math.inf):
+                plain = bool(value) if field.name in ("firth", "interactions") else value
+                given |= {option(field.name), option(field.name, plain)}
+        return given
+
+    def first_of(self, options: Iterable[str]) -> str | None:
+        """The first of some options that was given, if any was."""
+        return next((name for name in options if name in self._given), None)
 
     def _refuse_conflicts(self) -> None:
-        given = self.flags()
         for firsts, seconds, why in _CONFLICTS:
             for first, second in product(firsts, seconds):
-                if first != second and {first, second} <= given:
+                if first != second and {first, second} <= self._given:
                     raise InputError(f"{first} cannot go with {second}: {why}.")
-        for flag, needed in _NEEDS.items():
-            if flag in given and not given.intersection(needed):
-                raise InputError(f"{flag} needs {' or '.join(needed)}.")
-        if self.cluster and self.predictive and not given & {"--holdout", "-C cv"}:
+        for given, needed in _NEEDS.items():
+            if given in self._given and not self.first_of(needed):
+                raise InputError(f"{given} needs {' or '.join(needed)}.")
+        uses = [option("holdout"), CROSS_VALIDATED, option("auto")]
+        if self.cluster and self.predictive and not self.first_of(uses):
             raise InputError(
-                "--cluster would change nothing: a fit made for prediction has no standard "
-                "errors, and there is no --holdout or -C cv to keep clusters whole in."
+                f"{option('cluster')} would change nothing: a fit made for prediction has no "
+                f"standard errors, and there is no {' or '.join(uses)} to allow for clusters."
             )
 
     @property

@@ -6,7 +6,7 @@ Only the words decide. Which class is rarer can change from one month's table to
 import re
 from collections.abc import Sequence
 
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.tables import Label, read_table
 from ogive.tables.spelling import listed
 
@@ -63,7 +63,8 @@ def positive_class(target: str, levels: Sequence[str], wanted: Label | None) -> 
         return 0 if len(levels) == 2 and _rank(first, second) > _rank(second, first) else 1
     if len(levels) > 2:
         raise InputError(
-            f"--positive needs a target with two classes, and {target!r} has {len(levels)}."
+            f"{option('positive')} needs a target with two classes, and {target!r} has "
+            f"{len(levels)}."
         )
     cell = read_table({"positive": [str(wanted)]}).levels("positive", levels)
     if cell.gaps[0] or (spelled := cell.levels[cell.codes[0]]) not in levels:

@@ -6,6 +6,8 @@ from functools import cached_property
 from ogive.analysis.codes import with_codes
 from ogive.analysis.observations import Observations
 from ogive.analysis.options import Options
+from ogive.analysis.units import units_of
+from ogive.fitting.units import Units
 from ogive.model import Model
 from ogive.objectives import Data
 from ogive.tables import Levels, Numbers
@@ -40,7 +42,12 @@ class Problem:
 
     @property
     def cells(self) -> dict[str, Numbers | Levels]:
-        """The columns that ogive chose."""
-        names = self.blank.terms.columns()
-        cells = self.rows.cells({name: name in self.options.categorical for name in names})
-        return with_codes(cells, self.blank.terms)
+        """The columns that the terms read."""
+        terms = self.blank.terms
+        cells = self.rows.cells({name: name in terms.category for name in terms.columns()})
+        return with_codes(cells, terms)
+
+    @cached_property
+    def units(self) -> Units:
+        """The units of independence among the rows in memory."""
+        return units_of(self.rows, self.cells, self.options)

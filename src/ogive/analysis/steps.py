@@ -13,16 +13,17 @@ from ogive.analysis.decisions import candidates, choose_terms
 from ogive.analysis.doubts import find_doubts
 from ogive.analysis.evaluation import assess, kept, score_rows
 from ogive.analysis.formulas import KNOT_ROWS, formula_columns, formula_terms
+from ogive.analysis.hints import hints
 from ogive.analysis.methods import fit_problem
 from ogive.analysis.observations import Observations, observe
 from ogive.analysis.options import Options
 from ogive.analysis.positive import positive_class
 from ogive.analysis.problem import Problem
-from ogive.analysis.resampling import split
+from ogive.analysis.resampling import rows_in_either, split
 from ogive.arrays import Floats
 from ogive.checks import require_keywords, require_threshold
 from ogive.design.base import spread_over
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.kernels.threads import threads
 from ogive.metrics import Metrics, Totals, measure, metrics_of, totals
@@ -30,7 +31,6 @@ from ogive.model import Model
 from ogive.objectives import Dataset
 from ogive.objectives.partitioned import Partitioned, Rider
 from ogive.results import Fitted
-from ogive.search import screen
 from ogive.tables import Table
 from ogive.tables.opening import READING_OPTIONS, input_files, opened
 from ogive.tables.parts import Parts
@@ -80,8 +80,8 @@ def _read_target(text: str, names: tuple[str, ...], options: Options) -> Formula
     """The formula, if the text is one rather than a column's name."""
     if "~" not in text or text in names:
         return None
-    for flag in sorted(options.flags() & {"--degree", "--auto"}):
-        raise InputError(f"{flag} cannot go with a formula, which names every term itself.")
+    if given := options.first_of([option("degree"), option("auto")]):
+        raise InputError(f"{given} cannot go with a formula, which names every term itself.")
     claimed = {*options.ignore, *options.special_columns}
     formula = parse_formula(text, [name for name in names if name not in claimed])
     if options.hidden is not None and not formula.has_intercept:
@@ -104,8 +104,9 @@ def _pose(
     if target in options.special_columns:
         raise InputError(f"The target {target!r} cannot also be a weight, offset or cluster.")
     if isinstance(source, Table):
-        source = source.owning([target, *options.special_columns, *columns])
-        rows, held = split(observe(source, target, options), options)
+        # An ignored column can still tell which rows are copies.
+        source = source.owning([target, *options.special_columns, *columns], options.ignore)
+        rows, held = split(observe(source, target, options), columns, options)
         count, knot_rows = len(source), partial(_spread, source if held is None else rows.table)
     else:
         refuse_what_cannot_stream(options)
@@ -125,7 +126,9 @@ def _spread(table: Table, _: list[str]) -> Table:
 def _blank(rows: Observations, terms: Terms, options: Options) -> Model:
     require_threshold(options.threshold, len(rows.classes))
     if options.offset is not None and len(rows.classes) > 2:
-        raise InputError(f"--offset needs two classes, and there are {len(rows.classes)}.")
+        raise InputError(
+            f"{option('offset')} needs two classes, and there are {len(rows.classes)}."
+        )
     return Model(
         terms,
         rows.classes,
@@ -158,12 +161,12 @@ def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
         scored.append(kept("the held-out rows", held, unseen, len(held)))
     doubts = find_doubts(model, rows, rows.unit(options), fitted.aliased)
     remarks = [doubt.sentence for doubt in doubts] + rows.remarks + fitted.remarks
-    remarks += _hints(problem, model, scores)
+    remarks += hints(problem, model, scores)
     fitted.remarks = list(dict.fromkeys(remarks))
     return Analysis(
         **vars(fitted),
         n=len(rows),
-        dropped_rows=count - len(rows) - len(held or ()),
+        dropped_rows=count - rows_in_either(rows, held),
         metrics=metrics or measure(model, scores, rows.outcome.codes, rows.weights),
         holdout=holdout,
         doubts=doubts,
@@ -189,13 +192,3 @@ def _block_totals(model: Model, unit: float, block: Dataset, coef: Floats) -> tu
     sums = block.column_sums()
     sums = sums + sums[0] * np.append(0.0, block.centre)
     return sums, totals(model, block.scores(coef), labels, weights, binned=True)
-
-
-def _hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
-    """What a straight model of ogive's own choosing clearly misses."""
-    rows, options = problem.rows, problem.options
-    if problem.formula or options.flags() & {"--degree", "--auto", "--hidden", "--offset"}:
-        return []
-    weights = None if rows.weights is None else rows.weights / rows.unit(options)
-    missed = screen(problem.cells, rows.outcome.codes, model.probabilities(scores), weights)
-    return [f"{missed} Try --auto, which finds curves and pairs."] if missed else []

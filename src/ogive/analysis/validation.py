@@ -18,34 +18,51 @@ from ogive.inference.calibration import calibration
 from ogive.inference.estimate import Estimate
 from ogive.metrics import measure
 from ogive.model import Model
+from ogive.objectives import Data, Dataset
 
 MEASURES = ("auc", "brier", "calibration_slope")
+_NOT_NESTED = "The models are not nested, so no test applies. Compare their AIC."
 
 
-def nested_tests(estimates: list[Estimate]) -> list[tuple[int, float, float]]:
+def nested_tests(
+    estimates: list[Estimate], problems: list[Problem]
+) -> list[tuple[int, float, float]]:
     """The degrees of freedom, chi-squared and p of each model against the one before."""
     tests = []
-    for small, large in pairwise(estimates):
-        _require_nested(small, large)
+    for (small, large), posed in zip(pairwise(estimates), pairwise(problems), strict=True):
+        _require_same_rows(*(problem.data for problem in posed))
+        _require_nested(small, large, *posed)
         df, chi2 = len(large.values) - len(small.values), 2 * (large.loglik - small.loglik)
         tests.append((df, chi2, float(special.chdtrc(df, max(chi2, 0.0))) if df else np.nan))
     return tests
 
 
-def _require_nested(small: Estimate, large: Estimate) -> None:
-    inner, outer = small.likelihood.data.in_memory, large.likelihood.data.in_memory
-    if len(inner.labels) != len(outer.labels):
+def _require_same_rows(inner: Data, outer: Data) -> None:
+    if inner.n_rows != outer.n_rows:
         raise InputError(
-            f"The models were fitted to different rows, {len(inner.labels):,} and "
-            f"{len(outer.labels):,}. Drop the rows with gaps in either model's columns first."
+            f"The models were fitted to different rows, {inner.n_rows:,} and "
+            f"{outer.n_rows:,}. Drop the rows with gaps in either model's columns first."
         )
-    if not all(np.array_equal(getattr(inner, k), getattr(outer, k)) for k in ("labels", "weights")):
+    same = np.array_equal(inner.class_totals, outer.class_totals)
+    if isinstance(inner, Dataset) and isinstance(outer, Dataset):
+        same = all(
+            np.array_equal(getattr(inner, k), getattr(outer, k)) for k in ("labels", "weights")
+        )
+    if not same:
         raise InputError("The models were fitted to different targets or weights.")
-    # A random point of the smaller model must be a point of the larger one.
-    point = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
-    scores = inner.scores(small.likelihood.coefficients(point)).reshape(len(inner.labels), -1)[
-        :, -1
-    ]
+
+
+def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: Problem) -> None:
+    """A random point of the smaller model must be a point of the larger one."""
+    inner, outer = smaller.data.pilot, large.likelihood.data.pilot
+    if inner.n_rows < smaller.data.n_rows or outer.n_rows < larger.data.n_rows:
+        # Each stream has a sample of its own, with only its own columns.
+        if not {*smaller.blank.terms.columns()} <= {*larger.blank.terms.columns()}:
+            raise InputError(_NOT_NESTED)
+        inner = larger.rows.dataset(smaller.blank, 1.0)
+    shift = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
+    coef = replace(small, point=small.point._replace(x=shift)).coefficients(inner.shape[1])
+    scores = inner.scores(coef).reshape(inner.n_rows, -1)[:, -1]
     scores = scores - (0.0 if outer.offset is None else outer.offset)
     free, design = slice(int(not large.basis.has_intercept), None), outer.design
     gram = design.gram(np.arange(design.n_rows), np.ones(design.n_rows))[free, free]
@@ -53,7 +70,7 @@ def _require_nested(small: Estimate, large: Estimate) -> None:
     pull = design.sums(scores)[0, free]
     coef[0, free] = np.linalg.solve(gram / units / units[:, None], pull / units) / units
     if np.linalg.norm(design.scores(coef) - scores) > 1e-6 * np.linalg.norm(scores):
-        raise InputError("The models are not nested, so no test applies. Compare their AIC.")
+        raise InputError(_NOT_NESTED)
 
 
 def _measures(model: Model, problem: Problem, *weightings: Floats | None) -> Floats:
@@ -77,12 +94,14 @@ def optimism(problem: Problem, model: Model, replicates: int, seed: int) -> tupl
     if len(rows.table) < len(rows):
         raise InputError("The bootstrap needs all rows in memory.")
     excesses: list[Floats] = []
-    for weights in islice(bootstrap_weights(rows, problem.options, seed), replicates):
+    samples = bootstrap_weights(rows, problem.units, problem.options, seed)
+    for weights in islice(samples, replicates):
         progress.report("bootstrap sample %d of %d", len(excesses) + 1, replicates)
         if not np.bincount(rows.outcome.codes, weights).all():
             continue
         sample = replace(problem, rows=replace(rows, weights=weights), is_replicate=True)
-        with suppress(FitError), progress.reporting_to(None):
+        # A sample can be too poor to fit, or have too few different rows for its folds.
+        with suppress(FitError, InputError), progress.reporting_to(None):
             found = _measures(fit_problem(sample).model, problem, weights, rows.weights)
             excesses.append(found[0] - found[1])
     if 2 * len(excesses) < replicates:

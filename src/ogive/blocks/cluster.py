@@ -10,7 +10,7 @@ from typing import Any
 
 from ogive import progress
 from ogive.blocks.base import Absent, Blocks, Combine, Stage, joined, summed, through
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.kernels.threads import threads
 
 _FAN_IN = 8
@@ -27,7 +27,7 @@ def connected(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'ogive[dask]'") from None
+        raise InputError(f"{option('scheduler')} needs Dask: pip install 'ogive[dask]'") from None
     try:
         client = Client(address, timeout=10)
     except (OSError, ValueError, TypeError) as error:

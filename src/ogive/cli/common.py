@@ -79,6 +79,17 @@ def print_result(result: Any, as_json: bool) -> None:
         print_text([f"{result}\n"])
 
 
+def _as_flag(keyword: str, value: str | None) -> str:
+    name = keyword.replace("_", "-")
+    if value == "False":
+        return f"--no-{name}"
+    flag = f"-{name}" if len(name) == 1 else f"--{name}"
+    if value is None or value == "True":
+        return flag
+    word = value.strip("'")
+    return f"{flag} {word if word.isalnum() else value}"
+
+
 def reported(command: Command) -> Command:
     """Turn ogive's errors into messages and exit statuses, and its warnings into remarks."""
 
@@ -92,9 +103,12 @@ def reported(command: Command) -> Command:
                 warnings.simplefilter("always", DataWarning)
                 warnings.showwarning = lambda message, *_, **__: remark(message)
                 command(**arguments)
-        except (InputError, FitError, OutputError) as error:
-            remark(f"Error: {error}")
+        except (InputError, FitError) as error:
+            remark(f"Error: {error.spelled(_as_flag)}")
             sys.exit(2 if isinstance(error, InputError) else 1)
+        except OutputError as error:
+            remark(f"Error: {error}")
+            sys.exit(1)
         except MemoryError as error:
             remark(f"Error: Out of memory. {error}")
             sys.exit(1)

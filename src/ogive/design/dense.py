@@ -153,14 +153,11 @@ class Dense(Design):
 
     @cached_property
     def typical_sizes(self) -> Floats:
-        # From the steps between distinct values, among which a code counts once however common.
-        pilot = np.sort(self.block(spread_over(self.n_rows, 64)), axis=0)
-        steps = np.diff(pilot, axis=0, append=pilot[-1:])
-        counts = np.count_nonzero(steps, axis=0)
-        steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)
-        middle = steps[np.maximum(counts - 1, 0) // 2, np.arange(self.width)]
-        level = np.where(pilot[0] != 0, np.abs(pilot[0]), 1.0)
-        return np.where(counts > 0, middle * np.maximum(counts, 1), level)
+        sizes = _spreads(self.block(spread_over(self.n_rows, 64)))
+        if len(rare := np.flatnonzero(np.isnan(sizes[1:]))):
+            rows = spread_over(self.n_rows, max(2**22 // len(rare), 64))
+            sizes[1 + rare] = _spreads(self.select(rare).block(rows))[1:]
+        return np.where(np.isnan(sizes), 1.0, sizes)
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         for start, stop in spans(self.n_rows, self.row_cost):
@@ -168,6 +165,17 @@ class Dense(Design):
             for row, column in np.argwhere(~np.isfinite(values))[:1]:
                 return int(start + row), int(column), float(values[row, column])
         return None
+
+
+def _spreads(rows: Floats) -> Floats:
+    """From the steps between distinct values, among which a code counts once however common it is.
+
+    A constant column has NaN.
+    """
+    steps = np.diff(np.sort(rows, axis=0), axis=0, append=np.full_like(rows[:1], np.nan))
+    counts = np.count_nonzero(steps > 0, axis=0)
+    steps = np.sort(np.where(steps > 0, steps, np.nan), axis=0)
+    return np.asarray(steps[np.maximum(counts - 1, 0) // 2, np.arange(len(counts))] * counts)
 
 
 class Columns(Dense):

@@ -93,7 +93,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.n_iter_: Ints = np.array([fit.iterations], dtype=np.int32)
         self.history_, self.converged_ = np.array(fit.history), fit.converged
         if not fit.converged:
-            warnings.warn(fit.shortfall(solver), ConvergenceWarning, stacklevel=3)
+            warnings.warn(str(fit.shortfall(solver)), ConvergenceWarning, stacklevel=3)
 
     def _scored(self, X: Any) -> tuple[Model, Floats]:
         if not hasattr(self, "classes_"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.model import Model
 
 
@@ -10,5 +10,5 @@ def output_columns(model: Model, keep: Sequence[str]) -> list[str]:
     """The kept columns, `prediction`, and `p_CLASS` for each class."""
     answers = ["prediction", *(f"p_{label}" for label in model.class_names)]
     for name in sorted(set(keep) & set(answers)):
-        raise InputError(f"--keep {name} would clash with the output column of that name.")
+        raise InputError(f"{option('keep', name)} would clash with the output column of that name.")
     return [*keep, *answers]

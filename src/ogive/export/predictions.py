@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ogive.blocks import summed
-from ogive.errors import DataWarning, InputError
+from ogive.errors import DataWarning, InputError, option
 from ogive.export.columns import output_columns
 from ogive.kernels.threads import threads
 from ogive.model import Model
@@ -88,7 +88,7 @@ def _predictions(
     ):
         if clash := columns.keys() & {f"reason_{k}", f"push_{k}"}:
             raise InputError(
-                f"--keep {clash.pop()} would clash with the output column of that name."
+                f"{option('keep', clash.pop())} would clash with the output column of that name."
             )
         columns[f"reason_{k}"] = pl.Series(column.tolist(), dtype=pl.String)
         columns[f"push_{k}"] = pl.Series(push, nan_to_null=True)

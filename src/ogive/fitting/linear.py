@@ -11,7 +11,7 @@ import numpy as np
 from ogive import optimize, progress
 from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_number
-from ogive.errors import InputError
+from ogive.errors import FitError, InputError, option
 from ogive.fitting.screening import Screened
 from ogive.objectives import Data, Dataset, LogisticObjective, Penalty
 from ogive.optimize import DEFAULT_TOL, Method, Minimum, Objective, Point, minimize
@@ -37,20 +37,22 @@ class Solver:
     learning_rate: float | None = None
 
     def __post_init__(self) -> None:
-        require_choice("solver", self.name, ["auto", *METHODS])
+        require_choice(option("solver"), self.name, ["auto", *METHODS])
         require_number("tol", self.tol, 0)
-        require_count("max_iter", self.max_iter, 0)
+        require_count(option("max_iter"), self.max_iter, 0)
         if self.learning_rate is not None:
-            require_number("learning_rate", self.learning_rate, 0, above=True)
+            require_number(option("learning_rate"), self.learning_rate, 0, above=True)
             if self.name != "gd":
-                raise InputError(f"learning_rate needs the solver 'gd', not {self.name!r}.")
+                raise InputError(
+                    f"{option('learning_rate')} needs the solver 'gd', not {self.name!r}."
+                )
 
     def accuracy_for_lasso(self) -> float:
         """The tolerance for the proximal Newton method; other named solvers are refused."""
         if self.name not in ("auto", "newton"):
             raise InputError(
                 f"The solver {self.name!r} needs a smooth objective, so it cannot handle an L1 "
-                "penalty. Use 'auto' or 'newton', or set l1_ratio to 0."
+                f"penalty. Use 'auto' or 'newton', or set {option('l1_ratio')} to 0."
             )
         return min(self.tol, DEFAULT_TOL)
 
@@ -98,14 +100,14 @@ class Fit:
         """How many steps the solver took."""
         return len(self.history) - 1
 
-    def shortfall(self, solver: Solver) -> str:
+    def shortfall(self, solver: Solver) -> FitError:
         """Why a fit that did not converge stopped."""
         if self.iterations >= solver.max_iter:
-            cause = f"at max_iter={solver.max_iter}. Raise max_iter"
+            cause = f"at {option('max_iter', int(solver.max_iter))}. Raise {option('max_iter')}"
             cause += "." if solver.name == "auto" else ", or leave the solver at 'auto'."
         else:
             cause = "because rounding errors hide the way down. Some columns are nearly dependent."
-        return f"The fit did not converge: it stopped short of the optimum {cause}"
+        return FitError(f"The fit did not converge: it stopped short of the optimum {cause}")
 
 
 def fit_linear(

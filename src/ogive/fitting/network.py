@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive import optimize, progress
 from ogive.checks import require_count
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.fitting.linear import Fit, Solver, fit_linear, recentred
 from ogive.limits import require_memory
 from ogive.objectives import Dataset, Penalty
@@ -25,7 +25,7 @@ def layer_sizes(hidden: Any) -> tuple[int, ...]:
     """The hidden layers' sizes, given as one number or several."""
     sizes = tuple(hidden) if isinstance(hidden, list | tuple | np.ndarray) else (hidden,)
     for size in sizes:
-        require_count("Each size in hidden", size, 1)
+        require_count(f"Each size in {option('hidden')}", size, 1)
     return tuple(map(int, sizes))
 
 

@@ -65,13 +65,14 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
     some = data.pilot
     if some.n_rows > 4 * (enough := max(20_000, 100 * data.shape[1])):
         some = some.take(spread_over(some.n_rows, enough))
-    gram = _gram(some)
+    split = _Split(every, np.empty((0, data.shape[1])), None)
     # Columns that are independent in some of the rows are independent in all.
-    if some is not data and not _is_safe(gram[np.ix_(every, every)]):
-        gram = data.reduce(_gram)
-    if not np.isfinite(gram).all():
-        data.refuse_not_finite()
-    kept, aliases, triangle = _by_gram(data, gram, every) or _by_triangle(data, gram, every)
+    if not _is_safe(_gram(some)[np.ix_(every, every)]):
+        tamed = data.map(partial(Dataset.tamed, sizes=data.pilot.design.typical_sizes))
+        if not np.isfinite(gram := tamed.reduce(_gram)).all():
+            data.refuse_not_finite()
+        split = _by_gram(tamed, gram, every) or _by_triangle(tamed, gram, every)
+    kept, aliases, triangle = split
     aliases[:, 0] -= aliases[:, 1:] @ data.centre
     by_place = dict(zip(np.setdiff1d(every, kept).tolist(), aliases, strict=True))
     sizes = data.pilot.design.typical_sizes + np.abs(np.append(0.0, data.centre))

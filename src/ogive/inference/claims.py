@@ -100,7 +100,10 @@ class Inference:
             progress.report("likelihood-ratio test %d of %d", done, len(tested))
             claims.p[j] = special.chdtrc(1, deviance_at_zero(estimate, estimate.to_values[[j]]))
         remarks = list(self.covariance.remarks)
-        if withheld := np.count_nonzero(np.isnan(claims.low) & ~np.isnan(claims.se)):
+        lacking = np.isnan(claims.low + claims.high) & ~np.isnan(claims.se)
+        if lost := np.count_nonzero(lacking[profiled]):
+            remarks.append(f"The profile likelihood gave no end to {lost:,} of the intervals.")
+        if withheld := np.count_nonzero(lacking) - lost:
             remarks.append(
                 f"{withheld:,} of {len(claims.low):,} coefficients rest on the separated rows, and "
                 "have no intervals: Wald's would mislead, and profiling is slow here. Ask for it "

@@ -6,24 +6,24 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 from scipy.linalg import lapack
 
 from ogive.arrays import Floats, Ints, Mask
-from ogive.errors import FitError, InputError
+from ogive.errors import FitError, InputError, option
 from ogive.fitting.linear import Fit, Solver, recentred, solve
 from ogive.inference.basis import Basis, find_basis
 from ogive.inference.likelihood import Firth, Likelihood, Shrunk
 from ogive.inference.separation import Separation, find_separation, plainly_finite
-from ogive.objectives import Data, LogisticObjective, Penalty
+from ogive.objectives import Data, Dataset, LogisticObjective, Penalty
 from ogive.objectives.logistic import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
+from ogive.proof.curvature import LONG_ROW
 
 #: A dense or sparse matrix, with a row for each combination of the working coordinates.
 Combinations = Any
 
 EXACT_TOL = 1e-14
-#: The standard deviation of the weak prior, in log-odds for a level or a column's typical spread.
+#: The standard deviation of the weak prior, in log-odds for a level or a number's own.
 PRIOR_SPREAD = 2.5
 _HARMLESS_SHARE = 0.01  # of a variance
 _FIRTH_BUDGET = 6e9  # a few seconds
@@ -74,13 +74,14 @@ class Estimate:
     @cached_property
     def root(self) -> Floats:
         """The information's Cholesky factor."""
-        try:
-            return np.asarray(linalg.cholesky(self.likelihood.hessian(self.point.x)))
-        except linalg.LinAlgError as error:
+        root = self.likelihood.root(self.point.x)
+        if not (np.abs(root.diagonal()) > 1e-90).all():
             raise FitError(
                 "The fit has no standard errors: some terms concern only rows whose "
-                "probabilities round to 0 or 1. Leave such terms out, or add a penalty with -C."
-            ) from error
+                "probabilities round to 0 or 1. Leave such terms out, or add a penalty with "
+                f"{option('C')}."
+            )
+        return root
 
     @cached_property
     def whitening(self) -> Floats:
@@ -137,7 +138,7 @@ class Estimate:
         start = self.point.x if self.separation is None else self.shrunk().point.x
         found = minimize(penalised, start, lbfgs, EXACT_TOL / 1e4, max_iter=1000)
         if not minimize(penalised, found.point, lbfgs, DEFAULT_TOL, max_iter=0).converged:
-            raise FitError("Firth's estimate did not converge. Add a penalty with -C.")
+            raise FitError(f"Firth's estimate did not converge. Add a penalty with {option('C')}.")
         return replace(self, likelihood=penalised, point=found.point)
 
     def shrunk(self) -> "Estimate":
@@ -146,16 +147,34 @@ class Estimate:
             return self
         basis, fit_intercept = self.basis, self.likelihood.fit_intercept
         plain = Likelihood(basis.columns, fit_intercept)
-        is_open = plain.coefficients(np.abs(self.separation.flat).max(axis=1)).any(axis=0)
-        ridge = (is_open * basis.columns.pilot.design.typical_sizes**2)[1:] / PRIOR_SPREAD**2
+        is_open = plain.coefficients(np.abs(self.separation.flat).max(axis=1)).max(axis=0) > 0
+        ridge = np.where(is_open[1:], (_ordinary_spreads(basis.columns) / PRIOR_SPREAD) ** 2, 0.0)
         objective = LogisticObjective(basis.columns, Penalty(ridge), fit_intercept)
         found = solve(objective, solver := Solver(tol=EXACT_TOL))
         if not found.converged:
-            raise FitError(Fit([], found.point.value, False, found.history).shortfall(solver))
+            raise Fit([], found.point.value, False, found.history).shortfall(solver)
         root = np.sqrt(objective.ridge)[int(not fit_intercept) :, None] * basis.to_columns
         shrunk = Shrunk(basis.working, fit_intercept, root[root.any(axis=1)])
         point = shrunk.evaluate(basis.to_working(plain.variables(found.point.x)))
         return replace(self, likelihood=shrunk, point=point)
+
+
+def _is_ordinary(sizes: Floats, block: Dataset) -> Mask:
+    """Which rows have no huge cell."""
+    return block.design.lengths(sizes) < LONG_ROW
+
+
+def _has_huge_cells(data: Data) -> bool:
+    sizes = data.pilot.design.typical_sizes
+    return bool(data.reduce(lambda block: np.count_nonzero(~_is_ordinary(sizes, block))))
+
+
+def _ordinary_spreads(data: Data) -> Floats:
+    """Each number's standard deviation in the rows without huge cells, and 1 for each level."""
+    sizes = data.pilot.design.typical_sizes
+    if _is_ordinary(sizes, data.pilot).any():
+        data = data.map(lambda d: d.with_weights(d.row_weights * _is_ordinary(sizes, d)))
+    return data.standardisation()[1]
 
 
 def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estimate:
@@ -164,7 +183,8 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     if size > MOST_HESSIAN_SIZE:
         raise InputError(
             f"The model has {size:,} coefficients, and standard errors are limited to "
-            f"{MOST_HESSIAN_SIZE:,}. Add a penalty with -C, or leave out columns with many levels."
+            f"{MOST_HESSIAN_SIZE:,}. Add a penalty with {option('C')}, or leave out columns with "
+            "many levels."
         )
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
@@ -173,7 +193,7 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     found = solve(LogisticObjective(basis.working, Penalty(), fit_intercept), solver)
     point = likelihood.evaluate(likelihood.variables(found.point.x))
     if not found.converged:
-        raise FitError(Fit([], point.value, False, found.history).shortfall(solver))
+        raise Fit([], point.value, False, found.history).shortfall(solver)
     if not plainly_finite(likelihood, point):
         x = (point.x.reshape(-1, len(basis.kept)) @ basis.to_columns.T).ravel()
         if separation := find_separation(Likelihood(basis.columns, fit_intercept), x, found.gap):
@@ -184,8 +204,13 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
 
 
 def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
-    """In place of estimates of which some do not exist: Firth's if affordable, or else `shrunk`."""
-    if sum(estimate.firth_cost for estimate in estimates) <= _FIRTH_BUDGET:
+    """In place of estimates of which some do not exist: Firth's if practical, or else `shrunk`.
+
+    Firth's penalty rewards information, so it would set a slope to zero to keep a row with a huge
+    cell informative.
+    """
+    is_affordable = sum(estimate.firth_cost for estimate in estimates) <= _FIRTH_BUDGET
+    if is_affordable and not _has_huge_cells(estimates[0].basis.columns.centred()):
         with suppress(FitError):
             return [estimate.firth() for estimate in estimates]
     return [estimate.shrunk() for estimate in estimates]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from ogive import progress
 from ogive.arrays import Floats
@@ -13,10 +14,16 @@ from ogive.blocks.base import Combine, summed
 from ogive.limits import require_memory
 from ogive.objectives import Data
 from ogive.optimize import Cholesky, Metric, Minimum, Objective, Point, lbfgs, minimize
+from ogive.optimize.metric import stacked_triangle
+from ogive.proof.curvature import SAFE_PIVOT, split_hessian
+from ogive.proof.dual import Fitted
 
 
 class Likelihood(Objective):
     """Its variables are the identified coefficients, class after class."""
+
+    #: What a prior adds to the Hessian.
+    precision: float | Floats = 0.0
 
     def __init__(self, data: Data, fit_intercept: bool) -> None:
         self.data, self.fit_intercept = data, fit_intercept
@@ -66,6 +73,19 @@ class Likelihood(Objective):
 
     def preconditioner(self, x: Floats) -> Metric:
         return Cholesky(self.hessian(x))
+
+    def root(self, x: Floats) -> Floats:
+        """R such that R'R is the Hessian, also where huge cells leave that matrix no digits."""
+        hessian = self.hessian(x)
+        upper, failed = lapack.dpotrf(hessian)
+        if not failed and (upper.diagonal() ** 2 > SAFE_PIVOT * hessian.diagonal()).all():
+            return np.asarray(upper)
+        columns = np.arange(self.data.shape[1])
+        gram, triangle = split_hessian(self.data, Fitted(self.coefficients(x)), columns)
+        # A column that only long rows have gets nothing from the others.
+        gram = self.restrict_matrix(gram) + self.precision + 1e-200 * np.eye(self.size)
+        upper = Cholesky(gram).upper
+        return stacked_triangle(triangle[:, self._places], np.triu(upper))
 
     def residuals(self, x: Floats) -> tuple[Floats, Floats]:
         """Each row's probabilities, and those minus its class's indicator."""
@@ -129,7 +149,7 @@ class Shrunk(Likelihood):
         self.precision = np.kron(by_class, root.T @ root)
 
     def evaluate(self, x: Floats) -> Point:
-        plain, pull = super().evaluate(x), self.precision @ x
+        plain, pull = super().evaluate(x), np.dot(self.precision, x)
         return Point(x, plain.value + float(pull @ x) / 2, plain.gradient + pull)
 
     def hessian(self, x: Floats) -> Floats:

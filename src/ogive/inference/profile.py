@@ -6,7 +6,6 @@ import numpy as np
 from scipy import linalg
 
 from ogive.arrays import Floats
-from ogive.errors import FitError
 from ogive.inference.estimate import EXACT_TOL, Estimate
 from ogive.inference.likelihood import Subspace
 from ogive.metrics import NORMAL_975
@@ -40,7 +39,10 @@ class _Ridge:
 
 
 def profile_interval(estimate: Estimate, combination: Floats) -> tuple[float, float]:
-    """The values of combination @ x at which the profile likelihood has fallen to the 95% mark."""
+    """The values of combination @ x at which the profile likelihood has fallen to the 95% mark.
+
+    A limit that cannot be found is NaN.
+    """
     ridge, error = (
         _Ridge(estimate, combination[None]),
         np.linalg.norm(combination @ estimate.whitening),
@@ -69,7 +71,7 @@ def _reach(ridge: _Ridge, move: Floats) -> float:
         trial = min(trial + step, 2 * trial)
         if not inside < trial < outside:
             trial = (inside + outside) / 2 if outside < math.inf else 2 * inside
-    raise FitError("A profile-likelihood interval has no end. Use --intervals wald.")
+    return math.nan
 
 
 def deviance_at_zero(estimate: Estimate, combinations: Floats) -> float:

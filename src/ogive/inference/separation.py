@@ -83,9 +83,9 @@ def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
 
 
 def _overlap_gram(x: Floats, gap: float, sizes: Floats, likelihood: Likelihood) -> Floats:
-    """A row's scale has no bearing on separation, so those with huge cells are scaled down."""
-    lengths = np.maximum(likelihood.data.in_memory.design.lengths(sizes), 1.0)
-    return _margin_gram(likelihood, (_pulls(likelihood, x) > gap) / lengths[:, None] ** 2)
+    data = likelihood.data.in_memory
+    factors = data.with_weights(np.ones(data.n_rows)).tamed(sizes).row_weights
+    return _margin_gram(likelihood, (_pulls(likelihood, x) > gap) * factors[:, None])
 
 
 def find_separation(likelihood: Likelihood, x: Floats, gap: float) -> Separation | None:

@@ -23,8 +23,7 @@ class Blockwise:
     """A metric that treats each class alone, and each column alone once it is centred.
 
     Rows count by their curvatures at `coef`, and the core columns of a class are then treated
-    together if they are `correlated`. Without `coef`, rows count by their weights. Steps
-    leave the sum over classes alone if they are `balanced`.
+    together if they are `correlated`. Without `coef`, rows count by their weights.
     """
 
     def __init__(
@@ -34,10 +33,7 @@ class Blockwise:
         ridge: Floats,
         fit_intercept: bool,
         correlated: bool = False,
-        balanced: bool = True,
     ) -> None:
-        self.balanced = balanced
-
         def weights_of(block: Dataset) -> Floats:
             return block.row_weights[:, None] if coef is None else block.curvatures(coef)
 
@@ -80,6 +76,6 @@ class Blockwise:
         for k, factor in enumerate(self.factors):
             slopes[k, self.core] = factor(centred[k, self.core])
         step[:, 0] = gradient[:, 0] / self.totals[:, 0] - np.vecdot(self.means, slopes)
-        if len(step) > 1 and self.balanced:
+        if len(step) > 1:
             step -= step.mean(axis=0)
         return step.ravel()

@@ -77,6 +77,15 @@ class Dataset(Data):
         """The same rows under other weights."""
         return Dataset(self.design, self.labels, self.n_classes, weights, self.offset)
 
+    def tamed(self, sizes: Floats) -> "Dataset":
+        """The same rows, weighted down as if their cells were at most ten times typical `sizes`.
+
+        A row's scale has no bearing on aliasing or separation, and a huge one would drown the rest.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            excess = np.maximum(self.design.lengths(sizes) / 10, 1.0)
+            return self.with_weights(self.row_weights / excess**2)
+
     def against_rest(self, label: int) -> "Dataset":
         """The same rows, with one class against all others."""
         return Dataset(self.design, (self.labels == label).astype(np.int32), 2, self.weights)

@@ -1,6 +1,6 @@
 """Gradient descent and scaled conjugate gradients, in the objective's rescaled coordinates."""
 
-from ogive.errors import FitError
+from ogive.errors import FitError, option
 from ogive.optimize.line_search import search
 from ogive.optimize.newton import Judge, decrement, hessian_product
 from ogive.optimize.objective import Goal, Objective, Point, Steps
@@ -32,9 +32,9 @@ def gradient_descent(
             rises += point.value > before.value + noise
             if not point.value <= first.value + noise or rises > _MOST_RISES:
                 raise FitError(
-                    f"Gradient descent diverges at learning_rate={learning_rate:g}: the objective "
-                    f"rose from {before.value:.6g} to {point.value:.6g}. Use a smaller "
-                    "learning_rate, or leave it out for a line search."
+                    f"Gradient descent diverges at {option('learning_rate', float(learning_rate))}:"
+                    f" the objective rose from {before.value:.6g} to {point.value:.6g}. Use a "
+                    "smaller one, or leave it out for a line search."
                 )
         yield point
 

@@ -27,8 +27,12 @@ def search(
     length: float = 1.0,
     flatness: float = 0.9,
     longest: float = math.inf,
+    is_convex: bool = False,
 ) -> Trial | None:
-    """A lower point where the slope is at most `flatness` of its first size; None if none is."""
+    """A lower point where the slope is at most `flatness` of its first size; None if none is.
+
+    Where a function `is_convex` a falling slope proves a point lower, whatever rounding says.
+    """
     slope = float(start.gradient @ direction)
     if not slope < 0:
         return None
@@ -38,6 +42,7 @@ def search(
         point = objective.evaluate(start.x + length * direction)
         trial = Trial(length, point, float(point.gradient @ direction))
         lower = point.value <= start.value + _SUFFICIENT_DECREASE * length * slope + noise
+        lower |= is_convex and trial.slope <= 0 and math.isfinite(point.value)
         is_flat = abs(trial.slope) <= -flatness * slope
         if lower and (is_flat or (length == longest and trial.slope < 0)):
             return trial

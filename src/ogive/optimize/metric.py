@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.errors import FitError
 
 
@@ -11,6 +11,15 @@ def stacked_triangle(*blocks: Floats) -> Floats:
     """The R of the QR factorisation of some blocks of rows, one above the other."""
     rows = np.vstack(blocks)
     return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) else rows
+
+
+def triangle_of_columns(upper: Floats, columns: Ints) -> Floats:
+    """The R of some of a triangle's columns. Only the other columns' rows need rotating in."""
+    triangle = upper.take(columns, axis=0).take(columns, axis=1)
+    rest = np.delete(upper, columns, axis=0).take(columns, axis=1)
+    if not len(rest):
+        return triangle
+    return np.asarray(lapack.dtpqrt(0, min(len(columns), 32), triangle, rest)[0])
 
 
 class Cholesky:

@@ -12,10 +12,11 @@ from scipy.linalg import cho_solve
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.kernels import coordinates
-from ogive.optimize.metric import Cholesky, stacked_triangle
+from ogive.optimize.metric import Cholesky, triangle_of_columns
 
 Pair = tuple[Floats, Floats]
 _MOST_ROUNDS = 50
+_TIE = 1e-9  # a copy of a non-zero column has a slope that equals its lasso, but for rounding
 
 
 class Curvature(ABC):
@@ -92,12 +93,12 @@ def least_by_root(
     step, signs = np.zeros_like(x), np.sign(x)
     for done in range(_MOST_ROUNDS):
         slopes = gradient + (root @ step) @ root
-        entering = movable & (signs == 0) & (np.abs(slopes) > lasso)
+        entering = movable & (signs == 0) & (np.abs(slopes) > lasso * (1 + _TIE))
         tried = np.where(entering, -np.sign(slopes), signs)
         free = np.flatnonzero(movable & ((tried != 0) | (lasso == 0)))
         if not len(free):
             break
-        upper = root.copy() if len(free) == len(x) else stacked_triangle(root[:, free])
+        upper = triangle_of_columns(root, free)
         if not lasso.any():
             step[free] = -cho_solve((upper, False), slopes[free], check_finite=False)
             break

@@ -14,11 +14,11 @@ from ogive.objectives.logistic import pinned
 from ogive.optimize.metric import Cholesky, stacked_triangle
 from ogive.proof.dual import Fitted
 
-_LONG_ROW = 1e3  # in typical sizes of a cell
-_SAFE_PIVOT = 1e-10
+LONG_ROW = 1e3  # in typical sizes of a cell
+SAFE_PIVOT = 1e-10
 # Directions with less than this share of their columns' curvature count as having that much.
 _FLAT = 1e-18
-_AFFORDABLE_PRODUCTS = 2e10
+_AFFORDABLE_PRODUCTS = 2e9
 
 Parts = tuple[Floats, Floats]
 
@@ -30,14 +30,10 @@ def exact_root(
 
     `columns` begins with the intercept's 0. `damping` is added for a typical size of each column.
     """
-    outputs, sizes = objective.shape[0], objective.design.typical_sizes[columns]
+    outputs, sizes = objective.shape[0], rows.pilot.design.typical_sizes[columns]
     size = outputs * len(columns)
 
-    def parts(longest: float) -> Parts:
-        found: Parts = rows.reduce(partial(_parts, fitted, columns, sizes, longest), _together)
-        return found
-
-    gram, triangle = parts(_LONG_ROW)
+    gram, triangle = split_hessian(rows, fitted, columns)
     ridge = objective.ridge[columns] + damping * sizes**2
     own = np.maximum(gram.diagonal().reshape(outputs, -1) + ridge, 1e-200)
     # Adding one vector to every class changes nothing but a lasso.
@@ -52,13 +48,20 @@ def exact_root(
     affordable = products <= max(
         _AFFORDABLE_PRODUCTS, 400 * rows.n_rows * rows.pilot.design.gram_cost
     )
-    if factor.least_pivot < _SAFE_PIVOT and affordable:
-        gram, triangle = parts(0.0)
+    if factor.least_pivot < SAFE_PIVOT and affordable:
+        triangle = split_hessian(rows, fitted, columns, longest=0.0)[1]
         return stacked_triangle(triangle, _penalty_rows(ridge, own, pins))
     if outputs > 1 and objective.lasso.any():
         factor = Cholesky(with_penalty(gram, pins))
     upper = np.triu(factor.upper)
     return stacked_triangle(triangle, upper) if len(triangle) else upper
+
+
+def split_hessian(rows: Data, fitted: Fitted, columns: Ints, longest: float = LONG_ROW) -> Parts:
+    """The loss's Hessian in two parts: a matrix for the shorter rows, and a factor for the rest."""
+    sizes = rows.pilot.design.typical_sizes[columns]
+    parts: Parts = rows.reduce(partial(_parts, fitted, columns, sizes, longest), _together)
+    return parts
 
 
 def _penalty_rows(ridge: Floats, own: Floats, pins: Floats) -> Floats:
@@ -72,7 +75,6 @@ def _together(first: Parts, second: Parts) -> Parts:
 
 
 def _parts(fitted: Fitted, columns: Ints, sizes: Floats, longest: float, block: Dataset) -> Parts:
-    """The Hessian of a block's shorter rows, and the factor of the others'."""
     p = fitted.probabilities(block)[0]
     if len(columns) < block.shape[1]:
         block = block.select(columns[1:] - 1)
@@ -81,7 +83,7 @@ def _parts(fitted: Fitted, columns: Ints, sizes: Floats, longest: float, block: 
     mass = block.weighted(p)
     gram = block.sum_over_pairs(lambda j, k: (short, mass[short, j] * p[short, k]))
     triangle: Floats = np.empty((0, len(gram)))
-    step = max(2 * len(gram), 2**18 // len(gram)) // block.n_classes + 1
+    step = max(2 * len(gram), 2**18 // len(gram)) // block.shape[0] + 1
     for low in range(0, len(long), step):
         some = long[low : low + step]
         triangle = stacked_triangle(triangle, _root_rows(block, some, p[some], mass[some]))
@@ -89,9 +91,11 @@ def _parts(fitted: Fitted, columns: Ints, sizes: Floats, longest: float, block: 
 
 
 def _root_rows(block: Dataset, chosen: Ints, p: Floats, mass: Floats) -> Floats:
-    """Rows whose outer products sum to the chosen rows' Hessian: one for each row and class."""
+    """Rows whose outer products sum to the chosen rows' Hessian: one for each row and score."""
+    if block.n_classes == 2:
+        return np.sqrt(mass[:, :1] * p[:, 1:]) * block.design.block(chosen)
     unit = np.eye(block.n_classes)
     contrasts = unit * (p @ (1 - unit))[:, None, :] - (1 - unit) * p[:, None, :]
-    contrasts = (np.sqrt(mass)[..., None] * contrasts)[..., -block.shape[0] :]
+    contrasts *= np.sqrt(mass)[..., None]
     rows = contrasts[..., None] * block.design.block(chosen)[:, None, None, :]
     return rows.reshape(mass.size, -1)

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats, Mask
+from ogive.arrays import Floats
 from ogive.objectives import Dataset
 
 # A step is trusted with a probability while it leaves this share. Zero would do but for rounding.
-_LEAST_SHARE = 0.5
+_LEAST_SHARE = 1e-3
+# Those that come near are released too, since the next step would overrun them.
+_RELEASED_SHARE = 0.1
 _LEAST_RIDGE = 1e-100
 
 
@@ -48,7 +50,7 @@ class Fitted:
         """Each row's probability of each class, and the loss that the releases gave up."""
         p, cost = block.probabilities(self.coef), 0.0
         for step in self.releases:
-            released = _overrun(_growth(block, p, step))
+            released = 1 + _growth(block, p, step) < _RELEASED_SHARE
             released[np.arange(len(p)), block.labels] = False
             released &= block.row_weights[:, None] > 0
             lost = (p * released).sum(axis=1, keepdims=True)
@@ -74,7 +76,7 @@ def carry(block: Dataset, p: Floats, growth: Floats) -> Carried:
     """The sums for probabilities p * (1 + growth)."""
     mass = block.weighted(p)
     moved = mass * growth
-    failures = int(np.count_nonzero(mass[_overrun(growth)]))
+    failures = int(np.count_nonzero(mass[~(growth >= _LEAST_SHARE - 1)]))
     return Carried(float(np.vdot(moved, growth)), _sums(block, moved), failures)
 
 
@@ -83,10 +85,6 @@ def _growth(block: Dataset, p: Floats, step: Floats) -> Floats:
     margins = block.margins(step)
     growth: Floats = np.vecdot(p, margins)[:, None] - margins
     return growth
-
-
-def _overrun(growth: Floats) -> Mask:
-    return ~(growth >= _LEAST_SHARE - 1)
 
 
 def _sums(block: Dataset, by_class: Floats) -> Floats:

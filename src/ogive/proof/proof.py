@@ -13,12 +13,13 @@ from ogive.objectives.logistic import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Cholesky, Minimum, Objective, Point
 from ogive.optimize.line_search import search
 from ogive.proof.dual import Fitted, carry, odds_against, penalty_gap
-from ogive.proof.steps import by_factorisation, damped_step, examine, involved_size
+from ogive.proof.steps import Verdict, by_factorisation, damped_step, examine, involved_size
 
 #: A converged fit is proved to lie within this relative distance of the minimum.
 PROVED_TOL = 1e-6
 _MOST_EXACT_STEPS = 300
-_MOST_OVERTIME = 30
+_SIGHT = 1e4  # times the coefficients
+_CONJUGATE_GRADIENTS_COST = 30  # in passes
 
 
 class Proof:
@@ -62,21 +63,34 @@ class Proof:
                 return found._replace(gap=gap)
             gap = math.inf
             for _ in range(_MOST_EXACT_STEPS):
-                before, (gap, step) = gap, examine(self.objective, point, self._enough(point))
-                gap = min(gap, point.value)  # no objective is negative
+                verdict = examine(self.objective, point, self._enough(point))
+                before, gap = gap, min(verdict.gap, point.value)  # no objective is negative
                 is_proved = gap <= self._enough(point)
                 is_settled = gap <= 100 * self.objective.slack(point, self.tol) or gap > before / 4
                 if (is_proved and is_settled) or len(history) > max_iter:
                     break
-                lower = _along(self.objective, point, step)
-                if lower is None and not is_proved:
-                    lower = _along(self.objective, point, damped_step(self.objective, point))
-                if lower is None:
+                if (lower := self._lower(point, verdict)) is None:
                     break
                 point = lower
                 history.append(point.value)
                 progress.report("exact step %d: objective %.10g", len(history) - 1, point.value)
         return Minimum(point, is_proved, history, gap)
+
+    def _lower(self, point: Point, verdict: Verdict) -> Point | None:
+        objective = self.objective
+        sizes = np.tile(objective.design.typical_sizes, objective.shape[0])
+
+        def along(step: Floats | None) -> Point | None:
+            sight = _SIGHT * (1 + np.abs(point.x * sizes).max())
+            if step is None or not np.abs(step * sizes).max() < sight:
+                return None
+            return _along(objective, point, step)
+
+        # Released rows may have been holding the fit back, or holding it up.
+        lower = along(verdict.bolder)
+        if lower and point.value - lower.value > objective.descent(point, verdict.step):
+            return lower
+        return along(verdict.step) or _along(objective, point, damped_step(objective, point))
 
     def _enough(self, point: Point) -> float:
         return self.objective.slack(point, self._proved_tol)
@@ -112,7 +126,12 @@ class Proof:
         return (pairs * (self._witnesses.n_rows * row + 1e5) + size**3 / 50) / objective.pass_cost
 
     def _patience(self, point: Point) -> float:
-        return min(self._sample_cost(point), _MOST_OVERTIME) if self._is_penalised else 0
+        """What the next bound costs, in iterations. A lasso with very many non-zeros has none."""
+        if not self._is_penalised:
+            return 0
+        if (cost := self._sample_cost(point)) < math.inf or self.objective.lasso.any():
+            return cost
+        return _CONJUGATE_GRADIENTS_COST
 
     @property
     def _is_penalised(self) -> bool:
@@ -189,5 +208,5 @@ def _along(objective: LogisticObjective, point: Point, step: Floats) -> Point | 
     line = _Line(objective, point, step)
     start = Point(np.zeros(1), point.value, np.array([-objective.descent(point, step)]))
     longest = 1.0 if objective.lasso.any() else math.inf
-    trial = search(line, start, np.ones(1), flatness=0.2, longest=longest)
+    trial = search(line, start, np.ones(1), flatness=0.2, longest=longest, is_convex=True)
     return trial and line.points[trial.length]

@@ -16,7 +16,7 @@ from ogive.optimize.quadratic import least_by_root
 from ogive.proof.curvature import exact_root
 from ogive.proof.dual import Carried, Fitted, penalty_gap
 
-_MOST_RELEASES = 4
+_MOST_RELEASES = 3
 # Conjugate gradients leave a residual, which only curvature can bound. Each coefficient counts as
 # having at least this share of the objective for a typical size squared.
 _ANCHOR = 1e-10
@@ -24,10 +24,14 @@ _DAMPING = 1e-8  # in the same terms
 
 
 class Verdict(NamedTuple):
-    """A bound on the distance from the minimum, which may be infinite, and a step towards it."""
+    """A bound on the distance from the minimum, which may be infinite, and Newton's step.
+
+    `bolder` is the step with some rows released, if any were.
+    """
 
     gap: float
     step: Floats
+    bolder: Floats | None = None
 
 
 def involved_columns(objective: LogisticObjective, coef: Floats, slopes: Floats) -> Ints:
@@ -47,26 +51,20 @@ def examine(objective: LogisticObjective, point: Point, enough: float) -> Verdic
     coef, slopes = objective.coefficients_and_slopes(point)
     if involved_size(objective, point) > MOST_HESSIAN_SIZE:
         return _by_conjugate_gradients(objective, point)
-    fitted, cost = Fitted(coef), 0.0
-    downhill: Floats | None = None
-    for _ in range(_MOST_RELEASES):
+    fitted, cost, steps = Fitted(coef), 0.0, []
+    while True:
         gap, step, failures = by_factorisation(objective, objective.data, fitted, slopes)
-        if downhill is None or objective.descent(point, step.ravel()) > 0:
-            downhill = step.ravel()
-        if not failures:
-            return Verdict(cost + gap, downhill)
-        if not cost + gap <= enough:
-            break
+        steps.append(step.ravel())
+        if not (failures and cost + gap <= enough and len(steps) <= _MOST_RELEASES):
+            return Verdict(math.inf if failures else cost + gap, steps[0], *steps[1:][-1:])
         fitted = fitted.releasing(step)
         cost, slopes = objective.data.reduce(fitted.slopes)
-    assert downhill is not None
-    return Verdict(math.inf, downhill)
 
 
 def damped_step(objective: LogisticObjective, point: Point) -> Floats:
     """Levenberg's step, for where a direction without curvature sends Newton's out of sight."""
     if involved_size(objective, point) > MOST_HESSIAN_SIZE:
-        return np.zeros_like(point.x)  # the anchor has damped the step already
+        return _by_conjugate_gradients(objective, point).step  # which its anchor damps
     coef, slopes = objective.coefficients_and_slopes(point)
     damping = _DAMPING * objective.slack(point, 1.0)
     return _solve(objective, objective.data, Fitted(coef), slopes, damping).ravel()
@@ -109,32 +107,24 @@ def _solve(
 
 
 def _by_conjugate_gradients(objective: LogisticObjective, point: Point) -> Verdict:
-    """For more coefficients than a matrix could hold. A lasso's signs are taken as they stand."""
-    data, ridge, lasso = objective.data, objective.ridge, objective.lasso
-    coef, slopes = objective.coefficients_and_slopes(point)
+    """For more coefficients than a matrix could hold."""
+    data, ridge = objective.data, objective.ridge
+    if objective.lasso.any():  # its solver has gone on for as long as it could
+        return Verdict(math.inf, np.zeros_like(point.x))
+    fitted = Fitted(coef := point.x.reshape(objective.shape))
     anchor = _ANCHOR * objective.slack(point, 1.0) * objective.design.typical_sizes**2
-    signs = np.sign(np.where(coef == 0, -slopes, coef))
-    is_free = (coef != 0) | (np.abs(slopes) >= lasso)
-    is_free[:, 0] = objective.fit_intercept
-    fitted = Fitted(coef)
-    metric = Blockwise(
-        data, coef, ridge + anchor, objective.fit_intercept, balanced=not lasso.any()
-    )
+    is_free = np.append(objective.fit_intercept, np.ones(len(ridge) - 1))
 
     def product(direction: Floats, _: float) -> Floats:
         step = direction.reshape(coef.shape)
         change = data.reduce(partial(fitted.carried, step)).change
         return np.asarray(is_free * (change + (ridge + anchor) * step)).ravel()
 
-    pull = is_free * (slopes + ridge * coef + lasso * signs)
-    step = conjugate_gradients(product, lambda g: is_free.ravel() * metric(g), -pull.ravel(), 1e-8)
-    step = step.reshape(coef.shape)
-    fitted = fitted.releasing(step)
-    cost, slopes = data.reduce(fitted.slopes)
-    carried: Carried = data.reduce(partial(fitted.carried, step))
-    slopes += carried.change
-    slopes[:, 0] *= objective.fit_intercept
-    gap = cost + carried.divergence + penalty_gap(coef, slopes, ridge, lasso, anchor)
-    within = np.where((lasso > 0) & ((coef + step) * signs < 0), -coef, step).ravel()
-    downhill = within if objective.descent(point, within) > 0 else step.ravel()
-    return Verdict(math.inf if carried.failures else gap, downhill)
+    metric = Blockwise(data, coef, ridge + anchor, objective.fit_intercept)
+    step = conjugate_gradients(product, metric, -point.gradient, 1e-8).reshape(coef.shape)
+    released = fitted.releasing(step)
+    cost, slopes = data.reduce(released.slopes)
+    carried: Carried = data.reduce(partial(released.carried, step))
+    slopes = is_free * (slopes + carried.change)
+    gap = cost + carried.divergence + penalty_gap(coef, slopes, ridge, objective.lasso, anchor)
+    return Verdict(math.inf if carried.failures else gap, step.ravel())

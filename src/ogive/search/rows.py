@@ -41,10 +41,18 @@ def balanced_sample(labels: Ints, n_classes: int, size: int) -> Chosen:
 class Rows:
     """The `chosen` rows of a table. Scores have a column for each class, or one for two classes."""
 
-    def __init__(self, labels: Ints, n_classes: int, weights: Floats, chosen: Chosen = ALL) -> None:
+    def __init__(
+        self,
+        labels: Ints,
+        n_classes: int,
+        weights: Floats,
+        chosen: Chosen = ALL,
+        clusters: Ints | None = None,
+    ) -> None:
         self.labels = frozen(np.ascontiguousarray(labels[chosen], np.int32))
         self.weights = frozen(np.ascontiguousarray(weights[chosen], np.float64))
         self.n_classes, self.chosen = n_classes, chosen
+        self.clusters = None if clusters is None else clusters[chosen]
         self.outputs = 1 if n_classes == 2 else n_classes
         #: The share of the scores that is free: softmax ignores their sum.
         self.freedom = (n_classes - 1) / self.outputs
@@ -57,13 +65,15 @@ class Rows:
     def standing_for(self, other: "Rows") -> "Rows":
         """The same rows, weighted so that each class weighs what it does in `other`."""
         rows = copy.copy(self)
-        rows.weights = self.weights * (other.class_totals / self.class_totals).take(self.labels)
+        rows.weights = self.weights * (
+            other.class_totals.take(self.labels) / self.class_totals.take(self.labels)
+        )
         rows.class_totals = other.class_totals
         return rows
 
     def log_odds(self) -> Floats:
         """The best scores without any terms."""
-        logs = np.log(self.class_totals)
+        logs: Floats = np.log(np.maximum(self.class_totals, 1e-12 * self.class_totals.sum()))
         return np.diff(logs) if self.outputs == 1 else np.subtract(logs, logs.mean())
 
     def places(self, axis: Axis) -> Floats:
@@ -104,13 +114,16 @@ class Rows:
         flat = scores.reshape(-1) if self.outputs == 1 else scores
         return losses.residuals(flat, self.labels[part], self.weights[part])
 
+    def probabilities(self, scores: Floats) -> Floats:
+        """Each row's probability of each class."""
+        return probabilities(scores[:, 0] if self.outputs == 1 else scores)
+
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         """The loss's slope and curvature along each score of each row.
 
         Rows that are predicted with near certainty get no curvature, and so cost no products.
         """
-        p = probabilities(scores[:, 0] if self.outputs == 1 else scores)
-        slopes, curvatures = self.derivatives_at(p)
+        slopes, curvatures = self.derivatives_at(self.probabilities(scores))
         usual = curvatures.sum(axis=0) / self.weights.sum()
         curvatures[curvatures < _NEGLIGIBLE * usual * self.weights[:, None]] = 0.0
         return slopes, curvatures

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Ints
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.tables import limits
 from ogive.tables.layout import Grid
 from ogive.tables.spelling import quoted
@@ -55,12 +55,12 @@ def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
     try:
         text = data.decode(encoding)
     except LookupError:
-        raise InputError(f"--encoding {encoding!r} is not a known text encoding.") from None
+        raise InputError(f"{option('encoding', encoding)} is not a known text encoding.") from None
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
             f"Cannot read {origin.title} as {encoding}: see line {line}. "
-            "Name its encoding with --encoding."
+            f"Name it with the option {option('encoding')}."
         ) from None
     if not given and not encoding.startswith("utf"):
         sample = re.search(r"\w{0,20}[^\x00-\x7f][\w ]{0,20}", text)
@@ -82,7 +82,7 @@ def find_encoding(data: bytes, origin: Origin) -> str:
     if encoding is None:
         raise InputError(
             f"Cannot read {origin.title}: it is not text, a workbook or Parquet. "
-            "If it is text, name its encoding with --encoding."
+            f"If it is text, set the option {option('encoding')}."
         )
     return encoding
 

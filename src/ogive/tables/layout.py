@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Ints, Mask
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.tables.spelling import quoted, tidy
 from ogive.tables.table import Origin, Table
 from ogive.tables.written import Conventions, WrittenCells
@@ -223,7 +223,8 @@ def _align_header(
         )
         raise InputError(
             f"The header of {origin.title} has {len(header)} fields, but {origin.where(row)} "
-            f"has {counts[row]}. {advice} If the separator was misjudged, pass --separator."
+            f"has {counts[row]}. {advice} If the separator was misjudged, "
+            f"set the option {option('separator')}."
         )
     return header
 

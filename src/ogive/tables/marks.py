@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.tables.table import Table
 from ogive.tables.written import WrittenCells
 
@@ -25,6 +25,6 @@ class DecimalMarks:
             if self.by_column[name] != other.by_column[name]:
                 raise InputError(
                     f"Column {name!r} reads with a decimal point in some rows, and with a decimal "
-                    "comma in others. Pass --decimal."
+                    f"comma in others. Set the option {option('decimal')}."
                 )
         return DecimalMarks(self.by_column | other.by_column)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ogive.blocks.cluster import connected, is_dask
 from ogive.checks import require_keywords
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.limits import free_memory
 from ogive.tables.reader import conventions_of, read_table, refuse_options
 from ogive.tables.table import Origin, Table
@@ -32,9 +32,9 @@ def parse_size(size: str | float) -> int:
         number, prefix, binary = parts.groups() if parts else ("", "", "")
         count = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
     except ValueError:
-        raise InputError(f"--memory must be a size such as 2GB, not {size!r}.") from None
+        raise InputError(f"{option('memory')} must be a size such as 2GB, not {size!r}.") from None
     if count < _LEAST_BUDGET:
-        raise InputError(f"--memory must be at least 1MB, not {size!r}.")
+        raise InputError(f"{option('memory')} must be at least 1MB, not {size!r}.")
     return count
 
 

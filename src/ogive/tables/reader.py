@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.tables import limits
 from ogive.tables.frames import convert_frame
 from ogive.tables.table import Origin, Table
@@ -82,9 +82,9 @@ def conventions_of(options: dict[str, Any]) -> "Conventions":
 
     decimal, dates = options.get("decimal"), options.get("dates")
     if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal must be '.' or ',', not {decimal!r}.")
+        raise InputError(f"{option('decimal')} must be '.' or ',', not {decimal!r}.")
     if dates not in (None, "dmy", "mdy"):
-        raise InputError(f"--dates must be dmy or mdy, not {dates!r}.")
+        raise InputError(f"{option('dates')} must be dmy or mdy, not {dates!r}.")
     return Conventions(decimal, dates, _character(options.get("separator")))
 
 
@@ -92,7 +92,7 @@ def refuse_options(source: str, **options: object) -> None:
     """Refuse each option that is given, as it does not apply to the source."""
     for name, value in options.items():
         if value is not None:
-            raise InputError(f"--{name} does not apply to {source}.")
+            raise InputError(f"{option(name)} does not apply to {source}.")
 
 
 def _character(separator: str | None) -> str | None:
@@ -100,7 +100,9 @@ def _character(separator: str | None) -> str | None:
         return None
     character = _SEPARATOR_NAMES.get(separator, separator)
     if len(character) != 1 or not character.isascii() or character in '"\r\n':
-        raise InputError(f"--separator must be one ASCII character or 'tab', not {separator!r}.")
+        raise InputError(
+            f"{option('separator')} must be one ASCII character or 'tab', not {separator!r}."
+        )
     return character
 
 

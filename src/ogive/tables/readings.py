@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ogive.arrays import Floats, Mask
+from ogive.errors import option
 from ogive.tables.columns import Numbers
 from ogive.tables.dates import CENTURY_START, parse_dates
 from ogive.tables.distinct import Distinct
@@ -14,9 +15,9 @@ from ogive.tables.spelling import quoted
 
 
 class TwoWays:
-    """A column's distinct cells read in two ways, each named by the flag's value that picks it."""
+    """A column's cells read in two ways, each named by a value of the option `keyword`."""
 
-    flag: str
+    keyword: str
     noun: str
 
     def __init__(self, distinct: Distinct, ways: dict[str, Floats]) -> None:
@@ -47,20 +48,17 @@ class TwoWays:
             return None
         way = given or self.evident or presume()
         if way is None:
-            options = " or ".join(f"{self.flag} {self._typed(way)}" for way in self.ways)
+            options = " or ".join(option(self.keyword, way) for way in self.ways)
             raise self.distinct.refusal(
                 self.differs, f"which is ambiguous: {self._question()} Pass {options}."
             )
         if (against := self.readable & np.isnan(self.ways[way])).any():
-            rule = f"{self.flag} {self._typed(way)}" if given else f"its other {self.noun}s"
+            rule = option(self.keyword, way) if given else f"its other {self.noun}s"
             raise self.distinct.refusal(against, f"which does not agree with {rule}.")
         return way
 
     def _values(self, way: str | None) -> Floats:
         return self.ways[way or next(iter(self.ways))]
-
-    def _typed(self, way: str) -> str:
-        return way if way.isalpha() else f"'{way}'"
 
     def _question(self) -> str:
         raise NotImplementedError
@@ -72,7 +70,7 @@ class NumberReading(TwoWays):
     `exempt` marks spellings that the source stores as numbers, which always have a point.
     """
 
-    flag = "--decimal"
+    keyword = "decimal"
     noun = "number"
 
     def __init__(self, distinct: Distinct, exempt: Mask | None = None) -> None:
@@ -130,7 +128,7 @@ class NumberReading(TwoWays):
 class DateReading(TwoWays):
     """A column read with the day first and with the month first."""
 
-    flag = "--dates"
+    keyword = "dates"
     noun = "date"
 
     def __init__(self, distinct: Distinct, *, compact: bool = False) -> None:

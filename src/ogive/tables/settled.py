@@ -15,7 +15,7 @@ import polars as pl
 from ogive.arrays import Ints
 from ogive.blocks import Blocks
 from ogive.design.base import spread_over
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.parts import Parts
@@ -216,7 +216,8 @@ class Settled:
         for name in (n for n in doubted if first[n].clashes and evidence[n].is_unbounded):
             raise InputError(
                 f"Column {name!r} writes its numbers in several ways, with "
-                f"{listed(sorted(first[name].notation))}. Pass --decimal, or use one unit."
+                f"{listed(sorted(first[name].notation))}. Set the option {option('decimal')}, "
+                "or use one unit."
             )
         for name in (name for name, found in evidence.items() if len(found.day_first) > 1):
             raise InputError(f"Column {name!r} has dates with the day first, and with the month.")

@@ -4,6 +4,7 @@ import copy
 import difflib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -69,7 +70,7 @@ class Cells(Protocol):
 
 
 def _not_kept(position: int) -> Cells:
-    raise LookupError(f"Column {position} was not kept.")
+    raise InputError(f"Column number {position + 1} was not kept.")
 
 
 class Table:
@@ -169,10 +170,13 @@ class Table:
             part._rows = self._rows[rows]
         return part
 
-    def owning(self, names: Iterable[str]) -> "Table":
+    def owning(self, names: Iterable[str], if_readable: Iterable[str] = ()) -> "Table":
         """The table with its own copy of some columns, and no hold on its source for the others."""
         own = copy.copy(self)
         own._cells = {name: self.cells(name).owned() for name in names}
+        for name in if_readable:
+            with suppress(InputError):
+                own._cells[name] = self.cells(name).owned()
         own._readings, own._load = {}, _not_kept
         return own
 

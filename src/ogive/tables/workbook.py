@@ -29,7 +29,9 @@ def read_workbook(data: bytes, origin: Origin, sheet: str | int | None) -> Grid:
         if sheet is None and len(names) > 1:
             others = listed([name for name in names if name != chosen.name])
             origin.remark(f"Sheet {chosen.name!r} was read. Pass --sheet for another: {others}.")
-            origin.title = f"sheet {chosen.name!r} of {origin.title} (--sheet can pick {others})"
+            origin.title = (
+                f"sheet {chosen.name!r} of {origin.title} (the sheet option can pick {others})"
+            )
         elif len(names) > 1:
             origin.title = f"sheet {chosen.name!r} of {origin.title}"
         return _grid(book, chosen)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Floats, Mask
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.tables.categories import text_levels
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.distinct import Distinct, are_markers
@@ -198,7 +198,7 @@ class WrittenCells(Cells):
             raise distinct.refusal(
                 bad,
                 f"which is not a {reading.noun}{count}. Correct or empty the cell, "
-                "or pass --categorical if the column holds categories.",
+                f"or name the column in {option('categorical')} if it holds categories.",
             )
         if good_rows > bad_rows:
             distinct.remark(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.terms.curves import Curves
 from ogive.terms.factors import MOST_NESTING, Apply, Curve, Expression
 from ogive.terms.formula import QUOTED, Written
@@ -179,7 +179,7 @@ class _Reader:
         function = self._name(node.func) if isinstance(node, ast.Call) else None
         known = [*_FUNCTIONS, *_CATEGORIES, *_CURVES]
         if function == "offset":
-            return InputError(f"Give the column of {self.text} with --offset instead.")
+            return InputError(f"Give the column of {self.text} in the option {option('offset')}.")
         what = ast.unparse(node) if function in (None, *known) else f"the function {function!r}"
         return InputError(
             f"A formula cannot use {what} (in {self.text}). It has + - * / ** inside I(), and "

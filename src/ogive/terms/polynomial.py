@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from itertools import combinations_with_replacement
 
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.limits import require_memory
 from ogive.terms.factors import Apply, Number
 from ogive.terms.term import Term, Terms
@@ -18,7 +18,7 @@ def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Te
     if degree == 1:
         return base
     if degree > MOST_DEGREE:
-        raise InputError(f"degree is {degree}; the limit is {MOST_DEGREE}.")
+        raise InputError(f"{option('degree')} is {degree}; the limit is {MOST_DEGREE}.")
     names = [number.column for number in base.numbers]
     count = math.comb(len(names) + degree, degree) - 1 if interactions else len(names) * degree
     what = (
