@@ -153,10 +153,10 @@ class Dense(Design):
 
     @cached_property
     def typical_sizes(self) -> Floats:
-        sizes = _spreads(self.block(spread_over(self.n_rows, 64)))
-        if len(rare := np.flatnonzero(np.isnan(sizes[1:]))):
-            rows = spread_over(self.n_rows, max(2**22 // len(rare), 64))
-            sizes[1 + rare] = _spreads(self.select(rare).block(rows))[1:]
+        sizes, counts = _spreads(self.block(spread_over(self.n_rows, 64)))
+        if len(few := np.flatnonzero(counts[1:] < 3)):  # a rare column needs a longer look
+            rows = spread_over(self.n_rows, max(2**19 // len(few), 64))
+            sizes[1 + few] = _spreads(self.select(few).block(rows))[0][1:]
         return np.where(np.isnan(sizes), 1.0, sizes)
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
@@ -167,15 +167,15 @@ class Dense(Design):
         return None
 
 
-def _spreads(rows: Floats) -> Floats:
-    """From the steps between distinct values, among which a code counts once however common it is.
+def _spreads(rows: Floats) -> tuple[Floats, Ints]:
+    """Each column's spread, or NaN if it has none, and the number of steps between its values.
 
-    A constant column has NaN.
+    Among distinct values a code counts once, however common it is.
     """
     steps = np.diff(np.sort(rows, axis=0), axis=0, append=np.full_like(rows[:1], np.nan))
     counts = np.count_nonzero(steps > 0, axis=0)
     steps = np.sort(np.where(steps > 0, steps, np.nan), axis=0)
-    return np.asarray(steps[np.maximum(counts - 1, 0) // 2, np.arange(len(counts))] * counts)
+    return steps[np.maximum(counts - 1, 0) // 2, np.arange(len(counts))] * counts, counts
 
 
 class Columns(Dense):

@@ -37,16 +37,6 @@ class Penalty:
         return Penalty(*(s[columns] if np.ndim(s) else s for s in (self.ridge, self.lasso)))  # type: ignore[index]
 
 
-def pinned(hessian: Floats, pins: Floats) -> Floats:
-    """Add each column's pin as curvature along its sum over classes, in place."""
-    width = len(pins)
-    if (classes := len(hessian) // width) > 1:
-        columns = np.arange(width)
-        by_class = hessian.reshape(classes, width, classes, width)
-        by_class[:, columns, :, columns] += pins[:, None, None] / classes
-    return hessian
-
-
 class LogisticObjective(Objective):
     """Its variables are the design's coefficients, class after class.
 
@@ -106,7 +96,14 @@ class LogisticObjective(Objective):
 
     def _pinned(self, hessian: Floats) -> Floats:
         """Add curvature along the sum over classes, where the loss has none."""
-        return pinned(hessian, hessian.diagonal().reshape(self.shape).min(axis=0))
+        classes, width = self.shape
+        if classes > 1:
+            least = hessian.diagonal().reshape(self.shape).min(axis=0)
+            columns = np.arange(width)
+            hessian.reshape(classes, width, classes, width)[:, columns, :, columns] += (
+                least[:, None, None] / classes
+            )
+        return hessian
 
     def coefficients_and_slopes(self, point: Point) -> tuple[Floats, Floats]:
         """A point's coefficients, and the slopes of the loss alone."""

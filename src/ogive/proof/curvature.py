@@ -5,12 +5,12 @@ Such rows are therefore rotated into the factor one by one, as in a QR factorisa
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.objectives import Data, Dataset, LogisticObjective
-from ogive.objectives.logistic import pinned
 from ogive.optimize.metric import Cholesky, stacked_triangle
 from ogive.proof.dual import Fitted
 
@@ -18,43 +18,46 @@ LONG_ROW = 1e3  # in typical sizes of a cell
 SAFE_PIVOT = 1e-10
 # Directions with less than this share of their columns' curvature count as having that much.
 _FLAT = 1e-18
+_NEGLIGIBLE_RIDGE = 1e-8  # of the curvature
 _AFFORDABLE_PRODUCTS = 2e9
 
 Parts = tuple[Floats, Floats]
 
 
+class Root(NamedTuple):
+    """An upper triangle R such that R'R is a Hessian, in the coefficients that are `movable`."""
+
+    upper: Floats
+    movable: Mask
+
+
 def exact_root(
     objective: LogisticObjective, rows: Data, fitted: Fitted, columns: Ints, damping: float
-) -> Floats:
-    """R such that R'R is the objective's Hessian over some rows, for some of the columns.
+) -> Root:
+    """For the objective's Hessian over some rows, in some of the columns.
 
     `columns` begins with the intercept's 0. `damping` is added for a typical size of each column.
     """
-    outputs, sizes = objective.shape[0], rows.pilot.design.typical_sizes[columns]
-    size = outputs * len(columns)
-
     gram, triangle = split_hessian(rows, fitted, columns)
-    ridge = objective.ridge[columns] + damping * sizes**2
-    own = np.maximum(gram.diagonal().reshape(outputs, -1) + ridge, 1e-200)
-    # Adding one vector to every class changes nothing but a lasso.
-    pins = own.min(axis=0) * (objective.lasso[columns] == 0)
-
-    def with_penalty(matrix: Floats, pins: Floats) -> Floats:
-        matrix = matrix + np.diag((ridge + _FLAT * own).ravel())
-        return pinned(matrix, pins)
-
-    factor = Cholesky(with_penalty(gram, own.min(axis=0)))
-    products = rows.n_rows * outputs * size**2
-    affordable = products <= max(
-        _AFFORDABLE_PRODUCTS, 400 * rows.n_rows * rows.pilot.design.gram_cost
+    ridge = objective.ridge[columns] + damping * rows.pilot.design.typical_sizes[columns] ** 2
+    own = np.maximum(gram.diagonal().reshape(-1, len(columns)) + ridge, 1e-200)
+    is_fixed = np.zeros(own.shape, bool)
+    is_fixed[:, 0] = not objective.fit_intercept
+    if len(own) > 1:
+        # Only a penalty can tell a shift of all classes. Without one, the stiffest stays put.
+        is_free = (objective.lasso[columns] == 0) & (ridge < _NEGLIGIBLE_RIDGE * own.max(axis=0))
+        is_fixed[own.argmax(axis=0), np.arange(len(columns))] |= is_free
+    added = (ridge + np.where(is_fixed, 1.0, _FLAT) * own).ravel()
+    factor, movable = Cholesky(gram + np.diag(added)), ~is_fixed.ravel()
+    row_products = len(own) * own.size**2
+    is_affordable = row_products <= max(
+        _AFFORDABLE_PRODUCTS / rows.n_rows, 100 * rows.pilot.design.gram_cost
     )
-    if factor.least_pivot < SAFE_PIVOT and affordable:
+    if factor.least_pivot < SAFE_PIVOT and is_affordable:
         triangle = split_hessian(rows, fitted, columns, longest=0.0)[1]
-        return stacked_triangle(triangle, _penalty_rows(ridge, own, pins))
-    if outputs > 1 and objective.lasso.any():
-        factor = Cholesky(with_penalty(gram, pins))
+        return Root(stacked_triangle(triangle, np.diag(np.sqrt(added))), movable)
     upper = np.triu(factor.upper)
-    return stacked_triangle(triangle, upper) if len(triangle) else upper
+    return Root(stacked_triangle(triangle, upper) if len(triangle) else upper, movable)
 
 
 def split_hessian(rows: Data, fitted: Fitted, columns: Ints, longest: float = LONG_ROW) -> Parts:
@@ -62,12 +65,6 @@ def split_hessian(rows: Data, fitted: Fitted, columns: Ints, longest: float = LO
     sizes = rows.pilot.design.typical_sizes[columns]
     parts: Parts = rows.reduce(partial(_parts, fitted, columns, sizes, longest), _together)
     return parts
-
-
-def _penalty_rows(ridge: Floats, own: Floats, pins: Floats) -> Floats:
-    rows = np.diag(np.sqrt(ridge + _FLAT * own).ravel())
-    sums = np.tile(np.diag(np.sqrt(pins / len(own))), len(own))
-    return np.vstack([rows, sums]) if len(own) > 1 else rows
 
 
 def _together(first: Parts, second: Parts) -> Parts:

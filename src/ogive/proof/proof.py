@@ -18,7 +18,7 @@ from ogive.proof.steps import Verdict, by_factorisation, damped_step, examine, i
 #: A converged fit is proved to lie within this relative distance of the minimum.
 PROVED_TOL = 1e-6
 _MOST_EXACT_STEPS = 300
-_SIGHT = 1e4  # times the coefficients
+_HEADWAY = 1e-3  # of the fall that a step promised
 _CONJUGATE_GRADIENTS_COST = 30  # in passes
 
 
@@ -77,20 +77,20 @@ class Proof:
         return Minimum(point, is_proved, history, gap)
 
     def _lower(self, point: Point, verdict: Verdict) -> Point | None:
-        objective = self.objective
-        sizes = np.tile(objective.design.typical_sizes, objective.shape[0])
+        """The lowest point along the verdict's steps, or along a damped one if they get nowhere."""
+        objective, promise = self.objective, self.objective.descent(point, verdict.step)
 
-        def along(step: Floats | None) -> Point | None:
-            sight = _SIGHT * (1 + np.abs(point.x * sizes).max())
-            if step is None or not np.abs(step * sizes).max() < sight:
-                return None
-            return _along(objective, point, step)
+        def fall(reached: Point | None) -> float:
+            return -math.inf if reached is None else point.value - reached.value
 
         # Released rows may have been holding the fit back, or holding it up.
-        lower = along(verdict.bolder)
-        if lower and point.value - lower.value > objective.descent(point, verdict.step):
-            return lower
-        return along(verdict.step) or _along(objective, point, damped_step(objective, point))
+        bolder = None if verdict.bolder is None else _along(objective, point, verdict.bolder)
+        if fall(bolder) > promise:
+            return bolder
+        plain = _along(objective, point, verdict.step)
+        if plain and (promise <= self._enough(point) or fall(plain) > _HEADWAY * promise):
+            return plain
+        return max(plain, _along(objective, point, damped_step(objective, point)), key=fall)
 
     def _enough(self, point: Point) -> float:
         return self.objective.slack(point, self._proved_tol)

@@ -95,12 +95,13 @@ def _solve(
     """The step to the minimum of the quadratic model plus the penalty."""
     coef, step = fitted.coef, np.zeros_like(fitted.coef)
     columns = involved_columns(objective, coef, slopes)
+    root = exact_root(objective, rows, fitted, columns, damping)
     moves = least_by_root(
-        exact_root(objective, rows, fitted, columns, damping),
+        root.upper,
         coef[:, columns].ravel(),
         (slopes + objective.ridge * coef)[:, columns].ravel(),
         np.tile(objective.lasso[columns], len(coef)),
-        np.tile((columns > 0) | objective.fit_intercept, len(coef)),
+        root.movable,
     )
     step[:, columns] = moves.reshape(len(coef), -1)
     return step
