@@ -145,7 +145,7 @@ def test_options_that_cannot_apply_are_refused():
     assert read_table(table) is table
     with pytest.raises(InputError, match="encoding does not apply"):
         read_table({"x": [1]}, encoding="utf-8")
-    with pytest.raises(InputError, match="--dates does not apply"):
+    with pytest.raises(InputError, match="dates does not apply"):
         read_table(table, dates="dmy")
 
 

@@ -101,11 +101,10 @@ class Analysis(Results):
     def covariance_table(self) -> "DataFrame":
         """The covariance of the coefficients, as their standard errors have it."""
         inference = self._inference("A covariance")
-        to_values, several = inference.estimate.to_values, len(self.classes) > 2
+        several = len(self.classes) > 2
         names = [f"{row.label}: {row.term}" if several else row.term for row in self.coefficients]
         known = np.array([np.nan if row.se is None else 1.0 for row in self.coefficients])
-        matrix = to_values @ inference.covariance.matrix @ to_values.T * np.outer(known, known)
-        return _frame(matrix, names, names)
+        return _frame(inference.matrix * np.outer(known, known), names, names)
 
     @threads()
     def term_tests(self) -> "DataFrame":

@@ -91,7 +91,7 @@ def _covariance(estimate: Estimate, problem: Problem) -> Covariance:
         return clustered(estimate, clusters, counts)
     if options.cov or not counts:
         return sandwich(estimate, options.cov or "HC0", counts)
-    return model_based(estimate)
+    return model_based()
 
 
 def _add_coefficients(fitted: Fitted, estimates: list[Estimate], problem: Problem) -> None:

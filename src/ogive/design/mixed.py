@@ -97,7 +97,11 @@ class Mixed(Design):
         codes.mirror(gram)
         if (self._order[1:] > self._order[:-1]).all():
             return gram
-        return gram.take(self._inverse, axis=0).take(self._inverse, axis=1)
+        for rows in np.array_split(gram, 1 + gram.size // 2**16):  # in place: it can be 200 MB
+            rows[:] = rows.take(self._inverse, axis=1)
+        for columns in np.array_split(gram, 1 + gram.size // 2**18, axis=1):
+            columns[:] = columns[self._inverse]
+        return gram
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         return super().quadratic_forms(matrix.take(self._order, axis=0).take(self._order, axis=1))

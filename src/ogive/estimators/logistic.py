@@ -76,6 +76,7 @@ class LogisticRegression(Linear):
     history_ : array
         The objective at the start and after each of the `n_iter_` iterations.
     converged_ : bool
+        Whether the objective is proved to be within a relative 1e-6 of its minimum.
     model_ : Model
 
     Examples

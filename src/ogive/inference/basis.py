@@ -54,6 +54,8 @@ class Basis:
 
     def to_working(self, variables: Floats) -> Floats:
         """The working coordinates of coefficients of `columns`, which go class after class."""
+        if self.working is self.columns:
+            return variables
         by_class = np.split(variables, len(variables) // len(self.kept))
         return np.concatenate([linalg.solve_triangular(self.to_columns, part) for part in by_class])
 
@@ -61,13 +63,13 @@ class Basis:
 def find_basis(data: Data, fit_intercept: bool) -> Basis:
     """Leave out, in order, each column that depends on earlier ones."""
     data = data.centred() if fit_intercept else data
-    every = np.arange(int(not fit_intercept), data.shape[1])
+    every = np.arange(first := int(not fit_intercept), data.shape[1])
     some = data.pilot
     if some.n_rows > 4 * (enough := max(20_000, 100 * data.shape[1])):
         some = some.take(spread_over(some.n_rows, enough))
     split = _Split(every, np.empty((0, data.shape[1])), None)
     # Columns that are independent in some of the rows are independent in all.
-    if not _is_safe(_gram(some)[np.ix_(every, every)]):
+    if not _is_safe(_gram(some)[first:, first:]):
         tamed = data.map(partial(Dataset.tamed, sizes=data.pilot.design.typical_sizes))
         if not np.isfinite(gram := tamed.reduce(_gram)).all():
             data.refuse_not_finite()

@@ -61,9 +61,16 @@ class Inference:
         """Whether Wald's intervals can bear a claim about anything in the model."""
         return self.estimate.separation is None and not self.fills_gaps
 
+    @property
+    def matrix(self) -> Floats:
+        """The covariance of the estimate's values."""
+        to_values, matrix = self.estimate.to_values, self.covariance.matrix
+        matrix = self.estimate.inverse_information if matrix is None else matrix
+        return to_values @ matrix @ to_values.T
+
     def require_likelihood(self, what: str) -> None:
         """Refuse `what`, a likelihood-ratio test, if the likelihood is not to be trusted."""
-        if not self.covariance.is_model_based:
+        if self.covariance.matrix is not None:
             raise InputError(f"{what} rests on the likelihood, which sandwich errors do not trust.")
         if self.fills_gaps:
             raise InputError(f"{what} is not valid here: filled gaps make p-values wrong.")

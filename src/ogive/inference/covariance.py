@@ -22,16 +22,14 @@ class Covariance:
     """Of the working coordinates. Intervals use t with `freedom` degrees, or the normal.
 
     `blind` has a column for each direction in which the errors cannot be estimated, scaled to one
-    model-based standard error.
+    model-based standard error. `matrix` is None where it is the inverse of the information.
     """
 
-    matrix: Floats
+    matrix: Floats | None
     description: str
     freedom: float = math.inf
     blind: Floats | None = None
     remarks: list[str] = field(default_factory=list)
-    #: Whether it is the inverse of the information, and so trusts the likelihood.
-    is_model_based: bool = False
 
     @property
     def reach(self) -> float:
@@ -41,7 +39,10 @@ class Covariance:
 
     def errors(self, combinations: Combinations, estimate: Estimate) -> Floats:
         """The standard error of each combination of the working coordinates; NaN if it has none."""
-        errors: Floats = np.sqrt(np.abs((combinations * (combinations @ self.matrix)).sum(axis=-1)))
+        if self.matrix is None:
+            return np.asarray(np.linalg.norm(combinations @ estimate.whitening, axis=-1))
+        variances = (combinations * (combinations @ self.matrix)).sum(axis=-1)
+        errors: Floats = np.sqrt(np.abs(variances))
         if self.blind is not None:
             unseen = np.linalg.norm(combinations @ self.blind, axis=-1)
             whole = np.linalg.norm(combinations @ estimate.whitening, axis=-1)
@@ -55,9 +56,9 @@ class Covariance:
         return np.asarray(2 * (special.ndtr(low) if normal else special.stdtr(self.freedom, low)))
 
 
-def model_based(estimate: Estimate) -> Covariance:
+def model_based() -> Covariance:
     """The inverse of the information."""
-    return Covariance(estimate.inverse_information, "Wald intervals", is_model_based=True)
+    return Covariance(None, "Wald intervals")
 
 
 def _observations(likelihood: Likelihood, counts: bool) -> float:

@@ -52,7 +52,8 @@ class Estimate:
     @cached_property
     def to_values(self) -> Floats:
         """The matrix that takes working coordinates to `values`."""
-        return np.kron(np.eye(self.likelihood.data.n_classes - 1), self.basis.to_coef)
+        others = self.likelihood.data.n_classes - 1
+        return self.basis.to_coef if others == 1 else np.kron(np.eye(others), self.basis.to_coef)
 
     @property
     def values(self) -> Floats:
@@ -86,13 +87,12 @@ class Estimate:
     @cached_property
     def whitening(self) -> Floats:
         """Directions from the estimate that each go one standard error, independently."""
-        return np.asarray(lapack.dtrtri(self.root)[0])
+        return np.ascontiguousarray(lapack.dtrtri(self.root)[0])
 
     @cached_property
     def inverse_information(self) -> Floats:
         """The covariance of the working coordinates, if the model is right."""
-        upper = lapack.dlauum(self.whitening)[0]
-        return np.asarray(upper + np.triu(upper, 1).T)
+        return self.whitening @ self.whitening.T
 
     def rests_on_separation(self, combinations: Combinations) -> Mask:
         """Which combinations owe some of their variance to where the likelihood is flat."""
@@ -153,8 +153,9 @@ class Estimate:
         found = solve(objective, solver := Solver(tol=EXACT_TOL))
         if not found.converged:
             raise Fit([], found.point.value, False, found.history).shortfall(solver)
-        root = np.sqrt(objective.ridge)[int(not fit_intercept) :, None] * basis.to_columns
-        shrunk = Shrunk(basis.working, fit_intercept, root[root.any(axis=1)])
+        roots = np.sqrt(objective.ridge[int(not fit_intercept) :])
+        root = roots[roots > 0, None] * basis.to_columns[roots > 0]
+        shrunk = Shrunk(basis.working, fit_intercept, root)
         point = shrunk.evaluate(basis.to_working(plain.variables(found.point.x)))
         return replace(self, likelihood=shrunk, point=point)
 

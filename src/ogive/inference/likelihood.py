@@ -85,7 +85,7 @@ class Likelihood(Objective):
         # A column that only long rows have gets nothing from the others.
         gram = self.restrict_matrix(gram) + self.precision + 1e-200 * np.eye(self.size)
         upper = Cholesky(gram).upper
-        return stacked_triangle(triangle[:, self._places], np.triu(upper))
+        return stacked_triangle(triangle[:, self._places], upper)
 
     def residuals(self, x: Floats) -> tuple[Floats, Floats]:
         """Each row's probabilities, and those minus its class's indicator."""
@@ -153,7 +153,9 @@ class Shrunk(Likelihood):
         return Point(x, plain.value + float(pull @ x) / 2, plain.gradient + pull)
 
     def hessian(self, x: Floats) -> Floats:
-        return super().hessian(x) + self.precision
+        hessian = super().hessian(x)
+        hessian += self.precision
+        return hessian
 
 
 class Subspace(Objective):

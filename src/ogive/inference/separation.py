@@ -98,7 +98,8 @@ def find_separation(likelihood: Likelihood, x: Floats, gap: float) -> Separation
     sizes = likelihood.data.pilot.design.typical_sizes
     units = likelihood.restrict(np.tile(sizes, likelihood.data.shape[0]))
     gram = likelihood.reduce(partial(_overlap_gram, x, 2 * gap, sizes))
-    flat = _null_space(gram / np.outer(units, units))
+    flat = _null_space(gram) * units[:, None]
+    flat /= np.linalg.norm(flat, axis=0)
     if not flat.size:
         return None
     runaway = x * units
@@ -113,13 +114,13 @@ def find_separation(likelihood: Likelihood, x: Floats, gap: float) -> Separation
 
 
 def _null_space(gram: Floats) -> Floats:
-    """A column for each direction that the matrix takes to zero, by pivoted Cholesky."""
+    """A column for each direction that the matrix takes to zero. The matrix is overwritten."""
     scales = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
-    upper, pivots, rank, _ = lapack.dpstrf(gram / np.outer(scales, scales), tol=_FLAT_PIVOT)
+    gram /= scales
+    gram /= scales[:, None]
+    upper, pivots, rank, _ = lapack.dpstrf(gram.T, tol=_FLAT_PIVOT, overwrite_a=True)
     basis = np.eye(len(gram), len(gram) - rank, -rank)
     if 0 < rank < len(gram):
         basis[:rank] = -linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
     basis[np.abs(basis) < _NOTICEABLE * np.abs(basis).max(axis=0, initial=0.0)] = 0.0
-    basis = basis[np.argsort(pivots)] / scales[:, None]
-    unit: Floats = basis / np.linalg.norm(basis, axis=0)
-    return unit
+    return np.asarray(basis[np.argsort(pivots)] / scales[:, None])

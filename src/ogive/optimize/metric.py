@@ -15,10 +15,10 @@ def stacked_triangle(*blocks: Floats) -> Floats:
 
 def triangle_of_columns(upper: Floats, columns: Ints) -> Floats:
     """The R of some of a triangle's columns. Only the other columns' rows need rotating in."""
-    triangle = upper.take(columns, axis=0).take(columns, axis=1)
-    rest = np.delete(upper, columns, axis=0).take(columns, axis=1)
-    if not len(rest):
-        return triangle
+    if len(columns) == len(upper):
+        return upper
+    some = upper[:, columns]
+    triangle, rest = some[columns], np.delete(some, columns, axis=0)
     return np.asarray(lapack.dtpqrt(0, min(len(columns), 32), triangle, rest)[0])
 
 
@@ -37,7 +37,7 @@ class Cholesky:
         while jitter < 1e12:
             lower = matrix.copy()
             lower.ravel()[:: size + 1] = diagonal * (1 + jitter)
-            self.upper, failed = lapack.dpotrf(lower.T, clean=False, overwrite_a=True)
+            self.upper, failed = lapack.dpotrf(lower.T, overwrite_a=True)
             if not failed:
                 return
             jitter *= 100

@@ -22,7 +22,7 @@ _TIE = 1e-9  # a copy of a non-zero column has a slope that equals its lasso, bu
 class Curvature(ABC):
     """A positive semi-definite matrix B, near the smooth function's Hessian."""
 
-    #: Whether it knows how the variables are correlated, so that its decrement can be trusted.
+    #: Whether it knows how the variables are correlated, so that earlier steps add nothing to it.
     is_full: bool
 
     @abstractmethod
@@ -75,7 +75,7 @@ class FullCurvature(Curvature):
             free = np.flatnonzero((z != 0) | (lasso == 0))
             if len(free):
                 values = z[free]
-                upper = np.triu(Cholesky(matrix.take(free, 0).take(free, 1)).upper)
+                upper = Cholesky(matrix.take(free, 0).take(free, 1)).upper
                 pull = slopes[free] + lasso[free] * np.sign(values)
                 coordinates.settle(np.ascontiguousarray(upper), lasso[free], values, pull)
                 z[free] = values
@@ -104,7 +104,7 @@ def least_by_root(
             break
         z = (x + step + 1e-200 * entering * tried)[free]
         pull = (slopes + lasso * tried)[free]
-        coordinates.settle(upper := np.ascontiguousarray(upper), lasso[free], z, pull)
+        coordinates.settle(upper := np.array(upper, order="C"), lasso[free], z, pull)
         # Once more for the step itself, which has digits that x + step rounds away.
         step[free] = z - x[free]
         pull = ((z != 0) | (lasso[free] == 0)) * (gradient + (root @ step) @ root + lasso * tried)[

@@ -48,7 +48,8 @@ def exact_root(
         is_free = (objective.lasso[columns] == 0) & (ridge < _NEGLIGIBLE_RIDGE * own.max(axis=0))
         is_fixed[own.argmax(axis=0), np.arange(len(columns))] |= is_free
     added = (ridge + np.where(is_fixed, 1.0, _FLAT) * own).ravel()
-    factor, movable = Cholesky(gram + np.diag(added)), ~is_fixed.ravel()
+    gram[np.diag_indices_from(gram)] += added
+    factor, movable = Cholesky(gram), ~is_fixed.ravel()
     row_products = len(own) * own.size**2
     is_affordable = row_products <= max(
         _AFFORDABLE_PRODUCTS / rows.n_rows, 100 * rows.pilot.design.gram_cost
@@ -56,7 +57,7 @@ def exact_root(
     if factor.least_pivot < SAFE_PIVOT and is_affordable:
         triangle = split_hessian(rows, fitted, columns, longest=0.0)[1]
         return Root(stacked_triangle(triangle, np.diag(np.sqrt(added))), movable)
-    upper = np.triu(factor.upper)
+    upper = factor.upper
     return Root(stacked_triangle(triangle, upper) if len(triangle) else upper, movable)
 
 

@@ -61,19 +61,19 @@ class Proof:
         with np.errstate(all="ignore"):
             if found.converged and (gap := self._cheap_gap(point)) <= self._enough(point):
                 return found._replace(gap=gap)
-            gap = math.inf
             for _ in range(_MOST_EXACT_STEPS):
                 verdict = examine(self.objective, point, self._enough(point))
-                before, gap = gap, min(verdict.gap, point.value)  # no objective is negative
+                gap = min(verdict.gap, point.value)  # no objective is negative
                 is_proved = gap <= self._enough(point)
-                is_settled = gap <= 100 * self.objective.slack(point, self.tol) or gap > before / 4
-                if (is_proved and is_settled) or len(history) > max_iter:
+                if len(history) > max_iter or gap <= self.objective.slack(point, self.tol):
                     break
-                if (lower := self._lower(point, verdict)) is None:
+                # The step that brings the proof is taken too, and doubles the right digits.
+                if lower := self._lower(point, verdict):
+                    point = lower
+                    history.append(point.value)
+                    progress.report("exact step %d: objective %.10g", len(history) - 1, point.value)
+                if is_proved or not lower:
                     break
-                point = lower
-                history.append(point.value)
-                progress.report("exact step %d: objective %.10g", len(history) - 1, point.value)
         return Minimum(point, is_proved, history, gap)
 
     def _lower(self, point: Point, verdict: Verdict) -> Point | None:
@@ -88,7 +88,8 @@ class Proof:
         if fall(bolder) > promise:
             return bolder
         plain = _along(objective, point, verdict.step)
-        if plain and (promise <= self._enough(point) or fall(plain) > _HEADWAY * promise):
+        is_near = promise <= self._enough(point) and (plain or verdict.gap <= self._enough(point))
+        if is_near or fall(plain) > _HEADWAY * promise:
             return plain
         return max(plain, _along(objective, point, damped_step(objective, point)), key=fall)
 

@@ -44,7 +44,6 @@ class Posterior:
         self.roots = np.empty_like(self.gram)
         for root, upper in zip(self.roots, uppers, strict=True):
             root[:] = lapack.dtrtri(upper, overwrite_c=True)[0]
-        self.roots *= np.tri(self.core, dtype=bool).T
         wide = 1 / (self.diagonal + self.precisions[self.core :])
         self.variances = np.hstack([np.vecdot(self.roots, self.roots), wide])
 
