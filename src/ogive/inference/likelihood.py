@@ -16,7 +16,7 @@ from ogive.objectives import Data
 from ogive.optimize import Cholesky, Metric, Minimum, Objective, Point, lbfgs, minimize
 from ogive.optimize.metric import stacked_triangle
 from ogive.proof.curvature import SAFE_PIVOT, split_hessian
-from ogive.proof.dual import Fitted
+from ogive.proof.dual import DualPoint
 
 
 class Likelihood(Objective):
@@ -81,7 +81,7 @@ class Likelihood(Objective):
         if not failed and (upper.diagonal() ** 2 > SAFE_PIVOT * hessian.diagonal()).all():
             return np.asarray(upper)
         columns = np.arange(self.data.shape[1])
-        gram, triangle = split_hessian(self.data, Fitted(self.coefficients(x)), columns)
+        gram, triangle = split_hessian(self.data, DualPoint(self.coefficients(x)), columns)
         # A column that only long rows have gets nothing from the others.
         gram = self.restrict_matrix(gram) + self.precision + 1e-200 * np.eye(self.size)
         upper = Cholesky(gram).upper

@@ -85,36 +85,37 @@ class FullCurvature(Curvature):
 
 def least_by_root(
     root: Floats, x: Floats, gradient: Floats, lasso: Floats, movable: Mask
-) -> Floats:
+) -> tuple[Floats, bool]:
     """The step d that minimises gradient @ d + |root @ d| ** 2 / 2 + lasso @ |x + d|.
 
     An active-set method that never forms the matrix, and so bears the square of the conditioning.
+    It also says whether the signs settled.
     """
     step, signs = np.zeros_like(x), np.sign(x)
+
+    def slopes() -> Floats:
+        return gradient + (root @ step) @ root
+
     for done in range(_MOST_ROUNDS):
-        slopes = gradient + (root @ step) @ root
-        entering = movable & (signs == 0) & (np.abs(slopes) > lasso * (1 + _TIE))
-        tried = np.where(entering, -np.sign(slopes), signs)
+        entering = movable & (signs == 0) & (np.abs(slopes()) > lasso * (1 + _TIE))
+        tried = np.where(entering, -np.sign(slopes()), signs)
         free = np.flatnonzero(movable & ((tried != 0) | (lasso == 0)))
         if not len(free):
-            break
-        upper = triangle_of_columns(root, free)
+            return step, True
+        upper, pull = triangle_of_columns(root, free), (slopes() + lasso * tried)[free]
         if not lasso.any():
-            step[free] = -cho_solve((upper, False), slopes[free], check_finite=False)
-            break
-        z = (x + step + 1e-200 * entering * tried)[free]
-        pull = (slopes + lasso * tried)[free]
+            step[free] = -cho_solve((upper, False), pull, check_finite=False)
+            return step, True
+        z = (x + step + 1e-200 * entering * tried)[free]  # a zero enters with a sign
         coordinates.settle(upper := np.array(upper, order="C"), lasso[free], z, pull)
         # Once more for the step itself, which has digits that x + step rounds away.
         step[free] = z - x[free]
-        pull = ((z != 0) | (lasso[free] == 0)) * (gradient + (root @ step) @ root + lasso * tried)[
-            free
-        ]
+        pull = np.where((z != 0) | (lasso[free] == 0), (slopes() + lasso * tried)[free], 0.0)
         step[free] -= cho_solve((upper, False), pull, check_finite=False)
         before, signs = signs, np.sign(x + step)
-        if np.array_equal(before * lasso, signs * lasso) and done:
-            break
-    return step
+        if done and np.array_equal(before * lasso, signs * lasso):
+            return step, True
+    return step, False
 
 
 class DiagonalCurvature(Curvature):

@@ -3,6 +3,6 @@
 docs/methods.md derives the bounds.
 """
 
-from ogive.proof.proof import PROVED_TOL, Proof
+from ogive.proof.proof import Proof
 
-__all__ = ["PROVED_TOL", "Proof"]
+__all__ = ["Proof"]

@@ -12,7 +12,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints, Mask
 from ogive.objectives import Data, Dataset, LogisticObjective
 from ogive.optimize.metric import Cholesky, stacked_triangle
-from ogive.proof.dual import Fitted
+from ogive.proof.dual import DualPoint
 
 LONG_ROW = 1e3  # in typical sizes of a cell
 SAFE_PIVOT = 1e-10
@@ -32,13 +32,13 @@ class Root(NamedTuple):
 
 
 def exact_root(
-    objective: LogisticObjective, rows: Data, fitted: Fitted, columns: Ints, damping: float
+    objective: LogisticObjective, rows: Data, dual: DualPoint, columns: Ints, damping: float
 ) -> Root:
     """For the objective's Hessian over some rows, in some of the columns.
 
     `columns` begins with the intercept's 0. `damping` is added for a typical size of each column.
     """
-    gram, triangle = split_hessian(rows, fitted, columns)
+    gram, triangle = split_hessian(rows, dual, columns)
     ridge = objective.ridge[columns] + damping * rows.pilot.design.typical_sizes[columns] ** 2
     own = np.maximum(gram.diagonal().reshape(-1, len(columns)) + ridge, 1e-200)
     is_fixed = np.zeros(own.shape, bool)
@@ -55,16 +55,16 @@ def exact_root(
         _AFFORDABLE_PRODUCTS / rows.n_rows, 100 * rows.pilot.design.gram_cost
     )
     if factor.least_pivot < SAFE_PIVOT and is_affordable:
-        triangle = split_hessian(rows, fitted, columns, longest=0.0)[1]
+        triangle = split_hessian(rows, dual, columns, longest=0.0)[1]
         return Root(stacked_triangle(triangle, np.diag(np.sqrt(added))), movable)
     upper = factor.upper
     return Root(stacked_triangle(triangle, upper) if len(triangle) else upper, movable)
 
 
-def split_hessian(rows: Data, fitted: Fitted, columns: Ints, longest: float = LONG_ROW) -> Parts:
+def split_hessian(rows: Data, dual: DualPoint, columns: Ints, longest: float = LONG_ROW) -> Parts:
     """The loss's Hessian in two parts: a matrix for the shorter rows, and a factor for the rest."""
     sizes = rows.pilot.design.typical_sizes[columns]
-    parts: Parts = rows.reduce(partial(_parts, fitted, columns, sizes, longest), _together)
+    parts: Parts = rows.reduce(partial(_parts, dual, columns, sizes, longest), _together)
     return parts
 
 
@@ -72,8 +72,8 @@ def _together(first: Parts, second: Parts) -> Parts:
     return first[0] + second[0], stacked_triangle(first[1], second[1])
 
 
-def _parts(fitted: Fitted, columns: Ints, sizes: Floats, longest: float, block: Dataset) -> Parts:
-    p = fitted.probabilities(block)[0]
+def _parts(dual: DualPoint, columns: Ints, sizes: Floats, longest: float, block: Dataset) -> Parts:
+    p = dual.probabilities(block)[0]
     if len(columns) < block.shape[1]:
         block = block.select(columns[1:] - 1)
     is_long: Mask = block.design.lengths(sizes) >= longest

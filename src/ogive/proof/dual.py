@@ -31,7 +31,7 @@ class Carried(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fitted:
+class DualPoint:
     """The rows' probabilities at `coef`, less those that the steps in `releases` overran.
 
     One huge cell makes its column look stiff to a quadratic model, although its row has next to no
@@ -42,9 +42,9 @@ class Fitted:
     coef: Floats
     releases: tuple[Floats, ...] = ()
 
-    def releasing(self, step: Floats) -> "Fitted":
+    def releasing(self, step: Floats) -> "DualPoint":
         """The same, less the probabilities that one more step overruns."""
-        return Fitted(self.coef, (*self.releases, step))
+        return DualPoint(self.coef, (*self.releases, step))
 
     def probabilities(self, block: Dataset) -> tuple[Floats, float]:
         """Each row's probability of each class, and the loss that the releases gave up."""
@@ -105,9 +105,3 @@ def penalty_gap(
     offset = np.clip(curvature * coef - pull, -lasso, lasso)
     rest = pull + offset
     return float((lasso * np.abs(coef) - offset * coef + rest * rest / curvature / 2).sum())
-
-
-def odds_against(coef: Floats, block: Dataset) -> float:
-    """The summed odds against each row's own class."""
-    own = np.take_along_axis(block.probabilities(coef), block.labels[:, None], axis=1)[:, 0]
-    return float(block.row_weights @ (1 / np.maximum(own, 1e-200) - 1))

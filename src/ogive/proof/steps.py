@@ -14,7 +14,7 @@ from ogive.optimize import Point
 from ogive.optimize.newton import conjugate_gradients
 from ogive.optimize.quadratic import least_by_root
 from ogive.proof.curvature import exact_root
-from ogive.proof.dual import Carried, Fitted, penalty_gap
+from ogive.proof.dual import Carried, DualPoint, penalty_gap
 
 _MOST_RELEASES = 3
 # Conjugate gradients leave a residual, which only curvature can bound. Each coefficient counts as
@@ -51,14 +51,15 @@ def examine(objective: LogisticObjective, point: Point, enough: float) -> Verdic
     coef, slopes = objective.coefficients_and_slopes(point)
     if involved_size(objective, point) > MOST_HESSIAN_SIZE:
         return _by_conjugate_gradients(objective, point)
-    fitted, cost, steps = Fitted(coef), 0.0, []
+    dual, cost, steps = DualPoint(coef), 0.0, []
     while True:
-        gap, step, failures = by_factorisation(objective, objective.data, fitted, slopes)
+        gap, step, failures = by_factorisation(objective, objective.data, dual, slopes)
         steps.append(step.ravel())
         if not (failures and cost + gap <= enough and len(steps) <= _MOST_RELEASES):
-            return Verdict(math.inf if failures else cost + gap, steps[0], *steps[1:][-1:])
-        fitted = fitted.releasing(step)
-        cost, slopes = objective.data.reduce(fitted.slopes)
+            bolder = steps[-1] if len(steps) > 1 else None
+            return Verdict(math.inf if failures else cost + gap, steps[0], bolder)
+        dual = dual.releasing(step)
+        cost, slopes = objective.data.reduce(dual.slopes)
 
 
 def damped_step(objective: LogisticObjective, point: Point) -> Floats:
@@ -67,22 +68,22 @@ def damped_step(objective: LogisticObjective, point: Point) -> Floats:
         return _by_conjugate_gradients(objective, point).step  # which its anchor damps
     coef, slopes = objective.coefficients_and_slopes(point)
     damping = _DAMPING * objective.slack(point, 1.0)
-    return _solve(objective, objective.data, Fitted(coef), slopes, damping).ravel()
+    return _solve(objective, objective.data, DualPoint(coef), slopes, damping)[0].ravel()
 
 
 def by_factorisation(
-    objective: LogisticObjective, rows: Data, fitted: Fitted, slopes: Floats
+    objective: LogisticObjective, rows: Data, dual: DualPoint, slopes: Floats
 ) -> tuple[float, Floats, int]:
     """The gap that some rows' curvature gives, its step, and how many failures void the gap.
 
     The other rows' curvature is not needed: convexity says that it could only help.
     """
-    coef, ridge, lasso = fitted.coef, objective.ridge, objective.lasso
-    step = _solve(objective, rows, fitted, slopes)
-    carried: Carried = rows.reduce(partial(fitted.carried, step))
+    coef, ridge, lasso = dual.coef, objective.ridge, objective.lasso
+    step, is_solved = _solve(objective, rows, dual, slopes)
+    carried: Carried = rows.reduce(partial(dual.carried, step))
     # The step solves its own columns' equations, so their share of the gap is its descent.
     here = Point(coef.ravel(), math.nan, (slopes + ridge * coef).ravel())
-    gap = abs(objective.descent(here, step.ravel()))
+    gap = abs(objective.descent(here, step.ravel())) if is_solved else math.inf
     held = np.setdiff1d(np.arange(coef.shape[1]), involved_columns(objective, coef, slopes))
     after = (slopes + carried.change)[:, held]
     gap += penalty_gap(coef[:, held], after, ridge[held], lasso[held])
@@ -90,13 +91,13 @@ def by_factorisation(
 
 
 def _solve(
-    objective: LogisticObjective, rows: Data, fitted: Fitted, slopes: Floats, damping: float = 0.0
-) -> Floats:
-    """The step to the minimum of the quadratic model plus the penalty."""
-    coef, step = fitted.coef, np.zeros_like(fitted.coef)
+    objective: LogisticObjective, rows: Data, dual: DualPoint, slopes: Floats, damping: float = 0.0
+) -> tuple[Floats, bool]:
+    """The step to the minimum of the quadratic model plus the penalty, and whether it got there."""
+    coef, step = dual.coef, np.zeros_like(dual.coef)
     columns = involved_columns(objective, coef, slopes)
-    root = exact_root(objective, rows, fitted, columns, damping)
-    moves = least_by_root(
+    root = exact_root(objective, rows, dual, columns, damping)
+    moves, is_solved = least_by_root(
         root.upper,
         coef[:, columns].ravel(),
         (slopes + objective.ridge * coef)[:, columns].ravel(),
@@ -104,7 +105,7 @@ def _solve(
         root.movable,
     )
     step[:, columns] = moves.reshape(len(coef), -1)
-    return step
+    return step, is_solved
 
 
 def _by_conjugate_gradients(objective: LogisticObjective, point: Point) -> Verdict:
@@ -112,18 +113,18 @@ def _by_conjugate_gradients(objective: LogisticObjective, point: Point) -> Verdi
     data, ridge = objective.data, objective.ridge
     if objective.lasso.any():  # its solver has gone on for as long as it could
         return Verdict(math.inf, np.zeros_like(point.x))
-    fitted = Fitted(coef := point.x.reshape(objective.shape))
+    dual = DualPoint(coef := point.x.reshape(objective.shape))
     anchor = _ANCHOR * objective.slack(point, 1.0) * objective.design.typical_sizes**2
     is_free = np.append(objective.fit_intercept, np.ones(len(ridge) - 1))
 
     def product(direction: Floats, _: float) -> Floats:
         step = direction.reshape(coef.shape)
-        change = data.reduce(partial(fitted.carried, step)).change
+        change = data.reduce(partial(dual.carried, step)).change
         return np.asarray(is_free * (change + (ridge + anchor) * step)).ravel()
 
     metric = Blockwise(data, coef, ridge + anchor, objective.fit_intercept)
     step = conjugate_gradients(product, metric, -point.gradient, 1e-8).reshape(coef.shape)
-    released = fitted.releasing(step)
+    released = dual.releasing(step)
     cost, slopes = data.reduce(released.slopes)
     carried: Carried = data.reduce(partial(released.carried, step))
     slopes = is_free * (slopes + carried.change)
