@@ -1,9 +1,7 @@
 """Refusing a job that cannot fit in memory, before it starts."""
 
-from contextlib import suppress
-from pathlib import Path
-
 from ogive.errors import InputError
+from ogive.quotas import spare_memory
 
 _ALWAYS_FITS = 2**27
 
@@ -12,11 +10,7 @@ def free_memory() -> int:
     """The bytes that are available, within a container's limit if there is one."""
     import psutil
 
-    free = int(psutil.virtual_memory().available)
-    with suppress(OSError, ValueError):
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        free = min(free, limit - psutil.Process().memory_info().rss)
-    return free
+    return int(min(psutil.virtual_memory().available, spare_memory()))
 
 
 def require_memory(size: int, what: str) -> None:

@@ -1,5 +1,6 @@
 """The thread pool. Work is cut by its size alone, so no result depends on the thread count."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before threadpoolctl look
 from threadpoolctl import ThreadpoolController
 
 from ogive.errors import InputError
+from ogive.quotas import allowed_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,10 +33,11 @@ _thread_count: ContextVar[int | None] = ContextVar("thread_count", default=None)
 
 @cache
 def usable_cores() -> int:
-    """Cores that this process may use, within its affinity and any limit that joblib set."""
+    """Cores that this process may use, within its affinity, its quota and any limit of joblib's."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = os.environ.get("NUMBA_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(limit) if limit.isdigit() else _MOST_SPANS))
+    most = int(limit) if limit.isdigit() else _MOST_SPANS
+    return max(1, math.ceil(min(cores or 1, allowed_cores(), most)))
 
 
 class _Shared:

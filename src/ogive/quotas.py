@@ -1,0 +1,55 @@
+"""What Linux's control groups, version 1 or 2, allow a process in a container or a batch job."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_MEMBERSHIP, _MOUNT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# For each version: the limit, the use, and the part of the use that is cache and would be given up.
+_MEMORY_FILES = [
+    ("memory.max", "memory.current", "inactive_file"),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+]
+# A file is absent in the other version, and holds a word where there is no limit.
+_NO_LIMIT = (OSError, ValueError)
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's group and of all above it, whose limits bind it too.
+
+    A container may see its own group as the top one, so those that do not exist are passed over.
+    """
+    with suppress(OSError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                top, group = _MOUNT / controller if controllers else _MOUNT, Path(name.lstrip("/"))
+                yield from (top / folder for folder in (group, *group.parents))
+
+
+def spare_memory() -> float:
+    """The bytes that are left under the tightest limit; infinite without one."""
+    spare = math.inf
+    for group in _groups("memory"):
+        for limit, use, cache in _MEMORY_FILES:
+            with suppress(*_NO_LIMIT):
+                left = int((group / limit).read_text()) - int((group / use).read_text())
+                parts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                spare = min(spare, left + int(parts.get(cache, 0)))
+    return max(spare, 0)
+
+
+def allowed_cores() -> float:
+    """The tightest quota of processor time, in cores; infinite without one."""
+    shares = []
+    for group in _groups("cpu"):
+        with suppress(*_NO_LIMIT):
+            quota, period = map(int, (group / "cpu.max").read_text().split())
+            shares.append(quota / period)
+        with suppress(*_NO_LIMIT):
+            quota, period = (
+                int((group / f"cpu.cfs_{n}_us").read_text()) for n in ("quota", "period")
+            )
+            shares.append(quota / period)
+    return min((share for share in shares if share > 0), default=math.inf)  # version 1 writes -1
