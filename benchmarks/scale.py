@@ -73,6 +73,7 @@ def cluster():
 
     import ogive
     from ogive.design import Dense
+    from ogive.families import Binary
     from ogive.kernels.threads import threads
     from ogive.objectives import Dataset
 
@@ -81,9 +82,9 @@ def cluster():
     X = _correlated(rng, 4_000_000, COLUMNS, decay=0.5)
     work = Workload(X, _labels(rng, X @ rng.standard_normal(COLUMNS), 2.0))
     best = ogive.LogisticRegression(tol=1e-14).fit(work.X, work.y).history_[-1]
-    block = Dataset(Dense(work.X), work.y, 2)
+    block = Dataset(Dense(work.X), work.y, Binary())
     with threads(1):
-        seconds, sums = best_time(lambda: block.newton_sums(np.zeros(block.shape)))
+        seconds, sums = best_time(lambda: Binary().newton_sums(block, np.zeros(block.shape)))
     per_row, message = seconds / len(X) * 1e9, len(pickle.dumps(sums))
     print(f"a pass: {per_row:.0f} ns a row on one core, and {message} bytes from each block")
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive import Model
+from ogive.families import family_of
 from ogive.terms import (
     Apply,
     Category,
@@ -30,7 +31,10 @@ def model_of(numbers, categories, terms, classes=("no", "yes"), hidden=(), scale
     for size in (*hidden, 1 if len(classes) == 2 else len(classes)):
         layers.append(rng.normal(0, scale, (size, width)))
         width = size + 1
-    return Model(features, np.array(classes), layers, **options)
+    family = family_of(
+        len(classes), options.pop("multiclass", "softmax"), options.pop("positive", 1)
+    )
+    return Model(features, np.array(classes), family, layers, **options)
 
 
 def curve(name, expression, breaks, columns, powers):

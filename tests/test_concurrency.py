@@ -59,8 +59,8 @@ def test_without_a_writable_cache_folder():
             raise PermissionError
         numba.core.caching._CacheLocator.ensure_cache_path = refuse
         from ogive.kernels import losses
-        from ogive.objectives.links import probabilities
-        print(probabilities(numpy.zeros(1)), losses.sigmoid_pairs.stats.cache_path)
+        from ogive.families import Binary
+        print(Binary().probabilities(numpy.zeros((1, 1))), losses.sigmoid_pairs.stats.cache_path)
     """
     command = [sys.executable, "-c", textwrap.dedent(script)]
     assert subprocess.check_output(command, text=True).strip() == "[[0.5 0.5]] None"

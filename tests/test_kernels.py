@@ -8,10 +8,10 @@ from scipy import sparse, special
 
 from ogive.design import Dense, Mixed, Sparse
 from ogive.design.dense import Columns
+from ogive.design.sampling import draw_by_step
+from ogive.families import Binary, Softmax, family_of
 from ogive.kernels.elementary import EXP_FLOOR, exp, log1p
 from ogive.objectives import Dataset, LogisticObjective, Penalty
-from ogive.objectives.dataset import draw
-from ogive.objectives.links import log_probabilities, probabilities
 
 
 def dense(convert):
@@ -67,7 +67,7 @@ def test_operations_match_numpy(kind, classes):
         X = X - design.centre
         Z = np.column_stack([np.ones(rows), X])
         y, weights = rng.integers(0, classes, rows), rng.random(rows)
-        data = Dataset(design, y, classes, weights if rows % 2 else None)
+        data = Dataset(design, y, family_of(classes), weights if rows % 2 else None)
         coef = rng.standard_normal(data.shape)
         loss, gradient = data.loss_and_gradient(coef)
         expected = loss_and_gradient(X, y, coef, weights if rows % 2 else 1.0)
@@ -76,7 +76,7 @@ def test_operations_match_numpy(kind, classes):
         np.testing.assert_allclose(gradient, expected[1], **close)
         np.testing.assert_allclose(design.scores(coef).reshape(rows, -1), Z @ coef.T, **close)
         for fused, apart in zip(
-            data.newton_sums(coef), (loss, gradient, data.hessian(coef)), strict=True
+            data.family.newton_sums(data, coef), (loss, gradient, data.hessian(coef)), strict=True
         ):
             np.testing.assert_allclose(fused, apart, **close)
         factors = rng.random((rows, len(coef)))
@@ -114,12 +114,12 @@ def test_exp_and_log1p_are_within_four_units_in_the_last_place():
 
 def test_extreme_scores_keep_their_digits():
     scores = np.array([-1e300, -800, -40, 0, 40, 800, 1e300])
-    p, logs = probabilities(scores), log_probabilities(scores)
+    p, logs = Binary().probabilities(scores[:, None]), Binary().log_probabilities(scores[:, None])
     np.testing.assert_allclose(p, special.expit(np.outer(scores, [-1, 1])), rtol=1e-15)
     np.testing.assert_allclose(logs, special.log_expit(np.outer(scores, [-1, 1])), rtol=1e-15)
     as_softmax = np.column_stack([np.zeros(7), scores])
-    np.testing.assert_allclose(probabilities(as_softmax), p, rtol=1e-15)
-    np.testing.assert_allclose(log_probabilities(as_softmax), logs, rtol=1e-15)
+    np.testing.assert_allclose(Softmax(2).probabilities(as_softmax), p, rtol=1e-15)
+    np.testing.assert_allclose(Softmax(2).log_probabilities(as_softmax), logs, rtol=1e-15)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -128,7 +128,7 @@ def test_derivatives_match_finite_differences(kind, classes):
     rng = np.random.default_rng(1)
     design, _ = DESIGNS[kind](rng, 60)
     offset = rng.standard_normal(60) if classes == 2 else None
-    data = Dataset(design, rng.integers(0, classes, 60), classes, rng.random(60), offset)
+    data = Dataset(design, rng.integers(0, classes, 60), family_of(classes), rng.random(60), offset)
     objective = LogisticObjective(data, Penalty.of(0.5))
     x = 0.3 * rng.standard_normal(objective.size)
     pairs = [(objective.evaluate(x + d), objective.evaluate(x - d)) for d in 1e-6 * np.eye(len(x))]
@@ -142,6 +142,6 @@ def test_derivatives_match_finite_differences(kind, classes):
 def test_draws_stand_for_all_rows_and_keep_the_heavy_ones():
     mass = np.tile([1.0, 3.0, 0.0, 1.0], 25_000)
     mass[77] = 1e4
-    chosen, factors = draw(mass, 40.0)
+    chosen, factors = draw_by_step(mass, 40.0)
     assert 77 in chosen
     np.testing.assert_allclose(np.bincount(chosen % 4, factors), [25e3, 25e3, 0, 25e3], rtol=0.1)

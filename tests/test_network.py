@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import ogive
 from ogive.demo import XOR, circles
 from ogive.design import Dense
+from ogive.families import family_of
 from ogive.objectives import Dataset
 from ogive.objectives.network import NetworkObjective
 
@@ -35,7 +36,7 @@ def test_the_network_learns_the_circles(solver):
 def test_backpropagation_agrees_with_finite_differences(classes):
     X, y = problem(rows=50, classes=classes)
     rng = np.random.default_rng(0)
-    data = Dataset(Dense(X * 30 + 5).centred(), y, classes, rng.random(50))
+    data = Dataset(Dense(X * 30 + 5).centred(), y, family_of(classes), rng.random(50))
     objective = NetworkObjective(data, (4, 3), 0.5)
     x = objective.start(rng)
     slopes = [

@@ -29,11 +29,11 @@ def require_count(name: str, value: Any, least: int) -> None:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
-def require_threshold(threshold: Any, n_classes: int) -> None:
+def require_threshold(threshold: Any, has_event: bool) -> None:
     """Refuse a threshold that is no probability, or that has no positive class to apply to."""
     require_number(option("threshold"), threshold, 0, 1)
-    if threshold != 0.5 and n_classes > 2:
-        raise InputError(f"A threshold needs two classes, and there are {n_classes}.")
+    if threshold != 0.5 and not has_event:
+        raise InputError("A threshold needs two classes, and there are more.")
 
 
 def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:

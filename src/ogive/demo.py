@@ -43,7 +43,7 @@ def run(folder: Path) -> tuple[str, Path]:
     for k, (name, model) in enumerate(models.items()):
         train, test = (XOR, XOR) if name.startswith("XOR") else ((X, y), (X_test, y_test))
         seen, unseen = (
-            measure(as_model(model), model.decision_function(points), classes)
+            measure(as_model(model), as_model(model).scores(points), classes)
             for points, classes in (train, test)
         )
         figures = [seen.accuracy, unseen.accuracy, unseen.precision, unseen.recall, unseen.f1]

@@ -10,7 +10,6 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.model import Model
-from ogive.objectives.links import cross_entropy
 
 NORMAL_975 = 1.959963984540054
 _BINS, _REACH = 2**16, 6.5
@@ -73,23 +72,19 @@ def totals(
     model: Model, scores: Floats, labels: Ints, weights: Floats | None, binned: bool = False
 ) -> Totals:
     """The sums over some rows."""
-    size, rank, p = len(model.classes), _binned if binned else tallies, model.probabilities(scores)
-    if size == 2:
-        events, chance = labels == model.positive, p[:, model.positive]
-        choices = (chance >= model.threshold) == bool(model.positive)
-        ranks, errors = [rank(scores, events, weights)[1:]], (chance - events) ** 2
-        loss = cross_entropy(scores, events, weights)
-    else:
-        rows, logs, choices = (
-            np.arange(len(labels)),
-            model.log_probabilities(scores),
-            model.choices(scores),
-        )
-        ranks = [rank(logs[:, k], labels == k, weights)[1:] for k in range(size)]
-        errors = (p**2).sum(axis=1) - 2 * p[rows, labels] + 1
-        loss = -_weighted_sum(logs[rows, labels], weights)
-    confusion = np.bincount(labels * size + choices, weights, size * size).reshape(size, size)
-    return Totals(len(labels), confusion, loss, _weighted_sum(errors, weights), tuple(ranks))
+    family, p = model.family, model.probabilities(scores)
+    size, shown, rank = family.n_classes, family.reported_classes, _binned if binned else tallies
+    order = ranking_scores(model, scores)
+    ranks = [rank(order[:, j], labels == k, weights)[1:] for j, k in enumerate(shown)]
+    errors = sum((p[:, k] - (labels == k)) ** 2 for k in shown)
+    confusion = np.bincount(labels * size + model.choices(scores), weights, size * size)
+    loss, brier = family.loss(scores, labels, weights), _weighted_sum(np.asarray(errors), weights)
+    return Totals(len(labels), confusion.reshape(size, size), loss, brier, tuple(ranks))
+
+
+def ranking_scores(model: Model, scores: Floats) -> Floats:
+    """For each reported class, what orders the rows also where probabilities round to 1."""
+    return model.log_probabilities(scores) if model.family.event is None else scores
 
 
 def _weighted_sum(values: Floats, weights: Floats | None) -> float:
@@ -102,8 +97,8 @@ def metrics_of(model: Model, sums: Totals) -> Metrics:
     whole = model.weights_are_counts or confusion.dtype.kind == "i"
     hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     rates = [_ratio(hits, predicted), _ratio(hits, actual), _ratio(2 * hits, actual + predicted)]
-    if len(confusion) == 2:
-        overall = [rate[model.positive] for rate in rates]
+    if model.family.event is not None:
+        overall = [rate[model.family.event] for rate in rates]
         auc, auc_ci = delong(*sums.ranks[0])
     else:
         overall = [rate[actual + predicted > 0].mean() for rate in rates]

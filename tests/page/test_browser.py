@@ -82,7 +82,7 @@ def test_the_slider_gives_the_counts_of_the_library_at_every_stop(show, options)
     fit = ogive.fit("churn", data, **options)
     page = show(fit)
     assert float(shown(page, "threshold")) == fit.model.threshold
-    seen, scores = page.evaluate(EVERY_STOP), fit.decision_function(data)
+    seen, scores = page.evaluate(EVERY_STOP), fit.model.scores(data)
     labels = (data.churn == "yes").to_numpy(int)
     weights = fit.model.weights and data[fit.model.weights].to_numpy(float)
     own = measure(fit.model, scores, labels, weights)
@@ -91,7 +91,7 @@ def test_the_slider_gives_the_counts_of_the_library_at_every_stop(show, options)
     for stop in seen:
         model = replace(fit.model, threshold=float(stop["threshold"]))
         metrics = measure(model, scores, labels, weights)
-        tn, fp, fn, tp = np.ravel(metrics.confusion)[:: 1 if model.positive else -1].tolist()
+        tn, fp, fn, tp = np.ravel(metrics.confusion)[:: 1 if model.family.event else -1].tolist()
         assert [stop[cell] for cell in ("tn", "fp", "fn", "tp")] == [*map(count, (tn, fp, fn, tp))]
         assert stop["recall"] == f"{metrics.recall:.1%}"
         assert stop["precision"] == (f"{metrics.precision:.1%}" if tp + fp else "undefined")

@@ -20,6 +20,7 @@ def scored():
 
 def test_curves_are_few_points_of_the_true_ones(scored):
     _, scores, labels, weights = scored
+    scores = scores[:, 0]
     (curves,) = summarise(*scored, "rows").curves
     roc = metrics.roc_curve(labels, scores, sample_weight=weights, drop_intermediate=False)[:2]
     precision, recall, _ = metrics.precision_recall_curve(labels, scores, sample_weight=weights)
@@ -42,7 +43,7 @@ def test_counts_as_weights_are_repeated_rows(scored):
 
 def test_calibration_has_wilson_intervals_that_a_sample_does_not_narrow(scored):
     model, scores, labels, _ = scored
-    order = np.argsort(scores).reshape(10, 300)
+    order = np.argsort(scores[:, 0]).reshape(10, 300)
     p, events = model.probabilities(scores)[order, 1], labels[order].sum(axis=1)
     expected = [p.mean(axis=1), events / 300, *proportion_confint(events, 300, method="wilson")]
     for weights in (None, np.full(3000, 64.0)):
@@ -51,7 +52,7 @@ def test_calibration_has_wilson_intervals_that_a_sample_does_not_narrow(scored):
 
 
 def test_a_probability_on_a_stop_is_positive_and_net_benefit_follows(scored):
-    found = summarise(scored[0], np.array([0.0, 0, 0, -3, 50]), np.array([1, 1, 0, 0, 1]), None, "")
+    found = summarise(scored[0], np.c_[[0.0, 0, 0, -3, 50]], np.array([1, 1, 0, 0, 1]), None, "")
     counts = dict(zip(found.thresholds.tolist(), found.counts.tolist(), strict=True))
     assert [counts[t] for t in (0, 0.5, 0.51, 1)] == [
         [0, 2, 0, 3],

@@ -101,7 +101,7 @@ class Analysis(Results):
     def covariance_table(self) -> "DataFrame":
         """The covariance of the coefficients, as their standard errors have it."""
         inference = self._inference("A covariance")
-        several = len(self.classes) > 2
+        several = len({row.label for row in self.coefficients}) > 1
         names = [f"{row.label}: {row.term}" if several else row.term for row in self.coefficients]
         known = np.array([np.nan if row.se is None else 1.0 for row in self.coefficients])
         return _frame(inference.matrix * np.outer(known, known), names, names)
@@ -120,14 +120,14 @@ class Analysis(Results):
         column of 0 and 1 the change between them. What the data cannot estimate is NaN.
         """
         margins = Margins(self.model, self._inference("A marginal effect's interval"))
-        rows, labels = self.problem.rows, self.model.score_names
+        rows, shown = self.problem.rows, self.model.family.reported_classes
         averages = Averages(self.model, _spreads(self.model, rows))
         changes = rows.reduce(partial(_changes, averages), self.model)
         table: list[tuple[Any, ...]] = []
         for effect in averages.effects():
             claims = margins.effect(effect, changes[effect.name])
-            by_class = np.column_stack(claims)[-len(labels) :].tolist()
-            table += [(k, effect.name, *row) for k, row in zip(labels, by_class, strict=True)]
+            by_class = np.column_stack(claims).tolist()
+            table += [(self.classes[k], effect.name, *by_class[k]) for k in shown]
         return _frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
 
     @threads()
@@ -138,10 +138,9 @@ class Analysis(Results):
         inputs = self.model.read(table)
         offset = None if self.model.offset is None else table.numbers(self.model.offset)
         parts = dict(zip(("p", "low", "high"), margins.intervals(inputs, offset), strict=True))
-        order = range(len(self.classes)) if self.model.positive else (1, 0)
         columns = {
             f"{kind}_{label}": values[:, k]
-            for label, k in zip(self.classes, order, strict=True)
+            for k, label in enumerate(self.classes)
             for kind, values in parts.items()
         }
         return _frame(columns)
@@ -154,7 +153,9 @@ class Analysis(Results):
         rows, scores = score_rows(
             self.model, labelled_rows(self.model, self.model.table(data), self.problem.rows.target)
         )
-        found = calibration(scores, rows.outcome.codes == self.model.positive, rows.weights)
+        found = calibration(
+            scores[:, 0], rows.outcome.codes == self.model.family.event, rows.weights
+        )
         table = _frame(
             [p or [np.nan] * 3 for p in found], ["estimate", "low", "high"], found._fields
         )

@@ -145,7 +145,7 @@ class BlockObservations(Observations):
         unit = self.unit(options)
         as_dataset = partial(Observations.dataset, model=model, unit=unit)
         blocks = self._blocks(model).map(as_dataset).kept()
-        totals = self.class_totals[:: 1 if model.positive else -1] / unit
+        totals = self.class_totals / unit
         return Partitioned.of(blocks, self.dataset(model, unit), len(self), totals)
 
 

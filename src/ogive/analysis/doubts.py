@@ -28,7 +28,7 @@ def find_doubts(model: Model, rows: Observations, unit: float, aliased: list[str
     if len(model.layers) == 1:  # a network has no coefficients to misread
         some = inputs.take(spread_over(len(labels), size))
         doubts += _collinear(terms, some, aliased)
-    if len(model.classes) == 2 and len(labels) == len(rows):
+    if model.family.event is not None and len(labels) == len(rows):
         doubts += _matched(terms, inputs, labels, weights)
     return doubts
 

@@ -170,9 +170,9 @@ def _scorable(rows: Observations, scores: Floats, which: str) -> tuple[Observati
 def assess(model: Model, scores: Floats, rows: Observations) -> Metrics:
     """The metrics of rows that the model was not fitted on, which include its calibration."""
     metrics = measure(model, scores, rows.outcome.codes, rows.weights)
-    if model.positive_name is None:
+    if (event := model.family.event) is None:
         return metrics
-    return _calibrated(metrics, scores, rows.outcome.codes == model.positive, rows.weights)
+    return _calibrated(metrics, scores[:, 0], rows.outcome.codes == event, rows.weights)
 
 
 def _calibrated(metrics: Metrics, scores: Floats, events: Mask, weights: Floats | None) -> Metrics:

@@ -12,6 +12,7 @@ from ogive.analysis.options import SANDWICHES, Options
 from ogive.analysis.problem import Problem
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError, option
+from ogive.families import Layout
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance, clustered, model_based, sandwich
 from ogive.inference.estimate import PRIOR_SPREAD, Estimate, finite_estimates, maximum_likelihood
@@ -26,8 +27,7 @@ _PRIOR = "A weak normal prior where the classes are separated."
 def fit_by_likelihood(problem: Problem) -> Fitted:
     """Maximum likelihood, or a finite estimate where that does not exist."""
     data, options, names = problem.data, problem.options, problem.blank.features.labels()
-    apart = options.multiclass == "ovr" and data.n_classes > 2
-    parts = data.one_against_rest() if apart else [data]
+    parts = data.parts()
     estimates = [maximum_likelihood(p, problem.has_intercept, options.minimiser) for p in parts]
     places = [e.separating for e in estimates if e.separating is not None]
     separated = [names[j] for j in np.unique(np.concatenate(places))] if places else []
@@ -45,7 +45,7 @@ def fit_by_likelihood(problem: Problem) -> Fitted:
     _add_coefficients(fitted, estimates, problem)
     fitted.aliased = [names[j] for j in estimates[0].basis.aliases]
     fitted.remarks[:0] = _remarks(fitted)
-    if not apart and not options.sampling_weights:
+    if len(parts) == 1 and not options.sampling_weights:
         _add_measures(fitted, estimates[0], problem)
     if options.tests:
         fitted.tests = list(term_tests(estimates[0], problem))
@@ -105,8 +105,9 @@ def _add_coefficients(fitted: Fitted, estimates: list[Estimate], problem: Proble
         fitted.remarks += found.remarks
         if fitted.uncertainty is None or estimate.separation:
             fitted.uncertainty = found.description
-    names, kept = fitted.model.features.labels(), estimate.basis.kept
-    keys = [(label, names[j]) for label in fitted.model.score_names for j in kept][-len(rows) :]
+    model, places = fitted.model, estimate.basis.places
+    layout = Layout(model.family.groups(model.class_names), len(places), problem.has_intercept)
+    keys = layout.names(np.take(np.array(model.features.labels(), object), places).tolist())
     fitted.coefficients = [Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)]
     fitted.inference = inference if len(estimates) == 1 else None
 

@@ -3,13 +3,12 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from ogive.analysis.decisions import describe, rare_weight
 from ogive.analysis.likelihood import fit_by_likelihood
 from ogive.analysis.problem import Problem
 from ogive.analysis.resampling import FOLDS, folds
 from ogive.analysis.units import on_copies, on_dispersion
+from ogive.families.logit import as_logit
 from ogive.fitting.linear import Fit, fit_linear
 from ogive.fitting.network import DEFAULT_RESTARTS, default_strength, fit_network, layer_sizes
 from ogive.fitting.path import DEFAULT_STEPS, Path, Validation, cross_validate, refit
@@ -33,7 +32,7 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     """Shrunken coefficients, which have no valid standard errors."""
     data, options, ratio = problem.data, problem.options, problem.options.l1_ratio or 0.0
     scales = 1.0 if problem.formula else data.standardisation()[1]
-    path = Path(options.minimiser, problem.has_intercept, options.multiclass, scales)
+    path = Path(options.minimiser, problem.has_intercept, scales)
     if options.C == "cv":
         rough = replace(path, solver=replace(path.solver, tol=math.inf))
         found = _validated(problem, rough, ratio)
@@ -43,7 +42,7 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     else:
         C, how = options.C or math.inf, ""
         penalty = Penalty.of(C, ratio, scales)
-        fit = fit_linear(data, penalty, path.solver, path.fit_intercept, None, path.multiclass)
+        fit = fit_linear(data, penalty, path.solver, path.fit_intercept)
     kind = {0.0: "Ridge", 1.0: "Lasso"}.get(ratio, f"Elastic-net (l1_ratio {ratio:g})")
     fitted = _fitted(problem, fit, f"{kind} penalty, C = {C:.4g}{how}.")
     fitted.objective, fitted.C = C * fit.objective, C
@@ -91,11 +90,10 @@ def _search(problem: Problem) -> Fitted:
     rows, options = problem.rows, problem.options
     columns, units = problem.cells, problem.units
     once = replace(rows, weights=units.discounted(rows.weights)) if units.has_copies else rows
-    labels = rows.outcome.codes if problem.blank.positive else 1 - rows.outcome.codes
     found = find_terms(
         columns,
-        np.asarray(labels),
-        len(rows.classes),
+        rows.outcome.codes,
+        as_logit(problem.blank.family, "The term search"),
         rows.weights,
         units=units,
         weights_are_counts=options.sampling_weights is None,

@@ -143,13 +143,13 @@ class Observations:
         return np.unique(self.table.levels(column).codes, return_inverse=True)[1]
 
     def dataset(self, model: Model, unit: float) -> Dataset:
-        """The rows under a model's terms. Of two classes, the positive one is numbered 1."""
+        """The rows under a model's terms."""
         inputs = model.terms.read(self.table)
         require_defined(model.terms, inputs, self.table)
         return Dataset(
             model.terms.design(inputs),
-            self.outcome.codes if model.positive else 1 - self.outcome.codes,
-            len(self.outcome.levels),
+            self.outcome.codes,
+            model.family,
             None if self.weights is None else self.weights / unit,
             None if model.offset is None else self.table.numbers(model.offset),
         )

@@ -9,6 +9,7 @@ from typing import Literal
 
 from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import InputError, option
+from ogive.families import FAMILIES
 from ogive.fitting.linear import Solver
 from ogive.tables import Label
 
@@ -71,7 +72,7 @@ class Options:
     offset: str | None = None
     C: float | Literal["cv"] | None = None
     l1_ratio: float | None = None
-    multiclass: Literal["softmax", "ovr"] = "softmax"
+    multiclass: str = "softmax"
     threshold: float = 0.5
     degree: int = 1
     interactions: bool = True
@@ -101,7 +102,7 @@ class Options:
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"{option(name)} must be the name of a column.")
         require_choice(option("missing"), self.missing, [None, "drop", "fill"])
-        require_choice(option("multiclass"), self.multiclass, ["softmax", "ovr"])
+        require_choice(option("multiclass"), self.multiclass, FAMILIES)
         require_choice(option("cov"), self.cov, [None, "HC0", "HC1", "HC3"])
         require_choice(option("intervals"), self.intervals, [None, "wald", "profile"])
         require_choice(option("firth"), self.firth, [None, True, False])

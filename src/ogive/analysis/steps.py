@@ -24,6 +24,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_keywords, require_threshold
 from ogive.design.base import spread_over
 from ogive.errors import InputError, option
+from ogive.families import family_of
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.kernels.threads import threads
 from ogive.metrics import Metrics, Totals, measure, metrics_of, totals
@@ -124,19 +125,18 @@ def _spread(table: Table, _: list[str]) -> Table:
 
 
 def _blank(rows: Observations, terms: Terms, options: Options) -> Model:
-    require_threshold(options.threshold, len(rows.classes))
-    if options.offset is not None and len(rows.classes) > 2:
-        raise InputError(
-            f"{option('offset')} needs two classes, and there are {len(rows.classes)}."
-        )
+    event = positive_class(rows.target, rows.outcome.levels, options.positive)
+    family = family_of(len(rows.classes), options.multiclass, event)
+    require_threshold(options.threshold, family.event is not None)
+    if options.offset is not None and family.outputs > 1:
+        raise InputError(f"{option('offset')} needs two classes, and there are {family.n_classes}.")
     return Model(
         terms,
         rows.classes,
+        family,
         [],
         rows.target,
-        positive_class(rows.target, rows.outcome.levels, options.positive),
         options.threshold,
-        options.multiclass,
         options.offset,
         options.weights or options.sampling_weights,
         options.sampling_weights is None,
@@ -187,8 +187,7 @@ def _fit_blocks(problem: Problem) -> tuple[Fitted, Metrics]:
 
 
 def _block_totals(model: Model, unit: float, block: Dataset, coef: Floats) -> tuple[Floats, Totals]:
-    labels = block.labels if model.positive else 1 - block.labels
     weights = None if block.weights is None else block.weights * unit
     sums = block.column_sums()
     sums = sums + sums[0] * np.append(0.0, block.centre)
-    return sums, totals(model, block.scores(coef), labels, weights, binned=True)
+    return sums, totals(model, block.scores(coef), block.labels, weights, binned=True)

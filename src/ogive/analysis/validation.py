@@ -62,9 +62,9 @@ def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: 
         inner = larger.rows.dataset(smaller.blank, 1.0)
     shift = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
     coef = replace(small, point=small.point._replace(x=shift)).coefficients(inner.shape[1])
-    scores = inner.scores(coef).reshape(inner.n_rows, -1)[:, -1]
+    scores = inner.scores(coef)[:, -1]
     scores = scores - (0.0 if outer.offset is None else outer.offset)
-    free, design = slice(int(not large.basis.has_intercept), None), outer.design
+    free, design = slice(int(not large.likelihood.fit_intercept), None), outer.design
     gram = design.gram(np.arange(design.n_rows), np.ones(design.n_rows))[free, free]
     coef, units = np.zeros((1, design.width)), np.sqrt(gram.diagonal())
     pull = design.sums(scores)[0, free]
@@ -78,8 +78,8 @@ def _measures(model: Model, problem: Problem, *weightings: Floats | None) -> Flo
     scores, found = model.score(table, model.terms.read(table)), []
     for weights in weightings:
         metrics, slope = measure(model, scores, labels, weights), None
-        if model.positive_name is not None:
-            slope = calibration(scores, labels == model.positive, weights).slope
+        if (event := model.family.event) is not None:
+            slope = calibration(scores[:, 0], labels == event, weights).slope
         found.append([metrics.auc, metrics.brier, slope and slope.estimate])
     return np.array(found, np.float64)
 

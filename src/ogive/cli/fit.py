@@ -39,7 +39,7 @@ def _strength(_: click.Context, __: click.Parameter, text: str | None) -> float 
     "-C", "C", metavar="NUMBER|cv", callback=_strength, help="Add a penalty; smaller is stronger."
 )
 @click.option("--l1-ratio", type=float, metavar="R", help="The penalty's share of lasso, 0 to 1.")
-@click.option("--multiclass", type=click.Choice(["softmax", "ovr"]), help="For 3 or more classes.")
+@click.option("--multiclass", metavar="NAME", help="For 3 or more classes: softmax or ovr.")
 @click.option("--threshold", type=float, metavar="P", help="Predict the positive class from P up.")
 @click.option("--degree", type=int, metavar="N", help="Add powers and products of the numbers.")
 @click.option(

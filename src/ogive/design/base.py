@@ -1,8 +1,9 @@
 """What every kind of matrix offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
+from itertools import combinations_with_replacement
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -104,6 +105,17 @@ class Design(ABC):
     def is_numeric(self) -> Mask:
         """Which columns of X are not a category's."""
         return np.ones(self.width - 1, bool)
+
+    def grams(self, weights_of: Callable[[int, int], Floats], outputs: int) -> Floats:
+        """The matrix whose block j, k is the Gram matrix under `weights_of(j, k)`, of any sign."""
+        matrix = np.zeros((outputs, self.width, outputs, self.width))
+        for j, k in combinations_with_replacement(range(outputs), 2):
+            weights = weights_of(j, k)
+            for sign in (1, -1):
+                if len(chosen := np.flatnonzero(sign * weights > 0)):
+                    matrix[j, :, k] += sign * self.gram(chosen, sign * weights[chosen])
+            matrix[k, :, j] = matrix[j, :, k]
+        return matrix.reshape(outputs * self.width, -1)
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         """row @ matrix @ row for each row, given a symmetric matrix."""

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints, Mask
+from ogive.families import Family, family_of
 from ogive.fitting.linear import Fit
-from ogive.objectives import Data, Dataset
-from ogive.objectives.partitioned import Partitioned
+from ogive.objectives import Data
 
 _NEVER = -100.0  # the score of a class without weight
 
@@ -19,44 +18,46 @@ class Present:
     """Which classes have weight, and the way between models of those and of all."""
 
     mask: Mask
-    multiclass: str = "softmax"
+    family: Family
 
     @property
     def count(self) -> int:
         """How many classes have weight."""
         return int(np.count_nonzero(self.mask))
 
-    def labels(self, labels: Ints) -> Ints:
-        """Labels as places among those classes. Rows without weight take a neighbour's."""
-        return (np.cumsum(self.mask) - 1).clip(0).take(labels)
+    @property
+    def smaller(self) -> Family:
+        """The family of only those classes."""
+        return family_of(max(2, self.count), self.family.name)
+
+    @property
+    def labels(self) -> Ints:
+        """Each class's place among those. One without weight takes a neighbour's."""
+        return (np.cumsum(self.mask) - 1).clip(0)
 
     def data(self, data: Data) -> Data:
         """The same rows, with only those classes."""
-        if self.mask.all():
-            return data
-        fewer = data.map(partial(_relabelled, self))
-        if isinstance(fewer, Partitioned):
-            return Partitioned(fewer.blocks, fewer.pilot, data.n_rows, data.class_totals[self.mask])
-        return fewer
+        return data if self.mask.all() else data.relabelled(self.smaller, self.labels)
 
     @property
     def spread(self) -> Floats:
         """The matrix that takes the scores of a model of those classes to scores for all."""
         if self.count == 1:
-            return np.zeros((1 if len(self.mask) == 2 else len(self.mask), 1))
+            return np.zeros((self.family.outputs, 1))
         if self.mask.all():
-            return np.eye(1 if self.count == 2 else self.count)
+            return np.eye(self.family.outputs)
         places = np.eye(len(self.mask))[:, self.mask]
-        if self.count > 2:
+        if self.smaller.outputs == self.count:
             return places
-        return places @ [[-1.0], [1.0]] / (2 if self.multiclass == "softmax" else 1)
+        # Separate models each take the whole log-odds; a joint one shares it out.
+        return places @ [[-1.0], [1.0]] / (1 if self.family.parts else 2)
 
     def widened(self, coef: Floats) -> Floats:
         """A last layer, or a stack of them, with scores for all classes."""
         if self.mask.all():
             return coef
         wide, never = self.spread @ coef, np.where(self.mask, 0.0, _NEVER)
-        wide[..., 0] += np.diff(never) if len(never) == 2 else never
+        wide[..., 0] += np.diff(never) if self.family.outputs == 1 else never
         return wide
 
     def whole(self, fit: Fit) -> Fit:
@@ -68,7 +69,3 @@ class Present:
         if self.count == 1:
             return self.whole(Fit([np.zeros((1, data.shape[1]))], 0.0, True, [0.0], data.means()))
         return self.whole(fitter(self.data(data)))
-
-
-def _relabelled(present: Present, block: Dataset) -> Dataset:
-    return Dataset(block.design, present.labels(block.labels), present.count, block.weights)

@@ -12,6 +12,7 @@ from ogive.estimators.absent import Present
 from ogive.estimators.base import Classifier
 from ogive.estimators.training import as_table
 from ogive.estimators.units import units_of
+from ogive.families.logit import as_logit
 from ogive.fitting.linear import Solver
 from ogive.model import Model
 from ogive.search import Found, find_terms
@@ -95,11 +96,12 @@ class AutoLogisticRegression(Classifier):
             table, weights = as_table(training.source, "The term search"), training.weights
             whole = weights is None or not (weights % 1).any()
             units = units_of(training, sample_weight, groups)
-            present = Present(np.bincount(training.labels, weights, len(training.classes)) > 0)
+            totals = np.bincount(training.labels, weights, len(training.classes))
+            present = Present(totals > 0, training.family)
             found = find_terms(
                 {name: table.column(name) for name in table.names},
-                present.labels(training.labels),
-                max(2, present.count),
+                present.labels.take(training.labels),
+                as_logit(present.smaller),
                 weights,
                 units=units,
                 weights_are_counts=whole and self.class_weight is None,
@@ -115,15 +117,7 @@ class AutoLogisticRegression(Classifier):
         return self
 
     def _model(self) -> Model:
-        found = self._found
-        return Model(
-            found.terms,
-            self.classes_,
-            found.fit.layers,
-            self._target,
-            threshold=self.threshold,
-            means=found.means,
-        )
+        return self._model_of(self._found.terms, self._found.fit.layers, self._found.means)
 
     def _scored(self, X: Any) -> tuple[Model, Floats]:
         _refuse_sparse(X)

@@ -21,14 +21,15 @@ from ogive.design.device import is_foreign, to_device, to_host
 from ogive.errors import InputError
 from ogive.estimators.distributed import DaskTraining, lazily
 from ogive.estimators.training import Training, checked_matrix, refuse_gaps
+from ogive.families import Family, family_of
 from ogive.files import PathLike
 from ogive.fitting.linear import Fit, Solver
 from ogive.kernels.threads import threads
 from ogive.model import Model
 from ogive.model.explain import Explanation, explain
-from ogive.model.model import scored
+from ogive.model.model import as_decisions, scored
 from ogive.tables import Table, frame_table, is_frame
-from ogive.terms import Terms
+from ogive.terms import Features, Terms
 
 
 def _in_kind(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
@@ -63,6 +64,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _model(self) -> Model:
         """The model that the fitted attributes describe."""
 
+    def _model_of(self, features: Features, layers: list[Floats], means: Floats | None) -> Model:
+        family, target = self._fitted_family, self._target
+        return Model(features, self.classes_, family, layers, target, self.threshold, means=means)
+
+    def _family(self, n_classes: int) -> Family:
+        return family_of(n_classes, getattr(self, "multiclass", "softmax"))
+
     @property
     def model_(self) -> Model:
         """The fitted model, as `ogive.load` would return it."""
@@ -75,13 +83,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if is_dask(X) and not self._takes_dask:
             raise InputError(f"{type(self).__name__} needs X in memory. Pass X.compute().")
         training = (DaskTraining if is_dask(X) else Training).of(X, y, sample_weight, self)
-        require_threshold(self.threshold, len(training.classes))
+        require_threshold(self.threshold, training.family.event is not None)
         with threads(self.n_jobs), progress.reporting_to(print if self.verbose else None):
             yield training
         self._describe(training, getattr(y, "name", None))
 
     def _describe(self, training: Training, target: object) -> None:
-        source, self.classes_ = training.source, training.classes
+        source, self.classes_, self._fitted_family = (
+            training.source,
+            training.classes,
+            training.family,
+        )
         self._target = target if isinstance(target, str) else None
         self.n_features_in_ = len(source.names) if isinstance(source, Table) else source.shape[1]
         if isinstance(source, Table):
@@ -111,7 +123,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     f"{self.n_features_in_} features as input."
                 )
         with threads(self.n_jobs):
-            scores = model.decision_function(X)
+            scores = model.scores(X)
         if np.isnan(scores.sum()):
             table = model.table(X)
             for number in model.terms.numbers:
@@ -124,7 +136,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @_in_kind
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of `classes_[1]`, or a score for each of several classes."""
-        return self._scored(X)[1]
+        return as_decisions(self._scored(X)[1])
 
     @_in_kind
     def predict(self, X: Any) -> Array:

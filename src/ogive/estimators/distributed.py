@@ -16,8 +16,10 @@ from ogive.design.base import spread_over
 from ogive.errors import InputError
 from ogive.estimators.targets import class_factors, distinct_labels, require_classes, sample_weights
 from ogive.estimators.training import Training, as_table, design_of, source_of, summaries_of
+from ogive.families import Family
 from ogive.kernels.lookup import looked_up
 from ogive.limits import free_memory
+from ogive.model.model import as_decisions
 from ogive.objectives import Data, Dataset
 from ogive.objectives.partitioned import Partitioned, pilot_size
 from ogive.tables import Table
@@ -98,9 +100,11 @@ def _summaries(classes: Array, factors: Floats | None, block: _Block) -> dict[st
     return summaries_of(as_table(source_of(block.X), "degree"), block.weighted(classes, factors)[1])
 
 
-def _dataset(classes: Array, factors: Floats | None, features: Features, block: _Block) -> Dataset:
+def _dataset(
+    classes: Array, factors: Floats | None, family: Family, features: Features, block: _Block
+) -> Dataset:
     labels, weights = block.weighted(classes, factors)
-    return Dataset(design_of(source_of(block.X), features), labels, len(classes), weights)
+    return Dataset(design_of(source_of(block.X), features), labels, family, weights)
 
 
 def _survey(share: float, block: Dataset) -> tuple[Dataset, Floats]:
@@ -142,13 +146,18 @@ class DaskTraining(Training):
         names = [str(name) for name in getattr(X, "columns", ())]
         source = Table.of_names(names) if names else np.empty((0, X.shape[1]))
         kept = None if estimator.class_weight is None else factors
-        return cls(source, classes, np.arange(0), None, blocks, n_rows, totals * factors, kept)
+        family = estimator._family(len(classes))
+        return cls(
+            source, classes, np.arange(0), None, family, blocks, n_rows, totals * factors, kept
+        )
 
     def summaries(self) -> dict[str, Summary]:
         return dict(self.blocks.reduce(partial(_summaries, self.classes, self.factors)))
 
     def data(self, features: Features) -> Data:
-        blocks = self.blocks.map(partial(_dataset, self.classes, self.factors, features))
+        blocks = self.blocks.map(
+            partial(_dataset, self.classes, self.factors, self.family, features)
+        )
         # An array's design is a view, which would only be stored twice.
         blocks = blocks.kept() if isinstance(self.source, Table) else blocks
         # Few rows give a start that is as near, in Newton's passes, and they must travel.
@@ -164,10 +173,10 @@ def lazily(estimator: Any, method: str, X: Any) -> Any:
     from dask import array, delayed
 
     X, classes = _by_rows(X), estimator.classes_
-    is_flat = method == "predict" or (method == "decision_function" and len(classes) == 2)
-    empty = np.empty(
-        (0,) if is_flat else (0, len(classes)), classes.dtype if method == "predict" else float
-    )
+    empty = {
+        "predict": classes[:0],
+        "decision_function": as_decisions(np.empty((0, estimator.model_.family.outputs))),
+    }.get(method, np.empty((0, len(classes))))
     # A copy, so that a later fit does not change what is yet to be computed.
     answer = delayed(partial(_answer, getattr(copy.copy(estimator), method), empty), pure=False)
     lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * X.npartitions

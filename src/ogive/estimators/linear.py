@@ -11,6 +11,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import InputError
 from ogive.estimators.base import Classifier
+from ogive.families import FAMILIES
 from ogive.fitting.linear import Fit, Solver
 from ogive.model import Model
 from ogive.terms import Features, Matrix
@@ -53,13 +54,13 @@ class Linear(Classifier):
         """Check the shared parameters, and say how to minimise."""
         require_choice("fit_intercept", self.fit_intercept, [True, False])
         require_choice("interactions", self.interactions, [True, False])
-        require_choice("multiclass", self.multiclass, ["softmax", "ovr"])
+        require_choice("multiclass", self.multiclass, FAMILIES)
         require_count("degree", self.degree, 1)
         name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver
         return Solver(name, self.tol, self.max_iter, learning_rate)
 
     def _keep(self, features: Features, fit: Fit, solver: Solver) -> None:
-        self._features, self._multiclass, self._means = features, self.multiclass, fit.means
+        self._features, self._means = features, fit.means
         self.coef_, self.intercept_ = fit.coef[:, 1:].copy(), fit.coef[:, 0].copy()
         self._record(fit, solver)
 
@@ -78,17 +79,9 @@ class Linear(Classifier):
     def _model(self) -> Model:
         if not hasattr(self, "_features"):  # the attributes were assigned, not fitted
             coef, classes = self._coefficients(), np.asarray(self.classes_)
-            rules: dict[str, Any] = {"threshold": self.threshold, "multiclass": self.multiclass}
-            return Model(Matrix(coef.shape[1] - 1), classes, [coef], None, **rules)
-        return Model(
-            self._features,
-            self.classes_,
-            [self._coefficients()],
-            self._target,
-            threshold=self.threshold,
-            multiclass=self._multiclass,
-            means=self._means,
-        )
+            features, family = Matrix(coef.shape[1] - 1), self._family(len(classes))
+            return Model(features, classes, family, [coef], threshold=self.threshold)
+        return self._model_of(self._features, [self._coefficients()], self._means)
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which is smaller after an L1 fit."""

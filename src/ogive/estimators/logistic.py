@@ -147,12 +147,12 @@ class LogisticRegression(Linear):
 
             def fitter(data: Data) -> Fit:
                 start = self._start(data)
-                fit = fit_linear(data, penalty, solver, self.fit_intercept, start, self.multiclass)
+                fit = fit_linear(data, penalty, solver, self.fit_intercept, start)
                 if math.inf == C:
                     self._warn_of_separation(data, fit.coef, features)
                 return fit
 
-            fit = Present(data.class_totals > 0, self.multiclass).fit(data, fitter)
+            fit = Present(data.class_totals > 0, data.family).fit(data, fitter)
         self._keep(features, fit, solver)
         return self
 
@@ -161,11 +161,9 @@ class LogisticRegression(Linear):
         return start if start is not None and start.shape == data.shape else None
 
     def _warn_of_separation(self, data: Data, coef: Floats, features: Features) -> None:
-        apart = self.multiclass == "ovr" and data.n_classes > 2
-        parts = (
-            zip(data.one_against_rest(), coef[:, None], strict=True) if apart else [(data, coef)]
-        )
-        found = [separating_places(part, self.fit_intercept, row) for part, row in parts]
+        parts = data.parts()
+        by_part = zip(parts, np.split(coef, len(parts)), strict=True)
+        found = [separating_places(part, self.fit_intercept, own) for part, own in by_part]
         if places := [some for some in found if some is not None]:
             labels = features.labels()
             names = listed([labels[j] for j in np.unique(np.concatenate(places))], 10)

@@ -94,7 +94,7 @@ class NeuralNetwork(Classifier):
             features = training.features(all_levels=True)
             data = training.data(features).in_memory
             C = self.C or default_strength(data, hidden)
-            fit = Present(data.class_totals > 0).fit(
+            fit = Present(data.class_totals > 0, data.family).fit(
                 data,
                 lambda data: fit_network(data.in_memory, hidden, C, solver, self.restarts, seed),
             )
@@ -103,6 +103,4 @@ class NeuralNetwork(Classifier):
         return self
 
     def _model(self) -> Model:
-        return Model(
-            self._features, self.classes_, self.layers_, self._target, threshold=self.threshold
-        )
+        return self._model_of(self._features, self.layers_, None)

@@ -14,6 +14,7 @@ from ogive.design import Design
 from ogive.design.device import is_foreign, to_host
 from ogive.errors import DataWarning, InputError
 from ogive.estimators.targets import encode_labels, row_weights
+from ogive.families import Family
 from ogive.kernels.threads import each
 from ogive.objectives import Data, Dataset
 from ogive.tables import Numbers, Table, frame_table, is_frame, matrix_table
@@ -109,6 +110,7 @@ class Training:
     classes: Array
     labels: Ints
     weights: Floats | None
+    family: Family
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any, estimator: Any) -> "Training":
@@ -116,7 +118,7 @@ class Training:
         source = source_of(X, estimator)
         classes, labels = encode_labels(to_host(y), len(source) if is_frame(X) else source.shape[0])
         weights = row_weights(to_host(sample_weight), estimator.class_weight, classes, labels)
-        return cls(source, classes, labels, weights)
+        return cls(source, classes, labels, weights, estimator._family(len(classes)))
 
     def summaries(self) -> dict[str, Summary]:
         """The summary of each column."""
@@ -133,6 +135,4 @@ class Training:
 
     def data(self, features: Features) -> Data:
         """The rows under some features."""
-        return Dataset(
-            design_of(self.source, features), self.labels, len(self.classes), self.weights
-        )
+        return Dataset(design_of(self.source, features), self.labels, self.family, self.weights)

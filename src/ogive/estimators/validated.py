@@ -176,11 +176,11 @@ class LogisticRegressionCV(Linear):
         if np.ndim(given) != 1 or not len(given):  # type: ignore[arg-type]
             raise InputError(f"l1_ratios must be a list of numbers, not {given!r}.")
         ratios = list(dict.fromkeys(l1_share(self.penalty, ratio) for ratio in given))
-        path, Cs = Path(self._solver(), self.fit_intercept, self.multiclass), _strengths(self.Cs)
+        path, Cs = Path(self._solver(), self.fit_intercept), _strengths(self.Cs)
         with self._fitting(X, y, sample_weight) as training:
             features = training.features(True, self.degree, self.interactions)
             data = training.data(features).in_memory
-            present = Present(data.class_totals > 0, self.multiclass)
+            present = Present(data.class_totals > 0, data.family)
             folds, repetition = self._folds(X, training, sample_weight, groups)
             judge = self._judge(X, training, features, sample_weight, present)
             if present.count == 1:
@@ -293,12 +293,12 @@ def regularisation_path(
     if is_dask(X):
         raise InputError("A path needs X in memory. Pass X.compute().")
     model, strengths = LogisticRegression(**parameters), _strengths(Cs)
-    path = Path(model._solver(model.learning_rate), model.fit_intercept, model.multiclass)
+    path = Path(model._solver(model.learning_rate), model.fit_intercept)
     l1_ratio = l1_share(model.penalty, l1_ratio, default=1.0)
     with model._fitting(X, y, sample_weight) as training:
         features = training.features(True, model.degree, model.interactions)
         data = training.data(features).in_memory
-        present = Present(data.class_totals > 0, model.multiclass)
+        present = Present(data.class_totals > 0, data.family)
         if present.count == 1:
             raise InputError("A path needs two classes, and the weights of all others are zero.")
         data, counted = present.data(data).in_memory, isinstance(strengths, int)

@@ -12,3 +12,10 @@ def output_columns(model: Model, keep: Sequence[str]) -> list[str]:
     for name in sorted(set(keep) & set(answers)):
         raise InputError(f"{option('keep', name)} would clash with the output column of that name.")
     return [*keep, *answers]
+
+
+def link_of(model: Model) -> str:
+    """How an export gets from the model's scores to its probabilities."""
+    if model.family.link is None:
+        raise InputError(f"A model of this kind, {model.family.title}, cannot be exported.")
+    return model.family.link

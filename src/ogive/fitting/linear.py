@@ -116,26 +116,26 @@ def fit_linear(
     solver: Solver,
     fit_intercept: bool = True,
     start: Floats | None = None,
-    multiclass: str = "softmax",
 ) -> Fit:
     """Minimise the penalised cross-entropy."""
-    if multiclass == "ovr" and data.n_classes > 2:
-        return side_by_side(
-            [
-                fit_linear(
-                    part, penalty, solver, fit_intercept, None if start is None else start[[k]]
-                )
-                for k, part in enumerate(data.one_against_rest())
-            ]
-        )
+    parts = data.parts()
+    starts = [None] * len(parts) if start is None else np.split(start, len(parts))
+    fits = (
+        _fit_part(part, penalty, solver, fit_intercept, at)
+        for part, at in zip(parts, starts, strict=True)
+    )
+    return side_by_side(list(fits))
+
+
+def _fit_part(
+    data: Data, penalty: Penalty, solver: Solver, fit_intercept: bool, start: Floats | None
+) -> Fit:
     if fit_intercept:
         data = data.centred()
     if start is not None:
         start = recentred(start, data.centre)
         start[:, 0] *= fit_intercept
-        if len(start) > 1 and not penalty.has_lasso:
-            start -= start.mean(axis=0)
-        start = start.ravel()
+        start = (start if penalty.has_lasso else data.logit.balanced(start)).ravel()
     if penalty.has_lasso:
         found = _solve_lasso(data, penalty, solver, fit_intercept, start)
     else:
@@ -147,14 +147,15 @@ def fit_linear(
 def uncentred(x: Floats, data: Data, penalty: Penalty) -> Floats:
     """The coefficients for the columns as given. Sums over classes that are free become zero."""
     coef = recentred(x.reshape(data.shape), -data.centre)
-    if len(coef) > 1:
-        free = coef[:, :1] if penalty.has_lasso else coef
-        free -= free.mean(axis=0)
+    free = slice(1 if penalty.has_lasso else None)
+    coef[:, free] = data.logit.balanced(coef[:, free])
     return coef
 
 
 def side_by_side(fits: Sequence[Fit]) -> Fit:
     """Separate fits as one, whose objective is their sum."""
+    if len(fits) == 1:
+        return fits[0]
     longest = max(len(fit.history) for fit in fits)
     history = sum(np.pad(fit.history, (0, longest - len(fit.history)), "edge") for fit in fits)
     coef, converged = np.vstack([fit.coef for fit in fits]), all(fit.converged for fit in fits)

@@ -20,7 +20,6 @@ from ogive.fitting.linear import (
 )
 from ogive.fitting.screening import Screened
 from ogive.objectives import Dataset, LogisticObjective, Penalty
-from ogive.objectives.links import rest_normalised
 from ogive.optimize import DEFAULT_TOL
 
 DEFAULT_STEPS = 20
@@ -61,7 +60,6 @@ class Path:
 
     solver: Solver
     fit_intercept: bool = True
-    multiclass: str = "softmax"
     scales: float | Floats = 1.0
 
     def grid(self, data: Dataset, l1_ratio: float, steps: int) -> Floats:
@@ -84,8 +82,9 @@ class Path:
     def _steepest_slope(self, data: Dataset) -> float:
         """The least lasso that keeps every slope at zero."""
         data = data.centred() if self.fit_intercept else data
-        objective = LogisticObjective(data, Penalty(), self.fit_intercept)
-        gradient = objective.evaluate(objective.start()).gradient.reshape(data.shape)
+        objectives = [LogisticObjective(p, Penalty(), self.fit_intercept) for p in data.parts()]
+        slopes = [objective.evaluate(objective.start()).gradient for objective in objectives]
+        gradient = np.reshape(slopes, data.shape)
         return float((np.abs(gradient[:, 1:]) / self.scales).max()) * (1 + 1e-9)
 
     def fits(
@@ -97,10 +96,16 @@ class Path:
         start: Floats | None = None,
     ) -> Iterator[Fit]:
         """A fit for each C in turn, started from the one before."""
-        if self.multiclass == "ovr" and data.n_classes > 2:
-            paths = [self.fits(part, Cs, l1_ratio, tol) for part in data.one_against_rest()]
-            yield from map(side_by_side, zip(*paths, strict=True))
-            return
+        parts = data.parts()
+        starts = [None] * len(parts) if start is None else np.split(start, len(parts))
+        paths = [
+            self._fits(part, Cs, l1_ratio, tol, at) for part, at in zip(parts, starts, strict=True)
+        ]
+        return map(side_by_side, zip(*paths, strict=True))
+
+    def _fits(
+        self, data: Dataset, Cs: Floats, l1_ratio: float, tol: float, start: Floats | None
+    ) -> Iterator[Fit]:
         penalties = [Penalty.of(C, l1_ratio, self.scales) for C in Cs.tolist()]
         centred = data.centred() if self.fit_intercept else data
         shares_curvature = LogisticObjective(centred, penalties[0]).uses_hessian
@@ -123,7 +128,7 @@ class Path:
 
     def log_losses(self, data: Dataset, coefs: Floats) -> Floats:
         """The mean log-loss of each of several models' coefficients."""
-        losses = []
+        losses: list[float] = []
         # Many models share one pass over the rows, as far as their scores stay small.
         batch = max(1, 2**22 // (data.design.n_rows * data.shape[0]))
         for low in range(0, len(coefs), batch):
@@ -132,9 +137,7 @@ class Path:
             scores = scores.reshape(data.design.n_rows, len(some), -1).transpose(1, 0, 2).copy()
             if data.offset is not None:
                 scores += data.offset[:, None]
-            for block in scores:
-                apart = self.multiclass == "ovr" and data.n_classes > 2
-                losses.append(data.residuals(rest_normalised(block) if apart else block)[0])
+            losses += [data.family.loss(own, data.labels, data.weights) for own in scores]
         return np.asarray(np.divide(losses, data.class_totals.sum()))
 
 
@@ -219,4 +222,4 @@ def refit(path: Path, data: Dataset, validation: Validation, chosen: tuple[int, 
     """The fit to all rows under the chosen penalty, started from the folds' mean."""
     penalty = Penalty.of(validation.Cs[chosen], validation.l1_ratios[chosen[0]], path.scales)
     start = validation.coefs[:, chosen[0], chosen[1]].mean(axis=0)
-    return fit_linear(data, penalty, path.solver, path.fit_intercept, start, path.multiclass)
+    return fit_linear(data, penalty, path.solver, path.fit_intercept, start)

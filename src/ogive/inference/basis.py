@@ -10,6 +10,7 @@ from scipy import linalg
 from ogive.arrays import Floats, Ints
 from ogive.design import Dense, Design
 from ogive.design.base import spread_over
+from ogive.families import Layout
 from ogive.kernels.threads import each, spans
 from ogive.limits import require_memory
 from ogive.objectives import Data, Dataset
@@ -27,7 +28,7 @@ class Basis:
     """`columns` has the data's independent columns, centred, and `working` spans the same.
 
     `kept` gives their places among the coefficients, with 0 only if there is an intercept.
-    `to_columns` takes one class's working coefficients to those of `columns`, and is triangular.
+    `to_columns` takes one score's working coefficients to those of `columns`.
     `aliases` has, for each place left out, a change of the coefficients that moves no score.
     `sizes` has roughly the size of each place's cells, as given.
     """
@@ -40,24 +41,22 @@ class Basis:
     sizes: Floats
 
     @property
-    def has_intercept(self) -> bool:
-        """Whether the working design's leading column is in use."""
-        return bool(len(self.kept) and self.kept[0] == 0)
+    def places(self) -> Ints:
+        """The place among the coefficients of each of the working design's columns."""
+        return np.union1d(0, self.kept)
 
     @cached_property
     def to_coef(self) -> Floats:
-        """Takes one class's working coefficients to those of the kept places, as given."""
+        """Takes one score's working coefficients to those of its `places`, as given."""
         to_coef = self.to_columns.copy()
-        if self.has_intercept:
-            to_coef[0] -= self.columns.centre @ to_coef[1:]
+        to_coef[0] -= self.columns.centre @ to_coef[1:]
         return to_coef
 
-    def to_working(self, variables: Floats) -> Floats:
-        """The working coordinates of coefficients of `columns`, which go class after class."""
+    def to_working(self, layout: Layout, parameters: Floats) -> Floats:
+        """The working coordinates of parameters over `columns`."""
         if self.working is self.columns:
-            return variables
-        by_class = np.split(variables, len(variables) // len(self.kept))
-        return np.concatenate([linalg.solve_triangular(self.to_columns, part) for part in by_class])
+            return parameters
+        return np.asarray(layout.transformed(np.linalg.inv(self.to_columns)) @ parameters)
 
 
 def find_basis(data: Data, fit_intercept: bool) -> Basis:
@@ -80,9 +79,11 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
     sizes = data.pilot.design.typical_sizes + np.abs(np.append(0.0, data.centre))
     columns = data if len(kept) == len(every) else data.select(kept[kept > 0] - 1)
     if triangle is None or _is_safe(triangle.T @ triangle):
-        return Basis(kept, columns, columns, np.eye(len(kept)), by_place, sizes)
+        return Basis(kept, columns, columns, np.eye(columns.shape[1]), by_place, sizes)
     whitening = linalg.solve_triangular(triangle, np.eye(len(kept))) * triangle[0, 0]
-    working = columns.map(lambda d: d.with_design(_whitened(d.design, whitening, fit_intercept)))
+    if not fit_intercept:
+        whitening = linalg.block_diag(1.0, whitening)
+    working = columns.map(lambda block: block.with_design(_whitened(block.design, whitening)))
     return Basis(kept, columns, working, whitening, by_place, sizes)
 
 
@@ -177,10 +178,9 @@ def _independent(triangle: Floats, candidates: Ints, lengths: Floats) -> Ints:
     return np.array(kept)
 
 
-def _whitened(columns: Design, whitening: Floats, fit_intercept: bool) -> Design:
+def _whitened(columns: Design, whitening: Floats) -> Design:
     require_memory(8 * columns.n_rows * columns.width, "Untangling the nearly dependent columns")
     matrix = np.empty((columns.n_rows, columns.width - 1))
     for rows in columns.runs():
-        block = columns.block(rows)
-        matrix[rows] = block @ whitening[:, 1:] if fit_intercept else block[:, 1:] @ whitening
+        matrix[rows] = columns.block(rows) @ whitening[:, 1:]
     return Dense(matrix)

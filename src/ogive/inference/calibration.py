@@ -7,6 +7,7 @@ import numpy as np
 from ogive.arrays import Floats, Mask
 from ogive.design import Dense
 from ogive.errors import FitError, InputError
+from ogive.families import Binary
 from ogive.fitting.linear import Solver
 from ogive.inference.estimate import maximum_likelihood
 from ogive.metrics import NORMAL_975
@@ -35,8 +36,8 @@ def calibration(scores: Floats, events: Mask, weights: Floats | None) -> Calibra
         return Calibration(None, None)
     labels, no_columns = events.astype(np.int32), Dense(np.empty((len(scores), 0)))
     return Calibration(
-        _last_coefficient(Dataset(Dense(scores[:, None].copy()), labels, 2, weights)),
-        _last_coefficient(Dataset(no_columns, labels, 2, weights, scores)),
+        _last_coefficient(Dataset(Dense(scores[:, None].copy()), labels, Binary(), weights)),
+        _last_coefficient(Dataset(no_columns, labels, Binary(), weights, scores)),
     )
 
 

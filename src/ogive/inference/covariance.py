@@ -80,22 +80,15 @@ def sandwich(estimate: Estimate, kind: str, counts: bool) -> Covariance:
 def _meat(likelihood: Likelihood, x: Floats, bread: Floats | None, counts: bool) -> Floats:
     """The sum of each row's gradient times its transpose; as if it were left out, given `bread`."""
     data = likelihood.data.in_memory
-    weights = data.row_weights
-    if bread is not None:
-        residuals = deletion_residuals(likelihood, x, bread, 1.0 if counts else weights)[0]
-        residuals = np.column_stack([-residuals.sum(axis=1), residuals])
+    if bread is None:
+        residuals = likelihood.residuals(x)
     else:
-        residuals = likelihood.residuals(x)[1]
-
-    def part(sign: int) -> Floats:
-        def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
-            products = -sign * residuals[:, j] * residuals[:, k]
-            chosen = np.flatnonzero(products > 0)
-            return chosen, products[chosen] * weights[chosen] ** (1 if counts else 2)
-
-        return likelihood.restrict_matrix(data.sum_over_pairs(rows_of))
-
-    return part(1) - part(-1)
+        residuals = deletion_residuals(likelihood, x, bread, 1.0 if counts else data.row_weights)[0]
+    weights = data.row_weights if counts else data.row_weights**2
+    meat = data.design.grams(
+        lambda j, k: weights * residuals[:, j] * residuals[:, k], data.shape[0]
+    )
+    return likelihood.layout.restrict_matrix(meat)
 
 
 def clustered(estimate: Estimate, clusters: Ints, counts: bool) -> Covariance:
@@ -114,14 +107,15 @@ def clustered(estimate: Estimate, clusters: Ints, counts: bool) -> Covariance:
 def _cluster_meat(estimate: Estimate, clusters: Ints) -> Floats:
     """The sum of each cluster's gradient times its transpose."""
     likelihood, data = estimate.likelihood, estimate.likelihood.data.in_memory
-    residuals = data.weighted(likelihood.residuals(estimate.point.x)[1][:, 1:])
-    order, first = np.argsort(clusters, kind="stable"), int(not likelihood.fit_intercept)
+    residuals = data.weighted(likelihood.residuals(estimate.point.x))
+    order = np.argsort(clusters, kind="stable")
     meat, unfinished, last = np.zeros((likelihood.size,) * 2), np.zeros(likelihood.size), -1
     for run in data.design.runs():
         rows = order[run]
-        block, labels = data.design.block(rows)[:, first:], clusters[rows]
+        block, labels = data.design.block(rows), clusters[rows]
         starts = np.flatnonzero(np.diff(labels, prepend=-1))
         sums = np.hstack([np.add.reduceat(block * r[:, None], starts) for r in residuals[rows].T])
+        sums = likelihood.layout.restrict(sums)
         if labels[0] == last:
             sums[0] += unfinished
         else:

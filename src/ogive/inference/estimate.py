@@ -10,6 +10,8 @@ from scipy.linalg import lapack
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import FitError, InputError, option
+from ogive.families import Logit
+from ogive.families.logit import as_logit
 from ogive.fitting.linear import Fit, Solver, recentred, solve
 from ogive.inference.basis import Basis, find_basis
 from ogive.inference.likelihood import Firth, Likelihood, Shrunk
@@ -25,6 +27,7 @@ Combinations = Any
 EXACT_TOL = 1e-14
 #: The standard deviation of the weak prior, in log-odds for a level or a number's own.
 PRIOR_SPREAD = 2.5
+_SETTLED_SCORE = 0.1  # a separated row's moves by 1 at every step, for ever
 _HARMLESS_SHARE = 0.01  # of a variance
 _FIRTH_BUDGET = 6e9  # a few seconds
 
@@ -47,29 +50,26 @@ class Estimate:
         """The places of the coefficients that separate the classes, if any do."""
         if self.separation is None:
             return None
-        return self.basis.kept[self.separation.columns - int(not self.basis.has_intercept)]
+        return self.basis.places[self.separation.columns]
 
     @cached_property
     def to_values(self) -> Floats:
         """The matrix that takes working coordinates to `values`."""
-        others = self.likelihood.data.n_classes - 1
-        return self.basis.to_coef if others == 1 else np.kron(np.eye(others), self.basis.to_coef)
+        return self.likelihood.layout.transformed(self.basis.to_coef)
 
     @property
     def values(self) -> Floats:
-        """The coefficients at the basis's kept places, for each class after the first."""
+        """The family's parameters, for the basis's kept columns as given."""
         return self.to_values @ self.point.x
 
     def values_at(self, places: Ints) -> Ints:
         """Which of the values belong to some places among the coefficients."""
-        inside = np.isin(self.basis.kept, places)
-        return np.flatnonzero(np.tile(inside, self.likelihood.data.n_classes - 1))
+        return np.flatnonzero(np.isin(self.basis.places[self.likelihood.layout.columns], places))
 
     def coefficients(self, width: int) -> Floats:
-        """The model's coefficients, with zeros for aliased columns and a softmax's first class."""
-        outputs = self.likelihood.data.shape[0]
-        coef = np.zeros((outputs, width))
-        coef[int(outputs > 1) :, self.basis.kept] = self.values.reshape(-1, len(self.basis.kept))
+        """The model's coefficients, with zeros for aliased columns."""
+        coef = np.zeros((self.likelihood.data.shape[0], width))
+        coef[:, self.basis.places] = self.likelihood.coefficients(self.values)
         return coef
 
     @cached_property
@@ -105,7 +105,8 @@ class Estimate:
     @cached_property
     def _flat_axes(self) -> Floats:
         assert self.separation is not None
-        return np.asarray(np.linalg.qr(self.root @ self.basis.to_working(self.separation.flat))[0])
+        flat = self.basis.to_working(self.likelihood.layout, self.separation.flat)
+        return np.asarray(np.linalg.qr(self.root @ flat)[0])
 
     @property
     def is_firth(self) -> bool:
@@ -133,6 +134,7 @@ class Estimate:
 
     def firth(self) -> "Estimate":
         """The estimate of the same model under Firth's penalty."""
+        as_logit(self.likelihood.data.family, "Firth's estimate")
         penalised = Firth(self.likelihood.data, self.likelihood.fit_intercept)
         # A weak prior is finite too, and costs far less for each step.
         start = self.point.x if self.separation is None else self.shrunk().point.x
@@ -153,10 +155,12 @@ class Estimate:
         found = solve(objective, solver := Solver(tol=EXACT_TOL))
         if not found.converged:
             raise Fit([], found.point.value, False, found.history).shortfall(solver)
-        roots = np.sqrt(objective.ridge[int(not fit_intercept) :])
-        root = roots[roots > 0, None] * basis.to_columns[roots > 0]
+        held = objective.ridge > 0
+        root = (
+            np.sqrt(objective.ridge[held, None]) * basis.to_columns[held, int(not fit_intercept) :]
+        )
         shrunk = Shrunk(basis.working, fit_intercept, root)
-        point = shrunk.evaluate(basis.to_working(plain.variables(found.point.x)))
+        point = shrunk.evaluate(basis.to_working(plain.layout, plain.variables(found.point.x)))
         return replace(self, likelihood=shrunk, point=point)
 
 
@@ -191,17 +195,36 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     if not len(basis.kept):
         raise InputError("The model has no intercept and no term that is ever other than zero.")
     likelihood = Likelihood(basis.working, fit_intercept)
+    if not isinstance(data.family, Logit):
+        return Estimate(basis, likelihood, _by_newtons_method(likelihood, solver))
     found = solve(LogisticObjective(basis.working, Penalty(), fit_intercept), solver)
     point = likelihood.evaluate(likelihood.variables(found.point.x))
     if not found.converged:
         raise Fit([], point.value, False, found.history).shortfall(solver)
     if not plainly_finite(likelihood, point):
-        x = (point.x.reshape(-1, len(basis.kept)) @ basis.to_columns.T).ravel()
+        x = likelihood.layout.parameters(likelihood.coefficients(point.x) @ basis.to_columns.T)
         if separation := find_separation(Likelihood(basis.columns, fit_intercept), x, found.gap):
             return Estimate(basis, likelihood, point, separation)
     if data.n_rows > 50_000 and not data.hessian_is_free:  # passes are cheaper than Hessians
         point = minimize(likelihood, point, lbfgs, EXACT_TOL / 1e5, max_iter=10).point
     return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point)
+
+
+def _by_newtons_method(likelihood: Likelihood, solver: Solver) -> Point:
+    """For any family. An estimate exists where the steps shrink to nothing along with the slope."""
+    data, coef = likelihood.data, np.zeros(likelihood.data.shape)
+    coef[:, 0] = data.family.intercepts(data.class_totals)
+    start = likelihood.layout.parameters(coef)
+    found = minimize(likelihood, start, newton, EXACT_TOL, solver.max_iter)
+    if not found.converged:
+        raise Fit([], found.point.value, False, found.history).shortfall(solver)
+    step = likelihood.coefficients(likelihood.preconditioner(found.point.x)(found.point.gradient))
+    if data.reduce(lambda block: np.abs(block.design.scores(step)).max(), max) > _SETTLED_SCORE:
+        raise InputError(
+            "The classes are separated: some rows are predicted perfectly, so no "
+            "maximum-likelihood estimate exists. Merge or drop the terms that single them out."
+        )
+    return found.point
 
 
 def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:

@@ -12,11 +12,12 @@ def deletion_residuals(
 ) -> tuple[Floats, Floats, Floats]:
     """Each row's residuals were `weights` of it left out, its leverage, and its scores' covariance.
 
-    All are over the classes after the first. With two classes the first is residual / (1 - h).
+    With one score the first is residual / (1 - h).
     """
-    p, residuals = (part[:, 1:] for part in likelihood.residuals(x))
-    spreads, unit = likelihood.score_covariances(covariance), np.eye(p.shape[1])
-    hats = np.reshape(weights, (-1, 1, 1)) * (p[:, :, None] * (unit - p[:, None, :])) @ spreads
+    data, unit = likelihood.data.in_memory, np.eye(likelihood.data.shape[0])
+    curvatures = data.family.curvatures(data.scores(likelihood.coefficients(x)), data.labels)
+    residuals, spreads = likelihood.residuals(x), likelihood.score_covariances(covariance)
+    hats = np.reshape(weights, (-1, 1, 1)) * curvatures @ spreads
     # A row that a coefficient has to itself has a leverage of 1.
     deleted = np.linalg.solve(unit * (1 + 1e-14) - hats, residuals[..., None])[..., 0]
     return deleted, np.trace(hats, axis1=1, axis2=2), spreads

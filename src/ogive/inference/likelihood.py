@@ -1,6 +1,7 @@
-"""The negative log-likelihood, with each class measured against the first."""
+"""The negative log-likelihood, in the parameters that the data can identify."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy.linalg import lapack
 from ogive import progress
 from ogive.arrays import Floats
 from ogive.blocks.base import Combine, summed
+from ogive.families import Layout, Logit
 from ogive.limits import require_memory
 from ogive.objectives import Data
 from ogive.optimize import Cholesky, Metric, Minimum, Objective, Point, lbfgs, minimize
@@ -20,55 +22,39 @@ from ogive.proof.dual import DualPoint
 
 
 class Likelihood(Objective):
-    """Its variables are the identified coefficients, class after class."""
+    """Its variables are the family's parameters."""
 
     #: What a prior adds to the Hessian.
     precision: float | Floats = 0.0
 
-    def __init__(self, data: Data, fit_intercept: bool) -> None:
+    def __init__(self, data: Data, fit_intercept: bool, layout: Layout | None = None) -> None:
         self.data, self.fit_intercept = data, fit_intercept
-        self._free = (slice(int(data.n_classes > 2), None), slice(int(not fit_intercept), None))
-        self._places = np.arange(np.prod(data.shape)).reshape(data.shape)[self._free].ravel()
-        self.size = len(self._places)
+        groups = data.family.groups([""] * data.n_classes)
+        self.layout = layout or Layout(groups, data.shape[1], fit_intercept)
+        self.size = self.layout.size
         self._last: tuple[Floats, Floats] | None = None  # the covariance is the last Hessian's
 
     def reduce(self, function: Callable[["Likelihood"], Any], combine: Combine = summed) -> Any:
         """The sum of `function` over each block's likelihood, where rows can be read singly."""
-        fit_intercept = self.fit_intercept
-        return self.data.reduce(lambda block: function(Likelihood(block, fit_intercept)), combine)
+        like = partial(Likelihood, fit_intercept=self.fit_intercept, layout=self.layout)
+        return self.data.reduce(lambda block: function(like(block)), combine)
 
     def coefficients(self, x: Floats) -> Floats:
         """The design's coefficients."""
-        coef = np.zeros(self.data.shape)
-        coef.reshape(-1)[self._places] = x
-        return coef
+        return self.layout.coefficients(x)
 
     def variables(self, coef: Floats) -> Floats:
-        """The variables of the same model as the design's coefficients."""
-        coef = coef.reshape(self.data.shape)
-        return self.restrict(coef - coef[0] if len(coef) > 1 else coef)
-
-    def restrict(self, vector: Floats) -> Floats:
-        """The variables' entries in a vector over the design's coefficients."""
-        return vector.reshape(-1)[self._places]
-
-    def restrict_matrix(self, matrix: Floats) -> Floats:
-        """The variables' rows and columns in a matrix over the design's coefficients."""
-        return matrix if len(matrix) == self.size else matrix[np.ix_(self._places, self._places)]
-
-    def expand_matrix(self, matrix: Floats) -> Floats:
-        """A matrix over the variables, indexed by class, column, class and column."""
-        full = np.zeros((np.prod(self.data.shape),) * 2)
-        full[np.ix_(self._places, self._places)] = matrix
-        return full.reshape(self.data.shape * 2)
+        """The variables of the same model as a logit's coefficients."""
+        return self.layout.parameters(self.data.logit.identified(coef.reshape(self.data.shape)))
 
     def evaluate(self, x: Floats) -> Point:
         loss, gradient = self.data.loss_and_gradient(self.coefficients(x))
-        return Point(x, loss, self.restrict(gradient))
+        return Point(x, loss, self.layout.restrict(gradient.ravel()))
 
     def hessian(self, x: Floats) -> Floats:
         if self._last is None or not np.array_equal(self._last[0], x):
-            self._last = x.copy(), self.restrict_matrix(self.data.hessian(self.coefficients(x)))
+            hessian = self.data.hessian(self.coefficients(x))
+            self._last = x.copy(), self.layout.restrict_matrix(hessian)
         return self._last[1].copy()
 
     def preconditioner(self, x: Floats) -> Metric:
@@ -80,43 +66,43 @@ class Likelihood(Objective):
         upper, failed = lapack.dpotrf(hessian)
         if not failed and (upper.diagonal() ** 2 > SAFE_PIVOT * hessian.diagonal()).all():
             return np.asarray(upper)
+        if not isinstance(self.data.family, Logit):
+            return np.asarray(Cholesky(hessian).upper)
         columns = np.arange(self.data.shape[1])
         gram, triangle = split_hessian(self.data, DualPoint(self.coefficients(x)), columns)
         # A column that only long rows have gets nothing from the others.
-        gram = self.restrict_matrix(gram) + self.precision + 1e-200 * np.eye(self.size)
+        gram = self.layout.restrict_matrix(gram) + self.precision + 1e-200 * np.eye(self.size)
         upper = Cholesky(gram).upper
-        return stacked_triangle(triangle[:, self._places], upper)
+        return stacked_triangle(self.layout.restrict(triangle), upper)
 
-    def residuals(self, x: Floats) -> tuple[Floats, Floats]:
-        """Each row's probabilities, and those minus its class's indicator."""
+    def residuals(self, x: Floats) -> Floats:
+        """The slopes of each row's own loss by its scores, before its weight."""
         data = self.data.in_memory
-        p = data.probabilities(self.coefficients(x))
-        residuals, rows = p.copy(), np.arange(len(p))
-        residuals[rows, data.labels] = 0.0
-        residuals[rows, data.labels] = -residuals.sum(axis=1)  # 1 - p would cancel
-        return p, residuals
+        return data.family.residuals(data.scores(self.coefficients(x)), data.labels)
 
     def determinant_slopes(self, x: Floats, covariance: Floats) -> Floats:
         """The gradient of the information's log-determinant, given the information's inverse."""
-        data, spreads = self.data.in_memory, self.score_covariances(covariance)
+        data, logit, spreads = (
+            self.data.in_memory,
+            self.data.logit,
+            self.score_covariances(covariance),
+        )
         p = data.probabilities(self.coefficients(x))
-        # The slope by score k is p[k] times the excess of `away[k]` over its mean.
-        away = np.zeros_like(p)
-        away[:, 1:] = spreads.diagonal(axis1=1, axis2=2) - 2 * np.vecdot(spreads, p[:, None, 1:])
+        # The slope by a class's score is its probability times the excess of `away` over its mean.
+        cross = np.vecdot(spreads, logit.by_score(p)[:, None, :])
+        away = logit.class_scores(spreads.diagonal(axis1=1, axis2=2) - 2 * cross)
         slopes = data.weighted(p * (away - np.vecdot(p, away)[:, None]))
-        return self.restrict(data.design.sums(slopes[:, -data.shape[0] :]))
+        return np.asarray(self.layout.restrict(data.design.sums(logit.by_score(slopes)).ravel()))
 
     def score_covariances(self, covariance: Floats) -> Floats:
-        """For each row, the covariance of its scores: a matrix over the classes after the first."""
-        blocks, count = self.expand_matrix(covariance), self.data.n_classes - 1
-        first = self.data.shape[0] - count
-        require_memory(24 * self.data.n_rows * count**2, "The rows' leverages")
-        out = np.empty((self.data.n_rows, count, count))
-        for j, k in combinations_with_replacement(range(count), 2):
-            block = blocks[first + j, :, first + k]
-            out[:, j, k] = out[:, k, j] = self.data.in_memory.design.quadratic_forms(
-                (block + block.T) / 2
-            )
+        """For each row, the covariance matrix of its scores."""
+        blocks, outputs = self.layout.expand_matrix(covariance), self.data.shape[0]
+        require_memory(24 * self.data.n_rows * outputs**2, "The rows' leverages")
+        out = np.zeros((self.data.n_rows, outputs, outputs))
+        for j, k in combinations_with_replacement(range(outputs), 2):
+            if (block := blocks[j, :, k]).any():
+                forms = self.data.in_memory.design.quadratic_forms((block + block.T) / 2)
+                out[:, j, k] = out[:, k, j] = forms
         return out
 
 
@@ -144,8 +130,8 @@ class Shrunk(Likelihood):
 
     def __init__(self, data: Data, fit_intercept: bool, root: Floats) -> None:
         super().__init__(data, fit_intercept)
-        others = data.n_classes - 1
-        by_class = np.eye(others) - (1 / data.n_classes if others > 1 else 0.0)
+        loadings = np.transpose([group.loadings for group in self.layout.groups])
+        by_class = loadings.T @ data.logit.balanced(loadings)
         self.precision = np.kron(by_class, root.T @ root)
 
     def evaluate(self, x: Floats) -> Point:

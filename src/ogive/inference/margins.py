@@ -9,17 +9,16 @@ import numpy as np
 from scipy import special
 
 from ogive.arrays import Floats, Mask
+from ogive.families import Family
 from ogive.inference.claims import Claims, Inference
 from ogive.model import Model
-from ogive.objectives.links import probabilities
 from ogive.terms import Inputs
 
 _ESTIMABLE = 1e-6  # a cosine
 
 
 class Change(NamedTuple):
-    """A weighted sum over rows for each class, and its slopes by the coefficients of the classes
-    after the first."""
+    """A weighted sum over rows for each class, and its slopes by the coefficients."""
 
     sums: Floats
     slopes: Floats
@@ -39,7 +38,6 @@ class Effect(NamedTuple):
 class Averages:
     """Sums of effects over some rows. It holds no rows itself, so it can be sent to any.
 
-    Probabilities are in the likelihood's order, in which the positive class of two is last.
     `spreads` has each numeric column's size, or None for one of 0 and 1.
     """
 
@@ -86,17 +84,24 @@ class Averages:
         return moved, weights / (ends[1] - ends[0])
 
     def _sum(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> tuple[Floats, Floats]:
-        p = _probabilities(self.model, inputs, offset)
-        design, unit = self.model.terms.design(inputs), np.eye(p.shape[1])
-        shares = p * weights[:, None]
-        slopes = [design.sums(shares[:, [k]] * (unit[k] - p)[:, 1:]) for k in range(len(unit))]
+        family, design = self.model.family, self.model.terms.design(inputs)
+        scores = _scores(self.model, inputs, offset)
+        shares = family.probabilities(scores) * weights[:, None]
+        slopes = [
+            design.sums(shares[:, [k]] * _log_slopes(family, scores, k))
+            for k in range(family.n_classes)
+        ]
         return shares.sum(axis=0), np.array(slopes)
 
 
-def _probabilities(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
+def _scores(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
     scores = model.terms.scores(inputs, model.layers[0])
-    scores += 0.0 if offset is None else offset[:, None]
-    return probabilities(scores[:, 0] if scores.shape[1] == 1 else scores)
+    return scores if offset is None else scores + offset[:, None]
+
+
+def _log_slopes(family: Family, scores: Floats, label: int) -> Floats:
+    """The slopes of one class's log-probability by the scores."""
+    return -family.residuals(scores, np.full(len(scores), label))
 
 
 @dataclass
@@ -141,8 +146,10 @@ class Margins:
         return np.asarray(along.max(axis=(1, 2)) <= _ESTIMABLE * lengths)
 
     def _claims(self, values: Floats, slopes: Floats) -> Claims:
-        basis = self.inference.estimate.basis
-        working = (slopes[..., basis.kept] @ basis.to_coef).reshape(len(slopes), -1)
+        basis, layout = self.inference.estimate.basis, self.inference.estimate.likelihood.layout
+        working = layout.restrict(
+            (slopes[..., basis.places] @ basis.to_coef).reshape(len(slopes), -1)
+        )
         known = np.where(self._is_estimable(slopes), 1.0, np.nan)
         return Claims(*(part * known for part in self.inference.wald(values, working, True)))
 
@@ -157,16 +164,17 @@ class Margins:
 
     def intervals(self, inputs: Inputs, offset: Floats | None) -> tuple[Floats, Floats, Floats]:
         """Each row's probabilities and their 95% limits, worked out on the log-odds scale."""
-        p, design = _probabilities(self.model, inputs, offset), self.model.terms.design(inputs)
-        low, high, unit = np.empty_like(p), np.empty_like(p), np.eye(p.shape[1])
-        others = p @ (1 - unit)
+        family, design = self.model.family, self.model.terms.design(inputs)
+        p = family.probabilities(scores := _scores(self.model, inputs, offset))
+        low, high = np.empty_like(p), np.empty_like(p)
+        others = p @ (1 - np.eye(family.n_classes))
         with np.errstate(divide="ignore", invalid="ignore"):
             odds = np.log(p / others)
             for rows in design.runs():
                 block = design.block(rows)[:, None, :]
-                for k in range(len(unit)):
-                    slopes = unit[k] - (1 - unit[k]) * p[rows] / others[rows, k, None]
-                    claims = self._claims(odds[rows, k], slopes[:, 1:, None] * block)
+                for k in range(family.n_classes):
+                    slopes = _log_slopes(family, scores[rows], k) / others[rows, k, None]
+                    claims = self._claims(odds[rows, k], slopes[..., None] * block)
                     low[rows, k], high[rows, k] = claims.low, claims.high
         for category in self.model.terms.categories:  # nothing is known of an unseen level
             unseen = inputs.codes[category.column] >= category.average

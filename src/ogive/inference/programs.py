@@ -62,7 +62,9 @@ def _sum_of_level_margins(units: Floats, direction: Floats, block: Likelihood) -
     lengths = data.design.lengths(np.where(sizes > 0, sizes, np.inf))
     factors = (margins <= 10 * zero) / -np.maximum(lengths, 1.0)[:, None]
     factors[np.arange(data.n_rows), data.labels] = -factors.sum(axis=1)
-    return block.restrict(data.design.sums(factors[:, -data.shape[0] :])) / units
+    return np.asarray(
+        block.layout.restrict(data.design.sums(data.logit.by_score(factors)).ravel()) / units
+    )
 
 
 def _missed(
@@ -83,8 +85,9 @@ def _missed(
     rows, others = np.divmod(short, data.n_classes)
     signs = np.eye(data.n_classes)[data.labels[rows]]
     signs[np.arange(len(rows)), others] = -1
-    cells = sparse.csr_array(data.design.block(rows)[:, int(not block.fit_intercept) :])
-    matrix = sparse.hstack([cells * sign[:, None] for sign in signs.T[1:]]) / units
+    cells = sparse.csr_array(data.design.block(rows))
+    by_score = sparse.hstack([cells * sign[:, None] for sign in data.logit.by_score(signs).T])
+    matrix = block.layout.restrict(sparse.csr_array(by_score)) / units
     return _Constraints(sparse.csr_array(matrix), least.ravel()[short], shortfalls[short])
 
 
@@ -93,8 +96,7 @@ class MarginPrograms:
 
     def __init__(self, likelihood: Likelihood, units: Floats) -> None:
         self.likelihood, self.units = likelihood, units
-        outputs, width = likelihood.data.shape
-        self._columns = likelihood.restrict(np.tile(np.arange(width), outputs))
+        self._columns = likelihood.layout.columns
         self._restart(_MOST_ROUNDS)
 
     def _restart(self, rounds: int) -> None:
@@ -126,7 +128,7 @@ class MarginPrograms:
         unless there are very many."""
         self._restart(_NAMING_ROUNDS)
         needed = self._used(direction)
-        most = _NAMING_VARIABLES // (self.likelihood.data.n_classes - 1)
+        most = _NAMING_VARIABLES // len(self.likelihood.layout.groups)
         # The columns that ran away fastest often suffice, and make a small program.
         for count in (1, 3, 10, most):
             if count < len(needed) and count <= most:

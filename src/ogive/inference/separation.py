@@ -13,9 +13,9 @@ from scipy.linalg import lapack
 
 from ogive import progress
 from ogive.arrays import Floats, Ints
+from ogive.design.sampling import draw
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.programs import MarginPrograms
-from ogive.objectives.dataset import draw
 from ogive.optimize import Cholesky, Point
 
 _FLAT_PIVOT = 1e-12
@@ -71,11 +71,10 @@ def _margin_gram(likelihood: Likelihood, weights: Floats, draws: float = np.inf)
 
     def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
         of_pair = weights[:, k] * (data.labels == j) + weights[:, j] * (data.labels == k)
-        mass = of_pair * importance
-        chosen = draw(mass, max(mass.sum() / draws, 1e-300))[0]
+        chosen = draw(of_pair * importance, draws)[0]
         return chosen, of_pair[chosen]
 
-    return likelihood.restrict_matrix(data.sum_over_pairs(rows_of))
+    return likelihood.layout.restrict_matrix(data.sum_over_pairs(rows_of))
 
 
 def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
@@ -96,7 +95,7 @@ def find_separation(likelihood: Likelihood, x: Floats, gap: float) -> Separation
     """
     progress.report("checking for separation")
     sizes = likelihood.data.pilot.design.typical_sizes
-    units = likelihood.restrict(np.tile(sizes, likelihood.data.shape[0]))
+    units = sizes[likelihood.layout.columns]
     gram = likelihood.reduce(partial(_overlap_gram, x, 2 * gap, sizes))
     flat = _null_space(gram) * units[:, None]
     flat /= np.linalg.norm(flat, axis=0)

@@ -3,16 +3,17 @@
 import os
 import warnings
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
+from ogive.design.activation import sigmoid
 from ogive.errors import DataWarning, InputError
+from ogive.families import Family, family_of
 from ogive.files import PathLike
 from ogive.kernels.threads import threads
 from ogive.model import schema
-from ogive.objectives.links import log_probabilities, probabilities, rest_normalised, sigmoid
 from ogive.tables import Table, frame_table, is_frame, matrix_table, read_table
 from ogive.tables.spelling import spell
 from ogive.terms import Features, Inputs, Matrix, Terms
@@ -30,17 +31,16 @@ class Model:
     Its methods take a file's path, a table or an array. Tables are matched by column name.
 
     `layers` holds matrices of coefficients, each with the intercepts in its first column. A linear
-    model has one; a network has one more for each hidden layer. With two classes the single score
-    is the log-odds of `classes[positive]`. `means` are the design's columns' training averages.
+    model has one; a network has one more for each hidden layer. The `family` takes the last layer's
+    scores to probabilities. `means` are the design's columns' training averages.
     """
 
     features: Features = field(repr=False)
     classes: Array
+    family: Family
     layers: list[Floats] = field(repr=False)
     target: str | None = None
-    positive: int = 1
     threshold: float = 0.5
-    multiclass: Literal["softmax", "ovr"] = "softmax"
     offset: str | None = None
     weights: str | None = None
     weights_are_counts: bool = True
@@ -59,12 +59,12 @@ class Model:
     @property
     def positive_name(self) -> str | None:
         """The class whose odds are modelled, if there are two."""
-        return self.class_names[self.positive] if len(self.classes) == 2 else None
+        return None if self.family.event is None else self.class_names[self.family.event]
 
     @property
     def score_names(self) -> list[str]:
         """The class of each score."""
-        return [self.class_names[self.positive]] if len(self.classes) == 2 else self.class_names
+        return self.family.score_names(self.class_names)
 
     @property
     def terms(self) -> Terms:
@@ -82,6 +82,10 @@ class Model:
 
         A table's row that cannot be scored, because of a gap, gets NaN.
         """
+        return as_decisions(self.scores(data))
+
+    def scores(self, data: Any) -> Floats:
+        """The same, with a column for each score even if there is only one."""
         with threads():
             if isinstance(self.features, Matrix) and not _names_columns(data):
                 design = matrix_design(data)
@@ -135,41 +139,32 @@ class Model:
         """Pass the first layer's scores through any further layers."""
         for layer in self.layers[1:]:
             scores = sigmoid(scores) @ layer[:, 1:].T + layer[:, 0]
-        return scores[:, 0] if len(self.classes) == 2 else scores
-
-    def _linked(self, scores: Floats) -> Floats:
-        """Scores whose sigmoid or softmax gives the probabilities in the order of `classes`."""
-        if scores.ndim == 1:
-            return scores if self.positive else -scores
-        return rest_normalised(scores) if self.multiclass == "ovr" else scores
+        return scores
 
     def probabilities(self, scores: Floats) -> Floats:
         """The probabilities that follow from scores."""
-        return probabilities(self._linked(scores))
+        return self.family.probabilities(scores)
 
     def log_probabilities(self, scores: Floats) -> Floats:
         """Their logarithms."""
         with np.errstate(invalid="ignore"):
-            return log_probabilities(self._linked(scores))
+            return self.family.log_probabilities(scores)
 
     def choices(self, scores: Floats) -> Ints:
         """The index of the class that each row's scores choose."""
-        if scores.ndim == 2:
-            return np.asarray(scores.argmax(axis=1))
-        chosen = self.probabilities(scores)[:, self.positive] >= self.threshold
-        return (chosen if self.positive else ~chosen).astype(np.intp)
+        return self.family.choices(scores, self.threshold)
 
     def predict_proba(self, data: Any) -> Floats:
         """Each row's probability of each of `classes`."""
-        return self.probabilities(self.decision_function(data))
+        return self.probabilities(self.scores(data))
 
     def predict_log_proba(self, data: Any) -> Floats:
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
-        return self.log_probabilities(self.decision_function(data))
+        return self.log_probabilities(self.scores(data))
 
     def predict(self, data: Any) -> Array:
         """Each row's class, or None for a row that cannot be scored."""
-        scores = self.decision_function(data)
+        scores = self.scores(data)
         labels = self.classes[self.choices(scores)]
         unscored = ~scored(scores)
         return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]
@@ -192,9 +187,9 @@ class Model:
             version=schema.VERSION,
             target=self.target,
             classes=classes,
-            positive=self.positive,
+            positive=1 if self.family.event is None else self.family.event,
             threshold=float(self.threshold),
-            multiclass=self.multiclass,
+            multiclass=self.family.name,
             offset=self.offset,
             weights=self.weights,
             weights_are_counts=self.weights_are_counts,
@@ -211,11 +206,10 @@ def load(path: PathLike) -> Model:
     return Model(
         content.features,
         np.array(content.classes),
+        family_of(len(content.classes), content.multiclass, content.positive),
         [np.array(layer) for layer in content.layers],
         content.target,
-        content.positive,
         content.threshold,
-        content.multiclass,
         content.offset,
         content.weights,
         content.weights_are_counts,
@@ -235,7 +229,12 @@ def as_model(source: Any) -> Model:
 
 def scored(scores: Floats) -> Array:
     """Which rows have scores."""
-    return ~np.isnan(scores if scores.ndim == 1 else scores[:, 0])
+    return ~np.isnan(scores[:, 0])
+
+
+def as_decisions(scores: Floats) -> Floats:
+    """Scores in scikit-learn's shape, in which a single one is a vector."""
+    return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
 def _is_table(data: Any) -> bool:

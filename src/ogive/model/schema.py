@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
 from ogive.checks import MOST_CLASSES
 from ogive.errors import InputError
+from ogive.families import FAMILIES, family_of
 from ogive.files import PathLike, replacing
 from ogive.terms import Features
 from ogive.terms.inputs import Record
@@ -36,7 +37,7 @@ class ModelFile(Record, kw_only=True):
     classes: Annotated[list[Label], msgspec.Meta(max_length=MOST_CLASSES)]
     positive: Annotated[int, msgspec.Meta(ge=0, le=1)]
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
-    multiclass: Literal["softmax", "ovr"]
+    multiclass: str
     offset: str | None
     weights: str | None
     weights_are_counts: bool
@@ -55,9 +56,12 @@ class ModelFile(Record, kw_only=True):
             if {len(row) for row in layer} != {width}:
                 raise InputError("Its coefficients do not match its terms")
             width = 1 + len(layer)
-        if not self.layers or len(self.layers[-1]) != (1 if count == 2 else count):
+        if self.multiclass not in FAMILIES:
+            raise InputError(f"Its kind of model, {self.multiclass!r}, is not known")
+        outputs = family_of(count, self.multiclass).outputs
+        if not self.layers or len(self.layers[-1]) != outputs:
             raise InputError("Its coefficients do not match its classes")
-        if self.offset is not None and (count > 2 or len(self.layers) > 1):
+        if self.offset is not None and (outputs > 1 or len(self.layers) > 1):
             raise InputError("Only a linear model of two classes can have an offset")
 
 

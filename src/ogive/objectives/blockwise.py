@@ -4,9 +4,10 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
+from ogive.design.sampling import draw
 from ogive.kernels.threads import each
 from ogive.objectives.data import Data
-from ogive.objectives.dataset import Dataset, draw
+from ogive.objectives.dataset import Dataset
 from ogive.optimize import Cholesky
 
 _MOST_CORE_ENTRIES = 50_000_000
@@ -35,8 +36,13 @@ class Blockwise:
         correlated: bool = False,
     ) -> None:
         def weights_of(block: Dataset) -> Floats:
-            return block.row_weights[:, None] if coef is None else block.curvatures(coef)
+            return (
+                block.row_weights[:, None]
+                if coef is None
+                else block.logit.own_curvatures(block, coef)
+            )
 
+        self.family = data.logit
         design, weights = data.pilot.design, weights_of(data.pilot)
         sums, squares = (
             design.moments(weights)
@@ -59,7 +65,7 @@ class Blockwise:
 
             def factor(k: int) -> Cholesky:
                 mass = weights[:, k] * importance
-                chosen, factors = draw(mass, max(mass.sum() / (16 * core.width + 2000), 1e-300))
+                chosen, factors = draw(mass, 16 * core.width + 2000)
                 gram = core.gram(chosen, factors * weights[chosen, k])
                 # Recentre on the means of all rows, by which the intercept is eliminated.
                 means = self.means[k, self.core]
@@ -76,6 +82,4 @@ class Blockwise:
         for k, factor in enumerate(self.factors):
             slopes[k, self.core] = factor(centred[k, self.core])
         step[:, 0] = gradient[:, 0] / self.totals[:, 0] - np.vecdot(self.means, slopes)
-        if len(step) > 1:
-            step -= step.mean(axis=0)
-        return step.ravel()
+        return self.family.balanced(step).ravel()

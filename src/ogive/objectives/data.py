@@ -1,14 +1,15 @@
 """What a fit may ask of labelled rows, wherever they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.blocks.base import Combine, summed
+from ogive.families import Binary, Family, Logit
+from ogive.families.logit import as_logit
 
 if TYPE_CHECKING:
     from ogive.objectives.dataset import Dataset, Sample
@@ -18,8 +19,8 @@ class Data(ABC):
     """Rows in blocks, each a `Dataset`. Whatever must be exact is a sum over the blocks."""
 
     n_rows: int
-    n_classes: int
-    #: The shape of the coefficients: two classes need one row, softmax one for each class.
+    family: Family
+    #: The shape of the coefficients: a row for each score.
     shape: tuple[int, int]
     #: The weight of each class.
     class_totals: Floats
@@ -62,8 +63,22 @@ class Data(ABC):
         """The weighted cross-entropy and its gradient."""
 
     @abstractmethod
-    def hessian(self, coef: Floats, size: int | None = None, rough: bool = False) -> Floats:
-        """The loss's second derivatives, as a new matrix: exact, or from about `size` draws."""
+    def hessian(self, coef: Floats, draws: int | None = None, rough: bool = False) -> Floats:
+        """The loss's second derivatives, as a new matrix: exact, or from about `draws` rows."""
+
+    @abstractmethod
+    def relabelled(self, family: Family, labels: Ints) -> Self:
+        """The same rows under another family, in which class k has become `labels[k]`."""
+
+    @property
+    def n_classes(self) -> int:
+        """How many classes there are."""
+        return self.family.n_classes
+
+    @property
+    def logit(self) -> Logit:
+        """The family, for work that needs a multinomial logit."""
+        return as_logit(self.family)
 
     @property
     def centre(self) -> Floats:
@@ -84,10 +99,10 @@ class Data(ABC):
         """The same rows under some columns of X."""
         return self.map(lambda block: block.with_design(block.design.select(columns)))
 
-    def one_against_rest(self) -> Iterator[Self]:
-        """Data of two classes for each class."""
-        for k in range(self.n_classes):
-            yield self.map(partial(lambda k, block: block.against_rest(k), k))
+    def parts(self) -> list[Self]:
+        """The data of each model that the family fits separately; for most, just these."""
+        classes = np.arange(self.n_classes)
+        return [self.relabelled(Binary(), 1 * (classes == k)) for k in self.family.parts] or [self]
 
     def means(self) -> Floats:
         """The weighted mean of each column as given, after a 1 for the intercept."""

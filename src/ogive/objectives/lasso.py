@@ -45,9 +45,9 @@ class LassoObjective(LogisticObjective, Composite):
         The best shift is the median of the coefficients and of the points at which the ridge's
         pull could balance the lasso's.
         """
-        classes = len(coef)
-        if classes == 1:
+        if not self.family.is_redundant:
             return coef
+        classes = len(coef)
         used = np.flatnonzero(coef.any(axis=0) & (self.ridge + self.lasso > 0))
         values, ridge = coef[:, used], self.ridge[used]
         reach = self.lasso[used] / np.maximum(ridge, 1e-200 * self.lasso[used])

@@ -46,6 +46,7 @@ class LogisticObjective(Objective):
 
     def __init__(self, data: Data, penalty: Penalty, fit_intercept: bool = True) -> None:
         self.data, self.penalty, self.fit_intercept = data, penalty, fit_intercept
+        self.family = data.logit
         self.shape, self.design = data.shape, data.pilot.design
         self.size = data.shape[0] * data.shape[1]
         self.ridge, self.lasso = np.zeros((2, data.shape[1]))
@@ -63,9 +64,7 @@ class LogisticObjective(Objective):
         """The best model without slopes."""
         coef = np.zeros(self.shape)
         if self.fit_intercept:
-            totals = self.data.class_totals
-            logs = np.log(np.maximum(totals, 1e-12 * totals.sum()))
-            coef[:, 0] = logs[1] - logs[0] if len(coef) == 1 else logs - logs.mean()
+            coef[:, 0] = self.family.intercepts(self.data.class_totals)
             if (pilot := self.data.pilot).offset is not None:
                 coef[:, 0] -= np.average(pilot.offset, weights=pilot.weights)
         return coef.ravel()
@@ -97,7 +96,7 @@ class LogisticObjective(Objective):
     def _pinned(self, hessian: Floats) -> Floats:
         """Add curvature along the sum over classes, where the loss has none."""
         classes, width = self.shape
-        if classes > 1:
+        if self.family.is_redundant:
             least = hessian.diagonal().reshape(self.shape).min(axis=0)
             columns = np.arange(width)
             hessian.reshape(classes, width, classes, width)[:, columns, :, columns] += (

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.design.activation import sigmoid
 from ogive.objectives.dataset import Dataset
-from ogive.objectives.links import sigmoid
 from ogive.optimize import Metric, Objective, Point
 
 
@@ -52,7 +52,7 @@ class NetworkObjective(Objective):
         for layer in others:
             activations.append(sigmoid(scores))
             scores = activations[-1] @ layer[:, 1:].T + layer[:, 0]
-        loss, error = self.data.residuals(scores)
+        loss = self.data.logit.to_residuals(error := scores, *self.data.kernel_arguments[:2])
         parts = []
         for layer, active in zip(reversed(others), reversed(activations), strict=True):
             totals = error.sum(axis=0)[:, None]

@@ -1,16 +1,17 @@
 """Labelled rows in blocks that are streamed from files or spread over a cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn, final
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.blocks import Blocks
 from ogive.blocks.base import Combine, summed
 from ogive.design.base import not_finite
 from ogive.errors import InputError
+from ogive.families import Family
 from ogive.objectives.data import Data
 from ogive.objectives.dataset import Dataset, Sample
 
@@ -52,7 +53,7 @@ class Partitioned(Data):
             n_rows,
             class_totals,
         )
-        self.n_classes, self.shape = pilot.n_classes, pilot.shape
+        self.family, self.shape = pilot.family, pilot.shape
         products = pilot.design.gram_cost * self.n_classes * (self.n_classes - 1) / 2
         is_small = np.prod(self.shape) <= 500
         self.hessian_is_free = bool(
@@ -89,10 +90,12 @@ class Partitioned(Data):
         centred.rider, centred.known_means = self.rider, self.known_means
         return centred
 
-    def one_against_rest(self) -> Iterator["Partitioned"]:
-        for own, part in zip(self.class_totals, super().one_against_rest(), strict=True):
-            part.class_totals = np.array([self.class_totals.sum() - own, own])
-            yield part
+    def relabelled(self, family: Family, labels: Ints) -> "Partitioned":
+        changed = self.map(lambda block: block.relabelled(family, labels))
+        changed.class_totals = np.bincount(labels, self.class_totals, family.n_classes).astype(
+            float
+        )
+        return changed
 
     def means(self) -> Floats:
         return super().means() if self.known_means is None else self.known_means
@@ -112,7 +115,11 @@ class Partitioned(Data):
             ride = rider and rider.function
 
             def of_block(block: Dataset) -> tuple[Any, ...]:
-                sums = block.newton_sums(coef) if fused else (*block.loss_and_gradient(coef), 0.0)
+                sums = (
+                    block.family.newton_sums(block, coef)
+                    if fused
+                    else (*block.loss_and_gradient(coef), 0.0)
+                )
                 return sums, ride(block, coef) if ride else 0.0
 
             sums, ridden = self.reduce(of_block)
@@ -133,14 +140,14 @@ class Partitioned(Data):
         loss, gradient, _ = self._sums(coef)
         return loss, gradient.copy()
 
-    def hessian(self, coef: Floats, size: int | None = None, rough: bool = False) -> Floats:
+    def hessian(self, coef: Floats, draws: int | None = None, rough: bool = False) -> Floats:
         if self.hessian_is_free:
             return np.array(self._sums(coef)[2])
-        share = None if size is None else size / self.n_rows
+        share = None if draws is None else draws / self.n_rows
 
         def of_block(block: Dataset) -> Floats:
-            draws = None if share is None else max(1000, int(share * block.n_rows))
-            return block.hessian(coef, draws, rough)
+            own = None if share is None else max(1000, int(share * block.n_rows))
+            return block.hessian(coef, own, rough)
 
         return np.asarray(self.reduce(of_block))
 

@@ -127,9 +127,7 @@ class Columns:
                 without -= self.terms.contribution(term, lookup, self.inputs)
             lost = self.model.finish(first) - self.model.finish(without)
         lost = np.where(np.isfinite(lost), lost, 0.0).reshape(len(first), -1)
-        if lost.shape[1] > 1 and self.model.multiclass == "softmax":
-            lost -= lost.mean(axis=1, keepdims=True)  # only differences between scores count
-        return self._spread(lost)
+        return self._spread(self.model.family.balanced(lost.T).T)
 
     def _values(self, name: str) -> Array:
         return (self.inputs.codes if name in self.terms.category else self.inputs.numbers)[name]

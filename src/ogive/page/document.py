@@ -19,7 +19,7 @@ from ogive.page.columns import Columns
 from ogive.page.effects import MOST_COLUMNS, effect_charts, sweep
 from ogive.page.forest import Row, forests, meanings
 from ogive.page.performance import performance_charts, stops
-from ogive.page.predictions import MOST_CLASSES, Predictions, commonest, summarise
+from ogive.page.predictions import MOST_CLASSES, Predictions, shown_classes, summarise
 from ogive.page.wording import short
 from ogive.report import summary
 from ogive.report.layout import Grid, number, p_value, printable
@@ -77,11 +77,12 @@ def _about_terms(
     """The sentences, odds ratios and curves of the columns."""
     model, columns = result.model, Columns(result.model, result.scored[0])
     is_binary, is_linear = model.positive_name is not None, len(model.layers) == 1
-    classes = [model.positive] if is_binary else commonest(found.shares, MOST_CLASSES).tolist()
+    classes = shown_classes(model, found.shares)
     margins = _margins(fit)
     sweeps = [sweep(columns, name, classes, margins) for name in columns.ranked[:MOST_COLUMNS]]
     coefficients = (fit.coefficients if fit else _saved_coefficients(columns)) if is_linear else []
     meaning = meanings(columns) if coefficients else {}
+    coefficients = [row for row in coefficients if row.term in meaning]  # not a family's constants
     if fit and fit.findings:  # a found curve's coefficients are only a way to store it
         coefficients = [row for row in coefficients if meaning[row.term].kind == "alone"]
     by_name = {row.term: Row(row, meaning[row.term]) for row in coefficients if is_binary}

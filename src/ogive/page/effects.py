@@ -104,9 +104,8 @@ def _predict(
     if margins is None or not defined.all():
         return np.where(defined, p, np.nan), None, None
     offset = None if model.offset is None else np.full(inputs.n_rows, columns.offset)
-    order = slice(None, None, 1 if model.positive else -1)
     _, low, high = margins.intervals(inputs, offset)
-    return p, low[:, order], high[:, order]
+    return p, low, high
 
 
 def effect_charts(columns: Columns, sweeps: list[Sweep]) -> list[Chart]:

@@ -64,23 +64,29 @@ def summarise(
     weights = np.ones(len(labels)) if weights is None else weights
     p, size = model.probabilities(scores), len(model.classes)
     shares = np.bincount(labels, weights, size) / weights.sum()
-    shown = [model.positive] if size == 2 else commonest(shares, MOST_CLASSES).tolist()
+    event = model.family.event
     curves = [
         ClassCurves(
             model.class_names[k],
             float(shares[k]),
             # Scores keep apart the rows whose probabilities round to 1.
-            *_ranking(scores if size == 2 else p[:, k], labels == k, weights),
+            *_ranking(p[:, k] if event is None else scores[:, 0], labels == k, weights),
             _calibration(p[:, k], labels == k, weights, are_counts),
         )
-        for k in shown
+        for k in shown_classes(model, shares)
         if 0 < np.count_nonzero(labels == k) < len(labels)
     ]
-    if size > 2:
+    if event is None:
         return Predictions(rows, shares, curves, np.empty(0), np.empty((0, 4)))
     thresholds = np.union1d(_STOPS, [model.threshold])
-    counts = _counts(p[:, model.positive], labels == model.positive, weights, thresholds)
+    counts = _counts(p[:, event], labels == event, weights, thresholds)
     return Predictions(rows, shares, curves, thresholds, counts.round() if whole else counts)
+
+
+def shown_classes(model: Model, shares: Floats) -> list[int]:
+    """The commonest of the classes that are worth stating."""
+    classes = model.family.reported_classes
+    return [classes[k] for k in commonest(shares[classes], MOST_CLASSES)]
 
 
 def commonest(shares: Floats, most: int) -> Ints:

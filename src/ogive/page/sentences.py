@@ -27,16 +27,16 @@ def purpose(model: Model, found: Predictions) -> Markup:
     if model.offset is not None:
         basis = say("{} and " * bool(used) + "the offset {}", *filter(None, [basis, model.offset]))
     source = say(", from {}.", basis) if basis else say(", which is the same for every row.")
-    if model.positive_name is None:
+    if (event := model.family.event) is None:
         sentence = f"The model gives the probability of each of the {len(model.classes):,} classes"
         return say(sentence + " of {}{}", target, source)
     return say(
         "The model gives the probability that {0} is {1} rather than {2}{3} It is {1} in "
-        + percent(found.shares[model.positive])
+        + percent(found.shares[event])
         + " of {4}.",
         target,
-        model.positive_name,
-        model.class_names[1 - model.positive],
+        model.class_names[event],
+        model.class_names[1 - event],
         source,
         Markup.escape(found.rows),
     )
@@ -131,7 +131,7 @@ def _statement(
         later = f"{step} day{'s' * (step != '1')} later"
         change = later if term in columns.dates else f"higher by {step}"
         where = say(f"Where {{}} is {change}", term)
-    outcome = _outcome(model, model.class_names[model.positive])
+    outcome = _outcome(model, model.score_names[0])
     sentence = say("{}, the odds that {} are {} times as high", where, outcome, _ratio(row))
     if not (fitted and has_tests(fitted) and row.limits):
         return sentence + "."

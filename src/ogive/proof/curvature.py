@@ -4,6 +4,7 @@ A Gram matrix squares each cell, and beside 999999999 squared the other rows rou
 Such rows are therefore rotated into the factor one by one, as in a QR factorisation.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ def exact_root(
     own = np.maximum(gram.diagonal().reshape(-1, len(columns)) + ridge, 1e-200)
     is_fixed = np.zeros(own.shape, bool)
     is_fixed[:, 0] = not objective.fit_intercept
-    if len(own) > 1:
+    if objective.family.is_redundant:
         # Only a penalty can tell a shift of all classes. Without one, the stiffest stays put.
         is_free = (objective.lasso[columns] == 0) & (ridge < _NEGLIGIBLE_RIDGE * own.max(axis=0))
         is_fixed[own.argmax(axis=0), np.arange(len(columns))] |= is_free
@@ -84,16 +85,12 @@ def _parts(dual: DualPoint, columns: Ints, sizes: Floats, longest: float, block:
     step = max(2 * len(gram), 2**18 // len(gram)) // block.shape[0] + 1
     for low in range(0, len(long), step):
         some = long[low : low + step]
-        triangle = stacked_triangle(triangle, _root_rows(block, some, p[some], mass[some]))
+        triangle = stacked_triangle(triangle, _root_rows(block, some, p[some]))
     return gram, triangle
 
 
-def _root_rows(block: Dataset, chosen: Ints, p: Floats, mass: Floats) -> Floats:
+def _root_rows(block: Dataset, chosen: Ints, p: Floats) -> Floats:
     """Rows whose outer products sum to the chosen rows' Hessian: one for each row and score."""
-    if block.n_classes == 2:
-        return np.sqrt(mass[:, :1] * p[:, 1:]) * block.design.block(chosen)
-    unit = np.eye(block.n_classes)
-    contrasts = unit * (p @ (1 - unit))[:, None, :] - (1 - unit) * p[:, None, :]
-    contrasts *= np.sqrt(mass)[..., None]
-    rows = contrasts[..., None] * block.design.block(chosen)[:, None, None, :]
-    return rows.reshape(mass.size, -1)
+    roots = block.logit.root_of_curvatures(p) * np.sqrt(block.row_weights[chosen])[:, None, None]
+    rows = roots[..., None] * block.design.block(chosen)[:, None, None, :]
+    return rows.reshape(-1, math.prod(block.shape))

@@ -60,11 +60,8 @@ class DualPoint:
 
     def slopes(self, block: Dataset) -> tuple[float, Floats]:
         """The cost of the releases, and the loss's slopes after them."""
-        residuals, cost = self.probabilities(block)
-        own = np.arange(block.n_rows), block.labels
-        residuals[own] = 0.0
-        residuals[own] = -residuals.sum(axis=1)  # 1 - p would cancel
-        return cost, _sums(block, block.weighted(residuals))
+        p, cost = self.probabilities(block)
+        return cost, _sums(block, block.weighted(block.logit.class_residuals(p, block.labels)))
 
     def carried(self, step: Floats, block: Dataset) -> Carried:
         """What a step does to the probabilities. Its `change` is the Hessian times the step."""
@@ -88,7 +85,7 @@ def _growth(block: Dataset, p: Floats, step: Floats) -> Floats:
 
 
 def _sums(block: Dataset, by_class: Floats) -> Floats:
-    return block.design.sums(by_class[:, -block.shape[0] :])
+    return block.design.sums(block.logit.by_score(by_class))
 
 
 def penalty_gap(

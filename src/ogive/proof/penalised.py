@@ -48,9 +48,9 @@ def gap_from_penalty(
 
 def _intercept_growth(rows: Dataset, p: Floats, slopes: Floats) -> Floats:
     """How the log-probabilities move under the rows' Newton step for the intercepts alone."""
-    if len(slopes) == 1:
-        step = slopes[0] / (rows.weighted(p[:, 0]) @ p[:, 1])
-        return np.asarray(p[:, ::-1] * np.array([step, -step]))
+    if not rows.logit.is_redundant:  # one score, and so nothing to solve
+        steps = rows.logit.class_scores(-slopes / (rows.weighted(p[:, 0]) @ p[:, 1]))
+        return np.asarray(steps - (p @ steps)[:, None])
     shared = rows.weighted(p).T @ p
     np.fill_diagonal(shared, 0.0)
     totals = shared.sum(axis=1)

@@ -13,11 +13,10 @@ MOST_ROWS = 200
 
 def title(model: Model) -> str:
     """What a model predicts."""
-    if model.positive_name is None:
-        kind = "one against the rest" if model.multiclass == "ovr" else "softmax"
-        outcome = f"{len(model.classes)} classes ({kind})"
+    if (event := model.family.event) is None:
+        outcome = f"{len(model.classes)} classes ({model.family.title})"
     else:
-        other = model.class_names[1 - model.positive]
+        other = model.class_names[1 - event]
         outcome = f"positive class {model.positive_name} (against {other})"
         outcome += f", threshold {model.threshold:g}" if model.threshold != 0.5 else ""
     return f"Model of {model.target or 'the target'}: {outcome}"
@@ -35,25 +34,22 @@ def heading(results: Results) -> list[str]:
 def contrasts(model: Model, coefficients: list[Coefficient]) -> dict[str, list[Coefficient]]:
     """Each class's coefficients, under a title that says what it is compared with."""
     by_class = {k: list(rows) for k, rows in groupby(coefficients, lambda c: c.label)}
-    others = [label for label in model.class_names if label not in by_class]
-    against = others[0] if others else "the rest"
-    if not others and model.multiclass == "softmax":
-        against = "the average class"
-    return {
-        "" if model.positive_name else f"{label} against {against}": rows
-        for label, rows in by_class.items()
-    }
+    reference = next((label for label in model.class_names if label not in by_class), None)
+    return {model.family.comparison(label, reference): rows for label, rows in by_class.items()}
 
 
 def coefficient_grids(results: Results) -> list[Grid]:
     """A table of coefficients for each class that has some."""
     by_title = contrasts(results.model, results.coefficients)
-    without_odds = results.terms_without_odds | {"Intercept"}
-    return [_coefficient_grid(title, rows, without_odds) for title, rows in by_title.items()]
+    pieces, groups = results.terms_without_odds, results.model.family.groups(results.classes)
+    without_odds = pieces | {group.intercept for group in groups if group.intercept}
+    note = "The pieces of a curve have no odds ratios." if pieces else ""
+    return [_coefficient_grid(title, rows, without_odds, note) for title, rows in by_title.items()]
 
 
-def _coefficient_grid(title: str, rows: list[Coefficient], without_odds: set[str]) -> Grid:
-    note = "The pieces of a curve have no odds ratios." if len(without_odds) > 1 else ""
+def _coefficient_grid(
+    title: str, rows: list[Coefficient], without_odds: set[str], note: str
+) -> Grid:
     if len(rows) > MOST_ROWS:
         note += f" {len(rows) - MOST_ROWS:,} more are in the JSON output and the model file."
         rows = sorted(rows, key=lambda row: row.estimate == 0)[:MOST_ROWS]

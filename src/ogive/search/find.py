@@ -9,6 +9,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.checks import require_choice, require_count
 from ogive.errors import option
+from ogive.families import Logit
 from ogive.fitting.linear import Fit
 from ogive.fitting.units import Units
 from ogive.kernels.threads import each
@@ -51,7 +52,7 @@ class Found:
 def find_terms(
     columns: Cells,
     labels: Ints,
-    n_classes: int,
+    family: Logit,
     weights: Floats | None = None,
     *,
     units: Units | None = None,
@@ -63,9 +64,8 @@ def find_terms(
 ) -> Found:
     """Fit each column, and add the curves and pairs that the evidence supports.
 
-    Of two classes, the score is the log-odds of label 1. Levels
-    that weigh less than `rare` are pooled. Evidence comes from the `units`, by default every
-    observation, but the coefficients are those of the rows as they are weighted.
+    Levels that weigh less than `rare` are pooled. Evidence comes from the `units`, by default
+    every observation, but the coefficients are those of the rows as they are weighted.
     """
     if max_terms is not None:
         require_count(option("max_terms"), max_terms, 0)
@@ -78,9 +78,8 @@ def find_terms(
     if kept is not ALL:
         columns, labels = {name: cells.take(kept) for name, cells in columns.items()}, labels[kept]
     clusters = units.groups[kept] if units.are_clusters else None
-    outputs = 1 if n_classes == 2 else n_classes
-    size = int(np.clip(_SAMPLE_CELLS / (len(columns) * outputs), *_SAMPLE_ROWS))
-    chosen = balanced_sample(labels, n_classes, size)
+    size = int(np.clip(_SAMPLE_CELLS / (len(columns) * family.outputs), *_SAMPLE_ROWS))
+    chosen = balanced_sample(labels, family.n_classes, size)
     learned = each(
         lambda name: learn_column(name, columns[name], weights, chosen, rare * scale),
         list(columns),
@@ -89,18 +88,18 @@ def find_terms(
 
     def searched(weights: Floats) -> Search:
         candidates = Candidates(learned, interactions, forbid_pairs)
-        sample = Rows(labels, n_classes, weights, chosen, clusters)
+        sample = Rows(labels, family, weights, chosen, clusters)
         search = Search(sample, straight_blocks(learned, sample))
         search.run(candidates, math.inf if max_terms is None else max_terms)
         if len(sample) < len(labels) or units.has_copies:
             as_given = given * (weights.sum() / given.sum())
-            search.extend(Rows(labels, n_classes, as_given), candidates)
+            search.extend(Rows(labels, family, as_given), candidates)
         return search
 
     search, factor = searched(weights), 1.0
     if units.patterns is not None:
         # Only what the curves and pairs leave can be blamed on copies.
-        p = search.rows.probabilities(scores(search.rows, search.blocks))
+        p = family.probabilities(scores(search.rows, search.blocks))
         fitted = search.current().degrees_of_freedom()
         factor = dispersion(search.rows, p, fitted, units.patterns[kept], units.lumpiness)
         search = search if factor == 1 else searched(weights / factor)

@@ -29,7 +29,7 @@ class Posterior:
         self, rows: Rows, blocks: Sequence[Block], gram: Floats, curvatures: Floats
     ) -> None:
         self.blocks, self.gram, self.freedom = blocks, gram, rows.freedom
-        curvatures = np.ascontiguousarray(curvatures)
+        self.family, curvatures = rows.family, np.ascontiguousarray(curvatures)
         wide = [rows.node_sums(b.grid, curvatures).T for b in blocks if b.basis is None]
         self.diagonal = np.hstack([np.empty((len(gram), 0)), *wide])
         self.mean = coefficients(blocks)
@@ -52,9 +52,7 @@ class Posterior:
         slopes = gradient.reshape(self.mean.shape)
         step = slopes * self.variances
         step[:, : self.core] = np.matvec(self.roots, np.vecmat(slopes[:, : self.core], self.roots))
-        if len(step) > 1:
-            step -= step.mean(axis=0)
-        return step.reshape(gradient.shape)
+        return self.family.balanced(step).reshape(gradient.shape)
 
     def degrees_of_freedom(self) -> float:
         """The effective number of coefficients of each score."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design.base import frozen, spread_over
-from ogive.kernels import grids, losses
-from ogive.objectives.links import probabilities
+from ogive.families import Logit
+from ogive.kernels import grids
 from ogive.search.axes import ALL, Axis, Chosen, Grid
 
 _NEGLIGIBLE = 0.02  # of the mean curvature, and thus a bound on the share that is lost
@@ -39,24 +39,24 @@ def balanced_sample(labels: Ints, n_classes: int, size: int) -> Chosen:
 
 
 class Rows:
-    """The `chosen` rows of a table. Scores have a column for each class, or one for two classes."""
+    """The `chosen` rows of a table."""
 
     def __init__(
         self,
         labels: Ints,
-        n_classes: int,
+        family: Logit,
         weights: Floats,
         chosen: Chosen = ALL,
         clusters: Ints | None = None,
     ) -> None:
         self.labels = frozen(np.ascontiguousarray(labels[chosen], np.int32))
         self.weights = frozen(np.ascontiguousarray(weights[chosen], np.float64))
-        self.n_classes, self.chosen = n_classes, chosen
+        self.family, self.outputs, self.chosen = family, family.outputs, chosen
+        self._kernel_labels = frozen(family.kernel_labels(self.labels))
         self.clusters = None if clusters is None else clusters[chosen]
-        self.outputs = 1 if n_classes == 2 else n_classes
         #: The share of the scores that is free: softmax ignores their sum.
-        self.freedom = (n_classes - 1) / self.outputs
-        self.class_totals = np.bincount(self.labels, self.weights, n_classes)
+        self.freedom = (family.n_classes - 1) / self.outputs
+        self.class_totals = np.bincount(self.labels, self.weights, family.n_classes)
         self._places: dict[Axis, Floats] = {}
 
     def __len__(self) -> int:
@@ -73,8 +73,7 @@ class Rows:
 
     def log_odds(self) -> Floats:
         """The best scores without any terms."""
-        logs: Floats = np.log(np.maximum(self.class_totals, 1e-12 * self.class_totals.sum()))
-        return np.diff(logs) if self.outputs == 1 else np.subtract(logs, logs.mean())
+        return self.family.intercepts(self.class_totals.astype(float))
 
     def places(self, axis: Axis) -> Floats:
         """Each row's place on an axis. Single precision is a millionth of a segment."""
@@ -111,19 +110,14 @@ class Rows:
 
     def to_slopes(self, scores: Floats, part: slice = ALL) -> float:
         """Return the loss, and turn the scores into its derivatives."""
-        flat = scores.reshape(-1) if self.outputs == 1 else scores
-        return losses.residuals(flat, self.labels[part], self.weights[part])
-
-    def probabilities(self, scores: Floats) -> Floats:
-        """Each row's probability of each class."""
-        return probabilities(scores[:, 0] if self.outputs == 1 else scores)
+        return self.family.to_residuals(scores, self._kernel_labels[part], self.weights[part])
 
     def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         """The loss's slope and curvature along each score of each row.
 
         Rows that are predicted with near certainty get no curvature, and so cost no products.
         """
-        slopes, curvatures = self.derivatives_at(self.probabilities(scores))
+        slopes, curvatures = self.derivatives_at(self.family.probabilities(scores))
         usual = curvatures.sum(axis=0) / self.weights.sum()
         curvatures[curvatures < _NEGLIGIBLE * usual * self.weights[:, None]] = 0.0
         return slopes, curvatures
@@ -134,7 +128,7 @@ class Rows:
         Classes are treated one by one. Dividing by `freedom` makes up for the curvature between
         them, exactly so where they are equally likely.
         """
-        classes = np.arange(self.n_classes)[-self.outputs :]
-        p, weights = p[:, -self.outputs :], self.weights[:, None]
+        classes = self.family.reported_classes
+        p, weights = self.family.by_score(p), self.weights[:, None]
         slopes = weights * (p - (self.labels[:, None] == classes))
         return np.ascontiguousarray(slopes), weights * p * (1 - p) / self.freedom

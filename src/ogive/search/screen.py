@@ -6,6 +6,8 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design.base import spread_over
+from ogive.families import family_of
+from ogive.families.logit import as_logit
 from ogive.fitting.units import Units
 from ogive.search.axes import learn_column
 from ogive.search.candidates import Candidates
@@ -54,6 +56,7 @@ def screen(
     sample of the rows, and 200 columns.
     """
     names, n_classes = list(columns)[:_MOST_COLUMNS], probabilities.shape[1]
+    family = as_logit(family_of(n_classes))  # whatever made the probabilities
     chosen = screened_rows(len(labels), len(names), n_classes)
     chosen = chosen if weights is None else chosen[weights[chosen] > 0]
     if not len(chosen):
@@ -61,12 +64,12 @@ def screen(
     counts = np.ones(len(chosen)) if weights is None else weights[chosen]
     fitted, clusters = probabilities[chosen], None
     if units is not None:
-        rows = Rows(labels[chosen], n_classes, counts)
+        rows = Rows(labels[chosen], family, counts)
         counts = counts / _repetition(units, chosen, rows, fitted, len(names) + 1)
         # The fit leaned towards the rows that were copied more, so copies count as clusters.
         if units.are_clusters or (units.has_copies and len(units) < 2 * len(units.sizes)):
             clusters = units.groups[chosen]
-    rows = Rows(labels[chosen], n_classes, counts)
+    rows = Rows(labels[chosen], family, counts)
     candidates = Candidates([learn_column(n, columns[n].take(chosen), counts) for n in names])
     residuals = Residuals(rows, *rows.derivatives_at(fitted))
     count = 1 if clusters is None else _CLUSTERED_TESTS

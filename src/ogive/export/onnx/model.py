@@ -8,6 +8,7 @@ from onnx import TensorProto
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
+from ogive.export.columns import link_of
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.scores import Scores, input_names
 from ogive.model import Model
@@ -29,7 +30,7 @@ def onnx_model(model: Model) -> onnx.ModelProto:
     fault = graph.apply("ReduceSum", graph.apply("Sub", scores, scores), [1])
     for layer in model.layers[1:]:
         scores = _layer(graph, _sigmoid(graph, scores), layer)
-    link = _binary if len(model.classes) == 2 else _several
+    link = _binary if link_of(model) == "sigmoid" else _several
     probabilities, choices = link(graph, model, scores)
     choices = graph.apply("Where", graph.apply("IsNaN", fault), len(model.classes), choices)
     labels = graph.strings([*model.class_names, ""])
@@ -51,16 +52,17 @@ def _sigmoid(graph: Graph, scores: str) -> str:
 
 
 def _binary(graph: Graph, model: Model, score: str) -> tuple[str, str]:
-    signs = np.where(np.arange(2) == model.positive, 1.0, -1.0)
+    (event,) = model.family.reported_classes
+    signs = np.where(np.arange(2) == event, 1.0, -1.0)
     probabilities = _sigmoid(graph, graph.apply("Mul", score, signs))
-    positive = graph.apply("Gather", probabilities, [model.positive], axis=1)
+    positive = graph.apply("Gather", probabilities, [event], axis=1)
     is_below = graph.apply("Less", positive, float(model.threshold))
-    return probabilities, graph.apply("Where", is_below, 1 - model.positive, model.positive)
+    return probabilities, graph.apply("Where", is_below, 1 - event, event)
 
 
 def _several(graph: Graph, model: Model, scores: str) -> tuple[str, str]:
     choices = graph.apply("ArgMax", scores, axis=1)
-    if model.multiclass == "ovr":  # the sigmoid's logarithm is min(s, 0) - log(1 + exp(-|s|))
+    if link_of(model) == "normalised sigmoids":  # whose logs are min(s, 0) - log(1 + exp(-|s|))
         tail = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", scores)))
         bend = graph.apply("Log", graph.apply("Add", tail, 1.0))
         scores = graph.apply("Sub", graph.apply("Min", scores, 0.0), bend)

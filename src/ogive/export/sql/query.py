@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from ogive.arrays import Floats
 from ogive.errors import DataWarning, InputError
-from ogive.export.columns import output_columns
+from ogive.export.columns import link_of, output_columns
 from ogive.export.sql import arithmetic
 from ogive.export.sql.dialects import Dialect, find_dialect
 from ogive.export.sql.scores import Scores, coefficient
@@ -46,7 +46,8 @@ def to_sql(
     scores = [_score(steps, tree) for tree in Scores(steps, model).trees()]
     for layer in model.layers[1:]:
         scores = _next_layer(steps, scores, layer)
-    answers = _binary(steps, model, *scores) if len(scores) == 1 else _several(steps, model, scores)
+    link = _binary if link_of(model) == "sigmoid" else _several
+    answers = link(steps, model, scores)
     query = steps.select(dict(zip(names, kept + answers, strict=True)))
     try:
         text = query.sql(
@@ -97,24 +98,25 @@ def _next_layer(steps: Steps, scores: list[Node], layer: Floats) -> list[Node]:
     return sums
 
 
-def _binary(steps: Steps, model: Model, score: Node) -> list[Node]:
+def _binary(steps: Steps, model: Model, scores: list[Node]) -> list[Node]:
+    (score,), (event,) = scores, model.family.reported_classes
     positive = steps.name(arithmetic.sigmoid(steps, score), "positive")
     negative = arithmetic.sigmoid(steps, steps.name(exp.Neg(this=score.copy()), "negated"))
     prediction = steps.fill(
         "CASE WHEN p >= threshold THEN a WHEN p < threshold THEN b END",
         p=positive,
         threshold=literal(float(model.threshold)),
-        a=literal(model.class_names[model.positive]),
-        b=literal(model.class_names[1 - model.positive]),
+        a=literal(model.class_names[event]),
+        b=literal(model.class_names[1 - event]),
     )
-    return [prediction, negative, positive] if model.positive else [prediction, positive, negative]
+    return [prediction, negative, positive] if event else [prediction, positive, negative]
 
 
 def _several(steps: Steps, model: Model, scores: list[Node]) -> list[Node]:
     top = steps.name(greatest([score.copy() for score in scores]), "top")
     labels = zip(scores, model.class_names, strict=True)
     best = steps.name(case([(s.copy(), literal(label)) for s, label in labels], of=top), "best")
-    if model.multiclass == "ovr":
+    if link_of(model) == "normalised sigmoids":
         scores = [steps.name(arithmetic.log_sigmoid(steps, s), "log sigmoid") for s in scores]
         top = steps.name(arithmetic.log_sigmoid(steps, top), "top")
     odds = [steps.name(arithmetic.exp_below(steps, score, top), "odds") for score in scores]

@@ -1,0 +1,91 @@
+"""Multinomial logits, in which scores are log-odds between classes and each has its own slopes.
+
+Proofs of convergence, separation, Firth's estimate, penalties, networks and the term search all
+rest on that form.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.design import Design
+from ogive.design.base import NOTHING, frozen
+from ogive.errors import InputError
+from ogive.families.base import Block, Family
+from ogive.kernels import losses
+
+#: Given two classes, some rows and their weights.
+PairRows = Callable[[int, int], tuple[Ints, Floats]]
+
+
+class Logit(Family):
+    """The probabilities are the softmax of `class_scores`."""
+
+    #: Whether adding one vector to every score's coefficients changes nothing.
+    is_redundant: ClassVar[bool]
+
+    @abstractmethod
+    def class_scores(self, scores: Floats) -> Floats:
+        """A score for each class, along the last axis."""
+
+    @abstractmethod
+    def by_score(self, by_class: Floats) -> Floats:
+        """Slopes by the classes' scores, along the last axis, as slopes by the family's own."""
+
+    @abstractmethod
+    def own_curvatures(self, block: Block, coef: Floats) -> Floats:
+        """The weighted second derivative of each row's loss along each of its scores."""
+
+    @abstractmethod
+    def sum_over_pairs(self, design: Design, rows_of: PairRows, rough: bool = False) -> Floats:
+        """The sum of weight * v v', where v is a row under one class minus it under another."""
+
+    @abstractmethod
+    def root_of_curvatures(self, p: Floats) -> Floats:
+        """For each row of probabilities, a square matrix R such that R'R is its curvature."""
+
+    def balanced(self, coef: Floats) -> Floats:
+        return coef - coef.mean(axis=0) if self.is_redundant else coef
+
+    def identified(self, coef: Floats) -> Floats:
+        """The coefficients of the same model that its groups can make."""
+        return coef - coef[0] if self.is_redundant else coef
+
+    def class_residuals(self, p: Floats, labels: Ints) -> Floats:
+        """Probabilities less each row's own class's indicator."""
+        residuals, own = p.copy(), (np.arange(len(p)), labels)
+        residuals[own] = 0.0
+        residuals[own] = -residuals.sum(axis=1)  # 1 - p would cancel
+        return residuals
+
+    def residuals(self, scores: Floats, labels: Ints) -> Floats:
+        return self.by_score(self.class_residuals(self.probabilities(scores), labels))
+
+    def curvatures(self, scores: Floats, labels: Ints) -> Floats:
+        roots = self.root_of_curvatures(self.probabilities(scores))
+        return roots.mT @ roots
+
+    def to_residuals(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
+        """Return the weighted loss, and turn the scores into its slopes, in one fused pass."""
+        as_stored = scores.reshape(-1) if self.outputs == 1 else scores
+        return losses.residuals(as_stored, kernel_labels, weights)
+
+    def loss(self, scores: Floats, labels: Ints, weights: Floats | None) -> float:
+        stored = NOTHING if weights is None else frozen(np.ascontiguousarray(weights, np.float64))
+        labels = frozen(np.ascontiguousarray(self.kernel_labels(labels), np.int32))
+        return self.to_residuals(np.array(scores, np.float64, order="C"), labels, stored)
+
+    def loss_and_gradient(self, block: Block, coef: Floats) -> tuple[float, Floats]:
+        return block.design.loss_and_gradient(coef, *block.kernel_arguments)
+
+
+def as_logit(family: Family, what: str = "This") -> Logit:
+    """The family, if it has the form that `what` needs."""
+    if not isinstance(family, Logit):
+        raise InputError(
+            f"{what} needs one joint model with log-odds for each class, and not {family.title}."
+        )
+    return family

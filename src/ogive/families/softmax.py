@@ -1,0 +1,106 @@
+"""Three or more classes, with a score for each."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.design import Design
+from ogive.design.sampling import draw_by_step
+from ogive.families.base import Block
+from ogive.families.layout import Group
+from ogive.families.logit import Logit, PairRows
+from ogive.kernels import losses
+from ogive.kernels.threads import each, spans
+
+
+class Softmax(Logit):
+    """The multinomial logit. Its parameters measure each class against the first."""
+
+    name, title, link, is_redundant = "softmax", "softmax", "softmax", True
+
+    @property
+    def outputs(self) -> int:
+        return self.n_classes
+
+    def groups(self, classes: Sequence[str]) -> list[Group]:
+        scores = np.arange(self.n_classes)
+        return [Group(classes[k], 1.0 * (scores == k)) for k in range(1, self.n_classes)]
+
+    def comparison(self, label: str, reference: str | None) -> str:
+        return f"{label} against {'the average class' if reference is None else reference}"
+
+    def probabilities(self, scores: Floats) -> Floats:
+        scores, out = np.ascontiguousarray(scores), np.empty(scores.shape)
+        each(
+            lambda span: losses.softmax_rows(scores[slice(*span)], out[slice(*span)].reshape(-1)),
+            spans(len(scores), 5 * self.n_classes),
+        )
+        return out
+
+    def log_probabilities(self, scores: Floats) -> Floats:
+        shifted = scores - scores.max(axis=1, keepdims=True)
+        others = np.exp(shifted)
+        others[np.arange(len(scores)), shifted.argmax(axis=1)] = 0.0
+        return np.asarray(shifted - np.log1p(others.sum(axis=1, keepdims=True)))
+
+    def choices(self, scores: Floats, threshold: float) -> Ints:
+        return np.asarray(scores.argmax(axis=1))
+
+    def intercepts(self, totals: Floats) -> Floats:
+        return self.balanced(np.log(np.maximum(totals, 1e-12 * totals.sum())))
+
+    def class_scores(self, scores: Floats) -> Floats:
+        return scores
+
+    def by_score(self, by_class: Floats) -> Floats:
+        return by_class
+
+    def root_of_curvatures(self, p: Floats) -> Floats:
+        unit = np.eye(self.n_classes)
+        # Each class's indicator less p, with 1 - p summed from the others so as not to cancel.
+        contrasts = unit * (p @ (1 - unit))[:, None, :] - (1 - unit) * p[:, None, :]
+        return np.asarray(np.sqrt(p)[..., None] * contrasts)
+
+    def own_curvatures(self, block: Block, coef: Floats) -> Floats:
+        p = self.probabilities(block.scores(coef))
+        return block.weighted(p * (1 - p))
+
+    def sum_over_pairs(self, design: Design, rows_of: PairRows, rough: bool = False) -> Floats:
+        classes = self.n_classes
+        matrix = np.zeros((classes, design.width, classes, design.width))
+
+        def fill(pair: tuple[int, int]) -> None:
+            j, k = pair
+            matrix[j, :, k] = matrix[k, :, j] = -design.gram(*rows_of(j, k), rough)
+
+        each(fill, list(combinations(range(classes), 2)))
+        for k in range(classes):
+            matrix[k, :, k] = -matrix[k].sum(axis=1)
+        return matrix.reshape(classes * design.width, -1)
+
+    def hessian(
+        self, block: Block, coef: Floats, draws: int | None = None, rough: bool = False
+    ) -> Floats:
+        """Each row adds a term for each pair of classes, in proportion to both probabilities.
+
+        Draws favour the terms that matter most, so confidently predicted rows cost nothing.
+        """
+        design, p = block.design, np.ascontiguousarray(self.probabilities(block.scores(coef)).T)
+        if draws is None:
+            every = np.arange(design.n_rows)
+            return self.sum_over_pairs(design, lambda j, k: (every, block.weighted(p[j] * p[k])))
+        importance = block.weighted(design.unusualness)
+        by_pair = (p * importance) @ p.T
+        np.fill_diagonal(by_pair, 0.0)
+        rarity = 1 / np.maximum(by_pair.sum(axis=1), 1e-300)  # each class gets its share of draws
+
+        def drawn(j: int, k: int) -> tuple[Ints, Floats]:
+            both = p[j] * p[k]
+            step = self.n_classes / draws / (rarity[j] + rarity[k])
+            chosen, factors = draw_by_step(both * importance, step, j * self.n_classes + k)
+            weights = 1.0 if block.weights is None else block.weights[chosen]
+            return chosen, factors * both[chosen] * weights
+
+        return self.sum_over_pairs(design, drawn, rough)
