@@ -2,6 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from ogive.cli import main
+from ogive.io import read_table
 
 
 @pytest.fixture
@@ -15,3 +16,15 @@ def cli(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Save text or bytes as a file and read it."""
+
+    def read(content, name="data.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, **options)
+
+    return read

@@ -17,7 +17,7 @@ from ogive.analysis.observations import observe
 from ogive.analysis.options import Options
 from ogive.analysis.resampling import bootstrap_weights, folds, split
 from ogive.analysis.units import units_of
-from ogive.tables import read_table
+from ogive.io import read_table
 
 CODED = TABLE.assign(k=pd.factorize(TABLE.k, sort=True)[0])
 

@@ -12,7 +12,7 @@ from large import assert_same_fit, assert_same_metrics, awkward
 
 import ogive
 from ogive import InputError, progress
-from ogive.tables.opening import parse_size
+from ogive.sources.opening import parse_size
 
 TABLE = awkward()
 FORMULA = "churn ~ ns(age, 3) + log(spend) * plan + region + joined"
@@ -100,6 +100,15 @@ def test_a_folder_that_fits_is_read_whole_with_its_folders_columns(tmp_path):
     assert_same_fit(found, ogive.fit("churn ~ age + region", TABLE, cluster="count"), 1e-6)
 
 
+def test_folders_give_columns_to_text_files_too(tmp_path):
+    table = TABLE.dropna(subset="region")
+    for region, rows in table.groupby("region"):
+        (folder := tmp_path / f"region={region}").mkdir()
+        rows.drop(columns="region").to_csv(folder / "part.csv", index=False)
+    formula = "churn ~ age + region"
+    assert_same_fit(streamed(formula, tmp_path), ogive.fit(formula, table), 1e-6)
+
+
 @pytest.mark.parametrize("name", ["t.csv", "parts"])
 def test_predict_and_evaluate(folder, name, cli, tmp_path):
     model = tmp_path / "model.json"
@@ -168,6 +177,15 @@ def test_a_corrupt_row_group(folder, scratch, tmp_path):
         ogive.fit("churn", path, memory="1MB", out=scratch / "model.json")
 
 
+def test_a_page_that_fails_its_checksum(tmp_path):
+    path = tmp_path / "t.parquet"
+    table = TABLE[["churn"]].assign(x=np.arange(len(TABLE)) + 0.5, a=0, b=0)
+    table.to_parquet(path, compression=None, use_dictionary=False, write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(np.float64(4000.5).tobytes(), bytes(8)))
+    with pytest.raises(InputError, match="checksum"):
+        ogive.fit("churn ~ x", path, memory="1MB")
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 def test_a_full_disk(folder, scratch, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "r+b"))
@@ -191,6 +209,9 @@ def test_files_must_agree_and_are_never_replaced(tmp_path):
         ogive.fit("churn", tmp_path)
     with pytest.raises(InputError, match="also an input"):
         ogive.fit("churn", tmp_path, out=tmp_path / "b.csv")
+    TABLE.to_parquet(tmp_path / "c.parquet")
+    with pytest.raises(InputError, match=r"c\.parquet is a Parquet file, but .*a\.csv is a text"):
+        ogive.fit("churn", tmp_path)
 
 
 def test_sizes():
@@ -237,3 +258,12 @@ def test_scoring_refuses_pieces_whose_decimal_marks_differ(cli, tmp_path):
     for command in ("predict", "evaluate"):
         assert "option --decimal" in cli(command, model, path, "--memory", "1MB", status=2).stderr
         cli(command, model, path, "--memory", "1MB", "--decimal", ",")
+
+
+def test_scoring_refuses_pieces_whose_units_differ(cli, tmp_path):
+    ogive.fit("churn ~ spend", TABLE, out=(model := tmp_path / "model.json"))
+    for name, cell in (("a", "$5"), ("b", "€5")):
+        (tmp_path / f"{name}.csv").write_text("spend,churn\n" + f"{cell},yes\n" * 9000, "utf-8")
+    for command in ("predict", "evaluate"):
+        result = cli(command, model, tmp_path / "*.csv", "--memory", "1MB", status=2)
+        assert "with '$', '€'" in result.stderr

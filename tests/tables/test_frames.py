@@ -12,7 +12,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ogive.errors import InputError
-from ogive.tables import frame_table, is_frame, matrix_table, read_table
+from ogive.io import read_table
+from ogive.tables import frame_table, is_frame, matrix_table
 
 NAN = np.nan
 COLUMNS = {

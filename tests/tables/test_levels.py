@@ -1,6 +1,6 @@
 import pytest
 
-from ogive.tables import read_table
+from ogive.io import read_table
 
 
 def cells_of(column):

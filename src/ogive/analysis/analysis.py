@@ -136,6 +136,7 @@ class Analysis(Results):
         margins = Margins(self.model, self._inference("A prediction's interval"))
         table = self.model.table(data)
         inputs = self.model.read(table)
+        inputs.warn_of_unseen()
         offset = None if self.model.offset is None else table.numbers(self.model.offset)
         parts = dict(zip(("p", "low", "high"), margins.intervals(inputs, offset), strict=True))
         order = range(len(self.classes)) if self.model.positive else (1, 0)

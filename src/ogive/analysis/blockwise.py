@@ -20,13 +20,13 @@ from ogive.arrays import Floats, Ints
 from ogive.blocks.base import Absent, Blocks
 from ogive.design.base import spread_over
 from ogive.errors import InputError, option
+from ogive.io.piece import Piece, joined_pieces, rows_at
 from ogive.model import Model
 from ogive.objectives import Data
 from ogive.objectives.partitioned import Partitioned, pilot_size
+from ogive.sources.parts import Parts
+from ogive.sources.settled import Settled
 from ogive.tables import Levels, Table
-from ogive.tables.parts import Parts
-from ogive.tables.pieces import Piece, joined_pieces
-from ogive.tables.settled import Settled, rows_at
 from ogive.tables.summaries import LevelSummary, NumberSummary, Summary
 
 _NEED_MEMORY = [

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,21 +13,19 @@ from ogive.design.base import spread_over
 from ogive.errors import InputError, option
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.inference.calibration import calibration
+from ogive.io.piece import Piece, joined_pieces, rows_at
 from ogive.kernels.threads import threads
-from ogive.metrics import Metrics, bin_scores, measure, metrics_of, totals
+from ogive.metrics import Metrics, Totals, bin_scores, measure, metrics_of, totals
 from ogive.model import Model, as_model
 from ogive.model.model import scored
 from ogive.objectives.partitioned import pilot_size
 from ogive.report.summary import evaluation_parts, markup, plain_text
 from ogive.results import Performance, ScoredRows
+from ogive.sources.opening import input_files, opened
+from ogive.sources.parts import Parts
 from ogive.tables import Levels, Table
-from ogive.tables.marks import DecimalMarks
-from ogive.tables.opening import input_files, opened
-from ogive.tables.parts import Parts
-from ogive.tables.pieces import Piece, joined_pieces
-from ogive.tables.settled import rows_at
 from ogive.tables.spelling import listed
-from ogive.terms.inputs import notices
+from ogive.terms.audit import Audit, notices
 
 
 @dataclass(repr=False, eq=False)
@@ -87,15 +85,24 @@ def _evaluate_table(model: Model, table: Table, target: str) -> Evaluation:
     return Evaluation(model, len(table) - len(rows), metrics, list(table.remarks), seen)
 
 
+class _Tally(NamedTuple):
+    """What some pieces add up to. `sample` has their rows for the report."""
+
+    sums: Totals
+    dropped: dict[str, int]
+    audit: Audit
+    sample: list[Piece]
+
+
 def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> Evaluation:
     names = parts.named_like([target, model.weights, model.offset, *model.features.columns()])
     pieces, count = parts.prepared(names, copy.copy) if samples else (parts.pieces, 0)
     places = spread_over(count, pilot_size(len(names), parts.budget))
-    found = pieces(names).reduce(partial(_piece_totals, model, target, places))
+    found: _Tally | None = pieces(names).reduce(partial(_tally, model, target, places))
     if found is None:
         raise InputError(f"There are no rows in {parts.origin.title}.")
-    sums, dropped, unseen, sample, _ = found
-    remarks = parts.remarks + notices(unseen) + dropping(dropped, sums.n)
+    sums, dropped, audit, sample = found
+    remarks = parts.remarks + notices(audit.unseen) + dropping(dropped, sums.n)
     metrics, seen = metrics_of(model, sums), []
     if model.positive_name is not None:
         weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
@@ -109,13 +116,13 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
     return Evaluation(model, sum(dropped.values()), metrics, remarks, seen)
 
 
-def _piece_totals(model: Model, target: str, places: Ints, piece: Piece) -> tuple[Any, ...]:
+def _tally(model: Model, target: str, places: Ints, piece: Piece) -> _Tally:
     rows = labelled_rows(model, piece.table(), target, dropped={})
     inputs = model.terms.read(rows.table)
     rows, scores = _scorable(rows, model.score(rows.table, inputs), "")
     sums = totals(model, scores, rows.outcome.codes, rows.weights, binned=True)
-    marks = DecimalMarks.of(rows.table, model.number_columns)
-    return sums, rows.dropped, inputs.unseen, rows_at(places, piece), marks
+    audit = Audit.of(rows.table, inputs.unseen, model.number_columns)
+    return _Tally(sums, rows.dropped or {}, audit, rows_at(places, piece))
 
 
 def kept(name: str, rows: Observations, scores: Floats, count: int) -> ScoredRows:

@@ -9,7 +9,8 @@ from ogive.analysis.decisions import complete_rows, describe, rare_weight
 from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
 from ogive.errors import InputError, option
-from ogive.tables import Table, read_table
+from ogive.io import read_table
+from ogive.tables import Table
 from ogive.tables.spelling import listed
 from ogive.terms import Category, CategoryInput, Curve, Factor, Gap, Inputs, Number, Term, Terms
 from ogive.terms.calls import Call, read_call

@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 
 from ogive.errors import InputError, option
-from ogive.tables import Label, read_table
+from ogive.io import read_table
+from ogive.tables import Label
 from ogive.tables.spelling import listed
 
 

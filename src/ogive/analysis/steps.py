@@ -31,9 +31,9 @@ from ogive.model import Model
 from ogive.objectives import Dataset
 from ogive.objectives.partitioned import Partitioned, Rider
 from ogive.results import Fitted
+from ogive.sources.opening import READING_OPTIONS, input_files, opened
+from ogive.sources.parts import Parts
 from ogive.tables import Table
-from ogive.tables.opening import READING_OPTIONS, input_files, opened
-from ogive.tables.parts import Parts
 from ogive.terms import Terms
 from ogive.terms.formula import Formula, parse_formula
 

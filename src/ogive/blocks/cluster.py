@@ -55,12 +55,12 @@ def _combined(combine: Combine, *results: Any) -> Any:
 
 @dataclass(frozen=True)
 class Distributed(Blocks):
-    """`parts` are Dask's delayed values, from whose history it rebuilds a lost worker's."""
+    """`partitions` are Dask's delayed values, from whose history it rebuilds a lost worker's."""
 
-    parts: list[Any]
+    partitions: list[Any]
     passes: Iterator[int] = field(default_factory=lambda: count(1))
     stages: tuple[Stage, ...] = ()
-    #: The connection through which the parts were kept.
+    #: The connection through which the partitions were kept.
     keeper: Any = None
 
     def map(self, stage: Stage) -> "Distributed":
@@ -70,18 +70,16 @@ class Distributed(Blocks):
         from dask import delayed
 
         work = delayed(partial(_work, self.stages), pure=False)
-        return [work(part) for part in self.parts] if self.stages else self.parts
+        return [work(part) for part in self.partitions] if self.stages else self.partitions
 
     def reduce(self, function: Stage, combine: Combine = summed) -> Any:
         from dask import delayed
 
         if self.keeper is not None and self.keeper.status != "running":
             return Absent().reduce(function)
-        progress.report("pass %d over %d partitions", next(self.passes), len(self.parts))
-        results, join = (
-            self.map(function)._staged(),
-            delayed(partial(_combined, combine), pure=False),
-        )
+        progress.report("pass %d over %d partitions", next(self.passes), len(self.partitions))
+        results = self.map(function)._staged()
+        join = delayed(partial(_combined, combine), pure=False)
         while len(results) > 1:
             results = [join(*results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
         return results[0].compute() if results else None

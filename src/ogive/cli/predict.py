@@ -34,7 +34,7 @@ def predict(
     from ogive.export.predictions import prediction_frames
     from ogive.export.writers import csv_blocks, write_table, writer_for
     from ogive.model import load
-    from ogive.tables.opening import input_files, opened
+    from ogive.sources.opening import input_files, opened
 
     out = None if out == "-" else out
     require_writable([out], [model, *input_files(data)])

@@ -9,6 +9,12 @@ from ogive.model import Model
 def output_columns(model: Model, keep: Sequence[str]) -> list[str]:
     """The kept columns, `prediction`, and `p_CLASS` for each class."""
     answers = ["prediction", *(f"p_{label}" for label in model.class_names)]
-    for name in sorted(set(keep) & set(answers)):
-        raise InputError(f"{option('keep', name)} would clash with the output column of that name.")
+    require_unkept(answers, keep)
     return [*keep, *answers]
+
+
+def require_unkept(outputs: Sequence[str], keep: Sequence[str]) -> None:
+    """Refuse to keep a column that has the name of an output."""
+    if clashes := set(keep) & set(outputs):
+        kept = option("keep", min(clashes))
+        raise InputError(f"{kept} would clash with the output column of that name.")

@@ -13,7 +13,7 @@ import polars as pl
 
 from ogive.errors import DataWarning, InputError
 from ogive.files import PathLike, replacing
-from ogive.tables.reader import OTHER_FORMATS
+from ogive.io.contents import OTHER_FORMATS
 from ogive.tables.spelling import quoted
 
 Frames = Iterable[pl.DataFrame]

@@ -64,6 +64,8 @@ class _Parts:
         by_place = isinstance(model.features, Matrix) and not _names_columns(data)
         table = model.table(np.asarray(data) if by_place else data)
         self.terms, self.inputs = model.terms, inputs or model.read(table)
+        if inputs is None:
+            self.inputs.warn_of_unseen()
         self.baseline = coef @ means
         self._tables = [
             (term, self.terms.lookup(term, coef[:, block]), coef[:, block] @ means[block])

@@ -1,22 +1,21 @@
 """Terms, classes and coefficients, and the predictions that follow from them."""
 
 import os
-import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
-from ogive.errors import DataWarning, InputError
+from ogive.errors import InputError
 from ogive.files import PathLike
+from ogive.io import read_table
 from ogive.kernels.threads import threads
 from ogive.model import schema
 from ogive.objectives.links import log_probabilities, probabilities, rest_normalised, sigmoid
-from ogive.tables import Table, frame_table, is_frame, matrix_table, read_table
+from ogive.tables import Table, frame_table, is_frame, matrix_table
 from ogive.tables.spelling import spell
 from ogive.terms import Features, Inputs, Matrix, Terms
-from ogive.terms.inputs import notices
 from ogive.terms.matrix import matrix_design
 
 if TYPE_CHECKING:
@@ -91,7 +90,9 @@ class Model:
                     design.refuse_not_finite()
                 return self.finish(scores.reshape(design.n_rows, len(self.layers[0])))
             table = self.table(data)
-            return self.score(table, self.read(table))
+            inputs = self.read(table)
+            inputs.warn_of_unseen()
+            return self.score(table, inputs)
 
     def table(self, data: Any) -> Table:
         """The data as a table. An array's columns are taken in the model's order."""
@@ -112,15 +113,12 @@ class Model:
         if count != expected:
             raise InputError(f"X has {count} columns, but the model was fitted on {expected}.")
 
-    def read(self, table: Table, quietly: bool = False) -> Inputs:
-        """The model's inputs in a table, with a warning about levels that it never saw."""
+    def read(self, table: Table) -> Inputs:
+        """The model's inputs in a table, whose column names may differ in case."""
         terms = self.terms
         offset = [] if self.offset is None else [self.offset]
         table.match_names([*(number.column for number in terms.numbers), *terms.category, *offset])
-        inputs = terms.read(table)
-        for notice in [] if quietly else notices(inputs.unseen):
-            warnings.warn(notice, DataWarning, stacklevel=4)
-        return inputs
+        return terms.read(table)
 
     def score(self, table: Table, inputs: Inputs) -> Floats:
         """The scores of inputs that were read from a table."""

@@ -1,18 +1,7 @@
-"""Files and data frames as typed columns."""
+"""From cells to typed columns."""
 
-from ogive.tables.columns import Kind, Label, Levels, Numbers
+from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.frames import frame_table, is_frame, matrix_table
-from ogive.tables.reader import read_table
 from ogive.tables.table import Table
 
-__all__ = [
-    "Kind",
-    "Label",
-    "Levels",
-    "Numbers",
-    "Table",
-    "frame_table",
-    "is_frame",
-    "matrix_table",
-    "read_table",
-]
+__all__ = ["Label", "Levels", "Numbers", "Table", "frame_table", "is_frame", "matrix_table"]

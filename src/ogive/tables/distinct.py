@@ -18,8 +18,12 @@ _GUARDED = r"""^(?:="([-+0-9][^"]*)"|'([-+0-9][^']*))$"""
 def factorize(cells: pl.Series) -> tuple[Codes, pl.Series]:
     """Each cell's position among the distinct cells (-1 for null), and those in order of use."""
     distinct = cells.drop_nulls().unique(maintain_order=True)
-    codes = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
-    return codes.to_numpy(), distinct
+    return enum_codes(cells.cast(pl.Enum(distinct))), distinct
+
+
+def enum_codes(cells: pl.Series) -> Codes:
+    """Each cell's position among its enum's categories, or -1 for null."""
+    return cells.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
 
 
 def are_markers(cells: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ogive.arrays import Array, Ints
+from ogive.arrays import Array, Ints, Mask
 from ogive.errors import InputError
 from ogive.tables.spelling import spell
 from ogive.tables.stored import StoredLevels, StoredValues, categories
@@ -54,15 +54,24 @@ def matrix_table(matrix: Array, names: Sequence[str]) -> Table:
     return Table(names, len(matrix), load, origin)
 
 
-def convert_frame(frame: Any, origin: Origin, conventions: "Conventions | None") -> Table:
-    """A frame as a table. Given `conventions`, its text is read as a file's would be."""
+def convert_frame(
+    frame: Any,
+    origin: Origin,
+    conventions: "Conventions | None",
+    are_numbers: Mapping[str, Mask] = {},
+) -> Table:
+    """A frame as a table. Given `conventions`, its text is read as a file's would be.
+
+    `are_numbers` marks, for columns of text, the cells that a workbook stores as numbers.
+    """
     labels, length, fetch = _open(frame)
     names = [str(label) for label in labels]
     if not names or not length:
         raise InputError(f"There are no {'rows' if names else 'columns'} in {origin.title}.")
 
     def load(conventions: "Conventions | None", position: int) -> Cells:
-        return _Converter(names[position], origin, conventions).convert(fetch(labels[position]))
+        name, column = names[position], fetch(labels[position])
+        return _Converter(name, origin, conventions, are_numbers.get(name)).convert(column)
 
     informed = conventions and conventions.of_columns(load, len(names))
     return Table(names, length, partial(load, informed), origin)
@@ -115,6 +124,7 @@ class _Converter:
     name: str
     origin: Origin
     conventions: "Conventions | None"
+    are_numbers: Mask | None = None
 
     def convert(self, column: Any) -> Cells:
         if type(column) is np.ndarray and column.dtype.kind in "biufM":
@@ -187,7 +197,7 @@ class _Converter:
     def _from_polars(self, series: "pl.Series") -> Cells:
         import polars as pl
 
-        from ogive.tables.distinct import factorize
+        from ogive.tables.distinct import enum_codes, factorize
         from ogive.tables.written import WrittenCells
 
         dtype = series.dtype
@@ -201,10 +211,9 @@ class _Converter:
             filled = series.fill_null(strategy="zero")
             return self._values(filled.to_numpy(), series.is_null().to_numpy())
         if isinstance(dtype, pl.Enum):
-            codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-            return self._categories(codes, dtype.categories.to_list(), sort=False)
+            return self._categories(enum_codes(series), dtype.categories.to_list(), sort=False)
         if dtype == pl.String and self.conventions is not None:
-            return WrittenCells(self.name, self.origin, series, self.conventions)
+            return WrittenCells(self.name, self.origin, series, self.conventions, self.are_numbers)
         if dtype in (pl.String, pl.Categorical):
             codes, distinct = factorize(series.cast(pl.String))
             return self._categories(codes, distinct.to_list(), sort=True)

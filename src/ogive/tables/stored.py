@@ -1,6 +1,5 @@
 """Columns whose source gives their type. Only `text` needs polars, which is unsafe after a fork."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -11,14 +10,14 @@ from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.kernels.lookup import looked_up, tally
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.spelling import match_levels, regroup, spell
-from ogive.tables.table import Origin
+from ogive.tables.table import Cells, Origin
 
 if TYPE_CHECKING:
     import polars as pl
 
 
 @dataclass
-class StoredValues:
+class StoredValues(Cells):
     """A NumPy array of numbers, booleans or timestamps in UTC.
 
     NaN and NaT are gaps. `missing` marks them for integers and booleans, which have neither.
@@ -29,10 +28,14 @@ class StoredValues:
     values: Array
     missing: Mask | None = None
     booleans_are_levels: bool = False
+    #: For dates that were text, how it was read.
+    day_first: bool | None = None
+    #: Whether to search for infinities, which a pass that meets them anyway can spare itself.
+    is_checked: bool = True
 
     def infer(self) -> Numbers | Levels:
         if self.values.dtype.kind == "M":
-            return self.dates(None)
+            return replace(self.dates(None), day_first=self.day_first)
         if self.values.dtype.kind == "b" and self.booleans_are_levels:
             return self.levels(())
         return self.numbers()
@@ -43,8 +46,10 @@ class StoredValues:
         values = self.values.astype(np.float64, copy=False)
         if self.missing is not None:
             values = np.where(self.missing, np.nan, values)
+        if self.values.dtype.kind != "f" or not self.is_checked:
+            return Numbers(values)
         with np.errstate(all="ignore"):  # a finite sum of squares saves the slower look
-            is_suspect = self.values.dtype.kind == "f" and not np.isfinite(values @ values)
+            is_suspect = not np.isfinite(values @ values)
         if is_suspect and (infinite := np.isinf(values)).any():
             row = int(infinite.argmax())
             raise self.origin.refusal(self.name, row, values[row], "which is infinite.")
@@ -79,13 +84,11 @@ class StoredValues:
         return _text(self.levels(()))
 
     def owned(self) -> "StoredValues":
-        own = copy.copy(self)
-        own.values = self.values.copy()
-        return own
+        return replace(self, values=self.values.copy())
 
 
 @dataclass
-class StoredLevels:
+class StoredLevels(Cells):
     """Categories, or text that is taken exactly as it is spelled."""
 
     name: str

@@ -13,6 +13,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.tables.columns import Levels, Numbers
+from ogive.tables.notation import Notation
 from ogive.tables.spelling import listed, quoted
 
 if TYPE_CHECKING:
@@ -64,9 +65,23 @@ class Cells(Protocol):
 
     def text(self) -> "pl.Series": ...
 
+    def notation(self) -> Notation:
+        """The decimal mark and the unit that its numbers are read with, if they are text."""
+        return Notation()
+
     def owned(self) -> "Cells":
         """The same cells, in memory that no caller can change."""
         return self
+
+
+def require_distinct(names: Sequence[str], origin: Origin) -> None:
+    """Refuse column names that repeat."""
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(
+            f"Duplicate column names in {origin.title}: {listed(repeated)}. "
+            "Give each column a name of its own."
+        )
 
 
 def _not_kept(position: int) -> Cells:
@@ -83,6 +98,7 @@ class Table:
     def __init__(
         self, names: Sequence[str], length: int, load: Callable[[int], Cells], origin: Origin
     ) -> None:
+        require_distinct(names, origin)
         self.names = tuple(names)
         self.remarks = origin.remarks
         self._positions = {name: position for position, name in enumerate(self.names)}
@@ -92,17 +108,11 @@ class Table:
         self._cells: dict[str, Cells] = {}
         self._readings: dict[Hashable, Any] = {}
         self._rows: Ints | range = range(length)
-        if len(self._positions) < len(self.names):
-            repeated = [name for name, count in Counter(self.names).items() if count > 1]
-            raise InputError(
-                f"Duplicate column names in {origin.title}: {listed(repeated)}. "
-                "Give each column a name of its own."
-            )
 
     @classmethod
     def of_names(cls, names: Sequence[str], origin: Origin | None = None) -> "Table":
         """A table without rows or cells, which can still match and refuse names."""
-        return cls(names, 0, [].__getitem__, origin or Origin())
+        return cls(names, 0, _not_kept, origin or Origin())
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -13,6 +13,7 @@ from ogive.errors import InputError, option
 from ogive.tables.categories import text_levels
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.distinct import Distinct, are_markers
+from ogive.tables.notation import Notation
 from ogive.tables.numerals import AMBIGUOUS
 from ogive.tables.readings import DateReading, NumberReading, TwoWays
 from ogive.tables.spelling import TRUTHS, quoted, regroup, respell
@@ -136,16 +137,15 @@ class WrittenCells(Cells):
     def text(self) -> pl.Series:
         return self.cells
 
-    def notation(self) -> frozenset[str]:
-        """The decimal mark and the units that its numbers are read with, where they have any."""
+    def notation(self) -> Notation:
         if self._plain_numbers is not None:
-            return frozenset("." * self.cells.head(100).str.contains(r"\.").any())
-        reading, conventions = self.as_numbers, self.conventions
-        units = reading.units.filter(reading.readable).drop_nulls().unique().to_list()
-        if not reading.differs.any():
-            return frozenset(units)
-        mark = conventions.decimal or reading.evident or conventions.presume_decimal(reading)
-        return frozenset(filter(None, [mark, *units]))
+            has_points = self.cells.head(100).str.contains(r"\.").any()
+            return Notation(frozenset({"."})) if has_points else Notation()
+        reading, conventions, mark = self.as_numbers, self.conventions, None
+        if reading.differs.any():
+            mark = conventions.decimal or reading.evident or conventions.presume_decimal(reading)
+        units = reading.units.filter(reading.readable).drop_nulls().unique()
+        return Notation(frozenset({mark} if mark else ()), frozenset(units))
 
     @cached_property
     def _plain_numbers(self) -> Floats | None:

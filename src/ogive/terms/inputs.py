@@ -1,16 +1,18 @@
 """What a model knows about the columns that it reads."""
 
 import math
+import warnings
 from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints, Mask
-from ogive.errors import InputError
+from ogive.errors import DataWarning, InputError
 from ogive.kernels.lookup import looked_up, tally
 from ogive.tables import Levels, Numbers, Table
 from ogive.tables.limits import MOST_LEVELS
+from ogive.terms.audit import SHOWN, Unseen, notices
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -128,42 +130,17 @@ class CategoryInput(Record):
         codes = {level: code for code, level in enumerate(self.levels) if code not in made_up}
         return codes if self.pool is None else codes | dict.fromkeys(self.pooled, self.pool)
 
-    def read(self, table: Table) -> tuple[Array, "Unseen"]:
+    def read(self, table: Table) -> tuple[Array, Unseen]:
         """The column's codes, and the rows that got the average level."""
         known = self.spellings()
         cells = table.levels(self.column, list(known))
         recode = [known.get(level, self.average) for level in cells.levels] + [self.gap_code]
         codes = looked_up(np.array(recode, np.int32), cells.codes)
         if self.average not in recode or not (unseen := codes == self.average).any():
-            return codes, Unseen(self.column, (), 0, len(codes))
-        found = np.unique(cells.codes[unseen])[:6]
+            return codes, Unseen((), 0, len(codes))
+        found = np.unique(cells.codes[unseen])[: SHOWN + 1]
         names = tuple(repr(cells.levels[k]) if k >= 0 else "a gap" for k in found)
-        return codes, Unseen(self.column, names, int(unseen.sum()), len(codes))
-
-
-@dataclass(frozen=True)
-class Unseen:
-    """How many of some rows have a value that training never saw, with the first few values."""
-
-    column: str
-    names: tuple[str, ...]
-    count: int
-    rows: int
-
-    def __add__(self, other: "Unseen") -> "Unseen":
-        names = tuple(dict.fromkeys(self.names + other.names))[:6]
-        return Unseen(self.column, names, self.count + other.count, self.rows + other.rows)
-
-
-def notices(unseen: dict[str, Unseen]) -> list[str]:
-    """A sentence for the user about each column that has unseen values."""
-    return [
-        f"Column {u.column!r} has values never seen in training "
-        f"({', '.join(u.names[:5])}{', …' * (len(u.names) > 5)}) in {u.count:,} of {u.rows:,} "
-        "rows. They were scored as the average level."
-        for u in unseen.values()
-        if u.count
-    ]
+        return codes, Unseen(names, int(unseen.sum()), len(codes))
 
 
 @dataclass
@@ -192,6 +169,11 @@ class Inputs:
             self.written[name], self.gaps[name] = cells, coded | self.gaps.get(name, False)
             values = np.where(coded, number.stand_in, values)
         self.numbers[name] = values
+
+    def warn_of_unseen(self) -> None:
+        """Warn the caller of a model's method about levels that training never saw."""
+        for notice in notices(self.unseen):
+            warnings.warn(notice, DataWarning, stacklevel=4)
 
     def take(self, rows: Ints | slice) -> "Inputs":
         """Some of the rows."""

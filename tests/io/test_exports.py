@@ -7,7 +7,8 @@ import pytest
 from handmade import model_of
 
 from ogive import InputError
-from ogive.tables import limits, read_table
+from ogive.io import read_table
+from ogive.tables import limits
 from ogive.terms import Number, NumberInput
 
 

@@ -1,11 +1,13 @@
-"""CSV and its relatives: bytes to a grid of text."""
+"""CSV and its relatives: cells between separators, in lines."""
 
 import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
+from typing import IO, Any
 
 import chardet
 import clevercsv
@@ -14,8 +16,10 @@ import polars as pl
 
 from ogive.arrays import Ints
 from ogive.errors import InputError, option
+from ogive.io.file import File, Selection
+from ogive.io.layout import RawTable, find_table
+from ogive.io.piece import Piece
 from ogive.tables import limits
-from ogive.tables.layout import Grid
 from ogive.tables.spelling import quoted
 from ogive.tables.table import Origin
 
@@ -23,6 +27,7 @@ _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 100_000
 _BATCH_ROWS = 20_000
+_LONGEST_CELL = 2**20
 _EXCEL_HINT = re.compile(rb'"?sep=([^\n])"?[,;\t]*(?=\n)')
 # What spreadsheets write. Fewer candidates make for a better guess.
 _ENCODINGS = [
@@ -32,9 +37,67 @@ _ENCODINGS = [
 ]
 
 
-def read_delimited(
+class Delimited(File):
+    """A text file."""
+
+    kind, takes, unit = "a text file", ("encoding", "separator"), "line"
+
+    def whole(self) -> Piece:
+        options = self.options
+        raw, separator = _split(
+            self.contents.read(), self.origin, options.encoding, options.separator
+        )
+        return find_table(raw, self.origin, replace(self.conventions, separator=separator))
+
+    def pieces(self, size: int, select: Selection, partition: int | None = None) -> Iterator[Piece]:
+        """Each run of lines is read as a file of its own, below a copy of the file's header."""
+        header, skipped = b"", 0
+        encoding, separator = self.options.encoding, self.options.separator
+        file: Any
+        with self.contents.open() as file:
+            if b"\0" in self.contents.head:  # in UTF-16 and UTF-32, a line break is not one byte
+                wide = encoding or _find_encoding(self.contents.head, self.origin)
+                file, encoding = codecs.EncodedFile(file, "utf-8", wide), "utf-8"
+            for lines in _runs_of_lines(file, size // 4):
+                if header and not lines.strip(b" \t\r\n,;"):
+                    continue
+                raw, separator = _split(header + lines, self.origin, encoding, separator)
+                raw.positions[raw.positions > header.count(b"\n")] += skipped
+                piece = find_table(raw, self.origin, replace(self.conventions, separator=separator))
+                if not encoding and not lines.isascii():  # the first guess holds for the rest
+                    encoding = _find_encoding(lines, self.origin)
+                skipped += lines.count(b"\n") or lines.count(b"\r")
+                if not header:
+                    above = int(piece.positions[0]) - 1
+                    header = b"\n".join([*lines.splitlines()[:above], b""])
+                    skipped -= above
+                yield replace(piece, frame=piece.frame[select(piece.frame.columns)])
+
+    def cell_bytes(self) -> int | None:
+        return None if self.contents.size is None else 2 * self.contents.size
+
+
+def _runs_of_lines(file: IO[bytes], size: int) -> Iterator[bytes]:
+    """Cut at line breaks that are outside quotes."""
+    data = file.read(size)
+    while more := file.read(size):
+        mark = b"\n" if b"\n" in data else b"\r"
+        end = last = data.rfind(mark) + 1
+        is_quoted = data.count(b'"', 0, end) % 2
+        while is_quoted and end and last - end < _LONGEST_CELL:
+            end, later = data.rfind(mark, 0, end - 1) + 1, end
+            is_quoted ^= data.count(b'"', end, later) % 2
+        end = last if is_quoted else end  # an inch mark, then, and no quoted cell
+        if data.count(mark, 0, end) > 1:
+            yield data[:end]
+            data = data[end:]
+        data += more
+    yield data
+
+
+def _split(
     data: bytes, origin: Origin, encoding: str | None, separator: str | None
-) -> tuple[Grid, str]:
+) -> tuple[RawTable, str]:
     """The cells of a text file, and the separator between them."""
     data = _as_utf8(data, origin, encoding).removeprefix(codecs.BOM_UTF8)
     if b"\r" in data:
@@ -44,12 +107,11 @@ def read_delimited(
     separator = separator or _find_separator(data)
     head = islice(_records(data, separator, origin), _SAMPLE_LINES)
     width = max((len(fields) for _, fields in head), default=0)
-    grid = _split_regular(data, separator, width) or _split_any(data, separator, origin)
-    return grid, separator
+    return _split_regular(data, separator, width) or _split_any(data, separator, origin), separator
 
 
 def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
-    encoding = given or find_encoding(data, origin)
+    encoding = given or _find_encoding(data, origin)
     if not given and encoding == "ascii":
         return data
     try:
@@ -71,7 +133,7 @@ def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
     return data if encoding == "utf-8" else text.encode()
 
 
-def find_encoding(data: bytes, origin: Origin) -> str:
+def _find_encoding(data: bytes, origin: Origin) -> str:
     encoding = chardet.detect(
         data,
         max_bytes=_SAMPLE_BYTES if data.isascii() else len(data),  # a lone accent may come late
@@ -120,7 +182,7 @@ def _schema(width: int) -> dict[str, type[pl.String]]:
     return {str(position): pl.String for position in range(width)}
 
 
-def _split_regular(data: bytes, separator: str, width: int) -> Grid | None:
+def _split_regular(data: bytes, separator: str, width: int) -> RawTable | None:
     """Split on all cores, if the file keeps to RFC 4180 and has at most `width` fields a line."""
     has_quotes = b'"' in data
     if not width or separator == " " or (has_quotes and f'{separator} "'.encode() in data):
@@ -148,7 +210,7 @@ def _split_regular(data: bytes, separator: str, width: int) -> Grid | None:
         counts[doubtful] = 1 + before[(starts + spans)[doubtful]] - before[starts[doubtful]]
         if has_quotes:
             counts[doubtful] -= _count_in_rows(cells[doubtful], separator)
-    return Grid(cells, starts + 1, counts)
+    return RawTable(cells, starts + 1, counts)
 
 
 def _count_in_rows(cells: pl.DataFrame, character: str) -> Ints:
@@ -156,7 +218,7 @@ def _count_in_rows(cells: pl.DataFrame, character: str) -> Ints:
     return cells.select(pl.sum_horizontal(counts)).to_series().to_numpy().astype(np.int64)
 
 
-def _split_any(data: bytes, separator: str, origin: Origin) -> Grid:
+def _split_any(data: bytes, separator: str, origin: Origin) -> RawTable:
     """Split line by line, which also copes with inch marks, padded quotes and long lines."""
     records = _records(data, separator, origin)
     frames, lines, counts = [pl.DataFrame()], [], []
@@ -167,4 +229,4 @@ def _split_any(data: bytes, separator: str, origin: Origin) -> Grid:
         rows = [fields + [""] * (width - len(fields)) for _, fields in batch]
         frames.append(pl.DataFrame(rows, schema=_schema(width), orient="row"))
     cells = pl.concat(frames, how="diagonal").select(pl.all().replace("", None))
-    return Grid(cells, np.array(lines, dtype=np.int64), np.array(counts, dtype=np.int64))
+    return RawTable(cells, np.array(lines, dtype=np.int64), np.array(counts, dtype=np.int64))

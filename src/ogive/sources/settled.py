@@ -6,27 +6,33 @@ numbers or dates is read piece by piece, unless the pieces turn out to disagree.
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
 import polars as pl
 
-from ogive.arrays import Ints
+from ogive.arrays import Floats, Ints
 from ogive.blocks import Blocks
 from ogive.design.base import spread_over
-from ogive.errors import InputError, option
+from ogive.errors import InputError
+from ogive.io.piece import Piece, joined_pieces, rows_at
+from ogive.sources.parts import Parts
 from ogive.tables.columns import Levels, Numbers
+from ogive.tables.distinct import enum_codes
 from ogive.tables.limits import MOST_LEVELS
-from ogive.tables.parts import Parts
-from ogive.tables.pieces import Piece, joined_pieces
-from ogive.tables.spelling import listed
+from ogive.tables.notation import Notation
 from ogive.tables.stored import StoredValues
 from ogive.tables.table import Cells, Table
 from ogive.tables.written import ZERO_PADDED, WrittenCells
 
 _MICROSECONDS_A_DAY = 86_400e6
-_MARKS = frozenset(".,")
+
+
+def _series(name: str, values: Floats, is_date: bool) -> pl.Series:
+    series = pl.Series(name, values, nan_to_null=True)
+    if is_date:
+        return (series * _MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime)
+    return series
 
 
 def _parse(as_levels: Collection[str], piece: Piece) -> Piece:
@@ -34,19 +40,16 @@ def _parse(as_levels: Collection[str], piece: Piece) -> Piece:
     texts = [c for c in piece.frame if c.dtype == pl.String and c.name not in as_levels]
     if not texts:
         return piece
-    table, parsed, day_first, notations = piece.table(), [], {}, {}
+    table, parsed, notations = piece.table(), [], {}
     for name in (cells.name for cells in texts if cells.head(1000).n_unique() > 200):
         with suppress(InputError):  # other pieces may settle it
             if isinstance(column := table.column(name), Numbers):
-                values = pl.Series(name, column.values, nan_to_null=True)
-                if column.is_date:
-                    day_first[name] = column.day_first
-                    values = (values * _MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime)
-                elif isinstance(cells := table.cells(name), WrittenCells):
-                    notations[name] = cells.notation()
-                parsed.append(values)
-    frame = piece.frame.with_columns(parsed)
-    return replace(piece, frame=frame, day_first=day_first, notations=notations)
+                parsed.append(_series(name, column.values, column.is_date))
+                if not column.is_date:
+                    notations[name] = table.cells(name).notation()
+                elif column.day_first is not None:
+                    notations[name] = Notation(day_first=frozenset({column.day_first}))
+    return replace(piece, frame=piece.frame.with_columns(parsed), notations=notations)
 
 
 @dataclass(frozen=True)
@@ -57,19 +60,18 @@ class _Evidence:
     is_unbounded: bool = False
     has_values: bool = False
     is_date: bool = False
-    day_first: frozenset[bool] = frozenset()
-    notation: frozenset[str] = frozenset()
+    notation: Notation = field(default_factory=Notation)
 
     @classmethod
     def of(cls, piece: Piece, cells: pl.Series) -> "_Evidence":
-        if cells.dtype != pl.String:
-            first = piece.day_first.get(cells.name)
-            orders = frozenset(() if first is None else [first])
-            has_values = cells.null_count() < len(cells)
-            notation = piece.notations.get(cells.name, frozenset())
-            return cls(None, False, has_values, cells.dtype.is_temporal(), orders, notation)
-        places = piece.positions
-        return cls(_merged(pl.DataFrame({"text": cells, "place": places}).with_columns(count=1)))
+        if cells.dtype == pl.String:
+            rows = pl.DataFrame({"text": cells, "place": piece.positions})
+            return cls(_merged(rows.with_columns(count=1)))
+        return cls(
+            has_values=cells.null_count() < len(cells),
+            is_date=cells.dtype.is_temporal(),
+            notation=piece.notations.get(cells.name, Notation()),
+        )
 
     def __add__(self, other: "_Evidence") -> "_Evidence":
         known = [part.spellings for part in (self, other) if part.spellings is not None]
@@ -81,22 +83,15 @@ class _Evidence:
             is_unbounded,
             self.has_values or other.has_values,
             self.is_date or other.is_date,
-            self.day_first | other.day_first,
-            self.notation | other.notation,
+            self.notation + other.notation,
         )
-
-    @property
-    def clashes(self) -> bool:
-        """Whether pieces were read as numbers with different decimal marks or units."""
-        return self.notation >= _MARKS or len(self.notation - _MARKS) > 1
 
     @property
     def may_be_codes(self) -> bool:
         """Whether some pieces were read as numbers, and others have leading zeros."""
-        padded = (
-            self.spellings is not None and self.spellings["text"].str.contains(ZERO_PADDED).any()
-        )
-        return self.has_values and not self.is_date and padded
+        if self.spellings is None or self.is_date or not self.has_values:
+            return False
+        return self.spellings["text"].str.contains(ZERO_PADDED).any()
 
 
 def _merged(spellings: pl.DataFrame) -> pl.DataFrame:
@@ -132,22 +127,6 @@ class _Coded(Cells):
         return self.dictionary.text(self.name)[self.codes]
 
 
-class _Unchecked(StoredValues):
-    """Floats that are not searched for infinities again."""
-
-    def numbers(self) -> Numbers:
-        return Numbers(self.values)
-
-
-class _Dates(StoredValues):
-    """Dates that remember how their text was read."""
-
-    day_first: bool | None = None
-
-    def infer(self) -> Numbers:
-        return replace(self.dates(None), day_first=self.day_first)
-
-
 @dataclass(frozen=True)
 class _Types:
     """Makes any piece a table with the settled types."""
@@ -163,30 +142,27 @@ class _Types:
         for name in piece.frame.select(pl.selectors.string()).columns:
             known = self.evidence.get(name, _Evidence())
             if known.is_date:
-                days = table.dates(name, next(iter(known.day_first), None))
-                stamps = pl.Series(name, days * _MICROSECONDS_A_DAY, nan_to_null=True)
-                parsed.append(stamps.round().cast(pl.Int64).cast(pl.Datetime))
+                days = table.dates(name, min(known.notation.day_first, default=None))
+                parsed.append(_series(name, days, is_date=True))
             elif known.has_values:
-                mark = next(iter(known.notation & _MARKS), piece.conventions.decimal)
+                mark = min(known.notation.marks, default=piece.conventions.decimal)
                 marked = replace(piece, conventions=replace(piece.conventions, decimal=mark))
-                parsed.append(pl.Series(name, marked.table().numbers(name), nan_to_null=True))
+                parsed.append(_series(name, marked.table().numbers(name), is_date=False))
         return replace(piece, frame=piece.frame.with_columns(parsed))
 
     def __call__(self, piece: Piece, trusted: Collection[str] = ()) -> Table:
+        """The table, in which the `trusted` columns are not searched for infinities."""
         plain, names = piece.table(), piece.frame.columns
 
         def load(position: int) -> Cells:
-            name = names[position]
+            name, cells = names[position], piece.frame.to_series(position)
             if name in self.dictionaries:
                 dictionary, spellings = self.dictionaries[name]
-                codes = piece.frame[name].cast(pl.String).cast(spellings).to_physical()
-                return _Coded(dictionary, name, codes.cast(pl.Int32).fill_null(-1).to_numpy())
-            if name in self.evidence and self.evidence[name].day_first:
-                cells = _Dates(name, piece.origin, piece.frame[name].to_numpy())
-                (cells.day_first,) = self.evidence[name].day_first
-                return cells
-            if name in trusted and piece.frame[name].dtype == pl.Float64:
-                return _Unchecked(name, piece.origin, piece.frame[name].to_numpy())
+                return _Coded(dictionary, name, enum_codes(cells.cast(pl.String).cast(spellings)))
+            if name in self.evidence and (orders := self.evidence[name].notation.day_first):
+                return StoredValues(name, piece.origin, cells.to_numpy(), day_first=min(orders))
+            if name in trusted and cells.dtype == pl.Float64:
+                return StoredValues(name, piece.origin, cells.to_numpy(), is_checked=False)
             return plain.cells(name)
 
         return Table(names, len(piece), load, piece.origin)
@@ -211,16 +187,12 @@ class Settled:
     def __init__(self, parts: Parts, columns: Sequence[str], as_levels: Collection[str]) -> None:
         self.parts, self.columns = parts, columns
         evidence = first = self._prepare(as_levels)
-        if doubted := [n for n, found in first.items() if found.clashes or found.may_be_codes]:
+        if doubted := [n for n, e in first.items() if e.notation.numbers_clash or e.may_be_codes]:
             evidence = self._prepare({*as_levels, *doubted})
-        for name in (n for n in doubted if first[n].clashes and evidence[n].is_unbounded):
-            raise InputError(
-                f"Column {name!r} writes its numbers in several ways, with "
-                f"{listed(sorted(first[name].notation))}. Set the option {option('decimal')}, "
-                "or use one unit."
-            )
-        for name in (name for name, found in evidence.items() if len(found.day_first) > 1):
-            raise InputError(f"Column {name!r} has dates with the day first, and with the month.")
+        for name, found in evidence.items():
+            # Kept as text, a doubted column is settled by its dictionary, unless that is too long.
+            if name not in doubted or found.is_unbounded:
+                first[name].notation.require_one_way(name)
         worded = {name: found for name, found in evidence.items() if not found.has_values}
         self.unbounded = [name for name, found in worded.items() if found.is_unbounded]
         dictionaries = {
@@ -242,7 +214,7 @@ class Settled:
         for name, found in evidence.items():
             if found.has_values and found.spellings is not None:
                 rest = WrittenCells(name, parts.origin, found.spellings["text"], parts.conventions)
-                evidence[name] = replace(found, notation=found.notation | rest.notation())
+                evidence[name] = replace(found, notation=found.notation + rest.notation())
         return evidence
 
     def pieces(self, columns: Sequence[str]) -> Blocks:
@@ -253,11 +225,3 @@ class Settled:
         """The rows that `spread_over` would choose from the whole table."""
         some = self.pieces(columns).reduce(partial(rows_at, spread_over(self.n_rows, size)))
         return self.types(joined_pieces(some))
-
-
-def rows_at(places: Ints, piece: Piece) -> list[Piece]:
-    """The piece's rows among some places in the whole table; a list, so that results add up."""
-    low, high = np.searchsorted(places, [piece.start, piece.start + len(piece)])
-    rows = places[low:high] - piece.start
-    origin = replace(piece.origin, positions=piece.positions[rows])
-    return [replace(piece, frame=piece.frame[rows], origin=origin)] if len(rows) else []

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks: one sheet to a grid of text."""
+"""Excel and OpenDocument workbooks, of which one sheet is read."""
 
 import io
 import re
@@ -10,45 +10,49 @@ import numpy as np
 import polars as pl
 
 from ogive.errors import InputError
+from ogive.io.contents import ZIP, Contents
+from ogive.io.file import File
+from ogive.io.layout import RawTable, find_table
+from ogive.io.piece import Piece
 from ogive.tables import limits
-from ogive.tables.layout import Grid
 from ogive.tables.spelling import listed
 from ogive.tables.table import Origin
 
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
 
 
-def read_workbook(data: bytes, origin: Origin, sheet: str | int | None) -> Grid:
-    """The cells of the chosen sheet, or of the first visible one that holds a table."""
-    try:
-        if data.startswith(b"PK"):
-            _check_size(data, origin)
-        book = fastexcel.read_excel(data)
-        names = book.sheet_names
-        chosen = _first_table(book) if sheet is None else _named_sheet(book, sheet, origin)
-        if sheet is None and len(names) > 1:
-            others = listed([name for name in names if name != chosen.name])
-            origin.remark(f"Sheet {chosen.name!r} was read. Pass --sheet for another: {others}.")
-            origin.title = (
-                f"sheet {chosen.name!r} of {origin.title} (the sheet option can pick {others})"
-            )
-        elif len(names) > 1:
-            origin.title = f"sheet {chosen.name!r} of {origin.title}"
-        return _grid(book, chosen)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise InputError(
-            f"Cannot read {origin.title} as a workbook ({str(error).splitlines()[0]}). "
-            "It may be damaged, protected by a password, or an archive that needs unpacking."
-        ) from None
+class Workbook(File):
+    """The chosen sheet, or the first visible one that holds a table."""
 
+    kind, takes = "a workbook", ("sheet",)
 
-def _check_size(data: bytes, origin: Origin) -> None:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(part.file_size for part in archive.infolist()) > limits.MAX_UNPACKED_BYTES:
+    def whole(self) -> Piece:
+        data, origin, sheet = self.contents.read(), self.origin, self.options.sheet
+        try:
+            if data.startswith(ZIP):
+                _check_size(data, self.contents)
+            book = fastexcel.read_excel(data)
+            chosen = _first_table(book) if sheet is None else _named_sheet(book, sheet, origin)
+            raw = _cells(book, chosen)
+        except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise InputError(
-                f"Unpacked, {origin.title} is over the limit of "
-                f"{limits.MAX_UNPACKED_BYTES:,} bytes. Save it as CSV or Parquet."
-            )
+                f"Cannot read {origin.title} as a workbook ({str(error).splitlines()[0]}). "
+                "It may be damaged, protected by a password, or an archive that needs unpacking."
+            ) from None
+        if others := listed([name for name in book.sheet_names if name != chosen.name]):
+            origin.title = f"sheet {chosen.name!r} of {origin.title}"
+            if sheet is None:
+                origin.remark(
+                    f"Sheet {chosen.name!r} was read. Pass --sheet for another: {others}."
+                )
+                origin.title += f" (the sheet option can pick {others})"
+        return find_table(raw, origin, self.conventions)
+
+
+def _check_size(data: bytes, contents: Contents) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        unpacked = sum(part.file_size for part in archive.infolist())
+        contents.require_modest(unpacked, "Save it as CSV or Parquet.")
         for name in archive.namelist():
             if not name.startswith("xl/worksheets/"):
                 continue
@@ -57,7 +61,7 @@ def _check_size(data: bytes, origin: Origin) -> None:
             # A sheet is loaded as a full rectangle, so one stray cell can exhaust memory.
             if corner and _column_number(corner[1]) * int(corner[2]) > limits.MAX_SHEET_CELLS:
                 raise InputError(
-                    f"A sheet of {origin.title} reaches cell {(corner[1] + corner[2]).decode()}, "
+                    f"A sheet of {contents.title} reaches cell {(corner[1] + corner[2]).decode()}, "
                     f"over the limit of {limits.MAX_SHEET_CELLS:,} cells. "
                     "Delete the rows and columns outside the table."
                 )
@@ -97,9 +101,9 @@ def _named_sheet(
     return _load(book, name)
 
 
-def _grid(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> Grid:
+def _cells(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> RawTable:
     if not sheet.width:
-        return Grid(pl.DataFrame(), np.arange(0))
+        return RawTable(pl.DataFrame(), np.arange(0))
     # As text, numbers come rounded to nine decimals, so they are fetched as floats too.
     # As booleans, only the cells that are stored as numbers or booleans have a value.
     texts = pl.DataFrame(sheet)
@@ -122,4 +126,4 @@ def _grid(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> Grid:
         columns.append(pl.select(cell.alias(text.name)).to_series())
         are_numbers.append(is_number.to_numpy())
     positions = np.arange(1, len(texts) + 1)
-    return Grid(pl.DataFrame(columns), positions, are_numbers=np.column_stack(are_numbers))
+    return RawTable(pl.DataFrame(columns), positions, are_numbers=np.column_stack(are_numbers))

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from ogive.errors import InputError
-from ogive.tables import limits, read_table
+from ogive.io import read_table
+from ogive.tables import limits
 
 HEADER = "age,city,paid\n"
 ROWS = "31,Москва,yes\n45,Казань,no\n52,Самара,yes\n"
@@ -169,7 +170,7 @@ def test_libraries_load_only_when_needed(tmp_path):
     (tmp_path / "data.csv").write_text("x,y,z\n1,a,2024-01-31\n")
     script = """
 import sys
-from ogive.tables import read_table
+from ogive.io import read_table
 assert not {"polars", "pandas", "pyarrow", "chardet", "clevercsv", "fastexcel"} & set(sys.modules)
 table = read_table(sys.argv[1])
 [table.column(name) for name in table.names]

@@ -1,16 +1,16 @@
-"""Find the table in a grid of text: its header, its rows, and what merely surrounds it."""
+"""Find the table among a file's cells: its header, its rows, and what merely surrounds it."""
 
 import re
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from ogive.arrays import Ints, Mask
 from ogive.errors import InputError, option
+from ogive.io.piece import Piece
 from ogive.tables.spelling import quoted, tidy
-from ogive.tables.table import Origin, Table
+from ogive.tables.table import Origin, require_distinct
 from ogive.tables.written import Conventions, WrittenCells
 
 _HEAD_ROWS = 100
@@ -23,7 +23,7 @@ _TOTAL = re.compile(
 
 
 @dataclass
-class Grid:
+class RawTable:
     """All the cells of a file or sheet as text, with each row's line or row number.
 
     A text file also gives each line's count of fields. A sheet tells which cells are numbers.
@@ -39,42 +39,39 @@ class Grid:
         return [tidy(cell or "") for cell in self.cells.row(int(index))]
 
 
-def grid_table(grid: Grid, origin: Origin, conventions: Conventions) -> Table:
-    """The table that a grid holds."""
-    rows = _filled_rows(grid.cells)
+def find_table(raw: RawTable, origin: Origin, conventions: Conventions) -> Piece:
+    """The table's rows, under its column names."""
+    rows = _filled_rows(raw.cells)
     if not len(rows):
         raise InputError(f"There is nothing to read: {origin.title} is empty.")
-    start = _header_index([grid.row(row) for row in rows[:_HEAD_ROWS]])
-    header = grid.row(rows[start])
+    start = _header_index([raw.row(row) for row in rows[:_HEAD_ROWS]])
+    header = raw.row(rows[start])
     _check_header(header, origin, is_first=start == 0)
     if start:
         origin.remark(
-            f"The column names are in {origin.unit} {grid.positions[rows[start]]}. What stands "
-            f"above them was skipped, starting with {quoted(max(grid.row(rows[0]), key=len))}."
+            f"The column names are in {origin.unit} {raw.positions[rows[start]]}. What stands "
+            f"above them was skipped, starting with {quoted(max(raw.row(rows[0]), key=len))}."
         )
-    body = _without_repeated_headers(grid, rows[start], rows[start + 1 :], origin)
-    body = _without_client_lines(grid, body, origin)
-    body = _without_total(grid, _without_notes(grid, body, header, origin), origin)
+    body = _without_repeated_headers(raw, rows[start], rows[start + 1 :], origin)
+    body = _without_client_lines(raw, body, origin)
+    body = _without_total(raw, _without_notes(raw, body, header, origin), origin)
     if not len(body):
         raise InputError(f"There are column names but no rows in {origin.title}.")
-    body = _settle_empty_rows(grid, rows, body, header, origin)
-    origin.positions = grid.positions[body]
+    body = _settle_empty_rows(raw, rows, body, header, origin)
+    origin = replace(origin, positions=raw.positions[body])
     is_unbroken = body[-1] - body[0] + 1 == len(body)
-    cells = grid.cells.slice(int(body[0]), len(body)) if is_unbroken else grid.cells[body]
+    cells = raw.cells.slice(int(body[0]), len(body)) if is_unbroken else raw.cells[body]
     columns = cells.get_columns()
-    if grid.field_counts is not None:
-        counts = grid.field_counts
+    if raw.field_counts is not None:
+        counts = raw.field_counts
         header = _align_header(header[: counts[rows[start]]], counts[body], columns, origin)
     names = _name_columns(header, columns, origin)
-    kept = list(names)
-
-    def load(conventions: Conventions, position: int) -> WrittenCells:
-        at = kept[position]
-        are_numbers = None if grid.are_numbers is None else grid.are_numbers[body, at]
-        return WrittenCells(names[at], origin, columns[at], conventions, are_numbers)
-
-    informed = conventions.of_columns(load, len(kept))
-    return Table(list(names.values()), len(body), partial(load, informed), origin)
+    require_distinct(list(names.values()), origin)
+    frame = pl.DataFrame({name: columns[at] for at, name in names.items()})
+    piece = Piece(frame, origin, conventions)
+    if raw.are_numbers is not None:
+        piece.are_numbers = {name: raw.are_numbers[body, at] for at, name in names.items()}
+    return piece
 
 
 def _is_blank(column: pl.Series) -> Mask:
@@ -117,58 +114,58 @@ def _check_header(header: list[str], origin: Origin, *, is_first: bool) -> None:
         )
 
 
-def _without_repeated_headers(grid: Grid, header: int, body: Ints, origin: Origin) -> Ints:
+def _without_repeated_headers(raw: RawTable, header: int, body: Ints, origin: Origin) -> Ints:
     """Files that were joined end to end repeat their header."""
-    names = enumerate(grid.cells.row(int(header)))
-    named = [(grid.cells.to_series(at), name) for at, name in names if name]
+    names = enumerate(raw.cells.row(int(header)))
+    named = [(raw.cells.to_series(at), name) for at, name in names if name]
     repeats = body if len(named) > 1 else body[:0]
     for column, name in reversed(named):
         if not len(repeats):
             return body
         repeats = repeats[column.eq_missing(name).to_numpy()[repeats]]
     if len(repeats):
-        place = f"{origin.unit} {grid.positions[repeats[0]]}"
+        place = f"{origin.unit} {raw.positions[repeats[0]]}"
         origin.remark(f"The column names come again in {place}. Each repeat was skipped.")
     return np.setdiff1d(body, repeats, assume_unique=True)
 
 
-def _without_client_lines(grid: Grid, body: Ints, origin: Origin) -> Ints:
+def _without_client_lines(raw: RawTable, body: Ints, origin: Origin) -> Ints:
     """Database clients draw a rule below the header, and end with a count of the rows."""
-    if len(body) > 1 and all(map(_RULE.fullmatch, filter(None, grid.row(body[0])))):
-        origin.remark(f"The rule in {origin.unit} {grid.positions[body[0]]} was skipped.")
+    if len(body) > 1 and all(map(_RULE.fullmatch, filter(None, raw.row(body[0])))):
+        origin.remark(f"The rule in {origin.unit} {raw.positions[body[0]]} was skipped.")
         body = body[1:]
-    count = _ROW_COUNT.fullmatch("".join(grid.row(body[-1]))) if len(body) else None
+    count = _ROW_COUNT.fullmatch("".join(raw.row(body[-1]))) if len(body) else None
     if count and count[1] == str(len(body) - 1):
-        origin.remark(f"The count of rows in {origin.unit} {grid.positions[body[-1]]} was skipped.")
+        origin.remark(f"The count of rows in {origin.unit} {raw.positions[body[-1]]} was skipped.")
         body = body[:-1]
     return body
 
 
 def _settle_empty_rows(
-    grid: Grid, filled: Ints, body: Ints, header: list[str], origin: Origin
+    raw: RawTable, filled: Ints, body: Ints, header: list[str], origin: Origin
 ) -> Ints:
     """Empty rows are gaps in a lone column. Elsewhere they are skipped, and shift predictions."""
     if body[-1] - body[0] + 1 == len(body) and len(header) > 1:
         return body
     first, last = filled[np.searchsorted(filled, body[0]) - 1] + 1, body[-1]
     if len(header) == 1:  # at the end, a line of two quotes is a cell and a bare one is not
-        last = grid.cells.to_series().is_not_null().arg_true()[-1] if last == filled[-1] else last
+        last = raw.cells.to_series().is_not_null().arg_true()[-1] if last == filled[-1] else last
     empty = np.setdiff1d(np.arange(first, last + 1), filled, assume_unique=True)
     if len(header) == 1:
         return np.union1d(body, empty)
     if len(empty):
-        place = f"{origin.unit} {grid.positions[empty[0]]}"
+        place = f"{origin.unit} {raw.positions[empty[0]]}"
         origin.remark(f"Empty rows were skipped, {len(empty):,} in all. The first is {place}.")
     return body
 
 
-def _without_notes(grid: Grid, body: Ints, header: list[str], origin: Origin) -> Ints:
+def _without_notes(raw: RawTable, body: Ints, header: list[str], origin: Origin) -> Ints:
     """Notes stand below the table, after an empty row, with a phrase in one cell each."""
     end = len(body)
     if sum(map(bool, header)) < 2:
         return body
     for index in range(len(body) - 1, max(0, len(body) - _HEAD_ROWS), -1):
-        cells = [cell for cell in grid.row(body[index]) if cell]
+        cells = [cell for cell in raw.row(body[index]) if cell]
         if len(cells) > 1 or " " not in cells[0]:
             break
         if body[index] - body[index - 1] > 1:
@@ -176,19 +173,19 @@ def _without_notes(grid: Grid, body: Ints, header: list[str], origin: Origin) ->
     if end < len(body):
         origin.remark(
             f"The notes below the table were skipped, from {origin.unit} "
-            f"{grid.positions[body[end]]}: {quoted(max(grid.row(body[end]), key=len))}."
+            f"{raw.positions[body[end]]}: {quoted(max(raw.row(body[end]), key=len))}."
         )
     return body[:end]
 
 
-def _without_total(grid: Grid, body: Ints, origin: Origin) -> Ints:
+def _without_total(raw: RawTable, body: Ints, origin: Origin) -> Ints:
     """A last row labelled as a total goes if it has the sum of some column."""
     if len(body) < 3:
         return body
-    last = grid.row(body[-1])
+    last = raw.row(body[-1])
     if not _TOTAL.fullmatch(next(filter(None, last))):
         return body
-    for column, cell in zip(grid.cells.iter_columns(), last, strict=True):
+    for column, cell in zip(raw.cells.iter_columns(), last, strict=True):
         if not _NUMERIC.fullmatch(cell):
             continue
         try:
@@ -196,7 +193,7 @@ def _without_total(grid: Grid, body: Ints, origin: Origin) -> Ints:
         except InputError:
             continue
         if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
-            origin.remark(f"The totals in {origin.unit} {grid.positions[body[-1]]} were skipped.")
+            origin.remark(f"The totals in {origin.unit} {raw.positions[body[-1]]} were skipped.")
             return body[:-1]
     return body
 

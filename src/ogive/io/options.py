@@ -1,0 +1,43 @@
+"""What the user says about a source, where its content leaves something open."""
+
+from dataclasses import dataclass
+
+from ogive.errors import InputError, option
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """`sheet` is a name or a number from 1, `decimal` is "." or ",", and `dates` "dmy" or "mdy"."""
+
+    sheet: str | int | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
+        if self.dates not in (None, "dmy", "mdy"):
+            raise InputError(f"{option('dates')} must be dmy or mdy, not {self.dates!r}.")
+        if (given := self.separator) is not None:
+            character = _SEPARATOR_NAMES.get(given, given)
+            if len(character) != 1 or not character.isascii() or character in '"\r\n':
+                raise InputError(
+                    f"{option('separator')} must be one ASCII character or 'tab', not {given!r}."
+                )
+            object.__setattr__(self, "separator", character)
+
+    def allow_only(self, source: str, *names: str) -> None:
+        """Refuse all but the named options, and those about cells, which any source may need."""
+        allowed = (*names, "decimal", "dates")
+        refuse_options(source, **{k: v for k, v in vars(self).items() if k not in allowed})
+
+
+def refuse_options(source: str, **options: object) -> None:
+    """Refuse each option that is given, as it does not apply to the source."""
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"{option(name)} does not apply to {source}.")

@@ -1,0 +1,63 @@
+"""A run of a table's rows, as its source holds them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from ogive.arrays import Ints, Mask
+from ogive.tables.frames import convert_frame
+from ogive.tables.notation import Notation
+from ogive.tables.table import Origin, Table
+from ogive.tables.written import Conventions
+
+
+@dataclass
+class Piece:
+    """Some rows, or all. `start` counts the rows of all earlier pieces."""
+
+    frame: pl.DataFrame
+    origin: Origin
+    conventions: Conventions
+    start: int = 0
+    #: For a workbook's columns, which cells it stores as numbers.
+    are_numbers: dict[str, Mask] = field(default_factory=dict)
+    #: For the columns of text that have become numbers or dates, how they were written.
+    notations: dict[str, Notation] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def positions(self) -> Ints:
+        """Each row's number in its file."""
+        numbers = self.origin.positions
+        if isinstance(numbers, range):
+            return np.arange(numbers.start, numbers.stop)
+        return np.asarray(numbers)
+
+    def table(self) -> Table:
+        """The rows, typed by their own cells. The first piece's remarks speak for all."""
+        origin = replace(self.origin, remarks=[]) if self.start else self.origin
+        return convert_frame(self.frame, origin, self.conventions, self.are_numbers)
+
+
+def rows_at(places: Ints, piece: Piece) -> list[Piece]:
+    """The piece's rows among some places in the whole table; a list, so that results add up."""
+    low, high = np.searchsorted(places, [piece.start, piece.start + len(piece)])
+    rows = places[low:high] - piece.start
+    origin = replace(piece.origin, positions=piece.positions[rows])
+    return [replace(piece, frame=piece.frame[rows], origin=origin)] if len(rows) else []
+
+
+def joined_pieces(pieces: Sequence[Piece]) -> Piece:
+    """Several pieces as one."""
+    files, start = [], 0
+    for piece in pieces:
+        files += [(start + row, name) for row, name in piece.origin.files]
+        start += len(piece)
+    positions = np.concatenate([piece.positions for piece in pieces])
+    origin = replace(pieces[0].origin, positions=positions, files=files)
+    frame = pl.concat([piece.frame for piece in pieces], how="vertical_relaxed")
+    return replace(pieces[0], frame=frame, origin=origin)

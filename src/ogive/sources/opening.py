@@ -1,0 +1,100 @@
+"""Deciding whether a table is read whole or stays in pieces."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from ogive.blocks.cluster import connected, is_dask
+from ogive.checks import require_keywords
+from ogive.errors import InputError, option
+from ogive.io.folders import Files, find_files
+from ogive.io.options import ReadOptions, refuse_options
+from ogive.io.piece import joined_pieces
+from ogive.io.reader import open_file, read_table
+from ogive.limits import free_memory
+from ogive.sources.parts import Parts
+from ogive.sources.streamed import StreamedParts
+from ogive.tables import Table
+from ogive.tables.written import Conventions
+
+READING_OPTIONS = ("sheet", "encoding", "separator", "decimal", "dates", "memory", "scheduler")
+_LEAST_BUDGET, _LARGEST_PIECE = 10**6, 2**26
+_PREFIXES = ("", "k", "m", "g", "t")
+_SURELY_FITS = 2**20
+# A table in memory, with its design and a fit's vectors, takes about this many times its cells.
+_GROWTH = 5
+
+
+def parse_size(size: str | float) -> int:
+    """The bytes in a size such as 2GB, 500 MiB or 1e9."""
+    parts = re.fullmatch(r"([\d.]+(?:e\+?\d{1,2})?) *([kmgt]?)(i?)b?", str(size).strip().lower())
+    try:
+        number, prefix, binary = parts.groups() if parts else ("", "", "")
+        count = int(float(number) * (1024 if binary else 1000) ** _PREFIXES.index(prefix))
+    except ValueError:
+        raise InputError(f"{option('memory')} must be a size such as 2GB, not {size!r}.") from None
+    if count < _LEAST_BUDGET:
+        raise InputError(f"{option('memory')} must be at least 1MB, not {size!r}.")
+    return count
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and source != "-"
+
+
+def input_files(source: Any) -> list[Any]:
+    """What a command reads, and so must not write over."""
+    return find_files(source) if _is_path(source) else [source]
+
+
+@contextmanager
+def opened(
+    source: Any, memory: str | float | None = None, scheduler: str | None = None, **reading: Any
+) -> Iterator[Table | Parts]:
+    """The table if it fits in `memory`, by default half of what is free; otherwise its parts."""
+    require_keywords(reading, READING_OPTIONS)
+    budget = None if memory is None else parse_size(memory)
+    if not (_is_path(source) or is_dask(source)):
+        refuse_options("standard input or a frame in memory", memory=memory, scheduler=scheduler)
+        yield read_table(source, **reading)
+        return
+    options = ReadOptions(**reading)
+    with nullcontext() if scheduler is None else connected(scheduler):
+        if _is_path(source):
+            yield _open_files(source, options, budget, on_cluster=scheduler is not None)
+            return
+        from ogive.sources.cluster import dask_frame
+
+        options.allow_only("a data frame")
+        conventions = Conventions(options.decimal, options.dates)
+        yield dask_frame(source, conventions, budget or free_memory() // 2)
+
+
+def _open_files(
+    source: Any, options: ReadOptions, budget: int | None, *, on_cluster: bool
+) -> Table | Parts:
+    paths, need = find_files(source), 0
+    first, is_alone = open_file(paths[0], options), len(paths) == 1 and not on_cluster
+    for path in paths:
+        file = first if path is paths[0] else open_file(path, options)
+        if (size := file.cell_bytes()) is None and not is_alone:
+            raise InputError(f"Only CSV and Parquet files can be read in parts, and not {path}.")
+        if file.kind != first.kind:
+            raise InputError(f"{path} is {file.kind}, but {paths[0]} is {first.kind}.")
+        need += _GROWTH * (size or 0)
+    if is_alone and (need < _SURELY_FITS or need <= (budget or free_memory() // 2)):
+        return first.whole().table()
+    budget = budget or free_memory() // 2
+    paths = [path.absolute() for path in paths] if on_cluster else paths
+    files = Files(os.fspath(source), paths, options, min(budget // 16, _LARGEST_PIECE))
+    if on_cluster:
+        from ogive.sources.cluster import files_on_cluster
+
+        return files_on_cluster(files, budget)
+    if need > budget:
+        return StreamedParts(files, budget)
+    if not (pieces := list(files.read())):
+        raise InputError(f"There are no rows in {files.origin.title}.")
+    return joined_pieces(pieces).table()
