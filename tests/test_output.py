@@ -4,11 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from oracles import customers
 
 import ogive
+from ogive import progress
+from ogive.cli.common import remark, showing_progress
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full and its limits")
 PREDICT = ["predict", "model.json", "rows.csv"]
@@ -75,3 +78,15 @@ def test_a_request_to_end_leaves_no_scratch_file(cli, monkeypatch, number):
     finally:
         assert signal.signal(number, before) == signal.SIG_DFL
     assert sorted(os.listdir()) == ["model.json", "rows.csv"]
+
+
+def test_progress_takes_one_line_of_a_terminal_and_leaves_it_clear(capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "8")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with showing_progress():
+        progress.report("too soon")
+        time.sleep(0.6)
+        progress.report("pass %d of many", 1)
+        remark("A remark.")
+    assert capsys.readouterr().err.split("\r\x1b[K") == ["", "pass 1 ", "A remark.\n", ""]

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import signal
 import sys
 import time
@@ -34,6 +35,7 @@ def reading_options(command: Command) -> Command:
 
 def remark(text: object) -> None:
     """Tell the user something that is not a result."""
+    _show_progress("")
     click.echo(printable(str(text)), err=True)
 
 
@@ -140,19 +142,20 @@ def _ending_tidily() -> Iterator[None]:
 def showing_progress() -> Iterator[None]:
     """On a terminal, show a line of progress once the work has taken half a second."""
     begun = time.monotonic()
-    with ExitStack() as stack:
 
-        @functools.cache
-        def status() -> Any:
-            from rich.console import Console
+    def show(text: str) -> None:
+        if time.monotonic() - begun > 0.5:
+            _show_progress(text)
 
-            return stack.enter_context(Console(stderr=True).status(""))
-
-        def show(text: str) -> None:
-            if time.monotonic() - begun > 0.5:
-                from rich.text import Text
-
-                status().update(Text(printable(text)))
-
-        with progress.reporting_to(show if sys.stderr.isatty() else None):
+    try:
+        with progress.reporting_to(show):
             yield
+    finally:
+        _show_progress("")
+
+
+def _show_progress(text: str) -> None:
+    """Write over the terminal's current line."""
+    if sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        line = printable(text)[: shutil.get_terminal_size().columns - 1]
+        click.echo(f"\r\x1b[K{line}", err=True, nl=False)
