@@ -28,7 +28,7 @@ def test_the_main_job(cli):
     assert "2 of 344 rows could not be scored" in result.stderr
     assert list(frame(result)) == ["prediction", "p_female", "p_male"]
     expected = ogive.load("model.json").predict_proba(PENGUINS)
-    np.testing.assert_array_equal(frame(result).iloc[:, 1:], expected)
+    np.testing.assert_array_equal(frame(result, dtype=str).iloc[:, 1:].astype(float), expected)
 
 
 def test_json_has_the_documented_keys(cli):

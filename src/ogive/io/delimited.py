@@ -106,8 +106,8 @@ def _split(
         separator, data = separator or hint[1].decode("latin-1"), data[hint.end() :]
     separator = separator or _find_separator(data)
     head = islice(_records(data, separator, origin), _SAMPLE_LINES)
-    width = max((len(fields) for _, fields in head), default=0)
-    return _split_regular(data, separator, width) or _split_any(data, separator, origin), separator
+    widths = [len(fields) for _, fields in head]
+    return _split_regular(data, separator, widths) or _split_any(data, separator, origin), separator
 
 
 def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
@@ -139,7 +139,7 @@ def _find_encoding(data: bytes, origin: Origin) -> str:
         max_bytes=_SAMPLE_BYTES if data.isascii() else len(data),  # a lone accent may come late
         include_encodings=_ENCODINGS,
         compat_names=False,
-        no_match_encoding=None,
+        no_match_encoding="utf-8",  # which then refuses the text, with its line
     )["encoding"]
     if encoding is None:
         raise InputError(
@@ -182,18 +182,16 @@ def _schema(width: int) -> dict[str, type[pl.String]]:
     return {str(position): pl.String for position in range(width)}
 
 
-def _split_regular(data: bytes, separator: str, width: int) -> RawTable | None:
-    """Split on all cores, if the file keeps to RFC 4180 and has at most `width` fields a line."""
-    has_quotes = b'"' in data
+def _split_regular(data: bytes, separator: str, widths: list[int]) -> RawTable | None:
+    """Split on all cores, if the file keeps to RFC 4180 and no line outgrows the first `widths`."""
+    width, has_quotes = max(widths, default=0), b'"' in data
     if not width or separator == " " or (has_quotes and f'{separator} "'.encode() in data):
         return None
+    # polars wants a full first line, so a title gets a made-up header above it.
+    above = f"{separator.join(_schema(width))}\n".encode() if widths[0] < width else b""
     try:
         cells = pl.read_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            schema=_schema(width),
-            missing_columns="insert",
+            above + data, has_header=bool(above), separator=separator, schema=_schema(width)
         )
     except pl.exceptions.PolarsError:
         return None
@@ -205,7 +203,10 @@ def _split_regular(data: bytes, separator: str, width: int) -> RawTable | None:
     # polars pads a short line with nulls, so count the separators wherever a row ends in one.
     doubtful = cells.to_series(width - 1).is_null().arg_true().to_numpy()
     if len(doubtful):
-        lines = pl.read_lines(data).to_series().str.count_matches(separator, literal=True)
+        uncut = pl.read_csv(
+            data, has_header=False, separator="\r", quote_char=None, schema=_schema(1)
+        )
+        lines = uncut.to_series().str.count_matches(separator, literal=True).fill_null(0)
         before = np.append(0, lines.to_numpy().cumsum(dtype=np.int64))
         counts[doubtful] = 1 + before[(starts + spans)[doubtful]] - before[starts[doubtful]]
         if has_quotes:
