@@ -154,7 +154,8 @@ def _outcome(model: Model, table: Table, target: str) -> Levels:
     known = tuple(model.class_names)
     cells = table.levels(target, known)
     codes = np.array([*(known.index(v) if v in known else -2 for v in cells.levels), -1], np.int32)
-    for row in np.flatnonzero(codes[cells.codes] == -2)[:1]:
+    if (is_unknown := codes[cells.codes] == -2).any():
+        row = int(is_unknown.argmax())
         raise InputError(
             f"Column {target!r} has {cells.levels[cells.codes[row]]!r} in {table.where(row)}, "
             f"but the model's classes are {listed(known, 12)}."

@@ -10,14 +10,14 @@ from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
 from ogive.errors import InputError, option
 from ogive.io import read_table
-from ogive.tables import Table
+from ogive.tables import Numbers, Table
 from ogive.tables.spelling import listed
 from ogive.terms import Category, CategoryInput, Curve, Factor, Gap, Inputs, Number, Term, Terms
 from ogive.terms.calls import Call, read_call
 from ogive.terms.columns import column_terms
 from ogive.terms.curves import Curves
 from ogive.terms.factors import columns_of, evaluate
-from ogive.terms.formula import Formula, Written
+from ogive.terms.formula import FactorText, Formula
 
 # Knots come from all rows up to this many, and beyond it from a sample that their places fix.
 KNOT_ROWS = 200_000
@@ -27,7 +27,7 @@ KNOT_ROWS = 200_000
 KnotRows = Callable[[list[str]], Table]
 
 
-def _calls(formula: Formula) -> dict[Written, Call]:
+def _calls(formula: Formula) -> dict[FactorText, Call]:
     return {written: read_call(written) for term in formula.terms for written in term}
 
 
@@ -68,7 +68,7 @@ def _require_one_reading(formula: Formula, rows: Observations, options: Options)
     plain = {call.name for call in calls if not call.function} - {*options.categorical}
     for call in calls:
         both = call.function == "C" and call.expression in plain
-        if both and rows.table.column(name := str(call.expression)).kind != "text":
+        if both and isinstance(rows.table.column(name := str(call.expression)), Numbers):
             raise InputError(
                 f"The formula uses {name!r} both as a number and as the category {call.name}. "
                 "Copy the column under another name for one of them."

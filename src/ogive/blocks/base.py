@@ -1,7 +1,8 @@
 """What files and clusters have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any, NoReturn
 
 from ogive.errors import InputError
@@ -13,7 +14,8 @@ Combine = Callable[[Any, Any], Any]
 def summed(first: Any, second: Any) -> Any:
     """The sum of two results, part by part where they are tuples or dicts."""
     if isinstance(first, tuple):
-        return getattr(first, "_make", tuple)(map(summed, first, second))
+        sums = map(summed, first, second)
+        return type(first)(*sums) if hasattr(first, "_fields") else tuple(sums)
     if type(first) is dict:
         return first | {k: summed(first[k], v) if k in first else v for k, v in second.items()}
     return first + second
@@ -26,9 +28,10 @@ def through(stages: tuple[Stage, ...], block: Any) -> Any:
     return block
 
 
-def joined(combine: Combine, first: Any, second: Any) -> Any:
-    """Two results as one, either of which may be None."""
-    return first if second is None else second if first is None else combine(first, second)
+def combined(combine: Combine, results: Iterable[Any]) -> Any:
+    """The results that are not None as one, in order; or None."""
+    present = (result for result in results if result is not None)
+    return reduce(combine, present, next(present, None))
 
 
 class Blocks(ABC):

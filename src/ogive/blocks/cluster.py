@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import count
 from typing import Any
 
 from ogive import progress
-from ogive.blocks.base import Absent, Blocks, Combine, Stage, joined, summed, through
+from ogive.blocks.base import Absent, Blocks, Combine, Stage, combined, summed, through
 from ogive.errors import InputError, option
 from ogive.kernels.threads import threads
 
@@ -49,10 +49,6 @@ def _work(stages: tuple[Stage, ...], block: Any) -> Any:
         return through(stages, block)
 
 
-def _combined(combine: Combine, *results: Any) -> Any:
-    return reduce(partial(joined, combine), results)
-
-
 @dataclass(frozen=True)
 class Distributed(Blocks):
     """`partitions` are Dask's delayed values, from whose history it rebuilds a lost worker's."""
@@ -79,9 +75,9 @@ class Distributed(Blocks):
             return Absent().reduce(function)
         progress.report("pass %d over %d partitions", next(self.passes), len(self.partitions))
         results = self.map(function)._staged()
-        join = delayed(partial(_combined, combine), pure=False)
+        join = delayed(partial(combined, combine), pure=False)
         while len(results) > 1:
-            results = [join(*results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
+            results = [join(results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
         return results[0].compute() if results else None
 
     def kept(self) -> "Distributed":

@@ -5,12 +5,11 @@ from collections.abc import Callable, Generator, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
 from itertools import count
 from typing import Any
 
 from ogive import progress
-from ogive.blocks.base import Blocks, Combine, Stage, joined, summed, through
+from ogive.blocks.base import Blocks, Combine, Stage, combined, summed, through
 from ogive.kernels.threads import threads, usable_cores
 
 
@@ -28,7 +27,7 @@ class Streamed(Blocks):
 
     def reduce(self, function: Stage, combine: Combine = summed) -> Any:
         with closing(iter(self.map(function))) as results:
-            return reduce(partial(joined, combine), results, None)
+            return combined(combine, results)
 
     def __iter__(self) -> Generator[Any, None, None]:
         number, rows, workers = next(self.passes), 0, min(self.window, usable_cores())

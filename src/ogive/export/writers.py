@@ -1,4 +1,4 @@
-"""Writing a table, block by block, in the format that a file's name asks for."""
+"""Writing a table, frame by frame, in the format that a file's name asks for."""
 
 import gzip
 import os
@@ -52,13 +52,11 @@ def writer_for(path: PathLike) -> Writer:
 
 def csv_blocks(frames: Frames, separator: str = ",") -> Iterator[str]:
     """The table as CSV, a bounded number of cells at a time."""
-    has_header = False
-    for frame in frames:
-        if not has_header:
+    for k, frame in enumerate(frames):
+        if k == 0:
             yield frame.clear().write_csv(separator=separator)
-            has_header = True
-        for block in frame.iter_slices(1 + _TEXT_CELLS // frame.width):
-            yield block.write_csv(include_header=False, separator=separator)
+        for rows in frame.iter_slices(1 + _TEXT_CELLS // frame.width):
+            yield rows.write_csv(include_header=False, separator=separator)
 
 
 def _write_csv(frames: Frames, file: BinaryIO, separator: str = ",") -> None:
@@ -70,9 +68,7 @@ def _warning_of_formulas(frames: Frames) -> Iterator[pl.DataFrame]:
     """CSV cannot mark a cell as text, and changing the cell would spoil it as a key."""
     has_warned = False
     for frame in frames:
-        texts = [pl.Series(frame.columns), *frame.select(pl.selectors.string())]
-        formulas = (cell for text in texts for cell in text.filter(text.str.contains(_FORMULA)))
-        if not has_warned and (formula := next(formulas, None)):
+        if not has_warned and (formula := _first_text(frame, lambda t: t.str.contains(_FORMULA))):
             has_warned = True
             warnings.warn(
                 f"A spreadsheet would run {quoted(formula)} as a formula. "
@@ -81,6 +77,12 @@ def _warning_of_formulas(frames: Frames) -> Iterator[pl.DataFrame]:
                 stacklevel=2,
             )
         yield frame
+
+
+def _first_text(frame: pl.DataFrame, condition: Callable[[pl.Series], pl.Series]) -> str | None:
+    """The first column name or cell of text that meets a condition."""
+    texts = [pl.Series(frame.columns), *frame.select(pl.selectors.string())]
+    return next((cell for text in texts for cell in text.filter(condition(text))), None)
 
 
 def _write_gzip(write: Writer, frames: Frames, file: BinaryIO) -> None:
@@ -118,23 +120,21 @@ def _write_excel(frames: Frames, file: BinaryIO) -> None:
 def _excel_rows(frames: Frames) -> Iterator[Iterable[Any]]:
     """The header and the rows. xlsxwriter would drop in silence what does not fit."""
     advice = "Write CSV or Parquet instead."
-    count = 0
-    for frame in frames:
+    rows = 0
+    for k, frame in enumerate(frames):
         if frame.width > EXCEL_COLUMNS:
             raise InputError(
                 f"Excel allows {EXCEL_COLUMNS:,} columns, and there are {frame.width:,}. {advice}"
             )
-        if max(count, 1) + len(frame) > EXCEL_ROWS:
+        if (rows := rows + len(frame)) >= EXCEL_ROWS:
             raise InputError(f"Excel allows {EXCEL_ROWS - 1:,} rows below the header. {advice}")
-        for text in [pl.Series(frame.columns), *frame.select(pl.selectors.string())]:
-            for cell in text.filter(text.str.len_chars() > EXCEL_CHARACTERS):
-                raise InputError(
-                    f"Excel allows {EXCEL_CHARACTERS:,} characters in a cell, and {quoted(cell)} "
-                    f"has {len(cell):,}. {advice}"
-                )
-        if not count:
+        if cell := _first_text(frame, lambda text: text.str.len_chars() > EXCEL_CHARACTERS):
+            raise InputError(
+                f"Excel allows {EXCEL_CHARACTERS:,} characters in a cell, and {quoted(cell)} "
+                f"has {len(cell):,}. {advice}"
+            )
+        if k == 0:
             yield frame.columns
-        count = max(count, 1) + len(frame)
         yield from frame.iter_rows()
 
 

@@ -1,16 +1,14 @@
 """The two forms in which a table hands out a column."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive.arrays import Floats, Ints, Mask
 
-Kind = Literal["number", "date", "text"]
 Label = str | int | float | bool
-Codes = NDArray[np.int32]
+LevelCodes = NDArray[np.int32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +24,6 @@ class Numbers:
     is_date: bool = False
     day_first: bool | None = None
     codes: tuple[tuple[float, ...], ...] = ()
-
-    @property
-    def kind(self) -> Kind:
-        """Either "number" or "date"."""
-        return "date" if self.is_date else "number"
 
     @property
     def gaps(self) -> Mask:
@@ -56,14 +49,9 @@ class Levels:
     `labels` are the levels as typed Python values. There may be levels that no row has.
     """
 
-    codes: Codes
+    codes: LevelCodes
     levels: tuple[str, ...]
     labels: tuple[Label, ...]
-
-    @property
-    def kind(self) -> Kind:
-        """Always "text"."""
-        return "text"
 
     @property
     def gaps(self) -> Mask:

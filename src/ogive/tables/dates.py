@@ -43,7 +43,7 @@ _NAMED_MONTH = (
 
 
 @dataclass
-class DateReadings:
+class ParsedDates:
     """Days since 1970 under both orders of day and month; NaN where a cell is no such date."""
 
     day_first: Floats
@@ -51,9 +51,9 @@ class DateReadings:
     has_short_years: bool = False
 
 
-def parse_dates(cells: pl.Series, *, compact: bool = False) -> DateReadings:
+def parse_dates(cells: pl.Series, *, compact: bool = False) -> ParsedDates:
     """Read each cell as a date. With `compact`, 20240131 is one too."""
-    readings = DateReadings(np.full(len(cells), np.nan), np.full(len(cells), np.nan))
+    parsed = ParsedDates(np.full(len(cells), np.nan), np.full(len(cells), np.nan))
     cells = cells.str.to_lowercase()
     for form in (_YEAR_FIRST, *_EITHER_ORDER, *_NAMED_MONTH, *([_COMPACT] if compact else [])):
         pattern = f"^{_WEEKDAY}{form}{_CLOCK}$"
@@ -68,12 +68,12 @@ def parse_dates(cells: pl.Series, *, compact: bool = False) -> DateReadings:
         year = np.where(is_short, CENTURY_START + (year - CENTURY_START) % 100, year)
         time = _time_of_day(parts)
         swapped = (day, month) if form in _EITHER_ORDER else (month, day)
-        readings.day_first[rows] = _days(year, month, day) + time
-        readings.month_first[rows] = _days(year, *swapped) + time
-        readings.has_short_years |= bool(is_short.any())
+        parsed.day_first[rows] = _days(year, month, day) + time
+        parsed.month_first[rows] = _days(year, *swapped) + time
+        parsed.has_short_years |= bool(is_short.any())
         if len(rows) == len(cells):
             break
-    return readings
+    return parsed
 
 
 def _field(parts: pl.DataFrame, name: str) -> Floats:

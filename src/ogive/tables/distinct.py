@@ -7,7 +7,7 @@ import polars as pl
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import InputError
-from ogive.tables.columns import Codes
+from ogive.tables.columns import LevelCodes
 from ogive.tables.spelling import NUMBER_MARKERS
 from ogive.tables.table import Origin
 
@@ -15,13 +15,13 @@ from ogive.tables.table import Origin
 _GUARDED = r"""^(?:="([-+0-9][^"]*)"|'([-+0-9][^']*))$"""
 
 
-def factorize(cells: pl.Series) -> tuple[Codes, pl.Series]:
+def factorize(cells: pl.Series) -> tuple[LevelCodes, pl.Series]:
     """Each cell's position among the distinct cells (-1 for null), and those in order of use."""
     distinct = cells.drop_nulls().unique(maintain_order=True)
     return enum_codes(cells.cast(pl.Enum(distinct))), distinct
 
 
-def enum_codes(cells: pl.Series) -> Codes:
+def enum_codes(cells: pl.Series) -> LevelCodes:
     """Each cell's position among its enum's categories, or -1 for null."""
     return cells.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
 

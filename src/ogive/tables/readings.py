@@ -19,6 +19,8 @@ class TwoWays:
 
     keyword: str
     noun: str
+    #: What is left open by a cell that can be read in both ways.
+    doubt: str
 
     def __init__(self, distinct: Distinct, ways: dict[str, Floats]) -> None:
         self.distinct = distinct
@@ -49,9 +51,8 @@ class TwoWays:
         way = given or self.evident or presume()
         if way is None:
             options = " or ".join(option(self.keyword, way) for way in self.ways)
-            raise self.distinct.refusal(
-                self.differs, f"which is ambiguous: {self._question()} Pass {options}."
-            )
+            cause = f"which is ambiguous: nothing shows whether {self.doubt}. Pass {options}."
+            raise self.distinct.refusal(self.differs, cause)
         if (against := self.readable & np.isnan(self.ways[way])).any():
             rule = option(self.keyword, way) if given else f"its other {self.noun}s"
             raise self.distinct.refusal(against, f"which does not agree with {rule}.")
@@ -60,9 +61,6 @@ class TwoWays:
     def _values(self, way: str | None) -> Floats:
         return self.ways[way or next(iter(self.ways))]
 
-    def _question(self) -> str:
-        raise NotImplementedError
-
 
 class NumberReading(TwoWays):
     """A column read with a decimal point and with a decimal comma.
@@ -70,8 +68,8 @@ class NumberReading(TwoWays):
     `exempt` marks spellings that the source stores as numbers, which always have a point.
     """
 
-    keyword = "decimal"
-    noun = "number"
+    keyword, noun = "decimal", "number"
+    doubt = "its mark stands before decimals or between thousands"
 
     def __init__(self, distinct: Distinct, exempt: Mask | None = None) -> None:
         bare, self.units = split_units(distinct.plain)
@@ -121,15 +119,12 @@ class NumberReading(TwoWays):
             raise self.distinct.refusal(clashing, f"which is not in the same unit as {example}.")
         self.distinct.remark(f"is in {unit}: {example} was read as {values[marked][0]:.15g}.")
 
-    def _question(self) -> str:
-        return "nothing shows whether its mark stands before decimals or between thousands."
-
 
 class DateReading(TwoWays):
     """A column read with the day first and with the month first."""
 
-    keyword = "dates"
-    noun = "date"
+    keyword, noun = "dates", "date"
+    doubt = "the day or the month comes first"
 
     def __init__(self, distinct: Distinct, *, compact: bool = False) -> None:
         self.parsed = parse_dates(distinct.plain, compact=compact)
@@ -154,6 +149,3 @@ class DateReading(TwoWays):
         # No country puts the month first in a date with dots.
         cells = self.distinct.plain.filter(self.differs)
         return "dmy" if cells.str.contains(r"^[0-9]+\.").all() else None
-
-    def _question(self) -> str:
-        return "nothing shows whether the day or the month comes first."

@@ -11,7 +11,7 @@ from ogive.tables.columns import Label, Levels
 
 TRUTHS = {"false": 0, "true": 1}
 _NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"))
-ANSWERS = {word for pair in _NO_AND_YES for word in pair}
+_ANSWERS = {word for pair in _NO_AND_YES for word in pair}
 
 # Lower case throughout. These are gaps in any column, save for the cases in `is_gap`.
 MARKERS = frozenset(
@@ -23,8 +23,10 @@ MARKERS = frozenset(
 # Words that can be real categories, but are plainly gaps among numbers or dates.
 NUMBER_MARKERS = MARKERS | {"none", "missing", "unknown", "not available", "not applicable"}
 
-_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\ufeff"))
-_TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
+INVISIBLE = "\u200b\u200e\u200f\ufeff"
+TYPOGRAPHIC = "‘’“”–—"
+_DROPPED = str.maketrans("", "", "\0" + INVISIBLE)
+_TYPOGRAPHY = str.maketrans(TYPOGRAPHIC, "''\"\"--")
 _NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _CODE = re.compile(r"[A-Z]{2,5}")
 
@@ -32,7 +34,7 @@ _CODE = re.compile(r"[A-Z]{2,5}")
 def tidy(text: str) -> str:
     """The text without padding, doubled spaces or invisible marks, and with accents composed."""
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+        text = unicodedata.normalize("NFC", text.translate(_DROPPED))
     return " ".join(text.split())
 
 
@@ -128,7 +130,7 @@ def listed(values: Sequence[str], most: int = 5) -> str:
 
 
 def _are_answers(levels: Collection[str]) -> bool:
-    return bool(levels) and all(level.lower() in ANSWERS for level in levels)
+    return bool(levels) and all(level.lower() in _ANSWERS for level in levels)
 
 
 def meaning(text: str) -> str:

@@ -63,11 +63,8 @@ class StoredValues(Cells):
 
     def levels(self, known: Sequence[str]) -> Levels:
         values = self.values
-        if (
-            values.dtype.kind in "biu"
-            and self.missing is None
-            and 0 <= values.min() <= values.max() < 256
-        ):
+        is_whole = values.dtype.kind in "biu" and self.missing is None
+        if is_whole and 0 <= values.min() <= values.max() < 256:
             small = values.astype(np.int32)  # counting beats sorting
             is_binary = small.min() == 0 and small.max() == 1
             seen = np.ones(2, bool) if is_binary else tally(small, 256)[:-1] > 0
@@ -142,8 +139,9 @@ def _only_gaps(cells: StoredValues | StoredLevels, cause: str) -> Floats:
 
 def _labels(distinct: Array) -> list[Label]:
     if distinct.dtype.kind == "M":
-        whole = (unit for unit in "Ds" if (distinct.astype(f"M8[{unit}]") == distinct).all())
-        stamps = distinct.astype(f"M8[{unit}]") if (unit := next(whole, None)) else distinct
+        # Written to the day, or else to the second, if that loses nothing.
+        shorter = (distinct.astype(unit) for unit in ("datetime64[D]", "datetime64[s]"))
+        stamps = next((short for short in shorter if (short == distinct).all()), distinct)
         return [stamp.replace("T", " ") for stamp in np.datetime_as_string(stamps).tolist()]
     if distinct.dtype.kind == "f":
         if (np.abs(distinct.astype(np.float64)) < 1e16).all() and (distinct % 1 == 0).all():

@@ -43,16 +43,24 @@ class NumberSummary:
             distinct = int(high - low) + 1 if is_narrow else len(np.unique(values))
         with np.errstate(over="ignore", invalid="ignore"):
             total = values.sum() if weights is None else values @ weights
-        sums = float(total), float(len(values) if weights is None else weights.sum())
-        counts = len(values), len(cells.values) - len(values)
-        reading, extremes = (cells.is_date, cells.day_first), Extremes.of(values, weights)
-        return cls(*counts, float(low), float(high), *sums, distinct, *reading, extremes)
+        return cls(
+            present=len(values),
+            gaps=len(cells.values) - len(values),
+            low=float(low),
+            high=float(high),
+            total=float(total),
+            weight=float(len(values) if weights is None else weights.sum()),
+            distinct=distinct,
+            is_date=cells.is_date,
+            day_first=cells.day_first,
+            extremes=Extremes.of(values, weights),
+        )
 
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, NumberSummary):
             return other + self
         low, high = min(self.low, other.low), max(self.high, other.high)
-        whole = all(part.distinct or not part.present for part in (self, other))
+        are_whole = all(part.distinct or not part.present for part in (self, other))
         return NumberSummary(
             self.present + other.present,
             self.gaps + other.gaps,
@@ -60,7 +68,7 @@ class NumberSummary:
             high,
             self.total + other.total,
             self.weight + other.weight,
-            int(max(0, min(self.distinct + other.distinct, high - low + 1))) * whole,
+            int(max(0, min(self.distinct + other.distinct, high - low + 1))) if are_whole else 0,
             self.is_date or other.is_date,
             other.day_first if self.day_first is None else self.day_first,
             self.extremes + other.extremes,
@@ -99,7 +107,7 @@ class LevelSummary:
         labels = dict(zip(self.levels + other.levels, self.labels + other.labels, strict=True))
         if len(labels) > MOST_LEVELS:
             raise InputError(f"A column has over {MOST_LEVELS:,} levels, which is the limit.")
-        levels = other.levels if not self.levels else self.levels
+        levels = self.levels or other.levels
         if self.levels and other.levels:
             is_text = any(isinstance(label, str) for label in labels.values())
             levels = tuple(sorted(labels, key=None if is_text else labels.__getitem__))

@@ -11,7 +11,7 @@ import numpy as np
 from ogive.errors import InputError, option
 from ogive.terms.curves import Curves
 from ogive.terms.factors import MOST_NESTING, Apply, Curve, Expression
-from ogive.terms.formula import QUOTED, Written
+from ogive.terms.formula import QUOTED, FactorText
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _FUNCTIONS: dict[str, Callable[[Expression], Expression]] = {
@@ -34,7 +34,7 @@ _CURVES = {
     "center": (),
     "scale": (),
 }
-MOST_DEGREE, MOST_KNOTS = 20, 100
+MOST_POLY_DEGREE, MOST_KNOTS = 20, 100
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Call:
         if self.function in ("center", "scale"):
             return curves.standardised(self.function == "scale")
         if self.function == "poly":
-            degree = self._count("degree", 1, 1, MOST_DEGREE)
+            degree = self._count("degree", 1, 1, MOST_POLY_DEGREE)
             return curves.polynomials(degree, bool(self.settings.get("raw")))
         if self.function == "cr":
             return curves.cardinal_spline(self._count("df", 3, 3, MOST_KNOTS))
@@ -83,14 +83,14 @@ class Call:
         return value
 
 
-def read_call(written: Written) -> Call:
+def read_call(factor: FactorText) -> Call:
     """Understand a factor, or refuse it by name."""
-    if written.is_column:
-        return Call(written.text, "", written.text)
-    return _Reader(written.text).call()
+    if factor.is_column:
+        return Call(factor.text, "", factor.text)
+    return _CallParser(factor.text).call()
 
 
-class _Reader:
+class _CallParser:
     def __init__(self, text: str) -> None:
         self.text, self.columns = text, {}
         parts, stem = QUOTED.split(text), "column" + "_" * text.count("_") + "_"

@@ -57,7 +57,7 @@ def find_codes(column: Extremes, unit: float, rare: float) -> Codes | None:
     for below, above in sorted(product(_cuts(values), _cuts(values[::-1])), key=sum, reverse=True):
         kept = slice(below, len(values) - above)
         rest, lowest, highest = values[kept], values[:below], values[kept.stop :]
-        if len(rest) < 2 or not lowest + highest:
+        if len(rest) < 2 or not (below or above):
             continue
         ends = [(lowest[::-1], rest), (highest, rest[::-1])]
         if all(_are_codes(outer, inward, counts, enough) for outer, inward in ends if outer):

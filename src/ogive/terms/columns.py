@@ -32,7 +32,8 @@ def column_terms(
             factors.append(Category(name, name, None if all_levels else 0))
             continue
         factors.append(Number(name, name))
-        factors += [Gap.of(name)] if fill_numbers and column.gaps else []
+        if fill_numbers and column.gaps:
+            factors.append(Gap.of(name))
         number = NumberInput(name, None, column.is_date, column.day_first)
         mean = column.total / (column.weight or 1.0)
         if codes and (found := codes.get(name)):

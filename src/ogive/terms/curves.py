@@ -44,7 +44,7 @@ class Curves:
         return self._curve([], [mean], [[[0.0, variance**-0.5 if scaled else 1.0]]])
 
     def polynomials(self, degree: int, raw: bool) -> Curve:
-        """Plain powers, or polynomials that are orthonormal over the values."""
+        """Plain powers, or R's `poly`: orthonormal over the values, by the Stieltjes procedure."""
         if raw:
             return self._curve([], [0.0], np.eye(degree + 1)[1:, None])
         self._require_distinct(degree + 1)
@@ -64,12 +64,11 @@ class Curves:
         return self._curve([], [mean], powers[1:, None])
 
     def quantiles(self, count: int) -> Floats:
-        """The points that cut the values into `count` + 1 equal parts."""
+        """The points that cut the values into `count` + 1 equal parts, as R's type 7 does."""
         ends = np.cumsum(self.counts)
         places = np.linspace(0, ends[-1] - 1, count + 2)[1:-1]
-        low, high = (
-            self.values[np.searchsorted(ends[:-1], np.floor(places) + k, "right")] for k in (0, 1)
-        )
+        ranks = np.floor(places) + np.array([[0], [1]])
+        low, high = self.values[np.searchsorted(ends[:-1], ranks, "right")]
         return np.asarray(low + (high - low) * (places % 1))
 
     def _b_splines(self, knots: Floats, degree: int) -> tuple[Any, Floats]:
@@ -113,6 +112,6 @@ class Curves:
 
 
 def _taylor(splines: Any, origins: Floats, degree: int) -> Floats:
-    """Each spline's coefficients about each origin."""
+    """Each spline's Taylor coefficients about each origin."""
     powers = [splines(origins, k) / math.factorial(k) for k in range(degree + 1)]
     return np.transpose(powers, (2, 1, 0))

@@ -63,9 +63,7 @@ def columns_of(expression: Expression, depth: int = 0) -> Iterator[str]:
             yield from columns_of(argument, depth + 1)
 
 
-class Number(Record, tag="number", tag_field="kind"):
-    """One design column, computed from numeric inputs."""
-
+class _OfExpression(Record):
     name: str
     expression: Expression
 
@@ -77,16 +75,27 @@ class Number(Record, tag="number", tag_field="kind"):
         """The inputs that it reads."""
         return list(columns_of(self.expression))
 
+
+class _OfColumn(Record):
+    name: str
+    column: str
+
+    def columns(self) -> list[str]:
+        """The inputs that it reads."""
+        return [self.column]
+
+
+class Number(_OfExpression, tag="number", tag_field="kind"):
+    """One design column, computed from numeric inputs."""
+
     def basis(self, inputs: Inputs) -> list[Floats]:
         """Its design columns."""
         return [evaluate(self.expression, inputs)]
 
 
-class Gap(Record, tag="gap", tag_field="kind"):
+class Gap(_OfColumn, tag="gap", tag_field="kind"):
     """1 where a numeric input had no quantity: where it was one of `codes`, or else empty."""
 
-    name: str
-    column: str
     codes: list[float] = msgspec.field(default_factory=list)
 
     @classmethod
@@ -109,26 +118,22 @@ class Gap(Record, tag="gap", tag_field="kind"):
         """The names of its design columns."""
         return [self.name]
 
-    def columns(self) -> list[str]:
-        """The inputs that it reads."""
-        return [self.column]
-
     def basis(self, inputs: Inputs) -> list[Floats]:
         """Its design columns."""
         if (cells := inputs.written.get(self.column)) is not None:
             return [self.marks(cells).astype(np.float64)]
-        return [(inputs.gaps[self.column] & (not self.codes)).astype(np.float64)]
+        if self.codes:  # made-up rows have no written cells, and so no codes
+            return [np.zeros(inputs.n_rows)]
+        return [inputs.gaps[self.column].astype(np.float64)]
 
 
-class Curve(Record, tag="curve", tag_field="kind"):
+class Curve(_OfExpression, tag="curve", tag_field="kind"):
     """Piecewise polynomials of an expression: splines, orthogonal polynomials and found curves.
 
     A value x lies in segment s, the number of `breaks` that are at most x. Design column j is
     then the sum over powers k of pieces[j][s][k] * (x - origins[s]) ** k.
     """
 
-    name: str
-    expression: Expression
     breaks: list[float]
     origins: list[float]
     pieces: list[list[list[float]]]
@@ -146,7 +151,8 @@ class Curve(Record, tag="curve", tag_field="kind"):
         """Whether it is one column whose unit means something: not a spline or a found curve."""
         # The term search keeps a line level beyond the training range, and names it as its column.
         is_found_line = len(self.breaks) == 2 and self.name == self.expression
-        return np.shape(self.pieces)[::2] == (1, 2) and (not self.breaks or is_found_line)
+        columns, _, powers = np.shape(self.pieces)
+        return columns == 1 and powers == 2 and (not self.breaks or is_found_line)
 
     def labels(self) -> list[str]:
         """The names of its design columns."""
@@ -154,12 +160,8 @@ class Curve(Record, tag="curve", tag_field="kind"):
             return [self.name]
         return [f"{self.name}[{j + 1}]" for j in range(len(self.pieces))]
 
-    def columns(self) -> list[str]:
-        """The inputs that it reads."""
-        return list(columns_of(self.expression))
-
     def basis(self, inputs: Inputs) -> list[Floats]:
-        """Its design columns."""
+        """Its design columns, by Horner's rule."""
         x = evaluate(self.expression, inputs)
         segment = np.searchsorted(self.breaks, x, side="right")
         local = x - np.take(self.origins, segment)
@@ -172,16 +174,10 @@ class Curve(Record, tag="curve", tag_field="kind"):
         return columns
 
 
-class Category(Record, tag="category", tag_field="kind"):
+class Category(_OfColumn, tag="category", tag_field="kind"):
     """An indicator for each level of a categorical input, except the one numbered `reference`."""
 
-    name: str
-    column: str
     reference: int | None = None
-
-    def columns(self) -> list[str]:
-        """The inputs that it reads."""
-        return [self.column]
 
 
 Factor = Number | Gap | Curve | Category

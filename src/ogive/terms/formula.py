@@ -16,7 +16,7 @@ MOST_TERMS = 20_000
 QUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')""")
 
 
-class Written(NamedTuple):
+class FactorText(NamedTuple):
     """A factor: a column's name, or the text of a call."""
 
     text: str
@@ -28,7 +28,7 @@ class Formula:
     """The terms come in R's order: single factors first, then products of two, and so on."""
 
     target: str
-    terms: list[tuple[Written, ...]]
+    terms: list[tuple[FactorText, ...]]
     has_intercept: bool
 
 
@@ -55,13 +55,8 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
         tree = parser.get_ast("".join(parts), context=context)
         _require_few_terms(tree, len(columns))
         sides = parser.get_terms("".join(parts), context=context)
-        left, right = (
-            [
-                tuple(_written(factor, names) for factor in term.factors)
-                for term in getattr(sides, side)
-            ]
-            for side in ("lhs", "rhs")
-        )
+        left = [_factor_texts(term, names) for term in sides.lhs]
+        right = [_factor_texts(term, names) for term in sides.rhs]
     except InputError:
         raise
     except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
@@ -72,7 +67,7 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
         raise InputError("The formula cannot be read. Its form is: target ~ a + b * c") from None
     if len(left) != 1 or len(left[0]) != 1 or not left[0][0].is_column:
         raise InputError("The left of the formula must be the name of one column, the target.")
-    one = (Written("1", False),)
+    one = (FactorText("1", False),)
     terms = sorted((term for term in right if term != one), key=len)
     return Formula(left[0][0].text, terms, one in right)
 
@@ -81,14 +76,19 @@ def _is_plain(name: str) -> bool:
     return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
 
 
-def _written(factor: Any, names: dict[str, str]) -> Written:
-    method = factor.eval_method.name
-    if method == "LITERAL" and factor.expr != "1":
-        raise InputError(f"A formula has no place for {factor.expr}. Arithmetic goes inside I().")
-    if method == "LOOKUP":
-        return Written(names.get(factor.expr, factor.expr), True)
-    words = re.split(r"(\w+)", factor.expr)
-    return Written("".join(f"`{names[word]}`" if word in names else word for word in words), False)
+def _factor_texts(term: Any, names: dict[str, str]) -> tuple[FactorText, ...]:
+    """A term's factors, with the quoted `names` back in place of their stand-ins."""
+    texts = []
+    for factor in term.factors:
+        method, text = factor.eval_method.name, factor.expr
+        if method == "LITERAL" and text != "1":
+            raise InputError(f"A formula has no place for {text}. Arithmetic goes inside I().")
+        if method == "LOOKUP":
+            texts.append(FactorText(names.get(text, text), True))
+        else:
+            words = (f"`{names[w]}`" if w in names else w for w in re.split(r"(\w+)", text))
+            texts.append(FactorText("".join(words), False))
+    return tuple(texts)
 
 
 def _require_modest(text: str, unquoted: str) -> None:
@@ -104,7 +104,7 @@ def _require_modest(text: str, unquoted: str) -> None:
 def _require_few_terms(tree: Any, n_columns: int) -> None:
     """Bound the number of terms before they are made, since each `*` can double it."""
     nodes = [tree]
-    for node in nodes:
+    for node in nodes:  # breadth first, so that in reverse each node follows its arguments
         nodes.extend(getattr(node, "args", ()))
     counts: dict[int, int] = {}
     for node in reversed(nodes):

@@ -68,14 +68,13 @@ class CategoryInput(Record):
             raise InputError(
                 f"Column {self.column!r} has {count:,} levels; the limit is {MOST_LEVELS:,}."
             )
-        if len(self.shares) != count or len({*self.levels, *self.pooled}) != count + len(
-            self.pooled
-        ):
+        spellings = self.levels + self.pooled
+        if len(self.shares) != count or len(set(spellings)) < len(spellings):
             raise InputError(f"Column {self.column!r} needs distinct levels, each with a share.")
         if not math.isclose(sum(self.shares), 1) or min(self.shares) < 0:
             raise InputError(f"The shares of the levels of {self.column!r} must sum to 1.")
-        special = [self.gap, self.pool if self.pool is not None or not self.pooled else -1]
-        if any(code is not None and not 0 <= code < count for code in special):
+        is_astray = any(k is not None and not 0 <= k < count for k in (self.gap, self.pool))
+        if is_astray or (self.pooled and self.pool is None):
             raise InputError(f"Column {self.column!r} refers to a level that it does not have.")
 
     @classmethod

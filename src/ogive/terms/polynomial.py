@@ -28,16 +28,11 @@ def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Te
     if count > MOST_PRODUCTS:
         size = f"{8 * n_rows * count / 1e9:,.1f} GB"
         raise InputError(f"{what} would take {size}; the limit is {MOST_PRODUCTS:,} terms.")
-    powers = (
-        Counter(columns)
-        for total in range(2, degree + 1)
-        for columns in (
-            combinations_with_replacement(names, total)
-            if interactions
-            else ([name] * total for name in names)
-        )
-    )
-    added = [Term([_power(name, k) for name, k in counts.items()]) for counts in powers]
+    added = []
+    for total in range(2, degree + 1):
+        powers = ((name,) * total for name in names)
+        for columns in combinations_with_replacement(names, total) if interactions else powers:
+            added.append(Term([_power(name, k) for name, k in Counter(columns).items()]))
     return Terms(base.numbers, base.categories, base.terms + added)
 
 

@@ -62,7 +62,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
             for factor in term.factors:
                 if not self._can_make(factor):
                     raise InputError(f"The factor {factor.name!r} does not match the inputs.")
-        if (size := sum(math.prod(self._shape(t, 2)) for t in self.terms)) > MOST_COLUMNS:
+        if (size := sum(map(self._lookup_size, self.terms))) > MOST_COLUMNS:
             raise InputError(f"The terms make {size:,} columns; the limit is {MOST_COLUMNS:,}.")
 
     def _can_make(self, factor: Factor) -> bool:
@@ -103,23 +103,29 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """The names of all inputs, in the order of their first use."""
         return list(dict.fromkeys(name for term in self.terms for name in term.columns()))
 
-    def _shape(self, term: Term, extra_levels: int | None = None) -> list[int]:
-        """Each factor's number of columns; or, for a category, of all levels and some extra."""
+    def _shape(self, term: Term) -> list[int]:
+        """Each factor's number of columns."""
         return [
-            len(self.category[f.column].levels)
-            + (-(f.reference is not None) if extra_levels is None else extra_levels)
+            len(self.category[f.column].levels) - (0 if f.reference is None else 1)
             if isinstance(f, Category)
             else len(f.labels())
             for f in term.factors
         ]
 
+    def _lookup_size(self, term: Term) -> int:
+        bases = math.prod(len(f.labels()) for f in term.factors if not isinstance(f, Category))
+        return bases * math.prod(self.code_counts(term))
+
+    def code_counts(self, term: Term) -> list[int]:
+        """How many codes each of a term's categories has."""
+        return [self.category[factor.column].unscorable + 1 for factor in term.categories]
+
     def _labels(self, factor: Factor) -> list[str]:
         if not isinstance(factor, Category):
             return factor.labels()
-        levels, prefix = self.category[factor.column].levels, "T." * (factor.reference is not None)
-        return [
-            f"{factor.name}[{prefix}{v}]" for k, v in enumerate(levels) if k != factor.reference
-        ]
+        levels, reference = self.category[factor.column].levels, factor.reference
+        prefix = "" if reference is None else "T."  # for treatment contrasts
+        return [f"{factor.name}[{prefix}{v}]" for k, v in enumerate(levels) if k != reference]
 
     def labels(self) -> list[str]:
         """The name of each coefficient."""
@@ -141,9 +147,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     def _by_levels(self, term: Term, values: Array) -> Array:
         """A term's values, given a row for each design column, with an axis for each of its
         categories and one for its numeric bases in place of the rows."""
-        order = sorted(
-            range(len(term.factors)), key=lambda k: not isinstance(term.factors[k], Category)
-        )
+        is_numeric = [not isinstance(factor, Category) for factor in term.factors]
+        order = np.argsort(is_numeric, kind="stable").tolist()
         shape = self._shape(term)
         tensor = values.reshape(*shape, values.shape[1], order="F").transpose(*order, len(order))
         sizes = [shape[k] for k in order]
@@ -166,12 +171,9 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     def _cells(self, term: Term, inputs: Inputs) -> Ints:
         """Each row's combination of the term's categories' codes, as one number."""
-        first, *others = term.categories
-        cells = inputs.codes[first.column]
-        for factor in others:
-            cells = (
-                cells * (self.category[factor.column].unscorable + 1) + inputs.codes[factor.column]
-            )
+        cells, *others = (inputs.codes[factor.column] for factor in term.categories)
+        for codes, count in zip(others, self.code_counts(term)[1:], strict=True):
+            cells = cells * count + codes
         return cells
 
     def contribution(self, term: Term, lookup: Floats, inputs: Inputs) -> Floats:

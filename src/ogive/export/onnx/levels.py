@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 from onnx import TensorProto
 
+from ogive.export.keys import SPACES, LevelKeys
 from ogive.export.onnx.graph import Graph
-from ogive.export.spellings import INVISIBLE, SPACES, Spellings
+from ogive.tables.spelling import INVISIBLE
 from ogive.terms import CategoryInput
 
 # RE2 refuses to compile an expression beyond a fixed size.
@@ -21,22 +22,22 @@ _GROUP_CHARACTERS = 40_000
 
 def level_codes(graph: Graph, source: CategoryInput) -> str:
     """The code that `predict` would give each cell."""
-    spellings = Spellings(source)
+    keys = LevelKeys(source)
     cells = graph.input(source.column, TensorProto.STRING, "Levels; an empty string is a gap.")
     exact = graph.apply(
         "LabelEncoder",
         cells,
         domain="ai.onnx.ml",
-        keys_strings=list({"": 0} | spellings.exact),
-        values_int64s=list(({"": source.gap_code} | spellings.exact).values()),
+        keys_strings=list({"": 0} | keys.exact),
+        values_int64s=list(({"": source.gap_code} | keys.exact).values()),
         default_int64=-1,
     )
     is_other = graph.apply("Less", exact, 0)
     others = graph.apply("Where", is_other, cells, graph.strings(""))
     distinct, _, places = graph.apply_all("Unique", 3, others, sorted=0)
     codes = graph.constant(source.average)
-    by_number = {_number_pattern(n): code for n, code in spellings.numbers.items()}
-    for patterns in (by_number, _key_patterns(spellings)):
+    by_number = {_number_pattern(n): code for n, code in keys.numbers.items()}
+    for patterns in (by_number, _key_patterns(keys)):
         for group in _groups(list(patterns)):
             found = _match_number(graph, distinct, group)
             matched = graph.apply("Gather", [0, *(patterns[pattern] for pattern in group)], found)
@@ -72,10 +73,10 @@ def _groups(patterns: list[str]) -> Iterator[list[str]]:
         yield group
 
 
-def _key_patterns(spellings: Spellings) -> dict[str, int]:
+def _key_patterns(keys: LevelKeys) -> dict[str, int]:
     """For each folded key, a pattern for the cells that have it."""
     forms: dict[str, list[str]] = {}
-    for form, folded in spellings.variants.items():
+    for form, folded in keys.variants.items():
         forms.setdefault(folded, [folded]).append(form)
     choices = {k: f"(?:{'|'.join(map(_escaped, v))})" for k, v in forms.items()}
     choices[" "] = f"[{SPACES}]+"
@@ -87,7 +88,7 @@ def _key_patterns(spellings: Spellings) -> dict[str, int]:
             return f"{_escaped(key)}|{_escaped(unicodedata.normalize('NFD', key))}"
         return f"(?i:{''.join(choices.get(t) or _escaped(t) for t in token.findall(key))})"
 
-    return {pattern(key): code for key, code in spellings.folded.items()}
+    return {pattern(key): code for key, code in keys.folded.items()}
 
 
 def _number_pattern(decimal: str) -> str:

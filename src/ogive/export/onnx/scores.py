@@ -11,7 +11,7 @@ from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.levels import level_codes
-from ogive.export.pieces import Offset, Piece, Variable, pieces
+from ogive.export.summands import Offset, Summand, Variable, summands
 from ogive.model import Model
 from ogive.terms import Apply, Category, Curve, Expression, Gap
 from ogive.terms.factors import columns_of
@@ -19,17 +19,8 @@ from ogive.terms.factors import columns_of
 # An ONNX file holds at most 2 GiB.
 MOST_NUMBERS = 200_000_000
 
-_OPERATORS = {
-    "+": "Add",
-    "-": "Sub",
-    "*": "Mul",
-    "/": "Div",
-    "**": "Pow",
-    "abs": "Abs",
-    "exp": "Exp",
-    "log": "Log",
-    "sqrt": "Sqrt",
-}
+# The functions have their own names, with a capital.
+_SIGNS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "**": "Pow"}
 _ABOUT = {False: "Numbers; NaN is a gap.", True: "Days since 1970-01-01 UTC; NaN is a gap."}
 
 
@@ -40,19 +31,18 @@ class Scores:
         self._graph = graph
         self._model = model
         self._terms = model.terms
-        self._numbers = {number.column: number for number in self._terms.numbers}
         self._made: dict[Hashable, str] = {}
 
     def build(self) -> str:
         """A matrix with a column for each score."""
         graph = self._graph
-        plain: dict[int, list[Piece]] = {}
+        plain: dict[int, list[Summand]] = {}
         parts = []
-        for piece in pieces(self._model, "ONNX", MOST_NUMBERS):
-            if piece.selectors:
-                parts.append(self._looked_up(piece))
+        for summand in summands(self._model, "ONNX", MOST_NUMBERS):
+            if summand.selectors:
+                parts.append(self._looked_up(summand))
             else:
-                plain.setdefault(len(piece.variables), []).append(piece)
+                plain.setdefault(len(summand.variables), []).append(summand)
         parts += [self._products(group) for group in plain.values()]
         intercepts = graph.constant(self._model.layers[0][:, 0])
         if not parts:
@@ -64,10 +54,10 @@ class Scores:
             self._made[key] = make()
         return self._made[key]
 
-    def _products(self, group: list[Piece]) -> str:
+    def _products(self, group: list[Summand]) -> str:
         """Terms with the same count of numbers and nothing else, as one matrix product."""
         graph, factors = self._graph, []
-        for variables in zip(*(piece.variables for piece in group), strict=True):
+        for variables in zip(*(summand.variables for summand in group), strict=True):
             columns = [self._column(variable) for variable in variables]
             places = {column: k for k, column in enumerate(dict.fromkeys(columns))}
             matrix = graph.apply("Concat", *places, axis=1)
@@ -75,18 +65,18 @@ class Scores:
                 matrix = graph.apply("Gather", matrix, [places[c] for c in columns], axis=1)
             factors.append(matrix)
         design = reduce(partial(graph.apply, "Mul"), factors)
-        return graph.apply("MatMul", design, np.array([piece.table[0, 0] for piece in group]))
+        return graph.apply("MatMul", design, np.array([summand.table[0, 0] for summand in group]))
 
-    def _looked_up(self, piece: Piece) -> str:
+    def _looked_up(self, summand: Summand) -> str:
         graph = self._graph
-        cell = self._code(piece.selectors[0])
-        for selector, size in zip(piece.selectors[1:], piece.sizes[1:], strict=True):
+        cell = self._code(summand.selectors[0])
+        for selector, size in zip(summand.selectors[1:], summand.sizes[1:], strict=True):
             cell = graph.apply("Add", graph.apply("Mul", cell, size), self._code(selector))
         # The table gets an axis for each variable's powers, and Horner's rule removes each.
-        most = piece.monomials[-1]
+        most = summand.monomials[-1]
         counts = [
             power + 1 if isinstance(variable, Curve) else 1
-            for variable, power in zip(piece.variables, most, strict=True)
+            for variable, power in zip(summand.variables, most, strict=True)
         ]
 
         def evaluated(table: Floats, variables: list[Variable]) -> str:
@@ -101,7 +91,7 @@ class Scores:
                 value = graph.apply("Add", value, evaluated(table[:, power], others))
             return value
 
-        return evaluated(piece.table.reshape(len(piece.table), *counts, -1), piece.variables)
+        return evaluated(summand.table.reshape(len(summand.table), *counts, -1), summand.variables)
 
     def _code(self, selector: Category | Curve) -> str:
         graph = self._graph
@@ -151,10 +141,11 @@ class Scores:
         def make() -> str:
             if isinstance(expression, Apply):
                 arguments = map(self._value, expression.arguments)
-                return graph.apply(_OPERATORS[expression.operation], *arguments)
+                name = expression.operation
+                return graph.apply(_SIGNS.get(name, name.title()), *arguments)
             if not isinstance(expression, str):
                 return graph.constant(float(expression))
-            value, number = self._cells(expression), self._numbers[expression]
+            value, number = self._cells(expression), self._terms.number[expression]
             if number.codes:
                 is_code = self._marked(expression, number.codes)
                 value = graph.apply("Where", is_code, float(number.stand_in), value)
@@ -171,7 +162,7 @@ class Scores:
         return reduce(partial(graph.apply, "Or"), tests) if tests else graph.apply("IsNaN", cells)
 
     def _cells(self, column: str) -> str:
-        is_date = column in self._numbers and self._numbers[column].is_date
+        is_date = column in self._terms.number and self._terms.number[column].is_date
         return self._graph.input(column, TensorProto.DOUBLE, _ABOUT[is_date])
 
     def _zeros(self) -> str:

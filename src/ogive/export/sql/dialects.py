@@ -91,15 +91,8 @@ _TESTED = [
         most_name_bytes=63,
     ),
 ]
-_TRANSLATED = [
-    Dialect("bigquery", "BigQuery"),
-    Dialect("databricks", "Databricks"),
-    Dialect("mysql", "MySQL"),
-    Dialect("redshift", "Redshift"),
-    Dialect("snowflake", "Snowflake"),
-    Dialect("spark", "Spark"),
-    Dialect("trino", "Trino"),
-]
+_TITLES = ("BigQuery", "Databricks", "MySQL", "Redshift", "Snowflake", "Spark", "Trino")
+_TRANSLATED = [Dialect(title.lower(), title) for title in _TITLES]
 DIALECTS = {dialect.name: dialect for dialect in _TESTED + _TRANSLATED}
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from ogive.export.spellings import INVISIBLE, SPACES, Spellings
+from ogive.export.keys import SPACES, LevelKeys
 from ogive.export.sql.steps import Steps
 from ogive.export.sql.trees import Node, case, literal, lookup
+from ogive.tables.spelling import INVISIBLE
 from ogive.terms import CategoryInput
 
 # SQLite's parser can nest only about 25 calls.
@@ -17,10 +18,10 @@ _SQUEEZE = [(" ", " \x1f"), ("\x1f ", ""), ("\x1f", "")]
 
 def level_code(steps: Steps, source: CategoryInput) -> Node:
     """The code that `predict` would give the cell."""
-    spellings, dialect, hint = Spellings(source), steps.dialect, source.column
+    keys, dialect, hint = LevelKeys(source), steps.dialect, source.column
     text = steps.name(steps.fill(dialect.text, x=steps.cell(source.column)), f"{hint} text")
     tidy = steps.name(_tidied(steps, text, hint), f"{hint} tidy")
-    plain = _replaced(steps, tidy, spellings.variants.items(), hint)
+    plain = _replaced(steps, tidy, keys.variants.items(), hint)
     folding = "CASE WHEN LENGTH(x) > 1 THEN LOWER(plain) ELSE x END"
     key = steps.name(steps.fill(folding, x=tidy, plain=plain), f"{hint} key")
 
@@ -29,14 +30,14 @@ def level_code(steps: Steps, source: CategoryInput) -> Node:
         return lookup(value, entries, is_ordered=dialect.sorts_text)
 
     # The key settles most levels, so only the others are listed as they are spelled.
-    folded, unseen = spellings.folded, source.average
-    exact = {k: c for k, c in spellings.exact.items() if folded.get(spellings.key(k), unseen) != c}
+    folded, unseen = keys.folded, source.average
+    exact = {k: c for k, c in keys.exact.items() if folded.get(keys.key(k), unseen) != c}
     gaps = [literal(k) for k, code in folded.items() if code == source.gap_code]
     ways = [find(text, exact)] if exact else []
     if levels := {k: code for k, code in folded.items() if code != source.gap_code}:
         ways.append(find(key, levels))
-    if spellings.numbers:
-        ways.append(_by_number(steps, key, spellings.numbers))
+    if keys.numbers:
+        ways.append(_by_number(steps, key, keys.numbers))
     branches = [(steps.fill("x IS NULL", x=text), literal(source.gap_code))]
     if gaps:
         branches.append((exp.In(this=key.copy(), expressions=gaps), literal(source.gap_code)))

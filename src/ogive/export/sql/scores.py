@@ -11,11 +11,11 @@ from sqlglot import exp
 
 from ogive.arrays import Floats
 from ogive.errors import DataWarning, InputError
-from ogive.export.pieces import Offset, Piece, Variable, pieces
 from ogive.export.sql.arithmetic import bounded, operation
 from ogive.export.sql.levels import level_code
 from ogive.export.sql.steps import Steps
 from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
+from ogive.export.summands import Offset, Summand, Variable, summands
 from ogive.model import Model
 from ogive.terms import Apply, Category, Curve, Expression, Gap, NumberInput
 from ogive.terms.factors import OPERATIONS
@@ -38,18 +38,17 @@ class Scores:
     def __init__(self, steps: Steps, model: Model) -> None:
         self._steps = steps
         self._terms = model.terms
-        self._numbers = {number.column: number for number in self._terms.numbers}
         self._intercepts = model.layers[0][:, 0]
-        self._pieces = list(pieces(model, "SQL", MOST_NUMBERS))
-        self._least, self._most = _safe_range(self._pieces)
+        self._summands = list(summands(model, "SQL", MOST_NUMBERS))
+        self._least, self._most = _safe_range(self._summands)
         self._room = max(0.0, min(-self._least, self._most))
         self._named: dict[Hashable, Node] = {}
 
     def trees(self) -> list[Node]:
         """One sum for each score."""
-        by_piece = [self._contributions(piece) for piece in self._pieces]
+        by_summand = [self._contributions(summand) for summand in self._summands]
         return [
-            total([coefficient(intercept), *(parts[k] for parts in by_piece)])
+            total([coefficient(intercept), *(parts[k] for parts in by_summand)])
             for k, intercept in enumerate(self._intercepts)
         ]
 
@@ -58,35 +57,34 @@ class Scores:
             self._named[key] = self._steps.name(make(), hint)
         return self._named[key].copy()
 
-    def _contributions(self, piece: Piece) -> list[Node]:
-        degree = sum(piece.monomials[-1])
+    def _contributions(self, summand: Summand) -> list[Node]:
+        degree = sum(summand.monomials[-1])
         if self._steps.dialect.traps and degree and self._room < LEAST_RANGE * degree:
             raise InputError(
-                f"The term {piece.name!r} cannot be kept from overflowing in "
+                f"The term {summand.name!r} cannot be kept from overflowing in "
                 f"{self._steps.dialect.title}: it has degree {degree}, and the sizes of the "
                 f"model's coefficients leave room for degree {int(self._room / LEAST_RANGE)}."
             )
         variables = [
             self._variable(factor, degree) if most else exp.Null()
-            for factor, most in zip(piece.variables, piece.monomials[-1], strict=True)
+            for factor, most in zip(summand.variables, summand.monomials[-1], strict=True)
         ]
 
         def polynomial(coefficients: Floats) -> Node:
-            pairs = zip(coefficients.tolist(), piece.monomials, strict=True)
+            pairs = zip(coefficients.tolist(), summand.monomials, strict=True)
             return total([product([coefficient(c), *_powers(variables, p)]) for c, p in pairs])
 
-        if not piece.selectors:
-            return [polynomial(coefficients) for coefficients in piece.table[0].T]
-        cell = total(
-            [
-                product([self._code(selector), *([literal(stride)] if stride > 1 else [])])
-                for selector, stride in zip(piece.selectors, piece.strides, strict=True)
-            ]
-        )
-        scorable = np.flatnonzero(np.isfinite(piece.table).all(axis=(1, 2))).tolist()
+        if not summand.selectors:
+            return [polynomial(coefficients) for coefficients in summand.table[0].T]
+        codes = []
+        for k, selector in enumerate(summand.selectors):
+            code, stride = self._code(selector), math.prod(summand.sizes[k + 1 :])
+            codes.append(product([code, literal(stride)]) if stride > 1 else code)
+        cell = total(codes)
+        scorable = np.flatnonzero(np.isfinite(summand.table).all(axis=(1, 2))).tolist()
         return [
             lookup(cell, {k: polynomial(table[k]) for k in scorable})
-            for table in piece.table.transpose(2, 0, 1)
+            for table in summand.table.transpose(2, 0, 1)
         ]
 
     def _code(self, selector: Category | Curve) -> Node:
@@ -103,7 +101,7 @@ class Scores:
 
     def _variable(self, factor: Variable, degree: int) -> Node:
         if isinstance(factor, Gap):
-            cell = self._read(self._numbers[factor.column])
+            cell = self._read(self._terms.number[factor.column])
             marked = _among(cell, factor.codes) if factor.codes else cell.is_(exp.Null())
             return case([(marked, literal(1.0))], literal(0.0))
         if isinstance(factor, Offset):
@@ -132,7 +130,7 @@ class Scores:
 
     def _value(self, expression: Expression) -> Node:
         if isinstance(expression, str):
-            return self._filled(self._numbers[expression])
+            return self._filled(self._terms.number[expression])
         if (constant := _constant(expression)) is not None:
             if math.isfinite(constant):
                 return literal(constant)
@@ -149,14 +147,12 @@ class Scores:
     def _filled(self, number: NumberInput) -> Node:
         """The input with stand-ins for its codes and gaps."""
 
-        def without_codes() -> Node:
-            is_code = _among(self._read(number), number.codes)
-            return case([(is_code, literal(float(number.stand_in)))], self._read(number))
-
-        key = ("quantity", number.column)
-        value = (
-            self._once(key, number.column, without_codes) if number.codes else self._read(number)
-        )
+        cell = value = self._read(number)
+        if number.codes:
+            coded = case(
+                [(_among(cell.copy(), number.codes), literal(float(number.stand_in)))], cell
+            )
+            value = self._once(("quantity", number.column), number.column, lambda: coded)
         if number.fill is None:
             return value
         return exp.Coalesce(this=value, expressions=[literal(float(number.fill))])
@@ -205,11 +201,11 @@ def _powers(variables: list[Node], powers: tuple[int, ...]) -> list[Node]:
     ]
 
 
-def _safe_range(terms: list[Piece]) -> tuple[float, float]:
+def _safe_range(summands: list[Summand]) -> tuple[float, float]:
     """Powers of ten within which a term's numbers can neither underflow nor overflow a score."""
     least, reach = 1.0, 1.0
-    for piece in terms:
-        sizes = np.abs(np.nan_to_num(piece.table, posinf=0.0, neginf=0.0))
+    for summand in summands:
+        sizes = np.abs(np.nan_to_num(summand.table, posinf=0.0, neginf=0.0))
         least = min(least, sizes.min(where=sizes >= NEGLIGIBLE, initial=1.0))
-        reach = min(reach + float(sizes.max()) * len(piece.monomials), sys.float_info.max)
+        reach = min(reach + float(sizes.max()) * len(summand.monomials), sys.float_info.max)
     return -320 - math.log10(least), 307.9 - math.log10(reach)

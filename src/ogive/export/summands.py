@@ -20,7 +20,7 @@ Variable = Number | Gap | Curve
 
 
 @dataclass(frozen=True)
-class Piece:
+class Summand:
     """What one term adds to the scores.
 
     `table` is indexed by cell, by monomial and by score, and is NaN where a cell has no score.
@@ -36,13 +36,8 @@ class Piece:
     monomials: list[tuple[int, ...]]
     table: Floats
 
-    @property
-    def strides(self) -> list[int]:
-        """How far one step in each selector's code moves the cell."""
-        return [math.prod(self.sizes[k + 1 :]) for k in range(len(self.sizes))]
 
-
-def pieces(model: Model, target: str, most_numbers: int) -> Iterator[Piece]:
+def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
     """The first layer's terms and any offset. A model too large for the `target` is refused."""
     terms, coef = model.terms, model.layers[0]
     if not all(np.isfinite(layer).all() for layer in model.layers):
@@ -56,10 +51,10 @@ def pieces(model: Model, target: str, most_numbers: int) -> Iterator[Piece]:
         )
     for term, block in zip(terms.terms, terms.blocks, strict=True):
         with np.errstate(all="ignore"):
-            piece = _piece(terms, term, coef[:, block])
-        yield piece
+            summand = _summand(terms, term, coef[:, block])
+        yield summand
     if (name := model.offset) is not None:
-        yield Piece(name, [], [], [Offset(name, name)], [(1,)], np.ones((1, 1, len(coef))))
+        yield Summand(name, [], [], [Offset(name, name)], [(1,)], np.ones((1, 1, len(coef))))
 
 
 class Offset(Number):
@@ -67,12 +62,12 @@ class Offset(Number):
 
 
 def _table_rows(terms: Terms, term: Term) -> int:
-    levels = math.prod(terms.category[f.column].unscorable + 1 for f in term.categories)
+    levels = math.prod(terms.code_counts(term))
     curves = (f for f in term.factors if isinstance(f, Curve))
     return levels * math.prod(len(f.origins) * len(f.pieces[0][0]) for f in curves)
 
 
-def _piece(terms: Terms, term: Term, coef: Floats) -> Piece:
+def _summand(terms: Terms, term: Term, coef: Floats) -> Summand:
     lookup = terms.lookup(term, coef)
     selectors: list[Category | Curve] = [*term.categories]
     sizes = list(lookup.shape[:-2])
@@ -92,4 +87,4 @@ def _piece(terms: Terms, term: Term, coef: Floats) -> Piece:
         selectors.append(factor)
         sizes.append(segments)
         powers.append(range(count))
-    return Piece(term.name, selectors, sizes, variables, list(product(*powers)), table)
+    return Summand(term.name, selectors, sizes, variables, list(product(*powers)), table)

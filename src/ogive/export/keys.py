@@ -7,32 +7,21 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import TypeVar
 
-from ogive.tables.spelling import (
-    MARKERS,
-    NUMBER_MARKERS,
-    TRUTHS,
-    answer_levels,
-    fold,
-    is_doubtful,
-    is_gap,
-    meaning,
-)
+from ogive.tables import spelling
+from ogive.tables.spelling import INVISIBLE, answer_levels, fold, is_doubtful, is_gap, meaning
 from ogive.terms import CategoryInput
 
 Key = TypeVar("Key", bound=Hashable)
 
-#: What counts as a space and what is dropped, of the characters that files have in practice.
+#: What counts as a space, of the characters that files have in practice.
 SPACES = " \t\n\r\xa0\u202f\u3000"
-INVISIBLE = "\u200b\u200e\u200f\ufeff"
-
-_TYPOGRAPHIC = "‘’“”–—"
 _CASED_MARKERS = ("NA", "Na", "Nan", "Nat")
 _TIDY = str.maketrans(dict.fromkeys(SPACES, " ") | dict.fromkeys(INVISIBLE, ""))
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 
-class Spellings:
+class LevelKeys:
     """A cell gets its code from `exact`, else `folded`, else `numbers`, else the average level."""
 
     def __init__(self, source: CategoryInput) -> None:
@@ -47,7 +36,7 @@ class Spellings:
         """
         alphabet = set("".join(self.known))
         alphabet |= set("".join(map(_fold_character, alphabet)))
-        alphabet |= {mark for mark in _TYPOGRAPHIC if _fold_character(mark) in alphabet}
+        alphabet |= {mark for mark in spelling.TYPOGRAPHIC if _fold_character(mark) in alphabet}
         letters = {c for c in alphabet if not c.isascii() and c not in SPACES + INVISIBLE}
         letters |= {c.upper() for c in letters if len(c.upper()) == 1 and not c.upper().isascii()}
         variants = {}
@@ -79,10 +68,11 @@ class Spellings:
     @cached_property
     def folded(self) -> dict[str, int]:
         """Codes by `key`: of levels that share theirs with no other, and of markers for a gap."""
-        gaps = {marker for marker in MARKERS | {"none"} if is_gap(marker, self._ordinary)}
+        gaps = {marker for marker in spelling.MARKERS | {"none"} if is_gap(marker, self._ordinary)}
         if all(map(_DECIMAL.fullmatch, self.known)):
-            gaps |= NUMBER_MARKERS
-        truths = {w: self.numbers[str(n)] for w, n in TRUTHS.items() if str(n) in self.numbers}
+            gaps |= spelling.NUMBER_MARKERS
+        digits = {word: str(number) for word, number in spelling.TRUTHS.items()}
+        truths = {word: self.numbers[n] for word, n in digits.items() if n in self.numbers}
         levels = _unshared((self.key(level), code) for level, code in self.known.items())
         answers = {
             self.key(form): self.known[level]
