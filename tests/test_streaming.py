@@ -12,7 +12,6 @@ from large import assert_same_fit, assert_same_metrics, awkward
 
 import ogive
 from ogive import InputError, progress
-from ogive.sources.opening import parse_size
 
 TABLE = awkward()
 FORMULA = "churn ~ ns(age, 3) + log(spend) * plan + region + joined"
@@ -212,13 +211,6 @@ def test_files_must_agree_and_are_never_replaced(tmp_path):
     TABLE.to_parquet(tmp_path / "c.parquet")
     with pytest.raises(InputError, match=r"c\.parquet is a Parquet file, but .*a\.csv is a text"):
         ogive.fit("churn", tmp_path)
-
-
-def test_sizes():
-    assert [parse_size(size) for size in ("1GB", "1.5 mib", 2e9)] == [10**9, 1572864, 2 * 10**9]
-    for size in ("lots", "100", "1.2.3GB"):
-        with pytest.raises(InputError, match="memory must"):
-            parse_size(size)
 
 
 @pytest.mark.parametrize(

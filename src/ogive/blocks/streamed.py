@@ -4,8 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from itertools import count
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ogive import progress
@@ -19,7 +18,7 @@ class Streamed(Blocks):
 
     read: Callable[[], Generator[Sized, None, None]]
     window: int
-    passes: Iterator[int] = field(default_factory=lambda: count(1))
+    passes: Iterator[int]
     stages: tuple[Stage, ...] = ()
 
     def map(self, stage: Stage) -> "Streamed":

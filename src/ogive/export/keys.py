@@ -3,15 +3,11 @@
 import re
 import string
 import unicodedata
-from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import TypeVar
 
 from ogive.tables import spelling
-from ogive.tables.spelling import INVISIBLE, answer_levels, fold, is_doubtful, is_gap, meaning
+from ogive.tables.spelling import INVISIBLE, answer_levels, fold, is_doubtful, is_gap, unshared
 from ogive.terms import CategoryInput
-
-Key = TypeVar("Key", bound=Hashable)
 
 #: What counts as a space, of the characters that files have in practice.
 SPACES = " \t\n\r\xa0\u202f\u3000"
@@ -73,7 +69,7 @@ class LevelKeys:
             gaps |= spelling.NUMBER_MARKERS
         digits = {word: str(number) for word, number in spelling.TRUTHS.items()}
         truths = {word: self.numbers[n] for word, n in digits.items() if n in self.numbers}
-        levels = _unshared((self.key(level), code) for level, code in self.known.items())
+        levels = unshared((self.key(level), code) for level, code in self.known.items())
         answers = {
             self.key(form): self.known[level]
             for word, level in answer_levels(self.known).items()
@@ -85,9 +81,9 @@ class LevelKeys:
     @cached_property
     def numbers(self) -> dict[str, int]:
         """Codes by the number that a level spells, written as a plain decimal."""
-        meanings = ((meaning(level), code) for level, code in self.known.items())
+        meanings = ((spelling.meaning(level), code) for level, code in self.known.items())
         answers = {n: self.known[v] for n, v in answer_levels(self.known).items() if n.isdigit()}
-        return answers | _unshared(pair for pair in meanings if _DECIMAL.fullmatch(pair[0]))
+        return answers | unshared(pair for pair in meanings if _DECIMAL.fullmatch(pair[0]))
 
     @cached_property
     def _ordinary(self) -> set[str]:
@@ -97,10 +93,3 @@ class LevelKeys:
 def _fold_character(character: str) -> str:
     # Of Greek's two small sigmas one is chosen, because a capital could stand for either.
     return (fold(character) or " ").lower().replace("ς", "σ")
-
-
-def _unshared(pairs: Iterable[tuple[Key, int]]) -> dict[Key, int]:
-    codes: dict[Key, int | None] = {}
-    for key, code in pairs:
-        codes[key] = None if key in codes else code
-    return {key: code for key, code in codes.items() if code is not None}

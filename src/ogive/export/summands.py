@@ -70,7 +70,7 @@ def _table_rows(terms: Terms, term: Term) -> int:
 def _summand(terms: Terms, term: Term, coef: Floats) -> Summand:
     lookup = terms.lookup(term, coef)
     selectors: list[Category | Curve] = [*term.categories]
-    sizes = list(lookup.shape[:-2])
+    sizes = terms.code_counts(term)
     variables = [factor for factor in term.factors if not isinstance(factor, Category)]
     powers: list[range] = []
     table = lookup.reshape(math.prod(sizes), 1, -1)

@@ -22,6 +22,7 @@ from ogive.io.piece import Piece
 from ogive.tables import limits
 from ogive.tables.spelling import quoted
 from ogive.tables.table import Origin
+from ogive.tables.written import Conventions
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 100
@@ -43,11 +44,8 @@ class Delimited(File):
     kind, takes, unit = "a text file", ("encoding", "separator"), "line"
 
     def whole(self) -> Piece:
-        options = self.options
-        raw, separator = _split(
-            self.contents.read(), self.origin, options.encoding, options.separator
-        )
-        return find_table(raw, self.origin, replace(self.conventions, separator=separator))
+        data = self.contents.read()
+        return find_table(*self._split(data, self.options.encoding, self.options.separator))
 
     def pieces(self, size: int, select: Selection, partition: int | None = None) -> Iterator[Piece]:
         """Each run of lines is read as a file of its own, below a copy of the file's header."""
@@ -61,9 +59,9 @@ class Delimited(File):
             for lines in _runs_of_lines(file, size // 4):
                 if header and not lines.strip(b" \t\r\n,;"):
                     continue
-                raw, separator = _split(header + lines, self.origin, encoding, separator)
+                raw, conventions = self._split(header + lines, encoding, separator)
                 raw.positions[raw.positions > header.count(b"\n")] += skipped
-                piece = find_table(raw, self.origin, replace(self.conventions, separator=separator))
+                piece, separator = find_table(raw, conventions), conventions.separator
                 if not encoding and not lines.isascii():  # the first guess holds for the rest
                     encoding = _find_encoding(lines, self.origin)
                 skipped += lines.count(b"\n") or lines.count(b"\r")
@@ -75,6 +73,21 @@ class Delimited(File):
 
     def cell_bytes(self) -> int | None:
         return None if self.contents.size is None else 2 * self.contents.size
+
+    def _split(
+        self, data: bytes, encoding: str | None, separator: str | None
+    ) -> tuple[RawTable, Conventions]:
+        """The cells of some lines, and the conventions with the separator between them."""
+        data = _as_utf8(data, self.origin, encoding).removeprefix(codecs.BOM_UTF8)
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if hint := _EXCEL_HINT.match(data):
+            separator, data = separator or hint[1].decode("latin-1"), data[hint.end() :]
+        separator = separator or _find_separator(data)
+        raw = _split_regular(data, separator, self.origin) or _split_any(
+            data, separator, self.origin
+        )
+        return raw, replace(self.conventions, separator=separator)
 
 
 def _runs_of_lines(file: IO[bytes], size: int) -> Iterator[bytes]:
@@ -93,21 +106,6 @@ def _runs_of_lines(file: IO[bytes], size: int) -> Iterator[bytes]:
             data = data[end:]
         data += more
     yield data
-
-
-def _split(
-    data: bytes, origin: Origin, encoding: str | None, separator: str | None
-) -> tuple[RawTable, str]:
-    """The cells of a text file, and the separator between them."""
-    data = _as_utf8(data, origin, encoding).removeprefix(codecs.BOM_UTF8)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if hint := _EXCEL_HINT.match(data):
-        separator, data = separator or hint[1].decode("latin-1"), data[hint.end() :]
-    separator = separator or _find_separator(data)
-    head = islice(_records(data, separator, origin), _SAMPLE_LINES)
-    widths = [len(fields) for _, fields in head]
-    return _split_regular(data, separator, widths) or _split_any(data, separator, origin), separator
 
 
 def _as_utf8(data: bytes, origin: Origin, given: str | None) -> bytes:
@@ -182,17 +180,17 @@ def _schema(width: int) -> dict[str, type[pl.String]]:
     return {str(position): pl.String for position in range(width)}
 
 
-def _split_regular(data: bytes, separator: str, widths: list[int]) -> RawTable | None:
-    """Split on all cores, if the file keeps to RFC 4180 and no line outgrows the first `widths`."""
+def _split_regular(data: bytes, separator: str, origin: Origin) -> RawTable | None:
+    """Split on all cores, if the file keeps to RFC 4180 and no line outgrows the first ones."""
+    widths = [len(row) for _, row in islice(_records(data, separator, origin), _SAMPLE_LINES)]
     width, has_quotes = max(widths, default=0), b'"' in data
     if not width or separator == " " or (has_quotes and f'{separator} "'.encode() in data):
         return None
     # polars wants a full first line, so a title gets a made-up header above it.
-    above = f"{separator.join(_schema(width))}\n".encode() if widths[0] < width else b""
+    schema, has_title = _schema(width), widths[0] < width
+    source = f"{separator.join(schema)}\n".encode() + data if has_title else data
     try:
-        cells = pl.read_csv(
-            above + data, has_header=bool(above), separator=separator, schema=_schema(width)
-        )
+        cells = pl.read_csv(source, has_header=has_title, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
         return None
     spans = np.ones(len(cells), dtype=np.int64)
@@ -203,15 +201,14 @@ def _split_regular(data: bytes, separator: str, widths: list[int]) -> RawTable |
     # polars pads a short line with nulls, so count the separators wherever a row ends in one.
     doubtful = cells.to_series(width - 1).is_null().arg_true().to_numpy()
     if len(doubtful):
-        uncut = pl.read_csv(
-            data, has_header=False, separator="\r", quote_char=None, schema=_schema(1)
-        )
+        schema = _schema(1)  # no \r is left, so each line stays whole
+        uncut = pl.read_csv(data, has_header=False, separator="\r", quote_char=None, schema=schema)
         lines = uncut.to_series().str.count_matches(separator, literal=True).fill_null(0)
         before = np.append(0, lines.to_numpy().cumsum(dtype=np.int64))
         counts[doubtful] = 1 + before[(starts + spans)[doubtful]] - before[starts[doubtful]]
         if has_quotes:
             counts[doubtful] -= _count_in_rows(cells[doubtful], separator)
-    return RawTable(cells, starts + 1, counts)
+    return RawTable(cells, origin, starts + 1, counts)
 
 
 def _count_in_rows(cells: pl.DataFrame, character: str) -> Ints:
@@ -230,4 +227,4 @@ def _split_any(data: bytes, separator: str, origin: Origin) -> RawTable:
         rows = [fields + [""] * (width - len(fields)) for _, fields in batch]
         frames.append(pl.DataFrame(rows, schema=_schema(width), orient="row"))
     cells = pl.concat(frames, how="diagonal").select(pl.all().replace("", None))
-    return RawTable(cells, np.array(lines, dtype=np.int64), np.array(counts, dtype=np.int64))
+    return RawTable(cells, origin, np.array(lines, np.int64), np.array(counts, np.int64))

@@ -30,6 +30,7 @@ class RawTable:
     """
 
     cells: pl.DataFrame
+    origin: Origin
     positions: Ints
     field_counts: Ints | None = None
     are_numbers: Mask | None = None
@@ -38,26 +39,30 @@ class RawTable:
         """One row's cells, tidied."""
         return [tidy(cell or "") for cell in self.cells.row(int(index))]
 
+    def remark(self, template: str, row: int) -> None:
+        """Record a decision about a row, with its `{place}` and its longest `{cell}` filled in."""
+        place, cell = f"{self.origin.unit} {self.positions[row]}", max(self.row(row), key=len)
+        self.origin.remark(template.format(place=place, cell=quoted(cell)))
 
-def find_table(raw: RawTable, origin: Origin, conventions: Conventions) -> Piece:
+
+def find_table(raw: RawTable, conventions: Conventions) -> Piece:
     """The table's rows, under its column names."""
-    rows = _filled_rows(raw.cells)
+    rows, origin = _filled_rows(raw.cells), raw.origin
     if not len(rows):
         raise InputError(f"There is nothing to read: {origin.title} is empty.")
     start = _header_index([raw.row(row) for row in rows[:_HEAD_ROWS]])
     header = raw.row(rows[start])
     _check_header(header, origin, is_first=start == 0)
     if start:
-        origin.remark(
-            f"The column names are in {origin.unit} {raw.positions[rows[start]]}. What stands "
-            f"above them was skipped, starting with {quoted(max(raw.row(rows[0]), key=len))}."
-        )
-    body = _without_repeated_headers(raw, rows[start], rows[start + 1 :], origin)
-    body = _without_client_lines(raw, body, origin)
-    body = _without_total(raw, _without_notes(raw, body, header, origin), origin)
+        names_at = f"The column names are in {origin.unit} {raw.positions[rows[start]]}."
+        raw.remark(names_at + " What stands above them was skipped, starting with {cell}.", rows[0])
+    body = _without_client_lines(
+        raw, _without_repeated_headers(raw, rows[start], rows[start + 1 :])
+    )
+    body = _without_total(raw, _without_notes(raw, body, header))
     if not len(body):
         raise InputError(f"There are column names but no rows in {origin.title}.")
-    body = _settle_empty_rows(raw, rows, body, header, origin)
+    body = _settle_empty_rows(raw, rows, body, header)
     origin = replace(origin, positions=raw.positions[body])
     is_unbroken = body[-1] - body[0] + 1 == len(body)
     cells = raw.cells.slice(int(body[0]), len(body)) if is_unbroken else raw.cells[body]
@@ -114,7 +119,7 @@ def _check_header(header: list[str], origin: Origin, *, is_first: bool) -> None:
         )
 
 
-def _without_repeated_headers(raw: RawTable, header: int, body: Ints, origin: Origin) -> Ints:
+def _without_repeated_headers(raw: RawTable, header: int, body: Ints) -> Ints:
     """Files that were joined end to end repeat their header."""
     names = enumerate(raw.cells.row(int(header)))
     named = [(raw.cells.to_series(at), name) for at, name in names if name]
@@ -124,26 +129,23 @@ def _without_repeated_headers(raw: RawTable, header: int, body: Ints, origin: Or
             return body
         repeats = repeats[column.eq_missing(name).to_numpy()[repeats]]
     if len(repeats):
-        place = f"{origin.unit} {raw.positions[repeats[0]]}"
-        origin.remark(f"The column names come again in {place}. Each repeat was skipped.")
+        raw.remark("The column names come again in {place}. Each repeat was skipped.", repeats[0])
     return np.setdiff1d(body, repeats, assume_unique=True)
 
 
-def _without_client_lines(raw: RawTable, body: Ints, origin: Origin) -> Ints:
+def _without_client_lines(raw: RawTable, body: Ints) -> Ints:
     """Database clients draw a rule below the header, and end with a count of the rows."""
     if len(body) > 1 and all(map(_RULE.fullmatch, filter(None, raw.row(body[0])))):
-        origin.remark(f"The rule in {origin.unit} {raw.positions[body[0]]} was skipped.")
+        raw.remark("The rule in {place} was skipped.", body[0])
         body = body[1:]
     count = _ROW_COUNT.fullmatch("".join(raw.row(body[-1]))) if len(body) else None
     if count and count[1] == str(len(body) - 1):
-        origin.remark(f"The count of rows in {origin.unit} {raw.positions[body[-1]]} was skipped.")
+        raw.remark("The count of rows in {place} was skipped.", body[-1])
         body = body[:-1]
     return body
 
 
-def _settle_empty_rows(
-    raw: RawTable, filled: Ints, body: Ints, header: list[str], origin: Origin
-) -> Ints:
+def _settle_empty_rows(raw: RawTable, filled: Ints, body: Ints, header: list[str]) -> Ints:
     """Empty rows are gaps in a lone column. Elsewhere they are skipped, and shift predictions."""
     if body[-1] - body[0] + 1 == len(body) and len(header) > 1:
         return body
@@ -154,12 +156,12 @@ def _settle_empty_rows(
     if len(header) == 1:
         return np.union1d(body, empty)
     if len(empty):
-        place = f"{origin.unit} {raw.positions[empty[0]]}"
-        origin.remark(f"Empty rows were skipped, {len(empty):,} in all. The first is {place}.")
+        skipped = f"Empty rows were skipped, {len(empty):,} in all."
+        raw.remark(skipped + " The first is {place}.", empty[0])
     return body
 
 
-def _without_notes(raw: RawTable, body: Ints, header: list[str], origin: Origin) -> Ints:
+def _without_notes(raw: RawTable, body: Ints, header: list[str]) -> Ints:
     """Notes stand below the table, after an empty row, with a phrase in one cell each."""
     end = len(body)
     if sum(map(bool, header)) < 2:
@@ -171,14 +173,11 @@ def _without_notes(raw: RawTable, body: Ints, header: list[str], origin: Origin)
         if body[index] - body[index - 1] > 1:
             end = index
     if end < len(body):
-        origin.remark(
-            f"The notes below the table were skipped, from {origin.unit} "
-            f"{raw.positions[body[end]]}: {quoted(max(raw.row(body[end]), key=len))}."
-        )
+        raw.remark("The notes below the table were skipped, from {place}: {cell}.", body[end])
     return body[:end]
 
 
-def _without_total(raw: RawTable, body: Ints, origin: Origin) -> Ints:
+def _without_total(raw: RawTable, body: Ints) -> Ints:
     """A last row labelled as a total goes if it has the sum of some column."""
     if len(body) < 3:
         return body
@@ -193,7 +192,7 @@ def _without_total(raw: RawTable, body: Ints, origin: Origin) -> Ints:
         except InputError:
             continue
         if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
-            origin.remark(f"The totals in {origin.unit} {raw.positions[body[-1]]} were skipped.")
+            raw.remark("The totals in {place} were skipped.", body[-1])
             return body[:-1]
     return body
 
@@ -213,11 +212,9 @@ def _align_header(
         fits |= counts == usual
     if not fits.all():
         row = int(fits.argmin())
-        advice = (
-            "A cell that contains the separator needs quotes."
-            if counts[row] > len(header)
-            else "The line may be cut short."
-        )
+        advice = "The line may be cut short."
+        if counts[row] > len(header):
+            advice = "A cell that contains the separator needs quotes."
         raise InputError(
             f"The header of {origin.title} has {len(header)} fields, but {origin.where(row)} "
             f"has {counts[row]}. {advice} If the separator was misjudged, "

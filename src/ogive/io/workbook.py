@@ -5,9 +5,9 @@ import re
 import zipfile
 import zlib
 
-import fastexcel
 import numpy as np
 import polars as pl
+from fastexcel import DType, ExcelReader, ExcelSheet, FastExcelError, read_excel
 
 from ogive.errors import InputError
 from ogive.io.contents import ZIP, Contents
@@ -31,10 +31,10 @@ class Workbook(File):
         try:
             if data.startswith(ZIP):
                 _check_size(data, self.contents)
-            book = fastexcel.read_excel(data)
+            book = read_excel(data)
             chosen = _first_table(book) if sheet is None else _named_sheet(book, sheet, origin)
-            raw = _cells(book, chosen)
-        except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raw = _cells(book, chosen, origin)
+        except (FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise InputError(
                 f"Cannot read {origin.title} as a workbook ({str(error).splitlines()[0]}). "
                 "It may be damaged, protected by a password, or an archive that needs unpacking."
@@ -46,7 +46,7 @@ class Workbook(File):
                     f"Sheet {chosen.name!r} was read. Pass --sheet for another: {others}."
                 )
                 origin.title += f" (the sheet option can pick {others})"
-        return find_table(raw, origin, self.conventions)
+        return find_table(raw, self.conventions)
 
 
 def _check_size(data: bytes, contents: Contents) -> None:
@@ -71,13 +71,11 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _load(
-    book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType = "string"
-) -> fastexcel.ExcelSheet:
+def _load(book: ExcelReader, name: str, dtype: DType = "string") -> ExcelSheet:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _first_table(book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
+def _first_table(book: ExcelReader) -> ExcelSheet:
     """Cover sheets and notes have a single column, or none."""
     sheets = []
     for name in book.sheet_names:
@@ -88,9 +86,7 @@ def _first_table(book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
     return max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height))
 
 
-def _named_sheet(
-    book: fastexcel.ExcelReader, sheet: str | int, origin: Origin
-) -> fastexcel.ExcelSheet:
+def _named_sheet(book: ExcelReader, sheet: str | int, origin: Origin) -> ExcelSheet:
     names = book.sheet_names
     choices = {str(number): name for number, name in enumerate(names, 1)}
     choices |= {name.strip().lower(): name for name in names}
@@ -101,9 +97,9 @@ def _named_sheet(
     return _load(book, name)
 
 
-def _cells(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> RawTable:
+def _cells(book: ExcelReader, sheet: ExcelSheet, origin: Origin) -> RawTable:
     if not sheet.width:
-        return RawTable(pl.DataFrame(), np.arange(0))
+        return RawTable(pl.DataFrame(), origin, np.arange(0))
     # As text, numbers come rounded to nine decimals, so they are fetched as floats too.
     # As booleans, only the cells that are stored as numbers or booleans have a value.
     texts = pl.DataFrame(sheet)
@@ -126,4 +122,6 @@ def _cells(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> RawTable
         columns.append(pl.select(cell.alias(text.name)).to_series())
         are_numbers.append(is_number.to_numpy())
     positions = np.arange(1, len(texts) + 1)
-    return RawTable(pl.DataFrame(columns), positions, are_numbers=np.column_stack(are_numbers))
+    return RawTable(
+        pl.DataFrame(columns), origin, positions, are_numbers=np.column_stack(are_numbers)
+    )

@@ -62,17 +62,6 @@ class _Evidence:
     is_date: bool = False
     notation: Notation = field(default_factory=Notation)
 
-    @classmethod
-    def of(cls, piece: Piece, cells: pl.Series) -> "_Evidence":
-        if cells.dtype == pl.String:
-            rows = pl.DataFrame({"text": cells, "place": piece.positions})
-            return cls(_merged(rows.with_columns(count=1)))
-        return cls(
-            has_values=cells.null_count() < len(cells),
-            is_date=cells.dtype.is_temporal(),
-            notation=piece.notations.get(cells.name, Notation()),
-        )
-
     def __add__(self, other: "_Evidence") -> "_Evidence":
         known = [part.spellings for part in (self, other) if part.spellings is not None]
         is_unbounded = self.is_unbounded or other.is_unbounded
@@ -100,7 +89,15 @@ def _merged(spellings: pl.DataFrame) -> pl.DataFrame:
 
 
 def _gather(names: Collection[str], piece: Piece) -> dict[str, _Evidence]:
-    return {name: _Evidence.of(piece, piece.frame[name]) for name in names}
+    def evidence(cells: pl.Series) -> _Evidence:
+        if cells.dtype == pl.String:
+            rows = pl.DataFrame({"text": cells, "place": piece.positions})
+            return _Evidence(_merged(rows.with_columns(count=1)))
+        has_values, is_date = cells.null_count() < len(cells), cells.dtype.is_temporal()
+        notation = piece.notations.get(cells.name, Notation())
+        return _Evidence(has_values=has_values, is_date=is_date, notation=notation)
+
+    return {name: evidence(piece.frame[name]) for name in names}
 
 
 @dataclass
@@ -200,9 +197,8 @@ class Settled:
             for name, found in worded.items()
             if found.spellings is not None
         }
-        self.types = _Types(
-            {n: replace(e, spellings=None) for n, e in evidence.items()}, dictionaries
-        )
+        evidence = {name: replace(found, spellings=None) for name, found in evidence.items()}
+        self.types = _Types(evidence, dictionaries)
 
     def _prepare(self, kept_as_text: Collection[str]) -> dict[str, _Evidence]:
         parts, columns = self.parts, self.columns

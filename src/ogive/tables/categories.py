@@ -33,13 +33,12 @@ def text_levels(distinct: Distinct, known: Sequence[str]) -> Levels:
 
 def _merge_cases(names: list[str], distinct: Distinct) -> list[str]:
     """Each name as the commonest of its spellings."""
-    keys = [fold(name) for name in names]
-    if len(set(keys)) == len(set(names)):
+    keys = {name: fold(name) for name in names}
+    if len(set(keys.values())) == len(keys):
         return names
-    counts: Counter[tuple[str, str]] = Counter()
-    for key, name, count in zip(keys, names, distinct.counts.tolist(), strict=True):
-        counts[key, name] += count
-    commonest: dict[str, str] = {}
-    for key, name in sorted(counts, key=lambda pair: (-counts[pair], pair)):
-        commonest.setdefault(key, name)
-    return [commonest[key] for key in keys]
+    counts: Counter[str] = Counter()
+    for name, count in zip(names, distinct.counts.tolist(), strict=True):
+        counts[name] += count
+    rarest_first = sorted(counts, key=lambda name: (-counts[name], name), reverse=True)
+    commonest = {keys[name]: name for name in rarest_first}
+    return [commonest[keys[name]] for name in names]

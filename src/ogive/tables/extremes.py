@@ -49,12 +49,9 @@ class Extremes:
 
     def __add__(self, other: "Extremes") -> "Extremes":
         ends = self.of(np.append(self.values, other.values), np.append(self.weights, other.weights))
-        return Extremes(
-            ends.values,
-            ends.weights,
-            ends.inner_total + self.inner_total + other.inner_total,
-            ends.inner_weight + self.inner_weight + other.inner_weight,
-        )
+        total = ends.inner_total + self.inner_total + other.inner_total
+        weight = ends.inner_weight + self.inner_weight + other.inner_weight
+        return Extremes(ends.values, ends.weights, total, weight)
 
     def mean(self, kept: slice) -> float:
         """The column's mean without the `values` that lie outside a slice."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -73,8 +73,10 @@ def convert_frame(
         name, column = names[position], fetch(labels[position])
         return _Converter(name, origin, conventions, are_numbers.get(name)).convert(column)
 
-    informed = conventions and conventions.of_columns(load, len(names))
-    return Table(names, length, partial(load, informed), origin)
+    if conventions is not None:  # a copy knows the columns, so that no cycle keeps their memory
+        loaders = [partial(load, conventions, position) for position in range(len(names))]
+        conventions = replace(conventions, columns=loaders)
+    return Table(names, length, partial(load, conventions), origin)
 
 
 def _library(obj: object) -> str | None:
@@ -149,12 +151,10 @@ class _Converter:
             return self._values(series.to_numpy())
         if isinstance(dtype, pd.CategoricalDtype):
             return self._categories(series.array.codes, dtype.categories.tolist(), sort=False)
+        stored = getattr(dtype, "numpy_dtype", np.float64)  # of a type that has its own gaps
         if dtype.kind == "f":
-            return self._values(
-                series.to_numpy(getattr(dtype, "numpy_dtype", np.float64), na_value=np.nan)
-            )
+            return self._values(series.to_numpy(stored, na_value=np.nan))
         if dtype.kind in "biu":
-            stored = getattr(dtype, "numpy_dtype", np.float64)
             zero = False if dtype.kind == "b" else 0
             return self._values(series.to_numpy(stored, na_value=zero), series.isna().to_numpy())
         if isinstance(dtype, pd.PeriodDtype):
@@ -206,10 +206,8 @@ class _Converter:
         if dtype.is_decimal() or dtype in (pl.Null, pl.Int128, pl.UInt128):
             return self._values(series.cast(pl.Float64).to_numpy())
         if dtype.is_integer() or dtype == pl.Boolean:
-            if not series.has_nulls():
-                return self._values(series.to_numpy())
-            filled = series.fill_null(strategy="zero")
-            return self._values(filled.to_numpy(), series.is_null().to_numpy())
+            missing = series.is_null().to_numpy() if series.has_nulls() else None
+            return self._values(series.fill_null(strategy="zero").to_numpy(), missing)
         if isinstance(dtype, pl.Enum):
             return self._categories(enum_codes(series), dtype.categories.to_list(), sort=False)
         if dtype == pl.String and self.conventions is not None:

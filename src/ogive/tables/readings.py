@@ -58,9 +58,6 @@ class TwoWays:
             raise self.distinct.refusal(against, f"which does not agree with {rule}.")
         return way
 
-    def _values(self, way: str | None) -> Floats:
-        return self.ways[way or next(iter(self.ways))]
-
 
 class NumberReading(TwoWays):
     """A column read with a decimal point and with a decimal comma.
@@ -84,7 +81,7 @@ class NumberReading(TwoWays):
         """One number for each spelling. `presume` gives the decimal mark where no cell shows it."""
         distinct = self.distinct
         way = self._choose(given, lambda: presume(self))
-        values = self._values(way)
+        values = self.ways[way or "."]
         if (infinite := np.isinf(values)).any():
             raise distinct.refusal(infinite, "which is infinite.")
         if way and not given and not self.evident:
@@ -139,11 +136,10 @@ class DateReading(TwoWays):
             example = quoted(distinct.example(self.differs))
             distinct.remark(f"has dates such as {example}, read {first} first; see --dates.")
         if self.parsed.has_short_years:
-            distinct.remark(
-                f"has two-digit years, read as {CENTURY_START} to {CENTURY_START + 99}."
-            )
+            century = f"{CENTURY_START} to {CENTURY_START + 99}"
+            distinct.remark(f"has two-digit years, read as {century}.")
         day_first = None if way is None else way == "dmy"
-        return Numbers(distinct.spread(self._values(way)), is_date=True, day_first=day_first)
+        return Numbers(distinct.spread(self.ways[way or "dmy"]), is_date=True, day_first=day_first)
 
     def _customary_order(self) -> str | None:
         # No country puts the month first in a date with dots.

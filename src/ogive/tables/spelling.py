@@ -3,11 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from ogive.arrays import Ints
 from ogive.tables.columns import Label, Levels
+
+Value = TypeVar("Value")
 
 TRUTHS = {"false": 0, "true": 1}
 _NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"))
@@ -73,21 +76,24 @@ def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
     """Each spelling as `known` has it, or unchanged where none or several of them match."""
     spellings = list(spellings)
     exact = set(known)
-    unmatched = {spelling for spelling in spellings if spelling not in exact} if known else set()
+    unmatched = set(spellings) - exact if known else set()
     matches: dict[str, str] = {}
     for key in (fold, meaning):
-        if not unmatched:
-            break
-        by_key: dict[str, list[str]] = {}
-        for level in exact:
-            by_key.setdefault(key(level), []).append(level)
-        for spelling in unmatched:
-            if len(candidates := by_key.get(key(spelling), [])) == 1:
-                matches[spelling] = candidates[0]
-        unmatched -= matches.keys()
+        if unmatched:
+            levels = unshared((key(level), level) for level in exact)
+            matches |= {cell: levels[k] for cell in unmatched if (k := key(cell)) in levels}
+            unmatched -= matches.keys()
     if unmatched and (answers := answer_levels(exact)):
         matches |= {cell: answers.get(meaning(cell).lower(), cell) for cell in unmatched}
     return [matches.get(spelling, spelling) for spelling in spellings]
+
+
+def unshared(pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+    """The value of each key that has only one."""
+    values: dict[str, Value | None] = {}
+    for key, value in pairs:
+        values[key] = None if key in values else value
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def answer_levels(known: Collection[str]) -> dict[str, str]:

@@ -1,8 +1,7 @@
-"""Columns whose source gives their type. Only `text` needs polars, which is unsafe after a fork."""
+"""Columns whose source gives their type. They need no polars, which is unsafe after a fork."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +10,6 @@ from ogive.kernels.lookup import looked_up, tally
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.spelling import match_levels, regroup, spell
 from ogive.tables.table import Cells, Origin
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 @dataclass
@@ -77,9 +73,6 @@ class StoredValues(Cells):
         labels = tuple(_labels(distinct))
         return match_levels(Levels(codes, tuple(map(spell, labels)), labels), known)
 
-    def text(self) -> "pl.Series":
-        return _text(self.levels(()))
-
     def owned(self) -> "StoredValues":
         return replace(self, values=self.values.copy())
 
@@ -107,9 +100,6 @@ class StoredLevels(Cells):
 
     def levels(self, known: Sequence[str]) -> Levels:
         return match_levels(self.column, known)
-
-    def text(self) -> "pl.Series":
-        return _text(self.column)
 
     def owned(self) -> "StoredLevels":
         return replace(self, column=replace(self.column, codes=self.column.codes.copy()))
@@ -149,9 +139,3 @@ def _labels(distinct: Array) -> list[Label]:
         elif distinct.dtype != np.float64:  # so that a float32 0.1 is not 0.10000000149
             distinct = distinct.astype(str).astype(np.float64)
     return list(distinct.tolist())
-
-
-def _text(column: Levels) -> "pl.Series":
-    import polars as pl
-
-    return pl.Series([*column.levels, None], dtype=pl.String)[column.codes]

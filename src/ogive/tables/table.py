@@ -63,7 +63,11 @@ class Cells(Protocol):
 
     def levels(self, known: Sequence[str]) -> Levels: ...
 
-    def text(self) -> "pl.Series": ...
+    def text(self) -> "pl.Series":
+        import polars as pl
+
+        column = self.levels(())
+        return pl.Series([*column.levels, None], dtype=pl.String)[column.codes]
 
     def notation(self) -> Notation:
         """The decimal mark and the unit that its numbers are read with, if they are text."""
@@ -165,8 +169,7 @@ class Table:
 
     def text(self, name: str) -> "pl.Series":
         """The cells as they were written."""
-        cells = self.cells(name).text().alias(name)
-        return cells[self._selection()]
+        return self.cells(name).text().alias(name)[self._selection()]
 
     def take(self, rows: Ints | slice) -> "Table":
         """These rows, with the types, spellings, places and remarks of the whole table."""
@@ -174,10 +177,8 @@ class Table:
         part._is_whole = False
         if isinstance(rows, slice) and (rows.step or 1) > 0:
             part._rows = self._rows[rows]
-        elif isinstance(self._rows, range):
-            part._rows = np.arange(self._rows.start, self._rows.stop, self._rows.step)[rows]
         else:
-            part._rows = self._rows[rows]
+            part._rows = self.places()[rows]
         return part
 
     def owning(self, names: Iterable[str], if_readable: Iterable[str] = ()) -> "Table":
@@ -219,9 +220,7 @@ class Table:
     def _missing(self, name: str) -> str:
         by_lower = {other.lower(): other for other in self.names}
         closest = difflib.get_close_matches(name.lower(), by_lower, n=1)
-        advice = (
-            f"Did you mean {by_lower[closest[0]]!r}?"
-            if closest
-            else f"Its columns are {listed(self.names, most=12)}."
-        )
+        advice = f"Its columns are {listed(self.names, most=12)}."
+        if closest:
+            advice = f"Did you mean {by_lower[closest[0]]!r}?"
         return f"There is no column {name!r} in {self._origin.title}. {advice}"

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -35,10 +35,6 @@ class Conventions:
     dates: str | None = None
     separator: str | None = None
     columns: Sequence[Callable[[], Cells]] = ()
-
-    def of_columns(self, load: Callable[["Conventions", int], Cells], count: int) -> "Conventions":
-        """A copy that knows the columns, so that no cycle keeps their memory from being freed."""
-        return replace(self, columns=[partial(load, self, position) for position in range(count)])
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"columns": ()}  # what they showed is cached
@@ -188,7 +184,7 @@ class WrittenCells(Cells):
         distinct = self.distinct
         good, bad = reading.readable, distinct.filled & ~reading.readable
         if not bad.any():
-            return bool(good.any()) or not self._has_levels()
+            return bool(good.any()) or not text_levels(distinct, ()).levels
         good_rows, bad_rows = distinct.rows(good), distinct.rows(bad)
         # A few odd cells are typos, and so are a few odd words among many different values.
         # Odd cells that are common, as in 0, 1, 2, 3+, are levels.
@@ -206,9 +202,6 @@ class WrittenCells(Cells):
                 "so it was read as categories."
             )
         return False
-
-    def _has_levels(self) -> bool:
-        return bool(text_levels(self.distinct, ()).levels)
 
     def _settle_dates(self, reading: DateReading, day_first: bool | None) -> Numbers:
         learned = None if day_first is None else "dmy" if day_first else "mdy"
@@ -237,8 +230,5 @@ class WrittenCells(Cells):
 
 
 def _evident_ways(readings: Iterable[TwoWays]) -> set[str]:
-    return {
-        reading.evident
-        for reading in readings
-        if reading.evident and (reading.readable == reading.distinct.filled).all()
-    }
+    """The ways that are shown by columns in which every cell can be read."""
+    return {r.evident for r in readings if r.evident and (r.readable == r.distinct.filled).all()}

@@ -35,6 +35,7 @@ _CURVES = {
     "scale": (),
 }
 MOST_POLY_DEGREE, MOST_KNOTS = 20, 100
+_MOST_DEPTH = MOST_NESTING // 2  # since a function such as log1p is two operations
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,9 @@ class Call:
 
     def _count(self, key: str, default: int, least: int, most: int) -> int:
         value = self.settings.get(key, default)
-        if not isinstance(value, int) or not least <= value <= most:
-            raise InputError(
-                f"In {self.name}, {key} must be a whole number from {least} to {most}."
-            )
-        return value
+        if isinstance(value, int) and least <= value <= most:
+            return value
+        raise InputError(f"In {self.name}, {key} must be a whole number from {least} to {most}.")
 
 
 def read_call(factor: FactorText) -> Call:
@@ -153,10 +152,8 @@ class _CallParser:
         raise self._refusal(node)
 
     def _expression(self, node: ast.expr, depth: int) -> Expression:
-        if depth > MOST_NESTING // 2:
-            raise InputError(
-                f"A factor is nested over the limit of {MOST_NESTING // 2} operations."
-            )
+        if depth > _MOST_DEPTH:
+            raise InputError(f"A factor is nested over the limit of {_MOST_DEPTH} operations.")
         if (name := self._name(node)) is not None:
             return name
         match node:

@@ -63,6 +63,11 @@ def columns_of(expression: Expression, depth: int = 0) -> Iterator[str]:
             yield from columns_of(argument, depth + 1)
 
 
+def is_constant(expression: Expression) -> bool:
+    """Whether an expression reads no column."""
+    return next(columns_of(expression), None) is None
+
+
 class _OfExpression(Record):
     name: str
     expression: Expression

@@ -52,8 +52,7 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
     parser = DefaultFormulaParser(feature_flags={"twosided"})
     context = {"__formulaic_variables_available__": [stand_ins.get(c, c) for c in columns]}
     try:
-        tree = parser.get_ast("".join(parts), context=context)
-        _require_few_terms(tree, len(columns))
+        _require_few_terms(parser.get_ast("".join(parts), context=context), len(columns))
         sides = parser.get_terms("".join(parts), context=context)
         left = [_factor_texts(term, names) for term in sides.lhs]
         right = [_factor_texts(term, names) for term in sides.rhs]

@@ -52,10 +52,10 @@ def matrix_design(X: Any) -> Design:
         return Sparse.checked(X)
     try:
         matrix = np.asarray(X)
-        if matrix.dtype.kind not in "biuf":
-            matrix = matrix.astype(
-                np.float64, casting="unsafe" if matrix.dtype == object else "safe"
-            )
+        if matrix.dtype == object:
+            matrix = matrix.astype(np.float64)
+        elif matrix.dtype.kind not in "biuf":
+            matrix = matrix.astype(np.float64, casting="safe")
     except (TypeError, ValueError) as error:
         raise InputError(f"X must be an array of real numbers: {error}") from error
     if matrix.ndim != 2:

@@ -21,13 +21,12 @@ def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Te
         raise InputError(f"{option('degree')} is {degree}; the limit is {MOST_DEGREE}.")
     names = [number.column for number in base.numbers]
     count = math.comb(len(names) + degree, degree) - 1 if interactions else len(names) * degree
-    what = (
-        f"Degree {degree} makes {count:,} terms of {len(names):,} columns. On {n_rows:,} rows they"
-    )
-    require_memory(8 * n_rows * count, what)
+    what = f"Degree {degree} makes {count:,} terms of {len(names):,} columns."
+    what, size = f"{what} On {n_rows:,} rows they", 8 * n_rows * count
+    require_memory(size, what)
     if count > MOST_PRODUCTS:
-        size = f"{8 * n_rows * count / 1e9:,.1f} GB"
-        raise InputError(f"{what} would take {size}; the limit is {MOST_PRODUCTS:,} terms.")
+        limit = f"the limit is {MOST_PRODUCTS:,} terms"
+        raise InputError(f"{what} would take {size / 1e9:,.1f} GB; {limit}.")
     added = []
     for total in range(2, degree + 1):
         powers = ((name,) * total for name in names)

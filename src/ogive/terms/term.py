@@ -113,8 +113,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         ]
 
     def _lookup_size(self, term: Term) -> int:
-        bases = math.prod(len(f.labels()) for f in term.factors if not isinstance(f, Category))
-        return bases * math.prod(self.code_counts(term))
+        bases = [len(f.labels()) for f in term.factors if not isinstance(f, Category)]
+        return math.prod(bases + self.code_counts(term))
 
     def code_counts(self, term: Term) -> list[int]:
         """How many codes each of a term's categories has."""
@@ -180,10 +180,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """What a term adds to each row's scores. Equal rows get equal bits."""
         flat = lookup.reshape(-1, *lookup.shape[-2:])
         cell = self._cells(term, inputs) if term.categories else None
-        parts = (
-            flat[0, j] if cell is None else flat[:, j].take(cell, axis=0)
-            for j in range(flat.shape[1])
-        )
+        by_basis: list[Floats] = list(flat.swapaxes(0, 1))
+        parts = (part[0] if cell is None else part.take(cell, axis=0) for part in by_basis)
         if len(term.categories) == len(term.factors):
             return next(parts)
         products = (x[:, None] * part for x, part in zip(term.bases(inputs), parts, strict=True))

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ogive.errors import InputError
+from ogive.model import as_model
 
 if TYPE_CHECKING:
     import onnx
@@ -16,8 +17,6 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     strings. A model that was fitted on a bare matrix takes one matrix of doubles, `X`.
     Its outputs are `prediction` and `probabilities`.
     """
-    from ogive.model import as_model
-
     try:
         import onnx  # noqa: F401
     except ImportError:

@@ -24,14 +24,9 @@ def level_codes(graph: Graph, source: CategoryInput) -> str:
     """The code that `predict` would give each cell."""
     keys = LevelKeys(source)
     cells = graph.input(source.column, TensorProto.STRING, "Levels; an empty string is a gap.")
-    exact = graph.apply(
-        "LabelEncoder",
-        cells,
-        domain="ai.onnx.ml",
-        keys_strings=list({"": 0} | keys.exact),
-        values_int64s=list(({"": source.gap_code} | keys.exact).values()),
-        default_int64=-1,
-    )
+    known = {"": source.gap_code} | keys.exact
+    table = {"keys_strings": list(known), "values_int64s": list(known.values())}
+    exact = graph.apply("LabelEncoder", cells, domain="ai.onnx.ml", default_int64=-1, **table)
     is_other = graph.apply("Less", exact, 0)
     others = graph.apply("Where", is_other, cells, graph.strings(""))
     distinct, _, places = graph.apply_all("Unique", 3, others, sorted=0)

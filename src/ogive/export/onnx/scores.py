@@ -14,7 +14,7 @@ from ogive.export.onnx.levels import level_codes
 from ogive.export.summands import Offset, Summand, Variable, summands
 from ogive.model import Model
 from ogive.terms import Apply, Category, Curve, Expression, Gap
-from ogive.terms.factors import columns_of
+from ogive.terms.factors import is_constant
 
 # An ONNX file holds at most 2 GiB.
 MOST_NUMBERS = 200_000_000
@@ -73,11 +73,7 @@ class Scores:
         for selector, size in zip(summand.selectors[1:], summand.sizes[1:], strict=True):
             cell = graph.apply("Add", graph.apply("Mul", cell, size), self._code(selector))
         # The table gets an axis for each variable's powers, and Horner's rule removes each.
-        most = summand.monomials[-1]
-        counts = [
-            power + 1 if isinstance(variable, Curve) else 1
-            for variable, power in zip(summand.variables, most, strict=True)
-        ]
+        counts = [len(set(powers)) for powers in zip(*summand.monomials, strict=True)]
 
         def evaluated(table: Floats, variables: list[Variable]) -> str:
             if not variables:
@@ -132,8 +128,7 @@ class Scores:
     def _vector(self, expression: Expression) -> str:
         """The expression's value in each row, even if it is constant."""
         value = self._value(expression)
-        is_constant = next(columns_of(expression), None) is None
-        return self._graph.apply("Add", self._zeros(), value) if is_constant else value
+        return self._graph.apply("Add", self._zeros(), value) if is_constant(expression) else value
 
     def _value(self, expression: Expression) -> str:
         graph = self._graph
@@ -168,10 +163,8 @@ class Scores:
     def _zeros(self) -> str:
         """A 0 for each row."""
         graph, first = self._graph, input_names(self._model)[0]
-        if first in self._terms.category:
-            cells = self._code(Category(first, first))
-        else:
-            cells = self._cells(first)
+        is_category = first in self._terms.category
+        cells = self._code(Category(first, first)) if is_category else self._cells(first)
         return graph.apply("Expand", 0.0, graph.apply("Shape", cells))
 
 

@@ -36,9 +36,8 @@ def operation(steps: Steps, name: str, arguments: list[Node]) -> Node:
     if steps.dialect.traps and name in ("+", "-"):
         template = f"CASE WHEN ABS(a) < 8.9e307 AND ABS(b) < 8.9e307 THEN {template} END"
     elif steps.dialect.traps and (size := _LOG_SIZES.get(name)):
-        template = (
-            f"CASE WHEN {size} < -740 THEN 0 WHEN {size} > 709.78 THEN NULL ELSE {template} END"
-        )
+        guards = f"WHEN {size} < -740 THEN 0 WHEN {size} > 709.78 THEN NULL"
+        template = f"CASE {guards} ELSE {template} END"
     if name == "**" and _is_count(holes["b"]):
         holes["exponent"] = holes["b"]
     elif name == "**":

@@ -4,6 +4,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Hashable
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -17,8 +18,8 @@ from ogive.export.sql.steps import Steps
 from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
 from ogive.export.summands import Offset, Summand, Variable, summands
 from ogive.model import Model
-from ogive.terms import Apply, Category, Curve, Expression, Gap, NumberInput
-from ogive.terms.factors import OPERATIONS
+from ogive.terms import Apply, Category, Curve, Expression, Gap, Inputs, NumberInput
+from ogive.terms.factors import evaluate, is_constant
 
 MOST_NUMBERS = 1_000_000
 #: Where overflow is an error, factors must be free to range over these powers of ten either way.
@@ -114,9 +115,8 @@ class Scores:
         if not self._steps.dialect.traps:
             return value
         least, most = (10.0 ** int(bound / degree) for bound in (self._least, self._most))
-        return self._once(
-            (value, degree), factor.name, lambda: bounded(self._steps, value, least, most)
-        )
+        clipped = partial(bounded, self._steps, value, least, most)
+        return self._once((value, degree), factor.name, clipped)
 
     def _local(self, curve: Curve) -> Node:
         """The distance from the segment's origin; 0 where the curve is flat, however far."""
@@ -131,11 +131,11 @@ class Scores:
     def _value(self, expression: Expression) -> Node:
         if isinstance(expression, str):
             return self._filled(self._terms.number[expression])
-        if (constant := _constant(expression)) is not None:
+        if not isinstance(expression, Apply) or is_constant(expression):
+            constant = float(evaluate(expression, Inputs(n_rows=1))[0])
             if math.isfinite(constant):
                 return literal(constant)
             return self._steps.fill("CAST(NULL AS DOUBLE)")
-        assert isinstance(expression, Apply)
 
         def make() -> Node:
             arguments = [self._value(argument) for argument in expression.arguments]
@@ -178,19 +178,6 @@ class Scores:
 
 def _among(cell: Node, codes: list[float]) -> Node:
     return exp.In(this=cell, expressions=[literal(float(code)) for code in codes])
-
-
-def _constant(expression: Expression) -> float | None:
-    """The value of an expression that reads no column."""
-    if isinstance(expression, str):
-        return None
-    if not isinstance(expression, Apply):
-        return float(expression)
-    arguments = [_constant(argument) for argument in expression.arguments]
-    if None in arguments:
-        return None
-    with np.errstate(all="ignore"):
-        return float(OPERATIONS[expression.operation](*np.array(arguments)))
 
 
 def _powers(variables: list[Node], powers: tuple[int, ...]) -> list[Node]:

@@ -36,9 +36,8 @@ class Steps:
         """A column of the table. Only the first step sees it."""
         folded = column.lower() if self.dialect.ignores_case else column
         if (other := self._columns.setdefault(folded, column)) != column:
-            raise InputError(
-                f"{self.dialect.title} cannot tell the columns {other!r} and {column!r} apart."
-            )
+            title = self.dialect.title
+            raise InputError(f"{title} cannot tell the columns {other!r} and {column!r} apart.")
         # SQLite takes an unknown name for a string, unless it is qualified.
         return exp.Column(this=self._identifier(column), table=exp.to_identifier(_SOURCE))
 

@@ -104,10 +104,8 @@ def stepwise(value: Node, breaks: Sequence[Any], results: Sequence[Node]) -> Nod
     if not breaks:
         return results[0]
     if len(results) > _FAN_OUT:
-        starts = range(0, len(results), _FAN_OUT)
-        groups = [
-            stepwise(value, breaks[k : k + _FAN_OUT - 1], results[k : k + _FAN_OUT]) for k in starts
-        ]
+        starts, size = range(0, len(results), _FAN_OUT), _FAN_OUT
+        groups = [stepwise(value, breaks[k : k + size - 1], results[k : k + size]) for k in starts]
         return stepwise(value, [breaks[k - 1] for k in starts[1:]], groups)
     below = [exp.LT(this=value.copy(), expression=literal(bound)) for bound in breaks]
     return case(list(zip(below, results[:-1], strict=True)), results[-1])
