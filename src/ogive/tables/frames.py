@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ogive.arrays import Array, Ints
+from ogive.arrays import Array, Ints, Mask
 from ogive.errors import InputError
 from ogive.tables.spelling import spell
 from ogive.tables.stored import StoredLevels, StoredValues, categories
@@ -54,18 +54,29 @@ def matrix_table(matrix: Array, names: Sequence[str]) -> Table:
     return Table(names, len(matrix), load, origin)
 
 
-def convert_frame(frame: Any, origin: Origin, conventions: "Conventions | None") -> Table:
-    """A frame as a table. Given `conventions`, its text is read as a file's would be."""
+def convert_frame(
+    frame: Any,
+    origin: Origin,
+    conventions: "Conventions | None",
+    are_numbers: Mapping[str, Mask] = {},
+) -> Table:
+    """A frame as a table. Given `conventions`, its text is read as a file's would be.
+
+    `are_numbers` marks, for columns of text, the cells that a workbook stores as numbers.
+    """
     labels, length, fetch = _open(frame)
     names = [str(label) for label in labels]
     if not names or not length:
         raise InputError(f"There are no {'rows' if names else 'columns'} in {origin.title}.")
 
     def load(conventions: "Conventions | None", position: int) -> Cells:
-        return _Converter(names[position], origin, conventions).convert(fetch(labels[position]))
+        name, column = names[position], fetch(labels[position])
+        return _Converter(name, origin, conventions, are_numbers.get(name)).convert(column)
 
-    informed = conventions and conventions.of_columns(load, len(names))
-    return Table(names, length, partial(load, informed), origin)
+    if conventions is not None:  # a copy knows the columns, so that no cycle keeps their memory
+        loaders = [partial(load, conventions, position) for position in range(len(names))]
+        conventions = replace(conventions, columns=loaders)
+    return Table(names, length, partial(load, conventions), origin)
 
 
 def _library(obj: object) -> str | None:
@@ -115,6 +126,7 @@ class _Converter:
     name: str
     origin: Origin
     conventions: "Conventions | None"
+    are_numbers: Mask | None = None
 
     def convert(self, column: Any) -> Cells:
         if type(column) is np.ndarray and column.dtype.kind in "biufM":
@@ -139,12 +151,10 @@ class _Converter:
             return self._values(series.to_numpy())
         if isinstance(dtype, pd.CategoricalDtype):
             return self._categories(series.array.codes, dtype.categories.tolist(), sort=False)
+        stored = getattr(dtype, "numpy_dtype", np.float64)  # of a type that has its own gaps
         if dtype.kind == "f":
-            return self._values(
-                series.to_numpy(getattr(dtype, "numpy_dtype", np.float64), na_value=np.nan)
-            )
+            return self._values(series.to_numpy(stored, na_value=np.nan))
         if dtype.kind in "biu":
-            stored = getattr(dtype, "numpy_dtype", np.float64)
             zero = False if dtype.kind == "b" else 0
             return self._values(series.to_numpy(stored, na_value=zero), series.isna().to_numpy())
         if isinstance(dtype, pd.PeriodDtype):
@@ -187,7 +197,7 @@ class _Converter:
     def _from_polars(self, series: "pl.Series") -> Cells:
         import polars as pl
 
-        from ogive.tables.distinct import factorize
+        from ogive.tables.distinct import enum_codes, factorize
         from ogive.tables.written import WrittenCells
 
         dtype = series.dtype
@@ -196,15 +206,12 @@ class _Converter:
         if dtype.is_decimal() or dtype in (pl.Null, pl.Int128, pl.UInt128):
             return self._values(series.cast(pl.Float64).to_numpy())
         if dtype.is_integer() or dtype == pl.Boolean:
-            if not series.has_nulls():
-                return self._values(series.to_numpy())
-            filled = series.fill_null(strategy="zero")
-            return self._values(filled.to_numpy(), series.is_null().to_numpy())
+            missing = series.is_null().to_numpy() if series.has_nulls() else None
+            return self._values(series.fill_null(strategy="zero").to_numpy(), missing)
         if isinstance(dtype, pl.Enum):
-            codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-            return self._categories(codes, dtype.categories.to_list(), sort=False)
+            return self._categories(enum_codes(series), dtype.categories.to_list(), sort=False)
         if dtype == pl.String and self.conventions is not None:
-            return WrittenCells(self.name, self.origin, series, self.conventions)
+            return WrittenCells(self.name, self.origin, series, self.conventions, self.are_numbers)
         if dtype in (pl.String, pl.Categorical):
             codes, distinct = factorize(series.cast(pl.String))
             return self._categories(codes, distinct.to_list(), sort=True)

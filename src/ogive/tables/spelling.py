@@ -3,15 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from ogive.arrays import Ints
 from ogive.tables.columns import Label, Levels
 
+Value = TypeVar("Value")
+
 TRUTHS = {"false": 0, "true": 1}
 _NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"))
-ANSWERS = {word for pair in _NO_AND_YES for word in pair}
+_ANSWERS = {word for pair in _NO_AND_YES for word in pair}
 
 # Lower case throughout. These are gaps in any column, save for the cases in `is_gap`.
 MARKERS = frozenset(
@@ -23,8 +26,10 @@ MARKERS = frozenset(
 # Words that can be real categories, but are plainly gaps among numbers or dates.
 NUMBER_MARKERS = MARKERS | {"none", "missing", "unknown", "not available", "not applicable"}
 
-_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\ufeff"))
-_TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
+INVISIBLE = "\u200b\u200e\u200f\ufeff"
+TYPOGRAPHIC = "‘’“”–—"
+_DROPPED = str.maketrans("", "", "\0" + INVISIBLE)
+_TYPOGRAPHY = str.maketrans(TYPOGRAPHIC, "''\"\"--")
 _NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _CODE = re.compile(r"[A-Z]{2,5}")
 
@@ -32,7 +37,7 @@ _CODE = re.compile(r"[A-Z]{2,5}")
 def tidy(text: str) -> str:
     """The text without padding, doubled spaces or invisible marks, and with accents composed."""
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+        text = unicodedata.normalize("NFC", text.translate(_DROPPED))
     return " ".join(text.split())
 
 
@@ -71,21 +76,24 @@ def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
     """Each spelling as `known` has it, or unchanged where none or several of them match."""
     spellings = list(spellings)
     exact = set(known)
-    unmatched = {spelling for spelling in spellings if spelling not in exact} if known else set()
+    unmatched = set(spellings) - exact if known else set()
     matches: dict[str, str] = {}
     for key in (fold, meaning):
-        if not unmatched:
-            break
-        by_key: dict[str, list[str]] = {}
-        for level in exact:
-            by_key.setdefault(key(level), []).append(level)
-        for spelling in unmatched:
-            if len(candidates := by_key.get(key(spelling), [])) == 1:
-                matches[spelling] = candidates[0]
-        unmatched -= matches.keys()
+        if unmatched:
+            levels = unshared((key(level), level) for level in exact)
+            matches |= {cell: levels[k] for cell in unmatched if (k := key(cell)) in levels}
+            unmatched -= matches.keys()
     if unmatched and (answers := answer_levels(exact)):
         matches |= {cell: answers.get(meaning(cell).lower(), cell) for cell in unmatched}
     return [matches.get(spelling, spelling) for spelling in spellings]
+
+
+def unshared(pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+    """The value of each key that has only one."""
+    values: dict[str, Value | None] = {}
+    for key, value in pairs:
+        values[key] = None if key in values else value
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def answer_levels(known: Collection[str]) -> dict[str, str]:
@@ -128,7 +136,7 @@ def listed(values: Sequence[str], most: int = 5) -> str:
 
 
 def _are_answers(levels: Collection[str]) -> bool:
-    return bool(levels) and all(level.lower() in ANSWERS for level in levels)
+    return bool(levels) and all(level.lower() in _ANSWERS for level in levels)
 
 
 def meaning(text: str) -> str:

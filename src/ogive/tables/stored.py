@@ -1,9 +1,7 @@
-"""Columns whose source gives their type. Only `text` needs polars, which is unsafe after a fork."""
+"""Columns whose source gives their type. They need no polars, which is unsafe after a fork."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,14 +9,11 @@ from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.kernels.lookup import looked_up, tally
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.spelling import match_levels, regroup, spell
-from ogive.tables.table import Origin
-
-if TYPE_CHECKING:
-    import polars as pl
+from ogive.tables.table import Cells, Origin
 
 
 @dataclass
-class StoredValues:
+class StoredValues(Cells):
     """A NumPy array of numbers, booleans or timestamps in UTC.
 
     NaN and NaT are gaps. `missing` marks them for integers and booleans, which have neither.
@@ -29,10 +24,14 @@ class StoredValues:
     values: Array
     missing: Mask | None = None
     booleans_are_levels: bool = False
+    #: For dates that were text, how it was read.
+    day_first: bool | None = None
+    #: Whether to search for infinities, which a pass that meets them anyway can spare itself.
+    is_checked: bool = True
 
     def infer(self) -> Numbers | Levels:
         if self.values.dtype.kind == "M":
-            return self.dates(None)
+            return replace(self.dates(None), day_first=self.day_first)
         if self.values.dtype.kind == "b" and self.booleans_are_levels:
             return self.levels(())
         return self.numbers()
@@ -43,8 +42,10 @@ class StoredValues:
         values = self.values.astype(np.float64, copy=False)
         if self.missing is not None:
             values = np.where(self.missing, np.nan, values)
+        if self.values.dtype.kind != "f" or not self.is_checked:
+            return Numbers(values)
         with np.errstate(all="ignore"):  # a finite sum of squares saves the slower look
-            is_suspect = self.values.dtype.kind == "f" and not np.isfinite(values @ values)
+            is_suspect = not np.isfinite(values @ values)
         if is_suspect and (infinite := np.isinf(values)).any():
             row = int(infinite.argmax())
             raise self.origin.refusal(self.name, row, values[row], "which is infinite.")
@@ -58,11 +59,8 @@ class StoredValues:
 
     def levels(self, known: Sequence[str]) -> Levels:
         values = self.values
-        if (
-            values.dtype.kind in "biu"
-            and self.missing is None
-            and 0 <= values.min() <= values.max() < 256
-        ):
+        is_whole = values.dtype.kind in "biu" and self.missing is None
+        if is_whole and 0 <= values.min() <= values.max() < 256:
             small = values.astype(np.int32)  # counting beats sorting
             is_binary = small.min() == 0 and small.max() == 1
             seen = np.ones(2, bool) if is_binary else tally(small, 256)[:-1] > 0
@@ -75,17 +73,12 @@ class StoredValues:
         labels = tuple(_labels(distinct))
         return match_levels(Levels(codes, tuple(map(spell, labels)), labels), known)
 
-    def text(self) -> "pl.Series":
-        return _text(self.levels(()))
-
     def owned(self) -> "StoredValues":
-        own = copy.copy(self)
-        own.values = self.values.copy()
-        return own
+        return replace(self, values=self.values.copy())
 
 
 @dataclass
-class StoredLevels:
+class StoredLevels(Cells):
     """Categories, or text that is taken exactly as it is spelled."""
 
     name: str
@@ -107,9 +100,6 @@ class StoredLevels:
 
     def levels(self, known: Sequence[str]) -> Levels:
         return match_levels(self.column, known)
-
-    def text(self) -> "pl.Series":
-        return _text(self.column)
 
     def owned(self) -> "StoredLevels":
         return replace(self, column=replace(self.column, codes=self.column.codes.copy()))
@@ -139,8 +129,9 @@ def _only_gaps(cells: StoredValues | StoredLevels, cause: str) -> Floats:
 
 def _labels(distinct: Array) -> list[Label]:
     if distinct.dtype.kind == "M":
-        whole = (unit for unit in "Ds" if (distinct.astype(f"M8[{unit}]") == distinct).all())
-        stamps = distinct.astype(f"M8[{unit}]") if (unit := next(whole, None)) else distinct
+        # Written to the day, or else to the second, if that loses nothing.
+        shorter = (distinct.astype(unit) for unit in ("datetime64[D]", "datetime64[s]"))
+        stamps = next((short for short in shorter if (short == distinct).all()), distinct)
         return [stamp.replace("T", " ") for stamp in np.datetime_as_string(stamps).tolist()]
     if distinct.dtype.kind == "f":
         if (np.abs(distinct.astype(np.float64)) < 1e16).all() and (distinct % 1 == 0).all():
@@ -148,9 +139,3 @@ def _labels(distinct: Array) -> list[Label]:
         elif distinct.dtype != np.float64:  # so that a float32 0.1 is not 0.10000000149
             distinct = distinct.astype(str).astype(np.float64)
     return list(distinct.tolist())
-
-
-def _text(column: Levels) -> "pl.Series":
-    import polars as pl
-
-    return pl.Series([*column.levels, None], dtype=pl.String)[column.codes]

@@ -13,6 +13,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.tables.columns import Levels, Numbers
+from ogive.tables.notation import Notation
 from ogive.tables.spelling import listed, quoted
 
 if TYPE_CHECKING:
@@ -62,11 +63,29 @@ class Cells(Protocol):
 
     def levels(self, known: Sequence[str]) -> Levels: ...
 
-    def text(self) -> "pl.Series": ...
+    def text(self) -> "pl.Series":
+        import polars as pl
+
+        column = self.levels(())
+        return pl.Series([*column.levels, None], dtype=pl.String)[column.codes]
+
+    def notation(self) -> Notation:
+        """The decimal mark and the unit that its numbers are read with, if they are text."""
+        return Notation()
 
     def owned(self) -> "Cells":
         """The same cells, in memory that no caller can change."""
         return self
+
+
+def require_distinct(names: Sequence[str], origin: Origin) -> None:
+    """Refuse column names that repeat."""
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(
+            f"Duplicate column names in {origin.title}: {listed(repeated)}. "
+            "Give each column a name of its own."
+        )
 
 
 def _not_kept(position: int) -> Cells:
@@ -83,6 +102,7 @@ class Table:
     def __init__(
         self, names: Sequence[str], length: int, load: Callable[[int], Cells], origin: Origin
     ) -> None:
+        require_distinct(names, origin)
         self.names = tuple(names)
         self.remarks = origin.remarks
         self._positions = {name: position for position, name in enumerate(self.names)}
@@ -92,17 +112,11 @@ class Table:
         self._cells: dict[str, Cells] = {}
         self._readings: dict[Hashable, Any] = {}
         self._rows: Ints | range = range(length)
-        if len(self._positions) < len(self.names):
-            repeated = [name for name, count in Counter(self.names).items() if count > 1]
-            raise InputError(
-                f"Duplicate column names in {origin.title}: {listed(repeated)}. "
-                "Give each column a name of its own."
-            )
 
     @classmethod
     def of_names(cls, names: Sequence[str], origin: Origin | None = None) -> "Table":
         """A table without rows or cells, which can still match and refuse names."""
-        return cls(names, 0, [].__getitem__, origin or Origin())
+        return cls(names, 0, _not_kept, origin or Origin())
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -155,8 +169,7 @@ class Table:
 
     def text(self, name: str) -> "pl.Series":
         """The cells as they were written."""
-        cells = self.cells(name).text().alias(name)
-        return cells[self._selection()]
+        return self.cells(name).text().alias(name)[self._selection()]
 
     def take(self, rows: Ints | slice) -> "Table":
         """These rows, with the types, spellings, places and remarks of the whole table."""
@@ -164,10 +177,8 @@ class Table:
         part._is_whole = False
         if isinstance(rows, slice) and (rows.step or 1) > 0:
             part._rows = self._rows[rows]
-        elif isinstance(self._rows, range):
-            part._rows = np.arange(self._rows.start, self._rows.stop, self._rows.step)[rows]
         else:
-            part._rows = self._rows[rows]
+            part._rows = self.places()[rows]
         return part
 
     def owning(self, names: Iterable[str], if_readable: Iterable[str] = ()) -> "Table":
@@ -209,9 +220,7 @@ class Table:
     def _missing(self, name: str) -> str:
         by_lower = {other.lower(): other for other in self.names}
         closest = difflib.get_close_matches(name.lower(), by_lower, n=1)
-        advice = (
-            f"Did you mean {by_lower[closest[0]]!r}?"
-            if closest
-            else f"Its columns are {listed(self.names, most=12)}."
-        )
+        advice = f"Its columns are {listed(self.names, most=12)}."
+        if closest:
+            advice = f"Did you mean {by_lower[closest[0]]!r}?"
         return f"There is no column {name!r} in {self._origin.title}. {advice}"

@@ -11,7 +11,7 @@ import numpy as np
 from ogive.errors import InputError, option
 from ogive.terms.curves import Curves
 from ogive.terms.factors import MOST_NESTING, Apply, Curve, Expression
-from ogive.terms.formula import QUOTED, Written
+from ogive.terms.formula import QUOTED, FactorText
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _FUNCTIONS: dict[str, Callable[[Expression], Expression]] = {
@@ -34,7 +34,8 @@ _CURVES = {
     "center": (),
     "scale": (),
 }
-MOST_DEGREE, MOST_KNOTS = 20, 100
+MOST_POLY_DEGREE, MOST_KNOTS = 20, 100
+_MOST_DEPTH = MOST_NESTING // 2  # since a function such as log1p is two operations
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Call:
         if self.function in ("center", "scale"):
             return curves.standardised(self.function == "scale")
         if self.function == "poly":
-            degree = self._count("degree", 1, 1, MOST_DEGREE)
+            degree = self._count("degree", 1, 1, MOST_POLY_DEGREE)
             return curves.polynomials(degree, bool(self.settings.get("raw")))
         if self.function == "cr":
             return curves.cardinal_spline(self._count("df", 3, 3, MOST_KNOTS))
@@ -76,21 +77,19 @@ class Call:
 
     def _count(self, key: str, default: int, least: int, most: int) -> int:
         value = self.settings.get(key, default)
-        if not isinstance(value, int) or not least <= value <= most:
-            raise InputError(
-                f"In {self.name}, {key} must be a whole number from {least} to {most}."
-            )
-        return value
+        if isinstance(value, int) and least <= value <= most:
+            return value
+        raise InputError(f"In {self.name}, {key} must be a whole number from {least} to {most}.")
 
 
-def read_call(written: Written) -> Call:
+def read_call(factor: FactorText) -> Call:
     """Understand a factor, or refuse it by name."""
-    if written.is_column:
-        return Call(written.text, "", written.text)
-    return _Reader(written.text).call()
+    if factor.is_column:
+        return Call(factor.text, "", factor.text)
+    return _CallParser(factor.text).call()
 
 
-class _Reader:
+class _CallParser:
     def __init__(self, text: str) -> None:
         self.text, self.columns = text, {}
         parts, stem = QUOTED.split(text), "column" + "_" * text.count("_") + "_"
@@ -153,10 +152,8 @@ class _Reader:
         raise self._refusal(node)
 
     def _expression(self, node: ast.expr, depth: int) -> Expression:
-        if depth > MOST_NESTING // 2:
-            raise InputError(
-                f"A factor is nested over the limit of {MOST_NESTING // 2} operations."
-            )
+        if depth > _MOST_DEPTH:
+            raise InputError(f"A factor is nested over the limit of {_MOST_DEPTH} operations.")
         if (name := self._name(node)) is not None:
             return name
         match node:

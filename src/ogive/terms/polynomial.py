@@ -21,23 +21,17 @@ def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Te
         raise InputError(f"{option('degree')} is {degree}; the limit is {MOST_DEGREE}.")
     names = [number.column for number in base.numbers]
     count = math.comb(len(names) + degree, degree) - 1 if interactions else len(names) * degree
-    what = (
-        f"Degree {degree} makes {count:,} terms of {len(names):,} columns. On {n_rows:,} rows they"
-    )
-    require_memory(8 * n_rows * count, what)
+    what = f"Degree {degree} makes {count:,} terms of {len(names):,} columns."
+    what, size = f"{what} On {n_rows:,} rows they", 8 * n_rows * count
+    require_memory(size, what)
     if count > MOST_PRODUCTS:
-        size = f"{8 * n_rows * count / 1e9:,.1f} GB"
-        raise InputError(f"{what} would take {size}; the limit is {MOST_PRODUCTS:,} terms.")
-    powers = (
-        Counter(columns)
-        for total in range(2, degree + 1)
-        for columns in (
-            combinations_with_replacement(names, total)
-            if interactions
-            else ([name] * total for name in names)
-        )
-    )
-    added = [Term([_power(name, k) for name, k in counts.items()]) for counts in powers]
+        limit = f"the limit is {MOST_PRODUCTS:,} terms"
+        raise InputError(f"{what} would take {size / 1e9:,.1f} GB; {limit}.")
+    added = []
+    for total in range(2, degree + 1):
+        powers = ((name,) * total for name in names)
+        for columns in combinations_with_replacement(names, total) if interactions else powers:
+            added.append(Term([_power(name, k) for name, k in Counter(columns).items()]))
     return Terms(base.numbers, base.categories, base.terms + added)
 
 
