@@ -84,6 +84,8 @@ class Fitted:
     findings: list[Finding] = field(default_factory=list)
     separated: list[str] = field(default_factory=list)
     aliased: list[str] = field(default_factory=list)
+    #: Terms that would compare with a combination of levels that no row has.
+    unestimable: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     inference: Inference | None = None
 
@@ -115,10 +117,10 @@ class Results(Fitted):
 
     @property
     def terms_without_odds(self) -> set[str]:
-        """The pieces of curves, which cannot change alone and so have no odds ratio."""
+        """The pieces of curves, which cannot change alone, and the terms that are unestimable."""
         terms = self.model.terms
         labels = terms.labels()
-        return {
+        return set(self.unestimable) | {
             label
             for term, block in zip(terms.terms, terms.blocks, strict=True)
             if any(isinstance(f, Curve) and not f.is_straight for f in term.factors)

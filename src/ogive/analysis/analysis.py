@@ -123,11 +123,10 @@ class Analysis(Results):
         rows, shown = self.problem.rows, self.model.family.reported_classes
         averages = Averages(self.model, _spreads(self.model, rows))
         changes = rows.reduce(partial(_changes, averages), self.model)
-        table: list[tuple[Any, ...]] = []
-        for effect in averages.effects():
-            claims = margins.effect(effect, changes[effect.name])
-            by_class = np.column_stack(claims).tolist()
-            table += [(self.classes[k], effect.name, *by_class[k]) for k in shown]
+        effects = list(averages.effects())
+        keys = [(self.classes[k], effect.name) for effect in effects for k in shown]
+        claims = np.column_stack(margins.effects(effects, changes)).tolist() if effects else []
+        table = [(*key, *row) for key, row in zip(keys, claims, strict=True)]
         return _frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
 
     @threads()

@@ -18,19 +18,41 @@ _CELLS, _ROWS = 400_000, (1000, 20_000)
 _MOST_COLLINEAR_COLUMNS, _MOST_GROUPS = 500, 3
 
 
-def find_doubts(model: Model, rows: Observations, unit: float, aliased: list[str]) -> list[Doubt]:
-    """Columns that give away the target, nearly collinear ones, and matched sets as levels."""
+def find_doubts(
+    model: Model, rows: Observations, unit: float, aliased: list[str], gappy: list[str]
+) -> list[Doubt]:
+    """Columns that give away the target, nearly collinear ones, and matched sets as levels.
+
+    The `gappy` columns gave it away by gaps, whose rows were dropped.
+    """
     terms, labels = model.terms, rows.outcome.codes
     inputs = terms.read(rows.table)
     weights = np.ones(len(labels)) if rows.weights is None else rows.weights / unit
     size = int(np.clip(_CELLS / max(len(terms.columns()), 1), *_ROWS))
     doubts = _leaks(model, inputs, labels, weights, size)
+    if gappy:
+        sentence = (
+            f"Gaps in {listed(gappy, 10)} give away {model.target!r}, so dropping their rows has "
+            "removed most of a class. Leave out any column that was recorded after the outcome."
+        )
+        doubts.insert(0, Doubt("leak", tuple(gappy), sentence))
     if len(model.layers) == 1:  # a network has no coefficients to misread
         some = inputs.take(spread_over(len(labels), size))
         doubts += _collinear(terms, some, aliased)
     if model.family.event is not None and len(labels) == len(rows):
         doubts += _matched(terms, inputs, labels, weights)
     return doubts
+
+
+def leaking_gaps(rows: Observations, terms: Terms) -> list[str]:
+    """The columns whose gaps mark a class, among the rows before any were dropped for gaps."""
+    labels, factors = rows.outcome.codes, np.ones(len(rows.classes))
+    cells = rows.cells({name: name in terms.category for name in terms.columns()})
+    return [
+        name
+        for name, column in cells.items()
+        if column.gaps.any() and gives_away(column.gaps * 1, labels, np.ones(len(labels)), factors)
+    ]
 
 
 def _leaks(model: Model, inputs: Inputs, labels: Ints, weights: Floats, size: int) -> list[Doubt]:

@@ -15,7 +15,13 @@ from ogive.errors import InputError, option
 from ogive.families import Layout
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance, clustered, model_based, sandwich
-from ogive.inference.estimate import PRIOR_SPREAD, Estimate, finite_estimates, maximum_likelihood
+from ogive.inference.estimate import (
+    PRIOR_SPREAD,
+    Estimate,
+    finite_estimates,
+    maximum_likelihood,
+    without_huge_separated,
+)
 from ogive.inference.profile import deviance_at_zero
 from ogive.results import Coefficient, Fitted, TermTest
 from ogive.tables.spelling import listed
@@ -33,6 +39,12 @@ def fit_by_likelihood(problem: Problem) -> Fitted:
     separated = [names[j] for j in np.unique(np.concatenate(places))] if places else []
     if places and not problem.is_replicate:
         _refuse_separated(separated, options)
+    set_aside = 0
+    for k, part in enumerate(parts):
+        ordinary, count = without_huge_separated(part, estimates[k])
+        if count:
+            estimates[k] = maximum_likelihood(ordinary, problem.has_intercept, options.minimiser)
+            set_aside = max(set_aside, count)
     if options.firth or (places and options.intervals == "profile"):
         estimates = [estimate.firth() for estimate in estimates]
     elif places:
@@ -44,7 +56,7 @@ def fit_by_likelihood(problem: Problem) -> Fitted:
         return fitted
     _add_coefficients(fitted, estimates, problem)
     fitted.aliased = [names[j] for j in estimates[0].basis.aliases]
-    fitted.remarks[:0] = _remarks(fitted)
+    fitted.remarks[:0] = _remarks(fitted, set_aside)
     if len(parts) == 1 and not options.sampling_weights:
         _add_measures(fitted, estimates[0], problem)
     if options.tests:
@@ -64,11 +76,12 @@ def _refuse_separated(separated: list[str], options: Options) -> None:
     if given := options.first_of(SANDWICHES):
         raise InputError(
             f"{cause}, and the sandwich errors of {given} would be far too small. Leave out "
-            f"{given} for Firth's estimate, or merge or drop those terms."
+            f"{given} for Firth's estimate, or merge or drop those terms. If one was recorded "
+            "after the outcome, drop it."
         )
 
 
-def _remarks(fitted: Fitted) -> Iterator[str]:
+def _remarks(fitted: Fitted, set_aside: int) -> Iterator[str]:
     if fitted.separated:
         instead = "Firth's estimate is finite; trust its intervals more than its odds ratios."
         if fitted.method == _PRIOR:
@@ -80,6 +93,16 @@ def _remarks(fitted: Fitted) -> Iterator[str]:
         yield (
             f"The classes are separated by {listed(fitted.separated, 10)}: some rows are predicted "
             f"perfectly, so maximum likelihood would send coefficients to infinity. {instead}"
+        )
+    if set_aside:
+        yield (
+            f"The estimate leaves out {set_aside:,} of the separated rows, whose huge cells would "
+            "flatten a slope. The model may predict them badly. Check those cells."
+        )
+    if fitted.unestimable:
+        yield (
+            f"{listed(fitted.unestimable, 10)} would compare with a combination of levels that no "
+            "row has, and so have no odds ratios or tests. Merge levels, or change the reference."
         )
     if fitted.aliased:
         yield f"Left out as aliased with earlier terms: {listed(fitted.aliased, 10)}."
@@ -94,20 +117,35 @@ def _covariance(estimate: Estimate, problem: Problem) -> Covariance:
     return model_based()
 
 
+def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
+    """The places whose meaning changes when an interaction loses a column to an empty cell."""
+    terms, basis = problem.blank.terms, estimate.basis
+    moved = np.zeros(terms.width, bool)
+    for term, block in zip(terms.terms, terms.blocks, strict=True):
+        if len(term.categories) > 1 and len(term.categories) == len(term.factors):
+            for place in basis.aliases.keys() & set(range(block.start, block.stop)):
+                moved |= np.abs(basis.aliases[place]) * basis.sizes > 1e-6
+    return np.intersect1d(np.flatnonzero(moved), basis.kept)
+
+
 def _add_coefficients(fitted: Fitted, estimates: list[Estimate], problem: Problem) -> None:
     options, rows = problem.options, []
+    unestimable = _across_empty_cells(estimates[0], problem)
+    names = problem.blank.features.labels()
+    fitted.unestimable = [names[j] for j in unestimable]
     for estimate in estimates:
         covariance = _covariance(estimate, problem)
         inference = Inference(estimate, covariance, problem.fills_gaps, options.intervals)
         found = inference.coefficients()
         table = np.column_stack(found.claims)
+        table[estimate.values_at(unestimable), 1:] = np.nan
         rows += np.where(np.isnan(table), np.array(None), table).tolist()
         fitted.remarks += found.remarks
         if fitted.uncertainty is None or estimate.separation:
             fitted.uncertainty = found.description
     model, places = fitted.model, estimate.basis.places
     layout = Layout(model.family.groups(model.class_names), len(places), problem.has_intercept)
-    keys = layout.names(np.take(np.array(model.features.labels(), object), places).tolist())
+    keys = layout.names([names[j] for j in places])
     fitted.coefficients = [Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)]
     fitted.inference = inference if len(estimates) == 1 else None
 

@@ -48,7 +48,9 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
     fitted.objective, fitted.C = C * fit.objective, C
     fitted.coefficients = _bare_coefficients(fitted, problem.has_intercept)
     if options.C == "cv":
-        fitted.remarks += on_copies(problem.units, "A row's copies share its fold.")
+        fitted.remarks += on_copies(
+            problem.units, problem.options, "A row's copies share its fold."
+        )
     if not problem.formula:
         fitted.remarks.append(
             "The penalty falls on standardised numbers; the coefficients are in the original units."
@@ -107,7 +109,7 @@ def _search(problem: Problem) -> Fitted:
     fitted.model.features, fitted.model.means = found.terms, found.means
     fitted.coefficients, fitted.findings = _bare_coefficients(fitted, True), found.findings
     fitted.remarks += describe(found.terms, {n: summarise(c, None) for n, c in columns.items()})
-    fitted.remarks += on_copies(units, "The term search counted only those.")
+    fitted.remarks += on_copies(units, problem.options, "The term search counted only those.")
     fitted.remarks += on_dispersion(units, found.n_units)
     return fitted
 

@@ -109,9 +109,10 @@ class Observations:
         present = (tally(outcome.codes, len(outcome.levels))[:-1] if counts is None else counts) > 0
         kept = np.flatnonzero(present)
         if len(kept) < 2:
+            dropped = [remark for remark in self.remarks if remark.startswith("Dropped ")]
             raise InputError(
                 f"The target {self.target!r} has only one class, {outcome.levels[kept[0]]!r}, in "
-                "the rows used. A fit needs two or more."
+                f"the rows used. A fit needs two or more. {' '.join(dropped)}".strip()
             )
         if len(kept) == len(present):
             return self

@@ -18,7 +18,7 @@ def _any_of(phrases: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{choices})(?:e?[sd]|ers?|ing)?\b")
 
 
-_AFFIRMATIVE = {"yes", "y", "true", "t", "1", "+1", "1.0"}
+_AFFIRMATIVE = {"yes", "y", "true", "t", "1", "+1", "1.0", "ja", "oui", "sí", "si", "sim"}
 _MISHAPS = _any_of("""
     case event dead death die deceased fatal fatality killed mortality perish drowned expired
     relapse recur recurred recurrence recurrent progressed progression metastasis metastatic
@@ -45,7 +45,7 @@ _EVENTS = _any_of("""
 """)
 _ABSENCES = _any_of("""
     false none nothing neither absent absence negative neg control ctrl placebo sham healthy
-    normal benign alive living lived survive survivor survival censored
+    normal benign alive living lived survive survivor survival censored cleared
     good repaid fully-paid paid-off paid-in-full performing solvent on-time low-risk legit
     legitimate genuine authentic stay retained existing loyal ham clean safe harmless
     ok okay intact working functional operational nominal
@@ -78,8 +78,14 @@ def positive_class(target: str, levels: Sequence[str], wanted: Label | None) -> 
 
 def _rank(label: str, partner: str) -> int:
     """Above 0 for an event, and below 0 for its absence."""
+    # What stands in brackets explains a label, as in "default (no payment)".
+    head, other_head = (name.partition("(")[0].strip() for name in (label, partner))
+    if head and other_head and head != other_head:
+        label, partner = head, other_head
     text = _words(label)
-    if label.casefold() in _AFFIRMATIVE or _YES.match(text):
+    is_plus = "+" in label and re.sub("[-\u2212\u2013]", "+", partner) == label.replace("-", "+")
+    is_plus = is_plus and label.count("+") > partner.count("+")
+    if is_plus or label.casefold() in _AFFIRMATIVE or _YES.match(text):
         return 3
     others = _words(partner).split()
     denials = {prefix + word for prefix in _DENIALS for word in others if len(word) > 2}

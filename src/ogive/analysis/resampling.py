@@ -65,7 +65,7 @@ def split(
     if not held.any():
         what = f"{len(units):,} {_noun(units, options)}"
         raise InputError(f"{option('holdout', fraction)} of {what} leaves none to hold out.")
-    rows.remarks.extend(on_copies(units, "A row's copies are held out with it."))
+    rows.remarks.extend(on_copies(units, options, "A row's copies are held out with it."))
 
     def part(counts: Floats) -> Observations:
         counted = replace(rows, weights=counts) if options.weights else rows

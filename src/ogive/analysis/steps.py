@@ -10,7 +10,7 @@ from ogive import progress
 from ogive.analysis.analysis import Analysis
 from ogive.analysis.blockwise import observe_blocks, refuse_what_cannot_stream
 from ogive.analysis.decisions import candidates, choose_terms
-from ogive.analysis.doubts import find_doubts
+from ogive.analysis.doubts import find_doubts, leaking_gaps
 from ogive.analysis.evaluation import assess, kept, score_rows
 from ogive.analysis.formulas import KNOT_ROWS, formula_columns, formula_terms
 from ogive.analysis.hints import hints
@@ -92,8 +92,11 @@ def _read_target(text: str, names: tuple[str, ...], options: Options) -> Formula
 
 def _pose(
     source: Table | Parts, text: str, options: Options
-) -> tuple[Problem, Observations | None, int]:
-    """Decide the rows and terms. Also give the rows that are held out, and the count of all."""
+) -> tuple[Problem, Observations | None, int, list[str]]:
+    """Decide the rows and terms.
+
+    Also give the rows that are held out, the count of all, and the columns whose gaps leak.
+    """
     formula = _read_target(text, source.names, options)
     target = formula.target if formula else text
     columns = (
@@ -113,11 +116,13 @@ def _pose(
         refuse_what_cannot_stream(options)
         rows, held = observe_blocks(source, target, columns, options, bool(formula)), None
         count, knot_rows = rows.source.n_rows, partial(rows.source.sample, KNOT_ROWS)
+    every = rows
     if formula is None:
         rows, terms = choose_terms(rows, columns, options)
     else:
         rows, terms = formula_terms(formula, rows, options, knot_rows)
-    return Problem(_blank(rows, terms, options), rows, options, formula), held, count
+    leaks = leaking_gaps(every, terms) if len(rows) < len(every) else []
+    return Problem(_blank(rows, terms, options), rows, options, formula), held, count, leaks
 
 
 def _spread(table: Table, _: list[str]) -> Table:
@@ -144,7 +149,7 @@ def _blank(rows: Observations, terms: Terms, options: Options) -> Model:
 
 
 def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
-    problem, held, count = _pose(source, target, options)
+    problem, held, count, leaks = _pose(source, target, options)
     rows, is_whole = problem.rows, isinstance(source, Table)
     fitted, metrics = (fit_problem(problem), None) if is_whole else _fit_blocks(problem)
     model = fitted.model
@@ -159,7 +164,7 @@ def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
         )
         holdout = assess(model, unseen, held)
         scored.append(kept("the held-out rows", held, unseen, len(held)))
-    doubts = find_doubts(model, rows, rows.unit(options), fitted.aliased)
+    doubts = find_doubts(model, rows, rows.unit(options), fitted.aliased, leaks)
     remarks = [doubt.sentence for doubt in doubts] + rows.remarks + fitted.remarks
     remarks += hints(problem, model, scores)
     fitted.remarks = list(dict.fromkeys(remarks))

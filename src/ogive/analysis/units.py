@@ -9,6 +9,7 @@ from ogive.analysis.observations import Observations
 from ogive.analysis.options import Options
 from ogive.arrays import Array, Floats, Ints
 from ogive.errors import InputError
+from ogive.fitting.joins import units_after_joins
 from ogive.fitting.repeats import find_units
 from ogive.fitting.units import Units
 from ogive.tables import Levels, Numbers
@@ -35,7 +36,9 @@ def units_of(rows: Observations, cells: Cells, options: Options) -> Units:
         column.values if isinstance(column, Numbers) else column.codes for column in cells.values()
     ]
     columns += [] if options.offset is None else [rows.table.numbers(options.offset)]
-    units = find_units(columns, labels, counts)
+    units = units_after_joins(columns, labels, counts)
+    if units.are_clusters:
+        return units
     # Where rows may be equal by chance, an identifier that was copied with them tells.
     if units.sizes.max() > 1 and not options.weights and (keys := list(_keys(rows, options))):
         keyed = find_units([*keys, *columns], labels, counts)
@@ -65,14 +68,14 @@ def without_row_labels(cells: Cells) -> Cells:
     return {name: column for name, column in cells.items() if not is_label(column)} or cells
 
 
-def on_copies(units: Units, consequence: str) -> list[str]:
+def on_copies(units: Units, options: Options, consequence: str) -> list[str]:
     """A remark on any copies, which ends with what was done about them."""
-    if not units.has_copies:
+    if not (units.has_copies or (units.are_clusters and options.cluster is None)):
         return []
     return [
         "Rows repeat more often than chance explains, as after a join: "
         f"{units.counts.sum():,.0f} observations hold about {len(units):,} independent ones. "
-        f"{consequence}"
+        f"{consequence} If a column says which rows belong together, name it with --cluster."
     ]
 
 

@@ -25,6 +25,7 @@ def frozen(array: Array) -> Array:
 
 
 NOTHING = frozen(np.empty(0))
+LONG_ROW = 1e3  # in typical sizes of a cell; a longer row has a huge one
 
 
 def spread_over(n_rows: int, count: int) -> Ints:

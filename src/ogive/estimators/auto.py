@@ -13,6 +13,7 @@ from ogive.estimators.base import Classifier
 from ogive.estimators.training import as_table
 from ogive.estimators.units import units_of
 from ogive.families.logit import as_logit
+from ogive.fitting.joins import units_after_joins
 from ogive.fitting.linear import Solver
 from ogive.model import Model
 from ogive.search import Found, find_terms
@@ -95,7 +96,7 @@ class AutoLogisticRegression(Classifier):
         with self._fitting(X, y, sample_weight) as training:
             table, weights = as_table(training.source, "The term search"), training.weights
             whole = weights is None or not (weights % 1).any()
-            units = units_of(training, sample_weight, groups)
+            units = units_of(training, sample_weight, groups, units_after_joins)
             totals = np.bincount(training.labels, weights, len(training.classes))
             present = Present(totals > 0, training.family)
             found = find_terms(

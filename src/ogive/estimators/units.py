@@ -1,6 +1,6 @@
 """The units of independence among an estimator's rows, and folds that respect them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,12 @@ from ogive.fitting.repeats import find_units
 from ogive.fitting.units import Units
 from ogive.tables import Numbers, Table
 
+Finder = Callable[[list[Array], Ints, Floats], Units]
 
-def units_of(training: Training, sample_weight: Any, groups: Any = None) -> Units:
+
+def units_of(
+    training: Training, sample_weight: Any, groups: Any = None, find: Finder = find_units
+) -> Units:
     """The `groups`, or else the observations that are not copies. Whole weights are counts."""
     labels = training.labels
     weights = sample_weights(to_host(sample_weight), len(labels))
@@ -26,8 +30,9 @@ def units_of(training: Training, sample_weight: Any, groups: Any = None) -> Unit
     counts = weights if are_counts else np.sign(weights)
     if groups is not None:
         return Units.of_clusters(labels, counts, _numbered(groups, len(labels)))
-    units = find_units(_columns(training.source), labels, counts)
-    return units if are_counts or units.has_copies else Units.of_rows(labels, counts)
+    units = find(_columns(training.source), labels, counts)
+    is_grouped = units.has_copies or units.are_clusters
+    return units if are_counts or is_grouped else Units.of_rows(labels, counts)
 
 
 def _numbered(groups: Any, n_rows: int) -> Ints:

@@ -1,6 +1,7 @@
 """Fitting a linear model's coefficients: the one path behind every front door."""
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import FitError, InputError, option
 from ogive.fitting.screening import Screened
 from ogive.objectives import Data, Dataset, LogisticObjective, Penalty
+from ogive.objectives.logistic import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Method, Minimum, Objective, Point, minimize
 from ogive.proof import Proof
 
@@ -176,10 +178,15 @@ def solve(objective: LogisticObjective, solver: Solver, start: Floats | None = N
         point = objective.evaluate(_cheap_start(objective, solver) if start is None else start)
         if not math.isfinite(point.value + point.gradient @ point.gradient):
             objective.data.refuse_not_finite()
+    if (rows := objective.data.stand_in(point.x.reshape(objective.shape))) is not None:
+        small = LogisticObjective(rows, objective.penalty, objective.fit_intercept)
+        with progress.reporting_to(None):
+            point = objective.evaluate(solve(small, Solver()).point.x)
     tol, method = min(solver.tol, DEFAULT_TOL), solver.method(_automatic(objective))
     proof = Proof(objective, tol)
     # The textbook methods are slow by nature, and are left to go at their own pace.
     most = solver.max_iter if solver.name in ("gd", "scg", "bfgs") else proof.most_iterations
+    most = most if rows is None else _iterations_after(rows)
     found = minimize(objective, point, method, tol, min(most, solver.max_iter), proof.confirms)
     return proof.finish(found, solver.max_iter)
 
@@ -197,7 +204,18 @@ def _solve_lasso(
         with progress.reporting_to(None), suppress(InputError):  # all rows will name a bad one
             rough = Screened(sample.standing_for_all(), penalty, fit_intercept)
             start = rough.approach(penalty, _sample_tol(sample.rows), max_iter=50).point.x
-    return Screened(data, penalty, fit_intercept, start, sample).fit(penalty, tol, solver.max_iter)
+    screened = Screened(data, penalty, fit_intercept, start, sample)
+    if (rows := data.stand_in(screened.point.x.reshape(data.shape))) is not None:
+        with progress.reporting_to(None):
+            start = _solve_lasso(rows, penalty, Solver(), fit_intercept, None).point.x
+        screened = Screened(data, penalty, fit_intercept, start, sample)
+        return screened.fit(penalty, tol, solver.max_iter, _iterations_after(rows))
+    return screened.fit(penalty, tol, solver.max_iter)
+
+
+def _iterations_after(stand_in: Dataset) -> int:
+    """Among huge cells, exact steps do better than a solver's, where they can be afforded."""
+    return 2 if math.prod(stand_in.shape) <= MOST_HESSIAN_SIZE else sys.maxsize
 
 
 def sample_size(data: Data) -> int:

@@ -1,5 +1,7 @@
 """Fits under one penalty after another, on only the columns that can matter."""
 
+import sys
+
 import numpy as np
 
 from ogive import progress
@@ -40,10 +42,12 @@ class Screened:
             if not np.isfinite(self.point.value + self.point.gradient @ self.point.gradient):
                 data.refuse_not_finite()
 
-    def fit(self, penalty: Penalty, tol: float, max_iter: int) -> Minimum:
-        """Minimise under `penalty`, with proof."""
+    def fit(
+        self, penalty: Penalty, tol: float, max_iter: int, patience: int = sys.maxsize
+    ) -> Minimum:
+        """Minimise under `penalty`, with proof. After `patience` iterations, steps are exact."""
         proof = Proof(self.whole, tol)
-        found = self.approach(penalty, tol, min(max_iter, proof.most_iterations), proof)
+        found = self.approach(penalty, tol, min(max_iter, patience, proof.most_iterations), proof)
         found = proof.finish(found, max_iter)
         if found.point is not self.point:
             self.point = self.whole.evaluate(found.point.x)

@@ -113,8 +113,8 @@ class Inference:
         if withheld := np.count_nonzero(lacking) - lost:
             remarks.append(
                 f"{withheld:,} of {len(claims.low):,} coefficients rest on the separated rows, and "
-                "have no intervals: Wald's would mislead, and profiling is slow here. Ask for it "
-                "with --intervals profile."
+                "have no intervals: Wald's would mislead. --intervals profile gives Firth's, which "
+                "can be slow."
             )
         return CoefficientClaims(claims, self._description(claims, profiled, tested), remarks)
 

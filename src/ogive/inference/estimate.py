@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ogive.arrays import Floats, Ints, Mask
+from ogive.design.base import LONG_ROW
 from ogive.errors import FitError, InputError, option
 from ogive.families import Logit
 from ogive.families.logit import as_logit
@@ -19,7 +20,6 @@ from ogive.inference.separation import Separation, find_separation, plainly_fini
 from ogive.objectives import Data, Dataset, LogisticObjective, Penalty
 from ogive.objectives.logistic import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
-from ogive.proof.curvature import LONG_ROW
 
 #: A dense or sparse matrix, with a row for each combination of the working coordinates.
 Combinations = Any
@@ -172,6 +172,45 @@ def _is_ordinary(sizes: Floats, block: Dataset) -> Mask:
 def _has_huge_cells(data: Data) -> bool:
     sizes = data.pilot.design.typical_sizes
     return bool(data.reduce(lambda block: np.count_nonzero(~_is_ordinary(sizes, block))))
+
+
+def without_huge_separated(data: Data, estimate: Estimate) -> tuple[Data, int]:
+    """The data with no weight on separated rows that have a huge cell, and how many those are.
+
+    At infinity they cost nothing whatever the slopes are. Any finite estimate would flatten a
+    slope for their sake, though the overlapping rows decide it.
+    """
+    if estimate.separation is None:
+        return data, 0
+    basis, flat = estimate.basis, estimate.separation.flat
+    pilot = data.pilot.centred().design
+    direction: Floats = np.zeros(data.shape)
+    mixture = flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1])
+    direction[:, basis.places] = estimate.likelihood.coefficients(mixture)
+    direction = recentred(direction, pilot.centre - _centre_of(basis, data))
+    centre, sizes = pilot.centre, pilot.typical_sizes
+
+    def weights(block: Dataset) -> Floats:
+        design = block.design.about(centre)
+        is_moved = np.abs(design.scores(direction)).reshape(block.n_rows, -1).max(axis=1) > 1e-9
+        return np.where(is_moved & (design.lengths(sizes) >= LONG_ROW), 0.0, block.row_weights)
+
+    def tally(block: Dataset) -> tuple[int, Floats]:
+        left = weights(block)
+        lost = np.count_nonzero(left < block.row_weights)
+        return int(lost), np.bincount(block.labels, left, block.n_classes).astype(float)
+
+    count, totals = data.reduce(tally)
+    if not (count and totals.all()):
+        return data, 0
+    return data.map(lambda block: block.with_weights(weights(block))), count
+
+
+def _centre_of(basis: Basis, data: Data) -> Floats:
+    """What the basis subtracts from each of the data's columns."""
+    centre = np.zeros(data.shape[1] - 1)
+    centre[basis.places[1:] - 1] = basis.columns.centre
+    return centre
 
 
 def _ordinary_spreads(data: Data) -> Floats:

@@ -1,6 +1,6 @@
 """Effects and predictions on the scale of probability, with errors by the delta method."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -58,12 +58,15 @@ class Averages:
                     yield Effect(f"{column}[T.{level}]", column, (reference, code))
 
     def __call__(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> dict[str, Change]:
-        found = {}
+        found: dict[str, Change] = {}
+        starts: dict[str, tuple[Floats, Floats]] = {}  # a column's levels share their reference
         for effect in self.effects():
             # A gap or a special code has no quantity to change.
             counted = np.where(inputs.gaps.get(effect.column, False), 0.0, weights)
             ends, shares = self._ends(effect, inputs, counted)
-            (before, low), (after, high) = (self._sum(end, shares, offset) for end in ends)
+            if effect.column not in starts:
+                starts[effect.column] = self._sum(ends[0], shares, offset)
+            (before, low), (after, high) = starts[effect.column], self._sum(ends[1], shares, offset)
             found[effect.name] = Change(after - before, high - low, float(counted.sum()))
         return found
 
@@ -147,20 +150,24 @@ class Margins:
 
     def _claims(self, values: Floats, slopes: Floats) -> Claims:
         basis, layout = self.inference.estimate.basis, self.inference.estimate.likelihood.layout
-        working = layout.restrict(
-            (slopes[..., basis.places] @ basis.to_coef).reshape(len(slopes), -1)
-        )
+        by_score = slopes[..., basis.places].reshape(-1, len(basis.places)) @ basis.to_coef
+        working = layout.restrict(by_score.reshape(len(slopes), -1))
         known = np.where(self._is_estimable(slopes), 1.0, np.nan)
         return Claims(*(part * known for part in self.inference.wald(values, working, True)))
 
-    def effect(self, effect: Effect, change: Change) -> Claims:
-        """An effect's average on each class's probability."""
-        claims = self._claims(change.sums / change.weight, change.slopes / change.weight)
-        if effect.column in self.left_out:
-            return Claims(*(part * np.nan for part in claims))
-        if effect.ends is None:
-            return claims
-        return claims._replace(low=claims.low.clip(-1, 1), high=claims.high.clip(-1, 1))
+    def effects(self, effects: Sequence[Effect], changes: Mapping[str, Change]) -> Claims:
+        """Each effect's average on the probability of each reported class, effect by effect."""
+        shown, found = self.model.family.reported_classes, [changes[e.name] for e in effects]
+        claims = self._claims(
+            np.concatenate([change.sums[shown] / change.weight for change in found]),
+            np.concatenate([change.slopes[shown] / change.weight for change in found]),
+        )
+        known = np.repeat([np.nan if e.column in self.left_out else 1 for e in effects], len(shown))
+        bound = np.repeat([np.inf if e.ends is None else 1 for e in effects], len(shown))
+        claims = Claims(*(part * known for part in claims))
+        return claims._replace(
+            low=claims.low.clip(-bound, bound), high=claims.high.clip(-bound, bound)
+        )
 
     def intervals(self, inputs: Inputs, offset: Floats | None) -> tuple[Floats, Floats, Floats]:
         """Each row's probabilities and their 95% limits, worked out on the log-odds scale."""

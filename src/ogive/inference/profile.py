@@ -11,6 +11,7 @@ from ogive.inference.likelihood import Subspace
 from ogive.metrics import NORMAL_975
 from ogive.optimize import Point
 
+_FIRTH_TOL = 1e-10  # its determinant is noisy below this, where the information is nearly singular
 _STRIDE = 1.0  # standard errors; longer first steps could land on another local maximum
 _NEAR = 5.0  # standard errors, within which the curvature is much like that at the estimate
 
@@ -31,7 +32,7 @@ class _Ridge:
         """The best point whose combinations are those of `start`."""
         moved = self.estimate.root @ (start - self.estimate.point.x)
         space = Subspace(self.estimate.likelihood, start, self.free, math.hypot(*moved) < _NEAR)
-        return space.lowest(EXACT_TOL)[0]
+        return space.lowest(_FIRTH_TOL if self.estimate.is_firth else EXACT_TOL)[0]
 
     def deviance(self, point: Point) -> float:
         """Twice the fall in log-likelihood from the estimate."""

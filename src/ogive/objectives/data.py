@@ -90,6 +90,10 @@ class Data(ABC):
         """The factor on the pilot rows' own weights."""
         return self.n_rows / self.pilot.n_rows
 
+    def stand_in(self, coef: Floats) -> "Dataset | None":
+        """Rows in memory to fit first, where huge cells would make a fit from `coef` crawl."""
+        return None
+
     def lightest(self) -> float:
         """The least weight of a pilot row that has some."""
         weights = self.pilot.weights

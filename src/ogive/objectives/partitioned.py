@@ -9,7 +9,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.blocks import Blocks
 from ogive.blocks.base import Combine, summed
-from ogive.design.base import not_finite
+from ogive.design.base import LONG_ROW, not_finite
 from ogive.errors import InputError
 from ogive.families import Family
 from ogive.objectives.data import Data
@@ -107,6 +107,25 @@ class Partitioned(Data):
     def pilot_sample(self) -> Sample:
         own = self.pilot.with_weights(self.pilot.row_weights / self.expansion)
         return Sample(own, self.expansion)
+
+    def stand_in(self, coef: Floats) -> Dataset | None:
+        """The pilot's ordinary rows and every long one. A fit to them saves hundreds of passes."""
+        pilot, sizes, most = self.pilot, self.pilot.design.typical_sizes, self.pilot.n_rows
+        ordinary = pilot.take(np.flatnonzero(pilot.design.lengths(sizes) < LONG_ROW))
+        loss, gradient = self.loss_and_gradient(coef)
+        is_steep = (np.abs(gradient) > 10 * self.class_totals.sum() * sizes).any()
+        if not (ordinary.n_rows and (is_steep or loss > 1.5 * ordinary.loss_and_gradient(coef)[0])):
+            return None
+
+        def long_rows(block: Dataset) -> Dataset | None:
+            rows = np.flatnonzero(block.design.lengths(sizes) >= LONG_ROW)[:most]
+            return block.with_weights(block.row_weights).take(rows) if len(rows) else None
+
+        def both(first: Dataset, second: Dataset) -> Dataset:
+            return first.followed_by(second) if first.n_rows < most else first
+
+        found: Dataset | None = self.reduce(long_rows, both)
+        return None if found is None else ordinary.followed_by(found)
 
     def _sums(self, coef: Floats) -> tuple[Any, ...]:
         """The loss, its gradient and, if that is free, its Hessian. The last are remembered."""

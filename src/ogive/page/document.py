@@ -17,7 +17,7 @@ from ogive.metrics import Metrics
 from ogive.page import sentences
 from ogive.page.columns import Columns
 from ogive.page.effects import MOST_COLUMNS, effect_charts, sweep
-from ogive.page.forest import Row, forests, meanings
+from ogive.page.forest import Meaning, Row, forests, meanings
 from ogive.page.performance import performance_charts, stops
 from ogive.page.predictions import MOST_CLASSES, Predictions, shown_classes, summarise
 from ogive.page.wording import short
@@ -49,6 +49,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         model, rows.scores, rows.labels, rows.weights, rows.name, is_sample=rows.is_sample
     )
     doubts = [doubt.sentence for doubt in fit.doubts] if fit else []
+    remarks = [text for text in result.remarks if text not in doubts]
     return _about_terms(result, fit, found) | {
         "model": model,
         "fit": fit,
@@ -58,7 +59,8 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "verdict": sentences.verdict(model, metrics, measured),
         "cautions": list(sentences.cautions(fit, model)),
         "doubts": doubts,
-        "remarks": [text for text in result.remarks if text not in doubts][:_MOST_REMARKS],
+        "remarks": remarks[:_MOST_REMARKS],
+        "more_remarks": len(remarks[_MOST_REMARKS:]),
         "likelihood": fit and summary.likelihood_line(fit),
         "findings": fit and fit.findings and summary.finding_grid(fit.findings),
         "tests": fit and fit.tests and summary.term_test_grid(fit.tests),
@@ -82,6 +84,7 @@ def _about_terms(
     sweeps = [sweep(columns, name, classes, margins) for name in columns.ranked[:MOST_COLUMNS]]
     coefficients = (fit.coefficients if fit else _saved_coefficients(columns)) if is_linear else []
     meaning = meanings(columns) if coefficients else {}
+    meaning |= dict.fromkeys(fit.unestimable if fit else [], Meaning("piece", note="not estimable"))
     coefficients = [row for row in coefficients if row.term in meaning]  # not a family's constants
     if fit and fit.findings:  # a found curve's coefficients are only a way to store it
         coefficients = [row for row in coefficients if meaning[row.term].kind == "alone"]

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints, Mask
+from ogive.design.base import LONG_ROW
 from ogive.objectives import Data, Dataset, LogisticObjective
 from ogive.optimize.metric import Cholesky, stacked_triangle
 from ogive.proof.dual import DualPoint
 
-LONG_ROW = 1e3  # in typical sizes of a cell
 SAFE_PIVOT = 1e-10
 # Directions with less than this share of their columns' curvature count as having that much.
 _FLAT = 1e-18

@@ -43,7 +43,7 @@ def coefficient_grids(results: Results) -> list[Grid]:
     by_title = contrasts(results.model, results.coefficients)
     pieces, groups = results.terms_without_odds, results.model.family.groups(results.classes)
     without_odds = pieces | {group.intercept for group in groups if group.intercept}
-    note = "The pieces of a curve have no odds ratios." if pieces else ""
+    note = "The pieces of a curve have no odds ratios." if pieces - set(results.unestimable) else ""
     return [_coefficient_grid(title, rows, without_odds, note) for title, rows in by_title.items()]
 
 

@@ -73,7 +73,7 @@ def find_terms(
     given = np.ones(len(labels)) if weights is None else weights
     units = units or Units.of_rows(labels, np.sign(given))
     weights = units.discounted(given)
-    scale = 1.0 if weights_are_counts else _to_effective_size(weights)
+    scale = 1.0 if weights_are_counts else _to_effective_size(weights, units)
     kept, (given, weights) = _merged(units, given, weights * scale)
     if kept is not ALL:
         columns, labels = {name: cells.take(kept) for name, cells in columns.items()}, labels[kept]
@@ -122,10 +122,14 @@ def _merged(units: Units, *weights: Floats) -> tuple[Chosen, list[Floats]]:
     return first[present], [summed[present] for summed in sums]
 
 
-def _to_effective_size(weights: Floats) -> float:
+def _to_effective_size(weights: Floats, units: Units) -> float:
     """The factor after which weights sum to the number of equal rows that would say as much."""
     relative = weights / weights.max()
-    return float(relative.sum() / (relative @ relative) / weights.max())
+    squares = relative @ relative
+    if units.has_copies:  # a unit's weight is shared among its copies
+        sums = np.bincount(units.groups, relative, len(units.sizes))
+        squares = sums @ (sums / np.maximum(units.sizes, 1))
+    return float(relative.sum() / squares / weights.max())
 
 
 def _findings(search: Search, columns: Cells) -> list[Finding]:
