@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Ints, Mask
+from ogive.arrays import NORMAL_975, Array, Floats, Ints, Mask
 from ogive.model import Model
 
-NORMAL_975 = 1.959963984540054
 _BINS, _REACH = 2**16, 6.5
 
 

@@ -22,7 +22,7 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.margins import Averages, Change, Margins
 from ogive.kernels.threads import threads
 from ogive.model import Model
-from ogive.model.explain import Explanation, explain
+from ogive.model.explain import Explanation
 from ogive.report.summary import markup, plain_text, summary_parts
 from ogive.results import Results
 from ogive.tables.summaries import NumberSummary
@@ -76,7 +76,7 @@ class Analysis(Results):
 
     def explain(self, data: Any) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""
-        return explain(self.model, data)
+        return self.model.explain(data)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, which `ogive.load` and `ogive predict` open."""
@@ -84,7 +84,7 @@ class Analysis(Results):
 
     def report(self, path: PathLike) -> None:
         """Write the HTML report: one page that needs no other file, and holds no rows."""
-        from ogive.page import write_page
+        from ogive.report.page import write_page
 
         write_page(self, path)
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ogive.tables import Levels, Numbers
-from ogive.tables.spelling import listed, spell
+from ogive.tables.spelling import counted, listed, spell
 from ogive.tables.summaries import NumberSummary, Summary
 from ogive.terms import Terms
 from ogive.terms.codes import Codes, find_codes
@@ -56,7 +56,7 @@ def _sighting(names: list[str], found: Mapping[str, Codes]) -> str:
     values = f"{', '.join(others)} or {last}" if others else last
     counts = [max(round(sum(found[name].counts.values())), 1) for name in names]
     extent = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
-    seen = f"{values} in {extent} observation{'s' * (extent != '1')}"
+    seen = f"{values} in {counted(extent, 'observation')}"
     if len(names) > 1:
         return f"{listed(names, len(names))} are {seen} each, apart from their other values."
     low, high = (spell(x) if x.is_integer() else f"{x:.6g}" for x in (codes.low, codes.high))

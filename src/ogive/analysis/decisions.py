@@ -9,7 +9,7 @@ from ogive.analysis.codes import codes_among, describe_codes
 from ogive.analysis.observations import Columns, Observations
 from ogive.analysis.options import Options
 from ogive.errors import InputError
-from ogive.tables.spelling import listed
+from ogive.tables.spelling import counted, listed
 from ogive.tables.summaries import LevelSummary, Summary
 from ogive.terms import Terms
 from ogive.terms.columns import column_terms
@@ -111,7 +111,7 @@ def describe(terms: Terms, columns: Summaries) -> list[str]:
             remarks.append(f"{number.column!r} is a date, counted in days since 1970-01-01.")
         if number.fill is not None and (gaps := columns[number.column].gaps):
             remarks.append(
-                f"Filled {gaps:,} gap{'s' * int(gaps > 1)} in {number.column!r} with "
+                f"Filled {counted(gaps, 'gap')} in {number.column!r} with "
                 f"{number.fill:.6g}, and added an indicator."
             )
     for category in terms.categories:

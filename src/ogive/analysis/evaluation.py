@@ -40,7 +40,7 @@ class Evaluation(Performance):
 
     def report(self, path: PathLike) -> None:
         """Write the HTML report: one page that needs no other file, and holds no rows."""
-        from ogive.page import write_page
+        from ogive.report.page import write_page
 
         if not self.scored:
             raise InputError("The rows were streamed. Ask for the report in ogive.evaluate itself.")

@@ -15,6 +15,7 @@ from ogive.fitting.path import DEFAULT_STEPS, Path, Validation, cross_validate, 
 from ogive.objectives import Penalty
 from ogive.results import Coefficient, Fitted
 from ogive.search import find_terms
+from ogive.tables.spelling import counted
 from ogive.tables.summaries import summarise
 
 
@@ -104,7 +105,7 @@ def _search(problem: Problem) -> Fitted:
         rare=rare_weight(once, options),
     )
     count = len(found.added)
-    method = f"Term search, which added {count or 'no'} term{'s' * (count != 1)}."
+    method = f"Term search, which added {counted(count or 'no', 'term')}."
     fitted = _fitted(problem, found.fit, method)
     fitted.model.features, fitted.model.means = found.terms, found.means
     fitted.coefficients, fitted.findings = _bare_coefficients(fitted, True), found.findings

@@ -15,7 +15,7 @@ from ogive.kernels.threads import each
 from ogive.model import Model
 from ogive.objectives import Data, Dataset
 from ogive.tables import Levels, Numbers, Table
-from ogive.tables.spelling import listed
+from ogive.tables.spelling import counted, listed
 from ogive.tables.summaries import LevelSummary, Summary, summarise
 from ogive.terms import Curve, Inputs, Number, Terms
 from ogive.terms.factors import evaluate
@@ -169,7 +169,7 @@ def dropping(counts: dict[str, int], left: int) -> list[str]:
     counts = {why: count for why, count in counts.items() if count}
     if not left:
         raise InputError(f"No rows are left after dropping those {' or '.join(counts)}.")
-    return [f"Dropped {count:,} row{'s' * (count > 1)} {why}." for why, count in counts.items()]
+    return [f"Dropped {counted(count, 'row')} {why}." for why, count in counts.items()]
 
 
 def require_defined(terms: Terms, inputs: Inputs, table: Table) -> None:
@@ -177,10 +177,12 @@ def require_defined(terms: Terms, inputs: Inputs, table: Table) -> None:
     factors = {f.name: f for term in terms.terms for f in term.factors}
     for factor in factors.values():
         if isinstance(factor, Number | Curve) and not isinstance(factor.expression, str):
-            for row in np.flatnonzero(~np.isfinite(evaluate(factor.expression, inputs)))[:1]:
+            bad = ~np.isfinite(evaluate(factor.expression, inputs))
+            if bad.any():
+                row = int(bad.argmax())
                 where = ", ".join(f"{c!r} is {inputs.numbers[c][row]:g}" for c in factor.columns())
                 raise InputError(
-                    f"{factor.name} has no finite value in {table.where(int(row))}, where {where}."
+                    f"{factor.name} has no finite value in {table.where(row)}, where {where}."
                 )
 
 
@@ -214,11 +216,13 @@ def require_weighty(every: LevelSummary, usable: LevelSummary, options: Options)
 def read_weights(table: Table, column: str, counts: bool) -> Floats:
     """A column of weights, which must be whole if they are `counts`."""
     weights = table.numbers(column)
-    for row in np.flatnonzero(weights < 0)[:1]:
+    if (negative := weights < 0).any():
+        row = int(negative.argmax())
         raise InputError(
             f"Weights cannot be negative, but {column!r} is {weights[row]:g} in {table.where(row)}."
         )
-    for row in np.flatnonzero(weights % 1 > 0)[:1] if counts else []:
+    if counts and (fractional := weights % 1 > 0).any():
+        row = int(fractional.argmax())
         raise InputError(
             f"{option('weights')} are counts, but {column!r} is {weights[row]:g} in "
             f"{table.where(row)}. Survey weights go in {option('sampling_weights')}."

@@ -162,7 +162,8 @@ class Dense(Design):
     def first_not_finite(self) -> tuple[int, int, float] | None:
         for start, stop in spans(self.n_rows, self.row_cost):
             values = self._taken(np.arange(start, stop))
-            for row, column in np.argwhere(~np.isfinite(values))[:1]:
+            if len(bad := np.argwhere(~np.isfinite(values))):
+                row, column = bad[0]
                 return int(start + row), int(column), float(values[row, column])
         return None
 

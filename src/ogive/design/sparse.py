@@ -140,7 +140,8 @@ class Sparse(Design):
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         starts, columns, values = self.rows
-        for entry in np.flatnonzero(~np.isfinite(values))[:1]:
+        if (bad := ~np.isfinite(values)).any():
+            entry = bad.argmax()
             row = np.searchsorted(starts, np.uintp(entry), side="right") - 1
             return int(row), int(columns[entry]), float(values[entry])
         return None

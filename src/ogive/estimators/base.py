@@ -26,7 +26,7 @@ from ogive.files import PathLike
 from ogive.fitting.linear import Fit, Solver
 from ogive.kernels.threads import threads
 from ogive.model import Model
-from ogive.model.explain import Explanation, explain
+from ogive.model.explain import Explanation
 from ogive.model.model import as_decisions, scored
 from ogive.tables import Table, frame_table, is_frame
 from ogive.terms import Features, Terms
@@ -159,7 +159,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def explain(self, X: Any) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""
-        return explain(self.model_, to_host(X))
+        return self.model_.explain(to_host(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted right."""

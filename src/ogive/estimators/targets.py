@@ -106,7 +106,8 @@ def sample_weights(sample_weight: Any, n_rows: int) -> Floats:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise InputError(f"X has {n_rows} rows but sample_weight has shape {weights.shape}.")
-    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
+    if (bad := ~((weights >= 0) & (weights < np.inf))).any():
+        row = bad.argmax()
         raise InputError(
             f"sample_weight must be finite and not negative, but is {weights[row]} in row {row}."
         )

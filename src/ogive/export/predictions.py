@@ -65,7 +65,7 @@ def _answers(model: Model, table: Table, keep: list[str], n_reasons: int | None)
     with threads():
         inputs = model.read(table)
         scores = model.score(table, inputs)
-        why = None if n_reasons is None else reasons(model, table, n_reasons, inputs)
+        why = None if n_reasons is None else reasons(model.summands(table, inputs), n_reasons)
         probabilities = model.probabilities(scores)
     answers = [pl.Series(model.class_names).gather(model.choices(scores))]
     answers += [pl.Series(column) for column in probabilities.T]

@@ -15,7 +15,7 @@ from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import FitError, InputError, option
 from ogive.fitting.screening import Screened
 from ogive.objectives import Data, Dataset, LogisticObjective, Penalty
-from ogive.objectives.logistic import MOST_HESSIAN_SIZE
+from ogive.objectives.costs import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Method, Minimum, Objective, Point, minimize
 from ogive.proof import Proof
 
@@ -192,7 +192,7 @@ def solve(objective: LogisticObjective, solver: Solver, start: Floats | None = N
 
 
 def _automatic(objective: LogisticObjective) -> Method:
-    return optimize.newton if objective.hessian_cost() < _CHEAP_HESSIAN else optimize.lbfgs
+    return optimize.newton if objective.costs.hessian() < _CHEAP_HESSIAN else optimize.lbfgs
 
 
 def _solve_lasso(
@@ -243,5 +243,5 @@ def _cheap_start(objective: LogisticObjective, solver: Solver) -> Floats:
     lacks_class = (sample.class_totals < 1e-3 * objective.data.class_totals).any()
     if lacks_class or not math.isfinite(found.point.value + found.point.gradient.sum()):
         return objective.start()
-    objective.inherited = small.final_preconditioner(found.point.x)
+    objective.preconditioners.inherited = small.preconditioners.bequest(found.point)
     return found.point.x

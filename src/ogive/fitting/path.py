@@ -20,6 +20,7 @@ from ogive.fitting.linear import (
 )
 from ogive.fitting.screening import Screened
 from ogive.objectives import Dataset, LogisticObjective, Penalty
+from ogive.objectives.costs import Costs
 from ogive.optimize import DEFAULT_TOL
 
 DEFAULT_STEPS = 20
@@ -108,7 +109,7 @@ class Path:
     ) -> Iterator[Fit]:
         penalties = [Penalty.of(C, l1_ratio, self.scales) for C in Cs.tolist()]
         centred = data.centred() if self.fit_intercept else data
-        shares_curvature = LogisticObjective(centred, penalties[0]).uses_hessian
+        shares_curvature = Costs(centred).hessian_pays
         if l1_ratio == 0 and not (shares_curvature and self.solver.name == "auto"):
             for penalty in penalties:
                 fit = fit_linear(data, penalty, self.solver, self.fit_intercept, start)

@@ -8,7 +8,7 @@ from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design.base import spread_over
 from ogive.objectives import Data, Penalty
-from ogive.objectives.dataset import Sample
+from ogive.objectives.data import Sample
 from ogive.objectives.lasso import LassoObjective
 from ogive.optimize import Minimum, Point, minimize
 from ogive.optimize.proximal import ProximalNewton

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats, Mask
+from ogive.arrays import NORMAL_975, Floats, Mask
 from ogive.design import Dense
 from ogive.errors import FitError, InputError
 from ogive.families import Binary
 from ogive.fitting.linear import Solver
 from ogive.inference.estimate import maximum_likelihood
-from ogive.metrics import NORMAL_975
 from ogive.objectives import Dataset
 
 

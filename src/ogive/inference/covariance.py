@@ -7,12 +7,11 @@ import numpy as np
 from scipy import special
 
 from ogive import progress
-from ogive.arrays import Floats, Ints, Mask
+from ogive.arrays import NORMAL_975, Floats, Ints, Mask
 from ogive.errors import InputError
 from ogive.inference.estimate import EXACT_TOL, Combinations, Estimate
 from ogive.inference.influence import deletion_residuals
 from ogive.inference.likelihood import Likelihood, Subspace
-from ogive.metrics import NORMAL_975
 
 FEW_CLUSTERS = 50
 

@@ -18,7 +18,7 @@ from ogive.inference.basis import Basis, find_basis
 from ogive.inference.likelihood import Firth, Likelihood, Shrunk
 from ogive.inference.separation import Separation, find_separation, plainly_finite
 from ogive.objectives import Data, Dataset, LogisticObjective, Penalty
-from ogive.objectives.logistic import MOST_HESSIAN_SIZE
+from ogive.objectives.costs import MOST_HESSIAN_SIZE, Costs
 from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
 
 #: A dense or sparse matrix, with a row for each combination of the working coordinates.
@@ -127,8 +127,7 @@ class Estimate:
     def firth_cost(self) -> float:
         """What Firth's estimate costs, in entries read from memory, wherever the rows are."""
         size, flat = self.likelihood.size, self.separation and self.separation.flat.shape[1]
-        objective = LogisticObjective(self.likelihood.data, Penalty())
-        evaluation = 3 * objective.factorisation_cost() + size**3 / 20 + 1e6
+        evaluation = 3 * Costs(self.likelihood.data).factorisation() + size**3 / 20 + 1e6
         # Where most directions are flat, the information is a poor guide to the way.
         return evaluation * 40 * (1 + 4 * (flat or 0) / size)
 
@@ -257,7 +256,7 @@ def _by_newtons_method(likelihood: Likelihood, solver: Solver) -> Point:
     found = minimize(likelihood, start, newton, EXACT_TOL, solver.max_iter)
     if not found.converged:
         raise Fit([], found.point.value, False, found.history).shortfall(solver)
-    step = likelihood.coefficients(likelihood.preconditioner(found.point.x)(found.point.gradient))
+    step = likelihood.coefficients(likelihood.preconditioner(found.point)(found.point.gradient))
     if data.reduce(lambda block: np.abs(block.design.scores(step)).max(), max) > _SETTLED_SCORE:
         raise InputError(
             "The classes are separated: some rows are predicted perfectly, so no "

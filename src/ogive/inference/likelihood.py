@@ -57,8 +57,8 @@ class Likelihood(Objective):
             self._last = x.copy(), self.layout.restrict_matrix(hessian)
         return self._last[1].copy()
 
-    def preconditioner(self, x: Floats) -> Metric:
-        return Cholesky(self.hessian(x))
+    def preconditioner(self, point: Point) -> Metric:
+        return Cholesky(self.hessian(point.x))
 
     def root(self, x: Floats) -> Floats:
         """R such that R'R is the Hessian, also where huge cells leave that matrix no digits."""
@@ -167,9 +167,9 @@ class Subspace(Objective):
         whole = self.whole.hessian(self.anchor + self.directions @ x)
         return self.directions.T @ whole @ self.directions
 
-    def preconditioner(self, x: Floats) -> Metric:
+    def preconditioner(self, point: Point) -> Metric:
         is_first, self._is_first = self._is_first, False
-        return self.scaling() if is_first else Cholesky(self.hessian(x))
+        return self.scaling() if is_first else Cholesky(self.hessian(point.x))
 
     def lowest(self, tol: float) -> tuple[Point, Minimum]:
         """The whole likelihood at the subspace's minimum, and how the search went."""

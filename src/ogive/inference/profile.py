@@ -5,10 +5,9 @@ import math
 import numpy as np
 from scipy import linalg
 
-from ogive.arrays import Floats
+from ogive.arrays import NORMAL_975, Floats
 from ogive.inference.estimate import EXACT_TOL, Estimate
 from ogive.inference.likelihood import Subspace
-from ogive.metrics import NORMAL_975
 from ogive.optimize import Point
 
 _FIRTH_TOL = 1e-10  # its determinant is noisy below this, where the information is nearly singular

@@ -6,9 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import NORMAL_975, Floats
 from ogive.errors import InputError
-from ogive.model.explain import linear_parts
 from ogive.model.model import Model
 from ogive.tables.spelling import listed
 from ogive.terms import Inputs, Terms
@@ -16,7 +15,6 @@ from ogive.terms import Inputs, Terms
 _POINTS = {1: 200, 2: 60}  # along each numeric axis of a curve, and of a pair
 _BINS = {1: 40, 2: 14}
 _MOST_LEVELS = 30
-_Z = 1.959964
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +105,7 @@ def effect(
     from the findings, or else from the `covariance` of a two-class model's coefficients.
     """
     names = [columns] if isinstance(columns, str) else list(columns)
-    coef, means = linear_parts(model)
+    coef, means = model.linear_parts()
     terms = model.terms
     own = [k for k, term in enumerate(terms.terms) if set(term.columns()) == set(names)]
     if not own or len(set(names)) != len(names) or len(names) > 2:
@@ -131,12 +129,12 @@ def effect(
     if finding and finding.errors is not None:
         knots = np.arange(len(finding.errors)) if finding.knots is None else finding.knots
         errors = [np.interp(scales[0].points, knots, column) for column in finding.errors.T]
-        found = replace(found, margins=_Z * np.column_stack(errors))
+        found = replace(found, margins=NORMAL_975 * np.column_stack(errors))
     elif covariance is not None and len(coef) == 1:
         at = np.concatenate([np.arange(terms.width)[terms.blocks[k]] for k in own])
         design = total((at[:, None] == np.arange(terms.width)) * 1.0, grid)
         variances = np.vecdot(design @ covariance[np.ix_(at, at)], design).clip(0)
-        found = replace(found, margins=_Z * np.sqrt(variances).reshape(shape))
+        found = replace(found, margins=NORMAL_975 * np.sqrt(variances).reshape(shape))
     for gap in terms.gaps_of(names[0]) if len(names) == 1 else []:
         row = Inputs(1)
         row.add(terms.number[gap.column], np.array(gap.codes[:1] or [np.nan]))

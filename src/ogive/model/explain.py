@@ -3,17 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from ogive.arrays import Array, Floats
 from ogive.checks import require_count
-from ogive.errors import InputError
-from ogive.limits import require_memory
-from ogive.model.model import Model, _names_columns
-from ogive.terms import Inputs, Matrix
+from ogive.terms import Inputs, Terms
 
 _CHUNK_ENTRIES = 2**21
 
@@ -44,28 +39,18 @@ class Reasons:
     pushes: Floats
 
 
-def linear_parts(model: Model) -> tuple[Floats, Floats]:
-    """The coefficients and training means of a model that is a sum of terms."""
-    if len(model.layers) > 1:
-        raise InputError("A network's score is not a sum of terms, so it has no such explanation.")
-    if model.means is None:
-        raise InputError("The model has no training averages to explain against. Fit it again.")
-    return model.layers[0], model.means
+class Summands:
+    """What adds up to the scores of some rows. An offset is the last, and is not centred."""
 
-
-class _Parts:
-    """The summands of a model's scores on some data. An offset is the last, and is not centred."""
-
-    def __init__(self, model: Model, data: Any, inputs: Inputs | None) -> None:
-        coef, means = linear_parts(model)
-        if issparse(data):  # a zero contributes too, so the answer is as large
-            require_memory(8 * data.shape[0] * data.shape[1], "Explaining a sparse matrix")
-            data = data.toarray()
-        by_place = isinstance(model.features, Matrix) and not _names_columns(data)
-        table = model.table(np.asarray(data) if by_place else data)
-        self.terms, self.inputs = model.terms, inputs or model.read(table)
-        if inputs is None:
-            self.inputs.warn_of_unseen()
+    def __init__(
+        self,
+        terms: Terms,
+        coef: Floats,
+        means: Floats,
+        inputs: Inputs,
+        offset: tuple[str, Floats] | None,
+    ) -> None:
+        self.terms, self.inputs, self._offset = terms, inputs, offset
         self.baseline = coef @ means
         self._tables = [
             (term, self.terms.lookup(term, coef[:, block]), coef[:, block] @ means[block])
@@ -73,10 +58,9 @@ class _Parts:
         ]
         self.names = [term.name for term in self.terms.terms]
         self.columns = [term.columns() for term in self.terms.terms]
-        self._offset = None if model.offset is None else table.numbers(model.offset)
-        if model.offset is not None:
-            self.names.append(f"offset({model.offset})")
-            self.columns.append([model.offset])
+        if offset is not None:
+            self.names.append(f"offset({offset[0]})")
+            self.columns.append([offset[0]])
 
     def chunks(self) -> Iterator[slice]:
         """Runs of rows whose contributions take little memory."""
@@ -91,29 +75,27 @@ class _Parts:
                 values = self.terms.contribution(term, lookup, some) - average
             yield np.where(np.isfinite(values), values, np.nan)
         if self._offset is not None:
-            yield self._offset[rows, None]
+            yield self._offset[1][rows, None]
 
 
-def explain(model: Model, data: Any) -> Explanation:
+def explain(parts: Summands, classes: list[str]) -> Explanation:
     """Split each row's scores into a baseline and a contribution from each term."""
-    parts = _Parts(model, data, None)
     values = np.empty((parts.inputs.n_rows, len(parts.names), len(parts.baseline)))
     for rows in parts.chunks():
         for j, part in enumerate(parts.of(rows)):
             values[rows, j] = part
     if len(parts.baseline) == 1:
-        return Explanation(parts.names, model.score_names, float(parts.baseline[0]), values[..., 0])
-    return Explanation(parts.names, model.score_names, parts.baseline, values)
+        return Explanation(parts.names, classes, float(parts.baseline[0]), values[..., 0])
+    return Explanation(parts.names, classes, parts.baseline, values)
 
 
-def reasons(model: Model, data: Any, count: int, inputs: Inputs | None = None) -> Reasons:
+def reasons(parts: Summands, count: int) -> Reasons:
     """The `count` columns that pushed each row hardest, either way.
 
     Columns share a term equally. A push is towards the positive class; with several classes,
-    towards the predicted one and against the others' mean. `inputs` saves reading a table twice.
+    towards the predicted one and against the others' mean.
     """
     require_count("The number of reasons", count, 1)
-    parts = _Parts(model, data, inputs)
     index = {name: j for j, name in enumerate(dict.fromkeys(chain(*parts.columns)))}
     names, outputs = np.array([*index, None], dtype=object), len(parts.baseline)
     shape = parts.inputs.n_rows, min(count, len(index))

@@ -2,9 +2,10 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ogive.arrays import Array, Floats, Ints
 from ogive.design.activation import sigmoid
@@ -13,14 +14,13 @@ from ogive.families import Family, family_of
 from ogive.files import PathLike
 from ogive.io import read_table
 from ogive.kernels.threads import threads
+from ogive.limits import require_memory
 from ogive.model import schema
+from ogive.model.explain import Explanation, Summands, explain
 from ogive.tables import Table, frame_table, is_frame, matrix_table
 from ogive.tables.spelling import spell
 from ogive.terms import Features, Inputs, Matrix, Terms
 from ogive.terms.matrix import matrix_design
-
-if TYPE_CHECKING:
-    from ogive.model.explain import Explanation
 
 
 @dataclass(eq=False)
@@ -167,11 +167,33 @@ class Model:
         unscored = ~scored(scores)
         return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]
 
-    def explain(self, data: Any) -> "Explanation":
+    def explain(self, data: Any) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""
-        from ogive.model.explain import explain
+        return explain(self.summands(data), self.score_names)
 
-        return explain(self, data)
+    def linear_parts(self) -> tuple[Floats, Floats]:
+        """The coefficients and training means of a model that is a sum of terms."""
+        if len(self.layers) > 1:
+            raise InputError(
+                "A network's score is not a sum of terms, so it has no such explanation."
+            )
+        if self.means is None:
+            raise InputError("The model has no training averages to explain against. Fit it again.")
+        return self.layers[0], self.means
+
+    def summands(self, data: Any, inputs: Inputs | None = None) -> Summands:
+        """What adds up to the scores. `inputs` saves reading a table twice."""
+        coef, means = self.linear_parts()
+        if issparse(data):  # a zero contributes too, so the answer is as large
+            require_memory(8 * data.shape[0] * data.shape[1], "Explaining a sparse matrix")
+            data = data.toarray()
+        by_place = isinstance(self.features, Matrix) and not _names_columns(data)
+        table = self.table(np.asarray(data) if by_place else data)
+        if inputs is None:
+            inputs = self.read(table)
+            inputs.warn_of_unseen()
+        offset = None if self.offset is None else (self.offset, table.numbers(self.offset))
+        return Summands(self.terms, coef, means, inputs, offset)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A failure leaves any earlier file as it was."""

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.objectives.blockwise import Blockwise
+from ogive.objectives.by_class import ByClass
 from ogive.objectives.data import Data
-from ogive.objectives.logistic import LogisticObjective, Penalty
+from ogive.objectives.logistic import LogisticObjective
+from ogive.objectives.penalty import Penalty
 from ogive.optimize import Point
 from ogive.optimize.proximal import Composite
 from ogive.optimize.quadratic import Curvature, DiagonalCurvature, FullCurvature
@@ -59,19 +60,21 @@ class LassoObjective(LogisticObjective, Composite):
 
     @property
     def curvature_cost(self) -> float:  # type: ignore[override]
-        if not self.uses_hessian:
+        if not self.costs.hessian_pays:
             return 4.0
-        iteration = self.pass_cost + _ITERATION_OVERHEAD + 10 * self.size**2 + self.size**3 / 100
-        return (self.hessian_cost(self.draws) + self.pass_cost) / iteration
+        costs, solving = self.costs, 10 * self.size**2 + self.size**3 / 100
+        iteration = costs.one_pass + _ITERATION_OVERHEAD + solving
+        return (costs.hessian(self.preconditioners.draws) + costs.one_pass) / iteration
 
     def curvature(self, x: Floats) -> Curvature:
         coef = x.reshape(self.shape)
-        if not self.uses_hessian:
-            apart = Blockwise(self.data, coef, np.zeros_like(self.ridge), self.fit_intercept)
+        if not self.costs.hessian_pays:
+            apart = ByClass(self.data, coef, np.zeros_like(self.ridge), self.fit_intercept)
             means = np.column_stack([np.zeros(len(coef)), apart.means])
             return DiagonalCurvature(np.hstack([apart.totals, apart.variation]), means)
-        exact = self.hessian_cost() < 2 * self.hessian_cost(self.draws) + _ITERATION_OVERHEAD
-        hessian = self.data.hessian(coef, None if exact else self.next_draws())
+        sampled = self.costs.hessian(self.preconditioners.draws)
+        exact = self.costs.hessian() < 2 * sampled + _ITERATION_OVERHEAD
+        hessian = self.data.hessian(coef, None if exact else self.preconditioners.next_draws())
         if not self.fit_intercept:
             hessian[:: self.shape[1]] = hessian[:, :: self.shape[1]] = 0.0
         return FullCurvature(hessian)

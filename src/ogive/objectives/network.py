@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.design.activation import sigmoid
-from ogive.objectives.dataset import Dataset
+from ogive.objectives.data import Dataset
 from ogive.optimize import Metric, Objective, Point
 
 

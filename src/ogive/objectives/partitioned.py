@@ -12,8 +12,7 @@ from ogive.blocks.base import Combine, summed
 from ogive.design.base import LONG_ROW, not_finite
 from ogive.errors import InputError
 from ogive.families import Family
-from ogive.objectives.data import Data
-from ogive.objectives.dataset import Dataset, Sample
+from ogive.objectives.data import Data, Dataset, Sample
 
 _READING_COST = 40  # of an entry, in entries read from memory
 

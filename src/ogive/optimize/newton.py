@@ -43,7 +43,7 @@ def inverse_hessian(objective: Objective, point: Point) -> Metric:
     if (hessian := objective.hessian(point.x)) is not None:
         return Cholesky(hessian)
     product = partial(hessian_product, objective, point)
-    return partial(conjugate_gradients, product, objective.preconditioner(point.x))
+    return partial(conjugate_gradients, product, objective.preconditioner(point))
 
 
 def conjugate_gradients(

@@ -54,8 +54,8 @@ class Objective(ABC):
         """Fixed coordinates in which all variables have comparable units."""
         return lambda gradient: gradient
 
-    def preconditioner(self, x: Floats) -> Metric:
-        """An affordable approximation of the Hessian at `x`."""
+    def preconditioner(self, point: Point) -> Metric:
+        """An affordable approximation of the Hessian at a point."""
         return self.scaling()
 
     def descent(self, point: Point, step: Floats) -> float:

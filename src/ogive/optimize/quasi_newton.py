@@ -84,7 +84,7 @@ class Memory:
 def lbfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Correct the objective's preconditioner by recent steps, and renew it when that pays."""
     while True:
-        memory = Memory(objective.preconditioner(point.x), len(point.x))
+        memory = Memory(objective.preconditioner(point), len(point.x))
         distances: list[float] = []
         while True:
             step = -memory(point.gradient)

@@ -8,7 +8,7 @@ import numpy as np
 from ogive import progress
 from ogive.design.base import spread_over
 from ogive.objectives import Dataset, LogisticObjective
-from ogive.objectives.logistic import MOST_HESSIAN_SIZE
+from ogive.objectives.costs import MOST_HESSIAN_SIZE
 from ogive.optimize import DEFAULT_TOL, Minimum, Point
 from ogive.proof.descent import lower_point
 from ogive.proof.dual import DualPoint
@@ -38,7 +38,7 @@ class Proof:
     def most_iterations(self) -> int:
         """After these, a Newton-like solver is crawling, and exact steps would cost no more."""
         objective = self.objective
-        return int(min(50 + 10 * objective.hessian_cost() / objective.pass_cost, 1e9))
+        return int(min(50 + 10 * objective.costs.hessian() / objective.costs.one_pass, 1e9))
 
     def confirms(self, point: Point) -> bool:
         """Whether a solver that has met `tol` should stop.
@@ -112,7 +112,9 @@ class Proof:
             return math.inf
         pairs = math.comb(objective.data.n_classes, 2)
         row = objective.design.gram_cost * (size / objective.size) ** 2
-        return (pairs * (self._witnesses.n_rows * row + 1e5) + size**3 / 50) / objective.pass_cost
+        return (
+            pairs * (self._witnesses.n_rows * row + 1e5) + size**3 / 50
+        ) / objective.costs.one_pass
 
     def _patience(self, point: Point) -> float:
         """What the next bound costs, in iterations. A lasso with very many non-zeros has none."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.objectives import Data, LogisticObjective
-from ogive.objectives.blockwise import Blockwise
-from ogive.objectives.logistic import MOST_HESSIAN_SIZE
+from ogive.objectives.by_class import ByClass
+from ogive.objectives.costs import MOST_HESSIAN_SIZE
 from ogive.optimize import Point
 from ogive.optimize.newton import conjugate_gradients
 from ogive.optimize.quadratic import least_by_root
@@ -122,7 +122,7 @@ def _by_conjugate_gradients(objective: LogisticObjective, point: Point) -> Verdi
         change = data.reduce(partial(dual.carried, step)).change
         return np.asarray(is_free * (change + (ridge + anchor) * step)).ravel()
 
-    metric = Blockwise(data, coef, ridge + anchor, objective.fit_intercept)
+    metric = ByClass(data, coef, ridge + anchor, objective.fit_intercept)
     step = conjugate_gradients(product, metric, -point.gradient, 1e-8).reshape(coef.shape)
     released = dual.releasing(step)
     cost, slopes = data.reduce(released.slopes)

@@ -162,5 +162,5 @@ class PenalisedLoss(Objective):
         gradient = pull + np.hstack([block.gather(by_grid[block.grid]) for block in self.blocks])
         return Point(x, float(sums[0, 0] + np.vdot(pull, coef) / 2), gradient.ravel())
 
-    def preconditioner(self, x: Floats) -> Metric:
-        return self.metric_at(x.reshape(self.rows.outputs, -1))
+    def preconditioner(self, point: Point) -> Metric:
+        return self.metric_at(point.x.reshape(self.rows.outputs, -1))

@@ -147,3 +147,9 @@ def meaning(text: str) -> str:
     if not _NUMERAL.fullmatch(folded):
         return folded
     return str(int(folded)) if folded.lstrip("+-").isdigit() else spell(float(folded))
+
+
+def counted(amount: float | str, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    text = amount if isinstance(amount, str) else f"{amount:,}"
+    return f"{text} {noun}" if text == "1" else f"{text} {noun}s"

@@ -1,5 +1,0 @@
-"""The HTML report: one page that needs nothing else, and holds summaries but no rows."""
-
-from ogive.page.document import write_page
-
-__all__ = ["write_page"]

@@ -1,0 +1,1 @@
+"""matplotlib figures. `ogive.plots` is their public index."""

@@ -1,0 +1,168 @@
+"""What each column and pair adds to the log-odds."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.model import as_model
+from ogive.model.effects import Effect, Finding, Scale, effect
+from ogive.report.figures.style import add_legend, axes, colour, line, marker, plain
+
+_DENSITY_HEIGHT = 0.15  # of the axes
+_LONGEST_LABEL = 18
+_GAP_MARKERS = "Dos^vPX"
+_SHADES = LinearSegmentedColormap.from_list("effect", [colour(0), "white", colour(5)])
+
+
+def curve(source: Any, column: str, data: Any = None, *, ax: Axes | None = None) -> Axes:
+    """A column's effect on the log-odds, over the density of its values.
+
+    `source` is a fitted estimator, an analysis or a model. One that searched for its terms knows
+    the density and a 95% band; any other needs `data`.
+    """
+    return draw_curve(effect(as_model(source), column, _findings(source), data), ax=ax)
+
+
+def pair(
+    source: Any,
+    first: str,
+    second: str,
+    data: Any = None,
+    *,
+    label: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """What two columns add together beyond their own effects, as a heat map.
+
+    Dots show where the rows lie. Of several classes it shows `label`, or else the most affected.
+    """
+    found = effect(as_model(source), (first, second), _findings(source), data)
+    return draw_pair(found, label=label, ax=ax)
+
+
+def findings(source: Any, most: int = 12, *, figure: Figure | None = None) -> list[Axes]:
+    """The `most` important columns and pairs that a term search found, in a panel each."""
+    model, known = as_model(source), _findings(source)
+    if not (shown := known[:most]):
+        raise InputError("There are no findings of a term search to show. Use `curve` with data.")
+    across = min(len(shown), 3)
+    down = math.ceil(len(shown) / across)
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=(4 * across, 3.1 * down), layout="constrained")
+    panels = []
+    for k, finding in enumerate(shown):
+        found, ax = effect(model, finding.columns, known), figure.add_subplot(down, across, k + 1)
+        if finding.kind == "pair":
+            draw_pair(found, ax=ax)
+        else:
+            draw_curve(found, ax=ax)
+        ax.set_title(f"{plain(finding.name)}, importance {finding.importance:.2f}", size="medium")
+        panels.append(ax)
+    return panels
+
+
+def _findings(source: Any) -> Sequence[Finding]:
+    return getattr(source, "findings_", None) or getattr(source, "findings", ())
+
+
+def draw_curve(found: Effect, *, ax: Axes | None = None) -> Axes:
+    """Draw the effect of one column."""
+    ax, (scale,), (edges,) = axes(ax), found.scales, found.density.edges
+    x, shares = _places(scale), found.density.shares
+    ax.axhline(0, color="0.6", lw=0.6)
+    series = {name: _draw_series(ax, found, k) for k, name in enumerate(found.classes)}
+    legend = list(series.items()) if len(series) > 1 else []
+    edge = ax.get_yaxis_transform()
+    for shape, (cause, effects) in zip(cycle(_GAP_MARKERS), found.gaps.items()):
+        for k, y in enumerate(effects):
+            (dot,) = ax.plot(1, y, shape, mfc="white", c=colour(k), transform=edge, clip_on=False)
+            ax.update_datalim([(x[0], y)])
+            legend += [] if k else [(cause, dot)]
+    ax.autoscale_view()
+    low, high = ax.get_ylim()
+    room = (high - low) * _DENSITY_HEIGHT * 1.4  # for the density below and the legend above
+    ax.set_ylim(low - room, high + room * bool(legend))
+    heights = _DENSITY_HEIGHT * shares / max(shares.max(), 1e-300)
+    middles, width = (x, 0.8) if edges is None else (_middles(edges), edges[1] - edges[0])
+    ax.bar(middles, heights, width, color="0.8", transform=ax.get_xaxis_transform(), zorder=0)
+    if legend:
+        labels, handles = map(list, zip(*legend, strict=True))
+        add_legend(ax, handles, labels, loc="upper center", ncols=4, frameon=False, columnspacing=1)
+    _label(ax.xaxis, scale)
+    ax.set_ylabel(_quantity(found, 0) if len(series) == 1 else "Effect on the scores")
+    return ax
+
+
+def _draw_series(ax: Axes, found: Effect, k: int) -> Any:
+    """One class's line and band, or its points and bars. Returns a handle for the legend."""
+    x, values = _places(found.scales[0]), found.values[:, k]
+    margins = None if found.margins is None else found.margins[:, k]
+    if found.scales[0].levels is not None:
+        beside = x + 0.6 * ((k + 0.5) / len(found.classes) - 0.5)
+        return ax.errorbar(beside, values, margins, fmt=marker(k), c=colour(k), ms=4)
+    if margins is not None:
+        ax.fill_between(x, values - margins, values + margins, fc=colour(k), alpha=0.2)
+    return ax.plot(x, values, **line(k))[0]
+
+
+def draw_pair(found: Effect, *, label: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the effect of two columns."""
+    if label is not None and str(label) not in found.classes:
+        raise InputError(f"The model scores {found.classes}, and not {label!r}.")
+    strongest = int(found.values.std(axis=(0, 1)).argmax())
+    k = strongest if label is None else found.classes.index(str(label))
+    ax, values, shares = axes(ax), found.values[..., k], found.density.shares
+    places = [_places(scale) for scale in found.scales]
+    reach = max(float(np.abs(values).max()), 1e-12)
+    mesh = ax.pcolormesh(*places, values.T, cmap=_SHADES, vmin=-reach, vmax=reach, rasterized=True)
+    middles = [
+        x if edges is None else _middles(edges)
+        for x, edges in zip(places, found.density.edges, strict=True)
+    ]
+    sizes = 40 * np.sqrt(shares / max(shares.max(), 1e-300))
+    across, up = np.meshgrid(*middles, indexing="ij")
+    ax.scatter(across, up, s=sizes, c="black", alpha=0.3, lw=0)
+    ax.figure.colorbar(mesh, ax=ax, label=_quantity(found, k))
+    _label(ax.xaxis, found.scales[0])
+    _label(ax.yaxis, found.scales[1])
+    return ax
+
+
+def _places(scale: Scale) -> Floats:
+    return scale.points if scale.levels is None else np.arange(len(scale.levels)) * 1.0
+
+
+def _middles(edges: Floats) -> Floats:
+    return (edges[:-1] + edges[1:]) / 2
+
+
+def _quantity(found: Effect, k: int) -> str:
+    unit = "log-odds" if len(found.classes) == 1 else "score"
+    return f"Effect on {unit} of {_short(found.classes[k])}"
+
+
+def _short(text: str) -> str:
+    return plain(text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…")
+
+
+def _label(axis: Axis, scale: Scale) -> None:
+    axis.set_label_text(plain(scale.column))
+    if scale.levels is not None:
+        labels = [_short(level) for level in scale.levels]
+        crowded = axis is axis.axes.xaxis and len(labels) * max(map(len, labels)) > 36
+        axis.set_ticks(_places(scale), labels, rotation=90 * crowded, size="small")
+    elif scale.is_date:  # matplotlib too counts days from 1970
+        axis.set_major_locator(locator := AutoDateLocator(maxticks=7))  # type: ignore[no-untyped-call]
+        axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

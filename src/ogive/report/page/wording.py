@@ -1,0 +1,67 @@
+"""Numbers and names inside sentences."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from markupsafe import Markup
+
+from ogive.report.layout import number, odds_ratio, printable
+
+_LONGEST_NAME = 80
+
+
+def short(text: str, most: int = _LONGEST_NAME) -> str:
+    """A user's text, cut to fit. The middle goes, since a term's level is at its end."""
+    kept = (most - 1) // 2
+    return printable(text if len(text) <= most else f"{text[:kept]}…{text[-kept:]}")
+
+
+def say(sentence: str, *names: str) -> Markup:
+    """Fill the `{}` in one of our sentences with users' text, which is escaped and set apart."""
+    marked = (
+        n if isinstance(n, Markup) else Markup("<bdi>{}</bdi>").format(short(n)) for n in names
+    )
+    return Markup(sentence).format(*marked)
+
+
+def listing(names: Sequence[str], most: int = 3) -> Markup:
+    """Some names, joined as in a sentence."""
+    parts = [say("{}", name) for name in names[:most]]
+    parts += [Markup(f"{len(names) - most:,} more")] if len(names) > most else []
+    return Markup(" and ").join(filter(None, [Markup(", ").join(parts[:-1]), *parts[-1:]]))
+
+
+def amount(value: float, digits: int = 4) -> str:
+    """A value without needless zeros."""
+    if value == 0 or not 1e-5 <= abs(value) < 1e9:
+        return f"{value + 0.0:.{digits}g}"
+    decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
+    text = f"{value:,.{decimals}f}"
+    return (text.rstrip("0").rstrip(".") if decimals else text).replace("-", "−")
+
+
+def place(value: float, span: float, is_date: bool = False) -> str:
+    """A value of a column, with enough digits to tell it from others within `span`."""
+    if is_date:
+        return str(np.datetime64(math.floor(value), "D"))
+    extra = max(round(math.log10(abs(value) / span)), 0) if value and span else 0
+    text = amount(value, 3 + extra)
+    return text.replace(",", "") if abs(value) < 10_000 else text  # it may be a year
+
+
+def percent(share: float) -> str:
+    """A share, which is never rounded to none or all."""
+    edge = min(share, 1 - share)
+    if 0 < edge < 0.0001:
+        return "under 0.01%" if share < 0.5 else "over 99.99%"
+    return f"{share:.{0 if edge <= 0 or edge >= 0.05 else 1 if edge >= 0.001 else 2}%}"
+
+
+def times(log_odds: float, width: float = math.inf) -> str:
+    """An odds ratio to three digits, or to as many as tell it from 1 and from others in `width`."""
+    if abs(log_odds) > 700:
+        return odds_ratio(log_odds)
+    ratio, finest = math.exp(log_odds), min(abs(log_odds), width / 2) or 1.0
+    digits = min(max(3, 1 - math.floor(math.log10(finest))), 10)
+    return f"{ratio:,.0f}" if 99.95 <= ratio < 1e6 else number(ratio, digits)

@@ -1,0 +1,74 @@
+import json
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from oracles import customers, problem
+
+import ogive
+from ogive import plots
+
+matplotlib.use("agg")
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.3])
+def test_the_boundary_lies_at_the_threshold(ax, threshold):
+    X, y = problem(columns=2, strength=3)
+    model = ogive.LogisticRegression(degree=2, threshold=threshold).fit(X, y)
+    assert plots.boundary(model, X, y, ax=ax) is ax
+    line = ax.collections[0].get_paths()[0].vertices
+    np.testing.assert_allclose(model.predict_proba(line)[:, 1], threshold, atol=1e-3)
+
+
+def test_convergence_has_a_line_for_each_solver(ax):
+    fits = {name: ogive.LogisticRegression(solver=name).fit(*problem()) for name in ("gd", "scg")}
+    plots.convergence(fits, ax=ax)
+    assert [len(line.get_ydata()) for line in ax.lines] == [len(f.history_) for f in fits.values()]
+
+
+def test_labels_are_not_taken_for_mathematics(ax):
+    metrics = ogive.fit("churn", customers(classes=("$\\nope{$", "_b"))).metrics
+    plots.confusion(metrics, ax=ax).figure.draw_without_rendering()
+    assert [int(text.get_text()) for text in ax.texts] == np.ravel(metrics.confusion).tolist()
+
+
+def test_the_demo_prints_metrics_and_draws(cli):
+    rows = {line.split("  ")[0]: line.split() for line in cli("demo").stdout.splitlines()}
+    assert rows["Circles, straight"][-6:-4] == ["0.567", "0.400"]
+    assert rows["Circles, with squares"][-6:-4] == ["0.900", "0.900"]
+    assert pyplot.imread("ogive-demo/boundaries.png").std() > 0.05
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+def test_the_notebook_runs():
+    notebook = Path(__file__).parents[2] / "examples" / "circles.ipynb"
+    scope = {}
+    for cell in json.loads(notebook.read_text(encoding="utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), scope)
+    pyplot.close("all")
+    assert scope["squared"].score(scope["X_test"], scope["y_test"]) == 0.9
+
+
+def test_paths_and_validation_curves():
+    X, y = problem(200, 12, strength=3)
+    model = ogive.LogisticRegressionCV(Cs=6, l1_ratios=[0, 1]).fit(X, y)
+    curves = plots.validation_curve(model, Figure().subplots()).get_lines()
+    np.testing.assert_allclose(
+        curves[1].get_xydata().T, [model.Cs_[1], -model.scores_[:, 1].mean(0)]
+    )
+    path = ogive.regularisation_path(X, y, Cs=6)
+    for source, coefs in [
+        (path, path.coefs),
+        (model, model.coefs_paths_[:, int(model.l1_ratio_), ..., :-1].mean(0)),
+    ]:
+        legend = plots.path(source, Figure().subplots()).get_legend()
+        assert legend.get_texts()[0].get_text() == f"x{np.abs(coefs[:, 0]).max(axis=0).argmax()}"
