@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import NORMAL_975, Array, Floats, Ints, Mask
-from ogive.model import Model
+from ogive.model import Outline
 
 _BINS, _REACH = 2**16, 6.5
 
@@ -62,13 +62,13 @@ class Totals(NamedTuple):
     ranks: tuple[tuple[Floats, ...], ...]
 
 
-def measure(model: Model, scores: Floats, labels: Ints, weights: Floats | None = None) -> Metrics:
+def measure(model: Outline, scores: Floats, labels: Ints, weights: Floats | None = None) -> Metrics:
     """Compare a model's scores with the true classes' indices."""
     return metrics_of(model, totals(model, scores, labels, weights))
 
 
 def totals(
-    model: Model, scores: Floats, labels: Ints, weights: Floats | None, binned: bool = False
+    model: Outline, scores: Floats, labels: Ints, weights: Floats | None, binned: bool = False
 ) -> Totals:
     """The sums over some rows."""
     family, p = model.family, model.probabilities(scores)
@@ -81,7 +81,7 @@ def totals(
     return Totals(len(labels), confusion.reshape(size, size), loss, brier, tuple(ranks))
 
 
-def ranking_scores(model: Model, scores: Floats) -> Floats:
+def ranking_scores(model: Outline, scores: Floats) -> Floats:
     """For each reported class, what orders the rows also where probabilities round to 1."""
     return model.log_probabilities(scores) if model.family.event is None else scores
 
@@ -90,7 +90,7 @@ def _weighted_sum(values: Floats, weights: Floats | None) -> float:
     return float(values.sum() if weights is None else values @ weights)
 
 
-def metrics_of(model: Model, sums: Totals) -> Metrics:
+def metrics_of(model: Outline, sums: Totals) -> Metrics:
     """The metrics that follow from the sums."""
     confusion = sums.confusion
     whole = model.weights_are_counts or confusion.dtype.kind == "i"

@@ -63,7 +63,7 @@ class ScoredRows:
     is_sample: bool = False
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fitted:
     """What one way of fitting adds to a model. None marks what does not apply to it."""
 
@@ -90,7 +90,7 @@ class Fitted:
     inference: Inference | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Results(Fitted):
     """A fit with the rows that it used, how well it predicts, and what was decided on the way."""
 
@@ -147,7 +147,7 @@ class Results(Fitted):
         }
 
 
-@dataclass
+@dataclass(frozen=True)
 class Performance:
     """A model's metrics on rows whose classes are known."""
 

@@ -4,6 +4,7 @@ import copy
 import json
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -58,10 +59,8 @@ def small(**options):
     terms, kept = model.features, [0, 2, 3, 4, 6, 10, 24]
     columns = np.r_[0, *(terms.blocks[k] for k in kept)]
     model.layers[0] = model.layers[0][:, columns]
-    model.features = type(terms)(
-        terms.numbers[:2], terms.categories, [terms.terms[k] for k in kept]
-    )
-    return model
+    features = type(terms)(terms.numbers[:2], terms.categories, [terms.terms[k] for k in kept])
+    return replace(model, features=features)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def _frame(data: Any, columns: Any = None, index: Any = None) -> "DataFrame":
     return pandas.DataFrame(data, index, columns)
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Analysis(Results):
     """A fitted model with what it says. Print it for the summary.
 

@@ -21,7 +21,7 @@ from ogive.blocks.base import Absent, Blocks
 from ogive.design.base import spread_over
 from ogive.errors import InputError, option
 from ogive.io.piece import Piece, joined_pieces, rows_at
-from ogive.model import Model
+from ogive.model import Outline
 from ogive.objectives import Data
 from ogive.objectives.partitioned import Partitioned, pilot_size
 from ogive.sources.parts import Parts
@@ -127,7 +127,7 @@ class BlockObservations(Observations):
     def complete(self, columns: Columns) -> "BlockObservations":
         return _surveyed(self.source, replace(self.selection, complete=columns), self.columns)
 
-    def _blocks(self, model: Model) -> Blocks:
+    def _blocks(self, model: Outline) -> Blocks:
         if self.source is None:
             return Absent()
         columns, selection = model.terms.columns(), self.selection
@@ -135,13 +135,13 @@ class BlockObservations(Observations):
         classes = self.outcome.take(slice(0))
         return self.source.pieces(names).map(partial(selection.of, classes, columns))
 
-    def reduce(self, function: Callable[[Observations], Any], model: Model) -> Any:
+    def reduce(self, function: Callable[[Observations], Any], model: Outline) -> Any:
         return self._blocks(model).reduce(function)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"source": None}
 
-    def data(self, model: Model, options: Options) -> Data:
+    def data(self, model: Outline, options: Options) -> Data:
         unit = self.unit(options)
         as_dataset = partial(Observations.dataset, model=model, unit=unit)
         blocks = self._blocks(model).map(as_dataset).kept()

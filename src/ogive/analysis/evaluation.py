@@ -28,7 +28,7 @@ from ogive.tables.spelling import listed
 from ogive.terms.audit import Audit, notices
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Evaluation(Performance):
     """A model's metrics on some rows. Print it for the summary."""
 
@@ -72,7 +72,7 @@ def evaluate(
             result = _evaluate_table(model, source, target)
         else:
             result = _evaluate_parts(model, source, target, report is not None)
-    result.files = paths_among(*inputs)
+    result = replace(result, files=paths_among(*inputs))
     if report is not None:
         result.report(report)
     return result

@@ -23,6 +23,7 @@ from ogive.inference.estimate import (
     without_huge_separated,
 )
 from ogive.inference.profile import deviance_at_zero
+from ogive.model import Model
 from ogive.results import Coefficient, Fitted, TermTest
 from ogive.tables.spelling import listed
 
@@ -32,7 +33,7 @@ _PRIOR = "A weak normal prior where the classes are separated."
 
 def fit_by_likelihood(problem: Problem) -> Fitted:
     """Maximum likelihood, or a finite estimate where that does not exist."""
-    data, options, names = problem.data, problem.options, problem.blank.features.labels()
+    data, options, names = problem.data, problem.options, problem.outline.features.labels()
     parts = data.parts()
     estimates = [maximum_likelihood(p, problem.has_intercept, options.minimiser) for p in parts]
     places = [e.separating for e in estimates if e.separating is not None]
@@ -51,17 +52,14 @@ def fit_by_likelihood(problem: Problem) -> Fitted:
         estimates = finite_estimates(estimates)
     coef = np.vstack([estimate.coefficients(len(names)) for estimate in estimates])
     method = _FIRTH if estimates[0].is_firth else _PRIOR if places else "Maximum likelihood."
-    fitted = Fitted(replace(problem.blank, layers=[coef]), method, separated=separated)
+    fitted = Fitted(Model.of(problem.outline, [coef], None), method, separated=separated)
     if problem.is_replicate:
         return fitted
-    _add_coefficients(fitted, estimates, problem)
-    fitted.aliased = [names[j] for j in estimates[0].basis.aliases]
-    fitted.remarks[:0] = _remarks(fitted, set_aside)
+    fitted = _with_claims(fitted, estimates, problem)
+    fitted = replace(fitted, remarks=[*_remarks(fitted, set_aside), *fitted.remarks])
     if len(parts) == 1 and not options.sampling_weights:
-        _add_measures(fitted, estimates[0], problem)
-    if options.tests:
-        fitted.tests = list(term_tests(estimates[0], problem))
-    return fitted
+        fitted = _with_measures(fitted, estimates[0], problem)
+    return replace(fitted, tests=list(term_tests(estimates[0], problem)) if options.tests else None)
 
 
 def _refuse_separated(separated: list[str], options: Options) -> None:
@@ -119,7 +117,7 @@ def _covariance(estimate: Estimate, problem: Problem) -> Covariance:
 
 def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
     """The places whose meaning changes when an interaction loses a column to an empty cell."""
-    terms, basis = problem.blank.terms, estimate.basis
+    terms, basis = problem.outline.terms, estimate.basis
     moved = np.zeros(terms.width, bool)
     for term, block in zip(terms.terms, terms.blocks, strict=True):
         if len(term.categories) > 1 and len(term.categories) == len(term.factors):
@@ -128,11 +126,10 @@ def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
     return np.intersect1d(np.flatnonzero(moved), basis.kept)
 
 
-def _add_coefficients(fitted: Fitted, estimates: list[Estimate], problem: Problem) -> None:
-    options, rows = problem.options, []
+def _with_claims(fitted: Fitted, estimates: list[Estimate], problem: Problem) -> Fitted:
+    options, names = problem.options, problem.outline.features.labels()
     unestimable = _across_empty_cells(estimates[0], problem)
-    names = problem.blank.features.labels()
-    fitted.unestimable = [names[j] for j in unestimable]
+    rows, remarks, uncertainty = [], [], None
     for estimate in estimates:
         covariance = _covariance(estimate, problem)
         inference = Inference(estimate, covariance, problem.fills_gaps, options.intervals)
@@ -140,19 +137,28 @@ def _add_coefficients(fitted: Fitted, estimates: list[Estimate], problem: Proble
         table = np.column_stack(found.claims)
         table[estimate.values_at(unestimable), 1:] = np.nan
         rows += np.where(np.isnan(table), np.array(None), table).tolist()
-        fitted.remarks += found.remarks
-        if fitted.uncertainty is None or estimate.separation:
-            fitted.uncertainty = found.description
-    model, places = fitted.model, estimate.basis.places
-    layout = Layout(model.family.groups(model.class_names), len(places), problem.has_intercept)
-    keys = layout.names([names[j] for j in places])
-    fitted.coefficients = [Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)]
-    fitted.inference = inference if len(estimates) == 1 else None
+        remarks += found.remarks
+        if uncertainty is None or estimate.separation:
+            uncertainty = found.description
+    model, basis = fitted.model, estimates[0].basis
+    groups = model.family.groups(model.class_names)
+    keys = Layout(groups, len(basis.places), problem.has_intercept).names(
+        [names[j] for j in basis.places]
+    )
+    return replace(
+        fitted,
+        coefficients=[Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)],
+        uncertainty=uncertainty,
+        aliased=[names[j] for j in basis.aliases],
+        unestimable=[names[j] for j in unestimable],
+        remarks=remarks,
+        inference=inference if len(estimates) == 1 else None,
+    )
 
 
 def term_values(estimate: Estimate, problem: Problem) -> dict[str, Ints]:
     """Which of the estimate's values belong to each term."""
-    terms = problem.blank.terms
+    terms = problem.outline.terms
     return {
         term.name: estimate.values_at(np.arange(block.start, block.stop))
         for term, block in zip(terms.terms, terms.blocks, strict=True)
@@ -168,19 +174,19 @@ def _loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
     return estimate.loglik, len(estimate.values)
 
 
-def _add_measures(fitted: Fitted, estimate: Estimate, problem: Problem) -> None:
+def _with_measures(fitted: Fitted, estimate: Estimate, problem: Problem) -> Fitted:
     size, totals = len(estimate.values), problem.data.class_totals
-    fitted.loglik = loglik = estimate.loglik
-    fitted.aic, fitted.bic = 2 * size - 2 * loglik, size * math.log(totals.sum()) - 2 * loglik
+    loglik = estimate.loglik
+    aic, bic = 2 * size - 2 * loglik, size * math.log(totals.sum()) - 2 * loglik
     null = float(totals @ np.log(totals / totals.sum()))
     if problem.options.offset or not problem.has_intercept:
         null = _loglik_with(np.arange(0), problem)[0]
-    fitted.mcfadden = 1 - loglik / null
+    return replace(fitted, loglik=loglik, aic=aic, bic=bic, mcfadden=1 - loglik / null)
 
 
 def term_tests(estimate: Estimate, problem: Problem) -> Iterator[TermTest]:
     """A likelihood-ratio test of each term that is not part of a larger one, as R's `drop1`."""
-    terms, values = problem.blank.terms, term_values(estimate, problem)
+    terms, values = problem.outline.terms, term_values(estimate, problem)
     factors = [{factor.name for factor in term.factors} for term in terms.terms]
     # A prior holds the estimate short of the likelihood's upper limit.
     whole = (

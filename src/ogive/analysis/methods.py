@@ -12,6 +12,7 @@ from ogive.families.logit import as_logit
 from ogive.fitting.linear import Fit, fit_linear
 from ogive.fitting.network import DEFAULT_RESTARTS, default_strength, fit_network, layer_sizes
 from ogive.fitting.path import DEFAULT_STEPS, Path, Validation, cross_validate, refit
+from ogive.model import Model
 from ogive.objectives import Penalty
 from ogive.results import Coefficient, Fitted
 from ogive.search import find_terms
@@ -20,7 +21,7 @@ from ogive.tables.summaries import summarise
 
 
 def fit_problem(problem: Problem) -> Fitted:
-    """Fill in the blank model, in the way that the options ask for."""
+    """Find the coefficients in the way that the options ask for."""
     options = problem.options
     if options.auto:
         return _search(problem)
@@ -45,18 +46,22 @@ def _fit_with_penalty(problem: Problem) -> Fitted:
         penalty = Penalty.of(C, ratio, scales)
         fit = fit_linear(data, penalty, path.solver, path.fit_intercept)
     kind = {0.0: "Ridge", 1.0: "Lasso"}.get(ratio, f"Elastic-net (l1_ratio {ratio:g})")
-    fitted = _fitted(problem, fit, f"{kind} penalty, C = {C:.4g}{how}.")
-    fitted.objective, fitted.C = C * fit.objective, C
-    fitted.coefficients = _bare_coefficients(fitted, problem.has_intercept)
+    remarks = []
     if options.C == "cv":
-        fitted.remarks += on_copies(
-            problem.units, problem.options, "A row's copies share its fold."
-        )
+        remarks += on_copies(problem.units, options, "A row's copies share its fold.")
     if not problem.formula:
-        fitted.remarks.append(
+        remarks.append(
             "The penalty falls on standardised numbers; the coefficients are in the original units."
         )
-    return fitted
+    model = _model(problem, fit)
+    return Fitted(
+        model,
+        f"{kind} penalty, C = {C:.4g}{how}.",
+        coefficients=_bare_coefficients(model, problem.has_intercept),
+        objective=C * fit.objective,
+        C=C,
+        remarks=remarks,
+    )
 
 
 def _validated(problem: Problem, path: Path, ratio: float) -> Validation:
@@ -67,8 +72,7 @@ def _validated(problem: Problem, path: Path, ratio: float) -> Validation:
     return cross_validate(path, data, parts, DEFAULT_STEPS, [ratio], repetition=units.repetition)
 
 
-def _bare_coefficients(fitted: Fitted, has_intercept: bool) -> list[Coefficient]:
-    model = fitted.model
+def _bare_coefficients(model: Model, has_intercept: bool) -> list[Coefficient]:
     names = model.features.labels()
     return [
         Coefficient(label, name, value)
@@ -84,9 +88,8 @@ def _train_network(problem: Problem) -> Fitted:
         problem.data.in_memory, hidden, C, options.minimiser, DEFAULT_RESTARTS, options.seed
     )
     sizes = " and ".join(map(str, hidden)) or "no"
-    fitted = _fitted(problem, fit, f"Network with {sizes} hidden units, C = {C:.3g}.")
-    fitted.objective, fitted.C = C * fit.objective, C
-    return fitted
+    method = f"Network with {sizes} hidden units, C = {C:.3g}."
+    return Fitted(_model(problem, fit), method, objective=C * fit.objective, C=C)
 
 
 def _search(problem: Problem) -> Fitted:
@@ -96,7 +99,7 @@ def _search(problem: Problem) -> Fitted:
     found = find_terms(
         columns,
         rows.outcome.codes,
-        as_logit(problem.blank.family, "The term search"),
+        as_logit(problem.outline.family, "The term search"),
         rows.weights,
         units=units,
         weights_are_counts=options.sampling_weights is None,
@@ -104,18 +107,22 @@ def _search(problem: Problem) -> Fitted:
         interactions=options.interactions,
         rare=rare_weight(once, options),
     )
-    count = len(found.added)
-    method = f"Term search, which added {counted(count or 'no', 'term')}."
-    fitted = _fitted(problem, found.fit, method)
-    fitted.model.features, fitted.model.means = found.terms, found.means
-    fitted.coefficients, fitted.findings = _bare_coefficients(fitted, True), found.findings
-    fitted.remarks += describe(found.terms, {n: summarise(c, None) for n, c in columns.items()})
-    fitted.remarks += on_copies(units, problem.options, "The term search counted only those.")
-    fitted.remarks += on_dispersion(units, found.n_units)
-    return fitted
+    model = replace(_model(problem, found.fit), features=found.terms, means=found.means)
+    remarks = [
+        *describe(found.terms, {n: summarise(c, None) for n, c in columns.items()}),
+        *on_copies(units, options, "The term search counted only those."),
+        *on_dispersion(units, found.n_units),
+    ]
+    return Fitted(
+        model,
+        f"Term search, which added {counted(len(found.added) or 'no', 'term')}.",
+        coefficients=_bare_coefficients(model, True),
+        findings=found.findings,
+        remarks=remarks,
+    )
 
 
-def _fitted(problem: Problem, fit: Fit, method: str) -> Fitted:
+def _model(problem: Problem, fit: Fit) -> Model:
     if not fit.converged:
         raise fit.shortfall(problem.options.minimiser)
-    return Fitted(replace(problem.blank, layers=fit.layers, means=fit.means), method)
+    return Model.of(problem.outline, fit.layers, fit.means)

@@ -12,7 +12,7 @@ from ogive.checks import MOST_CLASSES
 from ogive.errors import InputError, option
 from ogive.kernels.lookup import looked_up, tally
 from ogive.kernels.threads import each
-from ogive.model import Model
+from ogive.model import Outline
 from ogive.objectives import Data, Dataset
 from ogive.tables import Levels, Numbers, Table
 from ogive.tables.spelling import counted, listed
@@ -143,7 +143,7 @@ class Observations:
             return None
         return np.unique(self.table.levels(column).codes, return_inverse=True)[1]
 
-    def dataset(self, model: Model, unit: float) -> Dataset:
+    def dataset(self, model: Outline, unit: float) -> Dataset:
         """The rows under a model's terms."""
         inputs = model.terms.read(self.table)
         require_defined(model.terms, inputs, self.table)
@@ -155,11 +155,11 @@ class Observations:
             None if model.offset is None else self.table.numbers(model.offset),
         )
 
-    def reduce(self, function: Callable[["Observations"], Any], model: Model) -> Any:
+    def reduce(self, function: Callable[["Observations"], Any], model: Outline) -> Any:
         """The sum of `function` over blocks of the rows, with at least a model's columns."""
         return function(self)
 
-    def data(self, model: Model, options: Options) -> Data:
+    def data(self, model: Outline, options: Options) -> Data:
         """All the rows, ready to fit."""
         return self.dataset(model, self.unit(options))
 

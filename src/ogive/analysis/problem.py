@@ -8,17 +8,17 @@ from ogive.analysis.observations import Observations
 from ogive.analysis.options import Options
 from ogive.analysis.units import units_of
 from ogive.fitting.units import Units
-from ogive.model import Model
+from ogive.model import Outline
 from ogive.objectives import Data
 from ogive.tables import Levels, Numbers
 from ogive.terms.formula import Formula
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Problem:
-    """A model without coefficients, and the rows to find them from."""
+    """A model's outline, and the rows to find its coefficients from."""
 
-    blank: Model
+    outline: Outline
     rows: Observations
     options: Options
     formula: Formula | None
@@ -38,12 +38,12 @@ class Problem:
     @cached_property
     def data(self) -> Data:
         """The rows under the terms' design."""
-        return self.rows.data(self.blank, self.options)
+        return self.rows.data(self.outline, self.options)
 
     @property
     def cells(self) -> dict[str, Numbers | Levels]:
         """The columns that the terms read."""
-        terms = self.blank.terms
+        terms = self.outline.terms
         cells = self.rows.cells({name: name in terms.category for name in terms.columns()})
         return with_codes(cells, terms)
 

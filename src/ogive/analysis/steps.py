@@ -1,6 +1,6 @@
 """`ogive.fit`: the steps from a table to an analysis."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ from ogive.families import family_of
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.kernels.threads import threads
 from ogive.metrics import Metrics, Totals, measure, metrics_of, totals
-from ogive.model import Model
+from ogive.model import Outline
 from ogive.objectives import Dataset
 from ogive.objectives.partitioned import Partitioned, Rider
 from ogive.results import Fitted
@@ -68,8 +68,7 @@ def fit(
     require_writable([out, report], inputs)
     progress.report("reading")
     with threads(), opened(data, **reading) as source:
-        analysis = _analyse(source, target, options)
-    analysis.files = paths_among(*inputs, out)
+        analysis = _analyse(source, target, options, paths_among(*inputs, out))
     if out is not None:
         analysis.save(out)
     if report is not None:
@@ -122,38 +121,38 @@ def _pose(
     else:
         rows, terms = formula_terms(formula, rows, options, knot_rows)
     leaks = leaking_gaps(every, terms) if len(rows) < len(every) else []
-    return Problem(_blank(rows, terms, options), rows, options, formula), held, count, leaks
+    return Problem(_outline(rows, terms, options), rows, options, formula), held, count, leaks
 
 
 def _spread(table: Table, _: list[str]) -> Table:
     return table.take(spread_over(len(table), KNOT_ROWS))
 
 
-def _blank(rows: Observations, terms: Terms, options: Options) -> Model:
+def _outline(rows: Observations, terms: Terms, options: Options) -> Outline:
     event = positive_class(rows.target, rows.outcome.levels, options.positive)
     family = family_of(len(rows.classes), options.multiclass, event)
     require_threshold(options.threshold, family.event is not None)
     if options.offset is not None and family.outputs > 1:
         raise InputError(f"{option('offset')} needs two classes, and there are {family.n_classes}.")
-    return Model(
+    return Outline(
         terms,
         rows.classes,
         family,
-        [],
-        rows.target,
-        options.threshold,
-        options.offset,
-        options.weights or options.sampling_weights,
-        options.sampling_weights is None,
+        target=rows.target,
+        threshold=options.threshold,
+        offset=options.offset,
+        weights=options.weights or options.sampling_weights,
+        weights_are_counts=options.sampling_weights is None,
     )
 
 
-def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
+def _analyse(source: Table | Parts, target: str, options: Options, files: list[str]) -> Analysis:
     problem, held, count, leaks = _pose(source, target, options)
     rows, is_whole = problem.rows, isinstance(source, Table)
     fitted, metrics = (fit_problem(problem), None) if is_whole else _fit_blocks(problem)
     model = fitted.model
-    model.means = problem.data.means() if model.means is None else model.means
+    if model.means is None:
+        model = replace(model, means=problem.data.means())
     if options.weights:
         rows.remarks.append(f"The weights are counts of {rows.total_weight:,.0f} observations.")
     scores = model.score(rows.table, model.terms.read(rows.table))
@@ -167,15 +166,15 @@ def _analyse(source: Table | Parts, target: str, options: Options) -> Analysis:
     doubts = find_doubts(model, rows, rows.unit(options), fitted.aliased, leaks)
     remarks = [doubt.sentence for doubt in doubts] + rows.remarks + fitted.remarks
     remarks += hints(problem, model, scores)
-    fitted.remarks = list(dict.fromkeys(remarks))
     return Analysis(
-        **vars(fitted),
+        **vars(replace(fitted, model=model, remarks=list(dict.fromkeys(remarks)))),
         n=len(rows),
         dropped_rows=count - rows_in_either(rows, held),
         metrics=metrics or measure(model, scores, rows.outcome.codes, rows.weights),
         holdout=holdout,
         doubts=doubts,
         scored=scored,
+        files=files,
         problem=problem,
     )
 
@@ -184,14 +183,16 @@ def _fit_blocks(problem: Problem) -> tuple[Fitted, Metrics]:
     """Fit and measure rows that are in blocks."""
     data, unit = problem.data, problem.rows.unit(problem.options)
     assert isinstance(data, Partitioned)
-    data.rider = Rider(partial(_block_totals, problem.blank, unit))
+    data.rider = Rider(partial(_block_totals, problem.outline, unit))
     fitted = fit_problem(problem)
     sums, found = data.rider.at(data, fitted.model.layers[0])
-    fitted.model.means = sums / sums[0]
-    return fitted, metrics_of(fitted.model, found)
+    model = replace(fitted.model, means=sums / sums[0])
+    return replace(fitted, model=model), metrics_of(model, found)
 
 
-def _block_totals(model: Model, unit: float, block: Dataset, coef: Floats) -> tuple[Floats, Totals]:
+def _block_totals(
+    model: Outline, unit: float, block: Dataset, coef: Floats
+) -> tuple[Floats, Totals]:
     weights = None if block.weights is None else block.weights * unit
     sums = block.column_sums()
     sums = sums + sums[0] * np.append(0.0, block.centre)

@@ -57,9 +57,9 @@ def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: 
     inner, outer = smaller.data.pilot, large.likelihood.data.pilot
     if inner.n_rows < smaller.data.n_rows or outer.n_rows < larger.data.n_rows:
         # Each stream has a sample of its own, with only its own columns.
-        if not {*smaller.blank.terms.columns()} <= {*larger.blank.terms.columns()}:
+        if not {*smaller.outline.terms.columns()} <= {*larger.outline.terms.columns()}:
             raise InputError(_NOT_NESTED)
-        inner = larger.rows.dataset(smaller.blank, 1.0)
+        inner = larger.rows.dataset(smaller.outline, 1.0)
     shift = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
     coef = replace(small, point=small.point._replace(x=shift)).coefficients(inner.shape[1])
     scores = inner.scores(coef)[:, -1]

@@ -66,7 +66,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _model_of(self, features: Features, layers: list[Floats], means: Floats | None) -> Model:
         family, target = self._fitted_family, self._target
-        return Model(features, self.classes_, family, layers, target, self.threshold, means=means)
+        return Model(
+            features, self.classes_, family, layers, means, target=target, threshold=self.threshold
+        )
 
     def _family(self, n_classes: int) -> Family:
         return family_of(n_classes, getattr(self, "multiclass", "softmax"))

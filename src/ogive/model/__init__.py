@@ -1,5 +1,6 @@
 """A fitted model, which predicts and saves itself, whichever front door made it."""
 
 from ogive.model.model import Model, as_model, load
+from ogive.model.outline import Outline
 
-__all__ = ["Model", "as_model", "load"]
+__all__ = ["Model", "Outline", "as_model", "load"]

@@ -7,74 +7,40 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from ogive.arrays import Array, Floats, Ints
+from ogive.arrays import Array, Floats
 from ogive.design.activation import sigmoid
 from ogive.errors import InputError
-from ogive.families import Family, family_of
+from ogive.families import family_of
 from ogive.files import PathLike
 from ogive.io import read_table
 from ogive.kernels.threads import threads
 from ogive.limits import require_memory
 from ogive.model import schema
 from ogive.model.explain import Explanation, Summands, explain
+from ogive.model.outline import Outline
 from ogive.tables import Table, frame_table, is_frame, matrix_table
-from ogive.tables.spelling import spell
-from ogive.terms import Features, Inputs, Matrix, Terms
+from ogive.terms import Inputs, Matrix
 from ogive.terms.matrix import matrix_design
 
 
-@dataclass(eq=False)
-class Model:
+@dataclass(frozen=True, eq=False)
+class Model(Outline):
     """A fitted model. `ogive.load` returns one.
 
     Its methods take a file's path, a table or an array. Tables are matched by column name.
 
     `layers` holds matrices of coefficients, each with the intercepts in its first column. A linear
-    model has one; a network has one more for each hidden layer. The `family` takes the last layer's
-    scores to probabilities. `means` are the design's columns' training averages.
+    model has one; a network has one more for each hidden layer. `means` are the training averages
+    of the design's columns.
     """
 
-    features: Features = field(repr=False)
-    classes: Array
-    family: Family
     layers: list[Floats] = field(repr=False)
-    target: str | None = None
-    threshold: float = 0.5
-    offset: str | None = None
-    weights: str | None = None
-    weights_are_counts: bool = True
     means: Floats | None = field(default=None, repr=False)
 
-    @property
-    def classes_(self) -> Array:
-        """The classes, under scikit-learn's name for them."""
-        return self.classes
-
-    @property
-    def class_names(self) -> list[str]:
-        """The classes as text."""
-        return [spell(label) for label in self.classes.tolist()]
-
-    @property
-    def positive_name(self) -> str | None:
-        """The class whose odds are modelled, if there are two."""
-        return None if self.family.event is None else self.class_names[self.family.event]
-
-    @property
-    def score_names(self) -> list[str]:
-        """The class of each score."""
-        return self.family.score_names(self.class_names)
-
-    @property
-    def terms(self) -> Terms:
-        """The terms, also of a model that was fitted on a bare matrix."""
-        return self.features.as_terms() if isinstance(self.features, Matrix) else self.features
-
-    @property
-    def number_columns(self) -> list[str]:
-        """The columns that it reads as numbers."""
-        plain = [number.column for number in self.terms.numbers if not number.is_date]
-        return plain + ([] if self.offset is None else [self.offset])
+    @classmethod
+    def of(cls, outline: Outline, layers: list[Floats], means: Floats | None) -> "Model":
+        """An outline with its coefficients."""
+        return cls(**vars(outline), layers=layers, means=means)
 
     def decision_function(self, data: Any) -> Floats:
         """The log-odds of the positive class, or a score for each of several classes.
@@ -138,19 +104,6 @@ class Model:
         for layer in self.layers[1:]:
             scores = sigmoid(scores) @ layer[:, 1:].T + layer[:, 0]
         return scores
-
-    def probabilities(self, scores: Floats) -> Floats:
-        """The probabilities that follow from scores."""
-        return self.family.probabilities(scores)
-
-    def log_probabilities(self, scores: Floats) -> Floats:
-        """Their logarithms."""
-        with np.errstate(invalid="ignore"):
-            return self.family.log_probabilities(scores)
-
-    def choices(self, scores: Floats) -> Ints:
-        """The index of the class that each row's scores choose."""
-        return self.family.choices(scores, self.threshold)
 
     def predict_proba(self, data: Any) -> Floats:
         """Each row's probability of each of `classes`."""
@@ -228,12 +181,12 @@ def load(path: PathLike) -> Model:
         np.array(content.classes),
         family_of(len(content.classes), content.multiclass, content.positive),
         [np.array(layer) for layer in content.layers],
-        content.target,
-        content.threshold,
-        content.offset,
-        content.weights,
-        content.weights_are_counts,
-        None if content.means is None else np.array(content.means),
+        target=content.target,
+        threshold=content.threshold,
+        offset=content.offset,
+        weights=content.weights,
+        weights_are_counts=content.weights_are_counts,
+        means=None if content.means is None else np.array(content.means),
     )
 
 
