@@ -62,6 +62,8 @@ class Present:
 
     def whole(self, fit: Fit) -> Fit:
         """A fit to those classes as one for all."""
+        if self.count == len(self.mask):
+            return fit
         return replace(fit, layers=[*fit.layers[:-1], self.widened(fit.layers[-1])])
 
     def fit(self, data: Data, fitter: Callable[[Data], Fit]) -> Fit:

@@ -102,7 +102,7 @@ class Screened:
         room = max(2 * int(support.sum()) + 50, whole.data.n_rows // 8, len(self.columns) * 5 // 4)
         count = max(min(wanted * 3 // 2 + 10, room), len(self.columns) + 1)
         urgency = np.where(support, np.inf, self._slopes() / np.maximum(whole.lasso[1:], 1e-200))
-        columns = np.sort(np.argsort(-urgency, kind="stable")[:count])
+        columns = np.sort(np.argpartition(-urgency, min(count, len(urgency)) - 1)[:count])
         if not self._pays(columns):
             columns = np.arange(design.width - 1)
         self.columns, self._is_chosen, self.method = columns, True, ProximalNewton()

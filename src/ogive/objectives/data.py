@@ -77,7 +77,7 @@ class Data(ABC):
         """How many classes there are."""
         return self.family.n_classes
 
-    @property
+    @cached_property
     def logit(self) -> Logit:
         """The family, for work that needs a multinomial logit."""
         return as_logit(self.family)
@@ -183,7 +183,9 @@ class Dataset(Data):
         return function(self)
 
     def centred(self) -> "Dataset":
-        return self.with_design(self.design.centred())
+        centred = self.with_design(self.design.centred())
+        centred.class_totals = self.class_totals  # which took a pass over the labels
+        return centred
 
     def with_design(self, design: Design) -> "Dataset":
         """The same rows under other columns."""
@@ -258,6 +260,8 @@ class Dataset(Data):
 
     def scores(self, coef: Floats) -> Floats:
         """Each row's scores, with the offset."""
+        if self.n_rows > 10_000 and self.offset is None and not coef[:, 1:].any():
+            return np.tile(coef[:, 0], (self.n_rows, 1))  # a fit's start, which needs no pass
         return self.design.scores(coef, self._offset).reshape(self.n_rows, -1)
 
     def probabilities(self, coef: Floats) -> Floats:

@@ -80,7 +80,8 @@ class LassoObjective(LogisticObjective, Composite):
         return FullCurvature(hessian)
 
     def descent(self, point: Point, step: Floats) -> float:
-        x = point.x
+        moved = np.flatnonzero(step != 0)
+        x, step = point.x[moved], step[moved]
         # Differences of sizes would round a short step away.
         growth = np.where(x * (x + step) > 0, np.sign(x) * step, np.abs(x + step) - np.abs(x))
-        return -float(point.gradient @ step + self.lassos @ growth)
+        return -float(point.gradient[moved] @ step + self.lassos[moved] @ growth)

@@ -26,7 +26,9 @@ class LogisticObjective(Objective):
         self.ridge, self.lasso = np.zeros((2, data.shape[1]))
         self.ridge[1:] = penalty.ridge
         # Without a penalty the value falls to zero if, and only if, the classes are separated.
-        self.floor = 1e-300 if self.ridge.any() or penalty.has_lasso else 0.1 * data.lightest()
+        self.floor = (
+            1e-300 if np.count_nonzero(self.ridge) or penalty.has_lasso else 0.1 * data.lightest()
+        )
         #: Fewer rows that stand for all, where there are many.
         self.sample: Sample | None = None
         self.costs = Costs(data)

@@ -33,14 +33,14 @@ def search(
 
     Where a function `is_convex` a falling slope proves a point lower, whatever rounding says.
     """
-    slope = float(start.gradient @ direction)
+    slope = float(start.gradient.dot(direction))
     if not slope < 0:
         return None
     noise = _ROUNDING * abs(start.value)
     short, long = Trial(0.0, start, slope), None
     for _ in range(_MOST_TRIALS):
         point = objective.evaluate(start.x + length * direction)
-        trial = Trial(length, point, float(point.gradient @ direction))
+        trial = Trial(length, point, float(point.gradient.dot(direction)))
         lower = point.value <= start.value + _SUFFICIENT_DECREASE * length * slope + noise
         lower |= is_convex and trial.slope <= 0 and math.isfinite(point.value)
         is_flat = abs(trial.slope) <= -flatness * slope

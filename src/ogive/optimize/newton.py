@@ -17,10 +17,15 @@ _NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over t
 
 def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Step to the minimum of the local quadratic model."""
+    recent: Metric | None = None
     while True:
-        step = -inverse_hessian(objective, point)(point.gradient)
+        step = None if recent is None else -recent(point.gradient)
+        slack = objective.slack(point, goal.tol)
+        if step is None or decrement(point, step) > slack:
+            inverse = inverse_hessian(objective, point)
+            step = -inverse(point.gradient)
         distance = decrement(point, step)
-        converged = distance <= objective.slack(point, goal.tol)
+        converged = distance <= slack
         if distance <= objective.slack(point, min(goal.tol, _NEGLIGIBLE)):
             return True
         # Evaluations are cheap beside a Hessian, so the search is thorough. The step that
@@ -31,11 +36,14 @@ def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
             yield point
         if converged or not trial:
             return converged
+        # So short a step has hardly changed the curvature, which can serve for the last one too.
+        is_near = distance * math.sqrt(goal.tol) <= slack
+        recent = inverse if is_near and isinstance(inverse, Cholesky) else None
 
 
 def decrement(point: Point, step: Floats) -> float:
     """How far the quadratic model's minimum lies below the point. It has no units of x."""
-    return -0.5 * float(point.gradient @ step)
+    return -0.5 * float(point.gradient.dot(step))
 
 
 def inverse_hessian(objective: Objective, point: Point) -> Metric:

@@ -136,17 +136,18 @@ class DiagonalCurvature(Curvature):
         for moved, _ in pairs:
             involved |= moved != 0
         some = np.flatnonzero(involved)
-        row, means, diagonal = some // self.width, self.means[some], self.diagonal[some]
-        leads = np.flatnonzero(some % self.width == 0)
+        means, diagonal = self.means[some], self.diagonal[some]
+        bounds = np.searchsorted(some, np.arange(0, len(x) + 1, self.width))
+        leads, lengths = bounds[:-1], np.diff(bounds)  # an intercept has no lasso, so is involved
 
         def absorb(step: Floats, sign: float) -> Floats:
             step[leads] += sign * np.add.reduceat(means * step, leads)
             return step
 
         def centred(vector: Floats) -> Floats:
-            return np.asarray(vector[some] - means * vector[:: self.width][row])
+            return np.asarray(vector.take(some) - means * vector[:: self.width].repeat(lengths))
 
-        pairs = [(absorb(moved[some], 1), centred(change)) for moved, change in pairs]
+        pairs = [(absorb(moved.take(some), 1), centred(change)) for moved, change in pairs]
         images = np.reshape([moved * diagonal for moved, _ in pairs], (len(pairs), len(some)))
         scale, factors, signs = _corrections(pairs, images)
         model = _LowRank(scale * diagonal + ridge[some], factors.T.copy(), signs, lasso[some])

@@ -13,7 +13,7 @@ from ogive.arrays import Floats
 from ogive.objectives import Dataset
 
 # A step is trusted with a probability while it leaves this share. Zero would do but for rounding.
-_LEAST_SHARE = 1e-3
+LEAST_SHARE = 1e-3
 # Those that come near are released too, since the next step would overrun them.
 _RELEASED_SHARE = 0.1
 _LEAST_RIDGE = 1e-100
@@ -73,7 +73,7 @@ def carry(block: Dataset, p: Floats, growth: Floats) -> Carried:
     """The sums for probabilities p * (1 + growth)."""
     mass = block.weighted(p)
     moved = mass * growth
-    failures = int(np.count_nonzero(mass[~(growth >= _LEAST_SHARE - 1)]))
+    failures = int(np.count_nonzero(mass[~(growth >= LEAST_SHARE - 1)]))
     return Carried(float(np.vdot(moved, growth)), _sums(block, moved), failures)
 
 
@@ -96,7 +96,7 @@ def penalty_gap(
     `anchor` adds that much curvature about `coef`.
     """
     curvature, pull = np.maximum(ridge + anchor, _LEAST_RIDGE), slopes + ridge * coef
-    if not lasso.any():
+    if not np.count_nonzero(lasso):
         return float(np.vdot(pull, pull / curvature)) / 2
     # The part of the lasso's range of slopes that best offsets the pull.
     offset = np.clip(curvature * coef - pull, -lasso, lasso)
