@@ -79,11 +79,13 @@ def test_gaps_that_give_away_the_target_are_named_though_their_rows_are_dropped(
         ogive.fit("y", path, memory=memory)
 
 
-def test_coefficients_that_reach_into_an_empty_cell_have_no_claims():
+def test_coefficients_that_reach_into_an_empty_cell_have_no_claims(tmp_path):
     table, rng = straight(900)
     table["g"], table["h"] = rng.choice(list("pqr"), 900), rng.choice(list("uv"), 900)
     table = table[(table.g != "p") | (table.h != "u")]
-    found = ogive.fit("y ~ a + g * h", table).coefficient_table().set_index("term")
+    analysis = ogive.fit("y ~ a + g * h", table, report=tmp_path / "report.html")
+    assert "interacts with" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+    found = analysis.coefficient_table().set_index("term")
     assert found.loc["h[T.v]", ["se", "p", "low", "high", "odds_ratio"]].isna().all()
     by_cell = smf.logit("y ~ a + C(g + h)", table).fit(disp=0)
     assert found.se["a"] == pytest.approx(by_cell.bse["a"])

@@ -100,7 +100,7 @@ def _remarks(fitted: Fitted, set_aside: int) -> Iterator[str]:
     if fitted.unestimable:
         yield (
             f"{listed(fitted.unestimable, 10)} would compare with a combination of levels that no "
-            "row has, and so have no odds ratios or tests. Merge levels, or change the reference."
+            "row has, and so have no odds ratios or tests. Merge some levels."
         )
     if fitted.aliased:
         yield f"Left out as aliased with earlier terms: {listed(fitted.aliased, 10)}."

@@ -89,8 +89,7 @@ def _about_terms(
     if fit and fit.findings:  # a found curve's coefficients are only a way to store it
         coefficients = [row for row in coefficients if meaning[row.term].kind == "alone"]
     by_name = {row.term: Row(row, meaning[row.term]) for row in coefficients if is_binary}
-    # Holding one collinear column still while the other moves describes rows that do not exist.
-    tangled = {c for d in fit.doubts if d.kind == "collinear" for c in d.columns} if fit else set()
+    tangled = _tangled(fit) if fit else set()
     headline = [found for found in sweeps if tangled.isdisjoint([found.column, found.split])]
     return {
         "columns": columns,
@@ -102,6 +101,21 @@ def _about_terms(
         ),
         "effects": effect_charts(columns, sweeps),
         "has_bands": margins is not None,
+    }
+
+
+def _tangled(fit: Results) -> set[str]:
+    """Columns of which a sentence would describe rows that do not exist.
+
+    One of a collinear pair cannot move alone, and an interaction may have an empty cell.
+    """
+    terms, labels = fit.model.terms, fit.model.terms.labels()
+    collinear = {name for d in fit.doubts if d.kind == "collinear" for name in d.columns}
+    return collinear | {
+        name
+        for term, block in zip(terms.terms, terms.blocks, strict=True)
+        if len(term.categories) > 1 and not set(fit.aliased).isdisjoint(labels[block])
+        for name in term.columns()
     }
 
 
