@@ -12,6 +12,7 @@ from ogive.optimize.metric import Cholesky
 from ogive.optimize.objective import Goal, Metric, Objective, Point, Steps
 
 _MOST_CONJUGATE_STEPS = 500
+_STALE = 1e-4  # of the tolerance
 _NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over the data
 
 
@@ -24,6 +25,8 @@ def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
         if step is None or decrement(point, step) > slack:
             inverse = inverse_hessian(objective, point)
             step = -inverse(point.gradient)
+        else:  # an earlier curvature gains fewer digits with its last step
+            slack *= _STALE
         distance = decrement(point, step)
         converged = distance <= slack
         if distance <= objective.slack(point, min(goal.tol, _NEGLIGIBLE)):
@@ -36,8 +39,8 @@ def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
             yield point
         if converged or not trial:
             return converged
-        # So short a step has hardly changed the curvature, which can serve for the last one too.
-        is_near = distance * math.sqrt(goal.tol) <= slack
+        # So short a step has hardly changed the curvature, which can serve for the rest.
+        is_near = distance <= objective.slack(point, math.sqrt(goal.tol))
         recent = inverse if is_near and isinstance(inverse, Cholesky) else None
 
 
