@@ -12,21 +12,20 @@ from ogive.optimize.metric import Cholesky
 from ogive.optimize.objective import Goal, Metric, Objective, Point, Steps
 
 _MOST_CONJUGATE_STEPS = 500
-_STALE = 1e-4  # of the tolerance
 _NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over the data
 
 
 def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Step to the minimum of the local quadratic model."""
     recent: Metric | None = None
+    was_converged = False
     while True:
         step = None if recent is None else -recent(point.gradient)
         slack = objective.slack(point, goal.tol)
-        if step is None or decrement(point, step) > slack:
+        is_fresh = step is None or decrement(point, step) > slack
+        if step is None or is_fresh:
             inverse = inverse_hessian(objective, point)
             step = -inverse(point.gradient)
-        else:  # an earlier curvature gains fewer digits with its last step
-            slack *= _STALE
         distance = decrement(point, step)
         converged = distance <= slack
         if distance <= objective.slack(point, min(goal.tol, _NEGLIGIBLE)):
@@ -37,8 +36,10 @@ def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
         if trial:
             point = trial.point
             yield point
-        if converged or not trial:
+        # On an earlier curvature, those digits take two steps.
+        if not trial or (converged and (is_fresh or was_converged)):
             return converged
+        was_converged = converged
         # So short a step has hardly changed the curvature, which can serve for the rest.
         is_near = distance <= objective.slack(point, math.sqrt(goal.tol))
         recent = inverse if is_near and isinstance(inverse, Cholesky) else None
