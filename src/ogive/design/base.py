@@ -120,6 +120,11 @@ class Design(ABC):
         """What one row adds to `gram`, in the units of `row_cost`."""
         return 2 * self.width + self.width**2 / 40  # BLAS is far faster per product than memory
 
+    def is_small_in(self, classes: int) -> bool:
+        """Whether a softmax's Hessian is best taken from one copy of the rows for each class."""
+        size = self.width * classes
+        return classes > 2 and size <= 300 and self.n_rows * size <= 300_000
+
     @property
     def unusualness(self) -> Floats:
         """Roughly each row's squared length after standardising: large in a rare column."""

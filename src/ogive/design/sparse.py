@@ -68,7 +68,11 @@ class Sparse(Design):
 
     def centred(self) -> "Sparse":
         # Only a column without zeros can have a mean that dwarfs its spread, as timestamps do.
-        if not len(self.filled_columns):
+        starts, columns, _ = self.rows
+        some = (columns[starts[r] : starts[r + 1]] for r in spread_over(self.n_rows, 6).tolist())
+        if not (
+            set.intersection(*(set(own.tolist()) for own in some)) and len(self.filled_columns)
+        ):
             return self
         pilot = np.sort(self._pilot[:, self.filled_columns].toarray().astype(np.float64), axis=0)
         middle = pilot[len(pilot) // 2]

@@ -85,6 +85,8 @@ class Softmax(Logit):
         Draws favour the terms that matter most, so confidently predicted rows cost nothing.
         """
         design, p = block.design, np.ascontiguousarray(self.probabilities(block.scores(coef)).T)
+        if design.is_small_in(len(p)):
+            return _at_once(design, p * np.sqrt(block.weighted(np.ones(design.n_rows))))
         if draws is None:
             every = np.arange(design.n_rows)
             return self.sum_over_pairs(design, lambda j, k: (every, block.weighted(p[j] * p[k])))
@@ -101,6 +103,18 @@ class Softmax(Logit):
             return chosen, factors * both[chosen] * weights
 
         return self.sum_over_pairs(design, drawn, rough)
+
+
+def _at_once(design: Design, roots: Floats) -> Floats:
+    """All pairs of classes in one product, given each class's probabilities times root weights."""
+    classes, width, own = len(roots), design.width, np.arange(len(roots))
+    scaled = (roots[:, None] * design.block(np.arange(design.n_rows)).T.copy()).reshape(
+        classes * width, -1
+    )
+    matrix = -(scaled @ scaled.T).reshape(classes, width, classes, width)
+    matrix[own, :, own] = 0.0
+    matrix[own, :, own] = -matrix.sum(axis=2)  # 1 - p would cancel
+    return np.asarray(matrix.reshape(classes * width, -1))
 
 
 def _softmax(scores: Floats, out: Floats) -> None:

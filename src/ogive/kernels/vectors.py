@@ -39,11 +39,15 @@ def products(vectors: Floats, other: Floats) -> Floats:
 
 def dot(vector: Floats, other: Floats) -> float:
     """vector @ other"""
+    if len(other) <= _PIECE:
+        return float(vector.dot(other))
     return float(in_pieces(lambda piece: float(vector[piece].dot(other[piece])), len(other)))
 
 
 def moved(start: Floats, length: float, direction: Floats) -> Floats:
     """start + length * direction"""
+    if len(start) <= _PIECE and start.dtype == direction.dtype:
+        return start + length * direction
     out = np.empty_like(start)
     by_rows(lambda x, step, to: np.add(x, length * step, out=to), start, direction, out)
     return out

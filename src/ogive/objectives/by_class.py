@@ -1,6 +1,7 @@
 """Curvature for problems whose Hessian is too large to hold."""
 
 import numpy as np
+from scipy.linalg import blas
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
@@ -72,8 +73,8 @@ class ByClass:
                 gram = some.gram(places[chosen], undoing * weights[chosen, k])
                 # Recentre on the means of all rows, by which the intercept is eliminated.
                 means = self.means[k, columns].astype(np.float64)
-                cross = np.outer(means, gram[0, 1:] - gram[0, 0] * means / 2)
-                gram = gram[1:, 1:] - cross - cross.T
+                sums = gram[0, 1:] - gram[0, 0] * means / 2
+                gram = blas.dsyr2(-1.0, means, sums, a=gram[1:, 1:].T).T  # its lower triangle
                 # A column that the sample all but missed keeps its own curvature.
                 missed = np.maximum(self.variation[k, columns] / 2 - gram.diagonal(), 0)
                 gram.flat[:: count + 1] += ridge[columns] + missed

@@ -32,5 +32,7 @@ class Costs:
         """The same for rows in memory, at any size."""
         pairs = math.comb(self._data.n_classes, 2)
         terms = pairs * self._data.n_rows
-        products = min(terms, draws or terms) * self._design.gram_cost
-        return products + 4 * terms + 1e5 * pairs + 10 * self._size**2 + self._size**3 / 100
+        products = min(terms, draws or terms) * self._design.gram_cost + 4 * terms + 1e5 * pairs
+        if self._design.is_small_in(self._data.n_classes):
+            products = self._data.n_rows * self._size * (4 + self._size / 20) + 3e5
+        return products + 10 * self._size**2 + self._size**3 / 100

@@ -106,6 +106,7 @@ def lbfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
     while True:
         memory = Memory(objective.preconditioner(point), point.x)
         distances: list[float] = []
+        cost = objective.preconditioner_cost
         while True:
             step = memory.step(point)
             # What remains may lie along the flattest direction that has been seen.
@@ -113,7 +114,7 @@ def lbfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
             slack = objective.slack(point, goal.tol)
             if distances[-1] <= slack and (goal.confirms(point) or not distances[-1] > 0):
                 return True
-            if renewal_pays(distances, slack, objective.preconditioner_cost):
+            if renewal_pays(distances, slack, cost):
                 break
             trial = search(objective, point, step)
             if trial is None:
