@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from ogive.errors import DataWarning, FitError, InputError, OutputError, SeparationWarning
 
 if TYPE_CHECKING:
-    from ogive.analysis import Analysis, compare, evaluate, fit
+    from ogive.analysis import Analysis, compare, evaluate, fit, pool
     from ogive.estimators import (
         AutoLogisticRegression,
         LogisticRegression,
         LogisticRegressionCV,
         NeuralNetwork,
+        OrdinalRegression,
         regularisation_path,
     )
     from ogive.export.onnx import to_onnx
@@ -29,12 +30,14 @@ __all__ = [
     "LogisticRegressionCV",
     "Model",
     "NeuralNetwork",
+    "OrdinalRegression",
     "OutputError",
     "SeparationWarning",
     "compare",
     "evaluate",
     "fit",
     "load",
+    "pool",
     "regularisation_path",
     "to_onnx",
     "to_sql",
@@ -42,8 +45,9 @@ __all__ = [
 
 # Imported on first use, so that each job pays only for the libraries that it needs.
 _HOMES = {
-    "analysis": "Analysis compare evaluate fit",
+    "analysis": "Analysis compare evaluate fit pool",
     "estimators": "AutoLogisticRegression LogisticRegression LogisticRegressionCV NeuralNetwork",
+    "estimators.ordinal": "OrdinalRegression",
     "estimators.path": "regularisation_path",
     "export.onnx": "to_onnx",
     "export.sql": "to_sql",

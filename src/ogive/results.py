@@ -1,17 +1,23 @@
 """What an analysis found, as plain records that the summary, the JSON and the page all show."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from itertools import product
+from itertools import combinations, product
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from ogive.arrays import Floats, Ints
+from ogive.families import Layout
+from ogive.families.variation import Variation
 from ogive.fitting import Solution, Solver
 from ogive.fitting.path import Validation
 from ogive.inference.claims import Inference
 from ogive.metrics import Metrics
 from ogive.model import Finding, Model
 from ogive.tables import Table
-from ogive.terms import Curve, Matrix
+from ogive.terms import Curve, Matrix, RandomEffects
 
 
 @dataclass(frozen=True)
@@ -32,20 +38,47 @@ class Coefficient:
         return self.term == "Intercept"
 
 
-def bare_coefficients(labels: list[str], terms: list[str], coef: Floats) -> list[Coefficient]:
-    """One without an interval for each entry of a matrix."""
-    keys = product(labels, terms)
-    return [Coefficient(*key, x) for key, x in zip(keys, coef.ravel().tolist(), strict=True)]
+def coefficients_of(model: Model) -> list[Coefficient]:
+    """Those of a linear model, without intervals. Slopes that the scores share are listed once."""
+    coef, names = model.layers[0], model.features.labels()
+    if not model.family.shares_slopes:
+        keys, values = list(product(model.score_names, names)), coef.ravel()
+    else:
+        layout = Layout(model.family.groups(model.class_names), len(names))
+        keys, values = layout.names(names), np.append(-coef[:, 0], coef[0, 1:])
+    return [Coefficient(*key, x) for key, x in zip(keys, values.tolist(), strict=True)]
 
 
 @dataclass(frozen=True)
 class TermTest:
-    """The likelihood-ratio test of leaving a term out."""
+    """A test about one term. It has no `chi2` if it could not be made."""
 
     term: str
     df: int
-    chi2: float
+    chi2: float | None
     p: float | None
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The standard deviation of a term's coefficient among some `groups`."""
+
+    group: str
+    term: str
+    sd: float
+    groups: int
+    #: The whole random term's share of the variance that the fixed terms leave; on its first row.
+    share: float | None
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """That of two random coefficients; None if one of them does not vary."""
+
+    group: str
+    first: str
+    second: str
+    value: float | None
 
 
 @dataclass(frozen=True)
@@ -84,6 +117,11 @@ class Fit:
     aic: float | None = None
     bic: float | None = None
     mcfadden: float | None = None
+    #: Of counts: twice the fall in `loglik` from their own shares, and Pearson's statistic over
+    #: its degrees of freedom.
+    deviance: float | None = None
+    dispersion: float | None = None
+    residual_df: int | None = None
     #: C times the summed log-loss, plus the penalty.
     objective: float | None = None
     C: float | None = None
@@ -92,6 +130,9 @@ class Fit:
     solution: Solution | None = None
     validation: Validation | None = None
     tests: list[TermTest] | None = None
+    proportional_odds: list[TermTest] | None = None
+    #: One for each of the model's random terms.
+    variations: list[Variation] = field(default_factory=list)
     #: The columns and pairs of a term search, and how many independent units it rests on.
     findings: list[Finding] = field(default_factory=list)
     n_units: int | None = None
@@ -148,16 +189,78 @@ class Results(Fit):
             for label in labels[at]
         }
 
+    @property
+    def constants(self) -> set[str]:
+        """The names of the intercepts or thresholds."""
+        return {g.intercept for g in self.model.family.groups(self.classes) if g.intercept}
+
+    def _random(self) -> Iterator[tuple[RandomEffects, list[str], Variation]]:
+        """Each random term, with the names of its coefficients."""
+        varying = self.model.terms.varying if self.variations else []
+        for (grouping, terms), variation in zip(varying, self.variations, strict=True):
+            yield grouping, terms.labels()[grouping.first :], variation
+
+    @property
+    def _whole_variance(self) -> float:
+        return sum(own.variance for own in self.variations) + math.pi**2 / 3  # a logistic's
+
+    @property
+    def icc(self) -> float | None:
+        """The intraclass correlation of two rows' latent outcomes, if they share all groups."""
+        return 1 - math.pi**2 / 3 / self._whole_variance if self.variations else None
+
+    @property
+    def random(self) -> list[Spread]:
+        """How much each random coefficient varies."""
+        return [
+            Spread(
+                *(grouping.name, term, math.sqrt(variation.covariance[k, k]), len(grouping.cells)),
+                None if k else variation.variance / self._whole_variance,
+            )
+            for grouping, terms, variation in self._random()
+            for k, term in enumerate(terms)
+        ]
+
+    @property
+    def correlations(self) -> list[Correlation]:
+        """Those within each random term."""
+        found = []
+        for grouping, terms, variation in self._random():
+            for j, k in combinations(range(len(terms)), 2):
+                scale = math.sqrt(variation.covariance[j, j] * variation.covariance[k, k])
+                value = (
+                    min(max(variation.covariance[j, k].item() / scale, -1), 1) if scale else None
+                )
+                found.append(Correlation(grouping.name, terms[j], terms[k], value))
+        return found
+
+    def _group_effects(self) -> Iterator[dict[str, Any]]:
+        for grouping, terms, found in self._random():
+            keys = product(grouping.group_names(), terms)
+            values = zip(found.effects.ravel().tolist(), found.errors.ravel().tolist(), strict=True)
+            for (level, term), (estimate, se) in zip(keys, values, strict=True):
+                yield {
+                    "group": grouping.name,
+                    "level": level,
+                    "term": term,
+                    "estimate": estimate,
+                    "se": se,
+                }
+
     def as_dict(self) -> dict[str, Any]:
         """What `ogive fit --json` prints."""
         plain = ["n", "dropped_rows", "classes", "positive", "method", "uncertainty", "loglik"]
         plain += ["aic", "bic", "mcfadden", "objective", "C", "separated", "aliased", "remarks"]
+        plain += ["deviance", "dispersion", "icc"]
+        listed = {name: getattr(self, name) for name in ("tests", "proportional_odds")}
+        listed |= {name: getattr(self, name) or None for name in ("random", "correlations")}
         return {name: getattr(self, name) for name in plain} | {
             "coefficients": [
                 {"class" if key == "label" else key: value for key, value in vars(row).items()}
                 for row in self.coefficients
             ],
-            "tests": None if self.tests is None else [asdict(test) for test in self.tests],
+            **{name: rows and [*map(asdict, rows)] for name, rows in listed.items()},
+            "group_effects": [*self._group_effects()] or None,
             "findings": [
                 {key: getattr(found, key) for key in ("name", "kind", "importance", "gain")}
                 for found in self.findings

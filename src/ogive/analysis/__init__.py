@@ -2,4 +2,4 @@
 
 from ogive.analysis.analysis import Analysis, compare
 from ogive.analysis.evaluation import Evaluation, evaluate
-from ogive.analysis.steps import fit
+from ogive.analysis.steps import fit, pool

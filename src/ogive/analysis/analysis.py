@@ -1,7 +1,8 @@
 """What `ogive.fit` returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ogive.analysis import validation
 from ogive.analysis.evaluation import labelled_rows
 from ogive.arrays import Array, Floats
+from ogive.blocks import summed
 from ogive.design import spread_over
 from ogive.errors import InputError
 from ogive.files import PathLike
@@ -19,11 +21,11 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.probabilities import Averages, Change, ProbabilityClaims
 from ogive.kernels.threads import threads
 from ogive.model import Explanation, Model, scored
-from ogive.pipeline import Observations, Problem, Source, term_tests
+from ogive.pipeline import Observations, Problem, Source, sharing_tests, term_tests
 from ogive.report.summary import markup, plain_text, summary_parts
-from ogive.results import Results
+from ogive.results import Results, TermTest
 from ogive.tables import NumberSummary, Table, is_row
-from ogive.terms import Inputs, NumberInput
+from ogive.terms import Inputs, NumberInput, Terms
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -92,7 +94,7 @@ class Analysis(Results):
         table = _frame(self.as_dict()["coefficients"], keys).astype(dict.fromkeys(keys[2:], float))
         with np.errstate(over="ignore"):
             ratios = np.exp(table[["estimate", "low", "high"]].to_numpy())
-        ratios[table.term.isin(self.terms_without_odds)] = np.nan
+        ratios[table.term.isin(self.terms_without_odds | self.constants - {"Intercept"})] = np.nan
         table[["odds_ratio", "odds_low", "odds_high"]] = ratios
         return table
 
@@ -106,9 +108,23 @@ class Analysis(Results):
 
     @threads()
     def term_tests(self) -> "DataFrame":
-        """A likelihood-ratio test of each term that is not part of a larger one."""
-        tests = self.tests or term_tests(self._trusted("A likelihood-ratio test"), self.problem)
-        return _frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
+        """A test of each term that is not part of a larger one.
+
+        It is the likelihood ratio, or Wald's where the errors are a sandwich's or pooled.
+        """
+        return _tests(self.tests or term_tests(self._inference("A test"), self.problem))
+
+    @threads()
+    def proportional_odds_tests(self) -> "DataFrame":
+        """For an ordinal target, whether each term's odds ratio is the same at all thresholds."""
+        inference = self._inference("The test of proportional odds")
+        return _tests(self.proportional_odds or sharing_tests(inference, self.problem))
+
+    def group_effects(self) -> "DataFrame":
+        """Each group's likeliest effects, with their errors given the model's parameters."""
+        if not self.variations:
+            raise InputError("The model has no random effects, such as (1 | site).")
+        return _frame([*self._group_effects()])
 
     @threads()
     def marginal_effects(self) -> "DataFrame":
@@ -117,10 +133,12 @@ class Analysis(Results):
         A number's is the slope. A level's is the change from the reference level, and that of a
         column of 0 and 1 the change between them. What the data cannot estimate is NaN.
         """
-        claims = ProbabilityClaims(self.model, self._inference("A marginal effect's interval"))
+        claims = self._probability_claims("A marginal effect's interval")
         source, shown = self.problem.source, self.model.family.reported_classes
         averages = Averages(self.model, _spreads(self.model, source))
-        changes = source.reduce(partial(_changes, averages), source.columns)
+        tables = (own.source for own in self.problem.completions())
+        each = (own.reduce(partial(_changes, averages), own.columns) for own in tables)
+        changes = reduce(summed, each)
         effects = list(averages.effects())
         keys = [(self.classes[k], effect.name) for effect in effects for k in shown]
         found = np.column_stack(claims.effects(effects, changes)).tolist() if effects else []
@@ -133,7 +151,7 @@ class Analysis(Results):
 
         The rows of a pandas or Dask frame keep their index.
         """
-        claims = ProbabilityClaims(self.model, self._inference("A prediction's interval"))
+        claims = self._probability_claims("A prediction's interval")
         found = self.model.answers(partial(_intervals, claims), data, reading)
         (index, *others), limits = zip(*found, strict=True)
         if index is not None:
@@ -168,6 +186,7 @@ class Analysis(Results):
 
         Each sample repeats the fit, with any choice of C or search for terms.
         """
+        self._require_plain_rows("The bootstrap")
         apparent, excess, counts = validation.optimism(self.problem, self.model, replicates, seed)
         columns = {"apparent": apparent, "optimism": excess, "corrected": apparent - excess}
         return _frame(columns | {"replicates": counts}, index=validation.MEASURES)
@@ -178,8 +197,9 @@ class Analysis(Results):
 
         The index is that of a pandas frame, and otherwise each row's place in the data, from 0.
         """
+        self._require_plain_rows("Leverage")
         if self.problem.source.rows.is_split:
-            raise InputError("Leverage needs rows of one outcome each, and these hold shares.")
+            raise InputError("Leverage needs rows of one outcome each, and these hold counts.")
         leverage, distance = influence.leverage_and_cook(self._inference("Leverage").estimate)
         labels = self.problem.source.rows.table.row_labels()
         return _frame({"leverage": leverage, "cooks_distance": distance}, index=labels)
@@ -202,11 +222,28 @@ class Analysis(Results):
             raise InputError(f"{what} needs an unpenalised fit of one joint model.")
         return self.inference
 
+    def _probability_claims(self, what: str) -> ProbabilityClaims:
+        if self.model.matched is not None:
+            raise InputError(f"{what} needs absolute risks, which matched sets do not show.")
+        return ProbabilityClaims(self.model, self._inference(what))
+
+    def _require_plain_rows(self, what: str) -> None:
+        roles = self.problem.source.roles
+        if roles.matched or roles.groups or self.problem.imputations:
+            raise InputError(
+                f"{what} weighs each row on its own, which matched sets, random effects and "
+                "imputations do not allow."
+            )
+
     def _trusted(self, what: str) -> Estimate:
         """The estimate, if its likelihood is fit for tests."""
         inference = self._inference(what)
         inference.require_likelihood(what)
         return inference.estimate
+
+
+def _tests(tests: Iterable[TermTest]) -> "DataFrame":
+    return _frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
 
 
 def _intervals(claims: ProbabilityClaims, table: Table, inputs: Inputs) -> tuple[Any, Floats]:
@@ -219,7 +256,7 @@ def _intervals(claims: ProbabilityClaims, table: Table, inputs: Inputs) -> tuple
 def _outcomes(model: Model, table: Table, inputs: Inputs) -> Floats:
     """The score, class and weight of each row that has them."""
     rows = labelled_rows(model, table, str(model.target))
-    scores = model.score(table, inputs)[rows.table.places()]
+    scores = model.score(rows.table, inputs.take(rows.table.places()), rows.labels, rows.weights)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     return np.column_stack([scores, rows.labels.astype(float), weights])[scored(scores)]
 
@@ -250,6 +287,11 @@ def _changes(averages: Averages, rows: Observations) -> dict[str, Change]:
     return averages(model.terms.read(rows.table), weights, offset)
 
 
+def _written(terms: Terms) -> str:
+    names = [term.name for term in terms.terms] + [grouping.label for grouping in terms.random]
+    return " + ".join(names) or "1"
+
+
 @threads()
 def compare(*analyses: Analysis) -> "DataFrame":
     """Likelihood-ratio tests of nested models on the same rows, each against the next smaller.
@@ -263,7 +305,7 @@ def compare(*analyses: Analysis) -> "DataFrame":
     """
     if len(analyses) < 2 or not all(isinstance(analysis, Analysis) for analysis in analyses):
         raise InputError("compare needs two or more results of ogive.fit.")
-    ordered = sorted(analyses, key=lambda analysis: len(analysis.coefficients))
+    ordered = sorted(analyses, key=lambda analysis: analysis._trusted("A comparison").size)
     estimates = [analysis._trusted("A comparison") for analysis in ordered]
     if any(estimate.is_firth or estimate.is_shrunk for estimate in estimates):
         raise InputError(
@@ -271,6 +313,6 @@ def compare(*analyses: Analysis) -> "DataFrame":
             "larger one's term_tests()."
         )
     tests = [(np.nan,) * 3, *validation.nested_tests(estimates, [a.problem for a in ordered])]
-    names = [" + ".join(term.name for term in a.model.terms.terms) or "1" for a in ordered]
+    names = [_written(analysis.model.terms) for analysis in ordered]
     rows = [(names[k], a.loglik, a.aic, a.bic, *tests[k]) for k, a in enumerate(ordered)]
     return _frame(rows, ["terms", "loglik", "aic", "bic", "df", "chi2", "p"])

@@ -10,6 +10,7 @@ from ogive.diagnostics import collinear_groups, gives_away, looks_matched
 from ogive.errors import option, spelled
 from ogive.model import Model
 from ogive.pipeline import Problem, Source, units_of, with_codes
+from ogive.pipeline.order import has_declared_order
 from ogive.pipeline.spec import Network, TermSearch
 from ogive.results import Doubt
 from ogive.search import balanced_sample, screen, screened_rows
@@ -44,7 +45,7 @@ def find_doubts(model: Model, source: Source, aliased: list[str], gappy: list[st
     if len(model.layers) == 1:  # a network has no coefficients to misread
         some = inputs.take(spread_over(len(labels), size))
         doubts += _collinear(terms, some, aliased)
-    if model.family.event is not None and len(rows) == len(source):
+    if model.family.event is not None and len(rows) == len(source) and model.matched is None:
         doubts += _matched(terms, inputs, labels, weights)
     return doubts
 
@@ -119,8 +120,8 @@ def _matched(terms: Terms, inputs: Inputs, labels: Ints, weights: Floats) -> Ite
             sentence = (
                 f"The {len(category.levels):,} levels of {name!r} look like matched sets: they are "
                 "small, and have both classes. A coefficient for each set exaggerates the other "
-                "odds ratios, and for pairs squares them. They need conditional logistic "
-                f"regression ({option('matched')}), which this version of ogive does not have."
+                "odds ratios, and for pairs squares them. Leave the term out, and give "
+                f"{option('matched', name)}."
             )
             yield Doubt("matched", (name,), spelled(sentence))
 
@@ -132,15 +133,23 @@ def hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
     """
     spec, source, roles, remarks = problem.spec, problem.source, problem.source.roles, []
     bends = spec.degree > 1 or isinstance(spec.method, Network | TermSearch)
-    is_straight = spec.terms == "decided" and not (bends or roles.offset)
-    if not (is_straight or roles.weights):
-        return []
+    # The term search has no way to help the others.
+    is_plain = not (roles.offset or roles.matched or roles.strata or spec.is_ordered)
+    is_straight = spec.terms == "decided" and is_plain and not (bends or problem.imputations)
+    if model.family.outputs > 2 and not spec.is_ordered and has_declared_order(source):
+        remarks.append(
+            f"The classes have an order. {option('multiclass', 'ordinal')} uses it, and gives one "
+            "odds ratio for each term."
+        )
+    has_counts = roles.weights and source.rows.repeats is None and not roles.matched
+    if not (is_straight or has_counts):
+        return remarks
     chosen = screened_rows(len(scores), len(source.columns), len(model.classes))
     rows = source.rows.take(chosen)
     typed = with_codes(rows.typed(source.columns), problem.outline.terms)
     units = units_of(rows, typed, roles)
     is_distinct = len(units) <= len(rows) < 1.1 * len(units.sizes)
-    if roles.weights and is_distinct and units.repetition >= _LARGE_COUNT:
+    if has_counts and is_distinct and units.repetition >= _LARGE_COUNT:
         remarks.append(
             f"The counts in {roles.weights!r} are large, though the rows are all different. If "
             f"they are survey weights, give them as {option('sampling_weights')}: counts claim "

@@ -19,7 +19,13 @@ from ogive.metrics import Metrics, Totals, bin_scores, measure, metrics_of, tota
 from ogive.model import Model, as_model, scored
 from ogive.objectives import pilot_size
 from ogive.pipeline import Observations, dropping, read_weights
-from ogive.pipeline.shares import FAILURE_AND_SUCCESS, shares_of, split
+from ogive.pipeline.counts import (
+    FAILURE_AND_SUCCESS,
+    counted_outcome,
+    shares_of,
+    split_counts,
+    split_shares,
+)
 from ogive.report.summary import evaluation_parts, markup, plain_text
 from ogive.results import Performance, ScoredRows
 from ogive.sources.opening import input_files, opened
@@ -107,14 +113,9 @@ class _Tally(NamedTuple):
 
 
 def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> Evaluation:
-    names = parts.named_like(
-        [
-            *Target.among(target, parts.names).columns,
-            model.weights,
-            model.offset,
-            *model.features.table_columns(),
-        ]
-    )
+    model.require_rows_apart()
+    own = Target.among(target, parts.names).columns
+    names = parts.named_like([*own, model.weights, *model.table_columns()])
     pieces, count = parts.prepared(names, copy.copy) if samples else (parts.pieces, 0)
     places = spread_over(count, pilot_size(len(names), parts.budget))
     found: _Tally | None = pieces(names).reduce(partial(_tally, model, target, places))
@@ -130,7 +131,7 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
         metrics = _calibrated(metrics, np.tile(bin_scores(), 2)[used], events[used], weights[used])
     if sample:
         rows = labelled_rows(model, joined_pieces(sample).table(), target)
-        rows, scores = _scorable(model, rows, model.terms.read(rows.table))
+        rows, scores = scorable(model, rows, model.terms.read(rows.table))
         seen = [kept("the evaluated rows", rows, scores, sums.n)]
     return Evaluation(model, sum(dropped.values()), metrics, remarks, seen)
 
@@ -138,7 +139,7 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
 def _tally(model: Model, target: str, places: Ints, piece: Piece) -> _Tally:
     rows = labelled_rows(model, piece.table(), target)
     inputs = model.terms.read(rows.table)
-    rows, scores = _scorable(model, rows, inputs)
+    rows, scores = scorable(model, rows, inputs)
     sums = totals(model, scores, rows.labels, rows.weights, binned=True)._replace(n=rows.table_rows)
     audit = Audit.of(rows.table, inputs.unseen, model.number_columns)
     return _Tally(sums, rows.dropped, audit, rows_at(places, piece))
@@ -156,15 +157,18 @@ def kept(name: str, rows: Observations, scores: Floats, count: int) -> ScoredRow
 
 def labelled_rows(model: Model, table: Table, target: str) -> Observations:
     """The rows that have one of the model's classes, weighted as in training."""
-    table.match_names(filter(None, [target, model.offset, *model.features.table_columns()]))
+    table.match_names([target, *model.table_columns()])
     weights = None
     if model.weights in table.names:
         weights = read_weights(table, model.weights, model.weights_are_counts)
-    known = tuple(model.class_names)
-    cells = Target.among(target, table.names).levels(table, known)
+    known, meant = tuple(model.class_names), Target.among(target, table.names)
+    if meant.counts and known == FAILURE_AND_SUCCESS.levels:
+        rows = Observations(table, counted_outcome(meant, table), weights, model.weights_are_counts)
+        return split_counts(rows.labelled(target), meant)
+    cells = meant.levels(table, known)
     may_be_shares = weights is not None and known == FAILURE_AND_SUCCESS.levels
     if may_be_shares and (shares := shares_of(cells)) is not None:
-        return split(Observations(table, cells, weights).labelled(target), shares, target)
+        return split_shares(Observations(table, cells, weights).labelled(target), shares, target)
     return Observations(table, _outcome(model, table, target, cells), weights).labelled(target)
 
 
@@ -185,18 +189,22 @@ def score_rows(
 ) -> tuple[Observations, Floats, list[str]]:
     """The rows that the model can score, their scores, and remarks on what it met."""
     inputs = model.read(rows.table)
-    rows, scores = _scorable(model, rows, inputs, "were held out and " if is_held else "")
+    rows, scores = scorable(model, rows, inputs, "were held out and " if is_held else "")
     among = "Among the held-out rows: " if is_held else ""
     remarks = [among + notice for notice in notices(inputs.unseen)]
     return rows, scores, remarks + dropping(rows.dropped, len(rows))
 
 
-def _scorable(
+def scorable(
     model: Model, rows: Observations, inputs: Inputs, which: str = ""
 ) -> tuple[Observations, Floats]:
-    scores = model.score(rows.table, inputs)
+    """The rows that have a score, and their scores."""
+    scores = model.score(rows.table, inputs, rows.labels, rows.weights)
     why = f"that {which}the model cannot score, because of gaps"
-    return rows.without(~scored(scores), why), scores[scored(scores)]
+    why += "" if model.matched is None else " or a set with only one class"
+    if (is_scored := scored(scores)).all():
+        return rows, scores
+    return rows.without(~is_scored, why), scores[is_scored]
 
 
 def assess(model: Model, scores: Floats, rows: Observations) -> Metrics:

@@ -1,7 +1,8 @@
 """The keywords of `ogive.fit`, which docs/reference.md describes, as a specification."""
 
+import csv
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Set
 from dataclasses import fields, replace
 from functools import partial
 from itertools import product
@@ -18,13 +19,18 @@ from ogive.pipeline import Roles
 from ogive.pipeline import spec as methods
 from ogive.pipeline.spec import Spec
 from ogive.sources.opening import READING_OPTIONS
+from ogive.tables import Label, Table
 from ogive.tables.table import name_key
 from ogive.terms.formula import is_formula, name_of, parse_formula
+from ogive.terms.signatures import columns_in
+from ogive.terms.syntax import Node
+from ogive.terms.target import Target, out_of
 
 _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(["weights", "sampling_weights", "offset", "cluster", "class_weight"]),
     **dict.fromkeys(["positive", "ignore", "categorical", "missing", "holdout", "reference"]),
     **dict.fromkeys(["l1_ratio", "hidden", "restarts", "max_terms", "forbid_pairs"]),
+    **dict.fromkeys(["trials", "order", "matched", "strata", "imputations"]),
     **dict.fromkeys(["cov", "firth", "intervals", "learning_rate"]),
     **dict.fromkeys(["auto", "tests", "one_standard_error"], False),
     **{"C": math.inf, "multiclass": "softmax", "threshold": 0.5, "degree": 1, "seed": 0},
@@ -36,18 +42,58 @@ _BENDS = [option("degree"), option("auto"), option("hidden")]
 _PREDICTIVE = [option("C"), option("auto"), option("hidden")]
 _RESAMPLING = [option("holdout"), CROSS_VALIDATED, option("auto")]
 _SEPARATE_MODELS = option("multiclass", "ovr")
+_RANDOM, _COUNTS = "A random effect", "A target of counts"
+_ORDINAL, _IMPUTE = option("multiclass", "ordinal"), option("missing", "impute")
+_TIED, _POOLED = [option("matched"), _RANDOM], [option("imputations"), _IMPUTE]
 _CONFLICTS = [
     (_BENDS, _BENDS, "choose one way to bend the boundary"),
     ([option("weights")], [option("sampling_weights")], "rows have one weight each"),
     ([option("forbid_pairs")], [option("interactions", False)], "there are no pairs"),
-    ([option("cov")], [option("cluster")], "clustered errors are a sandwich already"),
+    ([option("cov")], [option("cluster"), option("strata")], "those errors are a sandwich already"),
+    (
+        [option("strata")],
+        [option("weights"), option("class_weight")],
+        f"a survey's rows are weighted by their {option('sampling_weights')} alone",
+    ),
+    (
+        [option("matched"), _RANDOM, option("strata"), *_POOLED],
+        _PREDICTIVE,
+        "it is there to make errors and intervals right, and a fit made for prediction has none",
+    ),
+    ([_RANDOM], [option("matched")], "each set has an effect of its own, which drops out"),
+    (_TIED, [option("class_weight")], "the likelihood is that of whole groups, not of rows"),
+    (
+        [option("matched")],
+        [option("cov")],
+        f"a set's rows are not independent, so name the sets as {option('cluster')}",
+    ),
+    (
+        [_RANDOM],
+        [option("cov"), option("cluster"), option("strata"), option("sampling_weights")],
+        "it models the dependence itself, and weights would be needed for groups and rows apart",
+    ),
+    (_TIED, [_ORDINAL], "that likelihood is for two unordered classes"),
+    ([_COUNTS], [_ORDINAL], "each trial is a success or a failure"),
+    ([_ORDINAL], [option("auto"), option("hidden")], "they give each class scores of its own"),
+    ([option("firth", True)], [*_TIED, _ORDINAL], "it removes the bias of a plain logit only"),
+    (_POOLED, _POOLED, "the tables are complete already"),
+    (
+        _POOLED,
+        [
+            option("firth", True),
+            option("intervals", "profile"),
+            option("missing", "fill"),
+            _SEPARATE_MODELS,
+        ],
+        "Rubin's rules pool the Wald errors of one joint model of complete rows",
+    ),
     (
         [option("cov"), *_FIRTH, option("intervals"), option("tests")],
         _PREDICTIVE,
         "a fit made for prediction has no standard errors, intervals or tests",
     ),
     (
-        [option("intervals", "profile"), option("tests"), option("firth", True)],
+        [option("intervals", "profile"), option("firth", True)],
         _SANDWICHES,
         "it rests on the likelihood, which sandwich errors do not trust",
     ),
@@ -71,6 +117,7 @@ _NEEDS = {
     option("forbid_pairs"): [option("auto")],
     option("one_standard_error"): [CROSS_VALIDATED],
     option("restarts"): [option("hidden")],
+    option("order"): [_ORDINAL],
 }
 
 
@@ -92,6 +139,12 @@ class Keywords:
                 self._values[name] = value
                 if not isinstance(value, Hashable) or value != _DEFAULTS[name]:
                     self._given |= {option(name), option(name, value)}
+        if "order" in self._values:
+            self._values["order"] = _levels(self._values["order"])
+            self._values.setdefault("multiclass", "ordinal")
+            self._given.add(option("multiclass", self._values["multiclass"]))
+        if not isinstance(self._values.get("trials", ""), str):
+            raise InputError(f"{option('trials')} must be the name of a column.")
         self.holdout, self.seed = self._values.get("holdout"), self._values.get("seed", 0)
         require_count(option("seed"), self.seed, 0)
         if self.holdout is not None:
@@ -107,32 +160,67 @@ class Keywords:
 
     def specify(self, text: str, names: tuple[str, ...]) -> tuple[Spec, Roles]:
         """For a table with these names, given a column's name or a formula."""
-        if not is_formula(text) or text in names:
+        if is_formula(text) and text not in names:
+            spec, roles = self._of_formula(text, names)
+        else:
             alike = [name for name in names if name_key(name) == name_key(text)]
-            return self._spec, replace(self._roles, target=alike[0] if len(alike) == 1 else text)
+            target = alike[0] if len(alike) == 1 else text
+            if "trials" in self._values:
+                target = self._with_trials(Node("quoted", target), names).text
+            spec, roles = self._spec, replace(self._roles, target=target)
+        if Target.among(str(roles.target), names).counts:
+            self._add(_COUNTS)
+        if spec.is_ordered:  # whose classes may be any number of numbers
+            roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
+        return replace(spec, fit_intercept=spec.fit_intercept and roles.matched is None), roles
+
+    def _with_trials(self, successes: Node, names: tuple[str, ...]) -> Node:
+        trials, header = self._values["trials"], Table.of_names(names)
+        if successes.function == "cbind":
+            raise InputError(f"The formula counts the failures, so leave out {option('trials')}.")
+        for name in (trials, *columns_in(successes, names)):
+            header.require(name)
+        if name_of(successes) == trials:
+            raise InputError(f"The target {trials!r} cannot also be its own {option('trials')}.")
+        return out_of(successes, trials)
+
+    def _of_formula(self, text: str, names: tuple[str, ...]) -> tuple[Spec, Roles]:
         if given := self._first_of([option("degree"), option("auto")]):
             raise InputError(f"{given} cannot go with a formula, which names every term itself.")
-        formula = parse_formula(text, names, self._roles.unclaimed(names))
+        free = [name for name in self._roles.unclaimed(names) if name != self._values.get("trials")]
+        formula = parse_formula(text, names, free)
         if isinstance(self._spec.method, methods.Network) and not formula.has_intercept:
             raise InputError("A network always has intercepts, so its formula cannot drop them.")
-        roles = replace(self._roles, target=name_of(formula.target))
+        if "trials" in self._values:
+            formula = replace(formula, target=self._with_trials(formula.target, names))
+        groups = tuple(dict.fromkeys(random.columns for random in formula.random))
+        roles = replace(self._roles, target=name_of(formula.target), groups=groups)
+        if groups:
+            self._add(_RANDOM)
+        for role, noun in (("offset", "an offset"), ("matched", "strata")):
+            if (column := getattr(formula, role)) is not None:
+                if getattr(roles, role) not in (None, column):
+                    raise InputError(
+                        f"The formula has {noun} already, so leave out {option(role)}."
+                    )
+                self._add(option(role))
+                roles = replace(roles, **{role: column})
+        if roles.matched or self._spec.is_ordered:  # the sets or thresholds stand for an intercept
+            formula = replace(formula, has_intercept=True)
         reference = self._spec.reference
         if formula.is_categorical:
             roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
         if formula.reference is not None:
             reference = {**reference, str(roles.target): formula.reference}
-        if formula.offset is not None:
-            if roles.offset not in (None, formula.offset):
-                raise InputError(
-                    f"The formula has an offset already, so leave out {option('offset')}."
-                )
-            self._given.add(option("offset"))
-            self._refuse_conflicts()
-            roles = replace(roles, offset=formula.offset)
         spec = replace(
             self._spec, terms=formula, fit_intercept=formula.has_intercept, reference=reference
         )
         return spec, roles
+
+    def _add(self, asked: str) -> None:
+        """Take in something that the formula or the target asks for."""
+        self._given.add(asked)
+        self._refuse_conflicts()
 
     def set_apart(self, row_names: str | None) -> None:
         """A file's column of row names is a predictor only where a formula names it."""
@@ -140,7 +228,8 @@ class Keywords:
 
     def refuse_what_cannot_stream(self) -> None:
         """Refuse the options that need all rows at hand."""
-        if given := self._first_of([*_RESAMPLING, option("hidden"), option("cluster")]):
+        whole = [option("hidden"), option("cluster"), option("strata"), *_TIED, *_POOLED]
+        if given := self._first_of([*_RESAMPLING, *whole]):
             raise InputError(
                 f"{given} needs all rows in memory, and this table is streamed or on a cluster. "
                 f"Fit a sample of it, or allow more with the option {option('memory')}."
@@ -181,6 +270,15 @@ class Keywords:
                 f"{option('cluster')} would change nothing: a fit made for prediction has no "
                 f"standard errors, and there is no {' or '.join(_RESAMPLING)} to use them."
             )
+
+
+def _levels(value: Any) -> list[Label]:
+    """A sequence of levels, or one text that lists them as a line of a CSV file would."""
+    if isinstance(value, str):
+        return [*next(csv.reader([value], skipinitialspace=True), [])]
+    if not isinstance(value, Iterable) or isinstance(value, Set):
+        raise InputError(f"{option('order')} must list the classes, from the lowest up.")
+    return [level.item() if isinstance(level, np.generic) else level for level in value]
 
 
 def _names(value: Any) -> tuple[str, ...]:

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Array, Floats, Ints
 from ogive.errors import InputError, option
+from ogive.families.ties import renumbered
 from ogive.fitting import Units
 from ogive.fitting.path import Fold, usable_folds
 from ogive.pipeline import Observations, Roles, Source, on_copies, units_of, values_of
@@ -42,8 +43,8 @@ def _in_turn(seed: int, labels: Ints) -> Ints:
 
 
 def _noun(units: Units, roles: Roles) -> str:
-    if roles.cluster:
-        return "clusters"
+    if roles.ties_rows:
+        return "clusters" if roles.cluster else "groups"
     return "different rows" if units.has_copies else "observations" if roles.weights else "rows"
 
 
@@ -55,33 +56,61 @@ def _is_row_label(column: Numbers | Levels) -> bool:
 
 def _drawn_whole(units: Units, source: Source) -> Units:
     """Without copies or clusters, the rows: models of other columns then get the same draws."""
-    if units.has_copies or source.roles.cluster:
+    if units.has_copies or source.roles.ties_rows:
         return units
     return Units.of_rows(source.rows.labels, units.counts)
 
 
-def split(source: Source, fraction: float | None, seed: int) -> tuple[Source, Observations | None]:
-    """Training and held-out rows, with the same share of every class.
-
-    A row of counts can be in both, with some of its observations in each.
-    """
+def split(
+    tables: list[Source], fraction: float | None, seed: int
+) -> tuple[list[Source], Observations | None]:
+    """Each imputation's training rows, and the first's held-out ones, with the same share of every
+    class. A row whose weight is a count can be in both, with some of its observations in each."""
     if fraction is None:
-        return source, None
-    rows, roles, typed = source.rows, source.roles, source.rows.typed(source.columns)
+        return tables, None
+    source, rows, roles = tables[0], tables[0].rows, tables[0].roles
+    typed = rows.typed(source.columns)
     typed = {name: column for name, column in typed.items() if not _is_row_label(column)} or typed
     units = _drawn_whole(units_of(rows, typed, roles), source)
+    remarks = on_copies(units, roles, "A row's copies are held out with it.")
+    if rows.repeats is not None and not roles.ties_rows:  # a row's trials may well be alike
+        units, remarks = (
+            Units.of_clusters(rows.labels, rows.counts, renumbered(rows.table.places())),
+            [],
+        )
     chances = np.array([1 - fraction, fraction])
     kept, held = units.split(partial(_held, fraction, seed), chances, seed)
     if not held.any():
         what = f"{len(units):,} {_noun(units, roles)}"
         raise InputError(f"{option('holdout', fraction)} of {what} leaves none to hold out.")
+    if len(tables) > 1:
+        _require_aligned(tables)
+        remarks.append(
+            "If the imputations used the held-out rows' outcomes, those rows flatter the model."
+        )
 
-    def part(counts: Floats) -> Observations:
+    def part(rows: Observations, counts: Floats) -> Observations:
         weights = counts if roles.weights else rows.weights
         return replace(rows, weights=weights, dropped={}).take(np.flatnonzero(counts))
 
-    source = source.saying(*on_copies(units, roles, "A row's copies are held out with it."))
-    return source.with_rows(part(kept)).with_present_classes(), part(held)
+    trained = (own.saying(*remarks).with_rows(part(own.rows, kept)) for own in tables)
+    return [own.with_present_classes() for own in trained], part(rows, held)
+
+
+def _require_aligned(tables: list[Source]) -> None:
+    """Most cells were never missing, so they agree wherever the rows are in the same order."""
+
+    def cells(source: Source) -> list[Array]:
+        return [source.rows.labels, *map(values_of, source.rows.typed(source.columns).values())]
+
+    first = cells(tables[0])
+    for other in tables[1:]:
+        pairs = zip(first, cells(other), strict=True)
+        if not any(np.array_equal(a, b) and np.ptp(a) for a, b in pairs):
+            raise InputError(
+                f"{option('holdout')} must hold out the same rows of every imputation, so they "
+                "must all have their rows in the same order, and some column without gaps."
+            )
 
 
 def rows_in_either(rows: Observations, held: Observations) -> int:

@@ -1,5 +1,6 @@
 """`ogive.fit`: the steps from a table to an analysis."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from ogive import progress
 from ogive.analysis.analysis import Analysis
 from ogive.analysis.doubts import find_doubts, hints, leaking_gaps
-from ogive.analysis.evaluation import assess, kept, score_rows
+from ogive.analysis.evaluation import assess, kept, scorable, score_rows
 from ogive.analysis.keywords import Keywords
 from ogive.analysis.resampling import rows_in_either, split
 from ogive.arrays import Floats
@@ -17,10 +18,21 @@ from ogive.kernels.threads import threads
 from ogive.metrics import Totals, measure, metrics_of, totals
 from ogive.model import Model
 from ogive.objectives import Block
-from ogive.pipeline import Roles, Wanted, formula_columns, pose, solve, table_source
+from ogive.pipeline import (
+    Observations,
+    Problem,
+    Roles,
+    Wanted,
+    completed_tables,
+    formula_columns,
+    imputed,
+    pose,
+    solve,
+    table_source,
+)
 from ogive.pipeline.sparse import require_named_features, sparse_route
-from ogive.pipeline.spec import Spec
-from ogive.results import bare_coefficients
+from ogive.pipeline.spec import MaximumLikelihood, Spec
+from ogive.results import coefficients_of
 from ogive.sources.opening import input_files, opened
 from ogive.sources.parts import Parts
 from ogive.tables import Table, said_once
@@ -90,19 +102,70 @@ def _specified(table: Table | Parts, text: str, given: Keywords) -> tuple[Spec, 
 def _analyse(table: Table | Parts, text: str, given: Keywords, files: list[str]) -> Analysis:
     spec, roles, columns = _specified(table, text, given)
     whole = table_source(table, roles, columns, needs_all=isinstance(spec.terms, Formula))
-    training, held = split(whole, given.holdout, given.seed)
-    problem = pose(spec, training)
+    tables = completed_tables(whole)
+    offered = tables[0].census.table_rows + sum(tables[0].census.dropped.values())
+    tables, held = split(tables, given.holdout, given.seed)
+    if spec.missing == "impute":
+        tables = imputed(spec, tables[0], given.seed)
+    problem = pose(spec, tables[0], tables[1:])
+    return _analysis(problem, held, offered, leaking_gaps(tables[0], problem.source), files)
+
+
+@threads()
+def pool(analyses: Iterable[Analysis]) -> Analysis:
+    """One analysis from those of the same model on several completed tables, by Rubin's rules.
+
+    Examples
+    --------
+    >>> import ogive
+    >>> cured = [0, 0, 1, 0, 1, 1, 0, 1]
+    >>> doses = [1, 2, 3, 4, 5, 6, 2, 5], [1, 2, 3, 4, 5, 6, 3, 4]
+    >>> fits = [ogive.fit("cured ~ dose", {"dose": dose, "cured": cured}) for dose in doses]
+    >>> round(ogive.pool(fits).coefficients[1].estimate, 2)
+    1.52
+    """
+    each = list(analyses) if isinstance(analyses, Iterable) else []
+    if len(each) < 2 or not all(isinstance(analysis, Analysis) for analysis in each):
+        raise InputError("pool needs a list of two or more results of ogive.fit.")
+    first, method = each[0], each[0].problem.spec.method
+    for own in each:
+        is_plain = own.inference and not (own.inference.fills_gaps or own.problem.imputations)
+        if not is_plain or not isinstance(method, MaximumLikelihood):
+            raise InputError("pool needs unpenalised fits of one joint model, each to one table.")
+        if _posed_as(own) != _posed_as(first):
+            raise InputError("pool needs the same model, with the same options, on every table.")
+    if method.firth or method.intervals == "profile":  # type: ignore[union-attr]
+        raise InputError("Rubin's rules pool Wald errors, not Firth's estimate or profile limits.")
+    problem = replace(first.problem, imputations=tuple(own.problem.source for own in each[1:]))
+    files = [path for own in each for path in own.files]
+    return _analysis(problem, None, first.n + first.dropped_rows, [], files)
+
+
+def _posed_as(analysis: Analysis) -> tuple[object, ...]:
+    problem, terms = analysis.problem, analysis.model.terms
+    names = [term.name for term in terms.terms], [grouping.label for grouping in terms.random]
+    options = problem.spec.method, problem.spec.fit_intercept, problem.spec.class_weight
+    return *names, *options, problem.outline.family, problem.source.roles
+
+
+def _analysis(
+    problem: Problem, held: Observations | None, offered: int, gappy: list[str], files: list[str]
+) -> Analysis:
+    """Solve, and score. Gaps in the `gappy` columns, which gave a class away, dropped rows."""
+    spec, roles = problem.spec, problem.source.roles
     if not problem.present.is_all:
         raise InputError(f"{option('class_weight')} must leave every class some weight.")
     fit = solve(problem).converged(spec.solver)
     source, rows, model = problem.source, problem.source.rows, fit.model
-    scores = model.score(rows.table, model.read(rows.table))
+    shown, scores = scorable(model, rows, model.read(rows.table))
     if source.read is None:
-        metrics = measure(model, scores, rows.labels, rows.weights)
+        metrics = replace(measure(model, scores, shown.labels, shown.weights), n=shown.table_rows)
     else:
         metrics = metrics_of(model, problem.data.reduce(partial(_totals, model, problem.factors)))
-    scored, holdout = [kept("the training rows", rows, scores, len(source))], None
-    doubts = find_doubts(model, source, fit.aliased, leaking_gaps(training, source))
+        metrics = replace(metrics, n=source.census.table_rows)
+    count = len(shown) if source.read is None else len(source)
+    scored, holdout = [kept("the training rows", shown, scores, count)], None
+    doubts = find_doubts(model, source, fit.aliased, gappy)
     remarks = [*(doubt.sentence for doubt in doubts), *rows.table.remarks, *source.remarks]
     if roles.weights:
         remarks.append(f"The weights are counts of {source.total_weight:,.0f} observations.")
@@ -119,7 +182,7 @@ def _analyse(table: Table | Parts, text: str, given: Keywords, files: list[str])
     remarks = list(map(spelled, said_once(remarks, fit.remarks, hints(problem, model, scores))))
     coefficients = fit.coefficients
     if not coefficients and len(model.layers) == 1:  # shrunken ones, which have no valid errors
-        every = bare_coefficients(model.score_names, model.features.labels(), model.layers[0])
+        every = coefficients_of(model)
         coefficients = [row for row in every if spec.fit_intercept or not row.is_intercept]
     used = source.census.table_rows if held is None else rows_in_either(rows, held)
     if held is not None and used < source.census.table_rows + held.table_rows:
@@ -127,7 +190,7 @@ def _analyse(table: Table | Parts, text: str, given: Keywords, files: list[str])
     return Analysis(
         **vars(replace(fit, remarks=remarks, coefficients=coefficients)),
         n=source.census.table_rows,
-        dropped_rows=whole.census.table_rows + sum(whole.census.dropped.values()) - used,
+        dropped_rows=offered - used,
         metrics=metrics,
         holdout=holdout,
         doubts=doubts,

@@ -15,7 +15,7 @@ from ogive.errors import FitError, InputError
 from ogive.inference.calibration import calibration
 from ogive.inference.estimate import Estimate
 from ogive.metrics import measure
-from ogive.model import Model
+from ogive.model import Model, Outline
 from ogive.objectives import Block, Data
 from ogive.pipeline import Problem, solve
 
@@ -30,10 +30,26 @@ def nested_tests(
     tests = []
     for (small, large), posed in zip(pairwise(estimates), pairwise(problems), strict=True):
         _require_same_rows(*(problem.data for problem in posed))
+        _require_same_kind(*(problem.outline for problem in posed))
         _require_nested(small, large, *posed)
-        df, chi2 = len(large.values) - len(small.values), 2 * (large.loglik - small.loglik)
+        df, chi2 = large.size - small.size, 2 * (large.loglik - small.loglik)
         tests.append((df, chi2, float(special.chdtrc(df, max(chi2, 0.0))) if df else np.nan))
     return tests
+
+
+def _require_same_kind(inner: Outline, outer: Outline) -> None:
+    """Both must have one likelihood, in which the larger has all the smaller's random effects."""
+    if (inner.family.name, inner.matched) != (outer.family.name, outer.matched):
+        raise InputError("The models have different kinds of likelihood, so no test applies.")
+
+    def effects(outline: Outline) -> list[set[tuple[str, str]]]:
+        return [
+            {(grouping.name, label) for label in terms.labels()[grouping.first :]}
+            for grouping, terms in outline.terms.varying
+        ]
+
+    if not all(any(own <= other for other in effects(outer)) for own in effects(inner)):
+        raise InputError(_NOT_NESTED)
 
 
 def _require_same_rows(inner: Data, outer: Data) -> None:
@@ -58,6 +74,8 @@ def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: 
         if not {*smaller.outline.terms.columns()} <= {*larger.outline.terms.columns()}:
             raise InputError(_NOT_NESTED)
         inner = larger.source.rows.block(smaller.outline)
+    if inner.family.is_tied:
+        inner = inner.with_design(inner.family.informative(inner))
     shift = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
     coef = replace(small, point=small.point._replace(x=shift)).coefficients(inner.shape[1])
     scores = inner.scores(coef)[:, -1]

@@ -57,7 +57,12 @@ def _references(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 )
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out.")
 @click.option("--categorical", metavar="COLUMN", multiple=True, help="Read a column as levels.")
-@click.option("--missing", type=click.Choice(["drop", "fill"]), help="What to do about gaps.")
+@click.option(
+    "--missing", type=click.Choice(["drop", "fill", "impute"]), help="What to do about gaps."
+)
+@click.option("--imputations", metavar="COLUMN", help="Pool the completed tables that it numbers.")
+@click.option("--trials", metavar="COLUMN", help="The target counts successes among these.")
+@click.option("--matched", metavar="COLUMN", help="Compare rows only within its sets.")
 @click.option("--weights", metavar="COLUMN", help="How many observations each row counts.")
 @click.option("--sampling-weights", metavar="COLUMN", help="Survey weights; sandwich errors.")
 @click.option("--class-weight", multiple=True, callback=_class_weight, help="balanced, or LABEL=W.")
@@ -69,7 +74,10 @@ def _references(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 @click.option(
     "--one-standard-error", is_flag=True, help="With cv, the strongest that does as well."
 )
-@click.option("--multiclass", metavar="NAME", help="For 3 or more classes: softmax or ovr.")
+@click.option(
+    "--multiclass", metavar="NAME", help="For 3 or more classes: softmax, ovr or ordinal."
+)
+@click.option("--order", metavar="A,B,C", help="An ordinal target's classes, from the lowest up.")
 @click.option("--threshold", type=float, metavar="P", help="Predict the positive class from P up.")
 @click.option("--degree", type=int, metavar="N", help="Add powers and products of the numbers.")
 @click.option(
@@ -84,9 +92,12 @@ def _references(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 @click.option("--seed", type=int, metavar="N", help="Fixes every random choice.  [default: 0]")
 @click.option("--cov", type=click.Choice(["HC0", "HC1", "HC3"]), help="Sandwich errors.")
 @click.option("--cluster", metavar="COLUMN", help="Allow for dependence within its groups.")
+@click.option(
+    "--strata", metavar="COLUMN", help="A survey's strata, within which it drew clusters."
+)
 @click.option("--firth/--no-firth", default=None, help="Firth's estimate.  [default: if separated]")
 @click.option("--intervals", type=click.Choice(["wald", "profile"]), help="How to find the limits.")
-@click.option("--tests", is_flag=True, help="Add a likelihood-ratio test of each term.")
+@click.option("--tests", is_flag=True, help="Add a test of each term.")
 @click.option("--solver", metavar="NAME", help="auto, newton, lbfgs, bfgs, scg or gd.")
 @click.option("--learning-rate", type=float, metavar="R", help="A fixed step for gd.")
 @click.option("--max-iter", type=int, metavar="N", help="The most iterations to allow.")

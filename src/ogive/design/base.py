@@ -16,6 +16,7 @@ from ogive.kernels.lanes import LANES
 from ogive.kernels.sweeps import Targets
 from ogive.kernels.threads import each, spans
 from ogive.kernels.vectors import by_rows
+from ogive.limits import require_memory
 from ogive.optimize import Minimum
 
 # A column counts towards a row's unusualness for at most this many variances.
@@ -142,6 +143,7 @@ class Design(ABC):
 
     def grams(self, weights_of: Callable[[int, int], Floats], outputs: int) -> Floats:
         """The matrix whose block j, k is the Gram matrix under `weights_of(j, k)`, of any sign."""
+        require_memory(24 * (outputs * self.width) ** 2, "The products of all scores' columns")
         matrix = np.zeros((outputs, self.width, outputs, self.width))
         for j, k in combinations_with_replacement(range(outputs), 2):
             weights = weights_of(j, k)

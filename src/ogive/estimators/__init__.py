@@ -3,5 +3,6 @@
 from ogive.estimators.auto import AutoLogisticRegression
 from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.network import NeuralNetwork
+from ogive.estimators.ordinal import OrdinalRegression
 from ogive.estimators.path import regularisation_path
 from ogive.estimators.validated import LogisticRegressionCV

@@ -124,9 +124,14 @@ def label_vector(y: Any, n_rows: int) -> Array:
     return np.asarray(y)
 
 
-def require_classes(labels: Sequence[Any], n_rows: float) -> Array:
-    """The labels as `classes_`, unless they are one class or look continuous."""
-    classes = np.array(labels, dtype=object if type(labels[0]) is str else None)
+def as_classes(labels: Sequence[Any]) -> Array:
+    """The labels as `classes_`."""
+    return np.array(labels, dtype=object if type(labels[0]) is str else None)
+
+
+def require_classes(labels: Sequence[Any], n_rows: float) -> None:
+    """Refuse labels that are one class, or look continuous."""
+    classes = as_classes(labels)
     if len(classes) < 2:
         raise InputError(
             f"y has only one class, {classes.tolist()[0]!r}. A fit needs at least 2 classes."
@@ -138,7 +143,6 @@ def require_classes(labels: Sequence[Any], n_rows: float) -> Array:
             f"as {classes.tolist()[1]!r}. Logistic regression predicts classes, and at most "
             f"{MOST_CLASSES:,}."
         )
-    return classes
 
 
 def distinct_labels(y: Array) -> tuple[Array, Ints]:

@@ -35,7 +35,7 @@ from ogive.tables import collected, frame_table, is_frame, is_row, matrix_table,
 from ogive.terms import Matrix, Terms
 
 
-def _in_kind(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
+def in_kind(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
     """Answer a Dask collection lazily, and an array on a device with one on that device."""
 
     @wraps(method)
@@ -100,8 +100,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             else:
                 rows = arguments.observations(X, y, sample_weight, groups, roles, needs_names)
                 source = Source.of(roles, arguments.predictors(rows, roles), rows)
-            classes = arguments.require_classes(source.rows.outcome.labels, len(source))
+            arguments.require_classes(source.rows.outcome.labels, len(source))
             problem = pose(spec, source)
+            classes = arguments.as_classes(problem.source.rows.outcome.labels)
             yield replace(problem, outline=replace(problem.outline, classes=classes))
 
     def _fit(
@@ -187,25 +188,25 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"The terms overflow in {place} of X.")
         return model, scores
 
-    @_in_kind
+    @in_kind
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of `classes_[1]`, or a score for each of several classes."""
         return as_decisions(self._scored(X)[1])
 
-    @_in_kind
+    @in_kind
     def predict(self, X: Any) -> Array:
         """Each row's class."""
         model, scores = self._scored(X)
         return model.classes[model.choices(scores)]
 
-    @_in_kind
+    @in_kind
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of each of `classes_`."""
         model, scores = self._scored(X)
         with self._threads():
             return model.probabilities(scores)
 
-    @_in_kind
+    @in_kind
     def predict_log_proba(self, X: Any) -> Floats:
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
         model, scores = self._scored(X)

@@ -61,6 +61,8 @@ class Linear(Selectable):
     intercept_scaling: float = 1
 
     def _linear_spec(self, method: Method, learning_rate: float | None = None) -> Spec:
+        if self.multiclass == "ordinal":  # type: ignore[comparison-overlap]
+            raise InputError("For ordered classes, use ogive.OrdinalRegression.")
         name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver
         shared = ("fit_intercept", "multiclass", "degree", "interactions")
         solver = Solver(name, self.tol, self.max_iter, learning_rate)

@@ -112,21 +112,27 @@ class LogisticRegression(Linear):
         problem, fit = self._fit(self._linear_spec(method, self.learning_rate), X, y, sample_weight)
         if math.isinf(C) and fit.solution and problem.present.count > 1:
             with threads(self.n_jobs):
-                _warn_of_separation(problem, fit.solution.coef)
+                terms = _separating_terms(problem, fit.solution.coef)
+            if terms is not None:
+                warn_of_separation(terms)
         return self
 
 
-def _warn_of_separation(problem: Problem, coef: Floats) -> None:
-    parts = problem.data.parts()
+def _separating_terms(problem: Problem, coef: Floats) -> list[str] | None:
+    parts, labels = problem.data.parts(), problem.outline.features.labels()
     by_part = zip(parts, np.split(coef, len(parts)), strict=True)
     found = [separating_places(part, problem.spec.fit_intercept, own) for part, own in by_part]
-    if places := [some for some in found if some is not None]:
-        labels = problem.outline.features.labels()
-        names = listed([labels[j] for j in np.unique(np.concatenate(places))], 10)
-        warnings.warn(
-            f"The classes are separated{f' by {names}' if names else ''}, so without a penalty "
-            "the coefficients grow for ever, and these are only where the solver stopped. "
-            "Use a finite C, or ogive.fit for Firth's estimate.",
-            SeparationWarning,
-            stacklevel=3,
-        )
+    places = [some for some in found if some is not None]
+    return [labels[j] for j in np.unique(np.concatenate(places))] if places else None
+
+
+def warn_of_separation(terms: list[str]) -> None:
+    """Say that an unpenalised estimate does not exist, because of any of some terms."""
+    cause = f" by {listed(terms, 10)}" if terms else ""
+    warnings.warn(
+        f"The classes are separated{cause}, so without a penalty the coefficients grow for ever, "
+        "and these are only where the solver stopped. Use a finite C, or ogive.fit for a finite "
+        "estimate.",
+        SeparationWarning,
+        stacklevel=3,
+    )

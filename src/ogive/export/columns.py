@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from ogive.arrays import Floats
 from ogive.errors import InputError, option
 from ogive.model import Model
 
@@ -18,6 +21,12 @@ def link_of(model: Model) -> str:
     if model.family.link is None:
         raise InputError(f"A model of this kind, {model.family.title}, cannot be exported.")
     return model.family.link
+
+
+def gap_factors(model: Model) -> Floats:
+    """For each inner class of an ordered target: its probability over the product of the chances
+    of lying above the class before, and not above itself."""
+    return np.asarray(-np.expm1(np.diff(model.layers[0][:, 0])))
 
 
 def require_unkept(outputs: Sequence[str], keep: Sequence[str]) -> None:

@@ -41,9 +41,8 @@ def prediction_frames(
     if isinstance(source, Table):
         found = [_answers(model, source, keep, n_reasons)]
     else:
-        pieces = source.pieces(
-            source.named_like([*keep, model.offset, *model.features.table_columns()])
-        )
+        model.require_rows_apart()
+        pieces = source.pieces(source.named_like([*keep, *model.table_columns()]))
         found = cast(Streamed, pieces).map(lambda p: _answers(model, p.table(), keep, n_reasons))
     rows, unscored, first, audit = 0, 0, "", Audit()
     for answers in found:

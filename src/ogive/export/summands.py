@@ -16,11 +16,11 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.model import Model
-from ogive.terms import Category, Coded, Curve, Gap, Number, NumberInput, Term, Terms
+from ogive.terms import Category, Coded, Curve, Gap, Number, NumberInput, RandomEffects, Term, Terms
 
 #: A bare input is the offset, whose gaps are never filled, even if a term fills them.
 Variable = Number | Gap | Curve | NumberInput
-Selector = Category | Curve | Coded
+Selector = Category | Curve | Coded | RandomEffects
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -43,12 +43,15 @@ class Summand:
 
 
 def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
-    """The first layer's terms and any offset. A model too large for the `target` is refused."""
+    """The first layer's terms, random effects and offset, unless too large for the `target`."""
     terms, coef = model.terms, model.layers[0]
     if not all(np.isfinite(layer).all() for layer in model.layers):
         raise InputError("The model has coefficients that are not finite.")
     counts = [len(coef) * _table_rows(terms, term) for term in terms.terms]
-    if (count := sum(counts) + sum(layer.size for layer in model.layers[1:])) > most_numbers:
+    count = sum(counts) + sum(layer.size for layer in model.layers[1:])
+    for grouping, varying in terms.varying:
+        count += len(grouping.table) * (1 + sum(_table_rows(varying, t) for t in varying.terms))
+    if count > most_numbers:
         largest = f" The largest term is {terms.terms[np.argmax(counts)].name!r}." if counts else ""
         raise InputError(
             f"As {target} the model would hold {count:,} numbers; "
@@ -58,8 +61,23 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
         with np.errstate(all="ignore"):
             summand = _summand(terms, term, coef[:, at])
         yield summand
+    for grouping, varying in terms.varying:
+        yield from _by_group(grouping, varying)
     if (name := model.offset) is not None:
         yield Summand(name, [], [], [NumberInput(name)], [(1,)], np.ones((1, 1, len(coef))))
+
+
+def _by_group(grouping: RandomEffects, varying: Terms) -> Iterator[Summand]:
+    """The groups stand in for scores while each table is made, and then become its first axis."""
+    effects, count = np.pad(grouping.table, ((0, 0), (grouping.first, 0))), len(grouping.table)
+    if grouping.has_intercept:
+        yield Summand(grouping.label, [grouping], [count], [], [()], effects[:, :1, None])
+    for term, at in varying.placed():
+        with np.errstate(all="ignore"):
+            own = _summand(varying, term, effects[:, at])
+        table = own.table.transpose(2, 0, 1).reshape(-1, len(own.monomials), 1)
+        selectors, sizes = [grouping, *own.selectors], [count, *own.sizes]
+        yield Summand(grouping.label, selectors, sizes, own.variables, own.monomials, table)
 
 
 def once(method: F) -> F:

@@ -1,18 +1,18 @@
 """Kinds of model. Nothing outside this package asks which one it has."""
 
-from collections.abc import Callable
-
 from ogive.families.base import Family
 from ogive.families.binary import Binary
 from ogive.families.layout import Group, Layout
 from ogive.families.logit import Logit, PairRows, as_logit
+from ogive.families.ordinal import Ordinal
 from ogive.families.rest import OneVsRest
 from ogive.families.softmax import Softmax
 
 #: The families of three or more classes, by the value of `multiclass` that asks for each.
-FAMILIES: dict[str, Callable[[int], Family]] = {"softmax": Softmax, "ovr": OneVsRest}
+FAMILIES: dict[str, type[Family]] = {"softmax": Softmax, "ovr": OneVsRest, "ordinal": Ordinal}
 
 
 def family_of(n_classes: int, name: str = "softmax", event: int = 1) -> Family:
-    """With two classes all families are one, which models the odds of the class `event`."""
-    return Binary(2, event) if n_classes == 2 else FAMILIES[name](n_classes)
+    """With two classes, all but the ordered are one, which models the odds of the class `event`."""
+    kind = FAMILIES[name]
+    return Binary(2, event) if n_classes == 2 and not kind.is_ordered else kind(n_classes)

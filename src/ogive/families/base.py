@@ -3,14 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats, Ints, Mask
 from ogive.design import Design
-from ogive.families.layout import Group
+from ogive.families.layout import Group, Layout
+from ogive.families.ties import Ties
+from ogive.families.variation import Variation
 from ogive.kernels.sweeps import Targets
+
+NEVER = -100.0  # the score of a class without weight
+Link = Literal["sigmoid", "softmax", "normalised sigmoids", "cumulative"]
 
 
 class BlockLike(Protocol):
@@ -20,6 +25,16 @@ class BlockLike(Protocol):
     labels: Ints
     weights: Floats | None
     targets: Targets
+    ties: tuple[Ties, ...]
+
+    @property
+    def class_totals(self) -> Floats: ...
+
+    @property
+    def prepared(self) -> Any: ...
+
+    @property
+    def row_weights(self) -> Floats: ...
 
     def scores(self, coef: Floats) -> Floats: ...
 
@@ -39,7 +54,12 @@ class Family(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     #: How an exported model gets from scores to probabilities; None if it cannot.
-    link: ClassVar[Literal["sigmoid", "softmax", "normalised sigmoids"] | None] = None
+    link: ClassVar[Link | None] = None
+    #: Whether the classes' order matters, and whether a column adds the same to every score.
+    is_ordered: ClassVar[bool] = False
+    shares_slopes: ClassVar[bool] = False
+    #: Whether the rows depend on each other, so that the loss is no sum over them.
+    is_tied: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -100,6 +120,85 @@ class Family(ABC):
     def newton_sums(self, block: BlockLike, coef: Floats) -> tuple[float, Floats, Floats]:
         """The loss, its gradient and its Hessian."""
         return *self.loss_and_gradient(block, coef), self.hessian(block, coef)
+
+    def slopes(self, block: BlockLike, coef: Floats, layout: Layout) -> tuple[float, Floats]:
+        """A block's loss, and its slopes by the family's parameters."""
+        loss, gradient = self.loss_and_gradient(block, coef)
+        return loss, layout.restrict(gradient.ravel())
+
+    def information(self, block: BlockLike, coef: Floats, layout: Layout) -> Floats:
+        """Its second derivatives by them."""
+        return layout.restrict_matrix(self.hessian(block, coef))
+
+    def row_residuals(self, block: BlockLike, coef: Floats) -> Floats:
+        """The slopes of a block's loss by each row's scores, before the row's weight."""
+        return self.residuals(block.scores(coef), block.labels)
+
+    def shift_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
+        """Each row's weighted second derivative, as all its scores move together."""
+        return block.weighted(self.curvatures(block.scores(coef), block.labels).sum(axis=(1, 2)))
+
+    def prepare(self, block: BlockLike) -> Any:
+        """What a block keeps for the family between passes, as its `prepared`."""
+        return None
+
+    def informative(self, block: BlockLike) -> Design:
+        """The block's design, less whatever the likelihood cannot see."""
+        return block.design
+
+    def approach(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:
+        """The way on from the estimate of the `plain` family."""
+        return coef
+
+    def method(self, block: BlockLike) -> str:
+        """A sentence on how its likelihood is found."""
+        return "Maximum likelihood."
+
+    def further_parameters(self, block: BlockLike) -> int:
+        """How many it estimates beside those of its groups."""
+        return 0
+
+    def variations(self, block: BlockLike, coef: Floats) -> list[Variation]:
+        """The variance and the effects of each of the block's groupings."""
+        return []
+
+    @property
+    def takes_offset(self) -> bool:
+        """Whether adding one number to all of a row's scores has a meaning."""
+        return self.outputs == 1 or self.shares_slopes
+
+    @property
+    def plain(self) -> "Family | None":
+        """A logit that has an estimate just where this family has one, and starts its fit."""
+        return None
+
+    @property
+    def freed(self) -> "Family | None":
+        """The family in which the scores no longer share their slopes, if that is to be tested."""
+        return None
+
+    def is_valid(self, coef: Floats) -> bool:
+        """Whether some coefficients make a model of this family."""
+        return True
+
+    def widening(self, present: Mask, outputs: int) -> tuple[Floats, Floats]:
+        """A matrix and constants, which take the scores of the `present` classes' model to all."""
+        spread, never = np.eye(len(present))[:, present], np.where(present, 0.0, NEVER)
+        if present.sum() == 1:
+            spread = np.zeros((self.outputs, 1))
+        elif outputs == 1:
+            # Separate models each take the whole log-odds; a joint one shares it out.
+            spread = spread @ [[-1.0], [1.0]] / (1 if self.parts else 2)
+        return spread, np.diff(never) if self.outputs == 1 else never
+
+    def widened(self, coef: Floats, present: Mask) -> Floats:
+        """A last layer of that model, or a stack of them, with scores for all classes."""
+        if present.all():
+            return coef
+        spread, constants = self.widening(present, coef.shape[-2])
+        wide = spread @ coef
+        wide[..., 0] += constants
+        return wide
 
     def kernel_labels(self, labels: Ints) -> Ints:
         """The labels as a fused kernel takes them."""

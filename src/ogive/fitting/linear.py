@@ -15,6 +15,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import FitError, InputError, option
 from ogive.fitting.screening import Screened
+from ogive.fitting.shared import shared_minimum
 from ogive.fitting.smaller import RowSpan, Smaller, row_span_cost, smaller_problem
 from ogive.objectives import MOST_HESSIAN_SIZE, Block, Data, LogisticObjective, Penalty
 from ogive.optimize import DEFAULT_TOL, Minimum, Point, minimize
@@ -108,6 +109,8 @@ def fit_linear(
     smaller: Smaller | None = None,
 ) -> Solution:
     """Minimise the penalised cross-entropy, by way of any `smaller` problem that is at hand."""
+    if data.family.shares_slopes:
+        return _fit_shared(data, penalty, solver, start)
     fits = []
     for part, coef in parts_from(data, start):
         part = part.centred() if fit_intercept else part
@@ -121,6 +124,16 @@ def fit_linear(
             Solution([coef], found.point.value, found.converged, found.history, part.means())
         )
     return side_by_side(fits)
+
+
+def _fit_shared(data: Data, penalty: Penalty, solver: Solver, start: Floats | None) -> Solution:
+    if solver.name not in ("auto", "newton"):
+        raise InputError(f"A penalised fit of {data.family.title} needs the solver 'auto'.")
+    data = data.centred()
+    start = None if start is None else recentred(start, data.centre)
+    coef, found = shared_minimum(data, penalty, solver.tol, solver.max_iter, start)
+    layers = [recentred(coef, -data.centre)]
+    return Solution(layers, found.point.value, found.converged, found.history, data.means())
 
 
 def parts_from(data: AnyData, coef: Floats | None) -> Iterator[tuple[AnyData, Floats | None]]:

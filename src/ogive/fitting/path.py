@@ -63,7 +63,7 @@ class Path:
 
     def prepared(self, data: Block, l1_ratio: float, fits: int) -> "Path":
         """The path with what so many fits to these rows can share, whatever their weights."""
-        if l1_ratio > 0 or self.smaller or self.solver.name != "auto":
+        if l1_ratio > 0 or self.smaller or self.solver.name != "auto" or data.family.shares_slopes:
             return self
         part = (data.centred() if self.fit_intercept else data).parts()[0]
         objective = LogisticObjective(part, Penalty.of(1.0, 0.0, self.scales), self.fit_intercept)
@@ -89,9 +89,14 @@ class Path:
     def _steepest_slope(self, data: Block) -> float:
         """The least lasso that keeps every slope at zero."""
         data = data.centred() if self.fit_intercept else data
-        objectives = [LogisticObjective(p, Penalty(), self.fit_intercept) for p in data.parts()]
-        slopes = [objective.evaluate(objective.start()).gradient for objective in objectives]
-        gradient = np.reshape(slopes, data.shape)
+        if data.family.shares_slopes:
+            coef = np.zeros(data.shape)
+            coef[:, 0] = data.family.intercepts(data.class_totals)
+            gradient = data.loss_and_gradient(coef)[1].sum(axis=0, keepdims=True)
+        else:
+            objectives = [LogisticObjective(p, Penalty(), self.fit_intercept) for p in data.parts()]
+            slopes = [objective.evaluate(objective.start()).gradient for objective in objectives]
+            gradient = np.reshape(slopes, data.shape)
         return float((np.abs(gradient[:, 1:]) / self.scales).max()) * (1 + 1e-9)
 
     def fits(
@@ -110,7 +115,8 @@ class Path:
         penalties = [Penalty.of(C, l1_ratio, self.scales) for C in Cs.tolist()]
         centred = data.centred() if self.fit_intercept else data
         shares_curvature = Costs(centred).hessian_pays and not self.smaller
-        if l1_ratio == 0 and not (shares_curvature and self.solver.name == "auto"):
+        is_apart = l1_ratio == 0 and not (shares_curvature and self.solver.name == "auto")
+        if is_apart or data.family.shares_slopes:
             for penalty in penalties:
                 fit = linear.fit_linear(
                     data, penalty, self.solver, self.fit_intercept, start, self.smaller

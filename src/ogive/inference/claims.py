@@ -6,7 +6,7 @@
 | Gaps were filled | All p-values and tests |
 | Firth's estimate | Wald's p-values; those given are from the penalised likelihood |
 | A quantity rests on separated rows | Wald's limits and p-value |
-| Sandwich errors | Likelihood-ratio tests |
+| Sandwich, survey or pooled errors | Likelihood-ratio tests and profile intervals |
 """
 
 from dataclasses import dataclass, field
@@ -71,7 +71,13 @@ class Inference:
     def require_likelihood(self, what: str) -> None:
         """Refuse `what`, a likelihood-ratio test, if the likelihood is not to be trusted."""
         if self.covariance.matrix is not None:
-            raise InputError(f"{what} rests on the likelihood, which sandwich errors do not trust.")
+            raise InputError(
+                f"{what} rests on the likelihood, which sandwich and pooled errors do not trust."
+            )
+        self.require_tests(what)
+
+    def require_tests(self, what: str) -> None:
+        """Refuse `what`, a test of any kind, if its p-value would be wrong."""
         if self.fills_gaps:
             raise InputError(f"{what} is not valid here: filled gaps make p-values wrong.")
 
@@ -84,12 +90,13 @@ class Inference:
         estimate, covariance = self.estimate, self.covariance
         errors = covariance.errors(combinations, estimate)
         trusted = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
+        freedoms = covariance.freedoms(combinations, estimate)
         with np.errstate(divide="ignore", invalid="ignore"):
-            p = covariance.p_values(values / trusted)
+            p = np.asarray(2 * special.stdtr(freedoms, -np.abs(values / trusted)))
         if estimate.is_firth or self.fills_gaps:
             p = np.full_like(p, np.nan)
         is_insisted = self.intervals == "wald" or (is_bounded and estimate.is_firth)
-        reach = covariance.reach * (errors if is_insisted else trusted)
+        reach = special.stdtrit(freedoms, 0.975) * (errors if is_insisted else trusted)
         return Claims(values, errors, p, values - reach, values + reach)
 
     def coefficients(self) -> CoefficientClaims:
@@ -111,10 +118,11 @@ class Inference:
         if lost := np.count_nonzero(lacking[profiled]):
             remarks.append(f"The profile likelihood gave no end to {lost:,} of the intervals.")
         if withheld := np.count_nonzero(lacking) - lost:
+            advice = f" {option('intervals', 'profile')} gives Firth's, which can be slow."
+            has_firth = estimate.likelihood.is_logit and self.covariance.matrix is None
             remarks.append(
                 f"{withheld:,} of {len(claims.low):,} coefficients rest on the separated rows, and "
-                f"have no intervals: Wald's would mislead. {option('intervals', 'profile')} gives "
-                "Firth's, which can be slow."
+                f"have no intervals: Wald's would mislead.{advice if has_firth else ''}"
             )
         return CoefficientClaims(claims, self._description(claims, profiled, tested), remarks)
 

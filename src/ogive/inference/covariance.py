@@ -1,4 +1,4 @@
-"""The covariance of an estimate: by the model, by the sandwich, or by the cluster jackknife."""
+"""The covariance of an estimate: by the model, a sandwich, a survey's design or the jackknife."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,10 +10,12 @@ from scipy import special
 from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import InputError
-from ogive.inference.estimate import EXACT_TOL, Combinations, Estimate
+from ogive.families.ties import Trials
+from ogive.inference.estimate import Combinations, Estimate
 from ogive.inference.influence import deletion_residuals
 from ogive.inference.likelihood import Likelihood, Subspace
-from ogive.objectives import Data
+from ogive.inference.runaway import EXACT_TOL
+from ogive.objectives import Block, Data
 
 FEW_CLUSTERS = 50
 
@@ -32,10 +34,9 @@ class Covariance:
     blind: Floats | None = None
     remarks: list[str] = field(default_factory=list)
 
-    @property
-    def reach(self) -> float:
-        """Half the width of a 95% interval, in standard errors."""
-        return float(special.stdtrit(self.freedom, 0.975))
+    def freedoms(self, combinations: Combinations, estimate: Estimate) -> float | Floats:
+        """The degrees of freedom of each combination's t."""
+        return self.freedom
 
     def errors(self, combinations: Combinations, estimate: Estimate) -> Floats:
         """The standard error of each combination of the working coordinates; NaN if it has none."""
@@ -49,12 +50,35 @@ class Covariance:
             errors[unseen > 1e-5 * whole] = np.nan
         return errors
 
-    def p_values(self, ratios: Floats) -> Floats:
-        """Two-sided, for estimates divided by their standard errors."""
-        return np.asarray(2 * special.stdtr(self.freedom, -np.abs(ratios)))
+    def joint_test(self, combinations: Floats, estimate: Estimate) -> tuple[float, float]:
+        """Wald's chi-squared that some combinations are all zero, and its p; NaN if it has none."""
+        assert self.matrix is not None
+        errors, count = self.errors(combinations, estimate), len(combinations)
+        if not (errors > 0).all():
+            return math.nan, math.nan
+        scaled = combinations / errors[:, None]
+        sizes, axes = np.linalg.eigh(scaled @ self.matrix @ scaled.T)
+        if sizes[0] < 1e-12 or count > self.freedom:
+            return math.nan, math.nan
+        chi2 = float((scaled @ estimate.point.x @ axes) ** 2 @ (1 / sizes))
+        return chi2, tail(chi2, count, self.freedom)
 
 
-def _observations(data: Data, each: Floats | None) -> float:
+def tail(chi2: float, count: int, freedom: float) -> float:
+    """The p-value of Wald's statistic: by chi-squared, or by F where `freedom` is finite."""
+    if math.isinf(freedom):
+        return float(special.chdtrc(count, chi2))
+    return float(special.fdtrc(count, freedom, chi2 / count))
+
+
+def _trials(block: Block) -> Trials | None:
+    return next((ties for ties in block.ties if isinstance(ties, Trials)), None)
+
+
+def observations(data: Data, each: Floats | None) -> float:
+    """How many there are. A row of successes and failures is one."""
+    if _trials(data.pilot):
+        return float(data.reduce(lambda block: _trials(block).count))  # type: ignore[union-attr]
     return float(data.n_rows if each is None else (data.class_totals / each).sum())
 
 
@@ -65,7 +89,7 @@ def sandwich(estimate: Estimate, kind: str, each: Floats | None) -> Covariance:
     """
     likelihood, x, bread = estimate.likelihood, estimate.point.x, estimate.inverse_information
     meat = likelihood.reduce(partial(_meat, x, bread if kind == "HC3" else None, each))
-    n = _observations(likelihood.data, each)
+    n = observations(likelihood.data, each)
     factor = n / (n - likelihood.size) if kind == "HC1" else 1.0
     return Covariance(factor * bread @ meat @ bread, f"Sandwich ({kind}) errors")
 
@@ -74,10 +98,14 @@ def _meat(x: Floats, bread: Floats | None, each: Floats | None, likelihood: Like
     """The sum of each row's gradient times its transpose; as if it were left out, given `bread`."""
     data = likelihood.data.in_memory
     own = data.row_weights if each is None else each[data.labels]
+    if trials := _trials(data):
+        own = trials.pooled(data.row_weights) / trials.repeats
     if bread is None:
         residuals = likelihood.residuals(x)
     else:
         residuals = deletion_residuals(likelihood, x, bread, own)[0]
+    if trials:
+        residuals = (trials.pooled(data.weighted(residuals[:, 0])) / own / trials.repeats)[:, None]
     weights = data.row_weights * own
     outputs = data.shape[0]
     meat = data.design.grams(lambda j, k: weights * residuals[:, j] * residuals[:, k], outputs)
@@ -91,16 +119,34 @@ def clustered(estimate: Estimate, clusters: Ints, each: Floats | None) -> Covari
         raise InputError("Clustered errors need two clusters or more, and there is one.")
     if count < FEW_CLUSTERS:
         return _jackknife(estimate, clusters, count)
-    n, bread = _observations(likelihood.data, each), estimate.inverse_information
+    n, bread = observations(likelihood.data, each), estimate.inverse_information
     factor = count / (count - 1) * (n - 1) / (n - likelihood.size)
     matrix = factor * bread @ _cluster_meat(estimate, clusters) @ bread
     return Covariance(matrix, f"Sandwich errors over {count:,} clusters")
 
 
-def _cluster_meat(estimate: Estimate, clusters: Ints) -> Floats:
-    """The sum of each cluster's gradient times its transpose."""
+def by_design(estimate: Estimate, units: Ints, strata: Ints) -> Covariance:
+    """Binder's (1983) errors, given each row's sampling unit and the stratum of every unit.
+
+    A unit that has no row still counts, with a total of zero.
+    """
+    sizes, bread = np.bincount(strata), estimate.inverse_information
+    own = sizes[strata[units]]
+    meat = _cluster_meat(estimate, units, np.sqrt(own / (own - 1)))
+    meat -= _cluster_meat(estimate, strata[units], np.sqrt(1 / (own - 1)))
+    count = int(np.count_nonzero(sizes))
+    description = (
+        f"Survey errors over {len(strata):,} sampling units in {count:,} "
+        f"{'strata' if count > 1 else 'stratum'}, with t intervals"
+    )
+    return Covariance(bread @ meat @ bread, description, len(strata) - count)
+
+
+def _cluster_meat(estimate: Estimate, clusters: Ints, factors: Floats | None = None) -> Floats:
+    """The sum of each cluster's gradient times its transpose, with any factor on each row's."""
     likelihood, data = estimate.likelihood, estimate.likelihood.data.in_memory
     residuals = data.weighted(likelihood.residuals(estimate.point.x))
+    residuals = residuals if factors is None else residuals * factors[:, None]
     order = np.argsort(clusters, kind="stable")
     meat, unfinished, last = np.zeros((likelihood.size,) * 2), np.zeros(likelihood.size), -1
     for run in data.design.runs():

@@ -10,10 +10,11 @@ from scipy.linalg import lapack
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import FitError, InputError, option
-from ogive.families import Logit, as_logit
+from ogive.families import as_logit
 from ogive.fitting import Solver, find_minimum, recentred
 from ogive.inference.basis import Basis, find_basis
 from ogive.inference.likelihood import Firth, Likelihood, Shrunk
+from ogive.inference.runaway import EXACT_TOL, by_newtons_method, descend, start_of
 from ogive.inference.separation import Separation, find_separation, plainly_finite
 from ogive.objectives import MOST_HESSIAN_SIZE, Block, Costs, Data, LogisticObjective, Penalty
 from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
@@ -21,10 +22,13 @@ from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
 #: A dense or sparse matrix, with a row for each combination of the working coordinates.
 Combinations = Any
 
-EXACT_TOL = 1e-14
-_SETTLED_SCORE = 0.1  # a separated row's moves by 1 at every step, for ever
 _HARMLESS_SHARE = 0.01  # of a variance
+_PERFECT = 1e-6  # a loss
 _FIRTH_BUDGET = 6e9  # a few seconds
+
+
+class NothingToFitError(InputError):
+    """The model has no parameter that the data can estimate."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,12 @@ class Estimate:
         """The log-likelihood, without any penalty."""
         return -Likelihood.evaluate(self.likelihood, self.point.x).value
 
+    @property
+    def size(self) -> int:
+        """How many parameters were estimated, with any beside the `values`."""
+        pilot = self.likelihood.data.pilot
+        return self.likelihood.size + pilot.family.further_parameters(pilot)
+
     @cached_property
     def firth_cost(self) -> float:
         """What Firth's estimate costs, in entries read from memory, wherever the rows are."""
@@ -147,6 +157,12 @@ class Estimate:
         plain = Likelihood(basis.columns, fit_intercept)
         is_open = plain.coefficients(np.abs(self.separation.flat).max(axis=1)).max(axis=0) > 0
         ridge = is_open[1:] * (_ordinary_spreads(basis.columns) / self.prior_spread) ** 2
+        if not plain.is_logit:
+            to_columns = plain.layout.transformed(basis.to_columns)
+            pulls = np.append(0.0, ridge)[plain.layout.columns, None] * to_columns
+            shrunk = Shrunk(basis.working, fit_intercept, to_columns.T @ pulls)
+            point = descend(shrunk, start_of(shrunk), Solver())
+            return replace(self, likelihood=shrunk, point=point)
         objective = LogisticObjective(basis.columns, Penalty(ridge), fit_intercept)
         found = find_minimum(objective, solver := Solver(tol=EXACT_TOL))
         if not found.converged:
@@ -154,7 +170,10 @@ class Estimate:
         held = objective.ridge > 0
         first = 0 if fit_intercept else 1
         root = np.sqrt(objective.ridge[held, None]) * basis.to_columns[held, first:]
-        shrunk = Shrunk(basis.working, fit_intercept, root)
+        # The prior treats all classes alike.
+        loadings = np.transpose([group.loadings for group in plain.layout.groups])
+        by_class = loadings.T @ basis.columns.logit.balanced(loadings)
+        shrunk = Shrunk(basis.working, fit_intercept, np.kron(by_class, root.T @ root))
         point = shrunk.evaluate(basis.to_working(plain.layout, plain.variables(found.point.x)))
         return replace(self, likelihood=shrunk, point=point)
 
@@ -164,7 +183,7 @@ class Estimate:
         At infinity they cost nothing whatever the slopes are. Any finite estimate would flatten
         a slope for their sake, though the overlapping rows decide it.
         """
-        if self.separation is None:
+        if self.separation is None or not self.likelihood.is_logit:
             return data, 0
         basis, flat = self.basis, self.separation.flat
         pilot = data.pilot.centred().design
@@ -207,20 +226,39 @@ def _ordinary_spreads(data: Data) -> Floats:
 
 def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estimate:
     """Leave out aliased columns, fit, and decide whether the estimate exists."""
-    size = data.shape[0] * data.shape[1]
+    family, size = data.family, data.shape[0] * data.shape[1]
+    if family.shares_slopes:
+        size = data.shape[0] + data.shape[1] - 1
     if size > MOST_HESSIAN_SIZE:
         raise InputError(
             f"The model has {size:,} coefficients, and standard errors are limited to "
             f"{MOST_HESSIAN_SIZE:,}. Add a penalty with {option('C')}, or leave out columns with "
             "many levels."
         )
+    if family.is_tied:
+        data = data.in_memory.with_design(family.informative(data.in_memory))
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
-        raise InputError("The model has no intercept and no term that is ever other than zero.")
+        lack = "varies within the sets" if family.is_tied else "is ever other than zero"
+        raise NothingToFitError(f"The model has no intercept and no term that {lack}.")
     likelihood = Likelihood(basis.working, fit_intercept)
-    if not isinstance(data.family, Logit):
-        return Estimate(basis, likelihood, _by_newtons_method(likelihood, solver))
-    found = find_minimum(LogisticObjective(basis.working, Penalty(), fit_intercept), solver)
+    if likelihood.is_logit:
+        return _of_logit(basis, likelihood, solver)
+    if family.plain is None:
+        point, flat = by_newtons_method(likelihood, solver)
+        return Estimate(basis, likelihood, point, _separation(basis, likelihood, point, flat))
+    same, rows = np.arange(data.n_classes), basis.working.in_memory
+    columns, working = (own.relabelled(family.plain, same) for own in (basis.columns, rows))
+    plain = Likelihood(working, fit_intercept)
+    start = _of_logit(replace(basis, columns=columns, working=working), plain, solver)
+    coef = family.approach(rows, plain.coefficients(start.point.x), fit_intercept)
+    point = likelihood.evaluate(likelihood.layout.parameters(coef))
+    return Estimate(basis, likelihood, point, start.separation)
+
+
+def _of_logit(basis: Basis, likelihood: Likelihood, solver: Solver) -> Estimate:
+    data, fit_intercept = likelihood.data, likelihood.fit_intercept
+    found = find_minimum(LogisticObjective(data, Penalty(), fit_intercept), solver)
     point = likelihood.evaluate(likelihood.variables(found.point.x))
     if not found.converged:
         raise solver.shortfall(found.history)
@@ -233,21 +271,27 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point)
 
 
-def _by_newtons_method(likelihood: Likelihood, solver: Solver) -> Point:
-    """For any family. An estimate exists where the steps shrink to nothing along with the slope."""
-    data, coef = likelihood.data, np.zeros(likelihood.data.shape)
-    coef[:, 0] = data.family.intercepts(data.class_totals)
-    start = likelihood.layout.parameters(coef)
-    found = minimize(likelihood, start, newton, EXACT_TOL, solver.max_iter)
-    if not found.converged:
-        raise solver.shortfall(found.history)
-    step = likelihood.coefficients(likelihood.preconditioner(found.point)(found.point.gradient))
-    if data.reduce(lambda block: np.abs(block.design.scores(step)).max(), max) > _SETTLED_SCORE:
-        raise InputError(
-            "The classes are separated: some rows are predicted perfectly, so no "
-            "maximum-likelihood estimate exists. Merge or drop the terms that single them out."
-        )
-    return found.point
+def _separation(
+    basis: Basis, likelihood: Likelihood, point: Point, flat: Floats
+) -> Separation | None:
+    """Given the flat directions in working coordinates."""
+    if not flat.size:
+        return None
+    layout, spreads = likelihood.layout, np.append(1.0, _ordinary_spreads(basis.columns))
+    to_columns, units = layout.transformed(basis.to_columns), spreads[layout.columns]
+    flat = to_columns @ flat
+    sizes = np.abs(flat) * units[:, None]
+    flat[sizes < 1e-4 * sizes.max(axis=0)] = 0.0
+    is_open = flat.any(axis=1) & (layout.columns > 0)
+    steepest = np.argsort(-np.abs(to_columns @ point.x * units)[is_open], kind="stable")
+    columns = np.array([*dict.fromkeys(layout.columns[is_open][steepest].tolist())], np.intp)
+    # Where every row is predicted perfectly all columns are open, and a few may be the cause.
+    for count in range(1, min(len(columns), 6) if point.value < _PERFECT else 0):
+        some = basis.columns.select(np.sort(columns[:count]) - 1)
+        reached = by_newtons_method(Likelihood(some, likelihood.fit_intercept), Solver())
+        if reached.point.value < _PERFECT:
+            return Separation(np.sort(columns[:count]), flat)
+    return Separation(np.sort(columns), flat)
 
 
 def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
@@ -257,6 +301,7 @@ def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
     cell informative.
     """
     is_affordable = sum(estimate.firth_cost for estimate in estimates) <= _FIRTH_BUDGET
+    is_affordable &= estimates[0].likelihood.is_logit
     if is_affordable and not _has_huge_cells(estimates[0].basis.columns.centred()):
         with suppress(FitError):
             return [estimate.firth() for estimate in estimates]

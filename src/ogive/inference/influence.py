@@ -15,8 +15,9 @@ def deletion_residuals(
     With one score the first is residual / (1 - h).
     """
     data, unit = likelihood.data.in_memory, np.eye(likelihood.data.shape[0])
+    spreads = likelihood.score_covariances(covariance)
     curvatures = data.family.curvatures(data.scores(likelihood.coefficients(x)), data.labels)
-    residuals, spreads = likelihood.residuals(x), likelihood.score_covariances(covariance)
+    residuals = likelihood.residuals(x)
     hats = np.reshape(weights, (-1, 1, 1)) * curvatures @ spreads
     # A row that a coefficient has to itself has a leverage of 1.
     deleted = np.linalg.solve(unit * (1 + 1e-14) - hats, residuals[..., None])[..., 0]

@@ -32,6 +32,8 @@ class Likelihood(Objective):
         groups = data.family.groups([""] * data.n_classes)
         self.layout = layout or Layout(groups, data.shape[1], fit_intercept)
         self.size = self.layout.size
+        #: Whether the data's own passes serve, which are fused for a logit.
+        self.is_logit = isinstance(data.family, Logit)
         self._last: tuple[Floats, Floats] | None = None  # the covariance is the last Hessian's
 
     def reduce(self, function: Callable[["Likelihood"], Any], combine: Combine = summed) -> Any:
@@ -48,14 +50,25 @@ class Likelihood(Objective):
         return self.layout.parameters(self.data.logit.identified(coef.reshape(self.data.shape)))
 
     def evaluate(self, x: Floats) -> Point:
-        loss, gradient = self.data.loss_and_gradient(self.coefficients(x))
-        return Point(x, loss, self.layout.restrict(gradient.ravel()))
+        coef, layout = self.coefficients(x), self.layout
+        if not self.is_logit:
+            return Point(
+                x, *self.data.reduce(lambda block: block.family.slopes(block, coef, layout))
+            )
+        loss, gradient = self.data.loss_and_gradient(coef)
+        return Point(x, loss, layout.restrict(gradient.ravel()))
 
     def hessian(self, x: Floats) -> Floats:
         if self._last is None or not np.array_equal(self._last[0], x):
-            hessian = self.data.hessian(self.coefficients(x))
-            self._last = x.copy(), self.layout.restrict_matrix(hessian)
+            self._last = x.copy(), self._information(self.coefficients(x), self.layout)
         return self._last[1].copy()
+
+    def _information(self, coef: Floats, layout: Layout) -> Floats:
+        if self.is_logit:
+            return layout.restrict_matrix(self.data.hessian(coef))
+        return np.asarray(
+            self.data.reduce(lambda rows: rows.family.information(rows, coef, layout))
+        )
 
     def preconditioner(self, point: Point) -> Metric:
         return Cholesky(self.hessian(point.x))
@@ -66,7 +79,7 @@ class Likelihood(Objective):
         upper, failed = lapack.dpotrf(hessian)
         if not failed and (upper.diagonal() ** 2 > SAFE_PIVOT * hessian.diagonal()).all():
             return np.asarray(upper)
-        if not isinstance(self.data.family, Logit):
+        if not self.is_logit:
             return np.asarray(Cholesky(hessian).upper)
         columns = np.arange(self.data.shape[1])
         gram, triangle = split_hessian(self.data, DualPoint(self.coefficients(x)), columns)
@@ -78,7 +91,7 @@ class Likelihood(Objective):
     def residuals(self, x: Floats) -> Floats:
         """The slopes of each row's own loss by its scores, before its weight."""
         data = self.data.in_memory
-        return data.family.residuals(data.scores(self.coefficients(x)), data.labels)
+        return data.family.row_residuals(data, self.coefficients(x))
 
     def determinant_slopes(self, x: Floats, covariance: Floats) -> Floats:
         """The gradient of the information's log-determinant, given the information's inverse."""
@@ -123,13 +136,11 @@ class Firth(Likelihood):
 
 
 class Shrunk(Likelihood):
-    """Plus a normal prior that treats all classes alike. `root` whitens one class's variables."""
+    """Plus a normal prior about zero."""
 
-    def __init__(self, data: Data, fit_intercept: bool, root: Floats) -> None:
+    def __init__(self, data: Data, fit_intercept: bool, precision: Floats) -> None:
         super().__init__(data, fit_intercept)
-        loadings = np.transpose([group.loadings for group in self.layout.groups])
-        by_class = loadings.T @ data.logit.balanced(loadings)
-        self.precision = np.kron(by_class, root.T @ root)
+        self.precision = precision
 
     def evaluate(self, x: Floats) -> Point:
         plain, pull = super().evaluate(x), np.dot(self.precision, x)

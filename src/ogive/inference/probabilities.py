@@ -176,4 +176,8 @@ class ProbabilityClaims:
         for category in self.model.terms.categories:  # nothing is known of an unseen level
             unseen = inputs.codes[category.column] >= category.average
             low[unseen] = high[unseen] = np.nan
+        for grouping in self.model.terms.random:  # nor is the error of a group's own effect here
+            if grouping.label in inputs.codes:
+                known = inputs.codes[grouping.label] < len(grouping.cells)
+                low[known] = high[known] = np.nan
         return p, special.expit(low), special.expit(high)

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from ogive.arrays import NORMAL_975, Floats
-from ogive.inference.estimate import EXACT_TOL, Estimate
+from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Subspace
+from ogive.inference.runaway import EXACT_TOL
 from ogive.optimize import Point
 
 _FIRTH_TOL = 1e-10  # its determinant is noisy below this, where the information is nearly singular

@@ -40,7 +40,11 @@ class Reasons:
 
 
 class Summands:
-    """What adds up to the scores of some rows. An offset is the last, and is not centred."""
+    """What adds up to the scores of some rows.
+
+    Random effects and then an offset come last, and are not centred. If the scores `are_parallel`,
+    each summand is the same in all of them.
+    """
 
     def __init__(
         self,
@@ -49,13 +53,16 @@ class Summands:
         means: Floats,
         inputs: Inputs,
         offset: tuple[str, Floats] | None,
+        are_parallel: bool = False,
     ) -> None:
         self.terms, self.inputs, self._offset = terms, inputs, offset
-        self.baseline = coef @ means
+        self.baseline, self.are_parallel = coef @ means, are_parallel
         averages = (coef[:, at] @ means[at] for at in terms.slices)
         self._tables = list(zip(terms.terms, terms.prepared(coef).lookups, averages, strict=True))
         self.names = [term.name for term in self.terms.terms]
         self.columns = [term.columns() for term in self.terms.terms]
+        self.names += [grouping.label for grouping in terms.random]
+        self.columns += [[grouping.name] for grouping in terms.random]
         if offset is not None:
             self.names.append(f"offset({offset[0]})")
             self.columns.append([offset[0]])
@@ -72,6 +79,7 @@ class Summands:
             with np.errstate(invalid="ignore", over="ignore"):
                 values = self.terms.contribution(term, lookup, some) - average
             yield np.where(np.isfinite(values), values, np.nan)
+        yield from self.terms.random_parts(some)
         if self._offset is not None:
             yield self._offset[1][rows, None]
 
@@ -90,8 +98,8 @@ def explain(parts: Summands, classes: list[str]) -> Explanation:
 def reasons(parts: Summands, count: int) -> Reasons:
     """The `count` columns that pushed each row hardest, either way.
 
-    Columns share a term equally. A push is towards the positive class; with several classes,
-    towards the predicted one and against the others' mean.
+    Columns share a term equally. A push is towards the positive class, or a higher one; with
+    several unordered classes, towards the predicted one and against the others' mean.
     """
     require_count("The number of reasons", count, 1)
     index = {name: j for j, name in enumerate(dict.fromkeys(chain(*parts.columns)))}
@@ -104,7 +112,7 @@ def reasons(parts: Summands, count: int) -> Reasons:
             for name in columns:
                 totals[index[name]] += part / len(columns)
         pushes = totals[..., 0].T
-        if outputs > 1:
+        if outputs > 1 and not parts.are_parallel:
             winners = (parts.baseline + totals.sum(axis=0)).argmax(axis=1)
             towards = totals[:, np.arange(len(winners)), winners]
             pushes = ((outputs * towards - totals.sum(axis=2)) / (outputs - 1)).T

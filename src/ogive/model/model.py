@@ -13,8 +13,10 @@ from scipy.sparse import issparse
 
 from ogive.arrays import Array, Floats, Ints
 from ogive.blocks.cluster import is_dask, is_dask_frame
-from ogive.errors import DataWarning, InputError
+from ogive.errors import DataWarning, InputError, option
 from ogive.families import Family, family_of
+from ogive.families.matched import log_odds_within
+from ogive.families.ties import Sets
 from ogive.files import PathLike, is_path
 from ogive.io import read_table
 from ogive.kernels.losses import sigmoid
@@ -40,7 +42,7 @@ if TYPE_CHECKING:
     from ogive.io.piece import Piece
 
 Answer = TypeVar("Answer")
-_STORED_AS_THEY_ARE = ("features", "target", "offset", "weights", "weights_are_counts")
+_STORED_AS_THEY_ARE = ("features", "target", "offset", "matched", "weights", "weights_are_counts")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,8 @@ class Outline:
     target: str | None = None
     threshold: float = 0.5
     offset: str | None = None
+    #: The column of the sets within which rows are compared.
+    matched: str | None = None
     weights: str | None = None
     weights_are_counts: bool = True
 
@@ -81,6 +85,19 @@ class Outline:
     def terms(self) -> Terms:
         """The terms, also of a model that was fitted on a bare matrix."""
         return self.features.as_terms() if isinstance(self.features, Matrix) else self.features
+
+    def table_columns(self) -> list[str]:
+        """All the columns that a table must have to be scored."""
+        others = (name for name in (self.offset, self.matched) if name is not None)
+        return list(dict.fromkeys([*self.features.table_columns(), *others]))
+
+    def require_rows_apart(self) -> None:
+        """Refuse to score a table piece by piece, if a row's score depends on other rows."""
+        if self.matched is not None:
+            raise InputError(
+                f"Rows are scored within their sets of {self.matched!r}, which the pieces of a "
+                f"streamed table would split. Allow more with the option {option('memory')}."
+            )
 
     @property
     def number_columns(self) -> list[str]:
@@ -176,7 +193,8 @@ class Model(Outline):
             if isinstance(source, Table):
                 inputs = self.read(source)
                 return [answer(source, inputs)], Audit(inputs.unseen)
-            names = source.named_like([*also, self.offset, *self.features.table_columns()])
+            self.require_rows_apart()
+            names = source.named_like([*also, *self.table_columns()])
             pieces = source.pieces(names or source.names[:1])  # no column would mean no rows
             found: tuple[list[Answer], Audit] | None = pieces.reduce(partial(self._piece, answer))
         if found is None:
@@ -209,10 +227,10 @@ class Model(Outline):
             return read_table(data)
         if is_dask(data):
             return self.table(data.compute())
-        if self.offset is not None:
+        if column := self.offset or self.matched:
             raise InputError(
-                f"The model reads its offset from a column {self.offset!r}, so it needs a table "
-                "with column names, not an array."
+                f"The model reads its {'offset' if self.offset else 'sets'} from a column "
+                f"{column!r}, so it needs a table with column names, not an array."
             )
         names = self.features.table_columns()
         matrix = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
@@ -240,12 +258,16 @@ class Model(Outline):
         if self.keeps_sparse(table):
             return Inputs(len(table))
         terms = self.terms
-        offset = [] if self.offset is None else [self.offset]
-        table.match_names(terms.table_columns() + offset)
+        table.match_names(self.table_columns())
         return terms.read_plain(table, table.plain()) if table.plain else terms.read(table)
 
-    def score(self, table: Table, inputs: Inputs) -> Floats:
-        """The scores of inputs that were read from a table."""
+    def score(
+        self, table: Table, inputs: Inputs, labels: Ints | None = None, counts: Floats | None = None
+    ) -> Floats:
+        """The scores of inputs that were read from a table.
+
+        A matched set has one case, unless its rows' `labels` and `counts` are known.
+        """
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
             return self.finish(self._matrix_scores(self.features.cells(table)))
         scores = self.terms.scores(inputs, self.layers[0])
@@ -253,7 +275,14 @@ class Model(Outline):
             scores += table.numbers(self.offset)[:, None]
         if not np.isfinite(scores).all():
             scores[~np.isfinite(scores).all(axis=1)] = np.nan
-        return self.finish(scores)
+        if self.matched is None:
+            return self.finish(scores)
+        sets, within = table.levels(self.matched).codes, np.full_like(scores, np.nan)
+        if len(rows := np.flatnonzero(scored(scores) & (sets >= 0))):
+            events = None if labels is None else self.family.kernel_labels(labels[rows])
+            own = Sets(sets, counts if self.weights_are_counts else None).take(rows)
+            within[rows, 0] = log_odds_within(scores[rows, 0], own, events)
+        return within
 
     def finish(self, scores: Floats) -> Floats:
         """Pass the first layer's scores through any further layers."""
@@ -315,7 +344,7 @@ class Model(Outline):
         elif inputs is None:
             inputs = self.read(table)
         offset = None if self.offset is None else (self.offset, table.numbers(self.offset))
-        return Summands(self.terms, coef, means, inputs, offset)
+        return Summands(self.terms, coef, means, inputs, offset, self.family.shares_slopes)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A failure leaves any earlier file as it was."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
+import numpy as np
 
 from ogive.checks import MOST_CLASSES
 from ogive.errors import InputError
@@ -44,6 +45,7 @@ class ModelFile(Record, kw_only=True):
     features: Features
     layers: list[Layer]
     means: list[float] | None
+    matched: str | None = None
 
     def __post_init__(self) -> None:
         count = len(self.classes)
@@ -58,11 +60,19 @@ class ModelFile(Record, kw_only=True):
             width = 1 + len(layer)
         if self.multiclass not in FAMILIES:
             raise InputError(f"Its kind of model, {self.multiclass!r}, is not known")
-        outputs = family_of(count, self.multiclass).outputs
-        if not self.layers or len(self.layers[-1]) != outputs:
+        family = family_of(count, self.multiclass)
+        if not self.layers or len(self.layers[-1]) != family.outputs:
             raise InputError("Its coefficients do not match its classes")
-        if self.offset is not None and (outputs > 1 or len(self.layers) > 1):
-            raise InputError("Only a linear model of two classes can have an offset")
+        if not family.is_valid(np.array(self.layers[-1])):
+            raise InputError(f"Its coefficients are not those of {family.title}")
+        is_linear, random = len(self.layers) == 1, getattr(self.features, "random", [])
+        if self.offset is not None and not (is_linear and family.takes_offset):
+            raise InputError("Only a linear model of two or of ordered classes can have an offset")
+        is_tied = self.matched is not None or random
+        if is_tied and not (is_linear and family.event is not None):
+            raise InputError("Only a linear model of two classes can have sets or random effects")
+        if not all(grouping.effects for grouping in random):
+            raise InputError("Its groups have no effects")
 
 
 def read(path: PathLike) -> ModelFile:

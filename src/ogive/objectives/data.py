@@ -11,6 +11,7 @@ from ogive.arrays import Floats, Ints
 from ogive.blocks.base import Combine, summed
 from ogive.design import Design, frozen, stored
 from ogive.families import Binary, Family, Logit, PairRows, as_logit
+from ogive.families.ties import Ties
 from ogive.kernels.lookup import looked_up, tally
 from ogive.kernels.sampling import draw
 from ogive.kernels.sweeps import Targets
@@ -143,7 +144,10 @@ class Data(ABC):
 
 @final
 class Block(Data):
-    """One block in memory: a design with a class for each row, and any weights and offset."""
+    """One block in memory: a design with a class for each row, and any weights and offset.
+
+    `ties` say which rows belong together, for a family or a covariance that needs to know.
+    """
 
     #: The `column_sums`, if a solver has come by them.
     known_sums: Floats | None = None
@@ -155,10 +159,11 @@ class Block(Data):
         family: Family,
         weights: Floats | None = None,
         offset: Floats | None = None,
+        ties: tuple[Ties, ...] = (),
     ) -> None:
         self.design, self.family, self.n_rows = design, family, design.n_rows
         self.labels = frozen(np.ascontiguousarray(labels, np.int32))
-        self.weights, self.offset = weights, offset
+        self.weights, self.offset, self.ties = weights, offset, ties
         self.shape = (family.outputs, design.width)
         #: The same as a fused kernel takes them.
         self.targets = Targets(
@@ -166,7 +171,12 @@ class Block(Data):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Block, (self.design, self.labels, self.family, self.weights, self.offset)
+        return Block, (self.design, self.labels, self.family, self.weights, self.offset, self.ties)
+
+    @cached_property
+    def prepared(self) -> Any:
+        """What the family keeps between passes."""
+        return self.family.prepare(self)
 
     @property
     def pilot(self) -> "Block":
@@ -189,11 +199,11 @@ class Block(Data):
 
     def with_design(self, design: Design) -> "Block":
         """The same rows under other columns."""
-        return Block(design, self.labels, self.family, self.weights, self.offset)
+        return Block(design, self.labels, self.family, self.weights, self.offset, self.ties)
 
     def with_weights(self, weights: Floats) -> "Block":
         """The same rows under other weights."""
-        return Block(self.design, self.labels, self.family, weights, self.offset)
+        return Block(self.design, self.labels, self.family, weights, self.offset, self.ties)
 
     def tamed(self, sizes: Floats) -> "Block":
         """The same rows, weighted down as if their cells were at most ten times typical `sizes`.
@@ -205,7 +215,8 @@ class Block(Data):
             return self.with_weights(self.row_weights / excess**2)
 
     def relabelled(self, family: Family, labels: Ints) -> "Block":
-        return Block(self.design, labels.take(self.labels), family, self.weights, self.offset)
+        labels = labels.take(self.labels)
+        return Block(self.design, labels, family, self.weights, self.offset, self.ties)
 
     def followed_by(self, other: "Block") -> "Block":
         """These rows and then another block's, as a copy."""
@@ -217,8 +228,8 @@ class Block(Data):
     def take(self, chosen: Ints) -> "Block":
         """A copy of some rows."""
         weights, offset = (None if c is None else c[chosen] for c in (self.weights, self.offset))
-        design = self.design.take(chosen)
-        return Block(design, self.labels[chosen], self.family, weights, offset)
+        design, ties = self.design.take(chosen), tuple(own.take(chosen) for own in self.ties)
+        return Block(design, self.labels[chosen], self.family, weights, offset, ties)
 
     def weighted(self, values: Floats) -> Floats:
         """Each row's values times its weight."""
@@ -261,6 +272,8 @@ class Block(Data):
         """Each row's scores, with the offset."""
         if self.n_rows > 10_000 and self.offset is None and not coef[:, 1:].any():
             return np.tile(coef[:, 0], (self.n_rows, 1))  # a fit's start, which needs no pass
+        if self.offset is not None and len(coef) > 1:
+            return self.design.scores(coef) + self.offset[:, None]
         return self.design.scores(coef, self.targets.offset).reshape(self.n_rows, -1)
 
     def probabilities(self, coef: Floats) -> Floats:

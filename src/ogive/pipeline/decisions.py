@@ -23,9 +23,9 @@ IDENTIFIER = "it looks like an identifier"
 def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
     """The rows to use, and a term for each useful column."""
     fills = spec.missing == "fill" if spec.missing else spec.is_penalised
-    source = _useful(source, fills)
+    source = useful(source, fills)
     if not fills:
-        source = _useful(source.complete(), fills)
+        source = useful(source.complete(), fills)
     if not source.columns:
         problem = f"No column is left to predict {source.roles.target!r}."
         raise InputError(" ".join([problem, *dict.fromkeys(source.remarks)]))
@@ -93,14 +93,15 @@ def rare_weight(source: Source) -> float:
     return min(_RARE_COUNT * source.unit, _RARE_SHARE * source.total_weight)
 
 
-def _useful(source: Source, fills: bool) -> Source:
-    useful, remarks = {}, []
+def useful(source: Source, fills: bool) -> Source:
+    """Without the columns that are mostly empty, constant or identifiers."""
+    kept, remarks = {}, []
     for name, column in source.summaries.items():
         if reason := _uselessness(name, column, name in source.roles.categorical, fills):
             remarks.append(f"Left out {name!r}: {reason}.")
         else:
-            useful[name] = column
-    return source.with_columns(useful).saying(*remarks)
+            kept[name] = column
+    return source.with_columns(kept).saying(*remarks)
 
 
 def _uselessness(name: str, column: Summary, wanted: bool, fills: bool) -> str | None:

@@ -14,14 +14,14 @@ from ogive.pipeline.codes import codes_among, describe_codes
 from ogive.pipeline.decisions import describe, rare_weight, ticks_among, with_references
 from ogive.pipeline.observations import Observations, Roles, Wanted
 from ogive.pipeline.source import Source, evenly
-from ogive.tables import Label, Numbers, NumberSummary, Summary
-from ogive.terms import Curve, Expression, Factor, Gap, Number, Term, Terms
+from ogive.tables import Label, Numbers, NumberSummary, Summary, Table
+from ogive.terms import Curve, Expression, Factor, Gap, Number, RandomEffects, Term, Terms
 from ogive.terms.arithmetic import Scope
 from ogive.terms.calls import curve
 from ogive.terms.columns import column_terms
 from ogive.terms.curves import Curves
 from ogive.terms.factors import codes_of, columns_of, evaluate
-from ogive.terms.formula import Formula, name_of
+from ogive.terms.formula import Formula, RandomTerm, name_of
 from ogive.terms.groupings import Grouping, grouping
 from ogive.terms.signatures import CURVES, columns_in, function_of
 from ogive.terms.syntax import Node
@@ -34,19 +34,24 @@ _Factors = dict[str, _Part]
 
 
 def _nodes(formula: Formula) -> dict[str, Node]:
-    return {name_of(node): node for term in formula.terms for node in term}
+    terms = chain(formula.terms, *(random.terms for random in formula.random))
+    return {name_of(node): node for term in terms for node in term}
 
 
 def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Wanted:
     """The columns that a formula's terms read, of a table with some `names`."""
     columns: Wanted = {}
     known, target = set(names), columns_in(formula.target, names)
+    successes = [
+        node.text for node in formula.target.children[:1] if formula.target.function == "cbind"
+    ]
     for node in _nodes(formula).values():
         if not (read := columns_in(node, known)):
             raise InputError(f"{node.text} uses no column.")
         for name, as_levels in read.items():
             # The trials may be part of a share, and a predictor too.
-            if name in target and (len(target) == 1 or node.text == formula.target.text):
+            is_own = node.text in (formula.target.text, *successes) or len(target) == 1
+            if name in target and is_own:
                 raise InputError(f"The target {name!r} is on both sides of the formula.")
             if name in roles.ignore:
                 raise InputError(f"The formula uses {name!r}, which {option('ignore')} leaves out.")
@@ -88,16 +93,27 @@ def formula_terms(
     codes = codes_among(found, used.unit, rare_weight(used))
     remarks = [*formula.remarks, *_on_ratios(formula, factors), *describe(base, found)]
     used = used.with_columns(found).saying(*remarks, *describe_codes(codes, ()))
+    return used, _terms(formula, base, factors, used.rows.table)
+
+
+def _terms(formula: Formula, base: Terms, factors: _Factors, table: Table) -> Terms:
     choices: dict[str, list[_Part]] = {n: [f] for n, f in factors.items()}
     for number in base.numbers:  # a term of ticked options is one for each
         if number.tick:
             choices.setdefault(number.tick.column, []).append(Number(number.column, number.column))
-    each = (product(*(choices[name_of(node)] for node in term)) for term in formula.terms)
-    terms = _coded(chain(*each), formula.has_intercept)
-    terms += [term for term in base.terms if isinstance(term.factors[0], Gap)]
-    inputs = {name for term in terms for name in term.columns()}  # not those of constants alone
+
+    def coded(part: Formula | RandomTerm) -> list[Term]:
+        each = (product(*(choices[name_of(node)] for node in term)) for term in part.terms)
+        return _coded(chain(*each), part.has_intercept)
+
+    terms = coded(formula) + [term for term in base.terms if isinstance(term.factors[0], Gap)]
+    random = [
+        RandomEffects.learn(table, r.columns, r.has_intercept, coded(r)) for r in formula.random
+    ]
+    every = chain(terms, *(grouping.terms for grouping in random))
+    inputs = {name for term in every for name in term.columns()}  # not those of constants alone
     numbers = [number for number in base.numbers if number.column in inputs]
-    return used, Terms(numbers, [c for c in base.categories if c.column in inputs], terms)
+    return Terms(numbers, [c for c in base.categories if c.column in inputs], terms, random)
 
 
 def _require_one_reading(formula: Formula, source: Source) -> None:

@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+import msgspec
 import numpy as np
-from scipy import special
 
-from ogive import progress
-from ogive.arrays import Ints
+from ogive.arrays import Floats, Ints
 from ogive.errors import InputError, option
 from ogive.families import Layout
+from ogive.families.variation import Variation
 from ogive.inference.claims import Inference
-from ogive.inference.covariance import Covariance, clustered, sandwich
+from ogive.inference.covariance import Covariance, by_design, clustered, observations, sandwich
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
-from ogive.inference.profile import deviance_at_zero
+from ogive.inference.likelihood import Likelihood
+from ogive.inference.pooling import pooled
+from ogive.model import Model
+from ogive.pipeline import remarks as saying
+from ogive.pipeline.counts import Misfit
 from ogive.pipeline.problem import Problem
 from ogive.pipeline.spec import SANDWICHES, MaximumLikelihood
-from ogive.results import Coefficient, Fit, TermTest
+from ogive.pipeline.tests import can_test_sharing, loglik_with, sharing_tests, term_tests
+from ogive.results import Coefficient, Fit
 from ogive.tables import listed
 from ogive.terms import Term
 
@@ -24,62 +31,129 @@ _FIRTH = "Firth's penalised likelihood."
 _PRIOR = "A weak normal prior where the classes are separated."
 
 
+@dataclass(frozen=True)
+class _Found:
+    """An estimate for each part of the family, and their covariances unless none are wanted."""
+
+    estimates: list[Estimate]
+    #: The terms that separate the classes, and how many rows were set aside for it.
+    separated: list[str] = field(default_factory=list)
+    set_aside: int = 0
+    covariances: list[Covariance] = field(default_factory=list)
+    variations: list[Variation] = field(default_factory=list)
+
+
 def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     """Maximum likelihood, or a finite estimate where that does not exist."""
-    outline, names = problem.outline, problem.outline.features.labels()
-    estimates, separated, set_aside = _estimates(problem, method)
-    first, basis = estimates[0], estimates[0].basis
-    coef = np.vstack([estimate.coefficients(len(names)) for estimate in estimates])
-    # The fit's own passes have summed the columns that it kept.
-    model = problem.model([coef], (problem.data if basis.aliases else basis.columns).means())
-    how = _FIRTH if first.is_firth else _PRIOR if separated else "Maximum likelihood."
+    found = (_pooled if problem.imputations else _found)(problem, method)
+    first, rows = found.estimates[0], found.estimates[0].likelihood.data.pilot
+    how = _FIRTH if first.is_firth else rows.family.method(rows)
+    if found.separated and not first.is_firth:
+        how = f"{how} {_PRIOR}" if rows.family.is_tied else _PRIOR
+    fit = Fit(_model(problem, found), how)
     if problem.is_replicate:
-        return Fit(model, how)
-    fills_gaps, unestimable = problem.spec.missing == "fill", _across_empty_cells(first, problem)
+        return fit
+    fit = _with_claims(fit, problem, method, found)
+    if len(found.estimates) == 1 and _has_plain_weights(problem) and not problem.imputations:
+        fit = _with_measures(fit, first, problem)
+    if method.tests and (inference := fit.inference):
+        fit = replace(fit, tests=list(term_tests(inference, problem)))
+        if can_test_sharing(inference):
+            fit = replace(fit, proportional_odds=list(sharing_tests(inference, problem)))
+    return replace(fit, remarks=[*saying.about(fit, problem, found.set_aside), *fit.remarks])
+
+
+def _model(problem: Problem, found: _Found) -> Model:
+    width, basis = problem.outline.features.width, found.estimates[0].basis
+    coef = np.vstack([estimate.coefficients(width) for estimate in found.estimates])
+    # The fit's own passes have summed the columns, if it took them all as they are.
+    is_whole = not (basis.aliases or problem.data.family.is_tied)
+    model = problem.model([coef], (basis.columns if is_whole else problem.data).means())
+    if not found.variations:
+        return model
+    pairs = zip(model.terms.random, found.variations, strict=True)
+    random = [msgspec.structs.replace(own, effects=v.effects.tolist()) for own, v in pairs]
+    return replace(model, features=msgspec.structs.replace(model.terms, random=random))
+
+
+def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _Found) -> Fit:
+    outline, names, basis = (
+        problem.outline,
+        problem.outline.features.labels(),
+        found.estimates[0].basis,
+    )
+    fills_gaps = problem.spec.missing == "fill"
+    unestimable = _across_empty_cells(found.estimates[0], problem)
     rows, remarks, uncertainty = [], [], None
-    for estimate in estimates:
-        covariance = _covariance(estimate, problem, method)
+    for estimate, covariance in zip(found.estimates, found.covariances, strict=True):
         inference = Inference(estimate, covariance, fills_gaps, method.intervals)
-        found = inference.coefficients()
-        table = np.column_stack(found.claims)
+        claimed = inference.coefficients()
+        table = np.column_stack(claimed.claims)
         table[estimate.values_at(unestimable), 1:] = np.nan
         rows += np.where(np.isnan(table), np.array(None), table).tolist()
-        remarks += found.remarks
+        remarks += claimed.remarks
         if uncertainty is None or estimate.separation:
-            uncertainty = found.description
+            uncertainty = claimed.description
     groups = outline.family.groups(outline.class_names)
     layout = Layout(groups, len(basis.places), problem.spec.fit_intercept)
     keys = layout.names([names[j] for j in basis.places])
-    aliased, across = [names[j] for j in basis.aliases], [names[j] for j in unestimable]
-    has_likelihood = len(estimates) == 1 and _has_plain_weights(problem)
-    loglik, aic, bic, mcfadden = _measures(first, problem) if has_likelihood else [None] * 4
-    return Fit(
-        model,
-        how,
-        uncertainty,
-        [Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)],
-        loglik,
-        aic,
-        bic,
-        mcfadden,
-        tests=list(term_tests(first, problem)) if method.tests else None,
-        separated=separated,
-        aliased=aliased,
-        unestimable=across,
-        remarks=[*_remarks(how, separated, set_aside, across, aliased), *remarks],
-        inference=inference if len(estimates) == 1 else None,
+    return replace(
+        fit,
+        uncertainty=uncertainty,
+        coefficients=[Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)],
+        variations=found.variations,
+        separated=found.separated,
+        aliased=[names[j] for j in basis.aliases],
+        unestimable=[names[j] for j in unestimable],
+        remarks=remarks,
+        inference=inference if len(found.estimates) == 1 else None,
     )
 
 
-def _estimates(
-    problem: Problem, method: MaximumLikelihood
-) -> tuple[list[Estimate], list[str], int]:
-    """One for each part of the family; the terms that separate; and the rows set aside."""
+def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
+    found = _estimates(problem, method)
+    if problem.is_replicate:
+        return found
+    likelihood, x = found.estimates[0].likelihood, found.estimates[0].point.x
+    covariances = [_covariance(estimate, problem, method) for estimate in found.estimates]
+    variations = likelihood.data.family.variations(
+        likelihood.data.pilot, likelihood.coefficients(x)
+    )
+    return replace(found, covariances=covariances, variations=variations)
+
+
+def _pooled(problem: Problem, method: MaximumLikelihood) -> _Found:
+    """One table's rows are held at a time."""
+    each: list[_Found] = []
+    names, kept = problem.outline.features.labels(), []
+
+    def fits() -> Iterator[tuple[Estimate, Covariance]]:
+        for own in problem.completions():
+            found = _found(own, method)
+            (estimate,), (covariance,) = found.estimates, found.covariances
+            kept.append(estimate.basis.kept)
+            if differing := [names[j] for j in np.setxor1d(kept[0], kept[-1])]:
+                raise InputError(
+                    f"Only some of the imputations can estimate {listed(differing)}, so there is "
+                    "nothing to pool. Merge the rare levels, or leave the term out."
+                )
+            each.append(replace(found, estimates=[], covariances=[]))
+            yield estimate, covariance
+
+    estimate, covariance = pooled(fits(), observations(problem.data, _each(problem)))
+    separated = list(dict.fromkeys(name for found in each for name in found.separated))
+    variations = map(Variation.pooled, zip(*(found.variations for found in each), strict=True))
+    return _Found(
+        [estimate], separated, max(f.set_aside for f in each), [covariance], [*variations]
+    )
+
+
+def _estimates(problem: Problem, method: MaximumLikelihood) -> _Found:
     parts, spec = problem.data.parts(), problem.spec
     estimates = [maximum_likelihood(part, spec.fit_intercept, spec.solver) for part in parts]
     places = [e.separating for e in estimates if e.separating is not None]
     if not places:
-        return [e.firth() for e in estimates] if method.firth else estimates, [], 0
+        return _Found([e.firth() for e in estimates] if method.firth else estimates)
     names = problem.outline.features.labels()
     separated, set_aside = [names[j] for j in np.unique(np.concatenate(places))], 0
     if not problem.is_replicate:
@@ -89,9 +163,11 @@ def _estimates(
         if count:
             estimates[k] = maximum_likelihood(ordinary, spec.fit_intercept, spec.solver)
             set_aside = max(set_aside, count)
+    if problem.imputations:  # Firth's penalty would move the other coefficients in this table alone
+        return _Found([estimate.shrunk() for estimate in estimates], separated, set_aside)
     if method.firth or method.intervals == "profile":
-        return [estimate.firth() for estimate in estimates], separated, set_aside
-    return finite_estimates(estimates), separated, set_aside
+        return _Found([estimate.firth() for estimate in estimates], separated, set_aside)
+    return _Found(finite_estimates(estimates), separated, set_aside)
 
 
 def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLikelihood) -> None:
@@ -104,7 +180,13 @@ def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLik
             f"{cause}. Leave out {option('firth', False)}, or add a penalty with {option('C')}."
         )
     roles = problem.source.roles
-    values = method.cov, roles.cluster, roles.sampling_weights, problem.spec.class_weight
+    values = (
+        method.cov,
+        roles.cluster,
+        roles.strata,
+        roles.sampling_weights,
+        problem.spec.class_weight,
+    )
     if asked := [name for name, value in zip(SANDWICHES, values, strict=True) if value is not None]:
         given = option(asked[0])
         raise InputError(
@@ -114,52 +196,32 @@ def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLik
         )
 
 
-def _remarks(
-    how: str, separated: list[str], set_aside: int, unestimable: list[str], aliased: list[str]
-) -> Iterator[str]:
-    if separated:
-        instead = "Firth's estimate is finite; trust its intervals more than its odds ratios."
-        if how == _PRIOR:
-            instead = (
-                "Firth's estimate is impractical here, so the terms concerned have a normal prior, "
-                f"whose spread is {Estimate.prior_spread} in log-odds for a level or a number's "
-                f"standard deviation. Their sizes owe much to it. {option('firth', True)} insists "
-                "on Firth's."
-            )
-        yield (
-            f"The classes are separated by {listed(separated, 10)}: some rows are predicted "
-            f"perfectly, so maximum likelihood would send coefficients to infinity. {instead}"
-        )
-    if set_aside:
-        yield (
-            f"The estimate leaves out {set_aside:,} of the separated rows, whose huge cells would "
-            "flatten a slope. The model may predict them badly. Check those cells."
-        )
-    if unestimable:
-        yield (
-            f"{listed(unestimable, 10)} would compare with a combination of levels that no "
-            "row has, and so have no odds ratios or tests. Merge some levels."
-        )
-    if aliased:
-        yield f"Left out as aliased with earlier terms: {listed(aliased, 10)}."
-
-
 def _has_plain_weights(problem: Problem) -> bool:
     """Whether every observation weighs 1, without which the loss is no likelihood."""
     return problem.source.rows.are_counts and problem.class_factors is None
 
 
-def _covariance(estimate: Estimate, problem: Problem, method: MaximumLikelihood) -> Covariance:
+def _each(problem: Problem) -> Floats | None:
+    """Where weights are counts, the weight of one observation in each class."""
     rows, factors = problem.source.rows, problem.class_factors
-    each = None
-    if problem.source.roles.weights:
-        each = np.ones(estimate.likelihood.data.n_classes) if factors is None else factors
-        if factors is not None and problem.outline.family.parts:
-            raise InputError(
-                f"With counts and {option('class_weight')}, a model of one class against the rest "
-                "has no sandwich errors: the rest mixes observations of unequal weight."
-            )
-    if (clusters := rows.numbered_clusters()) is not None:
+    if rows.weights is None or not rows.are_counts:
+        return None
+    if factors is not None and problem.outline.family.parts:
+        raise InputError(
+            f"With counts and {option('class_weight')}, a model of one class against the rest "
+            "has no sandwich errors: the rest mixes observations of unequal weight."
+        )
+    return np.ones(len(problem.outline.classes)) if factors is None else factors
+
+
+def _covariance(estimate: Estimate, problem: Problem, method: MaximumLikelihood) -> Covariance:
+    rows, roles, each = problem.source.rows, problem.source.roles, _each(problem)
+    if each is not None:
+        each = each[: estimate.likelihood.data.n_classes]
+    if rows.strata is not None and rows.clusters is not None:
+        return by_design(estimate, rows.clusters, rows.strata)
+    is_sampled_in_sets = roles.matched and not rows.are_counts
+    if (roles.cluster or is_sampled_in_sets) and (clusters := rows.numbered_clusters()) is not None:
         return clustered(estimate, clusters, each)
     if method.cov or not _has_plain_weights(problem):
         return sandwich(estimate, method.cov or "HC0", each)
@@ -186,41 +248,22 @@ def _lacks_a_cell(term: Term, problem: Problem) -> bool:
     return int(cells) < math.prod(len(terms.category[f.column].levels) for f in term.categories)
 
 
-def _measures(estimate: Estimate, problem: Problem) -> tuple[float, float, float, float]:
-    """The log-likelihood, AIC, BIC and McFadden's R²."""
-    size, totals, loglik = len(estimate.values), problem.data.class_totals, estimate.loglik
-    null = float(totals @ np.log(totals / totals.sum()))
-    if problem.outline.offset or not problem.spec.fit_intercept:
-        null = loglik_with(np.arange(0), problem)[0]
+def _with_measures(fit: Fit, estimate: Estimate, problem: Problem) -> Fit:
+    """With the log-likelihood and all that follows from it."""
+    size, totals, loglik = estimate.size, problem.data.class_totals, estimate.loglik
     aic, bic = 2 * size - 2 * loglik, size * math.log(totals.sum()) - 2 * loglik
-    return loglik, aic, bic, 1 - loglik / null
-
-
-def loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
-    """The log-likelihood of the model with only some columns of X, and its size."""
-    data, spec = problem.data.select(columns), problem.spec
-    if not (spec.fit_intercept or len(columns)):
-        return -data.loss_and_gradient(np.zeros(data.shape))[0], 0
-    estimate = maximum_likelihood(data, spec.fit_intercept, spec.solver)
-    return estimate.loglik, len(estimate.values)
-
-
-def term_tests(estimate: Estimate, problem: Problem) -> Iterator[TermTest]:
-    """A test of each term that is not part of a larger one, as R's `drop1`."""
-    terms, every = problem.outline.terms, np.arange(problem.outline.terms.width)
-    factors = [{factor.name for factor in term.factors} for term in terms.terms]
-    # A prior holds the estimate short of the likelihood's upper limit.
-    whole = loglik_with(every[:-1], problem)[0] if estimate.is_shrunk else estimate.loglik
-    for (term, at), names in zip(terms.placed(), factors, strict=True):
-        if any(names < other for other in factors):
-            continue
-        progress.report("testing %s", term.name)
-        if estimate.is_firth:  # the smaller model keeps the larger one's penalty
-            combinations = estimate.to_values[estimate.values_at(every[at])]
-            df = len(combinations)
-            chi2 = deviance_at_zero(estimate, combinations) if df else 0.0
-        else:
-            loglik, size = loglik_with(np.delete(every, at)[1:] - 1, problem)
-            df = len(estimate.values) - size
-            chi2 = max(2 * (whole - loglik), 0.0) if df else 0.0
-        yield TermTest(term.name, df, chi2, float(special.chdtrc(df, chi2)) if df else None)
+    fit, source = replace(fit, loglik=loglik, aic=aic, bic=bic), problem.source
+    if source.rows.repeats is not None and not source.roles.matched:
+        misfit = source.reduce(partial(Misfit.of, fit.model), source.columns)
+        freedom = round(misfit.rows) - size
+        fit = replace(fit, deviance=None if fit.variations else misfit.deviance)
+        if freedom > 0:
+            fit = replace(fit, dispersion=misfit.pearson / freedom, residual_df=freedom)
+    if fit.variations:  # no model without terms is the plain one to measure against
+        return fit
+    null = float(totals @ np.log(totals / totals.sum()))
+    if problem.data.family.is_tied:  # whose own rows are prepared already
+        null = -Likelihood.evaluate(estimate.likelihood, np.zeros_like(estimate.point.x)).value
+    elif problem.outline.offset or not problem.spec.fit_intercept:
+        null = loglik_with(np.arange(0), problem)[0]
+    return replace(fit, mcfadden=1 - loglik / null)

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import InputError, option
+from ogive.families import Family
+from ogive.families.matched import Conditional
+from ogive.families.mixed import Marginal
+from ogive.families.ties import Groups, Sets, Ties, Trials
 from ogive.kernels.lookup import looked_up
 from ogive.kernels.threads import each
 from ogive.model import Outline
@@ -16,7 +21,15 @@ from ogive.tables import Levels, Numbers, Summary, Table, counted, listed, summa
 from ogive.terms import Curve, Inputs, Matrix, Number, Terms, matrix_design
 from ogive.terms.factors import evaluate
 
-_DESCRIBING = ("weights", "sampling_weights", "offset", "cluster")
+_DESCRIBING = (
+    "weights",
+    "sampling_weights",
+    "offset",
+    "cluster",
+    "matched",
+    "strata",
+    "imputations",
+)
 #: Columns by name, and whether each is to be read as levels whatever its cells show.
 Wanted = dict[str, bool]
 
@@ -30,6 +43,11 @@ class Roles:
     sampling_weights: str | None = None
     offset: str | None = None
     cluster: str | None = None
+    matched: str | None = None
+    strata: str | None = None
+    imputations: str | None = None
+    #: The columns of each grouping that has random effects.
+    groups: tuple[tuple[str, ...], ...] = ()
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     row_names: str | None = None
@@ -42,7 +60,13 @@ class Roles:
     @property
     def describing(self) -> list[str]:
         """The columns that describe the rows, and so are not predictors."""
-        return [name for role in _DESCRIBING if (name := getattr(self, role)) is not None]
+        named = [name for role in _DESCRIBING if (name := getattr(self, role)) is not None]
+        return [*dict.fromkeys([*named, *chain(*self.groups)])]
+
+    @property
+    def ties_rows(self) -> bool:
+        """Whether some role says which rows belong together."""
+        return bool(self.cluster or self.matched or self.strata or self.groups)
 
     def unclaimed(self, names: Iterable[str]) -> list[str]:
         """The columns that have no other role, and so can be predictors."""
@@ -59,11 +83,16 @@ class Observations:
     weights: Floats | None = None
     #: Whether a weight is a number of observations. Otherwise each row is one.
     are_counts: bool = True
+    #: What resampling keeps whole: clusters, sampling units, matched sets or groups.
     clusters: Ints | None = None
     #: How many rows were dropped, by cause.
     dropped: dict[str, int] = field(default_factory=dict)
-    #: Whether a row of the table may be here twice, for its successes and for its failures.
+    #: Whether a row of the table may be here more than once.
     is_split: bool = False
+    #: Where it is here for its successes and for its failures: how many rows it stands for.
+    repeats: Floats | None = None
+    #: The stratum of each of a survey's sampling units, also of those that have no row here.
+    strata: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -97,10 +126,9 @@ class Observations:
 
     def take(self, rows: Ints) -> "Observations":
         """Some rows of a table."""
-        weights = None if self.weights is None else self.weights[rows]
-        clusters = None if self.clusters is None else self.clusters[rows]
-        table, outcome = self.table.take(rows), self.outcome.take(rows)
-        return replace(self, cells=table, outcome=outcome, weights=weights, clusters=clusters)
+        arrays = {name: getattr(self, name) for name in ("weights", "clusters", "repeats")}
+        taken = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, cells=self.table.take(rows), outcome=self.outcome.take(rows), **taken)
 
     def without(self, unwanted: Mask, why: str) -> "Observations":
         """Drop rows, and count them under their cause."""
@@ -152,14 +180,30 @@ class Observations:
         self, outline: Outline, factors: Floats | None = None, is_whole: bool = True
     ) -> Block:
         """The rows under a model's terms."""
+        family = outline.family
+        ties: tuple[Ties, ...] = ()
         if isinstance(outline.features, Matrix):
             design = matrix_design(outline.features.cells(self.cells))
         else:
             inputs = outline.features.read(self.table)
             _require_defined(outline.features, inputs, self.table)
             design = outline.features.design(inputs, is_whole)
+            family, ties = self._tied(outline, inputs)
         offset = None if outline.offset is None else self.table.numbers(outline.offset)
-        return Block(design, self.labels, outline.family, self.weighted(factors), offset)
+        return Block(design, self.labels, family, self.weighted(factors), offset, ties)
+
+    def _tied(self, outline: Outline, inputs: Inputs) -> tuple[Family, tuple[Ties, ...]]:
+        """The family whose likelihood is fitted, and how the rows belong together."""
+        family = outline.family
+        if outline.matched is not None:
+            counts = self.weights if self.are_counts else None
+            return Conditional.over(family), (
+                Sets(self.table.levels(outline.matched).codes, counts),
+            )
+        if found := list(outline.terms.random_columns(inputs)):
+            groups = (Groups(inputs.codes[own.label], columns, own.name) for own, columns in found)
+            return Marginal.over(family), tuple(groups)
+        return family, () if self.repeats is None else (Trials(self.table.places(), self.repeats),)
 
 
 def dropping(counts: dict[str, int], left: int) -> list[str]:
@@ -172,7 +216,8 @@ def dropping(counts: dict[str, int], left: int) -> list[str]:
 
 def _require_defined(terms: Terms, inputs: Inputs, table: Table) -> None:
     """Refuse a row in which a factor has no value, such as the logarithm of zero."""
-    factors = {f.name: f for term in terms.terms for f in term.factors}
+    every = chain(terms.terms, *(grouping.terms for grouping in terms.random))
+    factors = {f.name: f for term in every for f in term.factors}
     for factor in factors.values():
         if isinstance(factor, Number | Curve) and not isinstance(factor.expression, str):
             bad = ~np.isfinite(evaluate(factor.expression, inputs))

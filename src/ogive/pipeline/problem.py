@@ -1,13 +1,14 @@
 """What is to be fitted."""
 
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.checks import require_number
 from ogive.errors import InputError, option
@@ -17,15 +18,14 @@ from ogive.objectives import Data
 from ogive.pipeline.decisions import decided_terms, level_named
 from ogive.pipeline.formulas import formula_terms
 from ogive.pipeline.given import given_terms
+from ogive.pipeline.order import in_order
 from ogive.pipeline.positive import positive_class
 from ogive.pipeline.source import Source
 from ogive.pipeline.sparse import sparse_terms
 from ogive.pipeline.spec import Spec
-from ogive.tables import Levels
+from ogive.tables import Levels, listed
 from ogive.terms import Features
 from ogive.terms.formula import Formula
-
-_NEVER = -100.0  # the score of a class without weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,21 +62,11 @@ class Present:
     @property
     def spread(self) -> Floats:
         """The matrix that takes the scores of a model of those classes to scores for all."""
-        if self.count == 1:
-            return np.zeros((self.family.outputs, 1))
-        places = np.eye(len(self.mask))[:, self.mask]
-        if self.smaller.outputs == self.count:
-            return places
-        # Separate models each take the whole log-odds; a joint one shares it out.
-        return places @ [[-1.0], [1.0]] / (1 if self.family.parts else 2)
+        return self.family.widening(self.mask, self.smaller.outputs)[0]
 
     def widened(self, coef: Floats) -> Floats:
         """A last layer, or a stack of them, with scores for all classes."""
-        if self.is_all:
-            return coef
-        wide, never = self.spread @ coef, np.where(self.mask, 0.0, _NEVER)
-        wide[..., 0] += np.diff(never) if self.family.outputs == 1 else never
-        return wide
+        return self.family.widened(coef, self.mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +78,8 @@ class Problem:
     outline: Outline
     #: Whether only the model is wanted, as for a bootstrap sample.
     is_replicate: bool = False
+    #: The same rows under each further imputation of their gaps.
+    imputations: tuple[Source, ...] = ()
 
     @cached_property
     def class_factors(self) -> Floats | None:
@@ -118,12 +110,34 @@ class Problem:
         """The rows under the terms' design, with only the classes that have weight."""
         return self.present.data(self.source.data(self.outline, self.factors))
 
+    def completions(self) -> Iterator["Problem"]:
+        """The same model's problem in each completed table. Without imputations, just this one."""
+        yield self
+        for number, source in enumerate(self.imputations, 2):
+            progress.report("imputation %d of %d", number, 1 + len(self.imputations))
+            own = pose(self.spec, source)
+            unseen = self.outline.terms.read(own.source.rows.table).unseen
+            differing = [name for name in unseen if unseen[name].count]
+            if own.outline.class_names != self.outline.class_names:
+                differing.append(str(self.outline.target))
+            if differing:
+                raise InputError(
+                    f"The imputations differ in the levels of {listed(differing)}, so they are not "
+                    "fitted by one model. Merge the rare levels."
+                )
+            if len(own.source) != len(self.source):
+                raise InputError(
+                    f"The imputations are of unequal size: {len(self.source):,} and "
+                    f"{len(own.source):,} rows are complete. Each must be the same table."
+                )
+            yield replace(self, source=own.source)
+
     def model(self, layers: list[Floats], means: Floats | None = None) -> Model:
         """The model of all classes, given the layers that were fitted to `data`."""
         return Model.of(self.outline, [*layers[:-1], self.present.widened(layers[-1])], means)
 
 
-def pose(spec: Spec, source: Source) -> Problem:
+def pose(spec: Spec, source: Source, imputations: Sequence[Source] = ()) -> Problem:
     """Settle the terms, the rows that they can use, and the family."""
     features: Features
     if spec.terms == "given":
@@ -135,13 +149,15 @@ def pose(spec: Spec, source: Source) -> Problem:
     else:
         source, features = formula_terms(spec.terms, source, spec.missing == "fill", spec.reference)
     event = 1
-    if spec.terms != "given":
+    if spec.is_ordered:
+        source = in_order(spec, source)
+    elif spec.terms != "given":
         source, event = _with_event(spec, source)
     roles, outcome = source.roles, source.rows.outcome
     family = family_of(len(outcome.levels), spec.multiclass, event)
     if spec.threshold != 0.5 and family.event is None:
         raise InputError("A threshold needs two classes, and there are more.")
-    if roles.offset is not None and family.outputs > 1:
+    if roles.offset is not None and not family.takes_offset:
         raise InputError(f"{option('offset')} needs two classes, and there are {family.n_classes}.")
     outline = Outline(
         features,
@@ -150,10 +166,11 @@ def pose(spec: Spec, source: Source) -> Problem:
         target=roles.target,
         threshold=spec.threshold,
         offset=roles.offset,
+        matched=roles.matched,
         weights=roles.weights or roles.sampling_weights,
         weights_are_counts=roles.sampling_weights is None,
     )
-    return Problem(spec, source, outline)
+    return Problem(spec, source, outline, imputations=tuple(imputations))
 
 
 def _with_event(spec: Spec, source: Source) -> tuple[Source, int]:
@@ -166,7 +183,7 @@ def _with_event(spec: Spec, source: Source) -> tuple[Source, int]:
         return source, 1 if is_ordered and spec.positive is None else event
     first = level_named(spec.reference[target], levels, "The reference", target)
     if len(levels) > 2:
-        return source.led_by(first), event
+        return source.in_order([first, *(k for k in range(len(levels)) if k != first)]), event
     if spec.positive is not None and event == first:
         raise InputError(f"{levels[first]!r} cannot be both the reference and the positive class.")
     return source, 1 - first

@@ -14,9 +14,16 @@ from ogive.design import spread_over
 from ogive.errors import InputError, option
 from ogive.io.piece import Piece, joined_pieces, rows_at
 from ogive.objectives import pilot_size
+from ogive.pipeline.counts import (
+    FAILURE_AND_SUCCESS,
+    counted_outcome,
+    shares_of,
+    split_counts,
+    split_shares,
+)
 from ogive.pipeline.decisions import IDENTIFIER
+from ogive.pipeline.grouping import grouped, with_design
 from ogive.pipeline.observations import Observations, Roles, Wanted
-from ogive.pipeline.shares import FAILURE_AND_SUCCESS, shares_of, split
 from ogive.pipeline.source import Census, Source, evenly
 from ogive.sources.parts import Parts
 from ogive.sources.settled import Settled
@@ -35,11 +42,11 @@ def table_source(table: Table | Parts, roles: Roles, columns: Wanted, needs_all:
         if name != target.name or target.expression is None:
             header.require(name)
     if target.name in roles.describing:
-        raise InputError(f"The target {target.name!r} cannot also be a weight, offset or cluster.")
+        raise InputError(f"The target {target.name!r} cannot also be a weight, offset or group.")
     if isinstance(table, Table):
         # An ignored column can still tell which rows are copies.
         table = table.owning([*target.columns, *roles.describing, *columns], roles.ignore)
-        if target.expression is not None:
+        if target.expression is not None and not target.counts:
             target.levels(table, is_whole=True)  # for its refusals
         every = LevelSummary.of(_classes(table, roles), None)
         _require_classes(every.cells, len(table), roles)
@@ -98,29 +105,36 @@ def _survey(
     return LevelSummary.of(outcome, None), census, rows_at(places, piece)
 
 
-def _outcome(table: Table, roles: Roles) -> tuple[Levels, Floats | None]:
-    """The target's levels, and the shares that they are if the weights are their trials."""
-    outcome = Target.among(str(roles.target), table.names).levels(table)
+def _shares(outcome: Levels, roles: Roles) -> Floats | None:
+    """The shares that the target's levels are, if the weights are their trials."""
     may_be_shares = roles.weights is not None and roles.target not in roles.categorical
-    return outcome, shares_of(outcome) if may_be_shares else None
+    return shares_of(outcome) if may_be_shares else None
 
 
 def _classes(table: Table, roles: Roles) -> Levels:
-    outcome, shares = _outcome(table, roles)
-    return outcome if shares is None else FAILURE_AND_SUCCESS.take(slice(0))
+    target = Target.among(str(roles.target), table.names)
+    if not target.counts and _shares(outcome := target.levels(table), roles) is None:
+        return outcome
+    return FAILURE_AND_SUCCESS.take(slice(0))
 
 
 def _usable_rows(table: Table, roles: Roles) -> Observations:
-    target, column = str(roles.target), roles.weights or roles.sampling_weights
+    target, column = (
+        Target.among(str(roles.target), table.names),
+        roles.weights or roles.sampling_weights,
+    )
     are_counts = roles.sampling_weights is None
     weights = None if column is None else read_weights(table, column, are_counts)
-    clusters = None if roles.cluster is None else table.levels(roles.cluster).codes
-    outcome, shares = _outcome(table, roles)
-    rows = Observations(table, outcome, weights, are_counts, clusters).labelled(target)
-    rows = rows if shares is None else split(rows, shares, target)
+    outcome = counted_outcome(target, table) if target.counts else target.levels(table)
+    rows = with_design(Observations(table, outcome, weights, are_counts), roles)
+    rows = rows.labelled(target.name)
+    if target.counts:
+        rows = split_counts(rows, target)
+    elif (shares := _shares(outcome, roles)) is not None:
+        rows = split_shares(rows, shares, target.name)
     if roles.offset is not None:
         rows = rows.without(np.isnan(rows.table.numbers(roles.offset)), "without an offset")
-    return rows if rows.clusters is None else rows.without(rows.clusters < 0, "without a cluster")
+    return grouped(rows, roles)
 
 
 def read_weights(table: Table, column: str, counts: bool) -> Floats:
@@ -150,16 +164,18 @@ def _require_classes(outcome: Levels, n_rows: float, roles: Roles) -> None:
     continuous |= are_shares
     identifies = count > max(_MOST_NUMERIC_CLASSES, n_rows / 2)
     if (continuous or identifies) and target not in roles.categorical:
+        advice = f"If these are classes, name the target in {option('categorical')}."
+        if are_shares:
+            advice += f" If they are shares, give their trials in {option('weights')}."
+        elif continuous:
+            advice += (
+                f" For counts, give their {option('trials')}; for a scale, "
+                f"{option('multiclass', 'ordinal')}."
+            )
         raise InputError(
             f"The target {target!r} looks {'continuous' if continuous else 'like an identifier'}: "
             f"it has {count:,} distinct values, such as {listed(outcome.levels[:3])}. Logistic "
-            "regression predicts classes. If these are classes, name the target in "
-            f"{option('categorical')}."
-            + (
-                f" If they are shares, give their trials in {option('weights')}."
-                if are_shares
-                else ""
-            )
+            f"regression predicts classes. {advice}"
         )
     if count > MOST_CLASSES:
         raise InputError(

@@ -136,10 +136,10 @@ class Source:
         census = read(self.columns).reduce(partial(Census.of, self.columns))
         return replace(self, rows=rows, census=census, read=read).with_present_classes()
 
-    def led_by(self, place: int) -> "Source":
-        """The same rows, with one of their classes first."""
+    def in_order(self, places: Sequence[int]) -> "Source":
+        """The same rows, with their classes in another order."""
         seen = self.census.classes
-        classes = seen.in_order(np.flatnonzero(seen.counts[:-1])).led_by(place)
+        classes = seen.in_order(np.flatnonzero(seen.counts[:-1])).in_order(places)
         census = self.census._replace(classes=classes)
         return replace(self, rows=self.rows.with_classes(classes.cells), census=census)
 

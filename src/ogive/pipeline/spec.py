@@ -18,7 +18,7 @@ from ogive.tables import Label
 from ogive.terms.formula import Formula
 
 #: The options that bring sandwich errors.
-SANDWICHES = ("cov", "cluster", "sampling_weights", "class_weight")
+SANDWICHES = ("cov", "cluster", "strata", "sampling_weights", "class_weight")
 
 
 @dataclass(frozen=True)
@@ -116,11 +116,13 @@ class Spec:
     method: Method
     solver: Solver = field(default_factory=Solver)
     terms: Formula | Literal["given", "decided", "sparse"] = "given"
-    missing: Literal["drop", "fill"] | None = None
+    missing: Literal["drop", "fill", "impute"] | None = None
     degree: int = 1
     interactions: bool = True
     fit_intercept: bool = True
     multiclass: str = "softmax"
+    #: Ordered classes, from the lowest up.
+    order: Sequence[Label] | None = None
     positive: Label | None = None
     threshold: float = 0.5
     class_weight: Any = None
@@ -128,7 +130,7 @@ class Spec:
     reference: Mapping[str, Label] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require_choice(option("missing"), self.missing, [None, "drop", "fill"])
+        require_choice(option("missing"), self.missing, [None, "drop", "fill", "impute"])
         require_count(option("degree"), self.degree, 1)
         require_flag(option("interactions"), self.interactions)
         require_flag("fit_intercept", self.fit_intercept)
@@ -136,6 +138,11 @@ class Spec:
         if not isinstance(self.reference, Mapping):
             raise InputError(f"{option('reference')} must be a dict from columns to levels.")
         require_number(option("threshold"), self.threshold, 0, 1)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the family takes the classes to have an order."""
+        return FAMILIES[self.multiclass].is_ordered
 
     @property
     def is_penalised(self) -> bool:

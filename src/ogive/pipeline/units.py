@@ -50,7 +50,12 @@ def _in_table(rows: Observations, columns: list[Array], roles: Roles) -> Units:
         columns.append(rows.table.numbers(roles.offset))
     units = units_after_joins(columns, rows.labels, rows.counts)
     # Where rows may be equal by chance, an identifier that was copied with them tells.
-    if units.sizes.max() > 1 and not roles.weights and (keys := list(_keys(rows.table, roles))):
+    if (
+        units.sizes.max() > 1
+        and rows.repeats is None
+        and not roles.weights
+        and (keys := list(_keys(rows.table, roles)))
+    ):
         keyed = find_units([*keys, *columns], rows.labels, rows.counts)
         return keyed if keyed.has_copies else units
     return units
@@ -68,7 +73,7 @@ def _keys(table: Table, roles: Roles) -> Iterator[Ints]:
 
 def on_copies(units: Units, roles: Roles, consequence: str) -> list[str]:
     """A remark on any copies, which ends with what was done about them."""
-    if not (units.has_copies or (units.are_clusters and roles.cluster is None)):
+    if not (units.has_copies or (units.are_clusters and not roles.ties_rows)):
         return []
     return [
         "Rows repeat more often than chance explains, as after a join: "

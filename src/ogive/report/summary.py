@@ -1,12 +1,13 @@
 """The summary of a fit: what it is made of, and its form in a terminal."""
 
+from collections.abc import Iterator
 from itertools import groupby
 from typing import TypeVar
 
 from ogive.metrics import Metrics
 from ogive.model import Finding, Model
 from ogive.report.layout import Passage, Text, TextTable, count, number, odds_ratio, p_value
-from ogive.results import Coefficient, Performance, Results, TermTest
+from ogive.results import Coefficient, Performance, Results
 
 MOST_ROWS = 200
 C = TypeVar("C", bound=Coefficient)
@@ -42,8 +43,8 @@ def contrasts(model: Model, coefficients: list[C]) -> dict[str, list[C]]:
 def coefficient_tables(results: Results) -> list[TextTable]:
     """A table of coefficients for each class that has some."""
     by_title = contrasts(results.model, results.coefficients)
-    pieces, groups = results.terms_without_odds, results.model.family.groups(results.classes)
-    without_odds = pieces | {group.intercept for group in groups if group.intercept}
+    pieces = results.terms_without_odds
+    without_odds = pieces | results.constants
     note = "The pieces of a curve have no odds ratios." if pieces - set(results.unestimable) else ""
     return [_coefficient_table(title, rows, without_odds, note) for title, rows in by_title.items()]
 
@@ -80,6 +81,8 @@ def likelihood_line(results: Results) -> str:
         "AIC {:,.2f}": results.aic,
         "BIC {:,.2f}": results.bic,
         "McFadden's R² {:.3f}": results.mcfadden,
+        "deviance {:,.2f}": results.deviance,
+        "dispersion {:.3g}": results.dispersion,
     }
     return ", ".join(form.format(value) for form, value in figures.items() if value is not None)
 
@@ -122,10 +125,35 @@ def sides(results: Results) -> dict[str, Metrics]:
     return {"Training rows": results.metrics} | held_out
 
 
-def term_test_table(tests: list[TermTest]) -> TextTable:
-    """The likelihood-ratio tests."""
-    rows = [[test.term, str(test.df), number(test.chi2), p_value(test.p)] for test in tests]
-    return TextTable("Likelihood-ratio tests", ["Term", "df", "Chi-squared", "p"], rows)
+def tables_of_tests(results: Results) -> Iterator[TextTable]:
+    """Those that were asked for."""
+    is_wald = results.inference and results.inference.covariance.matrix is not None
+    titles = "Wald tests" if is_wald else "Likelihood-ratio tests", "Tests of proportional odds"
+    for title, tests in zip(titles, (results.tests, results.proportional_odds), strict=True):
+        if tests:
+            rows = [[t.term, str(t.df), number(t.chi2), p_value(t.p)] for t in tests]
+            yield TextTable(title, ["Term", "df", "Chi-squared", "p"], rows)
+
+
+def random_tables(results: Results) -> Iterator[TextTable]:
+    """How much the groups differ."""
+    if results.icc is None:
+        return
+    rows = [
+        [f"{row.term} by {row.group}", f"{row.groups:,}", number(row.sd), _share(row.share)]
+        for row in results.random
+    ]
+    header = ["Term", "Groups", "Std. deviation", "Share of variance"]
+    yield TextTable(
+        "Random effects", header, rows, f"The intraclass correlation is {results.icc:.3f}."
+    )
+    if pairs := results.correlations:
+        rows = [[f"{c.first} and {c.second}, by {c.group}", _share(c.value)] for c in pairs]
+        yield TextTable("", ["Terms", "Correlation"], rows)
+
+
+def _share(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
 
 
 def finding_table(findings: list[Finding]) -> TextTable:
@@ -140,7 +168,7 @@ def summary_parts(results: Results) -> list[Passage]:
     doubts = [doubt.sentence for doubt in results.doubts]
     parts: list[Passage] = [Text(heading(results)), Text([f"Caution: {text}" for text in doubts])]
     parts += [finding_table(results.findings)] if results.findings else coefficient_tables(results)
-    parts += [term_test_table(results.tests)] if results.tests else []
+    parts += [*random_tables(results), *tables_of_tests(results)]
     parts += [Text([likelihood_line(results)]), metrics_table(sides(results))]
     return [*parts, Text([text for text in results.remarks if text not in doubts], bullets=True)]
 

@@ -16,7 +16,7 @@ from ogive.errors import InputError
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.indexes import matched_by_index
 from ogive.tables.plain import FEW, SHORT, Plain
-from ogive.tables.spelling import spell
+from ogive.tables.spelling import sorted_levels, spell
 from ogive.tables.stored import StoredLevels, StoredValues, categories
 from ogive.tables.table import Cells, Origin, Table, require_distinct
 
@@ -277,7 +277,10 @@ class _Converter:
             return self._from_arrow(series.array.__arrow_array__())
         if isinstance(dtype, pd.CategoricalDtype):
             labels = self._decoded(dtype.categories.tolist())
-            return self._categories(series.array.codes, labels, sort=False)
+            column = categories(series.array.codes, labels, sort=False)
+            by_name = dict(zip(column.levels, column.labels, strict=True))
+            is_ordered = dtype.ordered or list(by_name) != sorted_levels(by_name)
+            return StoredLevels(self.name, self.origin, column, is_ordered)
         stored = getattr(dtype, "numpy_dtype", np.float64)  # of a type that has its own gaps
         if dtype.kind == "f":
             return self._values(series.to_numpy(stored, na_value=np.nan))
@@ -362,7 +365,7 @@ class _Converter:
         return StoredValues(self.name, self.origin, values, missing, self.conventions is not None)
 
     def _categories(self, codes: Ints, values: Sequence[object], *, sort: bool) -> Cells:
-        return StoredLevels(self.name, self.origin, categories(codes, values, sort=sort))
+        return StoredLevels(self.name, self.origin, categories(codes, values, sort=sort), not sort)
 
     def _text(self, codes: Ints, spellings: list[str]) -> Cells:
         if self.conventions is None:

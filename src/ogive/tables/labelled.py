@@ -69,6 +69,10 @@ class LabelledCells(Cells):
     def text(self) -> pl.Series:
         return super().text() if self._is_category else self.plain.text()
 
+    @property
+    def is_ordered(self) -> bool:
+        return True  # by their codes
+
     def notation(self) -> Notation:
         return self.plain.notation()
 

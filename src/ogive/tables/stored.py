@@ -85,6 +85,7 @@ class StoredLevels(Cells):
     name: str
     origin: Origin
     column: Levels
+    is_ordered: bool = False
 
     def infer(self) -> Levels:
         return self.column

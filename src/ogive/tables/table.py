@@ -76,6 +76,11 @@ class Cells(Protocol):
         """What has been decided in typing them."""
         return ()
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether their source gave the levels an order."""
+        return False
+
     def owned(self) -> "Cells":
         """The same cells, in memory that no caller can change."""
         return self
@@ -136,6 +141,7 @@ class Table:
         self._cells: dict[str, Cells] = {}
         self._readings: dict[tuple[Any, ...], Any] = {}
         self._rows: Ints | range = range(length)
+        self._donors: dict[str, tuple[Ints, Ints]] = {}
 
     @classmethod
     def of_names(cls, names: Sequence[str], origin: Origin | None = None) -> "Table":
@@ -208,7 +214,7 @@ class Table:
 
     def text(self, name: str) -> "pl.Series":
         """The cells as they were written."""
-        return self.cells(name).text().alias(name)[self._selection()]
+        return self.cells(name).text().alias(name)[self._selection(name)]
 
     def take(self, rows: Ints | slice) -> "Table":
         """These rows, with the types, spellings, places and remarks of the whole table."""
@@ -218,6 +224,16 @@ class Table:
             part._rows = self._rows[rows]
         else:
             part._rows = self.places()[rows]
+        part._donors = {}
+        for name in self._donors:
+            own = np.asarray(self._selection(name))[rows]
+            part._donors[name] = (lent := np.flatnonzero(own != part.places())), own[lent]
+        return part
+
+    def borrowing(self, donors: Mapping[str, tuple[Ints, Ints]]) -> "Table":
+        """The table in which, for each of some columns, some rows have the cells of others."""
+        part, places = self.take(slice(None)), self.places()
+        part._donors = {name: (rows, places[lenders]) for name, (rows, lenders) in donors.items()}
         return part
 
     def owning(self, names: Iterable[str], if_readable: Iterable[str] = ()) -> "Table":
@@ -244,7 +260,11 @@ class Table:
         """The index of a result with a row for each of these: the frame's, or else the places."""
         return self.places() if self.index is None else self.index[self._selection()]
 
-    def _selection(self) -> Ints | slice:
+    def _selection(self, name: str | None = None) -> Ints | slice:
+        if name in self._donors:
+            (takers, donors), places = self._donors[name], self.places().copy()
+            places[takers] = donors
+            return places
         rows = self._rows
         return slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
 
@@ -252,7 +272,7 @@ class Table:
         if key not in self._readings:
             self._readings[key] = read()
         whole = self._readings[key]
-        return cast(Typed, whole if self._is_whole else whole.take(self._selection()))
+        return cast(Typed, whole if self._is_whole else whole.take(self._selection(key[0])))
 
     def cells(self, name: str) -> Cells:
         """The whole column as its source holds it."""

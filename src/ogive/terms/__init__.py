@@ -9,4 +9,6 @@ from ogive.terms.columns import column_terms, with_powers
 from ogive.terms.factors import Apply, Category, Coded, Curve, Expression, Factor, Gap, Number
 from ogive.terms.inputs import CategoryInput, Inputs, NumberInput
 from ogive.terms.matrix import Features, Matrix, few_scores, matrix_design
-from ogive.terms.term import Term, Terms
+from ogive.terms.product import Term
+from ogive.terms.random import RandomEffects
+from ogive.terms.term import Terms

@@ -12,7 +12,8 @@ from ogive.tables.ticks import Ticks
 from ogive.terms.codes import SpecialCodes
 from ogive.terms.factors import Apply, Category, Factor, Gap, Number
 from ogive.terms.inputs import CategoryInput, NumberInput, Tick
-from ogive.terms.term import Term, Terms
+from ogive.terms.product import Term
+from ogive.terms.term import Terms
 
 MOST_DEGREE = 30
 MOST_PRODUCTS = 200_000

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from ogive.errors import InputError, option
+from ogive.errors import InputError
 from ogive.terms.signatures import CATEGORIES, bound, columns_in
 from ogive.terms.syntax import COMPARISONS, Node, parse
 
@@ -14,6 +14,15 @@ _PRODUCTS = (":", "*", "/", "%in%", "**")
 
 #: Each term's factors as they were written, under the set of their names.
 _Terms = dict[frozenset[str], tuple[Node, ...]]
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """Terms whose coefficients vary by the combinations of some `columns`."""
+
+    columns: tuple[str, ...]
+    has_intercept: bool
+    terms: list[tuple[Node, ...]]
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,9 @@ class Formula:
     is_categorical: bool
     reference: str | None
     offset: str | None
+    #: The column in `strata()`, which names matched sets.
+    matched: str | None
+    random: list[RandomTerm]
     #: The columns that are only taken away.
     removed: list[str]
     #: On what is legal but rarely meant.
@@ -59,18 +71,64 @@ def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> 
             f"{right.text} is one comparison. To compare only its last column, put that in I()."
         )
     terms = sorted(algebra.sum(right).values(), key=len)
-    offsets = [term[0] for term in terms if len(term) == 1 and term[0].function == "offset"]
-    terms = [term for term in terms if len(term) > 1 or term[0] not in offsets]
-    rest = _offset(offsets), algebra.removed, algebra.remarks, algebra.nested
-    return Formula(target, terms, algebra.has_intercept, is_categorical, reference, *rest)
+    offset, matched = (_column_in(function, terms) for function in ("offset", "strata"))
+    bars = [factor for term in terms for factor in term if factor.operator == "|"]
+    random = [term for bar in bars for term in _random_terms(bar, terms, algebra.remarks)]
+    apart = {offset, matched, *(name for term in random for name in term.columns)}
+    terms = [term for term in terms if not _stands_apart(term[0]) or len(term) > 1]
+    terms = [
+        term for term in terms if not any(f in algebra.dotted and f.value in apart for f in term)
+    ]
+    return Formula(
+        *(target, terms, algebra.has_intercept, is_categorical, reference, offset, matched, random),
+        *(algebra.removed, algebra.remarks, algebra.nested),
+    )
+
+
+def _stands_apart(factor: Node) -> bool:
+    return factor.operator == "|" or factor.function in ("offset", "strata")
+
+
+def _random_terms(bar: Node, terms: list[tuple[Node, ...]], remarks: list[str]) -> list[RandomTerm]:
+    """As in lme4, two bars give each term a variance of its own and no correlation."""
+    if any(bar in term and len(term) > 1 for term in terms):
+        raise InputError(f"The random effects ({bar.text}) cannot be part of a product.")
+    (left, right), algebra = bar.arguments, _Algebra([])
+    own = sorted(algebra.sum(left).values(), key=len)
+    remarks += algebra.remarks
+    if not (own or algebra.has_intercept) or any(_stands_apart(f) for term in own for f in term):
+        raise InputError(f"In ({bar.text}), the left must be 1, or terms whose slopes vary.")
+    parts = [(algebra.has_intercept, own)]
+    if bar.is_doubled:
+        parts = [(True, [])] if algebra.has_intercept else []
+        parts += [(False, [term]) for term in own]
+    return [RandomTerm(columns, *part) for columns in _groupings(right, bar) for part in parts]
+
+
+def _groupings(node: Node, bar: Node) -> list[tuple[str, ...]]:
+    """`a / b` is the groups `a` and `a:b`."""
+    if node.function in CATEGORIES and len(node.children) == 1:
+        return _groupings(node.children[0], bar)
+    if node.is_name and node.text != ".":
+        return [(node.value,)]
+    if node.operator not in (":", "/"):
+        raise InputError(
+            f"In ({bar.text}), the groups must be a column, a:b or a/b. The logical or goes "
+            "inside I()."
+        )
+    outer, inner = (_groupings(side, bar) for side in node.arguments)
+    within = [tuple(dict.fromkeys(outer[-1] + columns)) for columns in inner]
+    return outer + within if node.operator == "/" else within
 
 
 def _unwrapped(target: Node) -> tuple[Node, bool, str | None]:
-    if target.function == "cbind" or target.operator == "+":
+    if target.operator == "+":
         raise InputError(
             f"The left of the formula must be one column or one expression, not {target.text}. For "
-            f"counts, give the share of successes, with the trials in {option('weights')}."
+            "counts, write cbind(successes, failures)."
         )
+    if target.function == "cbind" and len(target.children) != 2:
+        raise InputError(f"{target.text} needs two counts: the successes, and the failures.")
     is_categorical, reference = False, None
     while target.function in CATEGORIES:
         given = bound(target)
@@ -82,20 +140,23 @@ def _unwrapped(target: Node) -> tuple[Node, bool, str | None]:
     return target, is_categorical, None if reference is None else reference.value
 
 
-def _offset(offsets: list[Node]) -> str | None:
-    match offsets:
+def _column_in(function: str, terms: list[tuple[Node, ...]]) -> str | None:
+    match calls := [term[0] for term in terms if len(term) == 1 and term[0].function == function]:
         case []:
             return None
         case [Node(arguments=[column])] if column.is_name:
             return name_of(column)
-    written = " + ".join(node.text for node in offsets)
-    raise InputError(f"An offset must be one column, so compute {written} beforehand.")
+    written = " + ".join(node.text for node in calls)
+    what = "An offset" if function == "offset" else "The matched sets"
+    raise InputError(f"{what} must be one column, so compute {written} beforehand.")
 
 
 class _Algebra:
     def __init__(self, columns: list[str]) -> None:
         self._columns, self.has_intercept = columns, True
         self.removed: list[str] = []
+        #: The factors that a `.` stood for.
+        self.dotted: set[Node] = set()
         self.remarks: list[str] = []
         self.nested: list[tuple[str, str]] = []
 
@@ -169,15 +230,17 @@ class _Algebra:
         )
 
     def _factors(self, node: Node) -> list[Node]:
-        if node.operator == "|":
+        if node.operator == "|" and not node.is_bracketed:
             raise InputError(
-                f"A formula cannot have random effects, such as ({node.text}). To allow for "
-                f"groups, give {option('cluster')}. The logical or goes inside I()."
+                f"A formula has no place for {node.text}. Random effects go in brackets, as in "
+                "(1 | site), and the logical or goes inside I()."
             )
         if node.kind in ("number", "text", "list") or node.operator == "~":
             raise InputError(f"A formula has no place for {node.text}. Arithmetic goes inside I().")
         if (node.kind, node.value) == ("name", "."):
-            return [Node("quoted", name) for name in self._columns]
+            factors = [Node("quoted", name) for name in self._columns]
+            self.dotted.update(factors)
+            return factors
         return [node]
 
 

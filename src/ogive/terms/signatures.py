@@ -55,6 +55,8 @@ _INSTEAD = {
     "is.na": f"Make a column of it, or for predictors give {option('missing', 'fill')}",
     "interaction": "Write a:b",
     "offset": "An offset is a term of its own",
+    "strata": "Matched sets are a term of their own",
+    "cbind": "Counts go on the left",
     "s": "For a curve, write ns(x, df=4)",
 }
 CONSTANTS: dict[str, bool | float] = {
@@ -105,7 +107,7 @@ def columns_in(node: Node, names: Collection[str], is_data: bool = True) -> dict
         is_column = node.kind == "quoted" or node.value in names or node.value not in CONSTANTS
         return {node.value: False} if is_data and is_column else {}
     function = function_of(node)
-    if function in (None, "c"):
+    if function in (None, "c", "cbind"):
         parts = [(child, is_data) for child in node.children]
     else:
         given, is_plain = bound(node), function in _ARITHMETIC

@@ -6,7 +6,7 @@ Text becomes a tree by precedence climbing, and is never run.
 import keyword
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -17,11 +17,19 @@ MOST_BRACKETS = 30
 _MOST_DEPTH = 40  # of operations, each of which may become two in the model
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-_BINARY = {"~": 1, "|": 2, "&": 3, **dict.fromkeys([*COMPARISONS, "in"], 5), "+": 6, "-": 6}
+_BINARY = {
+    "~": 1,
+    "|": 2,
+    "||": 2,
+    "&": 3,
+    **dict.fromkeys([*COMPARISONS, "in"], 5),
+    "+": 6,
+    "-": 6,
+}
 _BINARY |= {"*": 7, "/": 7, "%": 7, "//": 7, "%in%": 8, "%%": 8, "%/%": 8, ":": 9, "**": 11}
 _UNARY = {"!": 4, "+": 10, "-": 10}
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
-_SPELLINGS = {"^": "**", "&&": "&", "and": "&", "||": "|", "or": "|", "not": "!"}
+_SPELLINGS = {"^": "**", "&&": "&", "and": "&", "or": "|", "not": "!"}
 # As a paper or a word processor prints them.
 _SPELLINGS |= {"\u223c": "~", "\u02dc": "~", "\u2212": "-", "\u2013": "-", "\u2217": "*"}
 _SPELLINGS |= {"×": "*", "≤": "<=", "≥": ">=", "≠": "!="}
@@ -50,6 +58,9 @@ class Node:
     value: Any
     arguments: tuple["Node", ...] = ()
     keywords: dict[str, "Node"] = field(default_factory=dict)
+    #: Of a `|`, which may mark random effects: whether it has brackets of its own, and two bars.
+    is_bracketed: bool = False
+    is_doubled: bool = False
 
     @property
     def is_name(self) -> bool:
@@ -170,7 +181,8 @@ class _Parser:
                 raise self.refusal("& between two comparisons")
             self._tokens.pop()
             right = self.expression(_BINARY[sign] + (sign != "**"))
-            left, is_compared = Node("operator", sign, (left, right)), sign in COMPARISONS
+            left = Node("operator", sign.replace("||", "|"), (left, right), is_doubled=sign == "||")
+            is_compared = sign in COMPARISONS
         self._depth -= 1
         return left
 
@@ -208,7 +220,9 @@ class _Parser:
             raise InputError(f"The formula cannot be read: a {opening} holds no expression.")
         if opening == "{":
             return Node("call", "I", items)
-        return items[0] if opening == "(" and len(items) == 1 else Node("list", opening, items)
+        if opening == "[" or len(items) > 1:
+            return Node("list", opening, items)
+        return replace(items[0], is_bracketed=True) if items[0].operator == "|" else items[0]
 
     def _arguments(self, closing: str) -> tuple[tuple[Node, ...], dict[str, Node]]:
         self._brackets += 1

@@ -1,4 +1,4 @@
-"""The target: a column, or an expression of columns such as `I(visits > 0)`."""
+"""The target: a column, an expression such as `I(visits > 0)`, or counts as `cbind(a, b)`."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.tables import Label, Levels, Table, matrix_table
 from ogive.tables.spelling import match_levels
@@ -17,6 +18,12 @@ from ogive.terms.inputs import CategoryInput, NumberInput
 from ogive.terms.signatures import columns_in
 from ogive.terms.syntax import Node, parse
 from ogive.terms.term import Terms
+
+
+def out_of(successes: Node, trials: str) -> Node:
+    """The counts of some successes among the trials in a column."""
+    failures = Node("operator", "-", (Node("quoted", trials), successes))
+    return Node("call", "cbind", (successes, failures))
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,17 @@ class Target:
                 if not node.is_name and columns and all(column in names for column in columns):
                     return cls(name, columns, node)
         return cls(name, {name: True})
+
+    @property
+    def counts(self) -> list[Node]:
+        """The successes and the failures, if it gives them."""
+        is_pair = self.expression is not None and self.expression.function == "cbind"
+        return self.expression.children if self.expression and is_pair else []
+
+    def values(self, node: Node, table: Table) -> Floats:
+        """A part of the expression in each row."""
+        terms = Terms([NumberInput(name) for name in self.columns], [], [])
+        return evaluate(Scope(terms, self._refuse_summary).number(node), terms.read(table))
 
     def levels(self, table: Table, known: Sequence[str] = (), is_whole: bool = False) -> Levels:
         """Each row's class, spelled as any `known`. A whole table must have each level named."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise, product
 
+import msgspec
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
@@ -19,35 +20,12 @@ from ogive.tables import Table
 from ogive.tables.plain import Plain
 from ogive.terms.factors import Category, Curve, Factor, Gap, Number, has_slope, readings_of
 from ogive.terms.inputs import CategoryInput, Inputs, NumberInput, Record, Tick, unseen_options
+from ogive.terms.product import Term
+from ogive.terms.random import RandomEffects
 from ogive.terms.stack import Stack
 
 MOST_COLUMNS = 10_000_000
 _STACKED = 1024  # rows times scores, beyond which it is faster to go term by term
-
-
-class Term(Record):
-    """The product of its factors. In its design columns the first factor varies fastest."""
-
-    factors: list[Factor]
-
-    @property
-    def name(self) -> str:
-        """As it is written in a formula."""
-        return ":".join(factor.name for factor in self.factors)
-
-    @property
-    def categories(self) -> list[Category]:
-        """Its categorical factors."""
-        return [factor for factor in self.factors if isinstance(factor, Category)]
-
-    def columns(self) -> list[str]:
-        """The inputs that it reads."""
-        return list(dict.fromkeys(name for factor in self.factors for name in factor.columns()))
-
-    def bases(self, inputs: Inputs) -> Iterator[Floats]:
-        """Each product of its numeric factors' columns, the last factor varying fastest."""
-        bases = [f.basis(inputs) for f in self.factors if not isinstance(f, Category)]
-        return (reduce(np.multiply, columns) for columns in product(*bases) if columns)
 
 
 @dataclass
@@ -65,11 +43,15 @@ class _Prepared:
 
 
 class Terms(Record, tag="terms", tag_field="kind", dict=True):
-    """The inputs that a model reads, and the terms that it makes of them."""
+    """The inputs that a model reads, and the terms that it makes of them.
+
+    The `random` effects add to the scores as they are, and have no place in the design.
+    """
 
     numbers: list[NumberInput]
     categories: list[CategoryInput]
     terms: list[Term]
+    random: list[RandomEffects] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
         if len(self.number) + len(self.category) < len(self.numbers) + len(self.categories):
@@ -82,6 +64,25 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
                     raise InputError(f"The factor {factor.name!r} does not match the inputs.")
         if (size := sum(map(self._lookup_size, self.terms))) > MOST_COLUMNS:
             raise InputError(f"The terms make {size:,} columns; the limit is {MOST_COLUMNS:,}.")
+        for grouping, varying in self.varying:
+            if {len(own) for own in grouping.effects} - {varying.width - grouping.first}:
+                raise InputError(f"The effects of {grouping.name!r} do not match its terms.")
+
+    @cached_property
+    def varying(self) -> list[tuple[RandomEffects, "Terms"]]:
+        """Each grouping, with the terms whose coefficients vary by it."""
+        return [(own, Terms(self.numbers, self.categories, own.terms)) for own in self.random]
+
+    def random_columns(self, inputs: Inputs) -> Iterator[tuple[RandomEffects, Floats]]:
+        """Each grouping with the columns that its effects multiply. Made-up rows have no group."""
+        for grouping, varying in self.varying:
+            if grouping.label in inputs.codes:
+                yield grouping, varying.scores(inputs, np.eye(varying.width)[grouping.first :])
+
+    def random_parts(self, inputs: Inputs) -> Iterator[Floats]:
+        """What each grouping's effects add to the scores."""
+        for grouping, columns in self.random_columns(inputs):
+            yield np.vecdot(columns, grouping.table[inputs.codes[grouping.label]])[:, None]
 
     def _can_make(self, factor: Factor) -> bool:
         if isinstance(factor, Category):
@@ -142,7 +143,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     @cached_property
     def _table_columns(self) -> dict[str, None]:
         ticks = {n.column: n.tick.column for n in self.numbers if n.tick}
-        return dict.fromkeys(ticks.get(name, name) for name in self._columns)
+        names = [*self._columns, *(name for own in self.random for name in own.columns())]
+        return dict.fromkeys(ticks.get(name, name) for name in names)
 
     @cached_property
     def _columns(self) -> dict[str, None]:
@@ -189,12 +191,14 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
             inputs.codes[category.column], inputs.unseen[category.column] = category.read(table)
         for column, ticks in self._ticks.items():
             inputs.unseen[column] = unseen_options(ticks, table)
+        for grouping in self.random:
+            inputs.codes[grouping.label], inputs.unseen[grouping.name] = grouping.read(table)
         return inputs
 
     def read_plain(self, table: Table, plain: Plain) -> Inputs:
         """The same for a short frame. Only a column with an unusual cell is typed by the table."""
         places, levels = table.positions(self.number), table.positions(self.category)
-        if -1 in places + levels:
+        if -1 in places + levels or self.random:
             return self.read(table)
         cells = plain.numbers(places)
         fills, filled, dated, coded = self._treatments
@@ -294,6 +298,13 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     def scores(self, inputs: Inputs, coef: Floats) -> Floats:
         """A column of scores for each row of `coef`; not finite for a row that has none."""
+        scores = self._fixed_scores(inputs, coef)
+        if not self.random:
+            return scores
+        with np.errstate(invalid="ignore", over="ignore"):
+            return sum(self.random_parts(inputs), scores)
+
+    def _fixed_scores(self, inputs: Inputs, coef: Floats) -> Floats:
         prepared = self.prepared(coef)
         if inputs.n_rows <= max(64, _STACKED // len(coef)):
             with np.errstate(invalid="ignore", over="ignore"):

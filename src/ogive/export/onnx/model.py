@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
-from ogive.export.columns import link_of
+from ogive.export.columns import gap_factors, link_of
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.scores import OnnxScores, input_names
 from ogive.model import Model
@@ -19,6 +19,11 @@ def onnx_model(model: Model) -> onnx.ModelProto:
     """The model as a graph in double precision."""
     if "" in model.class_names:
         raise InputError("ONNX cannot express the class '', which marks a row without a score.")
+    if model.matched is not None:
+        raise InputError(
+            "A row of a matched set has a probability only beside the others in it, and a runtime "
+            "may batch rows as it likes. Export the model to SQL."
+        )
     if isinstance(model.features, Matrix) and model.offset is None:
         graph = Graph(["X"])
         X = graph.input("X", TensorProto.DOUBLE, "Numbers.", [model.features.n_columns])
@@ -30,7 +35,7 @@ def onnx_model(model: Model) -> onnx.ModelProto:
     fault = graph.apply("ReduceSum", graph.apply("Sub", scores, scores), [1])
     for layer in model.layers[1:]:
         scores = _layer(graph, _sigmoid(graph, scores), layer)
-    link = _binary if link_of(model) == "sigmoid" else _several
+    link = {"sigmoid": _binary, "cumulative": _ordered}.get(link_of(model), _several)
     probabilities, choices = link(graph, model, scores)
     choices = graph.apply("Where", graph.apply("IsNaN", fault), len(model.classes), choices)
     labels = np.array([*model.class_names, ""], dtype=object)
@@ -58,6 +63,14 @@ def _binary(graph: Graph, model: Model, score: str) -> tuple[str, str]:
     positive = graph.apply("Gather", probabilities, [event], axis=1)
     is_below = graph.apply("Less", positive, float(model.threshold))
     return probabilities, graph.apply("Where", is_below, 1 - event, event)
+
+
+def _ordered(graph: Graph, model: Model, scores: str) -> tuple[str, str]:
+    above = graph.apply("Pad", _sigmoid(graph, scores), [0, 1, 0, 0], 1.0)
+    below = graph.apply("Pad", _sigmoid(graph, graph.apply("Neg", scores)), [0, 0, 0, 1], 1.0)
+    factors = np.pad(gap_factors(model), 1, constant_values=1.0)
+    probabilities = graph.apply("Mul", graph.apply("Mul", above, below), factors)
+    return probabilities, graph.apply("ArgMax", probabilities, axis=1)
 
 
 def _several(graph: Graph, model: Model, scores: str) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.levels import level_codes, ticked
 from ogive.export.summands import Selector, Summand, Variable, once, summands
 from ogive.model import Model
-from ogive.terms import Apply, Category, Coded, Curve, Expression, Gap, NumberInput
+from ogive.terms import Apply, Category, Coded, Curve, Expression, Gap, NumberInput, RandomEffects
 from ogive.terms.factors import LEVEL, is_constant
 
 # An ONNX file holds at most 2 GiB.
@@ -97,6 +97,13 @@ class OnnxScores:
         graph = self._graph
         if isinstance(selector, Category):
             return self._level_codes(selector.column)
+        if isinstance(selector, RandomEffects):
+            cell, cells = level_codes(graph, selector.keys[0]), selector.cells
+            for key, size in zip(selector.keys[1:], selector.sizes[1:], strict=True):
+                cell = graph.apply("Add", graph.apply("Mul", cell, size), level_codes(graph, key))
+            table = {"keys_int64s": cells, "values_int64s": list(range(len(cells)))}
+            other = {"domain": "ai.onnx.ml", "default_int64": len(cells)}
+            return graph.apply("LabelEncoder", cell, **table, **other)
         if isinstance(selector, Coded):
             code = self._vector(selector.expression)
             code = graph.apply(
@@ -202,7 +209,6 @@ class OnnxScores:
 
 def input_names(model: Model) -> list[str]:
     """The columns that the graph takes, in the order of their first use."""
-    offset = [] if model.offset is None else [model.offset]
-    if names := list(dict.fromkeys(model.features.table_columns() + offset)):
+    if names := model.table_columns():
         return names
     raise InputError("ONNX cannot express a model that reads no column: it has no rows to count.")

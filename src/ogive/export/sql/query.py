@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from ogive.arrays import Floats
 from ogive.errors import DataWarning, InputError
-from ogive.export.columns import link_of, output_columns
+from ogive.export.columns import gap_factors, link_of, output_columns
 from ogive.export.sql.arithmetic import EXP_BELOW, FINITE, LOG_SIGMOID, SIGMOID
 from ogive.export.sql.dialects import Dialect, find_dialect
 from ogive.export.sql.idioms import adapt
@@ -47,8 +47,8 @@ def to_sql(
     scores = [_score(steps, tree) for tree in SqlScores(steps, model).trees()]
     for layer in model.layers[1:]:
         scores = _next_layer(steps, scores, layer)
-    link = _binary if link_of(model) == "sigmoid" else _several
-    answers = link(steps, model, scores)
+    link = {"sigmoid": _binary, "cumulative": _ordered}.get(link_of(model), _several)
+    answers = (link if model.matched is None else _within_sets)(steps, model, scores)
     query = steps.select(dict(zip(names, kept + answers, strict=True)))
     adapt(query, target)
     try:
@@ -106,13 +106,41 @@ def _next_layer(steps: StepChain, scores: list[Node], layer: Floats) -> list[Nod
 
 
 def _binary(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
-    (score,), (event,) = scores, model.family.reported_classes
+    (score,) = scores
     positive = steps.define("positive", SIGMOID, x=score, reach=700)
     negative = steps.fill(SIGMOID, x=steps.define("negated", "-x", x=score), reach=700)
+    return _by_threshold(steps, model, positive, negative)
+
+
+def _by_threshold(steps: StepChain, model: Model, positive: Node, negative: Node) -> list[Node]:
+    (event,) = model.family.reported_classes
     choice = "CASE WHEN p >= threshold THEN a WHEN p < threshold THEN b END"
     a, b = model.class_names[event], model.class_names[1 - event]
     prediction = steps.fill(choice, p=positive, threshold=float(model.threshold), a=a, b=b)
     return [prediction, negative, positive] if event else [prediction, positive, negative]
+
+
+def _within_sets(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
+    text = steps.define("set text", steps.dialect.text, x=steps.cell(str(model.matched)))
+    key = steps.define("set", "NULLIF(TRIM(x), nothing)", x=text, nothing="")
+    score = steps.define("score", "CASE WHEN s IS NOT NULL THEN x END", x=scores[0], s=key)
+    top = steps.define("top", "MAX(x) OVER (PARTITION BY s)", x=score, s=key)
+    odds = steps.define("odds", EXP_BELOW, x=score, y=top)
+    whole = steps.define("total", "SUM(x) OVER (PARTITION BY s)", x=odds, s=key)
+    positive = steps.define("positive", "x / y", x=odds, y=whole)
+    return _by_threshold(steps, model, positive, steps.fill("1 - x", x=positive))
+
+
+def _ordered(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
+    # Each factor is 0 below exp(-300), so that their product cannot underflow.
+    above = [steps.define("above", SIGMOID, x=score, reach=300) for score in scores]
+    negated = [steps.define("negated", "-x", x=score) for score in scores]
+    below = [steps.define("below", SIGMOID, x=score, reach=300) for score in negated]
+    inner = zip(above, below[1:], gap_factors(model).tolist(), strict=False)
+    p = [below[0], *(steps.define("p", "a * b * c", a=a, b=b, c=c) for a, b, c in inner), above[-1]]
+    top = steps.name(greatest([part.copy() for part in p]), "top")
+    labels = zip(p, model.class_names, strict=True)
+    return [case([(part.copy(), literal(label)) for part, label in labels], of=top), *p]
 
 
 def _several(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:

@@ -15,7 +15,17 @@ from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
 from ogive.export.summands import Selector, Summand, Variable, once, summands
 from ogive.model import Model
-from ogive.terms import Apply, Category, Coded, Curve, Expression, Gap, Inputs, NumberInput
+from ogive.terms import (
+    Apply,
+    Category,
+    Coded,
+    Curve,
+    Expression,
+    Gap,
+    Inputs,
+    NumberInput,
+    RandomEffects,
+)
 from ogive.terms.factors import LEVEL, columns_of, evaluate, is_constant
 
 MOST_NUMBERS = 1_000_000
@@ -78,11 +88,25 @@ class SqlScores:
     def _code(self, selector: Selector) -> Node:
         if isinstance(selector, Category):
             return self._level_code(selector.column)
+        if isinstance(selector, RandomEffects):
+            return self._group(selector)
         if isinstance(selector, Coded):
             return self._value(selector.expression)
         codes = [literal(code) for code in range(len(selector.origins))]
         segment = stepwise(self._value(selector.expression), selector.breaks, codes)
         return self._steps.name(segment, f"{selector.name} segment")
+
+    def _group(self, grouping: RandomEffects) -> Node:
+        """Cells are numbered in doubles, since an integer's product could overflow."""
+        steps, sizes, parts = self._steps, grouping.sizes, []
+        for k, key in enumerate(grouping.keys):
+            parts.append(
+                product([level_code(steps, key), literal(1.0 * math.prod(sizes[k + 1 :]))])
+            )
+        cell = steps.name(total(parts), f"{grouping.name} cell")
+        known = lookup(cell, {float(at): literal(k) for k, at in enumerate(grouping.cells)})
+        group = exp.Coalesce(this=known, expressions=[literal(len(grouping.cells))])
+        return steps.name(group, f"{grouping.name} group")
 
     @once
     def _level_code(self, column: str) -> Node:

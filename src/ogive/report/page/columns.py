@@ -39,6 +39,11 @@ class Predictors:
                 self._placed[name].append((term, at))
         self.typical = {name: self._typical(name) for name in self._placed}
         self.offset = 0.0 if model.offset is None else float(np.median(table.numbers(model.offset)))
+        if model.matched is not None:  # so that a row's probability is that beside a typical row
+            self.offset = -self.terms.scores(
+                made_up(self.terms, {n: np.full(1, x) for n, x in self.typical.items()}),
+                model.layers[0],
+            ).item()
         first = self.terms.scores(self.inputs, model.layers[0])
         strength = {name: self._strength(name, first) for name in self._placed}
         moving = (name for name in strength if strength[name] > _NEGLIGIBLE)

@@ -47,13 +47,14 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     found = Predictions(model, rows)
     columns = Predictors(model, result.scored[0])
     claims = None  # the source of bands, where Wald's intervals hold
-    if fit and fit.inference and fit.inference.is_regular:
+    if fit and fit.inference and fit.inference.is_regular and model.matched is None:
         claims = ProbabilityClaims(model, fit.inference)
     sweeps = [sweep(columns, name, found.classes, claims) for name in columns.ranked[:MOST_COLUMNS]]
     tangled = _tangled(fit) if fit else set()
     headline = [one for one in sweeps if tangled.isdisjoint([one.column, one.split])]
     listed = coefficient_rows(columns, fit)
-    by_name = {} if model.family.event is None else {row.term: row for row in listed}
+    has_one_each = model.family.event is not None or model.family.shares_slopes
+    by_name = {row.term: row for row in listed} if has_one_each else {}
     categories = (factor for term in columns.terms.terms for factor in term.categories)
     doubts = [doubt.sentence for doubt in fit.doubts] if fit else []
     return {

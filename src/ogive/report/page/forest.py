@@ -14,7 +14,7 @@ from ogive.report.page.columns import Predictors
 from ogive.report.page.predictions import MOST_CLASSES
 from ogive.report.page.wording import amount, listing, say, times
 from ogive.report.summary import contrasts
-from ogive.results import Coefficient, Fit, bare_coefficients
+from ogive.results import Coefficient, Fit, coefficients_of
 from ogive.terms import Category, Coded, Curve, Factor, Gap, Number, Term
 from ogive.terms.factors import evaluate
 
@@ -102,9 +102,9 @@ def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Row]:
 
 def _saved_coefficients(model: Model) -> list[Coefficient]:
     """An unpenalised softmax's first class is all zeros: it is what the others stand against."""
-    coef, names = model.layers[0], model.terms.labels()
-    first = 1 if len(coef) > 1 and not coef[0].any() else 0
-    return bare_coefficients(model.score_names[first:], names, coef[first:])
+    coef, every = model.layers[0], coefficients_of(model)
+    has_reference = len(coef) > 1 and not (coef[0].any() or model.family.shares_slopes)
+    return every[coef.shape[1] :] if has_reference else every
 
 
 def _meanings(columns: Predictors) -> dict[str, Meaning]:

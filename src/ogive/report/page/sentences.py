@@ -71,6 +71,14 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
     """What the reader must not conclude. `fit` is None for a model that came without its fit."""
     if model.features.columns():
         yield "These are associations. They do not show what changing a column would do."
+    if model.matched is not None:
+        yield say(
+            "Rows are compared only within their sets of {}, so the model gives no absolute risks. "
+            "A column's probabilities are those of being the case in a pair with a typical row.",
+            model.matched,
+        )
+    if model.terms.random:
+        yield "Odds ratios compare rows of one group. A typical row is in a group of no effect."
     if len(model.layers) > 1:
         yield "A network has no odds ratios or intervals: each column's part depends on the others."
     elif fit is None:
@@ -113,14 +121,17 @@ def statements(
 def _statement(columns: Predictors, found: Sweep, rows: dict[str, Row], fit: Fit | None) -> Markup:
     """An odds ratio where one number says it all, and otherwise the course of the probability.
 
-    `rows` are the coefficients of a two-class linear model by name, and empty for other models.
+    `rows` are the coefficients of a linear model by name, if a term has only one.
     """
     if len(found.points) < 2:  # only its gaps move the scores
         return say("{} has the same value wherever it is known.", found.column)
     if (compared := _comparison(columns, found, rows)) is None:
         return _course(columns, found)
     where, row = compared
-    outcome = _outcome(columns.model, columns.model.score_names[0])
+    model = columns.model
+    outcome = _outcome(model, model.score_names[0])
+    if model.family.is_ordered:
+        outcome = say("{} is in a higher class", model.target or "the target")
     sentence = say("Where {}, the odds that {} are {} times as high", where, outcome, _ratio(row))
     if not (fit and has_tests(fit) and row.limits):
         return sentence + "."

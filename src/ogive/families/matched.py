@@ -1,0 +1,168 @@
+"""Matched sets and discrete choice, by the likelihood given each set's number of cases."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.design import Dense, Design, Formed, is_small
+from ogive.errors import InputError
+from ogive.families.base import BlockLike
+from ogive.families.tied import Tied
+from ogive.families.ties import Sets, renumbered
+from ogive.kernels.sets import decide
+from ogive.kernels.threads import each, total
+from ogive.limits import require_memory
+
+#: Of one set: its members times its cases, or its controls if they are fewer.
+MOST_STEPS = 10**8
+_RUN = 2**17  # cells of a design that are held at a time
+
+
+class Members:
+    """The members of the sets that have both outcomes, set by set.
+
+    Each set begins with its rarer outcome, and where that is not the event its scores change sign.
+    """
+
+    def __init__(self, sets: Sets, events: Ints, weights: Floats | None = None) -> None:
+        codes, counts = renumbered(sets.codes), sets.counts
+        sizes = np.bincount(codes, counts).astype(np.int64)
+        cases = np.bincount(codes, events if counts is None else events * counts).astype(np.int64)
+        is_flipped, fewer = 2 * cases > sizes, np.minimum(cases, sizes - cases)
+        if (steps := (sizes * 1.0 * fewer).max()) > MOST_STEPS:
+            worst = (sizes * 1.0 * fewer).argmax()
+            raise InputError(
+                f"A matched set has {sizes[worst]:,} members and {cases[worst]:,} cases, and their "
+                f"product is limited to {MOST_STEPS:,}. Sets so large can be levels of a term."
+            )
+        require_memory(8 * steps + 64 * sizes[fewer > 0].sum(), "The matched sets")
+        is_first = events != is_flipped.take(codes)
+        order = np.argsort(2 * codes + ~is_first, kind="stable")
+        order = order[(fewer > 0).take(codes.take(order))]
+        #: The row of each member.
+        self.rows = order if counts is None else order.repeat(counts[order].astype(np.intp))
+        self.cases, self.sizes = fewer[fewer > 0], sizes[fewer > 0]
+        self.starts = np.append(0, self.sizes.cumsum())
+        self.signs = np.where(is_flipped[fewer > 0], -1.0, 1.0).repeat(self.sizes)
+        self._is_first, self._n_rows = is_first.take(self.rows), len(codes)
+        self._counts = 1.0 if counts is None else np.maximum(counts, 1)
+        #: Each set's weight, which is the least of its members'.
+        self.weights = np.ones(len(self.cases))
+        if weights is not None and len(self.rows):
+            own = (weights / self._counts).take(self.rows)
+            self.weights = np.minimum.reduceat(own, self.starts[:-1])
+        #: The same for each row, times its members.
+        self.row_weights = np.bincount(self.rows, self.weights.repeat(self.sizes), len(codes))
+
+    def _runs(self, width: int) -> list[slice]:
+        """Runs of whole sets."""
+        marks = np.arange(0, self.starts[-1], max(_RUN // width, 2 * width))
+        ends = np.unique([*np.searchsorted(self.starts, marks), len(self.cases)])
+        return [slice(*pair) for pair in pairwise(ends.tolist())]
+
+    def _decided(
+        self, scores: Floats, run: slice, design: Design | None = None
+    ) -> tuple[Floats, ...]:
+        """The sets' losses and their members' chances; and with a design, its rows and halves."""
+        starts = self.starts[run.start : run.stop + 1]
+        span = slice(starts[0], starts[-1])
+        own = scores.take(self.rows[span]) * self.signs[span]
+        rows = np.empty((len(own), 0)) if design is None else design.block(self.rows[span])
+        out = np.empty(len(starts) - 1), np.empty((len(own), 2)), np.empty_like(rows)
+        decide(own, starts - starts[0], self.cases[run], rows, *out)
+        return *out, rows
+
+    def _chances(self, scores: Floats) -> tuple[float, Floats]:
+        found = each(lambda run: self._decided(scores, run)[:2], self._runs(4))
+        losses, chances = map(np.concatenate, zip(*found, strict=True))
+        return float(losses @ self.weights), chances
+
+    def _by_row(self, values: Floats) -> Floats:
+        return np.bincount(self.rows, values, self._n_rows) / self._counts
+
+    def loss_and_residuals(self, scores: Floats) -> tuple[float, Floats]:
+        """The loss, and its slope by the score of one member of each row."""
+        loss, chances = self._chances(scores)
+        residuals = np.where(self._is_first, -chances[:, 1], chances[:, 0])
+        return loss, self._by_row(residuals * self.signs)
+
+    def log_odds(self, scores: Floats) -> Floats:
+        """Those of each row's being a case; NaN in a set with only one outcome."""
+        out = np.full(self._n_rows, np.nan)
+        if len(self.rows):
+            logs = np.log(self._chances(scores)[1].clip(1e-300))
+            out[self.rows] = (logs[:, 0] - logs[:, 1]) * self.signs
+        return out
+
+    def hessian(self, scores: Floats, design: Design) -> Floats:
+        """The sum over sets of the covariance of their cases' summed rows."""
+
+        def of_run(run: slice) -> Floats:
+            _, _, halves, rows = self._decided(scores, run, design)
+            if (self.weights[run] != 1).any():
+                halves *= self.weights[run].repeat(self.sizes[run])[:, None]
+            return rows.T @ halves
+
+        runs = self._runs(design.width)
+        shares = [runs[k::8] for k in range(min(8, len(runs)))]  # which bounds the matrices held
+        half: Floats = total(lambda some: sum(map(of_run, some)), shares)
+        return half + half.T
+
+
+def log_odds_within(scores: Floats, sets: Sets, events: Ints | None = None) -> Floats:
+    """Each row's log-odds of being a case, given its set's `events`, or else that it has one."""
+    if events is not None:
+        return Members(sets, events).log_odds(scores)
+    one = np.zeros(len(scores), np.intp)
+    one[np.unique(sets.codes, return_index=True)[1]] = 1
+    found = Members(sets, one).log_odds(scores)
+    return np.where(np.isnan(found), np.inf, found)  # a row that is alone in its set
+
+
+class Conditional(Tied):
+    """Each set has its own intercept, which drops out (Breslow and Day, 1980; McFadden, 1974)."""
+
+    name, title = "matched", "matched sets"
+
+    def method(self, block: BlockLike) -> str:
+        return "Exact conditional likelihood."
+
+    def prepare(self, block: BlockLike) -> Members:
+        (sets,) = block.ties
+        assert isinstance(sets, Sets)
+        return Members(sets, block.targets.labels, block.weights)
+
+    def informative(self, block: BlockLike) -> Design:
+        """Each row less the first of its set, and zeros in the sets with only one outcome."""
+        members, design = block.prepared, block.design
+        if not len(members.rows):
+            raise InputError("No matched set has both classes, so the sets tell nothing.")
+        require_memory(8 * design.n_rows * design.width, "Comparing the rows of matched sets")
+        firsts, matrix = np.arange(design.n_rows), np.empty((design.n_rows, design.width - 1))
+        firsts[members.rows] = members.rows[members.starts[:-1]].repeat(members.sizes)
+
+        def fill(rows: Ints) -> None:
+            own, first = design.block(rows)[:, 1:], design.block(firsts[rows])[:, 1:]
+            differences = np.subtract(own, first, out=matrix[rows[0] : rows[-1] + 1])
+            differences[np.abs(differences) <= 1e-14 * np.abs(own)] = 0.0  # mere rounding
+
+        each(fill, list(design.runs()))
+        return (
+            Formed(matrix, numeric=design.is_numeric) if is_small(*matrix.shape) else Dense(matrix)
+        )
+
+    def row_residuals(self, block: BlockLike, coef: Floats) -> Floats:
+        return np.asarray(
+            block.prepared.loss_and_residuals(self.scores_in(block, coef))[1][:, None]
+        )
+
+    def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
+        members = block.prepared
+        loss, residuals = members.loss_and_residuals(self.scores_in(block, coef))
+        return loss, block.design.sums(residuals * members.row_weights)
+
+    def hessian(
+        self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
+    ) -> Floats:
+        return np.asarray(block.prepared.hessian(self.scores_in(block, coef), block.design))

@@ -1,0 +1,57 @@
+"""The family of a model with random effects."""
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.families.base import BlockLike, Family
+from ogive.families.mixed.likelihood import Joint
+from ogive.families.tied import Tied
+from ogive.families.ties import Groups
+from ogive.families.variation import Variation
+
+
+class Marginal(Tied):
+    """Its loss is at the best variance parameters for the coefficients.
+
+    So the inverse of its Hessian is the coefficients' part of the inverse in all parameters, and
+    tests and profile intervals allow for the variances unasked.
+    """
+
+    name, title = "mixed", "random effects"
+
+    @property
+    def plain(self) -> Family:
+        return self.rows
+
+    def method(self, block: BlockLike) -> str:
+        is_exact = block.prepared.integrals.is_scalar
+        way = "adaptive quadrature" if is_exact else "Laplace's approximation"
+        return f"Maximum likelihood with random effects, by {way}."
+
+    def prepare(self, block: BlockLike) -> Joint:
+        return Joint(block, [groups for groups in block.ties if isinstance(groups, Groups)])
+
+    def further_parameters(self, block: BlockLike) -> int:
+        return len(block.prepared.entries)
+
+    def approach(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:
+        return np.asarray(block.prepared.least(coef, fit_intercept))
+
+    def variations(self, block: BlockLike, coef: Floats) -> list[Variation]:
+        return list(block.prepared.variations(coef))
+
+    def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
+        joint: Joint = block.prepared
+        point = joint.profiled(coef)
+        slopes = np.append(np.zeros(joint.first), point.gradient[: -len(joint.entries)])
+        return point.value, slopes[None]
+
+    def hessian(
+        self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
+    ) -> Floats:
+        joint: Joint = block.prepared
+        whole, count = joint.hessian(joint.profiled(coef).x), len(joint.entries)
+        cross, own = whole[:-count, -count:], whole[-count:, -count:]
+        # A triangle with a zero on its diagonal can turn without changing anything.
+        profiled = whole[:-count, :-count] - cross @ np.linalg.pinv(own, 1e-7, True) @ cross.T
+        return np.pad(profiled, (joint.first, 0))

@@ -1,0 +1,61 @@
+"""Two classes, in rows that depend on each other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.errors import InputError
+from ogive.families.base import BlockLike, Family
+from ogive.families.binary import Binary
+from ogive.families.layout import Group
+
+
+@dataclass(frozen=True)
+class Tied(Family):
+    """The likelihood is a block's as a whole. The fitted model predicts as `rows` does."""
+
+    rows: Binary
+    is_tied = True
+
+    @classmethod
+    def over(cls, family: Family) -> Self:
+        """For rows that would each be of `family`, were they independent."""
+        if not isinstance(family, Binary):
+            raise InputError(
+                f"A model with {cls.title} needs two classes, and the target has "
+                f"{family.n_classes:,}. Compare one with the others, as in I(y == 'a') ~ x."
+            )
+        return cls(2, family)
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    def event(self) -> int:
+        return self.rows.event
+
+    def groups(self, classes: Sequence[str]) -> list[Group]:
+        return self.rows.groups(classes)
+
+    def kernel_labels(self, labels: Ints) -> Ints:
+        return self.rows.kernel_labels(labels)
+
+    def intercepts(self, totals: Floats) -> Floats:
+        return self.rows.intercepts(totals)
+
+    def log_probabilities(self, scores: Floats) -> Floats:
+        return self.rows.log_probabilities(scores)
+
+    def residuals(self, scores: Floats, labels: Ints) -> Floats:
+        raise InputError(f"With {self.title}, a single row has no likelihood of its own.")
+
+    curvatures = residuals
+
+    @staticmethod
+    def scores_in(block: BlockLike, coef: Floats) -> Floats:
+        """The block's scores, as a vector."""
+        return np.ascontiguousarray(block.scores(coef)[:, 0])

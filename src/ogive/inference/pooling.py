@@ -1,0 +1,90 @@
+"""Rubin's (1987) rules, for one model fitted to each of several completed tables."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.inference.covariance import Covariance, tail
+from ogive.inference.estimate import Combinations, Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooled(Covariance):
+    """`added` is the part of the matrix that the `count` tables' disagreement adds.
+
+    `freedom` is what one complete table would have.
+    """
+
+    added: Floats
+    count: int
+
+    def missing_shares(self, combinations: Combinations) -> Floats:
+        """The share of each combination's variance that is due to the gaps."""
+        assert self.matrix is not None
+        added, whole = (
+            (combinations * (combinations @ m)).sum(axis=-1) for m in (self.added, self.matrix)
+        )
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.clip(added / whole, 0, 1 - 1e-12))
+
+    def freedoms(self, combinations: Combinations, estimate: Estimate) -> Floats:
+        """Barnard and Rubin's (1999)."""
+        shares = self.missing_shares(combinations)
+        return np.asarray(1 / (shares**2 / (self.count - 1) + 1 / self._observed(shares)))
+
+    def _observed(self, shares: float | Floats) -> float | Floats:
+        return (self.freedom + 1) / (self.freedom + 3) * self.freedom * (1 - shares)
+
+    def joint_test(self, combinations: Floats, estimate: Estimate) -> tuple[float, float]:
+        """Li, Raghunathan and Rubin's (1991), with the same allowance for a small table."""
+        assert self.matrix is not None
+        size, errors = len(combinations), self.errors(combinations, estimate)
+        if not (errors > 0).all() or size > self.freedom:
+            return math.nan, math.nan
+        scaled = combinations / errors[:, None]
+        added, values = scaled @ self.added @ scaled.T, scaled @ estimate.point.x
+        within = scaled @ self.matrix @ scaled.T - added
+        rise = max(float(np.trace(np.linalg.solve(within, added))) / size, 1e-100)
+        chi2 = float(values @ np.linalg.solve(within, values)) / (1 + rise)
+        spare = size * (self.count - 1)
+        large = spare * (1 + 1 / size) * (1 + 1 / rise) ** 2 / 2
+        if spare > 4 and size > 1:
+            large = 4 + (spare - 4) * (1 + (1 - 2 / spare) / rise) ** 2
+        freedom = 1 / (1 / large + 1 / float(self._observed(rise / (1 + rise))))
+        return chi2, tail(chi2, size, freedom)
+
+
+def pooled(
+    fits: Iterable[tuple[Estimate, Covariance]], observations: float
+) -> tuple[Estimate, Pooled]:
+    """In the working coordinates of one of the estimates: a separated one, if there is any."""
+    carrier, found = None, []
+    for estimate, covariance in fits:
+        if carrier is None or (estimate.separation and not carrier.separation):
+            carrier = estimate
+        own = estimate.inverse_information if covariance.matrix is None else covariance.matrix
+        found.append((estimate.to_values, estimate.point.x, own, covariance))
+    assert carrier is not None
+    points, matrices, blind, remarks = [], [], [], []
+    for to_values, x, own, covariance in found:
+        over = np.linalg.solve(carrier.to_values, to_values)
+        points.append(over @ x)
+        matrices.append(over @ own @ over.T)
+        blind += [] if covariance.blind is None else [over @ covariance.blind]
+        remarks += covariance.remarks
+    count, how = len(points), covariance.description.removesuffix(", with t intervals")
+    added = (1 + 1 / count) * np.atleast_2d(np.cov(points, rowvar=False))
+    covariance = Pooled(
+        np.mean(matrices, axis=0) + added,
+        f"{'Errors' if covariance.matrix is None else how + ','} pooled over {count:,} imputations "
+        "by Rubin's rules, with t intervals",
+        max(min(covariance.freedom, observations - len(added)), 1),
+        np.hstack(blind) if blind else None,
+        list(dict.fromkeys(remarks)),
+        added=added,
+        count=count,
+    )
+    return replace(carrier, point=carrier.point._replace(x=np.mean(points, axis=0))), covariance

@@ -1,0 +1,79 @@
+"""Newton's method for any family, and the directions along which it runs away."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ogive import progress
+from ogive.arrays import Floats
+from ogive.fitting import Solver
+from ogive.inference.likelihood import Likelihood
+from ogive.objectives import Block, Data
+from ogive.optimize import Cholesky, Point, lbfgs, minimize, newton
+
+EXACT_TOL = 1e-14
+_SETTLED_SCORE = 0.1  # a separated row's moves by 1 at every step, for ever
+# Of a direction's curvature at the start: what is left if it may be flat, and if it surely is.
+_FAINT, _GONE = 1e-6, 1e-11
+_MOST_CHEAP_STEPS = 25
+
+
+class Reached(NamedTuple):
+    """Where the method ended. `flat` has a column for each direction that has no minimum."""
+
+    point: Point
+    flat: Floats
+
+
+def _ordinary(data: Data) -> Data:
+    """Without weight on rows that have huge cells, unless a class has no others."""
+    sizes = data.pilot.design.typical_sizes
+
+    def tamed(block: Block) -> Block:
+        is_huge = block.design.has_huge_cell(sizes)
+        return block.with_weights(block.weighted(1.0 - is_huge)) if is_huge.any() else block
+
+    pilot = tamed(data.pilot)
+    return data if pilot is data.pilot or not pilot.class_totals.all() else data.map(tamed)
+
+
+def start_of(likelihood: Likelihood) -> Floats:
+    """The best point without slopes."""
+    coef = np.zeros(likelihood.data.shape)
+    coef[:, 0] = likelihood.data.family.intercepts(likelihood.data.class_totals)
+    return likelihood.layout.parameters(coef)
+
+
+def descend(likelihood: Likelihood, start: Floats | Point, solver: Solver) -> Point:
+    """The minimum, or where the way to infinity has nothing left to gain."""
+    found = minimize(likelihood, start, solver.method(newton), EXACT_TOL, solver.max_iter)
+    if not found.converged:
+        raise solver.shortfall(found.history)
+    return found.point
+
+
+def by_newtons_method(likelihood: Likelihood, solver: Solver) -> Reached:
+    """An estimate exists where the steps shrink to nothing along with the slope.
+
+    Huge cells would stall the steps, so they only join once the other rows are fitted.
+    """
+    ordinary, x = _ordinary(likelihood.data), start_of(likelihood)
+    first = likelihood
+    if ordinary is not likelihood.data:
+        first = Likelihood(ordinary, likelihood.fit_intercept)
+    upper = Cholesky(first.hessian(x)).upper
+    if ordinary.pilot is not ordinary and ordinary.pilot.class_totals.all():
+        first = Likelihood(ordinary.pilot, likelihood.fit_intercept)  # which saves passes
+    with progress.reporting_to(None):
+        steps = min(_MOST_CHEAP_STEPS, solver.max_iter)
+        x = minimize(first, x, lbfgs, EXACT_TOL / 1e5, steps).point.x
+    point = descend(likelihood, x, solver)
+    directions = linalg.solve_triangular(upper, np.eye(len(x)))
+    left, turn = np.linalg.eigh(directions.T @ likelihood.hessian(point.x) @ directions)
+    is_flat = left < _FAINT
+    if left[0] > _GONE and is_flat.any():
+        step = likelihood.coefficients(likelihood.preconditioner(point)(point.gradient))
+        moves = ordinary.reduce(lambda block: np.abs(block.design.scores(step)).max(), max)
+        is_flat &= moves > _SETTLED_SCORE
+    return Reached(point, directions @ turn[:, is_flat])

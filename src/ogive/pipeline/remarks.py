@@ -1,0 +1,157 @@
+"""What a reader of an unpenalised fit should be told."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from ogive.errors import option
+from ogive.inference.estimate import Estimate
+from ogive.inference.pooling import Pooled
+from ogive.pipeline.problem import Problem
+from ogive.pipeline.tests import can_test_sharing
+from ogive.results import Fit
+from ogive.tables import counted, listed
+
+_LEAST_OVERDISPERSION = 1.15  # under which errors are within 7% of what they should be
+
+
+def about(fit: Fit, problem: Problem, set_aside: int) -> Iterator[str]:
+    """All of it, given how many separated rows were set aside."""
+    if fit.separated:
+        yield _on_separation(fit, problem)
+    if set_aside:
+        yield (
+            f"The estimate leaves out {set_aside:,} of the separated rows, whose huge cells would "
+            "flatten a slope. The model may predict them badly. Check those cells."
+        )
+    if fit.unestimable:
+        yield (
+            f"{listed(fit.unestimable, 10)} would compare with a combination of levels that no "
+            "row has, and so have no odds ratios or tests. Merge some levels."
+        )
+    if fit.aliased:
+        cause = "the sets or with " if problem.outline.matched else ""
+        yield f"Left out as aliased with {cause}earlier terms: {listed(fit.aliased, 10)}."
+    for remarks in (_on_dispersion, _on_order, _on_sets, _on_groups, _on_imputations):
+        yield from remarks(fit, problem)
+
+
+def _on_separation(fit: Fit, problem: Problem) -> str:
+    instead = "Firth's estimate is finite; trust its intervals more than its odds ratios."
+    if not fit.method.startswith("Firth"):
+        prior = (
+            f"terms concerned have a normal prior, whose spread is {Estimate.prior_spread} in "
+            "log-odds for a level or a number's standard deviation. Their sizes owe much to it."
+        )
+        instead = (
+            f"Firth's estimate is impractical here, so the {prior} {option('firth', True)} insists "
+            "on Firth's."
+        )
+        if problem.imputations or (
+            fit.inference and not fit.inference.estimate.likelihood.is_logit
+        ):
+            instead = f"The {prior}"
+    return (
+        f"The classes are separated by {listed(fit.separated, 10)}: some rows are predicted "
+        f"perfectly, so maximum likelihood would send coefficients to infinity. {instead}"
+    )
+
+
+def _on_dispersion(fit: Fit, problem: Problem) -> Iterator[str]:
+    if fit.dispersion is None or fit.residual_df is None or fit.dispersion < _LEAST_OVERDISPERSION:
+        return
+    is_significant = special.chdtrc(fit.residual_df, fit.dispersion * fit.residual_df) < 0.05
+    has_trials = problem.source.total_weight > 1.5 * fit.residual_df
+    if not (is_significant and has_trials):
+        return
+    found = (
+        f"The counts are overdispersed: they vary {fit.dispersion:.3g} times as much as "
+        "independent trials would, or else a term is missing."
+    )
+    if fit.inference and fit.inference.covariance.matrix is not None:
+        yield f"{found} The errors allow for it."
+        return
+    cure = "Give" if fit.variations else f"Allow for it with {option('cov', 'HC3')}, or give"
+    yield (
+        f"{found} The errors may be too small by a factor of {math.sqrt(fit.dispersion):.2g}. "
+        f"{cure} each row a random effect, as in (1 | row)."
+    )
+
+
+def _on_order(fit: Fit, problem: Problem) -> Iterator[str]:
+    if not (family := problem.outline.family).is_ordered:
+        return
+    names = [*map(repr, fit.model.class_names)]
+    names = names if len(names) <= 12 else [*names[:3], "…", names[-1]]
+    yield f"The classes rise as {' < '.join(names)}. An odds ratio over 1 favours higher ones."
+    tests = fit.proportional_odds
+    if tests is None and family.outputs > 1:
+        is_testable = fit.inference and can_test_sharing(fit.inference)
+        how = option("tests", True) if is_testable else "A plain fit, if it is not separated,"
+        yield f"Each odds ratio is assumed to hold at every threshold. {how} tests that."
+    if doubted := [test.term for test in tests or () if test.p is not None and test.p < 0.05]:
+        yield (
+            f"The odds ratios of {listed(doubted, 10)} seem to differ between thresholds, so each "
+            f"is only an average. {option('multiclass', 'softmax')} lets them differ."
+        )
+    if crossed := [test.term for test in tests or () if test.chi2 is None]:
+        yield (
+            f"The odds of {listed(crossed, 10)} could not be tested: with slopes of their own, the "
+            "thresholds cross in some rows, as where a level lacks a class."
+        )
+
+
+def _on_sets(fit: Fit, problem: Problem) -> Iterator[str]:
+    if (column := problem.outline.matched) is None:
+        return
+    rows = problem.source.rows
+    sets = rows.table.levels(column).codes
+    sides = [np.bincount(sets, rows.labels == k) > 0 for k in (0, 1)]
+    count, useful = (
+        int(np.count_nonzero(join(*sides))) for join in (np.logical_or, np.logical_and)
+    )
+    remark = f"Rows are compared within {counted(count, 'set')} of {column!r}."
+    if useful < count:
+        remark += (
+            f" {count - useful:,} of them have only one class, and add nothing to the fit or its "
+            "metrics."
+        )
+    yield remark
+
+
+def _on_groups(fit: Fit, problem: Problem) -> Iterator[str]:
+    if not fit.variations:
+        return
+    for grouping, variation in zip(fit.model.terms.random, fit.variations, strict=True):
+        if not variation.variance:
+            yield (
+                f"The variance of {grouping.label} is estimated as zero: the groups differ no "
+                "more than chance explains. The other results are as if it were left out."
+            )
+        elif variation.is_singular:
+            yield (
+                f"In {grouping.label}, a variance is estimated as zero or a correlation as perfect. "
+                "The data do not support so many random terms, and fewer would fit as well."
+            )
+        if len(grouping.cells) < 5:
+            yield (
+                f"There are only {len(grouping.cells)} groups of {grouping.name!r}, so their "
+                "variance is poorly known and the errors may be too small. Consider a plain term."
+            )
+    yield (
+        "Odds ratios compare rows of the same group. The training rows are scored with their "
+        "groups' own effects, so new groups will be predicted less well."
+    )
+
+
+def _on_imputations(fit: Fit, problem: Problem) -> Iterator[str]:
+    if not (fit.inference and isinstance(covariance := fit.inference.covariance, Pooled)):
+        return
+    shares = np.nan_to_num(covariance.missing_shares(fit.inference.estimate.to_values))
+    yield (
+        f"Gaps account for up to {shares.max():.0%} of a coefficient's variance, in "
+        f"{fit.coefficients[shares.argmax()].term!r}. The metrics are those of the first completed "
+        "table."
+    )

@@ -1,0 +1,94 @@
+"""Tests of a fit's terms: that each can be left out, and that its slopes are shared."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+from scipy import special
+
+from ogive import progress
+from ogive.arrays import Ints
+from ogive.errors import InputError
+from ogive.inference.claims import Inference
+from ogive.inference.estimate import Estimate, NothingToFitError, maximum_likelihood
+from ogive.inference.profile import deviance_at_zero
+from ogive.inference.sharing import Freed
+from ogive.pipeline.problem import Problem
+from ogive.results import TermTest
+from ogive.terms import Terms
+
+
+def loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
+    """The log-likelihood of the model with only some columns of X, and its size."""
+    data, spec = problem.data, problem.spec
+    if spec.fit_intercept or len(columns):
+        with suppress(NothingToFitError):
+            estimate = maximum_likelihood(data.select(columns), spec.fit_intercept, spec.solver)
+            return estimate.loglik, len(estimate.values)
+    return -data.loss_and_gradient(np.zeros(data.shape))[0], 0
+
+
+def _outermost(terms: Terms) -> Iterator[tuple[str, Ints]]:
+    """The name and places of each term that is not part of a larger one."""
+    factors = [{factor.name for factor in term.factors} for term in terms.terms]
+    for (term, at), names in zip(terms.placed(), factors, strict=True):
+        if not any(names < other for other in factors):
+            progress.report("testing %s", term.name)
+            yield term.name, np.arange(at.start, at.stop)
+
+
+def _test(name: str, df: int, chi2: float, p: float | None = None) -> TermTest:
+    if not df or math.isnan(chi2):
+        return TermTest(name, df, None if df else 0.0, None)
+    return TermTest(name, df, chi2, float(special.chdtrc(df, chi2)) if p is None else p)
+
+
+def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
+    """The likelihood ratios of R's `drop1`; or Wald's tests, if the errors are not the model's."""
+    inference.require_tests("A test")
+    estimate, terms = inference.estimate, problem.outline.terms
+    if inference.covariance.matrix is not None:
+        return (_wald(inference, *term) for term in _outermost(terms))
+    return _likelihood_ratios(estimate, problem)
+
+
+def _wald(inference: Inference, name: str, places: Ints) -> TermTest:
+    estimate = inference.estimate
+    combinations = estimate.to_values[estimate.values_at(places)]
+    if not len(combinations) or estimate.rests_on_separation(combinations).any():
+        return _test(name, len(combinations), math.nan)
+    return _test(name, len(combinations), *inference.covariance.joint_test(combinations, estimate))
+
+
+def _likelihood_ratios(estimate: Estimate, problem: Problem) -> Iterator[TermTest]:
+    every = np.arange(problem.outline.terms.width)
+    # A prior holds the estimate short of the likelihood's upper limit.
+    whole = loglik_with(every[:-1], problem)[0] if estimate.is_shrunk else estimate.loglik
+    for name, places in _outermost(problem.outline.terms):
+        if estimate.is_firth:  # the smaller model keeps the larger one's penalty
+            combinations = estimate.to_values[estimate.values_at(places)]
+            df = len(combinations)
+            yield _test(name, df, deviance_at_zero(estimate, combinations) if df else 0.0)
+        else:
+            loglik, size = loglik_with(np.delete(every, places)[1:] - 1, problem)
+            yield _test(name, len(estimate.values) - size, max(2 * (whole - loglik), 0.0))
+
+
+def can_test_sharing(inference: Inference) -> bool:
+    """Whether several scores share their slopes, under a likelihood that can be trusted."""
+    family = inference.estimate.likelihood.data.family
+    is_shared = family.freed is not None and family.outputs > 1
+    return is_shared and inference.is_regular and inference.covariance.matrix is None
+
+
+def sharing_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
+    """For each term, the likelihood ratio of giving it alone its own slopes in each score."""
+    what = "The test of proportional odds"
+    inference.require_likelihood(what)
+    if not can_test_sharing(inference):
+        raise InputError(f"{what} needs three or more ordinal classes that are not separated.")
+    freed = Freed(inference.estimate)
+    for term, at in problem.outline.terms.placed():
+        progress.report("testing the odds of %s", term.name)
+        yield _test(term.name, *freed.deviance(np.arange(at.start, at.stop)))

@@ -1,0 +1,99 @@
+"""The groups that training saw, and the effects that were predicted for them."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.errors import InputError
+from ogive.tables import Table
+from ogive.terms.audit import SHOWN, Unseen
+from ogive.terms.inputs import CategoryInput, Record
+from ogive.terms.product import Term
+
+
+class RandomEffects(Record, dict=True):
+    """A group is a combination of the levels of some `keys`, and `cells` number those in order.
+
+    `effects` has a row for each group: any intercept, and then a slope for each column of the
+    `terms`. It is empty until the model is fitted. Any other group has no effects.
+    """
+
+    keys: list[CategoryInput]
+    cells: list[int]
+    has_intercept: bool
+    terms: list[Term]
+    effects: list[list[float]] = msgspec.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.keys or (size := math.prod(self.sizes)) > 2**53:
+            raise InputError(f"The groups of {self.name!r} have too many combinations to number.")
+        cells = self.cells
+        is_rising = cells and 0 <= min(cells) <= max(cells) < size and cells == sorted(set(cells))
+        if not is_rising or len(self.effects) not in (0, len(cells)):
+            raise InputError(f"The groups of {self.name!r} do not match its columns.")
+
+    @classmethod
+    def learn(
+        cls, table: Table, columns: Sequence[str], has_intercept: bool, terms: list[Term]
+    ) -> "RandomEffects":
+        """The groups in some rows."""
+        keys = [CategoryInput.learn(name, table.levels(name), fills_gaps=True) for name in columns]
+        cells = np.unique(cls(keys, [0], has_intercept, terms)._combinations(table))
+        return cls(keys, cells.tolist(), has_intercept, terms)
+
+    @property
+    def name(self) -> str:
+        """The grouping, as a formula writes it."""
+        return ":".join(key.column for key in self.keys)
+
+    @property
+    def label(self) -> str:
+        """The whole term, as a formula writes it."""
+        terms = ["1" if self.has_intercept else "0", *(term.name for term in self.terms)]
+        return f"({' + '.join(terms)} | {self.name})"
+
+    @property
+    def first(self) -> int:
+        """The place of the first effect among its terms' coefficients."""
+        return int(not self.has_intercept)
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many codes each key has. The last varies fastest in a cell's number."""
+        return [key.unscorable + 1 for key in self.keys]
+
+    @cached_property
+    def table(self) -> Floats:
+        """The effects, and a row of zeros for any other group."""
+        return np.pad(self.effects, ((0, 1), (0, 0)))
+
+    def columns(self) -> list[str]:
+        """All the columns that it reads."""
+        return [*(n for term in self.terms for n in term.columns()), *(k.column for k in self.keys)]
+
+    def group_names(self) -> list[str]:
+        """Each group's levels, joined."""
+        codes = np.unravel_index(self.cells, self.sizes)
+        levels = ([key.levels[k] for k in own] for key, own in zip(self.keys, codes, strict=True))
+        return list(map(":".join, zip(*levels, strict=True)))
+
+    def _combinations(self, table: Table) -> Ints:
+        return np.ravel_multi_index([key.read(table)[0] for key in self.keys], self.sizes)
+
+    def read(self, table: Table) -> tuple[Ints, Unseen]:
+        """Each row's group, as a row of `table`, and the rows of groups that are new."""
+        known, found = np.array(self.cells), self._combinations(table)
+        codes = np.searchsorted(known, found)
+        is_new = known.take(codes, mode="clip") != found
+        codes[is_new] = len(known)
+        names: dict[str, None] = {}
+        if is_new.any():
+            some = table.take(np.flatnonzero(is_new)[:1000])
+            texts = [some.text(key.column).fill_null("").to_list() for key in self.keys]
+            names = dict.fromkeys(repr(":".join(own)) for own in zip(*texts, strict=True))
+        scored_as = "new groups, without effects of their own"
+        return codes, Unseen(tuple(names)[: SHOWN + 1], int(is_new.sum()), len(codes), scored_as)

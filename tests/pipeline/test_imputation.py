@@ -1,0 +1,157 @@
+"""Pooling, against R's mice; and imputing, against the values that were hidden."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from from_r import FAMILIES, FOLDER, SCALE, STUDY, assert_same_fit, repeated, values
+from scipy.special import expit
+
+import ogive
+
+FORMULA, R = "y ~ x + gappy + g", FAMILIES["pooled"]
+LONG = pd.read_csv(FOLDER / "imputed.csv")
+STACKED = LONG[LONG[".imp"] > 0]
+
+
+def tables(stacked=STACKED):
+    return [table for _, table in stacked.groupby(".imp")]
+
+
+@pytest.mark.parametrize("target", [FORMULA, "y"])
+def test_a_long_file_of_mice_pools_as_mice_does(target):
+    analysis = ogive.fit(target, FOLDER / "imputed.csv", imputations=".imp", tests=True)
+    assert_same_fit(analysis, R, 1e-6)
+    np.testing.assert_allclose(values(analysis, "p"), R["p"], 1e-3)
+    np.testing.assert_allclose(values(analysis, "low"), R["low"], 1e-4)
+    assert (analysis.n, analysis.dropped_rows, analysis.loglik) == (150, 0, None)
+    assert analysis.tests[1].p == pytest.approx(analysis.coefficients[2].p)
+    np.testing.assert_allclose(analysis.model.layers[0][0], R["estimate"], 1e-6)
+
+
+def test_pool_takes_separate_fits():
+    fits = [ogive.fit(FORMULA, table) for table in tables()]
+    assert_same_fit(ogive.pool(fits), R, 1e-6)
+    with pytest.raises(ogive.InputError, match="the same model"):
+        ogive.pool([fits[0], ogive.fit("y ~ x", tables()[1])])
+    with pytest.raises(ogive.InputError, match="two or more"):
+        ogive.pool(fits[:1])
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("pain ~ x + gappy", {"order": SCALE}),
+        ("g ~ x + gappy", {}),
+        ("y ~ x + gappy", {"matched": "set"}),
+        ("y ~ x + gappy + (1 | site)", {}),
+        ("hits ~ x + gappy", {"trials": "m", "cov": "HC1"}),
+        ("y ~ x + gappy", {"strata": "stratum", "sampling_weights": "s"}),
+    ],
+)
+def test_every_kind_of_model_pools_and_imputes(formula, options):
+    rng = np.random.default_rng(0)
+    each = [
+        STUDY.assign(gappy=STUDY.gappy.fillna(pd.Series(rng.normal(size=600))), k=k)
+        for k in range(3)
+    ]
+    fits = [ogive.fit(formula, table, **options) for table in each]
+    estimates, errors = (
+        np.array([values(fit, name) for fit in fits]) for name in ("estimate", "se")
+    )
+    total = (errors**2).mean(axis=0) + 4 / 3 * estimates.var(axis=0, ddof=1)
+    stacked = pd.concat(each).sort_index(kind="stable")
+    pooled = ogive.fit(formula, stacked, imputations="k", **options)
+    assert_same_fit(pooled, {"estimate": estimates.mean(axis=0), "se": np.sqrt(total)}, 1e-5)
+    imputed = ogive.fit(formula, STUDY, missing="impute", **options)
+    assert imputed.n == pooled.n
+    assert (np.abs(values(imputed) - values(pooled)) < values(pooled, "se")).all()
+
+
+def test_a_holdout_takes_the_same_rows_of_every_table():
+    analysis = ogive.fit(FORMULA, STACKED, imputations=".imp", holdout=0.3)
+    held = STACKED[".id"].iloc[analysis.scored[1].table.places()]
+    assert_same_fit(
+        analysis, ogive.fit(FORMULA, STACKED[~STACKED[".id"].isin(held)], imputations=".imp")
+    )
+    with pytest.raises(ogive.InputError, match="in the same order"):
+        ogive.fit(FORMULA, STACKED.sample(frac=1, random_state=0), imputations=".imp", holdout=0.3)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (STACKED[1:], "unequal size: '1' has 149 usable rows, and '2' has 150"),
+        (STACKED.assign(x=STACKED.x.mask(STACKED.index == 400)), "unequal size"),
+        (STACKED[STACKED[".imp"] == 2], "two imputations or more"),
+        (
+            STACKED.assign(g=STACKED.g.mask(STACKED.index == 400, "d")),
+            "differ in the levels of 'g'",
+        ),
+    ],
+)
+def test_refusals_name_their_cause(table, cause):
+    with pytest.raises(ogive.InputError, match=cause):
+        ogive.fit(FORMULA, table, imputations=".imp")
+
+
+def test_separation_in_one_table_withholds_only_what_rests_on_it():
+    rare = (STACKED[".id"] <= 12) & ((STACKED.y == 1) | (STACKED[".imp"] > 1))
+    analysis = ogive.fit("y ~ x + rare", STACKED.assign(rare=1 * rare), imputations=".imp")
+    assert analysis.separated == ["rare"]
+    assert [row.p is None for row in analysis.coefficients] == [False, False, True]
+
+
+def hidden(n=4000, seed=0):
+    """Gaps depend on the target and on another column, which misleads the complete rows."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=n)
+    x, flag = np.exp(0.4 * z + 0.4 * rng.normal(size=n)), rng.random(n) < expit(z)
+    y = 1 * (rng.random(n) < expit(x - 1 + 0.5 * z - 0.8 * flag))
+    whole = pd.DataFrame({"y": y, "x": x, "z": z, "flag": np.where(flag, "on", "off")})
+    chance = expit(-1.5 + 2 * y * z)
+    return whole, whole.assign(**{c: whole[c].mask(rng.random(n) < chance) for c in ("x", "flag")})
+
+
+def test_imputing_mends_what_dropping_gets_wrong():
+    whole, gappy = hidden()
+    truth, dropped = ogive.fit("y", whole), ogive.fit("y", gappy)
+    imputed = ogive.fit("y", gappy, missing="impute")
+    errors = values(imputed, "se")
+    assert abs(values(dropped) - values(truth))[2] > 10 * errors[2]
+    assert (abs(values(imputed) - values(truth)) < 1.5 * errors).all()
+    assert (values(truth, "se") < errors).all()
+    assert imputed.n == len(whole)
+
+
+def test_an_interaction_survives():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=6000), rng.integers(0, 2, 6000)
+    whole = pd.DataFrame({"x": x, "z": z, "y": rng.random(6000) < expit(x * (2 * z - 1))})
+    gappy = whole.assign(x=whole.x.mask(rng.random(6000) < 0.4))
+    imputed = ogive.fit("y ~ x * z", gappy, missing="impute")
+    assert values(imputed)[3] == pytest.approx(values(ogive.fit("y ~ x * z", whole))[3], abs=0.12)
+
+
+def test_cells_are_real_ones_and_a_groups_own_value_is_kept():
+    table = STUDY.assign(size=(STUDY.site * 1.5).mask((STUDY.index % 4 == 0) | (STUDY.site == 2)))
+    analysis = ogive.fit("y ~ gappy + size", table, missing="impute", cluster="site")
+    for source in analysis.problem.imputations:
+        size, gappy = (source.rows.table.numbers(name) for name in ("size", "gappy"))
+        assert (size == STUDY.site * 1.5)[STUDY.site != 2].all()
+        assert len(set(size[STUDY.site == 2])) == 1
+        assert np.isin(gappy, STUDY.gappy).all()
+        assert (gappy == STUDY.gappy)[STUDY.gappy.notna()].all()
+
+
+def test_a_seed_fixes_it_and_counts_are_repeated_rows():
+    weighted = ogive.fit(FORMULA, STUDY, missing="impute", weights="w")
+    assert_same_fit(weighted, ogive.fit(FORMULA, repeated(STUDY), missing="impute"))
+    assert weighted.n == len(STUDY)
+    other = ogive.fit(FORMULA, STUDY, missing="impute", weights="w", seed=1)
+    assert values(other)[2] != values(weighted)[2]
+
+
+def test_a_table_without_gaps_is_fitted_once():
+    analysis = ogive.fit("y ~ x", STUDY, missing="impute")
+    assert_same_fit(analysis, ogive.fit("y ~ x", STUDY))
+    assert "No predictor has a gap, so nothing was imputed." in analysis.remarks
