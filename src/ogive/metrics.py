@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import NORMAL_975, Array, Floats, Ints, Mask
+from ogive.kernels.threads import each
+from ogive.kernels.vectors import in_pieces
 from ogive.model import Outline
 
 _BINS, _REACH = 2**16, 6.5
@@ -71,15 +73,22 @@ def totals(
     model: Outline, scores: Floats, labels: Ints, weights: Floats | None, binned: bool = False
 ) -> Totals:
     """The sums over some rows."""
-    family, p = model.family, model.probabilities(scores)
-    size, shown = family.n_classes, family.reported_classes
+    family, size, shown = model.family, model.family.n_classes, model.family.reported_classes
     order, tally = ranking_scores(model, scores), _binned if binned else tallies
-    ranks = tuple(tally(order[:, j], labels == k, weights) for j, k in enumerate(shown))
-    errors = np.asarray(sum((p[:, k] - (labels == k)) ** 2 for k in shown))
-    brier = float(errors.sum() if weights is None else errors @ weights)
+    is_large = len(labels) > 20_000
+    ranks = each(
+        lambda j: tally(order[:, j], labels == shown[j], weights), range(len(shown)), is_large
+    )
+
+    def losses(rows: slice) -> Floats:
+        p, own = model.probabilities(scores[rows]), None if weights is None else weights[rows]
+        errors = np.asarray(sum((p[:, k] - (labels[rows] == k)) ** 2 for k in shown))
+        brier = errors.sum() if own is None else errors @ own
+        return np.array([family.loss(scores[rows], labels[rows], own), brier])
+
+    loss, brier = in_pieces(losses, len(labels), size).tolist()
     confusion = np.bincount(labels * size + model.choices(scores), weights, size * size)
-    loss = family.loss(scores, labels, weights)
-    return Totals(len(labels), confusion.reshape(size, size), loss, brier, ranks)
+    return Totals(len(labels), confusion.reshape(size, size), loss, brier, tuple(ranks))
 
 
 def ranking_scores(model: Outline, scores: Floats) -> Floats:
@@ -99,7 +108,8 @@ def metrics_of(model: Outline, sums: Totals) -> Metrics:
         auc, auc_ci = delong(*sums.ranks[0])
     else:
         precision, recall, f1 = (float(rate[actual + predicted > 0].mean()) for rate in rates)
-        areas = [delong(*sums.ranks[k])[0] for k in np.flatnonzero(actual)]
+        present = np.flatnonzero(actual).tolist()
+        areas = each(lambda k: delong(*sums.ranks[k])[0], present, sums.n > 20_000)
         auc, auc_ci = None if None in areas else float(np.mean(np.array(areas))), None
     if model.weights_are_counts or confusion.dtype.kind == "i":
         confusion, actual = confusion.round().astype(int), actual.round().astype(int)
@@ -113,11 +123,12 @@ def metrics_of(model: Outline, sums: Totals) -> Metrics:
 
 def tallies(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
     """The weight of events and of others at each distinct score, in rising order."""
-    order = np.argsort(scores)
-    ranked, events = scores[order], events[order]
+    order = np.argsort(scores := np.ascontiguousarray(scores))
+    ranked, events = scores.take(order), events.take(order)
     starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
     weight = 1.0 if weights is None else weights[order]
-    return tuple(np.add.reduceat(side * weight, starts) for side in (events, ~events))
+    sides = events * weight, ~events * weight
+    return sides if len(starts) == len(ranked) else tuple(np.add.reduceat(s, starts) for s in sides)
 
 
 def bin_scores() -> Floats:

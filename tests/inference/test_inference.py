@@ -204,7 +204,7 @@ def test_intervals_cover_the_truth(options, clusters):
 
 def test_resampling_keeps_clusters_whole():
     source, ids = ogive.fit("y ~ x", TABLE, cluster="id").problem.source, TABLE.id.to_numpy()
-    training, held = split(source, 0.3, seed=0)
+    (training,), held = split([source], 0.3, seed=0)
     sides = training.rows.table.places(), held.table.places()
     assert len(held) == 54
     for train, test in [sides, *(map(np.flatnonzero, fold) for fold in folds(0, source)[0])]:
@@ -241,7 +241,7 @@ def test_optimism_brings_an_overfit_near_its_worth_on_new_rows():
         {"C": 1, "cluster": "id"},
         {"l1_ratio": 1},
         {"cov": "HC1", "intervals": "profile"},
-        {"cluster": "id", "tests": True},
+        {"cluster": "id", "intervals": "profile"},
         {"cluster": "id", "firth": True},
         {"weights": "w", "sampling_weights": "s"},
         {"auto": True},

@@ -109,7 +109,7 @@ def test_one_standard_error_takes_the_least_C_that_does_as_well():
     [
         ({"class_weight": {1: 0}}, "every class some weight"),
         ({"class_weight": {"maybe": 2}}, "names 'maybe'"),
-        ({"class_weight": "balanced", "tests": True}, "tests cannot go with class_weight"),
+        ({"class_weight": "balanced", "firth": True}, "firth=True cannot go with class_weight"),
         ({"forbid_pairs": ["age"]}, "forbid_pairs needs auto"),
         ({"class_weight": {1: "a"}}, "Each class_weight must be a number"),
         ({"intervals": np.str_("profile"), "cov": "HC0"}, "intervals='profile' cannot go with cov"),
@@ -151,4 +151,4 @@ def test_class_weights_one_against_the_rest():
 def test_a_caution_is_spelled_and_said_once():
     rng = np.random.default_rng(0)
     pairs = {"s": [f"s{k // 2}" for k in range(160)], "y": [0, 1] * 80, "x": rng.random(160)}
-    assert " ".join(str(ogive.fit("y ~ x + s", pairs)).split()).count("regression (matched)") == 1
+    assert " ".join(str(ogive.fit("y ~ x + s", pairs)).split()).count("give matched='s'") == 1

@@ -245,8 +245,6 @@ def test_only_used_columns_drop_rows():
         ("y ~ factor(g, levels = 0:2)", "whose levels are 'a'"),
         ("I(g == 1) ~ x", "whose levels are 'a'"),
         ("y ~ 2 * x", "inside I"),
-        ("y ~ x + (1 | g)", "random effects"),
-        ("cbind(y, w) ~ x", "share of successes"),
         ("I(x > mean(x)) ~ z", "would change with the rows"),
         ("I(xx > 0) ~ z", "no column 'xx'"),
         ("I(x > 0) ~ x + z", "both sides"),

@@ -122,7 +122,7 @@ def pool(analyses: Iterable[Analysis]) -> Analysis:
     >>> doses = [1, 2, 3, 4, 5, 6, 2, 5], [1, 2, 3, 4, 5, 6, 3, 4]
     >>> fits = [ogive.fit("cured ~ dose", {"dose": dose, "cured": cured}) for dose in doses]
     >>> round(ogive.pool(fits).coefficients[1].estimate, 2)
-    1.52
+    1.53
     """
     each = list(analyses) if isinstance(analyses, Iterable) else []
     if len(each) < 2 or not all(isinstance(analysis, Analysis) for analysis in each):

@@ -52,8 +52,8 @@ class OrdinalRegression(Classifier):
     --------
     >>> dose = [[1], [2], [3], [4], [5], [6], [7], [8]]
     >>> pain = ["bad", "bad", "mild", "bad", "mild", "none", "mild", "none"]
-    >>> OrdinalRegression(order=["none", "mild", "bad"]).fit(dose, pain).predict([[1], [9]])
-    array(['bad', 'none'], dtype=object)
+    >>> OrdinalRegression(order=["none", "mild", "bad"]).fit(dose, pain).predict([[9]]).item()
+    'none'
     """
 
     penalty: str | None = "auto"

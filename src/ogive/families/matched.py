@@ -1,10 +1,11 @@
 """Matched sets and discrete choice, by the likelihood given each set's number of cases."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats, Ints, Mask
 from ogive.design import Dense, Design, Formed, is_small
 from ogive.errors import InputError
 from ogive.families.base import BlockLike
@@ -46,11 +47,10 @@ class Members:
         self.starts = np.append(0, self.sizes.cumsum())
         self.signs = np.where(is_flipped[fewer > 0], -1.0, 1.0).repeat(self.sizes)
         self._is_first, self._n_rows = is_first.take(self.rows), len(codes)
-        self._counts = 1.0 if counts is None else np.maximum(counts, 1)
         #: Each set's weight, which is the least of its members'.
         self.weights = np.ones(len(self.cases))
         if weights is not None and len(self.rows):
-            own = (weights / self._counts).take(self.rows)
+            own = (weights if counts is None else weights / np.maximum(counts, 1)).take(self.rows)
             self.weights = np.minimum.reduceat(own, self.starts[:-1])
         #: The same for each row, times its members.
         self.row_weights = np.bincount(self.rows, self.weights.repeat(self.sizes), len(codes))
@@ -61,39 +61,40 @@ class Members:
         ends = np.unique([*np.searchsorted(self.starts, marks), len(self.cases)])
         return [slice(*pair) for pair in pairwise(ends.tolist())]
 
+    def _span(self, run: slice) -> slice:
+        return slice(self.starts[run.start], self.starts[run.stop])
+
     def _decided(
         self, scores: Floats, run: slice, design: Design | None = None
     ) -> tuple[Floats, ...]:
         """The sets' losses and their members' chances; and with a design, its rows and halves."""
-        starts = self.starts[run.start : run.stop + 1]
-        span = slice(starts[0], starts[-1])
+        starts, span = self.starts[run.start : run.stop + 1], self._span(run)
         own = scores.take(self.rows[span]) * self.signs[span]
         rows = np.empty((len(own), 0)) if design is None else design.block(self.rows[span])
         out = np.empty(len(starts) - 1), np.empty((len(own), 2)), np.empty_like(rows)
         decide(own, starts - starts[0], self.cases[run], rows, *out)
         return *out, rows
 
-    def _chances(self, scores: Floats) -> tuple[float, Floats]:
-        found = each(lambda run: self._decided(scores, run)[:2], self._runs(4))
-        losses, chances = map(np.concatenate, zip(*found, strict=True))
-        return float(losses @ self.weights), chances
+    def _by_row(
+        self, scores: Floats, of_chances: Callable[[Floats, Mask], Floats], blank: float
+    ) -> tuple[float, Floats]:
+        """The loss, and for each row a signed function of its members' chances."""
+        out = np.full(self._n_rows, blank)
 
-    def _by_row(self, values: Floats) -> Floats:
-        return np.bincount(self.rows, values, self._n_rows) / self._counts
+        def of_run(run: slice) -> float:
+            (losses, chances, *_), span = self._decided(scores, run), self._span(run)
+            out[self.rows[span]] = of_chances(chances, self._is_first[span]) * self.signs[span]
+            return float(losses @ self.weights[run])
+
+        return sum(each(of_run, self._runs(4))), out
 
     def loss_and_residuals(self, scores: Floats) -> tuple[float, Floats]:
         """The loss, and its slope by the score of one member of each row."""
-        loss, chances = self._chances(scores)
-        residuals = np.where(self._is_first, -chances[:, 1], chances[:, 0])
-        return loss, self._by_row(residuals * self.signs)
+        return self._by_row(scores, lambda p, first: np.where(first, -p[:, 1], p[:, 0]), 0.0)
 
     def log_odds(self, scores: Floats) -> Floats:
         """Those of each row's being a case; NaN in a set with only one outcome."""
-        out = np.full(self._n_rows, np.nan)
-        if len(self.rows):
-            logs = np.log(self._chances(scores)[1].clip(1e-300))
-            out[self.rows] = (logs[:, 0] - logs[:, 1]) * self.signs
-        return out
+        return self._by_row(scores, lambda p, _: np.log(p.clip(1e-300)) @ [1, -1], np.nan)[1]
 
     def hessian(self, scores: Floats, design: Design) -> Floats:
         """The sum over sets of the covariance of their cases' summed rows."""

@@ -14,6 +14,7 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.families.base import NEVER, BlockLike, Family
 from ogive.families.layout import Group, Layout
 from ogive.families.logit import power_of_e
+from ogive.kernels.ordered import one_side
 from ogive.kernels.vectors import by_rows, in_pieces
 
 _EMPTY_CLASS = 1e-9  # the distance between its thresholds
@@ -33,6 +34,16 @@ class _Side(NamedTuple):
         lesser = odds * larger
         loss = np.maximum(margins, 0) + np.log1p(odds)
         return cls(loss, np.where(margins > 0, larger, lesser), lesser * larger)
+
+
+class _Sums(NamedTuple):
+    """A block's loss, one kind of derivative by row and by threshold, and the classes' gaps."""
+
+    loss: float
+    below: Floats
+    above: Floats
+    by_threshold: Floats
+    gaps: _Side
 
 
 @np.errstate(all="ignore")
@@ -77,11 +88,8 @@ class Cumulative(Family):
         return _Side.at(-below), _Side.at(above), _gap(below - above)
 
     def loss(self, scores: Floats, labels: Ints, weights: Floats | None) -> float:
-        def of_piece(rows: slice) -> float:
-            losses = np.sum([side.loss for side in self._sides(scores[rows], labels[rows])], axis=0)
-            return float(losses.sum() if weights is None else losses @ weights[rows])
-
-        return float(in_pieces(of_piece, len(labels), 4))
+        losses = np.sum([side.loss for side in self._sides(scores, labels)], axis=0)
+        return float(losses.sum() if weights is None else losses @ weights)
 
     def residuals(self, scores: Floats, labels: Ints) -> Floats:
         (below, above, gap), rows = self._sides(scores, labels), np.arange(len(labels))
@@ -153,49 +161,41 @@ class Ordinal(Cumulative):
         ends = NEVER * ((passed == present.sum()) * 1.0 - (passed == 0))
         return spread, ends - _EMPTY_CLASS * (places + 1 - passed)
 
-    def _by_class(self, block: BlockLike, coef: Floats, order: int) -> tuple[float, Floats, _Side]:
-        """The rows' weighted losses, slopes or curvatures on both sides of their classes.
-
-        It also gives the losses' sum, and each class's gap under the class's weight.
-        """
+    def _both_sides(self, block: BlockLike, coef: Floats, bends: bool) -> _Sums:
+        """The rows' slopes, or their curvatures if it `bends`, by the scores below and above."""
         shared = block.scores(np.append(0.0, coef[0, 1:])[None])[:, 0]
-        cuts, out = _padded(coef[:, 0]), np.empty((2, len(shared)))
+        cuts, (below, above) = _padded(coef[:, 0]), np.empty((2, len(shared)))
 
-        def of_piece(rows: slice) -> float:
-            labels = block.labels[rows]
-            weights = 1.0 if block.weights is None else block.weights[rows]
-            below = _Side.at(-cuts.take(labels) - shared[rows])
-            above = _Side.at(cuts[1:].take(labels) + shared[rows])
-            out[0, rows], out[1, rows] = weights * below[order], weights * above[order]
-            return float((weights * (below.loss + above.loss)).sum())
+        def of_piece(rows: slice) -> Floats:
+            own = block.labels[rows], block.targets.weights[rows], bends
+            lower, below[rows], first = one_side(shared[rows], cuts[:-1], -1.0, *own)
+            upper, above[rows], second = one_side(shared[rows], cuts[1:], 1.0, *own)
+            return np.append(first[1:] + (second if bends else -second)[:-1], lower + upper)
 
-        loss, totals = in_pieces(of_piece, len(shared), 8), block.class_totals
+        sums, totals = in_pieces(of_piece, len(shared), 4), block.class_totals
         with np.errstate(invalid="ignore"):  # a block may lack a class
-            gaps = (np.where(totals > 0, totals * part, 0.0) for part in _gap(-np.diff(cuts)))
-            return loss, out, _Side(*gaps)
-
-    def _by_threshold(self, block: BlockLike, below: Floats, above: Floats) -> Floats:
-        count = self.n_classes
-        sums = np.bincount(block.labels, below, count), np.bincount(block.labels, above, count)
-        return np.asarray(sums[0][1:] + sums[1][:-1], np.float64)
+            gaps = _Side(
+                *(np.where(totals > 0, totals * part, 0.0) for part in _gap(-np.diff(cuts)))
+            )
+        return _Sums(float(sums[-1] + gaps.loss.sum()), below, above, sums[:-1], gaps)
 
     def slopes(self, block: BlockLike, coef: Floats, layout: Layout) -> tuple[float, Floats]:
-        loss, (below, above), gaps = self._by_class(block, coef, 1)
-        thresholds = self._by_threshold(block, below, -above) - np.diff(gaps.slope)
-        gradient = np.append(thresholds, block.design.sums(above - below)[0, 1:])
-        return float(loss + gaps.loss.sum()), gradient
+        loss, below, above, by_threshold, gaps = self._both_sides(block, coef, bends=False)
+        slopes = block.design.sums(np.subtract(above, below, out=above))[0, 1:]
+        return loss, np.append(by_threshold - np.diff(gaps.slope), slopes)
 
     def shift_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
-        return np.asarray(self._by_class(block, coef, 2)[1].sum(axis=0))
+        found = self._both_sides(block, coef, bends=True)
+        return found.below + found.above
 
     def information(self, block: BlockLike, coef: Floats, layout: Layout) -> Floats:
-        _, (below, above), gaps = self._by_class(block, coef, 2)
+        _, below, above, by_threshold, gaps = self._both_sides(block, coef, bends=True)
         design, rows = block.design, np.arange(len(below))
         by_score = np.zeros((len(rows), self.outputs))
         # The sides beyond the first and the last class have no curvature, so any place will do.
         by_score[rows, (block.labels - 1).clip(0)] = below
         by_score[rows, block.labels.clip(None, self.outputs - 1)] += above
-        cross, inner = -design.sums(by_score), np.diag(gaps.curvature[1:-1], 1)
-        own = np.diag(gaps.curvature[1:] + gaps.curvature[:-1] - cross[:, 0]) - inner - inner.T
+        cross, inner = -design.sums(by_score)[:, 1:], np.diag(gaps.curvature[1:-1], 1)
+        own = np.diag(gaps.curvature[1:] + gaps.curvature[:-1] + by_threshold) - inner - inner.T
         slopes = design.gram(rows, below + above)[1:, 1:]
-        return np.block([[own, cross[:, 1:]], [cross[:, 1:].T, slopes]])
+        return np.block([[own, cross], [cross.T, slopes]])

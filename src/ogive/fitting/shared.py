@@ -10,6 +10,7 @@ from ogive.optimize.proximal import Composite, ProximalNewton
 from ogive.optimize.quadratic import Curvature, DiagonalCurvature, FullCurvature
 
 _MOST_IN_FULL = 2500  # variables
+_FIRST_COLUMNS = 200
 _TOL = 1e-13  # no duality gap confirms the solver's estimate, so it aims far lower
 
 
@@ -93,10 +94,29 @@ def shared_minimum(
     if not np.isfinite(points[0].value + points[0].gradient.sum()):
         data.refuse_not_finite()
     point = min(points, key=lambda point: point.value)
-    found = minimize(objective, point, ProximalNewton(), min(tol, _TOL), max_iter)
-    # Shortened steps only approach the lasso's zeros.
-    x, value, gradient = found.point
-    exact = objective.evaluate(np.where(np.abs(gradient) < 0.999 * objective.lassos, 0.0, x))
-    if exact.value <= value * (1 + objective.noise):
-        found = found._replace(point=exact)
+    found = _by_working_sets(objective, penalty, point, min(tol, _TOL), max_iter)
     return family.widened(objective.coefficients(found.point.x), present), found
+
+
+def _by_working_sets(
+    whole: SharedSlopes, penalty: Penalty, point: Point, tol: float, max_iter: int
+) -> Minimum:
+    """Solve on the columns that are not zero and the steepest others, until none is left out."""
+    slopes, history = np.arange(1, whole.data.shape[1]), [point.value]
+    is_working = np.zeros(len(slopes), bool)
+    while True:
+        excess = np.abs(point.gradient[slopes]) - whole.lassos[slopes]
+        wanted = np.flatnonzero((excess > 0) & ~is_working)
+        room = max(_FIRST_COLUMNS, np.count_nonzero(is_working)) if penalty.has_lasso else None
+        is_working[wanted[np.argsort(-excess[wanted])[:room]]] = True
+        is_working |= point.x[slopes] != 0
+        columns = np.flatnonzero(is_working)
+        part = SharedSlopes(whole.data.select(columns), penalty.select(columns))
+        places = np.r_[0, 1 + columns, 1 + len(slopes) : len(point.x)]
+        found = minimize(part, point.x[places], ProximalNewton(), tol, max_iter + 1 - len(history))
+        x, history = np.zeros_like(point.x), history + found.history[1:]
+        x[places] = found.point.x
+        point = whole.evaluate(x)
+        is_complete = (is_working | (np.abs(point.gradient[slopes]) <= whole.lassos[slopes])).all()
+        if is_complete or not found.converged:
+            return Minimum(point, found.converged, history)

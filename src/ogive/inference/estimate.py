@@ -122,6 +122,8 @@ class Estimate:
     @property
     def loglik(self) -> float:
         """The log-likelihood, without any penalty."""
+        if type(self.likelihood) is Likelihood:
+            return -self.point.value
         return -Likelihood.evaluate(self.likelihood, self.point.x).value
 
     @property

@@ -14,14 +14,6 @@ _REACH = 300.0  # in log-odds, beyond which a row is surely in or out
 
 
 @kernel
-def _cutoff(scores: Floats, cases: int) -> float:
-    """The least of the scores that the cases would have if they had the highest."""
-    if cases == 1:
-        return float(scores.max())
-    return float(np.sort(scores)[len(scores) - cases])
-
-
-@kernel
 def decide(
     scores: Floats,
     starts: Ints,
@@ -39,18 +31,25 @@ def decide(
     width, most, room = rows.shape[1], 0, 0
     for s in range(len(cases)):
         size = starts[s + 1] - starts[s]
-        most, room = max(most, size), max(room, (size + 1) * cases[s])
+        most, room = max(most, size), max(room, (size + 1) * cases[s] + 1)
     odds, ratios, reached = np.empty(most), np.empty(room), np.empty(cases.max() + 1)
     # For each number of cases still needed: the earlier cases' rows, summed, times its chance.
     sums = np.empty((len(reached), width))
     for s in range(len(cases)):
         low, size, count = starts[s], starts[s + 1] - starts[s], cases[s]
-        cutoff, loss = _cutoff(scores[low : low + size], count), 0.0
+        cutoff, least, loss = scores[low], scores[low], 0.0
+        for row in range(low, low + size):
+            cutoff, least = max(cutoff, scores[row]), min(least, scores[row])
+        if cutoff - least > _REACH:  # then the scores near that of the last likely case must count
+            cutoff = np.sort(scores[low : low + size])[size - count]
         for j in range(size):
             lead = scores[low + j] - cutoff
             odds[j] = np.exp(min(max(lead, -_REACH), _REACH))
             loss += max(lead - _REACH, 0.0) - (lead if j < count else 0.0)
-        ratios[size * count : (size + 1) * count] = 0.0
+        for k in range(count + 1):
+            ratios[size * count + k], reached[k] = 0.0, k == count
+            for c in range(width):
+                sums[k, c] = 0.0
         for j in range(size - 1, -1, -1):
             here, later = j * count, (j + 1) * count
             ratios[here] = ratios[later] + odds[j]
@@ -60,7 +59,6 @@ def decide(
         for k in range(count):
             loss += np.log(ratios[k])
         losses[s] = loss
-        reached[:count], reached[count], sums[: count + 1] = 0.0, 1.0, 0.0
         for j in range(size):
             row, case, control = low + j, 0.0, reached[0]
             for c in range(width):

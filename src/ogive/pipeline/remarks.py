@@ -127,12 +127,12 @@ def _on_groups(fit: Fit, problem: Problem) -> Iterator[str]:
     for grouping, variation in zip(fit.model.terms.random, fit.variations, strict=True):
         if not variation.variance:
             yield (
-                f"The variance of {grouping.label} is estimated as zero: the groups differ no "
-                "more than chance explains. The other results are as if it were left out."
+                f"The variance of {grouping.label} is estimated as zero: the groups differ "
+                "no more than chance explains. The other results are as if it were left out."
             )
         elif variation.is_singular:
             yield (
-                f"In {grouping.label}, a variance is estimated as zero or a correlation as perfect. "
+                f"In {grouping.label}, a variance is estimated as zero or a correlation as one. "
                 "The data do not support so many random terms, and fewer would fit as well."
             )
         if len(grouping.cells) < 5:

@@ -69,10 +69,15 @@ class StoredValues(Cells):
             codes = small if is_binary else looked_up(np.cumsum(seen, dtype=np.int32) - 1, small)
         else:
             present = ~(np.isnan(values) if self.missing is None else self.missing)
-            distinct = np.unique(values[present])
-            codes = np.where(present, np.searchsorted(distinct, values), -1).astype(np.int32)
+            cells, codes = values[present], np.full(len(values), -1, np.int32)
+            if len(np.unique(cells[:: 1 + len(cells) // 1000])) > 100:  # searches would be slow
+                distinct, codes[present] = np.unique(cells, return_inverse=True)
+            else:
+                distinct = np.unique(cells)
+                codes[present] = np.searchsorted(distinct, cells)
         labels = tuple(_labels(distinct))
-        return match_levels(Levels(codes, tuple(map(spell, labels)), labels), known)
+        names = map(str if values.dtype.kind in "iu" else spell, labels)
+        return match_levels(Levels(codes, tuple(names), labels), known)
 
     def owned(self) -> "StoredValues":
         return replace(self, values=self.values.copy())

@@ -1,6 +1,6 @@
 """How often the 95% intervals of `missing="impute"` hold the truth, with values missing at random.
 
-    python benchmarks/coverage.py [STUDIES]
+    python benchmarks/imputation.py [STUDIES]
 
 Each study has 500 rows. A skewed number, a normal one and a category each lose about a quarter of
 their values, by chances that depend on the target and on a complete column.
