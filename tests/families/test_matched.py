@@ -70,6 +70,15 @@ def test_counts_are_repeated_members():
     assert_same_fit(counted, ogive.fit("y ~ x", pd.concat(long), matched="set"))
 
 
+def test_weights_that_are_the_same_throughout_each_set_count_sets():
+    kinds = {"pair": np.arange(8) // 2, "case": [1, 0] * 4, "x": [1, 1, 1, 0, 0, 1, 0, 0]}
+    analysis = ogive.fit(
+        "case ~ x", kinds | {"n": np.repeat([27, 29, 3, 4], 2)}, matched="pair", weights="n"
+    )
+    assert_same_fit(analysis, {"estimate": [np.log(29 / 3)], "se": [np.sqrt(1 / 29 + 1 / 3)]})
+    assert "The weights count sets." in " ".join(analysis.remarks)
+
+
 def test_sampled_pairs_are_a_weighted_model_of_their_differences():
     rng = np.random.default_rng(0)
     x, weights = rng.normal(size=(200, 2)), rng.uniform(1, 3, 200)
@@ -112,6 +121,9 @@ def test_separation_within_sets_is_named():
     analysis = ogive.fit("y ~ x + rare", table, matched="set")
     assert analysis.separated == ["rare"]
     assert [row.low is None for row in analysis.coefficients] == [False, True]
+    assert (
+        ogive.fit("y ~ x + rare", table, matched="set", intervals="profile").coefficients[1].low > 0
+    )
     assert ogive.fit("y ~ x + leak + z", table, matched="set").separated == ["leak"]
 
 

@@ -114,6 +114,18 @@ def test_tests_profiles_and_comparisons_estimate_the_variance_anew():
     assert again.term_tests().chi2[0] == pytest.approx(smaller.term_tests().chi2[0], 1e-6)
 
 
+def test_a_comparison_uses_one_approximation_for_both_models():
+    table = STUDY.assign(block=STUDY.groupby("y").cumcount() % 7)
+    exact = ogive.fit("y ~ z + (1 | set)", table.assign(set=STUDY.site * 4 + STUDY.ward))
+    larger = ogive.fit(
+        "y ~ z + (1 | set) + (1 | block)", table.assign(set=STUDY.site * 4 + STUDY.ward)
+    )
+    assert larger.random[1].sd == 0
+    assert abs(larger.loglik - exact.loglik) > 0.05
+    found = ogive.compare(exact, larger)
+    assert (found.chi2[1], found.aic[1] - found.aic[0]) == pytest.approx((0, 2), abs=1e-6)
+
+
 def test_a_new_group_has_no_effect_and_a_known_one_its_own(tmp_path):
     analysis = ogive.fit(NESTED, STUDY, out=tmp_path / "model.json")
     effects = analysis.group_effects().set_index(["group", "level"]).estimate

@@ -151,6 +151,15 @@ def test_a_seed_fixes_it_and_counts_are_repeated_rows():
     assert values(other)[2] != values(weighted)[2]
 
 
+def test_the_trials_of_a_cross_tabulation_are_imputed_singly():
+    people = hidden()[1].assign(high=lambda table: 1 * (table.z > 0))
+    table = people.groupby(["flag", "high"], dropna=False).y.agg(k="sum", n="size").reset_index()
+    counted = ogive.fit("k ~ flag + high", table, trials="n", missing="impute")
+    single = ogive.fit("y ~ flag + high", people, missing="impute")
+    assert (abs(values(counted) - values(single)) < 0.5 * values(single, "se")).all()
+    assert "Imputed 2 gaps in 'flag'" in " ".join(counted.remarks)
+
+
 def test_a_table_without_gaps_is_fitted_once():
     analysis = ogive.fit("y ~ x", STUDY, missing="impute")
     assert_same_fit(analysis, ogive.fit("y ~ x", STUDY))

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ogive.analysis import validation
 from ogive.analysis.evaluation import labelled_rows
+from ogive.analysis.paper import PaperResults, frame
 from ogive.arrays import Array, Floats
 from ogive.blocks import summed
 from ogive.design import spread_over
@@ -16,14 +17,13 @@ from ogive.errors import InputError
 from ogive.files import PathLike
 from ogive.inference import influence
 from ogive.inference.calibration import calibration
-from ogive.inference.claims import Inference
 from ogive.inference.estimate import Estimate
 from ogive.inference.probabilities import Averages, Change, ProbabilityClaims
 from ogive.kernels.threads import threads
 from ogive.model import Explanation, Model, scored
-from ogive.pipeline import Observations, Problem, Source, sharing_tests, term_tests
+from ogive.pipeline import Observations, Source, sharing_tests, term_tests
 from ogive.report.summary import markup, plain_text, summary_parts
-from ogive.results import Results, TermTest
+from ogive.results import TermTest
 from ogive.tables import NumberSummary, Table, is_row
 from ogive.terms import Inputs, NumberInput, Terms
 
@@ -31,21 +31,13 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def _frame(data: Any, columns: Any = None, index: Any = None) -> "DataFrame":
-    import pandas
-
-    return pandas.DataFrame(data, index, columns)
-
-
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Analysis(Results):
+class Analysis(PaperResults):
     """A fitted model with what it says. Print it for the summary.
 
     Its attributes are the keys of `ogive fit --json`. Further results come as pandas data frames.
     Methods that take data take any source of `ogive.fit`, with its reading options.
     """
-
-    problem: Problem
 
     def __repr__(self) -> str:
         return plain_text(summary_parts(self))
@@ -91,7 +83,7 @@ class Analysis(Results):
     def coefficient_table(self) -> "DataFrame":
         """The coefficients on the log-odds scale, and as odds ratios; NaN where invalid."""
         keys = ["class", "term", "estimate", "se", "p", "low", "high"]
-        table = _frame(self.as_dict()["coefficients"], keys).astype(dict.fromkeys(keys[2:], float))
+        table = frame(self.as_dict()["coefficients"], keys).astype(dict.fromkeys(keys[2:], float))
         with np.errstate(over="ignore"):
             ratios = np.exp(table[["estimate", "low", "high"]].to_numpy())
         ratios[table.term.isin(self.terms_without_odds | self.constants - {"Intercept"})] = np.nan
@@ -104,7 +96,7 @@ class Analysis(Results):
         several = len({row.label for row in self.coefficients}) > 1
         names = [f"{row.label}: {row.term}" if several else row.term for row in self.coefficients]
         known = np.array([np.nan if row.se is None else 1.0 for row in self.coefficients])
-        return _frame(inference.matrix * np.outer(known, known), names, names)
+        return frame(inference.matrix * np.outer(known, known), names, names)
 
     @threads()
     def term_tests(self) -> "DataFrame":
@@ -124,7 +116,7 @@ class Analysis(Results):
         """Each group's likeliest effects, with their errors given the model's parameters."""
         if not self.variations:
             raise InputError("The model has no random effects, such as (1 | site).")
-        return _frame([*self._group_effects()])
+        return frame([*self._group_effects()])
 
     @threads()
     def marginal_effects(self) -> "DataFrame":
@@ -143,7 +135,7 @@ class Analysis(Results):
         keys = [(self.classes[k], effect.name) for effect in effects for k in shown]
         found = np.column_stack(claims.effects(effects, changes)).tolist() if effects else []
         table = [(*key, *row) for key, row in zip(keys, found, strict=True)]
-        return _frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
+        return frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
 
     @threads()
     def predict_intervals(self, data: Any, **reading: Any) -> "DataFrame":
@@ -159,7 +151,7 @@ class Analysis(Results):
         elif is_row(data) and getattr(data, "name", None) is not None:
             index = [data.name]
         names = [f"{kind}_{label}" for label in self.classes for kind in ("p", "low", "high")]
-        return _frame(np.concatenate(limits), names, index)
+        return frame(np.concatenate(limits), names, index)
 
     @threads()
     def calibration(self, data: Any, **reading: Any) -> "DataFrame":
@@ -175,7 +167,7 @@ class Analysis(Results):
             raise InputError(f"No row has a value of {model.target!r} and can be scored.")
         found = calibration(scores, labels == model.family.event, weights)
         limits = [part or [np.nan] * 3 for part in found]
-        table = _frame(limits, ["estimate", "low", "high"], found._fields)
+        table = frame(limits, ["estimate", "low", "high"], found._fields)
         if not self.model.weights_are_counts:
             table[["low", "high"]] = np.nan
         return table
@@ -189,7 +181,7 @@ class Analysis(Results):
         self._require_plain_rows("The bootstrap")
         apparent, excess, counts = validation.optimism(self.problem, self.model, replicates, seed)
         columns = {"apparent": apparent, "optimism": excess, "corrected": apparent - excess}
-        return _frame(columns | {"replicates": counts}, index=validation.MEASURES)
+        return frame(columns | {"replicates": counts}, index=validation.MEASURES)
 
     @threads()
     def influence(self) -> "DataFrame":
@@ -202,25 +194,14 @@ class Analysis(Results):
             raise InputError("Leverage needs rows of one outcome each, and these hold counts.")
         leverage, distance = influence.leverage_and_cook(self._inference("Leverage").estimate)
         labels = self.problem.source.rows.table.row_labels()
-        return _frame({"leverage": leverage, "cooks_distance": distance}, index=labels)
+        return frame({"leverage": leverage, "cooks_distance": distance}, index=labels)
 
     def variance_inflation(self) -> "DataFrame":
         """Each term's generalised `vif`, and `inflation`: the factor on its standard errors."""
-        estimate = self._inference("Variance inflation").estimate
-        every = np.arange(self.model.terms.width)
-        values = {t.name: estimate.values_at(every[at]) for t, at in self.model.terms.placed()}
-        groups = {name: at for name, at in values.items() if len(at)}
-        if not (groups and self.problem.spec.fit_intercept):
+        self._inference("Variance inflation")
+        if not (rows := self.vif):
             raise InputError("Variance inflation needs an intercept and a term.")
-        factors = influence.variance_inflation(estimate, list(groups.values()))
-        df = np.array([len(places) for places in groups.values()])
-        inflation = factors ** (0.5 / df)
-        return _frame({"term": list(groups), "df": df, "vif": factors, "inflation": inflation})
-
-    def _inference(self, what: str) -> Inference:
-        if self.inference is None:
-            raise InputError(f"{what} needs an unpenalised fit of one joint model.")
-        return self.inference
+        return frame([vars(row) | {"inflation": row.vif ** (0.5 / row.df)} for row in rows])
 
     def _probability_claims(self, what: str) -> ProbabilityClaims:
         if self.model.matched is not None:
@@ -243,7 +224,7 @@ class Analysis(Results):
 
 
 def _tests(tests: Iterable[TermTest]) -> "DataFrame":
-    return _frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
+    return frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
 
 
 def _intervals(claims: ProbabilityClaims, table: Table, inputs: Inputs) -> tuple[Any, Floats]:
@@ -256,7 +237,7 @@ def _intervals(claims: ProbabilityClaims, table: Table, inputs: Inputs) -> tuple
 def _outcomes(model: Model, table: Table, inputs: Inputs) -> Floats:
     """The score, class and weight of each row that has them."""
     rows = labelled_rows(model, table, str(model.target))
-    scores = model.score(rows.table, inputs.take(rows.table.places()), rows.labels, rows.weights)
+    scores = rows.scores(model, inputs.take(rows.table.places()))
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     return np.column_stack([scores, rows.labels.astype(float), weights])[scored(scores)]
 
@@ -312,7 +293,11 @@ def compare(*analyses: Analysis) -> "DataFrame":
             "Firth's penalty, or the prior under separation, differs between models. Use the "
             "larger one's term_tests()."
         )
-    tests = [(np.nan,) * 3, *validation.nested_tests(estimates, [a.problem for a in ordered])]
-    names = [_written(analysis.model.terms) for analysis in ordered]
-    rows = [(names[k], a.loglik, a.aic, a.bic, *tests[k]) for k, a in enumerate(ordered)]
-    return _frame(rows, ["terms", "loglik", "aic", "bic", "df", "chi2", "p"])
+    problems, rows = [analysis.problem for analysis in ordered], []
+    estimates = list(validation.comparable(estimates, problems))
+    tests = [(np.nan,) * 3, *validation.nested_tests(estimates, problems)]
+    for own, estimate, test in zip(ordered, estimates, tests, strict=True):
+        fall = 2 * (own._trusted("A comparison").loglik - estimate.loglik)
+        aic, bic = (cast(float, value) + fall for value in (own.aic, own.bic))
+        rows.append((_written(own.model.terms), estimate.loglik, aic, bic, *test))
+    return frame(rows, ["terms", "loglik", "aic", "bic", "df", "chi2", "p"])

@@ -10,7 +10,7 @@ from ogive.diagnostics import collinear_groups, gives_away, looks_matched
 from ogive.errors import option, spelled
 from ogive.model import Model
 from ogive.pipeline import Problem, Source, units_of, with_codes
-from ogive.pipeline.order import has_declared_order
+from ogive.pipeline.order import looks_ordered
 from ogive.pipeline.spec import Network, TermSearch
 from ogive.results import Doubt
 from ogive.search import balanced_sample, screen, screened_rows
@@ -136,7 +136,7 @@ def hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
     # The term search has no way to help the others.
     is_plain = not (roles.offset or roles.matched or roles.strata or spec.is_ordered)
     is_straight = spec.terms == "decided" and is_plain and not (bends or problem.imputations)
-    if model.family.outputs > 2 and not spec.is_ordered and has_declared_order(source):
+    if model.family.outputs > 2 and not spec.is_ordered and looks_ordered(source):
         remarks.append(
             f"The classes have an order. {option('multiclass', 'ordinal')} uses it, and gives one "
             "odds ratio for each term."

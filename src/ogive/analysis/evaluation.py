@@ -169,7 +169,8 @@ def labelled_rows(model: Model, table: Table, target: str) -> Observations:
     may_be_shares = weights is not None and known == FAILURE_AND_SUCCESS.levels
     if may_be_shares and (shares := shares_of(cells)) is not None:
         return split_shares(Observations(table, cells, weights).labelled(target), shares, target)
-    return Observations(table, _outcome(model, table, target, cells), weights).labelled(target)
+    outcome = _outcome(model, table, target, cells)
+    return Observations(table, outcome, weights, model.weights_are_counts).labelled(target)
 
 
 def _outcome(model: Model, table: Table, target: str, cells: Levels) -> Levels:
@@ -191,7 +192,11 @@ def score_rows(
     inputs = model.read(rows.table)
     rows, scores = scorable(model, rows, inputs, "were held out and " if is_held else "")
     among = "Among the held-out rows: " if is_held else ""
-    remarks = [among + notice for notice in notices(inputs.unseen)]
+    expected = (
+        {grouping.name for grouping in model.terms.random} if is_held and inputs.unseen else ()
+    )
+    unseen = {name: own for name, own in inputs.unseen.items() if name not in expected}
+    remarks = [among + notice for notice in notices(unseen)]
     return rows, scores, remarks + dropping(rows.dropped, len(rows))
 
 
@@ -199,7 +204,7 @@ def scorable(
     model: Model, rows: Observations, inputs: Inputs, which: str = ""
 ) -> tuple[Observations, Floats]:
     """The rows that have a score, and their scores."""
-    scores = model.score(rows.table, inputs, rows.labels, rows.weights)
+    scores = rows.scores(model, inputs)
     why = f"that {which}the model cannot score, because of gaps"
     why += "" if model.matched is None else " or a set with only one class"
     if (is_scored := scored(scores)).all():

@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ogive.analysis.paper import require_figure
 from ogive.analysis.resampling import CROSS_VALIDATED, folds
 from ogive.checks import require_count, require_flag, require_keywords, require_number
+from ogive.effects import Asked
 from ogive.errors import InputError, option
+from ogive.files import PathLike
 from ogive.fitting import Solver
 from ogive.fitting.network import layer_sizes
 from ogive.pipeline import Roles
@@ -32,7 +35,8 @@ _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(["l1_ratio", "hidden", "restarts", "max_terms", "forbid_pairs"]),
     **dict.fromkeys(["trials", "order", "matched", "strata", "imputations"]),
     **dict.fromkeys(["cov", "firth", "intervals", "learning_rate"]),
-    **dict.fromkeys(["auto", "tests", "one_standard_error"], False),
+    **dict.fromkeys(["contrast", "by", "hypothesis", "curve", "per", "label"]),
+    **dict.fromkeys(["auto", "tests", "crude", "one_standard_error"], False),
     **{"C": math.inf, "multiclass": "softmax", "threshold": 0.5, "degree": 1, "seed": 0},
     **{"interactions": True, "solver": "auto", "max_iter": Solver.max_iter},
 }
@@ -42,9 +46,11 @@ _BENDS = [option("degree"), option("auto"), option("hidden")]
 _PREDICTIVE = [option("C"), option("auto"), option("hidden")]
 _RESAMPLING = [option("holdout"), CROSS_VALIDATED, option("auto")]
 _SEPARATE_MODELS = option("multiclass", "ovr")
-_RANDOM, _COUNTS = "A random effect", "A target of counts"
+_RANDOM, _COUNTS = "a random effect", "a target of counts"
 _ORDINAL, _IMPUTE = option("multiclass", "ordinal"), option("missing", "impute")
 _TIED, _POOLED = [option("matched"), _RANDOM], [option("imputations"), _IMPUTE]
+_TABLES = [option("crude"), option("per"), option("table"), option("figure")]
+_EFFECTS = [option("contrast"), option("hypothesis"), option("curve"), *_TABLES]
 _CONFLICTS = [
     (_BENDS, _BENDS, "choose one way to bend the boundary"),
     ([option("weights")], [option("sampling_weights")], "rows have one weight each"),
@@ -88,7 +94,7 @@ _CONFLICTS = [
         "Rubin's rules pool the Wald errors of one joint model of complete rows",
     ),
     (
-        [option("cov"), *_FIRTH, option("intervals"), option("tests")],
+        [option("cov"), *_FIRTH, option("intervals"), option("tests"), *_EFFECTS],
         _PREDICTIVE,
         "a fit made for prediction has no standard errors, intervals or tests",
     ),
@@ -97,8 +103,12 @@ _CONFLICTS = [
         _SANDWICHES,
         "it rests on the likelihood, which sandwich errors do not trust",
     ),
-    ([option("tests")], [option("missing", "fill")], "filled gaps make p-values wrong"),
-    ([option("tests")], [_SEPARATE_MODELS], "separate models have no joint likelihood"),
+    (
+        [option("tests"), option("hypothesis")],
+        [option("missing", "fill")],
+        "filled gaps make p-values wrong",
+    ),
+    ([option("tests"), *_EFFECTS], [_SEPARATE_MODELS], "separate models have no joint likelihood"),
     (
         [option("hidden")],
         [_SEPARATE_MODELS, option("l1_ratio"), CROSS_VALIDATED, option("offset")],
@@ -124,7 +134,12 @@ _NEEDS = {
 class Keywords:
     """They are checked before any row is read. One that cannot apply is refused."""
 
-    def __init__(self, keywords: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        keywords: dict[str, Any],
+        table: PathLike | None = None,
+        figure: PathLike | None = None,
+    ) -> None:
         require_keywords(keywords, [*_DEFAULTS, *READING_OPTIONS])
         self.reading = {name: keywords.get(name) for name in READING_OPTIONS}
         self._values: dict[str, Any] = {}
@@ -151,6 +166,17 @@ class Keywords:
             require_number(option("holdout"), self.holdout, 0, 0.99, above=True)
         lists = {name: _names(self._values.get(name, ())) for name in ("ignore", "categorical")}
         self._roles = self._made(Roles, **lists)
+        if table is not None:
+            from ogive.export.documents import renderer_for
+
+            renderer_for(table)
+            self._given.add(option("table"))
+        if figure is not None:
+            require_figure(figure)
+            self._given.add(option("figure"))
+        # A step has its meaning only in the table.
+        is_tabled = bool(self._values.get("crude") or table is not None or self._values.get("per"))
+        self.asked: Asked = self._made(Asked, crude=is_tabled)
         method = self._method()
         # A linear model is solved until every printed digit is right. Its likelihood sees to that.
         tol = math.inf if isinstance(method, methods.Network | methods.MaximumLikelihood) else 1e-16
@@ -231,8 +257,9 @@ class Keywords:
         whole = [option("hidden"), option("cluster"), option("strata"), *_TIED, *_POOLED]
         if given := self._first_of([*_RESAMPLING, *whole]):
             raise InputError(
-                f"{given} needs all rows in memory, and this table is streamed or on a cluster. "
-                f"Fit a sample of it, or allow more with the option {option('memory')}."
+                f"{_opening(given)} needs all rows in memory, and this table is streamed or on "
+                f"a cluster. Fit a sample of it, or allow more with the option "
+                f"{option('memory')}."
             )
 
     def _made(self, kind: Any, **fixed: Any) -> Any:
@@ -261,7 +288,7 @@ class Keywords:
         for firsts, seconds, why in _CONFLICTS:
             for first, second in product(firsts, seconds):
                 if first != second and {first, second} <= self._given:
-                    raise InputError(f"{first} cannot go with {second}: {why}.")
+                    raise InputError(f"{_opening(first)} cannot go with {second}: {why}.")
         for given, needed in _NEEDS.items():
             if given in self._given and not self._first_of(needed):
                 raise InputError(f"{given} needs {' or '.join(needed)}.")
@@ -270,6 +297,11 @@ class Keywords:
                 f"{option('cluster')} would change nothing: a fit made for prediction has no "
                 f"standard errors, and there is no {' or '.join(_RESAMPLING)} to use them."
             )
+
+
+def _opening(asked: str) -> str:
+    """As the start of a sentence. An option begins with a marker, and so stays as it is."""
+    return asked[0].upper() + asked[1:]
 
 
 def _levels(value: Any) -> list[Label]:

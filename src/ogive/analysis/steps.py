@@ -12,6 +12,7 @@ from ogive.analysis.evaluation import assess, kept, scorable, score_rows
 from ogive.analysis.keywords import Keywords
 from ogive.analysis.resampling import rows_in_either, split
 from ogive.arrays import Floats
+from ogive.effects import Asked
 from ogive.errors import InputError, option, spelled
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.kernels.threads import threads
@@ -48,6 +49,8 @@ def fit(
     *,
     out: PathLike | None = None,
     report: PathLike | None = None,
+    table: PathLike | None = None,
+    figure: PathLike | None = None,
     **keywords: Any,
 ) -> Analysis:
     """Fit a model to a file or a data frame, and say what it shows.
@@ -62,19 +65,23 @@ def fit(
     >>> round(analysis.coefficients[1].estimate, 3)
     1.214
     """
-    given = Keywords(keywords)
+    given = Keywords(keywords, table, figure)
     if not isinstance(target, str):
         raise InputError("The first argument must be a column's name or a formula.")
     inputs = input_files(data)
-    require_writable([out, report], inputs)
+    require_writable([out, report, table, figure], inputs)
     progress.report("reading")
-    with threads(), opened(data, **given.reading) as table:
-        given.set_apart(table.origin.row_names)
-        analysis = _analyse(table, target, given, paths_among(*inputs, out))
+    with threads(), opened(data, **given.reading) as rows:
+        given.set_apart(rows.origin.row_names)
+        analysis = _analyse(rows, target, given, paths_among(*inputs, out))
     if out is not None:
         analysis.save(out)
     if report is not None:
         analysis.report(report)
+    if table is not None:
+        analysis.write_table(table)
+    if figure is not None:
+        analysis.write_figure(figure)
     return analysis
 
 
@@ -108,11 +115,13 @@ def _analyse(table: Table | Parts, text: str, given: Keywords, files: list[str])
     if spec.missing == "impute":
         tables = imputed(spec, tables[0], given.seed)
     problem = pose(spec, tables[0], tables[1:])
-    return _analysis(problem, held, offered, leaking_gaps(tables[0], problem.source), files)
+    return _analysis(
+        problem, given.asked, held, offered, leaking_gaps(tables[0], problem.source), files
+    )
 
 
 @threads()
-def pool(analyses: Iterable[Analysis]) -> Analysis:
+def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
     """One analysis from those of the same model on several completed tables, by Rubin's rules.
 
     Examples
@@ -124,7 +133,7 @@ def pool(analyses: Iterable[Analysis]) -> Analysis:
     >>> round(ogive.pool(fits).coefficients[1].estimate, 2)
     1.53
     """
-    each = list(analyses) if isinstance(analyses, Iterable) else []
+    each = [*(analyses if isinstance(analyses, Iterable) else [analyses]), *more]
     if len(each) < 2 or not all(isinstance(analysis, Analysis) for analysis in each):
         raise InputError("pool needs a list of two or more results of ogive.fit.")
     first, method = each[0], each[0].problem.spec.method
@@ -138,7 +147,7 @@ def pool(analyses: Iterable[Analysis]) -> Analysis:
         raise InputError("Rubin's rules pool Wald errors, not Firth's estimate or profile limits.")
     problem = replace(first.problem, imputations=tuple(own.problem.source for own in each[1:]))
     files = [path for own in each for path in own.files]
-    return _analysis(problem, None, first.n + first.dropped_rows, [], files)
+    return _analysis(problem, first.asked, None, first.n + first.dropped_rows, [], files)
 
 
 def _posed_as(analysis: Analysis) -> tuple[object, ...]:
@@ -149,7 +158,12 @@ def _posed_as(analysis: Analysis) -> tuple[object, ...]:
 
 
 def _analysis(
-    problem: Problem, held: Observations | None, offered: int, gappy: list[str], files: list[str]
+    problem: Problem,
+    asked: Asked,
+    held: Observations | None,
+    offered: int,
+    gappy: list[str],
+    files: list[str],
 ) -> Analysis:
     """Solve, and score. Gaps in the `gappy` columns, which gave a class away, dropped rows."""
     spec, roles = problem.spec, problem.source.roles
@@ -197,7 +211,8 @@ def _analysis(
         scored=scored,
         files=files,
         problem=problem,
-    )
+        asked=asked,
+    ).answered()
 
 
 def _totals(model: Model, factors: Floats | None, block: Block) -> Totals:

@@ -1,5 +1,6 @@
 """Comparing nested models, and correcting a fit's measures for optimism."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, pairwise
@@ -13,7 +14,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_count
 from ogive.errors import FitError, InputError
 from ogive.inference.calibration import calibration
-from ogive.inference.estimate import Estimate
+from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.metrics import measure
 from ogive.model import Model, Outline
 from ogive.objectives import Block, Data
@@ -23,14 +24,27 @@ MEASURES = ("auc", "brier", "calibration_slope")
 _NOT_NESTED = "The models are not nested, so no test applies. Compare their AIC."
 
 
+def comparable(estimates: list[Estimate], problems: list[Problem]) -> Iterator[Estimate]:
+    """Each estimate, fitted again if the last one's likelihood is found in another way."""
+    for smaller, larger in pairwise(problems):
+        _require_same_rows(smaller.data, larger.data)
+        _require_same_kind(smaller.outline, larger.outline)
+    largest = estimates[-1].likelihood.data.pilot
+    for estimate, problem in zip(estimates, problems, strict=True):
+        rows, spec = estimate.likelihood.data.pilot, problem.spec
+        if (family := rows.family.comparable(rows, largest)) is rows.family:
+            yield estimate
+        else:
+            data = problem.data.relabelled(family, np.arange(family.n_classes))
+            yield maximum_likelihood(data, spec.fit_intercept, spec.solver)
+
+
 def nested_tests(
     estimates: list[Estimate], problems: list[Problem]
 ) -> list[tuple[int, float, float]]:
     """The degrees of freedom, chi-squared and p of each model against the one before."""
     tests = []
     for (small, large), posed in zip(pairwise(estimates), pairwise(problems), strict=True):
-        _require_same_rows(*(problem.data for problem in posed))
-        _require_same_kind(*(problem.outline for problem in posed))
         _require_nested(small, large, *posed)
         df, chi2 = large.size - small.size, 2 * (large.loglik - small.loglik)
         tests.append((df, chi2, float(special.chdtrc(df, max(chi2, 0.0))) if df else np.nan))

@@ -33,11 +33,21 @@ def _class_weight(_: click.Context, __: click.Parameter, texts: tuple[str, ...])
     return weights
 
 
-def _references(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> object:
+def _by_column(_: click.Context, flag: click.Parameter, texts: tuple[str, ...]) -> object:
     pairs = [text.split("=", 1) for text in texts]
     if any(len(pair) < 2 for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
-        raise click.BadParameter("Give COLUMN=LEVEL, once for each column.")
+        raise click.BadParameter(f"Give {flag.metavar}, once for each column.")
     return dict(pairs) or None
+
+
+def _steps(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> object:
+    try:
+        steps = {name: float(step) for name, step in (text.rsplit("=", 1) for text in texts)}
+    except ValueError:
+        raise click.BadParameter("Give COLUMN=STEP, such as age=10.") from None
+    if len(steps) < len(texts):
+        raise click.BadParameter("Give each column one step.")
+    return steps or None
 
 
 @click.command()
@@ -52,7 +62,7 @@ def _references(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
     "--reference",
     metavar="COLUMN=LEVEL",
     multiple=True,
-    callback=_references,
+    callback=_by_column,
     help="The level or class that the others are compared with.",
 )
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out.")
@@ -98,6 +108,31 @@ def _references(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 @click.option("--firth/--no-firth", default=None, help="Firth's estimate.  [default: if separated]")
 @click.option("--intervals", type=click.Choice(["wald", "profile"]), help="How to find the limits.")
 @click.option("--tests", is_flag=True, help="Add a test of each term.")
+@click.option(
+    "--contrast", metavar="COLUMN[=A,B]", multiple=True, help="Compare standardised risks."
+)
+@click.option("--by", metavar="COLUMN", help="Make contrasts within each of its levels.")
+@click.option("--hypothesis", metavar="'A = B'", multiple=True, help="Test equations in the terms.")
+@click.option(
+    "--curve", metavar="COLUMN[=X]", multiple=True, help="The odds ratio along it, against X."
+)
+@click.option("--crude", is_flag=True, help="Set crude odds ratios beside the adjusted.")
+@click.option(
+    "--per",
+    metavar="COLUMN=STEP",
+    multiple=True,
+    callback=_steps,
+    help="A number's step in that table.",
+)
+@click.option("--table", metavar="FILE", help="Write it: .docx, .tex, .md, .html, .xlsx or .csv.")
+@click.option("--figure", metavar="FILE", help="Draw these results: .pdf, .svg or .png.")
+@click.option(
+    "--label",
+    metavar="COLUMN=TEXT",
+    multiple=True,
+    callback=_by_column,
+    help="What tables and figures call it.",
+)
 @click.option("--solver", metavar="NAME", help="auto, newton, lbfgs, bfgs, scg or gd.")
 @click.option("--learning-rate", type=float, metavar="R", help="A fixed step for gd.")
 @click.option("--max-iter", type=int, metavar="N", help="The most iterations to allow.")
@@ -116,6 +151,8 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **fla
         raise click.UsageError("Give either --target or --formula.")
     if formula is not None and {*formula}.isdisjoint("~\u223c\u02dc"):
         raise click.UsageError("A formula needs a ~, as in 'target ~ a + b'.")
+    if flags["by"] and not flags["contrast"]:
+        raise click.UsageError("--by needs --contrast.")
     from ogive import analysis
 
     with showing_progress():
@@ -124,5 +161,6 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **fla
     print_result(result, as_json)
     if flags["out"]:
         remark(f"Saved the model to {flags['out']}.")
-    if flags["report"]:
-        remark(f"Wrote the report to {flags['report']}.")
+    for name in ("report", "table", "figure"):
+        if flags[name]:
+            remark(f"Wrote the {name} to {flags[name]}.")

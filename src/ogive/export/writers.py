@@ -112,7 +112,7 @@ def _write_excel(frames: Frames, file: BinaryIO) -> None:
                 sheet.freeze_panes(1, 0)
                 for row, cells in enumerate(_excel_rows(frames)):
                     for column, cell in enumerate(cells):
-                        _write_cell(sheet, row, column, cell)
+                        write_cell(sheet, row, column, cell)
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
 
@@ -138,14 +138,15 @@ def _excel_rows(frames: Frames) -> Iterator[Iterable[Any]]:
         yield from frame.iter_rows()
 
 
-def _write_cell(sheet: Any, row: int, column: int, cell: str | float | None) -> None:
+def write_cell(sheet: Any, row: int, column: int, cell: str | float | None, *style: Any) -> None:
+    """Text stays text, whatever it looks like."""
     if not isinstance(cell, str):
-        sheet.write(row, column, cell)
+        sheet.write(row, column, cell, *style)
     elif cell.startswith("<r>") and cell.endswith("</r>"):
         # xlsxwriter takes such a string for its own markup, unless it comes in fragments.
-        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:])
+        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:], *style)
     else:
-        sheet.write_string(row, column, cell)
+        sheet.write_string(row, column, cell, *style)
 
 
 _WRITERS: dict[str, Writer] = {

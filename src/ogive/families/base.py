@@ -154,6 +154,10 @@ class Family(ABC):
         """A sentence on how its likelihood is found."""
         return "Maximum likelihood."
 
+    def comparable(self, block: BlockLike, larger: BlockLike) -> "Family":
+        """The family whose likelihood is found in the same way as a larger model's."""
+        return self
+
     def further_parameters(self, block: BlockLike) -> int:
         """How many it estimates beside those of its groups."""
         return 0
@@ -218,6 +222,10 @@ class Family(ABC):
     def reported_classes(self) -> list[int]:
         """The classes whose probabilities are worth stating."""
         return list(range(self.n_classes))
+
+    def odds_of(self, label: int) -> Floats | None:
+        """The combination of the scores that is a class's log-odds, if it has odds ratios."""
+        return None
 
     def score_names(self, classes: Sequence[str]) -> list[str]:
         """What each score is the score of."""

@@ -34,6 +34,9 @@ class Binary(Logit):
     def reported_classes(self) -> list[int]:
         return [self.positive]
 
+    def odds_of(self, label: int) -> Floats | None:
+        return np.ones(1) if label == self.positive else None
+
     def score_names(self, classes: Sequence[str]) -> list[str]:
         return [classes[self.positive]]
 

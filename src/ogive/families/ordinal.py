@@ -126,7 +126,7 @@ def _log_probabilities(scores: Floats, out: Floats) -> None:
     tail, logs = np.log1p(power_of_e(-np.abs(by_score))), np.zeros(out.shape[::-1])
     logs[1:] -= np.maximum(-by_score, 0) + tail
     logs[:-1] -= np.maximum(by_score, 0) + tail
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         logs[1:-1] += np.log(-np.expm1(by_score[1:] - by_score[:-1]))
     out[:] = logs.T
 
@@ -148,6 +148,10 @@ class Ordinal(Cumulative):
         named = zip(self.score_names(classes), np.eye(self.outputs), strict=True)
         thresholds = [Group("", -own, name, has_slopes=False) for name, own in named]
         return [*thresholds, Group("", np.ones(self.outputs), intercept=None)]
+
+    def odds_of(self, label: int) -> Floats | None:
+        """Of that class or a higher one."""
+        return np.eye(self.outputs)[label - 1] if label else None
 
     def comparison(self, label: str, reference: str | None) -> str:
         return "The odds of a higher class"

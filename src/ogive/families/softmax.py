@@ -28,6 +28,10 @@ class Softmax(Logit):
         scores = np.arange(self.n_classes)
         return [Group(classes[k], 1.0 * (scores == k)) for k in range(1, self.n_classes)]
 
+    def odds_of(self, label: int) -> Floats | None:
+        """Against the first class."""
+        return np.subtract(*np.eye(self.n_classes)[[label, 0]]) if label else None
+
     def comparison(self, label: str, reference: str | None) -> str:
         return f"{label} against {'the average class' if reference is None else reference}"
 

@@ -9,7 +9,8 @@
 | Sandwich, survey or pooled errors | Likelihood-ratio tests and profile intervals |
 """
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from ogive.arrays import Floats, Ints
 from ogive.errors import InputError, option
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Combinations, Estimate
+from ogive.inference.pooling import Pooled
 from ogive.inference.profile import deviance_at_zero, profile_interval
 
 # In entries read from memory: some seconds of profiling that nobody asked for.
@@ -87,10 +89,20 @@ class Inference:
         Firth's errors serve for a quantity that `is_bounded`, as probabilities are, even under
         separation: the likelihood's long tail is then no more than a step to the bound.
         """
-        estimate, covariance = self.estimate, self.covariance
-        errors = covariance.errors(combinations, estimate)
+        errors = self.covariance.errors(combinations, self.estimate)
+        freedoms = self.covariance.freedoms(combinations, self.estimate)
+        return self._by_errors(values, combinations, errors, freedoms, is_bounded)
+
+    def _by_errors(
+        self,
+        values: Floats,
+        combinations: Combinations,
+        errors: Floats,
+        freedoms: float | Floats,
+        is_bounded: bool = False,
+    ) -> Claims:
+        estimate = self.estimate
         trusted = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
-        freedoms = covariance.freedoms(combinations, estimate)
         with np.errstate(divide="ignore", invalid="ignore"):
             p = np.asarray(2 * special.stdtr(freedoms, -np.abs(values / trusted)))
         if estimate.is_firth or self.fills_gaps:
@@ -98,6 +110,59 @@ class Inference:
         is_insisted = self.intervals == "wald" or (is_bounded and estimate.is_firth)
         reach = special.stdtrit(freedoms, 0.975) * (errors if is_insisted else trusted)
         return Claims(values, errors, p, values - reach, values + reach)
+
+    def estimates(self) -> list[Estimate]:
+        """That of each completed table; without imputations, just the one."""
+        estimate = self.estimate
+        points = self.covariance.points if isinstance(self.covariance, Pooled) else []
+        return [replace(estimate, point=estimate.point._replace(x=x)) for x in points] or [estimate]
+
+    def smooth(self, values: Floats, combinations: Floats) -> Claims:
+        """By the delta method, given values and their slopes under each of the `estimates`.
+
+        Firth's estimate gives them no limits, since its likelihood is far from normal.
+        """
+        mean, slopes = values.mean(axis=0), combinations.mean(axis=0)
+        claims = self.wald(mean, slopes)
+        if isinstance(self.covariance, Pooled):
+            errors, freedoms = self.covariance.of_each(values, combinations)
+            claims = self._by_errors(mean, slopes, errors + 0 * claims.se, freedoms)
+        if self.estimate.is_firth and self.intervals != "wald":
+            claims.low[:] = claims.high[:] = np.nan
+        return claims
+
+    def profiles(self, count: int) -> bool:
+        """Whether so many further intervals would be the profile likelihood's."""
+        if self.intervals is not None or not self.estimate.is_firth:
+            return self.intervals == "profile"
+        work = count * (_INTERVAL_COST + _P_VALUE_COST) * self.estimate.firth_cost
+        return self.estimate.separation is None or work <= _PROFILE_BUDGET
+
+    def linear(self, values: Floats, combinations: Floats, has_p: bool = True) -> Claims:
+        """For values that are the combinations but for constants, as the coefficients' are made."""
+        claims, estimate = self.wald(values, combinations), self.estimate
+        for j in np.flatnonzero(claims.se > 0) if self.profiles(len(values)) else ():
+            progress.report("profile interval %d of %d", j + 1, len(values))
+            limits = np.array(profile_interval(estimate, combinations[j]))
+            claims.low[j], claims.high[j] = limits + values[j] - combinations[j] @ estimate.point.x
+            if estimate.is_firth and has_p:
+                claims.p[j] = self.joint_test(values[[j]], combinations[[j]])[1]
+        return claims
+
+    def joint_test(self, values: Floats, combinations: Floats) -> tuple[float, float]:
+        """The chi-squared that some such values are all zero, and its p; NaN if it has none.
+
+        It is Wald's, or under Firth's estimate the penalised likelihood's.
+        """
+        estimate = self.estimate
+        if self.fills_gaps or not len(values):
+            return math.nan, math.nan
+        if estimate.is_firth:
+            chi2 = deviance_at_zero(estimate, combinations, values)
+            return chi2, float(special.chdtrc(len(values), chi2))
+        if estimate.rests_on_separation(combinations).any():
+            return math.nan, math.nan
+        return self.covariance.joint_test(values, combinations, estimate)
 
     def coefficients(self) -> CoefficientClaims:
         """The best claims that are affordable, unless others were asked for."""

@@ -34,6 +34,11 @@ class Covariance:
     blind: Floats | None = None
     remarks: list[str] = field(default_factory=list)
 
+    @property
+    def is_robust(self) -> bool:
+        """Whether it holds even if the rows vary more than the model says."""
+        return self.matrix is not None
+
     def freedoms(self, combinations: Combinations, estimate: Estimate) -> float | Floats:
         """The degrees of freedom of each combination's t."""
         return self.freedom
@@ -50,17 +55,22 @@ class Covariance:
             errors[unseen > 1e-5 * whole] = np.nan
         return errors
 
-    def joint_test(self, combinations: Floats, estimate: Estimate) -> tuple[float, float]:
-        """Wald's chi-squared that some combinations are all zero, and its p; NaN if it has none."""
-        assert self.matrix is not None
+    def joint_test(
+        self, values: Floats, combinations: Floats, estimate: Estimate
+    ) -> tuple[float, float]:
+        """Wald's chi-squared that some values are all zero, and its p; NaN if it has none."""
         errors, count = self.errors(combinations, estimate), len(combinations)
-        if not (errors > 0).all():
+        if not (errors > 0).all() or count > self.freedom:
             return math.nan, math.nan
         scaled = combinations / errors[:, None]
-        sizes, axes = np.linalg.eigh(scaled @ self.matrix @ scaled.T)
-        if sizes[0] < 1e-12 or count > self.freedom:
+        if self.matrix is None:
+            _, roots, axes = np.linalg.svd((scaled @ estimate.whitening).T, full_matrices=False)
+            sizes, axes = roots**2, axes.T
+        elif (found := np.linalg.eigh(scaled @ self.matrix @ scaled.T))[0][0] > 1e-13:
+            sizes, axes = found
+        else:
             return math.nan, math.nan
-        chi2 = float((scaled @ estimate.point.x @ axes) ** 2 @ (1 / sizes))
+        chi2 = float((values / errors @ axes) ** 2 @ (1 / sizes))
         return chi2, tail(chi2, count, self.freedom)
 
 
@@ -91,7 +101,13 @@ def sandwich(estimate: Estimate, kind: str, each: Floats | None) -> Covariance:
     meat = likelihood.reduce(partial(_meat, x, bread if kind == "HC3" else None, each))
     n = observations(likelihood.data, each)
     factor = n / (n - likelihood.size) if kind == "HC1" else 1.0
-    return Covariance(factor * bread @ meat @ bread, f"Sandwich ({kind}) errors")
+    return Covariance(factor * _enclosed(meat, estimate), f"Sandwich ({kind}) errors")
+
+
+def _enclosed(meat: Floats, estimate: Estimate) -> Floats:
+    """Between two inverse informations, whose roots lose half as many digits as they would."""
+    root = estimate.whitening
+    return root @ (root.T @ meat @ root) @ root.T
 
 
 def _meat(x: Floats, bread: Floats | None, each: Floats | None, likelihood: Likelihood) -> Floats:
@@ -119,9 +135,9 @@ def clustered(estimate: Estimate, clusters: Ints, each: Floats | None) -> Covari
         raise InputError("Clustered errors need two clusters or more, and there is one.")
     if count < FEW_CLUSTERS:
         return _jackknife(estimate, clusters, count)
-    n, bread = observations(likelihood.data, each), estimate.inverse_information
+    n = observations(likelihood.data, each)
     factor = count / (count - 1) * (n - 1) / (n - likelihood.size)
-    matrix = factor * bread @ _cluster_meat(estimate, clusters) @ bread
+    matrix = factor * _enclosed(_cluster_meat(estimate, clusters), estimate)
     return Covariance(matrix, f"Sandwich errors over {count:,} clusters")
 
 
@@ -130,7 +146,7 @@ def by_design(estimate: Estimate, units: Ints, strata: Ints) -> Covariance:
 
     A unit that has no row still counts, with a total of zero.
     """
-    sizes, bread = np.bincount(strata), estimate.inverse_information
+    sizes = np.bincount(strata)
     own = sizes[strata[units]]
     meat = _cluster_meat(estimate, units, np.sqrt(own / (own - 1)))
     meat -= _cluster_meat(estimate, strata[units], np.sqrt(1 / (own - 1)))
@@ -139,7 +155,7 @@ def by_design(estimate: Estimate, units: Ints, strata: Ints) -> Covariance:
         f"Survey errors over {len(strata):,} sampling units in {count:,} "
         f"{'strata' if count > 1 else 'stratum'}, with t intervals"
     )
-    return Covariance(bread @ meat @ bread, description, len(strata) - count)
+    return Covariance(_enclosed(meat, estimate), description, len(strata) - count)
 
 
 def _cluster_meat(estimate: Estimate, clusters: Ints, factors: Floats | None = None) -> Floats:

@@ -1,6 +1,7 @@
 """How much single rows and correlated terms weigh on an estimate."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ogive.arrays import Floats, Ints
 from ogive.inference.estimate import Estimate
@@ -35,12 +36,13 @@ def leverage_and_cook(estimate: Estimate) -> tuple[Floats, Floats]:
 
 def variance_inflation(estimate: Estimate, groups: list[Ints]) -> Floats:
     """Fox and Monette's (1992) factor for each group of values; intercepts are in none."""
-    every = np.concatenate(groups)
-    roots = estimate.to_values @ estimate.whitening
+    roots = estimate.to_values[np.concatenate(groups)] @ estimate.whitening
+    # A group's factor is the determinant of its covariance, times that of its part of the inverse.
+    triangle = np.linalg.qr(roots.T, mode="r")
+    sides, ends = (triangle, lapack.dtrtri(triangle)[0].T), np.cumsum([*map(len, groups)])
 
-    def log_volume(places: Ints) -> float:
-        triangle = np.linalg.qr(roots[places].T, mode="r")
-        return 2 * float(np.log(np.abs(np.diagonal(triangle))).sum())
+    def log_volume(columns: Floats) -> float:
+        return 2 * float(np.log(np.abs(np.diagonal(np.linalg.qr(columns, mode="r")))).sum())
 
-    whole = log_volume(every)
-    return np.exp([log_volume(g) + log_volume(np.setdiff1d(every, g)) - whole for g in groups])
+    by_side = [[*map(log_volume, np.split(side, ends[:-1], axis=1))] for side in sides]
+    return np.asarray(np.exp(np.sum(by_side, axis=0)))

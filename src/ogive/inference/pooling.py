@@ -13,13 +13,21 @@ from ogive.inference.estimate import Combinations, Estimate
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled(Covariance):
-    """`added` is the part of the matrix that the `count` tables' disagreement adds.
+    """`added` is the part of the matrix that the tables' disagreement adds.
 
     `freedom` is what one complete table would have.
     """
 
     added: Floats
-    count: int
+    #: Each table's own estimate and covariance.
+    points: list[Floats]
+    matrices: list[Floats]
+    is_robust: bool = False
+
+    @property
+    def count(self) -> int:
+        """How many tables there are."""
+        return len(self.points)
 
     def missing_shares(self, combinations: Combinations) -> Floats:
         """The share of each combination's variance that is due to the gaps."""
@@ -32,20 +40,31 @@ class Pooled(Covariance):
 
     def freedoms(self, combinations: Combinations, estimate: Estimate) -> Floats:
         """Barnard and Rubin's (1999)."""
-        shares = self.missing_shares(combinations)
+        return self._freedoms(self.missing_shares(combinations))
+
+    def _freedoms(self, shares: Floats) -> Floats:
         return np.asarray(1 / (shares**2 / (self.count - 1) + 1 / self._observed(shares)))
+
+    def of_each(self, values: Floats, combinations: Floats) -> tuple[Floats, Floats]:
+        """The errors and degrees of freedom of the means of values that each table gave itself."""
+        within = np.vecdot(combinations @ np.array(self.matrices), combinations).mean(axis=0)
+        added = (1 + 1 / self.count) * values.var(axis=0, ddof=1)
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(within + added), self._freedoms(added / (within + added))
 
     def _observed(self, shares: float | Floats) -> float | Floats:
         return (self.freedom + 1) / (self.freedom + 3) * self.freedom * (1 - shares)
 
-    def joint_test(self, combinations: Floats, estimate: Estimate) -> tuple[float, float]:
+    def joint_test(
+        self, values: Floats, combinations: Floats, estimate: Estimate
+    ) -> tuple[float, float]:
         """Li, Raghunathan and Rubin's (1991), with the same allowance for a small table."""
         assert self.matrix is not None
         size, errors = len(combinations), self.errors(combinations, estimate)
         if not (errors > 0).all() or size > self.freedom:
             return math.nan, math.nan
         scaled = combinations / errors[:, None]
-        added, values = scaled @ self.added @ scaled.T, scaled @ estimate.point.x
+        added, values = scaled @ self.added @ scaled.T, values / errors
         within = scaled @ self.matrix @ scaled.T - added
         rise = max(float(np.trace(np.linalg.solve(within, added))) / size, 1e-100)
         chi2 = float(values @ np.linalg.solve(within, values)) / (1 + rise)
@@ -85,6 +104,8 @@ def pooled(
         np.hstack(blind) if blind else None,
         list(dict.fromkeys(remarks)),
         added=added,
-        count=count,
+        points=points,
+        is_robust=covariance.is_robust,
+        matrices=matrices,
     )
     return replace(carrier, point=carrier.point._replace(x=np.mean(points, axis=0))), covariance

@@ -11,6 +11,7 @@ from scipy import special
 from ogive.arrays import Floats, Mask
 from ogive.families import Family
 from ogive.inference.claims import Claims, Inference
+from ogive.kernels.vectors import by_rows
 from ogive.model import Model
 from ogive.terms import Inputs
 
@@ -18,7 +19,7 @@ _ESTIMABLE = 1e-6  # a cosine
 
 
 class Change(NamedTuple):
-    """A weighted sum over rows for each class, and its slopes by the coefficients."""
+    """A weighted sum over rows for each reported class, and its slopes by the coefficients."""
 
     sums: Floats
     slopes: Floats
@@ -91,13 +92,25 @@ class Averages:
         return moved, np.nan_to_num(weights / (ends[1] - ends[0]))
 
     def _sum(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> tuple[Floats, Floats]:
-        family, design = self.model.family, self.model.terms.design(inputs)
-        scores = _scores(self.model, inputs, offset)
-        shares = family.probabilities(scores) * weights[:, None]
-        by_class = (
-            shares[:, [k]] * _log_slopes(family, scores, k) for k in range(family.n_classes)
-        )
-        return shares.sum(axis=0), np.array(list(map(design.sums, by_class)))
+        return summed_risks(self.model, inputs, weights, offset)[:2]
+
+
+def summed_risks(model: Model, inputs: Inputs, weights: Floats, offset: Floats | None) -> Change:
+    """Those of the family's reported classes."""
+    family, terms, shown = model.family, model.terms, model.family.reported_classes
+    design = terms.design(inputs)
+    scores = design.scores(model.layers[0]).reshape(inputs.n_rows, -1)
+    scores = sum(terms.random_parts(inputs), scores if offset is None else scores + offset[:, None])
+    sums, slopes = np.empty(len(shown)), np.empty((len(shown), *model.layers[0].shape))
+    shares, factors = family.probabilities(scores), np.empty_like(scores)
+    for j, k in enumerate(shown):
+
+        def fill(scores: Floats, shares: Floats, out: Floats, k: int = k) -> None:
+            np.multiply(shares, _log_slopes(family, scores, k), out=out)
+
+        by_rows(fill, scores, own := shares[:, [k]] * weights[:, None], factors)
+        sums[j], slopes[j] = own.sum(), design.sums(factors)
+    return Change(sums, slopes, float(weights.sum()))
 
 
 def _scores(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
@@ -132,7 +145,7 @@ class ProbabilityClaims:
         directions = [aliases[j] for at in used for j in range(at.start, at.stop) if j in aliases]
         return np.reshape(directions, (-1, terms.width))
 
-    def _is_estimable(self, slopes: Floats) -> Mask:
+    def is_estimable(self, slopes: Floats) -> Mask:
         """Searle's condition: that the slopes are level along every open direction."""
         if not len(directions := self._open_directions):
             return np.ones(len(slopes), bool)
@@ -141,18 +154,21 @@ class ProbabilityClaims:
         along = np.abs(slopes @ directions.T) / np.linalg.norm(directions * sizes, axis=1)
         return np.asarray(along.max(axis=(1, 2)) <= _ESTIMABLE * lengths)
 
-    def _claims(self, values: Floats, slopes: Floats) -> Claims:
+    def combinations(self, slopes: Floats) -> Floats:
+        """Slopes by the model's coefficients, as those by the working coordinates."""
         basis, layout = self.inference.estimate.basis, self.inference.estimate.likelihood.layout
         by_score = slopes[..., basis.places].reshape(-1, len(basis.places)) @ basis.to_coef
-        working = layout.restrict(by_score.reshape(len(slopes), -1))
-        known = np.where(self._is_estimable(slopes), 1.0, np.nan)
+        return np.asarray(layout.restrict(by_score.reshape(len(slopes), -1)))
+
+    def _claims(self, values: Floats, slopes: Floats) -> Claims:
+        working, known = self.combinations(slopes), np.where(self.is_estimable(slopes), 1.0, np.nan)
         return Claims(*(part * known for part in self.inference.wald(values, working, True)))
 
     def effects(self, effects: Sequence[Move], changes: Mapping[str, Change]) -> Claims:
         """Each effect's average on the probability of each reported class, effect by effect."""
         shown, found = self.model.family.reported_classes, [changes[e.name] for e in effects]
-        means = np.concatenate([change.sums[shown] / change.weight for change in found])
-        claims = self._claims(means, np.concatenate([c.slopes[shown] / c.weight for c in found]))
+        means = np.concatenate([change.sums / change.weight for change in found])
+        claims = self._claims(means, np.concatenate([c.slopes / c.weight for c in found]))
         known = np.repeat([np.nan if e.column in self.left_out else 1 for e in effects], len(shown))
         bound = np.repeat([np.inf if e.ends is None else 1 for e in effects], len(shown))
         claims = Claims(*(part * known for part in claims))

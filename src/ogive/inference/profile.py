@@ -72,12 +72,16 @@ def _reach(crest: _Crest, move: Floats) -> float:
     return math.nan
 
 
-def deviance_at_zero(estimate: Estimate, combinations: Floats) -> float:
-    """The likelihood-ratio statistic for the hypothesis that some combinations are all zero."""
+def deviance_at_zero(
+    estimate: Estimate, combinations: Floats, values: Floats | None = None
+) -> float:
+    """The likelihood ratio of moving some combinations until their `values` are all zero."""
     crest, x = _Crest(estimate, combinations), estimate.point.x
-    point = crest.best(x - crest.moves @ (combinations @ x))
+    values = combinations @ x if values is None else values
+    point = crest.best(x - crest.moves @ values)
     is_lost = not math.isfinite(point.value)
     if estimate.is_firth and (estimate.rests_on_separation(combinations).any() or is_lost):
         # Its likelihood can have several maxima, and vanishes far from them.
-        point = min(point, crest.best(np.zeros_like(x)), key=lambda found: found.value)
+        far = crest.moves @ (combinations @ x - values)
+        point = min(point, crest.best(far), key=lambda found: found.value)
     return crest.deviance(point)

@@ -261,12 +261,10 @@ class Model(Outline):
         table.match_names(self.table_columns())
         return terms.read_plain(table, table.plain()) if table.plain else terms.read(table)
 
-    def score(
-        self, table: Table, inputs: Inputs, labels: Ints | None = None, counts: Floats | None = None
-    ) -> Floats:
+    def score(self, table: Table, inputs: Inputs, known: tuple[Sets, Ints] | None = None) -> Floats:
         """The scores of inputs that were read from a table.
 
-        A matched set has one case, unless its rows' `labels` and `counts` are known.
+        A matched set has one case, unless the sets and their rows' labels are `known`.
         """
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
             return self.finish(self._matrix_scores(self.features.cells(table)))
@@ -277,11 +275,11 @@ class Model(Outline):
             scores[~np.isfinite(scores).all(axis=1)] = np.nan
         if self.matched is None:
             return self.finish(scores)
-        sets, within = table.levels(self.matched).codes, np.full_like(scores, np.nan)
-        if len(rows := np.flatnonzero(scored(scores) & (sets >= 0))):
+        sets, labels = known or (Sets(table.levels(self.matched).codes), None)
+        within = np.full_like(scores, np.nan)
+        if len(rows := np.flatnonzero(scored(scores) & (sets.codes >= 0))):
             events = None if labels is None else self.family.kernel_labels(labels[rows])
-            own = Sets(sets, counts if self.weights_are_counts else None).take(rows)
-            within[rows, 0] = log_odds_within(scores[rows, 0], own, events)
+            within[rows, 0] = log_odds_within(scores[rows, 0], sets.take(rows), events)
         return within
 
     def finish(self, scores: Floats) -> Floats:

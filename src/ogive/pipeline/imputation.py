@@ -16,11 +16,13 @@ from ogive.pipeline.decisions import useful
 from ogive.pipeline.observations import Observations
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
+from ogive.pipeline.units import values_of
 from ogive.tables import Levels, counted
 from ogive.terms.formula import Formula
 from ogive.terms.signatures import columns_in
 
 _FEWEST, _MOST = 20, 100
+_FEW_VALUES = 6
 
 
 def completed_tables(source: Source) -> list[Source]:
@@ -60,8 +62,11 @@ def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
         return [source.saying("No predictor has a gap, so nothing was imputed.")]
     if empty := [name for name in gaps if not source.summaries[name].present]:
         raise InputError(f"Column {empty[0]!r} is empty, so there is nothing to impute it from.")
-    rows = _one_by_one(source.rows)
+    rows = _one_by_one(source)
     typed = rows.typed(source.columns)
+    if source.rows.is_split:
+        places = rows.table.places()
+        gaps = {name: len(np.unique(places[typed[name].gaps])) for name in gaps}
     is_incomplete = np.logical_or.reduce([typed[name].gaps for name in gaps])
     # White, Royston and Wood's (2011) rule: as many as the percentage of incomplete rows.
     count = min(max(math.ceil(100 * is_incomplete.mean()), _FEWEST), _MOST)
@@ -85,21 +90,46 @@ def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
     return [source.with_rows(replace(rows, cells=table)) for table in tables]
 
 
-def _one_by_one(rows: Observations) -> Observations:
-    """A row for each observation that is counted, since each has gaps of its own."""
-    if rows.weights is None or not rows.are_counts or rows.repeats is not None:
+def _one_by_one(source: Source) -> Observations:
+    """A row for each observation that is counted, since each has gaps of its own.
+
+    So have the trials of a cross-tabulation. Other rows of counts are one place or batch each.
+    """
+    rows, matched = source.rows, source.roles.matched
+    if rows.weights is None or not rows.are_counts:
         return rows
+    if rows.repeats is not None and not _is_cross_tabulation(source):
+        return rows
+    if matched and rows.sets(matched).counts is None and rows.weights.max() > 1:
+        raise InputError(
+            f"The weights count sets of {matched!r}, each of which has gaps of its own. To impute "
+            "them, give every set its own rows."
+        )
     require_memory(200 * int(rows.weights.sum()), "Imputing each counted observation")
     single = rows.take(np.arange(len(rows)).repeat(rows.weights.astype(np.intp)))
-    return replace(single, weights=None, is_split=True)
+    return replace(single, weights=None, repeats=None, is_split=True)
+
+
+def _is_cross_tabulation(source: Source) -> bool:
+    """Whether the rows are the distinct combinations of columns that each have few values."""
+    rows = source.rows.take(np.unique(source.rows.table.places(), return_index=True)[1])
+    columns = [
+        np.unique(values_of(own), return_inverse=True)[1]
+        for own in rows.typed(source.columns).values()
+    ]
+    is_coarse = all(own.max() < max(_FEW_VALUES, len(rows) / 2) for own in columns)
+    is_distinct = np.unique(columns, axis=1).shape[1] == len(rows)
+    return is_coarse and is_distinct and not (source.roles.ties_rows or source.roles.offset)
 
 
 def _outcomes(rows: Observations) -> Floats:
-    """An indicator for each class but the first; or for counts, the share of successes."""
+    """An indicator for each class but the first; for counts, their log-odds, also by size."""
     if rows.repeats is None or rows.weights is None:
         return np.eye(len(rows.outcome.levels))[rows.labels, 1:]
     pooled = Trials(rows.table.places(), rows.repeats).pooled
-    return (pooled(rows.weights * rows.labels) / pooled(rows.weights))[:, None]
+    successes, failures = (pooled(rows.weights * (rows.labels == k)) + 0.5 for k in (1, 0))
+    odds, size = np.log(successes / failures), np.log(successes + failures)
+    return np.column_stack([odds, size, (odds - odds.mean()) * (size - size.mean())])
 
 
 def _described(rows: Observations, source: Source) -> Iterator[Floats]:

@@ -54,13 +54,22 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     if problem.is_replicate:
         return fit
     fit = _with_claims(fit, problem, method, found)
-    if len(found.estimates) == 1 and _has_plain_weights(problem) and not problem.imputations:
-        fit = _with_measures(fit, first, problem)
+    if len(found.estimates) == 1 and _has_plain_weights(problem):
+        fit = _with_misfit(fit, first.size, problem)
+        fit = fit if problem.imputations else _with_measures(fit, first, problem)
     if method.tests and (inference := fit.inference):
         fit = replace(fit, tests=list(term_tests(inference, problem)))
         if can_test_sharing(inference):
             fit = replace(fit, proportional_odds=list(sharing_tests(inference, problem)))
     return replace(fit, remarks=[*saying.about(fit, problem, found.set_aside), *fit.remarks])
+
+
+def inference_of(problem: Problem, method: MaximumLikelihood) -> tuple[Model, Inference]:
+    """Just the model and what may be claimed of it, for a family that is fitted as one."""
+    found = (_pooled if problem.imputations else _found)(problem, method)
+    (estimate,), (covariance,) = found.estimates, found.covariances
+    inference = Inference(estimate, covariance, problem.spec.missing == "fill", method.intervals)
+    return _model(problem, found), inference
 
 
 def _model(problem: Problem, found: _Found) -> Model:
@@ -165,7 +174,7 @@ def _estimates(problem: Problem, method: MaximumLikelihood) -> _Found:
             set_aside = max(set_aside, count)
     if problem.imputations:  # Firth's penalty would move the other coefficients in this table alone
         return _Found([estimate.shrunk() for estimate in estimates], separated, set_aside)
-    if method.firth or method.intervals == "profile":
+    if method.firth or (method.intervals == "profile" and estimates[0].likelihood.is_logit):
         return _Found([estimate.firth() for estimate in estimates], separated, set_aside)
     return _Found(finite_estimates(estimates), separated, set_aside)
 
@@ -191,8 +200,8 @@ def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLik
         given = option(asked[0])
         raise InputError(
             f"{cause}, and the sandwich errors of {given} would be far too small. Leave out "
-            f"{given} for Firth's estimate, or merge or drop those terms. If one was recorded "
-            "after the outcome, drop it."
+            f"{' and '.join(map(option, asked))} for a finite estimate, or merge or drop those "
+            "terms. If one was recorded after the outcome, drop it."
         )
 
 
@@ -248,17 +257,22 @@ def _lacks_a_cell(term: Term, problem: Problem) -> bool:
     return int(cells) < math.prod(len(terms.category[f.column].levels) for f in term.categories)
 
 
+def _with_misfit(fit: Fit, size: int, problem: Problem) -> Fit:
+    """With the deviance and the dispersion of any counts."""
+    if (source := problem.source).rows.repeats is None or source.roles.matched:
+        return fit
+    misfit = source.reduce(partial(Misfit.of, fit.model), source.columns)
+    fit = replace(fit, deviance=None if fit.variations or problem.imputations else misfit.deviance)
+    if (freedom := round(misfit.rows) - size) <= 0:
+        return fit
+    return replace(fit, dispersion=misfit.pearson / freedom, residual_df=freedom)
+
+
 def _with_measures(fit: Fit, estimate: Estimate, problem: Problem) -> Fit:
     """With the log-likelihood and all that follows from it."""
     size, totals, loglik = estimate.size, problem.data.class_totals, estimate.loglik
     aic, bic = 2 * size - 2 * loglik, size * math.log(totals.sum()) - 2 * loglik
-    fit, source = replace(fit, loglik=loglik, aic=aic, bic=bic), problem.source
-    if source.rows.repeats is not None and not source.roles.matched:
-        misfit = source.reduce(partial(Misfit.of, fit.model), source.columns)
-        freedom = round(misfit.rows) - size
-        fit = replace(fit, deviance=None if fit.variations else misfit.deviance)
-        if freedom > 0:
-            fit = replace(fit, dispersion=misfit.pearson / freedom, residual_df=freedom)
+    fit = replace(fit, loglik=loglik, aic=aic, bic=bic)
     if fit.variations:  # no model without terms is the plain one to measure against
         return fit
     null = float(totals @ np.log(totals / totals.sum()))

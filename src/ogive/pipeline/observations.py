@@ -12,10 +12,10 @@ from ogive.errors import InputError, option
 from ogive.families import Family
 from ogive.families.matched import Conditional
 from ogive.families.mixed import Marginal
-from ogive.families.ties import Groups, Sets, Ties, Trials
+from ogive.families.ties import Groups, Sets, Ties, Trials, is_nested
 from ogive.kernels.lookup import looked_up
 from ogive.kernels.threads import each
-from ogive.model import Outline
+from ogive.model import Model, Outline
 from ogive.objectives import Block
 from ogive.tables import Levels, Numbers, Summary, Table, counted, listed, summarise
 from ogive.terms import Curve, Inputs, Matrix, Number, Terms, matrix_design
@@ -48,12 +48,14 @@ class Roles:
     imputations: str | None = None
     #: The columns of each grouping that has random effects.
     groups: tuple[tuple[str, ...], ...] = ()
+    #: A column within whose levels results are wanted. It may be a predictor too.
+    by: str | None = None
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     row_names: str | None = None
 
     def __post_init__(self) -> None:
-        for role in _DESCRIBING:
+        for role in (*_DESCRIBING, "by"):
             if not isinstance(getattr(self, role), str | None):
                 raise InputError(f"{option(role)} must be the name of a column.")
 
@@ -62,6 +64,11 @@ class Roles:
         """The columns that describe the rows, and so are not predictors."""
         named = [name for role in _DESCRIBING if (name := getattr(self, role)) is not None]
         return [*dict.fromkeys([*named, *chain(*self.groups)])]
+
+    @property
+    def kept(self) -> list[str]:
+        """The columns that every block of rows needs, beside the target's and the predictors."""
+        return self.describing if self.by is None else [*dict.fromkeys([*self.describing, self.by])]
 
     @property
     def ties_rows(self) -> bool:
@@ -124,6 +131,13 @@ class Observations:
         """Each row's cluster, numbered from 0."""
         return None if self.clusters is None else np.unique(self.clusters, return_inverse=True)[1]
 
+    def sets(self, column: str) -> Sets:
+        """Weights that are the same throughout each set count sets. Others count members."""
+        codes, weights = self.table.levels(column).codes, self.weights if self.are_counts else None
+        if weights is not None and self.repeats is None and is_nested(codes + 1, weights):
+            weights = None
+        return Sets(codes, weights)
+
     def take(self, rows: Ints) -> "Observations":
         """Some rows of a table."""
         arrays = {name: getattr(self, name) for name in ("weights", "clusters", "repeats")}
@@ -176,6 +190,11 @@ class Observations:
             return self.weights
         return looked_up(factors, self.labels) * (1.0 if self.weights is None else self.weights)
 
+    def scores(self, model: Model, inputs: Inputs) -> Floats:
+        """A model's, given each matched set's number of cases."""
+        known = None if model.matched is None else (self.sets(model.matched), self.labels)
+        return model.score(self.table, inputs, known)
+
     def block(
         self, outline: Outline, factors: Floats | None = None, is_whole: bool = True
     ) -> Block:
@@ -196,10 +215,7 @@ class Observations:
         """The family whose likelihood is fitted, and how the rows belong together."""
         family = outline.family
         if outline.matched is not None:
-            counts = self.weights if self.are_counts else None
-            return Conditional.over(family), (
-                Sets(self.table.levels(outline.matched).codes, counts),
-            )
+            return Conditional.over(family), (self.sets(outline.matched),)
         if found := list(outline.terms.random_columns(inputs)):
             groups = (Groups(inputs.codes[own.label], columns, own.name) for own, columns in found)
             return Marginal.over(family), tuple(groups)

@@ -7,7 +7,7 @@ from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
 from ogive.tables import Label, Table, listed, spell
 from ogive.tables.spelling import respell
-from ogive.terms.signatures import bound, function_of
+from ogive.terms.signatures import ORDERED, bound, function_of
 from ogive.terms.target import Target
 
 _SPELLED = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
@@ -23,6 +23,13 @@ def has_declared_order(source: Source) -> bool:
     if call.function is None or target.counts:
         return False
     return function_of(call) == "cut" or "levels" in bound(call)
+
+
+def looks_ordered(source: Source) -> bool:
+    """Whether it has such an order, or the formula at least calls it ordered."""
+    call = Target.among(str(source.roles.target), source.rows.table.names).expression
+    is_called = call and call.function and (call.function in ORDERED or "ordered" in call.keywords)
+    return bool(is_called) or has_declared_order(source)
 
 
 def in_order(spec: Spec, source: Source) -> Source:
@@ -55,6 +62,8 @@ def _as_listed(source: Source, order: list[Label], target: str) -> Source:
     absent = [name for name in names if name not in levels]
     if lacking := [level for level in levels if level not in names]:
         others = f" It lists {listed(absent)}, which no row has." if absent else ""
+        if any("," in level for level in lacking):
+            others += ' A class with a comma goes in double quotes, as in "(0,5]","(5,9]".'
         raise InputError(
             f"The target {target!r} has {listed(lacking)}, which {option('order')} lacks.{others}"
         )

@@ -38,14 +38,14 @@ def table_source(table: Table | Parts, roles: Roles, columns: Wanted, needs_all:
     """Unless it `needs_all` the columns, a stream leaves out those with too many spellings."""
     target = Target.among(str(roles.target), table.names)
     header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)
-    for name in (*target.columns, *roles.describing, *roles.ignore, *roles.categorical, *columns):
+    for name in (*target.columns, *roles.kept, *roles.ignore, *roles.categorical, *columns):
         if name != target.name or target.expression is None:
             header.require(name)
     if target.name in roles.describing:
         raise InputError(f"The target {target.name!r} cannot also be a weight, offset or group.")
     if isinstance(table, Table):
         # An ignored column can still tell which rows are copies.
-        table = table.owning([*target.columns, *roles.describing, *columns], roles.ignore)
+        table = table.owning([*target.columns, *roles.kept, *columns], roles.ignore)
         if target.expression is not None and not target.counts:
             target.levels(table, is_whole=True)  # for its refusals
         every = LevelSummary.of(_classes(table, roles), None)
@@ -65,7 +65,7 @@ def _streamed(
 ) -> tuple[LevelSummary, Source]:
     """Settle the columns' types and take a census. Also count the classes of all rows."""
     target = Target.among(str(roles.target), parts.names).columns
-    fixed = list(dict.fromkeys([*target, *roles.describing]))
+    fixed = list(dict.fromkeys([*target, *roles.kept]))
     as_levels = {name for wanted in (target, columns) for name in wanted if wanted[name]}
     settled = Settled(parts, list(dict.fromkeys([*fixed, *columns])), as_levels)
     for name in settled.unbounded:

@@ -34,6 +34,12 @@ def about(fit: Fit, problem: Problem, set_aside: int) -> Iterator[str]:
     if fit.aliased:
         cause = "the sets or with " if problem.outline.matched else ""
         yield f"Left out as aliased with {cause}earlier terms: {listed(fit.aliased, 10)}."
+    roles = problem.source.roles
+    if roles.strata and not (roles.cluster or roles.sampling_weights):
+        yield (
+            f"{option('strata')} only changes the errors, as a survey's design does. If rows were "
+            f"matched within {roles.strata!r}, give {option('matched', roles.strata)} instead."
+        )
     for remarks in (_on_dispersion, _on_order, _on_sets, _on_groups, _on_imputations):
         yield from remarks(fit, problem)
 
@@ -70,13 +76,13 @@ def _on_dispersion(fit: Fit, problem: Problem) -> Iterator[str]:
         f"The counts are overdispersed: they vary {fit.dispersion:.3g} times as much as "
         "independent trials would, or else a term is missing."
     )
-    if fit.inference and fit.inference.covariance.matrix is not None:
+    if fit.inference and fit.inference.covariance.is_robust:
         yield f"{found} The errors allow for it."
         return
     cure = "Give" if fit.variations else f"Allow for it with {option('cov', 'HC3')}, or give"
     yield (
         f"{found} The errors may be too small by a factor of {math.sqrt(fit.dispersion):.2g}. "
-        f"{cure} each row a random effect, as in (1 | row)."
+        f"{cure} a column of row numbers a random effect."
     )
 
 
@@ -113,6 +119,11 @@ def _on_sets(fit: Fit, problem: Problem) -> Iterator[str]:
         int(np.count_nonzero(join(*sides))) for join in (np.logical_or, np.logical_and)
     )
     remark = f"Rows are compared within {counted(count, 'set')} of {column!r}."
+    if rows.weights is not None and rows.are_counts and rows.repeats is None:
+        noun = (
+            "sets" if rows.sets(column).counts is None else "members, since they vary within sets"
+        )
+        remark += f" The weights count {noun}."
     if useful < count:
         remark += (
             f" {count - useful:,} of them have only one class, and add nothing to the fit or its "
@@ -128,7 +139,7 @@ def _on_groups(fit: Fit, problem: Problem) -> Iterator[str]:
         if not variation.variance:
             yield (
                 f"The variance of {grouping.label} is estimated as zero: the groups differ "
-                "no more than chance explains. The other results are as if it were left out."
+                "no more than chance explains, and the model needs no such term."
             )
         elif variation.is_singular:
             yield (
@@ -141,8 +152,8 @@ def _on_groups(fit: Fit, problem: Problem) -> Iterator[str]:
                 "variance is poorly known and the errors may be too small. Consider a plain term."
             )
     yield (
-        "Odds ratios compare rows of the same group. The training rows are scored with their "
-        "groups' own effects, so new groups will be predicted less well."
+        "Odds ratios are between rows with equal group effects. The training rows are scored with "
+        "their groups' own effects, so new groups will be predicted less well."
     )
 
 

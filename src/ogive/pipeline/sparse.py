@@ -46,7 +46,7 @@ def sparse_route(
 
 
 def _needs_columns(table: SparseTable, spec: Spec, roles: Roles) -> str | None:
-    named = [roles.target, *roles.describing, *roles.ignore, *roles.categorical, *spec.reference]
+    named = [roles.target, *roles.kept, *roles.ignore, *roles.categorical, *spec.reference]
     if others := [name for name in named if name not in table.described]:
         return f"Naming {others[0]!r}"
     if isinstance(spec.terms, Formula):

@@ -56,9 +56,8 @@ def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
 def _wald(inference: Inference, name: str, places: Ints) -> TermTest:
     estimate = inference.estimate
     combinations = estimate.to_values[estimate.values_at(places)]
-    if not len(combinations) or estimate.rests_on_separation(combinations).any():
-        return _test(name, len(combinations), math.nan)
-    return _test(name, len(combinations), *inference.covariance.joint_test(combinations, estimate))
+    values = combinations @ estimate.point.x
+    return _test(name, len(values), *inference.joint_test(values, combinations))
 
 
 def _likelihood_ratios(estimate: Estimate, problem: Problem) -> Iterator[TermTest]:

@@ -28,7 +28,7 @@ class TextTable:
 
         header, *body = map(aligned, rows)
         rule = "-" * (sum(widths) + 2 * len(widths) - 2)
-        lines = [printable(self.title), header, rule, *body, printable(self.note)]
+        lines = [printable(self.title), header, rule, *body, *Text([self.note]).lines()]
         return [line for line in lines if line]
 
     def html(self) -> str:
@@ -37,7 +37,8 @@ class TextTable:
         def row(cells: list[str], tag: str) -> str:
             first, *others = map(escape, cells)
             rest = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in others)
-            return f'<tr><{tag} style="text-align:left">{first}</{tag}>{rest}</tr>'
+            name = f'<{tag} style="text-align:left;white-space:pre-wrap">{first}</{tag}>'
+            return f"<tr>{name}{rest}</tr>"
 
         caption = f"<caption>{escape(self.title)}</caption>" if self.title else ""
         body = "".join(row(cells, "td") for cells in self.rows)
@@ -86,6 +87,12 @@ def number(value: float | None, digits: int = 4) -> str:
     if value is None:
         return ""
     return "0" if value == 0 else f"{value:#.{digits}g}".rstrip(".")
+
+
+def round_step(span: float, most: int = 5) -> float:
+    """The smallest round step of which `most` cover the span."""
+    power = 10.0 ** math.floor(math.log10(span / most))
+    return next(k * power for k in (1, 2, 5, 10) if k * power * most >= span * (1 - 1e-9))
 
 
 def count(value: float) -> str:

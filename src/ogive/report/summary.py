@@ -1,5 +1,6 @@
 """The summary of a fit: what it is made of, and its form in a terminal."""
 
+import math
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 from ogive.metrics import Metrics
 from ogive.model import Finding, Model
 from ogive.report.layout import Passage, Text, TextTable, count, number, odds_ratio, p_value
+from ogive.report.paper import paper_tables
 from ogive.results import Coefficient, Performance, Results
 
 MOST_ROWS = 200
@@ -129,10 +131,16 @@ def tables_of_tests(results: Results) -> Iterator[TextTable]:
     """Those that were asked for."""
     is_wald = results.inference and results.inference.covariance.matrix is not None
     titles = "Wald tests" if is_wald else "Likelihood-ratio tests", "Tests of proportional odds"
+    uses_f = results.inference and results.inference.covariance.freedom < math.inf
+    note = (
+        "The p-values are from F. A term has none if the errors rest on too few units."
+        if uses_f
+        else ""
+    )
     for title, tests in zip(titles, (results.tests, results.proportional_odds), strict=True):
         if tests:
             rows = [[t.term, str(t.df), number(t.chi2), p_value(t.p)] for t in tests]
-            yield TextTable(title, ["Term", "df", "Chi-squared", "p"], rows)
+            yield TextTable(title, ["Term", "df", "Chi-squared", "p"], rows, note)
 
 
 def random_tables(results: Results) -> Iterator[TextTable]:
@@ -168,9 +176,11 @@ def summary_parts(results: Results) -> list[Passage]:
     doubts = [doubt.sentence for doubt in results.doubts]
     parts: list[Passage] = [Text(heading(results)), Text([f"Caution: {text}" for text in doubts])]
     parts += [finding_table(results.findings)] if results.findings else coefficient_tables(results)
-    parts += [*random_tables(results), *tables_of_tests(results)]
+    parts += [*random_tables(results), *tables_of_tests(results), *paper_tables(results)]
     parts += [Text([likelihood_line(results)]), metrics_table(sides(results))]
-    return [*parts, Text([text for text in results.remarks if text not in doubts], bullets=True)]
+    parts += [Text([text for text in results.remarks if text not in doubts], bullets=True)]
+    is_for_paper = results.table or results.contrasts or results.curves
+    return [*parts, Text([f"Methods: {results.paragraph}"])] if is_for_paper else parts
 
 
 def evaluation_parts(performance: Performance) -> list[Passage]:

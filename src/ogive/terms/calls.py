@@ -34,6 +34,12 @@ def curve(call: Node, scope: Scope) -> Curve:
         )
     if function == "cr":
         return curves.cardinal_spline(count("df", 3, 3, MOST_KNOTS))
+    if function == "rcs":
+        if len(own := scope.numbers(given["parms"]) if "parms" in given else []) > MOST_KNOTS:
+            raise InputError(f"The knots of {name} must be up to {MOST_KNOTS} numbers.")
+        if len(own) > 1:
+            return curves.restricted_spline(np.array(own))
+        return curves.restricted_spline(curves.harrells_knots(count("parms", 5, 3, MOST_KNOTS)))
     if count("intercept", 0, 0, 1):
         raise InputError(f"{name} cannot have an intercept of its own: the model's serves.")
     if "Boundary.knots" in given:

@@ -119,6 +119,36 @@ class Curves:
         knots = np.quantile(self.values, np.linspace(0, 1, count))
         return self._straight_outside(CubicSpline(knots, np.eye(count), bc_type="natural"), knots)
 
+    def harrells_knots(self, count: int) -> Floats:
+        """Those of R's `rms::rcs`: quantiles, but for ties heaped at an end, or few rows."""
+        if len(self.values) <= count + 2:
+            return self.values[1:-1]
+        is_heap = self.counts >= 0.05 * self.counts.sum()
+        low, high = (int(is_heap[end] and not is_heap[1:-1].any()) for end in (0, -1))
+        inner = slice(2 * low, len(self.values) - 2 * high)
+        rest = Curves(self.name, self.expression, self.values[inner], self.counts[inner])
+        left, outer = count - low - high, 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+        knots = rest.quantiles(np.linspace(outer if left > 2 else 0.5, 1 - outer, left))
+        if left > 1 and 5 <= (rows := rest.counts.sum()) < 100:
+            fifths = rest.values[np.searchsorted(rest.counts.cumsum(), [5, rows - 4])]
+            knots[[0, -1]] = np.where([low, high], knots[[0, -1]], fifths)
+        return np.concatenate([[self.values[1]] * low, knots, [self.values[-2]] * high])
+
+    def restricted_spline(self, knots: Floats) -> Curve:
+        """Harrell's basis of the natural splines: the values themselves, and then their bends."""
+        from scipy.interpolate import CubicSpline
+
+        if len(knots := np.unique(knots)) < 3 or not np.isfinite(knots).all():
+            raise InputError(
+                f"{self.name} needs three different knots, and has {len(knots)}. If the values "
+                "are mostly ties, give the knots, as in rcs(x, c(1, 5, 20))."
+            )
+        cubes = np.maximum(np.subtract.outer(knots, knots), 0) ** 3
+        shares = (knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
+        bends = (cubes[:, :-2] - np.outer(cubes[:, -2], shares)) / np.ptp(knots) ** 2
+        splines = CubicSpline(knots, np.column_stack([knots, bends]), bc_type="natural")
+        return self._straight_outside(splines, knots)
+
     def _straight_outside(self, splines: Any, knots: Floats) -> Curve:
         origins = np.append(knots[0], knots)
         pieces = _taylor(splines, origins, 3)

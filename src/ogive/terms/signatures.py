@@ -26,6 +26,7 @@ CURVES = {
     "bs": "x df? knots? degree? intercept? Boundary.knots?",
     "ns": "x df? knots? intercept? Boundary.knots?",
     "cr": "x df?",
+    "rcs": "x parms?",
     "center": "x",
     "scale": "x center? scale?",
     "standardize": "x",
@@ -50,7 +51,12 @@ _ROW_WISE["cut"] = "x breaks labels? include.lowest? right? dig.lab? ordered_res
 _SIGNATURES = _ROW_WISE | SUMMARIES | CODINGS | {"seq": "from to? by? length.out?", "as.Date": "x"}
 _SYNONYMS = {"where": "ifelse", "minimum": "pmin", "maximum": "pmax", "ceil": "ceiling"}
 _SYNONYMS |= {"absolute": "abs", "as.double": "as.numeric"}
-_KEYWORDS = {"reference": "ref", "bins": "breaks", "include_lowest": "include.lowest"}
+_KEYWORDS = {
+    "reference": "ref",
+    "bins": "breaks",
+    "include_lowest": "include.lowest",
+    "nk": "parms",
+}
 _INSTEAD = {
     "is.na": f"Make a column of it, or for predictors give {option('missing', 'fill')}",
     "interaction": "Write a:b",

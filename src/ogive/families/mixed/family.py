@@ -1,5 +1,7 @@
 """The family of a model with random effects."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from ogive.arrays import Floats
@@ -10,6 +12,7 @@ from ogive.families.ties import Groups
 from ogive.families.variation import Variation
 
 
+@dataclass(frozen=True)
 class Marginal(Tied):
     """Its loss is at the best variance parameters for the coefficients.
 
@@ -17,19 +20,27 @@ class Marginal(Tied):
     tests and profile intervals allow for the variances unasked.
     """
 
+    #: Whether one scalar effect is integrated exactly. Otherwise all are Laplace's.
+    is_exact: bool = True
     name, title = "mixed", "random effects"
+
+    def comparable(self, block: BlockLike, larger: BlockLike) -> Family:
+        """An exact likelihood less an approximate one would be mostly the approximation's error."""
+        is_alike = block.prepared.integrals.is_exact == larger.prepared.integrals.is_exact
+        return self if is_alike else replace(self, is_exact=False)
 
     @property
     def plain(self) -> Family:
         return self.rows
 
     def method(self, block: BlockLike) -> str:
-        is_exact = block.prepared.integrals.is_scalar
+        is_exact = block.prepared.integrals.is_exact
         way = "adaptive quadrature" if is_exact else "Laplace's approximation"
         return f"Maximum likelihood with random effects, by {way}."
 
     def prepare(self, block: BlockLike) -> Joint:
-        return Joint(block, [groups for groups in block.ties if isinstance(groups, Groups)])
+        groups = [own for own in block.ties if isinstance(own, Groups)]
+        return Joint(block, groups, self.is_exact)
 
     def further_parameters(self, block: BlockLike) -> int:
         return len(block.prepared.entries)

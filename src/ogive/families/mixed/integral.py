@@ -43,16 +43,18 @@ class Integrals:
     Each search for the mode starts where the last one ended.
     """
 
-    def __init__(self, pattern: Pattern, events: Ints, weights: Floats) -> None:
+    def __init__(
+        self, pattern: Pattern, events: Ints, weights: Floats, is_exact: bool = True
+    ) -> None:
         self.pattern, self.events, self.weights = pattern, events, weights
         self._effects = np.zeros(pattern.size)
-        #: Whether each group has one effect and no other, so that the integral can be exact.
-        self.is_scalar = pattern.effects.shape[1] == 1
+        #: The integral can be exact only where each row has one effect.
+        self.is_exact = is_exact and pattern.effects.shape[1] == 1
         self._signs = 1.0 - 2.0 * events
         self._starts = np.append(0, np.bincount(pattern.effects[:, 0]).cumsum())
 
     def __call__(self, scores: Floats, loads: Floats) -> Integral:
-        return (self._by_quadrature if self.is_scalar else self._by_laplace)(scores, loads)
+        return (self._by_quadrature if self.is_exact else self._by_laplace)(scores, loads)
 
     def mode(self, fixed: Floats, loads: Floats, tol: float = _TIGHT) -> Mode:
         """By Newton's method, whose steps are halved until they help."""

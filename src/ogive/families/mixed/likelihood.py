@@ -52,7 +52,7 @@ class Joint(Objective):
 
     preconditioner_cost, noise = 8.0, 1e-13
 
-    def __init__(self, block: BlockLike, groups: Sequence[Groups]) -> None:
+    def __init__(self, block: BlockLike, groups: Sequence[Groups], is_exact: bool) -> None:
         self.block = block
         counts = [np.count_nonzero(np.bincount(own.codes)) for own in groups]
         self._by_size = np.argsort(np.negative(counts), kind="stable")
@@ -61,7 +61,7 @@ class Joint(Objective):
         events, weights = block.targets.labels[self._order], block.row_weights[self._order]
         _require_estimable(self.groupings, events, weights)
         pattern = Pattern([g.codes for g in self.groupings], [g.width for g in self.groupings])
-        self.integrals = Integrals(pattern, events, weights)
+        self.integrals = Integrals(pattern, events, weights, is_exact)
         self._own = _slices([len(g.lower[0]) for g in self.groupings])
         self._loads = _slices([g.width for g in self.groupings])
         self._is_diagonal = np.concatenate([np.equal(*g.lower) for g in self.groupings])

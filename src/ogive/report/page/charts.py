@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.report.layout import round_step
 from ogive.report.page.wording import amount, place
 
 _YEAR = 365.2425
@@ -23,12 +24,6 @@ class Ruler:
     def at(self, value: float) -> float:
         """How far along a value lies, in percent. Far outside, it is only known to be outside."""
         return round(min(max(100 * (value - self.low) / (self.high - self.low), -900), 999), 2)
-
-
-def round_step(span: float, most: int = 5) -> float:
-    """The smallest round step of which `most` cover the span."""
-    power = 10.0 ** math.floor(math.log10(span / most))
-    return next(k * power for k in (1, 2, 5, 10) if k * power * most >= span * (1 - 1e-9))
 
 
 def round_values(low: float, high: float, most: int = 5) -> list[float]:

@@ -19,9 +19,11 @@ from ogive.report.page import sentences
 from ogive.report.page.columns import Predictors
 from ogive.report.page.effects import MOST_COLUMNS, effect_charts, sweep
 from ogive.report.page.forest import coefficient_rows, forests
+from ogive.report.page.paper import paper_charts
 from ogive.report.page.performance import performance_charts, stops
 from ogive.report.page.predictions import MOST_CLASSES, Predictions
 from ogive.report.page.wording import short
+from ogive.report.paper import paper_tables
 from ogive.results import Performance, Results
 
 _MOST_REMARKS = 60
@@ -73,6 +75,8 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "contrasts": len({row.label for row in listed}),
         "lacks_reference": any(factor.reference is None for factor in categories),
         "effects": effect_charts(columns, sweeps),
+        "paper_tables": list(paper_tables(fit)) if fit else [],
+        "paper_charts": list(paper_charts(fit)) if fit else [],
         "has_bands": claims is not None,
         "sides": sides,
         "class_tables": _class_tables(metrics),

@@ -9,10 +9,11 @@ import numpy as np
 from markupsafe import Markup
 
 from ogive.model import Model
-from ogive.report.page.charts import Ruler, round_step
+from ogive.report.page.charts import Ruler
 from ogive.report.page.columns import Predictors
 from ogive.report.page.predictions import MOST_CLASSES
 from ogive.report.page.wording import amount, listing, say, times
+from ogive.report.paper import ratio_ticks
 from ogive.report.summary import contrasts
 from ogive.results import Coefficient, Fit, coefficients_of
 from ogive.terms import Category, Coded, Curve, Factor, Gap, Number, Term
@@ -204,12 +205,4 @@ def _ratio_axis(rows: list[Row]) -> Ruler:
     low, high = max(min([*ends, -0.1]), -_FURTHEST), min(max([*ends, 0.1]), _FURTHEST)
     margin = 0.06 * (high - low)
     low, high = low - margin, high + margin
-    if high - low < 1.5:
-        step = round_step(math.exp(high) - math.exp(low), 4)
-        ratios = [1 + k * step for k in range(-4, 5) if 1 + k * step > 0]
-    else:
-        bases = (2, 5, 10, 100, 1000, 10_000)
-        base = next(b for b in bases if (high - low) / math.log(b) < 4.2)
-        ratios = [float(base) ** k for k in range(-4, 5)]
-    ticks = [(math.log(r), amount(r, 3)) for r in ratios if low <= math.log(r) <= high]
-    return Ruler("Odds ratio", low, high, ticks)
+    return Ruler("Odds ratio", low, high, ratio_ticks(low, high))

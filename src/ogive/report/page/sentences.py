@@ -78,7 +78,7 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
             model.matched,
         )
     if model.terms.random:
-        yield "Odds ratios compare rows of one group. A typical row is in a group of no effect."
+        yield "Odds ratios are between rows with equal group effects. A typical row has none."
     if len(model.layers) > 1:
         yield "A network has no odds ratios or intervals: each column's part depends on the others."
     elif fit is None:
@@ -194,10 +194,11 @@ def _course(columns: Predictors, found: Sweep) -> Markup:
     outcome = _outcome(model, model.positive_name or main.label)
     course = say("the probability that {} is {}.", outcome, _along(columns, found, main, main))
     caveat = say("In the model, {} interacts with {}.", found.column, listing(found.partners))
+    within = "In a typical row" if model.matched is None else "Paired with a typical row"
     if not found.split:
-        sentence = say("In a typical row, {}", course)
+        sentence = say(within + ", {}", course)
         return say("{} {}", sentence, caveat) if found.partners else sentence
-    sentence = caveat + say(" In a typical row where {} is {}, {}", found.split, main.label, course)
+    sentence = caveat + say(f" {within} where {{}} is {{}}, {{}}", found.split, main.label, course)
     other = max(lines, key=lambda line: float(np.ptp(line.y - main.y)))
     if other is main:
         return sentence

@@ -1,7 +1,7 @@
-"""What an analysis found, as plain records that the summary, the JSON and the page all show."""
+"""A fit's coefficients, tests and metrics."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import combinations, product
 from typing import Any, Literal, Self
@@ -14,10 +14,14 @@ from ogive.families.variation import Variation
 from ogive.fitting import Solution, Solver
 from ogive.fitting.path import Validation
 from ogive.inference.claims import Inference
+from ogive.inference.influence import variance_inflation
 from ogive.metrics import Metrics
 from ogive.model import Finding, Model
+from ogive.results.effects import Contrast, Hypothesis, OddsCurve, OddsTable, as_json
 from ogive.tables import Table
 from ogive.terms import Curve, Matrix, RandomEffects
+
+_LISTS = "random", "correlations", "contrasts", "hypotheses", "vif"
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,15 @@ class TermTest:
     df: int
     chi2: float | None
     p: float | None
+
+
+@dataclass(frozen=True)
+class Inflation:
+    """How far the other terms widen a term's errors."""
+
+    term: str
+    df: int
+    vif: float
 
 
 @dataclass(frozen=True)
@@ -164,6 +177,20 @@ class Results(Fit):
     scored: list[ScoredRows] = field(default_factory=list)
     #: The data and the saved model, which a report must not replace.
     files: list[str] = field(default_factory=list)
+    contrasts: list[Contrast] = field(default_factory=list)
+    #: The column within whose levels the contrasts were made.
+    by: str | None = None
+    hypotheses: list[Hypothesis] = field(default_factory=list)
+    table: OddsTable | None = None
+    curves: list[OddsCurve] = field(default_factory=list)
+    #: What a reader should call some columns.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    #: What a paper should say of the method.
+    paragraph: str = ""
+
+    def label_of(self, column: str) -> str:
+        """What a reader should call a column."""
+        return self.labels.get(column, column)
 
     @property
     def classes(self) -> list[str]:
@@ -234,6 +261,20 @@ class Results(Fit):
                 found.append(Correlation(grouping.name, terms[j], terms[k], value))
         return found
 
+    @property
+    def vif(self) -> list[Inflation]:
+        """Each term's generalised variance inflation, where there are errors and a constant."""
+        if self.inference is None or not (
+            self.inference.estimate.likelihood.fit_intercept or self.model.matched
+        ):
+            return []
+        estimate, terms = self.inference.estimate, self.model.terms
+        every = np.arange(terms.width)
+        values = {term.name: estimate.values_at(every[at]) for term, at in terms.placed()}
+        groups = {name: places for name, places in values.items() if len(places)}
+        factors = variance_inflation(estimate, [*groups.values()]).tolist() if groups else []
+        return list(map(Inflation, groups, map(len, groups.values()), factors))
+
     def _group_effects(self) -> Iterator[dict[str, Any]]:
         for grouping, terms, found in self._random():
             keys = product(grouping.group_names(), terms)
@@ -253,13 +294,13 @@ class Results(Fit):
         plain += ["aic", "bic", "mcfadden", "objective", "C", "separated", "aliased", "remarks"]
         plain += ["deviance", "dispersion", "icc"]
         listed = {name: getattr(self, name) for name in ("tests", "proportional_odds")}
-        listed |= {name: getattr(self, name) or None for name in ("random", "correlations")}
+        listed |= {name: getattr(self, name) or None for name in _LISTS}
+        listed["table"] = self.table and self.table.rows
         return {name: getattr(self, name) for name in plain} | {
-            "coefficients": [
-                {"class" if key == "label" else key: value for key, value in vars(row).items()}
-                for row in self.coefficients
-            ],
-            **{name: rows and [*map(asdict, rows)] for name, rows in listed.items()},
+            "coefficients": [*map(as_json, self.coefficients)],
+            **{name: rows and [*map(as_json, rows)] for name, rows in listed.items()},
+            "curves": [curve.as_json() for curve in self.curves] or None,
+            "methods": self.paragraph,
             "group_effects": [*self._group_effects()] or None,
             "findings": [
                 {key: getattr(found, key) for key in ("name", "kind", "importance", "gain")}

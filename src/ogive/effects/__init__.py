@@ -1,0 +1,9 @@
+"""From a fit to a paper: contrasts, hypotheses, crude odds ratios, curves and a methods text."""
+
+from ogive.effects.asked import Asked
+from ogive.effects.contrasts import contrast
+from ogive.effects.curves import odds_curves
+from ogive.effects.fitted import Fitted
+from ogive.effects.hypotheses import hypothesis
+from ogive.effects.paragraph import methods_paragraph
+from ogive.effects.table import odds_table

@@ -1,0 +1,184 @@
+"""Standardised risks: the mean probability over the rows, with one column set to a value in all."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ogive.arrays import Floats, Ints
+from ogive.effects.fitted import Fitted, measures, with_value
+from ogive.errors import InputError, option
+from ogive.inference.probabilities import Change, summed_risks
+from ogive.model import Model
+from ogive.pipeline import Observations
+from ogive.results import Contrast, Measure
+from ogive.results.effects import MEASURES
+from ogive.tables import Label, spell
+from ogive.tables.spelling import sorted_levels
+
+MOST_LEVELS = 200
+#: By level of `by` and by value.
+_Risks = dict[tuple[Label | None, float], Change]
+_SCALES = special.expit, special.expit, np.asarray, np.exp, np.exp
+
+
+def contrast(
+    fit: Fitted, column: str, values: Sequence[Any], by: str | None
+) -> tuple[list[Contrast], list[str]]:
+    """A row for each pair of values, level of `by` and class; and remarks on them."""
+    fit.require(column, option("contrast"))
+    pairs, classes = _pairs(fit, column, values), fit.model.family.reported_classes
+    settings = sorted({value for pair in pairs for value in pair})
+    fit.design_at(column, np.array(settings))  # for its refusals
+    groups = dict(_groups(fit.rows, by))
+    risks: list[_Risks] = []
+    if fit.model.matched is None:
+        for problem, model in fit.each_table():
+            sums = partial(_risks, model, column, settings, by)
+            risks.append(problem.source.reduce(sums, problem.source.columns))
+    levels = _in_order(fit, by, {level for own in risks for level, _ in own} or groups.keys())
+    found = []
+    for level in levels:
+        inputs = fit.inputs.take(groups[level]) if by and level in groups else fit.inputs
+        for start, end in pairs:
+            marginal = _marginal(
+                fit, column, [(r.get((level, start)), r.get((level, end))) for r in risks]
+            )
+            is_uniform = fit.is_uniform(column, inputs, start, end)
+            change = np.diff(fit.design_at(column, np.array([start, end]), inputs), axis=0)
+            for k, own in zip(classes, marginal, strict=True):
+                odds = fit.model.family.odds_of(k) if is_uniform else None
+                ratio = None if odds is None else measures(fit.log_ratios(column, change, odds))[0]
+                ends, within = [fit.shown(column, x) for x in (start, end)], _shown(fit, by, level)
+                numbers = dict(zip(MEASURES, [*own, ratio], strict=True))
+                name = fit.model.class_names[k]
+                found.append(Contrast(column, ends[0], ends[1], within, name, **numbers))
+    return found, list(_remarks(fit, column, settings, found))
+
+
+def _pairs(fit: Fitted, column: str, values: Sequence[Any]) -> list[tuple[float, float]]:
+    example = option("contrast", f"{column}=FROM,TO")
+    if values:
+        pair = [fit.value(column, value) for value in values]
+        if len(pair) != 2 or pair[0] == pair[1]:
+            raise InputError(f"A contrast needs two different values, as in {example}.")
+        return [(pair[0], pair[1])]
+    if (category := fit.terms.category.get(column)) is not None:
+        if len(category.levels) > MOST_LEVELS:
+            raise InputError(
+                f"{column!r} has over {MOST_LEVELS} levels. Name two, as in {example}."
+            )
+        reference = fit.reference(column)
+        return [(reference, k) for k in range(len(category.levels)) if k != reference]
+    own = fit.values_of(column)[0]
+    if not ((own == own.min()) ^ (own == own.max())).all():
+        raise InputError(
+            f"{column!r} has not just two values. Name those to compare, as in {example}."
+        )
+    return [(float(own.min()), float(own.max()))]
+
+
+def _groups(rows: Observations, by: str | None) -> Iterator[tuple[Label | None, Ints | slice]]:
+    """Each level with its rows. Those with a gap are in none."""
+    if by is None:
+        yield None, slice(None)
+        return
+    cells = rows.table.levels(by)
+    used = np.flatnonzero(np.bincount(cells.codes + 1)[1:])
+    if not 0 < len(used) <= MOST_LEVELS:
+        raise InputError(
+            f"{option('by')} needs from 1 to {MOST_LEVELS} levels, and {by!r} has {len(used):,}."
+        )
+    for k in used:
+        yield cells.labels[k], np.flatnonzero(cells.codes == k)
+
+
+def _in_order(fit: Fitted, by: str | None, levels: Any) -> list[Label | None]:
+    if by is None:
+        return [None]
+    by_name = {spell(level): level for level in levels}
+    category = fit.terms.category.get(by)
+    known = category.levels if category else fit.rows.table.levels(by).levels
+    return [
+        by_name[name]
+        for name in dict.fromkeys([*known, *sorted_levels(by_name)])
+        if name in by_name
+    ]
+
+
+def _shown(fit: Fitted, by: str | None, level: Label | None) -> str | float | None:
+    is_number = type(level) in (int, float) and by not in fit.terms.category
+    return level if level is None or is_number else spell(level)
+
+
+def _risks(
+    model: Model, column: str, values: list[float], by: str | None, rows: Observations
+) -> _Risks:
+    inputs, found = model.terms.read(rows.table), {}
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    offset = None if model.offset is None else rows.table.numbers(model.offset)
+    for level, own in _groups(rows, by):
+        some, rest = inputs.take(own), (weights[own], None if offset is None else offset[own])
+        for value in values:
+            found[level, value] = summed_risks(
+                model, with_value(model.terms, some, column, value), *rest
+            )
+    return found
+
+
+def _marginal(
+    fit: Fitted, column: str, tables: list[tuple[Change | None, Change | None]]
+) -> list[list[Measure | None]]:
+    """For each class, its two risks and their difference, ratio and odds ratio."""
+    count = len(fit.model.family.reported_classes)
+    complete = [(start, end) for start, end in tables if start and end]
+    if not complete or len(complete) < len(tables) or column in fit.left_out:
+        return [[None] * len(_SCALES)] * count
+    values, slopes = map(np.array, zip(*(_on_their_scales(*own) for own in complete), strict=True))
+    by_measure = []
+    for k, back in enumerate(_SCALES):
+        is_known = fit.is_estimable(slopes[:, k].mean(axis=0)) & np.isfinite(values[:, k]).all(
+            axis=0
+        )
+        combinations = np.array([fit.combinations(np.nan_to_num(own)) for own in slopes[:, k]])
+        claims = fit.inference.smooth(np.where(is_known, values[:, k], np.nan), combinations)
+        by_measure.append(measures(claims._replace(p=claims.p + (np.nan if k < 2 else 0)), back))
+    return [list(own) for own in zip(*by_measure, strict=True)]
+
+
+@np.errstate(all="ignore")
+def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats]:
+    """By measure and class: the values whose errors are taken as normal, and their slopes."""
+    risks = np.array([own.sums / own.weight for own in (start, end)])
+    slopes = np.array([own.slopes / own.weight for own in (start, end)])
+    logs, odds = slopes / risks[..., None, None], slopes / (risks * (1 - risks))[..., None, None]
+
+    def each(plain: Floats, log: Floats, logit: Floats) -> Floats:
+        return np.array([*logit, *(own[1] - own[0] for own in (plain, log, logit))])
+
+    return each(risks, np.log(risks), special.logit(risks)), each(slopes, logs, odds)
+
+
+def _remarks(fit: Fitted, column: str, values: list[float], found: list[Contrast]) -> Iterator[str]:
+    if column in fit.terms.number:
+        own = fit.values_of(column)[0]
+        if outside := [value for value in values if not own.min() <= value <= own.max()]:
+            low, high, value = (
+                spell(fit.shown(column, x)) for x in (own.min(), own.max(), outside[0])
+            )
+            yield f"{column!r} runs from {low} to {high}, so the risk at {value} is extrapolated."
+    if fit.model.matched is not None:
+        yield "Matched sets show no risks, so a contrast has only its conditional odds ratio."
+        return
+    some = f"Some contrasts of {column!r}"
+    if fit.inference.estimate.is_firth and fit.inference.intervals != "wald":
+        yield (
+            "Standardised risks have no limits under Firth's estimate: they have no profile "
+            "likelihood, and Wald's would mislead. The conditional odds ratio has profile limits."
+        )
+    elif any(row.risk_ratio and row.risk_ratio.low is None for row in found):
+        yield f"{some} have no limits: they rest on separated rows or on one cluster."
+    if any(row.risk_ratio is None for row in found):
+        yield f"{some} cannot be estimated: they need an aliased term or an empty cell."

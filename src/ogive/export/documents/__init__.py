@@ -1,0 +1,35 @@
+"""A finished table, as a document in the format that its file's name asks for."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from ogive.errors import InputError
+from ogive.export.documents.latex import as_latex
+from ogive.export.documents.office import as_word, as_workbook
+from ogive.export.documents.plain import as_csv, as_html, as_markdown
+from ogive.files import PathLike, replacing
+from ogive.results.effects import Manuscript
+
+Renderer = Callable[[Manuscript], bytes]
+_RENDERERS: dict[str, Renderer] = {
+    **{".docx": as_word, ".tex": as_latex, ".md": as_markdown},
+    **{".html": as_html, ".xlsx": as_workbook, ".csv": as_csv},
+}
+
+
+def renderer_for(path: PathLike) -> Renderer:
+    """The one for a file's extension."""
+    if (found := _RENDERERS.get(Path(path).suffix.lower())) is None:
+        *others, last = _RENDERERS
+        raise InputError(
+            f"Cannot write {os.fspath(path)}: end its name in {', '.join(others)} or {last}."
+        )
+    return found
+
+
+def write_document(table: Manuscript, path: PathLike) -> None:
+    """Write it all at once, or not at all."""
+    content = renderer_for(path)(table)
+    with replacing(path) as file:
+        file.write(content)

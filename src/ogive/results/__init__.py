@@ -1,0 +1,13 @@
+"""What an analysis found, as plain records that the summary, the JSON and the page all show."""
+
+from ogive.results.effects import Contrast, Hypothesis, Measure, OddsCurve, OddsTable, TableRow
+from ogive.results.fit import (
+    Coefficient,
+    Doubt,
+    Fit,
+    Performance,
+    Results,
+    ScoredRows,
+    TermTest,
+    coefficients_of,
+)
