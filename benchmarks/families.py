@@ -19,6 +19,7 @@ import ogive
 
 COLUMNS = [f"x{j}" for j in range(10)]
 TERMS = " + ".join(COLUMNS)
+PATIENCE = 180  # seconds for a peer
 PEER = """
 suppressMessages(library({package}))
 d <- read.csv("table.csv")
@@ -80,7 +81,9 @@ def in_r(table, package, call):
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "table.csv"), index=False)
         command = ["Rscript", "-e", PEER.format(package=package, call=call)]
-        done = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=folder, check=True, capture_output=True, text=True, timeout=PATIENCE
+        )
     return map(float, done.stdout.split()[-2:])
 
 
@@ -99,7 +102,11 @@ if __name__ == "__main__":
             f"  ten times the rows: {timed(*job(10)[:3])[0] / ours:.1f} times the time", flush=True
         )
         for package, call in peers.items():
-            seconds, loglik = in_r(problem[0], package, call)
+            try:
+                seconds, loglik = in_r(problem[0], package, call)
+            except subprocess.TimeoutExpired:
+                print(f"  {package} was stopped after {PATIENCE} s", flush=True)
+                continue
             print(
                 f"  {package} {seconds:.1f} s, {seconds / ours:.1f} × ogive, {loglik:.4f}",
                 flush=True,

@@ -14,6 +14,7 @@ PLAIN = "y ~ x + z + g"
 # The same from r/families.R.
 STUDY = pd.read_csv(FOLDER / "study.csv", keep_default_na=False, na_values=[""])
 FAMILIES = json.loads((FOLDER / "families.json").read_text(encoding="utf-8"))
+EFFECTS = json.loads((FOLDER / "effects.json").read_text(encoding="utf-8"))  # of r/effects.R
 SCALE = ["none", "mild", "bad", "worst"]
 
 
