@@ -43,8 +43,22 @@ def test_a_curved_column_has_no_adjusted_ratio_and_the_note_says_so():
     analysis = ogive.fit("y ~ rcs(z, 3) + x", STUDY, crude=True)
     assert [row.adjusted is None for row in analysis.table.rows] == [True, False]
     assert any(
-        note.startswith("No single adjusted OR holds for z,") for note in analysis.table.notes
+        note.startswith("No adjusted OR is given for z, whose effect is curved")
+        for note in analysis.table.notes
     )
+
+
+@pytest.mark.parametrize("term", ["flag", "I(x > 0)", "cut(x, c(-9, -1, 0, 9))", "log(s)"])
+def test_a_number_is_shown_as_the_model_has_it(term):
+    table = STUDY.assign(flag=1 * (STUDY.x > 0))
+    analysis, alone = (ogive.fit(f"y ~ {term}{rest}", table) for rest in (" + z", ""))
+    *shown, _ = analysis.odds_table().shown
+    compared, step = [r for r in shown if not r.is_reference], np.log(2) if "log" in term else 1
+    for kind, fit in {"crude": alone, "adjusted": analysis}.items():
+        expected = [np.exp(step * c.estimate) for c in fit.coefficients[1 : 1 + len(compared)]]
+        assert [getattr(row, kind).estimate for row in compared] == pytest.approx(expected)
+    last = table if "log" in term else table[table.x > 0]
+    assert (shown[-1].n, shown[-1].events) == (len(last), last.y.sum())
 
 
 def cells_of(path):
@@ -102,7 +116,7 @@ def test_the_figures_draw_the_numbers(tmp_path):
 @pytest.mark.parametrize(
     ("formula", "options", "said"),
     [
-        ("y ~ gappy", {}, f"Another {STUDY.gappy.isna().sum()} rows were excluded"),
+        ("y ~ gappy", {}, f"We excluded {STUDY.gappy.isna().sum()} more for missing values"),
         ("y ~ x", {"cluster": "site"}, "jackknife errors for 25 clusters of site and the t"),
         ("y ~ x", {"cluster": "set"}, "sandwich errors for 1"),
         (
@@ -115,6 +129,9 @@ def test_the_figures_draw_the_numbers(tmp_path):
         ("y ~ x", {"matched": "set"}, "conditional logistic regression"),
         ("pain ~ x", {"order": SCALE}, "proportional-odds"),
         ("y ~ x + gappy", {"missing": "impute"}, "by chained equations"),
+        ("y ~ x + set", {"matched": "site"}, "on x and set."),
+        ("y ~ x + stratum", {"matched": "site"}, "on x."),
+        ("y ~ g", {"contrast": "g", "class_weight": "balanced"}, "risks of the reweighted classes"),
         ("y ~ x", {"C": 1}, "no intervals or tests"),
     ],
 )

@@ -50,7 +50,15 @@ def test_an_odds_ratio_is_given_for_a_step_that_suits_the_column(read):
     assert page["summary"].count("do not settle") == 1
     assert f"per 1,000 {ratio:#.3g} {low:#.3g} to {high:#.3g} <0.001" in page["odds"]
     assert "Dropped 11 rows" in page["data"]
-    assert list(page) == ["summary", "data", "odds", "effects", "performance", "threshold"]
+    assert list(page) == [
+        "summary",
+        "data",
+        "odds",
+        "effects",
+        "performance",
+        "threshold",
+        "methods",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +172,7 @@ def test_several_classes_have_a_table_each_and_no_threshold(read):
 
 def test_a_formula_without_terms_and_rows_of_one_class(read):
     page = read(ogive.fit("churn ~ 1", customers()))
-    assert list(page) == ["summary", "data", "performance", "threshold"]
+    assert list(page) == ["summary", "data", "performance", "threshold", "methods"]
     assert "the same for every row" in page["summary"]
     fit = ogive.fit("churn", customers())
     for rows in (customers().query("churn == 'no'"), customers().head(1)):

@@ -82,13 +82,16 @@ class PaperResults(Results):
         if asked.contrast or asked.curve or asked.hypothesis or asked.crude:
             fit, columns = self._fitted("That"), self.model.terms.columns()
             pairs = [effects.contrast(fit, *own, by) for own in settings(asked.contrast, columns)]
-            curves = (effects.odds_curves(fit, *own) for own in settings(asked.curve, columns))
+            each = (effects.odds_curves(fit, *own) for own in settings(asked.curve, columns))
+            curves = [curve for own in each for curve in own]
+            said = [remarks for _, remarks in pairs]
+            said += [fit.extrapolation(curve.column, [curve.reference]) for curve in curves]
             names = self._coefficient_names
             found = replace(
                 found,
                 contrasts=[row for rows, _ in pairs for row in rows],
-                remarks=list(map(spelled, said_once(self.remarks, *(said for _, said in pairs)))),
-                curves=[curve for own in curves for curve in own],
+                remarks=list(map(spelled, said_once(self.remarks, *said))),
+                curves=curves,
                 hypotheses=[effects.hypothesis(t, names, fit.inference) for t in asked.hypothesis],
                 table=found.odds_table() if asked.crude else None,
             )

@@ -36,7 +36,7 @@ def contrast(
     risks: list[_Risks] = []
     if fit.model.matched is None:
         for problem, model in fit.each_table():
-            sums = partial(_risks, model, column, settings, by)
+            sums = partial(_risks, model, problem.class_factors, column, settings, by)
             risks.append(problem.source.reduce(sums, problem.source.columns))
     levels = _in_order(fit, by, {level for own in risks for level, _ in own} or groups.keys())
     found = []
@@ -55,7 +55,10 @@ def contrast(
                 numbers = dict(zip(MEASURES, [*own, ratio], strict=True))
                 name = fit.model.class_names[k]
                 found.append(Contrast(column, ends[0], ends[1], within, name, **numbers))
-    return found, list(_remarks(fit, column, settings, found))
+    remarks = list(_remarks(fit, column, settings, found))
+    if by is not None and (fit.rows.table.levels(by).codes < 0).any():
+        remarks.append(f"Rows without a value of {by!r} were fitted, but are in no contrast.")
+    return found, remarks
 
 
 def _pairs(fit: Fitted, column: str, values: Sequence[Any]) -> list[tuple[float, float]]:
@@ -114,10 +117,16 @@ def _shown(fit: Fitted, by: str | None, level: Label | None) -> str | float | No
 
 
 def _risks(
-    model: Model, column: str, values: list[float], by: str | None, rows: Observations
+    model: Model,
+    factors: Floats | None,
+    column: str,
+    values: list[float],
+    by: str | None,
+    rows: Observations,
 ) -> _Risks:
     inputs, found = model.terms.read(rows.table), {}
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = weights if factors is None else weights * factors[rows.labels]
     offset = None if model.offset is None else rows.table.numbers(model.offset)
     for level, own in _groups(rows, by):
         some, rest = inputs.take(own), (weights[own], None if offset is None else offset[own])
@@ -162,13 +171,7 @@ def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats]:
 
 
 def _remarks(fit: Fitted, column: str, values: list[float], found: list[Contrast]) -> Iterator[str]:
-    if column in fit.terms.number:
-        own = fit.values_of(column)[0]
-        if outside := [value for value in values if not own.min() <= value <= own.max()]:
-            low, high, value = (
-                spell(fit.shown(column, x)) for x in (own.min(), own.max(), outside[0])
-            )
-            yield f"{column!r} runs from {low} to {high}, so the risk at {value} is extrapolated."
+    yield from fit.extrapolation(column, values)
     if fit.model.matched is not None:
         yield "Matched sets show no risks, so a contrast has only its conditional odds ratio."
         return

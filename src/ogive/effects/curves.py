@@ -26,7 +26,10 @@ def odds_curves(fit: Fitted, column: str, values: Sequence[Any]) -> list[OddsCur
     at = np.linspace(low, high, count) if low < high else np.linspace(least, most, count)
     if least <= reference <= most:  # where the band closes
         at = np.union1d(at[np.abs(at - reference) > 1e-9 * np.ptp(at)], reference)
-    shares = np.histogram(spread.values, _BINS, (at[0], at[-1]), weights=spread.counts)[0]
+    # Each value is spread halfway to its neighbours, or whole numbers would make false spikes.
+    halfway = np.convolve(np.pad(spread.values, 1, "reflect", reflect_type="odd"), [0.5, 0.5])[1:-1]
+    edges = np.linspace(at[0], at[-1], _BINS + 1)
+    shares = np.diff(np.interp(edges, halfway, np.append(0, spread.counts.cumsum())))
     every = np.union1d(spread.quantiles(np.linspace(0, 1, 300)), np.linspace(least, most, 300))
     base = fit.design_at(column, np.array([reference]))
     changes, tests = (
@@ -40,7 +43,7 @@ def odds_curves(fit: Fitted, column: str, values: Sequence[Any]) -> list[OddsCur
             ratios = np.exp([claims.estimate, claims.low, claims.high])
         overall, bent = (_p_value(fit, odds[:, None] * own[:, None, :]) for own in tests)
         is_date = fit.terms.number[column].is_date
-        rest = overall, bent, shares / spread.counts.sum(), is_date
+        rest = overall, bent, shares / spread.counts.sum(), is_date, fit.model.family.is_ordered
         curves.append(OddsCurve(column, fit.class_name(k), reference, at, ratios, *rest))
     return curves
 
@@ -59,8 +62,7 @@ def _require_alone(fit: Fitted, column: str, values: Sequence[Any]) -> None:
         raise InputError(
             f"{column!r} is aliased with earlier terms, so it has no curve of its own."
         )
-    own = (term.columns() for term in fit.terms.terms if column in term.columns())
-    if partners := [*dict.fromkeys(name for names in own for name in names if name != column)]:
+    if partners := fit.terms.partners(column):
         raise InputError(
             f"{column!r} interacts with {listed(partners)}, so no one curve holds for all rows. "
             f"Compare two of its values with {option('contrast')} and {option('by')}."

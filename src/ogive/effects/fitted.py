@@ -140,6 +140,17 @@ class Fitted(ProbabilityClaims):
         is_date = self.terms.number[column].is_date
         return str(np.datetime64(math.floor(value), "D")) if is_date else float(value)
 
+    def extrapolation(self, column: str, values: list[float]) -> list[str]:
+        """A remark, if some of a number's values lie outside the data."""
+        if column not in self.terms.number:
+            return []
+        own = self.values_of(column)[0]
+        if not (outside := [value for value in values if not own.min() <= value <= own.max()]):
+            return []
+        shown = (self.shown(column, x) for x in (own.min(), own.max(), outside[0]))
+        low, high, value = (x if isinstance(x, str) else f"{x:g}" for x in shown)
+        return [f"{column!r} runs from {low} to {high}, so results at {value} are extrapolated."]
+
     def design_at(self, column: str, values: Floats, inputs: Inputs | None = None) -> Floats:
         """The design's first row, with each of some values in a column."""
         some = (inputs or self.inputs).take(np.zeros(len(values), np.intp))

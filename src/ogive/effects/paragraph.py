@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
+import numpy as np
+
 from ogive.inference.covariance import FEW_CLUSTERS
 from ogive.inference.pooling import Pooled
 from ogive.pipeline import Problem
@@ -11,19 +13,21 @@ from ogive.results import Results
 from ogive.tables import counted
 from ogive.terms import Curve, Gap, Matrix
 
-_MOST_TERMS = 15
+_MOST_NAMES = 100
 _LAPLACE = "Laplace's approximation"
 
 
-def _joined(names: Sequence[str]) -> str:
-    if len(names) > _MOST_TERMS:
-        names = [*names[: _MOST_TERMS - 1], f"{len(names) - _MOST_TERMS + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+def joined(names: Sequence[str]) -> str:
+    """As a list in a sentence, with semicolons if the names have commas."""
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"]
+    mark = "; " if any(", " in name for name in names) else ", "
+    return " and ".join(filter(None, [mark.join(names[:-1]), *names[-1:]]))
 
 
 def methods_paragraph(problem: Problem, results: Results) -> str:
     """For the methods section of a paper."""
-    sentences = [_what(results), *how_estimated(problem, results), *_further(results)]
+    sentences = [_what(results), *how_estimated(problem, results), *_further(problem, results)]
     sentences += [rows_used(problem, results), f"We used ogive {version('ogive')}."]
     return " ".join(sentences)
 
@@ -33,15 +37,19 @@ def _what(results: Results) -> str:
     target, features = named(str(model.target)), model.features
     if (event := model.family.event) is not None:
         target += f" ({model.class_names[event]} against {model.class_names[1 - event]})"
+    elif model.family.is_ordered:
+        target += f" ({' < '.join(model.class_names)})"
     if isinstance(features, Matrix):
         return f"We modelled {target} on {counted(features.n_columns, 'feature')}."
-    terms = []
-    for term in (term for term in features.terms if not isinstance(term.factors[0], Gap)):
+    terms, labels, aliased = [], features.labels(), set(results.aliased)
+    for term, at in features.placed():
+        if isinstance(term.factors[0], Gap) or aliased.issuperset(labels[at]):
+            continue
         parts = []
         for factor in term.factors:
             is_spline = factor.name.startswith(("rcs(", "ns("))
             if is_spline and isinstance(factor, Curve) and isinstance(factor.expression, str):
-                knots = _joined([f"{knot:.4g}" for knot in factor.breaks])
+                knots = joined([f"{knot:.4g}" for knot in factor.breaks])
                 parts.append(
                     f"{named(factor.expression)} (a restricted cubic spline with knots at {knots})"
                 )
@@ -49,7 +57,7 @@ def _what(results: Results) -> str:
                 parts.append(named(getattr(factor, "column", factor.name)))
         terms.append(parts[0] if len(parts) == 1 else f"the interaction of {' with '.join(parts)}")
     offset = "" if model.offset is None else f", with {named(model.offset)} as an offset"
-    return f"We modelled {target} on {_joined(terms) or 'a constant'}{offset}."
+    return f"We modelled {target} on {joined(terms) or 'a constant'}{offset}."
 
 
 def _kind(problem: Problem) -> str:
@@ -78,7 +86,13 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
     if results.method.startswith("Firth"):
         way = "Firth's penalised likelihood"
     elif roles.matched:
-        way = f"the exact likelihood within the sets of {named(roles.matched)}"
+        sets, labels = (
+            problem.source.rows.table.levels(roles.matched).codes,
+            problem.source.rows.labels,
+        )
+        count = len(np.intersect1d(sets[labels == 0], sets[labels == 1]))
+        way = f"the exact likelihood within the {count:,} sets of {named(roles.matched)}"
+        way += " that have both outcomes" if count < len(np.unique(sets)) else ""
     elif roles.sampling_weights:
         way = "maximum pseudo-likelihood"
     elif results.variations:
@@ -88,16 +102,26 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
         f"{'an intercept' if r.term == 'Intercept' else f'a slope of {r.term}'} by {named(r.group)}"
         for r in results.random
     ]:
-        yield f"Its random effects are {_joined(effects)}."
+        yield f"Its random effects are {joined(effects)}."
     if results.separated:
         prior = "" if "Firth" in way else ", so those terms have a weak normal prior"
-        yield f"The outcomes were separated by {_joined(results.separated)}{prior}."
+        yield f"The outcomes were separated by {joined(_terms_with(results))}{prior}."
     if roles.sampling_weights:
         yield f"Rows are weighted by the sampling weights in {named(roles.sampling_weights)}."
     if problem.class_factors is not None:
         yield "The classes are reweighted."
     yield from _gaps(problem, results)
     yield from _intervals(problem, results)
+
+
+def _terms_with(results: Results) -> list[str]:
+    """The terms that have separated coefficients. A reference level's separation moves them all."""
+    terms = results.model.terms
+    labels, separated = terms.labels(), set(results.separated)
+    own = (term for term, at in terms.placed() if not separated.isdisjoint(labels[at]))
+    return [
+        " with ".join(map(results.label_of, term.columns())) for term in own
+    ] or results.separated
 
 
 def _gaps(problem: Problem, results: Results) -> Iterator[str]:
@@ -132,11 +156,11 @@ def _intervals(problem: Problem, results: Results) -> Iterator[str]:
         errors = f"robust ({method.cov or 'HC0'}) errors"
     covariance = results.inference and results.inference.covariance
     uses_t = covariance and (isinstance(covariance, Pooled) or covariance.freedom < float("inf"))
-    basis = _joined([part for part in (errors, "the t distribution" if uses_t else "") if part])
+    basis = joined([part for part in (errors, "the t distribution" if uses_t else "") if part])
     yield f"The 95% confidence intervals are Wald's{f', from {basis}' if basis else ''}."
 
 
-def _further(results: Results) -> Iterator[str]:
+def _further(problem: Problem, results: Results) -> Iterator[str]:
     if results.tests:
         is_wald = results.inference and results.inference.covariance.is_robust
         yield f"Whole terms were tested by {'Wald' if is_wald else 'likelihood-ratio'} tests."
@@ -146,6 +170,18 @@ def _further(results: Results) -> Iterator[str]:
         within = f", within each level of {results.label_of(results.by)}" if results.by else ""
         limits = ", with intervals by the delta method" if any(r.low for r in risks) else ""
         yield f"Risks were standardised to the rows analysed{within}{limits}."
+        if results.by and (problem.source.rows.table.levels(results.by).codes < 0).any():
+            yield f"Rows without a value of {results.label_of(results.by)} are in no level."
+        if problem.class_factors is not None:
+            yield "They are the risks of the reweighted classes, and not of the sample."
+        if results.variations:
+            yield "They hold each group at its fitted effect."
+    for column, curve in {curve.column: curve for curve in results.curves}.items():
+        tests = "any effect" + ("" if curve.p_nonlinear is None else " and of curvature")
+        yield (
+            f"Odds ratios along {results.label_of(column)} are against "
+            f"{curve.place(curve.reference)}, with Wald tests of {tests}."
+        )
 
 
 def rows_used(problem: Problem, results: Results) -> str:
@@ -159,8 +195,8 @@ def rows_used(problem: Problem, results: Results) -> str:
         sentence += f"; {results.holdout.n:,} more were held out for validation"
     if not results.dropped_rows:
         return f"{sentence}, and none was excluded."
-    causes = [f"{count:,} {why}" for why, count in source.census.dropped.items() if count]
-    is_explained = sum(source.census.dropped.values()) == results.dropped_rows
-    detail = f": {_joined(causes)}" if is_explained else " as incomplete"
-    verb = "row was" if results.dropped_rows == 1 else "rows were"
-    return f"{sentence}. Another {results.dropped_rows:,} {verb} excluded{detail}."
+    causes = {why: count for why, count in source.census.dropped.items() if count}
+    is_explained = sum(causes.values()) == results.dropped_rows
+    are_gaps = all(cause.startswith(("with gaps", "without a value")) for cause in causes)
+    why = "for missing values" if is_explained and are_gaps else "as incomplete or unusable"
+    return f"{sentence}. We excluded {results.dropped_rows:,} more {why}."

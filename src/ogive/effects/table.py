@@ -1,24 +1,26 @@
 """The table of a paper: each column's counts, and its odds ratios alone and in the model."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import partial
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ogive import progress
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.checks import require_number
 from ogive.effects.fitted import Fitted, measures
-from ogive.effects.paragraph import how_estimated, rows_used
+from ogive.effects.footnote import footnote
 from ogive.errors import FitError, InputError, option
 from ogive.pipeline import Observations
 from ogive.pipeline.likelihood import inference_of
 from ogive.pipeline.spec import MaximumLikelihood
 from ogive.results import Measure, OddsTable, Results, TableRow
 from ogive.tables import spell
-from ogive.terms import Category, Number, Term, Terms
+from ogive.terms import Category, Coded, Inputs, Number, Term, Terms
+from ogive.terms.factors import codes_of
 from ogive.terms.formula import name_of
 from ogive.terms.target import Target
 
@@ -34,24 +36,25 @@ def odds_table(fit: Fitted, results: Results, per: Mapping[str, Any]) -> OddsTab
         own.source.reduce(partial(_counts, fit.terms), own.source.columns)
         for own in fit.problem.completions()
     ]
-    by_class: dict[int, list[TableRow]] = {k: [] for k in fit.compared_classes()}
-    crude = {}
-    for column in fit.terms.columns():
-        progress.report("crude odds ratios of %s", column)
-        counts, crude[column] = np.mean([own[column] for own in each], axis=0), _crude(fit, column)
-        for k, rows in by_class.items():
-            rows += _rows(fit, crude[column], column, float(per.get(column, 1)), k, counts)
-    rows = [row for own in by_class.values() for row in own]
-    labels = results.labels
-    names = {column: labels.get(column, column) for column in crude}
-    steps = {row.column: _step(fit, row.column, row.per) for row in rows if row.per is not None}
+    variables = [
+        _Variable(fit, name, float(per.get(name, 1)), np.mean([own[name] for own in each], axis=0))
+        for name in fit.terms.columns()
+    ]
+    classes = fit.compared_classes()
+    rows = [row for k in classes for own in variables for row in own.rows(k)]
+    shown = [row for k in classes for own in variables for row in own.shown(k)]
+    names = {own.column: own.heading(results) for own in variables}
     first = fit.model.class_names[0]
-    comparisons = (
-        {row.label: f"{row.label} against {first}" for row in rows} if len(by_class) > 1 else {}
-    )
-    title = f"Crude and adjusted odds ratios for {outcome_of(fit, labels)}"
+    comparisons = {row.label: f"{row.label} against {first}" for row in rows if len(classes) > 1}
+    separating = [v.column for v in variables if v.crude and v.crude.inference.estimate.separation]
     return OddsTable(
-        rows, title, names, steps, comparisons, list(_notes(fit, results, rows, crude, names))
+        rows,
+        shown,
+        f"Crude and adjusted odds ratios for {outcome_of(fit, results.labels)}",
+        names,
+        {own.column: own.step_name for own in variables},
+        comparisons,
+        list(footnote(fit, results, shown, separating)),
     )
 
 
@@ -68,22 +71,150 @@ def outcome_of(fit: Fitted, labels: Mapping[str, str]) -> str:
     return f"{name} ({model.positive_name} against {other})"
 
 
+def _bands(terms: Terms, column: str) -> Coded | None:
+    """The bands, or the comparison, that are a number's only term."""
+    own = terms.terms_of(column)
+    factor = own[0].factors[0] if len(own) == 1 and len(own[0].factors) == 1 else None
+    is_own = isinstance(factor, Coded) and factor.columns() == [column]
+    return factor if isinstance(factor, Coded) and is_own and factor.levels() else None
+
+
+def _groups(terms: Terms, column: str, inputs: Inputs) -> tuple[Ints, int]:
+    """Each row's level or band, or else whether it is 1; and how many such groups there are."""
+    if column in terms.category:
+        return inputs.codes[column], len(terms.category[column].levels)
+    if (bands := _bands(terms, column)) is not None:
+        return codes_of(bands.expression, inputs, len(bands.values)), len(bands.values) + 1
+    return 1 * (inputs.numbers[column] == 1), 2
+
+
 def _counts(terms: Terms, rows: Observations) -> dict[str, Floats]:
-    """For each column, the observations by level and class. A number has one level."""
+    """For each column, the observations by group and class."""
     inputs, classes, found = terms.read(rows.table), len(rows.outcome.levels), {}
     for name in terms.columns():
-        size = len(terms.category[name].levels) if name in terms.category else 1
-        cells = inputs.codes.get(name, 0) * classes + rows.labels
+        codes, size = _groups(terms, name, inputs)
+        cells = codes * classes + rows.labels
         found[name] = np.bincount(cells, rows.counts, size * classes).reshape(size, classes) * 1.0
     return found
 
 
-def _crude(fit: Fitted, column: str) -> Fitted | None:
-    """The column alone and as it is, on the same rows, with the same kind of errors."""
+@dataclass
+class _Variable:
+    """One column's part of the table."""
+
+    fit: Fitted
+    column: str
+    step: float
+    counts: Floats
+
+    @cached_property
+    def crude(self) -> Fitted | None:
+        """The fit of the column alone, as it is."""
+        name = self.column
+        factor = Category(name, name, 0) if name in self.fit.terms.category else Number(name, name)
+        return _alone(self.fit, name, [Term([factor])])
+
+    @cached_property
+    def _crude_as_modelled(self) -> Fitted | None:
+        own = self.fit.terms.terms_of(self.column)
+        return _alone(self.fit, self.column, own) if self._bands or self._doubles else self.crude
+
+    @cached_property
+    def _bands(self) -> Coded | None:
+        return (
+            None if self.column in self.fit.terms.category else _bands(self.fit.terms, self.column)
+        )
+
+    @cached_property
+    def _doubles(self) -> bool:
+        """Whether one odds ratio holds for each doubling, as under a logarithm."""
+        fit, x = self.fit, self.fit.inputs.numbers.get(self.column)
+        if x is None or self._bands or x.min() <= 0 or fit.terms.partners(self.column):
+            return False
+        return fit.is_uniform(self.column, fit.inputs, x, 2 * x)
+
+    def heading(self, results: Results) -> str:
+        """A comparison's levels are True and False, which mean nothing without it."""
+        if self._bands and self._bands.reference in ("True", "False"):
+            return re.sub(r"^I\((.*)\)$", r"\1", self._bands.name)
+        return results.label_of(self.column)
+
+    @property
+    def step_name(self) -> str:
+        """What a number's odds ratio is for."""
+        number = self.fit.terms.number.get(self.column)
+        unit = "day" if number and number.is_date else "unit"
+        plain = f"per {unit}" if self.step == 1 else f"per {spell(self.step)} {unit}s"
+        return "per doubling" if self._doubles else plain
+
+    def rows(self, label: int) -> list[TableRow]:
+        """A row for each level, or one for a number's step."""
+        if (category := self.fit.terms.category.get(self.column)) is not None:
+            levels = {k: (name, 1.0 * k) for k, name in enumerate(category.levels)}
+            return self._of_levels(label, levels, self.fit.reference(self.column), self.crude)
+        return [self._of_step(label, self.fit.inputs.numbers[self.column] + self.step, self.crude)]
+
+    def shown(self, label: int) -> list[TableRow]:
+        """The same, but for a flag, bands or a logarithm."""
+        fit, x = self.fit, self.fit.inputs.numbers.get(self.column)
+        if x is not None and self._bands is not None:
+            codes, firsts = np.unique(_groups(fit.terms, self.column, fit.inputs)[0], True)
+            names = self._bands.levels()
+            levels = {k: (names[k], x[at]) for k, at in zip(codes.tolist(), firsts, strict=True)}
+            base = next((k for k in levels if names[k] == self._bands.reference), min(levels))
+            return self._of_levels(label, levels, base, self._crude_as_modelled)
+        if x is not None and self.step == 1 and np.isin(x, (0, 1)).all():
+            return self._of_levels(label, {0: ("0", 0.0), 1: ("1", 1.0)}, 0, self.crude)
+        if x is not None and self._doubles:
+            return [self._of_step(label, 2 * x, self._crude_as_modelled)]
+        return self.rows(label)
+
+    def _row(self, label: int, counts: Floats, level: str | None, ratios: Any) -> TableRow:
+        events = None if self.fit.model.family.shares_slopes else counts[label].item()
+        name, per = self.fit.class_name(label), self.step if level is None else None
+        alone, adjusted = ratios or (None, None)
+        n = counts.sum().item()
+        return TableRow(self.column, level, per, name, n, events, alone, adjusted, not ratios)
+
+    def _of_step(self, label: int, ends: Floats, crude: Fitted | None) -> TableRow:
+        column, odds = self.column, self.fit.compared_classes()[label]
+        starts = self.fit.inputs.numbers[column]
+
+        def ratio(fit: Fitted | None) -> Measure | None:
+            if fit is None or not fit.is_uniform(column, fit.inputs, starts, ends):
+                return None
+            change = np.diff(fit.design_at(column, np.array([starts[0], ends[0]])), axis=0)
+            # Bands may be so wide that no row's step leaves its own.
+            return measures(fit.log_ratios(column, change, odds))[0] if change.any() else None
+
+        return self._row(label, self.counts.sum(axis=0), None, [ratio(crude), ratio(self.fit)])
+
+    def _of_levels(
+        self, label: int, levels: dict[int, tuple[str, float]], base: int, crude: Fitted | None
+    ) -> list[TableRow]:
+        """`levels` has each group's name, and a value of the column that lies in it."""
+        column, odds = self.column, self.fit.compared_classes()[label]
+        codes = [base, *(code for code in levels if code != base)]
+        first, *others = values = [levels[code][1] for code in codes]
+
+        def ratios(fit: Fitted | None) -> list[Measure | None]:
+            if fit is None or not others:
+                return [None] * len(others)
+            rows = fit.design_at(column, np.array(values))
+            holds = np.array([fit.is_uniform(column, fit.inputs, first, x) for x in others])
+            found = measures(fit.log_ratios(column, (rows[1:] - rows[0]) * holds[:, None], odds))
+            return [ratio if is_one else None for ratio, is_one in zip(found, holds, strict=True)]
+
+        pairs = zip(codes, [None, *zip(ratios(crude), ratios(self.fit), strict=True)], strict=True)
+        return [self._row(label, self.counts[k], levels[k][0], own) for k, own in pairs]
+
+
+def _alone(fit: Fitted, column: str, own: list[Term]) -> Fitted | None:
+    """A fit of one column's terms, on the same rows and with the same kind of errors."""
+    progress.report("crude odds ratios of %s", column)
     terms, problem, method = fit.terms, fit.problem, fit.problem.spec.method
     assert isinstance(method, MaximumLikelihood)
-    factor = Category(column, column, 0) if column in terms.category else Number(column, column)
-    own = [Term([factor]), *(Term([gap]) for gap in terms.gaps_of(column))]
+    own = [*own, *(Term([gap]) for gap in terms.gaps_of(column))]
     used = {column, *(name for grouping in terms.random for name in grouping.columns())}
     numbers = [number for number in terms.numbers if number.column in used]
     alone = Terms(numbers, [c for c in terms.categories if c.column in used], own, terms.random)
@@ -99,91 +230,3 @@ def _crude(fit: Fitted, column: str) -> Fitted | None:
     except (InputError, FitError):  # as for a column that is constant within every matched set
         return None
     return Fitted(*found, problem)
-
-
-def _rows(
-    fit: Fitted, crude: Fitted | None, column: str, step: float, label: int, counts: Floats
-) -> list[TableRow]:
-    odds, is_ordered = fit.compared_classes()[label], fit.model.family.shares_slopes
-
-    def row(code: int, level: str | None, ratios: Any, is_reference: bool = False) -> TableRow:
-        n, events = counts[code].sum().item(), None if is_ordered else counts[code, label].item()
-        per = step if level is None else None
-        name, (alone, adjusted) = fit.class_name(label), ratios
-        return TableRow(column, level, per, name, n, events, alone, adjusted, is_reference)
-
-    if column not in fit.terms.category:
-        return [row(0, None, [_of_step(own, column, step, odds) for own in (crude, fit)])]
-    levels, reference = fit.terms.category[column].levels, fit.reference(column)
-    codes = [code for code in range(len(levels)) if code != reference]
-    ratios = zip(
-        *(_of_levels(own, column, reference, codes, odds) for own in (crude, fit)), strict=True
-    )
-    others = [row(code, levels[code], own) for code, own in zip(codes, ratios, strict=True)]
-    return [row(reference, levels[reference], [None, None], is_reference=True), *others]
-
-
-def _of_step(fit: Fitted | None, column: str, step: float, odds: Floats) -> Measure | None:
-    if fit is None or not fit.is_uniform(
-        column, fit.inputs, x := fit.inputs.numbers[column], x + step
-    ):
-        return None
-    change = np.diff(fit.design_at(column, x[0] + np.array([0, step])), axis=0)
-    # Bands may be so wide that no row's step leaves its own.
-    return measures(fit.log_ratios(column, change, odds))[0] if change.any() else None
-
-
-def _of_levels(
-    fit: Fitted | None, column: str, reference: int, codes: list[int], odds: Floats
-) -> list[Measure | None]:
-    if fit is None or not codes:
-        return [None] * len(codes)
-    rows = fit.design_at(column, np.array([reference, *codes], np.float64))
-    is_uniform = np.array([fit.is_uniform(column, fit.inputs, reference, code) for code in codes])
-    found = measures(fit.log_ratios(column, (rows[1:] - rows[0]) * is_uniform[:, None], odds))
-    return [ratio if holds else None for ratio, holds in zip(found, is_uniform, strict=True)]
-
-
-def _step(fit: Fitted, column: str, per: float) -> str:
-    if fit.terms.number[column].is_date:
-        return "per day" if per == 1 else f"per {spell(per)} days"
-    if per == 1 and np.isin(fit.values_of(column)[0], (0, 1)).all():
-        return "1 against 0"
-    return "per unit" if per == 1 else f"per {spell(per)} units"
-
-
-def _notes(
-    fit: Fitted,
-    results: Results,
-    rows: list[TableRow],
-    crude: Mapping[str, Fitted | None],
-    names: Mapping[str, str],
-) -> Iterator[str]:
-    yield "OR, odds ratio; CI, confidence interval."
-    yield "Crude ORs are from a model of each variable alone; adjusted ORs, of all together."
-    yield from how_estimated(fit.problem, results)
-    yield rows_used(fit.problem, results)
-    if not fit.rows.are_counts:
-        yield "Counts are of the sample, and are not weighted."
-    if fit.problem.imputations:
-        yield "Counts are means over the imputations."
-
-    def joined(columns: Any) -> str:
-        return ", ".join(names[column] for column in dict.fromkeys(columns))
-
-    if finite := joined(
-        c
-        for c, own in crude.items()
-        if own and own.inference.estimate.separation and not results.separated
-    ):
-        yield f"Alone, {finite} separated the outcomes, so a weak penalty keeps its OR finite."
-    compared = [row for row in rows if not row.is_reference]
-    if varying := joined(row.column for row in compared if row.adjusted is None):
-        yield (
-            f"No single adjusted OR holds for {varying}, whose effect is curved, depends on "
-            "another variable or cannot be estimated."
-        )
-    if lacking := joined(row.column for row in compared if row.crude is None):
-        yield f"No crude OR can be estimated for {lacking}."
-    if any(own and own.low is None for row in rows for own in (row.crude, row.adjusted)):
-        yield "An OR without a CI rests on separated outcomes or on a single cluster."

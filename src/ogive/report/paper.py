@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
+from ogive.inference.pooling import Pooled
 from ogive.report.layout import TextTable, count, number, p_value, printable, round_step
 from ogive.results import Contrast, Measure, OddsCurve, OddsTable, Results, TableRow
 from ogive.results.effects import Line, Manuscript
@@ -45,14 +46,15 @@ def percent_text(measure: Measure | None) -> str:
 
 def ratio_ticks(low: float, high: float) -> list[tuple[float, str]]:
     """Round odds ratios between two logarithms, with their places on that scale."""
-    if high - low < 1.5:
-        step = round_step(math.exp(high) - math.exp(low), 4)
-        ratios = [1 + k * step for k in range(-4, 5) if 1 + k * step > 0]
-    else:
-        bases = (2, 5, 10, 100, 1000, 10_000)
-        base = next((b for b in bases if (high - low) / math.log(b) < 4.2), 1e6)
-        ratios = [float(base) ** k for k in range(-4, 5)]
-    return [(math.log(r), f"{r:,.6g}") for r in ratios if low <= math.log(r) <= high]
+    step = round_step(math.exp(min(high, 3)) - math.exp(min(low, 0)), 8)
+    choices = [[1 + k * step for k in range(-9, 9) if 1 + k * step > 1e-9]] if high < 1.2 else []
+    choices.append([k * 10.0**power for power in range(-9, 9) for k in (1, 2, 5)])
+    choices += [[base**power for power in range(-9, 10)] for base in (10.0, 100.0, 1e4)]
+    for ratios in choices:  # the finest whose labels stay apart
+        ticks = [(math.log(r), f"{r:,.6g}") for r in ratios if low <= math.log(r) <= high]
+        if all(b - a > (high - low) / 11 for (a, _), (b, _) in pairwise(ticks)):
+            break
+    return ticks
 
 
 def risk_groups(rows: list[Contrast]) -> tuple[list[str], dict[str, dict[str, Measure]]]:
@@ -86,7 +88,7 @@ def _cells(row: TableRow) -> list[str]:
 
 def lines_of(table: OddsTable) -> Iterator[tuple[Line, TableRow | None]]:
     """The table's lines, each with the row that it shows, unless it is a heading."""
-    for label, of_class in groupby(table.rows, lambda row: row.label):
+    for label, of_class in groupby(table.shown, lambda row: row.label):
         if label in table.comparisons:
             yield Line("section", table.comparisons[label]), None
         for column, rows in groupby(of_class, lambda row: row.column):
@@ -109,18 +111,18 @@ def compared(row: Contrast) -> str:
     return f"{spell(row.end)} against {spell(row.start)}"
 
 
-def _contrast_table(rows: list[Contrast], title: str) -> TextTable:
+def _contrast_table(results: Results, rows: list[Contrast], title: str) -> TextTable:
     """A column for each class or level, since a contrast has more measures than fit across."""
-    first = rows[0]
+    first, higher = rows[0], ", this class or higher" if results.model.family.is_ordered else ""
     lines = {
         f"Risk at {spell(first.start)}, %": [percent_text(row.risk_from) for row in rows],
         f"Risk at {spell(first.end)}, %": [percent_text(row.risk_to) for row in rows],
         "Risk difference, points": [percent_text(row.risk_difference) for row in rows],
         "Risk ratio": [ratio_text(row.risk_ratio) for row in rows],
         "Marginal odds ratio": [ratio_text(row.odds_ratio) for row in rows],
-        "Conditional odds ratio": [ratio_text(row.conditional_odds_ratio) for row in rows],
+        f"Conditional odds ratio{higher}": [ratio_text(row.conditional_odds_ratio) for row in rows],
     }
-    header = ["Measure", *(row.label if row.by is None else spell(row.by) for row in rows)]
+    header = ["Measure", *(f"Class {r.label}" if r.by is None else spell(r.by) for r in rows)]
     shown = [[name, *cells] for name, cells in lines.items() if {*cells} != {_NONE}]
     return TextTable(title, header, shown or [["Not estimable", *[_NONE] * len(rows)]])
 
@@ -136,7 +138,16 @@ def contrast_tables(results: Results) -> Iterator[TextTable]:
         groups.setdefault(f"{title}, with 95% intervals", []).append(row)
     for title, rows in groups.items():
         for low in range(0, len(rows), 4):
-            yield _contrast_table(rows[low : low + 4], title)
+            yield _contrast_table(results, rows[low : low + 4], title)
+
+
+def f_note(results: Results) -> str:
+    """Where the errors rest on few units, tests do not use the chi-squared distribution."""
+    if results.inference is None or math.isinf(freedom := results.inference.covariance.freedom):
+        return ""
+    is_pooled = isinstance(results.inference.covariance, Pooled)
+    second = "" if is_pooled else f", with {freedom:,.0f} degrees of freedom in its denominator"
+    return f"The p-values are from F{second}. There is none if the errors rest on too few units."
 
 
 def hypothesis_table(results: Results) -> TextTable:
@@ -149,9 +160,8 @@ def hypothesis_table(results: Results) -> TextTable:
         ]
         for own in results.hypotheses
     ]
-    return TextTable(
-        "", ["Hypothesis", "Difference", "95% interval", "df", "Chi-squared", "p"], rows
-    )
+    header = ["Hypothesis", "Difference", "95% interval", "df", "Chi-squared", "p"]
+    return TextTable("", header, rows, f_note(results))
 
 
 def curve_name(results: Results, curve: OddsCurve) -> str:

@@ -1,6 +1,5 @@
 """The summary of a fit: what it is made of, and its form in a terminal."""
 
-import math
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TypeVar
@@ -8,7 +7,7 @@ from typing import TypeVar
 from ogive.metrics import Metrics
 from ogive.model import Finding, Model
 from ogive.report.layout import Passage, Text, TextTable, count, number, odds_ratio, p_value
-from ogive.report.paper import paper_tables
+from ogive.report.paper import f_note, paper_tables
 from ogive.results import Coefficient, Performance, Results
 
 MOST_ROWS = 200
@@ -129,18 +128,12 @@ def sides(results: Results) -> dict[str, Metrics]:
 
 def tables_of_tests(results: Results) -> Iterator[TextTable]:
     """Those that were asked for."""
-    is_wald = results.inference and results.inference.covariance.matrix is not None
+    is_wald = results.inference and results.inference.covariance.is_robust
     titles = "Wald tests" if is_wald else "Likelihood-ratio tests", "Tests of proportional odds"
-    uses_f = results.inference and results.inference.covariance.freedom < math.inf
-    note = (
-        "The p-values are from F. A term has none if the errors rest on too few units."
-        if uses_f
-        else ""
-    )
     for title, tests in zip(titles, (results.tests, results.proportional_odds), strict=True):
         if tests:
             rows = [[t.term, str(t.df), number(t.chi2), p_value(t.p)] for t in tests]
-            yield TextTable(title, ["Term", "df", "Chi-squared", "p"], rows, note)
+            yield TextTable(title, ["Term", "df", "Chi-squared", "p"], rows, f_note(results))
 
 
 def random_tables(results: Results) -> Iterator[TextTable]:
@@ -179,7 +172,7 @@ def summary_parts(results: Results) -> list[Passage]:
     parts += [*random_tables(results), *tables_of_tests(results), *paper_tables(results)]
     parts += [Text([likelihood_line(results)]), metrics_table(sides(results))]
     parts += [Text([text for text in results.remarks if text not in doubts], bullets=True)]
-    is_for_paper = results.table or results.contrasts or results.curves
+    is_for_paper = results.table or results.contrasts or results.curves or results.hypotheses
     return [*parts, Text([f"Methods: {results.paragraph}"])] if is_for_paper else parts
 
 

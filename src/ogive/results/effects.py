@@ -85,8 +85,10 @@ class OddsTable:
     """Crude and adjusted odds ratios, and what a reader needs to know of them."""
 
     rows: list[TableRow]
+    #: The same, but with a flag, bands or a logarithm as the model has them.
+    shown: list[TableRow]
     title: str
-    #: What to call each column, what its step or reference is, and each class's comparison.
+    #: What to call each column, what its step is, and each class's comparison.
     names: Mapping[str, str]
     steps: Mapping[str, str]
     comparisons: Mapping[str, str]
@@ -108,10 +110,21 @@ class OddsCurve:
     #: The shares of the rows in equal bins from the first place to the last.
     shares: Floats = field(repr=False)
     is_date: bool = False
+    is_ordered: bool = False
 
     def place(self, value: float) -> str:
         """A value of the column, as text."""
-        return str(np.datetime64(math.floor(value), "D")) if self.is_date else f"{value:.6g}"
+        return (
+            str(np.datetime64(math.floor(value), "D"))
+            if self.is_date
+            else f"{float(f'{value:.4g}'):.10g}"
+        )
+
+    @property
+    def title(self) -> str:
+        """What the curve's height is."""
+        odds = "Odds ratio of a higher class" if self.is_ordered else "Odds ratio"
+        return f"{odds} against {self.place(self.reference)}"
 
     def as_json(self) -> dict[str, Any]:
         """With a record for each point."""

@@ -232,6 +232,8 @@ class Coded(_OfExpression, tag="coded", tag_field="kind"):
 
     suffixes: list[str]
     values: list[list[float] | None]
+    #: The level that the others are each compared with, if there is one.
+    reference: str | None = None
 
     def __post_init__(self) -> None:
         if {len(row) for row in self.values if row is not None} != {len(self.suffixes) or -1}:
@@ -240,6 +242,14 @@ class Coded(_OfExpression, tag="coded", tag_field="kind"):
     def labels(self) -> list[str]:
         """The names of its design columns."""
         return [f"{self.name}[{suffix}]" if suffix else self.name for suffix in self.suffixes]
+
+    def levels(self) -> dict[int, str]:
+        """The level of each number, if they are compared with a `reference`."""
+        return {
+            code: self.suffixes[row.index(1)].removeprefix("T.") if any(row) else self.reference
+            for code, row in enumerate(self.values)
+            if row is not None and self.reference is not None
+        }
 
     def table(self) -> Floats:
         """The values, with NaN for no score, and a last row of that for a gap."""

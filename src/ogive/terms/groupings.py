@@ -73,7 +73,8 @@ class Grouping:
             known = [(row, s) for row, s in zip(values, self.source.shares, strict=True) if row]
             mean = np.average([row for row, _ in known], axis=0, weights=[s for _, s in known])
             values.append(mean.tolist() if None not in values else None)
-        return Coded(self.name, self.expression, suffixes, values)
+        is_plain = self.coding == "treatment" and not (is_full or self.source)
+        return Coded(self.name, self.expression, suffixes, values, omitted if is_plain else None)
 
 
 def _contrasts(coding: str, levels: list[str], omitted: str) -> tuple[list[str], Floats]:

@@ -107,6 +107,16 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         smooth = (f for term in self.terms for f in term.factors if isinstance(f, Number | Curve))
         return any(has_slope(factor.expression, column) for factor in smooth)
 
+    def terms_of(self, column: str) -> list[Term]:
+        """Those that read a column, but for the indicators of its gaps."""
+        own = (term for term in self.terms if column in term.columns())
+        return [term for term in own if not isinstance(term.factors[0], Gap)]
+
+    def partners(self, column: str) -> list[str]:
+        """The other columns in its terms."""
+        names = (name for term in self.terms_of(column) for name in term.columns())
+        return [name for name in dict.fromkeys(names) if name != column]
+
     def gaps_of(self, column: str) -> list[Gap]:
         """The indicators of a column's gaps and codes that are terms of their own."""
         alone = (term.factors[0] for term in self.terms if len(term.factors) == 1)

@@ -6,7 +6,7 @@ from typing import Any
 from ogive.export.writers import write_cell
 from ogive.results.effects import Manuscript
 
-_INCHES = 1.75, 1.2, 1.3, 0.55, 1.45, 0.55  # which fill a page within margins of 2 cm
+_INCHES = 1.5, 1.15, 1.45, 0.68, 1.45, 0.68  # which fill a page within margins of 2 cm
 
 
 def as_word(table: Manuscript) -> bytes:
@@ -20,7 +20,7 @@ def as_word(table: Manuscript) -> bytes:
     document.core_properties.title = table.title[:255]
     document.sections[0].left_margin = document.sections[0].right_margin = Cm(2)
     style = document.styles["Normal"]
-    style.font.name, style.font.size = "Times New Roman", Pt(10)
+    style.font.name, style.font.size = "Times New Roman", Pt(9)
     style.paragraph_format.space_before = style.paragraph_format.space_after = Pt(1.5)
     style.paragraph_format.line_spacing = 1
     title = document.add_paragraph()
@@ -47,7 +47,7 @@ def as_word(table: Manuscript) -> bytes:
             row._tr.get_or_add_trPr().append(_element("tblHeader"))
         if number in (1, len(lines)):
             _rule(cells, ["top", "bottom"] if number == 1 else ["bottom"])
-    document.add_paragraph().add_run(table.note).font.size = Pt(8.5)
+    document.add_paragraph().add_run(table.note).font.size = Pt(8)
     document.save(content := io.BytesIO())
     return content.getvalue()
 

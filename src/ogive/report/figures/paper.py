@@ -125,7 +125,7 @@ def draw_curves(curves: list[OddsCurve], labels: Mapping[str, str], ax: Axes | N
             ax, legend, loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderaxespad=0
         )
     ax.set(xlabel=plain(labels.get(first.column, first.column)), xlim=first.at[[0, -1]])
-    ax.set_ylabel(f"Odds ratio against {first.place(first.reference)} (95% CI)")
+    ax.set_ylabel(f"{first.title} (95% CI)")
     if first.is_date:  # matplotlib too counts days from 1970
         ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=7))  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
@@ -151,10 +151,11 @@ def draw_risks(
     turn: Any = {"rotation": 35, "ha": "right"} if is_crowded else {}
     ax.set_xticks(range(len(values)), [plain(_wrapped(value)) for value in values], **turn)
     ax.set(xlim=(-0.6, len(values) - 0.4), xlabel=plain(labels.get(rows[0].column, rows[0].column)))
-    ax.set(ylim=(0, None), ylabel="Standardised risk (95% CI)")
+    has_limits = any(own.low is not None for risks in series.values() for own in risks.values())
+    ax.set(ylim=(0, None), ylabel="Standardised risk" + " (95% CI)" * has_limits)
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     if len(series) > 1:
-        title = None if by is None else plain(labels.get(by, by))
+        title = "Class" if by is None else plain(labels.get(by, by))
         place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "alignment": "left"}
         add_legend(ax, legend, title=title, frameon=False, **place)
     _bare(ax)

@@ -44,7 +44,7 @@ def _of_curve(curve: OddsCurve, title: str) -> Chart:
     low, high = np.nanmin([*logs.ravel(), -0.05]), np.nanmax([*logs.ravel(), 0.05])
     room = 0.05 * (high - low)
     y = Ruler(
-        f"Odds ratio against {curve.place(curve.reference)}",
+        curve.title,
         low - 4 * room,
         high + room,
         ratio_ticks(low - room, high + room),
