@@ -123,12 +123,12 @@ def metrics_of(model: Outline, sums: Totals) -> Metrics:
 
 def tallies(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
     """The weight of events and of others at each distinct score, in rising order."""
-    order = np.argsort(scores := np.ascontiguousarray(scores))
-    ranked, events = scores.take(order), events.take(order)
-    starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
-    weight = 1.0 if weights is None else weights[order]
-    sides = events * weight, ~events * weight
-    return sides if len(starts) == len(ranked) else tuple(np.add.reduceat(s, starts) for s in sides)
+    if weights is None:  # sorting values is far quicker than sorting their places
+        distinct, totals = np.unique(scores, return_counts=True)
+        cases = np.bincount(np.searchsorted(distinct, np.sort(scores[events])), None, len(totals))
+        return cases.astype(np.float64), np.subtract(totals, cases, dtype=np.float64)
+    distinct, places = np.unique(scores, return_inverse=True)
+    return tuple(np.bincount(places, weights * side, len(distinct)) * 1.0 for side in (events, ~events))
 
 
 def bin_scores() -> Floats:

@@ -86,13 +86,12 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
     if results.method.startswith("Firth"):
         way = "Firth's penalised likelihood"
     elif roles.matched:
-        sets, labels = (
-            problem.source.rows.table.levels(roles.matched).codes,
-            problem.source.rows.labels,
-        )
-        count = len(np.intersect1d(sets[labels == 0], sets[labels == 1]))
+        rows = problem.source.rows
+        sets = rows.table.levels(roles.matched).codes
+        sizes, cases = np.bincount(sets), np.bincount(sets, rows.labels)
+        count = np.count_nonzero((cases > 0) & (cases < sizes))
         way = f"the exact likelihood within the {count:,} sets of {named(roles.matched)}"
-        way += " that have both outcomes" if count < len(np.unique(sets)) else ""
+        way += " that have both outcomes" if count < np.count_nonzero(sizes) else ""
     elif roles.sampling_weights:
         way = "maximum pseudo-likelihood"
     elif results.variations:

@@ -196,9 +196,13 @@ class Ordinal(Cumulative):
         _, below, above, by_threshold, gaps = self._both_sides(block, coef, bends=True)
         design, rows = block.design, np.arange(len(below))
         by_score = np.zeros((len(rows), self.outputs))
-        # The sides beyond the first and the last class have no curvature, so any place will do.
-        by_score[rows, (block.labels - 1).clip(0)] = below
-        by_score[rows, block.labels.clip(None, self.outputs - 1)] += above
+
+        def spread(labels: Ints, below: Floats, above: Floats, out: Floats) -> None:
+            # The sides beyond the first and the last class have no curvature, so any place will do.
+            out[rows[: len(out)], (labels - 1).clip(0)] = below
+            out[rows[: len(out)], labels.clip(None, self.outputs - 1)] += above
+
+        by_rows(spread, block.labels, below, above, by_score)
         cross, inner = -design.sums(by_score)[:, 1:], np.diag(gaps.curvature[1:-1], 1)
         own = np.diag(gaps.curvature[1:] + gaps.curvature[:-1] + by_threshold) - inner - inner.T
         slopes = design.gram(rows, below + above)[1:, 1:]
