@@ -141,7 +141,7 @@ def with_days_as_numbers(model, frame):
 
 
 def run_onnx(graph, frame):
-    """The predicted classes and the probabilities."""
+    """The predicted classes, the probabilities and a card's scores."""
     onnx.checker.check_model(graph, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -157,8 +157,8 @@ def run_onnx(graph, frame):
             return (column.dt.epoch("us") / 86_400e6).to_numpy()
         return column.cast(pl.Float64).to_numpy()
 
-    labels, probabilities = session.run(None, {i.name: feed(i) for i in session.get_inputs()})
-    return [label or None for label in labels], probabilities
+    labels, *numbers = session.run(None, {i.name: feed(i) for i in session.get_inputs()})
+    return [label or None for label in labels], *numbers
 
 
 def assert_agrees(engine, source, frame, types=None):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         LogisticRegressionCV,
         NeuralNetwork,
         OrdinalRegression,
+        Scorecard,
         regularisation_path,
     )
     from ogive.export.onnx import to_onnx
@@ -32,6 +33,7 @@ __all__ = [
     "NeuralNetwork",
     "OrdinalRegression",
     "OutputError",
+    "Scorecard",
     "SeparationWarning",
     "compare",
     "evaluate",
@@ -49,6 +51,7 @@ _HOMES = {
     "estimators": "AutoLogisticRegression LogisticRegression LogisticRegressionCV NeuralNetwork",
     "estimators.ordinal": "OrdinalRegression",
     "estimators.path": "regularisation_path",
+    "estimators.scorecard": "Scorecard",
     "export.onnx": "to_onnx",
     "export.sql": "to_sql",
     "model": "Model load",

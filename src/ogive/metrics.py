@@ -3,7 +3,7 @@
 These agree with scikit-learn's metrics, whose import would take longer than a small fit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,19 @@ class ClassMetrics:
 
 
 @dataclass(frozen=True)
+class Tenth:
+    """A tenth of the rows by falling risk. Rows of equal risk share their events evenly.
+
+    `lift` is its rate of events over that of all rows; `captured`, the running share of events.
+    """
+
+    rows: float
+    events: float
+    lift: float
+    captured: float
+
+
+@dataclass(frozen=True)
 class Metrics:
     """Scores of predictions on `n` rows.
 
@@ -48,6 +61,10 @@ class Metrics:
     auc_ci: tuple[float, float] | None
     calibration_slope: float | None = None
     calibration_intercept: float | None = None
+    #: For two classes: the widest gap between their distributions of scores, and 2 * AUC - 1.
+    ks: float | None = None
+    gini: float | None = None
+    lift: list[Tenth] | None = None
 
 
 class Totals(NamedTuple):
@@ -118,7 +135,25 @@ def metrics_of(model: Outline, sums: Totals) -> Metrics:
     per_class = list(map(ClassMetrics, model.class_names, *rates.tolist(), actual.tolist()))
     overall = float(hits.sum() / total), precision, recall, f1
     losses = float(sums.log_loss / total), float(sums.brier / total)
-    return Metrics(sums.n, *overall, confusion.tolist(), per_class, *losses, auc, auc_ci)
+    found = Metrics(sums.n, *overall, confusion.tolist(), per_class, *losses, auc, auc_ci)
+    if model.family.event is None or auc is None:
+        return found
+    cases, controls = (np.append(0.0, side[::-1].cumsum()) for side in sums.ranks[0])
+    ks = float(np.abs(cases / cases[-1] - controls / controls[-1]).max())
+    return replace(found, ks=ks, gini=2 * auc - 1, lift=_tenths(cases + controls, cases))
+
+
+def _tenths(rows: Floats, events: Floats) -> list[Tenth]:
+    """From the running weights of rows and of events. Whole rows are shared out whole."""
+    total = rows[-1].item()
+    sizes = (
+        np.full(10, total / 10) if total % 1 else int(total) // 10 + (np.arange(10) < total % 10)
+    )
+    sizes = sizes[sizes > 0]
+    running = np.interp(sizes.cumsum(), rows, events)
+    own = np.diff(running, prepend=0)
+    columns = sizes, own, own / sizes * (total / events[-1]), running / events[-1]
+    return list(map(Tenth, *(column.tolist() for column in columns)))
 
 
 def tallies(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
@@ -128,7 +163,9 @@ def tallies(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Float
         cases = np.bincount(np.searchsorted(distinct, np.sort(scores[events])), None, len(totals))
         return cases.astype(np.float64), np.subtract(totals, cases, dtype=np.float64)
     distinct, places = np.unique(scores, return_inverse=True)
-    return tuple(np.bincount(places, weights * side, len(distinct)) * 1.0 for side in (events, ~events))
+    return tuple(
+        np.bincount(places, weights * side, len(distinct)) * 1.0 for side in (events, ~events)
+    )
 
 
 def bin_scores() -> Floats:

@@ -10,8 +10,9 @@ import numpy as np
 from ogive.analysis import validation
 from ogive.analysis.evaluation import labelled_rows
 from ogive.analysis.paper import PaperResults, frame
-from ogive.arrays import Array, Floats
+from ogive.arrays import Array, Floats, Ints
 from ogive.blocks import summed
+from ogive.cards import card_columns
 from ogive.design import spread_over
 from ogive.errors import InputError
 from ogive.files import PathLike
@@ -65,6 +66,14 @@ class Analysis(PaperResults):
     def decision_function(self, data: Any, **reading: Any) -> Floats:
         """The log-odds of the positive class, or a score for each of several classes."""
         return self.model.decision_function(data, **reading)
+
+    def predict_score(self, data: Any, **reading: Any) -> Ints:
+        """Each row's points on a scorecard. More points mean less risk."""
+        return self.model.predict_score(data, **reading)
+
+    def card_table(self) -> "DataFrame":
+        """A scorecard's base and bins. Edit it, and give it to `ogive.fit` as `bins`."""
+        return frame(card_columns(self.model))
 
     def explain(self, data: Any, **reading: Any) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""

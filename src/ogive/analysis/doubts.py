@@ -11,7 +11,7 @@ from ogive.errors import option, spelled
 from ogive.model import Model
 from ogive.pipeline import Problem, Source, units_of, with_codes
 from ogive.pipeline.order import looks_ordered
-from ogive.pipeline.spec import Network, TermSearch
+from ogive.pipeline.spec import Network
 from ogive.results import Doubt
 from ogive.search import balanced_sample, screen, screened_rows
 from ogive.tables import listed
@@ -132,7 +132,7 @@ def hints(problem: Problem, model: Model, scores: Floats) -> list[str]:
     Their cost is bounded, since they read a sample of the rows.
     """
     spec, source, roles, remarks = problem.spec, problem.source, problem.source.roles, []
-    bends = spec.degree > 1 or isinstance(spec.method, Network | TermSearch)
+    bends = spec.degree > 1 or spec.finds_shapes or isinstance(spec.method, Network)
     # The term search has no way to help the others.
     is_plain = not (roles.offset or roles.matched or roles.strata or spec.is_ordered)
     is_straight = spec.terms == "decided" and is_plain and not (bends or problem.imputations)

@@ -16,9 +16,10 @@ from ogive.inference.calibration import calibration
 from ogive.io.piece import Piece, joined_pieces, rows_at
 from ogive.kernels.threads import threads
 from ogive.metrics import Metrics, Totals, bin_scores, measure, metrics_of, totals
-from ogive.model import Model, as_model, scored
+from ogive.model import Baseline, Model, Stability, as_model, scored
+from ogive.model.baseline import Tally
 from ogive.objectives import pilot_size
-from ogive.pipeline import Observations, dropping, read_weights
+from ogive.pipeline import Observations, Source, dropping, read_weights
 from ogive.pipeline.counts import (
     FAILURE_AND_SUCCESS,
     counted_outcome,
@@ -31,8 +32,10 @@ from ogive.results import Performance, ScoredRows
 from ogive.sources.opening import input_files, opened
 from ogive.sources.parts import Parts
 from ogive.tables import Levels, Table, is_row, listed, row_columns, said_once
-from ogive.terms import Audit, Inputs, notices
+from ogive.terms import Audit, Inputs, Terms, notices
 from ogive.terms.target import Target
+
+_BASELINE_ROWS = 20_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,9 +93,41 @@ def _evaluate_table(model: Model, table: Table, target: str) -> Evaluation:
     rows, scores, noticed = score_rows(model, labelled_rows(model, table, target))
     seen = [kept("the evaluated rows", rows, scores, len(rows))]
     remarks = [*table.remarks, *_on_weights(model, table.names), *noticed]
-    return Evaluation(
-        model, len(table) - rows.table_rows, assess(model, scores, rows), remarks, seen
-    )
+    dropped, metrics = len(table) - rows.table_rows, assess(model, scores, rows)
+    return Evaluation(model, dropped, metrics, remarks, seen, [], stability(model, rows, scores))
+
+
+def _terms(model: Model) -> Terms:
+    """Those whose columns are watched for drift. A matrix has too many, and no names."""
+    return model.features if isinstance(model.features, Terms) else Terms([], [], [])
+
+
+def with_baseline(model: Model, source: Source, rows: Observations, scores: Floats) -> Model:
+    """A two-class model with its baseline. Only a card's needs all rows, whose scores tie."""
+    if model.family.event is None:
+        return model
+    if model.card is None and len(rows) > _BASELINE_ROWS:
+        chosen = spread_over(len(rows), _BASELINE_ROWS)
+        rows, scores = rows.take(chosen), scores[chosen]
+    terms = _terms(model)
+    found = Baseline.of(terms, terms.read(rows.table), scores, rows.weights, source.summaries)
+    return replace(model, baseline=found)
+
+
+def _drift(model: Model, rows: Observations, scores: Floats) -> Tally | None:
+    if model.baseline is None:
+        return None
+    terms = _terms(model)
+    return model.baseline.tally(terms, terms.read(rows.table), scores, rows.weights)
+
+
+def _stability(model: Model, drift: Tally | None) -> Stability | None:
+    return model.baseline.stability(_terms(model), drift) if model.baseline and drift else None
+
+
+def stability(model: Model, rows: Observations, scores: Floats) -> Stability | None:
+    """How far some rows are from those of training, if the model keeps a baseline."""
+    return _stability(model, _drift(model, rows, scores))
 
 
 def _on_weights(model: Model, names: Sequence[str]) -> list[str]:
@@ -110,6 +145,7 @@ class _Tally(NamedTuple):
     dropped: dict[str, int]
     audit: Audit
     sample: list[Piece]
+    drift: Tally | None
 
 
 def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> Evaluation:
@@ -121,7 +157,7 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
     found: _Tally | None = pieces(names).reduce(partial(_tally, model, target, places))
     if found is None:
         raise InputError(f"There are no rows in {parts.origin.title}.")
-    sums, dropped, audit, sample = found
+    sums, dropped, audit, sample, drift = found
     remarks = [*said_once(parts.remarks, audit.remarks), *_on_weights(model, names)]
     remarks += notices(audit.unseen) + dropping(dropped, sums.n)
     metrics, seen = metrics_of(model, sums), []
@@ -133,7 +169,9 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
         rows = labelled_rows(model, joined_pieces(sample).table(), target)
         rows, scores = scorable(model, rows, model.terms.read(rows.table))
         seen = [kept("the evaluated rows", rows, scores, sums.n)]
-    return Evaluation(model, sum(dropped.values()), metrics, remarks, seen)
+    return Evaluation(
+        model, sum(dropped.values()), metrics, remarks, seen, [], _stability(model, drift)
+    )
 
 
 def _tally(model: Model, target: str, places: Ints, piece: Piece) -> _Tally:
@@ -142,7 +180,7 @@ def _tally(model: Model, target: str, places: Ints, piece: Piece) -> _Tally:
     rows, scores = scorable(model, rows, inputs)
     sums = totals(model, scores, rows.labels, rows.weights, binned=True)._replace(n=rows.table_rows)
     audit = Audit.of(rows.table, inputs.unseen, model.number_columns)
-    return _Tally(sums, rows.dropped, audit, rows_at(places, piece))
+    return _Tally(sums, rows.dropped, audit, rows_at(places, piece), _drift(model, rows, scores))
 
 
 def kept(name: str, rows: Observations, scores: Floats, count: int) -> ScoredRows:

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import fields, replace
 from functools import partial
 from itertools import product
@@ -36,15 +36,18 @@ _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(["trials", "order", "matched", "strata", "imputations"]),
     **dict.fromkeys(["cov", "firth", "intervals", "learning_rate"]),
     **dict.fromkeys(["contrast", "by", "hypothesis", "curve", "per", "label"]),
-    **dict.fromkeys(["auto", "tests", "crude", "one_standard_error"], False),
+    **dict.fromkeys(["points", "odds", "double", "bins", "monotone", "special", "holdout_after"]),
+    **dict.fromkeys(["auto", "scorecard", "tests", "crude", "one_standard_error"], False),
     **{"C": math.inf, "multiclass": "softmax", "threshold": 0.5, "degree": 1, "seed": 0},
     **{"interactions": True, "solver": "auto", "max_iter": Solver.max_iter},
 }
 _FIRTH = [option("firth", True), option("firth", False)]
 _SANDWICHES = [option(name) for name in methods.SANDWICHES]
-_BENDS = [option("degree"), option("auto"), option("hidden")]
-_PREDICTIVE = [option("C"), option("auto"), option("hidden")]
-_RESAMPLING = [option("holdout"), CROSS_VALIDATED, option("auto")]
+_SEARCHES = [option("auto"), option("scorecard")]
+_HOLDOUTS = [option("holdout"), option("holdout_after")]
+_BENDS = [option("degree"), *_SEARCHES, option("hidden")]
+_PREDICTIVE = [option("C"), *_SEARCHES, option("hidden")]
+_RESAMPLING = [*_HOLDOUTS, CROSS_VALIDATED, *_SEARCHES]
 _SEPARATE_MODELS = option("multiclass", "ovr")
 _RANDOM, _COUNTS = "a random effect", "a target of counts"
 _ORDINAL, _IMPUTE = option("multiclass", "ordinal"), option("missing", "impute")
@@ -53,6 +56,9 @@ _TABLES = [option("crude"), option("per"), option("table"), option("figure")]
 _EFFECTS = [option("contrast"), option("hypothesis"), option("curve"), *_TABLES]
 _CONFLICTS = [
     (_BENDS, _BENDS, "choose one way to bend the boundary"),
+    (_HOLDOUTS, _HOLDOUTS, "choose one way to set rows aside"),
+    ([option("scorecard")], [option("missing")], "gaps have bins of their own"),
+    ([option("monotone")], [option("hidden")], "a network has no one slope for a column"),
     ([option("weights")], [option("sampling_weights")], "rows have one weight each"),
     ([option("forbid_pairs")], [option("interactions", False)], "there are no pairs"),
     ([option("cov")], [option("cluster"), option("strata")], "those errors are a sandwich already"),
@@ -80,7 +86,7 @@ _CONFLICTS = [
     ),
     (_TIED, [_ORDINAL], "that likelihood is for two unordered classes"),
     ([_COUNTS], [_ORDINAL], "each trial is a success or a failure"),
-    ([_ORDINAL], [option("auto"), option("hidden")], "they give each class scores of its own"),
+    ([_ORDINAL], [*_SEARCHES, option("hidden")], "they give each class scores of its own"),
     ([option("firth", True)], [*_TIED, _ORDINAL], "it removes the bias of a plain logit only"),
     (_POOLED, _POOLED, "the tables are complete already"),
     (
@@ -115,7 +121,7 @@ _CONFLICTS = [
         "a network is one model of the columns alone, under one ridge",
     ),
     (
-        [option("auto")],
+        _SEARCHES,
         [option("C"), _SEPARATE_MODELS, option("offset"), option("solver"), option("max_iter")],
         "the term search sets up its own fit",
     ),
@@ -128,6 +134,8 @@ _NEEDS = {
     option("one_standard_error"): [CROSS_VALIDATED],
     option("restarts"): [option("hidden")],
     option("order"): [_ORDINAL],
+    option("special"): _SEARCHES,
+    **{option(name): [option("scorecard")] for name in ("points", "odds", "double", "bins")},
 }
 
 
@@ -152,7 +160,9 @@ class Keywords:
                     require_flag(option(name), value)
                     value = bool(value)
                 self._values[name] = value
-                if not isinstance(value, Hashable) or value != _DEFAULTS[name]:
+                if not isinstance(value, Hashable):
+                    self._given.add(option(name))
+                elif value != _DEFAULTS[name]:
                     self._given |= {option(name), option(name, value)}
         if "order" in self._values:
             self._values["order"] = _levels(self._values["order"])
@@ -165,7 +175,13 @@ class Keywords:
         if self.holdout is not None:
             require_number(option("holdout"), self.holdout, 0, 0.99, above=True)
         lists = {name: _names(self._values.get(name, ())) for name in ("ignore", "categorical")}
-        self._roles = self._made(Roles, **lists)
+        period, self.after = _only_item(self._values.get("holdout_after"))
+        self._roles = self._made(Roles, period=period, **lists)
+        if table is not None and option("scorecard") in self._given:
+            from ogive.export.writers import writer_for
+
+            writer_for(table, names_format=True)
+            table = None
         if table is not None:
             from ogive.export.documents import renderer_for
 
@@ -211,7 +227,7 @@ class Keywords:
         return out_of(successes, trials)
 
     def _of_formula(self, text: str, names: tuple[str, ...]) -> tuple[Spec, Roles]:
-        if given := self._first_of([option("degree"), option("auto")]):
+        if given := self._first_of([option("degree"), *_SEARCHES]):
             raise InputError(f"{given} cannot go with a formula, which names every term itself.")
         free = [name for name in self._roles.unclaimed(names) if name != self._values.get("trials")]
         formula = parse_formula(text, names, free)
@@ -270,6 +286,8 @@ class Keywords:
     def _method(self) -> Any:
         if option("auto") in self._given:
             return self._made(methods.TermSearch)
+        if option("scorecard") in self._given:
+            return self._made(methods.Points)
         if CROSS_VALIDATED in self._given:
             ratios = [self._values.get("l1_ratio", 0.0)]
             return self._made(
@@ -302,6 +320,14 @@ class Keywords:
 def _opening(asked: str) -> str:
     """As the start of a sentence. An option begins with a marker, and so stays as it is."""
     return asked[0].upper() + asked[1:]
+
+
+def _only_item(given: Any) -> tuple[str | None, Any]:
+    if given is None:
+        return None, None
+    if not isinstance(given, Mapping) or len(given) != 1:
+        raise InputError(f"{option('holdout_after')} must be a dict of one column and its value.")
+    return next((str(name), value) for name, value in given.items())
 
 
 def _levels(value: Any) -> list[Label]:

@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import polars as pl
+
 from ogive import effects
+from ogive.cards import card_columns
 from ogive.effects import Asked, Fitted
 from ogive.effects.asked import settings
 from ogive.errors import DataWarning, InputError, option, spelled
@@ -167,9 +170,18 @@ class PaperResults(Results):
         return _flat(self.odds_table(per).rows, ("crude", "adjusted"))
 
     def write_table(self, path: PathLike, per: Mapping[str, float] | None = None) -> None:
-        """Write that table for a paper, as .docx, .tex, .md, .html, .xlsx or .csv."""
+        """Write that table for a paper, as .docx, .tex, .md, .html, .xlsx or .csv.
+
+        A scorecard writes its card, as .xlsx, .csv, .tsv or .parquet, which `bins` reads back.
+        """
+        from ogive.export import writers
         from ogive.export.documents import renderer_for, write_document
 
+        if self.model.card is not None:
+            writers.writer_for(path, names_format=True)
+            require_writable([path], self.files)
+            writers.write_table([pl.DataFrame(card_columns(self.model), strict=False)], path)
+            return
         renderer_for(path)
         require_writable([path], self.files)
         write_document(manuscript(self.odds_table(per)), path)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import date
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -95,6 +97,41 @@ def split(
 
     trained = (own.saying(*remarks).with_rows(part(own.rows, kept)) for own in tables)
     return [own.with_present_classes() for own in trained], part(rows, held)
+
+
+def split_after(tables: list[Source], last: Any) -> tuple[list[Source], Observations]:
+    """Each imputation's rows up to the `last` value of the period, and the first's later ones."""
+    name, kept, held = str(tables[0].roles.period), [], []
+    for source in tables:
+        rows = replace(source.rows, dropped={})
+        if not isinstance(column := rows.table.column(name), Numbers):
+            raise InputError(
+                f"{option('holdout_after')} needs dates or numbers, and {name!r} is text."
+            )
+        is_later = column.values > _end(last, name, column.is_date)
+        if not 0 < is_later.sum() < np.count_nonzero(~column.gaps):
+            which = "Every" if is_later.any() else "No"
+            raise InputError(
+                f"{which} row's {name!r} is after {last}, so there is nothing to compare."
+            )
+        held.append(rows.take(np.flatnonzero(is_later)))
+        earlier = rows.take(np.flatnonzero(~is_later))
+        earlier = earlier.without(column.gaps[~is_later], f"without a value of {name!r}")
+        source = source.saying(f"Held out the rows whose {name!r} is after {last}.")
+        kept.append(source.with_rows(earlier).with_present_classes())
+    return kept, held[0]
+
+
+def _end(value: Any, name: str, is_date: bool) -> float:
+    """A number; or the last moment of a year, month or day, in days since 1970."""
+    try:
+        if not is_date:
+            return float(value)
+        after = np.datetime64(value if isinstance(value, date) else str(value)) + 1
+        return float((after - np.datetime64(0, "s")) / np.timedelta64(1, "D")) - 1e-9
+    except (TypeError, ValueError):
+        kind = "dates, such as 2024-01-31 or 2024-01" if is_date else "numbers"
+        raise InputError(f"The values of {name!r} are {kind}, and {value!r} is not one.") from None
 
 
 def _require_aligned(tables: list[Source]) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 from ogive import progress
 from ogive.analysis.analysis import Analysis
 from ogive.analysis.doubts import find_doubts, hints, leaking_gaps
-from ogive.analysis.evaluation import assess, kept, scorable, score_rows
+from ogive.analysis.evaluation import assess, kept, scorable, score_rows, stability, with_baseline
 from ogive.analysis.keywords import Keywords
-from ogive.analysis.resampling import rows_in_either, split
+from ogive.analysis.resampling import rows_in_either, split, split_after
 from ogive.arrays import Floats
 from ogive.effects import Asked
 from ogive.errors import InputError, option, spelled
@@ -68,7 +68,7 @@ def fit(
     given = Keywords(keywords, table, figure)
     if not isinstance(target, str):
         raise InputError("The first argument must be a column's name or a formula.")
-    inputs = input_files(data)
+    inputs = [*input_files(data), *paths_among(keywords.get("bins"))]
     require_writable([out, report, table, figure], inputs)
     progress.report("reading")
     with threads(), opened(data, **given.reading) as rows:
@@ -111,7 +111,11 @@ def _analyse(table: Table | Parts, text: str, given: Keywords, files: list[str])
     whole = table_source(table, roles, columns, needs_all=isinstance(spec.terms, Formula))
     tables = completed_tables(whole)
     offered = tables[0].census.table_rows + sum(tables[0].census.dropped.values())
-    tables, held = split(tables, given.holdout, given.seed)
+    held: Observations | None
+    if roles.period is None:
+        tables, held = split(tables, given.holdout, given.seed)
+    else:
+        tables, held = split_after(tables, given.after)
     if spec.missing == "impute":
         tables = imputed(spec, tables[0], given.seed)
     problem = pose(spec, tables[0], tables[1:])
@@ -178,7 +182,8 @@ def _analysis(
         metrics = metrics_of(model, problem.data.reduce(partial(_totals, model, problem.factors)))
         metrics = replace(metrics, n=source.census.table_rows)
     count = len(shown) if source.read is None else len(source)
-    scored, holdout = [kept("the training rows", shown, scores, count)], None
+    scored, holdout, drift = [kept("the training rows", shown, scores, count)], None, None
+    model = with_baseline(model, source, shown, scores)
     doubts = find_doubts(model, source, fit.aliased, gappy)
     remarks = [*(doubt.sentence for doubt in doubts), *rows.table.remarks, *source.remarks]
     if roles.weights:
@@ -192,21 +197,26 @@ def _analysis(
     if held is not None:
         held, unseen, noticed = score_rows(model, held.with_classes(rows.outcome), is_held=True)
         holdout, remarks = assess(model, unseen, held), remarks + noticed
+        drift = stability(model, held, unseen)
         scored.append(kept("the held-out rows", held, unseen, len(held)))
     remarks = list(map(spelled, said_once(remarks, fit.remarks, hints(problem, model, scores))))
     coefficients = fit.coefficients
-    if not coefficients and len(model.layers) == 1:  # shrunken ones, which have no valid errors
+    if (
+        not (coefficients or model.card) and len(model.layers) == 1
+    ):  # shrunken ones, which have no valid errors
         every = coefficients_of(model)
         coefficients = [row for row in every if spec.fit_intercept or not row.is_intercept]
     used = source.census.table_rows if held is None else rows_in_either(rows, held)
     if held is not None and used < source.census.table_rows + held.table_rows:
         remarks.append("A row's counts are shared out, so it can be both trained on and held out.")
     return Analysis(
-        **vars(replace(fit, remarks=remarks, coefficients=coefficients)),
+        **vars(replace(fit, model=model, remarks=remarks, coefficients=coefficients)),
         n=source.census.table_rows,
         dropped_rows=offered - used,
         metrics=metrics,
         holdout=holdout,
+        is_later=roles.period is not None,
+        stability=drift,
         doubts=doubts,
         scored=scored,
         files=files,

@@ -13,6 +13,8 @@ Combine = Callable[[Any, Any], Any]
 
 def summed(first: Any, second: Any) -> Any:
     """The sum of two results, part by part where they are tuples or dicts."""
+    if first is None:
+        return second
     if isinstance(first, tuple):
         sums = map(summed, first, second)
         return type(first)(*sums) if hasattr(first, "_fields") else tuple(sums)

@@ -20,6 +20,8 @@ _DIALECTS = (
 @click.option("--dialect", metavar="NAME", help=f"{_DIALECTS}.  [default: duckdb]")
 @click.option("--table", metavar="NAME", help="The table to score.  [default: data]")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Also select a key column.")
+@click.option("--reasons", type=int, metavar="N", help="Add the N columns that pushed hardest.")
+@click.option("--adverse", is_flag=True, default=None, help="Only reasons that raise the risk.")
 @click.option("--out", metavar="FILE", help="Write to a file instead of standard output.")
 @reported
 def export(model: str, target: str, out: str | None, **flags: Any) -> None:
@@ -32,6 +34,8 @@ def export(model: str, target: str, out: str | None, **flags: Any) -> None:
     """
     import ogive
 
+    if flags["adverse"] and flags["reasons"] is None:
+        raise click.UsageError("--adverse needs --reasons.")
     out = None if out == "-" else out
     require_writable([out], [model])
     options = {k: v for k, v in flags.items() if v not in (None, ())}

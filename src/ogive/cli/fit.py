@@ -50,6 +50,18 @@ def _steps(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> obj
     return steps or None
 
 
+def _codes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> object:
+    codes: dict[str, list[float]] = {}
+    for name, _sign, values in (text.rpartition("=") for text in texts):
+        try:
+            codes.setdefault(name or "*", []).extend(map(float, values.split(",")))
+        except ValueError:
+            raise click.BadParameter(
+                f"{values!r} is not a list of numbers, such as -9,-8."
+            ) from None
+    return codes or None
+
+
 @click.command()
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column to predict; ogive chooses terms.")
@@ -96,9 +108,35 @@ def _steps(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> obj
 @click.option("--auto", is_flag=True, help="Find curves and pairs.")
 @click.option("--max-terms", type=int, metavar="N", help="The most that --auto may add.")
 @click.option("--forbid-pairs", metavar="A[:B]", multiple=True, help="Never join these columns.")
+@click.option("--scorecard", is_flag=True, help="Give whole points to bins of each column.")
+@click.option("--points", type=float, metavar="N", help="The score at --odds.  [default: 600]")
+@click.option("--odds", type=float, metavar="N", help="Against the event.  [default: 50]")
+@click.option("--double", type=float, metavar="N", help="Points to double them.  [default: 20]")
+@click.option("--bins", metavar="FILE", help="Refit a card that --table wrote and you edited.")
+@click.option(
+    "--monotone",
+    metavar="COLUMN=up|down",
+    multiple=True,
+    callback=_by_column,
+    help="Which way the risk may go as it rises.",
+)
+@click.option(
+    "--special",
+    metavar="[COLUMN=]A,B",
+    multiple=True,
+    callback=_codes,
+    help="Values that are codes, not quantities.",
+)
 @click.option("--hidden", metavar="16,8", callback=_sizes, help="Train such a network.")
 @click.option("--restarts", type=int, metavar="N", help="How many starts a network tries.")
 @click.option("--holdout", type=float, metavar="FRACTION", help="Set rows aside to test on.")
+@click.option(
+    "--holdout-after",
+    metavar="COLUMN=VALUE",
+    multiple=True,
+    callback=_by_column,
+    help="Or test on the later rows.",
+)
 @click.option("--seed", type=int, metavar="N", help="Fixes every random choice.  [default: 0]")
 @click.option("--cov", type=click.Choice(["HC0", "HC1", "HC3"]), help="Sandwich errors.")
 @click.option("--cluster", metavar="COLUMN", help="Allow for dependence within its groups.")

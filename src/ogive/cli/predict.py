@@ -14,6 +14,11 @@ from ogive.files import require_writable
 @click.option("--out", metavar="FILE", help="Write to a .csv, .tsv, .parquet or .xlsx file.")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy an input column, as text.")
 @click.option("--reasons", type=int, metavar="N", help="Add the N columns that pushed hardest.")
+@click.option(
+    "--adverse", is_flag=True, help="Only reasons that raise the risk, with their values."
+)
+@click.option("--sort", is_flag=True, help="List the rows by falling risk.")
+@click.option("--top", type=int, metavar="N", help="List only the N riskiest.")
 @reading_options
 @reported
 def predict(
@@ -22,6 +27,9 @@ def predict(
     out: str | None,
     keep: tuple[str, ...],
     reasons: int | None,
+    adverse: bool,
+    sort: bool,
+    top: int | None,
     **reading: Any,
 ) -> None:
     """Write each row's predicted class and probabilities, as CSV unless --out says otherwise.
@@ -31,18 +39,22 @@ def predict(
       ogive predict model.json examples/penguins.csv --keep island --reasons 2
       ogive predict model.json examples/penguins.csv --out scores.xlsx
     """
-    from ogive.export.predictions import prediction_frames
+    from ogive.export.predictions import prediction_frames, ranked
     from ogive.export.writers import csv_blocks, write_table, writer_for
     from ogive.model import load
     from ogive.sources.opening import input_files, opened
 
+    if adverse and reasons is None:
+        raise click.UsageError("--adverse needs --reasons.")
     out = None if out == "-" else out
     require_writable([out], [model, *input_files(data)])
     if out is not None:
         writer_for(out)  # refuses a format before any work is done
     fitted = load(model)
     with opened(data, **reading) as source:
-        frames = prediction_frames(fitted, source, remark, keep, reasons)
+        frames = prediction_frames(fitted, source, remark, keep, reasons, adverse)
+        if sort or top is not None:
+            frames = ranked(fitted, frames, top)
         if out is None:
             print_text(csv_blocks(frames))
         else:

@@ -5,4 +5,5 @@ from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.network import NeuralNetwork
 from ogive.estimators.ordinal import OrdinalRegression
 from ogive.estimators.path import regularisation_path
+from ogive.estimators.scorecard import Scorecard
 from ogive.estimators.validated import LogisticRegressionCV

@@ -33,6 +33,11 @@ class AutoLogisticRegression(Selectable):
     forbid_pairs : list
         Pairs of names that must not be joined, and single names that must be in no pair. An
         array's columns are called x0, x1 and so on.
+    monotone : dict, optional
+        "up" or "down" for some numeric columns: which way the risk may go as they rise. Those
+        columns are in no pair.
+    special : list or dict, optional
+        Codes that are no quantities and get indicators: for all numeric columns, or by column.
     threshold, class_weight, n_jobs, verbose
         As for `LogisticRegression`.
 
@@ -70,6 +75,8 @@ class AutoLogisticRegression(Selectable):
     max_terms: int | None = None
     interactions: bool = True
     forbid_pairs: Forbidden = ()
+    monotone: Any = None
+    special: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search for terms and fit them, on an array or a table.
@@ -77,7 +84,11 @@ class AutoLogisticRegression(Selectable):
         Rows of one of the `groups`, such as a patient's visits, need not be independent.
         """
         method = TermSearch(self.max_terms, self.forbid_pairs)
-        spec = self._spec(method, Solver(), interactions=self.interactions)
+        shapes = {
+            "monotone": self.monotone or {},
+            "special": () if self.special is None else self.special,
+        }
+        spec = self._spec(method, Solver(), interactions=self.interactions, **shapes)
         _, fit = self._fit(spec, X, y, sample_weight, groups)
         self.findings_, self.n_units_, (coef,) = fit.findings, fit.n_units, fit.model.layers
         self.terms_ = [found.name for found in fit.findings if found.kind in ("curve", "pair")]

@@ -90,8 +90,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         is_named = isinstance(target, str) and not hasattr(y, "numblocks")  # Dask names its arrays
         roles = Roles(target if is_named else None, offset=offset)
         needs_names = "degree" if spec.degree > 1 else None if offset is None else "offset"
-        if isinstance(spec.method, TermSearch):
-            needs_names = "The term search"
+        if spec.finds_shapes:
+            needs_names = (
+                "The term search" if isinstance(spec.method, TermSearch) else "A scorecard"
+            )
         if not (is_dask(X) and isinstance(spec.method, Penalised)):
             X, y, sample_weight, groups = in_memory(X, y, sample_weight, groups)
         with threads(self.n_jobs), progress.reporting_to(print if self.verbose else None):

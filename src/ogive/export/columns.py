@@ -10,10 +10,25 @@ from ogive.model import Model
 
 
 def output_columns(model: Model, keep: Sequence[str]) -> list[str]:
-    """The kept columns, `prediction`, and `p_CLASS` for each class."""
+    """The kept columns, `prediction`, `p_CLASS` for each class, and a card's `score`."""
     answers = ["prediction", *(f"p_{label}" for label in model.class_names)]
+    answers += ["score"] if model.card else []
     require_unkept(answers, keep)
     return [*keep, *answers]
+
+
+def reason_sign(model: Model, adverse: bool) -> int:
+    """The sign of the summands that count as reasons, or 0 for both. A card's are its points."""
+    if adverse and model.family.event is None and not model.family.shares_slopes:
+        raise InputError(f"{option('adverse', True)} needs one risk: two classes, or ordered ones.")
+    return -1 if model.card else int(adverse)
+
+
+def reason_columns(model: Model, sign: int, rank: int, keep: Sequence[str]) -> list[str]:
+    """Those of one reason: its column and its size, and for an adverse one the row's own value."""
+    kinds = ["reason", "points" if model.card else "push", *(["value"] if sign else [])]
+    require_unkept(names := [f"{kind}_{rank}" for kind in kinds], keep)
+    return names
 
 
 def link_of(model: Model) -> str:

@@ -7,7 +7,7 @@ each term is a table of polynomials, in which a row's levels and segments pick t
 import math
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeVar, cast
 
@@ -16,11 +16,22 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.model import Model
-from ogive.terms import Category, Coded, Curve, Gap, Number, NumberInput, RandomEffects, Term, Terms
+from ogive.terms import (
+    Bins,
+    Category,
+    Coded,
+    Curve,
+    Gap,
+    Number,
+    NumberInput,
+    RandomEffects,
+    Term,
+    Terms,
+)
 
 #: A bare input is the offset, whose gaps are never filled, even if a term fills them.
 Variable = Number | Gap | Curve | NumberInput
-Selector = Category | Curve | Coded | RandomEffects
+Selector = Category | Curve | Coded | Bins | RandomEffects
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -35,6 +46,7 @@ class Summand:
     """
 
     name: str
+    columns: list[str]
     selectors: list[Selector]
     sizes: list[int]
     variables: list[Variable]
@@ -64,20 +76,29 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
     for grouping, varying in terms.varying:
         yield from _by_group(grouping, varying)
     if (name := model.offset) is not None:
-        yield Summand(name, [], [], [NumberInput(name)], [(1,)], np.ones((1, 1, len(coef))))
+        yield Summand(name, [name], [], [], [NumberInput(name)], [(1,)], np.ones((1, 1, len(coef))))
 
 
 def _by_group(grouping: RandomEffects, varying: Terms) -> Iterator[Summand]:
     """The groups stand in for scores while each table is made, and then become its first axis."""
     effects, count = np.pad(grouping.table, ((0, 0), (grouping.first, 0))), len(grouping.table)
     if grouping.has_intercept:
-        yield Summand(grouping.label, [grouping], [count], [], [()], effects[:, :1, None])
+        yield Summand(
+            grouping.label, [grouping.name], [grouping], [count], [], [()], effects[:, :1, None]
+        )
     for term, at in varying.placed():
         with np.errstate(all="ignore"):
             own = _summand(varying, term, effects[:, at])
         table = own.table.transpose(2, 0, 1).reshape(-1, len(own.monomials), 1)
         selectors, sizes = [grouping, *own.selectors], [count, *own.sizes]
-        yield Summand(grouping.label, selectors, sizes, own.variables, own.monomials, table)
+        yield replace(
+            own,
+            name=grouping.label,
+            columns=[grouping.name],
+            selectors=selectors,
+            sizes=sizes,
+            table=table,
+        )
 
 
 def once(method: F) -> F:
@@ -95,6 +116,7 @@ def once(method: F) -> F:
 def _table_rows(terms: Terms, term: Term) -> int:
     levels = math.prod(terms.code_counts(term))
     levels *= math.prod(len(f.values) + 1 for f in term.factors if isinstance(f, Coded))
+    levels *= math.prod(len(f.points) for f in term.factors if isinstance(f, Bins))
     curves = (f for f in term.factors if isinstance(f, Curve))
     return levels * math.prod(len(f.origins) * len(f.pieces[0][0]) for f in curves)
 
@@ -103,13 +125,15 @@ def _summand(terms: Terms, term: Term, coef: Floats) -> Summand:
     lookup = terms.lookup(term, coef)
     selectors: list[Selector] = [*term.categories]
     sizes = terms.code_counts(term)
-    variables: list[Variable] = [f for f in term.factors if not isinstance(f, Category | Coded)]
+    variables: list[Variable] = [
+        f for f in term.factors if not isinstance(f, Category | Coded | Bins)
+    ]
     powers: list[range] = []
     table = lookup.reshape(math.prod(sizes), 1, -1)
     for factor in term.factors:
         if isinstance(factor, Number | Gap):
             powers.append(range(1, 2))
-        if not isinstance(factor, Curve | Coded):
+        if not isinstance(factor, Curve | Coded | Bins):
             continue
         polynomials = (
             np.array(factor.pieces) if isinstance(factor, Curve) else factor.table().T[..., None]
@@ -123,4 +147,6 @@ def _summand(terms: Terms, term: Term, coef: Floats) -> Summand:
         sizes.append(segments)
         if isinstance(factor, Curve):
             powers.append(range(count))
-    return Summand(term.name, selectors, sizes, variables, list(product(*powers)), table)
+    return Summand(
+        term.name, term.columns(), selectors, sizes, variables, list(product(*powers)), table
+    )

@@ -38,10 +38,10 @@ def write_table(frames: Frames, path: PathLike) -> None:
         write(frames, file)
 
 
-def writer_for(path: PathLike) -> Writer:
-    """The writer for a file's extension. One that names no format means CSV."""
+def writer_for(path: PathLike, names_format: bool = False) -> Writer:
+    """The writer for a file's extension. Unless it must name a format, the default is CSV."""
     suffix = Path(path).suffix.lower()
-    if suffix in OTHER_FORMATS | _OTHER_WORKBOOKS:
+    if suffix in OTHER_FORMATS | _OTHER_WORKBOOKS or (names_format and suffix not in _WRITERS):
         raise InputError(
             f"Cannot write {os.fspath(path)}: end its name in .csv, .tsv, .parquet or .xlsx."
         )
@@ -150,6 +150,7 @@ def write_cell(sheet: Any, row: int, column: int, cell: str | float | None, *sty
 
 
 _WRITERS: dict[str, Writer] = {
+    ".csv": _write_csv,
     ".tsv": partial(_write_csv, separator="\t"),
     ".parquet": _write_parquet,
     ".pq": _write_parquet,

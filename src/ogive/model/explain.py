@@ -11,6 +11,7 @@ from ogive.checks import require_count
 from ogive.terms import Inputs, Terms
 
 _CHUNK_ENTRIES = 2**21
+LEAST_PUSH = 1e-9  # anything smaller is rounding, and no adverse reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Explanation:
 class Reasons:
     """For each row, columns' names and their pushes in log-odds, the hardest first.
 
-    A row that cannot be scored has None and NaN.
+    A row that cannot be scored, or has too few reasons, has None and NaN.
     """
 
     columns: Array
@@ -95,8 +96,8 @@ def explain(parts: Summands, classes: list[str]) -> Explanation:
     return Explanation(parts.names, classes, parts.baseline, values)
 
 
-def reasons(parts: Summands, count: int) -> Reasons:
-    """The `count` columns that pushed each row hardest, either way.
+def reasons(parts: Summands, count: int, sign: int = 0) -> Reasons:
+    """The `count` columns that pushed each row hardest: either way, or only with one `sign`.
 
     Columns share a term equally. A push is towards the positive class, or a higher one; with
     several unordered classes, towards the predicted one and against the others' mean.
@@ -116,8 +117,12 @@ def reasons(parts: Summands, count: int) -> Reasons:
             winners = (parts.baseline + totals.sum(axis=0)).argmax(axis=1)
             towards = totals[:, np.arange(len(winners)), winners]
             pushes = ((outputs * towards - totals.sum(axis=2)) / (outputs - 1)).T
-        order = np.argsort(-np.abs(pushes), axis=1, kind="stable")[:, :count]
-        unscored = np.isnan(pushes).any(axis=1, keepdims=True)
-        found.columns[rows] = names[np.where(unscored, -1, order)]
-        found.pushes[rows] = np.where(unscored, np.nan, np.take_along_axis(pushes, order, axis=1))
+        sizes = sign * pushes if sign else np.abs(pushes)
+        order = np.argsort(-sizes, axis=1, kind="stable")[:, :count]
+        is_empty = np.isnan(pushes).any(axis=1, keepdims=True)
+        is_empty = is_empty | (
+            (np.take_along_axis(sizes, order, axis=1) <= LEAST_PUSH) & bool(sign)
+        )
+        found.columns[rows] = names[np.where(is_empty, -1, order)]
+        found.pushes[rows] = np.where(is_empty, np.nan, np.take_along_axis(pushes, order, axis=1))
     return found

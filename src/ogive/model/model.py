@@ -23,6 +23,8 @@ from ogive.kernels.losses import sigmoid
 from ogive.kernels.threads import threads
 from ogive.limits import require_memory
 from ogive.model import schema
+from ogive.model.baseline import Baseline
+from ogive.model.card import Card
 from ogive.model.explain import Explanation, Summands, explain
 from ogive.tables import (
     Label,
@@ -42,7 +44,10 @@ if TYPE_CHECKING:
     from ogive.io.piece import Piece
 
 Answer = TypeVar("Answer")
-_STORED_AS_THEY_ARE = ("features", "target", "offset", "matched", "weights", "weights_are_counts")
+_STORED_AS_THEY_ARE = (
+    *("features", "target", "offset", "matched", "weights", "weights_are_counts"),
+    *("card", "baseline"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +141,9 @@ class Model(Outline):
 
     layers: list[Floats] = field(repr=False)
     means: Floats | None = field(default=None, repr=False)
+    #: A scorecard's scale.
+    card: Card | None = None
+    baseline: Baseline | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, outline: Outline, layers: list[Floats], means: Floats | None) -> "Model":
@@ -287,7 +295,27 @@ class Model(Outline):
         for layer in self.layers[1:]:
             with threads():
                 scores = sigmoid(scores) @ layer[:, 1:].T + layer[:, 0]
-        return scores
+        # Rows of equal points must tie exactly, in whatever order those were added.
+        return scores if self.card is None else self.card.log_odds(self.card.scores(scores))
+
+    def predict_score(self, data: Any, **reading: Any) -> Ints:
+        """Each row's points on a scorecard. More points mean less risk."""
+        return self.require_card().scores(self.decision_function(data, **reading)).astype(np.int64)
+
+    def require_card(self) -> Card:
+        """The scale of a scorecard."""
+        if self.card is None:
+            raise InputError(
+                f"Only a scorecard has points. Fit one with {option('scorecard', True)}."
+            )
+        return self.card
+
+    def in_points(self) -> "Model":
+        """A scorecard as the model whose summands are exactly its points. Any other, as it is."""
+        if self.card is None:
+            return self
+        coef = np.array([[1.0 * self.card.base] + [1.0] * len(self.terms.terms)])
+        return replace(self, layers=[coef], means=np.eye(1, coef.size)[0], card=None)
 
     def predict_proba(self, data: Any, **reading: Any) -> Floats:
         """Each row's probability of each of `classes`."""

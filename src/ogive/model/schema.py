@@ -11,8 +11,10 @@ from ogive.checks import MOST_CLASSES
 from ogive.errors import InputError
 from ogive.families import FAMILIES, family_of
 from ogive.files import PathLike, replacing
+from ogive.model.baseline import Baseline
+from ogive.model.card import Card, binned
 from ogive.tables import Label
-from ogive.terms import Features
+from ogive.terms import Features, Terms
 from ogive.terms.inputs import Record
 
 FORMAT = "ogive-model"
@@ -46,6 +48,8 @@ class ModelFile(Record, kw_only=True):
     layers: list[Layer]
     means: list[float] | None
     matched: str | None = None
+    card: Card | None = None
+    baseline: Baseline | None = None
 
     def __post_init__(self) -> None:
         count = len(self.classes)
@@ -73,6 +77,15 @@ class ModelFile(Record, kw_only=True):
             raise InputError("Only a linear model of two classes can have sets or random effects")
         if not all(grouping.effects for grouping in random):
             raise InputError("Its groups have no effects")
+        if self.card is not None and not self._is_card(self.card):
+            raise InputError("Its coefficients are not those of its scorecard")
+
+    def _is_card(self, card: Card) -> bool:
+        if not isinstance(terms := self.features, Terms) or len(self.classes) > 2:
+            return False
+        is_binned = [term.factors for term in terms.terms] == [[own] for own in binned(terms)]
+        is_plain = is_binned and len(self.layers) == 1 and not (self.offset or self.matched)
+        return is_plain and np.allclose(self.layers[0], card.coefficients(terms), 1e-12, 1e-12)
 
 
 def read(path: PathLike) -> ModelFile:

@@ -3,9 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from ogive.checks import require_number
+from ogive.errors import InputError, option
 from ogive.tables import Levels, Numbers, NumberSummary, Summary, counted, listed, spell
 from ogive.terms import SpecialCodes, Terms, find_codes
+
+_MOST = np.finfo(float).max
 
 
 def codes_among(
@@ -30,7 +37,29 @@ def with_codes(columns: dict[str, Numbers | Levels], terms: Terms) -> dict[str, 
     return coded
 
 
-def describe_codes(found: Mapping[str, SpecialCodes], indicated: Collection[str]) -> list[str]:
+def declared_codes(special: Any, columns: Mapping[str, Summary]) -> dict[str, list[float]]:
+    """The codes that the user gave for each numeric column."""
+    given = special if isinstance(special, Mapping) else {"*": special}
+    numbers = [
+        n for n, own in columns.items() if isinstance(own, NumberSummary) and not own.is_date
+    ]
+    found: dict[str, set[float]] = defaultdict(set)
+    for name, values in given.items():
+        if name not in ("*", *numbers):
+            raise InputError(
+                f"{option('special')} names {name!r}, which is not among the model's numbers, "
+                f"{listed(numbers, 12)}."
+            )
+        for value in np.ravel(np.array(values, object)).tolist():
+            require_number(f"Each code of {option('special')}", value, -_MOST, _MOST)
+            for own in numbers if name == "*" else [name]:
+                found[own].add(float(value))
+    return {name: sorted(values) for name, values in found.items()}
+
+
+def describe_codes(
+    found: Mapping[str, SpecialCodes], indicated: Collection[str], is_card: bool = False
+) -> list[str]:
     """Remarks on the codes, of which only those of the `indicated` columns are no quantities.
 
     A table tends to use the same codes throughout, so columns that do share a remark.
@@ -44,6 +73,8 @@ def describe_codes(found: Mapping[str, SpecialCodes], indicated: Collection[str]
     ]
     if indicated:
         remarks.append("If a code is a real quantity, fit a formula, which takes it as written.")
+    elif is_card and found:
+        remarks.append(f"To give a code a bin of its own, name it in {option('special')}.")
     elif any(codes.are_frequent for codes in found.values()):
         remarks.append("A target without a formula gives each frequent code an indicator.")
     return remarks

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from ogive.errors import InputError, option
-from ogive.pipeline.codes import codes_among, describe_codes
+from ogive.pipeline.codes import codes_among, declared_codes, describe_codes
 from ogive.pipeline.identifiers import is_identifier
 from ogive.pipeline.observations import Roles
 from ogive.pipeline.source import Source
-from ogive.pipeline.spec import Spec, TermSearch
+from ogive.pipeline.spec import Points, Spec
 from ogive.tables import Label, LevelSummary, Summary, counted, listed, spell
 from ogive.tables.spelling import respell
 from ogive.tables.ticks import Ticks, options_of
@@ -23,7 +23,8 @@ IDENTIFIER = "it looks like an identifier"
 def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
     """The rows to use, and a term for each useful column."""
     fills = spec.missing == "fill" if spec.missing else spec.is_penalised
-    source = useful(source, fills)
+    is_card = isinstance(spec.method, Points)
+    source = useful(source, fills, keeps_sparse=is_card)
     if not fills:
         source = useful(source.complete(), fills)
     if not source.columns:
@@ -34,9 +35,11 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
         rare_weight(source),
     )
     codes = codes_among(found, source.unit, rare)
-    coded = {name: codes[name] for name in codes if codes[name].are_frequent}
+    named = declared_codes(spec.special, found)
+    codes = {name: codes[name] for name in codes if name not in named}
+    coded = {name: codes[name] for name in codes if codes[name].are_frequent and not is_card}
     ticks = ticks_among(source, [name for name in found if name not in spec.reference])
-    if isinstance(spec.method, TermSearch):
+    if spec.finds_shapes:
         said = (f"{name!r} lists ticked options. Each combination is a level." for name in ticks)
         source, ticks = source.saying(*said), {}
     terms = column_terms(found, spec.is_penalised, fills, fills, rare, coded, ticks)
@@ -44,8 +47,8 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
         if spec.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
             why = "a fit for prediction keeps every level" if spec.is_penalised else "it is so rare"
             raise InputError(f"{option('reference')} for {column!r} needs a formula, since {why}.")
-    source = source.saying(*describe_codes(codes, coded))
-    if not isinstance(spec.method, TermSearch):  # which fills and pools in its own way
+    source = source.saying(*describe_codes(codes, coded, is_card))
+    if not spec.finds_shapes:  # which fills and pools in its own way
         source = source.saying(*describe(terms, found))
     return source, with_powers(terms, spec.degree, spec.interactions, len(source.rows))
 
@@ -93,11 +96,15 @@ def rare_weight(source: Source) -> float:
     return min(_RARE_COUNT * source.unit, _RARE_SHARE * source.total_weight)
 
 
-def useful(source: Source, fills: bool) -> Source:
-    """Without the columns that are mostly empty, constant or identifiers."""
+def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:
+    """Without the columns that are constant, identifiers or, unless kept, mostly empty."""
     kept, remarks = {}, []
     for name, column in source.summaries.items():
-        if reason := _uselessness(name, column, name in source.roles.categorical, fills):
+        reason = _uselessness(name, column, name in source.roles.categorical, fills)
+        if column.present < column.gaps and not (keeps_sparse and column.present):
+            rows = column.present + column.gaps
+            reason = f"it is mostly empty ({column.gaps:,} gaps in {rows:,} rows)"
+        if reason:
             remarks.append(f"Left out {name!r}: {reason}.")
         else:
             kept[name] = column
@@ -105,10 +112,7 @@ def useful(source: Source, fills: bool) -> Source:
 
 
 def _uselessness(name: str, column: Summary, wanted: bool, fills: bool) -> str | None:
-    present, gaps = column.present, column.gaps
-    if present < gaps:
-        return f"it is mostly empty ({gaps:,} gaps in {present + gaps:,} rows)"
-    if column.is_constant and not (fills and gaps):
+    if column.is_constant and not (fills and column.gaps):
         return "it is constant"
     return IDENTIFIER if not wanted and is_identifier(name, column) else None
 

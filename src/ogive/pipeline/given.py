@@ -7,7 +7,7 @@ from functools import partial
 from ogive.errors import DataWarning, InputError
 from ogive.pipeline.observations import Observations
 from ogive.pipeline.source import Source
-from ogive.pipeline.spec import Spec, TermSearch
+from ogive.pipeline.spec import Spec
 from ogive.tables import NumberSummary, Table
 from ogive.terms import Features, Matrix, Terms, column_terms, with_powers
 
@@ -18,7 +18,7 @@ def given_terms(spec: Spec, source: Source) -> Features:
     """Gaps among levels are a level. Among numbers, only the term search takes them."""
     if not isinstance(source.rows.cells, Table):
         return Matrix(source.rows.cells.shape[1])
-    found, fills = source.summaries, isinstance(spec.method, TermSearch)
+    found, fills = source.summaries, spec.finds_shapes
     for name, column in found.items():
         if isinstance(column, NumberSummary) and column.gaps and not fills:
             source.reduce(partial(_refuse_gaps_among, name), [name])

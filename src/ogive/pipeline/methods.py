@@ -6,21 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.errors import option
-from ogive.families import as_logit
 from ogive.fitting import Solution, fit_linear
 from ogive.fitting.network import default_strength, fit_network
 from ogive.fitting.path import Path, cross_validate, refit
 from ogive.objectives import Penalty
-from ogive.pipeline.codes import with_codes
-from ogive.pipeline.decisions import describe, rare_weight
 from ogive.pipeline.likelihood import fit_by_likelihood
 from ogive.pipeline.problem import Problem
-from ogive.pipeline.spec import CrossValidated, MaximumLikelihood, Network, Penalised, TermSearch
+from ogive.pipeline.searching import fit_by_search, fit_scorecard
+from ogive.pipeline.signs import within_signs
+from ogive.pipeline.spec import (
+    CrossValidated,
+    MaximumLikelihood,
+    Network,
+    Penalised,
+    Points,
+    TermSearch,
+)
 from ogive.pipeline.units import on_copies
 from ogive.results import Fit
-from ogive.search import Candidates, find_terms
-from ogive.tables import counted
 
 _STANDARDISED = (
     "The penalty falls on standardised numbers; the coefficients are in the original units."
@@ -29,11 +32,15 @@ _STANDARDISED = (
 
 def solve(problem: Problem) -> Fit:
     """Find the coefficients by the specification's method."""
+    if problem.spec.monotone and not problem.spec.finds_shapes:
+        return within_signs(problem, solve)
     match problem.spec.method:
         case MaximumLikelihood() as method:
             return fit_by_likelihood(problem, method)
         case TermSearch() as method:
-            return _search(problem, method)
+            return fit_by_search(problem, method)
+        case Points() as method:
+            return fit_scorecard(problem, method)
         case _ if problem.present.count == 1:
             data = problem.data
             certain = Solution([np.zeros(data.shape)], 0.0, True, [0.0], data.means())
@@ -107,43 +114,3 @@ def _network(problem: Problem, method: Network) -> Fit:
     solution = fit_network(data, hidden, C, problem.spec.solver, method.restarts, method.seed)
     sizes = " and ".join(map(str, hidden)) or "no"
     return _fit(problem, solution, f"Network with {sizes} hidden units, C = {C:.3g}.", C)
-
-
-def _search(problem: Problem, method: TermSearch) -> Fit:
-    source, present = problem.source, problem.present
-    rows, units, rare = source.rows, source.units, 0.0
-    if problem.spec.terms == "decided":
-        rare = rare_weight(source.with_rows(replace(rows, weights=units.discounted(rows.weights))))
-    found = find_terms(
-        with_codes(rows.typed(source.columns), problem.outline.terms),
-        present.labels.take(rows.labels),
-        as_logit(present.smaller, "The term search"),
-        rows.weighted(problem.class_factors),
-        units,
-        weights_are_counts=rows.are_counts and problem.class_factors is None,
-        max_terms=method.max_terms,
-        allowed=lambda axes: Candidates(axes, problem.spec.interactions, method.forbid_pairs),
-        rare=rare,
-    )
-    remarks = describe(found.terms, source.summaries)
-    remarks += on_copies(units, source.roles, "The term search counted only those.")
-    if found.n_units < len(units):
-        remarks.append(
-            "Equal rows agree in their outcome more than curves and pairs explain, as repeated "
-            f"rows do, so the term search counted {len(units):,} observations as "
-            f"{found.n_units:,}. If rows come in groups, name them with {option('cluster')}."
-        )
-    findings, added = found.findings, sum(f.kind in ("curve", "pair") for f in found.findings)
-    if not present.is_all:
-        to = np.abs(present.spread).T
-        findings = [
-            replace(f, errors=None if f.errors is None else f.errors @ to) for f in findings
-        ]
-    return Fit(
-        replace(problem.model(found.solution.layers, found.solution.means), features=found.terms),
-        f"Term search, which added {counted(added or 'no', 'term')}.",
-        solution=found.solution,
-        findings=findings,
-        n_units=found.n_units,
-        remarks=remarks,
-    )

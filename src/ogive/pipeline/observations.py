@@ -50,6 +50,8 @@ class Roles:
     groups: tuple[tuple[str, ...], ...] = ()
     #: A column within whose levels results are wanted. It may be a predictor too.
     by: str | None = None
+    #: The column whose later rows are held out. It is a predictor only where a formula names it.
+    period: str | None = None
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     row_names: str | None = None
@@ -68,7 +70,8 @@ class Roles:
     @property
     def kept(self) -> list[str]:
         """The columns that every block of rows needs, beside the target's and the predictors."""
-        return self.describing if self.by is None else [*dict.fromkeys([*self.describing, self.by])]
+        others = (name for name in (self.by, self.period) if name is not None)
+        return [*dict.fromkeys([*self.describing, *others])]
 
     @property
     def ties_rows(self) -> bool:
@@ -77,7 +80,7 @@ class Roles:
 
     def unclaimed(self, names: Iterable[str]) -> list[str]:
         """The columns that have no other role, and so can be predictors."""
-        claimed = {self.target, self.row_names, *self.ignore, *self.describing}
+        claimed = {self.target, self.row_names, self.period, *self.ignore, *self.describing}
         return [name for name in names if name not in claimed]
 
 

@@ -11,7 +11,7 @@ from ogive.errors import InputError, option
 from ogive.families import FAMILIES
 from ogive.fitting import Solver, Units
 from ogive.fitting.path import DEFAULT_STEPS, Fold
-from ogive.model import Model
+from ogive.model import Card, Model
 from ogive.pipeline.source import Source
 from ogive.search import Forbidden
 from ogive.tables import Label
@@ -101,7 +101,25 @@ class TermSearch:
             require_count(option("max_terms"), self.max_terms, 0)
 
 
-Method = MaximumLikelihood | Penalised | CrossValidated | Network | TermSearch
+@dataclass(frozen=True)
+class Points:
+    """A scorecard on some scale, with any `bins` that are given as a file or a frame."""
+
+    points: float = 600
+    odds: float = 50
+    double: float = 20
+    bins: Any = None
+
+    def __post_init__(self) -> None:
+        self.scale  # noqa: B018, for its refusals
+
+    @property
+    def scale(self) -> Card:
+        """Without its base."""
+        return Card(self.points, self.odds, self.double, 0)
+
+
+Method = MaximumLikelihood | Penalised | CrossValidated | Network | TermSearch | Points
 
 
 @dataclass(frozen=True)
@@ -128,6 +146,10 @@ class Spec:
     class_weight: Any = None
     #: The level that comes first, for some categories or the target.
     reference: Mapping[str, Label] = field(default_factory=dict)
+    #: "up" or "down" for some numbers: which way the risk may go as they rise.
+    monotone: Mapping[str, str] = field(default_factory=dict)
+    #: Values that are no quantities: a list for all numbers, or lists by column with "*" for all.
+    special: Any = ()
 
     def __post_init__(self) -> None:
         require_choice(option("missing"), self.missing, [None, "drop", "fill", "impute"])
@@ -138,6 +160,20 @@ class Spec:
         if not isinstance(self.reference, Mapping):
             raise InputError(f"{option('reference')} must be a dict from columns to levels.")
         require_number(option("threshold"), self.threshold, 0, 1)
+        if not isinstance(self.monotone, Mapping):
+            raise InputError(f"{option('monotone')} must be a dict from columns to up or down.")
+        for name, way in self.monotone.items():
+            require_choice(f"{option('monotone')} for {name!r}", way, ["up", "down"])
+
+    @property
+    def signs(self) -> dict[str, int]:
+        """The signs that `monotone` asks of slopes."""
+        return {name: 1 if way == "up" else -1 for name, way in self.monotone.items()}
+
+    @property
+    def finds_shapes(self) -> bool:
+        """Whether the method makes its own terms of the columns, gaps and all."""
+        return isinstance(self.method, TermSearch | Points)
 
     @property
     def is_ordered(self) -> bool:

@@ -8,6 +8,7 @@ from ogive.metrics import Metrics
 from ogive.model import Finding, Model
 from ogive.report.layout import Passage, Text, TextTable, count, number, odds_ratio, p_value
 from ogive.report.paper import f_note, paper_tables
+from ogive.report.ranking import card_table, ranking_tables
 from ogive.results import Coefficient, Performance, Results
 
 MOST_ROWS = 200
@@ -101,10 +102,12 @@ def metrics_table(sides: dict[str, Metrics]) -> TextTable:
     if len(next(iter(sides.values())).per_class) > 2:
         names[1:5] = [f"{name} (mean)" for name in names[1:5]]
     rows = [list(row) for row in zip(names, *map(cells, sides.values()), strict=True)]
-    for name, key in [("slope", "calibration_slope"), ("intercept", "calibration_intercept")]:
+    further = {"KS": "ks", "Gini": "gini"}
+    further |= {f"Calibration {part}": f"calibration_{part}" for part in ("slope", "intercept")}
+    for name, key in further.items():
         values = [getattr(metrics, key) for metrics in sides.values()]
         if any(value is not None for value in values):
-            rows.append([f"Calibration {name}", *("" if v is None else f"{v:.3f}" for v in values)])
+            rows.append([name, *("" if v is None else f"{v:.3f}" for v in values)])
     return TextTable("", ["Metric", *sides], rows)
 
 
@@ -169,8 +172,11 @@ def summary_parts(results: Results) -> list[Passage]:
     doubts = [doubt.sentence for doubt in results.doubts]
     parts: list[Passage] = [Text(heading(results)), Text([f"Caution: {text}" for text in doubts])]
     parts += [finding_table(results.findings)] if results.findings else coefficient_tables(results)
+    parts += [card_table(results.model)] if results.model.card else []
     parts += [*random_tables(results), *tables_of_tests(results), *paper_tables(results)]
     parts += [Text([likelihood_line(results)]), metrics_table(sides(results))]
+    if results.holdout and (results.model.card or results.is_later):
+        parts += ranking_tables(results.holdout, results.stability, "held-out rows")
     parts += [Text([text for text in results.remarks if text not in doubts], bullets=True)]
     is_for_paper = results.table or results.contrasts or results.curves or results.hypotheses
     return [*parts, Text([f"Methods: {results.paragraph}"])] if is_for_paper else parts
@@ -180,6 +186,7 @@ def evaluation_parts(performance: Performance) -> list[Passage]:
     """What the summary of an evaluation shows."""
     metrics = performance.metrics
     tables = [metrics_table({f"{metrics.n:,} rows": metrics}), *class_tables(metrics)]
+    tables += ranking_tables(metrics, performance.stability, "rows")
     return [Text([title(performance.model)]), *tables, Text(performance.remarks, bullets=True)]
 
 

@@ -15,8 +15,8 @@ from ogive.fitting import Solution, Solver
 from ogive.fitting.path import Validation
 from ogive.inference.claims import Inference
 from ogive.inference.influence import variance_inflation
-from ogive.metrics import Metrics
-from ogive.model import Finding, Model
+from ogive.metrics import Metrics, Tenth
+from ogive.model import Finding, Model, Stability, bins_of
 from ogive.results.effects import Contrast, Hypothesis, OddsCurve, OddsTable, as_json
 from ogive.tables import Table
 from ogive.terms import Curve, Matrix, RandomEffects
@@ -171,6 +171,9 @@ class Results(Fit):
     dropped_rows: int
     metrics: Metrics
     holdout: Metrics | None = None
+    #: Whether the held-out rows come after the others, and how far they have drifted.
+    is_later: bool = False
+    stability: Stability | None = None
     #: Their sentences are among the remarks too.
     doubts: list[Doubt] = field(default_factory=list)
     #: The training rows, then any that were held out.
@@ -201,6 +204,13 @@ class Results(Fit):
     def positive(self) -> str | None:
         """The class whose odds are modelled, if there are two."""
         return self.model.positive_name
+
+    @property
+    def scorecard(self) -> dict[str, Any] | None:
+        """A card's `base`, and its `bins`."""
+        if (card := self.model.card) is None:
+            return None
+        return {"base": card.base, "bins": [*map(asdict, bins_of(self.model.terms))]}
 
     @property
     def terms_without_odds(self) -> set[str]:
@@ -309,6 +319,8 @@ class Results(Fit):
             or None,
             "metrics": asdict(self.metrics),
             "holdout": self.holdout and asdict(self.holdout),
+            "stability": self.stability and asdict(self.stability),
+            "scorecard": self.scorecard,
         }
 
 
@@ -323,6 +335,12 @@ class Performance:
     scored: list[ScoredRows] = field(default_factory=list)
     #: The data and the model, which a report must not replace.
     files: list[str] = field(default_factory=list)
+    stability: Stability | None = None
+
+    @property
+    def lift(self) -> list[Tenth] | None:
+        """The rows by falling risk, if there are two classes."""
+        return self.metrics.lift
 
     def as_dict(self) -> dict[str, Any]:
         """What `ogive evaluate --json` prints."""
@@ -332,5 +350,7 @@ class Performance:
             "classes": self.model.class_names,
             "positive": self.model.positive_name,
             "metrics": asdict(self.metrics),
+            "lift": self.lift and [*map(asdict, self.lift)],
+            "stability": self.stability and asdict(self.stability),
             "remarks": self.remarks,
         }

@@ -27,11 +27,16 @@ class Candidates:
     """A curve for each numeric column, and the pairs that are allowed."""
 
     def __init__(
-        self, columns: Sequence[ColumnAxes], interactions: bool = True, forbidden: Forbidden = ()
+        self,
+        columns: Sequence[ColumnAxes],
+        interactions: bool = True,
+        forbidden: Forbidden = (),
+        monotone: Collection[str] = (),
     ) -> None:
         fine = (column.fine for column in columns)
         self.curves = [axis for axis in fine if axis and axis.knots is not None and axis.size > 2]
         bans = _bans(forbidden, [column.name for column in columns])
+        bans |= {(name,) for name in monotone}  # a pair could turn a column's slope anywhere
         coarse = [c.coarse for c in columns if interactions and c.coarse and (c.name,) not in bans]
         self.axes = [axis for axis in coarse if axis.size <= MOST_PAIR_LEVELS][:MOST_PAIR_COLUMNS]
         sizes = np.array([axis.size for axis in self.axes])

@@ -17,6 +17,7 @@ from ogive.search.candidates import Candidates
 from ogive.search.dependence import dispersion
 from ogive.search.design import scores
 from ogive.search.export import as_terms, name_of
+from ogive.search.monotone import make_monotone
 from ogive.search.posterior import Posterior
 from ogive.search.rows import Rows, balanced_sample
 from ogive.search.smooths import Smooth
@@ -52,11 +53,12 @@ def find_terms(
     max_terms: int | None,
     allowed: Callable[[list[ColumnAxes]], Candidates],
     rare: float,
+    signs: Mapping[str, int],
 ) -> Found:
     """Fit each column, and add the curves and pairs that the evidence supports.
 
     Levels that weigh less than `rare` are pooled. Evidence comes from the `units`, but the
-    coefficients are those of the rows as they are weighted.
+    coefficients are those of the rows as they are weighted. `signs` bound some columns' slopes.
     """
     given = np.ones(len(labels)) if weights is None else weights
     weights = units.discounted(given)
@@ -91,6 +93,7 @@ def find_terms(
         factor = dispersion(search.rows, p, fitted, units.patterns[kept], units.lumpiness)
         search = search if factor == 1 else searched(weights / factor)
     found = search.fit(DEFAULT_TOL, search.current())
+    make_monotone(search, signs)
     terms, coef, means = as_terms(learned, search.smooths, search.rows)
     solution = Solution([coef], found.point.value, found.converged, found.history, means)
     return Found(terms, solution, _findings(search, columns), round(len(units) / factor))

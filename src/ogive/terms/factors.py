@@ -8,6 +8,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import InputError
 from ogive.tables import spell
+from ogive.terms.bins import Bins
 from ogive.terms.inputs import Inputs, Record, are_among
 
 
@@ -267,4 +268,4 @@ class Category(_OfColumn, tag="category", tag_field="kind"):
     reference: int | None = None
 
 
-Factor = Number | Gap | Curve | Coded | Category
+Factor = Number | Gap | Curve | Coded | Bins | Category

@@ -250,6 +250,12 @@ class Inputs:
         codes = self.codes[column]
         return np.where(codes == self.gap_codes.get(column, -1), np.nan, codes)
 
+    def cells(self, column: str) -> Floats:
+        """A number as it was written, with its codes and with NaN for its gaps."""
+        if column in self.written:
+            return self.written[column]
+        return np.where(self.gaps.get(column, False), np.nan, self.numbers[column])
+
     def add(self, number: NumberInput, cells: Floats) -> None:
         """Take in a numeric column, with stand-ins for its gaps and codes."""
         name, values = number.column, cells

@@ -18,6 +18,7 @@ from ogive.kernels.threads import each, spans
 from ogive.limits import require_memory
 from ogive.tables import Table
 from ogive.tables.plain import Plain
+from ogive.terms.bins import Bins
 from ogive.terms.factors import Category, Curve, Factor, Gap, Number, has_slope, readings_of
 from ogive.terms.inputs import CategoryInput, Inputs, NumberInput, Record, Tick, unseen_options
 from ogive.terms.product import Term
@@ -88,6 +89,11 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         if isinstance(factor, Category):
             source = self.category.get(factor.column)
             return source is not None and 0 <= (factor.reference or 0) < len(source.levels)
+        if isinstance(factor, Bins) and (source := self.category.get(factor.column)):
+            return len(factor.groups) == len(source.levels)
+        if isinstance(factor, Bins):
+            number = self.number.get(factor.column)
+            return number is not None and not factor.groups and number.special == factor.codes
         if isinstance(factor, Gap) and (number := self.number.get(factor.column)):
             if factor.special:
                 return set(factor.special) <= set(number.special)

@@ -15,7 +15,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     `model` is a model file, a loaded model, an analysis or a fitted estimator. The graph takes a
     vector for each column: doubles with NaN for gaps, dates as days since 1970, and levels as
     strings. A model that was fitted on a bare matrix takes one matrix of doubles, `X`.
-    Its outputs are `prediction` and `probabilities`.
+    Its outputs are `prediction` and `probabilities`, and a scorecard's `score`.
     """
     try:
         import onnx

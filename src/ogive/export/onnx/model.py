@@ -30,7 +30,10 @@ def onnx_model(model: Model) -> onnx.ModelProto:
         scores = _layer(graph, X, model.layers[0])
     else:
         graph = Graph(input_names(model))
-        scores = OnnxScores(graph, model).build()
+        scores = OnnxScores(graph, model.in_points()).build()
+    if (card := model.card) is not None:
+        points = graph.apply("Cast", graph.apply("Squeeze", scores, [1]), to=TensorProto.INT64)
+        scores = graph.apply("Add", graph.apply("Mul", scores, card.slope), card.origin)
     # Infinity less itself is NaN, so this is 0 for a row whose scores are all finite.
     fault = graph.apply("ReduceSum", graph.apply("Sub", scores, scores), [1])
     for layer in model.layers[1:]:
@@ -43,6 +46,8 @@ def onnx_model(model: Model) -> onnx.ModelProto:
     graph.output("prediction", prediction, TensorProto.STRING)
     probabilities = graph.apply("Add", probabilities, fault)
     graph.output("probabilities", probabilities, TensorProto.DOUBLE, [len(model.classes)])
+    if card is not None:
+        graph.output("score", points, TensorProto.INT64)
     return graph.finish({"classes": json.dumps(model.class_names)})
 
 

@@ -12,7 +12,17 @@ from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.levels import level_codes, ticked
 from ogive.export.summands import Selector, Summand, Variable, once, summands
 from ogive.model import Model
-from ogive.terms import Apply, Category, Coded, Curve, Expression, Gap, NumberInput, RandomEffects
+from ogive.terms import (
+    Apply,
+    Bins,
+    Category,
+    Coded,
+    Curve,
+    Expression,
+    Gap,
+    NumberInput,
+    RandomEffects,
+)
 from ogive.terms.factors import LEVEL, is_constant
 
 # An ONNX file holds at most 2 GiB.
@@ -110,12 +120,26 @@ class OnnxScores:
                 "Where", graph.apply("IsNaN", code), 1.0 * len(selector.values), code
             )
             return graph.apply("Cast", code, to=TensorProto.INT64)
+        if isinstance(selector, Bins):
+            return self._bin(selector)
+        return self._segment(self._vector(selector.expression), selector.breaks)
+
+    def _segment(self, values: str, breaks: list[float]) -> str:
+        """How many of the breaks are at most each value."""
+        graph = self._graph
         # The last bound is no break: it only keeps the list from being empty.
-        bounds = [*selector.breaks, -np.inf]
-        below = graph.apply("Less", graph.as_column(self._vector(selector.expression)), bounds)
+        below = graph.apply("Less", graph.as_column(values), [*breaks, -np.inf])
         counted = graph.apply("Cast", below, to=TensorProto.INT64)
-        above = graph.apply("ReduceSum", counted, [1], keepdims=0)
-        return graph.apply("Sub", len(selector.breaks), above)
+        return graph.apply("Sub", len(breaks), graph.apply("ReduceSum", counted, [1], keepdims=0))
+
+    def _bin(self, bins: Bins) -> str:
+        graph, last = self._graph, len(bins.points) - 1
+        if bins.groups:
+            return graph.apply("Gather", [*bins.groups, last, last], self._level_codes(bins.column))
+        place = self._segment(self._cells(bins.column), bins.cuts)
+        for k, codes in enumerate([*([code] for code in bins.codes), []], len(bins.cuts) + 1):
+            place = graph.apply("Where", self._marked(bins.column, codes), k, place)
+        return place
 
     @once
     def _level_codes(self, column: str) -> str:

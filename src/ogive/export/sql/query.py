@@ -9,10 +9,11 @@ from sqlglot import exp
 
 from ogive.arrays import Floats
 from ogive.errors import DataWarning, InputError
-from ogive.export.columns import gap_factors, link_of, output_columns
+from ogive.export.columns import gap_factors, link_of, output_columns, reason_columns, reason_sign
 from ogive.export.sql.arithmetic import EXP_BELOW, FINITE, LOG_SIGMOID, SIGMOID
 from ogive.export.sql.dialects import Dialect, find_dialect
 from ogive.export.sql.idioms import adapt
+from ogive.export.sql.reasons import reason_trees
 from ogive.export.sql.scores import SqlScores, coefficient
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, greatest, literal, product, total
@@ -20,15 +21,23 @@ from ogive.model import Model, as_model
 
 # A hidden unit is 0 below exp(-200), so that its product with a weight cannot underflow.
 _HIDDEN_REACH = 200
+_WHOLE = "CAST(x AS BIGINT)"
 
 
 def to_sql(
-    model: Any, dialect: str = "duckdb", table: str = "data", *, keep: Sequence[str] = ()
+    model: Any,
+    dialect: str = "duckdb",
+    table: str = "data",
+    *,
+    keep: Sequence[str] = (),
+    reasons: int | None = None,
+    adverse: bool = False,
 ) -> str:
     """One SELECT that gives the columns of `ogive predict` for each row of a table.
 
     `model` is a model file, a loaded model, an analysis or a fitted estimator. `table` is written
     as in SQL, such as `sales.customers`. Columns in `keep`, such as a key, are copied through.
+    `reasons` and `adverse` are those of `ogive predict` too.
 
     >>> import sqlite3, ogive
     >>> fit = ogive.fit("passed", {"hours": [1, 2, 3, 4, 5, 6], "passed": [0, 0, 1, 0, 1, 1]})
@@ -44,12 +53,21 @@ def to_sql(
     names = output_columns(model, keep)
     steps = StepChain(_table(table, target), target)
     kept = [steps.name(steps.cell(column), column) for column in keep]
-    scores = [_score(steps, tree) for tree in SqlScores(steps, model).trees()]
+    writer = SqlScores(steps, summed := model.in_points())
+    sums = scores = [_score(steps, tree) for tree in writer.trees()]
+    if (card := model.card) is not None:
+        scores = [steps.define("log odds", "a + b * x", a=card.origin, b=card.slope, x=sums[0])]
     for layer in model.layers[1:]:
         scores = _next_layer(steps, scores, layer)
     link = {"sigmoid": _binary, "cumulative": _ordered}.get(link_of(model), _several)
     answers = (link if model.matched is None else _within_sets)(steps, model, scores)
-    query = steps.select(dict(zip(names, kept + answers, strict=True)))
+    answers += [steps.fill(_WHOLE, x=sums[0])] if card else []
+    outputs, sign = dict(zip(names, kept + answers, strict=True)), reason_sign(model, adverse)
+    found = [] if reasons is None else reason_trees(steps, writer, summed, sums[0], reasons, sign)
+    for rank, (column, size, value) in enumerate(found, 1):
+        trees = column, steps.fill(_WHOLE, x=size) if card else size, value
+        outputs |= zip(reason_columns(model, sign, rank, keep), trees, strict=False)
+    query = steps.select(outputs)
     adapt(query, target)
     try:
         strict = sqlglot.ErrorLevel.RAISE

@@ -3,6 +3,7 @@
 import math
 import sys
 import warnings
+from itertools import zip_longest
 
 import numpy as np
 from sqlglot import exp
@@ -17,6 +18,7 @@ from ogive.export.summands import Selector, Summand, Variable, once, summands
 from ogive.model import Model
 from ogive.terms import (
     Apply,
+    Bins,
     Category,
     Coded,
     Curve,
@@ -58,6 +60,18 @@ class SqlScores:
         starts = enumerate(map(coefficient, self._intercepts))
         return [total([start, *(parts[k] for parts in by_summand)]) for k, start in starts]
 
+    def pushes(self, coef: Floats, means: Floats) -> dict[str, Node]:
+        """What each column adds to the first score, against its training average."""
+        parts: dict[str, list[Node]] = {}
+        averages = (float(coef[0, at] @ means[at]) for at in self._terms.slices)
+        for summand, average in zip_longest(self._summands, averages, fillvalue=0.0):
+            assert isinstance(summand, Summand)
+            own = total([self._contributions(summand)[0], coefficient(-average)])
+            for name in summand.columns:
+                share = product([exp.Paren(this=own.copy()), literal(1 / len(summand.columns))])
+                parts.setdefault(name, []).append(share)
+        return {name: total(own) for name, own in parts.items()}
+
     def _contributions(self, summand: Summand) -> list[Node]:
         degree = sum(summand.monomials[-1])
         if self._steps.dialect.traps and degree and self._room < LEAST_RANGE * degree:
@@ -92,9 +106,22 @@ class SqlScores:
             return self._group(selector)
         if isinstance(selector, Coded):
             return self._value(selector.expression)
+        if isinstance(selector, Bins):
+            return self._steps.name(self._bin(selector), f"{selector.name} bin")
         codes = [literal(code) for code in range(len(selector.origins))]
         segment = stepwise(self._value(selector.expression), selector.breaks, codes)
         return self._steps.name(segment, f"{selector.name} segment")
+
+    def _bin(self, bins: Bins) -> Node:
+        places = [literal(place) for place in range(len(bins.points))]
+        if bins.groups:
+            groups = {code: literal(place) for code, place in enumerate(bins.groups)}
+            known = lookup(self._level_code(bins.column), groups)
+            return exp.Coalesce(this=known, expressions=[places[-1]])
+        cell, count = self._read(self._terms.number[bins.column]), len(bins.cuts) + 1
+        tests = [*(_among(cell.copy(), [code]) for code in bins.codes), cell.is_(exp.Null())]
+        ranges = stepwise(cell, bins.cuts, places[:count])
+        return case(list(zip(tests, places[count:], strict=True)), ranges)
 
     def _group(self, grouping: RandomEffects) -> Node:
         """Cells are numbered in doubles, since an integer's product could overflow."""

@@ -24,6 +24,7 @@ from ogive.report.page.performance import performance_charts, stops
 from ogive.report.page.predictions import MOST_CLASSES, Predictions
 from ogive.report.page.wording import short
 from ogive.report.paper import paper_tables
+from ogive.report.ranking import card_table, ranking_tables
 from ogive.results import Performance, Results
 
 _MOST_REMARKS = 60
@@ -77,6 +78,8 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "effects": effect_charts(columns, sweeps),
         "paper_tables": list(paper_tables(fit)) if fit else [],
         "paper_charts": list(paper_charts(fit)) if fit else [],
+        "card": model.card and card_table(model),
+        "ranking": list(ranking_tables(metrics, result.stability, side.lower())),
         "has_bands": claims is not None,
         "sides": sides,
         "class_tables": _class_tables(metrics),

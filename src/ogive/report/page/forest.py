@@ -16,7 +16,7 @@ from ogive.report.page.wording import amount, listing, say, times
 from ogive.report.paper import ratio_ticks
 from ogive.report.summary import contrasts
 from ogive.results import Coefficient, Fit, coefficients_of
-from ogive.terms import Category, Coded, Curve, Factor, Gap, Number, Term
+from ogive.terms import Bins, Category, Coded, Curve, Factor, Gap, Number, Term
 from ogive.terms.factors import evaluate
 
 MOST_ROWS = 40
@@ -87,8 +87,8 @@ class Forest:
 
 
 def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Row]:
-    """The coefficients that are worth listing. A network has none."""
-    if len(columns.model.layers) > 1:
+    """The coefficients that are worth listing. A network has none, nor has a card."""
+    if len(columns.model.layers) > 1 or columns.model.card:
         return []
     coefficients = fit.coefficients if fit else _saved_coefficients(columns.model)
     meanings = _meanings(columns)
@@ -149,7 +149,7 @@ def _of_factor(columns: Predictors, factor: Factor) -> list[Meaning]:
         if factor.special:
             note = f"against {amount(columns.terms.number[factor.column].stand_in, 3)}"
         return [Meaning("alone", 1, float(factor.basis(columns.inputs)[0].std()), note)]
-    if isinstance(factor, Coded):
+    if isinstance(factor, Coded | Bins):
         return [Meaning("alone", 1, float(np.nanstd(b))) for b in factor.basis(columns.inputs)]
     if isinstance(factor, Curve) and not factor.is_straight:
         return [Meaning("piece", 1, float(basis.std())) for basis in factor.basis(columns.inputs)]

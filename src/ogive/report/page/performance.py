@@ -78,7 +78,19 @@ def performance_charts(found: Predictions) -> Iterator[Chart]:
         "Whiskers are 95% intervals for independent rows.",
     )
     if event is not None:
+        yield _gains(rocs[0], float(found.shares[event]))
         yield _decisions(found, event)
+
+
+def _gains(roc: Series, share: float) -> Chart:
+    taken = share * roc.y + (1 - share) * roc.x
+    return Chart(
+        "Gains",
+        share_axis("Share of the rows, riskiest first"),
+        share_axis("Share of the events"),
+        [Series("Model", taken, roc.y), Series("Guessing", _ENDS, _ENDS, "guide")],
+        "How many of the events a list catches, by how far down it one goes.",
+    )
 
 
 def _decisions(found: Predictions, event: int) -> Chart:

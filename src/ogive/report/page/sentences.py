@@ -81,6 +81,8 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
         yield "Odds ratios are between rows with equal group effects. A typical row has none."
     if len(model.layers) > 1:
         yield "A network has no odds ratios or intervals: each column's part depends on the others."
+    elif model.card is not None:
+        yield "A scorecard is made for prediction, so its points have no intervals or tests."
     elif fit is None:
         yield "A saved model holds no intervals. They are in the report of its fit, if it had any."
     elif fit.findings:

@@ -1,0 +1,94 @@
+"""Bounds on the signs of plain coefficients."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from msgspec import structs
+
+from ogive.errors import FitError, InputError, option
+from ogive.pipeline.problem import Problem
+from ogive.results import Fit
+from ogive.tables import listed
+from ogive.terms import Apply, Expression, Number, Term, Terms
+
+_RISING = {"log", "sqrt", "exp"}
+
+
+def require_numbers(problem: Problem) -> None:
+    """Refuse a direction for anything but a number's effect on one risk."""
+    family, numbers = problem.outline.family, problem.outline.terms.number
+    if problem.spec.monotone and family.event is None and not family.shares_slopes:
+        raise InputError(f"{option('monotone')} needs one risk: two classes, or ordered ones.")
+    for name in problem.spec.monotone:
+        if name not in numbers:
+            raise InputError(
+                f"{option('monotone')} names {name!r}, which is not among the model's numbers, "
+                f"{listed([*numbers], 12)}."
+            )
+
+
+def _rises(expression: Expression) -> bool:
+    if not isinstance(expression, Apply):
+        return isinstance(expression, str)
+    first, *others = expression.arguments
+    is_shift = expression.operation in ("+", "-") and isinstance(others[0], float)
+    is_scale = expression.operation in ("*", "/") and isinstance(others[0], float) and others[0] > 0
+    return _rises(first) and (is_shift or is_scale or expression.operation in _RISING)
+
+
+def _only_term(terms: Terms, name: str) -> Term:
+    own = terms.terms_of(name)
+    factors = [factor for term in own for factor in term.factors]
+    if len(factors) != 1 or not (isinstance(factors[0], Number) and _rises(factors[0].expression)):
+        raise InputError(
+            f"No one coefficient gives the direction of {name!r}, which is curved or in an "
+            f"interaction. For a monotone curve, use {option('auto', True)}."
+        )
+    return own[0]
+
+
+def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
+    """The best fit whose slopes have the signs asked for. A term at its bound is left out.
+
+    That fit is the one where no free slope is wrong, and each held one would be if it alone were
+    freed. Changing one term at a time is Murty's (1974) rule.
+    """
+    require_numbers(problem)
+    terms, signs = problem.outline.terms, problem.spec.signs
+    bounded = {name: _only_term(terms, name) for name in signs}
+    free = replace(problem, spec=replace(problem.spec, monotone={}))
+    fits: dict[frozenset[str], Fit] = {}
+
+    def fit(held: frozenset[str]) -> Fit:
+        if held not in fits:
+            kept = [term for term in terms.terms if all(term is not bounded[name] for name in held)]
+            read = {name for term in kept for name in term.columns()} | (terms.number.keys() - held)
+            numbers = [number for number in terms.numbers if number.column in read]
+            smaller = structs.replace(terms, terms=kept, numbers=numbers) if held else terms
+            fits[held] = solve(replace(free, outline=replace(free.outline, features=smaller)))
+        return fits[held]
+
+    def slope(held: frozenset[str], name: str) -> float:
+        model = fit(held - {name}).model
+        place = model.terms.slices[model.terms.terms.index(bounded[name])].start
+        return float(signs[name] * model.layers[0][0, place])
+
+    held, tried = frozenset[str](), set()
+    while held not in tried:
+        tried.add(held)
+        order = sorted(signs, key=held.__contains__)  # the free ones cost no further fit
+        wrong = (n for n in order if (slope(held, n) > 0 if n in held else slope(held, n) < 0))
+        if (name := next(wrong, None)) is None:
+            return _with_remark(fit(held), [name for name in signs if name in held])
+        held ^= {name}
+    raise FitError(f"The signs of {listed([*signs])} did not settle. Bound fewer of them.")
+
+
+def _with_remark(fit: Fit, held: list[str]) -> Fit:
+    if not held:
+        return fit
+    remark = (
+        f"Left out {listed(held, 30)}: the data run against {option('monotone')}, so the best "
+        "slope is 0. Any intervals take that as known."
+    )
+    return replace(fit, remarks=[*fit.remarks, remark])

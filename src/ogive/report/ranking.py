@@ -1,0 +1,48 @@
+"""A scorecard, the lift table and drift, as tables of text."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from ogive.metrics import Metrics
+from ogive.model import Model, Stability, bins_of
+from ogive.report.layout import TextTable, count
+
+_MOST_COLUMNS, _MOST_LETTERS = 30, 60
+_READINGS = (0.25, "shifted"), (0.1, "moving"), (0.0, "stable")
+
+
+def card_table(model: Model) -> TextTable:
+    """A heading for each column, and a row for each of its bins."""
+    rows = [["Base", "", "", str(model.require_card().base)]]
+    for column, bins in groupby(bins_of(model.terms), lambda own: own.column):
+        rows.append([column, "", "", ""])
+        for own in bins:
+            label = own.bin
+            if len(label) > _MOST_LETTERS and own.levels and len(own.levels) > 1:
+                label = f"{own.levels[0]} and {len(own.levels) - 1:,} more"
+            rate = f"{own.events / own.rows:.1%}" if own.rows else ""
+            rows.append(
+                [f"  {label}", count(own.rows), rate, f"{own.points:+}" if own.points else "0"]
+            )
+    note = "A score is the base and one bin's points for each column. A value in no bin earns 0."
+    return TextTable("", ["Bin", "Rows", "Event rate", "Points"], rows, note)
+
+
+def ranking_tables(metrics: Metrics, stability: Stability | None, rows: str) -> Iterator[TextTable]:
+    """The lift table and the drift of some `rows`, where they have them."""
+    if metrics.lift:
+        cells = [
+            [str(k), count(t.rows), count(round(t.events, 1)), f"{t.lift:.2f}", f"{t.captured:.0%}"]
+            for k, t in enumerate(metrics.lift, 1)
+        ]
+        header = ["Tenth", "Rows", "Events", "Lift", "Events so far"]
+        yield TextTable(f"The {rows} by falling risk", header, cells)
+    if stability is not None:
+        worst = sorted(stability.columns.items(), key=lambda item: -item[1])
+        cells = [
+            [name, f"{index:.3f}", next(word for least, word in _READINGS if index >= least)]
+            for name, index in [("(score)", stability.score), *worst[:_MOST_COLUMNS]]
+        ]
+        note = "Chance alone gives about 9 divided by the number of rows."
+        title = f"Stability of the {rows} against training"
+        yield TextTable(title, ["Column", "PSI", "Reading"], cells, note)
