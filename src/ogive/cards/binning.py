@@ -29,7 +29,7 @@ class Binning:
         """A bin for each level, or about fifty ranges of equal weight."""
         if isinstance(source, CategoryInput):
             return cls(source, groups=list(range(len(source.levels))))
-        is_known = ~inputs.gaps[source.column]
+        is_known = ~inputs.gaps[source.column] & (weights > 0)
         values, index = np.unique(inputs.numbers[source.column][is_known], return_inverse=True)
         if len(values) < 2:
             return cls(source)

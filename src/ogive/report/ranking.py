@@ -32,7 +32,7 @@ def ranking_tables(metrics: Metrics, stability: Stability | None, rows: str) -> 
     """The lift table and the drift of some `rows`, where they have them."""
     if metrics.lift:
         cells = [
-            [str(k), count(t.rows), count(round(t.events, 1)), f"{t.lift:.2f}", f"{t.captured:.0%}"]
+            [str(k), count(t.rows), f"{t.events:,.1f}", f"{t.lift:.2f}", f"{t.captured:.0%}"]
             for k, t in enumerate(metrics.lift, 1)
         ]
         header = ["Tenth", "Rows", "Events", "Lift", "Events so far"]

@@ -11,7 +11,7 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.tables import Levels, Numbers
 from ogive.terms import CategoryInput, Gap, NumberInput
 
-CURVE_SEGMENTS, PAIR_SEGMENTS = 16, 7
+CURVE_SEGMENTS, PAIR_SEGMENTS = 48, 7
 _TAIL = 0.005  # the share of rows at each end that may be outliers
 _FENCE = 0.1  # how far past the other rows an end may lie, as a share of their range
 

@@ -14,8 +14,8 @@ from ogive.tables import listed
 MOST_PAIR_LEVELS = 32
 MOST_PAIR_NODES = 256
 MOST_PAIR_COLUMNS = 1000
-_CURVES_TESTED, _PAIRS_TESTED = 20, 32
-_LEAST_GAIN = 1.0
+_CURVES_TESTED, _PAIRS_TESTED = 20, 20
+_LEAST_GAIN = 0.5
 # More gain is asked for until added terms have removed this share of the loss.
 _CAUTION, _CLEAR_IMPROVEMENT = 2.0, 0.05
 

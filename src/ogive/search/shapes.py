@@ -15,6 +15,7 @@ from ogive.search.axes import Axis, Grid
 
 _NEIGHBOURS = 0.3  # the correlation between the rises over adjacent segments of a curve
 _FARTHEST = 3.0  # the most prior standard deviations at any node
+_BROAD = 10  # parts of a curve that are one shape; the finer ones must earn their place apart
 _LEAST_SHARE = 0.002  # of a surface's variance, for one of its parts to be kept
 
 
@@ -65,6 +66,18 @@ def flexible(axis: Axis) -> Floats:
     return _walk(axis, _NEIGHBOURS)
 
 
+def _splines(axis: Axis) -> dict[str, Floats]:
+    """Any curve. Over many knots, its broad course and its detail each have their own variance."""
+    basis = flexible(axis)
+    if axis.size <= 1.4 * _BROAD:
+        return {"spline": basis}
+    parts = basis @ np.linalg.eigh((basis.T * axis.mass) @ basis)[1]
+    return {
+        "spline": _standard(axis, parts[:, -_BROAD:]),
+        "detail": _standard(axis, parts[:, :-_BROAD]),
+    }
+
+
 def _square(axis: Axis) -> Floats:
     return _standard(axis, straight(axis) ** 2)
 
@@ -94,7 +107,7 @@ def added_shapes(grid: Grid) -> dict[str, Floats]:
     """What the search may add on a grid. A simple shape needs less evidence than a free one."""
     if len(grid) == 1:
         (axis,) = grid
-        others = {"log": _logarithm(axis), "spline": flexible(axis)} if axis.size > 3 else {}
+        others = {"log": _logarithm(axis), **_splines(axis)} if axis.size > 3 else {}
         return {"square": _square(axis), **others}
     first, second = grid
     shapes = {"product": np.kron(straight(first), straight(second))}
