@@ -55,6 +55,13 @@ def test_drift_is_measured_on_the_training_tenths(memory, tmp_path):
     assert expected["calls"] > 0.25
 
 
+@pytest.mark.parametrize("method", ["scorecard", "auto"])
+def test_the_training_rows_have_no_drift_under_class_weights(method):
+    fit = ogive.fit("left", TRAIN, class_weight="balanced", **{method: True})
+    found = ogive.evaluate(fit, TRAIN).stability
+    assert max(found.score, *found.columns.values()) < 1e-12
+
+
 @pytest.mark.parametrize("flags", [["--sort"], ["--top", 70], ["--top", 70, "--memory", "1MB"]])
 def test_a_list_starts_with_the_riskiest(flags, cli, tmp_path):
     table = pd.concat([NEW] * 40, ignore_index=True).astype({"calls": float})

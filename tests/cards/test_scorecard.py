@@ -196,6 +196,11 @@ def test_a_card_that_cannot_be_made_is_refused(options, cause):
         ogive.fit("bad", TRAIN[:500], scorecard=True, **options)
 
 
+def test_a_wrong_direction_is_named():
+    fit = ogive.fit("bad", TRAIN, scorecard=True, monotone={"debt": "down"})
+    assert any("does not run the way that monotone asks in 'debt'" in r for r in fit.remarks)
+
+
 def test_a_file_whose_scale_was_changed_is_refused(fit, tmp_path):
     fit.save(path := tmp_path / "card.json")
     content = json.loads(path.read_text())

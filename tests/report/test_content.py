@@ -152,7 +152,7 @@ def test_separation_is_named_and_gets_no_wald_bands(read):
 def test_figures_name_their_rows(read):
     fit = ogive.fit("churn", customers(), holdout=0.25)
     page, later = read(fit), read(ogive.evaluate(fit, customers(seed=1)))
-    assert page["performance"].count("From the held-out rows") == 4
+    assert page["performance"].count("From the held-out rows") == 7
     assert "From the held-out rows" in page["threshold"]
     assert page["effects"].count("From the training rows") == 4
     assert later["performance"].count("From the evaluated rows") == 4
@@ -243,7 +243,7 @@ def test_a_sample_of_the_rows_is_named_as_one(read):
     fit = ogive.fit("churn", customers())
     rows = replace(fit.scored[0], name="a <sample>", weights=np.full(400, 9.5), is_sample=True)
     page = read(replace(fit, scored=[rows]))
-    assert page["performance"].count("From a <sample>") == 4
+    assert page["performance"].count("From a <sample>") == 5
     assert "estimated from a sample" in page["threshold"]
 
 

@@ -122,7 +122,7 @@ def _drift(model: Model, rows: Observations, scores: Floats) -> Tally | None:
 
 
 def _stability(model: Model, drift: Tally | None) -> Stability | None:
-    return model.baseline.stability(_terms(model), drift) if model.baseline and drift else None
+    return model.baseline.stability(drift) if model.baseline and drift else None
 
 
 def stability(model: Model, rows: Observations, scores: Floats) -> Stability | None:

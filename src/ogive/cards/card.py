@@ -42,6 +42,7 @@ def make_card(
     events: Floats,
     weights: Floats,
     *,
+    observed: Floats,
     n_units: int,
     scale: Card,
     signs: Mapping[str, int],
@@ -50,6 +51,7 @@ def make_card(
     """The terms and the scale, given what each column adds to each row's smooth log-odds.
 
     `signs` says which way some columns' risks must run. With `edited` bins, only points are chosen.
+    The bins' counts are of the `observed` weights, which no class weight has tilted.
     """
     rows = _Rows(inputs, events, weights * (n_units / weights.sum()))
     sources: dict[str, NumberInput | CategoryInput] = {**smooth.number, **smooth.category}
@@ -67,7 +69,7 @@ def make_card(
     points = _points(rows, kept, p, signs, scale)
     while edited is None and (fewer := _without_ties(kept, points)) is not None:
         kept, points = fewer, _points(rows, fewer, p, signs, scale)
-    counted = replace(rows, weights=weights)
+    counted = replace(rows, weights=observed)
     factors = [_factor(counted, own, score) for own, score in zip(kept, points, strict=True)]
     total = sum((own.basis(inputs)[0] for own in factors), np.zeros(len(events)))
     base = scale.scores(np.array(_intercept(rows, scale.slope * total)))
@@ -149,8 +151,11 @@ def _coarse(rows: _Rows, fine: Binning, values: Floats, p: Floats) -> Binning | 
 
 
 def _requiring_rows(rows: _Rows, binning: Binning) -> Binning:
-    if not rows.sums(binning)[: binning.ordinary].all():
-        raise InputError(f"A bin of {binning.column!r} holds no row. Join it with a neighbour.")
+    if not (mass := rows.sums(binning)[: binning.ordinary]).all():
+        raise InputError(
+            f"Bin {mass.argmin() + 1} of the {len(mass)} of {binning.column!r}, in rising order, "
+            "holds no row. Join it with a neighbour."
+        )
     return binning
 
 

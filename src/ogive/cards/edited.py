@@ -56,7 +56,7 @@ class Edited:
             if (source := sources.get(name)) is None:
                 raise InputError(
                     f"The bins name {name!r}, which is not among the columns "
-                    f"{listed([*sources], 12)}."
+                    f"{listed([*sources], 12)}. It may be ignored, constant or in another role."
                 )
             is_number = isinstance(source, NumberInput)
             if self.levels[name] if is_number else cuts:
@@ -80,6 +80,15 @@ def _groups(source: CategoryInput, bins: list[list[str]]) -> list[int]:
     return [groups[level] for level in known] + [len(bins)] * (source.gap is not None)
 
 
+def _day(text: str | None) -> float:
+    try:
+        return float(
+            (np.datetime64(text or "NaT") - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+        )
+    except ValueError:
+        raise InputError(f"Write the bins' first_day {text!r} in the form 2024-01-31.") from None
+
+
 def read_bins(data: Any) -> Edited:
     """From a table with a `column`, and any of `low`, `first_day`, `code` and `levels`."""
     table = read_table(data)
@@ -87,7 +96,7 @@ def read_bins(data: Any) -> Edited:
     nothing = np.full(len(table), np.nan)
     lows, codes = (table.numbers(n) if n in table.names else nothing for n in ("low", "code"))
     if "first_day" in table.names:
-        lows = np.fmax(lows, table.dates("first_day", None))
+        lows = np.fmax(lows, [*map(_day, table.text("first_day"))])
     lists = table.text("levels").to_list() if "levels" in table.names else [None] * len(table)
     found = Edited({}, {}, {})
     for name, low, code, text in zip(table.text("column"), lows, codes, lists, strict=True):

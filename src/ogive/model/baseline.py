@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
@@ -18,31 +19,6 @@ _BANDS, _MOST_LEVELS, _LEAST_SHARE = 10, 20, 1e-4
 Tally = tuple[Floats, dict[str, Floats]]
 
 
-class Bands(Record):
-    """The training rows' shares between some `cuts`, and last the share without a quantity."""
-
-    cuts: list[float]
-    shares: list[float]
-
-    def __post_init__(self) -> None:
-        if len(self.shares) != len(self.cuts) + 2:
-            raise InputError("Its baseline's shares do not match its cuts")
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats | None) -> "Bands":
-        """Cut at the values' tenths."""
-        is_known, cuts = ~np.isnan(values), []
-        if is_known.any():
-            order = np.argsort(known := values[is_known])
-            running = np.cumsum(
-                np.ones(len(known)) if weights is None else weights[is_known][order]
-            )
-            ranks = np.arange(1, _BANDS) * running[-1] / _BANDS
-            cuts = np.unique(known[order[np.searchsorted(running, ranks, "right")]]).tolist()
-        totals = np.bincount(number_bins(values, cuts, []), weights, len(cuts) + 2)
-        return cls(cuts, (totals / totals.sum()).tolist())
-
-
 @dataclass(frozen=True)
 class Stability:
     """Population stability indexes. Under 0.1 is usually read as stable, and over 0.25 as not."""
@@ -52,13 +28,15 @@ class Stability:
 
 
 class Baseline(Record):
-    """The score's bands are of minus the log-odds, which rise with a card's points.
+    """Where the score and the numbers are cut into bands, and the training rows' shares in those.
 
-    A card's columns need no bands, and neither do categories, whose inputs have their shares.
+    The score is minus the log-odds, which rises with a card's points.
     """
 
-    score: Bands
-    numbers: dict[str, Bands]
+    score_cuts: list[float]
+    score_shares: list[float]
+    cuts: dict[str, list[float]]
+    shares: dict[str, list[float]]
     ranges: dict[str, tuple[float, float]]
 
     @classmethod
@@ -72,46 +50,43 @@ class Baseline(Record):
     ) -> "Baseline":
         """From some training rows, and the summaries of them all."""
         names = [] if binned(terms) else [name for name in terms.columns() if name in terms.number]
+        cuts = {name: _tenths(_quantities(inputs, name), weights) for name in names}
         ranges: dict[str, tuple[float, float]] = {}
         for name, number in terms.number.items():
             if isinstance(whole := summaries.get(name), NumberSummary):
                 ends = np.setdiff1d(whole.extremes.values, number.special).tolist()
                 ranges |= {name: (ends[0], ends[-1])} if ends else {}
-        numbers = {name: Bands.of(_quantities(inputs, name), weights) for name in names}
-        return cls(Bands.of(-scores[:, 0], weights), numbers, ranges)
+        bands = cls(_tenths(-scores[:, 0], weights), [], cuts, {}, ranges)
+        score, columns = bands.tally(terms, inputs, scores, weights)
+        shares = {name: (own / own.sum()).tolist() for name, own in columns.items()}
+        return structs.replace(bands, score_shares=(score / score.sum()).tolist(), shares=shares)
 
-    def _columns(self, terms: Terms, inputs: Inputs) -> Iterator[tuple[str, Floats, Ints]]:
-        """Each column's training shares, and the band of each row."""
-        for own in binned(terms):
-            yield own.column, np.divide(own.rows, sum(own.rows)), own.places(inputs)
-        for name in [] if binned(terms) else terms.columns():
-            if (bands := self.numbers.get(name)) is not None:
-                yield (
-                    name,
-                    np.array(bands.shares),
-                    number_bins(_quantities(inputs, name), bands.cuts, []),
-                )
+    def _bands(self, terms: Terms, inputs: Inputs) -> Iterator[tuple[str, Ints, int]]:
+        """For each column, the band of each row and the number of bands."""
+        bins = {own.column: own for own in binned(terms)}
+        for name in terms.columns():
+            if name in bins:
+                yield name, bins[name].places(inputs), len(bins[name].points)
+            elif (cuts := self.cuts.get(name)) is not None:
+                yield name, number_bins(_quantities(inputs, name), cuts, []), len(cuts) + 2
             elif name in terms.category:  # rare levels share a band, or chance would pass for drift
-                shares = np.array(terms.category[name].shares)
-                ranks = np.argsort(np.argsort(-shares, kind="stable")).clip(max=_MOST_LEVELS)
-                unseen = [ranks.max() + 1] * 2
-                places = np.append(ranks, unseen)[inputs.codes[name]]
-                yield name, np.append(np.bincount(ranks, shares), 0), places
+                order = np.argsort(np.negative(terms.category[name].shares), kind="stable")
+                ranks = np.argsort(order).clip(max=_MOST_LEVELS)
+                unseen = ranks.max() + 1
+                yield name, np.append(ranks, [unseen, unseen])[inputs.codes[name]], unseen + 1
 
     def tally(self, terms: Terms, inputs: Inputs, scores: Floats, weights: Floats | None) -> Tally:
         """That of some rows. Tallies add up."""
-        places = number_bins(-scores[:, 0], self.score.cuts, [])
-        return np.bincount(places, weights, len(self.score.shares)) * 1.0, {
-            name: np.bincount(places, weights, len(shares)) * 1.0
-            for name, shares, places in self._columns(terms, inputs)
+        places = np.searchsorted(self.score_cuts, -scores[:, 0], side="right")
+        return np.bincount(places, weights, len(self.score_cuts) + 1) * 1.0, {
+            name: np.bincount(bands, weights, count) * 1.0
+            for name, bands, count in self._bands(terms, inputs)
         }
 
-    def stability(self, terms: Terms, tally: Tally) -> Stability:
+    def stability(self, tally: Tally) -> Stability:
         """How far the tallied rows are from the training rows."""
-        nothing = Inputs(0, dict.fromkeys(terms.number, np.empty(0)))
-        nothing.codes = dict.fromkeys(terms.category, np.empty(0, np.int32))
-        columns = {n: _index(shares, tally[1][n]) for n, shares, _ in self._columns(terms, nothing)}
-        return Stability(_index(np.array(self.score.shares), tally[0]), columns)
+        columns = {name: _index(self.shares.get(name, []), own) for name, own in tally[1].items()}
+        return Stability(_index(self.score_shares, tally[0]), columns)
 
     def outside(self, inputs: Inputs) -> tuple[int, dict[str, int]]:
         """How many rows have a number beyond its training range: in all, and by column."""
@@ -123,11 +98,21 @@ class Baseline(Record):
         return int(np.count_nonzero(rows)), counts
 
 
+def _tenths(values: Floats, weights: Floats | None) -> list[float]:
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    running = np.cumsum(np.ones(len(order)) if weights is None else weights[order])
+    ranks = np.outer(running[-1:], np.arange(1, _BANDS)).ravel() / _BANDS
+    cuts = np.unique(values[order[np.searchsorted(running, ranks, side="right")]])
+    return [cut for cut in cuts.tolist() if np.isfinite(cut)]
+
+
 def _quantities(inputs: Inputs, name: str) -> Floats:
     values = inputs.numbers[name]
     return np.where(inputs.gaps[name], np.nan, values) if name in inputs.gaps else values
 
 
-def _index(shares: Floats, totals: Floats) -> float:
-    old, new = (np.maximum(own, _LEAST_SHARE) for own in (shares, totals / totals.sum()))
+def _index(shares: list[float], totals: Floats) -> float:
+    if len(shares) != len(totals):
+        raise InputError("The model file's baseline does not match its terms.")
+    old, new = (np.maximum(own, _LEAST_SHARE) for own in (np.array(shares), totals / totals.sum()))
     return float((new - old) @ np.log(new / old))

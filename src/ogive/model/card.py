@@ -99,15 +99,17 @@ def _of_levels(terms: Terms, own: Bins) -> Iterator[_Described]:
 
 
 def _of_numbers(terms: Terms, own: Bins) -> Iterator[_Described]:
+    is_date = terms.number[own.column].is_date
+    under, more = ("before", "later") if is_date else ("under", "more")
+
     def shown(cut: float) -> str:
-        is_date = terms.number[own.column].is_date
         return str(np.datetime64(math.floor(cut), "D")) if is_date else spell(cut)
 
     for low, high in zip([None, *own.cuts], [*own.cuts, None], strict=True):
         if high is None:
-            label = "any value" if low is None else f"{shown(low)} or more"
+            label = "any value" if low is None else f"{shown(low)} or {more}"
         else:
-            label = f"{'' if low is None else f'{shown(low)} to '}under {shown(high)}"
+            label = f"{'' if low is None else f'{shown(low)} to '}{under} {shown(high)}"
         yield label, "range", low, high, None
     for code in own.codes:
         yield f"code {spell(code)}", "special", None, None, [code]

@@ -36,7 +36,8 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
     )
     codes = codes_among(found, source.unit, rare)
     named = declared_codes(spec.special, found)
-    codes = {name: codes[name] for name in codes if name not in named}
+    is_edited = isinstance(spec.method, Points) and spec.method.bins is not None
+    codes = {name: codes[name] for name in codes if not (is_edited or name in named)}
     coded = {name: codes[name] for name in codes if codes[name].are_frequent and not is_card}
     ticks = ticks_among(source, [name for name in found if name not in spec.reference])
     if spec.finds_shapes:

@@ -1,6 +1,6 @@
 """The methods that make their own terms: the term search, and scorecards, which rest on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from ogive.cards import make_card, read_bins
 from ogive.errors import InputError, option
 from ogive.families import as_logit
 from ogive.model import Model
+from ogive.model.card import binned
 from ogive.model.explain import Summands
 from ogive.pipeline.codes import declared_codes, with_codes
 from ogive.pipeline.decisions import describe, rare_weight
@@ -19,6 +20,7 @@ from ogive.pipeline.units import on_copies
 from ogive.results import Fit
 from ogive.search import Candidates, Found, find_terms
 from ogive.tables import Numbers, counted, listed
+from ogive.terms import Terms
 
 
 def _found(
@@ -102,6 +104,7 @@ def fit_scorecard(problem: Problem, method: Points) -> Fit:
     weights = np.ones(len(rows)) if weights is None else weights
     terms, card = make_card(
         *(found.terms, inputs, effects, 1.0 * (rows.labels == outline.family.event), weights),
+        observed=np.ones(len(rows)) if rows.weights is None else rows.weights,
         n_units=found.n_units,
         scale=method.scale,
         signs=spec.signs,
@@ -112,9 +115,7 @@ def fit_scorecard(problem: Problem, method: Points) -> Fit:
         replace(outline, features=terms), [card.coefficients(terms)], np.r_[1.0, means]
     )
     remarks = on_copies(source.units, source.roles, "The card's evidence counted only those.")
-    if left := [name for name in source.columns if name not in terms.columns()]:
-        why = "The bins do not list" if edited else "The card has too little to gain from"
-        remarks.append(f"{why} {listed(left, 30)}.")
+    remarks += _on_unused([*source.columns], terms, spec.signs, is_edited=edited is not None)
     scale = f"{card.points:g} points are odds of {card.odds:g} to 1 against {model.positive_name}"
     return Fit(
         replace(model, card=card),
@@ -123,3 +124,22 @@ def fit_scorecard(problem: Problem, method: Points) -> Fit:
         n_units=found.n_units,
         remarks=remarks,
     )
+
+
+def _on_unused(
+    columns: list[str], terms: Terms, signs: Mapping[str, int], is_edited: bool
+) -> Iterator[str]:
+    ranges = {own.column: set(own.points[: len(own.cuts) + 1]) for own in binned(terms)}
+    left = [name for name in columns if name not in ranges]
+    if flat := [n for n in signs if len(ranges.get(n, ())) < 2 and not (is_edited and n in left)]:
+        yield (
+            f"The risk does not run the way that {option('monotone')} asks in {listed(flat, 30)}, "
+            "so no range differs from another."
+        )
+    if left and is_edited:
+        yield f"The bins do not list {listed(left, 30)}."
+    elif left:
+        yield (
+            f"Left {listed(left, 30)} off the card: no bins of 2% of the rows or more differ "
+            f"enough in risk. A rarer value gets a bin if it is named in {option('special')}."
+        )

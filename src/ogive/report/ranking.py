@@ -8,7 +8,7 @@ from ogive.model import Model, Stability, bins_of
 from ogive.report.layout import TextTable, count
 
 _MOST_COLUMNS, _MOST_LETTERS = 30, 60
-_READINGS = (0.25, "shifted"), (0.1, "moving"), (0.0, "stable")
+_CHANCE = 16.9  # the 95% point of chi-squared for ten bands
 
 
 def card_table(model: Model) -> TextTable:
@@ -28,7 +28,9 @@ def card_table(model: Model) -> TextTable:
     return TextTable("", ["Bin", "Rows", "Event rate", "Points"], rows, note)
 
 
-def ranking_tables(metrics: Metrics, stability: Stability | None, rows: str) -> Iterator[TextTable]:
+def ranking_tables(
+    metrics: Metrics, stability: Stability | None, rows: str = "rows"
+) -> Iterator[TextTable]:
     """The lift table and the drift of some `rows`, where they have them."""
     if metrics.lift:
         cells = [
@@ -40,9 +42,14 @@ def ranking_tables(metrics: Metrics, stability: Stability | None, rows: str) -> 
     if stability is not None:
         worst = sorted(stability.columns.items(), key=lambda item: -item[1])
         cells = [
-            [name, f"{index:.3f}", next(word for least, word in _READINGS if index >= least)]
+            [name, f"{index:.3f}", _reading(index, metrics.n)]
             for name, index in [("(score)", stability.score), *worst[:_MOST_COLUMNS]]
         ]
-        note = "Chance alone gives about 9 divided by the number of rows."
         title = f"Stability of the {rows} against training"
-        yield TextTable(title, ["Column", "PSI", "Reading"], cells, note)
+        yield TextTable(title, ["Column", "PSI", "Reading"], cells)
+
+
+def _reading(index: float, rows: int) -> str:
+    if index < 0.1:
+        return "stable"
+    return "within chance" if index * rows < _CHANCE else "moving" if index < 0.25 else "shifted"

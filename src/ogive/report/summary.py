@@ -82,7 +82,7 @@ def likelihood_line(results: Results) -> str:
         "Log-likelihood {:,.2f}": results.loglik,
         "AIC {:,.2f}": results.aic,
         "BIC {:,.2f}": results.bic,
-        "McFadden's R² {:.3f}": results.mcfadden,
+        "McFadden's R² {:z.3f}": results.mcfadden,
         "deviance {:,.2f}": results.deviance,
         "dispersion {:.3g}": results.dispersion,
     }
@@ -186,7 +186,7 @@ def evaluation_parts(performance: Performance) -> list[Passage]:
     """What the summary of an evaluation shows."""
     metrics = performance.metrics
     tables = [metrics_table({f"{metrics.n:,} rows": metrics}), *class_tables(metrics)]
-    tables += ranking_tables(metrics, performance.stability, "rows")
+    tables += ranking_tables(metrics, performance.stability)
     return [Text([title(performance.model)]), *tables, Text(performance.remarks, bullets=True)]
 
 

@@ -79,7 +79,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "paper_tables": list(paper_tables(fit)) if fit else [],
         "paper_charts": list(paper_charts(fit)) if fit else [],
         "card": model.card and card_table(model),
-        "ranking": list(ranking_tables(metrics, result.stability, side.lower())),
+        "ranking": list(ranking_tables(metrics, result.stability)),
         "has_bands": claims is not None,
         "sides": sides,
         "class_tables": _class_tables(metrics),
