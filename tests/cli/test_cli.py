@@ -92,3 +92,14 @@ def test_each_front_door_spells_options_its_own_way(
     status = 1 if isinstance(caught.value, ogive.FitError) else 2
     done = cli("fit", PENGUINS, "--target", "sex", *flags.split(), status=status)
     assert on_the_command_line in done.stderr
+
+
+def test_the_help_of_fit_lists_every_flag_under_a_task(cli):
+    from ogive.cli.fit import fit
+
+    listed = [
+        line.split()[0]
+        for line in cli("fit", "--help").stdout.splitlines()
+        if line.startswith("  -")
+    ]
+    assert sorted(listed) == sorted(flag.opts[0] for flag in fit.params[1:])

@@ -70,6 +70,8 @@ def test_without_a_writable_cache_folder():
 def test_ctrl_c_stops_a_fit_and_the_next_one_works():
     script = """
         import numpy as np, ogive
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         X = np.random.default_rng(0).standard_normal((100_000, 20))
         y = X[:, 0] > 0
         endless = ogive.LogisticRegression(solver="gd", learning_rate=1e-9, max_iter=10**9)

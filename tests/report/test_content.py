@@ -155,7 +155,7 @@ def test_figures_name_their_rows(read):
     assert page["performance"].count("From the held-out rows") == 7
     assert "From the held-out rows" in page["threshold"]
     assert page["effects"].count("From the training rows") == 4
-    assert later["performance"].count("From the evaluated rows") == 4
+    assert later["performance"].count("From the evaluated rows") == 7
     assert "only if the model was not fitted on them" in later["summary"]
 
 
@@ -261,3 +261,31 @@ def test_levels_without_a_reference_say_how_to_compare_them(read):
         odds = read(ogive.fit(target, PENGUINS, C=1))["odds"]
         assert re.findall(r"no reference \w+", odds) == ["no reference level"]
     assert "no reference level" not in read(ogive.fit("sex ~ species", PENGUINS))["odds"]
+
+
+def test_the_range_of_a_category_covers_its_rare_levels(read):
+    rng = np.random.default_rng(0)
+    shop = np.append(rng.integers(0, 14, 6000), [14] * 120)
+    table = {
+        "shop": [f"s{k}" for k in shop],
+        "y": rng.random(6120) < np.where(shop == 14, 0.5, 0.05),
+    }
+    fit = ogive.fit("y ~ shop", table)
+    p = fit.predict_proba(table)[:, 1]
+    summary = read(fit)["summary"]
+    assert re.search(
+        rf"is {percent(p.max())} \(.*?\) where shop is s14, and {percent(p.min())} ", summary
+    )
+    assert "Among the training rows, given one row of each class" in summary
+    assert "predicts the right class" not in summary
+
+
+def test_filled_gaps_are_told_in_the_users_terms(read):
+    table = customers().dropna()
+    table["joined"] = pd.Timestamp("2022-01-01") + pd.to_timedelta(
+        np.arange(len(table)) % 2 * 2, "D"
+    )
+    table.loc[table.index[:20], "joined"] = pd.NaT
+    fit = ogive.fit("churn", table, missing="fill")
+    assert re.search("Filled 20 gaps in 'joined' with 2022-01-0[12],", read(fit)["data"])
+    assert "Gaps in 'joined' got their stand-ins" in read(ogive.evaluate(fit, table))["data"]

@@ -33,7 +33,9 @@ def connected(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError(f"{option('scheduler')} needs Dask: pip install 'ogive[dask]'") from None
+        raise InputError(
+            f"{option('scheduler')} needs Dask: pip install 'dask[array,dataframe,distributed]'"
+        ) from None
     try:
         client = Client(address, timeout=10)
     except (OSError, ValueError, TypeError) as error:

@@ -62,7 +62,33 @@ def _codes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> obj
     return codes or None
 
 
-@click.command()
+_TASKS = {
+    "What to fit": "target formula positive reference ignore categorical missing",
+    "What to write": "out report as_json",
+    "Weights and design": "weights sampling_weights class_weight offset cluster strata imputations",
+    "Other targets and matched sets": "trials multiclass order matched",
+    "Errors and tests": "cov firth intervals tests",
+    "For a paper": "contrast by hypothesis curve crude per table figure label",
+    "Curves, pairs and networks": "auto max_terms forbid_pairs interactions degree hidden restarts",
+    "Scorecards and directions": "scorecard points odds double bins monotone special",
+    "Penalties": "C l1_ratio one_standard_error",
+    "Checking predictions": "holdout holdout_after threshold seed",
+    "Reading the file": "sheet encoding separator decimal dates",
+    "Size and solvers": "memory scheduler solver learning_rate max_iter",
+}
+
+
+class _ByTask(click.Command):
+    """A command whose help has its flags under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {flag.name: flag.get_help_record(ctx) for flag in self.params}
+        for task, names in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([*filter(None, map(records.get, names.split()))])
+
+
+@click.command(cls=_ByTask)
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column to predict; ogive chooses terms.")
 @click.option("--formula", metavar="FORMULA", help="Or name the terms: 'y ~ a + log(b) * c'.")
@@ -162,7 +188,9 @@ def _codes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> obj
     callback=_steps,
     help="A number's step in that table.",
 )
-@click.option("--table", metavar="FILE", help="Write it: .docx, .tex, .md, .html, .xlsx or .csv.")
+@click.option(
+    "--table", metavar="FILE", help="Write it, or a card: .docx, .tex, .md, .html, .xlsx or .csv."
+)
 @click.option("--figure", metavar="FILE", help="Draw these results: .pdf, .svg or .png.")
 @click.option(
     "--label",

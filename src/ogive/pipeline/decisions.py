@@ -132,7 +132,7 @@ def describe(terms: Terms, columns: dict[str, Summary]) -> list[str]:
         if number.fill is not None and not number.tick and (gaps := columns[number.column].gaps):
             remarks.append(
                 f"Filled {counted(gaps, 'gap')} in {number.column!r} with "
-                f"{number.fill:.6g}, and added an indicator."
+                f"{number.shown(number.fill)}, and added an indicator."
             )
     for category in terms.categories:
         if category.pool is not None:

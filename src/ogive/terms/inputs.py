@@ -107,6 +107,10 @@ class NumberInput(Record):
         stand_in = fill if codes and fill else 0.0
         return cls(column, fill, cells.is_date, cells.day_first, codes, stand_in)
 
+    def shown(self, value: float) -> str:
+        """One of its values, as a date or to six digits."""
+        return str(np.datetime64(math.floor(value), "D")) if self.is_date else f"{value:.6g}"
+
     def read(self, table: Table) -> Floats:
         """The column's values, with NaN for gaps."""
         if self.tick:

@@ -20,7 +20,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     try:
         import onnx
     except ImportError:
-        raise InputError("Exporting to ONNX needs an extra: pip install 'ogive[onnx]'") from None
+        raise InputError("Exporting to ONNX needs the onnx package: pip install onnx") from None
     from ogive.export.onnx.model import onnx_model
 
     return onnx_model(as_model(model))

@@ -60,6 +60,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     by_name = {row.term: row for row in listed} if has_one_each else {}
     categories = (factor for term in columns.terms.terms for factor in term.categories)
     doubts = [doubt.sentence for doubt in fit.doubts] if fit else []
+    remarks = result.remarks if fit else [*result.remarks, *sentences.on_gaps(columns)]
     return {
         "model": model,
         "fit": fit,
@@ -71,7 +72,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "statements": sentences.statements(columns, headline, by_name, fit),
         "cautions": list(sentences.cautions(fit, model)),
         "doubts": doubts,
-        "remarks": [text for text in result.remarks if text not in doubts],
+        "remarks": [text for text in remarks if text not in doubts],
         "forests": forests(model, listed),
         "contrasts": len({row.label for row in listed}),
         "lacks_reference": any(factor.reference is None for factor in categories),

@@ -43,6 +43,8 @@ def sweep(
     shared = set(columns.partners(name))
     partners = [other for other in columns.ranked if other in shared]
     split = partners[0] if partners and len(classes) == 1 else None
+    if levels and name in columns.terms.category:
+        points, levels = _with_extremes(columns, name, classes, split)
     lines: list[Series] = []
     for label, held in _settings(columns, split).items():
         x = points if levels else _where_seen(columns, name, points, held)
@@ -66,6 +68,19 @@ def _points(columns: Predictors, name: str) -> tuple[Floats, list[str] | None]:
     if low == high:
         low, high = distinct[[0, -1]]
     return np.linspace(low, high, _POINTS), None
+
+
+def _with_extremes(
+    columns: Predictors, name: str, classes: list[int], split: str | None
+) -> tuple[Floats, list[str]]:
+    """A category's levels at which each line is highest and lowest, and then its commonest."""
+    category = columns.terms.category[name]
+    every, weights = np.arange(len(category.levels)) * 1.0, np.array(category.shares)
+    for held in _settings(columns, split).values():
+        p = np.nan_to_num(_predict(columns, {**held, name: every}, None)[0][:, classes])
+        weights[[*p.argmin(axis=0), *p.argmax(axis=0)]] = 2.0  # more than any share
+    codes = commonest(weights, max(_MOST_LEVELS, int(np.count_nonzero(weights == 2))))
+    return every[codes], [category.levels[code] for code in codes]
 
 
 def _where_seen(columns: Predictors, name: str, points: Floats, held: dict[str, float]) -> Floats:
@@ -144,5 +159,7 @@ def _note(columns: Predictors, found: Sweep) -> Markup:
         notes.append(say("It also interacts with {}.", listing(others)))
     category = columns.terms.category.get(found.column)
     if category and len(category.levels) > len(found.points):
-        notes.append(say(f"The {len(found.points)} commonest of {len(category.levels):,} levels."))
+        notes.append(
+            say(f"Of {len(category.levels):,} levels: the highest, the lowest and the commonest.")
+        )
     return Markup(" ").join(notes)

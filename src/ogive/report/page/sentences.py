@@ -18,6 +18,7 @@ from ogive.tables import counted
 from ogive.terms import Category
 
 _MOST_SENTENCES = 5
+_RARE = 0.1  # of the rows, for the smaller of two classes
 _WIGGLE = 0.1  # of a curve's whole range: a smaller turn is not worth a mention
 
 
@@ -54,12 +55,37 @@ def verdict(model: Model, metrics: Metrics, rows: str) -> Markup:
             f"{amount(100 * model.threshold)}% rather than 50%, and finds "
             f"{percent(metrics.recall)} of those rows."
         )
-    if model.positive_name is not None and metrics.auc is not None:
-        sentence += (
-            f" Given one row of each class, it ranks them the right way round "
-            f"{percent(metrics.auc)} of the time, where guessing gets 50%."
-        )
-    return say(sentence, *names)
+    if model.positive_name is None or metrics.auc is None or not metrics.lift:
+        return say(sentence, *names)
+    ranking = (
+        f"one row of each class, it ranks them the right way round {percent(metrics.auc)} of the "
+        "time, where guessing gets 50%."
+    )
+    if min(supports) > _RARE * sum(supports):
+        return say(f"{sentence} Given {ranking}", *names)
+    # Answering the commoner class is nearly always right, so accuracy says little.
+    top = (
+        f"Its riskiest tenth holds {percent(metrics.lift[0].captured)} of the rows that are {{1}}."
+    )
+    if metrics.calibration_slope is not None:
+        top += f" Its calibration slope is {metrics.calibration_slope:.2f}, where 1 is ideal."
+    return say(f"Among {{0}}, given {ranking} {top}", names[0], model.positive_name)
+
+
+def on_gaps(columns: Predictors) -> Iterator[str]:
+    """What a saved model did with the gaps and codes in some rows."""
+    for name, number in columns.terms.number.items():
+        if np.any(columns.inputs.gaps.get(name, False)) and not number.tick:
+            what = "Gaps and special codes" if number.special else "Gaps"
+            how = (
+                "have bins of their own"
+                if columns.model.card
+                else "got their stand-ins from training"
+            )
+            yield f"{what} in {name!r} {how}."
+    for name, category in columns.terms.category.items():
+        if category.gap is not None and (columns.inputs.codes[name] == category.gap).any():
+            yield f"Gaps in {name!r} are a level of their own, as in training."
 
 
 def has_tests(fit: Fit) -> bool:
