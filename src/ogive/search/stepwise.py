@@ -23,6 +23,7 @@ from ogive.search.shortlist import Residuals
 from ogive.search.smooths import Smooth, assign, coefficients, grams, slices
 
 _MOST_ROUNDS = 12
+_LEAST_PROGRESS = 0.003  # of the straight model's loss, for a round to be followed by another
 _FINALISTS = 10  # smooths that a round considers together
 _MOST_CORE_LEVELS = 100  # a category with more is a wide smooth
 _MOST_ADDED_COEFFICIENTS = 1200  # for each score
@@ -136,11 +137,12 @@ class Search:
             # Curves go first, or pairs of correlated columns would stand in for them. Under a
             # limit on terms, all compete from the start.
             with_pairs = count > 0 or max_terms < math.inf
+            before = candidates.improvement
             if self._grow(candidates, max_terms, with_pairs):
                 candidates.improvement = max(0.0, 1 - self._loss() / max(straight, 1e-300))
                 self._prune(candidates)
                 progress.report("searching: %d terms so far", len(_grids(self.smooths)))
-            elif with_pairs:
+            if with_pairs and candidates.improvement - before < _LEAST_PROGRESS:
                 break
         self._settle(self.current())
 
