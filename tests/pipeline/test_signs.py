@@ -28,6 +28,17 @@ def test_signs_give_the_bounded_optimum(seed):
     assert len(fit.coefficients) == np.count_nonzero(best.x)
 
 
+@pytest.mark.parametrize("memory", [None, "1MB"])
+def test_further_results_are_those_of_the_model_without_a_held_term(memory, tmp_path):
+    (table := correlated(0, 30_000)).to_csv(tmp_path / "rows.csv", index=False)
+    wrong = "down" if ogive.fit("y ~ a + b + c", table).coefficients[1].estimate > 0 else "up"
+    held = ogive.fit("y ~ a + b + c", tmp_path / "rows.csv", monotone={"a": wrong}, memory=memory)
+    plain = ogive.fit("y ~ b + c", table)
+    assert held.metrics.log_loss == pytest.approx(plain.metrics.log_loss)
+    for result in ("term_tests", "crude"):
+        pd.testing.assert_frame_equal(getattr(held, result)(), getattr(plain, result)())
+
+
 @pytest.mark.parametrize("terms", ["a * b", "I(-a)", "ns(a, 3)"])
 def test_a_column_without_one_slope_is_refused(terms):
     with pytest.raises(ogive.InputError, match="No one coefficient"):

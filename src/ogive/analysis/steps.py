@@ -31,6 +31,7 @@ from ogive.pipeline import (
     solve,
     table_source,
 )
+from ogive.pipeline.signs import as_fitted
 from ogive.pipeline.sparse import require_named_features, sparse_route
 from ogive.pipeline.spec import MaximumLikelihood, Spec
 from ogive.results import coefficients_of
@@ -174,6 +175,7 @@ def _analysis(
     if not problem.present.is_all:
         raise InputError(f"{option('class_weight')} must leave every class some weight.")
     fit = solve(problem).converged(spec.solver)
+    problem = as_fitted(problem, fit)
     source, rows, model = problem.source, problem.source.rows, fit.model
     shown, scores = scorable(model, rows, model.read(rows.table))
     if source.read is None:

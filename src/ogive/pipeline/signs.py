@@ -84,6 +84,16 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
     raise FitError(f"The signs of {listed([*signs])} did not settle. Bound fewer of them.")
 
 
+def as_fitted(problem: Problem, fit: Fit) -> Problem:
+    """Without the terms that the fit held at their bounds."""
+    spec, features = problem.spec, fit.model.features
+    if not spec.monotone or spec.finds_shapes:
+        return problem
+    free = {name: way for name, way in spec.monotone.items() if fit.model.terms.terms_of(name)}
+    outline = replace(problem.outline, features=features)
+    return replace(problem, spec=replace(spec, monotone=free), outline=outline)
+
+
 def _with_remark(fit: Fit, held: list[str]) -> Fit:
     if not held:
         return fit

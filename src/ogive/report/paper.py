@@ -48,11 +48,12 @@ def ratio_ticks(low: float, high: float) -> list[tuple[float, str]]:
     """Round odds ratios between two logarithms, with their places on that scale."""
     step = round_step(math.exp(min(high, 3)) - math.exp(min(low, 0)), 8)
     choices = [[1 + k * step for k in range(-9, 9) if 1 + k * step > 1e-9]] if high < 1.2 else []
-    choices.append([k * 10.0**power for power in range(-9, 9) for k in (1, 2, 5)])
+    for leads in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5)):
+        choices.append([k * 10.0**power for power in range(-9, 9) for k in leads])
     choices += [[base**power for power in range(-9, 10)] for base in (10.0, 100.0, 1e4)]
     for ratios in choices:  # the finest whose labels stay apart
         ticks = [(math.log(r), f"{r:,.6g}") for r in ratios if low <= math.log(r) <= high]
-        if all(b - a > (high - low) / 11 for (a, _), (b, _) in pairwise(ticks)):
+        if all(b - a > (high - low) / 12 for (a, _), (b, _) in pairwise(ticks)):
             break
     return ticks
 

@@ -6,7 +6,7 @@ from typing import Any
 from ogive.export.writers import write_cell
 from ogive.results.effects import Manuscript
 
-_INCHES = 1.5, 1.15, 1.45, 0.68, 1.45, 0.68  # which fill a page within margins of 2 cm
+_INCHES = 1.3, 1.42, 1.45, 0.65, 1.45, 0.65  # which fill a page within margins of 2 cm
 
 
 def as_word(table: Manuscript) -> bytes:
