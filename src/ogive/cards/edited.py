@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from ogive.io import read_table
 from ogive.model import Model, bins_of
 from ogive.tables import listed
 from ogive.tables.spelling import respell
+from ogive.tables.table import name_key
 from ogive.terms import CategoryInput, NumberInput
 
 _BASE = "(base)"
@@ -83,16 +84,18 @@ def _groups(source: CategoryInput, bins: list[list[str]]) -> list[int]:
 def _day(text: str | None) -> float:
     try:
         return float(
-            (np.datetime64(text or "NaT") - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+            (np.datetime64((text or "").strip()) - np.datetime64(0, "s")) / np.timedelta64(1, "D")
         )
     except ValueError:
         raise InputError(f"Write the bins' first_day {text!r} in the form 2024-01-31.") from None
 
 
-def read_bins(data: Any) -> Edited:
+def read_bins(data: Any, columns: Collection[str]) -> Edited:
     """From a table with a `column`, and any of `low`, `first_day`, `code` and `levels`."""
     table = read_table(data)
+    table.match_names(["column", "low", "first_day", "code", "levels"])
     table.require("column")
+    by_key = {name_key(name): name for name in columns}
     nothing = np.full(len(table), np.nan)
     lows, codes = (table.numbers(n) if n in table.names else nothing for n in ("low", "code"))
     if "first_day" in table.names:
@@ -101,9 +104,10 @@ def read_bins(data: Any) -> Edited:
     found = Edited({}, {}, {})
     for name, low, code, text in zip(table.text("column"), lows, codes, lists, strict=True):
         if name is not None and name.strip():
+            name = name if name in columns else by_key.get(name_key(name.strip()), name)
             for values, value in ((found.cuts, low), (found.codes, code)):
                 more = [] if np.isnan(value) else [float(value)]
                 values[name] = sorted({*values.get(name, []), *more})
-            levels = [*csv.reader(io.StringIO(text or ""), skipinitialspace=True)]
+            levels = [*csv.reader(io.StringIO((text or "").strip()), skipinitialspace=True)]
             found.levels.setdefault(name, []).extend(levels[:1])
     return found

@@ -88,7 +88,7 @@ def fit_scorecard(problem: Problem, method: Points) -> Fit:
             "Only binary classification is supported by a scorecard, whose one scale needs two "
             f"classes with weight. There are {problem.present.count}."
         )
-    edited = None if method.bins is None else read_bins(method.bins)
+    edited = None if method.bins is None else read_bins(method.bins, source.columns)
     special = declared_codes(spec.special, source.summaries)
     for name, codes in edited.codes.items() if edited else ():
         special[name] = sorted({*special.get(name, []), *codes})
