@@ -165,7 +165,7 @@ def test_a_card_that_is_not_edited_comes_back(suffix, tmp_path):
 
 
 def test_edited_bins_are_kept_and_stay_monotone():
-    bins = {"Column": ["age", " Age ", "home", "home"], "low": [30, 60, None, None]}
+    bins = {"Column": ["age", " Age ", "home", "home"], "LOW": [30, 60, None, None]}
     bins["levels"] = [None, " ", 'own, other, "with, parents"', "RENT"]
     found = ogive.fit(
         "bad", TRAIN[TRAIN.age > 0], scorecard=True, bins=bins, monotone={"age": "up"}

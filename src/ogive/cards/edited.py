@@ -93,14 +93,15 @@ def _day(text: str | None) -> float:
 def read_bins(data: Any, columns: Collection[str]) -> Edited:
     """From a table with a `column`, and any of `low`, `first_day`, `code` and `levels`."""
     table = read_table(data)
-    table.match_names(["column", "low", "first_day", "code", "levels"])
+    table.match_names(names := ["column", "low", "first_day", "code", "levels"])
+    has = {name: place >= 0 for name, place in zip(names, table.positions(names), strict=True)}
     table.require("column")
     by_key = {name_key(name): name for name in columns}
     nothing = np.full(len(table), np.nan)
-    lows, codes = (table.numbers(n) if n in table.names else nothing for n in ("low", "code"))
-    if "first_day" in table.names:
+    lows, codes = (table.numbers(n) if has[n] else nothing for n in ("low", "code"))
+    if has["first_day"]:
         lows = np.fmax(lows, [*map(_day, table.text("first_day"))])
-    lists = table.text("levels").to_list() if "levels" in table.names else [None] * len(table)
+    lists = table.text("levels").to_list() if has["levels"] else [None] * len(table)
     found = Edited({}, {}, {})
     for name, low, code, text in zip(table.text("column"), lows, codes, lists, strict=True):
         if name is not None and name.strip():
