@@ -164,3 +164,9 @@ def test_a_table_without_gaps_is_fitted_once():
     analysis = ogive.fit("y ~ x", STUDY, missing="impute")
     assert_same_fit(analysis, ogive.fit("y ~ x", STUDY))
     assert "No predictor has a gap, so nothing was imputed." in analysis.remarks
+
+
+def test_pooled_tests_are_named_as_walds():
+    analysis = ogive.fit(FORMULA, FOLDER / "imputed.csv", imputations=".imp", tests=True)
+    assert "\nWald tests\n" in repr(analysis)
+    assert "Whole terms were tested by Wald tests." in analysis.methods()

@@ -161,7 +161,7 @@ def _intervals(problem: Problem, results: Results) -> Iterator[str]:
 
 def _further(problem: Problem, results: Results) -> Iterator[str]:
     if results.tests:
-        is_wald = results.inference and results.inference.covariance.is_robust
+        is_wald = results.inference and results.inference.covariance.matrix is not None
         yield f"Whole terms were tested by {'Wald' if is_wald else 'likelihood-ratio'} tests."
     if results.proportional_odds:
         yield "Proportional odds were tested term by term, by the likelihood ratio."

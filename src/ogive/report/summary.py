@@ -131,7 +131,7 @@ def sides(results: Results) -> dict[str, Metrics]:
 
 def tables_of_tests(results: Results) -> Iterator[TextTable]:
     """Those that were asked for."""
-    is_wald = results.inference and results.inference.covariance.is_robust
+    is_wald = results.inference and results.inference.covariance.matrix is not None
     titles = "Wald tests" if is_wald else "Likelihood-ratio tests", "Tests of proportional odds"
     for title, tests in zip(titles, (results.tests, results.proportional_odds), strict=True):
         if tests:
