@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from ogive.cards.binning import Binning
 from ogive.errors import InputError
 from ogive.io import read_table
 from ogive.model import Model, bins_of
-from ogive.tables import listed
+from ogive.tables import listed, spell_day
 from ogive.tables.spelling import respell
 from ogive.tables.table import name_key
 from ogive.terms import CategoryInput, NumberInput
@@ -33,7 +32,7 @@ def card_columns(model: Model) -> dict[str, list[Any]]:
         elif own.levels:
             row["code"] = own.levels[0]
         elif own.low is not None and model.terms.number[own.column].is_date:
-            row["first_day"] = str(np.datetime64(math.floor(own.low), "D"))
+            row["first_day"] = spell_day(own.low)
         else:
             row["low"] = own.low
         rows.append(row)

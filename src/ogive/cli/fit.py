@@ -21,16 +21,21 @@ def _strength(_: click.Context, __: click.Parameter, text: str | None) -> float 
         raise click.BadParameter(f"{text!r} is neither a number nor cv.") from None
 
 
+def _numbers_by_name(texts: tuple[str, ...], if_unread: str, if_twice: str) -> dict[str, float]:
+    try:
+        numbers = {name: float(value) for name, value in (text.rsplit("=", 1) for text in texts)}
+    except ValueError:
+        raise click.BadParameter(if_unread) from None
+    if len(numbers) < len(texts):
+        raise click.BadParameter(if_twice)
+    return numbers
+
+
 def _class_weight(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> object:
     if texts in ((), ("balanced",)):
         return "balanced" if texts else None
-    try:
-        weights = {label: float(weight) for label, weight in (t.rsplit("=", 1) for t in texts)}
-    except ValueError:
-        raise click.BadParameter("Give balanced, or LABEL=WEIGHT for some classes.") from None
-    if len(weights) < len(texts):
-        raise click.BadParameter("Give each class one weight.")
-    return weights
+    form = "Give balanced, or LABEL=WEIGHT for some classes."
+    return _numbers_by_name(texts, form, "Give each class one weight.")
 
 
 def _by_column(_: click.Context, flag: click.Parameter, texts: tuple[str, ...]) -> object:
@@ -41,13 +46,8 @@ def _by_column(_: click.Context, flag: click.Parameter, texts: tuple[str, ...]) 
 
 
 def _steps(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> object:
-    try:
-        steps = {name: float(step) for name, step in (text.rsplit("=", 1) for text in texts)}
-    except ValueError:
-        raise click.BadParameter("Give COLUMN=STEP, such as age=10.") from None
-    if len(steps) < len(texts):
-        raise click.BadParameter("Give each column one step.")
-    return steps or None
+    form = "Give COLUMN=STEP, such as age=10."
+    return _numbers_by_name(texts, form, "Give each column one step.") or None
 
 
 def _codes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> object:

@@ -16,7 +16,7 @@ from ogive.model import Model, made_up
 from ogive.pipeline import Observations, Problem
 from ogive.pipeline.decisions import level_named
 from ogive.results import Measure
-from ogive.tables import listed, spell
+from ogive.tables import listed, spell, spell_day
 from ogive.terms import Inputs, Terms
 from ogive.terms.curves import Curves
 
@@ -138,7 +138,7 @@ class Fitted(ProbabilityClaims):
         if (category := self.terms.category.get(column)) is not None:
             return category.levels[int(value)]
         is_date = self.terms.number[column].is_date
-        return str(np.datetime64(math.floor(value), "D")) if is_date else float(value)
+        return spell_day(value) if is_date else float(value)
 
     def extrapolation(self, column: str, values: list[float]) -> list[str]:
         """A remark, if some of a number's values lie outside the data."""

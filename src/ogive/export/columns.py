@@ -19,7 +19,7 @@ def output_columns(model: Model, keep: Sequence[str]) -> list[str]:
 
 def reason_sign(model: Model, adverse: bool) -> int:
     """The sign of the summands that count as reasons, or 0 for both. A card's are its points."""
-    if adverse and model.family.event is None and not model.family.shares_slopes:
+    if adverse and not model.family.has_one_risk:
         raise InputError(f"{option('adverse', True)} needs one risk: two classes, or ordered ones.")
     return -1 if model.card else int(adverse)
 

@@ -172,6 +172,11 @@ class Family(ABC):
         return self.outputs == 1 or self.shares_slopes
 
     @property
+    def has_one_risk(self) -> bool:
+        """Whether each term has one effect: on the event, or on being in a higher class."""
+        return self.event is not None or self.shares_slopes
+
+    @property
     def plain(self) -> "Family | None":
         """A logit that has an estimate just where this family has one, and starts its fit."""
         return None

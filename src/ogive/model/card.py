@@ -9,7 +9,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.checks import require_number
 from ogive.errors import option
-from ogive.tables import spell
+from ogive.tables import spell, spell_day
 from ogive.terms import Bins, Terms
 from ogive.terms.inputs import Record
 
@@ -103,7 +103,7 @@ def _of_numbers(terms: Terms, own: Bins) -> Iterator[_Described]:
     under, more = ("before", "later") if is_date else ("under", "more")
 
     def shown(cut: float) -> str:
-        return str(np.datetime64(math.floor(cut), "D")) if is_date else spell(cut)
+        return spell_day(cut) if is_date else spell(cut)
 
     for low, high in zip([None, *own.cuts], [*own.cuts, None], strict=True):
         if high is None:

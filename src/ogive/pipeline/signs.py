@@ -17,7 +17,7 @@ _RISING = {"log", "sqrt", "exp"}
 def require_numbers(problem: Problem) -> None:
     """Refuse a direction for anything but a number's effect on one risk."""
     family, numbers = problem.outline.family, problem.outline.terms.number
-    if problem.spec.monotone and family.event is None and not family.shares_slopes:
+    if problem.spec.monotone and not family.has_one_risk:
         raise InputError(f"{option('monotone')} needs one risk: two classes, or ordered ones.")
     for name in problem.spec.monotone:
         if name not in numbers:

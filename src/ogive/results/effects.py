@@ -1,13 +1,11 @@
 """The numbers that go in a paper."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
 from ogive.arrays import Floats
+from ogive.tables import spell_day
 
 MEASURES = (
     *("risk_from", "risk_to", "risk_difference", "risk_ratio", "odds_ratio"),
@@ -114,11 +112,7 @@ class OddsCurve:
 
     def place(self, value: float) -> str:
         """A value of the column, as text."""
-        return (
-            str(np.datetime64(math.floor(value), "D"))
-            if self.is_date
-            else f"{float(f'{value:.4g}'):.10g}"
-        )
+        return spell_day(value) if self.is_date else f"{float(f'{value:.4g}'):.10g}"
 
     @property
     def title(self) -> str:

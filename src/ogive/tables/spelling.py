@@ -1,5 +1,6 @@
 """Which spellings mean the same: padding, letter case, numbers and markers for a gap."""
 
+import math
 import re
 import string
 import unicodedata
@@ -201,3 +202,8 @@ def counted(amount: float | str, noun: str) -> str:
     """Such as "1 row" or "1,200 rows"."""
     text = amount if isinstance(amount, str) else f"{amount:,}"
     return f"{text} {noun}" if text == "1" else f"{text} {noun}s"
+
+
+def spell_day(days: float) -> str:
+    """Days since 1970 as a date, such as 2024-01-31."""
+    return str(np.datetime64(math.floor(days), "D"))

@@ -12,7 +12,7 @@ import numpy as np
 from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.errors import InputError
 from ogive.kernels.lookup import looked_up, tally
-from ogive.tables import Levels, Numbers, Table
+from ogive.tables import Levels, Numbers, Table, spell_day
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.plain import Plain
 from ogive.tables.spelling import MARKERS, fold, tidy
@@ -109,7 +109,7 @@ class NumberInput(Record):
 
     def shown(self, value: float) -> str:
         """One of its values, as a date or to six digits."""
-        return str(np.datetime64(math.floor(value), "D")) if self.is_date else f"{value:.6g}"
+        return spell_day(value) if self.is_date else f"{value:.6g}"
 
     def read(self, table: Table) -> Floats:
         """The column's values, with NaN for gaps."""

@@ -16,7 +16,7 @@ def reason_trees(
 ) -> Iterator[list[Node]]:
     """For each reason: its column, its size, and the row's own value. The model is in points."""
     require_count("The number of reasons", count, 1)
-    if model.family.event is None and not model.family.shares_slopes:
+    if not model.family.has_one_risk:
         raise InputError(
             "Reasons in SQL explain one risk: that of two classes, or of ordered ones."
         )

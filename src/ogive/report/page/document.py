@@ -56,8 +56,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     tangled = _tangled(fit) if fit else set()
     headline = [one for one in sweeps if tangled.isdisjoint([one.column, one.split])]
     listed = coefficient_rows(columns, fit)
-    has_one_each = model.family.event is not None or model.family.shares_slopes
-    by_name = {row.term: row for row in listed} if has_one_each else {}
+    by_name = {row.term: row for row in listed} if model.family.has_one_risk else {}
     categories = (factor for term in columns.terms.terms for factor in term.categories)
     doubts = [doubt.sentence for doubt in fit.doubts] if fit else []
     remarks = result.remarks if fit else [*result.remarks, *sentences.on_gaps(columns)]

@@ -39,12 +39,14 @@ def sweep(
     columns: Predictors, name: str, classes: list[int], claims: ProbabilityClaims | None
 ) -> Sweep:
     """Vary one column. Two classes leave room for lines at values of its strongest partner."""
-    points, levels = _points(columns, name)
     shared = set(columns.partners(name))
     partners = [other for other in columns.ranked if other in shared]
     split = partners[0] if partners and len(classes) == 1 else None
-    if levels and name in columns.terms.category:
+    levels: list[str] | None
+    if name in columns.terms.category:
         points, levels = _with_extremes(columns, name, classes, split)
+    else:
+        points, levels = _points(columns, name)
     lines: list[Series] = []
     for label, held in _settings(columns, split).items():
         x = points if levels else _where_seen(columns, name, points, held)

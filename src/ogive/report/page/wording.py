@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
 from markupsafe import Markup
 
 from ogive.report.layout import number, odds_ratio, printable
+from ogive.tables import spell_day
 
 _LONGEST_NAME = 80
 
@@ -44,7 +44,7 @@ def amount(value: float, digits: int = 4) -> str:
 def place(value: float, span: float, is_date: bool = False) -> str:
     """A value of a column, with enough digits to tell it from others within `span`."""
     if is_date:
-        return str(np.datetime64(math.floor(value), "D"))
+        return spell_day(value)
     extra = max(round(math.log10(abs(value) / span)), 0) if value and span else 0
     text = amount(value, 3 + extra)
     return text.replace(",", "") if abs(value) < 10_000 else text  # it may be a year
