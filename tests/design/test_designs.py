@@ -137,3 +137,15 @@ def test_a_rough_copy_is_centred_before_it_is_rounded(order):
     design, coef = Dense(X).centred(), rng.standard_normal((3, 21))
     loss = Block(design.rough(), y, family_of(3)).loss_and_gradient(coef)[0]
     assert loss == pytest.approx(loss_and_gradient(X - design.centre, y, coef)[0], rel=1e-6)
+
+
+@pytest.mark.parametrize("offset", [0.0, 10.0, 1e9])
+@pytest.mark.parametrize("are_even", [True, False])
+def test_rows_products_keep_their_digits_far_from_zero(offset, are_even):
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((30, 700)) + offset, np.where(are_even, 2.0, rng.random(700))
+    design = Dense(X).centred()
+    centred = X - design.centre
+    np.testing.assert_allclose(
+        design.row_products(weights), centred * weights @ centred.T, atol=1e-8
+    )

@@ -14,13 +14,14 @@ from ogive.errors import InputError
 from ogive.kernels import losses, sweeps
 from ogive.kernels.lanes import LANES
 from ogive.kernels.sweeps import Targets
-from ogive.kernels.threads import each, spans
+from ogive.kernels.threads import each, spans, total
 from ogive.kernels.vectors import by_rows
 from ogive.limits import require_memory
 from ogive.optimize import Minimum
 
 # A column counts towards a row's unusualness for at most this many variances.
 MOST_UNUSUAL = 1e4
+_STRIP = 512  # columns
 
 
 def frozen(array: Array) -> Array:
@@ -152,6 +153,25 @@ class Design(ABC):
                     matrix[j, :, k] += sign * self.gram(chosen, sign * weights[chosen])
             matrix[k, :, j] = matrix[j, :, k]
         return matrix.reshape(outputs * self.width, -1)
+
+    def row_products(self, weights: Floats) -> Floats:
+        """The inner products of the rows of X - centre, with a weight for each column."""
+        rows, step = np.arange(self.n_rows), max(_STRIP, self.n_rows)
+
+        def of_span(span: tuple[int, int]) -> Floats:
+            products = np.zeros((self.n_rows, self.n_rows))
+            for low in range(*span, step):
+                columns = np.arange(low, min(low + step, span[1]))
+                strip = self.select(columns).block(rows)[:, 1:]
+                strip *= np.sqrt(weights[columns])
+                products += strip @ strip.T
+            return products
+
+        return np.asarray(total(of_span, self._column_spans()))
+
+    def _column_spans(self) -> list[tuple[int, int]]:
+        """Few enough that their rows' products together are no larger than the matrix."""
+        return spans(self.width - 1, self.n_rows**2, self.n_rows**2 * max(100, self.n_rows / 16))
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         """row @ matrix @ row for each row, given a symmetric matrix."""

@@ -16,6 +16,7 @@ from ogive.kernels.vectors import by_rows
 from ogive.optimize import Minimum, Point
 
 _NARROW = 80
+_MOST_REMOTE = 1e3  # the centre's squared length over a centred row's
 _READY: set[tuple[type, Any]] = set()
 
 
@@ -103,6 +104,24 @@ class Dense(Design):
 
         gram: Floats = total(of_span, spans(len(chosen), self.gram_cost, self.width**2))
         return gram
+
+    def row_products(self, weights: Floats) -> Floats:
+        """In place and centred afterwards, where that costs few digits."""
+        if not isinstance(self.rows, dense.RowMajor) or self.values.itemsize == 4:
+            return super().row_products(weights)
+        pilot, remoteness = (
+            self.block(spread_over(self.n_rows, 5))[:, 1:],
+            self.centre @ self.centre,
+        )
+        if np.ptp(weights) or not remoteness <= _MOST_REMOTE * np.vecdot(pilot, pilot).min():
+            return super().row_products(weights)
+
+        def of_span(span: tuple[int, int]) -> Floats:
+            strip, centre = self.values[:, slice(*span)], self.centre[slice(*span)]
+            return np.vstack([strip @ strip.T, strip @ centre - centre @ centre / 2])
+
+        sums = total(of_span, self._column_spans())
+        return np.asarray(weights[0] * (sums[:-1] - sums[-1] - sums[-1, :, None]))
 
     def rough(self) -> Design | None:
         if isinstance(self.rows, dense.RowMajor) and self.values.itemsize == 4:

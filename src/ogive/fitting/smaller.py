@@ -9,11 +9,9 @@ from scipy.linalg import lapack
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Dense, Design
-from ogive.kernels.threads import spans, total
 from ogive.objectives import LogisticObjective, Penalty
 
 _MOST_ROWS = 6000  # whose products take 300 MB
-_STRIP = 512  # columns
 _USUAL_PASSES = 25  # that a wide problem takes at the least
 
 
@@ -67,7 +65,7 @@ class RowSpan(Smaller):
     def __init__(self, objective: LogisticObjective) -> None:
         self._whole, self._variances = objective.design, 1 / objective.ridge[1:]
         with np.errstate(over="ignore", invalid="ignore"):
-            products = _row_products(self._whole, np.sqrt(self._variances))
+            products = self._whole.row_products(self._variances)
         if not np.isfinite(products).all():
             objective.data.refuse_not_finite()
         upper, order, rank, _ = lapack.dpstrf(products.T, overwrite_a=True)
@@ -88,23 +86,6 @@ class RowSpan(Smaller):
         shares = np.zeros((self._whole.n_rows, len(coef)))
         shares[self._leading] = linalg.solve_triangular(self._triangle, coef[:, 1:].T)
         return np.column_stack([coef[:, 0], self._whole.sums(shares)[:, 1:] * self._variances])
-
-
-def _row_products(design: Design, scales: Floats) -> Floats:
-    rows = np.arange(design.n_rows)
-
-    def of_span(span: tuple[int, int]) -> Floats:
-        products = np.zeros((design.n_rows, design.n_rows))
-        for low in range(*span, max(_STRIP, design.n_rows)):
-            columns = np.arange(low, min(low + max(_STRIP, design.n_rows), span[1]))
-            strip = design.select(columns).block(rows)[:, 1:]
-            strip *= scales[columns]
-            products += strip @ strip.T
-        return products
-
-    # The spans' products together are no larger than the matrix.
-    parts = spans(len(scales), len(rows) ** 2, len(rows) ** 2 * max(100, len(rows) / 16))
-    return np.asarray(total(of_span, parts))
 
 
 def row_span_cost(objective: LogisticObjective) -> float:

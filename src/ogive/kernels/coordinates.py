@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.kernels.jit import kernel, scalar
 
 
@@ -18,6 +18,17 @@ def _least(z: float, slope: float, curvature: float, lasso: float) -> float:
     if slope - lasso > z * curvature:
         return z - (slope - lasso) / curvature
     return 0.0
+
+
+@kernel
+def submatrix(matrix: Floats, some: Ints) -> Floats:
+    """Some rows and the same columns, in a third of the time of NumPy's two copies."""
+    out = np.empty((len(some), len(some)))
+    for j in range(len(some)):
+        row = matrix[some[j]]
+        for i in range(len(some)):
+            out[j, i] = row[np.uintp(some[i])]
+    return out
 
 
 @kernel

@@ -61,7 +61,7 @@ class FullCurvature(Curvature):
     ) -> Floats:
         # Zeros whose slopes are well within their lassos can wait for a later step.
         some = np.flatnonzero((x != 0) | (np.abs(gradient) >= 0.8 * lasso))
-        matrix = self.matrix.take(some, 0).take(some, 1)
+        matrix = coordinates.submatrix(self.matrix, some)
         if pairs:
             images = np.array([moved for moved, _ in pairs]) @ self.matrix
             scale, factors, signs = _corrections(pairs, images)
@@ -84,7 +84,7 @@ class FullCurvature(Curvature):
             free = np.flatnonzero((z != 0) | (lasso == 0))
             if len(free):
                 values = z[free]
-                upper = Cholesky(matrix.take(free, 0).take(free, 1)).upper
+                upper = Cholesky(coordinates.submatrix(matrix, free)).upper
                 pull = slopes[free] + lasso[free] * np.sign(values)
                 coordinates.settle(np.ascontiguousarray(upper), lasso[free], values, pull)
                 z[free] = values
