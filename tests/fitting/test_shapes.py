@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn import linear_model
 
 import ogive
-from ogive.fitting import smaller
+from ogive.design import Dense
 
 
 def ridge_gap(X, y, coef, C, weights=1.0):
@@ -72,8 +72,8 @@ def test_wide_rows_without_an_intercept():
 
 
 def test_a_path_shares_one_span_of_the_rows(monkeypatch):
-    (X, y), calls, products = factors(100, 1500), [], smaller._row_products
-    monkeypatch.setattr(smaller, "_row_products", lambda *a: calls.append(a) or products(*a))
+    (X, y), calls, products = factors(100, 1500), [], Dense.row_products
+    monkeypatch.setattr(Dense, "row_products", lambda *a: calls.append(a) or products(*a))
     Cs = [0.01, 0.1, 1.0]
     model = ogive.LogisticRegressionCV(Cs=Cs, cv=[(np.arange(70), np.arange(70, 100))]).fit(X, y)
     assert len(calls) == 2  # for the folds, and for the final fit

@@ -13,21 +13,22 @@ from ogive.kernels.jit import kernel, scalar
 
 
 @scalar
-def _segment(place: float, size: int) -> tuple[Any, float]:
-    """The node before a place, and the share of the node after it."""
+def _segment(place: float, size: int, like: Floats) -> tuple[Any, Any, Any]:
+    """The node before a place, and its share and the next one's, in an array's precision."""
     node = min(int(place), size - 2)
-    return np.uintp(node), float(place) - node
+    share = float(place) - node
+    return np.uintp(node), like.dtype.type(1 - share), like.dtype.type(share)
 
 
 @scalar
-def _cell(u: float, v: float, size_u: int, size_v: int) -> tuple[Any, Any]:
+def _cell(u: float, v: float, size_u: int, size_v: int, like: Floats) -> tuple[Any, Any]:
     """The four nodes around a place, and their shares."""
-    i, s = _segment(u, size_u)
-    j, t = _segment(v, size_v)
+    i, r, s = _segment(u, size_u, like)
+    j, q, t = _segment(v, size_v, like)
     one, stride = np.uintp(1), np.uintp(size_v)
     low = i * stride + j
     nodes = low, low + one, low + stride, low + stride + one
-    return nodes, ((1 - s) * (1 - t), (1 - s) * t, s * (1 - t), s * t)
+    return nodes, (r * q, r * t, s * q, s * t)
 
 
 @kernel
@@ -37,19 +38,19 @@ def interpolate(u: Floats, v: Floats, size_v: int, table: Floats, out: Floats, f
     start, one = np.uintp(first), np.uintp(1)
     if len(v):
         for row in range(len(u)):
-            (a, b, c, d), (p, q, r, s) = _cell(u[row], v[row], size_u, size_v)
+            (a, b, c, d), (p, q, r, s) = _cell(u[row], v[row], size_u, size_v, table)
             for k in range(width):
                 value = p * table[a, k] + q * table[b, k] + r * table[c, k] + s * table[d, k]
                 out[row, start + np.uintp(k)] += value
     elif width == 1:  # the commonest case, which an inner loop would slow threefold
         for row in range(len(u)):
-            a, s = _segment(u[row], size_u)
-            out[row, start] += (1 - s) * table[a, 0] + s * table[a + one, 0]
+            a, r, s = _segment(u[row], size_u, table)
+            out[row, start] += r * table[a, 0] + s * table[a + one, 0]
     else:
         for row in range(len(u)):
-            a, s = _segment(u[row], size_u)
+            a, r, s = _segment(u[row], size_u, table)
             for k in range(width):
-                out[row, start + np.uintp(k)] += (1 - s) * table[a, k] + s * table[a + one, k]
+                out[row, start + np.uintp(k)] += r * table[a, k] + s * table[a + one, k]
 
 
 @kernel
@@ -58,7 +59,7 @@ def accumulate(u: Floats, v: Floats, size_v: int, values: Floats, table: Floats)
     size_u, width, one = len(table) // size_v, table.shape[1], np.uintp(1)
     if len(v):
         for row in range(len(u)):
-            nodes, shares = _cell(u[row], v[row], size_u, size_v)
+            nodes, shares = _cell(u[row], v[row], size_u, size_v, table)
             for corner in range(4):
                 node, share = nodes[corner], shares[corner]
                 if share:  # a category lies on its node
@@ -66,13 +67,13 @@ def accumulate(u: Floats, v: Floats, size_v: int, values: Floats, table: Floats)
                         table[node, k] += share * values[row, k]
     elif width == 1:
         for row in range(len(u)):
-            a, s = _segment(u[row], size_u)
-            table[a, 0] += (1 - s) * values[row, 0]
+            a, r, s = _segment(u[row], size_u, table)
+            table[a, 0] += r * values[row, 0]
             table[a + one, 0] += s * values[row, 0]
     else:
         for row in range(len(u)):
-            a, s = _segment(u[row], size_u)
-            for node, share in ((a, 1 - s), (a + one, s)):
+            a, r, s = _segment(u[row], size_u, table)
+            for node, share in ((a, r), (a + one, s)):
                 if share:
                     for k in range(width):
                         table[node, k] += share * values[row, k]
@@ -84,13 +85,13 @@ def add_products(u: Floats, v: Floats, size_v: int, weights: Floats, gram: Float
     size_u, one = len(gram) // size_v, np.uintp(1)
     for row in range(len(u)):
         if len(v):
-            nodes, shares = _cell(u[row], v[row], size_u, size_v)
+            nodes, shares = _cell(u[row], v[row], size_u, size_v, gram)
             for j in range(4):
                 for k in range(4):
                     gram[nodes[j], nodes[k]] += weights[row] * shares[j] * shares[k]
         else:
-            a, s = _segment(u[row], size_u)
-            gram[a, a] += weights[row] * (1 - s) * (1 - s)
-            gram[a, a + one] += weights[row] * (1 - s) * s
-            gram[a + one, a] += weights[row] * (1 - s) * s
+            a, r, s = _segment(u[row], size_u, gram)
+            gram[a, a] += weights[row] * r * r
+            gram[a, a + one] += weights[row] * r * s
+            gram[a + one, a] += weights[row] * r * s
             gram[a + one, a + one] += weights[row] * s * s

@@ -54,7 +54,7 @@ def projected(
     `cross` has the nodes' products with the fitted columns.
     """
     slopes, curvatures = at
-    explained, top = cross @ posterior.roots, 0
+    explained, top = cross @ posterior.roots.astype(cross.dtype), 0
     for grid in grids:
         nodes = slice(top, top := top + node_count(grid))
         information = rows.node_grams(grid, curvatures)

@@ -28,9 +28,9 @@ class Posterior:
     def __init__(
         self, rows: Rows, smooths: Sequence[Smooth], gram: Floats, curvatures: Floats
     ) -> None:
-        self.smooths, self.gram, self.freedom = smooths, gram, rows.freedom
-        self.family, curvatures = rows.family, np.ascontiguousarray(curvatures)
-        wide = [rows.node_sums(b.grid, curvatures).T for b in smooths if b.basis is None]
+        self.smooths, self.gram, self.freedom = smooths, np.asarray(gram, float), rows.freedom
+        self.family, self.curvatures = rows.family, np.ascontiguousarray(curvatures)
+        wide = [rows.node_sums(b.grid, self.curvatures).T for b in smooths if b.basis is None]
         self.diagonal = np.hstack([np.empty((len(gram), 0)), *wide])
         self.mean = coefficients(smooths)
         self._factorise()

@@ -23,10 +23,16 @@ _PRIORS = 3 * 10.0 ** np.arange(5)  # variances, in units of the intercept's sam
 
 
 class Residuals:
-    """What a fitted model leaves: the loss's slope and curvature along each row's scores."""
+    """What a fitted model leaves: the loss's slope and curvature along each row's scores.
 
-    def __init__(self, rows: Rows, slopes: Floats, curvatures: Floats) -> None:
+    It tests the same functions of each column as any `earlier` one did.
+    """
+
+    def __init__(
+        self, rows: Rows, slopes: Floats, curvatures: Floats, earlier: "Residuals | None" = None
+    ) -> None:
         self.rows, self.slopes = rows, slopes
+        self._tables: dict[tuple[Axis, int, bool], Floats] = earlier._tables if earlier else {}
         # Half the variance is as observed, so that one surprising row cannot pass for a pattern.
         self.variances = (curvatures + slopes**2 / (rows.freedom * rows.weights[:, None])) / 2
         self._mass = self.variances.sum(axis=1) + 1e-300
@@ -34,6 +40,11 @@ class Residuals:
 
     def _components(self, axis: Axis, count: int, without_line: bool = False) -> Floats:
         """The strongest uncorrelated parts of an axis's flexible shape, as values at the nodes."""
+        if (key := (axis, count, without_line)) not in self._tables:
+            self._tables[key] = self._parts(axis, without_line)[:, -count:]
+        return self._tables[key]
+
+    def _parts(self, axis: Axis, without_line: bool) -> Floats:
         before, share = segments_of(self.rows.places(axis), axis.size)
         products = (1 - share) ** 2, (1 - share) * share, share**2
         low, cross, high = (np.bincount(before, self._mass * p, axis.size - 1) for p in products)
@@ -44,8 +55,7 @@ class Residuals:
         if without_line:
             line = straight(axis) - mass @ straight(axis)
             basis = basis - line @ (line.T @ gram @ basis) / (line.T @ gram @ line + 1e-300)
-        strongest: Floats = basis @ np.linalg.eigh(basis.T @ gram @ basis)[1][:, -count:]
-        return strongest
+        return np.asarray(basis @ np.linalg.eigh(basis.T @ gram @ basis)[1])
 
     def _features(self, axis: Axis, table: Floats, part: slice) -> Floats:
         """The rows' values of the functions in `table`, a row for each function."""

@@ -12,6 +12,8 @@ from ogive.kernels.threads import each, total
 from ogive.search.axes import Grid
 from ogive.search.rows import Rows, node_count
 
+# While the rows' curvature is at most so many times a prior's, the prior dwarfs single rounding.
+_MOST_SHARPENING = 1e5
 _CHUNK_ENTRIES = 64_000  # of the design, which stay in the cache while every grid reads them
 
 
@@ -45,7 +47,7 @@ class Smooth:
 
     def gather(self, node_sums: Floats) -> Floats:
         """Sums by node as sums by coefficient: `values` transposed."""
-        return node_sums.T if self.basis is None else node_sums.T @ self.basis
+        return node_sums.mT if self.basis is None else node_sums.mT @ self.basis
 
 
 def slices(smooths: Sequence[Smooth]) -> list[slice]:
@@ -92,15 +94,24 @@ def grams(
     width = places[-1].stop
     tops = list(accumulate(map(node_count, grids), initial=width - known))
     step = max(128, _CHUNK_ENTRIES // width)
+    is_safe = (
+        curvatures.sum(axis=0).max()
+        * max((b.variance for b in smooths if b.shape != "intercept"), default=0)
+        < _MOST_SHARPENING
+    )
+    precision: type = np.float32 if is_safe else np.float64
+    bases = [np.asarray(smooth.basis, precision) for smooth in smooths]
 
     def of_rows(chosen: Ints, k: int) -> Floats:
-        sums = np.zeros((tops[-1], width))
+        sums = np.zeros((tops[-1], width), precision)
         for low in range(0, len(chosen), 8 * step):
             part = chosen[low : low + 8 * step]
-            design, roots = np.zeros((len(part), width)), np.sqrt(curvatures[part, k, None])
-            for smooth, place in zip(smooths, places, strict=True):
-                assert smooth.basis is not None
-                rows.interpolate(smooth.grid, smooth.basis, design, part, place.start)
+            design, roots = (
+                np.zeros((len(part), width), precision),
+                np.sqrt(curvatures[part, k, None], dtype=precision),
+            )
+            for smooth, basis, place in zip(smooths, bases, places, strict=True):
+                rows.interpolate(smooth.grid, basis, design, part, place.start)
             design *= roots
             sums[: tops[0]] += design[:, known:].T @ design
             design *= roots

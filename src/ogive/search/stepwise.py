@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from ogive.search.dependence import Sandwich
 from ogive.search.design import SmoothObjective, scores
 from ogive.search.evidence import ScoreTest, choose, projected, weigh
 from ogive.search.posterior import Posterior
-from ogive.search.rows import Rows
+from ogive.search.rows import Rows, node_count
 from ogive.search.shortlist import Residuals
 from ogive.search.smooths import Smooth, assign, coefficients, grams, slices
 
@@ -27,7 +28,7 @@ _LEAST_PROGRESS = 0.003  # of the straight model's loss, for a round to be follo
 _FINALISTS = 10  # smooths that a round considers together
 _MOST_CORE_LEVELS = 100  # a category with more is a wide smooth
 _MOST_ADDED_COEFFICIENTS = 1200  # for each score
-_ROUGH_TOL = 1e-5
+_ROUGH_TOL, _NEGLIGIBLE_GAIN = 1e-5, 0.03  # a rough fit ends within either
 _GRACE = 0.5  # how far below its threshold the gain of a fitted smooth may fall
 
 
@@ -65,8 +66,9 @@ class Search:
         self.rows, self.smooths = rows, smooths
         #: The rows from which curvature is taken.
         self.sample = rows
-        # The posterior that the last fit started from, or that the last round tested against.
+        # The posterior that the last fit started from, which the next round tests against.
         self._latest: Posterior | None = None
+        self._residuals: Residuals | None = None
         self._dropped: set[tuple[Grid, str]] = set()
         self._shapes = cache(shapes.added_shapes)
 
@@ -105,6 +107,7 @@ class Search:
         objective = SmoothObjective(self.rows, self.smooths, metric_at)
         with progress.reporting_to(None):
             if tol > DEFAULT_TOL:
+                objective.floor = _NEGLIGIBLE_GAIN / _ROUGH_TOL
                 found = minimize(objective, start.ravel(), lbfgs, tol)
             else:
                 found = find_minimum(objective, Solver("lbfgs"), start.ravel())
@@ -180,13 +183,13 @@ class Search:
                 return math.inf
             return candidates.threshold(smooth.grid, present)
 
-        slopes, curvatures = rows.derivatives(scores(rows, self.smooths))
+        posterior, slopes = self.current(), rows.derivatives(scores(rows, self.smooths))[0]
+        curvatures, gram = posterior.curvatures, posterior.gram
         grids = _grids(core)
         if len(grids) < max_terms:
-            grids = candidates.shortlist(Residuals(rows, slopes, curvatures), with_pairs)
-        products = grams(rows, core, curvatures, grids)
-        gram, cross = np.split(products, [products.shape[-1]], axis=1)
-        posterior = self._latest = Posterior(rows, self.smooths, gram, curvatures)
+            self._residuals = Residuals(rows, slopes, curvatures, self._residuals)
+            grids = candidates.shortlist(self._residuals, with_pairs)
+        cross = grams(rows, core, curvatures, grids, known=posterior.core)
         sandwich = None if rows.clusters is None else Sandwich(rows, posterior, slopes, curvatures)
         tests = projected(rows, posterior, (slopes, curvatures), grids, cross)
         gains = self._weigh(grids, tests, sandwich)
@@ -196,8 +199,10 @@ class Search:
         if not finalists:
             return False
 
-        new = grams(rows, core + finalists, curvatures, known=posterior.core)
-        cross, own = np.split(new, [posterior.core], axis=2)
+        ends = list(accumulate(map(node_count, grids)))
+        by_grid = dict(zip(grids, np.split(cross, ends[:-1], axis=1), strict=True))
+        cross = np.concatenate([b.gather(by_grid[b.grid]).mT for b in finalists], axis=1)
+        own = grams(rows, finalists, curvatures)
         explained, gram = cross @ posterior.roots, np.block([[gram, cross.mT], [cross, own]])
         own_slopes = np.hstack([b.gather(rows.node_sums(b.grid, slopes)) for b in finalists])
         information = own - explained @ explained.mT
