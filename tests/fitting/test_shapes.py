@@ -123,3 +123,37 @@ def test_a_large_lasso_narrows_to_its_non_zeros(capsys):
 def test_a_lasso_in_many_classes_ends_where_it_is_proved():
     X, y = factors(1500, 120, 50)
     assert ogive.LogisticRegression(C=0.3, l1_ratio=1).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_a_weak_lasso_on_a_sparse_matrix_reaches_the_dense_ones_minimum(fit_intercept, l1_ratio):
+    rng = np.random.default_rng(0)
+    X = sparse.random(700, 2000, 0.01, "csr", random_state=rng)
+    y, weights = X @ rng.standard_normal(2000) > rng.logistic(size=700), rng.integers(0, 3, 700)
+    model = ogive.LogisticRegression(C=30, l1_ratio=l1_ratio, fit_intercept=fit_intercept)
+    dense = model.fit(X.toarray(), y, weights).history_[-1]
+    assert model.fit(X, y, weights).history_[-1] == pytest.approx(dense, rel=1e-8)
+    assert model.converged_
+    assert model.n_iter_[0] < 100
+
+
+def test_a_wide_frame_is_fitted_as_its_matrix_and_keeps_its_names():
+    X, y = factors(60, 400)
+    frame = pd.DataFrame(X).add_prefix("gene")
+    model, bare = ogive.LogisticRegression().fit(frame, y), ogive.LogisticRegression().fit(X, y)
+    np.testing.assert_allclose(model.coef_, bare.coef_, atol=1e-7)
+    np.testing.assert_allclose(
+        model.predict_proba(frame.iloc[:, ::-1]), bare.predict_proba(X), atol=1e-6
+    )
+    frame.loc[3, "gene7"] = np.nan
+    with pytest.raises(ogive.InputError, match="NaN in column 'gene7'"):
+        model.fit(frame, y)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_classes_of_one_row_do_not_choose_the_penalty():
+    rng = np.random.default_rng(0)
+    y = np.append(np.arange(60) % 4, [4, 5, 6, 7])
+    X = rng.standard_normal((8, 300))[y] + rng.standard_normal((64, 300))
+    assert ogive.LogisticRegressionCV().fit(X, y).score(X, y) == 1

@@ -107,7 +107,7 @@ class Dense(Design):
 
     def row_products(self, weights: Floats) -> Floats:
         """In place and centred afterwards, where that costs few digits."""
-        if not isinstance(self.rows, dense.RowMajor) or self.values.itemsize == 4:
+        if isinstance(self, Vectors) or self.values.itemsize == 4:
             return super().row_products(weights)
         pilot, remoteness = (
             self.block(spread_over(self.n_rows, 5))[:, 1:],

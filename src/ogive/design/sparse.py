@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import hstack
 
 from ogive.arrays import Array, Floats, Ints
 from ogive.design.base import MOST_UNUSUAL, Design, frozen, spread_over
@@ -123,6 +124,18 @@ class Sparse(Design):
 
         half: Floats = total(of_span, spans(len(chosen), self.gram_cost, self.width**2))
         return half + half.T
+
+    def root(self, weights: Floats, has_intercept: bool) -> Any:
+        """The R in compressed columns for which R'R is `gram`, with or without its leading 1."""
+        root = self._by_columns.copy()
+        root.data *= np.sqrt(weights).take(root.indices)
+        root.data[: self.n_rows] *= has_intercept
+        return root
+
+    @cached_property
+    def _by_columns(self) -> Any:
+        ones = np.ones((self.n_rows, 1))
+        return hstack([ones, (self._summed or self).matrix], "csc", np.float64)
 
     @property
     def gram_cost(self) -> float:

@@ -216,12 +216,16 @@ def cross_validate(
         training = data.with_weights(data.weighted(train))
         if np.count_nonzero(training.class_totals) < 2:
             raise InputError(f"The training rows of fold {number} have only one class.")
+        # No penalty can predict a class that training lacks, and its huge losses would decide all.
+        test = np.where(training.class_totals.take(data.labels) > 0, test, 0.0)
+        if not data.weighted(test).any():
+            continue
         held = None if scorer else data.with_weights(data.weighted(test)).take(np.flatnonzero(test))
         for ratio, grid in zip(l1_ratios, grids, strict=True):
             progress.report("fold %d, l1_ratio %g", number, ratio)
             order = np.argsort(grid, kind="stable")
             with progress.reporting_to(None):
-                start = coefs[-len(grids)][order[0]] if number > 1 else None
+                start = coefs[-len(grids)][order[0]] if len(coefs) >= len(grids) else None
                 fits = list(path.fits(training, grid[order], ratio, _FOLD_TOL, start))
             fits = [fits[k] for k in np.argsort(order)]
             coefs.append(np.array([fit.coef for fit in fits]))
@@ -231,7 +235,7 @@ def cross_validate(
             elif held:
                 scores.append(-path.log_losses(held, coefs[-1]))
     if not scores:
-        raise InputError("The splitter gave no folds.")
+        raise InputError("The splitter gave no folds that test a class which they also train on.")
     shape = (-1, *grids.shape)
     paths, counts = np.reshape(coefs, (*shape, *data.shape)), np.reshape(iterations, shape)
     return Validation(np.array(l1_ratios, float), grids, np.reshape(scores, shape), paths, counts)

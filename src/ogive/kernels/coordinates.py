@@ -7,6 +7,8 @@ import numpy as np
 from ogive.arrays import Floats, Ints
 from ogive.kernels.jit import kernel, scalar
 
+_SPARSE_SWEEPS = 5
+
 
 @scalar
 def _least(z: float, slope: float, curvature: float, lasso: float) -> float:
@@ -66,6 +68,41 @@ def sweep_low_rank(
             z[j] = best
             for k in range(len(signs)):
                 image[k] += move * factors[j, k] * signs[k]
+
+
+@kernel
+def sweep_sparse(
+    root: tuple[Ints, Ints, Floats],
+    means: Floats,
+    diagonal: Floats,
+    lasso: Floats,
+    z: Floats,
+    slopes: Floats,
+    image: Floats,
+) -> None:
+    """A few such sweeps, for R'R - outer(means, means) with its `diagonal` raised as given.
+
+    `root` has R's compressed columns, and `image` a zero for each of its rows.
+    """
+    starts, rows, values = root
+    start, shift = z.copy(), 0.0
+    raised = diagonal + means * means
+    for j in range(len(z)):
+        for at in range(starts[j], starts[j + 1]):
+            raised[j] -= values[at] * values[at]
+    for _ in range(_SPARSE_SWEEPS):
+        for j in range(len(z)):
+            entries = range(np.uintp(starts[j]), np.uintp(starts[j + 1]))
+            slope = slopes[j] + raised[j] * (z[j] - start[j]) - means[j] * shift
+            for at in entries:
+                slope += values[at] * image[np.uintp(rows[at])]
+            best = _least(z[j], slope, diagonal[j], lasso[j])
+            move = best - z[j]
+            if move:
+                z[j] = best
+                shift += move * means[j]
+                for at in entries:
+                    image[np.uintp(rows[at])] += move * values[at]
 
 
 @kernel

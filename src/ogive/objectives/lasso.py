@@ -3,16 +3,18 @@
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.design import Sparse
 from ogive.objectives.by_class import ByClass
 from ogive.objectives.data import Data
 from ogive.objectives.logistic import LogisticObjective
 from ogive.objectives.penalty import Penalty
 from ogive.optimize import Point
 from ogive.optimize.proximal import Composite
-from ogive.optimize.quadratic import Curvature, DiagonalCurvature, FullCurvature
+from ogive.optimize.quadratic import Curvature, DiagonalCurvature, FullCurvature, SparseCurvature
 
 _ITERATION_OVERHEAD = 2e6
 _CHEAP = 4  # iterations
+_SPARSE_PASSES = 13  # that are as dear as a factorisation which could replace them
 
 
 class LassoObjective(LogisticObjective, Composite):
@@ -62,7 +64,20 @@ class LassoObjective(LogisticObjective, Composite):
 
     @property
     def curvature_cost(self) -> float:  # type: ignore[override]
+        if self._stays_sparse:
+            return 1.0
         return self._hessian_cost if self.costs.hessian_pays else 4.0
+
+    @property
+    def _stays_sparse(self) -> bool:
+        """Whether a small sparse matrix's Hessian is quicker to multiply by than to factorise."""
+        size = min(self.size, 2000)
+        return (
+            isinstance(self.design, Sparse)
+            and self.data is self.data.pilot
+            and self.shape[0] == 1
+            and _SPARSE_PASSES * self.costs.one_pass < 10 * size**2 + size**3 / 100
+        )
 
     @property
     def _hessian_cost(self) -> float:
@@ -72,6 +87,9 @@ class LassoObjective(LogisticObjective, Composite):
 
     def curvature(self, x: Floats) -> Curvature:
         coef = x.reshape(self.shape)
+        if self._stays_sparse and isinstance(self.design, Sparse):
+            curvatures = self.family.own_curvatures(self.data.pilot, coef)[:, 0]
+            return SparseCurvature(self.design.root(curvatures, self.fit_intercept))
         is_dear = self.costs.hessian(self.preconditioners.draws) > _CHEAP * self.costs.iteration
         if not self.costs.hessian_pays or (is_dear and not self.has_tried_diagonal):
             self.has_tried_diagonal = self.costs.hessian_pays

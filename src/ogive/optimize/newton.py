@@ -12,7 +12,6 @@ from ogive.optimize.line_search import search
 from ogive.optimize.metric import Cholesky
 from ogive.optimize.objective import Goal, Metric, Objective, Point, Steps
 
-_MOST_CONJUGATE_STEPS = 500
 _NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over the data
 
 
@@ -62,6 +61,7 @@ def conjugate_gradients(
     metric: Metric,
     residual: Floats,
     reduction: float = 1e-4,
+    most: int = 500,
 ) -> Floats:
     """Solve until the residual's squared length has fallen to `reduction` of what it was.
 
@@ -70,7 +70,7 @@ def conjugate_gradients(
     step = np.zeros_like(residual)
     direction = metric(residual)
     size = first_size = length = float(residual @ direction)
-    for _ in range(_MOST_CONJUGATE_STEPS):
+    for _ in range(most):
         if size <= reduction * first_size:
             break
         image = product(direction, length)

@@ -9,7 +9,7 @@ from ogive.pipeline.observations import Observations
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
 from ogive.tables import NumberSummary, Table
-from ogive.terms import Features, Matrix, Terms, column_terms, with_powers
+from ogive.terms import Features, Matrix, Terms, column_terms, number_terms, with_powers
 
 _NUMERAL = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
@@ -18,6 +18,14 @@ def given_terms(spec: Spec, source: Source) -> Features:
     """Gaps among levels are a level. Among numbers, only the term search takes them."""
     if not isinstance(source.rows.cells, Table):
         return Matrix(source.rows.cells.shape[1])
+    if (
+        not spec.finds_shapes
+        and source.read is None
+        and source.rows.table.as_matrix(source.columns) is not None
+    ):
+        return with_powers(
+            number_terms(source.columns), spec.degree, spec.interactions, len(source.rows)
+        )
     found, fills = source.summaries, spec.finds_shapes
     for name, column in found.items():
         if isinstance(column, NumberSummary) and column.gaps and not fills:

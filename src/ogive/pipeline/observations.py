@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints, Mask
+from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.errors import InputError, option
 from ogive.families import Family
 from ogive.families.matched import Conditional
@@ -206,6 +206,8 @@ class Observations:
         ties: tuple[Ties, ...] = ()
         if isinstance(outline.features, Matrix):
             design = matrix_design(outline.features.cells(self.cells))
+        elif (matrix := self._as_design(outline)) is not None:
+            design = matrix_design(matrix)
         else:
             inputs = outline.features.read(self.table)
             _require_defined(outline.features, inputs, self.table)
@@ -213,6 +215,10 @@ class Observations:
             family, ties = self._tied(outline, inputs)
         offset = None if outline.offset is None else self.table.numbers(outline.offset)
         return Block(design, self.labels, family, self.weighted(factors), offset, ties)
+
+    def _as_design(self, outline: Outline) -> Array | None:
+        matrix = self.table.as_matrix(outline.terms.number)
+        return matrix if matrix is not None and outline.terms.are_plain_numbers else None
 
     def _tied(self, outline: Outline, inputs: Inputs) -> tuple[Family, tuple[Ties, ...]]:
         """The family whose likelihood is fitted, and how the rows belong together."""

@@ -55,8 +55,10 @@ def _coefficient_table(
     title: str, rows: list[Coefficient], without_odds: set[str], note: str
 ) -> TextTable:
     if len(rows) > MOST_ROWS:
-        note += f" {len(rows) - MOST_ROWS:,} more are in the JSON output and the model file."
-        rows = sorted(rows, key=lambda row: row.estimate == 0)[:MOST_ROWS]
+        shown = [row for row in rows if row.estimate or row.is_intercept][:MOST_ROWS]
+        zeros = sum(not (row.estimate or row.is_intercept) for row in rows)
+        note += f" {len(rows) - len(shown):,} more are in the JSON output and the model file."
+        note, rows = note + (f" Of those, {zeros:,} are exactly zero." if zeros else ""), shown
     columns = {
         "Term": [row.term for row in rows],
         "Estimate": [number(row.estimate) for row in rows],
@@ -65,9 +67,9 @@ def _coefficient_table(
         "95% interval": ["" if row.term in without_odds else _interval(row) for row in rows],
         "p": [p_value(row.p) for row in rows],
     }
-    shown = {name: cells for name, cells in columns.items() if any(cells)}
-    cells = [list(row) for row in zip(*shown.values(), strict=True)]
-    return TextTable(title, list(shown), cells, note.strip())
+    filled = {name: cells for name, cells in columns.items() if any(cells)}
+    cells = [list(row) for row in zip(*filled.values(), strict=True)]
+    return TextTable(title, list(filled), cells, note.strip())
 
 
 def _interval(row: Coefficient) -> str:

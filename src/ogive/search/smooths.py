@@ -100,7 +100,7 @@ def grams(
         < _MOST_SHARPENING
     )
     precision: type = np.float32 if is_safe else np.float64
-    bases = [np.asarray(smooth.basis, precision) for smooth in smooths]
+    bases: list[Floats] = [np.asarray(smooth.basis, precision) for smooth in smooths]
 
     def of_rows(chosen: Ints, k: int) -> Floats:
         sums = np.zeros((tops[-1], width), precision)

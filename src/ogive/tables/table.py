@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Array, Floats, Ints
 from ogive.errors import InputError
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notation import Notation
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Typed = TypeVar("Typed", bound=Numbers | Levels)
+_WIDE = 200  # columns, which would cost more to type one by one than to fit
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,15 @@ class Table:
     def column(self, name: str) -> Numbers | Levels:
         """The column with the type that its cells show."""
         return self._read((name, "column"), lambda: self.cells(name).infer())
+
+    def as_matrix(self, names: Iterable[str]) -> Array | None:
+        """All cells at once, if these are all columns of a short, wide frame of finite numbers."""
+        if self.plain is None or len(self.names) < _WIDE or tuple(names) != self.names:
+            return None
+        if (whole := self.plain().whole) is None or whole.dtype.kind not in "iuf":
+            return None
+        with np.errstate(all="ignore"):
+            return whole.T if np.isfinite(whole.sum()) else None
 
     def numbers(self, name: str) -> Floats:
         """The column as numbers, with true and false as 1 and 0. Any other word is refused."""

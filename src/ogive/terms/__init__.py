@@ -6,7 +6,7 @@ These classes are also the model file's vocabulary: a closed set, in which no te
 from ogive.terms.audit import Audit, notices
 from ogive.terms.bins import Bins
 from ogive.terms.codes import SpecialCodes, find_codes
-from ogive.terms.columns import column_terms, with_powers
+from ogive.terms.columns import column_terms, number_terms, with_powers
 from ogive.terms.factors import Apply, Category, Coded, Curve, Expression, Factor, Gap, Number
 from ogive.terms.inputs import CategoryInput, Inputs, NumberInput
 from ogive.terms.matrix import Features, Matrix, few_scores, matrix_design

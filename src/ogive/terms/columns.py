@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import combinations_with_replacement
 
 from ogive.errors import InputError, option
@@ -63,6 +63,11 @@ def column_terms(
         number.fill = mean if fill_numbers else None
         numbers.append(number)
     return Terms(numbers, categories, [Term([factor]) for factor in factors])
+
+
+def number_terms(names: Collection[str]) -> Terms:
+    """The same for columns that are known to be numbers without gaps."""
+    return Terms([*map(NumberInput, names)], [], [Term([Number(name, name)]) for name in names])
 
 
 def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Terms:

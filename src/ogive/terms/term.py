@@ -108,6 +108,17 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """The numeric inputs, by column."""
         return {number.column: number for number in self.numbers}
 
+    @property
+    def are_plain_numbers(self) -> bool:
+        """Whether the design is just the numeric inputs, in their order and as they are read."""
+        if self.random or self.categories or len(self.terms) != len(self.numbers):
+            return False
+        return all(
+            number == NumberInput(number.column)
+            and term.factors == [Number(number.column, number.column)]
+            for number, term in zip(self.numbers, self.terms, strict=True)
+        )
+
     def has_slope(self, column: str) -> bool:
         """Whether the scores move smoothly with a numeric input anywhere."""
         smooth = (f for term in self.terms for f in term.factors if isinstance(f, Number | Curve))
