@@ -271,7 +271,9 @@ def test_the_report_compares_a_code_with_the_mean(tmp_path):
     page, odds = page_of(analysis, tmp_path), analysis.coefficient_table().odds_ratio
     assert f"Where x is higher by 1, the odds that y is 1 are {odds[1]:#.3g} times" in page
     mean = table.x[400:].mean()
-    assert f"is code 999, the odds are {odds[2]:#.3g} times those at {mean:.3g}." in page
+    assert f"x[code 999] against {mean:.3g} {odds[2]:#.3g}" in page
+    row = {name: cells.quantile(0.5, "lower") for name, cells in table.items()} | {"x": 999}
+    assert f"is code 999, the probability is {analysis.predict_proba(row)[0, 1]:.0%}." in page
 
 
 @pytest.mark.parametrize(
@@ -289,6 +291,6 @@ def test_a_count_is_never_reported_per_fraction(target, options, tmp_path):
         claims[20:50] = flag[50:80] = -9
     table = pd.DataFrame({"claims": claims, "flag": flag, "y": y})
     page = page_of(ogive.fit(target, table, missing="fill", **options), tmp_path)
-    assert re.search(r"claims\)? per 1\b", page)
-    assert "flag 1 against 0" in page
+    assert re.search(r"claims\)? is higher by 1,", page)
+    assert "flag is 1 rather than 0" in page
     assert not re.search(r"(per|higher by) 0\.", page)

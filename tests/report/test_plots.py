@@ -65,17 +65,22 @@ def test_the_demo_prints_metrics_and_draws(cli):
     rows = {line.split("  ")[0]: line.split() for line in cli("demo").stdout.splitlines()}
     assert rows["Circles, straight"][-6:-4] == ["0.567", "0.400"]
     assert rows["Circles, with squares"][-6:-4] == ["0.900", "0.900"]
+    assert rows["AND, straight"][-5] == "1.000"
+    assert float(rows["Clouds, straight"][-5]) > 0.8
     assert pyplot.imread("ogive-demo/boundaries.png").std() > 0.05
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
-def test_the_notebook_runs():
+def test_the_notebook_holds_what_it_prints_and_draws(capsys):
     notebook = Path(__file__).parents[2] / "examples" / "circles.ipynb"
     scope = {}
     for cell in json.loads(notebook.read_text(encoding="utf-8"))["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), scope)
-    pyplot.close("all")
+            printed = "".join("".join(output.get("text", "")) for output in cell["outputs"])
+            assert printed == capsys.readouterr().out
+            assert sum("data" in output for output in cell["outputs"]) == len(pyplot.get_fignums())
+            pyplot.close("all")
     assert scope["squared"].score(scope["X_test"], scope["y_test"]) == 0.9
 
 

@@ -49,7 +49,7 @@ def test_counts_as_weights_are_repeated_rows(scored):
     rows = np.repeat(np.arange(len(scores)), weights.astype(int))
     weighted = predictions(*scored)
     repeated = predictions(model, scores[rows], labels[rows], None)
-    np.testing.assert_array_equal(weighted.counts(1), repeated.counts(1))
+    np.testing.assert_array_equal(*(own.counts(1, own.thresholds) for own in (weighted, repeated)))
     np.testing.assert_allclose(weighted.calibration(1), repeated.calibration(1))
 
 
@@ -65,13 +65,15 @@ def test_calibration_has_wilson_intervals_that_a_sample_does_not_narrow(scored):
 
 def test_a_probability_on_a_stop_is_positive_and_net_benefit_follows(scored):
     found = predictions(scored[0], np.c_[[0.0, 0, 0, -3, 50]], np.array([1, 1, 0, 0, 1]), None)
-    counts = dict(zip(found.thresholds.tolist(), found.counts(1).tolist(), strict=True))
+    counts = dict(
+        zip(found.thresholds.tolist(), found.counts(1, found.thresholds).tolist(), strict=True)
+    )
     assert [counts[t] for t in (0, 0.5, 0.51, 1)] == [
         [0, 2, 0, 3],
         [1, 1, 0, 3],
         [2, 0, 2, 1],
         [2, 0, 2, 1],
     ]
-    model, everyone, _ = list(performance_charts(found))[-1].series
+    model, everyone, _ = list(performance_charts(found, 1))[-1].series
     assert model.y[model.x == 0.2] == pytest.approx(3 / 5 - 1 / 5 * 0.25)
     assert everyone.y[model.x == 0.2] == pytest.approx(3 / 5 - 2 / 5 * 0.25)

@@ -102,8 +102,8 @@ def _collinear(terms: Terms, inputs: Inputs, aliased: list[str]) -> list[Doubt]:
     if not 1 < len(columns) <= _MOST_COLLINEAR_COLUMNS:
         return []
     sources, (names, values) = list(columns), zip(*columns.values(), strict=True)
-    doubts = []
-    for group, inflation in collinear_groups(np.column_stack(values))[:_MOST_GROUPS]:
+    doubts, groups = [], collinear_groups(np.column_stack(values))
+    for group, inflation in groups[:_MOST_GROUPS]:
         extent = f"of {inflation:,.0f}" if inflation < 1e6 else "over a million"
         sentence = (
             f"{listed([names[j] for j in group], 10)} are nearly collinear, with a variance "
@@ -111,6 +111,9 @@ def _collinear(terms: Terms, inputs: Inputs, aliased: list[str]) -> list[Doubt]:
             "coefficients mean little. Keep one, or combine them."
         )
         doubts.append(Doubt("collinear", tuple(n for j in group for n in sources[j]), sentence))
+    if rest := [j for group, _ in groups[_MOST_GROUPS:] for j in group]:
+        sentence = f"More nearly collinear columns are {listed([names[j] for j in rest], 10)}."
+        doubts.append(Doubt("collinear", tuple(n for j in rest for n in sources[j]), sentence))
     return doubts
 
 

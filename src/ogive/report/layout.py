@@ -31,6 +31,15 @@ class TextTable:
         lines = [printable(self.title), header, rule, *body, *Text([self.note]).lines()]
         return [line for line in lines if line]
 
+    @property
+    def letters(self) -> int:
+        """How wide it is at the least, where names and headings wrap and cells do not."""
+        widths = [max(map(_width, column)) for column in zip(*self.rows, strict=True)]
+        words = [max(map(_width, title.split()), default=0) for title in self.header]
+        return 16 + sum(
+            2 + max(cell, min(word, 12)) for cell, word in zip(widths[1:], words[1:], strict=False)
+        )
+
     def html(self) -> str:
         """The table as markup."""
 

@@ -12,6 +12,7 @@ from ogive.results.effects import Line, Manuscript
 from ogive.tables import spell
 
 _NONE = "\u2014"
+_AXIS_LETTERS = 33  # that fit along the shortest axis of odds ratios
 
 
 def _ratio(value: float, decimals: int) -> str:
@@ -50,10 +51,14 @@ def ratio_ticks(low: float, high: float) -> list[tuple[float, str]]:
     choices = [[1 + k * step for k in range(-9, 9) if 1 + k * step > 1e-9]] if high < 1.2 else []
     for leads in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5)):
         choices.append([k * 10.0**power for power in range(-9, 9) for k in leads])
-    choices += [[base**power for power in range(-9, 10)] for base in (10.0, 100.0, 1e4)]
+    choices += [[base**power for power in range(-9, 10)] for base in (10.0, 100.0, 1e3, 1e6)]
     for ratios in choices:  # the finest whose labels stay apart
         ticks = [(math.log(r), f"{r:,.6g}") for r in ratios if low <= math.log(r) <= high]
-        if all(b - a > (high - low) / 12 for (a, _), (b, _) in pairwise(ticks)):
+        letter = (high - low) / _AXIS_LETTERS
+        if all(
+            b - a > letter * (1 + len(left + right) / 2)
+            for (a, left), (b, right) in pairwise(ticks)
+        ):
             break
     return ticks
 

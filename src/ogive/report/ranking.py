@@ -42,14 +42,15 @@ def ranking_tables(
     if stability is not None:
         worst = sorted(stability.columns.items(), key=lambda item: -item[1])
         cells = [
-            [name, f"{index:.3f}", _reading(index, metrics.n)]
+            [name, f"{index:.3f}", reading(index, metrics.n)]
             for name, index in [("(score)", stability.score), *worst[:_MOST_COLUMNS]]
         ]
         title = f"Stability of the {rows} against training"
         yield TextTable(title, ["Column", "PSI", "Reading"], cells)
 
 
-def _reading(index: float, rows: int) -> str:
+def reading(index: float, rows: int) -> str:
+    """A stability index on so many rows, in a word."""
     if index < 0.1:
         return "stable"
     return "within chance" if index * rows < _CHANCE else "moving" if index < 0.25 else "shifted"

@@ -41,6 +41,7 @@ INVISIBLE = "\u200b\u200e\u200f\ufeff"
 TYPOGRAPHIC = "‘’“”–—"
 _DROPPED = str.maketrans("", "", "\0" + INVISIBLE)
 _TYPOGRAPHY = str.maketrans(TYPOGRAPHIC, "''\"\"--")
+_LONGEST_NAME = 400  # since two questions of a survey may differ in one late word
 _NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _CODE = re.compile(r"[A-Z]{2,5}")
 
@@ -172,15 +173,15 @@ def match_levels(column: Levels, known: Sequence[str]) -> Levels:
     return regroup(column.codes, names, labels)
 
 
-def quoted(value: object) -> str:
+def quoted(value: object, most: int = 60) -> str:
     """A cell in quotes, cut to a length that suits a message."""
     text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= most else text[: most - 3] + "...")
 
 
 def listed(values: Sequence[str], most: int = 5) -> str:
     """The first few values in quotes, and how many more there are."""
-    shown = ", ".join(map(quoted, values[:most]))
+    shown = ", ".join(quoted(value, _LONGEST_NAME) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 

@@ -1,8 +1,9 @@
 """What each column and pair adds to the log-odds."""
 
 import math
+import textwrap
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import cycle, takewhile
 from typing import Any
 
 import numpy as np
@@ -134,17 +135,28 @@ def _middles(scale: Scale, edges: Floats | None) -> Floats:
 
 def _quantity(found: Effect, k: int) -> str:
     unit = "log-odds" if len(found.classes) == 1 else "score"
-    return f"Effect on {unit} of {_short(found.classes[k])}"
+    return f"Effect on {unit} of {_wrapped(found.classes[k])}"
 
 
-def _short(text: str) -> str:
-    return plain(text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…")
+def _wrapped(text: str) -> str:
+    return textwrap.fill(plain(text), _LONGEST_LABEL)
+
+
+def _short(levels: list[str]) -> list[str]:
+    """Without the start that long names share, and cut unless two would then be the same."""
+    if max(map(len, levels)) <= _LONGEST_LABEL:
+        return list(map(plain, levels))
+    words = zip(*(level.split(" ")[:-1] for level in levels), strict=False)
+    shared = sum(len(own[0]) + 1 for own in takewhile(lambda own: len({*own}) == 1, words))
+    rests = [f"…{level[shared:]}" if shared else level for level in levels]
+    cut = [r if len(r) <= _LONGEST_LABEL else r[: _LONGEST_LABEL - 1] + "…" for r in rests]
+    return list(map(_wrapped, cut if len(set(cut)) == len(cut) else rests))
 
 
 def _label(axis: Axis, scale: Scale) -> None:
     axis.set_label_text(plain(scale.column))
     if scale.levels is not None:
-        labels = [_short(level) for level in scale.levels]
+        labels = _short(scale.levels)
         crowded = axis is axis.axes.xaxis and len(labels) * max(map(len, labels)) > 36
         axis.set_ticks(_places(scale), labels, rotation=90 if crowded else 0, size="small")
     elif scale.is_date:  # matplotlib too counts days from 1970

@@ -1,6 +1,7 @@
 """The geometry of a chart. Places are percentages, so text keeps its size at any width."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,9 @@ from ogive.arrays import Floats
 from ogive.report.layout import round_step
 from ogive.report.page.wording import amount, place
 
+MOST_SERIES = 6  # that colours and dashes can tell apart
 _YEAR = 365.2425
+_MOST_LETTERS = 24  # in all the labels of an axis, with a space after each
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,10 @@ def round_values(low: float, high: float, most: int = 5) -> list[float]:
 
 def number_axis(title: str, low: float, high: float) -> Ruler:
     """An axis of plain numbers."""
-    ticks = [(value, place(value, high - low)) for value in round_values(low, high)]
+    for most in (5, 4, 3, 2):
+        ticks = [(value, place(value, high - low)) for value in round_values(low, high, most)]
+        if sum(len(label) + 1 for _, label in ticks) <= _MOST_LETTERS:
+            break
     return Ruler(title, low, high, ticks)
 
 
@@ -69,14 +75,13 @@ class Series:
     style: int | str = 0
     limits: Floats | None = None
     dots: bool = False
+    #: Whether it is only there to be compared with.
+    faint: bool = False
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`bars` are the relative numbers of rows along x.
-
-    A chart of `levels` has them down its side, so its whiskers lie along x.
-    """
+    """`bars` are the relative numbers of rows along x."""
 
     title: str
     x: Ruler
@@ -84,7 +89,6 @@ class Chart:
     series: list[Series]
     note: str = ""
     bars: list[float] = field(default_factory=list)
-    levels: bool = False
     #: The name by which the slider moves its marker.
     cursor: str = ""
 
@@ -92,9 +96,9 @@ class Chart:
         """The outline of a band."""
         return self.line(np.r_[x, x[::-1]], np.r_[limits[0], limits[1, ::-1]])
 
-    def whisker(self, x: float, y: float, limits: Floats) -> str:
+    def whisker(self, x: float, limits: Floats) -> str:
         """The two ends of a dot's whisker."""
-        return self.line(limits, np.full(2, y)) if self.levels else self.line(np.full(2, x), limits)
+        return self.line(np.full(2, x), limits)
 
     def places(self, x: Floats, y: Floats) -> list[tuple[float, float]]:
         """Points as percentages from the top left corner, without those that are undefined."""
@@ -105,3 +109,23 @@ class Chart:
     def line(self, x: Floats, y: Floats) -> str:
         """The same points, as SVG lists them."""
         return " ".join(f"{across:g},{down:g}" for across, down in self.places(x, y))
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """A rung for each level, as high as its name needs. Each series has a `y` for each, or NaN."""
+
+    title: str
+    axis: Ruler
+    levels: list[str]
+    series: list[Series]
+    note: str = ""
+
+    def marks(self, level: int) -> Iterator[tuple[Series, float, float, list[float]]]:
+        """Each series with its place along a rung and down it, and any ends of its whisker."""
+        for k, own in enumerate(self.series):
+            ends = np.empty(0) if own.limits is None else own.limits[:, level]
+            if np.isfinite(own.y[level]):
+                down = round(15 + 70 * (k + 0.5) / len(self.series))
+                whisker = [self.axis.at(end) for end in ends[np.isfinite(ends)].tolist()]
+                yield own, self.axis.at(float(own.y[level])), down, whisker

@@ -1,7 +1,9 @@
 """Where each column's values lie, and how far it moves the model's scores."""
 
-import math
 from collections import defaultdict
+from functools import cached_property
+from itertools import combinations, compress, product
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,18 +11,19 @@ from ogive.arrays import Floats, Mask
 from ogive.design import spread_over
 from ogive.model import Model, made_up
 from ogive.results import ScoredRows
-from ogive.terms import Gap, Term
+from ogive.terms import Gap, Inputs, Term
 
 # Ranges and rankings need only a sample, which shrinks as the model grows.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 50_000, 2_000, 10_000_000
 _NEGLIGIBLE = 1e-9  # in log-odds
+Named = TypeVar("Named")
 
 
 class Predictors:
     """A model's columns over some rows.
 
-    A column's `typical` value is its median, or the code of its commonest level. `ranked` lists
-    those that move the scores, the strongest first.
+    A column's `typical` value is its median, or the code of its commonest level. Strengths have an
+    entry for each class.
     """
 
     def __init__(self, model: Model, rows: ScoredRows) -> None:
@@ -40,14 +43,28 @@ class Predictors:
         self.typical = {name: self._typical(name) for name in self._placed}
         self.offset = 0.0 if model.offset is None else float(np.median(table.numbers(model.offset)))
         if model.matched is not None:  # so that a row's probability is that beside a typical row
-            self.offset = -self.terms.scores(
-                made_up(self.terms, {n: np.full(1, x) for n, x in self.typical.items()}),
-                model.layers[0],
-            ).item()
-        first = self.terms.scores(self.inputs, model.layers[0])
-        strength = {name: self._strength(name, first) for name in self._placed}
-        moving = (name for name in strength if strength[name] > _NEGLIGIBLE)
-        self.ranked = sorted(moving, key=lambda name: -strength[name])
+            self.offset = -self.terms.scores(self.typical_row(), model.layers[0]).item()
+        self._scores = self.terms.scores(self.inputs, model.layers[0])
+        self._log_odds = log_odds(model, self._scores)
+        self._strengths = {name: self._strength(self._lost(name)) for name in self._placed}
+
+    def typical_row(self) -> Inputs:
+        """One row of the typical values."""
+        return made_up(self.terms, {name: np.full(1, x) for name, x in self.typical.items()})
+
+    def ranked(self, k: int) -> list[str]:
+        """The columns that move a class's odds, the strongest first."""
+        return _strongest(self._strengths, k)
+
+    def pairs(self, k: int) -> list[tuple[str, str]]:
+        """Likewise for two that share a term, by what they do together and neither does alone."""
+        return _strongest(self._pair_strengths, k)
+
+    @cached_property
+    def _pair_strengths(self) -> dict[tuple[str, str], Floats]:
+        every = (pair for term in self.terms.terms for pair in combinations(term.columns(), 2))
+        distinct = {frozenset(pair): pair for pair in every}.values()
+        return {pair: self._strength(self._lost(*pair)) for pair in distinct}
 
     def terms_of(self, name: str) -> list[Term]:
         """The terms that read a column, but for the indicators of its gaps."""
@@ -80,23 +97,46 @@ class Predictors:
             return float(np.argmax(self.terms.category[name].shares))
         return float(self.quantiles(name, [0.5])[0])
 
-    def _strength(self, name: str, first: Floats) -> float:
-        """The spread of what the rows' scores lose when the column is made typical."""
-        others = {other: self._values[other] for other in self.partners(name)}
-        flat = made_up(self.terms, others | {name: np.full(len(first), self.typical[name])})
-        without = first.copy()
-        with np.errstate(invalid="ignore", over="ignore"):
-            for term, at in self._placed[name]:
-                lookup = self.terms.lookup(term, self.model.layers[0][:, at])
-                without += self.terms.contribution(term, lookup, flat)
-                without -= self.terms.contribution(term, lookup, self.inputs)
-            lost = self.model.finish(first) - self.model.finish(without)
-        lost = np.where(np.isfinite(lost), lost, 0.0).reshape(len(first), -1)
-        return self.spread(self.model.family.balanced(lost.T).T)
+    def _lost(self, *names: str) -> Floats:
+        """The part of the rows' scores that goes when any one of some columns is made typical."""
+        lost = np.zeros_like(self._scores)
+        for term, at in self._placed[names[0]]:
+            if not set(names) <= set(own := term.columns()):
+                continue
+            lookup = self.terms.lookup(term, self.model.layers[0][:, at])
+            for are_flat in product((False, True), repeat=len(names)):
+                flat = {n: np.full(len(lost), self.typical[n]) for n in compress(names, are_flat)}
+                inputs = self.inputs
+                if flat:
+                    inputs = made_up(self.terms, {n: self._values[n] for n in own} | flat)
+                with np.errstate(invalid="ignore", over="ignore"):
+                    lost += (-1) ** len(flat) * self.terms.contribution(term, lookup, inputs)
+        return lost
 
-    def spread(self, values: Floats, rows: Mask | slice = slice(None)) -> float:
-        """The weighted standard deviation of some rows' values, pooled over any columns."""
-        weights = self.weights[rows]
+    def _strength(self, lost: Floats) -> Floats:
+        """The spread of what that does to each class's log-odds."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            change = self._log_odds - log_odds(self.model, self._scores - lost)
+        return self.spread(np.where(np.isfinite(change), change, 0.0))
+
+    def spread(self, values: Floats, rows: Mask | slice = slice(None)) -> Floats:
+        """The weighted standard deviation of each column of some rows' values."""
+        shares = self.weights[rows] / self.weights[rows].sum()
         reach = float(np.abs(values).max()) or 1.0  # so that squares stay finite
-        centred = values / reach - np.average(values / reach, axis=0, weights=weights)
-        return reach * math.sqrt(np.average(centred**2, axis=0, weights=weights).mean())
+        centred = values / reach - shares @ (values / reach)
+        return np.asarray(reach * np.sqrt(shares @ centred**2))
+
+
+def log_odds(model: Model, first: Floats) -> Floats:
+    """Each class's against all others, from the scores of a model's first layer."""
+    scores = model.finish(first)
+    if (event := model.family.event) is not None:
+        return np.asarray(scores.reshape(-1, 1) * np.where(np.arange(2) == event, 1, -1))
+    with np.errstate(all="ignore"):
+        logs = model.log_probabilities(scores)
+        return np.asarray(logs - np.log(-np.expm1(logs)))
+
+
+def _strongest(strengths: dict[Named, Floats], k: int) -> list[Named]:
+    moving = (name for name, strength in strengths.items() if strength[k] > _NEGLIGIBLE)
+    return sorted(moving, key=lambda name: -strengths[name][k])

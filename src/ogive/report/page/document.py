@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 import jinja2
@@ -13,22 +14,22 @@ from ogive.files import PathLike, replacing, require_writable
 from ogive.inference.probabilities import ProbabilityClaims
 from ogive.kernels.threads import threads
 from ogive.metrics import Metrics
+from ogive.model import Model
 from ogive.report import summary
 from ogive.report.layout import TextTable, number, p_value, printable
-from ogive.report.page import sentences
+from ogive.report.page import headline, sentences
 from ogive.report.page.columns import Predictors
-from ogive.report.page.effects import MOST_COLUMNS, effect_charts, sweep
-from ogive.report.page.forest import coefficient_rows, forests
-from ogive.report.page.paper import paper_charts
-from ogive.report.page.performance import performance_charts, stops
+from ogive.report.page.forest import Forest, coefficient_rows, forests
+from ogive.report.page.performance import stops
 from ogive.report.page.predictions import MOST_CLASSES, Predictions
-from ogive.report.page.wording import short
+from ogive.report.page.sweeps import Sweeper
+from ogive.report.page.views import View, view_of
+from ogive.report.page.wording import percent, short
 from ogive.report.paper import paper_tables
 from ogive.report.ranking import card_table, ranking_tables
 from ogive.results import Performance, Results
 
-_MOST_REMARKS = 60
-_MOST_IN_MATRIX = 20
+_MOST_REMARKS, _MOST_TYPICAL, _MOST_HEADING_LETTERS = 60, 40, 90
 
 
 def write_page(result: Results | Performance, path: PathLike) -> None:
@@ -46,47 +47,48 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     sides = summary.sides(fit) if fit else {"Evaluated rows": result.metrics}
     # The page judges the model on the last rows: those held out, if there are any.
     (side, metrics), rows = [*sides.items()][-1], result.scored[-1]
-    measured = f"the {side.lower()}"  # metrics cover them all, also where `rows` is a sample
-    found = Predictions(model, rows)
-    columns = Predictors(model, result.scored[0])
+    found, columns = Predictions(model, rows), Predictors(model, result.scored[0])
     claims = None  # the source of bands, where Wald's intervals hold
     if fit and fit.inference and fit.inference.is_regular and model.matched is None:
         claims = ProbabilityClaims(model, fit.inference)
-    sweeps = [sweep(columns, name, found.classes, claims) for name in columns.ranked[:MOST_COLUMNS]]
-    tangled = _tangled(fit) if fit else set()
-    headline = [one for one in sweeps if tangled.isdisjoint([one.column, one.split])]
+    sweeper = Sweeper(columns, claims, _tangled(fit) if fit else set())
     listed = coefficient_rows(columns, fit)
-    by_name = {row.term: row for row in listed} if model.family.has_one_risk else {}
+    views = [view_of(k, sweeper, found, listed, fit) for k in found.classes]
+    # A search's few straight terms would stand for a model that they are only a part of.
+    has_odds = any(not row.is_intercept for row in listed) and not (fit and fit.findings)
+    odds = forests(model, listed, [view.label for view in views]) if has_odds else {}
     categories = (factor for term in columns.terms.terms for factor in term.categories)
-    doubts = [doubt.sentence for doubt in fit.doubts] if fit else []
-    remarks = result.remarks if fit else [*result.remarks, *sentences.on_gaps(columns)]
+    doubts = list(headline.doubts(result, metrics))
+    remarks = [*result.remarks, *(sentences.on_gaps(columns) if model.card or not fit else ())]
+    has_slider = model.family.event is not None and model.matched is None
     return {
         "model": model,
         "fit": fit,
         "result": result,
         "rows": rows,
+        "measured": f"the {side.lower()}",  # metrics cover them all, also where `rows` is a sample
         "columns": columns,
-        "purpose": sentences.purpose(found),
-        "verdict": sentences.verdict(model, metrics, measured),
-        "statements": sentences.statements(columns, headline, by_name, fit),
-        "cautions": list(sentences.cautions(fit, model)),
+        "typical": {
+            name: sweeper.label(name, columns.typical[name])
+            for name in columns.ranked(views[0].k)[:_MOST_TYPICAL]
+        },
+        "views": views,
+        "first": _first_view(views, found, odds),
+        "purpose": headline.purpose(found),
+        "figures": list(headline.figures(model, metrics)),
         "doubts": doubts,
+        "cautions": list(sentences.cautions(fit, model)),
         "remarks": [text for text in remarks if text not in doubts],
-        "forests": forests(model, listed),
-        "contrasts": len({row.label for row in listed}),
+        "forests": odds,
         "lacks_reference": any(factor.reference is None for factor in categories),
-        "effects": effect_charts(columns, sweeps),
         "paper_tables": list(paper_tables(fit)) if fit else [],
-        "paper_charts": list(paper_charts(fit)) if fit else [],
         "card": model.card and card_table(model),
-        "ranking": list(ranking_tables(metrics, result.stability)),
         "has_bands": claims is not None,
-        "sides": sides,
+        "metrics": metrics,
+        "metrics_table": _metrics_table(model, sides),
         "class_tables": _class_tables(metrics),
-        "class_rows": measured,
-        "charts": list(performance_charts(found)),
-        "stops": list(stops(found)),
-        "first_stop": int(np.searchsorted(found.thresholds, model.threshold)),
+        "ranking": [] if model.matched else list(ranking_tables(metrics, result.stability)),
+        "slider": _slider(found) if has_slider else None,
     }
 
 
@@ -105,12 +107,45 @@ def _tangled(fit: Results) -> set[str]:
     }
 
 
+def _first_view(views: list[View], found: Predictions, odds: dict[str, Forest]) -> View:
+    """The highest of ordered classes; otherwise the commonest that is not a reference."""
+    if found.model.family.is_ordered:
+        return views[-1]
+    return max(views, key=lambda view: (view.label in odds, found.shares[view.k]))
+
+
+def _metrics_table(model: Model, sides: dict[str, Metrics]) -> TextTable:
+    table = summary.metrics_table(sides)
+    at_threshold, others = table.rows[:4], table.rows[4:]
+    note = "Lower is better for log-loss and the Brier score."
+    if model.positive_name and not model.matched:
+        note += f" Accuracy, precision, recall and F1 are at the threshold {model.threshold:g}."
+    table = replace(table, title="Measures", note=note)
+    if headline.ranking_leads(model, [*sides.values()][-1]):
+        return replace(table, rows=others if model.matched else others + at_threshold)
+    return table
+
+
 def _class_tables(metrics: Metrics) -> list[TextTable]:
     """Two classes have the slider in their place, and very many have no room for the matrix."""
     if len(metrics.per_class) == 2:
         return []
     confusion, rates = summary.class_tables(metrics)
-    return [rates] if len(metrics.per_class) > _MOST_IN_MATRIX else [confusion, rates]
+    if len(metrics.per_class) > MOST_CLASSES:
+        return [rates]
+    if sum(map(len, confusion.header)) > _MOST_HEADING_LETTERS:
+        rows = [[f"{k}. {name}", *cells] for k, (name, *cells) in enumerate(confusion.rows, 1)]
+        header = [confusion.header[0], *map(str, range(1, len(rows) + 1))]
+        confusion = replace(confusion, header=header, rows=rows)
+    return [rates, confusion]
+
+
+def _slider(found: Predictions) -> dict[str, Any]:
+    return {
+        "stops": list(stops(found, found.thresholds)),
+        "cheapest": list(stops(found, found.cheapest_thresholds(found.classes[0]))),
+        "first": int(np.searchsorted(found.thresholds, found.model.threshold)),
+    }
 
 
 def _render(content: dict[str, Any]) -> str:
@@ -123,9 +158,15 @@ def _render(content: dict[str, Any]) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"short": short, "number": number, "p_value": p_value}
+    environment.filters |= {
+        "short": short,
+        "number": number,
+        "p_value": p_value,
+        "percent": percent,
+    }
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     assets = {"style": Markup(style), "script": Markup(script), "digest": digest}
-    limits = {"most_classes": MOST_CLASSES, "most_remarks": _MOST_REMARKS}
+    limits = {"most_remarks": _MOST_REMARKS}
     return environment.get_template("page.html").render(content | assets | limits, summary=summary)

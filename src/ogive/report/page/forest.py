@@ -11,7 +11,6 @@ from markupsafe import Markup
 from ogive.model import Model
 from ogive.report.page.charts import Ruler
 from ogive.report.page.columns import Predictors
-from ogive.report.page.predictions import MOST_CLASSES
 from ogive.report.page.wording import amount, listing, say, times
 from ogive.report.paper import ratio_ticks
 from ogive.report.summary import contrasts
@@ -96,9 +95,20 @@ def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Row]:
         meanings |= dict.fromkeys(fit.unestimable, Meaning("piece", note="not estimable"))
     # A family's own constants have no meaning here.
     rows = [Row(**vars(c), meaning=meanings[c.term]) for c in coefficients if c.term in meanings]
-    if fit and fit.findings:  # a found curve's coefficients are only a way to store it
-        return [row for row in rows if row.meaning.kind == "alone"]
-    return rows
+    if fit and not fit.findings:
+        return rows
+    # Where nobody chose the terms, the others are only a way to store the model.
+    terms = columns.terms
+    unread = {
+        "Intercept",
+        *(
+            gap.name
+            for name in terms.number
+            if name in columns.inputs.gaps
+            for gap in terms.gaps_of(name)
+        ),
+    }
+    return [row for row in rows if row.meaning.kind == "alone" and row.term not in unread]
 
 
 def _saved_coefficients(model: Model) -> list[Coefficient]:
@@ -160,7 +170,7 @@ def _of_number(columns: Predictors, factor: Number | Curve) -> Meaning:
     """Its step is round and of the size of its spread, so that the odds ratio is easy to read."""
     kept = columns.known(factor.columns())
     values = factor.basis(columns.inputs)[0][kept]
-    spread = columns.spread(values[:, None], kept)
+    spread = columns.spread(values[:, None], kept).item()
     step = 10.0 ** math.floor(math.log10(2 * spread)) if np.ptp(values) and spread else 1.0
     # A centred count, or one that the search has cut off at a fence, still moves by ones.
     moves_alike = isinstance(factor, Curve) and np.array(factor.pieces)[0, :, -1].max() == 1
@@ -172,12 +182,19 @@ def _of_number(columns: Predictors, factor: Number | Curve) -> Meaning:
     return Meaning("alone", step, spread, note)
 
 
-def forests(model: Model, rows: list[Row]) -> list[Forest]:
-    """A forest for each of the first classes, on one scale."""
-    groups = list(contrasts(model, rows).items())[:MOST_CLASSES]
-    chosen = {title: _strongest(group) for title, group in groups}
-    axis = _ratio_axis([row for shown, _ in chosen.values() for row in shown])
-    return [Forest(title, shown, axis, note) for title, (shown, note) in chosen.items()]
+def forests(model: Model, rows: list[Row], labels: list[str]) -> dict[str, Forest]:
+    """A forest for each of some classes that has coefficients, on one scale.
+
+    Where one serves all classes, its key is empty.
+    """
+    groups, has_one = contrasts(model, rows).items(), model.family.has_one_risk
+    chosen = {
+        "" if has_one else group[0].label: (title, *_strongest(group))
+        for title, group in groups
+        if has_one or group[0].label in labels
+    }
+    axis = _ratio_axis([row for _, shown, _ in chosen.values() for row in shown])
+    return {k: Forest(title, shown, axis, note) for k, (title, shown, note) in chosen.items()}
 
 
 def _strongest(rows: list[Row]) -> tuple[list[Row], str]:

@@ -5,37 +5,45 @@ from collections.abc import Iterator
 import numpy as np
 
 from ogive.report.layout import p_value
-from ogive.report.page.charts import Chart, Ruler, Series, date_axis, number_axis, share_axis
-from ogive.report.page.predictions import MOST_CLASSES
+from ogive.report.page.charts import (
+    MOST_SERIES,
+    Chart,
+    Ladder,
+    Ruler,
+    Series,
+    date_axis,
+    number_axis,
+    share_axis,
+)
 from ogive.report.paper import curve_name, ratio_ticks, risk_groups
 from ogive.results import OddsCurve, Results
 
 _FURTHEST = 9.0  # in log-odds
 
 
-def paper_charts(results: Results) -> Iterator[Chart]:
-    """One for each curve, and one for each column whose risks were compared."""
+def paper_charts(results: Results, label: str | None) -> Iterator[Chart | Ladder]:
+    """One for each curve, and for each column whose risks were compared: of one class, or all."""
+    has_one_curve = results.model.family.has_one_risk
     for curve in results.curves:
-        yield _of_curve(curve, curve_name(results, curve))
-    for column in dict.fromkeys(row.column for row in results.contrasts):
-        values, series = risk_groups([row for row in results.contrasts if row.column == column])
-        shown, dots = [*series.items()][:MOST_CLASSES], []
-        for k, (name, risks) in enumerate(shown):
-            x, *limits = np.array([[r.estimate, r.low, r.high] for r in risks.values()], float).T
-            y = np.array([*map(values.index, risks)]) + 0.7 * ((k + 0.5) / len(shown) - 0.5)
-            dots.append(Series(name, x, y, k, np.array(limits), dots=True))
+        if has_one_curve or curve.label == label:
+            yield _of_curve(curve, curve_name(results, curve))
+    contrasts = [row for row in results.contrasts if label in (None, row.label)]
+    for column in dict.fromkeys(row.column for row in contrasts):
+        values, series = risk_groups([row for row in contrasts if row.column == column])
+        dots = []
+        for k, (name, risks) in enumerate([*series.items()][:MOST_SERIES]):
+            cells = [own and (own.estimate, own.low, own.high) for own in map(risks.get, values)]
+            y, *limits = np.array([own or (None,) * 3 for own in cells], float).T
+            dots.append(Series(name, np.arange(len(values)) * 1.0, y, k, np.array(limits)))
         if dots:
-            top = max(own.high or own.estimate for _, risks in shown for own in risks.values())
-            levels = Ruler("", len(values) - 0.5, -0.5, list(enumerate(values)))
+            top = max(
+                own.high or own.estimate for risks in series.values() for own in risks.values()
+            )
             note = (
-                f"The first {len(shown)} of {len(series)} groups."
-                if series.keys() - dict(shown)
-                else ""
+                f"The first {len(dots)} of {len(series)} groups." if len(series) > len(dots) else ""
             )
-            title = results.label_of(column)
-            yield Chart(
-                title, share_axis("Standardised risk", top, 4), levels, dots, note, levels=True
-            )
+            axis = share_axis("Standardised risk", top, 4)
+            yield Ladder(results.label_of(column), axis, values, dots, note)
 
 
 def _of_curve(curve: OddsCurve, title: str) -> Chart:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ogive.arrays import Floats
 from ogive.report.layout import count
 from ogive.report.page.charts import Chart, Series, number_axis, share_axis
 from ogive.report.page.predictions import Predictions
@@ -12,15 +13,16 @@ from ogive.report.page.predictions import Predictions
 _ENDS = np.array([0.0, 1.0])
 
 
-def stops(found: Predictions) -> Iterator[dict[str, Any]]:
-    """The slider's stops. The script only copies `shown`, so it rounds as the library does."""
-    if (event := found.model.family.event) is None:
-        return
-    for threshold, counts in zip(found.thresholds, found.counts(event).tolist(), strict=True):
+def stops(found: Predictions, thresholds: Floats) -> Iterator[dict[str, Any]]:
+    """What the slider shows. The script only copies `shown`, so it rounds as the library does."""
+    event = found.classes[0]
+    for threshold, counts in zip(
+        thresholds.tolist(), found.counts(event, thresholds).tolist(), strict=True
+    ):
         tn, fp, fn, tp = counts
         cells = dict(zip(("tn", "fp", "fn", "tp"), map(count, counts), strict=True))
         rates = {
-            "threshold": f"{threshold:g}",
+            "threshold": np.format_float_positional(threshold, trim="-"),
             "precision": _rate(tp, tp + fp),
             "recall": _rate(tp, tp + fn),
             "accuracy": _rate(tp + tn, sum(counts)),
@@ -33,53 +35,51 @@ def _rate(part: float, whole: float) -> str:
     return f"{part / whole:.1%}" if whole else "undefined"
 
 
-def performance_charts(found: Predictions) -> Iterator[Chart]:
-    """None of them can be drawn where all rows are of one class."""
-    classes = [k for k in found.classes if found.shares[k]]
-    if not classes or np.count_nonzero(found.shares) < 2:
+def performance_charts(found: Predictions, k: int) -> Iterator[Chart]:
+    """For one class against the others. None can be drawn unless the rows have both."""
+    if not 0 < (share := float(found.shares[k])) < 1:
         return
-    event, largest = found.model.family.event, 0.0
-    rocs, precisions, calibrations = [], [], []
-    for style, k in enumerate(classes):
-        label = found.model.class_names[k] if event is None else "Model"
-        (roc, steps), bins = found.ranking(k), found.calibration(k)
-        rocs.append(Series(label, roc[0], roc[1], style))
-        # Steps, since precision does not change along a straight line between two thresholds.
-        recall, precision = steps.repeat(2, axis=1)
-        precisions.append(Series(label, np.append(0, recall[:-1]), precision, style))
-        calibrations.append(Series(label, bins[0], bins[1], style, bins[2:], dots=True))
-        largest = max(largest, float(bins.max()))
-    if len(classes) == 1:
-        precisions.append(Series("Guessing", _ENDS, np.full(2, found.shares[classes[0]]), "guide"))
+    (roc, steps), bins = found.ranking(k), found.calibration(k)
+    model, guessing = Series("Model", roc[0], roc[1]), Series("Guessing", _ENDS, _ENDS, "guide")
     yield Chart(
         "ROC curve",
         share_axis("False positive rate"),
         share_axis("Recall"),
-        [*rocs, Series("Guessing", _ENDS, _ENDS, "guide")],
+        [model, guessing],
         "Each threshold finds some of a class at the price of some false alarms. Nearer the top "
         "left corner is better.",
-        cursor="" if event is None else "roc",
+        cursor="roc",
     )
+    yield Chart(
+        "Calibration",
+        share_axis("Predicted probability", bins.max()),
+        share_axis("Observed share", bins.max()),
+        [
+            Series("Model", bins[0], bins[1], 0, bins[2:], dots=True),
+            Series("Perfect", _ENDS, _ENDS, "guide"),
+        ],
+        "Rows are grouped by their probability. Near the diagonal, it can be taken at its word. "
+        "Whiskers are 95% intervals for independent rows.",
+    )
+    if found.model.matched is not None:  # the design set the share of cases, which the rest need
+        return
+    # Steps, since precision does not change along a straight line between two thresholds.
+    recall, precision = steps.repeat(2, axis=1)
     yield Chart(
         "Precision and recall",
         share_axis("Recall"),
         share_axis("Precision"),
-        precisions,
+        [
+            Series("Model", np.append(0, recall[:-1]), precision),
+            Series("Guessing", _ENDS, np.full(2, share), "guide"),
+        ],
         "Recall is the share of a class that is found. Precision is the share of those predicted "
         "to be in it that are. Nearer the top right corner is better.",
-        cursor="" if event is None else "precision",
+        cursor="precision",
     )
-    yield Chart(
-        "Calibration",
-        share_axis("Predicted probability", largest),
-        share_axis("Observed share", largest),
-        [*calibrations, Series("Perfect", _ENDS, _ENDS, "guide")],
-        "Rows are grouped by their probability. Near the diagonal, it can be taken at its word. "
-        "Whiskers are 95% intervals for independent rows.",
-    )
-    if event is not None:
-        yield _gains(rocs[0], float(found.shares[event]))
-        yield _decisions(found, event)
+    if found.model.family.event is not None:
+        yield _gains(model, share)
+        yield _decisions(found, k)
 
 
 def _gains(roc: Series, share: float) -> Chart:
@@ -95,8 +95,8 @@ def _gains(roc: Series, share: float) -> Chart:
 
 def _decisions(found: Predictions, event: int) -> Chart:
     """Vickers and Elkin's (2006) net benefit, up to a little beyond the highest probability."""
-    below_one, share = found.thresholds < 1, float(found.shares[event])
-    thresholds, counts = found.thresholds[below_one], found.counts(event)[below_one]
+    thresholds, share = found.thresholds[found.thresholds < 1], float(found.shares[event])
+    counts = found.counts(event, thresholds)
     _, mistaken, _, hits = (counts / (counts[0].sum() or 1)).T
     odds, reach = thresholds / (1 - thresholds), thresholds[mistaken + hits > 0].max(initial=0)
     return Chart(

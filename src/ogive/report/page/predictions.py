@@ -1,13 +1,16 @@
 """What the page shows of a model's predictions, in sizes that do not depend on the rows."""
 
+import math
+
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from ogive.arrays import NORMAL_975, Floats
 from ogive.metrics import ranking_scores, tallies
 from ogive.model import Model, commonest
 from ogive.results import ScoredRows
 
-MOST_CLASSES = 6
+MOST_CLASSES = 20
 _CURVE_POINTS = 150
 _MOST_BINS, _FEWEST_IN_BIN = 10, 15
 # In ten-thousandths: every hundredth, and finer at the ends, where a rare class is decided.
@@ -33,12 +36,23 @@ class Predictions:
         self.classes = [reported[k] for k in commonest(self.shares[reported], MOST_CLASSES)]
         self.thresholds = np.union1d(_STOPS, [model.threshold])
 
-    def counts(self, k: int) -> Floats:
+    def cheapest_thresholds(self, k: int) -> Floats:
+        """Under any two costs, one of these is the best of all thresholds.
+
+        They are the corners of the ROC curve's convex hull, where an isotonic fit steps up.
+        """
+        p = self._p[:, k]
+        distinct, (events, others) = np.unique(p), tallies(p, self.rows.labels == k, self._weights)
+        fit = isotonic_regression(events / (events + others), weights=events + others)
+        edges = [0.0, *distinct.tolist(), 1.0]
+        return np.array([0.0, *(_roundest(*edges[at : at + 2]) for at in fit.blocks[1:])])
+
+    def counts(self, k: int, thresholds: Floats) -> Floats:
         """For each threshold: true negatives, false positives, false negatives, true positives."""
-        reached = np.searchsorted(self.thresholds, self._p[:, k], side="right")
+        reached = np.searchsorted(thresholds, self._p[:, k], side="right")
         columns = []
         for side in (self.rows.labels != k, self.rows.labels == k):
-            between = np.bincount(reached[side], self._weights[side], len(self.thresholds) + 1)
+            between = np.bincount(reached[side], self._weights[side], len(thresholds) + 1)
             columns += [np.cumsum(between)[:-1], np.cumsum(between[::-1])[::-1][1:]]
         counts = np.column_stack(columns).astype(np.float64)
         return counts.round() if self.model.weights_are_counts else counts
@@ -71,6 +85,14 @@ class Predictions:
         reach = np.sqrt(blur * share * (1 - share).clip(0) + blur**2 / 4)
         low, high = ((share + blur / 2 + side) / (1 + blur) for side in (-reach, reach))
         return np.array([expected / total, share, low, high])
+
+
+def _roundest(below: float, most: float) -> float:
+    """The number of fewest decimals that is above one and at most another."""
+    for scale in (10.0**decimals for decimals in range(1, 16)):
+        if below < (value := math.floor(most * scale) / scale) <= most:
+            return value
+    return most
 
 
 def _thinned(curve: Floats) -> Floats:

@@ -5,87 +5,47 @@ from collections.abc import Iterator
 import numpy as np
 from markupsafe import Markup
 
-from ogive.metrics import Metrics
+from ogive.arrays import Mask
 from ogive.model import Model
 from ogive.report.page.charts import Series
 from ogive.report.page.columns import Predictors
-from ogive.report.page.effects import Sweep
 from ogive.report.page.forest import Row
-from ogive.report.page.predictions import Predictions
+from ogive.report.page.sweeps import Sweep
 from ogive.report.page.wording import amount, listing, percent, place, say
 from ogive.results import Fit
 from ogive.tables import counted
 from ogive.terms import Category
 
 _MOST_SENTENCES = 5
-_RARE = 0.1  # of the rows, for the smaller of two classes
 _WIGGLE = 0.1  # of a curve's whole range: a smaller turn is not worth a mention
 
 
-def purpose(found: Predictions) -> Markup:
-    """What is predicted from what."""
-    model = found.model
-    target, used = model.target or "the target", model.features.columns()
-    basis = listing(used) if len(used) <= 3 else say(f"{len(used):,} columns")
-    if model.offset is not None:
-        offset = say("the offset {}", model.offset)
-        basis = say("{} and {}", basis, offset) if used else offset
-    source = say(", from {}.", basis) if basis else say(", which is the same for every row.")
-    if (event := model.family.event) is None:
-        sentence = f"The model gives the probability of each of the {len(model.classes):,} classes"
-        return say(sentence + " of {}{}", target, source)
-    sentence = "The model gives the probability that {0} is {1} rather than {2}{3} "
-    sentence += f"It is {{1}} in {percent(found.shares[event])} of {{4}}."
-    classes = model.class_names[event], model.class_names[1 - event]
-    return say(sentence, target, *classes, source, Markup.escape(found.rows.name))
-
-
-def verdict(model: Model, metrics: Metrics, rows: str) -> Markup:
-    """How well it predicts, beside what needs no model."""
-    supports = [row.support for row in metrics.per_class]
-    sentence = (
-        f"On {{0}} it predicts the right class for {percent(metrics.accuracy)}, where always "
-        f"answering {{1}} would be right for {percent(max(supports) / sum(supports))}."
-    )
-    names = [Markup.escape(rows), model.class_names[int(np.argmax(supports))]]
-    if model.positive_name is not None and model.threshold != 0.5:
-        names.append(model.positive_name)
-        sentence += (
-            f" It answers {{2}} from a probability of "
-            f"{amount(100 * model.threshold)}% rather than 50%, and finds "
-            f"{percent(metrics.recall)} of those rows."
-        )
-    if model.positive_name is None or metrics.auc is None or not metrics.lift:
-        return say(sentence, *names)
-    ranking = (
-        f"one row of each class, it ranks them the right way round {percent(metrics.auc)} of the "
-        "time, where guessing gets 50%."
-    )
-    if min(supports) > _RARE * sum(supports):
-        return say(f"{sentence} Given {ranking}", *names)
-    # Answering the commoner class is nearly always right, so accuracy says little.
-    top = (
-        f"Its riskiest tenth holds {percent(metrics.lift[0].captured)} of the rows that are {{1}}."
-    )
-    if metrics.calibration_slope is not None:
-        top += f" Its calibration slope is {metrics.calibration_slope:.2f}, where 1 is ideal."
-    return say(f"Among {{0}}, given {ranking} {top}", names[0], model.positive_name)
-
-
 def on_gaps(columns: Predictors) -> Iterator[str]:
-    """What a saved model did with the gaps and codes in some rows."""
+    """What a card or a saved model did with the gaps and codes in some rows."""
+    inputs, has_bins = columns.inputs, columns.model.card is not None
     for name, number in columns.terms.number.items():
-        if np.any(columns.inputs.gaps.get(name, False)) and not number.tick:
-            what = "Gaps and special codes" if number.special else "Gaps"
-            how = (
-                "have bins of their own"
-                if columns.model.card
-                else "got their stand-ins from training"
-            )
-            yield f"{what} in {name!r} {how}."
+        if number.tick or not np.any(inputs.gaps.get(name, False)):
+            continue
+        gaps = np.isnan(inputs.cells(name))
+        kinds = [
+            ("gaps", gaps, number.fill),
+            ("special codes", inputs.gaps[name] & ~gaps, number.stand_in),
+        ]
+        for what, marked, value in kinds:
+            if marked.any() and value is not None:
+                how = (
+                    "have bins of their own" if has_bins else f"were taken as {number.shown(value)}"
+                )
+                if not has_bins and columns.terms.gaps_of(name):
+                    how += ", and given the effect that such rows had in training"
+                yield _on_cells(what, name, marked, how)
     for name, category in columns.terms.category.items():
-        if category.gap is not None and (columns.inputs.codes[name] == category.gap).any():
-            yield f"Gaps in {name!r} are a level of their own, as in training."
+        if category.gap is not None and (marked := inputs.codes[name] == category.gap).any():
+            yield _on_cells("gaps", name, marked, "are a level of their own")
+
+
+def _on_cells(what: str, name: str, marked: Mask, how: str) -> str:
+    return f"The {what} in {name!r}, {percent(marked.mean())} of the rows, {how}."
 
 
 def has_tests(fit: Fit) -> bool:
@@ -122,12 +82,6 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
             "The data cannot tell {} apart from earlier terms, whose odds ratios stand for both.",
             listing(fit.aliased),
         )
-    if fit and fit.separated:
-        yield say(
-            "The classes are separated by {}: some rows are predicted perfectly. A weak penalty "
-            "keeps the estimates finite, so trust intervals more than sizes.",
-            listing(fit.separated),
-        )
 
 
 def statements(
@@ -141,7 +95,7 @@ def statements(
             told[found.column] = found
     return {
         " and ".join(filter(None, [name, found.split])): _statement(columns, found, rows, fit)
-        + _of_gaps(columns, name, rows)
+        + _of_gaps(columns.model, found)
         for name, found in told.items()
     }
 
@@ -169,16 +123,20 @@ def _statement(columns: Predictors, found: Sweep, rows: dict[str, Row], fit: Fit
     return sentence
 
 
-def _of_gaps(columns: Predictors, name: str, rows: dict[str, Row]) -> Markup:
+def _within(model: Model) -> str:
+    return "In a typical row" if model.matched is None else "Paired with a typical row"
+
+
+def _of_gaps(model: Model, found: Sweep) -> Markup:
     """A filled column may owe its rank to its gaps or codes."""
-    told = Markup()
-    for gap in columns.terms.gaps_of(name):
-        if (row := rows.get(gap.name)) and row.ratio:
-            stand_in = amount(columns.terms.number[name].stand_in, 3)
-            at = stand_in if gap.special else "the filled value"
-            form = f" Where {{}} is {gap.cause}, the odds are {{}} times those at {at}."
-            told += say(form, name, _ratio(row))
-    return told
+    told = (
+        say(
+            f" {_within(model)} where {{}} is {cause}, the probability is {percent(p)}.",
+            found.column,
+        )
+        for cause, p in found.gaps.items()
+    )
+    return Markup().join(told)
 
 
 def _ratio(row: Row) -> Markup:
@@ -213,21 +171,20 @@ def _comparison(
 
 
 def _course(columns: Predictors, found: Sweep) -> Markup:
-    """The class that moves most; or, of a partner's values, the two under which it differs most."""
+    """Along the one line; or at the two of a partner's values under which it differs most."""
     model = columns.model
-    lines = [line for line in found.lines if np.isfinite(line.y).all()]
-    if not lines:
+    if (main := found.main) is None:
         return say("{} moves the scores, in a way that no one curve shows.", found.column)
-    main = max(lines, key=lambda line: float(np.ptp(line.y)))
-    outcome = _outcome(model, model.positive_name or main.label)
+    outcome = _outcome(model, model.class_names[found.k])
     course = say("the probability that {} is {}.", outcome, _along(columns, found, main, main))
     caveat = say("In the model, {} interacts with {}.", found.column, listing(found.partners))
-    within = "In a typical row" if model.matched is None else "Paired with a typical row"
+    within = _within(model)
     if not found.split:
         sentence = say(within + ", {}", course)
         return say("{} {}", sentence, caveat) if found.partners else sentence
     sentence = caveat + say(f" {within} where {{}} is {{}}, {{}}", found.split, main.label, course)
-    other = max(lines, key=lambda line: float(np.ptp(line.y - main.y)))
+    lines = [line for line in found.lines if np.isfinite(line.y).all()]
+    other = max(lines, key=lambda line: float(np.ptp(np.interp(main.x, line.x, line.y) - main.y)))
     if other is main:
         return sentence
     told = _along(columns, found, other, main)
@@ -251,7 +208,7 @@ def _along(columns: Predictors, found: Sweep, line: Series, main: Series) -> Mar
         form = f"{_chance(line, high)} where {{}} is {{}}, "
         form += f"and {_chance(line, low)} where it is {{}}"
         return say(form, found.column, found.levels[high], found.levels[low])
-    y, span, last = line.y, float(np.ptp(line.x)), len(line.y) - 1
+    y, span, last = line.y, float(np.ptp(found.points)), len(line.y) - 1
     slack, ends = _WIGGLE * np.ptp(y), y[[0, last]]
     turns = [int(y.argmax())] if y.max() > ends.max() + slack else []
     turns += [int(y.argmin())] if y.min() < ends.min() - slack else []

@@ -1,6 +1,7 @@
 """Numbers and names inside sentences."""
 
 import math
+import zlib
 from collections.abc import Sequence
 
 from markupsafe import Markup
@@ -8,13 +9,15 @@ from markupsafe import Markup
 from ogive.report.layout import number, odds_ratio, printable
 from ogive.tables import spell_day
 
-_LONGEST_NAME = 80
+_LONGEST_NAME = 400
 
 
-def short(text: str, most: int = _LONGEST_NAME) -> str:
-    """A user's text, cut to fit. The middle goes, since a term's level is at its end."""
-    kept = (most - 1) // 2
-    return printable(text if len(text) <= most else f"{text[:kept]}…{text[-kept:]}")
+def short(text: str) -> str:
+    """A user's text, which the page wraps. Past any name's length, a checksum keeps it apart."""
+    if len(text) > _LONGEST_NAME:
+        checksum = zlib.crc32(text.encode(errors="backslashreplace"))
+        text = f"{text[:60]}…{text[-60:]} #{checksum:08x}"
+    return printable(text)
 
 
 def say(sentence: str, *names: str) -> Markup:
@@ -48,6 +51,11 @@ def place(value: float, span: float, is_date: bool = False) -> str:
     extra = max(round(math.log10(abs(value) / span)), 0) if value and span else 0
     text = amount(value, 3 + extra)
     return text.replace(",", "") if abs(value) < 10_000 else text  # it may be a year
+
+
+def rounded(value: float, span: float) -> float:
+    """The number that `place` writes."""
+    return float(place(value, span).replace(",", "").replace("−", "-"))
 
 
 def percent(share: float) -> str:

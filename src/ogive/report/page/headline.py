@@ -1,0 +1,109 @@
+"""The first screen: what is predicted, how well, and any serious doubt."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from ogive.metrics import Metrics
+from ogive.model import Model
+from ogive.report.page.predictions import Predictions
+from ogive.report.page.wording import amount, listing, percent, say
+from ogive.report.ranking import reading
+from ogive.results import Performance, Results
+
+_RARE = 0.1  # of the rows, for the smaller of two classes
+_MANY_DROPPED = 0.25
+_OVERFITTED = 0.1  # a fall in AUC
+
+
+class Figure(NamedTuple):
+    """A number that leads the page, with what it means."""
+
+    name: str
+    value: str
+    meaning: str
+
+
+def purpose(found: Predictions) -> Markup:
+    """What is predicted from what."""
+    model = found.model
+    target, used = model.target or "the target", model.features.columns()
+    basis = listing(used) if len(used) <= 3 else say(f"{len(used):,} columns")
+    if model.offset is not None:
+        offset = say("the offset {}", model.offset)
+        basis = say("{} and {}", basis, offset) if used else offset
+    source = say(", from {}.", basis) if basis else say(", which is the same for every row.")
+    if (event := model.family.event) is None:
+        kind = "ordered classes" if model.family.is_ordered else "classes"
+        sentence = f"The model gives the probability of each of the {len(model.classes):,} {kind}"
+        return say(sentence + " of {}{}", target, source)
+    names = target, model.class_names[event], model.class_names[1 - event], source
+    if model.matched is not None:
+        sentence = (
+            "Within each set of {4}, the model gives each row's chance that its {0} is {1}{3}"
+        )
+        return say(sentence, *names, model.matched)
+    sentence = "The model gives the probability that {0} is {1} rather than {2}{3} "
+    sentence += f"It is {{1}} in {percent(found.shares[event])} of {{4}}."
+    return say(sentence, *names, Markup.escape(found.rows.name))
+
+
+def ranking_leads(model: Model, metrics: Metrics) -> bool:
+    """Whether accuracy says little: one answer is nearly always right, or none is given."""
+    supports = [row.support for row in metrics.per_class]
+    is_apt = min(supports) <= _RARE * sum(supports) or model.card or model.matched
+    return bool(is_apt and metrics.lift)
+
+
+def figures(model: Model, metrics: Metrics) -> Iterator[Figure]:
+    """How well it predicts, beside what needs no model."""
+    supports = [row.support for row in metrics.per_class]
+    if metrics.auc is not None:
+        pair = (
+            "two rows of different classes" if model.positive_name else "a class against the rest"
+        )
+        meaning = f"How often it ranks {pair} the right way round. Guessing gets 0.5."
+        yield Figure("AUC" if model.positive_name else "Mean AUC", f"{metrics.auc:.2f}", meaning)
+    if not ranking_leads(model, metrics):
+        meaning = say(
+            f"Always answering {{}} gets {percent(max(supports) / sum(supports))}.",
+            model.class_names[int(np.argmax(supports))],
+        )
+        if model.positive_name is not None and model.threshold != 0.5:
+            meaning += say(
+                f" It answers {{}} from a probability of {amount(100 * model.threshold)}% rather "
+                f"than 50%, and finds {percent(metrics.recall)} of those rows.",
+                model.positive_name,
+            )
+        yield Figure("Accuracy", percent(metrics.accuracy), meaning)
+    elif metrics.lift and model.positive_name and model.matched is None:
+        meaning = say(
+            "The share of the {} rows that it holds. Guessing gets 10%.", model.positive_name
+        )
+        yield Figure("Riskiest tenth", percent(metrics.lift[0].captured), meaning)
+    if metrics.calibration_slope is not None:
+        meaning = "1 is ideal. Below it, the probabilities are too sure."
+        yield Figure("Calibration slope", f"{metrics.calibration_slope:.2f}", meaning)
+
+
+def doubts(result: Results | Performance, metrics: Metrics) -> Iterator[str]:
+    """What a reader must know before believing anything else. `metrics` are those that judge it."""
+    fit = result if isinstance(result, Results) else None
+    yield from (doubt.sentence for doubt in (fit.doubts if fit else ()))
+    if fit and fit.separated:
+        yield say(
+            "The classes are separated by {}: some rows are predicted perfectly. A weak penalty "
+            "keeps the estimates finite, so trust intervals more than sizes.",
+            listing(fit.separated),
+        )
+    if metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and result.model.features.columns():
+        yield "On these rows it cannot be shown to rank better than guessing."
+    elif fit and metrics.auc and (own := fit.metrics.auc or 0) - metrics.auc > _OVERFITTED:
+        yield f"It does far worse on the held-out rows than on its own, where the AUC is {own:.2f}."
+    if result.stability and reading(result.stability.score, metrics.n) == "shifted":
+        yield "These rows' scores have shifted from those of training."
+    used = result.metrics.n + (fit.holdout.n if fit and fit.holdout else 0)
+    if (dropped := result.dropped_rows / (used + result.dropped_rows)) > _MANY_DROPPED:
+        yield f"{percent(dropped)} of the rows were dropped, and the others may not stand for them."

@@ -1,0 +1,218 @@
+"""A class's probability as one column varies and the others stay typical.
+
+Every kind of model has such a curve, also one whose score is not a sum of terms. The page's
+sentences, its charts and its first picture are all read off these numbers.
+"""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.inference.probabilities import ProbabilityClaims
+from ogive.model import commonest, made_up
+from ogive.report.page.charts import MOST_SERIES, Series
+from ogive.report.page.columns import Predictors, log_odds
+from ogive.report.page.wording import place, rounded
+from ogive.terms import Inputs
+
+_MOST_LEVELS, _MOST_TRIED = 10, 200
+_POINTS, _USUAL_LINES = 61, 3
+_TRIED_SHARES = [0.01, *np.linspace(0.025, 0.975, 39).tolist(), 0.99]
+_TELLING = 0.5  # of the spread between the lines, by which another must lie outside them
+
+#: A partner and its value; or nothing.
+Held = tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """A column's `points`, which are numbers or the codes of `levels`, and the lines along them.
+
+    There is one line, or one for each of some values of the column `split`.
+    """
+
+    column: str
+    #: The class.
+    k: int
+    points: Floats
+    levels: list[str] | None
+    lines: list[Series]
+    #: The other classes' lines, if they are few.
+    others: list[Series]
+    partners: list[str]
+    split: str | None
+    #: The probability where the column has a gap or a code, by its cause.
+    gaps: dict[str, float]
+
+    @property
+    def main(self) -> Series | None:
+        """The line that moves most, of those that are defined throughout."""
+        whole = [line for line in self.lines if np.isfinite(line.y).all()]
+        return max(whole, key=lambda line: float(np.ptp(line.y)), default=None)
+
+
+class Sweeper:
+    """Makes the sweeps of any class, which share their predictions.
+
+    `claims` give bands. `tangled` columns cannot vary alone, so others hold them at typical values.
+    """
+
+    def __init__(
+        self, columns: Predictors, claims: ProbabilityClaims | None, tangled: Set[str] = frozenset()
+    ) -> None:
+        self.columns, self.model = columns, columns.model
+        self.claims, self.tangled = claims, tangled
+        self._line, self._shapes = cache(self._predict_line), cache(self._predict_shapes)
+        self._points = cache(self._every_point)
+
+    def of_column(self, name: str, k: int) -> Sweep:
+        """At several values of its strongest partner, if it has one."""
+        pairs = (pair for pair in self.columns.pairs(k) if name in pair)
+        partners = [other for pair in pairs for other in pair if other != name]
+        free = (other for other in partners if other not in self.tangled)
+        return self._sweep(name, k, partners, next(free, None))
+
+    def of_pair(self, pair: tuple[str, str], k: int) -> Sweep:
+        """A number goes along the axis, or else the category with more levels."""
+        categories = self.columns.terms.category
+        lines, along = sorted(pair, key=lambda n: (n not in categories, len(self._points(n))))
+        return self._sweep(along, k, [lines], lines)
+
+    def typical(self, k: int) -> float:
+        """The probability in the typical row."""
+        return float(self._probabilities(self.columns.typical_row())[0, k])
+
+    def label(self, name: str, value: float) -> str:
+        """A value of a column, as text."""
+        if (category := self.columns.terms.category.get(name)) is not None:
+            return category.levels[int(value)]
+        return place(value, float(np.ptp(self._points(name))), name in self.columns.dates)
+
+    def _sweep(self, name: str, k: int, partners: list[str], split: str | None) -> Sweep:
+        settings: list[Held] = [()]
+        if split is not None:
+            settings = [((split, value),) for value in self._telling_values(name, split, k)]
+        points, is_category = self._points(name), name in self.columns.terms.category
+        if is_category:
+            points = self._with_extremes(name, k, settings)
+        levels = [self.label(name, x) for x in points] if is_category or len(points) <= 2 else None
+        names, lines, others = self.model.class_names, list[Series](), []
+        is_compared = split is None and 2 < len(names) <= MOST_SERIES
+        for held in settings:
+            x = points if levels else self._where_seen(name, held)
+            p, limits = self._line(name, tuple(x.tolist()), held)
+            label = self.label(*held[0]) if held else names[k]
+            band = None if limits is None else limits[..., k]
+            lines.append(Series(label, x, p[:, k], k if is_compared else len(lines), band))
+            if is_compared:
+                others = [
+                    Series(n, x, p[:, j], j, faint=True) for j, n in enumerate(names) if j != k
+                ]
+        return Sweep(name, k, points, levels, lines, others, partners, split, self._gaps(name, k))
+
+    def _every_point(self, name: str) -> Floats:
+        """A category's codes, or round numbers over a column's range."""
+        if (category := self.columns.terms.category.get(name)) is not None:
+            return np.arange(len(category.levels)) * 1.0
+        distinct = np.unique(self.columns.present(name)[0])
+        if len(distinct) <= 2:
+            return distinct
+        low, high = self.columns.quantiles(name, [0.01, 0.99])
+        low, high = (low, high) if low < high else distinct[[0, -1]]
+        return self._rounded(name, np.linspace(low, high, _POINTS), high - low)
+
+    def _rounded(self, name: str, values: Floats, span: float) -> Floats:
+        """Values as the page writes them, so that a reader who tries one gets its probability."""
+        is_whole = not (self.columns.present(name)[0] % 1).any()
+        if is_whole or (name in self.columns.dates and span > _POINTS):
+            values = values.round()
+        if name in self.columns.dates:
+            return np.unique(values)
+        return np.unique([rounded(value, span) for value in values.tolist()])
+
+    def _where_seen(self, name: str, held: Held) -> Floats:
+        """The points, within the range that the column has at a partner's level."""
+        points, inputs = self._points(name), self.columns.inputs
+        values = inputs.numbers[name]
+        for partner, code in held:
+            values = values[inputs.codes[partner] == code] if partner in inputs.codes else values
+        seen = (points >= values.min(initial=np.inf)) & (points <= values.max(initial=-np.inf))
+        return points[seen] if held and seen.sum() > 1 else points
+
+    def _with_extremes(self, name: str, k: int, settings: list[Held]) -> Floats:
+        """A category's levels at which each line is highest and lowest, and then its commonest."""
+        every, weights = self._points(name), np.array(self.columns.terms.category[name].shares)
+        for held in settings:
+            p = self._probabilities(self._rows({**dict(held), name: every}))[:, k]
+            if not np.isnan(p).all():
+                weights[[np.nanargmin(p), np.nanargmax(p)]] = 2.0  # more than any share
+        return every[commonest(weights, max(_MOST_LEVELS, int(np.count_nonzero(weights == 2))))]
+
+    def _tried(self, name: str) -> tuple[Floats, Floats]:
+        """The values of a column at which an interaction is looked for, and the usual ones."""
+        points = self._points(name)
+        if (category := self.columns.terms.category.get(name)) is not None:
+            usual = MOST_SERIES if len(points) <= MOST_SERIES else _USUAL_LINES
+            return points[commonest(category.shares, _MOST_TRIED)], points[
+                commonest(category.shares, usual)
+            ]
+        if len(points) <= 2:
+            return points, points
+        tried, shown = (
+            self._rounded(name, self.columns.quantiles(name, shares), float(np.ptp(points)))
+            for shares in (_TRIED_SHARES, [0.1, 0.5, 0.9])
+        )
+        return np.unique([*tried, *shown, points[0], points[-1]]), shown
+
+    def _predict_shapes(self, name: str, split: str) -> Floats:
+        """Centred log-odds, by the partner's values, the column's, and the classes."""
+        values, along = np.meshgrid(self._tried(split)[0], self._tried(name)[0], indexing="ij")
+        scores = self._scores(self._rows({split: values.ravel(), name: along.ravel()}))
+        odds = log_odds(self.model, scores).reshape(*values.shape, -1)
+        odds -= odds.mean(axis=1, keepdims=True)
+        return np.where(np.isfinite(odds), odds, 0.0)
+
+    def _telling_values(self, name: str, split: str, k: int) -> list[float]:
+        """A partner's usual values, and any at which the column acts as it does at none of them."""
+        (tried, usual), shapes = self._tried(split), self._shapes(name, split)[..., k]
+        is_shown = np.isin(tried, usual)
+        while is_shown.sum() < MOST_SERIES:
+            low, high = shapes[is_shown].min(axis=0), shapes[is_shown].max(axis=0)
+            outside = np.maximum(shapes - high, low - shapes).max(axis=1)
+            if not outside.max() > _TELLING * (high - low).max() + 1e-9:
+                break
+            is_shown[outside.argmax()] = True
+        return list(tried[is_shown].tolist())
+
+    def _gaps(self, name: str, k: int) -> dict[str, float]:
+        found = {}
+        for gap in self.columns.terms.gaps_of(name):
+            row = self.columns.typical_row()
+            row.add(self.columns.terms.number[name], np.array(gap.special[:1] or [np.nan]))
+            found[gap.cause] = float(self._probabilities(row)[0, k])
+        return {cause: p for cause, p in found.items() if np.isfinite(p)}
+
+    def _rows(self, changes: dict[str, Floats | float]) -> Inputs:
+        return made_up(self.columns.terms, self.columns.typical | changes)
+
+    def _scores(self, inputs: Inputs) -> Floats:
+        return self.columns.terms.scores(inputs, self.model.layers[0]) + self.columns.offset
+
+    def _probabilities(self, inputs: Inputs) -> Floats:
+        defined = np.isfinite(scores := self._scores(inputs)).all(axis=1, keepdims=True)
+        p = self.model.probabilities(self.model.finish(np.where(defined, scores, 0.0)))
+        return np.where(defined, p, np.nan)
+
+    def _predict_line(
+        self, name: str, points: tuple[float, ...], held: Held
+    ) -> tuple[Floats, Floats | None]:
+        """Each class's probability, with its 95% limits where the fit has them."""
+        inputs = self._rows({**dict(held), name: np.array(points)})
+        p = self._probabilities(inputs)
+        if self.claims is None or np.isnan(p).any():
+            return p, None
+        offset = None if self.model.offset is None else np.full(len(p), self.columns.offset)
+        return p, np.array(self.claims.intervals(inputs, offset)[1:])
