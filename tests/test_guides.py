@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 GUIDES = [f"docs/guides/{path.name}" for path in sorted(ROOT.glob("docs/guides/*.md"))]
+GUIDES += ["docs/codes.md"]
 PAGES = ["README.md", "docs/auto.md", "docs/migrating.md", *GUIDES]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
@@ -47,3 +48,16 @@ def test_page_runs(page, cli, tmp_path, capsys):
             assert words(body), "an output block is empty"
             assert words(body) in words(printed), printed
     assert steps, "the page has nothing to run"
+
+
+def test_links_lead_to_files_and_headings():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+        prose = re.sub(r"`.*?`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+        for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            if heading:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8").lower())
+                assert heading in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], (
+                    page
+                )

@@ -2,7 +2,7 @@
 
 Codes are a column's outermost values, set apart from the rest by a wide empty stretch. Distance
 alone does not tell them from a long tail, so their digits and their number count too.
-docs/guides/codes.md gives the rule in words.
+docs/codes.md gives the rule in words.
 """
 
 import math

@@ -84,7 +84,7 @@ def figures(model: Model, metrics: Metrics) -> Iterator[Figure]:
         )
         yield Figure("Riskiest tenth", percent(metrics.lift[0].captured), meaning)
     if metrics.calibration_slope is not None:
-        meaning = "1 is ideal. Below it, the probabilities are too sure."
+        meaning = "1 is ideal. Lower means that it is too sure, and higher too timid."
         yield Figure("Calibration slope", f"{metrics.calibration_slope:.2f}", meaning)
 
 
