@@ -109,10 +109,8 @@ class Dense(Design):
         """In place and centred afterwards, where that costs few digits."""
         if isinstance(self, Vectors) or self.values.itemsize == 4:
             return super().row_products(weights)
-        pilot, remoteness = (
-            self.block(spread_over(self.n_rows, 5))[:, 1:],
-            self.centre @ self.centre,
-        )
+        pilot = self.block(spread_over(self.n_rows, 5))[:, 1:]
+        remoteness = self.centre @ self.centre
         if np.ptp(weights) or not remoteness <= _MOST_REMOTE * np.vecdot(pilot, pilot).min():
             return super().row_products(weights)
 

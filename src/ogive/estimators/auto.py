@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 
 from ogive.arrays import Floats
-from ogive.errors import InputError
 from ogive.estimators.selection import Selectable
-from ogive.fitting import Solver
-from ogive.model import Model
+from ogive.estimators.shaped import Shaped
 from ogive.pipeline.spec import TermSearch
 from ogive.search import Forbidden
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class AutoLogisticRegression(Selectable):
+class AutoLogisticRegression(Shaped, Selectable):
     """Logistic regression that finds its own curves and pairwise products.
 
     It takes a raw table or array, with gaps, text and outliers, and has nothing to tune: terms and
@@ -72,11 +69,11 @@ class AutoLogisticRegression(Selectable):
     ['x1:x2', 'curve(x0)']
     """
 
+    _title = "The term search"
+
     max_terms: int | None = None
     interactions: bool = True
     forbid_pairs: Forbidden = ()
-    monotone: Any = None
-    special: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search for terms and fit them, on an array or a table.
@@ -84,11 +81,7 @@ class AutoLogisticRegression(Selectable):
         Rows of one of the `groups`, such as a patient's visits, need not be independent.
         """
         method = TermSearch(self.max_terms, self.forbid_pairs)
-        shapes = {
-            "monotone": self.monotone or {},
-            "special": () if self.special is None else self.special,
-        }
-        spec = self._spec(method, Solver(), interactions=self.interactions, **shapes)
+        spec = self._shaped_spec(method, interactions=self.interactions)
         _, fit = self._fit(spec, X, y, sample_weight, groups)
         self.findings_, self.n_units_, (coef,) = fit.findings, fit.n_units, fit.model.layers
         self.terms_ = [found.name for found in fit.findings if found.kind in ("curve", "pair")]
@@ -101,13 +94,3 @@ class AutoLogisticRegression(Selectable):
 
     def _layers(self) -> list[Floats]:
         return [np.column_stack([self.intercept_, self.coef_])]
-
-    def _scored(self, X: Any) -> tuple[Model, Floats]:
-        if issparse(X):
-            raise InputError("The term search does not support sparse input. Pass X.toarray().")
-        return super()._scored(X)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.sparse = True, False
-        return tags

@@ -4,19 +4,16 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 
 from ogive.arrays import Floats, Ints
 from ogive.cards import card_columns
-from ogive.errors import InputError
-from ogive.estimators.base import Classifier, in_kind
-from ogive.fitting import Solver
-from ogive.model import Model
+from ogive.estimators.base import in_kind
+from ogive.estimators.shaped import Shaped
 from ogive.pipeline.spec import Points
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Scorecard(Classifier):
+class Scorecard(Shaped):
     """A credit scorecard: whole points for a few bins of each column, chosen jointly.
 
     It takes a raw table or array, with gaps and text. The event is `classes_[1]`, and more points
@@ -51,20 +48,18 @@ class Scorecard(Classifier):
     True
     """
 
+    _title = "A scorecard"
+
     points: float = 600
     odds: float = 50
     double: float = 20
-    monotone: Any = None
-    special: Any = None
     bins: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose bins and points. Rows of one of the `groups` need not be independent."""
         import pandas
 
-        method = Points(self.points, self.odds, self.double, self.bins)
-        special = () if self.special is None else self.special
-        spec = self._spec(method, Solver(), monotone=self.monotone or {}, special=special)
+        spec = self._shaped_spec(Points(self.points, self.odds, self.double, self.bins))
         model = self._fit(spec, X, y, sample_weight, groups)[1].model
         self.card_, self._coefficients = pandas.DataFrame(card_columns(model)), model.layers
         return self
@@ -78,13 +73,7 @@ class Scorecard(Classifier):
     def _layers(self) -> list[Floats]:
         return self._coefficients
 
-    def _scored(self, X: Any) -> tuple[Model, Floats]:
-        if issparse(X):
-            raise InputError("A scorecard does not support sparse input. Pass X.toarray().")
-        return super()._scored(X)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.sparse = True, False
         tags.classifier_tags.multi_class = False
         return tags

@@ -64,20 +64,17 @@ class LassoObjective(LogisticObjective, Composite):
 
     @property
     def curvature_cost(self) -> float:  # type: ignore[override]
-        if self._stays_sparse:
+        if self._small_sparse:
             return 1.0
         return self._hessian_cost if self.costs.hessian_pays else 4.0
 
     @property
-    def _stays_sparse(self) -> bool:
-        """Whether a small sparse matrix's Hessian is quicker to multiply by than to factorise."""
-        size = min(self.size, 2000)
-        return (
-            isinstance(self.design, Sparse)
-            and self.data is self.data.pilot
-            and self.shape[0] == 1
-            and _SPARSE_PASSES * self.costs.one_pass < 10 * size**2 + size**3 / 100
-        )
+    def _small_sparse(self) -> Sparse | None:
+        """A sparse design whose Hessian is quicker to multiply by than to factorise."""
+        size, is_whole = min(self.size, 2000), self.data is self.data.pilot
+        pays = _SPARSE_PASSES * self.costs.one_pass < 10 * size**2 + size**3 / 100
+        is_apt = pays and is_whole and self.shape[0] == 1
+        return self.design if is_apt and isinstance(self.design, Sparse) else None
 
     @property
     def _hessian_cost(self) -> float:
@@ -87,9 +84,9 @@ class LassoObjective(LogisticObjective, Composite):
 
     def curvature(self, x: Floats) -> Curvature:
         coef = x.reshape(self.shape)
-        if self._stays_sparse and isinstance(self.design, Sparse):
+        if design := self._small_sparse:
             curvatures = self.family.own_curvatures(self.data.pilot, coef)[:, 0]
-            return SparseCurvature(self.design.root(curvatures, self.fit_intercept))
+            return SparseCurvature(design.root(curvatures, self.fit_intercept))
         is_dear = self.costs.hessian(self.preconditioners.draws) > _CHEAP * self.costs.iteration
         if not self.costs.hessian_pays or (is_dear and not self.has_tried_diagonal):
             self.has_tried_diagonal = self.costs.hessian_pays

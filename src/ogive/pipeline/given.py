@@ -18,15 +18,11 @@ def given_terms(spec: Spec, source: Source) -> Features:
     """Gaps among levels are a level. Among numbers, only the term search takes them."""
     if not isinstance(source.rows.cells, Table):
         return Matrix(source.rows.cells.shape[1])
-    if (
-        not spec.finds_shapes
-        and source.read is None
-        and source.rows.table.as_matrix(source.columns) is not None
-    ):
-        return with_powers(
-            number_terms(source.columns), spec.degree, spec.interactions, len(source.rows)
-        )
-    found, fills = source.summaries, spec.finds_shapes
+    table, fills = source.rows.cells, spec.finds_shapes
+    if not fills and source.read is None and table.as_matrix(source.columns) is not None:
+        terms = number_terms(source.columns)
+        return with_powers(terms, spec.degree, spec.interactions, len(source.rows))
+    found = source.summaries
     for name, column in found.items():
         if isinstance(column, NumberSummary) and column.gaps and not fills:
             source.reduce(partial(_refuse_gaps_among, name), [name])

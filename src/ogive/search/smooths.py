@@ -89,16 +89,16 @@ def grams(
     known: int = 0,
 ) -> Floats:
     """For each score, the weighted products of the smooths' design columns with themselves, and
-    below them those with the nodes of `grids`. The first `known` rows are left out."""
+    below them those with the nodes of `grids`. The first `known` rows are left out.
+
+    They are in single precision where the priors make that safe.
+    """
     places = slices(smooths)
     width = places[-1].stop
     tops = list(accumulate(map(node_count, grids), initial=width - known))
     step = max(128, _CHUNK_ENTRIES // width)
-    is_safe = (
-        curvatures.sum(axis=0).max()
-        * max((b.variance for b in smooths if b.shape != "intercept"), default=0)
-        < _MOST_SHARPENING
-    )
+    loosest = max((b.variance for b in smooths if b.shape != "intercept"), default=0)
+    is_safe = curvatures.sum(axis=0).max() * loosest < _MOST_SHARPENING
     precision: type = np.float32 if is_safe else np.float64
     bases: list[Floats] = [np.asarray(smooth.basis, precision) for smooth in smooths]
 
@@ -106,10 +106,8 @@ def grams(
         sums = np.zeros((tops[-1], width), precision)
         for low in range(0, len(chosen), 8 * step):
             part = chosen[low : low + 8 * step]
-            design, roots = (
-                np.zeros((len(part), width), precision),
-                np.sqrt(curvatures[part, k, None], dtype=precision),
-            )
+            design: Floats = np.zeros((len(part), width), precision)
+            roots = np.sqrt(curvatures[part, k, None], dtype=precision)
             for smooth, basis, place in zip(smooths, bases, places, strict=True):
                 rows.interpolate(smooth.grid, basis, design, part, place.start)
             design *= roots
