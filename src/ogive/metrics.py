@@ -196,3 +196,16 @@ def delong(cases: Floats, controls: Floats) -> tuple[float | None, tuple[float, 
     variance += controls @ (beating - auc) ** 2 / (n_controls * (n_controls - 1))
     reach = NORMAL_975 * float(np.sqrt(variance))
     return auc, (max(auc - reach, 0.0), min(auc + reach, 1.0))
+
+
+def concordance(scores: Floats, events: Mask, weights: Floats, sets: Ints) -> float | None:
+    """The same area, over only the pairs of rows that share a set."""
+    # Scores that rest on the other rows of a set may differ by rounding where they are equal.
+    ranks = np.unique(scores.round(9), return_inverse=True)[1]
+    cells, places = np.unique(sets.astype(np.int64) * len(ranks) + ranks, return_inverse=True)
+    cases, controls = (np.bincount(places, weights * side) for side in (events, ~events))
+    owners = np.unique(cells // len(ranks), return_inverse=True)[1]
+    in_set = np.bincount(owners, controls)
+    beaten = controls.cumsum() - controls / 2 - (in_set.cumsum() - in_set)[owners]
+    pairs = cases @ in_set[owners]
+    return float(cases @ beaten / pairs) if pairs else None

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import PENGUINS, customers
+from sklearn.metrics import roc_auc_score
 
 import ogive
 from ogive.report.page.columns import Predictors
@@ -134,6 +135,13 @@ def test_curves_are_the_predictions_of_the_model(options):
     (line,) = Sweeper(Predictors(fit.model, fit.scored[0]), None).of_column("age", 1).lines
     rows = pd.DataFrame({"age": line.x, "plan": data.plan.mode()[0], "shift": 1.0})
     np.testing.assert_allclose(line.y, fit.predict_proba(rows)[:, 1], rtol=1e-12)
+
+
+def test_the_typical_row_has_its_offset(read):
+    fit = ogive.fit(
+        "churn ~ age + offset(shift)", customers(401).assign(shift=np.arange(401) / 100)
+    )
+    assert "; the offset 2." in read(fit)["effects"]
 
 
 def test_separation_is_named_and_gets_no_wald_bands(read):
@@ -278,3 +286,66 @@ def test_matched_sets_have_nothing_that_needs_absolute_risks(read):
     assert not re.search(
         "Accuracy|Decision curve|Lift|Precision", page["summary"] + page["performance"]
     )
+
+
+def test_probabilities_that_class_weights_tilt_are_doubted(read):
+    data = customers(2000).query("churn == 'no' or index % 5 == 0")
+    fit = ogive.fit("churn", data, class_weight="balanced")
+    for result in (fit, ogive.evaluate(fit, data)):
+        assert (
+            f"averages {percent(fit.predict_proba(data)[:, 1].mean())}," in read(result)["summary"]
+        )
+    assert "averages" not in read(ogive.fit("churn", data))["summary"]
+
+
+def test_groups_effects_are_not_credited_to_the_columns(read):
+    rng = np.random.default_rng(0)
+    person, x = np.arange(600) // 6, rng.normal(size=600)
+    y = rng.normal(0, 3, 100)[person] > rng.logistic(size=600)
+    fit = ogive.fit("y ~ x + (1 | person)", {"y": y, "x": x, "person": person})
+    alone = roc_auc_score(y, x * fit.coefficients[1].estimate)
+    assert "from x, and the effect of its person" in (summary := read(fit)["summary"])
+    assert f"Without the groups' own effects it is {alone:.2f}." in summary
+
+
+def test_a_matching_variable_is_judged_by_what_varies_within_sets(read):
+    rng = np.random.default_rng(0)
+    sets, x = np.arange(800) // 4, rng.normal(size=800)
+    age = rng.uniform(20, 80, 200)[sets] + rng.uniform(-0.1, 0.1, 800)
+    y = (pull := (x + rng.gumbel(size=800)).reshape(-1, 4)) == pull.max(axis=1, keepdims=True)
+    fit = ogive.fit("y ~ age + x", {"y": y.ravel(), "x": x, "age": age, "s": sets}, matched="s")
+    page = read(fit)
+    assert re.findall(r"Where (\w+) is higher by ([\d.]+)", page["says"]) == [
+        ("x", "1"),
+        ("age", "0.1"),
+    ]
+    scores = (np.c_[age, x] @ [row.estimate for row in fit.coefficients]).reshape(-1, 4)
+    assert fit.metrics.auc == pytest.approx((scores < scores[y][:, None]).sum() / 600)
+
+
+def test_counts_are_trials_and_their_spread_is_doubted(read):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=60)
+    k = rng.binomial(30, 1 / (1 + np.exp(-x - rng.normal(size=60))))
+    page = read(ogive.fit("cbind(k, m) ~ x", {"k": k, "m": 30 - k, "x": x}, label={"x": "Dose"}))
+    assert "probability that a trial is a success" in page["summary"]
+    assert "intervals may be too narrow" in page["summary"]
+    assert "Dose Where x is higher" in page["says"]
+
+
+def test_a_reference_level_that_separates_is_named(read):
+    data = customers()
+    data = data.assign(job=np.where((data.churn == "no") & (data.index < 60), "army", data.plan))
+    summary = read(ogive.fit("churn ~ job + age", data))["summary"]
+    assert "separated by job[army]:" in summary
+    assert "Filling gaps" not in summary
+
+
+def test_an_evaluation_names_what_shifted_and_not_the_rare_levels_that_are_new(read):
+    rng = np.random.default_rng(0)
+    data = customers(3000).assign(shop=[f"s{k}" for k in rng.zipf(1.3, 3000) % 5000])
+    fit, later = ogive.fit("churn", data[:2000], C=1.0), data[2000:]
+    assert ogive.evaluate(fit, later).stability.columns["shop"] < 0.1
+    page = read(ogive.evaluate(fit, later.assign(age=later.age + 200)))
+    assert "shifted from those of training, in their scores and age." in page["summary"]
+    assert "1,000 of 1,000 rows have a number outside its training range, in 'age'" in page["data"]

@@ -74,6 +74,7 @@ def test_the_demo_prints_metrics_and_draws(cli):
 def test_the_notebook_holds_what_it_prints_and_draws(capsys):
     notebook = Path(__file__).parents[2] / "examples" / "circles.ipynb"
     scope = {}
+    pyplot.close("all")
     for cell in json.loads(notebook.read_text(encoding="utf-8"))["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), scope)

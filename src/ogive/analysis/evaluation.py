@@ -15,9 +15,9 @@ from ogive.files import PathLike, paths_among, require_writable
 from ogive.inference.calibration import calibration
 from ogive.io.piece import Piece, joined_pieces, rows_at
 from ogive.kernels.threads import threads
-from ogive.metrics import Metrics, Totals, bin_scores, measure, metrics_of, totals
+from ogive.metrics import Metrics, Totals, bin_scores, concordance, measure, metrics_of, totals
 from ogive.model import Baseline, Model, Stability, as_model, scored
-from ogive.model.baseline import Tally
+from ogive.model.baseline import Tally, on_outside
 from ogive.objectives import pilot_size
 from ogive.pipeline import Observations, Source, dropping, read_weights
 from ogive.pipeline.counts import (
@@ -75,9 +75,12 @@ def evaluate(
     inputs = [model, *input_files(data)]
     require_writable([report], inputs)
     model = as_model(model)
+    if not isinstance(target, str | None):
+        raise InputError(f"{option('target')} must be the name of a column of the data.")
     target = target or model.target
     if target is None:
         raise InputError(f"The model does not name its target. Set the option {option('target')}.")
+    model = model if model.target else replace(model, target=target)
     with threads(), opened(data, **reading) as source:
         if isinstance(source, Table):
             result = _evaluate_table(model, source, target)
@@ -94,7 +97,9 @@ def _evaluate_table(model: Model, table: Table, target: str) -> Evaluation:
     seen = [kept("the evaluated rows", rows, scores, len(rows))]
     remarks = [*table.remarks, *_on_weights(model, table.names), *noticed]
     dropped, metrics = len(table) - rows.table_rows, assess(model, scores, rows)
-    return Evaluation(model, dropped, metrics, remarks, seen, [], stability(model, rows, scores))
+    drift = _drift(model, rows, scores)
+    remarks += on_outside(drift.outside, len(rows)) if drift else []
+    return Evaluation(model, dropped, metrics, remarks, seen, [], _stability(model, drift))
 
 
 def _terms(model: Model) -> Terms:
@@ -114,15 +119,21 @@ def with_baseline(model: Model, source: Source, rows: Observations, scores: Floa
     return replace(model, baseline=found)
 
 
-def _drift(model: Model, rows: Observations, scores: Floats) -> Tally | None:
+class _Drift(NamedTuple):
+    tally: Tally
+    outside: tuple[int, dict[str, int]]
+
+
+def _drift(model: Model, rows: Observations, scores: Floats) -> _Drift | None:
     if model.baseline is None:
         return None
-    terms = _terms(model)
-    return model.baseline.tally(terms, terms.read(rows.table), scores, rows.weights)
+    terms, baseline = _terms(model), model.baseline
+    inputs = terms.read(rows.table)
+    return _Drift(baseline.tally(terms, inputs, scores, rows.weights), baseline.outside(inputs))
 
 
-def _stability(model: Model, drift: Tally | None) -> Stability | None:
-    return model.baseline.stability(drift) if model.baseline and drift else None
+def _stability(model: Model, drift: _Drift | None) -> Stability | None:
+    return model.baseline.stability(drift.tally) if model.baseline and drift else None
 
 
 def stability(model: Model, rows: Observations, scores: Floats) -> Stability | None:
@@ -145,7 +156,7 @@ class _Tally(NamedTuple):
     dropped: dict[str, int]
     audit: Audit
     sample: list[Piece]
-    drift: Tally | None
+    drift: _Drift | None
 
 
 def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> Evaluation:
@@ -160,6 +171,7 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
     sums, dropped, audit, sample, drift = found
     remarks = [*said_once(parts.remarks, audit.remarks), *_on_weights(model, names)]
     remarks += notices(audit.unseen) + dropping(dropped, sums.n)
+    remarks += on_outside(drift.outside, sums.n) if drift else []
     metrics, seen = metrics_of(model, sums), []
     if model.positive_name is not None:
         weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
@@ -250,9 +262,23 @@ def scorable(
     return rows.without(~is_scored, why), scores[is_scored]
 
 
+def metrics_for(model: Model, scores: Floats, rows: Observations) -> Metrics:
+    """Those of some rows. Matched ones are ranked only against others of their set."""
+    metrics = replace(measure(model, scores, rows.labels, rows.weights), n=rows.table_rows)
+    if model.matched is None:
+        return metrics
+    sets, events = rows.sets(model.matched), rows.labels == model.family.event
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    # A weight that counts sets counts each of a set's pairs once.
+    members = np.sqrt(weights) if sets.counts is None else weights
+    auc = concordance(scores[:, 0], events, members, rows.table.levels(model.matched).codes)
+    gini = None if auc is None else 2 * auc - 1
+    return replace(metrics, auc=auc, auc_ci=None, gini=gini, ks=None, lift=None)
+
+
 def assess(model: Model, scores: Floats, rows: Observations) -> Metrics:
     """The metrics of rows that the model was not fitted on, which include its calibration."""
-    metrics = replace(measure(model, scores, rows.labels, rows.weights), n=rows.table_rows)
+    metrics = metrics_for(model, scores, rows)
     if (event := model.family.event) is None:
         return metrics
     return _calibrated(metrics, scores[:, 0], rows.labels == event, rows.weights)

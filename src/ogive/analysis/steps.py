@@ -8,7 +8,15 @@ from typing import Any
 from ogive import progress
 from ogive.analysis.analysis import Analysis
 from ogive.analysis.doubts import find_doubts, hints, leaking_gaps
-from ogive.analysis.evaluation import assess, kept, scorable, score_rows, stability, with_baseline
+from ogive.analysis.evaluation import (
+    assess,
+    kept,
+    metrics_for,
+    scorable,
+    score_rows,
+    stability,
+    with_baseline,
+)
 from ogive.analysis.keywords import Keywords
 from ogive.analysis.resampling import rows_in_either, split, split_after
 from ogive.arrays import Floats
@@ -16,7 +24,7 @@ from ogive.effects import Asked
 from ogive.errors import InputError, option, spelled
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.kernels.threads import threads
-from ogive.metrics import Totals, measure, metrics_of, totals
+from ogive.metrics import Totals, metrics_of, totals
 from ogive.model import Model
 from ogive.objectives import Block
 from ogive.pipeline import (
@@ -179,7 +187,7 @@ def _analysis(
     source, rows, model = problem.source, problem.source.rows, fit.model
     shown, scores = scorable(model, rows, model.read(rows.table))
     if source.read is None:
-        metrics = replace(measure(model, scores, shown.labels, shown.weights), n=shown.table_rows)
+        metrics = metrics_for(model, scores, shown)
     else:
         metrics = metrics_of(model, problem.data.reduce(partial(_totals, model, problem.factors)))
         metrics = replace(metrics, n=source.census.table_rows)

@@ -25,11 +25,13 @@ _VARIANCES = np.geomspace(1e-3, 10, 13)  # of a column's log-odds, when it stand
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """The training rows. Their weights sum to the number of independent observations."""
+    """The training rows. Their weights sum to the number of observations that they count as."""
 
     inputs: Inputs
     events: Floats
     weights: Floats
+    #: By column, how far clusters make those weights overstate its evidence.
+    design_effects: Mapping[str, float]
 
     def sums(self, binning: Binning, values: Floats | float = 1.0) -> Floats:
         return np.bincount(binning.places(self.inputs), self.weights * values, binning.size) * 1.0
@@ -43,7 +45,8 @@ def make_card(
     weights: Floats,
     *,
     observed: Floats,
-    n_units: int,
+    evidence: float,
+    design_effects: Mapping[str, float],
     scale: Card,
     signs: Mapping[str, int],
     edited: Edited | None,
@@ -53,7 +56,7 @@ def make_card(
     `signs` says which way some columns' risks must run. With `edited` bins, only points are chosen.
     The bins' counts are of the `observed` weights, which no class weight has tilted.
     """
-    rows = _Rows(inputs, events, weights * (n_units / weights.sum()))
+    rows = _Rows(inputs, events, weights * (evidence / weights.sum()), design_effects)
     sources: dict[str, NumberInput | CategoryInput] = {**smooth.number, **smooth.category}
     given = {} if edited is None else edited.binnings(sources)
     fine = [Binning.fine(sources[name], inputs, weights) for name in smooth.columns()]
@@ -119,7 +122,7 @@ def _alone(rows: _Rows, binning: Binning) -> Floats:
     rate = events.sum() / mass.sum()
     blur = 0.5 / min(rate, 1 - rate)  # rows at the overall rate, which keep the logarithms finite
     p = (events + blur * rate) / (mass + blur)
-    noise = 1 / ((mass + 1e-9) * p * (1 - p))
+    noise = rows.design_effects[binning.column] / ((mass + 1e-9) * p * (1 - p))
     observed = (special.logit(p) - special.logit(rate)) * (1 + blur / (mass + blur))
     if binning.groups:
         spreads = _VARIANCES[:, None] + noise
@@ -152,9 +155,14 @@ def _coarse(rows: _Rows, fine: Binning, values: Floats, p: Floats) -> Binning | 
 
 def _requiring_rows(rows: _Rows, binning: Binning) -> Binning:
     if not (mass := rows.sums(binning)[: binning.ordinary]).all():
+        k, ends, source = int(mass.argmin()), "", binning.source
+        if binning.cuts and isinstance(source, NumberInput):
+            edges = ["the least", *map(source.shown, binning.cuts), "the most"]
+            ends = f" (from {edges[k]} to {edges[k + 1]})"
+        cause = " but those of special codes" if binning.codes else ""
         raise InputError(
-            f"Bin {mass.argmin() + 1} of the {len(mass)} of {binning.column!r}, in rising order, "
-            "holds no row. Join it with a neighbour."
+            f"Bin {k + 1} of the {len(mass)} of {binning.column!r}{ends} holds no row{cause}. "
+            "Join it with a neighbour."
         )
     return binning
 

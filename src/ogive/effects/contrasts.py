@@ -39,6 +39,7 @@ def contrast(
             sums = partial(_risks, model, problem.class_factors, column, settings, by)
             risks.append(problem.source.reduce(sums, problem.source.columns))
     levels = _in_order(fit, by, {level for own in risks for level, _ in own} or groups.keys())
+    has_random_slope = any(column in t.columns() for own in fit.terms.random for t in own.terms)
     found = []
     for level in levels:
         inputs = fit.inputs.take(groups[level]) if by and level in groups else fit.inputs
@@ -46,7 +47,7 @@ def contrast(
             marginal = _marginal(
                 fit, column, [(r.get((level, start)), r.get((level, end))) for r in risks]
             )
-            is_uniform = fit.is_uniform(column, inputs, start, end)
+            is_uniform = not has_random_slope and fit.is_uniform(column, inputs, start, end)
             change = np.diff(fit.design_at(column, np.array([start, end]), inputs), axis=0)
             for k, own in zip(classes, marginal, strict=True):
                 odds = fit.model.family.odds_of(k) if is_uniform else None

@@ -81,6 +81,9 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
     roles, named = problem.source.roles, results.label_of
     if not isinstance(problem.spec.method, MaximumLikelihood):
         yield f"The model is for prediction, and has no intervals or tests. {results.method}"
+        if roles.cluster:
+            yield f"Rows of one {named(roles.cluster)} were not taken as independent."
+        yield from _weights_and_signs(problem, results)
         return
     way = "maximum likelihood"
     if results.method.startswith("Firth"):
@@ -105,12 +108,20 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
     if results.separated:
         prior = "" if "Firth" in way else ", so those terms have a weak normal prior"
         yield f"The outcomes were separated by {joined(_terms_with(results))}{prior}."
-    if roles.sampling_weights:
-        yield f"Rows are weighted by the sampling weights in {named(roles.sampling_weights)}."
-    if problem.class_factors is not None:
-        yield "The classes are reweighted."
+    yield from _weights_and_signs(problem, results)
     yield from _gaps(problem, results)
     yield from _intervals(problem, results)
+
+
+def _weights_and_signs(problem: Problem, results: Results) -> Iterator[str]:
+    named = results.label_of
+    if weights := problem.source.roles.sampling_weights:
+        yield f"Rows are weighted by the sampling weights in {named(weights)}."
+    if problem.class_factors is not None:
+        yield "The classes are reweighted."
+    for sign, way in ((1, "rise"), (-1, "fall")):
+        if names := [named(name) for name, own in problem.spec.signs.items() if own == sign]:
+            yield f"The risk was allowed only to {way} with {joined(names)}."
 
 
 def _terms_with(results: Results) -> list[str]:
@@ -187,11 +198,15 @@ def rows_used(problem: Problem, results: Results) -> str:
     """How many rows were analysed, held out and dropped."""
     source = problem.source
     sentence = f"The analysis has {counted(results.n, 'row')}"
+    held = results.holdout.n if results.holdout else 0
     if source.rows.weights is not None and source.rows.are_counts:
         noun = "observation" if source.rows.repeats is None else "trial"
         sentence += f", which hold {counted(round(source.total_weight), noun)}"
-    if results.holdout:
-        sentence += f"; {results.holdout.n:,} more were held out for validation"
+        held = (
+            round(sum(own.support for own in results.holdout.per_class)) if results.holdout else 0
+        )
+    if held:
+        sentence += f"; {held:,} more were held out for validation"
     if not results.dropped_rows:
         return f"{sentence}, and none was excluded."
     causes = {why: count for why, count in source.census.dropped.items() if count}

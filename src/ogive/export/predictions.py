@@ -1,6 +1,5 @@
 """Predictions as a table, with a row for each input row."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, cast
@@ -8,15 +7,16 @@ from typing import NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from ogive.blocks import Streamed
+from ogive.blocks import Streamed, summed
 from ogive.checks import require_count
 from ogive.errors import InputError, option
 from ogive.export.columns import output_columns, reason_columns, reason_sign, require_unkept
 from ogive.kernels.threads import threads
 from ogive.limits import require_memory
 from ogive.model import Model, reasons, scored
+from ogive.model.baseline import on_outside
 from ogive.sources.parts import Parts
-from ogive.tables import Table, listed, said_once
+from ogive.tables import Table, said_once
 from ogive.terms import Audit, notices
 
 
@@ -53,14 +53,13 @@ def prediction_frames(
         pieces = source.pieces(source.named_like([*keep, *model.table_columns()]))
         found = cast(Streamed, pieces).map(lambda piece: answer(piece.table()))
     rows, unscored, first, audit = 0, 0, "", Audit()
-    outside, by_column = 0, Counter[str]()
+    outside: tuple[int, dict[str, int]] = 0, {}
     for answers in found:
         rows += len(answers.frame)
         unscored += answers.unscored
         first = first or answers.first_unscored
         audit += answers.audit
-        outside += answers.outside[0]
-        by_column += answers.outside[1]
+        outside = summed(outside, answers.outside)
         yield answers.frame
     if not rows:
         raise InputError("There are no rows to predict.")
@@ -71,20 +70,17 @@ def prediction_frames(
             f"{unscored:,} of {rows:,} rows could not be scored, because of gaps or values outside "
             f"a term's domain. The first is {first}."
         )
-    if outside:
-        columns = sorted(by_column, key=lambda name: (-by_column[name], name))
-        tell(
-            f"{outside:,} of {rows:,} rows have a number outside its training range, in "
-            f"{listed(columns)}."
-        )
-    for sentence in said_once(source.remarks, audit.remarks):
+    for sentence in (*on_outside(outside, rows), *said_once(source.remarks, audit.remarks)):
         tell(sentence)
 
 
 def ranked(model: Model, frames: Iterable[pl.DataFrame], top: int | None) -> Iterator[pl.DataFrame]:
     """The rows by falling risk, or the `top` ones, led by their `row` in the data, from 1."""
     if model.positive_name is None:
-        raise InputError("Rows are ranked by one risk, and so need a model of two classes.")
+        raise InputError(
+            "Rows are ranked by one risk, and so need a model of two classes. Sort the predictions "
+            "by a class's probability, or fit that class against the rest, as in I(y == 'a') ~ ."
+        )
     if top is not None:
         require_count(option("top"), top, 1)
     # Where one probability rounds to 1, the other still tells rows apart.

@@ -9,7 +9,7 @@ from msgspec import structs
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.model.card import binned
-from ogive.tables import NumberSummary, Summary
+from ogive.tables import NumberSummary, Summary, listed
 from ogive.terms import Inputs, Terms
 from ogive.terms.bins import number_bins
 from ogive.terms.inputs import Record
@@ -70,10 +70,13 @@ class Baseline(Record):
             elif (cuts := self.cuts.get(name)) is not None:
                 yield name, number_bins(_quantities(inputs, name), cuts, []), len(cuts) + 2
             elif name in terms.category:  # rare levels share a band, or chance would pass for drift
-                order = np.argsort(np.negative(terms.category[name].shares), kind="stable")
+                category = terms.category[name]
+                order = np.argsort(np.negative(category.shares), kind="stable")
                 ranks = np.argsort(order).clip(max=_MOST_LEVELS)
-                unseen = ranks.max() + 1
-                yield name, np.append(ranks, [unseen, unseen])[inputs.codes[name]], unseen + 1
+                spare = ranks.max() + 1
+                # Where training had rare levels, some new ones are to be expected.
+                new = min(spare, _MOST_LEVELS) if category.pool is None else ranks[category.pool]
+                yield name, np.append(ranks, [new, spare])[inputs.codes[name]], spare + 1
 
     def tally(self, terms: Terms, inputs: Inputs, scores: Floats, weights: Floats | None) -> Tally:
         """That of some rows. Tallies add up."""
@@ -96,6 +99,14 @@ class Baseline(Record):
             rows |= (own := (values < low) | (values > high))
             counts[name] = int(np.count_nonzero(own))
         return int(np.count_nonzero(rows)), counts
+
+
+def on_outside(outside: tuple[int, dict[str, int]], rows: int) -> list[str]:
+    """Any remark on what `Baseline.outside` counted among so many rows."""
+    count, by_column = outside
+    columns = sorted(filter(by_column.get, by_column), key=lambda name: (-by_column[name], name))
+    sentence = f"{count:,} of {rows:,} rows have a number outside its training range"
+    return [f"{sentence}, in {listed(columns)}."] if count else []
 
 
 def _tenths(values: Floats, weights: Floats | None) -> list[float]:

@@ -413,7 +413,8 @@ def as_model(source: Any) -> Model:
         return load(source)
     model = getattr(source, "model", None) or getattr(source, "model_", source)
     if not isinstance(model, Model):
-        raise InputError(f"Expected a fitted ogive model, not {type(source).__name__}.")
+        unfitted = "an unfitted " if hasattr(type(source), "model_") else ""
+        raise InputError(f"Expected a fitted ogive model, not {unfitted}{type(source).__name__}.")
     return model
 
 

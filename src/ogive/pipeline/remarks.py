@@ -60,7 +60,7 @@ def _on_separation(fit: Fit, problem: Problem) -> str:
         ):
             instead = f"The {prior}"
     return (
-        f"The classes are separated by {listed(fit.separated, 10)}: some rows are predicted "
+        f"The classes are separated by {listed(fit.separating, 10)}: some rows are predicted "
         f"perfectly, so maximum likelihood would send coefficients to infinity. {instead}"
     )
 

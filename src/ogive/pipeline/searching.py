@@ -105,7 +105,8 @@ def fit_scorecard(problem: Problem, method: Points) -> Fit:
     terms, card = make_card(
         *(found.terms, inputs, effects, 1.0 * (rows.labels == outline.family.event), weights),
         observed=np.ones(len(rows)) if rows.weights is None else rows.weights,
-        n_units=found.n_units,
+        evidence=found.evidence,
+        design_effects=found.design_effects,
         scale=method.scale,
         signs=spec.signs,
         edited=edited,

@@ -11,14 +11,14 @@ _MOST_COLUMNS, _MOST_LETTERS = 30, 60
 _CHANCE = 16.9  # the 95% point of chi-squared for ten bands
 
 
-def card_table(model: Model) -> TextTable:
+def card_table(model: Model, most_letters: float = _MOST_LETTERS) -> TextTable:
     """A heading for each column, and a row for each of its bins."""
     rows = [["Base", "", "", str(model.require_card().base)]]
     for column, bins in groupby(bins_of(model.terms), lambda own: own.column):
         rows.append([column, "", "", ""])
         for own in bins:
             label = own.bin
-            if len(label) > _MOST_LETTERS and own.levels and len(own.levels) > 1:
+            if len(label) > most_letters and own.levels and len(own.levels) > 1:
                 label = f"{own.levels[0]} and {len(own.levels) - 1:,} more"
             rate = f"{own.events / own.rows:.1%}" if own.rows else ""
             rows.append(
@@ -33,8 +33,15 @@ def ranking_tables(
 ) -> Iterator[TextTable]:
     """The lift table and the drift of some `rows`, where they have them."""
     if metrics.lift:
+        decimals = int(any(abs(t.events - round(t.events)) > 1e-6 for t in metrics.lift))
         cells = [
-            [str(k), count(t.rows), f"{t.events:,.1f}", f"{t.lift:.2f}", f"{t.captured:.0%}"]
+            [
+                str(k),
+                count(t.rows),
+                f"{t.events:,.{decimals}f}",
+                f"{t.lift:.2f}",
+                f"{t.captured:.0%}",
+            ]
             for k, t in enumerate(metrics.lift, 1)
         ]
         header = ["Tenth", "Rows", "Events", "Lift", "Events so far"]
@@ -46,7 +53,10 @@ def ranking_tables(
             for name, index in [("(score)", stability.score), *worst[:_MOST_COLUMNS]]
         ]
         title = f"Stability of the {rows} against training"
-        yield TextTable(title, ["Column", "PSI", "Reading"], cells)
+        note = (
+            "PSI, the population stability index, grows as a column's values move from training's."
+        )
+        yield TextTable(title, ["Column", "PSI", "Reading"], cells, note)
 
 
 def reading(index: float, rows: int) -> str:

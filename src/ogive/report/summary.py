@@ -150,9 +150,10 @@ def random_tables(results: Results) -> Iterator[TextTable]:
         for row in results.random
     ]
     header = ["Term", "Groups", "Std. deviation", "Share of variance"]
-    yield TextTable(
-        "Random effects", header, rows, f"The intraclass correlation is {results.icc:.3f}."
-    )
+    note = f"The intraclass correlation is {results.icc:.3f}."
+    if results.correlations:
+        note += " A share is of all the effects that are correlated, from its row on."
+    yield TextTable("Random effects", header, rows, note)
     if pairs := results.correlations:
         rows = [[f"{c.first} and {c.second}, by {c.group}", _share(c.value)] for c in pairs]
         yield TextTable("", ["Terms", "Correlation"], rows)

@@ -156,6 +156,21 @@ class Fit:
     remarks: list[str] = field(default_factory=list)
     inference: Inference | None = None
 
+    @property
+    def separating(self) -> list[str]:
+        """`separated`, with a reference level in place of all the others, which move against it."""
+        if not self.separated or isinstance(self.model.features, Matrix):
+            return self.separated
+        names, terms = self.separated, self.model.terms
+        labels = terms.labels()
+        for term, at in terms.placed():
+            if len(term.factors) == len(term.categories) == 1 and len(labels[at]) > 2:
+                (factor,), own = term.categories, set(labels[at])
+                if factor.reference is not None and own <= set(names):
+                    level = terms.category[factor.column].levels[factor.reference]
+                    names = [f"{factor.name}[{level}]", *(n for n in names if n not in own)]
+        return names
+
     def converged(self, solver: Solver) -> Self:
         """The fit, unless its solver stopped short."""
         if self.solution is not None and not self.solution.converged:

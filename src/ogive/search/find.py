@@ -40,6 +40,9 @@ class Found:
     findings: list[Finding]
     #: How many independent observations or clusters the evidence came from.
     n_units: int
+    #: How many observations the rows count as, before each column's own design effect.
+    evidence: float
+    design_effects: dict[str, float]
 
 
 def find_terms(
@@ -96,7 +99,11 @@ def find_terms(
     make_monotone(search, signs)
     terms, coef, means = as_terms(learned, search.smooths, search.rows)
     solution = Solution([coef], found.point.value, found.converged, found.history, means)
-    return Found(terms, solution, _findings(search, columns), round(len(units) / factor))
+    n_units, effects = round(len(units) / factor), dict.fromkeys(columns, 1.0)
+    for smooth in search.smooths[1:]:
+        effects |= {name: max(effects[name], smooth.design_effect) for name in smooth.columns}
+    evidence = float(weights.sum()) if units.are_clusters else n_units
+    return Found(terms, solution, _findings(search, columns), n_units, evidence, effects)
 
 
 def _merged(units: Units, *weights: Floats) -> tuple[Chosen, list[Floats]]:

@@ -47,7 +47,12 @@ def number_axis(title: str, low: float, high: float) -> Ruler:
 
 def date_axis(title: str, low: float, high: float) -> Ruler:
     """An axis of days since 1970."""
-    if high - low < 5 * _YEAR:
+    if _YEAR / 3 < high - low < 5 * _YEAR:
+        inner = (low + (high - low) * np.array([0.3, 0.9])).astype(np.int64)
+        months = inner.astype("datetime64[D]").astype("datetime64[M]")
+        days = months.astype("datetime64[D]").astype(float).tolist()
+        return Ruler(title, low, high, list(zip(days, map(str, months), strict=True)))
+    if high - low < _YEAR:
         days = np.unique(np.ceil(low + (high - low) * np.array([0.15, 0.8]))).tolist()
         return Ruler(title, low, high, [(day, place(day, 1, True)) for day in days if day <= high])
     years = round_values(1970 + low / _YEAR, 1970 + high / _YEAR)

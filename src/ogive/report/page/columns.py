@@ -1,13 +1,14 @@
 """Where each column's values lie, and how far it moves the model's scores."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import combinations, compress, product
 from typing import TypeVar
 
 import numpy as np
 
-from ogive.arrays import Floats, Mask
+from ogive.arrays import Floats, Ints, Mask
 from ogive.design import spread_over
 from ogive.model import Model, made_up
 from ogive.results import ScoredRows
@@ -15,6 +16,7 @@ from ogive.terms import Gap, Inputs, Term
 
 # Ranges and rankings need only a sample, which shrinks as the model grows.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 50_000, 2_000, 10_000_000
+_RELATED = 0.9  # a correlation
 _NEGLIGIBLE = 1e-9  # in log-odds
 Named = TypeVar("Named")
 
@@ -26,11 +28,17 @@ class Predictors:
     entry for each class.
     """
 
-    def __init__(self, model: Model, rows: ScoredRows) -> None:
+    def __init__(self, model: Model, rows: ScoredRows, labels: Mapping[str, str] = {}) -> None:
         self.model, self.terms, self.rows = model, model.terms, rows.name
+        self._labels = labels
         entries = max(len(self.terms.terms) * len(model.layers[0]), 1)
         size = min(max(_MOST_ENTRIES // entries, _FEWEST_ROWS), _MOST_ROWS)
         chosen = spread_over(len(rows.labels), size)
+        self._sets: Ints | None = None
+        if model.matched is not None:  # only what differs within a set has any effect
+            sets = rows.table.levels(model.matched).codes
+            chosen = np.argsort(sets, kind="stable")[:size]
+            self._sets = sets[chosen]
         table = rows.table.take(chosen)
         self.inputs = self.terms.read(table)
         self._values = self.inputs.numbers | self.inputs.codes
@@ -47,6 +55,10 @@ class Predictors:
         self._scores = self.terms.scores(self.inputs, model.layers[0])
         self._log_odds = log_odds(model, self._scores)
         self._strengths = {name: self._strength(self._lost(name)) for name in self._placed}
+
+    def label(self, name: str) -> str:
+        """What a heading calls a column."""
+        return self._labels.get(name, name)
 
     def typical_row(self) -> Inputs:
         """One row of the typical values."""
@@ -92,6 +104,14 @@ class Predictors:
         values, weights = self.present(name)
         return np.asarray(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
 
+    def extent(self, name: str) -> Floats:
+        """From where to where a number is varied: for matched rows, as far as it does in a set."""
+        ends, kept = self.quantiles(name, [0.01, 0.99]), self.known([name])
+        if self._sets is None:
+            return ends
+        reach = 2 * np.quantile(np.abs(self._centred(self.present(name)[0][:, None], kept)), 0.99)
+        return np.asarray(ends.clip(self.typical[name] - reach, self.typical[name] + reach))
+
     def _typical(self, name: str) -> float:
         if name in self.terms.category:
             return float(np.argmax(self.terms.category[name].shares))
@@ -123,8 +143,25 @@ class Predictors:
         """The weighted standard deviation of each column of some rows' values."""
         shares = self.weights[rows] / self.weights[rows].sum()
         reach = float(np.abs(values).max()) or 1.0  # so that squares stay finite
-        centred = values / reach - shares @ (values / reach)
-        return np.asarray(reach * np.sqrt(shares @ centred**2))
+        return np.asarray(reach * np.sqrt(shares @ self._centred(values / reach, rows) ** 2))
+
+    def _centred(self, values: Floats, rows: Mask | slice) -> Floats:
+        """About their mean, or that of each matched set."""
+        weights = self.weights[rows]
+        if self._sets is None:
+            return np.asarray(values - weights @ values / weights.sum())
+        sets = self._sets[rows]
+        sums = np.column_stack([np.bincount(sets, weights * own) for own in values.T])
+        return np.asarray(values - sums[sets] / np.bincount(sets, weights)[sets, None])
+
+    def related(self, names: list[str]) -> list[str]:
+        """Those of some numbers that move closely with another of them."""
+        names = [n for n in names if n in self.inputs.numbers and np.ptp(self.inputs.numbers[n])]
+        if len(names) < 2:
+            return []
+        with np.errstate(all="ignore"):
+            correlations = np.corrcoef([self.inputs.numbers[name] for name in names])
+        return list(compress(names, (np.abs(correlations) > _RELATED).sum(axis=0) > 1))
 
 
 def log_odds(model: Model, first: Floats) -> Floats:

@@ -24,7 +24,7 @@ from ogive.report.page.performance import stops
 from ogive.report.page.predictions import MOST_CLASSES, Predictions
 from ogive.report.page.sweeps import Sweeper
 from ogive.report.page.views import View, view_of
-from ogive.report.page.wording import percent, short
+from ogive.report.page.wording import amount, outcome, percent, short
 from ogive.report.paper import paper_tables
 from ogive.report.ranking import card_table, ranking_tables
 from ogive.results import Performance, Results
@@ -47,7 +47,8 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     sides = summary.sides(fit) if fit else {"Evaluated rows": result.metrics}
     # The page judges the model on the last rows: those held out, if there are any.
     (side, metrics), rows = [*sides.items()][-1], result.scored[-1]
-    found, columns = Predictions(model, rows), Predictors(model, result.scored[0])
+    found = Predictions(model, rows)
+    columns = Predictors(model, result.scored[0], fit.labels if fit else {})
     claims = None  # the source of bands, where Wald's intervals hold
     if fit and fit.inference and fit.inference.is_regular and model.matched is None:
         claims = ProbabilityClaims(model, fit.inference)
@@ -58,7 +59,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     has_odds = any(not row.is_intercept for row in listed) and not (fit and fit.findings)
     odds = forests(model, listed, [view.label for view in views]) if has_odds else {}
     categories = (factor for term in columns.terms.terms for factor in term.categories)
-    doubts = list(headline.doubts(result, metrics))
+    doubts = list(headline.doubts(result, found, metrics))
     remarks = [*result.remarks, *(sentences.on_gaps(columns) if model.card or not fit else ())]
     has_slider = model.family.event is not None and model.matched is None
     return {
@@ -75,19 +76,19 @@ def _content(result: Results | Performance) -> dict[str, Any]:
         "views": views,
         "first": _first_view(views, found, odds),
         "purpose": headline.purpose(found),
-        "figures": list(headline.figures(model, metrics)),
+        "figures": list(headline.figures(found, metrics)),
         "doubts": doubts,
         "cautions": list(sentences.cautions(fit, model)),
         "remarks": [text for text in remarks if text not in doubts],
         "forests": odds,
-        "lacks_reference": any(factor.reference is None for factor in categories),
+        "lacks_reference": fit and any(factor.reference is None for factor in categories),
         "paper_tables": list(paper_tables(fit)) if fit else [],
-        "card": model.card and card_table(model),
+        "card": model.card and card_table(model, most_letters=900),
         "has_bands": claims is not None,
         "metrics": metrics,
         "metrics_table": _metrics_table(model, sides),
         "class_tables": _class_tables(metrics),
-        "ranking": [] if model.matched else list(ranking_tables(metrics, result.stability)),
+        "ranking": list(ranking_tables(metrics, result.stability)),
         "slider": _slider(found) if has_slider else None,
     }
 
@@ -163,10 +164,13 @@ def _render(content: dict[str, Any]) -> str:
         "number": number,
         "p_value": p_value,
         "percent": percent,
+        "amount": amount,
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     assets = {"style": Markup(style), "script": Markup(script), "digest": digest}
     limits = {"most_remarks": _MOST_REMARKS}
-    return environment.get_template("page.html").render(content | assets | limits, summary=summary)
+    return environment.get_template("page.html").render(
+        content | assets | limits, summary=summary, outcome=outcome
+    )

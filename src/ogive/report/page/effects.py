@@ -42,6 +42,8 @@ def overview(sweeper: Sweeper, sweeps: list[Sweep]) -> Overview | None:
     axis = share_axis("", np.nanmax([typical, *(own.high for own in ranges)]))
     if is_defined := not np.isnan(typical):
         notes.append(say(f"The upright mark is the typical row, at {percent(typical)}."))
+    if related := sweeper.columns.related([found.column for found in free]):
+        notes.append(say("In the data, {} seldom vary alone.", listing(related, 4)))
     if tangled := [found.column for found in sweeps if found.column in sweeper.tangled]:
         notes.append(say("Left out, since they cannot vary alone: {}.", listing(tangled)))
     return Overview(axis, ranges, typical if is_defined else None, Markup(" ").join(notes))
@@ -63,9 +65,11 @@ def _range(sweeper: Sweeper, found: Sweep) -> Range | None:
     (low, start), (high, end) = min(ends), max(ends)
     if low == high:
         return None
-    name = say("{}", found.column)
+    name = say("{}", sweeper.columns.label(found.column))
     if found.split:
-        name += say(" <small>where {} is {}</small>", found.split, line.label)
+        name += say(
+            " <small>where {} is {}</small>", sweeper.columns.label(found.split), line.label
+        )
     return Range(name, low, high, say(f"{percent(low)} {{}} → {percent(high)} {{}}", start, end))
 
 
@@ -79,7 +83,8 @@ def effect_charts(columns: Predictors, sweeps: list[Sweep]) -> list[Chart | Ladd
 
 def _chart(columns: Predictors, found: Sweep, scale: Ruler) -> Chart | Ladder:
     name, note = found.column, _note(columns, found)
-    title = say("{}, by {}", name, found.split) if found.split else say("{}", name)
+    names = [columns.label(own) for own in (name, found.split) if own]
+    title = say("{}, by {}" if found.split else "{}", *names)
     series = sorted([*found.lines, *found.others], key=lambda line: line.style)
     if found.levels is not None:
         return Ladder(

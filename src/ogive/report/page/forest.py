@@ -108,6 +108,10 @@ def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Row]:
             for gap in terms.gaps_of(name)
         ),
     }
+    labels = terms.labels()
+    for term, at in terms.placed():
+        if any(factor.reference is None for factor in term.categories):
+            unread.update(labels[at])
     return [row for row in rows if row.meaning.kind == "alone" and row.term not in unread]
 
 

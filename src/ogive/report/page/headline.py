@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
+from scipy import special
 
 from ogive.metrics import Metrics
 from ogive.model import Model
 from ogive.report.page.predictions import Predictions
-from ogive.report.page.wording import amount, listing, percent, say
+from ogive.report.page.wording import amount, has_trials, listing, outcome, percent, say
 from ogive.report.ranking import reading
 from ogive.results import Performance, Results
 
 _RARE = 0.1  # of the rows, for the smaller of two classes
 _MANY_DROPPED = 0.25
+_OVERDISPERSED = 1.5
 _OVERFITTED = 0.1  # a fall in AUC
 
 
@@ -34,12 +36,19 @@ def purpose(found: Predictions) -> Markup:
     if model.offset is not None:
         offset = say("the offset {}", model.offset)
         basis = say("{} and {}", basis, offset) if used else offset
+    if groups := [own.name for own in model.terms.random]:
+        effects = say("the effect of its {}", listing(list(dict.fromkeys(groups))))
+        basis = say("{}, and {}", basis, effects) if basis else effects
     source = say(", from {}.", basis) if basis else say(", which is the same for every row.")
     if (event := model.family.event) is None:
         kind = "ordered classes" if model.family.is_ordered else "classes"
         sentence = f"The model gives the probability of each of the {len(model.classes):,} {kind}"
         return say(sentence + " of {}{}", target, source)
     names = target, model.class_names[event], model.class_names[1 - event], source
+    if has_trials(model):
+        sentence = "The model gives the probability that {0}{1} "
+        sentence += f"That is so for {percent(found.shares[event])} of the trials in {{2}}."
+        return say(sentence, outcome(model, names[1]), source, Markup.escape(found.rows.name))
     if model.matched is not None:
         sentence = (
             "Within each set of {4}, the model gives each row's chance that its {0} is {1}{3}"
@@ -53,19 +62,27 @@ def purpose(found: Predictions) -> Markup:
 def ranking_leads(model: Model, metrics: Metrics) -> bool:
     """Whether accuracy says little: one answer is nearly always right, or none is given."""
     supports = [row.support for row in metrics.per_class]
-    is_apt = min(supports) <= _RARE * sum(supports) or model.card or model.matched
-    return bool(is_apt and metrics.lift)
+    is_apt = min(supports) <= _RARE * sum(supports) or model.card
+    return bool(model.matched or (is_apt and metrics.lift))
 
 
-def figures(model: Model, metrics: Metrics) -> Iterator[Figure]:
+def figures(found: Predictions, metrics: Metrics) -> Iterator[Figure]:
     """How well it predicts, beside what needs no model."""
+    model = found.model
     supports = [row.support for row in metrics.per_class]
     if metrics.auc is not None:
-        pair = (
-            "two rows of different classes" if model.positive_name else "a class against the rest"
-        )
+        pair = "a class against the rest"
+        if model.positive_name:
+            pair = (
+                "a case and a control of one set"
+                if model.matched
+                else "two rows of different classes"
+            )
         meaning = f"How often it ranks {pair} the right way round. Guessing gets 0.5."
-        yield Figure("AUC" if model.positive_name else "Mean AUC", f"{metrics.auc:.2f}", meaning)
+        if model.terms.random and abs((alone := found.auc_without_groups()) - metrics.auc) > 0.005:
+            meaning += f" Without the groups' own effects it is {alone:.2f}."
+        value = f"{metrics.auc:.{4 if 0.995 <= metrics.auc < 1 else 2}f}"
+        yield Figure("AUC" if model.positive_name else "Mean AUC", value, meaning)
     if not ranking_leads(model, metrics):
         meaning = say(
             f"Always answering {{}} gets {percent(max(supports) / sum(supports))}.",
@@ -78,7 +95,7 @@ def figures(model: Model, metrics: Metrics) -> Iterator[Figure]:
                 model.positive_name,
             )
         yield Figure("Accuracy", percent(metrics.accuracy), meaning)
-    elif metrics.lift and model.positive_name and model.matched is None:
+    elif metrics.lift and model.positive_name:
         meaning = say(
             "The share of the {} rows that it holds. Guessing gets 10%.", model.positive_name
         )
@@ -88,22 +105,51 @@ def figures(model: Model, metrics: Metrics) -> Iterator[Figure]:
         yield Figure("Calibration slope", f"{metrics.calibration_slope:.2f}", meaning)
 
 
-def doubts(result: Results | Performance, metrics: Metrics) -> Iterator[str]:
+def doubts(result: Results | Performance, found: Predictions, metrics: Metrics) -> Iterator[str]:
     """What a reader must know before believing anything else. `metrics` are those that judge it."""
     fit = result if isinstance(result, Results) else None
-    yield from (doubt.sentence for doubt in (fit.doubts if fit else ()))
-    if fit and fit.separated:
-        yield say(
-            "The classes are separated by {}: some rows are predicted perfectly. A weak penalty "
-            "keeps the estimates finite, so trust intervals more than sizes.",
-            listing(fit.separated),
-        )
+    if fit:
+        yield from _of_the_fit(fit)
+    # Rows of new groups lack the effects that the training rows have, and so must differ.
+    has_groups = bool(result.model.terms.random)
     if metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and result.model.features.columns():
         yield "On these rows it cannot be shown to rank better than guessing."
     elif fit and metrics.auc and (own := fit.metrics.auc or 0) - metrics.auc > _OVERFITTED:
-        yield f"It does far worse on the held-out rows than on its own, where the AUC is {own:.2f}."
-    if result.stability and reading(result.stability.score, metrics.n) == "shifted":
-        yield "These rows' scores have shifted from those of training."
+        sentence = (
+            f"It does far worse on the held-out rows than on its own, where the AUC is {own:.2f}."
+        )
+        yield sentence + (" There it knows each group's effect." if has_groups else "")
+    for k in found.tilted()[:1]:
+        yield say(
+            f"The probability that {{}} averages {percent(found.means[k])}, but that is so in "
+            f"{percent(found.shares[k])} of these rows. Do not read its probabilities as their "
+            "risks. Class weights, or another population, would do this.",
+            outcome(result.model, result.model.class_names[k]),
+        )
+    if drift := result.stability:
+        worst = sorted(drift.columns, key=lambda name: -drift.columns[name])
+        parts = [name for name in worst if reading(drift.columns[name], metrics.n) == "shifted"]
+        if reading(drift.score, metrics.n) == "shifted" and not has_groups:
+            parts.insert(0, say("their scores"))
+        if parts:
+            yield say("These rows have shifted from those of training, in {}.", listing(parts, 4))
     used = result.metrics.n + (fit.holdout.n if fit and fit.holdout else 0)
     if (dropped := result.dropped_rows / (used + result.dropped_rows)) > _MANY_DROPPED:
         yield f"{percent(dropped)} of the rows were dropped, and the others may not stand for them."
+
+
+def _of_the_fit(fit: Results) -> Iterator[str]:
+    yield from (doubt.sentence for doubt in fit.doubts)
+    if fit.separated:
+        yield say(
+            "The classes are separated by {}: some rows are predicted perfectly. A weak penalty "
+            "keeps the estimates finite, so their sizes mean little.",
+            listing(fit.separating),
+        )
+    if fit.dispersion and fit.residual_df and fit.inference and fit.dispersion > _OVERDISPERSED:
+        is_clear = special.chdtrc(fit.residual_df, fit.dispersion * fit.residual_df) < 0.05
+        if is_clear and not fit.inference.covariance.is_robust:
+            yield (
+                f"The counts vary {fit.dispersion:.3g} times as much as independent trials would, "
+                "so the intervals may be too narrow."
+            )

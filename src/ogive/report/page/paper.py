@@ -48,8 +48,9 @@ def paper_charts(results: Results, label: str | None) -> Iterator[Chart | Ladder
 
 def _of_curve(curve: OddsCurve, title: str) -> Chart:
     with np.errstate(divide="ignore"):
-        logs = np.log(curve.ratios).clip(-_FURTHEST, _FURTHEST)
-    low, high = np.nanmin([*logs.ravel(), -0.05]), np.nanmax([*logs.ravel(), 0.05])
+        logs = np.log(curve.ratios).clip(-700, 700)
+    shown = logs.ravel().clip(-_FURTHEST, _FURTHEST)  # beyond which a line leaves the frame
+    low, high = np.nanmin([*shown, -0.05]), np.nanmax([*shown, 0.05])
     room = 0.05 * (high - low)
     y = Ruler(
         curve.title,

@@ -41,15 +41,16 @@ def performance_charts(found: Predictions, k: int) -> Iterator[Chart]:
         return
     (roc, steps), bins = found.ranking(k), found.calibration(k)
     model, guessing = Series("Model", roc[0], roc[1]), Series("Guessing", _ENDS, _ENDS, "guide")
-    yield Chart(
-        "ROC curve",
-        share_axis("False positive rate"),
-        share_axis("Recall"),
-        [model, guessing],
-        "Each threshold finds some of a class at the price of some false alarms. Nearer the top "
-        "left corner is better.",
-        cursor="roc",
-    )
+    if found.model.matched is None:
+        yield Chart(
+            "ROC curve",
+            share_axis("False positive rate"),
+            share_axis("Recall"),
+            [model, guessing],
+            "Each threshold finds some of a class at the price of some false alarms. Nearer the "
+            "top left corner is better.",
+            cursor="roc",
+        )
     yield Chart(
         "Calibration",
         share_axis("Predicted probability", bins.max()),
@@ -61,7 +62,7 @@ def performance_charts(found: Predictions, k: int) -> Iterator[Chart]:
         "Rows are grouped by their probability. Near the diagonal, it can be taken at its word. "
         "Whiskers are 95% intervals for independent rows.",
     )
-    if found.model.matched is not None:  # the design set the share of cases, which the rest need
+    if found.model.matched is not None:  # rows of different sets cannot be compared
         return
     # Steps, since precision does not change along a straight line between two thresholds.
     recall, precision = steps.repeat(2, axis=1)

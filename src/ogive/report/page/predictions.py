@@ -1,17 +1,20 @@
 """What the page shows of a model's predictions, in sizes that do not depend on the rows."""
 
 import math
+from itertools import compress
 
 import numpy as np
+from scipy import special
 from scipy.optimize import isotonic_regression
 
 from ogive.arrays import NORMAL_975, Floats
-from ogive.metrics import ranking_scores, tallies
+from ogive.metrics import delong, ranking_scores, tallies
 from ogive.model import Model, commonest
 from ogive.results import ScoredRows
 
 MOST_CLASSES = 20
 _CURVE_POINTS = 150
+_TILTED, _CLEAR = 0.4, 3.0  # in log-odds, and in standard errors
 _MOST_BINS, _FEWEST_IN_BIN = 10, 15
 # In ten-thousandths: every hundredth, and finer at the ends, where a rare class is decided.
 _TAIL = np.array([1, 2, 5, *range(10, 100, 10), 150])
@@ -19,7 +22,7 @@ _STOPS = np.concatenate([np.arange(0, 10_001, 100), _TAIL, 10_000 - _TAIL]) / 10
 
 
 class Predictions:
-    """A model's probabilities beside the true classes. `shares` has an entry for each class.
+    """A model's probabilities beside the true classes. `shares` and `means` are by class.
 
     `classes` are the commonest of those that are worth stating. Methods set class `k` against the
     others, and their curves have a row for each coordinate.
@@ -32,9 +35,25 @@ class Predictions:
         self._weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
         totals = np.bincount(rows.labels, self._weights, len(model.classes))
         self.shares = totals / self._weights.sum()
+        self.means = self._weights @ self._p / self._weights.sum()
         reported = model.family.reported_classes
         self.classes = [reported[k] for k in commonest(self.shares[reported], MOST_CLASSES)]
         self.thresholds = np.union1d(_STOPS, [model.threshold])
+
+    def tilted(self) -> list[int]:
+        """The classes whose mean probability is far from their share, and clearly so."""
+        rows = self._weights.sum() ** 2 / (self._weights @ self._weights)
+        means, shares = self.means[self.classes], self.shares[self.classes]
+        is_clear = np.abs(means - shares) > _CLEAR * np.sqrt(means * (1 - means) / rows)
+        with np.errstate(invalid="ignore"):
+            is_far = np.abs(special.logit(means) - special.logit(shares)) > _TILTED
+        return list(compress(self.classes, is_clear & is_far & (shares * (1 - shares) > 0)))
+
+    def auc_without_groups(self) -> float:
+        """That of the fixed terms alone, for two classes that both have rows."""
+        terms, events = self.model.terms, self.rows.labels == self.classes[0]
+        scores = self.rows.scores - sum(terms.random_parts(terms.read(self.rows.table)))
+        return delong(*tallies(scores[:, 0].round(9), events, self._weights))[0] or 0.5
 
     def cheapest_thresholds(self, k: int) -> Floats:
         """Under any two costs, one of these is the best of all thresholds.

@@ -11,7 +11,7 @@ from ogive.report.page.charts import Series
 from ogive.report.page.columns import Predictors
 from ogive.report.page.forest import Row
 from ogive.report.page.sweeps import Sweep
-from ogive.report.page.wording import amount, listing, percent, place, say
+from ogive.report.page.wording import amount, listing, outcome, percent, place, say
 from ogive.results import Fit
 from ogive.tables import counted
 from ogive.terms import Category
@@ -75,9 +75,13 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
         yield "A search chose the terms and shrank them, so there are no intervals or tests."
     elif fit.C is not None:
         yield "A penalty pulls the odds ratios towards 1, so there are no intervals or tests."
-    elif not has_tests(fit) and any(row.low is not None for row in fit.coefficients):
+    elif fit.inference and fit.inference.fills_gaps:
         yield "Filling gaps can bias odds ratios and their intervals, so there are no tests."
-    if fit and fit.aliased:
+    if fit and fit.aliased and model.matched is not None:
+        yield say(
+            "The sets and the other terms leave nothing to estimate {} from.", listing(fit.aliased)
+        )
+    elif fit and fit.aliased:
         yield say(
             "The data cannot tell {} apart from earlier terms, whose odds ratios stand for both.",
             listing(fit.aliased),
@@ -94,7 +98,9 @@ def statements(
         if len(told) < _MOST_SENTENCES and not (mirror and mirror.split == found.column):
             told[found.column] = found
     return {
-        " and ".join(filter(None, [name, found.split])): _statement(columns, found, rows, fit)
+        " and ".join(map(columns.label, filter(None, [name, found.split]))): _statement(
+            columns, found, rows, fit
+        )
         + _of_gaps(columns.model, found)
         for name, found in told.items()
     }
@@ -111,10 +117,10 @@ def _statement(columns: Predictors, found: Sweep, rows: dict[str, Row], fit: Fit
         return _course(columns, found)
     where, row = compared
     model = columns.model
-    outcome = _outcome(model, model.score_names[0])
+    event = outcome(model, model.score_names[0])
     if model.family.is_ordered:
-        outcome = say("{} is in a higher class", model.target or "the target")
-    sentence = say("Where {}, the odds that {} are {} times as high", where, outcome, _ratio(row))
+        event = say("{} is in a higher class", model.target or "the target")
+    sentence = say("Where {}, the odds that {} are {} times as high", where, event, _ratio(row))
     if not (fit and has_tests(fit) and row.limits):
         return sentence + "."
     sentence += f" (95% interval {row.interval})."
@@ -141,10 +147,6 @@ def _of_gaps(model: Model, found: Sweep) -> Markup:
 
 def _ratio(row: Row) -> Markup:
     return Markup("<strong>{}</strong>").format(row.odds)
-
-
-def _outcome(model: Model, label: str) -> Markup:
-    return say("{} is {}", model.target or "the class", label)
 
 
 def _comparison(
@@ -175,8 +177,8 @@ def _course(columns: Predictors, found: Sweep) -> Markup:
     model = columns.model
     if (main := found.main) is None:
         return say("{} moves the scores, in a way that no one curve shows.", found.column)
-    outcome = _outcome(model, model.class_names[found.k])
-    course = say("the probability that {} is {}.", outcome, _along(columns, found, main, main))
+    event = outcome(model, model.class_names[found.k])
+    course = say("the probability that {} is {}.", event, _along(columns, found, main, main))
     caveat = say("In the model, {} interacts with {}.", found.column, listing(found.partners))
     within = _within(model)
     if not found.split:

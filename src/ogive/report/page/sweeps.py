@@ -16,11 +16,12 @@ from ogive.model import commonest, made_up
 from ogive.report.page.charts import MOST_SERIES, Series
 from ogive.report.page.columns import Predictors, log_odds
 from ogive.report.page.wording import place, rounded
-from ogive.terms import Inputs
+from ogive.terms import Gap, Inputs
 
 _MOST_LEVELS, _MOST_TRIED = 10, 200
 _POINTS, _USUAL_LINES = 61, 3
 _TRIED_SHARES = [0.01, *np.linspace(0.025, 0.975, 39).tolist(), 0.99]
+_NEAR_SHARE, _NEAR_ROWS = 0.05, 200
 _TELLING = 0.5  # of the spread between the lines, by which another must lie outside them
 
 #: A partner and its value; or nothing.
@@ -72,7 +73,7 @@ class Sweeper:
         """At several values of its strongest partner, if it has one."""
         pairs = (pair for pair in self.columns.pairs(k) if name in pair)
         partners = [other for pair in pairs for other in pair if other != name]
-        free = (other for other in partners if other not in self.tangled)
+        free = (other for other in partners if other not in self.tangled or name in self.tangled)
         return self._sweep(name, k, partners, next(free, None))
 
     def of_pair(self, pair: tuple[str, str], k: int) -> Sweep:
@@ -120,7 +121,7 @@ class Sweeper:
         distinct = np.unique(self.columns.present(name)[0])
         if len(distinct) <= 2:
             return distinct
-        low, high = self.columns.quantiles(name, [0.01, 0.99])
+        low, high = self.columns.extent(name)
         low, high = (low, high) if low < high else distinct[[0, -1]]
         return self._rounded(name, np.linspace(low, high, _POINTS), high - low)
 
@@ -134,11 +135,16 @@ class Sweeper:
         return np.unique([rounded(value, span) for value in values.tolist()])
 
     def _where_seen(self, name: str, held: Held) -> Floats:
-        """The points, within the range that the column has at a partner's level."""
+        """The points, within the range that the column has at or near a partner's value."""
         points, inputs = self._points(name), self.columns.inputs
         values = inputs.numbers[name]
-        for partner, code in held:
-            values = values[inputs.codes[partner] == code] if partner in inputs.codes else values
+        for partner, value in held:
+            if partner in inputs.codes:
+                values = values[inputs.codes[partner] == value]
+            else:
+                distances = np.abs(inputs.numbers[partner] - value)
+                nearest = min(max(_NEAR_SHARE, _NEAR_ROWS / len(values)), 1)
+                values = values[distances <= np.quantile(distances, nearest)]
         seen = (points >= values.min(initial=np.inf)) & (points <= values.max(initial=-np.inf))
         return points[seen] if held and seen.sum() > 1 else points
 
@@ -188,10 +194,14 @@ class Sweeper:
         return list(tried[is_shown].tolist())
 
     def _gaps(self, name: str, k: int) -> dict[str, float]:
-        found = {}
-        for gap in self.columns.terms.gaps_of(name):
+        terms, inputs, found = self.columns.terms, self.columns.inputs, {}
+        gaps = terms.gaps_of(name)
+        if self.model.card and name in terms.number:  # its bins serve as indicators
+            every = (Gap.of(name, codes) for codes in ([], *zip(terms.number[name].special)))
+            gaps = [gap for gap in every if gap.marks(inputs.cells(name)).any()]
+        for gap in gaps:
             row = self.columns.typical_row()
-            row.add(self.columns.terms.number[name], np.array(gap.special[:1] or [np.nan]))
+            row.add(terms.number[name], np.array(gap.special[:1] or [np.nan]))
             found[gap.cause] = float(self._probabilities(row)[0, k])
         return {cause: p for cause, p in found.items() if np.isfinite(p)}
 

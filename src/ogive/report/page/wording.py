@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from ogive.model import Model
 from ogive.report.layout import number, odds_ratio, printable
 from ogive.tables import spell_day
 
-_LONGEST_NAME = 400
+_LONGEST_NAME = 1000
 
 
 def short(text: str) -> str:
@@ -26,6 +27,18 @@ def say(sentence: str, *names: str) -> Markup:
         n if isinstance(n, Markup) else Markup("<bdi>{}</bdi>").format(short(n)) for n in names
     )
     return Markup(sentence).format(*marked)
+
+
+def outcome(model: Model, label: str) -> Markup:
+    """That a row is of a class, as a clause."""
+    if has_trials(model):
+        return say("a trial is a " + ("success" if label == "1" else "failure"))
+    return say("{} is {}", model.target or "the target", label)
+
+
+def has_trials(model: Model) -> bool:
+    """Whether its rows count successes and failures, which are the classes 1 and 0."""
+    return str(model.target).startswith("cbind(") and model.class_names == ["0", "1"]
 
 
 def listing(names: Sequence[str], most: int = 3) -> Markup:
@@ -65,7 +78,7 @@ def percent(share: float) -> str:
         return "under 0.01%" if share < 0.5 else "over 99.99%"
     if 0 < edge < 0.001:
         return f"{share:.2%}"
-    return f"{share:.1%}" if 0 < edge < 0.05 else f"{share:.0%}"
+    return f"{share:.1%}" if 0 < edge < 0.0495 else f"{share:.0%}"
 
 
 def times(log_odds: float, width: float = math.inf) -> str:
