@@ -98,19 +98,9 @@ def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Row]:
     if fit and not fit.findings:
         return rows
     # Where nobody chose the terms, the others are only a way to store the model.
-    terms = columns.terms
-    unread = {
-        "Intercept",
-        *(
-            gap.name
-            for name in terms.number
-            if name in columns.inputs.gaps
-            for gap in terms.gaps_of(name)
-        ),
-    }
-    labels = terms.labels()
-    for term, at in terms.placed():
-        if any(factor.reference is None for factor in term.categories):
+    labels, unread = columns.terms.labels(), {"Intercept"}
+    for term, at in columns.terms.placed():
+        if isinstance(term.factors[0], Gap) or any(f.reference is None for f in term.categories):
             unread.update(labels[at])
     return [row for row in rows if row.meaning.kind == "alone" and row.term not in unread]
 
