@@ -172,8 +172,8 @@ def _intervals(problem: Problem, results: Results) -> Iterator[str]:
 
 def _further(problem: Problem, results: Results) -> Iterator[str]:
     if results.tests:
-        is_wald = results.inference and results.inference.covariance.matrix is not None
-        yield f"Whole terms were tested by {'Wald' if is_wald else 'likelihood-ratio'} tests."
+        kind = "Wald" if results.tests_are_wald else "likelihood-ratio"
+        yield f"Whole terms were tested by {kind} tests."
     if results.proportional_odds:
         yield "Proportional odds were tested term by term, by the likelihood ratio."
     if risks := [row.risk_ratio for row in results.contrasts if row.risk_ratio]:
@@ -202,9 +202,8 @@ def rows_used(problem: Problem, results: Results) -> str:
     if source.rows.weights is not None and source.rows.are_counts:
         noun = "observation" if source.rows.repeats is None else "trial"
         sentence += f", which hold {counted(round(source.total_weight), noun)}"
-        held = (
-            round(sum(own.support for own in results.holdout.per_class)) if results.holdout else 0
-        )
+        if results.holdout:
+            held = round(sum(own.support for own in results.holdout.per_class))
     if held:
         sentence += f"; {held:,} more were held out for validation"
     if not results.dropped_rows:

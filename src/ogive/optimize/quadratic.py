@@ -178,17 +178,17 @@ class SparseCurvature(Curvature):
 
     def __init__(self, root: Any) -> None:
         self.root, first = root, root[:, [0]].toarray()[:, 0]
-        self.length = float(np.linalg.norm(first))
-        self.means = first @ root / (self.length or 1.0)
+        self.length = float(np.linalg.norm(first)) or 1.0
+        self.means = first @ root / self.length
 
     def least(
         self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
     ) -> Floats:
-        lead = gradient[0] / (self.length or 1.0)
+        lead = gradient[0] / self.length
         centred = gradient - self.means * lead
         some = 1 + np.flatnonzero(((x != 0) | (np.abs(centred) >= 0.8 * lasso))[1:])
         model = SparseModel(self.root[:, some], self.means[some], ridge[some], lasso[some])
         z = x.copy()
         z[some] = model.least(x[some], centred[some])
-        z[0] -= (lead + self.means @ (z - x)) / (self.length or 1.0)
+        z[0] -= (lead + self.means @ (z - x)) / self.length
         return z

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from ogive.errors import option
 from ogive.inference.estimate import Estimate
@@ -68,9 +67,8 @@ def _on_separation(fit: Fit, problem: Problem) -> str:
 def _on_dispersion(fit: Fit, problem: Problem) -> Iterator[str]:
     if fit.dispersion is None or fit.residual_df is None or fit.dispersion < _LEAST_OVERDISPERSION:
         return
-    is_significant = special.chdtrc(fit.residual_df, fit.dispersion * fit.residual_df) < 0.05
     has_trials = problem.source.total_weight > 1.5 * fit.residual_df
-    if not (is_significant and has_trials):
+    if not (fit.dispersion_is_significant and has_trials):
         return
     found = (
         f"The counts are overdispersed: they vary {fit.dispersion:.3g} times as much as "

@@ -133,8 +133,8 @@ def sides(results: Results) -> dict[str, Metrics]:
 
 def tables_of_tests(results: Results) -> Iterator[TextTable]:
     """Those that were asked for."""
-    is_wald = results.inference and results.inference.covariance.matrix is not None
-    titles = "Wald tests" if is_wald else "Likelihood-ratio tests", "Tests of proportional odds"
+    of_terms = "Wald tests" if results.tests_are_wald else "Likelihood-ratio tests"
+    titles = of_terms, "Tests of proportional odds"
     for title, tests in zip(titles, (results.tests, results.proportional_odds), strict=True):
         if tests:
             rows = [[t.term, str(t.df), number(t.chi2), p_value(t.p)] for t in tests]

@@ -7,6 +7,7 @@ from itertools import combinations, product
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy import special
 
 from ogive.arrays import Floats, Ints
 from ogive.families import Layout
@@ -171,6 +172,13 @@ class Fit:
                     names = [f"{factor.name}[{level}]", *(n for n in names if n not in own)]
         return names
 
+    @property
+    def dispersion_is_significant(self) -> bool:
+        """Whether counts vary more than independent trials would, by Pearson's test at 5%."""
+        if not (self.dispersion and self.residual_df):
+            return False
+        return bool(special.chdtrc(self.residual_df, self.dispersion * self.residual_df) < 0.05)
+
     def converged(self, solver: Solver) -> Self:
         """The fit, unless its solver stopped short."""
         if self.solution is not None and not self.solution.converged:
@@ -240,6 +248,11 @@ class Results(Fit):
             if any(isinstance(f, Curve) and not f.is_straight for f in term.factors)
             for label in labels[at]
         }
+
+    @property
+    def tests_are_wald(self) -> bool:
+        """Whether whole terms are tested by their covariance, and not by the likelihood ratio."""
+        return self.inference is not None and self.inference.covariance.matrix is not None
 
     @property
     def constants(self) -> set[str]:

@@ -82,11 +82,6 @@ class Predictors:
         """The terms that read a column, but for the indicators of its gaps."""
         return [term for term, _ in self._placed[name] if not isinstance(term.factors[0], Gap)]
 
-    def partners(self, name: str) -> list[str]:
-        """The other columns in its terms."""
-        others = (other for term, _ in self._placed[name] for other in term.columns())
-        return [other for other in dict.fromkeys(others) if other != name]
-
     def present(self, name: str) -> tuple[Floats, Floats]:
         """A numeric column's values and their weights, without stand-ins unless all are."""
         kept = self.known([name])

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
-from scipy import special
 
 from ogive.metrics import Metrics
 from ogive.model import Model
@@ -146,10 +145,9 @@ def _of_the_fit(fit: Results) -> Iterator[str]:
             "keeps the estimates finite, so their sizes mean little.",
             listing(fit.separating),
         )
-    if fit.dispersion and fit.residual_df and fit.inference and fit.dispersion > _OVERDISPERSED:
-        is_clear = special.chdtrc(fit.residual_df, fit.dispersion * fit.residual_df) < 0.05
-        if is_clear and not fit.inference.covariance.is_robust:
-            yield (
-                f"The counts vary {fit.dispersion:.3g} times as much as independent trials would, "
-                "so the intervals may be too narrow."
-            )
+    is_overdispersed = fit.dispersion_is_significant and (fit.dispersion or 0) > _OVERDISPERSED
+    if is_overdispersed and fit.inference and not fit.inference.covariance.is_robust:
+        yield (
+            f"The counts vary {fit.dispersion:.3g} times as much as independent trials would, "
+            "so the intervals may be too narrow."
+        )

@@ -185,7 +185,7 @@ def _course(columns: Predictors, found: Sweep) -> Markup:
         sentence = say(within + ", {}", course)
         return say("{} {}", sentence, caveat) if found.partners else sentence
     sentence = caveat + say(f" {within} where {{}} is {{}}, {{}}", found.split, main.label, course)
-    lines = [line for line in found.lines if np.isfinite(line.y).all()]
+    lines = found.whole_lines
     other = max(lines, key=lambda line: float(np.ptp(np.interp(main.x, line.x, line.y) - main.y)))
     if other is main:
         return sentence

@@ -49,10 +49,14 @@ class Sweep:
     gaps: dict[str, float]
 
     @property
+    def whole_lines(self) -> list[Series]:
+        """Those that are defined throughout."""
+        return [line for line in self.lines if np.isfinite(line.y).all()]
+
+    @property
     def main(self) -> Series | None:
-        """The line that moves most, of those that are defined throughout."""
-        whole = [line for line in self.lines if np.isfinite(line.y).all()]
-        return max(whole, key=lambda line: float(np.ptp(line.y)), default=None)
+        """The whole line that moves most."""
+        return max(self.whole_lines, key=lambda line: float(np.ptp(line.y)), default=None)
 
 
 class Sweeper:
