@@ -150,6 +150,8 @@ class Spec:
     monotone: Mapping[str, str] = field(default_factory=dict)
     #: Values that are no quantities: a list for all numbers, or lists by column with "*" for all.
     special: Any = ()
+    #: Whether to use R's and Stata's methods also where their intervals do not cover.
+    classical: bool = False
 
     def __post_init__(self) -> None:
         require_choice(option("missing"), self.missing, [None, "drop", "fill", "impute"])
