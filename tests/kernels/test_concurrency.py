@@ -67,6 +67,19 @@ def test_without_a_writable_cache_folder():
 
 
 @posix
+def test_without_room_in_the_cache_folder(tmp_path):
+    script = """
+        import numpy, resource
+        from ogive.kernels import losses
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        print(losses.sigmoid(numpy.zeros((1, 2))))
+    """
+    command = [sys.executable, "-B", "-c", textwrap.dedent(script)]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.check_output(command, text=True, env=environment).strip() == "[[0.5 0.5]]"
+
+
+@posix
 def test_ctrl_c_stops_a_fit_and_the_next_one_works():
     script = """
         import numpy as np, ogive
