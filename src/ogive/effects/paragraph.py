@@ -5,8 +5,6 @@ from importlib.metadata import version
 
 import numpy as np
 
-from ogive.inference.covariance import FEW_CLUSTERS
-from ogive.inference.pooling import Pooled
 from ogive.pipeline import Problem
 from ogive.pipeline.spec import MaximumLikelihood
 from ogive.results import Results
@@ -148,26 +146,28 @@ def _gaps(problem: Problem, results: Results) -> Iterator[str]:
 
 
 def _intervals(problem: Problem, results: Results) -> Iterator[str]:
-    roles, rows, method = problem.source.roles, problem.source.rows, problem.spec.method
-    assert isinstance(method, MaximumLikelihood)
-    if str(results.uncertainty).startswith("Profile"):
-        p = "the penalised likelihood ratio's" if results.method.startswith("Firth") else "Wald's"
-        yield f"The 95% confidence intervals are from the profile likelihood, and p-values are {p}."
+    covariance = results.covariance
+    if covariance is None or not any(row.low is not None for row in results.coefficients):
+        yield "No confidence intervals are given."
         return
-    errors, clusters = "", rows.numbered_clusters()
-    if rows.strata is not None:
-        strata = len(set(rows.strata.tolist()))
-        errors = f"linearised errors for {len(rows.strata):,} sampling units in {strata:,} strata"
-    elif clusters is not None and (roles.cluster or (roles.matched and roles.sampling_weights)):
-        count, column = int(clusters.max()) + 1, str(roles.cluster or roles.matched)
-        kind = "jackknife" if count < FEW_CLUSTERS else "sandwich"
-        errors = f"{kind} errors for {count:,} clusters of {results.label_of(column)}"
-    elif method.cov or roles.sampling_weights or problem.class_factors is not None:
-        errors = f"robust ({method.cov or 'HC0'}) errors"
-    covariance = results.inference and results.inference.covariance
-    uses_t = covariance and (isinstance(covariance, Pooled) or covariance.freedom < float("inf"))
-    basis = joined([part for part in (errors, "the t distribution" if uses_t else "") if part])
-    yield f"The 95% confidence intervals are Wald's{f', from {basis}' if basis else ''}."
+    roles = problem.source.roles
+    if column := roles.cluster or (roles.sampling_weights and roles.matched):
+        yield f"Rows of one {results.label_of(column)} were not taken as independent."
+    sources = [covariance.name] if covariance.name else []
+    if covariance.uses_t:
+        freedom = covariance.freedom_name or f"{covariance.freedom:,.0f} degrees of freedom"
+        sources.append(f"the t distribution with {freedom}")
+    basis = " and ".join(sources)
+    if not results.n_profiled:
+        yield f"The 95% confidence intervals are Wald's{f', from {basis}' if basis else ''}."
+        return
+    how = "from the profile likelihood"
+    if results.n_profiled < sum(row.low is not None for row in results.coefficients):
+        how += " for the separating terms and Wald's for the others"
+    how += f", scaled to {basis}" if basis else ""
+    is_firth = results.method.startswith("Firth")
+    p = "the penalised likelihood ratio's" if is_firth else "Wald's"
+    yield f"The 95% confidence intervals are {how}, and p-values are {p}."
 
 
 def _further(problem: Problem, results: Results) -> Iterator[str]:

@@ -46,6 +46,8 @@ class CoefficientClaims:
 
     claims: Claims
     description: str
+    #: How many of the intervals are from the profile likelihood.
+    n_profiled: int = 0
     remarks: list[str] = field(default_factory=list)
 
 
@@ -72,7 +74,7 @@ class Inference:
 
     def require_likelihood(self, what: str) -> None:
         """Refuse `what`, a likelihood-ratio test, if the likelihood is not to be trusted."""
-        if self.covariance.matrix is not None:
+        if not self.covariance.uses_likelihood:
             raise InputError(
                 f"{what} rests on the likelihood, which sandwich and pooled errors do not trust."
             )
@@ -125,7 +127,7 @@ class Inference:
         mean, slopes = values.mean(axis=0), combinations.mean(axis=0)
         claims = self.wald(mean, slopes)
         if isinstance(self.covariance, Pooled):
-            errors, freedoms = self.covariance.of_each(values, combinations)
+            errors, freedoms = self.covariance.of_each(values, combinations, self.estimate)
             claims = self._by_errors(mean, slopes, errors + 0 * claims.se, freedoms)
         if self.estimate.is_firth and self.intervals != "wald":
             claims.low[:] = claims.high[:] = np.nan
@@ -143,11 +145,19 @@ class Inference:
         claims, estimate = self.wald(values, combinations), self.estimate
         for j in np.flatnonzero(claims.se > 0) if self.profiles(len(values)) else ():
             progress.report("profile interval %d of %d", j + 1, len(values))
-            limits = np.array(profile_interval(estimate, combinations[j]))
+            limits = np.array(self._profile(combinations[j]))
             claims.low[j], claims.high[j] = limits + values[j] - combinations[j] @ estimate.point.x
             if estimate.is_firth and has_p:
                 claims.p[j] = self.joint_test(values[[j]], combinations[[j]])[1]
         return claims
+
+    def _profile(self, combination: Floats) -> tuple[float, float]:
+        cutoff = self.covariance.profile_cutoff(combination, self.estimate)
+        return profile_interval(self.estimate, combination, cutoff)
+
+    def ratio_p(self, chi2: float, count: int, combinations: Floats) -> float:
+        """The p-value of a likelihood ratio against the model in which `combinations` are zero."""
+        return self.covariance.ratio_p(chi2, count, combinations, self.estimate)
 
     def joint_test(self, values: Floats, combinations: Floats) -> tuple[float, float]:
         """The chi-squared that some such values are all zero, and its p; NaN if it has none.
@@ -159,7 +169,7 @@ class Inference:
             return math.nan, math.nan
         if estimate.is_firth:
             chi2 = deviance_at_zero(estimate, combinations, values)
-            return chi2, float(special.chdtrc(len(values), chi2))
+            return chi2, self.ratio_p(chi2, len(values), combinations)
         if estimate.rests_on_separation(combinations).any():
             return math.nan, math.nan
         return self.covariance.joint_test(values, combinations, estimate)
@@ -174,22 +184,24 @@ class Inference:
         profiled, tested = self._affordable()
         for done, j in enumerate(profiled, 1):
             progress.report("profile interval %d of %d", done, len(profiled))
-            claims.low[j], claims.high[j] = profile_interval(estimate, estimate.to_values[j])
+            claims.low[j], claims.high[j] = self._profile(estimate.to_values[j])
         for done, j in enumerate(tested, 1):
             progress.report("likelihood-ratio test %d of %d", done, len(tested))
-            claims.p[j] = special.chdtrc(1, deviance_at_zero(estimate, estimate.to_values[[j]]))
+            combination = estimate.to_values[[j]]
+            claims.p[j] = self.ratio_p(deviance_at_zero(estimate, combination), 1, combination)
         remarks = list(self.covariance.remarks)
         lacking = np.isnan(claims.low + claims.high) & ~np.isnan(claims.se)
         if lost := np.count_nonzero(lacking[profiled]):
             remarks.append(f"The profile likelihood gave no end to {lost:,} of the intervals.")
         if withheld := np.count_nonzero(lacking) - lost:
             advice = f" {option('intervals', 'profile')} gives Firth's, which can be slow."
-            has_firth = estimate.likelihood.is_logit and self.covariance.matrix is None
+            has_firth = estimate.likelihood.is_logit and self.covariance.uses_likelihood
             remarks.append(
                 f"{withheld:,} of {len(claims.low):,} coefficients rest on the separated rows, and "
                 f"have no intervals: Wald's would mislead.{advice if has_firth else ''}"
             )
-        return CoefficientClaims(claims, self._description(claims, profiled, tested), remarks)
+        description = self._description(claims, profiled, tested)
+        return CoefficientClaims(claims, description, len(profiled), remarks)
 
     def _affordable(self) -> tuple[Ints, Ints]:
         """The values that get profile intervals, and those that get likelihood-ratio p-values."""
@@ -223,4 +235,4 @@ class Inference:
         if len(tested):
             text += "," if len(profiled) < len(claims.low) else ""
             text += " and likelihood-ratio p-values"
-        return text + "."
+        return f"{text}, scaled to {self.covariance.name}." if self.covariance.name else f"{text}."

@@ -1,215 +1,131 @@
-"""The covariance of an estimate: by the model, a sandwich, a survey's design or the jackknife."""
+"""The covariance of an estimate, and the distributions that its intervals and tests refer to."""
 
 import math
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from scipy import special
 
-from ogive import progress
-from ogive.arrays import Floats, Ints, Mask
-from ogive.errors import InputError
-from ogive.families.ties import Trials
+from ogive.arrays import Floats
 from ogive.inference.estimate import Combinations, Estimate
-from ogive.inference.influence import deletion_residuals
-from ogive.inference.likelihood import Likelihood, Subspace
-from ogive.inference.runaway import EXACT_TOL
-from ogive.objectives import Block, Data
-
-FEW_CLUSTERS = 50
 
 
 @dataclass(frozen=True)
 class Covariance:
-    """Of the working coordinates. Intervals use t with `freedom` degrees, or the normal.
+    """The covariance of an estimate's working coordinates.
 
-    `blind` has a column for each direction in which the errors cannot be estimated, scaled to one
-    model-based standard error. `matrix` is None where it is the inverse of the information.
+    Methods take `combinations`, a matrix with a row for each linear combination of those
+    coordinates. A subclass gives combinations their own degrees of freedom by overriding `freedoms`
+    and `joint_freedom`, which Wald's and the likelihood's intervals and tests then all follow.
     """
 
-    matrix: Floats | None
-    description: str
+    #: None stands for the inverse of the information, which is more accurate as its root.
+    matrix: Floats | None = None
+    #: What a sentence calls its standard errors, as in "jackknife errors over 12 clusters".
+    name: str = ""
+    #: The most degrees of freedom that any t has. Infinity gives the normal distribution.
     freedom: float = math.inf
+    #: A column for each direction that has no standard error, scaled to one model-based error.
     blind: Floats | None = None
     remarks: list[str] = field(default_factory=list)
+    #: Whether tests and profile intervals may come from the likelihood, scaled to these errors.
+    uses_likelihood: bool = True
+    #: How `freedoms` are found if they vary, as in "Satterthwaite's degrees of freedom".
+    freedom_name: str = ""
 
     @property
-    def is_robust(self) -> bool:
-        """Whether it holds even if the rows vary more than the model says."""
-        return self.matrix is not None
+    def uses_t(self) -> bool:
+        """Whether intervals refer to t, and tests to F."""
+        return math.isfinite(self.freedom) or bool(self.freedom_name)
+
+    @property
+    def description(self) -> str:
+        """Its standard errors and intervals, as the start of a sentence."""
+        if not self.name:
+            return "Wald intervals, by t" if self.uses_t else "Wald intervals"
+        errors = self.name[0].upper() + self.name[1:]
+        return f"{errors}, with t intervals" if self.uses_t else errors
 
     def freedoms(self, combinations: Combinations, estimate: Estimate) -> float | Floats:
         """The degrees of freedom of each combination's t."""
         return self.freedom
 
+    def joint_freedom(self, combinations: Floats, estimate: Estimate) -> float:
+        """The denominator's degrees of freedom of the F that tests the combinations together."""
+        return self.freedom
+
     def errors(self, combinations: Combinations, estimate: Estimate) -> Floats:
-        """The standard error of each combination of the working coordinates; NaN if it has none."""
+        """The standard error of each combination; NaN if it has none."""
         if self.matrix is None:
-            return np.asarray(np.linalg.norm(combinations @ estimate.whitening, axis=-1))
+            return model_errors(combinations, estimate)
         variances = (combinations * (combinations @ self.matrix)).sum(axis=-1)
         errors: Floats = np.sqrt(np.abs(variances))
-        if self.blind is not None:
+        if self.blind is not None and self.blind.size:
             unseen = np.linalg.norm(combinations @ self.blind, axis=-1)
-            whole = np.linalg.norm(combinations @ estimate.whitening, axis=-1)
-            errors[unseen > 1e-5 * whole] = np.nan
+            errors[unseen > 1e-5 * model_errors(combinations, estimate)] = np.nan
         return errors
 
     def joint_test(
         self, values: Floats, combinations: Floats, estimate: Estimate
     ) -> tuple[float, float]:
         """Wald's chi-squared that some values are all zero, and its p; NaN if it has none."""
-        errors, count = self.errors(combinations, estimate), len(combinations)
-        if not (errors > 0).all() or count > self.freedom:
+        errors = self.errors(combinations, estimate)
+        if not (errors > 0).all() or len(combinations) > self.freedom:
             return math.nan, math.nan
         scaled = combinations / errors[:, None]
         if self.matrix is None:
             _, roots, axes = np.linalg.svd((scaled @ estimate.whitening).T, full_matrices=False)
-            sizes, axes = roots**2, axes.T
-        elif (found := np.linalg.eigh(scaled @ self.matrix @ scaled.T))[0][0] > 1e-13:
-            sizes, axes = found
+            variances = roots**2
+            axes = axes.T
         else:
-            return math.nan, math.nan
-        chi2 = float((values / errors @ axes) ** 2 @ (1 / sizes))
-        return chi2, tail(chi2, count, self.freedom)
+            variances, axes = np.linalg.eigh(scaled @ self.matrix @ scaled.T)
+            if variances[0] <= 1e-13:
+                return math.nan, math.nan
+        chi2 = float((values / errors @ axes) ** 2 @ (1 / variances))
+        return chi2, self.wald_p(chi2, combinations, estimate)
+
+    def wald_p(self, chi2: float, combinations: Floats, estimate: Estimate) -> float:
+        """The p-value of Wald's statistic for some independent combinations."""
+        return tail(chi2, len(combinations), self.joint_freedom(combinations, estimate))
+
+    def design_effect(self, combinations: Floats, estimate: Estimate) -> float:
+        """The combinations' variance over its model-based value, averaged over their span."""
+        if self.matrix is None:
+            return 1.0
+        if np.isnan(self.errors(combinations, estimate)).any():
+            return math.nan
+        axes = orthonormal(combinations, estimate) @ estimate.root
+        return float(np.vecdot(axes @ self.matrix, axes).mean())
+
+    def ratio_p(self, chi2: float, count: int, combinations: Floats, estimate: Estimate) -> float:
+        """The p-value of a likelihood ratio that has `count` degrees of freedom.
+
+        The ratio is divided by the design effect of the combinations that the smaller model sets
+        to zero (Rao and Scott, 1984), and referred to F where those have t intervals.
+        """
+        if not len(combinations):
+            return tail(chi2, count, self.freedom)
+        scaled = chi2 / self.design_effect(combinations, estimate)
+        return tail(scaled, count, self.joint_freedom(combinations, estimate))
+
+    def profile_cutoff(self, combination: Floats, estimate: Estimate) -> float:
+        """The root of the likelihood ratio at which that test of one combination has p = 0.05."""
+        critical = special.stdtrit(self.freedoms(combination[None], estimate), 0.975)
+        return float(np.squeeze(critical) * self.design_effect(combination[None], estimate) ** 0.5)
+
+
+def model_errors(combinations: Combinations, estimate: Estimate) -> Floats:
+    """Each combination's standard error if the model is right and the rows are independent."""
+    return np.asarray(np.linalg.norm(combinations @ estimate.whitening, axis=-1))
+
+
+def orthonormal(combinations: Floats, estimate: Estimate) -> Floats:
+    """An orthonormal basis of the combinations' span, as rows in whitened coordinates."""
+    return np.asarray(np.linalg.qr((combinations @ estimate.whitening).T)[0].T)
 
 
 def tail(chi2: float, count: int, freedom: float) -> float:
-    """The p-value of Wald's statistic: by chi-squared, or by F where `freedom` is finite."""
+    """The p-value of a statistic: by chi-squared, or by F where `freedom` is finite."""
     if math.isinf(freedom):
         return float(special.chdtrc(count, chi2))
     return float(special.fdtrc(count, freedom, chi2 / count))
-
-
-def _trials(block: Block) -> Trials | None:
-    return next((ties for ties in block.ties if isinstance(ties, Trials)), None)
-
-
-def observations(data: Data, each: Floats | None) -> float:
-    """How many there are. A row of successes and failures is one."""
-    if _trials(data.pilot):
-        return float(data.reduce(lambda block: _trials(block).count))  # type: ignore[union-attr]
-    return float(data.n_rows if each is None else (data.class_totals / each).sum())
-
-
-def sandwich(estimate: Estimate, kind: str, each: Floats | None) -> Covariance:
-    """White's (1980) HC0, or MacKinnon and White's (1985) HC1 or HC3.
-
-    Where rows stand for several observations, `each` is the weight of one in each class.
-    """
-    likelihood, x, bread = estimate.likelihood, estimate.point.x, estimate.inverse_information
-    meat = likelihood.reduce(partial(_meat, x, bread if kind == "HC3" else None, each))
-    n = observations(likelihood.data, each)
-    factor = n / (n - likelihood.size) if kind == "HC1" else 1.0
-    return Covariance(factor * _enclosed(meat, estimate), f"Sandwich ({kind}) errors")
-
-
-def _enclosed(meat: Floats, estimate: Estimate) -> Floats:
-    """Between two inverse informations, whose roots lose half as many digits as they would."""
-    root = estimate.whitening
-    return root @ (root.T @ meat @ root) @ root.T
-
-
-def _meat(x: Floats, bread: Floats | None, each: Floats | None, likelihood: Likelihood) -> Floats:
-    """The sum of each row's gradient times its transpose; as if it were left out, given `bread`."""
-    data = likelihood.data.in_memory
-    own = data.row_weights if each is None else each[data.labels]
-    if trials := _trials(data):
-        own = trials.pooled(data.row_weights) / trials.repeats
-    if bread is None:
-        residuals = likelihood.residuals(x)
-    else:
-        residuals = deletion_residuals(likelihood, x, bread, own)[0]
-    if trials:
-        residuals = (trials.pooled(data.weighted(residuals[:, 0])) / own / trials.repeats)[:, None]
-    weights = data.row_weights * own
-    outputs = data.shape[0]
-    meat = data.design.grams(lambda j, k: weights * residuals[:, j] * residuals[:, k], outputs)
-    return likelihood.layout.restrict_matrix(meat)
-
-
-def clustered(estimate: Estimate, clusters: Ints, each: Floats | None) -> Covariance:
-    """Liang and Zeger's (1986) errors, for any dependence within clusters numbered from 0."""
-    count, likelihood = int(clusters.max()) + 1, estimate.likelihood
-    if count < 2:
-        raise InputError("Clustered errors need two clusters or more, and there is one.")
-    if count < FEW_CLUSTERS:
-        return _jackknife(estimate, clusters, count)
-    n = observations(likelihood.data, each)
-    factor = count / (count - 1) * (n - 1) / (n - likelihood.size)
-    matrix = factor * _enclosed(_cluster_meat(estimate, clusters), estimate)
-    return Covariance(matrix, f"Sandwich errors over {count:,} clusters")
-
-
-def by_design(estimate: Estimate, units: Ints, strata: Ints) -> Covariance:
-    """Binder's (1983) errors, given each row's sampling unit and the stratum of every unit.
-
-    A unit that has no row still counts, with a total of zero.
-    """
-    sizes = np.bincount(strata)
-    own = sizes[strata[units]]
-    meat = _cluster_meat(estimate, units, np.sqrt(own / (own - 1)))
-    meat -= _cluster_meat(estimate, strata[units], np.sqrt(1 / (own - 1)))
-    count = int(np.count_nonzero(sizes))
-    description = (
-        f"Survey errors over {len(strata):,} sampling units in {count:,} "
-        f"{'strata' if count > 1 else 'stratum'}, with t intervals"
-    )
-    return Covariance(_enclosed(meat, estimate), description, len(strata) - count)
-
-
-def _cluster_meat(estimate: Estimate, clusters: Ints, factors: Floats | None = None) -> Floats:
-    """The sum of each cluster's gradient times its transpose, with any factor on each row's."""
-    likelihood, data = estimate.likelihood, estimate.likelihood.data.in_memory
-    residuals = data.weighted(likelihood.residuals(estimate.point.x))
-    residuals = residuals if factors is None else residuals * factors[:, None]
-    order = np.argsort(clusters, kind="stable")
-    meat, unfinished, last = np.zeros((likelihood.size,) * 2), np.zeros(likelihood.size), -1
-    for run in data.design.runs():
-        rows = order[run]
-        block, labels = data.design.block(rows), clusters[rows]
-        starts = np.flatnonzero(np.diff(labels, prepend=-1))
-        sums = np.hstack([np.add.reduceat(block * r[:, None], starts) for r in residuals[rows].T])
-        sums = likelihood.layout.restrict(sums)
-        if labels[0] == last:
-            sums[0] += unfinished
-        else:
-            meat += np.outer(unfinished, unfinished)
-        meat += sums[:-1].T @ sums[:-1]
-        unfinished, last = sums[-1], labels[-1]
-    return meat + np.outer(unfinished, unfinished)
-
-
-def _jackknife(estimate: Estimate, clusters: Ints, count: int) -> Covariance:
-    """CV3 (MacKinnon, Nielsen and Webb, 2023). With few clusters, the sandwich is too narrow."""
-    fits = [_without(estimate, clusters == k, f"{k + 1} of {count}") for k in range(count)]
-    shifts, blind, diverged = zip(*fits, strict=True)
-    remarks = []
-    if any(directions.size for directions in blind):
-        remarks.append("A coefficient that rests on one cluster has no clustered error.")
-    if any(diverged):
-        remarks.append(
-            f"For {sum(diverged)} of the clusters, the other rows are separated, so the jackknife "
-            "takes one Newton step in place of that fit."
-        )
-    matrix = (count - 1) / count * np.transpose(shifts) @ np.array(shifts)
-    description = f"Jackknife errors over {count} clusters, with t intervals"
-    return Covariance(matrix, description, count - 1, np.hstack(blind), remarks)
-
-
-def _without(estimate: Estimate, left_out: Mask, which: str) -> tuple[Floats, Floats, bool]:
-    """How the estimate moves, the directions that the other rows do not determine, and whether
-    they would send it to infinity."""
-    progress.report("jackknife: cluster %s", which)
-    data, fit_intercept = estimate.likelihood.data.in_memory, estimate.likelihood.fit_intercept
-    x, whitening = estimate.point.x, estimate.whitening
-    own = Likelihood(data.take(np.flatnonzero(left_out)), fit_intercept).hessian(x)
-    shares, turn = np.linalg.eigh(np.eye(len(x)) - whitening.T @ own @ whitening)
-    seen = shares > 1e-7
-    rest = Likelihood(data.with_weights(data.weighted(1.0 - left_out)), fit_intercept)
-    space = Subspace(rest, x, whitening @ turn[:, seen] / np.sqrt(shares[seen]))
-    point, found = space.lowest(EXACT_TOL)
-    if len(found.history) > 12 and np.linalg.eigvalsh(space.hessian(found.point.x))[0] < 1e-6:
-        step = space.directions @ space.evaluate(np.zeros_like(found.point.x)).gradient
-        return -step, whitening @ turn[:, ~seen], True
-    return point.x - x, whitening @ turn[:, ~seen], False

@@ -15,14 +15,15 @@ from ogive.inference.estimate import Combinations, Estimate
 class Pooled(Covariance):
     """`added` is the part of the matrix that the tables' disagreement adds.
 
-    `freedom` is what one complete table would have.
+    `complete` is the covariance of one completed table, which has the degrees of freedom that
+    there would be without missing values.
     """
 
     added: Floats
     #: Each table's own estimate and covariance.
     points: list[Floats]
     matrices: list[Floats]
-    is_robust: bool = False
+    complete: Covariance
 
     @property
     def count(self) -> int:
@@ -40,20 +41,26 @@ class Pooled(Covariance):
 
     def freedoms(self, combinations: Combinations, estimate: Estimate) -> Floats:
         """Barnard and Rubin's (1999)."""
-        return self._freedoms(self.missing_shares(combinations))
+        return self._freedoms(self.missing_shares(combinations), combinations, estimate)
 
-    def _freedoms(self, shares: Floats) -> Floats:
-        return np.asarray(1 / (shares**2 / (self.count - 1) + 1 / self._observed(shares)))
+    def _freedoms(self, shares: Floats, combinations: Combinations, estimate: Estimate) -> Floats:
+        observed = self._observed(shares, self.complete.freedoms(combinations, estimate))
+        return np.asarray(1 / (shares**2 / (self.count - 1) + 1 / observed))
 
-    def of_each(self, values: Floats, combinations: Floats) -> tuple[Floats, Floats]:
+    def of_each(
+        self, values: Floats, combinations: Floats, estimate: Estimate
+    ) -> tuple[Floats, Floats]:
         """The errors and degrees of freedom of the means of values that each table gave itself."""
         within = np.vecdot(combinations @ np.array(self.matrices), combinations).mean(axis=0)
         added = (1 + 1 / self.count) * values.var(axis=0, ddof=1)
         with np.errstate(invalid="ignore"):
-            return np.sqrt(within + added), self._freedoms(added / (within + added))
+            shares = added / (within + added)
+        return np.sqrt(within + added), self._freedoms(shares, combinations.mean(axis=0), estimate)
 
-    def _observed(self, shares: float | Floats) -> float | Floats:
-        return (self.freedom + 1) / (self.freedom + 3) * self.freedom * (1 - shares)
+    def _observed(self, shares: float | Floats, complete: float | Floats) -> Floats:
+        """The degrees of freedom of the observed data, given those of a complete table."""
+        complete = np.minimum(complete, self.freedom)
+        return np.asarray((complete + 1) / (complete + 3) * complete * (1 - shares))
 
     def joint_test(
         self, values: Floats, combinations: Floats, estimate: Estimate
@@ -72,7 +79,8 @@ class Pooled(Covariance):
         large = spare * (1 + 1 / size) * (1 + 1 / rise) ** 2 / 2
         if spare > 4 and size > 1:
             large = 4 + (spare - 4) * (1 + (1 - 2 / spare) / rise) ** 2
-        freedom = 1 / (1 / large + 1 / float(self._observed(rise / (1 + rise))))
+        complete = self.complete.joint_freedom(combinations, estimate)
+        freedom = 1 / (1 / large + 1 / float(self._observed(rise / (1 + rise), complete)))
         return chi2, tail(chi2, size, freedom)
 
 
@@ -80,10 +88,11 @@ def pooled(
     fits: Iterable[tuple[Estimate, Covariance]], observations: float
 ) -> tuple[Estimate, Pooled]:
     """In the working coordinates of one of the estimates: a separated one, if there is any."""
-    carrier, found = None, []
+    carrier, complete, found = None, Covariance(), []
     for estimate, covariance in fits:
         if carrier is None or (estimate.separation and not carrier.separation):
             carrier = estimate
+            complete = covariance
         own = estimate.inverse_information if covariance.matrix is None else covariance.matrix
         found.append((estimate.to_values, estimate.point.x, own, covariance))
     assert carrier is not None
@@ -94,18 +103,20 @@ def pooled(
         matrices.append(over @ own @ over.T)
         blind += [] if covariance.blind is None else [over @ covariance.blind]
         remarks += covariance.remarks
-    count, how = len(points), covariance.description.removesuffix(", with t intervals")
+    count = len(points)
     added = (1 + 1 / count) * np.atleast_2d(np.cov(points, rowvar=False))
+    errors = f"{complete.name}," if complete.name else "errors"
     covariance = Pooled(
         np.mean(matrices, axis=0) + added,
-        f"{'Errors' if covariance.matrix is None else how + ','} pooled over {count:,} imputations "
-        "by Rubin's rules, with t intervals",
-        max(min(covariance.freedom, observations - len(added)), 1),
+        f"{errors} pooled over {count:,} imputations by Rubin's rules",
+        max(min(complete.freedom, observations - len(added)), 1),
         np.hstack(blind) if blind else None,
         list(dict.fromkeys(remarks)),
+        uses_likelihood=False,
+        freedom_name="Barnard and Rubin's degrees of freedom",
         added=added,
         points=points,
-        is_robust=covariance.is_robust,
         matrices=matrices,
+        complete=complete,
     )
     return replace(carrier, point=carrier.point._replace(x=np.mean(points, axis=0))), covariance

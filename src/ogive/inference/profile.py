@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import linalg
 
-from ogive.arrays import NORMAL_975, Floats
+from ogive.arrays import Floats
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Subspace
 from ogive.inference.runaway import EXACT_TOL
@@ -38,28 +38,30 @@ class _Crest:
         return max(2 * (point.value - self.estimate.point.value), 0.0)
 
 
-def profile_interval(estimate: Estimate, combination: Floats) -> tuple[float, float]:
-    """The values of combination @ x at which the profile likelihood has fallen to the 95% mark.
+def profile_interval(estimate: Estimate, combination: Floats, cutoff: float) -> tuple[float, float]:
+    """The values of combination @ x at which the root of the likelihood ratio reaches `cutoff`.
 
     A limit that cannot be found is NaN.
     """
+    if math.isnan(cutoff):
+        return math.nan, math.nan
     crest = _Crest(estimate, combination[None])
     error = np.linalg.norm(combination @ estimate.whitening)
     centre = float(combination @ estimate.point.x)
-    low, high = (centre + e * _reach(crest, e * crest.moves[:, 0]) for e in (-error, error))
+    low, high = (centre + e * _reach(crest, e * crest.moves[:, 0], cutoff) for e in (-error, error))
     return float(low), float(high)
 
 
-def _reach(crest: _Crest, move: Floats) -> float:
-    """How many moves take the root of the deviance to the mark: Newton's method in a bracket."""
+def _reach(crest: _Crest, move: Floats, cutoff: float) -> float:
+    """How many moves take the root of the deviance to `cutoff`: Newton's method in a bracket."""
     inside, outside = 0.0, math.inf
     x, at, tangent = crest.estimate.point.x, 0.0, move
-    trial = _STRIDE if crest.estimate.is_firth else NORMAL_975
+    trial = _STRIDE if crest.estimate.is_firth else cutoff
     for _ in range(100):
         point = crest.best(x + (trial - at) * tangent)
         root, slope = math.sqrt(crest.deviance(point)), float(point.gradient @ move)
-        inside, outside = (trial, outside) if root < NORMAL_975 else (inside, trial)
-        step = (NORMAL_975 - root) * root / slope if slope > 0 and 0 < root < math.inf else math.inf
+        inside, outside = (trial, outside) if root < cutoff else (inside, trial)
+        step = (cutoff - root) * root / slope if slope > 0 and 0 < root < math.inf else math.inf
         if abs(step) < 1e-4 * trial:  # the error after it is about its square
             return trial + step
         if outside - inside < 1e-8 * trial:

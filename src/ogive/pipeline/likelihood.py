@@ -13,10 +13,11 @@ from ogive.errors import InputError, option
 from ogive.families import Layout
 from ogive.families.variation import Variation
 from ogive.inference.claims import Inference
-from ogive.inference.covariance import Covariance, by_design, clustered, observations, sandwich
+from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.pooling import pooled
+from ogive.inference.sandwich import by_design, clustered, observations, sandwich
 from ogive.model import Model
 from ogive.pipeline import remarks as saying
 from ogive.pipeline.counts import Misfit
@@ -94,6 +95,7 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
     fills_gaps = problem.spec.missing == "fill"
     unestimable = _across_empty_cells(found.estimates[0], problem)
     rows, remarks, uncertainty = [], [], None
+    n_profiled = 0
     for estimate, covariance in zip(found.estimates, found.covariances, strict=True):
         inference = Inference(estimate, covariance, fills_gaps, method.intervals)
         claimed = inference.coefficients()
@@ -101,6 +103,7 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
         table[estimate.values_at(unestimable), 1:] = np.nan
         rows += np.where(np.isnan(table), np.array(None), table).tolist()
         remarks += claimed.remarks
+        n_profiled += claimed.n_profiled
         if uncertainty is None or estimate.separation:
             uncertainty = claimed.description
     groups = outline.family.groups(outline.class_names)
@@ -109,12 +112,14 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
     return replace(
         fit,
         uncertainty=uncertainty,
+        n_profiled=n_profiled,
         coefficients=[Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)],
         variations=found.variations,
         separated=found.separated,
         aliased=[names[j] for j in basis.aliases],
         unestimable=[names[j] for j in unestimable],
         remarks=remarks,
+        covariance=found.covariances[-1],
         inference=inference if len(found.estimates) == 1 else None,
     )
 
@@ -234,7 +239,7 @@ def _covariance(estimate: Estimate, problem: Problem, method: MaximumLikelihood)
         return clustered(estimate, clusters, each)
     if method.cov or not _has_plain_weights(problem):
         return sandwich(estimate, method.cov or "HC0", each)
-    return Covariance(None, "Wald intervals")
+    return Covariance()
 
 
 def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:

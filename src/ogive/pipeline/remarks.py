@@ -74,7 +74,7 @@ def _on_dispersion(fit: Fit, problem: Problem) -> Iterator[str]:
         f"The counts are overdispersed: they vary {fit.dispersion:.3g} times as much as "
         "independent trials would, or else a term is missing."
     )
-    if fit.inference and fit.inference.covariance.is_robust:
+    if fit.inference and fit.inference.covariance.matrix is not None:
         yield f"{found} The errors allow for it."
         return
     cure = "Give" if fit.variations else f"Allow for it with {option('cov', 'HC3')}, or give"

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
-from scipy import special
 
 from ogive import progress
 from ogive.arrays import Ints
 from ogive.errors import InputError
 from ogive.inference.claims import Inference
-from ogive.inference.estimate import Estimate, NothingToFitError, maximum_likelihood
+from ogive.inference.estimate import NothingToFitError, maximum_likelihood
 from ogive.inference.profile import deviance_at_zero
 from ogive.inference.sharing import Freed
 from ogive.pipeline.problem import Problem
@@ -38,19 +37,25 @@ def _outermost(terms: Terms) -> Iterator[tuple[str, Ints]]:
             yield term.name, np.arange(at.start, at.stop)
 
 
-def _test(name: str, df: int, chi2: float, p: float | None = None) -> TermTest:
+def _test(name: str, df: int, chi2: float, p: float) -> TermTest:
     if not df or math.isnan(chi2):
         return TermTest(name, df, None if df else 0.0, None)
-    return TermTest(name, df, chi2, float(special.chdtrc(df, chi2)) if p is None else p)
+    return TermTest(name, df, chi2, None if math.isnan(p) else p)
+
+
+def _ratio_test(inference: Inference, name: str, places: Ints, df: int, chi2: float) -> TermTest:
+    """Given the likelihood ratio of a hypothesis about the coefficients at some places."""
+    estimate = inference.estimate
+    combinations = estimate.to_values[estimate.values_at(places)]
+    return _test(name, df, chi2, inference.ratio_p(chi2, df, combinations) if df else math.nan)
 
 
 def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     """The likelihood ratios of R's `drop1`; or Wald's tests, if the errors are not the model's."""
     inference.require_tests("A test")
-    estimate, terms = inference.estimate, problem.outline.terms
-    if inference.covariance.matrix is not None:
-        return (_wald(inference, *term) for term in _outermost(terms))
-    return _likelihood_ratios(estimate, problem)
+    if inference.covariance.uses_likelihood:
+        return _likelihood_ratios(inference, problem)
+    return (_wald(inference, *term) for term in _outermost(problem.outline.terms))
 
 
 def _wald(inference: Inference, name: str, places: Ints) -> TermTest:
@@ -60,7 +65,8 @@ def _wald(inference: Inference, name: str, places: Ints) -> TermTest:
     return _test(name, len(values), *inference.joint_test(values, combinations))
 
 
-def _likelihood_ratios(estimate: Estimate, problem: Problem) -> Iterator[TermTest]:
+def _likelihood_ratios(inference: Inference, problem: Problem) -> Iterator[TermTest]:
+    estimate = inference.estimate
     every = np.arange(problem.outline.terms.width)
     # A prior holds the estimate short of the likelihood's upper limit.
     whole = loglik_with(every[:-1], problem)[0] if estimate.is_shrunk else estimate.loglik
@@ -68,17 +74,19 @@ def _likelihood_ratios(estimate: Estimate, problem: Problem) -> Iterator[TermTes
         if estimate.is_firth:  # the smaller model keeps the larger one's penalty
             combinations = estimate.to_values[estimate.values_at(places)]
             df = len(combinations)
-            yield _test(name, df, deviance_at_zero(estimate, combinations) if df else 0.0)
+            chi2 = deviance_at_zero(estimate, combinations) if df else 0.0
         else:
             loglik, size = loglik_with(np.delete(every, places)[1:] - 1, problem)
-            yield _test(name, len(estimate.values) - size, max(2 * (whole - loglik), 0.0))
+            df = len(estimate.values) - size
+            chi2 = max(2 * (whole - loglik), 0.0)
+        yield _ratio_test(inference, name, places, df, chi2)
 
 
 def can_test_sharing(inference: Inference) -> bool:
     """Whether several scores share their slopes, under a likelihood that can be trusted."""
     family = inference.estimate.likelihood.data.family
     is_shared = family.freed is not None and family.outputs > 1
-    return is_shared and inference.is_regular and inference.covariance.matrix is None
+    return is_shared and inference.is_regular and inference.covariance.uses_likelihood
 
 
 def sharing_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
@@ -90,4 +98,5 @@ def sharing_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     freed = Freed(inference.estimate)
     for term, at in problem.outline.terms.placed():
         progress.report("testing the odds of %s", term.name)
-        yield _test(term.name, *freed.deviance(np.arange(at.start, at.stop)))
+        places = np.arange(at.start, at.stop)
+        yield _ratio_test(inference, term.name, places, *freed.deviance(places))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from ogive.inference.pooling import Pooled
 from ogive.report.layout import TextTable, count, number, p_value, printable, round_step
 from ogive.results import Contrast, Measure, OddsCurve, OddsTable, Results, TableRow
 from ogive.results.effects import Line, Manuscript
@@ -149,11 +148,11 @@ def contrast_tables(results: Results) -> Iterator[TextTable]:
 
 def f_note(results: Results) -> str:
     """Where the errors rest on few units, tests do not use the chi-squared distribution."""
-    if results.inference is None or math.isinf(freedom := results.inference.covariance.freedom):
+    if results.inference is None or not (covariance := results.inference.covariance).uses_t:
         return ""
-    is_pooled = isinstance(results.inference.covariance, Pooled)
-    second = "" if is_pooled else f", with {freedom:,.0f} degrees of freedom in its denominator"
-    return f"The p-values are from F{second}. There is none if the errors rest on too few units."
+    second = covariance.freedom_name or f"{covariance.freedom:,.0f} degrees of freedom"
+    lacking = "There is none if the errors rest on too few units."
+    return f"The p-values are from F, with {second} in its denominator. {lacking}"
 
 
 def hypothesis_table(results: Results) -> TextTable:

@@ -15,6 +15,7 @@ from ogive.families.variation import Variation
 from ogive.fitting import Solution, Solver
 from ogive.fitting.path import Validation
 from ogive.inference.claims import Inference
+from ogive.inference.covariance import Covariance
 from ogive.inference.influence import variance_inflation
 from ogive.metrics import Metrics, Tenth
 from ogive.model import Finding, Model, Stability, bins_of
@@ -127,6 +128,8 @@ class Fit:
     method: str
     uncertainty: str | None = None
     coefficients: list[Coefficient] = field(default_factory=list)
+    #: How many of their intervals are from the profile likelihood. Any others are Wald's.
+    n_profiled: int = 0
     loglik: float | None = None
     aic: float | None = None
     bic: float | None = None
@@ -156,6 +159,8 @@ class Fit:
     unestimable: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     inference: Inference | None = None
+    #: That of `inference`; or of the last part, if the classes are fitted separately.
+    covariance: Covariance | None = None
 
     @property
     def separating(self) -> list[str]:
@@ -252,7 +257,7 @@ class Results(Fit):
     @property
     def tests_are_wald(self) -> bool:
         """Whether whole terms are tested by their covariance, and not by the likelihood ratio."""
-        return self.inference is not None and self.inference.covariance.matrix is not None
+        return self.inference is not None and not self.inference.covariance.uses_likelihood
 
     @property
     def constants(self) -> set[str]:

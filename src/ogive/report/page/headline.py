@@ -146,7 +146,7 @@ def _of_the_fit(fit: Results) -> Iterator[str]:
             listing(fit.separating),
         )
     is_overdispersed = fit.dispersion_is_significant and (fit.dispersion or 0) > _OVERDISPERSED
-    if is_overdispersed and fit.inference and not fit.inference.covariance.is_robust:
+    if is_overdispersed and fit.inference and fit.inference.covariance.matrix is None:
         yield (
             f"The counts vary {fit.dispersion:.3g} times as much as independent trials would, "
             "so the intervals may be too narrow."
