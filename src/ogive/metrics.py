@@ -58,6 +58,7 @@ class Metrics:
     log_loss: float
     brier: float
     auc: float | None
+    auc_se: float | None
     auc_ci: tuple[float, float] | None
     calibration_slope: float | None = None
     calibration_intercept: float | None = None
@@ -122,20 +123,23 @@ def metrics_of(model: Outline, sums: Totals) -> Metrics:
     rates = hits / np.where(wholes > 0, wholes, 1)
     if model.family.event is not None:
         precision, recall, f1 = rates[:, model.family.event].tolist()
-        auc, auc_ci = delong(*sums.ranks[0])
+        auc, auc_se = delong(*sums.ranks[0])
     else:
         precision, recall, f1 = (float(rate[actual + predicted > 0].mean()) for rate in rates)
         present = np.flatnonzero(actual).tolist()
         areas = each(lambda k: delong(*sums.ranks[k])[0], present, sums.n > 20_000)
-        auc, auc_ci = None if None in areas else float(np.mean(np.array(areas))), None
+        auc, auc_se = None if None in areas else float(np.mean(np.array(areas))), None
     if model.weights_are_counts or confusion.dtype.kind == "i":
         confusion, actual = confusion.round().astype(int), actual.round().astype(int)
     else:
-        auc_ci = None  # weights that are not counts do not say how many observations there were
+        auc_se = None  # weights that are not counts do not say how many observations there were
+    auc_ci = None
+    if auc is not None and auc_se is not None:
+        auc_ci = max(auc - NORMAL_975 * auc_se, 0.0), min(auc + NORMAL_975 * auc_se, 1.0)
     per_class = list(map(ClassMetrics, model.class_names, *rates.tolist(), actual.tolist()))
     overall = float(hits.sum() / total), precision, recall, f1
     losses = float(sums.log_loss / total), float(sums.brier / total)
-    found = Metrics(sums.n, *overall, confusion.tolist(), per_class, *losses, auc, auc_ci)
+    found = Metrics(sums.n, *overall, confusion.tolist(), per_class, *losses, auc, auc_se, auc_ci)
     if model.family.event is None or auc is None:
         return found
     cases, controls = (np.append(0.0, side[::-1].cumsum()) for side in sums.ranks[0])
@@ -179,8 +183,8 @@ def _binned(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Float
     return both[1::2], both[::2]
 
 
-def delong(cases: Floats, controls: Floats) -> tuple[float | None, tuple[float, float] | None]:
-    """The area under the ROC curve, with ties counting a half, and its 95% interval.
+def delong(cases: Floats, controls: Floats) -> tuple[float | None, float | None]:
+    """The area under the ROC curve, with ties counting a half, and its standard error.
 
     The variance is that of DeLong, DeLong and Clarke-Pearson (1988).
     """
@@ -194,8 +198,7 @@ def delong(cases: Floats, controls: Floats) -> tuple[float | None, tuple[float, 
         return auc, None
     variance = cases @ (beaten - auc) ** 2 / (n_cases * (n_cases - 1))
     variance += controls @ (beating - auc) ** 2 / (n_controls * (n_controls - 1))
-    reach = NORMAL_975 * float(np.sqrt(variance))
-    return auc, (max(auc - reach, 0.0), min(auc + reach, 1.0))
+    return auc, float(np.sqrt(variance))
 
 
 def concordance(scores: Floats, events: Mask, weights: Floats, sets: Ints) -> float | None:

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ogive.analysis import validation
-from ogive.analysis.evaluation import labelled_rows
+from ogive.analysis.calibration import calibration_table
 from ogive.analysis.paper import PaperResults, frame
 from ogive.arrays import Array, Floats, Ints
 from ogive.blocks import summed
 from ogive.cards import card_columns
 from ogive.design import spread_over
+from ogive.effects.population import Population
 from ogive.errors import InputError
 from ogive.files import PathLike
 from ogive.inference import influence
-from ogive.inference.calibration import calibration
 from ogive.inference.estimate import Estimate
 from ogive.inference.probabilities import Averages, Change, ProbabilityClaims
 from ogive.kernels.threads import threads
-from ogive.model import Explanation, Model, scored
+from ogive.model import Explanation, Model
 from ogive.pipeline import Observations, Source, sharing_tests, term_tests
 from ogive.report.summary import markup, plain_text, summary_parts
 from ogive.results import TermTest
@@ -136,9 +136,10 @@ class Analysis(PaperResults):
         """
         claims = self._probability_claims("A marginal effect's interval")
         source, shown = self.problem.source, self.model.family.reported_classes
-        averages = Averages(self.model, _spreads(self.model, source))
+        population = Population.of(self.problem, self.model, "A marginal effect")
+        averages = Averages(population.model, _spreads(self.model, source))
         tables = (own.source for own in self.problem.completions())
-        each = (own.reduce(partial(_changes, averages), own.columns) for own in tables)
+        each = (own.reduce(partial(_changes, averages, population), own.columns) for own in tables)
         changes = reduce(summed, each)
         effects = list(averages.effects())
         keys = [(self.classes[k], effect.name) for effect in effects for k in shown]
@@ -167,19 +168,8 @@ class Analysis(PaperResults):
         """The calibration slope and intercept on new rows, ideally 1 and 0, with 95% intervals."""
         if self.positive is None:
             raise InputError("A calibration slope needs two classes.")
-        model = self.model
-        parts = model.answers(
-            partial(_outcomes, model), data, reading, [model.target, model.weights]
-        )
-        scores, labels, weights = np.concatenate(parts).T
-        if not len(scores):
-            raise InputError(f"No row has a value of {model.target!r} and can be scored.")
-        found = calibration(scores, labels == model.family.event, weights)
-        limits = [part or [np.nan] * 3 for part in found]
-        table = frame(limits, ["estimate", "low", "high"], found._fields)
-        if not self.model.weights_are_counts:
-            table[["low", "high"]] = np.nan
-        return table
+        classical = self.problem.spec.classical
+        return frame(*calibration_table(self.model, data, reading, classical))
 
     @threads()
     def optimism(self, replicates: int = 200, seed: int = 0) -> "DataFrame":
@@ -243,14 +233,6 @@ def _intervals(claims: ProbabilityClaims, table: Table, inputs: Inputs) -> tuple
     return None if table.index is None else table.row_labels(), limits
 
 
-def _outcomes(model: Model, table: Table, inputs: Inputs) -> Floats:
-    """The score, class and weight of each row that has them."""
-    rows = labelled_rows(model, table, str(model.target))
-    scores = rows.scores(model, inputs.take(rows.table.places()))
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    return np.column_stack([scores, rows.labels.astype(float), weights])[scored(scores)]
-
-
 def _spreads(model: Model, source: Source) -> dict[str, float | None]:
     """The size of each numeric column, or None for one of 0 and 1."""
     inputs = model.terms.read(source.rows.table)
@@ -270,11 +252,11 @@ def _spreads(model: Model, source: Source) -> dict[str, float | None]:
     return {number.column: spread(number) for number in model.terms.numbers}
 
 
-def _changes(averages: Averages, rows: Observations) -> dict[str, Change]:
+def _changes(averages: Averages, population: Population, rows: Observations) -> dict[str, Change]:
     model = averages.model
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     offset = None if model.offset is None else rows.table.numbers(model.offset)
-    return averages(model.terms.read(rows.table), weights, offset)
+    inputs = model.terms.read(rows.table)
+    return averages(inputs, population.weights(rows), offset, population.units(rows))
 
 
 def _written(terms: Terms) -> str:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive.analysis import auc
 from ogive.arrays import Floats, Ints, Mask
+from ogive.checks import require_flag
 from ogive.design import spread_over
 from ogive.errors import InputError, option, spelled
 from ogive.files import PathLike, paths_among, require_writable
@@ -19,7 +21,7 @@ from ogive.metrics import Metrics, Totals, bin_scores, concordance, measure, met
 from ogive.model import Baseline, Model, Stability, as_model, scored
 from ogive.model.baseline import Tally, on_outside
 from ogive.objectives import pilot_size
-from ogive.pipeline import Observations, Source, dropping, read_weights
+from ogive.pipeline import Observations, Roles, Source, dropping, read_weights
 from ogive.pipeline.counts import (
     FAILURE_AND_SUCCESS,
     counted_outcome,
@@ -27,6 +29,7 @@ from ogive.pipeline.counts import (
     split_counts,
     split_shares,
 )
+from ogive.pipeline.grouping import independent_groups
 from ogive.report.summary import evaluation_parts, markup, plain_text
 from ogive.results import Performance, ScoredRows
 from ogive.sources.opening import input_files, opened
@@ -62,14 +65,17 @@ def evaluate(
     data: Any,
     *,
     target: str | None = None,
+    cluster: str | None = None,
+    classical: bool = False,
     report: PathLike | None = None,
     **reading: Any,
 ) -> Evaluation:
     """Score a model on a file or a data frame that holds its target.
 
     `model` is a model file, a loaded model, an analysis or a fitted estimator. `target` names the
-    column of classes, if the model does not or it has another name here. `report` is a path
-    for the HTML report.
+    column of classes, if the model does not or it has another name here. `cluster` names the
+    column of groups whose rows are not independent, if that is not the fit's. `classical` asks for
+    DeLong's interval of the AUC whatever the rows are. `report` is a path for the HTML report.
     """
     data = row_columns(data) if is_row(data) else data
     inputs = [model, *input_files(data)]
@@ -81,22 +87,54 @@ def evaluate(
     if target is None:
         raise InputError(f"The model does not name its target. Set the option {option('target')}.")
     model = model if model.target else replace(model, target=target)
+    require_flag(option("classical"), classical)
     with threads(), opened(data, **reading) as source:
+        roles = dependence(model, source.names, cluster)
         if isinstance(source, Table):
-            result = _evaluate_table(model, source, target)
+            result = _evaluate_table(model, source, target, roles, classical)
         else:
             result = _evaluate_parts(model, source, target, report is not None)
+            if not classical:
+                # Streaming splits clusters, and so leaves no standard error to use.
+                metrics = (
+                    replace(result.metrics, auc_se=None) if roles.ties_rows else result.metrics
+                )
+                result = replace(result, metrics=auc.with_independent_rows(metrics))
     result = replace(result, remarks=list(map(spelled, result.remarks)), files=paths_among(*inputs))
     if report is not None:
         result.report(report)
     return result
 
 
-def _evaluate_table(model: Model, table: Table, target: str) -> Evaluation:
+def dependence(model: Model, names: Sequence[str], cluster: str | None = None) -> Roles:
+    """The columns among `names` that say which new rows belong together, as in training."""
+    if cluster is None and model.cluster in names:
+        cluster = model.cluster
+    if cluster is not None:
+        roles = Roles(cluster=cluster)
+        Table.of_names(tuple(names)).require(cluster)
+        return roles
+    groups = [tuple(key.column for key in grouping.keys) for grouping in _terms(model).random]
+    return Roles(groups=tuple(columns for columns in groups if {*columns} <= {*names}))
+
+
+def in_clusters(rows: Observations, roles: Roles) -> Observations:
+    """With the clusters of the `roles`. A row that has none is a cluster of its own."""
+    if not roles.ties_rows:
+        return rows
+    clusters = independent_groups(rows.table, roles.groups or [[str(roles.cluster)]])
+    alone = clusters.max(initial=0) + 1 + rows.table.places()
+    return replace(rows, clusters=np.where(clusters < 0, alone, clusters))
+
+
+def _evaluate_table(
+    model: Model, table: Table, target: str, roles: Roles, classical: bool
+) -> Evaluation:
     rows, scores, noticed = score_rows(model, labelled_rows(model, table, target))
+    rows = in_clusters(rows, roles)
     seen = [kept("the evaluated rows", rows, scores, len(rows))]
     remarks = [*table.remarks, *_on_weights(model, table.names), *noticed]
-    dropped, metrics = len(table) - rows.table_rows, assess(model, scores, rows)
+    dropped, metrics = len(table) - rows.table_rows, assess(model, scores, rows, classical)
     drift = _drift(model, rows, scores)
     remarks += on_outside(drift.outside, len(rows)) if drift else []
     return Evaluation(model, dropped, metrics, remarks, seen, [], _stability(model, drift))
@@ -262,23 +300,23 @@ def scorable(
     return rows.without(~is_scored, why), scores[is_scored]
 
 
-def metrics_for(model: Model, scores: Floats, rows: Observations) -> Metrics:
+def metrics_for(model: Model, scores: Floats, rows: Observations, classical: bool) -> Metrics:
     """Those of some rows. Matched ones are ranked only against others of their set."""
     metrics = replace(measure(model, scores, rows.labels, rows.weights), n=rows.table_rows)
     if model.matched is None:
-        return metrics
+        return metrics if classical else auc.with_design(metrics, model, scores, rows)
     sets, events = rows.sets(model.matched), rows.labels == model.family.event
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     # A weight that counts sets counts each of a set's pairs once.
     members = np.sqrt(weights) if sets.counts is None else weights
-    auc = concordance(scores[:, 0], events, members, rows.table.levels(model.matched).codes)
-    gini = None if auc is None else 2 * auc - 1
-    return replace(metrics, auc=auc, auc_ci=None, gini=gini, ks=None, lift=None)
+    area = concordance(scores[:, 0], events, members, rows.table.levels(model.matched).codes)
+    gini = None if area is None else 2 * area - 1
+    return replace(metrics, auc=area, auc_se=None, auc_ci=None, gini=gini, ks=None, lift=None)
 
 
-def assess(model: Model, scores: Floats, rows: Observations) -> Metrics:
+def assess(model: Model, scores: Floats, rows: Observations, classical: bool) -> Metrics:
     """The metrics of rows that the model was not fitted on, which include its calibration."""
-    metrics = metrics_for(model, scores, rows)
+    metrics = metrics_for(model, scores, rows, classical)
     if (event := model.family.event) is None:
         return metrics
     return _calibrated(metrics, scores[:, 0], rows.labels == event, rows.weights)

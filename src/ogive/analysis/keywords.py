@@ -62,7 +62,7 @@ _CONFLICTS = [
     ([option("monotone")], [option("hidden")], "a network has no one slope for a column"),
     ([option("weights")], [option("sampling_weights")], "rows have one weight each"),
     ([option("forbid_pairs")], [option("interactions", False)], "there are no pairs"),
-    ([option("cov")], [option("cluster"), option("strata")], "those errors are a sandwich already"),
+    ([option("cov")], [option("strata")], "those errors are a sandwich already"),
     (
         [option("strata")],
         [option("weights"), option("class_weight")],
@@ -311,6 +311,11 @@ class Keywords:
         for given, needed in _NEEDS.items():
             if given in self._given and not self._first_of(needed):
                 raise InputError(f"{given} needs {' or '.join(needed)}.")
+        if {option("cov"), option("cluster")} <= self._given and not self._spec.classical:
+            raise InputError(
+                f"{option('cov')} cannot go with {option('cluster')}, whose errors are a sandwich "
+                f"or a jackknife already. To insist on one kind, add {option('classical', True)}."
+            )
         if self._roles.cluster and self._spec.is_penalised and not self._first_of(_RESAMPLING):
             raise InputError(
                 f"{option('cluster')} would change nothing: a fit made for prediction has no "

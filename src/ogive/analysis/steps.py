@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ogive import progress
+from ogive.analysis import auc
 from ogive.analysis.analysis import Analysis
 from ogive.analysis.doubts import find_doubts, hints, leaking_gaps
 from ogive.analysis.evaluation import (
@@ -187,10 +188,14 @@ def _analysis(
     source, rows, model = problem.source, problem.source.rows, fit.model
     shown, scores = scorable(model, rows, model.read(rows.table))
     if source.read is None:
-        metrics = metrics_for(model, scores, shown)
+        metrics = metrics_for(model, scores, shown, spec.classical)
     else:
         metrics = metrics_of(model, problem.data.reduce(partial(_totals, model, problem.factors)))
         metrics = replace(metrics, n=source.census.table_rows)
+        metrics = metrics if spec.classical else auc.with_independent_rows(metrics)
+    if not spec.classical:
+        metrics = auc.with_imputations(metrics, model, problem.imputations)
+        metrics = auc.on_training_rows(metrics, model, spec.is_penalised)
     count = len(shown) if source.read is None else len(source)
     scored, holdout, drift = [kept("the training rows", shown, scores, count)], None, None
     model = with_baseline(model, source, shown, scores)
@@ -202,11 +207,11 @@ def _analysis(
         named = zip(model.class_names, factors, strict=True)
         remarks.append(
             f"The classes are weighted: {', '.join(f'{name!r} by {x:.3g}' for name, x in named)}. "
-            "Probabilities and marginal effects are those of a population with such shares."
+            "Predicted probabilities are those of a population with such shares."
         )
     if held is not None:
         held, unseen, noticed = score_rows(model, held.with_classes(rows.outcome), is_held=True)
-        holdout, remarks = assess(model, unseen, held), remarks + noticed
+        holdout, remarks = assess(model, unseen, held, spec.classical), remarks + noticed
         drift = stability(model, held, unseen)
         scored.append(kept("the held-out rows", held, unseen, len(held)))
     remarks = list(map(spelled, said_once(remarks, fit.remarks, hints(problem, model, scores))))

@@ -9,9 +9,10 @@ from scipy import special
 
 from ogive.arrays import Floats, Ints
 from ogive.effects.fitted import Fitted, measures, with_value
+from ogive.effects.population import Population
 from ogive.errors import InputError, option
 from ogive.inference.probabilities import Change, summed_risks
-from ogive.model import Model
+from ogive.inference.units import covariance_of_means
 from ogive.pipeline import Observations
 from ogive.results import Contrast, Measure
 from ogive.results.effects import MEASURES
@@ -19,8 +20,8 @@ from ogive.tables import Label, spell
 from ogive.tables.spelling import sorted_levels
 
 MOST_LEVELS = 200
-#: By level of `by` and by value.
-_Risks = dict[tuple[Label | None, float], Change]
+#: By level of `by` and by pair of values: the risks at each. The second has the moments of both.
+_Risks = dict[tuple[Label | None, float, float], tuple[Change, Change]]
 _SCALES = special.expit, special.expit, np.asarray, np.exp, np.exp
 
 
@@ -36,17 +37,16 @@ def contrast(
     risks: list[_Risks] = []
     if fit.model.matched is None:
         for problem, model in fit.each_table():
-            sums = partial(_risks, model, problem.class_factors, column, settings, by)
+            population = Population.of(problem, model, "A standardised risk")
+            sums = partial(_risks, population, column, pairs, by)
             risks.append(problem.source.reduce(sums, problem.source.columns))
-    levels = _in_order(fit, by, {level for own in risks for level, _ in own} or groups.keys())
+    levels = _in_order(fit, by, {level for own in risks for level, *_ in own} or groups.keys())
     has_random_slope = any(column in t.columns() for own in fit.terms.random for t in own.terms)
     found = []
     for level in levels:
         inputs = fit.inputs.take(groups[level]) if by and level in groups else fit.inputs
         for start, end in pairs:
-            marginal = _marginal(
-                fit, column, [(r.get((level, start)), r.get((level, end))) for r in risks]
-            )
+            marginal = _marginal(fit, column, [table.get((level, start, end)) for table in risks])
             is_uniform = not has_random_slope and fit.is_uniform(column, inputs, start, end)
             change = np.diff(fit.design_at(column, np.array([start, end]), inputs), axis=0)
             for k, own in zip(classes, marginal, strict=True):
@@ -118,57 +118,77 @@ def _shown(fit: Fitted, by: str | None, level: Label | None) -> str | float | No
 
 
 def _risks(
-    model: Model,
-    factors: Floats | None,
+    population: Population,
     column: str,
-    values: list[float],
+    pairs: list[tuple[float, float]],
     by: str | None,
     rows: Observations,
 ) -> _Risks:
-    inputs, found = model.terms.read(rows.table), {}
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    weights = weights if factors is None else weights * factors[rows.labels]
-    offset = None if model.offset is None else rows.table.numbers(model.offset)
-    for level, own in _groups(rows, by):
-        some, rest = inputs.take(own), (weights[own], None if offset is None else offset[own])
-        for value in values:
-            found[level, value] = summed_risks(
-                model, with_value(model.terms, some, column, value), *rest
-            )
-    return found
+    """The sums over one block of rows. All the pairs start at the same value."""
+    model = population.model
+    all_inputs = model.terms.read(rows.table)
+    all_weights = population.weights(rows)
+    all_units = population.units(rows)
+    risks = {}
+    for level, members in _groups(rows, by):
+        inputs = all_inputs.take(members)
+        weights = all_weights[members]
+        offset = None if model.offset is None else rows.table.numbers(model.offset)[members]
+        units = all_units and all_units.take(members)
+        changed = partial(with_value, model.terms, inputs, column)
+        before, rows_before = summed_risks(model, changed(pairs[0][0]), weights, offset)
+        for start, end in pairs:
+            after, rows_after = summed_risks(model, changed(end), weights, offset)
+            if units is not None:
+                by_class = zip(rows_before, rows_after, strict=True)
+                moments = [units.moments(weights, *both) for both in by_class]
+                after = after._replace(moments=np.array(moments))
+            risks[level, start, end] = before, after
+    return risks
 
 
 def _marginal(
-    fit: Fitted, column: str, tables: list[tuple[Change | None, Change | None]]
+    fit: Fitted, column: str, tables: list[tuple[Change, Change] | None]
 ) -> list[list[Measure | None]]:
     """For each class, its two risks and their difference, ratio and odds ratio."""
     count = len(fit.model.family.reported_classes)
-    complete = [(start, end) for start, end in tables if start and end]
+    complete = [pair for pair in tables if pair]
     if not complete or len(complete) < len(tables) or column in fit.left_out:
         return [[None] * len(_SCALES)] * count
-    values, slopes = map(np.array, zip(*(_on_their_scales(*own) for own in complete), strict=True))
+    scaled = (_on_their_scales(*pair) for pair in complete)
+    values, slopes, variances = map(np.array, zip(*scaled, strict=True))
     by_measure = []
     for k, back in enumerate(_SCALES):
         is_known = fit.is_estimable(slopes[:, k].mean(axis=0)) & np.isfinite(values[:, k]).all(
             axis=0
         )
         combinations = np.array([fit.combinations(np.nan_to_num(own)) for own in slopes[:, k]])
-        claims = fit.inference.smooth(np.where(is_known, values[:, k], np.nan), combinations)
+        known = np.where(is_known, values[:, k], np.nan)
+        claims = fit.inference.smooth(known, combinations, variances[:, k].mean(axis=0))
         by_measure.append(measures(claims._replace(p=claims.p + (np.nan if k < 2 else 0)), back))
     return [list(own) for own in zip(*by_measure, strict=True)]
 
 
 @np.errstate(all="ignore")
-def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats]:
-    """By measure and class: the values whose errors are taken as normal, and their slopes."""
-    risks = np.array([own.sums / own.weight for own in (start, end)])
-    slopes = np.array([own.slopes / own.weight for own in (start, end)])
-    logs, odds = slopes / risks[..., None, None], slopes / (risks * (1 - risks))[..., None, None]
+def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats, Floats]:
+    """By measure and class: the values whose errors are taken as normal, their slopes by the
+    coefficients, and their variances over the sampling of the rows."""
+    risks = np.array([change.sums / change.weight for change in (start, end)])
+    slopes = np.array([change.slopes / change.weight for change in (start, end)])
 
-    def each(plain: Floats, log: Floats, logit: Floats) -> Floats:
-        return np.array([*logit, *(own[1] - own[0] for own in (plain, log, logit))])
+    def each_measure(plain: Floats, log: Floats, logit: Floats) -> Floats:
+        return np.array([*logit, *(both[1] - both[0] for both in (plain, log, logit))])
 
-    return each(risks, np.log(risks), special.logit(risks)), each(slopes, logs, odds)
+    # Each measure's derivatives by the two risks, of shape (measures, 2, classes).
+    identity = np.eye(2)[:, :, None] * np.ones_like(risks)
+    gradients = each_measure(identity, identity / risks, identity / (risks * (1 - risks)))
+    moments = np.broadcast_to(end.moments, (risks.shape[1], 3, 3))
+    covariances = covariance_of_means(moments, risks.T, end.weight)
+    return (
+        each_measure(risks, np.log(risks), special.logit(risks)),
+        np.einsum("mrk,rksc->mksc", gradients, slopes),
+        np.einsum("mrk,krt,mtk->mk", gradients, covariances, gradients),
+    )
 
 
 def _remarks(fit: Fitted, column: str, values: list[float], found: list[Contrast]) -> Iterator[str]:
@@ -177,7 +197,9 @@ def _remarks(fit: Fitted, column: str, values: list[float], found: list[Contrast
         yield "Matched sets show no risks, so a contrast has only its conditional odds ratio."
         return
     some = f"Some contrasts of {column!r}"
-    if fit.inference.estimate.is_firth and fit.inference.intervals != "wald":
+    if fit.inference.fills_gaps:
+        yield f"Contrasts have no limits after filling. {option('missing', 'impute')} gives them."
+    elif fit.inference.estimate.is_firth and fit.inference.intervals != "wald":
         yield (
             "Standardised risks have no limits under Firth's estimate: they have no profile "
             "likelihood, and Wald's would mislead. The conditional odds ratio has profile limits."

@@ -46,7 +46,8 @@ def footnote(
     if lacking := names(row.column for row in compared if row.crude is None):
         yield f"No crude OR can be estimated for {lacking}."
     if any(own and own.low is None for row in rows for own in (row.crude, row.adjusted)):
-        cause = "separated outcomes" if separating or results.separated else "one cluster"
+        cause = "separated outcomes" if separating or results.separated else "one cluster or row"
+        cause = "filled values" if fit.inference.fills_gaps else cause
         yield f"An OR without a CI rests on {cause}."
 
 

@@ -135,7 +135,7 @@ def _terms_with(results: Results) -> list[str]:
 def _gaps(problem: Problem, results: Results) -> Iterator[str]:
     count = 1 + len(problem.imputations)
     if problem.spec.missing == "fill":
-        yield "Missing values were filled and given indicators, so there are no p-values."
+        yield "Any missing values were filled and given indicators."
     elif problem.spec.missing == "impute" and count > 1:
         yield (
             f"Missing predictors were imputed {count} times by chained equations that included the "
@@ -180,10 +180,16 @@ def _further(problem: Problem, results: Results) -> Iterator[str]:
         within = f", within each level of {results.label_of(results.by)}" if results.by else ""
         limits = ", with intervals by the delta method" if any(r.low for r in risks) else ""
         yield f"Risks were standardised to the rows analysed{within}{limits}."
+        if limits and not problem.spec.classical:
+            yield "The rows' own sampling variance was included wherever it added a tenth or more."
         if results.by and (problem.source.rows.table.levels(results.by).codes < 0).any():
             yield f"Rows without a value of {results.label_of(results.by)} are in no level."
         if problem.class_factors is not None:
-            yield "They are the risks of the reweighted classes, and not of the sample."
+            yield (
+                "They are the risks of the reweighted classes, and not of the sample."
+                if problem.spec.classical
+                else "The intercept was corrected for the class weights, so they are the sample's."
+            )
         if results.variations:
             yield "They hold each group at its fitted effect."
     for column, curve in {curve.column: curve for curve in results.curves}.items():

@@ -134,6 +134,10 @@ class Family(ABC):
         """The slopes of a block's loss by each row's scores, before the row's weight."""
         return self.residuals(block.scores(coef), block.labels)
 
+    def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
+        """A design and its rows' unweighted curvatures, whose products sum to the Hessian."""
+        return block.design, self.curvatures(block.scores(coef), block.labels)
+
     def shift_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
         """Each row's weighted second derivative, as all its scores move together."""
         return block.weighted(self.curvatures(block.scores(coef), block.labels).sum(axis=(1, 2)))

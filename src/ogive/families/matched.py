@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from ogive.arrays import Floats, Ints, Mask
-from ogive.design import Dense, Design, Formed, is_small
+from ogive.design import Dense, Design, Formed, is_small, of_matrix
 from ogive.errors import InputError
 from ogive.families.base import BlockLike
 from ogive.families.tied import Tied
@@ -157,6 +157,19 @@ class Conditional(Tied):
         return np.asarray(
             block.prepared.loss_and_residuals(self.scores_in(block, coef))[1][:, None]
         )
+
+    def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
+        """Each row about its set's mean. It is exact for pairs, and close for other sets."""
+        members, (sets,) = block.prepared, block.ties
+        chances = np.abs(self.row_residuals(block, coef)[:, 0])
+        sizes = np.bincount(sets.codes, np.bincount(members.rows, minlength=len(chances)))
+        variances = chances * (1 - chances) * (sizes / np.maximum(sizes - 1, 1))[sets.codes]
+        weights = block.weighted(variances)
+        rows = block.design.block(np.arange(len(weights)))[:, 1:]
+        totals = np.maximum(np.bincount(sets.codes, weights), 1e-300)
+        for column in rows.T:
+            column -= (np.bincount(sets.codes, weights * column) / totals)[sets.codes]
+        return of_matrix(rows), variances[:, None, None]
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         members = block.prepared

@@ -1,15 +1,18 @@
 """Whether predicted probabilities are as extreme and as high as they should be."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import NORMAL_975, Floats, Mask
+from ogive.arrays import Floats, Mask
 from ogive.design import of_matrix
 from ogive.errors import FitError, InputError
 from ogive.families import Binary
 from ogive.fitting import Solver
-from ogive.inference.estimate import maximum_likelihood
+from ogive.inference.claims import Inference
+from ogive.inference.covariance import Covariance
+from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.objectives import Block
 
 
@@ -29,24 +32,30 @@ class Calibration(NamedTuple):
     intercept: Measured | None
 
 
-def calibration(scores: Floats, events: Mask, weights: Floats | None) -> Calibration:
-    """Regress the events on the predicted log-odds."""
+def calibration(
+    scores: Floats,
+    events: Mask,
+    weights: Floats | None,
+    covariance_of: Callable[[Estimate], Covariance] = lambda _: Covariance(),
+) -> Calibration:
+    """Regress the events on the predicted log-odds, with the errors that `covariance_of` gives."""
     if events.all() or not events.any():
         return Calibration(None, None)
-    labels, no_columns = events.astype(np.int32), of_matrix(np.empty((len(scores), 0)))
-    slope = _last_coefficient(Block(of_matrix(scores[:, None].copy()), labels, Binary(), weights))
-    return Calibration(
-        slope, _last_coefficient(Block(no_columns, labels, Binary(), weights, scores))
-    )
+    labels = events.astype(np.int32)
+    sloping = Block(of_matrix(scores[:, None].copy()), labels, Binary(), weights)
+    shifted = Block(of_matrix(np.empty((len(scores), 0))), labels, Binary(), weights, scores)
+    return Calibration(*(_last_coefficient(data, covariance_of) for data in (sloping, shifted)))
 
 
-def _last_coefficient(data: Block) -> Measured | None:
+def _last_coefficient(
+    data: Block, covariance_of: Callable[[Estimate], Covariance]
+) -> Measured | None:
     try:
         estimate = maximum_likelihood(data, True, Solver())
         if estimate.separating is not None or len(estimate.values) < data.design.width:
             return None
-        value = float(estimate.values[-1])
-        reach = NORMAL_975 * float(np.linalg.norm(estimate.to_values[-1] @ estimate.whitening))
+        inference = Inference(estimate, covariance_of(estimate))
+        claims = inference.wald(estimate.values[-1:], estimate.to_values[-1:])
     except (FitError, InputError):  # every probability rounds to 0 or 1, or a score overflows
         return None
-    return Measured(value, value - reach, value + reach)
+    return Measured(claims.estimate.item(), claims.low.item(), claims.high.item())

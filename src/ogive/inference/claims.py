@@ -3,7 +3,7 @@
 | Where | What is withheld |
 |---|---|
 | A quantity rests on one cluster | Its error, and all that follows from it |
-| Gaps were filled | All p-values and tests |
+| Missing values were filled | All errors, intervals and tests |
 | Firth's estimate | Wald's p-values; those given are from the penalised likelihood |
 | A quantity rests on separated rows | Wald's limits and p-value |
 | Sandwich, survey or pooled errors | Likelihood-ratio tests and profile intervals |
@@ -28,6 +28,11 @@ from ogive.inference.profile import deviance_at_zero, profile_interval
 _PROFILE_BUDGET = 1.5e10
 # Against the cost of the estimate itself.
 _P_VALUE_COST, _INTERVAL_COST = 0.4, 1.2
+_LEAST_ADDED = 0.1  # of a variance; without it an interval still covers 93.8%
+_ON_FILLING = (
+    "Filling missing values serves for prediction, but leaves a confounder partly unadjusted, so "
+    f"there are no standard errors, intervals or tests. {option('missing', 'impute')} gives them."
+)
 
 
 class Claims(NamedTuple):
@@ -85,14 +90,22 @@ class Inference:
         if self.fills_gaps:
             raise InputError(f"{what} is not valid here: filled gaps make p-values wrong.")
 
-    def wald(self, values: Floats, combinations: Combinations, is_bounded: bool = False) -> Claims:
+    def wald(
+        self,
+        values: Floats,
+        combinations: Combinations,
+        is_bounded: bool = False,
+        row_variances: float | Floats = 0.0,
+    ) -> Claims:
         """For values whose slopes by the working coordinates are `combinations`.
 
         Firth's errors serve for a quantity that `is_bounded`, as probabilities are, even under
         separation: the likelihood's long tail is then no more than a step to the bound.
+        `row_variances` is what the sampling of the rows adds to a mean over them.
         """
         errors = self.covariance.errors(combinations, self.estimate)
         freedoms = self.covariance.freedoms(combinations, self.estimate)
+        errors = _with_rows(errors, row_variances)
         return self._by_errors(values, combinations, errors, freedoms, is_bounded)
 
     def _by_errors(
@@ -104,10 +117,12 @@ class Inference:
         is_bounded: bool = False,
     ) -> Claims:
         estimate = self.estimate
+        if self.fills_gaps:
+            errors = np.full_like(errors, np.nan)
         trusted = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
         with np.errstate(divide="ignore", invalid="ignore"):
             p = np.asarray(2 * special.stdtr(freedoms, -np.abs(values / trusted)))
-        if estimate.is_firth or self.fills_gaps:
+        if estimate.is_firth:
             p = np.full_like(p, np.nan)
         is_insisted = self.intervals == "wald" or (is_bounded and estimate.is_firth)
         reach = special.stdtrit(freedoms, 0.975) * (errors if is_insisted else trusted)
@@ -119,16 +134,17 @@ class Inference:
         points = self.covariance.points if isinstance(self.covariance, Pooled) else []
         return [replace(estimate, point=estimate.point._replace(x=x)) for x in points] or [estimate]
 
-    def smooth(self, values: Floats, combinations: Floats) -> Claims:
+    def smooth(self, values: Floats, combinations: Floats, row_variances: Floats) -> Claims:
         """By the delta method, given values and their slopes under each of the `estimates`.
 
         Firth's estimate gives them no limits, since its likelihood is far from normal.
         """
         mean, slopes = values.mean(axis=0), combinations.mean(axis=0)
-        claims = self.wald(mean, slopes)
+        claims = self.wald(mean, slopes, row_variances=row_variances)
         if isinstance(self.covariance, Pooled):
             errors, freedoms = self.covariance.of_each(values, combinations, self.estimate)
-            claims = self._by_errors(mean, slopes, errors + 0 * claims.se, freedoms)
+            errors = _with_rows(errors, row_variances) + 0 * claims.se
+            claims = self._by_errors(mean, slopes, errors, freedoms)
         if self.estimate.is_firth and self.intervals != "wald":
             claims.low[:] = claims.high[:] = np.nan
         return claims
@@ -189,6 +205,8 @@ class Inference:
             progress.report("likelihood-ratio test %d of %d", done, len(tested))
             combination = estimate.to_values[[j]]
             claims.p[j] = self.ratio_p(deviance_at_zero(estimate, combination), 1, combination)
+        if self.fills_gaps:
+            return CoefficientClaims(claims, "No intervals.", remarks=[_ON_FILLING])
         remarks = list(self.covariance.remarks)
         lacking = np.isnan(claims.low + claims.high) & ~np.isnan(claims.se)
         if lost := np.count_nonzero(lacking[profiled]):
@@ -208,8 +226,8 @@ class Inference:
         estimate = self.estimate
         every = np.arange(len(estimate.values))
         none = every[:0]
-        testable = every if estimate.is_firth and not self.fills_gaps else none
-        if self.intervals == "wald" or not (estimate.is_firth or self.intervals):
+        testable = every if estimate.is_firth else none
+        if self.fills_gaps or self.intervals == "wald" or not (estimate.is_firth or self.intervals):
             return none, none
         if self.intervals == "profile" or estimate.separating is None:
             return every, testable
@@ -236,3 +254,9 @@ class Inference:
             text += "," if len(profiled) < len(claims.low) else ""
             text += " and likelihood-ratio p-values"
         return f"{text}, scaled to {self.covariance.name}." if self.covariance.name else f"{text}."
+
+
+def _with_rows(errors: Floats, row_variances: float | Floats) -> Floats:
+    """Standard errors with the rows' sampling variance, where leaving that out would mislead."""
+    matters = row_variances > _LEAST_ADDED * errors**2
+    return np.sqrt(errors**2 + np.where(matters, row_variances, 0.0)) if matters.any() else errors

@@ -11,6 +11,7 @@ from scipy import special
 from ogive.arrays import Floats, Mask
 from ogive.families import Family
 from ogive.inference.claims import Claims, Inference
+from ogive.inference.units import SamplingUnits, covariance_of_means
 from ogive.kernels.vectors import by_rows
 from ogive.model import Model
 from ogive.terms import Inputs
@@ -25,6 +26,8 @@ class Change(NamedTuple):
     slopes: Floats
     #: The weight of the rows.
     weight: float
+    #: For each class, the sampling units' `moments`; zero where the rows are taken as fixed.
+    moments: float | Floats = 0.0
 
 
 class Move(NamedTuple):
@@ -61,18 +64,27 @@ class Averages:
                 if code != reference:
                     yield Move(f"{column}[T.{level}]", column, (reference, code))
 
-    def __call__(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> dict[str, Change]:
-        found: dict[str, Change] = {}
-        starts: dict[str, tuple[Floats, Floats]] = {}  # a column's levels share their reference
+    def __call__(
+        self, inputs: Inputs, weights: Floats, offset: Floats | None, units: SamplingUnits | None
+    ) -> dict[str, Change]:
+        """Each effect's sum. Without `units`, the rows are taken as fixed."""
+        changes: dict[str, Change] = {}
+        column, start = None, None  # a column's levels share their reference
         for effect in self.effects():
             # A gap or a special code has no quantity to change.
             counted = np.where(inputs.gaps.get(effect.column, False), 0.0, weights)
             ends, shares = self._ends(effect, inputs, counted)
-            if effect.column not in starts:
-                starts[effect.column] = self._sum(ends[0], shares, offset)
-            (before, low), (after, high) = starts[effect.column], self._sum(ends[1], shares, offset)
-            found[effect.name] = Change(after - before, high - low, float(counted.sum()))
-        return found
+            if start is None or effect.column != column:
+                column = effect.column
+                start = summed_risks(self.model, ends[0], shares, offset)
+            before, rows_before = start
+            after, rows_after = summed_risks(self.model, ends[1], shares, offset)
+            change = Change(after.sums - before.sums, after.slopes - before.slopes, counted.sum())
+            if units is not None:
+                moments = [units.moments(counted, rows) for rows in rows_after - rows_before]
+                change = change._replace(moments=np.array(moments))
+            changes[effect.name] = change
+        return changes
 
     def _ends(self, effect: Move, inputs: Inputs, weights: Floats) -> tuple[list[Inputs], Floats]:
         """The inputs before and after a change, and the rows' weights for a unit of it."""
@@ -91,26 +103,33 @@ class Averages:
         moved = [replace(inputs, numbers=inputs.numbers | {column: x}, anchor=anchor) for x in ends]
         return moved, np.nan_to_num(weights / (ends[1] - ends[0]))
 
-    def _sum(self, inputs: Inputs, weights: Floats, offset: Floats | None) -> tuple[Floats, Floats]:
-        return summed_risks(self.model, inputs, weights, offset)[:2]
 
-
-def summed_risks(model: Model, inputs: Inputs, weights: Floats, offset: Floats | None) -> Change:
-    """Those of the family's reported classes."""
+def summed_risks(
+    model: Model, inputs: Inputs, weights: Floats, offset: Floats | None
+) -> tuple[Change, Floats]:
+    """Those of the family's reported classes, and the sums' terms, of shape (classes, rows)."""
     family, terms, shown = model.family, model.terms, model.family.reported_classes
     design = terms.design(inputs)
     scores = design.scores(model.layers[0]).reshape(inputs.n_rows, -1)
     scores = sum(terms.random_parts(inputs), scores if offset is None else scores + offset[:, None])
-    sums, slopes = np.empty(len(shown)), np.empty((len(shown), *model.layers[0].shape))
+    slopes = np.empty((len(shown), *model.layers[0].shape))
     shares, factors = family.probabilities(scores), np.empty_like(scores)
+    weighted = shares.T[shown] * weights
     for j, k in enumerate(shown):
 
         def fill(scores: Floats, shares: Floats, out: Floats, k: int = k) -> None:
             np.multiply(shares, _log_slopes(family, scores, k), out=out)
 
-        by_rows(fill, scores, own := shares[:, [k]] * weights[:, None], factors)
-        sums[j], slopes[j] = own.sum(), design.sums(factors)
-    return Change(sums, slopes, float(weights.sum()))
+        by_rows(fill, scores, weighted[j, :, None], factors)
+        slopes[j] = design.sums(factors)
+    return Change(weighted.sum(axis=1), slopes, float(weights.sum())), weighted
+
+
+def _variances(change: Change) -> Floats:
+    """What the sampling of the rows adds to the variance of each class's mean change."""
+    means = change.sums[:, None] / change.weight
+    moments = np.broadcast_to(change.moments, (len(means), 2, 2))
+    return covariance_of_means(moments, means, change.weight)[:, 0, 0]
 
 
 def _scores(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
@@ -160,15 +179,18 @@ class ProbabilityClaims:
         by_score = slopes[..., basis.places].reshape(-1, len(basis.places)) @ basis.to_coef
         return np.asarray(layout.restrict(by_score.reshape(len(slopes), -1)))
 
-    def _claims(self, values: Floats, slopes: Floats) -> Claims:
+    def _claims(self, values: Floats, slopes: Floats, row_variances: float | Floats = 0) -> Claims:
         working, known = self.combinations(slopes), np.where(self.is_estimable(slopes), 1.0, np.nan)
-        return Claims(*(part * known for part in self.inference.wald(values, working, True)))
+        claims = self.inference.wald(values, working, True, row_variances)
+        return Claims(*(part * known for part in claims))
 
     def effects(self, effects: Sequence[Move], changes: Mapping[str, Change]) -> Claims:
         """Each effect's average on the probability of each reported class, effect by effect."""
         shown, found = self.model.family.reported_classes, [changes[e.name] for e in effects]
         means = np.concatenate([change.sums / change.weight for change in found])
-        claims = self._claims(means, np.concatenate([c.slopes / c.weight for c in found]))
+        slopes = np.concatenate([change.slopes / change.weight for change in found])
+        n_tables = len(self.inference.estimates())
+        claims = self._claims(means, slopes, n_tables * np.concatenate([*map(_variances, found)]))
         known = np.repeat([np.nan if e.column in self.left_out else 1 for e in effects], len(shown))
         bound = np.repeat([np.inf if e.ends is None else 1 for e in effects], len(shown))
         claims = Claims(*(part * known for part in claims))

@@ -1,5 +1,13 @@
-"""Sandwich, clustered and survey covariances, which hold even if rows vary more than modelled."""
+"""Sandwich, clustered and survey covariances, which hold even if rows vary more than modelled.
 
+Each is R's and Stata's if that is `classical`, or if no unit has much leverage. Otherwise intervals
+use t with the degrees of freedom that the leverage leaves, and the jackknife replaces a sandwich
+that would be a tenth too small.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -8,14 +16,83 @@ from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import InputError
 from ogive.families.ties import Trials
-from ogive.inference.covariance import Covariance
-from ogive.inference.estimate import Estimate
+from ogive.inference.covariance import Covariance, tail
+from ogive.inference.estimate import Combinations, Estimate
 from ogive.inference.influence import deletion_residuals
+from ogive.inference.leverage import MANY_UNITS, Leverage, leverage_of
 from ogive.inference.likelihood import Likelihood, Subspace
 from ogive.inference.runaway import EXACT_TOL
+from ogive.inference.units import SamplingUnits
 from ogive.objectives import Block, Data
 
-FEW_CLUSTERS = 50
+_LEAST_VARIANCE = 0.9  # of the true one, below which a 95% interval covers under 93.7%
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adjusted(Covariance):
+    """A sandwich or jackknife whose degrees of freedom follow from its units' leverage."""
+
+    leverage: Leverage
+    #: How many units have rows, and the degrees of freedom that their strata leave.
+    n_units: float
+    design_freedom: float
+
+    def _within_design(self, freedoms: Floats) -> Floats:
+        """Strata take their share of the degrees of freedom, and one is always left."""
+        share = self.design_freedom / max(self.n_units - 1, 1)
+        return np.asarray(np.maximum(np.minimum(freedoms, self.n_units - 1) * share, 1.0))
+
+    def freedoms(self, combinations: Combinations, estimate: Estimate) -> float | Floats:
+        if self.leverage.is_even:
+            return self.freedom
+        freedoms = self._within_design(self.leverage.freedoms(combinations))
+        return freedoms.reshape(combinations.shape[:-1])
+
+    def joint_freedom(self, combinations: Floats, estimate: Estimate) -> float:
+        if self.leverage.is_even and self.design_freedom + 1 >= MANY_UNITS * len(combinations):
+            return self.freedom
+        return float(self._within_design(np.array(self.leverage.joint_freedom(combinations))))
+
+    def wald_p(self, chi2: float, combinations: Floats, estimate: Estimate) -> float:
+        """By Hotelling's T², since inverting a noisy covariance inflates the statistic."""
+        count = len(combinations)
+        freedom = self.joint_freedom(combinations, estimate)
+        if math.isinf(freedom):
+            return tail(chi2, count, freedom)
+        left = freedom - count + 1
+        return tail(chi2 * left / freedom, count, left) if left > 0 else math.nan
+
+
+def _adjusted(
+    usual: Covariance, leverage: Leverage, n_units: float, design_freedom: float, unit: str
+) -> Adjusted:
+    """The same errors, with degrees of freedom by leverage and none that rest on one `unit`."""
+    if not leverage.is_even:
+        usual = replace(
+            usual,
+            freedom=max(design_freedom, 1),
+            freedom_name="Satterthwaite's degrees of freedom",
+        )
+    if usual.blind is None and (blind := leverage.blind).size:
+        usual = replace(usual, blind=blind, remarks=[_on_one(unit)])
+    return Adjusted(
+        **{field.name: getattr(usual, field.name) for field in fields(usual)},
+        leverage=leverage,
+        n_units=n_units,
+        design_freedom=design_freedom,
+    )
+
+
+def _on_one(unit: str) -> str:
+    return (
+        f"A coefficient that rests on one {unit} has no standard error: the fit leaves that "
+        f"{unit} no residual to estimate it from."
+    )
+
+
+def _is_too_small(leverage: Leverage, factor: float) -> bool:
+    """Whether the sandwich, times its small-sample `factor`, is biased for any combination."""
+    return factor * (1 - leverage.worst_bias()) < _LEAST_VARIANCE
 
 
 def _trials(block: Block) -> Trials | None:
@@ -29,18 +106,44 @@ def observations(data: Data, each: Floats | None) -> float:
     return float(data.n_rows if each is None else (data.class_totals / each).sum())
 
 
-def sandwich(estimate: Estimate, kind: str, each: Floats | None) -> Covariance:
+def _observation_weights(each: Floats | None, block: Block) -> Floats:
+    """For each row, the sampling or class weight of one of its observations."""
+    if each is not None:
+        return np.asarray(each[block.labels])
+    trials = _trials(block)
+    return block.row_weights if trials is None else trials.pooled(block.row_weights)
+
+
+def _rows_as_units(each: Floats | None, block: Block) -> tuple[SamplingUnits, Floats]:
+    weights = _observation_weights(each, block)
+    if trials := _trials(block):
+        return SamplingUnits.of_trials(trials), weights
+    counts = np.divide(block.row_weights, weights, np.ones(len(weights)), where=weights > 0)
+    return SamplingUnits.of_rows(counts), weights
+
+
+def sandwich(estimate: Estimate, kind: str, each: Floats | None, classical: bool) -> Covariance:
     """White's (1980) HC0, or MacKinnon and White's (1985) HC1 or HC3.
 
     Where rows stand for several observations, `each` is the weight of one in each class.
     """
-    likelihood, x, bread = estimate.likelihood, estimate.point.x, estimate.inverse_information
-    meat = likelihood.reduce(partial(_meat, x, bread if kind == "HC3" else None, each))
+    likelihood = estimate.likelihood
     n = observations(likelihood.data, each)
-    factor = n / (n - likelihood.size) if kind == "HC1" else 1.0
-    return Covariance(
-        factor * _enclosed(meat, estimate), f"sandwich ({kind}) errors", uses_likelihood=False
-    )
+    factor = n / (n - likelihood.size) if kind == "HC1" and n > likelihood.size else 1.0
+    leverage = None if classical else leverage_of(estimate, partial(_rows_as_units, each))
+    remarks = []
+    if leverage is not None and kind != "HC3" and _is_too_small(leverage, factor):
+        remarks = [f"Some rows have so much leverage that {kind} would be too small: HC3 is used."]
+        kind = "HC3"
+        factor = 1.0
+    bread = estimate.inverse_information if kind == "HC3" else None
+    meat = likelihood.reduce(partial(_row_meat, estimate.point.x, bread, each))
+    matrix = factor * _enclosed(meat, estimate)
+    usual = Covariance(matrix, f"sandwich ({kind}) errors", uses_likelihood=False)
+    if leverage is None:
+        return usual
+    adjusted = _adjusted(usual, leverage, n, n - 1, "row")
+    return replace(adjusted, remarks=[*remarks, *adjusted.remarks])
 
 
 def _enclosed(meat: Floats, estimate: Estimate) -> Floats:
@@ -49,76 +152,134 @@ def _enclosed(meat: Floats, estimate: Estimate) -> Floats:
     return root @ (root.T @ meat @ root) @ root.T
 
 
-def _meat(x: Floats, bread: Floats | None, each: Floats | None, likelihood: Likelihood) -> Floats:
+def _row_meat(x: Floats, bread: Floats | None, each: Floats | None, rows: Likelihood) -> Floats:
     """The sum of each row's gradient times its transpose; as if it were left out, given `bread`."""
-    data = likelihood.data.in_memory
-    own = data.row_weights if each is None else each[data.labels]
+    data = rows.data.in_memory
+    unit_weights = data.row_weights if each is None else each[data.labels]
     if trials := _trials(data):
-        own = trials.pooled(data.row_weights) / trials.repeats
+        unit_weights = trials.pooled(data.row_weights) / trials.repeats
     if bread is None:
-        residuals = likelihood.residuals(x)
+        residuals = rows.residuals(x)
     else:
-        residuals = deletion_residuals(likelihood, x, bread, own)[0]
+        residuals, leverages, _ = deletion_residuals(rows, x, bread, unit_weights)
+        if trials:  # a row of counts with a coefficient to itself has only rounding left
+            residuals[leverages > 1 - 1e-7] = 0.0
     if trials:
-        residuals = (trials.pooled(data.weighted(residuals[:, 0])) / own / trials.repeats)[:, None]
-    weights = data.row_weights * own
+        pooled = trials.pooled(data.weighted(residuals[:, 0]))
+        residuals = (pooled / unit_weights / trials.repeats)[:, None]
+    weights = data.row_weights * unit_weights
     outputs = data.shape[0]
     meat = data.design.grams(lambda j, k: weights * residuals[:, j] * residuals[:, k], outputs)
-    return likelihood.layout.restrict_matrix(meat)
+    return rows.layout.restrict_matrix(meat)
 
 
-def clustered(estimate: Estimate, clusters: Ints, each: Floats | None) -> Covariance:
-    """Liang and Zeger's (1986) errors, for any dependence within clusters numbered from 0."""
-    count, likelihood = int(clusters.max()) + 1, estimate.likelihood
+def _cluster_leverage(estimate: Estimate, units: SamplingUnits, each: Floats | None) -> Leverage:
+    return leverage_of(estimate, lambda block: (units, _observation_weights(each, block)))
+
+
+def clustered(
+    estimate: Estimate, units: SamplingUnits, each: Floats | None, classical: bool, kind: str | None
+) -> Covariance:
+    """Liang and Zeger's (1986) errors, for any dependence within clusters.
+
+    Few clusters get the jackknife, unless `classical` errors of some `kind` are asked for: HC0
+    times G / (G - 1), HC1 as Stata has it, or HC3 for the jackknife.
+    """
+    count = len(units)
     if count < 2:
         raise InputError("Clustered errors need two clusters or more, and there is one.")
-    if count < FEW_CLUSTERS:
-        return _jackknife(estimate, clusters, count)
-    n = observations(likelihood.data, each)
-    factor = count / (count - 1) * (n - 1) / (n - likelihood.size)
-    matrix = factor * _enclosed(_cluster_meat(estimate, clusters), estimate)
-    return Covariance(matrix, f"sandwich errors over {count:,} clusters", uses_likelihood=False)
+    leverage = None if classical else _cluster_leverage(estimate, units, each)
+    n = observations(estimate.likelihood.data, each)
+    factor = count / (count - 1)
+    if kind != "HC0":
+        factor *= (n - 1) / max(n - estimate.likelihood.size, 1)
+    if kind == "HC3" or (kind is None and count < MANY_UNITS):
+        usual = _jackknife(estimate, units.codes, count)
+    elif leverage is not None and _is_too_small(leverage, factor):
+        matrix = (count - 1) / count * _enclosed(_cluster_meat(estimate, units, leverage), estimate)
+        name = f"one-step jackknife errors over {count:,} clusters"
+        usual = Covariance(matrix, name, uses_likelihood=False)
+    else:
+        matrix = factor * _enclosed(_cluster_meat(estimate, units), estimate)
+        name = f"sandwich errors over {count:,} clusters"
+        usual = Covariance(matrix, name, uses_likelihood=False)
+    return usual if leverage is None else _adjusted(usual, leverage, count, count - 1, "cluster")
 
 
-def by_design(estimate: Estimate, units: Ints, strata: Ints) -> Covariance:
-    """Binder's (1983) errors, given each row's sampling unit and the stratum of every unit.
+def by_design(
+    estimate: Estimate, units: SamplingUnits, each: Floats | None, classical: bool
+) -> Covariance:
+    """Binder's (1983) errors for a stratified sample of units.
 
-    A unit that has no row still counts, with a total of zero.
+    A unit that has no row still counts in the variance, with a total of zero.
     """
-    sizes = np.bincount(strata)
-    own = sizes[strata[units]]
-    meat = _cluster_meat(estimate, units, np.sqrt(own / (own - 1)))
-    meat -= _cluster_meat(estimate, strata[units], np.sqrt(1 / (own - 1)))
-    count = int(np.count_nonzero(sizes))
-    description = (
-        f"survey errors over {len(strata):,} sampling units in {count:,} "
-        f"{'strata' if count > 1 else 'stratum'}"
-    )
-    return Covariance(
-        _enclosed(meat, estimate), description, len(strata) - count, uses_likelihood=False
-    )
+    assert units.strata is not None
+    n_strata = len(np.unique(units.strata))
+    design = f"{len(units):,} sampling units in {n_strata:,} strat{'a' if n_strata > 1 else 'um'}"
+    name = f"survey errors over {design}"
+    if classical:
+        matrix = _enclosed(_cluster_meat(estimate, units), estimate)
+        return Covariance(matrix, name, len(units) - n_strata, uses_likelihood=False)
+    leverage = _cluster_leverage(estimate, units, each)
+    count = len(units.occupied)
+    if count > 1 and _is_too_small(leverage, count / (count - 1)):
+        # The strata's factors make up for an even leverage already.
+        meat = _cluster_meat(estimate, units, leverage) * (1 - 1 / count) ** 2
+        name = f"one-step jackknife errors over {design}"
+    else:
+        meat = _cluster_meat(estimate, units)
+    freedom = max(units.freedom, 1)
+    usual = Covariance(_enclosed(meat, estimate), name, freedom, uses_likelihood=False)
+    return _adjusted(usual, leverage, count, freedom, "sampling unit")
 
 
-def _cluster_meat(estimate: Estimate, clusters: Ints, factors: Floats | None = None) -> Floats:
-    """The sum of each cluster's gradient times its transpose, with any factor on each row's."""
-    likelihood, data = estimate.likelihood, estimate.likelihood.data.in_memory
+def _cluster_meat(
+    estimate: Estimate, units: SamplingUnits, leverage: Leverage | None = None
+) -> Floats:
+    """The sum of each cluster's score times its transpose, about the mean of any stratum.
+
+    Given their `leverage`, the scores are those that a fit without the cluster would find.
+    """
+    size = estimate.likelihood.size
+    meat = np.zeros((size, size))
+    strata = units.strata
+    sizes = None if strata is None else units.stratum_sizes
+    stratum_sums = np.zeros((0 if strata is None else strata.max() + 1, size))
+    for codes, scores in _cluster_scores(estimate, units.codes):
+        if leverage is not None:
+            scores = leverage.deleted(codes, scores)
+        if strata is not None and sizes is not None:
+            scores = scores / np.sqrt(sizes[codes] - 1)[:, None]
+            np.add.at(stratum_sums, strata[codes], scores)
+            scores *= np.sqrt(sizes[codes])[:, None]
+        meat += scores.T @ scores
+    return np.asarray(meat - stratum_sums.T @ stratum_sums)
+
+
+def _cluster_scores(estimate: Estimate, clusters: Ints) -> Iterator[tuple[Ints, Floats]]:
+    """A few clusters at a time: their numbers, and a row with the sum of each one's gradients."""
+    likelihood = estimate.likelihood
+    data = likelihood.data.in_memory
     residuals = data.weighted(likelihood.residuals(estimate.point.x))
-    residuals = residuals if factors is None else residuals * factors[:, None]
     order = np.argsort(clusters, kind="stable")
-    meat, unfinished, last = np.zeros((likelihood.size,) * 2), np.zeros(likelihood.size), -1
+    # The last cluster of a run of rows may go on in the next.
+    open_code = clusters[order[:1]]
+    open_sum = np.zeros((1, likelihood.size))
     for run in data.design.runs():
         rows = order[run]
-        block, labels = data.design.block(rows), clusters[rows]
-        starts = np.flatnonzero(np.diff(labels, prepend=-1))
+        block = data.design.block(rows)
+        starts = np.flatnonzero(np.diff(clusters[rows], prepend=-1))
+        codes = clusters[rows[starts]]
         sums = np.hstack([np.add.reduceat(block * r[:, None], starts) for r in residuals[rows].T])
         sums = likelihood.layout.restrict(sums)
-        if labels[0] == last:
-            sums[0] += unfinished
+        if codes[0] == open_code[0]:
+            sums[0] += open_sum[0]
         else:
-            meat += np.outer(unfinished, unfinished)
-        meat += sums[:-1].T @ sums[:-1]
-        unfinished, last = sums[-1], labels[-1]
-    return meat + np.outer(unfinished, unfinished)
+            yield open_code, open_sum
+        yield codes[:-1], sums[:-1]
+        open_code = codes[-1:]
+        open_sum = sums[-1:]
+    yield open_code, open_sum
 
 
 def _jackknife(estimate: Estimate, clusters: Ints, count: int) -> Covariance:
@@ -127,17 +288,15 @@ def _jackknife(estimate: Estimate, clusters: Ints, count: int) -> Covariance:
     shifts, blind, diverged = zip(*fits, strict=True)
     remarks = []
     if any(directions.size for directions in blind):
-        remarks.append("A coefficient that rests on one cluster has no clustered error.")
+        remarks.append(_on_one("cluster"))
     if any(diverged):
         remarks.append(
             f"For {sum(diverged)} of the clusters, the other rows are separated, so the jackknife "
             "takes one Newton step in place of that fit."
         )
     matrix = (count - 1) / count * np.transpose(shifts) @ np.array(shifts)
-    description = f"jackknife errors over {count} clusters"
-    return Covariance(
-        matrix, description, count - 1, np.hstack(blind), remarks, uses_likelihood=False
-    )
+    name = f"jackknife errors over {count} clusters"
+    return Covariance(matrix, name, count - 1, np.hstack(blind), remarks, uses_likelihood=False)
 
 
 def _without(estimate: Estimate, left_out: Mask, which: str) -> tuple[Floats, Floats, bool]:

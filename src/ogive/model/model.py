@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer")
 _STORED_AS_THEY_ARE = (
     *("features", "target", "offset", "matched", "weights", "weights_are_counts"),
-    *("card", "baseline"),
+    *("card", "baseline", "cluster"),
 )
 
 
@@ -65,6 +65,8 @@ class Outline:
     matched: str | None = None
     weights: str | None = None
     weights_are_counts: bool = True
+    #: The column of the groups within which rows are not independent. Only metrics use it.
+    cluster: str | None = None
 
     @property
     def classes_(self) -> Array:

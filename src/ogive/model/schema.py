@@ -50,6 +50,7 @@ class ModelFile(Record, kw_only=True):
     matched: str | None = None
     card: Card | None = None
     baseline: Baseline | None = None
+    cluster: str | None = None
 
     def __post_init__(self) -> None:
         count = len(self.classes)

@@ -12,6 +12,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.errors import InputError, option
 from ogive.families.ties import Trials
+from ogive.inference.dispersion import Dispersion
 from ogive.model import Model
 from ogive.pipeline.observations import Observations
 from ogive.tables import Levels, Table
@@ -104,6 +105,17 @@ class Misfit(NamedTuple):
     deviance: float
     pearson: float
     rows: float
+    #: The trials, and Pearson's statistic with each row weighted by its trials less one.
+    trials: float
+    by_trials: float
+
+    def dispersion(self, n_parameters: int) -> Dispersion | None:
+        """None where the model has a parameter for every row."""
+        if (freedom := round(self.rows) - n_parameters) <= 0:
+            return None
+        expected = (self.trials - self.rows) * freedom / self.rows
+        by_trials = self.by_trials / expected if expected > 0 else 1.0
+        return Dispersion(self.pearson / freedom, freedom, by_trials, self.trials / self.rows)
 
     @classmethod
     def of(cls, model: Model, rows: Observations) -> "Misfit":
@@ -119,4 +131,11 @@ class Misfit(NamedTuple):
             )
             squares = np.nan_to_num(misses**2 / np.exp(logs.sum(axis=1)))
         deviance = 2 * rows.weights @ (np.log(shares) - logs[own])
-        return cls(float(deviance), float(rows.weights @ squares), trials.count)
+        sizes = trials.pooled(rows.weights) / rows.repeats
+        return cls(
+            float(deviance),
+            float(rows.weights @ squares),
+            trials.count,
+            float(rows.weights.sum()),
+            float(rows.weights @ (squares * (sizes - 1))),
+        )

@@ -66,12 +66,19 @@ def grouped(rows: Observations, roles: Roles) -> Observations:
         return _in_sets(rows, roles, rows.table.levels(roles.matched).codes)
     if not roles.groups:
         return rows
-    groupings = [_combined([rows.table.levels(n).codes for n in names]) for names in roles.groups]
-    # Crossed groups cannot all be kept whole, so the most numerous and those around them are.
-    units, *others = sorted(groupings, key=lambda codes: -codes.max())
+    return replace(rows, clusters=independent_groups(rows.table, roles.groups))
+
+
+def independent_groups(table: Table, groupings: Sequence[Sequence[str]]) -> Ints:
+    """Each row's outermost group, given the columns of each grouping; -1 for a row without one.
+
+    Crossed groups cannot all be kept whole, so the most numerous and those around them are.
+    """
+    each = [_combined([table.levels(name).codes for name in names]) for names in groupings]
+    units, *others = sorted(each, key=lambda codes: -codes.max())
     for codes in others:
-        units = codes if is_nested(units, codes) else units
-    return replace(rows, clusters=units)
+        units = codes if is_nested(units + 1, codes) else units
+    return units
 
 
 def _in_sets(rows: Observations, roles: Roles, sets: Ints) -> Observations:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import cast
 
 import msgspec
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Ints
 from ogive.errors import InputError, option
 from ogive.families import Layout
 from ogive.families.variation import Variation
@@ -17,10 +18,11 @@ from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.pooling import pooled
-from ogive.inference.sandwich import by_design, clustered, observations, sandwich
+from ogive.inference.sandwich import observations
 from ogive.model import Model
 from ogive.pipeline import remarks as saying
 from ogive.pipeline.counts import Misfit
+from ogive.pipeline.covariance import covariance_of, has_plain_weights, observation_weights
 from ogive.pipeline.problem import Problem
 from ogive.pipeline.spec import SANDWICHES, MaximumLikelihood
 from ogive.pipeline.tests import can_test_sharing, loglik_with, sharing_tests, term_tests
@@ -42,6 +44,7 @@ class _Found:
     set_aside: int = 0
     covariances: list[Covariance] = field(default_factory=list)
     variations: list[Variation] = field(default_factory=list)
+    misfit: Misfit | None = None
 
 
 def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
@@ -55,8 +58,8 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     if problem.is_replicate:
         return fit
     fit = _with_claims(fit, problem, method, found)
-    if len(found.estimates) == 1 and _has_plain_weights(problem):
-        fit = _with_misfit(fit, first.size, problem)
+    if len(found.estimates) == 1 and has_plain_weights(problem):
+        fit = _with_misfit(fit, found, problem)
         fit = fit if problem.imputations else _with_measures(fit, first, problem)
     if method.tests and (inference := fit.inference):
         fit = replace(fit, tests=list(term_tests(inference, problem)))
@@ -69,8 +72,18 @@ def inference_of(problem: Problem, method: MaximumLikelihood) -> tuple[Model, In
     """Just the model and what may be claimed of it, for a family that is fitted as one."""
     found = (_pooled if problem.imputations else _found)(problem, method)
     (estimate,), (covariance,) = found.estimates, found.covariances
-    inference = Inference(estimate, covariance, problem.spec.missing == "fill", method.intervals)
+    inference = Inference(estimate, covariance, _has_filled_values(problem), method.intervals)
     return _model(problem, found), inference
+
+
+def _has_filled_values(problem: Problem) -> bool:
+    """Whether a column of the model had missing values filled, which biases its coefficients."""
+    if problem.spec.missing != "fill" or problem.spec.classical:
+        return False
+    summaries = problem.source.summaries
+    return any(
+        summaries[name].gaps for name in problem.outline.terms.columns() if name in summaries
+    )
 
 
 def _model(problem: Problem, found: _Found) -> Model:
@@ -92,7 +105,7 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
         problem.outline.features.labels(),
         found.estimates[0].basis,
     )
-    fills_gaps = problem.spec.missing == "fill"
+    fills_gaps = _has_filled_values(problem)
     unestimable = _across_empty_cells(found.estimates[0], problem)
     rows, remarks, uncertainty = [], [], None
     n_profiled = 0
@@ -129,11 +142,14 @@ def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
     if problem.is_replicate:
         return found
     likelihood, x = found.estimates[0].likelihood, found.estimates[0].point.x
-    covariances = [_covariance(estimate, problem, method) for estimate in found.estimates]
     variations = likelihood.data.family.variations(
         likelihood.data.pilot, likelihood.coefficients(x)
     )
-    return replace(found, covariances=covariances, variations=variations)
+    found = replace(found, variations=variations)
+    misfit = _misfit(problem, found)
+    dispersion = misfit and misfit.dispersion(found.estimates[0].size)
+    covariances = [covariance_of(one, problem, method, dispersion) for one in found.estimates]
+    return replace(found, covariances=covariances, misfit=misfit)
 
 
 def _pooled(problem: Problem, method: MaximumLikelihood) -> _Found:
@@ -154,12 +170,11 @@ def _pooled(problem: Problem, method: MaximumLikelihood) -> _Found:
             each.append(replace(found, estimates=[], covariances=[]))
             yield estimate, covariance
 
-    estimate, covariance = pooled(fits(), observations(problem.data, _each(problem)))
+    estimate, covariance = pooled(fits(), observations(problem.data, observation_weights(problem)))
     separated = list(dict.fromkeys(name for found in each for name in found.separated))
     variations = map(Variation.pooled, zip(*(found.variations for found in each), strict=True))
-    return _Found(
-        [estimate], separated, max(f.set_aside for f in each), [covariance], [*variations]
-    )
+    set_aside = max(found.set_aside for found in each)
+    return _Found([estimate], separated, set_aside, [covariance], [*variations], each[0].misfit)
 
 
 def _estimates(problem: Problem, method: MaximumLikelihood) -> _Found:
@@ -210,38 +225,6 @@ def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLik
         )
 
 
-def _has_plain_weights(problem: Problem) -> bool:
-    """Whether every observation weighs 1, without which the loss is no likelihood."""
-    return problem.source.rows.are_counts and problem.class_factors is None
-
-
-def _each(problem: Problem) -> Floats | None:
-    """Where weights are counts, the weight of one observation in each class."""
-    rows, factors = problem.source.rows, problem.class_factors
-    if rows.weights is None or not rows.are_counts:
-        return None
-    if factors is not None and problem.outline.family.parts:
-        raise InputError(
-            f"With counts and {option('class_weight')}, a model of one class against the rest "
-            "has no sandwich errors: the rest mixes observations of unequal weight."
-        )
-    return np.ones(len(problem.outline.classes)) if factors is None else factors
-
-
-def _covariance(estimate: Estimate, problem: Problem, method: MaximumLikelihood) -> Covariance:
-    rows, roles, each = problem.source.rows, problem.source.roles, _each(problem)
-    if each is not None:
-        each = each[: estimate.likelihood.data.n_classes]
-    if rows.strata is not None and rows.clusters is not None:
-        return by_design(estimate, rows.clusters, rows.strata)
-    is_sampled_in_sets = roles.matched and not rows.are_counts
-    if (roles.cluster or is_sampled_in_sets) and (clusters := rows.numbered_clusters()) is not None:
-        return clustered(estimate, clusters, each)
-    if method.cov or not _has_plain_weights(problem):
-        return sandwich(estimate, method.cov or "HC0", each)
-    return Covariance()
-
-
 def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
     """The places whose meaning changes when an interaction loses a column to an empty cell."""
     terms, basis = problem.outline.terms, estimate.basis
@@ -262,15 +245,22 @@ def _lacks_a_cell(term: Term, problem: Problem) -> bool:
     return int(cells) < math.prod(len(terms.category[f.column].levels) for f in term.categories)
 
 
-def _with_misfit(fit: Fit, size: int, problem: Problem) -> Fit:
+def _misfit(problem: Problem, found: _Found) -> Misfit | None:
+    """That of any counts, whose trials all weigh the same."""
+    source = problem.source
+    if source.rows.repeats is None or source.roles.matched or not has_plain_weights(problem):
+        return None
+    return cast(Misfit, source.reduce(partial(Misfit.of, _model(problem, found)), source.columns))
+
+
+def _with_misfit(fit: Fit, found: _Found, problem: Problem) -> Fit:
     """With the deviance and the dispersion of any counts."""
-    if (source := problem.source).rows.repeats is None or source.roles.matched:
+    if found.misfit is None:
         return fit
-    misfit = source.reduce(partial(Misfit.of, fit.model), source.columns)
-    fit = replace(fit, deviance=None if fit.variations or problem.imputations else misfit.deviance)
-    if (freedom := round(misfit.rows) - size) <= 0:
-        return fit
-    return replace(fit, dispersion=misfit.pearson / freedom, residual_df=freedom)
+    deviance = None if fit.variations or problem.imputations else found.misfit.deviance
+    return replace(
+        fit, deviance=deviance, count_dispersion=found.misfit.dispersion(found.estimates[0].size)
+    )
 
 
 def _with_measures(fit: Fit, estimate: Estimate, problem: Problem) -> Fit:

@@ -13,6 +13,7 @@ from ogive.families import Family
 from ogive.families.matched import Conditional
 from ogive.families.mixed import Marginal
 from ogive.families.ties import Groups, Sets, Ties, Trials, is_nested
+from ogive.inference.units import SamplingUnits
 from ogive.kernels.lookup import looked_up
 from ogive.kernels.threads import each
 from ogive.model import Model, Outline
@@ -133,6 +134,14 @@ class Observations:
     def numbered_clusters(self) -> Ints | None:
         """Each row's cluster, numbered from 0."""
         return None if self.clusters is None else np.unique(self.clusters, return_inverse=True)[1]
+
+    def sampling_units(self, by_table_row: bool) -> SamplingUnits:
+        """The clusters; or else each row of counts if `by_table_row`, or each observation."""
+        if self.clusters is not None:
+            return SamplingUnits.of_clusters(self.clusters, self.strata)
+        if self.repeats is not None and (by_table_row or not self.are_counts):
+            return SamplingUnits.of_trials(Trials(self.table.places(), self.repeats))
+        return SamplingUnits.of_rows(self.counts)
 
     def sets(self, column: str) -> Sets:
         """Weights that are the same throughout each set count sets. Others count members."""

@@ -169,6 +169,7 @@ def pose(spec: Spec, source: Source, imputations: Sequence[Source] = ()) -> Prob
         matched=roles.matched,
         weights=roles.weights or roles.sampling_weights,
         weights_are_counts=roles.sampling_weights is None,
+        cluster=roles.cluster,
     )
     return Problem(spec, source, outline, imputations=tuple(imputations))
 

@@ -1,6 +1,5 @@
 """What a reader of an unpenalised fit should be told."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,8 +11,6 @@ from ogive.pipeline.problem import Problem
 from ogive.pipeline.tests import can_test_sharing
 from ogive.results import Fit
 from ogive.tables import counted, listed
-
-_LEAST_OVERDISPERSION = 1.15  # under which errors are within 7% of what they should be
 
 
 def about(fit: Fit, problem: Problem, set_aside: int) -> Iterator[str]:
@@ -65,23 +62,20 @@ def _on_separation(fit: Fit, problem: Problem) -> str:
 
 
 def _on_dispersion(fit: Fit, problem: Problem) -> Iterator[str]:
-    if fit.dispersion is None or fit.residual_df is None or fit.dispersion < _LEAST_OVERDISPERSION:
+    if (dispersion := fit.count_dispersion) is None or not dispersion.is_excessive:
         return
-    has_trials = problem.source.total_weight > 1.5 * fit.residual_df
-    if not (fit.dispersion_is_significant and has_trials):
-        return
-    found = (
-        f"The counts are overdispersed: they vary {fit.dispersion:.3g} times as much as "
-        "independent trials would, or else a term is missing."
+    verb = "are" if dispersion.is_significant else "may be"
+    rows, factor = "they vary", dispersion.pearson
+    if dispersion.by_trials > 1.1 * factor:
+        rows, factor = "the larger rows vary", dispersion.by_trials
+    finding = (
+        f"The counts {verb} overdispersed: {rows} {factor:.3g} times as much as independent "
+        "trials would, or else a term is missing."
     )
-    if fit.inference and fit.inference.covariance.matrix is not None:
-        yield f"{found} The errors allow for it."
-        return
-    cure = "Give" if fit.variations else f"Allow for it with {option('cov', 'HC3')}, or give"
-    yield (
-        f"{found} The errors may be too small by a factor of {math.sqrt(fit.dispersion):.2g}. "
-        f"{cure} a column of row numbers a random effect."
-    )
+    if fit.covariance and fit.covariance.matrix is not None:
+        yield f"{finding} The standard errors allow for it."
+    else:
+        yield f"{finding} The standard errors may be too small by a factor of {factor**0.5:.2g}."
 
 
 def _on_order(fit: Fit, problem: Problem) -> Iterator[str]:

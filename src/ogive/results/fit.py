@@ -7,7 +7,6 @@ from itertools import combinations, product
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy import special
 
 from ogive.arrays import Floats, Ints
 from ogive.families import Layout
@@ -16,6 +15,7 @@ from ogive.fitting import Solution, Solver
 from ogive.fitting.path import Validation
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
+from ogive.inference.dispersion import Dispersion
 from ogive.inference.influence import variance_inflation
 from ogive.metrics import Metrics, Tenth
 from ogive.model import Finding, Model, Stability, bins_of
@@ -134,11 +134,9 @@ class Fit:
     aic: float | None = None
     bic: float | None = None
     mcfadden: float | None = None
-    #: Of counts: twice the fall in `loglik` from their own shares, and Pearson's statistic over
-    #: its degrees of freedom.
+    #: Of counts: twice the fall in `loglik` from their own shares, and how much they vary.
     deviance: float | None = None
-    dispersion: float | None = None
-    residual_df: int | None = None
+    count_dispersion: Dispersion | None = None
     #: C times the summed log-loss, plus the penalty.
     objective: float | None = None
     C: float | None = None
@@ -178,11 +176,9 @@ class Fit:
         return names
 
     @property
-    def dispersion_is_significant(self) -> bool:
-        """Whether counts vary more than independent trials would, by Pearson's test at 5%."""
-        if not (self.dispersion and self.residual_df):
-            return False
-        return bool(special.chdtrc(self.residual_df, self.dispersion * self.residual_df) < 0.05)
+    def dispersion(self) -> float | None:
+        """Of counts, Pearson's statistic over its degrees of freedom."""
+        return None if self.count_dispersion is None else self.count_dispersion.pearson
 
     def converged(self, solver: Solver) -> Self:
         """The fit, unless its solver stopped short."""

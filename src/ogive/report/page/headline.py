@@ -15,7 +15,6 @@ from ogive.results import Performance, Results
 
 _RARE = 0.1  # of the rows, for the smaller of two classes
 _MANY_DROPPED = 0.25
-_OVERDISPERSED = 1.5
 _OVERFITTED = 0.1  # a fall in AUC
 
 
@@ -145,7 +144,7 @@ def _of_the_fit(fit: Results) -> Iterator[str]:
             "keeps the estimates finite, so their sizes mean little.",
             listing(fit.separating),
         )
-    is_overdispersed = fit.dispersion_is_significant and (fit.dispersion or 0) > _OVERDISPERSED
+    is_overdispersed = fit.count_dispersion and fit.count_dispersion.is_excessive
     if is_overdispersed and fit.inference and fit.inference.covariance.matrix is None:
         yield (
             f"The counts vary {fit.dispersion:.3g} times as much as independent trials would, "

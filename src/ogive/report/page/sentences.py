@@ -76,7 +76,7 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
     elif fit.C is not None:
         yield "A penalty pulls the odds ratios towards 1, so there are no intervals or tests."
     elif fit.inference and fit.inference.fills_gaps:
-        yield "Filling gaps can bias odds ratios and their intervals, so there are no tests."
+        yield "Filling gaps can bias odds ratios, so there are no intervals or tests."
     if fit and fit.aliased and model.matched is not None:
         yield say(
             "The sets and the other terms leave nothing to estimate {} from.", listing(fit.aliased)

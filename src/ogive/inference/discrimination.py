@@ -1,0 +1,79 @@
+"""Confidence limits for the area under the ROC curve (AUC)."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from ogive.arrays import Floats, Mask
+from ogive.inference.leverage import MANY_UNITS
+from ogive.inference.units import SamplingUnits
+
+Limits = tuple[float, float]
+
+# A symmetric interval serves while its half-width is under this share of the way to 0 or 1.
+_MOST_SYMMETRIC = 0.2
+#: In standard errors. A bias this large costs a 95% interval under a point of coverage.
+HARMLESS_BIAS = 0.25
+
+
+def auc_error(
+    scores: Floats, events: Mask, weights: Floats, units: SamplingUnits
+) -> tuple[float, float]:
+    """The AUC's standard error over some sampling units, and its degrees of freedom.
+
+    A row's placement is the share of the other class that it is rightly ranked against. The AUC is
+    the mean placement in either class, so its error follows from the units' totals of both classes'
+    deviations (Obuchowski, 1997). Each total is enlarged as leaving the unit out would.
+    """
+    places = np.unique(scores, return_inverse=True)[1]
+    totals = np.zeros(len(units))
+    shares = np.zeros(len(units))
+    sides = [np.bincount(places, weights * (events == side)) for side in (True, False)]
+    below = [(side.cumsum() - side / 2) / side.sum() for side in sides]
+    for is_event, placements in ((True, below[1]), (False, 1 - below[0])):
+        row_shares = weights * (events == is_event)
+        row_shares /= row_shares.sum()
+        deviations = placements[places] - row_shares @ placements[places]
+        unit_shares = units.totals(row_shares)
+        if unit_shares.max() > 1 - 1e-9:  # one unit has the whole class
+            return math.nan, math.nan
+        totals += units.totals(row_shares * deviations) / (1 - unit_shares)
+        shares += unit_shares**2
+    count = units.copies[units.occupied].sum()
+    variance = units.covariance(totals[:, None]).item() * (1 - 1 / count)
+    effective = (shares @ units.copies) ** 2 / (shares**2 @ units.copies)
+    return math.sqrt(variance), max(min(float(effective) - 1, units.freedom), 1.0)
+
+
+def auc_limits(auc: float, error: float, freedom: float) -> Limits | None:
+    """The 95% limits. Near 0 or 1 the AUC is skewed, so they are symmetric in its logit."""
+    if not (error > 0 and 0 < auc < 1):
+        return None
+    half_width = error * special.stdtrit(freedom if freedom < MANY_UNITS else math.inf, 0.975)
+    if half_width <= _MOST_SYMMETRIC * min(auc, 1 - auc):
+        return float(auc - half_width), float(auc + half_width)
+    half_width /= auc * (1 - auc)
+    low, high = special.expit(special.logit(auc) + np.array([-half_width, half_width]))
+    return float(low), float(high)
+
+
+def optimism(auc: float, error: float, n_slopes: int) -> float:
+    """How far fitting some slopes lifts the AUC of the training rows, in standard errors.
+
+    With normal scores, the AUC is Φ(d / √2) for classes that lie d apart. If d has the variance v,
+    each slope after the first adds v / d to it on the training rows, against new ones.
+    """
+    if n_slopes <= 1:
+        return 0.0
+    deviate = special.ndtri(auc)
+    deviate_error = error * math.sqrt(2 * math.pi) * math.exp(deviate**2 / 2)
+    return float((n_slopes - 1) * deviate_error / deviate) if deviate > 0 else math.inf
+
+
+def less_optimism(limits: Limits, auc: float, errors: float, error: float) -> Limits:
+    """With the lower limit moved down by so many standard `errors`, though not past a guess's."""
+    low, high = limits
+    deviate_error = error * math.sqrt(2 * math.pi) * math.exp(special.ndtri(auc) ** 2 / 2)
+    moved = float(special.ndtr(special.ndtri(low) - errors * deviate_error))
+    return max(moved, min(low, 0.5)), high

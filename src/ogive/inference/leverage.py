@@ -1,0 +1,272 @@
+"""The leverage of sampling units, which says how far a sandwich covariance can be trusted.
+
+In coordinates where the information is the identity, let H be one unit's part of it. An eigenvalue
+h of H is the share of the information along its eigenvector that this unit alone holds. There the
+fit absorbs that share of the unit's residuals, so the sandwich is too small; and few such units
+make it vary as an estimate with few degrees of freedom does. Units with no share over 1/50 do
+neither, and are not kept.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ogive.arrays import Floats, Ints
+from ogive.design import Design
+from ogive.inference.estimate import Combinations, Estimate
+from ogive.inference.likelihood import Likelihood
+from ogive.inference.units import SamplingUnits
+from ogive.objectives import Block
+
+#: With this many units of equal leverage, the sandwich and the normal distribution cover.
+MANY_UNITS = 50
+_NEGLIGIBLE = 1e-9  # a share of the information
+_WHOLE = 1 - 1e-7
+_MOST_CELLS = 2**25  # of eigenvectors in one block; past it, only the heaviest units are kept
+_CHUNK = 2**21  # cells of a temporary array
+
+#: Gives a block's units, and for each row the weight of one of its observations.
+UnitsOf = Callable[[Block], tuple[SamplingUnits, Floats]]
+
+
+class _Unit(NamedTuple):
+    """One unit's eigenvalues `shares`, and its eigenvectors as the rows of `axes`."""
+
+    code: int
+    copies: float
+    weight: float
+    shares: Floats
+    axes: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Leverage:
+    """The eigenvalues and eigenvectors of the units that have a large one.
+
+    `shares`, `axes` and `owners` have a row for each eigenvalue. The other arrays have one for each
+    unit, and `owners` indexes those.
+    """
+
+    #: R, such that R'R is the information, and its inverse.
+    root: Floats
+    whitening: Floats
+    shares: Floats
+    axes: Floats
+    owners: Ints
+    #: The units' numbers among the `SamplingUnits`, in rising order if there is one block.
+    codes: Ints
+    copies: Floats
+    #: Each unit's sampling weight, on a scale where the mean is 1. A unit's score has that times
+    #: its information for its variance.
+    weights: Floats
+    #: The same for all the units that were not kept.
+    light_weight: float
+
+    @property
+    def is_even(self) -> bool:
+        """Whether no unit has a large share of anything."""
+        return not len(self.shares)
+
+    @property
+    def blind(self) -> Floats:
+        """The directions on which one unit has all the information, and so no residual."""
+        return np.asarray(self.whitening @ self.axes[self.shares > _WHOLE].T)
+
+    @cached_property
+    def _odds(self) -> Floats:
+        """h / (1 - h), or zero along a blind direction."""
+        is_seen = self.shares <= _WHOLE
+        return np.where(is_seen, self.shares / np.where(is_seen, 1 - self.shares, 1.0), 0.0)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.flatnonzero(np.diff(self.owners, prepend=-1))
+
+    def worst_bias(self) -> float:
+        """The largest share of any combination's variance that the plain sandwich misses."""
+        if self.is_even:
+            return 0.0
+        factors = (self.copies * np.maximum(self.weights, 1.0))[self.owners]
+        losses = np.where(self.shares <= _WHOLE, self.shares**2 * factors, 0.0)
+        scaled = self.axes * np.sqrt(losses)[:, None]
+        gram = scaled.T @ scaled if len(scaled) > scaled.shape[1] else scaled @ scaled.T
+        return float(linalg.eigvalsh(gram, subset_by_index=[len(gram) - 1] * 2)[0])
+
+    def deleted(self, codes: Ints, scores: Floats) -> Floats:
+        """Some clusters' scores as a fit without each would find them: (I - H)⁻¹ times the score.
+
+        `scores` has a row for each of `codes`, which rise.
+        """
+        axis_codes = self.codes[self.owners]
+        used = np.flatnonzero(np.isin(axis_codes, codes))
+        rows = np.searchsorted(codes, axis_codes[used])
+        along = np.vecdot((scores @ self.whitening)[rows], self.axes[used]) * self._odds[used]
+        additions = np.zeros_like(scores)
+        np.add.at(additions, rows, self.axes[used] * along[:, None])
+        return np.asarray(scores + additions @ self.root)
+
+    def freedoms(self, combinations: Combinations) -> Floats:
+        """Satterthwaite's degrees of freedom of each combination's jackknife variance.
+
+        With g = c'H(I - H)⁻¹c and d = c'H(I - H)⁻²c for each unit, they are sum(g)² / sum(g d).
+        That is Welch's formula where groups of alike units are compared, and otherwise a little
+        under Bell and McCaffrey's (2002), without their matrix of all pairs of units.
+        """
+        whitened = np.atleast_2d(combinations @ self.whitening)
+        freedoms = np.full(len(whitened), np.inf)
+        if self.is_even:
+            return freedoms
+        step = max(1, _CHUNK // len(self.shares))
+        for start in range(0, len(whitened), step):
+            chunk = whitened[start : start + step]
+            squares = (chunk @ self.axes.T) ** 2
+            heavy = squares @ (self.shares * self.copies[self.owners])
+            light = self.light_weight * np.maximum(np.vecdot(chunk, chunk) - heavy, 0.0)
+            squares *= self._odds * self.weights[self.owners]
+            g = np.add.reduceat(squares, self._starts, axis=1)
+            d = np.add.reduceat(squares * (1 + self._odds), self._starts, axis=1)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                ratio = (g @ self.copies + light) ** 2 / ((g * d) @ self.copies)
+            freedoms[start : start + step] = np.where(np.isnan(ratio), np.inf, ratio)
+        return freedoms
+
+    def joint_freedom(self, combinations: Floats) -> float:
+        """The same for several combinations' covariance, as a Wishart matrix of equal total
+        variance has them (Pustejovsky and Tipton, 2018)."""
+        if self.is_even:
+            return math.inf
+        count = len(combinations)
+        along = self.axes @ np.linalg.qr((combinations @ self.whitening).T)[0]
+        copies = self.copies[self.owners]
+        odds = self._odds * self.weights[self.owners]
+        light = np.eye(count) - (along.T * self.shares * copies) @ along
+        mean = (along.T * odds * copies) @ along + self.light_weight * light
+        sizes, turn = np.linalg.eigh(mean)
+        if sizes[0] < _NEGLIGIBLE:
+            return 0.0
+        along = along @ turn / np.sqrt(sizes)
+        variance = 0.0
+        for unit, rows in enumerate(np.split(np.arange(len(along)), self._starts[1:])):
+            g = (along[rows].T * odds[rows]) @ along[rows]
+            d = (along[rows].T * odds[rows] * (1 + self._odds[rows])) @ along[rows]
+            variance += self.copies[unit] * ((g * d).sum() + g.trace() * d.trace())
+        return count * (count + 1) / variance if variance else math.inf
+
+
+def leverage_of(estimate: Estimate, units_of: UnitsOf) -> Leverage:
+    """That of the units of an estimate's rows, in one pass over them."""
+    likelihood = estimate.likelihood
+    coef = likelihood.coefficients(estimate.point.x)
+    pilot = likelihood.data.pilot
+    root = _root(estimate, coef)
+    whitening = linalg.solve_triangular(root, np.eye(len(root)))
+    typical_weight = float(np.average(units_of(pilot)[1], weights=pilot.row_weights))
+    candidates, weighted_trace = likelihood.reduce(
+        partial(_candidates, coef, whitening, units_of, typical_weight)
+    )
+    mean_weight = weighted_trace / likelihood.size
+    least = (1 + _NEGLIGIBLE) / MANY_UNITS
+    kept = [u for u in candidates if u.shares[-1] * max(u.weight / mean_weight, 1) > least]
+    copies = np.array([unit.copies for unit in kept])
+    weights = np.array([unit.weight for unit in kept]) / mean_weight
+    traces = copies * np.array([unit.shares.sum() for unit in kept])
+    light_trace = likelihood.size - traces.sum()
+    light_weight = (likelihood.size - traces @ weights) / light_trace if light_trace > 1e-6 else 1.0
+    return Leverage(
+        root,
+        whitening,
+        np.concatenate([np.empty(0), *(unit.shares for unit in kept)]),
+        np.vstack([np.empty((0, len(root))), *(unit.axes for unit in kept)]),
+        np.repeat(np.arange(len(kept)), np.array([len(unit.shares) for unit in kept], np.intp)),
+        np.array([unit.code for unit in kept], np.intp),
+        copies,
+        weights,
+        float(light_weight),
+    )
+
+
+def _root(estimate: Estimate, coef: Floats) -> Floats:
+    """The root of the sum of the rows' information, which for matched sets is approximate."""
+    likelihood = estimate.likelihood
+    if not likelihood.data.family.is_tied:
+        return estimate.root
+    block = likelihood.data.in_memory
+    design, curvatures = block.family.row_information(block, coef)
+    gram = design.gram(np.arange(block.n_rows), block.weighted(curvatures[:, 0, 0]))
+    return np.asarray(linalg.cholesky(likelihood.layout.restrict_matrix(gram)))
+
+
+def _candidates(
+    coef: Floats, whitening: Floats, units_of: UnitsOf, typical_weight: float, rows: Likelihood
+) -> tuple[list[_Unit], float]:
+    """A block's units whose total leverage is large, and the sum of leverage times weight."""
+    block = rows.data.in_memory
+    units, observation_weights = units_of(block)
+    design, curvatures = block.family.row_information(block, coef)
+    curvatures = curvatures * block.row_weights[:, None, None]
+    covariance = whitening @ whitening.T
+    spreads = Likelihood(block.with_design(design), rows.fit_intercept, rows.layout)
+    row_leverages = np.einsum("ijk,ijk->i", curvatures, spreads.score_covariances(covariance))
+    traces = units.totals(row_leverages)
+    weighted_traces = units.totals(row_leverages * observation_weights)
+    # Twice as many as are needed, since the mean weight is known only after all blocks.
+    sizes = np.maximum(traces, weighted_traces / typical_weight)
+    chosen = np.flatnonzero(sizes > 0.5 / MANY_UNITS)
+    chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
+    ranks = np.minimum(np.bincount(units.codes)[chosen] * len(coef), rows.size)
+    chosen = np.sort(chosen[ranks.cumsum() * rows.size <= _MOST_CELLS])
+    curvatures /= units.copies[units.codes, None, None]
+    whitened = partial(_whitened_rows, design, curvatures, rows, whitening)
+    candidates = [
+        _Unit(code, units.copies[code], weighted_traces[code] / traces[code], shares, axes)
+        for code, shares, axes in _decompositions(units.codes, chosen, whitened, coef.size)
+    ]
+    return sorted(candidates, key=lambda unit: unit.code), float(weighted_traces @ units.copies)
+
+
+def _whitened_rows(
+    design: Design, curvatures: Floats, likelihood: Likelihood, whitening: Floats, rows: Ints
+) -> Floats:
+    """Z of shape (rows times scores, parameters), such that Z'Z is these rows' part of H."""
+    sizes, turn = np.linalg.eigh(curvatures[rows])
+    roots = (turn * np.sqrt(sizes.clip(0))[:, None, :]).mT
+    products = roots[..., None] * design.block(rows)[:, None, None, :]
+    flat = products.reshape(len(rows) * roots.shape[1], -1)
+    return np.asarray(likelihood.layout.restrict(flat) @ whitening)
+
+
+def _decompositions(
+    codes: Ints, chosen: Ints, whitened: Callable[[Ints], Floats], row_cells: int
+) -> Iterator[tuple[int, Floats, Floats]]:
+    """Each chosen unit's code, its eigenvalues in rising order, and its eigenvectors as rows."""
+    members = np.flatnonzero(np.isin(codes, chosen))
+    members = members[np.argsort(codes[members], kind="stable")]
+    starts = np.searchsorted(codes[members], chosen)
+    sizes = np.diff(starts, append=len(members))
+    step = max(1, _CHUNK // (8 * row_cells))
+    # Units of one size are decomposed together, since a call for each would take far longer.
+    for size in np.unique(sizes).tolist():
+        alike = np.flatnonzero(sizes == size)
+        for batch in np.array_split(alike, min(len(alike), -(-len(alike) * size // step))):
+            rows = members[starts[batch, None] + np.arange(size)]
+            parts = (whitened(part.ravel()) for part in np.split(rows, range(step, size, step), 1))
+            stacks = (part.reshape(len(batch), -1, part.shape[1]) for part in parts)
+            for code, shares, axes in zip(chosen[batch], *_eigenpairs(stacks), strict=True):
+                if (is_real := shares > _NEGLIGIBLE).any():
+                    yield int(code), shares[is_real], axes[is_real]
+
+
+def _eigenpairs(stacks: Iterator[Floats]) -> tuple[Floats, Floats]:
+    """Those of Z'Z for each of some units, given their rows Z in one or more stacks."""
+    first = next(stacks)
+    gram = sum(stack.mT @ stack for stack in stacks)
+    if np.ndim(gram) or first.shape[1] >= first.shape[2]:
+        shares, axes = np.linalg.eigh(gram + first.mT @ first)
+        return shares, axes.mT
+    _, roots, axes = np.linalg.svd(first, full_matrices=False)
+    return roots[:, ::-1] ** 2, axes[:, ::-1]

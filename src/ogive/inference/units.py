@@ -1,0 +1,109 @@
+"""Sampling units: the sets of rows that are independent of each other."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.families.ties import Trials, renumbered
+
+
+@dataclass(frozen=True, eq=False)
+class SamplingUnits:
+    """The units of one block of rows: single observations, rows of counts, or clusters."""
+
+    #: Each row's unit, numbered from 0.
+    codes: Ints
+    #: How many alike units each one stands for, as a row with a frequency weight does.
+    copies: Floats
+    #: In a survey, the stratum of each unit. A unit need not have any row.
+    strata: Ints | None = None
+    #: Whether they are clusters, which are all in one block.
+    are_clusters: bool = False
+
+    @classmethod
+    def of_rows(cls, counts: Floats) -> Self:
+        """Each row stands for `counts` independent observations."""
+        return cls(np.arange(len(counts)), counts)
+
+    @classmethod
+    def of_trials(cls, trials: Trials) -> Self:
+        """The successes and the failures of one row of counts are one unit."""
+        codes = renumbered(trials.codes)
+        copies = np.empty(codes.max() + 1)
+        copies[codes] = trials.repeats
+        return cls(codes, copies)
+
+    @classmethod
+    def of_clusters(cls, clusters: Ints, strata: Ints | None = None) -> Self:
+        """Given each row's cluster, and for a survey the stratum of every cluster."""
+        if strata is not None:
+            return cls(clusters, np.ones(len(strata)), strata, are_clusters=True)
+        codes = renumbered(clusters)
+        return cls(codes, np.ones(codes.max() + 1), are_clusters=True)
+
+    def __len__(self) -> int:
+        return len(self.copies)
+
+    def take(self, rows: Ints | slice) -> Self:
+        """The units of some rows. A survey keeps those that are left without any."""
+        if self.strata is not None or isinstance(rows, slice):
+            return replace(self, codes=self.codes[rows])
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return replace(self, codes=codes, copies=self.copies[used])
+
+    def totals(self, values: Floats) -> Floats:
+        """The sum of the rows' values in one copy of each unit."""
+        return np.asarray(np.bincount(self.codes, values, len(self)) / self.copies)
+
+    @property
+    def stratum_sizes(self) -> Ints:
+        """For each unit, how many units its stratum has."""
+        assert self.strata is not None
+        return np.bincount(self.strata)[self.strata]
+
+    @property
+    def occupied(self) -> Ints:
+        """The units that have a row."""
+        return np.flatnonzero(np.bincount(self.codes))
+
+    @property
+    def freedom(self) -> float:
+        """The units that have rows, less their strata, as R's `survey::degf` has it."""
+        occupied = self.occupied
+        strata = 1 if self.strata is None else len(np.unique(self.strata[occupied]))
+        return float(self.copies[occupied].sum() - strata)
+
+    def covariance(self, totals: Floats) -> Floats:
+        """The covariance of the sums over all units of `totals`, of shape (units, values).
+
+        Without strata the totals must have a mean of zero, and the result adds up over blocks.
+        """
+        if self.strata is None:
+            return np.asarray((totals.T * self.copies) @ totals)
+        sizes = self.stratum_sizes
+        sums = np.column_stack([np.bincount(self.strata, column) for column in totals.T])
+        deviations = totals - sums[self.strata] / sizes[:, None]
+        return np.asarray((deviations.T * sizes / (sizes - 1)) @ deviations)
+
+    def moments(self, weights: Floats, *weighted: Floats) -> Floats:
+        """What `covariance_of_means` needs, given the rows' weights and some values times those.
+
+        It adds up over blocks. A cluster's totals are enlarged as leaving it out would.
+        """
+        totals = np.column_stack([self.totals(column) for column in (weights, *weighted)])
+        if self.are_clusters and (count := np.count_nonzero(totals[:, 0])) > 1:
+            totals /= 1 - totals[:, :1] / totals[:, 0].sum()
+            totals *= (1 - 1 / count) ** (0.5 if self.strata is None else 1.0)
+        return self.covariance(totals)
+
+
+def covariance_of_means(moments: Floats, means: Floats, total_weight: float) -> Floats:
+    """The covariance of some weighted means over the sampling of the rows.
+
+    `means` has the shape (..., values), and `moments` the shape (..., 1 + values, 1 + values).
+    """
+    identity = np.broadcast_to(np.eye(means.shape[-1]), (*means.shape, means.shape[-1]))
+    deviations = np.concatenate([-means[..., None], identity], axis=-1) / total_weight
+    return np.asarray(deviations @ moments @ deviations.mT)

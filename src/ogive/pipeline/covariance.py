@@ -1,0 +1,55 @@
+"""Which standard errors a fit gets, given its weights, its design and its counts."""
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.errors import InputError, option
+from ogive.inference.covariance import Covariance
+from ogive.inference.dispersion import Dispersion, overdispersed
+from ogive.inference.estimate import Estimate
+from ogive.inference.sandwich import by_design, clustered, sandwich
+from ogive.inference.units import SamplingUnits
+from ogive.pipeline.problem import Problem
+from ogive.pipeline.spec import MaximumLikelihood
+
+
+def covariance_of(
+    estimate: Estimate, problem: Problem, method: MaximumLikelihood, dispersion: Dispersion | None
+) -> Covariance:
+    """That of one estimate. `dispersion` is that of its counts, if it has any."""
+    rows = problem.source.rows
+    roles = problem.source.roles
+    classical = problem.spec.classical
+    each = observation_weights(problem)
+    if each is not None:
+        each = each[: estimate.likelihood.data.n_classes]
+    is_sampled_in_sets = roles.matched and not rows.are_counts
+    if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
+        units = SamplingUnits.of_clusters(rows.clusters, rows.strata)
+        if roles.strata:
+            return by_design(estimate, units, each, classical)
+        return clustered(estimate, units, each, classical, method.cov)
+    if method.cov or not has_plain_weights(problem):
+        return sandwich(estimate, method.cov or "HC0", each, classical)
+    if dispersion and dispersion.is_excessive and not (classical or roles.groups):
+        return overdispersed(estimate, dispersion)
+    return Covariance()
+
+
+def has_plain_weights(problem: Problem) -> bool:
+    """Whether every observation weighs 1, without which the loss is no likelihood."""
+    return problem.source.rows.are_counts and problem.class_factors is None
+
+
+def observation_weights(problem: Problem) -> Floats | None:
+    """Where weights are counts, the weight of one observation in each class."""
+    rows = problem.source.rows
+    factors = problem.class_factors
+    if rows.weights is None or not rows.are_counts:
+        return None
+    if factors is not None and problem.outline.family.parts:
+        raise InputError(
+            f"With counts and {option('class_weight')}, a model of one class against the rest "
+            "has no sandwich errors: the rest mixes observations of unequal weight."
+        )
+    return np.ones(len(problem.outline.classes)) if factors is None else factors
