@@ -28,6 +28,39 @@ def test_a_long_file_of_mice_pools_as_mice_does(target):
     np.testing.assert_allclose(analysis.model.layers[0][0], R["estimate"], 1e-6)
 
 
+@pytest.mark.parametrize("target", [FORMULA, "y", "y ~ ."])
+@pytest.mark.parametrize("name", [".imp", "Imputation_", "_mi_m", "_Imputation_", "imp"])
+def test_a_stack_is_pooled_unasked(name, target):
+    analysis = ogive.fit(target, LONG.rename(columns={".imp": name}))
+    assert_same_fit(analysis, R, 1e-6)
+    assert analysis.n == 150
+
+
+def test_statas_style_mlong_repeats_only_the_incomplete_rows():
+    incomplete = LONG[".id"][LONG.isna().any(axis=1)]
+    mlong = LONG[(LONG[".imp"] == 0) | LONG[".id"].isin(incomplete)]
+    assert_same_fit(
+        ogive.fit("y", mlong.rename(columns={".imp": "_mi_m", ".id": "_mi_id"})), R, 1e-6
+    )
+
+
+def test_the_table_before_imputation_is_left_out_though_the_model_has_no_gap_in_it():
+    count = STACKED[".imp"].nunique()
+    assert f"over {count} imputations" in ogive.fit("y ~ x", LONG, imputations=".imp").uncertainty
+
+
+def test_a_column_that_only_has_such_a_name_is_no_stack():
+    flagged = ogive.fit("y", STUDY[["y", "x"]].assign(imp=STUDY.index % 2))
+    assert [row.term for row in flagged.coefficients] == ["Intercept", "x", "imp"]
+    assert ogive.fit(FORMULA, tables()[0]).loglik is not None
+
+
+def test_a_stack_is_refused_where_it_cannot_be_pooled():
+    with pytest.raises(ogive.InputError, match=r"stack of imputations, numbered by '\.imp'"):
+        ogive.fit("y", STACKED, C="cv")
+    assert ogive.fit("y", STACKED, C=1.0, ignore=[".imp", ".id"]).n == len(STACKED)
+
+
 def test_pool_takes_separate_fits():
     fits = [ogive.fit(FORMULA, table) for table in tables()]
     assert_same_fit(ogive.pool(fits), R, 1e-6)
@@ -130,6 +163,75 @@ def test_an_interaction_survives():
     gappy = whole.assign(x=whole.x.mask(rng.random(6000) < 0.4))
     imputed = ogive.fit("y ~ x * z", gappy, missing="impute")
     assert values(imputed)[3] == pytest.approx(values(ogive.fit("y ~ x * z", whole))[3], abs=0.12)
+
+
+def curved(kind, n=3000):
+    """The log-odds have 0.8 x², and x is missing more often where the outcome is high."""
+    rng = np.random.default_rng(0)
+    z, site = rng.normal(size=n), np.arange(n) // 3
+    x = 0.5 * z + 0.87 * rng.normal(size=n)
+    score = 0.8 * x**2 + 0.5 * z - 1
+    table = pd.DataFrame({"x": x, "z": z, "site": site, "y": 1 * (rng.logistic(size=n) < score)})
+    if kind in ("classes", "ordinal"):
+        table["y"] = np.digitize(score + rng.logistic(size=n), [-0.5, 1])
+    elif kind == "counts":
+        table = table.assign(tries=4, y=rng.binomial(4, expit(score)))
+    elif kind == "groups":
+        table["y"] = 1 * (rng.logistic(size=n) < score + rng.normal(size=n)[site])
+    elif kind == "sets":
+        utility = pd.Series(score + rng.gumbel(size=n))
+        table["y"] = 1 * (utility == utility.groupby(site).transform("max"))
+    elif kind == "survey":
+        table["w"] = np.exp(0.4 * rng.normal(size=n) - 0.3 * x - table.y)
+    return table, table.assign(x=table.x.mask(rng.random(n) < 0.2 + 0.2 * (table.y > 0)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "terms", "options"),
+    [
+        ("plain", "x + I(x^2)", {}),
+        ("plain", "ns(x, knots=0, Boundary.knots=c(-2, 2))", {}),
+        ("plain", "cut(x, c(-Inf, -1, 1, Inf))", {}),
+        ("classes", "x + I(x^2)", {}),
+        ("ordinal", "x + I(x^2)", {"multiclass": "ordinal"}),
+        ("counts", "x + I(x^2)", {"trials": "tries"}),
+        ("groups", "x + I(x^2) + (1 | site)", {}),
+        ("groups", "x + I(x^2)", {"cluster": "site"}),
+        ("sets", "x + I(x^2)", {"matched": "site"}),
+        ("survey", "x + I(x^2)", {"sampling_weights": "w"}),
+    ],
+)
+def test_a_curve_survives(kind, terms, options):
+    whole, gappy = curved(kind)
+    truth = ogive.fit(f"y ~ z + {terms}", whole, **options)
+    imputed = ogive.fit(f"y ~ z + {terms}", gappy, missing="impute", **options)
+    assert (abs(values(imputed) - values(truth)) < 2 * values(imputed, "se")).all()
+    assert (values(imputed, "se") < 1.7 * values(truth, "se")).all()
+
+
+def test_rows_outside_the_bands_are_dropped_and_are_no_donors():
+    table = curved("plain", 600)[1]
+    analysis = ogive.fit("y ~ cut(x, c(-1, 0, 1))", table, missing="impute")
+    assert analysis.n == (table.x.isna() | table.x.between(-1, 1)).sum()
+
+
+def test_the_size_of_a_special_code_changes_nothing():
+    whole, gappy = hidden(1000)
+    fits = [
+        ogive.fit("y", gappy.assign(x=gappy.x.mask(gappy.index % 20 == 0, code)), missing="impute")
+        for code in (999, 999_999)
+    ]
+    np.testing.assert_allclose(values(fits[0]), values(fits[1]), 1e-9)
+    assert abs(values(fits[0])[1] - values(ogive.fit("y", whole))[1]) < 2 * values(fits[0], "se")[1]
+
+
+def test_the_scale_of_sampling_weights_changes_nothing():
+    options = {"trials": "m", "sampling_weights": "s", "missing": "impute"}
+    fits = [
+        ogive.fit("hits ~ x + gappy", STUDY.assign(s=STUDY.s * scale), **options)
+        for scale in (1, 1234.5)
+    ]
+    np.testing.assert_allclose(values(fits[0]), values(fits[1]), 1e-8)
 
 
 def test_cells_are_real_ones_and_a_groups_own_value_is_kept():

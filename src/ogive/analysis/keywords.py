@@ -269,6 +269,12 @@ class Keywords:
         """A file's column of row names is a predictor only where a formula names it."""
         self._roles = replace(self._roles, row_names=row_names)
 
+    def pool_over(self, column: str, unused: Iterable[str]) -> None:
+        """Take a column to number stacked imputations, and leave some `unused` columns out."""
+        ignore = tuple(dict.fromkeys([*self._roles.ignore, *unused]))
+        self._roles = replace(self._roles, imputations=column, ignore=ignore)
+        self._add(option("imputations"))
+
     def refuse_what_cannot_stream(self) -> None:
         """Refuse the options that need all rows at hand."""
         whole = [option("hidden"), option("cluster"), option("strata"), *_TIED, *_POOLED]

@@ -29,12 +29,14 @@ from ogive.metrics import Totals, metrics_of, totals
 from ogive.model import Model
 from ogive.objectives import Block
 from ogive.pipeline import (
+    BOOKKEEPING,
     Observations,
     Problem,
     Roles,
     Wanted,
     completed_tables,
     formula_columns,
+    imputation_column,
     imputed,
     pose,
     solve,
@@ -99,7 +101,7 @@ def _specified(table: Table | Parts, text: str, given: Keywords) -> tuple[Spec, 
     """What is asked of this table, and the predictors to read for it."""
     if isinstance(table, SparseTable) and is_formula(text):
         require_named_features(table, "A formula")
-    spec, roles = given.specify(text, table.names)
+    spec, roles = _with_any_imputations(table, text, given)
     if isinstance(table, Parts):
         given.refuse_what_cannot_stream()
     if isinstance(spec.terms, Formula):
@@ -114,6 +116,22 @@ def _specified(table: Table | Parts, text: str, given: Keywords) -> tuple[Spec, 
     if isinstance(table, SparseTable):
         spec, columns = sparse_route(table, spec, roles, columns)
     return spec, roles, columns
+
+
+def _with_any_imputations(table: Table | Parts, text: str, given: Keywords) -> tuple[Spec, Roles]:
+    """The specification, in which a stack of imputations is pooled even if that was not asked."""
+    spec, roles = given.specify(text, table.names)
+    column = roles.imputations or imputation_column(table, spec, roles, text)
+    if column is None:
+        return spec, roles
+    try:
+        given.pool_over(column, [n for n in BOOKKEEPING if n in table.names and n not in text])
+    except InputError as error:
+        raise InputError(
+            f"The table is a stack of imputations, numbered by {column!r}, so its rows are not "
+            f"independent. {error} Keep the rows of one imputation, or leave that option out."
+        ) from None
+    return given.specify(text, table.names)
 
 
 def _analyse(table: Table | Parts, text: str, given: Keywords, files: list[str]) -> Analysis:

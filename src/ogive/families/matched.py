@@ -92,6 +92,13 @@ class Members:
         """The loss, and its slope by the score of one member of each row."""
         return self._by_row(scores, lambda p, first: np.where(first, -p[:, 1], p[:, 0]), 0.0)
 
+    def losses(self, scores: Floats) -> Floats:
+        """Each set's unweighted loss, in one of its rows, and 0 in the others."""
+        out = np.zeros(self._n_rows)
+        for run in self._runs(4):
+            out[self.rows[self.starts[run]]] = self._decided(scores, run)[0]
+        return out
+
     def log_odds(self, scores: Floats) -> Floats:
         """Those of each row's being a case; NaN in a set with only one outcome."""
         return self._by_row(scores, lambda p, _: np.log(p.clip(1e-300)) @ [1, -1], np.nan)[1]

@@ -1,93 +1,148 @@
-"""Completed tables: those that were stacked in one file, and those that ogive imputes itself."""
+"""The completed tables that ogive imputes itself. `fitting.imputation` has the method."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Ints, Mask
 from ogive.errors import InputError
-from ogive.families.ties import Trials, renumbered
-from ogive.fitting.chained import Variable, chained_equations
+from ogive.families.ties import is_nested, renumbered
+from ogive.fitting.imputation import OutcomeModel, Sample, Variable, chained_equations
 from ogive.limits import require_memory
 from ogive.pipeline.decisions import useful
-from ogive.pipeline.observations import Observations
+from ogive.pipeline.observations import Observations, Roles
+from ogive.pipeline.problem import Problem, pose
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
 from ogive.pipeline.units import values_of
-from ogive.tables import Levels, counted
-from ogive.terms.formula import Formula
-from ogive.terms.signatures import columns_in
+from ogive.tables import Levels, Numbers, counted
+from ogive.terms import Coded, Inputs, Terms
 
-_FEWEST, _MOST = 20, 100
+_FEWEST_TABLES, _MOST_TABLES = 20, 100
 _FEW_VALUES = 6
 
 
-def completed_tables(source: Source) -> list[Source]:
-    """One for each number in the column of imputations; without that, just the source."""
-    if (column := source.roles.imputations) is None:
-        return [source]
-    numbers = source.rows.table.levels(column)
-    counts = np.bincount(numbers.codes)
-    used = np.flatnonzero(counts)
-    each = np.split(np.argsort(numbers.codes, kind="stable"), counts[used].cumsum()[:-1])
-    dropped = {why: count // len(used) for why, count in source.rows.dropped.items()}
-    tables = [source.with_rows(replace(source.rows.take(rows), dropped=dropped)) for rows in each]
-    names = [numbers.levels[k] for k in used]
-    if names[0] == "0" and len(tables) > 2 and _known_cells(tables[0]) < _known_cells(tables[1]):
-        remark = f"Left out the rows whose {column!r} is 0, which are the table before imputation."
-        tables, names = [table.saying(remark) for table in tables[1:]], names[1:]
-    if len(tables) < 2:
-        raise InputError(f"Pooling needs two imputations or more, and {column!r} numbers one.")
-    sizes = [table.census.table_rows for table in tables]
-    if (other := next((k for k, size in enumerate(sizes) if size != sizes[0]), None)) is not None:
-        raise InputError(
-            f"The imputations in {column!r} are of unequal size: {names[0]!r} has {sizes[0]:,} "
-            f"usable rows, and {names[other]!r} has {sizes[other]:,}. Each must be the whole table."
-        )
-    return [table.with_present_classes() for table in tables]
-
-
-def _known_cells(source: Source) -> int:
-    return len(source) + sum(column.present for column in source.summaries.values())
-
-
 def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
-    """Tables in which each gap of a predictor has another row's cell; without gaps, just one."""
+    """Tables in which each missing predictor has another row's cell; with none, just one table."""
     source = useful(source, fills=False) if spec.terms == "decided" else source
-    gaps = {name: column.gaps for name, column in source.summaries.items() if column.gaps}
-    if not gaps:
+    incomplete = [name for name, column in source.summaries.items() if column.gaps]
+    if not incomplete:
         return [source.saying("No predictor has a gap, so nothing was imputed.")]
-    if empty := [name for name in gaps if not source.summaries[name].present]:
-        raise InputError(f"Column {empty[0]!r} is empty, so there is nothing to impute it from.")
-    rows = _one_by_one(source)
-    typed = rows.typed(source.columns)
-    if source.rows.is_split:
-        places = rows.table.places()
-        gaps = {name: len(np.unique(places[typed[name].gaps])) for name in gaps}
-    is_incomplete = np.logical_or.reduce([typed[name].gaps for name in gaps])
+    rng = np.random.default_rng(seed)
+    source, trial = _trial_problem(spec, source, incomplete, rng)
+    rows, terms = source.rows, trial.outline.terms
+    columns = rows.typed(source.columns)
+
+    is_incomplete = np.logical_or.reduce([columns[name].gaps for name in incomplete])
     # White, Royston and Wood's (2011) rule: as many as the percentage of incomplete rows.
-    count = min(max(math.ceil(100 * is_incomplete.mean()), _FEWEST), _MOST)
-    variables = [
-        Variable(name, cells.codes, True)
-        if isinstance(cells, Levels)
-        else Variable(name, cells.values)
-        for name, cells in typed.items()
+    count = min(max(math.ceil(100 * is_incomplete.mean()), _FEWEST_TABLES), _MOST_TABLES)
+    sample = _sample(trial)
+    outcome = OutcomeModel(terms, trial.outline.family, terms.read(trial.source.rows.table), sample)
+    variables = [_variable(name, cells, terms) for name, cells in columns.items()]
+    offsets = (
+        [] if sample.offset is None else [Variable(f"offset({source.roles.offset})", sample.offset)]
+    )
+    # The more is missing, the longer the chain remembers its start.
+    draws = chained_equations(variables, offsets, outcome, burn_in=5 + count // 2, rng=rng)
+
+    places = rows.table.places()
+    cells = [
+        f"{counted(len(np.unique(places[columns[name].gaps])), 'gap')} in {name!r}"
+        for name in incomplete[:10]
     ]
-    copies = None if rows.repeats is None else renumbered(rows.table.places())
-    groups = rows.numbered_clusters() if source.roles.ties_rows else None
-    known = _outcomes(rows), np.column_stack([np.empty((len(rows), 0)), *_described(rows, source)])
-    draws = chained_equations(variables, *known, _partners(spec, source), copies, groups, seed)
-    filled = ", ".join(f"{counted(n, 'gap')} in {name!r}" for name, n in islice(gaps.items(), 10))
     source = source.saying(
-        f"Imputed {filled}{' and more' if len(gaps) > 10 else ''}, {count} times, by chained "
-        f"equations on the model's other columns and {source.roles.target!r}. That is right if "
-        "nothing else explains which values are missing."
+        f"Imputed {', '.join(cells)}{' and more' if incomplete[10:] else ''}, {count} times, from "
+        f"the model's other columns and {source.roles.target!r}, in keeping with its terms. That "
+        "is right if nothing else explains which values are missing."
     )
     tables = (rows.table.borrowing(donors) for donors in islice(draws, count))
     return [source.with_rows(replace(rows, cells=table)) for table in tables]
+
+
+def _trial_problem(
+    spec: Spec, source: Source, incomplete: list[str], rng: np.random.Generator
+) -> tuple[Source, Problem]:
+    """The rows to impute, and the model's terms and classes for them when filled at random.
+
+    A row whose own value lies outside the levels of a factor, such as a `cut`, is left out. It is
+    no donor either, so that every completed table has the same rows.
+    """
+    source = source.with_rows(_one_by_one(source))
+    may_lend = np.ones(len(source.rows), bool)
+    is_screened = False
+    while True:
+        rows = source.rows
+        donors = {}
+        for name, cells in rows.typed({name: source.columns[name] for name in incomplete}).items():
+            if not len(lenders := np.flatnonzero(may_lend & ~cells.gaps)):
+                raise InputError(
+                    f"Column {name!r} is empty, so there is nothing to impute it from."
+                )
+            missing = np.flatnonzero(cells.gaps)
+            donors[name] = missing, rng.choice(lenders, len(missing))
+        filled = rows.table.borrowing(donors)
+        problem = pose(spec, source.with_rows(replace(rows, cells=filled)))
+        if len(problem.source.rows) == len(rows):
+            problem.data  # noqa: B018, which refuses a term that is undefined in some row
+            return source, problem
+        is_outside = _outside_levels(problem.outline.terms, problem.outline.terms.read(filled))
+        may_lend = ~is_outside
+        if is_screened:  # no donor is to blame any more
+            kept = replace(rows, dropped={}).without(is_outside, "outside the levels of a factor")
+            source = source.with_rows(kept).with_present_classes()
+            may_lend = may_lend[may_lend]
+        is_screened = not is_screened
+
+
+def _outside_levels(terms: Terms, inputs: Inputs) -> Mask:
+    """The rows for which some factor has no level."""
+    every = chain(terms.terms, *(grouping.terms for grouping in terms.random))
+    factors = [factor for term in every for factor in term.factors if isinstance(factor, Coded)]
+    return np.asarray(np.isnan([factor.basis(inputs)[0] for factor in factors]).any(axis=0))
+
+
+def _variable(name: str, cells: Numbers | Levels, terms: Terms) -> Variable:
+    if isinstance(cells, Levels):
+        return Variable(name, cells.codes, is_category=True)
+    return Variable(
+        name, cells.values, codes=terms.number[name].special if name in terms.number else ()
+    )
+
+
+def _sample(problem: Problem) -> Sample:
+    rows, roles = problem.source.rows, problem.source.roles
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    row_weights = np.ones(len(rows)) if rows.repeats is None else rows.repeats
+    counts = weights / row_weights
+    if roles.sampling_weights is not None:
+        row_weights = rows.table.numbers(roles.sampling_weights)
+        counts = (weights / row_weights).round()
+        # Single precision leaves no trace of the weights' scale, which could change a donor.
+        row_weights = (row_weights / row_weights.mean()).astype(np.float32).astype(np.float64)
+    return Sample(
+        labels=rows.labels,
+        counts=counts,
+        row_weights=row_weights,
+        is_survey=roles.sampling_weights is not None,
+        units=np.arange(len(rows)) if rows.repeats is None else renumbered(rows.table.places()),
+        clusters=_clusters(rows, roles, problem.outline.terms),
+        sets=None if roles.matched is None else rows.sets(roles.matched),
+        offset=None if roles.offset is None else rows.table.numbers(roles.offset),
+    )
+
+
+def _clusters(rows: Observations, roles: Roles, terms: Terms) -> list[Ints]:
+    """The clusters and the groups of each random effect, with each partition of the rows once."""
+    candidates = [grouping.read(rows.table)[0] for grouping in terms.random]
+    if roles.cluster is not None and rows.clusters is not None:
+        candidates.append(rows.clusters)
+    distinct: list[Ints] = []
+    for groups in map(renumbered, candidates):
+        if not any(is_nested(groups, other) and is_nested(other, groups) for other in distinct):
+            distinct.append(groups)
+    return distinct
 
 
 def _one_by_one(source: Source) -> Observations:
@@ -120,30 +175,3 @@ def _is_cross_tabulation(source: Source) -> bool:
     is_coarse = all(own.max() < max(_FEW_VALUES, len(rows) / 2) for own in columns)
     is_distinct = np.unique(columns, axis=1).shape[1] == len(rows)
     return is_coarse and is_distinct and not (source.roles.ties_rows or source.roles.offset)
-
-
-def _outcomes(rows: Observations) -> Floats:
-    """An indicator for each class but the first; for counts, their log-odds, also by size."""
-    if rows.repeats is None or rows.weights is None:
-        return np.eye(len(rows.outcome.levels))[rows.labels, 1:]
-    pooled = Trials(rows.table.places(), rows.repeats).pooled
-    successes, failures = (pooled(rows.weights * (rows.labels == k)) + 0.5 for k in (1, 0))
-    odds, size = np.log(successes / failures), np.log(successes + failures)
-    return np.column_stack([odds, size, (odds - odds.mean()) * (size - size.mean())])
-
-
-def _described(rows: Observations, source: Source) -> Iterator[Floats]:
-    """The offset and the sampling weights, which bear on the model and may on the gaps."""
-    for name in (source.roles.offset, source.roles.sampling_weights):
-        if name is not None:
-            yield rows.table.numbers(name)
-
-
-def _partners(spec: Spec, source: Source) -> dict[str, set[str]]:
-    """For each column, the others that share a term with it."""
-    partners: dict[str, set[str]] = {name: set() for name in source.columns}
-    for term in spec.terms.terms if isinstance(spec.terms, Formula) else ():
-        names = {name for node in term for name in columns_in(node, source.columns)}
-        for name in names:
-            partners[name] |= names - {name}
-    return partners

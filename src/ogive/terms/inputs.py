@@ -1,7 +1,7 @@
 """What a model knows about the columns that it reads."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import repeat
@@ -272,6 +272,12 @@ class Inputs:
             self.gaps[name] = coded | self.gaps.get(name, False)
             values = np.where(coded, number.stand_in, values)
         self.numbers[name] = values
+
+    def only(self, columns: Collection[str]) -> "Inputs":
+        """The same rows with some of the columns, which are not copied."""
+        parts: list[dict[str, Array]] = [self.numbers, self.gaps, self.codes, self.written]
+        numbers, gaps, codes, written = ({n: p[n] for n in columns if n in p} for p in parts)
+        return Inputs(self.n_rows, numbers, gaps, codes, {}, written, self.gap_codes)
 
     def take(self, rows: Ints | slice) -> "Inputs":
         """Some of the rows."""
