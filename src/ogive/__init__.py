@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ogive import forks  # which must see any fork, also one before ogive is first used
 from ogive.errors import DataWarning, FitError, InputError, OutputError, SeparationWarning
+from ogive.version import __version__
 
 if TYPE_CHECKING:
     from ogive.analysis import Analysis, compare, evaluate, fit, pool
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
     from ogive.export.sql import to_sql
     from ogive.model import Model, load
 
-__version__ = "0.1.0.dev0"
 __all__ = [
     "Analysis",
     "AutoLogisticRegression",

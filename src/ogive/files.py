@@ -13,6 +13,25 @@ from ogive.errors import InputError, OutputError
 
 PathLike = str | os.PathLike[str]
 _BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+#: Extensions that promise a format. A file with any other may hold whatever ogive writes.
+FORMAT_SUFFIXES = {
+    *(".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".xml"),
+    *(".parquet", ".pq", ".parq", ".orc", ".avro", ".feather", ".arrow", ".arrows", ".ipc"),
+    *(".xlsx", ".xls", ".xlsb", ".xlsm", ".xltx", ".ods", ".fods", ".numbers", ".dbf"),
+    *(".dta", ".sav", ".zsav", ".por", ".xpt", ".sas7bdat", ".sas7bcat", ".jmp", ".mat"),
+    *(".rds", ".rda", ".rdata", ".fst", ".qs", ".arff", ".libsvm", ".svm", ".svmlight", ".mtx"),
+    *(".npy", ".npz", ".pkl", ".pickle", ".joblib", ".h5", ".hdf", ".hdf5", ".nc", ".zarr"),
+    *(".db", ".sqlite", ".sqlite3", ".duckdb", ".mdb", ".accdb", ".sql", ".onnx", ".pmml"),
+    *(".html", ".htm", ".md", ".tex", ".rtf", ".doc", ".docx", ".odt", ".pptx", ".pdf"),
+    *(".png", ".jpg", ".jpeg", ".svg"),
+    *(".gz", ".bz2", ".xz", ".zip", ".zst", ".lz4", ".7z", ".rar", ".tar", ".tgz"),
+}
+
+
+def require_suffix(path: PathLike, *suffixes: str) -> None:
+    """Refuse a name that promises a format other than the one to be written, with `suffixes`."""
+    if Path(path).suffix.lower() in FORMAT_SUFFIXES.difference(suffixes):
+        raise InputError(f"Cannot write {os.fspath(path)}: end its name in {suffixes[0]}.")
 
 
 @contextmanager

@@ -23,6 +23,9 @@ TABLE = pl.DataFrame({"id": ["007", None, 'a,"b"\n\tc', "-1"], "p": [0.25, None,
 READERS = {
     "out.csv": pd.read_csv,
     "out.csv.gz": pd.read_csv,
+    "out.csv.bz2": pd.read_csv,
+    "out.tsv.xz": pd.read_table,
+    "out.tab": pd.read_table,
     "out.tsv": pd.read_table,
     "out.XLSX": pd.read_excel,
     "out.parquet": lambda path, dtype: pd.read_parquet(path),
@@ -94,6 +97,35 @@ def test_the_extension_picks_the_format(cli, job, monkeypatch):
     assert "end its name in" in cli(*job, "--out", "out.xls", status=2).stderr
     monkeypatch.setenv("HOME", os.getcwd())
     cli("predict", "model.json", "~/data.csv", "--out", "data.csv", status=2)
+
+
+@pytest.mark.parametrize("name", ["p.dta", "p.SAV", "p.xpt.gz", "p.zip", "p.db", "p.csv.zst"])
+def test_no_csv_under_another_format_s_name(cli, job, name):
+    assert f"Cannot write {name}" in cli(*job, "--out", name, status=2).stderr
+    assert not Path(name).exists()
+
+
+def test_no_export_or_report_under_another_format_s_name(cli, job):
+    assert ".sql" in cli("export", "model.json", "--to", "sql", "--out", "m.onnx", status=2).stderr
+    Path("trial.csv").write_text("y,x\n" + "0,1\n1,1\n0,2\n1,3\n" * 5)
+    assert ".html" in cli("fit", "trial.csv", "--target", "y", "--report", "r.pdf", status=2).stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs resource limits")
+@pytest.mark.parametrize("name", ["out.parquet", "out.csv.xz", "out.xlsx"])
+def test_a_full_disk_fails_in_words(job, name):
+    import resource
+
+    result = subprocess.run(
+        [sys.executable, "-B", "-m", "ogive", *job, "--out", name],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+    )
+    assert result.returncode == 1
+    assert f"Cannot write {name}: File too large" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert sorted(os.listdir()) == ["data.csv", "model.json"]
 
 
 def test_standard_input_is_an_input_too(job, monkeypatch):

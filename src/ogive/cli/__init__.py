@@ -8,6 +8,7 @@ from ogive.cli.evaluate import evaluate
 from ogive.cli.export import export
 from ogive.cli.fit import fit
 from ogive.cli.predict import predict
+from ogive.version import __version__
 
 
 @click.group(
@@ -15,7 +16,7 @@ from ogive.cli.predict import predict
     commands=[fit, predict, evaluate, export, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(package_name="ogive", prog_name="ogive")
+@click.version_option(__version__, prog_name="ogive")
 def main() -> None:
     """Logistic regression that is right at its defaults, fast, and explains itself.
 

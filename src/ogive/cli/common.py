@@ -54,9 +54,14 @@ def print_bytes(content: bytes) -> None:
         sys.stdout.buffer.flush()
     except OSError as error:
         _abandon_output()
-        if isinstance(error, BrokenPipeError):
-            raise
+        if _has_reader_left(error):
+            raise BrokenPipeError from error
         raise OutputError(f"Cannot write all the results: {error.strerror}.") from error
+
+
+def _has_reader_left(error: OSError) -> bool:
+    """Whether a write failed on a closed pipe, which Windows reports as an invalid argument."""
+    return isinstance(error, BrokenPipeError) or (os.name == "nt" and error.errno == errno.EINVAL)
 
 
 def _abandon_output() -> None:
@@ -77,7 +82,10 @@ class Commands(click.Group):
         try:
             return context.run(super().main, *arguments, **settings)
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EFBIG):
+            if _has_reader_left(error):
+                _abandon_output()
+                sys.exit(0)
+            if error.errno not in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
                 raise
             _abandon_output()
             remark(f"Error: Cannot write: {error.strerror}.")

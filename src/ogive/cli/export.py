@@ -6,7 +6,7 @@ import click
 
 from ogive.cli.common import is_terminal, print_bytes, print_text, remark, reported
 from ogive.errors import InputError
-from ogive.files import replacing, require_writable
+from ogive.files import replacing, require_suffix, require_writable
 
 _FORMATS = click.Choice(["sql", "onnx"], case_sensitive=False)
 _DIALECTS = (
@@ -38,6 +38,8 @@ def export(model: str, target: str, out: str | None, **flags: Any) -> None:
         raise click.UsageError("--adverse needs --reasons.")
     out = None if out == "-" else out
     require_writable([out], [model])
+    if out is not None:
+        require_suffix(out, f".{target}")
     options = {k: v for k, v in flags.items() if v not in (None, ())}
     if target == "sql":
         text = ogive.to_sql(model, **options) + "\n"

@@ -1,10 +1,14 @@
 """Writing a table, frame by frame, in the format that a file's name asks for."""
 
+import bz2
 import gzip
+import io
+import lzma
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
@@ -12,12 +16,13 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from ogive.errors import DataWarning, InputError
-from ogive.files import PathLike, replacing
-from ogive.io.contents import OTHER_FORMATS
+from ogive.files import FORMAT_SUFFIXES, PathLike, replacing
+from ogive.forks import require_polars
 from ogive.tables import quoted
 
 Frames = Iterable[pl.DataFrame]
 Writer = Callable[[Frames, BinaryIO], None]
+Compressor = Callable[[BinaryIO], Any]
 
 EXCEL_ROWS = 1_048_576
 EXCEL_COLUMNS = 16_384
@@ -25,7 +30,11 @@ EXCEL_CHARACTERS = 32_767
 
 _TEXT_CELLS = 1_000_000  # how many are turned into text at once
 _FORMULA = r"^\s*(?:[=@].|[+-].*[(|!])"
-_OTHER_WORKBOOKS = {".xls", ".xlsb", ".xlsm", ".ods"}
+_COMPRESSORS: dict[str, Compressor] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
+    ".bz2": partial(bz2.open, mode="wb"),
+    ".xz": partial(lzma.open, mode="wb", preset=1),
+}
 
 
 def write_table(frames: Frames, path: PathLike) -> None:
@@ -33,6 +42,7 @@ def write_table(frames: Frames, path: PathLike) -> None:
 
     The frames are taken one at a time, and only after the path has been found acceptable.
     """
+    require_polars(f"Writing {os.fspath(path)}")
     write = writer_for(path)
     with replacing(path) as file:
         write(frames, file)
@@ -40,14 +50,15 @@ def write_table(frames: Frames, path: PathLike) -> None:
 
 def writer_for(path: PathLike, names_format: bool = False) -> Writer:
     """The writer for a file's extension. Unless it must name a format, the default is CSV."""
-    suffix = Path(path).suffix.lower()
-    if suffix in OTHER_FORMATS | _OTHER_WORKBOOKS or (names_format and suffix not in _WRITERS):
+    name = Path(os.fspath(path).lower())
+    compressor = _COMPRESSORS.get(name.suffix)
+    suffix = Path(name.stem).suffix if compressor else name.suffix
+    if suffix not in _WRITERS and (names_format or suffix in FORMAT_SUFFIXES):
         raise InputError(
             f"Cannot write {os.fspath(path)}: end its name in .csv, .tsv, .parquet or .xlsx."
         )
-    if suffix == ".gz":
-        return partial(_write_gzip, writer_for(Path(path).stem))
-    return _WRITERS.get(suffix, _write_csv)
+    write = _WRITERS.get(suffix, _write_csv)
+    return partial(_write_compressed, compressor, write) if compressor else write
 
 
 def csv_blocks(frames: Frames, separator: str = ",") -> Iterator[str]:
@@ -85,29 +96,33 @@ def _first_text(frame: pl.DataFrame, condition: Callable[[pl.Series], pl.Series]
     return next((cell for text in texts for cell in text.filter(condition(text))), None)
 
 
-def _write_gzip(write: Writer, frames: Frames, file: BinaryIO) -> None:
-    packed: Any
-    with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+def _write_compressed(
+    compressor: Compressor, write: Writer, frames: Frames, file: BinaryIO
+) -> None:
+    with compressor(file) as packed:
         write(frames, packed)
 
 
 def _write_parquet(frames: Frames, file: BinaryIO) -> None:
-    # polars cannot append to a Parquet file, but can stream several files into one.
-    with TemporaryDirectory(prefix="ogive-") as folder:
-        parts: list[Path] = []
-        for frame in frames:
-            parts.append(Path(folder, f"{len(parts)}.parquet"))
-            frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-        pl.scan_parquet(parts, glob=False).sink_parquet(file)
+    # polars cannot append to a Parquet file, and hides why a write has failed.
+    from pyarrow import parquet
+
+    tables = (frame.to_arrow() for frame in frames)
+    first = next(tables)
+    with parquet.ParquetWriter(file, first.schema, compression="zstd") as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
 def _write_excel(frames: Frames, file: BinaryIO) -> None:
     import xlsxwriter
 
+    # After a failure xlsxwriter leaves its archive open, and would write to the file again later.
+    archive = io.BytesIO()
     with TemporaryDirectory(prefix="ogive-") as folder:
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         try:
-            with xlsxwriter.Workbook(file, options) as book:
+            with xlsxwriter.Workbook(archive, options) as book:
                 sheet = book.add_worksheet("predictions")
                 sheet.freeze_panes(1, 0)
                 for row, cells in enumerate(_excel_rows(frames)):
@@ -115,6 +130,7 @@ def _write_excel(frames: Frames, file: BinaryIO) -> None:
                         write_cell(sheet, row, column, cell)
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
+    file.write(archive.getvalue())
 
 
 def _excel_rows(frames: Frames) -> Iterator[Iterable[Any]]:
@@ -152,6 +168,8 @@ def write_cell(sheet: Any, row: int, column: int, cell: str | float | None, *sty
 _WRITERS: dict[str, Writer] = {
     ".csv": _write_csv,
     ".tsv": partial(_write_csv, separator="\t"),
+    ".tab": partial(_write_csv, separator="\t"),
+    ".psv": partial(_write_csv, separator="|"),
     ".parquet": _write_parquet,
     ".pq": _write_parquet,
     ".xlsx": _write_excel,

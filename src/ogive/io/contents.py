@@ -20,9 +20,9 @@ from ogive.files import PathLike
 from ogive.tables import limits
 
 ZIP = b"PK\x03\x04"
-OTHER_FORMATS = {
+_UNREAD_SUFFIXES = {
     *(".json", ".jsonl", ".ndjson", ".xml", ".html", ".pdf", ".pkl", ".pickle", ".npy", ".npz"),
-    *(".feather", ".arrow", ".sas7bcat", ".rds", ".rdata", ".zst"),
+    *(".feather", ".arrow", ".sas7bcat", ".rds", ".rdata", ".zst", ".arff"),
 }
 _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -39,7 +39,7 @@ class Contents:
     def __init__(self, source: PathLike) -> None:
         self.title = "standard input" if source == "-" else os.fspath(source)
         self.path = Path(os.path.expanduser(source))
-        if self.path.suffix.lower() in OTHER_FORMATS:
+        if self.path.suffix.lower() in _UNREAD_SUFFIXES:
             raise InputError(
                 f"Cannot read {self.title}: {self.path.suffix} files are not supported. "
                 "Save the table as CSV, Excel or Parquet."

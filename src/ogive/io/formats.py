@@ -1,10 +1,13 @@
 """Telling a file's format by its first bytes. A format's libraries load only when it is met."""
 
+import os
 import re
 
 from ogive.files import PathLike
+from ogive.forks import require_polars
 from ogive.io.contents import ZIP, Contents
 from ogive.io.file import File
+from ogive.io.foreign import refuse_foreign
 from ogive.io.options import ReadOptions
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -27,6 +30,7 @@ _LIBSVM = re.compile(
 
 def open_file(path: PathLike, options: ReadOptions) -> File:
     """The file in the format that its content shows."""
+    require_polars(f"Reading {os.fspath(path)}")
     contents = Contents(path)
     head = contents.head
     if head.startswith(b"PAR1") and b"\0" in head[:1000]:  # a column may be called PAR1
@@ -41,10 +45,12 @@ def open_file(path: PathLike, options: ReadOptions) -> File:
         from ogive.io.packages import PackageFile
 
         return PackageFile(contents, options, str(package.lastgroup))
-    if options.separator is None and _LIBSVM.match(head):
-        from ogive.io.libsvm import LibSvm
+    if options.separator is None:
+        refuse_foreign(contents)
+        if _LIBSVM.match(head):
+            from ogive.io.libsvm import LibSvm
 
-        return LibSvm(contents, options)
+            return LibSvm(contents, options)
     from ogive.io.delimited import Delimited
 
     return Delimited(contents, options)

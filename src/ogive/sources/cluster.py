@@ -15,6 +15,7 @@ from dask import compute, delayed
 from ogive.blocks.base import Stage
 from ogive.blocks.cluster import Distributed, is_dask_frame
 from ogive.errors import InputError
+from ogive.forks import require_polars
 from ogive.io.folders import Files
 from ogive.io.piece import Piece, joined_pieces
 from ogive.sources.parts import Parts, Pieces
@@ -86,6 +87,7 @@ def dask_frame(frame: Any, conventions: Conventions, budget: int) -> Parts:
     """A Dask data frame's partitions."""
     if not is_dask_frame(frame):
         raise InputError("A Dask array or series has no column names. Give a Dask data frame.")
+    require_polars("Reading a Dask data frame")
     names, parts = frame_table(frame._meta_nonempty).names, frame.to_delayed()
     levels = _shared_levels(frame, parts)
     convert = delayed(partial(_converted, levels, conventions), pure=False)

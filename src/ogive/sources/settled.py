@@ -113,6 +113,8 @@ def _gather(names: Collection[str], piece: Piece) -> tuple[dict[str, _Evidence],
 class _DictionaryCells(Cells):
     """Cells that take each reading from the dictionary's."""
 
+    needs_polars = True
+
     dictionary: Table
     name: str
     codes: Ints

@@ -14,6 +14,7 @@ import polars as pl
 from ogive.blocks import Streamed
 from ogive.blocks.base import Stage
 from ogive.errors import InputError
+from ogive.forks import require_polars
 from ogive.io.folders import Files
 from ogive.io.piece import Piece
 from ogive.sources.parts import Parts, Pieces
@@ -81,6 +82,7 @@ class _Spill:
 
     def read(self) -> Generator[Piece, None, None]:
         assert self.file is not None
+        require_polars("Reading a streamed table")
         self.file.seek(0)
         for piece, size in self.stored:
             frame = pl.read_ipc(self.file.read(size))

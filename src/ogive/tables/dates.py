@@ -11,7 +11,8 @@ from ogive.tables.months import MONTH_FORMS, MONTH_NUMBERS, are_lookalikes, firs
 #: A two-digit year falls in the hundred years that start here.
 CENTURY_START = 1940
 
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+_WEEKDAY = rf"(?:(?:{WEEKDAYS})[a-z]*\.?,? )?"
 _YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
 _DAY = "(?<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 _NAME = r"(?<month>[a-z]{3,9})\.?"

@@ -42,19 +42,33 @@ def are_markers(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().is_in(list(spelling.NUMBER_MARKERS))
 
 
-class Distinct:
-    """The distinct cells of a column, in order of first use, and the way back to its rows."""
+class Spellings:
+    """A column's distinct cells in order of first use. `codes` index them, with -1 for null."""
 
-    def __init__(self, name: str, origin: Origin, cells: pl.Series) -> None:
+    def __init__(self, name: str, codes: Ints, spellings: list[str] | pl.Series) -> None:
         self.name = name
-        self.origin = origin
+        self.codes = codes
+        self.spellings = spellings
         self.remarks: tuple[str, ...] = ()
-        self.codes, self.spellings = factorize(cells)
 
     @cached_property
     def counts(self) -> Ints:
         """How many rows have each spelling."""
         return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
+
+    def remark(self, predicate: str) -> None:
+        """Record a sentence whose subject is the column."""
+        self.remarks = said_once(self.remarks, [f"Column {self.name!r} {predicate}"])
+
+
+class Distinct(Spellings):
+    """Spellings in polars, which examines all of them at once for numbers and dates."""
+
+    spellings: pl.Series
+
+    def __init__(self, name: str, origin: Origin, cells: pl.Series) -> None:
+        super().__init__(name, *factorize(cells))
+        self.origin = origin
 
     @cached_property
     def plain(self) -> pl.Series:
@@ -87,15 +101,11 @@ class Distinct:
         row = int((self.codes == chosen.argmax()).argmax())
         return self.origin.refusal(self.name, row, self.example(chosen), cause)
 
-    def remark(self, predicate: str) -> None:
-        """Record a sentence whose subject is the column."""
-        self.remarks = said_once(self.remarks, [f"Column {self.name!r} {predicate}"])
 
-
-def text_levels(distinct: Distinct, known: Sequence[str]) -> Levels:
+def text_levels(distinct: Spellings, known: Sequence[str]) -> Levels:
     """The column's levels in code-point order, spelled as in `known` where they match."""
     exact = set(known)
-    written = [cell if cell in exact else tidy(cell) for cell in distinct.spellings.to_list()]
+    written = [cell if cell in exact else tidy(cell) for cell in distinct.spellings]
     names = respell(written, known) if known else _merge_cases(written, distinct)
     changed = {old: new for old, new in zip(written, names, strict=True) if old != new}
     levels = set(names)
@@ -117,7 +127,7 @@ def text_levels(distinct: Distinct, known: Sequence[str]) -> Levels:
     return regroup(distinct.codes, names, {name: name for name in sorted(levels - gaps)})
 
 
-def _merge_cases(names: list[str], distinct: Distinct) -> list[str]:
+def _merge_cases(names: list[str], distinct: Spellings) -> list[str]:
     """Each name as the spelling that it retypes."""
     if len(set(map(spelling.fold, names))) == len(names):
         return names

@@ -13,6 +13,7 @@ import numpy as np
 
 from ogive.arrays import Array, Ints, Mask
 from ogive.errors import InputError
+from ogive.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.indexes import matched_by_index
 from ogive.tables.plain import FEW, SHORT, Plain
@@ -47,6 +48,7 @@ def collected(obj: Any) -> Any:
     """A frame that is lazy, or can be read only once, as one in memory; anything else as it is."""
     match _library(obj):
         case "polars" if hasattr(type(obj), "collect"):
+            require_polars("Collecting a lazy frame")
             return obj.collect()
         case "pyarrow" if hasattr(obj, "read_all"):
             return obj.read_all()
@@ -168,6 +170,7 @@ def _open(frame: Any) -> tuple[list[Any], int, Callable[[Any], Any], Any]:
         case "pandas":
             return frame.columns.tolist(), len(frame), frame.__getitem__, frame.index
         case "polars":
+            require_polars("Reading a polars frame")
             frame = collected(frame)
             return frame.columns, len(frame), frame.get_column, None
         case "pyarrow":
@@ -342,6 +345,7 @@ class _Converter:
         from ogive.tables.distinct import enum_codes, factorize
         from ogive.tables.written import WrittenCells
 
+        require_polars(f"Reading column {self.name!r}")
         dtype = series.dtype
         if dtype.is_float() or dtype in (pl.Date, pl.Datetime):
             return self._values(series.to_numpy())
@@ -370,8 +374,18 @@ class _Converter:
     def _text(self, codes: Ints, spellings: list[str]) -> Cells:
         if self.conventions is None:
             return self._categories(codes, spellings, sort=True)
+        from ogive.tables.distinct import Spellings
+        from ogive.tables.words import WordCells, are_words
+
+        as_written = partial(self._written, codes, spellings)
+        if are_words(spellings):
+            return WordCells(Spellings(self.name, codes, spellings), as_written)
+        return as_written()
+
+    def _written(self, codes: Ints, spellings: list[str]) -> Cells:
         import polars as pl
 
+        require_polars(f"Reading the text of column {self.name!r}")
         return self._from_polars(pl.Series([*spellings, None], dtype=pl.String)[codes])
 
     def _unsupported(self, dtype: object) -> InputError:

@@ -22,6 +22,8 @@ class LabelledCells(Cells):
     A model reads the column as it did in training, whichever values these rows happen to have.
     """
 
+    needs_polars = True
+
     plain: Cells
     codes: pl.Series
     labels: Mapping[Any, str]

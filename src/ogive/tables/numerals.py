@@ -4,7 +4,7 @@ import polars as pl
 
 from ogive.arrays import Floats
 
-_UNIT = (
+UNIT = (
     r"(?:[A-Z]{1,2}\$|\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|RUB|KZT|PLN|SEK|NOK|DKK|BRL"
     r"|kr\.?|zł|Kč|Rs\.?|руб\.?|тг\.?|円|元|kg|mg|lbs?|km|cm|mm|ml|ms|min|kWh|°[CF])"
 )
@@ -23,11 +23,11 @@ AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each cell without its currency, percent sign or unit, and that unit (or null)."""
     cells = cells.str.replace_many(["−", "–", "’"], ["-", "-", "'"])
-    units = cells.str.extract(_UNIT, 0)
+    units = cells.str.extract(UNIT, 0)
     if units.is_null().all():
         return cells, units
     # A unit stands before or after the digits, never among them.
-    bare = cells.str.replace(rf"^([(+-]*) ?{_UNIT} ?|([0-9)-]) ?{_UNIT}(\)?)$", "${1}${2}${3}")
+    bare = cells.str.replace(rf"^([(+-]*) ?{UNIT} ?|([0-9)-]) ?{UNIT}(\)?)$", "${1}${2}${3}")
     return bare, units
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, cast
 
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
 from ogive.errors import InputError
+from ogive.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notation import Notation
 from ogive.tables.plain import Plain
@@ -53,6 +54,8 @@ class Origin:
 
 class Cells(Protocol):
     """A whole column as its source holds it. `Table` documents the ways to read it."""
+
+    needs_polars: ClassVar[bool] = False
 
     def infer(self) -> Numbers | Levels: ...
 
@@ -224,6 +227,7 @@ class Table:
 
     def text(self, name: str) -> "pl.Series":
         """The cells as they were written."""
+        require_polars(f"Reading column {name!r} as it was written")
         return self.cells(name).text().alias(name)[self._selection(name)]
 
     def take(self, rows: Ints | slice) -> "Table":
@@ -280,6 +284,8 @@ class Table:
 
     def _read(self, key: tuple[Any, ...], read: Callable[[], Typed]) -> Typed:
         if key not in self._readings:
+            if self.cells(key[0]).needs_polars:
+                require_polars(f"Reading column {key[0]!r}")
             self._readings[key] = read()
         whole = self._readings[key]
         return cast(Typed, whole if self._is_whole else whole.take(self._selection(key[0])))

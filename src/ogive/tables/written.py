@@ -79,6 +79,8 @@ class Conventions:
 class WrittenCells(Cells):
     """A column of text. `are_numbers` marks the cells that a workbook stores as numbers."""
 
+    needs_polars = True
+
     name: str
     origin: Origin
     cells: pl.Series

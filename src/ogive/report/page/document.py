@@ -10,7 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from ogive import progress
-from ogive.files import PathLike, replacing, require_writable
+from ogive.files import PathLike, replacing, require_suffix, require_writable
 from ogive.inference.probabilities import ProbabilityClaims
 from ogive.kernels.threads import threads
 from ogive.metrics import Metrics
@@ -34,6 +34,7 @@ _MOST_REMARKS, _MOST_TYPICAL, _MOST_HEADING_LETTERS = 60, 40, 90
 
 def write_page(result: Results | Performance, path: PathLike) -> None:
     """Write the report. A failure leaves any earlier file as it was."""
+    require_suffix(path, ".html", ".htm")
     require_writable([path], result.files)
     progress.report("writing the report")
     with threads():
