@@ -1,193 +1,346 @@
 """A dense matrix that stays on its device, such as a GPU, through the array API standard."""
 
-import sys
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, reduce, wraps
+from operator import add
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
+from ogive.design import softmax
 from ogive.design.base import MOST_UNUSUAL, NOTHING, Design, spread_over
 from ogive.design.dense import Dense
+from ogive.design.foreign import Device
 from ogive.errors import InputError
 from ogive.kernels.sweeps import Targets
 
-_CHUNK_ENTRIES = 2**24
+_CHUNK_ENTRIES = 2**26  # 0.5 GB in double precision
+_MOST_KEPT_ENTRIES = 2**28
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def is_foreign(array: object) -> bool:
-    """Whether this is an array of PyTorch, CuPy or another library of the array API standard."""
-    if isinstance(array, np.ndarray | np.generic):
-        return False
-    kinds = [("torch", "Tensor"), ("cupy", "ndarray")]
-    known = tuple(getattr(sys.modules.get(library), name, ()) for library, name in kinds)
-    is_standard = hasattr(array, "__array_namespace__") and hasattr(array, "__dlpack__")
-    return is_standard or isinstance(array, known)
+def _on_device(method: Method) -> Method:
+    """Run a method in its device's context, which each thread must enter for itself."""
 
+    @wraps(method)
+    def entered(self: "OnDevice", *arguments: Any, **keywords: Any) -> Any:
+        with self.device.active():
+            return method(self, *arguments, **keywords)
 
-def to_host(array: Any) -> Any:
-    """A foreign array as NumPy's; anything else as it is."""
-    if not is_foreign(array):
-        return array
-    if hasattr(array, "detach"):
-        return array.detach().cpu().numpy()
-    return array.get() if hasattr(array, "get") else np.from_dlpack(array, device="cpu")
-
-
-def to_device(values: Array, like: Any) -> Any:
-    """NumPy's values in the library and on the device of `like`."""
-    from array_api_compat import array_namespace, device
-
-    own = np.require(values, requirements=["C", "W"])
-    return array_namespace(like).asarray(own, device=device(like))
-
-
-def foreign_design(X: Any) -> Design:
-    """The design of a foreign array. A tensor in main memory is read in place by the kernels."""
-    if X.ndim != 2:
-        raise InputError(f"X must have rows and columns, but its shape is {tuple(X.shape)}.")
-    X = X.detach() if hasattr(X, "detach") else X
-    is_near = getattr(X, "is_cpu", False) and X.is_floating_point() and X.itemsize >= 4
-    return Dense(to_host(X)) if is_near else OnDevice(X)
+    return cast(Method, entered)
 
 
 class OnDevice(Design):
-    """Products run on the device, in double precision, a chunk of rows at a time.
+    """Products run on the device in double precision, a chunk of rows at a time.
 
-    What reaches the host is sums, a number or a few for each row, and about a thousand pilot rows.
+    A device reads a row far faster than the host could receive one number about it. So the work on
+    single rows that a fit repeats (losses, second derivatives, the drawing of subsamples) is done
+    there too, and each method waits for the device only at its end.
     """
 
-    def __init__(self, values: Any, centre: Floats | None = None) -> None:
-        from array_api_compat import array_namespace
-
-        self.values, self.xp = values, array_namespace(values)
-        self.n_rows, columns = values.shape
-        self.width, self.row_cost = 1 + columns, columns
-        self.centre = np.zeros(columns) if centre is None else centre
-        if self.xp.isdtype(values.dtype, "complex floating"):
+    def __init__(self, values: Any, device: Device, centre: Floats | None = None) -> None:
+        if values.ndim != 2:
+            raise InputError(
+                f"X must have rows and columns, but its shape is {tuple(values.shape)}."
+            )
+        if device.xp.isdtype(values.dtype, "complex floating"):
             raise InputError("X must be an array of real numbers.")
+        self.values = values
+        self.device = device
+        self.xp = device.xp
+        self.n_rows, self.row_cost = values.shape
+        self.width = 1 + values.shape[1]
+        self.centre = np.zeros(self.width - 1) if centre is None else centre
         try:
-            self._centre = self._sent(self.centre)
+            with device.active():
+                self._centre = device.send(self.centre)
         except (TypeError, ValueError) as error:
             raise InputError(f"X's device lacks double precision: {error}") from None
-        self._resident: dict[str, tuple[Array, Any]] = {}
+        #: The labels, weights and offset that were last sent, each beside its copy on the device.
+        self._sent_columns: dict[str, tuple[Array, Any]] = {}
 
-    def _sent(self, values: Array) -> Any:
-        return to_device(values, self.values)
+    # Reading rows
 
-    def _kept(self, role: str, values: Array) -> Any:
-        """A vector that every pass needs, sent once."""
-        if role not in self._resident or self._resident[role][0] is not values:
-            self._resident[role] = values, self._sent(values)
-        return self._resident[role][1]
+    def _less_centre(self, rows: Any) -> Any:
+        """Some rows of X - centre, in double precision."""
+        xp = self.xp
+        if not self.centre.any():
+            return xp.astype(rows, xp.float64, copy=False)
+        if rows.dtype != xp.float32:  # which the subtraction widens, without another copy
+            rows = xp.astype(rows, xp.float64, copy=False)
+        return rows - self._centre
 
-    def _chunks(self, chosen: Ints | None = None) -> Iterator[tuple[slice, Any]]:
-        """Runs of all rows or of the chosen ones, centred."""
-        count = self.n_rows if chosen is None else len(chosen)
-        step = max(1, _CHUNK_ENTRIES // self.width)
-        for low in range(0, count, step):
-            part = slice(low, min(low + step, count))
-            rows = self.values[part, :] if chosen is None else self._rows(chosen[part])
-            yield part, self.xp.astype(rows, self.xp.float64, copy=False) - self._centre
+    @cached_property
+    def _kept(self) -> Any:
+        """All of X - centre, where that is small enough to keep from pass to pass."""
+        is_small = self.n_rows * self.width <= _MOST_KEPT_ENTRIES
+        return self._less_centre(self.values) if is_small else None
+
+    def _chunks(self, row_entries: int = 0) -> Iterator[tuple[slice, Any]]:
+        """X - centre in runs of rows. The caller's own arrays have `row_entries` for each row."""
+        step = max(1, _CHUNK_ENTRIES // max(self.width, row_entries))
+        for low in range(0, self.n_rows, step):
+            part = slice(low, min(low + step, self.n_rows))
+            if self._kept is None:
+                yield part, self._less_centre(self.values[part, :])
+            else:
+                yield part, self._kept[part, :]
+
+    def _scored_chunks(
+        self, coef: Floats, offset: Floats, row_entries: int = 0
+    ) -> Iterator[tuple[slice, Any, Any]]:
+        """The same, with each chunk's linear predictors: a column for each row of `coef`."""
+        sent = self.device.send(coef)
+        for part, chunk in self._chunks(max(row_entries, 2 * len(coef))):
+            scores = chunk @ sent[:, 1:].T + sent[:, 0]
+            if len(offset):
+                scores = scores + self._column("offset", offset)[part, :]
+            yield part, chunk, scores
 
     def _rows(self, chosen: Ints) -> Any:
-        return self.xp.take(self.values, self._sent(chosen), axis=0)
+        return self.xp.take(self.values, self.device.send(chosen), axis=0)
 
-    def _sums(self, factors: Any, chunk: Any) -> Any:
-        """The chunk's rows behind a leading 1, summed for each column of `factors`."""
-        return self.xp.concat([self.xp.sum(factors, axis=0)[:, None], factors.T @ chunk], axis=1)
+    def _column(self, role: str, values: Array) -> Any:
+        """A vector that every pass needs, as a column that is sent only once."""
+        earlier, sent = self._sent_columns.get(role, (NOTHING, None))
+        if earlier.ctypes.data != values.ctypes.data:  # each block has its own view of it
+            sent = self.device.send(values[:, None])
+            if values.dtype.kind == "i":
+                sent = self.xp.astype(sent, self.xp.int64)  # as PyTorch's indices must be
+            self._sent_columns[role] = values, sent
+        return sent
 
-    def _pilot(self, count: int) -> Dense:
-        rows = self.xp.astype(self._rows(spread_over(self.n_rows, count)), self.xp.float64)
-        return Dense(to_host(rows), self.centre)
+    def _weights(self, targets: Targets, part: slice) -> Any:
+        return self._column("weights", targets.weights)[part, :] if len(targets.weights) else 1.0
 
+    def _total(self, terms: Iterable[Any]) -> Floats:
+        """The sum of the chunks' arrays, on the host."""
+        total: Floats = np.require(self.device.fetch(reduce(add, terms)), requirements=["C", "W"])
+        return total
+
+    def _joined(self, parts: list[Any]) -> Any:
+        """The chunks' rows, on the device."""
+        return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=0)
+
+    # Other rows and columns
+
+    def _with_same_rows(self, values: Any, centre: Floats) -> Self:
+        design = type(self)(values, self.device, centre)
+        design._sent_columns = self._sent_columns
+        return design
+
+    @_on_device
     def centred(self) -> Self:
-        return type(self)(self.values, self._pilot(21).centred().centre)
+        pilot = self.device.fetch(self._rows(spread_over(self.n_rows, 21)))
+        return self._with_same_rows(self.values, Dense(pilot).centred().centre)
 
+    @_on_device
     def take(self, chosen: Ints) -> Self:
-        return type(self)(self._rows(chosen), self.centre)
+        return type(self)(self._rows(chosen), self.device, self.centre)
 
+    @_on_device
     def select(self, columns: Ints) -> Self:
-        values = self.xp.take(self.values, self._sent(columns), axis=1)
-        return type(self)(values, self.centre[columns])
+        if len(columns) == len(self.centre):
+            return self
+        values = self.xp.take(self.values, self.device.send(columns), axis=1)
+        return self._with_same_rows(values, self.centre[columns])
 
+    @_on_device
     def block(self, chosen: Ints) -> Floats:
         block = np.ones((len(chosen), self.width))
-        for part, chunk in self._chunks(chosen):
-            block[part, 1:] = to_host(chunk)
+        for part, chunk in self.take(chosen)._chunks():
+            block[part, 1:] = self.device.fetch(chunk)
         return block
 
-    def scores(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
-        sent, out = self._sent(coef.T), np.empty((self.n_rows, len(coef)))
-        for part, chunk in self._chunks():
-            out[part] = to_host(chunk @ sent[1:, :] + sent[0, :])
-        return out if len(coef) > 1 else out[:, 0] + (offset if len(offset) else 0.0)
+    typical_sizes = Dense.typical_sizes
 
-    def sums(self, factors: Floats) -> Floats:
-        sent = self._sent(factors.reshape(self.n_rows, -1))
-        return np.array(to_host(sum(self._sums(sent[p, :], chunk) for p, chunk in self._chunks())))
-
-    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
-        sent = self._sent(weights)
-        squares = sum(self._sums(sent[part, :], chunk**2) for part, chunk in self._chunks())
-        return self.sums(weights), np.array(to_host(squares))
-
-    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
-        gram, sent = np.zeros((self.width, self.width)), self._sent(weights[:, None])
-        for part, chunk in self._chunks(chosen):
-            weighted = self.xp.concat([sent[part, :], chunk * sent[part, :]], axis=1)
-            gram += to_host(self._sums(weighted, chunk))
-        return gram
-
-    def loss_and_gradient(self, coef: Floats, targets: Targets) -> tuple[float, Floats]:
-        xp, sent, (labels, weights, offset) = self.xp, self._sent(coef.T), targets
-        loss: Any = 0.0
-        gradient: Any = 0.0
-        for part, chunk in self._chunks():
-            scores = chunk @ sent[1:, :] + sent[0, :]
-            if len(offset):
-                scores = scores + self._kept("offset", offset)[part, None]
-            weight = self._kept("weights", weights)[part, None] if len(weights) else 1.0
-            own, residuals = cross_entropy(
-                xp, scores, self._kept("labels", labels)[part, None], weight
-            )
-            loss, gradient = loss + own, gradient + self._sums(residuals, chunk)
-        return float(loss), np.array(to_host(gradient))
-
-    @cached_property
-    def unusualness(self) -> Floats:
-        pilot = self._pilot(1024).block(np.arange(min(self.n_rows, 1024)))[:, 1:]
-        scale = self._sent(np.maximum(np.mean(pilot**2, axis=0), 1e-200) ** -0.5)
-        lengths = np.ones(self.n_rows)
-        for part, chunk in self._chunks():
-            squares = self.xp.clip((chunk * scale) ** 2, None, MOST_UNUSUAL)
-            lengths[part] += to_host(self.xp.sum(squares, axis=1))
-        return lengths
-
-    @cached_property
-    def typical_sizes(self) -> Floats:
-        return self._pilot(64).typical_sizes
-
+    @_on_device
     def first_not_finite(self) -> tuple[int, int, float] | None:
-        for part, chunk in type(self)(self.values)._chunks():
+        for part, chunk in type(self)(self.values, self.device)._chunks():
             rows, columns = self.xp.nonzero(~self.xp.isfinite(chunk))
             if rows.shape[0]:
-                row, column = int(rows[0]), int(columns[0])
+                row = int(rows[0])
+                column = int(columns[0])
                 return part.start + row, column, float(chunk[row, column])
         return None
 
+    # Products
 
-def cross_entropy(xp: Any, scores: Any, labels: Any, weights: Any) -> tuple[Any, Any]:
-    """The loss, and its slopes by the scores, with no digits lost near certainty."""
-    outputs = scores.shape[1]
-    if outputs == 1:
-        scores = xp.concat([xp.zeros_like(scores), scores], axis=1)
-    is_own = labels == xp.arange(scores.shape[1], dtype=labels.dtype, device=labels.device)
-    shifted = scores - xp.max(scores, axis=1, keepdims=True)
-    own = xp.sum(xp.where(is_own, shifted, xp.zeros_like(shifted)), axis=1, keepdims=True)
-    powers = xp.where(is_own, xp.zeros_like(shifted), xp.exp(shifted))
-    others = xp.sum(powers, axis=1, keepdims=True)
-    losses = xp.log1p(others + xp.expm1(own)) - own
-    residuals = xp.where(is_own, -others, powers) / (others + xp.exp(own))
-    return xp.sum(losses * weights), residuals[:, -outputs:] * weights
+    @_on_device
+    def device_scores(self, coef: Floats, offset: Floats = NOTHING) -> Any:
+        """The linear predictors, of shape (rows, scores), left on the device."""
+        return self._joined([scores for _, _, scores in self._scored_chunks(coef, offset)])
+
+    @_on_device
+    def scores(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+        if not self.n_rows:
+            return np.empty((0, len(coef)) if len(coef) > 1 else 0)
+        scores = self._total([self.device_scores(coef, offset)])
+        return scores if len(coef) > 1 else scores[:, 0]
+
+    def _sums(self, factors: Any, chunk: Any) -> Any:
+        """factors' @ [1, chunk]"""
+        return self.xp.concat([self.xp.sum(factors, axis=0)[:, None], factors.T @ chunk], axis=1)
+
+    @_on_device
+    def sums(self, factors: Floats) -> Floats:
+        sent = self.device.send(factors.reshape(self.n_rows, -1))
+        return self._total(self._sums(sent[part, :], chunk) for part, chunk in self._chunks())
+
+    @property
+    @_on_device
+    def column_sums(self) -> Floats:
+        ones = self.xp.ones_like
+        sums = self._total(self._sums(ones(chunk[:, :1]), chunk) for _, chunk in self._chunks())
+        return np.asarray(sums[0])
+
+    def _moments(self, weighted_chunks: Iterable[tuple[Any, Any]]) -> tuple[Floats, Floats]:
+        sums, squares = self._total(
+            self.xp.stack([self._sums(weights, chunk), self._sums(weights, chunk * chunk)])
+            for weights, chunk in weighted_chunks
+        )
+        return sums, squares
+
+    @_on_device
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        sent = self.device.send(weights)
+        return self._moments((sent[part, :], chunk) for part, chunk in self._chunks())
+
+    def _gram(self, factors: Any, chunk: Any) -> Any:
+        """Z'Z, where Z has a copy of [1, chunk] times each column of `factors`, side by side."""
+        xp = self.xp
+        rows = xp.concat([xp.ones_like(factors[:, :1]), chunk], axis=1)
+        scaled = xp.reshape(factors[:, :, None] * rows[:, None, :], (rows.shape[0], -1))
+        return scaled.T @ scaled
+
+    @_on_device
+    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
+        if not len(chosen):
+            return np.zeros((self.width, self.width))
+        roots = self.device.send(np.sqrt(weights)[:, None])
+        step = max(1, _CHUNK_ENTRIES // self.width)
+        parts = (slice(low, min(low + step, len(chosen))) for low in range(0, len(chosen), step))
+        return self._total(
+            self._gram(roots[part, :], self._less_centre(self._rows(chosen[part])))
+            for part in parts
+        )
+
+    @_on_device
+    def row_products(self, weights: Floats) -> Floats:
+        roots = np.sqrt(weights)
+
+        def of_strip(columns: Ints) -> Any:
+            strip = self.select(columns)
+            scaled = strip._less_centre(strip.values) * self.device.send(roots[columns])
+            return scaled @ scaled.T
+
+        strips = 1 + self.n_rows * self.width // _CHUNK_ENTRIES
+        return self._total(map(of_strip, np.array_split(np.arange(self.width - 1), strips)))
+
+    # The logit's loss and its derivatives
+
+    @_on_device
+    def loss_and_gradient(self, coef: Floats, targets: Targets) -> tuple[float, Floats]:
+        xp = self.xp
+        labels = self._column("labels", targets.labels)
+
+        def of_chunk(part: slice, chunk: Any, scores: Any) -> Any:
+            weights = self._weights(targets, part)
+            loss, derivatives = softmax.cross_entropy(xp, scores, labels[part, :], weights)
+            gradient = self._sums(derivatives, chunk)
+            return xp.concat([xp.reshape(gradient, (-1,)), xp.reshape(loss, (1,))])
+
+        sums = self._total(of_chunk(*run) for run in self._scored_chunks(coef, targets.offset))
+        return float(sums[-1]), sums[:-1].reshape(coef.shape)
+
+    def _curvatures(self, coef: Floats, targets: Targets) -> Iterator[tuple[Any, Any]]:
+        """Each chunk's weight * p * (1 - p), with a column for each score, and the chunk."""
+        for part, chunk, scores in self._scored_chunks(coef, targets.offset):
+            yield softmax.variances(self.xp, scores) * self._weights(targets, part), chunk
+
+    @_on_device
+    def curvature_moments(self, coef: Floats, targets: Targets) -> tuple[Floats, Floats]:
+        """`moments` under weight * p * (1 - p) for each score."""
+        return self._moments(self._curvatures(coef, targets))
+
+    @_on_device
+    def hessian(self, coef: Floats, targets: Targets) -> Floats:
+        """The loss's second derivatives by the coefficients, class after class.
+
+        Block j, k of a softmax's is -Σ weight p_j p_k x x'. Each row of blocks sums to zero.
+        """
+        xp = self.xp
+        if len(coef) == 1:
+            curvatures = self._curvatures(coef, targets)
+            return self._total(self._gram(xp.sqrt(weights), chunk) for weights, chunk in curvatures)
+
+        def of_chunk(part: slice, chunk: Any, scores: Any) -> Any:
+            probabilities = xp.exp(softmax.log_probabilities(xp, scores))
+            return self._gram(probabilities * self._weights(targets, part) ** 0.5, chunk)
+
+        chunks = self._scored_chunks(coef, targets.offset, coef.size)
+        hessian = self._total(-of_chunk(*run) for run in chunks)
+        blocks = hessian.reshape(*coef.shape, *coef.shape)
+        for k in range(len(coef)):
+            blocks[k, :, k] = 0.0
+            blocks[k, :, k] = -blocks[k].sum(axis=1)
+        return hessian
+
+    # Subsamples
+
+    @cached_property
+    @_on_device
+    def _unusualness(self) -> Any:
+        xp = self.xp
+        pilot = self._less_centre(self._rows(spread_over(self.n_rows, 1024)))
+        precisions = 1 / (xp.mean(pilot * pilot, axis=0) + 1e-200)
+        lengths = self._joined([(chunk * chunk) @ precisions for _, chunk in self._chunks()])
+        most = MOST_UNUSUAL + self.width
+        return 1 + xp.where(lengths < most, lengths, most)  # which also replaces NaN
+
+    @cached_property
+    @_on_device
+    def unusualness(self) -> Floats:
+        return self._total([self._unusualness])
+
+    def _draw(self, importance: Any, count: int) -> tuple[Ints, Floats]:
+        """`count` rows, with chances in proportion to `importance` times their unusualness.
+
+        One is drawn from each equal stretch of that mass, so a heavy row can come several times.
+        The factors that come with the rows make a sum over them unbiased.
+        """
+        xp = self.xp
+        mass = importance * self._unusualness + 1e-300
+        step = xp.sum(mass) / count
+        marks = self.device.send(np.arange(count) + np.random.default_rng(0).random(count))
+        chosen = xp.searchsorted(xp.cumulative_sum(mass), marks * step)
+        chosen = xp.where(chosen < self.n_rows, chosen, self.n_rows - 1)
+        factors = step / xp.take(mass, chosen)
+        return self.device.fetch(chosen).astype(np.intp), self._total([factors])
+
+    @_on_device
+    def draw_by_class(self, by_label: Floats, targets: Targets, count: int) -> tuple[Ints, Floats]:
+        """Up to `count` distinct rows and their factors, favoured by weight * by_label[label]."""
+        labels = self._column("labels", targets.labels)[:, 0]
+        importance = self.xp.take(self.device.send(by_label), labels)[:, None]
+        importance = importance * self._weights(targets, slice(None))
+        chosen, factors = self._draw(importance[:, 0], count)
+        distinct, places = np.unique(chosen, return_inverse=True)
+        return distinct, np.bincount(places, factors).astype(np.float64)
+
+    @_on_device
+    def curvature_totals(self, coef: Floats, targets: Targets) -> Floats:
+        """The sum of weight * p * (1 - p) for each score."""
+        curvatures = self._curvatures(coef, targets)
+        return self._total(self.xp.sum(weights, axis=0) for weights, _ in curvatures)
+
+    @_on_device
+    def draw_by_curvature(
+        self, by_score: Floats, coef: Floats, targets: Targets, count: int
+    ) -> tuple[Ints, Floats]:
+        """`count` rows and their factors, favoured by Σ by_score * weight * p * (1 - p)."""
+        sent = self.device.send(by_score)
+        importance = [weights @ sent for weights, _ in self._curvatures(coef, targets)]
+        return self._draw(self._joined(importance), count)

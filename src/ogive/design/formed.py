@@ -8,7 +8,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design.base import NOTHING, Design
 from ogive.design.dense import Dense
-from ogive.design.device import cross_entropy
+from ogive.design.softmax import cross_entropy
 from ogive.kernels.sweeps import Targets
 
 _MOST_CELLS, _MOST_COLUMNS = 200_000, 200

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from ogive.arrays import Array, Floats, Ints
 from ogive.blocks.cluster import is_dask_frame
 from ogive.checks import MOST_CLASSES
-from ogive.design import is_foreign, to_host
+from ogive.design import device_of, placed, to_dense_host, to_host
 from ogive.errors import InputError
 from ogive.pipeline import Observations, Roles, Wanted, refuse_gaps
 from ogive.tables import Levels, Table, frame_table, is_frame, matrix_table, spell
@@ -21,8 +21,9 @@ from ogive.terms import Matrix
 
 def checked_matrix(X: Any, estimator: Any = None) -> Any:
     """An array or a sparse matrix of numbers. The common kinds skip scikit-learn's slow checks."""
+    X = placed(X)
     is_plain = type(X) is np.ndarray or (issparse(X) and X.format == "csr")
-    if (is_foreign(X) or (is_plain and X.dtype.kind == "f")) and X.ndim == 2 and all(X.shape):
+    if (device_of(X) or (is_plain and X.dtype.kind == "f")) and X.ndim == 2 and all(X.shape):
         return X
     dtypes = [np.float64, np.float32]
     X = to_host(X)
@@ -55,11 +56,12 @@ def observations(
     else:
         cells = checked_matrix(X)
     if needs_names and not isinstance(cells, Table):
-        if not isinstance(cells, np.ndarray):
+        if issparse(cells):
             raise InputError(
-                f"{needs_names} does not support sparse input or arrays on a device. Pass a NumPy "
-                "array, if that fits in memory."
+                f"{needs_names} does not support sparse input. Pass a dense array, if that fits "
+                "in memory."
             )
+        cells = checked_matrix(to_host(cells))
         cells = matrix_table(cells, Matrix(cells.shape[1]).columns())
     if roles.offset is not None:
         if not is_frame(X) and roles.offset not in cells.names:
@@ -69,14 +71,14 @@ def observations(
             )
         refuse_gaps(cells, roles.offset)
     n_rows = len(cells) if isinstance(cells, Table) else cells.shape[0]
-    classes, labels = distinct_labels(label_vector(to_host(y), n_rows))
+    classes, labels = distinct_labels(label_vector(to_dense_host(y), n_rows))
     if len(classes) > MOST_CLASSES:  # refused before each is given a name
         require_classes(classes.tolist(), n_rows)
     names = tuple(map(spell, classes.tolist()))
     outcome = Levels(labels.astype(np.int32, copy=False), names, tuple(classes))
-    weights = None if weights is None else _weights(to_host(weights), n_rows)
+    weights = None if weights is None else _weights(to_dense_host(weights), n_rows)
     are_counts = weights is None or bool((np.rint(weights) == weights).all())
-    clusters = None if groups is None else _numbered(np.asarray(to_host(groups)), n_rows)
+    clusters = None if groups is None else _numbered(np.asarray(to_dense_host(groups)), n_rows)
     return Observations(cells, outcome, weights, are_counts, clusters)
 
 
@@ -87,6 +89,8 @@ def predictors(rows: Observations, roles: Roles) -> Wanted:
 
 
 def _weights(sample_weight: Any, n_rows: int) -> Floats:
+    if np.iscomplexobj(sample_weight):
+        raise InputError("sample_weight must be real numbers, but is complex.")
     weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
@@ -149,7 +153,7 @@ def distinct_labels(y: Array) -> tuple[Array, Ints]:
     """The sorted values of a vector, and each entry's index among them."""
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise InputError(f"y contains NaN or infinity in row {np.isfinite(y).argmin()}.")
-    if y.dtype.kind in "biuf" and 0 <= (low := y.min()) <= (high := y.max()) < 2**16:
+    if y.dtype.kind in "biuf" and 0 <= (low := y.min()) <= (high := float(y.max())) < 2**16:
         small = y.astype(np.int32)  # counting beats sorting
         if y.dtype.kind != "f" or (small == y).all():
             if low == 0 and high == 1:

@@ -18,10 +18,11 @@ from sklearn.utils.validation import check_is_fitted
 from ogive import progress
 from ogive.arrays import Array, Floats, Ints
 from ogive.blocks.cluster import is_dask
-from ogive.design import is_foreign, to_device, to_host
+from ogive.design import OnDevice, device_of, to_dense_host, to_host
 from ogive.errors import InputError
 from ogive.estimators import arguments
 from ogive.estimators.arguments import checked_matrix, has_names
+from ogive.estimators.device import DeviceModel
 from ogive.estimators.distributed import dask_source, in_memory, lazily
 from ogive.files import PathLike, is_path
 from ogive.fitting import Solution, Solver
@@ -43,8 +44,13 @@ def in_kind(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
         if is_dask(X):
             check_is_fitted(self, "classes_")
             return lazily(self, method.__name__, X)
-        found = method(self, X)
-        return to_device(found, X) if is_foreign(X) and found.dtype.kind in "biuf" else found
+        if (device := device_of(X)) is None:
+            return method(self, X)
+        with device.active():
+            predictions = method(self, X)
+        if method.__name__ == "predict" and not device.holds(self.classes_):
+            return predictions
+        return device.deliver(predictions)
 
     return answer
 
@@ -151,7 +157,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             X = collected(X)
         terms = model.features
         if isinstance(terms, Terms) and (terms.categories or any(n.is_date for n in terms.numbers)):
-            X = X if isinstance(X, np.ndarray) else np.array(to_host(X), dtype=object)
+            X = X if isinstance(X, np.ndarray) else np.array(to_dense_host(X), dtype=object)
             if X.ndim != 2:
                 raise InputError(f"X must have rows and columns, but its shape is {X.shape}.")
         else:
@@ -190,28 +196,36 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"The terms overflow in {place} of X.")
         return model, scores
 
+    def _scored_in_place(self, X: Any) -> tuple[Model | DeviceModel, Any]:
+        """The same, but with the scores left on X's device if the model can be computed there."""
+        device = device_of(X)
+        if not (device and device.computes_on(X) and DeviceModel.serves(model := self.model_)):
+            return self._scored(X)
+        on_device = DeviceModel(model, OnDevice(self._readable(model, X), device))
+        return on_device, on_device.scores()
+
     @in_kind
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of `classes_[1]`, or a score for each of several classes."""
-        return as_decisions(self._scored(X)[1])
+        return as_decisions(self._scored_in_place(X)[1])
 
     @in_kind
     def predict(self, X: Any) -> Array:
         """Each row's class."""
-        model, scores = self._scored(X)
+        model, scores = self._scored_in_place(X)
         return model.classes[model.choices(scores)]
 
     @in_kind
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of each of `classes_`."""
-        model, scores = self._scored(X)
+        model, scores = self._scored_in_place(X)
         with self._threads():
             return model.probabilities(scores)
 
     @in_kind
     def predict_log_proba(self, X: Any) -> Floats:
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
-        model, scores = self._scored(X)
+        model, scores = self._scored_in_place(X)
         return model.log_probabilities(scores)
 
     def explain(self, X: Any) -> Explanation:
@@ -222,7 +236,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted right."""
         found = in_memory(X, y, sample_weight, stage=self.predict)
-        predicted, actual, weights, _ = map(to_host, found)
+        predicted, actual, weights, _ = map(to_dense_host, found)
         return float(accuracy_score(actual, predicted, sample_weight=weights))
 
     def save(self, path: PathLike) -> None:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ogive.arrays import Floats
 from ogive.checks import require_choice
-from ogive.design import to_host
+from ogive.design import placed, to_dense_host, to_host
 from ogive.errors import InputError
 from ogive.estimators.arguments import has_names
 from ogive.estimators.distributed import in_memory
@@ -110,8 +110,11 @@ class LogisticRegressionCV(Linear):
             raise InputError(f"l1_ratios must be a list of numbers, not {given!r}.")
         ratios = list(dict.fromkeys(l1_share(self.penalty, ratio) for ratio in given))
         X, y, sample_weight, groups = in_memory(collected(X), y, sample_weight, groups)
+        X = placed(X)
+        groups = to_dense_host(groups)
         splits = partial(folds, 5 if self.cv is None else self.cv, self.random_state, X, groups)
-        scorer = None if self.scoring in (None, "neg_log_loss") else partial(self._scores, X)
+        has_scorer = self.scoring not in (None, "neg_log_loss")
+        scorer = partial(self._scores, to_host(X)) if has_scorer else None
         rule = self.one_standard_error, self.refit
         method = CrossValidated(splits, ratios, strengths(self.Cs), scorer, *rule, keeps_folds=True)
         problem, fit = self._fit(self._linear_spec(method), X, y, sample_weight)
@@ -129,9 +132,10 @@ class LogisticRegressionCV(Linear):
         if self.scoring is None:
             return super().score(X, y, sample_weight)
         check_is_fitted(self, "classes_")
-        X, y, sample_weight, _ = map(to_host, in_memory(X, y, sample_weight))
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(scorer_for(self, self.scoring, self.classes_)(self, X, y, **weights))
+        X, y, sample_weight, _ = in_memory(X, y, sample_weight)
+        weights = {} if sample_weight is None else {"sample_weight": to_dense_host(sample_weight)}
+        scorer = scorer_for(self, self.scoring, self.classes_)
+        return float(scorer(self, to_host(X), to_dense_host(y), **weights))
 
     def _scores(self, X: Any, source: Source, factors: Floats, models: Iterable[Model]) -> Floats:
         """`scoring` of each model, on the rows that a fold tests."""

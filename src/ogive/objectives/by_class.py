@@ -30,12 +30,19 @@ class ByClass:
                 return block.row_weights[:, None]
             return block.logit.own_curvatures(block, coef)
 
+        def moments_of(block: Block) -> tuple[Floats, Floats]:
+            if coef is None:
+                return block.design.moments(weights_of(block))
+            return block.curvature_moments(coef)
+
         self.family = data.logit
-        design, weights = data.pilot.design, weights_of(data.pilot)
-        if data.pilot is data:
+        design = data.pilot.design
+        core = min(core, design.width - 1)
+        weights = weights_of(data.pilot) if core > 1 else None
+        if weights is not None and data.pilot is data:
             sums, squares = design.moments(weights)
         else:
-            sums, squares = data.reduce(lambda block: block.design.moments(weights_of(block)))
+            sums, squares = data.reduce(moments_of)
         self.totals = np.maximum(squares[:, :1], 1e-300)
         shape, precision = (len(sums), design.width - 1), np.float64 if coef is None else coef.dtype
         self.means, self.inverses = np.empty((2, *shape), precision)
@@ -50,7 +57,7 @@ class ByClass:
         by_rows(fill, ridge[1:], sums[:, 1:].T, self.means.T, self.inverses.T, self.variation.T)
         #: The core's columns, and a factor for each class.
         self.core: tuple[Ints, list[Cholesky]] | None = None
-        if (core := min(core, design.width - 1)) > 1:
+        if weights is not None:
             self._find_core(design, weights, ridge[1:], core)
 
     def _find_core(self, design: Design, weights: Floats, ridge: Floats, size: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.blocks.base import Combine, summed
-from ogive.design import Design, frozen, stored
+from ogive.design import Design, OnDevice, frozen, stored
 from ogive.families import Binary, Family, Logit, PairRows, as_logit
 from ogive.families.ties import Ties
 from ogive.kernels.lookup import looked_up, tally
@@ -251,16 +251,55 @@ class Block(Data):
     def sample(self, size: int) -> "Sample":
         """Rare classes and columns are favoured."""
         rarity = 1 / np.maximum(self.class_totals, 1e-300)
-        mass = self.weighted(looked_up(rarity, self.labels))
-        mass *= self.design.unusualness
-        chosen, factors = draw(mass, size)
+        if device := self.on_device:
+            by_label = rarity[self.family.kernel_labels(np.arange(self.n_classes))]
+            chosen, factors = device.draw_by_class(by_label, self.targets, size)
+        else:
+            mass = self.weighted(looked_up(rarity, self.labels))
+            mass *= self.design.unusualness
+            chosen, factors = draw(mass, size)
         return Sample(self.take(chosen), factors)
+
+    @property
+    def on_device(self) -> OnDevice | None:
+        """The design, if it is on a device that can also do this family's work on each row."""
+        is_logit = isinstance(self.family, Logit)
+        return self.design if is_logit and isinstance(self.design, OnDevice) else None
+
+    def curvature_moments(self, coef: Floats) -> tuple[Floats, Floats]:
+        """The columns' sums and sums of squares under weight * p * (1 - p), for each score."""
+        if device := self.on_device:
+            return device.curvature_moments(coef, self.targets)
+        return self.design.moments(self.logit.own_curvatures(self, coef))
+
+    def draw_by_curvature(self, coef: Floats, count: int) -> tuple[Floats, Ints, Floats]:
+        """Draw about `count` rows by their curvatures, weight * p * (1 - p), fairly to each score.
+
+        Returns each score's total curvature, the rows, and their curvatures times the factors that
+        undo the drawing, of shape (rows, scores).
+        """
+        if (device := self.on_device) and count < self.n_rows:
+            totals = np.maximum(device.curvature_totals(coef, self.targets), 1e-300)
+            chosen, factors = device.draw_by_curvature(1 / totals, coef, self.targets, count)
+            curvatures = self.logit.own_curvatures(self.take(chosen), coef)
+            return totals, chosen, curvatures * factors[:, None]
+        curvatures = self.logit.own_curvatures(self, coef)
+        totals = np.maximum(curvatures.sum(axis=0), 1e-300)
+        chosen, factors = draw(curvatures @ (1 / totals) * self.design.unusualness, count)
+        return totals, chosen, curvatures[chosen] * factors[:, None]
 
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
         return self.family.loss_and_gradient(self, coef)
 
     def hessian(self, coef: Floats, draws: int | None = None, rough: bool = False) -> Floats:
-        return self.family.hessian(self, coef, draws, rough)
+        if (device := self.on_device) is None:
+            return self.family.hessian(self, coef, draws, rough)
+        if draws is None or 2 * draws > self.n_rows:
+            return device.hessian(coef, self.targets)
+        totals = np.ones(1) if len(coef) == 1 else device.curvature_totals(coef, self.targets)
+        by_score = 1 / np.maximum(totals, 1e-300)  # each class gets its share of the draws
+        chosen, factors = device.draw_by_curvature(by_score, coef, self.targets, draws)
+        return Sample(self.take(chosen), factors).standing_for_all().hessian(coef)
 
     def column_sums(self) -> Floats:
         if self.known_sums is not None:

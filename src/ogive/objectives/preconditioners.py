@@ -41,7 +41,7 @@ class Preconditioners:
     @property
     def draws(self) -> int:
         """How many rows the next sampled Hessian has: at least those that cost a quarter pass."""
-        affordable = self.costs.one_pass / 4 / self.data.pilot.design.gram_cost
+        affordable = self.costs.one_pass / 4 / self.costs.one_draw
         return int(max(self._draws_per_coefficient * self.size, affordable))
 
     def next_draws(self) -> int:

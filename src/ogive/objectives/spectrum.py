@@ -4,7 +4,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ogive.arrays import Floats
-from ogive.kernels.sampling import draw
 from ogive.kernels.threads import each, spans, total
 from ogive.objectives.data import Block
 from ogive.optimize import Cholesky
@@ -36,11 +35,7 @@ class Spectrum:
         self, data: Block, coef: Floats, ridge: Floats, intercept: bool, earlier: Floats | None
     ) -> None:
         self.family, design, columns = data.logit, data.design, data.shape[1] - 1
-        weights = data.logit.own_curvatures(data, coef)
-        self.totals = np.maximum(weights.sum(axis=0), 1e-300)
-        mass = weights @ (1 / self.totals) * design.unusualness
-        chosen, factors = draw(mass, sample_size(len(coef)))
-        weights = weights[chosen] * factors[:, None]
+        self.totals, chosen, weights = data.draw_by_curvature(coef, sample_size(len(coef)))
         shares = weights / np.maximum(weights.sum(axis=0), 1e-300)
         parts = [slice(*span) for span in spans(len(chosen), 20 * columns, 512 * columns)]
         rows = each(lambda part: design.block(chosen[part])[:, 1:], parts)

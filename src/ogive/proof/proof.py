@@ -37,8 +37,8 @@ class Proof:
     @property
     def most_iterations(self) -> int:
         """After these, a Newton-like solver is crawling, and exact steps would cost no more."""
-        objective = self.objective
-        return int(min(50 + 10 * objective.costs.hessian() / objective.costs.one_pass, 1e9))
+        costs = self.objective.costs
+        return int(min(50 + 10 * (costs.hessian() + costs.fetching) / costs.one_pass, 1e9))
 
     def confirms(self, point: Point) -> bool:
         """Whether a solver that has met `tol` should stop.
@@ -122,8 +122,9 @@ class Proof:
         if size > MOST_HESSIAN_SIZE:
             return math.inf
         pairs = math.comb(objective.data.n_classes, 2)
-        row = objective.design.gram_cost * (size / objective.size) ** 2
-        work = pairs * (self._witnesses.n_rows * row + 1e5) + size**3 / 50
+        rows = self._witnesses.n_rows
+        work = pairs * objective.costs.gram(rows, (size / objective.size) ** 2) + size**3 / 50
+        work += objective.costs.fetching * rows / objective.data.n_rows
         return work / objective.costs.one_pass
 
     def _patience(self, point: Point) -> float:
@@ -132,7 +133,8 @@ class Proof:
             return 0
         if (cost := self._sample_cost(point)) < math.inf or self.objective.lasso.any():
             return cost
-        return _CONJUGATE_GRADIENTS_COST
+        costs = self.objective.costs
+        return _CONJUGATE_GRADIENTS_COST * (1 + costs.fetching / costs.one_pass)
 
 
 def lower_point(

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from ogive.arrays import Floats
-from ogive.design import Dense, Design, Sparse, foreign_design, is_foreign
+from ogive.design import Dense, Design, OnDevice, Sparse, device_of, placed
 from ogive.errors import InputError
 from ogive.kernels.threads import threads
 from ogive.tables.limits import MAX_NAMED_FEATURES
@@ -109,8 +109,9 @@ def _sparse_sums(X: Any, slopes: Floats) -> Floats | None:
 
 def matrix_design(X: Any) -> Design:
     """The design of an array or a sparse matrix of numbers."""
-    if is_foreign(X):
-        return foreign_design(X)
+    X = placed(X)
+    if device := device_of(X):
+        return OnDevice(X, device)
     if issparse(X):
         if X.ndim != 2 or X.dtype.kind not in "biuf":
             raise InputError(f"X must be a matrix of real numbers, not {X.shape} of {X.dtype}.")
