@@ -94,7 +94,7 @@ def row_span_cost(objective: LogisticObjective) -> float:
     is_wide = 1.5 * rows < objective.design.row_cost and 1.5 * rows < columns and columns > 100
     if not (is_wide and rows <= _MOST_ROWS and objective.ridge[1:].all()):
         return math.inf
-    return (rows * columns * (3 + rows / 40) + rows**3 / 20) / objective.costs.iteration
+    return (objective.costs.row_products() + rows**3 / 20) / objective.costs.iteration
 
 
 def smaller_problem(objective: LogisticObjective, fits: int = 1) -> Smaller | None:
