@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 
 from ogive.arrays import Array, Floats, Ints
 from ogive.blocks.cluster import is_dask, is_dask_frame
+from ogive.design import to_dense_host, to_host
 from ogive.errors import DataWarning, InputError, option
 from ogive.families import Family, family_of
 from ogive.families.matched import log_odds_within
@@ -243,6 +244,7 @@ class Model(Outline):
                 f"{column!r}, so it needs a table with column names, not an array."
             )
         names = self.features.table_columns()
+        data = to_dense_host(data)
         matrix = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
         if matrix.ndim != 2:
             raise InputError(f"X must have rows and columns, but its shape is {matrix.shape}.")
@@ -337,6 +339,7 @@ class Model(Outline):
     def explain(self, data: Any, **reading: Any) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""
         self.linear_parts()  # refuses before any row is read
+        data = to_host(data)
         if issparse(data):  # a zero contributes too, so the answer is as large
             require_memory(8 * data.shape[0] * data.shape[1], "Explaining a sparse matrix")
             data = data.toarray()
