@@ -89,7 +89,7 @@ def predictors(rows: Observations, roles: Roles) -> Wanted:
 
 
 def _weights(sample_weight: Any, n_rows: int) -> Floats:
-    if np.iscomplexobj(sample_weight):
+    if np.asarray(sample_weight).dtype.kind == "c":
         raise InputError("sample_weight must be real numbers, but is complex.")
     weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
