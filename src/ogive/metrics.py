@@ -212,3 +212,19 @@ def concordance(scores: Floats, events: Mask, weights: Floats, sets: Ints) -> fl
     beaten = controls.cumsum() - controls / 2 - (in_set.cumsum() - in_set)[owners]
     pairs = cases @ in_set[owners]
     return float(cases @ beaten / pairs) if pairs else None
+
+
+def hit_rate(scores: Floats, events: Mask, members: Floats, sets: Ints, weights: Floats) -> float:
+    """The share of the cases that score among their set's highest, as many as it has cases.
+
+    A row stands for `members` alike ones, and its cases count by its `weights`. Ties share out.
+    """
+    ranks = np.unique(-scores.round(9), return_inverse=True)[1]
+    cells, places = np.unique(sets.astype(np.int64) * len(ranks) + ranks, return_inverse=True)
+    owners = np.unique(cells // len(ranks), return_inverse=True)[1]
+    tied = np.bincount(places, members)
+    set_sizes = np.bincount(owners, tied)
+    ahead = tied.cumsum() - tied - (set_sizes.cumsum() - set_sizes)[owners]
+    set_cases = np.bincount(owners[places], members * events)
+    chances = np.clip((set_cases[owners] - ahead) / tied, 0, 1)
+    return float(np.average(chances[places], weights=weights * events))

@@ -33,7 +33,7 @@ def test_each_ordered_class_has_its_risks():
 
 
 def test_groups_keep_their_fitted_effects():
-    found = ogive.fit("y ~ x + g + (1 | site)", STUDY).contrast("g", "a", "b")
+    found = ogive.fit("y ~ x + g + (1 | site)", STUDY, classical=True).contrast("g", "a", "b")
     assert_as_in_r(found.iloc[0], EFFECTS["mixed"], 2e-4)
 
 
@@ -44,7 +44,7 @@ def test_imputations_are_pooled_on_each_scale():
 
 def test_a_survey_weights_its_risks():
     design = {"sampling_weights": "s", "cluster": "site", "strata": "stratum"}
-    found = ogive.fit("y ~ x + g", STUDY, **design).contrast("g", "a", "b")
+    found = ogive.fit("y ~ x + g", STUDY, classical=True, **design).contrast("g", "a", "b")
     assert_as_in_r(found.iloc[0], EFFECTS["survey"])
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import ogive
 
-ANALYSIS = ogive.fit("y ~ x * g + I(z - 1)", STUDY, cov="HC1")
+ANALYSIS = ogive.fit("y ~ x * g + I(z - 1)", STUDY, cov="HC1", classical=True)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,8 @@ def test_it_is_walds_test(text, rows, sides):
 
 
 def test_few_clusters_give_an_f_test():
-    found = ogive.fit("y ~ x + g", STUDY, cluster="site").hypothesis("g[T.b], g[T.c]").iloc[0]
+    analysis = ogive.fit("y ~ x + g", STUDY, cluster="site", classical=True)
+    found = analysis.hypothesis("g[T.b], g[T.c]").iloc[0]
     assert found.p == pytest.approx(stats.f.sf(found.chi2 / 2, 2, 24))
 
 

@@ -131,7 +131,7 @@ def test_the_figures_draw_the_numbers(tmp_path):
         ("y ~ x + gappy", {"missing": "impute"}, "by chained equations"),
         ("y ~ x + set", {"matched": "site"}, "on x and set."),
         ("y ~ x + stratum", {"matched": "site"}, "on x."),
-        ("y ~ g", {"contrast": "g", "class_weight": "balanced"}, "risks of the reweighted classes"),
+        ("y ~ g", {"contrast": "g", "class_weight": "balanced"}, "corrected for the class weights"),
         ("y ~ x", {"C": 1}, "no intervals or tests"),
     ],
 )

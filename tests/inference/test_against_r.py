@@ -24,7 +24,8 @@ def test_formulas(formula, tmp_path):
 
 
 def test_intervals_tests_and_diagnostics():
-    analysis, expected = ogive.fit(PLAIN, TABLE, intervals="profile", tests=True), R["plain"]
+    analysis = ogive.fit(PLAIN, TABLE, intervals="profile", tests=True, classical=True)
+    expected = R["plain"]
     assert_allclose(analysis.coefficient_table()[["low", "high"]], expected["profile"], atol=1e-7)
     assert_allclose(analysis.term_tests().chi2, expected["chi2"], rtol=1e-8)
     assert_allclose(analysis.influence().T, [expected["leverage"], expected["cook"]], rtol=1e-7)

@@ -70,15 +70,19 @@ def shops(count=40):
 def test_the_weak_prior_is_the_documented_one_and_is_named(no_firth):
     table = shops()
     pure = table.groupby("shop").y.nunique().loc[lambda counts: counts == 1].index
-    analysis = ogive.fit("y ~ shop + price", table)
+    analysis = ogive.fit("y ~ shop + price", table, classical=True)
     assert analysis.separated == [f"shop[T.{level}]" for level in pure]
     assert "prior" in analysis.method
     found = analysis.coefficient_table().set_index("term")
     X = smf.logit("y ~ shop + price", table).exog
-    precision = found.index.isin(analysis.separated) / 2.5**2
+    # The projection of the linear predictor on the separated levels, as in docs/statistics.md.
+    open_columns = X[:, found.index.isin(analysis.separated)]
+    u = np.linalg.qr(open_columns - open_columns.mean(axis=0))[0] * np.sqrt(len(X))
+    coordinates = u.T @ X / len(X)
+    precision = coordinates.T @ ((u.T * (u**2).sum(axis=1)) @ u / len(X)) @ coordinates / 2.5**2
     p = special.expit(X @ found.estimate)
-    np.testing.assert_allclose(X.T @ (table.y - p), precision * found.estimate, atol=1e-5)
-    information = (X.T * p * (1 - p)) @ X + np.diag(precision)
+    np.testing.assert_allclose(X.T @ (table.y - p), precision @ found.estimate, atol=1e-5)
+    information = (X.T * p * (1 - p)) @ X + precision
     np.testing.assert_allclose(found.se, np.sqrt(np.linalg.inv(information).diagonal()), rtol=1e-6)
     assert list(found.index[found.p.isna()]) == list(found.index[found.low.isna()])
     assert list(found.index[found.p.isna()]) == analysis.separated

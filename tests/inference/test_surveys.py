@@ -12,7 +12,7 @@ DESIGN = {"sampling_weights": "s", "cluster": "site", "strata": "stratum"}
 
 
 def test_it_has_the_numbers_of_svyglm_though_a_unit_loses_all_its_rows():
-    analysis = ogive.fit(FORMULA, STUDY, tests=True, **DESIGN)
+    analysis = ogive.fit(FORMULA, STUDY, tests=True, classical=True, **DESIGN)
     assert STUDY.query("site == 7").gappy.isna().all()
     assert_same_fit(analysis, FAMILIES["survey"])
     assert analysis.tests[2].p == pytest.approx(FAMILIES["survey"]["p"], 1e-6)

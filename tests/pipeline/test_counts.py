@@ -20,7 +20,7 @@ WAYS = [
 
 @pytest.mark.parametrize(("target", "options"), WAYS)
 def test_every_way_gives_the_numbers_of_glm(target, options):
-    analysis = ogive.fit(target, TABLE, **options)
+    analysis = ogive.fit(target, TABLE, classical=True, **options)
     assert_same_fit(analysis, R)
     assert (analysis.deviance, analysis.dispersion) == pytest.approx(
         (R["deviance"], R["dispersion"])

@@ -135,6 +135,11 @@ class Analysis(PaperResults):
         column of 0 and 1 the change between them. What the data cannot estimate is NaN.
         """
         claims = self._probability_claims("A marginal effect's interval")
+        if not claims.has_risks:
+            raise InputError(
+                "A marginal effect needs each level's own risk, which levels so small do not show. "
+                "Give them a random effect, as in (1 | site), in place of their term."
+            )
         source, shown = self.problem.source, self.model.family.reported_classes
         population = Population.of(self.problem, self.model, "A marginal effect")
         averages = Averages(population.model, _spreads(self.model, source))

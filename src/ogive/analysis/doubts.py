@@ -12,7 +12,7 @@ from ogive.model import Model
 from ogive.pipeline import Problem, Source, units_of, with_codes
 from ogive.pipeline.order import looks_ordered
 from ogive.pipeline.spec import Network
-from ogive.results import Doubt
+from ogive.results import Doubt, Fit
 from ogive.search import balanced_sample, screen, screened_rows
 from ogive.tables import listed
 from ogive.terms import Category, Curve, Inputs, Matrix, Number, Terms
@@ -24,7 +24,7 @@ _MOST_COLLINEAR_COLUMNS, _MOST_GROUPS = 500, 3
 _LARGE_COUNT = 5
 
 
-def find_doubts(model: Model, source: Source, aliased: list[str], gappy: list[str]) -> list[Doubt]:
+def find_doubts(model: Model, source: Source, fit: Fit, gappy: list[str]) -> list[Doubt]:
     """Columns that give away the target, nearly collinear ones, and matched sets as levels.
 
     The `gappy` columns gave it away by gaps, whose rows were dropped.
@@ -44,8 +44,9 @@ def find_doubts(model: Model, source: Source, aliased: list[str], gappy: list[st
         doubts.insert(0, Doubt("leak", tuple(gappy), sentence))
     if len(model.layers) == 1:  # a network has no coefficients to misread
         some = inputs.take(spread_over(len(labels), size))
-        doubts += _collinear(terms, some, aliased)
-    if model.family.event is not None and len(rows) == len(source) and model.matched is None:
+        doubts += _collinear(terms, some, fit.aliased)
+    is_within_sets = model.matched or (fit.bias and fit.bias.remedy == "conditioning")
+    if model.family.event is not None and len(rows) == len(source) and not is_within_sets:
         doubts += _matched(terms, inputs, labels, weights)
     return doubts
 

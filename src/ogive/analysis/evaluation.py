@@ -17,7 +17,16 @@ from ogive.files import PathLike, paths_among, require_writable
 from ogive.inference.calibration import calibration
 from ogive.io.piece import Piece, joined_pieces, rows_at
 from ogive.kernels.threads import threads
-from ogive.metrics import Metrics, Totals, bin_scores, concordance, measure, metrics_of, totals
+from ogive.metrics import (
+    Metrics,
+    Totals,
+    bin_scores,
+    concordance,
+    hit_rate,
+    measure,
+    metrics_of,
+    totals,
+)
 from ogive.model import Baseline, Model, Stability, as_model, scored
 from ogive.model.baseline import Tally, on_outside
 from ogive.objectives import pilot_size
@@ -311,7 +320,11 @@ def metrics_for(model: Model, scores: Floats, rows: Observations, classical: boo
     members = np.sqrt(weights) if sets.counts is None else weights
     area = concordance(scores[:, 0], events, members, rows.table.levels(model.matched).codes)
     gini = None if area is None else 2 * area - 1
-    return replace(metrics, auc=area, auc_se=None, auc_ci=None, gini=gini, ks=None, lift=None)
+    counts = np.ones(len(rows)) if sets.counts is None else weights
+    hits = hit_rate(scores[:, 0], events, counts, sets.codes, weights) if events.any() else 0.0
+    return replace(
+        metrics, accuracy=hits, auc=area, auc_se=None, auc_ci=None, gini=gini, ks=None, lift=None
+    )
 
 
 def assess(model: Model, scores: Floats, rows: Observations, classical: bool) -> Metrics:

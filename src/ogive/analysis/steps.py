@@ -217,7 +217,7 @@ def _analysis(
     count = len(shown) if source.read is None else len(source)
     scored, holdout, drift = [kept("the training rows", shown, scores, count)], None, None
     model = with_baseline(model, source, shown, scores)
-    doubts = find_doubts(model, source, fit.aliased, gappy)
+    doubts = find_doubts(model, source, fit, gappy)
     remarks = [*(doubt.sentence for doubt in doubts), *rows.table.remarks, *source.remarks]
     if roles.weights:
         remarks.append(f"The weights are counts of {source.total_weight:,.0f} observations.")

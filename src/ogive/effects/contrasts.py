@@ -35,7 +35,7 @@ def contrast(
     fit.design_at(column, np.array(settings))  # for its refusals
     groups = dict(_groups(fit.rows, by))
     risks: list[_Risks] = []
-    if fit.model.matched is None:
+    if fit.has_risks:
         for problem, model in fit.each_table():
             population = Population.of(problem, model, "A standardised risk")
             sums = partial(_risks, population, column, pairs, by)
@@ -193,12 +193,13 @@ def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats, Floats
 
 def _remarks(fit: Fitted, column: str, values: list[float], found: list[Contrast]) -> Iterator[str]:
     yield from fit.extrapolation(column, values)
-    if fit.model.matched is not None:
-        yield "Matched sets show no risks, so a contrast has only its conditional odds ratio."
+    if not fit.has_risks:
+        sets = "Matched sets" if fit.model.matched else "Small levels with their own intercepts"
+        yield f"{sets} show no risks, so a contrast has only its conditional odds ratio."
         return
     some = f"Some contrasts of {column!r}"
-    if fit.inference.fills_gaps:
-        yield f"Contrasts have no limits after filling. {option('missing', 'impute')} gives them."
+    if fit.inference.withheld:
+        yield f"Contrasts have no limits: {fit.inference.withheld}."
     elif fit.inference.estimate.is_firth and fit.inference.intervals != "wald":
         yield (
             "Standardised risks have no limits under Firth's estimate: they have no profile "

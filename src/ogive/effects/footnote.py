@@ -47,7 +47,7 @@ def footnote(
         yield f"No crude OR can be estimated for {lacking}."
     if any(own and own.low is None for row in rows for own in (row.crude, row.adjusted)):
         cause = "separated outcomes" if separating or results.separated else "one cluster or row"
-        cause = "filled values" if fit.inference.fills_gaps else cause
+        cause = "a biased estimate" if fit.inference.withheld else cause
         yield f"An OR without a CI rests on {cause}."
 
 

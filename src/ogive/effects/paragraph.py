@@ -93,10 +93,14 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
         count = np.count_nonzero((cases > 0) & (cases < sizes))
         way = f"the exact likelihood within the {count:,} sets of {named(roles.matched)}"
         way += " that have both outcomes" if count < np.count_nonzero(sizes) else ""
+    elif results.bias and results.bias.remedy == "conditioning":
+        way = f"the conditional likelihood within the levels of {named(str(results.bias.column))}"
     elif roles.sampling_weights:
         way = "maximum pseudo-likelihood"
     elif results.variations:
         way += f" with {'adaptive quadrature' if len(results.random) == 1 else _LAPLACE}"
+    if results.bias and results.bias.remedy == "correction":
+        way += " with a correction of its first-order bias"
     yield f"The model is {_kind(problem)}, fitted by {way}."
     if effects := [
         f"{'an intercept' if r.term == 'Intercept' else f'a slope of {r.term}'} by {named(r.group)}"

@@ -3,7 +3,7 @@
 | Where | What is withheld |
 |---|---|
 | A quantity rests on one cluster | Its error, and all that follows from it |
-| Missing values were filled | All errors, intervals and tests |
+| Missing values were filled, or small levels leave a bias | All errors, intervals and tests |
 | Firth's estimate | Wald's p-values; those given are from the penalised likelihood |
 | A quantity rests on separated rows | Wald's limits and p-value |
 | Sandwich, survey or pooled errors | Likelihood-ratio tests and profile intervals |
@@ -19,6 +19,7 @@ from scipy import sparse, special
 from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError, option
+from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Combinations, Estimate
 from ogive.inference.pooling import Pooled
@@ -29,10 +30,6 @@ _PROFILE_BUDGET = 1.5e10
 # Against the cost of the estimate itself.
 _P_VALUE_COST, _INTERVAL_COST = 0.4, 1.2
 _LEAST_ADDED = 0.1  # of a variance; without it an interval still covers 93.8%
-_ON_FILLING = (
-    "Filling missing values serves for prediction, but leaves a confounder partly unadjusted, so "
-    f"there are no standard errors, intervals or tests. {option('missing', 'impute')} gives them."
-)
 
 
 class Claims(NamedTuple):
@@ -64,11 +61,28 @@ class Inference:
     covariance: Covariance
     fills_gaps: bool = False
     intervals: Literal["wald", "profile"] | None = None
+    bias: Bias | None = None
+
+    @property
+    def withheld(self) -> str | None:
+        """Why there are no standard errors, intervals or tests at all, as a clause."""
+        if self.fills_gaps:
+            return (
+                "filling missing values leaves a confounder partly unadjusted. It serves for "
+                f"prediction; for inference, give {option('missing', 'impute')}"
+            )
+        if self.bias and self.bias.remedy is None:
+            return (
+                f"an intercept for each small level of {self.bias.column!r} exaggerates the other "
+                f"coefficients. Merge the levels, or give them as {option('cluster')} or as "
+                f"{option('matched')} sets in place of a term"
+            )
+        return None
 
     @property
     def is_regular(self) -> bool:
         """Whether Wald's intervals can bear a claim about anything in the model."""
-        return self.estimate.separation is None and not self.fills_gaps
+        return self.estimate.separation is None and not self.withheld
 
     @property
     def matrix(self) -> Floats:
@@ -81,14 +95,15 @@ class Inference:
         """Refuse `what`, a likelihood-ratio test, if the likelihood is not to be trusted."""
         if not self.covariance.uses_likelihood:
             raise InputError(
-                f"{what} rests on the likelihood, which sandwich and pooled errors do not trust."
+                f"{what} rests on the likelihood, which this fit's errors do not. Its "
+                "term_tests() are Wald's, and hold."
             )
         self.require_tests(what)
 
     def require_tests(self, what: str) -> None:
         """Refuse `what`, a test of any kind, if its p-value would be wrong."""
-        if self.fills_gaps:
-            raise InputError(f"{what} is not valid here: filled gaps make p-values wrong.")
+        if self.withheld:
+            raise InputError(f"{what} is not valid here: {self.withheld}.")
 
     def wald(
         self,
@@ -117,7 +132,7 @@ class Inference:
         is_bounded: bool = False,
     ) -> Claims:
         estimate = self.estimate
-        if self.fills_gaps:
+        if self.withheld:
             errors = np.full_like(errors, np.nan)
         trusted = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -181,7 +196,7 @@ class Inference:
         It is Wald's, or under Firth's estimate the penalised likelihood's.
         """
         estimate = self.estimate
-        if self.fills_gaps or not len(values):
+        if self.withheld or not len(values):
             return math.nan, math.nan
         if estimate.is_firth:
             chi2 = deviance_at_zero(estimate, combinations, values)
@@ -205,8 +220,9 @@ class Inference:
             progress.report("likelihood-ratio test %d of %d", done, len(tested))
             combination = estimate.to_values[[j]]
             claims.p[j] = self.ratio_p(deviance_at_zero(estimate, combination), 1, combination)
-        if self.fills_gaps:
-            return CoefficientClaims(claims, "No intervals.", remarks=[_ON_FILLING])
+        if self.withheld:
+            remark = f"There are no standard errors, intervals or tests: {self.withheld}."
+            return CoefficientClaims(claims, "No intervals.", remarks=[remark])
         remarks = list(self.covariance.remarks)
         lacking = np.isnan(claims.low + claims.high) & ~np.isnan(claims.se)
         if lost := np.count_nonzero(lacking[profiled]):
@@ -227,7 +243,7 @@ class Inference:
         every = np.arange(len(estimate.values))
         none = every[:0]
         testable = every if estimate.is_firth else none
-        if self.fills_gaps or self.intervals == "wald" or not (estimate.is_firth or self.intervals):
+        if self.withheld or self.intervals == "wald" or not (estimate.is_firth or self.intervals):
             return none, none
         if self.intervals == "profile" or estimate.separating is None:
             return every, testable

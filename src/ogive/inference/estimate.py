@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,6 +14,7 @@ from ogive.families import as_logit
 from ogive.fitting import Solver, find_minimum, recentred
 from ogive.inference.basis import Basis, find_basis
 from ogive.inference.likelihood import Firth, Likelihood, Shrunk
+from ogive.inference.prior import prior_precision
 from ogive.inference.runaway import EXACT_TOL, by_newtons_method, descend, start_of
 from ogive.inference.separation import Separation, find_separation, plainly_finite
 from ogive.objectives import MOST_HESSIAN_SIZE, Block, Costs, Data, LogisticObjective, Penalty
@@ -43,8 +44,6 @@ class Estimate:
     likelihood: Likelihood
     point: Point
     separation: Separation | None = None
-    #: The standard deviation of the weak prior, in log-odds for a level or a number's own.
-    prior_spread: ClassVar = 2.5
 
     @property
     def separating(self) -> Ints | None:
@@ -152,31 +151,34 @@ class Estimate:
         return replace(self, likelihood=penalised, point=found.point)
 
     def shrunk(self) -> "Estimate":
-        """The estimate under a weak normal prior on the columns that separation leaves open."""
+        """The estimate under a weak normal prior on what separation leaves open."""
         if self.separation is None:
             return self
         basis, fit_intercept = self.basis, self.likelihood.fit_intercept
         plain = Likelihood(basis.columns, fit_intercept)
-        is_open = plain.coefficients(np.abs(self.separation.flat).max(axis=1)).max(axis=0) > 0
-        ridge = is_open[1:] * (_ordinary_spreads(basis.columns) / self.prior_spread) ** 2
+        by_column = prior_precision(
+            basis.columns, plain.layout, self.separation.flat, fit_intercept
+        )
+        precision = by_column
+        if basis.working is not basis.columns:
+            precision = basis.to_columns.T @ by_column @ basis.to_columns
+        precision = precision[np.ix_(plain.layout.columns, plain.layout.columns)]
         if not plain.is_logit:
-            to_columns = plain.layout.transformed(basis.to_columns)
-            pulls = np.append(0.0, ridge)[plain.layout.columns, None] * to_columns
-            shrunk = Shrunk(basis.working, fit_intercept, to_columns.T @ pulls)
+            shrunk = Shrunk(basis.working, fit_intercept, precision)
             point = descend(shrunk, start_of(shrunk), Solver())
             return replace(self, likelihood=shrunk, point=point)
-        objective = LogisticObjective(basis.columns, Penalty(ridge), fit_intercept)
-        found = find_minimum(objective, solver := Solver(tol=EXACT_TOL))
-        if not found.converged:
-            raise solver.shortfall(found.history)
-        held = objective.ridge > 0
-        first = 0 if fit_intercept else 1
-        root = np.sqrt(objective.ridge[held, None]) * basis.to_columns[held, first:]
         # The prior treats all classes alike.
         loadings = np.transpose([group.loadings for group in plain.layout.groups])
         by_class = loadings.T @ basis.columns.logit.balanced(loadings)
-        shrunk = Shrunk(basis.working, fit_intercept, np.kron(by_class, root.T @ root))
-        point = shrunk.evaluate(basis.to_working(plain.layout, plain.variables(found.point.x)))
+        precision *= by_class[np.ix_(plain.layout.members, plain.layout.members)]
+        shrunk = Shrunk(basis.working, fit_intercept, precision)
+        # From afar Newton's method would stall on extreme values, which a ridge's solvers get past.
+        is_open = plain.coefficients(np.abs(self.separation.flat).max(axis=1)).max(axis=0) > 0
+        ridge = Penalty((is_open * by_column.diagonal())[1:])
+        near = find_minimum(LogisticObjective(basis.columns, ridge, fit_intercept), Solver())
+        start = basis.to_working(plain.layout, plain.variables(near.point.x))
+        # Beside extreme values, rounding ends the last steps before any test of them would.
+        point = minimize(shrunk, start, newton, EXACT_TOL).point
         return replace(self, likelihood=shrunk, point=point)
 
     def without_huge_separated(self, data: Data) -> tuple[Data, int]:

@@ -149,6 +149,12 @@ class ProbabilityClaims:
     model: Model
     inference: Inference
 
+    @property
+    def has_risks(self) -> bool:
+        """Whether mean risks can be estimated, as they cannot within small sets or levels."""
+        bias = self.inference.bias
+        return self.model.matched is None and not (bias and bias.remedy == "conditioning")
+
     @cached_property
     def left_out(self) -> set[str]:
         """The input columns of which every term is aliased. The model is as if without them."""

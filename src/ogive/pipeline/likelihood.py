@@ -13,6 +13,7 @@ from ogive.arrays import Ints
 from ogive.errors import InputError, option
 from ogive.families import Layout
 from ogive.families.variation import Variation
+from ogive.inference.bias import Bias
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
@@ -21,6 +22,13 @@ from ogive.inference.pooling import pooled
 from ogive.inference.sandwich import observations
 from ogive.model import Model
 from ogive.pipeline import remarks as saying
+from ogive.pipeline.bias import (
+    WithinLevels,
+    corrected,
+    is_beyond_remedy,
+    small_levels,
+    within_levels,
+)
 from ogive.pipeline.counts import Misfit
 from ogive.pipeline.covariance import covariance_of, has_plain_weights, observation_weights
 from ogive.pipeline.problem import Problem
@@ -31,6 +39,7 @@ from ogive.tables import listed
 from ogive.terms import Term
 
 _FIRTH = "Firth's penalised likelihood."
+_CORRECTED = "Maximum likelihood, corrected for bias."
 _PRIOR = "A weak normal prior where the classes are separated."
 
 
@@ -45,6 +54,7 @@ class _Found:
     covariances: list[Covariance] = field(default_factory=list)
     variations: list[Variation] = field(default_factory=list)
     misfit: Misfit | None = None
+    bias: Bias | None = None
 
 
 def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
@@ -54,6 +64,11 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     how = _FIRTH if first.is_firth else rows.family.method(rows)
     if found.separated and not first.is_firth:
         how = f"{how} {_PRIOR}" if rows.family.is_tied else _PRIOR
+    if found.bias and found.bias.remedy == "conditioning":
+        how = f"Conditional likelihood within the levels of {found.bias.column!r}."
+        how += f" {_PRIOR}" if found.separated else ""
+    elif found.bias and found.bias.remedy == "correction":
+        how = f"{_CORRECTED} {_PRIOR}" if found.separated else _CORRECTED
     fit = Fit(_model(problem, found), how)
     if problem.is_replicate:
         return fit
@@ -72,8 +87,19 @@ def inference_of(problem: Problem, method: MaximumLikelihood) -> tuple[Model, In
     """Just the model and what may be claimed of it, for a family that is fitted as one."""
     found = (_pooled if problem.imputations else _found)(problem, method)
     (estimate,), (covariance,) = found.estimates, found.covariances
-    inference = Inference(estimate, covariance, _has_filled_values(problem), method.intervals)
-    return _model(problem, found), inference
+    return _model(problem, found), _inference(estimate, covariance, found, problem, method)
+
+
+def _inference(
+    estimate: Estimate,
+    covariance: Covariance,
+    found: _Found,
+    problem: Problem,
+    method: MaximumLikelihood,
+) -> Inference:
+    # The likelihood's profile lies about its own maximum, which is the biased estimate.
+    intervals = None if found.bias and method.intervals == "profile" else method.intervals
+    return Inference(estimate, covariance, _has_filled_values(problem), intervals, found.bias)
 
 
 def _has_filled_values(problem: Problem) -> bool:
@@ -105,12 +131,11 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
         problem.outline.features.labels(),
         found.estimates[0].basis,
     )
-    fills_gaps = _has_filled_values(problem)
     unestimable = _across_empty_cells(found.estimates[0], problem)
     rows, remarks, uncertainty = [], [], None
     n_profiled = 0
     for estimate, covariance in zip(found.estimates, found.covariances, strict=True):
-        inference = Inference(estimate, covariance, fills_gaps, method.intervals)
+        inference = _inference(estimate, covariance, found, problem, method)
         claimed = inference.coefficients()
         table = np.column_stack(claimed.claims)
         table[estimate.values_at(unestimable), 1:] = np.nan
@@ -133,11 +158,45 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
         unestimable=[names[j] for j in unestimable],
         remarks=remarks,
         covariance=found.covariances[-1],
+        bias=found.bias,
         inference=inference if len(found.estimates) == 1 else None,
     )
 
 
 def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
+    """One table's estimates and covariances, without the bias that many coefficients bring."""
+    if problem.spec.classical or method.firth is not None:
+        return _as_estimated(problem, method)
+    levels = small_levels(problem)
+    within = levels and within_levels(problem, method, levels)
+    if within and within.matters:
+        return _conditioned(problem, within)
+    found = _as_estimated(problem, method)
+    if problem.is_replicate:
+        return found
+    if levels and not within and is_beyond_remedy(levels, found.estimates[0]):
+        return replace(found, bias=Bias(None, levels.column))
+    if len(found.estimates) == 1 and (
+        both := corrected(found.estimates[0], found.covariances[0], problem)
+    ):
+        estimate, covariance = both
+        return replace(
+            found, estimates=[estimate], covariances=[covariance], bias=Bias("correction")
+        )
+    return found
+
+
+def _conditioned(problem: Problem, within: WithinLevels) -> _Found:
+    """Levels with only one outcome get the weak prior, and say nothing of the slopes."""
+    whole = maximum_likelihood(problem.data, problem.spec.fit_intercept, problem.spec.solver)
+    names = problem.outline.features.labels()
+    separated = [] if whole.separating is None else [names[j] for j in whole.separating]
+    estimate, covariance = within.joined(whole.shrunk())
+    bias = Bias("conditioning", within.levels.column)
+    return _Found([estimate], separated, covariances=[covariance], bias=bias)
+
+
+def _as_estimated(problem: Problem, method: MaximumLikelihood) -> _Found:
     found = _estimates(problem, method)
     if problem.is_replicate:
         return found
@@ -174,7 +233,10 @@ def _pooled(problem: Problem, method: MaximumLikelihood) -> _Found:
     separated = list(dict.fromkeys(name for found in each for name in found.separated))
     variations = map(Variation.pooled, zip(*(found.variations for found in each), strict=True))
     set_aside = max(found.set_aside for found in each)
-    return _Found([estimate], separated, set_aside, [covariance], [*variations], each[0].misfit)
+    bias = next((found.bias for found in each if found.bias), None)
+    return _Found(
+        [estimate], separated, set_aside, [covariance], [*variations], each[0].misfit, bias
+    )
 
 
 def _estimates(problem: Problem, method: MaximumLikelihood) -> _Found:

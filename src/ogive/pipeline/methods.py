@@ -24,6 +24,7 @@ from ogive.pipeline.spec import (
 )
 from ogive.pipeline.units import on_copies
 from ogive.results import Fit
+from ogive.terms.formula import Formula
 
 _STANDARDISED = (
     "The penalty falls on standardised numbers; the coefficients are in the original units."
@@ -60,7 +61,10 @@ def _fit(problem: Problem, solution: Solution, method: str, C: float, **more: ob
 
 def _scales(problem: Problem) -> tuple[float | Floats, list[str]]:
     """What the columns are divided by for a penalty, and a remark if they are."""
-    if problem.spec.terms == "decided":
+    spec = problem.spec
+    # A formula's own C is for its columns as written. One that ogive chooses has no such units.
+    is_chosen = isinstance(spec.terms, Formula) and isinstance(spec.method, CrossValidated)
+    if spec.terms == "decided" or is_chosen:
         return problem.data.standardisation()[1], [_STANDARDISED]
     return 1.0, []
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ogive.errors import option
-from ogive.inference.estimate import Estimate
 from ogive.inference.pooling import Pooled
+from ogive.inference.prior import SPREAD
 from ogive.pipeline.problem import Problem
 from ogive.pipeline.tests import can_test_sharing
 from ogive.results import Fit
@@ -36,7 +36,7 @@ def about(fit: Fit, problem: Problem, set_aside: int) -> Iterator[str]:
             f"{option('strata')} only changes the errors, as a survey's design does. If rows were "
             f"matched within {roles.strata!r}, give {option('matched', roles.strata)} instead."
         )
-    for remarks in (_on_dispersion, _on_order, _on_sets, _on_groups, _on_imputations):
+    for remarks in (_on_bias, _on_dispersion, _on_order, _on_sets, _on_groups, _on_imputations):
         yield from remarks(fit, problem)
 
 
@@ -44,21 +44,38 @@ def _on_separation(fit: Fit, problem: Problem) -> str:
     instead = "Firth's estimate is finite; trust its intervals more than its odds ratios."
     if not fit.method.startswith("Firth"):
         prior = (
-            f"terms concerned have a normal prior, whose spread is {Estimate.prior_spread} in "
+            f"terms concerned have a normal prior, whose spread is {SPREAD} in "
             "log-odds for a level or a number's standard deviation. Their sizes owe much to it."
         )
         instead = (
             f"Firth's estimate is impractical here, so the {prior} {option('firth', True)} insists "
             "on Firth's."
         )
-        if problem.imputations or (
-            fit.inference and not fit.inference.estimate.likelihood.is_logit
+        if (
+            problem.imputations
+            or fit.bias
+            or (fit.inference and not fit.inference.estimate.likelihood.is_logit)
         ):
             instead = f"The {prior}"
     return (
         f"The classes are separated by {listed(fit.separating, 10)}: some rows are predicted "
         f"perfectly, so maximum likelihood would send coefficients to infinity. {instead}"
     )
+
+
+def _on_bias(fit: Fit, problem: Problem) -> Iterator[str]:
+    switch = f"{option('classical', True)} gives that estimate"
+    if fit.bias and fit.bias.remedy == "conditioning":
+        yield (
+            f"The levels of {fit.bias.column!r} are many and small, so maximum likelihood would "
+            f"exaggerate the other odds ratios; {switch}. Those here compare rows within a level, "
+            f"as {option('matched', fit.bias.column)} does without a coefficient for each."
+        )
+    elif fit.bias and fit.bias.remedy == "correction":
+        yield (
+            "With so many coefficients for these rows, maximum likelihood would exaggerate the "
+            f"odds ratios; {switch}. Those here have that bias taken off."
+        )
 
 
 def _on_dispersion(fit: Fit, problem: Problem) -> Iterator[str]:

@@ -30,11 +30,9 @@ def loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
 
 def _outermost(terms: Terms) -> Iterator[tuple[str, Ints]]:
     """The name and places of each term that is not part of a larger one."""
-    factors = [{factor.name for factor in term.factors} for term in terms.terms]
-    for (term, at), names in zip(terms.placed(), factors, strict=True):
-        if not any(names < other for other in factors):
-            progress.report("testing %s", term.name)
-            yield term.name, np.arange(at.start, at.stop)
+    for term, places in terms.outermost():
+        progress.report("testing %s", term.name)
+        yield term.name, places
 
 
 def _test(name: str, df: int, chi2: float, p: float) -> TermTest:

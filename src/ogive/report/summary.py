@@ -91,7 +91,7 @@ def likelihood_line(results: Results) -> str:
     return ", ".join(form.format(value) for form, value in figures.items() if value is not None)
 
 
-def metrics_table(sides: dict[str, Metrics]) -> TextTable:
+def metrics_table(model: Model, sides: dict[str, Metrics]) -> TextTable:
     """The overall metrics, with a column for each set of rows."""
 
     def cells(m: Metrics) -> list[str]:
@@ -104,6 +104,8 @@ def metrics_table(sides: dict[str, Metrics]) -> TextTable:
     if len(next(iter(sides.values())).per_class) > 2:
         names[1:5] = [f"{name} (mean)" for name in names[1:5]]
     rows = [list(row) for row in zip(names, *map(cells, sides.values()), strict=True)]
+    if model.matched is not None:  # most of a set's rows are rightly not chosen by any model
+        rows[:4] = [["Hit rate", *rows[0][1:]]]
     further = {"KS": "ks", "Gini": "gini"}
     further |= {f"Calibration {part}": f"calibration_{part}" for part in ("slope", "intercept")}
     for name, key in further.items():
@@ -177,7 +179,7 @@ def summary_parts(results: Results) -> list[Passage]:
     parts += [finding_table(results.findings)] if results.findings else coefficient_tables(results)
     parts += [card_table(results.model)] if results.model.card else []
     parts += [*random_tables(results), *tables_of_tests(results), *paper_tables(results)]
-    parts += [Text([likelihood_line(results)]), metrics_table(sides(results))]
+    parts += [Text([likelihood_line(results)]), metrics_table(results.model, sides(results))]
     if results.holdout and (results.model.card or results.is_later):
         parts += ranking_tables(results.holdout, results.stability, "held-out rows")
     parts += [Text([text for text in results.remarks if text not in doubts], bullets=True)]
@@ -188,7 +190,8 @@ def summary_parts(results: Results) -> list[Passage]:
 def evaluation_parts(performance: Performance) -> list[Passage]:
     """What the summary of an evaluation shows."""
     metrics = performance.metrics
-    tables = [metrics_table({f"{metrics.n:,} rows": metrics}), *class_tables(metrics)]
+    tables = [metrics_table(performance.model, {f"{metrics.n:,} rows": metrics})]
+    tables += class_tables(metrics) if performance.model.matched is None else []
     tables += ranking_tables(metrics, performance.stability)
     return [Text([title(performance.model)]), *tables, Text(performance.remarks, bullets=True)]
 

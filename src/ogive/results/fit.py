@@ -13,6 +13,7 @@ from ogive.families import Layout
 from ogive.families.variation import Variation
 from ogive.fitting import Solution, Solver
 from ogive.fitting.path import Validation
+from ogive.inference.bias import Bias
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
 from ogive.inference.dispersion import Dispersion
@@ -159,6 +160,7 @@ class Fit:
     inference: Inference | None = None
     #: That of `inference`; or of the last part, if the classes are fitted separately.
     covariance: Covariance | None = None
+    bias: Bias | None = None
 
     @property
     def separating(self) -> list[str]:

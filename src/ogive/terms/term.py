@@ -154,6 +154,14 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """Each term with its slice."""
         return zip(self.terms, self.slices, strict=True)
 
+    def outermost(self) -> Iterator[tuple[Term, Ints]]:
+        """Each term that is not part of a larger one, with its coefficients' places."""
+        factors = [{factor.name for factor in term.factors} for term in self.terms]
+        products = [names for names in factors if len(names) > 1]
+        for (term, at), names in zip(self.placed(), factors, strict=True):
+            if not any(names < product for product in products):
+                yield term, np.arange(at.start, at.stop)
+
     @property
     def width(self) -> int:
         """The number of coefficients for one score, with the intercept."""

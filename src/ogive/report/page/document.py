@@ -117,14 +117,16 @@ def _first_view(views: list[View], found: Predictions, odds: dict[str, Forest]) 
 
 
 def _metrics_table(model: Model, sides: dict[str, Metrics]) -> TextTable:
-    table = summary.metrics_table(sides)
+    table = summary.metrics_table(model, sides)
     at_threshold, others = table.rows[:4], table.rows[4:]
     note = "Lower is better for log-loss and the Brier score."
-    if model.positive_name and not model.matched:
+    if model.matched:
+        note += " The hit rate is the share of cases that it ranks at the top of their sets."
+    elif model.positive_name:
         note += f" Accuracy, precision, recall and F1 are at the threshold {model.threshold:g}."
     table = replace(table, title="Measures", note=note)
-    if headline.ranking_leads(model, [*sides.values()][-1]):
-        return replace(table, rows=others if model.matched else others + at_threshold)
+    if not model.matched and headline.ranking_leads(model, [*sides.values()][-1]):
+        return replace(table, rows=others + at_threshold)
     return table
 
 
