@@ -1,7 +1,6 @@
 """The method in plain sentences, each of which is true of the one fit."""
 
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from ogive.pipeline.spec import MaximumLikelihood
 from ogive.results import Results
 from ogive.tables import counted
 from ogive.terms import Curve, Gap, Matrix
+from ogive.version import __version__
 
 _MOST_NAMES = 100
 _LAPLACE = "Laplace's approximation"
@@ -26,7 +26,7 @@ def joined(names: Sequence[str]) -> str:
 def methods_paragraph(problem: Problem, results: Results) -> str:
     """For the methods section of a paper."""
     sentences = [_what(results), *how_estimated(problem, results), *_further(problem, results)]
-    sentences += [rows_used(problem, results), f"We used ogive {version('ogive')}."]
+    sentences += [rows_used(problem, results), f"We used ogive {__version__}."]
     return " ".join(sentences)
 
 
