@@ -5,8 +5,10 @@ import gzip
 import io
 import json
 import lzma
+import re
 import struct
 from datetime import date, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -194,7 +196,8 @@ def test_text_in_another_encoding(path, read):
     with open(path, "rb") as file:
         data = file.read().replace(b"Z_rich", b"Z\xfcrich")
     with pytest.raises(InputError, match="Name it with encoding"):
-        read(data)
+        read(data, encoding="utf-8")
+    assert read(data).column("S").levels == ("Zürich",)
     assert read(data, encoding="latin-1").column("S").levels == ("Zürich",)
 
 
@@ -215,3 +218,95 @@ def test_refusals(people, path, read, monkeypatch):
     monkeypatch.setattr("ogive.limits.free_memory", lambda: 10_000)
     with pytest.raises(InputError, match=r"cannot be streamed.*GB of memory"):
         read(saved.getvalue())
+
+
+def labelled(path, codes, labels):
+    table = pd.DataFrame({"q": list(codes)})
+    pyreadstat.write_sav(table, path, variable_value_labels={"q": labels})
+    return read_table(path)
+
+
+def test_a_code_without_a_label_is_a_level(path):
+    table = labelled(path, [1, 2, 10, 11], SITES)
+    assert table.column("q").levels == ("west", "east", "north", "11")
+    assert "labels for 3 of its 4 values" in table.remarks[0]
+
+
+def test_a_scale_with_anchors_is_numbers(path):
+    labels = {1: "Low", 3: "Middle", 5: "High", 8: "Don't know", 9: "Refused"}
+    table = labelled(path, [1, 2, 3, 4, 5, 8, 9], labels)
+    assert_array_equal(table.column("q").values, [1, 2, 3, 4, 5, NAN, NAN])
+    assert_array_equal(table.numbers("q"), [1, 2, 3, 4, 5, NAN, NAN])
+    assert "'9: Refused'" in table.remarks[1]
+
+
+@pytest.mark.parametrize("version", [114, 117])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Казань", "Москва"]),
+        ("cp1252", ["Genève", "Zürich"]),
+        ("cp1252", ["Bogotá", "São Paulo"]),
+        ("utf-8", ["Kraków", "Łódź"]),
+        ("euc_kr", ["부산광역시", "서울특별시"]),
+        ("shift_jis", ["とうきょう", "大阪府"]),
+    ],
+)
+def test_text_of_old_stata(path, version, encoding, words):
+    stored = [word.encode(encoding).decode("latin-1") for word in words]
+    table = pd.DataFrame({"s": stored, "q": [1, 2]})
+    labels = {"q": dict(enumerate(stored, 1))}
+    table.to_stata(path, write_index=False, version=version, value_labels=labels)
+    for read in (read_table(path), read_table(path, encoding=encoding)):
+        assert read.text("s").to_list() == read.text("q").to_list() == words
+
+
+def test_a_mistyped_date_is_refused_only_if_used(path):
+    table = pd.DataFrame({"seen": [13.9e9, 6.3e12, 13.8e9], "x": [1, 2, 3], "t": [1e15] * 3})
+    pyreadstat.write_sav(table, path, variable_format={"seen": "DATE11", "t": "DATE11"})
+    read = read_table(path)
+    assert read.column("x").values.tolist() == [1, 2, 3]
+    with pytest.raises(InputError, match=r"'seen' has .* in row 2.*thousands of years"):
+        read.column("seen")
+    assert not read.column("t").is_date
+    assert "read as numbers" in read.remarks[0]
+
+
+COUNTS = pd.DataFrame({"E": [0, 0, 1, 1], "Y": [0, 1, 0, 1], "N": [90, 10, 60, 40]})
+
+
+def save_weighted(table, path, place, **options):
+    """As under WEIGHT BY, which puts the variable's place among the records in the header."""
+    pyreadstat.write_sav(table, path, **options)
+    content = bytearray(Path(path).read_bytes())
+    struct.pack_into("<i", content, 76, place)
+    Path(path).write_bytes(content)
+
+
+def test_the_weight_in_force_counts_cases(path):
+    table = COUNTS.assign(note="a text of three records")[["note", "E", "Y", "N"]]
+    save_weighted(table, path, 6, column_labels={"E": "Exposed"}, missing_ranges={"Y": [9]})
+    analysis = ogive.fit("Y ~ E", path)
+    assert analysis.coefficients[1].estimate == pytest.approx(np.log(6))
+    assert analysis.coefficients[1].se == pytest.approx(np.sqrt((1 / COUNTS.N).sum()))
+    assert any("'N' as its weight" in remark for remark in analysis.remarks)
+    assert ogive.fit("Y ~ E", path, ignore="N").coefficients[1].estimate == pytest.approx(0)
+
+
+def test_the_weight_in_force_of_a_portable_file(path):
+    pyreadstat.write_por(COUNTS, path)
+    text = re.sub(rb"[\r\n]", b"", Path(path).read_bytes())
+    text = re.sub(rb"43/5\w+/", rb"\g<0>61/N", text, count=1) + b"Z" * 76
+    Path(path).write_bytes(b"".join(text[k : k + 80] + b"\r\n" for k in range(0, len(text), 80)))
+    assert ogive.fit("Y ~ E", path).coefficients[1].estimate == pytest.approx(np.log(6))
+
+
+def test_the_weight_in_force_of_a_survey(people, path):
+    weighted = people.assign(w=people.age / 45)
+    save_weighted(weighted, path, 4)
+    expected = ogive.fit("y", weighted, sampling_weights="w").coefficient_table()
+    pd.testing.assert_frame_equal(ogive.fit("y", path).coefficient_table(), expected)
+    save_weighted(people.assign(w=people.age), path, 4)
+    with pytest.raises(InputError, match="weighted by 'w', whose whole numbers"):
+        ogive.fit("y", path)
+    assert ogive.fit("y ~ age", path, weights="w").model.weights == "w"

@@ -79,3 +79,10 @@ def test_digits_are_dates_only_on_request(written):
     assert written(["1.2.10", "1.3.11"]).column("x").levels == ("1.2.10", "1.3.11")
     with pytest.raises(InputError, match="not a date"):
         written(["45322"]).dates("x")
+
+
+def test_two_digit_years_that_wrap_around_are_refused(written):
+    births = [f"1/31/{year}" for year in range(30, 60)]
+    with pytest.raises(InputError, match=r"'1/31/39'.*2039.*four digits"):
+        written(births).column("x")
+    assert written([*births[10:], "1/31/24"]).column("x").is_date

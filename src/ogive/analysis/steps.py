@@ -43,6 +43,7 @@ from ogive.pipeline import (
     table_source,
 )
 from ogive.pipeline.signs import as_fitted
+from ogive.pipeline.reading import weights_in_force
 from ogive.pipeline.sparse import require_named_features, sparse_route
 from ogive.pipeline.spec import MaximumLikelihood, Spec
 from ogive.results import coefficients_of
@@ -84,6 +85,8 @@ def fit(
     require_writable([out, report, table, figure], inputs)
     progress.report("reading")
     with threads(), opened(data, **given.reading) as rows:
+        if stored_weights := weights_in_force(rows, keywords):
+            given = Keywords(keywords | stored_weights, table, figure)
         given.set_apart(rows.origin.row_names)
         analysis = _analyse(rows, target, given, paths_among(*inputs, out))
     if out is not None:

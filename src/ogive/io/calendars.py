@@ -52,12 +52,16 @@ def calendar_of(display: str, calendars: tuple[Calendar, ...]) -> Calendar | Non
     return next(fitting, None)
 
 
-def as_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
-    """The moments at which the counted steps begin; or the counts, if they cannot be dates."""
+def are_too_far(counts: pl.Series, calendar: Calendar) -> pl.Series:
+    """Which counts lie so many thousands of years from the epoch that they cannot be dates."""
     size = calendar.size or 365 * _DAY // calendar.per_year
+    return (counts.cast(pl.Float64).abs() > _FARTHEST / size).fill_null(False)
+
+
+def as_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
+    """The moments at which the counted steps begin. None of the counts may be too far."""
+    size = calendar.size
     steps = counts.cast(pl.Float64)
-    if (steps.abs() > _FARTHEST / size).any():
-        return counts
     whole = steps.floor().cast(pl.Int64)
     if calendar.size:
         elapsed = whole * size + ((steps - whole) * size).round().cast(pl.Int64)

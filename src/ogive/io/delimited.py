@@ -7,25 +7,17 @@ from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
-import chardet
-
 from ogive.errors import InputError, option
 from ogive.io.dialect import SAMPLE_BYTES, find_start
+from ogive.io.encodings import guess_encoding, on_guess
 from ogive.io.file import File, Selection
 from ogive.io.layout import find_pieces, find_table
 from ogive.io.piece import Piece
 from ogive.io.raw import RawTable
 from ogive.io.splitting import split
-from ogive.tables import quoted
 
 _LONGEST_CELL = 2**20
 _EXCEL_HINT = re.compile(rb'"?sep=([^\n])"?[,;\t]*(?=\n)')
-# What spreadsheets write. Fewer candidates make for a better guess.
-_ENCODINGS = [
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
-    *("cp932", "cp949", "big5", "gb18030"),
-]
 
 
 class Delimited(File):
@@ -88,26 +80,14 @@ class Delimited(File):
                 f"Cannot read {self.origin.title} as {encoding}: see line {line}. "
                 f"Name it with the option {option('encoding')}."
             ) from None
-        remarks = []
-        if is_guess and not encoding.startswith("utf"):
-            sample = re.search(r"\w{0,20}[^\x00-\x7f][\w ]{0,20}", text)
-            remarks.append(
-                f"The file is not UTF-8, and was read as {encoding}. If "
-                f"{quoted(sample[0] if sample else text)} looks wrong, pass {option('encoding')}."
-            )
+        remarks = on_guess(encoding, text) if is_guess else []
         return data if encoding == "utf-8" else text.encode(), remarks
 
     def _find_encoding(self, data: bytes) -> str:
         separator = self.options.separator or ","
         if separator < "\t" or "\r" < separator < " ":  # which would pass for binary data
             data = data.replace(separator.encode(), b"\t")
-        encoding = chardet.detect(
-            data,
-            max_bytes=SAMPLE_BYTES if data.isascii() else len(data),  # a lone accent may come late
-            include_encodings=_ENCODINGS,
-            compat_names=False,
-            no_match_encoding="utf-8",  # which then refuses the text, with its line
-        )["encoding"]
+        encoding = guess_encoding(data)
         if encoding is None:
             raise InputError(
                 f"Cannot read {self.origin.title}: it is not text, a workbook or Parquet. "

@@ -18,6 +18,8 @@ class File:
     kind: str
     takes: tuple[str, ...] = ()
     unit = "row"
+    #: Whether its pieces have typed columns, and not only text.
+    stores_types = False
 
     def __init__(self, contents: Contents, options: ReadOptions) -> None:
         options.allow_only(self.kind, *self.takes)

@@ -14,6 +14,7 @@ from ogive.io.listing import Listing, list_files
 from ogive.io.options import ReadOptions
 from ogive.io.orders import common_order
 from ogive.io.piece import Piece, joined_pieces
+from ogive.io.stored_types import SharedTypes
 from ogive.tables import Table, listed
 
 LARGEST_PIECE = 2**26
@@ -63,8 +64,11 @@ class Files:
     def __init__(self, listing: Listing, options: ReadOptions, size: int) -> None:
         self._listing, self.paths, self.piece_bytes = listing, listing.paths, size
         self._stamps = {path: _stamp(path) for path in self.paths}
-        header = open_file(self.paths[0], options).header()
-        stored = header.frame.schema
+        first = open_file(self.paths[0], options)
+        others = [open_file(path, options) for path in self.paths[1:] if first.stores_types]
+        self._shared_types = SharedTypes.of([first, *others])
+        header = first.header()
+        stored = {**header.frame.schema, **self._shared_types.types}
         self.names = tuple(dict.fromkeys([*stored, *listing.folder_columns(self.paths[0])]))
         self.origin = replace(header.origin, title=listing.title, positions=None)
         self.conventions = header.informed_conventions()
@@ -115,7 +119,8 @@ class Files:
                 raise InputError(" ".join([*self._listing.remarks, cause]))
             return [n for n in wanted if n not in in_folders or n in stored] or stored[:1]
 
-        for piece in self.file(path).pieces(self.piece_bytes, select, partition):
+        pieces = self.file(path).pieces(self.piece_bytes, select, partition)
+        for piece in map(self._shared_types.apply, pieces):
             frame = piece.frame
             if absent := in_folders.keys() - frame.columns:
                 frame = frame.with_columns(

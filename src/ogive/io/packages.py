@@ -3,7 +3,10 @@
 import codecs
 import math
 import mmap
+import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +15,12 @@ import polars as pl
 import pyreadstat
 
 from ogive.errors import InputError, option
-from ogive.io.calendars import SAS, SPSS, STATA, Calendar, as_dates, calendar_of
+from ogive.io.calendars import SAS, SPSS, STATA, Calendar, are_too_far, as_dates, calendar_of
 from ogive.io.contents import Contents
+from ogive.io.encodings import guess_encoding, on_guess
 from ogive.io.file import File
 from ogive.io.options import ReadOptions
+from ogive.io.spss_weight import weight_in_por, weight_in_sav
 from ogive.limits import require_memory
 from ogive.tables import Cells, Table, counted, listed, spell
 from ogive.tables.frames import convert_frame
@@ -23,6 +28,15 @@ from ogive.tables.labelled import LabelledCells
 
 _CELL_BYTES = 48  # the library hands over each cell as a Python object
 _TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
+_ICONV_NAMES = {
+    "utf-8-sig": "utf-8",
+    "mac-roman": "macintosh",
+    "mac-cyrillic": "maccyrillic",
+    "mac-latin2": "mac-centraleurope",
+    "shift_jis": "sjis",
+    "iso2022_jp": "iso-2022-jp",
+    "iso2022_kr": "iso-2022-kr",
+}
 _MEMBER, _RECORD_BYTES = b"HEADER RECORD*******MEMB", 80
 
 
@@ -55,45 +69,96 @@ class PackageFile(File):
         with self.contents.on_disk() as path:
             if self._suffix == "xpt":
                 self._check_transport(path)
-            self._require_room(path)
-            gaps = {"user_missing": True} if self._format.shows_gaps else {}
-            cells, about = self._read(
-                self._format.read, path, disable_datetime_conversion=True, **gaps
-            )
-        labels, remarks = self._value_labels(about)
-        columns, declared = [], []
+            cells, about, on_encoding = self._decoded(path)
+            weights = self._weight_in_force(path, about)
+        labels, on_catalogue = self._value_labels(about)
+        columns = []
+        remarks: dict[str, list[str]] = {}
+        refusals: dict[str, InputError] = {}
         for name in list(cells):
             values, left_out = _without_gaps(name, cells.pop(name), about)
-            calendar = calendar_of(
-                about.original_variable_types[name] or "", self._format.calendars
-            )
-            is_date = calendar is not None and values.dtype != pl.String
-            columns.append(as_dates(values, calendar) if calendar and is_date else values)
-            declared.append(_on_gaps(name, left_out))
-        plain = convert_frame(pl.DataFrame(columns), self.origin, self.conventions)
+            remarks[name] = _on_gaps(name, left_out) + (_on_weight(name) if name == weights else [])
+            try:
+                values = self._dated(values, about.original_variable_types[name], remarks[name])
+            except InputError as refusal:  # which matters only if the column is used
+                refusals[name] = refusal
+            columns.append(values)
+        origin = replace(self.origin, weights=weights)
+        plain = convert_frame(pl.DataFrame(columns), origin, self.conventions)
 
         def load(position: int) -> Cells:
             name, codes = plain.names[position], columns[position]
+            if name in refusals:
+                raise refusals[name]
             known = {} if codes.dtype.is_temporal() else labels.get(name, {})
-            return LabelledCells(plain.cells(name), codes, known, declared[position])
+            return LabelledCells(plain.cells(name), codes, known, remarks[name])
 
-        table = Table(plain.names, len(plain), load, self.origin, remarks)
+        table = Table(plain.names, len(plain), load, origin, (*on_encoding, *on_catalogue))
         table.labels = {name: text for name, text in about.column_names_to_labels.items() if text}
         return table
 
-    def _read(self, read: Callable[..., Any], path: Path, **settings: Any) -> Any:
-        if encoding := self.options.encoding:
-            settings["encoding"] = codecs.lookup(encoding).name
+    def _decoded(self, path: Path) -> tuple[dict[str, Any], Any, list[str]]:
+        """The cells by column, what the file says about them, and a remark on a guessed encoding."""
+        gaps = {"user_missing": True} if self._format.shows_gaps else {}
+        read = partial(
+            self._read, self._format.read, path, disable_datetime_conversion=True, **gaps
+        )
+        # Latin-1 keeps every byte as it is, for the guess.
+        must_guess = self.options.encoding is None and not self._names_its_encoding()
+        encoding = "latin-1" if must_guess else self.options.encoding
+        self._require_room(path, encoding)
+        cells, about = read(encoding)
+        if not must_guess or not (text := _text_beyond_ascii(cells, about)):
+            return cells, about, []
+        del cells
+        encoding = guess_encoding(text) or "cp1252"
+        cells, about = read(encoding)
+        return cells, about, on_guess(encoding, text.decode(encoding, "replace"))
+
+    def _names_its_encoding(self) -> bool:
+        """Stata's files have been UTF-8 since format 118. SAS's transport files never say."""
+        if self._suffix == "dta":
+            release = re.search(rb"<release>(\d+)<", self.contents.head[:100])
+            return release is not None and int(release[1]) >= 118
+        return self._suffix != "xpt"
+
+    def _read(self, read: Callable[..., Any], path: Path, encoding: str | None, **how: Any) -> Any:
+        if encoding:
+            how["encoding"] = _iconv_name(encoding)
         try:
-            return read(str(path), output_format="dict", **settings)
+            return read(str(path), output_format="dict", **how)
         except (pyreadstat.ReadstatError, ValueError) as error:
             cause = f"{str(error).rstrip('.')}."
             if isinstance(error, UnicodeError) or "encoding" in cause:
                 cause = f"its text is in another encoding. Name it with {option('encoding')}."
             raise InputError(f"Cannot read {self.origin.title} as {self.kind}: {cause}") from None
 
-    def _require_room(self, path: Path) -> None:
-        about, size = self._read(self._format.read, path, metadataonly=True)[1], path.stat().st_size
+    def _weight_in_force(self, path: Path, about: Any) -> str | None:
+        numeric = [name for name, kind in about.readstat_variable_types.items() if kind != "string"]
+        if self._suffix == "por":
+            return weight_in_por(self.contents.head, numeric)
+        return weight_in_sav(path, numeric) if self._suffix == "sav" else None
+
+    def _dated(self, values: pl.Series, display: str | None, remarks: list[str]) -> pl.Series:
+        """The column as dates, if it is displayed as such. A few impossible ones are refused."""
+        calendar = calendar_of(display or "", self._format.calendars)
+        if calendar is None or values.dtype == pl.String:
+            return values
+        far = are_too_far(values, calendar).arg_true()
+        if far.is_empty():
+            return as_dates(values, calendar)
+        if 2 * len(far) <= values.count():
+            cause = "which as a date is thousands of years away. Correct or empty the cell."
+            raise self.origin.refusal(values.name, far[0], spell(values[far[0]]), cause)
+        remarks.append(
+            f"Column {values.name!r} has the date format {display}, but its values cannot be such "
+            "dates, so it was read as numbers."
+        )
+        return values
+
+    def _require_room(self, path: Path, encoding: str | None) -> None:
+        about = self._read(self._format.read, path, encoding, metadataonly=True)[1]
+        size = path.stat().st_size
         width = max(1, sum(about.variable_storage_width.values()))
         rows = about.number_rows or size // width  # not every file says
         what = f"Reading {self.origin.title}, which cannot be streamed as a Parquet file can,"
@@ -123,10 +188,29 @@ class PackageFile(File):
         catalogue = next(filter(Path.is_file, beside), None) if path.is_file() else None
         if catalogue is None:
             return {}, ()
-        formats = self._read(pyreadstat.read_sas7bcat, catalogue)[1].value_labels
+        formats = self._read(pyreadstat.read_sas7bcat, catalogue, self.options.encoding)[
+            1
+        ].value_labels
         formats = {_bare(name): labels for name, labels in formats.items()}
         labels = {c: formats.get(_bare(name), {}) for c, name in about.variable_to_label.items()}
         return labels, (f"Value labels were taken from {catalogue.name}.",)
+
+
+def _iconv_name(encoding: str) -> str:
+    """One of Python's codecs by the name that iconv, which decodes for pyreadstat, has for it."""
+    name = codecs.lookup(encoding).name
+    return _ICONV_NAMES.get(name, name.replace("_", "-"))
+
+
+def _text_beyond_ascii(cells: dict[str, Any], about: Any) -> bytes:
+    """The distinct names, labels and cells that are not ASCII, of a file read as Latin-1."""
+    texts = [*cells, *about.column_names_to_labels.values()]
+    for labels in about.value_labels.values():
+        texts += labels.values()
+    for name, kind in about.readstat_variable_types.items():
+        if kind == "string":
+            texts += dict.fromkeys(cells[name])
+    return "\n".join(text for text in texts if text and not text.isascii()).encode("latin-1")
 
 
 def _bare(display: str) -> str:
@@ -153,6 +237,13 @@ def _without_gaps(name: str, cells: Any, about: Any) -> tuple[pl.Series, list[st
         left_out += map(spell, values.filter(is_gap))
         values = values.set(is_gap, None)
     return values, left_out
+
+
+def _on_weight(name: str) -> list[str]:
+    return [
+        f"The file was saved with {name!r} as its weight. To count each row once, name it in "
+        f"{option('ignore')}."
+    ]
 
 
 def _on_gaps(name: str, left_out: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from ogive.io.file import File, Selection
 from ogive.io.orders import common_order
 from ogive.io.piece import Piece
 from ogive.tables import limits, require_distinct
+from ogive.tables.frames import uuids_as_text
 
 # How pandas and Dask save a row index that has no name.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -24,12 +25,14 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _READING = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "us"}
 _STREAMING = {"buffer_size": 2**16, "pre_buffer": False}
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_MOST_DIGITS = 38  # of a decimal in polars
 
 
 class Parquet(File):
     """Its partitions are its row groups."""
 
     kind = "a Parquet file"
+    stores_types = True
 
     def whole(self) -> Piece:
         with self._opened(pre_buffer=False) as file:
@@ -122,18 +125,38 @@ def _periods(name: str, cells: Any, frequency: str) -> pl.Series:
 
 def _plain(cells: Any) -> Any:
     kind = cells.type
+    if kind == pa.uuid():
+        return uuids_as_text(cells)
     if isinstance(kind, pa.BaseExtensionType):
         return _plain(cells.cast(kind.storage_type))
     if pa.types.is_timestamp(kind):  # it holds instants in UTC, whatever zone it names
         return cells.cast(pa.timestamp(kind.unit)) if kind.tz else cells
-    if pa.types.is_decimal(kind):  # a direct cast may miss the nearest float
-        return cells.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_decimal(kind):
+        return _decimals(cells)
     if pa.types.is_float16(kind):
         return cells.cast(pa.float32())
-    if kind in _BYTES or pa.types.is_fixed_size_binary(kind):
+    if pa.types.is_fixed_size_binary(kind):
+        return pa.array([c and _key_as_text(c) for c in cells.to_pylist()], pa.large_string())
+    if kind in _BYTES:
         try:
             return cells.cast(pa.large_string())
         except pa.ArrowInvalid:  # escapes keep different bytes apart
             texts = [c and c.decode(errors="backslashreplace") for c in cells.to_pylist()]
             return pa.array(texts, pa.large_string())
     return cells
+
+
+def _decimals(cells: Any) -> Any:
+    """Decimals with every digit, as far as polars can hold them."""
+    if cells.type.precision <= _MOST_DIGITS:
+        return cells.cast(pa.decimal128(cells.type.precision, cells.type.scale))
+    try:
+        return cells.cast(pa.decimal128(_MOST_DIGITS, 0))
+    except pa.ArrowInvalid:  # they have fractions, and so are no keys
+        return cells.cast(pa.string()).cast(pa.float64())  # a direct cast may miss the nearest
+
+
+def _key_as_text(key: bytes) -> str:
+    """Bytes of a fixed length: the padded text that they spell, or else in hexadecimal."""
+    text = key.rstrip(b"\0").decode(errors="surrogateescape")
+    return text if text.isprintable() else key.hex()

@@ -75,6 +75,24 @@ def _refusing(table: Table, refusals: dict[str, str]) -> Table:
     return Table(table.names, len(table), load, table.origin, table.remarks)
 
 
+def is_empty(cells: pl.Series) -> bool:
+    """Whether a column has nothing but nulls, NaN or empty text."""
+    present = cells.drop_nulls()
+    if cells.dtype.is_float():
+        return present.is_nan().all()
+    return (present == "").all() if cells.dtype == pl.String else present.is_empty()
+
+
+def _without_guessed_types(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """The frames, with no type for an empty column whose type differs in another frame."""
+    schemas = [frame.schema for frame in frames]
+    disputed = [name for name in schemas[0] if len({schema[name] for schema in schemas}) > 1]
+    return [
+        frame.with_columns(pl.lit(None).alias(name) for name in disputed if is_empty(frame[name]))
+        for frame in frames
+    ]
+
+
 def joined_pieces(pieces: Sequence[Piece]) -> Piece:
     """Several pieces as one."""
     files, start = [], 0
@@ -83,6 +101,7 @@ def joined_pieces(pieces: Sequence[Piece]) -> Piece:
         start += len(piece)
     positions = np.concatenate([piece.positions for piece in pieces])
     origin = replace(pieces[0].origin, positions=positions, files=files)
-    frame = pl.concat([piece.frame for piece in pieces], how="vertical_relaxed")
+    frames = _without_guessed_types([piece.frame for piece in pieces])
+    frame = pl.concat(frames, how="vertical_relaxed")
     remarks = said_once(*(piece.remarks for piece in pieces))
     return replace(pieces[0], frame=frame, origin=origin, remarks=remarks)

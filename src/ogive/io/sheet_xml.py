@@ -1,13 +1,15 @@
-"""What the workbook library passes over in a sheet: merged cells, new errors and bare formulas."""
+"""What the workbook library passes over in a sheet: merged cells, errors, formulas and times."""
 
 import io
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from ogive.io.raw import UNCOMPUTED
+from ogive.tables.durations import spell_duration
 
 #: The first column, first row and last row of a merged cell, from 0.
 Merge = tuple[int, int, int]
@@ -15,6 +17,11 @@ Merge = tuple[int, int, int]
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
 _SHEET_DATA = re.compile(rb"<(\w+:|)sheetData")
 _TYPE = re.compile(rb' t="(\w+)"')
+_TIME_CELL = re.compile(
+    rb'(?P<before><table:table-cell [^<>]*?)office:time-value="(?P<sign>-)?P(?:(?P<days>\d+)D)?T?'
+    rb'(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?(?:(?P<seconds>[\d.]+)S)?"(?P<after>[^<>]*>)'
+)
+_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
@@ -24,20 +31,24 @@ def column_number(letters: bytes) -> int:
 
 
 def mended(archive: ZipFile) -> bytes | None:
-    """An xlsx file with #N/A for each error and UNCOMPUTED for each formula that has no value.
+    """The workbook with the cells that the library would lose as text; None if it has none.
 
-    None if it has no formulas and errors of those kinds.
+    In xlsx, an error becomes #N/A and a formula without a value UNCOMPUTED. In OpenDocument, a
+    time becomes text such as 26:00:00.
     """
     names = archive.namelist()
-    if "xl/workbook.xml" not in names:
-        return None
-    awaits_computing = bool(
-        re.search(rb'fullCalcOnLoad="(1|true)', archive.read("xl/workbook.xml"))
-    )
+    mend: Callable[[bytes], bytes]
+    if "xl/workbook.xml" in names:
+        awaits_computing = re.search(rb'fullCalcOnLoad="(1|true)', archive.read("xl/workbook.xml"))
+        mend = partial(_mended_sheet, awaits_computing=bool(awaits_computing))
+        sheets = r"xl/worksheets/[^/]+\.xml"
+    else:
+        mend = partial(_TIME_CELL.sub, _time_as_text)
+        sheets = r"content\.xml"
     changed = {}
-    for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, names):
+    for name in filter(re.compile(sheets).fullmatch, names):
         xml = archive.read(name)
-        if (new := _mended_sheet(xml, awaits_computing)) != xml:
+        if (new := mend(xml)) != xml:
             changed[name] = new
     if not changed:
         return None
@@ -45,6 +56,14 @@ def mended(archive: ZipFile) -> bytes | None:
         for name in dict.fromkeys(names):
             copy.writestr(name, changed.get(name) or archive.read(name))
     return packed.getvalue()
+
+
+def _time_as_text(cell: re.Match[bytes]) -> bytes:
+    """The opening tag of an OpenDocument cell that holds a time, as that of one with text."""
+    seconds = sum(float(cell[part] or 0) * size for part, size in _SECONDS.items())
+    text = spell_duration(round(1000 * (-seconds if cell["sign"] else seconds)))
+    tag = b'%boffice:string-value="%b"%b' % (cell["before"], text.encode(), cell["after"])
+    return tag.replace(b'value-type="time"', b'value-type="string"')
 
 
 def _mended_sheet(xml: bytes, awaits_computing: bool) -> bytes:

@@ -20,8 +20,11 @@ from ogive.io.piece import Piece
 from ogive.io.raw import UNCOMPUTED, RawTable
 from ogive.io.sheet_xml import Merge, column_number, mended, merged_cells
 from ogive.tables import Origin, limits, listed
+from ogive.tables.durations import spell_duration
 
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
+_EARLY_DATE = r"^(1899|190[0-9])-[0-9-]{5} "
+_LONGEST_DURATION = 3653  # days
 _FAULTS = (
     FastExcelError,
     zipfile.BadZipFile,
@@ -121,6 +124,7 @@ def _cells(book: ExcelReader, sheet: ExcelSheet, origin: Origin) -> RawTable:
     texts = pl.DataFrame(sheet)
     floats = pl.DataFrame(_load(book, sheet.name, "float"))
     flags = pl.DataFrame(_load(book, sheet.name, "boolean"))
+    texts = _with_durations(texts, book, sheet.name)
     columns, are_numbers = [], []
     for text, number, flag in zip(texts, floats, flags, strict=True):
         rounded = text.cast(pl.Float64, strict=False)
@@ -140,6 +144,23 @@ def _cells(book: ExcelReader, sheet: ExcelSheet, origin: Origin) -> RawTable:
     positions = np.arange(1, len(texts) + 1)
     stored = np.column_stack(are_numbers)
     return RawTable(pl.DataFrame(columns), origin, positions, are_numbers=stored)
+
+
+def _with_durations(texts: pl.DataFrame, book: ExcelReader, name: str) -> pl.DataFrame:
+    """The cells, with 26:00:00 for a duration that the library gives as a date in 1900."""
+    if not any(column.str.contains(_EARLY_DATE).any() for column in texts):
+        return texts
+    columns = []
+    for text, elapsed in zip(texts, pl.DataFrame(_load(book, name, "duration")), strict=True):
+        milliseconds = elapsed.dt.total_milliseconds()
+        days = milliseconds.drop_nulls() / 86_400_000
+        # Real dates from the first years of the calendar have no time of day.
+        most_days = _LONGEST_DURATION if (days % 1 != 0).any() else 366
+        if len(days) and (days < most_days).all():
+            spelled = [None if ms is None else spell_duration(ms) for ms in milliseconds]
+            text = pl.Series(text.name, spelled, pl.String).fill_null(text)
+        columns.append(text)
+    return pl.DataFrame(columns)
 
 
 def _fill_down(raw: RawTable, merges: list[Merge], offset: int) -> None:

@@ -1,9 +1,10 @@
 """A table, whole or in pieces, as a source: the rows that have all that their roles ask for."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,7 @@ from ogive.tables import Levels, LevelSummary, NumberSummary, Table, listed
 from ogive.terms.target import Target
 
 _MOST_NUMERIC_CLASSES = 20
+_MOST_CELLS_PER_ROW = 4  # a contingency table may leave out its empty cells
 Types = Callable[[Piece, Collection[str]], Table]
 
 
@@ -135,6 +137,42 @@ def _usable_rows(table: Table, roles: Roles) -> Observations:
     if roles.offset is not None:
         rows = rows.without(np.isnan(rows.table.numbers(roles.offset)), "without an offset")
     return grouped(rows, roles)
+
+
+def weights_in_force(table: Table | Parts, keywords: Mapping[str, Any]) -> dict[str, str]:
+    """The keyword for the weight that a file was saved with, unless the user's keywords decide.
+
+    Fractions are a survey's weights. Whole numbers count cases if the rows are the cells of a
+    contingency table; beside other rows they could be either, and are refused.
+    """
+    column = table.origin.weights
+    if column is None or not isinstance(table, Table):
+        return {}
+    ignored = keywords.get("ignore") or ()
+    is_ignored = column == ignored if isinstance(ignored, str) else column in ignored
+    if is_ignored or keywords.get("weights") or keywords.get("sampling_weights"):
+        return {}
+    weights = table.cells(column).numbers().values
+    if keywords.get("strata") or (weights % 1 > 0).any():
+        return {"sampling_weights": column}
+    if (weights == 1).all() or _is_contingency_table(table, column):
+        return {"weights": column}
+    raise InputError(
+        f"{table.origin.title} is weighted by {column!r}, whose whole numbers could count cases or "
+        f"be a survey's weights. Name the column in {option('weights')} or in "
+        f"{option('sampling_weights')}, or in {option('ignore')} to count each row once."
+    )
+
+
+def _is_contingency_table(table: Table, counts: str) -> bool:
+    """Whether each row is another combination of the other columns' few values."""
+    factors = [table.cells(name).levels(()) for name in table.names if name != counts]
+    combinations = math.prod(len(factor.levels) for factor in factors)
+    if not factors or combinations > _MOST_CELLS_PER_ROW * len(table):
+        return False
+    if any(len(factor.levels) == len(table) > 2 for factor in factors):  # it identifies people
+        return False
+    return np.unique([factor.codes for factor in factors], axis=1).shape[1] == len(table)
 
 
 def read_weights(table: Table, column: str, counts: bool) -> Floats:

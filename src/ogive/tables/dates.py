@@ -1,6 +1,6 @@
 """Dates and timestamps as people write them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -45,7 +45,8 @@ class ParsedDates:
     month_first: Floats
     #: Which cells name only a month or a quarter.
     are_months: Mask
-    has_short_years: bool = False
+    #: The years that were written with two digits, in full.
+    short_years: set[int] = field(default_factory=set)
 
 
 def parse_dates(cells: pl.Series, *, expected: bool = False) -> ParsedDates:
@@ -87,10 +88,11 @@ def _add_months(cells: pl.Series, parsed: ParsedDates, expected: bool) -> None:
 
 
 def _years(parts: pl.DataFrame, parsed: ParsedDates) -> Floats:
-    """The years in full. `parsed` notes if any had two digits."""
+    """The years in full. `parsed` notes those that had two digits."""
     year, is_short = _field(parts, "year"), (parts["year"].str.len_bytes() == 2).to_numpy()
-    parsed.has_short_years |= bool(is_short.any())
-    return np.where(is_short, CENTURY_START + (year - CENTURY_START) % 100, year)
+    year = np.where(is_short, CENTURY_START + (year - CENTURY_START) % 100, year)
+    parsed.short_years.update(np.unique(year[is_short]).astype(int).tolist())
+    return year
 
 
 def _field(parts: pl.DataFrame, name: str) -> Floats:

@@ -1,7 +1,7 @@
 """A text column as its distinct cells, so that each spelling is examined once; and its levels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -81,8 +81,7 @@ class Distinct(Spellings):
     @cached_property
     def filled(self) -> Mask:
         """Which spellings would not be a gap among numbers or dates."""
-        # Accounting formats write an empty amount as "$ -".
-        return ~are_markers(self.plain.str.replace(r"^\p{Sc} *-$|^- *\p{Sc}$", "-")).to_numpy()
+        return ~are_markers(self.plain).to_numpy()
 
     def spread(self, values: Floats) -> Floats:
         """One value for each row, from one for each spelling."""
@@ -102,8 +101,11 @@ class Distinct(Spellings):
         return self.origin.refusal(self.name, row, self.example(chosen), cause)
 
 
-def text_levels(distinct: Spellings, known: Sequence[str]) -> Levels:
-    """The column's levels in code-point order, spelled as in `known` where they match."""
+def text_levels(distinct: Spellings, known: Sequence[str], answers: Collection[str] = ()) -> Levels:
+    """The column's levels in code-point order, spelled as in `known` where they match.
+
+    `answers` are markers, in lower case, that are known to be no missing values here.
+    """
     exact = set(known)
     written = [cell if cell in exact else tidy(cell) for cell in distinct.spellings]
     names = respell(written, known) if known else _merge_cases(written, distinct)
@@ -113,6 +115,7 @@ def text_levels(distinct: Spellings, known: Sequence[str]) -> Levels:
     # A model's levels alone decide, so that a row's score does not depend on the other rows.
     ordinary = {name for name in exact or levels if not is_doubtful(name)}
     gaps = {name for name in doubtful - exact if is_gap(name, ordinary)}
+    gaps = {name for name in gaps if name.lower() not in answers}
     if merged := [old for old, new in changed.items() if new not in gaps]:
         distinct.remark(
             f"has other spellings of a level: {listed(merged)}. "

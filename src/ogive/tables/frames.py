@@ -18,7 +18,7 @@ from ogive.tables.columns import Levels, Numbers
 from ogive.tables.indexes import matched_by_index
 from ogive.tables.plain import FEW, SHORT, Plain
 from ogive.tables.spelling import sorted_levels, spell
-from ogive.tables.stored import StoredLevels, StoredValues, categories
+from ogive.tables.stored import LONG_NUMBER, LongNumbers, StoredLevels, StoredValues, categories
 from ogive.tables.table import Cells, Origin, Table, require_distinct
 
 if TYPE_CHECKING:
@@ -124,6 +124,13 @@ def convert_frame(
         reads_text = conventions is not None
         table.plain = lambda: Plain(length, lambda k: fetch(labels[k]), _whole(frame), reads_text)
     return table
+
+
+def uuids_as_text(column: Any) -> Any:
+    """An Arrow column of UUIDs as one of text, in the usual form with hyphens."""
+    import pyarrow as pa
+
+    return pa.array([key and str(key) for key in column.to_pylist()], pa.large_string())
 
 
 def _names(labels: list[Any]) -> list[str]:
@@ -266,6 +273,8 @@ class _Converter:
         if pa.types.is_dictionary(kind) and not kind.ordered:
             # Only a way to store values, which are in no order. That they are levels stands.
             return _AsLevels(self._from_arrow(column.cast(kind.value_type)))
+        if kind == pa.uuid():
+            column = uuids_as_text(column)
         if pa.types.is_timestamp(kind):  # its values are in UTC, whatever its zone is called
             column = column.cast(pa.timestamp(kind.unit))
         return self._from_pandas(column.to_pandas(date_as_object=False, integer_object_nulls=True))
@@ -317,12 +326,19 @@ class _Converter:
             starts = pd.Series([*(period.start_time for period in distinct), pd.NaT])
             return self._pandas_dates(starts.iloc[codes])
         if contents in _NUMERIC_OBJECTS or all(isinstance(v, Real | Decimal) for v in distinct):
-            values = np.array(distinct.tolist())
-            values = values.astype(np.float64) if values.dtype == object else values
-            return self._values(values[codes], codes < 0)
+            return self._numeric_objects(codes, distinct.tolist())
         if contents not in ("string", "bytes", "mixed", "mixed-integer"):
             raise self._unsupported(contents)
         return self._text(codes, [spell(value) for value in self._decoded(distinct)])
+
+    def _numeric_objects(self, codes: Ints, distinct: list[Any]) -> Cells:
+        values = np.array(distinct)
+        values = values.astype(np.float64) if values.dtype == object else values
+        cells = self._values(values[codes], codes < 0)
+        is_rounded = values.dtype.kind == "f" and LONG_NUMBER <= np.abs(values).max() < np.inf
+        if is_rounded and not all(isinstance(value, float) for value in distinct):
+            return LongNumbers(cells, codes, distinct)
+        return cells
 
     def _decoded(self, values: Iterable[Any]) -> list[Any]:
         try:
@@ -349,8 +365,15 @@ class _Converter:
         dtype = series.dtype
         if dtype.is_float() or dtype in (pl.Date, pl.Datetime):
             return self._values(series.to_numpy())
-        if dtype.is_decimal() or dtype in (pl.Null, pl.Int128, pl.UInt128):
-            return self._values(series.cast(pl.Float64).to_numpy())
+        if dtype == pl.Null:
+            return self._values(np.full(len(series), np.nan))
+        if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
+            digits = series.cast(pl.String)  # a direct cast may miss the nearest float
+            rounded = digits.cast(pl.Float64)
+            if not (rounded.abs() >= LONG_NUMBER).any():
+                return self._values(rounded.to_numpy())
+            codes, distinct = factorize(digits)
+            return self._numeric_objects(codes, list(map(Decimal, distinct)))
         if dtype.is_integer() or dtype == pl.Boolean:
             missing = series.is_null().to_numpy() if series.has_nulls() else None
             return self._values(series.fill_null(strategy="zero").to_numpy(), missing)
@@ -365,7 +388,7 @@ class _Converter:
             return self._from_objects(series.to_numpy())
         raise self._unsupported(dtype)
 
-    def _values(self, values: Array, missing: Array | None = None) -> Cells:
+    def _values(self, values: Array, missing: Array | None = None) -> StoredValues:
         return StoredValues(self.name, self.origin, values, missing, self.conventions is not None)
 
     def _categories(self, codes: Ints, values: Sequence[object], *, sort: bool) -> Cells:

@@ -1,23 +1,34 @@
 """Columns of codes, for which a statistics package has stored labels or declared gaps."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from ogive.errors import option
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.distinct import factorize
 from ogive.tables.notation import Notation
-from ogive.tables.spelling import match_levels, regroup, spell, tidy
-from ogive.tables.table import Cells
+from ogive.tables.spelling import listed, match_levels, regroup, spell, tidy
+from ogive.tables.table import Cells, said_once
+
+_NONRESPONSE = re.compile(
+    r"[-\d. ]*\W*(refus(ed|al)|declined|(do not|don['’]?t) know|dk|n/?a|no (answer|response)"
+    r"|missing|unknown|inapplicable|iap|prefer not to (say|answer)"
+    r"|not (applicable|answered|ascertained|asked|available|known|recorded|stated))\b.*",
+    re.IGNORECASE,
+)
 
 
 @dataclass
 class LabelledCells(Cells):
-    """A category by label if every value has one; otherwise the `plain` cells of the `codes`.
+    """A category by label if most values have one; otherwise the `plain` cells of the `codes`.
 
     A model reads the column as it did in training, whichever values these rows happen to have.
     """
@@ -27,8 +38,8 @@ class LabelledCells(Cells):
     plain: Cells
     codes: pl.Series
     labels: Mapping[Any, str]
-    #: What was decided about its gaps.
-    declared: Sequence[str]
+    #: What has been decided about the column.
+    decisions: Sequence[str]
 
     @cached_property
     def _names(self) -> dict[Any, str]:
@@ -40,17 +51,55 @@ class LabelledCells(Cells):
         }
 
     @cached_property
+    def _values(self) -> list[Any]:
+        """The distinct codes, in order."""
+        return self.codes.drop_nulls().unique().sort().to_list() if self._names else []
+
+    @cached_property
     def _is_category(self) -> bool:
-        if not self._names:
-            return False
-        values = self.codes.drop_nulls().unique()
-        return 0 < len(values) <= len(self._names) and all(v in self._names for v in values)
+        if all(value in self._names for value in self._values):
+            return bool(self._values)
+        are_labelled = [v in self._names for v in self._values if v not in self._nonresponse]
+        # A scale has labels only at its ends and middle, so no two of them are neighbours.
+        has_neighbours = any(first and second for first, second in pairwise(are_labelled))
+        return has_neighbours and 2 * sum(are_labelled) > len(are_labelled)
+
+    @cached_property
+    def _nonresponse(self) -> list[Any]:
+        """The codes in use whose labels say that there is no answer."""
+        return [v for v in self._values if _NONRESPONSE.fullmatch(self._names.get(v, ""))]
 
     def infer(self) -> Numbers | Levels:
-        return self._by_label() if self._is_category else self.plain.infer()
+        labelled = sum(value in self._names for value in self._values)
+        share = f"has labels for {labelled} of its {len(self._values):,} values"
+        if self._is_category:
+            if labelled < len(self._values):
+                self._remark(f"{share}. The others are levels named by their codes.")
+            return self._by_label()
+        column = self.plain.infer()
+        if not isinstance(column, Numbers):
+            return column
+        if labelled > len(self._nonresponse):
+            self._remark(
+                f"{share}, so it was read as numbers. If they are categories, name it in "
+                f"{option('categorical')}."
+            )
+        return self._answered(column)
 
     def numbers(self) -> Numbers:
-        return self.plain.numbers()
+        return self._answered(self.plain.numbers())
+
+    def _answered(self, column: Numbers) -> Numbers:
+        """The numbers, in which a code such as 99 for "Refused" is a missing value."""
+        if not self._nonresponse:
+            return column
+        labels = [f"{spell(code)}: {self._names[code]}" for code in self._nonresponse]
+        self._remark(f"has the labels {listed(labels)}, so these codes were read as missing.")
+        is_missing = self.codes.is_in(self._nonresponse).fill_null(False).to_numpy()
+        return replace(column, values=np.where(is_missing, np.nan, column.values))
+
+    def _remark(self, predicate: str) -> None:
+        self.decisions = said_once(self.decisions, [f"Column {self.codes.name!r} {predicate}"])
 
     def dates(self, day_first: bool | None) -> Numbers:
         return self.plain.dates(day_first)
@@ -80,4 +129,4 @@ class LabelledCells(Cells):
 
     @property
     def remarks(self) -> Sequence[str]:
-        return (*self.declared, *self.plain.remarks)
+        return (*self.decisions, *self.plain.remarks)

@@ -23,6 +23,8 @@ AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each cell without its currency, percent sign or unit, and that unit (or null)."""
     cells = cells.str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+    # A spreadsheet's accounting format shows zero as "$ -", and an empty cell as nothing.
+    cells = cells.str.replace(r"^(\p{Sc}) *-$|^- *(\p{Sc})$", "0${1}${2}")
     units = cells.str.extract(UNIT, 0)
     if units.is_null().all():
         return cells, units

@@ -4,14 +4,18 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from ogive.arrays import Floats, Mask
 from ogive.errors import option
+from ogive.tables import durations
 from ogive.tables.columns import Numbers
 from ogive.tables.dates import CENTURY_START, parse_dates
 from ogive.tables.distinct import Distinct
 from ogive.tables.numerals import parse_numerals, split_units
 from ogive.tables.spelling import quoted
+
+_WRAPPED_YEARS = 95
 
 
 class TwoWays:
@@ -72,6 +76,11 @@ class NumberReading(TwoWays):
         bare, self.units = split_units(distinct.plain)
         point = parse_numerals(bare, ".")
         has_marks = bare.str.contains("[.,]").any()
+        #: Whether the cells are times such as 1:30:00. Among numbers, one is a typo.
+        self.are_durations = bool(np.isnan(point).all() and bare.str.contains(":").any())
+        if self.are_durations:
+            point, has_marks = durations.parse_durations(distinct.plain), False
+            self.units = pl.repeat(durations.UNIT, len(point), eager=True)
         comma = parse_numerals(bare, ",") if has_marks else point
         if exempt is not None:
             comma = np.where(exempt, point, comma)
@@ -141,11 +150,25 @@ class DateReading(TwoWays):
         if self.parsed.are_months.any():
             example = quoted(distinct.example(self.parsed.are_months))
             distinct.remark(f"has periods such as {example}, each read as its first day.")
-        if self.parsed.has_short_years:
+        if self.parsed.short_years:
             century = f"{CENTURY_START} to {CENTURY_START + 99}"
             distinct.remark(f"has two-digit years, read as {century}.")
         day_first = None if way is None else way == "dmy"
         return Numbers(distinct.spread(self.ways[way or "dmy"]), is_date=True, day_first=day_first)
+
+    def require_one_century(self) -> None:
+        """Refuse two-digit years that run on across the first year that they can stand for.
+
+        Births from '35 to '45 would be read as 2035 to 2039, and then 1940 to 1945.
+        """
+        years = self.parsed.short_years
+        if years and max(years) - min(years) >= _WRAPPED_YEARS:
+            days = np.fmax(*self.ways.values())
+            raise self.distinct.refusal(
+                days == np.nanmax(days),
+                f"whose year would be read as {max(years)}, although another is {min(years)}. "
+                "Write the years with four digits.",
+            )
 
     def _customary_order(self) -> str | None:
         # No country puts the month first in a date with dots.

@@ -4,7 +4,7 @@ A group has the spellings that could be one value, each with its number of rows.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from itertools import groupby
 
@@ -13,6 +13,9 @@ Group = Counter[str]
 _SHORT_WORDS = {"no", "ok", "on", "ja", "si", "sí", "да"}
 # Neither upper case, lower case nor a capital at the start gives these.
 _INNER_CAPITAL = re.compile("[a-zµμ][A-Z]|[A-Z]{2}[a-z]")
+_TOKEN = re.compile(r"[\w+/=:#-]+", re.ASCII)
+_DIGIT = re.compile("[0-9]")
+_MANY_KEYS = 20
 _ZERO_DECIMALS = re.compile("[.,]0+$")
 
 
@@ -27,9 +30,13 @@ def case_merges(groups: Mapping[str, Group]) -> dict[str, str]:
         _is_heterozygous(name) for group in mixed for name in _usual(group)
     )
 
+    has_keys = _are_keys({name for group in groups.values() for name in _usual(group)})
+
     def is_one_value(key: str, group: Group) -> bool:
         if len({_capitals(name) for name in group}) == 1:
             return True
+        if has_keys:
+            return False
         if any(map(_is_symbol, group)) or (has_genotypes and _are_alleles(key)):
             return False
         if len(usual := _usual(group)) == 1:
@@ -46,6 +53,8 @@ def case_merges(groups: Mapping[str, Group]) -> dict[str, str]:
 
 def cased_levels(levels: Collection[str]) -> set[str]:
     """The levels of a model that a cell in another case does not match."""
+    if _are_keys(levels):
+        return set(levels)
     alleles = set(filter(_are_alleles, levels))
     symbols = set(filter(_is_symbol, levels))
     return symbols | alleles if any(map(_is_heterozygous, alleles)) else symbols
@@ -64,6 +73,42 @@ def distinct_codes(groups: Mapping[float, Group]) -> list[str]:
         if not (is_habit and len(names) == 2 and len(bare) == 1 and bare <= set(names)):
             return names
     return []
+
+
+def _are_keys(names: Collection[str]) -> bool:
+    """Whether a column's usual spellings are identifiers in which case counts, and not words.
+
+    Either many have capitals where no word has them, as in 0057Qzk, or many pairs such as A0 and
+    a0 differ in the case of a letter or two that spell no word.
+    """
+    tokens = [name for name in names if _TOKEN.fullmatch(name)]
+    numbered = [name for name in tokens if _DIGIT.search(name)]
+    if 2 * len(tokens) <= len(names):
+        return False
+    mixed = sum(map(_has_stray_capitals, tokens))
+    if len(names) >= _MANY_KEYS and 2 * mixed >= len(names) > len(set(map(str.lower, names))):
+        return True
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for name in numbered:
+        spellings[name.lower()].append(name)
+    paired = sum(len(alike) for alike in spellings.values() if _differ_as_keys(alike))
+    return 4 * paired >= len(names) > 0 or (paired > 0 and 4 * mixed >= len(names))
+
+
+def _has_stray_capitals(name: str) -> bool:
+    """Whether its case is none of upper, lower and a capital at the start."""
+    return name not in (name.upper(), name.lower(), name.capitalize(), name.title())
+
+
+def _differ_as_keys(spellings: list[str]) -> bool:
+    """Whether spellings that are alike but for case differ as nobody would retype a name."""
+    if len(spellings) < 2:
+        return False
+    if any(map(_has_stray_capitals, spellings)):
+        return True
+    # Site1 and site1 begin with a word, and a hexadecimal key changes its case throughout.
+    changed = [k for k, letters in enumerate(zip(*spellings, strict=True)) if len(set(letters)) > 1]
+    return len(changed) <= 2 and not (changed[0] == 0 and spellings[0][:3].isalpha())
 
 
 def _usual(group: Group) -> list[str]:

@@ -6,6 +6,7 @@ import string
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TypeVar
 
@@ -34,6 +35,8 @@ MARKERS = frozenset(
 LETTERED = frozenset(f".{letter}" for letter in string.ascii_lowercase + "_")
 #: What may be a gap in a column of text.
 DOUBTFUL = MARKERS | LETTERED | {"none"}
+#: Markers that can also be an answer: "not any", or the name of a genotype.
+NOTHING = frozenset({"none", "null"})
 # Words that can be real categories, but are plainly gaps among numbers or dates.
 NUMBER_MARKERS = DOUBTFUL | {"missing", "unknown", "not available", "not applicable"}
 
@@ -44,6 +47,10 @@ _TYPOGRAPHY = str.maketrans(TYPOGRAPHIC, "''\"\"--")
 _LONGEST_NAME = 400  # since two questions of a survey may differ in one late word
 _NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _CODE = re.compile(r"[A-Z]{2,5}")
+_BESIDE_NULL = re.compile(
+    r"wild.?type|wt|het(ero(zygous|zygote))?|(non|not).?null|present|missense|alternative", re.I
+)
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d($|[ tT]\d\d:\d\d)", re.ASCII)
 
 
 def tidy(text: str) -> str:
@@ -58,9 +65,24 @@ def fold(text: str) -> str:
     text = tidy(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    if text.endswith(".") and len(text) > 3 and text[-4:-1].isalpha():  # a stray full stop
-        text = text[:-1]
+    text = without_stop(text)
     return text.lower() if len(text) > 1 else text
+
+
+def without_stop(text: str) -> str:
+    """The text without a stray full stop at its end. After a single letter, one may be a code's."""
+    return text[:-1] if len(text) > 2 and text[-1] == "." and text[-2] not in ". " else text
+
+
+def parse_moment(text: str) -> datetime | None:
+    """The time in UTC that an ISO date or timestamp stands for, or None for other text."""
+    if not _MOMENT.match(text):
+        return None
+    try:
+        moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        return None
 
 
 def spell(label: object) -> str:
@@ -79,6 +101,8 @@ def is_gap(level: str, others: Collection[str]) -> bool:
     """Whether a level of a text column marks a gap, given the column's ordinary levels."""
     if level.lower() == "none":
         return _are_answers(others)
+    if level in ("null", "Null") and _name_a_deletion(others):
+        return False
     if level.lower() in LETTERED:  # or a file's extension, among others
         return bool(others) and not any(re.match(r"\.[a-zA-Z]", other) for other in others)
     if level == "NA":  # Namibia or North America, among codes
@@ -189,9 +213,19 @@ def _are_answers(levels: Collection[str]) -> bool:
     return bool(levels) and all(level.lower() in _ANSWERS for level in levels)
 
 
+def _name_a_deletion(levels: Collection[str]) -> bool:
+    """Whether the levels are those beside which "null" is a genotype, or the opposite answer."""
+    return any(map(_BESIDE_NULL.fullmatch, levels))
+
+
 def meaning(text: str) -> str:
-    """What all spellings of one number share, such as 1, 1.0 and true. Other text is folded."""
+    """What all spellings of a number share, such as 1, 1.0 and true, and those of a moment.
+
+    Other text is folded.
+    """
     folded = fold(text)
+    if moment := parse_moment(folded):
+        return str(moment)
     if folded in TRUTHS:
         return str(TRUTHS[folded])
     if not _NUMERAL.fullmatch(folded):

@@ -12,6 +12,9 @@ from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.spelling import match_levels, regroup, sorted_levels, spell
 from ogive.tables.table import Cells, Origin
 
+#: From this size on, a double may not keep all the digits of a number.
+LONG_NUMBER = 1e15
+
 
 @dataclass
 class StoredValues(Cells):
@@ -81,6 +84,38 @@ class StoredValues(Cells):
 
     def owned(self) -> "StoredValues":
         return replace(self, values=self.values.copy())
+
+
+@dataclass
+class LongNumbers(Cells):
+    """Decimals or integers with more digits than a double holds, such as a warehouse's keys.
+
+    As quantities they are `rounded`. As levels and as text they keep every digit: `codes` index
+    the `exact` values, with -1 for a missing one.
+    """
+
+    rounded: StoredValues
+    codes: Ints
+    exact: Sequence[Any]
+
+    def infer(self) -> Numbers:
+        return self.numbers()
+
+    def numbers(self) -> Numbers:
+        return self.rounded.numbers()
+
+    def dates(self, day_first: bool | None) -> Numbers:
+        return self.rounded.dates(day_first)
+
+    def levels(self, known: Sequence[str]) -> Levels:
+        labels = [_exact_label(value) for value in self.exact]
+        return match_levels(categories(self.codes, labels, sort=True), known)
+
+
+def _exact_label(value: Any) -> Label:
+    if value == int(value):
+        return int(value)
+    return float(value) if abs(value) < LONG_NUMBER else f"{value:f}".rstrip("0")
 
 
 @dataclass

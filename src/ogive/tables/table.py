@@ -40,6 +40,8 @@ class Origin:
     files: Sequence[tuple[int, str]] = ()
     #: The column that holds the rows' names, if the source sets one apart.
     row_names: str | None = None
+    #: The column that the source says its rows are weighted by.
+    weights: str | None = None
 
     def where(self, row: int) -> str:
         """The row's place as a user would look for it, such as "line 900"."""

@@ -15,14 +15,16 @@ from ogive.tables.columns import Levels, Numbers
 from ogive.tables.commas import Commas, judge_commas
 from ogive.tables.distinct import Distinct, are_markers, text_levels
 from ogive.tables.notation import Notation
+from ogive.tables.nothing import words_for_zero
 from ogive.tables.numerals import AMBIGUOUS
 from ogive.tables.readings import DateReading, NumberReading, TwoWays
 from ogive.tables.retyping import Group, distinct_codes
-from ogive.tables.spelling import TRUTHS, are_codes, listed, quoted, regroup, respell
+from ogive.tables.spelling import NOTHING, TRUTHS, are_codes, listed, quoted, regroup, respell
 from ogive.tables.stored import StoredValues
 from ogive.tables.table import Cells, Origin
 
 _SAMPLE_ROWS = 1000
+_FEW = 12  # distinct values, which could as well be levels
 ZERO_PADDED = "^0[0-9]+$"
 
 
@@ -118,13 +120,17 @@ class WrittenCells(Cells):
         distinct = self.distinct
         if self._are_ticks():
             return text_levels(distinct, ())
+        if self._zero_words(as_levels=False):
+            return self.levels(())
         if self._are_codes():
             example = quoted(distinct.example(self._zero_padded))
             distinct.remark(f"has leading zeros, as in {example}, so it was read as categories.")
             return self.levels(())
-        if self._is_meant_as(self.as_numbers):
+        are_time_slots = self.as_numbers.are_durations and self.as_numbers.readable.sum() <= _FEW
+        if not are_time_slots and self._is_meant_as(self.as_numbers):
             return self.numbers()
         if self._is_meant_as(dates := DateReading(distinct)):
+            dates.require_one_century()
             return self._settle_dates(dates, None)
         return text_levels(distinct, ())
 
@@ -149,6 +155,8 @@ class WrittenCells(Cells):
         return self._settle_dates(reading, day_first)
 
     def levels(self, known: Sequence[str]) -> Levels:
+        if not known and (answers := self._zero_words(as_levels=True)):
+            return text_levels(self.distinct, known, answers)
         return self._number_levels(known) or text_levels(self.distinct, known)
 
     def text(self) -> pl.Series:
@@ -183,7 +191,8 @@ class WrittenCells(Cells):
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count():
             rest = cells.filter(numbers.is_null()).drop_nulls().unique()
-            if not are_markers(rest.str.strip_chars()).all():
+            rest = rest.str.strip_chars()
+            if not are_markers(rest).all() or (rest.str.to_lowercase() == "none").any():
                 return None
         values = numbers.to_numpy()
         if np.isinf(values).any():
@@ -196,6 +205,15 @@ class WrittenCells(Cells):
     @cached_property
     def _zero_padded(self) -> Mask:
         return self.distinct.plain.str.contains(ZERO_PADDED).to_numpy()
+
+    def _zero_words(self, *, as_levels: bool) -> set[str]:
+        """The markers that are answers here, as "none" is beside 10% and 20%."""
+        distinct = self.distinct
+        if not distinct.plain.str.to_lowercase().is_in(list(NOTHING)).any():
+            return set()
+        if (distinct.filled & ~self.as_numbers.readable).any():
+            return set()
+        return words_for_zero(self.as_numbers, as_levels=as_levels)
 
     def _are_codes(self) -> bool:
         """Whether leading zeros are the column's habit, as in postcodes, and not a slip."""
