@@ -3,40 +3,61 @@
 import re
 import string
 import unicodedata
+from collections.abc import Iterable
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 
 from ogive.tables import spelling
 from ogive.tables.retyping import cased_levels
-from ogive.tables.spelling import INVISIBLE, answer_levels, fold, is_doubtful, is_gap, unshared
+from ogive.tables.spelling import (
+    INVISIBLE,
+    answer_levels,
+    fold,
+    is_doubtful,
+    is_gap,
+    parse_moment,
+    unshared,
+    without_stop,
+)
 from ogive.terms import CategoryInput
 
-#: What counts as a space, of the characters that files have in practice.
-SPACES = " \t\n\r\xa0\u202f\u3000"
+#: How engines say that a timestamp is in UTC, in lower case and longest first.
+UTC_MARKS = ("+00:00", "+0000", "+00", "utc", "z")
+# To the day, the minute, the second, and its tenth, thousandth, millionth and billionth.
+_MOMENT_LENGTHS = {10, 16, 19, 21, 23, 26, 29}
+_USUAL_SPACES = " \t\n\r\xa0\u202f\u3000"
+_ALL_SPACES = " " + "".join(c for c in map(chr, range(0x3001)) if c.isspace() and c != " ")
+_FULL_WIDTH = "".join(map(chr, range(0xFF01, 0xFF5F)))
 _CASED_MARKERS = ("NA", "Na", "Nan", "Nat")
-_TIDY = str.maketrans(dict.fromkeys(SPACES, " ") | dict.fromkeys(INVISIBLE, ""))
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _SMALL = re.compile(r"-?[0-9](\.[0-9]+)?e-[0-9]{2}")  # as Python writes 0.00001
 
 
-class LevelKeys:
-    """A cell gets its code from `exact`, `cased`, `folded` or `numbers`, else the average level."""
+class Folding:
+    """How an engine is to fold the spellings of some names, as `spelling.fold` does.
 
-    def __init__(self, source: CategoryInput) -> None:
-        self.source = source
-        self.known = source.spellings()
+    Engines differ in what they know of Unicode, so they are told all but ASCII's case. That can
+    cost a call for each character. So the rarer spaces and full-width forms are covered only if
+    the folding is `thorough`; the latter also for East Asian names, among which they are typed.
+    """
+
+    def __init__(self, names: Iterable[str], thorough: bool = False) -> None:
+        self._alphabet = set("".join(names))
+        self.is_thorough = thorough
+        self.spaces = _ALL_SPACES if thorough else _USUAL_SPACES
+        self._blanks = str.maketrans(dict.fromkeys(self.spaces, " ") | dict.fromkeys(INVISIBLE, ""))
 
     @cached_property
     def variants(self) -> dict[str, str]:
-        """Other forms of the levels' characters, longest first, and what each folds to.
-
-        Engines differ in what they know of Unicode, so they are told all but ASCII's case.
-        """
-        alphabet = set("".join(self.known))
-        alphabet |= set("".join(map(_fold_character, alphabet)))
-        alphabet |= {mark for mark in spelling.TYPOGRAPHIC if _fold_character(mark) in alphabet}
-        letters = {c for c in alphabet if not c.isascii() and c not in SPACES + INVISIBLE}
+        """Other forms of the names' characters, longest first, and what each folds to."""
+        alphabet = self._alphabet | set("".join(map(_fold_character, self._alphabet)))
+        has_wide_forms = self.is_thorough or any(map(_is_wide, alphabet))
+        others = spelling.TYPOGRAPHIC + (_FULL_WIDTH if has_wide_forms else "")
+        alphabet |= {other for other in others if _fold_character(other) in alphabet}
+        alphabet |= {"ς"} if "σ" in alphabet else set()
+        letters = {c for c in alphabet if not c.isascii() and c not in self.spaces + INVISIBLE}
         letters |= {c.upper() for c in letters if len(c.upper()) == 1 and not c.upper().isascii()}
         variants = {}
         for letter in letters:
@@ -46,15 +67,38 @@ class LevelKeys:
         ordered = sorted(variants.items(), key=lambda pair: (-len(pair[0]), pair))
         return {form: folded for form, folded in ordered if form != folded}
 
-    def key(self, text: str) -> str:
-        """What an engine makes of a cell, before it looks in `folded`."""
-        text = _tidy(text)
-        if len(text) < 2:
-            return text
+    def tidy(self, text: str) -> str:
+        """The text without padding, doubled spaces or invisible marks."""
+        return " ".join(filter(None, text.translate(self._blanks).split(" ")))
+
+    def lower(self, text: str) -> str:
+        """Tidy text with its `variants` replaced, in lower case."""
         if not text.isascii():
             for form, folded in self.variants.items():
                 text = text.replace(form, folded)
         return text.translate(_ASCII_LOWER)
+
+    def option_keys(self, option: str) -> list[str]:
+        """What a ticked option may be in a cell that is folded and has lost all its spaces."""
+        key = without_stop(self.lower(self.tidy(option)))
+        return [form.replace(" ", "") for form in (key, f"{key}.") if without_stop(form) == key]
+
+
+class LevelKeys(Folding):
+    """A cell gets its code from `exact`, `cased`, `folded`, `numbers` or `moments`.
+
+    Failing those, it gets the average level.
+    """
+
+    def __init__(self, source: CategoryInput, thorough: bool = False) -> None:
+        self.source = source
+        self.known = source.spellings()
+        super().__init__(self.known, thorough)
+
+    def key(self, text: str) -> str:
+        """What an engine makes of a cell, before it looks for a level in `folded`."""
+        text = self.tidy(text)
+        return text if len(text) < 2 else without_stop(self.lower(text))
 
     @cached_property
     def exact(self) -> dict[str, int]:
@@ -67,7 +111,7 @@ class LevelKeys:
     @cached_property
     def cased(self) -> dict[str, int]:
         """Codes by the cell without its padding, of the levels that `folded` cannot tell."""
-        levels = unshared((_tidy(level), code) for level, code in self.known.items())
+        levels = unshared((self.tidy(level), code) for level, code in self.known.items())
         return {k: code for k, code in levels.items() if k and self.folded.get(self.key(k)) != code}
 
     @cached_property
@@ -87,6 +131,7 @@ class LevelKeys:
             for form in (word, word.upper())
             if word.isalpha()
         }
+        gaps = {marker for marker in gaps if self.key(marker) not in levels}
         return dict.fromkeys(sorted(gaps), self.source.gap_code) | truths | answers | levels
 
     @cached_property
@@ -100,6 +145,13 @@ class LevelKeys:
         return answers | unshared(pair for pair in plain if _DECIMAL.fullmatch(pair[0]))
 
     @cached_property
+    def moments(self) -> dict[str, int]:
+        """Codes by each way to write a level that is a date or a timestamp, in UTC and zoneless."""
+        moments = ((parse_moment(level), code) for level, code in self.known.items())
+        spelled = ((form, code) for at, code in moments if at for form in _moment_forms(at))
+        return unshared(spelled)
+
+    @cached_property
     def _are_codes(self) -> bool:
         return spelling.are_codes(tuple(self.known))
 
@@ -108,8 +160,16 @@ class LevelKeys:
         return {level for level in self.known if not is_doubtful(level)}
 
 
-def _tidy(text: str) -> str:
-    return " ".join(filter(None, text.translate(_TIDY).split(" ")))
+def _moment_forms(moment: datetime) -> list[str]:
+    """A timestamp as text, cut at each of the usual lengths that lose nothing."""
+    full = moment.isoformat(" ", "microseconds") + "000"
+    needed = len(full.rstrip("0:. "))
+    lengths = {*_MOMENT_LENGTHS, needed} if moment.microsecond else _MOMENT_LENGTHS
+    return [full[:length] for length in sorted(lengths) if length >= needed]
+
+
+def _is_wide(character: str) -> bool:
+    return unicodedata.east_asian_width(character) in "WF" and character.isalpha()
 
 
 def _fold_character(character: str) -> str:

@@ -7,24 +7,25 @@ that match no level exactly are tried against a regular expression for each leve
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from onnx import TensorProto
 
-from ogive.export.keys import SPACES, LevelKeys
+from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.onnx.graph import Graph
-from ogive.tables.spelling import INVISIBLE, MARKERS
+from ogive.tables.spelling import INVISIBLE, MARKERS, without_stop
 from ogive.terms import CategoryInput
 from ogive.terms.inputs import Tick
 
 # RE2 refuses to compile an expression beyond a fixed size.
 _GROUP_PATTERNS = 255
 _GROUP_CHARACTERS = 40_000
+_THOROUGH_LEVELS = 200  # the rarer spellings make each pattern several times as long
 
 
 def level_codes(graph: Graph, source: CategoryInput) -> str:
     """The code that `predict` would give each cell."""
-    keys = LevelKeys(source)
+    keys = LevelKeys(source, thorough=len(source.levels) <= _THOROUGH_LEVELS)
     cells = graph.input(source.column, TensorProto.STRING, "Levels; an empty string is a gap.")
     known = {"": source.gap_code} | keys.exact
     table = {"keys_strings": list(known), "values_int64s": list(known.values())}
@@ -34,10 +35,12 @@ def level_codes(graph: Graph, source: CategoryInput) -> str:
     distinct, _, places = graph.apply_all("Unique", 3, others, sorted=0)
     codes = graph.constant(source.average)
     by_number = {_number_pattern(n): code for n, code in keys.numbers.items()}
-    cased = {f"[{SPACES}]+".join(map(_escaped, k.split(" "))): c for k, c in keys.cased.items()}
-    for patterns in (by_number, _key_patterns(keys), cased):
+    by_moment = {_moment_pattern(form): code for form, code in keys.moments.items()}
+    spaces = f"[{keys.spaces}]+"
+    cased = {spaces.join(map(_escaped, k.split(" "))): c for k, c in keys.cased.items()}
+    for patterns in (by_moment, by_number, _key_patterns(keys), cased):
         for group in _groups(list(patterns)):
-            found = _match_number(graph, distinct, group)
+            found = _match_number(graph, distinct, group, keys.spaces)
             matched = graph.apply("Gather", [0, *(patterns[pattern] for pattern in group)], found)
             codes = graph.apply("Where", graph.apply("Greater", found, 0), matched, codes)
     return graph.apply("Where", is_other, graph.apply("Gather", codes, places), exact)
@@ -48,21 +51,25 @@ def ticked(graph: Graph, tick: Tick) -> str:
     cells = graph.input(
         tick.column, TensorProto.STRING, "Ticked options; an empty string is a gap."
     )
-    option, between = " *".join(map(_escaped, tick.key)), _escaped(tick.separator)
+    folding = Folding([tick.option], thorough=True)
+    blanks = f"[{folding.spaces}{INVISIBLE}]*"
+    spell = _speller(folding)
+    option = "|".join(blanks.join(spell(key)) for key in folding.option_keys(tick.option))
+    between = _escaped(tick.separator)
     patterns = (
-        f"(.*{between})? *{option} *({between}.*)?",
-        f" *({'|'.join(map(_escaped, sorted(MARKERS)))}) *",
+        f"(.*{between})?{blanks}({option}){blanks}({between}.*)?",
+        f"{blanks}({'|'.join(map(_escaped, sorted(MARKERS)))}){blanks}",
     )
     has, is_gap = (graph.apply("RegexFullMatch", cells, pattern=f"(?is:{p})") for p in patterns)
     return graph.apply("Where", is_gap, math.nan, graph.apply("Cast", has, to=TensorProto.DOUBLE))
 
 
-def _match_number(graph: Graph, cells: str, patterns: list[str]) -> str:
+def _match_number(graph: Graph, cells: str, patterns: list[str], spaces: str) -> str:
     """The number, from 1, of the pattern that each cell matches; no cell matches two.
 
     One expression finds each bit of the number, so 8 passes serve 255 patterns.
     """
-    padding = f"[{SPACES}{INVISIBLE}]*"
+    padding = f"[{spaces}{INVISIBLE}]*"
     number = graph.constant(0)
     for bit in (1 << k for k in range(len(patterns).bit_length())):
         either = "|".join(pattern for k, pattern in enumerate(patterns, 1) if k & bit)
@@ -85,22 +92,35 @@ def _groups(patterns: list[str]) -> Iterator[list[str]]:
         yield group
 
 
-def _key_patterns(keys: LevelKeys) -> dict[str, int]:
-    """For each folded key, a pattern for the cells that have it."""
+def _speller(folding: Folding) -> Callable[[str], list[str]]:
+    """A function from a folded key to a pattern for each of its characters, in any variant."""
     forms: dict[str, list[str]] = {}
-    for form, folded in keys.variants.items():
+    for form, folded in folding.variants.items():
         forms.setdefault(folded, [folded]).append(form)
     choices = {k: f"(?:{'|'.join(map(_escaped, v))})" for k, v in forms.items()}
-    choices[" "] = f"[{SPACES}]+"
+    choices[" "] = f"[{folding.spaces}]+"
     longer = sorted((k for k in choices if len(k) > 1), key=len, reverse=True)
     token = re.compile("|".join([*map(re.escape, longer), "."]), re.DOTALL)
+    return lambda key: [choices.get(part) or _escaped(part) for part in token.findall(key)]
 
-    def pattern(key: str) -> str:
+
+def _key_patterns(keys: LevelKeys) -> dict[str, int]:
+    """For each folded key, a pattern for the cells that have it."""
+    spell = _speller(keys)
+    between = f"[{INVISIBLE}]*" if keys.is_thorough else ""
+
+    def pattern(key: str, code: int) -> str:
         if len(key) < 2:
             return f"{_escaped(key)}|{_escaped(unicodedata.normalize('NFD', key))}"
-        return f"(?i:{''.join(choices.get(t) or _escaped(t) for t in token.findall(key))})"
+        may_have_stop = code != keys.source.gap_code and without_stop(f"{key}.") == key
+        return f"(?i:{between.join(spell(key))})" + ("[.]?" if may_have_stop else "")
 
-    return {pattern(key): code for key, code in keys.folded.items()}
+    return {pattern(key, code): code for key, code in keys.folded.items()}
+
+
+def _moment_pattern(form: str) -> str:
+    zones = "|".join(map(_escaped, UTC_MARKS))
+    return f"(?i:{'[ t]'.join(map(_escaped, form.split(' ')))}(?: ?(?:{zones}))?)"
 
 
 def _number_pattern(decimal: str) -> str:

@@ -19,8 +19,11 @@ class Dialect:
     numeral: str
     #: The cell as days since 1970; NULL for a gap.
     date: str | None = None
+    #: Text, in which a timestamp with an offset is rewritten in UTC.
+    in_utc: str | None = None
     #: Whether the test suite can run the SQL in this database.
     is_tested: bool = True
+    #: Whether it has REGEXP_REPLACE and TRANSLATE, which change many characters in one call.
     has_regex: bool = False
     #: Whether comparisons of text overlook spaces at its end.
     pads: bool = False
@@ -51,6 +54,11 @@ _EPOCH = """
     END AS DOUBLE PRECISION) / 86400
 """
 _OFFSET = "':[0-9.]+ ?(Z|[+-][0-9:]+)$'"
+_ZONED = "'^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9:.]+[+-][0-9:]+$'"
+_IN_UTC = """
+    CASE WHEN {is_zoned}
+        THEN CAST(CAST(x AS TIMESTAMPTZ) AT TIME ZONE 'UTC' AS TEXT) ELSE x END
+"""
 # SQLite would read any text as 0. Infinity instead leaves the row without a score.
 _UNREADABLE = "WHEN LOWER(TRIM(x)) NOT IN ('', 'na', 'n/a', 'nan', 'null') THEN 9e999"
 # Casts alone would fail on other text, or read 1d as 1.
@@ -76,6 +84,7 @@ _ALL = [
         "DuckDB",
         number=_UNLESS_NAN.format("x"),
         date=_EPOCH.format(has_offset=f"REGEXP_MATCHES(CAST(x AS TEXT), {_OFFSET})"),
+        in_utc=_IN_UTC.format(is_zoned=f"REGEXP_MATCHES(x, {_ZONED})"),
         text="CAST(x AS TEXT) COLLATE C",
         numeral="TRY_CAST(x AS DOUBLE)",
         has_regex=True,
@@ -89,6 +98,8 @@ _ALL = [
             {_UNREADABLE} END""",
         date=f"""CASE WHEN x LIKE '____-__-__%' AND JULIANDAY(x) > 0
             THEN ROUND((JULIANDAY(x) - 2440587.5) * 864e5) / 864e5 {_UNREADABLE} END""",
+        in_utc="""CASE WHEN x GLOB '????-??-?????:*[+-]??:??' AND NOT x LIKE '%+00:00'
+            THEN STRFTIME('%Y-%m-%d %H:%M:%f', x) ELSE x END""",
         text="CAST(x AS TEXT) COLLATE BINARY",
         numeral="CASE WHEN CAST(x AS REAL) = x THEN CAST(x AS REAL) END",
         traps=False,
@@ -102,6 +113,7 @@ _ALL = [
         number="""CASE CAST(x AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0 WHEN 'NaN' THEN NULL
             ELSE CAST(CAST(x AS TEXT) AS DOUBLE PRECISION) END""",
         date=_EPOCH.format(has_offset=f"CAST(x AS TEXT) ~ {_OFFSET}"),
+        in_utc=_IN_UTC.format(is_zoned=f"x ~ {_ZONED}"),
         text='CAST(x AS TEXT) COLLATE "C"',
         numeral=f"CASE WHEN x ~ {_NUMERAL} THEN CAST(x AS DOUBLE PRECISION) END",
         has_regex=True,
@@ -140,6 +152,7 @@ _ALL = [
         "BigQuery",
         number="""CASE LOWER(CAST(x AS STRING)) WHEN 'true' THEN 1 WHEN 'false' THEN 0
             WHEN 'nan' THEN NULL ELSE CAST(CAST(x AS STRING) AS FLOAT64) END""",
+        in_utc="x",  # it casts every timestamp to text in UTC
         text="COLLATE(CAST(x AS STRING), '')",
         numeral="SAFE_CAST(x AS FLOAT64)",
         is_tested=False,

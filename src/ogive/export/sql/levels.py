@@ -1,10 +1,12 @@
 """From a cell of a categorical column to its code."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
-from ogive.export.keys import SPACES, LevelKeys
+from ogive.errors import DataWarning
+from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup
 from ogive.tables.spelling import INVISIBLE, MARKERS
@@ -15,16 +17,19 @@ from ogive.terms.inputs import Tick
 _MOST_NESTED_CALLS = 14
 # Without regular expressions: a mark after each space goes wherever another space follows it.
 _SQUEEZE = [(" ", " \x1f"), ("\x1f ", ""), ("\x1f", "")]
-_TICKED = """CASE WHEN is_gap THEN NULL WHEN REPLACE(x, wanted, nothing) <> x THEN one
+_TICKED = """CASE WHEN is_gap THEN NULL WHEN unticked <> x THEN one
     WHEN x IS NOT NULL THEN zero END"""
+_WITHOUT_STOP = """CASE WHEN x LIKE '%__.' AND NOT x LIKE '%..' AND NOT x LIKE '% .'
+    THEN SUBSTRING(x, 1, CHAR_LENGTH(x) - 1) ELSE x END"""
 
 
 def level_code(steps: StepChain, source: CategoryInput) -> Node:
     """The code that `predict` would give the cell."""
-    keys, dialect, hint = LevelKeys(source), steps.dialect, source.column
+    dialect, hint = steps.dialect, source.column
+    keys = LevelKeys(source, thorough=dialect.has_regex)
     text = steps.define(f"{hint} text", dialect.text, x=steps.cell(source.column))
-    tidy = steps.name(_tidied(steps, text, hint), f"{hint} tidy")
-    plain = _replaced(steps, tidy, keys.variants.items(), hint)
+    tidy = steps.name(_tidied(steps, text, keys, hint), f"{hint} tidy")
+    plain = _without_variants(steps, tidy, keys, hint)
     folding = "CASE WHEN CHAR_LENGTH(x) > 1 THEN LOWER(plain) ELSE x END"
     key = steps.define(f"{hint} key", folding, x=tidy, plain=plain)
 
@@ -42,7 +47,9 @@ def level_code(steps: StepChain, source: CategoryInput) -> Node:
     if keys.cased:
         ways.append(find(tidy.copy(), keys.cased))
     if levels := {k: code for k, code in folded.items() if code != source.gap_code}:
-        ways.append(find(key, levels))
+        ways.append(find(steps.define(f"{hint} stem", _WITHOUT_STOP, x=key), levels))
+    if keys.moments:
+        ways.append(find(_as_moment(steps, text, hint), keys.moments))
     if keys.numbers:
         ways.append(_by_number(steps, key, keys.numbers))
     branches = [(steps.fill("x IS NULL", x=text), literal(source.gap_code))]
@@ -53,16 +60,48 @@ def level_code(steps: StepChain, source: CategoryInput) -> Node:
     return steps.name(code, f"{hint} code")
 
 
-def ticked(steps: StepChain, tick: Tick, hint: str) -> Node:
-    """1 where the cell lists an option, 0 where it does not, and NULL for a gap."""
-    text, mark = steps.fill(steps.dialect.text, x=steps.cell(tick.column)), tick.separator
-    bare = steps.fill("LOWER(REPLACE(x, space, nothing))", x=text, space=" ", nothing="")
-    ends = exp.DPipe(this=exp.DPipe(this=literal(mark), expression=bare), expression=literal(mark))
-    listed = steps.name(ends, f"{tick.column} list")
-    gaps = [literal(mark + marker + mark) for marker in sorted(MARKERS)]
-    holes = {"x": listed, "is_gap": exp.In(this=listed.copy(), expressions=gaps)}
-    wanted = mark + tick.key + mark
-    return steps.define(hint, _TICKED, wanted=wanted, nothing="", one=1.0, zero=0.0, **holes)
+class TickedColumn:
+    """A column of ticked options. Its cells are folded once, for all the `ticks`."""
+
+    def __init__(self, steps: StepChain, ticks: Sequence[Tick]) -> None:
+        column, mark = ticks[0].column, literal(ticks[0].separator)
+        self._steps = steps
+        self._folding = Folding((tick.option for tick in ticks), steps.dialect.has_regex)
+        text = steps.define(f"{column} text", steps.dialect.text, x=steps.cell(column))
+        tidy = steps.name(_tidied(steps, text, self._folding, column), f"{column} tidy")
+        plain = _without_variants(steps, tidy, self._folding, column)
+        bare = steps.fill("LOWER(REPLACE(x, space, nothing))", x=plain, space=" ", nothing="")
+        ends = exp.DPipe(this=exp.DPipe(this=mark, expression=bare), expression=mark.copy())
+        self._list = steps.name(ends, f"{column} list")
+
+    def indicator(self, tick: Tick, hint: str) -> Node:
+        """1 where the cell lists the option, 0 where it does not, and NULL for a gap."""
+        mark = tick.separator
+        markers = {self._folding.lower(marker) for marker in MARKERS}
+        gaps = [literal(mark + marker + mark) for marker in sorted(markers)]
+        unticked = self._list.copy()
+        for key in self._folding.option_keys(tick.option):
+            wanted = literal(mark + key + mark)
+            unticked = exp.Replace(this=unticked, expression=wanted, replacement=literal(""))
+        is_gap = exp.In(this=self._list.copy(), expressions=gaps)
+        holes = {"x": self._list, "is_gap": is_gap, "unticked": unticked}
+        return self._steps.define(hint, _TICKED, one=1.0, zero=0.0, **holes)
+
+
+def _as_moment(steps: StepChain, text: Node, column: str) -> Node:
+    """The text of a date or timestamp, in the form that `LevelKeys.moments` lists."""
+    if steps.dialect.in_utc is None:
+        warnings.warn(
+            f"The levels of {column!r} are dates or times in UTC. If {steps.dialect.title} stores "
+            "the column with a time zone, convert it to UTC, or set the session's zone to that.",
+            DataWarning,
+            stacklevel=2,
+        )
+    else:
+        text = steps.define(f"{column} utc", steps.dialect.in_utc, x=text)
+    changes = [*((mark, "") for mark in UTC_MARKS), ("t", " ")]
+    bare = _replaced(steps, steps.fill("LOWER(x)", x=text), changes, column)
+    return steps.name(exp.Trim(this=bare, expression=literal(" ")), f"{column} moment")
 
 
 def _by_number(steps: StepChain, key: Node, codes: dict[str, int]) -> Node:
@@ -71,12 +110,24 @@ def _by_number(steps: StepChain, key: Node, codes: dict[str, int]) -> Node:
     return lookup(number, {float(n): literal(code) for n, code in codes.items()})
 
 
-def _tidied(steps: StepChain, text: Node, hint: str) -> Node:
+def _tidied(steps: StepChain, text: Node, folding: Folding, hint: str) -> Node:
     if steps.dialect.has_regex:
         squeezed = "TRIM(REGEXP_REPLACE(TRANSLATE(x, invisible, ''), spaces, ' ', 'g'), ' ')"
-        return steps.fill(squeezed, x=text, invisible=INVISIBLE, spaces=f"[{SPACES}]+")
-    changes = [(mark, "") for mark in INVISIBLE] + [(space, " ") for space in SPACES[1:]]
+        return steps.fill(squeezed, x=text, invisible=INVISIBLE, spaces=f"[{folding.spaces}]+")
+    changes = [(mark, "") for mark in INVISIBLE] + [(space, " ") for space in folding.spaces[1:]]
     return exp.Trim(this=_replaced(steps, text, changes + _SQUEEZE, hint), expression=literal(" "))
+
+
+def _without_variants(steps: StepChain, text: Node, folding: Folding, hint: str) -> Node:
+    variants = folding.variants
+    if not steps.dialect.has_regex:
+        return _replaced(steps, text, variants.items(), hint)
+    single = {old: new for old, new in variants.items() if len(old) == len(new) == 1}
+    text = _replaced(
+        steps, text, (pair for pair in variants.items() if pair[0] not in single), hint
+    )
+    olds, news = "".join(single), "".join(single.values())
+    return steps.fill("TRANSLATE(x, olds, news)", x=text, olds=olds, news=news) if single else text
 
 
 def _replaced(steps: StepChain, text: Node, changes: Iterable[tuple[str, str]], hint: str) -> Node:

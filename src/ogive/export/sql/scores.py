@@ -11,7 +11,7 @@ from sqlglot import exp
 from ogive.arrays import Floats
 from ogive.errors import DataWarning, InputError
 from ogive.export.sql.arithmetic import BOUNDED, operation
-from ogive.export.sql.levels import level_code, ticked
+from ogive.export.sql.levels import TickedColumn, level_code
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
 from ogive.export.summands import Selector, Summand, Variable, once, summands
@@ -53,6 +53,7 @@ class SqlScores:
         self._least, self._most = _safe_range(self._summands)
         self._room = max(0.0, min(-self._least, self._most))
         self.written: dict[str, Node] = {}
+        self._ticked_columns: dict[str, TickedColumn] = {}
 
     def trees(self) -> list[Node]:
         """One sum for each score."""
@@ -139,6 +140,12 @@ class SqlScores:
     def _level_code(self, column: str) -> Node:
         return level_code(self._steps, self._terms.category[column])
 
+    def _ticked(self, column: str) -> TickedColumn:
+        if column not in self._ticked_columns:
+            ticks = [n.tick for n in self._terms.numbers if n.tick and n.tick.column == column]
+            self._ticked_columns[column] = TickedColumn(self._steps, ticks)
+        return self._ticked_columns[column]
+
     @once
     def _variable(self, factor: Variable, degree: int) -> Node:
         if isinstance(factor, Gap):
@@ -199,7 +206,7 @@ class SqlScores:
         """The input as a double, with NULL for a gap."""
         steps, column = self._steps, number.column
         if number.tick:
-            return ticked(steps, number.tick, column)
+            return self._ticked(number.tick.column).indicator(number.tick, column)
         template = steps.dialect.date if number.is_date else steps.dialect.number
         if template is None:
             raise InputError(
