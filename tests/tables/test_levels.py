@@ -5,8 +5,6 @@ import pytest
 from ogive import InputError
 from ogive.io import read_table
 
-from ogive.io import read_table
-
 
 def cells_of(column):
     return [column.levels[code] if code >= 0 else None for code in column.codes]

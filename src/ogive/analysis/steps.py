@@ -42,8 +42,8 @@ from ogive.pipeline import (
     solve,
     table_source,
 )
-from ogive.pipeline.signs import as_fitted
 from ogive.pipeline.reading import weights_in_force
+from ogive.pipeline.signs import as_fitted
 from ogive.pipeline.sparse import require_named_features, sparse_route
 from ogive.pipeline.spec import MaximumLikelihood, Spec
 from ogive.results import coefficients_of

@@ -98,21 +98,20 @@ class PackageFile(File):
         return table
 
     def _decoded(self, path: Path) -> tuple[dict[str, Any], Any, list[str]]:
-        """The cells by column, what the file says about them, and a remark on a guessed encoding."""
-        gaps = {"user_missing": True} if self._format.shows_gaps else {}
-        read = partial(
-            self._read, self._format.read, path, disable_datetime_conversion=True, **gaps
-        )
+        """The cells by column, their description, and a remark on any guess of the encoding."""
+        how = {"user_missing": True} if self._format.shows_gaps else {}
+        how["disable_datetime_conversion"] = True
+        read = partial(self._read, self._format.read, path)
         # Latin-1 keeps every byte as it is, for the guess.
         must_guess = self.options.encoding is None and not self._names_its_encoding()
         encoding = "latin-1" if must_guess else self.options.encoding
         self._require_room(path, encoding)
-        cells, about = read(encoding)
+        cells, about = read(encoding, **how)
         if not must_guess or not (text := _text_beyond_ascii(cells, about)):
             return cells, about, []
         del cells
         encoding = guess_encoding(text) or "cp1252"
-        cells, about = read(encoding)
+        cells, about = read(encoding, **how)
         return cells, about, on_guess(encoding, text.decode(encoding, "replace"))
 
     def _names_its_encoding(self) -> bool:

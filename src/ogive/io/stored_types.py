@@ -40,13 +40,13 @@ class SharedTypes:
         for file, dtype in stored:
             if dtype not in examples and _has_values(file, name):
                 examples[dtype] = file.contents.path
-        dtype = _common_type(list(examples))
-        if dtype is None:
+        common = _common_type(list(examples))
+        if common is None:
             places = " and ".join(f"{kind} in {path}" for kind, path in examples.items())
             self.refusals[name] = (
                 f"Column {name!r} is stored as {places}. Save it with one type, or leave it out."
             )
-        self.types[name] = pl.Null() if dtype is None else dtype
+        self.types[name] = pl.Null() if common is None else common
 
     def apply(self, piece: Piece) -> Piece:
         """The piece with these types. An ordered category keeps its own levels."""

@@ -172,7 +172,8 @@ def _is_contingency_table(table: Table, counts: str) -> bool:
         return False
     if any(len(factor.levels) == len(table) > 2 for factor in factors):  # it identifies people
         return False
-    return np.unique([factor.codes for factor in factors], axis=1).shape[1] == len(table)
+    distinct_rows = np.unique(np.column_stack([factor.codes for factor in factors]), axis=0)
+    return len(distinct_rows) == len(table)
 
 
 def read_weights(table: Table, column: str, counts: bool) -> Floats:

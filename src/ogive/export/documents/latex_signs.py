@@ -70,7 +70,7 @@ def _escaped_sign(sign: str) -> str:
 
 
 def _with_accents(sign: str) -> str:
-    letter, *marks = unicodedata.normalize("NFD", sign)
+    letter, *marks = list(unicodedata.normalize("NFD", sign))
     is_math = letter in _MATH
     accents = _MATH_ACCENTS if is_math else _ACCENTS
     latex = rf"\{_MATH[letter]}" if is_math else _SIGNS.get(letter, letter)
