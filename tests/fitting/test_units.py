@@ -291,3 +291,21 @@ class TestResampling:
         brier = ogive.fit("y", table, C="cv").optimism(20).loc["brier"]
         assert brier.replicates == ogive.fit("y", table, C=1).optimism(20).replicates.brier
         assert brier.corrected == pytest.approx(events / 60, abs=0.02)
+
+
+def test_copies_with_a_few_slips_are_still_copies():
+    table = joined(measured())
+    slips = table.drop_duplicates().index[:16]
+    table.loc[slips, "y"] = 1 - table.y[slips]
+    assert AutoLogisticRegression().fit(table[NAMES], table.y).n_units_ < 600
+
+
+@pytest.mark.parametrize("options", [{"auto": True}, {"scorecard": True}, {"C": "cv"}], ids=str)
+def test_counts_stay_counts_under_class_weights(options):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 20, 20_000)
+    people = pd.DataFrame({"x": x, "y": 1 * (rng.logistic(size=len(x)) < 0.03 * (x - 8) ** 2 - 3)})
+    options = options | {"class_weight": "balanced"}
+    counted = ogive.fit("y", people.value_counts().reset_index(), weights="count", **options)
+    expected = ogive.fit("y", people, **options).predict_proba(people[:200])
+    np.testing.assert_allclose(counted.predict_proba(people[:200]), expected, atol=1e-3)

@@ -55,9 +55,9 @@ class AutoLogisticRegression(Shaped, Selectable):
 
     Notes
     -----
-    Whole-number sample weights count observations. Any others, and all weights under a
-    `class_weight`, are relative: they add no evidence, however large they are. Rows that
-    repeat more often than chance explains, or their counts, are evidence only once.
+    Whole-number sample weights count observations. Any others, and those of `class_weight`,
+    are relative: they add no evidence, however large they are. Rows that repeat more often
+    than chance explains, or their counts, are evidence only once.
 
     Examples
     --------

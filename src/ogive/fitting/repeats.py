@@ -27,7 +27,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LEAST_PARENTS = 100  # fewer values could settle the class as a rule does
 _LEAST_CHILDREN = 1.5  # on average
 _MOST_TRIED = 20  # columns
-_STRAY_SHARE = 0.02  # of the parents, which may meet another by chance
+_MIXED_PARENTS = 0.02  # the share of them that may meet another by chance
 
 
 def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
@@ -193,6 +193,6 @@ def _parents(columns: Sequence[Array], labels: Ints) -> Ints | None:
             continue
         groups, count = finer, len(distinct)
         strays = len(np.unique(groups * (int(labels.max()) + 1) + labels)) - count
-        if count >= _LEAST_PARENTS and strays <= _STRAY_SHARE * count:
+        if count >= _LEAST_PARENTS and strays <= _MIXED_PARENTS * count:
             return groups
     return None

@@ -41,7 +41,6 @@ def _found(
         as_logit(present.smaller, "The term search"),
         rows.weighted(problem.class_factors),
         units,
-        weights_are_counts=rows.are_counts and problem.class_factors is None,
         max_terms=method.max_terms,
         allowed=lambda axes: Candidates(
             axes, problem.spec.interactions, method.forbid_pairs, problem.spec.signs

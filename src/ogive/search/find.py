@@ -52,7 +52,6 @@ def find_terms(
     weights: Floats | None,
     units: Units,
     *,
-    weights_are_counts: bool,
     max_terms: int | None,
     allowed: Callable[[list[ColumnAxes]], Candidates],
     rare: float,
@@ -65,7 +64,7 @@ def find_terms(
     """
     given = np.ones(len(labels)) if weights is None else weights
     weights = units.discounted(given)
-    scale = 1.0 if weights_are_counts else _to_effective_size(weights, units)
+    scale = _to_effective_size(weights, units)
     kept, (given, weights) = _merged(units, given, weights * scale)
     if kept is not ALL:
         columns, labels = {name: cells.take(kept) for name, cells in columns.items()}, labels[kept]
@@ -120,9 +119,12 @@ def _merged(units: Units, *weights: Floats) -> tuple[Chosen, list[Floats]]:
 
 
 def _to_effective_size(weights: Floats, units: Units) -> float:
-    """The factor after which weights sum to Kish's (1965) effective number of rows."""
+    """The factor after which weights sum to Kish's (1965) effective number of observations.
+
+    A row's weight is shared among the observations that it counts, so plain counts get 1.
+    """
     relative = weights / weights.max()
-    squares = relative @ relative
+    squares = relative @ (relative / np.where(units.counts > 0, units.counts, 1.0))
     if units.has_copies:  # a unit's weight is shared among its copies
         sums = np.bincount(units.groups, relative, len(units.sizes))
         squares = sums @ (sums / np.maximum(units.sizes, 1))
