@@ -108,7 +108,13 @@ class PaperResults(Results):
     def contrast_rows(self, column: str, values: Sequence[Any], by: str | None) -> list[Contrast]:
         """The records behind `contrast`."""
         source = self.problem.source
+        if not isinstance(by, str | None):
+            raise InputError(
+                f"{option('by')} must be the name of one column. For the combinations of several, "
+                "join them into a new column, and give that to ogive.fit."
+            )
         if by is not None and by not in (*source.columns, *source.roles.kept):
+            source.rows.table.require(by)
             raise InputError(
                 f"The analysis holds only its model's columns. To keep {by!r}, give "
                 f"{option('by', by)} to ogive.fit."

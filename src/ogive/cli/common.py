@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
@@ -71,6 +72,24 @@ def _abandon_output() -> None:
 
 class Commands(click.Group):
     """Spells options as flags, and reports a full disk also for the help that click prints."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Refuse a flag of one value that is given twice, of which click would keep the last."""
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            context = click.Context(command, ctx, name, resilient_parsing=True)
+            *_, flags = command.make_parser(context).parse_args([*arguments])
+            for flag, count in Counter(flags).items():
+                if (
+                    count > 1
+                    and isinstance(flag, click.Option)
+                    and not (flag.multiple or flag.is_flag)
+                ):
+                    message = f"{flag.opts[0]} takes one value, and was given {count} times."
+                    raise click.UsageError(message, context)
+        return name, command, arguments
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
         context = copy_context()

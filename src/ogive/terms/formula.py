@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.terms.signatures import CATEGORIES, bound, columns_in
 from ogive.terms.syntax import COMPARISONS, Node, parse
 
@@ -232,8 +232,10 @@ class _Algebra:
     def _factors(self, node: Node) -> list[Node]:
         if node.operator == "|" and not node.is_bracketed:
             raise InputError(
-                f"A formula has no place for {node.text}. Random effects go in brackets, as in "
-                "(1 | site), and the logical or goes inside I()."
+                f"A formula has no place for {node.text}. For a fixed effect of each group, "
+                "condition on the groups with strata(group) or "
+                f"{option('matched')}; or write C(group) if they are few and large. Random effects "
+                "go in brackets, as in (1 | group), and the logical or goes inside I()."
             )
         if node.kind in ("number", "text", "list") or node.operator == "~":
             raise InputError(f"A formula has no place for {node.text}. Arithmetic goes inside I().")

@@ -44,7 +44,7 @@ _TOKEN = re.compile(
     | `(?P<quoted>(?:\\`|[^`])*)`
     | (?P<text>"(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | “[^”]*” | \u2018[^\u2019]*\u2019)
     | (?P<name>{_LETTER}+(?:::{_LETTER}+)?)
-    | (?P<sign>%(?:in|/)?% | [<>=!]= | \*\* | // | && | \|\| | \S)
+    | (?P<sign>%[a-zA-Z/*>|.]*% | [<>=!]= | \*\* | // | && | \|\| | \S)
     )""",
     re.VERBOSE,
 )
@@ -130,6 +130,9 @@ def _tokens(text: str) -> Iterator[_Token]:
         value = found[kind]
         if kind in ("name", "sign") and (value in _SPELLINGS or value == "in"):
             kind, value = "sign", _SPELLINGS.get(value, value)
+        if kind == "sign" and value.startswith("%") and value not in _BINARY:
+            advice = " Write : for all the products." if value == "%ia%" else ""
+            raise InputError(f"A formula cannot use the operator {value}.{advice}")
         yield _Token(kind, value, found.start(str(found.lastgroup)))
     yield _Token("end", "", len(text))
 
