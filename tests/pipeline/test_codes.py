@@ -138,17 +138,98 @@ def test_a_rare_code_shares_the_nearest_indicator():
     np.testing.assert_allclose(found.estimate, expected.params, rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("target", "code", "coded"), [("y", 999, 3), ("y ~ x + z", 999, 3), ("y ~ .", 99, 60)]
-)
-def test_a_rare_code_or_one_under_a_formula_is_only_named(target, code, coded):
-    table = survey([code], coded=coded)
+@pytest.mark.parametrize("target", ["y", "y ~ x + z"])
+def test_a_rare_code_becomes_the_mean(target):
+    table = survey([999], coded=3)
     analysis = ogive.fit(target, table)
     (remark,) = about_x(analysis)
-    assert f"is {code} in {coded} observations, and otherwise 1 to 5." in remark
-    assert "fitted as written" in remark
+    assert "is 999 in 3 observations, and otherwise 1 to 5." in remark
+    expected = sm.Logit(table.y, by_hand(table, [[999]])[:, [0, 1, 3]]).fit(disp=0)
+    np.testing.assert_allclose(analysis.model.layers[0][0], expected.params, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [("y ~ I(x) + z", {}), ("y ~ x + z", {"classical": True}), ("y", {"classical": True})],
+)
+def test_a_real_quantity_can_be_taken_as_written(target, options):
+    table = survey([99], coded=60)
+    analysis = ogive.fit(target, table, **options)
     expected = sm.Logit(table.y, sm.add_constant(table[["x", "z"]])).fit(disp=0)
     np.testing.assert_allclose(analysis.model.layers[0][0], expected.params, rtol=1e-6)
+    assert not about_x(analysis)
+
+
+BENT = ["x", "log(x)", "poly(x, 2)", "ns(x, df=3)", "cut(x, 3)", "I(x > median(x))", "scale(x)"]
+
+
+@pytest.mark.parametrize("term", BENT)
+def test_a_formulas_term_is_that_of_the_rows_without_a_code(term):
+    table = survey([-9, 999], "age")
+    analysis, real = (ogive.fit(f"y ~ {term}", rows) for rows in (table, table[90:]))
+    assert [row.term for row in analysis.coefficients[-2:]] == ["x[code -9]", "x[code 999]"]
+    np.testing.assert_allclose(analysis.model.layers[0][0, :-2], real.model.layers[0][0], 1e-6)
+    risks = pd.Series(analysis.predict_proba(table)[:90, 1]).groupby(table.x).mean()
+    np.testing.assert_allclose(risks, table[:90].groupby("x").y.mean(), 1e-6)
+
+
+@pytest.mark.parametrize("terms", ["x + I(x == 999)", "I(x * (x < 900)) + I(x > 900)"])
+def test_a_formula_may_see_to_a_code_itself(terms):
+    table = survey([999], "age")
+    analysis = ogive.fit(f"y ~ {terms} + z", table)
+    expected = sm.Logit(table.y, by_hand(table, [[999]])).fit(disp=0)
+    assert len(analysis.coefficients) == 4
+    assert analysis.loglik == pytest.approx(expected.llf)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_formulas_codes_are_saved_and_exported(engine, tmp_path):
+    table = survey([-9, 999.9], "age")
+    ogive.fit("y ~ log(x) * z + cut(x, 3)", table, out=tmp_path / "model.json")
+    assert_agrees(engine, ogive.load(tmp_path / "model.json"), pl.from_pandas(table[::7]))
+
+
+@pytest.mark.parametrize("code", [-9, 9, 99])
+@pytest.mark.parametrize("target", ["y", "y ~ z", "I(y > 0) ~ z"])
+def test_a_code_in_the_target_is_no_answer(target, code, tmp_path):
+    table = survey()[["y", "z"]]
+    table.loc[:49, "y"] = code
+    expected = sm.Logit(table.y[50:], sm.add_constant(table.z[50:])).fit(disp=0)
+    analysis = ogive.fit(target, table)
+    assert (analysis.loglik, analysis.dropped_rows) == (pytest.approx(expected.llf), 50)
+    pd.concat([table] * 40).to_csv(tmp_path / "rows.csv", index=False)
+    streamed = ogive.fit(target, tmp_path / "rows.csv", memory="1MB")
+    assert streamed.loglik == pytest.approx(40 * expected.llf)
+
+
+@pytest.mark.parametrize(
+    ("target", "coded", "options"),
+    [
+        ("y", 200, {}),
+        ("y", 50, {"categorical": "y"}),
+        ("y", 50, {"classical": True}),
+        ("y", 50, {"order": [0, 1, 9]}),
+        ("I(y == 9) ~ z", 50, {}),
+        ("I(y > 5) ~ z", 50, {}),
+    ],
+)
+def test_a_class_that_is_meant_stays(target, coded, options):
+    table = survey()[["y", "z"]]
+    table.loc[: coded - 1, "y"] = 9
+    assert ogive.fit(target, table, **options).n == ROWS
+
+
+def test_a_scorecard_gives_codes_bins_of_their_own():
+    table = survey(coded=300)
+    table.loc[table.x == -9, "y"] = np.resize([1, 1, 1, 1, 0], 150)
+    table.loc[table.x == 999, "y"] = np.resize([0, 0, 0, 0, 1], 150)
+    only_codes = table[:300]
+    for rows, options in [(table, {"monotone": {"x": "up"}}), (only_codes, {"special": [-9, 999]})]:
+        analysis = ogive.fit("y", rows, scorecard=True, **options)
+        p = pd.Series(analysis.predict_proba(rows)[:, 1]).groupby(rows.x).mean()
+        np.testing.assert_allclose(p[[-9, 999]], [0.8, 0.2], atol=0.05)
+    again = ogive.fit("y", only_codes, scorecard=True, bins=analysis.card_table())
+    np.testing.assert_allclose(again.predict_proba(rows), analysis.predict_proba(rows), atol=0.02)
 
 
 def test_columns_with_the_same_codes_share_a_remark():
@@ -287,8 +368,7 @@ def test_a_count_is_never_reported_per_fraction(target, options, tmp_path):
     y = rng.logistic(size=ROWS) < claims + flag - 1
     claims[100] = 4  # far enough out for the search to cut it off
     claims[:10] = flag[10:20] = np.nan
-    if target == "y":
-        claims[20:50] = flag[50:80] = -9
+    claims[20:50] = flag[50:80] = -9
     table = pd.DataFrame({"claims": claims, "flag": flag, "y": y})
     page = page_of(ogive.fit(target, table, missing="fill", **options), tmp_path)
     assert re.search(r"claims\)? is higher by 1,", page)

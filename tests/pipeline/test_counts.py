@@ -98,3 +98,11 @@ def test_any_names_serve_and_gaps_are_dropped():
     assert (analysis.n, analysis.dropped_rows) == (3, 1)
     fitted = analysis.predict_proba(table.dropna())[:, 1] @ table.dropna()["at risk"]
     assert fitted == pytest.approx(12)
+
+
+@pytest.mark.parametrize("term", ["I(x > median(x))", "ns(x, df=3)"])
+def test_weights_repeat_rows_for_a_formulas_statistics(term):
+    table = TABLE.assign(w=np.where(TABLE.x > 0, 5, 1))
+    formula = f"cbind(hits, misses) ~ {term}"
+    expected = values(ogive.fit(formula, repeated(table)))
+    np.testing.assert_allclose(values(ogive.fit(formula, table, weights="w")), expected, 1e-6)

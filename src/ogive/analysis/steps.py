@@ -41,6 +41,7 @@ from ogive.pipeline import (
     pose,
     solve,
     table_source,
+    without_coded_outcomes,
 )
 from ogive.pipeline.reading import weights_in_force
 from ogive.pipeline.signs import as_fitted
@@ -140,7 +141,7 @@ def _with_any_imputations(table: Table | Parts, text: str, given: Keywords) -> t
 def _analyse(table: Table | Parts, text: str, given: Keywords, files: list[str]) -> Analysis:
     spec, roles, columns = _specified(table, text, given)
     whole = table_source(table, roles, columns, needs_all=isinstance(spec.terms, Formula))
-    tables = completed_tables(whole)
+    tables = completed_tables(without_coded_outcomes(spec, whole))
     offered = tables[0].census.table_rows + sum(tables[0].census.dropped.values())
     held: Observations | None
     if roles.period is None:

@@ -140,21 +140,25 @@ def _coarse(rows: _Rows, fine: Binning, values: Floats, p: Floats) -> Binning | 
     """None if the column is not worth its bins."""
     total, count = rows.weights.sum(), fine.ordinary
     shares, curvatures = rows.sums(fine) / total, rows.sums(fine, p * (1 - p)) / total
-    if shares[:count].sum() <= LEAST_SHARE:
+    is_sparse = shares[:count].sum() <= LEAST_SHARE
+    if is_sparse and not fine.codes:
         return None
     order = np.argsort(-values[:count], kind="stable") if fine.groups else np.arange(count)
-    into = np.empty(count, np.intp)
-    into[order] = merged(values[order], curvatures[order], shares[order], _PRICE)
+    into = np.zeros(count, np.intp)
+    if not is_sparse:
+        into[order] = merged(values[order], curvatures[order], shares[order], _PRICE)
     if into.any():
         return fine.joined(into)
-    values = np.append(np.average(values[:count], weights=shares[:count]), values[count:])
+    values = np.append(np.average(values[:count], weights=shares[:count] + 1e-300), values[count:])
     curvatures = np.append(curvatures[:count].sum(), curvatures[count:])
     gain = curvatures @ (values - np.average(values, weights=curvatures)) ** 2 / 2
     return fine.joined(into) if gain > _PRICE * np.count_nonzero(curvatures) else None
 
 
 def _requiring_rows(rows: _Rows, binning: Binning) -> Binning:
-    if not (mass := rows.sums(binning)[: binning.ordinary]).all():
+    mass = rows.sums(binning)[: binning.ordinary]
+    may_be_empty = binning.codes and not binning.cuts  # a column can have nothing but codes
+    if not (mass.all() or may_be_empty):
         k, ends, source = int(mass.argmin()), "", binning.source
         if binning.cuts and isinstance(source, NumberInput):
             edges = ["the least", *map(source.shown, binning.cuts), "the most"]

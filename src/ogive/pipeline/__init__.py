@@ -1,5 +1,6 @@
 """The one route to a fit: `pose` takes a `Spec` and a `Source` to a `Problem`, for `solve`."""
 
+from ogive.pipeline.coded_target import without_coded_outcomes
 from ogive.pipeline.codes import with_codes
 from ogive.pipeline.formulas import formula_columns
 from ogive.pipeline.given import refuse_gaps

@@ -1,7 +1,7 @@
 """The special codes among a table's columns, and what the user is told of them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -57,10 +57,8 @@ def declared_codes(special: Any, columns: Mapping[str, Summary]) -> dict[str, li
     return {name: sorted(values) for name, values in found.items()}
 
 
-def describe_codes(
-    found: Mapping[str, SpecialCodes], indicated: Collection[str], is_card: bool = False
-) -> list[str]:
-    """Remarks on the codes, of which only those of the `indicated` columns are no quantities.
+def describe_codes(found: Mapping[str, SpecialCodes], is_card: bool = False) -> list[str]:
+    """Remarks on the codes, and on what was done about them.
 
     A table tends to use the same codes throughout, so columns that do share a remark.
     """
@@ -68,15 +66,14 @@ def describe_codes(
     for name, codes in found.items():
         alike[*codes.counts, codes.are_frequent].append(name)
     remarks = [
-        f"{_sighting(names, found)} {_treatment(found[names[0]], names[0] in indicated)}"
+        f"{_sighting(names, found)} {_treatment(found[names[0]], is_card)}"
         for names in alike.values()
     ]
-    if indicated:
-        remarks.append("If a code is a real quantity, fit a formula, which takes it as written.")
-    elif is_card and found:
-        remarks.append(f"To give a code a bin of its own, name it in {option('special')}.")
-    elif any(codes.are_frequent for codes in found.values()):
-        remarks.append("A target without a formula gives each frequent code an indicator.")
+    if found:
+        remarks.append(
+            f"If a code is a real quantity, {option('classical', True)} takes every number as "
+            "written, and so does I(column) in a formula."
+        )
     return remarks
 
 
@@ -93,11 +90,11 @@ def _sighting(names: list[str], found: Mapping[str, SpecialCodes]) -> str:
     return f"{names[0]!r} is {seen}, and otherwise {low} to {high}."
 
 
-def _treatment(codes: SpecialCodes, is_indicated: bool) -> str:
+def _treatment(codes: SpecialCodes, is_card: bool) -> str:
     several = len(codes.counts) > 1
-    if is_indicated:
-        taken = "those as codes" if several else "that as a code"
-        return f"Took {taken}, with {'indicators' if len(codes.groups) > 1 else 'an indicator'}."
-    doubt = "Those look like codes, but are" if several else "That looks like a code, but is"
-    advice = "" if codes.are_frequent else " Empty any such cell that means unknown."
-    return f"{doubt} fitted as written.{advice}"
+    taken = "Took those as codes" if several else "Took that as a code"
+    if is_card:
+        return f"{taken}, with {'a bin each' if several else 'a bin of its own'}."
+    if not codes.are_frequent:
+        return f"{taken}, too rare for an indicator, and used the mean of the other values."
+    return f"{taken}, with {'indicators' if len(codes.groups) > 1 else 'an indicator'}."

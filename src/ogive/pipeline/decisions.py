@@ -1,6 +1,7 @@
 """What ogive decides about the columns when it is given only a target."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,21 +35,22 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
         with_references(source.summaries, spec.reference, source.roles),
         rare_weight(source),
     )
-    codes = codes_among(found, source.unit, rare)
     named = declared_codes(spec.special, found)
     is_edited = isinstance(spec.method, Points) and spec.method.bins is not None
-    codes = {name: codes[name] for name in codes if not (is_edited or name in named)}
-    coded = {name: codes[name] for name in codes if codes[name].are_frequent and not is_card}
+    codes = {} if spec.classical or is_edited else codes_among(found, source.unit, rare)
+    codes = {name: codes[name] for name in codes if name not in named}
+    if spec.finds_shapes:  # whose priors let even a rare code have an effect of its own
+        codes = {name: replace(codes[name], are_frequent=True) for name in codes}
     ticks = ticks_among(source, [name for name in found if name not in spec.reference])
     if spec.finds_shapes:
         said = (f"{name!r} lists ticked options. Each combination is a level." for name in ticks)
         source, ticks = source.saying(*said), {}
-    terms = column_terms(found, spec.is_penalised, fills, fills, rare, coded, ticks)
+    terms = column_terms(found, spec.is_penalised, fills, fills, rare, codes, ticks)
     for column in spec.reference.keys() & terms.category.keys():
         if spec.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
             why = "a fit for prediction keeps every level" if spec.is_penalised else "it is so rare"
             raise InputError(f"{option('reference')} for {column!r} needs a formula, since {why}.")
-    source = source.saying(*describe_codes(codes, coded, is_card))
+    source = source.saying(*describe_codes(codes, is_card))
     if not spec.finds_shapes:  # which fills and pools in its own way
         source = source.saying(*describe(terms, found))
     return source, with_powers(terms, spec.degree, spec.interactions, len(source.rows))

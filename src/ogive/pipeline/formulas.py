@@ -1,26 +1,39 @@
 """The rows and terms that a formula asks for, by R's conventions."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, product
 
 import msgspec
 import numpy as np
 
-from ogive.arrays import Ints, Mask
+from ogive.arrays import Floats, Ints, Mask
+from ogive.design import spread_over
 from ogive.errors import InputError, option
+from ogive.families.ties import Trials
 from ogive.pipeline.codes import codes_among, describe_codes
 from ogive.pipeline.decisions import describe, rare_weight, ticks_among, with_references
 from ogive.pipeline.observations import Observations, Roles, Wanted
-from ogive.pipeline.source import Source, evenly
+from ogive.pipeline.source import Source
+from ogive.pipeline.spec import Spec
 from ogive.tables import Label, Numbers, NumberSummary, Summary, Table
-from ogive.terms import Curve, Expression, Factor, Gap, Number, RandomEffects, Term, Terms
+from ogive.terms import (
+    Curve,
+    Expression,
+    Factor,
+    Gap,
+    Inputs,
+    Number,
+    RandomEffects,
+    SpecialCodes,
+    Term,
+    Terms,
+)
 from ogive.terms.arithmetic import Scope
 from ogive.terms.calls import curve
 from ogive.terms.columns import column_terms
 from ogive.terms.curves import Curves
-from ogive.terms.factors import codes_of, columns_of, evaluate
+from ogive.terms.factors import codes_of, columns_of, evaluate, singles_out
 from ogive.terms.formula import Formula, RandomTerm, name_of
 from ogive.terms.groupings import Grouping, grouping
 from ogive.terms.signatures import CURVES, columns_in, function_of
@@ -59,12 +72,20 @@ def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Wan
     return columns
 
 
-def formula_terms(
-    formula: Formula, source: Source, fills: bool, references: Mapping[str, Label]
-) -> tuple[Source, Terms]:
-    """The complete rows, and the formula's terms. As in R, knots also see incomplete rows."""
+def formula_terms(formula: Formula, spec: Spec, source: Source) -> tuple[Source, Terms]:
+    """The complete rows, and the formula's terms. As in R, knots also see incomplete rows.
+
+    Every term sees a special code as the mean of its column's other values, and an indicator
+    takes up the difference. Codes have no part in knots, bands or other statistics.
+    """
+    fills, references = spec.missing == "fill", spec.reference
+    if source.roles.offset and not (formula.terms or formula.random or spec.fit_intercept):
+        raise InputError(
+            f"The model has only the offset {source.roles.offset!r}, so there is nothing to "
+            "estimate. To test it as a published model's log-odds, allow an intercept, or make it "
+            "a term and compare its slope with 1."
+        )
     _require_one_reading(formula, source)
-    source = replace(source, spread=source.spread or partial(evenly, source.rows.table))
     nodes = _nodes(formula)
     read = {name: columns_in(node, source.columns) for name, node in nodes.items()}
     bare = set(source.columns).difference(*(read[n] for n in nodes if not nodes[n].is_name))
@@ -73,12 +94,19 @@ def formula_terms(
     spared = set(source.columns).difference(*(read[name] for name in nodes if name not in lenient))
     used = source if fills else source.complete(spared)
     listed: dict[str, Summary] = {}  # columns that keep the levels which a factor leaves out
+    as_written = set(source.columns) if spec.classical else _taken_as_they_are(nodes.values())
+    handled: set[tuple[str, float]] = set()  # codes that the formula sees to itself
     while True:  # rows without a factor's value go, and other factors' levels may go with them
         found = with_references(used.summaries | listed, references, source.roles)
         ticks = ticks_among(used, bare - references.keys())
-        base = column_terms(found, False, fill_numbers=fills, fill_levels=fills, ticks=ticks)
-        scope = Scope(base, partial(_sample, base, source))
+        candidates = {name: found[name] for name in found if name not in as_written}
+        codes = _without(codes_among(candidates, used.unit, rare_weight(used)), handled)
+        base = column_terms(found, False, fills, fills, codes=codes, ticks=ticks)
+        scope = Scope(base, partial(_sample, base, source, formula.target.function == "cbind"))
         factors = {name: _factor(node, scope) for name, node in nodes.items() if name not in ticks}
+        if singled_out := set(_singled_out(codes, factors.values())):
+            handled |= singled_out
+            continue
         for part in factors.values():
             if isinstance(part, Grouping) and part.source:
                 _require_one_reference(part, references)
@@ -90,10 +118,41 @@ def formula_terms(
         if kept is used:
             break
         used = kept
-    codes = codes_among(found, used.unit, rare_weight(used))
     remarks = [*formula.remarks, *_on_ratios(formula, factors), *describe(base, found)]
-    used = used.with_columns(found).saying(*remarks, *describe_codes(codes, ()))
+    used = used.with_columns(found).saying(*remarks, *describe_codes(codes))
     return used, _terms(formula, base, factors, used.rows.table)
+
+
+def _taken_as_they_are(nodes: Iterable[Node]) -> set[str]:
+    """The columns that stand alone in an I(), which is R's "as is"."""
+    wrapped = (node.children for node in nodes if node.function == "I")
+    return {inner.value for children in wrapped for inner in children if inner.is_name}
+
+
+def _singled_out(
+    codes: Mapping[str, SpecialCodes], parts: Iterable[_Part]
+) -> Iterator[tuple[str, float]]:
+    """Each column and code that a factor tells from all real values, as `age == 999` does."""
+    for part in parts:
+        columns = columns_of(part.expression)
+        for name in codes.keys() & columns:
+            real = codes[name].low, codes[name].mean, codes[name].high
+            for code in codes[name].counts:
+                if isinstance(part, Grouping) and columns == [name]:
+                    row = Inputs(1, {name: np.array([code])})
+                    if [*part.named, None][
+                        codes_of(part.expression, row, len(part.named))[0]
+                    ] is None:
+                        continue  # it only lies beyond the last band
+                if singles_out(part.expression, name, code, real):
+                    yield name, code
+
+
+def _without(
+    codes: Mapping[str, SpecialCodes], handled: Collection[tuple[str, float]]
+) -> dict[str, SpecialCodes]:
+    left = {n: codes[n].without([code for name, code in handled if name == n]) for n in codes}
+    return {name: column for name, column in left.items() if column.counts}
 
 
 def _terms(formula: Formula, base: Terms, factors: _Factors, table: Table) -> Terms:
@@ -171,22 +230,44 @@ def _factor(node: Node, scope: Scope) -> _Part:
         return grouping(node, scope, name) or Number(name, scope.number(node))
 
 
-def _sample(base: Terms, source: Source, name: str, expression: Expression) -> Curves:
-    assert source.spread is not None
-    # A row of shares is one row, as in R, whatever its trials.
-    wanted, weights = columns_of(expression), None if source.rows.is_split else source.roles.weights
-    some = source.spread(KNOT_ROWS, [*wanted, weights] if weights else wanted or [*source.columns])
-    numbers = [msgspec.structs.replace(n, fill=None) for n in base.numbers if n.column in wanted]
-    inputs = Terms(numbers, [c for c in base.categories if c.column in wanted], []).read(some)
+def _sample(
+    base: Terms, source: Source, is_cbind: bool, name: str, expression: Expression
+) -> Curves:
+    """The values of an expression in the training rows, but for those with a special code."""
+    wanted = columns_of(expression)
+    table, counts = _counted_rows(source, is_cbind, wanted or [*source.columns])
+    numbers = [
+        msgspec.structs.replace(number, fill=None, stand_in=np.nan)
+        for number in base.numbers
+        if number.column in wanted
+    ]
+    inputs = Terms(numbers, [c for c in base.categories if c.column in wanted], []).read(table)
     values = evaluate(expression, inputs)
-    counts = some.numbers(weights) if weights else np.ones(len(some))
     usable = np.isfinite(values) & (counts > 0)
     curves = Curves(name, expression, values[usable], counts[usable])
     summary = source.summaries[expression] if isinstance(expression, str) else None
     if isinstance(summary, NumberSummary) and summary.present:  # a sample misses the extremes
-        least, most = summary.extremes.values[[0, -1]]
+        least, most = np.setdiff1d(summary.extremes.values, numbers[0].special)[[0, -1]]
         curves.values[[0, -1]] = min(least, curves.values[0]), max(most, curves.values[-1])
     return curves
+
+
+def _counted_rows(source: Source, is_cbind: bool, columns: list[str]) -> tuple[Table, Floats]:
+    """Up to KNOT_ROWS rows of the table, and how many times each occurs.
+
+    As in R, a row of counts is one row whatever its trials. Weights beside `cbind` repeat it, but
+    those of a share are its trials.
+    """
+    rows = source.rows
+    if source.spread is not None:
+        weights = source.roles.weights if is_cbind or not rows.is_split else None
+        table = source.spread(KNOT_ROWS, [*columns, weights] if weights else columns)
+        return table, table.numbers(weights) if weights else np.ones(len(table))
+    counts = rows.counts
+    if rows.repeats is not None:  # its successes and its failures are here apart
+        counts = rows.repeats / Trials(rows.table.places(), rows.repeats).pooled(np.ones(len(rows)))
+    chosen = spread_over(len(rows), KNOT_ROWS)
+    return rows.table.take(chosen), counts[chosen]
 
 
 def _within_levels(

@@ -147,7 +147,7 @@ def pose(spec: Spec, source: Source, imputations: Sequence[Source] = ()) -> Prob
     elif spec.terms == "decided":
         source, features = decided_terms(spec, source)
     else:
-        source, features = formula_terms(spec.terms, source, spec.missing == "fill", spec.reference)
+        source, features = formula_terms(spec.terms, spec, source)
     event = 1
     if spec.is_ordered:
         source = in_order(spec, source)

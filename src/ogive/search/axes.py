@@ -81,7 +81,7 @@ def learn_column(
     column = ColumnAxes(NumberInput.learn(name, cells, fill))
     for gap in (Gap.of(name, codes) for codes in ((), *cells.special)):
         marked = gap.marks(cells.values)
-        if 0 < (share := float(weights[marked].sum() / weights.sum())) < 1 and len(values):
+        if 0 < (share := float(weights[marked].sum() / weights.sum())) < 1:
             column.gaps[_indicator_axis(name, marked, share)] = gap
     if len(values) > 1:
         values, mass = _distinct(np.clip(values, *_ends(values, mass)), mass)

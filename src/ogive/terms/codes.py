@@ -7,7 +7,7 @@ docs/codes.md gives the rule in words.
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -35,9 +35,17 @@ class SpecialCodes:
     #: Whether there are enough of them for an indicator.
     are_frequent: bool
 
+    def without(self, unwanted: list[float]) -> "SpecialCodes":
+        """The other codes."""
+        counts = {code: count for code, count in self.counts.items() if code not in unwanted}
+        are_frequent = self.are_frequent and sum(counts.values()) >= _FEWEST
+        return replace(self, counts=counts, are_frequent=are_frequent) if unwanted else self
+
     @property
     def groups(self) -> list[list[float]]:
         """The codes of each indicator. One that is too rare for its own joins the nearest."""
+        if not self.are_frequent:
+            return []
         least = min(_FEWEST, max(self.counts.values()))
         leaders = [code for code, count in self.counts.items() if count >= least]
         groups: dict[float, list[float]] = {leader: [] for leader in leaders}
@@ -96,7 +104,8 @@ def _are_codes(
     if distance < _REMOTE * span and _continues(first, nearest, step):
         return False
     if not is_frequent:
-        return distance > 2 * span
+        # A long tail can end in one such value by chance.
+        return distance > (2 if sum(counts[value] for value in outer) > 1 else 5) * span
     if first < 0 <= rest[0] < rest[-1]:  # no amount is negative, however large amounts run
         is_next_whole = distance == 1 and 1 <= step < 3
         is_apart = distance >= 2 * step or (len(rest) > _NEAREST and not is_next_whole)

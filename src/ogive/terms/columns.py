@@ -31,8 +31,8 @@ def column_terms(
     """Numbers as they are, and categories as indicators of all levels or all but the first.
 
     A filled number becomes its mean, with an indicator; a filled category gets a level for gaps.
-    A number's `codes` get indicators too, and take no part in its mean. A column of `ticks` gets
-    one for each option.
+    A number's `codes` become the mean of its other values, with indicators if they are frequent.
+    A column of `ticks` gets one for each option.
     """
     numbers, categories = [], []
     factors: list[Factor] = []

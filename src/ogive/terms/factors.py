@@ -109,6 +109,18 @@ def has_slope(expression: Expression, column: str) -> bool:
     )
 
 
+def singles_out(expression: Expression, column: str, value: float, others: Sequence[float]) -> bool:
+    """Whether some comparison in it holds of one value of a column and of none of the `others`,
+    or the reverse."""
+    if not isinstance(expression, Apply) or column not in columns_of(expression):
+        return False
+    if expression.operation in _TESTS and columns_of(expression) == [column]:
+        holds = evaluate(expression, Inputs(1 + len(others), {column: np.array([value, *others])}))
+        if (holds[1:] == 1 - holds[0]).all():
+            return True
+    return any(singles_out(argument, column, value, others) for argument in expression.arguments)
+
+
 def is_constant(expression: Expression) -> bool:
     """Whether an expression reads no column."""
     return not columns_of(expression)
