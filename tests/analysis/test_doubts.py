@@ -88,7 +88,7 @@ def test_a_rounded_total_is_collinear_with_its_parts_and_an_exact_one_is_aliased
 def test_one_row_of_huge_cells_is_not_collinearity():
     table = customers()
     table.loc[0, ["age", "spend"]] = 999_999_999
-    assert ogive.fit("churn ~ age + spend", table).doubts == []
+    assert ogive.fit("churn ~ age + spend", table, classical=True).doubts == []
 
 
 def test_the_report_leads_with_doubts_and_not_with_collinear_columns(tmp_path):

@@ -28,7 +28,7 @@ def test_a_huge_cell_in_a_separated_row_leaves_the_slope_to_the_others(options):
     table, rng = straight(500)
     table["g"] = rng.choice(list("pqr"), 500)
     table.loc[table.g == "r", "y"] = 0
-    table.loc[table.index[table.g == "r"][0], "a"] = 999_999_999
+    table.loc[table.index[table.g == "r"][0], "a"] = 987_654_321
     analysis = ogive.fit("y ~ a + g", table, **options)
     overlapping = smf.logit("y ~ a + g", table[table.g != "r"]).fit(disp=0)
     slope = analysis.coefficient_table().set_index("term").loc["a"]
@@ -98,7 +98,7 @@ def test_huge_cells_cost_a_streamed_fit_few_passes(tmp_path, monkeypatch, option
     table.to_csv(path := tmp_path / "huge.csv", index=False)
     passes, reduce = [], Streamed.reduce
     monkeypatch.setattr(Streamed, "reduce", lambda *given: passes.append(1) or reduce(*given))
-    streamed = ogive.fit("y ~ a + b", path, memory="1MB", **options)
+    streamed = ogive.fit("y ~ a + b", path, memory="1MB", classical=True, **options)
     whole = ogive.fit("y ~ a + b", path, **options)
     assert streamed.metrics.log_loss == pytest.approx(whole.metrics.log_loss, rel=1e-6)
     assert 0 < len(passes) < 40

@@ -46,9 +46,11 @@ def test_huge_cells_neither_fake_nor_hide_separation(seed, classes, no_firth):
     X, y = problem(400, 4, classes, seed)
     rng = np.random.default_rng(seed)
     X[rng.choice(400, 1 + seed, replace=False), rng.integers(0, 4, 1 + seed)] = 999_999_999
-    assert ogive.fit("y ~ .", frame(X, y)).separated == []
+    assert ogive.fit("y ~ .", frame(X, y), classical=True).separated == []
     flag = (y == 1) & (rng.random(400) < 0.1)
-    assert ogive.fit("y ~ .", frame(X, y).assign(flag=flag * 1)).separated == ["flag"]
+    assert ogive.fit("y ~ .", frame(X, y).assign(flag=flag * 1), classical=True).separated == [
+        "flag"
+    ]
 
 
 def test_one_contrary_row_with_a_huge_cell_ends_a_separation():
@@ -56,7 +58,7 @@ def test_one_contrary_row_with_a_huge_cell_ends_a_separation():
     flag = (y == 1) & (np.arange(400) < 40)
     contrary = np.flatnonzero(y == 0)[0]
     flag[contrary], X[[contrary, np.flatnonzero((y == 1) & ~flag)[0]], 0] = True, 999_999_999
-    assert ogive.fit("y ~ .", frame(X, y).assign(flag=flag * 1)).separated == []
+    assert ogive.fit("y ~ .", frame(X, y).assign(flag=flag * 1), classical=True).separated == []
 
 
 def shops(count=40):
@@ -131,7 +133,7 @@ def test_a_huge_cell_does_not_pin_a_slope_under_separation():
     flag = ((y == 1) & (np.arange(100) < 20)) * 1
     clean = ogive.fit("y ~ .", frame(X, y).assign(flag=flag))
     slope = clean.coefficients[1]
-    X[np.flatnonzero((y == (slope.estimate > 0)) & (flag == 0))[0], 0] = 999_999_999
+    X[np.flatnonzero((y == (slope.estimate > 0)) & (flag == 0))[0], 0] = 987_654_321
     analysis = ogive.fit("y ~ .", frame(X, y).assign(flag=flag))
     assert ("Firth" in clean.method, "prior" in analysis.method) == (True, True)
     assert analysis.coefficients[1].estimate == pytest.approx(slope.estimate, abs=slope.se / 2)

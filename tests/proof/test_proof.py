@@ -78,8 +78,8 @@ def test_a_streamed_fit_passes_huge_cells(tmp_path, options, classes):
     X, y = with_codes(3, 8, classes, rows=12_000)
     table = pd.DataFrame(X, columns=list("abcd")).assign(y=y)
     table.to_parquet(tmp_path / "t.parquet")
-    streamed = ogive.fit("y ~ .", tmp_path / "t.parquet", memory="1MB", **options)
-    whole = ogive.fit("y ~ .", table, **options)
+    streamed = ogive.fit("y ~ .", tmp_path / "t.parquet", memory="1MB", classical=True, **options)
+    whole = ogive.fit("y ~ .", table, classical=True, **options)
     assert streamed.problem.data.pilot.n_rows < len(table)
     assert not streamed.separated
     C, ratio = options.get("C", np.inf), options.get("l1_ratio", 0)
