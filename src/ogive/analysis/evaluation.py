@@ -155,9 +155,9 @@ def _terms(model: Model) -> Terms:
 
 
 def with_baseline(model: Model, source: Source, rows: Observations, scores: Floats) -> Model:
-    """A two-class model with its baseline. Only a card's needs all rows, whose scores tie."""
+    """A model with its baseline. Only a card's needs all rows, whose scores tie."""
     if model.family.event is None:
-        return model
+        return replace(model, baseline=Baseline.of_ranges(_terms(model), source.summaries))
     if model.card is None and len(rows) > _BASELINE_ROWS:
         chosen = spread_over(len(rows), _BASELINE_ROWS)
         rows, scores = rows.take(chosen), scores[chosen]

@@ -28,7 +28,7 @@ from ogive.files import PathLike, is_path
 from ogive.fitting import Solution, Solver
 from ogive.io import read_table
 from ogive.kernels.threads import threads
-from ogive.model import Explanation, Model, as_decisions, scored
+from ogive.model import Baseline, Explanation, Model, as_decisions, scored
 from ogive.pipeline import Problem, Roles, Source, pose, refuse_gaps, solve
 from ogive.pipeline.spec import Method, Penalised, Spec, TermSearch
 from ogive.results import Fit
@@ -129,6 +129,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return problem, fit
 
     def _describe(self, model: Model, source: Source, is_named: bool) -> None:
+        features = model.features
+        # A matrix, or a frame that is read as one, is fitted without a pass for its ranges.
+        if isinstance(features, Terms) and source.rows.table.as_matrix(source.columns) is None:
+            model = replace(model, baseline=Baseline.of_ranges(features, source.summaries))
         self._outline = {k: v for k, v in vars(model).items() if k != "layers"}
         self.classes_ = model.classes
         names = source.rows.table.names if isinstance(model.features, Terms) else None

@@ -1,7 +1,8 @@
-"""What a two-class model keeps of its training rows, to tell when new ones have drifted."""
+"""What a model keeps of its training rows, to tell when new ones have drifted."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec import structs
@@ -11,10 +12,12 @@ from ogive.errors import InputError
 from ogive.model.card import binned
 from ogive.tables import NumberSummary, Summary, listed
 from ogive.terms import Inputs, Terms
+from ogive.terms.audit import SHOWN, Unseen
 from ogive.terms.bins import number_bins
 from ogive.terms.inputs import Record
 
 _BANDS, _MOST_LEVELS, _LEAST_SHARE = 10, 20, 1e-4
+_FEW_ROWS = 256
 #: The weight of some rows in each band of the score, and of each column.
 Tally = tuple[Floats, dict[str, Floats]]
 
@@ -27,10 +30,11 @@ class Stability:
     columns: dict[str, float]
 
 
-class Baseline(Record):
+class Baseline(Record, dict=True):
     """Where the score and the numbers are cut into bands, and the training rows' shares in those.
 
-    The score is minus the log-odds, which rises with a card's points.
+    The score is minus the log-odds, which rises with a card's points. A model of more classes,
+    or an estimator's, has no bands: it keeps only the numbers' `ranges`.
     """
 
     score_cuts: list[float]
@@ -51,15 +55,15 @@ class Baseline(Record):
         """From some training rows, and the summaries of them all."""
         names = [] if binned(terms) else [name for name in terms.columns() if name in terms.number]
         cuts = {name: _tenths(_quantities(inputs, name), weights) for name in names}
-        ranges: dict[str, tuple[float, float]] = {}
-        for name, number in terms.number.items():
-            if isinstance(whole := summaries.get(name), NumberSummary):
-                ends = np.setdiff1d(whole.extremes.values, number.special).tolist()
-                ranges |= {name: (ends[0], ends[-1])} if ends else {}
-        bands = cls(_tenths(-scores[:, 0], weights), [], cuts, {}, ranges)
+        bands = cls(_tenths(-scores[:, 0], weights), [], cuts, {}, _ranges(terms, summaries))
         score, columns = bands.tally(terms, inputs, scores, weights)
         shares = {name: (own / own.sum()).tolist() for name, own in columns.items()}
         return structs.replace(bands, score_shares=(score / score.sum()).tolist(), shares=shares)
+
+    @classmethod
+    def of_ranges(cls, terms: Terms, summaries: Mapping[str, Summary]) -> "Baseline":
+        """One without bands."""
+        return cls([], [], {}, {}, _ranges(terms, summaries))
 
     def _bands(self, terms: Terms, inputs: Inputs) -> Iterator[tuple[str, Ints, int]]:
         """For each column, the band of each row and the number of bands."""
@@ -86,8 +90,10 @@ class Baseline(Record):
             for name, bands, count in self._bands(terms, inputs)
         }
 
-    def stability(self, tally: Tally) -> Stability:
-        """How far the tallied rows are from the training rows."""
+    def stability(self, tally: Tally) -> Stability | None:
+        """How far the tallied rows are from the training rows, if it has their bands."""
+        if not self.score_shares:
+            return None
         columns = {name: _index(self.shares.get(name, []), own) for name, own in tally[1].items()}
         return Stability(_index(self.score_shares, tally[0]), columns)
 
@@ -99,6 +105,46 @@ class Baseline(Record):
             rows |= (own := (values < low) | (values > high))
             counts[name] = int(np.count_nonzero(own))
         return int(np.count_nonzero(rows)), counts
+
+    @cached_property
+    def _fences(self) -> Floats:
+        """Of shape (2, numbers): each range, widened on both sides by its own length."""
+        low, high = np.reshape([*self.ranges.values()], (-1, 2)).T
+        with np.errstate(over="ignore"):
+            return np.array([low - (high - low), high + (high - low)])
+
+    def has_far_values(self, inputs: Inputs) -> bool:
+        """Whether any number lies beyond its fences. A few rows cost one comparison in all."""
+        columns = [inputs.numbers[name] for name in self.ranges if name in inputs.numbers]
+        if not columns or len(columns) < len(self.ranges):  # a sparse table is read as a matrix
+            return False
+        if inputs.n_rows > _FEW_ROWS:
+            columns = [np.array([np.fmin.reduce(x), np.fmax.reduce(x)]) for x in columns]
+        values = np.array(columns).T
+        return bool(((values < self._fences[0]) | (values > self._fences[1])).any())
+
+    def far_values(self, inputs: Inputs, terms: Terms) -> dict[str, Unseen]:
+        """For each number, its values beyond the fences, as a code such as 999 would be."""
+        far = {}
+        for name, low, high in zip(self.ranges, *self._fences, strict=True):
+            if (values := inputs.numbers.get(name)) is not None:
+                shown = terms.number[name].shown
+                beyond = values[(values < low) | (values > high)]
+                names = tuple(map(shown, np.unique(beyond)[: SHOWN + 1]))
+                extent = " to ".join(map(shown, self.ranges[name]))
+                how = f"quantities, though far outside its training range of {extent}"
+                far[name] = Unseen(names, len(beyond), inputs.n_rows, how)
+        return far
+
+
+def _ranges(terms: Terms, summaries: Mapping[str, Summary]) -> dict[str, tuple[float, float]]:
+    """Each number's least and greatest value, but for its special codes."""
+    ranges: dict[str, tuple[float, float]] = {}
+    for name, number in terms.number.items():
+        if isinstance(whole := summaries.get(name), NumberSummary):
+            ends = [x for x in whole.extremes.values.tolist() if x not in number.special]
+            ranges |= {name: (ends[0], ends[-1])} if ends else {}
+    return ranges
 
 
 def on_outside(outside: tuple[int, dict[str, int]], rows: int) -> list[str]:

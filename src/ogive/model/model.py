@@ -40,6 +40,7 @@ from ogive.tables import (
 )
 from ogive.tables.sparse import SparseTable
 from ogive.terms import Audit, Features, Inputs, Matrix, Terms, few_scores, matrix_design, notices
+from ogive.terms.audit import Unseen
 
 if TYPE_CHECKING:
     from ogive.io.piece import Piece
@@ -186,7 +187,7 @@ class Model(Outline):
             table = self.table(data)
             with nullcontext() if table.plain else threads():  # a short table wakes no BLAS thread
                 inputs = self.read(table)
-                found, unseen = [answer(table, inputs)], inputs.unseen
+                found, unseen = [answer(table, inputs)], self._unseen(inputs)
         for notice in notices(unseen):
             warnings.warn(notice, DataWarning, stacklevel=4)
         return found
@@ -203,7 +204,7 @@ class Model(Outline):
         with threads(), opened(row_columns(data) if is_row(data) else data, **reading) as source:
             if isinstance(source, Table):
                 inputs = self.read(source)
-                return [answer(source, inputs)], Audit(inputs.unseen)
+                return [answer(source, inputs)], Audit(self._unseen(inputs))
             self.require_rows_apart()
             names = source.named_like([*also, *self.table_columns()])
             pieces = source.pieces(names or source.names[:1])  # no column would mean no rows
@@ -216,7 +217,15 @@ class Model(Outline):
         self, answer: Callable[[Table, Inputs], Answer], piece: "Piece"
     ) -> tuple[list[Answer], Audit]:
         inputs = self.read(table := piece.table())
-        return [answer(table, inputs)], Audit.of(table, inputs.unseen, self.number_columns)
+        # Every piece reports on every number, so that the counts of rows add up.
+        far = self.baseline.far_values(inputs, self.terms) if self.baseline else {}
+        return [answer(table, inputs)], Audit.of(table, inputs.unseen | far, self.number_columns)
+
+    def _unseen(self, inputs: Inputs) -> dict[str, Unseen]:
+        """By column, the new levels and the numbers far outside their training range."""
+        if self.baseline is None or not self.baseline.has_far_values(inputs):
+            return inputs.unseen
+        return inputs.unseen | self.baseline.far_values(inputs, self.terms)
 
     def _matrix_scores(self, X: Any) -> Floats:
         coef = self.layers[0]
