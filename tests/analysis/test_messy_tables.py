@@ -99,7 +99,7 @@ def test_huge_cells_cost_a_streamed_fit_few_passes(tmp_path, monkeypatch, option
     passes, reduce = [], Streamed.reduce
     monkeypatch.setattr(Streamed, "reduce", lambda *given: passes.append(1) or reduce(*given))
     streamed = ogive.fit("y ~ a + b", path, memory="1MB", classical=True, **options)
-    whole = ogive.fit("y ~ a + b", path, **options)
+    whole = ogive.fit("y ~ a + b", path, classical=True, **options)
     assert streamed.metrics.log_loss == pytest.approx(whole.metrics.log_loss, rel=1e-6)
     assert 0 < len(passes) < 40
 
