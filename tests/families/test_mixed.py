@@ -22,7 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Column .* never seen in training
 
 @pytest.mark.parametrize("formula", FAMILIES["mixed"])
 def test_it_has_the_numbers_of_lme4(formula):
-    analysis, expected = ogive.fit(formula, STUDY), FAMILIES["mixed"][formula]
+    analysis = ogive.fit(formula, STUDY, classical=True)
+    expected = FAMILIES["mixed"][formula]
     assert_same_fit(analysis, expected, 2e-4)
     spreads = [row.sd for row in analysis.random] + [row.value for row in analysis.correlations]
     np.testing.assert_allclose(sorted(spreads), expected["spreads"], atol=2e-4)
@@ -49,7 +50,7 @@ def test_quadrature_gives_the_integral(spread, size, share):
     top = max(map(log_density, grid))
     area = quad(lambda u: np.exp(log_density(u) - top), -12, 12, points=grid, limit=2000)[0]
     integrals = Integrals(Pattern([np.zeros(size, int)], [1]), events, np.ones(size))
-    found = integrals(scores, np.full((size, 1), float(spread)))
+    found = integrals.exactly(scores, np.full((size, 1), float(spread)))
     assert found.loss == pytest.approx(-top - np.log(area / np.sqrt(2 * np.pi)), abs=1e-7)
 
 
@@ -92,15 +93,16 @@ def test_counts_are_repeated_rows():
 
 def test_a_variance_of_zero_is_the_plain_fit_and_is_said():
     table = STUDY.assign(block=STUDY.groupby("y").cumcount() % 30)
-    analysis, plain = ogive.fit("y ~ z + (1 | block)", table), ogive.fit("y ~ z", table)
-    assert_same_fit(analysis, plain, 1e-5)
+    analysis = ogive.fit("y ~ z + (1 | block)", table, classical=True)
+    assert_same_fit(analysis, ogive.fit("y ~ z", table), 1e-5)
     assert (analysis.random[0].sd, analysis.icc) == (0, 0)
     assert "The variance of (1 | block) is estimated as zero" in " ".join(analysis.remarks)
 
 
 def test_tests_profiles_and_comparisons_estimate_the_variance_anew():
-    analysis = ogive.fit(SCALAR, STUDY, tests=True, intervals="profile")
-    smaller, plain = ogive.fit("y ~ x + (1 | site)", STUDY), ogive.fit("y ~ x + g", STUDY)
+    analysis = ogive.fit(SCALAR, STUDY, tests=True, intervals="profile", classical=True)
+    smaller = ogive.fit("y ~ x + (1 | site)", STUDY)
+    plain = ogive.fit("y ~ x + g", STUDY)
     assert analysis.tests[1].chi2 == pytest.approx(2 * (analysis.loglik - smaller.loglik))
     assert ogive.compare(analysis, plain).df[1] == 1
     edge = STUDY.assign(fixed=analysis.coefficients[1].high * STUDY.x)
@@ -114,20 +116,19 @@ def test_tests_profiles_and_comparisons_estimate_the_variance_anew():
     assert again.term_tests().chi2[0] == pytest.approx(smaller.term_tests().chi2[0], 1e-6)
 
 
-def test_a_comparison_uses_one_approximation_for_both_models():
-    table = STUDY.assign(block=STUDY.groupby("y").cumcount() % 7)
-    exact = ogive.fit("y ~ z + (1 | set)", table.assign(set=STUDY.site * 4 + STUDY.ward))
-    larger = ogive.fit(
-        "y ~ z + (1 | set) + (1 | block)", table.assign(set=STUDY.site * 4 + STUDY.ward)
-    )
+@pytest.mark.parametrize("classical", [True, False])
+def test_a_comparison_uses_one_approximation_for_both_models(classical):
+    table = STUDY.assign(block=STUDY.groupby("y").cumcount() % 7, set=STUDY.site * 4 + STUDY.ward)
+    exact = ogive.fit("y ~ z + (1 | set)", table, classical=classical)
+    larger = ogive.fit("y ~ z + (1 | set) + (1 | block)", table, classical=classical)
     assert larger.random[1].sd == 0
-    assert abs(larger.loglik - exact.loglik) > 0.05
+    assert (abs(larger.loglik - exact.loglik) > 0.05) == classical
     found = ogive.compare(exact, larger)
     assert (found.chi2[1], found.aic[1] - found.aic[0]) == pytest.approx((0, 2), abs=1e-6)
 
 
-def test_a_new_group_has_no_effect_and_a_known_one_its_own(tmp_path):
-    analysis = ogive.fit(NESTED, STUDY, out=tmp_path / "model.json")
+def test_classically_a_new_group_has_no_effect_and_a_known_one_its_own(tmp_path):
+    analysis = ogive.fit(NESTED, STUDY, out=tmp_path / "model.json", classical=True)
     effects = analysis.group_effects().set_index(["group", "level"]).estimate
     rows = {"x": [0.0] * 4, "site": [3, 3, 99, None], "ward": [2, 9, 2, 2]}
     added = [effects["site", "3"] + effects["site:ward", "3:2"], effects["site", "3"], 0, 0]
@@ -175,6 +176,8 @@ def test_separation_and_aliasing_are_caught():
         ("y ~ x + (1 | pure)", {}, "No group of 'pure' has both classes"),
         ("above ~ shifted + (1 | site)", {}, "no finite estimate"),
         ("y ~ x + (1 | site/one)", {}, "cannot be told apart"),
+        ("y ~ x + (g || site)", {}, r"\(0 \+ g \| site\) overlap.*Write one bar"),
+        ("y ~ x + (odd | pair)", {}, r"each of 2 values.*Write \(1 \| pair\)"),
         ("y ~ x + (one | site)", {}, "aliased with each other"),
         ("y ~ x | site", {}, "Random effects go in brackets"),
         ("y ~ x * (1 | site)", {}, "part of a product"),
@@ -187,6 +190,7 @@ def test_separation_and_aliasing_are_caught():
 )
 def test_refusals_name_their_cause(formula, options, cause):
     table = STUDY.assign(row=STUDY.index, one=1, pure=2 * STUDY.site + STUDY.y)
+    table = table.assign(pair=table.row // 2, odd=table.row % 2)
     table = table.assign(above=table.x > 0.005, shifted=table.x + table.site % 3)
     with pytest.raises(ogive.InputError, match=cause):
         ogive.fit(formula, table, **options)
@@ -194,4 +198,4 @@ def test_refusals_name_their_cause(formula, options, cause):
 
 def test_a_dot_leaves_out_the_groups():
     analysis = ogive.fit("y ~ . + (1 | site)", pd.DataFrame(STUDY[["y", "x", "g", "site"]]))
-    assert_same_fit(analysis, FAMILIES["mixed"][SCALAR], 2e-4)
+    assert_same_fit(analysis, ogive.fit(SCALAR, STUDY))

@@ -156,7 +156,7 @@ def _marginal(
     if not complete or len(complete) < len(tables) or column in fit.left_out:
         return [[None] * len(_SCALES)] * count
     scaled = (_on_their_scales(*pair) for pair in complete)
-    values, slopes, variances = map(np.array, zip(*scaled, strict=True))
+    values, slopes, by_covariances, variances = map(np.array, zip(*scaled, strict=True))
     by_measure = []
     for k, back in enumerate(_SCALES):
         is_known = fit.is_estimable(slopes[:, k].mean(axis=0)) & np.isfinite(values[:, k]).all(
@@ -164,15 +164,18 @@ def _marginal(
         )
         combinations = np.array([fit.combinations(np.nan_to_num(own)) for own in slopes[:, k]])
         known = np.where(is_known, values[:, k], np.nan)
-        claims = fit.inference.smooth(known, combinations, variances[:, k].mean(axis=0))
+        along, apart = fit.through_covariances(by_covariances[:, k].mean(axis=0))
+        added = variances[:, k].mean(axis=0) + apart
+        claims = fit.inference.smooth(known, combinations + along, added)
         by_measure.append(measures(claims._replace(p=claims.p + (np.nan if k < 2 else 0)), back))
     return [list(own) for own in zip(*by_measure, strict=True)]
 
 
 @np.errstate(all="ignore")
-def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats, Floats]:
+def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats, Floats, Floats]:
     """By measure and class: the values whose errors are taken as normal, their slopes by the
-    coefficients, and their variances over the sampling of the rows."""
+    coefficients and by any random effects' covariances, and their variances over the sampling
+    of the rows."""
     risks = np.array([change.sums / change.weight for change in (start, end)])
     slopes = np.array([change.slopes / change.weight for change in (start, end)])
 
@@ -183,10 +186,14 @@ def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats, Floats
     identity = np.eye(2)[:, :, None] * np.ones_like(risks)
     gradients = each_measure(identity, identity / risks, identity / (risks * (1 - risks)))
     moments = np.broadcast_to(end.moments, (risks.shape[1], 3, 3))
-    covariances = covariance_of_means(moments, risks.T, end.weight)
+    excess = np.reshape([change.excess / change.weight for change in (start, end)], (2, -1))
+    covariances = covariance_of_means(moments, (risks - excess).T, end.weight)
+    covariances += excess.T[:, :, None] * excess.T[:, None, :]
+    by_covariances = [np.atleast_2d(c.by_covariances / c.weight) for c in (start, end)]
     return (
         each_measure(risks, np.log(risks), special.logit(risks)),
         np.einsum("mrk,rksc->mksc", gradients, slopes),
+        np.einsum("mrk,rkc->mkc", gradients, by_covariances),
         np.einsum("mrk,krt,mtk->mk", gradients, covariances, gradients),
     )
 

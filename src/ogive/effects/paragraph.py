@@ -12,7 +12,6 @@ from ogive.terms import Curve, Gap, Matrix
 from ogive.version import __version__
 
 _MOST_NAMES = 100
-_LAPLACE = "Laplace's approximation"
 
 
 def joined(names: Sequence[str]) -> str:
@@ -98,7 +97,7 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
     elif roles.sampling_weights:
         way = "maximum pseudo-likelihood"
     elif results.variations:
-        way += f" with {'adaptive quadrature' if len(results.random) == 1 else _LAPLACE}"
+        way += f" with {results.variations[0].integration.value}"
     if results.bias and results.bias.remedy == "correction":
         way += " with a correction of its first-order bias"
     yield f"The model is {_kind(problem)}, fitted by {way}."

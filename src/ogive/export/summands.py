@@ -62,7 +62,8 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
     counts = [len(coef) * _table_rows(terms, term) for term in terms.terms]
     count = sum(counts) + sum(layer.size for layer in model.layers[1:])
     for grouping, varying in terms.varying:
-        count += len(grouping.table) * (1 + sum(_table_rows(varying, t) for t in varying.terms))
+        groups = len(grouping.table) * (1 + grouping.table.shape[1] * bool(grouping.group_roots))
+        count += groups * (1 + sum(_table_rows(varying, term) for term in varying.terms))
     if count > most_numbers:
         largest = f" The largest term is {terms.terms[np.argmax(counts)].name!r}." if counts else ""
         raise InputError(
@@ -74,14 +75,27 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
             summand = _summand(terms, term, coef[:, at])
         yield summand
     for grouping, varying in terms.varying:
-        yield from _by_group(grouping, varying)
+        yield from _by_group(grouping, varying, grouping.table)
     if (name := model.offset) is not None:
         yield Summand(name, [name], [], [], [NumberInput(name)], [(1,)], np.ones((1, 1, len(coef))))
 
 
-def _by_group(grouping: RandomEffects, varying: Terms) -> Iterator[Summand]:
-    """The groups stand in for scores while each table is made, and then become its first axis."""
-    effects, count = np.pad(grouping.table, ((0, 0), (grouping.first, 0))), len(grouping.table)
+def loadings(terms: Terms) -> Iterator[tuple[RandomEffects, list[Summand]]]:
+    """For each standard normal effect that a prediction is averaged over, its grouping and what
+    adds up to a row's loading on it. The squares of all loadings add up to the row's variance."""
+    for grouping, varying in terms.varying:
+        for column in grouping.roots.transpose(2, 0, 1):
+            if column.any():
+                yield grouping, list(_by_group(grouping, varying, column))
+
+
+def _by_group(grouping: RandomEffects, varying: Terms, effects: Floats) -> Iterator[Summand]:
+    """The random terms times some `effects`, which have a row for each group and for a new one.
+
+    The groups stand in for scores while each table is made, and then become its first axis.
+    """
+    count = len(effects)
+    effects = np.pad(effects, ((0, 0), (grouping.first, 0)))
     if grouping.has_intercept:
         yield Summand(
             grouping.label, [grouping.name], [grouping], [count], [], [()], effects[:, :1, None]

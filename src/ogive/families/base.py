@@ -60,6 +60,8 @@ class Family(ABC):
     shares_slopes: ClassVar[bool] = False
     #: Whether the rows depend on each other, so that the loss is no sum over them.
     is_tied: ClassVar[bool] = False
+    #: How far its loss may be off, where that comes from a search of its own.
+    loss_error: ClassVar[float] = 0.0
 
     @property
     @abstractmethod

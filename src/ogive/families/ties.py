@@ -61,7 +61,9 @@ class Groups(_ByRow):
     """Groups that each have a random coefficient for every one of some `columns`."""
 
     columns: Floats
+    #: The grouping, and the whole term, as a formula writes them.
     name: str
+    label: str
 
 
 Ties = Trials | Sets | Groups

@@ -73,6 +73,9 @@ class Likelihood(Objective):
     def preconditioner(self, point: Point) -> Metric:
         return Cholesky(self.hessian(point.x))
 
+    def slack(self, point: Point, tol: float) -> float:
+        return max(super().slack(point, tol), self.data.family.loss_error)
+
     def root(self, x: Floats) -> Floats:
         """R such that R'R is the Hessian, also where huge cells leave that matrix no digits."""
         hessian = self.hessian(x)

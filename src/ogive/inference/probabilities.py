@@ -10,10 +10,12 @@ from scipy import special
 
 from ogive.arrays import Floats, Mask
 from ogive.families import Family
+from ogive.inference.averaged import AveragedRisks, CovarianceErrors, is_averaged
 from ogive.inference.claims import Claims, Inference
 from ogive.inference.units import SamplingUnits, covariance_of_means
 from ogive.kernels.vectors import by_rows
 from ogive.model import Model
+from ogive.model.averaging import averaged_scores
 from ogive.terms import Inputs
 
 _ESTIMABLE = 1e-6  # a cosine
@@ -28,6 +30,11 @@ class Change(NamedTuple):
     weight: float
     #: For each class, the sampling units' `moments`; zero where the rows are taken as fixed.
     moments: float | Floats = 0.0
+    #: With random effects the sums are of the predictions for the rows' own groups, while the
+    #: slopes and moments are those of their average over all groups. These are the sums' `excess`
+    #: over that average, and its derivatives by the effects' covariances.
+    excess: float | Floats = 0.0
+    by_covariances: float | Floats = 0.0
 
 
 class Move(NamedTuple):
@@ -79,7 +86,8 @@ class Averages:
                 start = summed_risks(self.model, ends[0], shares, offset)
             before, rows_before = start
             after, rows_after = summed_risks(self.model, ends[1], shares, offset)
-            change = Change(after.sums - before.sums, after.slopes - before.slopes, counted.sum())
+            differences = (end - start for start, end in zip(before, after, strict=True))
+            change = Change._make(differences)._replace(weight=counted.sum())
             if units is not None:
                 moments = [units.moments(counted, rows) for rows in rows_after - rows_before]
                 change = change._replace(moments=np.array(moments))
@@ -110,6 +118,17 @@ def summed_risks(
     """Those of the family's reported classes, and the sums' terms, of shape (classes, rows)."""
     family, terms, shown = model.family, model.terms, model.family.reported_classes
     design = terms.design(inputs)
+    if is_averaged(model):
+        risks = AveragedRisks.of(model, inputs, offset)
+        weighted = special.expit(risks.log_odds)[None] * weights
+        sums = weights @ special.expit(_scores(model, inputs, offset))
+        return Change(
+            sums,
+            design.sums(risks.by_predictor * weights)[None],
+            float(weights.sum()),
+            excess=sums - weighted.sum(),
+            by_covariances=weights[None] @ risks.by_covariances,
+        ), weighted
     scores = design.scores(model.layers[0]).reshape(inputs.n_rows, -1)
     scores = sum(terms.random_parts(inputs), scores if offset is None else scores + offset[:, None])
     slopes = np.empty((len(shown), *model.layers[0].shape))
@@ -127,14 +146,16 @@ def summed_risks(
 
 def _variances(change: Change) -> Floats:
     """What the sampling of the rows adds to the variance of each class's mean change."""
-    means = change.sums[:, None] / change.weight
+    means = (change.sums - change.excess)[:, None] / change.weight
     moments = np.broadcast_to(change.moments, (len(means), 2, 2))
-    return covariance_of_means(moments, means, change.weight)[:, 0, 0]
+    variances = covariance_of_means(moments, means, change.weight)[:, 0, 0]
+    return variances + (change.excess / change.weight) ** 2
 
 
 def _scores(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
     scores = model.terms.scores(inputs, model.layers[0])
-    return scores if offset is None else scores + offset[:, None]
+    scores = scores if offset is None else scores + offset[:, None]
+    return averaged_scores(model.terms, inputs, scores)
 
 
 def _log_slopes(family: Family, scores: Floats, label: int) -> Floats:
@@ -185,9 +206,24 @@ class ProbabilityClaims:
         by_score = slopes[..., basis.places].reshape(-1, len(basis.places)) @ basis.to_coef
         return np.asarray(layout.restrict(by_score.reshape(len(slopes), -1)))
 
-    def _claims(self, values: Floats, slopes: Floats, row_variances: float | Floats = 0) -> Claims:
-        working, known = self.combinations(slopes), np.where(self.is_estimable(slopes), 1.0, np.nan)
-        claims = self.inference.wald(values, working, True, row_variances)
+    @cached_property
+    def _covariance_errors(self) -> CovarianceErrors:
+        return CovarianceErrors.of(self.inference.estimate)
+
+    def through_covariances(self, derivatives: Floats) -> tuple[float | Floats, float | Floats]:
+        """Given those by the random effects' covariances: what they add to the `combinations`,
+        and to the variances."""
+        if not is_averaged(self.model):
+            return 0.0, 0.0
+        return self._covariance_errors.propagated(derivatives)
+
+    def _claims(
+        self, values: Floats, slopes: Floats, by_covariances: Floats, variances: float | Floats = 0
+    ) -> Claims:
+        along, apart = self.through_covariances(by_covariances)
+        known = np.where(self.is_estimable(slopes), 1.0, np.nan)
+        working = self.combinations(slopes) + along
+        claims = self.inference.wald(values, working, True, variances + apart)
         return Claims(*(part * known for part in claims))
 
     def effects(self, effects: Sequence[Move], changes: Mapping[str, Change]) -> Claims:
@@ -196,7 +232,9 @@ class ProbabilityClaims:
         means = np.concatenate([change.sums / change.weight for change in found])
         slopes = np.concatenate([change.slopes / change.weight for change in found])
         n_tables = len(self.inference.estimates())
-        claims = self._claims(means, slopes, n_tables * np.concatenate([*map(_variances, found)]))
+        variances = n_tables * np.concatenate([*map(_variances, found)])
+        by_covariances = np.vstack([change.by_covariances / change.weight for change in found])
+        claims = self._claims(means, slopes, by_covariances, variances)
         known = np.repeat([np.nan if e.column in self.left_out else 1 for e in effects], len(shown))
         bound = np.repeat([np.inf if e.ends is None else 1 for e in effects], len(shown))
         claims = Claims(*(part * known for part in claims))
@@ -213,9 +251,17 @@ class ProbabilityClaims:
             odds = np.log(p / others)
             for rows in design.runs():
                 block = design.block(rows)[:, None, :]
+                by_covariances: Floats = np.empty((len(rows), 0))
+                if is_averaged(self.model):
+                    offsets = None if offset is None else offset[rows]
+                    risks = AveragedRisks.of(self.model, inputs.take(rows), offsets).on_log_odds()
+                    block = block * risks.by_predictor[:, None, None]
+                    by_covariances = risks.by_covariances
                 for k in range(family.n_classes):
                     slopes = _log_slopes(family, scores[rows], k) / others[rows, k, None]
-                    claims = self._claims(odds[rows, k], slopes[..., None] * block)
+                    claims = self._claims(
+                        odds[rows, k], slopes[..., None] * block, slopes[:, :1] * by_covariances
+                    )
                     low[rows, k], high[rows, k] = claims.low, claims.high
         for category in self.model.terms.categories:  # nothing is known of an unseen level
             unseen = inputs.codes[category.column] >= category.average

@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats
 from ogive.checks import require_count
+from ogive.model.averaging import averaged_log_odds, effect_variances
 from ogive.terms import Inputs, Terms
 
 _CHUNK_ENTRIES = 2**21
@@ -57,6 +58,7 @@ class Summands:
         are_parallel: bool = False,
     ) -> None:
         self.terms, self.inputs, self._offset = terms, inputs, offset
+        self._coef = coef
         self.baseline, self.are_parallel = coef @ means, are_parallel
         averages = (coef[:, at] @ means[at] for at in terms.slices)
         self._tables = list(zip(terms.terms, terms.prepared(coef).lookups, averages, strict=True))
@@ -80,9 +82,19 @@ class Summands:
             with np.errstate(invalid="ignore", over="ignore"):
                 values = self.terms.contribution(term, lookup, some) - average
             yield np.where(np.isfinite(values), values, np.nan)
-        yield from self.terms.random_parts(some)
-        if self._offset is not None:
-            yield self._offset[1][rows, None]
+        offsets = [] if self._offset is None else [self._offset[1][rows, None]]
+        if self.terms.random:
+            yield from self._of_groupings(some, sum(offsets, self.terms.scores(some, self._coef)))
+        yield from offsets
+
+    def _of_groupings(self, inputs: Inputs, scores: Floats) -> Iterator[Floats]:
+        """Each grouping's effects, and its share of what averaging over unknown effects changes."""
+        variances = effect_variances(self.terms, inputs)
+        whole = variances.sum(axis=0)
+        with np.errstate(invalid="ignore"):
+            shifts = variances / whole * (averaged_log_odds(scores[:, 0], whole) - scores[:, 0])
+        for effects, shift in zip(self.terms.random_parts(inputs), shifts, strict=True):
+            yield effects + np.where(np.isfinite(shift), shift, 0.0)[:, None]
 
 
 def explain(parts: Summands, classes: list[str]) -> Explanation:

@@ -24,6 +24,7 @@ from ogive.kernels.losses import sigmoid
 from ogive.kernels.threads import threads
 from ogive.limits import require_memory
 from ogive.model import schema
+from ogive.model.averaging import averaged_scores
 from ogive.model.baseline import Baseline
 from ogive.model.card import Card
 from ogive.model.explain import Explanation, Summands, explain
@@ -292,6 +293,7 @@ class Model(Outline):
         scores = self.terms.scores(inputs, self.layers[0])
         if self.offset is not None:
             scores += table.numbers(self.offset)[:, None]
+        scores = averaged_scores(self.terms, inputs, scores)
         if not np.isfinite(scores).all():
             scores[~np.isfinite(scores).all(axis=1)] = np.nan
         if self.matched is None:

@@ -18,7 +18,7 @@ from ogive.terms import Features, Terms
 from ogive.terms.inputs import Record
 
 FORMAT = "ogive-model"
-VERSION = 2
+VERSION = 3
 MOST_BYTES = 2**30
 
 Layer = list[list[float]]

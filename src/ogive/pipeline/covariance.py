@@ -7,6 +7,7 @@ from ogive.errors import InputError, option
 from ogive.inference.covariance import Covariance
 from ogive.inference.dispersion import Dispersion, overdispersed
 from ogive.inference.estimate import Estimate
+from ogive.inference.mixed import mixed_covariance
 from ogive.inference.sandwich import by_design, clustered, sandwich
 from ogive.inference.units import SamplingUnits
 from ogive.pipeline.problem import Problem
@@ -31,7 +32,9 @@ def covariance_of(
         return clustered(estimate, units, each, classical, method.cov)
     if method.cov or not has_plain_weights(problem):
         return sandwich(estimate, method.cov or "HC0", each, classical)
-    if dispersion and dispersion.is_excessive and not (classical or roles.groups):
+    if roles.groups and not classical:
+        return mixed_covariance(estimate)
+    if dispersion and dispersion.is_excessive and not classical:
         return overdispersed(estimate, dispersion)
     return Covariance()
 

@@ -36,7 +36,7 @@ from ogive.pipeline.spec import SANDWICHES, MaximumLikelihood
 from ogive.pipeline.tests import can_test_sharing, loglik_with, sharing_tests, term_tests
 from ogive.results import Coefficient, Fit
 from ogive.tables import listed
-from ogive.terms import Term
+from ogive.terms import RandomEffects, Term
 
 _FIRTH = "Firth's penalised likelihood."
 _CORRECTED = "Maximum likelihood, corrected for bias."
@@ -121,8 +121,19 @@ def _model(problem: Problem, found: _Found) -> Model:
     if not found.variations:
         return model
     pairs = zip(model.terms.random, found.variations, strict=True)
-    random = [msgspec.structs.replace(own, effects=v.effects.tolist()) for own, v in pairs]
+    random = [_with_effects(*pair, problem.spec.classical) for pair in pairs]
     return replace(model, features=msgspec.structs.replace(model.terms, random=random))
+
+
+def _with_effects(term: RandomEffects, variation: Variation, is_classical: bool) -> RandomEffects:
+    """The classical model, as lme4's, predicts a new group as a typical one."""
+    conditional = variation.conditional
+    return msgspec.structs.replace(
+        term,
+        effects=(variation.effects if conditional is None else conditional.means).tolist(),
+        covariance_root=[] if is_classical else variation.root.tolist(),
+        group_roots=[] if conditional is None else conditional.roots.tolist(),
+    )
 
 
 def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _Found) -> Fit:

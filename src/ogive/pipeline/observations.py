@@ -234,10 +234,14 @@ class Observations:
         family = outline.family
         if outline.matched is not None:
             return Conditional.over(family), (self.sets(outline.matched),)
+        trials = () if self.repeats is None else (Trials(self.table.places(), self.repeats),)
         if found := list(outline.terms.random_columns(inputs)):
-            groups = (Groups(inputs.codes[own.label], columns, own.name) for own, columns in found)
-            return Marginal.over(family), tuple(groups)
-        return family, () if self.repeats is None else (Trials(self.table.places(), self.repeats),)
+            groups = (
+                Groups(inputs.codes[term.label], columns, term.name, term.label)
+                for term, columns in found
+            )
+            return Marginal.over(family), (*groups, *trials)
+        return family, trials
 
 
 def dropping(counts: dict[str, int], left: int) -> list[str]:

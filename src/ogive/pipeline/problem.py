@@ -13,6 +13,7 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.checks import require_number
 from ogive.errors import InputError, option
 from ogive.families import Family, family_of
+from ogive.families.mixed import Marginal
 from ogive.model import Model, Outline
 from ogive.objectives import Data
 from ogive.pipeline.decisions import decided_terms, level_named
@@ -108,7 +109,10 @@ class Problem:
     @cached_property
     def data(self) -> Data:
         """The rows under the terms' design, with only the classes that have weight."""
-        return self.present.data(self.source.data(self.outline, self.factors))
+        data = self.present.data(self.source.data(self.outline, self.factors))
+        if self.spec.classical and isinstance(data.family, Marginal):
+            return data.relabelled(replace(data.family, is_classical=True), np.arange(2))
+        return data
 
     def completions(self) -> Iterator["Problem"]:
         """The same model's problem in each completed table. Without imputations, just this one."""

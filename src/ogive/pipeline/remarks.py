@@ -156,9 +156,10 @@ def _on_groups(fit: Fit, problem: Problem) -> Iterator[str]:
                 "The data do not support so many random terms, and fewer would fit as well."
             )
         if len(grouping.cells) < 5:
+            cost = "errors may be too small" if problem.spec.classical else "intervals are wide"
             yield (
                 f"There are only {len(grouping.cells)} groups of {grouping.name!r}, so their "
-                "variance is poorly known and the errors may be too small. Consider a plain term."
+                f"variance is poorly known and the {cost}. Consider a plain term."
             )
     yield (
         "Odds ratios are between rows with equal group effects. The training rows are scored with "

@@ -19,7 +19,11 @@ class RandomEffects(Record, dict=True):
     """A group is a combination of the levels of some `keys`, and `cells` number those in order.
 
     `effects` has a row for each group: any intercept, and then a slope for each column of the
-    `terms`. It is empty until the model is fitted. Any other group has no effects.
+    `terms`. It is empty until the model is fitted. Any other group's effects have a mean of zero.
+
+    A prediction is averaged over what is not known of the effects, whose covariance is
+    ``root @ root.T``. A new group's is the `covariance_root`, and each known group has one of the
+    `group_roots`. Where either is empty, those effects are taken to be at their means.
     """
 
     keys: list[CategoryInput]
@@ -27,6 +31,8 @@ class RandomEffects(Record, dict=True):
     has_intercept: bool
     terms: list[Term]
     effects: list[list[float]] = msgspec.field(default_factory=list)
+    covariance_root: list[list[float]] = msgspec.field(default_factory=list)
+    group_roots: list[list[list[float]]] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not self.keys or (size := math.prod(self.sizes)) > 2**53:
@@ -35,6 +41,11 @@ class RandomEffects(Record, dict=True):
         is_rising = cells and 0 <= min(cells) <= max(cells) < size and cells == sorted(set(cells))
         if not is_rising or len(self.effects) not in (0, len(cells)):
             raise InputError(f"The groups of {self.name!r} do not match its columns.")
+        roots = [*self.group_roots, *filter(None, [self.covariance_root])]
+        sides = {len(root) for root in roots} | {len(row) for root in roots for row in root}
+        width = len(self.effects[0]) if self.effects else 0
+        if sides - {width} or len(self.group_roots) not in (0, len(cells)):
+            raise InputError(f"The covariances of {self.name!r} do not match its effects.")
 
     @classmethod
     def learn(
@@ -70,6 +81,14 @@ class RandomEffects(Record, dict=True):
     def table(self) -> Floats:
         """The effects, and a row of zeros for any other group."""
         return np.pad(self.effects, ((0, 1), (0, 0)))
+
+    @cached_property
+    def roots(self) -> Floats:
+        """For each row of `table`, a square root of the covariance of those effects."""
+        roots = np.zeros((*self.table.shape, self.table.shape[1]))
+        roots[:-1] = self.group_roots or 0.0
+        roots[-1] = self.covariance_root or 0.0
+        return roots
 
     def columns(self) -> list[str]:
         """All the columns that it reads."""

@@ -8,9 +8,10 @@ from onnx import TensorProto
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
+from ogive.export.onnx.averaging import averaged_log_odds
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.levels import level_codes, ticked
-from ogive.export.summands import Selector, Summand, Variable, once, summands
+from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
 from ogive.model import Model
 from ogive.terms import (
     Apply,
@@ -65,7 +66,12 @@ class OnnxScores:
         intercepts = graph.constant(self._model.layers[0][:, 0])
         if not parts:
             return graph.apply("Add", graph.as_column(self._zeros()), intercepts)
-        return graph.apply("Sum", intercepts, *parts)
+        scores = graph.apply("Sum", intercepts, *parts)
+        squares = []
+        for _, addends in loadings(self._terms):
+            loading = graph.apply("Sum", *map(self._looked_up, addends))
+            squares.append(graph.apply("Mul", loading, loading))
+        return averaged_log_odds(graph, scores, graph.apply("Sum", *squares)) if squares else scores
 
     def _products(self, group: list[Summand]) -> str:
         """Terms with the same count of numbers and nothing else, as one matrix product."""

@@ -3,7 +3,11 @@
 import math
 import sys
 import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from sqlglot import exp
@@ -11,10 +15,11 @@ from sqlglot import exp
 from ogive.arrays import Floats
 from ogive.errors import DataWarning, InputError
 from ogive.export.sql.arithmetic import BOUNDED, operation
+from ogive.export.sql.averaging import averaged_log_odds
 from ogive.export.sql.levels import TickedColumn, level_code
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
-from ogive.export.summands import Selector, Summand, Variable, once, summands
+from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
 from ogive.model import Model
 from ogive.terms import (
     Apply,
@@ -42,6 +47,23 @@ def coefficient(value: float) -> Node:
     return literal(0.0 if abs(value) < NEGLIGIBLE else float(value))
 
 
+class _Averaging(NamedTuple):
+    """Columns: the score before and after it is averaged over unknown random effects, and the
+    variance of those, in all and by the name of each grouping."""
+
+    predictor: Node
+    averaged: Node
+    variance: Node
+    variances: dict[str, Node]
+
+    def shifts(self, steps: StepChain) -> Iterator[tuple[str, Node]]:
+        """Each grouping's share of the difference, which is its share of the variance."""
+        holes = {"x": self.predictor, "y": self.averaged, "whole": self.variance}
+        for name, part in self.variances.items():
+            shift = "CASE WHEN whole > 0 THEN part / whole * (y - x) ELSE 0 END"
+            yield name, steps.fill(shift, part=part, **holes)
+
+
 class SqlScores:
     """Writes the terms. Inputs and factors that several of them share are named once."""
 
@@ -50,13 +72,44 @@ class SqlScores:
         self._terms = model.terms
         self._intercepts = model.layers[0][:, 0]
         self._summands = list(summands(model, "SQL", MOST_NUMBERS))
-        self._least, self._most = _safe_range(self._summands)
+        self._loadings = list(loadings(model.terms))
+        addends = [addend for _, addends in self._loadings for addend in addends]
+        self._least, self._most = _safe_range(self._summands + addends)
         self._room = max(0.0, min(-self._least, self._most))
         self.written: dict[str, Node] = {}
         self._ticked_columns: dict[str, TickedColumn] = {}
 
     def trees(self) -> list[Node]:
-        """One sum for each score."""
+        """One value for each score."""
+        return [self._averaging.averaged] if self._loadings else self._sums()
+
+    @cached_property
+    def _averaging(self) -> _Averaging:
+        steps = self._steps
+        squares: dict[str, list[Node]] = {}
+        for grouping, addends in self._loadings:
+            tree = total([self._loading(addend) for addend in addends])
+            loading = steps.name(tree, f"{grouping.name} loading")
+            if steps.dialect.traps:
+                loading = steps.define("loading", BOUNDED, x=loading, least=1e-100, most=1e100)
+            squares.setdefault(grouping.name, []).append(product([loading, loading.copy()]))
+        variances = {name: steps.name(total(parts), "variance") for name, parts in squares.items()}
+        whole = steps.name(total([part.copy() for part in variances.values()]), "variance")
+        predictor = steps.name(self._sums()[0], "linear predictor")
+        return _Averaging(predictor, averaged_log_odds(steps, predictor, whole), whole, variances)
+
+    def _loading(self, addend: Summand) -> Node:
+        """Known groups that are taken at their effects load nothing, and need no entries."""
+        grouping, *others = addend.selectors
+        assert isinstance(grouping, RandomEffects)
+        if grouping.group_roots:
+            return self._contributions(addend)[0]
+        of_new = addend.table[-math.prod(addend.sizes[1:]) :]
+        rest = replace(addend, selectors=others, sizes=addend.sizes[1:], table=of_new)
+        is_new = exp.EQ(this=self._code(grouping), expression=literal(len(grouping.cells)))
+        return case([(is_new, self._contributions(rest)[0])], literal(0.0))
+
+    def _sums(self) -> list[Node]:
         by_summand = [self._contributions(summand) for summand in self._summands]
         starts = enumerate(map(coefficient, self._intercepts))
         return [total([start, *(parts[k] for parts in by_summand)]) for k, start in starts]
@@ -71,6 +124,8 @@ class SqlScores:
             for name in summand.columns:
                 share = product([exp.Paren(this=own.copy()), literal(1 / len(summand.columns))])
                 parts.setdefault(name, []).append(share)
+        for name, shift in self._averaging.shifts(self._steps) if self._loadings else ():
+            parts[name].append(shift)
         return {name: total(own) for name, own in parts.items()}
 
     def _contributions(self, summand: Summand) -> list[Node]:

@@ -59,6 +59,13 @@ class Pattern:
         entries = loads.ravel(), self.effects.ravel(), starts
         return sparse.csr_array(entries, shape=(len(loads), self.size))
 
+    def blocks(self, values: Floats, rows: Ints) -> Floats:
+        """For some rows, the square block of a symmetric matrix that belongs to their effects."""
+        width = self.effects.shape[1]
+        pairs = np.zeros((width, width), np.intp)
+        pairs[np.triu_indices(width)] = np.arange(self.slots.shape[1])
+        return values.take(self.slots[rows][:, np.maximum(pairs, pairs.T)])
+
     def tail_of(self, values: Floats) -> Floats:
         """The dense part of some values, as a view."""
         return values[len(self.rows) :].reshape(self.tail, self.tail)

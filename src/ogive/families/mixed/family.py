@@ -9,7 +9,7 @@ from ogive.families.base import BlockLike, Family
 from ogive.families.mixed.likelihood import Joint
 from ogive.families.tied import Tied
 from ogive.families.ties import Groups
-from ogive.families.variation import Variation
+from ogive.families.variation import Integration, Variation
 
 
 @dataclass(frozen=True)
@@ -20,27 +20,29 @@ class Marginal(Tied):
     tests and profile intervals allow for the variances unasked.
     """
 
-    #: Whether one scalar effect is integrated exactly. Otherwise all are Laplace's.
-    is_exact: bool = True
+    #: How the effects are integrated out. By default the groups decide.
+    integration: Integration | None = None
+    #: Whether to keep to lme4's methods: Laplace's approximation, however small the groups are.
+    is_classical: bool = False
     name, title = "mixed", "random effects"
+    loss_error = 1e-8
 
     def comparable(self, block: BlockLike, larger: BlockLike) -> Family:
         """An exact likelihood less an approximate one would be mostly the approximation's error."""
-        is_alike = block.prepared.integrals.is_exact == larger.prepared.integrals.is_exact
-        return self if is_alike else replace(self, is_exact=False)
+        integration = larger.prepared.integration
+        is_alike = block.prepared.integration is integration
+        return self if is_alike else replace(self, integration=integration)
 
     @property
     def plain(self) -> Family:
         return self.rows
 
     def method(self, block: BlockLike) -> str:
-        is_exact = block.prepared.integrals.is_exact
-        way = "adaptive quadrature" if is_exact else "Laplace's approximation"
-        return f"Maximum likelihood with random effects, by {way}."
+        return f"Maximum likelihood with random effects, by {block.prepared.integration.value}."
 
     def prepare(self, block: BlockLike) -> Joint:
-        groups = [own for own in block.ties if isinstance(own, Groups)]
-        return Joint(block, groups, self.is_exact)
+        groups = [ties for ties in block.ties if isinstance(ties, Groups)]
+        return Joint(block, groups, self.integration, self.is_classical)
 
     def further_parameters(self, block: BlockLike) -> int:
         return len(block.prepared.entries)

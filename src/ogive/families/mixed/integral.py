@@ -43,18 +43,11 @@ class Integrals:
     Each search for the mode starts where the last one ended.
     """
 
-    def __init__(
-        self, pattern: Pattern, events: Ints, weights: Floats, is_exact: bool = True
-    ) -> None:
+    def __init__(self, pattern: Pattern, events: Ints, weights: Floats) -> None:
         self.pattern, self.events, self.weights = pattern, events, weights
         self._effects = np.zeros(pattern.size)
-        #: The integral can be exact only where each row has one effect.
-        self.is_exact = is_exact and pattern.effects.shape[1] == 1
         self._signs = 1.0 - 2.0 * events
         self._starts = np.append(0, np.bincount(pattern.effects[:, 0]).cumsum())
-
-    def __call__(self, scores: Floats, loads: Floats) -> Integral:
-        return (self._by_quadrature if self.is_exact else self._by_laplace)(scores, loads)
 
     def mode(self, fixed: Floats, loads: Floats, tol: float = _TIGHT) -> Mode:
         """By Newton's method, whose steps are halved until they help."""
@@ -82,7 +75,8 @@ class Integrals:
             self._effects = effects + step
         return mode
 
-    def _by_laplace(self, scores: Floats, loads: Floats) -> Integral:
+    def by_laplace(self, scores: Floats, loads: Floats) -> Integral:
+        """Laplace's approximation about the mode."""
         mode, pattern = self.mode(scores, loads), self.pattern
         matrix, own = (
             pattern.matrix(loads),
@@ -99,17 +93,41 @@ class Integrals:
         loss = mode.loss + np.log(mode.factor.pivots).sum() + (pull + mode.gradient / 2) @ mode.step
         return Integral(float(loss), by_score, by_load)
 
-    def _by_quadrature(self, scores: Floats, loads: Floats) -> Integral:
-        mode, signs = self.mode(scores, loads, _LOOSE), self._signs
-        rows = signs * scores, signs * loads[:, 0], self.weights
-        centres, curvatures = mode.effects + mode.step, mode.factor.pivots**2
-        slopes = np.empty((len(scores), 2))
-
-        def of_span(span: tuple[int, int]) -> float:
-            some, starts = slice(*span), self._starts[span[0] : span[1] + 1]
-            return integrate(*rows, starts, centres[some], curvatures[some], slopes)
-
+    def exactly(self, scores: Floats, loads: Floats) -> Integral:
+        """The integral itself, where each row has one effect."""
+        mode = self.mode(scores, loads, _LOOSE)
+        centres = mode.effects + mode.step
         if not np.isfinite(mode.loss + centres.sum()):
-            return Integral(np.inf, 0 * signs, np.zeros_like(loads))
-        loss = total(of_span, spans(len(centres), 100 * len(scores) / len(centres)))
-        return Integral(loss, signs * slopes[:, 0], (signs * slopes[:, 1])[:, None])
+            return Integral(np.inf, np.zeros_like(scores), np.zeros_like(loads))
+        curvatures = mode.factor.pivots**2
+        loss, by_score, by_load = by_quadrature(
+            scores, loads[:, 0], self._signs, self.weights, self._starts, centres, curvatures
+        )
+        return Integral(loss, by_score, by_load[:, None])
+
+
+def by_quadrature(
+    predictors: Floats,
+    loadings: Floats,
+    signs: Floats,
+    weights: Floats,
+    starts: Ints,
+    modes: Floats,
+    curvatures: Floats,
+) -> Integral:
+    """For runs of rows that each share one standard normal effect u.
+
+    A row's log-odds are ``predictors + loadings * u``, and `signs` are -1 for an event and
+    otherwise 1. Run g has the rows from ``starts[g]`` to ``starts[g + 1]``. Its integrand peaks
+    near ``modes[g]``, where its logarithm bends by about ``curvatures[g]``.
+    """
+    rows = signs * predictors, signs * loadings, weights
+    derivatives = np.empty((len(predictors), 2))
+
+    def of_span(span: tuple[int, int]) -> float:
+        runs = slice(*span)
+        ends = starts[span[0] : span[1] + 1]
+        return integrate(*rows, ends, modes[runs], curvatures[runs], derivatives)
+
+    loss = total(of_span, spans(len(modes), 100 * len(predictors) / len(modes)))
+    return Integral(loss, signs * derivatives[:, 0], signs * derivatives[:, 1])

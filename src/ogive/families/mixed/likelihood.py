@@ -4,20 +4,24 @@ A grouping's effects are a lower triangle times standard normal ones, on whitene
 triangles' entries are free of sign, so a variance of zero is an ordinary minimum and not a bound.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import combinations, pairwise
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.errors import FitError, InputError
 from ogive.families.base import BlockLike
 from ogive.families.mixed.curvature import Pattern
-from ogive.families.mixed.integral import Integrals
+from ogive.families.mixed.integral import Integral, Integrals
+from ogive.families.mixed.linearised import Linearised
+from ogive.families.mixed.propagation import CorrectedPropagation, Posterior
 from ogive.families.ties import Groups, is_nested, renumbered
-from ogive.families.variation import Variation
+from ogive.families.variation import Conditional, Integration, Variation
 from ogive.kernels.elimination import own_products
 from ogive.optimize import Cholesky, Metric, Objective, Point, lbfgs, minimize
 
@@ -26,7 +30,9 @@ _NUDGE = 1e-4  # standard errors
 _ZERO, _RUNAWAY = 1e-4, 50.0  # standard deviations in log-odds
 
 
-class _Grouping:
+class Grouping:
+    """One random term, in the rows' sorted `order`. Its `columns` are whitened."""
+
     def __init__(self, groups: Groups, order: Ints) -> None:
         self.name, self.codes = groups.name, renumbered(groups.codes).take(order)
         self.count, self.width = int(self.codes.max()) + 1, groups.columns.shape[1]
@@ -38,10 +44,18 @@ class _Grouping:
                 "zero. Leave one out."
             )
         self.whitening = linalg.solve_triangular(upper, np.diag(np.sign(upper.diagonal())))
-        self.columns = groups.columns[order] @ self.whitening
+        self.given_columns = groups.columns[order]
+        self.columns = self.given_columns @ self.whitening
         self.lower = np.tril_indices(self.width)
+        self.label = groups.label
+
+    @cached_property
+    def first_rows(self) -> Ints:
+        """One row of each group."""
+        return np.asarray(np.unique(self.codes, return_index=True)[1])
 
     def triangle(self, entries: Floats) -> Floats:
+        """The lower triangle that has these entries."""
         triangle = np.zeros((self.width, self.width))
         triangle[self.lower] = entries
         return triangle
@@ -52,16 +66,29 @@ class Joint(Objective):
 
     preconditioner_cost, noise = 8.0, 1e-13
 
-    def __init__(self, block: BlockLike, groups: Sequence[Groups], is_exact: bool) -> None:
+    def __init__(
+        self,
+        block: BlockLike,
+        groups: Sequence[Groups],
+        integration: Integration | None = None,
+        is_classical: bool = False,
+    ) -> None:
         self.block = block
         counts = [np.count_nonzero(np.bincount(own.codes)) for own in groups]
         self._by_size = np.argsort(np.negative(counts), kind="stable")
         self._order = np.argsort(groups[self._by_size[0]].codes, kind="stable")
-        self.groupings = [_Grouping(groups[k], self._order) for k in self._by_size]
+        self.groupings = [Grouping(groups[k], self._order) for k in self._by_size]
         events, weights = block.targets.labels[self._order], block.row_weights[self._order]
         _require_estimable(self.groupings, events, weights)
         pattern = Pattern([g.codes for g in self.groupings], [g.width for g in self.groupings])
-        self.integrals = Integrals(pattern, events, weights, is_exact)
+        self.integrals = Integrals(pattern, events, weights)
+        #: Whether the mode misrepresents the effects. The classical methods take it even so.
+        self.has_small_groups = not is_classical and any(
+            _are_small(grouping.codes, events, weights) for grouping in self.groupings
+        )
+        if self.has_small_groups:
+            _require_identified(self.groupings, weights)
+        self.integration = integration or self._best_integration()
         self._own = _slices([len(g.lower[0]) for g in self.groupings])
         self._loads = _slices([g.width for g in self.groupings])
         self._is_diagonal = np.concatenate([np.equal(*g.lower) for g in self.groupings])
@@ -71,10 +98,30 @@ class Joint(Objective):
         self._last: Point | None = None
         self._hessian: tuple[Floats, Floats] | None = None
 
+    def _best_integration(self) -> Integration:
+        if sum(grouping.width for grouping in self.groupings) == 1:
+            return Integration.QUADRATURE
+        return Integration.PROPAGATION if self.has_small_groups else Integration.LAPLACE
+
+    @cached_property
+    def _propagation(self) -> CorrectedPropagation:
+        codes = [grouping.codes for grouping in self.groupings]
+        columns = [grouping.given_columns for grouping in self.groupings]
+        return CorrectedPropagation(self.integrals, codes, columns)
+
+    def _integral(self, predictors: Floats, loadings: Floats) -> Integral:
+        match self.integration:
+            case Integration.QUADRATURE:
+                return self.integrals.exactly(predictors, loadings)
+            case Integration.PROPAGATION:
+                return self._propagation(predictors, loadings)
+            case Integration.LAPLACE:
+                return self.integrals.by_laplace(predictors, loadings)
+
     def slack(self, point: Point, tol: float) -> float:
         return max(tol, 1e-15 * point.value)
 
-    def _parts(self, x: Floats) -> tuple[Floats, Floats, list[Floats]]:
+    def parts(self, x: Floats) -> tuple[Floats, Floats, list[Floats]]:
         """The rows' fixed scores and loads, and the triangles."""
         coef, entries = np.split(x, [-len(self.entries)])
         scores = self.block.scores(np.append(np.zeros(self.first), coef)[None])[:, 0]
@@ -89,34 +136,42 @@ class Joint(Objective):
             return self._last
         if not np.abs(x[-len(self.entries) :]).max() < 4 * _RUNAWAY:
             return Point(x, np.inf, np.zeros_like(x))
-        loss, by_score, by_load = self.integrals(*self._parts(x)[:2])
-        unsorted = np.empty_like(by_score)
-        unsorted[self._order] = by_score
-        slopes = [self.block.design.sums(unsorted)[0, self.first :]]
+        loss, by_score, by_load = self._integral(*self.parts(x)[:2])
+        slopes = [self.block.design.sums(self.unsorted(by_score))[0, self.first :]]
         for grouping, at in zip(self.groupings, self._loads, strict=True):
             slopes.append((grouping.columns.T @ by_load[:, at])[grouping.lower])
         self._last = Point(x, loss, np.concatenate(slopes))
         return self._last
 
+    def unsorted(self, values: Floats) -> Floats:
+        """A value for each sorted row, in the block's own order."""
+        unsorted = np.empty_like(values)
+        unsorted[self._order] = values
+        return unsorted
+
+    def indicators(self, groupings: Sequence[Grouping]) -> sparse.csr_array:
+        """Z, with a column for each effect of some groupings, in the block's own order."""
+        pattern = self.integrals.pattern
+        columns = np.hstack([grouping.columns for grouping in self.groupings])
+        whole = pattern.matrix(columns)[np.argsort(self._order)]
+        is_chosen = [grouping in groupings for grouping in self.groupings]
+        return whole[:, np.flatnonzero(np.repeat(is_chosen, np.diff(pattern.firsts)))]
+
+    def linearised(self, loadings: Floats, weights: Floats) -> Linearised:
+        """The linear model under some loadings and working weights of the sorted rows."""
+        design = self.block.design
+        return Linearised(design, self._order, self.integrals.pattern, loadings, weights)
+
     def rough_hessian(self, x: Floats) -> Floats:
         """As if the model were linear about the mode, and the triangles' entries independent."""
-        (scores, loads, _), design = self._parts(x), self.block.design
-        mode, back = self.integrals.mode(scores, loads, 0.1), np.argsort(self._order)
-        curvatures, pattern = mode.curvatures.take(back), self.integrals.pattern
-        weighted = pattern.matrix(loads * mode.curvatures[:, None])[back]
-        cross = np.zeros((pattern.size, design.width))
-        for rows in design.runs():
-            part = weighted[rows[0] : rows[-1] + 1].tocsc()
-            used = np.flatnonzero(np.diff(part.indptr))
-            cross[used] += part[:, used].T @ design.block(rows)
-        fixed = design.gram(np.arange(len(back)), curvatures)
-        fixed -= np.array([mode.factor.solve(column) for column in cross.T]) @ cross
-        own = np.diag(self.rough_diagonal(x))
-        return np.asarray(linalg.block_diag(fixed[self.first :, self.first :], own))
+        scores, loads, _ = self.parts(x)
+        weights = self.integrals.mode(scores, loads, 0.1).curvatures
+        fixed = self.linearised(loads, weights).information[self.first :, self.first :]
+        return np.asarray(linalg.block_diag(fixed, np.diag(self.rough_diagonal(x))))
 
     def rough_diagonal(self, x: Floats) -> Floats:
         """The part of that for the triangles' entries."""
-        scores, loads, triangles = self._parts(x)
+        scores, loads, triangles = self.parts(x)
         curvatures, diagonal = self.integrals.mode(scores, loads, 0.1).curvatures, []
         for grouping, triangle in zip(self.groupings, triangles, strict=True):
             for row in grouping.lower[0]:
@@ -173,12 +228,27 @@ class Joint(Objective):
             self.entries = found.point.x
         return self.evaluate(held.whole(found.point.x))
 
+    def covariance_derivatives(self, x: Floats) -> Floats:
+        """The Jacobian of the groupings' covariances by the triangles' entries.
+
+        The covariances are of the columns as given, flattened, in the order they were given in.
+        """
+        jacobians = []
+        for grouping, at, triangle in zip(self.groupings, self._own, self.parts(x)[2], strict=True):
+            jacobian = np.zeros((grouping.width**2, len(self.entries)))
+            root = grouping.whitening @ triangle
+            for k, (row, column) in enumerate(zip(*grouping.lower, strict=True), at.start):
+                half = np.outer(grouping.whitening[:, row], root[:, column])
+                jacobian[:, k] = (half + half.T).ravel()
+            jacobians.append(jacobian)
+        return np.vstack([jacobians[k] for k in np.argsort(self._by_size)])
+
     def variations(self, coef: Floats) -> list[Variation]:
         """One for each grouping, in the order in which they were given."""
         x = self.profiled(coef).x.copy()
         entries = x[-len(self.entries) :]
         entries[np.abs(entries) < _ZERO] = 0.0
-        scores, loads, triangles = self._parts(x)
+        scores, loads, triangles = self.parts(x)
         found = list(self._variations(scores, loads, triangles))
         return [found[k] for k in np.argsort(self._by_size)]
 
@@ -187,19 +257,43 @@ class Joint(Objective):
     ) -> Iterator[Variation]:
         mode, pattern = self.integrals.mode(scores, loads), self.integrals.pattern
         inverse = mode.factor.inverse()
-        for grouping, at, triangle in zip(self.groupings, self._loads, triangles, strict=True):
-            rows = np.unique(grouping.codes, return_index=True)[1]  # one of each group
-            root, errors = grouping.whitening @ triangle, []
-            for combination in root:
-                picked = np.zeros((len(rows), loads.shape[1]))
-                picked[:, at] = combination
-                errors.append(
-                    own_products(pattern.slots[rows], picked, inverse)[:, at] @ combination
-                )
-            effects = mode.effects[pattern.effects[rows, at]] @ root.T
-            is_singular = bool(np.linalg.svd(triangle, compute_uv=False).min() < 10 * _ZERO)
-            variance = float((triangle**2).sum())
-            yield Variation(root @ root.T, variance, is_singular, effects, np.sqrt(errors).T)
+        parts = zip(self.groupings, self._loads, triangles, strict=True)
+        posterior = self._posterior(scores, loads) if self.has_small_groups else None
+        for grouping, at, triangle in parts:
+            root = grouping.whitening @ triangle
+            places = pattern.effects[grouping.first_rows, at]
+            covariances = pattern.blocks(inverse, grouping.first_rows)[:, at, at]
+            conditional = None
+            if posterior is not None:
+                blocks = pattern.blocks(posterior.covariances, grouping.first_rows)[:, at, at]
+                roots = root @ np.linalg.cholesky(blocks)
+                conditional = Conditional(posterior.means[places] @ root.T, roots)
+            yield Variation(
+                root,
+                variance=float((triangle**2).sum()),
+                is_singular=bool(np.linalg.svd(triangle, compute_uv=False).min() < 10 * _ZERO),
+                effects=mode.effects[places] @ root.T,
+                errors=np.sqrt(np.vecdot(root @ covariances, root)),
+                integration=self.integration,
+                conditional=conditional,
+            )
+
+    def _posterior(self, predictors: Floats, loadings: Floats) -> Posterior:
+        """The effects' distribution, as a model that takes its groupings apart should hold it.
+
+        Given the outcomes, a ward's effect and its site's are negatively correlated. So their
+        covariances are scaled to add up, over all rows, to the variance of the effects' sum.
+        """
+        means, covariances = self._propagation.whole.posterior(predictors, loadings)
+
+        def variance_of(effects: slice) -> float:
+            chosen = np.zeros_like(loadings)
+            chosen[:, effects] = loadings[:, effects]
+            products = own_products(self.integrals.pattern.slots, chosen, covariances)
+            return float(self.integrals.weights @ np.vecdot(products, chosen))
+
+        apart = sum(map(variance_of, self._loads))
+        return Posterior(means, covariances * (variance_of(slice(None)) / apart if apart else 1))
 
 
 class _Held(Objective):
@@ -225,7 +319,16 @@ def _slices(sizes: list[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
 
 
-def _require_estimable(groupings: list[_Grouping], events: Ints, weights: Floats) -> None:
+def _are_small(codes: Ints, events: Ints, weights: Floats) -> bool:
+    """Whether the groups have too few of their rarer outcome for their effects to look normal.
+
+    They do if the median group has fewer than four, or if over a tenth of the groups have none.
+    """
+    rarer = np.minimum(*(np.bincount(codes, weights * (events == k)) for k in (0, 1)))
+    return bool(np.median(rarer) < 4 or np.mean(rarer == 0) > 0.1)
+
+
+def _require_estimable(groupings: list[Grouping], events: Ints, weights: Floats) -> None:
     for grouping in groupings:
         name, codes = grouping.name, grouping.codes
         if grouping.count < 2:
@@ -243,8 +346,36 @@ def _require_estimable(groupings: list[_Grouping], events: Ints, weights: Floats
     for first, second in combinations(groupings, 2):
         if first.count == second.count and is_nested(first.codes, second.codes):
             both = np.hstack([first.columns, second.columns])
-            if np.linalg.matrix_rank(both.T @ both, rtol=1e-10) < both.shape[1]:
+            if np.linalg.matrix_rank(both.T @ both, rtol=1e-10) == both.shape[1]:
+                continue
+            if first.name != second.name:
                 raise InputError(
                     f"{first.name!r} and {second.name!r} give the same groups the same effect, so "
                     "their variances cannot be told apart. Leave one out."
                 )
+            raise InputError(
+                f"The terms of {first.label} and {second.label} overlap, so their variances "
+                "cannot be told apart. That happens to a category before ||, since its levels add "
+                "up to the intercept. Write one bar, or give the levels columns of 0 and 1."
+            )
+
+
+def _require_identified(groupings: list[Grouping], weights: Floats) -> None:
+    """Refuse more variance parameters than there are correlations between a group's occasions.
+
+    One outcome of 0 or 1 says nothing of its own variance. So if each group is seen at most once
+    on each of the same m occasions, the data hold only m (m - 1) / 2 such numbers.
+    """
+    for name in dict.fromkeys(grouping.name for grouping in groupings):
+        terms = [grouping for grouping in groupings if grouping.name == name]
+        columns = np.hstack([term.given_columns for term in terms])
+        occasions = np.unique(columns, axis=0, return_inverse=True)[1]
+        count = int(occasions.max()) + 1
+        if math.comb(count, 2) >= sum(len(term.lower[0]) for term in terms):
+            continue
+        if np.bincount(terms[0].codes * count + occasions, weights).max() <= 1:
+            raise InputError(
+                f"Each group of {name!r} has at most one observation at each of {count} values of "
+                f"the terms in {' + '.join(term.label for term in terms)}, which cannot show how "
+                f"slopes vary. Write (1 | {name})."
+            )

@@ -48,7 +48,8 @@ class Predictors:
         for term, at in self.terms.placed():
             for name in term.columns():
                 self._placed[name].append((term, at))
-        self.typical = {name: self._typical(name) for name in self._placed}
+        sloped = (name for _, varying in self.terms.varying for name in varying.columns())
+        self.typical = {name: self._typical(name) for name in (*self._placed, *sloped)}
         self.offset = 0.0 if model.offset is None else float(np.median(table.numbers(model.offset)))
         if model.matched is not None:  # so that a row's probability is that beside a typical row
             self.offset = -self.terms.scores(self.typical_row(), model.layers[0]).item()

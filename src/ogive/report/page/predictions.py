@@ -1,8 +1,10 @@
 """What the page shows of a model's predictions, in sizes that do not depend on the rows."""
 
 import math
+from dataclasses import replace
 from itertools import compress
 
+import msgspec
 import numpy as np
 from scipy import special
 from scipy.optimize import isotonic_regression
@@ -52,7 +54,8 @@ class Predictions:
     def auc_without_groups(self) -> float:
         """That of the fixed terms alone, for two classes that both have rows."""
         terms, events = self.model.terms, self.rows.labels == self.classes[0]
-        scores = self.rows.scores - sum(terms.random_parts(terms.read(self.rows.table)))
+        fixed = replace(self.model, features=msgspec.structs.replace(terms, random=[]))
+        scores = fixed.score(self.rows.table, terms.read(self.rows.table))
         return delong(*tallies(scores[:, 0].round(9), events, self._weights))[0] or 0.5
 
     def cheapest_thresholds(self, k: int) -> Floats:

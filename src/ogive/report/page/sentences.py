@@ -64,7 +64,9 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
             model.matched,
         )
     if model.terms.random:
-        yield "Odds ratios are between rows with equal group effects. A typical row has none."
+        is_averaged = any(grouping.covariance_root for grouping in model.terms.random)
+        typical = "is of a new group, with the mean risk of all" if is_averaged else "has none"
+        yield f"Odds ratios are between rows with equal group effects. A typical row {typical}."
     if len(model.layers) > 1:
         yield "A network has no odds ratios or intervals: each column's part depends on the others."
     elif model.card is not None:

@@ -13,6 +13,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.inference.probabilities import ProbabilityClaims
 from ogive.model import commonest, made_up
+from ogive.model.averaging import averaged_scores
 from ogive.report.page.charts import MOST_SERIES, Series
 from ogive.report.page.columns import Predictors, log_odds
 from ogive.report.page.wording import place, rounded
@@ -213,7 +214,8 @@ class Sweeper:
         return made_up(self.columns.terms, self.columns.typical | changes)
 
     def _scores(self, inputs: Inputs) -> Floats:
-        return self.columns.terms.scores(inputs, self.model.layers[0]) + self.columns.offset
+        scores = self.columns.terms.scores(inputs, self.model.layers[0]) + self.columns.offset
+        return averaged_scores(self.columns.terms, inputs, scores)
 
     def _probabilities(self, inputs: Inputs) -> Floats:
         defined = np.isfinite(scores := self._scores(inputs)).all(axis=1, keepdims=True)
