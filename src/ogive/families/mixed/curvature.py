@@ -64,7 +64,7 @@ class Pattern:
         width = self.effects.shape[1]
         pairs = np.zeros((width, width), np.intp)
         pairs[np.triu_indices(width)] = np.arange(self.slots.shape[1])
-        return values.take(self.slots[rows][:, np.maximum(pairs, pairs.T)])
+        return np.asarray(values[self.slots[rows][:, np.maximum(pairs, pairs.T)]])
 
     def tail_of(self, values: Floats) -> Floats:
         """The dense part of some values, as a view."""
