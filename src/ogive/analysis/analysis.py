@@ -291,7 +291,8 @@ def compare(*analyses: Analysis) -> "DataFrame":
         )
     problems, rows = [analysis.problem for analysis in ordered], []
     estimates = list(validation.comparable(estimates, problems))
-    tests = [(np.nan,) * 3, *validation.nested_tests(estimates, problems)]
+    inferences = [analysis._inference("A comparison") for analysis in ordered]
+    tests = [(np.nan,) * 3, *validation.nested_tests(estimates, problems, inferences)]
     for own, estimate, test in zip(ordered, estimates, tests, strict=True):
         fall = 2 * (own._trusted("A comparison").loglik - estimate.loglik)
         aic, bic = (cast(float, value) + fall for value in (own.aic, own.bic))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -73,10 +74,13 @@ def on_training_rows(metrics: Metrics, model: Model, is_shrunk: bool) -> Metrics
         return metrics
     n_groups = sum(np.size(grouping.effects) for grouping in getattr(model.features, "random", ()))
     n_slopes = n_groups + sum(np.count_nonzero(layer[:, 1:]) for layer in model.layers)
-    optimism = discrimination.optimism(metrics.auc, metrics.auc_se, int(n_slopes))
-    if optimism <= discrimination.HARMLESS_BIAS:
+    size = sum(row.support for row in metrics.per_class) if model.weights_are_counts else metrics.n
+    on_new_rows = partial(discrimination.less_optimism, n_slopes=int(n_slopes), n_observations=size)
+    optimism = metrics.auc - on_new_rows(metrics.auc, metrics.auc_se)
+    if optimism <= discrimination.HARMLESS_BIAS * metrics.auc_se:
         return metrics
     if is_shrunk or n_groups:
         return replace(metrics, auc_se=None, auc_ci=None)
-    limits = discrimination.less_optimism(metrics.auc_ci, metrics.auc, optimism, metrics.auc_se)
-    return replace(metrics, auc_ci=limits)
+    low, high = metrics.auc_ci
+    error_at_low = metrics.auc_se * low * (1 - low) / (metrics.auc * (1 - metrics.auc))
+    return replace(metrics, auc_ci=(on_new_rows(low, error_at_low), high))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import islice, pairwise
 
 import numpy as np
-from scipy import special
 
 from ogive import progress
 from ogive.analysis.resampling import bootstrap_weights
@@ -14,6 +13,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_count
 from ogive.errors import FitError, InputError
 from ogive.inference.calibration import calibration
+from ogive.inference.claims import Inference
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.metrics import measure
 from ogive.model import Model, Outline
@@ -40,15 +40,30 @@ def comparable(estimates: list[Estimate], problems: list[Problem]) -> Iterator[E
 
 
 def nested_tests(
-    estimates: list[Estimate], problems: list[Problem]
+    estimates: list[Estimate], problems: list[Problem], inferences: list[Inference]
 ) -> list[tuple[int, float, float]]:
-    """The degrees of freedom, chi-squared and p of each model against the one before."""
+    """The degrees of freedom, chi-squared and p of each model against the one before.
+
+    Each p is scaled to the larger model's errors, as its own tests of terms are.
+    """
     tests = []
-    for (small, large), posed in zip(pairwise(estimates), pairwise(problems), strict=True):
-        _require_nested(small, large, *posed)
-        df, chi2 = large.size - small.size, 2 * (large.loglik - small.loglik)
-        tests.append((df, chi2, float(special.chdtrc(df, max(chi2, 0.0))) if df else np.nan))
+    for k, (small, large) in enumerate(pairwise(estimates)):
+        _require_nested(small, large, problems[k], problems[k + 1])
+        df = large.size - small.size
+        chi2 = 2 * (large.loglik - small.loglik)
+        added = _added_combinations(inferences[k + 1].estimate, problems[k], problems[k + 1])
+        tests.append(
+            (df, chi2, inferences[k + 1].ratio_p(max(chi2, 0.0), df, added) if df else np.nan)
+        )
     return tests
+
+
+def _added_combinations(large: Estimate, smaller: Problem, larger: Problem) -> Floats:
+    """The larger model's coefficients whose names the smaller lacks."""
+    known = set(smaller.outline.features.labels())
+    labels = larger.outline.features.labels()
+    places = np.flatnonzero([label not in known for label in labels])
+    return large.to_values[large.values_at(places)]
 
 
 def _require_same_kind(inner: Outline, outer: Outline) -> None:

@@ -58,22 +58,15 @@ def auc_limits(auc: float, error: float, freedom: float) -> Limits | None:
     return float(low), float(high)
 
 
-def optimism(auc: float, error: float, n_slopes: int) -> float:
-    """How far fitting some slopes lifts the AUC of the training rows, in standard errors.
+def less_optimism(auc: float, error: float, n_slopes: int, n_observations: float) -> float:
+    """What an `auc` of the training rows, with that standard error, comes to on new rows.
 
-    With normal scores, the AUC is Φ(d / √2) for classes that lie d apart. If d has the variance v,
-    each slope after the first adds v / d to it on the training rows, against new ones.
+    With normal scores an AUC is Φ(z). If z has the variance v, each slope after the first adds
+    (v + z² / 2n) / z to it on the n training rows, as to a discriminant's Mahalanobis distance.
     """
-    if n_slopes <= 1:
-        return 0.0
-    deviate = special.ndtri(auc)
-    deviate_error = error * math.sqrt(2 * math.pi) * math.exp(deviate**2 / 2)
-    return float((n_slopes - 1) * deviate_error / deviate) if deviate > 0 else math.inf
-
-
-def less_optimism(limits: Limits, auc: float, errors: float, error: float) -> Limits:
-    """With the lower limit moved down by so many standard `errors`, though not past a guess's."""
-    low, high = limits
-    deviate_error = error * math.sqrt(2 * math.pi) * math.exp(special.ndtri(auc) ** 2 / 2)
-    moved = float(special.ndtr(special.ndtri(low) - errors * deviate_error))
-    return max(moved, min(low, 0.5)), high
+    if auc <= 0.5 or n_slopes <= 1:
+        return auc
+    z = special.ndtri(auc)
+    variance = 2 * math.pi * math.exp(z**2) * error**2
+    excess = (n_slopes - 1) * (variance + z**2 / (2 * n_observations)) / z
+    return float(special.ndtr(max(z - excess, 0.0)))

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from ogive.objectives import Block
 
 #: With this many units of equal leverage, the sandwich and the normal distribution cover.
 MANY_UNITS = 50
+_FEW_UNITS = 64  # whose pairs are affordable
 _NEGLIGIBLE = 1e-9  # a share of the information
 _WHOLE = 1 - 1e-7
 _MOST_CELLS = 2**25  # of eigenvectors in one block; past it, only the heaviest units are kept
@@ -87,6 +89,10 @@ class Leverage:
     def _starts(self) -> Ints:
         return np.flatnonzero(np.diff(self.owners, prepend=-1))
 
+    @cached_property
+    def _slices(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise([*self._starts.tolist(), len(self.owners)])]
+
     def worst_bias(self) -> float:
         """The largest share of any combination's variance that the plain sandwich misses."""
         if self.is_even:
@@ -111,51 +117,74 @@ class Leverage:
         return np.asarray(scores + additions @ self.root)
 
     def freedoms(self, combinations: Combinations) -> Floats:
-        """Satterthwaite's degrees of freedom of each combination's jackknife variance.
-
-        With g = c'H(I - H)⁻¹c and d = c'H(I - H)⁻²c for each unit, they are sum(g)² / sum(g d).
-        That is Welch's formula where groups of alike units are compared, and otherwise a little
-        under Bell and McCaffrey's (2002), without their matrix of all pairs of units.
-        """
+        """Satterthwaite's degrees of freedom of each combination's jackknife variance."""
         whitened = np.atleast_2d(combinations @ self.whitening)
-        freedoms = np.full(len(whitened), np.inf)
         if self.is_even:
-            return freedoms
-        step = max(1, _CHUNK // len(self.shares))
-        for start in range(0, len(whitened), step):
-            chunk = whitened[start : start + step]
-            squares = (chunk @ self.axes.T) ** 2
-            heavy = squares @ (self.shares * self.copies[self.owners])
-            light = self.light_weight * np.maximum(np.vecdot(chunk, chunk) - heavy, 0.0)
-            squares *= self._odds * self.weights[self.owners]
-            g = np.add.reduceat(squares, self._starts, axis=1)
-            d = np.add.reduceat(squares * (1 + self._odds), self._starts, axis=1)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                ratio = (g @ self.copies + light) ** 2 / ((g * d) @ self.copies)
-            freedoms[start : start + step] = np.where(np.isnan(ratio), np.inf, ratio)
-        return freedoms
+            return np.full(len(whitened), np.inf)
+        lengths = np.linalg.norm(whitened, axis=1, keepdims=True)
+        directions = np.nan_to_num(whitened / np.where(lengths > 0, lengths, 1.0))[:, None, :]
+        step = max(1, _CHUNK // (len(self.shares) + _FEW_UNITS * (_FEW_UNITS + len(self.root))))
+        chunks = np.split(directions, range(step, len(directions), step))
+        return np.concatenate([*map(self._freedoms, chunks)])
 
     def joint_freedom(self, combinations: Floats) -> float:
-        """The same for several combinations' covariance, as a Wishart matrix of equal total
-        variance has them (Pustejovsky and Tipton, 2018)."""
+        """Those of the Wishart matrix that varies as much as several combinations' covariance does
+        (Pustejovsky and Tipton, 2018)."""
         if self.is_even:
             return math.inf
-        count = len(combinations)
-        along = self.axes @ np.linalg.qr((combinations @ self.whitening).T)[0]
+        return float(self._freedoms(np.linalg.qr((combinations @ self.whitening).T).Q.T[None])[0])
+
+    def _freedoms(self, directions: Floats) -> Floats:
+        """For sets of q orthonormal directions C, of shape (sets, q, parameters).
+
+        If the model is right, a unit adds G = C H (I - H)⁻¹ C' to the jackknife on average. Scale C
+        so that these sum to I. The degrees of freedom are then q (q + 1) over the summed variances
+        of the jackknife's entries.
+        """
+        count = directions.shape[1]
         copies = self.copies[self.owners]
-        odds = self._odds * self.weights[self.owners]
-        light = np.eye(count) - (along.T * self.shares * copies) @ along
-        mean = (along.T * odds * copies) @ along + self.light_weight * light
+        along = directions @ self.axes.T
+        light = np.eye(count) - (along * self.shares * copies) @ along.mT
+        along *= np.sqrt(self.weights[self.owners])
+        mean = (along * self._odds * copies) @ along.mT + self.light_weight * light
         sizes, turn = np.linalg.eigh(mean)
-        if sizes[0] < _NEGLIGIBLE:
-            return 0.0
-        along = along @ turn / np.sqrt(sizes)
-        variance = 0.0
-        for unit, rows in enumerate(np.split(np.arange(len(along)), self._starts[1:])):
-            g = (along[rows].T * odds[rows]) @ along[rows]
-            d = (along[rows].T * odds[rows] * (1 + self._odds[rows])) @ along[rows]
-            variance += self.copies[unit] * ((g * d).sum() + g.trace() * d.trace())
-        return count * (count + 1) / variance if variance else math.inf
+        along = turn.mT @ along / np.sqrt(sizes.clip(_NEGLIGIBLE))[..., None]
+        is_few = len(self.copies) <= _FEW_UNITS
+        variance = self._exact_variance(along) if is_few else self._variance_bound(along)
+        with np.errstate(divide="ignore"):
+            return np.asarray(count * (count + 1) / variance)
+
+    def _by_unit(self, along: Floats, factors: Floats) -> Floats:
+        """Each unit's sum of `factors` times the outer products, of shape (sets, units, q, q)."""
+        if along.shape[1] == 1:
+            return np.add.reduceat(along[:, 0] ** 2 * factors, self._starts, axis=1)[
+                ..., None, None
+            ]
+        return np.stack([(along[..., k] * factors[k]) @ along[..., k].mT for k in self._slices], 1)
+
+    def _exact_variance(self, along: Floats) -> Floats:
+        """Bell and McCaffrey's (2002), from the covariances of all pairs of units' terms."""
+        sets, count, _ = along.shape
+        shifts = np.stack([(along[..., k] * self._odds[k]) @ self.axes[k] for k in self._slices], 1)
+        flat = shifts.reshape(sets, -1, shifts.shape[-1])
+        pairs = (flat @ flat.mT).reshape(sets, len(self.copies), count, -1, count).swapaxes(2, 3)
+        n_pairs = np.outer(self.copies, self.copies) - np.diag(self.copies)
+        own = self._by_unit(along, self._odds)
+        between = (_product_variance(pairs, pairs) * n_pairs).sum(axis=(1, 2))
+        return np.asarray(_product_variance(own, own) @ self.copies + between)
+
+    def _variance_bound(self, along: Floats) -> Floats:
+        """An upper bound that needs no pairs. It is Welch's formula, and exact, for groups of alike
+        units: each unit's square is divided by 1 - h."""
+        own = self._by_unit(along, self._odds)
+        enlarged = self._by_unit(along, self._odds * (1 + self._odds))
+        return np.asarray(_product_variance(own, enlarged) @ self.copies)
+
+
+def _product_variance(first: Floats, second: Floats) -> Floats:
+    """tr(AB) + tr(A) tr(B), over the last two axes."""
+    traces = [np.einsum("...ii", matrix) for matrix in (first, second)]
+    return np.asarray(np.einsum("...ij,...ji", first, second) + traces[0] * traces[1])
 
 
 def leverage_of(estimate: Estimate, units_of: UnitsOf) -> Leverage:

@@ -49,6 +49,8 @@ class Adjusted(Covariance):
         return freedoms.reshape(combinations.shape[:-1])
 
     def joint_freedom(self, combinations: Floats, estimate: Estimate) -> float:
+        if len(combinations) >= self.n_units:
+            return 0.0
         if self.leverage.is_even and self.design_freedom + 1 >= MANY_UNITS * len(combinations):
             return self.freedom
         return float(self._within_design(np.array(self.leverage.joint_freedom(combinations))))

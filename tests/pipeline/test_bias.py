@@ -1,0 +1,93 @@
+"""Models with so many coefficients that maximum likelihood exaggerates them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from from_r import values
+from numpy.testing import assert_allclose
+from statsmodels.discrete.conditional_models import ConditionalLogit
+
+import ogive
+
+
+def panel(units=60, waves=4, spread=2.0):
+    rng = np.random.default_rng(0)
+    unit = np.repeat(np.arange(units), waves)
+    table = pd.DataFrame({"unit": unit, "x": rng.normal(size=len(unit))})
+    table["year"] = np.tile(np.arange(waves), units)
+    table["age"] = table.year + rng.integers(20, 60, units)[unit]
+    latent = table.x + rng.normal(0, spread, units)[unit] + rng.logistic(size=len(unit))
+    return table.assign(y=1 * (latent > 0), grade=np.digitize(latent, [-1, 1]))
+
+
+def slope(analysis, term="x"):
+    return next(row for row in analysis.coefficients if row.term == term)
+
+
+@pytest.mark.filterwarnings("ignore:Dropped")
+def test_small_levels_get_the_conditional_slope_and_their_best_intercepts():
+    table = panel()
+    analysis = ogive.fit("y ~ x + factor(unit)", table)
+    peer = ConditionalLogit(table.y, table[["x"]], groups=table.unit).fit(disp=0, method="newton")
+    assert_allclose([slope(analysis).estimate, slope(analysis).se], [*peer.params, *peer.bse], 1e-4)
+    shares = table.assign(p=analysis.predict_proba(table)[:, 1]).groupby("unit")[["y", "p"]].mean()
+    varying = shares[shares.y.between(0.1, 0.9)]
+    assert_allclose(varying.p, varying.y, atol=0.01)
+    assert "conditional likelihood within the levels of unit" in analysis.methods()
+    assert analysis.contrast("x", 0, 1).risk_ratio.isna().all()
+    with pytest.raises(ogive.InputError, match="levels so small"):
+        analysis.marginal_effects()
+
+
+def test_pairs_as_levels_have_mcnemars_odds_ratio_and_classically_its_square():
+    pairs = [(1, 0)] * 30 + [(0, 1)] * 10 + [(1, 1)] * 10 + [(0, 0)] * 10
+    table = {"x": np.ravel(pairs), "y": [1, 0] * 60, "pair": np.arange(120) // 2}
+    for classical, expected in ((False, 3), (True, 9)):
+        analysis = ogive.fit("y ~ x + C(pair)", table, classical=classical)
+        assert np.exp(slope(analysis).estimate) == pytest.approx(expected)
+
+
+def test_columns_that_move_together_within_levels_share_the_conditional_slope():
+    table = panel()
+    analysis = ogive.fit("y ~ x + age + year + factor(unit)", table)
+    matched = ogive.fit("y ~ x + year", table, matched="unit")
+    together = slope(analysis, "age").estimate + slope(analysis, "year").estimate
+    assert together == pytest.approx(slope(matched, "year").estimate)
+
+
+def test_clustered_levels_have_the_matched_fits_interval():
+    table = panel().assign(site=lambda rows: rows.unit // 5)
+    ours = slope(ogive.fit("y ~ x + factor(unit)", table, cluster="site"))
+    matched = slope(ogive.fit("y ~ x", table, matched="unit", cluster="site"))
+    assert_allclose([ours.low, ours.high], [matched.low, matched.high], rtol=1e-6)
+
+
+def test_small_levels_of_an_ordinal_target_leave_no_intervals():
+    analysis = ogive.fit("grade ~ x + factor(unit)", panel(), multiclass="ordinal")
+    assert np.isnan(values(analysis, "low")).all()
+    assert "small level of 'unit' exaggerates" in " ".join(analysis.remarks)
+
+
+def wide(rows, columns):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    return table.assign(y=1 * (rng.logistic(size=rows) < 1.5 * table.x0))
+
+
+def test_many_columns_get_firths_estimate_with_the_maximums_likelihood():
+    table = wide(300, 40)
+    analysis = ogive.fit("y ~ .", table)
+    peer = sm.Logit(table.y, sm.add_constant(table.drop(columns="y"))).fit(disp=0)
+    firth = ogive.fit("y ~ .", table, firth=True, intervals="wald")
+    assert_allclose(values(analysis), values(firth), atol=1e-6)
+    assert_allclose(values(analysis, "se"), peer.bse, rtol=1e-6)
+    assert analysis.loglik == pytest.approx(peer.llf)
+    for options in ({"classical": True}, {"firth": False}):
+        assert_allclose(values(ogive.fit("y ~ .", table, **options)), peer.params, atol=1e-7)
+
+
+def test_a_harmless_bias_leaves_rs_estimate():
+    table = wide(3000, 25)
+    peer = sm.Logit(table.y, sm.add_constant(table.drop(columns="y"))).fit(disp=0)
+    assert_allclose(values(ogive.fit("y ~ .", table)), peer.params, atol=1e-7)
