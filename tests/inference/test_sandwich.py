@@ -65,7 +65,7 @@ def test_a_large_cluster_among_many_brings_the_jackknife():
     table = trial([400] + [10] * 59, 30)
     analysis = ogive.fit("y ~ t + x", table, cluster="site")
     X, residuals = whitened(table, analysis)
-    shifts = np.array([*deletion_maps(table, X)]) @ residuals
+    shifts = np.array([*deletion_maps(table, X)]) @ residuals.to_numpy()
     assert "jackknife errors over 60 clusters" in analysis.methods()
     assert_allclose(values(analysis, "se"), np.sqrt(59 / 60 * (shifts**2).sum(axis=0)), rtol=0.02)
 
@@ -93,7 +93,8 @@ def test_a_coefficient_of_one_cluster_has_no_error(design):
     table = trial([20] * 60, 1).assign(region=lambda rows: rows.site // 4, w=2.0)
     analysis = ogive.fit("y ~ t + x", table, cluster="site", **design)
     assert np.isnan(values(analysis, "se")).tolist() == [False, True, False]
-    assert np.isnan(analysis.contrast("t").risk_ratio_low.item())
+    with pytest.warns(ogive.DataWarning, match="one cluster"):
+        assert np.isnan(analysis.contrast("t").risk_ratio_low.item())
 
 
 @pytest.mark.parametrize("kind", ["HC0", "HC1", "HC3"])

@@ -35,7 +35,8 @@ def test_small_levels_get_the_conditional_slope_and_their_best_intercepts():
     varying = shares[shares.y.between(0.1, 0.9)]
     assert_allclose(varying.p, varying.y, atol=0.01)
     assert "conditional likelihood within the levels of unit" in analysis.methods()
-    assert analysis.contrast("x", 0, 1).risk_ratio.isna().all()
+    with pytest.warns(ogive.DataWarning, match="no risks"):
+        assert analysis.contrast("x", 0, 1).risk_ratio.isna().all()
     with pytest.raises(ogive.InputError, match="levels so small"):
         analysis.marginal_effects()
 

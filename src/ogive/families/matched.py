@@ -112,6 +112,8 @@ class Members:
                 halves *= self.weights[run].repeat(self.sizes[run])[:, None]
             return rows.T @ halves
 
+        if not len(self.cases):  # as in a cluster whose sets each have one outcome
+            return np.zeros((design.width, design.width))
         runs = self._runs(design.width)
         shares = [runs[k::8] for k in range(min(8, len(runs)))]  # which bounds the matrices held
         half: Floats = total(lambda some: sum(map(of_run, some)), shares)
