@@ -116,6 +116,10 @@ def test_a_word_for_nothing_is_missing(written, cells):
     assert written(cells * 10).column("x").gaps.sum() == 10
 
 
+def test_python_s_none_among_many_keys_is_no_cluster(written):
+    assert written([*map(str, range(1, 40)), "None"] * 3).levels("x").gaps.sum() == 3
+
+
 def test_none_among_many_amounts_could_be_zero(written):
     table = written([*map(str, range(1, 40)), "none"] * 3)
     with pytest.raises(InputError, match=r"'none' in line 41.*zero or a missing value"):

@@ -28,15 +28,16 @@ def words_for_zero(reading: NumberReading, *, as_levels: bool) -> set[str]:
     amounts = np.unique(np.fmin(*reading.ways.values())[reading.readable])
     if not candidates.any() or not len(amounts) or reading.are_durations or amounts[0] < 0:
         return set()
-    is_typed = bool(has_units) or (distinct.plain.filter(candidates) != "None").any()
+    # Python's None comes in this one spelling, and beside bare numbers.
+    is_by_hand = bool(has_units) or (distinct.plain.filter(candidates) != "None").any()
     if amounts[0] == 0 and not has_units:  # zero has a spelling of its own
         return set()
-    if not is_typed and distinct.rows(candidates) <= _STRAY_ROWS:
+    if not is_by_hand and distinct.rows(candidates) <= _STRAY_ROWS:
         return set()
-    if len(amounts) <= _MOST_LEVELS or as_levels:
+    if len(amounts) <= _MOST_LEVELS or (as_levels and is_by_hand):
         return set(words.filter(candidates))
     says_none = candidates & (words == "none").to_numpy()
-    if is_typed and says_none.any() and 0 < amounts[0] <= amounts[-1] / 6:
+    if is_by_hand and says_none.any() and 0 < amounts[0] <= amounts[-1] / 6:
         raise distinct.refusal(
             says_none,
             "which could mean zero or a missing value. Write 0 or empty the cells, or name the "
