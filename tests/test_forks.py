@@ -4,6 +4,7 @@ import multiprocessing
 import subprocess
 import sys
 import textwrap
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -77,3 +78,10 @@ def test_a_worker_reads_files_if_its_parent_has_read_none(rows):
     """
     printed = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)])
     assert float(printed) == loglik("y ~ x + site", "data.csv")
+
+
+def test_new_groups(rows):
+    ogive.fit("y ~ x + (1 | g)", rows.assign(g=list("abcdef") * 50), out="model.json")
+    with warnings.catch_warnings(action="ignore", category=ogive.DataWarning):
+        row = {"x": 1.0, "g": "new"}
+        np.testing.assert_array_equal(in_fork(predict, row), predict(row))

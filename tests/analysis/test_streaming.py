@@ -234,11 +234,12 @@ def test_late_cells_decide_how_early_ones_are_read(tmp_path, early, late, turn):
     np.testing.assert_allclose(found.means, expected.means, rtol=1e-12)
 
 
-def test_a_column_whose_type_differs_between_files_is_named(tmp_path):
+def test_numbers_in_one_file_and_text_in_another_are_read_as_in_memory(tmp_path):
     for k, plan in enumerate([1, "basic"]):
         TABLE[["churn", "age"]].assign(plan=plan).to_parquet(tmp_path / f"{k}.parquet")
-    with pytest.raises(InputError, match="Column 'plan' has numbers in some files"):
-        ogive.fit("churn", tmp_path, memory="1MB")
+    in_pieces, whole = ogive.fit("churn", tmp_path, memory="1MB"), ogive.fit("churn", tmp_path)
+    assert in_pieces.model.terms.category["plan"].levels == ["1", "basic"]
+    assert in_pieces.loglik == pytest.approx(whole.loglik)
 
 
 def test_scoring_refuses_pieces_whose_decimal_marks_differ(cli, tmp_path):

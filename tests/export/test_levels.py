@@ -9,6 +9,7 @@ import pytest
 from engines import ENGINES, WITH_DATES, assert_agrees, assert_same_answers, run_sql
 
 import ogive
+from ogive.export.sql.dialects import DIALECTS
 
 ROWS = 240
 
@@ -31,8 +32,8 @@ def test_ticked_options(engine, first):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_stray_stops_and_full_width_forms(engine):
-    analysis, _ = fitted([">50K", "<=50K", "etc.", "東京1区"])
-    cells = [">50K.", "<=50k.", "etc", "ETC.", "東京１区", "n.a.", None]
+    analysis, _ = fitted([">50K", "<=50K", "etc.", "東京1区", "Y"])
+    cells = [">50K.", "<=50k.", "etc", "ETC.", "東京１区", "Y.", "n.a.", None]
     assert_agrees(engine, analysis, pl.DataFrame({"c": cells}))
 
 
@@ -41,6 +42,18 @@ def test_rare_spaces_and_marks(engine):
     analysis, _ = fitted(["New York", "Lima"])
     cells = ["New\u2009York", "Ｌｉｍａ", "Li\u200bma", "\u2003Lima"]
     assert_agrees(engine, analysis, pl.DataFrame({"c": cells}))
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres", "mysql"])
+def test_long_keys_in_a_decimal_column(engine):
+    analysis, frame = fitted([10**17, 10**17 + 1, 10**17 + 10], "C(c)")
+    assert_agrees(engine, analysis, frame[:3], {"c": "DECIMAL(38, 9)"})
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.filterwarnings("ignore:ogive's tests do not run")
+def test_long_keys_can_be_written_in_every_dialect(dialect):
+    assert "100000000000000001" in ogive.to_sql(fitted([10**17, 10**17 + 1], "C(c)")[0], dialect)
 
 
 DAYS = [dt.datetime(2024, 1, 10), dt.datetime(2024, 2, 1), dt.datetime(2020, 10, 20)]

@@ -88,6 +88,7 @@ def test_many_levels():
         ["1", "2", "None"],
         ["10 mg", "20 mg", "null"],
         ["$5", "$9", "nil"],
+        ["none", "yes"],
         ["null", "present"],
         ["het", "null", "wild type"],
     ],
@@ -167,3 +168,8 @@ def test_a_moment_matches_its_other_spellings(written):
     cells = ["2024-01-01 00:00:00", "2024-01-01T00:00:00.000Z", "2024-02-01 17:30+09"]
     known = ["2024-01-01", "2024-02-01 08:30:00"]
     assert written(cells).levels("x", known).codes.tolist() == [0, 0, 1]
+
+
+def test_letters_that_all_come_with_a_stop_and_without(written):
+    assert written(["Y", "N", "Y", "N", "Y.", "N."] * 10).column("x").levels == ("N", "Y")
+    assert written(["Y."]).levels("x", ["N", "Y"]).levels == ("Y",)

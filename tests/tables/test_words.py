@@ -6,7 +6,7 @@ from ogive.io import read_table
 from ogive.tables import Levels
 from ogive.tables.words import are_words
 
-WORDS = [["east", " East", "east", "n/a"], ["site 12", "A0", "info"], ["<=50K", ">50K"]]
+WORDS = [["east", " East", "east", "n/a"], ["site 12", "A0", "info"], ["<=50K", "18-25", "65+"]]
 OTHERS = [
     *(["USD 12", "USD 7"], ["R$5", "R$6"], ["kr. 5", "kr. 6"], ["\u200b12", "\u200b7"]),
     *(["Dec-2011", "Jan-2012"], ["Q4 2011", "Q1 2012"], ["Mon 2024-01-01", "Tue 2024-01-02"]),

@@ -16,6 +16,7 @@ from ogive.tables.spelling import (
     fold,
     is_doubtful,
     is_gap,
+    letter_twins,
     parse_moment,
     unshared,
     without_stop,
@@ -32,6 +33,7 @@ _FULL_WIDTH = "".join(map(chr, range(0xFF01, 0xFF5F)))
 _CASED_MARKERS = ("NA", "Na", "Nan", "Nat")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+_LONG = re.compile(r"-?[0-9]{16,}")
 _SMALL = re.compile(r"-?[0-9](\.[0-9]+)?e-[0-9]{2}")  # as Python writes 0.00001
 
 
@@ -106,7 +108,8 @@ class LevelKeys(Folding):
         keys = {self.key(level) for level in self.known}
         words = (word for word in _CASED_MARKERS if word.lower() not in keys)
         unseen = (word for word in words if not is_gap(word, self._ordinary))
-        return dict.fromkeys(unseen, self.source.average) | self.known
+        twins = {twin: self.known[level] for twin, level in letter_twins(self.known).items()}
+        return dict.fromkeys(unseen, self.source.average) | twins | self.known
 
     @cached_property
     def cased(self) -> dict[str, int]:
@@ -143,6 +146,11 @@ class LevelKeys(Folding):
         answers = {n: self.known[v] for n, v in answer_levels(self.known).items() if n.isdigit()}
         plain = ((f"{Decimal(n):f}" if _SMALL.fullmatch(n) else n, code) for n, code in meanings)
         return answers | unshared(pair for pair in plain if _DECIMAL.fullmatch(pair[0]))
+
+    @cached_property
+    def long_numbers(self) -> dict[str, int]:
+        """Codes of the levels that are whole numbers too long for `numbers`, as keys may be."""
+        return {level: code for level, code in self.known.items() if _LONG.fullmatch(level)}
 
     @cached_property
     def moments(self) -> dict[str, int]:

@@ -132,7 +132,7 @@ def text_levels(distinct: Spellings, known: Sequence[str], answers: Collection[s
 
 def _merge_cases(names: list[str], distinct: Spellings) -> list[str]:
     """Each name as the spelling that it retypes."""
-    if len(set(map(spelling.fold, names))) == len(names):
+    if len({spelling.fold(name).removesuffix(".").lower() for name in names}) == len(names):
         return names
     counts: Counter[str] = Counter()
     for name, count in zip(names, distinct.counts.tolist(), strict=True):

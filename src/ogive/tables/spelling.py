@@ -46,6 +46,7 @@ _DROPPED = str.maketrans("", "", "\0" + INVISIBLE)
 _TYPOGRAPHY = str.maketrans(TYPOGRAPHIC, "''\"\"--")
 _LONGEST_NAME = 400  # since two questions of a survey may differ in one late word
 _NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
+_LETTER = re.compile(r"[^\W\d_]\.?")
 _CODE = re.compile(r"[A-Z]{2,5}")
 _BESIDE_NULL = re.compile(
     r"wild.?type|wt|het(ero(zygous|zygote))?|(non|not).?null|present|missense|alternative", re.I
@@ -74,6 +75,16 @@ def without_stop(text: str) -> str:
     return text[:-1] if len(text) > 2 and text[-1] == "." and text[-2] not in ". " else text
 
 
+def letter_twins(levels: Collection[str]) -> dict[str, str]:
+    """The levels that are single letters, as Y or N. are, by their form with or without a stop.
+
+    A form that is a level itself is left out.
+    """
+    letters = filter(_LETTER.fullmatch, levels)
+    twins = {level[0] + ("" if level[1:] else "."): level for level in letters}
+    return {twin: level for twin, level in twins.items() if twin not in levels}
+
+
 def parse_moment(text: str) -> datetime | None:
     """The time in UTC that an ISO date or timestamp stands for, or None for other text."""
     if not _MOMENT.match(text):
@@ -100,7 +111,7 @@ def is_doubtful(level: str) -> bool:
 def is_gap(level: str, others: Collection[str]) -> bool:
     """Whether a level of a text column marks a gap, given the column's ordinary levels."""
     if level.lower() == "none":
-        return _are_answers(others)
+        return len(others) > 1 and _are_answers(others)
     if level in ("null", "Null") and _name_a_deletion(others):
         return False
     if level.lower() in LETTERED:  # or a file's extension, among others
@@ -115,6 +126,9 @@ def is_gap(level: str, others: Collection[str]) -> bool:
 def commonest_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """Each of a column's spellings as the one that it retypes, or else as itself."""
     keys = {name: fold(name) for name in counts}
+    letters = [name for name in counts if _LETTER.fullmatch(name)]
+    if len(letters) > 2 and not letter_twins(letters):  # each comes with a stop and without
+        keys |= {name: name[0] for name in letters}
     names = {name: name for name in counts}
     if len(set(keys.values())) == len(keys):
         return names
@@ -135,6 +149,9 @@ def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
             levels = _levels_by(key, tuple(known))
             matches |= {cell: levels[k] for cell in unmatched if (k := key(cell)) in levels}
             unmatched -= matches.keys()
+    if any(len(cell) <= 2 for cell in unmatched):
+        matches |= {cell: level for cell, level in letter_twins(exact).items() if cell in unmatched}
+        unmatched -= matches.keys()
     if unmatched and (answers := answer_levels(exact)):
         matches |= {cell: answers.get(meaning(cell).lower(), cell) for cell in unmatched}
     return [matches.get(spelling, spelling) for spelling in spellings]

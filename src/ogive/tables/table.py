@@ -59,6 +59,11 @@ class Cells(Protocol):
 
     needs_polars: ClassVar[bool] = False
 
+    def __getstate__(self) -> object:
+        if self.needs_polars:
+            require_polars("Pickling the cells of a file")
+        return vars(self)
+
     def infer(self) -> Numbers | Levels: ...
 
     def numbers(self) -> Numbers: ...

@@ -1,4 +1,4 @@
-"""A frame's text that can only be categories, such as "east" or "site 12".
+"""A frame's text that can only be categories, such as "east", "site 12" or "18-25".
 
 It is read without polars, so it can be read in a forked process too.
 """
@@ -23,6 +23,7 @@ _UNIT_IN_LETTERS = UNIT.replace(r"\p{Sc}|", "")  # Python's patterns have no suc
 _NUMBER_OR_DATE = re.compile(
     rf"{_UNIT_IN_LETTERS}|(?i:{WEEKDAYS}|{'|'.join(MONTH_NUMBERS)}|q[1-4]|inf)"
 )
+_BAND = re.compile(r"[<>≤≥].*|\d{1,3}(\+| ?[-–] ?\d{1,3})")
 # A digit, an infinity, or the dash of an accountant's zero.
 _QUANTITY = re.compile(r"\d|(?i:\binf(inity)?\b)|^[^\w\s-] *-$|^- *[^\w\s-]$")
 
@@ -33,7 +34,7 @@ def are_words(texts: Sequence[str]) -> bool:
     for text in texts:
         plain = unicodedata.normalize("NFKC", text).strip()
         starts_as_word = plain[:1].isalpha() and not _NUMBER_OR_DATE.match(plain)
-        if _QUANTITY.search(plain) and not (starts_as_word or plain[:1] in "<>≤≥"):
+        if _QUANTITY.search(plain) and not (starts_as_word or _BAND.fullmatch(plain)):
             return False
         has_value = has_value or plain.lower() not in NUMBER_MARKERS
     return has_value

@@ -112,7 +112,8 @@ class RandomEffects(Record, dict=True):
         names: dict[str, None] = {}
         if is_new.any():
             some = table.take(np.flatnonzero(is_new)[:1000])
-            texts = [some.text(key.column).fill_null("").to_list() for key in self.keys]
+            columns = [some.levels(key.column, list(key.known)) for key in self.keys]
+            texts = [[c.levels[code] if code >= 0 else "" for code in c.codes] for c in columns]
             names = dict.fromkeys(repr(":".join(own)) for own in zip(*texts, strict=True))
         scored_as = "new groups, without effects of their own"
         return codes, Unseen(tuple(names)[: SHOWN + 1], int(is_new.sum()), len(codes), scored_as)

@@ -19,6 +19,10 @@ _MOST_NESTED_CALLS = 14
 _SQUEEZE = [(" ", " \x1f"), ("\x1f ", ""), ("\x1f", "")]
 _TICKED = """CASE WHEN is_gap THEN NULL WHEN unticked <> x THEN one
     WHEN x IS NOT NULL THEN zero END"""
+# A DECIMAL column with a scale writes zeros after a whole number.
+_WITHOUT_DECIMALS = """CASE WHEN x LIKE '%.%' THEN
+    CASE WHEN REPLACE(SUBSTRING(x, POSITION('.' IN x)), '0', '') = '.'
+        THEN SUBSTRING(x, 1, POSITION('.' IN x) - 1) END END"""
 _WITHOUT_STOP = """CASE WHEN x LIKE '%__.' AND NOT x LIKE '%..' AND NOT x LIKE '% .'
     THEN SUBSTRING(x, 1, CHAR_LENGTH(x) - 1) ELSE x END"""
 
@@ -48,6 +52,9 @@ def level_code(steps: StepChain, source: CategoryInput) -> Node:
         ways.append(find(tidy.copy(), keys.cased))
     if levels := {k: code for k, code in folded.items() if code != source.gap_code}:
         ways.append(find(steps.define(f"{hint} stem", _WITHOUT_STOP, x=key), levels))
+    if keys.long_numbers:
+        whole = steps.define(f"{hint} whole", _WITHOUT_DECIMALS, x=key)
+        ways.append(find(whole, keys.long_numbers))
     if keys.moments:
         ways.append(find(_as_moment(steps, text, hint), keys.moments))
     if keys.numbers:
