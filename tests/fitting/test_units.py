@@ -309,3 +309,13 @@ def test_counts_stay_counts_under_class_weights(options):
     counted = ogive.fit("y", people.value_counts().reset_index(), weights="count", **options)
     expected = ogive.fit("y", people, **options).predict_proba(people[:200])
     np.testing.assert_allclose(counted.predict_proba(people[:200]), expected, atol=1e-3)
+
+
+def test_the_folds_of_counts_ignore_the_columns_order_and_the_levels_names():
+    rng = np.random.default_rng(0)
+    table = measured(rows=200).assign(g=rng.choice([*"pqr"], 200), tries=rng.integers(1, 6, 200))
+    table["y"] = rng.binomial(table.tries, 0.3 + 0.4 * table.y)
+    tables = table, table.iloc[:, ::-1], table.replace({"g": {"p": "z"}})
+    first, *others = (ogive.fit("y", own, trials="tries", C="cv").validation for own in tables)
+    for other in others:
+        np.testing.assert_allclose(other.scores, first.scores, 1e-3)

@@ -52,11 +52,14 @@ def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
     seen = np.flatnonzero(totals)
     _, heads, patterns = np.unique(cells[seen] // n_classes, return_index=True, return_inverse=True)
     spread = _Patterns(columns, first[seen[heads]], np.bincount(patterns, totals[seen]))
-    sizes, places = np.zeros(len(cells), np.int64), np.zeros(len(cells), np.uint64)
+    sizes = np.zeros(len(cells), np.int64)
     sizes[seen] = _sizes(totals[seen].astype(np.int64), patterns, labels[first[seen]], spread)
-    places[seen] = spread.keys[patterns]
-    # Single units keep the table's order. Others take one that sorting or tallying cannot change.
-    order = np.argsort(first if sizes.max() == 1 else places, kind="stable")
+    if sizes.max() == 1:  # single units keep the table's order
+        order = np.argsort(first, kind="stable")
+    else:  # which sorting or tallying the rows would change
+        places = np.zeros((2, len(cells)), np.uint64)
+        places[:, seen] = spread.keys[patterns], spread.lasting_keys()[patterns]
+        order = np.lexsort(places)
     units = Units(np.argsort(order)[groups], counts, labels[first[order]], sizes[order])
     if (sizes < totals).any():
         return replace(units, has_copies=True)
@@ -113,6 +116,18 @@ class _Patterns:
             distinct = np.unique(values)
             ranks = np.searchsorted(distinct, values)
             yield ranks, _hashed(np.arange(len(distinct)), seed)[ranks]
+
+    def lasting_keys(self) -> Array:
+        """A hash of each pattern that also ignores the columns' order and the levels' names.
+
+        A level is known by its count, and a number by its rank too. A few patterns may share one.
+        """
+        keys = np.zeros(len(self._counts), np.uint64)
+        for column, (ranks, _) in zip(self._columns, self._ranked(), strict=True):
+            counts = np.bincount(ranks, self._counts)
+            marks = counts[ranks] * len(counts) + (ranks if column.dtype.kind == "f" else 0)
+            keys += _hashed(marks, len(counts))
+        return keys
 
     def neighbours(self) -> Floats:
         """For each pattern, the summed counts of those that differ from it in just one column."""
