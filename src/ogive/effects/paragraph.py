@@ -141,8 +141,9 @@ def _gaps(problem: Problem, results: Results) -> Iterator[str]:
         yield "Any missing values were filled and given indicators."
     elif problem.spec.missing == "impute" and count > 1:
         yield (
-            f"Missing predictors were imputed {count} times by chained equations that included the "
-            "outcome, and the results were pooled by Rubin's rules."
+            f"Missing predictors were imputed {count} times by chained equations compatible with "
+            "the fitted model (Bartlett et al., 2015), and the results were pooled by Rubin's "
+            "rules."
         )
     elif count > 1:
         yield f"Results from {count:,} imputed tables were pooled by Rubin's rules."
