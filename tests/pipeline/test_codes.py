@@ -197,6 +197,8 @@ def test_a_code_in_the_target_is_no_answer(target, code, tmp_path):
     expected = sm.Logit(table.y[50:], sm.add_constant(table.z[50:])).fit(disp=0)
     analysis = ogive.fit(target, table)
     assert (analysis.loglik, analysis.dropped_rows) == (pytest.approx(expected.llf), 50)
+    if not target.startswith("I("):
+        assert ogive.evaluate(analysis, table).metrics.auc == pytest.approx(analysis.metrics.auc)
     pd.concat([table] * 40).to_csv(tmp_path / "rows.csv", index=False)
     streamed = ogive.fit(target, tmp_path / "rows.csv", memory="1MB")
     assert streamed.loglik == pytest.approx(40 * expected.llf)

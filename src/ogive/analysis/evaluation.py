@@ -31,6 +31,7 @@ from ogive.model import Baseline, Model, Stability, as_model, scored
 from ogive.model.baseline import Tally, on_outside
 from ogive.objectives import pilot_size
 from ogive.pipeline import Observations, Roles, Source, dropping, read_weights
+from ogive.pipeline.coded_target import are_codes_beside
 from ogive.pipeline.counts import (
     FAILURE_AND_SUCCESS,
     counted_outcome,
@@ -273,6 +274,7 @@ def labelled_rows(model: Model, table: Table, target: str) -> Observations:
 def _outcome(model: Model, table: Table, target: str, cells: Levels) -> Levels:
     known = tuple(model.class_names)
     codes = np.array([*(known.index(v) if v in known else -2 for v in cells.levels), -1], np.int32)
+    codes[:-1][are_codes_beside(cells.labels, tuple(model.classes.tolist()))] = -1
     if (is_unknown := codes[cells.codes] == -2).any():
         row = int(is_unknown.argmax())
         raise InputError(

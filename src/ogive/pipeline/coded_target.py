@@ -49,6 +49,17 @@ def without_coded_outcomes(spec: Spec, source: Source) -> Source:
     return source
 
 
+def are_codes_beside(labels: tuple[Label, ...], classes: tuple[Label, ...]) -> Mask:
+    """Which of the `labels` in new rows are special codes, beside a fitted model's `classes`."""
+    values, known = _as_numbers(labels), _as_numbers(classes)
+    every = np.union1d(values, known)
+    if np.isnan(every).any():
+        return np.zeros(len(labels), bool)
+    # Judged as frequent, so that each piece of a stream decides alike.
+    codes = find_codes(Extremes.of(every, np.full(len(every), 100.0)), 1.0, 0.0)
+    return np.isin(values, [*codes.counts] if codes else []) & ~np.isin(values, known)
+
+
 def _named_values(spec: Spec, target: Target) -> set[str]:
     """The numbers, without their signs, that the options or the target's expression mention."""
     weighted = spec.class_weight if isinstance(spec.class_weight, dict) else ()
