@@ -148,7 +148,7 @@ def _on_groups(fit: Fit, problem: Problem) -> Iterator[str]:
         if not variation.variance:
             yield (
                 f"The variance of {grouping.label} is estimated as zero: the groups differ "
-                "no more than chance explains, and the model needs no such term."
+                "no more than chance explains."
             )
         elif variation.is_singular:
             yield (
