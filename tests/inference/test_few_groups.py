@@ -85,6 +85,18 @@ def test_overdispersed_counts_get_the_test_of_their_scatter_within_groups():
     assert "overdispersion" in analysis.uncertainty
 
 
+def test_overdispersion_also_counts_among_many_groups():
+    rng = np.random.default_rng(5)
+    site = np.repeat(np.arange(300), 2)
+    after = np.arange(600) % 2
+    table = counts(
+        rng.normal(0, 0.15, 300)[site] + rng.normal(0, 0.04, 600), after=after, site=site
+    )
+    analysis = ogive.fit("cbind(events, others) ~ after + (1 | site)", table)
+    error = stats.sem(log_odds(table)[1::2] - log_odds(table)[::2])
+    assert analysis.coefficients[1].se == pytest.approx(error, rel=0.02)
+
+
 def test_frequency_weights_repeat_overdispersed_rows():
     rng = np.random.default_rng(3)
     trials = rng.integers(5, 40, 48)

@@ -28,7 +28,9 @@ from ogive.inference.estimate import Combinations, Estimate
 from ogive.optimize import Cholesky
 
 # A grouping's variance counts as known if it has more groups than 200 and ten for each coefficient.
-_MANY_GROUPS, _GROUPS_FOR_A_COEFFICIENT, _MOST_EFFECTS = 200, 10, 3000
+_MANY_GROUPS = 200
+_GROUPS_FOR_A_COEFFICIENT = 10
+_MOST_EFFECTS = 3000  # of one grouping, since they make a dense matrix
 _UNIDENTIFIED = 1e-7  # the share of a variance's information that the coefficients leave
 _AS_IF_FIXED = 30.0  # a standard deviation under which effects are all but unshrunk
 
@@ -63,8 +65,6 @@ class MixedCovariance(Covariance):
     linearised: Floats
     of_groups: Sensitivity
     of_counts: Sensitivity
-    #: How many times the binomial variance the counts have within groups, if that is over 1.
-    dispersion: float | None = None
 
     def freedoms(self, combinations: Combinations, estimate: Estimate) -> Floats:
         """Satterthwaite's: twice the squared variance, over the variance of its estimate."""
@@ -110,7 +110,7 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
     most = _MANY_GROUPS + _GROUPS_FOR_A_COEFFICIENT * estimate.likelihood.size
     few = [g for g in fit.joint.groupings if g.count <= most and g.count * g.width <= _MOST_EFFECTS]
     trials = next((ties for ties in fit.joint.block.ties if isinstance(ties, Trials)), None)
-    if not few and trials is None:
+    if not few and trials is None:  # which spares large fits the work below
         return Covariance()
 
     at_estimate = _Restricted(fit, few, fit.triangles)
@@ -119,13 +119,16 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
     corrected = _Restricted(fit, few, fit.triangles_plus(increases))
     linearised = corrected.covariance
 
-    of_counts = Sensitivity(np.empty((0, *matrix.shape)), np.empty((0, 0)))
-    dispersion = None
-    if trials and (counts := _extra_binomial(fit, trials, at_estimate.covariance)):
-        of_counts = counts.sensitivity
-        dispersion = counts.dispersion if counts.correlation else None
-        matrix = matrix + counts.correlation * of_counts.derivatives[0]
-        linearised = linearised + counts.correlation * of_counts.derivatives[0]
+    counts = _extra_binomial(fit, trials, at_estimate.covariance) if trials else None
+    if not few and counts is None:
+        return Covariance()
+    allowances = ["the estimated variances"] if few else []
+    if counts and counts.correlation:
+        allowances.append("overdispersion")
+        extra = counts.correlation * counts.sensitivity.derivatives[0]
+        matrix = matrix + extra
+        linearised = linearised + extra
+    unmoved = Sensitivity(np.empty((0, *matrix.shape)), np.empty((0, 0)))
 
     blind = at_estimate.blind(estimate)
     remarks = []
@@ -134,7 +137,6 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
             "The terms that are constant within groups use up all the groups, so nothing shows "
             "how much groups differ by chance. Those terms have no standard errors."
         )
-    allowances = ["the estimated variances"] * bool(few) + ["overdispersion"] * bool(dispersion)
     return MixedCovariance(
         matrix,
         f"errors corrected for {' and '.join(allowances)}" if allowances else "",
@@ -143,8 +145,7 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
         freedom_name="Satterthwaite's degrees of freedom",
         linearised=linearised,
         of_groups=Sensitivity(corrected.derivatives, corrected.uncertainty),
-        of_counts=of_counts,
-        dispersion=dispersion,
+        of_counts=counts.sensitivity if counts else unmoved,
     )
 
 
@@ -267,8 +268,6 @@ class _ExtraBinomial(NamedTuple):
     """A count of n trials has ``1 + (n - 1) * correlation`` times the binomial variance."""
 
     correlation: float
-    #: That factor, in an average row.
-    dispersion: float
     sensitivity: Sensitivity
 
 
@@ -307,4 +306,4 @@ def _extra_binomial(fit: _Fit, trials: Trials, covariance: Floats) -> _ExtraBino
     correlation = float(np.clip((pearson - freedom) / exposure, 0.0, 1.0))
     variance = 2 * spare @ (1 + (sizes - 1) * correlation) ** 2 / exposure**2
     sensitivity = Sensitivity((covariance @ meat @ covariance)[None], np.array([[variance]]))
-    return _ExtraBinomial(correlation, 1 + correlation * exposure / freedom, sensitivity)
+    return _ExtraBinomial(correlation, sensitivity)
