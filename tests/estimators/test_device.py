@@ -31,7 +31,6 @@ METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr("ogive.design.device._CHUNK_ENTRIES", 2**16)
-    monkeypatch.setattr("ogive.design.device._MOST_KEPT_ENTRIES", 2**17)
 
 
 def torch_sender(place, monkeypatch):
@@ -134,8 +133,10 @@ def test_a_lasso_has_the_zeros_of_the_host(send, classes):
     assert duality_gap(X, y, coefficients(model), 0.02, 1.0) < 1e-4
 
 
-@pytest.mark.parametrize(("rows", "columns", "classes"), [(80, 3000, 2), (3000, 140, 40)])
-def test_more_coefficients_than_a_hessian_is_worth(send, rows, columns, classes):
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes"), [(80, 3000, 2), (3000, 140, 40), (4000, 130, 4)]
+)
+def test_many_coefficients(send, rows, columns, classes):
     X, y = problem(rows, columns, classes, strength=3.0)
     X += 3 * X[:, :1]
     model = LogisticRegression().fit(send(X), y)
@@ -177,6 +178,28 @@ def test_derivatives_equal_their_formulas(send, classes):
     assert np.linalg.norm(block.hessian(coef, 4000) - hessian) < 0.1 * np.linalg.norm(hessian)
     sample = block.sample(2000).standing_for_all()
     np.testing.assert_allclose(sample.class_totals, block.class_totals, rtol=0.15)
+
+
+def test_a_hessian_is_inverted_in_any_units_unless_it_is_singular(send):
+    X, _ = problem(200, 6)
+    design = matrix_design(send(X))
+    X = X * 10.0 ** np.arange(-9, 9, 3)
+    hessian = X.T @ X
+    step = 1 / X[0]
+    np.testing.assert_allclose(design.inverse(hessian)(hessian @ step), step, rtol=1e-9)
+    for last in (X[:, 0] + 1e-3 * X[:, 1], np.zeros(200)):
+        X[:, -1] = last
+        assert design.inverse(X.T @ X) is None
+
+
+@only("torch-forced", "torch-gpu", "cupy-gpu")
+@pytest.mark.parametrize("free", [0, 2**40])
+def test_a_copy_is_kept_only_where_there_is_room(send, free, monkeypatch):
+    X, y = problem(20_000, 12, 3)
+    there = send(X.astype(np.float32))
+    monkeypatch.setattr(type(device_of(there)), "free_memory", lambda _: free)
+    assert (matrix_design(there).centred()._kept is None) == (free == 0)
+    assert relative_gap(to_host(there), y, LogisticRegression().fit(there, y)) < 1e-8
 
 
 def test_probabilities_keep_their_digits_near_certainty(send):
@@ -238,6 +261,15 @@ def test_labels_and_the_threshold_are_kept(send, labels):
     X, y = problem()
     model = LogisticRegression(threshold=0.3).fit(send(X), np.take(labels, y))
     np.testing.assert_array_equal(to_host(model.predict(send(X))), model.predict(X))
+
+
+@pytest.mark.parametrize("labels", [[0, 255], [-1, 1], [3, 256]], ids=str)
+def test_integer_labels_keep_their_values_and_type(send, labels):
+    X, y = problem()
+    y = np.take(labels, y)
+    model = LogisticRegression().fit(send(X), send(y))
+    np.testing.assert_array_equal(model.classes_, np.array(labels), strict=True)
+    np.testing.assert_allclose(model.coef_, LogisticRegression().fit(X, y).coef_, atol=1e-4)
 
 
 @pytest.mark.parametrize("value", [np.inf, np.nan])

@@ -1,7 +1,7 @@
 """A dense matrix that stays on its device, such as a GPU, through the array API standard."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, reduce, wraps
+from functools import cached_property, partial, reduce, wraps
 from operator import add
 from typing import Any, Self, TypeVar, cast
 
@@ -14,9 +14,11 @@ from ogive.design.dense import Dense
 from ogive.design.foreign import Device
 from ogive.errors import InputError
 from ogive.kernels.sweeps import Targets
+from ogive.optimize import Metric
 
 _CHUNK_ENTRIES = 2**26  # 0.5 GB in double precision
-_MOST_KEPT_ENTRIES = 2**28
+_KEPT_SHARE = 0.25  # of the free memory, that a copy of X may take
+_LEAST_PIVOT = 1e-10  # the share of a coefficient's curvature that the earlier ones leave
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -74,13 +76,18 @@ class OnDevice(Design):
 
     @cached_property
     def _kept(self) -> Any:
-        """All of X - centre, where that is small enough to keep from pass to pass."""
-        is_small = self.n_rows * self.width <= _MOST_KEPT_ENTRIES
-        return self._less_centre(self.values) if is_small else None
+        """All of X - centre, if there is room to keep it. That halves the cost of a pass."""
+        entries = self.n_rows * self.width
+        has_room = (
+            entries <= _CHUNK_ENTRIES or 8 * entries < _KEPT_SHARE * self.device.free_memory()
+        )
+        return self._less_centre(self.values) if has_room else None
 
-    def _chunks(self, row_entries: int = 0) -> Iterator[tuple[slice, Any]]:
+    def _chunks(self, row_entries: int) -> Iterator[tuple[slice, Any]]:
         """X - centre in runs of rows. The caller's own arrays have `row_entries` for each row."""
-        step = max(1, _CHUNK_ENTRIES // max(self.width, row_entries))
+        if self._kept is None:
+            row_entries = max(row_entries, self.width)
+        step = max(1, _CHUNK_ENTRIES // row_entries)
         for low in range(0, self.n_rows, step):
             part = slice(low, min(low + step, self.n_rows))
             if self._kept is None:
@@ -92,9 +99,10 @@ class OnDevice(Design):
         self, coef: Floats, offset: Floats, row_entries: int = 0
     ) -> Iterator[tuple[slice, Any, Any]]:
         """The same, with each chunk's linear predictors: a column for each row of `coef`."""
-        sent = self.device.send(coef)
+        intercepts = self.device.send(coef[:, 0])
+        slopes = self.device.send(coef[:, 1:])  # apart, since aligned rows multiply faster
         for part, chunk in self._chunks(max(row_entries, 2 * len(coef))):
-            scores = chunk @ sent[:, 1:].T + sent[:, 0]
+            scores = chunk @ slopes.T + intercepts
             if len(offset):
                 scores = scores + self._column("offset", offset)[part, :]
             yield part, chunk, scores
@@ -106,9 +114,11 @@ class OnDevice(Design):
         """A vector that every pass needs, as a column that is sent only once."""
         earlier, sent = self._sent_columns.get(role, (NOTHING, None))
         if earlier.ctypes.data != values.ctypes.data:  # each block has its own view of it
-            sent = self.device.send(values[:, None])
-            if values.dtype.kind == "i":
-                sent = self.xp.astype(sent, self.xp.int64)  # as PyTorch's indices must be
+            if values.dtype.kind == "i":  # labels travel short, but PyTorch's indices are long
+                sent = self.device.send(values[:, None].astype(np.int16))
+                sent = self.xp.astype(sent, self.xp.int64)
+            else:
+                sent = self.device.send(values[:, None])
             self._sent_columns[role] = values, sent
         return sent
 
@@ -150,7 +160,7 @@ class OnDevice(Design):
     @_on_device
     def block(self, chosen: Ints) -> Floats:
         block = np.ones((len(chosen), self.width))
-        for part, chunk in self.take(chosen)._chunks():
+        for part, chunk in self.take(chosen)._chunks(self.width):
             block[part, 1:] = self.device.fetch(chunk)
         return block
 
@@ -158,7 +168,7 @@ class OnDevice(Design):
 
     @_on_device
     def first_not_finite(self) -> tuple[int, int, float] | None:
-        for part, chunk in type(self)(self.values, self.device)._chunks():
+        for part, chunk in type(self)(self.values, self.device)._chunks(self.width):
             rows, columns = self.xp.nonzero(~self.xp.isfinite(chunk))
             if rows.shape[0]:
                 row = int(rows[0])
@@ -187,13 +197,13 @@ class OnDevice(Design):
     @_on_device
     def sums(self, factors: Floats) -> Floats:
         sent = self.device.send(factors.reshape(self.n_rows, -1))
-        return self._total(self._sums(sent[part, :], chunk) for part, chunk in self._chunks())
+        return self._total(self._sums(sent[part, :], chunk) for part, chunk in self._chunks(1))
 
     @property
     @_on_device
     def column_sums(self) -> Floats:
         ones = self.xp.ones_like
-        sums = self._total(self._sums(ones(chunk[:, :1]), chunk) for _, chunk in self._chunks())
+        sums = self._total(self._sums(ones(chunk[:, :1]), chunk) for _, chunk in self._chunks(1))
         return np.asarray(sums[0])
 
     def _moments(self, weighted_chunks: Iterable[tuple[Any, Any]]) -> tuple[Floats, Floats]:
@@ -206,7 +216,7 @@ class OnDevice(Design):
     @_on_device
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         sent = self.device.send(weights)
-        return self._moments((sent[part, :], chunk) for part, chunk in self._chunks())
+        return self._moments((sent[part, :], chunk) for part, chunk in self._chunks(self.width))
 
     def _gram(self, factors: Any, chunk: Any) -> Any:
         """Z'Z, where Z has a copy of [1, chunk] times each column of `factors`, side by side."""
@@ -255,15 +265,17 @@ class OnDevice(Design):
         sums = self._total(of_chunk(*run) for run in self._scored_chunks(coef, targets.offset))
         return float(sums[-1]), sums[:-1].reshape(coef.shape)
 
-    def _curvatures(self, coef: Floats, targets: Targets) -> Iterator[tuple[Any, Any]]:
+    def _curvatures(
+        self, coef: Floats, targets: Targets, row_entries: int = 0
+    ) -> Iterator[tuple[Any, Any]]:
         """Each chunk's weight * p * (1 - p), with a column for each score, and the chunk."""
-        for part, chunk, scores in self._scored_chunks(coef, targets.offset):
+        for part, chunk, scores in self._scored_chunks(coef, targets.offset, row_entries):
             yield softmax.variances(self.xp, scores) * self._weights(targets, part), chunk
 
     @_on_device
     def curvature_moments(self, coef: Floats, targets: Targets) -> tuple[Floats, Floats]:
         """`moments` under weight * p * (1 - p) for each score."""
-        return self._moments(self._curvatures(coef, targets))
+        return self._moments(self._curvatures(coef, targets, self.width))
 
     @_on_device
     def hessian(self, coef: Floats, targets: Targets) -> Floats:
@@ -273,7 +285,7 @@ class OnDevice(Design):
         """
         xp = self.xp
         if len(coef) == 1:
-            curvatures = self._curvatures(coef, targets)
+            curvatures = self._curvatures(coef, targets, self.width)
             return self._total(self._gram(xp.sqrt(weights), chunk) for weights, chunk in curvatures)
 
         def of_chunk(part: slice, chunk: Any, scores: Any) -> Any:
@@ -288,6 +300,26 @@ class OnDevice(Design):
             blocks[k, :, k] = -blocks[k].sum(axis=1)
         return hessian
 
+    @_on_device
+    def inverse(self, hessian: Floats) -> Metric | None:
+        """A function that solves with a Hessian here; None if that is singular but for rounding."""
+        xp = self.xp
+        matrix = self.device.send(hessian)
+        try:
+            lower = xp.linalg.cholesky(matrix)
+        except (RuntimeError, ValueError):  # PyTorch's error, and NumPy's. The others give NaN.
+            return None
+        if not xp.all(xp.linalg.diagonal(lower) ** 2 > _LEAST_PIVOT * xp.linalg.diagonal(matrix)):
+            return None
+        # The standard has no triangular solve. Rows of unit length keep the pivoting free of units.
+        scales = xp.linalg.diagonal(matrix) ** -0.5
+        root = xp.linalg.inv(lower * scales[:, None]) * scales
+        return partial(self._solution, root)
+
+    @_on_device
+    def _solution(self, root: Any, gradient: Floats) -> Floats:
+        return self._total([(root @ self.device.send(gradient)) @ root])
+
     # Subsamples
 
     @cached_property
@@ -296,7 +328,8 @@ class OnDevice(Design):
         xp = self.xp
         pilot = self._less_centre(self._rows(spread_over(self.n_rows, 1024)))
         precisions = 1 / (xp.mean(pilot * pilot, axis=0) + 1e-200)
-        lengths = self._joined([(chunk * chunk) @ precisions for _, chunk in self._chunks()])
+        chunks = self._chunks(self.width)
+        lengths = self._joined([(chunk * chunk) @ precisions for _, chunk in chunks])
         most = MOST_UNUSUAL + self.width
         return 1 + xp.where(lengths < most, lengths, most)  # which also replaces NaN
 

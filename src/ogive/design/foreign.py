@@ -32,6 +32,10 @@ class Device:
         """A context in which this thread's operations run here, in double precision."""
         return nullcontext()
 
+    def free_memory(self) -> int:
+        """The bytes that are known to be free here, including the library's reserve."""
+        return 0
+
     def numbers(self, array: Any) -> Any:
         """The array without what only its library's autograd needs."""
         return array
@@ -58,6 +62,13 @@ class _Torch(Device):
         is_plain = array.layout == self.xp.strided and not (array.is_quantized or array.is_nested)
         return is_plain and not (array.is_cpu or array.is_meta)
 
+    def free_memory(self) -> int:
+        if self._place.type != "cuda":
+            return 0
+        cuda = sys.modules["torch"].cuda
+        reserve = cuda.memory_reserved(self._place) - cuda.memory_allocated(self._place)
+        return int(cuda.mem_get_info(self._place)[0] + reserve)
+
     def numbers(self, array: Any) -> Any:
         return array.detach()
 
@@ -82,12 +93,16 @@ class _Torch(Device):
 class _CuPy(Device):
     def __init__(self, array: Any) -> None:
         super().__init__(array if self.computes_on(array) else array.data)
+        self._cupy = sys.modules["cupy"]
 
     def computes_on(self, array: Any) -> bool:
         return _is_a(array, "cupy", "ndarray")
 
     def active(self) -> AbstractContextManager[Any]:
-        return self.xp.cuda.Device(self._place.id)  # type: ignore[no-any-return]
+        return self._cupy.cuda.Device(self._place.id)  # type: ignore[no-any-return]
+
+    def free_memory(self) -> int:
+        return int(self._place.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
 
     def fetch(self, array: Any) -> Any:
         return _widened(array.get()) if self.computes_on(array) else array.get()
@@ -110,6 +125,10 @@ class _Jax(Device):
 
     def active(self) -> AbstractContextManager[Any]:
         return self._jax.enable_x64(True)  # type: ignore[no-any-return]
+
+    def free_memory(self) -> int:
+        memory = self._place.memory_stats() or {}
+        return int(memory.get("bytes_limit", 0) - memory.get("bytes_in_use", 0))
 
     def send(self, values: Array) -> Any:
         return self._jax.device_put(values, self._place)
@@ -166,6 +185,20 @@ def to_dense_host(array: Any) -> Any:
     """The same, with a foreign sparse matrix filled in."""
     values = to_host(array)
     return values.toarray() if values is not array and issparse(values) else values
+
+
+def labels_to_host(y: Any) -> tuple[Any, np.dtype[Any] | None]:
+    """Labels on the host, and their own type if they were narrowed to bytes on the way.
+
+    Bringing 64-bit labels from a GPU and counting them would take a third of a tall fit.
+    """
+    device = device_of(y)
+    if device and device.computes_on(y) and y.ndim == 1 and y.shape[0]:
+        xp = device.xp
+        with device.active():
+            if y.dtype in (xp.int32, xp.int64) and xp.all((y >= 0) & (y < 256)):
+                return device.fetch(xp.astype(y, xp.uint8)), device.fetch(y[:1]).dtype
+    return to_dense_host(y), None
 
 
 def placed(X: Any) -> Any:

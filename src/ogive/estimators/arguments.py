@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from ogive.arrays import Array, Floats, Ints
 from ogive.blocks.cluster import is_dask_frame
 from ogive.checks import MOST_CLASSES
-from ogive.design import device_of, placed, to_dense_host, to_host
+from ogive.design import device_of, labels_to_host, placed, to_dense_host, to_host
 from ogive.errors import InputError
 from ogive.pipeline import Observations, Roles, Wanted, refuse_gaps
 from ogive.tables import Levels, Table, frame_table, is_frame, matrix_table, spell
@@ -71,7 +71,10 @@ def observations(
             )
         refuse_gaps(cells, roles.offset)
     n_rows = len(cells) if isinstance(cells, Table) else cells.shape[0]
-    classes, labels = distinct_labels(label_vector(to_dense_host(y), n_rows))
+    y, label_type = labels_to_host(y)
+    classes, labels = distinct_labels(label_vector(y, n_rows))
+    if label_type is not None:
+        classes = classes.astype(label_type)
     if len(classes) > MOST_CLASSES:  # refused before each is given a name
         require_classes(classes.tolist(), n_rows)
     names = tuple(map(spell, classes.tolist()))

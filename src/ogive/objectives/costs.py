@@ -10,7 +10,7 @@ from ogive.objectives.data import Data
 MOST_HESSIAN_SIZE = 5000  # coefficients; the matrix then takes 200 MB
 
 # A data-centre GPU's work in the same units, of which a millisecond has about four million.
-_DEVICE_READ = 0.04  # an entry of X, in a pass
+_DEVICE_READ = 0.025  # an entry of X, in a pass
 _DEVICE_SCORE = 0.2  # the loss's arithmetic on one linear predictor
 _DEVICE_PRODUCT = 2e-4  # a multiplication and an addition, in a product of matrices
 _DEVICE_CALL = 2e6  # launching a pass, and waiting for its sums
@@ -48,7 +48,8 @@ class Costs:
 
     def factorisation(self, draws: float | None = None) -> float:
         """The same for rows in memory, at any size."""
-        return self._products(draws) + 10 * self._size**2 + self._size**3 / 100
+        cubic = self._size**3 * (2 * _DEVICE_PRODUCT if self._is_on_device else 1 / 100)
+        return self._products(draws) + 10 * self._size**2 + cubic
 
     def _products(self, draws: float | None) -> float:
         rows = self._data.n_rows

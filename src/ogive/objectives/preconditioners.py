@@ -15,6 +15,7 @@ from ogive.optimize import Cholesky, Metric, Point
 _SINGLE_PRECISION_PIVOT = 1e-3
 _CHEAP = 8  # iterations
 _MOST_CORE = 2000
+_LEAST_DEVICE_SIZE = 500  # coefficients, below which the host factorises sooner
 _DIAGONAL_GAIN = 0.25  # of a mere diagonal's renewal, beside a core's
 _DAMPING = 1e-10  # of the objective, for a typical size squared
 _DRAWS = 12, 48  # for each coefficient: at first, and at most
@@ -117,19 +118,28 @@ class Preconditioners:
             # A class that is separated has next to no curvature. A step out of sight would cost it
             # nothing, and cost the other classes their digits.
             damping = _DAMPING * point.value * self.data.pilot.design.typical_sizes**2
-        # Single precision halves the work on wide matrices, unless columns are nearly dependent.
-        for rough in (True, False) if self.data.pilot.design.row_cost > 200 else (False,):
-            hessian = self.data.hessian(coef, draws, rough)
-            if rough and not np.isfinite(hessian).all():
-                continue
-            factor = Cholesky(self.completed(hessian, damping))
-            if factor.least_pivot > _SINGLE_PRECISION_PIVOT:
-                break
+        factor = self._sampled_inverse(coef, draws, damping)
         # Near separation a few rows take all the draws. The sample then lacks the curvature of the
         # others, and promises a fall that would take the value below zero.
         if point.gradient @ factor(point.gradient) > 4 * point.value:
-            return Cholesky(self.completed(self.data.hessian(coef), damping))
+            return self._inverse(self.completed(self.data.hessian(coef), damping))
         return factor
+
+    def _sampled_inverse(self, coef: Floats, draws: int, damping: Floats) -> Metric:
+        # Single precision halves the work on wide matrices, unless columns are nearly dependent.
+        if self.data.pilot.design.row_cost > 200 and not self.data.pilot.on_device:
+            hessian = self.data.hessian(coef, draws, rough=True)
+            if np.isfinite(hessian).all():
+                factor = Cholesky(self.completed(hessian, damping))
+                if factor.least_pivot > _SINGLE_PRECISION_PIVOT:
+                    return factor
+        return self._inverse(self.completed(self.data.hessian(coef, draws), damping))
+
+    def _inverse(self, hessian: Floats) -> Metric:
+        """Solves with a Hessian: on the data's device, if it is large and plainly invertible."""
+        device = self.data.pilot.on_device
+        inverse = device.inverse(hessian) if device and self.size > _LEAST_DEVICE_SIZE else None
+        return inverse or Cholesky(hessian)
 
     def bequest(self, point: Point, whole: Costs) -> Metric:
         """A more exact one, for the larger problem that these data are a sample of."""
