@@ -46,7 +46,14 @@ INDEPENDENT = [
         "A rare exposure that often separates",
         partial(studies.cohort, 100, (0.0, 2.0, 0.5), treated=0.08),
         PLAIN,
-        coefficients({"t": 2.0, "x": 0.5}),
+        coefficients({"t": 2.0, "x": 0.5}) + risks(),
+    ),
+    Design(
+        "A slope near its bound of zero",
+        partial(studies.twins, 300),
+        "y ~ x + z",
+        coefficients({"z": 0.5}),
+        {"monotone": {"x": "up"}},
     ),
     Design(
         "60 columns on 400 rows",
@@ -67,6 +74,13 @@ INDEPENDENT = [
         partial(studies.ratings, [1] * 80, 0),
         PLAIN,
         SEVENTHS,
+        {"multiclass": "ordinal"},
+    ),
+    Design(
+        "An ordinal target that often separates",
+        partial(studies.rare_ratings, 100),
+        PLAIN,
+        coefficients({"t": 3.0, "x": 0.5}),
         {"multiclass": "ordinal"},
     ),
     Design(

@@ -45,6 +45,20 @@ def many_columns(rows, columns, slope, rng):
     return table.assign(y=events(rng, slope * table.x0 + 0.3 * table.x1))
 
 
+def twins(rows, rng):
+    """x and z have a correlation of 0.9, and slopes of 0.25 and 0.5."""
+    x, noise = rng.normal(size=(2, rows))
+    z = 0.9 * x + np.sqrt(0.19) * noise
+    return pd.DataFrame({"x": x, "z": z, "y": events(rng, 0.25 * x + 0.5 * z)})
+
+
+def rare_ratings(rows, rng):
+    """Six rows are treated, which lifts most of them to the top class."""
+    table = pd.DataFrame({"t": 1 * (np.arange(rows) < 6), "x": rng.normal(size=rows)})
+    latent = 3 * table.t + 0.5 * table.x + rng.logistic(size=rows)
+    return table.assign(y=np.digitize(latent, [-0.7, 0.7]))
+
+
 def curved(rows, rng):
     x, z = rng.normal(size=(2, rows))
     x = 0.5 * z + 0.87 * x

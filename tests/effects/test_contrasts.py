@@ -93,12 +93,18 @@ def test_matched_sets_have_only_an_odds_ratio():
     )
 
 
-def test_firths_limits_are_the_profiles_or_none():
+def test_firths_odds_ratio_has_profile_limits():
     analysis = ogive.fit("y ~ x + g", STUDY[:80], firth=True, intervals="profile", contrast="g=a,b")
     (row,), own = analysis.contrasts, analysis.coefficients[2]
     assert row.conditional_odds_ratio.high == pytest.approx(np.exp(own.high))
-    assert row.risk_ratio.low is None
-    assert any("no limits under Firth" in remark for remark in analysis.remarks)
+
+
+def test_an_empty_cell_has_the_limits_of_halves_added_to_each():
+    trial = {"arm": ["a", "b"], "ill": [6, 0], "well": [14, 20]}
+    row = ogive.fit("cbind(ill, well) ~ arm", trial).contrast("arm").iloc[0]
+    assert row.risk_ratio == pytest.approx(0.5 / 6.5)
+    error = np.sqrt((1 / 0.5 - 1 / 21 + 1 / 6.5 - 1 / 21) * 21 / 20)
+    assert row.risk_ratio_high == pytest.approx(0.5 / 6.5 * np.exp(1.959964 * error), rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -66,3 +66,12 @@ def test_a_declared_code_is_no_quantity():
     fit = ogive.fit("y", table, auto=True, special=[4])
     assert fit.model.terms.labels()[1:] == ["x", "x[code 4]"]
     assert fit.decision_function({"x": [3, 4, 5]}) == pytest.approx([-0.25, 2, 0.25], abs=0.25)
+
+
+def test_a_held_slope_is_not_taken_as_known():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 300))
+    table = {"x": x, "z": x + noise / 2, "y": 1 * (rng.logistic(size=300) < noise)}
+    bounded, free = (ogive.fit("y ~ x + z", table, monotone=way) for way in ({"x": "up"}, None))
+    assert [row.term for row in bounded.coefficients] == ["Intercept", "z"]
+    assert bounded.coefficients[1].se == pytest.approx(free.coefficients[2].se)

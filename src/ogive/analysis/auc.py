@@ -12,16 +12,16 @@ from ogive.inference import discrimination
 from ogive.metrics import Metrics, delong, tallies
 from ogive.model import Model, scored
 from ogive.pipeline import Observations, Roles, Source
-from ogive.pipeline.imputation import _is_cross_tabulation as is_cross_tabulation
 
 
 def with_design(metrics: Metrics, model: Model, scores: Floats, rows: Observations) -> Metrics:
     """With an interval that allows for the rows' clusters, strata, sampling weights or trials."""
     if metrics.auc is None or model.family.event is None or model.matched is not None:
         return metrics
-    columns = dict.fromkeys(model.features.table_columns(), False)
-    has_trials = rows.repeats is not None
-    by_table_row = has_trials and not is_cross_tabulation(Source.of(Roles(), columns, rows))
+    by_table_row = False
+    if rows.repeats is not None:
+        columns = dict.fromkeys(model.features.table_columns(), False)
+        by_table_row = not Source.of(Roles(), columns, rows).is_cross_tabulation
     if rows.clusters is None and rows.are_counts and not by_table_row:
         return with_independent_rows(metrics)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights

@@ -246,7 +246,7 @@ def _tally(model: Model, target: str, places: Ints, piece: Piece) -> _Tally:
 def kept(name: str, rows: Observations, scores: Floats, count: int) -> ScoredRows:
     """What a report needs of `count` rows, of which these may be an even sample."""
     if count == len(scores):
-        return ScoredRows(name, rows.table, scores, rows.labels, rows.weights)
+        return ScoredRows(name, rows.table, scores, rows.labels, rows.weights, False, rows.clusters)
     own = np.ones(len(scores)) if rows.weights is None else rows.weights
     weights = own * (count / len(scores))
     name = f"a sample of {len(scores):,} of {name}"

@@ -207,11 +207,6 @@ def _remarks(fit: Fitted, column: str, values: list[float], found: list[Contrast
     some = f"Some contrasts of {column!r}"
     if fit.inference.withheld:
         yield f"Contrasts have no limits: {fit.inference.withheld}."
-    elif fit.inference.estimate.is_firth and fit.inference.intervals != "wald":
-        yield (
-            "Standardised risks have no limits under Firth's estimate: they have no profile "
-            "likelihood, and Wald's would mislead. The conditional odds ratio has profile limits."
-        )
     elif any(row.risk_ratio and row.risk_ratio.low is None for row in found):
         yield f"{some} have no limits: they rest on separated rows or on one cluster."
     if any(row.risk_ratio is None for row in found):

@@ -11,7 +11,6 @@ from ogive.families import Logit
 from ogive.inference.units import SamplingUnits
 from ogive.model import Model
 from ogive.pipeline import Observations, Problem
-from ogive.pipeline.imputation import _is_cross_tabulation as is_cross_tabulation
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Population:
         if problem.class_factors is not None:
             model = _without_class_weights(problem, model, what)
         has_trials = source.rows.repeats is not None
-        return cls(model, False, None, has_trials and not is_cross_tabulation(source))
+        return cls(model, False, None, has_trials and not source.is_cross_tabulation)
 
     def weights(self, rows: Observations) -> Floats:
         """Each row's weight in an average."""

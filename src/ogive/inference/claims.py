@@ -29,6 +29,7 @@ from ogive.inference.profile import deviance_at_zero, profile_interval
 _PROFILE_BUDGET = 1.5e10
 # Against the cost of the estimate itself.
 _P_VALUE_COST, _INTERVAL_COST = 0.4, 1.2
+_MOST_PROFILED = 10  # under a prior, where a mixed model costs far more than its count of entries
 _LEAST_ADDED = 0.1  # of a variance; without it an interval still covers 93.8%
 
 
@@ -150,18 +151,14 @@ class Inference:
         return [replace(estimate, point=estimate.point._replace(x=x)) for x in points] or [estimate]
 
     def smooth(self, values: Floats, combinations: Floats, row_variances: Floats) -> Claims:
-        """By the delta method, given values and their slopes under each of the `estimates`.
-
-        Firth's estimate gives them no limits, since its likelihood is far from normal.
-        """
+        """By the delta method, given risks or their contrasts, and their slopes, under each of the
+        `estimates`."""
         mean, slopes = values.mean(axis=0), combinations.mean(axis=0)
-        claims = self.wald(mean, slopes, row_variances=row_variances)
+        claims = self.wald(mean, slopes, True, row_variances)
         if isinstance(self.covariance, Pooled):
             errors, freedoms = self.covariance.of_each(values, combinations, self.estimate)
             errors = _with_rows(errors, row_variances) + 0 * claims.se
             claims = self._by_errors(mean, slopes, errors, freedoms)
-        if self.estimate.is_firth and self.intervals != "wald":
-            claims.low[:] = claims.high[:] = np.nan
         return claims
 
     def profiles(self, count: int) -> bool:
@@ -243,8 +240,10 @@ class Inference:
         every = np.arange(len(estimate.values))
         none = every[:0]
         testable = every if estimate.is_firth else none
-        if self.withheld or self.intervals == "wald" or not (estimate.is_firth or self.intervals):
+        if self.withheld or self.intervals == "wald":
             return none, none
+        if not (estimate.is_firth or self.intervals):
+            return self._open_under_prior(), none
         if self.intervals == "profile" or estimate.separating is None:
             return every, testable
         separating = estimate.values_at(np.append(0, estimate.separating))
@@ -255,6 +254,20 @@ class Inference:
             if work * estimate.firth_cost <= _PROFILE_BUDGET:
                 return profiled, tested
         return none, none
+
+    def _open_under_prior(self) -> Ints:
+        """The few values that rest on separated rows, where Firth's estimate is no option."""
+        estimate = self.estimate
+        if (
+            not estimate.is_shrunk
+            or estimate.likelihood.is_logit
+            or not self.covariance.uses_likelihood
+        ):
+            return np.arange(0)
+        is_open = estimate.rests_on_separation(estimate.to_values)
+        count = np.count_nonzero(is_open)
+        is_affordable = _INTERVAL_COST * count * estimate.firth_cost <= _PROFILE_BUDGET
+        return np.flatnonzero(is_open & is_affordable & (count <= _MOST_PROFILED))
 
     def _description(self, claims: Claims, profiled: Ints, tested: Ints) -> str:
         given = np.count_nonzero(~np.isnan(claims.low))

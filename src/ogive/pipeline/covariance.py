@@ -1,9 +1,12 @@
 """Which standard errors a fit gets, given its weights, its design and its counts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ogive.arrays import Floats
 from ogive.errors import InputError, option
+from ogive.families import Layout
 from ogive.inference.covariance import Covariance
 from ogive.inference.dispersion import Dispersion, overdispersed
 from ogive.inference.estimate import Estimate
@@ -37,6 +40,24 @@ def covariance_of(
     if dispersion and dispersion.is_excessive and not classical:
         return overdispersed(estimate, dispersion)
     return Covariance()
+
+
+def as_unbounded(estimate: Estimate, covariance: Covariance, problem: Problem) -> Covariance:
+    """The covariance with the matrix that these coefficients have in the `unbounded` fit."""
+    assert problem.unbounded is not None
+    wider = problem.unbounded
+    labels = problem.outline.features.labels()
+    groups = problem.outline.family.groups(problem.outline.class_names)
+    layout = Layout(groups, len(estimate.basis.places), problem.spec.fit_intercept)
+    keys = layout.names([labels[j] for j in estimate.basis.places])
+    place_of = {(row.label, row.term): j for j, row in enumerate(wider.coefficients)}
+    if wider.inference is None or not place_of.keys() >= set(keys):  # a held term aliased another
+        return covariance
+    places = [place_of[key] for key in keys]
+    to_working = np.linalg.inv(estimate.to_values)
+    matrix = to_working @ wider.inference.matrix[np.ix_(places, places)] @ to_working.T
+    name = f"{covariance.name or 'errors'} of the fit without bounds on signs"
+    return replace(covariance, matrix=matrix, name=name)
 
 
 def has_plain_weights(problem: Problem) -> bool:

@@ -16,12 +16,10 @@ from ogive.pipeline.observations import Observations, Roles
 from ogive.pipeline.problem import Problem, pose
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
-from ogive.pipeline.units import values_of
 from ogive.tables import Levels, Numbers, counted
 from ogive.terms import Coded, Inputs, Terms
 
 _FEWEST_TABLES, _MOST_TABLES = 20, 100
-_FEW_VALUES = 6
 
 
 def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
@@ -153,7 +151,7 @@ def _one_by_one(source: Source) -> Observations:
     rows, matched = source.rows, source.roles.matched
     if rows.weights is None or not rows.are_counts:
         return rows
-    if rows.repeats is not None and not _is_cross_tabulation(source):
+    if rows.repeats is not None and not source.is_cross_tabulation:
         return rows
     if matched and rows.sets(matched).counts is None and rows.weights.max() > 1:
         raise InputError(
@@ -163,15 +161,3 @@ def _one_by_one(source: Source) -> Observations:
     require_memory(200 * int(rows.weights.sum()), "Imputing each counted observation")
     single = rows.take(np.arange(len(rows)).repeat(rows.weights.astype(np.intp)))
     return replace(single, weights=None, repeats=None, is_split=True)
-
-
-def _is_cross_tabulation(source: Source) -> bool:
-    """Whether the rows are the distinct combinations of columns that each have few values."""
-    rows = source.rows.take(np.unique(source.rows.table.places(), return_index=True)[1])
-    columns = [
-        np.unique(values_of(own), return_inverse=True)[1]
-        for own in rows.typed(source.columns).values()
-    ]
-    is_coarse = all(own.max() < max(_FEW_VALUES, len(rows) / 2) for own in columns)
-    is_distinct = np.unique(columns, axis=1).shape[1] == len(rows)
-    return is_coarse and is_distinct and not (source.roles.ties_rows or source.roles.offset)

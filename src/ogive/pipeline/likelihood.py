@@ -30,7 +30,12 @@ from ogive.pipeline.bias import (
     within_levels,
 )
 from ogive.pipeline.counts import Misfit
-from ogive.pipeline.covariance import covariance_of, has_plain_weights, observation_weights
+from ogive.pipeline.covariance import (
+    as_unbounded,
+    covariance_of,
+    has_plain_weights,
+    observation_weights,
+)
 from ogive.pipeline.problem import Problem
 from ogive.pipeline.spec import SANDWICHES, MaximumLikelihood
 from ogive.pipeline.tests import can_test_sharing, loglik_with, sharing_tests, term_tests
@@ -72,6 +77,8 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     fit = Fit(_model(problem, found), how)
     if problem.is_replicate:
         return fit
+    if problem.unbounded is not None:
+        found = replace(found, covariances=[as_unbounded(first, found.covariances[0], problem)])
     fit = _with_claims(fit, problem, method, found)
     if len(found.estimates) == 1 and has_plain_weights(problem):
         fit = _with_misfit(fit, found, problem)

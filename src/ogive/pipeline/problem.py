@@ -24,6 +24,7 @@ from ogive.pipeline.positive import positive_class
 from ogive.pipeline.source import Source
 from ogive.pipeline.sparse import sparse_terms
 from ogive.pipeline.spec import Spec
+from ogive.results import Fit
 from ogive.tables import Levels, listed
 from ogive.terms import Features
 from ogive.terms.formula import Formula
@@ -81,6 +82,8 @@ class Problem:
     is_replicate: bool = False
     #: The same rows under each further imputation of their gaps.
     imputations: tuple[Source, ...] = ()
+    #: If terms were left out at a bound on their signs, the fit with them, whose errors hold.
+    unbounded: Fit | None = None
 
     @cached_property
     def class_factors(self) -> Floats | None:

@@ -59,14 +59,24 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
     free = replace(problem, spec=replace(problem.spec, monotone={}))
     fits: dict[frozenset[str], Fit] = {}
 
+    def without(held: frozenset[str]) -> Problem:
+        kept = [term for term in terms.terms if all(term is not bounded[name] for name in held)]
+        read = {name for term in kept for name in term.columns()} | (terms.number.keys() - held)
+        numbers = [number for number in terms.numbers if number.column in read]
+        smaller = structs.replace(terms, terms=kept, numbers=numbers) if held else terms
+        return replace(free, outline=replace(free.outline, features=smaller))
+
     def fit(held: frozenset[str]) -> Fit:
         if held not in fits:
-            kept = [term for term in terms.terms if all(term is not bounded[name] for name in held)]
-            read = {name for term in kept for name in term.columns()} | (terms.number.keys() - held)
-            numbers = [number for number in terms.numbers if number.column in read]
-            smaller = structs.replace(terms, terms=kept, numbers=numbers) if held else terms
-            fits[held] = solve(replace(free, outline=replace(free.outline, features=smaller)))
+            fits[held] = solve(without(held))
         return fits[held]
+
+    def with_free_errors(held: frozenset[str]) -> Fit:
+        """Errors that took a held slope as known would be too small. Those of the fit without
+        bounds cover, also about the bounded estimate."""
+        if not held or fit(held).inference is None or problem.spec.classical:
+            return fit(held)
+        return solve(replace(without(held), unbounded=fit(frozenset())))
 
     def slope(held: frozenset[str], name: str) -> float:
         model = fit(held - {name}).model
@@ -79,7 +89,7 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
         order = sorted(signs, key=held.__contains__)  # the free ones cost no further fit
         wrong = (n for n in order if (slope(held, n) > 0 if n in held else slope(held, n) < 0))
         if (name := next(wrong, None)) is None:
-            return _with_remark(fit(held), [name for name in signs if name in held])
+            return _with_remark(with_free_errors(held), [name for name in signs if name in held])
         held ^= {name}
     raise FitError(f"The signs of {listed([*signs])} did not settle. Bound fewer of them.")
 
@@ -99,6 +109,6 @@ def _with_remark(fit: Fit, held: list[str]) -> Fit:
         return fit
     remark = (
         f"Left out {listed(held, 30)}: the data run against {option('monotone')}, so the best "
-        "slope is 0. Any intervals take that as known."
+        "slope is 0."
     )
     return replace(fit, remarks=[*fit.remarks, remark])

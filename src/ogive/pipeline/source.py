@@ -15,9 +15,10 @@ from ogive.fitting import Units
 from ogive.model import Outline
 from ogive.objectives import Data, Partitioned
 from ogive.pipeline.observations import Observations, Roles, Wanted, dropping
-from ogive.pipeline.units import units_of
+from ogive.pipeline.units import units_of, values_of
 from ogive.tables import Levels, LevelSummary, Summary, Table, listed
 
+_FEW_VALUES = 6
 #: Gives blocks of `Observations` with at least some columns, each with its own classes.
 Read = Callable[[Collection[str]], Blocks]
 Keep = Callable[[Observations], Observations]
@@ -105,6 +106,23 @@ class Source:
     def units(self) -> Units:
         """The units of independence among `rows`."""
         return units_of(self.rows, self.rows.typed(self.columns), self.roles)
+
+    @cached_property
+    def is_cross_tabulation(self) -> bool:
+        """Whether rows of counts are the distinct combinations of columns with few values each.
+
+        Their trials are then the observations. Otherwise each row is a sampled place or batch.
+        """
+        if self.roles.ties_rows or self.roles.offset:
+            return False
+        rows = self.rows.take(np.unique(self.rows.table.places(), return_index=True)[1])
+        patterns = np.zeros(len(rows), np.int64)
+        for column in rows.typed(self.columns).values():
+            distinct, codes = np.unique(values_of(column), return_inverse=True)
+            if len(distinct) > max(_FEW_VALUES, len(rows) / 2):
+                return False
+            patterns = np.unique(patterns * len(distinct) + codes, return_inverse=True)[1]
+        return bool(patterns.max() + 1 == len(rows))
 
     def saying(self, *remarks: str) -> "Source":
         """The same, with further remarks."""

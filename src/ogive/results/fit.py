@@ -118,6 +118,8 @@ class ScoredRows:
     weights: Floats | None
     #: Whether they were drawn from a larger table, and weighted to stand for it.
     is_sample: bool = False
+    #: Each row's cluster, if they are not independent.
+    clusters: Ints | None = None
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,10 @@ def performance_charts(found: Predictions, k: int) -> Iterator[Chart]:
             Series("Perfect", _ENDS, _ENDS, "guide"),
         ],
         "Rows are grouped by their probability. Near the diagonal, it can be taken at its word. "
-        "Whiskers are 95% intervals for independent rows.",
+        "Whiskers are 95% intervals"
+        + (
+            " for independent rows." if found.rows.clusters is None else " that allow for clusters."
+        ),
     )
     if found.model.matched is not None:  # rows of different sets cannot be compared
         return

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 from scipy.optimize import isotonic_regression
 
-from ogive.arrays import NORMAL_975, Floats
+from ogive.arrays import NORMAL_975, Floats, Ints, Mask
+from ogive.inference.units import SamplingUnits, covariance_of_means
 from ogive.metrics import delong, ranking_scores, tallies
 from ogive.model import Model, commonest
 from ogive.results import ScoredRows
@@ -103,10 +104,33 @@ class Predictions:
         sums = np.array([np.bincount(bins, weights * x) for x in (1.0, p, events, weights)])
         total, expected, observed, squares = sums[:, sums[0] > 0]
         size = total if are_counts else total**2 / squares  # Kish's effective number of rows
-        share, blur = observed / total, NORMAL_975**2 / size
+        share = observed / total
+        if self.rows.clusters is not None:
+            in_bin = np.unique(bins, return_inverse=True)[1]
+            size = np.minimum(size, _clustered_sizes(in_bin, self.rows.clusters, events, weights))
+        blur = NORMAL_975**2 / size
         reach = np.sqrt(blur * share * (1 - share).clip(0) + blur**2 / 4)
         low, high = ((share + blur / 2 + side) / (1 + blur) for side in (-reach, reach))
         return np.array([expected / total, share, low, high])
+
+
+def _clustered_sizes(bins: Ints, clusters: Ints, events: Mask, weights: Floats) -> Floats:
+    """How many independent rows would estimate each bin's share as well as its clusters do.
+
+    The variance is the jackknife's, and the size is cut as Korn and Graubard (1998) cut it where
+    clusters are few.
+    """
+    sizes = np.ones(bins.max() + 1)
+    for k in range(len(sizes)):
+        rows = np.flatnonzero(bins == k)
+        units = SamplingUnits.of_clusters(clusters[rows])
+        share = np.average(events[rows], weights=weights[rows])
+        moments = units.moments(weights[rows], weights[rows] * events[rows])
+        variance = covariance_of_means(moments, np.array([share]), weights[rows].sum()).item()
+        if len(units) > 1:
+            size = share * (1 - share) / variance if variance > 1e-12 else len(units)
+            sizes[k] = size * (NORMAL_975 / special.stdtrit(len(units) - 1, 0.975)) ** 2
+    return np.maximum(sizes, 1.0)
 
 
 def _roundest(below: float, most: float) -> float:
