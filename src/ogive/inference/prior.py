@@ -13,6 +13,7 @@ from scipy import linalg
 from ogive.arrays import Floats, Mask
 from ogive.families import Layout
 from ogive.objectives import Block, Data
+from ogive.objectives.data import are_indicators
 
 #: In log-odds: the prior's standard deviation for a level, or for a number's standard deviation.
 SPREAD = 2.5
@@ -33,7 +34,7 @@ def prior_precision(columns: Data, layout: Layout, flat: Floats, fit_intercept: 
     means = gram[0] / total if fit_intercept else np.zeros(len(gram))
     covariance = gram[1:, 1:] / total - np.outer(means[1:], means[1:])
     directions = _orthonormal(_open_slopes(layout, flat), covariance)
-    of_levels, of_numbers = _split(directions, covariance, columns.pilot.design.is_numeric)
+    of_levels, of_numbers = _split(directions, covariance, _are_numbers(columns))
     # As coefficients of the design, whose intercept subtracts the mean.
     centred = np.vstack([-means[1:] @ of_levels, of_levels])
     readers = covariance @ of_numbers
@@ -55,6 +56,15 @@ def _ordinary_rows(columns: Data) -> Data:
     if columns.pilot.design.has_huge_cell(sizes).all():
         return columns
     return columns.map(lambda d: d.with_weights(d.weighted(1.0 - d.design.has_huge_cell(sizes))))
+
+
+def _are_numbers(columns: Data) -> Mask:
+    """Which columns are not indicators. In matched sets they hold differences, so -1 too."""
+    if not columns.family.is_tied or columns.family.plain is not None:
+        means, spreads = columns.spreads()
+        return ~are_indicators(means + columns.centre, spreads**2)
+    rows = columns.in_memory.design.block(np.arange(columns.n_rows))[:, 1:]
+    return ~np.isin(rows, (-1, 0, 1)).all(axis=0)
 
 
 def _gram(block: Block) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn, Self, final
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Floats, Ints, Mask
 from ogive.blocks.base import Combine, summed
 from ogive.design import Design, OnDevice, frozen, stored
 from ogive.families import Binary, Family, Logit, PairRows, as_logit
@@ -15,6 +15,11 @@ from ogive.families.ties import Ties
 from ogive.kernels.lookup import looked_up, tally
 from ogive.kernels.sampling import draw
 from ogive.kernels.sweeps import Targets
+
+
+def are_indicators(means: Floats, variances: Floats) -> Mask:
+    """Which columns have the moments of one that holds only 0 and 1."""
+    return np.isclose(variances, means * (1 - means), rtol=1e-6, atol=1e-14)
 
 
 class Data(ABC):
@@ -133,9 +138,13 @@ class Data(ABC):
         return means + (centred.centre - self.centre), spreads
 
     def standardisation(self) -> tuple[Floats, Floats]:
-        """The design's means, and its numeric columns' standard deviations; 1 for the others."""
+        """The design's means, and the standard deviations of its numbers; 1 for its levels.
+
+        A product of a level with a number counts as a number.
+        """
         means, spreads = self.spreads()
-        return means, np.where(self.pilot.design.is_numeric & (spreads > 0), spreads, 1.0)
+        is_number = self.pilot.design.is_numeric | ~are_indicators(means + self.centre, spreads**2)
+        return means, np.where(is_number & (spreads > 0), spreads, 1.0)
 
     def refuse_not_finite(self) -> NoReturn:
         """Explain a sum that came out not finite."""
