@@ -64,7 +64,7 @@ def _are_numbers(columns: Data) -> Mask:
         means, spreads = columns.spreads()
         return ~are_indicators(means + columns.centre, spreads**2)
     rows = columns.in_memory.design.block(np.arange(columns.n_rows))[:, 1:]
-    return ~np.isin(rows, (-1, 0, 1)).all(axis=0)
+    return np.asarray(~np.isin(rows, (-1, 0, 1)).all(axis=0))
 
 
 def _gram(block: Block) -> Floats:
