@@ -3,13 +3,16 @@
 import laws
 import pytest
 
-# One of each kind of model, and then some that are separated, cross-validated on counts, or mixed
-# with imputation and a holdout.
-FIRST_OF_EACH_KIND = {laws.draw(seed).kind: seed for seed in range(60, -1, -1)}.values()
-HARD = 172, 459, 624, 693
+EACH_KIND = 0, 1, 3, 4, 6, 7, 12, 14, 21, 34, 38
+# Separated with an interaction; mixed, imputed and held out; cross-validated on counts.
+HARD = 172, 624, 459, 693
 
 
 @pytest.mark.filterwarnings("ignore::ogive.DataWarning")
-@pytest.mark.parametrize("seed", [*FIRST_OF_EACH_KIND, *HARD])
+@pytest.mark.parametrize("seed", [*EACH_KIND, *HARD])
 def test_no_law_is_broken(seed, tmp_path):
     assert laws.check(seed, tmp_path) == "held"
+
+
+def test_every_kind_of_model_is_tried():
+    assert {laws.draw(seed).kind for seed in EACH_KIND} == set(laws.KINDS)

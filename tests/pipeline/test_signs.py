@@ -32,7 +32,8 @@ def test_signs_give_the_bounded_optimum(seed):
 def test_further_results_are_those_of_the_model_without_a_held_term(memory, tmp_path):
     (table := correlated(0, 30_000)).to_csv(tmp_path / "rows.csv", index=False)
     wrong = "down" if ogive.fit("y ~ a + b + c", table).coefficients[1].estimate > 0 else "up"
-    held = ogive.fit("y ~ a + b + c", tmp_path / "rows.csv", monotone={"a": wrong}, memory=memory)
+    options = {"monotone": {"a": wrong}, "memory": memory, "classical": True}
+    held = ogive.fit("y ~ a + b + c", tmp_path / "rows.csv", **options)
     plain = ogive.fit("y ~ b + c", table)
     assert held.metrics.log_loss == pytest.approx(plain.metrics.log_loss)
     for result in ("term_tests", "crude"):
