@@ -87,6 +87,16 @@ def test_slopes_of_triples_have_the_estimate_of_the_double_integral():
     np.testing.assert_allclose(spreads, [exact[2], np.hypot(*exact[3:])], rtol=0.05)
 
 
+def test_slopes_that_fit_every_small_group_exactly_are_refused():
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(60), 3)
+    x = np.tile([-1.0, 0.0, 1.0], 60)
+    effects = rng.normal(size=(60, 2))[person]
+    table = {"y": 0.3 + effects[:, 0] + effects[:, 1] * x > 0, "x": x, "person": person}
+    with pytest.raises(ogive.InputError, match="'person' has no finite estimate"):
+        ogive.fit("y ~ x + (1 + x | person)", table)
+
+
 def test_the_gradient_is_that_of_the_approximation(eyes):
     analysis = ogive.fit("y ~ left + (1 + noise | person) + (1 | reader)", eyes)
     joint = analysis.inference.estimate.likelihood.data.pilot.prepared

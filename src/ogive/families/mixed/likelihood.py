@@ -24,10 +24,14 @@ from ogive.families.ties import Groups, is_nested, renumbered
 from ogive.families.variation import Conditional, Integration, Variation
 from ogive.kernels.elimination import own_products
 from ogive.optimize import Cholesky, Metric, Objective, Point, lbfgs, minimize
+from ogive.optimize.objective import Goal, Steps
 
 _TOL = 1e-10  # in log-likelihood, which is about 1e-5 of a standard error
 _NUDGE = 1e-4  # standard errors
 _ZERO, _RUNAWAY = 1e-4, 50.0  # standard deviations in log-odds
+# Several effects can fit a small group exactly. The likelihood then creeps up for ever, and by this
+# standard deviation the logistic's own noise is under 1% of the variance.
+_RUNAWAY_OF_SEVERAL = 20.0
 
 
 class Grouping:
@@ -203,13 +207,27 @@ class Joint(Objective):
     def least(self, coef: Floats, fit_intercept: bool) -> Floats:
         """The coefficients of the minimum, from those of a model without random effects."""
         self.first, self._last, self._hessian = int(not fit_intercept), None, None
-        found = minimize(self, np.append(coef[0, self.first :], self.entries), lbfgs, _TOL, 1000)
+        is_propagated = self.integration is Integration.PROPAGATION
+        most = _RUNAWAY_OF_SEVERAL if is_propagated else _RUNAWAY
+
+        def until_runaway(objective: Objective, start: Point, goal: Goal) -> Steps:
+            steps = lbfgs(objective, start, goal)
+            point = start
+            while np.abs(point.x[-len(self.entries) :]).max() <= most:
+                try:
+                    yield (point := next(steps))
+                except StopIteration as end:
+                    return bool(end.value)
+            return False
+
+        start = np.append(coef[0, self.first :], self.entries)
+        found = minimize(self, start, until_runaway if is_propagated else lbfgs, _TOL, 1000)
         slopes, self.entries = np.split(found.point.x, [-len(self.entries)])
         for grouping, at in zip(self.groupings, self._own, strict=True):
-            if np.abs(self.entries[at]).max() > _RUNAWAY:
+            if np.abs(self.entries[at]).max() > most:
                 raise InputError(
                     f"The variance by {grouping.name!r} has no finite estimate: the terms separate "
-                    "the classes within each of its groups."
+                    "the classes within each of its groups. Try fewer terms, fixed or random."
                 )
         if not found.converged:
             raise FitError("The random effects' fit did not converge. Try fewer random terms.")
