@@ -68,6 +68,8 @@ class Leverage:
     weights: Floats
     #: The same for all the units that were not kept.
     light_weight: float
+    #: In a survey, each unit's stratum, and how many units that has.
+    strata: tuple[Ints, Ints] | None = None
 
     @property
     def is_even(self) -> bool:
@@ -151,6 +153,7 @@ class Leverage:
         along = turn.mT @ along / np.sqrt(sizes.clip(_NEGLIGIBLE))[..., None]
         is_few = len(self.copies) <= _FEW_UNITS
         variance = self._exact_variance(along) if is_few else self._variance_bound(along)
+        variance += self._variance_from_strata(along)
         with np.errstate(divide="ignore"):
             return np.asarray(count * (count + 1) / variance)
 
@@ -172,6 +175,18 @@ class Leverage:
         own = self._by_unit(along, self._odds)
         between = (_product_variance(pairs, pairs) * n_pairs).sum(axis=(1, 2))
         return np.asarray(_product_variance(own, own) @ self.copies + between)
+
+    def _variance_from_strata(self, along: Floats) -> float | Floats:
+        """What centring adds: the products of a stratum's different units, over its size less 1."""
+        if self.strata is None:
+            return 0.0
+        strata, sizes = self.strata
+        own = self._by_unit(along, self._odds) / (sizes - 1)[:, None, None]
+        order = np.argsort(strata, kind="stable")
+        starts = np.flatnonzero(np.diff(strata[order], prepend=-1))
+        sums = np.add.reduceat(own[:, order], starts, axis=1)
+        together = _product_variance(sums, sums).sum(axis=1)
+        return np.asarray(together - _product_variance(own, own).sum(axis=1))
 
     def _variance_bound(self, along: Floats) -> Floats:
         """An upper bound that needs no pairs. It is Welch's formula, and exact, for groups of alike

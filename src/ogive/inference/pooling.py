@@ -59,8 +59,9 @@ class Pooled(Covariance):
 
     def _observed(self, shares: float | Floats, complete: float | Floats) -> Floats:
         """The degrees of freedom of the observed data, given those of a complete table."""
-        complete = np.minimum(complete, self.freedom)
-        return np.asarray((complete + 1) / (complete + 3) * complete * (1 - shares))
+        usual = (self.freedom + 1) / (self.freedom + 3) * self.freedom
+        # Their allowance is for the design's count. Satterthwaite's few would be halved by it.
+        return np.asarray(np.maximum(np.minimum(usual, complete) * (1 - shares), 1.0))
 
     def joint_test(
         self, values: Floats, combinations: Floats, estimate: Estimate

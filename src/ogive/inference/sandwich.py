@@ -38,9 +38,7 @@ class Adjusted(Covariance):
     design_freedom: float
 
     def _within_design(self, freedoms: Floats) -> Floats:
-        """Strata take their share of the degrees of freedom, and one is always left."""
-        share = self.design_freedom / max(self.n_units - 1, 1)
-        return np.asarray(np.maximum(np.minimum(freedoms, self.n_units - 1) * share, 1.0))
+        return np.asarray(np.clip(freedoms, 1.0, max(self.design_freedom, 1.0)))
 
     def freedoms(self, combinations: Combinations, estimate: Estimate) -> float | Floats:
         if self.leverage.is_even:
@@ -223,6 +221,8 @@ def by_design(
         matrix = _enclosed(_cluster_meat(estimate, units), estimate)
         return Covariance(matrix, name, len(units) - n_strata, uses_likelihood=False)
     leverage = _cluster_leverage(estimate, units, each)
+    strata = units.strata[leverage.codes], units.stratum_sizes[leverage.codes]
+    leverage = replace(leverage, strata=strata)
     count = len(units.occupied)
     if count > 1 and _is_too_small(leverage, count / (count - 1)):
         # The strata's factors make up for an even leverage already.
@@ -307,10 +307,11 @@ def _without(estimate: Estimate, left_out: Mask, which: str) -> tuple[Floats, Fl
     progress.report("jackknife: cluster %s", which)
     data, fit_intercept = estimate.likelihood.data.in_memory, estimate.likelihood.fit_intercept
     x, whitening = estimate.point.x, estimate.whitening
-    own = Likelihood(data.take(np.flatnonzero(left_out)), fit_intercept).hessian(x)
+    layout = estimate.likelihood.layout
+    own = Likelihood(data.take(np.flatnonzero(left_out)), fit_intercept, layout).hessian(x)
     shares, turn = np.linalg.eigh(np.eye(len(x)) - whitening.T @ own @ whitening)
     seen = shares > 1e-7
-    rest = Likelihood(data.with_weights(data.weighted(1.0 - left_out)), fit_intercept)
+    rest = Likelihood(data.with_weights(data.weighted(1.0 - left_out)), fit_intercept, layout)
     space = Subspace(rest, x, whitening @ turn[:, seen] / np.sqrt(shares[seen]))
     point, found = space.lowest(EXACT_TOL)
     if len(found.history) > 12 and np.linalg.eigvalsh(space.hessian(found.point.x))[0] < 1e-6:
