@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.metrics import roc_auc_score
 
 import ogive
 
@@ -62,7 +61,8 @@ class Design:
     @cached_property
     def new_rows(self):
         """A sample of the population, on which to score a fitted model."""
-        return self.population.sample(min(len(self.population), 30_000), random_state=0)
+        rows = self.population.sample(min(len(self.population), 30_000), random_state=0)
+        return rows.astype(dict.fromkeys(rows.select_dtypes("str"), "category"))
 
 
 def coefficients(truths):
@@ -130,7 +130,10 @@ def auc(held_out=False):
 
     def truth(analysis, design):
         rows = design.new_rows
-        return roc_auc_score(rows.y, analysis.decision_function(rows), sample_weight=rows.w)
+        order = np.argsort(analysis.decision_function(rows))
+        cases = (rows.w * rows.y).to_numpy()[order]
+        controls = rows.w.to_numpy()[order] - cases
+        return cases @ controls.cumsum() / (cases.sum() * controls.sum())
 
     return [Target("AUC", "held-out AUC" if held_out else "AUC", interval, truth)]
 
