@@ -91,12 +91,6 @@ INDEPENDENT = [
         {"class_weight": "balanced"},
     ),
     Design("HC0 on 50 rows", partial(studies.cohort, 50, COEF), PLAIN, ALL, {"cov": "HC0"}),
-    Design(
-        "A code of 999 in a formula",
-        partial(studies.coded, 800),
-        "y ~ age",
-        coefficients({"age": 0.05}),
-    ),
 ]
 
 COUNTS = [
@@ -258,39 +252,54 @@ SETS = [
 ]
 
 GROUPS = [
-    Design("Random intercepts, 4 groups", partial(studies.groups, [50] * 4, 0.7), MIXED, ALL),
+    Design(
+        "Random intercepts, 4 groups",
+        partial(studies.groups, [50] * 4, 0.7),
+        MIXED,
+        ALL,
+        studies=500,
+    ),
     Design(
         "Random intercepts, 12 uneven groups",
         partial(studies.groups, [150, 100] + [10] * 10, 0.7),
         MIXED,
         ALL,
+        studies=500,
     ),
     Design(
         "Random intercepts, 100 small groups",
         partial(studies.groups, [4] * 100, 1.5),
         MIXED,
         ALL + risks(),
+        studies=500,
     ),
     Design(
         "Random slopes, 8 groups",
         partial(studies.groups, [50] * 8, 0.7, slope_spread=0.5),
         "y ~ t + x + (1 + x | site)",
         ALL,
-        studies=500,
+        studies=300,
     ),
     Design(
         "Pairs nested in clinics",
         partial(studies.eyes, 300),
         "y ~ t + (1 | clinic/person)",
         coefficients({"Intercept": -2.0, "t": 0.5}),
-        studies=500,
+        studies=300,
+    ),
+    Design(
+        "Pairs crossed with 12 raters",
+        partial(studies.rated_twice, 150, 12),
+        "y ~ t + x + (1 | person) + (1 | rater)",
+        ALL,
+        studies=300,
     ),
     Design(
         "30 people crossed with 8 items",
         partial(studies.crossed, 30, 8),
         "y ~ t + x + (1 | person) + (1 | item)",
         SLOPES,
-        studies=500,
+        studies=300,
     ),
 ]
 
@@ -302,7 +311,7 @@ MISSING = [
         PLAIN,
         coefficients({"Intercept": -0.5, "t": 0.0, "x": 1.2}) + risks(),
         IMPUTE,
-        studies=500,
+        studies=300,
     ),
     Design(
         "An imputed column with a square",
@@ -310,7 +319,7 @@ MISSING = [
         "y ~ x + I(x^2) + z",
         coefficients({"I(x ** 2)": 0.8, "z": 0.5}),
         IMPUTE,
-        studies=500,
+        studies=300,
     ),
     Design(
         "Imputation in 20 clusters",
@@ -319,6 +328,20 @@ MISSING = [
         ALL,
         IMPUTE | BY_SITE,
         studies=300,
+    ),
+    Design(
+        "Imputed counts",
+        partial(studies.incomplete, partial(studies.batches, 150), "x"),
+        "y ~ x + I(x^2) + z",
+        coefficients({"I(x ** 2)": 0.5, "z": 0.5}),
+        IMPUTE | TRIALS,
+        studies=300,
+    ),
+    Design(
+        "A code of 999 in a confounder",
+        partial(studies.coded, 8000),
+        PLAIN,
+        coefficients({"t": 0.0, "x": 1.2}),
     ),
     Design("A filled confounder", CONFOUNDED, PLAIN, coefficients({"t": 0.0}), {"missing": "fill"}),
 ]

@@ -172,12 +172,27 @@ def crossed(people, items, rng):
 def incomplete(draw, column, rng):
     """About 30% of a column is missing at random, more often where the event happened."""
     table = draw(rng)
-    is_missing = rng.random(len(table)) < expit(-1.4 + table.y)
+    is_missing = rng.random(len(table)) < expit(-1.4 + table.y / table.get("n", 1))
     return table.assign(**{column: table[column].mask(is_missing)})
 
 
 def coded(rows, rng):
-    """Ages with a slope of 0.05, of which 4% are written as 999."""
-    age = rng.normal(50, 12, rows).round()
-    y = events(rng, 0.05 * (age - 50))
-    return pd.DataFrame({"y": y, "age": np.where(rng.random(rows) < 0.04, 999, age)})
+    """A confounder of t, which has no effect. 8% of its values are written as 999."""
+    table = cohort(rows, (-0.5, 0.0, 1.2), rng)
+    return table.assign(x=table.x.mask(rng.random(rows) < 0.08, 999))
+
+
+def batches(rows, rng):
+    """Binomial counts of up to 30 trials, whose log-odds are -1 + 0.5 x² + 0.5 z."""
+    table = curved(rows, rng).assign(n=rng.integers(1, 30, rows))
+    return table.assign(y=rng.binomial(table.n, expit(-1 + 0.5 * table.x**2 + 0.5 * table.z)))
+
+
+def rated_twice(people, raters, rng):
+    """Two of some raters see each person, whose standard deviation is 1.5. The slopes are 0.5."""
+    person = _members([2] * people)
+    table = pd.DataFrame({"person": person, "rater": rng.integers(0, raters, len(person))})
+    table["t"] = np.arange(len(person)) % 2
+    table["x"] = rng.normal(size=people)[person]
+    random = rng.normal(0, 1.5, people)[person] + rng.normal(0, 0.7, raters)[table.rater]
+    return table.assign(y=events(rng, -0.5 + 0.5 * table.t + 0.5 * table.x + random))

@@ -92,3 +92,19 @@ def test_a_harmless_bias_leaves_rs_estimate():
     table = wide(3000, 25)
     peer = sm.Logit(table.y, sm.add_constant(table.drop(columns="y"))).fit(disp=0)
     assert_allclose(values(ogive.fit("y ~ .", table)), peer.params, atol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "site"}, {"memory": "1MB"}], ids=str)
+def test_codes_in_a_confounder_leave_the_slopes_to_the_other_rows(options, tmp_path):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=20_000)
+    t, y = 1 * (rng.logistic(size=(2, len(z))) < 1.2 * z)
+    is_coded = rng.random(len(z)) < 0.1
+    table = pd.DataFrame({"y": y, "t": t, "z": np.where(is_coded, 999, z)})
+    table["site"] = table.index // 100
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    analysis = ogive.fit("y ~ t + z", path, **options)
+    others = ogive.fit("y ~ t + z", table[~is_coded], cluster=options.get("cluster"))
+    for name in ("estimate", "se"):
+        assert_allclose(values(analysis, name)[:3], values(others, name), rtol=1e-5)
+    assert analysis.predict_proba(table[is_coded])[:, 1].mean() == pytest.approx(y[is_coded].mean())

@@ -100,6 +100,8 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
         way += f" with {results.variations[0].integration.value}"
     if results.bias and results.bias.remedy == "correction":
         way += " with a correction of its first-order bias"
+    elif results.bias and results.bias.remedy == "uncoded rows":
+        way += " on the rows without special codes, and then on all rows for the codes' indicators"
     yield f"The model is {_kind(problem)}, fitted by {way}."
     if effects := [
         f"{'an intercept' if r.term == 'Intercept' else f'a slope of {r.term}'} by {named(r.group)}"

@@ -22,7 +22,7 @@ _SMALL_SHARE = 0.05  # of the slopes, under which a bias needs no second step
 class Bias(NamedTuple):
     """That maximum likelihood would be biased, what was done, and any category that causes it."""
 
-    remedy: Literal["conditioning", "correction"] | None
+    remedy: Literal["conditioning", "correction", "uncoded rows"] | None
     column: str | None = None
 
 
@@ -48,7 +48,7 @@ def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
 
 @dataclass(frozen=True, kw_only=True)
 class Conditioned(Covariance):
-    """The covariance of an estimate whose slopes are a conditional likelihood's."""
+    """The covariance of an estimate whose slopes are another, unbiased estimate's."""
 
     slopes: Estimate
     of_slopes: Covariance

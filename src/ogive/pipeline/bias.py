@@ -1,17 +1,20 @@
-"""When a model has so many coefficients that maximum likelihood misleads, and what is done then.
+"""Where maximum likelihood is so biased that its intervals mislead, and what is done then.
 
 | The model has | Remedy |
 |---|---|
 | A category with many small levels | Slopes by the likelihood given each level's number of events |
 | Many coefficients otherwise | The first-order bias is taken off |
 | Small levels, where neither applies | No intervals |
+| Codes that hide a confounder's values | Slopes from the rows without codes |
 """
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import FitError, InputError
@@ -21,13 +24,14 @@ from ogive.families.ties import Sets, is_nested
 from ogive.inference.bias import conditioned, first_order_bias, without_bias
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, maximum_likelihood
+from ogive.inference.likelihood import Likelihood
 from ogive.inference.sandwich import clustered
 from ogive.inference.units import SamplingUnits
 from ogive.objectives import Block
-from ogive.pipeline.covariance import has_plain_weights, observation_weights
+from ogive.pipeline.covariance import covariance_of, has_plain_weights, observation_weights
 from ogive.pipeline.problem import Problem
 from ogive.pipeline.spec import MaximumLikelihood
-from ogive.terms import Matrix
+from ogive.terms import Gap, Matrix
 
 _MANY = 20  # levels, or coefficients
 # Observations to a level: under the first the conditional likelihood is tried, and under the
@@ -144,23 +148,94 @@ def corrected(
         return None
     if isinstance(terms := problem.outline.features, Matrix):
         return None
+    share = size * problem.source.unit / problem.source.total_weight
+    whitened = estimate.root @ estimate.point.x
+    if np.linalg.norm(whitened) * share <= _NOTICEABLE:  # then no term's part of it is either
+        return None
     outermost = (estimate.values_at(places) for _, places in terms.outermost())
     # The bias of a term's own many levels is no threat to the few that are read together.
-    by_term = [estimate.to_values[values] for values in outermost if 0 < len(values) < _MANY]
-    by_term = [term for term in by_term if not estimate.rests_on_separation(term).any()]
-    share = size * problem.source.unit / problem.source.total_weight
-    if not any(
-        _in_errors(term, estimate.point.x, estimate) * share > _NOTICEABLE for term in by_term
-    ):
+    by_term = [values for values in outermost if 0 < len(values) < _MANY]
+    axes = _axes(estimate, by_term)
+    if not any(_root_mean_square(term @ whitened) * share > _NOTICEABLE for term in axes):
         return None
     bias = first_order_bias(estimate)
-    if not any(_in_errors(term, bias, estimate) > _HARMFUL for term in by_term):
+    whitened = estimate.root @ bias
+    if not any(_root_mean_square(term @ whitened) > _HARMFUL for term in axes):
         return None
     matrix = estimate.inverse_information if covariance.matrix is None else covariance.matrix
     return without_bias(estimate, bias), replace(covariance, matrix=matrix, uses_likelihood=False)
 
 
-def _in_errors(combinations: Floats, x: Floats, estimate: Estimate) -> float:
-    """The root mean square of some combinations of x in standard errors, however they are coded."""
-    triangle = np.linalg.qr((combinations @ estimate.whitening).T).R
-    return float(np.sqrt(np.mean(np.linalg.solve(triangle.T, combinations @ x) ** 2)))
+def _axes(estimate: Estimate, by_term: list[Ints]) -> list[Floats]:
+    """For each term that has intervals, orthonormal rows that span its values in whitened
+    coordinates. They measure a move in standard errors, however the term is coded."""
+    if not by_term:
+        return []
+    combinations = estimate.to_values[np.concatenate(by_term)]
+    ends = np.cumsum([*map(len, by_term)])[:-1]
+    spans = np.split(combinations @ estimate.whitening, ends)
+    are_open = np.split(estimate.rests_on_separation(combinations), ends)
+    pairs = zip(spans, are_open, strict=True)
+    return [np.linalg.qr(span.T).Q.T for span, is_open in pairs if not is_open.any()]
+
+
+def _root_mean_square(values: Floats) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def without_codes(
+    whole: Estimate, problem: Problem, method: MaximumLikelihood
+) -> tuple[Estimate, Covariance] | None:
+    """The estimate whose slopes come from the rows without special codes, if the others bias them.
+
+    In a coded row the column's value is unknown, so it adjusts nothing there. That matters where
+    another term moves by a harmful amount, and by more than chance allows (Hausman, 1978).
+    """
+    terms = problem.outline.features
+    if isinstance(terms, Matrix) or problem.source.rows.repeats is not None:
+        return None
+    if problem.data.family.is_tied or type(whole.likelihood) is not Likelihood:
+        return None
+    codes = [(term, at) for term, at in terms.placed() if _is_code(term.factors[0])]
+    coded_columns = {column for term, _ in codes for column in term.columns()}
+    others = [
+        places for term, places in terms.outermost() if coded_columns.isdisjoint(term.columns())
+    ]
+    if not (codes and others):
+        return None
+    indicators = np.array([at.start for _, at in codes])
+    places = np.setdiff1d(whole.basis.places, indicators)
+    data = problem.data.map(partial(_uncoded, indicators)).select(places[1:] - 1)
+    with suppress(InputError, FitError):
+        uncoded = maximum_likelihood(data, problem.spec.fit_intercept, problem.spec.solver)
+        if uncoded.separation is None and not uncoded.basis.aliases:
+            shared = whole.values_at(places)
+            by_term = [np.flatnonzero(np.isin(shared, whole.values_at(at))) for at in others]
+            if any(_differs(whole, shared, uncoded, term) for term in by_term if len(term)):
+                covariance = covariance_of(uncoded, problem, method, None)
+                return conditioned(whole, whole.to_values[shared], uncoded, covariance)
+    return None
+
+
+def _is_code(factor: object) -> bool:
+    return isinstance(factor, Gap) and bool(factor.special)
+
+
+def _uncoded(indicators: Ints, block: Block) -> Block:
+    """Without weight on the rows in which any of these places holds 1."""
+    coef = np.zeros((1, block.design.width))
+    coef[0, indicators] = 1.0
+    coef[0, 0] = block.design.centre[indicators - 1].sum()
+    return block.with_weights(block.weighted(1.0 * (block.design.scores(coef) < 0.5)))
+
+
+def _differs(whole: Estimate, shared: Ints, uncoded: Estimate, term: Ints) -> bool:
+    """Whether a term's values differ harmfully, and at 5%, between two nested sets of rows."""
+    shift = whole.values[shared[term]] - uncoded.values[term]
+    narrow = whole.to_values[shared[term]] @ whole.whitening
+    wide = uncoded.to_values[term] @ uncoded.whitening
+    root = np.linalg.qr(narrow.T).R.T
+    moved = np.mean(np.linalg.solve(root, shift) ** 2)
+    by_chance = max((np.linalg.solve(root, wide) ** 2).sum() / len(term) - 1, 1e-9)
+    p = special.chdtrc(len(term), len(term) * moved / by_chance)
+    return bool(moved > _HARMFUL**2 and p < 0.05)

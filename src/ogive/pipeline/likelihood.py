@@ -28,6 +28,7 @@ from ogive.pipeline.bias import (
     is_beyond_remedy,
     small_levels,
     within_levels,
+    without_codes,
 )
 from ogive.pipeline.counts import Misfit
 from ogive.pipeline.covariance import (
@@ -74,6 +75,8 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
         how += f" {_PRIOR}" if found.separated else ""
     elif found.bias and found.bias.remedy == "correction":
         how = f"{_CORRECTED} {_PRIOR}" if found.separated else _CORRECTED
+    elif found.bias and found.bias.remedy == "uncoded rows":
+        how = "Maximum likelihood, with slopes from the rows without codes."
     fit = Fit(_model(problem, found), how)
     if problem.is_replicate:
         return fit
@@ -182,7 +185,7 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
 
 
 def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
-    """One table's estimates and covariances, without the bias that many coefficients bring."""
+    """One table's estimates and covariances, without any bias that would mislead."""
     if problem.spec.classical or method.firth is not None:
         return _as_estimated(problem, method)
     levels = small_levels(problem)
@@ -194,14 +197,16 @@ def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
         return found
     if levels and not within and is_beyond_remedy(levels, found.estimates[0]):
         return replace(found, bias=Bias(None, levels.column))
-    if len(found.estimates) == 1 and (
-        both := corrected(found.estimates[0], found.covariances[0], problem)
-    ):
-        estimate, covariance = both
-        return replace(
-            found, estimates=[estimate], covariances=[covariance], bias=Bias("correction")
-        )
-    return found
+    if len(found.estimates) > 1:
+        return found
+    (estimate,), (covariance,) = found.estimates, found.covariances
+    if remedied := without_codes(estimate, problem, method):
+        bias = Bias("uncoded rows")
+    elif remedied := corrected(estimate, covariance, problem):
+        bias = Bias("correction")
+    else:
+        return found
+    return replace(found, estimates=[remedied[0]], covariances=[remedied[1]], bias=bias)
 
 
 def _conditioned(problem: Problem, within: WithinLevels) -> _Found:

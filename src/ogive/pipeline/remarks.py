@@ -76,6 +76,11 @@ def _on_bias(fit: Fit, problem: Problem) -> Iterator[str]:
             "With so many coefficients for these rows, maximum likelihood would exaggerate the "
             f"odds ratios; {switch}. Those here have that bias taken off."
         )
+    elif fit.bias and fit.bias.remedy == "uncoded rows":
+        yield (
+            "A row with a code is not adjusted for that column, and such rows would bias another "
+            "odds ratio here. So only the codes' own coefficients come from them."
+        )
 
 
 def _on_dispersion(fit: Fit, problem: Problem) -> Iterator[str]:
