@@ -66,6 +66,8 @@ class Metrics:
     ks: float | None = None
     gini: float | None = None
     lift: list[Tenth] | None = None
+    #: On training rows, how much lower new rows' AUC would be, if `auc_ci` allows for that.
+    auc_optimism: float | None = None
 
 
 class Totals(NamedTuple):

@@ -68,3 +68,11 @@ def test_a_choice_models_accuracy_is_its_hit_rate():
     analysis = ogive.fit("y ~ price", table, matched="set")
     assert analysis.metrics.accuracy == pytest.approx(expected)
     assert "Hit rate" in str(analysis)
+
+
+def test_one_large_row_of_counts_leaves_the_interval_near_two_errors():
+    rng = np.random.default_rng(0)
+    x, trials = rng.normal(size=300), np.append(5000, np.full(299, 100))
+    table = {"x": x, "n": trials, "y": rng.binomial(trials, 1 / (1 + np.exp(-x)))}
+    metrics = ogive.fit("y ~ x", table, trials="n").metrics
+    assert np.ptp(metrics.auc_ci) < 2 * 2.2 * metrics.auc_se

@@ -79,3 +79,10 @@ def test_filled_values_leave_no_intervals_unless_nothing_was_missing():
         assert filled.contrast("t").risk_ratio_low.isna().all()
     assert filled.marginal_effects().low.isna().all()
     assert ogive.fit("y ~ t + x", table, missing="fill").coefficient_table().p.notna().all()
+
+
+def test_a_mean_risk_over_clusters_with_their_own_intercepts_has_an_interval():
+    table = cohort(6000).assign(site=lambda rows: rows.index // 200)
+    default = ogive.fit("y ~ t + factor(site)", table, cluster="site")
+    risks = table.assign(p=default.predict_proba(table.assign(t=1))[:, 1]).groupby("site").p.mean()
+    assert 1 < risk_variance(default) / (risks.var() / 30) < 1.6

@@ -69,3 +69,15 @@ def test_separated_counts_allow_for_overdispersion_too():
         for classical in (False, True)
     )
     assert default.high - default.low > 2 * (classical.high - classical.low)
+
+
+def test_binomial_counts_in_groups_have_the_interval_of_their_trials():
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame({"site": np.arange(16) // 2, "t": np.arange(16) % 2})
+    table["n"] = np.repeat([60, 2000, 900, 300, 200, 400, 100, 80], 2)
+    risks = special.expit(0.7 * table.t + rng.normal(0, 0.5, 8)[table.site])
+    table["ill"] = (table.n * risks).round()
+    people = pd.concat([table.assign(y=1, k=table.ill), table.assign(y=0, k=table.n - table.ill)])
+    counted = ogive.fit("ill ~ t + (1 | site)", table, trials="n")
+    expected = ogive.fit("y ~ t + (1 | site)", people, weights="k")
+    assert_allclose(values(counted, "high"), values(expected, "high"), rtol=1e-4)

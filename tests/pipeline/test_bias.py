@@ -108,3 +108,11 @@ def test_codes_in_a_confounder_leave_the_slopes_to_the_other_rows(options, tmp_p
     for name in ("estimate", "se"):
         assert_allclose(values(analysis, name)[:3], values(others, name), rtol=1e-5)
     assert analysis.predict_proba(table[is_coded])[:, 1].mean() == pytest.approx(y[is_coded].mean())
+
+
+def test_a_column_that_is_constant_within_levels_has_no_odds_ratio():
+    table = panel(8, 60).assign(size=lambda rows: rows.unit**2)
+    analysis = ogive.fit("y ~ x + size + factor(unit)", table)
+    assert analysis.unestimable == ["size"]
+    assert slope(analysis, "size").low is None
+    assert slope(analysis).low is not None

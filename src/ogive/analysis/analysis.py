@@ -273,6 +273,9 @@ def _written(terms: Terms) -> str:
 def compare(*analyses: Analysis) -> "DataFrame":
     """Likelihood-ratio tests of nested models on the same rows, each against the next smaller.
 
+    Where the larger model's errors allow for overdispersion or for few groups, p is from F, after
+    `chi2` is divided by a further column, `scale`.
+
     Examples
     --------
     >>> import ogive
@@ -292,9 +295,10 @@ def compare(*analyses: Analysis) -> "DataFrame":
     problems, rows = [analysis.problem for analysis in ordered], []
     estimates = list(validation.comparable(estimates, problems))
     inferences = [analysis._inference("A comparison") for analysis in ordered]
-    tests = [(np.nan,) * 3, *validation.nested_tests(estimates, problems, inferences)]
+    tests = [(np.nan,) * 4, *validation.nested_tests(estimates, problems, inferences)]
     for own, estimate, test in zip(ordered, estimates, tests, strict=True):
         fall = 2 * (own._trusted("A comparison").loglik - estimate.loglik)
         aic, bic = (cast(float, value) + fall for value in (own.aic, own.bic))
         rows.append((_written(own.model.terms), estimate.loglik, aic, bic, *test))
-    return frame(rows, ["terms", "loglik", "aic", "bic", "df", "chi2", "p"])
+    table = frame(rows, ["terms", "loglik", "aic", "bic", "df", "chi2", "p", "scale"])
+    return table if (table.scale[1:] != 1).any() else table.drop(columns="scale")

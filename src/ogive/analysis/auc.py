@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from ogive.inference import discrimination
 from ogive.metrics import Metrics, delong, tallies
 from ogive.model import Model, scored
 from ogive.pipeline import Observations, Roles, Source
+
+_MARGIN = 1.25  # on the optimism, which is itself an estimate
 
 
 def with_design(metrics: Metrics, model: Model, scores: Floats, rows: Observations) -> Metrics:
@@ -27,7 +28,7 @@ def with_design(metrics: Metrics, model: Model, scores: Floats, rows: Observatio
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     events = rows.labels == model.family.event
     units = rows.sampling_units(by_table_row)
-    error, freedom = discrimination.auc_error(scores[:, 0], events, weights, units)
+    error, freedom = discrimination.auc_error(scores[:, 0], events, weights, rows.are_counts, units)
     return _with_error(metrics, error, freedom)
 
 
@@ -75,12 +76,12 @@ def on_training_rows(metrics: Metrics, model: Model, is_shrunk: bool) -> Metrics
     n_groups = sum(np.size(grouping.effects) for grouping in getattr(model.features, "random", ()))
     n_slopes = n_groups + sum(np.count_nonzero(layer[:, 1:]) for layer in model.layers)
     size = sum(row.support for row in metrics.per_class) if model.weights_are_counts else metrics.n
-    on_new_rows = partial(discrimination.less_optimism, n_slopes=int(n_slopes), n_observations=size)
-    optimism = metrics.auc - on_new_rows(metrics.auc, metrics.auc_se)
+    deviate = discrimination.optimism(metrics.auc, metrics.auc_se, int(n_slopes), size)
+    optimism = metrics.auc - discrimination.lowered(metrics.auc, deviate)
     if optimism <= discrimination.HARMLESS_BIAS * metrics.auc_se:
         return metrics
     if is_shrunk or n_groups:
         return replace(metrics, auc_se=None, auc_ci=None)
     low, high = metrics.auc_ci
-    error_at_low = metrics.auc_se * low * (1 - low) / (metrics.auc * (1 - metrics.auc))
-    return replace(metrics, auc_ci=(on_new_rows(low, error_at_low), high))
+    limits = discrimination.lowered(low, _MARGIN * deviate), high
+    return replace(metrics, auc_ci=limits, auc_optimism=optimism)

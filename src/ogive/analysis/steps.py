@@ -216,8 +216,9 @@ def _analysis(
         metrics = replace(metrics, n=source.census.table_rows)
         metrics = metrics if spec.classical else auc.with_independent_rows(metrics)
     if not spec.classical:
+        is_within_levels = fit.bias is not None and fit.bias.column is not None
         metrics = auc.with_imputations(metrics, model, problem.imputations)
-        metrics = auc.on_training_rows(metrics, model, spec.is_penalised)
+        metrics = auc.on_training_rows(metrics, model, spec.is_penalised or is_within_levels)
     count = len(shown) if source.read is None else len(source)
     scored, holdout, drift = [kept("the training rows", shown, scores, count)], None, None
     model = with_baseline(model, source, shown, scores)

@@ -41,20 +41,21 @@ def comparable(estimates: list[Estimate], problems: list[Problem]) -> Iterator[E
 
 def nested_tests(
     estimates: list[Estimate], problems: list[Problem], inferences: list[Inference]
-) -> list[tuple[int, float, float]]:
-    """The degrees of freedom, chi-squared and p of each model against the one before.
+) -> list[tuple[int, float, float, float]]:
+    """The degrees of freedom, chi-squared, p and scale of each model against the one before.
 
-    Each p is scaled to the larger model's errors, as its own tests of terms are.
+    The scale is the added terms' variance over the model-based one, by which p divides chi-squared.
     """
     tests = []
     for k, (small, large) in enumerate(pairwise(estimates)):
         _require_nested(small, large, problems[k], problems[k + 1])
         df = large.size - small.size
         chi2 = 2 * (large.loglik - small.loglik)
-        added = _added_combinations(inferences[k + 1].estimate, problems[k], problems[k + 1])
-        tests.append(
-            (df, chi2, inferences[k + 1].ratio_p(max(chi2, 0.0), df, added) if df else np.nan)
-        )
+        inference = inferences[k + 1]
+        added = _added_combinations(inference.estimate, problems[k], problems[k + 1])
+        p = inference.ratio_p(max(chi2, 0.0), df, added) if df else np.nan
+        scale = inference.covariance.design_effect(added, inference.estimate) if len(added) else 1.0
+        tests.append((df, chi2, p, scale))
     return tests
 
 

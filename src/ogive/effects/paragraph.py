@@ -7,7 +7,7 @@ import numpy as np
 from ogive.pipeline import Problem
 from ogive.pipeline.spec import MaximumLikelihood
 from ogive.results import Results
-from ogive.tables import counted
+from ogive.tables import counted, spell
 from ogive.terms import Curve, Gap, Matrix
 from ogive.version import __version__
 
@@ -139,6 +139,12 @@ def _terms_with(results: Results) -> list[str]:
 
 def _gaps(problem: Problem, results: Results) -> Iterator[str]:
     count = 1 + len(problem.imputations)
+    for number in getattr(results.model.features, "numbers", ()):
+        if number.special:
+            codes = joined([*map(spell, number.special)])
+            has_indicator = any(gap.special for gap in results.model.terms.gaps_of(number.column))
+            how = "fitted by an indicator" if has_indicator else "replaced by the mean"
+            yield f"In {results.label_of(number.column)}, {codes} stood for no value, and was {how}."
     if problem.spec.missing == "fill":
         yield "Any missing values were filled and given indicators."
     elif problem.spec.missing == "impute" and count > 1:
@@ -154,11 +160,14 @@ def _gaps(problem: Problem, results: Results) -> Iterator[str]:
 def _intervals(problem: Problem, results: Results) -> Iterator[str]:
     covariance = results.covariance
     if covariance is None or not any(row.low is not None for row in results.coefficients):
-        yield "No confidence intervals are given."
+        yield "Its coefficients have no confidence intervals."
         return
     roles = problem.source.roles
     if column := roles.cluster or (roles.sampling_weights and roles.matched):
         yield f"Rows of one {results.label_of(column)} were not taken as independent."
+    is_overdispersed = results.count_dispersion and results.count_dispersion.is_excessive
+    if is_overdispersed and covariance.matrix is not None and not results.variations:
+        yield "The standard errors allow for overdispersion."
     sources = [covariance.name] if covariance.name else []
     if covariance.uses_t:
         freedom = covariance.freedom_name or f"{covariance.freedom:,.0f} degrees of freedom"
@@ -197,12 +206,17 @@ def _further(problem: Problem, results: Results) -> Iterator[str]:
                 else "The intercept was corrected for the class weights, so they are the sample's."
             )
         if results.variations:
-            yield "They hold each group at its fitted effect."
+            yield (
+                "They hold each group at its fitted effect."
+                if problem.spec.classical
+                else "They are averaged over the groups' effects."
+            )
     for column, curve in {curve.column: curve for curve in results.curves}.items():
         tests = "any effect" + ("" if curve.p_nonlinear is None else " and of curvature")
+        tests = "" if curve.p_overall is None else f", with Wald tests of {tests}"
         yield (
             f"Odds ratios along {results.label_of(column)} are against "
-            f"{curve.place(curve.reference)}, with Wald tests of {tests}."
+            f"{curve.place(curve.reference)}{tests}."
         )
 
 

@@ -119,7 +119,10 @@ class Inference:
         separation: the likelihood's long tail is then no more than a step to the bound.
         `row_variances` is what the sampling of the rows adds to a mean over them.
         """
-        errors = self.covariance.errors(combinations, self.estimate)
+        if np.any(row_variances):
+            errors = self.covariance.errors_of_means(combinations, self.estimate, row_variances)
+        else:
+            errors = self.covariance.errors(combinations, self.estimate)
         freedoms = self.covariance.freedoms(combinations, self.estimate)
         errors = _with_rows(errors, row_variances)
         return self._by_errors(values, combinations, errors, freedoms, is_bounded)

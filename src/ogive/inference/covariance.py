@@ -1,7 +1,7 @@
 """The covariance of an estimate, and the distributions that its intervals and tests refer to."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
@@ -64,6 +64,24 @@ class Covariance:
             unseen = np.linalg.norm(combinations @ self.blind, axis=-1)
             errors[unseen > 1e-5 * model_errors(combinations, estimate)] = np.nan
         return errors
+
+    def errors_of_means(
+        self, combinations: Floats, estimate: Estimate, row_variances: float | Floats
+    ) -> Floats:
+        """The same for means over the rows, whose sampling adds `row_variances` to these errors.
+
+        Such a mean may take a little from each of many blind directions, as from an intercept for
+        every cluster. Their noise then shows in how the clusters' fitted values vary, and so is in
+        the rows' variance. What that lacks of the model-based variance is added.
+        """
+        errors = self.errors(combinations, estimate)
+        if self.blind is None or not self.blind.size:
+            return errors
+        unseen = (combinations @ self.blind) ** 2
+        is_spread = unseen.max(axis=-1) < unseen.sum(axis=-1) / 2
+        seen = replace(self, blind=None).errors(combinations, estimate)
+        whole = np.sqrt(seen**2 + np.maximum(unseen.sum(axis=-1) - row_variances, 0.0))
+        return np.where(np.isnan(errors) & is_spread, whole, errors)
 
     def joint_test(
         self, values: Floats, combinations: Floats, estimate: Estimate

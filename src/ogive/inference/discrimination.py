@@ -18,7 +18,7 @@ HARMLESS_BIAS = 0.25
 
 
 def auc_error(
-    scores: Floats, events: Mask, weights: Floats, units: SamplingUnits
+    scores: Floats, events: Mask, weights: Floats, are_counts: bool, units: SamplingUnits
 ) -> tuple[float, float]:
     """The AUC's standard error over some sampling units, and its degrees of freedom.
 
@@ -28,21 +28,21 @@ def auc_error(
     """
     places = np.unique(scores, return_inverse=True)[1]
     totals = np.zeros(len(units))
-    shares = np.zeros(len(units))
+    variances = np.zeros(len(units))  # but for a constant, were the observations independent
     sides = [np.bincount(places, weights * (events == side)) for side in (True, False)]
     below = [(side.cumsum() - side / 2) / side.sum() for side in sides]
     for is_event, placements in ((True, below[1]), (False, 1 - below[0])):
-        row_shares = weights * (events == is_event)
-        row_shares /= row_shares.sum()
+        class_total = weights[events == is_event].sum()
+        row_shares = weights * (events == is_event) / class_total
         deviations = placements[places] - row_shares @ placements[places]
         unit_shares = units.totals(row_shares)
         if unit_shares.max() > 1 - 1e-9:  # one unit has the whole class
             return math.nan, math.nan
         totals += units.totals(row_shares * deviations) / (1 - unit_shares)
-        shares += unit_shares**2
+        variances += units.totals(row_shares / class_total if are_counts else row_shares**2)
     count = units.copies[units.occupied].sum()
     variance = units.covariance(totals[:, None]).item() * (1 - 1 / count)
-    effective = (shares @ units.copies) ** 2 / (shares**2 @ units.copies)
+    effective = (variances @ units.copies) ** 2 / (variances**2 @ units.copies)
     return math.sqrt(variance), max(min(float(effective) - 1, units.freedom), 1.0)
 
 
@@ -58,15 +58,19 @@ def auc_limits(auc: float, error: float, freedom: float) -> Limits | None:
     return float(low), float(high)
 
 
-def less_optimism(auc: float, error: float, n_slopes: int, n_observations: float) -> float:
-    """What an `auc` of the training rows, with that standard error, comes to on new rows.
+def optimism(auc: float, error: float, n_slopes: int, n_observations: float) -> float:
+    """How far fitting some slopes lifts the training rows' AUC over new rows', as a normal deviate.
 
     With normal scores an AUC is Φ(z). If z has the variance v, each slope after the first adds
-    (v + z² / 2n) / z to it on the n training rows, as to a discriminant's Mahalanobis distance.
+    (v + z² / 2n) / z to it on n rows, as to a discriminant's Mahalanobis distance.
     """
     if auc <= 0.5 or n_slopes <= 1:
-        return auc
+        return 0.0
     z = special.ndtri(auc)
     variance = 2 * math.pi * math.exp(z**2) * error**2
-    excess = (n_slopes - 1) * (variance + z**2 / (2 * n_observations)) / z
-    return float(special.ndtr(max(z - excess, 0.0)))
+    return float((n_slopes - 1) * (variance + z**2 / (2 * n_observations)) / z)
+
+
+def lowered(auc: float, deviate: float) -> float:
+    """An AUC less some normal deviate, though not past a guess's."""
+    return max(float(special.ndtr(special.ndtri(auc) - deviate)), min(auc, 0.5))

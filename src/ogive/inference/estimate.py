@@ -243,7 +243,8 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
         data = data.in_memory.with_design(family.informative(data.in_memory))
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
-        lack = "varies within the sets" if family.is_tied else "is ever other than zero"
+        has_sets = family.is_tied and family.plain is None
+        lack = "varies within the sets" if has_sets else "is ever other than zero"
         raise NothingToFitError(f"The model has no intercept and no term that {lack}.")
     likelihood = Likelihood(basis.working, fit_intercept)
     if likelihood.is_logit:

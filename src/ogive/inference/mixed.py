@@ -24,6 +24,7 @@ from ogive.families.mixed.likelihood import Grouping, Joint
 from ogive.families.mixed.linearised import Linearised
 from ogive.families.ties import Trials
 from ogive.inference.covariance import Covariance, tail
+from ogive.inference.dispersion import Dispersion
 from ogive.inference.estimate import Combinations, Estimate
 from ogive.optimize import Cholesky
 
@@ -275,7 +276,8 @@ def _extra_binomial(fit: _Fit, trials: Trials, covariance: Floats) -> _ExtraBino
     """From Pearson's statistic within groups, whose effects are taken as fixed for it.
 
     The groups' variances have already taken up what varies between groups. So only the part of each
-    column that varies within them is widened. None where the effects leave no residuals.
+    column that varies within them is widened. None where the effects leave no residuals, or
+    those show no overdispersion.
     """
     groupings = fit.joint.groupings
     within, within_covariance = fit.linearised(
@@ -303,6 +305,9 @@ def _extra_binomial(fit: _Fit, trials: Trials, covariance: Floats) -> _ExtraBino
         return None
     pearson = residuals @ (trials.pooled(residuals) / np.maximum(trials.pooled(weights), 1e-300))
     pearson -= within.explained_by_effects(residuals) + sums @ within_covariance @ sums
+    ratio = pearson / freedom
+    if not Dispersion(ratio, max(round(freedom), 1), ratio, 1 + exposure / freedom).is_excessive:
+        return None
     correlation = float(np.clip((pearson - freedom) / exposure, 0.0, 1.0))
     variance = 2 * spare @ (1 + (sizes - 1) * correlation) ** 2 / exposure**2
     sensitivity = Sensitivity((covariance @ meat @ covariance)[None], np.array([[variance]]))

@@ -187,9 +187,8 @@ class PackageFile(File):
         catalogue = next(filter(Path.is_file, beside), None) if path.is_file() else None
         if catalogue is None:
             return {}, ()
-        formats = self._read(pyreadstat.read_sas7bcat, catalogue, self.options.encoding)[
-            1
-        ].value_labels
+        _, description = self._read(pyreadstat.read_sas7bcat, catalogue, self.options.encoding)
+        formats = description.value_labels
         formats = {_bare(name): labels for name, labels in formats.items()}
         labels = {c: formats.get(_bare(name), {}) for c, name in about.variable_to_label.items()}
         return labels, (f"Value labels were taken from {catalogue.name}.",)

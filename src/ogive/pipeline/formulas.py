@@ -140,9 +140,8 @@ def _singled_out(
             for code in codes[name].counts:
                 if isinstance(part, Grouping) and columns == [name]:
                     row = Inputs(1, {name: np.array([code])})
-                    if [*part.named, None][
-                        codes_of(part.expression, row, len(part.named))[0]
-                    ] is None:
+                    (band,) = codes_of(part.expression, row, len(part.named))
+                    if [*part.named, None][band] is None:
                         continue  # it only lies beyond the last band
                 if singles_out(part.expression, name, code, real):
                     yield name, code

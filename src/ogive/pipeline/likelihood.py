@@ -311,7 +311,8 @@ def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLik
 
 
 def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
-    """The places whose meaning changes when an interaction loses a column to an empty cell."""
+    """The places that lose their meaning when an interaction loses a column to an empty cell, or
+    a category loses a level to a term that is constant within its levels."""
     terms, basis = problem.outline.terms, estimate.basis
     moved = np.zeros(terms.width, bool)
     for term, at in terms.placed():
@@ -319,6 +320,14 @@ def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
             own = basis.aliases.keys() & set(range(at.start, at.stop))
             for place in own if own and _lacks_a_cell(term, problem) else ():
                 moved |= np.abs(basis.aliases[place]) * basis.sizes > 1e-6
+        elif len(term.factors) == len(term.categories) == 1 and not problem.spec.classical:
+            levels = range(at.start, at.stop)
+            lost = basis.aliases.keys() & set(levels)
+            for place in lost if len(lost) < len(levels) else ():
+                # Another term is constant within the levels, and takes the lost one's coefficient.
+                is_constant = np.abs(basis.aliases[place]) * basis.sizes > 1e-6
+                is_constant[[0, *levels]] = False
+                moved |= is_constant
     return np.intersect1d(np.flatnonzero(moved), basis.kept)
 
 

@@ -24,8 +24,9 @@ def about(fit: Fit, problem: Problem, set_aside: int) -> Iterator[str]:
         )
     if fit.unestimable:
         yield (
-            f"{listed(fit.unestimable, 10)} would compare with a combination of levels that no "
-            "row has, and so have no odds ratios or tests. Merge some levels."
+            f"{listed(fit.unestimable, 10)} would compare with a combination of values that no "
+            "row has, and so have no odds ratios or tests. Merge some levels, or leave out a term "
+            "that is constant within them."
         )
     if fit.aliased:
         cause = "the sets or with " if problem.outline.matched else ""
@@ -64,17 +65,18 @@ def _on_separation(fit: Fit, problem: Problem) -> str:
 
 
 def _on_bias(fit: Fit, problem: Problem) -> Iterator[str]:
-    switch = f"{option('classical', True)} gives that estimate"
+    # Under separation no maximum exists to be had.
+    switch = "" if fit.separated else f"; {option('classical', True)} gives that estimate"
     if fit.bias and fit.bias.remedy == "conditioning":
         yield (
             f"The levels of {fit.bias.column!r} are many and small, so maximum likelihood would "
-            f"exaggerate the other odds ratios; {switch}. Those here compare rows within a level, "
+            f"exaggerate the other odds ratios{switch}. Those here compare rows within a level, "
             f"as {option('matched', fit.bias.column)} does without a coefficient for each."
         )
     elif fit.bias and fit.bias.remedy == "correction":
         yield (
             "With so many coefficients for these rows, maximum likelihood would exaggerate the "
-            f"odds ratios; {switch}. Those here have that bias taken off."
+            f"odds ratios{switch}. Those here have that bias taken off."
         )
     elif fit.bias and fit.bias.remedy == "uncoded rows":
         yield (

@@ -140,7 +140,8 @@ def contrast_tables(results: Results) -> Iterator[TextTable]:
         if results.by is not None:
             title += f", by {results.label_of(results.by)}"
             title += "" if results.positive else f", for the class {row.label}"
-        groups.setdefault(f"{title}, with 95% intervals", []).append(row)
+        has_limits = not (results.inference and results.inference.withheld)
+        groups.setdefault(f"{title}, with 95% intervals" if has_limits else title, []).append(row)
     for title, rows in groups.items():
         for low in range(0, len(rows), 4):
             yield _contrast_table(results, rows[low : low + 4], title)
@@ -152,6 +153,8 @@ def f_note(results: Results) -> str:
         return ""
     second = covariance.freedom_name or f"{covariance.freedom:,.0f} degrees of freedom"
     lacking = "There is none if the errors rest on too few units."
+    if covariance.uses_likelihood and covariance.matrix is not None:
+        lacking = "A likelihood ratio is first scaled to the standard errors."
     return f"The p-values are from F, with {second} in its denominator. {lacking}"
 
 

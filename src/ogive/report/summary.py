@@ -112,7 +112,12 @@ def metrics_table(model: Model, sides: dict[str, Metrics]) -> TextTable:
         values = [getattr(metrics, key) for metrics in sides.values()]
         if any(value is not None for value in values):
             rows.append([name, *("" if v is None else f"{v:.3f}" for v in values)])
-    return TextTable("", ["Metric", *sides], rows)
+    note = ""
+    if optimism := next(iter(sides.values())).auc_optimism:
+        note = (
+            f"New rows would give an AUC about {optimism:.2g} lower. Its interval allows for that."
+        )
+    return TextTable("", ["Metric", *sides], rows, note)
 
 
 def class_tables(metrics: Metrics) -> list[TextTable]:

@@ -198,9 +198,8 @@ class OutcomeModel:
         outputs = self._family.outputs
         if not self.sample.is_survey:
             return shifts, np.zeros(donors.shape)
-        return shifts[..., :outputs], shifts[
-            np.arange(len(rows)), :, outputs + self.sample.labels[rows]
-        ]
+        of_own_class = outputs + self.sample.labels[rows]
+        return shifts[..., :outputs], shifts[np.arange(len(rows)), :, of_own_class]
 
     def _terms_reading(self, name: str) -> tuple[Terms, Ints]:
         """The terms that read a column, and the places of the intercept and their coefficients."""

@@ -119,7 +119,7 @@ def _first_view(views: list[View], found: Predictions, odds: dict[str, Forest]) 
 def _metrics_table(model: Model, sides: dict[str, Metrics]) -> TextTable:
     table = summary.metrics_table(model, sides)
     at_threshold, others = table.rows[:4], table.rows[4:]
-    note = "Lower is better for log-loss and the Brier score."
+    note = f"{table.note} Lower is better for log-loss and the Brier score.".strip()
     if model.matched:
         note += " The hit rate is the share of cases that it ranks at the top of their sets."
     elif model.positive_name:

@@ -110,7 +110,10 @@ def doubts(result: Results | Performance, found: Predictions, metrics: Metrics) 
         yield from _of_the_fit(fit)
     # Rows of new groups lack the effects that the training rows have, and so must differ.
     has_groups = bool(result.model.terms.random)
-    if metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and result.model.features.columns():
+    is_unsure = metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and result.model.features.columns()
+    if is_unsure and metrics.auc_optimism:
+        yield "With so many terms for these rows, it may rank new ones no better than guessing."
+    elif is_unsure:
         yield "On these rows it cannot be shown to rank better than guessing."
     elif fit and metrics.auc and (own := fit.metrics.auc or 0) - metrics.auc > _OVERFITTED:
         sentence = (
