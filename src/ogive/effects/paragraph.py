@@ -144,7 +144,8 @@ def _gaps(problem: Problem, results: Results) -> Iterator[str]:
             codes = joined([*map(spell, number.special)])
             has_indicator = any(gap.special for gap in results.model.terms.gaps_of(number.column))
             how = "fitted by an indicator" if has_indicator else "replaced by the mean"
-            yield f"In {results.label_of(number.column)}, {codes} stood for no value, and was {how}."
+            column = results.label_of(number.column)
+            yield f"In {column}, {codes} stood for no value, and was {how}."
     if problem.spec.missing == "fill":
         yield "Any missing values were filled and given indicators."
     elif problem.spec.missing == "impute" and count > 1:
