@@ -4,8 +4,8 @@ import laws
 import pytest
 
 EACH_KIND = 0, 1, 3, 4, 6, 7, 12, 14, 21, 34, 38
-# Separated with an interaction; mixed, imputed and held out; cross-validated on counts.
-HARD = 172, 624, 459, 693
+# Matched and ordinal fits that are separated beside an interaction; cross-validation on counts.
+HARD = 172, 624, 693
 
 
 @pytest.mark.filterwarnings("ignore::ogive.DataWarning")

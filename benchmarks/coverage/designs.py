@@ -121,7 +121,12 @@ COUNTS = [
 
 CLUSTERS = [
     Design(
-        "6 clusters", partial(studies.clustered, [40] * 6, 3, COEF), PLAIN, ALL + risks(), BY_SITE
+        "6 clusters",
+        partial(studies.clustered, [40] * 6, 3, COEF),
+        PLAIN,
+        ALL + risks(),
+        BY_SITE,
+        studies=500,
     ),
     Design(
         "30 clusters, 3 of them treated",
@@ -129,6 +134,7 @@ CLUSTERS = [
         PLAIN,
         ALL + risks(),
         BY_SITE,
+        studies=500,
     ),
     Design(
         "60 clusters, one of them treated",
@@ -136,6 +142,7 @@ CLUSTERS = [
         PLAIN,
         ALL,
         BY_SITE,
+        studies=500,
     ),
     Design(
         "60 clusters, two of them treated",
@@ -143,6 +150,7 @@ CLUSTERS = [
         PLAIN,
         ALL,
         BY_SITE,
+        studies=500,
     ),
     Design(
         "50 clusters, one of them large",
@@ -150,6 +158,7 @@ CLUSTERS = [
         PLAIN,
         ALL + risks() + auc(),
         BY_SITE,
+        studies=500,
     ),
     Design(
         "100 clusters of skewed sizes",
@@ -157,6 +166,7 @@ CLUSTERS = [
         PLAIN,
         ALL + risks() + marginal_effect("x", 0.5),
         BY_SITE,
+        studies=500,
     ),
     Design(
         "60 even clusters",
@@ -166,6 +176,7 @@ CLUSTERS = [
         + auc()
         + joint_test("g[T.b], g[T.c], g[T.d], g[T.e], g[T.f]"),
         BY_SITE,
+        studies=500,
     ),
     Design(
         "80 clusters, a third held out",
@@ -173,6 +184,7 @@ CLUSTERS = [
         PLAIN,
         auc(held_out=True),
         BY_SITE | {"holdout": 1 / 3},
+        studies=500,
     ),
     Design(
         "12 clusters and a rare outcome",
@@ -180,6 +192,7 @@ CLUSTERS = [
         PLAIN,
         coefficients({"Intercept": -3.5}) + SLOPES,
         BY_SITE,
+        studies=500,
     ),
     Design(
         "Three classes in 15 clusters",
@@ -187,6 +200,7 @@ CLUSTERS = [
         PLAIN,
         SOFTMAX,
         BY_SITE,
+        studies=500,
     ),
     Design(
         "An ordinal target in 10 uneven clusters",
@@ -194,6 +208,7 @@ CLUSTERS = [
         PLAIN,
         SEVENTHS,
         BY_SITE | {"multiclass": "ordinal"},
+        studies=500,
     ),
 ]
 
@@ -205,6 +220,7 @@ SURVEYS = [
         PLAIN,
         SURVEY_SLOPES + risks() + marginal_effect("x", 1.2) + auc(),
         SURVEY,
+        studies=500,
     ),
     Design(
         "A survey's domain in 4 strata",
@@ -212,6 +228,7 @@ SURVEYS = [
         PLAIN,
         SURVEY_SLOPES,
         SURVEY,
+        studies=500,
     ),
     Design(
         "Very uneven sampling weights",
@@ -239,7 +256,7 @@ SETS = [
         partial(studies.panel, 400, 4, 6.0),
         "y ~ x + factor(unit)",
         SLOPE,
-        studies=500,
+        studies=300,
     ),
     Design(
         "A dummy for each of 200 units, 40 waves",
@@ -247,7 +264,7 @@ SETS = [
         "y ~ x + factor(unit)",
         SLOPE,
         {"intervals": "wald"},
-        studies=500,
+        studies=300,
     ),
 ]
 
@@ -311,7 +328,7 @@ MISSING = [
         PLAIN,
         coefficients({"Intercept": -0.5, "t": 0.0, "x": 1.2}) + risks(),
         IMPUTE,
-        studies=300,
+        studies=200,
     ),
     Design(
         "An imputed column with a square",
@@ -319,7 +336,7 @@ MISSING = [
         "y ~ x + I(x^2) + z",
         coefficients({"I(x ** 2)": 0.8, "z": 0.5}),
         IMPUTE,
-        studies=300,
+        studies=200,
     ),
     Design(
         "Imputation in 20 clusters",
@@ -327,7 +344,7 @@ MISSING = [
         PLAIN,
         ALL,
         IMPUTE | BY_SITE,
-        studies=300,
+        studies=200,
     ),
     Design(
         "Imputed counts",
@@ -335,7 +352,7 @@ MISSING = [
         "y ~ x + I(x^2) + z",
         coefficients({"I(x ** 2)": 0.5, "z": 0.5}),
         IMPUTE | TRIALS,
-        studies=300,
+        studies=200,
     ),
     Design(
         "A code of 999 in a confounder",

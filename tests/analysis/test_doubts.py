@@ -108,6 +108,7 @@ def test_matched_sets_as_levels_get_advice(controls):
     sets = np.repeat(np.arange(50), sizes)
     table = pd.DataFrame({"set": sets, "x": rng.normal(size=len(sets))})
     table["y"] = (np.diff(sets, prepend=-1) > 0) * 1
-    assert doubted(ogive.fit("y ~ x + C(set)", table), "matched") == [("set",)]
+    assert doubted(ogive.fit("y ~ x + C(set)", table, classical=True), "matched") == [("set",)]
+    assert doubted(ogive.fit("y ~ x + C(set)", table), "matched") == []  # it is fitted as sets
     table["y"] = rng.permutation(table.y)
     assert ogive.fit("y ~ x + C(set)", table, C=1).doubts == []

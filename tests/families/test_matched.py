@@ -120,10 +120,9 @@ def test_separation_within_sets_is_named():
     table = STUDY.assign(rare=STUDY.y * (STUDY.index < 30), leak=STUDY.y + STUDY.set)
     analysis = ogive.fit("y ~ x + rare", table, matched="set")
     assert analysis.separated == ["rare"]
-    assert [row.low is None for row in analysis.coefficients] == [False, True]
-    assert (
-        ogive.fit("y ~ x + rare", table, matched="set", intervals="profile").coefficients[1].low > 0
-    )
+    profiled = ogive.fit("y ~ x + rare", table, matched="set", intervals="profile")
+    assert analysis.coefficients[1].low == profiled.coefficients[1].low > 0
+    assert "for the separating terms and Wald's for the others" in analysis.methods()
     assert ogive.fit("y ~ x + leak + z", table, matched="set").separated == ["leak"]
 
 

@@ -106,7 +106,8 @@ def test_a_separating_level_is_named_and_the_rest_stand():
     analysis = ogive.fit("pain ~ x + rare", table, order=SCALE, tests=True)
     rest = ogive.fit("pain ~ x", table[table.rare == 0], order=SCALE)
     assert analysis.separated == ["rare"]
-    assert analysis.coefficients[-1].low is None
+    assert analysis.coefficients[-1].p is None
+    assert analysis.coefficients[-1].low > 0
     assert 2 < analysis.coefficients[-1].estimate < 8
     assert analysis.coefficients[3].estimate == pytest.approx(rest.coefficients[3].estimate, 0.02)
     assert analysis.tests[1].chi2 == pytest.approx(
@@ -164,7 +165,7 @@ def test_cross_validation_chooses_a_penalty_though_a_fold_lacks_a_class():
     table = STUDY[
         (STUDY.pain != "mild") | (STUDY.pain.ne("mild").groupby(STUDY.pain).cumcount() == 0)
     ]
-    analysis = ogive.fit("pain ~ x + z + g", table, order=SCALE, C="cv", l1_ratio=1)
+    analysis = ogive.fit("pain ~ x + z + g", table, order=SCALE, C="cv", l1_ratio=1, classical=True)
     fixed = ogive.fit("pain ~ x + z + g", table, order=SCALE, C=analysis.C, l1_ratio=1)
     np.testing.assert_allclose(values(analysis), values(fixed), atol=1e-6)
     assert values(analysis)[3] > 0.2

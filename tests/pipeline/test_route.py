@@ -151,4 +151,5 @@ def test_class_weights_one_against_the_rest():
 def test_a_caution_is_spelled_and_said_once():
     rng = np.random.default_rng(0)
     pairs = {"s": [f"s{k // 2}" for k in range(160)], "y": [0, 1] * 80, "x": rng.random(160)}
-    assert " ".join(str(ogive.fit("y ~ x + s", pairs)).split()).count("give matched='s'") == 1
+    summary = str(ogive.fit("y ~ x + s", pairs, classical=True))
+    assert " ".join(summary.split()).count("give matched='s'") == 1

@@ -327,7 +327,9 @@ def test_counts_are_trials_and_their_spread_is_doubted(read):
     rng = np.random.default_rng(0)
     x = rng.normal(size=60)
     k = rng.binomial(30, 1 / (1 + np.exp(-x - rng.normal(size=60))))
-    page = read(ogive.fit("cbind(k, m) ~ x", {"k": k, "m": 30 - k, "x": x}, label={"x": "Dose"}))
+    table = {"k": k, "m": 30 - k, "x": x}
+    assert "too narrow" not in read(ogive.fit("cbind(k, m) ~ x", table))["summary"]
+    page = read(ogive.fit("cbind(k, m) ~ x", table, label={"x": "Dose"}, classical=True))
     assert "probability that a trial is a success" in page["summary"]
     assert "intervals may be too narrow" in page["summary"]
     assert "Dose Where x is higher" in page["says"]

@@ -64,7 +64,7 @@ def _scales(problem: Problem) -> tuple[float | Floats, list[str]]:
     spec = problem.spec
     # A formula's own C is for its columns as written. One that ogive chooses has no such units.
     is_chosen = isinstance(spec.terms, Formula) and isinstance(spec.method, CrossValidated)
-    if spec.terms == "decided" or is_chosen:
+    if spec.terms == "decided" or (is_chosen and not spec.classical):
         return problem.data.standardisation()[1], [_STANDARDISED]
     return 1.0, []
 
