@@ -158,7 +158,9 @@ def test_analyses(case, tmp_path):
         assert len(names) - (case["penalty"] != "none" and target == "y") == WIDTHS[case["terms"]]
         X = np.column_stack([column(table, name) for name in names])
         deviations = np.sqrt(np.cov(X.T, aweights=weights, ddof=0).diagonal())
-        scales = np.where([target != "y" or "[" in name for name in names], 1.0, deviations)
+        is_standardised = target == "y" or case["penalty"] == "cv"
+        is_number = [is_standardised and not name.startswith("g[") for name in names]
+        scales = np.where(is_number, deviations, 1.0)
         C, ratio = analysis.C or np.inf, options.get("l1_ratio", 0.0)
         assert case["penalty"] == "cv" or options.get("C", np.inf) == C
         p = assert_optimal(X, analysis.model.layers[0], table, weights, C, ratio, scales)

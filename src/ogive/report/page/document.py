@@ -34,8 +34,8 @@ _MOST_REMARKS, _MOST_TYPICAL, _MOST_HEADING_LETTERS = 60, 40, 90
 
 def write_page(result: Results | Performance, path: PathLike) -> None:
     """Write the report. A failure leaves any earlier file as it was."""
-    require_suffix(path, ".html", ".htm")
     require_writable([path], result.files)
+    require_suffix(path, ".html", ".htm")
     progress.report("writing the report")
     with threads():
         page = _render(_content(result))
