@@ -61,6 +61,8 @@ class Layout:
 
     def coefficients(self, x: Floats) -> Floats:
         """The rectangle that some parameters make."""
+        if self._is_whole:  # a sparse product would be most of a small fit's step
+            return np.array(x, np.float64).reshape(self.shape)
         return np.asarray(x @ self._spread).reshape(self.shape)
 
     def parameters(self, coef: Floats) -> Floats:
