@@ -135,8 +135,17 @@ def within_levels(
 
 
 def is_beyond_remedy(levels: SmallLevels, estimate: Estimate) -> bool:
-    """Whether the levels are too small for any estimate but the conditional one to cover."""
-    return levels.size < _TINY and not estimate.is_firth
+    """Whether only the conditional estimate would cover. A logit's bias can be taken off unless the
+    levels are tiny, and other families' cannot."""
+    if estimate.is_firth:
+        return False
+    if levels.size < _TINY:
+        return True
+    if estimate.likelihood.is_logit:
+        return False
+    slopes = estimate.values_at(np.setdiff1d(estimate.basis.places[1:], levels.places))
+    z = estimate.values[slopes] / Covariance().errors(estimate.to_values[slopes], estimate)
+    return bool(np.abs(z).max(initial=0.0) / levels.size > _HARMFUL)
 
 
 def corrected(

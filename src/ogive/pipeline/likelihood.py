@@ -45,7 +45,6 @@ from ogive.tables import listed
 from ogive.terms import RandomEffects, Term
 
 _FIRTH = "Firth's penalised likelihood."
-_CORRECTED = "Maximum likelihood, corrected for bias."
 _PRIOR = "A weak normal prior where the classes are separated."
 
 
@@ -66,18 +65,8 @@ class _Found:
 def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     """Maximum likelihood, or a finite estimate where that does not exist."""
     found = (_pooled if problem.imputations else _found)(problem, method)
-    first, rows = found.estimates[0], found.estimates[0].likelihood.data.pilot
-    how = _FIRTH if first.is_firth else rows.family.method(rows)
-    if found.separated and not first.is_firth:
-        how = f"{how} {_PRIOR}" if rows.family.is_tied else _PRIOR
-    if found.bias and found.bias.remedy == "conditioning":
-        how = f"Conditional likelihood within the levels of {found.bias.column!r}."
-        how += f" {_PRIOR}" if found.separated else ""
-    elif found.bias and found.bias.remedy == "correction":
-        how = f"{_CORRECTED} {_PRIOR}" if found.separated else _CORRECTED
-    elif found.bias and found.bias.remedy == "uncoded rows":
-        how = "Maximum likelihood, with slopes from the rows without codes."
-    fit = Fit(_model(problem, found), how)
+    first = found.estimates[0]
+    fit = Fit(_model(problem, found), _how_estimated(found))
     if problem.is_replicate:
         return fit
     if problem.unbounded is not None:
@@ -91,6 +80,26 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
         if can_test_sharing(inference):
             fit = replace(fit, proportional_odds=list(sharing_tests(inference, problem)))
     return replace(fit, remarks=[*saying.about(fit, problem, found.set_aside), *fit.remarks])
+
+
+def _how_estimated(found: _Found) -> str:
+    """The summary's sentence or two on the estimator."""
+    estimate = found.estimates[0]
+    if estimate.is_firth:
+        return _FIRTH
+    rows = estimate.likelihood.data.pilot
+    match found.bias:
+        case Bias("conditioning", column):
+            how = f"Conditional likelihood within the levels of {column!r}."
+        case Bias("correction"):
+            how = "Maximum likelihood, corrected for bias."
+        case Bias("uncoded rows"):
+            how = "Maximum likelihood, with slopes from the rows without codes."
+        case _ if found.separated and not rows.family.is_tied:
+            return _PRIOR
+        case _:
+            how = rows.family.method(rows)
+    return f"{how} {_PRIOR}" if found.separated else how
 
 
 def inference_of(problem: Problem, method: MaximumLikelihood) -> tuple[Model, Inference]:
