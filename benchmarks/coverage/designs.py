@@ -3,7 +3,17 @@
 from functools import partial
 
 import studies
-from targets import Design, auc, coefficients, curve, joint_test, marginal_effect, prediction, risks
+from targets import (
+    Design,
+    auc,
+    bands,
+    coefficients,
+    curve,
+    joint_test,
+    marginal_effect,
+    prediction,
+    risks,
+)
 
 PLAIN, COEF = "y ~ t + x", (-0.5, 0.5, 0.5)
 SLOPES = coefficients({"t": 0.5, "x": 0.5})
@@ -67,6 +77,14 @@ INDEPENDENT = [
         partial(studies.curved, 400),
         "y ~ bs(x, df=4) + z",
         curve("x", 1.5, 0, 0.8 * 1.5**2) + coefficients({"z": 0.5}),
+    ),
+    Design(
+        "A search with a faint curve",
+        partial(studies.two_curves, 2000),
+        "y",
+        bands("x", studies.hump) + bands("z", studies.faint_curve),
+        {"auto": True},
+        studies=500,
     ),
     Design("Three classes, 150 rows", partial(studies.classes, 150), PLAIN, SOFTMAX),
     Design(

@@ -65,6 +65,19 @@ def curved(rows, rng):
     return pd.DataFrame({"x": x, "z": z, "y": events(rng, -1 + 0.8 * x**2 + 0.5 * z)})
 
 
+def hump(x):
+    return np.cos(1.5 * x)
+
+
+def faint_curve(z):
+    return -0.3 * z + 0.12 * z**2
+
+
+def two_curves(rows, rng):
+    x, z = rng.uniform(-2, 2, (2, rows))
+    return pd.DataFrame({"x": x, "z": z, "y": events(rng, hump(x) + faint_curve(z))})
+
+
 def classes(rows, rng, groups=None):
     """Three classes, whose log-odds against the first are 0.5 x and -1 + t - 0.5 x."""
     x, t = rng.normal(size=rows), rng.integers(0, 2, rows)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 import ogive
+from ogive.model.effects import effect
 
 
 @dataclass(frozen=True)
@@ -155,3 +156,19 @@ def curve(column, at, reference, log_ratio):
         return row[["conditional_odds_ratio_low", "conditional_odds_ratio_high"]]
 
     return [Target("curve", f"{column} at {at}", interval, lambda *_: np.exp(log_ratio))]
+
+
+def bands(column, function):
+    """The term search's band about a column's effect, which is uniform from -2 to 2."""
+    mean = function(np.linspace(-2, 2, 10_001)).mean()
+
+    def target(at):
+        def interval(analysis, design):
+            curve = effect(analysis.model, column, analysis.findings)
+            points = curve.scales[0].points
+            middle, half = (np.interp(at, points, y[:, 0]) for y in (curve.values, curve.reaches))
+            return middle - half, middle + half
+
+        return Target("bands", f"{column} at {at}", interval, lambda *_: function(at) - mean)
+
+    return [target(at) for at in (-1.7, -0.6, 0.3, 1.2)]

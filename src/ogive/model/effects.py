@@ -49,7 +49,7 @@ class Finding:
 
     `importance` is the standard deviation of its contribution over the training rows, in log-odds.
     `gain` is the log evidence that the model would lose without it. A column's `errors` are the
-    standard errors at its `knots` or levels, for each score.
+    root mean squared errors at its `knots` or levels, for each score.
     """
 
     name: str

@@ -13,6 +13,7 @@ from ogive.kernels.threads import each
 from ogive.model import Density, Finding
 from ogive.optimize import DEFAULT_TOL
 from ogive.search.axes import ALL, CONSTANT, Chosen, ColumnAxes, learn_column
+from ogive.search.bands import Bands
 from ogive.search.candidates import Candidates
 from ogive.search.dependence import dispersion
 from ogive.search.design import scores
@@ -137,12 +138,15 @@ def _findings(search: Search, columns: Typed) -> list[Finding]:
         if smooth.grid != (CONSTANT,):
             groups.setdefault(smooth.columns, []).append(smooth)
     posterior = search.current()
-    findings = [_finding(smooths, search.sample, posterior, columns) for smooths in groups.values()]
+    bands = Bands(search.rows, search.smooths)
+    findings = [
+        _finding(smooths, search.sample, posterior, bands, columns) for smooths in groups.values()
+    ]
     return sorted(findings, key=lambda finding: -finding.importance)
 
 
 def _finding(
-    smooths: Sequence[Smooth], rows: Rows, posterior: Posterior, columns: Typed
+    smooths: Sequence[Smooth], rows: Rows, posterior: Posterior, bands: Bands, columns: Typed
 ) -> Finding:
     """What the smooths of one column or pair amount to."""
     values, shares = scores(rows, smooths), rows.weights / rows.weights.sum()
@@ -162,6 +166,7 @@ def _finding(
     if len(grid) == 2:
         return Finding(name, names, "pair", importance, gain, density)
     errors = posterior.errors([smooth for smooth in smooths if smooth.grid == grid], grid[0].mass)
+    errors = bands.errors(grid[0], errors, max(smooth.design_effect for smooth in smooths))
     straight = "line" if isinstance(cells[0], Numbers) else "levels"
     kind = "curve" if added else straight
     return Finding(name, names, kind, importance, gain, density, grid[0].knots, errors)  # type: ignore[arg-type]
