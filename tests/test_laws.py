@@ -4,8 +4,9 @@ import laws
 import pytest
 
 EACH_KIND = 0, 1, 3, 4, 6, 7, 12, 14, 21, 34, 38
-# Matched and ordinal fits that are separated beside an interaction; cross-validation on counts.
-HARD = 172, 624, 693
+# Matched and ordinal fits that are separated beside an interaction; cross-validation on counts;
+# overdispersed counts with weights.
+HARD = 172, 624, 693, 426
 
 
 @pytest.mark.filterwarnings("ignore::ogive.DataWarning")

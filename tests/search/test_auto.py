@@ -249,7 +249,7 @@ def test_bands_cover_the_true_curve():
         x = found.scales[0].points
         errors = found.values[:, 0] - (x**2 - np.mean(X[:, 0] ** 2))
         covered.append((abs(errors) < found.reaches[:, 0])[abs(x) < 2].mean())
-        assert found.reaches[abs(x) < 1].max() < 0.7
+        assert found.reaches[abs(x) < 1].max() < 0.5
         assert found.density.shares.sum() == pytest.approx(1)
     assert np.mean(covered) > 0.9
 

@@ -151,7 +151,7 @@ class Leverage:
         mean = (along * self._odds * copies) @ along.mT + self.light_weight * light
         sizes, turn = np.linalg.eigh(mean)
         along = turn.mT @ along / np.sqrt(sizes.clip(_NEGLIGIBLE))[..., None]
-        is_few = len(self.copies) <= _FEW_UNITS
+        is_few = np.ceil(self.copies - _NEGLIGIBLE).sum() <= _FEW_UNITS
         variance = self._exact_variance(along) if is_few else self._variance_bound(along)
         variance += self._variance_from_strata(along)
         with np.errstate(divide="ignore"):

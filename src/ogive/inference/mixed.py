@@ -305,7 +305,7 @@ def _extra_binomial(fit: _Fit, trials: Trials, covariance: Floats) -> _ExtraBino
         return None
     pearson = residuals @ (trials.pooled(residuals) / np.maximum(trials.pooled(weights), 1e-300))
     pearson -= within.explained_by_effects(residuals) + sums @ within_covariance @ sums
-    ratio = pearson / freedom
+    ratio = float(pearson) / freedom
     if not Dispersion(ratio, max(round(freedom), 1), ratio, 1 + exposure / freedom).is_excessive:
         return None
     correlation = float(np.clip((pearson - freedom) / exposure, 0.0, 1.0))

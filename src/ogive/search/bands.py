@@ -15,7 +15,8 @@ from ogive.search.design import scores
 from ogive.search.rows import Rows
 from ogive.search.smooths import Smooth
 
-_SEGMENTS = 8  # of the free refit of a number
+_DEGREE = 5  # of the polynomial in its ranks that refits a number
+_NEIGHBOURHOOD = 0.12  # the share of the rows over which a number's squared bias is smoothed
 _FLAT_PRIOR = 0.1  # a precision, which only keeps a level without events finite
 
 
@@ -31,24 +32,25 @@ class Bands:
         """sqrt(error² + bias²), of shape (nodes, scores). The error is the larger of two fits'."""
         gradient = self._rows.node_sums((axis,), self._gradients)
         refit = self._of_levels if axis.knots is None else self._of_number
-        steps, variances = refit(axis, gradient)
+        squared_biases, variances = refit(axis, gradient)
         variances *= self._rows.freedom * design_effect
-        biases = steps - axis.mass @ steps
-        return np.asarray(np.sqrt(np.maximum(variances, posterior_errors**2) + biases**2))
+        return np.asarray(np.sqrt(np.maximum(variances, posterior_errors**2) + squared_biases))
 
     def _of_levels(self, axis: Axis, gradient: Floats) -> tuple[Floats, Floats]:
-        """Each level's step, and the variance of its difference from their mean."""
+        """Each level's squared step and its variance, both against the levels' mean."""
         variances = 1 / (self._rows.node_sums((axis,), self._curvatures) + _FLAT_PRIOR)
+        steps = -gradient * variances
         centred = variances * (1 - 2 * axis.mass[:, None]) + axis.mass**2 @ variances
-        return -gradient * variances, centred.clip(0)
+        return (steps - axis.mass @ steps) ** 2, centred.clip(0)
 
     def _of_number(self, axis: Axis, gradient: Floats) -> tuple[Floats, Floats]:
-        """The same at each node, for a broken line."""
-        nodes = np.arange(axis.size)
-        corners = np.unique(np.linspace(0, axis.size - 1, _SEGMENTS + 1).round())
-        basis = np.column_stack([np.interp(nodes, corners, unit) for unit in np.eye(len(corners))])
+        """The same at each node. The squares are smoothed, or the band would pinch at each zero."""
+        ranks = axis.mass.cumsum() - axis.mass / 2
+        basis = np.polynomial.legendre.legvander(2 * ranks - 1, min(_DEGREE, axis.size - 1))
         grams = basis.T @ self._rows.node_grams((axis,), self._curvatures) @ basis
-        covariances = np.linalg.inv(grams + _FLAT_PRIOR * np.eye(len(corners)))
-        steps = -basis @ np.matvec(covariances, gradient.T @ basis).T
+        covariances = np.linalg.inv(grams + _FLAT_PRIOR * np.eye(basis.shape[1]))
         centred = basis - axis.mass @ basis
-        return steps, np.vecdot(centred @ covariances, centred).T
+        steps = -centred @ np.matvec(covariances, gradient.T @ basis).T
+        kernel = np.exp(-(((ranks[:, None] - ranks) / _NEIGHBOURHOOD) ** 2) / 2) * axis.mass
+        smoothed = kernel @ steps**2 / kernel.sum(axis=1, keepdims=True).clip(1e-300)
+        return smoothed, np.vecdot(centred @ covariances, centred).T
