@@ -239,7 +239,7 @@ def _uncoded(indicators: Ints, block: Block) -> Block:
 
 
 def _differs(whole: Estimate, shared: Ints, uncoded: Estimate, term: Ints) -> bool:
-    """Whether a term's values differ harmfully, and at 5%, between two nested sets of rows."""
+    """Whether a term's values differ harmfully, and at 10%, between two nested sets of rows."""
     shift = whole.values[shared[term]] - uncoded.values[term]
     narrow = whole.to_values[shared[term]] @ whole.whitening
     wide = uncoded.to_values[term] @ uncoded.whitening
@@ -247,4 +247,4 @@ def _differs(whole: Estimate, shared: Ints, uncoded: Estimate, term: Ints) -> bo
     moved = np.mean(np.linalg.solve(root, shift) ** 2)
     by_chance = max((np.linalg.solve(root, wide) ** 2).sum() / len(term) - 1, 1e-9)
     p = special.chdtrc(len(term), len(term) * moved / by_chance)
-    return bool(moved > _HARMFUL**2 and p < 0.05)
+    return bool(moved > _HARMFUL**2 and p < 0.1)
