@@ -5,11 +5,12 @@ import pytest
 
 EACH_KIND = 0, 1, 3, 4, 6, 7, 12, 14, 21, 34, 38
 # Matched and ordinal fits that are separated beside an interaction; cross-validation on counts;
-# overdispersed counts with weights.
-HARD = 172, 624, 693, 426
+# overdispersed counts with weights; a random slope beside a separating level; rows of no weight,
+# left out for their codes or by a scorecard's bootstrap.
+HARD = 172, 624, 693, 426, 1585, 1632, 1980
 
 
-@pytest.mark.filterwarnings("ignore::ogive.DataWarning")
+@pytest.mark.filterwarnings("ignore::ogive.DataWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("seed", [*EACH_KIND, *HARD])
 def test_no_law_is_broken(seed, tmp_path):
     assert laws.check(seed, tmp_path) == "held"

@@ -199,3 +199,16 @@ def test_refusals_name_their_cause(formula, options, cause):
 def test_a_dot_leaves_out_the_groups():
     analysis = ogive.fit("y ~ . + (1 | site)", pd.DataFrame(STUDY[["y", "x", "g", "site"]]))
     assert_same_fit(analysis, ogive.fit(SCALAR, STUDY))
+
+
+def test_the_share_of_a_random_slope_counts_a_weighted_row_as_often_as_its_weight():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"site": np.arange(240) // 4, "dose": rng.integers(0, 2, 240)})
+    intercepts, slopes = rng.standard_normal((2, 60))[:, table.site]
+    table["y"] = 1 * (intercepts + slopes * table.dose + rng.logistic(size=240) > 0)
+    table["w"] = 1 + table.dose
+    formula = "y ~ dose + (1 + dose | site)"
+    weighted = ogive.fit(formula, table, weights="w")
+    written_out = ogive.fit(formula, table.loc[table.index.repeat(table.w)])
+    assert weighted.random[0].share == pytest.approx(written_out.random[0].share, abs=1e-5)
+    assert weighted.aic == pytest.approx(written_out.aic, abs=1e-6)

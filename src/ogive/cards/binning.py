@@ -68,7 +68,10 @@ class Binning:
     def places(self, inputs: Inputs) -> Ints:
         """Each training row's bin."""
         if self.groups:
-            return np.array(self.groups)[inputs.codes[self.column]]
+            # A level that only rows without weight have, as in a bootstrap, is in the last bin.
+            return np.append(self.groups, self.size - 1).take(
+                inputs.codes[self.column], mode="clip"
+            )
         return number_bins(inputs.cells(self.column), self.cuts, self.codes)
 
     def joined(self, into: Ints) -> "Binning":

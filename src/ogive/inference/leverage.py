@@ -264,7 +264,7 @@ def _candidates(
     chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
     ranks = np.minimum(np.bincount(units.codes)[chosen] * len(coef), rows.size)
     chosen = np.sort(chosen[ranks.cumsum() * rows.size <= _MOST_CELLS])
-    curvatures /= units.copies[units.codes, None, None]
+    curvatures *= units.share_of_a_copy[units.codes, None, None]
     whitened = partial(_whitened_rows, design, curvatures, rows, whitening)
     candidates = [
         _Unit(code, units.copies[code], weighted_traces[code] / traces[code], shares, axes)

@@ -55,7 +55,12 @@ class SamplingUnits:
 
     def totals(self, values: Floats) -> Floats:
         """The sum of the rows' values in one copy of each unit."""
-        return np.asarray(np.bincount(self.codes, values, len(self)) / self.copies)
+        return np.asarray(np.bincount(self.codes, values, len(self)) * self.share_of_a_copy)
+
+    @property
+    def share_of_a_copy(self) -> Floats:
+        """One over each unit's copies, or 0 for a unit that a fit leaves out by a weight of 0."""
+        return np.divide(1.0, self.copies, out=np.zeros(len(self)), where=self.copies > 0)
 
     @property
     def stratum_sizes(self) -> Ints:

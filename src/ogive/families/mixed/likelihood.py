@@ -35,12 +35,17 @@ _RUNAWAY_OF_SEVERAL = 20.0
 
 
 class Grouping:
-    """One random term, in the rows' sorted `order`. Its `columns` are whitened."""
+    """One random term, in the rows' sorted `order`. Its `columns` are whitened.
 
-    def __init__(self, groups: Groups, order: Ints) -> None:
+    `weights` are those of the sorted rows, so that a row of counts stands for all its trials.
+    """
+
+    def __init__(self, groups: Groups, order: Ints, weights: Floats) -> None:
         self.name, self.codes = groups.name, renumbered(groups.codes).take(order)
         self.count, self.width = int(self.codes.max()) + 1, groups.columns.shape[1]
-        upper = np.linalg.qr(groups.columns, mode="r") / np.sqrt(len(order))
+        self.given_columns = groups.columns[order]
+        shares = weights / weights.sum()
+        upper = np.linalg.qr(self.given_columns * np.sqrt(shares)[:, None], mode="r")
         lengths = np.linalg.norm(upper, axis=0)
         if len(upper) < self.width or (np.abs(upper.diagonal()) <= 1e-10 * lengths).any():
             raise InputError(
@@ -48,7 +53,6 @@ class Grouping:
                 "zero. Leave one out."
             )
         self.whitening = linalg.solve_triangular(upper, np.diag(np.sign(upper.diagonal())))
-        self.given_columns = groups.columns[order]
         self.columns = self.given_columns @ self.whitening
         self.lower = np.tril_indices(self.width)
         self.label = groups.label
@@ -81,8 +85,8 @@ class Joint(Objective):
         counts = [np.count_nonzero(np.bincount(own.codes)) for own in groups]
         self._by_size = np.argsort(np.negative(counts), kind="stable")
         self._order = np.argsort(groups[self._by_size[0]].codes, kind="stable")
-        self.groupings = [Grouping(groups[k], self._order) for k in self._by_size]
         events, weights = block.targets.labels[self._order], block.row_weights[self._order]
+        self.groupings = [Grouping(groups[k], self._order, weights) for k in self._by_size]
         _require_estimable(self.groupings, events, weights)
         pattern = Pattern([g.codes for g in self.groupings], [g.width for g in self.groupings])
         self.integrals = Integrals(pattern, events, weights)
@@ -100,7 +104,7 @@ class Joint(Objective):
         self.entries: Floats = self._is_diagonal * 1.0
         self.first = 0
         self._last: Point | None = None
-        self._hessian: tuple[Floats, Floats] | None = None
+        self._hessian: tuple[Floats, Floats, Floats] | None = None
 
     def _best_integration(self) -> Integration:
         if sum(grouping.width for grouping in self.groupings) == 1:
@@ -191,9 +195,10 @@ class Joint(Objective):
     def hessian(self, x: Floats) -> Floats:
         """By differences of the gradient, along directions of about one standard error."""
         if self._hessian is not None:
-            moved = x - self._hessian[0]
-            if moved @ self._hessian[1] @ moved < _NUDGE**2:
-                return self._hessian[1]
+            # Away from the minimum the Hessian may be indefinite, so it cannot measure the move.
+            at, upper, hessian = self._hessian
+            if np.linalg.norm(upper @ (x - at)) < _NUDGE:
+                return hessian
         upper, gradient = Cholesky(self.rough_hessian(x)).upper, self.evaluate(x).gradient
         directions = linalg.solve_triangular(upper, np.eye(len(x)))
         changes = []
@@ -201,8 +206,9 @@ class Joint(Objective):
             progress.report("standard error %d of %d", done, len(x))
             changes.append(self.evaluate(x + _NUDGE * direction).gradient - gradient)
         whitened = np.array(changes) @ directions / _NUDGE
-        self._hessian = x, upper.T @ (whitened + whitened.T) @ upper / 2
-        return self._hessian[1]
+        hessian = np.asarray(upper.T @ (whitened + whitened.T) @ upper / 2)
+        self._hessian = x, upper, hessian
+        return hessian
 
     def least(self, coef: Floats, fit_intercept: bool) -> Floats:
         """The coefficients of the minimum, from those of a model without random effects."""

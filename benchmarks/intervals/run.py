@@ -1,6 +1,6 @@
 """How often 95% intervals hold the truth, at the defaults and under `classical=True`.
 
-    python benchmarks/coverage/run.py [--studies N] [--only PART_OF_A_NAME] [--verbose]
+    python benchmarks/intervals/run.py [--studies N] [--only PART_OF_A_NAME] [--verbose]
 
 It prints a row of a Markdown table for each design, with the coverage of its worst interval. The
 exit status is 1 if that is under 92% at the defaults.
