@@ -44,8 +44,8 @@ class Grouping:
         self.name, self.codes = groups.name, renumbered(groups.codes).take(order)
         self.count, self.width = int(self.codes.max()) + 1, groups.columns.shape[1]
         self.given_columns = groups.columns[order]
-        shares = weights / weights.sum()
-        upper = np.linalg.qr(self.given_columns * np.sqrt(shares)[:, None], mode="r")
+        weighted: Floats = self.given_columns * np.sqrt(weights / weights.sum())[:, None]
+        upper = np.asarray(np.linalg.qr(weighted, mode="r"))
         lengths = np.linalg.norm(upper, axis=0)
         if len(upper) < self.width or (np.abs(upper.diagonal()) <= 1e-10 * lengths).any():
             raise InputError(
