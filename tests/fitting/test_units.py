@@ -12,6 +12,7 @@ from ogive import AutoLogisticRegression, LogisticRegressionCV
 from ogive.analysis.resampling import folds
 from ogive.fitting.repeats import find_units
 from ogive.search import find
+from ogive.search.bands import Bands
 
 NAMES, SLOPES = list("abcdef"), np.linspace(1, -1, 6)
 CLASSES = pytest.mark.parametrize("classes", [2, 3])
@@ -169,7 +170,10 @@ class TestSearch:
         assert sum(len(terms(seed, 0.0)) for seed in range(8)) <= 2
         assert "curve(c)" in terms(0, 1.5 if fixed == 6 else 0.6)
 
-    def test_groups_widen_a_band_as_they_do_a_sandwich(self):
+    def test_groups_widen_a_band_as_they_do_a_sandwich(self, monkeypatch):
+        # A band also holds an estimate of its bias, which groups leave as it is.
+        refit = Bands._of_number
+        monkeypatch.setattr(Bands, "_of_number", lambda *given: (0.0, refit(*given)[1]))
         table = visits(0, fixed=3)
         X, y = table[NAMES], table.y
         logit = sm.Logit(y, sm.add_constant(X))
