@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -129,7 +130,10 @@ def _write_excel(frames: Frames, file: BinaryIO) -> None:
                     for column, cell in enumerate(cells):
                         write_cell(sheet, row, column, cell)
         except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
+            cause = error.args[0]
+            # Its frames hold the open zip file, which must be closed before the buffer under it.
+            traceback.clear_frames(cause.__traceback__)
+            raise cause from None
     file.write(archive.getvalue())
 
 
