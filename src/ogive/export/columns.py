@@ -33,9 +33,9 @@ def reason_columns(model: Model, sign: int, rank: int, keep: Sequence[str]) -> l
 
 def link_of(model: Model) -> str:
     """How an export gets from the model's scores to its probabilities."""
-    if model.family.link is None:
+    if model.family.export_form is None:
         raise InputError(f"A model of this kind, {model.family.title}, cannot be exported.")
-    return model.family.link
+    return model.family.export_form
 
 
 def gap_factors(model: Model) -> Floats:

@@ -3,6 +3,7 @@
 from ogive.families.base import Family
 from ogive.families.binary import Binary
 from ogive.families.layout import Group, Layout
+from ogive.families.links import LINKS, LOGIT, Link, Scale
 from ogive.families.logit import Logit, PairRows, as_logit
 from ogive.families.ordinal import Ordinal
 from ogive.families.rest import OneVsRest

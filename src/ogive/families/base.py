@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design import Design
 from ogive.families.layout import Group, Layout
+from ogive.families.links import LOGIT, Link
 from ogive.families.ties import Ties
 from ogive.families.variation import Variation
 from ogive.kernels.sweeps import Targets
 
 NEVER = -100.0  # the score of a class without weight
-Link = Literal["sigmoid", "softmax", "normalised sigmoids", "cumulative"]
+ExportForm = Literal["sigmoid", "softmax", "normalised sigmoids", "cumulative"]
 
 
 class BlockLike(Protocol):
@@ -50,11 +51,12 @@ class Family(ABC):
     """
 
     n_classes: int
+    link: Link = field(default=LOGIT, kw_only=True)
     #: The value of `multiclass` that asks for it, and what a summary calls it.
     name: ClassVar[str]
     title: ClassVar[str]
     #: How an exported model gets from scores to probabilities; None if it cannot.
-    link: ClassVar[Link | None] = None
+    export_form: ClassVar[ExportForm | None] = None
     #: Whether the classes' order matters, and whether a column adds the same to every score.
     is_ordered: ClassVar[bool] = False
     shares_slopes: ClassVar[bool] = False

@@ -20,7 +20,7 @@ class Binary(Logit):
 
     n_classes: int = 2
     positive: int = 1
-    name, title, link, is_redundant = "softmax", "two classes", "sigmoid", False
+    name, title, export_form, is_redundant = "softmax", "two classes", "sigmoid", False
 
     @property
     def outputs(self) -> int:

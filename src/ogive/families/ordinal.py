@@ -137,7 +137,7 @@ class Ordinal(Cumulative):
     A fit therefore needs only one product with the design, however many classes there are.
     """
 
-    name, title, link = "ordinal", "proportional odds", "cumulative"
+    name, title, export_form = "ordinal", "proportional odds", "cumulative"
     is_ordered = shares_slopes = True
 
     @property

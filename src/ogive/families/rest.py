@@ -16,7 +16,7 @@ _NO_LIKELIHOOD = "Separate models for each class have no joint likelihood."
 class OneVsRest(Family):
     """The parts are fitted apart, and their probabilities are scaled to sum to 1."""
 
-    name, title, link = "ovr", "one against the rest", "normalised sigmoids"
+    name, title, export_form = "ovr", "one against the rest", "normalised sigmoids"
 
     @property
     def outputs(self) -> int:

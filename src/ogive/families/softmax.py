@@ -18,7 +18,7 @@ from ogive.kernels.vectors import by_rows
 class Softmax(Logit):
     """The multinomial logit. Its parameters measure each class against the first."""
 
-    name, title, link, is_redundant = "softmax", "softmax", "softmax", True
+    name, title, export_form, is_redundant = "softmax", "softmax", "softmax", True
 
     @property
     def outputs(self) -> int:
