@@ -1,4 +1,4 @@
-"""Names for the array types that every layer passes around, and one constant."""
+"""Names for the array types that every layer passes around."""
 
 from typing import Any
 
@@ -9,6 +9,3 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Array = NDArray[Any]
-
-#: How many standard errors a 95% interval reaches to each side.
-NORMAL_975 = 1.959963984540054

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import NORMAL_975, Array, Floats, Ints, Mask
+from ogive.arrays import Array, Floats, Ints, Mask
+from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.kernels.threads import each
 from ogive.kernels.vectors import in_pieces
 from ogive.model import Outline
@@ -68,6 +69,8 @@ class Metrics:
     lift: list[Tenth] | None = None
     #: On training rows, how much lower new rows' AUC would be, if `auc_ci` allows for that.
     auc_optimism: float | None = None
+    #: The level of `auc_ci`.
+    confidence: float = DEFAULT_CONFIDENCE
 
 
 class Totals(NamedTuple):
@@ -84,9 +87,15 @@ class Totals(NamedTuple):
     ranks: tuple[tuple[Floats, ...], ...]
 
 
-def measure(model: Outline, scores: Floats, labels: Ints, weights: Floats | None = None) -> Metrics:
+def measure(
+    model: Outline,
+    scores: Floats,
+    labels: Ints,
+    weights: Floats | None = None,
+    confidence: float = DEFAULT_CONFIDENCE,
+) -> Metrics:
     """Compare a model's scores with the true classes' indices."""
-    return metrics_of(model, totals(model, scores, labels, weights))
+    return metrics_of(model, totals(model, scores, labels, weights), confidence)
 
 
 def totals(
@@ -116,7 +125,7 @@ def ranking_scores(model: Outline, scores: Floats) -> Floats:
     return model.log_probabilities(scores) if model.family.event is None else scores
 
 
-def metrics_of(model: Outline, sums: Totals) -> Metrics:
+def metrics_of(model: Outline, sums: Totals, confidence: float) -> Metrics:
     """The metrics that follow from the sums."""
     confusion, total = sums.confusion, float(sums.confusion.sum())
     hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
@@ -137,11 +146,22 @@ def metrics_of(model: Outline, sums: Totals) -> Metrics:
         auc_se = None  # weights that are not counts do not say how many observations there were
     auc_ci = None
     if auc is not None and auc_se is not None:
-        auc_ci = max(auc - NORMAL_975 * auc_se, 0.0), min(auc + NORMAL_975 * auc_se, 1.0)
+        half_width = float(critical_value(confidence)) * auc_se
+        auc_ci = max(auc - half_width, 0.0), min(auc + half_width, 1.0)
     per_class = list(map(ClassMetrics, model.class_names, *rates.tolist(), actual.tolist()))
     overall = float(hits.sum() / total), precision, recall, f1
     losses = float(sums.log_loss / total), float(sums.brier / total)
-    found = Metrics(sums.n, *overall, confusion.tolist(), per_class, *losses, auc, auc_se, auc_ci)
+    found = Metrics(
+        sums.n,
+        *overall,
+        confusion.tolist(),
+        per_class,
+        *losses,
+        auc,
+        auc_se,
+        auc_ci,
+        confidence=confidence,
+    )
     if model.family.event is None or auc is None:
         return found
     cases, controls = (np.append(0.0, side[::-1].cumsum()) for side in sums.ranks[0])

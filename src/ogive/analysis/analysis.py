@@ -154,7 +154,7 @@ class Analysis(PaperResults):
 
     @threads()
     def predict_intervals(self, data: Any, **reading: Any) -> "DataFrame":
-        """Each row's `p_CLASS` for each class, with its 95% limits `low_CLASS` and `high_CLASS`.
+        """Each row's `p_CLASS` for each class, with its limits `low_CLASS` and `high_CLASS`.
 
         The rows of a pandas or Dask frame keep their index.
         """
@@ -170,11 +170,11 @@ class Analysis(PaperResults):
 
     @threads()
     def calibration(self, data: Any, **reading: Any) -> "DataFrame":
-        """The calibration slope and intercept on new rows, ideally 1 and 0, with 95% intervals."""
+        """The calibration slope and intercept on new rows, ideally 1 and 0, with intervals."""
         if self.positive is None:
             raise InputError("A calibration slope needs two classes.")
         classical = self.problem.spec.classical
-        return frame(*calibration_table(self.model, data, reading, classical))
+        return frame(*calibration_table(self.model, data, reading, classical, self.confidence))
 
     @threads()
     def optimism(self, replicates: int = 200, seed: int = 0) -> "DataFrame":

@@ -39,7 +39,9 @@ def with_independent_rows(metrics: Metrics) -> Metrics:
 
 
 def _with_error(metrics: Metrics, error: float, freedom: float) -> Metrics:
-    limits = metrics.auc and discrimination.auc_limits(metrics.auc, error, freedom)
+    limits = metrics.auc and discrimination.auc_limits(
+        metrics.auc, error, freedom, metrics.confidence
+    )
     return replace(metrics, auc_se=error if limits else None, auc_ci=limits or None)
 
 

@@ -28,7 +28,7 @@ class _Outcomes(NamedTuple):
 
 
 def calibration_table(
-    model: Model, data: Any, reading: dict[str, Any], classical: bool
+    model: Model, data: Any, reading: dict[str, Any], classical: bool, confidence: float
 ) -> tuple[Floats, list[str], tuple[str, ...]]:
     """The slope's and the intercept's estimate and limits, with the names of columns and rows."""
     also = [model.target, model.weights, model.cluster]
@@ -49,7 +49,7 @@ def calibration_table(
             return Covariance()
         return sandwich(estimate, "HC0", each, classical)
 
-    measured = calibration(scores, events, weights, covariance_of)
+    measured = calibration(scores, events, weights, covariance_of, confidence)
     table = np.array([part or [np.nan] * 3 for part in measured])
     if clusters is not None and (len(pieces) > 1 or clusters.min() == clusters.max()):
         table[:, 1:] = np.nan  # streaming splits clusters, and one alone shows no variance

@@ -11,6 +11,7 @@ import numpy as np
 from ogive.analysis import auc
 from ogive.arrays import Floats, Ints, Mask
 from ogive.checks import require_flag
+from ogive.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive.design import spread_over
 from ogive.errors import InputError, option, spelled
 from ogive.files import PathLike, paths_among, require_writable
@@ -77,6 +78,7 @@ def evaluate(
     target: str | None = None,
     cluster: str | None = None,
     classical: bool = False,
+    confidence: float = DEFAULT_CONFIDENCE,
     report: PathLike | None = None,
     **reading: Any,
 ) -> Evaluation:
@@ -98,12 +100,13 @@ def evaluate(
         raise InputError(f"The model does not name its target. Set the option {option('target')}.")
     model = model if model.target else replace(model, target=target)
     require_flag(option("classical"), classical)
+    require_confidence(confidence)
     with threads(), opened(data, **reading) as source:
         roles = dependence(model, source.names, cluster)
         if isinstance(source, Table):
-            result = _evaluate_table(model, source, target, roles, classical)
+            result = _evaluate_table(model, source, target, roles, classical, confidence)
         else:
-            result = _evaluate_parts(model, source, target, report is not None)
+            result = _evaluate_parts(model, source, target, report is not None, confidence)
             if not classical:
                 # Streaming splits clusters, and so leaves no standard error to use.
                 metrics = (
@@ -138,13 +141,16 @@ def in_clusters(rows: Observations, roles: Roles) -> Observations:
 
 
 def _evaluate_table(
-    model: Model, table: Table, target: str, roles: Roles, classical: bool
+    model: Model, table: Table, target: str, roles: Roles, classical: bool, confidence: float
 ) -> Evaluation:
     rows, scores, noticed = score_rows(model, labelled_rows(model, table, target))
     rows = in_clusters(rows, roles)
     seen = [kept("the evaluated rows", rows, scores, len(rows))]
     remarks = [*table.remarks, *_on_weights(model, table.names), *noticed]
-    dropped, metrics = len(table) - rows.table_rows, assess(model, scores, rows, classical)
+    dropped, metrics = (
+        len(table) - rows.table_rows,
+        assess(model, scores, rows, classical, confidence),
+    )
     drift = _drift(model, rows, scores)
     remarks += on_outside(drift.outside, len(rows)) if drift else []
     return Evaluation(model, dropped, metrics, remarks, seen, [], _stability(model, drift))
@@ -207,7 +213,9 @@ class _Tally(NamedTuple):
     drift: _Drift | None
 
 
-def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> Evaluation:
+def _evaluate_parts(
+    model: Model, parts: Parts, target: str, samples: bool, confidence: float
+) -> Evaluation:
     model.require_rows_apart()
     own = Target.among(target, parts.names).columns
     names = parts.named_like([*own, model.weights, *model.table_columns()])
@@ -220,7 +228,7 @@ def _evaluate_parts(model: Model, parts: Parts, target: str, samples: bool) -> E
     remarks = [*said_once(parts.remarks, audit.remarks), *_on_weights(model, names)]
     remarks += notices(audit.unseen) + dropping(dropped, sums.n)
     remarks += on_outside(drift.outside, sums.n) if drift else []
-    metrics, seen = metrics_of(model, sums), []
+    metrics, seen = metrics_of(model, sums, confidence), []
     if model.positive_name is not None:
         weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
         used = weights > 0
@@ -311,9 +319,13 @@ def scorable(
     return rows.without(~is_scored, why), scores[is_scored]
 
 
-def metrics_for(model: Model, scores: Floats, rows: Observations, classical: bool) -> Metrics:
+def metrics_for(
+    model: Model, scores: Floats, rows: Observations, classical: bool, confidence: float
+) -> Metrics:
     """Those of some rows. Matched ones are ranked only against others of their set."""
-    metrics = replace(measure(model, scores, rows.labels, rows.weights), n=rows.table_rows)
+    metrics = replace(
+        measure(model, scores, rows.labels, rows.weights, confidence), n=rows.table_rows
+    )
     if model.matched is None:
         return metrics if classical else auc.with_design(metrics, model, scores, rows)
     sets, events = rows.sets(model.matched), rows.labels == model.family.event
@@ -329,9 +341,11 @@ def metrics_for(model: Model, scores: Floats, rows: Observations, classical: boo
     )
 
 
-def assess(model: Model, scores: Floats, rows: Observations, classical: bool) -> Metrics:
+def assess(
+    model: Model, scores: Floats, rows: Observations, classical: bool, confidence: float
+) -> Metrics:
     """The metrics of rows that the model was not fitted on, which include its calibration."""
-    metrics = metrics_for(model, scores, rows, classical)
+    metrics = metrics_for(model, scores, rows, classical, confidence)
     if (event := model.family.event) is None:
         return metrics
     return _calibrated(metrics, scores[:, 0], rows.labels == event, rows.weights)

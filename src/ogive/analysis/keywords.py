@@ -39,6 +39,7 @@ _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(["points", "odds", "double", "bins", "monotone", "special", "holdout_after"]),
     **dict.fromkeys(["auto", "scorecard", "tests", "crude", "one_standard_error"], False),
     "classical": False,
+    "confidence": 0.95,
     **{"C": math.inf, "multiclass": "softmax", "threshold": 0.5, "degree": 1, "seed": 0},
     **{"interactions": True, "solver": "auto", "max_iter": Solver.max_iter},
 }

@@ -190,7 +190,7 @@ def _posed_as(analysis: Analysis) -> tuple[object, ...]:
     problem, terms = analysis.problem, analysis.model.terms
     names = [term.name for term in terms.terms], [grouping.label for grouping in terms.random]
     options = problem.spec.method, problem.spec.fit_intercept, problem.spec.class_weight
-    return *names, *options, problem.outline.family, problem.source.roles
+    return *names, *options, problem.spec.confidence, problem.outline.family, problem.source.roles
 
 
 def _analysis(
@@ -210,9 +210,10 @@ def _analysis(
     source, rows, model = problem.source, problem.source.rows, fit.model
     shown, scores = scorable(model, rows, model.read(rows.table))
     if source.read is None:
-        metrics = metrics_for(model, scores, shown, spec.classical)
+        metrics = metrics_for(model, scores, shown, spec.classical, spec.confidence)
     else:
-        metrics = metrics_of(model, problem.data.reduce(partial(_totals, model, problem.factors)))
+        sums = problem.data.reduce(partial(_totals, model, problem.factors))
+        metrics = metrics_of(model, sums, spec.confidence)
         metrics = replace(metrics, n=source.census.table_rows)
         metrics = metrics if spec.classical else auc.with_independent_rows(metrics)
     if not spec.classical:
@@ -234,7 +235,10 @@ def _analysis(
         )
     if held is not None:
         held, unseen, noticed = score_rows(model, held.with_classes(rows.outcome), is_held=True)
-        holdout, remarks = assess(model, unseen, held, spec.classical), remarks + noticed
+        holdout, remarks = (
+            assess(model, unseen, held, spec.classical, spec.confidence),
+            remarks + noticed,
+        )
         drift = stability(model, held, unseen)
         scored.append(kept("the held-out rows", held, unseen, len(held)))
     remarks = list(map(spelled, said_once(remarks, fit.remarks, hints(problem, model, scores))))

@@ -12,6 +12,7 @@ from ogive.cli.common import print_result, reading_options, remark, reported, sh
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column of classes, if not the model's.")
 @click.option("--cluster", metavar="COLUMN", help="Groups of dependent rows, if not the fit's.")
+@click.option("--confidence", type=float, metavar="LEVEL", default=0.95, help="Of every interval.")
 @click.option("--classical", is_flag=True, help="DeLong's interval of the AUC, as R has it.")
 @click.option("--report", metavar="HTML", help="Write a page that explains the results.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")

@@ -67,7 +67,7 @@ _TASKS = {
     "What to write": "out report as_json",
     "Weights and design": "weights sampling_weights class_weight offset cluster strata imputations",
     "Other targets and matched sets": "trials multiclass order matched",
-    "Errors and tests": "cov firth intervals tests classical",
+    "Errors and tests": "cov firth intervals tests confidence classical",
     "For a paper": "contrast by hypothesis curve crude per table figure label",
     "Curves, pairs and networks": "auto max_terms forbid_pairs interactions degree hidden restarts",
     "Scorecards and directions": "scorecard points odds double bins monotone special",
@@ -172,6 +172,7 @@ class _ByTask(click.Command):
 @click.option("--firth/--no-firth", default=None, help="Firth's estimate.  [default: if separated]")
 @click.option("--intervals", type=click.Choice(["wald", "profile"]), help="How to find the limits.")
 @click.option("--tests", is_flag=True, help="Add a test of each term.")
+@click.option("--confidence", type=float, metavar="LEVEL", default=0.95, help="Of every interval.")
 @click.option("--classical", is_flag=True, help="R's and Stata's numbers, even if they mislead.")
 @click.option(
     "--contrast", metavar="COLUMN[=A,B]", multiple=True, help="Compare standardised risks."

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Mask
+from ogive.confidence import DEFAULT_CONFIDENCE
 from ogive.design import of_matrix
 from ogive.errors import FitError, InputError
 from ogive.families import Binary
@@ -17,7 +18,7 @@ from ogive.objectives import Block
 
 
 class Measured(NamedTuple):
-    """A value with its 95% interval."""
+    """A value with its confidence interval."""
 
     estimate: float
     low: float
@@ -37,6 +38,7 @@ def calibration(
     events: Mask,
     weights: Floats | None,
     covariance_of: Callable[[Estimate], Covariance] = lambda _: Covariance(),
+    confidence: float = DEFAULT_CONFIDENCE,
 ) -> Calibration:
     """Regress the events on the predicted log-odds, with the errors that `covariance_of` gives."""
     if events.all() or not events.any():
@@ -44,17 +46,19 @@ def calibration(
     labels = events.astype(np.int32)
     sloping = Block(of_matrix(scores[:, None].copy()), labels, Binary(), weights)
     shifted = Block(of_matrix(np.empty((len(scores), 0))), labels, Binary(), weights, scores)
-    return Calibration(*(_last_coefficient(data, covariance_of) for data in (sloping, shifted)))
+    return Calibration(
+        *(_last_coefficient(data, covariance_of, confidence) for data in (sloping, shifted))
+    )
 
 
 def _last_coefficient(
-    data: Block, covariance_of: Callable[[Estimate], Covariance]
+    data: Block, covariance_of: Callable[[Estimate], Covariance], confidence: float
 ) -> Measured | None:
     try:
         estimate = maximum_likelihood(data, True, Solver())
         if estimate.separating is not None or len(estimate.values) < data.design.width:
             return None
-        inference = Inference(estimate, covariance_of(estimate))
+        inference = Inference(estimate, covariance_of(estimate), confidence=confidence)
         claims = inference.wald(estimate.values[-1:], estimate.to_values[-1:])
     except (FitError, InputError):  # every probability rounds to 0 or 1, or a score overflows
         return None

@@ -18,6 +18,7 @@ from scipy import sparse, special
 
 from ogive import progress
 from ogive.arrays import Floats, Ints
+from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.errors import InputError, option
 from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
@@ -34,7 +35,7 @@ _LEAST_ADDED = 0.1  # of a variance; without it an interval still covers 93.8%
 
 
 class Claims(NamedTuple):
-    """Estimates with their standard errors, p-values and 95% limits; NaN where there is none."""
+    """Estimates with their standard errors, p-values and confidence limits, or NaN."""
 
     estimate: Floats
     se: Floats
@@ -63,6 +64,7 @@ class Inference:
     fills_gaps: bool = False
     intervals: Literal["wald", "profile"] | None = None
     bias: Bias | None = None
+    confidence: float = DEFAULT_CONFIDENCE
 
     @property
     def withheld(self) -> str | None:
@@ -144,7 +146,7 @@ class Inference:
         if estimate.is_firth:
             p = np.full_like(p, np.nan)
         is_insisted = self.intervals == "wald" or (is_bounded and estimate.is_firth)
-        reach = special.stdtrit(freedoms, 0.975) * (errors if is_insisted else trusted)
+        reach = critical_value(self.confidence, freedoms) * (errors if is_insisted else trusted)
         return Claims(values, errors, p, values - reach, values + reach)
 
     def estimates(self) -> list[Estimate]:
@@ -183,7 +185,7 @@ class Inference:
         return claims
 
     def _profile(self, combination: Floats) -> tuple[float, float]:
-        cutoff = self.covariance.profile_cutoff(combination, self.estimate)
+        cutoff = self.covariance.profile_cutoff(combination, self.estimate, self.confidence)
         return profile_interval(self.estimate, combination, cutoff)
 
     def ratio_p(self, chi2: float, count: int, combinations: Floats) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from ogive.arrays import Floats
+from ogive.confidence import critical_value
 from ogive.inference.estimate import Combinations, Estimate
 
 
@@ -126,9 +127,9 @@ class Covariance:
         scaled = chi2 / self.design_effect(combinations, estimate)
         return tail(scaled, count, self.joint_freedom(combinations, estimate))
 
-    def profile_cutoff(self, combination: Floats, estimate: Estimate) -> float:
-        """The root of the likelihood ratio at which that test of one combination has p = 0.05."""
-        critical = special.stdtrit(self.freedoms(combination[None], estimate), 0.975)
+    def profile_cutoff(self, combination: Floats, estimate: Estimate, confidence: float) -> float:
+        """The root of the likelihood ratio at which a combination's test has p = 1 - confidence."""
+        critical = critical_value(confidence, self.freedoms(combination[None], estimate))
         return float(np.squeeze(critical) * self.design_effect(combination[None], estimate) ** 0.5)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from ogive.arrays import Floats, Mask
+from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.inference.leverage import MANY_UNITS
 from ogive.inference.units import SamplingUnits
 
@@ -46,13 +47,14 @@ def auc_error(
     return math.sqrt(variance), max(min(float(effective) - 1, units.freedom), 1.0)
 
 
-def auc_limits(auc: float, error: float, freedom: float) -> Limits | None:
-    """The 95% limits. Near 0 or 1 the AUC is skewed, so they are symmetric in its logit."""
+def auc_limits(auc: float, error: float, freedom: float, confidence: float) -> Limits | None:
+    """The confidence limits. Near 0 or 1 the AUC is skewed, so they are symmetric in its logit."""
     if not (error > 0 and 0 < auc < 1):
         return None
-    half_width = error * special.stdtrit(freedom if freedom < MANY_UNITS else math.inf, 0.975)
-    if half_width <= _MOST_SYMMETRIC * min(auc, 1 - auc):
-        return float(auc - half_width), float(auc + half_width)
+    freedom = freedom if freedom < MANY_UNITS else math.inf
+    half_width = error * critical_value(confidence, freedom)
+    if error * critical_value(DEFAULT_CONFIDENCE, freedom) <= _MOST_SYMMETRIC * min(auc, 1 - auc):
+        return max(float(auc - half_width), 0.0), min(float(auc + half_width), 1.0)
     half_width /= auc * (1 - auc)
     low, high = special.expit(special.logit(auc) + np.array([-half_width, half_width]))
     return float(low), float(high)

@@ -99,8 +99,8 @@ class MixedCovariance(Covariance):
         wald = chi2 * special.exprel(chi2 / self._groups_behind(combinations, estimate))
         return super().ratio_p(float(wald), count, combinations, estimate)
 
-    def profile_cutoff(self, combination: Floats, estimate: Estimate) -> float:
-        wald = super().profile_cutoff(combination, estimate)
+    def profile_cutoff(self, combination: Floats, estimate: Estimate, confidence: float) -> float:
+        wald = super().profile_cutoff(combination, estimate, confidence)
         groups = self._groups_behind(combination[None], estimate)
         return wald if math.isinf(groups) else math.sqrt(groups * math.log1p(wald**2 / groups))
 

@@ -242,7 +242,7 @@ class ProbabilityClaims:
         return claims._replace(low=low, high=high)
 
     def intervals(self, inputs: Inputs, offset: Floats | None) -> tuple[Floats, Floats, Floats]:
-        """Each row's probabilities and their 95% limits, worked out on the log-odds scale."""
+        """Each row's probabilities and their confidence limits, from the log-odds scale."""
         family, design = self.model.family, self.model.terms.design(inputs)
         p = family.probabilities(scores := _scores(self.model, inputs, offset))
         low, high = np.empty_like(p), np.empty_like(p)

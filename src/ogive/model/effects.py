@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ogive.arrays import NORMAL_975, Array, Floats, Ints
+from ogive.arrays import Array, Floats, Ints
+from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.errors import InputError
 from ogive.model.model import Model
 from ogive.tables import listed
@@ -76,7 +77,7 @@ class Scale:
 class Effect:
     """Log-odds against the training average, with an axis for each scale and one for `classes`.
 
-    `reaches` are the half-widths of a pointwise 95% band. `gaps` has the effect of a missing
+    `reaches` are the half-widths of a pointwise confidence band. `gaps` has the effect of a missing
     number and of each special code, where they have terms of their own.
     """
 
@@ -89,7 +90,11 @@ class Effect:
 
 
 def effect(
-    model: Model, columns: str | Sequence[str], findings: Sequence[Finding] = (), data: Any = None
+    model: Model,
+    columns: str | Sequence[str],
+    findings: Sequence[Finding] = (),
+    data: Any = None,
+    confidence: float = DEFAULT_CONFIDENCE,
 ) -> Effect:
     """The sum of the terms that read just this column, or just these two.
 
@@ -121,7 +126,7 @@ def effect(
     if finding and finding.errors is not None:
         knots = np.arange(len(finding.errors)) if finding.knots is None else finding.knots
         errors = [np.interp(scales[0].points, knots, column) for column in finding.errors.T]
-        reaches = NORMAL_975 * np.column_stack(errors)
+        reaches = critical_value(confidence) * np.column_stack(errors)
     for gap in terms.gaps_of(names[0]) if len(names) == 1 else []:
         row = Inputs(1)
         row.add(terms.number[gap.column], np.array(gap.special[:1] or [np.nan]))

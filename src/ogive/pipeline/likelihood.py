@@ -118,7 +118,10 @@ def _inference(
 ) -> Inference:
     # The likelihood's profile lies about its own maximum, which is the biased estimate.
     intervals = None if found.bias and method.intervals == "profile" else method.intervals
-    return Inference(estimate, covariance, _has_filled_values(problem), intervals, found.bias)
+    is_filled = _has_filled_values(problem)
+    return Inference(
+        estimate, covariance, is_filled, intervals, found.bias, problem.spec.confidence
+    )
 
 
 def _has_filled_values(problem: Problem) -> bool:

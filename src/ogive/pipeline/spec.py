@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_flag, require_number
+from ogive.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive.errors import InputError, option
 from ogive.families import FAMILIES
 from ogive.fitting import Solver, Units
@@ -152,8 +153,11 @@ class Spec:
     special: Any = ()
     #: Whether to use R's and Stata's methods also where their intervals do not cover.
     classical: bool = False
+    #: The level of every interval. No choice between methods depends on it.
+    confidence: float = DEFAULT_CONFIDENCE
 
     def __post_init__(self) -> None:
+        require_confidence(self.confidence)
         require_choice(option("missing"), self.missing, [None, "drop", "fill", "impute"])
         require_count(option("degree"), self.degree, 1)
         require_flag(option("interactions"), self.interactions)

@@ -22,7 +22,7 @@ def as_json(record: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Measure:
-    """With its 95% limits and its p-value, where those are valid."""
+    """With its confidence limits and its p-value, where those are valid."""
 
     estimate: float
     low: float | None = None

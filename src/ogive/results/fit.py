@@ -29,7 +29,7 @@ _LISTS = "random", "correlations", "contrasts", "hypotheses", "vif"
 
 @dataclass(frozen=True)
 class Coefficient:
-    """One coefficient on the log-odds scale, with its 95% interval where that is valid."""
+    """One coefficient on the log-odds scale, with its confidence interval where that is valid."""
 
     label: str
     term: str
@@ -224,6 +224,11 @@ class Results(Fit):
         return self.labels.get(column, column)
 
     @property
+    def confidence(self) -> float:
+        """The level of every interval, such as 0.95."""
+        return self.metrics.confidence
+
+    @property
     def classes(self) -> list[str]:
         """The labels as text."""
         return self.model.class_names
@@ -335,7 +340,7 @@ class Results(Fit):
         """What `ogive fit --json` prints."""
         plain = ["n", "dropped_rows", "classes", "positive", "method", "uncertainty", "loglik"]
         plain += ["aic", "bic", "mcfadden", "objective", "C", "separated", "aliased", "remarks"]
-        plain += ["deviance", "dispersion", "icc"]
+        plain += ["deviance", "dispersion", "icc", "confidence"]
         listed = {name: getattr(self, name) for name in ("tests", "proportional_odds")}
         listed |= {name: getattr(self, name) or None for name in _LISTS}
         listed["table"] = self.table and self.table.rows
@@ -371,6 +376,11 @@ class Performance:
     stability: Stability | None = None
 
     @property
+    def confidence(self) -> float:
+        """The level of every interval, such as 0.95."""
+        return self.metrics.confidence
+
+    @property
     def lift(self) -> list[Tenth] | None:
         """The rows by falling risk, if there are two classes."""
         return self.metrics.lift
@@ -382,6 +392,7 @@ class Performance:
             "dropped_rows": self.dropped_rows,
             "classes": self.model.class_names,
             "positive": self.model.positive_name,
+            "confidence": self.confidence,
             "metrics": asdict(self.metrics),
             "lift": self.lift and [*map(asdict, self.lift)],
             "stability": self.stability and asdict(self.stability),

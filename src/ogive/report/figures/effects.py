@@ -14,6 +14,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from ogive.arrays import Floats
+from ogive.confidence import DEFAULT_CONFIDENCE
 from ogive.errors import InputError
 from ogive.model import Effect, Finding, Scale, as_model, effect
 from ogive.report.figures.style import add_legend, axes, colour, line, marker, plain
@@ -52,9 +53,10 @@ def curve(source: Any, column: str, data: Any = None, *, ax: Axes | None = None)
     """A column's effect on the log-odds, over the density of its values.
 
     `source` is a fitted estimator, an analysis or a model. One that searched for its terms knows
-    the density and a 95% band; any other needs `data`.
+    the density and a confidence band; any other needs `data`.
     """
-    found = effect(as_model(source), column, _findings(source), data)
+    confidence = getattr(source, "confidence", DEFAULT_CONFIDENCE)
+    found = effect(as_model(source), column, _findings(source), data, confidence)
     ax, (scale,), (edges,) = axes(ax), found.scales, found.density.edges
     x, shares = _places(scale), found.density.shares
     ax.axhline(0, color="0.6", lw=0.6)

@@ -48,7 +48,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     sides = summary.sides(fit) if fit else {"Evaluated rows": result.metrics}
     # The page judges the model on the last rows: those held out, if there are any.
     (side, metrics), rows = [*sides.items()][-1], result.scored[-1]
-    found = Predictions(model, rows)
+    found = Predictions(model, rows, result.confidence)
     columns = Predictors(model, result.scored[0], fit.labels if fit else {})
     claims = None  # the source of bands, where Wald's intervals hold
     if fit and fit.inference and fit.inference.is_regular and model.matched is None:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 from scipy.optimize import isotonic_regression
 
-from ogive.arrays import NORMAL_975, Floats, Ints, Mask
+from ogive.arrays import Floats, Ints, Mask
+from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.inference.units import SamplingUnits, covariance_of_means
 from ogive.metrics import delong, ranking_scores, tallies
 from ogive.model import Model, commonest
@@ -31,7 +32,10 @@ class Predictions:
     others, and their curves have a row for each coordinate.
     """
 
-    def __init__(self, model: Model, rows: ScoredRows) -> None:
+    def __init__(
+        self, model: Model, rows: ScoredRows, confidence: float = DEFAULT_CONFIDENCE
+    ) -> None:
+        self.confidence = confidence
         self.model, self.rows = model, rows
         self._p = model.probabilities(rows.scores)
         self._order = ranking_scores(model, rows.scores)
@@ -90,7 +94,7 @@ class Predictions:
         return _thinned(roc), _thinned(np.array([recall, precision]))
 
     def calibration(self, k: int) -> Floats:
-        """Each bin's mean probability, and its observed share with Wilson's (1927) 95% limits.
+        """Each bin's mean probability, and its observed share with Wilson's (1927) limits.
 
         Bins have about equal weight, and keep ties together. In a weighted sample of a larger
         table, a weight is not a count of observations that were seen, so it narrows no interval.
@@ -107,14 +111,19 @@ class Predictions:
         share = observed / total
         if self.rows.clusters is not None:
             in_bin = np.unique(bins, return_inverse=True)[1]
-            size = np.minimum(size, _clustered_sizes(in_bin, self.rows.clusters, events, weights))
-        blur = NORMAL_975**2 / size
+            clustered = _clustered_sizes(
+                in_bin, self.rows.clusters, events, weights, self.confidence
+            )
+            size = np.minimum(size, clustered)
+        blur = critical_value(self.confidence) ** 2 / size
         reach = np.sqrt(blur * share * (1 - share).clip(0) + blur**2 / 4)
         low, high = ((share + blur / 2 + side) / (1 + blur) for side in (-reach, reach))
         return np.array([expected / total, share, low, high])
 
 
-def _clustered_sizes(bins: Ints, clusters: Ints, events: Mask, weights: Floats) -> Floats:
+def _clustered_sizes(
+    bins: Ints, clusters: Ints, events: Mask, weights: Floats, confidence: float
+) -> Floats:
     """How many independent rows would estimate each bin's share as well as its clusters do.
 
     The variance is the jackknife's, and the size is cut as Korn and Graubard (1998) cut it where
@@ -129,7 +138,10 @@ def _clustered_sizes(bins: Ints, clusters: Ints, events: Mask, weights: Floats) 
         variance = covariance_of_means(moments, np.array([share]), weights[rows].sum()).item()
         if len(units) > 1:
             size = share * (1 - share) / variance if variance > 1e-12 else len(units)
-            sizes[k] = size * (NORMAL_975 / special.stdtrit(len(units) - 1, 0.975)) ** 2
+            sizes[k] = (
+                size
+                * (critical_value(confidence) / critical_value(confidence, len(units) - 1)) ** 2
+            )
     return np.maximum(sizes, 1.0)
 
 
