@@ -12,7 +12,7 @@ from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.kernels.threads import each
 from ogive.kernels.vectors import in_pieces
-from ogive.model import Outline
+from ogive.model import ModelSpecification
 
 _BINS, _REACH = 2**16, 6.5
 
@@ -88,7 +88,7 @@ class Totals(NamedTuple):
 
 
 def measure(
-    model: Outline,
+    model: ModelSpecification,
     scores: Floats,
     labels: Ints,
     weights: Floats | None = None,
@@ -99,7 +99,11 @@ def measure(
 
 
 def totals(
-    model: Outline, scores: Floats, labels: Ints, weights: Floats | None, binned: bool = False
+    model: ModelSpecification,
+    scores: Floats,
+    labels: Ints,
+    weights: Floats | None,
+    binned: bool = False,
 ) -> Totals:
     """The sums over some rows."""
     family, size, shown = model.family, model.family.n_classes, model.family.reported_classes
@@ -120,12 +124,12 @@ def totals(
     return Totals(len(labels), confusion.reshape(size, size), loss, brier, tuple(ranks))
 
 
-def ranking_scores(model: Outline, scores: Floats) -> Floats:
+def ranking_scores(model: ModelSpecification, scores: Floats) -> Floats:
     """For each reported class, what orders the rows also where probabilities round to 1."""
     return model.log_probabilities(scores) if model.family.event is None else scores
 
 
-def metrics_of(model: Outline, sums: Totals, confidence: float) -> Metrics:
+def metrics_of(model: ModelSpecification, sums: Totals, confidence: float) -> Metrics:
     """The metrics that follow from the sums."""
     confusion, total = sums.confusion, float(sums.confusion.sum())
     hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)

@@ -123,7 +123,7 @@ class Analysis(PaperResults):
 
     def group_effects(self) -> "DataFrame":
         """Each group's likeliest effects, with their errors given the model's parameters."""
-        if not self.variations:
+        if not self.variance_components:
             raise InputError("The model has no random effects, such as (1 | site).")
         return frame([*self._group_effects()])
 
@@ -208,13 +208,14 @@ class Analysis(PaperResults):
         return frame([vars(row) | {"inflation": row.vif ** (0.5 / row.df)} for row in rows])
 
     def _probability_claims(self, what: str) -> ProbabilityClaims:
-        if self.model.matched is not None:
-            raise InputError(f"{what} needs absolute risks, which matched sets do not show.")
+        if not self.model.groups.has_absolute_risks:
+            raise InputError(
+                f"{what} needs absolute risks, which {self.model.groups.title} do not show."
+            )
         return ProbabilityClaims(self.model, self._inference(what))
 
     def _require_plain_rows(self, what: str) -> None:
-        roles = self.problem.source.roles
-        if roles.matched or roles.groups or self.problem.imputations:
+        if not self.model.groups.rows_are_independent or self.problem.imputations:
             raise InputError(
                 f"{what} weighs each row on its own, which matched sets, random effects and "
                 "imputations do not allow."

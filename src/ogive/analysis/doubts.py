@@ -45,7 +45,7 @@ def find_doubts(model: Model, source: Source, fit: Fit, gappy: list[str]) -> lis
     if len(model.layers) == 1:  # a network has no coefficients to misread
         some = inputs.take(spread_over(len(labels), size))
         doubts += _collinear(terms, some, fit.aliased)
-    is_within_sets = model.matched or (fit.bias and fit.bias.remedy == "conditioning")
+    is_within_sets = model.groups.conditioned_on or (fit.bias and fit.bias.remedy == "conditioning")
     if model.family.event is not None and len(rows) == len(source) and not is_within_sets:
         doubts += _matched(terms, inputs, labels, weights)
     return doubts

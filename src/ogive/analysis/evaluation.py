@@ -313,7 +313,7 @@ def scorable(
     """The rows that have a score, and their scores."""
     scores = rows.scores(model, inputs)
     why = f"that {which}the model cannot score, because of gaps"
-    why += "" if model.matched is None else " or a set with only one class"
+    why += "" if model.groups.rows_are_scored_apart else " or a set with only one class"
     if (is_scored := scored(scores)).all():
         return rows, scores
     return rows.without(~is_scored, why), scores[is_scored]
@@ -326,13 +326,13 @@ def metrics_for(
     metrics = replace(
         measure(model, scores, rows.labels, rows.weights, confidence), n=rows.table_rows
     )
-    if model.matched is None:
+    if (column := model.groups.conditioned_on) is None:
         return metrics if classical else auc.with_design(metrics, model, scores, rows)
-    sets, events = rows.sets(model.matched), rows.labels == model.family.event
+    sets, events = rows.sets(column), rows.labels == model.family.event
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     # A weight that counts sets counts each of a set's pairs once.
     members = np.sqrt(weights) if sets.counts is None else weights
-    area = concordance(scores[:, 0], events, members, rows.table.levels(model.matched).codes)
+    area = concordance(scores[:, 0], events, members, rows.table.levels(column).codes)
     gini = None if area is None else 2 * area - 1
     counts = np.ones(len(rows)) if sets.counts is None else weights
     hits = hit_rate(scores[:, 0], events, counts, sets.codes, weights) if events.any() else 0.0

@@ -16,7 +16,7 @@ from ogive.inference.calibration import calibration
 from ogive.inference.claims import Inference
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.metrics import measure
-from ogive.model import Model, Outline
+from ogive.model import Model, ModelSpecification
 from ogive.objectives import Block, Data
 from ogive.pipeline import Problem, solve
 
@@ -67,12 +67,15 @@ def _added_combinations(large: Estimate, smaller: Problem, larger: Problem) -> F
     return large.to_values[large.values_at(places)]
 
 
-def _require_same_kind(inner: Outline, outer: Outline) -> None:
+def _require_same_kind(inner: ModelSpecification, outer: ModelSpecification) -> None:
     """Both must have one likelihood, in which the larger has all the smaller's random effects."""
-    if (inner.family.name, inner.matched) != (outer.family.name, outer.matched):
+    if (
+        inner.family.name != outer.family.name
+        or inner.groups.conditioned_on != outer.groups.conditioned_on
+    ):
         raise InputError("The models have different kinds of likelihood, so no test applies.")
 
-    def effects(outline: Outline) -> list[set[tuple[str, str]]]:
+    def effects(outline: ModelSpecification) -> list[set[tuple[str, str]]]:
         return [
             {(grouping.name, label) for label in terms.labels()[grouping.first :]}
             for grouping, terms in outline.terms.varying
@@ -104,7 +107,7 @@ def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: 
         if not {*smaller.outline.terms.columns()} <= {*larger.outline.terms.columns()}:
             raise InputError(_NOT_NESTED)
         inner = larger.source.rows.block(smaller.outline)
-    if inner.family.is_tied:
+    if not inner.family.rows_are_independent:
         inner = inner.with_design(inner.family.informative(inner))
     shift = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
     coef = replace(small, point=small.point._replace(x=shift)).coefficients(inner.shape[1])

@@ -201,7 +201,8 @@ def _on_their_scales(start: Change, end: Change) -> tuple[Floats, Floats, Floats
 def _remarks(fit: Fitted, column: str, values: list[float], found: list[Contrast]) -> Iterator[str]:
     yield from fit.extrapolation(column, values)
     if not fit.has_risks:
-        sets = "Matched sets" if fit.model.matched else "Small levels with their own intercepts"
+        is_matched = not fit.model.groups.has_absolute_risks
+        sets = "Matched sets" if is_matched else "Small levels with their own intercepts"
         yield f"{sets} show no risks, so a contrast has only its conditional odds ratio."
         return
     some = f"Some contrasts of {column!r}"

@@ -18,15 +18,14 @@ def footnote(
     model = fit.model
     kept = {
         f"the offset {results.label_of(str(model.offset))}": model.offset,
-        "the matched sets": model.matched,
-        "the random effects": fit.terms.random,
+        f"the {model.groups.title}": not model.groups.rows_are_independent,
     }
     beside = joined([name for name, is_kept in kept.items() if is_kept])
     yield "OR, odds ratio; CI, confidence interval."
     yield "Crude ORs are from a model of each variable alone; adjusted ORs, of all together."
     if beside:
         yield f"Both models have {beside}."
-    if fit.terms.random:
+    if model.groups.has_variance_components:
         yield "The ORs therefore hold within a group."
     yield from how_estimated(fit.problem, results)
     yield rows_used(fit.problem, results)

@@ -59,9 +59,9 @@ def _what(results: Results) -> str:
 
 def _kind(problem: Problem) -> str:
     family = problem.outline.family
-    if problem.outline.matched:
+    if problem.outline.groups.conditioned_on:
         return "conditional logistic regression"
-    if problem.source.roles.groups:
+    if problem.outline.groups.has_variance_components:
         return "mixed-effects logistic regression"
     if problem.source.rows.repeats is not None:
         return "binomial logistic regression of the counts"
@@ -96,8 +96,8 @@ def how_estimated(problem: Problem, results: Results) -> Iterator[str]:
         way = f"the conditional likelihood within the levels of {named(str(results.bias.column))}"
     elif roles.sampling_weights:
         way = "maximum pseudo-likelihood"
-    elif results.variations:
-        way += f" with {results.variations[0].integration.value}"
+    elif results.variance_components:
+        way += f" with {results.variance_components[0].integration.value}"
     if results.bias and results.bias.remedy == "correction":
         way += " with a correction of its first-order bias"
     elif results.bias and results.bias.remedy == "uncoded rows":
@@ -167,7 +167,7 @@ def _intervals(problem: Problem, results: Results) -> Iterator[str]:
     if column := roles.cluster or (roles.sampling_weights and roles.matched):
         yield f"Rows of one {results.label_of(column)} were not taken as independent."
     is_overdispersed = results.count_dispersion and results.count_dispersion.is_excessive
-    if is_overdispersed and covariance.matrix is not None and not results.variations:
+    if is_overdispersed and covariance.matrix is not None and not results.variance_components:
         yield "The standard errors allow for overdispersion."
     sources = [covariance.name] if covariance.name else []
     if covariance.uses_t:
@@ -206,7 +206,7 @@ def _further(problem: Problem, results: Results) -> Iterator[str]:
                 if problem.spec.classical
                 else "The intercept was corrected for the class weights, so they are the sample's."
             )
-        if results.variations:
+        if results.variance_components:
             yield (
                 "They hold each group at its fitted effect."
                 if problem.spec.classical

@@ -221,7 +221,7 @@ def _alone(fit: Fitted, column: str, own: list[Term]) -> Fitted | None:
     problem = replace(
         problem,
         outline=replace(problem.outline, features=alone),
-        spec=replace(problem.spec, fit_intercept=problem.outline.matched is None),
+        spec=replace(problem.spec, fit_intercept=problem.outline.groups.has_intercept),
     )
     try:
         found = inference_of(

@@ -11,8 +11,8 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.design import Design
 from ogive.families.layout import Group, Layout
 from ogive.families.links import LOGIT, Link
-from ogive.families.ties import Ties
-from ogive.families.variation import Variation
+from ogive.families.ties import Membership
+from ogive.families.variation import VarianceComponent
 from ogive.kernels.sweeps import Targets
 
 NEVER = -100.0  # the score of a class without weight
@@ -26,7 +26,7 @@ class BlockLike(Protocol):
     labels: Ints
     weights: Floats | None
     targets: Targets
-    ties: tuple[Ties, ...]
+    memberships: tuple[Membership, ...]
 
     @property
     def class_totals(self) -> Floats: ...
@@ -60,8 +60,9 @@ class Family(ABC):
     #: Whether the classes' order matters, and whether a column adds the same to every score.
     is_ordered: ClassVar[bool] = False
     shares_slopes: ClassVar[bool] = False
-    #: Whether the rows depend on each other, so that the loss is no sum over them.
-    is_tied: ClassVar[bool] = False
+    #: Whether the loss is a sum over rows, and whether it depends on a common intercept.
+    rows_are_independent: ClassVar[bool] = True
+    has_intercept: ClassVar[bool] = True
     #: How far its loss may be off, where that comes from a search of its own.
     loss_error: ClassVar[float] = 0.0
 
@@ -170,7 +171,7 @@ class Family(ABC):
         """How many it estimates beside those of its groups."""
         return 0
 
-    def variations(self, block: BlockLike, coef: Floats) -> list[Variation]:
+    def variance_components(self, block: BlockLike, coef: Floats) -> list[VarianceComponent]:
         """The variance and the effects of each of the block's groupings."""
         return []
 

@@ -9,7 +9,7 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.design import Dense, Design, Formed, is_small, of_matrix
 from ogive.errors import InputError
 from ogive.families.base import BlockLike
-from ogive.families.tied import Tied
+from ogive.families.tied import GroupedFamily
 from ogive.families.ties import Sets, renumbered
 from ogive.kernels.sets import decide
 from ogive.kernels.threads import each, total
@@ -130,16 +130,17 @@ def log_odds_within(scores: Floats, sets: Sets, events: Ints | None = None) -> F
     return np.where(np.isnan(found), np.inf, found)  # a row that is alone in its set
 
 
-class Conditional(Tied):
+class ConditionalLogit(GroupedFamily):
     """Each set has its own intercept, which drops out (Breslow and Day, 1980; McFadden, 1974)."""
 
     name, title = "matched", "matched sets"
+    has_intercept = False
 
     def method(self, block: BlockLike) -> str:
         return "Exact conditional likelihood."
 
     def prepare(self, block: BlockLike) -> Members:
-        (sets,) = block.ties
+        (sets,) = block.memberships
         assert isinstance(sets, Sets)
         return Members(sets, block.targets.labels, block.weights)
 
@@ -169,7 +170,7 @@ class Conditional(Tied):
 
     def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
         """Each row about its set's mean. It is exact for pairs, and close for other sets."""
-        members, (sets,) = block.prepared, block.ties
+        members, (sets,) = block.prepared, block.memberships
         chances = np.abs(self.row_residuals(block, coef)[:, 0])
         sizes = np.bincount(sets.codes, np.bincount(members.rows, minlength=len(chances)))
         variances = chances * (1 - chances) * (sizes / np.maximum(sizes - 1, 1))[sets.codes]

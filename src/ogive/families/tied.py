@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,21 +14,21 @@ from ogive.families.layout import Group
 
 
 @dataclass(frozen=True)
-class Tied(Family):
+class GroupedFamily(Family):
     """The likelihood is a block's as a whole. The fitted model predicts as `rows` does."""
 
     rows: Binary
-    is_tied = True
+    rows_are_independent = False
 
     @classmethod
-    def over(cls, family: Family) -> Self:
+    def over(cls, family: Family, **settings: Any) -> Self:
         """For rows that would each be of `family`, were they independent."""
         if not isinstance(family, Binary):
             raise InputError(
                 f"A model with {cls.title} needs two classes, and the target has "
                 f"{family.n_classes:,}. Compare one with the others, as in I(y == 'a') ~ x."
             )
-        return cls(2, family)
+        return cls(2, family, link=family.link, **settings)
 
     @property
     def outputs(self) -> int:

@@ -66,4 +66,5 @@ class Groups(_ByRow):
     label: str
 
 
-Ties = Trials | Sets | Groups
+#: Which rows of a block belong together, and how.
+Membership = Trials | Sets | Groups

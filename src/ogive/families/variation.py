@@ -18,7 +18,7 @@ class Integration(Enum):
     LAPLACE = "Laplace's approximation"
 
 
-class Conditional(NamedTuple):
+class ConditionalDistribution(NamedTuple):
     """The normal distribution of each group's effects, given the outcomes."""
 
     #: Of shape (groups, effects).
@@ -27,7 +27,7 @@ class Conditional(NamedTuple):
     roots: Floats
 
     @classmethod
-    def pooled(cls, each: Sequence["Conditional"]) -> "Conditional":
+    def pooled(cls, each: Sequence["ConditionalDistribution"]) -> "ConditionalDistribution":
         """The mixture over some imputations, by its mean and covariance."""
         means = np.mean([table.means for table in each], axis=0)
         roots = [np.dstack([table.roots, table.means - means]) for table in each]
@@ -35,7 +35,7 @@ class Conditional(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Variation:
+class VarianceComponent:
     """`effects` are conditional modes. They and their `errors` have a row for each group."""
 
     #: A square root of the effects' covariance.
@@ -48,7 +48,7 @@ class Variation:
     errors: Floats
     integration: Integration
     #: Only where groups are so small that their modes would predict with a bias.
-    conditional: Conditional | None = None
+    conditional: ConditionalDistribution | None = None
 
     @property
     def covariance(self) -> Floats:
@@ -56,7 +56,7 @@ class Variation:
         return self.root @ self.root.T
 
     @classmethod
-    def pooled(cls, each: Sequence["Variation"]) -> "Variation":
+    def pooled(cls, each: Sequence["VarianceComponent"]) -> "VarianceComponent":
         """The mean over some imputations. The effects' errors follow Rubin's rules."""
         effects = [table.effects for table in each]
         between = (1 + 1 / len(each)) * np.var(effects, axis=0, ddof=1)
@@ -68,7 +68,7 @@ class Variation:
             np.mean(effects, axis=0),
             np.sqrt(np.mean([table.errors**2 for table in each], axis=0) + between),
             each[0].integration,
-            Conditional.pooled(conditionals) if conditionals else None,
+            ConditionalDistribution.pooled(conditionals) if conditionals else None,
         )
 
 

@@ -74,7 +74,7 @@ def _quasi_binomial(estimate: Estimate, dispersion: Dispersion) -> Covariance:
 
 
 def _inflated(dispersion: Dispersion, block: Block) -> Block:
-    (trials,) = (ties for ties in block.ties if isinstance(ties, Trials))
+    (trials,) = (kind for kind in block.memberships if isinstance(kind, Trials))
     sizes = trials.pooled(block.row_weights) / trials.repeats
     excess = max(dispersion.pearson, dispersion.by_trials) - 1
     factors = 1 + excess * np.maximum((sizes - 1) / (dispersion.mean_trials - 1), 1.0)

@@ -239,12 +239,11 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
             f"{MOST_HESSIAN_SIZE:,}. Add a penalty with {option('C')}, or leave out columns with "
             "many levels."
         )
-    if family.is_tied:
+    if not family.rows_are_independent:
         data = data.in_memory.with_design(family.informative(data.in_memory))
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
-        has_sets = family.is_tied and family.plain is None
-        lack = "varies within the sets" if has_sets else "is ever other than zero"
+        lack = "is ever other than zero" if family.has_intercept else "varies within the sets"
         raise NothingToFitError(f"The model has no intercept and no term that {lack}.")
     likelihood = Likelihood(basis.working, fit_intercept)
     if likelihood.is_logit:

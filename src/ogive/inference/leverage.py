@@ -237,7 +237,7 @@ def leverage_of(estimate: Estimate, units_of: UnitsOf) -> Leverage:
 def _root(estimate: Estimate, coef: Floats) -> Floats:
     """The root of the sum of the rows' information, which for matched sets is approximate."""
     likelihood = estimate.likelihood
-    if not likelihood.data.family.is_tied:
+    if likelihood.data.family.rows_are_independent:
         return estimate.root
     block = likelihood.data.in_memory
     design, curvatures = block.family.row_information(block, coef)

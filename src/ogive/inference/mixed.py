@@ -110,7 +110,7 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
     fit = _Fit(estimate)
     most = _MANY_GROUPS + _GROUPS_FOR_A_COEFFICIENT * estimate.likelihood.size
     few = [g for g in fit.joint.groupings if g.count <= most and g.count * g.width <= _MOST_EFFECTS]
-    trials = next((ties for ties in fit.joint.block.ties if isinstance(ties, Trials)), None)
+    trials = next((kind for kind in fit.joint.block.memberships if isinstance(kind, Trials)), None)
     if not few and trials is None:  # which spares large fits the work below
         return Covariance()
 

@@ -48,7 +48,7 @@ def prior_precision(columns: Data, layout: Layout, flat: Floats, fit_intercept: 
 
 def _ordinary_rows(columns: Data) -> Data:
     """Without weight on rows with extreme values. Matched rows are taken about their set's mean."""
-    if columns.family.is_tied and columns.family.plain is None:
+    if not columns.family.has_intercept:
         block = columns.in_memory
         design, variances = block.family.row_information(block, np.zeros(block.shape))
         columns = block.with_design(design).with_weights(block.weighted(variances[:, 0, 0]))
@@ -60,7 +60,7 @@ def _ordinary_rows(columns: Data) -> Data:
 
 def _are_numbers(columns: Data) -> Mask:
     """Which columns are not indicators. In matched sets they hold differences, so -1 too."""
-    if not columns.family.is_tied or columns.family.plain is not None:
+    if columns.family.has_intercept:
         means, spreads = columns.spreads()
         return ~are_indicators(means + columns.centre, spreads**2)
     rows = columns.in_memory.design.block(np.arange(columns.n_rows))[:, 1:]

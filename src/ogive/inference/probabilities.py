@@ -174,7 +174,7 @@ class ProbabilityClaims:
     def has_risks(self) -> bool:
         """Whether mean risks can be estimated, as they cannot within small sets or levels."""
         bias = self.inference.bias
-        return self.model.matched is None and not (bias and bias.remedy == "conditioning")
+        return self.model.groups.has_absolute_risks and not (bias and bias.remedy == "conditioning")
 
     @cached_property
     def left_out(self) -> set[str]:

@@ -96,7 +96,7 @@ def _is_too_small(leverage: Leverage, factor: float) -> bool:
 
 
 def _trials(block: Block) -> Trials | None:
-    return next((ties for ties in block.ties if isinstance(ties, Trials)), None)
+    return next((kind for kind in block.memberships if isinstance(kind, Trials)), None)
 
 
 def observations(data: Data, each: Floats | None) -> float:

@@ -28,6 +28,7 @@ from ogive.model.averaging import averaged_scores
 from ogive.model.baseline import Baseline
 from ogive.model.card import Card
 from ogive.model.explain import Explanation, Summands, explain
+from ogive.model.groups import GroupStructure, group_structure
 from ogive.tables import (
     Label,
     Table,
@@ -54,7 +55,7 @@ _STORED_AS_THEY_ARE = (
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class ModelSpecification:
     """What is predicted from what. The `family` takes scores to the probabilities of `classes`."""
 
     features: Features = field(repr=False)
@@ -64,12 +65,17 @@ class Outline:
     target: str | None = None
     threshold: float = 0.5
     offset: str | None = None
-    #: The column of the sets within which rows are compared.
+    #: The column of any matched sets. Ask `groups` what follows from it.
     matched: str | None = None
     weights: str | None = None
     weights_are_counts: bool = True
     #: The column of the groups within which rows are not independent. Only metrics use it.
     cluster: str | None = None
+
+    @property
+    def groups(self) -> GroupStructure:
+        """How rows belong together, and so what the model can and cannot do."""
+        return group_structure(self.features, self.matched)
 
     @property
     def classes_(self) -> Array:
@@ -103,7 +109,7 @@ class Outline:
 
     def require_rows_apart(self) -> None:
         """Refuse to score a table piece by piece, if a row's score depends on other rows."""
-        if self.matched is not None:
+        if not self.groups.rows_are_scored_apart:
             raise InputError(
                 f"Rows are scored within their sets of {self.matched!r}, which the pieces of a "
                 f"streamed table would split. Allow more with the option {option('memory')}."
@@ -132,7 +138,7 @@ class Outline:
 
 
 @dataclass(frozen=True, eq=False)
-class Model(Outline):
+class Model(ModelSpecification):
     """A fitted model. `ogive.load` returns one.
 
     Its methods take an array, or any source of `ogive.fit` with its reading options, such as
@@ -151,7 +157,7 @@ class Model(Outline):
     baseline: Baseline | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, outline: Outline, layers: list[Floats], means: Floats | None) -> "Model":
+    def of(cls, outline: ModelSpecification, layers: list[Floats], means: Floats | None) -> "Model":
         """An outline with its coefficients."""
         return cls(**vars(outline), layers=layers, means=means)
 
@@ -296,9 +302,9 @@ class Model(Outline):
         scores = averaged_scores(self.terms, inputs, scores)
         if not np.isfinite(scores).all():
             scores[~np.isfinite(scores).all(axis=1)] = np.nan
-        if self.matched is None:
+        if (column := self.groups.conditioned_on) is None:
             return self.finish(scores)
-        sets, labels = known or (Sets(table.levels(self.matched).codes), None)
+        sets, labels = known or (Sets(table.levels(column).codes), None)
         within = np.full_like(scores, np.nan)
         if len(rows := np.flatnonzero(scored(scores) & (sets.codes >= 0))):
             events = None if labels is None else self.family.kernel_labels(labels[rows])

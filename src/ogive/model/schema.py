@@ -13,6 +13,7 @@ from ogive.families import FAMILIES, family_of
 from ogive.files import PathLike, replacing
 from ogive.model.baseline import Baseline
 from ogive.model.card import Card, binned
+from ogive.model.groups import group_structure
 from ogive.tables import Label
 from ogive.terms import Features, Terms
 from ogive.terms.inputs import Record
@@ -73,8 +74,8 @@ class ModelFile(Record, kw_only=True):
         is_linear, random = len(self.layers) == 1, getattr(self.features, "random", [])
         if self.offset is not None and not (is_linear and family.takes_offset):
             raise InputError("Only a linear model of two or of ordered classes can have an offset")
-        is_tied = self.matched is not None or random
-        if is_tied and not (is_linear and family.event is not None):
+        groups = group_structure(self.features, self.matched)
+        if not groups.rows_are_independent and not (is_linear and family.event is not None):
             raise InputError("Only a linear model of two classes can have sets or random effects")
         if not all(grouping.effects for grouping in random):
             raise InputError("Its groups have no effects")

@@ -11,7 +11,7 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.blocks.base import Combine, summed
 from ogive.design import Design, OnDevice, frozen, stored
 from ogive.families import Binary, Family, Logit, PairRows, as_logit
-from ogive.families.ties import Ties
+from ogive.families.ties import Membership
 from ogive.kernels.lookup import looked_up, tally
 from ogive.kernels.sampling import draw
 from ogive.kernels.sweeps import Targets
@@ -155,7 +155,7 @@ class Data(ABC):
 class Block(Data):
     """One block in memory: a design with a class for each row, and any weights and offset.
 
-    `ties` say which rows belong together, for a family or a covariance that needs to know.
+    `memberships` say which rows belong together, for a family or a covariance that asks.
     """
 
     #: The `column_sums`, if a solver has come by them.
@@ -168,11 +168,11 @@ class Block(Data):
         family: Family,
         weights: Floats | None = None,
         offset: Floats | None = None,
-        ties: tuple[Ties, ...] = (),
+        memberships: tuple[Membership, ...] = (),
     ) -> None:
         self.design, self.family, self.n_rows = design, family, design.n_rows
         self.labels = frozen(np.ascontiguousarray(labels, np.int32))
-        self.weights, self.offset, self.ties = weights, offset, ties
+        self.weights, self.offset, self.memberships = weights, offset, memberships
         self.shape = (family.outputs, design.width)
         #: The same as a fused kernel takes them.
         self.targets = Targets(
@@ -180,7 +180,14 @@ class Block(Data):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Block, (self.design, self.labels, self.family, self.weights, self.offset, self.ties)
+        return Block, (
+            self.design,
+            self.labels,
+            self.family,
+            self.weights,
+            self.offset,
+            self.memberships,
+        )
 
     @cached_property
     def prepared(self) -> Any:
@@ -208,11 +215,11 @@ class Block(Data):
 
     def with_design(self, design: Design) -> "Block":
         """The same rows under other columns."""
-        return Block(design, self.labels, self.family, self.weights, self.offset, self.ties)
+        return Block(design, self.labels, self.family, self.weights, self.offset, self.memberships)
 
     def with_weights(self, weights: Floats) -> "Block":
         """The same rows under other weights."""
-        return Block(self.design, self.labels, self.family, weights, self.offset, self.ties)
+        return Block(self.design, self.labels, self.family, weights, self.offset, self.memberships)
 
     def tamed(self, sizes: Floats) -> "Block":
         """The same rows, weighted down as if their cells were at most ten times typical `sizes`.
@@ -225,7 +232,7 @@ class Block(Data):
 
     def relabelled(self, family: Family, labels: Ints) -> "Block":
         labels = labels.take(self.labels)
-        return Block(self.design, labels, family, self.weights, self.offset, self.ties)
+        return Block(self.design, labels, family, self.weights, self.offset, self.memberships)
 
     def followed_by(self, other: "Block") -> "Block":
         """These rows and then another block's, as a copy."""
@@ -237,8 +244,9 @@ class Block(Data):
     def take(self, chosen: Ints) -> "Block":
         """A copy of some rows."""
         weights, offset = (None if c is None else c[chosen] for c in (self.weights, self.offset))
-        design, ties = self.design.take(chosen), tuple(own.take(chosen) for own in self.ties)
-        return Block(design, self.labels[chosen], self.family, weights, offset, ties)
+        design = self.design.take(chosen)
+        memberships = tuple(membership.take(chosen) for membership in self.memberships)
+        return Block(design, self.labels[chosen], self.family, weights, offset, memberships)
 
     def weighted(self, values: Floats) -> Floats:
         """Each row's values times its weight."""

@@ -19,7 +19,7 @@ from scipy import special
 from ogive.arrays import Floats, Ints
 from ogive.errors import FitError, InputError
 from ogive.families import Binary
-from ogive.families.matched import Conditional
+from ogive.families.matched import ConditionalLogit
 from ogive.families.ties import Sets, is_nested
 from ogive.inference.bias import conditioned, first_order_bias, without_bias
 from ogive.inference.covariance import Covariance
@@ -57,7 +57,7 @@ def small_levels(problem: Problem) -> SmallLevels | None:
     """The category with the most levels, if they are many and small."""
     if isinstance(terms := problem.outline.features, Matrix) or len(terms.terms) < 2:
         return None
-    if problem.data.family.is_tied:
+    if not problem.outline.groups.rows_are_independent:
         return None
     alone = [
         (at.stop - at.start, term.categories[0].column, at)
@@ -118,7 +118,7 @@ def within_levels(
         return None
     places = np.setdiff1d(np.arange(data.shape[1]), levels.places)
     design = data.design.select(places[1:] - 1)
-    family = Conditional.over(data.family)
+    family = ConditionalLogit.over(data.family)
     sets = Block(
         design, data.labels, family, data.weights, data.offset, (Sets(codes, data.weights),)
     )
@@ -203,7 +203,7 @@ def without_codes(
     terms = problem.outline.features
     if isinstance(terms, Matrix) or problem.source.rows.repeats is not None:
         return None
-    if problem.data.family.is_tied or type(whole.likelihood) is not Likelihood:
+    if not problem.outline.groups.rows_are_independent or type(whole.likelihood) is not Likelihood:
         return None
     codes = [(term, at) for term, at in terms.placed() if _is_code(term.factors[0])]
     coded_columns = {column for term, _ in codes for column in term.columns()}

@@ -12,7 +12,7 @@ import numpy as np
 from ogive.arrays import Ints
 from ogive.errors import InputError, option
 from ogive.families import Layout
-from ogive.families.variation import Variation
+from ogive.families.variation import VarianceComponent
 from ogive.inference.bias import Bias
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
@@ -57,7 +57,7 @@ class _Found:
     separated: list[str] = field(default_factory=list)
     set_aside: int = 0
     covariances: list[Covariance] = field(default_factory=list)
-    variations: list[Variation] = field(default_factory=list)
+    variance_components: list[VarianceComponent] = field(default_factory=list)
     misfit: Misfit | None = None
     bias: Bias | None = None
 
@@ -95,7 +95,7 @@ def _how_estimated(found: _Found) -> str:
             how = "Maximum likelihood, corrected for bias."
         case Bias("uncoded rows"):
             how = "Maximum likelihood, with slopes from the rows without codes."
-        case _ if found.separated and not rows.family.is_tied:
+        case _ if found.separated and rows.family.rows_are_independent:
             return _PRIOR
         case _:
             how = rows.family.method(rows)
@@ -138,16 +138,18 @@ def _model(problem: Problem, found: _Found) -> Model:
     width, basis = problem.outline.features.width, found.estimates[0].basis
     coef = np.vstack([estimate.coefficients(width) for estimate in found.estimates])
     # The fit's own passes have summed the columns, if it took them all as they are.
-    is_whole = not (basis.aliases or problem.data.family.is_tied)
+    is_whole = problem.outline.groups.rows_are_independent and not basis.aliases
     model = problem.model([coef], (basis.columns if is_whole else problem.data).means())
-    if not found.variations:
+    if not found.variance_components:
         return model
-    pairs = zip(model.terms.random, found.variations, strict=True)
+    pairs = zip(model.terms.random, found.variance_components, strict=True)
     random = [_with_effects(*pair, problem.spec.classical) for pair in pairs]
     return replace(model, features=msgspec.structs.replace(model.terms, random=random))
 
 
-def _with_effects(term: RandomEffects, variation: Variation, is_classical: bool) -> RandomEffects:
+def _with_effects(
+    term: RandomEffects, variation: VarianceComponent, is_classical: bool
+) -> RandomEffects:
     """The classical model, as lme4's, predicts a new group as a typical one."""
     conditional = variation.conditional
     return msgspec.structs.replace(
@@ -185,7 +187,7 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
         uncertainty=uncertainty,
         n_profiled=n_profiled,
         coefficients=[Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)],
-        variations=found.variations,
+        variance_components=found.variance_components,
         separated=found.separated,
         aliased=[names[j] for j in basis.aliases],
         unestimable=[names[j] for j in unestimable],
@@ -236,10 +238,10 @@ def _as_estimated(problem: Problem, method: MaximumLikelihood) -> _Found:
     if problem.is_replicate:
         return found
     likelihood, x = found.estimates[0].likelihood, found.estimates[0].point.x
-    variations = likelihood.data.family.variations(
+    variations = likelihood.data.family.variance_components(
         likelihood.data.pilot, likelihood.coefficients(x)
     )
-    found = replace(found, variations=variations)
+    found = replace(found, variance_components=variations)
     misfit = _misfit(problem, found)
     dispersion = misfit and misfit.dispersion(found.estimates[0].size)
     covariances = [covariance_of(one, problem, method, dispersion) for one in found.estimates]
@@ -266,7 +268,9 @@ def _pooled(problem: Problem, method: MaximumLikelihood) -> _Found:
 
     estimate, covariance = pooled(fits(), observations(problem.data, observation_weights(problem)))
     separated = list(dict.fromkeys(name for found in each for name in found.separated))
-    variations = map(Variation.pooled, zip(*(found.variations for found in each), strict=True))
+    variations = map(
+        VarianceComponent.pooled, zip(*(found.variance_components for found in each), strict=True)
+    )
     set_aside = max(found.set_aside for found in each)
     bias = next((found.bias for found in each if found.bias), None)
     return _Found(
@@ -363,7 +367,7 @@ def _with_misfit(fit: Fit, found: _Found, problem: Problem) -> Fit:
     """With the deviance and the dispersion of any counts."""
     if found.misfit is None:
         return fit
-    deviance = None if fit.variations or problem.imputations else found.misfit.deviance
+    deviance = None if fit.variance_components or problem.imputations else found.misfit.deviance
     return replace(
         fit, deviance=deviance, count_dispersion=found.misfit.dispersion(found.estimates[0].size)
     )
@@ -374,10 +378,10 @@ def _with_measures(fit: Fit, estimate: Estimate, problem: Problem) -> Fit:
     size, totals, loglik = estimate.size, problem.data.class_totals, estimate.loglik
     aic, bic = 2 * size - 2 * loglik, size * math.log(totals.sum()) - 2 * loglik
     fit = replace(fit, loglik=loglik, aic=aic, bic=bic)
-    if fit.variations:  # no model without terms is the plain one to measure against
+    if fit.variance_components:  # no model without terms is the plain one to measure against
         return fit
     null = float(totals @ np.log(totals / totals.sum()))
-    if problem.data.family.is_tied:  # whose own rows are prepared already
+    if not problem.outline.groups.rows_are_independent:  # whose own rows are prepared already
         null = -Likelihood.evaluate(estimate.likelihood, np.zeros_like(estimate.point.x)).value
     elif problem.outline.offset or not problem.spec.fit_intercept:
         null = loglik_with(np.arange(0), problem)[0]

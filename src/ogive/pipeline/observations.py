@@ -9,14 +9,11 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.errors import InputError, option
-from ogive.families import Family
-from ogive.families.matched import Conditional
-from ogive.families.mixed import Marginal
-from ogive.families.ties import Groups, Sets, Ties, Trials, is_nested
+from ogive.families.ties import Groups, Membership, Sets, Trials, is_nested
 from ogive.inference.units import SamplingUnits
 from ogive.kernels.lookup import looked_up
 from ogive.kernels.threads import each
-from ogive.model import Model, Outline
+from ogive.model import Model, ModelSpecification
 from ogive.objectives import Block
 from ogive.tables import Levels, Numbers, Summary, Table, counted, listed, summarise
 from ogive.terms import Curve, Inputs, Matrix, Number, Terms, matrix_design
@@ -204,15 +201,15 @@ class Observations:
 
     def scores(self, model: Model, inputs: Inputs) -> Floats:
         """A model's, given each matched set's number of cases."""
-        known = None if model.matched is None else (self.sets(model.matched), self.labels)
+        column = model.groups.conditioned_on
+        known = None if column is None else (self.sets(column), self.labels)
         return model.score(self.table, inputs, known)
 
     def block(
-        self, outline: Outline, factors: Floats | None = None, is_whole: bool = True
+        self, outline: ModelSpecification, factors: Floats | None = None, is_whole: bool = True
     ) -> Block:
         """The rows under a model's terms."""
-        family = outline.family
-        ties: tuple[Ties, ...] = ()
+        memberships: tuple[Membership, ...] = ()
         if isinstance(outline.features, Matrix):
             design = matrix_design(outline.features.cells(self.cells))
         elif (matrix := self._as_design(outline)) is not None:
@@ -221,27 +218,26 @@ class Observations:
             inputs = outline.features.read(self.table)
             _require_defined(outline.features, inputs, self.table)
             design = outline.features.design(inputs, is_whole)
-            family, ties = self._tied(outline, inputs)
+            memberships = self._memberships(outline, inputs)
         offset = None if outline.offset is None else self.table.numbers(outline.offset)
-        return Block(design, self.labels, family, self.weighted(factors), offset, ties)
+        family = outline.groups.likelihood_family(outline.family)
+        return Block(design, self.labels, family, self.weighted(factors), offset, memberships)
 
-    def _as_design(self, outline: Outline) -> Array | None:
+    def _as_design(self, outline: ModelSpecification) -> Array | None:
         matrix = self.table.as_matrix(outline.terms.number)
         return matrix if matrix is not None and outline.terms.are_plain_numbers else None
 
-    def _tied(self, outline: Outline, inputs: Inputs) -> tuple[Family, tuple[Ties, ...]]:
-        """The family whose likelihood is fitted, and how the rows belong together."""
-        family = outline.family
-        if outline.matched is not None:
-            return Conditional.over(family), (self.sets(outline.matched),)
-        trials = () if self.repeats is None else (Trials(self.table.places(), self.repeats),)
-        if found := list(outline.terms.random_columns(inputs)):
-            groups = (
-                Groups(inputs.codes[term.label], columns, term.name, term.label)
-                for term, columns in found
-            )
-            return Marginal.over(family), (*groups, *trials)
-        return family, trials
+    def _memberships(self, outline: ModelSpecification, inputs: Inputs) -> tuple[Membership, ...]:
+        """Each row's matched set; or else its groups, and the row of counts that it comes from."""
+        if (column := outline.groups.conditioned_on) is not None:
+            return (self.sets(column),)
+        memberships: list[Membership] = [
+            Groups(inputs.codes[term.label], columns, term.name, term.label)
+            for term, columns in outline.terms.random_columns(inputs)
+        ]
+        if self.repeats is not None:
+            memberships.append(Trials(self.table.places(), self.repeats))
+        return tuple(memberships)
 
 
 def dropping(counts: dict[str, int], left: int) -> list[str]:

@@ -13,8 +13,7 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.checks import require_number
 from ogive.errors import InputError, option
 from ogive.families import Family, family_of
-from ogive.families.mixed import Marginal
-from ogive.model import Model, Outline
+from ogive.model import Model, ModelSpecification
 from ogive.objectives import Data
 from ogive.pipeline.decisions import decided_terms, level_named
 from ogive.pipeline.formulas import formula_terms
@@ -77,7 +76,7 @@ class Problem:
 
     spec: Spec
     source: Source
-    outline: Outline
+    outline: ModelSpecification
     #: Whether only the model is wanted, as for a bootstrap sample.
     is_replicate: bool = False
     #: The same rows under each further imputation of their gaps.
@@ -113,8 +112,9 @@ class Problem:
     def data(self) -> Data:
         """The rows under the terms' design, with only the classes that have weight."""
         data = self.present.data(self.source.data(self.outline, self.factors))
-        if self.spec.classical and isinstance(data.family, Marginal):
-            return data.relabelled(replace(data.family, is_classical=True), np.arange(2))
+        if self.spec.classical and not data.family.rows_are_independent:
+            family = self.outline.groups.likelihood_family(self.outline.family, is_classical=True)
+            return data.relabelled(family, np.arange(family.n_classes))
         return data
 
     def completions(self) -> Iterator["Problem"]:
@@ -166,7 +166,7 @@ def pose(spec: Spec, source: Source, imputations: Sequence[Source] = ()) -> Prob
         raise InputError("A threshold needs two classes, and there are more.")
     if roles.offset is not None and not family.takes_offset:
         raise InputError(f"{option('offset')} needs two classes, and there are {family.n_classes}.")
-    outline = Outline(
+    outline = ModelSpecification(
         features,
         np.array(outcome.labels),
         family,

@@ -29,7 +29,7 @@ def about(fit: Fit, problem: Problem, set_aside: int) -> Iterator[str]:
             "that is constant within them."
         )
     if fit.aliased:
-        cause = "the sets or with " if problem.outline.matched else ""
+        cause = "" if problem.outline.groups.has_intercept else "the sets or with "
         yield f"Left out as aliased with {cause}earlier terms: {listed(fit.aliased, 10)}."
     roles = problem.source.roles
     if roles.strata and not (roles.cluster or roles.sampling_weights):
@@ -126,7 +126,7 @@ def _on_order(fit: Fit, problem: Problem) -> Iterator[str]:
 
 
 def _on_sets(fit: Fit, problem: Problem) -> Iterator[str]:
-    if (column := problem.outline.matched) is None:
+    if (column := problem.outline.groups.conditioned_on) is None:
         return
     rows = problem.source.rows
     sets = rows.table.levels(column).codes
@@ -149,9 +149,9 @@ def _on_sets(fit: Fit, problem: Problem) -> Iterator[str]:
 
 
 def _on_groups(fit: Fit, problem: Problem) -> Iterator[str]:
-    if not fit.variations:
+    if not fit.variance_components:
         return
-    for grouping, variation in zip(fit.model.terms.random, fit.variations, strict=True):
+    for grouping, variation in zip(fit.model.terms.random, fit.variance_components, strict=True):
         if not variation.variance:
             yield (
                 f"The variance of {grouping.label} is estimated as zero: the groups differ "

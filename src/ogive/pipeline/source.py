@@ -12,7 +12,7 @@ from ogive.blocks.base import Absent, Blocks
 from ogive.design import spread_over
 from ogive.errors import InputError
 from ogive.fitting import Units
-from ogive.model import Outline
+from ogive.model import ModelSpecification
 from ogive.objectives import Data, Partitioned
 from ogive.pipeline.observations import Observations, Roles, Wanted, dropping
 from ogive.pipeline.units import units_of, values_of
@@ -184,7 +184,7 @@ class Source:
         """The sum of `function` over the blocks, which have at least some columns."""
         return function(self.rows) if self.read is None else self._blocks(columns).reduce(function)
 
-    def data(self, outline: Outline, factors: Floats | None) -> Data:
+    def data(self, outline: ModelSpecification, factors: Floats | None) -> Data:
         """The rows under a model's terms, with any factor on each class's weights."""
         block = self.rows.block(outline, factors, is_whole=self.read is None)
         totals = self.class_totals * (1.0 if factors is None else factors)

@@ -104,7 +104,7 @@ def metrics_table(model: Model, sides: dict[str, Metrics]) -> TextTable:
     if len(next(iter(sides.values())).per_class) > 2:
         names[1:5] = [f"{name} (mean)" for name in names[1:5]]
     rows = [list(row) for row in zip(names, *map(cells, sides.values()), strict=True)]
-    if model.matched is not None:  # most of a set's rows are rightly not chosen by any model
+    if not model.groups.rows_are_scored_apart:  # any model rightly passes over most of a set
         rows[:4] = [["Hit rate", *rows[0][1:]]]
     further = {"KS": "ks", "Gini": "gini"}
     further |= {f"Calibration {part}": f"calibration_{part}" for part in ("slope", "intercept")}
@@ -196,7 +196,7 @@ def evaluation_parts(performance: Performance) -> list[Passage]:
     """What the summary of an evaluation shows."""
     metrics = performance.metrics
     tables = [metrics_table(performance.model, {f"{metrics.n:,} rows": metrics})]
-    tables += class_tables(metrics) if performance.model.matched is None else []
+    tables += class_tables(metrics) if performance.model.groups.rows_are_scored_apart else []
     tables += ranking_tables(metrics, performance.stability)
     return [Text([title(performance.model)]), *tables, Text(performance.remarks, bullets=True)]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.families import Layout
-from ogive.families.variation import Variation
+from ogive.families.variation import VarianceComponent
 from ogive.fitting import Solution, Solver
 from ogive.fitting.path import Validation
 from ogive.inference.bias import Bias
@@ -76,7 +76,7 @@ class Inflation:
 
 
 @dataclass(frozen=True)
-class Spread:
+class StandardDeviation:
     """The standard deviation of a term's coefficient among some `groups`."""
 
     group: str
@@ -150,7 +150,7 @@ class Fit:
     tests: list[TermTest] | None = None
     proportional_odds: list[TermTest] | None = None
     #: One for each of the model's random terms.
-    variations: list[Variation] = field(default_factory=list)
+    variance_components: list[VarianceComponent] = field(default_factory=list)
     #: The columns and pairs of a term search, and how many independent units it rests on.
     findings: list[Finding] = field(default_factory=list)
     n_units: int | None = None
@@ -269,26 +269,28 @@ class Results(Fit):
         """The names of the intercepts or thresholds."""
         return {g.intercept for g in self.model.family.groups(self.classes) if g.intercept}
 
-    def _random(self) -> Iterator[tuple[RandomEffects, list[str], Variation]]:
+    def _random(self) -> Iterator[tuple[RandomEffects, list[str], VarianceComponent]]:
         """Each random term, with the names of its coefficients."""
-        varying = self.model.terms.varying if self.variations else []
-        for (grouping, terms), variation in zip(varying, self.variations, strict=True):
+        varying = self.model.terms.varying if self.variance_components else []
+        for (grouping, terms), variation in zip(varying, self.variance_components, strict=True):
             yield grouping, terms.labels()[grouping.first :], variation
 
     @property
     def _whole_variance(self) -> float:
-        return sum(own.variance for own in self.variations) + math.pi**2 / 3  # a logistic's
+        return (
+            sum(own.variance for own in self.variance_components) + math.pi**2 / 3
+        )  # a logistic's
 
     @property
     def icc(self) -> float | None:
         """The intraclass correlation of two rows' latent outcomes, if they share all groups."""
-        return 1 - math.pi**2 / 3 / self._whole_variance if self.variations else None
+        return 1 - math.pi**2 / 3 / self._whole_variance if self.variance_components else None
 
     @property
-    def random(self) -> list[Spread]:
+    def random(self) -> list[StandardDeviation]:
         """How much each random coefficient varies."""
         return [
-            Spread(
+            StandardDeviation(
                 *(grouping.name, term, math.sqrt(variation.covariance[k, k]), len(grouping.cells)),
                 None if k else variation.variance / self._whole_variance,
             )
@@ -313,7 +315,7 @@ class Results(Fit):
     def vif(self) -> list[Inflation]:
         """Each term's generalised variance inflation, where there are errors and a constant."""
         if self.inference is None or not (
-            self.inference.estimate.likelihood.fit_intercept or self.model.matched
+            self.inference.estimate.likelihood.fit_intercept or not self.model.groups.has_intercept
         ):
             return []
         estimate, terms = self.inference.estimate, self.model.terms

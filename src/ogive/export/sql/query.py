@@ -60,7 +60,7 @@ def to_sql(
     for layer in model.layers[1:]:
         scores = _next_layer(steps, scores, layer)
     link = {"sigmoid": _binary, "cumulative": _ordered}.get(link_of(model), _several)
-    answers = (link if model.matched is None else _within_sets)(steps, model, scores)
+    answers = (link if model.groups.rows_are_scored_apart else _within_sets)(steps, model, scores)
     answers += [steps.fill(_WHOLE, x=sums[0])] if card else []
     outputs, sign = dict(zip(names, kept + answers, strict=True)), reason_sign(model, adverse)
     found = [] if reasons is None else reason_trees(steps, writer, summed, sums[0], reasons, sign)

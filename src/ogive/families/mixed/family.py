@@ -7,13 +7,13 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.families.base import BlockLike, Family
 from ogive.families.mixed.likelihood import Joint
-from ogive.families.tied import Tied
+from ogive.families.tied import GroupedFamily
 from ogive.families.ties import Groups
-from ogive.families.variation import Integration, Variation
+from ogive.families.variation import Integration, VarianceComponent
 
 
 @dataclass(frozen=True)
-class Marginal(Tied):
+class GLMM(GroupedFamily):
     """Its loss is at the best variance parameters for the coefficients.
 
     So the inverse of its Hessian is the coefficients' part of the inverse in all parameters, and
@@ -41,7 +41,7 @@ class Marginal(Tied):
         return f"Maximum likelihood with random effects, by {block.prepared.integration.value}."
 
     def prepare(self, block: BlockLike) -> Joint:
-        groups = [ties for ties in block.ties if isinstance(ties, Groups)]
+        groups = [kind for kind in block.memberships if isinstance(kind, Groups)]
         return Joint(block, groups, self.integration, self.is_classical)
 
     def further_parameters(self, block: BlockLike) -> int:
@@ -50,8 +50,8 @@ class Marginal(Tied):
     def approach(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:
         return np.asarray(block.prepared.least(coef, fit_intercept))
 
-    def variations(self, block: BlockLike, coef: Floats) -> list[Variation]:
-        return list(block.prepared.variations(coef))
+    def variance_components(self, block: BlockLike, coef: Floats) -> list[VarianceComponent]:
+        return list(block.prepared.variance_components(coef))
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         joint: Joint = block.prepared

@@ -21,7 +21,7 @@ from ogive.families.mixed.integral import Integral, Integrals
 from ogive.families.mixed.linearised import Linearised
 from ogive.families.mixed.propagation import CorrectedPropagation, Posterior
 from ogive.families.ties import Groups, is_nested, renumbered
-from ogive.families.variation import Conditional, Integration, Variation
+from ogive.families.variation import ConditionalDistribution, Integration, VarianceComponent
 from ogive.kernels.elimination import own_products
 from ogive.optimize import Cholesky, Metric, Objective, Point, lbfgs, minimize
 from ogive.optimize.objective import Goal, Steps
@@ -267,7 +267,7 @@ class Joint(Objective):
             jacobians.append(jacobian)
         return np.vstack([jacobians[k] for k in np.argsort(self._by_size)])
 
-    def variations(self, coef: Floats) -> list[Variation]:
+    def variance_components(self, coef: Floats) -> list[VarianceComponent]:
         """One for each grouping, in the order in which they were given."""
         x = self.profiled(coef).x.copy()
         entries = x[-len(self.entries) :]
@@ -278,7 +278,7 @@ class Joint(Objective):
 
     def _variations(
         self, scores: Floats, loads: Floats, triangles: list[Floats]
-    ) -> Iterator[Variation]:
+    ) -> Iterator[VarianceComponent]:
         mode, pattern = self.integrals.mode(scores, loads), self.integrals.pattern
         inverse = mode.factor.inverse()
         parts = zip(self.groupings, self._loads, triangles, strict=True)
@@ -291,8 +291,8 @@ class Joint(Objective):
             if posterior is not None:
                 blocks = pattern.blocks(posterior.covariances, grouping.first_rows)[:, at, at]
                 roots = root @ np.linalg.cholesky(blocks)
-                conditional = Conditional(posterior.means[places] @ root.T, roots)
-            yield Variation(
+                conditional = ConditionalDistribution(posterior.means[places] @ root.T, roots)
+            yield VarianceComponent(
                 root,
                 variance=float((triangle**2).sum()),
                 is_singular=bool(np.linalg.svd(triangle, compute_uv=False).min() < 10 * _ZERO),

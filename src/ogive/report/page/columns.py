@@ -35,8 +35,8 @@ class Predictors:
         size = min(max(_MOST_ENTRIES // entries, _FEWEST_ROWS), _MOST_ROWS)
         chosen = spread_over(len(rows.labels), size)
         self._sets: Ints | None = None
-        if model.matched is not None:  # only what differs within a set has any effect
-            sets = rows.table.levels(model.matched).codes
+        if column := model.groups.conditioned_on:  # only what differs within a set has any effect
+            sets = rows.table.levels(column).codes
             chosen = np.argsort(sets, kind="stable")[:size]
             self._sets = sets[chosen]
         table = rows.table.take(chosen)
@@ -51,7 +51,7 @@ class Predictors:
         sloped = (name for _, varying in self.terms.varying for name in varying.columns())
         self.typical = {name: self._typical(name) for name in (*self._placed, *sloped)}
         self.offset = 0.0 if model.offset is None else float(np.median(table.numbers(model.offset)))
-        if model.matched is not None:  # so that a row's probability is that beside a typical row
+        if not model.groups.has_absolute_risks:  # a row is then paired with a typical row
             self.offset = -self.terms.scores(self.typical_row(), model.layers[0]).item()
         self._scores = self.terms.scores(self.inputs, model.layers[0])
         self._log_odds = log_odds(model, self._scores)

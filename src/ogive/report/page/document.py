@@ -51,7 +51,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     found = Predictions(model, rows, result.confidence)
     columns = Predictors(model, result.scored[0], fit.labels if fit else {})
     claims = None  # the source of bands, where Wald's intervals hold
-    if fit and fit.inference and fit.inference.is_regular and model.matched is None:
+    if fit and fit.inference and fit.inference.is_regular and model.groups.has_absolute_risks:
         claims = ProbabilityClaims(model, fit.inference)
     sweeper = Sweeper(columns, claims, _tangled(fit) if fit else set())
     listed = coefficient_rows(columns, fit)
@@ -62,7 +62,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     categories = (factor for term in columns.terms.terms for factor in term.categories)
     doubts = list(headline.doubts(result, found, metrics))
     remarks = [*result.remarks, *(sentences.on_gaps(columns) if model.card or not fit else ())]
-    has_slider = model.family.event is not None and model.matched is None
+    has_slider = model.family.event is not None and model.groups.has_absolute_risks
     return {
         "model": model,
         "fit": fit,
@@ -120,12 +120,12 @@ def _metrics_table(model: Model, sides: dict[str, Metrics]) -> TextTable:
     table = summary.metrics_table(model, sides)
     at_threshold, others = table.rows[:4], table.rows[4:]
     note = f"{table.note} Lower is better for log-loss and the Brier score.".strip()
-    if model.matched:
+    if not model.groups.rows_are_scored_apart:
         note += " The hit rate is the share of cases that it ranks at the top of their sets."
     elif model.positive_name:
         note += f" Accuracy, precision, recall and F1 are at the threshold {model.threshold:g}."
     table = replace(table, title="Measures", note=note)
-    if not model.matched and headline.ranking_leads(model, [*sides.values()][-1]):
+    if model.groups.rows_are_scored_apart and headline.ranking_leads(model, [*sides.values()][-1]):
         return replace(table, rows=others + at_threshold)
     return table
 

@@ -47,11 +47,11 @@ def purpose(found: Predictions) -> Markup:
         sentence = "The model gives the probability that {0}{1} "
         sentence += f"That is so for {percent(found.shares[event])} of the trials in {{2}}."
         return say(sentence, outcome(model, names[1]), source, Markup.escape(found.rows.name))
-    if model.matched is not None:
+    if sets := model.groups.conditioned_on:
         sentence = (
             "Within each set of {4}, the model gives each row's chance that its {0} is {1}{3}"
         )
-        return say(sentence, *names, model.matched)
+        return say(sentence, *names, sets)
     sentence = "The model gives the probability that {0} is {1} rather than {2}{3} "
     sentence += f"It is {{1}} in {percent(found.shares[event])} of {{4}}."
     return say(sentence, *names, Markup.escape(found.rows.name))
@@ -61,7 +61,7 @@ def ranking_leads(model: Model, metrics: Metrics) -> bool:
     """Whether accuracy says little: one answer is nearly always right, or none is given."""
     supports = [row.support for row in metrics.per_class]
     is_apt = min(supports) <= _RARE * sum(supports) or model.card
-    return bool(model.matched or (is_apt and metrics.lift))
+    return not model.groups.has_absolute_risks or bool(is_apt and metrics.lift)
 
 
 def figures(found: Predictions, metrics: Metrics) -> Iterator[Figure]:
@@ -73,11 +73,14 @@ def figures(found: Predictions, metrics: Metrics) -> Iterator[Figure]:
         if model.positive_name:
             pair = (
                 "a case and a control of one set"
-                if model.matched
+                if not model.groups.rows_are_scored_apart
                 else "two rows of different classes"
             )
         meaning = f"How often it ranks {pair} the right way round. Guessing gets 0.5."
-        if model.terms.random and abs((alone := found.auc_without_groups()) - metrics.auc) > 0.005:
+        if (
+            model.groups.has_variance_components
+            and abs((alone := found.auc_without_groups()) - metrics.auc) > 0.005
+        ):
             meaning += f" Without the groups' own effects it is {alone:.2f}."
         value = f"{metrics.auc:.{4 if 0.995 <= metrics.auc < 1 else 2}f}"
         yield Figure("AUC" if model.positive_name else "Mean AUC", value, meaning)
@@ -109,7 +112,7 @@ def doubts(result: Results | Performance, found: Predictions, metrics: Metrics) 
     if fit:
         yield from _of_the_fit(fit)
     # Rows of new groups lack the effects that the training rows have, and so must differ.
-    has_groups = bool(result.model.terms.random)
+    has_groups = result.model.groups.has_variance_components
     is_unsure = metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and result.model.features.columns()
     if is_unsure and metrics.auc_optimism:
         yield "With so many terms for these rows, it may rank new ones no better than guessing."

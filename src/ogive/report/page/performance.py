@@ -41,7 +41,7 @@ def performance_charts(found: Predictions, k: int) -> Iterator[Chart]:
         return
     (roc, steps), bins = found.ranking(k), found.calibration(k)
     model, guessing = Series("Model", roc[0], roc[1]), Series("Guessing", _ENDS, _ENDS, "guide")
-    if found.model.matched is None:
+    if found.model.groups.has_absolute_risks:
         yield Chart(
             "ROC curve",
             share_axis("False positive rate"),
@@ -65,7 +65,7 @@ def performance_charts(found: Predictions, k: int) -> Iterator[Chart]:
             " for independent rows." if found.rows.clusters is None else " that allow for clusters."
         ),
     )
-    if found.model.matched is not None:  # rows of different sets cannot be compared
+    if not found.model.groups.has_absolute_risks:  # rows of different sets cannot be compared
         return
     # Steps, since precision does not change along a straight line between two thresholds.
     recall, precision = steps.repeat(2, axis=1)

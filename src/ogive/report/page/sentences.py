@@ -57,13 +57,13 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
     """What the reader must not conclude. `fit` is None for a model that came without its fit."""
     if model.features.columns():
         yield "These are associations. They do not show what changing a column would do."
-    if model.matched is not None:
+    if sets := model.groups.conditioned_on:
         yield say(
             "Rows are compared only within their sets of {}, so the model gives no absolute risks. "
             "A column's probabilities are those of being the case in a pair with a typical row.",
-            model.matched,
+            sets,
         )
-    if model.terms.random:
+    if model.groups.has_variance_components:
         is_averaged = any(grouping.covariance_root for grouping in model.terms.random)
         typical = "is of a new group, with the mean risk of all" if is_averaged else "has none"
         yield f"Odds ratios are between rows with equal group effects. A typical row {typical}."
@@ -79,7 +79,7 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
         yield "A penalty pulls the odds ratios towards 1, so there are no intervals or tests."
     elif fit.inference and fit.inference.fills_gaps:
         yield "Filling gaps can bias odds ratios, so there are no intervals or tests."
-    if fit and fit.aliased and model.matched is not None:
+    if fit and fit.aliased and not model.groups.has_intercept:
         yield say(
             "The sets and the other terms leave nothing to estimate {} from.", listing(fit.aliased)
         )
@@ -132,7 +132,7 @@ def _statement(columns: Predictors, found: Sweep, rows: dict[str, Row], fit: Fit
 
 
 def _within(model: Model) -> str:
-    return "In a typical row" if model.matched is None else "Paired with a typical row"
+    return "In a typical row" if model.groups.has_absolute_risks else "Paired with a typical row"
 
 
 def _of_gaps(model: Model, found: Sweep) -> Markup:
