@@ -88,7 +88,7 @@ def test_matched_sets_have_only_an_odds_ratio():
     analysis = ogive.fit("y ~ x + g", STUDY, matched="set", contrast={"x": (0, 2)})
     (row,) = analysis.contrasts
     assert row.risk_ratio is None
-    assert row.conditional_odds_ratio.estimate == pytest.approx(
+    assert row.conditional_effect.estimate == pytest.approx(
         np.exp(2 * analysis.coefficients[0].estimate)
     )
 
@@ -96,7 +96,7 @@ def test_matched_sets_have_only_an_odds_ratio():
 def test_firths_odds_ratio_has_profile_limits():
     analysis = ogive.fit("y ~ x + g", STUDY[:80], firth=True, intervals="profile", contrast="g=a,b")
     (row,), own = analysis.contrasts, analysis.coefficients[2]
-    assert row.conditional_odds_ratio.high == pytest.approx(np.exp(own.high))
+    assert row.conditional_effect.high == pytest.approx(np.exp(own.high))
 
 
 def test_an_empty_cell_has_the_limits_of_halves_added_to_each():

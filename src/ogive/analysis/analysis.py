@@ -24,7 +24,7 @@ from ogive.kernels.threads import threads
 from ogive.model import Explanation, Model
 from ogive.pipeline import Observations, Source, sharing_tests, term_tests
 from ogive.report.summary import markup, plain_text, summary_parts
-from ogive.results import TermTest
+from ogive.results import EffectScale, TermTest
 from ogive.tables import NumberSummary, Table, is_row
 from ogive.terms import Inputs, NumberInput, Terms
 
@@ -90,13 +90,19 @@ class Analysis(PaperResults):
         write_page(self, path)
 
     def coefficient_table(self) -> "DataFrame":
-        """The coefficients on the log-odds scale, and as odds ratios; NaN where invalid."""
+        """The coefficients, and their exponentials where the link gives those a meaning.
+
+        These are `odds_ratio`, `odds_low` and `odds_high` under a logit, and `hazard_ratio`,
+        `hazard_low` and `hazard_high` under a cloglog. A number that is not valid is NaN.
+        """
         keys = ["class", "term", "estimate", "se", "p", "low", "high"]
         table = frame(self.as_dict()["coefficients"], keys).astype(dict.fromkeys(keys[2:], float))
-        with np.errstate(over="ignore"):
-            ratios = np.exp(table[["estimate", "low", "high"]].to_numpy())
+        scale = EffectScale.of(self.model.family)
+        if not scale.is_ratio:
+            return table
+        ratios = scale.from_predictor(table[["estimate", "low", "high"]].to_numpy())
         ratios[table.term.isin(self.terms_without_odds | self.constants - {"Intercept"})] = np.nan
-        table[["odds_ratio", "odds_low", "odds_high"]] = ratios
+        table[[scale.key.replace("ratio", part) for part in ("ratio", "low", "high")]] = ratios
         return table
 
     def covariance_table(self) -> "DataFrame":

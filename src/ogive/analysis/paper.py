@@ -20,7 +20,7 @@ from ogive.kernels.threads import threads
 from ogive.pipeline import Problem
 from ogive.report.paper import manuscript
 from ogive.results import Contrast, OddsCurve, OddsTable, Results
-from ogive.results.effects import MEASURES, as_json
+from ogive.results.effects import EffectScale, as_json
 from ogive.tables import Table, said_once
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _flat(records: Iterable[Any], measures: Sequence[str]) -> "DataFrame":
         for name in measures:
             own = row.pop(name) or {}
             row[name] = own.get("estimate", float("nan"))
-            parts = ("low", "high") if name in MEASURES[:2] else ("low", "high", "p")
+            parts = ("low", "high") if name in ("risk_from", "risk_to") else ("low", "high", "p")
             row |= {
                 f"{name}_{key}": float("nan") if own.get(key) is None else own[key] for key in parts
             }
@@ -135,7 +135,8 @@ class PaperResults(Results):
         >>> ogive.fit("cbind(ill, well) ~ arm", trial).contrast("arm").risk_ratio.round(6).item()
         2.0
         """
-        return _flat(self.contrast_rows(column, values, by), MEASURES)
+        keys = Contrast.measure_keys(EffectScale.of(self.model.family))
+        return _flat(self.contrast_rows(column, values, by), list(keys.values()))
 
     @threads()
     def hypothesis(self, *texts: str) -> "DataFrame":

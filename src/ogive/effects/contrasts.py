@@ -15,7 +15,6 @@ from ogive.inference.probabilities import Change, summed_risks
 from ogive.inference.units import covariance_of_means
 from ogive.pipeline import Observations
 from ogive.results import Contrast, Measure
-from ogive.results.effects import MEASURES
 from ogive.tables import Label, spell
 from ogive.tables.spelling import sorted_levels
 
@@ -53,9 +52,11 @@ def contrast(
                 odds = fit.model.family.odds_of(k) if is_uniform else None
                 ratio = None if odds is None else measures(fit.log_ratios(column, change, odds))[0]
                 ends, within = [fit.shown(column, x) for x in (start, end)], _shown(fit, by, level)
-                numbers = dict(zip(MEASURES, [*own, ratio], strict=True))
+                numbers = dict(zip(Contrast.measure_keys(fit.scale), [*own, ratio], strict=True))
                 name = fit.model.class_names[k]
-                found.append(Contrast(column, ends[0], ends[1], within, name, **numbers))
+                found.append(
+                    Contrast(column, ends[0], ends[1], within, name, scale=fit.scale, **numbers)
+                )
     remarks = list(_remarks(fit, column, settings, found))
     if by is not None and (fit.rows.table.levels(by).codes < 0).any():
         remarks.append(f"Rows without a value of {by!r} were fitted, but are in no contrast.")

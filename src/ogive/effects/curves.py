@@ -43,7 +43,14 @@ def odds_curves(fit: Fitted, column: str, values: Sequence[Any]) -> list[OddsCur
             ratios = np.exp([claims.estimate, claims.low, claims.high])
         overall, bent = (_p_value(fit, odds[:, None] * own[:, None, :]) for own in tests)
         is_date = fit.terms.number[column].is_date
-        rest = overall, bent, shares / spread.counts.sum(), is_date, fit.model.family.is_ordered
+        rest = (
+            overall,
+            bent,
+            shares / spread.counts.sum(),
+            fit.scale,
+            is_date,
+            fit.model.family.is_ordered,
+        )
         curves.append(OddsCurve(column, fit.class_name(k), reference, at, ratios, *rest))
     return curves
 

@@ -15,7 +15,7 @@ from ogive.inference.probabilities import ProbabilityClaims
 from ogive.model import Model, made_up
 from ogive.pipeline import Observations, Problem
 from ogive.pipeline.decisions import level_named
-from ogive.results import Measure
+from ogive.results import EffectScale, Measure
 from ogive.tables import listed, spell, spell_day
 from ogive.terms import Inputs, Terms
 from ogive.terms.curves import Curves
@@ -59,6 +59,11 @@ class Fitted(ProbabilityClaims):
     def terms(self) -> Terms:
         """The model's."""
         return self.model.terms
+
+    @property
+    def scale(self) -> EffectScale:
+        """That on which effects are reported."""
+        return EffectScale.of(self.model.family)
 
     @property
     def rows(self) -> Observations:

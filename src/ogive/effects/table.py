@@ -50,11 +50,12 @@ def odds_table(fit: Fitted, results: Results, per: Mapping[str, Any]) -> OddsTab
     return OddsTable(
         rows,
         shown,
-        f"Crude and adjusted odds ratios for {outcome_of(fit, results.labels)}",
+        f"Crude and adjusted {fit.scale.name}s for {outcome_of(fit, results.labels)}",
         names,
         {own.column: own.step_name for own in variables},
         comparisons,
         list(footnote(fit, results, shown, separating)),
+        fit.scale,
     )
 
 

@@ -124,8 +124,8 @@ def _contrast_table(results: Results, rows: list[Contrast], title: str) -> TextT
         f"Risk at {spell(first.end)}, %": [percent_text(row.risk_to) for row in rows],
         "Risk difference, points": [percent_text(row.risk_difference) for row in rows],
         "Risk ratio": [ratio_text(row.risk_ratio) for row in rows],
-        "Marginal odds ratio": [ratio_text(row.odds_ratio) for row in rows],
-        f"Conditional odds ratio{higher}": [ratio_text(row.conditional_odds_ratio) for row in rows],
+        "Marginal odds ratio": [ratio_text(row.marginal_effect) for row in rows],
+        f"Conditional odds ratio{higher}": [ratio_text(row.conditional_effect) for row in rows],
     }
     header = ["Measure", *(f"Class {r.label}" if r.by is None else spell(r.by) for r in rows)]
     shown = [[name, *cells] for name, cells in lines.items() if {*cells} != {_NONE}]

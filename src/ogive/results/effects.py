@@ -2,22 +2,72 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Final, Literal, Self
+
+import numpy as np
 
 from ogive.arrays import Floats
+from ogive.families import Family
 from ogive.tables import spell_day
 
-MEASURES = (
-    *("risk_from", "risk_to", "risk_difference", "risk_ratio", "odds_ratio"),
-    "conditional_odds_ratio",
-)
-_KEYS = {"start": "from", "end": "to", "label": "class"}
+#: Fields whose keys in the JSON are words that Python reserves.
+_KEYS: Final = {"start": "from", "end": "to", "label": "class"}
+
+
+@dataclass(frozen=True)
+class EffectScale:
+    """How a difference d in the linear predictor is reported: as exp(d) if that is a ratio with a
+    meaning, and otherwise as it is.
+
+    Attributes
+    ----------
+    name
+        Such as "odds ratio", "hazard ratio" or "probit difference".
+    is_ratio
+        Whether effects are exp(d).
+    """
+
+    name: str
+    is_ratio: bool
+
+    @classmethod
+    def of(cls, family: Family) -> Self:
+        """The scale of a family's effects, which follows from its link."""
+        scale = family.link.scale
+        return cls(scale.ratio or f"{scale.predictor} difference", scale.ratio is not None)
+
+    @property
+    def key(self) -> str:
+        """The name as a key of the JSON or a column of a data frame, such as `odds_ratio`."""
+        return self.name.replace(" ", "_").replace("-", "_")
+
+    @property
+    def abbreviation(self) -> str:
+        """What a table's heading calls an effect, such as "OR"."""
+        initials = "".join(word[0] for word in self.name.upper().split())
+        return initials if self.is_ratio else "difference"
+
+    @property
+    def null(self) -> float:
+        """The value of no effect."""
+        return 1.0 if self.is_ratio else 0.0
+
+    def from_predictor(self, differences: Floats) -> Floats:
+        """Differences in the linear predictor, as effects on this scale."""
+        with np.errstate(over="ignore"):
+            return np.exp(differences) if self.is_ratio else differences
 
 
 def as_json(record: Any) -> dict[str, Any]:
-    """A record under the JSON's keys, some of which Python reserves."""
-    measures = {key: vars(own).copy() for key, own in vars(record).items() if type(own) is Measure}
-    return {_KEYS.get(key, key): value for key, value in vars(record).items()} | measures
+    """A record's fields under the JSON's keys. A contrast's effects are named by its scale."""
+    fields = vars(record).copy()
+    keys = _KEYS
+    if isinstance(record, Contrast):
+        keys = keys | Contrast.measure_keys(fields.pop("scale"))
+    return {
+        keys.get(name, name): vars(value).copy() if isinstance(value, Measure) else value
+        for name, value in fields.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -46,8 +96,18 @@ class Contrast:
     risk_to: Measure | None
     risk_difference: Measure | None
     risk_ratio: Measure | None
-    odds_ratio: Measure | None
-    conditional_odds_ratio: Measure | None
+    #: The two risks compared on the link's `scale`: under a logit, the marginal odds ratio.
+    marginal_effect: Measure | None
+    #: The effect in any one row, if that is the same in all: the conditional odds ratio.
+    conditional_effect: Measure | None
+    scale: EffectScale
+
+    @staticmethod
+    def measure_keys(scale: EffectScale) -> dict[str, str]:
+        """For each field that holds a measure, its key in the JSON and in data frames."""
+        risks = "risk_from", "risk_to", "risk_difference", "risk_ratio"
+        effects = {"marginal_effect": scale.key, "conditional_effect": f"conditional_{scale.key}"}
+        return {name: name for name in risks} | effects
 
 
 @dataclass(frozen=True)
@@ -65,7 +125,7 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class TableRow:
-    """The odds ratios of a `level` against the reference, or of a rise of `per`."""
+    """The effects of a `level` against the reference, or of a rise of `per`."""
 
     column: str
     level: str | None
@@ -80,7 +140,7 @@ class TableRow:
 
 @dataclass(frozen=True)
 class OddsTable:
-    """Crude and adjusted odds ratios, and what a reader needs to know of them."""
+    """Crude and adjusted effects on the link's `scale`, and what a reader needs to know of them."""
 
     rows: list[TableRow]
     #: The same, but with a flag, bands or a logarithm as the model has them.
@@ -91,22 +151,24 @@ class OddsTable:
     steps: Mapping[str, str]
     comparisons: Mapping[str, str]
     notes: list[str]
+    scale: EffectScale
 
 
 @dataclass(frozen=True, eq=False)
 class OddsCurve:
-    """The odds ratio along a column, against its `reference` value."""
+    """The effect along a column on the link's `scale`, against its `reference` value."""
 
     column: str
     label: str
     reference: float
     at: Floats = field(repr=False)
-    #: A row each for the odds ratios, and for their lower and upper limits or NaN.
+    #: A row each for the effects, and for their lower and upper limits or NaN.
     ratios: Floats = field(repr=False)
     p_overall: float | None
     p_nonlinear: float | None
     #: The shares of the rows in equal bins from the first place to the last.
     shares: Floats = field(repr=False)
+    scale: EffectScale
     is_date: bool = False
     is_ordered: bool = False
 
@@ -117,8 +179,8 @@ class OddsCurve:
     @property
     def title(self) -> str:
         """What the curve's height is."""
-        odds = "Odds ratio of a higher class" if self.is_ordered else "Odds ratio"
-        return f"{odds} against {self.place(self.reference)}"
+        outcome = " of a higher class" if self.is_ordered else ""
+        return f"{self.scale.name.capitalize()}{outcome} against {self.place(self.reference)}"
 
     def as_json(self) -> dict[str, Any]:
         """With a record for each point."""
