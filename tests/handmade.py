@@ -7,12 +7,22 @@ import polars as pl
 
 from ogive import Model
 from ogive.families import family_of
-from ogive.terms import Apply, Category, CategoryInput, Curve, Gap, Number, NumberInput, Term, Terms
+from ogive.terms import (
+    Apply,
+    Category,
+    CategoryEncoder,
+    Curve,
+    MissingIndicator,
+    Number,
+    NumberEncoder,
+    Term,
+    Terms,
+)
 
 
 def category(column, levels, **options):
     shares = np.arange(1.0, len(levels) + 1)
-    return CategoryInput(column, list(levels), (shares / shares.sum()).tolist(), **options)
+    return CategoryEncoder(column, list(levels), (shares / shares.sum()).tolist(), **options)
 
 
 def model_of(numbers, categories, terms, classes=("no", "yes"), hidden=(), scale=0.3, **options):
@@ -48,7 +58,7 @@ def every_factor(**options):
         Apply("/", [Apply("-", ["day", 19_000.0]), 365.0]),
         Apply("log", [2.0]),
     ]
-    terms = [[x], [z], [Gap("x[missing]", "x")], [plan], [region], [spline], [ramps]]
+    terms = [[x], [z], [MissingIndicator("x[missing]", "x")], [plan], [region], [spline], [ramps]]
     terms += [[Number(f"I({k})", expression)] for k, expression in enumerate(expressions)]
     terms += [[curve("poly(z)", "z", [], 2, 3)], [curve("cut(x)", "x", [0.0], 1, 1)]]
     terms += [
@@ -59,12 +69,16 @@ def every_factor(**options):
         [ramps, region, x],
         [plan, spline],
     ]
-    terms += [[Gap("x[missing]", "x"), region]]
-    terms += [[Gap.of("x", [-9.0, -8.0])], [Gap.of("x", [999.9])], [Gap.of("z", [99.0]), plan]]
+    terms += [[MissingIndicator("x[missing]", "x"), region]]
+    terms += [
+        [MissingIndicator.of("x", [-9.0, -8.0])],
+        [MissingIndicator.of("x", [999.9])],
+        [MissingIndicator.of("z", [99.0]), plan],
+    ]
     numbers = [
-        NumberInput("x", 0.25, special=[-9.0, -8.0, 999.9], stand_in=0.5),
-        NumberInput("z", special=[99.0], stand_in=1.5),
-        NumberInput("day", 19_100.5, True),
+        NumberEncoder("x", 0.25, special=[-9.0, -8.0, 999.9], stand_in=0.5),
+        NumberEncoder("z", special=[99.0], stand_in=1.5),
+        NumberEncoder("day", 19_100.5, True),
     ]
     categories = [
         category("plan", ["basic", "Plus", "pro"]),
@@ -73,8 +87,8 @@ def every_factor(**options):
             ["east", "west", "(other)", "(missing)"],
             pooled=["north", "south"],
             pool=2,
-            gap=3,
-            fills_gaps=True,
+            missing_level=3,
+            fills_missing=True,
         ),
     ]
     return model_of(numbers, categories, terms, **options)

@@ -12,11 +12,11 @@ from sqlglot import exp
 import ogive
 from ogive import DataWarning
 from ogive.export.sql.dialects import DIALECTS
-from ogive.terms import Apply, Category, Number, NumberInput
+from ogive.terms import Apply, Category, Number, NumberEncoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 TERMS = [[Number("f", Apply("**", ["x", "x"])), Category("c", "c")]]
-MODEL = model_of([NumberInput("x")], [category("c", ["1", "é", "a\\b", "${c}"])], TERMS)
+MODEL = model_of([NumberEncoder("x")], [category("c", ["1", "é", "a\\b", "${c}"])], TERMS)
 
 
 @pytest.mark.parametrize("dialect", ["bigquery", "databricks", "redshift", "snowflake"])

@@ -12,14 +12,14 @@ from oracles import PENGUINS, problem
 from scipy.special import expit
 
 import ogive
-from ogive.terms import Apply, Category, Curve, Number, NumberInput
+from ogive.terms import Apply, Category, Curve, Number, NumberEncoder
 from ogive.terms.factors import ARITIES, MOST_NESTING, OPERATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 everywhere = pytest.mark.parametrize("engine", ENGINES)
 THREE = ("a", "b", "c")
 X, Z = Number("x", "x"), Number("z", "z")
-PLAIN = [NumberInput("x"), NumberInput("z")]
+PLAIN = [NumberEncoder("x"), NumberEncoder("z")]
 
 
 @everywhere
@@ -188,7 +188,7 @@ def test_a_huge_exponent_is_whole(engine):
     ],
 )
 def test_dates_are_utc_whatever_their_type_and_the_time_zone(engine, cells, kind):
-    model = model_of([NumberInput("x", 3.0, is_date=True)], [], [[X]])
+    model = model_of([NumberEncoder("x", 3.0, is_date=True)], [], [[X]])
     assert_agrees(engine, model, pl.DataFrame({"x": cells}), {"x": kind})
 
 
@@ -199,7 +199,7 @@ def test_thousands_of_terms_and_levels(engine):
     names, levels = [f"x{j}" for j in range(64)], [f"Shop {k}" for k in range(2400)]
     terms = [[Number(a, a), Number(b, b)] for a, b in combinations_with_replacement(names, 2)]
     terms += [[Category("shop", "shop")], [curve("s", "x0", np.linspace(-2, 2, 99).tolist(), 1, 2)]]
-    model = model_of([*map(NumberInput, names)], [category("shop", levels)], terms, scale=0.02)
+    model = model_of([*map(NumberEncoder, names)], [category("shop", levels)], terms, scale=0.02)
     ends = [sorted(levels)[k] for k in (0, 47, 48, 2303, 2304, 2399)]
     shops = ends + [f"shop {k}" for k in rng.integers(0, 2600, 24)]
     frame = pl.DataFrame(rng.normal(size=(30, 64)), names).with_columns(shop=pl.Series(shops))

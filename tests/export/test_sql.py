@@ -13,12 +13,12 @@ from oracles import PENGUINS
 
 import ogive
 from ogive import InputError
-from ogive.terms import Apply, Category, Number, NumberInput
+from ogive.terms import Apply, Category, Number, NumberEncoder
 
 
 def linear(*columns, **options):
     terms = [[Number(name, name)] for name in columns]
-    return model_of([*map(NumberInput, columns)], [], terms, **options)
+    return model_of([*map(NumberEncoder, columns)], [], terms, **options)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -55,7 +55,7 @@ def test_a_table_may_be_in_a_schema(dialect, written, meant):
 
 
 def test_sqlite_does_not_take_text_for_zero():
-    model = model_of([NumberInput("x", 2.0)], [], [[Number("x", "x")]])
+    model = model_of([NumberEncoder("x", 2.0)], [], [[Number("x", "x")]])
     query, cells = ogive.to_sql(model, "sqlite"), pl.DataFrame({"x": ["2", "", "NA", "two"]})
     _, rows = run_sql("sqlite", query, cells)
     assert rows[0] == rows[1] == rows[2] != rows[3] == (None, None, None)
@@ -70,9 +70,13 @@ def test_sqlite_does_not_take_text_for_zero():
         (linear("x", "X"), "sqlite", "cannot tell the columns 'x' and 'X' apart"),
         (linear("x", classes=("a", "b" * 70)), "postgres", "p_bbb.*63 bytes"),
         (linear(*(f"x{j}" for j in range(2001))), "sqlite", "2,001 columns.*allows 2,000"),
-        (model_of([NumberInput("x")], [], [[Number("x", "x")] * 21]), "postgres", "'x:x:x"),
+        (model_of([NumberEncoder("x")], [], [[Number("x", "x")] * 21]), "postgres", "'x:x:x"),
         (linear("x", hidden=(1,) * 20), "mysql", "needs 6. steps.*MySQL allows 60"),
-        (model_of([NumberInput("d", None, True)], [], [[Number("d", "d")]]), "mysql", "column 'd'"),
+        (
+            model_of([NumberEncoder("d", None, True)], [], [[Number("d", "d")]]),
+            "mysql",
+            "column 'd'",
+        ),
         (
             model_of([], [category("c", "ab")], [[Category("c", "c", 0)] * 10]),
             "duckdb",
@@ -87,7 +91,7 @@ def test_what_sql_cannot_express_is_named(model, dialect, cause):
 
 def test_what_terms_share_is_computed_once():
     x, c = Number("log(x)", Apply("log", ["x"])), Category("c", "c")
-    model = model_of([NumberInput("x")], [category("c", "ab")], [[x], [c], [x, c], [x, x]])
+    model = model_of([NumberEncoder("x")], [category("c", "ab")], [[x], [c], [x, c], [x, x]])
     query = ogive.to_sql(model)
     assert [query.count(text) for text in ('source."x"', 'source."c"', "LN(")] == [1, 1, 1]
     operators = [node.op_type for node in ogive.to_onnx(model).graph.node]

@@ -17,7 +17,7 @@ from ogive.cli.common import print_text
 from ogive.export import writers
 from ogive.export.writers import write_table
 from ogive.files import require_writable
-from ogive.terms import Number, NumberInput
+from ogive.terms import Number, NumberEncoder
 
 TABLE = pl.DataFrame({"id": ["007", None, 'a,"b"\n\tc', "-1"], "p": [0.25, None, 1e-300, 1.0]})
 READERS = {
@@ -35,7 +35,7 @@ READERS = {
 @pytest.fixture
 def job(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model_of([NumberInput("x")], [], [[Number("x", "x")]]).save("model.json")
+    model_of([NumberEncoder("x")], [], [[Number("x", "x")]]).save("model.json")
     Path("data.csv").write_text("id,x\n" + "007,1.5\n" * 20_000)
     return ["predict", "model.json", "data.csv"]
 

@@ -9,7 +9,7 @@ from handmade import model_of
 from ogive import InputError
 from ogive.io import read_table
 from ogive.tables import limits
-from ogive.terms import Number, NumberInput
+from ogive.terms import Number, NumberEncoder
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_a_cell_is_matched_by_the_model_s_levels_alone(known, cells, expected):
 
 
 def test_a_model_finds_its_columns_in_another_case():
-    model = model_of([NumberInput("age")], [], [[Number("age", "age")]])
+    model = model_of([NumberEncoder("age")], [], [[Number("age", "age")]])
     expected = model.predict_proba({"age": [3.0], "AGE": [9.0]})
     np.testing.assert_array_equal(model.predict_proba({"AGE": [3.0]}), expected)
     with pytest.raises(InputError, match="no column 'age'"):

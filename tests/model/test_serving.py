@@ -17,7 +17,7 @@ from scipy import sparse
 import ogive
 from ogive.errors import DataWarning, InputError
 from ogive.tables.plain import SHORT
-from ogive.terms import Category, Number, NumberInput
+from ogive.terms import Category, Number, NumberEncoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.errors.DataWarning")
 LONG = SHORT + 1
@@ -88,8 +88,8 @@ CELLS = {
 
 @pytest.mark.parametrize("column", CELLS)
 def test_odd_cells_get_the_answers_warnings_and_refusals_of_a_long_column(column):
-    numbers = [NumberInput("x", 0.5, special=[-9.0]), NumberInput("day", 19e3, True)]
-    levels = [category("plan", ["basic", "pro"], fills_gaps=True)]
+    numbers = [NumberEncoder("x", 0.5, special=[-9.0]), NumberEncoder("day", 19e3, True)]
+    levels = [category("plan", ["basic", "pro"], fills_missing=True)]
     levels.append(category("size", ["1", "2.5", "10"]))
     terms = [[Number(n, n)] for n in ("x", "day")] + [[Category(n, n)] for n in ("plan", "size")]
     model = model_of(numbers, levels, terms)
@@ -101,8 +101,10 @@ def test_odd_cells_get_the_answers_warnings_and_refusals_of_a_long_column(column
 
 
 def test_a_short_frame_keeps_each_column_s_type():
-    levels = [category("id", [str(2**53), str(2**53 + 1), "0.1"], fills_gaps=True)]
-    model = model_of([NumberInput("x", 0.5)], levels, [[Number("x", "x")], [Category("id", "id")]])
+    levels = [category("id", [str(2**53), str(2**53 + 1), "0.1"], fills_missing=True)]
+    model = model_of(
+        [NumberEncoder("x", 0.5)], levels, [[Number("x", "x")], [Category("id", "id")]]
+    )
     ids = [[2**53 + 1, 2**53], np.float32([0.1, np.nan]), pd.Categorical([2**53, None])]
     for x in ([1, 2], [0.5, np.nan], pd.array([1, None]), [True, False]):
         for column in ids:

@@ -42,7 +42,7 @@ def design_of(formula, table):
     matrix, terms = design.block(np.arange(design.n_rows)), problem.outline.terms
     # Prediction must give each coefficient to the column that it was fitted to.
     coef = np.sin(np.arange(design.width))
-    scores = terms.scores(terms.read(problem.source.rows.table), coef[None])
+    scores = terms.linear_predictors(terms.read(problem.source.rows.table), coef[None])
     np.testing.assert_allclose(scores[:, 0], matrix @ coef, rtol=1e-9, atol=1e-7, err_msg=formula)
     return matrix[:, int(not spec.fit_intercept) :], places
 

@@ -26,7 +26,7 @@ from ogive.pipeline import Observations, Source, sharing_tests, term_tests
 from ogive.report.summary import markup, plain_text, summary_parts
 from ogive.results import EffectScale, TermTest
 from ogive.tables import NumberSummary, Table, is_row
-from ogive.terms import Inputs, NumberInput, Terms
+from ogive.terms import Inputs, NumberEncoder, Terms
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -249,11 +249,13 @@ def _spreads(model: Model, source: Source) -> dict[str, float | None]:
     """The size of each numeric column, or None for one of 0 and 1."""
     inputs = model.terms.read(source.rows.table)
 
-    def spread(number: NumberInput) -> float | None:
+    def spread(number: NumberEncoder) -> float | None:
         if number.tick:
             return None
         values, whole = inputs.numbers[number.column], source.summaries[number.column]
-        values = values[~inputs.gaps[number.column]] if number.column in inputs.gaps else values
+        values = (
+            values[~inputs.missing[number.column]] if number.column in inputs.missing else values
+        )
         # A streamed table's sample could miss the rare 2 of a count.
         is_bounded = isinstance(whole, NumberSummary) and whole.extremes.values.tolist() == [0, 1]
         if np.isin(values, (0, 1)).all() and (is_bounded or number.special):

@@ -71,7 +71,7 @@ def _leaks(model: Model, inputs: Inputs, labels: Ints, weights: Floats, size: in
     def leaks(name: str) -> bool:
         if name in inputs.codes:
             return gives_away(inputs.codes[name], labels, weights, factors)
-        values = np.where(inputs.gaps.get(name, False), np.nan, inputs.numbers[name])
+        values = np.where(inputs.missing.get(name, False), np.nan, inputs.numbers[name])
         return gives_away(values, labels, weights, factors)
 
     if not (names := list(filter(leaks, model.terms.columns()))):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.terms import CategoryInput, Inputs, NumberInput
+from ogive.terms import CategoryEncoder, Inputs, NumberEncoder
 from ogive.terms.bins import number_bins
 
 LEAST_SHARE = 0.02  # of the rows, in a bin that holds neither gaps nor a code
@@ -18,18 +18,18 @@ _MOST_PLACES = 200  # at which a category's levels may be split
 class Binning:
     """As in `Bins`, but without points. The first `ordinary` bins hold neither gaps nor codes."""
 
-    source: NumberInput | CategoryInput
+    source: NumberEncoder | CategoryEncoder
     cuts: list[float] = field(default_factory=list)
     groups: list[int] = field(default_factory=list)
 
     @classmethod
     def fine(
-        cls, source: NumberInput | CategoryInput, inputs: Inputs, weights: Floats
+        cls, source: NumberEncoder | CategoryEncoder, inputs: Inputs, weights: Floats
     ) -> "Binning":
         """A bin for each level, or about fifty ranges of equal weight."""
-        if isinstance(source, CategoryInput):
+        if isinstance(source, CategoryEncoder):
             return cls(source, groups=list(range(len(source.levels))))
-        is_known = ~inputs.gaps[source.column] & (weights > 0)
+        is_known = ~inputs.missing[source.column] & (weights > 0)
         values, index = np.unique(inputs.numbers[source.column][is_known], return_inverse=True)
         if len(values) < 2:
             return cls(source)
@@ -51,7 +51,7 @@ class Binning:
     @property
     def codes(self) -> list[float]:
         """A number's special codes."""
-        return self.source.special if isinstance(self.source, NumberInput) else []
+        return self.source.special if isinstance(self.source, NumberEncoder) else []
 
     @property
     def size(self) -> int:
@@ -61,9 +61,9 @@ class Binning:
     @property
     def ordinary(self) -> int:
         """A category's level for gaps is its last."""
-        if isinstance(self.source, NumberInput):
+        if isinstance(self.source, NumberEncoder):
             return len(self.cuts) + 1
-        return self.size - 1 - (self.source.gap is not None)
+        return self.size - 1 - (self.source.missing_level is not None)
 
     def places(self, inputs: Inputs) -> Ints:
         """Each training row's bin."""

@@ -15,7 +15,7 @@ from ogive.model import Model, bins_of
 from ogive.tables import listed, spell_day
 from ogive.tables.spelling import respell
 from ogive.tables.table import name_key
-from ogive.terms import CategoryInput, NumberInput
+from ogive.terms import CategoryEncoder, NumberEncoder
 
 _BASE = "(base)"
 
@@ -49,7 +49,9 @@ class Edited:
     codes: dict[str, list[float]]
     levels: dict[str, list[list[str]]]
 
-    def binnings(self, sources: Mapping[str, NumberInput | CategoryInput]) -> dict[str, Binning]:
+    def binnings(
+        self, sources: Mapping[str, NumberEncoder | CategoryEncoder]
+    ) -> dict[str, Binning]:
         """Those of the columns that it lists."""
         found = {}
         for name, cuts in self.cuts.items():
@@ -58,16 +60,18 @@ class Edited:
                     f"The bins name {name!r}, which is not among the columns "
                     f"{listed([*sources], 12)}. It may be ignored, constant or in another role."
                 )
-            is_number = isinstance(source, NumberInput)
+            is_number = isinstance(source, NumberEncoder)
             if self.levels[name] if is_number else cuts:
                 kinds = ("levels", "numbers") if is_number else ("ranges", "levels")
                 raise InputError("The bins give {!r} {}, but it holds {}.".format(name, *kinds))
-            groups = _groups(source, self.levels[name]) if isinstance(source, CategoryInput) else []
+            groups = (
+                _groups(source, self.levels[name]) if isinstance(source, CategoryEncoder) else []
+            )
             found[name] = Binning(source, cuts, groups)
         return found
 
 
-def _groups(source: CategoryInput, bins: list[list[str]]) -> list[int]:
+def _groups(source: CategoryEncoder, bins: list[list[str]]) -> list[int]:
     known, groups = [*source.spellings()], dict[str, int]()
     for place, levels in enumerate(bins):
         for level in respell(levels, known):
@@ -77,7 +81,7 @@ def _groups(source: CategoryInput, bins: list[list[str]]) -> list[int]:
         raise InputError(f"No bin of {source.column!r} has the level {listed(lacking)}.")
     if {groups[level] for level in known} != set(range(len(bins))):
         raise InputError(f"A bin of {source.column!r} has none of its levels, {listed(known, 12)}.")
-    return [groups[level] for level in known] + [len(bins)] * (source.gap is not None)
+    return [groups[level] for level in known] + [len(bins)] * (source.missing_level is not None)
 
 
 def _day(text: str | None) -> float:

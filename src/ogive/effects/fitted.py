@@ -29,7 +29,7 @@ def with_value(terms: Terms, inputs: Inputs, column: str, value: float | Floats)
     return replace(
         inputs,
         numbers=inputs.numbers | {column: values.astype(np.float64)},
-        gaps=inputs.gaps | {column: np.zeros(inputs.n_rows, bool)},
+        missing=inputs.missing | {column: np.zeros(inputs.n_rows, bool)},
         written={name: cells for name, cells in inputs.written.items() if name != column},
     )
 
@@ -102,7 +102,7 @@ class Fitted(ProbabilityClaims):
 
     def values_of(self, column: str) -> tuple[Floats, Floats]:
         """A number's known values, and how many observations have each."""
-        values, kept = self.inputs.numbers[column], ~self.inputs.gaps.get(column, np.False_)
+        values, kept = self.inputs.numbers[column], ~self.inputs.missing.get(column, np.False_)
         counts = np.broadcast_to(kept, len(values)) * self.rows.counts
         return values[counts > 0], counts[counts > 0]
 
@@ -117,7 +117,11 @@ class Fitted(ProbabilityClaims):
         if len(own) == 1 and own[0].categories:
             return own[0].categories[0].reference or 0
         inputs = made_up(alone, {column: np.arange(len(category.levels))})
-        return int(alone.scores(inputs, np.eye(alone.width)[1:]).any(axis=1).argmin()) if own else 0
+        return (
+            int(alone.linear_predictors(inputs, np.eye(alone.width)[1:]).any(axis=1).argmin())
+            if own
+            else 0
+        )
 
     def value(self, column: str, given: Any) -> float:
         """A level's code, or a number, as the user named it."""

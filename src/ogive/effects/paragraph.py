@@ -8,7 +8,7 @@ from ogive.pipeline import Problem
 from ogive.pipeline.spec import MaximumLikelihood
 from ogive.results import Results
 from ogive.tables import counted, spell
-from ogive.terms import Curve, Gap, Matrix
+from ogive.terms import Curve, Matrix
 from ogive.version import __version__
 
 _MOST_NAMES = 100
@@ -40,7 +40,7 @@ def _what(results: Results) -> str:
         return f"We modelled {target} on {counted(features.n_columns, 'feature')}."
     terms, labels, aliased = [], features.labels(), set(results.aliased)
     for term, at in features.placed():
-        if isinstance(term.factors[0], Gap) or aliased.issuperset(labels[at]):
+        if term.is_indicator or aliased.issuperset(labels[at]):
             continue
         parts = []
         for factor in term.factors:
@@ -142,7 +142,9 @@ def _gaps(problem: Problem, results: Results) -> Iterator[str]:
     for number in getattr(results.model.features, "numbers", ()):
         if number.special:
             codes = joined([*map(spell, number.special)])
-            has_indicator = any(gap.special for gap in results.model.terms.gaps_of(number.column))
+            has_indicator = any(
+                gap.special for gap in results.model.terms.indicators_of(number.column)
+            )
             how = "fitted by an indicator" if has_indicator else "replaced by the mean"
             column = results.label_of(number.column)
             yield f"In {column}, {codes} stood for no value, and was {how}."

@@ -215,7 +215,7 @@ def _alone(fit: Fitted, column: str, own: list[Term]) -> Fitted | None:
     progress.report("crude odds ratios of %s", column)
     terms, problem, method = fit.terms, fit.problem, fit.problem.spec.method
     assert isinstance(method, MaximumLikelihood)
-    own = [*own, *(Term([gap]) for gap in terms.gaps_of(column))]
+    own = [*own, *(Term([gap]) for gap in terms.indicators_of(column))]
     used = {column, *(name for grouping in terms.random for name in grouping.columns())}
     numbers = [number for number in terms.numbers if number.column in used]
     alone = Terms(numbers, [c for c in terms.categories if c.column in used], own, terms.random)

@@ -19,7 +19,7 @@ from ogive.model import Model
 from ogive.optimize import DEFAULT_TOL
 from ogive.pipeline import Source
 from ogive.pipeline.spec import Method, Spec
-from ogive.terms import Matrix, few_scores
+from ogive.terms import Matrix, small_linear_predictors
 
 _SCIKIT_LEARN_SOLVERS = ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
@@ -106,7 +106,7 @@ class Linear(Selectable):
         if hasattr(self, "classes_") and type(slopes := vars(self).get("coef_")) is np.ndarray:
             model = self._model([])
             if isinstance(model.features, Matrix):
-                scores = few_scores(X, slopes, self.intercept_)
+                scores = small_linear_predictors(X, slopes, self.intercept_)
                 if scores is not None:
                     return model, scores
         return super()._scored(X)

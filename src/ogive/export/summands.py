@@ -21,16 +21,16 @@ from ogive.terms import (
     Category,
     Coded,
     Curve,
-    Gap,
+    MissingIndicator,
     Number,
-    NumberInput,
+    NumberEncoder,
     RandomEffects,
     Term,
     Terms,
 )
 
 #: A bare input is the offset, whose gaps are never filled, even if a term fills them.
-Variable = Number | Gap | Curve | NumberInput
+Variable = Number | MissingIndicator | Curve | NumberEncoder
 Selector = Category | Curve | Coded | Bins | RandomEffects
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -77,7 +77,9 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
     for grouping, varying in terms.varying:
         yield from _by_group(grouping, varying, grouping.table)
     if (name := model.offset) is not None:
-        yield Summand(name, [name], [], [], [NumberInput(name)], [(1,)], np.ones((1, 1, len(coef))))
+        yield Summand(
+            name, [name], [], [], [NumberEncoder(name)], [(1,)], np.ones((1, 1, len(coef)))
+        )
 
 
 def loadings(terms: Terms) -> Iterator[tuple[RandomEffects, list[Summand]]]:
@@ -145,7 +147,7 @@ def _summand(terms: Terms, term: Term, coef: Floats) -> Summand:
     powers: list[range] = []
     table = lookup.reshape(math.prod(sizes), 1, -1)
     for factor in term.factors:
-        if isinstance(factor, Number | Gap):
+        if isinstance(factor, Number | MissingIndicator):
             powers.append(range(1, 2))
         if not isinstance(factor, Curve | Coded | Bins):
             continue

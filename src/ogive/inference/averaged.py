@@ -37,12 +37,14 @@ class AveragedRisks(NamedTuple):
         labels = {grouping.label for grouping in terms.random}
         codes = {name: codes for name, codes in inputs.codes.items() if name not in labels}
         inputs = replace(inputs, codes=codes)
-        predictors = terms.scores(inputs, model.layers[0])[:, 0] + (0 if offset is None else offset)
+        predictors = terms.linear_predictors(inputs, model.layers[0])[:, 0] + (
+            0 if offset is None else offset
+        )
         variances = effect_variances(terms, inputs).sum(axis=0)
         by_predictor, by_variance = averaged_risk_derivatives(predictors, variances)
         products = []
         for grouping, varying in terms.varying:
-            columns = varying.scores(inputs, np.eye(varying.width)[grouping.first :])
+            columns = varying.linear_predictors(inputs, np.eye(varying.width)[grouping.first :])
             products.append((columns[:, :, None] * columns[:, None, :]).reshape(len(columns), -1))
         log_odds = averaged_log_odds(predictors, variances)
         return cls(log_odds, by_predictor, by_variance[:, None] * np.hstack(products))

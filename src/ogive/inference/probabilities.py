@@ -79,7 +79,7 @@ class Averages:
         column, start = None, None  # a column's levels share their reference
         for effect in self.effects():
             # A gap or a special code has no quantity to change.
-            counted = np.where(inputs.gaps.get(effect.column, False), 0.0, weights)
+            counted = np.where(inputs.missing.get(effect.column, False), 0.0, weights)
             ends, shares = self._ends(effect, inputs, counted)
             if start is None or effect.column != column:
                 column = effect.column
@@ -153,7 +153,7 @@ def _variances(change: Change) -> Floats:
 
 
 def _scores(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
-    scores = model.terms.scores(inputs, model.layers[0])
+    scores = model.terms.linear_predictors(inputs, model.layers[0])
     scores = scores if offset is None else scores + offset[:, None]
     return averaged_scores(model.terms, inputs, scores)
 

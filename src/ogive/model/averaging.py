@@ -33,7 +33,7 @@ def effect_variances(terms: Terms, inputs: Inputs) -> Floats:
     variances = np.zeros((len(terms.random), inputs.n_rows))
     for k, (grouping, varying) in enumerate(terms.varying):
         if grouping.covariance_root or grouping.group_roots:
-            columns = varying.scores(inputs, np.eye(varying.width)[grouping.first :])
+            columns = varying.linear_predictors(inputs, np.eye(varying.width)[grouping.first :])
             roots = grouping.roots[inputs.codes.get(grouping.label, -1)]
             with np.errstate(invalid="ignore", over="ignore"):
                 variances[k] = ((columns[:, :, None] * roots).sum(axis=1) ** 2).sum(axis=1)

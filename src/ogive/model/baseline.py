@@ -165,7 +165,7 @@ def _tenths(values: Floats, weights: Floats | None) -> list[float]:
 
 def _quantities(inputs: Inputs, name: str) -> Floats:
     values = inputs.numbers[name]
-    return np.where(inputs.gaps[name], np.nan, values) if name in inputs.gaps else values
+    return np.where(inputs.missing[name], np.nan, values) if name in inputs.missing else values
 
 
 def _index(shares: list[float], totals: Floats) -> float:

@@ -95,7 +95,7 @@ def _of_levels(terms: Terms, own: Bins) -> Iterator[_Described]:
         if levels:
             yield label, "levels", None, None, levels
         else:
-            yield source.levels[source.gap or 0], "gap", None, None, None
+            yield source.levels[source.missing_level or 0], "gap", None, None, None
 
 
 def _of_numbers(terms: Terms, own: Bins) -> Iterator[_Described]:

@@ -127,7 +127,7 @@ def effect(
         knots = np.arange(len(finding.errors)) if finding.knots is None else finding.knots
         errors = [np.interp(scales[0].points, knots, column) for column in finding.errors.T]
         reaches = critical_value(confidence) * np.column_stack(errors)
-    for gap in terms.gaps_of(names[0]) if len(names) == 1 else []:
+    for gap in terms.indicators_of(names[0]) if len(names) == 1 else []:
         row = Inputs(1)
         row.add(terms.number[gap.column], np.array(gap.special[:1] or [np.nan]))
         gaps[gap.cause] = total(row)[0]
@@ -143,7 +143,7 @@ def _density(terms: Terms, names: list[str], inputs: Inputs) -> Density:
             values.append(inputs.codes[name].astype(np.float64))
             extents.append(len(terms.category[name].levels))
             continue
-        values.append(np.where(inputs.gaps.get(name, False), np.nan, inputs.numbers[name]))
+        values.append(np.where(inputs.missing.get(name, False), np.nan, inputs.numbers[name]))
         if np.isnan(values[-1]).all():
             raise InputError(f"Column {name!r} is empty.")
         extents.append(np.array([np.nanmin(values[-1]), np.nanmax(values[-1])]))
@@ -183,5 +183,5 @@ def made_up(terms: Terms, columns: Mapping[str, Array | float]) -> Inputs:
             inputs.codes[name] = values.astype(np.int32)
         else:
             inputs.numbers[name] = values.astype(np.float64)
-            inputs.gaps[name] = np.zeros(inputs.n_rows, bool)
+            inputs.missing[name] = np.zeros(inputs.n_rows, bool)
     return inputs

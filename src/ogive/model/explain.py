@@ -84,7 +84,9 @@ class Summands:
             yield np.where(np.isfinite(values), values, np.nan)
         offsets = [] if self._offset is None else [self._offset[1][rows, None]]
         if self.terms.random:
-            yield from self._of_groupings(some, sum(offsets, self.terms.scores(some, self._coef)))
+            yield from self._of_groupings(
+                some, sum(offsets, self.terms.linear_predictors(some, self._coef))
+            )
         yield from offsets
 
     def _of_groupings(self, inputs: Inputs, scores: Floats) -> Iterator[Floats]:

@@ -41,7 +41,16 @@ from ogive.tables import (
     spell,
 )
 from ogive.tables.sparse import SparseTable
-from ogive.terms import Audit, Features, Inputs, Matrix, Terms, few_scores, matrix_design, notices
+from ogive.terms import (
+    Audit,
+    Features,
+    Inputs,
+    Matrix,
+    Terms,
+    matrix_design,
+    notices,
+    small_linear_predictors,
+)
 from ogive.terms.audit import Unseen
 
 if TYPE_CHECKING:
@@ -236,7 +245,7 @@ class Model(ModelSpecification):
 
     def _matrix_scores(self, X: Any) -> Floats:
         coef = self.layers[0]
-        if (scores := few_scores(X, coef[:, 1:], coef[:, 0])) is not None:
+        if (scores := small_linear_predictors(X, coef[:, 1:], coef[:, 0])) is not None:
             return scores
         with threads():
             design = matrix_design(X)
@@ -296,7 +305,7 @@ class Model(ModelSpecification):
         """
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
             return self.finish(self._matrix_scores(self.features.cells(table)))
-        scores = self.terms.scores(inputs, self.layers[0])
+        scores = self.terms.linear_predictors(inputs, self.layers[0])
         if self.offset is not None:
             scores += table.numbers(self.offset)[:, None]
         scores = averaged_scores(self.terms, inputs, scores)

@@ -31,7 +31,7 @@ from ogive.objectives import Block
 from ogive.pipeline.covariance import covariance_of, has_plain_weights, observation_weights
 from ogive.pipeline.problem import Problem
 from ogive.pipeline.spec import MaximumLikelihood
-from ogive.terms import Gap, Matrix
+from ogive.terms import Matrix, MissingIndicator
 
 _MANY = 20  # levels, or coefficients
 # Observations to a level: under the first the conditional likelihood is tried, and under the
@@ -227,7 +227,7 @@ def without_codes(
 
 
 def _is_code(factor: object) -> bool:
-    return isinstance(factor, Gap) and bool(factor.special)
+    return isinstance(factor, MissingIndicator) and bool(factor.special)
 
 
 def _uncoded(indicators: Ints, block: Block) -> Block:

@@ -32,7 +32,7 @@ def with_codes(columns: dict[str, Numbers | Levels], terms: Terms) -> dict[str, 
     coded = dict(columns)
     for name, cells in columns.items():
         if isinstance(cells, Numbers) and name in terms.number and terms.number[name].special:
-            groups = tuple(tuple(gap.special) for gap in terms.gaps_of(name) if gap.special)
+            groups = tuple(tuple(gap.special) for gap in terms.indicators_of(name) if gap.special)
             coded[name] = replace(cells, special=groups)
     return coded
 

@@ -142,9 +142,9 @@ def describe(terms: Terms, columns: dict[str, Summary]) -> list[str]:
                 f"Pooled {len(category.pooled):,} rare levels of {category.column!r} as "
                 f"{category.levels[category.pool]}: {listed(category.pooled)}."
             )
-        if category.gap is not None:
+        if category.missing_level is not None:
             remarks.append(
                 f"Gaps in {category.column!r} are a level of their own, "
-                f"{category.levels[category.gap]}."
+                f"{category.levels[category.missing_level]}."
             )
     return remarks

@@ -21,7 +21,6 @@ from ogive.terms import (
     Curve,
     Expression,
     Factor,
-    Gap,
     Inputs,
     Number,
     RandomEffects,
@@ -164,7 +163,7 @@ def _terms(formula: Formula, base: Terms, factors: _Factors, table: Table) -> Te
         each = (product(*(choices[name_of(node)] for node in term)) for term in part.terms)
         return _coded(chain(*each), part.has_intercept)
 
-    terms = coded(formula) + [term for term in base.terms if isinstance(term.factors[0], Gap)]
+    terms = coded(formula) + [term for term in base.terms if term.is_indicator]
     random = [
         RandomEffects.learn(table, r.columns, r.has_intercept, coded(r)) for r in formula.random
     ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.tables import Levels, Numbers
-from ogive.terms import CategoryInput, Gap, NumberInput
+from ogive.terms import CategoryEncoder, MissingIndicator, NumberEncoder
 
 CURVE_SEGMENTS, PAIR_SEGMENTS = 48, 7
 _TAIL = 0.005  # the share of rows at each end that may be outliers
@@ -56,10 +56,10 @@ class ColumnAxes:
     A constant has none.
     """
 
-    source: NumberInput | CategoryInput
+    source: NumberEncoder | CategoryEncoder
     fine: Axis | None = None
     coarse: Axis | None = None
-    gaps: dict[Axis, Gap] = field(default_factory=dict)
+    gaps: dict[Axis, MissingIndicator] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -78,8 +78,8 @@ def learn_column(
     if len(values) < 2:  # the sample can miss a rare value
         values, mass = _distinct(quantities, weights)
     fill = float(_quantiles(values, mass, np.array([0.5]))[0]) if len(values) else 0.0
-    column = ColumnAxes(NumberInput.learn(name, cells, fill))
-    for gap in (Gap.of(name, codes) for codes in ((), *cells.special)):
+    column = ColumnAxes(NumberEncoder.learn(name, cells, fill))
+    for gap in (MissingIndicator.of(name, codes) for codes in ((), *cells.special)):
         marked = gap.marks(cells.values)
         if 0 < (share := float(weights[marked].sum() / weights.sum())) < 1:
             column.gaps[_indicator_axis(name, marked, share)] = gap
@@ -97,12 +97,14 @@ def _indicator_axis(name: str, marked: Mask, share: float) -> Axis:
 
 
 def _category(name: str, cells: Levels, weights: Floats, rare: float) -> ColumnAxes:
-    source = CategoryInput.learn(name, cells, weights, fills_gaps=True, rare=rare)
+    source = CategoryEncoder.learn(name, cells, weights, fills_missing=True, rare=rare)
     if len(source.levels) < 2:
         return ColumnAxes(source)
     known = source.spellings()
     # Levels without a code have no rows.
-    nodes = np.array([known.get(level, 0) for level in cells.levels] + [source.gap or 0], float)
+    nodes = np.array(
+        [known.get(level, 0) for level in cells.levels] + [source.missing_level or 0], float
+    )
     axis = Axis(name, lambda chosen: nodes.take(cells.codes[chosen]), np.array(source.shares))
     return ColumnAxes(source, axis, axis)
 

@@ -9,7 +9,16 @@ from ogive.arrays import Floats
 from ogive.search.axes import CONSTANT, Axis, ColumnAxes, Grid
 from ogive.search.rows import Rows
 from ogive.search.smooths import Smooth, coefficients, node_values
-from ogive.terms import Category, CategoryInput, Curve, Factor, Gap, NumberInput, Term, Terms
+from ogive.terms import (
+    Category,
+    CategoryEncoder,
+    Curve,
+    Factor,
+    MissingIndicator,
+    NumberEncoder,
+    Term,
+    Terms,
+)
 
 #: A term, its coefficients for each score, and its design columns' means.
 Made = tuple[Term, Floats, Floats]
@@ -30,7 +39,7 @@ def as_terms(
     added = {smooth.grid for smooth in smooths if smooth.added}
     shares = rows.weights[:, None] / rows.weights.sum()
 
-    def part(grid: Grid, gap: Gap | None = None) -> Made:
+    def part(grid: Grid, gap: MissingIndicator | None = None) -> Made:
         table, mass = tables.pop(grid), rows.node_sums(grid, shares)[:, 0]
         if grid in added:
             factors, bases = zip(*_spanning(grid, table), strict=True)
@@ -55,13 +64,13 @@ def as_terms(
     parts += [part(grid) for grid in list(tables)]
     made, coefs, means = zip(*parts, strict=True)
     sources = [column.source for column in columns]
-    numbers = [source for source in sources if isinstance(source, NumberInput)]
-    categories = [source for source in sources if isinstance(source, CategoryInput)]
+    numbers = [source for source in sources if isinstance(source, NumberEncoder)]
+    categories = [source for source in sources if isinstance(source, CategoryEncoder)]
     terms = Terms(numbers, categories, list(made))
     return terms, np.vstack([intercept, *coefs]).T.copy(), np.concatenate([[1.0], *means])
 
 
-def _plain(axis: Axis, gap: Gap | None) -> tuple[Factor, Floats | None]:
+def _plain(axis: Axis, gap: MissingIndicator | None) -> tuple[Factor, Floats | None]:
     """The factor of a column without a curve, and its values at the nodes unless a category's."""
     if gap is not None:
         return gap, np.array([[0.0], [1.0]])
@@ -74,7 +83,7 @@ def _plain(axis: Axis, gap: Gap | None) -> tuple[Factor, Floats | None]:
 def _idle(column: ColumnAxes, outputs: int) -> Made:
     """A constant column keeps its place among the inputs, with no effect."""
     factor: Factor = Category(column.name, column.name)
-    if isinstance(column.source, NumberInput):
+    if isinstance(column.source, NumberEncoder):
         factor = Curve(column.name, column.name, [], [0.0], [[[1.0]]])
     return Term([factor]), np.zeros((1, outputs)), np.ones(1)
 

@@ -7,9 +7,18 @@ from ogive.terms.audit import Audit, notices
 from ogive.terms.bins import Bins
 from ogive.terms.codes import SpecialCodes, find_codes
 from ogive.terms.columns import column_terms, number_terms, with_powers
-from ogive.terms.factors import Apply, Category, Coded, Curve, Expression, Factor, Gap, Number
-from ogive.terms.inputs import CategoryInput, Inputs, NumberInput
-from ogive.terms.matrix import Features, Matrix, few_scores, matrix_design
+from ogive.terms.factors import (
+    Apply,
+    Category,
+    Coded,
+    Curve,
+    Expression,
+    Factor,
+    MissingIndicator,
+    Number,
+)
+from ogive.terms.inputs import CategoryEncoder, Inputs, NumberEncoder
+from ogive.terms.matrix import Features, Matrix, matrix_design, small_linear_predictors
 from ogive.terms.product import Term
 from ogive.terms.random import RandomEffects
 from ogive.terms.term import Terms

@@ -10,8 +10,8 @@ from ogive.limits import require_memory
 from ogive.tables import LevelSummary, Summary
 from ogive.tables.ticks import Ticks
 from ogive.terms.codes import SpecialCodes
-from ogive.terms.factors import Apply, Category, Factor, Gap, Number
-from ogive.terms.inputs import CategoryInput, NumberInput, Tick
+from ogive.terms.factors import Apply, Category, Factor, MissingIndicator, Number
+from ogive.terms.inputs import CategoryEncoder, NumberEncoder, Tick
 from ogive.terms.product import Term
 from ogive.terms.term import Terms
 
@@ -41,23 +41,23 @@ def column_terms(
             separator, fill = ticks[name].separator.strip(), 0.0 if fill_levels else None
             for choice in ticks[name].options:
                 tick, label = Tick(name, separator, choice), f"{name}[{choice}]"
-                numbers.append(NumberInput(label, fill, tick=tick))
+                numbers.append(NumberEncoder(label, fill, tick=tick))
                 factors.append(Number(label, label))
             if fill_levels and column.gaps:
-                factors.append(Gap(f"{name}[missing]", label))
+                factors.append(MissingIndicator(f"{name}[missing]", label))
             continue
         if isinstance(column, LevelSummary):
-            source = CategoryInput.learn(name, column.cells, column.weights, fill_levels, rare)
+            source = CategoryEncoder.learn(name, column.cells, column.weights, fill_levels, rare)
             categories.append(source)
             factors.append(Category(name, name, None if all_levels else 0))
             continue
         factors.append(Number(name, name))
         if fill_numbers and column.gaps:
-            factors.append(Gap.of(name))
-        number = NumberInput(name, None, column.is_date, column.day_first)
+            factors.append(MissingIndicator.of(name))
+        number = NumberEncoder(name, None, column.is_date, column.day_first)
         mean = column.extremes.mean()
         if codes and (found := codes.get(name)):
-            factors += [Gap.of(name, group) for group in found.groups]
+            factors += [MissingIndicator.of(name, group) for group in found.groups]
             number.special = list(found.counts)
             number.stand_in = mean = found.mean
         number.fill = mean if fill_numbers else None
@@ -67,7 +67,7 @@ def column_terms(
 
 def number_terms(names: Collection[str]) -> Terms:
     """The same for columns that are known to be numbers without gaps."""
-    return Terms([*map(NumberInput, names)], [], [Term([Number(name, name)]) for name in names])
+    return Terms([*map(NumberEncoder, names)], [], [Term([Number(name, name)]) for name in names])
 
 
 def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Terms:

@@ -156,13 +156,13 @@ class Number(_OfExpression, tag="number", tag_field="kind"):
         return [evaluate(self.expression, inputs)]
 
 
-class Gap(_OfColumn, tag="gap", tag_field="kind"):
+class MissingIndicator(_OfColumn, tag="gap", tag_field="kind"):
     """1 where a numeric input had no quantity: where it was a `special` code, or else empty."""
 
     special: list[float] = msgspec.field(default_factory=list)
 
     @classmethod
-    def of(cls, column: str, codes: Sequence[float] = ()) -> "Gap":
+    def of(cls, column: str, codes: Sequence[float] = ()) -> "MissingIndicator":
         """The indicator of some codes, or of empty cells, under its usual name."""
         gap = cls("", column, [*codes])
         gap.name = f"{column}[{gap.cause}]"
@@ -187,7 +187,7 @@ class Gap(_OfColumn, tag="gap", tag_field="kind"):
             return [self.marks(cells).astype(np.float64)]
         if self.special:  # made-up rows have no written cells, and so no codes
             return [np.zeros(inputs.n_rows)]
-        return [inputs.gaps[self.column].astype(np.float64)]
+        return [inputs.missing[self.column].astype(np.float64)]
 
 
 class Curve(_OfExpression, tag="curve", tag_field="kind"):
@@ -280,4 +280,4 @@ class Category(_OfColumn, tag="category", tag_field="kind"):
     reference: int | None = None
 
 
-Factor = Number | Gap | Curve | Coded | Bins | Category
+Factor = Number | MissingIndicator | Curve | Coded | Bins | Category

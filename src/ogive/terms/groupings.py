@@ -11,7 +11,7 @@ from ogive.errors import InputError
 from ogive.tables import Label, listed, spell
 from ogive.terms.arithmetic import Scope, is_logical, total
 from ogive.terms.factors import Apply, Category, Coded, Expression
-from ogive.terms.inputs import CategoryInput
+from ogive.terms.inputs import CategoryEncoder
 from ogive.terms.signatures import CATEGORIES, CODINGS, ORDERED, bound, function_of
 from ogive.terms.syntax import Node
 
@@ -31,7 +31,7 @@ class Grouping:
     named: list[str | None]
     levels: list[str]
     #: The column whose codes the numbers are.
-    source: CategoryInput | None = None
+    source: CategoryEncoder | None = None
     coding: str = "treatment"
     reference: str | None = None
 

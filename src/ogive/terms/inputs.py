@@ -49,7 +49,7 @@ class Tick(Record):
         """1 where it was ticked and 0 where not, with NaN for gaps."""
         answers, wanted = _Answers(table, self.column, self.separator), _folded(self.option)
         has = answers.listing([part for part in answers.parts if _folded(part) == wanted])
-        return np.where(answers.gaps, np.nan, has)
+        return np.where(answers.missing, np.nan, has)
 
 
 def unseen_options(ticks: Sequence[Tick], table: Table) -> Unseen:
@@ -69,14 +69,14 @@ class _Answers:
         cells = table.text(column).fill_null("")
         distinct = cells.unique().to_list()
         markers = {"", *(cell for cell in distinct if cell.replace(" ", "").lower() in MARKERS)}
-        self.gaps: Mask = cells.is_in([*markers]).to_numpy()
+        self.missing: Mask = cells.is_in([*markers]).to_numpy()
         self.parts = set(separator.join(set(distinct) - markers).split(separator)) - {""}
         self._separator, self._lists = separator, separator + cells + separator
 
     def listing(self, parts: list[str]) -> Mask:
         """Which cells have any of some parts."""
         if not parts:
-            return np.zeros_like(self.gaps)
+            return np.zeros_like(self.missing)
         wanted = [self._separator + part + self._separator for part in parts]
         return self._lists.str.contains_any(wanted).to_numpy()
 
@@ -85,7 +85,7 @@ def _folded(option: str) -> str:
     return fold(option).replace(" ", "").lower()
 
 
-class NumberInput(Record):
+class NumberEncoder(Record):
     """A column of numbers, or of dates as days since 1970.
 
     Gaps become `fill`, if it is set. `special` codes are no quantities, and become `stand_in`.
@@ -101,7 +101,7 @@ class NumberInput(Record):
     tick: Tick | None = None
 
     @classmethod
-    def learn(cls, column: str, cells: Numbers, fill: float | None = None) -> "NumberInput":
+    def learn(cls, column: str, cells: Numbers, fill: float | None = None) -> "NumberEncoder":
         """Remember how the column was read. Its codes become what its gaps do."""
         codes = [code for group in cells.special for code in group]
         stand_in = fill if codes and fill else 0.0
@@ -120,12 +120,12 @@ class NumberInput(Record):
         return table.numbers(self.column)
 
 
-class CategoryInput(Record, dict=True):
+class CategoryEncoder(Record, dict=True):
     """A categorical column, with each level's share of the training rows.
 
     Its codes count the levels, then go on with `average` and `unscorable`. Levels in `pooled`
     count as the level numbered `pool`. Gaps count as the level numbered `gap`; without one they
-    are the average level if `fills_gaps`, and otherwise cannot be scored.
+    are the average level if `fills_missing`, and otherwise cannot be scored.
     """
 
     column: str
@@ -133,8 +133,8 @@ class CategoryInput(Record, dict=True):
     shares: list[float]
     pooled: list[str] = []
     pool: int | None = None
-    gap: int | None = None
-    fills_gaps: bool = False
+    missing_level: int | None = msgspec.field(default=None, name="gap")
+    fills_missing: bool = msgspec.field(default=False, name="fills_gaps")
 
     def __post_init__(self) -> None:
         count = len(self.levels)
@@ -147,7 +147,9 @@ class CategoryInput(Record, dict=True):
             raise InputError(f"Column {self.column!r} needs distinct levels, each with a share.")
         if not math.isclose(sum(self.shares), 1) or min(self.shares) < 0:
             raise InputError(f"The shares of the levels of {self.column!r} must sum to 1.")
-        is_astray = any(k is not None and not 0 <= k < count for k in (self.gap, self.pool))
+        is_astray = any(
+            k is not None and not 0 <= k < count for k in (self.missing_level, self.pool)
+        )
         if is_astray or (self.pooled and self.pool is None):
             raise InputError(f"Column {self.column!r} refers to a level that it does not have.")
 
@@ -157,9 +159,9 @@ class CategoryInput(Record, dict=True):
         column: str,
         cells: Levels,
         weights: Floats | None = None,
-        fills_gaps: bool = False,
+        fills_missing: bool = False,
         rare: float = 0.0,
-    ) -> "CategoryInput":
+    ) -> "CategoryEncoder":
         """Keep the levels that occur, and pool those that weigh less than `rare`."""
         *totals, gaps = tally(cells.codes, len(cells.levels), weights).tolist()
         seen = {level: total for level, total in zip(cells.levels, totals, strict=True) if total}
@@ -173,12 +175,12 @@ class CategoryInput(Record, dict=True):
             return len(seen) - 1
 
         pool = add("(other)", sum([seen.pop(level) for level in pooled])) if pooled else None
-        gap = add("(missing)", gaps) if gaps and fills_gaps else None
+        gap = add("(missing)", gaps) if gaps and fills_missing else None
         if not seen:
             raise InputError(f"Column {column!r} is empty.")
         whole = sum(seen.values())
         shares = [total / whole for total in seen.values()]
-        return cls(column, list(seen), shares, pooled, pool, gap, fills_gaps)
+        return cls(column, list(seen), shares, pooled, pool, gap, fills_missing)
 
     @property
     def average(self) -> int:
@@ -191,15 +193,15 @@ class CategoryInput(Record, dict=True):
         return len(self.levels) + 1
 
     @property
-    def gap_code(self) -> int:
+    def missing_code(self) -> int:
         """The code that gaps get."""
-        if self.gap is not None:
-            return self.gap
-        return self.average if self.fills_gaps else self.unscorable
+        if self.missing_level is not None:
+            return self.missing_level
+        return self.average if self.fills_missing else self.unscorable
 
     def spellings(self) -> dict[str, int]:
         """The code of each value that training saw."""
-        made_up = (self.pool, self.gap)
+        made_up = (self.pool, self.missing_level)
         codes = {level: code for code, level in enumerate(self.levels) if code not in made_up}
         return codes if self.pool is None else codes | dict.fromkeys(self.pooled, self.pool)
 
@@ -214,14 +216,14 @@ class CategoryInput(Record, dict=True):
 
     def read_plain(self, table: Table, plain: Plain, place: int) -> tuple[Array, Unseen]:
         """The same for a short frame."""
-        codes = plain.codes(place, self.known, self.gap_code)
+        codes = plain.codes(place, self.known, self.missing_code)
         if {None, self.average}.isdisjoint(codes):
             return np.array(codes, np.int32), Unseen((), 0, len(codes))
         words = plain.words(place, self.known)
         return self.read(table) if words is None else self._recoded(words)
 
     def _recoded(self, cells: Levels) -> tuple[Array, Unseen]:
-        recode = [*map(self.known.get, cells.levels, repeat(self.average)), self.gap_code]
+        recode = [*map(self.known.get, cells.levels, repeat(self.average)), self.missing_code]
         codes = looked_up(np.array(recode, np.int32), cells.codes)
         if self.average not in recode or not (unseen := codes == self.average).any():
             return codes, Unseen((), 0, len(codes))
@@ -240,49 +242,49 @@ class Inputs:
 
     n_rows: int
     numbers: dict[str, Floats] = field(default_factory=dict)
-    gaps: dict[str, Mask] = field(default_factory=dict)
+    missing: dict[str, Mask] = field(default_factory=dict)
     codes: dict[str, Array] = field(default_factory=dict)
     unseen: dict[str, Unseen] = field(default_factory=dict)
     written: dict[str, Floats] = field(default_factory=dict)
     #: The code of a gap that nothing stands in for.
-    gap_codes: dict[str, int] = field(default_factory=dict)
+    missing_codes: dict[str, int] = field(default_factory=dict)
     #: For a slope: the same rows before they were nudged, by which steps are still decided.
     anchor: "Inputs | None" = None
 
     def levels(self, column: str) -> Floats:
         """A category's codes as numbers, with NaN for such a gap."""
         codes = self.codes[column]
-        return np.where(codes == self.gap_codes.get(column, -1), np.nan, codes)
+        return np.where(codes == self.missing_codes.get(column, -1), np.nan, codes)
 
     def cells(self, column: str) -> Floats:
         """A number as it was written, with its codes and with NaN for its gaps."""
         if column in self.written:
             return self.written[column]
-        return np.where(self.gaps.get(column, False), np.nan, self.numbers[column])
+        return np.where(self.missing.get(column, False), np.nan, self.numbers[column])
 
-    def add(self, number: NumberInput, cells: Floats) -> None:
+    def add(self, number: NumberEncoder, cells: Floats) -> None:
         """Take in a numeric column, with stand-ins for its gaps and codes."""
         name, values = number.column, cells
         if number.fill is not None:
-            gaps = self.gaps[name] = np.isnan(cells)
+            gaps = self.missing[name] = np.isnan(cells)
             values = np.where(gaps, number.fill, cells) if gaps.any() else cells
         if number.special:
             coded = are_among(cells, number.special)
             self.written[name] = cells
-            self.gaps[name] = coded | self.gaps.get(name, False)
+            self.missing[name] = coded | self.missing.get(name, False)
             values = np.where(coded, number.stand_in, values)
         self.numbers[name] = values
 
     def only(self, columns: Collection[str]) -> "Inputs":
         """The same rows with some of the columns, which are not copied."""
-        parts: list[dict[str, Array]] = [self.numbers, self.gaps, self.codes, self.written]
+        parts: list[dict[str, Array]] = [self.numbers, self.missing, self.codes, self.written]
         numbers, gaps, codes, written = ({n: p[n] for n in columns if n in p} for p in parts)
-        return Inputs(self.n_rows, numbers, gaps, codes, {}, written, self.gap_codes)
+        return Inputs(self.n_rows, numbers, gaps, codes, {}, written, self.missing_codes)
 
     def take(self, rows: Ints | slice) -> "Inputs":
         """Some of the rows."""
         count = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
-        parts: list[dict[str, Array]] = [self.numbers, self.gaps, self.codes, self.written]
+        parts: list[dict[str, Array]] = [self.numbers, self.missing, self.codes, self.written]
         numbers, gaps, codes, written = ({n: c[rows] for n, c in part.items()} for part in parts)
         anchor = self.anchor and self.anchor.take(rows)
-        return Inputs(count, numbers, gaps, codes, {}, written, self.gap_codes, anchor)
+        return Inputs(count, numbers, gaps, codes, {}, written, self.missing_codes, anchor)

@@ -15,7 +15,7 @@ from ogive.kernels.threads import threads
 from ogive.tables.limits import MAX_NAMED_FEATURES
 from ogive.tables.sparse import SparseTable
 from ogive.terms.factors import Number
-from ogive.terms.inputs import NumberInput, Record
+from ogive.terms.inputs import NumberEncoder, Record
 from ogive.terms.term import MOST_COLUMNS, Term, Terms
 
 
@@ -63,13 +63,13 @@ class Matrix(Record, tag="matrix", tag_field="kind", dict=True):
     def _terms(self) -> Terms:
         names = self.columns()
         terms = [Term([Number(name, name)]) for name in names]
-        return Terms([NumberInput(name) for name in names], [], terms)
+        return Terms([NumberEncoder(name) for name in names], [], terms)
 
 
 Features = Terms | Matrix
 
 
-def few_scores(X: Any, slopes: Floats, intercepts: Floats) -> Floats | None:
+def small_linear_predictors(X: Any, slopes: Floats, intercepts: Floats) -> Floats | None:
     """The scores of a small array or CSR matrix, from coefficients that stay where they are.
 
     None leaves X to its design, which is faster for many rows and words every refusal.

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.terms.factors import Category, Factor
+from ogive.terms.factors import Category, Factor, MissingIndicator
 from ogive.terms.inputs import Inputs, Record
 
 
@@ -25,6 +25,11 @@ class Term(Record):
     def categories(self) -> list[Category]:
         """Its categorical factors."""
         return [factor for factor in self.factors if isinstance(factor, Category)]
+
+    @property
+    def is_indicator(self) -> bool:
+        """Whether it only marks a column's missing values or special codes."""
+        return isinstance(self.factors[0], MissingIndicator)
 
     def columns(self) -> list[str]:
         """The inputs that it reads."""

@@ -11,7 +11,7 @@ from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.tables import Table
 from ogive.terms.audit import SHOWN, Unseen
-from ogive.terms.inputs import CategoryInput, Record
+from ogive.terms.inputs import CategoryEncoder, Record
 from ogive.terms.product import Term
 
 
@@ -26,7 +26,7 @@ class RandomEffects(Record, dict=True):
     `group_roots`. Where either is empty, those effects are taken to be at their means.
     """
 
-    keys: list[CategoryInput]
+    keys: list[CategoryEncoder]
     cells: list[int]
     has_intercept: bool
     terms: list[Term]
@@ -52,7 +52,9 @@ class RandomEffects(Record, dict=True):
         cls, table: Table, columns: Sequence[str], has_intercept: bool, terms: list[Term]
     ) -> "RandomEffects":
         """The groups in some rows."""
-        keys = [CategoryInput.learn(name, table.levels(name), fills_gaps=True) for name in columns]
+        keys = [
+            CategoryEncoder.learn(name, table.levels(name), fills_missing=True) for name in columns
+        ]
         cells = np.unique(cls(keys, [0], has_intercept, terms)._combinations(table))
         return cls(keys, cells.tolist(), has_intercept, terms)
 

@@ -80,7 +80,7 @@ class Stack:
         self.weights = self.table[starts][:, :, None]
         self.starts = np.array(starts)[self.coded, None]
 
-    def scores(self, inputs: Inputs) -> Floats:
+    def linear_predictors(self, inputs: Inputs) -> Floats:
         """A column for each score."""
         out = np.empty((inputs.n_rows, self.table.shape[1]))
         step = max(8, _CACHED // self.weights.size)

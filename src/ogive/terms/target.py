@@ -14,7 +14,7 @@ from ogive.tables.spelling import match_levels
 from ogive.terms.arithmetic import Scope, is_logical
 from ogive.terms.factors import Expression, codes_of, evaluate
 from ogive.terms.groupings import grouping
-from ogive.terms.inputs import CategoryInput, NumberInput
+from ogive.terms.inputs import CategoryEncoder, NumberEncoder
 from ogive.terms.signatures import columns_in
 from ogive.terms.syntax import Node, parse
 from ogive.terms.term import Terms
@@ -52,7 +52,7 @@ class Target:
 
     def values(self, node: Node, table: Table) -> Floats:
         """A part of the expression in each row."""
-        terms = Terms([NumberInput(name) for name in self.columns], [], [])
+        terms = Terms([NumberEncoder(name) for name in self.columns], [], [])
         return evaluate(Scope(terms, self._refuse_summary).number(node), terms.read(table))
 
     def levels(self, table: Table, known: Sequence[str] = (), is_whole: bool = False) -> Levels:
@@ -75,10 +75,10 @@ class Target:
         for name, as_levels in self.columns.items():
             cells = table.levels(name) if as_levels else table.column(name)
             if not isinstance(cells, Levels):
-                numbers.append(NumberInput(name, None, cells.is_date, cells.day_first))
+                numbers.append(NumberEncoder(name, None, cells.is_date, cells.day_first))
             else:
                 levels = [*cells.levels] or [""]
-                categories.append(CategoryInput(name, levels, [1 / len(levels)] * len(levels)))
+                categories.append(CategoryEncoder(name, levels, [1 / len(levels)] * len(levels)))
         return Terms(numbers, categories, [])
 
     def _refuse_summary(self, name: str, _: Expression) -> NoReturn:

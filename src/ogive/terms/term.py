@@ -19,8 +19,16 @@ from ogive.limits import require_memory
 from ogive.tables import Table
 from ogive.tables.plain import Plain
 from ogive.terms.bins import Bins
-from ogive.terms.factors import Category, Curve, Factor, Gap, Number, has_slope, readings_of
-from ogive.terms.inputs import CategoryInput, Inputs, NumberInput, Record, Tick, unseen_options
+from ogive.terms.factors import (
+    Category,
+    Curve,
+    Factor,
+    MissingIndicator,
+    Number,
+    has_slope,
+    readings_of,
+)
+from ogive.terms.inputs import CategoryEncoder, Inputs, NumberEncoder, Record, Tick, unseen_options
 from ogive.terms.product import Term
 from ogive.terms.random import RandomEffects
 from ogive.terms.stack import Stack
@@ -49,8 +57,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     The `random` effects add to the scores as they are, and have no place in the design.
     """
 
-    numbers: list[NumberInput]
-    categories: list[CategoryInput]
+    numbers: list[NumberEncoder]
+    categories: list[CategoryEncoder]
     terms: list[Term]
     random: list[RandomEffects] = msgspec.field(default_factory=list)
 
@@ -78,7 +86,10 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """Each grouping with the columns that its effects multiply. Made-up rows have no group."""
         for grouping, varying in self.varying:
             if grouping.label in inputs.codes:
-                yield grouping, varying.scores(inputs, np.eye(varying.width)[grouping.first :])
+                yield (
+                    grouping,
+                    varying.linear_predictors(inputs, np.eye(varying.width)[grouping.first :]),
+                )
 
     def random_parts(self, inputs: Inputs) -> Iterator[Floats]:
         """What each grouping's effects add to the scores."""
@@ -94,17 +105,17 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         if isinstance(factor, Bins):
             number = self.number.get(factor.column)
             return number is not None and not factor.groups and number.special == factor.codes
-        if isinstance(factor, Gap) and (number := self.number.get(factor.column)):
+        if isinstance(factor, MissingIndicator) and (number := self.number.get(factor.column)):
             if factor.special:
                 return set(factor.special) <= set(number.special)
             return number.fill is not None
-        if isinstance(factor, Gap):
+        if isinstance(factor, MissingIndicator):
             return False
         readings = readings_of(factor.expression)
         return all(name in (self.category if coded else self.number) for name, coded in readings)
 
     @cached_property
-    def number(self) -> dict[str, NumberInput]:
+    def number(self) -> dict[str, NumberEncoder]:
         """The numeric inputs, by column."""
         return {number.column: number for number in self.numbers}
 
@@ -114,7 +125,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         if self.random or self.categories or len(self.terms) != len(self.numbers):
             return False
         return all(
-            number == NumberInput(number.column)
+            number == NumberEncoder(number.column)
             and term.factors == [Number(number.column, number.column)]
             for number, term in zip(self.numbers, self.terms, strict=True)
         )
@@ -127,20 +138,24 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     def terms_of(self, column: str) -> list[Term]:
         """Those that read a column, but for the indicators of its gaps."""
         own = (term for term in self.terms if column in term.columns())
-        return [term for term in own if not isinstance(term.factors[0], Gap)]
+        return [term for term in own if not term.is_indicator]
 
     def partners(self, column: str) -> list[str]:
         """The other columns in its terms."""
         names = (name for term in self.terms_of(column) for name in term.columns())
         return [name for name in dict.fromkeys(names) if name != column]
 
-    def gaps_of(self, column: str) -> list[Gap]:
+    def indicators_of(self, column: str) -> list[MissingIndicator]:
         """The indicators of a column's gaps and codes that are terms of their own."""
         alone = (term.factors[0] for term in self.terms if len(term.factors) == 1)
-        return [factor for factor in alone if isinstance(factor, Gap) and factor.column == column]
+        return [
+            factor
+            for factor in alone
+            if isinstance(factor, MissingIndicator) and factor.column == column
+        ]
 
     @cached_property
-    def category(self) -> dict[str, CategoryInput]:
+    def category(self) -> dict[str, CategoryEncoder]:
         """The categorical inputs, by column."""
         return {category.column: category for category in self.categories}
 
@@ -219,7 +234,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     def read(self, table: Table) -> Inputs:
         """Find the inputs in a table, by name."""
-        inputs = Inputs(len(table), gap_codes=self._gap_codes)
+        inputs = Inputs(len(table), missing_codes=self._gap_codes)
         for number in self.numbers:
             inputs.add(number, number.read(table))
         for category in self.categories:
@@ -245,8 +260,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         gaps = np.isnan(cells)
         values = np.where(gaps, fills, cells) if filled else cells
         inputs = Inputs(plain.length, dict(zip(self.number, values, strict=True)))
-        inputs.gap_codes = self._gap_codes
-        inputs.gaps = {name: gaps[k] for name, k in filled.items()}
+        inputs.missing_codes = self._gap_codes
+        inputs.missing = {name: gaps[k] for name, k in filled.items()}
         for k in coded:
             inputs.add(self.numbers[k], cells[k])
         for category, place in zip(self.categories, levels, strict=True):
@@ -331,7 +346,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
             return parts
         return (x[:, None] * part for x, part in zip(term.bases(inputs), parts, strict=True))
 
-    def scores(self, inputs: Inputs, coef: Floats) -> Floats:
+    def linear_predictors(self, inputs: Inputs, coef: Floats) -> Floats:
         """A column of scores for each row of `coef`; not finite for a row that has none."""
         scores = self._fixed_scores(inputs, coef)
         if not self.random:
@@ -343,7 +358,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         prepared = self.prepared(coef)
         if inputs.n_rows <= max(64, _STACKED // len(coef)):
             with np.errstate(invalid="ignore", over="ignore"):
-                return prepared.stack.scores(inputs)
+                return prepared.stack.linear_predictors(inputs)
         out = np.empty((inputs.n_rows, len(coef)))
         step = max(1024, 32_768 // len(coef))
 

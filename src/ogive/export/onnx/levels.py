@@ -14,7 +14,7 @@ from onnx import TensorProto
 from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.onnx.graph import Graph
 from ogive.tables.spelling import INVISIBLE, MARKERS, without_stop
-from ogive.terms import CategoryInput
+from ogive.terms import CategoryEncoder
 from ogive.terms.inputs import Tick
 
 # RE2 refuses to compile an expression beyond a fixed size.
@@ -23,11 +23,11 @@ _GROUP_CHARACTERS = 40_000
 _THOROUGH_LEVELS = 200  # the rarer spellings make each pattern several times as long
 
 
-def level_codes(graph: Graph, source: CategoryInput) -> str:
+def level_codes(graph: Graph, source: CategoryEncoder) -> str:
     """The code that `predict` would give each cell."""
     keys = LevelKeys(source, thorough=len(source.levels) <= _THOROUGH_LEVELS)
     cells = graph.input(source.column, TensorProto.STRING, "Levels; an empty string is a gap.")
-    known = {"": source.gap_code} | keys.exact
+    known = {"": source.missing_code} | keys.exact
     table = {"keys_strings": list(known), "values_int64s": list(known.values())}
     exact = graph.apply("LabelEncoder", cells, domain="ai.onnx.ml", default_int64=-1, **table)
     is_other = graph.apply("Less", exact, 0)
@@ -112,7 +112,7 @@ def _key_patterns(keys: LevelKeys) -> dict[str, int]:
     def pattern(key: str, code: int) -> str:
         if len(key) < 2:
             return f"{_escaped(key)}|{_escaped(unicodedata.normalize('NFD', key))}"
-        may_have_stop = code != keys.source.gap_code and without_stop(f"{key}.") == key
+        may_have_stop = code != keys.source.missing_code and without_stop(f"{key}.") == key
         return f"(?i:{between.join(spell(key))})" + ("[.]?" if may_have_stop else "")
 
     return {pattern(key, code): code for key, code in keys.folded.items()}

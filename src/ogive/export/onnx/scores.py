@@ -20,8 +20,8 @@ from ogive.terms import (
     Coded,
     Curve,
     Expression,
-    Gap,
-    NumberInput,
+    MissingIndicator,
+    NumberEncoder,
     RandomEffects,
 )
 from ogive.terms.factors import LEVEL, is_constant
@@ -155,10 +155,10 @@ class OnnxScores:
     def _column(self, factor: Variable) -> str:
         """The variable as a matrix of one column."""
         graph = self._graph
-        if isinstance(factor, Gap):
+        if isinstance(factor, MissingIndicator):
             marked = self._marked(factor.column, factor.special)
             return graph.as_column(graph.apply("Cast", marked, to=TensorProto.DOUBLE))
-        if isinstance(factor, NumberInput):
+        if isinstance(factor, NumberEncoder):
             return graph.as_column(self._cells(factor.column))
         x = self._vector(factor.expression)
         if isinstance(factor, Curve):

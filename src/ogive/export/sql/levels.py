@@ -10,7 +10,7 @@ from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup
 from ogive.tables.spelling import INVISIBLE, MARKERS
-from ogive.terms import CategoryInput
+from ogive.terms import CategoryEncoder
 from ogive.terms.inputs import Tick
 
 # SQLite's parser can nest only about 25 calls.
@@ -27,7 +27,7 @@ _WITHOUT_STOP = """CASE WHEN x LIKE '%__.' AND NOT x LIKE '%..' AND NOT x LIKE '
     THEN SUBSTRING(x, 1, CHAR_LENGTH(x) - 1) ELSE x END"""
 
 
-def level_code(steps: StepChain, source: CategoryInput) -> Node:
+def level_code(steps: StepChain, source: CategoryEncoder) -> Node:
     """The code that `predict` would give the cell."""
     dialect, hint = steps.dialect, source.column
     keys = LevelKeys(source, thorough=dialect.has_regex)
@@ -46,11 +46,11 @@ def level_code(steps: StepChain, source: CategoryInput) -> Node:
     # The key settles most levels, so only the others are listed as they are spelled.
     folded, unseen = keys.folded, source.average
     exact = {k: c for k, c in keys.exact.items() if folded.get(keys.key(k), unseen) != c}
-    gaps = [literal(k) for k, code in folded.items() if code == source.gap_code]
+    gaps = [literal(k) for k, code in folded.items() if code == source.missing_code]
     ways = [find(text, exact)] if exact else []
     if keys.cased:
         ways.append(find(tidy.copy(), keys.cased))
-    if levels := {k: code for k, code in folded.items() if code != source.gap_code}:
+    if levels := {k: code for k, code in folded.items() if code != source.missing_code}:
         ways.append(find(steps.define(f"{hint} stem", _WITHOUT_STOP, x=key), levels))
     if keys.long_numbers:
         whole = steps.define(f"{hint} whole", _WITHOUT_DECIMALS, x=key)
@@ -59,9 +59,9 @@ def level_code(steps: StepChain, source: CategoryInput) -> Node:
         ways.append(find(_as_moment(steps, text, hint), keys.moments))
     if keys.numbers:
         ways.append(_by_number(steps, key, keys.numbers))
-    branches = [(steps.fill("x IS NULL", x=text), literal(source.gap_code))]
+    branches = [(steps.fill("x IS NULL", x=text), literal(source.missing_code))]
     if gaps:
-        branches.append((exp.In(this=key.copy(), expressions=gaps), literal(source.gap_code)))
+        branches.append((exp.In(this=key.copy(), expressions=gaps), literal(source.missing_code)))
     ways.append(case(branches, literal(unseen)))
     code = exp.Coalesce(this=ways[0], expressions=ways[1:]) if ways[1:] else ways[0]
     return steps.name(code, f"{hint} code")

@@ -28,9 +28,9 @@ from ogive.terms import (
     Coded,
     Curve,
     Expression,
-    Gap,
     Inputs,
-    NumberInput,
+    MissingIndicator,
+    NumberEncoder,
     RandomEffects,
 )
 from ogive.terms.factors import LEVEL, columns_of, evaluate, is_constant
@@ -203,11 +203,11 @@ class SqlScores:
 
     @once
     def _variable(self, factor: Variable, degree: int) -> Node:
-        if isinstance(factor, Gap):
+        if isinstance(factor, MissingIndicator):
             cell = self._read(self._terms.number[factor.column])
             marked = _among(cell, factor.special) if factor.special else cell.is_(exp.Null())
             return case([(marked, literal(1.0))], literal(0.0))
-        if isinstance(factor, NumberInput):
+        if isinstance(factor, NumberEncoder):
             value, hint = self._read(factor), factor.column
         elif isinstance(factor, Curve):
             value, hint = self._local(factor), factor.name
@@ -246,7 +246,7 @@ class SqlScores:
             return literal(constant)
         return self._steps.fill("CAST(NULL AS DOUBLE)")
 
-    def _filled(self, number: NumberInput) -> Node:
+    def _filled(self, number: NumberEncoder) -> Node:
         """The input with stand-ins for its codes and gaps."""
         value = self._read(number)
         if number.special:
@@ -257,7 +257,7 @@ class SqlScores:
         return value
 
     @once
-    def _read(self, number: NumberInput) -> Node:
+    def _read(self, number: NumberEncoder) -> Node:
         """The input as a double, with NULL for a gap."""
         steps, column = self._steps, number.column
         if number.tick:

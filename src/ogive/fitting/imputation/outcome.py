@@ -51,7 +51,7 @@ class _Slope:
     spread: float
 
     def column(self, inputs: Inputs) -> Floats:
-        return (self.terms.scores(inputs, self.coef)[:, 0] - self.centre) / self.spread
+        return (self.terms.linear_predictors(inputs, self.coef)[:, 0] - self.centre) / self.spread
 
 
 class OutcomeModel:
@@ -90,7 +90,7 @@ class OutcomeModel:
         for grouping, terms in self._terms.varying:
             groups = renumbered(self._inputs.codes[grouping.label])
             for coef in np.eye(terms.width)[1:, None]:
-                values = terms.scores(self._inputs, coef)[:, 0]
+                values = terms.linear_predictors(self._inputs, coef)[:, 0]
                 slope = _Slope(terms, coef, values.mean(), values.std() or 1.0)
                 column = slope.column(self._inputs)
                 yield RandomEffect(groups, np.ones(1), column, self._weights), slope
@@ -105,7 +105,12 @@ class OutcomeModel:
         return {name, *(n.column for n in self._terms.numbers if n.tick and n.tick.column == name)}
 
     def _arrays_of(self, name: str, inputs: Inputs) -> list[Array]:
-        parts: list[dict[str, Array]] = [inputs.numbers, inputs.gaps, inputs.codes, inputs.written]
+        parts: list[dict[str, Array]] = [
+            inputs.numbers,
+            inputs.missing,
+            inputs.codes,
+            inputs.written,
+        ]
         return [part[key] for key in sorted(self._inputs_of(name)) for part in parts if key in part]
 
     def draw_parameters(self, rng: np.random.Generator) -> None:
@@ -187,7 +192,7 @@ class OutcomeModel:
         pairs = zip(self._arrays_of(name, inputs), self._arrays_of(name, source), strict=True)
         for candidates, column in pairs:
             candidates[:] = column[donors.ravel()]
-        scores = terms.scores(
+        scores = terms.linear_predictors(
             inputs, np.vstack([self._regression.coef, self._weight_coef])[:, places]
         )
         with np.errstate(invalid="ignore", over="ignore"):

@@ -12,7 +12,7 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.design import spread_over
 from ogive.model import Model, made_up
 from ogive.results import ScoredRows
-from ogive.terms import Gap, Inputs, Term
+from ogive.terms import Inputs, Term
 
 # Ranges and rankings need only a sample, which shrinks as the model grows.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 50_000, 2_000, 10_000_000
@@ -52,8 +52,8 @@ class Predictors:
         self.typical = {name: self._typical(name) for name in (*self._placed, *sloped)}
         self.offset = 0.0 if model.offset is None else float(np.median(table.numbers(model.offset)))
         if not model.groups.has_absolute_risks:  # a row is then paired with a typical row
-            self.offset = -self.terms.scores(self.typical_row(), model.layers[0]).item()
-        self._scores = self.terms.scores(self.inputs, model.layers[0])
+            self.offset = -self.terms.linear_predictors(self.typical_row(), model.layers[0]).item()
+        self._scores = self.terms.linear_predictors(self.inputs, model.layers[0])
         self._log_odds = log_odds(model, self._scores)
         self._strengths = {name: self._strength(self._lost(name)) for name in self._placed}
 
@@ -81,7 +81,7 @@ class Predictors:
 
     def terms_of(self, name: str) -> list[Term]:
         """The terms that read a column, but for the indicators of its gaps."""
-        return [term for term, _ in self._placed[name] if not isinstance(term.factors[0], Gap)]
+        return [term for term, _ in self._placed[name] if not term.is_indicator]
 
     def present(self, name: str) -> tuple[Floats, Floats]:
         """A numeric column's values and their weights, without stand-ins unless all are."""
@@ -92,7 +92,7 @@ class Predictors:
         """The rows with neither a filled gap nor a code in some columns; if none, then all."""
         filled = np.zeros(self.inputs.n_rows, bool)
         for name in names:
-            filled |= self.inputs.gaps.get(name, False)
+            filled |= self.inputs.missing.get(name, False)
         return slice(None) if filled.all() else ~filled
 
     def quantiles(self, name: str, shares: list[float]) -> Floats:

@@ -15,7 +15,7 @@ from ogive.report.page.wording import amount, listing, say, times
 from ogive.report.paper import ratio_ticks
 from ogive.report.summary import contrasts
 from ogive.results import Coefficient, Fit, coefficients_of
-from ogive.terms import Bins, Category, Coded, Curve, Factor, Gap, Number, Term
+from ogive.terms import Bins, Category, Coded, Curve, Factor, MissingIndicator, Number, Term
 from ogive.terms.factors import evaluate
 
 MOST_ROWS = 40
@@ -100,7 +100,7 @@ def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Row]:
     # Where nobody chose the terms, the others are only a way to store the model.
     labels, unread = columns.terms.labels(), {"Intercept"}
     for term, at in columns.terms.placed():
-        if isinstance(term.factors[0], Gap) or any(f.reference is None for f in term.categories):
+        if term.is_indicator or any(f.reference is None for f in term.categories):
             unread.update(labels[at])
     return [row for row in rows if row.meaning.kind == "alone" and row.term not in unread]
 
@@ -126,7 +126,7 @@ def _meanings(columns: Predictors) -> dict[str, Meaning]:
 
 
 def _kind(columns: Predictors, term: Term) -> tuple[Literal["alone", "joint", "piece"], str]:
-    if isinstance(term.factors[0], Gap):
+    if term.is_indicator:
         return "alone", ""
     names = term.columns()
     if any(isinstance(factor, Curve) and not factor.is_straight for factor in term.factors):
@@ -148,7 +148,7 @@ def _of_factor(columns: Predictors, factor: Factor) -> list[Meaning]:
         note = "" if reference is None else say("against {}", source.levels[reference])
         spreads = [math.sqrt(share * (1 - share)) for share in source.shares]
         return [Meaning("alone", 1, s, note) for k, s in enumerate(spreads) if k != reference]
-    if isinstance(factor, Gap):
+    if isinstance(factor, MissingIndicator):
         note = "a gap against the filled value"
         if factor.special:
             note = f"against {amount(columns.terms.number[factor.column].stand_in, 3)}"

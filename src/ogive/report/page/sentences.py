@@ -24,23 +24,26 @@ def on_gaps(columns: Predictors) -> Iterator[str]:
     """What a card or a saved model did with the gaps and codes in some rows."""
     inputs, has_bins = columns.inputs, columns.model.card is not None
     for name, number in columns.terms.number.items():
-        if number.tick or not np.any(inputs.gaps.get(name, False)):
+        if number.tick or not np.any(inputs.missing.get(name, False)):
             continue
         gaps = np.isnan(inputs.cells(name))
         kinds = [
             ("gaps", gaps, number.fill),
-            ("special codes", inputs.gaps[name] & ~gaps, number.stand_in),
+            ("special codes", inputs.missing[name] & ~gaps, number.stand_in),
         ]
         for what, marked, value in kinds:
             if marked.any() and value is not None:
                 how = (
                     "have bins of their own" if has_bins else f"were taken as {number.shown(value)}"
                 )
-                if not has_bins and columns.terms.gaps_of(name):
+                if not has_bins and columns.terms.indicators_of(name):
                     how += ", and given the effect that such rows had in training"
                 yield _on_cells(what, name, marked, how)
     for name, category in columns.terms.category.items():
-        if category.gap is not None and (marked := inputs.codes[name] == category.gap).any():
+        if (
+            category.missing_level is not None
+            and (marked := inputs.codes[name] == category.missing_level).any()
+        ):
             yield _on_cells("gaps", name, marked, "are a level of their own")
 
 

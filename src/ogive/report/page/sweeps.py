@@ -17,7 +17,7 @@ from ogive.model.averaging import averaged_scores
 from ogive.report.page.charts import MOST_SERIES, Series
 from ogive.report.page.columns import Predictors, log_odds
 from ogive.report.page.wording import place, rounded
-from ogive.terms import Gap, Inputs
+from ogive.terms import Inputs, MissingIndicator
 
 _MOST_LEVELS, _MOST_TRIED = 10, 200
 _POINTS, _USUAL_LINES = 61, 3
@@ -200,9 +200,11 @@ class Sweeper:
 
     def _gaps(self, name: str, k: int) -> dict[str, float]:
         terms, inputs, found = self.columns.terms, self.columns.inputs, {}
-        gaps = terms.gaps_of(name)
+        gaps = terms.indicators_of(name)
         if self.model.card and name in terms.number:  # its bins serve as indicators
-            every = (Gap.of(name, codes) for codes in ([], *zip(terms.number[name].special)))
+            every = (
+                MissingIndicator.of(name, codes) for codes in ([], *zip(terms.number[name].special))
+            )
             gaps = [gap for gap in every if gap.marks(inputs.cells(name)).any()]
         for gap in gaps:
             row = self.columns.typical_row()
@@ -214,7 +216,9 @@ class Sweeper:
         return made_up(self.columns.terms, self.columns.typical | changes)
 
     def _scores(self, inputs: Inputs) -> Floats:
-        scores = self.columns.terms.scores(inputs, self.model.layers[0]) + self.columns.offset
+        scores = (
+            self.columns.terms.linear_predictors(inputs, self.model.layers[0]) + self.columns.offset
+        )
         return averaged_scores(self.columns.terms, inputs, scores)
 
     def _probabilities(self, inputs: Inputs) -> Floats:
