@@ -40,6 +40,10 @@ class InputError(SpelledError, ValueError):
     """Input that is refused. The message names the cause; the command exits with status 2."""
 
 
+class MissingExtraError(InputError, ImportError):
+    """An optional library is not installed. The message names the extra that has it."""
+
+
 class FitError(SpelledError, RuntimeError):
     """A fit that failed on valid input. The command exits with status 1."""
 

@@ -119,4 +119,4 @@ def test_the_command(cli, monkeypatch):
     assert "never writes over" in cli(*export, "sql", "--out", "model.json", status=2).stderr
     assert "--table does not apply" in cli(*export, "onnx", "--table", "t", status=2).stderr
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert "pip install onnx" in cli(*export, "onnx", status=2).stderr
+    assert "ogive[onnx]" in cli(*export, "onnx", status=2).stderr

@@ -11,6 +11,7 @@ from typing import Any
 from ogive import progress
 from ogive.blocks.base import Absent, Blocks, Combine, Stage, combined, summed, through
 from ogive.errors import InputError, option
+from ogive.extras import import_optional
 from ogive.kernels.threads import threads
 
 _FAN_IN = 8
@@ -30,14 +31,9 @@ def is_dask_frame(value: object) -> bool:
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     """Compute on a cluster that is already running."""
+    distributed = import_optional("distributed", option("scheduler"))
     try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            f"{option('scheduler')} needs Dask: pip install 'dask[array,dataframe,distributed]'"
-        ) from None
-    try:
-        client = Client(address, timeout=10)
+        client = distributed.Client(address, timeout=10)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot reach the scheduler {address!r}: {error}") from None
     with client:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ogive.errors import InputError
+from ogive.extras import import_optional
 from ogive.model import as_model
 
 if TYPE_CHECKING:
@@ -17,10 +17,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     strings. A model that was fitted on a bare matrix takes one matrix of doubles, `X`.
     Its outputs are `prediction` and `probabilities`, and a scorecard's `score`.
     """
-    try:
-        import onnx
-    except ImportError:
-        raise InputError("Exporting to ONNX needs the onnx package: pip install onnx") from None
+    import_optional("onnx", "Exporting to ONNX")
     from ogive.export.onnx.model import onnx_model
 
     return onnx_model(as_model(model))
