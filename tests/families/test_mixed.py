@@ -9,11 +9,13 @@ import pytest
 from engines import ENGINES, assert_agrees
 from from_r import FAMILIES, STUDY, assert_same_fit, repeated, values
 from scipy.integrate import quad
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, log_ndtr
 
 import ogive
+from ogive.families import LINKS
 from ogive.families.mixed.curvature import Factor, Pattern
 from ogive.families.mixed.integral import Integrals
+from ogive.families.mixed.outcomes import Outcomes
 from ogive.kernels.elimination import own_products
 
 SCALAR, NESTED, CROSSED, SLOPE, *_ = FAMILIES["mixed"]
@@ -37,19 +39,29 @@ def test_it_has_the_numbers_of_lme4(formula):
     np.testing.assert_allclose(analysis.predict_proba(STUDY[:5])[:, 1], expected["p"], atol=2e-4)
 
 
+def log_likelihoods(link, events, predictors):
+    if link == "cloglog":
+        hazards = np.exp(np.clip(predictors, -700, 700))
+        return np.where(events, np.log(-np.expm1(-hazards)), -hazards)
+    return {"logit": log_expit, "probit": log_ndtr}[link]((2 * events - 1) * predictors)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
 @pytest.mark.parametrize("spread", [0.0, 0.5, 4, 25])
 @pytest.mark.parametrize(("size", "share"), [(1, 1), (7, 0), (7, 0.5), (400, 0), (400, 0.1)])
-def test_quadrature_gives_the_integral(spread, size, share):
+def test_quadrature_gives_the_integral(link, spread, size, share):
     rng = np.random.default_rng(size)
     scores, events = rng.normal(-1, 1, size), (np.arange(size) < share * size).astype(np.int32)
 
     def log_density(u):
-        return log_expit((2 * events - 1) * (scores + spread * u)).sum() - u * u / 2
+        return log_likelihoods(link, events, scores + spread * u).sum() - u * u / 2
 
     grid = np.linspace(-12, 12, 241)
     top = max(map(log_density, grid))
     area = quad(lambda u: np.exp(log_density(u) - top), -12, 12, points=grid, limit=2000)[0]
-    integrals = Integrals(Pattern([np.zeros(size, int)], [1]), events, np.ones(size))
+    integrals = Integrals(
+        Pattern([np.zeros(size, int)], [1]), Outcomes(LINKS[link], events, np.ones(size))
+    )
     found = integrals.exactly(scores, np.full((size, 1), float(spread)))
     assert found.loss == pytest.approx(-top - np.log(area / np.sqrt(2 * np.pi)), abs=1e-7)
 

@@ -10,19 +10,27 @@ import pytest
 from engines import ENGINES, assert_agrees
 from from_r import values
 from scipy.integrate import quad
-from scipy.special import expit
-from scipy.stats import norm
+from scipy.special import expit, ndtr
 
 import ogive
-from ogive.model.averaging import averaged_log_odds, averaged_risk_derivatives
+from ogive.families import LINKS, LOGIT
+from ogive.model.averaging import averaged_predictors, averaged_risk_derivatives
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 
 
-def mean_risk(predictor, variance):
+INVERSES = {"logit": expit, "probit": ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
+
+
+def mean_risk(predictor, variance, inverse=expit):
     spread = np.sqrt(variance)
     middle = np.clip(-predictor / spread, -9, 9)
-    return quad(lambda z: expit(predictor + spread * z) * norm.pdf(z), -10, 10, points=[middle])[0]
+    points = np.clip(middle + np.array([-20, 0, 20]) / spread, -9, 9)
+
+    def integrand(z):
+        return inverse(min(predictor + spread * z, 700)) * np.exp(-z * z / 2)
+
+    return quad(integrand, -10, 10, points=points)[0] / np.sqrt(2 * np.pi)
 
 
 def visits(people, size, seed=0):
@@ -61,24 +69,39 @@ def rows():
     return pd.DataFrame(columns | {"x": [0.5, 2, -1, 1, 40, np.nan], "shift": 0.2, "kind": "b"})
 
 
-@pytest.mark.parametrize(("spread", "error"), [(0.1, 1e-9), (4, 1e-8), (8, 1e-4), (300, 1e-4)])
-def test_the_rule_gives_the_integral_and_its_derivatives(spread, error):
+@pytest.mark.parametrize(
+    ("link", "spread", "error"),
+    [
+        *[("logit", 0.1, 1e-9), ("logit", 4, 1e-8), ("logit", 8, 1e-4), ("logit", 300, 1e-4)],
+        *[("probit", 0.1, 1e-9), ("probit", 300, 1e-9)],
+        *[("cloglog", 2, 1e-8), ("cloglog", 5.6, 1e-3), ("cloglog", 300, 1e-3)],
+    ],
+)
+def test_the_rule_gives_the_integral_and_its_derivatives(link, spread, error):
     predictors = np.array([-3, -0.4, 0, 0.01, 1.5]) * (1 + spread)
     variances = np.full(5, spread**2.0)
+    inverse = INVERSES[link]
 
     def exact(shift=0.0, factor=1.0):
-        return np.array([mean_risk(x + shift, factor * spread**2) for x in predictors])
+        return np.array([mean_risk(x + shift, factor * spread**2, inverse) for x in predictors])
 
-    np.testing.assert_allclose(expit(averaged_log_odds(predictors, variances)), exact(), atol=error)
-    by_predictor, by_variance = averaged_risk_derivatives(predictors, variances)
-    np.testing.assert_allclose(by_predictor, (exact(1e-3) - exact(-1e-3)) / 2e-3, atol=5e-4)
+    risks = inverse(averaged_predictors(predictors, variances, LINKS[link]))
+    np.testing.assert_allclose(risks, exact(), atol=error, rtol=0)
+    by_predictor, by_variance = averaged_risk_derivatives(predictors, variances, LINKS[link])
+    differences = (exact(1e-3) - exact(-1e-3)) / 2e-3
+    np.testing.assert_allclose(by_predictor, differences, atol=max(5e-4, error))
     rises = (exact(0, 1.001) - exact(0, 0.999)) / 0.002
     np.testing.assert_allclose(by_variance * variances, rises, atol=5e-3)
 
 
-def test_far_log_odds_stay_finite():
-    far = averaged_log_odds(np.array([-2000.0, 2000.0]), np.array([4.0, 4.0]))
-    np.testing.assert_allclose(far, [-1998, 1998], atol=1e-5)
+def test_far_linear_predictors_stay_finite():
+    predictors = np.array([-2000.0, -30.0, 30.0, 2000.0])
+    variances = np.full(4, 4.0)
+    far = averaged_predictors(predictors, variances, LOGIT)
+    np.testing.assert_allclose(far, [-1998, -28, 28, 1998], atol=1e-5)
+    far = averaged_predictors(predictors, variances, LINKS["cloglog"])
+    np.testing.assert_allclose(far[:2], [-1998, -28], atol=1e-5)
+    assert 3 < far[2] < far[3] < np.inf
 
 
 def test_each_new_grouping_is_averaged_over(large, rows, tmp_path):

@@ -46,6 +46,8 @@ class Link(ABC):
     scale: ClassVar[Scale]
     #: The variance of F, beside which a random effect's variance gives the intraclass correlation.
     latent_variance: ClassVar[float]
+    #: Whether F is normal, so that its mean over normal effects is F of a rescaled η.
+    is_normal: ClassVar[bool] = False
 
     @abstractmethod
     def quantile(self, probability: Floats) -> Floats:
@@ -107,6 +109,7 @@ class ProbitLink(Link):
     title = "probit regression"
     scale = Scale("probit", None)
     latent_variance = 1.0
+    is_normal = True
 
     def quantile(self, probability: Floats) -> Floats:
         return np.asarray(special.ndtri(probability))

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design import Dense, Design, Formed, is_small, of_matrix
-from ogive.errors import InputError
-from ogive.families.base import BlockLike
+from ogive.errors import InputError, option
+from ogive.families.base import BlockLike, Family
+from ogive.families.links import LOGIT
 from ogive.families.tied import GroupedFamily
 from ogive.families.ties import Sets, renumbered
 from ogive.kernels.sets import decide
@@ -135,6 +137,16 @@ class ConditionalLogit(GroupedFamily):
 
     name, title = "matched", "matched sets"
     has_intercept = False
+
+    @classmethod
+    def over(cls, family: Family, **settings: Any) -> Self:
+        if family.link != LOGIT:
+            raise InputError(
+                "Matched sets exist only under the logit link: under the "
+                f"{family.link.name} link, conditioning on a set's number of cases does not remove "
+                f"its intercept. Leave out {option('link')}, or give the sets random intercepts."
+            )
+        return super().over(family, **settings)
 
     def method(self, block: BlockLike) -> str:
         return "Exact conditional likelihood."

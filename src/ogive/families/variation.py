@@ -40,7 +40,7 @@ class VarianceComponent:
 
     #: A square root of the effects' covariance.
     root: Floats
-    #: What the effects add to the variance of an average row's log-odds.
+    #: What the effects add to the variance of an average row's linear predictor.
     variance: float
     #: Whether the effects vary in fewer directions than there are.
     is_singular: bool

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ogive.arrays import Floats
+from ogive.families import Link
 from ogive.families.mixed.likelihood import Joint
 from ogive.inference.estimate import Estimate
 from ogive.model import Model
-from ogive.model.averaging import averaged_log_odds, averaged_risk_derivatives, effect_variances
+from ogive.model.averaging import averaged_predictors, averaged_risk_derivatives, effect_variances
 from ogive.terms import Inputs
 
 
@@ -34,6 +34,7 @@ class AveragedRisks(NamedTuple):
     def of(cls, model: Model, inputs: Inputs, offset: Floats | None) -> "AveragedRisks":
         """Whatever groups the inputs name."""
         terms = model.terms
+        link = model.family.link
         labels = {grouping.label for grouping in terms.random}
         codes = {name: codes for name, codes in inputs.codes.items() if name not in labels}
         inputs = replace(inputs, codes=codes)
@@ -41,17 +42,17 @@ class AveragedRisks(NamedTuple):
             0 if offset is None else offset
         )
         variances = effect_variances(terms, inputs).sum(axis=0)
-        by_predictor, by_variance = averaged_risk_derivatives(predictors, variances)
+        by_predictor, by_variance = averaged_risk_derivatives(predictors, variances, link)
         products = []
         for grouping, varying in terms.varying:
             columns = varying.linear_predictors(inputs, np.eye(varying.width)[grouping.first :])
             products.append((columns[:, :, None] * columns[:, None, :]).reshape(len(columns), -1))
-        log_odds = averaged_log_odds(predictors, variances)
+        log_odds = averaged_predictors(predictors, variances, link)
         return cls(log_odds, by_predictor, by_variance[:, None] * np.hstack(products))
 
-    def on_log_odds(self) -> "AveragedRisks":
-        """The same with the derivatives of the log-odds, in place of the risk's."""
-        slopes = special.expit(self.log_odds) * special.expit(-self.log_odds)
+    def on_log_odds(self, link: Link) -> "AveragedRisks":
+        """The same with the derivatives of the linear predictor, in place of the risk's."""
+        slopes = link.density(self.log_odds)
         return AveragedRisks(
             self.log_odds, self.by_predictor / slopes, self.by_covariances / slopes[:, None]
         )

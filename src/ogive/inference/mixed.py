@@ -159,6 +159,7 @@ class _Fit:
         point = self.joint.profiled(self._likelihood.coefficients(estimate.point.x))
         predictors, loadings, triangles = self.joint.parts(point.x)
         self.mode = self.joint.integrals.mode(predictors, loadings)
+        self._working_weights = self.joint.integrals.outcomes.working_weights(self.mode.scores)
         #: The root of each grouping's covariance, on its whitened columns.
         self.triangles = dict(zip(self.joint.groupings, triangles, strict=True))
         #: The design's columns that have coefficients.
@@ -174,7 +175,7 @@ class _Fit:
     def linearised(self, roots: dict[Grouping, Floats]) -> tuple[Linearised, Floats]:
         """The model under some roots, and its coefficients' covariance."""
         loadings = np.hstack([grouping.columns @ root for grouping, root in roots.items()])
-        model = self.joint.linearised(loadings, self.mode.curvatures)
+        model = self.joint.linearised(loadings, self._working_weights)
         information = model.information[self.kept, self.kept] + self._likelihood.precision
         root = linalg.solve_triangular(Cholesky(information).upper, np.eye(len(information)))
         return model, root @ root.T

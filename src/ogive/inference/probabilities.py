@@ -155,7 +155,7 @@ def _variances(change: Change) -> Floats:
 def _scores(model: Model, inputs: Inputs, offset: Floats | None) -> Floats:
     scores = model.terms.linear_predictors(inputs, model.layers[0])
     scores = scores if offset is None else scores + offset[:, None]
-    return averaged_scores(model.terms, inputs, scores)
+    return averaged_scores(model.terms, inputs, scores, model.family.link)
 
 
 def _log_slopes(family: Family, scores: Floats, label: int) -> Floats:
@@ -254,7 +254,8 @@ class ProbabilityClaims:
                 by_covariances: Floats = np.empty((len(rows), 0))
                 if is_averaged(self.model):
                     offsets = None if offset is None else offset[rows]
-                    risks = AveragedRisks.of(self.model, inputs.take(rows), offsets).on_log_odds()
+                    risks = AveragedRisks.of(self.model, inputs.take(rows), offsets)
+                    risks = risks.on_log_odds(self.model.family.link)
                     block = block * risks.by_predictor[:, None, None]
                     by_covariances = risks.by_covariances
                 for k in range(family.n_classes):

@@ -23,7 +23,7 @@ EXP_FLOOR = -340.0
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _bits(_: Any, value: Any) -> Any:
+def bits(_: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], ir.IntType(64))
 
@@ -47,16 +47,16 @@ def exp(x: float) -> float:
     series = 0.0
     for term in _EXP_SERIES:
         series = series * rest + term
-    power: float = _from_bits((_bits(rounded) + 1023) << 52)
+    power: float = _from_bits((bits(rounded) + 1023) << 52)
     return 0.0 if x < EXP_FLOOR else series * power
 
 
 @scalar
 def log1p(x: float) -> float:
     """log(1 + x) for 0 <= x < 2 ** 52."""
-    exponent = _bits((1.0 + x) * math.sqrt(2)) >> 52
+    exponent = bits((1.0 + x) * math.sqrt(2)) >> 52
     power: float = _from_bits(exponent << 52)
-    twos: float = _from_bits(_bits(_ROUNDER) + exponent - 1023) - _ROUNDER
+    twos: float = _from_bits(bits(_ROUNDER) + exponent - 1023) - _ROUNDER
     ratio = (x - (power - 1.0)) / (x + (power + 1.0))
     square = ratio * ratio
     series = 0.0

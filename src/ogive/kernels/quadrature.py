@@ -4,31 +4,44 @@ On so smooth an integrand the rule's error falls exponentially (Trefethen and We
 Unlike Gauss and Hermite's, it also follows the long tail of a group whose outcomes all agree.
 """
 
+from typing import Final
+
 import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.kernels.elementary import exp, log1p
 from ogive.kernels.jit import kernel
+from ogive.kernels.tabulated import taylor
 
-_RUN = 24  # nodes that are taken together
-# Steps that each leave a relative error near 1e-10: in the mode's own spread, and in log-odds.
-_OF_SPREAD, _OF_SCORE = 0.9, 0.45
-_MOST_REFINEMENT = 200
-_NEGLIGIBLE = 24.0  # a fall of the integrand's logarithm
+_RUN: Final = 24  # nodes that are taken together
+# A step that leaves a relative error near 1e-10, in standard deviations of the integrand's peak.
+_PEAK_STEP: Final = 0.9
+_MOST_REFINEMENT: Final = 200
+_NEGLIGIBLE: Final = 24.0  # a fall of the integrand's logarithm
+# Rounding would hide that fall in a loss so large, and the nodes would never end.
+_HOPELESS: Final = 1e15
 
 
 @kernel
 def integrate(
-    wrong: Floats,
+    tables: Floats,
+    predictor_step: float,
+    predictors: Floats,
     loads: Floats,
+    events: Ints,
     weights: Floats,
     starts: Ints,
     modes: Floats,
     curvatures: Floats,
     slopes: Floats,
 ) -> float:
-    """Minus the log-likelihood of some groups, in which a row is `wrong` by that margin plus its
-    load times the effect. `slopes` gets the derivatives by each row's margin, and by its load."""
+    """Minus the log-likelihood of some groups, in which a row's η is its entry in `predictors`
+    plus its load times the effect.
+
+    `tables` hold a row's loss without and with the event, and are empty for the logit. Between two
+    nodes η moves by at most `predictor_step`. `slopes` gets the derivatives by each row's
+    predictor, and by its load.
+    """
     longest = np.diff(starts).max()
     nodes, heights, pulls = np.empty(_RUN), np.empty(_RUN), np.empty((longest, _RUN))
     loss = 0.0
@@ -37,22 +50,36 @@ def integrate(
         for i in range(low, high):
             steepest = max(steepest, abs(loads[i]))
             slopes[i, 0] = slopes[i, 1] = 0.0
-        coarse = curvatures[g] / _OF_SPREAD**2
-        step = (coarse + min((steepest / _OF_SCORE) ** 2, coarse * _MOST_REFINEMENT**2)) ** -0.5
+        coarse = curvatures[g] / _PEAK_STEP**2
+        fine = min((steepest / predictor_step) ** 2, coarse * _MOST_REFINEMENT**2)
+        step = (coarse + fine) ** -0.5
         run, peak, total, goes_left, goes_right = 0, 0.0, 0.0, False, False
         while True:
             for k in range(_RUN):
                 nodes[k] = modes[g] + (k + (run - 0.5) * _RUN + 0.5) * step
                 heights[k] = nodes[k] * nodes[k] / 2
             for i in range(low, high):
-                start, load, weight, own = wrong[i], loads[i], weights[i], pulls[i - low]
-                for k in range(len(own)):
-                    margin = start + load * nodes[k]
+                start, load, weight, pull = predictors[i], loads[i], weights[i], pulls[i - low]
+                if len(tables):
+                    table = tables[events[i]]
+                    for k in range(len(pull)):
+                        value, derivative, _, _ = taylor(table, start + load * nodes[k])
+                        heights[k] += weight * value
+                        pull[k] = weight * derivative
+                    continue
+                sign = 1.0 - 2.0 * events[i]
+                signed_weight = sign * weight
+                start *= sign
+                load *= sign
+                for k in range(len(pull)):
+                    margin = start + load * nodes[k]  # by which the row is wrong
                     small = exp(-abs(margin))
                     heights[k] += weight * ((margin if margin > 0 else 0.0) + log1p(small))
-                    own[k] = weight * (1.0 if margin > 0 else small) / (1.0 + small)
+                    pull[k] = signed_weight * (1.0 if margin > 0 else small) / (1.0 + small)
             if run == 0:
                 peak = heights.min()
+                if not peak < _HOPELESS:
+                    return np.inf
             if run <= 0:
                 goes_left = heights[0] - peak < _NEGLIGIBLE
             if run >= 0:

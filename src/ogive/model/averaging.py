@@ -1,28 +1,62 @@
-"""The log-odds of a risk that is averaged over a normal random effect.
+"""The linear predictor of a risk that is averaged over a normal random effect.
 
-With a linear predictor η and a variance σ², the risk is the integral of expit(η + σz) over a
-standard normal z. Python, SQL and ONNX all take it by the one trapezoid rule that is defined here,
-so they agree to rounding. Its error is under 1e-8 up to σ = 4, and under 1e-4 for any σ.
+With a linear predictor η, a variance σ² and an inverse link F, the risk is the integral of
+F(η + σz) over a standard normal z. Python, SQL and ONNX all take it by the one trapezoid rule that
+is defined here, so they agree to rounding. Its error is under 1e-8 up to σ = 2 with any link. For
+any σ it is under 1e-4 with the logit and 1e-3 with the cloglog, and the probit has none.
 """
 
-import math
 from collections.abc import Iterator
-from typing import Final
+from functools import cache
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Mask
+from ogive.families import LOGIT, Link
 from ogive.terms import Inputs, Terms
 
 NODES: Final = np.linspace(-7.0, 7.0, 57)
 WEIGHTS: Final = special.softmax(-(NODES**2) / 2)
-#: The nodes are too far apart for a larger variance. Beyond it the risk depends on little but
-#: η / sqrt(σ² + π²/3), so η and σ are scaled down together.
+#: The largest variance for which the nodes are close enough, under the logit.
 MOST_VARIANCE: Final = 64.0
-LOGISTIC_VARIANCE: Final = math.pi**2 / 3
+LOGISTIC_VARIANCE: Final = LOGIT.latent_variance
 #: The exponential of anything lower adds nothing to a node's, and could underflow.
 LEAST_EXPONENT: Final = -200.0
+# Outside these, a risk has too few digits to give its linear predictor.
+_LEAST_RISK: Final = 1e-290
+_MOST_RISK: Final = 1 - 1e-5
+_BISECTIONS: Final = 56
+
+
+class Scaling(NamedTuple):
+    """How η and σ are scaled down together, where σ² is too large for the nodes.
+
+    With m and v the mean and the variance of the link's latent error, the risk then depends on
+    little but (η - m) / sqrt(σ² + v). So that is kept, and σ² is lowered to `most_variance`. For a
+    normal error this is exact, so `most_variance` is 0 and no nodes are needed.
+    """
+
+    most_variance: float
+    latent_mean: float
+    latent_variance: float
+
+    @staticmethod
+    @cache
+    def of(link: Link) -> "Scaling":
+        """That of a link."""
+        grid = np.linspace(-40.0, 40.0, 641)
+        mean = round(float(np.trapezoid(grid * link.density(grid), grid)), 12)
+        most_variance = MOST_VARIANCE * (link.latent_variance / LOGISTIC_VARIANCE)
+        return Scaling(0.0 if link.is_normal else most_variance, mean, link.latent_variance)
+
+    def apply(self, predictors: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
+        """The scaled η and σ, and the factor by which η - m was multiplied."""
+        capped = np.minimum(variances, self.most_variance)
+        factors = np.sqrt((capped + self.latent_variance) / (variances + self.latent_variance))
+        scaled = self.latent_mean + (predictors - self.latent_mean) * factors
+        return scaled, np.sqrt(capped), factors
 
 
 def effect_variances(terms: Terms, inputs: Inputs) -> Floats:
@@ -40,52 +74,73 @@ def effect_variances(terms: Terms, inputs: Inputs) -> Floats:
     return variances
 
 
-def averaged_scores(terms: Terms, inputs: Inputs, scores: Floats) -> Floats:
+def averaged_scores(terms: Terms, inputs: Inputs, scores: Floats, link: Link) -> Floats:
     """Scores of shape (rows, 1), with any offset in them, averaged over the unknown effects."""
     if not terms.random:
         return scores
-    return averaged_log_odds(scores[:, 0], effect_variances(terms, inputs).sum(axis=0))[:, None]
-
-
-def _scaled(variances: Floats) -> tuple[Floats, Floats]:
-    """The factor on each linear predictor, and the standard deviation that goes with it."""
-    capped = np.minimum(variances, MOST_VARIANCE)
-    return np.sqrt((capped + LOGISTIC_VARIANCE) / (variances + LOGISTIC_VARIANCE)), np.sqrt(capped)
+    variances = effect_variances(terms, inputs).sum(axis=0)
+    return averaged_predictors(scores[:, 0], variances, link)[:, None]
 
 
 def _rule() -> Iterator[tuple[float, float]]:
     return zip(NODES.tolist(), WEIGHTS.tolist(), strict=True)
 
 
-def averaged_log_odds(predictors: Floats, variances: Floats) -> Floats:
-    """For vectors of η and σ². Where σ² is zero, the result is η to the bit.
+def averaged_predictors(predictors: Floats, variances: Floats, link: Link) -> Floats:
+    """The link of each averaged risk, for vectors of η and σ². Where σ² is 0, it is η to the bit.
 
-    The rarer outcome's risk is exp(a) * sum(w / (exp(a) + exp(-σz))) with a = -|η|, whose
-    logarithm stays finite however small the risk is.
+    It stays finite however near the risk is to 0 or 1.
     """
     averaged = predictors.copy()
     if not len(rows := np.flatnonzero(variances > 0)):
         return averaged
-    with np.errstate(invalid="ignore"):
-        factors, spreads = _scaled(variances[rows])
-        exponents = -np.abs(predictors[rows]) * factors
-        odds = np.exp(np.maximum(exponents, LEAST_EXPONENT))
-        # Node by node, so that equal rows get equal bits.
-        sums = sum(weight / (odds + np.exp(-spreads * node)) for node, weight in _rule())
-        of_rarer = exponents + np.log(sums / (1 - odds * sums))
-        averaged[rows] = -np.sign(predictors[rows]) * of_rarer
+    scaling = Scaling.of(link)
+    with np.errstate(all="ignore"):
+        centres, deviations, _ = scaling.apply(predictors[rows], variances[rows])
+        averaged[rows] = _by_nodes(centres, deviations, link) if scaling.most_variance else centres
     return averaged
 
 
-def averaged_risk_derivatives(predictors: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """The averaged risk's derivatives by η, and by σ²."""
-    factors, spreads = _scaled(variances)
-    spreads = np.maximum(spreads, 1e-4)  # the derivative by σ is divided by σ
-    by_predictor = np.zeros_like(predictors)
-    by_spread = np.zeros_like(predictors)
+def _by_nodes(centres: Floats, deviations: Floats, link: Link) -> Floats:
+    """The link of the trapezoid rule's risk, for vectors of the scaled η and σ."""
+    risks = np.zeros(len(centres))
+    for node, weight in _rule():  # node by node, so that equal rows get equal bits
+        risks += weight * link.cdf(centres + deviations * node)
+    predictors = link.quantile(risks)
+    if (is_far := (risks < _LEAST_RISK) | (risks > _MOST_RISK)).any():
+        is_high = risks[is_far] > 0.5
+        predictors[is_far] = _in_tail(centres[is_far], deviations[is_far], is_high, link)
+    return predictors
+
+
+def _in_tail(centres: Floats, deviations: Floats, is_high: Mask, link: Link) -> Floats:
+    """The same from the logarithm of the rarer outcome's risk, by bisection between the nodes."""
+
+    def log_rarer(predictors: Floats) -> Floats:
+        return np.where(is_high, link.log_survival(predictors), link.log_cdf(predictors))
+
+    target = np.full(len(centres), -np.inf)
     for node, weight in _rule():
-        at_node = factors * predictors + spreads * node
-        density = weight * special.expit(at_node) * special.expit(-at_node)
+        target = np.logaddexp(target, np.log(weight) + log_rarer(centres + deviations * node))
+    predictors = centres.copy()
+    step = deviations * NODES[-1]
+    for _ in range(_BISECTIONS):
+        step = step / 2
+        predictors += np.where((log_rarer(predictors) > target) == is_high, step, -step)
+    return predictors
+
+
+def averaged_risk_derivatives(
+    predictors: Floats, variances: Floats, link: Link
+) -> tuple[Floats, Floats]:
+    """The averaged risk's derivatives by η, and by σ²."""
+    centres, deviations, factors = Scaling.of(link).apply(predictors, variances)
+    deviations = np.maximum(deviations, 1e-4)  # the derivative by σ is divided by σ
+    by_predictor = np.zeros_like(predictors)
+    by_deviation = np.zeros_like(predictors)
+    for node, weight in _rule():
+        with np.errstate(over="ignore"):
+            density = weight * link.density(centres + deviations * node)
         by_predictor += density
-        by_spread += density * node
-    return factors * by_predictor, factors**2 * by_spread / (2 * spreads)
+        by_deviation += density * node
+    return factors * by_predictor, factors**2 * by_deviation / (2 * deviations)

@@ -8,7 +8,8 @@ import numpy as np
 
 from ogive.arrays import Array, Floats
 from ogive.checks import require_count
-from ogive.model.averaging import averaged_log_odds, effect_variances
+from ogive.families import Family
+from ogive.model.averaging import averaged_predictors, effect_variances
 from ogive.terms import Inputs, Terms
 
 _CHUNK_ENTRIES = 2**21
@@ -44,8 +45,8 @@ class Reasons:
 class Summands:
     """What adds up to the scores of some rows.
 
-    Random effects and then an offset come last, and are not centred. If the scores `are_parallel`,
-    each summand is the same in all of them.
+    Random effects and then an offset come last, and are not centred. Where the family shares its
+    slopes, the scores `are_parallel`: each summand is the same in all of them.
     """
 
     def __init__(
@@ -55,11 +56,13 @@ class Summands:
         means: Floats,
         inputs: Inputs,
         offset: tuple[str, Floats] | None,
-        are_parallel: bool = False,
+        family: Family,
     ) -> None:
         self.terms, self.inputs, self._offset = terms, inputs, offset
         self._coef = coef
-        self.baseline, self.are_parallel = coef @ means, are_parallel
+        self._link = family.link
+        self.baseline = coef @ means
+        self.are_parallel = family.shares_slopes
         averages = (coef[:, at] @ means[at] for at in terms.slices)
         self._tables = list(zip(terms.terms, terms.prepared(coef).lookups, averages, strict=True))
         self.names = [term.name for term in self.terms.terms]
@@ -94,7 +97,8 @@ class Summands:
         variances = effect_variances(self.terms, inputs)
         whole = variances.sum(axis=0)
         with np.errstate(invalid="ignore"):
-            shifts = variances / whole * (averaged_log_odds(scores[:, 0], whole) - scores[:, 0])
+            averaged = averaged_predictors(scores[:, 0], whole, self._link)
+            shifts = variances / whole * (averaged - scores[:, 0])
         for effects, shift in zip(self.terms.random_parts(inputs), shifts, strict=True):
             yield effects + np.where(np.isfinite(shift), shift, 0.0)[:, None]
 

@@ -308,7 +308,7 @@ class Model(ModelSpecification):
         scores = self.terms.linear_predictors(inputs, self.layers[0])
         if self.offset is not None:
             scores += table.numbers(self.offset)[:, None]
-        scores = averaged_scores(self.terms, inputs, scores)
+        scores = averaged_scores(self.terms, inputs, scores, self.family.link)
         if not np.isfinite(scores).all():
             scores[~np.isfinite(scores).all(axis=1)] = np.nan
         if (column := self.groups.conditioned_on) is None:
@@ -401,7 +401,7 @@ class Model(ModelSpecification):
         elif inputs is None:
             inputs = self.read(table)
         offset = None if self.offset is None else (self.offset, table.numbers(self.offset))
-        return Summands(self.terms, coef, means, inputs, offset, self.family.shares_slopes)
+        return Summands(self.terms, coef, means, inputs, offset, self.family)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A failure leaves any earlier file as it was."""

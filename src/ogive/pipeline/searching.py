@@ -95,7 +95,12 @@ def fit_scorecard(problem: Problem, method: Points) -> Fit:
     found, rows = _found(additive, TermSearch(), special, pools=False), source.rows
     inputs, weights = found.terms.read(rows.table), rows.weighted(problem.class_factors)
     parts = Summands(
-        found.terms, found.solution.layers[0], np.asarray(found.solution.means), inputs, None
+        found.terms,
+        found.solution.layers[0],
+        np.asarray(found.solution.means),
+        inputs,
+        None,
+        problem.outline.family,
     )
     effects = dict.fromkeys(found.terms.columns(), np.zeros(len(rows)))
     for (name,), values in zip(parts.columns, parts.of(slice(None)), strict=True):

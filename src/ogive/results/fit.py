@@ -277,14 +277,16 @@ class Results(Fit):
 
     @property
     def _whole_variance(self) -> float:
-        return (
-            sum(own.variance for own in self.variance_components) + math.pi**2 / 3
-        )  # a logistic's
+        """That of a latent outcome given the fixed terms: the effects' and the link's own."""
+        of_effects = sum(component.variance for component in self.variance_components)
+        return of_effects + self.model.family.link.latent_variance
 
     @property
     def icc(self) -> float | None:
         """The intraclass correlation of two rows' latent outcomes, if they share all groups."""
-        return 1 - math.pi**2 / 3 / self._whole_variance if self.variance_components else None
+        if not self.variance_components:
+            return None
+        return 1 - self.model.family.link.latent_variance / self._whole_variance
 
     @property
     def random(self) -> list[StandardDeviation]:

@@ -42,7 +42,7 @@ class GLMM(GroupedFamily):
 
     def prepare(self, block: BlockLike) -> Joint:
         groups = [kind for kind in block.memberships if isinstance(kind, Groups)]
-        return Joint(block, groups, self.integration, self.is_classical)
+        return Joint(block, groups, self.link, self.integration, self.is_classical)
 
     def further_parameters(self, block: BlockLike) -> int:
         return len(block.prepared.entries)

@@ -16,9 +16,11 @@ from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.errors import FitError, InputError
 from ogive.families.base import BlockLike
+from ogive.families.links import LOGIT, Link
 from ogive.families.mixed.curvature import Pattern
-from ogive.families.mixed.integral import Integral, Integrals
+from ogive.families.mixed.integral import Integrals
 from ogive.families.mixed.linearised import Linearised
+from ogive.families.mixed.outcomes import Integral, Outcomes
 from ogive.families.mixed.propagation import CorrectedPropagation, Posterior
 from ogive.families.ties import Groups, is_nested, renumbered
 from ogive.families.variation import ConditionalDistribution, Integration, VarianceComponent
@@ -28,9 +30,9 @@ from ogive.optimize.objective import Goal, Steps
 
 _TOL = 1e-10  # in log-likelihood, which is about 1e-5 of a standard error
 _NUDGE = 1e-4  # standard errors
-_ZERO, _RUNAWAY = 1e-4, 50.0  # standard deviations in log-odds
+_ZERO, _RUNAWAY = 1e-4, 50.0  # standard deviations, on the logit's scale
 # Several effects can fit a small group exactly. The likelihood then creeps up for ever, and by this
-# standard deviation the logistic's own noise is under 1% of the variance.
+# standard deviation the latent error is under 1% of the variance.
 _RUNAWAY_OF_SEVERAL = 20.0
 
 
@@ -78,6 +80,7 @@ class Joint(Objective):
         self,
         block: BlockLike,
         groups: Sequence[Groups],
+        link: Link,
         integration: Integration | None = None,
         is_classical: bool = False,
     ) -> None:
@@ -89,7 +92,7 @@ class Joint(Objective):
         self.groupings = [Grouping(groups[k], self._order, weights) for k in self._by_size]
         _require_estimable(self.groupings, events, weights)
         pattern = Pattern([g.codes for g in self.groupings], [g.width for g in self.groupings])
-        self.integrals = Integrals(pattern, events, weights)
+        self.integrals = Integrals(pattern, Outcomes(link, events, weights))
         #: Whether the mode misrepresents the effects. The classical methods take it even so.
         self.has_small_groups = not is_classical and any(
             _are_small(grouping.codes, events, weights) for grouping in self.groupings
@@ -170,17 +173,22 @@ class Joint(Objective):
         design = self.block.design
         return Linearised(design, self._order, self.integrals.pattern, loadings, weights)
 
+    def _rough_weights(self, predictors: Floats, loadings: Floats) -> Floats:
+        """The rows' second derivatives near the mode, but none below zero."""
+        return np.maximum(self.integrals.mode(predictors, loadings, 0.1).curvatures, 0.0)
+
     def rough_hessian(self, x: Floats) -> Floats:
         """As if the model were linear about the mode, and the triangles' entries independent."""
         scores, loads, _ = self.parts(x)
-        weights = self.integrals.mode(scores, loads, 0.1).curvatures
+        weights = self._rough_weights(scores, loads)
         fixed = self.linearised(loads, weights).information[self.first :, self.first :]
         return np.asarray(linalg.block_diag(fixed, np.diag(self.rough_diagonal(x))))
 
     def rough_diagonal(self, x: Floats) -> Floats:
         """The part of that for the triangles' entries."""
         scores, loads, triangles = self.parts(x)
-        curvatures, diagonal = self.integrals.mode(scores, loads, 0.1).curvatures, []
+        curvatures = self._rough_weights(scores, loads)
+        diagonal = []
         for grouping, triangle in zip(self.groupings, triangles, strict=True):
             for row in grouping.lower[0]:
                 seen = np.bincount(grouping.codes, curvatures * grouping.columns[:, row] ** 2)
@@ -215,6 +223,7 @@ class Joint(Objective):
         self.first, self._last, self._hessian = int(not fit_intercept), None, None
         is_propagated = self.integration is Integration.PROPAGATION
         most = _RUNAWAY_OF_SEVERAL if is_propagated else _RUNAWAY
+        most *= min(self.integrals.outcomes.link.latent_variance / LOGIT.latent_variance, 1) ** 0.5
 
         def until_runaway(objective: Objective, start: Point, goal: Goal) -> Steps:
             steps = lbfgs(objective, start, goal)
@@ -314,7 +323,7 @@ class Joint(Objective):
             chosen = np.zeros_like(loadings)
             chosen[:, effects] = loadings[:, effects]
             products = own_products(self.integrals.pattern.slots, chosen, covariances)
-            return float(self.integrals.weights @ np.vecdot(products, chosen))
+            return float(self.integrals.outcomes.weights @ np.vecdot(products, chosen))
 
         apart = sum(map(variance_of, self._loads))
         return Posterior(means, covariances * (variance_of(slice(None)) / apart if apart else 1))

@@ -19,7 +19,8 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.families.mixed.curvature import Factor, Pattern
-from ogive.families.mixed.integral import Integral, Integrals, by_quadrature
+from ogive.families.mixed.integral import Integrals
+from ogive.families.mixed.outcomes import Integral
 from ogive.kernels.elimination import own_products
 
 _MOST_SWEEPS = 200
@@ -80,7 +81,7 @@ class CorrectedPropagation:
         cells = Cells.of(np.column_stack([*codes, *columns]))
         self._integrals = integrals
         self.whole = Propagation(integrals, cells, codes, [block.shape[1] for block in columns])
-        self._first = Integrals(Pattern(codes[:1], [1]), integrals.events, integrals.weights)
+        self._first = Integrals(Pattern(codes[:1], [1]), integrals.outcomes)
         self._first_by_propagation = Propagation(self._first, cells, codes[:1], [1])
         self._has_error = len(cells.starts) - 1 > self._first.pattern.size
 
@@ -101,7 +102,7 @@ class CorrectedPropagation:
         shifted = predictors + np.vecdot(others, effects)
         exact = self._first.exactly(shifted, first)
         approximate = self._first_by_propagation(shifted, first)
-        if not np.isfinite(approximate.loss):
+        if not np.isfinite(exact.loss + approximate.loss):
             return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
 
         by_shifted = exact.by_score - approximate.by_score
@@ -129,8 +130,7 @@ class Propagation:
         self._cell_of_row = np.repeat(np.arange(len(cells.starts) - 1), np.diff(cells.starts))
         self._first_rows = cells.order[cells.starts[:-1]]
         self._pattern = Pattern([groups[self._first_rows] for groups in codes], widths)
-        self._signs = 1.0 - 2.0 * integrals.events[self._order]
-        self._weights = integrals.weights[self._order]
+        self._outcomes = integrals.outcomes.take(self._order)
         self._sites: Floats | None = None
 
     def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
@@ -164,8 +164,9 @@ class Propagation:
     def _laplace_sites(self, predictors: Floats, loadings: Floats) -> Floats:
         """The second-order expansion of each cell's log-likelihood about the mode."""
         mode = self._integrals.mode(predictors, loadings, 0.1)
-        shifts = mode.curvatures * (mode.scores - predictors) - mode.residuals
-        return np.array([self._by_cell(rows[self._order]) for rows in (mode.curvatures, shifts)])
+        precisions = np.maximum(mode.curvatures, 0.0)
+        shifts = precisions * (mode.scores - predictors) - mode.residuals
+        return np.array([self._by_cell(rows[self._order]) for rows in (precisions, shifts)])
 
     def _by_cell(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self._starts[:-1])
@@ -214,14 +215,8 @@ class Propagation:
             return None
 
         cells = self._cell_of_row
-        loss, by_row, by_spread = by_quadrature(
-            predictors + cavity_means[cells],
-            spreads[cells],
-            self._signs,
-            self._weights,
-            self._starts,
-            modes,
-            1 / others_share,
+        loss, by_row, by_spread = self._outcomes.integral(
+            predictors + cavity_means[cells], spreads[cells], self._starts, modes, 1 / others_share
         )
         # The log-integral's slope and minus its curvature by the cavity's mean give the new site.
         slopes = -self._by_cell(by_row)

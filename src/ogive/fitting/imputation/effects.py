@@ -10,6 +10,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
+from ogive.families import LOGIT, Link
 
 #: Given linear predictors of shape (rows, outputs), each row's weighted log-likelihood.
 LogLikelihoods = Callable[[Floats], Floats]
@@ -26,13 +27,16 @@ class RandomEffect:
     `column` is 1 for a random intercept. `loadings` has an entry for each linear predictor.
     """
 
-    def __init__(self, groups: Ints, loadings: Floats, column: Floats, weights: Floats) -> None:
+    def __init__(
+        self, groups: Ints, loadings: Floats, column: Floats, weights: Floats, link: Link
+    ) -> None:
         self.groups = groups
         self.loadings = loadings
         self.column = column
         self.values: Floats = np.zeros(groups.max() + 1)
         self.sd = _PRIOR_SD
-        self._information = _INFORMATION * np.bincount(groups, weights * column**2)
+        of_one = _INFORMATION * (LOGIT.latent_variance / link.latent_variance)
+        self._information = of_one * np.bincount(groups, weights * column**2)
 
     def added(self, values: Floats | None = None) -> Floats:
         """What the effects, or other `values`, add to the rows' linear predictors."""

@@ -80,20 +80,21 @@ class OutcomeModel:
 
     def _random_effects(self) -> Iterator[tuple[RandomEffect, _Slope | None]]:
         sample = self.sample
+        link = self._family.link
         parts = self._family.groups([""] * self._family.n_classes)
         ones = np.ones(len(sample.labels))
         for groups in [*sample.clusters, sample.units]:
             if np.bincount(groups, sample.counts).max() > 1:
                 for part in parts:
                     if part.has_slopes:
-                        yield RandomEffect(groups, part.loadings, ones, self._weights), None
+                        yield RandomEffect(groups, part.loadings, ones, self._weights, link), None
         for grouping, terms in self._terms.varying:
             groups = renumbered(self._inputs.codes[grouping.label])
             for coef in np.eye(terms.width)[1:, None]:
                 values = terms.linear_predictors(self._inputs, coef)[:, 0]
                 slope = _Slope(terms, coef, values.mean(), values.std() or 1.0)
                 column = slope.column(self._inputs)
-                yield RandomEffect(groups, np.ones(1), column, self._weights), slope
+                yield RandomEffect(groups, np.ones(1), column, self._weights, link), slope
 
     def lend(self, name: str, rows: Ints, donors: Ints) -> None:
         """Give some rows the values that their donors have in one column of the table."""

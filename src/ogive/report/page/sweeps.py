@@ -219,7 +219,7 @@ class Sweeper:
         scores = (
             self.columns.terms.linear_predictors(inputs, self.model.layers[0]) + self.columns.offset
         )
-        return averaged_scores(self.columns.terms, inputs, scores)
+        return averaged_scores(self.columns.terms, inputs, scores, self.model.family.link)
 
     def _probabilities(self, inputs: Inputs) -> Floats:
         defined = np.isfinite(scores := self._scores(inputs)).all(axis=1, keepdims=True)
