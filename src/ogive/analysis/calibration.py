@@ -10,6 +10,7 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import InputError
 from ogive.inference.calibration import Calibration, calibration
 from ogive.inference.covariance import Covariance
+from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.estimate import Estimate
 from ogive.inference.sandwich import clustered, sandwich
 from ogive.inference.units import SamplingUnits
@@ -43,11 +44,14 @@ def calibration_table(
     clusters = None if classical else pieces[0].clusters
 
     def covariance_of(estimate: Estimate) -> Covariance:
+        influence = LikelihoodInfluence(estimate, each)
         if clusters is not None and len(pieces) == 1 and clusters.min() < clusters.max():
-            return clustered(estimate, SamplingUnits.of_clusters(clusters), each, classical, None)
+            return clustered(
+                estimate, SamplingUnits.of_clusters(clusters), influence, classical, None
+            )
         if model.weights_are_counts:
             return Covariance()
-        return sandwich(estimate, "HC0", each, classical)
+        return sandwich(estimate, influence, "HC0", classical)
 
     measured = calibration(scores, events, weights, covariance_of, confidence)
     table = np.array([part or [np.nan] * 3 for part in measured])

@@ -169,7 +169,7 @@ def _intervals(problem: Problem, results: Results) -> Iterator[str]:
     if column := roles.cluster or (roles.sampling_weights and roles.matched):
         yield f"Rows of one {results.label_of(column)} were not taken as independent."
     is_overdispersed = results.count_dispersion and results.count_dispersion.is_excessive
-    if is_overdispersed and covariance.matrix is not None and not results.variance_components:
+    if is_overdispersed and covariance.is_robust and not results.variance_components:
         yield "The standard errors allow for overdispersion."
     sources = [covariance.name] if covariance.name else []
     if covariance.uses_t:

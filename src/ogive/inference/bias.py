@@ -11,7 +11,8 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.inference.covariance import Covariance
-from ogive.inference.estimate import Combinations, Estimate
+from ogive.inference.equations import Combinations, EstimatingEquations
+from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 from ogive.optimize import Cholesky, Metric, Objective, Point, minimize, newton
 
@@ -55,7 +56,7 @@ class Conditioned(Covariance):
     #: The change in the working coordinates that goes with a change in each of the slopes' own.
     moves: Floats
 
-    def freedoms(self, combinations: Combinations, estimate: Estimate) -> float | Floats:
+    def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> float | Floats:
         return self.of_slopes.freedoms(combinations @ self.moves, self.slopes)
 
 
@@ -99,7 +100,7 @@ def conditioned(
     estimate = replace(whole, point=whole.point._replace(x=best.x))
     given = covariance - moves @ pulls.T
     moves = moves @ slopes.to_values
-    inner = slopes.inverse_information if of_slopes.matrix is None else of_slopes.matrix
+    inner = of_slopes.full_matrix(slopes)
     return estimate, Conditioned(
         given + moves @ inner @ moves.T,
         of_slopes.name,
@@ -108,6 +109,7 @@ def conditioned(
         of_slopes.remarks,
         uses_likelihood=False,
         freedom_name=of_slopes.freedom_name,
+        is_robust=of_slopes.is_robust,
         slopes=slopes,
         of_slopes=of_slopes,
         moves=moves,

@@ -22,7 +22,8 @@ from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.errors import InputError, option
 from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
-from ogive.inference.estimate import Combinations, Estimate
+from ogive.inference.equations import Combinations
+from ogive.inference.estimate import Estimate
 from ogive.inference.pooling import Pooled
 from ogive.inference.profile import deviance_at_zero, profile_interval
 
@@ -90,9 +91,8 @@ class Inference:
     @property
     def matrix(self) -> Floats:
         """The covariance of the estimate's values."""
-        to_values, matrix = self.estimate.to_values, self.covariance.matrix
-        matrix = self.estimate.inverse_information if matrix is None else matrix
-        return to_values @ matrix @ to_values.T
+        to_values = self.estimate.to_values
+        return to_values @ self.covariance.full_matrix(self.estimate) @ to_values.T
 
     def require_likelihood(self, what: str) -> None:
         """Refuse `what`, a likelihood-ratio test, if the likelihood is not to be trusted."""

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from ogive.arrays import Floats
 from ogive.confidence import critical_value
-from ogive.inference.estimate import Combinations, Estimate
+from ogive.inference.equations import Combinations, EstimatingEquations, model_errors
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Covariance:
     and `joint_freedom`, which Wald's and the likelihood's intervals and tests then all follow.
     """
 
-    #: None stands for the inverse of the information, which is more accurate as its root.
+    #: None stands for the bread, which is more accurate as its root. Others ask `full_matrix`.
     matrix: Floats | None = None
     #: What a sentence calls its standard errors, as in "jackknife errors over 12 clusters".
     name: str = ""
@@ -33,6 +33,13 @@ class Covariance:
     uses_likelihood: bool = True
     #: How `freedoms` are found if they vary, as in "Satterthwaite's degrees of freedom".
     freedom_name: str = ""
+    #: Whether the errors allow for outcomes that vary more than the model says.
+    is_robust: bool = False
+
+    @property
+    def scales_likelihood(self) -> bool:
+        """Whether a likelihood ratio is divided by a design effect before it is tested."""
+        return self.uses_likelihood and self.matrix is not None
 
     @property
     def uses_t(self) -> bool:
@@ -47,15 +54,21 @@ class Covariance:
         errors = self.name[0].upper() + self.name[1:]
         return f"{errors}, with t intervals" if self.uses_t else errors
 
-    def freedoms(self, combinations: Combinations, estimate: Estimate) -> float | Floats:
+    def full_matrix(self, estimate: EstimatingEquations) -> Floats:
+        """The covariance of the parameters, of shape (p, p)."""
+        if self.matrix is not None:
+            return self.matrix
+        return estimate.bread() @ estimate.bread().T
+
+    def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> float | Floats:
         """The degrees of freedom of each combination's t."""
         return self.freedom
 
-    def joint_freedom(self, combinations: Floats, estimate: Estimate) -> float:
+    def joint_freedom(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The denominator's degrees of freedom of the F that tests the combinations together."""
         return self.freedom
 
-    def errors(self, combinations: Combinations, estimate: Estimate) -> Floats:
+    def errors(self, combinations: Combinations, estimate: EstimatingEquations) -> Floats:
         """The standard error of each combination; NaN if it has none."""
         if self.matrix is None:
             return model_errors(combinations, estimate)
@@ -67,7 +80,7 @@ class Covariance:
         return errors
 
     def errors_of_means(
-        self, combinations: Floats, estimate: Estimate, row_variances: float | Floats
+        self, combinations: Floats, estimate: EstimatingEquations, row_variances: float | Floats
     ) -> Floats:
         """The same for means over the rows, whose sampling adds `row_variances` to these errors.
 
@@ -85,7 +98,7 @@ class Covariance:
         return np.where(np.isnan(errors) & is_spread, whole, errors)
 
     def joint_test(
-        self, values: Floats, combinations: Floats, estimate: Estimate
+        self, values: Floats, combinations: Floats, estimate: EstimatingEquations
     ) -> tuple[float, float]:
         """Wald's chi-squared that some values are all zero, and its p; NaN if it has none."""
         errors = self.errors(combinations, estimate)
@@ -93,7 +106,7 @@ class Covariance:
             return math.nan, math.nan
         scaled = combinations / errors[:, None]
         if self.matrix is None:
-            _, roots, axes = np.linalg.svd((scaled @ estimate.whitening).T, full_matrices=False)
+            _, roots, axes = np.linalg.svd((scaled @ estimate.bread()).T, full_matrices=False)
             variances = roots**2
             axes = axes.T
         else:
@@ -103,20 +116,23 @@ class Covariance:
         chi2 = float((values / errors @ axes) ** 2 @ (1 / variances))
         return chi2, self.wald_p(chi2, combinations, estimate)
 
-    def wald_p(self, chi2: float, combinations: Floats, estimate: Estimate) -> float:
+    def wald_p(self, chi2: float, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The p-value of Wald's statistic for some independent combinations."""
         return tail(chi2, len(combinations), self.joint_freedom(combinations, estimate))
 
-    def design_effect(self, combinations: Floats, estimate: Estimate) -> float:
+    def design_effect(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The combinations' variance over its model-based value, averaged over their span."""
         if self.matrix is None:
             return 1.0
         if np.isnan(self.errors(combinations, estimate)).any():
             return math.nan
-        axes = orthonormal(combinations, estimate) @ estimate.root
+        whitened = orthonormal(combinations, estimate)
+        axes = linalg.solve_triangular(estimate.bread(), whitened.T, trans="T").T
         return float(np.vecdot(axes @ self.matrix, axes).mean())
 
-    def ratio_p(self, chi2: float, count: int, combinations: Floats, estimate: Estimate) -> float:
+    def ratio_p(
+        self, chi2: float, count: int, combinations: Floats, estimate: EstimatingEquations
+    ) -> float:
         """The p-value of a likelihood ratio that has `count` degrees of freedom.
 
         The ratio is divided by the design effect of the combinations that the smaller model sets
@@ -127,20 +143,17 @@ class Covariance:
         scaled = chi2 / self.design_effect(combinations, estimate)
         return tail(scaled, count, self.joint_freedom(combinations, estimate))
 
-    def profile_cutoff(self, combination: Floats, estimate: Estimate, confidence: float) -> float:
+    def profile_cutoff(
+        self, combination: Floats, estimate: EstimatingEquations, confidence: float
+    ) -> float:
         """The root of the likelihood ratio at which a combination's test has p = 1 - confidence."""
         critical = critical_value(confidence, self.freedoms(combination[None], estimate))
         return float(np.squeeze(critical) * self.design_effect(combination[None], estimate) ** 0.5)
 
 
-def model_errors(combinations: Combinations, estimate: Estimate) -> Floats:
-    """Each combination's standard error if the model is right and the rows are independent."""
-    return np.asarray(np.linalg.norm(combinations @ estimate.whitening, axis=-1))
-
-
-def orthonormal(combinations: Floats, estimate: Estimate) -> Floats:
+def orthonormal(combinations: Floats, estimate: EstimatingEquations) -> Floats:
     """An orthonormal basis of the combinations' span, as rows in whitened coordinates."""
-    return np.asarray(np.linalg.qr((combinations @ estimate.whitening).T)[0].T)
+    return np.asarray(np.linalg.qr((combinations @ estimate.bread()).T)[0].T)
 
 
 def tail(chi2: float, count: int, freedom: float) -> float:

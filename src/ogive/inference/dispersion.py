@@ -8,6 +8,8 @@ from scipy import special
 
 from ogive.families.ties import Trials
 from ogive.inference.covariance import Covariance
+from ogive.inference.deletion import LikelihoodInfluence
+from ogive.inference.equations import enclosed
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.sandwich import sandwich
@@ -53,7 +55,9 @@ def overdispersed(estimate: Estimate, dispersion: Dispersion) -> Covariance:
     """A sandwich over the rows where they can bear one, and otherwise quasi-binomial errors."""
     is_plain = type(estimate.likelihood) is Likelihood
     if is_plain and dispersion.freedom >= _FEWEST_FOR_SANDWICH:
-        covariance = sandwich(estimate, "HC3", np.ones(2), classical=False)
+        covariance = sandwich(
+            estimate, LikelihoodInfluence(estimate, np.ones(2)), "HC3", classical=False
+        )
         if covariance.blind is None:
             return replace(covariance, uses_likelihood=True)
     return _quasi_binomial(estimate, dispersion)
@@ -69,8 +73,8 @@ def _quasi_binomial(estimate: Estimate, dispersion: Dispersion) -> Covariance:
     data = likelihood.data.map(partial(_inflated, dispersion))
     meat = Likelihood(data, likelihood.fit_intercept).hessian(estimate.point.x)
     meat += likelihood.precision
-    bread = estimate.inverse_information
-    return Covariance(bread @ meat @ bread, "quasi-binomial errors", dispersion.freedom)
+    matrix = enclosed(meat, estimate)
+    return Covariance(matrix, "quasi-binomial errors", dispersion.freedom, is_robust=True)
 
 
 def _inflated(dispersion: Dispersion, block: Block) -> Block:

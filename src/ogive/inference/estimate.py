@@ -1,9 +1,9 @@
 """The unpenalised estimate, converged until every digit is right, or a finite one in its place."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,15 +13,13 @@ from ogive.errors import FitError, InputError, option
 from ogive.families import as_logit
 from ogive.fitting import Solver, find_minimum, recentred
 from ogive.inference.basis import Basis, find_basis
+from ogive.inference.equations import Combinations
 from ogive.inference.likelihood import Firth, Likelihood, Shrunk
 from ogive.inference.prior import prior_precision
 from ogive.inference.runaway import EXACT_TOL, by_newtons_method, descend, start_of
 from ogive.inference.separation import Separation, find_separation, plainly_finite
 from ogive.objectives import MOST_HESSIAN_SIZE, Block, Costs, Data, LogisticObjective, Penalty
 from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
-
-#: A dense or sparse matrix, with a row for each combination of the working coordinates.
-Combinations = Any
 
 _HARMLESS_SHARE = 0.01  # of a variance
 _PERFECT = 1e-6  # a loss
@@ -34,7 +32,7 @@ class NothingToFitError(InputError):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A point of the likelihood, in a basis's working coordinates.
+    """A point of the likelihood, in a basis's working coordinates. It is `EstimatingEquations`.
 
     Under a `separation`, the plain likelihood's point is only where the solver gave up: see
     `finite_estimates`.
@@ -93,6 +91,40 @@ class Estimate:
     def inverse_information(self) -> Floats:
         """The covariance of the working coordinates, if the model is right."""
         return self.whitening @ self.whitening.T
+
+    @property
+    def parameters(self) -> Floats:
+        """The working coordinates."""
+        return self.point.x
+
+    def bread(self) -> Floats:
+        """The root of the inverse information."""
+        return self.whitening
+
+    def unit_scores(self, units: Ints) -> Iterator[tuple[Ints, Floats]]:
+        """A few units at a time: their numbers, and the sum of each one's rows' gradients."""
+        likelihood = self.likelihood
+        data = likelihood.data.in_memory
+        residuals = data.weighted(likelihood.residuals(self.parameters))
+        order = np.argsort(units, kind="stable")
+        # The last unit of a run of rows may go on in the next.
+        open_code = units[order[:1]]
+        open_sum = np.zeros((1, likelihood.size))
+        for run in data.design.runs():
+            rows = order[run]
+            block = data.design.block(rows)
+            starts = np.flatnonzero(np.diff(units[rows], prepend=-1))
+            codes = units[rows[starts]]
+            by_output = [np.add.reduceat(block * r[:, None], starts) for r in residuals[rows].T]
+            sums = likelihood.layout.restrict(np.hstack(by_output))
+            if codes[0] == open_code[0]:
+                sums[0] += open_sum[0]
+            else:
+                yield open_code, open_sum
+            yield codes[:-1], sums[:-1]
+            open_code = codes[-1:]
+            open_sum = sums[-1:]
+        yield open_code, open_sum
 
     def rests_on_separation(self, combinations: Combinations) -> Mask:
         """Which combinations owe some of their variance to where the likelihood is flat."""

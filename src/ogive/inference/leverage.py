@@ -19,7 +19,8 @@ from scipy import linalg
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
-from ogive.inference.estimate import Combinations, Estimate
+from ogive.inference.equations import Combinations
+from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.units import SamplingUnits
 from ogive.objectives import Block

@@ -25,7 +25,8 @@ from ogive.families.mixed.linearised import Linearised
 from ogive.families.ties import Trials
 from ogive.inference.covariance import Covariance, tail
 from ogive.inference.dispersion import Dispersion
-from ogive.inference.estimate import Combinations, Estimate
+from ogive.inference.equations import Combinations, EstimatingEquations
+from ogive.inference.estimate import Estimate
 from ogive.optimize import Cholesky
 
 # A grouping's variance counts as known if it has more groups than 200 and ten for each coefficient.
@@ -67,14 +68,14 @@ class MixedCovariance(Covariance):
     of_groups: Sensitivity
     of_counts: Sensitivity
 
-    def freedoms(self, combinations: Combinations, estimate: Estimate) -> Floats:
+    def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> Floats:
         """Satterthwaite's: twice the squared variance, over the variance of its estimate."""
         variances = (combinations * (combinations @ self.linearised)).sum(axis=-1)
         noise = self.of_groups.variances(combinations) + self.of_counts.variances(combinations)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(noise > 0, np.maximum(2 * variances**2 / noise, 1.0), np.inf)
 
-    def joint_freedom(self, combinations: Floats, estimate: Estimate) -> float:
+    def joint_freedom(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The same, averaged over the combinations' span."""
         return self._joint_freedom(combinations, self.of_groups, self.of_counts)
 
@@ -84,7 +85,7 @@ class MixedCovariance(Covariance):
         inverse = sum(source.inverse_freedom(axes) for source in sources)
         return max(1 / inverse, 1.0) if inverse > 1e-12 else math.inf
 
-    def _groups_behind(self, combinations: Floats, estimate: Estimate) -> float:
+    def _groups_behind(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The G in a likelihood ratio's ``G * log(1 + Wald's statistic / G)``.
 
         The ratio is the smaller of the two, since the smaller model's variances take up some of
@@ -93,13 +94,17 @@ class MixedCovariance(Covariance):
         freedom = self._joint_freedom(combinations, self.of_groups)
         return freedom * self.design_effect(combinations, estimate)
 
-    def ratio_p(self, chi2: float, count: int, combinations: Floats, estimate: Estimate) -> float:
+    def ratio_p(
+        self, chi2: float, count: int, combinations: Floats, estimate: EstimatingEquations
+    ) -> float:
         if not len(combinations):
             return tail(chi2, count, math.inf)
         wald = chi2 * special.exprel(chi2 / self._groups_behind(combinations, estimate))
         return super().ratio_p(float(wald), count, combinations, estimate)
 
-    def profile_cutoff(self, combination: Floats, estimate: Estimate, confidence: float) -> float:
+    def profile_cutoff(
+        self, combination: Floats, estimate: EstimatingEquations, confidence: float
+    ) -> float:
         wald = super().profile_cutoff(combination, estimate, confidence)
         groups = self._groups_behind(combination[None], estimate)
         return wald if math.isinf(groups) else math.sqrt(groups * math.log1p(wald**2 / groups))
@@ -144,6 +149,7 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
         blind=blind,
         remarks=remarks,
         freedom_name="Satterthwaite's degrees of freedom",
+        is_robust=trials is not None,
         linearised=linearised,
         of_groups=Sensitivity(corrected.derivatives, corrected.uncertainty),
         of_counts=counts.sensitivity if counts else unmoved,

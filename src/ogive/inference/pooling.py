@@ -8,7 +8,8 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.inference.covariance import Covariance, tail
-from ogive.inference.estimate import Combinations, Estimate
+from ogive.inference.equations import Combinations, EstimatingEquations
+from ogive.inference.estimate import Estimate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,16 +40,18 @@ class Pooled(Covariance):
         with np.errstate(invalid="ignore"):
             return np.asarray(np.clip(added / whole, 0, 1 - 1e-12))
 
-    def freedoms(self, combinations: Combinations, estimate: Estimate) -> Floats:
+    def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> Floats:
         """Barnard and Rubin's (1999)."""
         return self._freedoms(self.missing_shares(combinations), combinations, estimate)
 
-    def _freedoms(self, shares: Floats, combinations: Combinations, estimate: Estimate) -> Floats:
+    def _freedoms(
+        self, shares: Floats, combinations: Combinations, estimate: EstimatingEquations
+    ) -> Floats:
         observed = self._observed(shares, self.complete.freedoms(combinations, estimate))
         return np.asarray(1 / (shares**2 / (self.count - 1) + 1 / observed))
 
     def of_each(
-        self, values: Floats, combinations: Floats, estimate: Estimate
+        self, values: Floats, combinations: Floats, estimate: EstimatingEquations
     ) -> tuple[Floats, Floats]:
         """The errors and degrees of freedom of the means of values that each table gave itself."""
         within = np.vecdot(combinations @ np.array(self.matrices), combinations).mean(axis=0)
@@ -64,7 +67,7 @@ class Pooled(Covariance):
         return np.asarray(np.maximum(np.minimum(usual, complete) * (1 - shares), 1.0))
 
     def joint_test(
-        self, values: Floats, combinations: Floats, estimate: Estimate
+        self, values: Floats, combinations: Floats, estimate: EstimatingEquations
     ) -> tuple[float, float]:
         """Li, Raghunathan and Rubin's (1991), with the same allowance for a small table."""
         assert self.matrix is not None
@@ -94,8 +97,8 @@ def pooled(
         if carrier is None or (estimate.separation and not carrier.separation):
             carrier = estimate
             complete = covariance
-        own = estimate.inverse_information if covariance.matrix is None else covariance.matrix
-        found.append((estimate.to_values, estimate.point.x, own, covariance))
+        own = covariance.full_matrix(estimate)
+        found.append((estimate.to_values, estimate.parameters, own, covariance))
     assert carrier is not None
     points, matrices, blind, remarks = [], [], [], []
     for to_values, x, own, covariance in found:
@@ -115,6 +118,7 @@ def pooled(
         list(dict.fromkeys(remarks)),
         uses_likelihood=False,
         freedom_name="Barnard and Rubin's degrees of freedom",
+        is_robust=complete.is_robust,
         added=added,
         points=points,
         matrices=matrices,

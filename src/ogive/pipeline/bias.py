@@ -23,6 +23,7 @@ from ogive.families.matched import ConditionalLogit
 from ogive.families.ties import Sets, is_nested
 from ogive.inference.bias import conditioned, first_order_bias, without_bias
 from ogive.inference.covariance import Covariance
+from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.sandwich import clustered
@@ -129,7 +130,8 @@ def within_levels(
         covariance = Covariance()
         if rows.clusters is not None or method.cov or rows.repeats is not None:
             units = SamplingUnits.of_clusters(codes if rows.clusters is None else rows.clusters)
-            covariance = clustered(estimate, units, observation_weights(problem), False, None)
+            influence = LikelihoodInfluence(estimate, observation_weights(problem))
+            covariance = clustered(estimate, units, influence, False, None)
         return WithinLevels(levels, places, estimate, covariance)
     return None
 
@@ -171,7 +173,7 @@ def corrected(
     whitened = estimate.root @ bias
     if not any(_root_mean_square(term @ whitened) > _HARMFUL for term in axes):
         return None
-    matrix = estimate.inverse_information if covariance.matrix is None else covariance.matrix
+    matrix = covariance.full_matrix(estimate)
     return without_bias(estimate, bias), replace(covariance, matrix=matrix, uses_likelihood=False)
 
 

@@ -8,6 +8,7 @@ from ogive.arrays import Floats
 from ogive.errors import InputError, option
 from ogive.families import Layout
 from ogive.inference.covariance import Covariance
+from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.dispersion import Dispersion, overdispersed
 from ogive.inference.estimate import Estimate
 from ogive.inference.mixed import mixed_covariance
@@ -27,15 +28,17 @@ def covariance_of(
     each = observation_weights(problem)
     if each is not None:
         each = each[: estimate.likelihood.data.n_classes]
-    is_sampled_in_sets = roles.matched and not rows.are_counts
+    influence = LikelihoodInfluence(estimate, each)
+    groups = problem.outline.groups
+    is_sampled_in_sets = groups.conditioned_on and not rows.are_counts
     if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
         units = SamplingUnits.of_clusters(rows.clusters, rows.strata)
         if roles.strata:
-            return by_design(estimate, units, each, classical)
-        return clustered(estimate, units, each, classical, method.cov)
+            return by_design(estimate, units, influence, classical)
+        return clustered(estimate, units, influence, classical, method.cov)
     if method.cov or not has_plain_weights(problem):
-        return sandwich(estimate, method.cov or "HC0", each, classical)
-    if roles.groups and not classical:
+        return sandwich(estimate, influence, method.cov or "HC0", classical)
+    if groups.has_variance_components and not classical:
         return mixed_covariance(estimate)
     if dispersion and dispersion.is_excessive and not classical:
         return overdispersed(estimate, dispersion)

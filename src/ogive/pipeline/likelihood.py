@@ -16,10 +16,10 @@ from ogive.families.variation import VarianceComponent
 from ogive.inference.bias import Bias
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
+from ogive.inference.deletion import observations
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.pooling import pooled
-from ogive.inference.sandwich import observations
 from ogive.model import Model
 from ogive.pipeline import remarks as saying
 from ogive.pipeline.bias import (

@@ -96,7 +96,7 @@ def _on_dispersion(fit: Fit, problem: Problem) -> Iterator[str]:
         f"The counts {verb} overdispersed: {rows} {factor:.3g} times as much as independent "
         "trials would, or else a term is missing."
     )
-    if fit.covariance and fit.covariance.matrix is not None:
+    if fit.covariance and fit.covariance.is_robust:
         yield f"{finding} The standard errors allow for it."
     else:
         yield f"{finding} The standard errors may be too small by a factor of {factor**0.5:.2g}."

@@ -153,7 +153,7 @@ def f_note(results: Results) -> str:
         return ""
     second = covariance.freedom_name or f"{covariance.freedom:,.0f} degrees of freedom"
     lacking = "There is none if the errors rest on too few units."
-    if covariance.uses_likelihood and covariance.matrix is not None:
+    if covariance.scales_likelihood:
         lacking = "A likelihood ratio is first scaled to the standard errors."
     return f"The p-values are from F, with {second} in its denominator. {lacking}"
 

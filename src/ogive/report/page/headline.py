@@ -151,7 +151,7 @@ def _of_the_fit(fit: Results) -> Iterator[str]:
             listing(fit.separating),
         )
     is_overdispersed = fit.count_dispersion and fit.count_dispersion.is_excessive
-    if is_overdispersed and fit.inference and fit.inference.covariance.matrix is None:
+    if is_overdispersed and fit.inference and not fit.inference.covariance.is_robust:
         yield (
             f"The counts vary {fit.dispersion:.3g} times as much as independent trials would, "
             "so the intervals may be too narrow."
