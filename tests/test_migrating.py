@@ -128,4 +128,4 @@ def test_measurements_held_as_text_are_pointed_out_and_codes_are_not():
     table.loc[0, "charges"] = "unknown"
     with pytest.warns(DataWarning, match="'charges' holds numbers as text") as caught:
         LogisticRegression().fit(table, y)
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]

@@ -1,6 +1,7 @@
 """The errors and warnings that ogive raises on purpose."""
 
 import re
+import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -58,3 +59,15 @@ class DataWarning(UserWarning):
 
 class SeparationWarning(UserWarning):
     """The classes are separated, so the unpenalised coefficients have no finite optimum."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning at the line that called ogive, however deep inside it the cause was met."""
+    import inspect  # here, since `import ogive` should cost next to nothing
+    import traceback
+
+    frames = traceback.walk_stack(inspect.currentframe())
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
+    # The outermost counts, since frames of contextlib or scikit-learn may lie between ours.
+    outermost = max(depth for depth, name in enumerate(modules) if name.split(".")[0] == "ogive")
+    warnings.warn(message, category, stacklevel=outermost + 2)

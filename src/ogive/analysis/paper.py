@@ -1,7 +1,6 @@
 """The part of an analysis that gives what a paper reports."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from ogive import effects
 from ogive.cards import card_columns
 from ogive.effects import Asked, Fitted
 from ogive.effects.asked import settings
-from ogive.errors import DataWarning, InputError, option, spelled
+from ogive.errors import DataWarning, InputError, option, spelled, warn
 from ogive.files import PathLike, require_writable
 from ogive.inference.claims import Inference
 from ogive.kernels.threads import threads
@@ -121,7 +120,7 @@ class PaperResults(Results):
             )
         rows, remarks = effects.contrast(self._fitted("A contrast"), column, values, by)
         for remark in remarks:
-            warnings.warn(remark, DataWarning, stacklevel=4)
+            warn(remark, DataWarning)
         return rows
 
     def contrast(self, column: str, *values: Any, by: str | None = None) -> "DataFrame":

@@ -1,6 +1,5 @@
 """What the estimators share: reading X, and predicting through a `Model`."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -19,7 +18,7 @@ from ogive import progress
 from ogive.arrays import Array, Floats, Ints
 from ogive.blocks.cluster import is_dask
 from ogive.design import OnDevice, device_of, to_dense_host, to_host
-from ogive.errors import InputError
+from ogive.errors import InputError, warn
 from ogive.estimators import arguments
 from ogive.estimators.arguments import checked_matrix, has_names
 from ogive.estimators.device import DeviceModel
@@ -125,7 +124,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.history_, self.converged_ = np.array(solution.history), solution.converged
         if not solution.converged:
             shortfall = spec.solver.shortfall(solution.history)
-            warnings.warn(str(shortfall), ConvergenceWarning, stacklevel=3)
+            warn(str(shortfall), ConvergenceWarning)
         return problem, fit
 
     def _describe(self, model: Model, source: Source, is_named: bool) -> None:

@@ -1,6 +1,5 @@
 """What the linear estimators share: coefficients, and scikit-learn's spellings of a penalty."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -11,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ogive.arrays import Floats
 from ogive.checks import require_choice, require_number
-from ogive.errors import InputError
+from ogive.errors import InputError, warn
 from ogive.estimators.selection import Selectable
 from ogive.families import family_of
 from ogive.fitting import Solver
@@ -38,10 +37,7 @@ def l1_share(penalty: str | None, l1_ratio: float | None, default: float = 0.0) 
 
 def warn_overruled(penalty: str | None, name: str, value: Any) -> None:
     """Say that a setting has no effect, lest a search over it seem to have tried it."""
-    warnings.warn(
-        f"{name}={value} is ignored, because penalty={penalty!r} decides. Leave one of them out.",
-        stacklevel=3,
-    )
+    warn(f"{name}={value} is ignored, because penalty={penalty!r} decides. Leave one of them out.")
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -1,7 +1,6 @@
 """`ogive.LogisticRegression`."""
 
 import math
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.checks import require_flag, require_number
-from ogive.errors import SeparationWarning
+from ogive.errors import SeparationWarning, warn
 from ogive.estimators.linear import Linear, l1_share, warn_overruled
 from ogive.inference.estimate import separating_places
 from ogive.kernels.threads import threads
@@ -129,10 +128,9 @@ def _separating_terms(problem: Problem, coef: Floats) -> list[str] | None:
 def warn_of_separation(terms: list[str]) -> None:
     """Say that an unpenalised estimate does not exist, because of any of some terms."""
     cause = f" by {listed(terms, 10)}" if terms else ""
-    warnings.warn(
+    warn(
         f"The classes are separated{cause}, so without a penalty the coefficients grow for ever, "
         "and these are only where the solver stopped. Use a finite C, or ogive.fit for a finite "
         "estimate.",
         SeparationWarning,
-        stacklevel=3,
     )

@@ -6,7 +6,6 @@ import io
 import lzma
 import os
 import traceback
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -16,7 +15,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from ogive.errors import DataWarning, InputError
+from ogive.errors import DataWarning, InputError, warn
 from ogive.files import FORMAT_SUFFIXES, PathLike, replacing
 from ogive.forks import require_polars
 from ogive.tables import quoted
@@ -82,11 +81,10 @@ def _warning_of_formulas(frames: Frames) -> Iterator[pl.DataFrame]:
     for frame in frames:
         if not has_warned and (formula := _first_text(frame, lambda t: t.str.contains(_FORMULA))):
             has_warned = True
-            warnings.warn(
+            warn(
                 f"A spreadsheet would run {quoted(formula)} as a formula. "
                 "To open the results in one, write them to an .xlsx file, where text stays text.",
                 DataWarning,
-                stacklevel=2,
             )
         yield frame
 

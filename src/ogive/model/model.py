@@ -1,7 +1,6 @@
 """Terms, classes and coefficients, and the predictions that follow from them."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -14,7 +13,7 @@ from scipy.sparse import issparse
 from ogive.arrays import Array, Floats, Ints
 from ogive.blocks.cluster import is_dask, is_dask_frame
 from ogive.design import to_dense_host, to_host
-from ogive.errors import DataWarning, InputError, option
+from ogive.errors import DataWarning, InputError, option, warn
 from ogive.families import Family, family_of
 from ogive.families.matched import log_odds_within
 from ogive.families.ties import Sets
@@ -205,7 +204,7 @@ class Model(ModelSpecification):
                 inputs = self.read(table)
                 found, unseen = [answer(table, inputs)], self._unseen(inputs)
         for notice in notices(unseen):
-            warnings.warn(notice, DataWarning, stacklevel=4)
+            warn(notice, DataWarning)
         return found
 
     def _opened(

@@ -1,10 +1,9 @@
 """A term for every column as it stands, as scikit-learn's users expect."""
 
 import re
-import warnings
 from functools import partial
 
-from ogive.errors import DataWarning, InputError
+from ogive.errors import DataWarning, InputError, warn
 from ogive.pipeline.observations import Observations
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
@@ -51,9 +50,8 @@ def _warn_of_numerals(terms: Terms, n_rows: int) -> None:
         if len(levels) > max(50, n_rows / 2):
             numerals = sum(bool(_NUMERAL.fullmatch(level)) for level in levels)
             if numerals > 0.9 * len(levels):
-                warnings.warn(
+                warn(
                     f"Column {name!r} holds numbers as text or categories, so each of its "
                     f"{len(levels):,} values gets its own indicator. Convert it to numbers.",
                     DataWarning,
-                    stacklevel=7,
                 )

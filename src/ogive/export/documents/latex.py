@@ -1,9 +1,8 @@
 r"""A table as LaTeX, which compiles on its own and can also be read by `\input`."""
 
 import re
-import warnings
 
-from ogive.errors import DataWarning
+from ogive.errors import DataWarning, warn
 from ogive.export.documents.latex_signs import escaped, untypeset
 from ogive.results.effects import Line, Manuscript
 from ogive.tables import listed
@@ -60,11 +59,10 @@ def as_latex(table: Manuscript) -> bytes:
     fonts = _CYRILLIC_FONTS if _CYRILLIC.search(content) else ""
     packages = (r"\usepackage{longtable}" if is_long else "") + fonts
     if signs := untypeset(_CYRILLIC.sub("", content)):
-        warnings.warn(
+        warn(
             f"pdfLaTeX has no glyphs for {listed(signs)}. Input the table into a document for "
             "XeLaTeX or LuaLaTeX with a font that has them, or write it as .docx.",
             DataWarning,
-            stacklevel=2,
         )
     start = _START.format(needs=packages and f" It then needs {packages}.", fonts=fonts)
     return "\n".join([start, content, r"\ogiveend", ""]).encode()

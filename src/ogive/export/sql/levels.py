@@ -1,11 +1,10 @@
 """From a cell of a categorical column to its code."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
-from ogive.errors import DataWarning
+from ogive.errors import DataWarning, warn
 from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup
@@ -98,11 +97,10 @@ class TickedColumn:
 def _as_moment(steps: StepChain, text: Node, column: str) -> Node:
     """The text of a date or timestamp, in the form that `LevelKeys.moments` lists."""
     if steps.dialect.in_utc is None:
-        warnings.warn(
+        warn(
             f"The levels of {column!r} are dates or times in UTC. If {steps.dialect.title} stores "
             "the column with a time zone, convert it to UTC, or set the session's zone to that.",
             DataWarning,
-            stacklevel=2,
         )
     else:
         text = steps.define(f"{column} utc", steps.dialect.in_utc, x=text)

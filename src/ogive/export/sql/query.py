@@ -1,6 +1,5 @@
 """The whole query: scores, hidden layers, probabilities and the predicted class."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import sqlglot
 from sqlglot import exp
 
 from ogive.arrays import Floats
-from ogive.errors import DataWarning, InputError
+from ogive.errors import DataWarning, InputError, warn
 from ogive.export.columns import gap_factors, link_of, output_columns, reason_columns, reason_sign
 from ogive.export.sql.arithmetic import EXP_BELOW, FINITE, LOG_SIGMOID, SIGMOID
 from ogive.export.sql.dialects import Dialect, find_dialect
@@ -75,11 +74,10 @@ def to_sql(
     except sqlglot.UnsupportedError as error:
         raise InputError(f"{target.title} cannot express the model: {error}.") from None
     if not target.is_tested:
-        warnings.warn(
+        warn(
             f"ogive's tests do not run SQL in {target.title}. "
             "Compare some rows with `ogive predict`.",
             DataWarning,
-            stacklevel=2,
         )
     return text
 

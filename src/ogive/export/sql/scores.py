@@ -2,7 +2,6 @@
 
 import math
 import sys
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +12,7 @@ import numpy as np
 from sqlglot import exp
 
 from ogive.arrays import Floats
-from ogive.errors import DataWarning, InputError
+from ogive.errors import DataWarning, InputError, warn
 from ogive.export.sql.arithmetic import BOUNDED, operation
 from ogive.export.sql.averaging import averaged_log_odds
 from ogive.export.sql.levels import TickedColumn, level_code
@@ -270,7 +269,7 @@ class SqlScores:
             )
         if number.day_first is not None:
             advice = "the table must hold it as dates, or as text such as 2024-01-31"
-            warnings.warn(f"For {column!r}, {advice}.", DataWarning, stacklevel=2)
+            warn(f"For {column!r}, {advice}.", DataWarning)
         return steps.define(column, template, x=steps.cell(column))
 
 
