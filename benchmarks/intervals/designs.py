@@ -24,6 +24,7 @@ TRIALS = {"trials": "n"}
 IMPUTE = {"missing": "impute"}
 SOFTMAX = coefficients({("b", "x"): 0.5, ("c", "x"): -0.5, ("c", "t"): 1.0, ("b", "t"): 0.0})
 SEVENTHS = coefficients({"t": 0.7, "x": 0.5})
+TWO_OF_MANY = coefficients({"x0": 1.5, "x1": 0.3})
 MIXED = "y ~ t + x + (1 | site)"
 
 INDEPENDENT = [
@@ -71,6 +72,14 @@ INDEPENDENT = [
         "y ~ .",
         coefficients({"x0": 1.5, "x1": 0.3, "x2": 0.0}) + auc(),
         studies=500,
+    ),
+    Design(
+        "60 columns on 400 rows, an ordinal target",
+        partial(studies.many_columns_rated, 400, 60),
+        "y ~ .",
+        TWO_OF_MANY,
+        {"multiclass": "ordinal"},
+        studies=400,
     ),
     Design(
         "A spline",
@@ -284,9 +293,32 @@ SETS = [
         {"intervals": "wald"},
         studies=300,
     ),
+    Design(
+        "A dummy for each of 100 units, 12 waves, an ordinal target",
+        partial(studies.rated_panel, 100, 12),
+        "y ~ x + factor(unit)",
+        SLOPE,
+        {"multiclass": "ordinal"},
+        studies=300,
+    ),
+    Design(
+        "30 columns on 300 matched pairs",
+        partial(studies.many_columns_paired, 300, 30),
+        "y ~ .",
+        TWO_OF_MANY,
+        {"matched": "set"},
+        studies=400,
+    ),
 ]
 
 GROUPS = [
+    Design(
+        "60 columns on 400 rows, random intercepts",
+        partial(studies.many_columns_grouped, 400, 60),
+        "y ~ . - site + (1 | site)",
+        TWO_OF_MANY,
+        studies=200,
+    ),
     Design(
         "Random intercepts, 4 groups",
         partial(studies.groups, [50] * 4, 0.7),
@@ -377,6 +409,21 @@ MISSING = [
         partial(studies.coded, 8000),
         PLAIN,
         coefficients({"t": 0.0, "x": 1.2}),
+    ),
+    Design(
+        "The same in counts",
+        partial(studies.coded_batches, 4000),
+        PLAIN,
+        coefficients({"t": 0.0, "x": 1.2}),
+        TRIALS,
+        studies=400,
+    ),
+    Design(
+        "The same with random intercepts",
+        partial(studies.coded_groups, 8000),
+        MIXED,
+        coefficients({"t": 0.0, "x": 1.2}),
+        studies=300,
     ),
     Design("A filled confounder", CONFOUNDED, PLAIN, coefficients({"t": 0.0}), {"missing": "fill"}),
 ]

@@ -45,6 +45,27 @@ def many_columns(rows, columns, slope, rng):
     return table.assign(y=events(rng, slope * table.x0 + 0.3 * table.x1))
 
 
+def many_columns_rated(rows, columns, rng):
+    """The same with a slope of 1.5, for an ordinal target."""
+    table = many_columns(rows, columns, 1.5, rng)
+    latent = 1.5 * table.x0 + 0.3 * table.x1 + rng.logistic(size=rows)
+    return table.assign(y=np.digitize(latent, [-1, 0, 1.5]))
+
+
+def many_columns_paired(pairs, columns, rng):
+    """The same for pairs with one case each."""
+    table = many_columns(2 * pairs, columns, 1.5, rng).assign(set=_members([2] * pairs))
+    utility = 1.5 * table.x0 + 0.3 * table.x1 + rng.gumbel(size=len(table))
+    return table.assign(y=1 * (utility == utility.groupby(table.set).transform("max")))
+
+
+def many_columns_grouped(rows, columns, rng):
+    """The same in 40 sites, whose intercepts have a standard deviation of 0.7."""
+    table = many_columns(rows, columns, 1.5, rng).assign(site=np.arange(rows) % 40)
+    intercepts = rng.normal(0, 0.7, 40)[table.site]
+    return table.assign(y=events(rng, 1.5 * table.x0 + 0.3 * table.x1 + intercepts))
+
+
 def twins(rows, rng):
     """x and z have a correlation of 0.9, and slopes of 0.25 and 0.5."""
     x, noise = rng.normal(size=(2, rows))
@@ -193,6 +214,26 @@ def coded(rows, rng):
     """A confounder of t, which has no effect. 8% of its values are written as 999."""
     table = cohort(rows, (-0.5, 0.0, 1.2), rng)
     return table.assign(x=table.x.mask(rng.random(rows) < 0.08, 999))
+
+
+def coded_batches(rows, rng):
+    """The same for counts of five trials."""
+    table = coded(rows, rng)
+    return table.assign(y=rng.binomial(5, table.p0), n=5)
+
+
+def coded_groups(rows, rng):
+    """The same in 50 sites, whose intercepts have a standard deviation of 0.5."""
+    table = coded(rows, rng).assign(site=np.arange(rows) % 50)
+    intercepts = rng.normal(0, 0.5, 50)[table.site]
+    return table.assign(y=events(rng, np.log(table.p0 / (1 - table.p0)) + intercepts))
+
+
+def rated_panel(units, waves, rng):
+    """A panel with an ordinal target, whose slope is 1."""
+    table = panel(units, waves, 1.0, rng)
+    latent = table.x + rng.normal(size=units)[table.unit] + rng.logistic(size=len(table))
+    return table.assign(y=np.digitize(latent, [-1, 0, 1.5]))
 
 
 def batches(rows, rng):

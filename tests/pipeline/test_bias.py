@@ -110,6 +110,59 @@ def test_codes_in_a_confounder_leave_the_slopes_to_the_other_rows(options, tmp_p
     assert analysis.predict_proba(table[is_coded])[:, 1].mean() == pytest.approx(y[is_coded].mean())
 
 
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("cbind(successes, 5 - successes) ~ t + z", {}),
+        ("y ~ t + z + (1 | site)", {}),
+        ("y ~ t + z", {"matched": "set"}),
+        ("y ~ t + z + factor(set)", {}),
+        ("y ~ t + z + form", {}),
+        ("y ~ t + z + exempt", {}),
+    ],
+)
+def test_so_they_do_in_every_kind_of_model(formula, options):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=2400)
+    t, y = 1 * (rng.logistic(size=(2, len(z))) < 2 * z)
+    is_coded = rng.random(len(z)) < 0.25
+    table = pd.DataFrame({"y": y, "t": t, "z": np.where(is_coded, 999, z)})
+    table["successes"] = rng.binomial(5, 1 / (1 + np.exp(-2 * z)))
+    table["site"] = table.index % 30
+    table["set"] = table.index // 20
+    # Only coded rows have the reference level of one column, and the other separates three rows.
+    table["form"] = np.where(is_coded & (table.site < 15), "a", np.where(table.site % 2, "b", "c"))
+    table["exempt"] = 1 * ((table.y == 0) & (table.y.eq(0).cumsum() <= 3))
+    expected = slope(ogive.fit(formula, table[~is_coded], **options), "t")
+    actual = slope(ogive.fit(formula, table, **options), "t")
+    assert (actual.estimate, actual.se) == pytest.approx((expected.estimate, expected.se), 1e-4)
+    assert actual.low < 0 < actual.high
+
+
+def test_the_bias_of_matched_pairs_is_that_of_a_logit_on_their_differences():
+    table = wide(1600, 25).assign(pair=np.arange(1600) // 2)
+    table["y"] = np.column_stack([first := table.y[::2], 1 - first]).ravel()
+    table.loc[1::2, "x0"] = 0.0
+    columns = table.filter(like="x")
+    differences = columns[::2].to_numpy() - columns[1::2].to_numpy()
+    peer = sm.Logit(first.to_numpy(), differences).fit(disp=0)
+    p = peer.predict()
+    leverages = p * (1 - p) * np.vecdot(differences @ peer.cov_params(), differences)
+    bias = peer.cov_params() @ differences.T @ (leverages * (p - 0.5))
+    corrected = values(ogive.fit("y ~ .", table, matched="pair"))
+    assert np.abs(corrected - (peer.params - bias)).max() < 0.15 * np.abs(bias).max()
+
+
+def test_two_ordered_classes_lose_the_same_bias_as_a_logit():
+    table = wide(600, 40)
+    logit = slope(ogive.fit("y ~ .", table), "x0").estimate
+    biased = slope(ogive.fit("y ~ .", table, classical=True), "x0").estimate
+    for formula, options in [("y ~ .", {"multiclass": "ordinal"}), ("y ~ . - g + (1 | g)", {})]:
+        rows = table if options else table.assign(g=table.groupby("y").cumcount() % 10)
+        corrected = slope(ogive.fit(formula, rows, **options), "x0").estimate
+        assert abs(corrected - logit) < 0.25 * (biased - logit)
+
+
 def test_a_column_that_is_constant_within_levels_has_no_odds_ratio():
     table = panel(8, 60).assign(size=lambda rows: rows.unit**2)
     analysis = ogive.fit("y ~ x + size + factor(unit)", table)

@@ -85,10 +85,12 @@ class Layout:
 
     def transformed(self, by_score: Floats) -> Floats:
         """A matrix that acts on each score's coefficients, as one that acts on the parameters."""
-        if self._is_whole:
-            return by_score
+        return by_score if self._is_whole else self.from_other(self, by_score)
+
+    def from_other(self, other: "Layout", by_score: Floats) -> Floats:
+        """The same for a matrix that takes the `other` layout's columns to this one's."""
         whole = sparse.kron(sparse.eye_array(self.shape[0]), sparse.csr_array(by_score))
-        return np.asarray((self._gather @ whole @ self._spread.T).toarray())
+        return np.asarray((self._gather @ whole @ other._spread.T).toarray())
 
     def names(self, columns: Sequence[str]) -> list[tuple[str, str]]:
         """Each parameter's label and term, given the names of the design's columns."""

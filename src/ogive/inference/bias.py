@@ -5,11 +5,12 @@ each of many small groups that does not fade as groups are added (Neyman and Sco
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.inference.covariance import Covariance
 from ogive.inference.equations import Combinations, EstimatingEquations
 from ogive.inference.estimate import Estimate
@@ -18,6 +19,7 @@ from ogive.optimize import Cholesky, Metric, Objective, Point, minimize, newton
 
 _TOL = 1e-10  # in log-likelihood
 _SMALL_SHARE = 0.05  # of the slopes, under which a bias needs no second step
+_STEP = 0.2  # standard errors, within which an ordinal model's thresholds cannot cross
 
 
 class Bias(NamedTuple):
@@ -28,23 +30,61 @@ class Bias(NamedTuple):
 
 
 def first_order_bias(estimate: Estimate) -> Floats:
-    """Cordeiro and McCullagh's (1991), in the working coordinates of a logit's estimate."""
-    x, covariance = estimate.point.x, estimate.inverse_information
-    slopes = estimate.likelihood.reduce(lambda block: block.determinant_slopes(x, covariance))
-    return np.asarray(-covariance @ slopes / 2)
+    """The bias of order 1 / n (Cox and Snell, 1968), in the estimate's working coordinates.
+
+    With V the inverse information, L the loss, and g and H a row's gradient and Hessian, it is
+    ``V (sum(H V g) - L'''[V] / 2)``. A logit's H does not depend on the outcome, so the sum is 0
+    on average, and the rest has a closed form (Cordeiro and McCullagh, 1991). Grouped rows have
+    no such sum either: it is 0 for matched sets, and small beside the rest with random effects.
+    """
+    likelihood = estimate.likelihood
+    x = estimate.point.x
+    covariance = estimate.inverse_information
+    if likelihood.is_logit:
+        skewness = likelihood.reduce(lambda block: block.determinant_slopes(x, covariance))
+        return np.asarray(-covariance @ skewness / 2)
+    pull = -_third_derivatives(estimate) / 2
+    if likelihood.data.family.rows_are_independent:
+        pull += likelihood.reduce(partial(_hessians_times_gradients, x, covariance))
+    return np.asarray(covariance @ pull)
+
+
+def _third_derivatives(estimate: Estimate) -> Floats:
+    """L'''[V], by second differences of the gradient along each of V's axes."""
+    x = estimate.point.x
+    evaluate = estimate.likelihood.evaluate
+    total = -2 * len(x) * evaluate(x).gradient
+    for step in _STEP * estimate.whitening.T:
+        total += evaluate(x + step).gradient + evaluate(x - step).gradient
+    return total / _STEP**2
+
+
+def _hessians_times_gradients(x: Floats, covariance: Floats, block: Likelihood) -> Floats:
+    """The sum of H V g over one block's rows."""
+    rows = block.data.in_memory
+    hessians = rows.family.curvatures(rows.scores(block.coefficients(x)), rows.labels)
+    steps = np.matvec(block.score_covariances(covariance), block.residuals(x))
+    by_coefficient = rows.design.sums(rows.weighted(np.matvec(hessians, steps)))
+    return np.asarray(block.layout.restrict(by_coefficient.ravel()))
 
 
 def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
     """The estimate less its `bias`, with the log-likelihood of the maximum.
 
-    A large bias is overstated at the estimate that has it, so it is found again at Firth's.
+    A large bias is overstated at the estimate that has it. So it is found again at the corrected
+    one, which for a logit leads to Firth's.
     """
     x = estimate.point.x
-    is_small = np.linalg.norm(estimate.root @ bias) < _SMALL_SHARE * np.linalg.norm(
-        estimate.root @ x
-    )
-    corrected = x - bias if is_small or estimate.is_shrunk else estimate.firth().point.x
-    return replace(estimate, point=estimate.point._replace(x=corrected))
+    size = np.linalg.norm(estimate.root @ x)
+    if np.linalg.norm(estimate.root @ bias) < _SMALL_SHARE * size or estimate.is_shrunk:
+        return _moved(estimate, x - bias)
+    if estimate.likelihood.is_logit:
+        return _moved(estimate, estimate.firth().point.x)
+    return _moved(estimate, x - first_order_bias(_moved(estimate, x - bias)))
+
+
+def _moved(estimate: Estimate, x: Floats) -> Estimate:
+    return replace(estimate, point=estimate.point._replace(x=x))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +98,9 @@ class Conditioned(Covariance):
 
     def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> float | Floats:
         return self.of_slopes.freedoms(combinations @ self.moves, self.slopes)
+
+    def joint_freedom(self, combinations: Floats, estimate: EstimatingEquations) -> float:
+        return float(np.min(self.freedoms(combinations, estimate)))
 
 
 class _Held(Objective):
@@ -84,22 +127,41 @@ class _Held(Objective):
         return step
 
 
-def conditioned(
-    whole: Estimate, combinations: Floats, slopes: Estimate, of_slopes: Covariance
-) -> tuple[Estimate, Conditioned]:
-    """The whole model at its best, given that some combinations have the values of `slopes`.
+def shared_values(whole: Estimate, part: Estimate, places: Ints) -> Floats:
+    """Each of the `part`'s values, as a combination of the `whole` model's working coordinates.
 
-    The covariance is that of the other coefficients given the slopes, plus what the slopes' own
-    passes on to them.
+    The part is fitted to fewer rows or by another likelihood, and its design has the `places` of
+    the whole one's. A column that is aliased there hands its slope to those that stand for it.
     """
+    basis = part.basis
+    to_part = np.eye(len(places))[basis.places]
+    for place, alias in basis.aliases.items():
+        to_part[:, place] = -alias[basis.places]
+    by_place = np.zeros((len(to_part), max(places.max(), whole.basis.places.max()) + 1))
+    by_place[:, places] = to_part
+    by_column = by_place[:, whole.basis.places]
+    return part.likelihood.layout.from_other(whole.likelihood.layout, by_column) @ whole.to_values
+
+
+def conditioned(
+    whole: Estimate, places: Ints, slopes: Estimate, of_slopes: Covariance
+) -> tuple[Estimate, Conditioned]:
+    """The whole model at its best, given the values of an unbiased estimate, `slopes`.
+
+    That one's design has the `places` of the whole model's. Values that rest on its separated rows
+    are left free. The covariance is that of the other coefficients given the slopes, plus what the
+    slopes' own passes on to them.
+    """
+    is_held = ~slopes.rests_on_separation(slopes.to_values)
+    combinations = shared_values(whole, slopes, places)[is_held]
     covariance = whole.inverse_information
     pulls = covariance @ combinations.T
     moves = np.linalg.solve(combinations @ pulls, pulls.T).T
-    start = whole.point.x + moves @ (slopes.values - combinations @ whole.point.x)
+    start = whole.point.x + moves @ (slopes.values[is_held] - combinations @ whole.point.x)
     best = minimize(_Held(whole.likelihood, combinations), start, newton, _TOL, 200).point
-    estimate = replace(whole, point=whole.point._replace(x=best.x))
+    estimate = _moved(whole, best.x)
     given = covariance - moves @ pulls.T
-    moves = moves @ slopes.to_values
+    moves = moves @ slopes.to_values[is_held]
     inner = of_slopes.full_matrix(slopes)
     return estimate, Conditioned(
         given + moves @ inner @ moves.T,

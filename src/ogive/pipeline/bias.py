@@ -21,18 +21,18 @@ from ogive.errors import FitError, InputError
 from ogive.families import Binary
 from ogive.families.matched import ConditionalLogit
 from ogive.families.ties import Sets, is_nested
-from ogive.inference.bias import conditioned, first_order_bias, without_bias
+from ogive.inference.bias import conditioned, first_order_bias, shared_values, without_bias
 from ogive.inference.covariance import Covariance
 from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.estimate import Estimate, maximum_likelihood
-from ogive.inference.likelihood import Likelihood
 from ogive.inference.sandwich import clustered
 from ogive.inference.units import SamplingUnits
 from ogive.objectives import Block
-from ogive.pipeline.covariance import covariance_of, has_plain_weights, observation_weights
+from ogive.pipeline.covariance import has_plain_weights, observation_weights
+from ogive.pipeline.observations import Observations
 from ogive.pipeline.problem import Problem
 from ogive.pipeline.spec import MaximumLikelihood
-from ogive.terms import Matrix, MissingIndicator
+from ogive.terms import Matrix, MissingIndicator, Terms
 
 _MANY = 20  # levels, or coefficients
 # Observations to a level: under the first the conditional likelihood is tried, and under the
@@ -43,6 +43,7 @@ _NOTICEABLE, _HARMFUL = 0.4, 0.5
 # With T observations to a level, standard errors are too small by about 1 / 2T. That costs an
 # interval as much as this much more z would.
 _NARROWNESS = 3.0
+_ROWS_FOR_A_COMPARISON = 4  # so many matched rows can say as little as one unmatched row
 
 
 class SmallLevels(NamedTuple):
@@ -94,15 +95,7 @@ class WithinLevels:
 
     def joined(self, whole: Estimate) -> tuple[Estimate, Covariance]:
         """The estimate of the whole model that has these slopes, and its covariance."""
-        basis = self.estimate.basis
-        # A column that is aliased within the levels hands its slope to those that stand for it.
-        readers = np.eye(len(self.places))[basis.kept]
-        for place, alias in basis.aliases.items():
-            readers[:, place] = -alias[basis.kept]
-        by_place = np.zeros((len(readers), max(self.places.max(), whole.basis.kept.max()) + 1))
-        by_place[:, self.places] = readers
-        combinations = by_place[:, whole.basis.kept] @ whole.to_values
-        return conditioned(whole, combinations, self.estimate, self.covariance)
+        return conditioned(whole, self.places, self.estimate, self.covariance)
 
 
 def within_levels(
@@ -137,29 +130,22 @@ def within_levels(
 
 
 def is_beyond_remedy(levels: SmallLevels, estimate: Estimate) -> bool:
-    """Whether only the conditional estimate would cover. A logit's bias can be taken off unless the
-    levels are tiny, and other families' cannot."""
-    if estimate.is_firth:
-        return False
-    if levels.size < _TINY:
-        return True
-    if estimate.likelihood.is_logit:
-        return False
-    slopes = estimate.values_at(np.setdiff1d(estimate.basis.places[1:], levels.places))
-    z = estimate.values[slopes] / Covariance().errors(estimate.to_values[slopes], estimate)
-    return bool(np.abs(z).max(initial=0.0) / levels.size > _HARMFUL)
+    """Whether the levels are so tiny that only the conditional estimate would cover."""
+    return levels.size < _TINY and not estimate.is_firth
 
 
 def corrected(
     estimate: Estimate, covariance: Covariance, problem: Problem
 ) -> tuple[Estimate, Covariance] | None:
-    """A logit's estimate without its bias, if its many coefficients give a term a harmful one."""
+    """The estimate without its bias, if its many coefficients give a term a harmful one."""
     size = estimate.likelihood.size
-    if size < _MANY or not estimate.likelihood.is_logit or estimate.is_firth:
+    if size < _MANY or estimate.is_firth:
         return None
     if isinstance(terms := problem.outline.features, Matrix):
         return None
     share = size * problem.source.unit / problem.source.total_weight
+    if not problem.outline.groups.has_intercept:
+        share *= _ROWS_FOR_A_COMPARISON
     whitened = estimate.root @ estimate.point.x
     if np.linalg.norm(whitened) * share <= _NOTICEABLE:  # then no term's part of it is either
         return None
@@ -194,59 +180,67 @@ def _root_mean_square(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def without_codes(
-    whole: Estimate, problem: Problem, method: MaximumLikelihood
-) -> tuple[Estimate, Covariance] | None:
-    """The estimate whose slopes come from the rows without special codes, if the others bias them.
-
-    In a coded row the column's value is unknown, so it adjusts nothing there. That matters where
-    another term moves by a harmful amount, and by more than chance allows (Hausman, 1978).
-    """
+def without_coded_rows(problem: Problem) -> Problem | None:
+    """The same model on the rows without special codes, if there are codes and other terms."""
     terms = problem.outline.features
-    if isinstance(terms, Matrix) or problem.source.rows.repeats is not None:
+    if isinstance(terms, Matrix) or not (_code_indicators(terms) and _adjusted_terms(terms)):
         return None
-    if not problem.outline.groups.rows_are_independent or type(whole.likelihood) is not Likelihood:
+    source = problem.source.keeping(partial(_uncoded, terms), terms.table_columns())
+    if source.rows.outcome.levels != problem.source.rows.outcome.levels:
         return None
-    codes = [(term, at) for term, at in terms.placed() if _is_code(term.factors[0])]
-    coded_columns = {column for term, _ in codes for column in term.columns()}
-    others = [
-        places for term, places in terms.outermost() if coded_columns.isdisjoint(term.columns())
-    ]
-    if not (codes and others):
-        return None
-    indicators = np.array([at.start for _, at in codes])
-    places = np.setdiff1d(whole.basis.places, indicators)
-    data = problem.data.map(partial(_uncoded, indicators)).select(places[1:] - 1)
-    with suppress(InputError, FitError):
-        uncoded = maximum_likelihood(data, problem.spec.fit_intercept, problem.spec.solver)
-        if uncoded.separation is None and not uncoded.basis.aliases:
-            shared = whole.values_at(places)
-            by_term = [np.flatnonzero(np.isin(shared, whole.values_at(at))) for at in others]
-            if any(_differs(whole, shared, uncoded, term) for term in by_term if len(term)):
-                covariance = covariance_of(uncoded, problem, method, None)
-                return conditioned(whole, whole.to_values[shared], uncoded, covariance)
-    return None
+    spec = problem.spec
+    if (factors := problem.class_factors) is not None:  # "balanced" would give others here
+        by_class = zip(source.rows.outcome.levels, factors.tolist(), strict=True)
+        spec = replace(spec, class_weight=dict(by_class))
+    return replace(problem, spec=spec, source=source, imputations=())
 
 
-def _is_code(factor: object) -> bool:
-    return isinstance(factor, MissingIndicator) and bool(factor.special)
+def _code_indicators(terms: Terms) -> list[MissingIndicator]:
+    factors = (term.factors[0] for term in terms.terms)
+    return [factor for factor in factors if isinstance(factor, MissingIndicator) and factor.special]
 
 
-def _uncoded(indicators: Ints, block: Block) -> Block:
-    """Without weight on the rows in which any of these places holds 1."""
-    coef = np.zeros((1, block.design.width))
-    coef[0, indicators] = 1.0
-    coef[0, 0] = block.design.centre[indicators - 1].sum()
-    return block.with_weights(block.weighted(1.0 * (block.design.scores(coef) < 0.5)))
+def _adjusted_terms(terms: Terms) -> list[Ints]:
+    """The places of each outermost term that reads no column with codes."""
+    coded = {indicator.column for indicator in _code_indicators(terms)}
+    return [places for term, places in terms.outermost() if coded.isdisjoint(term.columns())]
 
 
-def _differs(whole: Estimate, shared: Ints, uncoded: Estimate, term: Ints) -> bool:
-    """Whether a term's values differ harmfully, and at 10%, between two nested sets of rows."""
-    shift = whole.values[shared[term]] - uncoded.values[term]
-    narrow = whole.to_values[shared[term]] @ whole.whitening
-    wide = uncoded.to_values[term] @ uncoded.whitening
+def _uncoded(terms: Terms, rows: Observations) -> Observations:
+    inputs = terms.read(rows.table)
+    is_coded = sum(indicator.basis(inputs)[0] for indicator in _code_indicators(terms))
+    return rows.take(np.flatnonzero(is_coded == 0))
+
+
+def codes_hide_a_confounder(whole: Estimate, uncoded: Estimate, terms: Terms) -> bool:
+    """Whether the rows with codes move another term harmfully, and by more than chance allows.
+
+    In a coded row the column's value is unknown, so it adjusts nothing there. The estimates with
+    and without those rows are compared by Hausman's (1978) test.
+    """
+    combinations = shared_values(whole, uncoded, np.arange(terms.width))
+    is_finite = ~(
+        uncoded.rests_on_separation(uncoded.to_values) | whole.rests_on_separation(combinations)
+    )
+    for places in _adjusted_terms(terms):
+        values = uncoded.values_at(places)
+        values = values[is_finite[values]]
+        if len(values) and _differs(
+            shift=combinations[values] @ whole.point.x - uncoded.values[values],
+            narrow=combinations[values] @ whole.whitening,
+            wide=uncoded.to_values[values] @ uncoded.whitening,
+        ):
+            return True
+    return False
+
+
+def _differs(shift: Floats, narrow: Floats, wide: Floats) -> bool:
+    """Whether a term's `shift` between two nested sets of rows is harmful, and significant at 10%.
+
+    Its covariance is ``narrow @ narrow.T`` in the larger set, and ``wide @ wide.T`` in the other.
+    """
+    df = len(shift)
     root = np.linalg.qr(narrow.T).R.T
     moved = np.mean(np.linalg.solve(root, shift) ** 2)
-    by_chance = max((np.linalg.solve(root, wide) ** 2).sum() / len(term) - 1, 1e-9)
-    p = special.chdtrc(len(term), len(term) * moved / by_chance)
-    return bool(moved > _HARMFUL**2 and p < 0.1)
+    by_chance = max((np.linalg.solve(root, wide) ** 2).sum() / df - 1, 1e-9)
+    return bool(moved > _HARMFUL**2 and special.chdtrc(df, df * moved / by_chance) < 0.1)

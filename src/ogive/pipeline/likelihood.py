@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from ogive.arrays import Ints
-from ogive.errors import InputError, option
+from ogive.errors import FitError, InputError, option
 from ogive.families import Layout
 from ogive.families.variation import VarianceComponent
-from ogive.inference.bias import Bias
+from ogive.inference.bias import Bias, conditioned
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
 from ogive.inference.deletion import observations
@@ -24,11 +24,12 @@ from ogive.model import Model
 from ogive.pipeline import remarks as saying
 from ogive.pipeline.bias import (
     WithinLevels,
+    codes_hide_a_confounder,
     corrected,
     is_beyond_remedy,
     small_levels,
     within_levels,
-    without_codes,
+    without_coded_rows,
 )
 from ogive.pipeline.counts import Misfit
 from ogive.pipeline.covariance import (
@@ -202,6 +203,14 @@ def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
     """One table's estimates and covariances, without any bias that would mislead."""
     if problem.spec.classical or method.firth is not None:
         return _as_estimated(problem, method)
+    found = _without_small_sample_bias(problem, method)
+    if problem.is_replicate or len(found.estimates) > 1:
+        return found
+    found = _without_bias_from_codes(found, problem, method)
+    return _with_variance_components(found) if found.bias else found
+
+
+def _without_small_sample_bias(problem: Problem, method: MaximumLikelihood) -> _Found:
     levels = small_levels(problem)
     within = levels and within_levels(problem, method, levels)
     if within and within.matters:
@@ -213,14 +222,39 @@ def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
         return replace(found, bias=Bias(None, levels.column))
     if len(found.estimates) > 1:
         return found
-    (estimate,), (covariance,) = found.estimates, found.covariances
-    if remedied := without_codes(estimate, problem, method):
-        bias = Bias("uncoded rows")
-    elif remedied := corrected(estimate, covariance, problem):
-        bias = Bias("correction")
-    else:
+    if not (remedied := corrected(found.estimates[0], found.covariances[0], problem)):
         return found
-    return replace(found, estimates=[remedied[0]], covariances=[remedied[1]], bias=bias)
+    estimate, covariance = remedied
+    return replace(found, estimates=[estimate], covariances=[covariance], bias=Bias("correction"))
+
+
+def _without_bias_from_codes(found: _Found, problem: Problem, method: MaximumLikelihood) -> _Found:
+    """With the slopes of the rows without special codes, if the codes hide a confounder."""
+    try:
+        if (uncoded_problem := without_coded_rows(problem)) is None:
+            return found
+        uncoded = _without_small_sample_bias(uncoded_problem, method)
+    except (InputError, FitError):  # the rows that are left do not bear the model
+        return found
+    terms = problem.outline.terms
+    if not codes_hide_a_confounder(found.estimates[0], uncoded.estimates[0], terms):
+        return found
+    estimate, covariance = conditioned(
+        found.estimates[0].shrunk(),
+        np.arange(terms.width),
+        uncoded.estimates[0],
+        uncoded.covariances[0],
+    )
+    bias = uncoded.bias or found.bias or Bias("uncoded rows")
+    return replace(found, estimates=[estimate], covariances=[covariance], bias=bias)
+
+
+def _with_variance_components(found: _Found) -> _Found:
+    """With those of any random effects, at the estimate's coefficients."""
+    likelihood = found.estimates[0].likelihood
+    coef = likelihood.coefficients(found.estimates[0].point.x)
+    components = likelihood.data.family.variance_components(likelihood.data.pilot, coef)
+    return replace(found, variance_components=components)
 
 
 def _conditioned(problem: Problem, within: WithinLevels) -> _Found:
@@ -237,11 +271,7 @@ def _as_estimated(problem: Problem, method: MaximumLikelihood) -> _Found:
     found = _estimates(problem, method)
     if problem.is_replicate:
         return found
-    likelihood, x = found.estimates[0].likelihood, found.estimates[0].point.x
-    variations = likelihood.data.family.variance_components(
-        likelihood.data.pilot, likelihood.coefficients(x)
-    )
-    found = replace(found, variance_components=variations)
+    found = _with_variance_components(found)
     misfit = _misfit(problem, found)
     dispersion = misfit and misfit.dispersion(found.estimates[0].size)
     covariances = [covariance_of(one, problem, method, dispersion) for one in found.estimates]
