@@ -66,7 +66,7 @@ _TASKS = {
     "What to fit": "target formula positive reference ignore categorical missing",
     "What to write": "out report as_json",
     "Weights and design": "weights sampling_weights class_weight offset cluster strata imputations",
-    "Other targets and matched sets": "trials multiclass order matched",
+    "Other targets and matched sets": "trials multiclass order link matched",
     "Errors and tests": "cov firth intervals tests confidence classical",
     "For a paper": "contrast by hypothesis curve crude per table figure label",
     "Curves, pairs and networks": "auto max_terms forbid_pairs interactions degree hidden restarts",
@@ -125,6 +125,7 @@ class _ByTask(click.Command):
 @click.option(
     "--multiclass", metavar="NAME", help="For 3 or more classes: softmax, ovr or ordinal."
 )
+@click.option("--link", metavar="NAME", help="The link function.  [default: logit]")
 @click.option("--order", metavar="A,B,C", help="An ordinal target's classes, from the lowest up.")
 @click.option("--threshold", type=float, metavar="P", help="Predict the positive class from P up.")
 @click.option("--degree", type=int, metavar="N", help="Add powers and products of the numbers.")

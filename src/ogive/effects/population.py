@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.errors import InputError, option
-from ogive.families import Logit
+from ogive.families import Nominal
 from ogive.inference.units import SamplingUnits
 from ogive.model import Model
 from ogive.pipeline import Observations, Problem
@@ -51,10 +51,11 @@ class Population:
 def _without_class_weights(problem: Problem, model: Model, what: str) -> Model:
     """Class weights multiply a logit's odds by a constant, which its intercept gives back."""
     assert problem.class_factors is not None
-    if not (isinstance(model.family, Logit) and problem.spec.fit_intercept):
+    is_logit = isinstance(model.family, Nominal) and model.family.link.is_canonical
+    if not (is_logit and problem.spec.fit_intercept):
         raise InputError(
             f"{what} cannot go with {option('class_weight')} here: the weights distort the risks, "
-            "and only the intercept of a model of unordered classes can undo that."
+            "and only the intercept of a logit of unordered classes can undo that."
         )
     coef = model.layers[0].copy()
     coef[:, 0] += model.family.intercepts(1 / problem.class_factors)

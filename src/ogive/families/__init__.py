@@ -3,8 +3,8 @@
 from ogive.families.base import Family
 from ogive.families.binary import Binary
 from ogive.families.layout import Group, Layout
-from ogive.families.links import LINKS, LOGIT, Link, Scale
-from ogive.families.logit import Logit, PairRows, as_logit
+from ogive.families.links import LINKS, LOGIT, Link, LogLoss, Scale
+from ogive.families.nominal import Nominal, PairRows, as_logit, as_nominal
 from ogive.families.ordinal import Ordinal
 from ogive.families.rest import OneVsRest
 from ogive.families.softmax import Softmax
@@ -13,7 +13,9 @@ from ogive.families.softmax import Softmax
 FAMILIES: dict[str, type[Family]] = {"softmax": Softmax, "ovr": OneVsRest, "ordinal": Ordinal}
 
 
-def family_of(n_classes: int, name: str = "softmax", event: int = 1) -> Family:
-    """With two classes, all but the ordered are one, which models the odds of the class `event`."""
+def family_of(n_classes: int, name: str = "softmax", event: int = 1, link: Link = LOGIT) -> Family:
+    """With two classes, all but the ordered are one, which models the risk of the class `event`."""
     kind = FAMILIES[name]
-    return Binary(2, event) if n_classes == 2 and not kind.is_ordered else kind(n_classes)
+    if n_classes == 2 and not kind.is_ordered:
+        return Binary(2, event, link=link)
+    return kind(n_classes, link=link)

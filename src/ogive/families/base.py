@@ -10,7 +10,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design import Design
 from ogive.families.layout import Group, Layout
-from ogive.families.links import LOGIT, Link
+from ogive.families.links import LOGIT, Link, Scale
 from ogive.families.ties import Membership
 from ogive.families.variation import VarianceComponent
 from ogive.kernels.sweeps import Targets
@@ -87,6 +87,18 @@ class Family(ABC):
     def curvatures(self, scores: Floats, labels: Ints) -> Floats:
         """For each row, the matrix of its loss's second derivatives by the scores."""
 
+    def expected_curvatures(self, scores: Floats, labels: Ints) -> Floats:
+        """The matrices that standard errors rest on, of shape (rows, scores, scores).
+
+        They are the `curvatures`, unless the family `has_expected_information`.
+        """
+        return self.curvatures(scores, labels)
+
+    @property
+    def has_expected_information(self) -> bool:
+        """Whether standard errors rest on an expectation that differs from the Hessian."""
+        return False
+
     def intercepts(self, totals: Floats) -> Floats:
         """Scores to start from, given the weight of each class."""
         return np.zeros(self.outputs)
@@ -140,8 +152,8 @@ class Family(ABC):
         return self.residuals(block.scores(coef), block.labels)
 
     def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
-        """A design and its rows' unweighted curvatures, whose products sum to the Hessian."""
-        return block.design, self.curvatures(block.scores(coef), block.labels)
+        """A design and its rows' unweighted curvatures, whose products sum to the information."""
+        return block.design, self.expected_curvatures(block.scores(coef), block.labels)
 
     def shift_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
         """Each row's weighted second derivative, as all its scores move together."""
@@ -174,6 +186,11 @@ class Family(ABC):
     def variance_components(self, block: BlockLike, coef: Floats) -> list[VarianceComponent]:
         """The variance and the effects of each of the block's groupings."""
         return []
+
+    @property
+    def scale(self) -> Scale:
+        """What a linear predictor, and the exponential of a slope, are called in this family."""
+        return self.link.scale
 
     @property
     def takes_offset(self) -> bool:

@@ -1,6 +1,10 @@
-"""Two classes, with one score: the log-odds of the event."""
+"""Two classes, with one linear predictor η and P(event) = F(η).
 
-from collections.abc import Sequence
+Any link is computed in NumPy. The canonical one has compiled passes as well, which read the design
+once for the linear predictors, the loss and its derivatives.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +13,14 @@ from ogive.arrays import Floats, Ints
 from ogive.design import Design
 from ogive.families.base import BlockLike
 from ogive.families.layout import Group
-from ogive.families.logit import Logit, PairRows, power_of_e
+from ogive.families.links import LogLoss, power_of_e
+from ogive.families.nominal import Nominal, PairRows
 from ogive.kernels.sampling import draw
 from ogive.kernels.vectors import by_rows
 
 
 @dataclass(frozen=True)
-class Binary(Logit):
+class Binary(Nominal):
     """`positive` is the class of the event."""
 
     n_classes: int = 2
@@ -46,29 +51,103 @@ class Binary(Logit):
     def kernel_labels(self, labels: Ints) -> Ints:
         return labels if self.positive else 1 - labels
 
-    def _odds_of_second(self, scores: Floats) -> Floats:
-        return np.ascontiguousarray(scores[:, 0] if self.positive else -scores[:, 0])
-
     def probabilities(self, scores: Floats) -> Floats:
+        if not self.link.is_canonical:
+            return np.exp(self.log_probabilities(scores))
         out = np.empty((len(scores), 2))
-        by_rows(_both_probabilities, self._odds_of_second(scores), out)
+        log_odds_of_second = scores[:, 0] if self.positive else -scores[:, 0]
+        by_rows(_both_probabilities, np.ascontiguousarray(log_odds_of_second), out)
         return out
 
     def log_probabilities(self, scores: Floats) -> Floats:
-        return -np.logaddexp(0.0, self._odds_of_second(scores)[:, None] * [1.0, -1.0])
+        out = np.empty((len(scores), 2))
+
+        def fill(eta: Floats, rows: Floats) -> None:
+            rows[:, self.positive], rows[:, 1 - self.positive] = self.link.log_tails(eta)
+
+        by_rows(fill, scores[:, 0], out)
+        return out
 
     def loss(self, scores: Floats, labels: Ints, weights: Floats | None) -> float:
-        wrong = self._odds_of_second(scores) * (1 - 2 * labels)
-        losses = np.maximum(wrong, 0) + np.log1p(_lesser_odds(wrong))
-        return float(losses.sum() if weights is None else losses @ weights)
+        if not self.link.is_symmetric:
+            return super().loss(scores, labels, weights)
+        logs = self.link.log_cdf(scores[:, 0] * (2 * self.kernel_labels(labels) - 1))
+        return -float(logs.sum() if weights is None else logs @ weights)
+
+    def row_losses(self, scores: Floats, labels: Ints) -> LogLoss:
+        """Each row's loss and its derivatives, before its weight, each of shape (rows,).
+
+        Where the loss need not be convex, the second derivative is replaced by its expectation,
+        which is never negative. Newton's method is then Fisher scoring.
+        """
+        parts = np.empty((3, len(scores)))
+
+        def fill(eta: Floats, classes: Ints, out: Floats) -> None:
+            out.T[:] = self.link.loss(eta, classes == self.positive)
+            if not self.link.is_log_concave:
+                out[:, 2] = self.link.information(eta)
+
+        by_rows(fill, scores[:, 0], labels, parts.T)
+        return LogLoss(*parts)
+
+    def residuals(self, scores: Floats, labels: Ints) -> Floats:
+        if self.link.is_canonical:
+            return super().residuals(scores, labels)
+        return self.row_losses(scores, labels).first[:, None]
+
+    def curvatures(self, scores: Floats, labels: Ints) -> Floats:
+        if self.link.is_canonical:
+            return self.expected_curvatures(scores, labels)
+        return self.link.loss(scores[:, 0], labels == self.positive).second[:, None, None]
+
+    def expected_curvatures(self, scores: Floats, labels: Ints) -> Floats:
+        return self.link.information(scores)[:, :, None]
+
+    @property
+    def has_expected_information(self) -> bool:
+        return not self.link.is_canonical
+
+    def pulls(self, scores: Floats, labels: Ints) -> Floats:
+        if self.link.is_canonical:
+            return super().pulls(scores, labels)
+        return np.where(
+            labels[:, None] == np.arange(2), 0.0, np.abs(self.residuals(scores, labels))
+        )
+
+    def determinant_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
+        return self._times_leverage(self.link.log_information_derivative, scores, covariances)
+
+    def bias_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
+        return self._times_leverage(self.link.log_density_derivative, scores, covariances)
+
+    @np.errstate(over="ignore", invalid="ignore")  # in rows without information
+    def _times_leverage(
+        self, function: Callable[[Floats], Floats], scores: Floats, covariances: Floats
+    ) -> Floats:
+        leverages = self.link.information(scores) * covariances[:, 0]
+        return np.where(leverages == 0, 0.0, leverages * function(scores))
+
+    def to_residuals(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
+        if self.link.is_canonical:
+            return super().to_residuals(scores, kernel_labels, weights)
+        eta = scores.reshape(-1)
+        losses = self.link.loss(eta, kernel_labels == 1)
+        factors = weights if len(weights) else 1.0
+        eta[:] = factors * losses.first
+        return float((factors * losses.value).sum())
+
+    def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
+        if self.link.is_canonical:
+            return super().loss_and_gradient(block, coef)
+        return _summed(block, self.row_losses(block.scores(coef), block.labels))
 
     def choices(self, scores: Floats, threshold: float) -> Ints:
         happens = self.probabilities(scores)[:, self.positive] >= threshold
         return self.kernel_labels(happens.astype(np.intp))
 
     def intercepts(self, totals: Floats) -> Floats:
-        logs = np.log(np.maximum(totals, 1e-12 * totals.sum()))
-        return np.array([logs[self.positive] - logs[1 - self.positive]])
+        totals = np.maximum(totals, 1e-12 * totals.sum())
+        return self.link.quantile(totals[[self.positive]] / totals.sum())
 
     def class_scores(self, scores: Floats) -> Floats:
         both = np.zeros((*scores.shape[:-1], 2))
@@ -83,7 +162,9 @@ class Binary(Logit):
 
     def own_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
         scores = block.scores(coef)
-        by_rows(_to_curvatures, scores)
+        if not self.link.is_canonical:
+            return block.weighted(self.row_losses(scores, block.labels).second[:, None])
+        by_rows(lambda eta: np.copyto(eta, self.link.information(eta)), scores)
         return block.weighted(scores)
 
     def sum_over_pairs(self, design: Design, rows_of: PairRows, rough: bool = False) -> Floats:
@@ -100,21 +181,24 @@ class Binary(Logit):
         return block.design.gram(chosen, factors * weights[chosen], rough)
 
     def newton_sums(self, block: BlockLike, coef: Floats) -> tuple[float, Floats, Floats]:
-        return block.design.newton_sums(coef, block.targets)
+        if self.link.is_canonical:
+            return block.design.newton_sums(coef, block.targets)
+        losses = self.row_losses(block.scores(coef), block.labels)
+        hessian = block.design.gram(np.arange(len(block.labels)), block.weighted(losses.second))
+        return *_summed(block, losses), hessian
 
 
-def _lesser_odds(scores: Floats) -> Floats:
-    """Those of the less likely class, from which all else follows without losing digits."""
-    return power_of_e(-np.abs(scores))
+@np.errstate(over="ignore", invalid="ignore")  # a line search rejects such a point
+def _summed(block: BlockLike, losses: LogLoss) -> tuple[float, Floats]:
+    """A block's weighted loss, and its gradient by the coefficients."""
+    gradient = block.design.sums(block.weighted(losses.first))
+    return float(block.weighted(losses.value).sum()), gradient
 
 
-def _both_probabilities(scores: Floats, out: Floats) -> None:
-    odds, is_second = _lesser_odds(scores), scores > 0
-    larger = 1 / (1 + odds)
-    odds *= larger
-    out[:, 0], out[:, 1] = np.where(is_second, odds, larger), np.where(is_second, larger, odds)
-
-
-def _to_curvatures(scores: Floats) -> None:
-    odds = _lesser_odds(scores)
-    np.divide(odds, np.square(1 + odds), out=scores)
+def _both_probabilities(log_odds: Floats, out: Floats) -> None:
+    """Both follow from the odds of the less likely class, without losing digits."""
+    lesser = power_of_e(-np.abs(log_odds))
+    larger = 1 / (1 + lesser)
+    lesser *= larger
+    out[:, 0] = np.where(log_odds > 0, lesser, larger)
+    out[:, 1] = np.where(log_odds > 0, larger, lesser)

@@ -1,14 +1,20 @@
-"""Link functions. A link is the inverse of a distribution function F, with P(y = 1) = F(η)."""
+"""Link functions. A link is the inverse of a distribution function F, with P(y = 1) = F(η).
+
+To add one, write its class and put it in `LINKS`. No other module names a link.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Final
+from dataclasses import dataclass, replace
+from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Mask
+
+_LEAST_EXPONENT: Final = -340.0  # as in the kernels
+_LARGEST_EXPONENT: Final = 700.0  # a little short of overflow
 
 
 @dataclass(frozen=True)
@@ -32,12 +38,27 @@ class Scale:
         """What exp(coefficient) is, such as "odds ratio"; None if it has no meaning."""
         return None if self.quantity is None else f"{self.quantity} ratio"
 
+    def negated(self) -> "Scale":
+        """The scale of -η, whose exponential is the inverse of the quantity."""
+        quantity = None if self.quantity is None else f"inverse {self.quantity}"
+        return replace(self, predictor=f"negative {self.predictor}", quantity=quantity)
+
+
+class LogLoss(NamedTuple):
+    """Minus the log-probability of an outcome, with its derivatives by the linear predictor."""
+
+    value: Floats
+    first: Floats
+    second: Floats
+
 
 @dataclass(frozen=True)
 class Link(ABC):
     """The distribution F of a latent error, which takes a linear predictor η to a probability.
 
-    Each method works elementwise, on an array of any shape.
+    F must be strictly between 0 and 1 everywhere, so that separation is the same for all links.
+    Each method works elementwise, on an array of any shape. The abstract ones are enough. A link
+    overrides others only to keep more digits in the tails, or to be quicker.
     """
 
     #: The value of `link` that asks for it, and what a paper calls the model.
@@ -48,6 +69,13 @@ class Link(ABC):
     latent_variance: ClassVar[float]
     #: Whether F is normal, so that its mean over normal effects is F of a rescaled η.
     is_normal: ClassVar[bool] = False
+    #: Whether F(-η) = 1 - F(η), so that swapping the classes only changes the coefficients' signs.
+    is_symmetric: ClassVar[bool] = False
+    #: Whether F' is log-concave. The loss is then convex, so a minimum is proved to be the least.
+    is_log_concave: ClassVar[bool] = False
+    #: Whether η is the log-odds. The observed information is then the expected, a matched set's
+    #: intercept can be conditioned out, and the compiled kernels apply.
+    is_canonical: ClassVar[bool] = False
 
     @abstractmethod
     def quantile(self, probability: Floats) -> Floats:
@@ -77,6 +105,65 @@ class Link(ABC):
         """F'(η), the derivative of the probability by the linear predictor."""
         return np.exp(self.log_density(eta))
 
+    def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        """log F(η) and log(1 - F(η))."""
+        return self.log_cdf(eta), self.log_survival(eta)
+
+    @property
+    def log_odds_unit(self) -> float:
+        """About how far η moves for one unit of log-odds: the ratio of the interquartile ranges."""
+        lower, upper = self.quantile(np.array([0.25, 0.75]))
+        return float(upper - lower) / (2 * math.log(3))
+
+    def event_loss(self, eta: Floats) -> LogLoss:
+        """-log F(η). With r = F'/F, its derivatives are -r and r (r - F''/F')."""
+        return self._tail_loss(eta, self.log_cdf(eta), -1.0)
+
+    def non_event_loss(self, eta: Floats) -> LogLoss:
+        """-log(1 - F(η)). With h = F'/(1 - F), its derivatives are h and h (h + F''/F')."""
+        if not self.is_symmetric:
+            return self._tail_loss(eta, self.log_survival(eta), 1.0)
+        mirrored = self.event_loss(-eta)
+        return mirrored._replace(first=-mirrored.first)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _tail_loss(self, eta: Floats, log_probability: Floats, sign: float) -> LogLoss:
+        first = sign * np.exp(self.log_density(eta) - log_probability)
+        # Where the density has underflowed, F''/F' may have overflowed.
+        second = np.where(first == 0, 0.0, first * (first + self.log_density_derivative(eta)))
+        if self.is_log_concave:  # only rounding could make it negative
+            second = np.maximum(second, 0.0)
+        return LogLoss(-log_probability, first, second)
+
+    def loss(self, eta: Floats, is_event: Mask) -> LogLoss:
+        """The loss of each outcome. `is_event` has the shape of `eta`."""
+        if self.is_symmetric:
+            signs = np.where(is_event, 1.0, -1.0)
+            mirrored = self.event_loss(signs * eta)
+            return mirrored._replace(first=signs * mirrored.first)
+        parts = np.empty((3, *eta.shape))
+        parts[:, is_event] = self.event_loss(eta[is_event])
+        parts[:, ~is_event] = self.non_event_loss(eta[~is_event])
+        return LogLoss(*parts)
+
+    def information(self, eta: Floats) -> Floats:
+        """The expected second derivative of one trial's loss, F'² / (F (1 - F)).
+
+        It is the working weight of iteratively reweighted least squares.
+        """
+        return -self.event_loss(eta).first * self.non_event_loss(eta).first
+
+    def log_information_derivative(self, eta: Floats) -> Floats:
+        """The derivative of the logarithm of `information`, for Jeffreys's prior."""
+        tails = self.event_loss(eta).first + self.non_event_loss(eta).first
+        return 2 * self.log_density_derivative(eta) + tails
+
+
+def power_of_e(exponents: Floats) -> Floats:
+    """exp(x), but 0 where its square would be a slow, subnormal number, as in the kernels."""
+    is_tiny = exponents < _LEAST_EXPONENT
+    return np.where(is_tiny, 0.0, np.exp(np.maximum(exponents, _LEAST_EXPONENT)))
+
 
 class LogitLink(Link):
     """F(η) = 1 / (1 + exp(-η)), the logistic distribution."""
@@ -85,12 +172,24 @@ class LogitLink(Link):
     title = "logistic regression"
     scale = Scale("log-odds", "odds")
     latent_variance = math.pi**2 / 3
+    is_symmetric = True
+    is_log_concave = True
+    is_canonical = True
 
     def quantile(self, probability: Floats) -> Floats:
         return np.asarray(special.logit(probability))
 
     def log_cdf(self, eta: Floats) -> Floats:
-        return np.asarray(special.log_expit(eta))
+        return np.minimum(eta, 0.0) + self._log_of_likelier(eta)
+
+    def log_tails(self, eta: Floats) -> tuple[Floats, Floats]:
+        likelier = self._log_of_likelier(eta)
+        return likelier + np.minimum(eta, 0.0), likelier - np.maximum(eta, 0.0)
+
+    @staticmethod
+    def _log_of_likelier(eta: Floats) -> Floats:
+        """log F(|η|), whose exponential cannot overflow."""
+        return -np.log1p(power_of_e(-np.abs(eta)))
 
     def log_survival(self, eta: Floats) -> Floats:
         return self.log_cdf(-eta)
@@ -101,6 +200,16 @@ class LogitLink(Link):
     def log_density_derivative(self, eta: Floats) -> Floats:
         return -np.tanh(eta / 2)
 
+    def cdf(self, eta: Floats) -> Floats:
+        return np.asarray(special.expit(eta))
+
+    def event_loss(self, eta: Floats) -> LogLoss:
+        return LogLoss(-self.log_cdf(eta), -self.cdf(-eta), self.information(eta))
+
+    def information(self, eta: Floats) -> Floats:
+        lesser_odds = power_of_e(-np.abs(eta))
+        return lesser_odds / np.square(1 + lesser_odds)
+
 
 class ProbitLink(Link):
     """F(η) = Φ(η), the standard normal distribution."""
@@ -110,6 +219,8 @@ class ProbitLink(Link):
     scale = Scale("probit", None)
     latent_variance = 1.0
     is_normal = True
+    is_symmetric = True
+    is_log_concave = True
 
     def quantile(self, probability: Floats) -> Floats:
         return np.asarray(special.ndtri(probability))
@@ -126,6 +237,14 @@ class ProbitLink(Link):
     def log_density_derivative(self, eta: Floats) -> Floats:
         return -eta
 
+    def event_loss(self, eta: Floats) -> LogLoss:
+        # The inverse Mills ratio φ/Φ, by the scaled erfc, in which the exponentials cancel exactly.
+        mills = math.sqrt(2 / math.pi) / special.erfcx(eta / -math.sqrt(2))
+        # Far to the left mills + η cancels, and the second derivative is 1 - 1/η² to 11 digits.
+        asymptotic = 1 - np.minimum(eta, -1e3) ** -2.0
+        second = np.where(eta < -1e3, asymptotic, mills * (mills + eta))
+        return LogLoss(-self.log_cdf(eta), -mills, second)
+
 
 class CloglogLink(Link):
     """F(η) = 1 - exp(-exp(η)), under which exp(η) is a cumulative hazard."""
@@ -134,22 +253,36 @@ class CloglogLink(Link):
     title = "complementary log-log regression"
     scale = Scale("log-hazard", "hazard")
     latent_variance = math.pi**2 / 6
+    is_log_concave = True
 
     def quantile(self, probability: Floats) -> Floats:
         return np.log(-np.log1p(-probability))
 
     def log_cdf(self, eta: Floats) -> Floats:
-        # Below -37, 1 - exp(-exp(η)) equals exp(η) to the last digit.
-        return np.where(eta < -37, eta, np.log(-np.expm1(-np.exp(eta.clip(-37, 37)))))
+        hazard = self._hazard(np.maximum(eta, -37))
+        # Each form of log(1 - exp(-hazard)) keeps its digits on one side of log 2 (Mächler, 2012).
+        unlikely = np.log(-np.expm1(-hazard))
+        likely = np.log1p(-np.exp(-np.maximum(hazard, math.log(2))))
+        # Below -37, F(η) equals exp(η) to the last digit.
+        return np.where(eta < -37, eta, np.where(hazard < math.log(2), unlikely, likely))
 
     def log_survival(self, eta: Floats) -> Floats:
-        return -np.exp(eta)
+        return -self._hazard(eta)
 
     def log_density(self, eta: Floats) -> Floats:
-        return eta - np.exp(eta)
+        return np.minimum(eta, _LARGEST_EXPONENT) - self._hazard(eta)
 
     def log_density_derivative(self, eta: Floats) -> Floats:
-        return -np.expm1(eta)
+        return 1 - self._hazard(eta)
+
+    def non_event_loss(self, eta: Floats) -> LogLoss:
+        hazard = self._hazard(eta)
+        return LogLoss(hazard, hazard.copy(), hazard.copy())
+
+    @staticmethod
+    def _hazard(eta: Floats) -> Floats:
+        """exp(η), kept finite so that a weight or a probability of 0 can multiply it."""
+        return np.exp(np.minimum(eta, _LARGEST_EXPONENT))
 
 
 LOGIT: Final = LogitLink()

@@ -34,10 +34,10 @@ class OneVsRest(Family):
         return f"{label} against the rest"
 
     def probabilities(self, scores: Floats) -> Floats:
-        return Softmax(self.n_classes).probabilities(_log_sigmoid(scores))
+        return Softmax(self.n_classes).probabilities(self.link.log_cdf(scores))
 
     def log_probabilities(self, scores: Floats) -> Floats:
-        return Softmax(self.n_classes).log_probabilities(_log_sigmoid(scores))
+        return Softmax(self.n_classes).log_probabilities(self.link.log_cdf(scores))
 
     def choices(self, scores: Floats, threshold: float) -> Ints:
         return np.asarray(scores.argmax(axis=1))
@@ -47,8 +47,3 @@ class OneVsRest(Family):
 
     def curvatures(self, scores: Floats, labels: Ints) -> Floats:
         raise InputError(_NO_LIKELIHOOD)
-
-
-def _log_sigmoid(scores: Floats) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return np.asarray(-np.logaddexp(0.0, -scores))

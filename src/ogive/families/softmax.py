@@ -1,24 +1,37 @@
 """Three or more classes, with a score for each."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
+from ogive.errors import InputError, option
 from ogive.families.base import BlockLike
 from ogive.families.layout import Group
-from ogive.families.logit import Logit, PairRows, power_of_e
+from ogive.families.links import power_of_e
+from ogive.families.nominal import Nominal, PairRows
 from ogive.kernels.sampling import draw_by_step
 from ogive.kernels.threads import each
 from ogive.kernels.vectors import by_rows
 
 
-class Softmax(Logit):
+@dataclass(frozen=True)
+class Softmax(Nominal):
     """The multinomial logit. Its parameters measure each class against the first."""
 
     name, title, export_form, is_redundant = "softmax", "softmax", "softmax", True
+
+    def __post_init__(self) -> None:
+        if not self.link.is_canonical:
+            raise InputError(
+                f"{option('link', self.link.name)} gives the probability of one side of a "
+                f"threshold, and {self.n_classes:,} unordered classes have no such sides. Give "
+                f"their {option('order')}, compare each with the rest by "
+                f"{option('multiclass', 'ovr')}, or leave out {option('link')}."
+            )
 
     @property
     def outputs(self) -> int:

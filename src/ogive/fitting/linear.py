@@ -117,7 +117,7 @@ def fit_linear(
         if coef is not None:
             coef = recentred(coef, part.centre)
             coef[:, 0] *= fit_intercept
-            coef = (coef if penalty.has_lasso else part.logit.balanced(coef)).ravel()
+            coef = (coef if penalty.has_lasso else part.nominal.balanced(coef)).ravel()
         found = _either_minimum(part, penalty, solver, fit_intercept, coef, smaller)
         coef = uncentred(found.point.x, part, penalty)
         fits.append(
@@ -147,7 +147,7 @@ def uncentred(x: Floats, data: Data, penalty: Penalty) -> Floats:
     """The coefficients for the columns as given. Sums over classes that are free become zero."""
     coef = recentred(x.reshape(data.shape), -data.centre)
     free = slice(1 if penalty.has_lasso else None)
-    coef[:, free] = data.logit.balanced(coef[:, free])
+    coef[:, free] = data.nominal.balanced(coef[:, free])
     return coef
 
 
@@ -224,7 +224,8 @@ def _shortcut(
     if objective.data is not objective.data.pilot:
         return None
     is_small = _automatic(objective) is optimize.newton
-    if is_small and objective.shape[0] == objective.fit_intercept:
+    is_fused = objective.family.link.is_canonical
+    if is_small and is_fused and objective.shape[0] == objective.fit_intercept:
         rows, steps = objective.data.pilot, min(most, _MOST_FUSED_STEPS)
         fused = rows.design.newton(x, rows.targets, objective.ridge, tol, steps)
         if fused and fused.minimum.converged:

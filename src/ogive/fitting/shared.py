@@ -83,7 +83,7 @@ def shared_minimum(
     """The coefficients, and how they were reached. A class without weight has no thresholds."""
     family, present = data.family, data.class_totals > 0
     if not present.all():
-        smaller = family_of(int(present.sum()), family.name)
+        smaller = family_of(int(present.sum()), family.name, link=family.link)
         data, start = data.relabelled(smaller, (np.cumsum(present) - 1).clip(0)), None
     objective, plain = SharedSlopes(data, penalty), np.zeros(data.shape)
     plain[:, 0] = data.family.intercepts(data.class_totals)

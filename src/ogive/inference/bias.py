@@ -33,15 +33,15 @@ def first_order_bias(estimate: Estimate) -> Floats:
     """The bias of order 1 / n (Cox and Snell, 1968), in the estimate's working coordinates.
 
     With V the inverse information, L the loss, and g and H a row's gradient and Hessian, it is
-    ``V (sum(H V g) - L'''[V] / 2)``. A logit's H does not depend on the outcome, so the sum is 0
-    on average, and the rest has a closed form (Cordeiro and McCullagh, 1991). Grouped rows have
-    no such sum either: it is 0 for matched sets, and small beside the rest with random effects.
+    ``V (sum(H V g) - L'''[V] / 2)``. For a nominal family its expectation has a closed form
+    (Cordeiro and McCullagh, 1991). Grouped rows have no such sum:
+    it is 0 for matched sets, and small beside the rest with random effects.
     """
     likelihood = estimate.likelihood
     x = estimate.point.x
     covariance = estimate.inverse_information
-    if likelihood.is_logit:
-        skewness = likelihood.reduce(lambda block: block.determinant_slopes(x, covariance))
+    if likelihood.is_nominal:
+        skewness = likelihood.reduce(lambda block: block.bias_slopes(x, covariance))
         return np.asarray(-covariance @ skewness / 2)
     pull = -_third_derivatives(estimate) / 2
     if likelihood.data.family.rows_are_independent:
@@ -78,7 +78,7 @@ def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
     size = np.linalg.norm(estimate.root @ x)
     if np.linalg.norm(estimate.root @ bias) < _SMALL_SHARE * size or estimate.is_shrunk:
         return _moved(estimate, x - bias)
-    if estimate.likelihood.is_logit:
+    if estimate.likelihood.is_nominal and estimate.likelihood.data.family.link.is_canonical:
         return _moved(estimate, estimate.firth().point.x)
     return _moved(estimate, x - first_order_bias(_moved(estimate, x - bias)))
 

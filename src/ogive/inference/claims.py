@@ -231,7 +231,7 @@ class Inference:
             remarks.append(f"The profile likelihood gave no end to {lost:,} of the intervals.")
         if withheld := np.count_nonzero(lacking) - lost:
             advice = f" {option('intervals', 'profile')} gives Firth's, which can be slow."
-            has_firth = estimate.likelihood.is_logit and self.covariance.uses_likelihood
+            has_firth = estimate.likelihood.is_nominal and self.covariance.uses_likelihood
             remarks.append(
                 f"{withheld:,} of {len(claims.low):,} coefficients rest on the separated rows, and "
                 f"have no intervals: Wald's would mislead.{advice if has_firth else ''}"
@@ -265,7 +265,7 @@ class Inference:
         estimate = self.estimate
         if (
             not estimate.is_shrunk
-            or estimate.likelihood.is_logit
+            or estimate.likelihood.is_nominal
             or not self.covariance.uses_likelihood
         ):
             return np.arange(0)

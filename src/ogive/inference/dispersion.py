@@ -71,7 +71,7 @@ def _quasi_binomial(estimate: Estimate, dispersion: Dispersion) -> Covariance:
     """
     likelihood = estimate.likelihood
     data = likelihood.data.map(partial(_inflated, dispersion))
-    meat = Likelihood(data, likelihood.fit_intercept).hessian(estimate.point.x)
+    meat = Likelihood(data, likelihood.fit_intercept).information(estimate.point.x)
     meat += likelihood.precision
     matrix = enclosed(meat, estimate)
     return Covariance(matrix, "quasi-binomial errors", dispersion.freedom, is_robust=True)

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import FitError, InputError, option
-from ogive.families import as_logit
+from ogive.families import as_nominal
 from ogive.fitting import Solver, find_minimum, recentred
 from ogive.inference.basis import Basis, find_basis
 from ogive.inference.equations import Combinations
@@ -173,7 +173,7 @@ class Estimate:
 
     def firth(self) -> "Estimate":
         """The estimate of the same model under Firth's (1993) penalty."""
-        as_logit(self.likelihood.data.family, "Firth's estimate")
+        as_nominal(self.likelihood.data.family, "Firth's estimate")
         penalised = Firth(self.likelihood.data, self.likelihood.fit_intercept)
         # A weak prior is finite too, and costs far less for each step.
         start = self.point.x if self.separation is None else self.shrunk().point.x
@@ -195,13 +195,13 @@ class Estimate:
         if basis.working is not basis.columns:
             precision = basis.to_columns.T @ by_column @ basis.to_columns
         precision = precision[np.ix_(plain.layout.columns, plain.layout.columns)]
-        if not plain.is_logit:
+        if not plain.is_nominal:
             shrunk = Shrunk(basis.working, fit_intercept, precision)
             point = descend(shrunk, start_of(shrunk), Solver())
             return replace(self, likelihood=shrunk, point=point)
         # The prior treats all classes alike.
         loadings = np.transpose([group.loadings for group in plain.layout.groups])
-        by_class = loadings.T @ basis.columns.logit.balanced(loadings)
+        by_class = loadings.T @ basis.columns.nominal.balanced(loadings)
         precision *= by_class[np.ix_(plain.layout.members, plain.layout.members)]
         shrunk = Shrunk(basis.working, fit_intercept, precision)
         # From afar Newton's method would stall on extreme values, which a ridge's solvers get past.
@@ -219,7 +219,7 @@ class Estimate:
         At infinity they cost nothing whatever the slopes are. Any finite estimate would flatten
         a slope for their sake, though the overlapping rows decide it.
         """
-        if self.separation is None or not self.likelihood.is_logit:
+        if self.separation is None or not self.likelihood.is_nominal:
             return data, 0
         basis, flat = self.basis, self.separation.flat
         pilot = data.pilot.centred().design
@@ -278,21 +278,21 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
         lack = "is ever other than zero" if family.has_intercept else "varies within the sets"
         raise NothingToFitError(f"The model has no intercept and no term that {lack}.")
     likelihood = Likelihood(basis.working, fit_intercept)
-    if likelihood.is_logit:
-        return _of_logit(basis, likelihood, solver)
+    if likelihood.is_nominal:
+        return _of_nominal(basis, likelihood, solver)
     if family.plain is None:
         point, flat = by_newtons_method(likelihood, solver)
         return Estimate(basis, likelihood, point, _separation(basis, likelihood, point, flat))
     same, rows = np.arange(data.n_classes), basis.working.in_memory
     columns, working = (own.relabelled(family.plain, same) for own in (basis.columns, rows))
     plain = Likelihood(working, fit_intercept)
-    start = _of_logit(replace(basis, columns=columns, working=working), plain, solver)
+    start = _of_nominal(replace(basis, columns=columns, working=working), plain, solver)
     coef = family.approach(rows, plain.coefficients(start.point.x), fit_intercept)
     point = likelihood.evaluate(likelihood.layout.parameters(coef))
     return Estimate(basis, likelihood, point, start.separation)
 
 
-def _of_logit(basis: Basis, likelihood: Likelihood, solver: Solver) -> Estimate:
+def _of_nominal(basis: Basis, likelihood: Likelihood, solver: Solver) -> Estimate:
     data, fit_intercept = likelihood.data, likelihood.fit_intercept
     found = find_minimum(LogisticObjective(data, Penalty(), fit_intercept), solver)
     point = likelihood.evaluate(likelihood.variables(found.point.x))
@@ -337,7 +337,7 @@ def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
     cell informative.
     """
     is_affordable = sum(estimate.firth_cost for estimate in estimates) <= _FIRTH_BUDGET
-    is_affordable &= estimates[0].likelihood.is_logit
+    is_affordable &= estimates[0].likelihood.is_nominal
     if is_affordable and not _has_huge_cells(estimates[0].basis.columns.centred()):
         with suppress(FitError):
             return [estimate.firth() for estimate in estimates]

@@ -17,7 +17,9 @@ def deletion_residuals(
     """
     data, unit = likelihood.data.in_memory, np.eye(likelihood.data.shape[0])
     spreads = likelihood.score_covariances(covariance)
-    curvatures = data.family.curvatures(data.scores(likelihood.coefficients(x)), data.labels)
+    curvatures = data.family.expected_curvatures(
+        data.scores(likelihood.coefficients(x)), data.labels
+    )
     residuals = likelihood.residuals(x)
     hats = np.reshape(weights, (-1, 1, 1)) * curvatures @ spreads
     # A row that a coefficient has to itself has a leverage of 1.

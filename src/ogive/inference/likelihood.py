@@ -12,9 +12,9 @@ from scipy.linalg import lapack
 from ogive import progress
 from ogive.arrays import Floats
 from ogive.blocks.base import Combine, summed
-from ogive.families import Layout, Logit
+from ogive.families import Layout, Nominal
 from ogive.limits import require_memory
-from ogive.objectives import Data
+from ogive.objectives import Block, Data
 from ogive.optimize import Cholesky, Metric, Minimum, Objective, Point, lbfgs, minimize
 from ogive.optimize.metric import stacked_triangle
 from ogive.proof.curvature import SAFE_PIVOT, split_hessian
@@ -32,9 +32,10 @@ class Likelihood(Objective):
         groups = data.family.groups([""] * data.n_classes)
         self.layout = layout or Layout(groups, data.shape[1], fit_intercept)
         self.size = self.layout.size
-        #: Whether the data's own passes serve, which are fused for a logit.
-        self.is_logit = isinstance(data.family, Logit)
-        self._last: tuple[Floats, Floats] | None = None  # the covariance is the last Hessian's
+        #: Whether the data's own passes serve, which a logit fuses.
+        self.is_nominal = isinstance(data.family, Nominal)
+        # The last Hessian and the last information, each with its point. A covariance reuses them.
+        self._last: dict[bool, tuple[Floats, Floats]] = {}
 
     def reduce(self, function: Callable[["Likelihood"], Any], combine: Combine = summed) -> Any:
         """The sum of `function` over each block's likelihood, where rows can be read singly."""
@@ -46,12 +47,12 @@ class Likelihood(Objective):
         return self.layout.coefficients(x)
 
     def variables(self, coef: Floats) -> Floats:
-        """The variables of the same model as a logit's coefficients."""
-        return self.layout.parameters(self.data.logit.identified(coef.reshape(self.data.shape)))
+        """The variables of the same model as a nominal family's coefficients."""
+        return self.layout.parameters(self.data.nominal.identified(coef.reshape(self.data.shape)))
 
     def evaluate(self, x: Floats) -> Point:
         coef, layout = self.coefficients(x), self.layout
-        if not self.is_logit:
+        if not self.is_nominal:
             return Point(
                 x, *self.data.reduce(lambda block: block.family.slopes(block, coef, layout))
             )
@@ -59,12 +60,26 @@ class Likelihood(Objective):
         return Point(x, loss, layout.restrict(gradient.ravel()))
 
     def hessian(self, x: Floats) -> Floats:
-        if self._last is None or not np.array_equal(self._last[0], x):
-            self._last = x.copy(), self._information(self.coefficients(x), self.layout)
-        return self._last[1].copy()
+        return self._remembered(x, is_expected=False)
 
-    def _information(self, coef: Floats, layout: Layout) -> Floats:
-        if self.is_logit:
+    def information(self, x: Floats) -> Floats:
+        """The matrix whose inverse is the model's covariance.
+
+        As in R, it is the Hessian's expectation for two classes, and otherwise the Hessian.
+        """
+        return self._remembered(x, self.data.family.has_expected_information)
+
+    def _remembered(self, x: Floats, is_expected: bool) -> Floats:
+        last = self._last.get(is_expected)
+        if last is None or not np.array_equal(last[0], x):
+            last = x.copy(), self._summed(self.coefficients(x), self.layout, is_expected)
+            self._last[is_expected] = last
+        return last[1] + self.precision
+
+    def _summed(self, coef: Floats, layout: Layout, is_expected: bool) -> Floats:
+        if is_expected:
+            return layout.restrict_matrix(self.data.reduce(partial(_expected_hessian, coef)))
+        if self.is_nominal:
             return layout.restrict_matrix(self.data.hessian(coef))
         return np.asarray(
             self.data.reduce(lambda rows: rows.family.information(rows, coef, layout))
@@ -77,15 +92,16 @@ class Likelihood(Objective):
         return max(super().slack(point, tol), self.data.family.loss_error)
 
     def root(self, x: Floats) -> Floats:
-        """R such that R'R is the Hessian, also where huge cells leave that matrix no digits."""
-        hessian = self.hessian(x)
-        upper, failed = lapack.dpotrf(hessian)
-        if not failed and (upper.diagonal() ** 2 > SAFE_PIVOT * hessian.diagonal()).all():
+        """R such that R'R is the information, also where huge cells leave that no digits."""
+        information = self.information(x)
+        upper, failed = lapack.dpotrf(information)
+        if not failed and (upper.diagonal() ** 2 > SAFE_PIVOT * information.diagonal()).all():
             return np.asarray(upper)
-        if not self.is_logit:
-            return np.asarray(Cholesky(hessian).upper)
+        if not self.is_nominal:
+            return np.asarray(Cholesky(information).upper)
         columns = np.arange(self.data.shape[1])
-        gram, triangle = split_hessian(self.data, DualPoint(self.coefficients(x)), columns)
+        dual = DualPoint(self.coefficients(x), is_expected=True)
+        gram, triangle = split_hessian(self.data, dual, columns)
         # A column that only long rows have gets nothing from the others.
         gram = self.layout.restrict_matrix(gram) + self.precision + 1e-200 * np.eye(self.size)
         upper = Cholesky(gram).upper
@@ -98,14 +114,18 @@ class Likelihood(Objective):
 
     def determinant_slopes(self, x: Floats, covariance: Floats) -> Floats:
         """The gradient of the information's log-determinant, given the information's inverse."""
-        data, logit = self.data.in_memory, self.data.logit
-        spreads = self.score_covariances(covariance)
-        p = data.probabilities(self.coefficients(x))
-        # The slope by a class's score is its probability times the excess of `away` over its mean.
-        cross = np.vecdot(spreads, logit.by_score(p)[:, None, :])
-        away = logit.class_scores(spreads.diagonal(axis1=1, axis2=2) - 2 * cross)
-        slopes = data.weighted(p * (away - np.vecdot(p, away)[:, None]))
-        return np.asarray(self.layout.restrict(data.design.sums(logit.by_score(slopes)).ravel()))
+        return self._over_rows(self.data.nominal.determinant_derivatives, x, covariance)
+
+    def bias_slopes(self, x: Floats, covariance: Floats) -> Floats:
+        """Twice Firth's adjustment of the score, given the information's inverse."""
+        return self._over_rows(self.data.nominal.bias_derivatives, x, covariance)
+
+    def _over_rows(
+        self, derivatives: Callable[[Floats, Floats], Floats], x: Floats, covariance: Floats
+    ) -> Floats:
+        data = self.data.in_memory
+        by_row = derivatives(data.scores(self.coefficients(x)), self.score_covariances(covariance))
+        return np.asarray(self.layout.restrict(data.design.sums(data.weighted(by_row)).ravel()))
 
     def score_covariances(self, covariance: Floats) -> Floats:
         """For each row, the covariance matrix of its scores."""
@@ -119,13 +139,23 @@ class Likelihood(Objective):
         return out
 
 
+def _expected_hessian(coef: Floats, block: Block) -> Floats:
+    design, curvatures = block.family.row_information(block, coef)
+    return design.grams(lambda j, k: block.weighted(curvatures[:, j, k]), len(coef))
+
+
 class Firth(Likelihood):
     """Less half the log-determinant of the information. Its minimum is always finite.
 
-    `hessian` stays the information, which is near enough to steer a quasi-Newton method.
+    That is Jeffreys's prior. Under a link that is not canonical it keeps the estimate finite
+    (Kosmidis and Firth, 2021), but removes only part of the bias. `hessian` is the information,
+    which is near enough to steer a quasi-Newton method.
     """
 
     preconditioner_cost = 1.0
+
+    def hessian(self, x: Floats) -> Floats:
+        return self.information(x)
 
     def evaluate(self, x: Floats) -> Point:
         try:
@@ -148,11 +178,6 @@ class Shrunk(Likelihood):
     def evaluate(self, x: Floats) -> Point:
         plain, pull = super().evaluate(x), np.dot(self.precision, x)
         return Point(x, plain.value + float(pull @ x) / 2, plain.gradient + pull)
-
-    def hessian(self, x: Floats) -> Floats:
-        hessian = super().hessian(x)
-        hessian += self.precision
-        return hessian
 
 
 class Subspace(Objective):

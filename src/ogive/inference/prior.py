@@ -43,7 +43,8 @@ def prior_precision(columns: Data, layout: Layout, flat: Floats, fit_intercept: 
         kurtosis = centred.T @ rows.reduce(partial(_leverage_gram, centred @ centred.T)) @ centred
         readers = covariance @ of_levels
         precision += readers @ (kurtosis / total) @ readers.T
-    return np.asarray(np.pad(precision, (1, 0)) / SPREAD**2)
+    spread = SPREAD * columns.family.link.log_odds_unit
+    return np.asarray(np.pad(precision, (1, 0)) / spread**2)
 
 
 def _ordinary_rows(columns: Data) -> Data:

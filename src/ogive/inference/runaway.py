@@ -1,12 +1,14 @@
 """Newton's method for any family, and the directions along which it runs away."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from ogive import progress
 from ogive.arrays import Floats
+from ogive.families import LOGIT
 from ogive.fitting import Solver
 from ogive.inference.likelihood import Likelihood
 from ogive.objectives import Block, Data
@@ -16,6 +18,7 @@ EXACT_TOL = 1e-14
 _SETTLED_SCORE = 0.1  # a separated row's moves by 1 at every step, for ever
 # Of a direction's curvature at the start: what is left if it may be flat, and if it surely is.
 _FAINT, _GONE = 1e-6, 1e-11
+_WEAK: Final = 1e-2  # what may be left of a flat one under a link with thinner tails
 _MOST_CHEAP_STEPS = 25
 
 
@@ -71,6 +74,12 @@ def by_newtons_method(likelihood: Likelihood, solver: Solver) -> Reached:
     point = descend(likelihood, x, solver)
     directions = linalg.solve_triangular(upper, np.eye(len(x)))
     left, turn = np.linalg.eigh(directions.T @ likelihood.hessian(point.x) @ directions)
+    family = likelihood.data.family
+    if not family.link.is_canonical and left[0] < _WEAK:
+        # Separation is the same under every link, and only the logit runs away at an even pace.
+        logit = likelihood.data.relabelled(replace(family, link=LOGIT), np.arange(family.n_classes))
+        flat = by_newtons_method(Likelihood(logit, likelihood.fit_intercept), Solver()).flat
+        return Reached(point, flat)
     is_flat = left < _FAINT
     if left[0] > _GONE and is_flat.any():
         step = likelihood.coefficients(likelihood.preconditioner(point)(point.gradient))

@@ -37,7 +37,7 @@ class Separation:
 def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
     """Whether the gradient g at a fit proves that there is no separation. It costs under a pass.
 
-    Let r be a row's weight times its probability of the other class. Along a separating v,
+    Let r be a row's weight times the fall of its loss as its margin a grows. Along a separating v,
     -g'v = sum(r a) >= sqrt(sum((r a) ** 2)) >= sqrt(v'Gv), where G sums r ** 2 times the rows'
     outer products over any subset. So g'G⁻¹g < 1 rules separation out.
     """
@@ -57,11 +57,10 @@ def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
 
 
 def _pulls(likelihood: Likelihood, x: Floats) -> Floats:
-    """Each row's weight times its probability of each class but its own."""
+    """The family's `pulls`, times the rows' weights."""
     data = likelihood.data.in_memory
-    pulls = data.weighted(data.probabilities(likelihood.coefficients(x)))
-    pulls[np.arange(data.n_rows), data.labels] = 0.0
-    return pulls
+    scores = data.scores(likelihood.coefficients(x))
+    return data.weighted(data.nominal.pulls(scores, data.labels))
 
 
 def _margin_gram(likelihood: Likelihood, weights: Floats, draws: float = np.inf) -> Floats:
@@ -84,7 +83,10 @@ def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
 def _overlap_gram(x: Floats, gap: float, sizes: Floats, likelihood: Likelihood) -> Floats:
     data = likelihood.data.in_memory
     factors = data.with_weights(np.ones(data.n_rows)).tamed(sizes).row_weights
-    return _margin_gram(likelihood, (_pulls(likelihood, x) > gap) * factors[:, None])
+    # A row's probability of another class is at most the loss that it has left to lose there.
+    losses = data.weighted(data.probabilities(likelihood.coefficients(x)))
+    losses[np.arange(data.n_rows), data.labels] = 0.0
+    return _margin_gram(likelihood, (losses > gap) * factors[:, None])
 
 
 def find_separation(likelihood: Likelihood, x: Floats, gap: float) -> Separation | None:

@@ -14,7 +14,7 @@ from ogive.arrays import Array, Floats, Ints
 from ogive.blocks.cluster import is_dask, is_dask_frame
 from ogive.design import to_dense_host, to_host
 from ogive.errors import DataWarning, InputError, option, warn
-from ogive.families import Family, family_of
+from ogive.families import LINKS, Family, family_of
 from ogive.families.matched import log_odds_within
 from ogive.families.ties import Sets
 from ogive.files import PathLike, is_path
@@ -416,6 +416,7 @@ class Model(ModelSpecification):
             positive=1 if self.family.event is None else self.family.event,
             threshold=float(self.threshold),
             multiclass=self.family.name,
+            link=self.family.link.name,
             layers=[layer.tolist() for layer in self.layers],
             means=None if self.means is None else self.means.tolist(),
             **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
@@ -429,7 +430,9 @@ def load(path: PathLike) -> Model:
     by_column = isinstance(content.features, Matrix) and len(content.layers) == 1  # as `coef_` is
     return Model(
         classes=np.array(content.classes),
-        family=family_of(len(content.classes), content.multiclass, content.positive),
+        family=family_of(
+            len(content.classes), content.multiclass, content.positive, LINKS[content.link]
+        ),
         layers=[np.array(layer, order="F" if by_column else "C") for layer in content.layers],
         threshold=content.threshold,
         means=None if content.means is None else np.array(content.means),

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.checks import MOST_CLASSES
 from ogive.errors import InputError
-from ogive.families import FAMILIES, family_of
+from ogive.families import FAMILIES, LINKS, LOGIT, family_of
 from ogive.files import PathLike, replacing
 from ogive.model.baseline import Baseline
 from ogive.model.card import Card, binned
@@ -42,6 +42,7 @@ class ModelFile(Record, kw_only=True):
     positive: Annotated[int, msgspec.Meta(ge=0, le=1)]
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
     multiclass: str
+    link: str = LOGIT.name
     offset: str | None
     weights: str | None
     weights_are_counts: bool
@@ -66,7 +67,11 @@ class ModelFile(Record, kw_only=True):
             width = 1 + len(layer)
         if self.multiclass not in FAMILIES:
             raise InputError(f"Its kind of model, {self.multiclass!r}, is not known")
-        family = family_of(count, self.multiclass)
+        if self.link not in LINKS:
+            raise InputError(f"Its link, {self.link!r}, is not known")
+        family = family_of(count, self.multiclass, link=LINKS[self.link])
+        if not family.link.is_canonical and (self.matched is not None or self.card is not None):
+            raise InputError("Matched sets and a scorecard's points need log-odds")
         if not self.layers or len(self.layers[-1]) != family.outputs:
             raise InputError("Its coefficients do not match its classes")
         if not family.is_valid(np.array(self.layers[-1])):

@@ -28,14 +28,14 @@ class ByClass:
         def weights_of(block: Block) -> Floats:
             if coef is None:
                 return block.row_weights[:, None]
-            return block.logit.own_curvatures(block, coef)
+            return block.nominal.own_curvatures(block, coef)
 
         def moments_of(block: Block) -> tuple[Floats, Floats]:
             if coef is None:
                 return block.design.moments(weights_of(block))
             return block.curvature_moments(coef)
 
-        self.family = data.logit
+        self.family = data.nominal
         design = data.pilot.design
         core = min(core, design.width - 1)
         weights = weights_of(data.pilot) if core > 1 else None

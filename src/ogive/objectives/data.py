@@ -10,7 +10,7 @@ import numpy as np
 from ogive.arrays import Floats, Ints, Mask
 from ogive.blocks.base import Combine, summed
 from ogive.design import Design, OnDevice, frozen, stored
-from ogive.families import Binary, Family, Logit, PairRows, as_logit
+from ogive.families import Binary, Family, Nominal, PairRows, as_nominal
 from ogive.families.ties import Membership
 from ogive.kernels.lookup import looked_up, tally
 from ogive.kernels.sampling import draw
@@ -87,9 +87,9 @@ class Data(ABC):
         return self.family.n_classes
 
     @cached_property
-    def logit(self) -> Logit:
-        """The family, for work that needs a multinomial logit."""
-        return as_logit(self.family)
+    def nominal(self) -> Nominal:
+        """The family, for work that needs each linear predictor to have its own slopes."""
+        return as_nominal(self.family)
 
     @property
     def centre(self) -> Floats:
@@ -117,7 +117,8 @@ class Data(ABC):
     def parts(self) -> list[Self]:
         """The data of each model that the family fits separately; for most, just these."""
         classes = np.arange(self.n_classes)
-        return [self.relabelled(Binary(), 1 * (classes == k)) for k in self.family.parts] or [self]
+        binary = Binary(link=self.family.link)
+        return [self.relabelled(binary, 1 * (classes == k)) for k in self.family.parts] or [self]
 
     def means(self) -> Floats:
         """The weighted mean of each column as given, after a 1 for the intercept."""
@@ -280,17 +281,17 @@ class Block(Data):
     @property
     def on_device(self) -> OnDevice | None:
         """The design, if it is on a device that can also do this family's work on each row."""
-        is_logit = isinstance(self.family, Logit)
+        is_logit = isinstance(self.family, Nominal) and self.family.link.is_canonical
         return self.design if is_logit and isinstance(self.design, OnDevice) else None
 
     def curvature_moments(self, coef: Floats) -> tuple[Floats, Floats]:
-        """The columns' sums and sums of squares under weight * p * (1 - p), for each score."""
+        """The columns' sums and sums of squares under the working weights, for each score."""
         if device := self.on_device:
             return device.curvature_moments(coef, self.targets)
-        return self.design.moments(self.logit.own_curvatures(self, coef))
+        return self.design.moments(self.nominal.own_curvatures(self, coef))
 
     def draw_by_curvature(self, coef: Floats, count: int) -> tuple[Floats, Ints, Floats]:
-        """Draw about `count` rows by their curvatures, weight * p * (1 - p), fairly to each score.
+        """Draw about `count` rows by their weighted curvatures, fairly to each score.
 
         Returns each score's total curvature, the rows, and their curvatures times the factors that
         undo the drawing, of shape (rows, scores).
@@ -298,9 +299,9 @@ class Block(Data):
         if (device := self.on_device) and count < self.n_rows:
             totals = np.maximum(device.curvature_totals(coef, self.targets), 1e-300)
             chosen, factors = device.draw_by_curvature(1 / totals, coef, self.targets, count)
-            curvatures = self.logit.own_curvatures(self.take(chosen), coef)
+            curvatures = self.nominal.own_curvatures(self.take(chosen), coef)
             return totals, chosen, curvatures * factors[:, None]
-        curvatures = self.logit.own_curvatures(self, coef)
+        curvatures = self.nominal.own_curvatures(self, coef)
         totals = np.maximum(curvatures.sum(axis=0), 1e-300)
         chosen, factors = draw(curvatures @ (1 / totals) * self.design.unusualness, count)
         return totals, chosen, curvatures[chosen] * factors[:, None]
@@ -338,12 +339,12 @@ class Block(Data):
 
     def margins(self, coef: Floats) -> Floats:
         """How far each row's own class's score exceeds each class's, with no offset."""
-        scores = self.logit.class_scores(self.design.scores(coef).reshape(self.n_rows, -1))
+        scores = self.nominal.class_scores(self.design.scores(coef).reshape(self.n_rows, -1))
         return np.take_along_axis(scores, self.labels[:, None], axis=1) - scores
 
     def sum_over_pairs(self, rows_of: PairRows) -> Floats:
         """The sum of weight * v v', where v is a row under one class minus it under another."""
-        return self.logit.sum_over_pairs(self.design, rows_of)
+        return self.nominal.sum_over_pairs(self.design, rows_of)
 
 
 class Sample(NamedTuple):

@@ -30,7 +30,7 @@ class LogisticObjective(Objective):
 
     def __init__(self, data: Data, penalty: Penalty, fit_intercept: bool = True) -> None:
         self.data, self.penalty, self.fit_intercept = data, penalty, fit_intercept
-        self.family = data.logit
+        self.family = data.nominal
         self.shape, self.design = data.shape, data.pilot.design
         self.size = data.shape[0] * data.shape[1]
         self.ridge, self.lasso = np.zeros((2, data.shape[1]))

@@ -114,7 +114,7 @@ class Preconditioners:
 
     def _by_hessian(self, point: Point, coef: Floats) -> Metric:
         draws, damping = self.next_draws(), np.zeros_like(self.ridge)
-        if self.data.logit.is_redundant and self.ridge[1:].min(initial=1.0) < _DAMPING:
+        if self.data.nominal.is_redundant and self.ridge[1:].min(initial=1.0) < _DAMPING:
             # A class that is separated has next to no curvature. A step out of sight would cost it
             # nothing, and cost the other classes their digits.
             damping = _DAMPING * point.value * self.data.pilot.design.typical_sizes**2
@@ -157,7 +157,7 @@ class Preconditioners:
         diagonal += self.ridge + damping
         if not self.fit_intercept:
             hessian[::width] = hessian[:, ::width] = 0.0
-        if self.data.logit.is_redundant:
+        if self.data.nominal.is_redundant:
             columns, share = np.arange(width), diagonal.min(axis=0)[:, None, None] / classes
             hessian.reshape(classes, width, classes, width)[:, columns, :, columns] += share
         return hessian

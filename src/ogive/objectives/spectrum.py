@@ -34,7 +34,7 @@ class Spectrum:
     def __init__(
         self, data: Block, coef: Floats, ridge: Floats, intercept: bool, earlier: Floats | None
     ) -> None:
-        self.family, design, columns = data.logit, data.design, data.shape[1] - 1
+        self.family, design, columns = data.nominal, data.design, data.shape[1] - 1
         self.totals, chosen, weights = data.draw_by_curvature(coef, sample_size(len(coef)))
         shares = weights / np.maximum(weights.sum(axis=0), 1e-300)
         parts = [slice(*span) for span in spans(len(chosen), 20 * columns, 512 * columns)]

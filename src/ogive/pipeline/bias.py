@@ -105,6 +105,8 @@ def within_levels(
     rows, data = problem.source.rows, problem.data
     if not (isinstance(data, Block) and isinstance(data.family, Binary)):
         return None
+    if not data.family.link.is_canonical:  # conditioning would not remove the levels' intercepts
+        return None
     codes = problem.outline.terms.read(rows.table).codes[levels.column]
     if not has_plain_weights(problem) or rows.strata is not None:
         return None

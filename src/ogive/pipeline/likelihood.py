@@ -325,7 +325,7 @@ def _estimates(problem: Problem, method: MaximumLikelihood) -> _Found:
             set_aside = max(set_aside, count)
     if problem.imputations:  # Firth's penalty would move the other coefficients in this table alone
         return _Found([estimate.shrunk() for estimate in estimates], separated, set_aside)
-    if method.firth or (method.intervals == "profile" and estimates[0].likelihood.is_logit):
+    if method.firth or (method.intervals == "profile" and estimates[0].likelihood.is_nominal):
         return _Found([estimate.firth() for estimate in estimates], separated, set_aside)
     return _Found(finite_estimates(estimates), separated, set_aside)
 

@@ -12,7 +12,7 @@ from ogive import progress
 from ogive.arrays import Floats, Ints, Mask
 from ogive.checks import require_number
 from ogive.errors import InputError, option
-from ogive.families import Family, family_of
+from ogive.families import LINKS, Family, family_of
 from ogive.model import Model, ModelSpecification
 from ogive.objectives import Data
 from ogive.pipeline.decisions import decided_terms, level_named
@@ -49,7 +49,9 @@ class Present:
     @property
     def smaller(self) -> Family:
         """The family of only those classes."""
-        return self.family if self.is_all else family_of(max(2, self.count), self.family.name)
+        if self.is_all:
+            return self.family
+        return family_of(max(2, self.count), self.family.name, link=self.family.link)
 
     @property
     def labels(self) -> Ints:
@@ -161,7 +163,7 @@ def pose(spec: Spec, source: Source, imputations: Sequence[Source] = ()) -> Prob
     elif spec.terms != "given":
         source, event = _with_event(spec, source)
     roles, outcome = source.roles, source.rows.outcome
-    family = family_of(len(outcome.levels), spec.multiclass, event)
+    family = family_of(len(outcome.levels), spec.multiclass, event, LINKS[spec.link])
     if spec.threshold != 0.5 and family.event is None:
         raise InputError("A threshold needs two classes, and there are more.")
     if roles.offset is not None and not family.takes_offset:

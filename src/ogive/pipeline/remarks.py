@@ -55,7 +55,7 @@ def _on_separation(fit: Fit, problem: Problem) -> str:
         if (
             problem.imputations
             or fit.bias
-            or (fit.inference and not fit.inference.estimate.likelihood.is_logit)
+            or (fit.inference and not fit.inference.estimate.likelihood.is_nominal)
         ):
             instead = f"The {prior}"
     return (

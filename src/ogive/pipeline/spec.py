@@ -9,7 +9,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_flag, require_number
 from ogive.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive.errors import InputError, option
-from ogive.families import FAMILIES
+from ogive.families import FAMILIES, LINKS, LOGIT
 from ogive.fitting import Solver, Units
 from ogive.fitting.path import DEFAULT_STEPS, Fold
 from ogive.model import Card, Model
@@ -140,6 +140,8 @@ class Spec:
     interactions: bool = True
     fit_intercept: bool = True
     multiclass: str = "softmax"
+    #: A key of `LINKS`.
+    link: str = LOGIT.name
     #: Ordered classes, from the lowest up.
     order: Sequence[Label] | None = None
     positive: Label | None = None
@@ -163,6 +165,7 @@ class Spec:
         require_flag(option("interactions"), self.interactions)
         require_flag("fit_intercept", self.fit_intercept)
         require_choice(option("multiclass"), self.multiclass, FAMILIES)
+        require_choice(option("link"), self.link, LINKS)
         if not isinstance(self.reference, Mapping):
             raise InputError(f"{option('reference')} must be a dict from columns to levels.")
         require_number(option("threshold"), self.threshold, 0, 1)

@@ -4,7 +4,6 @@ A Gram matrix squares each cell, and beside 999999999 squared the other rows rou
 Such rows are therefore rotated into the factor one by one, as in a QR factorisation.
 """
 
-import math
 from functools import partial
 from typing import NamedTuple
 
@@ -73,23 +72,17 @@ def _together(first: Split, second: Split) -> Split:
 
 
 def _parts(dual: DualPoint, columns: Ints, sizes: Floats, longest: float, block: Block) -> Split:
-    p = dual.probabilities(block)[0]
-    if len(columns) < block.shape[1]:
-        block = block.select(columns[1:] - 1)
-    is_long: Mask = block.design.lengths(sizes) >= longest
+    rows = dual.rows(block)
+    design = block.design.select(columns[1:] - 1) if len(columns) < block.shape[1] else block.design
+    is_long: Mask = design.lengths(sizes) >= longest
     short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
-    mass = block.weighted(p)
-    gram = block.sum_over_pairs(lambda j, k: (short, mass[short, j] * p[short, k]))
+    gram = rows.gram(design, short)
     triangle: Floats = np.empty((0, len(gram)))
     step = max(2 * len(gram), 2**18 // len(gram)) // block.shape[0] + 1
     for low in range(0, len(long), step):
         some = long[low : low + step]
-        triangle = stacked_triangle(triangle, _root_rows(block, some, p[some]))
+        # Their outer products sum to these rows' Hessian: there is one for each row and score.
+        roots = rows.roots(some) * np.sqrt(block.row_weights[some])[:, None, None]
+        products = roots[..., None] * design.block(some)[:, None, None, :]
+        triangle = stacked_triangle(triangle, products.reshape(-1, len(gram)))
     return gram, triangle
-
-
-def _root_rows(block: Block, chosen: Ints, p: Floats) -> Floats:
-    """Rows whose outer products sum to the chosen rows' Hessian: one for each row and score."""
-    roots = block.logit.root_of_curvatures(p) * np.sqrt(block.row_weights[chosen])[:, None, None]
-    rows = roots[..., None] * block.design.block(chosen)[:, None, None, :]
-    return rows.reshape(-1, math.prod(block.shape))

@@ -1,41 +1,27 @@
 """Duality gaps: bounds on how far a point lies above the minimum.
 
-Any probabilities q for the rows give one. It is their divergence from the fitted p, plus what the
-penalty could gain against the slopes X'(q - y). Here q is p carried linearly along a step.
+Any choice u of the derivatives of the rows' losses gives one. It is their divergence from the
+fitted derivatives, plus what the penalty could gain against the gradient X'u. Here u is the fitted
+derivatives, carried linearly along a step.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.objectives import Block, LogisticObjective
 from ogive.optimize import Cholesky, Point
+from ogive.proof.rows import LEAST_SHARE, Carried, DualRows, Probabilities, dual_rows
 
-# A step is trusted with a probability while it leaves this share. Zero would do but for rounding.
-LEAST_SHARE = 1e-3
-# Those that come near are released too, since the next step would overrun them.
-_RELEASED_SHARE = 0.1
 _LEAST_RIDGE = 1e-100
-
-
-class Carried(NamedTuple):
-    """Sums over rows whose probabilities a step has moved. They add up across blocks."""
-
-    #: Pearson's bound on the divergence from p. It holds only if there are no failures.
-    divergence: float
-    #: How the loss's slopes changed.
-    change: Floats
-    #: How many probabilities fell further than the step can be trusted.
-    failures: int
 
 
 @dataclass(frozen=True)
 class DualPoint:
-    """The rows' probabilities at `coef`, less those that the steps in `releases` overran.
+    """The rows' derivatives at `coef`, less those that the steps in `releases` overran.
 
     One huge cell makes its column look stiff to a quadratic model, although its row has next to no
     loss left to lose. The model's step then takes the row's probability of a wrong class to zero
@@ -44,51 +30,28 @@ class DualPoint:
 
     coef: Floats
     releases: tuple[Floats, ...] = ()
+    #: Whether the curvature is that of the standard errors, where it differs from the Hessian.
+    is_expected: bool = False
 
     def releasing(self, step: Floats) -> "DualPoint":
-        """The same, less the probabilities that one more step overruns."""
-        return DualPoint(self.coef, (*self.releases, step))
+        """The same, less the derivatives that one more step overruns."""
+        return replace(self, releases=(*self.releases, step))
 
-    def probabilities(self, block: Block) -> tuple[Floats, float]:
-        """Each row's probability of each class, and the loss that the releases gave up."""
-        p, cost = block.probabilities(self.coef), 0.0
+    def rows(self, block: Block) -> DualRows:
+        """Its values in a block's rows."""
+        rows = dual_rows(block, self.coef, self.is_expected)
         for step in self.releases:
-            released = 1 + _growth(block, p, step) < _RELEASED_SHARE
-            released[np.arange(len(p)), block.labels] = False
-            released &= block.row_weights[:, None] > 0
-            lost = (p * released).sum(axis=1, keepdims=True)
-            p = np.where(released, 0.0, p) / (1 - lost)
-            cost -= float(block.row_weights @ np.log1p(-lost[:, 0]))
-        return p, cost
+            rows = rows.released(step)
+        return rows
 
     def slopes(self, block: Block) -> tuple[float, Floats]:
         """The cost of the releases, and the loss's slopes after them."""
-        p, cost = self.probabilities(block)
-        return cost, _sums(block, block.weighted(block.logit.class_residuals(p, block.labels)))
+        rows = self.rows(block)
+        return rows.cost, block.design.sums(block.weighted(rows.residuals()))
 
     def carried(self, step: Floats, block: Block) -> Carried:
-        """What a step does to the probabilities. Its `change` is the Hessian times the step."""
-        p = self.probabilities(block)[0]
-        return carry(block, p, _growth(block, p, step))
-
-
-def carry(block: Block, p: Floats, growth: Floats) -> Carried:
-    """The sums for probabilities p * (1 + growth)."""
-    mass = block.weighted(p)
-    moved = mass * growth
-    failures = int(np.count_nonzero(mass[~(growth >= LEAST_SHARE - 1)]))
-    return Carried(float(np.vdot(moved, growth)), _sums(block, moved), failures)
-
-
-def _growth(block: Block, p: Floats, step: Floats) -> Floats:
-    """The slope of each log-probability along a step."""
-    margins = block.margins(step)
-    growth: Floats = np.vecdot(p, margins)[:, None] - margins
-    return growth
-
-
-def _sums(block: Block, by_class: Floats) -> Floats:
-    return block.design.sums(block.logit.by_score(by_class))
+        """What a step does to the derivatives. Its `change` is the Hessian times the step."""
+        return self.rows(block).carried(step)
 
 
 def penalty_gap(
@@ -117,7 +80,7 @@ def gap_from_penalty(
 ) -> float:
     """The cheapest gap: from the penalty's own curvature, with some rows to settle the intercepts.
 
-    For two classes, those rows' sums under their curvatures will do. No pass is spent on a
+    For a two-class logit, those rows' sums under their curvatures will do. No pass is spent on a
     gap that could not be `enough`.
     """
     if not is_penalised(objective):
@@ -144,15 +107,19 @@ def gap_from_penalty(
     shrunken = 2 * divergence + penalty_gap(values, inside, ridge, lasso)
     # By convexity that costs at most its share of the loss. Pearson's bound is lower, for a pass.
     cost = cut * point.value
-    if shrunken <= enough < shrunken + cost:
+    if shrunken <= enough < shrunken + cost and objective.family.link.is_canonical:
         cost = 2 * cut**2 * float(objective.data.reduce(partial(_odds_against, coef)))
     return min(gap, shrunken + cost)
 
 
 def _settle_intercepts(rows: Block | Floats, coef: Floats, slopes: Floats) -> Carried:
     """What the rows' Newton step for the intercepts alone carries."""
-    if isinstance(rows, Block) and not rows.logit.is_redundant:
-        rows = rows.design.sums(rows.logit.own_curvatures(rows, coef))
+    if isinstance(rows, Block) and not rows.family.link.is_canonical:
+        step_of_all = np.zeros_like(coef)
+        step_of_all[0, 0] = -slopes[0] / max(rows.nominal.own_curvatures(rows, coef).sum(), 1e-300)
+        return DualPoint(coef).carried(step_of_all, rows)
+    if isinstance(rows, Block) and not rows.nominal.is_redundant:
+        rows = rows.design.sums(rows.nominal.own_curvatures(rows, coef))
     if not isinstance(rows, Block):  # one score, and so nothing to solve
         step = -slopes[0] / max(rows[0, 0], 1e-300)  # no log-probability moves further than this
         if not abs(step) <= 1 - LEAST_SHARE:
@@ -165,7 +132,7 @@ def _settle_intercepts(rows: Block | Floats, coef: Floats, slopes: Floats) -> Ca
     if not totals.all():
         return Carried(math.inf, np.zeros_like(coef), rows.n_rows)
     steps = -Cholesky(np.diag(totals) - shared + totals.min() / len(totals))(slopes)
-    return carry(rows, p, steps - (p @ steps)[:, None])
+    return Probabilities(rows, p).grown(steps - (p @ steps)[:, None])
 
 
 def _odds_against(coef: Floats, block: Block) -> float:

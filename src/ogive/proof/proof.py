@@ -161,7 +161,8 @@ def _along(objective: LogisticObjective, point: Point, step: Floats) -> Point | 
     line = _Line(objective, point, step)
     start = Point(np.zeros(1), point.value, np.array([-objective.descent(point, step)]))
     longest = 1.0 if objective.lasso.any() else math.inf
-    trial = search(line, start, np.ones(1), flatness=0.2, longest=longest, is_convex=True)
+    is_convex = objective.family.link.is_log_concave
+    trial = search(line, start, np.ones(1), flatness=0.2, longest=longest, is_convex=is_convex)
     return trial and line.points[trial.length]
 
 

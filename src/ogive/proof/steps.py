@@ -13,7 +13,8 @@ from ogive.optimize import Point
 from ogive.optimize.newton import conjugate_gradients
 from ogive.optimize.quadratic import least_by_root
 from ogive.proof.curvature import exact_root
-from ogive.proof.dual import Carried, DualPoint, penalty_gap
+from ogive.proof.dual import DualPoint, penalty_gap
+from ogive.proof.rows import Carried
 
 _MOST_RELEASES = 3
 _CORE = 300  # columns
@@ -84,6 +85,8 @@ def by_factorisation(
     # The step solves its own columns' equations, so their share of the gap is its descent.
     here = Point(coef.ravel(), math.nan, (slopes + ridge * coef).ravel())
     gap = abs(objective.descent(here, step.ravel())) if is_solved else math.inf
+    if not objective.family.link.is_canonical:  # whose divergence is bounded less tightly
+        gap += carried.divergence / 2
     held = np.setdiff1d(np.arange(coef.shape[1]), involved_columns(objective, coef, slopes))
     after = (slopes + carried.change)[:, held]
     gap += penalty_gap(coef[:, held], after, ridge[held], lasso[held])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.families import Logit
+from ogive.families import Nominal
 from ogive.fitting import Solution, Units
 from ogive.kernels.threads import each
 from ogive.model import Density, Finding
@@ -49,7 +49,7 @@ class Found:
 def find_terms(
     columns: Typed,
     labels: Ints,
-    family: Logit,
+    family: Nominal,
     weights: Floats | None,
     units: Units,
     *,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design import frozen, spread_over
-from ogive.families import Logit
+from ogive.families import Nominal
 from ogive.kernels import grids
 from ogive.search.axes import ALL, Axis, Chosen, Grid
 
@@ -44,7 +44,7 @@ class Rows:
     def __init__(
         self,
         labels: Ints,
-        family: Logit,
+        family: Nominal,
         weights: Floats,
         chosen: Chosen = ALL,
         clusters: Ints | None = None,

@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
-from ogive.families import Family, Layout, Logit
+from ogive.families import Family, Layout, Nominal
 from ogive.families.matched import Members
 from ogive.families.ties import Sets
 from ogive.fitting.linear import recentred
@@ -40,7 +40,7 @@ class IndependentRows:
     def derivatives(self, design: Design, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Its gradient and Hessian, by the flattened coefficients."""
         gradient = design.sums(weights[:, None] * self.family.residuals(scores, self.labels))
-        if isinstance(self.family, Logit):
+        if isinstance(self.family, Nominal) and self.family.link.is_canonical:
             rows = np.arange(len(weights))
             p = self.family.probabilities(scores).T
             hessian = self.family.sum_over_pairs(design, lambda j, k: (rows, weights * p[j] * p[k]))

@@ -1,7 +1,7 @@
-"""Multinomial logits, in which scores are log-odds between classes and each has its own slopes.
+"""Unordered classes, in which each linear predictor has slopes of its own.
 
-Proofs of convergence, separation, Firth's estimate, penalties, networks and the term search all
-rest on that form.
+A row's own class gains as its margins over the others grow. Certificates of convergence, the
+search for separation, Firth's estimate and the fast penalised solvers all rest on that form.
 """
 
 from abc import abstractmethod
@@ -12,17 +12,16 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
-from ogive.errors import InputError
+from ogive.errors import InputError, option
 from ogive.families.base import BlockLike, Family
 from ogive.kernels import losses
-from ogive.kernels.elementary import EXP_FLOOR
 
 #: Given two classes, some rows and their weights.
 PairRows = Callable[[int, int], tuple[Ints, Floats]]
 
 
-class Logit(Family):
-    """The probabilities are the softmax of `class_scores`."""
+class Nominal(Family):
+    """Under the canonical link, the probabilities are the softmax of `class_scores`."""
 
     #: Whether adding one vector to every score's coefficients changes nothing.
     is_redundant: ClassVar[bool]
@@ -61,12 +60,36 @@ class Logit(Family):
         residuals[own] = -residuals.sum(axis=1)  # 1 - p would cancel
         return residuals
 
+    def pulls(self, scores: Floats, labels: Ints) -> Floats:
+        """How steeply each row's loss falls as its margin over each class grows."""
+        pulls = self.probabilities(scores)
+        pulls[np.arange(len(labels)), labels] = 0.0
+        return pulls
+
     def residuals(self, scores: Floats, labels: Ints) -> Floats:
         return self.by_score(self.class_residuals(self.probabilities(scores), labels))
 
     def curvatures(self, scores: Floats, labels: Ints) -> Floats:
         roots = self.root_of_curvatures(self.probabilities(scores))
         return roots.mT @ roots
+
+    def determinant_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
+        """The derivatives of the information's log-determinant by each row's scores, unweighted.
+
+        `covariances`, of shape (rows, scores, scores), are those of the rows' estimated scores.
+        """
+        p = self.probabilities(scores)
+        # That by a class's score is its probability times the excess of `away` over its mean.
+        cross = np.vecdot(covariances, self.by_score(p)[:, None, :])
+        away = self.class_scores(covariances.diagonal(axis1=1, axis2=2) - 2 * cross)
+        return self.by_score(p * (away - np.vecdot(p, away)[:, None]))
+
+    def bias_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
+        """Twice what Firth (1993) adds to each row's score to remove the bias of order 1/n.
+
+        Under the canonical link they are the `determinant_derivatives`.
+        """
+        return self.determinant_derivatives(scores, covariances)
 
     def to_residuals(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
         """Return the weighted loss, and turn the scores into its slopes, in one fused pass."""
@@ -77,15 +100,19 @@ class Logit(Family):
         return block.design.loss_and_gradient(coef, block.targets)
 
 
-def power_of_e(exponents: Floats) -> Floats:
-    """As in the kernels, it is 0 where its square would be a slow, subnormal number."""
-    return np.where(exponents < EXP_FLOOR, 0.0, np.exp(np.maximum(exponents, EXP_FLOOR)))
-
-
-def as_logit(family: Family, what: str = "This") -> Logit:
+def as_nominal(family: Family, what: str = "This") -> Nominal:
     """The family, if it has the form that `what` needs."""
-    if not isinstance(family, Logit):
+    if not isinstance(family, Nominal):
         raise InputError(
             f"{what} needs one joint model with log-odds for each class, and not {family.title}."
         )
     return family
+
+
+def as_logit(family: Family, what: str = "This") -> Nominal:
+    """The same, if its linear predictors are also log-odds."""
+    if not family.link.is_canonical:
+        raise InputError(
+            f"{what} works with log-odds, which {option('link', family.link.name)} does not give."
+        )
+    return as_nominal(family, what)
