@@ -1,8 +1,8 @@
 """What `ogive.fit` returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial, reduce
+from dataclasses import astuple, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -11,22 +11,20 @@ from ogive.analysis import validation
 from ogive.analysis.calibration import calibration_table
 from ogive.analysis.paper import PaperResults, frame
 from ogive.arrays import Array, Floats, Ints
-from ogive.blocks import summed
 from ogive.cards import card_columns
-from ogive.design import spread_over
-from ogive.effects.population import Population
+from ogive.effects import Fitted, marginal_effects
 from ogive.errors import InputError
 from ogive.files import PathLike
 from ogive.inference import influence
+from ogive.inference.delta import DeltaMethod
 from ogive.inference.estimate import Estimate
-from ogive.inference.probabilities import Averages, Change, ProbabilityClaims
 from ogive.kernels.threads import threads
-from ogive.model import Explanation, Model
-from ogive.pipeline import Observations, Source, sharing_tests, term_tests
+from ogive.model import Explanation, Scenario
+from ogive.pipeline import sharing_tests, term_tests
 from ogive.report.summary import markup, plain_text, summary_parts
 from ogive.results import EffectScale, TermTest
-from ogive.tables import NumberSummary, Table, is_row
-from ogive.terms import Inputs, NumberEncoder, Terms
+from ogive.tables import Table, is_row
+from ogive.terms import Inputs, Terms
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -140,22 +138,8 @@ class Analysis(PaperResults):
         A number's is the slope. A level's is the change from the reference level, and that of a
         column of 0 and 1 the change between them. What the data cannot estimate is NaN.
         """
-        claims = self._probability_claims("A marginal effect's interval")
-        if not claims.has_risks:
-            raise InputError(
-                "A marginal effect needs each level's own risk, which levels so small do not show. "
-                "Give them a random effect, as in (1 | site), in place of their term."
-            )
-        source, shown = self.problem.source, self.model.family.reported_classes
-        population = Population.of(self.problem, self.model, "A marginal effect")
-        averages = Averages(population.model, _spreads(self.model, source))
-        tables = (own.source for own in self.problem.completions())
-        each = (own.reduce(partial(_changes, averages, population), own.columns) for own in tables)
-        changes = reduce(summed, each)
-        effects = list(averages.effects())
-        keys = [(self.classes[k], effect.name) for effect in effects for k in shown]
-        found = np.column_stack(claims.effects(effects, changes)).tolist() if effects else []
-        table = [(*key, *row) for key, row in zip(keys, found, strict=True)]
+        effects = marginal_effects(self._with_risks("A marginal effect's interval"))
+        table = [astuple(effect) for effect in effects]
         return frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
 
     @threads()
@@ -164,8 +148,9 @@ class Analysis(PaperResults):
 
         The rows of a pandas or Dask frame keep their index.
         """
-        claims = self._probability_claims("A prediction's interval")
-        found = self.model.answers(partial(_intervals, claims), data, reading)
+        fit = self._with_risks("A prediction's interval")
+        inference = DeltaMethod(fit.model, fit.inference)
+        found = self.model.answers(partial(_intervals, inference), data, reading)
         (index, *others), limits = zip(*found, strict=True)
         if index is not None:
             index = index.append(others) if others else index
@@ -213,12 +198,12 @@ class Analysis(PaperResults):
             raise InputError("Variance inflation needs an intercept and a term.")
         return frame([vars(row) | {"inflation": row.vif ** (0.5 / row.df)} for row in rows])
 
-    def _probability_claims(self, what: str) -> ProbabilityClaims:
+    def _with_risks(self, what: str) -> Fitted:
         if not self.model.groups.has_absolute_risks:
             raise InputError(
                 f"{what} needs absolute risks, which {self.model.groups.title} do not show."
             )
-        return ProbabilityClaims(self.model, self._inference(what))
+        return self._fitted(what)
 
     def _require_plain_rows(self, what: str) -> None:
         if not self.model.groups.rows_are_independent or self.problem.imputations:
@@ -238,39 +223,11 @@ def _tests(tests: Iterable[TermTest]) -> "DataFrame":
     return frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
 
 
-def _intervals(claims: ProbabilityClaims, table: Table, inputs: Inputs) -> tuple[Any, Floats]:
+def _intervals(inference: DeltaMethod, table: Table, inputs: Inputs) -> tuple[Any, Floats]:
     """Any index of the rows, and class by class their probabilities with the limits."""
-    offset = None if claims.model.offset is None else table.numbers(claims.model.offset)
-    limits = np.stack(claims.intervals(inputs, offset), axis=-1).reshape(len(table), -1)
-    return None if table.index is None else table.row_labels(), limits
-
-
-def _spreads(model: Model, source: Source) -> dict[str, float | None]:
-    """The size of each numeric column, or None for one of 0 and 1."""
-    inputs = model.terms.read(source.rows.table)
-
-    def spread(number: NumberEncoder) -> float | None:
-        if number.tick:
-            return None
-        values, whole = inputs.numbers[number.column], source.summaries[number.column]
-        values = (
-            values[~inputs.missing[number.column]] if number.column in inputs.missing else values
-        )
-        # A streamed table's sample could miss the rare 2 of a count.
-        is_bounded = isinstance(whole, NumberSummary) and whole.extremes.values.tolist() == [0, 1]
-        if np.isin(values, (0, 1)).all() and (is_bounded or number.special):
-            return None
-        distinct = np.unique(values[spread_over(len(values), 1000)])
-        return float(distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4])
-
-    return {number.column: spread(number) for number in model.terms.numbers}
-
-
-def _changes(averages: Averages, population: Population, rows: Observations) -> dict[str, Change]:
-    model = averages.model
-    offset = None if model.offset is None else rows.table.numbers(model.offset)
-    inputs = model.terms.read(rows.table)
-    return averages(inputs, population.weights(rows), offset, population.units(rows))
+    rows = Scenario.observed(inference.model, table, inputs)
+    columns = np.stack([rows.probabilities(), *inference.intervals(rows)], axis=-1)
+    return None if table.index is None else table.row_labels(), columns.reshape(len(table), -1)
 
 
 def _written(terms: Terms) -> str:

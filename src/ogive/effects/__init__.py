@@ -5,5 +5,6 @@ from ogive.effects.contrasts import contrast
 from ogive.effects.curves import odds_curves
 from ogive.effects.fitted import Fitted
 from ogive.effects.hypotheses import hypothesis
+from ogive.effects.marginal import marginal_effects
 from ogive.effects.paragraph import methods_paragraph
 from ogive.effects.table import odds_table

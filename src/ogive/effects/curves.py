@@ -1,7 +1,7 @@
-"""The odds ratio along a numeric column, with the tests of any effect and of curvature."""
+"""The conditional effect along a numeric column, with the tests of any effect and of curvature."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from scipy import linalg
@@ -9,50 +9,73 @@ from scipy import linalg
 from ogive.arrays import Floats
 from ogive.effects.fitted import Fitted, known
 from ogive.errors import InputError, option
+from ogive.inference.predictions import linear_prediction
 from ogive.results import OddsCurve
 from ogive.tables import listed
+from ogive.terms.curves import Curves
 
-_POINTS, _PROFILED_POINTS, _BINS = 101, 25, 40
+_POINTS: Final = 101
+#: Fewer serve where each point costs a profile of the likelihood.
+_PROFILED_POINTS: Final = 25
+#: Where the curve is looked at, to find the coefficients that its tests are about.
+_TESTED_POINTS: Final = 300
+_BINS: Final = 40
 
 
 def odds_curves(fit: Fitted, column: str, values: Sequence[Any]) -> list[OddsCurve]:
-    """One for each class that has odds ratios, from the 1st percentile to the 99th."""
+    """A curve for each class that has effects, from the column's 1st percentile to its 99th.
+
+    `values` holds the reference value, or is empty for the median.
+    """
     _require_alone(fit, column, values)
-    spread = fit.spread_of(column)
-    low, median, high = spread.quantiles(np.array([0.01, 0.5, 0.99]))
+    distribution = fit.spread_of(column)
+    low, median, high = distribution.quantiles(np.array([0.01, 0.5, 0.99]))
+    least, most = distribution.values[[0, -1]]
     reference = fit.value(column, values[0]) if values else float(median)
     count = _PROFILED_POINTS if fit.inference.profiles(_PROFILED_POINTS) else _POINTS
-    least, most = spread.values[[0, -1]]
-    at = np.linspace(low, high, count) if low < high else np.linspace(least, most, count)
+    points = np.linspace(low, high, count) if low < high else np.linspace(least, most, count)
     if least <= reference <= most:  # where the band closes
-        at = np.union1d(at[np.abs(at - reference) > 1e-9 * np.ptp(at)], reference)
-    # Each value is spread halfway to its neighbours, or whole numbers would make false spikes.
-    halfway = np.convolve(np.pad(spread.values, 1, "reflect", reflect_type="odd"), [0.5, 0.5])[1:-1]
-    edges = np.linspace(at[0], at[-1], _BINS + 1)
-    shares = np.diff(np.interp(edges, halfway, np.append(0, spread.counts.cumsum())))
-    every = np.union1d(spread.quantiles(np.linspace(0, 1, 300)), np.linspace(least, most, 300))
-    base = fit.design_at(column, np.array([reference]))
-    changes, tests = (
-        fit.design_at(column, at) - base,
-        _tests(fit, fit.design_at(column, every) - base, every - reference),
+        points = np.union1d(points[np.abs(points - reference) > 1e-9 * np.ptp(points)], reference)
+    tested = np.union1d(
+        distribution.quantiles(np.linspace(0, 1, _TESTED_POINTS)),
+        np.linspace(least, most, _TESTED_POINTS),
     )
+    at_reference = fit.design_along(column, np.array([reference]))
+    changes = fit.design_along(column, points) - at_reference
+    flat, straight = _hypotheses(
+        fit, fit.design_along(column, tested) - at_reference, tested - reference
+    )
+
     curves = []
-    for k, odds in fit.compared_classes().items():
-        claims = fit.log_ratios(column, changes, odds, has_p=False)
-        with np.errstate(over="ignore"):
-            ratios = np.exp([claims.estimate, claims.low, claims.high])
-        overall, bent = (_p_value(fit, odds[:, None] * own[:, None, :]) for own in tests)
-        is_date = fit.terms.number[column].is_date
-        rest = (
-            overall,
-            bent,
-            shares / spread.counts.sum(),
-            fit.scale,
-            is_date,
-            fit.model.family.is_ordered,
+    for k, combination in fit.compared_classes().items():
+        inferred = fit.linear(linear_prediction(fit.model, changes, combination), has_p=False)
+        effects = np.array([inferred.estimate, inferred.low, inferred.high])
+        curves.append(
+            OddsCurve(
+                column=column,
+                label=fit.class_name(k),
+                reference=reference,
+                at=points,
+                ratios=fit.scale.from_predictor(effects),
+                p_overall=_p_value(fit, flat, combination),
+                p_nonlinear=_p_value(fit, straight, combination),
+                shares=_histogram(distribution, points[0], points[-1]),
+                scale=fit.scale,
+                is_date=fit.terms.number[column].is_date,
+                is_ordered=fit.model.family.is_ordered,
+            )
         )
-        curves.append(OddsCurve(column, fit.class_name(k), reference, at, ratios, *rest))
     return curves
+
+
+def _histogram(distribution: Curves, low: float, high: float) -> Floats:
+    """The shares of the rows in equal bins. Each value is spread halfway to its neighbours, or
+    whole numbers would make false spikes."""
+    padded = np.pad(distribution.values, 1, "reflect", reflect_type="odd")
+    halfway = (padded[:-1] + padded[1:]) / 2
+    cumulative = np.append(0, distribution.counts.cumsum())
+    edges = np.linspace(low, high, _BINS + 1)
+    return np.asarray(np.diff(np.interp(edges, halfway, cumulative)) / cumulative[-1])
 
 
 def _require_alone(fit: Fitted, column: str, values: Sequence[Any]) -> None:
@@ -76,24 +99,25 @@ def _require_alone(fit: Fitted, column: str, values: Sequence[Any]) -> None:
         )
 
 
-def _tests(fit: Fitted, changes: Floats, distances: Floats) -> tuple[Floats, Floats]:
+def _hypotheses(fit: Fitted, changes: Floats, distances: Floats) -> tuple[Floats, Floats]:
     """Rows over the design's columns that are all zero if the curve is flat, and if it is straight.
 
     There are none of the second if the terms can make no line, or nothing else.
     """
     sizes = np.abs(changes).max(axis=0)
-    own = np.intersect1d(np.flatnonzero(sizes), fit.inference.estimate.basis.kept)
-    flat, scaled = (own[:, None] == np.arange(len(sizes))) * sizes, changes[:, own] / sizes[own]
+    moving = np.intersect1d(np.flatnonzero(sizes), fit.inference.estimate.basis.kept)
+    flat = (moving[:, None] == np.arange(len(sizes))) * sizes
+    scaled = changes[:, moving] / sizes[moving]
     line = np.linalg.lstsq(scaled, distances)[0]
     if np.abs(scaled @ line - distances).max() > 1e-8 * np.ptp(distances):
         return flat, flat[:0]
     return flat, linalg.null_space(line[None]).T @ flat
 
 
-def _p_value(fit: Fitted, slopes: Floats) -> float | None:
-    if not len(slopes):
+def _p_value(fit: Fitted, hypothesis: Floats, combination: Floats) -> float | None:
+    """That of the test that some rows over the design's columns all have a zero effect."""
+    if not len(hypothesis):
         return None
-    combinations = fit.combinations(slopes)
-    return known(
-        fit.inference.joint_test(combinations @ fit.inference.estimate.point.x, combinations)[1]
-    )
+    combinations = fit.combinations(linear_prediction(fit.model, hypothesis, combination).jacobian)
+    values = combinations @ fit.inference.estimate.point.x
+    return known(fit.inference.joint_test(values, combinations)[1])

@@ -1,7 +1,7 @@
-"""A fit whose columns can be set to any values, and claims about what that changes."""
+"""A fit with its rows, in which a column can be set to any value that a user names."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.inference.claims import Claims
-from ogive.inference.probabilities import ProbabilityClaims
-from ogive.model import Model, made_up
+from ogive.inference.delta import DeltaMethod
+from ogive.inference.predictions import linear_prediction
+from ogive.model import Model
+from ogive.model.scenarios import Scenario, Value, made_up
 from ogive.pipeline import Observations, Problem
 from ogive.pipeline.decisions import level_named
 from ogive.results import EffectScale, Measure
@@ -21,27 +23,13 @@ from ogive.terms import Inputs, Terms
 from ogive.terms.curves import Curves
 
 
-def with_value(terms: Terms, inputs: Inputs, column: str, value: float | Floats) -> Inputs:
-    """The rows with a number, or a level's code, in place of their own cells of a column."""
-    values = np.broadcast_to(value, inputs.n_rows)
-    if column in terms.category:
-        return replace(inputs, codes=inputs.codes | {column: values.astype(np.int32)})
-    return replace(
-        inputs,
-        numbers=inputs.numbers | {column: values.astype(np.float64)},
-        missing=inputs.missing | {column: np.zeros(inputs.n_rows, bool)},
-        written={name: cells for name, cells in inputs.written.items() if name != column},
-    )
-
-
-def measures(claims: Claims, back: Callable[[Floats], Floats] = np.exp) -> list[Measure | None]:
-    """The claims on their own scale; None where there is no estimate."""
-    with np.errstate(over="ignore"):
-        table = np.column_stack(
-            [*back(np.array([claims.estimate, claims.low, claims.high])), claims.p]
-        )
-    cells = np.where(np.isnan(table), np.array(None), table).tolist()
-    return [None if row[0] is None else Measure(*row) for row in cells]
+def measures(inferred: Claims, transform: Callable[[Floats], Floats]) -> list[Measure | None]:
+    """Estimates and limits after a monotone `transform`; None where there is no estimate."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        transformed = transform(np.array([inferred.estimate, inferred.low, inferred.high]))
+    table = np.column_stack([*transformed, inferred.p])
+    rows = np.where(np.isnan(table), np.array(None), table).tolist()
+    return [None if row[0] is None else Measure(*row) for row in rows]
 
 
 def known(value: float) -> float | None:
@@ -50,7 +38,7 @@ def known(value: float) -> float | None:
 
 
 @dataclass
-class Fitted(ProbabilityClaims):
+class Fitted(DeltaMethod):
     """An unpenalised model, with the problem that it solves."""
 
     problem: Problem
@@ -71,25 +59,31 @@ class Fitted(ProbabilityClaims):
         return self.problem.source.rows
 
     @cached_property
+    def scenario(self) -> Scenario:
+        """Those rows as they were observed."""
+        return Scenario.observed(self.model, self.rows.table)
+
+    @property
     def inputs(self) -> Inputs:
-        """The model's inputs in those rows."""
-        return self.terms.read(self.rows.table)
+        """The model's columns in those rows."""
+        return self.scenario.inputs
 
     def each_table(self) -> Iterator[tuple[Problem, Model]]:
         """Each completed table with its own coefficients; without imputations, just the one."""
-        for problem, own in zip(
-            self.problem.completions(), self.inference.estimates(), strict=True
-        ):
-            yield problem, replace(self.model, layers=[own.coefficients(self.terms.width)])
+        estimates = self.inference.estimates()
+        for problem, estimate in zip(self.problem.completions(), estimates, strict=True):
+            yield problem, replace(self.model, layers=[estimate.coefficients(self.terms.width)])
 
     def compared_classes(self) -> dict[int, Floats]:
-        """Each class that has odds ratios of its own, with the scores that make its log-odds."""
+        """Each class that has conditional effects, with the combination of the linear predictors
+        that they are effects on. Of classes that share their effects, only the first."""
         family = self.model.family
-        found = {k: own for k in family.reported_classes if (own := family.odds_of(k)) is not None}
-        return dict([*found.items()][: 1 if family.shares_slopes else None])
+        combinations = ((k, family.odds_of(k)) for k in family.reported_classes)
+        compared = [(k, combination) for k, combination in combinations if combination is not None]
+        return dict(compared[:1] if family.shares_slopes else compared)
 
     def class_name(self, label: int) -> str:
-        """What a class's odds ratios are listed under. Ordered classes share theirs."""
+        """What a class's effects are listed under. Ordered classes share theirs."""
         return "" if self.model.family.shares_slopes else self.model.class_names[label]
 
     def require(self, column: str, what: str) -> None:
@@ -112,16 +106,16 @@ class Fitted(ProbabilityClaims):
 
     def reference(self, column: str) -> int:
         """The code of the level that a category's own term takes for zero, or else the first."""
-        own = [term for term in self.terms.terms if term.columns() == [column]]
-        alone = Terms([], [category := self.terms.category[column]], own)
-        if len(own) == 1 and own[0].categories:
-            return own[0].categories[0].reference or 0
-        inputs = made_up(alone, {column: np.arange(len(category.levels))})
-        return (
-            int(alone.linear_predictors(inputs, np.eye(alone.width)[1:]).any(axis=1).argmin())
-            if own
-            else 0
-        )
+        category = self.terms.category[column]
+        main_effects = [term for term in self.terms.terms if term.columns() == [column]]
+        if not main_effects:
+            return 0
+        if len(main_effects) == 1 and main_effects[0].categories:
+            return main_effects[0].categories[0].reference or 0
+        alone = Terms([], [category], main_effects)
+        levels = made_up(alone, {column: np.arange(len(category.levels))})
+        design = alone.linear_predictors(levels, np.eye(alone.width)[1:])
+        return int(design.any(axis=1).argmin())
 
     def value(self, column: str, given: Any) -> float:
         """A level's code, or a number, as the user named it."""
@@ -160,34 +154,34 @@ class Fitted(ProbabilityClaims):
         low, high, value = (x if isinstance(x, str) else f"{x:g}" for x in shown)
         return [f"{column!r} runs from {low} to {high}, so results at {value} are extrapolated."]
 
-    def design_at(self, column: str, values: Floats, inputs: Inputs | None = None) -> Floats:
-        """The design's first row, with each of some values in a column."""
-        some = (inputs or self.inputs).take(np.zeros(len(values), np.intp))
-        design = self.terms.design(with_value(self.terms, some, column, values))
-        rows = design.block(np.arange(len(values)))
-        if not (is_defined := np.isfinite(rows).all(axis=1)).all():
+    def design_along(self, column: str, values: Floats, rows: Scenario | None = None) -> Floats:
+        """`Scenario.design_along` for some of the fit's rows, by default all. It refuses a value
+        at which a term is undefined."""
+        design = (rows or self.scenario).design_along(column, values)
+        if not (is_defined := np.isfinite(design).all(axis=1)).all():
             value = self.shown(column, values[is_defined.argmin()])
             raise InputError(f"The model's terms have no value where {column!r} is {spell(value)}.")
-        return rows
+        return design
 
-    def is_uniform(self, column: str, inputs: Inputs, start: Any, end: Any) -> bool:
-        """Whether a change of a column changes every row's design alike."""
-        terms, rng = self.terms, np.random.default_rng(0)
-        for term, at in terms.placed():
-            is_fixed = term.columns() == [column] and np.ndim(start) == 0
-            if column in term.columns() and not is_fixed:
-                lookup = terms.lookup(term, rng.uniform(1, 2, (1, at.stop - at.start)))
-                sides = (with_value(terms, inputs, column, value) for value in (start, end))
-                with np.errstate(invalid="ignore"):
-                    before, after = (terms.contribution(term, lookup, side) for side in sides)
-                    noise = 1e-8 * np.abs(after - before).max() + 1e-14 * np.abs(after).max()
-                    if not np.ptp(after - before) <= noise:
-                        return False
-        return True
+    def design_changes(
+        self, column: str, start: Value, ends: Sequence[Value], rows: Scenario | None = None
+    ) -> Floats:
+        """What moving a column from `start` to each of `ends` adds to a row of the design matrix.
 
-    def log_ratios(self, column: str, changes: Floats, odds: Floats, has_p: bool = True) -> Claims:
-        """For rows of changes in the design, their effects on one combination of the scores."""
-        slopes = odds[:, None] * changes[:, None, :]
-        is_known = self.is_estimable(slopes) & (column not in self.left_out)
-        values = np.where(is_known, (slopes * self.model.layers[0]).sum(axis=(1, 2)), np.nan)
-        return self.inference.linear(values, self.combinations(slopes) * is_known[:, None], has_p)
+        The shape is (ends, design columns). A change that is not the same in all `rows` is NaN.
+        """
+        rows = rows or self.scenario
+        changes = np.full((len(ends), self.terms.width), np.nan)
+        if uniform := np.flatnonzero(rows.are_uniform(column, start, ends)).tolist():
+            in_first_row = [np.ravel(value)[0] for value in (start, *(ends[k] for k in uniform))]
+            design = self.design_along(column, np.array(in_first_row), rows)
+            changes[uniform] = design[1:] - design[0]
+        return changes
+
+    def conditional_effects(self, column: str, changes: Floats, label: int) -> list[Measure | None]:
+        """The effect of each of a column's `design_changes` on a class, such as its odds ratio."""
+        combination = self.model.family.odds_of(label)
+        if combination is None or column in self.left_out or np.isnan(changes).all():
+            return [None] * len(changes)
+        prediction = linear_prediction(self.model, changes, combination)
+        return measures(self.linear(prediction), self.scale.from_predictor)

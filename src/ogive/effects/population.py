@@ -10,6 +10,7 @@ from ogive.errors import InputError, option
 from ogive.families import Nominal
 from ogive.inference.units import SamplingUnits
 from ogive.model import Model
+from ogive.model.scenarios import Scenario
 from ogive.pipeline import Observations, Problem
 
 
@@ -37,6 +38,10 @@ class Population:
             model = _without_class_weights(problem, model, what)
         has_trials = source.rows.repeats is not None
         return cls(model, False, None, has_trials and not source.is_cross_tabulation)
+
+    def scenario(self, rows: Observations) -> Scenario:
+        """Some of its rows, as they were observed."""
+        return Scenario.observed(self.model, rows.table)
 
     def weights(self, rows: Observations) -> Floats:
         """Each row's weight in an average."""

@@ -1,4 +1,4 @@
-"""The table of a paper: each column's counts, and its odds ratios alone and in the model."""
+"""The table of a paper: each column's counts, and its effects alone and in the model."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ import numpy as np
 from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.checks import require_number
-from ogive.effects.fitted import Fitted, measures
+from ogive.effects.fitted import Fitted
 from ogive.effects.footnote import footnote
 from ogive.errors import FitError, InputError, option
 from ogive.pipeline import Observations
@@ -26,7 +26,7 @@ from ogive.terms.target import Target
 
 
 def odds_table(fit: Fitted, results: Results, per: Mapping[str, Any]) -> OddsTable:
-    """For each class that has odds ratios, a row for each number and for each level."""
+    """For each class that has effects, a row for each number and for each level."""
     for column, step in per.items():
         fit.require(column, option("per"))
         if column in fit.terms.category:
@@ -60,7 +60,7 @@ def odds_table(fit: Fitted, results: Results, per: Mapping[str, Any]) -> OddsTab
 
 
 def outcome_of(fit: Fitted, labels: Mapping[str, str]) -> str:
-    """What the odds are the odds of."""
+    """What the effects are effects on."""
     model, target = fit.model, Target.among(str(fit.model.target), fit.rows.table.names)
     name = name_of(target.counts[0]) if target.counts else target.name
     name = labels.get(name, name)
@@ -128,11 +128,11 @@ class _Variable:
 
     @cached_property
     def _doubles(self) -> bool:
-        """Whether one odds ratio holds for each doubling, as under a logarithm."""
+        """Whether one effect holds for each doubling, as under a logarithm."""
         fit, x = self.fit, self.fit.inputs.numbers.get(self.column)
         if x is None or self._bands or x.min() <= 0 or fit.terms.partners(self.column):
             return False
-        return fit.is_uniform(self.column, fit.inputs, x, 2 * x)
+        return bool(fit.scenario.are_uniform(self.column, x, [2 * x])[0])
 
     def heading(self, results: Results) -> str:
         """A comparison's levels are True and False, which mean nothing without it."""
@@ -142,7 +142,7 @@ class _Variable:
 
     @property
     def step_name(self) -> str:
-        """What a number's odds ratio is for."""
+        """What a number's effect is for."""
         number = self.fit.terms.number.get(self.column)
         unit = "day" if number and number.is_date else "unit"
         plain = f"per {unit}" if self.step == 1 else f"per {spell(self.step)} {unit}s"
@@ -178,41 +178,40 @@ class _Variable:
         return TableRow(self.column, level, per, name, n, events, alone, adjusted, not ratios)
 
     def _of_step(self, label: int, ends: Floats, crude: Fitted | None) -> TableRow:
-        column, odds = self.column, self.fit.compared_classes()[label]
-        starts = self.fit.inputs.numbers[column]
+        """The row for a move of each row's number to its entry in `ends`."""
+        starts = self.fit.inputs.numbers[self.column]
 
-        def ratio(fit: Fitted | None) -> Measure | None:
-            if fit is None or not fit.is_uniform(column, fit.inputs, starts, ends):
+        def effect(fit: Fitted | None) -> Measure | None:
+            if fit is None:
                 return None
-            change = np.diff(fit.design_at(column, np.array([starts[0], ends[0]])), axis=0)
+            change = fit.design_changes(self.column, starts, [ends])
             # Bands may be so wide that no row's step leaves its own.
-            return measures(fit.log_ratios(column, change, odds))[0] if change.any() else None
+            return fit.conditional_effects(self.column, change, label)[0] if change.any() else None
 
-        return self._row(label, self.counts.sum(axis=0), None, [ratio(crude), ratio(self.fit)])
+        return self._row(label, self.counts.sum(axis=0), None, [effect(crude), effect(self.fit)])
 
     def _of_levels(
         self, label: int, levels: dict[int, tuple[str, float]], base: int, crude: Fitted | None
     ) -> list[TableRow]:
         """`levels` has each group's name, and a value of the column that lies in it."""
-        column, odds = self.column, self.fit.compared_classes()[label]
-        codes = [base, *(code for code in levels if code != base)]
-        first, *others = values = [levels[code][1] for code in codes]
+        others = [code for code in levels if code != base]
+        ends = [levels[code][1] for code in others]
 
-        def ratios(fit: Fitted | None) -> list[Measure | None]:
-            if fit is None or not others:
+        def effects(fit: Fitted | None) -> list[Measure | None]:
+            if fit is None:
                 return [None] * len(others)
-            rows = fit.design_at(column, np.array(values))
-            holds = np.array([fit.is_uniform(column, fit.inputs, first, x) for x in others])
-            found = measures(fit.log_ratios(column, (rows[1:] - rows[0]) * holds[:, None], odds))
-            return [ratio if is_one else None for ratio, is_one in zip(found, holds, strict=True)]
+            changes = fit.design_changes(self.column, levels[base][1], ends)
+            return fit.conditional_effects(self.column, changes, label)
 
-        pairs = zip(codes, [None, *zip(ratios(crude), ratios(self.fit), strict=True)], strict=True)
-        return [self._row(label, self.counts[k], levels[k][0], own) for k, own in pairs]
+        rows = [self._row(label, self.counts[base], levels[base][0], None)]
+        for code, *both in zip(others, effects(crude), effects(self.fit), strict=True):
+            rows.append(self._row(label, self.counts[code], levels[code][0], both))
+        return rows
 
 
 def _alone(fit: Fitted, column: str, own: list[Term]) -> Fitted | None:
     """A fit of one column's terms, on the same rows and with the same kind of errors."""
-    progress.report("crude odds ratios of %s", column)
+    progress.report("crude %ss of %s", fit.scale.name, column)
     terms, problem, method = fit.terms, fit.problem, fit.problem.spec.method
     assert isinstance(method, MaximumLikelihood)
     own = [*own, *(Term([gap]) for gap in terms.indicators_of(column))]

@@ -1,15 +1,16 @@
-"""What a column or a pair of columns adds to the log-odds, as numbers that are ready to draw."""
+"""What a column or a pair of columns adds to the linear predictor, ready to draw."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Ints
+from ogive.arrays import Floats, Ints
 from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.errors import InputError
 from ogive.model.model import Model
+from ogive.model.scenarios import Scenario, made_up
 from ogive.tables import listed
 from ogive.terms import Inputs, Terms
 
@@ -75,7 +76,7 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """Log-odds against the training average, with an axis for each scale and one for `classes`.
+    """The linear predictor less its training mean, with an axis for each scale and for `classes`.
 
     `reaches` are the half-widths of a pointwise confidence band. `gaps` has the effect of a missing
     number and of each special code, where they have terms of their own.
@@ -127,10 +128,9 @@ def effect(
         knots = np.arange(len(finding.errors)) if finding.knots is None else finding.knots
         errors = [np.interp(scales[0].points, knots, column) for column in finding.errors.T]
         reaches = critical_value(confidence) * np.column_stack(errors)
-    for gap in terms.indicators_of(names[0]) if len(names) == 1 else []:
-        row = Inputs(1)
-        row.add(terms.number[gap.column], np.array(gap.special[:1] or [np.nan]))
-        gaps[gap.cause] = total(row)[0]
+    for indicator in terms.indicators_of(names[0]) if len(names) == 1 else []:
+        row = Scenario(model, Inputs(1)).setting_missing(indicator)
+        gaps[indicator.cause] = total(row.inputs)[0]
     values = total(grid).reshape(shape)
     return Effect(scales, model.score_names, values, density, reaches, gaps)
 
@@ -172,16 +172,3 @@ def _scales(
 def commonest(shares: Floats | list[float], most: int) -> Ints:
     """The places of the largest shares, in their own order."""
     return np.sort(np.argsort(np.negative(shares), kind="stable")[:most])
-
-
-def made_up(terms: Terms, columns: Mapping[str, Array | float]) -> Inputs:
-    """Rows without gaps, from numbers and levels' codes. A single value serves for all rows."""
-    arrays = np.broadcast_arrays(*columns.values())
-    inputs = Inputs(len(arrays[0]))
-    for name, values in zip(columns, arrays, strict=True):
-        if name in terms.category:
-            inputs.codes[name] = values.astype(np.int32)
-        else:
-            inputs.numbers[name] = values.astype(np.float64)
-            inputs.missing[name] = np.zeros(inputs.n_rows, bool)
-    return inputs

@@ -111,6 +111,20 @@ class Contrast:
 
 
 @dataclass(frozen=True)
+class MarginalEffect:
+    """A term's average effect on the probability of the class `label`. NaN marks a number that
+    cannot be estimated."""
+
+    label: str
+    term: str
+    estimate: float
+    se: float
+    p: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Hypothesis:
     """A test of some equations together. One alone also has its left side less its right."""
 

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from ogive import progress
 from ogive.files import PathLike, replacing, require_suffix, require_writable
-from ogive.inference.probabilities import ProbabilityClaims
+from ogive.inference.delta import DeltaMethod
 from ogive.kernels.threads import threads
 from ogive.metrics import Metrics
 from ogive.model import Model
@@ -52,7 +52,7 @@ def _content(result: Results | Performance) -> dict[str, Any]:
     columns = Predictors(model, result.scored[0], fit.labels if fit else {})
     claims = None  # the source of bands, where Wald's intervals hold
     if fit and fit.inference and fit.inference.is_regular and model.groups.has_absolute_risks:
-        claims = ProbabilityClaims(model, fit.inference)
+        claims = DeltaMethod(model, fit.inference)
     sweeper = Sweeper(columns, claims, _tangled(fit) if fit else set())
     listed = coefficient_rows(columns, fit)
     views = [view_of(k, sweeper, found, listed, fit) for k in found.classes]

@@ -11,13 +11,12 @@ from functools import cache
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.inference.probabilities import ProbabilityClaims
-from ogive.model import commonest, made_up
-from ogive.model.averaging import averaged_scores
+from ogive.inference.delta import DeltaMethod
+from ogive.model import Scenario, commonest
 from ogive.report.page.charts import MOST_SERIES, Series
 from ogive.report.page.columns import Predictors, log_odds
 from ogive.report.page.wording import place, rounded
-from ogive.terms import Inputs, MissingIndicator
+from ogive.terms import MissingIndicator
 
 _MOST_LEVELS, _MOST_TRIED = 10, 200
 _POINTS, _USUAL_LINES = 61, 3
@@ -63,14 +62,16 @@ class Sweep:
 class Sweeper:
     """Makes the sweeps of any class, which share their predictions.
 
-    `claims` give bands. `tangled` columns cannot vary alone, so others hold them at typical values.
+    `inference` gives bands. `tangled` columns cannot vary alone, so others hold them at typical
+    values.
     """
 
     def __init__(
-        self, columns: Predictors, claims: ProbabilityClaims | None, tangled: Set[str] = frozenset()
+        self, columns: Predictors, inference: DeltaMethod | None, tangled: Set[str] = frozenset()
     ) -> None:
         self.columns, self.model = columns, columns.model
-        self.claims, self.tangled = claims, tangled
+        self.inference = inference
+        self.tangled = tangled
         self._line, self._shapes = cache(self._predict_line), cache(self._predict_shapes)
         self._points = cache(self._every_point)
 
@@ -89,7 +90,7 @@ class Sweeper:
 
     def typical(self, k: int) -> float:
         """The probability in the typical row."""
-        return float(self._probabilities(self.columns.typical_row())[0, k])
+        return float(self._rows({}).probabilities()[0, k])
 
     def label(self, name: str, value: float) -> str:
         """A value of a column, as text."""
@@ -157,7 +158,7 @@ class Sweeper:
         """A category's levels at which each line is highest and lowest, and then its commonest."""
         every, weights = self._points(name), np.array(self.columns.terms.category[name].shares)
         for held in settings:
-            p = self._probabilities(self._rows({**dict(held), name: every}))[:, k]
+            p = self._rows({**dict(held), name: every}).probabilities()[:, k]
             if not np.isnan(p).all():
                 weights[[np.nanargmin(p), np.nanargmax(p)]] = 2.0  # more than any share
         return every[commonest(weights, max(_MOST_LEVELS, int(np.count_nonzero(weights == 2))))]
@@ -181,8 +182,8 @@ class Sweeper:
     def _predict_shapes(self, name: str, split: str) -> Floats:
         """Centred log-odds, by the partner's values, the column's, and the classes."""
         values, along = np.meshgrid(self._tried(split)[0], self._tried(name)[0], indexing="ij")
-        scores = self._scores(self._rows({split: values.ravel(), name: along.ravel()}))
-        odds = log_odds(self.model, scores).reshape(*values.shape, -1)
+        rows = self._rows({split: values.ravel(), name: along.ravel()})
+        odds = log_odds(self.model, rows.linear_predictors()).reshape(*values.shape, -1)
         odds -= odds.mean(axis=1, keepdims=True)
         return np.where(np.isfinite(odds), odds, 0.0)
 
@@ -207,32 +208,19 @@ class Sweeper:
             )
             gaps = [gap for gap in every if gap.marks(inputs.cells(name)).any()]
         for gap in gaps:
-            row = self.columns.typical_row()
-            row.add(terms.number[name], np.array(gap.special[:1] or [np.nan]))
-            found[gap.cause] = float(self._probabilities(row)[0, k])
+            found[gap.cause] = float(self._rows({}).setting_missing(gap).probabilities()[0, k])
         return {cause: p for cause, p in found.items() if np.isfinite(p)}
 
-    def _rows(self, changes: dict[str, Floats | float]) -> Inputs:
-        return made_up(self.columns.terms, self.columns.typical | changes)
-
-    def _scores(self, inputs: Inputs) -> Floats:
-        scores = (
-            self.columns.terms.linear_predictors(inputs, self.model.layers[0]) + self.columns.offset
-        )
-        return averaged_scores(self.columns.terms, inputs, scores, self.model.family.link)
-
-    def _probabilities(self, inputs: Inputs) -> Floats:
-        defined = np.isfinite(scores := self._scores(inputs)).all(axis=1, keepdims=True)
-        p = self.model.probabilities(self.model.finish(np.where(defined, scores, 0.0)))
-        return np.where(defined, p, np.nan)
+    def _rows(self, changes: dict[str, Floats | float]) -> Scenario:
+        """The typical row, with other values in some columns."""
+        return Scenario.grid(self.model, self.columns.typical | changes, self.columns.offset)
 
     def _predict_line(
         self, name: str, points: tuple[float, ...], held: Held
     ) -> tuple[Floats, Floats | None]:
         """Each class's probability, with its 95% limits where the fit has them."""
-        inputs = self._rows({**dict(held), name: np.array(points)})
-        p = self._probabilities(inputs)
-        if self.claims is None or np.isnan(p).any():
-            return p, None
-        offset = None if self.model.offset is None else np.full(len(p), self.columns.offset)
-        return p, np.array(self.claims.intervals(inputs, offset)[1:])
+        rows = self._rows({**dict(held), name: np.array(points)})
+        probabilities = rows.probabilities()
+        if self.inference is None or np.isnan(probabilities).any():
+            return probabilities, None
+        return probabilities, self.inference.intervals(rows)

@@ -1,0 +1,266 @@
+"""A scenario's predictions with their Jacobians, row by row or averaged over the rows.
+
+Whatever is reported of a column's effect is a `Prediction`, which `inference.delta` gives its
+standard error and limits:
+
+| Of | From |
+|---|---|
+| Linear predictors, or differences between them | `linear_prediction` |
+| Each row's risk | `row_predictions` |
+| Any smooth function of mean risks | `weighted_risks` in each chunk, then `RiskSums.function` |
+
+Every derivative comes from the family or its link.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+from ogive.families import LOGIT, Family, Link
+from ogive.inference.units import SamplingUnits, covariance_of_means
+from ogive.kernels.vectors import by_rows
+from ogive.model import Model
+from ogive.model.averaging import averaged_predictors, averaged_risk_derivatives, effect_variances
+from ogive.model.scenarios import Scenario
+
+
+class Prediction(NamedTuple):
+    """Some functions of a model's parameters, with all that the delta method needs.
+
+    Attributes
+    ----------
+    values
+        Of shape (n,).
+    jacobian
+        Their derivatives by the coefficients, of shape (n, outputs, design columns).
+    by_covariances
+        Their derivatives by the entries of the random effects' covariance matrices, grouping after
+        grouping and row by row, of shape (n, entries). Most models have no entries.
+    row_variances
+        For means over the rows, the variance that the sampling of the rows adds, of shape (n,).
+    """
+
+    values: Floats
+    jacobian: Floats
+    by_covariances: Floats
+    row_variances: Floats
+
+    @classmethod
+    def of(cls, values: Floats, jacobian: Floats, by_covariances: Floats | None = None) -> Self:
+        """One that is no mean over sampled rows."""
+        if by_covariances is None:
+            by_covariances = np.empty((len(values), 0))
+        return cls(values, jacobian, by_covariances, np.zeros(len(values)))
+
+    @classmethod
+    def concatenated(cls, predictions: Sequence[Self]) -> Self:
+        """Several as one."""
+        return cls(*(np.concatenate(parts) for parts in zip(*predictions, strict=True)))
+
+
+def linear_prediction(model: Model, design_rows: Floats, combination: Floats) -> Prediction:
+    """c'Bx for each row x of `design_rows`, where B holds the model's coefficients.
+
+    Parameters
+    ----------
+    design_rows
+        Of shape (n, design columns): rows of the design matrix, or their means or differences.
+    combination
+        c, of shape (outputs,), such as a class's linear predictor less the first class's.
+    """
+    jacobian = combination[:, None] * design_rows[:, None, :]
+    return Prediction.of((jacobian * model.layers[0]).sum(axis=(1, 2)), jacobian)
+
+
+def risk_link(family: Family) -> Link:
+    """The link on whose scale a risk's interval is symmetric.
+
+    That is the model's own for two classes. With more, no one class's risk is the inverse link of
+    a linear predictor, and its log-odds against all the others serve.
+    """
+    return LOGIT if family.event is None else family.link
+
+
+def row_predictions(scenario: Scenario) -> Iterator[tuple[Ints, int, Prediction]]:
+    """For each chunk of rows and each reported class: its risks, on the scale of `risk_link`."""
+    model = scenario.model
+    family = model.family
+    design = model.terms.design(scenario.inputs)
+    predictors = scenario.linear_predictors()
+    for rows in design.runs():
+        design_rows = design.block(rows)[:, None, :]
+        if family.event is None:
+            probabilities = family.probabilities(predictors[rows])
+            complements = probabilities @ (1 - np.eye(family.n_classes))  # 1 - p would cancel
+            for k in family.reported_classes:
+                log_odds = np.log(probabilities[:, k] / complements[:, k])
+                gradient = _log_gradient(family, predictors[rows], k) / complements[:, k, None]
+                yield rows, k, Prediction.of(log_odds, gradient[..., None] * design_rows)
+        elif _is_averaged(model):
+            averaged = _AveragedRisks.of(scenario.take(rows))
+            density = family.link.density(averaged.predictors)
+            jacobian = (averaged.by_predictor / density)[:, None, None] * design_rows
+            by_covariances = averaged.by_covariances / density[:, None]
+            yield rows, family.event, Prediction.of(predictors[rows, 0], jacobian, by_covariances)
+        else:
+            yield rows, family.event, Prediction.of(predictors[rows, 0], design_rows)
+
+
+class RiskTotal(NamedTuple):
+    """A weighted sum over rows of each reported class's risk, or of a change in it.
+
+    With random effects, `sums` are of the predictions for the rows' own groups, while the
+    derivatives are those of the average over all groups. `excess` is what the former add.
+
+    Attributes
+    ----------
+    sums, excess
+        Of shape (classes,).
+    jacobian, by_covariances
+        As in a `Prediction`, with a class for each of its values.
+    """
+
+    sums: Floats
+    excess: Floats
+    jacobian: Floats
+    by_covariances: Floats
+
+
+class WeightedRisks(NamedTuple):
+    """A `total`, and each row's part in it but for the excess, of shape (classes, rows)."""
+
+    total: RiskTotal
+    by_row: Floats
+
+    def minus(self, other: "WeightedRisks") -> "WeightedRisks":
+        """The change in the same rows from another scenario to this one."""
+        total = RiskTotal(*map(np.subtract, self.total, other.total))
+        return WeightedRisks(total, self.by_row - other.by_row)
+
+
+def weighted_risks(scenario: Scenario, weights: Floats) -> WeightedRisks:
+    """Σ w p for each reported class, and its Jacobian, which is never formed row by row."""
+    model = scenario.model
+    family = model.family
+    design = model.terms.design(scenario.inputs)
+    if _is_averaged(model):
+        averaged = _AveragedRisks.of(scenario)
+        by_row = family.link.cdf(averaged.predictors)[None] * weights
+        sums = weights @ family.link.cdf(scenario.linear_predictors())
+        jacobian = design.sums(averaged.by_predictor * weights)[None]
+        total = RiskTotal(
+            sums, sums - by_row.sum(), jacobian, weights[None] @ averaged.by_covariances
+        )
+        return WeightedRisks(total, by_row)
+
+    # The design is at hand, and gives the linear predictors faster than the scenario would.
+    predictors = design.scores(model.layers[0]).reshape(scenario.n_rows, -1)
+    if scenario.offset is not None:
+        predictors = predictors + scenario.offset[:, None]
+    predictors = sum(model.terms.random_parts(scenario.inputs), predictors)
+    classes = family.reported_classes
+    by_row = family.probabilities(predictors).T[classes] * weights
+    jacobian = np.empty((len(classes), *model.layers[0].shape))
+    gradient = np.empty_like(predictors)
+    for j, k in enumerate(classes):
+
+        def fill(predictors: Floats, risks: Floats, out: Floats, k: int = k) -> None:
+            np.multiply(risks, _log_gradient(family, predictors, k), out=out)
+
+        by_rows(fill, predictors, by_row[j, :, None], gradient)
+        jacobian[j] = design.sums(gradient)
+    no_entries = np.empty((len(classes), 0))
+    total = RiskTotal(by_row.sum(axis=1), np.zeros(len(classes)), jacobian, no_entries)
+    return WeightedRisks(total, by_row)
+
+
+class RiskSums(NamedTuple):
+    """Some totals over the same rows. Those of a table's chunks add up, by `blocks.summed`.
+
+    Attributes
+    ----------
+    weight
+        The rows' total weight.
+    moments
+        For each class, `SamplingUnits.moments` of the weight and the totals, of shape
+        (classes, 1 + totals, 1 + totals). They are zero if the rows are taken as fixed.
+    """
+
+    totals: tuple[RiskTotal, ...]
+    weight: float
+    moments: Floats
+
+    @classmethod
+    def of(
+        cls, risks: Sequence[WeightedRisks], weights: Floats, units: SamplingUnits | None
+    ) -> Self:
+        """Those of one chunk, whose rows have `weights`. Without `units` the rows are fixed."""
+        size = 1 + len(risks)
+        moments = np.zeros((len(risks[0].by_row), size, size))
+        if units is not None:
+            for j in range(len(moments)):
+                moments[j] = units.moments(weights, *(each.by_row[j] for each in risks))
+        return cls(tuple(each.total for each in risks), float(weights.sum()), moments)
+
+    @property
+    def means(self) -> Floats:
+        """The weighted means over the rows, of shape (totals, classes)."""
+        return np.array([total.sums for total in self.totals]) / self.weight
+
+    def function(self, values: Floats, gradient: Floats) -> Prediction:
+        """For each class a function of its `means`, by the chain rule.
+
+        Parameters
+        ----------
+        values
+            The function at the means, of shape (classes,).
+        gradient
+            Its derivatives by them, of shape (totals, classes).
+        """
+        means, excess, jacobian, by_covariances = (
+            np.array(parts) / self.weight for parts in zip(*self.totals, strict=True)
+        )
+        covariance = covariance_of_means(self.moments, (means - excess).T, self.weight)
+        covariance += excess.T[:, :, None] * excess.T[:, None, :]
+        return Prediction(
+            values,
+            np.einsum("tk,tkoc->koc", gradient, jacobian),
+            np.einsum("tk,tke->ke", gradient, by_covariances),
+            np.einsum("tk,kts,sk->k", gradient, covariance, gradient),
+        )
+
+
+def _log_gradient(family: Family, predictors: Floats, label: int) -> Floats:
+    """The derivatives of one class's log-probability by the linear predictors."""
+    return -family.residuals(predictors, np.full(len(predictors), label))
+
+
+def _is_averaged(model: Model) -> bool:
+    """Whether it predicts a new group by the mean risk of all groups."""
+    return any(grouping.covariance_root for grouping in model.terms.random)
+
+
+class _AveragedRisks(NamedTuple):
+    """Each row's risk as if its groups were new: its link, and the risk's own derivatives."""
+
+    predictors: Floats
+    by_predictor: Floats
+    by_covariances: Floats
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self:
+        scenario = scenario.in_new_groups()
+        terms = scenario.model.terms
+        link = scenario.model.family.link
+        predictors = scenario.conditional_predictors()[:, 0]
+        variances = effect_variances(terms, scenario.inputs).sum(axis=0)
+        by_predictor, by_variance = averaged_risk_derivatives(predictors, variances, link)
+        # A row's variance is z'Σz, whose derivative by Σ is zz'.
+        products = []
+        for grouping, varying in terms.varying:
+            z = varying.linear_predictors(scenario.inputs, np.eye(varying.width)[grouping.first :])
+            products.append((z[:, :, None] * z[:, None, :]).reshape(len(z), -1))
+        averaged = averaged_predictors(predictors, variances, link)
+        return cls(averaged, by_predictor, by_variance[:, None] * np.hstack(products))
