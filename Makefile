@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks-setup
+.PHONY: demo test lint options benchmarks-setup
 
 demo: .venv/installed
 	$(BIN)/ogive fit examples/penguins.csv --target sex --out model.json
@@ -15,6 +15,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+options: .venv/installed
+	$(BIN)/python tools/write_options.py
 
 benchmarks-setup: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'

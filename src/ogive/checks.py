@@ -1,14 +1,19 @@
 """Checks of settings that both front doors share."""
 
 import difflib
+import functools
+import inspect
 import math
 import numbers
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, ParamSpec, TypeVar
 
 from ogive.errors import InputError
 
 MOST_CLASSES = 10_000
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
 def require_number(
@@ -48,3 +53,15 @@ def require_keywords(given: Iterable[str], known: Collection[str]) -> None:
             closest = difflib.get_close_matches(name, known, 1)
             hint = f" Did you mean {closest[0]!r}?" if closest else ""
             raise TypeError(f"There is no keyword {name!r}.{hint}")
+
+
+def suggests_keywords(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Make a function's TypeError for an unknown keyword name the closest, as Python 3.13 does."""
+    known = frozenset(inspect.signature(function).parameters)
+
+    @functools.wraps(function)
+    def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        require_keywords(keywords, known)
+        return function(*arguments, **keywords)
+
+    return checked

@@ -17,7 +17,12 @@ spell_options = _spelling.set
 
 
 def option(keyword: str, value: object = None) -> str:
-    """An option inside an error or a remark, which each front door spells in its own way."""
+    """An option inside a message, to be spelled as a keyword or as a flag where that is shown.
+
+    It is a marker and not yet a word because the message may be made on a Dask worker, which
+    cannot know whether Python or the command line asked, or at import, before either has.
+    Only `spelled` reads markers, and nothing is decided by one.
+    """
     return f"\ue000{keyword}\ue001" if value is None else f"\ue000{keyword}={value!r}\ue001"
 
 

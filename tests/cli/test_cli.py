@@ -67,7 +67,7 @@ def test_each_job_imports_only_what_it_needs():
         log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         return {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
-    assert not imported("--help") & {"numpy", "numba", "polars"}
+    assert not imported("fit", "--help") & {"numpy", "numba", "polars"}
     heavy = {"sklearn", "pandas", "scipy.stats", "matplotlib", "jinja2", "ogive.report.page"}
     assert not imported("fit", PENGUINS, "--target", "sex") & heavy
 
@@ -94,12 +94,16 @@ def test_each_front_door_spells_options_its_own_way(
     assert on_the_command_line in done.stderr
 
 
-def test_the_help_of_fit_lists_every_flag_under_a_task(cli):
+def test_the_help_of_fit_is_one_screen_and_leads_to_every_flag(cli):
     from ogive.cli.fit import fit
 
-    listed = [
-        line.split()[0]
-        for line in cli("fit", "--help").stdout.splitlines()
-        if line.startswith("  -")
-    ]
-    assert sorted(listed) == sorted(flag.opts[0] for flag in fit.params[1:])
+    def listed(*task):
+        lines = cli("fit", "--help", *task).stdout.splitlines()
+        return [line.split()[0] for line in lines if line.startswith("  -")]
+
+    first_screen = cli("fit", "-h").stdout
+    assert len(first_screen.splitlines()) <= 40
+    tasks = [line.split()[0] for line in first_screen.partition("--help all`:\n")[2].splitlines()]
+    reached = listed() + [flag for task in tasks for flag in listed(task)]
+    assert reached == listed("all")
+    assert sorted(reached) == sorted(flag.opts[0] for flag in fit.params[1:])

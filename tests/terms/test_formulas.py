@@ -10,6 +10,7 @@ import ogive
 from ogive import FitError, InputError
 from ogive.analysis.keywords import Keywords
 from ogive.io import read_table
+from ogive.options import Options
 from ogive.pipeline import formula_columns, pose, table_source
 
 
@@ -35,7 +36,7 @@ def test_names_and_columns_are_formulaics(right):
 
 
 def design_of(formula, table):
-    spec, roles = Keywords({}).specify(formula, table.names)
+    spec, roles = Keywords(Options()).specify(formula, table.names)
     source = table_source(table, roles, formula_columns(spec.terms, roles, table.names), True)
     problem = pose(spec, source)
     design, places = problem.data.design, problem.source.rows.table.places()

@@ -1,5 +1,6 @@
 """The analyst's front door: from a table to a model and what it says."""
 
 from ogive.analysis.analysis import Analysis, compare
+from ogive.analysis.entry import fit
 from ogive.analysis.evaluation import Evaluation, evaluate
-from ogive.analysis.steps import fit, pool
+from ogive.analysis.steps import pool

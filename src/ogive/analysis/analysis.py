@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ogive.inference.delta import DeltaMethod
 from ogive.inference.estimate import Estimate
 from ogive.kernels.threads import threads
 from ogive.model import Explanation, Scenario
+from ogive.options import ReadingOptions
 from ogive.pipeline import sharing_tests, term_tests
 from ogive.report.summary import markup, plain_text, summary_parts
 from ogive.results import EffectScale, TermTest
@@ -49,23 +50,23 @@ class Analysis(PaperResults):
         """The classes as the table typed them, in the order of `predict_proba`'s columns."""
         return self.model.classes
 
-    def predict(self, data: Any, **reading: Any) -> Array:
+    def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
         """Each row's class, or None for a row that cannot be scored."""
         return self.model.predict(data, **reading)
 
-    def predict_proba(self, data: Any, **reading: Any) -> Floats:
+    def predict_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """Each row's probability of each of `classes`; NaN for a row that cannot be scored."""
         return self.model.predict_proba(data, **reading)
 
-    def predict_log_proba(self, data: Any, **reading: Any) -> Floats:
+    def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """The probabilities' logarithms."""
         return self.model.predict_log_proba(data, **reading)
 
-    def decision_function(self, data: Any, **reading: Any) -> Floats:
+    def decision_function(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """The log-odds of the positive class, or a score for each of several classes."""
         return self.model.decision_function(data, **reading)
 
-    def predict_score(self, data: Any, **reading: Any) -> Ints:
+    def predict_score(self, data: Any, **reading: Unpack[ReadingOptions]) -> Ints:
         """Each row's points on a scorecard. More points mean less risk."""
         return self.model.predict_score(data, **reading)
 
@@ -73,7 +74,7 @@ class Analysis(PaperResults):
         """A scorecard's base and bins. Edit it, and give it to `ogive.fit` as `bins`."""
         return frame(card_columns(self.model))
 
-    def explain(self, data: Any, **reading: Any) -> Explanation:
+    def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""
         return self.model.explain(data, **reading)
 
@@ -143,7 +144,7 @@ class Analysis(PaperResults):
         return frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
 
     @threads()
-    def predict_intervals(self, data: Any, **reading: Any) -> "DataFrame":
+    def predict_intervals(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
         """Each row's `p_CLASS` for each class, with its limits `low_CLASS` and `high_CLASS`.
 
         The rows of a pandas or Dask frame keep their index.
@@ -160,7 +161,7 @@ class Analysis(PaperResults):
         return frame(np.concatenate(limits), names, index)
 
     @threads()
-    def calibration(self, data: Any, **reading: Any) -> "DataFrame":
+    def calibration(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
         """The calibration slope and intercept on new rows, ideally 1 and 0, with intervals."""
         if self.positive is None:
             raise InputError("A calibration slope needs two classes.")

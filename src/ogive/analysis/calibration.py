@@ -15,6 +15,7 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.sandwich import clustered, sandwich
 from ogive.inference.units import SamplingUnits
 from ogive.model import Model, scored
+from ogive.options import ReadingOptions
 from ogive.tables import Table
 from ogive.terms import Inputs
 
@@ -29,7 +30,7 @@ class _Outcomes(NamedTuple):
 
 
 def calibration_table(
-    model: Model, data: Any, reading: dict[str, Any], classical: bool, confidence: float
+    model: Model, data: Any, reading: ReadingOptions, classical: bool, confidence: float
 ) -> tuple[Floats, list[str], tuple[str, ...]]:
     """The slope's and the intercept's estimate and limits, with the names of columns and rows."""
     also = [model.target, model.weights, model.cluster]

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from ogive.metrics import (
 from ogive.model import Baseline, Model, Stability, as_model, scored
 from ogive.model.baseline import Tally, on_outside
 from ogive.objectives import pilot_size
+from ogive.options import ReadingOptions
 from ogive.pipeline import Observations, Roles, Source, dropping, read_weights
 from ogive.pipeline.coded_target import are_codes_beside
 from ogive.pipeline.counts import (
@@ -80,7 +81,7 @@ def evaluate(
     classical: bool = False,
     confidence: float = DEFAULT_CONFIDENCE,
     report: PathLike | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadingOptions],
 ) -> Evaluation:
     """Score a model on a file or a data frame that holds its target.
 

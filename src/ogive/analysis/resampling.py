@@ -16,7 +16,6 @@ from ogive.fitting.path import Fold, usable_folds
 from ogive.pipeline import Observations, Roles, Source, on_copies, units_of, values_of
 from ogive.tables import Levels, Numbers
 
-CROSS_VALIDATED = option("C", "cv")
 _FOLDS = 5
 
 
@@ -160,7 +159,7 @@ def folds(seed: int, source: Source) -> tuple[Iterator[Fold], Units]:
     if len(units := source.units) < _FOLDS:
         what = _noun(units, source.roles)
         raise InputError(
-            f"{CROSS_VALIDATED} needs {_FOLDS} {what} or more, and there are {len(units)}."
+            f"{option('C', 'cv')} needs {_FOLDS} {what} or more, and there are {len(units)}."
         )
     parts = units.split(partial(_in_turn, seed), np.full(_FOLDS, 1 / _FOLDS), seed)
     return usable_folds(parts, units.counts, source.rows.labels, source.rows.weights), units

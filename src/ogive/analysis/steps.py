@@ -1,11 +1,9 @@
-"""`ogive.fit`: the steps from a table to an analysis."""
+"""The steps from a table to an analysis."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from ogive import progress
 from ogive.analysis import auc
 from ogive.analysis.analysis import Analysis
 from ogive.analysis.doubts import find_doubts, hints, leaking_gaps
@@ -23,7 +21,6 @@ from ogive.analysis.resampling import rows_in_either, split, split_after
 from ogive.arrays import Floats
 from ogive.effects import Asked
 from ogive.errors import InputError, option, spelled
-from ogive.files import PathLike, paths_among, require_writable
 from ogive.kernels.threads import threads
 from ogive.metrics import Totals, metrics_of, totals
 from ogive.model import Model
@@ -43,62 +40,16 @@ from ogive.pipeline import (
     table_source,
     without_coded_outcomes,
 )
-from ogive.pipeline.reading import weights_in_force
 from ogive.pipeline.signs import as_fitted
 from ogive.pipeline.sparse import require_named_features, sparse_route
 from ogive.pipeline.spec import MaximumLikelihood, Spec
 from ogive.results import coefficients_of
-from ogive.sources.opening import input_files, opened
 from ogive.sources.parts import Parts
 from ogive.tables import Table, said_once
 from ogive.tables.sparse import SparseTable
 from ogive.terms.formula import Formula, is_formula
 from ogive.terms.signatures import columns_in
 from ogive.terms.target import Target
-
-
-def fit(
-    target: str,
-    data: Any,
-    *,
-    out: PathLike | None = None,
-    report: PathLike | None = None,
-    table: PathLike | None = None,
-    figure: PathLike | None = None,
-    **keywords: Any,
-) -> Analysis:
-    """Fit a model to a file or a data frame, and say what it shows.
-
-    `target` is a column's name, which leaves the terms to ogive, or a formula such as
-    `"low ~ age + I(lwt ** 2) + race"`. The keywords are the flags of `ogive fit`.
-
-    Examples
-    --------
-    >>> trial = {"dose": [1, 2, 3, 4, 5, 6], "cured": ["no", "no", "yes", "no", "yes", "yes"]}
-    >>> analysis = fit("cured ~ dose", trial)
-    >>> round(analysis.coefficients[1].estimate, 3)
-    1.214
-    """
-    given = Keywords(keywords, table, figure)
-    if not isinstance(target, str):
-        raise InputError("The first argument must be a column's name or a formula.")
-    inputs = [*input_files(data), *paths_among(keywords.get("bins"))]
-    require_writable([out, report, table, figure], inputs)
-    progress.report("reading")
-    with threads(), opened(data, **given.reading) as rows:
-        if stored_weights := weights_in_force(rows, keywords):
-            given = Keywords(keywords | stored_weights, table, figure)
-        given.set_apart(rows.origin.row_names)
-        analysis = _analyse(rows, target, given, paths_among(*inputs, out))
-    if out is not None:
-        analysis.save(out)
-    if report is not None:
-        analysis.report(report)
-    if table is not None:
-        analysis.write_table(table)
-    if figure is not None:
-        analysis.write_figure(figure)
-    return analysis
 
 
 def _specified(table: Table | Parts, text: str, given: Keywords) -> tuple[Spec, Roles, Wanted]:
@@ -138,18 +89,19 @@ def _with_any_imputations(table: Table | Parts, text: str, given: Keywords) -> t
     return given.specify(text, table.names)
 
 
-def _analyse(table: Table | Parts, text: str, given: Keywords, files: list[str]) -> Analysis:
+def analyse(table: Table | Parts, text: str, given: Keywords, files: list[str]) -> Analysis:
+    """Fit the column or formula `text` to an opened table. Nothing may write over the `files`."""
     spec, roles, columns = _specified(table, text, given)
     whole = table_source(table, roles, columns, needs_all=isinstance(spec.terms, Formula))
     tables = completed_tables(without_coded_outcomes(spec, whole))
     offered = tables[0].census.table_rows + sum(tables[0].census.dropped.values())
     held: Observations | None
     if roles.period is None:
-        tables, held = split(tables, given.holdout, given.seed)
+        tables, held = split(tables, given.options.holdout, given.options.seed)
     else:
         tables, held = split_after(tables, given.after)
     if spec.missing == "impute":
-        tables = imputed(spec, tables[0], given.seed)
+        tables = imputed(spec, tables[0], given.options.seed)
     problem = pose(spec, tables[0], tables[1:])
     return _analysis(
         problem, given.asked, held, offered, leaking_gaps(tables[0], problem.source), files

@@ -18,24 +18,10 @@ import click
 
 from ogive import progress
 from ogive.errors import DataWarning, FitError, InputError, OutputError, spell_options, spelled
+from ogive.options.declaration import flag_for
 from ogive.report.layout import printable
 
 Command = Callable[..., None]
-
-
-def reading_options(command: Command) -> Command:
-    """Add the flags that say how to read DATA."""
-    options = [
-        click.option("--sheet", metavar="NAME", help="The workbook's sheet to read."),
-        click.option("--encoding", metavar="NAME", help="The text's encoding, such as cp1252."),
-        click.option("--separator", metavar="CHAR", help="The separator, as in ;, tab or ^A."),
-        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-        click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="Day or month first."),
-        click.option("--memory", metavar="SIZE", help="Stream a table that would need more."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
 
 
 def remark(text: object) -> None:
@@ -137,13 +123,10 @@ def print_result(result: Any, as_json: bool) -> None:
 
 
 def _as_flag(keyword: str, value: str | None) -> str:
-    name = keyword.replace("_", "-")
-    if value == "False":
-        return f"--no-{name}"
-    flag = f"-{name}" if len(name) == 1 else f"--{name}"
-    if value is None or value == "True":
+    flag = flag_for(keyword, state=value != "False")
+    if value in (None, "True", "False"):
         return flag
-    word = value.strip("'")
+    word = str(value).strip("'")
     return f"{flag} {word if word.isalnum() else value}"
 
 

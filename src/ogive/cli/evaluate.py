@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from ogive.cli.common import print_result, reading_options, remark, reported, showing_progress
+from ogive.cli.common import print_result, remark, reported, showing_progress
+from ogive.cli.flags import flags, given, reading_flags
 
 
 @click.command()
@@ -12,14 +13,14 @@ from ogive.cli.common import print_result, reading_options, remark, reported, sh
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column of classes, if not the model's.")
 @click.option("--cluster", metavar="COLUMN", help="Groups of dependent rows, if not the fit's.")
-@click.option("--confidence", type=float, metavar="LEVEL", default=0.95, help="Of every interval.")
+@flags("confidence")
 @click.option("--classical", is_flag=True, help="DeLong's interval of the AUC, as R has it.")
 @click.option("--report", metavar="HTML", help="Write a page that explains the results.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
-@click.option("--scheduler", metavar="ADDRESS", help="Compute on a running Dask cluster.")
-@reading_options
+@reading_flags
+@flags("scheduler")
 @reported
-def evaluate(model: str, data: str, as_json: bool, **flags: Any) -> None:
+def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     """Compare a model's predictions with the true classes.
 
     \b
@@ -29,7 +30,7 @@ def evaluate(model: str, data: str, as_json: bool, **flags: Any) -> None:
     from ogive import analysis
 
     with showing_progress():
-        result = analysis.evaluate(model, data, **flags)
+        result = analysis.evaluate(model, data, **given(options))
     print_result(result, as_json)
-    if flags["report"]:
-        remark(f"Wrote the report to {flags['report']}.")
+    if options["report"]:
+        remark(f"Wrote the report to {options['report']}.")

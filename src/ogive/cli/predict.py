@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from ogive.cli.common import print_text, reading_options, remark, reported, showing_progress
+from ogive.cli.common import print_text, remark, reported, showing_progress
+from ogive.cli.flags import reading_flags
 from ogive.files import require_writable
 
 
@@ -19,7 +20,7 @@ from ogive.files import require_writable
 )
 @click.option("--sort", is_flag=True, help="List the rows by falling risk.")
 @click.option("--top", type=int, metavar="N", help="List only the N riskiest.")
-@reading_options
+@reading_flags
 @reported
 def predict(
     model: str,

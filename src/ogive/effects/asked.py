@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ogive.checks import require_flag
 from ogive.errors import InputError, option
 
 
@@ -21,7 +20,6 @@ class Asked:
     label: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require_flag(option("crude"), self.crude)
         for name in ("per", "label"):
             if not isinstance(getattr(self, name), Mapping):
                 raise InputError(f"{option(name)} must be a dict, with columns for its keys.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import numpy as np
 from scipy.sparse import issparse
@@ -28,6 +28,7 @@ from ogive.model.baseline import Baseline
 from ogive.model.card import Card
 from ogive.model.explain import Explanation, Summands, explain
 from ogive.model.groups import GroupStructure, group_structure
+from ogive.options import ReadingOptions
 from ogive.tables import (
     Label,
     Table,
@@ -169,14 +170,14 @@ class Model(ModelSpecification):
         """An outline with its coefficients."""
         return cls(**vars(outline), layers=layers, means=means)
 
-    def decision_function(self, data: Any, **reading: Any) -> Floats:
+    def decision_function(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """The log-odds of the positive class, or a score for each of several classes.
 
         A table's row that cannot be scored, because of a gap, gets NaN.
         """
         return as_decisions(self.scores(data, **reading))
 
-    def scores(self, data: Any, **reading: Any) -> Floats:
+    def scores(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """The same, with a column for each score even if there is only one."""
         is_bare = isinstance(self.features, Matrix) and not reading
         if is_bare and (type(data) is np.ndarray or not _names_columns(data := collected(data))):
@@ -188,7 +189,7 @@ class Model(ModelSpecification):
         self,
         answer: Callable[[Table, Inputs], Answer],
         data: Any,
-        reading: dict[str, Any],
+        reading: ReadingOptions,
         also: Iterable[str | None] = (),
     ) -> list[Answer]:
         """The answer for a table, or for each piece of one that is streamed or held by Dask.
@@ -211,7 +212,7 @@ class Model(ModelSpecification):
         self,
         answer: Callable[[Table, Inputs], Answer],
         data: Any,
-        reading: dict[str, Any],
+        reading: ReadingOptions,
         also: Iterable[str | None],
     ) -> tuple[list[Answer], Audit]:
         from ogive.sources.opening import opened
@@ -327,7 +328,7 @@ class Model(ModelSpecification):
         # Rows of equal points must tie exactly, in whatever order those were added.
         return scores if self.card is None else self.card.log_odds(self.card.scores(scores))
 
-    def predict_score(self, data: Any, **reading: Any) -> Ints:
+    def predict_score(self, data: Any, **reading: Unpack[ReadingOptions]) -> Ints:
         """Each row's points on a scorecard. More points mean less risk."""
         return self.require_card().scores(self.decision_function(data, **reading)).astype(np.int64)
 
@@ -346,22 +347,22 @@ class Model(ModelSpecification):
         coef = np.array([[1.0 * self.card.base] + [1.0] * len(self.terms.terms)])
         return replace(self, layers=[coef], means=np.eye(1, coef.size)[0], card=None)
 
-    def predict_proba(self, data: Any, **reading: Any) -> Floats:
+    def predict_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """Each row's probability of each of `classes`."""
         return self.probabilities(self.scores(data, **reading))
 
-    def predict_log_proba(self, data: Any, **reading: Any) -> Floats:
+    def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
         return self.log_probabilities(self.scores(data, **reading))
 
-    def predict(self, data: Any, **reading: Any) -> Array:
+    def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
         """Each row's class, or None for a row that cannot be scored."""
         scores = self.scores(data, **reading)
         labels = self.classes[self.choices(scores)]
         unscored = ~scored(scores)
         return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]
 
-    def explain(self, data: Any, **reading: Any) -> Explanation:
+    def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""
         self.linear_parts()  # refuses before any row is read
         data = to_host(data)

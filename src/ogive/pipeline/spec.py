@@ -31,11 +31,6 @@ class MaximumLikelihood:
     intervals: Literal["wald", "profile"] | None = None
     tests: bool = False
 
-    def __post_init__(self) -> None:
-        require_choice(option("cov"), self.cov, [None, "HC0", "HC1", "HC3"])
-        require_choice(option("firth"), self.firth, [None, True, False])
-        require_choice(option("intervals"), self.intervals, [None, "wald", "profile"])
-
 
 @dataclass(frozen=True)
 class Penalised:
@@ -160,14 +155,11 @@ class Spec:
 
     def __post_init__(self) -> None:
         require_confidence(self.confidence)
-        require_choice(option("missing"), self.missing, [None, "drop", "fill", "impute"])
         require_count(option("degree"), self.degree, 1)
         require_flag(option("interactions"), self.interactions)
         require_flag("fit_intercept", self.fit_intercept)
         require_choice(option("multiclass"), self.multiclass, FAMILIES)
         require_choice(option("link"), self.link, LINKS)
-        if not isinstance(self.reference, Mapping):
-            raise InputError(f"{option('reference')} must be a dict from columns to levels.")
         require_number(option("threshold"), self.threshold, 0, 1)
         if not isinstance(self.monotone, Mapping):
             raise InputError(f"{option('monotone')} must be a dict from columns to up or down.")
