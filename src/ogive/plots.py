@@ -1,8 +1,32 @@
-"""Plots, as functions that take and return matplotlib axes. Their colours are colour-blind safe."""
+"""Plots, as functions that take and return matplotlib axes. Their colours are colour-blind safe.
 
-from ogive.report.figures.classic import boundary, confusion, convergence, path, validation_curve
-from ogive.report.figures.effects import curve, findings, pair
-from ogive.report.figures.paper import dose_response, forest, risks
+Each draws on `ax`, or on a new figure if that is None. They need the extra `plots`.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Final, cast
+
+import numpy as np
+
+from ogive.arrays import Array, Floats
+from ogive.confidence import DEFAULT_CONFIDENCE
+from ogive.errors import InputError
+from ogive.extras import import_optional
+from ogive.metrics import Metrics
+from ogive.model import Finding, as_model, effect
+from ogive.report import effect_charts, fit_charts
+from ogive.report.charts import Chart, ForestPlot, HeatMap
+from ogive.report.formatting import printable
+from ogive.results import Results
+from ogive.tables import frame_table, is_frame
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 __all__ = [
     "boundary",
@@ -17,3 +41,172 @@ __all__ = [
     "risks",
     "validation_curve",
 ]
+
+_MOST_PANELS_ACROSS: Final = 3
+
+
+def boundary(
+    model: Any, X: Any, y: Any, *, ax: "Axes | None" = None, legend: bool = True
+) -> "Axes":
+    """Rows of two numeric inputs, over a model's probabilities and its decision boundary.
+
+    Any fitted classifier with `classes_`, `predict` and `predict_proba` will do. Shading is
+    white where the model is undecided.
+    """
+    names = frame_table(X).names if is_frame(X) else ("x0", "x1")
+    points = np.asarray(X, dtype=np.float64)
+    if points.ndim != 2 or points.shape[1] != 2:
+        raise InputError(f"A boundary needs two input columns, and X has shape {points.shape}.")
+
+    def predict(grid: Any) -> tuple[Floats, Array]:
+        if is_frame(X):
+            import pandas as pd
+
+            grid = pd.DataFrame(grid, columns=names)
+        return model.predict_proba(grid), model.predict(grid)
+
+    classes = np.asarray(model.classes_)
+    chart = fit_charts.boundary_chart(predict, classes, names, points, np.asarray(y))
+    if not legend:
+        chart = replace(chart, series=[replace(series, label="") for series in chart.series])
+    return _draw(chart, ax)
+
+
+def convergence(fits: Mapping[str, Any], *, ax: "Axes | None" = None) -> "Axes":
+    """How far each fit's `history_` lies above the lowest objective that any of them reached."""
+    histories = {name: fit.history_ for name, fit in fits.items()}
+    return _draw(fit_charts.convergence_chart(histories), ax)
+
+
+def confusion(metrics: Metrics, *, ax: "Axes | None" = None) -> "Axes":
+    """The confusion matrix in the `metrics` of an analysis or an evaluation, shaded row by row."""
+    return _draw(fit_charts.confusion_chart(metrics), ax)
+
+
+def path(source: Any, ax: "Axes | None" = None) -> "Axes":
+    """Each coefficient against C, with the largest named.
+
+    `source` is a `regularisation_path`, or a fitted `LogisticRegressionCV`, whose folds' mean is
+    drawn at the chosen l1_ratio.
+    """
+    if hasattr(source, "coefs_paths_"):
+        ratio = source.l1_ratios_.tolist().index(source.l1_ratio_)
+        names = source.coef_names_
+        Cs = np.broadcast_to(source.Cs_, source.scores_.shape[1:])[ratio]
+        coefs = source.coefs_paths_[:, ratio, :, :, : len(names)].mean(axis=0)
+        return _draw(fit_charts.path_chart(Cs, coefs, names, source.C_), ax)
+    if hasattr(source, "coefs"):
+        return _draw(fit_charts.path_chart(source.Cs, source.coefs, source.names, None), ax)
+    raise InputError("Expected a regularisation_path or a fitted LogisticRegressionCV.")
+
+
+def validation_curve(model: Any, ax: "Axes | None" = None) -> "Axes":
+    """A fitted `LogisticRegressionCV`'s mean score against C, within one standard error."""
+    if not hasattr(model, "scores_"):
+        raise InputError("Expected a fitted LogisticRegressionCV.")
+    is_loss = model.scoring in (None, "neg_log_loss")
+    scores, measure = (-model.scores_, "log-loss") if is_loss else (model.scores_, "score")
+    chosen = model.C_, model.l1_ratio_
+    return _draw(
+        fit_charts.validation_chart(model.Cs_, model.l1_ratios_, scores, measure, chosen), ax
+    )
+
+
+def findings(source: Any, most: int = 12, *, figure: "Figure | None" = None) -> "list[Axes]":
+    """The `most` important columns and pairs that a term search found, in a panel each."""
+    as_model(source)  # refuses what is not fitted
+    if not (shown := _findings(source)[:most]):
+        raise InputError("There are no findings of a term search to show. Use `curve` with data.")
+    across = min(len(shown), _MOST_PANELS_ACROSS)
+    down = math.ceil(len(shown) / across)
+    figure = figure or _figures().new_figure((4 * across, 3.1 * down))
+    panels = []
+    for k, finding in enumerate(shown):
+        plot: Any = pair if finding.kind == "pair" else curve
+        ax = plot(source, *finding.columns, ax=figure.add_subplot(down, across, k + 1))
+        title = f"{printable(finding.name)}, importance {finding.importance:.2f}"
+        ax.set_title(title, size="medium", parse_math=False)
+        panels.append(ax)
+    return panels
+
+
+def _findings(source: Any) -> Sequence[Finding]:
+    return getattr(source, "findings_", None) or getattr(source, "findings", ())
+
+
+def curve(source: Any, column: str, data: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+    """A column's effect on the linear predictor, over the histogram of its values.
+
+    `source` is a fitted estimator, an analysis or a model. One that searched for its terms knows
+    the histogram and a confidence band; any other needs `data`.
+    """
+    model = as_model(source)
+    confidence = getattr(source, "confidence", DEFAULT_CONFIDENCE)
+    values = effect(model, column, _findings(source), data, confidence)
+    return _draw(effect_charts.term_chart(model, values), ax, legend="top")
+
+
+def pair(
+    source: Any,
+    first: str,
+    second: str,
+    data: Any = None,
+    *,
+    label: Any = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """What two columns add together beyond their own effects, as a heat map.
+
+    Dots show where the rows lie. Of several classes it shows `label`, or else the most affected.
+    """
+    model = as_model(source)
+    joint = effect(model, (first, second), _findings(source), data)
+    if label is None:
+        k = int(joint.values.std(axis=(0, 1)).argmax())
+    elif str(label) in joint.classes:
+        k = joint.classes.index(str(label))
+    else:
+        raise InputError(f"The model scores {joint.classes}, and not {label!r}.")
+    return _draw(effect_charts.pair_chart(model, joint, k), ax)
+
+
+def forest(
+    analysis: Any, per: Mapping[str, float] | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """An analysis's adjusted and crude effects, for a rise of 1 or of the step in `per`."""
+    results = _results(analysis)
+    return _draw(effect_charts.forest_plot(results.odds_table(per), results.confidence), ax)
+
+
+def dose_response(
+    analysis: Any, column: str, reference: Any = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """The effect along a column against a value, by default its median, with its band."""
+    results = _results(analysis)
+    curves = results.odds_curves(column, reference)
+    return _draw(effect_charts.dose_response_chart(results, curves), ax, legend="right")
+
+
+def risks(
+    analysis: Any, column: str, *values: Any, by: str | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """The standardised risk at each level of a column, or at two values, within any levels `by`."""
+    results = _results(analysis)
+    contrasts = results.contrast_rows(column, values, by)
+    return _draw(effect_charts.risk_chart(results, contrasts, by), ax, legend="right")
+
+
+def _figures() -> ModuleType:
+    """The back end, which is imported late so that `help` works without matplotlib."""
+    import_optional("matplotlib", "Drawing a plot")
+    return import_module("ogive.report.render.figures")
+
+
+def _draw(chart: Chart | HeatMap | ForestPlot, ax: "Axes | None", legend: str = "inside") -> "Axes":
+    return cast("Axes", _figures().draw(chart, ax, legend))
+
+
+def _results(source: Any) -> Any:
+    if not isinstance(source, Results):
+        raise InputError(f"This plot needs a result of ogive.fit, not {type(source).__name__}.")
+    return source

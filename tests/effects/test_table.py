@@ -103,9 +103,10 @@ def test_the_figures_draw_the_numbers(tmp_path):
     analysis = ogive.fit("y ~ rcs(z, 3) + g", STUDY, curve="z", contrast="g", crude=True)
     drawn = ogive.plots.dose_response(analysis, "z").lines[0].get_ydata()
     np.testing.assert_allclose(drawn, analysis.curve("z").estimate)
-    dots = [bars.lines[0].get_ydata()[0] for bars in ogive.plots.risks(analysis, "g").containers]
+    dots = ogive.plots.risks(analysis, "g").containers[0].lines[0].get_ydata().tolist()
     assert dots[1:] == pytest.approx(analysis.contrast("g").risk_to.tolist())
-    dots = [bars.lines[0].get_xdata()[0] for bars in ogive.plots.forest(analysis).containers]
+    estimates = [bars for bars in ogive.plots.forest(analysis).containers if bars.has_xerr]
+    dots = [bars.lines[0].get_xdata()[0] for bars in estimates]
     ratios = analysis.crude()[["adjusted", "crude"]].to_numpy()
     assert dots == pytest.approx(ratios[np.isfinite(ratios)].tolist())
     analysis.write_figure(tmp_path / "all.svg")

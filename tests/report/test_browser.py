@@ -8,7 +8,7 @@ from oracles import customers
 
 import ogive
 from ogive.metrics import measure
-from ogive.report.layout import count
+from ogive.report.formatting import count
 
 # Sets each stop as a drag would, and collects what the page then shows.
 EVERY_STOP = """() => {
@@ -87,6 +87,6 @@ def test_text_from_users_stays_text(show, classes):
     page = show(ogive.fit("churn" + marks, data, degree=2))
     assert page.locator("u").count() == 0
     assert page.title() == "Model of churn" + marks
-    for section, name in [("says", "age"), ("odds", "basic"), ("effects", "spend")]:
+    for section, name in [("says", "age"), ("coefficients", "basic"), ("effects", "spend")]:
         assert name + marks in page.inner_text(f"#{section}")
     assert "1" + marks in page.inner_text("#threshold" if classes == 2 else "#performance")

@@ -16,9 +16,9 @@ from oracles import PENGUINS, customers
 from sklearn.metrics import roc_auc_score
 
 import ogive
+from ogive.report.formatting import percent, times
 from ogive.report.page.columns import Predictors
 from ogive.report.page.sweeps import Sweeper
-from ogive.report.page.wording import percent, times
 
 CLAIMS = re.compile(r"95% interval|intervals\.\s*$|do not settle|significan")
 
@@ -49,9 +49,9 @@ def test_an_odds_ratio_is_given_for_a_step_that_suits_the_column(read):
         f"as high (95% interval {low:#.3g} to {high:#.3g}). year Where year"
     ) in page["says"]
     assert page["says"].count("do not settle") == 1
-    assert f"per 1,000 {ratio:#.3g} {low:#.3g} to {high:#.3g} <0.001" in page["odds"]
+    assert f"per 1,000 {ratio:#.3g} {low:#.3g} to {high:#.3g} <0.001" in page["coefficients"]
     assert "Dropped 11 rows" in page["data"]
-    assert " ".join(page) == "summary says effects odds performance threshold data methods"
+    assert " ".join(page) == "summary says effects coefficients performance threshold data methods"
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_fit_without_valid_tests_claims_none(read, options, caution):
     assert caution in page["summary"]
     assert not CLAIMS.search(page["says"])
     assert "95%" not in page["effects"]
-    assert ("odds" in page, "findings" in page) == (
+    assert ("coefficients" in page, "findings" in page) == (
         not {"hidden", "auto"} & {*options},
         "auto" in options,
     )
@@ -115,7 +115,7 @@ def test_no_sentence_quotes_a_coefficient_that_means_nothing_alone(read, terms):
 def test_the_pieces_of_a_spline_have_no_odds_ratios(read):
     fit = ogive.fit("churn ~ bs(age, df=4) + spend", customers())
     piece = fit.coefficients[1]
-    assert f"[1] part of a curve {piece.p:.3f} {piece.estimate:#.4g}" in read(fit)["odds"]
+    assert f"[1] part of a curve {piece.p:.3f} {piece.estimate:#.4g}" in read(fit)["coefficients"]
 
 
 @pytest.mark.parametrize("positive", ["yes", "no"])
@@ -166,11 +166,14 @@ def test_several_classes_have_a_table_each_and_no_threshold(read):
     data = customers(classes=("a", "b", "c"))
     fit = ogive.fit("churn", data)
     for page in (read(fit), read(ogive.evaluate(fit, data))):
-        assert re.findall(r"\b(\w) against (\w) From", page["odds"]) == [("b", "a"), ("c", "a")]
+        assert re.findall(r"\b(\w) against (\w) From", page["coefficients"]) == [
+            ("b", "a"),
+            ("c", "a"),
+        ]
         assert " ".join(map(str, ["b", *fit.metrics.confusion[1]])) in page["performance"]
         assert "threshold" not in page
     many = read(ogive.fit("churn", customers(classes=tuple("abcdefg")), C=1.0))
-    assert re.findall(r"\b(\w) against the average", many["odds"]) == list("abcdefg")
+    assert re.findall(r"\b(\w) against the average", many["coefficients"]) == list("abcdefg")
 
 
 def test_a_formula_without_terms_and_rows_of_one_class(read):
@@ -190,8 +193,8 @@ def test_of_thousands_of_coefficients_the_strongest_are_shown(read, tmp_path):
     data = pd.DataFrame(X).add_prefix("x").assign(x1234=1e3 * X[:, 1234], y=y)
     page = read(ogive.evaluate(model, data, target="y"))
     assert re.search(r"Where (\w+) is higher", page["says"])[1] == "x1234"
-    assert "x1234 per 1,000" in page["odds"]
-    assert "the 40 of 1,500" in page["odds"]
+    assert "x1234 per 1,000" in page["coefficients"]
+    assert "the 40 of 1,500" in page["coefficients"]
     assert (tmp_path / "page.html").stat().st_size < 200_000
 
 
@@ -261,9 +264,9 @@ def test_accuracy_is_given_with_any_threshold_that_was_set(read):
 
 def test_levels_without_a_reference_say_how_to_compare_them(read):
     for target in ("sex", "species"):
-        odds = read(ogive.fit(target, PENGUINS, C=1))["odds"]
+        odds = read(ogive.fit(target, PENGUINS, C=1))["coefficients"]
         assert re.findall(r"no reference \w+", odds) == ["no reference level"]
-    assert "no reference level" not in read(ogive.fit("sex ~ species", PENGUINS))["odds"]
+    assert "no reference level" not in read(ogive.fit("sex ~ species", PENGUINS))["coefficients"]
 
 
 def test_serious_doubts_are_on_the_first_screen(read):

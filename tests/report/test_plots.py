@@ -1,15 +1,24 @@
+import base64
+import io
 import json
+import re
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from oracles import customers, problem
+from sklearn.datasets import make_circles
+from sklearn.model_selection import train_test_split
 
 import ogive
 from ogive import plots
+from ogive.demo import circles
+from ogive.report.charts import Contour, Regions
+from ogive.report.render import svg
 
 matplotlib.use("agg")
 
@@ -40,7 +49,7 @@ def test_convergence_has_a_line_for_each_solver(ax):
 def test_a_curve_is_the_centred_term_over_a_histogram(ax):
     data = customers()
     fit = ogive.fit("churn ~ age + plan", data)
-    x, y = plots.curve(fit, "age", data, ax=ax).lines[1].get_data()
+    x, y = plots.curve(fit, "age", data, ax=ax).lines[0].get_data()
     np.testing.assert_allclose(y, fit.coefficients[1].estimate * (x - data.age.mean()), atol=1e-12)
     counts, heights = np.histogram(data.age, 40)[0], np.array([b.get_height() for b in ax.patches])
     np.testing.assert_allclose(heights / heights.sum(), counts / len(data))
@@ -67,7 +76,28 @@ def test_the_demo_prints_metrics_and_draws(cli):
     assert rows["Circles, with squares"][-6:-4] == ["0.900", "0.900"]
     assert rows["AND, straight"][-5] == "1.000"
     assert float(rows["Clouds, straight"][-5]) > 0.8
-    assert pyplot.imread("ogive-demo/boundaries.png").std() > 0.05
+    page = Path("ogive-demo/boundaries.html").read_text(encoding="utf-8")
+    pictures = [base64.b64decode(text) for text in re.findall(r'png;base64,(.*?)"', page)]
+    assert len(pictures) == 8
+    squares = pyplot.imread(io.BytesIO(pictures[1]))
+    centre, corner = squares[60, 60, :3], squares[0, 0, :3]
+    assert (to_hex(centre), to_hex(corner)) == ("#e69f00", "#0072b2")
+
+
+def test_the_demo_has_scikit_learns_circles():
+    X, y = make_circles(noise=0.2, factor=0.5, random_state=1)
+    expected = train_test_split(X, y, test_size=0.4, random_state=42)
+    for ours, theirs in zip(circles(), expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_the_pages_contour_of_a_cone_is_a_circle_in_short_pieces():
+    x, y = np.linspace(-2, 2, 41), np.linspace(-1.5, 3, 61)
+    cone = Contour(np.hypot(*np.meshgrid(x, y)), 1.01)
+    across, up = svg.contour_points(Regions(x, y, None, None, [cone]), cone)
+    np.testing.assert_allclose(np.hypot(across, up), 1.01, atol=2e-3)
+    lengths = np.hypot(across[1::2] - across[::2], up[1::2] - up[::2])
+    assert lengths.sum() == pytest.approx(2 * np.pi * 1.01, rel=5e-3)
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
@@ -99,4 +129,5 @@ def test_paths_and_validation_curves():
     ]:
         ax, largest = plots.path(source, Figure().subplots()), np.abs(coefs).max(axis=0).argmax()
         assert ax.get_legend().get_texts()[0].get_text() == f"x{largest}"
-        np.testing.assert_allclose(sorted(ax.lines[-8].get_ydata()), sorted(coefs[:, 0, largest]))
+        first_named = ax.lines[12 - 8].get_ydata()  # the others are drawn beneath
+        np.testing.assert_allclose(sorted(first_named), sorted(coefs[:, 0, largest]))

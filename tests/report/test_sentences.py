@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ogive
-from ogive.report.page.wording import percent
+from ogive.report.formatting import percent
 
 LEVELS = [f"L{k}" for k in range(13)]
 FITS = [

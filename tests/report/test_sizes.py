@@ -9,7 +9,7 @@ from oracles import PENGUINS, customers
 from scipy.special import expit
 
 import ogive
-from ogive.report.page.wording import percent
+from ogive.report.formatting import percent
 
 SIZES = {"desktop": (1280, 800), "phone": (360, 740), "print": (673, 1002)}  # A4, less its margins
 
@@ -20,7 +20,7 @@ MISFITS = """(isPrint) => {
     for (const one of document.querySelectorAll("main *:not(svg *, option)")) {
         if (!one.checkVisibility() || (!isPrint && one.closest(".scroll *"))) continue;
         if (box(one).right > width + 0.5 || box(one).left < -0.5) found.push(one.outerHTML);
-        const holdsText = one.matches("th, td:not(.track), h3, p, dd, .rung");
+        const holdsText = one.matches("th, td:not(.track), h3, p, dd, .level");
         if (holdsText && one.scrollWidth > one.clientWidth + 1) found.push(one.outerHTML);
         const next = one.nextElementSibling;
         if (one.matches(".x-tick, .track span") && next?.matches(".x-tick, .track span")) {
@@ -125,7 +125,7 @@ def test_long_names_that_differ_in_the_middle_stay_apart(see):
     page = see(ogive.fit("y", table, missing="fill"))
     for part in (".ranges b", ".statements h3", "#effects h3"):
         assert sorted(texts(page, part)) == sorted([first, second, "view"])
-    assert texts(page, ".rung") == levels
+    assert texts(page, ".level") == levels
     assert len(set(terms := texts(page, ".forest tbody th"))) == len(terms)
     assert all(name in page.inner_text("#data") for name in (first, second))
 
@@ -145,7 +145,7 @@ def test_every_pair_that_was_found_is_drawn(see, many_pairs):
     pairs = {frozenset(own.columns) for own in many_pairs.findings if own.kind == "pair"}
     assert len(pairs) >= 17
     assert {frozenset(title.split(", by ")) for title in texts(page, "#effects h3")} >= pairs
-    assert page.locator("#odds").count() == 0
+    assert page.locator("#coefficients").count() == 0
 
 
 def test_the_lines_show_an_interaction_that_few_of_the_partners_values_have(see):
@@ -179,7 +179,7 @@ def test_sixteen_classes_fit_and_every_section_follows_the_choice(see, sixteen):
     ]
     for k in (3, 15):
         use_control(page, lambda k=k: page.select_option("#class", label=names[k]))
-        for section in ("summary", "says", "paper", "effects", "odds", "performance"):
+        for section in ("summary", "says", "paper", "effects", "coefficients", "performance"):
             (text,) = texts(page, f"#{section} [data-class]")
             assert [name for name in names[1:] if name in text] == [names[k]]
         assert [names[k] in row for row in texts(page, ".chosen th")] == [True, True]

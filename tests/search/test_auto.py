@@ -265,7 +265,7 @@ def test_any_linear_model_has_curves():
     table = customers()
     analysis = ogive.fit("churn", table)
     slope = next(row for row in analysis.coefficients if row.term == "age")
-    x, y = plots.curve(analysis, "age", table, ax=Figure().add_subplot()).lines[1].get_data()
+    x, y = plots.curve(analysis, "age", table, ax=Figure().add_subplot()).lines[0].get_data()
     np.testing.assert_allclose(y, slope.estimate * (x - table.age.mean()), atol=1e-12)
     with pytest.raises(ogive.InputError, match="needs data"):
         plots.curve(analysis, "age")

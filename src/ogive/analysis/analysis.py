@@ -22,7 +22,8 @@ from ogive.kernels.threads import threads
 from ogive.model import Explanation, Scenario
 from ogive.options import ReadingOptions
 from ogive.pipeline import sharing_tests, term_tests
-from ogive.report.summary import markup, plain_text, summary_parts
+from ogive.report.render.text import as_notebook, as_text
+from ogive.report.sections import summary
 from ogive.results import EffectScale, TermTest
 from ogive.tables import Table, is_row
 from ogive.terms import Inputs, Terms
@@ -40,10 +41,10 @@ class Analysis(PaperResults):
     """
 
     def __repr__(self) -> str:
-        return plain_text(summary_parts(self))
+        return as_text(summary(self))
 
     def _repr_html_(self) -> str:
-        return markup(summary_parts(self))
+        return as_notebook(summary(self))
 
     @property
     def classes_(self) -> Array:

@@ -42,7 +42,8 @@ from ogive.pipeline.counts import (
     split_shares,
 )
 from ogive.pipeline.grouping import independent_groups
-from ogive.report.summary import evaluation_parts, markup, plain_text
+from ogive.report.render.text import as_notebook, as_text
+from ogive.report.sections import summary
 from ogive.results import Performance, ScoredRows
 from ogive.sources.opening import input_files, opened
 from ogive.sources.parts import Parts
@@ -58,10 +59,10 @@ class Evaluation(Performance):
     """A model's metrics on some rows. Print it for the summary."""
 
     def __repr__(self) -> str:
-        return plain_text(evaluation_parts(self))
+        return as_text(summary(self))
 
     def _repr_html_(self) -> str:
-        return markup(evaluation_parts(self))
+        return as_notebook(summary(self))
 
     def report(self, path: PathLike) -> None:
         """Write the HTML report: one page that needs no other file, and holds no rows."""

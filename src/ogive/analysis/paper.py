@@ -13,11 +13,12 @@ from ogive.cards import card_columns
 from ogive.effects import Asked, Fitted
 from ogive.effects.asked import settings
 from ogive.errors import DataWarning, InputError, option, spelled, warn
+from ogive.extras import import_optional
 from ogive.files import PathLike, require_writable
 from ogive.inference.claims import Inference
 from ogive.kernels.threads import threads
 from ogive.pipeline import Problem
-from ogive.report.paper import manuscript
+from ogive.report.paper import effects_table
 from ogive.results import Contrast, OddsCurve, OddsTable, Results
 from ogive.results.effects import EffectScale, as_json
 from ogive.tables import Table, said_once
@@ -36,9 +37,10 @@ def frame(data: Any, columns: Any = None, index: Any = None) -> "DataFrame":
 
 
 def require_figure(path: PathLike) -> None:
-    """Refuse a name that asks for no format of a figure."""
+    """Refuse a name that asks for no format of a figure, or an install that cannot draw one."""
     if Path(path).suffix.lower() not in _FIGURES:
         raise InputError(f"Cannot write {os.fspath(path)}: end its name in .pdf, .svg or .png.")
+    import_optional("matplotlib", "Drawing a figure")
 
 
 def _flat(records: Iterable[Any], measures: Sequence[str]) -> "DataFrame":
@@ -181,7 +183,7 @@ class PaperResults(Results):
         A scorecard writes its card, as .xlsx, .csv, .tsv or .parquet, which `bins` reads back.
         """
         from ogive.export import writers
-        from ogive.export.documents import renderer_for, write_document
+        from ogive.report.documents import renderer_for, write_document
 
         if self.model.card is not None:
             writers.writer_for(path, names_format=True)
@@ -190,16 +192,19 @@ class PaperResults(Results):
             return
         renderer_for(path)
         require_writable([path], self.files)
-        write_document(manuscript(self.odds_table(per)), path)
+        write_document(effects_table(self.odds_table(per), self.confidence), path)
 
     def write_figure(self, path: PathLike) -> None:
         """Draw the table, curves and contrasts that the fit was asked for, as .pdf, .svg or .png.
 
         If it was asked for none, the figure is the forest plot.
         """
-        from ogive.report.figures.paper import write_figure
-
         require_figure(path)
+        from ogive.report.effect_charts import forest_plot, paper_charts
+        from ogive.report.render.figures import write_panels
+
         require_writable([path], self.files)
-        has_panels = self.table or self.curves or any(row.risk_to for row in self.contrasts)
-        write_figure(self if has_panels else replace(self, table=self.odds_table()), path)
+        charts = paper_charts(self)
+        has_forest = self.table or not charts
+        forest = [forest_plot(self.odds_table(), self.confidence)] if has_forest else []
+        write_panels([*forest, *charts], path)

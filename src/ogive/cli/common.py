@@ -19,7 +19,7 @@ import click
 from ogive import progress
 from ogive.errors import DataWarning, FitError, InputError, OutputError, spell_options, spelled
 from ogive.options.declaration import flag_for
-from ogive.report.layout import printable
+from ogive.report.formatting import printable
 
 Command = Callable[..., None]
 

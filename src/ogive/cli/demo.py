@@ -9,7 +9,7 @@ from ogive.cli.common import print_text, remark, reported
 
 @click.command()
 @click.option(
-    "--out", metavar="FOLDER", default="ogive-demo", help="For the picture.", show_default=True
+    "--out", metavar="FOLDER", default="ogive-demo", help="For the page.", show_default=True
 )
 @reported
 def demo(out: str) -> None:
@@ -21,6 +21,6 @@ def demo(out: str) -> None:
     """
     from ogive.demo import run
 
-    table, picture = run(Path(out))
+    table, page = run(Path(out))
     print_text([f"{table}\n"])
-    remark(f"Drew the boundaries in {picture}.")
+    remark(f"Drew the boundaries in {page}.")

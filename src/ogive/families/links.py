@@ -28,10 +28,16 @@ class Scale:
         The unit of the linear predictor η, such as "log-odds".
     quantity
         What exp(η) is, such as "odds"; None if it has no meaning.
+    definition
+        A sentence that tells a newcomer what the quantity, or else the predictor, is.
+    is_plural
+        Whether the quantity takes a plural verb, as in "the odds are".
     """
 
     predictor: str
     quantity: str | None
+    definition: str = ""
+    is_plural: bool = False
 
     @property
     def ratio(self) -> str | None:
@@ -170,7 +176,7 @@ class LogitLink(Link):
 
     name = "logit"
     title = "logistic regression"
-    scale = Scale("log-odds", "odds")
+    scale = Scale("log-odds", "odds", "The odds are a probability divided by its opposite.", True)
     latent_variance = math.pi**2 / 3
     is_symmetric = True
     is_log_concave = True
@@ -216,7 +222,7 @@ class ProbitLink(Link):
 
     name = "probit"
     title = "probit regression"
-    scale = Scale("probit", None)
+    scale = Scale("probit", None, "The probit of a probability is its standard normal quantile.")
     latent_variance = 1.0
     is_normal = True
     is_symmetric = True
@@ -251,7 +257,7 @@ class CloglogLink(Link):
 
     name = "cloglog"
     title = "complementary log-log regression"
-    scale = Scale("log-hazard", "hazard")
+    scale = Scale("log-hazard", "hazard", "The hazard of a probability p is −log(1 − p).")
     latent_variance = math.pi**2 / 6
     is_log_concave = True
 

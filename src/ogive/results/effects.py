@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Final, Literal, Self
+from typing import Any, Final, Self
 
 import numpy as np
 
@@ -205,22 +205,3 @@ class OddsCurve:
             "points": [dict(zip(keys, point, strict=True)) for point in points],
             **{"p_overall": self.p_overall, "p_nonlinear": self.p_nonlinear},
         }
-
-
-@dataclass(frozen=True)
-class Line:
-    """Of a printed table: a class's section, a variable's heading, or a row beneath that."""
-
-    kind: Literal["section", "heading", "row"]
-    name: str
-    cells: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Manuscript:
-    """A table that is all text, and ready for any kind of document."""
-
-    title: str
-    header: list[str]
-    lines: list[Line]
-    note: str

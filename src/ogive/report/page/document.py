@@ -1,35 +1,51 @@
-"""From the result of a fit or an evaluation to the page."""
+"""The page's sections, in order. Those that a summary also has come from `report.sections`."""
 
-import base64
-import hashlib
-from dataclasses import replace
-from typing import Any
-
-import jinja2
-import numpy as np
-from markupsafe import Markup
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Final
 
 from ogive import progress
-from ogive.files import PathLike, replacing, require_suffix, require_writable
+from ogive.confidence import level_text
+from ogive.files import PathLike, require_suffix, require_writable
 from ogive.inference.delta import DeltaMethod
 from ogive.kernels.threads import threads
-from ogive.metrics import Metrics
 from ogive.model import Model
-from ogive.report import summary
-from ogive.report.layout import TextTable, number, p_value, printable
+from ogive.report import sections, tables
+from ogive.report.blocks import (
+    Block,
+    ByClass,
+    Folded,
+    Group,
+    Notes,
+    Paragraph,
+    Section,
+    Statements,
+    Statistic,
+    Statistics,
+    Table,
+)
+from ogive.report.charts import MOST_SERIES, Charts
+from ogive.report.effect_charts import paper_charts
+from ogive.report.formatting import amount, joined, percent, say, short
 from ogive.report.page import headline, sentences
 from ogive.report.page.columns import Predictors
-from ogive.report.page.forest import Forest, coefficient_rows, forests
-from ogive.report.page.performance import stops
+from ogive.report.page.effects import effect_charts, range_plot
+from ogive.report.page.forest import coefficient_rows, forest_plots
+from ogive.report.page.performance import performance_charts, slider
 from ogive.report.page.predictions import MOST_CLASSES, Predictions
-from ogive.report.page.sweeps import Sweeper
-from ogive.report.page.views import View, view_of
-from ogive.report.page.wording import amount, outcome, percent, short
-from ogive.report.paper import paper_tables
-from ogive.report.ranking import card_table, ranking_tables
-from ogive.results import Performance, Results
+from ogive.report.page.sweeps import Sweep, Sweeper
+from ogive.report.render.html import Page, write_html
+from ogive.results import EffectScale, Performance, Results
 
-_MOST_REMARKS, _MOST_TYPICAL, _MOST_HEADING_LETTERS = 60, 40, 90
+_MOST_COLUMNS: Final = 12
+_MOST_PAIRS: Final = 120  # as many as a search can find
+_MOST_PAIRS_OF_ALL_CLASSES: Final = 600
+_MOST_PAIRS_UNFOLDED: Final = 6
+_MOST_NOTES: Final = 60
+_MOST_TYPICAL_VALUES: Final = 40
+_MOST_HEADER_LETTERS: Final = 90
+_MOST_BIN_LETTERS: Final = 900
 
 
 def write_page(result: Results | Performance, path: PathLike) -> None:
@@ -38,60 +54,360 @@ def write_page(result: Results | Performance, path: PathLike) -> None:
     require_suffix(path, ".html", ".htm")
     progress.report("writing the report")
     with threads():
-        page = _render(_content(result))
-    with replacing(path) as file:
-        file.write(page.encode(errors="backslashreplace"))
+        page = Report(result).page()
+    write_html(page, path)
 
 
-def _content(result: Results | Performance) -> dict[str, Any]:
-    model, fit = result.model, result if isinstance(result, Results) else None
-    sides = summary.sides(fit) if fit else {"Evaluated rows": result.metrics}
-    # The page judges the model on the last rows: those held out, if there are any.
-    (side, metrics), rows = [*sides.items()][-1], result.scored[-1]
-    found = Predictions(model, rows, result.confidence)
-    columns = Predictors(model, result.scored[0], fit.labels if fit else {})
-    claims = None  # the source of bands, where Wald's intervals hold
-    if fit and fit.inference and fit.inference.is_regular and model.groups.has_absolute_risks:
-        claims = DeltaMethod(model, fit.inference)
-    sweeper = Sweeper(columns, claims, _tangled(fit) if fit else set())
-    listed = coefficient_rows(columns, fit)
-    views = [view_of(k, sweeper, found, listed, fit) for k in found.classes]
-    # A search's few straight terms would stand for a model that they are only a part of.
-    has_odds = any(not row.is_intercept for row in listed) and not (fit and fit.findings)
-    odds = forests(model, listed, [view.label for view in views]) if has_odds else {}
-    categories = (factor for term in columns.terms.terms for factor in term.categories)
-    doubts = list(headline.doubts(result, found, metrics))
-    remarks = [*result.remarks, *(sentences.on_gaps(columns) if model.card or not fit else ())]
-    has_slider = model.family.event is not None and model.groups.has_absolute_risks
-    return {
-        "model": model,
-        "fit": fit,
-        "result": result,
-        "rows": rows,
-        "measured": f"the {side.lower()}",  # metrics cover them all, also where `rows` is a sample
-        "columns": columns,
-        "typical": {
-            name: sweeper.label(name, columns.typical[name])
-            for name in columns.ranked(views[0].k)[:_MOST_TYPICAL]
-        },
-        "views": views,
-        "first": _first_view(views, found, odds),
-        "purpose": headline.purpose(found),
-        "figures": list(headline.figures(found, metrics)),
-        "doubts": doubts,
-        "cautions": list(sentences.cautions(fit, model)),
-        "remarks": [text for text in remarks if text not in doubts],
-        "forests": odds,
-        "lacks_reference": fit and any(factor.reference is None for factor in categories),
-        "paper_tables": list(paper_tables(fit)) if fit else [],
-        "card": model.card and card_table(model, most_letters=900),
-        "has_bands": claims is not None,
-        "metrics": metrics,
-        "metrics_table": _metrics_table(model, sides),
-        "class_tables": _class_tables(metrics),
-        "ranking": list(ranking_tables(metrics, result.stability)),
-        "slider": _slider(found) if has_slider else None,
-    }
+@dataclass(frozen=True)
+class ClassCurves:
+    """One class's effect curves: of the strongest `columns`, and of the `pairs` that those miss."""
+
+    columns: list[Sweep]
+    pairs: list[Sweep]
+    #: How many further pairs found no room.
+    undrawn: int
+
+
+class Report:
+    """Builds the page of a fit or an evaluation. Each section has a method.
+
+    Attributes
+    ----------
+    fit
+        The result if it is a fit, and None if it is an evaluation.
+    metrics, predictions
+        Those of the rows that judge the model: the held-out rows, if there are any.
+    columns
+        The model's columns, over the training rows or else the evaluated ones.
+    """
+
+    def __init__(self, result: Results | Performance) -> None:
+        self.result = result
+        self.model: Model = result.model
+        model = result.model
+        self.fit = fit = result if isinstance(result, Results) else None
+        self.level = level_text(result.confidence)
+        self.by_rows = tables.metrics_by_rows(fit) if fit else {"Evaluated rows": result.metrics}
+        name, self.metrics = list(self.by_rows.items())[-1]
+        self.judged_rows = name.lower()
+        self.predictions = Predictions(model, result.scored[-1], result.confidence)
+        self.columns = Predictors(model, result.scored[0], fit.labels if fit else {})
+        claims = None  # the source of bands, where Wald's intervals hold
+        if fit and fit.inference and fit.inference.is_regular and model.groups.has_absolute_risks:
+            claims = DeltaMethod(model, fit.inference)
+        self.has_bands = claims is not None
+        self.sweeper = Sweeper(self.columns, claims, _tangled(fit) if fit else set())
+        self.curves: dict[int, ClassCurves] = {
+            k: self._curves_of(k) for k in self.predictions.classes
+        }
+        self.coefficients = coefficient_rows(self.columns, fit)
+        self.forests = {}
+        # A search's few straight terms would stand for a model that they are only a part of.
+        if any(not row.is_intercept for row in self.coefficients) and not (fit and fit.findings):
+            labels = [model.class_names[k] for k in self.curves]
+            self.forests = forest_plots(model, self.coefficients, labels, self.level)
+        self.warnings = list(headline.doubts(result, self.predictions, self.metrics))
+
+    def page(self) -> Page:
+        """All the sections, with the title and the choice of classes."""
+        model = self.model
+        target = self.columns.label(model.target or "the target")
+        classes = {k: model.class_names[k] for k in self.curves}
+        is_cut = len(model.classes) > len(classes)
+        return Page(
+            f"{'Model' if self.fit else 'Evaluation of a model'} of {short(target)}",
+            say("A model of {}" if self.fit else "Evaluation of a model of {}", target),
+            [section for section in self._sections() if section is not None],
+            "Made with ogive. This page holds summaries of the data, and none of its rows.",
+            classes,
+            self._shown_class,
+            f"The {len(classes)} commonest of {len(model.classes)}." if is_cut else "",
+        )
+
+    def _sections(self) -> list[Section | None]:
+        fit = self.fit
+        return [
+            self._first_screen(),
+            self._statements(),
+            self._scorecard(),
+            self._comparisons(fit) if fit else None,
+            self._effect_curves(),
+            self._coefficients(),
+            sections.tests(fit) if fit else None,
+            self._groups(fit) if fit else None,
+            self._performance(),
+            self._threshold(),
+            self._findings(fit) if fit else None,
+            self._data(),
+            sections.methods(fit) if fit else None,
+        ]
+
+    def _curves_of(self, k: int) -> ClassCurves:
+        strongest = self.columns.ranked(k)[:_MOST_COLUMNS]
+        of_columns = [self.sweeper.of_column(name, k) for name in strongest]
+        drawn = [{curve.column, curve.split} for curve in of_columns]
+        pairs = [pair for pair in self.columns.pairs(k) if set(pair) not in drawn]
+        most = min(_MOST_PAIRS, _MOST_PAIRS_OF_ALL_CLASSES // len(self.predictions.classes))
+        of_pairs = [self.sweeper.of_pair(pair, k) for pair in pairs[:most]]
+        return ClassCurves(of_columns, of_pairs, len(pairs) - len(of_pairs))
+
+    @cached_property
+    def _shown_class(self) -> int:
+        """The highest of ordered classes; otherwise the commonest that is not a reference."""
+        if self.model.family.is_ordered:
+            return list(self.curves)[-1]
+        names = self.model.class_names
+        return max(
+            self.curves, key=lambda k: (names[k] in self.forests, self.predictions.shares[k])
+        )
+
+    @property
+    def _has_choice(self) -> bool:
+        return len(self.curves) > 1
+
+    def _by_class(self, blocks_of: Callable[[int], Sequence[Block]]) -> ByClass:
+        return ByClass({k: blocks_of(k) for k in self.curves}, self._shown_class)
+
+    def _outcome(self, k: int) -> str:
+        return sentences.outcome(self.model, self.model.class_names[k])
+
+    def _first_screen(self) -> Section:
+        weighted = "" if self.predictions.rows.weights is None else ", weighted"
+        basis = f"On {self.metrics.n:,} {self.judged_rows}{weighted}."
+        if not self.fit:
+            basis += " They count as held out only if the model was not fitted on them."
+        elif not self.fit.holdout and self.model.features.columns():
+            basis += " It may do worse on new ones."
+        figures = Statistics(list(headline.figures(self.predictions, self.metrics)), "figures")
+        glance = [Group([figures, Paragraph(basis, "note")]), self._by_class(self._ranges)]
+        blocks = [
+            Paragraph(headline.purpose(self.predictions), "lead"),
+            Notes(self.warnings, "warnings"),
+            Group(glance, "glance"),
+            Paragraph(joined(list(sentences.cautions(self.fit, self.model))), "aside"),
+        ]
+        return Section("summary", "", blocks)
+
+    def _ranges(self, k: int) -> list[Block]:
+        curves = self.curves[k].columns
+        if plot := range_plot(self.sweeper, curves, self._outcome(k)):
+            return [plot]
+        if self.columns.typical and not curves:
+            return [Paragraph(f"No column moves its predictions over {self.columns.rows}.")]
+        return []
+
+    def _statements(self) -> Section | None:
+        has_one_risk = self.model.family.has_one_risk
+        by_term = {row.term: row for row in self.coefficients} if has_one_risk else {}
+        said = {}
+        for k, curves in self.curves.items():
+            free = [curve for curve in curves.columns if curve.column not in self.sweeper.tangled]
+            said[k] = sentences.statements(self.columns, free, by_term, self.fit)
+        if not any(said.values()):
+            return None
+        introduction = []
+        if len(self.columns.typical) > 1:
+            introduction.append(
+                "The columns that move its predictions most come first, and each comparison keeps "
+                "the others the same. A typical row has them at their median or commonest level."
+            )
+        if self.has_bands:
+            introduction.append(f"Ranges in brackets are {self.level} intervals.")
+        blocks = [Paragraph(joined(introduction)), self._by_class(lambda k: [Statements(said[k])])]
+        return Section("says", "What the model says", blocks)
+
+    def _scorecard(self) -> Section:
+        direction = say("More points mean less risk that {}.", self._outcome(self._shown_class))
+        return sections.scorecard(self.model, _MOST_BIN_LETTERS).introduced(Paragraph(direction))
+
+    def _comparisons(self, fit: Results) -> Section:
+        def charts_of(k: int) -> list[Block]:
+            label = self.model.class_names[k]
+            charts = paper_charts(fit, None if self.model.positive_name else label, MOST_SERIES)
+            whose = say("The charts are for {}.", label) if charts and self._has_choice else ""
+            return [Paragraph(whose), Charts(charts, "the training rows")]
+
+        definition = ""
+        if fit.contrasts and self.model.groups.has_absolute_risks:
+            definition = (
+                "A standardised risk is the mean probability over the rows, were they all to have "
+                "one value of a column."
+            )
+        return sections.comparisons(fit).introduced(
+            Paragraph(definition), self._by_class(charts_of)
+        )
+
+    def _effect_curves(self) -> Section | None:
+        if not any(curves.columns for curves in self.curves.values()):
+            return None
+        blocks = [self._by_class(self._curve_charts), Paragraph(self._typical_row(), "note")]
+        return Section("effects", "Column by column", blocks)
+
+    def _curve_charts(self, k: int) -> list[Block]:
+        curves = self.curves[k]
+        n_drawn = len(curves.columns)
+        within = "in" if self.model.groups.has_absolute_risks else "in a row that is paired with"
+        introduction = [
+            say("The probability that {},", self._outcome(k)),
+            f"as one column varies {within} a typical row. Grey bars show where the values lie.",
+        ]
+        if self.has_bands:
+            introduction.append(f"Bands and whiskers are {self.level} intervals at each point.")
+        if len(self.columns.ranked(k)) > n_drawn:
+            n_columns = len(self.columns.typical)
+            introduction.append(f"These are the strongest {n_drawn} of {n_columns:,} columns.")
+        charts = effect_charts(self.columns, curves.columns + curves.pairs)
+        blocks = [Paragraph(joined(introduction)), Charts(charts[:n_drawn], self.columns.rows)]
+        if not (n_pairs := len(curves.pairs)):
+            return blocks
+        title = f"Other pairs of columns that act together: {n_pairs}"
+        title += f", the strongest of {n_pairs + curves.undrawn:,}" if curves.undrawn else ""
+        of_pairs = Charts(charts[n_drawn:], self.columns.rows)
+        return [*blocks, Folded(title, [of_pairs], n_pairs <= _MOST_PAIRS_UNFOLDED)]
+
+    def _typical_row(self) -> str:
+        typical = self.columns.typical
+        if len(typical) <= 1 and not self.model.offset:
+            return ""
+        names = self.columns.ranked(self.predictions.classes[0])[:_MOST_TYPICAL_VALUES]
+        parts: list[str] = [
+            say("{} ", name) + short(self.sweeper.label(name, typical[name])) for name in names
+        ]
+        if len(typical) > len(names):
+            parts.append(f"and {len(typical) - len(names):,} more")
+        if self.model.offset and self.model.groups.has_absolute_risks:
+            parts.append(f"the offset {amount(self.columns.offset)}")
+        return say("The typical row, which need not exist: {}.", say("; ").join(parts))
+
+    def _coefficients(self) -> Section | None:
+        if not self.forests:
+            return None
+        scale = EffectScale.of(self.model.family)
+        estimates = [e for plot in self.forests.values() for r in plot.rows for e in r.estimates]
+        outcome = None if self._has_choice else self._outcome(self._shown_class)
+        if estimates:
+            unread = "" if self.fit else "Terms that cannot be read alone are left out."
+            introduction: str = joined([sentences.on_reading_effects(self.model, outcome), unread])
+        else:
+            introduction = (
+                f"The parts of a curve mean nothing alone, so they have no {scale.name}s. Read the "
+                "curves above."
+            )
+        plots = self.forests[""] if self.model.family.has_one_risk else self._by_class(self._forest)
+        blocks = [Paragraph(introduction), plots]
+        noun = "ratio" if scale.is_ratio else "difference"
+        if any(estimate and estimate.is_hollow for estimate in estimates):
+            note = (
+                "A hollow mark is part of an interaction, and cannot be read alone. A single "
+                f"column's {noun} holds only where its products are zero, as at a reference level, "
+                "which may lie outside the data."
+            )
+            blocks.append(Paragraph(note, "note"))
+        factors = (factor for term in self.model.terms.terms for factor in term.categories)
+        if self.fit and estimates and any(factor.reference is None for factor in factors):
+            how = "divide one level's ratio by" if scale.is_ratio else "subtract one level's from"
+            note = f"Where a column has no reference level, {how} another's to compare them."
+            blocks.append(Paragraph(note, "note"))
+        title = f"{scale.name.capitalize()}s" if scale.is_ratio else "Coefficients"
+        return Section("coefficients", title, blocks)
+
+    def _forest(self, k: int) -> list[Block]:
+        label = self.model.class_names[k]
+        if label in self.forests:
+            return [self.forests[label]]
+        text = "{} is the class that the others are compared with. Choose one of them."
+        return [Paragraph(say(text, label))]
+
+    def _groups(self, fit: Results) -> Section:
+        introduction = (
+            f"Each group has effects of its own on the {self.model.family.link.scale.predictor}. "
+            "A share of variance is of what the other terms leave unexplained."
+        )
+        return sections.groups(fit).introduced(Paragraph(introduction))
+
+    def _performance(self) -> Section:
+        metrics = self.metrics
+        source = f"the {self.judged_rows}"  # metrics cover them all, even where charts use a sample
+        ranking = tables.ranking_tables(metrics, self.result.stability, source)
+        blocks: list[Block] = [
+            self._by_class(self._performance_charts),
+            Group([self._metrics_table(source), *ranking], "tables"),
+        ]
+        # Two classes have the slider in place of these, and very many have no room for a matrix.
+        if len(metrics.per_class) > 2:
+            blocks.append(tables.class_table(metrics, source))
+        if 2 < len(metrics.per_class) <= MOST_CLASSES:
+            blocks.append(tables.confusion_table(metrics, source, _MOST_HEADER_LETTERS))
+        return sections.performance(blocks)
+
+    def _performance_charts(self, k: int) -> list[Block]:
+        blocks: list[Block] = []
+        if self._has_choice:
+            of_class = self.metrics.per_class[k]
+            text = say(
+                "The curves set {} against all other classes. The likeliest class is predicted, so "
+                "there is no threshold to choose.",
+                self.model.class_names[k],
+            )
+            if of_class.support:
+                text += f" That finds {percent(of_class.recall)} of its rows."
+            blocks.append(Paragraph(text))
+        rows = self.predictions.rows.name
+        if charts := list(performance_charts(self.predictions, k)):
+            return [*blocks, Charts(charts, rows)]
+        lack = f"All of {rows} are of that class or none is, so there are no curves to draw."
+        return [*blocks, Paragraph(lack)]
+
+    def _metrics_table(self, source: str) -> Table:
+        model = self.model
+        are_apart = model.groups.rows_are_scored_apart
+        ranking_first = are_apart and headline.ranking_leads(model, self.metrics)
+        table = tables.metrics_table(model, self.by_rows, ranking_first)
+        note = f"{table.note} Lower is better for log-loss and the Brier score.".strip()
+        if not are_apart:
+            note += " The hit rate is the share of cases that it ranks at the top of their sets."
+        elif model.positive_name:
+            note += f" Accuracy, precision, recall and F1 are at the threshold {model.threshold:g}."
+        source = "both sets of rows" if len(self.by_rows) > 1 else source
+        return replace(table, title="Measures", note=note, source=source)
+
+    def _threshold(self) -> Section | None:
+        if self.model.family.event is None or not self.model.groups.has_absolute_risks:
+            return None
+        control = slider(self.predictions)
+        text = say(
+            "A row is predicted to be {} where its probability is at least the threshold. The "
+            f"model's own is {control.stops[control.first]['shown']['threshold']}. The rings on "
+            "the curves above mark the one that is chosen here.",
+            control.positive,
+        )
+        if self.predictions.rows.is_sample:
+            text += " The counts are estimated from a sample."
+        elif self.predictions.rows.weights is not None:
+            text += " The counts are weighted."
+        return Section("threshold", "Choosing a threshold", [Paragraph(text), control])
+
+    def _findings(self, fit: Results) -> Section:
+        sharing = "All classes share these terms." if self._has_choice else ""
+        return sections.findings(fit).introduced(Paragraph(sharing))
+
+    def _data(self) -> Section:
+        fit = self.fit
+        counts = {"Evaluated rows": self.metrics.n}
+        if fit:
+            counts = {"Training rows": fit.n, "Held-out rows": fit.holdout.n if fit.holdout else 0}
+        counts["Dropped rows"] = self.result.dropped_rows
+        notes = [text for text in self.result.remarks if text not in self.warnings]
+        if self.model.card or not fit:
+            notes += sentences.on_gaps(self.columns)
+        shown = notes[:_MOST_NOTES] or ["The rows were used as they came."]
+        if len(notes) > _MOST_NOTES:
+            shown.append(f"{len(notes) - _MOST_NOTES:,} more remarks are in the printed summary.")
+        if fit:
+            measures = sections.likelihood_measures(fit)
+            shown.append(joined([sections.estimation(fit), measures and f"{measures}."]))
+        tally = Statistics([Statistic(name, f"{n:,}") for name, n in counts.items()], "tally")
+        return sections.notes(shown).introduced(tally)
 
 
 def _tangled(fit: Results) -> set[str]:
@@ -107,73 +423,3 @@ def _tangled(fit: Results) -> set[str]:
         if len(term.categories) > 1 and not set(fit.aliased).isdisjoint(labels[at])
         for name in term.columns()
     }
-
-
-def _first_view(views: list[View], found: Predictions, odds: dict[str, Forest]) -> View:
-    """The highest of ordered classes; otherwise the commonest that is not a reference."""
-    if found.model.family.is_ordered:
-        return views[-1]
-    return max(views, key=lambda view: (view.label in odds, found.shares[view.k]))
-
-
-def _metrics_table(model: Model, sides: dict[str, Metrics]) -> TextTable:
-    table = summary.metrics_table(model, sides)
-    at_threshold, others = table.rows[:4], table.rows[4:]
-    note = f"{table.note} Lower is better for log-loss and the Brier score.".strip()
-    if not model.groups.rows_are_scored_apart:
-        note += " The hit rate is the share of cases that it ranks at the top of their sets."
-    elif model.positive_name:
-        note += f" Accuracy, precision, recall and F1 are at the threshold {model.threshold:g}."
-    table = replace(table, title="Measures", note=note)
-    if model.groups.rows_are_scored_apart and headline.ranking_leads(model, [*sides.values()][-1]):
-        return replace(table, rows=others + at_threshold)
-    return table
-
-
-def _class_tables(metrics: Metrics) -> list[TextTable]:
-    """Two classes have the slider in their place, and very many have no room for the matrix."""
-    if len(metrics.per_class) == 2:
-        return []
-    confusion, rates = summary.class_tables(metrics)
-    if len(metrics.per_class) > MOST_CLASSES:
-        return [rates]
-    if sum(map(len, confusion.header)) > _MOST_HEADING_LETTERS:
-        rows = [[f"{k}. {name}", *cells] for k, (name, *cells) in enumerate(confusion.rows, 1)]
-        header = [confusion.header[0], *map(str, range(1, len(rows) + 1))]
-        confusion = replace(confusion, header=header, rows=rows)
-    return [rates, confusion]
-
-
-def _slider(found: Predictions) -> dict[str, Any]:
-    return {
-        "stops": list(stops(found, found.thresholds)),
-        "cheapest": list(stops(found, found.cheapest_thresholds(found.classes[0]))),
-        "first": int(np.searchsorted(found.thresholds, found.model.threshold)),
-    }
-
-
-def _render(content: dict[str, Any]) -> str:
-    loader = jinja2.PackageLoader("ogive.report.page")
-    environment = jinja2.Environment(
-        loader=loader,
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {
-        "short": short,
-        "number": number,
-        "p_value": p_value,
-        "percent": percent,
-        "amount": amount,
-    }
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    style, script = (loader.get_source(environment, name)[0] for name in ("page.css", "page.js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    assets = {"style": Markup(style), "script": Markup(script), "digest": digest}
-    limits = {"most_remarks": _MOST_REMARKS}
-    return environment.get_template("page.html").render(
-        content | assets | limits, summary=summary, outcome=outcome
-    )

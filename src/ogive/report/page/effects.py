@@ -1,52 +1,43 @@
-"""The pictures of sweeps: a chart for each, and all their ranges in one."""
+"""The pictures of effect curves: a chart for each, and all their ranges in one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Final
 
 import numpy as np
 from markupsafe import Markup
 
-from ogive.report.page.charts import Chart, Ladder, Ruler, date_axis, number_axis, share_axis
+from ogive.report.charts import Axis, Chart, Histogram, Range, RangePlot, levels_axis, percent_axis
+from ogive.report.formatting import joined, listing, percent, say
 from ogive.report.page.columns import Predictors
 from ogive.report.page.sweeps import Sweep, Sweeper
-from ogive.report.page.wording import listing, percent, say
 
-_BARS, _MOST_RANGES = 24, 6
-
-
-@dataclass(frozen=True)
-class Range:
-    """The lowest and highest probability along a column, and the words for where they are."""
-
-    name: Markup
-    low: float
-    high: float
-    ends: Markup
+_HISTOGRAM_BINS: Final = 24
+_MOST_RANGES: Final = 6
 
 
-@dataclass(frozen=True)
-class Overview:
-    """The ranges of the strongest columns, about the `typical` row's probability."""
-
-    axis: Ruler
-    ranges: list[Range]
-    typical: float | None
-    note: Markup
-
-
-def overview(sweeper: Sweeper, sweeps: list[Sweep]) -> Overview | None:
-    """None if no column moves the probability."""
-    free = [found for found in sweeps if found.column not in sweeper.tangled]
-    if not (ranges := [own for found in free if (own := _range(sweeper, found))][:_MOST_RANGES]):
+def range_plot(sweeper: Sweeper, sweeps: list[Sweep], outcome: str) -> RangePlot | None:
+    """The range of the probability of an `outcome` along the strongest columns, if any moves it."""
+    columns = sweeper.columns
+    free = [curve for curve in sweeps if curve.column not in sweeper.tangled]
+    ranges = [span for curve in free if (span := _range(sweeper, curve))][:_MOST_RANGES]
+    if not ranges:
         return None
-    typical, notes = sweeper.typical(sweeps[0].k), []
-    axis = share_axis("", np.nanmax([typical, *(own.high for own in ranges)]))
+    typical = sweeper.typical(sweeps[0].k)
+    axis = percent_axis("", np.nanmax([typical, *(span.high for span in ranges)]))
+    notes = []
     if is_defined := not np.isnan(typical):
-        notes.append(say(f"The upright mark is the typical row, at {percent(typical)}."))
-    if related := sweeper.columns.related([found.column for found in free]):
+        notes.append(f"The upright mark is the typical row, at {percent(typical)}.")
+    if related := columns.related([curve.column for curve in free]):
         notes.append(say("In the data, {} seldom vary alone.", listing(related, 4)))
-    if tangled := [found.column for found in sweeps if found.column in sweeper.tangled]:
+    if tangled := [curve.column for curve in sweeps if curve.column in sweeper.tangled]:
         notes.append(say("Left out, since they cannot vary alone: {}.", listing(tangled)))
-    return Overview(axis, ranges, typical if is_defined else None, Markup(" ").join(notes))
+    within = "in" if columns.model.groups.has_absolute_risks else "paired with"
+    caption = say(
+        f"The probability that {{}} as one column varies, {within} a typical row.", outcome
+    )
+    caption += f" Such rows need not exist. From {columns.rows}."
+    mark = typical if is_defined else None
+    return RangePlot("What matters most", caption, axis, ranges, mark, joined(notes))
 
 
 def _range(sweeper: Sweeper, found: Sweep) -> Range | None:
@@ -73,31 +64,33 @@ def _range(sweeper: Sweeper, found: Sweep) -> Range | None:
     return Range(name, low, high, say(f"{percent(low)} {{}} → {percent(high)} {{}}", start, end))
 
 
-def effect_charts(columns: Predictors, sweeps: list[Sweep]) -> list[Chart | Ladder]:
+def effect_charts(columns: Predictors, sweeps: list[Sweep]) -> list[Chart]:
     """A chart for each. They share a scale, so that their slopes can be compared."""
     lines = [line for found in sweeps for line in (*found.lines, *found.others)]
     tops = [line.y if line.limits is None else line.limits[1] for line in lines]
-    scale = share_axis("Probability", max((np.nan_to_num(top).max() for top in tops), default=1))
+    scale = percent_axis("Probability", max((np.nan_to_num(top).max() for top in tops), default=1))
     return [_chart(columns, found, scale) for found in sweeps]
 
 
-def _chart(columns: Predictors, found: Sweep, scale: Ruler) -> Chart | Ladder:
-    name, note = found.column, _note(columns, found)
-    names = [columns.label(own) for own in (name, found.split) if own]
-    title = say("{}, by {}" if found.split else "{}", *names)
-    series = sorted([*found.lines, *found.others], key=lambda line: line.style)
-    if found.levels is not None:
-        return Ladder(
-            title, share_axis(scale.title, scale.high, most=3), found.levels, series, note
-        )
-    low, high = found.points[[0, -1]].tolist()
-    x = (date_axis if name in columns.dates else number_axis)("", low, high)
+def _chart(columns: Predictors, curve: Sweep, probability: Axis) -> Chart:
+    name = curve.column
+    names = [columns.label(column) for column in (name, curve.split) if column]
+    title = say("{}, by {}" if curve.split else "{}", *names)
+    note = _note(columns, curve)
+    series = sorted([*curve.lines, *curve.others], key=lambda line: line.style)
+    if len(series) == 1:  # which needs no legend
+        series = [replace(series[0], label="")]
+    if curve.levels is not None:
+        return Chart(title, levels_axis("", curve.levels), probability, series, note=note)
+    low, high = curve.points[[0, -1]].tolist()
     values, weights = columns.present(name)
-    if name not in columns.dates and not (values % 1).any():
-        x = replace(x, ticks=[tick for tick in x.ticks if tick[0] % 1 == 0])
-    inner_edges = np.linspace(low, high, _BARS + 1)[1:-1]
-    totals = np.bincount(np.digitize(values, inner_edges), weights, _BARS)
-    return Chart(title, x, scale, series, note, (totals / totals.max()).round(3).tolist())
+    x = Axis("", "number" if (values % 1).any() else "integer", (low, high))
+    if name in columns.dates:
+        x = replace(x, kind="date")
+    inner_edges = np.linspace(low, high, _HISTOGRAM_BINS + 1)[1:-1]
+    counts = np.bincount(np.digitize(values, inner_edges), weights, _HISTOGRAM_BINS)
+    histogram = Histogram(low, high, counts.astype(np.float64))
+    return Chart(title, x, probability, series, note=note, histogram=histogram)
 
 
 def _note(columns: Predictors, found: Sweep) -> Markup:

@@ -1,32 +1,34 @@
-"""Odds ratios as a table with a forest plot in it, and what each of them compares."""
+"""The forest plot of the coefficients, and what each of them compares."""
 
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal
+from typing import Final, Literal
 
 import numpy as np
 from markupsafe import Markup
 
 from ogive.model import Model
-from ogive.report.page.charts import Ruler
+from ogive.report.blocks import Row
+from ogive.report.charts import Axis, Column, Estimate, ForestPlot, ForestRow, effect_axis
+from ogive.report.formatting import LARGEST_EXPONENT, amount, listing, number, p_value, say, times
 from ogive.report.page.columns import Predictors
-from ogive.report.page.wording import amount, listing, say, times
-from ogive.report.paper import ratio_ticks
-from ogive.report.summary import contrasts
-from ogive.results import Coefficient, Fit, coefficients_of
+from ogive.report.tables import by_comparison
+from ogive.results import Coefficient, EffectScale, Fit, coefficients_of
 from ogive.terms import Bins, Category, Coded, Curve, Factor, MissingIndicator, Number, Term
 from ogive.terms.factors import evaluate
 
-MOST_ROWS = 40
-_FURTHEST = math.log(1e6)  # of the axis from 1
+MOST_ROWS: Final = 40
+# How far the axis runs from no effect, in the linear predictor: at most, and for a joint effect.
+_FURTHEST: Final = math.log(1e6)
+_FURTHEST_JOINT: Final = 3.0
 
 
 @dataclass(frozen=True)
 class Meaning:
     """How to read a coefficient.
 
-    exp(`step` × coefficient) is an odds ratio if it stands `alone`, holds only in part of the data
+    `step` × coefficient is a column's effect if it stands `alone`, holds only in part of the data
     if it is `joint` with other columns, and means nothing if it is a `piece` of a curve. `spread`
     is about the size of its design column.
     """
@@ -38,54 +40,38 @@ class Meaning:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row(Coefficient):
-    """A coefficient with its meaning."""
+class Stepped(Coefficient):
+    """A coefficient with its meaning, which gives it a step that is easy to read."""
 
     meaning: Meaning
 
     @property
-    def ratio(self) -> float | None:
-        """The log odds ratio for one step."""
+    def effect(self) -> float | None:
+        """The change in the linear predictor for one step, if that means anything."""
         is_piece = self.meaning.kind == "piece" or self.is_intercept
         return None if is_piece else self.estimate * self.meaning.step
 
     @property
     def limits(self) -> tuple[float, float] | None:
-        """Its 95% limits."""
-        if self.ratio is None or self.low is None or self.high is None:
+        """The confidence limits of `effect`."""
+        if self.effect is None or self.low is None or self.high is None:
             return None
         return self.low * self.meaning.step, self.high * self.meaning.step
 
-    @property
-    def reach(self) -> tuple[float, float]:
-        """The ends of what is drawn."""
-        return self.limits or (self.ratio or 0.0, self.ratio or 0.0)
+    def effect_text(self, is_ratio: bool) -> str:
+        """The effect as text, or its exponential if `is_ratio`."""
+        return "" if self.effect is None else self._written(self.effect, is_ratio)
 
-    @property
-    def interval(self) -> str:
-        """The odds ratio's limits, as text."""
-        return " to ".join(map(self._written, self.limits or ()))
+    def interval_text(self, is_ratio: bool) -> str:
+        """Likewise its limits."""
+        return " to ".join(self._written(limit, is_ratio) for limit in self.limits or ())
 
-    @property
-    def odds(self) -> str:
-        """The odds ratio, as text."""
-        return "" if self.ratio is None else self._written(self.ratio)
-
-    def _written(self, log_odds: float) -> str:
-        return times(log_odds, self.limits[1] - self.limits[0] if self.limits else math.inf)
+    def _written(self, value: float, is_ratio: bool) -> str:
+        width = self.limits[1] - self.limits[0] if self.limits else math.inf
+        return times(value, width) if is_ratio else number(value, 3)
 
 
-@dataclass(frozen=True)
-class Forest:
-    """One class's rows, and a sentence on any that were left out."""
-
-    title: str
-    rows: list[Row]
-    axis: Ruler
-    note: str
-
-
-def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Row]:
+def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Stepped]:
     """The coefficients that are worth listing. A network has none, nor has a card."""
     if len(columns.model.layers) > 1 or columns.model.card:
         return []
@@ -94,7 +80,9 @@ def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[Row]:
     if fit:
         meanings |= dict.fromkeys(fit.unestimable, Meaning("piece", note="not estimable"))
     # A family's own constants have no meaning here.
-    rows = [Row(**vars(c), meaning=meanings[c.term]) for c in coefficients if c.term in meanings]
+    rows = [
+        Stepped(**vars(c), meaning=meanings[c.term]) for c in coefficients if c.term in meanings
+    ]
     if fit and not fit.findings:
         return rows
     # Where nobody chose the terms, the others are only a way to store the model.
@@ -114,7 +102,8 @@ def _saved_coefficients(model: Model) -> list[Coefficient]:
 
 def _meanings(columns: Predictors) -> dict[str, Meaning]:
     """The meaning of each coefficient, by its name."""
-    found = [Meaning("alone", spread=math.inf, note="log-odds where every term is zero")]
+    unit = columns.model.family.link.scale.predictor
+    found = [Meaning("alone", spread=math.inf, note=f"{unit} where every term is zero")]
     for term in columns.terms.terms:
         kind, note = _kind(columns, term)
         for parts in product(*(_of_factor(columns, f) for f in reversed(term.factors))):
@@ -132,7 +121,8 @@ def _kind(columns: Predictors, term: Term) -> tuple[Literal["alone", "joint", "p
     if any(isinstance(factor, Curve) and not factor.is_straight for factor in term.factors):
         return "piece", "part of a curve"
     if len(term.factors) > 1:
-        return "joint", "a ratio of odds ratios"
+        scale = EffectScale.of(columns.model.family)
+        return "joint", f"a {'ratio' if scale.is_ratio else 'difference'} of {scale.name}s"
     sharing = [t for name in names for t in columns.terms_of(name) if t is not term]
     if any(set(other.columns()) == set(names) for other in sharing):
         return "piece", "part of a curve"
@@ -161,7 +151,7 @@ def _of_factor(columns: Predictors, factor: Factor) -> list[Meaning]:
 
 
 def _of_number(columns: Predictors, factor: Number | Curve) -> Meaning:
-    """Its step is round and of the size of its spread, so that the odds ratio is easy to read."""
+    """Its step is round and of the size of its spread, so that its effect is easy to read."""
     kept = columns.known(factor.columns())
     values = factor.basis(columns.inputs)[0][kept]
     spread = columns.spread(values[:, None], kept).item()
@@ -176,22 +166,56 @@ def _of_number(columns: Predictors, factor: Number | Curve) -> Meaning:
     return Meaning("alone", step, spread, note)
 
 
-def forests(model: Model, rows: list[Row], labels: list[str]) -> dict[str, Forest]:
-    """A forest for each of some classes that has coefficients, on one scale.
+def forest_plots(
+    model: Model, rows: list[Stepped], labels: list[str], level: str
+) -> dict[str, ForestPlot]:
+    """A plot for each class in `labels` that has coefficients, all on one axis.
 
-    Where one serves all classes, its key is empty.
+    Where one plot serves all classes, its key is empty. `level` is such as "95%".
     """
-    groups, has_one = contrasts(model, rows).items(), model.family.has_one_risk
+    scale = EffectScale.of(model.family)
+    has_one = model.family.has_one_risk
     chosen = {
         "" if has_one else group[0].label: (title, *_strongest(group))
-        for title, group in groups
+        for title, group in by_comparison(model, rows).items()
         if has_one or group[0].label in labels
     }
-    axis = _ratio_axis([row for _, shown, _ in chosen.values() for row in shown])
-    return {k: Forest(title, shown, axis, note) for k, (title, shown, note) in chosen.items()}
+    axis = _axis([row for _, shown, _ in chosen.values() for row in shown], scale)
+    return {
+        label: _forest_plot(title, shown, note, axis, scale, level)
+        for label, (title, shown, note) in chosen.items()
+    }
 
 
-def _strongest(rows: list[Row]) -> tuple[list[Row], str]:
+def _forest_plot(
+    title: str, rows: list[Stepped], note: str, axis: Axis, scale: EffectScale, level: str
+) -> ForestPlot:
+    columns = [Column(scale.name.capitalize(), "estimate")]
+    cells = [[row.effect_text(scale.is_ratio) for row in rows]]
+    if any(row.limits for row in rows):
+        columns.append(Column(f"{level} interval", "interval"))
+        cells.append([row.interval_text(scale.is_ratio) for row in rows])
+    if any(row.p is not None for row in rows):
+        columns.append(Column("p", "p"))
+        cells.append([p_value(row.p) for row in rows])
+    columns.append(Column("Coefficient", "detail"))
+    cells.append([number(row.estimate) for row in rows])
+    lines = [
+        ForestRow(Row(row.term, texts), _estimates(row, scale), row.meaning.note)
+        for row, *texts in zip(rows, *cells, strict=True)
+    ]
+    return ForestPlot(title, axis, scale.null, columns, lines, note=note)
+
+
+def _estimates(row: Stepped, scale: EffectScale) -> list[Estimate]:
+    if row.effect is None:
+        return []
+    values = np.clip([row.effect, *(row.limits or ())], -LARGEST_EXPONENT, LARGEST_EXPONENT)
+    effect, *limits = scale.from_predictor(values).tolist()
+    return [Estimate(effect, tuple(limits) or None, row.meaning.kind == "joint")]
+
+
+def _strongest(rows: list[Stepped]) -> tuple[list[Stepped], str]:
     """The rows that move the score most, in the model's order."""
     active = [row for row in rows if row.estimate or row.se]
     sizes = [abs(row.estimate) * row.meaning.spread for row in active]
@@ -207,13 +231,12 @@ def _strongest(rows: list[Row]) -> tuple[list[Row], str]:
     return [active[k] for k in sorted(places)], " ".join(notes)
 
 
-def _ratio_axis(rows: list[Row]) -> Ruler:
-    """A logarithmic axis. Rows that are hard to read alone do not stretch it for the others."""
-    drawn = [row for row in rows if row.ratio is not None]
-    fitted = [row for row in drawn if row.meaning.kind == "alone"] or drawn
-    ends = [value for row in fitted for value in row.reach]
-    ends += [min(max(value, -3.0), 3.0) for row in drawn for value in row.reach]
-    low, high = max(min([*ends, -0.1]), -_FURTHEST), min(max([*ends, 0.1]), _FURTHEST)
-    margin = 0.06 * (high - low)
-    low, high = low - margin, high + margin
-    return Ruler("Odds ratio", low, high, ratio_ticks(low, high))
+def _axis(rows: list[Stepped], scale: EffectScale) -> Axis:
+    """Rows that are hard to read alone do not stretch the axis for the others."""
+    has_alone = any(row.effect is not None and row.meaning.kind == "alone" for row in rows)
+    ends = [-0.1, 0.1]
+    for row in rows:
+        if row.effect is not None:
+            most = _FURTHEST_JOINT if has_alone and row.meaning.kind != "alone" else _FURTHEST
+            ends += [min(max(end, -most), most) for end in row.limits or [row.effect]]
+    return effect_axis(scale.name.capitalize(), min(ends), max(ends), scale.is_ratio)

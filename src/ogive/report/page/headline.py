@@ -1,29 +1,22 @@
 """The first screen: what is predicted, how well, and any serious doubt."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
 from ogive.metrics import Metrics
 from ogive.model import Model
+from ogive.report.blocks import Statistic
+from ogive.report.formatting import amount, listing, percent, say
 from ogive.report.page.predictions import Predictions
-from ogive.report.page.wording import amount, has_trials, listing, outcome, percent, say
-from ogive.report.ranking import reading
+from ogive.report.page.sentences import has_trials, outcome
+from ogive.report.tables import reading
 from ogive.results import Performance, Results
 
 _RARE = 0.1  # of the rows, for the smaller of two classes
 _MANY_DROPPED = 0.25
 _OVERFITTED = 0.1  # a fall in AUC
-
-
-class Figure(NamedTuple):
-    """A number that leads the page, with what it means."""
-
-    name: str
-    value: str
-    meaning: str
 
 
 def purpose(found: Predictions) -> Markup:
@@ -64,7 +57,7 @@ def ranking_leads(model: Model, metrics: Metrics) -> bool:
     return not model.groups.has_absolute_risks or bool(is_apt and metrics.lift)
 
 
-def figures(found: Predictions, metrics: Metrics) -> Iterator[Figure]:
+def figures(found: Predictions, metrics: Metrics) -> Iterator[Statistic]:
     """How well it predicts, beside what needs no model."""
     model = found.model
     supports = [row.support for row in metrics.per_class]
@@ -83,7 +76,7 @@ def figures(found: Predictions, metrics: Metrics) -> Iterator[Figure]:
         ):
             meaning += f" Without the groups' own effects it is {alone:.2f}."
         value = f"{metrics.auc:.{4 if 0.995 <= metrics.auc < 1 else 2}f}"
-        yield Figure("AUC" if model.positive_name else "Mean AUC", value, meaning)
+        yield Statistic("AUC" if model.positive_name else "Mean AUC", value, meaning)
     if not ranking_leads(model, metrics):
         meaning = say(
             f"Always answering {{}} gets {percent(max(supports) / sum(supports))}.",
@@ -95,15 +88,15 @@ def figures(found: Predictions, metrics: Metrics) -> Iterator[Figure]:
                 f"than 50%, and finds {percent(metrics.recall)} of those rows.",
                 model.positive_name,
             )
-        yield Figure("Accuracy", percent(metrics.accuracy), meaning)
+        yield Statistic("Accuracy", percent(metrics.accuracy), meaning)
     elif metrics.lift and model.positive_name:
         meaning = say(
             "The share of the {} rows that it holds. Guessing gets 10%.", model.positive_name
         )
-        yield Figure("Riskiest tenth", percent(metrics.lift[0].captured), meaning)
+        yield Statistic("Riskiest tenth", percent(metrics.lift[0].captured), meaning)
     if metrics.calibration_slope is not None:
         meaning = "1 is ideal. Lower means that it is too sure, and higher too timid."
-        yield Figure("Calibration slope", f"{metrics.calibration_slope:.2f}", meaning)
+        yield Statistic("Calibration slope", f"{metrics.calibration_slope:.2f}", meaning)
 
 
 def doubts(result: Results | Performance, found: Predictions, metrics: Metrics) -> Iterator[str]:

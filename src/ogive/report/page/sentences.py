@@ -6,18 +6,48 @@ import numpy as np
 from markupsafe import Markup
 
 from ogive.arrays import Mask
+from ogive.confidence import level_text
 from ogive.model import Model
-from ogive.report.page.charts import Series
+from ogive.report.charts import Series
+from ogive.report.formatting import amount, joined, listing, percent, place, say
 from ogive.report.page.columns import Predictors
-from ogive.report.page.forest import Row
+from ogive.report.page.forest import Stepped
 from ogive.report.page.sweeps import Sweep
-from ogive.report.page.wording import amount, listing, outcome, percent, place, say
-from ogive.results import Fit
+from ogive.results import Fit, Results
 from ogive.tables import counted
 from ogive.terms import Category
 
 _MOST_SENTENCES = 5
 _WIGGLE = 0.1  # of a curve's whole range: a smaller turn is not worth a mention
+
+
+def outcome(model: Model, label: str) -> Markup:
+    """That a row is of a class, as a clause."""
+    if has_trials(model):
+        return say("a trial is a " + ("success" if label == "1" else "failure"))
+    return say("{} is {}", model.target or "the target", label)
+
+
+def has_trials(model: Model) -> bool:
+    """Whether its rows count successes and failures, which are the classes 1 and 0."""
+    return str(model.target).startswith("cbind(") and model.class_names == ["0", "1"]
+
+
+def on_reading_effects(model: Model, event: str | None) -> Markup:
+    """How to read the forest plot. `event` is the clause for the one class that it is about."""
+    words = model.family.link.scale
+    of_what = say("" if event is None else " that {}", event or "")
+    if model.family.is_ordered:
+        of_what = say(" of a higher class")
+    if words.quantity is None:
+        direction = "A difference above 0 goes with a higher probability{}, and one below 0 with a "
+        direction += "lower one."
+    else:
+        quantity = words.quantity
+        direction = f"A ratio above 1 goes with higher {quantity}{{}}, and one below 1 with lower "
+        direction += f"{quantity}."
+    steps = "Each is for the step beside its term. The coefficient is for a step of 1, on the "
+    return joined([words.definition, say(direction, of_what), f"{steps}{words.predictor} scale."])
 
 
 def on_gaps(columns: Predictors) -> Iterator[str]:
@@ -94,7 +124,7 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
 
 
 def statements(
-    columns: Predictors, sweeps: list[Sweep], rows: dict[str, Row], fit: Fit | None
+    columns: Predictors, sweeps: list[Sweep], rows: dict[str, Stepped], fit: Results | None
 ) -> dict[str, Markup]:
     """What to say of the strongest columns. A pair is described from one side only."""
     told: dict[str, Sweep] = {}
@@ -111,26 +141,33 @@ def statements(
     }
 
 
-def _statement(columns: Predictors, found: Sweep, rows: dict[str, Row], fit: Fit | None) -> Markup:
-    """An odds ratio where one number says it all, and otherwise the course of the probability.
+def _statement(
+    columns: Predictors, found: Sweep, rows: dict[str, Stepped], fit: Results | None
+) -> Markup:
+    """A ratio where the link gives one that says it all; otherwise the probability's course.
 
     `rows` are the coefficients of a linear model by name, if a term has only one.
     """
     if len(found.points) < 2:  # only its gaps move the scores
         return say("{} has the same value wherever it is known.", found.column)
-    if (compared := _comparison(columns, found, rows)) is None:
+    model = columns.model
+    words = model.family.link.scale
+    if words.ratio is None or (compared := _comparison(columns, found, rows)) is None:
         return _course(columns, found)
     where, row = compared
-    model = columns.model
     event = outcome(model, model.score_names[0])
     if model.family.is_ordered:
         event = say("{} is in a higher class", model.target or "the target")
-    sentence = say("Where {}, the odds that {} are {} times as high", where, event, _ratio(row))
+    verb = "are" if words.is_plural else "is"
+    ratio = Markup("<strong>{}</strong>").format(row.effect_text(is_ratio=True))
+    form = f"Where {{}}, the {words.quantity} that {{}} {verb} {{}} times as high"
+    sentence = say(form, where, event, ratio)
     if not (fit and has_tests(fit) and row.limits):
         return sentence + "."
-    sentence += f" (95% interval {row.interval})."
+    sentence += f" ({level_text(fit.confidence)} interval {row.interval_text(is_ratio=True)})."
     if row.limits[0] <= 0 <= row.limits[1]:
-        sentence += " The data do not settle whether they are higher or lower."
+        subject = "they" if words.is_plural else "it"
+        sentence += f" The data do not settle whether {subject} {verb} higher or lower."
     return sentence
 
 
@@ -150,13 +187,9 @@ def _of_gaps(model: Model, found: Sweep) -> Markup:
     return Markup().join(told)
 
 
-def _ratio(row: Row) -> Markup:
-    return Markup("<strong>{}</strong>").format(row.odds)
-
-
 def _comparison(
-    columns: Predictors, found: Sweep, rows: dict[str, Row]
-) -> tuple[Markup, Row] | None:
+    columns: Predictors, found: Sweep, rows: dict[str, Stepped]
+) -> tuple[Markup, Stepped] | None:
     """If one coefficient says all about a column: what it compares, and its row."""
     name, own = found.column, columns.terms_of(found.column)
     if len(own) != 1 or own[0].columns() != [name]:
@@ -170,7 +203,7 @@ def _comparison(
         level, reference = levels[1 - factor.reference], levels[factor.reference]
         where, term = say(form, name, level, reference), f"{factor.name}[T.{level}]"
     row = rows.get(term)
-    if row is None or row.ratio is None or row.meaning.kind != "alone":
+    if row is None or row.effect is None or row.meaning.kind != "alone":
         return None
     step = amount(row.meaning.step)
     change = f"{counted(step, 'day')} later" if term in columns.dates else f"higher by {step}"

@@ -13,9 +13,9 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.inference.delta import DeltaMethod
 from ogive.model import Scenario, commonest
-from ogive.report.page.charts import MOST_SERIES, Series
+from ogive.report.charts import MOST_SERIES, Series
+from ogive.report.formatting import place, rounded
 from ogive.report.page.columns import Predictors, log_odds
-from ogive.report.page.wording import place, rounded
 from ogive.terms import MissingIndicator
 
 _MOST_LEVELS, _MOST_TRIED = 10, 200

@@ -1,16 +1,25 @@
-"""Numbers and names inside sentences."""
+"""Numbers and users' names, as they are written in tables and sentences."""
 
 import math
+import unicodedata
 import zlib
 from collections.abc import Sequence
+from typing import Final
 
 from markupsafe import Markup
 
-from ogive.model import Model
-from ogive.report.layout import number, odds_ratio, printable
 from ogive.tables import spell_day
 
-_LONGEST_NAME = 1000
+_LONGEST_NAME: Final = 1000
+#: The largest x whose exp(x) is safely finite.
+LARGEST_EXPONENT: Final = 700
+
+
+def printable(text: str) -> str:
+    """Text with control characters spelled out, so that a terminal does not obey them."""
+    if text.isprintable():
+        return text
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
 
 
 def short(text: str) -> str:
@@ -29,16 +38,10 @@ def say(sentence: str, *names: str) -> Markup:
     return Markup(sentence).format(*marked)
 
 
-def outcome(model: Model, label: str) -> Markup:
-    """That a row is of a class, as a clause."""
-    if has_trials(model):
-        return say("a trial is a " + ("success" if label == "1" else "failure"))
-    return say("{} is {}", model.target or "the target", label)
-
-
-def has_trials(model: Model) -> bool:
-    """Whether its rows count successes and failures, which are the classes 1 and 0."""
-    return str(model.target).startswith("cbind(") and model.class_names == ["0", "1"]
+def joined(sentences: Sequence[str]) -> Markup:
+    """Sentences as one paragraph. Those that are not yet markup are escaped."""
+    kept = (text if isinstance(text, Markup) else printable(text) for text in sentences if text)
+    return Markup(" ").join(kept)
 
 
 def listing(names: Sequence[str], most: int = 3) -> Markup:
@@ -46,6 +49,13 @@ def listing(names: Sequence[str], most: int = 3) -> Markup:
     parts = [say("{}", name) for name in names[:most]]
     parts += [Markup(f"{len(names) - most:,} more")] if len(names) > most else []
     return Markup(" and ").join(filter(None, [Markup(", ").join(parts[:-1]), *parts[-1:]]))
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """A value to some significant digits."""
+    if value is None:
+        return ""
+    return "0" if value == 0 else f"{value:#.{digits}g}".rstrip(".")
 
 
 def amount(value: float, digits: int = 4) -> str:
@@ -71,6 +81,13 @@ def rounded(value: float, span: float) -> float:
     return float(place(value, span).replace(",", "").replace("−", "-"))
 
 
+def count(value: float) -> str:
+    """A count, which weights can make fractional."""
+    if value == round(value):
+        return f"{value:,.0f}"
+    return f"{value:,.1f}" if value >= 10 else number(value, 3)
+
+
 def percent(share: float) -> str:
     """A share, which is never rounded to none or all."""
     edge = min(share, 1 - share)
@@ -81,10 +98,30 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < edge < 0.0495 else f"{share:.0%}"
 
 
-def times(log_odds: float, width: float = math.inf) -> str:
-    """An odds ratio to three digits, or to as many as tell it from 1 and from others in `width`."""
-    if abs(log_odds) > 700:
-        return odds_ratio(log_odds)
-    ratio, finest = math.exp(log_odds), min(abs(log_odds), width / 2) or 1.0
+def exponentiated(coefficient: float) -> str:
+    """exp(coefficient), with enough digits to show how a ratio near 1 differs from it."""
+    size = abs(coefficient)
+    if size > LARGEST_EXPONENT:
+        return ">1e+304" if coefficient > 0 else "<1e-304"
+    near_one = min(2 - math.floor(math.log10(size)), 12) if size > 1e-13 else 0
+    return number(math.exp(coefficient), max(4, near_one))
+
+
+def times(coefficient: float, width: float = math.inf) -> str:
+    """exp(coefficient) to three digits, or to as many as tell it from 1 and from its limits.
+
+    `width` is that of the coefficient's interval.
+    """
+    if abs(coefficient) > LARGEST_EXPONENT:
+        return exponentiated(coefficient)
+    ratio = math.exp(coefficient)
+    finest = min(abs(coefficient), width / 2) or 1.0
     digits = min(max(3, 1 - math.floor(math.log10(finest))), 10)
     return f"{ratio:,.0f}" if 99.95 <= ratio < 1e6 else number(ratio, digits)
+
+
+def p_value(p: float | None) -> str:
+    """A p-value as journals print it."""
+    if p is None:
+        return ""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

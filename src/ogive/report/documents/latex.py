@@ -3,8 +3,8 @@ r"""A table as LaTeX, which compiles on its own and can also be read by `\input`
 import re
 
 from ogive.errors import DataWarning, warn
-from ogive.export.documents.latex_signs import escaped, untypeset
-from ogive.results.effects import Line, Manuscript
+from ogive.report.blocks import Row, Table
+from ogive.report.documents.latex_signs import escaped, untypeset
 from ogive.tables import listed
 
 _MOST_ON_A_PAGE = 42  # lines
@@ -17,24 +17,24 @@ _CYRILLIC = re.compile("[\u0400-\u04ff]")
 _CYRILLIC_FONTS = r"\usepackage[T2A]{fontenc}"
 
 
-def _row(line: Line, width: int) -> str:
+def _row(line: Row, width: int) -> str:
     if line.cells:
         return " & ".join([rf"\quad {escaped(line.name)}", *map(escaped, line.cells)]) + r" \\"
     name = rf"\textit{{{escaped(line.name)}}}" if line.kind == "section" else escaped(line.name)
     return rf"\multicolumn{{{width}}}{{l}}{{\textbf{{{name}}}}} \\"
 
 
-def as_latex(table: Manuscript) -> bytes:
+def as_latex(table: Table) -> bytes:
     """It needs no package, unless it is longer than a page or has Cyrillic letters."""
-    width, is_long = len(table.header), len(table.lines) > _MOST_ON_A_PAGE
-    is_wide = max((len(line.name) for line in table.lines if line.cells), default=0) > 24
+    width, is_long = len(table.header), len(table.rows) > _MOST_ON_A_PAGE
+    is_wide = max((len(line.name) for line in table.rows if line.cells), default=0) > 24
     columns = ("p{4cm}" if is_wide else "l") + "r" * (width - 1)
     caption, note = (
         rf"\caption{{{escaped(table.title)}}}",
         rf"{{\footnotesize {escaped(table.note)}\par}}",
     )
     head = [r"\hline", " & ".join(map(escaped, table.header)) + r" \\", r"\hline"]
-    body = [*(_row(line, width) for line in table.lines), r"\hline"]
+    body = [*(_row(line, width) for line in table.rows), r"\hline"]
     if is_long:
         parts = [r"{\small", rf"\begin{{longtable}}{{{columns}}}", rf"{caption} \\", *head]
         parts += [

@@ -4,12 +4,12 @@ import io
 from typing import Any
 
 from ogive.export.writers import write_cell
-from ogive.results.effects import Manuscript
+from ogive.report.blocks import Table
 
 _INCHES = 1.3, 1.42, 1.45, 0.65, 1.45, 0.65  # which fill a page within margins of 2 cm
 
 
-def as_word(table: Manuscript) -> bytes:
+def as_word(table: Table) -> bytes:
     """A real table, whose header repeats on each page."""
     import docx
     from docx.enum.text import WD_ALIGN_PARAGRAPH
@@ -29,17 +29,17 @@ def as_word(table: Manuscript) -> bytes:
     grid.autofit = False
     for column, width in zip(grid.columns, _INCHES, strict=True):
         column.width = Inches(width)
-    lines = [("header", table.header), *((own.kind, [own.name, *own.cells]) for own in table.lines)]
+    lines = [("header", table.header), *((own.kind, [own.name, *own.cells]) for own in table.rows)]
     for number, (kind, texts) in enumerate(lines, 1):
         cells = (row := grid.add_row()).cells
         for k, (cell, text) in enumerate(zip(cells, texts, strict=False)):
             (paragraph,) = cell.paragraphs
             run = paragraph.add_run(text)
-            run.bold, run.italic = kind != "row", kind == "section"
-            paragraph.paragraph_format.keep_with_next = kind != "row"
+            run.bold, run.italic = kind != "member", kind == "section"
+            paragraph.paragraph_format.keep_with_next = kind != "member"
             if k:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-            elif kind == "row":
+            elif kind == "member":
                 paragraph.paragraph_format.left_indent = Pt(10)
         if len(texts) == 1:
             cells[0].merge(cells[-1])
@@ -65,13 +65,13 @@ def _rule(cells: Any, sides: list[str]) -> None:
         borders.extend(_element(side, val="single", sz="6", color="000000") for side in sides)
 
 
-def as_workbook(table: Manuscript) -> bytes:
+def as_workbook(table: Table) -> bytes:
     """One sheet, in which every cell is text."""
     import xlsxwriter
 
-    last, width = len(table.lines) + 1, len(table.header)
+    last, width = len(table.rows) + 1, len(table.header)
     with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
-        sheet = book.add_worksheet("odds ratios")
+        sheet = book.add_worksheet("effects")
         sheet.hide_gridlines(2)
         sheet.fit_to_pages(1, 0)
         for k, inches in enumerate(_INCHES):
@@ -79,17 +79,17 @@ def as_workbook(table: Manuscript) -> bytes:
         write_cell(sheet, 0, 0, table.title, book.add_format({"bold": True}))
         lines = [
             ("header", table.header),
-            *((own.kind, [own.name, *own.cells]) for own in table.lines),
+            *((own.kind, [own.name, *own.cells]) for own in table.rows),
         ]
         for row, (kind, texts) in enumerate(lines, 1):
             for k, text in enumerate(texts):
                 style: dict[str, Any] = {
-                    "bold": kind != "row",
+                    "bold": kind != "member",
                     "italic": kind == "section",
                     "align": "right" if k else "left",
                 }
                 style |= {
-                    "indent": int(kind == "row" and not k),
+                    "indent": int(kind == "member" and not k),
                     "top": row == 1,
                     "bottom": row in (1, last),
                 }

@@ -1,1 +1,0 @@
-"""matplotlib figures. `ogive.plots` is their public index."""

@@ -1,0 +1,1 @@
+"""Renderers. Sections become `text` or `html`; charts become `svg` or matplotlib `figures`."""

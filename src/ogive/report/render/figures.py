@@ -1,0 +1,297 @@
+"""Charts drawn with matplotlib. No other module imports it."""
+
+import textwrap
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Final, Literal
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from ogive.arrays import Floats
+from ogive.files import PathLike, replacing
+from ogive.report.charts import (
+    COLOURS,
+    HISTOGRAM_HEIGHT,
+    Axis,
+    Chart,
+    ForestPlot,
+    HeatMap,
+    Regions,
+    Series,
+)
+from ogive.report.formatting import printable
+
+# Markers and dashes repeat what the colours say.
+_MARKERS: Final = "os^DvP*X<"
+_DASHES: Final = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_SIGNED_SHADES: Final = LinearSegmentedColormap.from_list("", [COLOURS[0], "white", COLOURS[4]])
+_RULE: Final[dict[str, Any]] = {"color": "0.3", "linewidth": 0.6, "zorder": 0}
+_LEGEND_PLACES: Final[dict[str, dict[str, Any]]] = {
+    "inside": {},
+    "top": {"loc": "upper center", "ncols": 4, "frameon": False, "columnspacing": 1},
+    "above": {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2, "frameon": False},
+    "right": {"loc": "upper left", "bbox_to_anchor": (1, 1), "alignment": "left", "frameon": False},
+}
+_LONGEST_LINE: Final = 45  # letters of a label
+# In inches: the width of a journal's text, and the heights of a chart and of a forest plot's row.
+_PAGE_WIDTH: Final = 6.7
+_CHART_HEIGHT: Final = 3.0
+_ROW_HEIGHT: Final = 0.2
+# Text stays text, and the same figure gives the same bytes.
+_JOURNAL_STYLE: Final[Any] = {
+    "font.size": 8.5,
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "ogive",
+}
+_METADATA: Final = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+LegendPlace = Literal["inside", "top", "above", "right"]
+
+
+def new_figure(size: tuple[float, float] | None = None) -> Figure:
+    """A figure that pyplot shows, of a width and height in inches."""
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
+def draw(
+    chart: Chart | HeatMap | ForestPlot, ax: Axes | None = None, legend: LegendPlace = "inside"
+) -> Axes:
+    """Draw a chart on the given axes, or on those of a new figure, and return them."""
+    if isinstance(chart, ForestPlot):
+        size = _PAGE_WIDTH + 1, 1.3 * _height(chart)
+        return _draw_forest(chart, ax or new_figure(size).add_subplot())
+    ax = ax or new_figure().add_subplot()
+    if isinstance(chart, HeatMap):
+        _draw_heat_map(chart, ax)
+    else:
+        _draw_chart(chart, ax, legend)
+    _set_axis(ax, "x", chart.x)
+    _set_axis(ax, "y", chart.y)
+    return ax
+
+
+def write_panels(charts: Sequence[Chart | ForestPlot], path: PathLike) -> None:
+    """Write charts one above the other, as lettered panels, in the format of the file's suffix."""
+    heights = [_height(chart) for chart in charts]
+    file_format = Path(path).suffix.lower()[1:]
+    with matplotlib.rc_context(_JOURNAL_STYLE):
+        figure = Figure((_PAGE_WIDTH, sum(heights)), layout="constrained")
+        panels = figure.subfigures(len(charts), squeeze=False, height_ratios=heights)[:, 0]
+        for k, (panel, chart) in enumerate(zip(panels, charts, strict=True)):
+            draw(chart, panel.subplots(), "right")
+            if 1 < len(charts) <= 26:
+                panel.text(0.005, 0.99, chr(ord("A") + k), va="top", weight="bold", size=11)
+        dpi = min(400, 30_000 / sum(heights))  # which keeps a tall picture within bounds
+        with replacing(path) as file:
+            figure.savefig(file, format=file_format, dpi=dpi, metadata=_METADATA.get(file_format))
+
+
+def _height(chart: Chart | ForestPlot) -> float:
+    return 0.9 + _ROW_HEIGHT * len(chart.rows) if isinstance(chart, ForestPlot) else _CHART_HEIGHT
+
+
+def _draw_chart(chart: Chart, ax: Axes, legend: LegendPlace) -> None:
+    if chart.regions is None:
+        ax.spines[["top", "right"]].set_visible(False)
+    else:
+        _draw_regions(chart.regions, ax)
+    entries = []
+    for k, series in enumerate(chart.series):
+        if chart.x.kind == "levels":  # side by side at each level
+            shift = 0.55 * ((k + 0.5) / len(chart.series) - 0.5)
+            handle = _draw_dots(series, np.arange(len(series.y)) + shift, ax)
+        elif series.dots:
+            handle = _draw_dots(series, series.x, ax, is_outlined=chart.regions is not None)
+        else:
+            handle = _draw_line(series, ax)
+        entries.append((series.label, handle))
+    for rule in chart.rules:
+        draw_rule = ax.axvline if rule.axis == "x" else ax.axhline
+        entries.append((rule.label, draw_rule(rule.value, **_RULE)))
+    if chart.histogram is not None:
+        low, high, counts = chart.histogram
+        width = (high - low) / len(counts)
+        ax.bar(
+            low + width * (np.arange(len(counts)) + 0.5),
+            HISTOGRAM_HEIGHT * counts / max(counts.max(), 1e-300),
+            0.8 * width if chart.x.kind == "levels" else width,
+            color="0.8",
+            transform=ax.get_xaxis_transform(),  # heights are shares of the axes
+            zorder=0,
+        )
+    _add_legend(ax, entries, legend, chart.legend_title)
+    if chart.title != chart.x.title:
+        ax.set_title(_plain(chart.title), size="medium")
+    if chart.note:
+        ax.set_title("\n".join(map(_plain, chart.note.split("\n"))), loc="left", size="small")
+
+
+def _colour(series: Series) -> str:
+    if series.style == "guide":
+        return "0.8" if series.faint else "black"
+    return COLOURS[series.style % len(COLOURS)]
+
+
+def _draw_line(series: Series, ax: Axes) -> Any:
+    if series.limits is not None:
+        ax.fill_between(series.x, *series.limits, color=_colour(series), alpha=0.18, lw=0)
+    dashes: Any = "-" if series.style == "guide" else _DASHES[series.style % len(_DASHES)]
+    width = 0.7 if series.faint else 1.5
+    return ax.plot(series.x, series.y, color=_colour(series), linestyle=dashes, lw=width)[0]
+
+
+def _draw_dots(series: Series, x: Floats, ax: Axes, is_outlined: bool = False) -> Any:
+    shape = 0 if series.style == "guide" else series.style
+    style: dict[str, Any] = {"color": _colour(series), "markersize": 5, "lw": 1, "capsize": 2}
+    if is_outlined:
+        style |= {"markeredgecolor": "black", "markeredgewidth": 0.5, "markersize": 6}
+    if series.hollow_marker is not None:
+        shape = series.hollow_marker
+        style |= {"markerfacecolor": "white", "markersize": 6, "clip_on": False}
+    lengths = None if series.limits is None else np.abs(series.limits - series.y)
+    return ax.errorbar(x, series.y, lengths, fmt=_MARKERS[shape % len(_MARKERS)], **style)
+
+
+def _draw_regions(regions: Regions, ax: Axes) -> None:
+    extent = regions.x[0], regions.x[-1], regions.y[0], regions.y[-1]
+    ax.imshow(regions.pixels(), origin="lower", extent=extent, aspect="auto")
+    for values, level, label in regions.contours:
+        colour, width = ("grey", 0.8) if label else ("black", 1.2)
+        lines = ax.contour(
+            regions.x, regions.y, values, [level], colors=colour, linewidths=width, linestyles="-"
+        )
+        if label:
+            ax.clabel(lines, fmt={level: label}, fontsize=8)
+
+
+def _draw_heat_map(heat: HeatMap, ax: Axes) -> None:
+    shade = partial(ax.pcolormesh, heat.across, heat.up, heat.values, rasterized=True)
+    if heat.signed_title:
+        largest = max(float(np.abs(heat.values).max()), 1e-12)
+        mesh = shade(cmap=_SIGNED_SHADES, vmin=-largest, vmax=largest)
+        ax.figure.colorbar(mesh, ax=ax, label=_wrapped(heat.signed_title))
+    else:
+        shade(cmap="Blues", vmin=0, vmax=1)
+        ax.set_aspect("equal")
+    for i, texts in enumerate(heat.texts):
+        for j, text in enumerate(texts):
+            ink = "white" if heat.values[i, j] > 0.6 else "black"
+            ax.text(heat.across[j], heat.up[i], text, ha="center", va="center", color=ink)
+    if heat.density is not None:
+        x, y, shares = heat.density
+        sizes = 40 * np.sqrt(shares / max(shares.max(), 1e-300))
+        ax.scatter(x, y, s=sizes, color="black", alpha=0.3, lw=0)
+
+
+def _draw_forest(forest: ForestPlot, ax: Axes) -> Axes:
+    """The rows' names on the left, and their first cells on the right."""
+    write_cell = partial(
+        ax.annotate,
+        xytext=(8, 0),
+        xycoords=ax.get_yaxis_transform(),
+        textcoords="offset points",
+        va="center",
+        annotation_clip=False,
+    )
+    write_cell(forest.columns[0].heading, (1, -1), weight="bold")
+    handles = {}
+    for y, (row, estimates, _) in enumerate(forest.rows):
+        if row.cells:
+            write_cell(row.cells[0], (1, y))
+        for k, (name, estimate) in enumerate(zip(forest.series, estimates, strict=False)):
+            if estimate is None:
+                continue
+            style: dict[str, Any] = {"fmt": "s", "color": COLOURS[0]}
+            if estimate.is_hollow:
+                style = {"fmt": "o", "color": "0.45", "markerfacecolor": "white"}
+            if estimate.limits is not None:
+                style["xerr"] = np.abs(
+                    np.c_[list(estimate.limits)].clip(max=1e300) - estimate.value
+                )
+            shift = 0.33 * (0.4 * (len(forest.series) - 1) - k)
+            handles[name] = ax.errorbar(estimate.value, y + shift, markersize=4, lw=1, **style)
+    ax.axvline(forest.null, **_RULE)
+    _set_axis(ax, "x", forest.axis)
+    rows = [line.row for line in forest.rows]
+    ax.set_yticks(range(len(rows)), [_plain(_cut(row.name)) for row in rows])
+    for label, row in zip(ax.get_yticklabels(), rows, strict=True):
+        label.set_fontweight("normal" if row.cells else "bold")
+        label.set_fontstyle("italic" if row.kind == "section" else "normal")
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    _add_legend(ax, list(handles.items()), "above")
+    return ax
+
+
+def _set_axis(ax: Axes, name: Literal["x", "y"], axis: Axis) -> None:
+    target = ax.xaxis if name == "x" else ax.yaxis
+    target.set_label_text(_wrapped(axis.title))
+    if axis.kind == "log":
+        ax.set(**{f"{name}scale": "log"})
+    elif axis.kind == "iterations":
+        getattr(ax, f"set_{name}scale")("symlog", linthresh=1, linscale=0.3)
+        target.set_major_formatter("{x:,.0f}")
+    elif axis.kind == "percent":
+        target.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+    elif axis.kind == "date":  # matplotlib too counts days from 1970
+        locator = AutoDateLocator(maxticks=7)  # type: ignore[no-untyped-call]
+        target.set_major_locator(locator)
+        target.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    if axis.ticks:
+        labels = [tick.label for tick in axis.ticks]
+        style = _slant(ax, labels) if name == "x" and axis.kind == "levels" else {}
+        target.set_ticks([tick.value for tick in axis.ticks], map(_wrapped, labels), **style)
+        target.set_minor_locator(NullLocator())
+    if axis.limits is not None:
+        ax.set(**{f"{name}lim": axis.limits})
+
+
+def _slant(ax: Axes, labels: Sequence[str]) -> dict[str, Any]:
+    """How to turn the names of levels along x, if they would otherwise touch."""
+    points = 72 * ax.bbox.width / ax.figure.dpi
+    letters = points / (0.65 * matplotlib.rcParams["font.size"])
+    if len(labels) * max(map(len, labels)) <= letters:
+        return {}
+    if len(labels) * 5 <= letters:
+        return {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    return {"rotation": 90, "size": "small"}
+
+
+def _add_legend(
+    ax: Axes, entries: Sequence[tuple[str, Any]], place: LegendPlace, title: str = ""
+) -> None:
+    """A legend of the entries that have a label. An entry is a label and matplotlib's handle."""
+    entries = [(label, handle) for label, handle in entries if label]
+    if not entries:
+        return
+    handles = [handle for _, handle in entries]
+    # Labels are set afterwards, since matplotlib drops any that begins with an underscore.
+    blanks = [" "] * len(entries)
+    options = _LEGEND_PLACES[place]
+    legend = ax.legend(handles, blanks, title=_plain(title), fontsize="small", **options)
+    for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
+        text.set_text(_plain(label))
+
+
+def _plain(text: str) -> str:
+    """A user's text, which matplotlib must not take for mathematics."""
+    return printable(text).replace("$", r"\$")
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(_plain(_cut(text, 3 * _LONGEST_LINE)), _LONGEST_LINE)
+
+
+def _cut(name: str, most: int = _LONGEST_LINE) -> str:
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2) :]}"

@@ -1,0 +1,131 @@
+"""The sections that need only the results, and the choice of them that makes a summary.
+
+A terminal and a notebook show `summary`. The page takes the same sections, introduces them, and
+adds those of `page`, which need the rows.
+"""
+
+from ogive.model import Model
+from ogive.report import tables
+from ogive.report.blocks import Block, Notes, Paragraph, Section
+from ogive.report.paper import paper_tables
+from ogive.results import Performance, Results
+
+
+def summary(result: Results | Performance) -> list[Section]:
+    """What printing a fit or an evaluation shows, in order."""
+    if isinstance(result, Performance):
+        heading = Section("summary", "", [Paragraph(_title(result.model))])
+        return [heading, _evaluated_performance(result), notes(result.remarks)]
+    warnings = [doubt.sentence for doubt in result.doubts]
+    is_for_paper = result.table or result.contrasts or result.curves or result.hypotheses
+    return [
+        Section("summary", "", [_heading(result), Notes(warnings, "warnings")]),
+        findings(result) if result.findings else _coefficients(result),
+        scorecard(result.model, most_letters=60),
+        groups(result),
+        tests(result),
+        comparisons(result),
+        _fitted_performance(result),
+        notes([text for text in result.remarks if text not in warnings]),
+        *([methods(result, "Methods: ")] if is_for_paper else []),
+    ]
+
+
+def findings(results: Results) -> Section:
+    """What a term search found."""
+    blocks = [tables.finding_table(results)] if results.findings else []
+    return Section("findings", "What the search found", blocks)
+
+
+def scorecard(model: Model, most_letters: int) -> Section:
+    """A scorecard's bins and points, with names of at most `most_letters`."""
+    blocks = [tables.card_table(model, most_letters)] if model.card else []
+    return Section("card", "The scorecard", blocks)
+
+
+def groups(results: Results) -> Section:
+    """The variances of random effects."""
+    return Section("groups", "How the groups differ", list(tables.random_effect_tables(results)))
+
+
+def tests(results: Results) -> Section:
+    """The tests of whole terms that were asked for."""
+    return Section("tests", "Tests of terms", list(tables.term_test_tables(results)))
+
+
+def comparisons(results: Results) -> Section:
+    """The table, contrasts, hypotheses and curves that were asked for."""
+    return Section("paper", "Comparisons", list(paper_tables(results)))
+
+
+def methods(results: Results, prefix: str = "") -> Section:
+    """The paragraph for a paper."""
+    return Section("methods", "Methods", [Paragraph(prefix + results.paragraph)])
+
+
+def estimation(results: Results) -> str:
+    """How the coefficients were estimated, and where their errors come from."""
+    return " ".join(filter(None, [results.method, results.uncertainty]))
+
+
+def likelihood_measures(results: Results) -> str:
+    """The measures of fit that come from the likelihood, on one line."""
+    measures = {
+        "Log-likelihood {:,.2f}": results.loglik,
+        "AIC {:,.2f}": results.aic,
+        "BIC {:,.2f}": results.bic,
+        "McFadden's R² {:z.3f}": results.mcfadden,
+        "deviance {:,.2f}": results.deviance,
+        "dispersion {:.3g}": results.dispersion,
+    }
+    return ", ".join(form.format(value) for form, value in measures.items() if value is not None)
+
+
+def _title(model: Model) -> str:
+    if (event := model.family.event) is None:
+        outcome = f"{len(model.classes)} classes ({model.family.title})"
+    else:
+        outcome = f"positive class {model.positive_name} (against {model.class_names[1 - event]})"
+        outcome += f", threshold {model.threshold:g}" if model.threshold != 0.5 else ""
+    return f"Model of {model.target or 'the target'}: {outcome}"
+
+
+def _heading(results: Results) -> Notes:
+    rows = [f"{results.n:,} rows used"]
+    rows += [f"{results.holdout.n:,} held out"] if results.holdout else []
+    rows += [f"{results.dropped_rows:,} dropped"] if results.dropped_rows else []
+    return Notes([_title(results.model), f"{', '.join(rows)}. {estimation(results)}"], "lines")
+
+
+def _coefficients(results: Results) -> Section:
+    return Section("coefficients", "Coefficients", list(tables.coefficient_tables(results)))
+
+
+def _fitted_performance(results: Results) -> Section:
+    blocks: list[Block] = [
+        Paragraph(likelihood_measures(results)),
+        tables.metrics_table(results.model, tables.metrics_by_rows(results)),
+    ]
+    if results.holdout and (results.model.card or results.is_later):
+        name = "held-out rows"
+        blocks += tables.ranking_tables(results.holdout, results.stability, f"the {name}", name)
+    return performance(blocks)
+
+
+def _evaluated_performance(evaluation: Performance) -> Section:
+    metrics = evaluation.metrics
+    source = "the evaluated rows"
+    blocks: list[Block] = [tables.metrics_table(evaluation.model, {f"{metrics.n:,} rows": metrics})]
+    if evaluation.model.groups.rows_are_scored_apart:
+        blocks += [tables.confusion_table(metrics, source), tables.class_table(metrics, source)]
+    return performance([*blocks, *tables.ranking_tables(metrics, evaluation.stability, source)])
+
+
+def performance(blocks: list[Block]) -> Section:
+    """How well the model predicts. A summary and the page choose different tables for it."""
+    return Section("performance", "How well it predicts", blocks)
+
+
+def notes(sentences: list[str]) -> Section:
+    """What was decided about the data on the way."""
+    return Section("data", "What was done to the data", [Notes(sentences)])

@@ -1,0 +1,238 @@
+"""The tables of a fit or an evaluation. Each is composed here once, for every renderer."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Final, TypeVar
+
+from ogive.confidence import level_text
+from ogive.metrics import Metrics, Tenth
+from ogive.model import Model, Stability, bins_of
+from ogive.report.blocks import Row, Table, plain_rows
+from ogive.report.formatting import count, exponentiated, number, p_value
+from ogive.report.paper import f_note
+from ogive.results import Coefficient, EffectScale, Results
+
+_MOST_ROWS: Final = 200
+_MOST_DRIFTING_COLUMNS: Final = 30
+_CHANCE_DRIFT: Final = 16.9  # the 0.95 quantile of chi-squared, for ten bands
+
+AnyCoefficient = TypeVar("AnyCoefficient", bound=Coefficient)
+
+
+def by_comparison(
+    model: Model, coefficients: list[AnyCoefficient]
+) -> dict[str, list[AnyCoefficient]]:
+    """Each class's coefficients, under a title that says what the class is compared with."""
+    by_class = {label: list(rows) for label, rows in groupby(coefficients, lambda c: c.label)}
+    reference = next((label for label in model.class_names if label not in by_class), None)
+    return {model.family.comparison(label, reference): rows for label, rows in by_class.items()}
+
+
+def coefficient_tables(results: Results) -> Iterator[Table]:
+    """A table for each class that has coefficients, with their ratios if the link gives any."""
+    for title, coefficients in by_comparison(results.model, results.coefficients).items():
+        yield _coefficient_table(results, title, coefficients)
+
+
+def _coefficient_table(results: Results, title: str, coefficients: list[Coefficient]) -> Table:
+    scale = EffectScale.of(results.model.family)
+    notes = []
+    pieces = results.terms_without_odds
+    if pieces - set(results.unestimable):
+        lack = f"have no {scale.name}s" if scale.is_ratio else "cannot be read alone"
+        notes.append(f"The pieces of a curve {lack}.")
+    shown = coefficients
+    if len(coefficients) > _MOST_ROWS:
+        active = [row for row in coefficients if row.estimate or row.is_intercept]
+        shown = active[:_MOST_ROWS]
+        hidden = len(coefficients) - len(shown)
+        notes.append(f"{hidden:,} more are in the JSON output and the model file.")
+        if zeros := len(coefficients) - len(active):
+            notes.append(f"Of those, {zeros:,} are exactly zero.")
+    without_ratio = pieces | results.constants
+
+    def effect(row: Coefficient, *values: float | None) -> str:
+        """Some of a row's values on the scale of effects, if it has them there."""
+        known = [value for value in values if value is not None]
+        if len(known) < len(values) or (scale.is_ratio and row.term in without_ratio):
+            return ""
+        return " to ".join(map(exponentiated if scale.is_ratio else number, known))
+
+    columns = {
+        "Term": [row.term for row in shown],
+        "Estimate": [number(row.estimate) for row in shown],
+        "Std. error": [number(row.se) for row in shown],
+    }
+    if scale.is_ratio:
+        columns[scale.name.capitalize()] = [effect(row, row.estimate) for row in shown]
+    level = level_text(results.confidence)
+    columns[f"{level} interval"] = [effect(row, row.low, row.high) for row in shown]
+    columns["p"] = [p_value(row.p) for row in shown]
+    filled = {heading: cells for heading, cells in columns.items() if any(cells)}
+    rows = plain_rows(zip(*filled.values(), strict=True))
+    return Table(list(filled), rows, title, " ".join(notes))
+
+
+def term_test_tables(results: Results) -> Iterator[Table]:
+    """The tests that were asked for: of whole terms, and of an ordinal model's shared slopes."""
+    of_terms = "Wald tests" if results.tests_are_wald else "Likelihood-ratio tests"
+    of_slopes = f"Tests of {results.model.family.title}"
+    for title, tests in {of_terms: results.tests, of_slopes: results.proportional_odds}.items():
+        if tests:
+            rows = [Row(t.term, [str(t.df), number(t.chi2), p_value(t.p)]) for t in tests]
+            yield Table(["Term", "df", "Chi-squared", "p"], rows, title, f_note(results))
+
+
+def random_effect_tables(results: Results) -> Iterator[Table]:
+    """The standard deviations of the groups' effects, and any correlations."""
+    if results.icc is None:
+        return
+    rows = [
+        Row(f"{row.term} by {row.group}", [f"{row.groups:,}", number(row.sd), _decimal(row.share)])
+        for row in results.random
+    ]
+    note = f"The intraclass correlation is {results.icc:.3f}."
+    if results.correlations:
+        note += " A share is of all the effects that are correlated, from its row on."
+    yield Table(
+        ["Term", "Groups", "Std. deviation", "Share of variance"], rows, "Random effects", note
+    )
+    if results.correlations:
+        rows = [
+            Row(f"{pair.first} and {pair.second}, by {pair.group}", [_decimal(pair.value)])
+            for pair in results.correlations
+        ]
+        yield Table(["Terms", "Correlation"], rows)
+
+
+def _decimal(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
+def finding_table(results: Results) -> Table:
+    """The columns and pairs of a term search."""
+    rows = [
+        Row(finding.name, [finding.kind, f"{finding.importance:.3f}", f"{finding.gain:,.1f}"])
+        for finding in results.findings[:_MOST_ROWS]
+    ]
+    unit = results.model.family.link.scale.predictor
+    note = f"Importance is the spread of a term's {unit} over the rows; gain is in log evidence."
+    return Table(["Term", "Kind", "Importance", "Gain"], rows, note=note)
+
+
+def card_table(model: Model, most_letters: int) -> Table:
+    """A scorecard's bins under their columns. A list of levels is cut beyond `most_letters`."""
+    rows = [Row("Base", ["", "", str(model.require_card().base)])]
+    for column, bins in groupby(bins_of(model.terms), lambda entry: entry.column):
+        rows.append(Row(column, kind="heading"))
+        for entry in bins:
+            name = entry.bin
+            if len(name) > most_letters and entry.levels and len(entry.levels) > 1:
+                name = f"{entry.levels[0]} and {len(entry.levels) - 1:,} more"
+            rate = f"{entry.events / entry.rows:.1%}" if entry.rows else ""
+            points = f"{entry.points:+}" if entry.points else "0"
+            rows.append(Row(name, [count(entry.rows), rate, points], "member"))
+    note = "A score is the base and one bin's points for each column. A value in no bin earns 0."
+    return Table(["Bin", "Rows", "Event rate", "Points"], rows, note=note)
+
+
+def metrics_by_rows(results: Results) -> dict[str, Metrics]:
+    """A fit's metrics, named by the rows that they come from. The last are those that judge it."""
+    held_out = {"Held-out rows": results.holdout} if results.holdout else {}
+    return {"Training rows": results.metrics} | held_out
+
+
+def metrics_table(model: Model, by_rows: dict[str, Metrics], ranking_first: bool = False) -> Table:
+    """The overall metrics, with a column for each set of rows.
+
+    Those that depend on the threshold come first, or last if `ranking_first`.
+    """
+    every = list(by_rows.values())
+    mean = " (mean)" if len(every[0].per_class) > 2 else ""
+
+    def row(name: str, key: str) -> Row:
+        return Row(name, [_decimal(getattr(metrics, key)) for metrics in every])
+
+    at_threshold = [row("Hit rate", "accuracy")]  # any model rightly passes over most of a set
+    if model.groups.rows_are_scored_apart:
+        at_threshold = [row("Accuracy", "accuracy")]
+        at_threshold += [row(name + mean, name.lower()) for name in ("Precision", "Recall", "F1")]
+    others = [
+        Row(f"AUC{mean}", [_auc(metrics) for metrics in every]),
+        Row("Log-loss", [number(metrics.log_loss) for metrics in every]),
+        Row("Brier score", [number(metrics.brier) for metrics in every]),
+    ]
+    for name in ("KS", "Gini", "Calibration slope", "Calibration intercept"):
+        further = row(name, name.lower().replace(" ", "_"))
+        others += [further] if any(further.cells) else []
+    note = ""
+    if optimism := every[0].auc_optimism:
+        note = (
+            f"New rows would give an AUC about {optimism:.2g} lower. Its interval allows for that."
+        )
+    rows = others + at_threshold if ranking_first else at_threshold + others
+    return Table(["Metric", *by_rows], rows, note=note)
+
+
+def _auc(metrics: Metrics) -> str:
+    limits = " ({:.3f} to {:.3f})".format(*metrics.auc_ci) if metrics.auc_ci else ""
+    return (_decimal(metrics.auc) or "undefined") + limits
+
+
+def confusion_table(metrics: Metrics, source: str, most_letters: float = float("inf")) -> Table:
+    """The confusion matrix. Classes are numbered if its header would exceed `most_letters`."""
+    names = [row.label for row in metrics.per_class]
+    header = ["Actual \\ predicted", *names]
+    if sum(map(len, header)) > most_letters:
+        header[1:] = map(str, range(1, len(names) + 1))
+        names = [f"{k}. {name}" for k, name in enumerate(names, 1)]
+    rows = [Row(name, [*map(count, n)]) for name, n in zip(names, metrics.confusion, strict=True)]
+    return Table(header, rows, source=source, rows_are_classes=True)
+
+
+def class_table(metrics: Metrics, source: str) -> Table:
+    """Each class's precision and recall."""
+    rows = [
+        Row(row.label, [*map(_decimal, (row.precision, row.recall, row.f1)), count(row.support)])
+        for row in metrics.per_class
+    ]
+    header = ["Class", "Precision", "Recall", "F1", "Support"]
+    return Table(header, rows, source=source, rows_are_classes=True)
+
+
+def ranking_tables(
+    metrics: Metrics, stability: Stability | None, source: str, name: str = "rows"
+) -> Iterator[Table]:
+    """The lift by decile and the drift of some rows, where they have them. Titles use `name`."""
+    if metrics.lift:
+        header = ["Tenth", "Rows", "Events", "Lift", "Events so far"]
+        yield Table(header, _lift_rows(metrics.lift), f"The {name} by falling risk", source=source)
+    if stability is not None:
+        worst = sorted(stability.columns.items(), key=lambda item: -item[1])
+        rows = [
+            Row(column, [f"{index:.3f}", reading(index, metrics.n)])
+            for column, index in [("(score)", stability.score), *worst[:_MOST_DRIFTING_COLUMNS]]
+        ]
+        title = f"Stability of the {name} against training"
+        note = (
+            "PSI, the population stability index, grows as a column's values move from training's."
+        )
+        yield Table(["Column", "PSI", "Reading"], rows, title, note, source)
+
+
+def _lift_rows(deciles: Sequence[Tenth]) -> list[Row]:
+    decimals = int(any(abs(decile.events - round(decile.events)) > 1e-6 for decile in deciles))
+    rows = []
+    for k, decile in enumerate(deciles, 1):
+        counts = [count(decile.rows), f"{decile.events:,.{decimals}f}"]
+        rows.append(Row(str(k), [*counts, f"{decile.lift:.2f}", f"{decile.captured:.0%}"]))
+    return rows
+
+
+def reading(index: float, rows: int) -> str:
+    """A population stability index on so many rows, in a word."""
+    if index < 0.1:
+        return "stable"
+    if index * rows < _CHANCE_DRIFT:
+        return "within chance"
+    return "moving" if index < 0.25 else "shifted"
