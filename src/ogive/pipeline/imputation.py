@@ -111,6 +111,7 @@ def _variable(name: str, cells: Numbers | Levels, terms: Terms) -> Variable:
 
 def _sample(problem: Problem) -> Sample:
     rows, roles = problem.source.rows, problem.source.roles
+    sets = problem.outline.groups.conditioned_on
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     row_weights = np.ones(len(rows)) if rows.repeats is None else rows.repeats
     counts = weights / row_weights
@@ -126,7 +127,7 @@ def _sample(problem: Problem) -> Sample:
         is_survey=roles.sampling_weights is not None,
         units=np.arange(len(rows)) if rows.repeats is None else renumbered(rows.table.places()),
         clusters=_clusters(rows, roles, problem.outline.terms),
-        sets=None if roles.matched is None else rows.sets(roles.matched),
+        sets=None if sets is None else rows.sets(sets),
         offset=None if roles.offset is None else rows.table.numbers(roles.offset),
     )
 

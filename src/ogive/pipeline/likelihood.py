@@ -388,7 +388,8 @@ def _lacks_a_cell(term: Term, problem: Problem) -> bool:
 def _misfit(problem: Problem, found: _Found) -> Misfit | None:
     """That of any counts, whose trials all weigh the same."""
     source = problem.source
-    if source.rows.repeats is None or source.roles.matched or not has_plain_weights(problem):
+    has_risks = problem.outline.groups.has_absolute_risks
+    if source.rows.repeats is None or not has_risks or not has_plain_weights(problem):
         return None
     return cast(Misfit, source.reduce(partial(Misfit.of, _model(problem, found)), source.columns))
 
