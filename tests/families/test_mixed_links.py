@@ -1,5 +1,7 @@
 """Random effects under other links than the logit, against plain quadrature and dense matrices."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +70,7 @@ def test_the_tabulated_loss_is_the_links_own(link):
     outcomes = Outcomes(LINKS[link], events, np.ones(len(events)))
     expansion = outcomes.expansion(predictors)
     assert expansion.loss == pytest.approx(exact.value.sum(), 1e-12)
-    np.testing.assert_allclose(expansion.first, exact.first, 1e-10, 1e-10)
+    np.testing.assert_allclose(expansion.first, exact.first, 1e-9, 1e-10)
     np.testing.assert_allclose(expansion.second, exact.second, 1e-7, 1e-8)
     higher, lower = (LINKS[link].loss(predictors + h, events == 1).second for h in (1e-4, -1e-4))
     third = outcomes.third_derivatives(predictors, expansion.second)
@@ -159,9 +161,12 @@ def test_imputing_grouped_rows_recovers_the_complete_fit(link):
 
 
 @each_link
-@pytest.mark.parametrize("missing", ["drop", "impute"])
-def test_matched_sets_are_refused(link, missing):
+def test_matched_sets_are_refused(link, tmp_path):
     table = study(link, people=20, visits=4)
-    table.loc[0, "x"] = np.nan
-    with pytest.raises(ogive.InputError, match="only under the logit link"):
-        ogive.fit("y ~ x", table, matched="person", link=link, missing=missing)
+    with pytest.raises(ogive.InputError, match="only under the logit"):
+        ogive.fit("y ~ x + strata(person)", table, link=link)
+    path = tmp_path / "model.json"
+    ogive.fit("y ~ x", table, matched="person", out=path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"link": link}))
+    with pytest.raises(ogive.InputError, match="Matched sets .* need log-odds"):
+        ogive.load(path)

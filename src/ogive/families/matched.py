@@ -10,7 +10,6 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.design import Dense, Design, Formed, is_small, of_matrix
 from ogive.errors import InputError, option
 from ogive.families.base import BlockLike, Family
-from ogive.families.links import LOGIT
 from ogive.families.tied import GroupedFamily
 from ogive.families.ties import Sets, renumbered
 from ogive.kernels.sets import decide
@@ -140,7 +139,7 @@ class ConditionalLogit(GroupedFamily):
 
     @classmethod
     def over(cls, family: Family, **settings: Any) -> Self:
-        if family.link != LOGIT:
+        if not family.link.is_canonical:
             raise InputError(
                 "Matched sets exist only under the logit link: under the "
                 f"{family.link.name} link, conditioning on a set's number of cases does not remove "

@@ -12,7 +12,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.families.links import LOGIT, Link
+from ogive.families.links import Link
 from ogive.kernels import losses, tabulated
 from ogive.kernels.quadrature import integrate
 from ogive.kernels.threads import spans, total
@@ -56,7 +56,7 @@ class Outcomes:
 
     def expansion(self, predictors: Floats) -> Expansion:
         """The loss to second order, about each row's linear predictor."""
-        if self.link != LOGIT:
+        if not self.link.is_canonical:
             values, first, second, _ = self.weights * self._tabulated(predictors)
             return Expansion(float(values.sum()), first, second)
         first = predictors.copy()
@@ -67,7 +67,7 @@ class Outcomes:
 
     def third_derivatives(self, predictors: Floats, second: Floats) -> Floats:
         """Those of each row's weighted loss by η, given its `second` derivatives."""
-        if self.link != LOGIT:
+        if not self.link.is_canonical:
             return np.asarray(self.weights * self._tabulated(predictors)[3])
         return -second * np.tanh(predictors / 2)
 
@@ -76,16 +76,7 @@ class Outcomes:
 
     def working_weights(self, predictors: Floats) -> Floats:
         """Each row's weight times its expected information about η: F'(η)² / (F(η) (1 - F(η)))."""
-        if self.link == LOGIT:  # whose second derivative does not depend on the outcome
-            return self.expansion(predictors).second
-        tables = _loss_tables(self.link)
-        without, with_event = (
-            tabulated.derivatives(tables, np.full_like(self.events, outcome), predictors)
-            for outcome in (0, 1)
-        )
-        expected = np.exp(-without[0]) * without[1] ** 2
-        expected += np.exp(-with_event[0]) * with_event[1] ** 2
-        return np.asarray(self.weights * expected)
+        return np.asarray(self.weights * self.link.information(predictors))
 
     def integral(
         self, predictors: Floats, loadings: Floats, starts: Ints, modes: Floats, curvatures: Floats
@@ -96,7 +87,7 @@ class Outcomes:
         ``starts[g + 1]``. Its integrand peaks near ``modes[g]``, where the second derivative of
         its logarithm is about ``-curvatures[g]``.
         """
-        is_logit = self.link == LOGIT
+        is_logit = self.link.is_canonical
         tables = np.empty((0, 0, 0)) if is_logit else _loss_tables(self.link)
         step = _LOGIT_STEP if is_logit else _OTHER_STEP
         rows = predictors, np.ascontiguousarray(loadings), self.events, self.weights

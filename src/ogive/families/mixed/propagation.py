@@ -131,6 +131,8 @@ class Propagation:
         self._first_rows = cells.order[cells.starts[:-1]]
         self._pattern = Pattern([groups[self._first_rows] for groups in codes], widths)
         self._outcomes = integrals.outcomes.take(self._order)
+        # Under a log-concave likelihood, only rounding could give a site a negative precision.
+        self._least_precision = 0.0 if integrals.outcomes.link.is_log_concave else -np.inf
         self._sites: Floats | None = None
 
     def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
@@ -191,7 +193,7 @@ class Propagation:
                 shares = np.linalg.lstsq(steps @ steps.T, steps @ sweep.change, rcond=1e-12)[0]
                 moves = np.diff([earlier.sites for earlier in recent], axis=0)
                 mixed = sites - np.tensordot(shares, moves, 1)
-                sites = np.where(mixed[0] >= 0, mixed, sites)
+                sites = np.where(mixed[0] >= self._least_precision, mixed, sites)
         return None
 
     def _sweep(self, sites: Floats, predictors: Floats, loadings: Floats) -> _Sweep | None:
@@ -220,7 +222,9 @@ class Propagation:
         )
         # The log-integral's slope and minus its curvature by the cavity's mean give the new site.
         slopes = -self._by_cell(by_row)
-        curvatures = np.maximum(slopes**2 + self._by_cell(by_spread) / spreads, 0.0)
+        curvatures = np.maximum(
+            slopes**2 + self._by_cell(by_spread) / spreads, self._least_precision
+        )
         updated = np.array([curvatures, slopes + curvatures * cavity_means])
         updated /= 1 - cavity_variances * curvatures
 
