@@ -168,5 +168,5 @@ def test_matched_sets_are_refused(link, tmp_path):
     path = tmp_path / "model.json"
     ogive.fit("y ~ x", table, matched="person", out=path)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"link": link}))
-    with pytest.raises(ogive.InputError, match="Matched sets .* need log-odds"):
+    with pytest.raises(ogive.InputError, match=r"Matched sets .* need log-odds"):
         ogive.load(path)
