@@ -257,7 +257,7 @@ class CloglogLink(Link):
 
     name = "cloglog"
     title = "complementary log-log regression"
-    scale = Scale("log-hazard", "hazard", "The hazard of a probability p is −log(1 − p).")
+    scale = Scale("log-hazard", "hazard", "A risk p means a cumulative hazard of −log(1 − p).")
     latent_variance = math.pi**2 / 6
     is_log_concave = True
 

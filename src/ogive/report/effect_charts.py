@@ -230,7 +230,7 @@ def _points(scale: Scale) -> Floats:
 
 def _quantity(model: Model, effect: Effect, k: int) -> str:
     is_single = len(effect.classes) == 1
-    unit = model.family.link.scale.predictor if is_single else "linear predictor"
+    unit = model.family.scale.predictor if is_single else "linear predictor"
     return f"Effect on {unit} of {effect.classes[k]}"
 
 

@@ -42,7 +42,7 @@ def _ratio_text(measure: Measure | None) -> str:
 def _signed_text(measure: Measure, decimals: int, factor: float = 1.0) -> str:
     """Limits that may be negative are joined by "to", since a dash would read as a minus."""
     values = [x for x in (measure.estimate, measure.low, measure.high) if x is not None]
-    estimate, *limits = (f"{factor * x:.{decimals}f}" for x in values)
+    estimate, *limits = (f"{factor * x:z.{decimals}f}" for x in values)
     return f"{estimate} ({' to '.join(limits)})" if len(limits) == 2 else estimate
 
 

@@ -115,7 +115,7 @@ def finding_table(results: Results) -> Table:
         Row(finding.name, [finding.kind, f"{finding.importance:.3f}", f"{finding.gain:,.1f}"])
         for finding in results.findings[:_MOST_ROWS]
     ]
-    unit = results.model.family.link.scale.predictor
+    unit = results.model.family.scale.predictor
     note = f"Importance is the spread of a term's {unit} over the rows; gain is in log evidence."
     return Table(["Term", "Kind", "Importance", "Gain"], rows, note=note)
 

@@ -33,7 +33,7 @@ class EffectScale:
     @classmethod
     def of(cls, family: Family) -> Self:
         """The scale of a family's effects, which follows from its link."""
-        scale = family.link.scale
+        scale = family.scale
         return cls(scale.ratio or f"{scale.predictor} difference", scale.ratio is not None)
 
     @property

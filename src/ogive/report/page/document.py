@@ -320,8 +320,8 @@ class Report:
 
     def _groups(self, fit: Results) -> Section:
         introduction = (
-            f"Each group has effects of its own on the {self.model.family.link.scale.predictor}. "
-            "A share of variance is of what the other terms leave unexplained."
+            f"Each group has effects of its own on the {self.model.family.scale.predictor} "
+            "scale. A share of variance is of what the other terms leave unexplained."
         )
         return sections.groups(fit).introduced(Paragraph(introduction))
 

@@ -102,7 +102,7 @@ def _saved_coefficients(model: Model) -> list[Coefficient]:
 
 def _meanings(columns: Predictors) -> dict[str, Meaning]:
     """The meaning of each coefficient, by its name."""
-    unit = columns.model.family.link.scale.predictor
+    unit = columns.model.family.scale.predictor
     found = [Meaning("alone", spread=math.inf, note=f"{unit} where every term is zero")]
     for term in columns.terms.terms:
         kind, note = _kind(columns, term)

@@ -13,7 +13,7 @@ from ogive.report.formatting import amount, joined, listing, percent, place, say
 from ogive.report.page.columns import Predictors
 from ogive.report.page.forest import Stepped
 from ogive.report.page.sweeps import Sweep
-from ogive.results import Fit, Results
+from ogive.results import EffectScale, Fit, Results
 from ogive.tables import counted
 from ogive.terms import Category
 
@@ -33,21 +33,28 @@ def has_trials(model: Model) -> bool:
     return str(model.target).startswith("cbind(") and model.class_names == ["0", "1"]
 
 
+def _quantity(model: Model) -> str | None:
+    """What a column multiplies, such as the odds of the event, if a sentence can name it."""
+    family = model.family
+    # Under an asymmetric link, an ordinal model's ratios are not of reaching a higher class.
+    return None if family.is_ordered and not family.link.is_symmetric else family.scale.quantity
+
+
 def on_reading_effects(model: Model, event: str | None) -> Markup:
     """How to read the forest plot. `event` is the clause for the one class that it is about."""
-    words = model.family.link.scale
-    of_what = say("" if event is None else " that {}", event or "")
+    words = model.family.scale
+    scale = EffectScale.of(model.family)
+    of_what = say("") if event is None else say(" that {}", event)
     if model.family.is_ordered:
         of_what = say(" of a higher class")
-    if words.quantity is None:
-        direction = "A difference above 0 goes with a higher probability{}, and one below 0 with a "
-        direction += "lower one."
-    else:
-        quantity = words.quantity
-        direction = f"A ratio above 1 goes with higher {quantity}{{}}, and one below 1 with lower "
-        direction += f"{quantity}."
+    quantity = _quantity(model) or "probability"
+    direction = say(
+        f"A {'ratio' if scale.is_ratio else 'difference'} above {scale.null:g} goes with higher "
+        f"{quantity}{{}}, and one below {scale.null:g} with lower {quantity}.",
+        of_what,
+    )
     steps = "Each is for the step beside its term. The coefficient is for a step of 1, on the "
-    return joined([words.definition, say(direction, of_what), f"{steps}{words.predictor} scale."])
+    return joined([words.definition, direction, f"{steps}{words.predictor} scale."])
 
 
 def on_gaps(columns: Predictors) -> Iterator[str]:
@@ -151,8 +158,8 @@ def _statement(
     if len(found.points) < 2:  # only its gaps move the scores
         return say("{} has the same value wherever it is known.", found.column)
     model = columns.model
-    words = model.family.link.scale
-    if words.ratio is None or (compared := _comparison(columns, found, rows)) is None:
+    words = model.family.scale
+    if _quantity(model) is None or (compared := _comparison(columns, found, rows)) is None:
         return _course(columns, found)
     where, row = compared
     event = outcome(model, model.score_names[0])
