@@ -106,3 +106,8 @@ def documents(rows, words, classes=2, seed=0, length=20):
     truth = rng.standard_normal((words, classes)) * (rng.random((words, 1)) < 0.3)
     scores = X @ truth
     return X, (scores - scores.mean(axis=0) + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def diagnosed(result, code):
+    """The diagnostics of a fit or an evaluation that have a code."""
+    return [diagnostic for diagnostic in result.diagnostics if diagnostic.code == code]

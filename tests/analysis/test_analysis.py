@@ -77,7 +77,7 @@ def test_useless_columns_are_left_out_and_listed():
     }
     analysis = ogive.fit("churn", table.assign(**extra))
     assert by_term(analysis) == by_term(ogive.fit("churn", table))
-    assert [remark.split("'")[1] for remark in analysis.remarks] == list(extra)
+    assert [diagnostic.column for diagnostic in analysis.diagnostics] == list(extra)
     assert "income" in by_term(ogive.fit("churn", table.assign(income=extra["customer_id"])))
 
 

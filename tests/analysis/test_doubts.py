@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import PENGUINS, customers
+from oracles import PENGUINS, customers, diagnosed
 from sklearn.datasets import load_iris
 
 import ogive
@@ -15,8 +15,12 @@ FITS = [{}, {"C": 1}, {"C": "cv"}, {"auto": True}, {"hidden": 2}, {"degree": 2},
 NOISE = np.random.default_rng(1).random(400)
 
 
-def doubted(analysis, kind):
-    return [doubt.columns for doubt in analysis.doubts if doubt.kind == kind]
+def doubted(analysis, code):
+    return [diagnostic.columns for diagnostic in diagnosed(analysis, code)]
+
+
+def warned(analysis):
+    return [diagnostic for diagnostic in analysis.diagnostics if diagnostic.severity == "warning"]
 
 
 @pytest.mark.parametrize("options", FITS, ids=str)
@@ -58,8 +62,8 @@ def test_a_leak_of_rare_events_or_of_many_classes_in_a_stream(tmp_path):
 def test_strong_and_honest_columns_raise_no_doubt():
     iris = load_iris(as_frame=True).frame
     for target, table in [("target", iris), ("sex", PENGUINS), ("species", PENGUINS)]:
-        assert ogive.fit(target, table, C=1).doubts == []
-    assert ogive.fit("churn ~ age + I(age**2) + age:spend + spend", customers()).doubts == []
+        assert warned(ogive.fit(target, table, C=1)) == []
+    assert warned(ogive.fit("churn ~ age + I(age**2) + age:spend + spend", customers())) == []
 
 
 def weights_twice():
@@ -71,24 +75,24 @@ def weights_twice():
 @pytest.mark.parametrize("options", [{}, {"C": 1}, {"auto": True}], ids=str)
 def test_nearly_collinear_columns_are_named_with_their_inflation(options):
     table = weights_twice()
-    (doubt,) = ogive.fit("churn", table, **options).doubts
+    (doubt,) = warned(ogive.fit("churn", table, **options))
     assert doubt.columns == ("kilos", "pounds")
-    stated = float(re.search(r"inflation of ([\d,]+)", doubt.sentence)[1].replace(",", ""))
+    stated = doubt.values["vif"]
     assert stated == pytest.approx(1 / (1 - table.kilos.corr(table.pounds) ** 2), rel=0.02)
 
 
 def test_a_rounded_total_is_collinear_with_its_parts_and_an_exact_one_is_aliased():
     table = customers().assign(total=lambda t: t.age * 5 + t.spend)
-    assert ogive.fit("churn", table).doubts == []
+    assert warned(ogive.fit("churn", table)) == []
     table["total"] = table.total.round()
-    assert doubted(ogive.fit("churn", table), "collinear") == [("age", "spend", "total")]
-    assert ogive.fit("churn ~ age + spend + I(total - 5 * age - spend)", table).doubts == []
+    assert doubted(ogive.fit("churn", table), "collinearity") == [("age", "spend", "total")]
+    assert warned(ogive.fit("churn ~ age + spend + I(total - 5 * age - spend)", table)) == []
 
 
 def test_one_row_of_huge_cells_is_not_collinearity():
     table = customers()
     table.loc[0, ["age", "spend"]] = 999_999_999
-    assert ogive.fit("churn ~ age + spend", table, classical=True).doubts == []
+    assert warned(ogive.fit("churn ~ age + spend", table, classical=True)) == []
 
 
 def test_the_report_leads_with_doubts_and_not_with_collinear_columns(tmp_path):
@@ -108,7 +112,11 @@ def test_matched_sets_as_levels_get_advice(controls):
     sets = np.repeat(np.arange(50), sizes)
     table = pd.DataFrame({"set": sets, "x": rng.normal(size=len(sets))})
     table["y"] = (np.diff(sets, prepend=-1) > 0) * 1
-    assert doubted(ogive.fit("y ~ x + C(set)", table, classical=True), "matched") == [("set",)]
-    assert doubted(ogive.fit("y ~ x + C(set)", table), "matched") == []  # it is fitted as sets
+    assert doubted(ogive.fit("y ~ x + C(set)", table, classical=True), "looks_matched") == [
+        ("set",)
+    ]
+    assert (
+        doubted(ogive.fit("y ~ x + C(set)", table), "looks_matched") == []
+    )  # it is fitted as sets
     table["y"] = rng.permutation(table.y)
-    assert ogive.fit("y ~ x + C(set)", table, C=1).doubts == []
+    assert warned(ogive.fit("y ~ x + C(set)", table, C=1)) == []

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from oracles import diagnosed
 
 import ogive
 from ogive.blocks.streamed import Streamed
@@ -34,7 +35,7 @@ def test_a_huge_cell_in_a_separated_row_leaves_the_slope_to_the_others(options):
     slope = analysis.coefficient_table().set_index("term").loc["a"]
     expected = [overlapping.params["a"], *overlapping.conf_int().loc["a"]]
     assert [slope.estimate, slope.low, slope.high] == pytest.approx(expected, abs=0.04)
-    assert any("leaves out 1 of the separated rows" in remark for remark in analysis.remarks)
+    assert diagnosed(analysis, "separated_extreme_rows")[0].n_rows == 1
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -54,7 +55,7 @@ def test_a_join_that_brings_columns_still_shows_its_parents(brought):
     extra = {"item": rng.choice(list("pqrs"), 3200), "amount": rng.normal(size=3200)}
     analysis = ogive.fit("y", joined.assign(**{name: extra[name] for name in brought}), auto=True)
     assert len(added(analysis)) <= 1
-    assert any("about 400 independent" in remark for remark in analysis.remarks)
+    assert diagnosed(analysis, "repeated_rows")[0].n_independent == 400
 
 
 @pytest.mark.parametrize("is_rule", [False, True])
@@ -72,10 +73,10 @@ def test_gaps_that_give_away_the_target_are_named_though_their_rows_are_dropped(
     table["y"] = 1 * (table.a > 1)
     table.loc[table.index[table.y == 1][40:], "e"] = np.nan
     table.drop(columns="a").to_csv(path := tmp_path / "gaps.csv", index=False)
-    doubts = ogive.fit("y", path, memory=memory).doubts
-    assert [(doubt.kind, doubt.columns) for doubt in doubts] == [("leak", ("e",))]
+    (leak,) = diagnosed(ogive.fit("y", path, memory=memory), "leak_by_missingness")
+    assert (leak.severity, leak.columns) == ("warning", ("e",))
     table.assign(e=table.e.where(table.y == 0)).to_csv(path, index=False)
-    with pytest.raises(ogive.InputError, match=r"only one class.*gaps in 'e'"):
+    with pytest.raises(ogive.InputError, match=r"only one class.*missing values in 'e'"):
         ogive.fit("y", path, memory=memory)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from engines import DATABASES, run_onnx, run_sql
+from oracles import diagnosed
 from scipy.special import expit
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -198,7 +199,7 @@ def test_a_card_that_cannot_be_made_is_refused(options, cause):
 
 def test_a_wrong_direction_is_named():
     fit = ogive.fit("bad", TRAIN, scorecard=True, monotone={"debt": "down"})
-    assert any("does not run the way that monotone asks in 'debt'" in r for r in fit.remarks)
+    assert diagnosed(fit, "flat_on_card")[0].columns == ("debt",)
 
 
 def test_a_file_whose_scale_was_changed_is_refused(fit, tmp_path):

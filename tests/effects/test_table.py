@@ -118,8 +118,12 @@ def test_the_figures_draw_the_numbers(tmp_path):
     ("formula", "options", "said"),
     [
         ("y ~ gappy", {}, f"We excluded {STUDY.gappy.isna().sum()} more for missing values"),
-        ("y ~ x", {"cluster": "site"}, "jackknife errors over 25 clusters and the t"),
-        ("y ~ x", {"cluster": "set"}, "sandwich errors over 1"),
+        (
+            "y ~ x",
+            {"cluster": "site"},
+            "jackknife standard errors over 25 clusters. They use the t",
+        ),
+        ("y ~ x", {"cluster": "set"}, "sandwich standard errors over 1"),
         (
             "y ~ x",
             {"firth": True, "intervals": "profile"},

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from engines import DATABASES, run_sql
 from from_r import FAMILIES, STUDY, assert_same_fit, repeated, values
+from oracles import diagnosed
 from scipy.special import logsumexp
 
 import ogive
@@ -76,7 +77,7 @@ def test_weights_that_are_the_same_throughout_each_set_count_sets():
         "case ~ x", kinds | {"n": np.repeat([27, 29, 3, 4], 2)}, matched="pair", weights="n"
     )
     assert_same_fit(analysis, {"estimate": [np.log(29 / 3)], "se": [np.sqrt(1 / 29 + 1 / 3)]})
-    assert "The weights count sets." in " ".join(analysis.remarks)
+    assert diagnosed(analysis, "compared_within_sets")[0].weights_count == "sets"
 
 
 def test_sampled_pairs_are_a_weighted_model_of_their_differences():

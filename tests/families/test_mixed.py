@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from engines import ENGINES, assert_agrees
 from from_r import FAMILIES, STUDY, assert_same_fit, repeated, values
+from oracles import diagnosed
 from scipy.integrate import quad
 from scipy.special import expit, log_expit, log_ndtr
 
@@ -108,7 +109,7 @@ def test_a_variance_of_zero_is_the_plain_fit_and_is_said():
     analysis = ogive.fit("y ~ z + (1 | block)", table, classical=True)
     assert_same_fit(analysis, ogive.fit("y ~ z", table), 1e-5)
     assert (analysis.random[0].sd, analysis.icc) == (0, 0)
-    assert "The variance of (1 | block) is estimated as zero" in " ".join(analysis.remarks)
+    assert diagnosed(analysis, "zero_variance")[0].term == "(1 | block)"
 
 
 def test_tests_profiles_and_comparisons_estimate_the_variance_anew():

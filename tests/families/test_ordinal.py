@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from engines import ENGINES, assert_agrees
 from from_r import FAMILIES, SCALE, STUDY, assert_same_fit, repeated, values
+from oracles import diagnosed
 from scipy.special import expit
 
 import ogive
@@ -63,7 +64,7 @@ def test_the_order_can_come_from_the_table_or_the_formula(tmp_path):
         assert_same_fit(ogive.fit(FORMULA, data, multiclass="ordinal"), R)
     listed = f"ordered(pain, levels={SCALE}) ~ x + z + g"
     assert_same_fit(ogive.fit(listed, STUDY, multiclass="ordinal"), R)
-    assert any("have an order" in remark for remark in ogive.fit(FORMULA, frame).remarks)
+    assert diagnosed(ogive.fit(FORMULA, frame), "looks_ordered")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,7 @@ def test_a_listed_class_may_be_absent_and_two_classes_are_the_plain_model():
     plain = ogive.fit("y ~ x", STUDY)
     np.testing.assert_allclose(values(analysis), values(plain) * [-1, 1], 1e-8)
     assert analysis.coefficients[0].term == "0|1"
-    assert "No row that is used has the class '-1'." in analysis.remarks
+    assert diagnosed(analysis, "absent_classes")[0].classes == ("-1",)
 
 
 def test_aliased_terms_and_huge_cells_change_nothing_else():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from oracles import customers
+from oracles import customers, diagnosed
 from scipy import special
 
 import ogive
@@ -39,7 +39,7 @@ def test_what_is_too_dear_to_profile_is_withheld_and_not_walds(monkeypatch):
     assert analysis.separated == [f"g[T.{level}]" for level in "bcdefgh"]
     assert [row.term for row in analysis.coefficients if row.low or row.high] == ["x"]
     assert {row.p for row in analysis.coefficients} == {None}
-    assert "intervals='profile'" in " ".join(analysis.remarks)
+    assert diagnosed(analysis, "separated_intervals")[0].firth_is_possible
 
 
 def test_firths_estimate_never_has_walds_p_values():

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 from from_r import values
 from numpy.testing import assert_allclose
+from oracles import diagnosed
 from scipy import special, stats
 
 import ogive
@@ -35,7 +36,7 @@ def test_few_rows_get_the_errors_and_f_tests_of_quasibinomial():
     assert analysis.tests[1].p == pytest.approx(expected)
     nested = ogive.fit("cbind(dead, alive) ~ x", table)
     assert ogive.compare(nested, analysis).p[1] == pytest.approx(expected)
-    assert "quasi-binomial errors" in analysis.methods()
+    assert "quasi-binomial standard errors" in analysis.methods()
 
 
 def test_a_profile_interval_ends_where_the_scaled_test_rejects():
@@ -52,7 +53,7 @@ def test_many_rows_get_the_sandwich():
     analysis = ogive.fit("cbind(dead, alive) ~ x", table)
     robust = ogive.fit("cbind(dead, alive) ~ x", table, cov="HC3", classical=True)
     assert_allclose(values(analysis, "se"), values(robust, "se"))
-    assert "The standard errors allow for it" in " ".join(analysis.remarks)
+    assert diagnosed(analysis, "overdispersion")
 
 
 def test_binomial_counts_and_classical_fits_keep_rs_errors():

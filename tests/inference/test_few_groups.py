@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from from_r import assert_same_fit, repeated
+from oracles import diagnosed
 from scipy import stats
 from scipy.special import expit, logit
 
@@ -131,7 +132,7 @@ def test_a_column_that_uses_up_the_groups_has_no_interval(wards):
     analysis = ogive.fit("y ~ x + treated + (1 | site)", wards[wards.site < 2], tests=True)
     assert [row.low is None for row in analysis.coefficients] == [True, False, True]
     assert [test.p is None for test in analysis.tests] == [False, True]
-    assert "use up all the groups" in " ".join(analysis.remarks)
+    assert diagnosed(analysis, "groups_exhausted")
 
 
 def test_a_trial_in_four_groups_covers():

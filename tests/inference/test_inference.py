@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from from_r import PLAIN, TABLE
 from numpy.testing import assert_allclose
-from oracles import customers, problem
+from oracles import customers, diagnosed, problem
 from scipy import optimize, special, stats
 from sklearn.datasets import load_digits
 
@@ -176,7 +176,7 @@ def test_the_jackknife_admits_what_one_cluster_decides():
     assert errors.isna().tolist() == [False, False, True]
     table["almost"] = TABLE.rare | (TABLE.index == TABLE.y.argmin())
     analysis = ogive.fit("y ~ x + almost", table, cluster="site")
-    assert "one Newton step" in analysis.remarks[-1]
+    assert diagnosed(analysis, "jackknife_separation")
     assert analysis.coefficients[-1].se < 10
 
 

@@ -66,7 +66,7 @@ def test_a_large_cluster_among_many_brings_the_jackknife():
     analysis = ogive.fit("y ~ t + x", table, cluster="site")
     X, residuals = whitened(table, analysis)
     shifts = np.array([*deletion_maps(table, X)]) @ residuals.to_numpy()
-    assert "jackknife errors over 60 clusters" in analysis.methods()
+    assert "jackknife standard errors over 60 clusters" in analysis.methods()
     assert_allclose(values(analysis, "se"), np.sqrt(59 / 60 * (shifts**2).sum(axis=0)), rtol=0.02)
 
 

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 from from_r import values
 from numpy.testing import assert_allclose
+from oracles import diagnosed
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 import ogive
@@ -67,7 +68,7 @@ def test_clustered_levels_have_the_matched_fits_interval():
 def test_small_levels_of_an_ordinal_target_leave_no_intervals():
     analysis = ogive.fit("grade ~ x + factor(unit)", panel(), multiclass="ordinal")
     assert np.isnan(values(analysis, "low")).all()
-    assert "small level of 'unit' exaggerates" in " ".join(analysis.remarks)
+    assert diagnosed(analysis, "small_levels_bias")[0].columns == ("unit",)
 
 
 def wide(rows, columns):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from from_r import FAMILIES, STUDY, assert_same_fit, repeated, values
+from oracles import diagnosed
 
 import ogive
 
@@ -31,7 +32,7 @@ def test_every_way_gives_the_numbers_of_glm(target, options):
         == (TABLE.m > 0).sum()
         == len(TABLE) - analysis.dropped_rows
     )
-    assert "The counts are overdispersed" in " ".join(analysis.remarks)
+    assert diagnosed(analysis, "uncorrected_overdispersion")[0].is_significant
     assert ogive.evaluate(analysis, TABLE).metrics.log_loss == pytest.approx(
         analysis.metrics.log_loss
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from from_r import FAMILIES, FOLDER, SCALE, STUDY, assert_same_fit, repeated, values
+from oracles import diagnosed
 from scipy.special import expit
 
 import ogive
@@ -259,13 +260,14 @@ def test_the_trials_of_a_cross_tabulation_are_imputed_singly():
     counted = ogive.fit("k ~ flag + high", table, trials="n", missing="impute")
     single = ogive.fit("y ~ flag + high", people, missing="impute")
     assert (abs(values(counted) - values(single)) < 0.5 * values(single, "se")).all()
-    assert "Imputed 2 gaps in 'flag'" in " ".join(counted.remarks)
+    (imputed,) = diagnosed(counted, "imputed")
+    assert (imputed.columns, imputed.n_missing) == (("flag",), (2,))
 
 
 def test_a_table_without_gaps_is_fitted_once():
     analysis = ogive.fit("y ~ x", STUDY, missing="impute")
     assert_same_fit(analysis, ogive.fit("y ~ x", STUDY))
-    assert "No predictor has a gap, so nothing was imputed." in analysis.remarks
+    assert diagnosed(analysis, "imputed")[0].columns == ()
 
 
 def test_pooled_tests_are_named_as_walds():

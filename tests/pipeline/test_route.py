@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from oracles import customers
+from oracles import customers, diagnosed
 
 import ogive
 from ogive import InputError
@@ -145,7 +145,7 @@ def test_class_weights_one_against_the_rest():
     assert [c.se for c in weighted.coefficients] == pytest.approx(
         [c.se for c in sampled.coefficients]
     )
-    assert "The classes are weighted: 'a' by 3, 'b' by 1" in " ".join(weighted.remarks)
+    assert diagnosed(weighted, "class_weights")[0].factors[:2] == (3, 1)
 
 
 def test_a_caution_is_spelled_and_said_once():

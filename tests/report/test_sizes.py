@@ -190,7 +190,8 @@ def test_gaps_are_told_in_the_users_columns_and_dates(see):
     table["joined"] = pd.Timestamp("2022-01-01") + pd.to_timedelta(np.arange(400) % 2 * 2, "D")
     table.loc[:19, "joined"], table.loc[:39, "age"] = pd.NaT, np.nan
     fit = ogive.fit("churn ~ bs(age, df=4) + joined + plan", table, missing="fill")
-    assert re.search("Filled 20 gaps in 'joined' with 2022-01-0[12],", see(fit).inner_text("#data"))
+    filled = "Filled 20 missing values in 'joined' with 2022-01-0[12],"
+    assert re.search(filled, see(fit).inner_text("#data"))
     page = see(ogive.evaluate(fit, table))
     done = page.inner_text("#data")
     assert re.search("gaps in 'joined', 5% of the rows, were taken as 2022-01-0[12],", done)

@@ -13,7 +13,9 @@ from ogive.arrays import Floats, Ints, Mask
 from ogive.checks import require_flag
 from ogive.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive.design import spread_over
-from ogive.errors import InputError, option, spelled
+from ogive.errors import InputError, option
+from ogive.facts import Diagnostic
+from ogive.facts.preparation import EvaluationWeights
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.inference.calibration import calibration
 from ogive.io.piece import Piece, joined_pieces, rows_at
@@ -42,13 +44,15 @@ from ogive.pipeline.counts import (
     split_shares,
 )
 from ogive.pipeline.grouping import independent_groups
+from ogive.report import wording
 from ogive.report.render.text import as_notebook, as_text
 from ogive.report.sections import summary
 from ogive.results import Performance, ScoredRows
 from ogive.sources.opening import input_files, opened
 from ogive.sources.parts import Parts
 from ogive.tables import Levels, Table, is_row, listed, row_columns, said_once
-from ogive.terms import Audit, Inputs, Terms, notices
+from ogive.tables.notes import DropCause, DropReason, ReadingNote
+from ogive.terms import Audit, Inputs, Terms, unseen_notes
 from ogive.terms.target import Target
 
 _BASELINE_ROWS = 20_000
@@ -63,6 +67,15 @@ class Evaluation(Performance):
 
     def _repr_html_(self) -> str:
         return as_notebook(summary(self))
+
+    @property
+    def remarks(self) -> list[str]:
+        """The sentence for each of the `diagnostics`."""
+        return wording.sentences(self)
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `ogive evaluate --json` prints."""
+        return super().as_dict() | wording.as_json(self)
 
     def report(self, path: PathLike) -> None:
         """Write the HTML report: one page that needs no other file, and holds no rows."""
@@ -115,7 +128,7 @@ def evaluate(
                     replace(result.metrics, auc_se=None) if roles.ties_rows else result.metrics
                 )
                 result = replace(result, metrics=auc.with_independent_rows(metrics))
-    result = replace(result, remarks=list(map(spelled, result.remarks)), files=paths_among(*inputs))
+    result = replace(result, files=paths_among(*inputs))
     if report is not None:
         result.report(report)
     return result
@@ -148,14 +161,14 @@ def _evaluate_table(
     rows, scores, noticed = score_rows(model, labelled_rows(model, table, target))
     rows = in_clusters(rows, roles)
     seen = [kept("the evaluated rows", rows, scores, len(rows))]
-    remarks = [*table.remarks, *_on_weights(model, table.names), *noticed]
+    notes = [*map(ReadingNote, table.remarks), *_on_weights(model, table.names), *noticed]
     dropped, metrics = (
         len(table) - rows.table_rows,
         assess(model, scores, rows, classical, confidence),
     )
     drift = _drift(model, rows, scores)
-    remarks += on_outside(drift.outside, len(rows)) if drift else []
-    return Evaluation(model, dropped, metrics, remarks, seen, [], _stability(model, drift))
+    notes += on_outside(drift.outside, len(rows)) if drift else []
+    return Evaluation(model, dropped, metrics, notes, seen, [], _stability(model, drift))
 
 
 def _terms(model: Model) -> Terms:
@@ -197,19 +210,17 @@ def stability(model: Model, rows: Observations, scores: Floats) -> Stability | N
     return _stability(model, _drift(model, rows, scores))
 
 
-def _on_weights(model: Model, names: Sequence[str]) -> list[str]:
+def _on_weights(model: Model, names: Sequence[str]) -> list[Diagnostic]:
     if model.weights is None:
         return []
-    if model.weights in names:
-        return [f"Rows are weighted by {model.weights!r}, as in training."]
-    return [f"There are no weights {model.weights!r} here, so rows count once."]
+    return [EvaluationWeights(model.weights in names, columns=(model.weights,))]
 
 
 class _Tally(NamedTuple):
     """What some pieces add up to. `sample` has their rows for the report."""
 
     sums: Totals
-    dropped: dict[str, int]
+    dropped: dict[DropCause, int]
     audit: Audit
     sample: list[Piece]
     drift: _Drift | None
@@ -227,9 +238,9 @@ def _evaluate_parts(
     if found is None:
         raise InputError(f"There are no rows in {parts.origin.title}.")
     sums, dropped, audit, sample, drift = found
-    remarks = [*said_once(parts.remarks, audit.remarks), *_on_weights(model, names)]
-    remarks += notices(audit.unseen) + dropping(dropped, sums.n)
-    remarks += on_outside(drift.outside, sums.n) if drift else []
+    notes = [*map(ReadingNote, said_once(parts.remarks, audit.remarks)), *_on_weights(model, names)]
+    notes += [*unseen_notes(audit.unseen), *dropping(dropped, sums.n)]
+    notes += on_outside(drift.outside, sums.n) if drift else []
     metrics, seen = metrics_of(model, sums, confidence), []
     if model.positive_name is not None:
         weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
@@ -240,7 +251,7 @@ def _evaluate_parts(
         rows, scores = scorable(model, rows, model.terms.read(rows.table))
         seen = [kept("the evaluated rows", rows, scores, sums.n)]
     return Evaluation(
-        model, sum(dropped.values()), metrics, remarks, seen, [], _stability(model, drift)
+        model, sum(dropped.values()), metrics, notes, seen, [], _stability(model, drift)
     )
 
 
@@ -296,29 +307,26 @@ def _outcome(model: Model, table: Table, target: str, cells: Levels) -> Levels:
 
 def score_rows(
     model: Model, rows: Observations, is_held: bool = False
-) -> tuple[Observations, Floats, list[str]]:
-    """The rows that the model can score, their scores, and remarks on what it met."""
+) -> tuple[Observations, Floats, list[Diagnostic]]:
+    """The rows that the model can score, their scores, and notes on what it met."""
     inputs = model.read(rows.table)
-    rows, scores = scorable(model, rows, inputs, "were held out and " if is_held else "")
-    among = "Among the held-out rows: " if is_held else ""
+    rows, scores = scorable(model, rows, inputs, is_held)
     expected = (
         {grouping.name for grouping in model.terms.random} if is_held and inputs.unseen else ()
     )
     unseen = {name: own for name, own in inputs.unseen.items() if name not in expected}
-    remarks = [among + notice for notice in notices(unseen)]
-    return rows, scores, remarks + dropping(rows.dropped, len(rows))
+    return rows, scores, [*unseen_notes(unseen, is_held), *dropping(rows.dropped, len(rows))]
 
 
 def scorable(
-    model: Model, rows: Observations, inputs: Inputs, which: str = ""
+    model: Model, rows: Observations, inputs: Inputs, is_held: bool = False
 ) -> tuple[Observations, Floats]:
     """The rows that have a score, and their scores."""
     scores = rows.scores(model, inputs)
-    why = f"that {which}the model cannot score, because of gaps"
-    why += "" if model.groups.rows_are_scored_apart else " or a set with only one class"
     if (is_scored := scored(scores)).all():
         return rows, scores
-    return rows.without(~is_scored, why), scores[is_scored]
+    reason: DropReason = "unscorable_in_sets" if model.groups.conditioned_on else "unscorable"
+    return rows.without(~is_scored, DropCause(reason, held_out=is_held)), scores[is_scored]
 
 
 def metrics_for(

@@ -12,16 +12,18 @@ from ogive import effects
 from ogive.cards import card_columns
 from ogive.effects import Asked, Fitted
 from ogive.effects.asked import settings
-from ogive.errors import DataWarning, InputError, option, spelled, warn
+from ogive.errors import DataWarning, InputError, option, warn
 from ogive.extras import import_optional
+from ogive.facts import distinct
 from ogive.files import PathLike, require_writable
 from ogive.inference.claims import Inference
 from ogive.kernels.threads import threads
 from ogive.pipeline import Problem
+from ogive.report import wording
 from ogive.report.paper import effects_table
 from ogive.results import Contrast, OddsCurve, OddsTable, Results
 from ogive.results.effects import EffectScale, as_json
-from ogive.tables import Table, said_once
+from ogive.tables import Table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -78,7 +80,7 @@ class PaperResults(Results):
         return [f"{row.label}:{row.term}" if several else row.term for row in self.coefficients]
 
     def answered(self) -> Self:
-        """With all that was `asked`, and the paragraph that describes it."""
+        """With all that was `asked`."""
         asked, table, by = self.asked, self.problem.source.rows.table, self.problem.source.roles.by
         for name in asked.label:
             Table.of_names(table.names, table.origin).require(name)
@@ -88,22 +90,41 @@ class PaperResults(Results):
             pairs = [effects.contrast(fit, *own, by) for own in settings(asked.contrast, columns)]
             each = (effects.odds_curves(fit, *own) for own in settings(asked.curve, columns))
             curves = [curve for own in each for curve in own]
-            said = [remarks for _, remarks in pairs]
-            said += [fit.extrapolation(curve.column, [curve.reference]) for curve in curves]
+            noted = [notes for _, notes in pairs]
+            noted += [fit.extrapolation(curve.column, [curve.reference]) for curve in curves]
             names = self._coefficient_names
             found = replace(
                 found,
                 contrasts=[row for rows, _ in pairs for row in rows],
-                remarks=list(map(spelled, said_once(self.remarks, *said))),
+                diagnostics=list(distinct(self.diagnostics, *noted)),
                 curves=curves,
                 hypotheses=[effects.hypothesis(t, names, fit.inference) for t in asked.hypothesis],
                 table=found.odds_table() if asked.crude else None,
             )
-        return replace(found, paragraph=effects.methods_paragraph(self.problem, found))
+        return found
+
+    @property
+    def method(self) -> str:
+        """A sentence or two on how the coefficients were estimated."""
+        return wording.method(self)
+
+    @property
+    def uncertainty(self) -> str | None:
+        """A sentence on the standard errors and intervals, unless the fit is for prediction."""
+        return wording.uncertainty(self)
+
+    @property
+    def remarks(self) -> list[str]:
+        """The sentence for each of the `diagnostics`."""
+        return wording.sentences(self)
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `ogive fit --json` prints."""
+        return super().as_dict() | wording.as_json(self)
 
     def methods(self) -> str:
         """A short paragraph on how this model was fitted, for a paper."""
-        return self.paragraph
+        return wording.methods_paragraph(self)
 
     @threads()
     def contrast_rows(self, column: str, values: Sequence[Any], by: str | None) -> list[Contrast]:
@@ -120,9 +141,9 @@ class PaperResults(Results):
                 f"The analysis holds only its model's columns. To keep {by!r}, give "
                 f"{option('by', by)} to ogive.fit."
             )
-        rows, remarks = effects.contrast(self._fitted("A contrast"), column, values, by)
-        for remark in remarks:
-            warn(remark, DataWarning)
+        rows, notes = effects.contrast(self._fitted("A contrast"), column, values, by)
+        for note in notes:
+            warn(wording.sentence(note, self.model), DataWarning)
         return rows
 
     def contrast(self, column: str, *values: Any, by: str | None = None) -> "DataFrame":

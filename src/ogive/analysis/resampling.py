@@ -10,11 +10,13 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
 from ogive.errors import InputError, option
+from ogive.facts.preparation import HeldOutAfter, HoldoutOfImputations
 from ogive.families.ties import renumbered
 from ogive.fitting import Units
 from ogive.fitting.path import Fold, usable_folds
 from ogive.pipeline import Observations, Roles, Source, on_copies, units_of, values_of
 from ogive.tables import Levels, Numbers
+from ogive.tables.notes import DropCause
 
 _FOLDS = 5
 
@@ -73,12 +75,10 @@ def split(
     typed = rows.typed(source.columns)
     typed = {name: column for name, column in typed.items() if not _is_row_label(column)} or typed
     units = _drawn_whole(units_of(rows, typed, roles), source)
-    remarks = on_copies(units, roles, "A row's copies are held out with it.")
+    notes = on_copies(units, roles, "holdout")
     if rows.repeats is not None and not roles.ties_rows:  # a row's trials may well be alike
-        units, remarks = (
-            Units.of_clusters(rows.labels, rows.counts, renumbered(rows.table.places())),
-            [],
-        )
+        units = Units.of_clusters(rows.labels, rows.counts, renumbered(rows.table.places()))
+        notes = []
     chances = np.array([1 - fraction, fraction])
     kept, held = units.split(partial(_held, fraction, seed), chances, seed)
     if not held.any():
@@ -86,15 +86,13 @@ def split(
         raise InputError(f"{option('holdout', fraction)} of {what} leaves none to hold out.")
     if len(tables) > 1:
         _require_aligned(tables)
-        remarks.append(
-            "If the imputations used the held-out rows' outcomes, those rows flatter the model."
-        )
+        notes.append(HoldoutOfImputations())
 
     def part(rows: Observations, counts: Floats) -> Observations:
         weights = counts if roles.weights else rows.weights
         return replace(rows, weights=weights, dropped={}).take(np.flatnonzero(counts))
 
-    trained = (own.saying(*remarks).with_rows(part(own.rows, kept)) for own in tables)
+    trained = (own.with_notes(*notes).with_rows(part(own.rows, kept)) for own in tables)
     return [own.with_present_classes() for own in trained], part(rows, held)
 
 
@@ -115,8 +113,8 @@ def split_after(tables: list[Source], last: Any) -> tuple[list[Source], Observat
             )
         held.append(rows.take(np.flatnonzero(is_later)))
         earlier = rows.take(np.flatnonzero(~is_later))
-        earlier = earlier.without(column.gaps[~is_later], f"without a value of {name!r}")
-        source = source.saying(f"Held out the rows whose {name!r} is after {last}.")
+        earlier = earlier.without(column.gaps[~is_later], DropCause("missing_value", (name,)))
+        source = source.with_notes(HeldOutAfter(str(last), columns=(name,)))
         kept.append(source.with_rows(earlier).with_present_classes())
     return kept, held[0]
 

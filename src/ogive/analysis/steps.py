@@ -6,7 +6,7 @@ from functools import partial
 
 from ogive.analysis import auc
 from ogive.analysis.analysis import Analysis
-from ogive.analysis.doubts import find_doubts, hints, leaking_gaps
+from ogive.analysis.doubts import check_columns, check_specification, leaking_gaps
 from ogive.analysis.evaluation import (
     assess,
     kept,
@@ -20,7 +20,10 @@ from ogive.analysis.keywords import Keywords
 from ogive.analysis.resampling import rows_in_either, split, split_after
 from ogive.arrays import Floats
 from ogive.effects import Asked
-from ogive.errors import InputError, option, spelled
+from ogive.errors import InputError, option
+from ogive.facts import distinct
+from ogive.facts.estimation import Study
+from ogive.facts.preparation import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.kernels.threads import threads
 from ogive.metrics import Totals, metrics_of, totals
 from ogive.model import Model
@@ -45,7 +48,8 @@ from ogive.pipeline.sparse import require_named_features, sparse_route
 from ogive.pipeline.spec import MaximumLikelihood, Spec
 from ogive.results import coefficients_of
 from ogive.sources.parts import Parts
-from ogive.tables import Table, said_once
+from ogive.tables import Table
+from ogive.tables.notes import ReadingNote
 from ogive.tables.sparse import SparseTable
 from ogive.terms.formula import Formula, is_formula
 from ogive.terms.signatures import columns_in
@@ -175,25 +179,19 @@ def _analysis(
     count = len(shown) if source.read is None else len(source)
     scored, holdout, drift = [kept("the training rows", shown, scores, count)], None, None
     model = with_baseline(model, source, shown, scores)
-    doubts = find_doubts(model, source, fit, gappy)
-    remarks = [*(doubt.sentence for doubt in doubts), *rows.table.remarks, *source.remarks]
+    diagnostics = check_columns(model, source, fit, gappy)
+    diagnostics += [*map(ReadingNote, rows.table.remarks), *source.notes]
     if roles.weights:
-        remarks.append(f"The weights are counts of {source.total_weight:,.0f} observations.")
+        diagnostics.append(CountWeights(source.total_weight, columns=(roles.weights,)))
     if (factors := problem.class_factors) is not None:
-        named = zip(model.class_names, factors, strict=True)
-        remarks.append(
-            f"The classes are weighted: {', '.join(f'{name!r} by {x:.3g}' for name, x in named)}. "
-            "Predicted probabilities are those of a population with such shares."
-        )
+        diagnostics.append(ClassWeights(tuple(factors.tolist())))
     if held is not None:
-        held, unseen, noticed = score_rows(model, held.with_classes(rows.outcome), is_held=True)
-        holdout, remarks = (
-            assess(model, unseen, held, spec.classical, spec.confidence),
-            remarks + noticed,
-        )
+        held, unseen, notes = score_rows(model, held.with_classes(rows.outcome), is_held=True)
+        diagnostics += notes
+        holdout = assess(model, unseen, held, spec.classical, spec.confidence)
         drift = stability(model, held, unseen)
         scored.append(kept("the held-out rows", held, unseen, len(held)))
-    remarks = list(map(spelled, said_once(remarks, fit.remarks, hints(problem, model, scores))))
+    diagnostics += [*fit.diagnostics, *check_specification(problem, model, scores)]
     coefficients = fit.coefficients
     if (
         not (coefficients or model.card) and len(model.layers) == 1
@@ -202,21 +200,44 @@ def _analysis(
         coefficients = [row for row in every if spec.fit_intercept or not row.is_intercept]
     used = source.census.table_rows if held is None else rows_in_either(rows, held)
     if held is not None and used < source.census.table_rows + held.table_rows:
-        remarks.append("A row's counts are shared out, so it can be both trained on and held out.")
+        diagnostics.append(HoldoutSplitsCounts())
+    fit = replace(fit, model=model, coefficients=coefficients, diagnostics=[*distinct(diagnostics)])
     return Analysis(
-        **vars(replace(fit, model=model, remarks=remarks, coefficients=coefficients)),
+        **vars(fit),
         n=source.census.table_rows,
         dropped_rows=offered - used,
+        study=_study(problem, offered - used),
         metrics=metrics,
         holdout=holdout,
         is_later=roles.period is not None,
         stability=drift,
-        doubts=doubts,
         scored=scored,
         files=files,
         problem=problem,
         asked=asked,
     ).answered()
+
+
+def _study(problem: Problem, n_dropped: int) -> Study:
+    spec = problem.spec
+    source = problem.source
+    roles = source.roles
+    rows = source.rows
+    dropped = source.census.dropped
+    n_incomplete = sum(count for cause, count in dropped.items() if cause.is_missing_value)
+    is_counted = rows.weights is not None and rows.are_counts
+    return Study(
+        # Under sampling weights, matched sets are the units of the sandwich.
+        cluster=roles.cluster or (roles.matched if roles.sampling_weights else None),
+        sampling_weights=roles.sampling_weights,
+        has_trials=rows.repeats is not None,
+        n_observations=source.total_weight if is_counted else None,
+        signs=spec.signs,
+        missing=spec.missing,
+        n_tables=1 + len(problem.imputations),
+        dropped_only_incomplete=n_incomplete == sum(dropped.values()) == n_dropped,
+        is_classical=spec.classical,
+    )
 
 
 def _totals(model: Model, factors: Floats | None, block: Block) -> Totals:

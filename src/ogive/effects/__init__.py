@@ -1,4 +1,4 @@
-"""From a fit to a paper: contrasts, hypotheses, crude odds ratios, curves and a methods text."""
+"""From a fit to a paper: contrasts, hypotheses, crude odds ratios and curves."""
 
 from ogive.effects.asked import Asked
 from ogive.effects.contrasts import contrast
@@ -6,5 +6,4 @@ from ogive.effects.curves import odds_curves
 from ogive.effects.fitted import Fitted
 from ogive.effects.hypotheses import hypothesis
 from ogive.effects.marginal import marginal_effects
-from ogive.effects.paragraph import methods_paragraph
 from ogive.effects.table import odds_table

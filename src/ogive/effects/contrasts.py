@@ -10,6 +10,13 @@ from ogive.arrays import Floats, Ints
 from ogive.effects.fitted import Fitted, measures
 from ogive.effects.population import Population
 from ogive.errors import InputError, option
+from ogive.facts import Diagnostic
+from ogive.facts.findings import (
+    ContrastsWithoutLimits,
+    NoAbsoluteRisks,
+    RowsInNoLevel,
+    UnestimableContrasts,
+)
 from ogive.inference.predictions import RiskSums, risk_link, weighted_risks
 from ogive.pipeline import Observations
 from ogive.results import Contrast, Measure
@@ -35,8 +42,8 @@ class _Formula(NamedTuple):
 
 def contrast(
     fit: Fitted, column: str, values: Sequence[Any], by: str | None
-) -> tuple[list[Contrast], list[str]]:
-    """A row for each pair of values, level of `by` and class; and remarks on them."""
+) -> tuple[list[Contrast], list[Diagnostic]]:
+    """A row for each pair of values, level of `by` and class; and notes on them."""
     fit.require(column, option("contrast"))
     pairs = _pairs(fit, column, values)
     settings = sorted({value for pair in pairs for value in pair})
@@ -73,10 +80,10 @@ def contrast(
                         **{name: by_class[j] for name, by_class in marginal.items()},
                     )
                 )
-    remarks = list(_remarks(fit, column, settings, contrasts))
+    notes = list(_diagnose(fit, column, settings, contrasts))
     if by is not None and (fit.rows.table.levels(by).codes < 0).any():
-        remarks.append(f"Rows without a value of {by!r} were fitted, but are in no contrast.")
-    return contrasts, remarks
+        notes.append(RowsInNoLevel(columns=(by,)))
+    return contrasts, notes
 
 
 def _pairs(fit: Fitted, column: str, values: Sequence[Any]) -> list[tuple[float, float]]:
@@ -202,17 +209,16 @@ def _marginal(
     return marginal
 
 
-def _remarks(fit: Fitted, column: str, values: list[float], found: list[Contrast]) -> Iterator[str]:
+def _diagnose(
+    fit: Fitted, column: str, values: list[float], contrasts: list[Contrast]
+) -> Iterator[Diagnostic]:
     yield from fit.extrapolation(column, values)
     if not fit.has_risks:
-        is_matched = not fit.model.groups.has_absolute_risks
-        sets = "Matched sets" if is_matched else "Small levels with their own intercepts"
-        yield f"{sets} show no risks, so a contrast has only its conditional {fit.scale.name}."
+        yield NoAbsoluteRisks()
         return
-    some = f"Some contrasts of {column!r}"
     if fit.inference.withheld:
-        yield f"Contrasts have no limits: {fit.inference.withheld}."
-    elif any(row.risk_ratio and row.risk_ratio.low is None for row in found):
-        yield f"{some} have no limits: they rest on separated rows or on one cluster."
-    if any(row.risk_ratio is None for row in found):
-        yield f"{some} cannot be estimated: they need an aliased term or an empty cell."
+        yield ContrastsWithoutLimits(fit.inference.withheld)
+    elif any(row.risk_ratio and row.risk_ratio.low is None for row in contrasts):
+        yield ContrastsWithoutLimits(columns=(column,))
+    if any(row.risk_ratio is None for row in contrasts):
+        yield UnestimableContrasts(columns=(column,))

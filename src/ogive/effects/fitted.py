@@ -10,6 +10,8 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
+from ogive.facts import Diagnostic
+from ogive.facts.findings import Extrapolation
 from ogive.inference.claims import Claims
 from ogive.inference.delta import DeltaMethod
 from ogive.inference.predictions import linear_prediction
@@ -143,16 +145,15 @@ class Fitted(DeltaMethod):
         is_date = self.terms.number[column].is_date
         return spell_day(value) if is_date else float(value)
 
-    def extrapolation(self, column: str, values: list[float]) -> list[str]:
-        """A remark, if some of a number's values lie outside the data."""
+    def extrapolation(self, column: str, values: list[float]) -> list[Diagnostic]:
+        """A note, if some of a number's values lie outside the data."""
         if column not in self.terms.number:
             return []
         own = self.values_of(column)[0]
         if not (outside := [value for value in values if not own.min() <= value <= own.max()]):
             return []
-        shown = (self.shown(column, x) for x in (own.min(), own.max(), outside[0]))
-        low, high, value = (x if isinstance(x, str) else f"{x:g}" for x in shown)
-        return [f"{column!r} runs from {low} to {high}, so results at {value} are extrapolated."]
+        value, low, high = (self.shown(column, x) for x in (outside[0], own.min(), own.max()))
+        return [Extrapolation(value, low, high, columns=(column,))]
 
     def design_along(self, column: str, values: Floats, rows: Scenario | None = None) -> Floats:
         """`Scenario.design_along` for some of the fit's rows, by default all. It refuses a value

@@ -12,11 +12,11 @@ from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.checks import require_number
 from ogive.effects.fitted import Fitted
-from ogive.effects.footnote import footnote
 from ogive.errors import FitError, InputError, option
 from ogive.pipeline import Observations
 from ogive.pipeline.likelihood import inference_of
 from ogive.pipeline.spec import MaximumLikelihood
+from ogive.report.wording import footnote
 from ogive.results import Measure, OddsTable, Results, TableRow
 from ogive.tables import spell
 from ogive.terms import Category, Coded, Inputs, Number, Term, Terms
@@ -54,7 +54,7 @@ def odds_table(fit: Fitted, results: Results, per: Mapping[str, Any]) -> OddsTab
         names,
         {own.column: own.step_name for own in variables},
         comparisons,
-        list(footnote(fit, results, shown, separating)),
+        list(footnote(results, shown, separating, fit.left_out)),
         fit.scale,
     )
 

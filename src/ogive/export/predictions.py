@@ -11,13 +11,15 @@ from ogive.blocks import Streamed, summed
 from ogive.checks import require_count
 from ogive.errors import InputError, option
 from ogive.export.columns import output_columns, reason_columns, reason_sign, require_unkept
+from ogive.facts import DataNote
 from ogive.kernels.threads import threads
 from ogive.limits import require_memory
 from ogive.model import Model, reasons, scored
 from ogive.model.baseline import on_outside
 from ogive.sources.parts import Parts
 from ogive.tables import Table, said_once
-from ogive.terms import Audit, notices
+from ogive.tables.notes import ReadingNote, UnscoredRows
+from ogive.terms import Audit, unseen_notes
 
 
 class _Answers(NamedTuple):
@@ -33,14 +35,14 @@ class _Answers(NamedTuple):
 def prediction_frames(
     model: Model,
     source: Table | Parts,
-    tell: Callable[[str], None],
+    tell: Callable[[DataNote], None],
     keep: Sequence[str] = (),
     n_reasons: int | None = None,
     adverse: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """The kept columns as text, `prediction`, `p_CLASS` for each class, and any reasons.
 
-    At the end, `tell` hears how many rows got no score or the average level, and the remarks.
+    At the end, `tell` hears how many rows got no score or the average level, and other notes.
     """
     answer = partial(
         _answers, model, [*dict.fromkeys(keep)], n_reasons, reason_sign(model, adverse)
@@ -63,15 +65,13 @@ def prediction_frames(
         yield answers.frame
     if not rows:
         raise InputError("There are no rows to predict.")
-    for sentence in notices(audit.unseen):
-        tell(sentence)
+    notes: list[DataNote] = [*unseen_notes(audit.unseen)]
     if unscored:
-        tell(
-            f"{unscored:,} of {rows:,} rows could not be scored, because of gaps or values outside "
-            f"a term's domain. The first is {first}."
-        )
-    for sentence in (*on_outside(outside, rows), *said_once(source.remarks, audit.remarks)):
-        tell(sentence)
+        notes.append(UnscoredRows(unscored, rows, first))
+    notes += on_outside(outside, rows)
+    notes += map(ReadingNote, said_once(source.remarks, audit.remarks))
+    for note in notes:
+        tell(note)
 
 
 def ranked(model: Model, frames: Iterable[pl.DataFrame], top: int | None) -> Iterator[pl.DataFrame]:

@@ -171,10 +171,6 @@ class Family(ABC):
         """The way on from the estimate of the `plain` family."""
         return coef
 
-    def method(self, block: BlockLike) -> str:
-        """A sentence on how its likelihood is found."""
-        return "Maximum likelihood."
-
     def comparable(self, block: BlockLike, larger: BlockLike) -> "Family":
         """The family whose likelihood is found in the same way as a larger model's."""
         return self

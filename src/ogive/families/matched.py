@@ -147,9 +147,6 @@ class ConditionalLogit(GroupedFamily):
             )
         return super().over(family, **settings)
 
-    def method(self, block: BlockLike) -> str:
-        return "Exact conditional likelihood."
-
     def prepare(self, block: BlockLike) -> Members:
         (sets,) = block.memberships
         assert isinstance(sets, Sets)

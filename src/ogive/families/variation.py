@@ -11,11 +11,11 @@ from ogive.arrays import Floats
 
 
 class Integration(Enum):
-    """The ways to integrate the effects out of the likelihood, with their names in a report."""
+    """The ways to integrate the effects out of the likelihood."""
 
-    QUADRATURE = "adaptive quadrature"
-    PROPAGATION = "expectation propagation"
-    LAPLACE = "Laplace's approximation"
+    QUADRATURE = "quadrature"
+    PROPAGATION = "propagation"
+    LAPLACE = "laplace"
 
 
 class ConditionalDistribution(NamedTuple):

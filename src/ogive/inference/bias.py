@@ -165,12 +165,12 @@ def conditioned(
     inner = of_slopes.full_matrix(slopes)
     return estimate, Conditioned(
         given + moves @ inner @ moves.T,
-        of_slopes.name,
+        of_slopes.kind,
         of_slopes.freedom,
         None if of_slopes.blind is None else moves @ of_slopes.blind,
-        of_slopes.remarks,
+        of_slopes.diagnostics,
         uses_likelihood=False,
-        freedom_name=of_slopes.freedom_name,
+        freedom_method=of_slopes.freedom_method,
         is_robust=of_slopes.is_robust,
         slopes=slopes,
         of_slopes=of_slopes,

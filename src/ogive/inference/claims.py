@@ -10,7 +10,7 @@
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +20,14 @@ from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.errors import InputError, option
+from ogive.facts import Diagnostic
+from ogive.facts.findings import (
+    FilledValuesBias,
+    SeparatedIntervals,
+    SmallLevelsBias,
+    UnboundedProfile,
+    Withheld,
+)
 from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
 from ogive.inference.equations import Combinations
@@ -47,13 +55,14 @@ class Claims(NamedTuple):
 
 @dataclass(frozen=True)
 class CoefficientClaims:
-    """The claims on each of an estimate's values, and sentences on how they were reached."""
+    """The claims on each of an estimate's values, and how each was reached."""
 
     claims: Claims
-    description: str
-    #: How many of the intervals are from the profile likelihood.
-    n_profiled: int = 0
-    remarks: list[str] = field(default_factory=list)
+    #: The values whose intervals are the profile likelihood's. Any others are Wald's.
+    profiled: Ints
+    #: The values whose p-values are from the likelihood ratio. Any others are Wald's.
+    ratio_tested: Ints
+    diagnostics: list[Diagnostic]
 
 
 @dataclass(frozen=True)
@@ -68,19 +77,12 @@ class Inference:
     confidence: float = DEFAULT_CONFIDENCE
 
     @property
-    def withheld(self) -> str | None:
-        """Why there are no standard errors, intervals or tests at all, as a clause."""
+    def withheld(self) -> Withheld | None:
+        """Why there are no standard errors, intervals or tests at all."""
         if self.fills_gaps:
-            return (
-                "filling missing values leaves a confounder partly unadjusted. It serves for "
-                f"prediction; for inference, give {option('missing', 'impute')}"
-            )
+            return FilledValuesBias()
         if self.bias and self.bias.remedy is None:
-            return (
-                f"an intercept for each small level of {self.bias.column!r} exaggerates the other "
-                f"coefficients. Merge the levels, or give them as {option('cluster')} or as "
-                f"{option('matched')} sets in place of a term"
-            )
+            return SmallLevelsBias(columns=(str(self.bias.column),))
         return None
 
     @property
@@ -105,8 +107,18 @@ class Inference:
 
     def require_tests(self, what: str) -> None:
         """Refuse `what`, a test of any kind, if its p-value would be wrong."""
-        if self.withheld:
-            raise InputError(f"{what} is not valid here: {self.withheld}.")
+        match self.withheld:
+            case FilledValuesBias():
+                raise InputError(
+                    f"{what} is not valid after filling missing values, which leaves a confounder "
+                    f"partly unadjusted. Give {option('missing', 'impute')}."
+                )
+            case SmallLevelsBias(column=column):
+                raise InputError(
+                    f"{what} is not valid with an intercept for each small level of {column!r}. "
+                    f"Merge the levels, or give them as {option('cluster')} or as "
+                    f"{option('matched')} sets in place of a term."
+                )
 
     def wald(
         self,
@@ -222,22 +234,20 @@ class Inference:
             progress.report("likelihood-ratio test %d of %d", done, len(tested))
             combination = estimate.to_values[[j]]
             claims.p[j] = self.ratio_p(deviance_at_zero(estimate, combination), 1, combination)
+        return CoefficientClaims(claims, profiled, tested, self._diagnose(claims, profiled))
+
+    def _diagnose(self, claims: Claims, profiled: Ints) -> list[Diagnostic]:
+        """Why some of the coefficients' standard errors or intervals are lacking."""
         if self.withheld:
-            remark = f"There are no standard errors, intervals or tests: {self.withheld}."
-            return CoefficientClaims(claims, "No intervals.", remarks=[remark])
-        remarks = list(self.covariance.remarks)
+            return [self.withheld]
+        diagnostics = list(self.covariance.diagnostics)
         lacking = np.isnan(claims.low + claims.high) & ~np.isnan(claims.se)
-        if lost := np.count_nonzero(lacking[profiled]):
-            remarks.append(f"The profile likelihood gave no end to {lost:,} of the intervals.")
-        if withheld := np.count_nonzero(lacking) - lost:
-            advice = f" {option('intervals', 'profile')} gives Firth's, which can be slow."
-            has_firth = estimate.likelihood.is_nominal and self.covariance.uses_likelihood
-            remarks.append(
-                f"{withheld:,} of {len(claims.low):,} coefficients rest on the separated rows, and "
-                f"have no intervals: Wald's would mislead.{advice if has_firth else ''}"
-            )
-        description = self._description(claims, profiled, tested)
-        return CoefficientClaims(claims, description, len(profiled), remarks)
+        if n_unbounded := int(np.count_nonzero(lacking[profiled])):
+            diagnostics.append(UnboundedProfile(n_unbounded))
+        if n_separated := int(np.count_nonzero(lacking)) - n_unbounded:
+            has_firth = self.estimate.likelihood.is_nominal and self.covariance.uses_likelihood
+            diagnostics.append(SeparatedIntervals(n_separated, len(claims.low), has_firth))
+        return diagnostics
 
     def _affordable(self) -> tuple[Ints, Ints]:
         """The values that get profile intervals, and those that get likelihood-ratio p-values."""
@@ -273,21 +283,6 @@ class Inference:
         count = np.count_nonzero(is_open)
         is_affordable = _INTERVAL_COST * count * estimate.firth_cost <= _PROFILE_BUDGET
         return np.flatnonzero(is_open & is_affordable & (count <= _MOST_PROFILED))
-
-    def _description(self, claims: Claims, profiled: Ints, tested: Ints) -> str:
-        given = np.count_nonzero(~np.isnan(claims.low))
-        if not len(profiled):
-            if self.estimate.separation is None or given == len(claims.low):
-                return f"{self.covariance.description}."
-            return "Wald intervals where the overlapping rows decide." if given else "No intervals."
-        text = "Profile-likelihood intervals"
-        if len(profiled) < len(claims.low):
-            text += " for the separating terms"
-            text += ", Wald's for others" if given > len(profiled) else ""
-        if len(tested):
-            text += "," if len(profiled) < len(claims.low) else ""
-            text += " and likelihood-ratio p-values"
-        return f"{text}, scaled to {self.covariance.name}." if self.covariance.name else f"{text}."
 
 
 def _with_rows(errors: Floats, row_variances: float | Floats) -> Floats:

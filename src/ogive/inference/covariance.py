@@ -8,6 +8,8 @@ from scipy import linalg, special
 
 from ogive.arrays import Floats
 from ogive.confidence import critical_value
+from ogive.facts import Diagnostic
+from ogive.facts.estimation import CovarianceKind, FreedomMethod, ModelBased
 from ogive.inference.equations import Combinations, EstimatingEquations, model_errors
 
 
@@ -22,17 +24,16 @@ class Covariance:
 
     #: None stands for the bread, which is more accurate as its root. Others ask `full_matrix`.
     matrix: Floats | None = None
-    #: What a sentence calls its standard errors, as in "jackknife errors over 12 clusters".
-    name: str = ""
+    kind: CovarianceKind = field(default_factory=ModelBased)
     #: The most degrees of freedom that any t has. Infinity gives the normal distribution.
     freedom: float = math.inf
     #: A column for each direction that has no standard error, scaled to one model-based error.
     blind: Floats | None = None
-    remarks: list[str] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
     #: Whether tests and profile intervals may come from the likelihood, scaled to these errors.
     uses_likelihood: bool = True
-    #: How `freedoms` are found if they vary, as in "Satterthwaite's degrees of freedom".
-    freedom_name: str = ""
+    #: How `freedoms` are found, if they vary.
+    freedom_method: FreedomMethod | None = None
     #: Whether the errors allow for outcomes that vary more than the model says.
     is_robust: bool = False
 
@@ -44,15 +45,7 @@ class Covariance:
     @property
     def uses_t(self) -> bool:
         """Whether intervals refer to t, and tests to F."""
-        return math.isfinite(self.freedom) or bool(self.freedom_name)
-
-    @property
-    def description(self) -> str:
-        """Its standard errors and intervals, as the start of a sentence."""
-        if not self.name:
-            return "Wald intervals, by t" if self.uses_t else "Wald intervals"
-        errors = self.name[0].upper() + self.name[1:]
-        return f"{errors}, with t intervals" if self.uses_t else errors
+        return math.isfinite(self.freedom) or self.freedom_method is not None
 
     def full_matrix(self, estimate: EstimatingEquations) -> Floats:
         """The covariance of the parameters, of shape (p, p)."""

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from ogive.facts.estimation import QuasiBinomial
 from ogive.families.ties import Trials
 from ogive.inference.covariance import Covariance
 from ogive.inference.deletion import LikelihoodInfluence
@@ -74,7 +75,7 @@ def _quasi_binomial(estimate: Estimate, dispersion: Dispersion) -> Covariance:
     meat = Likelihood(data, likelihood.fit_intercept).information(estimate.point.x)
     meat += likelihood.precision
     matrix = enclosed(meat, estimate)
-    return Covariance(matrix, "quasi-binomial errors", dispersion.freedom, is_robust=True)
+    return Covariance(matrix, QuasiBinomial(), dispersion.freedom, is_robust=True)
 
 
 def _inflated(dispersion: Dispersion, block: Block) -> Block:

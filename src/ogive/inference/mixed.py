@@ -20,6 +20,8 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from ogive.arrays import Floats
+from ogive.facts.estimation import CovarianceKind, MixedCorrection, ModelBased
+from ogive.facts.findings import GroupsExhausted
 from ogive.families.mixed.likelihood import Grouping, Joint
 from ogive.families.mixed.linearised import Linearised
 from ogive.families.ties import Trials
@@ -128,27 +130,21 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
     counts = _extra_binomial(fit, trials, at_estimate.covariance) if trials else None
     if not few and counts is None:
         return Covariance()
-    allowances = ["the estimated variances"] if few else []
+    kind: CovarianceKind = MixedCorrection(True, for_overdispersion=False) if few else ModelBased()
     if counts and counts.correlation:
-        allowances.append("overdispersion")
+        kind = MixedCorrection(for_variances=bool(few), for_overdispersion=True)
         extra = counts.correlation * counts.sensitivity.derivatives[0]
         matrix = matrix + extra
         linearised = linearised + extra
     unmoved = Sensitivity(np.empty((0, *matrix.shape)), np.empty((0, 0)))
 
     blind = at_estimate.blind(estimate)
-    remarks = []
-    if blind.size:
-        remarks.append(
-            "The terms that are constant within groups use up all the groups, so nothing shows "
-            "how much groups differ by chance. Those terms have no standard errors."
-        )
     return MixedCovariance(
         matrix,
-        f"errors corrected for {' and '.join(allowances)}" if allowances else "",
+        kind,
         blind=blind,
-        remarks=remarks,
-        freedom_name="Satterthwaite's degrees of freedom",
+        diagnostics=[GroupsExhausted()] if blind.size else [],
+        freedom_method="satterthwaite",
         is_robust=trials is not None,
         linearised=linearised,
         of_groups=Sensitivity(corrected.derivatives, corrected.uncertainty),

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.facts import distinct
+from ogive.facts.estimation import RubinsRules
 from ogive.inference.covariance import Covariance, tail
 from ogive.inference.equations import Combinations, EstimatingEquations
 from ogive.inference.estimate import Estimate
@@ -100,24 +102,23 @@ def pooled(
         own = covariance.full_matrix(estimate)
         found.append((estimate.to_values, estimate.parameters, own, covariance))
     assert carrier is not None
-    points, matrices, blind, remarks = [], [], [], []
+    points, matrices, blind, diagnostics = [], [], [], []
     for to_values, x, own, covariance in found:
         over = np.linalg.solve(carrier.to_values, to_values)
         points.append(over @ x)
         matrices.append(over @ own @ over.T)
         blind += [] if covariance.blind is None else [over @ covariance.blind]
-        remarks += covariance.remarks
+        diagnostics += covariance.diagnostics
     count = len(points)
     added = (1 + 1 / count) * np.atleast_2d(np.cov(points, rowvar=False))
-    errors = f"{complete.name}," if complete.name else "errors"
     covariance = Pooled(
         np.mean(matrices, axis=0) + added,
-        f"{errors} pooled over {count:,} imputations by Rubin's rules",
+        RubinsRules(complete.kind, count),
         max(min(complete.freedom, observations - len(added)), 1),
         np.hstack(blind) if blind else None,
-        list(dict.fromkeys(remarks)),
+        list(distinct(diagnostics)),
         uses_likelihood=False,
-        freedom_name="Barnard and Rubin's degrees of freedom",
+        freedom_method="barnard_rubin",
         is_robust=complete.is_robust,
         added=added,
         points=points,

@@ -7,12 +7,16 @@ that would be a tenth too small.
 
 import math
 from dataclasses import dataclass, fields, replace
+from typing import Literal
 
 import numpy as np
 
 from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
+from ogive.facts import Diagnostic
+from ogive.facts.estimation import OverClusters, RowSandwich
+from ogive.facts.findings import HighLeverage, JackknifeSeparation, RestsOnOneUnit
 from ogive.inference.covariance import Covariance, tail
 from ogive.inference.deletion import Influence
 from ogive.inference.equations import Combinations, EstimatingEquations, enclosed
@@ -58,29 +62,22 @@ class Adjusted(Covariance):
 
 
 def _adjusted(
-    usual: Covariance, leverage: Leverage, n_units: float, design_freedom: float, unit: str
+    usual: Covariance,
+    leverage: Leverage,
+    n_units: float,
+    design_freedom: float,
+    unit: Literal["row", "cluster", "sampling unit"],
 ) -> Adjusted:
     """The same errors, with degrees of freedom by leverage and none that rest on one `unit`."""
     if not leverage.is_even:
-        usual = replace(
-            usual,
-            freedom=max(design_freedom, 1),
-            freedom_name="Satterthwaite's degrees of freedom",
-        )
+        usual = replace(usual, freedom=max(design_freedom, 1), freedom_method="satterthwaite")
     if usual.blind is None and (blind := leverage.blind).size:
-        usual = replace(usual, blind=blind, remarks=[_on_one(unit)])
+        usual = replace(usual, blind=blind, diagnostics=[RestsOnOneUnit(unit)])
     return Adjusted(
         **{field.name: getattr(usual, field.name) for field in fields(usual)},
         leverage=leverage,
         n_units=n_units,
         design_freedom=design_freedom,
-    )
-
-
-def _on_one(unit: str) -> str:
-    return (
-        f"A coefficient that rests on one {unit} has no standard error: the fit leaves that "
-        f"{unit} no residual to estimate it from."
     )
 
 
@@ -97,17 +94,17 @@ def sandwich(
     size = len(equations.parameters)
     factor = n / (n - size) if kind == "HC1" and n > size else 1.0
     leverage = None if classical else influence.leverage()
-    remarks = []
+    diagnostics: list[Diagnostic] = []
     if leverage is not None and kind != "HC3" and _is_too_small(leverage, factor):
-        remarks = [f"Some rows have so much leverage that {kind} would be too small: HC3 is used."]
+        diagnostics.append(HighLeverage(replaced=kind))
         kind = "HC3"
         factor = 1.0
     matrix = factor * enclosed(influence.observation_meat(left_out=kind == "HC3"), equations)
-    usual = Covariance(matrix, f"sandwich ({kind}) errors", uses_likelihood=False, is_robust=True)
+    usual = Covariance(matrix, RowSandwich(kind), uses_likelihood=False, is_robust=True)
     if leverage is None:
         return usual
     adjusted = _adjusted(usual, leverage, n, n - 1, "row")
-    return replace(adjusted, remarks=[*remarks, *adjusted.remarks])
+    return replace(adjusted, diagnostics=[*diagnostics, *adjusted.diagnostics])
 
 
 def clustered(
@@ -134,12 +131,14 @@ def clustered(
         usual = _jackknife(influence, units.codes, count)
     elif leverage is not None and _is_too_small(leverage, factor):
         matrix = (count - 1) / count * cluster_sandwich(equations, units, leverage)
-        name = f"one-step jackknife errors over {count:,} clusters"
-        usual = Covariance(matrix, name, uses_likelihood=False, is_robust=True)
+        usual = Covariance(
+            matrix, OverClusters("one_step_jackknife", count), uses_likelihood=False, is_robust=True
+        )
     else:
         matrix = factor * cluster_sandwich(equations, units)
-        name = f"sandwich errors over {count:,} clusters"
-        usual = Covariance(matrix, name, uses_likelihood=False, is_robust=True)
+        usual = Covariance(
+            matrix, OverClusters("sandwich", count), uses_likelihood=False, is_robust=True
+        )
     return usual if leverage is None else _adjusted(usual, leverage, count, count - 1, "cluster")
 
 
@@ -152,12 +151,11 @@ def by_design(
     """
     assert units.strata is not None
     n_strata = len(np.unique(units.strata))
-    design = f"{len(units):,} sampling units in {n_strata:,} strat{'a' if n_strata > 1 else 'um'}"
-    name = f"survey errors over {design}"
+    kind = OverClusters("sandwich", len(units), n_strata)
     if classical:
         matrix = cluster_sandwich(equations, units)
         return Covariance(
-            matrix, name, len(units) - n_strata, uses_likelihood=False, is_robust=True
+            matrix, kind, len(units) - n_strata, uses_likelihood=False, is_robust=True
         )
     leverage = influence.leverage(units)
     strata = units.strata[leverage.codes], units.stratum_sizes[leverage.codes]
@@ -166,11 +164,11 @@ def by_design(
     if count > 1 and _is_too_small(leverage, count / (count - 1)):
         # The strata's factors make up for an even leverage already.
         matrix = cluster_sandwich(equations, units, leverage) * (1 - 1 / count) ** 2
-        name = f"one-step jackknife errors over {design}"
+        kind = OverClusters("one_step_jackknife", len(units), n_strata)
     else:
         matrix = cluster_sandwich(equations, units)
     freedom = max(units.freedom, 1)
-    usual = Covariance(matrix, name, freedom, uses_likelihood=False, is_robust=True)
+    usual = Covariance(matrix, kind, freedom, uses_likelihood=False, is_robust=True)
     return _adjusted(usual, leverage, count, freedom, "sampling unit")
 
 
@@ -204,16 +202,19 @@ def _jackknife(influence: Influence, clusters: Ints, count: int) -> Covariance:
         progress.report("jackknife: cluster %d of %d", cluster + 1, count)
         fits.append(influence.without(clusters == cluster))
     shifts, blind, diverged = zip(*fits, strict=True)
-    remarks = []
+    diagnostics: list[Diagnostic] = []
     if any(directions.size for directions in blind):
-        remarks.append(_on_one("cluster"))
+        diagnostics.append(RestsOnOneUnit("cluster"))
     if any(diverged):
-        remarks.append(
-            f"For {sum(diverged)} of the clusters, the other rows are separated, so the jackknife "
-            "takes one Newton step in place of that fit."
-        )
+        diagnostics.append(JackknifeSeparation(sum(diverged)))
     matrix = (count - 1) / count * np.transpose(shifts) @ np.array(shifts)
-    name = f"jackknife errors over {count} clusters"
+    kind = OverClusters("jackknife", count)
     return Covariance(
-        matrix, name, count - 1, np.hstack(blind), remarks, uses_likelihood=False, is_robust=True
+        matrix,
+        kind,
+        count - 1,
+        np.hstack(blind),
+        diagnostics,
+        uses_likelihood=False,
+        is_robust=True,
     )

@@ -9,8 +9,10 @@ from msgspec import structs
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
+from ogive.facts import DataNote
 from ogive.model.card import binned
-from ogive.tables import NumberSummary, Summary, listed
+from ogive.tables import NumberSummary, Summary
+from ogive.tables.notes import OutsideRange
 from ogive.terms import Inputs, Terms
 from ogive.terms.audit import SHOWN, Unseen
 from ogive.terms.bins import number_bins
@@ -147,12 +149,11 @@ def _ranges(terms: Terms, summaries: Mapping[str, Summary]) -> dict[str, tuple[f
     return ranges
 
 
-def on_outside(outside: tuple[int, dict[str, int]], rows: int) -> list[str]:
-    """Any remark on what `Baseline.outside` counted among so many rows."""
+def on_outside(outside: tuple[int, dict[str, int]], rows: int) -> list[DataNote]:
+    """Any note on what `Baseline.outside` counted among so many rows."""
     count, by_column = outside
     columns = sorted(filter(by_column.get, by_column), key=lambda name: (-by_column[name], name))
-    sentence = f"{count:,} of {rows:,} rows have a number outside its training range"
-    return [f"{sentence}, in {listed(columns)}."] if count else []
+    return [OutsideRange(count, rows, columns=tuple(columns))] if count else []
 
 
 def _tenths(values: Floats, weights: Floats | None) -> list[float]:

@@ -48,8 +48,8 @@ from ogive.terms import (
     Matrix,
     Terms,
     matrix_design,
-    notices,
     small_linear_predictors,
+    unseen_notes,
 )
 from ogive.terms.audit import Unseen
 
@@ -204,8 +204,8 @@ class Model(ModelSpecification):
             with nullcontext() if table.plain else threads():  # a short table wakes no BLAS thread
                 inputs = self.read(table)
                 found, unseen = [answer(table, inputs)], self._unseen(inputs)
-        for notice in notices(unseen):
-            warn(notice, DataWarning)
+        for note in unseen_notes(unseen):
+            warn(str(note), DataWarning)
         return found
 
     def _opened(

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from ogive.arrays import Floats, Mask
-from ogive.errors import option
+from ogive.facts.preparation import CodedTarget
 from ogive.pipeline.decisions import rare_weight
 from ogive.pipeline.observations import Observations, Wanted
 from ogive.pipeline.source import Census, Source
 from ogive.pipeline.spec import Spec
 from ogive.tables import Extremes, Label, Levels, NumberSummary, Summary, spell
+from ogive.tables.notes import DropCause
 from ogive.terms import find_codes
 from ogive.terms.target import Target
 
@@ -42,10 +43,8 @@ def without_coded_outcomes(spec: Spec, source: Source) -> Source:
         left = source.reduce(partial(_classes_without, column, codes), column)
         if target.expression is not None and np.count_nonzero(left) < len(source.class_totals):
             continue  # the expression makes a class of the codes
-        source = source.keeping(partial(_without, column, codes), column).saying(
-            f"If {' or '.join(map(spell, codes))} is a real value of {name!r}, "
-            f"{option('classical', True)} takes it as written."
-        )
+        source = source.keeping(partial(_without, column, codes), column)
+        source = source.with_notes(CodedTarget(tuple(codes), columns=(name,)))
     return source
 
 
@@ -107,6 +106,5 @@ def _classes_without(column: Wanted, codes: list[float], rows: Observations) -> 
 
 
 def _without(column: Wanted, codes: list[float], rows: Observations) -> Observations:
-    (name,) = column
-    why = f"whose {name!r} is {' or '.join(map(spell, codes))}, which is a code and no answer"
-    return rows.without(_is_coded(column, codes, rows), why)
+    cause = DropCause("coded_target", tuple(column), codes=tuple(codes))
+    return rows.without(_is_coded(column, codes, rows), cause)

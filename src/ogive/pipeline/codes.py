@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ogive.checks import require_number
 from ogive.errors import InputError, option
-from ogive.tables import Levels, Numbers, NumberSummary, Summary, counted, listed, spell
+from ogive.facts import Diagnostic
+from ogive.facts.preparation import CodesMayBeReal, SpecialCodesFound
+from ogive.tables import Levels, Numbers, NumberSummary, Summary, listed
 from ogive.terms import SpecialCodes, Terms, find_codes
 
 _MOST = np.finfo(float).max
@@ -57,44 +59,32 @@ def declared_codes(special: Any, columns: Mapping[str, Summary]) -> dict[str, li
     return {name: sorted(values) for name, values in found.items()}
 
 
-def describe_codes(found: Mapping[str, SpecialCodes], is_card: bool = False) -> list[str]:
-    """Remarks on the codes, and on what was done about them.
+def describe_codes(found: Mapping[str, SpecialCodes], is_card: bool = False) -> list[Diagnostic]:
+    """Notes on the codes, and on what was done about them.
 
-    A table tends to use the same codes throughout, so columns that do share a remark.
+    A table tends to use the same codes throughout, so columns that do share a note.
     """
     alike: dict[object, list[str]] = defaultdict(list)
     for name, codes in found.items():
         alike[*codes.counts, codes.are_frequent].append(name)
-    remarks = [
-        f"{_sighting(names, found)} {_treatment(found[names[0]], is_card)}"
-        for names in alike.values()
-    ]
-    if found:
-        remarks.append(
-            f"If a code is a real quantity, {option('classical', True)} takes every number as "
-            "written, and so does I(column) in a formula."
+    notes: list[Diagnostic] = []
+    for names in alike.values():
+        first = found[names[0]]
+        counts = tuple(max(round(sum(found[name].counts.values())), 1) for name in names)
+        treatment = _treatment(first, is_card)
+        notes.append(
+            SpecialCodesFound(
+                tuple(first.counts), counts, first.low, first.high, treatment, columns=tuple(names)
+            )
         )
-    return remarks
+    return [*notes, CodesMayBeReal()] if notes else []
 
 
-def _sighting(names: list[str], found: Mapping[str, SpecialCodes]) -> str:
-    codes = found[names[0]]
-    *others, last = map(spell, codes.counts)
-    values = f"{', '.join(others)} or {last}" if others else last
-    counts = [max(round(sum(found[name].counts.values())), 1) for name in names]
-    extent = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
-    seen = f"{values} in {counted(extent, 'observation')}"
-    if len(names) > 1:
-        return f"{listed(names, len(names))} are {seen} each, apart from their other values."
-    low, high = (spell(x) if x.is_integer() else f"{x:.6g}" for x in (codes.low, codes.high))
-    return f"{names[0]!r} is {seen}, and otherwise {low} to {high}."
-
-
-def _treatment(codes: SpecialCodes, is_card: bool) -> str:
-    several = len(codes.counts) > 1
-    taken = "Took those as codes" if several else "Took that as a code"
+def _treatment(
+    codes: SpecialCodes, is_card: bool
+) -> Literal["bins", "mean", "indicator", "indicators"]:
     if is_card:
-        return f"{taken}, with {'a bin each' if several else 'a bin of its own'}."
+        return "bins"
     if not codes.are_frequent:
-        return f"{taken}, too rare for an indicator, and used the mean of the other values."
-    return f"{taken}, with {'indicators' if len(codes.groups) > 1 else 'an indicator'}."
+        return "mean"
+    return "indicators" if len(codes.groups) > 1 else "indicator"

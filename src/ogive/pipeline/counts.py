@@ -16,6 +16,7 @@ from ogive.inference.dispersion import Dispersion
 from ogive.model import Model
 from ogive.pipeline.observations import Observations
 from ogive.tables import Levels, Table
+from ogive.tables.notes import DropCause
 from ogive.terms.target import Target
 
 _PERCENTAGE = re.compile(r"(\d+(?:[.,]\d+)?) ?%")
@@ -83,7 +84,7 @@ def split_counts(rows: Observations, target: Target) -> Observations:
     """Given rows that have both counts."""
     counts = _counts(target, rows.table)
     is_empty = counts.sum(axis=1) == 0
-    return _split(rows.without(is_empty, "without trials"), counts[~is_empty])
+    return _split(rows.without(is_empty, DropCause("no_trials")), counts[~is_empty])
 
 
 def _split(rows: Observations, counts: Floats) -> Observations:

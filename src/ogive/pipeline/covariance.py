@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.errors import InputError, option
+from ogive.facts.estimation import OfUnboundedFit
 from ogive.families import Layout
 from ogive.inference.covariance import Covariance
 from ogive.inference.deletion import LikelihoodInfluence
@@ -59,8 +60,7 @@ def as_unbounded(estimate: Estimate, covariance: Covariance, problem: Problem) -
     places = [place_of[key] for key in keys]
     to_working = np.linalg.inv(estimate.to_values)
     matrix = to_working @ wider.inference.matrix[np.ix_(places, places)] @ to_working.T
-    name = f"{covariance.name or 'errors'} of the fit without bounds on signs"
-    return replace(covariance, matrix=matrix, name=name)
+    return replace(covariance, matrix=matrix, kind=OfUnboundedFit(covariance.kind))
 
 
 def has_plain_weights(problem: Problem) -> bool:

@@ -6,19 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.errors import InputError, option
+from ogive.facts import DataNote, Diagnostic, distinct
+from ogive.facts.preparation import (
+    DateAsDays,
+    FilledValues,
+    MissingLevel,
+    PooledLevels,
+    TickedOptions,
+)
 from ogive.pipeline.codes import codes_among, declared_codes, describe_codes
 from ogive.pipeline.identifiers import is_identifier
 from ogive.pipeline.observations import Roles
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Points, Spec
-from ogive.tables import Label, LevelSummary, Summary, counted, listed, spell
+from ogive.tables import Label, LevelSummary, Summary, listed, spell
+from ogive.tables.notes import ConstantColumn, IdentifierColumn, MostlyEmptyColumn
 from ogive.tables.spelling import respell
 from ogive.tables.ticks import Ticks, options_of
 from ogive.terms import Terms, column_terms, with_powers
 
 # A level is rare if it has both fewer observations and a smaller share than these.
 _RARE_COUNT, _RARE_SHARE = 10, 0.01
-IDENTIFIER = "it looks like an identifier"
 
 
 def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
@@ -30,7 +38,8 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
         source = useful(source.complete(), fills)
     if not source.columns:
         problem = f"No column is left to predict {source.roles.target!r}."
-        raise InputError(" ".join([problem, *dict.fromkeys(source.remarks)]))
+        causes = (str(note) for note in distinct(source.notes) if isinstance(note, DataNote))
+        raise InputError(" ".join([problem, *causes]))
     found, rare = (
         with_references(source.summaries, spec.reference, source.roles),
         rare_weight(source),
@@ -43,16 +52,17 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
         codes = {name: replace(codes[name], are_frequent=True) for name in codes}
     ticks = ticks_among(source, [name for name in found if name not in spec.reference])
     if spec.finds_shapes:
-        said = (f"{name!r} lists ticked options. Each combination is a level." for name in ticks)
-        source, ticks = source.saying(*said), {}
+        notes = (TickedOptions(has_indicators=False, columns=(name,)) for name in ticks)
+        source = source.with_notes(*notes)
+        ticks = {}
     terms = column_terms(found, spec.is_penalised, fills, fills, rare, codes, ticks)
     for column in spec.reference.keys() & terms.category.keys():
         if spec.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
             why = "a fit for prediction keeps every level" if spec.is_penalised else "it is so rare"
             raise InputError(f"{option('reference')} for {column!r} needs a formula, since {why}.")
-    source = source.saying(*describe_codes(codes, is_card))
+    source = source.with_notes(*describe_codes(codes, is_card))
     if not spec.finds_shapes:  # which fills and pools in its own way
-        source = source.saying(*describe(terms, found))
+        source = source.with_notes(*describe(terms, found))
     return source, with_powers(terms, spec.degree, spec.interactions, len(source.rows))
 
 
@@ -101,50 +111,36 @@ def rare_weight(source: Source) -> float:
 
 def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:
     """Without the columns that are constant, identifiers or, unless kept, mostly empty."""
-    kept, remarks = {}, []
+    kept = {}
+    notes: list[Diagnostic] = []
     for name, column in source.summaries.items():
-        reason = _uselessness(name, column, name in source.roles.categorical, fills)
         if column.present < column.gaps and not (keeps_sparse and column.present):
-            rows = column.present + column.gaps
-            reason = f"it is mostly empty ({column.gaps:,} gaps in {rows:,} rows)"
-        if reason:
-            remarks.append(f"Left out {name!r}: {reason}.")
+            n_rows = column.present + column.gaps
+            notes.append(MostlyEmptyColumn(column.gaps, n_rows, columns=(name,)))
+        elif column.is_constant and not (fills and column.gaps):
+            notes.append(ConstantColumn(columns=(name,)))
+        elif name not in source.roles.categorical and is_identifier(name, column):
+            notes.append(IdentifierColumn(columns=(name,)))
         else:
             kept[name] = column
-    return source.with_columns(kept).saying(*remarks)
+    return source.with_columns(kept).with_notes(*notes)
 
 
-def _uselessness(name: str, column: Summary, wanted: bool, fills: bool) -> str | None:
-    if column.is_constant and not (fills and column.gaps):
-        return "it is constant"
-    return IDENTIFIER if not wanted and is_identifier(name, column) else None
-
-
-def describe(terms: Terms, columns: dict[str, Summary]) -> list[str]:
-    """Sentences on the dates, fills and pooled levels in some terms."""
-    remarks = []
+def describe(terms: Terms, columns: dict[str, Summary]) -> list[Diagnostic]:
+    """Notes on the dates, fills and pooled levels in some terms."""
+    notes: list[Diagnostic] = []
     for name in dict.fromkeys(number.tick.column for number in terms.numbers if number.tick):
-        remarks.append(
-            f"{name!r} lists ticked options, so each has an indicator. For a level for each "
-            f"combination, name it in {option('categorical')}."
-        )
+        notes.append(TickedOptions(has_indicators=True, columns=(name,)))
     for number in terms.numbers:
         if number.is_date:
-            remarks.append(f"{number.column!r} is a date, counted in days since 1970-01-01.")
+            notes.append(DateAsDays(columns=(number.column,)))
         if number.fill is not None and not number.tick and (gaps := columns[number.column].gaps):
-            remarks.append(
-                f"Filled {counted(gaps, 'gap')} in {number.column!r} with "
-                f"{number.shown(number.fill)}, and added an indicator."
-            )
+            notes.append(FilledValues(gaps, number.shown(number.fill), columns=(number.column,)))
     for category in terms.categories:
         if category.pool is not None:
-            remarks.append(
-                f"Pooled {len(category.pooled):,} rare levels of {category.column!r} as "
-                f"{category.levels[category.pool]}: {listed(category.pooled)}."
-            )
+            level = category.levels[category.pool]
+            notes.append(PooledLevels(level, tuple(category.pooled), columns=(category.column,)))
         if category.missing_level is not None:
-            remarks.append(
-                f"Gaps in {category.column!r} are a level of their own, "
-                f"{category.levels[category.missing_level]}."
-            )
-    return remarks
+            level = category.levels[category.missing_level]
+            notes.append(MissingLevel(level, columns=(category.column,)))
+    return notes

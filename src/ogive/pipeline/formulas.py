@@ -10,6 +10,8 @@ import numpy as np
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design import spread_over
 from ogive.errors import InputError, option
+from ogive.facts import Diagnostic
+from ogive.facts.preparation import FormulaNesting
 from ogive.families.ties import Trials
 from ogive.pipeline.codes import codes_among, describe_codes
 from ogive.pipeline.decisions import describe, rare_weight, ticks_among, with_references
@@ -17,6 +19,7 @@ from ogive.pipeline.observations import Observations, Roles, Wanted
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
 from ogive.tables import Label, Numbers, NumberSummary, Summary, Table
+from ogive.tables.notes import DropCause
 from ogive.terms import (
     Curve,
     Expression,
@@ -117,8 +120,8 @@ def formula_terms(formula: Formula, spec: Spec, source: Source) -> tuple[Source,
         if kept is used:
             break
         used = kept
-    remarks = [*formula.remarks, *_on_ratios(formula, factors), *describe(base, found)]
-    used = used.with_columns(found).saying(*remarks, *describe_codes(codes))
+    notes = [*formula.notes, *_on_ratios(formula, factors), *describe(base, found)]
+    used = used.with_columns(found).with_notes(*notes, *describe_codes(codes))
     return used, _terms(formula, base, factors, used.rows.table)
 
 
@@ -217,7 +220,8 @@ def _count_lacking(base: Terms, part: _Part, gappy: Wanted, rows: Observations) 
 
 
 def _without_lacking(base: Terms, part: _Part, gappy: Wanted, rows: Observations) -> Observations:
-    return rows.without(_lacking(base, part, gappy, rows), f"where a gap leaves {part.name} open")
+    cause = DropCause("undetermined_factor", tuple(gappy), part.name)
+    return rows.without(_lacking(base, part, gappy, rows), cause)
 
 
 def _factor(node: Node, scope: Scope) -> _Part:
@@ -295,12 +299,13 @@ def _code_counts(base: Terms, found: Grouping, rows: Observations) -> Ints:
 
 def _with_a_level(base: Terms, found: Grouping, rows: Observations) -> Observations:
     has_none = np.array([level is None for level in [*found.named, None]])
-    return rows.without(has_none[_codes(base, found, rows)], f"outside the levels of {found.name}")
+    cause = DropCause("outside_levels", tuple(columns_of(found.expression)), found.name)
+    return rows.without(has_none[_codes(base, found, rows)], cause)
 
 
-def _on_ratios(formula: Formula, factors: _Factors) -> list[str]:
+def _on_ratios(formula: Formula, factors: _Factors) -> list[Diagnostic]:
     return [
-        f"In a formula, {a} / {b} is {a} + {a}:{b}, as in R. For a ratio, write I({a} / {b})."
+        FormulaNesting(a, b)
         for a, b in formula.nested
         if isinstance(factors.get(a), Number) and isinstance(factors.get(b), Number)
     ]

@@ -11,6 +11,7 @@ from ogive.errors import InputError, option
 from ogive.families.ties import is_nested, renumbered
 from ogive.pipeline.observations import Observations, Roles
 from ogive.tables import Table, listed
+from ogive.tables.notes import DropCause, DropReason
 
 
 def _combined(columns: Sequence[Ints]) -> Ints:
@@ -54,12 +55,17 @@ def _row_numbers(table: Table, roles: Roles) -> Ints:
 
 def grouped(rows: Observations, roles: Roles) -> Observations:
     """The rows that have all their groups, with the units that resampling must keep whole."""
-    nouns = {roles.imputations: "an imputation's number", roles.strata: "a stratum"}
-    nouns |= {roles.cluster: "a cluster", roles.matched: "a matched set"}
-    nouns |= {name: f"a group of {name!r}" for name in chain(*roles.groups)}
-    for name, noun in nouns.items():
+    reasons: dict[str | None, DropReason] = {
+        roles.imputations: "missing_imputation",
+        roles.strata: "missing_stratum",
+        roles.cluster: "missing_cluster",
+        roles.matched: "missing_set",
+    }
+    for column in chain(*roles.groups):
+        reasons[column] = "missing_group"
+    for name, reason in reasons.items():
         if name is not None:
-            rows = rows.without(rows.table.levels(name).gaps, f"without {noun}")
+            rows = rows.without(rows.table.levels(name).gaps, DropCause(reason, (name,)))
     if not len(rows):
         return rows
     if roles.matched is not None:

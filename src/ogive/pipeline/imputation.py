@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.arrays import Ints, Mask
 from ogive.errors import InputError
+from ogive.facts.preparation import Imputed
 from ogive.families.ties import is_nested, renumbered
 from ogive.fitting.imputation import OutcomeModel, Sample, Variable, chained_equations
 from ogive.limits import require_memory
@@ -16,7 +17,8 @@ from ogive.pipeline.observations import Observations, Roles
 from ogive.pipeline.problem import Problem, pose
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
-from ogive.tables import Levels, Numbers, counted
+from ogive.tables import Levels, Numbers
+from ogive.tables.notes import DropCause
 from ogive.terms import Coded, Inputs, Terms
 
 _FEWEST_TABLES, _MOST_TABLES = 20, 100
@@ -27,7 +29,7 @@ def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
     source = useful(source, fills=False) if spec.terms == "decided" else source
     incomplete = [name for name, column in source.summaries.items() if column.gaps]
     if not incomplete:
-        return [source.saying("No predictor has a gap, so nothing was imputed.")]
+        return [source.with_notes(Imputed())]
     rng = np.random.default_rng(seed)
     source, trial = _trial_problem(spec, source, incomplete, rng)
     rows, terms = source.rows, trial.outline.terms
@@ -46,15 +48,8 @@ def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
     draws = chained_equations(variables, offsets, outcome, burn_in=5 + count // 2, rng=rng)
 
     places = rows.table.places()
-    cells = [
-        f"{counted(len(np.unique(places[columns[name].gaps])), 'gap')} in {name!r}"
-        for name in incomplete[:10]
-    ]
-    source = source.saying(
-        f"Imputed {', '.join(cells)}{' and more' if incomplete[10:] else ''}, {count} times, from "
-        f"the model's other columns and {source.roles.target!r}, in keeping with its terms. That "
-        "is right if nothing else explains which values are missing."
-    )
+    n_missing = tuple(len(np.unique(places[columns[name].gaps])) for name in incomplete)
+    source = source.with_notes(Imputed(n_missing, count, columns=tuple(incomplete)))
     tables = (rows.table.borrowing(donors) for donors in islice(draws, count))
     return [source.with_rows(replace(rows, cells=table)) for table in tables]
 
@@ -88,7 +83,7 @@ def _trial_problem(
         is_outside = _outside_levels(problem.outline.terms, problem.outline.terms.read(filled))
         may_lend = ~is_outside
         if is_screened:  # no donor is to blame any more
-            kept = replace(rows, dropped={}).without(is_outside, "outside the levels of a factor")
+            kept = replace(rows, dropped={}).without(is_outside, DropCause("outside_levels"))
             source = source.with_rows(kept).with_present_classes()
             may_lend = may_lend[may_lend]
         is_screened = not is_screened

@@ -4,24 +4,25 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import cast
+from typing import Literal, cast
 
 import msgspec
 import numpy as np
 
 from ogive.arrays import Ints
 from ogive.errors import FitError, InputError, option
+from ogive.facts import Diagnostic
+from ogive.facts.estimation import IntervalKind, LikelihoodEstimator, TestKind
 from ogive.families import Layout
 from ogive.families.variation import VarianceComponent
 from ogive.inference.bias import Bias, conditioned
-from ogive.inference.claims import Inference
+from ogive.inference.claims import CoefficientClaims, Inference
 from ogive.inference.covariance import Covariance
 from ogive.inference.deletion import observations
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.pooling import pooled
 from ogive.model import Model
-from ogive.pipeline import remarks as saying
 from ogive.pipeline.bias import (
     WithinLevels,
     codes_hide_a_confounder,
@@ -38,15 +39,13 @@ from ogive.pipeline.covariance import (
     has_plain_weights,
     observation_weights,
 )
+from ogive.pipeline.findings import diagnose
 from ogive.pipeline.problem import Problem
 from ogive.pipeline.spec import SANDWICHES, MaximumLikelihood
 from ogive.pipeline.tests import can_test_sharing, loglik_with, sharing_tests, term_tests
 from ogive.results import Coefficient, Fit
 from ogive.tables import listed
 from ogive.terms import RandomEffects, Term
-
-_FIRTH = "Firth's penalised likelihood."
-_PRIOR = "A weak normal prior where the classes are separated."
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     """Maximum likelihood, or a finite estimate where that does not exist."""
     found = (_pooled if problem.imputations else _found)(problem, method)
     first = found.estimates[0]
-    fit = Fit(_model(problem, found), _how_estimated(found))
+    fit = Fit(_model(problem, found), _estimator(found, problem))
     if problem.is_replicate:
         return fit
     if problem.unbounded is not None:
@@ -80,27 +79,21 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
         fit = replace(fit, tests=list(term_tests(inference, problem)))
         if can_test_sharing(inference):
             fit = replace(fit, proportional_odds=list(sharing_tests(inference, problem)))
-    return replace(fit, remarks=[*saying.about(fit, problem, found.set_aside), *fit.remarks])
+    return replace(fit, diagnostics=[*diagnose(fit, problem, found.set_aside), *fit.diagnostics])
 
 
-def _how_estimated(found: _Found) -> str:
-    """The summary's sentence or two on the estimator."""
-    estimate = found.estimates[0]
-    if estimate.is_firth:
-        return _FIRTH
-    rows = estimate.likelihood.data.pilot
-    match found.bias:
-        case Bias("conditioning", column):
-            how = f"Conditional likelihood within the levels of {column!r}."
-        case Bias("correction"):
-            how = "Maximum likelihood, corrected for bias."
-        case Bias("uncoded rows"):
-            how = "Maximum likelihood, with slopes from the rows without codes."
-        case _ if found.separated and rows.family.rows_are_independent:
-            return _PRIOR
-        case _:
-            how = rows.family.method(rows)
-    return f"{how} {_PRIOR}" if found.separated else how
+def _estimator(found: _Found, problem: Problem) -> LikelihoodEstimator:
+    penalty: Literal["firth", "prior"] | None = None
+    if found.estimates[0].is_firth:
+        penalty = "firth"
+    elif found.separated:
+        penalty = "prior"
+    if problem.outline.groups.conditioned_on:
+        return LikelihoodEstimator("conditional", penalty=penalty)
+    if found.variance_components:
+        integration = found.variance_components[0].integration
+        return LikelihoodEstimator("marginal", integration.value, penalty)
+    return LikelihoodEstimator(penalty=penalty)
 
 
 def inference_of(problem: Problem, method: MaximumLikelihood) -> tuple[Model, Inference]:
@@ -168,35 +161,48 @@ def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _
         found.estimates[0].basis,
     )
     unestimable = _across_empty_cells(found.estimates[0], problem)
-    rows, remarks, uncertainty = [], [], None
-    n_profiled = 0
+    groups = outline.family.groups(outline.class_names)
+    layout = Layout(groups, len(basis.places), problem.spec.fit_intercept)
+    keys = iter(layout.names([names[j] for j in basis.places]))
+    coefficients: list[Coefficient] = []
+    diagnostics: list[Diagnostic] = []
     for estimate, covariance in zip(found.estimates, found.covariances, strict=True):
         inference = _inference(estimate, covariance, found, problem, method)
         claimed = inference.coefficients()
-        table = np.column_stack(claimed.claims)
-        table[estimate.values_at(unestimable), 1:] = np.nan
-        rows += np.where(np.isnan(table), np.array(None), table).tolist()
-        remarks += claimed.remarks
-        n_profiled += claimed.n_profiled
-        if uncertainty is None or estimate.separation:
-            uncertainty = claimed.description
-    groups = outline.family.groups(outline.class_names)
-    layout = Layout(groups, len(basis.places), problem.spec.fit_intercept)
-    keys = layout.names([names[j] for j in basis.places])
+        coefficients += _coefficients(claimed, keys, estimate.values_at(unestimable))
+        diagnostics += claimed.diagnostics
     return replace(
         fit,
-        uncertainty=uncertainty,
-        n_profiled=n_profiled,
-        coefficients=[Coefficient(*key, *row) for key, row in zip(keys, rows, strict=True)],
+        coefficients=coefficients,
         variance_components=found.variance_components,
         separated=found.separated,
         aliased=[names[j] for j in basis.aliases],
         unestimable=[names[j] for j in unestimable],
-        remarks=remarks,
+        diagnostics=diagnostics,
         covariance=found.covariances[-1],
         bias=found.bias,
         inference=inference if len(found.estimates) == 1 else None,
     )
+
+
+def _coefficients(
+    claimed: CoefficientClaims, keys: Iterator[tuple[str, str]], unestimable: Ints
+) -> Iterator[Coefficient]:
+    """A record for each of an estimate's values, which takes the next class and term in `keys`."""
+    table = np.column_stack(claimed.claims)
+    table[unestimable, 1:] = np.nan
+    profiled = set(claimed.profiled.tolist())
+    ratio_tested = set(claimed.ratio_tested.tolist())
+    for j, row in enumerate(np.where(np.isnan(table), np.array(None), table).tolist()):
+        _, _, p, low, high = row
+        interval: IntervalKind = "profile" if j in profiled else "wald"
+        test: TestKind = "likelihood_ratio" if j in ratio_tested else "wald"
+        yield Coefficient(
+            *next(keys),
+            *row,
+            interval_kind=None if low is None and high is None else interval,
+            test_kind=None if p is None else test,
+        )
 
 
 def _found(problem: Problem, method: MaximumLikelihood) -> _Found:

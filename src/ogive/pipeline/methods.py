@@ -6,6 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.facts import Diagnostic
+from ogive.facts.estimation import (
+    CrossValidation,
+    Estimator,
+    NetworkEstimator,
+    OneClassEstimator,
+    PenalisedEstimator,
+)
+from ogive.facts.preparation import Standardised
 from ogive.fitting import Solution, fit_linear
 from ogive.fitting.network import default_strength, fit_network
 from ogive.fitting.path import Path, cross_validate, refit
@@ -26,10 +35,6 @@ from ogive.pipeline.units import on_copies
 from ogive.results import Fit
 from ogive.terms.formula import Formula
 
-_STANDARDISED = (
-    "The penalty falls on standardised numbers; the coefficients are in the original units."
-)
-
 
 def solve(problem: Problem) -> Fit:
     """Find the coefficients by the specification's method."""
@@ -45,7 +50,7 @@ def solve(problem: Problem) -> Fit:
         case _ if problem.present.count == 1:
             data = problem.data
             certain = Solution([np.zeros(data.shape)], 0.0, True, [0.0], data.means())
-            return _fit(problem, certain, "Only one class has weight.", 1.0)
+            return _fit(problem, certain, OneClassEstimator(), 1.0)
         case Penalised() as method:
             return _penalised(problem, method)
         case CrossValidated() as method:
@@ -54,37 +59,34 @@ def solve(problem: Problem) -> Fit:
             return _network(problem, method)
 
 
-def _fit(problem: Problem, solution: Solution, method: str, C: float, **more: object) -> Fit:
+def _fit(
+    problem: Problem, solution: Solution, estimator: Estimator, C: float, **more: object
+) -> Fit:
     model = problem.model(solution.layers, solution.means)
-    return Fit(model, method, solution=solution, C=C, objective=C * solution.objective, **more)  # type: ignore[arg-type]
+    return Fit(model, estimator, solution=solution, C=C, objective=C * solution.objective, **more)  # type: ignore[arg-type]
 
 
-def _scales(problem: Problem) -> tuple[float | Floats, list[str]]:
-    """What the columns are divided by for a penalty, and a remark if they are."""
+def _scales(problem: Problem) -> tuple[float | Floats, list[Diagnostic]]:
+    """What the columns are divided by for a penalty, and a note if they are."""
     spec = problem.spec
     # A formula's own C is for its columns as written. One that ogive chooses has no such units.
     is_chosen = isinstance(spec.terms, Formula) and isinstance(spec.method, CrossValidated)
     if spec.terms == "decided" or (is_chosen and not spec.classical):
-        return problem.data.standardisation()[1], [_STANDARDISED]
+        return problem.data.standardisation()[1], [Standardised()]
     return 1.0, []
 
 
-def _penalty_name(C: float, l1_ratio: float) -> str:
-    kind = {0.0: "Ridge", 1.0: "Lasso"}.get(l1_ratio, f"Elastic-net (l1_ratio {l1_ratio:g})")
-    return f"{kind} penalty, C = {C:.4g}"
-
-
 def _penalised(problem: Problem, method: Penalised) -> Fit:
-    data, spec, (scales, remarks) = problem.data, problem.spec, _scales(problem)
+    data, spec, (scales, notes) = problem.data, problem.spec, _scales(problem)
     start = method.start if np.shape(method.start) == data.shape else None  # type: ignore[arg-type]
     penalty = Penalty.of(method.C, method.l1_ratio, scales)
     solution = fit_linear(data, penalty, spec.solver, spec.fit_intercept, start)
-    name = f"{_penalty_name(method.C, method.l1_ratio)}."
-    return _fit(problem, solution, name, method.C, remarks=remarks)
+    estimator = PenalisedEstimator(method.C, method.l1_ratio)
+    return _fit(problem, solution, estimator, method.C, diagnostics=notes)
 
 
 def _cross_validated(problem: Problem, method: CrossValidated) -> Fit:
-    data, source, (scales, remarks) = problem.data.in_memory, problem.source, _scales(problem)
+    data, source, (scales, notes) = problem.data.in_memory, problem.source, _scales(problem)
     path = Path(problem.spec.solver, problem.spec.fit_intercept, scales)
     rough = path if method.keeps_folds else replace(path, solver=replace(path.solver, tol=math.inf))
 
@@ -100,21 +102,22 @@ def _cross_validated(problem: Problem, method: CrossValidated) -> Fit:
         chosen = found.best(method.one_standard_error)
         solution, loss = refit(path, data, found, chosen), -found.scores.mean(axis=0)[chosen]
         C, ratio = float(found.Cs[chosen]), float(found.l1_ratios[chosen[0]])
-        how = f"chosen by {len(found.scores)}-fold cross-validation (log-loss {loss:.4g})"
-        how += " and the one-standard-error rule" if method.one_standard_error else ""
+        choice = CrossValidation(len(found.scores), float(loss), method.one_standard_error)
     else:
         coef, C, ratio = found.mean_of_best()
         # An average minimises nothing, so it has no objective.
-        solution, how = Solution([coef], np.nan, True, [], data.means()), "the folds' mean"
+        solution = Solution([coef], np.nan, True, [], data.means())
+        choice = CrossValidation(len(found.scores))
     if units is not None:
-        remarks = on_copies(units, source.roles, "A row's copies share its fold.") + remarks
-    name = f"{_penalty_name(C, ratio)}, {how}."
-    return _fit(problem, solution, name, C, l1_ratio=ratio, validation=found, remarks=remarks)
+        notes = on_copies(units, source.roles, "folds") + notes
+    estimator = PenalisedEstimator(C, ratio, choice)
+    return _fit(
+        problem, solution, estimator, C, l1_ratio=ratio, validation=found, diagnostics=notes
+    )
 
 
 def _network(problem: Problem, method: Network) -> Fit:
     data, hidden = problem.data.in_memory, method.hidden
     C = float(method.C or default_strength(data, hidden))
     solution = fit_network(data, hidden, C, problem.spec.solver, method.restarts, method.seed)
-    sizes = " and ".join(map(str, hidden)) or "no"
-    return _fit(problem, solution, f"Network with {sizes} hidden units, C = {C:.3g}.", C)
+    return _fit(problem, solution, NetworkEstimator(hidden, C), C)

@@ -9,13 +9,15 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.errors import InputError, option
+from ogive.facts import Diagnostic
 from ogive.families.ties import Groups, Membership, Sets, Trials, is_nested
 from ogive.inference.units import SamplingUnits
 from ogive.kernels.lookup import looked_up
 from ogive.kernels.threads import each
 from ogive.model import Model, ModelSpecification
 from ogive.objectives import Block
-from ogive.tables import Levels, Numbers, Summary, Table, counted, listed, summarise
+from ogive.tables import Levels, Numbers, Summary, Table, summarise
+from ogive.tables.notes import DropCause, DroppedRows
 from ogive.terms import Curve, Inputs, Matrix, Number, Terms, matrix_design
 from ogive.terms.factors import evaluate
 
@@ -94,7 +96,7 @@ class Observations:
     #: What resampling keeps whole: clusters, sampling units, matched sets or groups.
     clusters: Ints | None = None
     #: How many rows were dropped, by cause.
-    dropped: dict[str, int] = field(default_factory=dict)
+    dropped: dict[DropCause, int] = field(default_factory=dict)
     #: Whether a row of the table may be here more than once.
     is_split: bool = False
     #: Where it is here for its successes and for its failures: how many rows it stands for.
@@ -153,22 +155,22 @@ class Observations:
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, cells=self.table.take(rows), outcome=self.outcome.take(rows), **taken)
 
-    def without(self, unwanted: Mask, why: str) -> "Observations":
+    def without(self, unwanted: Mask, cause: DropCause) -> "Observations":
         """Drop rows, and count them under their cause."""
         rows = self.take(np.flatnonzero(~unwanted)) if unwanted.any() else self
-        return replace(rows, dropped=self.dropped | {why: self.table_rows - rows.table_rows})
+        return replace(rows, dropped=self.dropped | {cause: self.table_rows - rows.table_rows})
 
     def labelled(self, target: str) -> "Observations":
         """The rows that have a class and some weight."""
-        rows = self.without(self.outcome.gaps, f"without a value of {target!r}")
+        rows = self.without(self.outcome.gaps, DropCause("missing_value", (target,)))
         if rows.weights is None:
             return rows
-        return rows.without(~(rows.weights > 0), "whose weight is zero or missing")
+        return rows.without(~(rows.weights > 0), DropCause("no_weight"))
 
     def complete(self, columns: Wanted) -> "Observations":
         """The rows without a gap in these columns."""
         gaps = np.logical_or.reduce([cells.gaps for cells in self.typed(columns).values()])
-        return self.without(gaps, f"with gaps in {listed(list(columns))}")
+        return self.without(gaps, DropCause("missing_predictor", tuple(columns)))
 
     def with_classes(self, known: Levels) -> "Observations":
         """The rows that have a known class, numbered as there."""
@@ -178,7 +180,7 @@ class Observations:
         recode = np.array([place.get(level, -1) for level in self.outcome.levels], np.int32)
         codes = looked_up(recode, self.labels)
         rows = replace(self, outcome=replace(known, codes=codes))
-        return rows.without(codes < 0, "of a class that no training row has")
+        return rows.without(codes < 0, DropCause("unknown_class"))
 
     def typed(self, columns: Wanted) -> dict[str, Numbers | Levels]:
         """Some columns, as their cells or the user say they are."""
@@ -240,12 +242,12 @@ class Observations:
         return tuple(memberships)
 
 
-def dropping(counts: dict[str, int], left: int) -> list[str]:
-    """Sentences on the rows that were dropped for each cause. Some must be left."""
-    counts = {why: count for why, count in counts.items() if count}
-    if not left:
-        raise InputError(f"No rows are left after dropping those {' or '.join(counts)}.")
-    return [f"Dropped {counted(count, 'row')} {why}." for why, count in counts.items()]
+def dropping(counts: dict[DropCause, int], n_left: int) -> list[Diagnostic]:
+    """A note on the rows that were dropped for each cause. Raises InputError if none is left."""
+    counts = {cause: count for cause, count in counts.items() if count}
+    if not n_left:
+        raise InputError(f"No rows are left after dropping those {' or '.join(map(str, counts))}.")
+    return [DroppedRows(count, cause, columns=cause.columns) for cause, count in counts.items()]
 
 
 def _require_defined(terms: Terms, inputs: Inputs, table: Table) -> None:

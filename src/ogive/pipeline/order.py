@@ -6,6 +6,7 @@ from ogive.errors import InputError, option
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
 from ogive.tables import Label, Table, listed, spell
+from ogive.tables.notes import AbsentClasses
 from ogive.tables.spelling import respell
 from ogive.terms.signatures import ORDERED, bound, function_of
 from ogive.terms.target import Target
@@ -68,5 +69,5 @@ def _as_listed(source: Source, order: list[Label], target: str) -> Source:
             f"The target {target!r} has {listed(lacking)}, which {option('order')} lacks.{others}"
         )
     if absent:
-        source = source.saying(f"No row that is used has the class {listed(absent)}.")
+        source = source.with_notes(AbsentClasses(tuple(absent)))
     return source.in_order([levels.index(name) for name in names if name in levels])

@@ -22,13 +22,13 @@ from ogive.pipeline.counts import (
     split_counts,
     split_shares,
 )
-from ogive.pipeline.decisions import IDENTIFIER
 from ogive.pipeline.grouping import grouped, with_design
 from ogive.pipeline.observations import Observations, Roles, Wanted
 from ogive.pipeline.source import Census, Source, evenly
 from ogive.sources.parts import Parts
 from ogive.sources.settled import Settled
 from ogive.tables import Levels, LevelSummary, NumberSummary, Table, listed
+from ogive.tables.notes import DropCause, IdentifierColumn, ReadingNote
 from ogive.terms.target import Target
 
 _MOST_NUMERIC_CLASSES = 20
@@ -86,8 +86,8 @@ def _streamed(
         return settled.pieces([*fixed, *wanted]).map(partial(_rows, settled.types, roles, wanted))
 
     source = Source(roles, columns, rows, census, read, settled.sample)
-    left_out = (f"Left out {name!r}: {IDENTIFIER}." for name in settled.unbounded)
-    return every, source.saying(*settled.remarks, *left_out)
+    left_out = (IdentifierColumn(columns=(name,)) for name in settled.unbounded)
+    return every, source.with_notes(*map(ReadingNote, settled.remarks), *left_out)
 
 
 def _rows(types: Types, roles: Roles, trusted: Collection[str], piece: Piece) -> Observations:
@@ -135,7 +135,8 @@ def _usable_rows(table: Table, roles: Roles) -> Observations:
     elif (shares := _shares(outcome, roles)) is not None:
         rows = split_shares(rows, shares, target.name)
     if roles.offset is not None:
-        rows = rows.without(np.isnan(rows.table.numbers(roles.offset)), "without an offset")
+        is_missing = np.isnan(rows.table.numbers(roles.offset))
+        rows = rows.without(is_missing, DropCause("missing_offset", (roles.offset,)))
     return grouped(rows, roles)
 
 

@@ -6,7 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.cards import make_card, read_bins
-from ogive.errors import InputError, option
+from ogive.errors import InputError
+from ogive.facts import Diagnostic
+from ogive.facts.estimation import ScorecardEstimator, SearchEstimator
+from ogive.facts.findings import FlatOnCard, LeftOffCard
+from ogive.facts.preparation import DiscountedRows
 from ogive.families import as_logit
 from ogive.model import Model
 from ogive.model.card import binned
@@ -19,7 +23,7 @@ from ogive.pipeline.spec import Points, TermSearch
 from ogive.pipeline.units import on_copies
 from ogive.results import Fit
 from ogive.search import Candidates, Found, find_terms
-from ogive.tables import Numbers, counted, listed
+from ogive.tables import Numbers
 from ogive.terms import Terms
 
 
@@ -55,14 +59,10 @@ def fit_by_search(problem: Problem, method: TermSearch) -> Fit:
     spec, source, present = problem.spec, problem.source, problem.present
     special, units = declared_codes(spec.special, source.summaries), source.units
     found = _found(problem, method, special, pools=spec.terms == "decided")
-    remarks = describe(found.terms, source.summaries)
-    remarks += on_copies(units, source.roles, "The term search counted only those.")
+    notes = describe(found.terms, source.summaries)
+    notes += on_copies(units, source.roles, "search")
     if found.n_units < len(units):
-        remarks.append(
-            "Equal rows agree in their outcome more than curves and pairs explain, as repeated "
-            f"rows do, so the term search counted {len(units):,} observations as "
-            f"{found.n_units:,}. If rows come in groups, name them with {option('cluster')}."
-        )
+        notes.append(DiscountedRows(len(units), found.n_units))
     findings, added = found.findings, sum(f.kind in ("curve", "pair") for f in found.findings)
     if not present.is_all:
         to = np.abs(present.spread).T
@@ -71,11 +71,11 @@ def fit_by_search(problem: Problem, method: TermSearch) -> Fit:
         ]
     return Fit(
         replace(problem.model(found.solution.layers, found.solution.means), features=found.terms),
-        f"Term search, which added {counted(added or 'no', 'term')}.",
+        SearchEstimator(added),
         solution=found.solution,
         findings=findings,
         n_units=found.n_units,
-        remarks=remarks,
+        diagnostics=notes,
     )
 
 
@@ -119,32 +119,23 @@ def fit_scorecard(problem: Problem, method: Points) -> Fit:
     model = Model.of(
         replace(outline, features=terms), [card.coefficients(terms)], np.r_[1.0, means]
     )
-    remarks = on_copies(source.units, source.roles, "The card's evidence counted only those.")
-    remarks += _on_unused([*source.columns], terms, spec.signs, is_edited=edited is not None)
-    scale = f"{card.points:g} points are odds of {card.odds:g} to 1 against {model.positive_name}"
+    notes = on_copies(source.units, source.roles, "scorecard")
+    notes += _on_unused([*source.columns], terms, spec.signs, is_edited=edited is not None)
     return Fit(
         replace(model, card=card),
-        f"Scorecard: {scale}, and {card.double:g} more double them.",
+        ScorecardEstimator(card.points, card.odds, card.double),
         solution=found.solution,
         n_units=found.n_units,
-        remarks=remarks,
+        diagnostics=notes,
     )
 
 
 def _on_unused(
     columns: list[str], terms: Terms, signs: Mapping[str, int], is_edited: bool
-) -> Iterator[str]:
+) -> Iterator[Diagnostic]:
     ranges = {own.column: set(own.points[: len(own.cuts) + 1]) for own in binned(terms)}
     left = [name for name in columns if name not in ranges]
     if flat := [n for n in signs if len(ranges.get(n, ())) < 2 and not (is_edited and n in left)]:
-        yield (
-            f"The risk does not run the way that {option('monotone')} asks in {listed(flat, 30)}, "
-            "so no range differs from another."
-        )
-    if left and is_edited:
-        yield f"The bins do not list {listed(left, 30)}."
-    elif left:
-        yield (
-            f"Left {listed(left, 30)} off the card: no bins of 2% of the rows or more differ "
-            f"enough in risk. A rarer value gets a bin if it is named in {option('special')}."
-        )
+        yield FlatOnCard(columns=tuple(flat))
+    if left:
+        yield LeftOffCard(is_edited, columns=tuple(left))

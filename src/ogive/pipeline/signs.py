@@ -6,6 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from ogive.errors import FitError, InputError, option
+from ogive.facts.findings import HeldAtBound
 from ogive.pipeline.problem import Problem
 from ogive.results import Fit
 from ogive.tables import listed
@@ -89,7 +90,7 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
         order = sorted(signs, key=held.__contains__)  # the free ones cost no further fit
         wrong = (n for n in order if (slope(held, n) > 0 if n in held else slope(held, n) < 0))
         if (name := next(wrong, None)) is None:
-            return _with_remark(with_free_errors(held), [name for name in signs if name in held])
+            return _with_note(with_free_errors(held), [name for name in signs if name in held])
         held ^= {name}
     raise FitError(f"The signs of {listed([*signs])} did not settle. Bound fewer of them.")
 
@@ -104,11 +105,7 @@ def as_fitted(problem: Problem, fit: Fit) -> Problem:
     return replace(problem, spec=replace(spec, monotone=free), outline=outline)
 
 
-def _with_remark(fit: Fit, held: list[str]) -> Fit:
+def _with_note(fit: Fit, held: list[str]) -> Fit:
     if not held:
         return fit
-    remark = (
-        f"Left out {listed(held, 30)}: the data run against {option('monotone')}, so the best "
-        "slope is 0."
-    )
-    return replace(fit, remarks=[*fit.remarks, remark])
+    return replace(fit, diagnostics=[*fit.diagnostics, HeldAtBound(columns=tuple(held))])

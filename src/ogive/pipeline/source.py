@@ -11,12 +11,14 @@ from ogive.arrays import Floats
 from ogive.blocks.base import Absent, Blocks
 from ogive.design import spread_over
 from ogive.errors import InputError
+from ogive.facts import Diagnostic
 from ogive.fitting import Units
 from ogive.model import ModelSpecification
 from ogive.objectives import Data, Partitioned
 from ogive.pipeline.observations import Observations, Roles, Wanted, dropping
 from ogive.pipeline.units import units_of, values_of
-from ogive.tables import Levels, LevelSummary, Summary, Table, listed
+from ogive.tables import Levels, LevelSummary, Summary, Table
+from ogive.tables.notes import AbsentClasses, DropCause
 
 _FEW_VALUES = 6
 #: Gives blocks of `Observations` with at least some columns, each with its own classes.
@@ -41,7 +43,7 @@ class Census(NamedTuple):
     """What one pass learns of the rows. It adds up across blocks."""
 
     classes: LevelSummary
-    dropped: dict[str, int]
+    dropped: dict[DropCause, int]
     columns: dict[str, Summary]
     table_rows: int
 
@@ -67,7 +69,7 @@ class Source:
     #: Gives so many rows with some columns, from the whole table before any were dropped.
     spread: Callable[[int, Sequence[str]], Table] | None = None
     #: What was decided about the rows and columns.
-    remarks: tuple[str, ...] = ()
+    notes: tuple[Diagnostic, ...] = ()
 
     @classmethod
     def of(cls, roles: Roles, columns: Wanted, rows: Observations) -> "Source":
@@ -124,13 +126,13 @@ class Source:
             patterns = np.unique(patterns * len(distinct) + codes, return_inverse=True)[1]
         return bool(patterns.max() + 1 == len(rows))
 
-    def saying(self, *remarks: str) -> "Source":
-        """The same, with further remarks."""
-        return replace(self, remarks=(*self.remarks, *remarks))
+    def with_notes(self, *notes: Diagnostic) -> "Source":
+        """The same, with further notes."""
+        return replace(self, notes=(*self.notes, *notes))
 
     def with_rows(self, rows: Observations) -> "Source":
         """Other rows in memory, in the same roles."""
-        return replace(Source.of(self.roles, self.columns, rows), remarks=self.remarks)
+        return replace(Source.of(self.roles, self.columns, rows), notes=self.notes)
 
     def with_columns(self, summaries: dict[str, Summary]) -> "Source":
         """The same rows, with only some of the predictors."""
@@ -163,12 +165,13 @@ class Source:
 
     def with_present_classes(self) -> "Source":
         """Forget the classes that no row has, and say what was dropped. Two must remain."""
-        seen, remarks = self.census.classes, dropping(self.census.dropped, len(self))
+        seen = self.census.classes
+        notes = dropping(self.census.dropped, len(self))
         kept = np.flatnonzero(seen.counts[:-1])
         if len(kept) < 2:
             raise InputError(
                 f"The target {self.roles.target!r} has only one class, {seen.levels[kept[0]]!r}, "
-                f"in the rows used. A fit needs two or more. {' '.join(remarks)}".strip()
+                f"in the rows used. A fit needs two or more. {' '.join(map(str, notes))}".strip()
             )
         if not len(self.rows):
             raise InputError(
@@ -176,9 +179,9 @@ class Source:
             )
         levels, labels = tuple(seen.levels[k] for k in kept), tuple(seen.labels[k] for k in kept)
         if lost := sorted(set(seen.levels) - set(levels)):
-            remarks.append(f"No row that is used has the class {listed(lost)}.")
+            notes.append(AbsentClasses(tuple(lost)))
         rows = self.rows.with_classes(Levels(np.empty(0, np.int32), levels, labels))
-        return replace(self, rows=rows).saying(*remarks)
+        return replace(self, rows=rows).with_notes(*notes)
 
     def reduce(self, function: Callable[[Observations], Any], columns: Collection[str]) -> Any:
         """The sum of `function` over the blocks, which have at least some columns."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 from ogive.errors import InputError, option
+from ogive.facts.preparation import KeptSparse
 from ogive.limits import require_memory
 from ogive.pipeline.observations import Roles, Wanted
 from ogive.pipeline.source import Source
@@ -64,8 +65,4 @@ def sparse_terms(source: Source) -> tuple[Source, Matrix]:
     """A term for every index up to the highest."""
     used = source.rows.cells.used
     first: Literal[0, 1] = 1 if used[0] else 0
-    remark = (
-        f"The {len(used):,} features were kept sparse, so the penalty falls on their values as "
-        "they are, and they were not checked for leaks or collinearity."
-    )
-    return source.saying(remark), Matrix(int(used[-1]) + 1 - first, first)
+    return source.with_notes(KeptSparse(len(used))), Matrix(int(used[-1]) + 1 - first, first)

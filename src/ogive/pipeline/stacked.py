@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.arrays import Ints
 from ogive.errors import InputError
+from ogive.facts.preparation import UnimputedTable
 from ogive.pipeline.observations import Observations, Roles
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
@@ -86,9 +87,7 @@ def completed_tables(source: Source) -> list[Source]:
             before = places.pop(first)
             if _STATA_ROW in source.roles.ignore:
                 places = {k: _with_unchanged(source.rows, before, v) for k, v in places.items()}
-            source = source.saying(
-                f"Left out the rows whose {column!r} is 0, which are the table before imputation."
-            )
+            source = source.with_notes(UnimputedTable(columns=(column,)))
     names = list(places)
     tables = [table_of(rows) for rows in places.values()]
     if len(tables) < 2:

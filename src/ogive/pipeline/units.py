@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import issparse
 
 from ogive.arrays import Array, Ints
 from ogive.design import to_host
-from ogive.errors import InputError, option
+from ogive.errors import InputError
+from ogive.facts import Diagnostic
+from ogive.facts.preparation import RepeatedRows
 from ogive.fitting import Units, find_units, units_after_joins
 from ogive.pipeline.observations import Observations, Roles
 from ogive.tables import Levels, Numbers, Table
@@ -71,13 +73,10 @@ def _keys(table: Table, roles: Roles) -> Iterator[Ints]:
                 yield codes
 
 
-def on_copies(units: Units, roles: Roles, consequence: str) -> list[str]:
-    """A remark on any copies, which ends with what was done about them."""
+def on_copies(
+    units: Units, roles: Roles, step: Literal["folds", "holdout", "search", "scorecard"]
+) -> list[Diagnostic]:
+    """A note on any copies among the rows, which a `step` of the fit has kept together."""
     if not (units.has_copies or (units.are_clusters and not roles.ties_rows)):
         return []
-    return [
-        "Rows repeat more often than chance explains, as after a join: "
-        f"{units.counts.sum():,.0f} observations hold about {len(units):,} independent ones. "
-        f"{consequence} If a column says which rows belong together, name it with "
-        f"{option('cluster')}."
-    ]
+    return [RepeatedRows(float(units.counts.sum()), len(units), step)]

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Final
 
 from ogive.confidence import level_text
+from ogive.report import wording
 from ogive.report.blocks import Row, Table
 from ogive.report.formatting import count, number, p_value, printable
 from ogive.results import Contrast, EffectScale, Measure, OddsCurve, OddsTable, Results, TableRow
@@ -142,7 +143,7 @@ def f_note(results: Results) -> str:
     """Where the errors rest on few units, tests do not use the chi-squared distribution."""
     if results.inference is None or not (covariance := results.inference.covariance).uses_t:
         return ""
-    second = covariance.freedom_name or f"{covariance.freedom:,.0f} degrees of freedom"
+    second = wording.degrees_of_freedom(covariance)
     lacking = "There is none if the errors rest on too few units."
     if covariance.scales_likelihood:
         lacking = "A likelihood ratio is first scaled to the standard errors."

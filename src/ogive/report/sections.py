@@ -5,7 +5,7 @@ adds those of `page`, which need the rows.
 """
 
 from ogive.model import Model
-from ogive.report import tables
+from ogive.report import tables, wording
 from ogive.report.blocks import Block, Notes, Paragraph, Section
 from ogive.report.paper import paper_tables
 from ogive.results import Performance, Results
@@ -15,8 +15,8 @@ def summary(result: Results | Performance) -> list[Section]:
     """What printing a fit or an evaluation shows, in order."""
     if isinstance(result, Performance):
         heading = Section("summary", "", [Paragraph(_title(result.model))])
-        return [heading, _evaluated_performance(result), notes(result.remarks)]
-    warnings = [doubt.sentence for doubt in result.doubts]
+        return [heading, _evaluated_performance(result), notes(wording.sentences(result))]
+    warnings = wording.sentences(result, "warning")
     is_for_paper = result.table or result.contrasts or result.curves or result.hypotheses
     return [
         Section("summary", "", [_heading(result), Notes(warnings, "warnings")]),
@@ -26,7 +26,7 @@ def summary(result: Results | Performance) -> list[Section]:
         tests(result),
         comparisons(result),
         _fitted_performance(result),
-        notes([text for text in result.remarks if text not in warnings]),
+        notes(wording.sentences(result, "note")),
         *([methods(result, "Methods: ")] if is_for_paper else []),
     ]
 
@@ -60,12 +60,12 @@ def comparisons(results: Results) -> Section:
 
 def methods(results: Results, prefix: str = "") -> Section:
     """The paragraph for a paper."""
-    return Section("methods", "Methods", [Paragraph(prefix + results.paragraph)])
+    return Section("methods", "Methods", [Paragraph(prefix + wording.methods_paragraph(results))])
 
 
 def estimation(results: Results) -> str:
     """How the coefficients were estimated, and where their errors come from."""
-    return " ".join(filter(None, [results.method, results.uncertainty]))
+    return " ".join(filter(None, [wording.method(results), wording.uncertainty(results)]))
 
 
 def likelihood_measures(results: Results) -> str:

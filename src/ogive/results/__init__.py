@@ -11,7 +11,6 @@ from ogive.results.effects import (
 )
 from ogive.results.fit import (
     Coefficient,
-    Doubt,
     Fit,
     Performance,
     Results,

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import combinations, product
-from typing import Any, Literal, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.facts import Diagnostic
+from ogive.facts.estimation import Estimator, IntervalKind, LikelihoodEstimator, Study, TestKind
 from ogive.families import Layout
 from ogive.families.variation import VarianceComponent
 from ogive.fitting import Solution, Solver
@@ -24,12 +26,13 @@ from ogive.results.effects import Contrast, Hypothesis, OddsCurve, OddsTable, as
 from ogive.tables import Table
 from ogive.terms import Curve, Matrix, RandomEffects
 
+D = TypeVar("D", bound=Diagnostic)
 _LISTS = "random", "correlations", "contrasts", "hypotheses", "vif"
 
 
 @dataclass(frozen=True)
 class Coefficient:
-    """One coefficient on the log-odds scale, with its confidence interval where that is valid."""
+    """One coefficient of the linear predictor, with its confidence interval where that is valid."""
 
     label: str
     term: str
@@ -38,10 +41,13 @@ class Coefficient:
     p: float | None = None
     low: float | None = None
     high: float | None = None
+    #: Where its confidence interval and its p-value come from, if it has them.
+    interval_kind: IntervalKind | None = field(default=None, kw_only=True)
+    test_kind: TestKind | None = field(default=None, kw_only=True)
 
     @property
     def is_intercept(self) -> bool:
-        """Whether it is the log-odds at zero, rather than the log of an odds ratio."""
+        """Whether it is the linear predictor at zero, rather than the effect of a term."""
         return self.term == "Intercept"
 
 
@@ -97,15 +103,6 @@ class Correlation:
     value: float | None
 
 
-@dataclass(frozen=True)
-class Doubt:
-    """A reason to read the results with care, and the input columns that it concerns."""
-
-    kind: Literal["leak", "collinear", "matched"]
-    columns: tuple[str, ...]
-    sentence: str
-
-
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
     """Rows with their scores and true classes, kept so that a report can be asked for later."""
@@ -127,12 +124,8 @@ class Fit:
     """What one way of fitting adds to a model. None marks what does not apply to it."""
 
     model: Model
-    #: How the coefficients were estimated, and where the errors and intervals come from.
-    method: str
-    uncertainty: str | None = None
+    estimator: Estimator
     coefficients: list[Coefficient] = field(default_factory=list)
-    #: How many of their intervals are from the profile likelihood. Any others are Wald's.
-    n_profiled: int = 0
     loglik: float | None = None
     aic: float | None = None
     bic: float | None = None
@@ -158,11 +151,20 @@ class Fit:
     aliased: list[str] = field(default_factory=list)
     #: Terms that would compare with a combination of levels that no row has.
     unestimable: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
     inference: Inference | None = None
     #: That of `inference`; or of the last part, if the classes are fitted separately.
     covariance: Covariance | None = None
     bias: Bias | None = None
+
+    def find(self, kind: type[D]) -> D | None:
+        """The first diagnostic of a kind, if there is one."""
+        return next((each for each in self.diagnostics if isinstance(each, kind)), None)
+
+    @property
+    def is_firth(self) -> bool:
+        """Whether the estimate maximises Firth's penalised likelihood."""
+        return isinstance(self.estimator, LikelihoodEstimator) and self.estimator.penalty == "firth"
 
     @property
     def separating(self) -> list[str]:
@@ -197,13 +199,12 @@ class Results(Fit):
 
     n: int
     dropped_rows: int
+    study: Study
     metrics: Metrics
     holdout: Metrics | None = None
     #: Whether the held-out rows come after the others, and how far they have drifted.
     is_later: bool = False
     stability: Stability | None = None
-    #: Their sentences are among the remarks too.
-    doubts: list[Doubt] = field(default_factory=list)
     #: The training rows, then any that were held out.
     scored: list[ScoredRows] = field(default_factory=list)
     #: The data and the saved model, which a report must not replace.
@@ -216,8 +217,6 @@ class Results(Fit):
     curves: list[OddsCurve] = field(default_factory=list)
     #: What a reader should call some columns.
     labels: Mapping[str, str] = field(default_factory=dict)
-    #: What a paper should say of the method.
-    paragraph: str = ""
 
     def label_of(self, column: str) -> str:
         """What a reader should call a column."""
@@ -341,9 +340,9 @@ class Results(Fit):
                 }
 
     def as_dict(self) -> dict[str, Any]:
-        """What `ogive fit --json` prints."""
-        plain = ["n", "dropped_rows", "classes", "positive", "method", "uncertainty", "loglik"]
-        plain += ["aic", "bic", "mcfadden", "objective", "C", "separated", "aliased", "remarks"]
+        """What `ogive fit --json` prints, but for the text that `report.wording` adds."""
+        plain = ["n", "dropped_rows", "classes", "positive", "loglik"]
+        plain += ["aic", "bic", "mcfadden", "objective", "C", "separated", "aliased"]
         plain += ["deviance", "dispersion", "icc", "confidence"]
         listed = {name: getattr(self, name) for name in ("tests", "proportional_odds")}
         listed |= {name: getattr(self, name) or None for name in _LISTS}
@@ -352,7 +351,6 @@ class Results(Fit):
             "coefficients": [*map(as_json, self.coefficients)],
             **{name: rows and [*map(as_json, rows)] for name, rows in listed.items()},
             "curves": [curve.as_json() for curve in self.curves] or None,
-            "methods": self.paragraph,
             "group_effects": [*self._group_effects()] or None,
             "findings": [
                 {key: getattr(found, key) for key in ("name", "kind", "importance", "gain")}
@@ -373,7 +371,7 @@ class Performance:
     model: Model
     dropped_rows: int
     metrics: Metrics
-    remarks: list[str]
+    diagnostics: list[Diagnostic]
     scored: list[ScoredRows] = field(default_factory=list)
     #: The data and the model, which a report must not replace.
     files: list[str] = field(default_factory=list)
@@ -390,7 +388,7 @@ class Performance:
         return self.metrics.lift
 
     def as_dict(self) -> dict[str, Any]:
-        """What `ogive evaluate --json` prints."""
+        """What `ogive evaluate --json` prints, but for the text that `report.wording` adds."""
         return {
             "n": self.metrics.n,
             "dropped_rows": self.dropped_rows,
@@ -400,5 +398,4 @@ class Performance:
             "metrics": asdict(self.metrics),
             "lift": self.lift and [*map(asdict, self.lift)],
             "stability": self.stability and asdict(self.stability),
-            "remarks": self.remarks,
         }

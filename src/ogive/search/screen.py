@@ -28,11 +28,6 @@ class Missed:
     columns: tuple[str, ...]
     gain: float
 
-    def __str__(self) -> str:
-        if len(self.columns) == 1:
-            return f"The effect of {self.columns[0]!r} is clearly not a straight line."
-        return "The effect of {!r} clearly depends on {!r}.".format(*self.columns)
-
 
 def screened_rows(n_rows: int, n_columns: int, n_classes: int) -> Ints:
     """The rows that the screen can afford to read."""

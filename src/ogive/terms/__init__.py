@@ -3,7 +3,7 @@
 These classes are also the model file's vocabulary: a closed set, in which no text is ever code.
 """
 
-from ogive.terms.audit import Audit, notices
+from ogive.terms.audit import Audit, unseen_notes
 from ogive.terms.bins import Bins
 from ogive.terms.codes import SpecialCodes, find_codes
 from ogive.terms.columns import column_terms, number_terms, with_powers

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ogive.blocks import summed
+from ogive.facts import DataNote
 from ogive.tables import Table
 from ogive.tables.notation import Notation
 
-SHOWN = 5  # unseen values that a notice names; one more is kept, to know that there are others
+SHOWN = 5  # unseen values that a note names; one more is kept, to know that there are others
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,28 @@ class Unseen:
         return replace(self, names=names, count=count, rows=rows)
 
 
-def notices(unseen: dict[str, Unseen]) -> list[str]:
-    """A sentence for the user about each column that has unseen values."""
+class UnseenValues(DataNote, frozen=True):
+    """So many of a column's rows have values that training never saw, such as the `examples`."""
+
+    examples: tuple[str, ...]
+    n_unseen: int
+    n_rows: int
+    scored_as: str
+    held_out: bool = False
+
+    def __str__(self) -> str:
+        examples = ", ".join(self.examples[:SHOWN]) + (", …" if self.examples[SHOWN:] else "")
+        return (
+            f"{'Among the held-out rows: ' if self.held_out else ''}Column {self.column!r} has "
+            f"values never seen in training ({examples}) in {self.n_unseen:,} of {self.n_rows:,} "
+            f"rows. They were scored as {self.scored_as}."
+        )
+
+
+def unseen_notes(unseen: dict[str, Unseen], held_out: bool = False) -> list[UnseenValues]:
+    """A note on each column that has unseen values."""
     return [
-        f"Column {column!r} has values never seen in training "
-        f"({', '.join(u.names[:SHOWN])}{', …' if u.names[SHOWN:] else ''}) "
-        f"in {u.count:,} of {u.rows:,} rows. They were scored as {u.scored_as}."
+        UnseenValues(u.names, u.count, u.rows, u.scored_as, held_out, columns=(column,))
         for column, u in unseen.items()
         if u.count
     ]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 from ogive.errors import InputError, option
+from ogive.facts import Diagnostic
+from ogive.facts.preparation import FormulaComparison, FormulaIdentity, FormulaRemovesNothing
 from ogive.terms.signatures import CATEGORIES, bound, columns_in
 from ogive.terms.syntax import COMPARISONS, Node, parse
 
@@ -42,7 +44,7 @@ class Formula:
     #: The columns that are only taken away.
     removed: list[str]
     #: On what is legal but rarely meant.
-    remarks: list[str]
+    notes: list[Diagnostic]
     #: Each a / b of two factors, which is rarely meant of numbers.
     nested: list[tuple[str, str]]
 
@@ -67,13 +69,11 @@ def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> 
     own = columns_in(target, names)
     algebra = _Algebra([name for name in unclaimed if name not in own])
     if right.operator in COMPARISONS and right.arguments[0].operator == "+":
-        algebra.remarks.append(
-            f"{right.text} is one comparison. To compare only its last column, put that in I()."
-        )
+        algebra.notes.append(FormulaComparison(right.text))
     terms = sorted(algebra.sum(right).values(), key=len)
     offset, matched = (_column_in(function, terms) for function in ("offset", "strata"))
     bars = [factor for term in terms for factor in term if factor.operator == "|"]
-    random = [term for bar in bars for term in _random_terms(bar, terms, algebra.remarks)]
+    random = [term for bar in bars for term in _random_terms(bar, terms, algebra.notes)]
     apart = {offset, matched, *(name for term in random for name in term.columns)}
     terms = [term for term in terms if not _stands_apart(term[0]) or len(term) > 1]
     terms = [
@@ -81,7 +81,7 @@ def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> 
     ]
     return Formula(
         *(target, terms, algebra.has_intercept, is_categorical, reference, offset, matched, random),
-        *(algebra.removed, algebra.remarks, algebra.nested),
+        *(algebra.removed, algebra.notes, algebra.nested),
     )
 
 
@@ -89,13 +89,15 @@ def _stands_apart(factor: Node) -> bool:
     return factor.operator == "|" or factor.function in ("offset", "strata")
 
 
-def _random_terms(bar: Node, terms: list[tuple[Node, ...]], remarks: list[str]) -> list[RandomTerm]:
+def _random_terms(
+    bar: Node, terms: list[tuple[Node, ...]], notes: list[Diagnostic]
+) -> list[RandomTerm]:
     """As in lme4, two bars give each term a variance of its own and no correlation."""
     if any(bar in term and len(term) > 1 for term in terms):
         raise InputError(f"The random effects ({bar.text}) cannot be part of a product.")
     (left, right), algebra = bar.arguments, _Algebra([])
     own = sorted(algebra.sum(left).values(), key=len)
-    remarks += algebra.remarks
+    notes += algebra.notes
     if not (own or algebra.has_intercept) or any(_stands_apart(f) for term in own for f in term):
         raise InputError(f"In ({bar.text}), the left must be 1, or terms whose slopes vary.")
     parts = [(algebra.has_intercept, own)]
@@ -157,7 +159,7 @@ class _Algebra:
         self.removed: list[str] = []
         #: The factors that a `.` stood for.
         self.dotted: set[Node] = set()
-        self.remarks: list[str] = []
+        self.notes: list[Diagnostic] = []
         self.nested: list[tuple[str, str]] = []
 
     def sum(self, node: Node) -> _Terms:
@@ -178,9 +180,7 @@ class _Algebra:
             raise InputError(f"The formula cannot take away {part.text}. Write - 1 on its own.")
         self.removed += [part.value] if part.is_name and part.text != "." else []
         if not [terms.pop(key) for key in unwanted if key in terms] and self._is_free(part):
-            self.remarks.append(
-                f"- {part.text} takes no term away. For a difference, write I(a - {part.text})."
-            )
+            self.notes.append(FormulaRemovesNothing(part.text))
 
     def _is_free(self, part: Node) -> bool:
         return not part.is_name or part.value in self._columns
@@ -200,7 +200,7 @@ class _Algebra:
             raise InputError(f"A formula has no place for {node.text}. Arithmetic goes inside I().")
         left, right = (self.sum(side) for side in node.arguments)
         if left.keys() == right.keys() and len(left) == 1:
-            self._remark_on_arithmetic(node, "is just " + node.arguments[0].text)
+            self.notes.append(FormulaIdentity(node.text, node.arguments[0].text))
         if node.operator == ":":
             return _crossed(left.values(), right.values())
         if node.operator == "*":
@@ -219,15 +219,10 @@ class _Algebra:
             )
         terms = single = self.sum(base)
         if len(single) == 1 and power.value > 1:
-            self._remark_on_arithmetic(node, "is just " + base.text)
+            self.notes.append(FormulaIdentity(node.text, base.text))
         for _ in range(int(power.value) - 1):
             terms = _add(dict(terms), _crossed(terms.values(), single.values()).values())
         return terms
-
-    def _remark_on_arithmetic(self, node: Node, meaning: str) -> None:
-        self.remarks.append(
-            f"In a formula, {node.text} {meaning}, as in R. For arithmetic, write I({node.text})."
-        )
 
     def _factors(self, node: Node) -> list[Node]:
         if node.operator == "|" and not node.is_bracketed:

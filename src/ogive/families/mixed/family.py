@@ -37,9 +37,6 @@ class GLMM(GroupedFamily):
     def plain(self) -> Family:
         return self.rows
 
-    def method(self, block: BlockLike) -> str:
-        return f"Maximum likelihood with random effects, by {block.prepared.integration.value}."
-
     def prepare(self, block: BlockLike) -> Joint:
         groups = [kind for kind in block.memberships if isinstance(kind, Groups)]
         return Joint(block, groups, self.link, self.integration, self.is_classical)

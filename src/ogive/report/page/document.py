@@ -7,11 +7,12 @@ from typing import Final
 
 from ogive import progress
 from ogive.confidence import level_text
+from ogive.facts.findings import Collinearity
 from ogive.files import PathLike, require_suffix, require_writable
 from ogive.inference.delta import DeltaMethod
 from ogive.kernels.threads import threads
 from ogive.model import Model
-from ogive.report import sections, tables
+from ogive.report import sections, tables, wording
 from ogive.report.blocks import (
     Block,
     ByClass,
@@ -397,7 +398,7 @@ class Report:
         if fit:
             counts = {"Training rows": fit.n, "Held-out rows": fit.holdout.n if fit.holdout else 0}
         counts["Dropped rows"] = self.result.dropped_rows
-        notes = [text for text in self.result.remarks if text not in self.warnings]
+        notes = wording.sentences(self.result, "note")
         if self.model.card or not fit:
             notes += sentences.on_gaps(self.columns)
         shown = notes[:_MOST_NOTES] or ["The rows were used as they came."]
@@ -416,7 +417,7 @@ def _tangled(fit: Results) -> set[str]:
     One of a collinear pair cannot move alone, and an interaction may have an empty cell.
     """
     terms, labels = fit.model.terms, fit.model.terms.labels()
-    collinear = {name for d in fit.doubts if d.kind == "collinear" for name in d.columns}
+    collinear = {name for d in fit.diagnostics if isinstance(d, Collinearity) for name in d.columns}
     return collinear | {
         name
         for term, at in terms.placed()

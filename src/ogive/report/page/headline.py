@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from ogive.metrics import Metrics
 from ogive.model import Model
+from ogive.report import wording
 from ogive.report.blocks import Statistic
 from ogive.report.formatting import amount, listing, percent, say
 from ogive.report.page.predictions import Predictions
@@ -102,8 +103,7 @@ def figures(found: Predictions, metrics: Metrics) -> Iterator[Statistic]:
 def doubts(result: Results | Performance, found: Predictions, metrics: Metrics) -> Iterator[str]:
     """What a reader must know before believing anything else. `metrics` are those that judge it."""
     fit = result if isinstance(result, Results) else None
-    if fit:
-        yield from _of_the_fit(fit)
+    yield from wording.sentences(result, "warning")
     # Rows of new groups lack the effects that the training rows have, and so must differ.
     has_groups = result.model.groups.has_variance_components
     is_unsure = metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and result.model.features.columns()
@@ -133,19 +133,3 @@ def doubts(result: Results | Performance, found: Predictions, metrics: Metrics) 
     used = result.metrics.n + (fit.holdout.n if fit and fit.holdout else 0)
     if (dropped := result.dropped_rows / (used + result.dropped_rows)) > _MANY_DROPPED:
         yield f"{percent(dropped)} of the rows were dropped, and the others may not stand for them."
-
-
-def _of_the_fit(fit: Results) -> Iterator[str]:
-    yield from (doubt.sentence for doubt in fit.doubts)
-    if fit.separated:
-        yield say(
-            "The classes are separated by {}: some rows are predicted perfectly. A weak penalty "
-            "keeps the estimates finite, so their sizes mean little.",
-            listing(fit.separating),
-        )
-    is_overdispersed = fit.count_dispersion and fit.count_dispersion.is_excessive
-    if is_overdispersed and fit.inference and not fit.inference.covariance.is_robust:
-        yield (
-            f"The counts vary {fit.dispersion:.3g} times as much as independent trials would, "
-            "so the intervals may be too narrow."
-        )

@@ -1,0 +1,153 @@
+"""How a fit was made: its estimator, its kind of covariance, and the design of its study."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+#: Where one coefficient's confidence interval comes from, and where its p-value does.
+IntervalKind = Literal["wald", "profile"]
+TestKind = Literal["wald", "likelihood_ratio"]
+#: How degrees of freedom are found, where each linear combination has its own.
+FreedomMethod = Literal["satterthwaite", "barnard_rubin"]
+
+
+class LikelihoodEstimator(Struct, frozen=True):
+    """Maximum likelihood, or a finite estimate where that does not exist.
+
+    Attributes
+    ----------
+    likelihood
+        Over independent rows; conditional on each matched set's number of events; or marginal,
+        with random effects integrated out by `integration`.
+    penalty
+        Firth's, or a weak normal prior on the terms that separate the classes.
+    """
+
+    likelihood: Literal["independent", "conditional", "marginal"] = "independent"
+    integration: Literal["quadrature", "propagation", "laplace"] | None = None
+    penalty: Literal["firth", "prior"] | None = None
+
+
+class CrossValidation(Struct, frozen=True):
+    """How folds chose a penalty. Without a `log_loss`, the model is the mean of the folds' fits."""
+
+    n_folds: int
+    log_loss: float | None = None
+    one_standard_error: bool = False
+
+
+class PenalisedEstimator(Struct, frozen=True):
+    """The elastic net, which is the ridge at an `l1_ratio` of 0 and the lasso at 1."""
+
+    C: float
+    l1_ratio: float
+    chosen_by: CrossValidation | None = None
+
+
+class NetworkEstimator(Struct, frozen=True):
+    """A network whose hidden layers have the sizes in `hidden`, under a ridge."""
+
+    hidden: tuple[int, ...]
+    C: float
+
+
+class SearchEstimator(Struct, frozen=True):
+    """The term search, which added so many curves and pairs."""
+
+    n_added: int
+
+
+class ScorecardEstimator(Struct, frozen=True):
+    """A scorecard on which `points` stand for `odds` to 1, and `double` more double those."""
+
+    points: float
+    odds: float
+    double: float
+
+
+class OneClassEstimator(Struct, frozen=True):
+    """Nothing was estimated, since only one class has weight."""
+
+
+Estimator = (
+    LikelihoodEstimator
+    | PenalisedEstimator
+    | NetworkEstimator
+    | SearchEstimator
+    | ScorecardEstimator
+    | OneClassEstimator
+)
+
+
+class ModelBased(Struct, frozen=True):
+    """The inverse of the information."""
+
+
+class RowSandwich(Struct, frozen=True):
+    """A sandwich over the rows, of the `variant` "HC0", "HC1" or "HC3"."""
+
+    variant: str
+
+
+class OverClusters(Struct, frozen=True):
+    """A sandwich or jackknife over clusters, or over a survey's sampling units in `n_strata`."""
+
+    method: Literal["sandwich", "jackknife", "one_step_jackknife"]
+    n_units: int
+    n_strata: int | None = None
+
+
+class QuasiBinomial(Struct, frozen=True):
+    """The model's covariance, scaled by the dispersion of the counts."""
+
+
+class MixedCorrection(Struct, frozen=True):
+    """A mixed model's covariance, corrected for one or both of these."""
+
+    for_variances: bool
+    for_overdispersion: bool
+
+
+class RubinsRules(Struct, frozen=True):
+    """Pooled over imputations, each of which has a covariance of the kind `within`."""
+
+    within: "CovarianceKind"
+    n_imputations: int
+
+
+class OfUnboundedFit(Struct, frozen=True):
+    """That of the fit without bounds on signs, where it is of the kind `within`."""
+
+    within: "CovarianceKind"
+
+
+CovarianceKind = (
+    ModelBased
+    | RowSandwich
+    | OverClusters
+    | QuasiBinomial
+    | MixedCorrection
+    | RubinsRules
+    | OfUnboundedFit
+)
+
+
+class Study(Struct, frozen=True, kw_only=True):
+    """What the methods paragraph needs to know of the rows and of what was asked."""
+
+    #: The column whose rows the standard errors or the folds kept together.
+    cluster: str | None
+    sampling_weights: str | None
+    #: Whether each row counts successes and failures.
+    has_trials: bool
+    #: The sum of the weights, if they count observations or trials.
+    n_observations: float | None
+    #: For each column with a bound on its sign, 1 or -1.
+    signs: Mapping[str, int]
+    #: What was asked for missing values, and how many completed tables were fitted.
+    missing: Literal["drop", "fill", "impute"] | None
+    n_tables: int
+    #: Whether missing values account for all the rows that were dropped.
+    dropped_only_incomplete: bool
+    is_classical: bool

@@ -1,0 +1,161 @@
+"""The summary's sentences on the estimator, and on the standard errors and intervals."""
+
+from typing import Final, assert_never
+
+from ogive.facts.estimation import (
+    CovarianceKind,
+    LikelihoodEstimator,
+    MixedCorrection,
+    ModelBased,
+    NetworkEstimator,
+    OfUnboundedFit,
+    OneClassEstimator,
+    OverClusters,
+    PenalisedEstimator,
+    QuasiBinomial,
+    RowSandwich,
+    RubinsRules,
+    ScorecardEstimator,
+    SearchEstimator,
+)
+from ogive.facts.findings import Withheld
+from ogive.inference.bias import Bias
+from ogive.inference.covariance import Covariance
+from ogive.report.wording.words import capitalised
+from ogive.results import Fit
+from ogive.tables import counted
+
+INTEGRATIONS: Final = {
+    "quadrature": "adaptive quadrature",
+    "propagation": "expectation propagation",
+    "laplace": "Laplace's approximation",
+}
+_PRIOR: Final = "A weak normal prior where the classes are separated."
+
+
+def method(fit: Fit) -> str:
+    """A sentence or two on how the coefficients were estimated."""
+    match estimator := fit.estimator:
+        case LikelihoodEstimator():
+            return _likelihood_method(estimator, fit.bias)
+        case PenalisedEstimator():
+            return _penalised_method(estimator)
+        case NetworkEstimator(hidden, C):
+            sizes = " and ".join(map(str, hidden)) or "no"
+            return f"Network with {sizes} hidden units, C = {C:.3g}."
+        case SearchEstimator(n_added):
+            return f"Term search, which added {counted(n_added or 'no', 'term')}."
+        case ScorecardEstimator(points, odds, double):
+            return (
+                f"Scorecard: {points:g} points are odds of {odds:g} to 1 against "
+                f"{fit.model.positive_name}, and {double:g} more double them."
+            )
+        case OneClassEstimator():
+            return "Only one class has weight."
+        case _:
+            assert_never(estimator)
+
+
+def _likelihood_method(estimator: LikelihoodEstimator, bias: Bias | None) -> str:
+    if estimator.penalty == "firth":
+        return "Firth's penalised likelihood."
+    match bias:
+        case Bias("conditioning", column):
+            how = f"Conditional likelihood within the levels of {column!r}."
+        case Bias("correction"):
+            how = "Maximum likelihood, corrected for bias."
+        case Bias("uncoded rows"):
+            how = "Maximum likelihood, with slopes from the rows without codes."
+        case _ if estimator.likelihood == "conditional":
+            how = "Exact conditional likelihood."
+        case _ if estimator.integration is not None:
+            integration = INTEGRATIONS[estimator.integration]
+            how = f"Maximum likelihood with random effects, by {integration}."
+        case _:
+            return _PRIOR if estimator.penalty == "prior" else "Maximum likelihood."
+    return f"{how} {_PRIOR}" if estimator.penalty == "prior" else how
+
+
+def _penalised_method(estimator: PenalisedEstimator) -> str:
+    elastic_net = f"Elastic-net (l1_ratio {estimator.l1_ratio:g})"
+    name = {0.0: "Ridge", 1.0: "Lasso"}.get(estimator.l1_ratio, elastic_net)
+    penalty = f"{name} penalty, C = {estimator.C:.4g}"
+    if (choice := estimator.chosen_by) is None:
+        return f"{penalty}."
+    if choice.log_loss is None:
+        return f"{penalty}, the folds' mean."
+    folds = f"{choice.n_folds}-fold cross-validation (log-loss {choice.log_loss:.4g})"
+    rule = " and the one-standard-error rule" if choice.one_standard_error else ""
+    return f"{penalty}, chosen by {folds}{rule}."
+
+
+def standard_errors(kind: CovarianceKind) -> str:
+    """Their name, as in "jackknife standard errors over 12 clusters"; empty for the model's own."""
+    match kind:
+        case ModelBased():
+            return ""
+        case RowSandwich(variant):
+            return f"sandwich ({variant}) standard errors"
+        case OverClusters():
+            return _over_clusters(kind)
+        case QuasiBinomial():
+            return "quasi-binomial standard errors"
+        case MixedCorrection(for_variances, for_overdispersion):
+            causes = ["the estimated variances"] if for_variances else []
+            causes += ["overdispersion"] if for_overdispersion else []
+            return f"standard errors corrected for {' and '.join(causes)}"
+        case RubinsRules(within, n_imputations):
+            name = standard_errors(within)
+            name = f"{name}," if name else "standard errors"
+            return f"{name} pooled over {n_imputations:,} imputations by Rubin's rules"
+        case OfUnboundedFit(within):
+            name = standard_errors(within) or "standard errors"
+            return f"{name} of the fit without bounds on signs"
+        case _:
+            assert_never(kind)
+
+
+def _over_clusters(kind: OverClusters) -> str:
+    names = {
+        "sandwich": "sandwich" if kind.n_strata is None else "survey",
+        "jackknife": "jackknife",
+        "one_step_jackknife": "one-step jackknife",
+    }
+    units = "clusters"
+    if kind.n_strata is not None:
+        strata = "stratum" if kind.n_strata == 1 else "strata"
+        units = f"sampling units in {kind.n_strata:,} {strata}"
+    return f"{names[kind.method]} standard errors over {kind.n_units:,} {units}"
+
+
+def degrees_of_freedom(covariance: Covariance) -> str:
+    """Those of its t and F distributions, as a count or by the name of their method."""
+    methods = {"satterthwaite": "Satterthwaite's", "barnard_rubin": "Barnard and Rubin's"}
+    if covariance.freedom_method is None:
+        return f"{covariance.freedom:,.0f} degrees of freedom"
+    return f"{methods[covariance.freedom_method]} degrees of freedom"
+
+
+def uncertainty(fit: Fit) -> str | None:
+    """A sentence on the standard errors and intervals; None for a fit that is for prediction."""
+    if fit.covariance is None:
+        return None
+    if any(isinstance(diagnostic, Withheld) for diagnostic in fit.diagnostics):
+        return "No intervals."
+    errors = standard_errors(fit.covariance.kind)
+    kinds = {row.interval_kind for row in fit.coefficients if row.se is not None}
+    if "profile" in kinds:
+        text = "Profile-likelihood intervals"
+        is_partial = kinds != {"profile"}
+        if is_partial:
+            text += " for the separating terms"
+            text += ", Wald's for others" if "wald" in kinds else ""
+        if any(row.test_kind == "likelihood_ratio" for row in fit.coefficients):
+            text += f"{',' if is_partial else ''} and likelihood-ratio p-values"
+        return f"{text}, scaled to {errors}." if errors else f"{text}."
+    if fit.separated and kinds != {"wald"}:
+        has_some = "wald" in kinds
+        return "Wald intervals where the overlapping rows decide." if has_some else "No intervals."
+    if not errors:
+        return "Wald intervals, by t." if fit.covariance.uses_t else "Wald intervals."
+    return f"{capitalised(errors)}{', with t intervals' if fit.covariance.uses_t else ''}."

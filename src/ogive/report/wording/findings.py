@@ -1,0 +1,446 @@
+"""The sentence for each kind of warning and note in `facts.findings`."""
+
+from ogive.errors import option
+from ogive.facts.findings import (
+    Aliased,
+    BiasRemoved,
+    Collinearity,
+    ComparedWithinSets,
+    ConditionalOnGroups,
+    ContrastsWithoutLimits,
+    Extrapolation,
+    FewGroups,
+    FilledValuesBias,
+    FlatOnCard,
+    GroupsExhausted,
+    HeldAtBound,
+    HighLeverage,
+    JackknifeSeparation,
+    LargeCounts,
+    Leak,
+    LeakByMissingness,
+    LeftOffCard,
+    LooksMatched,
+    LooksOrdered,
+    MissedTerm,
+    MissingInformation,
+    NoAbsoluteRisks,
+    OrderedClasses,
+    Overdispersion,
+    ParallelSlopesAssumed,
+    RestsOnOneUnit,
+    RowsInNoLevel,
+    SeparatedExtremeRows,
+    SeparatedIntervals,
+    Separation,
+    SingularVariance,
+    SlopesDiffer,
+    SlopesUntestable,
+    StrataAlone,
+    UnboundedProfile,
+    UncorrectedOverdispersion,
+    Unestimable,
+    UnestimableContrasts,
+    Withheld,
+    ZeroVariance,
+)
+from ogive.families.links import LOGIT
+from ogive.inference.prior import SPREAD
+from ogive.model import Model
+from ogive.report.wording.sentences import worded
+from ogive.report.wording.words import capitalised, effect, parallel_slopes, with_article
+from ogive.results import EffectScale
+from ogive.tables import counted, listed
+
+# Checks of the columns
+
+
+@worded.register
+def _(leak: Leak, model: Model) -> str:
+    is_one = len(leak.columns) == 1
+    return (
+        f"{listed(leak.columns, 10)} {'gives' if is_one else 'each give'} away {model.target!r} "
+        f"almost perfectly. If {'it' if is_one else 'one'} was recorded after the outcome, leave "
+        "it out: the model will not do so well in use, and the other columns' effects are hidden."
+    )
+
+
+@worded.register
+def _(leak: LeakByMissingness, model: Model) -> str:
+    return (
+        f"Missing values in {listed(leak.columns, 10)} give away {model.target!r}, so dropping "
+        "their rows has removed most of a class. Leave out any column that was recorded after the "
+        "outcome."
+    )
+
+
+@worded.register
+def _(group: Collinearity, model: Model) -> str:
+    terms = listed(group.terms, 10)
+    if group.vif is None:
+        return f"More nearly collinear columns are {terms}."
+    extent = f"of {group.vif:,.0f}" if group.vif < 1e6 else "over a million"
+    return (
+        f"{terms} are nearly collinear, with a variance inflation {extent}. The data can hardly "
+        "tell them apart, so their separate coefficients mean little. Keep one, or combine them."
+    )
+
+
+@worded.register
+def _(levels: LooksMatched, model: Model) -> str:
+    finding = (
+        f"The {levels.n_levels:,} levels of {levels.column!r} look like matched sets: they are "
+        "small, and have both classes. A coefficient for each set exaggerates the other "
+        f"{effect(model)}s"
+    )
+    advice = f"Leave the term out, and give {option('matched', levels.column)}"
+    if not model.family.link.is_canonical:  # no other link has a conditional likelihood
+        return f"{finding}. {advice} with {option('link', LOGIT.name)}."
+    return f"{finding}, and for pairs squares them. {advice}."
+
+
+@worded.register
+def _(note: LooksOrdered, model: Model) -> str:
+    return (
+        f"The classes have an order. {option('multiclass', 'ordinal')} uses it, and gives one "
+        f"{effect(model)} for each term."
+    )
+
+
+@worded.register
+def _(note: LargeCounts, model: Model) -> str:
+    return (
+        f"The counts in {note.column!r} are large, though the rows are all different. If they are "
+        f"survey weights, give them as {option('sampling_weights')}: counts claim as many "
+        "observations."
+    )
+
+
+@worded.register
+def _(note: StrataAlone, model: Model) -> str:
+    return (
+        f"{option('strata')} only changes the standard errors, as a survey's design does. If rows "
+        f"were matched within {note.column!r}, give {option('matched', note.column)} instead."
+    )
+
+
+@worded.register
+def _(missed: MissedTerm, model: Model) -> str:
+    first, *others = missed.columns
+    finding = f"clearly depends on {others[0]!r}" if others else "is clearly not a straight line"
+    return (
+        f"The effect of {first!r} {finding}. Try {option('auto', True)}, which finds curves and "
+        "pairs."
+    )
+
+
+# The estimate
+
+
+@worded.register
+def _(separation: Separation, model: Model) -> str:
+    sd = SPREAD * model.family.link.log_odds_unit
+    prior = (
+        f"terms concerned have a normal prior, whose standard deviation is {sd:.2g} on the "
+        f"{model.family.scale.predictor} scale for a level or a number's standard deviation. "
+        "Their sizes owe much to it."
+    )
+    if separation.penalty == "firth":
+        remedy = f"Firth's estimate is finite; trust its intervals more than its {effect(model)}s."
+    elif separation.firth_is_possible:
+        remedy = (
+            f"Firth's estimate is impractical here, so the {prior} {option('firth', True)} insists "
+            "on Firth's."
+        )
+    else:
+        remedy = f"The {prior}"
+    return (
+        f"The classes are separated by {listed(separation.terms, 10)}: some rows are predicted "
+        f"perfectly, so maximum likelihood would send coefficients to infinity. {remedy}"
+    )
+
+
+@worded.register
+def _(note: SeparatedExtremeRows, model: Model) -> str:
+    return (
+        f"The estimate leaves out {note.n_rows:,} of the separated rows, whose extreme values "
+        "would flatten a slope. The model may predict them badly. Check those values."
+    )
+
+
+@worded.register
+def _(aliased: Aliased, model: Model) -> str:
+    sets = "" if model.groups.has_intercept else "the sets or with "
+    return f"Left out as aliased with {sets}earlier terms: {listed(aliased.terms, 10)}."
+
+
+@worded.register
+def _(note: Unestimable, model: Model) -> str:
+    return (
+        f"{listed(note.terms, 10)} would compare with a combination of values that no row has, "
+        f"and so have no {model.family.scale.ratio or 'interval'}s or tests. Merge some "
+        "levels, or leave out a term that is constant within them."
+    )
+
+
+@worded.register
+def _(bias: BiasRemoved, model: Model) -> str:
+    switch = f"; {option('classical', True)} gives that estimate" if bias.maximum_exists else ""
+    match bias.remedy:
+        case "conditioning":
+            return (
+                f"The levels of {bias.column!r} are many and small, so maximum likelihood would "
+                f"exaggerate the other {effect(model)}s{switch}. Those here compare rows within a "
+                f"level, as {option('matched', bias.column)} does without a coefficient for each."
+            )
+        case "correction":
+            return (
+                "With so many coefficients for these rows, maximum likelihood would exaggerate "
+                f"the {effect(model)}s{switch}. Those here have that bias taken off."
+            )
+        case "uncoded rows":
+            return (
+                "A row with a code is not adjusted for that column, and such rows would bias "
+                f"another {effect(model)} here. So only the codes' own coefficients come from them."
+            )
+
+
+@worded.register
+def _(note: HeldAtBound, model: Model) -> str:
+    return (
+        f"Left out {listed(note.columns, 30)}: the data run against {option('monotone')}, so the "
+        "best slope is 0."
+    )
+
+
+@worded.register
+def _(note: FlatOnCard, model: Model) -> str:
+    return (
+        f"The risk does not run the way that {option('monotone')} asks in "
+        f"{listed(note.columns, 30)}, so no range differs from another."
+    )
+
+
+@worded.register
+def _(note: LeftOffCard, model: Model) -> str:
+    if note.bins_were_edited:
+        return f"The bins do not list {listed(note.columns, 30)}."
+    return (
+        f"Left {listed(note.columns, 30)} off the card: no bins of 2% of the rows or more differ "
+        f"enough in risk. A rarer value gets a bin if it is named in {option('special')}."
+    )
+
+
+# Ordered classes
+
+
+@worded.register
+def _(note: OrderedClasses, model: Model) -> str:
+    names = [*map(repr, model.class_names)]
+    names = names if len(names) <= 12 else [*names[:3], "…", names[-1]]
+    ratio = model.family.scale.ratio
+    rising = "a positive coefficient" if ratio is None else f"{with_article(ratio)} over 1"
+    return f"The classes rise as {' < '.join(names)}. {capitalised(rising)} favours higher ones."
+
+
+@worded.register
+def _(note: ParallelSlopesAssumed, model: Model) -> str:
+    how = option("tests", True) if note.is_testable else "A plain fit, if it is not separated,"
+    return f"Each {effect(model)} is assumed to hold at every threshold. {how} tests that."
+
+
+@worded.register
+def _(note: SlopesDiffer, model: Model) -> str:
+    return (
+        f"The {effect(model)}s of {listed(note.terms, 10)} seem to differ between thresholds, so "
+        f"each is only an average. {option('multiclass', 'softmax')} lets them differ."
+    )
+
+
+@worded.register
+def _(note: SlopesUntestable, model: Model) -> str:
+    return (
+        f"{capitalised(parallel_slopes(model))} could not be tested for {listed(note.terms, 10)}: "
+        "with slopes of their own, the thresholds cross in some rows, as where a level lacks a "
+        "class."
+    )
+
+
+# Matched sets and random effects
+
+
+@worded.register
+def _(sets: ComparedWithinSets, model: Model) -> str:
+    text = f"Rows are compared within {counted(sets.n_sets, 'set')} of {sets.column!r}."
+    if sets.weights_count == "sets":
+        text += " The weights count sets."
+    elif sets.weights_count == "members":
+        text += " The weights count members, since they vary within sets."
+    if n_concordant := sets.n_sets - sets.n_informative:
+        text += (
+            f" {n_concordant:,} of them have only one class, and add nothing to the fit or its "
+            "metrics."
+        )
+    return text
+
+
+@worded.register
+def _(note: ConditionalOnGroups, model: Model) -> str:
+    return (
+        f"{capitalised(effect(model))}s are between rows with equal group effects. The training "
+        "rows are scored with their groups' own effects, so new groups will be predicted less well."
+    )
+
+
+@worded.register
+def _(note: ZeroVariance, model: Model) -> str:
+    return (
+        f"The variance of {note.term} is estimated as zero: the groups differ no more than chance "
+        "explains."
+    )
+
+
+@worded.register
+def _(note: SingularVariance, model: Model) -> str:
+    return (
+        f"In {note.term}, a variance is estimated as zero or a correlation as one. The data do "
+        "not support so many random terms, and fewer would fit as well."
+    )
+
+
+@worded.register
+def _(note: FewGroups, model: Model) -> str:
+    is_allowed_for = note.intervals_allow_for_it
+    cost = "intervals are wide" if is_allowed_for else "standard errors may be too small"
+    return (
+        f"There are only {note.n_groups} groups of {note.grouping!r}, so their variance is poorly "
+        f"known and the {cost}. Consider a plain term."
+    )
+
+
+@worded.register
+def _(note: GroupsExhausted, model: Model) -> str:
+    return (
+        "The terms that are constant within groups use up all the groups, so nothing shows how "
+        "much groups differ by chance. Those terms have no standard errors."
+    )
+
+
+# Standard errors and intervals
+
+
+def _why_withheld(cause: Withheld) -> str:
+    if isinstance(cause, FilledValuesBias):
+        return (
+            "filling missing values leaves a confounder partly unadjusted. It serves for "
+            f"prediction; for inference, give {option('missing', 'impute')}"
+        )
+    return (
+        f"an intercept for each small level of {cause.column!r} exaggerates the other "
+        f"coefficients. Merge the levels, or give them as {option('cluster')} or as "
+        f"{option('matched')} sets in place of a term"
+    )
+
+
+@worded.register
+def _(cause: Withheld, model: Model) -> str:
+    return f"There are no standard errors, intervals or tests: {_why_withheld(cause)}."
+
+
+@worded.register
+def _(counts: Overdispersion, model: Model) -> str:
+    finding = (
+        f"The counts {'are' if counts.is_significant else 'may be'} overdispersed: "
+        f"{'the larger rows' if counts.in_larger_rows else 'they'} vary {counts.factor:.3g} times "
+        "as much as independent trials would, or else a term is missing."
+    )
+    if isinstance(counts, UncorrectedOverdispersion):
+        shortfall = counts.factor**0.5
+        return f"{finding} The standard errors may be too small by a factor of {shortfall:.2g}."
+    return f"{finding} The standard errors allow for it."
+
+
+@worded.register
+def _(note: HighLeverage, model: Model) -> str:
+    return f"Some rows have so much leverage that {note.replaced} would be too small: HC3 is used."
+
+
+@worded.register
+def _(note: RestsOnOneUnit, model: Model) -> str:
+    return (
+        f"A coefficient that rests on one {note.unit} has no standard error: the fit leaves that "
+        f"{note.unit} no residual to estimate it from."
+    )
+
+
+@worded.register
+def _(note: JackknifeSeparation, model: Model) -> str:
+    return (
+        f"For {note.n_clusters} of the clusters, the other rows are separated, so the jackknife "
+        "takes one Newton step in place of that fit."
+    )
+
+
+@worded.register
+def _(note: UnboundedProfile, model: Model) -> str:
+    return f"The profile likelihood gave no end to {note.n_intervals:,} of the intervals."
+
+
+@worded.register
+def _(note: SeparatedIntervals, model: Model) -> str:
+    advice = f" {option('intervals', 'profile')} gives Firth's, which can be slow."
+    return (
+        f"{note.n_withheld:,} of {note.n_coefficients:,} coefficients rest on the separated rows, "
+        f"and have no intervals: Wald's would mislead.{advice if note.firth_is_possible else ''}"
+    )
+
+
+@worded.register
+def _(note: MissingInformation, model: Model) -> str:
+    return (
+        f"Missing values account for up to {note.share:.0%} of a coefficient's variance, in "
+        f"{note.term!r}. The metrics are those of the first completed table."
+    )
+
+
+# Contrasts and curves
+
+
+@worded.register
+def _(note: Extrapolation, model: Model) -> str:
+    numbers = note.low, note.high, note.value
+    low, high, value = (x if isinstance(x, str) else f"{x:g}" for x in numbers)
+    return f"{note.column!r} runs from {low} to {high}, so results at {value} are extrapolated."
+
+
+@worded.register
+def _(note: NoAbsoluteRisks, model: Model) -> str:
+    is_matched = not model.groups.has_absolute_risks
+    sets = model.groups.title if is_matched else "small levels with their own intercepts"
+    return (
+        f"{capitalised(sets)} show no risks, so a contrast has only its conditional "
+        f"{EffectScale.of(model.family).name}."
+    )
+
+
+@worded.register
+def _(note: ContrastsWithoutLimits, model: Model) -> str:
+    if note.withheld is not None:
+        return f"Contrasts have no limits: {_why_withheld(note.withheld)}."
+    return (
+        f"Some contrasts of {note.column!r} have no limits: they rest on separated rows or on one "
+        "cluster."
+    )
+
+
+@worded.register
+def _(note: UnestimableContrasts, model: Model) -> str:
+    return (
+        f"Some contrasts of {note.column!r} cannot be estimated: they need an aliased term or an "
+        "empty cell."
+    )
+
+
+@worded.register
+def _(note: RowsInNoLevel, model: Model) -> str:
+    return f"Rows without a value of {note.column!r} were fitted, but are in no contrast."

@@ -1,0 +1,85 @@
+"""What a reader of the table of crude and adjusted effects needs to know."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from ogive.facts.preparation import ClassWeights
+from ogive.report.wording.paragraph import how_estimated, rows_used
+from ogive.report.wording.words import capitalised, joined, with_article
+from ogive.results import Results, TableRow
+from ogive.results.effects import EffectScale
+
+
+def footnote(
+    results: Results, rows: list[TableRow], separating: list[str], left_out: Collection[str]
+) -> Iterator[str]:
+    """The sentences beneath the table.
+
+    Parameters
+    ----------
+    rows
+        The rows that the table shows.
+    separating
+        The columns that separate the outcomes in a model of their own.
+    left_out
+        The columns that the adjusted model lost to aliasing.
+    """
+
+    def names(columns: Iterable[str]) -> str:
+        return joined([*map(results.label_of, dict.fromkeys(columns))])
+
+    model = results.model
+    scale = EffectScale.of(model.family)
+    effect = scale.abbreviation
+    in_both = [] if model.offset is None else [f"the offset {results.label_of(model.offset)}"]
+    in_both += [] if model.groups.rows_are_independent else [f"the {model.groups.title}"]
+    yield f"{capitalised(effect)}, {scale.name}; CI, confidence interval."
+    yield (
+        f"Crude {effect}s are from a model of each variable alone; adjusted {effect}s, of all "
+        "together."
+    )
+    if in_both:
+        yield f"Both models have {joined(in_both)}."
+    if model.groups.has_variance_components:
+        yield f"The {effect}s therefore hold within a group."
+    yield from how_estimated(results)
+    yield rows_used(results)
+    if results.study.sampling_weights or results.find(ClassWeights):
+        yield "Counts are of the sample, and are not weighted."
+    if results.study.n_tables > 1:
+        yield "Counts are means over the imputations."
+    if separating and not results.separated:
+        yield (
+            f"Alone, {names(separating)} separated the outcomes; a penalty keeps its {effect} "
+            "finite."
+        )
+    compared = [row for row in rows if not row.is_reference]
+    lacking = [row for row in compared if row.adjusted is None]
+    for columns, cause in _why_not_adjusted(results, lacking, left_out):
+        if columns:
+            yield f"No adjusted {effect} is given for {names(columns)}, whose effect {cause}."
+    if without_crude := names(row.column for row in compared if row.crude is None):
+        yield f"No crude {effect} can be estimated for {without_crude}."
+    measures = (measure for row in rows for measure in (row.crude, row.adjusted))
+    if any(measure and measure.low is None for measure in measures):
+        cause = "separated outcomes" if separating or results.separated else "one cluster or row"
+        cause = "a biased estimate" if results.inference and results.inference.withheld else cause
+        yield f"{capitalised(with_article(effect))} without a CI rests on {cause}."
+
+
+def _why_not_adjusted(
+    results: Results, rows: list[TableRow], left_out: Collection[str]
+) -> list[tuple[list[str], str]]:
+    """The columns of some rows that have no adjusted effect, by the cause."""
+    interacting, unestimable, curved = [], [], []
+    for row in rows:
+        if row.column not in left_out and results.model.terms.partners(row.column):
+            interacting.append(row.column)
+        elif row.column in left_out or row.level is not None:
+            unestimable.append(row.column)
+        else:
+            curved.append(row.column)
+    return [
+        (interacting, "depends on another variable"),
+        (unestimable, "cannot be estimated"),
+        (curved, "is curved"),
+    ]

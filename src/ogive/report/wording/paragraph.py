@@ -1,0 +1,249 @@
+"""The method in plain sentences, each of which is true of the one fit."""
+
+from collections.abc import Iterator
+
+from ogive.confidence import level_text
+from ogive.facts.estimation import LikelihoodEstimator
+from ogive.facts.findings import ComparedWithinSets, Overdispersion, RowsInNoLevel
+from ogive.facts.preparation import ClassWeights
+from ogive.report.wording.estimation import (
+    INTEGRATIONS,
+    degrees_of_freedom,
+    method,
+    standard_errors,
+)
+from ogive.report.wording.words import capitalised, joined, parallel_slopes
+from ogive.results import Results
+from ogive.tables import counted, spell
+from ogive.terms import Curve, Matrix
+from ogive.version import __version__
+
+
+def methods_paragraph(results: Results) -> str:
+    """For the methods section of a paper."""
+    sentences = [_what(results), *how_estimated(results), *_further(results)]
+    sentences += [rows_used(results), f"We used ogive {__version__}."]
+    return " ".join(sentences)
+
+
+def _what(results: Results) -> str:
+    model, named = results.model, results.label_of
+    target, features = named(str(model.target)), model.features
+    if (event := model.family.event) is not None:
+        target += f" ({model.class_names[event]} against {model.class_names[1 - event]})"
+    elif model.family.is_ordered:
+        target += f" ({' < '.join(model.class_names)})"
+    if isinstance(features, Matrix):
+        return f"We modelled {target} on {counted(features.n_columns, 'feature')}."
+    terms, labels, aliased = [], features.labels(), set(results.aliased)
+    for term, at in features.placed():
+        if term.is_indicator or aliased.issuperset(labels[at]):
+            continue
+        parts = []
+        for factor in term.factors:
+            is_spline = factor.name.startswith(("rcs(", "ns("))
+            if is_spline and isinstance(factor, Curve) and isinstance(factor.expression, str):
+                knots = joined([f"{knot:.4g}" for knot in factor.breaks])
+                parts.append(
+                    f"{named(factor.expression)} (a restricted cubic spline with knots at {knots})"
+                )
+            else:
+                parts.append(named(getattr(factor, "column", factor.name)))
+        terms.append(parts[0] if len(parts) == 1 else f"the interaction of {' with '.join(parts)}")
+    offset = "" if model.offset is None else f", with {named(model.offset)} as an offset"
+    return f"We modelled {target} on {joined(terms) or 'a constant'}{offset}."
+
+
+def _kind(results: Results) -> str:
+    """The model's name, such as "mixed-effects probit regression"."""
+    model = results.model
+    family = model.family
+    regression = family.link.title
+    if model.groups.conditioned_on:
+        return f"conditional {regression}"
+    if model.groups.has_variance_components:
+        return f"mixed-effects {regression}"
+    if results.study.has_trials:
+        return f"binomial {regression} of the counts"
+    if family.event is not None:
+        return regression
+    if family.is_ordered:
+        return f"{parallel_slopes(model).replace(' ', '-')} {regression}"
+    if family.name == "softmax":
+        return f"multinomial {regression}"
+    return f"{regression} ({family.title})"
+
+
+def how_estimated(results: Results) -> Iterator[str]:
+    """The kind of model, its estimate, its weights and its intervals."""
+    named = results.label_of
+    estimator = results.estimator
+    if not isinstance(estimator, LikelihoodEstimator):
+        yield f"The model is for prediction, and has no intervals or tests. {method(results)}"
+        yield from _clusters(results)
+        yield from _weights_and_signs(results)
+        return
+    yield f"The model is {_kind(results)}, fitted by {_likelihood(estimator, results)}."
+    if effects := [
+        f"{'an intercept' if r.term == 'Intercept' else f'a slope of {r.term}'} by {named(r.group)}"
+        for r in results.random
+    ]:
+        yield f"Its random effects are {joined(effects)}."
+    if results.separated:
+        prior = ", so those terms have a weak normal prior" if estimator.penalty == "prior" else ""
+        yield f"The outcomes were separated by {joined(_terms_with(results))}{prior}."
+    yield from _weights_and_signs(results)
+    yield from _missing_values(results)
+    yield from _intervals(results)
+
+
+def _likelihood(estimator: LikelihoodEstimator, results: Results) -> str:
+    """What was maximised, and what was done about its bias."""
+    named = results.label_of
+    bias = results.bias
+    way = "maximum likelihood"
+    if estimator.penalty == "firth":
+        way = "Firth's penalised likelihood"
+    elif sets := results.find(ComparedWithinSets):
+        way = f"the exact likelihood within the {sets.n_informative:,} sets of {named(sets.column)}"
+        way += " that have both outcomes" if sets.n_informative < sets.n_sets else ""
+    elif bias and bias.remedy == "conditioning":
+        way = f"the conditional likelihood within the levels of {named(str(bias.column))}"
+    elif results.study.sampling_weights:
+        way = "maximum pseudo-likelihood"
+    elif estimator.integration is not None:
+        way += f" with {INTEGRATIONS[estimator.integration]}"
+    if bias and bias.remedy == "correction":
+        way += " with a correction of its first-order bias"
+    elif bias and bias.remedy == "uncoded rows":
+        way += " on the rows without special codes, and then on all rows for the codes' indicators"
+    return way
+
+
+def _clusters(results: Results) -> Iterator[str]:
+    if column := results.study.cluster:
+        yield f"Rows of one {results.label_of(column)} were not taken as independent."
+
+
+def _weights_and_signs(results: Results) -> Iterator[str]:
+    named = results.label_of
+    study = results.study
+    if study.sampling_weights:
+        yield f"Rows are weighted by the sampling weights in {named(study.sampling_weights)}."
+    if results.find(ClassWeights):
+        yield "The classes are reweighted."
+    for direction, verb in ((1, "rise"), (-1, "fall")):
+        if names := [named(name) for name, sign in study.signs.items() if sign == direction]:
+            yield f"The risk was allowed only to {verb} with {joined(names)}."
+
+
+def _terms_with(results: Results) -> list[str]:
+    """The terms that have separated coefficients. A reference level's separation moves them all."""
+    terms = results.model.terms
+    labels, separated = terms.labels(), set(results.separated)
+    own = (term for term, at in terms.placed() if not separated.isdisjoint(labels[at]))
+    return [
+        " with ".join(map(results.label_of, term.columns())) for term in own
+    ] or results.separated
+
+
+def _missing_values(results: Results) -> Iterator[str]:
+    count = results.study.n_tables
+    for number in getattr(results.model.features, "numbers", ()):
+        if number.special:
+            codes = joined([*map(spell, number.special)])
+            has_indicator = any(
+                gap.special for gap in results.model.terms.indicators_of(number.column)
+            )
+            how = "fitted by an indicator" if has_indicator else "replaced by the mean"
+            column = results.label_of(number.column)
+            yield f"In {column}, {codes} stood for no value, and was {how}."
+    if results.study.missing == "fill":
+        yield "Any missing values were filled and given indicators."
+    elif results.study.missing == "impute" and count > 1:
+        yield (
+            f"Missing predictors were imputed {count} times by chained equations compatible with "
+            "the fitted model (Bartlett et al., 2015), and the results were pooled by Rubin's "
+            "rules."
+        )
+    elif count > 1:
+        yield f"Results from {count:,} imputed tables were pooled by Rubin's rules."
+
+
+def _intervals(results: Results) -> Iterator[str]:
+    covariance = results.covariance
+    kinds = {row.interval_kind for row in results.coefficients if row.low is not None}
+    if covariance is None or not kinds:
+        yield "Its coefficients have no confidence intervals."
+        return
+    yield from _clusters(results)
+    # A mixed model's standard errors say so in their own name.
+    is_corrected = results.find(Overdispersion) and covariance.is_robust
+    if is_corrected and not results.variance_components:
+        yield "The standard errors allow for overdispersion."
+    intervals = f"The {level_text(results.confidence)} confidence intervals"
+    errors = standard_errors(covariance.kind)
+    if "profile" in kinds:
+        how = "from the profile likelihood"
+        how += " for the separating terms and Wald's for the others" if "wald" in kinds else ""
+        how += f", scaled to {errors}" if errors else ""
+        p_values = "the penalised likelihood ratio's" if results.is_firth else "Wald's"
+        yield f"{intervals} are {how}, and p-values are {p_values}."
+    else:
+        yield f"{intervals} are Wald's{f', from {errors}' if errors else ''}."
+    if covariance.uses_t:
+        yield f"They use the t distribution with {degrees_of_freedom(covariance)}."
+
+
+def _further(results: Results) -> Iterator[str]:
+    if results.tests:
+        kind = "Wald" if results.tests_are_wald else "likelihood-ratio"
+        yield f"Whole terms were tested by {kind} tests."
+    if results.proportional_odds:
+        assumption = capitalised(parallel_slopes(results.model))
+        yield f"{assumption} were tested term by term, by the likelihood ratio."
+    if risks := [row.risk_ratio for row in results.contrasts if row.risk_ratio]:
+        within = f", within each level of {results.label_of(results.by)}" if results.by else ""
+        limits = ", with intervals by the delta method" if any(r.low for r in risks) else ""
+        yield f"Risks were standardised to the rows analysed{within}{limits}."
+        if limits and not results.study.is_classical:
+            yield "The rows' own sampling variance was included wherever it added a tenth or more."
+        if results.by and results.find(RowsInNoLevel):
+            yield f"Rows without a value of {results.label_of(results.by)} are in no level."
+        if results.find(ClassWeights):
+            yield (
+                "They are the risks of the reweighted classes, and not of the sample."
+                if results.study.is_classical
+                else "The risks were corrected for the class weights, to those of the sample."
+            )
+        if results.variance_components:
+            yield (
+                "They hold each group at its fitted effect."
+                if results.study.is_classical
+                else "They are averaged over the groups' effects."
+            )
+    for column, curve in {curve.column: curve for curve in results.curves}.items():
+        tests = "any effect" + ("" if curve.p_nonlinear is None else " and of curvature")
+        tests = "" if curve.p_overall is None else f", with Wald tests of {tests}"
+        yield (
+            f"{capitalised(curve.scale.name)}s along {results.label_of(column)} are against "
+            f"{curve.place(curve.reference)}{tests}."
+        )
+
+
+def rows_used(results: Results) -> str:
+    """How many rows were analysed, held out and dropped."""
+    study = results.study
+    sentence = f"The analysis has {counted(results.n, 'row')}"
+    held = results.holdout.n if results.holdout else 0
+    if study.n_observations is not None:
+        noun = "trial" if study.has_trials else "observation"
+        sentence += f", which hold {counted(round(study.n_observations), noun)}"
+        if results.holdout:
+            held = round(sum(rates.support for rates in results.holdout.per_class))
+    if held:
+        sentence += f"; {held:,} more were held out for validation"
+    if not results.dropped_rows:
+        return f"{sentence}, and none was excluded."
+    why = "for missing values" if study.dropped_only_incomplete else "as incomplete or unusable"
+    return f"{sentence}. We excluded {results.dropped_rows:,} more {why}."

@@ -1,0 +1,231 @@
+"""The sentence for each kind of note in `facts.preparation`."""
+
+from typing import Final
+
+from ogive.errors import option
+from ogive.facts.preparation import (
+    ClassWeights,
+    CodedTarget,
+    CodesMayBeReal,
+    CountWeights,
+    DateAsDays,
+    DiscountedRows,
+    EvaluationWeights,
+    FilledValues,
+    FormulaComparison,
+    FormulaIdentity,
+    FormulaNesting,
+    FormulaRemovesNothing,
+    HeldOutAfter,
+    HoldoutOfImputations,
+    HoldoutSplitsCounts,
+    Imputed,
+    KeptSparse,
+    MissingLevel,
+    PooledLevels,
+    RepeatedRows,
+    SpecialCodesFound,
+    Standardised,
+    TickedOptions,
+    UnimputedTable,
+)
+from ogive.model import Model
+from ogive.report.wording.sentences import worded
+from ogive.tables import counted, listed, spell
+
+_MOST_IMPUTED_COLUMNS: Final = 10
+
+
+@worded.register
+def _(note: TickedOptions, model: Model) -> str:
+    if not note.has_indicators:
+        return f"{note.column!r} lists ticked options. Each combination is a level."
+    return (
+        f"{note.column!r} lists ticked options, so each has an indicator. For a level for each "
+        f"combination, name it in {option('categorical')}."
+    )
+
+
+@worded.register
+def _(note: DateAsDays, model: Model) -> str:
+    return f"{note.column!r} is a date, counted in days since 1970-01-01."
+
+
+@worded.register
+def _(note: FilledValues, model: Model) -> str:
+    return (
+        f"Filled {counted(note.n_missing, 'missing value')} in {note.column!r} with {note.fill}, "
+        "and added an indicator."
+    )
+
+
+@worded.register
+def _(note: MissingLevel, model: Model) -> str:
+    return f"Missing values in {note.column!r} are a level of their own, {note.level}."
+
+
+@worded.register
+def _(note: PooledLevels, model: Model) -> str:
+    return (
+        f"Pooled {len(note.rare):,} rare levels of {note.column!r} as {note.level}: "
+        f"{listed(note.rare)}."
+    )
+
+
+@worded.register
+def _(note: SpecialCodesFound, model: Model) -> str:
+    *others, last = map(spell, note.codes)
+    codes = f"{', '.join(others)} or {last}" if others else last
+    extent = " to ".join(f"{count:,}" for count in sorted({min(note.counts), max(note.counts)}))
+    seen = f"{codes} in {counted(extent, 'observation')}"
+    if len(note.columns) > 1:
+        columns = listed(note.columns, len(note.columns))
+        finding = f"{columns} are {seen} each, apart from their other values."
+    else:
+        low, high = (spell(x) if x.is_integer() else f"{x:.6g}" for x in (note.low, note.high))
+        finding = f"{note.column!r} is {seen}, and otherwise {low} to {high}."
+    treatments = {
+        "bins": "with a bin each" if others else "with a bin of its own",
+        "mean": "too rare for an indicator, and used the mean of the other values",
+        "indicator": "with an indicator",
+        "indicators": "with indicators",
+    }
+    taken = "Took those as codes" if others else "Took that as a code"
+    return f"{finding} {taken}, {treatments[note.treatment]}."
+
+
+@worded.register
+def _(note: CodesMayBeReal, model: Model) -> str:
+    return (
+        f"If a code is a real quantity, {option('classical', True)} takes every number as "
+        "written, and so does I(column) in a formula."
+    )
+
+
+@worded.register
+def _(note: CodedTarget, model: Model) -> str:
+    return (
+        f"If {' or '.join(map(spell, note.codes))} is a real value of {note.column!r}, "
+        f"{option('classical', True)} takes it as written."
+    )
+
+
+@worded.register
+def _(note: KeptSparse, model: Model) -> str:
+    return (
+        f"The {note.n_features:,} features were kept sparse, so the penalty falls on their values "
+        "as they are, and they were not checked for leaks or collinearity."
+    )
+
+
+@worded.register
+def _(note: Standardised, model: Model) -> str:
+    return "The penalty falls on standardised numbers; the coefficients are in the original units."
+
+
+@worded.register
+def _(note: Imputed, model: Model) -> str:
+    if not note.columns:
+        return "No predictor has a missing value, so nothing was imputed."
+    each = [
+        f"{counted(count, 'missing value')} in {column!r}"
+        for column, count in zip(note.columns, note.n_missing, strict=True)
+    ]
+    more = " and more" if len(each) > _MOST_IMPUTED_COLUMNS else ""
+    return (
+        f"Imputed {', '.join(each[:_MOST_IMPUTED_COLUMNS])}{more}, {note.n_imputations} times, "
+        f"from the model's other columns and {model.target!r}, in keeping with its terms. That "
+        "is right if nothing else explains which values are missing."
+    )
+
+
+@worded.register
+def _(note: FormulaComparison, model: Model) -> str:
+    return f"{note.expression} is one comparison. To compare only its last column, put that in I()."
+
+
+@worded.register
+def _(note: FormulaRemovesNothing, model: Model) -> str:
+    return f"- {note.term} takes no term away. For a difference, write I(a - {note.term})."
+
+
+@worded.register
+def _(note: FormulaIdentity, model: Model) -> str:
+    return (
+        f"In a formula, {note.expression} is just {note.term}, as in R. For arithmetic, write "
+        f"I({note.expression})."
+    )
+
+
+@worded.register
+def _(note: FormulaNesting, model: Model) -> str:
+    ratio = f"{note.outer} / {note.inner}"
+    nested = f"{note.outer} + {note.outer}:{note.inner}"
+    return f"In a formula, {ratio} is {nested}, as in R. For a ratio, write I({ratio})."
+
+
+@worded.register
+def _(note: CountWeights, model: Model) -> str:
+    return f"The weights are counts of {note.n_observations:,.0f} observations."
+
+
+@worded.register
+def _(note: ClassWeights, model: Model) -> str:
+    pairs = zip(model.class_names, note.factors, strict=True)
+    factors = ", ".join(f"{name!r} by {factor:.3g}" for name, factor in pairs)
+    return (
+        f"The classes are weighted: {factors}. Predicted probabilities are those of a population "
+        "with such shares."
+    )
+
+
+@worded.register
+def _(note: EvaluationWeights, model: Model) -> str:
+    if note.are_present:
+        return f"Rows are weighted by {note.column!r}, as in training."
+    return f"There are no weights {note.column!r} here, so rows count once."
+
+
+@worded.register
+def _(note: RepeatedRows, model: Model) -> str:
+    consequences = {
+        "folds": "A row's copies share its fold.",
+        "holdout": "A row's copies are held out with it.",
+        "search": "The term search counted only those.",
+        "scorecard": "The card's evidence counted only those.",
+    }
+    return (
+        "Rows repeat more often than chance explains, as after a join: "
+        f"{note.n_observations:,.0f} observations hold about {note.n_independent:,} independent "
+        f"ones. {consequences[note.step]} If a column says which rows belong together, name it "
+        f"with {option('cluster')}."
+    )
+
+
+@worded.register
+def _(note: DiscountedRows, model: Model) -> str:
+    return (
+        "Equal rows agree in their outcome more than curves and pairs explain, as repeated "
+        f"rows do, so the term search counted {note.n_observations:,} observations as "
+        f"{note.n_effective:,}. If rows come in groups, name them with {option('cluster')}."
+    )
+
+
+@worded.register
+def _(note: UnimputedTable, model: Model) -> str:
+    return f"Left out the rows whose {note.column!r} is 0, which are the table before imputation."
+
+
+@worded.register
+def _(note: HeldOutAfter, model: Model) -> str:
+    return f"Held out the rows whose {note.column!r} is after {note.last}."
+
+
+@worded.register
+def _(note: HoldoutOfImputations, model: Model) -> str:
+    return "If the imputations used the held-out rows' outcomes, those rows flatter the model."
+
+
+@worded.register
+def _(note: HoldoutSplitsCounts, model: Model) -> str:
+    return "A row's counts are shared out, so it can be both trained on and held out."

@@ -1,0 +1,56 @@
+"""From diagnostics to sentences, and a result's text as the JSON has it."""
+
+from functools import singledispatch
+from typing import Any
+
+from ogive.errors import spelled
+from ogive.facts import DataNote, Diagnostic, Severity
+from ogive.model import Model
+from ogive.report.wording.estimation import method, uncertainty
+from ogive.report.wording.paragraph import methods_paragraph
+from ogive.results import Performance, Results
+
+
+@singledispatch
+def worded(diagnostic: Diagnostic, model: Model) -> str:
+    """A diagnostic's text, with any options still marked. Each kind registers its function."""
+    raise TypeError(f"The diagnostic {diagnostic.code!r} has no wording.")
+
+
+@worded.register
+def _(note: DataNote, model: Model) -> str:
+    return str(note)
+
+
+def sentence(diagnostic: Diagnostic, model: Model) -> str:
+    """What to tell the reader, in the words of the model's link, with options as they are typed."""
+    return spelled(worded(diagnostic, model))
+
+
+def sentences(result: Results | Performance, severity: Severity | None = None) -> list[str]:
+    """Those of all a result's diagnostics, or of those with one `severity`."""
+    return [
+        sentence(diagnostic, result.model)
+        for diagnostic in result.diagnostics
+        if severity in (None, diagnostic.severity)
+    ]
+
+
+def as_json(result: Results | Performance) -> dict[str, Any]:
+    """The JSON's keys that hold text. The two lists are in the same order."""
+    text = {
+        "remarks": sentences(result),
+        "diagnostics": [
+            {
+                "code": diagnostic.code,
+                "severity": diagnostic.severity,
+                "columns": list(diagnostic.columns),
+                "values": diagnostic.values,
+            }
+            for diagnostic in result.diagnostics
+        ],
+    }
+    if isinstance(result, Performance):
+        return text
+    how = {"method": method(result), "uncertainty": uncertainty(result)}
+    return how | {"methods": methods_paragraph(result)} | text

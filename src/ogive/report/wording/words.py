@@ -1,0 +1,38 @@
+"""Words that several sentences share, among them those that depend on the link."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from ogive.model import Model
+
+_MOST_NAMES: Final = 100
+
+
+def joined(names: Sequence[str]) -> str:
+    """As a list in a sentence, with semicolons if the names have commas."""
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"]
+    mark = "; " if any(", " in name for name in names) else ", "
+    return " and ".join(filter(None, [mark.join(names[:-1]), *names[-1:]]))
+
+
+def capitalised(text: str) -> str:
+    """With a capital first letter, and the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def with_article(noun: str) -> str:
+    """As in "an odds ratio", "a hazard ratio" or, letter by letter, "an HR"."""
+    vowel_sounds = "AEFHILMNORSX" if noun.isupper() else "aeiou"
+    return f"{'an' if noun[0] in vowel_sounds else 'a'} {noun}"
+
+
+def effect(model: Model) -> str:
+    """What a term's effect is reported as: "odds ratio", "hazard ratio" or "coefficient"."""
+    return model.family.scale.ratio or "coefficient"
+
+
+def parallel_slopes(model: Model) -> str:
+    """An ordinal model's assumption: "proportional odds" or "hazards", or "parallel slopes"."""
+    quantity = model.family.link.scale.quantity
+    return "parallel slopes" if quantity is None else f"proportional {quantity.removesuffix('s')}s"
