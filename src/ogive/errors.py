@@ -4,9 +4,10 @@ import re
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Final
 
 # Characters for private use, which set an option's name apart from users' text in a message.
-_OPTION = re.compile("\ue000(\\w+)(?:=([^\ue001]*))?\ue001")
+_OPTION: Final = re.compile("\ue000(\\w+)(?:=([^\ue001]*))?\ue001")
 
 #: Writes an option, given its keyword and the `repr` of any value.
 Spelling = Callable[[str, str | None], str]

@@ -2,17 +2,30 @@
 
 from importlib import import_module
 from types import ModuleType
-from typing import Final
+from typing import Final, NamedTuple
 
 from ogive.errors import MissingExtraError
 
-#: For each optional library, by its import name, its extra in pyproject.toml.
+
+class Extra(NamedTuple):
+    """An extra's name in pyproject.toml, and its libraries as `pip install` takes them."""
+
+    name: str
+    requirements: str
+
+
+#: Each optional library's extra, by the library's import name.
 EXTRAS: Final = {
-    "deltalake": "delta",
-    "distributed": "dask",
-    "docx": "word",
-    "matplotlib": "plots",
-    "onnx": "onnx",
+    "deltalake": Extra("delta", "deltalake pyarrow"),
+    "distributed": Extra("dask", "'dask[array,dataframe,distributed]'"),
+    "docx": Extra("word", "python-docx"),
+    "matplotlib": Extra("plots", "matplotlib"),
+    "onnx": Extra("onnx", "onnx"),
+    "pandas": Extra("pandas", "pandas"),
+    "pyarrow": Extra("parquet", "pyarrow"),
+    "pyreadstat": Extra("readstat", "pyreadstat"),
+    "sklearn": Extra("sklearn", "scikit-learn"),
+    "sqlglot": Extra("sql", "sqlglot"),
 }
 
 
@@ -23,14 +36,17 @@ def import_optional(library: str, purpose: str) -> ModuleType:
 
     Parameters
     ----------
-    library : a key of `EXTRAS`.
-    purpose : what needs it, as the subject of a sentence, such as "Exporting to ONNX".
+    library : str
+        A key of `EXTRAS`.
+    purpose : str
+        What needs it, as the subject of a sentence, such as "Exporting to ONNX".
     """
     extra = EXTRAS[library]
     try:
         return import_module(library)
     except ModuleNotFoundError as error:
-        # pip finds `ogive[extra]` already installed, and so fetches only the extra's libraries.
+        # The command names the libraries, since `ogive` on a package index is another project.
         raise MissingExtraError(
-            f"{purpose} needs {error.name}, from the extra {extra!r}: pip install 'ogive[{extra}]'"
-        ) from None
+            f"{purpose} needs the extra ogive[{extra.name}]. "
+            f"Add it with: pip install {extra.requirements}"
+        ) from error

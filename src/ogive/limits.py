@@ -4,19 +4,26 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Final
 
 from ogive.errors import InputError
 
-_ALWAYS_FITS = 2**27
-_MEMBERSHIP, _MOUNT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+#: A table in memory, with its design and a fit's vectors, takes about this many times its cells.
+FIT_MEMORY_FACTOR: Final = 5
+_ALWAYS_FITS: Final = 2**27
+_MEMBERSHIP: Final = Path("/proc/self/cgroup")
+_MOUNT: Final = Path("/sys/fs/cgroup")
 # For each version: the limit, the use, and the part of the use that is cache and would be given up.
-_MEMORY_FILES = [
+_MEMORY_FILES: Final = [
     ("memory.max", "memory.current", "inactive_file"),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 ]
-_CPU_FILES = [("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")]  # a quota and its period
+_CPU_FILES: Final = [
+    ("cpu.max",),
+    ("cpu.cfs_quota_us", "cpu.cfs_period_us"),
+]  # a quota and its period
 # A file is absent in the other version, and holds a word where there is no limit.
-_NO_LIMIT = (OSError, ValueError)
+_NO_LIMIT: Final = (OSError, ValueError)
 
 
 def free_memory() -> int:

@@ -31,6 +31,9 @@ def visits():
     return X, (X.site.map(effects) + 2 * X.dose + rng.logistic(size=1500) > 0).to_numpy()
 
 
+BY_COLUMN = {"importance_getter": "column_importances_"}
+
+
 def reference():
     return linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12)
 
@@ -48,10 +51,15 @@ def reference():
 )
 def test_selection_keeps_whole_columns(visits, estimator):
     X, y = visits
-    selector = SelectFromModel(estimator).fit(X, y)
+    selector = SelectFromModel(estimator, **BY_COLUMN).fit(X, y)
     assert selector.get_feature_names_out().tolist() == ["site", "dose"]
     assert_array_equal(selector.transform(X), X[["site", "dose"]])
     assert selector.estimator_.coef_.shape[1] == len(selector.estimator_.coef_names_) > 4
+
+
+def test_selection_by_the_coefficients_of_indicators_fails_loudly(visits):
+    with pytest.raises(IndexError):
+        SelectFromModel(LogisticRegression()).fit_transform(*visits)
 
 
 def test_a_category_weighs_as_its_furthest_levels(visits):
@@ -73,7 +81,9 @@ def test_numeric_frames_are_selected_as_by_scikit_learn():
 @pytest.mark.parametrize("output", ["default", "pandas"])
 def test_selection_in_a_pipeline(visits, output):
     X, y = visits
-    steps = make_pipeline(SelectFromModel(LogisticRegression()), LogisticRegression(tol=1e-14))
+    steps = make_pipeline(
+        SelectFromModel(LogisticRegression(), **BY_COLUMN), LogisticRegression(tol=1e-14)
+    )
     dummies = pd.get_dummies(X[["site", "dose"]])
     expected = reference().fit(dummies, y).predict_proba(dummies)
     assert_allclose(steps.set_output(transform=output).fit(X, y).predict_proba(X), expected, 1e-5)
@@ -81,7 +91,8 @@ def test_selection_in_a_pipeline(visits, output):
 
 def test_elimination_under_powers(visits):
     X, y = visits
-    ranks = RFE(LogisticRegression(degree=2), n_features_to_select=1).fit(X[["noise", "dose"]], y)
+    ranks = RFE(LogisticRegression(degree=2), n_features_to_select=1, **BY_COLUMN)
+    ranks.fit(X[["noise", "dose"]], y)
     assert ranks.support_.tolist() == [False, True]
 
 
@@ -102,7 +113,8 @@ def test_an_offset_in_selection_bagging_and_arrays(visits):
     X, y = visits
     X = X.assign(known=2 * X.dose)[["known", "colour", "site"]]
     named = LogisticRegression(offset="known")
-    assert SelectFromModel(named).fit(X, y).get_feature_names_out().tolist() == ["known", "site"]
+    selector = SelectFromModel(named, **BY_COLUMN).fit(X, y)
+    assert selector.get_feature_names_out().tolist() == ["known", "site"]
     expected = named.fit(X, y).decision_function(X)
     assert_allclose(expected[:1], named.decision_function(X[:1].assign(known=0)) + X.known[0])
     assert_allclose(named.decision_function(X.to_numpy()), expected)

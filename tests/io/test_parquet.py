@@ -1,6 +1,5 @@
 """Parquet files, and folders of files: partitioned, or kept as Delta tables."""
 
-import json
 from decimal import Decimal
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable, write_deltalake
 from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import parquet
 
@@ -138,72 +138,70 @@ def test_a_model_predicts_the_folder_that_it_was_fitted_on(tmp_path):
     assert_allclose(chances, [0.25] * 4 + [0.5] * 2)
 
 
-@pytest.fixture
-def commit(tmp_path):
-    """Add a version to a Delta table, whose partition g=a b has the files 0, 1 and 2."""
-
-    def commit(version, *actions):
-        lines = "".join(json.dumps(action) + "\n" for action in actions)
-        (tmp_path / "_delta_log" / f"{version:020}.json").write_text(lines)
-
-    (tmp_path / "_delta_log").mkdir()
-    for k in range(3):
-        put(tmp_path / "g=a%20b" / f"{k}.parquet", x=[k])
-    commit(0, {"protocol": {"minReaderVersion": 1}}, DESCRIPTION, change("add", 0))
-    return commit
+def commit(folder, mode="append", configuration=None, **columns):
+    """Add a version to a Delta table, with rows in its partition g=a b."""
+    rows = pa.table({"g": ["a b"], **columns})
+    settings = {"partition_by": "g", "schema_mode": "merge", "configuration": configuration}
+    write_deltalake(folder, rows, mode=mode, **settings)
 
 
-DESCRIPTION = {"metaData": {"partitionColumns": ["g"]}}
-
-
-def change(kind, number, **more):
-    return {kind: {"path": f"g=a%2520b/{number}.parquet", **more}}
-
-
-def test_a_delta_table_has_only_its_current_files(tmp_path, commit):
-    commit(1, change("add", 1), change("remove", 0))
-    for source in (tmp_path, tmp_path / "g=a%20b", tmp_path / "*" / "*.parquet"):
+def test_a_delta_table_has_only_its_current_files(tmp_path):
+    commit(tmp_path, x=[0])
+    commit(tmp_path, "overwrite", x=[1])
+    for source in (tmp_path, tmp_path / "g=a%20b", tmp_path / "g=*" / "*.parquet"):
         table = read_table(source)
         assert table.numbers("x").tolist() == [1]
         assert "was read at version 1" in table.remarks[0]
     assert read_table(tmp_path).text("g").to_list() == ["a b"]
 
 
-def test_a_delta_table_that_has_gained_a_column_is_refused_by_name(tmp_path, commit):
-    put(tmp_path / "g=a%20b" / "1.parquet", x=[1], z=[1])
-    commit(1, change("add", 1))
+def test_a_delta_table_that_has_gained_a_column_is_refused_by_name(tmp_path):
+    commit(tmp_path, x=[0])
+    commit(tmp_path, x=[1], z=[1])
     with pytest.raises(InputError, match=r"Delta table .* differ in the columns 'z'"):
         read_table(tmp_path)
 
 
-def test_a_delta_checkpoint_stands_for_the_commits_before_it(tmp_path, commit):
+def test_a_delta_checkpoint_stands_for_the_commits_before_it(tmp_path):
+    commit(tmp_path, x=[0])
+    commit(tmp_path, "overwrite", x=[1])
+    DeltaTable(tmp_path).create_checkpoint()
+    commit(tmp_path, x=[2])
     (tmp_path / "_delta_log" / f"{0:020}.json").unlink()
-    commit(11, change("add", 2))
-    with pytest.raises(InputError, match=r"Delta table .* incomplete"):
-        read_table(tmp_path)
-    put(
-        tmp_path / "_delta_log" / f"{10:020}.checkpoint.parquet",
-        protocol=[{"minReaderVersion": 1}, None, None],
-        metaData=[None, DESCRIPTION["metaData"], None],
-        add=[None, None, change("add", 1)["add"]],
-    )
-    assert read_table(tmp_path).numbers("x").tolist() == [1, 2]
+    assert sorted(read_table(tmp_path).numbers("x")) == [1, 2]
+
+
+def edit_log(folder, old, new):
+    log = folder / "_delta_log" / f"{0:020}.json"
+    assert old in log.read_text()
+    log.write_text(log.read_text().replace(old, new))
 
 
 @pytest.mark.parametrize(
-    ("action", "cause"),
+    ("spoil", "cause"),
     [
-        (change("add", 0, deletionVector={"cardinality": 1}), "deletion vectors"),
-        (change("add", 7), "not in its folder"),
-        (change("remove", 0), "no rows"),
-        ({"metaData": {"configuration": {"delta.columnMapping.mode": "name"}}}, "column mapping"),
-        ({"metaData": {"partitionColumns": ["h"]}}, "not named for its partitions"),
-        ({"protocol": {"readerFeatures": ["typeWidening"]}}, "'typeWidening'"),
-        ({"add": 3}, "damaged"),
+        (lambda folder: edit_log(folder, "/part-", "/other-"), "not in its folder"),
+        (lambda folder: edit_log(folder, '"add":', '"add":3,'), ""),
+        (lambda folder: DeltaTable(folder).delete(), "no rows"),
+    ],
+    ids=["lost file", "damaged log", "emptied"],
+)
+def test_delta_tables_that_are_refused(tmp_path, spoil, cause):
+    commit(tmp_path, x=[0])
+    spoil(tmp_path)
+    with pytest.raises(InputError, match=f"Cannot read the Delta table .*{cause}"):
+        read_table(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"delta.enableDeletionVectors": "true"}, "deletionVectors"),
+        ({"delta.columnMapping.mode": "name"}, "columnMapping"),
     ],
 )
-def test_delta_tables_that_are_refused(tmp_path, commit, action, cause):
-    commit(1, action)
+def test_delta_features_that_change_what_a_file_means_are_refused(tmp_path, setting, cause):
+    commit(tmp_path, configuration=setting, x=[0])
     with pytest.raises(InputError, match=f"Delta table .*{cause}"):
         read_table(tmp_path)
 

@@ -33,8 +33,7 @@ _FIGURES = ".pdf", ".svg", ".png"
 
 def frame(data: Any, columns: Any = None, index: Any = None) -> "DataFrame":
     """pandas is imported only once a frame is asked for."""
-    import pandas
-
+    pandas = import_optional("pandas", "A result as a data frame")
     return pandas.DataFrame(data, index, columns)
 
 

@@ -1,5 +1,9 @@
 """The engineer's front door: classes that follow scikit-learn's conventions."""
 
+from ogive.extras import import_optional
+
+import_optional("sklearn", "An estimator in scikit-learn's style")
+
 from ogive.estimators.auto import AutoLogisticRegression
 from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.network import NeuralNetwork

@@ -13,12 +13,10 @@ from ogive.design import spread_over
 from ogive.errors import InputError
 from ogive.estimators.alignment import Arguments, aligned, by_rows, computed_beside, partitions
 from ogive.estimators.arguments import observations, predictors, require_classes
-from ogive.limits import free_memory, require_memory
+from ogive.limits import FIT_MEMORY_FACTOR, free_memory, require_memory
 from ogive.model import as_decisions
 from ogive.objectives import pilot_size
 from ogive.pipeline import Census, Observations, Roles, Source
-
-_GROWTH = 5  # a table, with its design and a fit's vectors, takes so many times its cells
 
 
 def in_memory(
@@ -89,7 +87,7 @@ def dask_source(X: Any, y: Any, weights: Any, roles: Roles, needs_names: str | N
     given, is_table = aligned(X, y, weights, None), is_dask_frame(X)
     n_rows, n_bytes = _size(given, X)
     if is_table and given.keeper is None:  # each pass would repeat its reading and any shuffle
-        given = given.kept(fits_here=_GROWTH * n_bytes < free_memory() // 2)
+        given = given.kept(fits_here=FIT_MEMORY_FACTOR * n_bytes < free_memory() // 2)
     # Few rows give a start that is as near, in Newton's passes, and they must travel.
     enough = (10_000 if is_table else 1000) * X.shape[1]
     size = min(pilot_size(X.shape[1], free_memory() // 2), enough)

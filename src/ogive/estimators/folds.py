@@ -1,7 +1,6 @@
 """scikit-learn's folds and scorers, made to keep units whole and to work on any classes."""
 
 import copy
-import inspect
 import numbers
 from collections.abc import Iterator
 from typing import Any
@@ -9,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.utils import _safe_indexing
 
-from ogive.arrays import Array, Ints
+from ogive.arrays import Array, Floats, Ints
 from ogive.fitting import Units
 from ogive.fitting.path import Fold, usable_folds
 from ogive.pipeline import Source
@@ -53,16 +53,38 @@ def _stratified(source: Source, count: int, random_state: Any) -> Iterator[Fold]
     return usable_folds(parts, units.counts, rows.labels, rows.weights)
 
 
-def scorer_for(estimator: Any, scoring: Any, classes: Array) -> Any:
-    """A scorer whose metric is told the classes and the positive one, unless it was already."""
+def score_by(scoring: Any, estimator: Any, X: Any, y: Array, weights: Floats | None) -> float:
+    """A fitted estimator's score on the rows X with the classes y.
+
+    A scorer that is given by name takes `classes_[1]` as the positive class, and allows y to lack
+    some classes. Any other scorer is called as it is.
+    """
     scorer = check_scoring(estimator, scoring)
-    # Scorers have no public way to add an argument. A plain function is left as it is.
-    if not (hasattr(scorer, "_score_func") and hasattr(scorer, "_kwargs")):
-        return scorer
-    known: dict[str, Any] = {"labels": classes}
-    if len(classes) == 2 and scorer._kwargs.get("average", "binary") == "binary":
-        known["pos_label"] = classes[1]
-    takes = inspect.signature(scorer._score_func).parameters
-    scorer = copy.copy(scorer)
-    scorer._kwargs = {name: known[name] for name in known if name in takes} | scorer._kwargs
-    return scorer
+    if isinstance(scoring, str):
+        if len(estimator.classes_) == 2:
+            estimator, y = _with_classes_as_codes(estimator, y)
+        # A metric learns the classes from y, so each absent one gets a row without weight.
+        absent = estimator.classes_[~np.isin(estimator.classes_, y)]
+        if len(absent):
+            weights = np.ones(len(y)) if weights is None else weights
+            weights = np.append(weights, np.zeros(len(absent)))
+            X = rows_of(X, np.append(np.arange(len(y)), np.zeros(len(absent), np.intp)))
+            y = np.append(y, absent)
+    if weights is None:
+        return float(scorer(estimator, X, y))
+    return float(scorer(estimator, X, y, sample_weight=weights))
+
+
+def rows_of(X: Any, positions: Ints) -> Any:
+    """Some rows of an array, a sparse matrix or a frame."""
+    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, positions)
+
+
+def _with_classes_as_codes(estimator: Any, y: Array) -> tuple[Any, Ints]:
+    """A copy whose two classes are 0 and 1, since metrics take 1 as positive; and y to match."""
+    code_of = {label: code for code, label in enumerate(estimator.classes_.tolist())}
+    labels, positions = np.unique(y, return_inverse=True)
+    codes = np.array([code_of.setdefault(label, len(code_of)) for label in labels.tolist()])
+    coded = copy.copy(estimator)
+    coded.classes_ = np.arange(2)
+    return coded, codes[positions.ravel()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Final, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +20,7 @@ from ogive.pipeline import Source
 from ogive.pipeline.spec import Method, Spec
 from ogive.terms import Matrix, small_linear_predictors
 
-_SCIKIT_LEARN_SOLVERS = ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_SCIKIT_LEARN_SOLVERS: Final = ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
 def l1_share(penalty: str | None, l1_ratio: float | None, default: float = 0.0) -> float:

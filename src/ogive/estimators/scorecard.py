@@ -9,6 +9,7 @@ from ogive.arrays import Floats, Ints
 from ogive.cards import card_columns
 from ogive.estimators.base import in_kind
 from ogive.estimators.shaped import Shaped
+from ogive.extras import import_optional
 from ogive.pipeline.spec import Points
 
 
@@ -57,8 +58,7 @@ class Scorecard(Shaped):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose bins and points. Rows of one of the `groups` need not be independent."""
-        import pandas
-
+        pandas = import_optional("pandas", "Scorecard, whose card_ is a data frame,")
         spec = self._shaped_spec(Points(self.points, self.odds, self.double, self.bins))
         model = self._fit(spec, X, y, sample_weight, groups)[1].model
         self.card_, self._coefficients = pandas.DataFrame(card_columns(model)), model.layers

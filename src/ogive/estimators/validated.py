@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from ogive.arrays import Floats
@@ -15,7 +14,7 @@ from ogive.design import placed, to_dense_host, to_host
 from ogive.errors import InputError
 from ogive.estimators.arguments import has_names
 from ogive.estimators.distributed import in_memory
-from ogive.estimators.folds import folds, scorer_for
+from ogive.estimators.folds import folds, rows_of, score_by
 from ogive.estimators.linear import Linear, l1_share
 from ogive.estimators.logistic import LogisticRegression
 from ogive.estimators.path import strengths
@@ -49,9 +48,9 @@ class LogisticRegressionCV(Linear):
         A number means stratified folds. They keep the `groups` given to `fit` whole, or else a
         row with its copies, and share out counts as they would the rows that those stand for.
     scoring : str or callable, optional
-        A scikit-learn scorer, which `score` uses too. Its positive class is `classes_[1]` unless
-        it names one. By default the folds are scored by minus the log-loss, under the fit's
-        weights, and `score` is the accuracy.
+        A scikit-learn scorer, which `score` uses too. One that is given by name takes
+        `classes_[1]` as the positive class. By default the folds are scored by minus the log-loss,
+        under the fit's weights, and `score` is the accuracy.
     one_standard_error : bool
         Take the strongest penalty whose score is within one standard error of the best. It needs
         two or more splits.
@@ -133,20 +132,20 @@ class LogisticRegressionCV(Linear):
             return super().score(X, y, sample_weight)
         check_is_fitted(self, "classes_")
         X, y, sample_weight, _ = in_memory(X, y, sample_weight)
-        weights = {} if sample_weight is None else {"sample_weight": to_dense_host(sample_weight)}
-        scorer = scorer_for(self, self.scoring, self.classes_)
-        return float(scorer(self, to_host(X), to_dense_host(y), **weights))
+        weights = to_dense_host(sample_weight)
+        return score_by(self.scoring, self, to_host(X), to_dense_host(y), weights)
 
     def _scores(self, X: Any, source: Source, factors: Floats, models: Iterable[Model]) -> Floats:
         """`scoring` of each model, on the rows that a fold tests."""
         test = np.repeat(np.arange(len(factors)), np.ceil(factors).astype(np.intp))
-        rows, weights = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, test), {}
-        if source.rows.weights is not None:
-            weights["sample_weight"] = (source.rows.weights * factors.clip(max=1))[test]
-        candidate, scores = LogisticRegression(threshold=self.threshold), []
+        rows = rows_of(X, test)
+        weights = source.rows.weights
+        if weights is not None:
+            weights = (weights * factors.clip(max=1))[test]
+        candidate = LogisticRegression(threshold=self.threshold)
+        scores = []
         for model in models:
             candidate._describe(model, source, has_names(X))
-            scorer = scorer_for(candidate, self.scoring, model.classes)
             y = model.classes[source.rows.labels[test]]
-            scores.append(scorer(candidate, rows, y, **weights))
+            scores.append(score_by(self.scoring, candidate, rows, y, weights))
         return np.array(scores)

@@ -11,11 +11,12 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Final
 
 import polars as pl
 
 from ogive.errors import DataWarning, InputError, warn
+from ogive.extras import import_optional
 from ogive.files import FORMAT_SUFFIXES, PathLike, replacing
 from ogive.forks import require_polars
 from ogive.tables import quoted
@@ -24,12 +25,12 @@ Frames = Iterable[pl.DataFrame]
 Writer = Callable[[Frames, BinaryIO], None]
 Compressor = Callable[[BinaryIO], Any]
 
-EXCEL_ROWS = 1_048_576
-EXCEL_COLUMNS = 16_384
-EXCEL_CHARACTERS = 32_767
+EXCEL_ROWS: Final = 1_048_576
+EXCEL_COLUMNS: Final = 16_384
+EXCEL_CHARACTERS: Final = 32_767
 
-_TEXT_CELLS = 1_000_000  # how many are turned into text at once
-_FORMULA = r"^\s*(?:[=@].|[+-].*[(|!])"
+_TEXT_CELLS: Final = 1_000_000  # how many are turned into text at once
+_FORMULA: Final = r"^\s*(?:[=@].|[+-].*[(|!])"
 _COMPRESSORS: dict[str, Compressor] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
     ".bz2": partial(bz2.open, mode="wb"),
@@ -58,6 +59,8 @@ def writer_for(path: PathLike, names_format: bool = False) -> Writer:
             f"Cannot write {os.fspath(path)}: end its name in .csv, .tsv, .parquet or .xlsx."
         )
     write = _WRITERS.get(suffix, _write_csv)
+    if write is _write_parquet:
+        import_optional("pyarrow", f"Writing the Parquet file {os.fspath(path)}")
     return partial(_write_compressed, compressor, write) if compressor else write
 
 

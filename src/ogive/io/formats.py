@@ -2,7 +2,9 @@
 
 import os
 import re
+from typing import Final
 
+from ogive.extras import import_optional
 from ogive.files import PathLike
 from ogive.forks import require_polars
 from ogive.io.contents import ZIP, Contents
@@ -10,9 +12,9 @@ from ogive.io.file import File
 from ogive.io.foreign import refuse_foreign
 from ogive.io.options import ReadOptions
 
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_OLD_EXCEL: Final = b"\xd0\xcf\x11\xe0"
 # Each group is named for the usual suffix.
-_PACKAGES = re.compile(
+_PACKAGES: Final = re.compile(
     rb"(?P<dta><stata_dta>|[\x66-\x73][\x01\x02]\x01.{0,6}\0)"
     rb"|(?P<sav>\$FL[23]@\(#\))"
     rb"|(?P<por>.{456,470}SPSSPORT)"
@@ -21,7 +23,7 @@ _PACKAGES = re.compile(
     re.DOTALL,
 )
 # Any comments and bare labels, and then a line of pairs such as 3:0.5, which may be cut short.
-_LIBSVM = re.compile(
+_LIBSVM: Final = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:[ \t]*+(?:%(label)b)?+[ \t]*+(?:#[^\r\n]*+)?+[\r\n])*+"
     rb"[ \t]*+(?:%(label)b|%(pair)b)(?:[ \t]++%(pair)b)+(?:[ \t]*+[#\r\n]|[ \t]*+\S*+\Z)"
     % {b"label": rb"[-+]?[\d.][-+\d.,eE]*", b"pair": rb"(?:qid|\d++):[-+]?[\d.][-+\d.eE]*+"}
@@ -34,6 +36,7 @@ def open_file(path: PathLike, options: ReadOptions) -> File:
     contents = Contents(path)
     head = contents.head
     if head.startswith(b"PAR1") and b"\0" in head[:1000]:  # a column may be called PAR1
+        import_optional("pyarrow", f"Reading the Parquet file {os.fspath(path)}")
         from ogive.io.parquet import Parquet
 
         return Parquet(contents, options)
@@ -42,6 +45,7 @@ def open_file(path: PathLike, options: ReadOptions) -> File:
 
         return Workbook(contents, options)
     if package := _PACKAGES.match(head):
+        import_optional("pyreadstat", f"Reading the Stata, SPSS or SAS file {os.fspath(path)}")
         from ogive.io.packages import PackageFile
 
         return PackageFile(contents, options, str(package.lastgroup))

@@ -1,11 +1,10 @@
 """Parquet, by pyarrow: polars loads whole row groups, verifies no checksums and wraps far dates."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Final
 
 import polars as pl
 import pyarrow as pa
@@ -13,19 +12,18 @@ from polars.exceptions import PanicException, PolarsError
 from pyarrow import parquet
 
 from ogive.errors import InputError
+from ogive.extras import import_optional
 from ogive.io.file import File, Selection
 from ogive.io.orders import common_order
 from ogive.io.piece import Piece
 from ogive.tables import limits, require_distinct
-from ogive.tables.frames import uuids_as_text
+from ogive.tables.frames import UNNAMED_INDEX, uuids_as_text
 
-# How pandas and Dask save a row index that has no name.
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 # In nanoseconds, the INT96 timestamps of Spark and Hive would end in 2262.
-_READING = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "us"}
-_STREAMING = {"buffer_size": 2**16, "pre_buffer": False}
-_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_MOST_DIGITS = 38  # of a decimal in polars
+_READING: Final = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "us"}
+_STREAMING: Final = {"buffer_size": 2**16, "pre_buffer": False}
+_BYTES: Final = (pa.binary(), pa.large_binary(), pa.binary_view())
+_MOST_DIGITS: Final = 38  # of a decimal in polars
 
 
 class Parquet(File):
@@ -69,7 +67,7 @@ class Parquet(File):
             return file.metadata
 
     def _names(self, file: Any) -> list[str]:
-        names = [name for name in file.schema_arrow.names if not _UNNAMED_INDEX.fullmatch(name)]
+        names = [name for name in file.schema_arrow.names if not UNNAMED_INDEX.fullmatch(name)]
         if len(names) > limits.MAX_COLUMNS:
             raise InputError(
                 f"There are {len(names):,} columns in {self.origin.title}; "
@@ -116,8 +114,7 @@ def _series(field: Any, cells: Any) -> pl.Series:
 
 def _periods(name: str, cells: Any, frequency: str) -> pl.Series:
     """The moments at which they begin."""
-    import pandas as pd
-
+    pd = import_optional("pandas", f"Reading the periods in column {name!r}")
     ordinals = _plain(cells).fill_null(pd.NaT.value).to_numpy()
     starts = pd.PeriodIndex.from_ordinals(ordinals, freq=frequency).to_timestamp()
     return pl.Series(name, starts.to_numpy("datetime64[us]"))

@@ -1,15 +1,15 @@
 """Finding a step length that meets the strong Wolfe conditions (Nocedal and Wright, 2006)."""
 
 import math
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from ogive.arrays import Floats
 from ogive.kernels.vectors import dot, moved
 from ogive.optimize.objective import Objective, Point
 
-_SUFFICIENT_DECREASE = 1e-4
-_MOST_TRIALS = 60
-_WALL = 1e3  # a ratio of slopes
+_SUFFICIENT_DECREASE: Final = 1e-4
+MOST_TRIALS: Final = 60
+_WALL: Final = 1e3  # a ratio of slopes
 
 
 class Trial(NamedTuple):
@@ -38,7 +38,7 @@ def search(
         return None
     noise = objective.noise * abs(start.value)
     short, long = Trial(0.0, start, slope), None
-    for _ in range(_MOST_TRIALS):
+    for _ in range(MOST_TRIALS):
         point = objective.evaluate(moved(start.x, length, direction))
         trial = Trial(length, point, dot(point.gradient, direction))
         lower = point.value <= start.value + _SUFFICIENT_DECREASE * length * slope + noise

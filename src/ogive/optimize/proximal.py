@@ -2,14 +2,17 @@
 
 from abc import abstractmethod
 from collections import deque
+from typing import Final
 
 from ogive.arrays import Floats, Ints
+from ogive.optimize.line_search import MOST_TRIALS
 from ogive.optimize.objective import Goal, Objective, Point, Steps
 from ogive.optimize.quadratic import Curvature, Pair
 from ogive.optimize.quasi_newton import renewal_pays
 
-_MOST_TRIALS = 60
-_HIDDEN, _LEAST = 100, 1e-8  # falls, in units of the noise in a value
+# Decreases, in units of the noise in a value: one that it may hide, and the least worth a trial.
+_HIDDEN: Final = 100
+_LEAST: Final = 1e-8
 
 
 class Composite(Objective):
@@ -94,7 +97,7 @@ def _backtrack(objective: Composite, start: Point, target: Floats, descent: floa
     if not descent > 0:
         return None
     length, noise = 1.0, objective.noise * abs(start.value)
-    for _ in range(_MOST_TRIALS):
+    for _ in range(MOST_TRIALS):
         point = objective.evaluate(target if length == 1 else start.x + length * (target - start.x))
         fall, moved = start.value - point.value, point.x - start.x
         if abs(fall) < _HIDDEN * noise:  # the trapezoid rule, since slopes have digits to spare

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields
-from typing import Any
+from typing import Any, Final
 
 from ogive.blocks.cluster import connected, is_dask
 from ogive.checks import require_keywords
@@ -14,18 +14,16 @@ from ogive.io.folders import LARGEST_PIECE, Found
 from ogive.io.listing import list_files
 from ogive.io.options import ReadOptions, refuse_options
 from ogive.io.reader import read_table
-from ogive.limits import free_memory
+from ogive.limits import FIT_MEMORY_FACTOR, free_memory
 from ogive.sources.parts import Parts
 from ogive.sources.streamed import StreamedParts
 from ogive.tables import Table
 from ogive.tables.written import Conventions
 
-READING_OPTIONS = (*(field.name for field in fields(ReadOptions)), "memory", "scheduler")
-_LEAST_BUDGET = 10**6
-_PREFIXES = ("", "k", "m", "g", "t")
-_SURELY_FITS = 2**20
-# A table in memory, with its design and a fit's vectors, takes about this many times its cells.
-_GROWTH = 5
+READING_OPTIONS: Final = (*(field.name for field in fields(ReadOptions)), "memory", "scheduler")
+_LEAST_BUDGET: Final = 10**6
+_PREFIXES: Final = ("", "k", "m", "g", "t")
+_SURELY_FITS: Final = 2**20
 
 
 def parse_size(size: str | float) -> int:
@@ -73,7 +71,7 @@ def _open_files(
     source: Any, options: ReadOptions, budget: int | None, *, on_cluster: bool
 ) -> Table | Parts:
     found = Found(source, options)
-    need = _GROWTH * (found.cell_bytes or 0)
+    need = FIT_MEMORY_FACTOR * (found.cell_bytes or 0)
     if not on_cluster and (need < _SURELY_FITS or need <= (budget or free_memory() // 2)):
         return found.table()
     budget = budget or free_memory() // 2

@@ -4,18 +4,21 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import time, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
 from ogive.arrays import Array, Ints, Mask
 from ogive.errors import InputError
+from ogive.extras import import_optional
 from ogive.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
-from ogive.tables.indexes import matched_by_index
+from ogive.tables.indexes import index_of, matched_by_index
+from ogive.tables.objects import factorize_objects, is_moment, timestamps
 from ogive.tables.plain import FEW, SHORT, Plain
 from ogive.tables.spelling import sorted_levels, spell
 from ogive.tables.stored import LONG_NUMBER, LongNumbers, StoredLevels, StoredValues, categories
@@ -26,17 +29,15 @@ if TYPE_CHECKING:
 
     from ogive.tables.written import Conventions
 
-_TEXT = (str, bytes)
-_FRAME_CLASSES = {
+_TEXT: Final = (str, bytes)
+_FRAME_CLASSES: Final = {
     "pandas": ("DataFrame",),
     "polars": ("DataFrame", "LazyFrame"),
     "pyarrow": ("Table", "RecordBatch", "RecordBatchReader"),
 }
-# What pandas finds in a column of Python objects.
-_NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
-_DATE_OBJECTS = {"date", "datetime", "datetime64"}
-# The columns in which pandas and Dask hand Arrow a row index that has no name.
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_UNSUPPORTED: Final = (complex, np.complexfloating, time, timedelta, np.timedelta64)
+#: The columns in which pandas and Dask hand Arrow a row index that has no name.
+UNNAMED_INDEX: Final = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def is_frame(obj: object) -> bool:
@@ -133,6 +134,12 @@ def uuids_as_text(column: Any) -> Any:
     return pa.array([key and str(key) for key in column.to_pylist()], pa.large_string())
 
 
+def _arrow_codes(column: Any) -> tuple[Ints, list[Any]]:
+    """An Arrow dictionary column's codes, with -1 for missing, and the values they stand for."""
+    array = column.combine_chunks() if hasattr(column, "chunks") else column
+    return np.array(array.indices.cast("int32").fill_null(-1)), array.dictionary.to_pylist()
+
+
 def _names(labels: list[Any]) -> list[str]:
     return [label if type(label) is str else _name(label) for label in labels]
 
@@ -182,7 +189,7 @@ def _open(frame: Any) -> tuple[list[Any], int, Callable[[Any], Any], Any]:
             return frame.columns, len(frame), frame.get_column, None
         case "pyarrow":
             frame = collected(frame)
-            names = [name for name in frame.schema.names if not _UNNAMED_INDEX.fullmatch(name)]
+            names = [name for name in frame.schema.names if not UNNAMED_INDEX.fullmatch(name)]
             return names, len(frame), frame.column, None
     if not isinstance(frame, Mapping):
         raise InputError(
@@ -249,8 +256,6 @@ class _Converter:
     are_numbers: Mask | None = None
 
     def convert(self, column: Any) -> Cells:
-        if type(column) is list and len(column) == 1 and isinstance(column[0], float | int):
-            column = np.array(column)
         if type(column) is np.ndarray and column.dtype.kind in "biufM":
             return self._values(column)
         library = type(column).__module__.partition(".")[0]
@@ -258,9 +263,21 @@ class _Converter:
             return self._from_polars(column)
         if library == "pyarrow":
             return self._from_arrow(column)
-        import pandas as pd
+        if library == "pandas" or index_of(column) is not None:
+            import pandas as pd
 
-        return self._from_pandas(column if isinstance(column, pd.Series) else pd.Series(column))
+            return self._from_pandas(column if isinstance(column, pd.Series) else pd.Series(column))
+        if isinstance(column, np.ma.MaskedArray):
+            cells = zip(column.data, np.ma.getmaskarray(column), strict=True)
+            return self._from_objects([None if is_masked else cell for cell, is_masked in cells])
+        if not hasattr(column, "__array__"):
+            return self._from_objects(list(column))
+        array = np.asarray(column)
+        if array.dtype.kind in "mc":
+            raise self._unsupported(array.dtype)
+        if array.dtype.kind in "biufM":
+            return self._values(array)
+        return self._from_objects(array.tolist())
 
     def _from_arrow(self, column: Any) -> Cells:
         import pyarrow as pa
@@ -273,11 +290,26 @@ class _Converter:
         if pa.types.is_dictionary(kind) and not kind.ordered:
             # Only a way to store values, which are in no order. That they are levels stands.
             return _AsLevels(self._from_arrow(column.cast(kind.value_type)))
+        if pa.types.is_dictionary(kind):
+            codes, labels = _arrow_codes(column)
+            return self._categories(codes, self._decoded(labels), sort=False)
         if kind == pa.uuid():
-            column = uuids_as_text(column)
+            return self._from_arrow(uuids_as_text(column))
+        if isinstance(kind, pa.ExtensionType):  # such as the periods that pandas defines
+            import_optional("pandas", f"Reading column {self.name!r} of the type {kind}")
+            return self._from_pandas(column.to_pandas())
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            return self._text(*_arrow_codes(column.cast(pa.large_string()).dictionary_encode()))
         if pa.types.is_timestamp(kind):  # its values are in UTC, whatever its zone is called
-            column = column.cast(pa.timestamp(kind.unit))
-        return self._from_pandas(column.to_pandas(date_as_object=False, integer_object_nulls=True))
+            return self._values(np.asarray(column.cast(pa.timestamp(kind.unit))))
+        if pa.types.is_floating(kind) or pa.types.is_date(kind):
+            return self._values(np.asarray(column))
+        if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+            missing = np.asarray(column.is_null()) if column.null_count else None
+            return self._values(np.asarray(column.fill_null(pa.scalar(0).cast(kind))), missing)
+        if pa.types.is_temporal(kind) or pa.types.is_nested(kind):
+            raise self._unsupported(kind)
+        return self._from_objects(column.to_pylist())
 
     def _from_pandas(self, series: Any) -> Cells:
         import pandas as pd
@@ -304,31 +336,38 @@ class _Converter:
         if dtype.kind in "mc":
             raise self._unsupported(dtype)
         if dtype.kind == "M":
-            return self._pandas_dates(series)
+            in_utc = pd.to_datetime(series, utc=True)
+            not_a_time = np.datetime64("NaT", "us")
+            return self._values(in_utc.to_numpy("datetime64[us]", na_value=not_a_time))
         if isinstance(dtype, pd.StringDtype):
             codes, distinct = series.array.factorize()
             return self._text(codes, distinct.tolist())
-        return self._from_objects(series.to_numpy(dtype=object))
-
-    def _from_objects(self, objects: Array) -> Cells:
-        import pandas as pd
-
         try:
-            codes, distinct = pd.factorize(objects)
+            codes, distinct = pd.factorize(series.to_numpy(dtype=object))
         except TypeError:
             raise self._unsupported("list or dict") from None
-        contents = pd.api.types.infer_dtype(distinct)
-        if contents == "empty":
-            return self._values(np.full(len(objects), np.nan))
-        if contents in _DATE_OBJECTS:
-            return self._pandas_dates(pd.Series(objects))
-        if contents == "period":
-            starts = pd.Series([*(period.start_time for period in distinct), pd.NaT])
-            return self._pandas_dates(starts.iloc[codes])
-        if contents in _NUMERIC_OBJECTS or all(isinstance(v, Real | Decimal) for v in distinct):
-            return self._numeric_objects(codes, distinct.tolist())
-        if contents not in ("string", "bytes", "mixed", "mixed-integer"):
-            raise self._unsupported(contents)
+        return self._from_distinct(codes, distinct.tolist())
+
+    def _from_objects(self, objects: list[Any]) -> Cells:
+        if all(type(cell) is float for cell in objects):
+            return self._values(np.array(objects))
+        try:
+            codes, distinct = factorize_objects(objects)
+        except TypeError:
+            raise self._unsupported("list or dict") from None
+        return self._from_distinct(codes, distinct)
+
+    def _from_distinct(self, codes: Ints, distinct: list[Any]) -> Cells:
+        """Objects of any types, given as codes into the distinct ones, with -1 for missing."""
+        kinds = set(map(type, distinct))
+        if not kinds:
+            return self._values(np.full(len(codes), np.nan))
+        if all(map(is_moment, kinds)):
+            return self._values(timestamps(codes, distinct))
+        if all(issubclass(kind, _UNSUPPORTED) or kind.__name__ == "Interval" for kind in kinds):
+            raise self._unsupported(type(distinct[0]).__name__)
+        if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
+            return self._numeric_objects(codes, distinct)
         return self._text(codes, [spell(value) for value in self._decoded(distinct)])
 
     def _numeric_objects(self, codes: Ints, distinct: list[Any]) -> Cells:
@@ -348,12 +387,6 @@ class _Converter:
                 f"Column {self.name!r} has bytes that are not UTF-8 text, such as "
                 f"{error.object[:20]!r}. Decode it, or leave it out."
             ) from None
-
-    def _pandas_dates(self, series: Any) -> Cells:
-        import pandas as pd
-
-        stamps = pd.to_datetime(series, utc=True)
-        return self._values(stamps.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us")))
 
     def _from_polars(self, series: "pl.Series") -> Cells:
         import polars as pl
@@ -385,7 +418,7 @@ class _Converter:
             codes, distinct = factorize(series.cast(pl.String))
             return self._categories(codes, distinct.to_list(), sort=True)
         if dtype in (pl.Binary, pl.Object):
-            return self._from_objects(series.to_numpy())
+            return self._from_objects(series.to_list())
         raise self._unsupported(dtype)
 
     def _values(self, values: Array, missing: Array | None = None) -> StoredValues:
