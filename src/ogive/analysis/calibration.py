@@ -54,7 +54,9 @@ def calibration_table(
             return Covariance()
         return sandwich(estimate, influence, "HC0", classical)
 
-    measured = calibration(scores, events, weights, covariance_of, confidence)
+    measured = calibration(
+        scores, events, weights, covariance_of, confidence, link=model.family.link
+    )
     table = np.array([part or [np.nan] * 3 for part in measured])
     if clusters is not None and (len(pieces) > 1 or clusters.min() == clusters.max()):
         table[:, 1:] = np.nan  # streaming splits clusters, and one alone shows no variance

@@ -245,7 +245,9 @@ def _evaluate_parts(
     if model.positive_name is not None:
         weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
         used = weights > 0
-        metrics = _calibrated(metrics, np.tile(bin_scores(), 2)[used], events[used], weights[used])
+        metrics = _calibrated(
+            metrics, model, np.tile(bin_scores(), 2)[used], events[used], weights[used]
+        )
     if sample:
         rows = labelled_rows(model, joined_pieces(sample).table(), target)
         rows, scores = scorable(model, rows, model.terms.read(rows.table))
@@ -358,9 +360,12 @@ def assess(
     metrics = metrics_for(model, scores, rows, classical, confidence)
     if (event := model.family.event) is None:
         return metrics
-    return _calibrated(metrics, scores[:, 0], rows.labels == event, rows.weights)
+    return _calibrated(metrics, model, scores[:, 0], rows.labels == event, rows.weights)
 
 
-def _calibrated(metrics: Metrics, scores: Floats, events: Mask, weights: Floats | None) -> Metrics:
-    slope, intercept = (part and part.estimate for part in calibration(scores, events, weights))
+def _calibrated(
+    metrics: Metrics, model: Model, scores: Floats, events: Mask, weights: Floats | None
+) -> Metrics:
+    measured = calibration(scores, events, weights, link=model.family.link)
+    slope, intercept = (part and part.estimate for part in measured)
     return replace(metrics, calibration_slope=slope, calibration_intercept=intercept)

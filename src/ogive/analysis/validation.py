@@ -128,7 +128,9 @@ def _measures(model: Model, problem: Problem, *weightings: Floats | None) -> Flo
     for weights in weightings:
         metrics, slope = measure(model, scores, labels, weights), None
         if (event := model.family.event) is not None:
-            slope = calibration(scores[:, 0], labels == event, weights).slope
+            slope = calibration(
+                scores[:, 0], labels == event, weights, link=model.family.link
+            ).slope
         found.append([metrics.auc, metrics.brier, slope and slope.estimate])
     return np.array(found, np.float64)
 

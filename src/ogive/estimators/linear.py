@@ -12,7 +12,7 @@ from ogive.arrays import Floats
 from ogive.checks import require_choice, require_number
 from ogive.errors import InputError, warn
 from ogive.estimators.selection import Selectable
-from ogive.families import family_of
+from ogive.families import LINKS, LOGIT, family_of
 from ogive.fitting import Solver
 from ogive.model import Model
 from ogive.optimize import DEFAULT_TOL
@@ -50,6 +50,7 @@ class Linear(Selectable):
     tol: float = DEFAULT_TOL
     max_iter: int = Solver.max_iter
     multiclass: Literal["softmax", "ovr"] = "softmax"
+    link: str = LOGIT.name
     degree: int = 1
     interactions: bool = True
     random_state: Any = None
@@ -60,7 +61,7 @@ class Linear(Selectable):
         if self.multiclass == "ordinal":  # type: ignore[comparison-overlap]
             raise InputError("For ordered classes, use ogive.OrdinalRegression.")
         name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver
-        shared = ("fit_intercept", "multiclass", "degree", "interactions")
+        shared = ("fit_intercept", "multiclass", "link", "degree", "interactions")
         solver = Solver(name, self.tol, self.max_iter, learning_rate)
         return self._spec(method, solver, **{name: getattr(self, name) for name in shared})
 
@@ -94,7 +95,9 @@ class Linear(Selectable):
             return super()._model(layers)
         # The attributes were assigned, not fitted.
         classes = np.asarray(self.classes_)
-        features, family = Matrix(np.shape(self.coef_)[1]), family_of(len(classes), self.multiclass)
+        features = Matrix(np.shape(self.coef_)[1])
+        require_choice("link", self.link, LINKS)
+        family = family_of(len(classes), self.multiclass, link=LINKS[self.link])
         return Model(features, classes, family, layers, threshold=self.threshold)
 
     def _scored(self, X: Any) -> tuple[Model, Floats]:

@@ -40,8 +40,8 @@ class LogisticRegression(Linear):
         The lasso's share of the penalty, from 0 (ridge) to 1. Its zeros are exact.
     fit_intercept : bool
     offset : str, optional
-        A column of X to add to the log-odds. Let no scaler change it. An array's columns are
-        called x0, x1 and so on.
+        A column of X to add to the linear predictor. Let no scaler change it. An array's columns
+        are called x0, x1 and so on.
     class_weight : dict or "balanced", optional
         Multiplies each row's weight. "balanced" gives every class the same total weight.
     solver : "auto", "newton", "lbfgs", "bfgs", "scg" or "gd"
@@ -55,6 +55,8 @@ class LogisticRegression(Linear):
         A fixed step for "gd", on the mean objective over standardised columns.
     multiclass : "softmax" or "ovr"
         One joint model, or one for each class against the rest.
+    link : str
+        As in `ogive.fit`. With three or more classes, any but the default needs "ovr".
     degree : int
         Adds powers of the numeric columns up to this degree.
     interactions : bool

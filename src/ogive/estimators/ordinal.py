@@ -12,6 +12,7 @@ from ogive.checks import require_number
 from ogive.estimators.base import Classifier, in_kind
 from ogive.estimators.linear import l1_share, warn_overruled
 from ogive.estimators.logistic import warn_of_separation
+from ogive.families import LOGIT
 from ogive.fitting import Solver
 from ogive.inference.estimate import maximum_likelihood
 from ogive.kernels.threads import threads
@@ -24,13 +25,13 @@ from ogive.pipeline.spec import Penalised
 
 @dataclass(repr=False, eq=False)
 class OrdinalRegression(Classifier):
-    """The proportional-odds model of ordered classes: logit P(y <= j) = threshold_j - x @ coef.
+    """Ordered classes, with link(P(y <= j)) = threshold_j - x @ coef: proportional odds by default.
 
     It takes what `LogisticRegression` takes, and has its objective, with free thresholds.
 
     Parameters
     ----------
-    penalty, C, l1_ratio, offset, class_weight, tol, max_iter, n_jobs, verbose
+    penalty, C, l1_ratio, link, offset, class_weight, tol, max_iter, n_jobs, verbose
         As in `LogisticRegression`.
     order : sequence, optional
         The classes from the lowest up. Numbers are ordered by value, and an ordered pandas or
@@ -61,6 +62,7 @@ class OrdinalRegression(Classifier):
     C: float = 1.0
     l1_ratio: float | None = 0.0
     order: Sequence[Any] | None = None
+    link: str = LOGIT.name
     offset: str | None = None
     tol: float = DEFAULT_TOL
     max_iter: int = Solver.max_iter
@@ -78,7 +80,10 @@ class OrdinalRegression(Classifier):
         )
         order = _declared_order(y) if self.order is None else self.order
         problem, _ = self._fit(
-            self._spec(method, solver, multiclass="ordinal", order=order), X, y, sample_weight
+            self._spec(method, solver, multiclass="ordinal", order=order, link=self.link),
+            X,
+            y,
+            sample_weight,
         )
         if (
             math.isinf(C)
@@ -129,7 +134,7 @@ class OrdinalRegression(Classifier):
     @property
     def decision_function(self) -> NoReturn:
         """It has none: scikit-learn would take the thresholds' scores for those of classes."""
-        raise AttributeError("Use model_.decision_function for the log-odds above each threshold.")
+        raise AttributeError("Use model_.decision_function for the score at each threshold.")
 
 
 def _declared_order(y: Any) -> list[Any] | None:

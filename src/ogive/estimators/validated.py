@@ -60,7 +60,7 @@ class LogisticRegressionCV(Linear):
         The attributes have the shapes that scikit-learn gives them under this setting.
     random_state : int, optional
         Shuffles the rows before they are cut into a number of folds.
-    penalty, fit_intercept, offset, class_weight, solver, tol, max_iter, multiclass, degree,
+    penalty, fit_intercept, offset, class_weight, solver, tol, max_iter, multiclass, link, degree,
     interactions, threshold, n_jobs, verbose, dual, intercept_scaling
         As for `LogisticRegression`.
 

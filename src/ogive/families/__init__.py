@@ -4,7 +4,7 @@ from ogive.families.base import Family
 from ogive.families.binary import Binary
 from ogive.families.layout import Group, Layout
 from ogive.families.links import LINKS, LOGIT, Link, LogLoss, Scale
-from ogive.families.nominal import Nominal, PairRows, as_logit, as_nominal
+from ogive.families.nominal import Nominal, PairRows, as_nominal
 from ogive.families.ordinal import Ordinal
 from ogive.families.rest import OneVsRest
 from ogive.families.softmax import Softmax

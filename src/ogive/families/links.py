@@ -5,7 +5,7 @@ To add one, write its class and put it in `LINKS`. No other module names a link.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
@@ -45,9 +45,13 @@ class Scale:
         return None if self.quantity is None else f"{self.quantity} ratio"
 
     def negated(self) -> "Scale":
-        """The scale of -η, whose exponential is the inverse of the quantity."""
+        """That of an ordinal model, whose scores are minus the link of P(Y <= j)."""
         quantity = None if self.quantity is None else f"inverse {self.quantity}"
-        return replace(self, predictor=f"negative {self.predictor}", quantity=quantity)
+        definition = (
+            f"{self.definition} Here the probability is that of a class or a lower one, and the "
+            "scale is reversed, so that more means higher classes."
+        )
+        return Scale(f"negative {self.predictor}", quantity, definition.strip(), self.is_plural)
 
 
 class LogLoss(NamedTuple):

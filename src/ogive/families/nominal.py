@@ -12,7 +12,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design import Design
-from ogive.errors import InputError, option
+from ogive.errors import InputError
 from ogive.families.base import BlockLike, Family
 from ogive.kernels import losses
 
@@ -104,15 +104,6 @@ def as_nominal(family: Family, what: str = "This") -> Nominal:
     """The family, if it has the form that `what` needs."""
     if not isinstance(family, Nominal):
         raise InputError(
-            f"{what} needs one joint model with log-odds for each class, and not {family.title}."
+            f"{what} needs one joint model with slopes for each class, and not {family.title}."
         )
     return family
-
-
-def as_logit(family: Family, what: str = "This") -> Nominal:
-    """The same, if its linear predictors are also log-odds."""
-    if not family.link.is_canonical:
-        raise InputError(
-            f"{what} works with log-odds, which {option('link', family.link.name)} does not give."
-        )
-    return as_nominal(family, what)

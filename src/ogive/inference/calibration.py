@@ -9,7 +9,7 @@ from ogive.arrays import Floats, Mask
 from ogive.confidence import DEFAULT_CONFIDENCE
 from ogive.design import of_matrix
 from ogive.errors import FitError, InputError
-from ogive.families import Binary
+from ogive.families import Binary, Link
 from ogive.fitting import Solver
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
@@ -26,8 +26,8 @@ class Measured(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """The slope of the true log-odds on the predicted ones, ideally 1; and the shift that these
-    need at a slope of 1, ideally 0. Each is None where the rows cannot tell."""
+    """The slope of the true linear predictor on the model's, ideally 1; and the shift that it
+    needs at a slope of 1, ideally 0. Each is None where the rows cannot tell."""
 
     slope: Measured | None
     intercept: Measured | None
@@ -39,13 +39,19 @@ def calibration(
     weights: Floats | None,
     covariance_of: Callable[[Estimate], Covariance] = lambda _: Covariance(),
     confidence: float = DEFAULT_CONFIDENCE,
+    *,
+    link: Link,
 ) -> Calibration:
-    """Regress the events on the predicted log-odds, with the errors that `covariance_of` gives."""
+    """Regress the events on the linear predictor, under the `link` of the model that made it.
+
+    The errors are those that `covariance_of` gives.
+    """
     if events.all() or not events.any():
         return Calibration(None, None)
     labels = events.astype(np.int32)
-    sloping = Block(of_matrix(scores[:, None].copy()), labels, Binary(), weights)
-    shifted = Block(of_matrix(np.empty((len(scores), 0))), labels, Binary(), weights, scores)
+    family = Binary(link=link)
+    sloping = Block(of_matrix(scores[:, None].copy()), labels, family, weights)
+    shifted = Block(of_matrix(np.empty((len(scores), 0))), labels, family, weights, scores)
     return Calibration(
         *(_last_coefficient(data, covariance_of, confidence) for data in (sloping, shifted))
     )

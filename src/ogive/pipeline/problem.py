@@ -51,6 +51,8 @@ class Present:
         """The family of only those classes."""
         if self.is_all:
             return self.family
+        if self.count == 2 and self.family.parts and not self.family.link.is_symmetric:
+            return replace(self.family, n_classes=2)  # neither part is the other's mirror image
         return family_of(max(2, self.count), self.family.name, link=self.family.link)
 
     @property

@@ -11,7 +11,7 @@ from ogive.facts import Diagnostic
 from ogive.facts.estimation import ScorecardEstimator, SearchEstimator
 from ogive.facts.findings import FlatOnCard, LeftOffCard
 from ogive.facts.preparation import DiscountedRows
-from ogive.families import as_logit
+from ogive.families import as_nominal
 from ogive.model import Model
 from ogive.model.card import binned
 from ogive.model.explain import Summands
@@ -42,7 +42,7 @@ def _found(
     return find_terms(
         columns,
         present.labels.take(rows.labels),
-        as_logit(present.smaller, "The term search"),
+        as_nominal(present.smaller, "The term search"),
         rows.weighted(problem.class_factors),
         units,
         max_terms=method.max_terms,

@@ -25,8 +25,7 @@ class Bands:
 
     def __init__(self, rows: Rows, smooths: Sequence[Smooth]) -> None:
         self._rows = rows
-        p = rows.family.probabilities(scores(rows, smooths))
-        self._gradients, self._curvatures = rows.derivatives_at(p)
+        self._gradients, self._curvatures = rows.exact_derivatives(scores(rows, smooths))
 
     def errors(self, axis: Axis, posterior_errors: Floats, design_effect: float) -> Floats:
         """sqrt(error² + bias²), of shape (nodes, scores). The error is the larger of two fits'."""

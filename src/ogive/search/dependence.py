@@ -104,13 +104,16 @@ class Sandwich:
             smooth.design_effect = self._clusters.design_effect(sums @ smooth.basis, own, other)
 
 
-def dispersion(rows: Rows, p: Floats, fitted: float, patterns: Ints, most: float) -> float:
+def dispersion(
+    rows: Rows, derivatives: tuple[Floats, Floats], fitted: float, patterns: Ints, most: float
+) -> float:
     """The factor by which the residuals of equal rows vary more than independent ones would.
 
     It shows copies that cannot be told from chance one by one. It is 1 unless clearly more, and at
-    most `most`. The probabilities `p` come from `fitted` coefficients for each score.
+    most `most`. The rows' first and second `derivatives` come from a fit with `fitted`
+    coefficients for each score.
     """
-    slopes, curvatures = rows.derivatives_at(p)
+    slopes, curvatures = derivatives
     observed = np.sum([np.bincount(patterns, column) ** 2 for column in slopes.T], axis=0)
     expected = np.bincount(patterns, rows.freedom * curvatures.sum(axis=1))
     left = 1 - fitted / np.count_nonzero(np.bincount(patterns))

@@ -71,7 +71,7 @@ def find_terms(
         columns, labels = {name: cells.take(kept) for name, cells in columns.items()}, labels[kept]
     clusters = units.groups[kept] if units.are_clusters else None
     size = int(np.clip(_SAMPLE_CELLS / (len(columns) * family.outputs), *_SAMPLE_ROWS))
-    chosen = balanced_sample(labels, family.n_classes, size)
+    chosen = balanced_sample(labels, family.n_classes, size, not family.link.is_canonical)
     learned = each(
         lambda name: learn_column(name, columns[name], weights, chosen, rare * scale),
         list(columns),
@@ -91,9 +91,9 @@ def find_terms(
     search, factor = searched(weights), 1.0
     if units.patterns is not None:
         # Only what the curves and pairs leave can be blamed on copies.
-        p = family.probabilities(scores(search.rows, search.smooths))
+        derivatives = search.rows.exact_derivatives(scores(search.rows, search.smooths))
         fitted = search.current().degrees_of_freedom()
-        factor = dispersion(search.rows, p, fitted, units.patterns[kept], units.lumpiness)
+        factor = dispersion(search.rows, derivatives, fitted, units.patterns[kept], units.lumpiness)
         search = search if factor == 1 else searched(weights / factor)
     found = search.fit(DEFAULT_TOL, search.current())
     make_monotone(search, signs)

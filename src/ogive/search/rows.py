@@ -21,19 +21,22 @@ def node_count(grid: Grid) -> int:
     return math.prod(axis.size for axis in grid)
 
 
-def balanced_sample(labels: Ints, n_classes: int, size: int) -> Chosen:
+def balanced_sample(labels: Ints, n_classes: int, size: int, keeps_shares: bool = False) -> Chosen:
     """About `size` rows, as evenly from each class as they allow.
 
     Sampling by class shifts a logistic model's intercepts and nothing else, and it keeps the rows
-    that say most: those of rare classes.
+    that say most: those of rare classes. Under another link it would bend the terms, so a search
+    there `keeps_shares` of the classes as they are.
     """
     if len(labels) <= size:
         return ALL
     counts = np.bincount(labels, minlength=n_classes)
+    shares = counts * size // len(labels)
     ends, order, taken = counts.cumsum(), np.argsort(labels, kind="stable"), []
     for done, k in enumerate(np.argsort(counts, kind="stable")):
         members = order[ends[k] - counts[k] : ends[k]]
-        taken.append(members[spread_over(len(members), max(1, size // (n_classes - done)))])
+        wanted = shares[k] if keeps_shares else size // (n_classes - done)
+        taken.append(members[spread_over(len(members), max(1, wanted))])
         size -= len(taken[-1])
     return np.sort(np.concatenate(taken))
 
@@ -75,7 +78,7 @@ class Rows:
         rows.class_totals = other.class_totals
         return rows
 
-    def log_odds(self) -> Floats:
+    def intercepts(self) -> Floats:
         """The best scores without any terms."""
         return self.family.intercepts(self.class_totals.astype(float))
 
@@ -117,13 +120,22 @@ class Rows:
 
         Rows that are predicted with near certainty get no curvature, and so cost no products.
         """
-        slopes, curvatures = self.derivatives_at(self.family.probabilities(scores))
+        slopes, curvatures = self.exact_derivatives(scores)
         usual = curvatures.sum(axis=0) / self.weights.sum()
         curvatures[curvatures < _NEGLIGIBLE * usual * self.weights[:, None]] = 0.0
         return slopes, curvatures
 
+    def exact_derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The same for every row. The curvature is the expected one: the slope's variance."""
+        family = self.family
+        if family.link.is_canonical:
+            return self.derivatives_at(family.probabilities(scores))
+        weights = self.weights[:, None]
+        slopes = weights * family.residuals(scores, self.labels)
+        return slopes, weights * family.link.information(scores)
+
     def derivatives_at(self, p: Floats) -> tuple[Floats, Floats]:
-        """The same, given each class's probability.
+        """The same for a logit, given each class's probability.
 
         Classes are treated one by one. Dividing by `freedom` makes up for the curvature between
         them, exactly so where they are equally likely.

@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.design import spread_over
-from ogive.families import as_logit, family_of
+from ogive.families import as_nominal, family_of
 from ogive.fitting import Units
 from ogive.search.axes import learn_column
 from ogive.search.candidates import Candidates
@@ -49,7 +49,7 @@ def screen(
     sample of the rows, and 200 columns.
     """
     names, n_classes = list(columns)[:_MOST_COLUMNS], probabilities.shape[1]
-    family = as_logit(family_of(n_classes))  # whatever made the probabilities
+    family = as_nominal(family_of(n_classes))  # whatever made the probabilities
     chosen = screened_rows(len(labels), len(names), n_classes)
     chosen = chosen if weights is None else chosen[weights[chosen] > 0]
     if not len(chosen):
@@ -83,4 +83,4 @@ def _repetition(units: Units, chosen: Ints, rows: Rows, p: Floats, fitted: int) 
     """How many times the rows were copied, whether or not the copies can be told."""
     if units.patterns is None:
         return units.repetition
-    return dispersion(rows, p, fitted, units.patterns[chosen], units.lumpiness)
+    return dispersion(rows, rows.derivatives_at(p), fitted, units.patterns[chosen], units.lumpiness)

@@ -34,7 +34,7 @@ _GRACE = 0.5  # how far below its threshold the gain of a fitted smooth may fall
 
 def straight_smooths(columns: Sequence[ColumnAxes], rows: Rows) -> list[Smooth]:
     """The intercept, and each column's line or levels and its gaps."""
-    smooths = [Smooth((CONSTANT,), "intercept", np.ones((2, 1)), 1e6, rows.log_odds()[:, None])]
+    smooths = [Smooth((CONSTANT,), "intercept", np.ones((2, 1)), 1e6, rows.intercepts()[:, None])]
     for column in columns:
         for shape, axis in (("straight", column.fine), *(("gap", gap) for gap in column.gaps)):
             if axis is not None:
@@ -76,7 +76,7 @@ class Search:
         """Go on with all the rows, and drop the smooths that only a sample of them supported."""
         was_sample = len(self.rows) < len(rows)
         intercept = self.smooths[0]
-        intercept.coef = intercept.coef + (rows.log_odds() - self.rows.log_odds())[:, None]
+        intercept.coef = intercept.coef + (rows.intercepts() - self.rows.intercepts())[:, None]
         growth = max(1.0, rows.weights.sum() / self.rows.weights.sum())
         for smooth in self.smooths:  # the sample had as many clusters, but thinner ones
             smooth.design_effect = 1 + (smooth.design_effect - 1) * growth

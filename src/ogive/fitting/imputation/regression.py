@@ -131,4 +131,5 @@ class Regression:
         covariance = covariance + np.diag(1e-12 * variances + 1e-9 * (variances < 1e-20))
         outputs = self._family.outputs
         between_outputs = np.eye(outputs) / (outputs if self._family.shares_slopes else 1)
-        return np.asarray(np.kron(between_outputs, covariance) * centred.width / PRIOR_VARIANCE)
+        variance = PRIOR_VARIANCE * self._family.link.log_odds_unit**2
+        return np.asarray(np.kron(between_outputs, covariance) * centred.width / variance)
