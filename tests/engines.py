@@ -9,7 +9,6 @@ from contextlib import closing
 from functools import cache
 
 import duckdb
-import msgspec
 import numpy as np
 import onnx
 import onnxruntime
@@ -19,7 +18,7 @@ import pytest
 from sqlglot import exp
 
 import ogive
-from ogive.terms import Terms
+from ogive.terms import DateEncoder, NumberEncoder, Terms
 
 WITH_DATES = ["duckdb", "sqlite", "postgres"]
 DATABASES = [*WITH_DATES, "mysql", "spark", "databricks", "trino"]
@@ -134,9 +133,11 @@ def _run_in_spark(name, query, frame, table, types):
 def with_days_as_numbers(model, frame):
     """The same model and rows, for a dialect that refuses dates."""
     terms = model.terms
-    numbers = [msgspec.structs.replace(number, is_date=False) for number in terms.numbers]
+    encoders = [
+        NumberEncoder(e.column, e.fill) if isinstance(e, DateEncoder) else e for e in terms.encoders
+    ]
     days = pl.selectors.temporal().dt.epoch("us") / 86_400e6
-    terms = Terms(numbers, terms.categories, terms.terms)
+    terms = Terms(encoders, terms.terms)
     return dataclasses.replace(model, features=terms), frame.with_columns(days)
 
 

@@ -12,6 +12,7 @@ from ogive.terms import (
     Category,
     CategoryEncoder,
     Curve,
+    DateEncoder,
     MissingIndicator,
     Number,
     NumberEncoder,
@@ -26,7 +27,7 @@ def category(column, levels, **options):
 
 
 def model_of(numbers, categories, terms, classes=("no", "yes"), hidden=(), scale=0.3, **options):
-    features = Terms(numbers, categories, [Term(list(factors)) for factors in terms])
+    features = Terms([*numbers, *categories], [Term(list(factors)) for factors in terms])
     rng, width, layers = np.random.default_rng(0), features.width, []
     for size in (*hidden, 1 if len(classes) == 2 else len(classes)):
         layers.append(rng.normal(0, scale, (size, width)))
@@ -78,7 +79,7 @@ def every_factor(**options):
     numbers = [
         NumberEncoder("x", 0.25, special=[-9.0, -8.0, 999.9], stand_in=0.5),
         NumberEncoder("z", special=[99.0], stand_in=1.5),
-        NumberEncoder("day", 19_100.5, True),
+        DateEncoder("day", 19_100.5),
     ]
     categories = [
         category("plan", ["basic", "Plus", "pro"]),

@@ -12,7 +12,7 @@ from oracles import PENGUINS, problem
 from scipy.special import expit
 
 import ogive
-from ogive.terms import Apply, Category, Curve, Number, NumberEncoder
+from ogive.terms import Apply, Category, Curve, DateEncoder, Number, NumberEncoder
 from ogive.terms.factors import ARITIES, MOST_NESTING, OPERATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
@@ -188,7 +188,7 @@ def test_a_huge_exponent_is_whole(engine):
     ],
 )
 def test_dates_are_utc_whatever_their_type_and_the_time_zone(engine, cells, kind):
-    model = model_of([NumberEncoder("x", 3.0, is_date=True)], [], [[X]])
+    model = model_of([DateEncoder("x", 3.0)], [], [[X]])
     assert_agrees(engine, model, pl.DataFrame({"x": cells}), {"x": kind})
 
 

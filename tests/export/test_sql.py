@@ -13,7 +13,7 @@ from oracles import PENGUINS
 
 import ogive
 from ogive import InputError
-from ogive.terms import Apply, Category, Number, NumberEncoder
+from ogive.terms import Apply, Category, DateEncoder, Number, NumberEncoder
 
 
 def linear(*columns, **options):
@@ -73,7 +73,7 @@ def test_sqlite_does_not_take_text_for_zero():
         (model_of([NumberEncoder("x")], [], [[Number("x", "x")] * 21]), "postgres", "'x:x:x"),
         (linear("x", hidden=(1,) * 20), "mysql", "needs 6. steps.*MySQL allows 60"),
         (
-            model_of([NumberEncoder("d", None, True)], [], [[Number("d", "d")]]),
+            model_of([DateEncoder("d")], [], [[Number("d", "d")]]),
             "mysql",
             "column 'd'",
         ),

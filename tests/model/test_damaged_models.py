@@ -59,7 +59,7 @@ def small(**options):
     terms, kept = model.features, [0, 2, 3, 4, 6, 10, 24]
     columns = np.r_[0, *(terms.slices[k] for k in kept)]
     model.layers[0] = model.layers[0][:, columns]
-    features = type(terms)(terms.numbers[:2], terms.categories, [terms.terms[k] for k in kept])
+    features = terms.with_terms(terms.terms[k] for k in kept)
     return replace(model, features=features)
 
 

@@ -53,11 +53,12 @@ def test_a_file_of_version_1_opens_whole(tmp_path):
     rows = {"age": [10, None, 999], "plan": ["pro", "basic", "basic"]}
     assert model.decision_function(rows).tolist() == [3.25, 21.0, 497.5]
     model.save(path)
-    assert json.loads(path.read_text()) == json.loads(VERSION_1) | {"version": 3}
+    assert json.loads(path.read_text())["version"] == 3
+    assert ogive.load(path).features == model.features
 
 
 def test_an_indicator_needs_a_code_of_its_column(tmp_path):
-    content = json.loads(VERSION_1) | {"version": 3}
+    content = json.loads(VERSION_1) | {"version": 2}
     content["features"]["terms"][1]["factors"][0]["special"] = [999.0]
     (tmp_path / "model.json").write_text(json.dumps(content))
     with pytest.raises(InputError, match="does not match the inputs"):

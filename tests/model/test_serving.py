@@ -17,7 +17,7 @@ from scipy import sparse
 import ogive
 from ogive.errors import DataWarning, InputError
 from ogive.tables.plain import SHORT
-from ogive.terms import Category, Number, NumberEncoder
+from ogive.terms import Category, DateEncoder, Number, NumberEncoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.errors.DataWarning")
 LONG = SHORT + 1
@@ -88,7 +88,7 @@ CELLS = {
 
 @pytest.mark.parametrize("column", CELLS)
 def test_odd_cells_get_the_answers_warnings_and_refusals_of_a_long_column(column):
-    numbers = [NumberEncoder("x", 0.5, special=[-9.0]), NumberEncoder("day", 19e3, True)]
+    numbers = [NumberEncoder("x", 0.5, special=[-9.0]), DateEncoder("day", 19e3)]
     levels = [category("plan", ["basic", "pro"], fills_missing=True)]
     levels.append(category("size", ["1", "2.5", "10"]))
     terms = [[Number(n, n)] for n in ("x", "day")] + [[Category(n, n)] for n in ("plan", "size")]

@@ -173,7 +173,7 @@ def _evaluate_table(
 
 def _terms(model: Model) -> Terms:
     """Those whose columns are watched for drift. A matrix has too many, and no names."""
-    return model.features if isinstance(model.features, Terms) else Terms([], [], [])
+    return model.features if isinstance(model.features, Terms) else Terms([], [])
 
 
 def with_baseline(model: Model, source: Source, rows: Observations, scores: Floats) -> Model:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.terms import CategoryEncoder, Inputs, NumberEncoder
+from ogive.terms import CodedEncoder, DenseEncoder, Inputs
 from ogive.terms.bins import number_bins
 
 LEAST_SHARE = 0.02  # of the rows, in a bin that holds neither gaps nor a code
@@ -18,16 +18,16 @@ _MOST_PLACES = 200  # at which a category's levels may be split
 class Binning:
     """As in `Bins`, but without points. The first `ordinary` bins hold neither gaps nor codes."""
 
-    source: NumberEncoder | CategoryEncoder
+    source: DenseEncoder | CodedEncoder
     cuts: list[float] = field(default_factory=list)
     groups: list[int] = field(default_factory=list)
 
     @classmethod
     def fine(
-        cls, source: NumberEncoder | CategoryEncoder, inputs: Inputs, weights: Floats
+        cls, source: DenseEncoder | CodedEncoder, inputs: Inputs, weights: Floats
     ) -> "Binning":
         """A bin for each level, or about fifty ranges of equal weight."""
-        if isinstance(source, CategoryEncoder):
+        if isinstance(source, CodedEncoder):
             return cls(source, groups=list(range(len(source.levels))))
         is_known = ~inputs.missing[source.column] & (weights > 0)
         values, index = np.unique(inputs.numbers[source.column][is_known], return_inverse=True)
@@ -41,7 +41,7 @@ class Binning:
         lows = np.searchsorted(middles, middles[starts] - slack).clip(1, starts)
         highs = np.searchsorted(middles, middles[starts - 1] + slack).clip(starts, len(values) - 1)
         cuts = map(_roundest, values[lows - 1].tolist(), values[highs].tolist())
-        return cls(source, sorted({1.0 * math.ceil(x) if source.is_date else x for x in cuts}))
+        return cls(source, sorted(set(map(source.boundary, cuts))))
 
     @property
     def column(self) -> str:
@@ -51,7 +51,7 @@ class Binning:
     @property
     def codes(self) -> list[float]:
         """A number's special codes."""
-        return self.source.special if isinstance(self.source, NumberEncoder) else []
+        return self.source.special if isinstance(self.source, DenseEncoder) else []
 
     @property
     def size(self) -> int:
@@ -61,7 +61,7 @@ class Binning:
     @property
     def ordinary(self) -> int:
         """A category's level for gaps is its last."""
-        if isinstance(self.source, NumberEncoder):
+        if isinstance(self.source, DenseEncoder):
             return len(self.cuts) + 1
         return self.size - 1 - (self.source.missing_level is not None)
 

@@ -17,7 +17,7 @@ from ogive.families import family_of
 from ogive.fitting import Solver, fit_linear
 from ogive.model import Card
 from ogive.objectives import Block, Penalty
-from ogive.terms import Bins, CategoryEncoder, Inputs, NumberEncoder, Term, Terms
+from ogive.terms import Bins, CodedEncoder, DenseEncoder, Inputs, Term, Terms
 
 _PRICE = 4e-5  # of a bin, in log-loss
 _VARIANCES = np.geomspace(1e-3, 10, 13)  # of a column's log-odds, when it stands alone
@@ -57,7 +57,7 @@ def make_card(
     The bins' counts are of the `observed` weights, which no class weight has tilted.
     """
     rows = _Rows(inputs, events, weights * (evidence / weights.sum()), design_effects)
-    sources: dict[str, NumberEncoder | CategoryEncoder] = {**smooth.number, **smooth.category}
+    sources: dict[str, DenseEncoder | CodedEncoder] = {**smooth.number, **smooth.category}
     given = {} if edited is None else edited.binnings(sources)
     fine = [Binning.fine(sources[name], inputs, weights) for name in smooth.columns()]
     fine = [replace(b, cuts=sorted({*b.cuts, *given.get(b.column, b).cuts})) for b in fine]
@@ -76,9 +76,7 @@ def make_card(
     factors = [_factor(counted, own, score) for own, score in zip(kept, points, strict=True)]
     total = sum((own.basis(inputs)[0] for own in factors), np.zeros(len(events)))
     base = scale.scores(np.array(_intercept(rows, scale.slope * total)))
-    numbers = [b.source for b in kept if isinstance(b.source, NumberEncoder)]
-    categories = [b.source for b in kept if isinstance(b.source, CategoryEncoder)]
-    terms = Terms(numbers, categories, [Term([own]) for own in factors])
+    terms = Terms([binning.source for binning in kept], [Term([own]) for own in factors])
     return terms, structs.replace(scale, base=int(base))
 
 
@@ -160,7 +158,7 @@ def _requiring_rows(rows: _Rows, binning: Binning) -> Binning:
     may_be_empty = binning.codes and not binning.cuts  # a column can have nothing but codes
     if not (mass.all() or may_be_empty):
         k, ends, source = int(mass.argmin()), "", binning.source
-        if binning.cuts and isinstance(source, NumberEncoder):
+        if binning.cuts and isinstance(source, DenseEncoder):
             edges = ["the least", *map(source.shown, binning.cuts), "the most"]
             ends = f" (from {edges[k]} to {edges[k + 1]})"
         cause = " but those of special codes" if binning.codes else ""

@@ -15,7 +15,7 @@ from ogive.model import Model, bins_of
 from ogive.tables import listed, spell_day
 from ogive.tables.spelling import respell
 from ogive.tables.table import name_key
-from ogive.terms import CategoryEncoder, NumberEncoder
+from ogive.terms import CodedEncoder, DenseEncoder
 
 _BASE = "(base)"
 
@@ -31,7 +31,7 @@ def card_columns(model: Model) -> dict[str, list[Any]]:
             row["levels"] = text.getvalue()[:-1]
         elif own.levels:
             row["code"] = own.levels[0]
-        elif own.low is not None and model.terms.number[own.column].is_date:
+        elif own.low is not None and model.terms.number[own.column].is_calendar:
             row["first_day"] = spell_day(own.low)
         else:
             row["low"] = own.low
@@ -49,9 +49,7 @@ class Edited:
     codes: dict[str, list[float]]
     levels: dict[str, list[list[str]]]
 
-    def binnings(
-        self, sources: Mapping[str, NumberEncoder | CategoryEncoder]
-    ) -> dict[str, Binning]:
+    def binnings(self, sources: Mapping[str, DenseEncoder | CodedEncoder]) -> dict[str, Binning]:
         """Those of the columns that it lists."""
         found = {}
         for name, cuts in self.cuts.items():
@@ -60,18 +58,16 @@ class Edited:
                     f"The bins name {name!r}, which is not among the columns "
                     f"{listed([*sources], 12)}. It may be ignored, constant or in another role."
                 )
-            is_number = isinstance(source, NumberEncoder)
+            is_number = isinstance(source, DenseEncoder)
             if self.levels[name] if is_number else cuts:
                 kinds = ("levels", "numbers") if is_number else ("ranges", "levels")
                 raise InputError("The bins give {!r} {}, but it holds {}.".format(name, *kinds))
-            groups = (
-                _groups(source, self.levels[name]) if isinstance(source, CategoryEncoder) else []
-            )
+            groups = _groups(source, self.levels[name]) if isinstance(source, CodedEncoder) else []
             found[name] = Binning(source, cuts, groups)
         return found
 
 
-def _groups(source: CategoryEncoder, bins: list[list[str]]) -> list[int]:
+def _groups(source: CodedEncoder, bins: list[list[str]]) -> list[int]:
     known, groups = [*source.spellings()], dict[str, int]()
     for place, levels in enumerate(bins):
         for level in respell(levels, known):

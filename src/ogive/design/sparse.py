@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import hstack
+from scipy.sparse import csr_array, hstack, vstack
 
-from ogive.arrays import Array, Floats, Ints
+from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.design.base import MOST_UNUSUAL, Design, frozen, spread_over
 from ogive.errors import InputError
 from ogive.kernels import sparse
@@ -17,14 +17,18 @@ from ogive.kernels.threads import each, spans, total
 class Sparse(Design):
     """CSR floats with 32-bit indices are read in place; other forms are converted once.
 
-    `centre` has already been subtracted from the stored values.
+    `centre` has already been subtracted from the stored values. `numeric` is `is_numeric`, if some
+    columns are a category's.
     """
 
-    def __init__(self, matrix: Any, centre: Floats | None = None) -> None:
+    def __init__(
+        self, matrix: Any, centre: Floats | None = None, numeric: Mask | None = None
+    ) -> None:
         self.matrix = matrix = matrix.tocsr()
         self.n_rows, columns = matrix.shape
         self.width = 1 + columns
         self.centre = np.zeros(columns) if centre is None else centre
+        self._numeric = numeric
         self._row_entries: float = matrix.nnz / max(self.n_rows, 1)
         self.row_cost = 3 * self._row_entries  # scattered reads and writes
         self.tile = 32
@@ -87,10 +91,26 @@ class Sparse(Design):
         if not shift.any():
             return self
         parts = (matrix.data - shift[matrix.indices], matrix.indices, matrix.indptr)
-        return Sparse(type(matrix)(parts, shape=matrix.shape), self.centre + shift)
+        return Sparse(type(matrix)(parts, shape=matrix.shape), self.centre + shift, self._numeric)
+
+    def about(self, centre: Floats) -> Self:
+        if not (shift := centre - self.centre).any():
+            return self
+        shifts = csr_array(np.ones((self.n_rows, 1))) @ csr_array(shift[None])
+        return type(self)(self.matrix - shifts, centre, self._numeric)
+
+    def followed_by(self, other: Self) -> Self:
+        return type(self)(vstack([self.matrix, other.matrix], "csr"), self.centre, self._numeric)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.matrix, self.centre, self._numeric)
+
+    @property
+    def is_numeric(self) -> Mask:
+        return super().is_numeric if self._numeric is None else self._numeric
 
     def take(self, chosen: Ints) -> Self:
-        return type(self)(self.matrix[chosen], self.centre)
+        return type(self)(self.matrix[chosen], self.centre, self._numeric)
 
     def select(self, columns: Ints) -> Self:
         if len(columns) == len(self.centre):
@@ -111,7 +131,8 @@ class Sparse(Design):
         lengths, indices, data = each(np.concatenate, list(parts), self.n_rows > 10_000)
         entries = data, indices, np.append(0, lengths.cumsum()).astype(self.matrix.indptr.dtype)
         matrix = type(self.matrix)(entries, shape=(self.n_rows, len(columns)))
-        return type(self)(matrix, self.centre[columns])
+        numeric = None if self._numeric is None else self._numeric[columns]
+        return type(self)(matrix, self.centre[columns], numeric)
 
     def block(self, chosen: Ints) -> Floats:
         return np.column_stack([np.ones(len(chosen)), self.matrix[chosen].toarray()])

@@ -61,7 +61,7 @@ def odds_curves(fit: Fitted, column: str, values: Sequence[Any]) -> list[OddsCur
                 p_nonlinear=_p_value(fit, straight, combination),
                 shares=_histogram(distribution, points[0], points[-1]),
                 scale=fit.scale,
-                is_date=fit.terms.number[column].is_date,
+                is_date=fit.terms.number[column].is_calendar,
                 is_ordered=fit.model.family.is_ordered,
             )
         )

@@ -20,7 +20,7 @@ from ogive.model.scenarios import Scenario, Value, made_up
 from ogive.pipeline import Observations, Problem
 from ogive.pipeline.decisions import level_named
 from ogive.results import EffectScale, Measure
-from ogive.tables import listed, spell, spell_day
+from ogive.tables import listed, spell
 from ogive.terms import Inputs, Terms
 from ogive.terms.curves import Curves
 
@@ -114,7 +114,7 @@ class Fitted(DeltaMethod):
             return 0
         if len(main_effects) == 1 and main_effects[0].categories:
             return main_effects[0].categories[0].reference or 0
-        alone = Terms([], [category], main_effects)
+        alone = Terms([category], main_effects)
         levels = made_up(alone, {column: np.arange(len(category.levels))})
         design = alone.linear_predictors(levels, np.eye(alone.width)[1:])
         return int(design.any(axis=1).argmin())
@@ -127,23 +127,13 @@ class Fitted(DeltaMethod):
                     f"{given!r} is so rare in {column!r} that it was pooled with others."
                 )
             return level_named(given, category.levels, "The level", column)
-        is_date = self.terms.number[column].is_date
-        try:
-            day = np.datetime64(given, "s") - np.datetime64(0, "s") if is_date else None
-            value = float(given if day is None else day / np.timedelta64(1, "D"))
-        except (TypeError, ValueError):
-            value = math.nan
-        if not math.isfinite(value):
-            kind = "dates, such as 2024-01-31" if is_date else "numbers"
-            raise InputError(f"The values of {column!r} are {kind}, and {given!r} is not one.")
-        return value
+        return self.terms.number[column].parse(given)
 
     def shown(self, column: str, value: float) -> str | float:
         """The reverse: a level, a date or a number."""
         if (category := self.terms.category.get(column)) is not None:
             return category.levels[int(value)]
-        is_date = self.terms.number[column].is_date
-        return spell_day(value) if is_date else float(value)
+        return self.terms.number[column].as_written(value)
 
     def extrapolation(self, column: str, values: list[float]) -> list[Diagnostic]:
         """A note, if some of a number's values lie outside the data."""

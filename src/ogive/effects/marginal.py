@@ -95,13 +95,13 @@ def _comparisons(fit: Fitted) -> Iterator[_Comparison]:
 def _spread(fit: Fitted, inputs: Inputs, column: str) -> float | None:
     """About the interquartile range of a number's distinct values; None if they are 0 and 1."""
     number = fit.terms.number[column]
-    if number.tick:
+    if number.gives_indicators:
         return None
     values = inputs.numbers[column]
     if column in inputs.missing:
         values = values[~inputs.missing[column]]
     # A streamed table's sample could miss the rare 2 of a count.
-    summary = fit.problem.source.summaries[column]
+    summary = fit.problem.source.summaries[number.column]
     is_bounded = isinstance(summary, NumberSummary) and summary.extremes.values.tolist() == [0, 1]
     if np.isin(values, (0, 1)).all() and (is_bounded or number.special):
         return None

@@ -144,7 +144,7 @@ class _Variable:
     def step_name(self) -> str:
         """What a number's effect is for."""
         number = self.fit.terms.number.get(self.column)
-        unit = "day" if number and number.is_date else "unit"
+        unit = "unit" if number is None else number.unit
         plain = f"per {unit}" if self.step == 1 else f"per {spell(self.step)} {unit}s"
         return "per doubling" if self._doubles else plain
 
@@ -215,9 +215,7 @@ def _alone(fit: Fitted, column: str, own: list[Term]) -> Fitted | None:
     terms, problem, method = fit.terms, fit.problem, fit.problem.spec.method
     assert isinstance(method, MaximumLikelihood)
     own = [*own, *(Term([gap]) for gap in terms.indicators_of(column))]
-    used = {column, *(name for grouping in terms.random for name in grouping.columns())}
-    numbers = [number for number in terms.numbers if number.column in used]
-    alone = Terms(numbers, [c for c in terms.categories if c.column in used], own, terms.random)
+    alone = terms.with_terms(own, terms.random)
     problem = replace(
         problem,
         outline=replace(problem.outline, features=alone),

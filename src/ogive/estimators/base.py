@@ -159,7 +159,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 return X
             X = collected(X)
         terms = model.features
-        if isinstance(terms, Terms) and (terms.categories or any(n.is_date for n in terms.numbers)):
+        if isinstance(terms, Terms) and not all(e.reads_numbers for e in terms.encoders):
             X = X if isinstance(X, np.ndarray) else np.array(to_dense_host(X), dtype=object)
             if X.ndim != 2:
                 raise InputError(f"X must have rows and columns, but its shape is {X.shape}.")
@@ -192,7 +192,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             scores = model.scores(X)
         if np.isnan(scores.sum()):
             table = model.table(X)
-            unfilled = [number.column for number in model.terms.numbers if number.fill is None]
+            unfilled = [
+                number.column for number in model.terms.number.values() if number.fill is None
+            ]
             for name in unfilled + ([model.offset] if model.offset else []):
                 refuse_gaps(table, name)
             place = table.where(int(scored(scores).argmin()))

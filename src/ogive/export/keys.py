@@ -21,7 +21,7 @@ from ogive.tables.spelling import (
     unshared,
     without_stop,
 )
-from ogive.terms import CategoryEncoder
+from ogive.terms import CodedEncoder
 
 #: How engines say that a timestamp is in UTC, in lower case and longest first.
 UTC_MARKS = ("+00:00", "+0000", "+00", "utc", "z")
@@ -92,7 +92,7 @@ class LevelKeys(Folding):
     Failing those, it gets the average level.
     """
 
-    def __init__(self, source: CategoryEncoder, thorough: bool = False) -> None:
+    def __init__(self, source: CodedEncoder, thorough: bool = False) -> None:
         self.source = source
         self.known = source.spellings()
         super().__init__(self.known, thorough)

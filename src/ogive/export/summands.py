@@ -59,6 +59,8 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
     terms, coef = model.terms, model.layers[0]
     if not all(np.isfinite(layer).all() for layer in model.layers):
         raise InputError("The model has coefficients that are not finite.")
+    for encoder in terms.sparse.values():
+        raise encoder.export_refusal(target)
     counts = [len(coef) * _table_rows(terms, term) for term in terms.terms]
     count = sum(counts) + sum(layer.size for layer in model.layers[1:])
     for grouping, varying in terms.varying:
@@ -141,9 +143,7 @@ def _summand(terms: Terms, term: Term, coef: Floats) -> Summand:
     lookup = terms.lookup(term, coef)
     selectors: list[Selector] = [*term.categories]
     sizes = terms.code_counts(term)
-    variables: list[Variable] = [
-        f for f in term.factors if not isinstance(f, Category | Coded | Bins)
-    ]
+    variables: list[Variable] = [f for f in term.dense_factors if not isinstance(f, Coded | Bins)]
     powers: list[range] = []
     table = lookup.reshape(math.prod(sizes), 1, -1)
     for factor in term.factors:

@@ -8,9 +8,13 @@ from ogive.facts.diagnostic import Diagnostic
 
 
 class TickedOptions(Diagnostic, frozen=True):
-    """A column lists ticked options. Each has an indicator, or else each combination is a level."""
+    """A column lists ticked options, each of which has an indicator."""
 
-    has_indicators: bool
+
+class KindPassedOver(Diagnostic, frozen=True):
+    """The term search took a column's cells whole, though it `holds` ticked options, say."""
+
+    holds: str
 
 
 class DateAsDays(Diagnostic, frozen=True):

@@ -9,7 +9,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.checks import require_number
 from ogive.errors import option
-from ogive.tables import spell, spell_day
+from ogive.tables import spell
 from ogive.terms import Bins, Terms
 from ogive.terms.inputs import Record
 
@@ -99,18 +99,9 @@ def _of_levels(terms: Terms, own: Bins) -> Iterator[_Described]:
 
 
 def _of_numbers(terms: Terms, own: Bins) -> Iterator[_Described]:
-    is_date = terms.number[own.column].is_date
-    under, more = ("before", "later") if is_date else ("under", "more")
-
-    def shown(cut: float) -> str:
-        return spell_day(cut) if is_date else spell(cut)
-
+    encoder = terms.number[own.column]
     for low, high in zip([None, *own.cuts], [*own.cuts, None], strict=True):
-        if high is None:
-            label = "any value" if low is None else f"{shown(low)} or {more}"
-        else:
-            label = f"{'' if low is None else f'{shown(low)} to '}{under} {shown(high)}"
-        yield label, "range", low, high, None
+        yield encoder.range_label(low, high), "range", low, high, None
     for code in own.codes:
         yield f"code {spell(code)}", "special", None, None, [code]
     if own.rows[-1]:

@@ -165,7 +165,7 @@ def _scales(
         points = np.linspace(edges[0], edges[-1], _POINTS[len(names)])
         if finding and finding.knots is not None:
             points = np.union1d(points, finding.knots)
-        scales.append(Scale(name, points, is_date=terms.number[name].is_date))
+        scales.append(Scale(name, points, is_date=terms.number[name].is_calendar))
     return scales, replace(density, shares=shares)
 
 

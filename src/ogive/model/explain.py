@@ -66,7 +66,7 @@ class Summands:
         averages = (coef[:, at] @ means[at] for at in terms.slices)
         self._tables = list(zip(terms.terms, terms.prepared(coef).lookups, averages, strict=True))
         self.names = [term.name for term in self.terms.terms]
-        self.columns = [term.columns() for term in self.terms.terms]
+        self.columns = [term.variables() for term in self.terms.terms]
         self.names += [grouping.label for grouping in terms.random]
         self.columns += [[grouping.name] for grouping in terms.random]
         if offset is not None:

@@ -127,9 +127,7 @@ class ModelSpecification:
     @property
     def number_columns(self) -> list[str]:
         """The columns that it reads as numbers."""
-        plain = [
-            number.column for number in self.terms.numbers if not (number.is_date or number.tick)
-        ]
+        plain = [encoder.column for encoder in self.terms.encoders if encoder.reads_numbers]
         return plain + ([] if self.offset is None else [self.offset])
 
     def probabilities(self, scores: Floats) -> Floats:

@@ -101,7 +101,8 @@ class Scenario:
         """The rows with a missing value, or the special code, that an `indicator` marks."""
         inputs = self.inputs.take(slice(None))
         cell = indicator.special[0] if indicator.special else np.nan
-        inputs.add(self.model.terms.number[indicator.column], np.full(self.n_rows, cell))
+        encoder = self.model.terms.number[indicator.column]
+        encoder.store(inputs, indicator.column, np.full(self.n_rows, cell))
         return replace(self, inputs=inputs)
 
     def nudging(self, column: str, values: Floats) -> Self:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -15,8 +15,10 @@ from ogive.model.baseline import Baseline
 from ogive.model.card import Card, binned
 from ogive.model.groups import group_structure
 from ogive.tables import Label
-from ogive.terms import Features, Terms
+from ogive.terms import Features, Matrix, Terms
+from ogive.terms.encoders import decode_encoder
 from ogive.terms.inputs import Record
+from ogive.terms.released import ReleasedTerms
 
 FORMAT = "ogive-model"
 VERSION = 3
@@ -33,7 +35,7 @@ class Header(msgspec.Struct):
 
 
 class ModelFile(Record, kw_only=True):
-    """Each version only adds fields that have defaults. docs/model-file.md describes each field."""
+    """The whole file. docs/model-file.md describes each field."""
 
     format: str
     version: int
@@ -110,11 +112,24 @@ def read(path: PathLike) -> ModelFile:
                 f"{name} was saved by a newer ogive: its format is version {header.version}, and "
                 f"this one reads up to version {VERSION}. Upgrade ogive to open it."
             )
-        return msgspec.json.decode(content, type=ModelFile)
+        if header.version < 3:
+            return _upgraded(msgspec.json.decode(content))
+        return msgspec.json.decode(content, type=ModelFile, dec_hook=decode_encoder)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from error
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{name} is not a valid ogive model file: {error}") from error
+
+
+def _upgraded(document: dict[str, Any]) -> ModelFile:
+    """The content of a file of version 1 or 2, whose terms listed no encoders."""
+    features = msgspec.convert(document.get("features"), ReleasedTerms | Matrix)
+    if isinstance(features, ReleasedTerms):
+        try:
+            features = features.upgraded()
+        except InputError as error:
+            raise msgspec.ValidationError(f"{error} - at `$.features`") from error
+    return msgspec.convert(document | {"features": features}, ModelFile)
 
 
 def write(content: ModelFile, path: PathLike) -> None:

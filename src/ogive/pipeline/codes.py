@@ -12,7 +12,7 @@ from ogive.errors import InputError, option
 from ogive.facts import Diagnostic
 from ogive.facts.preparation import CodesMayBeReal, SpecialCodesFound
 from ogive.tables import Levels, Numbers, NumberSummary, Summary, listed
-from ogive.terms import SpecialCodes, Terms, find_codes
+from ogive.terms import NumberEncoder, SpecialCodes, Terms, find_codes
 
 _MOST = np.finfo(float).max
 
@@ -24,7 +24,7 @@ def codes_among(
     return {
         name: codes
         for name, column in columns.items()
-        if isinstance(column, NumberSummary) and not column.is_date
+        if isinstance(column, NumberSummary) and NumberEncoder.recognises(column)
         if (codes := find_codes(column.extremes, unit, rare))
     }
 
@@ -42,9 +42,7 @@ def with_codes(columns: dict[str, Numbers | Levels], terms: Terms) -> dict[str, 
 def declared_codes(special: Any, columns: Mapping[str, Summary]) -> dict[str, list[float]]:
     """The codes that the user gave for each numeric column."""
     given = special if isinstance(special, Mapping) else {"*": special}
-    numbers = [
-        n for n, own in columns.items() if isinstance(own, NumberSummary) and not own.is_date
-    ]
+    numbers = [name for name, summary in columns.items() if NumberEncoder.recognises(summary)]
     found: dict[str, set[float]] = defaultdict(set)
     for name, values in given.items():
         if name not in ("*", *numbers):

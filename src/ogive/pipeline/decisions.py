@@ -1,19 +1,13 @@
 """What ogive decides about the columns when it is given only a target."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 import numpy as np
 
 from ogive.errors import InputError, option
 from ogive.facts import DataNote, Diagnostic, distinct
-from ogive.facts.preparation import (
-    DateAsDays,
-    FilledValues,
-    MissingLevel,
-    PooledLevels,
-    TickedOptions,
-)
+from ogive.facts.preparation import KindPassedOver
 from ogive.pipeline.codes import codes_among, declared_codes, describe_codes
 from ogive.pipeline.identifiers import is_identifier
 from ogive.pipeline.observations import Roles
@@ -22,8 +16,7 @@ from ogive.pipeline.spec import Points, Spec
 from ogive.tables import Label, LevelSummary, Summary, listed, spell
 from ogive.tables.notes import ConstantColumn, IdentifierColumn, MostlyEmptyColumn
 from ogive.tables.spelling import respell
-from ogive.tables.ticks import Ticks, options_of
-from ogive.terms import Terms, column_terms, with_powers
+from ogive.terms import Policy, Terms, column_terms, encoder_for, with_powers
 
 # A level is rare if it has both fewer observations and a smaller share than these.
 _RARE_COUNT, _RARE_SHARE = 10, 0.01
@@ -50,12 +43,11 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
     codes = {name: codes[name] for name in codes if name not in named}
     if spec.finds_shapes:  # whose priors let even a rare code have an effect of its own
         codes = {name: replace(codes[name], are_frequent=True) for name in codes}
-    ticks = ticks_among(source, [name for name in found if name not in spec.reference])
-    if spec.finds_shapes:
-        notes = (TickedOptions(has_indicators=False, columns=(name,)) for name in ticks)
-        source = source.with_notes(*notes)
-        ticks = {}
-    terms = column_terms(found, spec.is_penalised, fills, fills, rare, codes, ticks)
+    as_typed = named_categorical(source) | spec.reference.keys()
+    if spec.finds_shapes:  # the search builds on the table's own types
+        source = source.with_notes(*_kinds_passed_over(found, as_typed))
+        as_typed = set(found)
+    terms = column_terms(found, Policy(spec.is_penalised, fills, fills, rare, codes), as_typed)
     for column in spec.reference.keys() & terms.category.keys():
         if spec.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
             why = "a fit for prediction keeps every level" if spec.is_penalised else "it is so rare"
@@ -93,15 +85,18 @@ def with_references(
     return columns
 
 
-def ticks_among(source: Source, names: Iterable[str]) -> dict[str, Ticks]:
-    """The columns that list ticked options, unless they were asked for as categories."""
-    columns = {name: source.summaries[name] for name in names if not source.columns[name]}
-    found = {name: _ticks(column) for name, column in columns.items()}
-    return {name: ticks for name, ticks in found.items() if ticks}
+def named_categorical(source: Source) -> set[str]:
+    """The columns that were asked for as categories."""
+    return {name for name, as_levels in source.columns.items() if as_levels}
 
 
-def _ticks(column: Summary) -> Ticks | None:
-    return options_of(column.levels) if isinstance(column, LevelSummary) else None
+def _kinds_passed_over(summaries: Mapping[str, Summary], as_typed: Set[str]) -> list[Diagnostic]:
+    kinds = {name: encoder_for(summary, name in as_typed) for name, summary in summaries.items()}
+    return [
+        KindPassedOver(kind.holds, columns=(name,))
+        for name, kind in kinds.items()
+        if kind.reinterprets
+    ]
 
 
 def rare_weight(source: Source) -> float:
@@ -126,21 +121,6 @@ def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:
     return source.with_columns(kept).with_notes(*notes)
 
 
-def describe(terms: Terms, columns: dict[str, Summary]) -> list[Diagnostic]:
-    """Notes on the dates, fills and pooled levels in some terms."""
-    notes: list[Diagnostic] = []
-    for name in dict.fromkeys(number.tick.column for number in terms.numbers if number.tick):
-        notes.append(TickedOptions(has_indicators=True, columns=(name,)))
-    for number in terms.numbers:
-        if number.is_date:
-            notes.append(DateAsDays(columns=(number.column,)))
-        if number.fill is not None and not number.tick and (gaps := columns[number.column].gaps):
-            notes.append(FilledValues(gaps, number.shown(number.fill), columns=(number.column,)))
-    for category in terms.categories:
-        if category.pool is not None:
-            level = category.levels[category.pool]
-            notes.append(PooledLevels(level, tuple(category.pooled), columns=(category.column,)))
-        if category.missing_level is not None:
-            level = category.levels[category.missing_level]
-            notes.append(MissingLevel(level, columns=(category.column,)))
-    return notes
+def describe(terms: Terms, summaries: Mapping[str, Summary]) -> list[Diagnostic]:
+    """What each column's encoder has to say of it."""
+    return [note for e in terms.encoders for note in e.notes(summaries[e.column])]

@@ -14,7 +14,7 @@ from ogive.facts import Diagnostic
 from ogive.facts.preparation import FormulaNesting
 from ogive.families.ties import Trials
 from ogive.pipeline.codes import codes_among, describe_codes
-from ogive.pipeline.decisions import describe, rare_weight, ticks_among, with_references
+from ogive.pipeline.decisions import describe, named_categorical, rare_weight, with_references
 from ogive.pipeline.observations import Observations, Roles, Wanted
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
@@ -22,11 +22,14 @@ from ogive.tables import Label, Numbers, NumberSummary, Summary, Table
 from ogive.tables.notes import DropCause
 from ogive.terms import (
     Curve,
+    DenseEncoder,
     Expression,
     Factor,
     Inputs,
     Number,
+    Policy,
     RandomEffects,
+    SparseBlock,
     SpecialCodes,
     Term,
     Terms,
@@ -46,6 +49,7 @@ KNOT_ROWS = 200_000
 
 _Part = Number | Curve | Grouping
 _Factors = dict[str, _Part]
+_Choices = dict[str, list[_Part | SparseBlock]]
 
 
 def _nodes(formula: Formula) -> dict[str, Node]:
@@ -90,7 +94,8 @@ def formula_terms(formula: Formula, spec: Spec, source: Source) -> tuple[Source,
     _require_one_reading(formula, source)
     nodes = _nodes(formula)
     read = {name: columns_in(node, source.columns) for name, node in nodes.items()}
-    bare = set(source.columns).difference(*(read[n] for n in nodes if not nodes[n].is_name))
+    in_functions = {column for name in nodes if not nodes[name].is_name for column in read[name]}
+    as_typed = in_functions | references.keys() | named_categorical(source)
     # Logic can do without a value, as where one side of an | is true.
     lenient = [name for name, node in nodes.items() if _has_logic(node)]
     spared = set(source.columns).difference(*(read[name] for name in nodes if name not in lenient))
@@ -100,12 +105,14 @@ def formula_terms(formula: Formula, spec: Spec, source: Source) -> tuple[Source,
     handled: set[tuple[str, float]] = set()  # codes that the formula sees to itself
     while True:  # rows without a factor's value go, and other factors' levels may go with them
         found = with_references(used.summaries | listed, references, source.roles)
-        ticks = ticks_among(used, bare - references.keys())
         candidates = {name: found[name] for name in found if name not in as_written}
         codes = _without(codes_among(candidates, used.unit, rare_weight(used)), handled)
-        base = column_terms(found, False, fills, fills, codes=codes, ticks=ticks)
+        base = column_terms(
+            found, Policy(fill_numbers=fills, fill_levels=fills, special=codes), as_typed
+        )
         scope = Scope(base, partial(_sample, base, source, formula.target.function == "cbind"))
-        factors = {name: _factor(node, scope) for name, node in nodes.items() if name not in ticks}
+        expansions = _expansions(base)
+        factors = {name: _factor(nodes[name], scope) for name in nodes if name not in expansions}
         if singled_out := set(_singled_out(codes, factors.values())):
             handled |= singled_out
             continue
@@ -122,7 +129,7 @@ def formula_terms(formula: Formula, spec: Spec, source: Source) -> tuple[Source,
         used = kept
     notes = [*formula.notes, *_on_ratios(formula, factors), *describe(base, found)]
     used = used.with_columns(found).with_notes(*notes, *describe_codes(codes))
-    return used, _terms(formula, base, factors, used.rows.table)
+    return used, _terms(formula, base, factors, expansions, used.rows.table)
 
 
 def _taken_as_they_are(nodes: Iterable[Node]) -> set[str]:
@@ -156,11 +163,23 @@ def _without(
     return {name: column for name, column in left.items() if column.counts}
 
 
-def _terms(formula: Formula, base: Terms, factors: _Factors, table: Table) -> Terms:
-    choices: dict[str, list[_Part]] = {n: [f] for n, f in factors.items()}
-    for number in base.numbers:  # a term of ticked options is one for each
-        if number.tick:
-            choices.setdefault(number.tick.column, []).append(Number(number.column, number.column))
+def _expansions(base: Terms) -> _Choices:
+    """What a column's name stands for, where it is no one variable.
+
+    A term with such a name becomes a term for each of those factors, as for each ticked option.
+    """
+    expansions: _Choices = {name: [SparseBlock(name, name)] for name in base.sparse}
+    for name, encoder in base.number.items():
+        if name != encoder.column:
+            expansions.setdefault(encoder.column, []).append(Number(name, name))
+    return expansions
+
+
+def _terms(
+    formula: Formula, base: Terms, factors: _Factors, expansions: _Choices, table: Table
+) -> Terms:
+    choices: _Choices = {name: [factor] for name, factor in factors.items()}
+    choices |= expansions
 
     def coded(part: Formula | RandomTerm) -> list[Term]:
         each = (product(*(choices[name_of(node)] for node in term)) for term in part.terms)
@@ -170,10 +189,7 @@ def _terms(formula: Formula, base: Terms, factors: _Factors, table: Table) -> Te
     random = [
         RandomEffects.learn(table, r.columns, r.has_intercept, coded(r)) for r in formula.random
     ]
-    every = chain(terms, *(grouping.terms for grouping in random))
-    inputs = {name for term in every for name in term.columns()}  # not those of constants alone
-    numbers = [number for number in base.numbers if number.column in inputs]
-    return Terms(numbers, [c for c in base.categories if c.column in inputs], terms, random)
+    return base.with_terms(terms, random)
 
 
 def _require_one_reading(formula: Formula, source: Source) -> None:
@@ -238,18 +254,20 @@ def _sample(
     """The values of an expression in the training rows, but for those with a special code."""
     wanted = columns_of(expression)
     table, counts = _counted_rows(source, is_cbind, wanted or [*source.columns])
-    numbers = [
-        msgspec.structs.replace(number, fill=None, stand_in=np.nan)
-        for number in base.numbers
-        if number.column in wanted
+    encoders = [
+        msgspec.structs.replace(encoder, fill=None, stand_in=np.nan)
+        if isinstance(encoder, DenseEncoder)
+        else encoder
+        for encoder in base.encoders
+        if encoder.column in wanted
     ]
-    inputs = Terms(numbers, [c for c in base.categories if c.column in wanted], []).read(table)
+    inputs = Terms(encoders, []).read(table)
     values = evaluate(expression, inputs)
     usable = np.isfinite(values) & (counts > 0)
     curves = Curves(name, expression, values[usable], counts[usable])
     summary = source.summaries[expression] if isinstance(expression, str) else None
     if isinstance(summary, NumberSummary) and summary.present:  # a sample misses the extremes
-        least, most = np.setdiff1d(summary.extremes.values, numbers[0].special)[[0, -1]]
+        least, most = np.setdiff1d(summary.extremes.values, base.number[wanted[0]].special)[[0, -1]]
         curves.values[[0, -1]] = min(least, curves.values[0]), max(most, curves.values[-1])
     return curves
 
@@ -311,7 +329,7 @@ def _on_ratios(formula: Formula, factors: _Factors) -> list[Diagnostic]:
     ]
 
 
-def _coded(terms: Iterable[Sequence[_Part]], has_intercept: bool) -> list[Term]:
+def _coded(terms: Iterable[Sequence[_Part | SparseBlock]], has_intercept: bool) -> list[Term]:
     """A category gets contrasts where the rest of its term is part of an earlier term.
 
     Otherwise it gets all its levels, as does the first category of a model with no intercept.

@@ -8,7 +8,7 @@ from ogive.pipeline.observations import Observations
 from ogive.pipeline.source import Source
 from ogive.pipeline.spec import Spec
 from ogive.tables import NumberSummary, Table
-from ogive.terms import Features, Matrix, Terms, column_terms, number_terms, with_powers
+from ogive.terms import Features, Matrix, Policy, Terms, column_terms, number_terms, with_powers
 
 _NUMERAL = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
@@ -25,7 +25,8 @@ def given_terms(spec: Spec, source: Source) -> Features:
     for name, column in found.items():
         if isinstance(column, NumberSummary) and column.gaps and not fills:
             source.reduce(partial(_refuse_gaps_among, name), [name])
-    terms = column_terms(found, all_levels=spec.is_penalised, fill_numbers=fills, fill_levels=True)
+    policy = Policy(all_levels=spec.is_penalised, fill_numbers=fills, fill_levels=True)
+    terms = column_terms(found, policy, as_typed=found)
     _warn_of_numerals(terms, len(source))
     return with_powers(terms, spec.degree, spec.interactions, len(source.rows))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.tables import LevelSummary, NumberSummary, Summary
-from ogive.tables.ticks import options_of
+from ogive.terms import encoder_for
 
 _ID = re.compile(r"(^|[\W_])(?i:id|uuid|rownames?)$|[a-z]I[Dd]$|^(?i:id)[\W_]")
 # Measures have these names too, as in `price_index` or `copy_number`.
@@ -46,8 +46,10 @@ def _are_unique_texts(column: LevelSummary, has_hint: bool) -> bool:
     once = np.count_nonzero(column.counts[:-1] == 1)
     if once <= max(column.present / 2, 0 if has_hint else 10):
         return False
-    # With many options to tick, few people tick the same ones.
-    return not options_of(column.levels[:: 1 + len(column.levels) // _SAMPLED_LEVELS])
+    # Cells that an encoder takes apart seldom repeat whole, as with many options to tick.
+    count = len(column.levels)
+    sample = column.in_order(range(0, count, 1 + count // _SAMPLED_LEVELS))
+    return not encoder_for(sample).reinterprets
 
 
 def _chance_repeats(values: Floats, rows: int) -> float:

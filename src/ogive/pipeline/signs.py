@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from msgspec import structs
-
 from ogive.errors import FitError, InputError, option
 from ogive.facts.findings import HeldAtBound
 from ogive.pipeline.problem import Problem
@@ -62,9 +60,7 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
 
     def without(held: frozenset[str]) -> Problem:
         kept = [term for term in terms.terms if all(term is not bounded[name] for name in held)]
-        read = {name for term in kept for name in term.columns()} | (terms.number.keys() - held)
-        numbers = [number for number in terms.numbers if number.column in read]
-        smaller = structs.replace(terms, terms=kept, numbers=numbers) if held else terms
+        smaller = terms.with_terms(kept, terms.random) if held else terms
         return replace(free, outline=replace(free.outline, features=smaller))
 
     def fit(held: frozenset[str]) -> Fit:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.tables import Levels, Numbers
-from ogive.terms import CategoryEncoder, MissingIndicator, NumberEncoder
+from ogive.terms import CategoryEncoder, DenseEncoder, MissingIndicator, encoder_of_cells
 
 CURVE_SEGMENTS, PAIR_SEGMENTS = 48, 7
 _TAIL = 0.005  # the share of rows at each end that may be outliers
@@ -56,7 +56,7 @@ class ColumnAxes:
     A constant has none.
     """
 
-    source: NumberEncoder | CategoryEncoder
+    source: DenseEncoder | CategoryEncoder
     fine: Axis | None = None
     coarse: Axis | None = None
     gaps: dict[Axis, MissingIndicator] = field(default_factory=dict)
@@ -78,7 +78,7 @@ def learn_column(
     if len(values) < 2:  # the sample can miss a rare value
         values, mass = _distinct(quantities, weights)
     fill = float(_quantiles(values, mass, np.array([0.5]))[0]) if len(values) else 0.0
-    column = ColumnAxes(NumberEncoder.learn(name, cells, fill))
+    column = ColumnAxes(encoder_of_cells(name, cells, fill))
     for gap in (MissingIndicator.of(name, codes) for codes in ((), *cells.special)):
         marked = gap.marks(cells.values)
         if 0 < (share := float(weights[marked].sum() / weights.sum())) < 1:
@@ -97,7 +97,7 @@ def _indicator_axis(name: str, marked: Mask, share: float) -> Axis:
 
 
 def _category(name: str, cells: Levels, weights: Floats, rare: float) -> ColumnAxes:
-    source = CategoryEncoder.learn(name, cells, weights, fills_missing=True, rare=rare)
+    source = CategoryEncoder.of_cells(name, cells, weights, fills_missing=True, rare=rare)
     if len(source.levels) < 2:
         return ColumnAxes(source)
     known = source.spellings()

@@ -9,16 +9,7 @@ from ogive.arrays import Floats
 from ogive.search.axes import CONSTANT, Axis, ColumnAxes, Grid
 from ogive.search.rows import Rows
 from ogive.search.smooths import Smooth, coefficients, node_values
-from ogive.terms import (
-    Category,
-    CategoryEncoder,
-    Curve,
-    Factor,
-    MissingIndicator,
-    NumberEncoder,
-    Term,
-    Terms,
-)
+from ogive.terms import Category, Curve, DenseEncoder, Factor, MissingIndicator, Term, Terms
 
 #: A term, its coefficients for each score, and its design columns' means.
 Made = tuple[Term, Floats, Floats]
@@ -63,10 +54,7 @@ def as_terms(
         parts += [part((axis,), gap) for axis, gap in column.gaps.items()]
     parts += [part(grid) for grid in list(tables)]
     made, coefs, means = zip(*parts, strict=True)
-    sources = [column.source for column in columns]
-    numbers = [source for source in sources if isinstance(source, NumberEncoder)]
-    categories = [source for source in sources if isinstance(source, CategoryEncoder)]
-    terms = Terms(numbers, categories, list(made))
+    terms = Terms([column.source for column in columns], list(made))
     return terms, np.vstack([intercept, *coefs]).T.copy(), np.concatenate([[1.0], *means])
 
 
@@ -83,7 +71,7 @@ def _plain(axis: Axis, gap: MissingIndicator | None) -> tuple[Factor, Floats | N
 def _idle(column: ColumnAxes, outputs: int) -> Made:
     """A constant column keeps its place among the inputs, with no effect."""
     factor: Factor = Category(column.name, column.name)
-    if isinstance(column.source, NumberEncoder):
+    if isinstance(column.source, DenseEncoder):
         factor = Curve(column.name, column.name, [], [0.0], [[[1.0]]])
     return Term([factor]), np.zeros((1, outputs)), np.ones(1)
 

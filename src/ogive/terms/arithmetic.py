@@ -12,8 +12,9 @@ from ogive.errors import InputError
 from ogive.tables import Label, listed, spell
 from ogive.tables.spelling import TRUTHS, respell
 from ogive.terms.curves import Curves
+from ogive.terms.encoders import CodedEncoder
 from ogive.terms.factors import Apply, Expression, evaluate
-from ogive.terms.inputs import CategoryEncoder, Inputs
+from ogive.terms.inputs import Inputs
 from ogive.terms.signatures import CATEGORIES, CONSTANTS, ORDERED, SUMMARIES, bound, function_of
 from ogive.terms.syntax import COMPARISONS, Node
 from ogive.terms.term import Terms
@@ -87,7 +88,7 @@ class Scope:
     sample: Callable[[str, Expression], Curves]
     is_whole: bool = True
 
-    def category(self, node: Node) -> CategoryEncoder | None:
+    def category(self, node: Node) -> CodedEncoder | None:
         """The categorical column that a node names."""
         while node.function in ("I", "factor", "as.factor", "as.character"):
             if len(given := bound(node)) > 1:
@@ -119,7 +120,7 @@ class Scope:
             raise InputError(f"{node.text} is over the limit of {10 * MOST_VALUES:,} operations.")
         return expression
 
-    def _truth(self, category: CategoryEncoder) -> Expression:
+    def _truth(self, category: CodedEncoder) -> Expression:
         if not all(level.lower() in TRUTHS for level in category.spellings()):
             raise InputError(
                 f"A formula's arithmetic needs numbers, but {category.column!r} is a category."
@@ -249,7 +250,7 @@ def _elementwise(form: Callable[..., Expression], vectors: list[list[float]]) ->
     return [float(evaluate(form(*row), Inputs(1))[0]) for row in rows]
 
 
-def _among(category: CategoryEncoder, codes: list[int]) -> Expression:
+def _among(category: CodedEncoder, codes: list[int]) -> Expression:
     level = _op("level", category.column)
     return total([_op("==", level, float(code)) for code in sorted(set(codes)) or [-1]])
 

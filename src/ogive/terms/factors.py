@@ -280,4 +280,17 @@ class Category(_OfColumn, tag="category", tag_field="kind"):
     reference: int | None = None
 
 
-Factor = Number | MissingIndicator | Curve | Coded | Bins | Category
+class SparseBlock(Record, tag="sparse", tag_field="kind"):
+    """All the design columns of a `SparseEncoder`. It is always a whole term."""
+
+    name: str
+    column: str
+
+    def columns(self) -> list[str]:
+        """The dense and coded variables that it reads, which are none."""
+        return []
+
+
+#: A factor whose `basis` computes its design columns, and whose `labels` name them.
+DenseFactor = Number | MissingIndicator | Curve | Coded | Bins
+Factor = DenseFactor | Category | SparseBlock

@@ -10,8 +10,8 @@ from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.tables import Label, listed, spell
 from ogive.terms.arithmetic import Scope, is_logical, total
+from ogive.terms.encoders import CodedEncoder
 from ogive.terms.factors import Apply, Category, Coded, Expression
-from ogive.terms.inputs import CategoryEncoder
 from ogive.terms.signatures import CATEGORIES, CODINGS, ORDERED, bound, function_of
 from ogive.terms.syntax import Node
 
@@ -31,7 +31,7 @@ class Grouping:
     named: list[str | None]
     levels: list[str]
     #: The column whose codes the numbers are.
-    source: CategoryEncoder | None = None
+    source: CodedEncoder | None = None
     coding: str = "treatment"
     reference: str | None = None
 

@@ -14,8 +14,9 @@ from ogive.errors import InputError
 from ogive.kernels.threads import threads
 from ogive.tables.limits import MAX_NAMED_FEATURES
 from ogive.tables.sparse import SparseTable
+from ogive.terms.encoders import NumberEncoder
 from ogive.terms.factors import Number
-from ogive.terms.inputs import NumberEncoder, Record
+from ogive.terms.inputs import Record
 from ogive.terms.term import MOST_COLUMNS, Term, Terms
 
 
@@ -63,7 +64,7 @@ class Matrix(Record, tag="matrix", tag_field="kind", dict=True):
     def _terms(self) -> Terms:
         names = self.columns()
         terms = [Term([Number(name, name)]) for name in names]
-        return Terms([NumberEncoder(name) for name in names], [], terms)
+        return Terms([NumberEncoder(name) for name in names], terms)
 
 
 Features = Terms | Matrix

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.terms.factors import Category, Factor, MissingIndicator
+from ogive.terms.factors import Category, DenseFactor, Factor, MissingIndicator, SparseBlock
 from ogive.terms.inputs import Inputs, Record
 
 
@@ -23,8 +23,19 @@ class Term(Record):
 
     @property
     def categories(self) -> list[Category]:
-        """Its categorical factors."""
+        """Its factors whose indicators stay codes."""
         return [factor for factor in self.factors if isinstance(factor, Category)]
+
+    @property
+    def dense_factors(self) -> list[DenseFactor]:
+        """Its factors whose design columns are computed."""
+        return [f for f in self.factors if not isinstance(f, (Category, SparseBlock))]
+
+    @property
+    def block(self) -> SparseBlock | None:
+        """The sparse block that it is, if it is one."""
+        first = self.factors[0]
+        return first if isinstance(first, SparseBlock) else None
 
     @property
     def is_indicator(self) -> bool:
@@ -32,10 +43,15 @@ class Term(Record):
         return isinstance(self.factors[0], MissingIndicator)
 
     def columns(self) -> list[str]:
-        """The inputs that it reads."""
+        """The dense and coded variables that it reads."""
         return list(dict.fromkeys(name for factor in self.factors for name in factor.columns()))
 
+    def variables(self) -> list[str]:
+        """All the variables that it reads: those, or else its sparse block."""
+        block = self.block
+        return self.columns() if block is None else [block.column]
+
     def bases(self, inputs: Inputs) -> Iterator[Floats]:
-        """Each product of its numeric factors' columns, the last factor varying fastest."""
-        bases = [f.basis(inputs) for f in self.factors if not isinstance(f, Category)]
+        """Each product of its dense factors' columns, the last factor varying fastest."""
+        bases = [factor.basis(inputs) for factor in self.dense_factors]
         return (reduce(np.multiply, columns) for columns in product(*bases) if columns)

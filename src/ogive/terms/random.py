@@ -11,7 +11,8 @@ from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.tables import Table
 from ogive.terms.audit import SHOWN, Unseen
-from ogive.terms.inputs import CategoryEncoder, Record
+from ogive.terms.encoders import CategoryEncoder
+from ogive.terms.inputs import Record
 from ogive.terms.product import Term
 
 
@@ -53,7 +54,8 @@ class RandomEffects(Record, dict=True):
     ) -> "RandomEffects":
         """The groups in some rows."""
         keys = [
-            CategoryEncoder.learn(name, table.levels(name), fills_missing=True) for name in columns
+            CategoryEncoder.of_cells(name, table.levels(name), fills_missing=True)
+            for name in columns
         ]
         cells = np.unique(cls(keys, [0], has_intercept, terms)._combinations(table))
         return cls(keys, cells.tolist(), has_intercept, terms)
@@ -94,7 +96,10 @@ class RandomEffects(Record, dict=True):
 
     def columns(self) -> list[str]:
         """All the columns that it reads."""
-        return [*(n for term in self.terms for n in term.columns()), *(k.column for k in self.keys)]
+        return [
+            *(n for term in self.terms for n in term.variables()),
+            *(k.column for k in self.keys),
+        ]
 
     def group_names(self) -> list[str]:
         """Each group's levels, joined."""
@@ -103,7 +108,8 @@ class RandomEffects(Record, dict=True):
         return list(map(":".join, zip(*levels, strict=True)))
 
     def _combinations(self, table: Table) -> Ints:
-        return np.ravel_multi_index([key.read(table)[0] for key in self.keys], self.sizes)
+        codes = [key.encode(key.cells(table))[0] for key in self.keys]
+        return np.ravel_multi_index(codes, self.sizes)
 
     def read(self, table: Table) -> tuple[Ints, Unseen]:
         """Each row's group, as a row of `table`, and the rows of groups that are new."""
@@ -114,7 +120,7 @@ class RandomEffects(Record, dict=True):
         names: dict[str, None] = {}
         if is_new.any():
             some = table.take(np.flatnonzero(is_new)[:1000])
-            columns = [some.levels(key.column, list(key.known)) for key in self.keys]
+            columns = [key.cells(some) for key in self.keys]
             texts = [[c.levels[code] if code >= 0 else "" for code in c.codes] for c in columns]
             names = dict.fromkeys(repr(":".join(own)) for own in zip(*texts, strict=True))
         scored_as = "new groups, without effects of their own"

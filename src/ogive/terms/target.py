@@ -12,9 +12,10 @@ from ogive.errors import InputError
 from ogive.tables import Label, Levels, Table, matrix_table
 from ogive.tables.spelling import match_levels
 from ogive.terms.arithmetic import Scope, is_logical
+from ogive.terms.columns import encoder_of_cells
+from ogive.terms.encoders import CategoryEncoder, Encoder, NumberEncoder
 from ogive.terms.factors import Expression, codes_of, evaluate
 from ogive.terms.groupings import grouping
-from ogive.terms.inputs import CategoryEncoder, NumberEncoder
 from ogive.terms.signatures import columns_in
 from ogive.terms.syntax import Node, parse
 from ogive.terms.term import Terms
@@ -52,7 +53,7 @@ class Target:
 
     def values(self, node: Node, table: Table) -> Floats:
         """A part of the expression in each row."""
-        terms = Terms([NumberEncoder(name) for name in self.columns], [], [])
+        terms = Terms([NumberEncoder(name) for name in self.columns], [])
         return evaluate(Scope(terms, self._refuse_summary).number(node), terms.read(table))
 
     def levels(self, table: Table, known: Sequence[str] = (), is_whole: bool = False) -> Levels:
@@ -71,15 +72,15 @@ class Target:
         return match_levels(cells, known)
 
     def _inputs(self, table: Table) -> Terms:
-        numbers, categories = [], []
+        encoders: list[Encoder] = []
         for name, as_levels in self.columns.items():
             cells = table.levels(name) if as_levels else table.column(name)
             if not isinstance(cells, Levels):
-                numbers.append(NumberEncoder(name, None, cells.is_date, cells.day_first))
+                encoders.append(encoder_of_cells(name, cells))
             else:
                 levels = [*cells.levels] or [""]
-                categories.append(CategoryEncoder(name, levels, [1 / len(levels)] * len(levels)))
-        return Terms(numbers, categories, [])
+                encoders.append(CategoryEncoder(name, levels, [1 / len(levels)] * len(levels)))
+        return Terms(encoders, [])
 
     def _refuse_summary(self, name: str, _: Expression) -> NoReturn:
         raise InputError(

@@ -14,8 +14,7 @@ from onnx import TensorProto
 from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.onnx.graph import Graph
 from ogive.tables.spelling import INVISIBLE, MARKERS, without_stop
-from ogive.terms import CategoryEncoder
-from ogive.terms.inputs import Tick
+from ogive.terms import CodedEncoder
 
 # RE2 refuses to compile an expression beyond a fixed size.
 _GROUP_PATTERNS = 255
@@ -23,7 +22,7 @@ _GROUP_CHARACTERS = 40_000
 _THOROUGH_LEVELS = 200  # the rarer spellings make each pattern several times as long
 
 
-def level_codes(graph: Graph, source: CategoryEncoder) -> str:
+def level_codes(graph: Graph, source: CodedEncoder) -> str:
     """The code that `predict` would give each cell."""
     keys = LevelKeys(source, thorough=len(source.levels) <= _THOROUGH_LEVELS)
     cells = graph.input(source.column, TensorProto.STRING, "Levels; an empty string is a gap.")
@@ -46,18 +45,16 @@ def level_codes(graph: Graph, source: CategoryEncoder) -> str:
     return graph.apply("Where", is_other, graph.apply("Gather", codes, places), exact)
 
 
-def ticked(graph: Graph, tick: Tick) -> str:
+def ticked(graph: Graph, column: str, separator: str, option: str) -> str:
     """1 where a cell lists an option, 0 where it does not, and NaN for a gap."""
-    cells = graph.input(
-        tick.column, TensorProto.STRING, "Ticked options; an empty string is a gap."
-    )
-    folding = Folding([tick.option], thorough=True)
+    cells = graph.input(column, TensorProto.STRING, "Ticked options; an empty string is a gap.")
+    folding = Folding([option], thorough=True)
     blanks = f"[{folding.spaces}{INVISIBLE}]*"
     spell = _speller(folding)
-    option = "|".join(blanks.join(spell(key)) for key in folding.option_keys(tick.option))
-    between = _escaped(tick.separator)
+    spelled = "|".join(blanks.join(spell(key)) for key in folding.option_keys(option))
+    between = _escaped(separator)
     patterns = (
-        f"(.*{between})?{blanks}({option}){blanks}({between}.*)?",
+        f"(.*{between})?{blanks}({spelled}){blanks}({between}.*)?",
         f"{blanks}({'|'.join(map(_escaped, sorted(MARKERS)))}){blanks}",
     )
     has, is_gap = (graph.apply("RegexFullMatch", cells, pattern=f"(?is:{p})") for p in patterns)

@@ -1,7 +1,6 @@
 """From the graph's inputs to the scores of a model's first layer."""
 
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 from onnx import TensorProto
@@ -9,8 +8,9 @@ from onnx import TensorProto
 from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.export.onnx.averaging import averaged_log_odds
+from ogive.export.onnx.cells import OnnxCells
 from ogive.export.onnx.graph import Graph
-from ogive.export.onnx.levels import level_codes, ticked
+from ogive.export.onnx.levels import level_codes
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
 from ogive.model import Model
 from ogive.terms import (
@@ -29,25 +29,13 @@ from ogive.terms.factors import LEVEL, is_constant
 # An ONNX file holds at most 2 GiB.
 MOST_NUMBERS = 200_000_000
 
-# The functions have their own names, with a capital.
-_SIGNS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "**": "Pow"}
-# A test, and the result where it holds and where not: a constant, or an argument's place.
-_CHOICES: dict[str, tuple[str, Any, Any]] = {
-    "<": ("Less", 1.0, 0.0),
-    "<=": ("LessOrEqual", 1.0, 0.0),
-    "==": ("Equal", 1.0, 0.0),
-    "!=": ("Equal", 0.0, 1.0),
-    "min": ("Less", 0, 1),
-    "max": ("Less", 1, 0),
-}
-_ABOUT = {False: "Numbers; NaN is a gap.", True: "Days since 1970-01-01 UTC; NaN is a gap."}
-
 
 class OnnxScores:
     """Adds the terms to a graph. What several of them share is computed once."""
 
     def __init__(self, graph: Graph, model: Model) -> None:
         self._graph = graph
+        self._exporter = OnnxCells(graph)
         self._model = model
         self._terms = model.terms
         self.written: dict[str, str] = {}
@@ -149,7 +137,7 @@ class OnnxScores:
 
     @once
     def _level_codes(self, column: str) -> str:
-        return level_codes(self._graph, self._terms.category[column])
+        return self._terms.category[column].export(column, self._exporter)
 
     @once
     def _column(self, factor: Variable) -> str:
@@ -159,7 +147,7 @@ class OnnxScores:
             marked = self._marked(factor.column, factor.special)
             return graph.as_column(graph.apply("Cast", marked, to=TensorProto.DOUBLE))
         if isinstance(factor, NumberEncoder):
-            return graph.as_column(self._cells(factor.column))
+            return graph.as_column(self._exporter.numbers(factor.column))
         x = self._vector(factor.expression)
         if isinstance(factor, Curve):
             origins = np.array(factor.origins, dtype=np.float64)
@@ -194,29 +182,7 @@ class OnnxScores:
             return graph.apply(
                 "Where", is_gap, np.nan, graph.apply("Cast", codes, to=TensorProto.DOUBLE)
             )
-        a, *others = map(self._value, expression.arguments)
-        if name == "and":
-            both = graph.apply("Add", a, *others)
-            is_false = graph.apply("Or", *(graph.apply("Equal", x, 0.0) for x in (a, *others)))
-            one_or_gap = graph.apply("Add", graph.apply("Sub", both, both), 1.0)
-            return graph.apply("Where", is_false, 0.0, one_or_gap)
-        if name == "if":
-            chosen, needed = graph.apply("Where", graph.apply("Equal", a, 0.0), *others[::-1]), [a]
-        elif name in _CHOICES:
-            test, yes, no = _CHOICES[name]
-            yes, no = ([a, *others][k] if isinstance(k, int) else k for k in (yes, no))
-            chosen, needed = (
-                graph.apply("Where", graph.apply(test, a, *others), yes, no),
-                [a, *others],
-            )
-        elif name == "cos":  # which runtimes lack for doubles
-            half = graph.apply("Sin", graph.apply("Mul", a, 0.5))
-            return graph.apply("Sub", 1.0, graph.apply("Mul", graph.apply("Mul", half, half), 2.0))
-        else:
-            return graph.apply(_SIGNS.get(name, name.title()), a, *others)
-        for value in needed:  # a gap stays a gap
-            chosen = graph.apply("Add", chosen, graph.apply("Sub", value, value))
-        return chosen
+        return self._exporter.apply(name, *map(self._value, expression.arguments))
 
     def _marked(self, column: str, codes: list[float]) -> str:
         """Which cells are one of some codes, or without any, which are gaps."""
@@ -224,16 +190,21 @@ class OnnxScores:
         tests = [graph.apply("Equal", cells, float(code)) for code in codes]
         return reduce(partial(graph.apply, "Or"), tests) if tests else graph.apply("IsNaN", cells)
 
-    def _cells(self, column: str) -> str:
-        if column in self._terms.number and (tick := self._terms.number[column].tick):
-            return ticked(self._graph, tick)
-        is_date = column in self._terms.number and self._terms.number[column].is_date
-        return self._graph.input(column, TensorProto.DOUBLE, _ABOUT[is_date])
+    @once
+    def _cells(self, variable: str) -> str:
+        """A dense variable, with NaN where it is missing."""
+        return self._terms.number[variable].export(variable, self._exporter)
 
     def _zeros(self) -> str:
         """A 0 for each row."""
-        graph, first = self._graph, [*self._terms.columns(), str(self._model.offset)][0]
-        cells = self._level_codes(first) if first in self._terms.category else self._cells(first)
+        graph = self._graph
+        first = next(iter(self._terms.columns()), None)
+        if first is None:
+            cells = self._exporter.numbers(str(self._model.offset))
+        else:
+            cells = (
+                self._level_codes(first) if first in self._terms.category else self._cells(first)
+            )
         return graph.apply("Expand", 0.0, graph.apply("Shape", cells))
 
 

@@ -9,8 +9,7 @@ from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup
 from ogive.tables.spelling import INVISIBLE, MARKERS
-from ogive.terms import CategoryEncoder
-from ogive.terms.inputs import Tick
+from ogive.terms import CodedEncoder
 
 # SQLite's parser can nest only about 25 calls.
 _MOST_NESTED_CALLS = 14
@@ -26,7 +25,7 @@ _WITHOUT_STOP = """CASE WHEN x LIKE '%__.' AND NOT x LIKE '%..' AND NOT x LIKE '
     THEN SUBSTRING(x, 1, CHAR_LENGTH(x) - 1) ELSE x END"""
 
 
-def level_code(steps: StepChain, source: CategoryEncoder) -> Node:
+def level_code(steps: StepChain, source: CodedEncoder) -> Node:
     """The code that `predict` would give the cell."""
     dialect, hint = steps.dialect, source.column
     keys = LevelKeys(source, thorough=dialect.has_regex)
@@ -67,12 +66,16 @@ def level_code(steps: StepChain, source: CategoryEncoder) -> Node:
 
 
 class TickedColumn:
-    """A column of ticked options. Its cells are folded once, for all the `ticks`."""
+    """A column of ticked options. Its cells are folded once, for all its `options`."""
 
-    def __init__(self, steps: StepChain, ticks: Sequence[Tick]) -> None:
-        column, mark = ticks[0].column, literal(ticks[0].separator)
+    def __init__(
+        self, steps: StepChain, column: str, separator: str, options: Sequence[str]
+    ) -> None:
+        mark = literal(separator)
+        self._column = column
+        self._separator = separator
         self._steps = steps
-        self._folding = Folding((tick.option for tick in ticks), steps.dialect.has_regex)
+        self._folding = Folding(options, steps.dialect.has_regex)
         text = steps.define(f"{column} text", steps.dialect.text, x=steps.cell(column))
         tidy = steps.name(_tidied(steps, text, self._folding, column), f"{column} tidy")
         plain = _without_variants(steps, tidy, self._folding, column)
@@ -80,18 +83,18 @@ class TickedColumn:
         ends = exp.DPipe(this=exp.DPipe(this=mark, expression=bare), expression=mark.copy())
         self._list = steps.name(ends, f"{column} list")
 
-    def indicator(self, tick: Tick, hint: str) -> Node:
+    def indicator(self, option: str) -> Node:
         """1 where the cell lists the option, 0 where it does not, and NULL for a gap."""
-        mark = tick.separator
+        mark = self._separator
         markers = {self._folding.lower(marker) for marker in MARKERS}
         gaps = [literal(mark + marker + mark) for marker in sorted(markers)]
         unticked = self._list.copy()
-        for key in self._folding.option_keys(tick.option):
+        for key in self._folding.option_keys(option):
             wanted = literal(mark + key + mark)
             unticked = exp.Replace(this=unticked, expression=wanted, replacement=literal(""))
         is_gap = exp.In(this=self._list.copy(), expressions=gaps)
         holes = {"x": self._list, "is_gap": is_gap, "unticked": unticked}
-        return self._steps.define(hint, _TICKED, one=1.0, zero=0.0, **holes)
+        return self._steps.define(f"{self._column} {option}", _TICKED, one=1.0, zero=0.0, **holes)
 
 
 def _as_moment(steps: StepChain, text: Node, column: str) -> Node:

@@ -12,10 +12,11 @@ import numpy as np
 from sqlglot import exp
 
 from ogive.arrays import Floats
-from ogive.errors import DataWarning, InputError, warn
+from ogive.errors import InputError
 from ogive.export.sql.arithmetic import BOUNDED, operation
 from ogive.export.sql.averaging import averaged_log_odds
-from ogive.export.sql.levels import TickedColumn, level_code
+from ogive.export.sql.cells import SqlCells
+from ogive.export.sql.levels import level_code
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
@@ -76,7 +77,7 @@ class SqlScores:
         self._least, self._most = _safe_range(self._summands + addends)
         self._room = max(0.0, min(-self._least, self._most))
         self.written: dict[str, Node] = {}
-        self._ticked_columns: dict[str, TickedColumn] = {}
+        self._cells = SqlCells(steps)
 
     def trees(self) -> list[Node]:
         """One value for each score."""
@@ -173,7 +174,7 @@ class SqlScores:
             groups = {code: literal(place) for code, place in enumerate(bins.groups)}
             known = lookup(self._level_code(bins.column), groups)
             return exp.Coalesce(this=known, expressions=[places[-1]])
-        cell, count = self._read(self._terms.number[bins.column]), len(bins.cuts) + 1
+        cell, count = self._read(bins.column), len(bins.cuts) + 1
         tests = [*(_among(cell.copy(), [code]) for code in bins.codes), cell.is_(exp.Null())]
         ranges = stepwise(cell, bins.cuts, places[:count])
         return case(list(zip(tests, places[count:], strict=True)), ranges)
@@ -192,22 +193,16 @@ class SqlScores:
 
     @once
     def _level_code(self, column: str) -> Node:
-        return level_code(self._steps, self._terms.category[column])
-
-    def _ticked(self, column: str) -> TickedColumn:
-        if column not in self._ticked_columns:
-            ticks = [n.tick for n in self._terms.numbers if n.tick and n.tick.column == column]
-            self._ticked_columns[column] = TickedColumn(self._steps, ticks)
-        return self._ticked_columns[column]
+        return self._terms.category[column].export(column, self._cells)
 
     @once
     def _variable(self, factor: Variable, degree: int) -> Node:
         if isinstance(factor, MissingIndicator):
-            cell = self._read(self._terms.number[factor.column])
+            cell = self._read(factor.column)
             marked = _among(cell, factor.special) if factor.special else cell.is_(exp.Null())
             return case([(marked, literal(1.0))], literal(0.0))
         if isinstance(factor, NumberEncoder):
-            value, hint = self._read(factor), factor.column
+            value, hint = self._cells.numbers(factor.column), factor.column
         elif isinstance(factor, Curve):
             value, hint = self._local(factor), factor.name
         else:
@@ -231,7 +226,7 @@ class SqlScores:
     @once
     def _value(self, expression: Expression) -> Node:
         if isinstance(expression, str):
-            return self._filled(self._terms.number[expression])
+            return self._filled(expression)
         if isinstance(expression, Apply) and expression.operation == LEVEL:
             column = str(expression.arguments[0])
             code, gap = self._level_code(column), self._terms.category[column].unscorable
@@ -245,32 +240,21 @@ class SqlScores:
             return literal(constant)
         return self._steps.fill("CAST(NULL AS DOUBLE)")
 
-    def _filled(self, number: NumberEncoder) -> Node:
-        """The input with stand-ins for its codes and gaps."""
-        value = self._read(number)
+    def _filled(self, variable: str) -> Node:
+        """A dense variable with stand-ins for its special codes and missing values."""
+        number = self._terms.number[variable]
+        value = self._read(variable)
         if number.special:
             stand_in = _among(value.copy(), number.special), literal(float(number.stand_in))
-            value = self._steps.name(case([stand_in], value), number.column)
+            value = self._steps.name(case([stand_in], value), variable)
         if number.fill is not None:
             value = self._steps.fill("COALESCE(x, y)", x=value, y=float(number.fill))
         return value
 
     @once
-    def _read(self, number: NumberEncoder) -> Node:
-        """The input as a double, with NULL for a gap."""
-        steps, column = self._steps, number.column
-        if number.tick:
-            return self._ticked(number.tick.column).indicator(number.tick, column)
-        template = steps.dialect.date if number.is_date else steps.dialect.number
-        if template is None:
-            raise InputError(
-                f"The date column {column!r} cannot be exported to {steps.dialect.title}. "
-                "Dates work in DuckDB, SQLite and PostgreSQL."
-            )
-        if number.day_first is not None:
-            advice = "the table must hold it as dates, or as text such as 2024-01-31"
-            warn(f"For {column!r}, {advice}.", DataWarning)
-        return steps.define(column, template, x=steps.cell(column))
+    def _read(self, variable: str) -> Node:
+        """A dense variable as a double, with NULL where it is missing."""
+        return self._terms.number[variable].export(variable, self._cells)
 
 
 def _among(cell: Node, codes: list[float]) -> Node:

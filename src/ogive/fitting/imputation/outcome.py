@@ -101,10 +101,6 @@ class OutcomeModel:
         for values in self._arrays_of(name, self._inputs):
             values[rows] = values[donors]
 
-    def _inputs_of(self, name: str) -> set[str]:
-        """A column of ticked options is read as one input for each option."""
-        return {name, *(n.column for n in self._terms.numbers if n.tick and n.tick.column == name)}
-
     def _arrays_of(self, name: str, inputs: Inputs) -> list[Array]:
         parts: list[dict[str, Array]] = [
             inputs.numbers,
@@ -112,7 +108,12 @@ class OutcomeModel:
             inputs.codes,
             inputs.written,
         ]
-        return [part[key] for key in sorted(self._inputs_of(name)) for part in parts if key in part]
+        return [
+            part[key]
+            for key in sorted(self._terms.variables_of(name))
+            for part in parts
+            if key in part
+        ]
 
     def draw_parameters(self, rng: np.random.Generator) -> None:
         """Draw the coefficients, by a Bayesian bootstrap, and then any random effects."""
@@ -209,9 +210,9 @@ class OutcomeModel:
 
     def _terms_reading(self, name: str) -> tuple[Terms, Ints]:
         """The terms that read a column, and the places of the intercept and their coefficients."""
-        names = self._inputs_of(name)
+        names = set(self._terms.variables_of(name))
         placed = [(term, at) for term, at in self._terms.placed() if names & {*term.columns()}]
-        terms = Terms(self._terms.numbers, self._terms.categories, [term for term, _ in placed])
+        terms = self._terms.with_terms(term for term, _ in placed)
         return terms, np.r_[0, *(at for _, at in placed)]
 
     def _log_likelihoods(self, rows: Ints, scores: Floats) -> Floats:

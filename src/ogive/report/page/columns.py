@@ -43,7 +43,7 @@ class Predictors:
         self.inputs = self.terms.read(table)
         self._values = self.inputs.numbers | self.inputs.codes
         self.weights = np.ones(len(table)) if rows.weights is None else rows.weights[chosen]
-        self.dates = {number.column for number in self.terms.numbers if number.is_date}
+        self.dates = {name for name, encoder in self.terms.number.items() if encoder.is_calendar}
         self._placed: dict[str, list[tuple[Term, slice]]] = defaultdict(list)
         for term, at in self.terms.placed():
             for name in term.columns():

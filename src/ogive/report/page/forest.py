@@ -15,7 +15,17 @@ from ogive.report.formatting import LARGEST_EXPONENT, amount, listing, number, p
 from ogive.report.page.columns import Predictors
 from ogive.report.tables import by_comparison
 from ogive.results import Coefficient, EffectScale, Fit, coefficients_of
-from ogive.terms import Bins, Category, Coded, Curve, Factor, MissingIndicator, Number, Term
+from ogive.terms import (
+    Bins,
+    Category,
+    Coded,
+    Curve,
+    Factor,
+    MissingIndicator,
+    Number,
+    SparseBlock,
+    Term,
+)
 from ogive.terms.factors import evaluate
 
 MOST_ROWS: Final = 40
@@ -138,6 +148,10 @@ def _of_factor(columns: Predictors, factor: Factor) -> list[Meaning]:
         note = "" if reference is None else say("against {}", source.levels[reference])
         spreads = [math.sqrt(share * (1 - share)) for share in source.shares]
         return [Meaning("alone", 1, s, note) for k, s in enumerate(spreads) if k != reference]
+    if isinstance(factor, SparseBlock):
+        block = columns.inputs.sparse[factor.column]
+        variances = block.power(2).mean(axis=0) - block.mean(axis=0) ** 2
+        return [Meaning("alone", 1, math.sqrt(max(variance, 0))) for variance in variances]
     if isinstance(factor, MissingIndicator):
         note = "a gap against the filled value"
         if factor.special:

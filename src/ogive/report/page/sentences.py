@@ -61,7 +61,7 @@ def on_gaps(columns: Predictors) -> Iterator[str]:
     """What a card or a saved model did with the gaps and codes in some rows."""
     inputs, has_bins = columns.inputs, columns.model.card is not None
     for name, number in columns.terms.number.items():
-        if number.tick or not np.any(inputs.missing.get(name, False)):
+        if number.gives_indicators or not np.any(inputs.missing.get(name, False)):
             continue
         gaps = np.isnan(inputs.cells(name))
         kinds = [

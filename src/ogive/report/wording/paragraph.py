@@ -149,7 +149,7 @@ def _terms_with(results: Results) -> list[str]:
 
 def _missing_values(results: Results) -> Iterator[str]:
     count = results.study.n_tables
-    for number in getattr(results.model.features, "numbers", ()):
+    for number in getattr(results.model.features, "number", {}).values():
         if number.special:
             codes = joined([*map(spell, number.special)])
             has_indicator = any(

@@ -21,6 +21,7 @@ from ogive.facts.preparation import (
     HoldoutSplitsCounts,
     Imputed,
     KeptSparse,
+    KindPassedOver,
     MissingLevel,
     PooledLevels,
     RepeatedRows,
@@ -38,12 +39,15 @@ _MOST_IMPUTED_COLUMNS: Final = 10
 
 @worded.register
 def _(note: TickedOptions, model: Model) -> str:
-    if not note.has_indicators:
-        return f"{note.column!r} lists ticked options. Each combination is a level."
     return (
         f"{note.column!r} lists ticked options, so each has an indicator. For a level for each "
         f"combination, name it in {option('categorical')}."
     )
+
+
+@worded.register
+def _(note: KindPassedOver, model: Model) -> str:
+    return f"{note.column!r} holds {note.holds}, which the term search takes whole, as one value."
 
 
 @worded.register
