@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from ogive.arrays import Floats
 from ogive.errors import InputError, option
 from ogive.model import Model
 
@@ -31,17 +28,11 @@ def reason_columns(model: Model, sign: int, rank: int, keep: Sequence[str]) -> l
     return names
 
 
-def link_of(model: Model) -> str:
+def export_form(model: Model) -> str:
     """How an export gets from the model's scores to its probabilities."""
     if model.family.export_form is None:
         raise InputError(f"A model of this kind, {model.family.title}, cannot be exported.")
     return model.family.export_form
-
-
-def gap_factors(model: Model) -> Floats:
-    """For each inner class of an ordered target: its probability over the product of the chances
-    of lying above the class before, and not above itself."""
-    return np.asarray(-np.expm1(np.diff(model.layers[0][:, 0])))
 
 
 def require_unkept(outputs: Sequence[str], keep: Sequence[str]) -> None:

@@ -6,12 +6,15 @@ To add one, write its class and put it in `LINKS`. No other module names a link.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, Final, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ogive.arrays import Floats, Mask
+from ogive.errors import InputError
+from ogive.families.expressions import Symbol, Tails
 
 _LEAST_EXPONENT: Final = -340.0  # as in the kernels
 _LARGEST_EXPONENT: Final = 700.0  # a little short of overflow
@@ -106,6 +109,15 @@ class Link(ABC):
     @abstractmethod
     def log_density_derivative(self, eta: Floats) -> Floats:
         """F''(η) / F'(η)."""
+
+    @abstractmethod
+    def tails_expression(self, eta: Symbol) -> Tails:
+        """F(η), 1 - F(η) and log F(η), in the few operations that SQL and ONNX both have."""
+
+    def quantile_expression(self, cdf: Symbol, survival: Symbol) -> Symbol:
+        """Likewise η, given F(η) and 1 - F(η). Exports need it to average over random effects,
+        unless F `is_normal`."""
+        raise InputError(f"Random effects cannot be exported under the {self.name} link.")
 
     def cdf(self, eta: Floats) -> Floats:
         """The inverse link F(η), the probability of the event."""
@@ -210,6 +222,14 @@ class LogitLink(Link):
     def log_density_derivative(self, eta: Floats) -> Floats:
         return -np.tanh(eta / 2)
 
+    def tails_expression(self, eta: Symbol) -> Tails:
+        bounded = eta.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+        cdf = 1 / (1 + (-bounded).exp())
+        return Tails(cdf, 1 / (1 + bounded.exp()), eta.if_below(-40, eta, cdf.log()))
+
+    def quantile_expression(self, cdf: Symbol, survival: Symbol) -> Symbol:
+        return (cdf / survival).log()
+
     def cdf(self, eta: Floats) -> Floats:
         return np.asarray(special.expit(eta))
 
@@ -219,6 +239,26 @@ class LogitLink(Link):
     def information(self, eta: Floats) -> Floats:
         lesser_odds = power_of_e(-np.abs(eta))
         return lesser_odds / np.square(1 + lesser_odds)
+
+
+def _scaled_normal_tail(x: Symbol) -> Symbol:
+    """Φ(-x) exp(x²/2) for x ≥ 0, within a relative 1e-13, and exactly 1/2 at 0.
+
+    With t = (x - 5) / (x + 5), which runs from -1 to 1, it is (1 + (1 + t) Q(t)) 2.5 / (x + 5).
+    Q is so smooth that a polynomial of degree 20 serves.
+    """
+    t = (x - 5) / (x + 5)
+    return (1 + (1 + t) * t.polynomial(_normal_tail_coefficients())) * 2.5 / (x + 5)
+
+
+@cache
+def _normal_tail_coefficients() -> list[float]:
+    """Those of Q, by interpolation at Chebyshev's points."""
+    chebyshev = np.polynomial.chebyshev
+    t = chebyshev.chebpts1(21)
+    x = 5 * (1 + t) / (1 - t)
+    exact = (special.erfcx(x / math.sqrt(2)) * (x + 5) / 5 - 1) / (1 + t)
+    return np.asarray(chebyshev.cheb2poly(chebyshev.chebfit(t, exact, 20)), float).tolist()
 
 
 class ProbitLink(Link):
@@ -246,6 +286,16 @@ class ProbitLink(Link):
 
     def log_density_derivative(self, eta: Floats) -> Floats:
         return -eta
+
+    def tails_expression(self, eta: Symbol) -> Tails:
+        # Few databases have erf. So Φ(-x) is taken as exp(-x²/2) times a smooth factor.
+        distance = abs(eta).clip(1e-20, 1e150)
+        half_square = distance * distance / 2
+        factor = _scaled_normal_tail(distance.clip(0, 1e8))
+        tail = factor * (-half_square.clip(0, 680)).exp()
+        cdf = eta.if_below(0, tail, 1 - tail)
+        log_cdf = eta.if_below(0, factor.log() - half_square, cdf.log())
+        return Tails(cdf, eta.if_below(0, 1 - tail, tail), log_cdf)
 
     def event_loss(self, eta: Floats) -> LogLoss:
         # The inverse Mills ratio φ/Φ, by the scaled erfc, in which the exponentials cancel exactly.
@@ -284,6 +334,18 @@ class CloglogLink(Link):
 
     def log_density_derivative(self, eta: Floats) -> Floats:
         return 1 - self._hazard(eta)
+
+    def tails_expression(self, eta: Symbol) -> Tails:
+        hazard = eta.clip(-690, 6.5).exp()
+        survival = (-hazard).exp()
+        # Databases have no expm1 or log1p, so series take over where 1 would swamp a small value.
+        series = hazard * hazard.polynomial([(-1) ** k / math.factorial(k + 1) for k in range(7)])
+        cdf = hazard.if_below(0.01, series, 1 - survival)
+        return Tails(cdf, survival, eta.if_below(-40, eta, cdf.log()))
+
+    def quantile_expression(self, cdf: Symbol, survival: Symbol) -> Symbol:
+        series = cdf * cdf.polynomial([1 / k for k in range(1, 9)])
+        return cdf.if_below(0.01, series, -survival.log()).log()
 
     def non_event_loss(self, eta: Floats) -> LogLoss:
         hazard = self._hazard(eta)

@@ -20,10 +20,7 @@ from ogive.terms import Inputs, Terms
 NODES: Final = np.linspace(-7.0, 7.0, 57)
 WEIGHTS: Final = special.softmax(-(NODES**2) / 2)
 #: The largest variance for which the nodes are close enough, under the logit.
-MOST_VARIANCE: Final = 64.0
-LOGISTIC_VARIANCE: Final = LOGIT.latent_variance
-#: The exponential of anything lower adds nothing to a node's, and could underflow.
-LEAST_EXPONENT: Final = -200.0
+_MOST_VARIANCE: Final = 64.0
 # Outside these, a risk has too few digits to give its linear predictor.
 _LEAST_RISK: Final = 1e-290
 _MOST_RISK: Final = 1 - 1e-5
@@ -48,7 +45,7 @@ class Scaling(NamedTuple):
         """That of a link."""
         grid = np.linspace(-40.0, 40.0, 641)
         mean = round(float(np.trapezoid(grid * link.density(grid), grid)), 12)
-        most_variance = MOST_VARIANCE * (link.latent_variance / LOGISTIC_VARIANCE)
+        most_variance = _MOST_VARIANCE * (link.latent_variance / LOGIT.latent_variance)
         return Scaling(0.0 if link.is_normal else most_variance, mean, link.latent_variance)
 
     def apply(self, predictors: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:

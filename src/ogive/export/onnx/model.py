@@ -8,9 +8,12 @@ from onnx import TensorProto
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
-from ogive.export.columns import gap_factors, link_of
+from ogive.export.columns import export_form
+from ogive.export.formulas import probability_between
 from ogive.export.onnx.graph import Graph
+from ogive.export.onnx.links import values_of
 from ogive.export.onnx.scores import OnnxScores, input_names
+from ogive.families.expressions import Symbol
 from ogive.model import Model
 from ogive.terms import Matrix
 
@@ -38,8 +41,8 @@ def onnx_model(model: Model) -> onnx.ModelProto:
     fault = graph.apply("ReduceSum", graph.apply("Sub", scores, scores), [1])
     for layer in model.layers[1:]:
         scores = _layer(graph, _sigmoid(graph, scores), layer)
-    link = {"sigmoid": _binary, "cumulative": _ordered}.get(link_of(model), _several)
-    probabilities, choices = link(graph, model, scores)
+    form = {"sigmoid": _binary, "cumulative": _ordered}.get(export_form(model), _several)
+    probabilities, choices = form(graph, model, scores)
     choices = graph.apply("Where", graph.apply("IsNaN", fault), len(model.classes), choices)
     labels = np.array([*model.class_names, ""], dtype=object)
     prediction = graph.apply("Gather", labels, graph.apply("Squeeze", choices, [1]))
@@ -63,25 +66,31 @@ def _sigmoid(graph: Graph, scores: str) -> str:
 
 def _binary(graph: Graph, model: Model, score: str) -> tuple[str, str]:
     (event,) = model.family.reported_classes
-    signs = np.where(np.arange(2) == event, 1.0, -1.0)
-    probabilities = _sigmoid(graph, graph.apply("Mul", score, signs))
-    positive = graph.apply("Gather", probabilities, [event], axis=1)
+    tails = model.family.link.tails_expression(Symbol.of(score))
+    positive, negative = values_of(graph, [tails.cdf, tails.survival])
+    in_order = (negative, positive) if event else (positive, negative)
+    probabilities = graph.apply("Concat", *in_order, axis=1)
     is_below = graph.apply("Less", positive, float(model.threshold))
     return probabilities, graph.apply("Where", is_below, 1 - event, event)
 
 
 def _ordered(graph: Graph, model: Model, scores: str) -> tuple[str, str]:
-    above = graph.apply("Pad", _sigmoid(graph, scores), [0, 1, 0, 0], 1.0)
-    below = graph.apply("Pad", _sigmoid(graph, graph.apply("Neg", scores)), [0, 0, 0, 1], 1.0)
-    factors = np.pad(gap_factors(model), 1, constant_values=1.0)
-    probabilities = graph.apply("Mul", graph.apply("Mul", above, below), factors)
+    # A score is x'b less a threshold, so F of its negative is the probability up to that class.
+    tails = model.family.link.tails_expression(-Symbol.of(scores))
+    cdf, survival = values_of(graph, [tails.cdf, tails.survival])
+
+    def padded(matrix: str, before: int, after: int, value: float) -> Symbol:
+        return Symbol.of(graph.apply("Pad", matrix, [0, before, 0, after], value))
+
+    lower = padded(cdf, 1, 0, 0.0), padded(survival, 1, 0, 1.0)
+    upper = padded(cdf, 0, 1, 1.0), padded(survival, 0, 1, 0.0)
+    (probabilities,) = values_of(graph, [probability_between(lower, upper)])
     return probabilities, graph.apply("ArgMax", probabilities, axis=1)
 
 
 def _several(graph: Graph, model: Model, scores: str) -> tuple[str, str]:
     choices = graph.apply("ArgMax", scores, axis=1)
-    if link_of(model) == "normalised sigmoids":  # whose logs are min(s, 0) - log(1 + exp(-|s|))
-        tail = graph.apply("Exp", graph.apply("Neg", graph.apply("Abs", scores)))
-        bend = graph.apply("Log", graph.apply("Add", tail, 1.0))
-        scores = graph.apply("Sub", graph.apply("Min", scores, 0.0), bend)
+    if export_form(model) == "normalised sigmoids":
+        tails = model.family.link.tails_expression(Symbol.of(scores))
+        (scores,) = values_of(graph, [tails.log_cdf])
     return graph.apply("Softmax", scores, axis=1), choices

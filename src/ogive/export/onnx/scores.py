@@ -7,10 +7,10 @@ from onnx import TensorProto
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
-from ogive.export.onnx.averaging import averaged_log_odds
 from ogive.export.onnx.cells import OnnxCells
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.levels import level_codes
+from ogive.export.onnx.links import averaged_value
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
 from ogive.model import Model
 from ogive.terms import (
@@ -59,7 +59,9 @@ class OnnxScores:
         for _, addends in loadings(self._terms):
             loading = graph.apply("Sum", *map(self._looked_up, addends))
             squares.append(graph.apply("Mul", loading, loading))
-        return averaged_log_odds(graph, scores, graph.apply("Sum", *squares)) if squares else scores
+        if not squares:
+            return scores
+        return averaged_value(graph, self._model.family.link, scores, graph.apply("Sum", *squares))
 
     def _products(self, group: list[Summand]) -> str:
         """Terms with the same count of numbers and nothing else, as one matrix product."""

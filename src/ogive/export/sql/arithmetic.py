@@ -11,8 +11,6 @@ BOUNDED = "CASE WHEN ABS(x) < least THEN 0 WHEN ABS(x) <= most THEN x END"
 FINITE = "CASE WHEN ABS(x) <= 1.7976931348623157e308 THEN x END"
 #: The sigmoid, which is 0 or 1 beyond the `reach`.
 SIGMOID = "CASE WHEN x < -reach THEN 0 WHEN x > reach THEN 1 ELSE 1e0 / (1 + EXP(-x)) END"
-#: Its logarithm. Beyond 40, a double cannot tell it from its asymptotes.
-LOG_SIGMOID = "CASE WHEN x < -40 THEN x WHEN x > 40 THEN 0 ELSE -LN(1 + EXP(-x)) END"
 #: exp(x - y), for a y that is at least x.
 EXP_BELOW = "CASE WHEN x - y < -700 THEN 0 ELSE EXP(x - y) END"
 

@@ -1,6 +1,7 @@
 """The whole query: scores, hidden layers, probabilities and the predicted class."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import sqlglot
@@ -8,14 +9,17 @@ from sqlglot import exp
 
 from ogive.arrays import Floats
 from ogive.errors import DataWarning, InputError, warn
-from ogive.export.columns import gap_factors, link_of, output_columns, reason_columns, reason_sign
-from ogive.export.sql.arithmetic import EXP_BELOW, FINITE, LOG_SIGMOID, SIGMOID
+from ogive.export.columns import export_form, output_columns, reason_columns, reason_sign
+from ogive.export.formulas import probability_between
+from ogive.export.sql.arithmetic import EXP_BELOW, FINITE, SIGMOID
 from ogive.export.sql.dialects import Dialect, find_dialect
 from ogive.export.sql.idioms import adapt
+from ogive.export.sql.links import columns_of
 from ogive.export.sql.reasons import reason_trees
 from ogive.export.sql.scores import SqlScores, coefficient
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, greatest, literal, product, total
+from ogive.families.expressions import Symbol
 from ogive.model import Model, as_model
 
 # A hidden unit is 0 below exp(-200), so that its product with a weight cannot underflow.
@@ -58,8 +62,8 @@ def to_sql(
         scores = [steps.define("log odds", "a + b * x", a=card.origin, b=card.slope, x=sums[0])]
     for layer in model.layers[1:]:
         scores = _next_layer(steps, scores, layer)
-    link = {"sigmoid": _binary, "cumulative": _ordered}.get(link_of(model), _several)
-    answers = (link if model.groups.rows_are_scored_apart else _within_sets)(steps, model, scores)
+    form = {"sigmoid": _binary, "cumulative": _ordered}.get(export_form(model), _several)
+    answers = (form if model.groups.rows_are_scored_apart else _within_sets)(steps, model, scores)
     answers += [steps.fill(_WHOLE, x=sums[0])] if card else []
     outputs, sign = dict(zip(names, kept + answers, strict=True)), reason_sign(model, adverse)
     found = [] if reasons is None else reason_trees(steps, writer, summed, sums[0], reasons, sign)
@@ -122,9 +126,8 @@ def _next_layer(steps: StepChain, scores: list[Node], layer: Floats) -> list[Nod
 
 
 def _binary(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
-    (score,) = scores
-    positive = steps.define("positive", SIGMOID, x=score, reach=700)
-    negative = steps.fill(SIGMOID, x=steps.define("negated", "-x", x=score), reach=700)
+    tails = model.family.link.tails_expression(Symbol.of(scores[0]))
+    positive, negative = columns_of(steps, [tails.cdf, tails.survival], "p")
     return _by_threshold(steps, model, positive, negative)
 
 
@@ -148,12 +151,10 @@ def _within_sets(steps: StepChain, model: Model, scores: list[Node]) -> list[Nod
 
 
 def _ordered(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
-    # Each factor is 0 below exp(-300), so that their product cannot underflow.
-    above = [steps.define("above", SIGMOID, x=score, reach=300) for score in scores]
-    negated = [steps.define("negated", "-x", x=score) for score in scores]
-    below = [steps.define("below", SIGMOID, x=score, reach=300) for score in negated]
-    inner = zip(above, below[1:], gap_factors(model).tolist(), strict=False)
-    p = [below[0], *(steps.define("p", "a * b * c", a=a, b=b, c=c) for a, b, c in inner), above[-1]]
+    # A score is x'b less a threshold, so F of its negative is the probability up to that class.
+    tails = [model.family.link.tails_expression(-Symbol.of(score)) for score in scores]
+    inner = [probability_between(lower[:2], upper[:2]) for lower, upper in pairwise(tails)]
+    p = columns_of(steps, [tails[0].cdf, *inner, tails[-1].survival], "p")
     top = steps.name(greatest([part.copy() for part in p]), "top")
     labels = zip(p, model.class_names, strict=True)
     return [case([(part.copy(), literal(label)) for part, label in labels], of=top), *p]
@@ -163,9 +164,10 @@ def _several(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
     top = steps.name(greatest([score.copy() for score in scores]), "top")
     labels = zip(scores, model.class_names, strict=True)
     best = steps.name(case([(s.copy(), literal(label)) for s, label in labels], of=top), "best")
-    if link_of(model) == "normalised sigmoids":
-        scores = [steps.define("log sigmoid", LOG_SIGMOID, x=score) for score in scores]
-        top = steps.define("top", LOG_SIGMOID, x=top)
+    if export_form(model) == "normalised sigmoids":
+        tails = [model.family.link.tails_expression(Symbol.of(score)) for score in scores]
+        scores = columns_of(steps, [each.log_cdf for each in tails], "log p")
+        top = steps.name(greatest([score.copy() for score in scores]), "top")
     odds = [steps.define("odds", EXP_BELOW, x=score, y=top) for score in scores]
     whole = steps.name(total([part.copy() for part in odds]), "total")
     prediction = steps.fill("CASE WHEN y > 0 THEN x END", x=best, y=whole)

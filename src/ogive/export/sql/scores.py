@@ -14,9 +14,9 @@ from sqlglot import exp
 from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.export.sql.arithmetic import BOUNDED, operation
-from ogive.export.sql.averaging import averaged_log_odds
 from ogive.export.sql.cells import SqlCells
 from ogive.export.sql.levels import level_code
+from ogive.export.sql.links import averaged_column
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
@@ -70,6 +70,7 @@ class SqlScores:
     def __init__(self, steps: StepChain, model: Model) -> None:
         self._steps = steps
         self._terms = model.terms
+        self._link = model.family.link
         self._intercepts = model.layers[0][:, 0]
         self._summands = list(summands(model, "SQL", MOST_NUMBERS))
         self._loadings = list(loadings(model.terms))
@@ -96,7 +97,8 @@ class SqlScores:
         variances = {name: steps.name(total(parts), "variance") for name, parts in squares.items()}
         whole = steps.name(total([part.copy() for part in variances.values()]), "variance")
         predictor = steps.name(self._sums()[0], "linear predictor")
-        return _Averaging(predictor, averaged_log_odds(steps, predictor, whole), whole, variances)
+        averaged = averaged_column(steps, self._link, predictor, whole)
+        return _Averaging(predictor, averaged, whole, variances)
 
     def _loading(self, addend: Summand) -> Node:
         """Known groups that are taken at their effects load nothing, and need no entries."""
