@@ -79,7 +79,7 @@ def run(folder: Path) -> tuple[str, Path]:
     note = "The last four columns are on the test rows. For AND and XOR, four points are both sets."
     table = Table(header, rows, note=note, source="both sets of rows")
     lead = Paragraph(
-        "The black line is where a model changes its answer, and the shading is how sure it is. "
+        "The solid line is where a model changes its answer, and the shading is how sure it is. "
         "A straight line cannot part two circles, or XOR. Curved terms or a hidden layer can.",
         "lead",
     )

@@ -10,6 +10,7 @@ from ogive.model import Model, Stability, bins_of
 from ogive.report.blocks import Row, Table, plain_rows
 from ogive.report.formatting import count, exponentiated, number, p_value
 from ogive.report.paper import f_note
+from ogive.report.wording.words import parallel_slopes
 from ogive.results import Coefficient, EffectScale, Results
 
 _MOST_ROWS: Final = 200
@@ -76,7 +77,7 @@ def _coefficient_table(results: Results, title: str, coefficients: list[Coeffici
 def term_test_tables(results: Results) -> Iterator[Table]:
     """The tests that were asked for: of whole terms, and of an ordinal model's shared slopes."""
     of_terms = "Wald tests" if results.tests_are_wald else "Likelihood-ratio tests"
-    of_slopes = f"Tests of {results.model.family.title}"
+    of_slopes = f"Tests of {parallel_slopes(results.model)}"
     for title, tests in {of_terms: results.tests, of_slopes: results.proportional_odds}.items():
         if tests:
             rows = [Row(t.term, [str(t.df), number(t.chi2), p_value(t.p)]) for t in tests]
@@ -205,7 +206,7 @@ def ranking_tables(
 ) -> Iterator[Table]:
     """The lift by decile and the drift of some rows, where they have them. Titles use `name`."""
     if metrics.lift:
-        header = ["Tenth", "Rows", "Events", "Lift", "Events so far"]
+        header = ["Decile", "Rows", "Events", "Lift", "Events so far"]
         yield Table(header, _lift_rows(metrics.lift), f"The {name} by falling risk", source=source)
     if stability is not None:
         worst = sorted(stability.columns.items(), key=lambda item: -item[1])

@@ -13,6 +13,7 @@ from ogive.report.formatting import amount, joined, listing, percent, place, say
 from ogive.report.page.columns import Predictors
 from ogive.report.page.forest import Stepped
 from ogive.report.page.sweeps import Sweep
+from ogive.report.wording import words
 from ogive.results import EffectScale, Fit, Results
 from ogive.tables import counted
 from ogive.terms import Category
@@ -42,7 +43,7 @@ def _quantity(model: Model) -> str | None:
 
 def on_reading_effects(model: Model, event: str | None) -> Markup:
     """How to read the forest plot. `event` is the clause for the one class that it is about."""
-    words = model.family.scale
+    naming = model.family.scale
     scale = EffectScale.of(model.family)
     of_what = say("") if event is None else say(" that {}", event)
     if model.family.is_ordered:
@@ -54,7 +55,7 @@ def on_reading_effects(model: Model, event: str | None) -> Markup:
         of_what,
     )
     steps = "Each is for the step beside its term. The coefficient is for a step of 1, on the "
-    return joined([words.definition, direction, f"{steps}{words.predictor} scale."])
+    return joined([naming.definition, direction, f"{steps}{naming.predictor} scale."])
 
 
 def on_gaps(columns: Predictors) -> Iterator[str]:
@@ -95,6 +96,7 @@ def has_tests(fit: Fit) -> bool:
 
 def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
     """What the reader must not conclude. `fit` is None for a model that came without its fit."""
+    effects = f"{words.effect(model)}s"
     if model.features.columns():
         yield "These are associations. They do not show what changing a column would do."
     if sets := model.groups.conditioned_on:
@@ -106,9 +108,10 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
     if model.groups.has_variance_components:
         is_averaged = any(grouping.covariance_root for grouping in model.terms.random)
         typical = "is of a new group, with the mean risk of all" if is_averaged else "has none"
-        yield f"Odds ratios are between rows with equal group effects. A typical row {typical}."
+        yield f"{effects.capitalize()} are between rows with equal group effects."
+        yield f"A typical row {typical}."
     if len(model.layers) > 1:
-        yield "A network has no odds ratios or intervals: each column's part depends on the others."
+        yield f"A network has no {effects} or intervals: each column's part depends on the others."
     elif model.card is not None:
         yield "A scorecard is made for prediction, so its points have no intervals or tests."
     elif fit is None:
@@ -116,16 +119,17 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
     elif fit.findings:
         yield "A search chose the terms and shrank them, so there are no intervals or tests."
     elif fit.C is not None:
-        yield "A penalty pulls the odds ratios towards 1, so there are no intervals or tests."
+        null = EffectScale.of(model.family).null
+        yield f"A penalty pulls the {effects} towards {null:g}, so there are no intervals or tests."
     elif fit.inference and fit.inference.fills_gaps:
-        yield "Filling gaps can bias odds ratios, so there are no intervals or tests."
+        yield f"Filling gaps can bias {effects}, so there are no intervals or tests."
     if fit and fit.aliased and not model.groups.has_intercept:
         yield say(
             "The sets and the other terms leave nothing to estimate {} from.", listing(fit.aliased)
         )
     elif fit and fit.aliased:
         yield say(
-            "The data cannot tell {} apart from earlier terms, whose odds ratios stand for both.",
+            f"The data cannot tell {{}} apart from earlier terms, whose {effects} stand for both.",
             listing(fit.aliased),
         )
 
@@ -158,22 +162,22 @@ def _statement(
     if len(found.points) < 2:  # only its gaps move the scores
         return say("{} has the same value wherever it is known.", found.column)
     model = columns.model
-    words = model.family.scale
+    naming = model.family.scale
     if _quantity(model) is None or (compared := _comparison(columns, found, rows)) is None:
         return _course(columns, found)
     where, row = compared
     event = outcome(model, model.score_names[0])
     if model.family.is_ordered:
         event = say("{} is in a higher class", model.target or "the target")
-    verb = "are" if words.is_plural else "is"
+    verb = "are" if naming.is_plural else "is"
     ratio = Markup("<strong>{}</strong>").format(row.effect_text(is_ratio=True))
-    form = f"Where {{}}, the {words.quantity} that {{}} {verb} {{}} times as high"
+    form = f"Where {{}}, the {naming.quantity} that {{}} {verb} {{}} times as high"
     sentence = say(form, where, event, ratio)
     if not (fit and has_tests(fit) and row.limits):
         return sentence + "."
     sentence += f" ({level_text(fit.confidence)} interval {row.interval_text(is_ratio=True)})."
     if row.limits[0] <= 0 <= row.limits[1]:
-        subject = "they" if words.is_plural else "it"
+        subject = "they" if naming.is_plural else "it"
         sentence += f" The data do not settle whether {subject} {verb} higher or lower."
     return sentence
 
