@@ -207,6 +207,7 @@ def _draw(chart: Chart | HeatMap | ForestPlot, ax: "Axes | None", legend: str = 
 
 
 def _results(source: Any) -> Any:
-    if not isinstance(source, Results):
+    results = getattr(source, "_results", None)
+    if not isinstance(results, Results):
         raise InputError(f"This plot needs a result of ogive.fit, not {type(source).__name__}.")
-    return source
+    return results

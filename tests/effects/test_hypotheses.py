@@ -60,7 +60,7 @@ def test_a_long_tail_costs_the_sandwich_no_digits():
     analysis = ogive.fit("y ~ rcs(x, 4)", {"x": x, "y": y}, cov="HC0", tests=True)
     terms = analysis.model.terms
     Q = np.linalg.qr(
-        terms.design(terms.read(analysis.problem.source.rows.table)).block(np.arange(3000))
+        terms.design(terms.read(analysis._results.problem.source.rows.table)).block(np.arange(3000))
     )[0]
     p, b = analysis.predict_proba({"x": x})[:, 1], Q.T @ analysis.decision_function({"x": x})
     bread = np.linalg.inv(Q.T * p * (1 - p) @ Q)

@@ -142,10 +142,10 @@ def test_predictions_share_one_case_among_a_set(analysis, tmp_path):
 
 def test_metrics_know_each_sets_cases_and_a_holdout_keeps_it_whole():
     analysis = ogive.fit(FORMULA, STUDY, matched="set", holdout=0.3)
-    trained, held = (set(rows.table.levels("set").codes) for rows in analysis.scored)
+    trained, held = (set(rows.table.levels("set").codes) for rows in analysis._results.scored)
     assert held
     assert trained.isdisjoint(held)
-    for rows in analysis.scored:
+    for rows in analysis._results.scored:
         assert analysis.model.probabilities(rows.scores)[:, 1].sum() == pytest.approx(
             rows.labels.sum()
         )

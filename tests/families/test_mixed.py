@@ -165,7 +165,7 @@ def test_exports_agree(engine):
 @pytest.mark.parametrize("formula", [SCALAR, NESTED])
 def test_a_holdout_keeps_the_outermost_groups_whole(formula):
     analysis = ogive.fit(formula, STUDY, holdout=0.3)
-    trained, held = (set(rows.table.levels("site").codes) for rows in analysis.scored)
+    trained, held = (set(rows.table.levels("site").codes) for rows in analysis._results.scored)
     assert len(held) > 4
     assert trained.isdisjoint(held)
 

@@ -48,7 +48,7 @@ def test_a_streamed_fit_is_the_whole_one(tmp_path):
     table.to_csv(path := tmp_path / "long.csv", index=False)
     options = {"order": SCALE, "tests": True, "weights": "w"}
     whole, streamed = (ogive.fit(FORMULA, path, memory=m, **options) for m in (None, "1MB"))
-    assert streamed.problem.source.read is not None
+    assert streamed._results.problem.source.read is not None
     assert_same_fit(streamed, whole)
     for ours, theirs in zip(streamed.proportional_odds, whole.proportional_odds, strict=True):
         assert ours.chi2 == pytest.approx(theirs.chi2, 1e-6)

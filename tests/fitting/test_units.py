@@ -213,7 +213,7 @@ class TestResampling:
     def test_folds_share_out_every_observation_at_random(self, scale):
         table = tallied(discrete())
         counts = table.n.to_numpy() * float(scale) + np.arange(len(table)) % 2
-        source = ogive.fit("y", table.assign(n=counts), weights="n").problem.source
+        source = ogive.fit("y", table.assign(n=counts), weights="n")._results.problem.source
         tested = np.array([fold.test * counts for fold in folds(0, source)[0]])
         np.testing.assert_allclose(tested.sum(axis=0), counts)
         np.testing.assert_allclose(tested.sum(axis=1), counts.sum() / 5, rtol=1e-5, atol=1)
@@ -320,6 +320,8 @@ def test_the_folds_of_counts_ignore_the_columns_order_and_the_levels_names():
     table = measured(rows=200).assign(g=rng.choice([*"pqr"], 200), tries=rng.integers(1, 6, 200))
     table["y"] = rng.binomial(table.tries, 0.3 + 0.4 * table.y)
     tables = table, table.iloc[:, ::-1], table.replace({"g": {"p": "z"}})
-    first, *others = (ogive.fit("y", own, trials="tries", C="cv").validation for own in tables)
+    first, *others = (
+        ogive.fit("y", own, trials="tries", C="cv")._results.validation for own in tables
+    )
     for other in others:
         np.testing.assert_allclose(other.scores, first.scores, 1e-3)

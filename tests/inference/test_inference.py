@@ -203,7 +203,10 @@ def test_intervals_cover_the_truth(options, clusters):
 
 
 def test_resampling_keeps_clusters_whole():
-    source, ids = ogive.fit("y ~ x", TABLE, cluster="id").problem.source, TABLE.id.to_numpy()
+    source, ids = (
+        ogive.fit("y ~ x", TABLE, cluster="id")._results.problem.source,
+        TABLE.id.to_numpy(),
+    )
     (training,), held = split([source], 0.3, seed=0)
     sides = training.rows.table.places(), held.table.places()
     assert len(held) == 54

@@ -167,6 +167,6 @@ def test_two_ordered_classes_lose_the_same_bias_as_a_logit():
 def test_a_column_that_is_constant_within_levels_has_no_odds_ratio():
     table = panel(8, 60).assign(size=lambda rows: rows.unit**2)
     analysis = ogive.fit("y ~ x + size + factor(unit)", table)
-    assert analysis.unestimable == ["size"]
+    assert analysis._results.unestimable == ["size"]
     assert slope(analysis, "size").low is None
     assert slope(analysis).low is not None

@@ -322,7 +322,7 @@ def test_a_streamed_file_gets_the_same_decisions(tmp_path):
     whole, streamed = (
         ogive.fit("y", tmp_path / "rows.csv", missing="fill", memory=size) for size in (None, "1MB")
     )
-    assert len(streamed.problem.source.rows) < len(table)
+    assert len(streamed._results.problem.source.rows) < len(table)
     assert about_x(streamed) == about_x(whole)
     np.testing.assert_allclose(streamed.model.layers[0], whole.model.layers[0], rtol=1e-6)
 

@@ -53,7 +53,7 @@ def test_weights_repeat_rows_and_a_stream_changes_nothing(tmp_path):
     repeated(table).to_csv(path := tmp_path / "long.csv", index=False)
     weighted = ogive.fit("hits ~ x + g", table, trials="m", weights="w", cov="HC3")
     streamed = ogive.fit("hits ~ x + g", path, trials="m", memory="1MB", cov="HC3")
-    assert streamed.problem.source.read is not None
+    assert streamed._results.problem.source.read is not None
     assert_same_fit(streamed, weighted)
     assert (streamed.deviance, streamed.dispersion) == pytest.approx(
         (weighted.deviance, weighted.dispersion)
@@ -63,7 +63,7 @@ def test_weights_repeat_rows_and_a_stream_changes_nothing(tmp_path):
 
 def test_a_holdout_keeps_a_rows_trials_together():
     analysis = ogive.fit("hits ~ x", TABLE, trials="m", holdout=0.25)
-    trained, held = (set(rows.table.places()) for rows in analysis.scored)
+    trained, held = (set(rows.table.places()) for rows in analysis._results.scored)
     assert trained.isdisjoint(held)
     assert analysis.holdout.n == pytest.approx((TABLE.m > 0).sum() / 4, abs=2)
 

@@ -103,7 +103,7 @@ def test_every_kind_of_model_pools_and_imputes(formula, options):
 
 def test_a_holdout_takes_the_same_rows_of_every_table():
     analysis = ogive.fit(FORMULA, STACKED, imputations=".imp", holdout=0.3)
-    held = STACKED[".id"].iloc[analysis.scored[1].table.places()]
+    held = STACKED[".id"].iloc[analysis._results.scored[1].table.places()]
     assert_same_fit(
         analysis, ogive.fit(FORMULA, STACKED[~STACKED[".id"].isin(held)], imputations=".imp")
     )
@@ -238,7 +238,7 @@ def test_the_scale_of_sampling_weights_changes_nothing():
 def test_cells_are_real_ones_and_a_groups_own_value_is_kept():
     table = STUDY.assign(size=(STUDY.site * 1.5).mask((STUDY.index % 4 == 0) | (STUDY.site == 2)))
     analysis = ogive.fit("y ~ gappy + size", table, missing="impute", cluster="site")
-    for source in analysis.problem.imputations:
+    for source in analysis._results.problem.imputations:
         size, gappy = (source.rows.table.numbers(name) for name in ("size", "gappy"))
         assert (size == STUDY.site * 1.5)[STUDY.site != 2].all()
         assert len(set(size[STUDY.site == 2])) == 1

@@ -98,7 +98,7 @@ def test_forbidden_pairs_stay_apart(cli, tmp_path):
 
 def test_one_standard_error_takes_the_least_C_that_does_as_well():
     analysis = ogive.fit(FORMULA, TABLE, C="cv", one_standard_error=True)
-    scores, Cs = analysis.validation.scores[:, 0], analysis.validation.Cs[0]
+    scores, Cs = analysis._results.validation.scores[:, 0], analysis._results.validation.Cs[0]
     means, best = scores.mean(axis=0), scores.mean(axis=0).argmax()
     bar = means[best] - scores[:, best].std(ddof=1) / np.sqrt(5)
     assert analysis.C == Cs[means >= bar].min() < ogive.fit(FORMULA, TABLE, C="cv").C

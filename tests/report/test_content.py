@@ -132,7 +132,7 @@ def test_curves_are_the_predictions_of_the_model(options):
     data = customers(401)[["age", "plan", "churn"]]
     data = data.assign(shift=np.linspace(0, 2, 401)) if "offset" in options else data
     fit = ogive.fit("churn", data, **options)
-    (line,) = Sweeper(Predictors(fit.model, fit.scored[0]), None).of_column("age", 1).lines
+    (line,) = Sweeper(Predictors(fit.model, fit._results.scored[0]), None).of_column("age", 1).lines
     rows = pd.DataFrame({"age": line.x, "plan": data.plan.mode()[0], "shift": 1.0})
     np.testing.assert_allclose(line.y, fit.predict_proba(rows)[:, 1], rtol=1e-12)
 
@@ -247,8 +247,10 @@ def test_a_report_never_replaces_an_input_or_the_model(cli, monkeypatch):
 
 def test_a_sample_of_the_rows_is_named_as_one(read):
     fit = ogive.fit("churn", customers())
-    rows = replace(fit.scored[0], name="a <sample>", weights=np.full(400, 9.5), is_sample=True)
-    page = read(replace(fit, scored=[rows]))
+    rows = replace(
+        fit._results.scored[0], name="a <sample>", weights=np.full(400, 9.5), is_sample=True
+    )
+    page = read(ogive.Analysis(replace(fit._results, scored=[rows])))
     assert page["performance"].count("From a <sample>") == 5
     assert "estimated from a sample" in page["threshold"]
 

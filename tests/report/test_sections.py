@@ -22,7 +22,7 @@ def words_of(markup):
 def test_the_pages_sections_say_the_same_in_all_three(tmp_path):
     table = customers().assign(site=lambda rows: rows.index % 20).rename(columns={"age": "a<g>e"})
     fit = ogive.fit("churn ~ `a<g>e` + plan + (1 | site)", table, crude=True, tests=True)
-    page = Report(fit).page()
+    page = Report(fit._results).page()
     write_html(page, tmp_path / "page.html")
     written = iter(words_of((tmp_path / "page.html").read_text(encoding="utf-8")))
     shared = [s for s in page.sections if s.key in ("says", "paper", "tests", "groups", "methods")]

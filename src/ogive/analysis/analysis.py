@@ -1,272 +1,494 @@
-"""What `ogive.fit` returns."""
+"""What `ogive.fit` returns. Its public names are those of the manual, and no others."""
 
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
-
-from ogive.analysis import validation
-from ogive.analysis.calibration import calibration_table
-from ogive.analysis.paper import PaperResults, frame
+from ogive.analysis import frames
+from ogive.analysis.facade import Facade, Shown
+from ogive.analysis.paper import ResultsWithRows
 from ogive.arrays import Array, Floats, Ints
 from ogive.cards import card_columns
-from ogive.effects import Fitted, marginal_effects
-from ogive.errors import InputError
 from ogive.files import PathLike
-from ogive.inference import influence
-from ogive.inference.delta import DeltaMethod
-from ogive.inference.estimate import Estimate
-from ogive.kernels.threads import threads
-from ogive.model import Explanation, Scenario
+from ogive.metrics import Metrics
+from ogive.model import Explanation, Finding
 from ogive.options import ReadingOptions
-from ogive.pipeline import sharing_tests, term_tests
-from ogive.report.render.text import as_notebook, as_text
-from ogive.report.sections import summary
-from ogive.results import EffectScale, TermTest
-from ogive.tables import Table, is_row
-from ogive.terms import Inputs, Terms
+from ogive.report import wording
+from ogive.results import Coefficient, Contrast, Hypothesis, OddsCurve, OddsTable, TermTest
+from ogive.results.fit import Correlation, Inflation, StandardDeviation
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Analysis(PaperResults):
+class Analysis(Facade[ResultsWithRows]):
     """A fitted model with what it says. Print it for the summary.
 
-    Its attributes are the keys of `ogive fit --json`. Further results come as pandas data frames.
-    Methods that take data take any source of `ogive.fit`, with its reading options.
+    Its attributes are the keys of ``ogive fit --json``, and are None or empty where they do not
+    apply. Its methods predict, give further results as pandas data frames, and write files.
     """
 
-    def __repr__(self) -> str:
-        return as_text(summary(self))
+    __slots__ = ()
 
-    def _repr_html_(self) -> str:
-        return as_notebook(summary(self))
+    coefficients = Shown[list[Coefficient]](
+        "Each with its `estimate`, `se`, `p`, `low` and `high`."
+    )
+    separated = Shown[list[str]]("The terms that separate the classes.")
+    aliased = Shown[list[str]]("The terms that were left out, as combinations of others.")
+    loglik = Shown[float | None]("The log-likelihood of an unpenalised fit, without Firth's term.")
+    aic = Shown[float | None]("Akaike's information criterion.")
+    bic = Shown[float | None]("The Bayesian information criterion.")
+    mcfadden = Shown[float | None]("One less the log-likelihood over the null model's.")
+    deviance = Shown[float | None]("Of counts: twice the fall in `loglik` from their own shares.")
+    dispersion = Shown[float | None]("Of counts: Pearson's statistic over its degrees of freedom.")
+    C = Shown[float | None]("The inverse strength of the penalty that was used.")
+    objective = Shown[float | None]("`C` times the summed log-loss, plus the penalty.")
+    holdout = Shown[Metrics | None]("How well the model predicts the held-out rows.")
+    vif = Shown[list[Inflation]]("Each term's generalised variance inflation factor.")
+    random = Shown[list[StandardDeviation]]("The standard deviation of each random effect.")
+    correlations = Shown[list[Correlation]]("The correlations within each random term.")
+    icc = Shown[float | None]("The intraclass correlation, on the latent scale.")
+    findings = Shown[list[Finding]]("The columns and pairs that the search for terms found.")
+    scorecard = Shown[dict[str, Any] | None]("A scorecard's `base` and `bins`.")
+    tests = Shown[list[TermTest] | None]("The test of each term, if `tests` asked for them.")
+    proportional_odds = Shown[list[TermTest] | None]("An ordinal fit's tests of parallel slopes.")
+    contrasts = Shown[list[Contrast]]("Those that `contrast` asked for.")
+    hypotheses = Shown[list[Hypothesis]]("The tests that `hypothesis` asked for.")
+    curves = Shown[list[OddsCurve]]("Those that `curve` asked for.")
+    table = Shown[OddsTable | None]("The crude and adjusted effects, if `crude` asked for them.")
 
     @property
     def classes_(self) -> Array:
         """The classes as the table typed them, in the order of `predict_proba`'s columns."""
         return self.model.classes
 
+    @property
+    def params(self) -> "Series":
+        """The coefficients' estimates by name, as statsmodels has them."""
+        return frames.estimates(self._results)
+
+    @property
+    def method(self) -> str:
+        """A sentence or two on how the coefficients were estimated."""
+        return wording.method(self._results)
+
+    @property
+    def uncertainty(self) -> str | None:
+        """A sentence on the standard errors and intervals, unless the fit is for prediction."""
+        return wording.uncertainty(self._results)
+
+    # Predictions
+
     def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
-        """Each row's class, or None for a row that cannot be scored."""
+        """Predict each row's class.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The class, or None for a row that cannot be scored.
+        """
         return self.model.predict(data, **reading)
 
     def predict_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
-        """Each row's probability of each of `classes`; NaN for a row that cannot be scored."""
+        """Predict each row's probability of each class.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            In the order of `classes`, with NaN for a row that cannot be scored.
+        """
         return self.model.predict_proba(data, **reading)
 
     def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
-        """The probabilities' logarithms."""
+        """Predict the probabilities' logarithms, which stay finite where those round to 0.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            In the order of `classes`, with NaN for a row that cannot be scored.
+        """
         return self.model.predict_log_proba(data, **reading)
 
     def decision_function(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
-        """The log-odds of the positive class, or a score for each of several classes."""
+        """Compute each row's linear predictor: under a logit, the positive class's log-odds.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_predictors)
+            A vector for two classes; otherwise a column for each class or threshold.
+        """
         return self.model.decision_function(data, **reading)
 
     def predict_score(self, data: Any, **reading: Unpack[ReadingOptions]) -> Ints:
-        """Each row's points on a scorecard. More points mean less risk."""
+        """Add up each row's points on a scorecard.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Whole numbers. More points mean less risk.
+        """
         return self.model.predict_score(data, **reading)
 
-    def card_table(self) -> "DataFrame":
-        """A scorecard's base and bins. Edit it, and give it to `ogive.fit` as `bins`."""
-        return frame(card_columns(self.model))
+    def predict_intervals(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
+        """Predict each row's probabilities, with confidence limits.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        DataFrame
+            `p_CLASS`, `low_CLASS` and `high_CLASS` for each class. The rows of a pandas or Dask
+            frame keep their index.
+        """
+        return frames.predict_intervals(self._results, data, reading)
 
     def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
-        """Each term's contribution to each row's log-odds, against its training average."""
+        """Split each row's linear predictor among the terms.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        Explanation
+            Each term's contribution to each row, against its average over the training rows.
+        """
         return self.model.explain(data, **reading)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model as JSON, which `ogive.load` and `ogive predict` open."""
-        self.model.save(path)
-
-    def report(self, path: PathLike) -> None:
-        """Write the HTML report: one page that needs no other file, and holds no rows."""
-        from ogive.report.page import write_page
-
-        write_page(self, path)
+    # Coefficients and tests
 
     def coefficient_table(self) -> "DataFrame":
         """The coefficients, and their exponentials where the link gives those a meaning.
 
-        These are `odds_ratio`, `odds_low` and `odds_high` under a logit, and `hazard_ratio`,
-        `hazard_low` and `hazard_high` under a cloglog. A number that is not valid is NaN.
+        Returns
+        -------
+        DataFrame
+            `class`, `term`, `estimate`, `se`, `p`, `low` and `high`; then `odds_ratio`, `odds_low`
+            and `odds_high` under a logit, or `hazard_ratio`, `hazard_low` and `hazard_high` under a
+            cloglog. A number that is not valid is NaN.
         """
-        keys = ["class", "term", "estimate", "se", "p", "low", "high"]
-        table = frame(self.as_dict()["coefficients"], keys).astype(dict.fromkeys(keys[2:], float))
-        scale = EffectScale.of(self.model.family)
-        if not scale.is_ratio:
-            return table
-        ratios = scale.from_predictor(table[["estimate", "low", "high"]].to_numpy())
-        ratios[table.term.isin(self.terms_without_odds | self.constants - {"Intercept"})] = np.nan
-        table[[scale.key.replace("ratio", part) for part in ("ratio", "low", "high")]] = ratios
-        return table
+        return frames.coefficient_table(self._results)
+
+    def conf_int(self, alpha: float | None = None) -> "DataFrame":
+        """The coefficients' confidence limits, laid out as statsmodels does.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            One less the level, such as 0.1 for 90% intervals. By default the level is the fit's
+            `confidence`; another takes as long as the fit did.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `params`, with the lower limit in column 0 and the upper in column 1.
+            A limit that is not valid is NaN.
+        """
+        return frames.confidence_limits(self._results, alpha)
 
     def covariance_table(self) -> "DataFrame":
-        """The covariance of the coefficients, as their standard errors have it."""
-        inference = self._inference("A covariance")
-        several = len({row.label for row in self.coefficients}) > 1
-        names = [f"{row.label}: {row.term}" if several else row.term for row in self.coefficients]
-        known = np.array([np.nan if row.se is None else 1.0 for row in self.coefficients])
-        return frame(inference.matrix * np.outer(known, known), names, names)
+        """The covariance of the coefficients, as their standard errors have it.
 
-    @threads()
-    def term_tests(self) -> "DataFrame":
-        """A test of each term that is not part of a larger one.
-
-        It is the likelihood ratio, or Wald's where the errors are a sandwich's or pooled.
+        Returns
+        -------
+        DataFrame
+            A row and a column for each of `params`.
         """
-        return _tests(self.tests or term_tests(self._inference("A test"), self.problem))
+        return frames.covariance_table(self._results)
 
-    @threads()
+    def term_tests(self) -> "DataFrame":
+        """Test each term that is not part of a larger one.
+
+        The test is the likelihood ratio, or Wald's where the errors are a sandwich's or pooled.
+
+        Returns
+        -------
+        DataFrame
+            `term`, `df`, `chi2` and `p`.
+        """
+        return frames.term_tests(self._results)
+
     def proportional_odds_tests(self) -> "DataFrame":
-        """For an ordinal target, whether each term's odds ratio is the same at all thresholds."""
-        inference = self._inference("The test of proportional odds")
-        return _tests(self.proportional_odds or sharing_tests(inference, self.problem))
+        """For an ordinal target, test whether each term's slopes are the same at all thresholds.
+
+        Returns
+        -------
+        DataFrame
+            `term`, `df`, `chi2` and `p`.
+        """
+        return frames.proportional_odds_tests(self._results)
+
+    def hypothesis(self, *texts: str) -> "DataFrame":
+        """Test linear equations in the coefficients.
+
+        Parameters
+        ----------
+        *texts : str
+            Each an equation, as ``"a + b = 0"``, or several to test jointly, as ``"a = 0, b = 0"``.
+
+        Returns
+        -------
+        DataFrame
+            A row for each text: `hypothesis`, `df`, `chi2` and `p`; and for a single equation, the
+            `estimate`, `low` and `high` of its left side less its right.
+        """
+        return frames.hypothesis(self._results, texts)
 
     def group_effects(self) -> "DataFrame":
-        """Each group's likeliest effects, with their errors given the model's parameters."""
-        if not self.variance_components:
-            raise InputError("The model has no random effects, such as (1 | site).")
-        return frame([*self._group_effects()])
+        """Each group's likeliest random effects.
 
-    @threads()
+        Returns
+        -------
+        DataFrame
+            `group`, `level`, `term`, `estimate`, and `se` given the model's parameters.
+        """
+        return frames.group_effects(self._results)
+
+    # Effects
+
     def marginal_effects(self) -> "DataFrame":
         """Each column's average effect on the probability, through all the terms that read it.
 
         A number's is the slope. A level's is the change from the reference level, and that of a
-        column of 0 and 1 the change between them. What the data cannot estimate is NaN.
+        column of 0 and 1 the change between them.
+
+        Returns
+        -------
+        DataFrame
+            `class`, `term`, `estimate`, `se`, `p`, `low` and `high`. What the data cannot estimate
+            is NaN.
         """
-        effects = marginal_effects(self._with_risks("A marginal effect's interval"))
-        table = [astuple(effect) for effect in effects]
-        return frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
+        return frames.marginal_effects(self._results)
 
-    @threads()
-    def predict_intervals(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
-        """Each row's `p_CLASS` for each class, with its limits `low_CLASS` and `high_CLASS`.
+    def contrast(self, column: str, *values: Any, by: str | None = None) -> "DataFrame":
+        """Standardised risks with a column at two values, their difference and their ratios.
 
-        The rows of a pandas or Dask frame keep their index.
+        Parameters
+        ----------
+        column : str
+            The column that is set to each value in all rows.
+        *values
+            The two values. Without them, each level is compared with the reference, or a number's
+            larger value with its smaller.
+        by : str, optional
+            A column within each of whose levels the contrast is made.
+
+        Returns
+        -------
+        DataFrame
+            A row for each comparison. Each measure, such as `risk_ratio`, has columns ending in
+            `_low` and `_high` beside it, and each comparison one ending in `_p`.
+
+        Examples
+        --------
+        >>> import ogive
+        >>> trial = {"arm": ["a", "b"], "ill": [10, 20], "well": [90, 80]}
+        >>> ogive.fit("cbind(ill, well) ~ arm", trial).contrast("arm").risk_ratio.round(6).item()
+        2.0
         """
-        fit = self._with_risks("A prediction's interval")
-        inference = DeltaMethod(fit.model, fit.inference)
-        found = self.model.answers(partial(_intervals, inference), data, reading)
-        (index, *others), limits = zip(*found, strict=True)
-        if index is not None:
-            index = index.append(others) if others else index
-        elif is_row(data) and getattr(data, "name", None) is not None:
-            index = [data.name]
-        names = [f"{kind}_{label}" for label in self.classes for kind in ("p", "low", "high")]
-        return frame(np.concatenate(limits), names, index)
+        return frames.contrast(self._results, column, values, by)
 
-    @threads()
+    def curve(self, column: str, reference: Any = None) -> "DataFrame":
+        """A numeric column's effect along its range: under a logit, the odds ratio.
+
+        Parameters
+        ----------
+        column : str
+            The column.
+        reference : number or date, optional
+            The value that the others are compared with; by default the median.
+
+        Returns
+        -------
+        DataFrame
+            A row for each point: `column`, `class`, `reference`, `at`, `estimate`, `low` and
+            `high`, with the whole curve's `p_overall` and `p_nonlinear`.
+        """
+        return frames.curve(self._results, column, reference)
+
+    def crude(self, per: Mapping[str, float] | None = None) -> "DataFrame":
+        """Each column's effect alone, beside its effect adjusted for the others.
+
+        Parameters
+        ----------
+        per : dict, optional
+            The step for some numeric columns, as ``{"age": 10}``. It is otherwise the fit's, or 1.
+
+        Returns
+        -------
+        DataFrame
+            A row for each level or number, with its counts, and `crude` and `adjusted` effects that
+            each have `_low`, `_high` and `_p` beside them.
+        """
+        return frames.crude(self._results, per)
+
+    # Checks of the model
+
     def calibration(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
-        """The calibration slope and intercept on new rows, ideally 1 and 0, with intervals."""
-        if self.positive is None:
-            raise InputError("A calibration slope needs two classes.")
-        classical = self.problem.spec.classical
-        return frame(*calibration_table(self.model, data, reading, classical, self.confidence))
+        """Measure the calibration on new rows.
 
-    @threads()
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, with the target among its columns.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        DataFrame
+            The `estimate`, `low` and `high` of the `slope`, which is ideally 1, and of the
+            `intercept` at a slope of 1, which is ideally 0.
+        """
+        return frames.calibration(self._results, data, reading)
+
     def optimism(self, replicates: int = 200, seed: int = 0) -> "DataFrame":
-        """AUC, Brier score and calibration slope, corrected by the bootstrap for overfitting.
+        """Correct the AUC, Brier score and calibration slope for overfitting, by the bootstrap.
 
         Each sample repeats the fit, with any choice of C or search for terms.
-        """
-        self._require_plain_rows("The bootstrap")
-        apparent, excess, counts = validation.optimism(self.problem, self.model, replicates, seed)
-        columns = {"apparent": apparent, "optimism": excess, "corrected": apparent - excess}
-        return frame(columns | {"replicates": counts}, index=validation.MEASURES)
 
-    @threads()
+        Parameters
+        ----------
+        replicates : int, default 200
+            How many samples to draw.
+        seed : int, default 0
+            Fixes the samples.
+
+        Returns
+        -------
+        DataFrame
+            For each metric: `apparent`, `optimism`, `corrected`, and how many `replicates` gave it.
+        """
+        return frames.optimism(self._results, replicates, seed)
+
     def influence(self) -> "DataFrame":
-        """The `leverage` and `cooks_distance` of each row used.
+        """How much each fitted row bears on the coefficients.
 
-        The index is that of a pandas frame, and otherwise each row's place in the data, from 0.
+        Returns
+        -------
+        DataFrame
+            `leverage` and `cooks_distance`. The index is that of a pandas frame, and otherwise each
+            row's place in the data, from 0.
         """
-        self._require_plain_rows("Leverage")
-        if self.problem.source.rows.is_split:
-            raise InputError("Leverage needs rows of one outcome each, and these hold counts.")
-        leverage, distance = influence.leverage_and_cook(self._inference("Leverage").estimate)
-        labels = self.problem.source.rows.table.row_labels()
-        return frame({"leverage": leverage, "cooks_distance": distance}, index=labels)
+        return frames.influence(self._results)
 
     def variance_inflation(self) -> "DataFrame":
-        """Each term's generalised `vif`, and `inflation`: the factor on its standard errors."""
-        self._inference("Variance inflation")
-        if not (rows := self.vif):
-            raise InputError("Variance inflation needs an intercept and a term.")
-        return frame([vars(row) | {"inflation": row.vif ** (0.5 / row.df)} for row in rows])
+        """How far the other terms widen each term's standard errors.
 
-    def _with_risks(self, what: str) -> Fitted:
-        if not self.model.groups.has_absolute_risks:
-            raise InputError(
-                f"{what} needs absolute risks, which {self.model.groups.title} do not show."
-            )
-        return self._fitted(what)
+        Returns
+        -------
+        DataFrame
+            `term`, `df`, the generalised `vif`, and `inflation`, the factor on the standard errors:
+            ``vif ** (1 / (2 * df))``.
+        """
+        return frames.variance_inflation(self._results)
 
-    def _require_plain_rows(self, what: str) -> None:
-        if not self.model.groups.rows_are_independent or self.problem.imputations:
-            raise InputError(
-                f"{what} weighs each row on its own, which matched sets, random effects and "
-                "imputations do not allow."
-            )
+    # Writing
 
-    def _trusted(self, what: str) -> Estimate:
-        """The estimate, if its likelihood is fit for tests."""
-        inference = self._inference(what)
-        inference.require_likelihood(what)
-        return inference.estimate
+    def methods(self) -> str:
+        """Describe how this model was fitted.
 
+        Returns
+        -------
+        str
+            A short paragraph for a paper's methods.
+        """
+        return wording.methods_paragraph(self._results)
 
-def _tests(tests: Iterable[TermTest]) -> "DataFrame":
-    return frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
+    def card_table(self) -> "DataFrame":
+        """A scorecard, as a table that can be edited and given to `ogive.fit` as `bins`.
 
+        Returns
+        -------
+        DataFrame
+            A row for the base, and one for each bin with its points.
+        """
+        return frames.frame(card_columns(self.model))
 
-def _intervals(inference: DeltaMethod, table: Table, inputs: Inputs) -> tuple[Any, Floats]:
-    """Any index of the rows, and class by class their probabilities with the limits."""
-    rows = Scenario.observed(inference.model, table, inputs)
-    columns = np.stack([rows.probabilities(), *inference.intervals(rows)], axis=-1)
-    return None if table.index is None else table.row_labels(), columns.reshape(len(table), -1)
+    def save(self, path: PathLike) -> None:
+        """Save the model, without its rows, for `ogive.load` and ``ogive predict``.
 
+        Parameters
+        ----------
+        path : path
+            The JSON file to write.
+        """
+        self.model.save(path)
 
-def _written(terms: Terms) -> str:
-    names = [term.name for term in terms.terms] + [grouping.label for grouping in terms.random]
-    return " + ".join(names) or "1"
+    def report(self, path: PathLike) -> None:
+        """Write the HTML report: one page that needs no other file, and holds no rows.
 
+        Parameters
+        ----------
+        path : path
+            A name that ends in .html.
+        """
+        from ogive.report.page import write_page
 
-@threads()
-def compare(*analyses: Analysis) -> "DataFrame":
-    """Likelihood-ratio tests of nested models on the same rows, each against the next smaller.
+        write_page(self._results, path)
 
-    Where the larger model's errors allow for overdispersion or for few groups, p is from F, after
-    `chi2` is divided by a further column, `scale`.
+    def write_table(self, path: PathLike, per: Mapping[str, float] | None = None) -> None:
+        """Write the table of crude and adjusted effects for a paper, or a scorecard.
 
-    Examples
-    --------
-    >>> import ogive
-    >>> trial = {"dose": [1, 2, 3, 4, 5, 6], "cured": [0, 0, 1, 0, 1, 1]}
-    >>> compare(ogive.fit("cured ~ 1", trial), ogive.fit("cured ~ dose", trial)).chi2.round(2)[1]
-    np.float64(3.36)
-    """
-    if len(analyses) < 2 or not all(isinstance(analysis, Analysis) for analysis in analyses):
-        raise InputError("compare needs two or more results of ogive.fit.")
-    ordered = sorted(analyses, key=lambda analysis: analysis._trusted("A comparison").size)
-    estimates = [analysis._trusted("A comparison") for analysis in ordered]
-    if any(estimate.is_firth or estimate.is_shrunk for estimate in estimates):
-        raise InputError(
-            "Firth's penalty, or the prior under separation, differs between models. Use the "
-            "larger one's term_tests()."
-        )
-    problems, rows = [analysis.problem for analysis in ordered], []
-    estimates = list(validation.comparable(estimates, problems))
-    inferences = [analysis._inference("A comparison") for analysis in ordered]
-    tests = [(np.nan,) * 4, *validation.nested_tests(estimates, problems, inferences)]
-    for own, estimate, test in zip(ordered, estimates, tests, strict=True):
-        fall = 2 * (own._trusted("A comparison").loglik - estimate.loglik)
-        aic, bic = (cast(float, value) + fall for value in (own.aic, own.bic))
-        rows.append((_written(own.model.terms), estimate.loglik, aic, bic, *test))
-    table = frame(rows, ["terms", "loglik", "aic", "bic", "df", "chi2", "p", "scale"])
-    return table if (table.scale[1:] != 1).any() else table.drop(columns="scale")
+        Parameters
+        ----------
+        path : path
+            A name that ends in .docx, .tex, .md, .html, .xlsx or .csv. A scorecard's ends in .xlsx,
+            .csv, .tsv or .parquet, and `bins` reads it back.
+        per : dict, optional
+            The step for some numeric columns, as ``{"age": 10}``. It is otherwise the fit's, or 1.
+        """
+        self._results.write_table(path, per)
+
+    def write_figure(self, path: PathLike) -> None:
+        """Draw the table, curves and contrasts that the fit was asked for, or else the forest plot.
+
+        Parameters
+        ----------
+        path : path
+            A name that ends in .pdf, .svg or .png.
+        """
+        self._results.write_figure(path)

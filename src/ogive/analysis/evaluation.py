@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from ogive.analysis import auc
+from ogive.analysis.facade import Facade, Shown
 from ogive.arrays import Floats, Ints, Mask
 from ogive.checks import require_flag
 from ogive.confidence import DEFAULT_CONFIDENCE, require_confidence
@@ -22,6 +23,7 @@ from ogive.io.piece import Piece, joined_pieces, rows_at
 from ogive.kernels.threads import threads
 from ogive.metrics import (
     Metrics,
+    Tenth,
     Totals,
     bin_scores,
     concordance,
@@ -44,9 +46,6 @@ from ogive.pipeline.counts import (
     split_shares,
 )
 from ogive.pipeline.grouping import independent_groups
-from ogive.report import wording
-from ogive.report.render.text import as_notebook, as_text
-from ogive.report.sections import summary
 from ogive.results import Performance, ScoredRows
 from ogive.sources.opening import input_files, opened
 from ogive.sources.parts import Parts
@@ -58,32 +57,29 @@ from ogive.terms.target import Target
 _BASELINE_ROWS = 20_000
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Evaluation(Performance):
-    """A model's metrics on some rows. Print it for the summary."""
+class Evaluation(Facade[Performance]):
+    """A model's metrics on some rows. Print it for the summary.
 
-    def __repr__(self) -> str:
-        return as_text(summary(self))
+    Its attributes are the keys of ``ogive evaluate --json``.
+    """
 
-    def _repr_html_(self) -> str:
-        return as_notebook(summary(self))
+    __slots__ = ()
 
-    @property
-    def remarks(self) -> list[str]:
-        """The sentence for each of the `diagnostics`."""
-        return wording.sentences(self)
-
-    def as_dict(self) -> dict[str, Any]:
-        """What `ogive evaluate --json` prints."""
-        return super().as_dict() | wording.as_json(self)
+    lift = Shown[list[Tenth] | None]("For two classes, each tenth of the rows by falling risk.")
 
     def report(self, path: PathLike) -> None:
-        """Write the HTML report: one page that needs no other file, and holds no rows."""
+        """Write the HTML report: one page that needs no other file, and holds no rows.
+
+        Parameters
+        ----------
+        path : path
+            A name that ends in .html.
+        """
         from ogive.report.page import write_page
 
-        if not self.scored:
+        if not self._results.scored:
             raise InputError("The rows were streamed. Ask for the report in ogive.evaluate itself.")
-        write_page(self, path)
+        write_page(self._results, path)
 
 
 def evaluate(
@@ -99,10 +95,29 @@ def evaluate(
 ) -> Evaluation:
     """Score a model on a file or a data frame that holds its target.
 
-    `model` is a model file, a loaded model, an analysis or a fitted estimator. `target` names the
-    column of classes, if the model does not or it has another name here. `cluster` names the
-    column of groups whose rows are not independent, if that is not the fit's. `classical` asks for
-    DeLong's interval of the AUC whatever the rows are. `report` is a path for the HTML report.
+    Parameters
+    ----------
+    model : path, Model, Analysis or fitted estimator
+        What predicts.
+    data : path, data frame or dict of columns
+        The rows.
+    target : str, optional
+        The column of classes, if the model does not name it or it has another name here.
+    cluster : str, optional
+        The column of groups whose rows are not independent, if that is not the fit's.
+    classical : bool, default False
+        Whether to give DeLong's interval of the AUC whatever the rows are.
+    confidence : float, default 0.95
+        The level of every interval.
+    report : path, optional
+        Where to write the HTML report.
+    **reading
+        The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+    Returns
+    -------
+    Evaluation
+        The metrics, the lift and the drift. Print it for the summary.
     """
     data = row_columns(data) if is_row(data) else data
     inputs = [model, *input_files(data)]
@@ -128,10 +143,10 @@ def evaluate(
                     replace(result.metrics, auc_se=None) if roles.ties_rows else result.metrics
                 )
                 result = replace(result, metrics=auc.with_independent_rows(metrics))
-    result = replace(result, files=paths_among(*inputs))
+    evaluation = Evaluation(replace(result, files=paths_among(*inputs)))
     if report is not None:
-        result.report(report)
-    return result
+        evaluation.report(report)
+    return evaluation
 
 
 def dependence(model: Model, names: Sequence[str], cluster: str | None = None) -> Roles:
@@ -157,7 +172,7 @@ def in_clusters(rows: Observations, roles: Roles) -> Observations:
 
 def _evaluate_table(
     model: Model, table: Table, target: str, roles: Roles, classical: bool, confidence: float
-) -> Evaluation:
+) -> Performance:
     rows, scores, noticed = score_rows(model, labelled_rows(model, table, target))
     rows = in_clusters(rows, roles)
     seen = [kept("the evaluated rows", rows, scores, len(rows))]
@@ -168,7 +183,7 @@ def _evaluate_table(
     )
     drift = _drift(model, rows, scores)
     notes += on_outside(drift.outside, len(rows)) if drift else []
-    return Evaluation(model, dropped, metrics, notes, seen, [], _stability(model, drift))
+    return Performance(model, dropped, metrics, notes, seen, [], _stability(model, drift))
 
 
 def _terms(model: Model) -> Terms:
@@ -228,7 +243,7 @@ class _Tally(NamedTuple):
 
 def _evaluate_parts(
     model: Model, parts: Parts, target: str, samples: bool, confidence: float
-) -> Evaluation:
+) -> Performance:
     model.require_rows_apart()
     own = Target.among(target, parts.names).columns
     names = parts.named_like([*own, model.weights, *model.table_columns()])
@@ -252,7 +267,7 @@ def _evaluate_parts(
         rows = labelled_rows(model, joined_pieces(sample).table(), target)
         rows, scores = scorable(model, rows, model.terms.read(rows.table))
         seen = [kept("the evaluated rows", rows, scores, sums.n)]
-    return Evaluation(
+    return Performance(
         model, sum(dropped.values()), metrics, notes, seen, [], _stability(model, drift)
     )
 

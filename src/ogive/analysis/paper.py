@@ -1,10 +1,10 @@
-"""The part of an analysis that gives what a paper reports."""
+"""A fit's results with its rows, which give what a paper reports."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import polars as pl
 
@@ -22,19 +22,9 @@ from ogive.pipeline import Problem
 from ogive.report import wording
 from ogive.report.paper import effects_table
 from ogive.results import Contrast, OddsCurve, OddsTable, Results
-from ogive.results.effects import EffectScale, as_json
 from ogive.tables import Table
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
 _FIGURES = ".pdf", ".svg", ".png"
-
-
-def frame(data: Any, columns: Any = None, index: Any = None) -> "DataFrame":
-    """pandas is imported only once a frame is asked for."""
-    pandas = import_optional("pandas", "A result as a data frame")
-    return pandas.DataFrame(data, index, columns)
 
 
 def require_figure(path: PathLike) -> None:
@@ -44,37 +34,26 @@ def require_figure(path: PathLike) -> None:
     import_optional("matplotlib", "Drawing a figure")
 
 
-def _flat(records: Iterable[Any], measures: Sequence[str]) -> "DataFrame":
-    """Each measure becomes a column of estimates, and `_low`, `_high` and `_p` beside it."""
-    rows = [as_json(record) for record in records]
-    for row in rows:
-        for name in measures:
-            own = row.pop(name) or {}
-            row[name] = own.get("estimate", float("nan"))
-            parts = ("low", "high") if name in ("risk_from", "risk_to") else ("low", "high", "p")
-            row |= {
-                f"{name}_{key}": float("nan") if own.get(key) is None else own[key] for key in parts
-            }
-    return frame(rows)
-
-
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class PaperResults(Results):
+class ResultsWithRows(Results):
     """Results with their rows, from which contrasts, curves and tables can still be had."""
 
     problem: Problem
     asked: Asked
 
-    def _inference(self, what: str) -> Inference:
+    def require_inference(self, what: str) -> Inference:
+        """The fit's inference; or InputError, which names `what` was asked for."""
         if self.inference is None:
             raise InputError(f"{what} needs an unpenalised fit of one joint model.")
         return self.inference
 
-    def _fitted(self, what: str) -> Fitted:
-        return Fitted(self.model, self._inference(what), self.problem)
+    def fitted(self, what: str) -> Fitted:
+        """The model with its inference and its rows, for computing `what`."""
+        return Fitted(self.model, self.require_inference(what), self.problem)
 
     @property
-    def _coefficient_names(self) -> list[str]:
+    def coefficient_names(self) -> list[str]:
+        """As a hypothesis writes them."""
         several = len({row.label for row in self.coefficients}) > 1
         return [f"{row.label}:{row.term}" if several else row.term for row in self.coefficients]
 
@@ -85,13 +64,13 @@ class PaperResults(Results):
             Table.of_names(table.names, table.origin).require(name)
         found = replace(self, labels={**table.labels, **asked.label}, by=by)
         if asked.contrast or asked.curve or asked.hypothesis or asked.crude:
-            fit, columns = self._fitted("That"), self.model.terms.columns()
+            fit, columns = self.fitted("That"), self.model.terms.columns()
             pairs = [effects.contrast(fit, *own, by) for own in settings(asked.contrast, columns)]
             each = (effects.odds_curves(fit, *own) for own in settings(asked.curve, columns))
             curves = [curve for own in each for curve in own]
             noted = [notes for _, notes in pairs]
             noted += [fit.extrapolation(curve.column, [curve.reference]) for curve in curves]
-            names = self._coefficient_names
+            names = self.coefficient_names
             found = replace(
                 found,
                 contrasts=[row for rows, _ in pairs for row in rows],
@@ -101,29 +80,6 @@ class PaperResults(Results):
                 table=found.odds_table() if asked.crude else None,
             )
         return found
-
-    @property
-    def method(self) -> str:
-        """A sentence or two on how the coefficients were estimated."""
-        return wording.method(self)
-
-    @property
-    def uncertainty(self) -> str | None:
-        """A sentence on the standard errors and intervals, unless the fit is for prediction."""
-        return wording.uncertainty(self)
-
-    @property
-    def remarks(self) -> list[str]:
-        """The sentence for each of the `diagnostics`."""
-        return wording.sentences(self)
-
-    def as_dict(self) -> dict[str, Any]:
-        """What `ogive fit --json` prints."""
-        return super().as_dict() | wording.as_json(self)
-
-    def methods(self) -> str:
-        """A short paragraph on how this model was fitted, for a paper."""
-        return wording.methods_paragraph(self)
 
     @threads()
     def contrast_rows(self, column: str, values: Sequence[Any], by: str | None) -> list[Contrast]:
@@ -140,47 +96,17 @@ class PaperResults(Results):
                 f"The analysis holds only its model's columns. To keep {by!r}, give "
                 f"{option('by', by)} to ogive.fit."
             )
-        rows, notes = effects.contrast(self._fitted("A contrast"), column, values, by)
+        rows, notes = effects.contrast(self.fitted("A contrast"), column, values, by)
         for note in notes:
             warn(wording.sentence(note, self.model), DataWarning)
         return rows
-
-    def contrast(self, column: str, *values: Any, by: str | None = None) -> "DataFrame":
-        """Standardised risks with a column at two values, their difference and their ratios.
-
-        Without values, each level is compared with the reference, or a number's larger value with
-        its smaller. `by` gives them within each level of another column.
-
-        >>> import ogive
-        >>> trial = {"arm": ["a", "b"], "ill": [10, 20], "well": [90, 80]}
-        >>> ogive.fit("cbind(ill, well) ~ arm", trial).contrast("arm").risk_ratio.round(6).item()
-        2.0
-        """
-        keys = Contrast.measure_keys(EffectScale.of(self.model.family))
-        return _flat(self.contrast_rows(column, values, by), list(keys.values()))
-
-    @threads()
-    def hypothesis(self, *texts: str) -> "DataFrame":
-        """Tests of linear equations in the coefficients, as `"a + b = 0"` or `"a = 0, b = 0"`."""
-        inference, names = self._inference("A hypothesis"), self._coefficient_names
-        found = [vars(effects.hypothesis(text, names, inference)) for text in texts]
-        keys = ["hypothesis", "df", "chi2", "p", "estimate", "low", "high"]
-        return frame(found, keys).astype(dict.fromkeys(keys[2:], float))
 
     @threads()
     def odds_curves(self, column: str, reference: Any = None) -> list[OddsCurve]:
         """The records behind `curve`."""
         return effects.odds_curves(
-            self._fitted("A curve"), column, [] if reference is None else [reference]
+            self.fitted("A curve"), column, [] if reference is None else [reference]
         )
-
-    def curve(self, column: str, reference: Any = None) -> "DataFrame":
-        """The odds ratio along a numeric column, against a value that is by default its median."""
-        curves = [curve.as_json() for curve in self.odds_curves(column, reference)]
-        rows = [own | point for own in curves for point in own["points"]]
-        keys = ["column", "class", "reference", "at", "estimate", "low", "high"]
-        tests = ["p_overall", "p_nonlinear"]
-        return frame(rows, keys + tests).astype(dict.fromkeys(tests, float))
 
     @threads()
     def odds_table(self, per: Mapping[str, float] | None = None) -> OddsTable:
@@ -188,14 +114,7 @@ class PaperResults(Results):
         if self.table is not None and per is None:
             return self.table
         steps = Asked(per=self.asked.per if per is None else per).per
-        return effects.odds_table(self._fitted("A table of odds ratios"), self, steps)
-
-    def crude(self, per: Mapping[str, float] | None = None) -> "DataFrame":
-        """Each column's counts, and its `crude` and `adjusted` odds ratios.
-
-        A number's are for a rise of 1, or of its step in `per`.
-        """
-        return _flat(self.odds_table(per).rows, ("crude", "adjusted"))
+        return effects.odds_table(self.fitted("A table of odds ratios"), self, steps)
 
     def write_table(self, path: PathLike, per: Mapping[str, float] | None = None) -> None:
         """Write that table for a paper, as .docx, .tex, .md, .html, .xlsx or .csv.

@@ -17,6 +17,7 @@ from ogive.analysis.evaluation import (
     with_baseline,
 )
 from ogive.analysis.keywords import Keywords
+from ogive.analysis.paper import ResultsWithRows
 from ogive.analysis.resampling import rows_in_either, split, split_after
 from ogive.arrays import Floats
 from ogive.effects import Asked
@@ -116,6 +117,16 @@ def analyse(table: Table | Parts, text: str, given: Keywords, files: list[str]) 
 def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
     """One analysis from those of the same model on several completed tables, by Rubin's rules.
 
+    Parameters
+    ----------
+    analyses, *more : Analysis
+        Two or more results of `ogive.fit` with the same options, as a list or one by one.
+
+    Returns
+    -------
+    Analysis
+        The pooled estimates, with errors that allow for the differences between the tables.
+
     Examples
     --------
     >>> import ogive
@@ -128,8 +139,10 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
     each = [*(analyses if isinstance(analyses, Iterable) else [analyses]), *more]
     if len(each) < 2 or not all(isinstance(analysis, Analysis) for analysis in each):
         raise InputError("pool needs a list of two or more results of ogive.fit.")
-    first, method = each[0], each[0].problem.spec.method
-    for own in each:
+    fits = [analysis._results for analysis in each]
+    first = fits[0]
+    method = first.problem.spec.method
+    for own in fits:
         is_plain = own.inference and not (own.inference.fills_gaps or own.problem.imputations)
         if not is_plain or not isinstance(method, MaximumLikelihood):
             raise InputError("pool needs unpenalised fits of one joint model, each to one table.")
@@ -137,13 +150,13 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
             raise InputError("pool needs the same model, with the same options, on every table.")
     if method.firth or method.intervals == "profile":  # type: ignore[union-attr]
         raise InputError("Rubin's rules pool Wald errors, not Firth's estimate or profile limits.")
-    problem = replace(first.problem, imputations=tuple(own.problem.source for own in each[1:]))
-    files = [path for own in each for path in own.files]
+    problem = replace(first.problem, imputations=tuple(own.problem.source for own in fits[1:]))
+    files = [path for own in fits for path in own.files]
     return _analysis(problem, first.asked, None, first.n + first.dropped_rows, [], files)
 
 
-def _posed_as(analysis: Analysis) -> tuple[object, ...]:
-    problem, terms = analysis.problem, analysis.model.terms
+def _posed_as(fit: ResultsWithRows) -> tuple[object, ...]:
+    problem, terms = fit.problem, fit.model.terms
     names = [term.name for term in terms.terms], [grouping.label for grouping in terms.random]
     options = problem.spec.method, problem.spec.fit_intercept, problem.spec.class_weight
     return *names, *options, problem.spec.confidence, problem.outline.family, problem.source.roles
@@ -202,7 +215,7 @@ def _analysis(
     if held is not None and used < source.census.table_rows + held.table_rows:
         diagnostics.append(HoldoutSplitsCounts())
     fit = replace(fit, model=model, coefficients=coefficients, diagnostics=[*distinct(diagnostics)])
-    return Analysis(
+    results = ResultsWithRows(
         **vars(fit),
         n=source.census.table_rows,
         dropped_rows=offered - used,
@@ -215,7 +228,8 @@ def _analysis(
         files=files,
         problem=problem,
         asked=asked,
-    ).answered()
+    )
+    return Analysis(results.answered())
 
 
 def _study(problem: Problem, n_dropped: int) -> Study:

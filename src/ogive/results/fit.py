@@ -326,7 +326,8 @@ class Results(Fit):
         factors = variance_inflation(estimate, [*groups.values()]).tolist() if groups else []
         return list(map(Inflation, groups, map(len, groups.values()), factors))
 
-    def _group_effects(self) -> Iterator[dict[str, Any]]:
+    def group_effects(self) -> Iterator[dict[str, Any]]:
+        """Each group's likeliest random effects, with their standard errors."""
         for grouping, terms, found in self._random():
             keys = product(grouping.group_names(), terms)
             values = zip(found.effects.ravel().tolist(), found.errors.ravel().tolist(), strict=True)
@@ -351,7 +352,7 @@ class Results(Fit):
             "coefficients": [*map(as_json, self.coefficients)],
             **{name: rows and [*map(as_json, rows)] for name, rows in listed.items()},
             "curves": [curve.as_json() for curve in self.curves] or None,
-            "group_effects": [*self._group_effects()] or None,
+            "group_effects": [*self.group_effects()] or None,
             "findings": [
                 {key: getattr(found, key) for key in ("name", "kind", "importance", "gain")}
                 for found in self.findings
@@ -381,6 +382,11 @@ class Performance:
     def confidence(self) -> float:
         """The level of every interval, such as 0.95."""
         return self.metrics.confidence
+
+    @property
+    def n(self) -> int:
+        """How many rows were scored."""
+        return self.metrics.n
 
     @property
     def lift(self) -> list[Tenth] | None:

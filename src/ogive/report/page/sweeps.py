@@ -218,7 +218,7 @@ class Sweeper:
     def _predict_line(
         self, name: str, points: tuple[float, ...], held: Held
     ) -> tuple[Floats, Floats | None]:
-        """Each class's probability, with its 95% limits where the fit has them."""
+        """Each class's probability, with its confidence limits where the fit has them."""
         rows = self._rows({**dict(held), name: np.array(points)})
         probabilities = rows.probabilities()
         if self.inference is None or np.isnan(probabilities).any():
