@@ -149,3 +149,13 @@ def test_rows_products_keep_their_digits_far_from_zero(offset, are_even):
     np.testing.assert_allclose(
         design.row_products(weights), centred * weights @ centred.T, atol=1e-8
     )
+
+
+def test_sparse_blocks_of_rows_share_a_centre_and_keep_their_levels():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((30, 4)) * (rng.random((30, 4)) < 0.5)
+    centre, is_numeric = np.array([0.0, 5.0, 0.0, 0.0]), np.array([True, True, False, False])
+    first, second = (Sparse(sparse.csr_array(part), numeric=is_numeric) for part in np.split(X, 2))
+    both = first.about(centre).followed_by(second.about(2 * centre).about(centre))
+    np.testing.assert_allclose(both.block(np.arange(30))[:, 1:], X - centre, atol=1e-14)
+    assert both.take(np.arange(5)).select(np.array([1, 2])).is_numeric.tolist() == [True, False]

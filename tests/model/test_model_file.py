@@ -57,6 +57,41 @@ def test_a_file_of_version_1_opens_whole(tmp_path):
     assert ogive.load(path).features == model.features
 
 
+def version_2_with_a_date_and_ticked_options():
+    content = json.loads(VERSION_1) | {"version": 2, "layers": [[[1.0, 0.5, 2.0, 4.0, 8.0]]]}
+    numbers = [{"column": "day", "is_date": True, "day_first": True}]
+    for option in ("post", "web"):
+        tick = {"column": "by", "separator": ";", "option": option}
+        numbers.append({"column": f"by[{option}]", "fill": 0.0, "tick": tick})
+    factors = [{"kind": "number", "name": n["column"], "expression": n["column"]} for n in numbers]
+    factors.append({"kind": "gap", "name": "by[missing]", "column": "by[web]"})
+    terms = [{"factors": [factor]} for factor in factors]
+    content["features"] |= {"numbers": numbers, "categories": [], "terms": terms}
+    return content
+
+
+def test_dates_and_ticked_options_of_version_2_become_encoders(tmp_path):
+    path = tmp_path / "model.json"
+    path.write_text(json.dumps(version_2_with_a_date_and_ticked_options()))
+    rows = {"day": ["03/01/1970"] * 3, "by": ["web; post", "web", None]}
+    assert ogive.load(path).decision_function(rows).tolist() == [8.0, 6.0, 10.0]
+    ogive.load(path).save(path)
+    encoders = json.loads(path.read_text())["features"]["encoders"]
+    assert [(e["kind"], e["column"]) for e in encoders] == [("date", "day"), ("ticked", "by")]
+    assert ogive.load(path).decision_function(rows).tolist() == [8.0, 6.0, 10.0]
+
+
+@pytest.mark.parametrize(
+    "change", [{"column": "other"}, {"special": [1.0]}, {"tick": 3}, {"new": 1}]
+)
+def test_a_damaged_file_of_version_2_is_refused(tmp_path, change):
+    content = version_2_with_a_date_and_ticked_options()
+    content["features"]["numbers"][1] |= change
+    (tmp_path / "model.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match="not a valid ogive model file"):
+        ogive.load(tmp_path / "model.json")
+
+
 def test_an_indicator_needs_a_code_of_its_column(tmp_path):
     content = json.loads(VERSION_1) | {"version": 2}
     content["features"]["terms"][1]["factors"][0]["special"] = [999.0]

@@ -40,14 +40,14 @@ from ogive.terms.columns import column_terms
 from ogive.terms.curves import Curves
 from ogive.terms.factors import codes_of, columns_of, evaluate, singles_out
 from ogive.terms.formula import Formula, RandomTerm, name_of
-from ogive.terms.groupings import Grouping, grouping
+from ogive.terms.groupings import Categorical, categorical_of
 from ogive.terms.signatures import CURVES, columns_in, function_of
 from ogive.terms.syntax import Node
 
 # Knots come from all rows up to this many, and beyond it from a sample that their places fix.
 KNOT_ROWS = 200_000
 
-_Part = Number | Curve | Grouping
+_Part = Number | Curve | Categorical
 _Factors = dict[str, _Part]
 _Choices = dict[str, list[_Part | SparseBlock]]
 
@@ -117,7 +117,7 @@ def formula_terms(formula: Formula, spec: Spec, source: Source) -> tuple[Source,
             handled |= singled_out
             continue
         for part in factors.values():
-            if isinstance(part, Grouping) and part.source:
+            if isinstance(part, Categorical) and part.source:
                 _require_one_reference(part, references)
                 if None in part.named:
                     listed[part.source.column] = found[part.source.column]
@@ -147,7 +147,7 @@ def _singled_out(
         for name in codes.keys() & columns:
             real = codes[name].low, codes[name].mean, codes[name].high
             for code in codes[name].counts:
-                if isinstance(part, Grouping) and columns == [name]:
+                if isinstance(part, Categorical) and columns == [name]:
                     row = Inputs(1, {name: np.array([code])})
                     (band,) = codes_of(part.expression, row, len(part.named))
                     if [*part.named, None][band] is None:
@@ -203,7 +203,7 @@ def _require_one_reading(formula: Formula, source: Source) -> None:
             )
 
 
-def _require_one_reference(part: Grouping, references: Mapping[str, Label]) -> None:
+def _require_one_reference(part: Categorical, references: Mapping[str, Label]) -> None:
     assert part.source is not None
     is_plain = part.coding == "treatment" and not part.reference
     if part.source.column in references and not (is_plain and part.levels == part.source.levels):
@@ -245,7 +245,7 @@ def _factor(node: Node, scope: Scope) -> _Part:
     with np.errstate(all="ignore"):
         if node.function in CURVES:
             return curve(node, scope)
-        return grouping(node, scope, name) or Number(name, scope.number(node))
+        return categorical_of(node, scope, name) or Number(name, scope.number(node))
 
 
 def _sample(
@@ -295,7 +295,7 @@ def _within_levels(
 ) -> tuple[Source, _Factors]:
     """Without the rows that a factor has no level for, or else the levels that have no row."""
     for name, found in factors.items():
-        if not isinstance(found, Grouping):
+        if not isinstance(found, Categorical):
             continue
         levels = {*found.named}
         if not found.is_whole_column or (found.source and found.source.column in listed):
@@ -307,15 +307,15 @@ def _within_levels(
     return used, factors
 
 
-def _codes(base: Terms, found: Grouping, rows: Observations) -> Ints:
+def _codes(base: Terms, found: Categorical, rows: Observations) -> Ints:
     return codes_of(found.expression, base.read(rows.table), len(found.named))
 
 
-def _code_counts(base: Terms, found: Grouping, rows: Observations) -> Ints:
+def _code_counts(base: Terms, found: Categorical, rows: Observations) -> Ints:
     return np.bincount(_codes(base, found, rows), minlength=len(found.named) + 1)
 
 
-def _with_a_level(base: Terms, found: Grouping, rows: Observations) -> Observations:
+def _with_a_level(base: Terms, found: Categorical, rows: Observations) -> Observations:
     has_none = np.array([level is None for level in [*found.named, None]])
     cause = DropCause("outside_levels", tuple(columns_of(found.expression)), found.name)
     return rows.without(has_none[_codes(base, found, rows)], cause)
@@ -341,9 +341,9 @@ def _coded(terms: Iterable[Sequence[_Part | SparseBlock]], has_intercept: bool) 
         names = {part.name for part in parts}
         factors: list[Factor] = []
         for part in parts:
-            if isinstance(part, Grouping) and part.coding == "position":
+            if isinstance(part, Categorical) and part.coding == "position":
                 factors.append(part.factor(is_full=False))
-            elif isinstance(part, Grouping):
+            elif isinstance(part, Categorical):
                 is_spanned = any(names - {part.name} <= term for term in earlier)
                 factors.append(part.factor(is_full=lacks_constant or not is_spanned))
                 lacks_constant = False

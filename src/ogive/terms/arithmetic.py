@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from typing import Final
 
 import numpy as np
 
@@ -19,8 +20,8 @@ from ogive.terms.signatures import CATEGORIES, CONSTANTS, ORDERED, SUMMARIES, bo
 from ogive.terms.syntax import COMPARISONS, Node
 from ogive.terms.term import Terms
 
-MOST_VALUES = 1000
-_MEMBERSHIPS = ("%in%", "in")
+MOST_VALUES: Final = 1000
+_MEMBERSHIPS: Final = ("%in%", "in")
 
 
 def _op(operation: str, *arguments: Expression) -> Apply:
@@ -36,7 +37,7 @@ def _whole_part(x: Expression) -> Apply:
 
 
 #: Each operator and function, in the model's few operations.
-_FORMS: dict[str, Callable[..., Expression]] = {
+_FORMS: Final[dict[str, Callable[..., Expression]]] = {
     **dict.fromkeys(["I", "as.numeric", "unary +"], lambda x: x),
     "unary -": lambda x: -x if isinstance(x, float) else _op("*", -1.0, x),
     "unary !": lambda x: _op("==", x, 0.0),
@@ -60,8 +61,8 @@ _FORMS: dict[str, Callable[..., Expression]] = {
     "pmax": lambda a, b: _op("max", a, b),
     "ifelse": lambda test, yes, no: _op("if", test, yes, no),
 }
-_AS_THEY_ARE = "+ - * / ** < <= == != abs exp sqrt floor sin cos".split()  # noqa: SIM905
-_ORDER = ("x", "y", "base", "test", "yes", "no")
+_AS_THEY_ARE: Final = "+ - * / ** < <= == != abs exp sqrt floor sin cos".split()  # noqa: SIM905
+_ORDER: Final = ("x", "y", "base", "test", "yes", "no")
 
 
 def total(parts: Sequence[Expression]) -> Expression:
@@ -79,9 +80,9 @@ def is_logical(node: Node) -> bool:
 
 @dataclass(frozen=True)
 class Scope:
-    """What the names in a formula mean: the `inputs` of some terms, and their training values.
+    """What the names in a formula mean: the variables of some terms, and their training values.
 
-    Unless it `is_whole`, the table is one piece of many, and may lack a level that is named.
+    Unless it `is_whole`, the table is one chunk of many, and may lack a level that is named.
     """
 
     inputs: Terms
@@ -121,6 +122,7 @@ class Scope:
         return expression
 
     def _truth(self, category: CodedEncoder) -> Expression:
+        """A category of true and false as 1 and 0."""
         if not all(level.lower() in TRUTHS for level in category.spellings()):
             raise InputError(
                 f"A formula's arithmetic needs numbers, but {category.column!r} is a category."
@@ -128,7 +130,8 @@ class Scope:
         return _among(category, [k for v, k in category.spellings().items() if TRUTHS[v.lower()]])
 
     def _comparison(self, node: Node) -> Expression:
-        (left, right), sign = node.arguments, node.value
+        left, right = node.arguments
+        sign = node.value
         if sign in ("==", "!=") and self.category(right) and not self.category(left):
             left, right = right, left
         category = self.category(left)
@@ -140,7 +143,8 @@ class Scope:
             among = _among(category, [category.spellings()[n] for n in names if n is not None])
             return _op("==", among, 0.0) if sign == "!=" else among
         if sign in _MEMBERSHIPS:
-            x, numbers = self.number(left), map(_as_number, self.values(right))
+            x = self.number(left)
+            numbers = map(_as_number, self.values(right))
             return total([_op("==", x, value) for value in dict.fromkeys(numbers)])
         sides = (_as_number(s.value) if s.kind == "text" else self.number(s) for s in (left, right))
         return _FORMS[sign](*sides) if sign in _FORMS else _op(sign, *sides)
@@ -180,33 +184,39 @@ class Scope:
 
     def values(self, node: Node) -> list[Label]:
         """Constants, as R's vector of them."""
-        function, found = function_of(node), None
+        function = function_of(node)
+        constants = None
         if node.kind in ("number", "text"):
             return [node.value]
         if node.kind == "name" and node.value in CONSTANTS:
             return [CONSTANTS[node.value]]
         if node.kind == "list" or function == "c":
-            found = [value for child in node.children for value in self.values(child)]
+            constants = [value for child in node.children for value in self.values(child)]
         elif node.operator == ":" or function == "seq":
-            found = [*self._sequence(node)]
+            constants = [*self._sequence(node)]
         elif function == "as.Date":
-            found = [*self.numbers(bound(node)["x"])]
+            constants = [*self.numbers(bound(node)["x"])]
         elif function in SUMMARIES:
-            found = [*self._summary(node)]
+            constants = [*self._summary(node)]
         elif form := _form(node):
-            found = [*_elementwise(form, [self.numbers(operand) for operand in _operands(node)])]
-        if not found or any(value != value for value in found):
+            constants = [
+                *_elementwise(form, [self.numbers(operand) for operand in _operands(node)])
+            ]
+        if not constants or any(value != value for value in constants):
             raise InputError(f"A formula cannot use {node.text} here: it needs a constant.")
-        if len(found) > MOST_VALUES:
+        if len(constants) > MOST_VALUES:
             raise InputError(f"{node.text} is over the limit of {MOST_VALUES:,} values.")
-        return found
+        return constants
 
     def _sequence(self, node: Node) -> list[float]:
+        """R's `seq` or `from:to`; nothing if its arguments do not settle it."""
         given = (
             bound(node) if node.function else dict(zip(("from", "to"), node.arguments, strict=True))
         )
         known = {key: _as_number(self.single(value)) for key, value in given.items()}
-        start, stop, count = known["from"], known.get("to"), known.get("length.out")
+        start = known["from"]
+        stop = known.get("to")
+        count = known.get("length.out")
         if not all(map(math.isfinite, known.values())) or (stop is None and count is None):
             return []
         step = known.get("by", 1.0 if stop is None or stop >= start else -1.0)
@@ -251,6 +261,7 @@ def _elementwise(form: Callable[..., Expression], vectors: list[list[float]]) ->
 
 
 def _among(category: CodedEncoder, codes: list[int]) -> Expression:
+    """1 where a category has one of some codes, and otherwise 0."""
     level = _op("level", category.column)
     return total([_op("==", level, float(code)) for code in sorted(set(codes)) or [-1]])
 

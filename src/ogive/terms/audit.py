@@ -1,14 +1,15 @@
-"""What a model meets in reading new rows, in a form that adds up across pieces."""
+"""What a model meets in reading new rows, in a form that adds up across chunks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Final
 
 from ogive.blocks import summed
 from ogive.facts import DataNote
 from ogive.tables import Table
 from ogive.tables.notation import Notation
 
-SHOWN = 5  # unseen values that a note names; one more is kept, to know that there are others
+SHOWN: Final = 5  # unseen values that a note names; one more is kept, to know that there are others
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,12 @@ def unseen_notes(unseen: dict[str, Unseen], held_out: bool = False) -> list[Unse
 class Audit:
     """By column, some rows' unseen levels and how their numbers were written.
 
-    No pass settles the notation before pieces are scored, so adding up ones that differ fails.
+    No pass settles the notation before chunks are scored, so adding up ones that differ fails.
     """
 
     unseen: dict[str, Unseen] = field(default_factory=dict)
     notations: dict[str, Notation] = field(default_factory=dict)
-    #: What was decided in reading the rows. The first piece that has remarks speaks for all.
+    #: What was decided in reading the rows. The first chunk that has remarks speaks for all.
     remarks: tuple[str, ...] = ()
 
     @classmethod

@@ -12,8 +12,8 @@ class Bins(Record, tag="bins", tag_field="kind"):
     """One design column, which holds the points of each row's bin.
 
     A number's bins are the ranges between its `cuts`, each closed below, then its `codes`, and last
-    its gaps. A category has the bin of each level in `groups`, and a last bin for unseen levels.
-    `rows` and `events` are the training weights in each bin.
+    its missing values. A category has the bin of each level in `groups`, and a last bin for unseen
+    levels. `rows` and `events` are the training weights in each bin.
     """
 
     name: str
@@ -32,7 +32,7 @@ class Bins(Record, tag="bins", tag_field="kind"):
             raise InputError(f"The points of {self.name!r} do not match its bins.")
 
     def columns(self) -> list[str]:
-        """The inputs that it reads."""
+        """The variables that it reads."""
         return [self.column]
 
     def labels(self) -> list[str]:
@@ -55,7 +55,7 @@ class Bins(Record, tag="bins", tag_field="kind"):
 
 
 def number_bins(cells: Floats, cuts: list[float], codes: list[float]) -> Ints:
-    """Each cell's place among the ranges, the codes and the gaps."""
+    """Each cell's place among the ranges, the special codes and the missing values."""
     places = np.searchsorted(cuts, cells, side="right")
     for place, code in enumerate(codes, len(cuts) + 1):
         places[cells == code] = place

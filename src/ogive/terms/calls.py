@@ -1,5 +1,7 @@
 """The curves that a formula may call for."""
 
+from typing import Final
+
 import numpy as np
 
 from ogive.errors import InputError
@@ -8,12 +10,15 @@ from ogive.terms.factors import Curve
 from ogive.terms.signatures import bound
 from ogive.terms.syntax import Node
 
-MOST_POLY_DEGREE, MOST_KNOTS = 20, 100
+MOST_POLY_DEGREE: Final = 20
+MOST_KNOTS: Final = 100
 
 
 def curve(call: Node, scope: Scope) -> Curve:
     """A polynomial, a spline or a standardised column."""
-    name, function, given = call.text, call.function, bound(call)
+    name = call.text
+    function = call.function
+    given = bound(call)
     expression = scope.number(given["x"])
     if function in ("center", "scale", "standardize"):
         centre, scale = scope.standardisation(call)
@@ -35,10 +40,12 @@ def curve(call: Node, scope: Scope) -> Curve:
     if function == "cr":
         return curves.cardinal_spline(count("df", 3, 3, MOST_KNOTS))
     if function == "rcs":
-        if len(own := scope.numbers(given["parms"]) if "parms" in given else []) > MOST_KNOTS:
+        # One number is a count of knots, and several are the knots.
+        parms = scope.numbers(given["parms"]) if "parms" in given else []
+        if len(parms) > MOST_KNOTS:
             raise InputError(f"The knots of {name} must be up to {MOST_KNOTS} numbers.")
-        if len(own) > 1:
-            return curves.restricted_spline(np.array(own))
+        if len(parms) > 1:
+            return curves.restricted_spline(np.array(parms))
         return curves.restricted_spline(curves.harrells_knots(count("parms", 5, 3, MOST_KNOTS)))
     if count("intercept", 0, 0, 1):
         raise InputError(f"{name} cannot have an intercept of its own: the model's serves.")

@@ -9,19 +9,20 @@ import math
 import re
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Final
 
 import numpy as np
 
 from ogive.tables import KEPT, Extremes, spell
 
-_FEWEST = 5  # observations, for an indicator to be worth estimating
-_NEAREST = 8  # the values whose spacing shows how the column thins out towards an end
-_REMOTE = 10  # times the range of the rest, where digits no longer matter
+_FEWEST: Final = 5  # observations, for an indicator to be worth estimating
+_NEAREST: Final = 8  # the values whose spacing shows how the column thins out towards an end
+_REMOTE: Final = 10  # times the range of the rest, where digits no longer matter
 
 # 9, 99, 999.9, 97, 9998, 77 and 888, with or without a minus; and -1, -7 and -8.
-_CUSTOMARY = re.compile(r"-?(9+(\.9+)?|9[9.]*[6-8]|77+|88+)|-[178]")
+_CUSTOMARY: Final = re.compile(r"-?(9+(\.9+)?|9[9.]*[6-8]|77+|88+)|-[178]")
 # These are codes only beside a customary one: 8 with 9, 995 with 999, -4 with -1.
-_COMPANION = re.compile(r"[78]|-[2-6]|-?(9+\d|55+|66+|8+[67])")
+_COMPANION: Final = re.compile(r"[78]|-[2-6]|-?(9+\d|55+|66+|8+[67])")
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,14 @@ def find_codes(column: Extremes, unit: float, rare: float) -> SpecialCodes | Non
 
     `unit` is the weight of one observation, and `rare` the weight under which a level is pooled.
     """
-    values, enough = column.values.tolist(), max(_FEWEST, rare / unit)
+    values = column.values.tolist()
+    enough = max(_FEWEST, rare / unit)  # observations, for a code to count as frequent
     counts = dict(zip(values, (column.weights / unit).tolist(), strict=True))
     for below, above in sorted(product(_cuts(values), _cuts(values[::-1])), key=sum, reverse=True):
         kept = slice(below, len(values) - above)
-        rest, lowest, highest = values[kept], values[:below], values[kept.stop :]
+        lowest = values[:below]
+        rest = values[kept]
+        highest = values[kept.stop :]
         if len(rest) < 2 or not (below or above):
             continue
         ends = [(lowest[::-1], rest), (highest, rest[::-1])]
@@ -76,7 +80,8 @@ def find_codes(column: Extremes, unit: float, rare: float) -> SpecialCodes | Non
 
 def _cuts(inward: list[float]) -> list[int]:
     """How many values from one end might be codes. This spares most columns a closer look."""
-    cuts, are_alike = [0], True
+    cuts = [0]
+    are_alike = True
     for count in range(1, min(KEPT - _NEAREST, len(inward) - 2) + 1):
         last, *nearest = inward[count - 1 : count + _NEAREST]
         are_alike = are_alike and _is_like_a_code(last)
@@ -89,16 +94,18 @@ def _are_codes(
     outer: list[float], rest: list[float], counts: dict[float, float], enough: float
 ) -> bool:
     """Whether the values at one end are codes. Both lists start at the stretch between them."""
-    first, nearest = outer[0], rest[:_NEAREST]
-    distance, span = abs(first - rest[0]), abs(rest[-1] - rest[0])
+    first = outer[0]
+    nearest = rest[:_NEAREST]
+    distance = abs(first - rest[0])
+    span = abs(rest[-1] - rest[0])
     step = abs(nearest[-1] - nearest[0]) / (len(nearest) - 1)
     # The first must stand on its own or on its neighbours: a frequent 999 makes no code of an 88.
     family = [value for value in outer if abs(value - first) < 10]
     is_frequent = max(counts[value] for value in family) >= enough
     if not all(map(_is_like_a_code, outer)):
         recur = all(counts[value] > 1 and value != 0 for value in outer)  # 0 is an amount
-        reach = _REMOTE if is_frequent else _REMOTE**3
-        return recur and len(rest) >= 5 and distance > reach * span
+        least_spans = _REMOTE if is_frequent else _REMOTE**3
+        return recur and len(rest) >= 5 and distance > least_spans * span
     if not any(_CUSTOMARY.fullmatch(_digits(value)) for value in family):
         return False
     if distance < _REMOTE * span and _continues(first, nearest, step):

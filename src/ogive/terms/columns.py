@@ -1,4 +1,4 @@
-"""One term for each column of a table, and powers and products of the numeric ones."""
+"""The terms of a model without a formula: each column's own, and powers and products."""
 
 import math
 from collections import Counter

@@ -33,7 +33,7 @@ class Curves:
 
     def _curve(self, breaks: Any, origins: Any, pieces: Any) -> Curve:
         parts = [np.asarray(part, np.float64) for part in (breaks, origins, pieces)]
-        if not np.isfinite(parts[2]).all():
+        if not np.isfinite(pieces).all():
             raise InputError(f"The values in {self.name} are too large or small to compute with.")
         return Curve(self.name, self.expression, *(part.tolist() for part in parts))
 
@@ -53,10 +53,8 @@ class Curves:
         if len(ends) != 2 or not np.isfinite(ends).all():
             raise InputError(f"The boundary knots of {self.name} must be two numbers.")
         inside = (self.values >= min(ends)) & (self.values <= max(ends))
-        values, counts = (
-            np.append(self.values[inside], ends),
-            np.append(self.counts[inside], [0, 0]),
-        )
+        values = np.append(self.values[inside], ends)
+        counts = np.append(self.counts[inside], [0, 0])
         return Curves(self.name, self.expression, values, counts)
 
     def polynomials(self, degree: int, raw: bool) -> Curve:
@@ -69,10 +67,12 @@ class Curves:
         powers[0, 0] = self.counts.sum() ** -0.5
         columns = [np.full_like(x, powers[0, 0])]
         for k in range(1, degree + 1):
-            column, powers[k, 1:] = x * columns[-1], powers[k - 1, :-1]
+            column = x * columns[-1]
+            powers[k, 1:] = powers[k - 1, :-1]
             for j in range(max(k - 2, 0), k):
-                share = self.counts @ (column * columns[j])
-                column, powers[k] = column - share * columns[j], powers[k] - share * powers[j]
+                projection = self.counts @ (column * columns[j])
+                column = column - projection * columns[j]
+                powers[k] -= projection * powers[j]
             length = np.sqrt(self.counts @ column**2)
             columns.append(column / length)
             powers[k] /= length
@@ -95,8 +95,8 @@ class Curves:
             raise InputError(f"The knots of {self.name} must lie from {low:g} to {high:g}.")
         # Ties can put a quantile on an end, where it would add nothing.
         inner = np.sort(knots[(knots > low) & (knots < high)])
-        every = np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
-        splines = BSpline(every, np.eye(len(every) - degree - 1)[:, 1:], degree)
+        all_knots = np.concatenate([[low] * (degree + 1), inner, [high] * (degree + 1)])
+        splines = BSpline(all_knots, np.eye(len(all_knots) - degree - 1)[:, 1:], degree)
         return splines, np.append(low, np.unique(inner))
 
     def b_spline(self, knots: Floats, degree: int) -> Curve:
@@ -107,8 +107,8 @@ class Curves:
     def natural_spline(self, knots: Floats) -> Curve:
         """R's `ns`: cubic, and straight beyond the values."""
         splines, starts = self._b_splines(knots, 3)
-        bends = splines(self.values[[0, -1]], 2)
-        splines.c = splines.c @ np.linalg.qr(bends.T, mode="complete")[0][:, 2:]
+        second_derivatives = splines(self.values[[0, -1]], 2)
+        splines.c = splines.c @ np.linalg.qr(second_derivatives.T, mode="complete")[0][:, 2:]
         return self._straight_outside(splines, np.append(starts, self.values[-1]))
 
     def cardinal_spline(self, count: int) -> Curve:
@@ -127,7 +127,8 @@ class Curves:
         low, high = (int(is_heap[end] and not is_heap[1:-1].any()) for end in (0, -1))
         inner = slice(2 * low, len(self.values) - 2 * high)
         rest = Curves(self.name, self.expression, self.values[inner], self.counts[inner])
-        left, outer = count - low - high, 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+        left = count - low - high
+        outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
         knots = rest.quantiles(np.linspace(outer if left > 2 else 0.5, 1 - outer, left))
         if left > 1 and 5 <= (rows := rest.counts.sum()) < 100:
             fifths = rest.values[np.searchsorted(rest.counts.cumsum(), [5, rows - 4])]
@@ -135,7 +136,7 @@ class Curves:
         return np.concatenate([[self.values[1]] * low, knots, [self.values[-2]] * high])
 
     def restricted_spline(self, knots: Floats) -> Curve:
-        """Harrell's basis of the natural splines: the values themselves, and then their bends."""
+        """Harrell's basis of the natural splines: the values, and then nonlinear terms."""
         from scipy.interpolate import CubicSpline
 
         if len(knots := np.unique(knots)) < 3 or not np.isfinite(knots).all():
@@ -145,8 +146,8 @@ class Curves:
             )
         cubes = np.maximum(np.subtract.outer(knots, knots), 0) ** 3
         shares = (knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
-        bends = (cubes[:, :-2] - np.outer(cubes[:, -2], shares)) / np.ptp(knots) ** 2
-        splines = CubicSpline(knots, np.column_stack([knots, bends]), bc_type="natural")
+        nonlinear = (cubes[:, :-2] - np.outer(cubes[:, -2], shares)) / np.ptp(knots) ** 2
+        splines = CubicSpline(knots, np.column_stack([knots, nonlinear]), bc_type="natural")
         return self._straight_outside(splines, knots)
 
     def _straight_outside(self, splines: Any, knots: Floats) -> Curve:

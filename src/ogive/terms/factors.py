@@ -1,6 +1,7 @@
-"""The factors that terms multiply together."""
+"""The factors that terms multiply together, and the expressions that they compute."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Final
 
 import msgspec
 import numpy as np
@@ -12,8 +13,8 @@ from ogive.terms.bins import Bins
 from ogive.terms.inputs import Inputs, Record, are_among
 
 
-def _test(holds: np.ufunc) -> Callable[[Floats, Floats], Floats]:
-    """1 where it holds and 0 where not. A gap stays a gap."""
+def _comparison(holds: np.ufunc) -> Callable[[Floats, Floats], Floats]:
+    """1 where it holds and 0 where not. A missing value stays missing."""
     return lambda a, b: np.where(np.isfinite(a) & np.isfinite(b), holds(a, b), np.nan)
 
 
@@ -22,27 +23,30 @@ def _if(test: Floats, yes: Floats, no: Floats) -> Floats:
 
 
 def _and(a: Floats, b: Floats) -> Floats:
-    """As in R and SQL, one side that is false settles it, even if the other is a gap."""
+    """As in R and SQL, one side that is false settles it, even if the other is missing."""
     return np.where((a == 0) | (b == 0), 0.0, np.where(np.isfinite(a + b), 1.0, np.nan))
 
 
-_TESTS = {"<": np.less, "<=": np.less_equal, "==": np.equal, "!=": np.not_equal}
-OPERATIONS: dict[str, Callable[..., Floats]] = {
+_COMPARISONS: Final = {"<": np.less, "<=": np.less_equal, "==": np.equal, "!=": np.not_equal}
+OPERATIONS: Final[dict[str, Callable[..., Floats]]] = {
     **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power},
     **{"min": np.minimum, "max": np.maximum, "if": _if, "and": _and},
-    **{sign: _test(holds) for sign, holds in _TESTS.items()},
+    **{sign: _comparison(holds) for sign, holds in _COMPARISONS.items()},
     **{"abs": np.absolute, "exp": np.exp, "log": np.log, "sqrt": np.sqrt},
     **{"floor": np.floor, "sin": np.sin, "cos": np.cos},
 }
-#: Of a categorical input: the number of its level.
-LEVEL = "level"
-_STEPS = {*_TESTS, "and", "floor", LEVEL}
-ARITIES = dict.fromkeys([LEVEL, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1) | {"if": 3}
-MOST_NESTING = 100
+#: The operation that gives a coded variable's code.
+LEVEL: Final = "level"
+#: The operations that only jump, and so have no slope.
+_STEPS: Final = {*_COMPARISONS, "and", "floor", LEVEL}
+ARITIES: Final = dict.fromkeys([LEVEL, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1) | {
+    "if": 3
+}
+MOST_NESTING: Final = 100
 
 
 class Apply(Record):
-    """An operation on numbers, columns (given by name) and other operations."""
+    """An operation on constants, variables (given by name) and other operations."""
 
     operation: str
     arguments: list["Expression"]
@@ -76,13 +80,13 @@ def evaluate(expression: Expression, inputs: Inputs) -> Floats:
 
 
 def codes_of(expression: Expression, inputs: Inputs, count: int) -> Ints:
-    """Its values as whole numbers under `count`, and `count` for any other."""
+    """An expression's values as whole numbers under `count`, and `count` for any other."""
     values = evaluate(expression, inputs)
     return np.where((values >= 0) & (values < count), values, count).astype(np.intp)
 
 
 def readings_of(expression: Expression, depth: int = 0) -> Iterator[tuple[str, bool]]:
-    """Each column that an expression reads, and whether as a category."""
+    """Each variable that an expression reads, and whether as a coded one."""
     if depth > MOST_NESTING:
         raise InputError(f"An expression is nested more than {MOST_NESTING} deep.")
     if isinstance(expression, str):
@@ -95,26 +99,26 @@ def readings_of(expression: Expression, depth: int = 0) -> Iterator[tuple[str, b
 
 
 def columns_of(expression: Expression) -> list[str]:
-    """The columns that it reads."""
+    """The variables that an expression reads."""
     return list(dict.fromkeys(name for name, _ in readings_of(expression)))
 
 
 def has_slope(expression: Expression, column: str) -> bool:
-    """Whether it moves smoothly with a column anywhere, and not only by jumps."""
+    """Whether an expression moves smoothly with a variable anywhere, and not only by jumps."""
     if not isinstance(expression, Apply):
         return expression == column
-    moving = expression.arguments[expression.operation == "if" :]
+    # The test of an `if` only makes it jump.
+    moving = expression.arguments[1:] if expression.operation == "if" else expression.arguments
     return expression.operation not in _STEPS and any(
         has_slope(argument, column) for argument in moving
     )
 
 
 def singles_out(expression: Expression, column: str, value: float, others: Sequence[float]) -> bool:
-    """Whether some comparison in it holds of one value of a column and of none of the `others`,
-    or the reverse."""
+    """Whether a comparison in an expression tells one value of a variable from all `others`."""
     if not isinstance(expression, Apply) or column not in columns_of(expression):
         return False
-    if expression.operation in _TESTS and columns_of(expression) == [column]:
+    if expression.operation in _COMPARISONS and columns_of(expression) == [column]:
         holds = evaluate(expression, Inputs(1 + len(others), {column: np.array([value, *others])}))
         if (holds[1:] == 1 - holds[0]).all():
             return True
@@ -135,7 +139,7 @@ class _OfExpression(Record):
         return [self.name]
 
     def columns(self) -> list[str]:
-        """The inputs that it reads."""
+        """The variables that it reads."""
         return columns_of(self.expression)
 
 
@@ -144,29 +148,29 @@ class _OfColumn(Record):
     column: str
 
     def columns(self) -> list[str]:
-        """The inputs that it reads."""
+        """The variables that it reads."""
         return [self.column]
 
 
 class Number(_OfExpression, tag="number", tag_field="kind"):
-    """One design column, computed from numeric inputs."""
+    """One design column, which is the value of an expression."""
 
     def basis(self, inputs: Inputs) -> list[Floats]:
-        """Its design columns."""
+        """Its design columns, each of shape (rows,)."""
         return [evaluate(self.expression, inputs)]
 
 
 class MissingIndicator(_OfColumn, tag="gap", tag_field="kind"):
-    """1 where a numeric input had no quantity: where it was a `special` code, or else empty."""
+    """1 where a dense variable is one of some `special` codes; without any, where it is missing."""
 
     special: list[float] = msgspec.field(default_factory=list)
 
     @classmethod
     def of(cls, column: str, codes: Sequence[float] = ()) -> "MissingIndicator":
-        """The indicator of some codes, or of empty cells, under its usual name."""
-        gap = cls("", column, [*codes])
-        gap.name = f"{column}[{gap.cause}]"
-        return gap
+        """The indicator of some codes, or of missing values, under its usual name."""
+        indicator = cls("", column, [*codes])
+        indicator.name = f"{column}[{indicator.cause}]"
+        return indicator
 
     @property
     def cause(self) -> str:
@@ -182,7 +186,7 @@ class MissingIndicator(_OfColumn, tag="gap", tag_field="kind"):
         return [self.name]
 
     def basis(self, inputs: Inputs) -> list[Floats]:
-        """Its design columns."""
+        """Its design columns, each of shape (rows,)."""
         if (cells := inputs.written.get(self.column)) is not None:
             return [self.marks(cells).astype(np.float64)]
         if self.special:  # made-up rows have no written cells, and so no codes
@@ -227,12 +231,12 @@ class Curve(_OfExpression, tag="curve", tag_field="kind"):
         """Its design columns, by Horner's rule."""
         x = evaluate(self.expression, inputs)
         segment = np.searchsorted(self.breaks, x, side="right")
-        local = x - np.take(self.origins, segment)
+        from_origin = x - np.take(self.origins, segment)
         columns = []
         for column in np.array(self.pieces).transpose(0, 2, 1):
             value = column[-1].take(segment)
             for coefficients in column[-2::-1]:
-                value = value * local + coefficients.take(segment)
+                value = value * from_origin + coefficients.take(segment)
             columns.append(value)
         return columns
 
@@ -240,7 +244,7 @@ class Curve(_OfExpression, tag="curve", tag_field="kind"):
 class Coded(_OfExpression, tag="coded", tag_field="kind"):
     """Contrasts among bands, comparisons or levels, which an expression numbers from 0.
 
-    Each number has a row of `values`, with an entry for each suffix, or else None for no score.
+    Each number has a row of `values`, with an entry for each suffix, or None for no prediction.
     """
 
     suffixes: list[str]
@@ -265,17 +269,17 @@ class Coded(_OfExpression, tag="coded", tag_field="kind"):
         }
 
     def table(self) -> Floats:
-        """The values, with NaN for no score, and a last row of that for a gap."""
+        """The values, with NaN for no prediction, and a last row of NaN for a missing value."""
         return np.array([row or [np.nan] * len(self.suffixes) for row in [*self.values, None]])
 
     def basis(self, inputs: Inputs) -> list[Floats]:
-        """Its design columns."""
+        """Its design columns, each of shape (rows,)."""
         codes = codes_of(self.expression, inputs, len(self.values))
         return [column.take(codes) for column in self.table().T]
 
 
 class Category(_OfColumn, tag="category", tag_field="kind"):
-    """An indicator for each level of a categorical input, except the one numbered `reference`."""
+    """An indicator for each level of a coded variable, except the one numbered `reference`."""
 
     reference: int | None = None
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Final
 
 from ogive.errors import InputError, option
 from ogive.facts import Diagnostic
@@ -10,9 +11,10 @@ from ogive.facts.preparation import FormulaComparison, FormulaIdentity, FormulaR
 from ogive.terms.signatures import CATEGORIES, bound, columns_in
 from ogive.terms.syntax import COMPARISONS, Node, parse
 
-MOST_TERMS = 20_000
-_MOST_POWER, _MOST_PRODUCT = 10, 30
-_PRODUCTS = (":", "*", "/", "%in%", "**")
+MOST_TERMS: Final = 20_000
+_MOST_POWER: Final = 10
+_MOST_PRODUCT: Final = 30
+_PRODUCTS: Final = (":", "*", "/", "%in%", "**")
 
 #: Each term's factors as they were written, under the set of their names.
 _Terms = dict[frozenset[str], tuple[Node, ...]]
@@ -66,8 +68,8 @@ def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> 
         raise InputError("The formula cannot be read. Its form is: target ~ a + b * c")
     left, right = tree.arguments
     target, is_categorical, reference = _unwrapped(left)
-    own = columns_in(target, names)
-    algebra = _Algebra([name for name in unclaimed if name not in own])
+    in_target = columns_in(target, names)
+    algebra = _Algebra([name for name in unclaimed if name not in in_target])
     if right.operator in COMPARISONS and right.arguments[0].operator == "+":
         algebra.notes.append(FormulaComparison(right.text))
     terms = sorted(algebra.sum(right).values(), key=len)
@@ -80,8 +82,17 @@ def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> 
         term for term in terms if not any(f in algebra.dotted and f.value in apart for f in term)
     ]
     return Formula(
-        *(target, terms, algebra.has_intercept, is_categorical, reference, offset, matched, random),
-        *(algebra.removed, algebra.notes, algebra.nested),
+        target=target,
+        terms=terms,
+        has_intercept=algebra.has_intercept,
+        is_categorical=is_categorical,
+        reference=reference,
+        offset=offset,
+        matched=matched,
+        random=random,
+        removed=algebra.removed,
+        notes=algebra.notes,
+        nested=algebra.nested,
     )
 
 
@@ -95,15 +106,18 @@ def _random_terms(
     """As in lme4, two bars give each term a variance of its own and no correlation."""
     if any(bar in term and len(term) > 1 for term in terms):
         raise InputError(f"The random effects ({bar.text}) cannot be part of a product.")
-    (left, right), algebra = bar.arguments, _Algebra([])
-    own = sorted(algebra.sum(left).values(), key=len)
+    left, right = bar.arguments
+    algebra = _Algebra([])
+    slopes = sorted(algebra.sum(left).values(), key=len)
     notes += algebra.notes
-    if not (own or algebra.has_intercept) or any(_stands_apart(f) for term in own for f in term):
+    if not (slopes or algebra.has_intercept) or any(
+        _stands_apart(f) for term in slopes for f in term
+    ):
         raise InputError(f"In ({bar.text}), the left must be 1, or terms whose slopes vary.")
-    parts = [(algebra.has_intercept, own)]
+    parts = [(algebra.has_intercept, slopes)]
     if bar.is_doubled:
         parts = [(True, [])] if algebra.has_intercept else []
-        parts += [(False, [term]) for term in own]
+        parts += [(False, [term]) for term in slopes]
     return [RandomTerm(columns, *part) for columns in _groupings(right, bar) for part in parts]
 
 
@@ -124,6 +138,7 @@ def _groupings(node: Node, bar: Node) -> list[tuple[str, ...]]:
 
 
 def _unwrapped(target: Node) -> tuple[Node, bool, str | None]:
+    """The target without any `factor()` around it, whether it had one, and any reference class."""
     if target.operator == "+":
         raise InputError(
             f"The left of the formula must be one column or one expression, not {target.text}. For "
@@ -131,12 +146,15 @@ def _unwrapped(target: Node) -> tuple[Node, bool, str | None]:
         )
     if target.function == "cbind" and len(target.children) != 2:
         raise InputError(f"{target.text} needs two counts: the successes, and the failures.")
-    is_categorical, reference = False, None
+    is_categorical = False
+    reference = None
     while target.function in CATEGORIES:
         given = bound(target)
         if given.keys() - {"x", "ref"}:
             break
-        target, is_categorical, reference = given["x"], True, reference or given.get("ref")
+        target = given["x"]
+        is_categorical = True
+        reference = reference or given.get("ref")
     if reference is not None and reference.kind != "text":
         raise InputError(f"Name the target's reference class in quotes, not as {reference.text}.")
     return target, is_categorical, None if reference is None else reference.value
@@ -154,8 +172,11 @@ def _column_in(function: str, terms: list[tuple[Node, ...]]) -> str | None:
 
 
 class _Algebra:
+    """Expands a formula's operators into terms. A `.` stands for the `columns`."""
+
     def __init__(self, columns: list[str]) -> None:
-        self._columns, self.has_intercept = columns, True
+        self._columns = columns
+        self.has_intercept = True
         self.removed: list[str] = []
         #: The factors that a `.` stood for.
         self.dotted: set[Node] = set()
@@ -175,7 +196,8 @@ class _Algebra:
         return terms
 
     def _remove(self, terms: _Terms, part: Node) -> None:
-        had_intercept, unwanted = self.has_intercept, self._product(part)
+        had_intercept = self.has_intercept
+        unwanted = self._product(part)
         if self.has_intercept != had_intercept:
             raise InputError(f"The formula cannot take away {part.text}. Write - 1 on its own.")
         self.removed += [part.value] if part.is_name and part.text != "." else []
@@ -250,7 +272,8 @@ def _is_membership(node: Node) -> bool:
 def _chain_length(node: Node) -> int:
     count = 1
     while node.operator in _PRODUCTS:
-        count, node = count + 1, node.arguments[0]
+        count += 1
+        node = node.arguments[0]
     return count
 
 
@@ -277,7 +300,8 @@ def _add(terms: _Terms, more: Iterable[tuple[Node, ...]]) -> _Terms:
 
 
 def _crossed(left: Iterable[tuple[Node, ...]], right: Iterable[tuple[Node, ...]]) -> _Terms:
-    left, right = list(left), list(right)
+    left = list(left)
+    right = list(right)
     _require_few(len(left) * len(right) // 2)
     return _add({}, (first + second for first in left for second in right))
 

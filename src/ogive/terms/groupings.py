@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Final
 
 import numpy as np
 
@@ -15,14 +16,15 @@ from ogive.terms.factors import Apply, Category, Coded, Expression
 from ogive.terms.signatures import CATEGORIES, CODINGS, ORDERED, bound, function_of
 from ogive.terms.syntax import Node
 
-MOST_CODED_LEVELS = 200
-_SHORT_FOR = {"Diff": "sdif", "SAS": "SAS"}
+MOST_CODED_LEVELS: Final = 200
+_SHORT_FOR: Final = {"Diff": "sdif", "SAS": "SAS"}
 
 
 @dataclass(frozen=True)
-class Grouping:
-    """`expression` gives each row a whole number, and `named` the level of each, or None.
+class Categorical:
+    """A formula's factor that R would take as a category, before its contrasts are chosen.
 
+    `expression` gives each row a whole number, and `named` the level of each number, or None.
     `levels` has them in order. `reference` is what a coding leaves out, if not its usual level.
     """
 
@@ -35,11 +37,11 @@ class Grouping:
     coding: str = "treatment"
     reference: str | None = None
 
-    def led_by(self, level: str) -> "Grouping":
+    def led_by(self, level: str) -> "Categorical":
         """The same with a level first."""
         return replace(self, levels=[level, *(other for other in self.levels if other != level)])
 
-    def keeping(self, levels: set[str | None]) -> "Grouping":
+    def keeping(self, levels: set[str | None]) -> "Categorical":
         """The same with only some levels."""
         named = [level if level in levels else None for level in self.named]
         kept = [level for level in self.levels if level in levels or self.coding == "position"]
@@ -79,8 +81,10 @@ class Grouping:
 
 def _contrasts(coding: str, levels: list[str], omitted: str) -> tuple[list[str], Floats]:
     """The columns' suffixes, and each level's values in them."""
-    count, place = len(levels), levels.index(omitted)
-    level, column = np.arange(count)[:, None], np.arange(1, count)
+    count = len(levels)
+    place = levels.index(omitted)
+    level = np.arange(count)[:, None]
+    column = np.arange(1, count)
     if coding == "full":
         return levels, np.eye(count)
     if coding == "position":
@@ -101,120 +105,127 @@ def _contrasts(coding: str, levels: list[str], omitted: str) -> tuple[list[str],
     return [f"{'S' if coding == 'sum' else 'T'}.{v}" for v in levels if v != omitted], matrix
 
 
-def grouping(node: Node, scope: Scope, name: str) -> Grouping | None:
+def categorical_of(node: Node, scope: Scope, name: str) -> Categorical | None:
     """The levels of a factor that R would take as a category."""
     function = function_of(node)
     if node.is_name and (source := scope.category(node)):
         code = Apply("level", [source.column])
-        return Grouping(name, code, [*source.levels], source.levels, source)
+        return Categorical(name, code, [*source.levels], source.levels, source)
     if is_logical(node):
-        return Grouping(name, scope.number(node), ["False", "True"], ["False", "True"])
+        return Categorical(name, scope.number(node), ["False", "True"], ["False", "True"])
     if function == "I":
-        return grouping(bound(node)["x"], scope, name)
+        return categorical_of(bound(node)["x"], scope, name)
     if function == "cut":
         return _bands(node, scope, name)
     if function in ("as.numeric", "as.integer"):  # for R, a level's position
         x = bound(node)["x"]
-        found = (
-            grouping(x, scope, name)
+        factor = (
+            categorical_of(x, scope, name)
             if function_of(x) in ("cut", "factor", "as.factor", *ORDERED)
             else None
         )
-        return found and replace(found, coding="position")
+        return factor and replace(factor, coding="position")
     if function == "ifelse" and all(leaf.kind == "text" for leaf in _leaves(node)):
         levels = sorted({leaf.value for leaf in _leaves(node)})
-        return Grouping(name, _choice(node, scope, levels), [*levels], levels)
+        return Categorical(name, _choice(node, scope, levels), [*levels], levels)
     if function not in CATEGORIES | ORDERED:
         return None
     given = bound(node)
-    found = grouping(given["x"], scope, name) or _distinct(given["x"], scope, name)
-    found = _relabelled(found, given, scope)
+    factor = categorical_of(given["x"], scope, name) or _distinct(given["x"], scope, name)
+    factor = _relabelled(factor, given, scope)
     if function in ORDERED or ("ordered" in given and scope.single(given["ordered"])):
-        found = replace(found, coding="poly")
+        factor = replace(factor, coding="poly")
     if function == "relevel":
-        if found.coding == "poly":
+        if factor.coding == "poly":
             raise InputError(f"{name} cannot move a level of an ordered factor.")
-        return found.led_by(_named(found, scope.single(given["ref"]), scope, by_position=True))
+        return factor.led_by(_named(factor, scope.single(given["ref"]), scope, by_position=True))
     if "contr" in given:
-        found = _with_coding(found, given["contr"], scope)
+        factor = _with_coding(factor, given["contr"], scope)
     for key in given.keys() & {"ref", "base"}:
-        level = _named(found, scope.single(given[key]), scope, by_position=key == "base")
-        found = replace(found, reference=level)
-    return found
+        level = _named(factor, scope.single(given[key]), scope, by_position=key == "base")
+        factor = replace(factor, reference=level)
+    return factor
 
 
-def _named(found: Grouping, value: Label, scope: Scope, by_position: bool) -> str:
+def _named(factor: Categorical, value: Label, scope: Scope, by_position: bool) -> str:
     """The level that a value names. For R, a number is a position from 1."""
     if not by_position or isinstance(value, str | bool):
-        return scope.level(value, found.name, found.levels) or found.levels[0]
-    if value not in range(1, len(found.levels) + 1):
+        return scope.level(value, factor.name, factor.levels) or factor.levels[0]
+    if value not in range(1, len(factor.levels) + 1):
         raise InputError(
-            f"In {found.name}, the number {spell(value)} is a position, as in R, and the levels "
-            f"are {listed(found.levels, 12)}. To name a level, put it in quotes."
+            f"In {factor.name}, the number {spell(value)} is a position, as in R, and the levels "
+            f"are {listed(factor.levels, 12)}. To name a level, put it in quotes."
         )
-    return found.levels[int(value) - 1]
+    return factor.levels[int(value) - 1]
 
 
-def _relabelled(found: Grouping, given: dict[str, Node], scope: Scope) -> Grouping:
+def _relabelled(factor: Categorical, given: dict[str, Node], scope: Scope) -> Categorical:
+    """After the `levels` and `labels` among a call's arguments."""
     if "levels" in given:
         wanted = scope.values(given["levels"])
         lenient = replace(scope, is_whole=False)  # R lets a listed level be absent
         levels = [
-            lenient.level(value, found.name, found.levels) or spell(value) for value in wanted
+            lenient.level(value, factor.name, factor.levels) or spell(value) for value in wanted
         ]
-        if scope.is_whole and set(levels).isdisjoint(found.levels):
-            scope.level(wanted[0], found.name, found.levels)  # which refuses it
+        if scope.is_whole and set(levels).isdisjoint(factor.levels):
+            scope.level(wanted[0], factor.name, factor.levels)  # which refuses it
         if len(set(levels)) < len(levels):
-            raise InputError(f"{found.name} lists a level twice.")
-        found = replace(found.keeping({*levels}), levels=levels)
+            raise InputError(f"{factor.name} lists a level twice.")
+        factor = replace(factor.keeping({*levels}), levels=levels)
     if "labels" not in given:
-        return found
+        return factor
     if given["labels"].text in ("FALSE", "False", "F"):
-        return replace(found, coding="position")
+        return replace(factor, coding="position")
     labels = [spell(label) for label in scope.values(given["labels"])]
-    if len(labels) != len(found.levels):
-        raise InputError(f"{found.name} needs a label for each of its {len(found.levels)} levels.")
-    label_of = dict(zip(found.levels, labels, strict=True))
-    named = [None if level is None else label_of[level] for level in found.named]
-    return replace(found, named=named, levels=list(dict.fromkeys(labels)))
+    if len(labels) != len(factor.levels):
+        raise InputError(
+            f"{factor.name} needs a label for each of its {len(factor.levels)} levels."
+        )
+    label_of = dict(zip(factor.levels, labels, strict=True))
+    named = [None if level is None else label_of[level] for level in factor.named]
+    return replace(factor, named=named, levels=list(dict.fromkeys(labels)))
 
 
-def _with_coding(found: Grouping, node: Node, scope: Scope) -> Grouping:
-    if node.kind == "text" and node.value in found.levels:
-        return replace(found, reference=node.value)
+def _with_coding(factor: Categorical, node: Node, scope: Scope) -> Categorical:
+    """With the contrasts that a node names, in R's or patsy's spelling."""
+    if node.kind == "text" and node.value in factor.levels:
+        return replace(factor, reference=node.value)
     written = str(node.function or node.value)
     function = next((name for name in (written, f"contr.{written}") if name in CODINGS), None)
     if function is None:
-        raise InputError(f"{found.name} has no coding {node.text}. They are {', '.join(CODINGS)}.")
+        raise InputError(f"{factor.name} has no coding {node.text}. They are {', '.join(CODINGS)}.")
     coding = function.removeprefix("contr.")
-    found = replace(found, coding=_SHORT_FOR.get(coding, coding.lower()))
+    factor = replace(factor, coding=_SHORT_FOR.get(coding, coding.lower()))
     given = {k: scope.single(v) for k, v in (bound(node) if node.function else {}).items()}
-    count, reference = given.get("n"), None
+    count = given.get("n")
+    reference = None
     if "base" in given:
-        reference = _named(found, given["base"], scope, by_position=True)
+        reference = _named(factor, given["base"], scope, by_position=True)
     elif chosen := given.keys() & {"ref", "omit"}:
         value = given[chosen.pop()]
-        is_index = spell(value) not in found.levels and value in range(-1, len(found.levels))
+        is_index = spell(value) not in factor.levels and value in range(-1, len(factor.levels))
         # For patsy, a number that is no level counts from 0.
-        reference = found.levels[int(value)] if is_index else _named(found, value, scope, False)
-    if count is not None and count != len(found.levels):
+        reference = factor.levels[int(value)] if is_index else _named(factor, value, scope, False)
+    if count is not None and count != len(factor.levels):
         if reference is not None or coding != "treatment":
-            raise InputError(f"{found.name} has {len(found.levels)} levels, not {count}.")
-        reference = _named(found, count, scope, by_position=False)  # as formulaic writes it
-    return replace(found, reference=reference)
+            raise InputError(f"{factor.name} has {len(factor.levels)} levels, not {count}.")
+        reference = _named(factor, count, scope, by_position=False)  # as formulaic writes it
+    return replace(factor, reference=reference)
 
 
-def _bands(node: Node, scope: Scope, name: str) -> Grouping:
+def _bands(node: Node, scope: Scope, name: str) -> Categorical:
     """R's `cut`. A value's number counts the breaks that it has passed."""
     given = bound(node)
-    x, breaks = scope.number(given["x"]), sorted(scope.numbers(given["breaks"]))
+    x = scope.number(given["x"])
+    breaks = sorted(scope.numbers(given["breaks"]))
     flags = {"right": True, "include.lowest": False, "ordered_result": False}
     is_right, is_closed, is_ordered = (
         bool(scope.single(given[key])) if key in given else usual for key, usual in flags.items()
     )
     if len(breaks) == 1 and breaks[0] in range(2, MOST_CODED_LEVELS + 1):
         low, high = scope.sample(name, x).values[[0, -1]].tolist()
-        inner, margin = np.linspace(low, high, int(breaks[0]) + 1)[1:-1], (high - low) / 1000
+        inner = np.linspace(low, high, int(breaks[0]) + 1)[1:-1]
+        margin = (high - low) / 1000  # as in R
         breaks = [low - margin, *inner.tolist(), high + margin]
     if not 2 < len(set(breaks)) == len(breaks) <= MOST_CODED_LEVELS + 1:
         raise InputError(
@@ -234,17 +245,18 @@ def _bands(node: Node, scope: Scope, name: str) -> Grouping:
         for (a, first), (b, last) in pairwise(zip(ends, belongs_below, strict=True))
     ]
     coding = "poly" if is_ordered else "treatment"
-    found = Grouping(name, total(passed), [None, *levels, None], levels, coding=coding)
-    return _relabelled(found, given, scope)
+    factor = Categorical(name, total(passed), [None, *levels, None], levels, coding=coding)
+    return _relabelled(factor, given, scope)
 
 
-def _distinct(node: Node, scope: Scope, name: str) -> Grouping:
+def _distinct(node: Node, scope: Scope, name: str) -> Categorical:
+    """A level for each value that an expression takes in training."""
     x = scope.number(node)
     if len(values := scope.sample(name, x).values.tolist()) > MOST_CODED_LEVELS:
         raise InputError(f"{name} is over the limit of {MOST_CODED_LEVELS} levels.")
     places = [Apply("*", [k + 1.0, Apply("==", [x, value])]) for k, value in enumerate(values)]
     levels = list(map(spell, values))
-    return Grouping(name, total(places), [None, *levels], levels)
+    return Categorical(name, total(places), [None, *levels], levels)
 
 
 def _leaves(node: Node) -> list[Node]:

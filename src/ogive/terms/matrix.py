@@ -31,7 +31,7 @@ class Matrix(Record, tag="matrix", tag_field="kind", dict=True):
 
     @property
     def width(self) -> int:
-        """The number of coefficients for one score, with the intercept."""
+        """The number of coefficients of one linear predictor, with the intercept."""
         return 1 + self.n_columns
 
     def columns(self) -> list[str]:
@@ -70,37 +70,38 @@ class Matrix(Record, tag="matrix", tag_field="kind", dict=True):
 Features = Terms | Matrix
 
 
-def small_linear_predictors(X: Any, slopes: Floats, intercepts: Floats) -> Floats | None:
-    """The scores of a small array or CSR matrix, from coefficients that stay where they are.
+def small_linear_predictors(X: Any, coef: Floats, intercepts: Floats) -> Floats | None:
+    """X @ coef.T + intercepts for a small array or CSR matrix, with no copy of `coef`.
 
     None leaves X to its design, which is faster for many rows and words every refusal.
     """
     is_dense = type(X) is np.ndarray
     if not (is_dense or (issparse(X) and X.format == "csr")) or X.dtype.kind not in "biuf":
         return None
-    if X.shape[1:] != slopes.shape[1:] or not X.shape[0]:
+    if X.shape[1:] != coef.shape[1:] or not X.shape[0]:
         return None
     with np.errstate(invalid="ignore", over="ignore"):
-        sums = _dense_sums(X, slopes) if is_dense else _sparse_sums(X, slopes)
-        scores = None if sums is None else sums + intercepts
-    return scores if scores is not None and np.isfinite(scores).all() else None
+        sums = _dense_sums(X, coef) if is_dense else _sparse_sums(X, coef)
+        predictors = None if sums is None else sums + intercepts
+    return predictors if predictors is not None and np.isfinite(predictors).all() else None
 
 
-def _dense_sums(X: Any, slopes: Floats) -> Floats | None:
-    if len(X) > 4 and len(X) * (slopes.size + 32 * len(slopes)) > 2**16:
+def _dense_sums(X: Any, coef: Floats) -> Floats | None:
+    if len(X) > 4 and len(X) * (coef.size + 32 * len(coef)) > 2**16:
         return None
     with threads() if X.shape[1] > 4096 else nullcontext():  # BLAS would share out a long row
-        sums: Floats = np.vecmat(np.ascontiguousarray(X, np.float64), slopes.T)
+        sums: Floats = np.vecmat(np.ascontiguousarray(X, np.float64), coef.T)
     return sums
 
 
-def _sparse_sums(X: Any, slopes: Floats) -> Floats | None:
-    starts, columns = X.indptr, X.indices[: X.indptr[-1]]
+def _sparse_sums(X: Any, coef: Floats) -> Floats | None:
+    starts = X.indptr
+    columns = X.indices[: starts[-1]]
     if not 0 < len(columns) <= 2**16 or (starts[1:] < starts[:-1]).any():
         return None
     if columns.min() < 0 or columns.max() >= X.shape[1]:  # SciPy would trust them
         return None
-    by_column = slopes.T
+    by_column = coef.T
     if not by_column.flags.c_contiguous:  # SciPy would copy them all
         X = csr_array((X.data[: len(columns)], np.arange(len(columns)), starts))
         by_column = by_column[columns]

@@ -104,7 +104,8 @@ class RandomEffects(Record, dict=True):
     def group_names(self) -> list[str]:
         """Each group's levels, joined."""
         codes = np.unravel_index(self.cells, self.sizes)
-        levels = ([key.levels[k] for k in own] for key, own in zip(self.keys, codes, strict=True))
+        by_key = zip(self.keys, codes, strict=True)
+        levels = ([key.levels[code] for code in key_codes] for key, key_codes in by_key)
         return list(map(":".join, zip(*levels, strict=True)))
 
     def _combinations(self, table: Table) -> Ints:
@@ -113,15 +114,16 @@ class RandomEffects(Record, dict=True):
 
     def read(self, table: Table) -> tuple[Ints, Unseen]:
         """Each row's group, as a row of `table`, and the rows of groups that are new."""
-        known, found = np.array(self.cells), self._combinations(table)
-        codes = np.searchsorted(known, found)
-        is_new = known.take(codes, mode="clip") != found
+        known = np.array(self.cells)
+        combinations = self._combinations(table)
+        codes = np.searchsorted(known, combinations)
+        is_new = known.take(codes, mode="clip") != combinations
         codes[is_new] = len(known)
         names: dict[str, None] = {}
         if is_new.any():
-            some = table.take(np.flatnonzero(is_new)[:1000])
-            columns = [key.cells(some) for key in self.keys]
+            new_rows = table.take(np.flatnonzero(is_new)[:1000])
+            columns = [key.cells(new_rows) for key in self.keys]
             texts = [[c.levels[code] if code >= 0 else "" for code in c.codes] for c in columns]
-            names = dict.fromkeys(repr(":".join(own)) for own in zip(*texts, strict=True))
+            names = dict.fromkeys(repr(":".join(row)) for row in zip(*texts, strict=True))
         scored_as = "new groups, without effects of their own"
         return codes, Unseen(tuple(names)[: SHOWN + 1], int(is_new.sum()), len(codes), scored_as)

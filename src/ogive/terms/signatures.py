@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Collection
+from typing import Final
 
 from ogive.errors import InputError, option
 from ogive.terms.syntax import Node
 
 #: Of numbers, row by row. A keyword ends in "?" if it can be left out.
-_ARITHMETIC = {
+_ARITHMETIC: Final = {
     **dict.fromkeys(["I", "as.numeric", "as.integer", "abs", "sign", "floor", "ceiling"], "x"),
     **dict.fromkeys(["exp", "expm1", "log2", "log10", "log1p", "sqrt", "square"], "x"),
     **dict.fromkeys(["sin", "cos"], "x"),
@@ -16,12 +17,12 @@ _ARITHMETIC = {
     "ifelse": "test yes no",
 }
 #: Of a whole column, which give constants.
-SUMMARIES = {
+SUMMARIES: Final = {
     **dict.fromkeys(["mean", "median", "sd", "min", "max"], "x na.rm?"),
     "quantile": "x probs? na.rm?",
 }
 #: Whose columns depend on the training values.
-CURVES = {
+CURVES: Final = {
     "poly": "x degree? raw?",
     "bs": "x df? knots? degree? intercept? Boundary.knots?",
     "ns": "x df? knots? intercept? Boundary.knots?",
@@ -31,33 +32,35 @@ CURVES = {
     "scale": "x center? scale?",
     "standardize": "x",
 }
-CATEGORIES = {
+CATEGORIES: Final = {
     "C": "x contr? base? ref? levels?",
     "factor": "x levels? labels? ref? ordered?",
     "as.factor": "x",
     "as.character": "x",
     "relevel": "x ref",
 }
-ORDERED = {"ordered": "x levels? labels?", "as.ordered": "x"}
-CODINGS = {
+ORDERED: Final = {"ordered": "x levels? labels?", "as.ordered": "x"}
+CODINGS: Final = {
     "contr.treatment": "n? base?",
     **dict.fromkeys(["contr.sum", "contr.helmert", "contr.poly", "contr.sdif", "contr.SAS"], "n?"),
     "Treatment": "ref?",
     "Sum": "omit?",
     **dict.fromkeys(["Helmert", "Poly", "Diff"], ""),
 }
-_ROW_WISE = _ARITHMETIC | CURVES | CATEGORIES | ORDERED
+_ROW_WISE: Final = _ARITHMETIC | CURVES | CATEGORIES | ORDERED
 _ROW_WISE["cut"] = "x breaks labels? include.lowest? right? dig.lab? ordered_result?"
-_SIGNATURES = _ROW_WISE | SUMMARIES | CODINGS | {"seq": "from to? by? length.out?", "as.Date": "x"}
+_SIGNATURES: Final = (
+    _ROW_WISE | SUMMARIES | CODINGS | {"seq": "from to? by? length.out?", "as.Date": "x"}
+)
 _SYNONYMS = {"where": "ifelse", "minimum": "pmin", "maximum": "pmax", "ceil": "ceiling"}
 _SYNONYMS |= {"absolute": "abs", "as.double": "as.numeric"}
-_KEYWORDS = {
+_KEYWORDS: Final = {
     "reference": "ref",
     "bins": "breaks",
     "include_lowest": "include.lowest",
     "nk": "parms",
 }
-_INSTEAD = {
+_INSTEAD: Final = {
     "is.na": f"Make a column of it, or for predictors give {option('missing', 'fill')}",
     "interaction": "Write a:b",
     "offset": "An offset is a term of its own",
@@ -65,7 +68,7 @@ _INSTEAD = {
     "cbind": "Counts go on the left",
     "s": "For a curve, write ns(x, df=4)",
 }
-CONSTANTS: dict[str, bool | float] = {
+CONSTANTS: Final[dict[str, bool | float]] = {
     **dict.fromkeys(["TRUE", "True", "T"], True),
     **dict.fromkeys(["FALSE", "False", "F"], False),
     **dict.fromkeys(["Inf", "np.inf", "math.inf"], math.inf),
@@ -87,7 +90,8 @@ def bound(call: Node) -> dict[str, Node]:
             f"A formula cannot use the function {call.value!r} in {call.text}. {advice}."
         )
     parameters = _SIGNATURES[function].split()
-    keys, given = [parameter.rstrip("?") for parameter in parameters], {}
+    keys = [parameter.rstrip("?") for parameter in parameters]
+    given = {}
     for keyword, node in call.keywords.items():
         keyword = _KEYWORDS.get(keyword, keyword)
         fitting = [keyword] if keyword in keys else [key for key in keys if key.startswith(keyword)]
@@ -116,7 +120,8 @@ def columns_in(node: Node, names: Collection[str], is_data: bool = True) -> dict
     if function in (None, "c", "cbind"):
         parts = [(child, is_data) for child in node.children]
     else:
-        given, is_plain = bound(node), function in _ARITHMETIC
+        given = bound(node)
+        is_plain = function in _ARITHMETIC
         if function in CATEGORIES | ORDERED and given["x"].is_name:
             return dict.fromkeys(columns_in(given["x"], names, is_data), True)
         reads = {"x": is_data or function in SUMMARIES}

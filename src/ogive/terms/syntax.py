@@ -8,15 +8,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from ogive.errors import InputError
 
-MOST_CHARACTERS = 50_000
-MOST_BRACKETS = 30
-_MOST_DEPTH = 40  # of operations, each of which may become two in the model
+MOST_CHARACTERS: Final = 50_000
+MOST_BRACKETS: Final = 30
+_MOST_DEPTH: Final = 40  # of operations, each of which may become two in the model
 
-COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+COMPARISONS: Final = ("<", "<=", ">", ">=", "==", "!=")
+#: Each operator's precedence. A higher one binds more tightly.
 _BINARY = {
     "~": 1,
     "|": 2,
@@ -27,18 +28,18 @@ _BINARY = {
     "-": 6,
 }
 _BINARY |= {"*": 7, "/": 7, "%": 7, "//": 7, "%in%": 8, "%%": 8, "%/%": 8, ":": 9, "**": 11}
-_UNARY = {"!": 4, "+": 10, "-": 10}
-_CLOSING = {"(": ")", "[": "]", "{": "}"}
+_UNARY: Final = {"!": 4, "+": 10, "-": 10}
+_CLOSING: Final = {"(": ")", "[": "]", "{": "}"}
 _SPELLINGS = {"^": "**", "&&": "&", "and": "&", "or": "|", "not": "!"}
 # As a paper or a word processor prints them.
 _SPELLINGS |= {"\u223c": "~", "\u02dc": "~", "\u2212": "-", "\u2013": "-", "\u2217": "*"}
 _SPELLINGS |= {"×": "*", "≤": "<=", "≥": ">=", "≠": "!="}
-_LETTER = (
+_LETTER: Final = (
     r"""[^\s~+\-*/^:()\[\]{},=<>!&|%$`'"“”\u2018\u2019#;@?\\\0"""
     + "".join(sign for sign in _SPELLINGS if not sign.isascii())
     + "]"
 )
-_TOKEN = re.compile(
+_TOKEN: Final = re.compile(
     rf"""\s*(?:
     (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?L?(?!{_LETTER}))
     | `(?P<quoted>(?:\\`|[^`])*)`
@@ -94,7 +95,8 @@ def _written(node: Node, least: int, depth: int) -> str:
     """It gets brackets if it binds less tightly than `least`."""
     if depth > _MOST_DEPTH:
         raise InputError(f"A factor is nested over the limit of {_MOST_DEPTH} operations.")
-    value, depth = node.value, depth + 1
+    value = node.value
+    depth += 1
     if node.is_name:
         is_plain = value.isascii() and value.isidentifier() and not keyword.iskeyword(value)
         return str(value) if is_plain or node.kind == "name" else f"`{value.replace('`', _TICK)}`"
@@ -106,16 +108,17 @@ def _written(node: Node, least: int, depth: int) -> str:
     if node.kind != "operator":
         return repr(value).replace("inf", "Inf") if node.kind == "number" else repr(value)
     if len(node.arguments) == 1:
-        text = value + _written(node.arguments[0], own := _UNARY[value], depth)
+        text = value + _written(node.arguments[0], precedence := _UNARY[value], depth)
     else:
-        own, is_power = _BINARY[value], value == "**"
-        left = _written(node.arguments[0], own + (is_power or value in COMPARISONS), depth)
-        right = _written(node.arguments[1], own + (not is_power), depth)
+        precedence = _BINARY[value]
+        is_power = value == "**"
+        left = _written(node.arguments[0], precedence + (is_power or value in COMPARISONS), depth)
+        right = _written(node.arguments[1], precedence + (not is_power), depth)
         text = f"{left}:{right}" if value == ":" else f"{left} {value} {right}"
-    return text if own >= least else f"({text})"
+    return text if precedence >= least else f"({text})"
 
 
-_TICK = "\\`"
+_TICK: Final = "\\`"
 
 
 class _Token(NamedTuple):
@@ -125,15 +128,15 @@ class _Token(NamedTuple):
 
 
 def _tokens(text: str) -> Iterator[_Token]:
-    for found in _TOKEN.finditer(text.rstrip()):
-        kind = str(found.lastgroup)
-        value = found[kind]
+    for match in _TOKEN.finditer(text.rstrip()):
+        kind = str(match.lastgroup)
+        value = match[kind]
         if kind in ("name", "sign") and (value in _SPELLINGS or value == "in"):
             kind, value = "sign", _SPELLINGS.get(value, value)
         if kind == "sign" and value.startswith("%") and value not in _BINARY:
             advice = " Write : for all the products." if value == "%ia%" else ""
             raise InputError(f"A formula cannot use the operator {value}.{advice}")
-        yield _Token(kind, value, found.start(str(found.lastgroup)))
+        yield _Token(kind, value, match.start(str(match.lastgroup)))
     yield _Token("end", "", len(text))
 
 
@@ -152,7 +155,7 @@ def parse(text: str) -> Node:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self._text, self._tokens = text, list(_tokens(text))[::-1]
+        self._tokens = list(_tokens(text))[::-1]  # the next one is last
         self._brackets = self._depth = 0
 
     @property
@@ -167,18 +170,19 @@ class _Parser:
 
     def refusal(self, wanted: str) -> InputError:
         kind, value, place = self.next
-        found = "its end" if kind == "end" else f"{value[:30]!r} (character {place + 1})"
+        where = "its end" if kind == "end" else f"{value[:30]!r} (character {place + 1})"
         advice = " A name with spaces or signs goes in `backticks`." if kind != "end" else ""
         if value == "=":
             advice = " A comparison is written ==."
-        return InputError(f"The formula cannot be read: it needs {wanted} at {found}.{advice}")
+        return InputError(f"The formula cannot be read: it needs {wanted} at {where}.{advice}")
 
     def expression(self, least: int) -> Node:
         """As far as operators bind at least so tightly."""
         self._depth += 1
         if self._depth > 4 * MOST_BRACKETS:
             raise InputError(f"A factor is nested over the limit of {_MOST_DEPTH} operations.")
-        left, is_compared = self._operand(), False
+        left = self._operand()
+        is_compared = False
         while self.next.kind == "sign" and _BINARY.get(sign := self.next.value, -1) >= least:
             if is_compared and sign in COMPARISONS:
                 raise self.refusal("& between two comparisons")
@@ -233,7 +237,8 @@ class _Parser:
             raise InputError(
                 f"The formula's brackets are nested over the limit of {MOST_BRACKETS}."
             )
-        items, keywords = [], {}
+        items = []
+        keywords = {}
         while not self._takes(closing):
             item = self.expression(0)
             if item.kind == "name" and item.value not in keywords and self._takes("="):

@@ -15,7 +15,7 @@ from ogive.terms.arithmetic import Scope, is_logical
 from ogive.terms.columns import encoder_of_cells
 from ogive.terms.encoders import CategoryEncoder, Encoder, NumberEncoder
 from ogive.terms.factors import Expression, codes_of, evaluate
-from ogive.terms.groupings import grouping
+from ogive.terms.groupings import categorical_of
 from ogive.terms.signatures import columns_in
 from ogive.terms.syntax import Node, parse
 from ogive.terms.term import Terms
@@ -48,8 +48,9 @@ class Target:
     @property
     def counts(self) -> list[Node]:
         """The successes and the failures, if it gives them."""
-        is_pair = self.expression is not None and self.expression.function == "cbind"
-        return self.expression.children if self.expression and is_pair else []
+        if self.expression is None or self.expression.function != "cbind":
+            return []
+        return self.expression.children
 
     def values(self, node: Node, table: Table) -> Floats:
         """A part of the expression in each row."""
@@ -60,15 +61,20 @@ class Target:
         """Each row's class, spelled as any `known`. A whole table must have each level named."""
         if self.expression is None:
             return table.levels(self.name, known)
-        scope = Scope(terms := self._inputs(table), self._refuse_summary, is_whole)
-        if (found := grouping(self.expression, scope, self.name)) is None:
+        terms = self._inputs(table)
+        scope = Scope(terms, self._refuse_summary, is_whole)
+        if (categorical := categorical_of(self.expression, scope, self.name)) is None:
             values = evaluate(scope.number(self.expression), terms.read(table))
             values = np.where(np.isfinite(values), values, np.nan)
             return matrix_table(values[:, None], [self.name]).levels(self.name, known)
-        places = [-1 if level is None else found.levels.index(level) for level in found.named]
-        codes = codes_of(found.expression, terms.read(table), len(places))
-        labels: Sequence[Label] = (False, True) if is_logical(self.expression) else found.levels
-        cells = Levels(np.array([*places, -1], np.int32)[codes], (*found.levels,), (*labels,))
+        places = [
+            -1 if level is None else categorical.levels.index(level) for level in categorical.named
+        ]
+        codes = codes_of(categorical.expression, terms.read(table), len(places))
+        labels: Sequence[Label] = (
+            (False, True) if is_logical(self.expression) else categorical.levels
+        )
+        cells = Levels(np.array([*places, -1], np.int32)[codes], (*categorical.levels,), (*labels,))
         return match_levels(cells, known)
 
     def _inputs(self, table: Table) -> Terms:

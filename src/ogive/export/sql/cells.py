@@ -17,7 +17,7 @@ class SqlCells:
 
     def __init__(self, steps: StepChain) -> None:
         self._steps = steps
-        self._ticked_columns: dict[str, TickedColumn] = {}
+        self._ticked_columns: dict[tuple[str, ...], TickedColumn] = {}
 
     def numbers(self, column: str) -> Node:
         steps = self._steps
@@ -36,9 +36,9 @@ class SqlCells:
         return steps.define(column, steps.dialect.date, x=steps.cell(column))
 
     def ticked(self, column: str, separator: str, options: Sequence[str], option: str) -> Node:
-        if column not in self._ticked_columns:
-            self._ticked_columns[column] = TickedColumn(self._steps, column, separator, options)
-        return self._ticked_columns[column].indicator(option)
+        if (key := (column, separator, *options)) not in self._ticked_columns:
+            self._ticked_columns[key] = TickedColumn(self._steps, column, separator, options)
+        return self._ticked_columns[key].indicator(option)
 
     def level_codes(self, encoder: CodedEncoder) -> Node:
         return level_code(self._steps, encoder)

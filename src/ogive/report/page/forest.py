@@ -175,8 +175,9 @@ def _of_number(columns: Predictors, factor: Number | Curve) -> Meaning:
     counted = evaluate(factor.expression, columns.inputs)[kept] if moves_alike else values
     if not (counted % 1).any():
         step = max(step, 1.0)
-    days = " days" if factor.name in columns.dates else ""
-    note = "1 against 0" if np.isin(values, (0, 1)).all() else f"per {amount(step)}{days}"
+    encoder = columns.terms.number.get(factor.name)
+    units = "" if encoder is None or encoder.unit == "unit" else f" {encoder.unit}s"
+    note = "1 against 0" if np.isin(values, (0, 1)).all() else f"per {amount(step)}{units}"
     return Meaning("alone", step, spread, note)
 
 

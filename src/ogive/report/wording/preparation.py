@@ -47,7 +47,10 @@ def _(note: TickedOptions, model: Model) -> str:
 
 @worded.register
 def _(note: KindPassedOver, model: Model) -> str:
-    return f"{note.column!r} holds {note.holds}, which the term search takes whole, as one value."
+    return (
+        f"{note.column!r} holds {note.holds}, but the term search takes each cell whole, as one "
+        "level or number."
+    )
 
 
 @worded.register

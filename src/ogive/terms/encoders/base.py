@@ -368,7 +368,7 @@ class CodedEncoder(Encoder, Record, tag_field="kind", dict=True):
         if self.average not in code_of or not (is_unseen := codes == self.average).any():
             return codes, Unseen((), 0, len(codes))
         examples = np.unique(cells.codes[is_unseen])[: SHOWN + 1]
-        names = tuple(repr(cells.levels[k]) if k >= 0 else "a gap" for k in examples)
+        names = tuple(repr(cells.levels[k]) if k >= 0 else "a missing value" for k in examples)
         return codes, Unseen(names, int(is_unseen.sum()), len(codes))
 
 
