@@ -87,3 +87,13 @@ def test_bagging_agrees_with_one_fit():
 def test_separation_warns():
     with pytest.warns(ogive.SeparationWarning, match="by 'x'"):
         OrdinalRegression(penalty=None).fit(X[["x", "z"]], np.digitize(X.x, [-0.505, 0.505]))
+
+
+def test_a_wide_lassos_zeros_are_exact():
+    """Steps under a diagonal curvature are shortened, and so never reach a zero by themselves."""
+    rng = np.random.default_rng(0)
+    X = 3 * sparse.random(1500, 4000, 0.01, "csr", random_state=0)
+    latent = X[:, :20] @ rng.normal(size=20) + rng.logistic(size=1500)
+    y = np.searchsorted(np.quantile(latent, [1 / 3, 2 / 3]), latent)
+    slopes = OrdinalRegression(l1_ratio=1).fit(X, y).coef_
+    assert np.abs(slopes[slopes != 0]).min() > 1e-7

@@ -2,11 +2,11 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import Final, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,24 +14,27 @@ from ogive import optimize, progress
 from ogive.arrays import Floats
 from ogive.checks import require_choice, require_count, require_number
 from ogive.errors import FitError, InputError, option
-from ogive.fitting.screening import Screened
-from ogive.fitting.shared import shared_minimum
+from ogive.families import family_of
+from ogive.fitting.elastic_net import ElasticNetSolver
 from ogive.fitting.smaller import RowSpan, Smaller, row_span_cost, smaller_problem
 from ogive.objectives import MOST_HESSIAN_SIZE, Block, Data, LogisticObjective, Penalty
+from ogive.objectives.lasso import LassoObjective
+from ogive.objectives.shared import SharedSlopes
 from ogive.optimize import DEFAULT_TOL, Minimum, Point, minimize
 from ogive.optimize.objective import Method
 from ogive.proof import Proof
 from ogive.proof.dual import gap_from_penalty
 
-METHODS: dict[str, Method] = {
+METHODS: Final[dict[str, Method]] = {
     "newton": optimize.newton,
     "lbfgs": optimize.lbfgs,
     "bfgs": optimize.bfgs,
     "scg": optimize.scaled_conjugate_gradient,
     "gd": optimize.gradient_descent,
 }
-_MOST_FUSED_STEPS, _MOST_ROUGH_STEPS = 20, 200
-_CHEAP_HESSIAN = 4e6  # a millisecond or so
+_MOST_FUSED_STEPS: Final = 20
+_MOST_ROUGH_STEPS: Final = 200
+_CHEAP_HESSIAN: Final = 4e6  # in the units of `Costs`: a millisecond or so
 AnyData = TypeVar("AnyData", bound=Data)
 
 
@@ -130,10 +133,18 @@ def _fit_shared(data: Data, penalty: Penalty, solver: Solver, start: Floats | No
     if solver.name not in ("auto", "newton"):
         raise InputError(f"A penalised fit of {data.family.title} needs the solver 'auto'.")
     data = data.centred()
-    start = None if start is None else recentred(start, data.centre)
-    coef, found = shared_minimum(data, penalty, solver.tol, solver.max_iter, start)
+    family = data.family
+    is_observed = data.class_totals > 0
+    if not is_observed.all():  # a class without weight has no thresholds
+        reduced = family_of(int(is_observed.sum()), family.name, link=family.link)
+        data = data.relabelled(reduced, (np.cumsum(is_observed) - 1).clip(0))
+        start = None
+    objective = SharedSlopes(data, penalty)
+    x = None if start is None else objective.variables(recentred(start, data.centre))
+    minimum = ElasticNetSolver(objective, x).fit(penalty, solver.tol, solver.max_iter)
+    coef = family.widened(objective.coefficients(minimum.point.x), is_observed)
     layers = [recentred(coef, -data.centre)]
-    return Solution(layers, found.point.value, found.converged, found.history, data.means())
+    return Solution(layers, minimum.point.value, minimum.converged, minimum.history, data.means())
 
 
 def parts_from(data: AnyData, coef: Floats | None) -> Iterator[tuple[AnyData, Floats | None]]:
@@ -183,11 +194,24 @@ def _either_minimum(
     if start is None and (size := sample_size(data)):
         sample = data.sample(size)
         with progress.reporting_to(None), suppress(InputError):  # all rows will name a bad one
-            rough = Screened(sample.standing_for_all(), penalty, fit_intercept)
+            rough = ElasticNetSolver(
+                LassoObjective(sample.standing_for_all(), penalty, fit_intercept)
+            )
             start = rough.approach(penalty, _sample_tol(sample.rows), max_iter=50).point.x
-    screened = Screened(data, penalty, fit_intercept, start, sample)
-    screened.point, patience = _past_huge_cells(screened.whole, screened.point)
-    return screened.fit(penalty, tol, solver.max_iter, patience)
+    objective = LassoObjective(data, penalty, fit_intercept, sample)
+    fitter = ElasticNetSolver(objective, start)
+    fitter.point, patience = _past_huge_cells(objective, fitter.point)
+    return fitter.fit(penalty, tol, solver.max_iter, patience)
+
+
+class Task(NamedTuple):
+    """A smooth objective to minimise from `start`, and any smaller problem that is at hand."""
+
+    objective: LogisticObjective
+    start: Floats
+    tol: float
+    max_iter: int
+    smaller: Smaller | None
 
 
 def find_minimum(
@@ -200,9 +224,8 @@ def find_minimum(
     start = _cheap_start(objective, solver) if start is None else start
     tol, method = min(solver.tol, DEFAULT_TOL), solver.method(_automatic(objective))
     proof, history = Proof(objective, tol), []
-    if solver.name == "auto" and (
-        near := _shortcut(objective, start, tol, solver.max_iter, smaller)
-    ):
+    task = Task(objective, start, tol, solver.max_iter, smaller)
+    if solver.name == "auto" and (near := _first_shortcut(task)):
         point, history = near.point, near.history[:-1]
         if near.converged and (proved := proof.at_once(near)):
             return proved
@@ -217,37 +240,86 @@ def find_minimum(
     return found._replace(history=history + found.history)
 
 
-def _shortcut(
-    objective: LogisticObjective, x: Floats, tol: float, most: int, smaller: Smaller | None
-) -> Minimum | None:
-    """A quicker way to the minimum or near it, if there is one. Its last point is exact."""
-    if objective.data is not objective.data.pilot:
+def _fused_newton(task: Task) -> Minimum | None:
+    """For a small binary logit with an intercept: all of Newton's steps in one compiled call."""
+    objective = task.objective
+    is_binary_logit = objective.family.link.is_canonical and objective.shape[0] == 1
+    if not (is_binary_logit and objective.fit_intercept and _is_small(objective)):
         return None
-    is_small = _automatic(objective) is optimize.newton
-    is_fused = objective.family.link.is_canonical
-    if is_small and is_fused and objective.shape[0] == objective.fit_intercept:
-        rows, steps = objective.data.pilot, min(most, _MOST_FUSED_STEPS)
-        fused = rows.design.newton(x, rows.targets, objective.ridge, tol, steps)
-        if fused and fused.minimum.converged:
-            rows.known_sums, point = fused.sums, fused.minimum.point
-            with np.errstate(all="ignore"):
-                gap = gap_from_penalty(objective, point, fused.curved_sums, 0)
-            return fused.minimum._replace(gap=gap)
-        if fused and len(fused.minimum.history) > 1:
-            return fused.minimum
-    if smaller := smaller or smaller_problem(objective):
-        return _by_smaller(objective, smaller, x, tol, most, [])
-    # A dear one waits until plain passes have cost half as much.
-    rough, wait = None if is_small else objective.rough(), row_span_cost(objective) / 2
-    if rough is None and wait == math.inf:
+    rows = objective.data.pilot
+    steps = min(task.max_iter, _MOST_FUSED_STEPS)
+    fused = rows.design.newton(task.start, rows.targets, objective.ridge, task.tol, steps)
+    if fused is None:
         return None
-    proof = Proof(objective, DEFAULT_TOL)
-    steps = int(min(most, wait, proof.most_iterations, _MOST_ROUGH_STEPS))
-    found = minimize(rough or objective, x, optimize.lbfgs, DEFAULT_TOL, steps, proof.confirms)
-    x = found.point.x.astype(np.float64)
-    if found.converged or wait == math.inf or steps == most:
-        return _exactly(objective, x, found.converged and tol == DEFAULT_TOL, found.history)
-    return _by_smaller(objective, RowSpan(objective), x, tol, most, found.history[:-1])
+    if not fused.minimum.converged:
+        return fused.minimum if len(fused.minimum.history) > 1 else None
+    rows.known_sums = fused.sums
+    with np.errstate(all="ignore"):
+        gap = gap_from_penalty(objective, fused.minimum.point, fused.curved_sums, 0)
+    return fused.minimum._replace(gap=gap)
+
+
+def _fewer_columns(task: Task) -> Minimum | None:
+    """For a wide ridge: a problem with the same minimum, where making it is sure to pay."""
+    smaller = task.smaller or smaller_problem(task.objective)
+    if smaller is None:
+        return None
+    return _by_smaller(task.objective, smaller, task.start, task.tol, task.max_iter, [])
+
+
+def _deferred_row_span(task: Task) -> Minimum | None:
+    """For a wide ridge whose row span is dear: L-BFGS, until it has cost half as much as that."""
+    objective = task.objective
+    passes = row_span_cost(objective) / 2
+    if passes == math.inf:
+        return None
+    near = _by_lbfgs(task, _in_float32(objective) or objective, passes)
+    if near.converged or len(near.history) > task.max_iter:
+        return _in_float64(task, near)
+    x = near.point.x.astype(np.float64)
+    return _by_smaller(objective, RowSpan(objective), x, task.tol, task.max_iter, near.history[:-1])
+
+
+def _single_precision(task: Task) -> Minimum | None:
+    """For several classes under a firm ridge: L-BFGS in float32, which reads half the bytes."""
+    rough = _in_float32(task.objective)
+    return None if rough is None else _in_float64(task, _by_lbfgs(task, rough))
+
+
+#: Quicker ways to the minimum of rows in memory, or near it, in the order in which they are tried.
+#: Each returns None where it does not apply, or else ends at a point of the whole objective, in
+#: double precision. `find_minimum` proves that point or goes on from it.
+SHORTCUTS: Final[Sequence[Callable[[Task], Minimum | None]]] = (
+    _fused_newton,
+    _fewer_columns,
+    _deferred_row_span,
+    _single_precision,
+)
+
+
+def _first_shortcut(task: Task) -> Minimum | None:
+    if task.objective.data is task.objective.data.pilot:
+        for shortcut in SHORTCUTS:
+            if near := shortcut(task):
+                return near
+    return None
+
+
+def _in_float32(objective: LogisticObjective) -> LogisticObjective | None:
+    return None if _is_small(objective) else objective.rough()
+
+
+def _in_float64(task: Task, near: Minimum) -> Minimum:
+    """Where `_by_lbfgs` ended, on the task's own objective and by its own tolerance."""
+    converged = near.converged and task.tol == DEFAULT_TOL
+    return _exactly(task.objective, near.point.x.astype(np.float64), converged, near.history)
+
+
+def _by_lbfgs(task: Task, objective: LogisticObjective, most_passes: float = math.inf) -> Minimum:
+    """L-BFGS on the task's objective or its float32 copy, to the default tolerance at best."""
+    proof = Proof(task.objective, DEFAULT_TOL)
+    steps = int(min(task.max_iter, most_passes, proof.most_iterations, _MOST_ROUGH_STEPS))
+    return minimize(objective, task.start, optimize.lbfgs, DEFAULT_TOL, steps, proof.confirms)
 
 
 def _by_smaller(
@@ -274,8 +346,12 @@ def _exactly(
     return Minimum(point, converged, falling.tolist())
 
 
+def _is_small(objective: LogisticObjective) -> bool:
+    return objective.costs.hessian() < _CHEAP_HESSIAN
+
+
 def _automatic(objective: LogisticObjective) -> Method:
-    return optimize.newton if objective.costs.hessian() < _CHEAP_HESSIAN else optimize.lbfgs
+    return optimize.newton if _is_small(objective) else optimize.lbfgs
 
 
 def _past_huge_cells(objective: LogisticObjective, point: Point) -> tuple[Point, int]:

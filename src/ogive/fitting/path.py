@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,16 @@ from ogive import progress
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError, option
 from ogive.fitting import linear
+from ogive.fitting.elastic_net import ElasticNetSolver
 from ogive.fitting.linear import Solution, Solver
-from ogive.fitting.screening import Screened
 from ogive.fitting.smaller import Smaller, smaller_problem
 from ogive.objectives import Block, Costs, LogisticObjective, Penalty
+from ogive.objectives.lasso import LassoObjective
 from ogive.optimize import DEFAULT_TOL
 
-DEFAULT_STEPS = 20
+DEFAULT_STEPS: Final = 20
 # A fold's fit only has to rank the penalties, whose losses differ by far more than this moves them.
-_FOLD_TOL = 1e-7
+_FOLD_TOL: Final = 1e-7
 
 
 class Fold(NamedTuple):
@@ -128,7 +129,8 @@ class Path:
             tol = accuracy
         start = None if start is None else linear.recentred(start, centred.design.centre).ravel()
         sample = centred.sample(size) if (size := linear.sample_size(centred)) else None
-        fitter = Screened(centred, penalties[0], self.fit_intercept, start, sample)
+        objective = LassoObjective(centred, penalties[0], self.fit_intercept, sample)
+        fitter = ElasticNetSolver(objective, start)
         for penalty in penalties:
             found = fitter.fit(penalty, tol, self.solver.max_iter)
             coef = linear.uncentred(found.point.x, centred, penalty)

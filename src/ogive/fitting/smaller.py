@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Final
 
 import numpy as np
 from scipy import linalg
@@ -11,8 +12,11 @@ from ogive.arrays import Floats, Ints
 from ogive.design import Dense, Design
 from ogive.objectives import LogisticObjective, Penalty
 
-_MOST_ROWS = 6000  # whose products take 300 MB
-_USUAL_PASSES = 25  # that a wide problem takes at the least
+_MOST_ROWS: Final = 6000  # whose products take 300 MB
+_USUAL_PASSES: Final = 25  # that a wide problem takes at the least
+_PIVOTED_CHOLESKY_SPEED: Final = (
+    20  # with its triangular solves; in rows ** 3 for each unit of `Costs`
+)
 
 
 class Smaller(ABC):
@@ -94,7 +98,8 @@ def row_span_cost(objective: LogisticObjective) -> float:
     is_wide = 1.5 * rows < objective.design.row_cost and 1.5 * rows < columns and columns > 100
     if not (is_wide and rows <= _MOST_ROWS and objective.ridge[1:].all()):
         return math.inf
-    return (objective.costs.row_products() + rows**3 / 20) / objective.costs.iteration
+    factorisation = rows**3 / _PIVOTED_CHOLESKY_SPEED
+    return (objective.costs.row_products() + factorisation) / objective.costs.iteration
 
 
 def smaller_problem(objective: LogisticObjective, fits: int = 1) -> Smaller | None:

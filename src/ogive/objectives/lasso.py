@@ -1,48 +1,46 @@
 """The cross-entropy under an L1 or elastic-net penalty."""
 
+from typing import Final, Self
+
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.design import Sparse
 from ogive.objectives.by_class import ByClass
-from ogive.objectives.data import Data
+from ogive.objectives.costs import DIAGONAL_ITERATIONS, cholesky_cost
+from ogive.objectives.data import Data, Sample
+from ogive.objectives.elastic_net import ElasticNetObjective
 from ogive.objectives.logistic import LogisticObjective
 from ogive.objectives.penalty import Penalty
 from ogive.optimize import Point
-from ogive.optimize.proximal import Composite
 from ogive.optimize.quadratic import Curvature, DiagonalCurvature, FullCurvature, SparseCurvature
 
-_ITERATION_OVERHEAD = 2e6
-_CHEAP = 4  # iterations
-_SPARSE_PASSES = 13  # that are as dear as a factorisation which could replace them
+_ITERATION_OVERHEAD: Final = 2e6  # in entries read: a proximal Newton step's Python and sweeps
+_CHEAP: Final = 4  # iterations
+_SPARSE_PASSES: Final = 13  # that are as dear as a factorisation which could replace them
 
 
-class LassoObjective(LogisticObjective, Composite):
-    """Its penalty can be changed without another pass over the data."""
+class LassoObjective(LogisticObjective, ElasticNetObjective):
+    """The elastic net for a family whose linear predictors each have their own slopes."""
 
-    def __init__(self, data: Data, penalty: Penalty, fit_intercept: bool = True) -> None:
+    def __init__(
+        self, data: Data, penalty: Penalty, fit_intercept: bool = True, sample: Sample | None = None
+    ) -> None:
         super().__init__(data, penalty, fit_intercept)
-        self.penalise(penalty)
+        self.n_slope_sets = self.shape[0]
         self.floor = 1e-300
-        self.has_tried_diagonal = False
+        self.sample = sample
+        self.penalise(penalty)
 
-    def penalise(self, penalty: Penalty) -> None:
-        """Set the penalty."""
-        self.penalty, self.lasso = penalty, np.zeros(self.shape[1])
-        self.ridge[1:], self.lasso[1:] = penalty.ridge, penalty.lasso
-        self.ridges, self.lassos = (np.tile(c, self.shape[0]) for c in (self.ridge, self.lasso))
+    def on_columns(self, columns: Ints) -> Self:
+        data = self.data.select(columns)
+        return type(self)(data, self.penalty.select(columns), self.fit_intercept)
 
     def evaluate(self, x: Floats) -> Point:
         coef = self._balanced(x.reshape(self.shape))
         loss, gradient = self.data.loss_and_gradient(coef)
         gradient[:, 0] *= self.fit_intercept
         return self.with_penalty(Point(coef.ravel(), loss, gradient.ravel()))
-
-    def with_penalty(self, point: Point, sign: int = 1) -> Point:
-        """Add the penalty to a point of the loss; or take it off, for `sign` -1."""
-        pull = sign * self.ridges * point.x
-        value = point.value + pull @ point.x / 2 + sign * self.lassos @ np.abs(point.x)
-        return Point(point.x, float(value), point.gradient + pull)
 
     def _balanced(self, coef: Floats) -> Floats:
         """Shift each column's coefficients, which changes no probability, to the least penalty.
@@ -66,19 +64,19 @@ class LassoObjective(LogisticObjective, Composite):
     def curvature_cost(self) -> float:  # type: ignore[override]
         if self._small_sparse:
             return 1.0
-        return self._hessian_cost if self.costs.hessian_pays else 4.0
+        return self._hessian_cost if self.costs.hessian_pays else DIAGONAL_ITERATIONS
 
     @property
     def _small_sparse(self) -> Sparse | None:
         """A sparse design whose Hessian is quicker to multiply by than to factorise."""
         size, is_whole = min(self.size, 2000), self.data is self.data.pilot
-        pays = _SPARSE_PASSES * self.costs.one_pass < 10 * size**2 + size**3 / 100
+        pays = _SPARSE_PASSES * self.costs.one_pass < cholesky_cost(size)
         is_apt = pays and is_whole and self.shape[0] == 1
         return self.design if is_apt and isinstance(self.design, Sparse) else None
 
     @property
     def _hessian_cost(self) -> float:
-        costs, solving = self.costs, 10 * self.size**2 + self.size**3 / 100
+        costs, solving = self.costs, cholesky_cost(self.size)
         iteration = costs.one_pass + _ITERATION_OVERHEAD + solving
         return (costs.hessian(self.preconditioners.draws) + costs.one_pass) / iteration
 
@@ -99,10 +97,3 @@ class LassoObjective(LogisticObjective, Composite):
         if not self.fit_intercept:
             hessian[:: self.shape[1]] = hessian[:, :: self.shape[1]] = 0.0
         return FullCurvature(hessian)
-
-    def descent(self, point: Point, step: Floats) -> float:
-        moved = np.flatnonzero(step != 0)
-        x, step = point.x[moved], step[moved]
-        # Differences of sizes would round a short step away.
-        growth = np.where(x * (x + step) > 0, np.sign(x) * step, np.abs(x + step) - np.abs(x))
-        return -float(point.gradient[moved] @ step + self.lassos[moved] @ growth)

@@ -1,7 +1,7 @@
 """The penalised cross-entropy of a linear model."""
 
 import copy
-from typing import Self
+from typing import Final, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ogive.objectives.penalty import Penalty
 from ogive.objectives.preconditioners import Preconditioners
 from ogive.optimize import Metric, Objective, Point
 
-_MOST_ROUGH_SPREAD = 1e11  # of a column's curvature over its ridge
+_MOST_ROUGH_SPREAD: Final = 1e11  # of a column's curvature over its ridge
 
 
 class LogisticObjective(Objective):
@@ -33,7 +33,8 @@ class LogisticObjective(Objective):
         self.family = data.nominal
         self.shape, self.design = data.shape, data.pilot.design
         self.size = data.shape[0] * data.shape[1]
-        self.ridge, self.lasso = np.zeros((2, data.shape[1]))
+        self.ridge: Floats = np.zeros(data.shape[1])
+        self.lasso: Floats = np.zeros(data.shape[1])
         self.ridge[1:] = penalty.ridge
         # Without a penalty the value falls to zero if, and only if, the classes are separated.
         is_penalised = np.count_nonzero(self.ridge) or penalty.has_lasso

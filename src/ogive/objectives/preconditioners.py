@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 
@@ -12,13 +13,20 @@ from ogive.objectives.data import Data
 from ogive.objectives.spectrum import Spectrum, directions, sample_size
 from ogive.optimize import Cholesky, Metric, Point
 
-_SINGLE_PRECISION_PIVOT = 1e-3
-_CHEAP = 8  # iterations
-_MOST_CORE = 2000
-_LEAST_DEVICE_SIZE = 500  # coefficients, below which the host factorises sooner
-_DIAGONAL_GAIN = 0.25  # of a mere diagonal's renewal, beside a core's
-_DAMPING = 1e-10  # of the objective, for a typical size squared
-_DRAWS = 12, 48  # for each coefficient: at first, and at most
+_SINGLE_PRECISION_PIVOT: Final = 1e-3
+_CHEAP: Final = 8  # iterations
+_MOST_CORE: Final = 2000
+_LEAST_DEVICE_SIZE: Final = 500  # coefficients, below which the host factorises sooner
+_DIAGONAL_GAIN: Final = 0.25  # of a mere diagonal's renewal, beside a core's
+_DAMPING: Final = 1e-10  # of the objective, for a typical size squared
+# The lesser preconditioners' work, in the units of `Costs` and estimated in the same way.
+_LESSER_ITERATIONS: Final = 4  # for their pass over the rows, and the steps that the solver forgets
+_LESSER_CALL: Final = 2e6
+_SPECTRUM_PER_ENTRY: Final = 5  # of the sample
+_SPECTRUM_DIRECTIONS_PER_READ: Final = 5
+_CORE_PER_ENTRY: Final = 10
+_CORE_INVERSE_SPEED: Final = 50  # counting its size ** 3
+_DRAWS: Final = 12, 48  # for each coefficient: at first, and at most
 
 
 class Preconditioners:
@@ -68,11 +76,13 @@ class Preconditioners:
         if self._is_dense:
             rows = min(sample_size(classes), self.data.n_rows)
             rank = directions(self.data.pilot.n_rows, classes, width - 1)
-            work = rows * width * (5 + rank / 5) + width * rank**2 + 2 * rank**3
+            per_entry = _SPECTRUM_PER_ENTRY + rank / _SPECTRUM_DIRECTIONS_PER_READ
+            work = rows * width * per_entry + width * rank**2 + 2 * rank**3
         else:
-            work = classes * (10 * self._core**2 + self._core**3 / 50)
+            work = classes * (_CORE_PER_ENTRY * self._core**2 + self._core**3 / _CORE_INVERSE_SPEED)
         gain = 1 if self._is_dense or self._has_core else _DIAGONAL_GAIN
-        return (4 + (2e6 + work) / self._iteration) * max(self._made, 1) / gain
+        iterations = _LESSER_ITERATIONS + (_LESSER_CALL + work) / self._iteration
+        return iterations * max(self._made, 1) / gain
 
     @property
     def _wants_hessian(self) -> bool:

@@ -40,6 +40,8 @@ class ProximalNewton:
     def __init__(self) -> None:
         self.curvature: Curvature | None = None
         self.pairs: deque[Pair] = deque(maxlen=10)
+        #: The minimum of the latest quadratic model.
+        self.target: Floats | None = None
         self._wasted = 0  # iterations that a fresh curvature would have saved
 
     def __call__(self, objective: Objective, point: Point, goal: Goal) -> Steps:
@@ -55,6 +57,7 @@ class ProximalNewton:
             assert self.curvature is not None
             penalty = objective.ridges, objective.lassos
             target = self.curvature.least(point.x, point.gradient, *penalty, self.pairs)
+            self.target = target
             distances.append(objective.descent(point, target - point.x) / 2)
             slack = objective.slack(point, tol)
             converged = distances[-1] <= slack and goal.confirms(point)
