@@ -7,9 +7,11 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from engines import assert_agrees as assert_exported
 from scipy import optimize, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
@@ -431,3 +433,14 @@ def test_a_bound_on_a_sign_holds_the_slope_at_zero():
 def test_what_needs_log_odds_is_refused(formula, options, reason):
     with pytest.raises(ogive.InputError, match=reason):
         ogive.fit(formula, simulate("probit"), **{"link": "probit"} | options)
+
+
+@pytest.mark.filterwarnings("ignore::ogive.DataWarning")
+def test_an_added_link_is_exported_by_its_own_expressions():
+    table = simulate("loglog")
+    model = ogive.fit("y ~ x + (1 | site)", table.assign(site=table.g), link="loglog")
+    rows = pl.DataFrame({"x": [-30.0, -1.0, 0.5, 30.0] * 2, "site": [*"aaaa", *"zzzz"]})
+    for engine in ("sqlite", "onnx"):
+        assert_exported(engine, model, rows)
+    with pytest.raises(ogive.InputError, match="cauchit link has no formula"):
+        ogive.to_sql(ogive.fit("y ~ x", table, link="cauchit"))

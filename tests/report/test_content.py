@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 import ogive
 from ogive.report.formatting import percent, times
 from ogive.report.page.columns import Predictors
-from ogive.report.page.sweeps import Sweeper
+from ogive.report.page.curves import CurveMaker
 
 CLAIMS = re.compile(r"95% interval|intervals\.\s*$|do not settle|significan")
 
@@ -132,7 +132,9 @@ def test_curves_are_the_predictions_of_the_model(options):
     data = customers(401)[["age", "plan", "churn"]]
     data = data.assign(shift=np.linspace(0, 2, 401)) if "offset" in options else data
     fit = ogive.fit("churn", data, **options)
-    (line,) = Sweeper(Predictors(fit.model, fit._results.scored[0]), None).of_column("age", 1).lines
+    (line,) = (
+        CurveMaker(Predictors(fit.model, fit._results.scored[0]), None).of_column("age", 1).lines
+    )
     rows = pd.DataFrame({"age": line.x, "plan": data.plan.mode()[0], "shift": 1.0})
     np.testing.assert_allclose(line.y, fit.predict_proba(rows)[:, 1], rtol=1e-12)
 

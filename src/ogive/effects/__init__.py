@@ -1,4 +1,4 @@
-"""From a fit to a paper: contrasts, hypotheses, crude odds ratios and curves."""
+"""From a fit to a paper: marginal effects, contrasts, hypotheses, crude effects and curves."""
 
 from ogive.effects.asked import Asked
 from ogive.effects.contrasts import contrast

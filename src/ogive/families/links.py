@@ -70,8 +70,9 @@ class Link(ABC):
     """The distribution F of a latent error, which takes a linear predictor η to a probability.
 
     F must be strictly between 0 and 1 everywhere, so that separation is the same for all links.
-    Each method works elementwise, on an array of any shape. The abstract ones are enough. A link
-    overrides others only to keep more digits in the tails, or to be quicker.
+    Each method works elementwise, on an array of any shape. The abstract ones are enough to fit,
+    and the two expressions to export. A link overrides others only to keep more digits in the
+    tails, or to be quicker.
     """
 
     #: The value of `link` that asks for it, and what a paper calls the model.
@@ -110,9 +111,10 @@ class Link(ABC):
     def log_density_derivative(self, eta: Floats) -> Floats:
         """F''(η) / F'(η)."""
 
-    @abstractmethod
     def tails_expression(self, eta: Symbol) -> Tails:
-        """F(η), 1 - F(η) and log F(η), in the few operations that SQL and ONNX both have."""
+        """F(η), 1 - F(η) and log F(η), in the few operations that SQL and ONNX both have. A link
+        that cannot be written in those is not exported."""
+        raise InputError(f"The {self.name} link has no formula that SQL and ONNX can compute.")
 
     def quantile_expression(self, cdf: Symbol, survival: Symbol) -> Symbol:
         """Likewise η, given F(η) and 1 - F(η). Exports need it to average over random effects,
@@ -258,7 +260,7 @@ def _normal_tail_coefficients() -> list[float]:
     t = chebyshev.chebpts1(21)
     x = 5 * (1 + t) / (1 - t)
     exact = (special.erfcx(x / math.sqrt(2)) * (x + 5) / 5 - 1) / (1 + t)
-    return np.asarray(chebyshev.cheb2poly(chebyshev.chebfit(t, exact, 20)), float).tolist()
+    return [float(c) for c in chebyshev.cheb2poly(chebyshev.chebfit(t, exact, 20))]
 
 
 class ProbitLink(Link):

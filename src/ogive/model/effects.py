@@ -49,9 +49,9 @@ class Density:
 class Finding:
     """What the term search learned about one column or pair.
 
-    `importance` is the standard deviation of its contribution over the training rows, in log-odds.
-    `gain` is the log evidence that the model would lose without it. A column's `errors` are the
-    root mean squared errors at its `knots` or levels, for each score.
+    `importance` is the standard deviation of its contribution to the linear predictor, over the
+    training rows. `gain` is the log evidence that the model would lose without it. A column's
+    `errors` are the root mean squared errors at its `knots` or levels, for each score.
     """
 
     name: str

@@ -20,9 +20,9 @@ LEAST_PUSH = 1e-9  # anything smaller is rounding, and no adverse reason
 class Explanation:
     """`baseline + contributions.sum(axis=1)` is the model's `decision_function`.
 
-    `contributions` has a row for each row and a column for each of `terms`, in log-odds. With
-    several classes, it and `baseline` have a last axis for `classes`. A row that cannot be scored
-    has NaN for the terms at fault.
+    `contributions` has a row for each row and a column for each of `terms`. They are on the link's
+    scale, which under a logit is log-odds. With several classes, it and `baseline` have a last axis
+    for `classes`. A row that cannot be scored has NaN for the terms at fault.
     """
 
     terms: list[str]
@@ -33,7 +33,7 @@ class Explanation:
 
 @dataclass(frozen=True, eq=False)
 class Reasons:
-    """For each row, columns' names and their pushes in log-odds, the hardest first.
+    """For each row, columns' names and their contributions to the linear predictor, largest first.
 
     A row that cannot be scored, or has too few reasons, has None and NaN.
     """

@@ -31,11 +31,11 @@ from ogive.report.effect_charts import paper_charts
 from ogive.report.formatting import amount, joined, percent, say, short
 from ogive.report.page import headline, sentences
 from ogive.report.page.columns import Predictors
+from ogive.report.page.curves import CurveMaker, EffectCurve
 from ogive.report.page.effects import effect_charts, range_plot
 from ogive.report.page.forest import coefficient_rows, forest_plots
 from ogive.report.page.performance import performance_charts, slider
 from ogive.report.page.predictions import MOST_CLASSES, Predictions
-from ogive.report.page.sweeps import Sweep, Sweeper
 from ogive.report.render.html import Page, write_html
 from ogive.results import EffectScale, Performance, Results
 
@@ -63,8 +63,8 @@ def write_page(result: Results | Performance, path: PathLike) -> None:
 class ClassCurves:
     """One class's effect curves: of the strongest `columns`, and of the `pairs` that those miss."""
 
-    columns: list[Sweep]
-    pairs: list[Sweep]
+    columns: list[EffectCurve]
+    pairs: list[EffectCurve]
     #: How many further pairs found no room.
     undrawn: int
 
@@ -93,11 +93,11 @@ class Report:
         self.judged_rows = name.lower()
         self.predictions = Predictions(model, result.scored[-1], result.confidence)
         self.columns = Predictors(model, result.scored[0], fit.labels if fit else {})
-        claims = None  # the source of bands, where Wald's intervals hold
+        inference = None  # the source of bands, where Wald's intervals hold
         if fit and fit.inference and fit.inference.is_regular and model.groups.has_absolute_risks:
-            claims = DeltaMethod(model, fit.inference)
-        self.has_bands = claims is not None
-        self.sweeper = Sweeper(self.columns, claims, _tangled(fit) if fit else set())
+            inference = DeltaMethod(model, fit.inference)
+        self.has_bands = inference is not None
+        self.curve_maker = CurveMaker(self.columns, inference, _tangled(fit) if fit else set())
         self.curves: dict[int, ClassCurves] = {
             k: self._curves_of(k) for k in self.predictions.classes
         }
@@ -145,11 +145,11 @@ class Report:
 
     def _curves_of(self, k: int) -> ClassCurves:
         strongest = self.columns.ranked(k)[:_MOST_COLUMNS]
-        of_columns = [self.sweeper.of_column(name, k) for name in strongest]
+        of_columns = [self.curve_maker.of_column(name, k) for name in strongest]
         drawn = [{curve.column, curve.split} for curve in of_columns]
         pairs = [pair for pair in self.columns.pairs(k) if set(pair) not in drawn]
         most = min(_MOST_PAIRS, _MOST_PAIRS_OF_ALL_CLASSES // len(self.predictions.classes))
-        of_pairs = [self.sweeper.of_pair(pair, k) for pair in pairs[:most]]
+        of_pairs = [self.curve_maker.of_pair(pair, k) for pair in pairs[:most]]
         return ClassCurves(of_columns, of_pairs, len(pairs) - len(of_pairs))
 
     @cached_property
@@ -191,7 +191,7 @@ class Report:
 
     def _ranges(self, k: int) -> list[Block]:
         curves = self.curves[k].columns
-        if plot := range_plot(self.sweeper, curves, self._outcome(k)):
+        if plot := range_plot(self.curve_maker, curves, self._outcome(k)):
             return [plot]
         if self.columns.typical and not curves:
             return [Paragraph(f"No column moves its predictions over {self.columns.rows}.")]
@@ -202,7 +202,9 @@ class Report:
         by_term = {row.term: row for row in self.coefficients} if has_one_risk else {}
         said = {}
         for k, curves in self.curves.items():
-            free = [curve for curve in curves.columns if curve.column not in self.sweeper.tangled]
+            free = [
+                curve for curve in curves.columns if curve.column not in self.curve_maker.tangled
+            ]
             said[k] = sentences.statements(self.columns, free, by_term, self.fit)
         if not any(said.values()):
             return None
@@ -272,7 +274,7 @@ class Report:
             return ""
         names = self.columns.ranked(self.predictions.classes[0])[:_MOST_TYPICAL_VALUES]
         parts: list[str] = [
-            say("{} ", name) + short(self.sweeper.label(name, typical[name])) for name in names
+            say("{} ", name) + short(self.curve_maker.label(name, typical[name])) for name in names
         ]
         if len(typical) > len(names):
             parts.append(f"and {len(typical) - len(names):,} more")

@@ -11,8 +11,8 @@ from ogive.model import Model
 from ogive.report.charts import Series
 from ogive.report.formatting import amount, joined, listing, percent, place, say
 from ogive.report.page.columns import Predictors
+from ogive.report.page.curves import EffectCurve
 from ogive.report.page.forest import Stepped
-from ogive.report.page.sweeps import Sweep
 from ogive.report.wording import words
 from ogive.results import EffectScale, Fit, Results
 from ogive.tables import counted
@@ -135,11 +135,11 @@ def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
 
 
 def statements(
-    columns: Predictors, sweeps: list[Sweep], rows: dict[str, Stepped], fit: Results | None
+    columns: Predictors, curves: list[EffectCurve], rows: dict[str, Stepped], fit: Results | None
 ) -> dict[str, Markup]:
     """What to say of the strongest columns. A pair is described from one side only."""
-    told: dict[str, Sweep] = {}
-    for found in sweeps:
+    told: dict[str, EffectCurve] = {}
+    for found in curves:
         mirror = told.get(found.split) if found.split else None
         if len(told) < _MOST_SENTENCES and not (mirror and mirror.split == found.column):
             told[found.column] = found
@@ -153,7 +153,7 @@ def statements(
 
 
 def _statement(
-    columns: Predictors, found: Sweep, rows: dict[str, Stepped], fit: Results | None
+    columns: Predictors, found: EffectCurve, rows: dict[str, Stepped], fit: Results | None
 ) -> Markup:
     """A ratio where the link gives one that says it all; otherwise the probability's course.
 
@@ -186,7 +186,7 @@ def _within(model: Model) -> str:
     return "In a typical row" if model.groups.has_absolute_risks else "Paired with a typical row"
 
 
-def _of_gaps(model: Model, found: Sweep) -> Markup:
+def _of_gaps(model: Model, found: EffectCurve) -> Markup:
     """A filled column may owe its rank to its gaps or codes."""
     told = (
         say(
@@ -199,7 +199,7 @@ def _of_gaps(model: Model, found: Sweep) -> Markup:
 
 
 def _comparison(
-    columns: Predictors, found: Sweep, rows: dict[str, Stepped]
+    columns: Predictors, found: EffectCurve, rows: dict[str, Stepped]
 ) -> tuple[Markup, Stepped] | None:
     """If one coefficient says all about a column: what it compares, and its row."""
     name, own = found.column, columns.terms_of(found.column)
@@ -221,7 +221,7 @@ def _comparison(
     return where or say(f"{{}} is {change}", term), row
 
 
-def _course(columns: Predictors, found: Sweep) -> Markup:
+def _course(columns: Predictors, found: EffectCurve) -> Markup:
     """Along the one line; or at the two of a partner's values under which it differs most."""
     model = columns.model
     if (main := found.main) is None:
@@ -249,7 +249,7 @@ def _chance(line: Series, k: int) -> str:
     return "{} <small>({} to {})</small>".format(*map(percent, [line.y[k], *line.limits[:, k]]))
 
 
-def _along(columns: Predictors, found: Sweep, line: Series, main: Series) -> Markup:
+def _along(columns: Predictors, found: EffectCurve, line: Series, main: Series) -> Markup:
     """A line at the levels where the `main` one is highest and lowest.
 
     Of a curve, the ends, and its highest and lowest points where they lie clearly beyond both.

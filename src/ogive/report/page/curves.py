@@ -1,4 +1,4 @@
-"""A class's probability as one column varies and the others stay typical.
+"""Effect curves: a class's probability as one column varies and the others stay typical.
 
 Every kind of model has such a curve, also one whose score is not a sum of terms. The page's
 sentences, its charts and its first picture are all read off these numbers.
@@ -7,6 +7,7 @@ sentences, its charts and its first picture are all read off these numbers.
 from collections.abc import Set
 from dataclasses import dataclass
 from functools import cache
+from typing import Final
 
 import numpy as np
 
@@ -18,18 +19,24 @@ from ogive.report.formatting import place, rounded
 from ogive.report.page.columns import Predictors, log_odds
 from ogive.terms import MissingIndicator
 
-_MOST_LEVELS, _MOST_TRIED = 10, 200
-_POINTS, _USUAL_LINES = 61, 3
-_TRIED_SHARES = [0.01, *np.linspace(0.025, 0.975, 39).tolist(), 0.99]
-_NEAR_SHARE, _NEAR_ROWS = 0.05, 200
-_TELLING = 0.5  # of the spread between the lines, by which another must lie outside them
+_MOST_LEVELS: Final = 10
+_POINTS: Final = 61
+_USUAL_LINES: Final = 3
+#: The levels, or the quantiles, of a partner column at which an interaction is looked for.
+_MOST_TRIED: Final = 200
+_TRIED_SHARES: Final = [0.01, *np.linspace(0.025, 0.975, 39).tolist(), 0.99]
+#: The rows that count as near a partner's value: this share of them, and at least so many.
+_NEAR_SHARE: Final = 0.05
+_NEAR_ROWS: Final = 200
+#: The share of the spread between the lines by which a further line must lie outside them.
+_TELLING: Final = 0.5
 
 #: A partner and its value; or nothing.
 Held = tuple[tuple[str, float], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class EffectCurve:
     """A column's `points`, which are numbers or the codes of `levels`, and the lines along them.
 
     There is one line, or one for each of some values of the column `split`.
@@ -45,7 +52,7 @@ class Sweep:
     others: list[Series]
     partners: list[str]
     split: str | None
-    #: The probability where the column has a gap or a code, by its cause.
+    #: The probability where the column has a missing value or a special code, by its cause.
     gaps: dict[str, float]
 
     @property
@@ -59,8 +66,8 @@ class Sweep:
         return max(self.whole_lines, key=lambda line: float(np.ptp(line.y)), default=None)
 
 
-class Sweeper:
-    """Makes the sweeps of any class, which share their predictions.
+class CurveMaker:
+    """Makes the curves of any class, which share their predictions.
 
     `inference` gives bands. `tangled` columns cannot vary alone, so others hold them at typical
     values.
@@ -69,24 +76,26 @@ class Sweeper:
     def __init__(
         self, columns: Predictors, inference: DeltaMethod | None, tangled: Set[str] = frozenset()
     ) -> None:
-        self.columns, self.model = columns, columns.model
+        self.columns = columns
+        self.model = columns.model
         self.inference = inference
         self.tangled = tangled
-        self._line, self._shapes = cache(self._predict_line), cache(self._predict_shapes)
+        self._line = cache(self._predict_line)
+        self._shapes = cache(self._predict_shapes)
         self._points = cache(self._every_point)
 
-    def of_column(self, name: str, k: int) -> Sweep:
+    def of_column(self, name: str, k: int) -> EffectCurve:
         """At several values of its strongest partner, if it has one."""
         pairs = (pair for pair in self.columns.pairs(k) if name in pair)
         partners = [other for pair in pairs for other in pair if other != name]
         free = (other for other in partners if other not in self.tangled or name in self.tangled)
-        return self._sweep(name, k, partners, next(free, None))
+        return self._curve(name, k, partners, next(free, None))
 
-    def of_pair(self, pair: tuple[str, str], k: int) -> Sweep:
+    def of_pair(self, pair: tuple[str, str], k: int) -> EffectCurve:
         """A number goes along the axis, or else the category with more levels."""
         categories = self.columns.terms.category
         lines, along = sorted(pair, key=lambda n: (n not in categories, len(self._points(n))))
-        return self._sweep(along, k, [lines], lines)
+        return self._curve(along, k, [lines], lines)
 
     def typical(self, k: int) -> float:
         """The probability in the typical row."""
@@ -98,15 +107,18 @@ class Sweeper:
             return category.levels[int(value)]
         return place(value, float(np.ptp(self._points(name))), name in self.columns.dates)
 
-    def _sweep(self, name: str, k: int, partners: list[str], split: str | None) -> Sweep:
+    def _curve(self, name: str, k: int, partners: list[str], split: str | None) -> EffectCurve:
         settings: list[Held] = [()]
         if split is not None:
             settings = [((split, value),) for value in self._telling_values(name, split, k)]
-        points, is_category = self._points(name), name in self.columns.terms.category
+        points = self._points(name)
+        is_category = name in self.columns.terms.category
         if is_category:
             points = self._with_extremes(name, k, settings)
         levels = [self.label(name, x) for x in points] if is_category or len(points) <= 2 else None
-        names, lines, others = self.model.class_names, list[Series](), []
+        names = self.model.class_names
+        lines: list[Series] = []
+        others: list[Series] = []
         is_compared = split is None and 2 < len(names) <= MOST_SERIES
         for held in settings:
             x = points if levels else self._where_seen(name, held)
@@ -118,7 +130,17 @@ class Sweeper:
                 others = [
                     Series(n, x, p[:, j], j, faint=True) for j, n in enumerate(names) if j != k
                 ]
-        return Sweep(name, k, points, levels, lines, others, partners, split, self._gaps(name, k))
+        return EffectCurve(
+            name,
+            k,
+            points,
+            levels,
+            lines,
+            others,
+            partners,
+            split,
+            self._at_missing_values(name, k),
+        )
 
     def _every_point(self, name: str) -> Floats:
         """A category's codes, or round numbers over a column's range."""
@@ -142,7 +164,8 @@ class Sweeper:
 
     def _where_seen(self, name: str, held: Held) -> Floats:
         """The points, within the range that the column has at or near a partner's value."""
-        points, inputs = self._points(name), self.columns.inputs
+        points = self._points(name)
+        inputs = self.columns.inputs
         values = inputs.numbers[name]
         for partner, value in held:
             if partner in inputs.codes:
@@ -156,7 +179,8 @@ class Sweeper:
 
     def _with_extremes(self, name: str, k: int, settings: list[Held]) -> Floats:
         """A category's levels at which each line is highest and lowest, and then its commonest."""
-        every, weights = self._points(name), np.array(self.columns.terms.category[name].shares)
+        every = self._points(name)
+        weights = np.array(self.columns.terms.category[name].shares)
         for held in settings:
             p = self._rows({**dict(held), name: every}).probabilities()[:, k]
             if not np.isnan(p).all():
@@ -180,7 +204,7 @@ class Sweeper:
         return np.unique([*tried, *shown, points[0], points[-1]]), shown
 
     def _predict_shapes(self, name: str, split: str) -> Floats:
-        """Centred log-odds, by the partner's values, the column's, and the classes."""
+        """Centred curves on the link's scale, of shape (partner's values, column's, classes)."""
         values, along = np.meshgrid(self._tried(split)[0], self._tried(name)[0], indexing="ij")
         rows = self._rows({split: values.ravel(), name: along.ravel()})
         odds = log_odds(self.model, rows.linear_predictors()).reshape(*values.shape, -1)
@@ -189,27 +213,31 @@ class Sweeper:
 
     def _telling_values(self, name: str, split: str, k: int) -> list[float]:
         """A partner's usual values, and any at which the column acts as it does at none of them."""
-        (tried, usual), shapes = self._tried(split), self._shapes(name, split)[..., k]
+        tried, usual = self._tried(split)
+        shapes = self._shapes(name, split)[..., k]
         is_shown = np.isin(tried, usual)
         while is_shown.sum() < MOST_SERIES:
-            low, high = shapes[is_shown].min(axis=0), shapes[is_shown].max(axis=0)
+            low = shapes[is_shown].min(axis=0)
+            high = shapes[is_shown].max(axis=0)
             outside = np.maximum(shapes - high, low - shapes).max(axis=1)
             if not outside.max() > _TELLING * (high - low).max() + 1e-9:
                 break
             is_shown[outside.argmax()] = True
         return list(tried[is_shown].tolist())
 
-    def _gaps(self, name: str, k: int) -> dict[str, float]:
-        terms, inputs, found = self.columns.terms, self.columns.inputs, {}
-        gaps = terms.indicators_of(name)
+    def _at_missing_values(self, name: str, k: int) -> dict[str, float]:
+        terms = self.columns.terms
+        indicators = terms.indicators_of(name)
         if self.model.card and name in terms.number:  # its bins serve as indicators
-            every = (
-                MissingIndicator.of(name, codes) for codes in ([], *zip(terms.number[name].special))
-            )
-            gaps = [gap for gap in every if gap.marks(inputs.cells(name)).any()]
-        for gap in gaps:
-            found[gap.cause] = float(self._rows({}).setting_missing(gap).probabilities()[0, k])
-        return {cause: p for cause, p in found.items() if np.isfinite(p)}
+            cells = self.columns.inputs.cells(name)
+            causes = [], *zip(terms.number[name].special)
+            every = (MissingIndicator.of(name, codes) for codes in causes)
+            indicators = [indicator for indicator in every if indicator.marks(cells).any()]
+        by_cause = {
+            indicator.cause: float(self._rows({}).setting_missing(indicator).probabilities()[0, k])
+            for indicator in indicators
+        }
+        return {cause: risk for cause, risk in by_cause.items() if np.isfinite(risk)}
 
     def _rows(self, changes: dict[str, Floats | float]) -> Scenario:
         """The typical row, with other values in some columns."""
