@@ -6,7 +6,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, get_args
 
 from ogive.errors import InputError
 
@@ -56,8 +56,16 @@ def require_keywords(given: Iterable[str], known: Collection[str]) -> None:
 
 
 def suggests_keywords(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Make a function's TypeError for an unknown keyword name the closest, as Python 3.13 does."""
-    known = frozenset(inspect.signature(function).parameters)
+    """Make a function's TypeError for an unknown keyword name the closest, as Python 3.13 does.
+
+    A ``**keywords`` parameter must be annotated as ``Unpack[SomeTypedDict]``, whose keys it takes.
+    """
+    known: set[str] = set()
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            known.update(get_args(parameter.annotation)[0].__annotations__)
+        else:
+            known.add(name)
 
     @functools.wraps(function)
     def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:

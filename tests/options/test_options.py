@@ -10,6 +10,8 @@ import pytest
 from oracles import PENGUINS
 
 import ogive
+from ogive.cli import main
+from ogive.cli.flags import given
 from ogive.effects import Asked
 from ogive.families import FAMILIES, LINKS
 from ogive.fitting import Solver
@@ -94,3 +96,29 @@ def test_none_and_the_defaults_ask_for_nothing():
     plain = ogive.fit("sex ~ year", PENGUINS).as_dict()
     assert ogive.fit("sex ~ year", PENGUINS, **dict.fromkeys(OPTIONS)).as_dict() == plain
     assert ogive.fit("sex ~ year", PENGUINS, C=float("inf"), degree=1).as_dict() == plain
+
+
+def test_an_unknown_keyword_is_refused_with_the_closest():
+    with pytest.raises(TypeError, match="Did you mean 'confidence'"):
+        ogive.fit("sex", PENGUINS, confidnce=0.9)
+    for wrong, right in {"confidnce": "confidence", "shet": "sheet"}.items():
+        with pytest.raises(TypeError, match=f"Did you mean '{right}'"):
+            ogive.evaluate("model.json", PENGUINS, **{wrong: 1})
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("", {}),
+        ("--no-interactions --no-firth", {"interactions": False, "firth": False}),
+        ("--firth --tests -C cv", {"firth": True, "tests": True, "C": "cv"}),
+        ("--ignore a --ignore b --seed 0", {"ignore": ("a", "b"), "seed": 0}),
+        ("--hidden 16,8 -C 2", {"hidden": [16, 8], "C": 2.0}),
+        ("--label a=x=y --per b=10", {"label": {"a": "x=y"}, "per": {"b": 10.0}}),
+        ("--class-weight balanced --cov HC3", {"class_weight": "balanced", "cov": "HC3"}),
+        ("--special -9,-8 --special a=99", {"special": {"*": [-9, -8], "a": [99]}}),
+    ],
+)
+def test_flags_become_the_keywords_that_python_would_give(flags, keywords):
+    context = main.commands["fit"].make_context("fit", ["data.csv", *flags.split()])
+    assert given(context.params) == {"data": "data.csv", "as_json": False, **keywords}

@@ -11,7 +11,7 @@ import numpy as np
 from ogive.analysis import auc
 from ogive.analysis.facade import Facade, Shown
 from ogive.arrays import Floats, Ints, Mask
-from ogive.checks import require_flag
+from ogive.checks import require_flag, suggests_keywords
 from ogive.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive.design import spread_over
 from ogive.errors import InputError, option
@@ -82,6 +82,7 @@ class Evaluation(Facade[Performance]):
         write_page(self._results, path)
 
 
+@suggests_keywords
 def evaluate(
     model: Any,
     data: Any,

@@ -73,7 +73,7 @@ LIKELIHOOD: Final = Capability(
     "a trusted likelihood", "it rests on the likelihood, which sandwich errors do not trust"
 )
 JOINT_MODEL: Final = Capability("one joint model", "separate models have no joint likelihood")
-UNFILLED_VALUES: Final = Capability("no filled values", "filled gaps make p-values wrong")
+UNFILLED_VALUES: Final = Capability("no filled values", "filled missing values make p-values wrong")
 INDEPENDENT_ROWS: Final = Capability(
     "a likelihood of single rows", "the likelihood is that of whole groups, not of rows"
 )

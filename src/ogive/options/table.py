@@ -465,7 +465,10 @@ class Options:
             rules=Rules(
                 needs=[*_SEARCH_NEEDS, LOGIT_LINK.because("its points are a scale of log-odds")],
                 lacks=[STRAIGHT_BOUNDARY, STANDARD_ERRORS],
-                excludes={Setting("missing"): "gaps have bins of their own", **_SEARCH_EXCLUDES},
+                excludes={
+                    Setting("missing"): "missing values have bins of their own",
+                    **_SEARCH_EXCLUDES,
+                },
             ),
         ),
     ] = False
