@@ -131,3 +131,12 @@ def test_paths_and_validation_curves():
         assert ax.get_legend().get_texts()[0].get_text() == f"x{largest}"
         first_named = ax.lines[12 - 8].get_ydata()  # the others are drawn beneath
         np.testing.assert_allclose(sorted(first_named), sorted(coefs[:, 0, largest]))
+
+
+@pytest.mark.parametrize("days", [4, 100, 1200, 9000])
+def test_an_axis_of_dates_has_a_few_ticks_and_raises_no_warning(ax, days):
+    offsets = np.linspace(0, days, 400).astype("timedelta64[D]")
+    data = customers().assign(joined=np.datetime64("2000-01-01") + offsets)
+    plots.dose_response(ogive.fit("churn ~ joined", data), "joined", ax=ax)
+    ax.figure.draw_without_rendering()
+    assert 2 <= len(ax.get_xticks()) <= 9

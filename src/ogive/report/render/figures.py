@@ -245,7 +245,7 @@ def _set_axis(ax: Axes, name: Literal["x", "y"], axis: Axis) -> None:
     elif axis.kind == "percent":
         target.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     elif axis.kind == "date":  # matplotlib too counts days from 1970
-        locator = AutoDateLocator(maxticks=7)  # type: ignore[no-untyped-call]
+        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         target.set_major_locator(locator)
         target.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     if axis.ticks:
