@@ -1,4 +1,7 @@
-"""Numbers and users' names, as they are written in tables and sentences."""
+"""Numbers and users' names, as they are written in tables and sentences.
+
+`--help` loads this module, so it imports no numerical library.
+"""
 
 import math
 import unicodedata
@@ -7,8 +10,6 @@ from collections.abc import Sequence
 from typing import Final
 
 from markupsafe import Markup
-
-from ogive.tables import spell_day
 
 _LONGEST_NAME: Final = 1000
 #: The largest x whose exp(x) is safely finite.
@@ -67,10 +68,8 @@ def amount(value: float, digits: int = 4) -> str:
     return (text.rstrip("0").rstrip(".") if decimals else text).replace("-", "−")
 
 
-def place(value: float, span: float, is_date: bool = False) -> str:
+def place(value: float, span: float) -> str:
     """A value of a column, with enough digits to tell it from others within `span`."""
-    if is_date:
-        return spell_day(value)
     extra = max(round(math.log10(abs(value) / span)), 0) if value and span else 0
     text = amount(value, 3 + extra)
     return text.replace(",", "") if abs(value) < 10_000 else text  # it may be a year

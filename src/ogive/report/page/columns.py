@@ -11,7 +11,9 @@ import numpy as np
 from ogive.arrays import Floats, Ints, Mask
 from ogive.design import spread_over
 from ogive.model import Model, made_up
+from ogive.report.formatting import place
 from ogive.results import ScoredRows
+from ogive.tables import spell_day
 from ogive.terms import Inputs, Term
 
 # Ranges and rankings need only a sample, which shrinks as the model grows.
@@ -60,6 +62,10 @@ class Predictors:
     def label(self, name: str) -> str:
         """What a heading calls a column."""
         return self._labels.get(name, name)
+
+    def value_text(self, name: str, value: float, span: float) -> str:
+        """A date, or a number with enough digits to tell it from others within `span`."""
+        return spell_day(value) if name in self.dates else place(value, span)
 
     def typical_row(self) -> Inputs:
         """One row of the typical values."""

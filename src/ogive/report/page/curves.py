@@ -15,7 +15,7 @@ from ogive.arrays import Floats
 from ogive.inference.delta import DeltaMethod
 from ogive.model import Scenario, commonest
 from ogive.report.charts import MOST_SERIES, Series
-from ogive.report.formatting import place, rounded
+from ogive.report.formatting import rounded
 from ogive.report.page.columns import Predictors, log_odds
 from ogive.terms import MissingIndicator
 
@@ -105,7 +105,7 @@ class CurveMaker:
         """A value of a column, as text."""
         if (category := self.columns.terms.category.get(name)) is not None:
             return category.levels[int(value)]
-        return place(value, float(np.ptp(self._points(name))), name in self.columns.dates)
+        return self.columns.value_text(name, value, float(np.ptp(self._points(name))))
 
     def _curve(self, name: str, k: int, partners: list[str], split: str | None) -> EffectCurve:
         settings: list[Held] = [()]

@@ -9,7 +9,7 @@ from ogive.arrays import Mask
 from ogive.confidence import level_text
 from ogive.model import Model
 from ogive.report.charts import Series
-from ogive.report.formatting import amount, joined, listing, percent, place, say
+from ogive.report.formatting import amount, joined, listing, percent, say
 from ogive.report.page.columns import Predictors
 from ogive.report.page.curves import EffectCurve
 from ogive.report.page.forest import Stepped
@@ -265,7 +265,7 @@ def _along(columns: Predictors, found: EffectCurve, line: Series, main: Series) 
     turns += [int(y.argmin())] if y.min() < ends.min() - slack else []
 
     def at(k: int) -> str:
-        return place(float(line.x[k]), span, found.column in columns.dates)
+        return columns.value_text(found.column, float(line.x[k]), span)
 
     between = "".join(f", {_chance(line, k)} at {at(k)}" for k in sorted(turns))
     form = f"{_chance(line, 0)} where {{}} is {at(0)}{between} and {_chance(line, last)} at "

@@ -14,6 +14,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.report.charts import HISTOGRAM_HEIGHT, Axis, Chart, Contour, Regions, Tick, round_values
 from ogive.report.formatting import amount, place
+from ogive.tables import spell_day
 
 _YEAR: Final = 365.2425
 _MOST_LETTERS: Final = 24  # in all the labels of an axis, with a space after each
@@ -49,7 +50,7 @@ def _date_ticks(low: float, high: float) -> list[Tick]:
     """Two days, two months, or round years."""
     if high - low <= _YEAR / 3:
         days = np.unique(np.ceil(low + (high - low) * np.array([0.15, 0.8]))).tolist()
-        return [Tick(day, place(day, 1, True)) for day in days if day <= high]
+        return [Tick(day, spell_day(day)) for day in days if day <= high]
     if high - low < 5 * _YEAR:
         inner = (low + (high - low) * np.array([0.3, 0.9])).astype(np.int64)
         months = inner.astype("datetime64[D]").astype("datetime64[M]")
