@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from ogive.errors import spelled
+
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 
 
@@ -111,3 +113,8 @@ def documents(rows, words, classes=2, seed=0, length=20):
 def diagnosed(result, code):
     """The diagnostics of a fit or an evaluation that have a code."""
     return [diagnostic for diagnostic in result.diagnostics if diagnostic.code == code]
+
+
+def worded(notes):
+    """The sentences of a table's notes."""
+    return tuple(spelled(str(note)) for note in notes)

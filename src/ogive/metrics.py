@@ -69,6 +69,8 @@ class Metrics:
     lift: list[Tenth] | None = None
     #: On training rows, how much lower new rows' AUC would be, if `auc_ci` allows for that.
     auc_optimism: float | None = None
+    #: The mean predicted probability of the positive class, or of each of several classes.
+    mean_probabilities: list[float] | None = None
     #: The level of `auc_ci`.
     confidence: float = DEFAULT_CONFIDENCE
 
@@ -84,6 +86,7 @@ class Totals(NamedTuple):
     confusion: Array
     log_loss: float
     brier: float
+    probabilities: Floats
     ranks: tuple[tuple[Floats, ...], ...]
 
 
@@ -117,11 +120,13 @@ def totals(
         p, own = model.probabilities(scores[rows]), None if weights is None else weights[rows]
         errors = np.asarray(sum((p[:, k] - (labels[rows] == k)) ** 2 for k in shown))
         brier = errors.sum() if own is None else errors @ own
-        return np.array([family.loss(scores[rows], labels[rows], own), brier])
+        expected = (p[:, k].sum() if own is None else p[:, k] @ own for k in shown)
+        return np.array([family.loss(scores[rows], labels[rows], own), brier, *expected])
 
-    loss, brier = in_pieces(losses, len(labels), size).tolist()
+    loss, brier, *expected = in_pieces(losses, len(labels), size).tolist()
     confusion = np.bincount(labels * size + model.choices(scores), weights, size * size)
-    return Totals(len(labels), confusion.reshape(size, size), loss, brier, tuple(ranks))
+    confusion = confusion.reshape(size, size)
+    return Totals(len(labels), confusion, loss, brier, np.array(expected), tuple(ranks))
 
 
 def ranking_scores(model: ModelSpecification, scores: Floats) -> Floats:
@@ -164,6 +169,7 @@ def metrics_of(model: ModelSpecification, sums: Totals, confidence: float) -> Me
         auc,
         auc_se,
         auc_ci,
+        mean_probabilities=(sums.probabilities / total).tolist(),
         confidence=confidence,
     )
     if model.family.event is None or auc is None:

@@ -5,6 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 from handmade import model_of
+from oracles import worded
 
 from ogive import InputError
 from ogive.io import read_table
@@ -41,7 +42,7 @@ def test_a_row_count_that_is_wrong_is_refused(table_of):
 
 
 def test_empty_rows_never_shift_predictions_in_silence(table_of):
-    assert table_of("a,b\n1,2\n,\n3,4\n").remarks == (
+    assert worded(table_of("a,b\n1,2\n,\n3,4\n").notes) == (
         "Empty rows were skipped, 1 in all. The first is line 3.",
     )
     lone = table_of('a\n""\n1\n\n2\n""\n\n').numbers("a")

@@ -33,7 +33,7 @@ def test_qualtrics(read, form, extra, first):
     table = read(saved([row[first:] for row in [CODES, *extra, *ANSWERS]], form))
     assert table.names == tuple(CODES[first:])
     assert table.text("Q1").to_list() == ["Yes", "No"] * 12
-    assert "survey's header" in table.remarks[0]
+    assert table.notes[0].code == "survey_header"
 
 
 def test_a_first_respondent_with_rare_answers_stays(read):
@@ -83,7 +83,7 @@ def rows_like(template):
 def test_a_first_row_of_data_is_no_header(read, first, template):
     table = read(f"{first}\n{rows_like(template)}")
     assert (table.names, len(table)) == (("column_1", "column_2", "column_3"), 31)
-    assert "no header: line 1" in table.remarks[0]
+    assert (table.notes[0].code, table.notes[0].values) == ("no_header", {"place": "line 1"})
     with pytest.raises(InputError, match="Without a header"):
         table.column("left")
 

@@ -17,6 +17,7 @@ import pyreadstat
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import worded
 
 import ogive
 from ogive import InputError
@@ -96,7 +97,7 @@ def test_declared_gaps_of_spss(path):
     assert_array_equal(read.column("pay").values, [5.5, NAN, NAN, 0])
     assert read.column("s").levels == ("Zeta", "Alpha")
     assert read.column("s").codes.tolist() == [1, -1, 0, -1]
-    assert read.remarks[0] == (
+    assert worded(read.notes)[0] == (
         "Column 'pay' has '-1', '-8' in 2 rows, which the file declares missing."
     )
     assert read.labels == {"q": "Do you agree?"}
@@ -120,7 +121,7 @@ def test_lettered_gaps_of_stata(path):
     assert_array_equal(read.column("x").values, [1.5, NAN, NAN, NAN])
     assert read.column("g").levels == ("low", "high")
     assert read.column("g").codes.tolist() == [1, 0, -1, 0]
-    assert "'.a', '.z' in 2 rows" in read.remarks[0]
+    assert "'.a', '.z' in 2 rows" in worded(read.notes)[0]
 
 
 def test_dates_of_stata(path):
@@ -229,7 +230,7 @@ def labelled(path, codes, labels):
 def test_a_code_without_a_label_is_a_level(path):
     table = labelled(path, [1, 2, 10, 11], SITES)
     assert table.column("q").levels == ("west", "east", "north", "11")
-    assert "labels for 3 of its 4 values" in table.remarks[0]
+    assert table.notes[0].values == {"n_labelled": 3, "n_values": 4}
 
 
 def test_a_scale_with_anchors_is_numbers(path):
@@ -237,7 +238,7 @@ def test_a_scale_with_anchors_is_numbers(path):
     table = labelled(path, [1, 2, 3, 4, 5, 8, 9], labels)
     assert_array_equal(table.column("q").values, [1, 2, 3, 4, 5, NAN, NAN])
     assert_array_equal(table.numbers("q"), [1, 2, 3, 4, 5, NAN, NAN])
-    assert "'9: Refused'" in table.remarks[1]
+    assert "'9: Refused'" in worded(table.notes)[1]
 
 
 @pytest.mark.parametrize("version", [114, 117])
@@ -269,7 +270,7 @@ def test_a_mistyped_date_is_refused_only_if_used(path):
     with pytest.raises(InputError, match=r"'seen' has .* in row 2.*thousands of years"):
         read.column("seen")
     assert not read.column("t").is_date
-    assert "read as numbers" in read.remarks[0]
+    assert read.notes[0].code == "impossible_dates"
 
 
 COUNTS = pd.DataFrame({"E": [0, 0, 1, 1], "Y": [0, 1, 0, 1], "N": [90, 10, 60, 40]})

@@ -151,7 +151,7 @@ def test_a_delta_table_has_only_its_current_files(tmp_path):
     for source in (tmp_path, tmp_path / "g=a%20b", tmp_path / "g=*" / "*.parquet"):
         table = read_table(source)
         assert table.numbers("x").tolist() == [1]
-        assert "was read at version 1" in table.remarks[0]
+        assert table.notes[0].values["version"] == 1
     assert read_table(tmp_path).text("g").to_list() == ["a b"]
 
 

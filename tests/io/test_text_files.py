@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from oracles import worded
 
 from ogive.errors import InputError
 from ogive.io import read_table
@@ -50,9 +51,12 @@ def test_every_form_gives_the_same_table(read, form):
 
 
 def test_a_guessed_code_page_is_named_with_a_sample(read):
-    assert "cp1251. If 'Москва'" in read(CLEAN.encode("cp1251")).remarks[0]
+    assert read(CLEAN.encode("cp1251")).notes[0].values == {
+        "encoding": "cp1251",
+        "example": "Москва",
+    }
     table = read(CLEAN.encode("koi8-r"), encoding="koi8-r")
-    assert (table.text("city")[0], table.remarks) == ("Москва", ())
+    assert (table.text("city")[0], worded(table.notes)) == ("Москва", ())
 
 
 def test_utf8_is_never_taken_for_a_code_page(read):
@@ -75,7 +79,7 @@ def test_take_keeps_types_places_and_remarks(read):
     assert part.text("id").to_list() == ["004", "002"]
     assert table.take(slice(None, None, -1)).take(slice(1)).where(0) == "line 5"
     merged = "has other spellings of a level: 'YES'. They were merged, so 'YES' counts as 'yes'."
-    assert table.remarks == part.remarks == (f"Column 'x' {merged}",)
+    assert worded(table.notes) == worded(part.notes) == (f"Column 'x' {merged}",)
 
 
 def test_remarks_are_the_files_and_then_the_columns_in_the_order_of_reading(read):
@@ -86,13 +90,13 @@ def test_remarks_are_the_files_and_then_the_columns_in_the_order_of_reading(read
     of_b = "Column 'b' is in %: '1%' was read as 1."
     table.match_names(["c"])
     table.text("a")
-    assert table.remarks == of_file
+    assert worded(table.notes) == of_file
     table.numbers("b")
     table.column("b")
     own = pickle.loads(pickle.dumps(table.owning(["a"]).take(slice(1))))
     own.column("a")
-    assert own.remarks == (*of_file, of_b, of_a)
-    assert table.remarks == (*of_file, of_b)
+    assert worded(own.notes) == (*of_file, of_b, of_a)
+    assert worded(table.notes) == (*of_file, of_b)
 
 
 def test_a_totals_row_goes_only_if_it_adds_up(read):

@@ -4,6 +4,7 @@ import io
 import openpyxl
 import pytest
 from numpy.testing import assert_array_equal
+from oracles import worded
 
 from ogive.errors import InputError
 from ogive.tables import limits
@@ -49,7 +50,7 @@ def test_stored_numbers_do_not_depend_on_the_decimal_mark(read):
 def test_choosing_a_sheet(read):
     content = workbook(Notes=[["Read"], ["me"]], Old=[["a", "b"], [1, 2]], New=[["c"], [3]])
     assert read(content).names == ("a", "b")
-    assert "Sheet 'Old' was read" in read(content).remarks[0]
+    assert "Sheet 'Old' was read" in worded(read(content).notes)[0]
     assert read(content, sheet="new").names == read(content, sheet=3).names == ("c",)
     with pytest.raises(InputError, match=r"no sheet 'Nwe'.*'Notes', 'Old', 'New'"):
         read(content, sheet="Nwe")

@@ -83,7 +83,7 @@ def test_two_levels_are_compared_with_the_reference(read):
     [
         ({"C": 1.0}, "A penalty pulls"),
         ({"auto": True}, "A search chose"),
-        ({"missing": "fill"}, "Filling gaps"),
+        ({"missing": "fill"}, "Filling missing values"),
         ({"hidden": 2}, "A network has no odds ratios"),
     ],
 )
@@ -335,10 +335,10 @@ def test_counts_are_trials_and_their_spread_is_doubted(read):
     x = rng.normal(size=60)
     k = rng.binomial(30, 1 / (1 + np.exp(-x - rng.normal(size=60))))
     table = {"k": k, "m": 30 - k, "x": x}
-    assert "too narrow" not in read(ogive.fit("cbind(k, m) ~ x", table))["summary"]
+    assert "too small" not in read(ogive.fit("cbind(k, m) ~ x", table))["summary"]
     page = read(ogive.fit("cbind(k, m) ~ x", table, label={"x": "Dose"}, classical=True))
     assert "probability that a trial is a success" in page["summary"]
-    assert "intervals may be too narrow" in page["summary"]
+    assert "standard errors may be too small" in page["summary"]
     assert "Dose Where x is higher" in page["says"]
 
 
@@ -347,7 +347,7 @@ def test_a_reference_level_that_separates_is_named(read):
     data = data.assign(job=np.where((data.churn == "no") & (data.index < 60), "army", data.plan))
     summary = read(ogive.fit("churn ~ job + age", data))["summary"]
     assert "separated by job[army]:" in summary
-    assert "Filling gaps" not in summary
+    assert "Filling missing values" not in summary
 
 
 def test_an_evaluation_names_what_shifted_and_not_the_rare_levels_that_are_new(read):
@@ -356,5 +356,5 @@ def test_an_evaluation_names_what_shifted_and_not_the_rare_levels_that_are_new(r
     fit, later = ogive.fit("churn", data[:2000], C=1.0), data[2000:]
     assert ogive.evaluate(fit, later).stability.columns["shop"] < 0.1
     page = read(ogive.evaluate(fit, later.assign(age=later.age + 200)))
-    assert "shifted from those of training, in their scores and age." in page["summary"]
+    assert "shifted from those of training, in their scores and 'age'." in page["summary"]
     assert "1,000 of 1,000 rows have a number outside its training range, in 'age'" in page["data"]

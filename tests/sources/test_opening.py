@@ -5,6 +5,7 @@ import zipfile
 
 import polars as pl
 import pytest
+from oracles import worded
 
 import ogive
 from ogive import InputError
@@ -32,7 +33,7 @@ def test_pieces_hold_the_cells_and_lines_of_the_whole(tmp_path, pack):
     for table in (whole, joined_pieces(pieces).table()):
         assert table.numbers("half").tolist() == [k + 0.5 for k in range(ROWS)]
         assert table.where(ROWS - 1) == f"line {ROWS + 3}"
-        assert table.remarks == (
+        assert worded(table.notes) == (
             "The column names are in line 3. "
             "What stands above them was skipped, starting with 'Title'.",
         )

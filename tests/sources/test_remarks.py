@@ -1,6 +1,7 @@
 """What is decided in reading a table in pieces reaches its user."""
 
 import pytest
+from oracles import worded
 
 import ogive
 from ogive.sources.opening import opened
@@ -25,20 +26,20 @@ def folder(tmp_path):
 
 def test_parts_have_the_remarks_of_the_pieces_that_were_passed_over(folder):
     with opened(folder, memory="1MB") as parts:
-        assert parts.remarks == ()
+        assert worded(parts.notes) == ()
         for _ in range(2):
             assert parts.pieces(["y"]).reduce(len) == 40_001
-            assert parts.remarks == (EMPTY,)
+            assert worded(parts.notes) == (EMPTY,)
 
 
 def test_settled_columns_add_theirs(folder):
     with opened(folder, memory="1MB") as parts:
         settled = Settled(parts, parts.names, ())
-        assert settled.remarks == (EMPTY, UNIT)
+        assert worded(settled.notes) == (EMPTY, UNIT)
         table = settled.types(next(iter(settled.pieces(parts.names))))
         table.column("plan")
-        assert table.remarks == (UNIT, MERGED)
-        assert settled.remarks == (EMPTY, UNIT, MERGED)
+        assert worded(table.notes) == (UNIT, MERGED)
+        assert worded(settled.notes) == (EMPTY, UNIT, MERGED)
 
 
 def test_each_command_gives_them_once(folder, cli):
@@ -54,4 +55,4 @@ def test_a_folder_that_is_read_whole_counts_its_empty_rows_once(tmp_path):
     (tmp_path / "a.csv").write_text(f"y,price,plan\n{ROWS[:12]},,\n{ROWS * 2},,\n{ROWS[:12]}")
     (tmp_path / "b.csv").write_text(f"y,price,plan\n{ROWS}")
     with opened(tmp_path) as table:
-        assert table.remarks == ("Empty rows were skipped, 2 in all. The first is line 3.",)
+        assert worded(table.notes) == ("Empty rows were skipped, 2 in all. The first is line 3.",)

@@ -1,6 +1,7 @@
 """A streamed text file is the same table as the whole one."""
 
 import pytest
+from oracles import worded
 from polars.testing import assert_frame_equal
 
 from ogive import InputError
@@ -61,7 +62,7 @@ def test_the_same_cells_lines_and_remarks(tmp_path, form):
     assert len(whole) == length
     assert_frame_equal(streamed.frame, whole.frame)
     assert streamed.positions.tolist() == whole.positions.tolist()
-    assert set(streamed.remarks) == set(whole.remarks)
+    assert set(streamed.notes) == set(whole.notes)
 
 
 def test_a_late_line_that_does_not_fit_is_named(tmp_path):
@@ -73,7 +74,7 @@ def test_a_late_line_that_does_not_fit_is_named(tmp_path):
 def test_late_cells_in_a_column_without_a_name(tmp_path):
     start = "site,x,y,\n" + lines(ROW + ",")
     (path := tmp_path / "t.csv").write_text(start + "east,1,1,check\n")
-    assert f"line {N + 2} of column 4" in both_ways(path)[1].remarks[0]
+    assert f"line {N + 2} of column 4" in worded(both_ways(path)[1].notes)[0]
     path.write_text(start + lines(ROW + ",{k}") * 2)
     with pytest.raises(InputError, match="Name it in the header"):
         both_ways(path)

@@ -70,7 +70,7 @@ def test_refusals(written, cells, options, message):
 def test_two_digit_years_are_remarked(written):
     table = written(["31/01/55"])
     assert table.dates("x")[0] == days(1955, 1, 31)
-    assert "1940 to 2039" in table.remarks[0]
+    assert table.notes[0].values == {"first": 1940, "last": 2039}
 
 
 def test_digits_are_dates_only_on_request(written):

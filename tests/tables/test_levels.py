@@ -1,6 +1,7 @@
 from itertools import product
 
 import pytest
+from oracles import worded
 
 from ogive import InputError
 from ogive.io import read_table
@@ -37,7 +38,7 @@ def test_text_columns(written, cells, expected):
 def test_decisions_are_remarked(written):
     table = written(["DE", "DE", "de", "NA"])
     table.column("x")
-    assert table.remarks == (
+    assert worded(table.notes) == (
         "Column 'x' has other spellings of a level: 'de'. "
         "They were merged, so 'de' counts as 'DE'.",
         "Column 'x' has 'NA', kept as a level and not read as missing.",

@@ -3,6 +3,7 @@
 from datetime import date
 
 import pytest
+from oracles import worded
 
 from ogive.errors import InputError
 
@@ -27,7 +28,7 @@ def test_a_period_is_its_first_day(written, cells):
     column = table.column("x")
     assert column.is_date
     assert column.values[:2].tolist() == [days(2011, 10), days(2012, 1)]
-    assert f"periods such as {first!r}, each read as its first day" in table.remarks[0]
+    assert f"periods such as {first!r}, each read as its first day" in worded(table.notes)[0]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from oracles import worded
 
 from ogive.errors import InputError
 
@@ -66,7 +67,7 @@ def test_the_flag_settles_the_decimal_mark(written):
 def test_the_rest_of_the_file_settles_the_decimal_mark(read):
     table = read("x;y\n1.234;0,5\n")
     assert table.numbers("x")[0] == 1234
-    assert "'1.234', read as 1234" in table.remarks[0]
+    assert "'1.234', read as 1234" in worded(table.notes)[0]
     assert read('x,y\n"1,234",2\n').numbers("x")[0] == 1234
     with pytest.raises(InputError, match="decimal="):
         read("x;y\n1.234;2\n").numbers("x")
@@ -75,7 +76,7 @@ def test_the_rest_of_the_file_settles_the_decimal_mark(read):
 def test_percent_signs_are_remarked(written):
     table = written(["12%"])
     table.column("x")
-    assert table.remarks == ("Column 'x' is in %: '12%' was read as 12.",)
+    assert worded(table.notes) == ("Column 'x' is in %: '12%' was read as 12.",)
 
 
 def test_a_typo_matters_only_when_its_column_is_read(written):

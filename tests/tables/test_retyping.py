@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from oracles import worded
 
 import ogive
 
@@ -76,7 +77,7 @@ def test_slips_and_habits_join_their_level(written, counts, levels):
 def test_keeping_apart_is_remarked(written, counts, remark):
     table = written(repeated(counts))
     table.levels("x")
-    assert table.remarks == (f"Column 'x' has {remark}",)
+    assert worded(table.notes) == (f"Column 'x' has {remark}",)
 
 
 @pytest.mark.parametrize(

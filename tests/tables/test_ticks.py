@@ -68,7 +68,7 @@ def test_any_cell_is_split():
 def test_ticks_are_levels_in_any_file(read, cells, separator, other):
     table = read(file_of(cells, separator, other), separator=separator)
     assert table.column("x").levels == table.levels("x").levels == tuple(sorted(set(cells)))
-    assert "read as ticked options" in table.remarks[0]
+    assert table.notes[0].code == "commas_as_ticks"
 
 
 @pytest.mark.parametrize(("separator", "other"), [(",", "7"), (";", "0,5"), (";", "7")])

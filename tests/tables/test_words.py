@@ -20,7 +20,7 @@ def test_words(written, cells):
     frame, file = read_table({"x": cells}), written(cells)
     assert frame.column("x").levels == file.column("x").levels
     assert frame.column("x").codes.tolist() == file.column("x").codes.tolist()
-    assert frame.remarks == file.remarks
+    assert frame.notes == file.notes
 
 
 @pytest.mark.parametrize("cells", OTHERS)

@@ -1,8 +1,10 @@
 """What a careful statistician checks before reading any coefficient, and what would help."""
 
 from collections.abc import Iterator
+from typing import Final
 
 import numpy as np
+from scipy import special
 
 from ogive.arrays import Floats, Ints
 from ogive.design import spread_over
@@ -10,14 +12,21 @@ from ogive.diagnostics import collinear_groups, gives_away, looks_matched
 from ogive.facts import Diagnostic
 from ogive.facts.findings import (
     Collinearity,
+    Drift,
     LargeCounts,
     Leak,
     LeakByMissingness,
     LooksMatched,
     LooksOrdered,
+    ManyDropped,
+    Miscalibrated,
     MissedTerm,
+    NoBetterThanChance,
+    Overfitted,
 )
-from ogive.model import Model
+from ogive.metrics import Metrics
+from ogive.model import Model, Stability
+from ogive.model.baseline import drift_level
 from ogive.pipeline import Problem, Source, units_of, with_codes
 from ogive.pipeline.order import looks_ordered
 from ogive.pipeline.spec import Network
@@ -30,6 +39,11 @@ from ogive.terms.factors import evaluate
 _CELLS, _ROWS = 400_000, (1000, 20_000)
 _MOST_COLLINEAR_COLUMNS, _MOST_GROUPS = 500, 3
 _LARGE_COUNT = 5
+_OVERFITTED: Final = 0.1  # a fall in AUC
+_MANY_DROPPED: Final = 0.25
+# How far a mean probability must lie from its class's share: in log-odds, and in standard errors.
+_MISCALIBRATED: Final = 0.4
+_CLEARLY: Final = 3.0
 
 
 def check_columns(model: Model, source: Source, fit: Fit, gappy: list[str]) -> list[Diagnostic]:
@@ -150,3 +164,57 @@ def check_specification(problem: Problem, model: Model, scores: Floats) -> list[
         if missed := screen(typed, rows.labels, fitted, weights, units):
             notes.append(MissedTerm(columns=missed.columns))
     return notes
+
+
+def check_predictions(
+    model: Model,
+    metrics: Metrics,
+    training: Metrics | None,
+    stability: Stability | None,
+    n_dropped: int,
+) -> Iterator[Diagnostic]:
+    """Warnings on how well a model predicts.
+
+    Parameters
+    ----------
+    metrics
+        Those that judge the model: of evaluated or held-out rows, or else of the training rows.
+    training
+        Those of the training rows, if `metrics` are a holdout's.
+    stability
+        How far the judging rows have drifted from those of training.
+    n_dropped
+        How many of the table's rows are in neither of the metrics.
+    """
+    if metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and model.features.columns():
+        yield NoBetterThanChance(allows_for_optimism=bool(metrics.auc_optimism))
+    elif training and training.auc and metrics.auc and training.auc - metrics.auc > _OVERFITTED:
+        yield Overfitted(training.auc, metrics.auc)
+    yield from _miscalibration(model, metrics)
+    if stability is not None:
+        by_drift = sorted(stability.columns.items(), key=lambda item: -item[1])
+        shifted = [name for name, index in by_drift if drift_level(index, metrics.n) == "shifted"]
+        # Rows of new groups lack the effects that the training rows have, and so must differ.
+        in_scores = (
+            drift_level(stability.score, metrics.n) == "shifted"
+            and not model.groups.has_variance_components
+        )
+        if shifted or in_scores:
+            yield Drift(in_scores, columns=tuple(shifted))
+    n_used = metrics.n + (training.n if training else 0)
+    if (share := n_dropped / (n_used + n_dropped)) > _MANY_DROPPED:
+        yield ManyDropped(share)
+
+
+def _miscalibration(model: Model, metrics: Metrics) -> Iterator[Miscalibrated]:
+    """The first class, if any, whose mean probability is far from its share, and clearly so."""
+    total = sum(rates.support for rates in metrics.per_class)
+    means = metrics.mean_probabilities or ()
+    for k, mean in zip(model.family.reported_classes, means, strict=False):
+        share = metrics.per_class[k].support / total
+        is_clear = (mean - share) ** 2 > _CLEARLY**2 * mean * (1 - mean) / metrics.n
+        if is_clear and 0 < share < 1:
+            distance = abs(special.logit(mean) - special.logit(share))
+            if distance > _MISCALIBRATED:
+                yield Miscalibrated(model.class_names[k], mean, share)
+                return

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from ogive.analysis import auc
+from ogive.analysis.doubts import check_predictions
 from ogive.analysis.facade import Facade, Shown
 from ogive.arrays import Floats, Ints, Mask
 from ogive.checks import require_flag, suggests_keywords
 from ogive.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive.design import spread_over
 from ogive.errors import InputError, option
-from ogive.facts import Diagnostic
+from ogive.facts import Diagnostic, without_repeats
 from ogive.facts.preparation import EvaluationWeights
 from ogive.files import PathLike, paths_among, require_writable
 from ogive.inference.calibration import calibration
@@ -49,8 +50,8 @@ from ogive.pipeline.grouping import independent_groups
 from ogive.results import Performance, ScoredRows
 from ogive.sources.opening import input_files, opened
 from ogive.sources.parts import Parts
-from ogive.tables import Levels, Table, is_row, listed, row_columns, said_once
-from ogive.tables.notes import DropCause, DropReason, ReadingNote
+from ogive.tables import Levels, Table, is_row, listed, row_columns
+from ogive.tables.notes import DropCause, DropReason
 from ogive.terms import Audit, Inputs, Terms, unseen_notes
 from ogive.terms.target import Target
 
@@ -144,7 +145,9 @@ def evaluate(
                     replace(result.metrics, auc_se=None) if roles.ties_rows else result.metrics
                 )
                 result = replace(result, metrics=auc.with_independent_rows(metrics))
-    evaluation = Evaluation(replace(result, files=paths_among(*inputs)))
+    warnings = check_predictions(model, result.metrics, None, result.stability, result.dropped_rows)
+    diagnostics = [*result.diagnostics, *warnings]
+    evaluation = Evaluation(replace(result, diagnostics=diagnostics, files=paths_among(*inputs)))
     if report is not None:
         evaluation.report(report)
     return evaluation
@@ -177,7 +180,7 @@ def _evaluate_table(
     rows, scores, noticed = score_rows(model, labelled_rows(model, table, target))
     rows = in_clusters(rows, roles)
     seen = [kept("the evaluated rows", rows, scores, len(rows))]
-    notes = [*map(ReadingNote, table.remarks), *_on_weights(model, table.names), *noticed]
+    notes = [*table.notes, *_on_weights(model, table.names), *noticed]
     dropped, metrics = (
         len(table) - rows.table_rows,
         assess(model, scores, rows, classical, confidence),
@@ -254,7 +257,7 @@ def _evaluate_parts(
     if found is None:
         raise InputError(f"There are no rows in {parts.origin.title}.")
     sums, dropped, audit, sample, drift = found
-    notes = [*map(ReadingNote, said_once(parts.remarks, audit.remarks)), *_on_weights(model, names)]
+    notes = [*without_repeats(parts.notes, audit.notes), *_on_weights(model, names)]
     notes += [*unseen_notes(audit.unseen), *dropping(dropped, sums.n)]
     notes += on_outside(drift.outside, sums.n) if drift else []
     metrics, seen = metrics_of(model, sums, confidence), []

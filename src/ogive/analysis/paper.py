@@ -14,7 +14,7 @@ from ogive.effects import Asked, Fitted
 from ogive.effects.asked import settings
 from ogive.errors import DataWarning, InputError, option, warn
 from ogive.extras import import_optional
-from ogive.facts import distinct
+from ogive.facts import without_repeats
 from ogive.files import PathLike, require_writable
 from ogive.inference.claims import Inference
 from ogive.kernels.threads import threads
@@ -74,7 +74,7 @@ class ResultsWithRows(Results):
             found = replace(
                 found,
                 contrasts=[row for rows, _ in pairs for row in rows],
-                diagnostics=list(distinct(self.diagnostics, *noted)),
+                diagnostics=list(without_repeats(self.diagnostics, *noted)),
                 curves=curves,
                 hypotheses=[effects.hypothesis(t, names, fit.inference) for t in asked.hypothesis],
                 table=found.odds_table() if asked.crude else None,

@@ -6,7 +6,12 @@ from functools import partial
 
 from ogive.analysis import auc
 from ogive.analysis.analysis import Analysis
-from ogive.analysis.doubts import check_columns, check_specification, leaking_gaps
+from ogive.analysis.doubts import (
+    check_columns,
+    check_predictions,
+    check_specification,
+    leaking_gaps,
+)
 from ogive.analysis.evaluation import (
     assess,
     kept,
@@ -22,8 +27,9 @@ from ogive.analysis.resampling import rows_in_either, split, split_after
 from ogive.arrays import Floats
 from ogive.effects import Asked
 from ogive.errors import InputError, option
-from ogive.facts import distinct
+from ogive.facts import without_repeats
 from ogive.facts.estimation import Study
+from ogive.facts.findings import AucWithoutInterval
 from ogive.facts.preparation import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.kernels.threads import threads
 from ogive.metrics import Totals, metrics_of, totals
@@ -50,7 +56,6 @@ from ogive.pipeline.spec import MaximumLikelihood, Spec
 from ogive.results import coefficients_of
 from ogive.sources.parts import Parts
 from ogive.tables import Table
-from ogive.tables.notes import ReadingNote
 from ogive.tables.sparse import SparseTable
 from ogive.terms.formula import Formula, is_formula
 from ogive.terms.signatures import columns_in
@@ -185,6 +190,7 @@ def _analysis(
         metrics = metrics_of(model, sums, spec.confidence)
         metrics = replace(metrics, n=source.census.table_rows)
         metrics = metrics if spec.classical else auc.with_independent_rows(metrics)
+    has_auc_interval = metrics.auc_ci is not None
     if not spec.classical:
         is_within_levels = fit.bias is not None and fit.bias.column is not None
         metrics = auc.with_imputations(metrics, model, problem.imputations)
@@ -193,7 +199,7 @@ def _analysis(
     scored, holdout, drift = [kept("the training rows", shown, scores, count)], None, None
     model = with_baseline(model, source, shown, scores)
     diagnostics = check_columns(model, source, fit, gappy)
-    diagnostics += [*map(ReadingNote, rows.table.remarks), *source.notes]
+    diagnostics += [*rows.table.notes, *source.notes]
     if roles.weights:
         diagnostics.append(CountWeights(source.total_weight, columns=(roles.weights,)))
     if (factors := problem.class_factors) is not None:
@@ -205,6 +211,8 @@ def _analysis(
         drift = stability(model, held, unseen)
         scored.append(kept("the held-out rows", held, unseen, len(held)))
     diagnostics += [*fit.diagnostics, *check_specification(problem, model, scores)]
+    if held is None and has_auc_interval and metrics.auc_ci is None:
+        diagnostics.append(AucWithoutInterval())
     coefficients = fit.coefficients
     if (
         not (coefficients or model.card) and len(model.layers) == 1
@@ -214,7 +222,11 @@ def _analysis(
     used = source.census.table_rows if held is None else rows_in_either(rows, held)
     if held is not None and used < source.census.table_rows + held.table_rows:
         diagnostics.append(HoldoutSplitsCounts())
-    fit = replace(fit, model=model, coefficients=coefficients, diagnostics=[*distinct(diagnostics)])
+    training = None if holdout is None else metrics
+    diagnostics += check_predictions(model, holdout or metrics, training, drift, offered - used)
+    fit = replace(
+        fit, model=model, coefficients=coefficients, diagnostics=[*without_repeats(diagnostics)]
+    )
     results = ResultsWithRows(
         **vars(fit),
         n=source.census.table_rows,

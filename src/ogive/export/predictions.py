@@ -11,14 +11,14 @@ from ogive.blocks import Streamed, summed
 from ogive.checks import require_count
 from ogive.errors import InputError, option
 from ogive.export.columns import output_columns, reason_columns, reason_sign, require_unkept
-from ogive.facts import DataNote
+from ogive.facts import DataNote, without_repeats
 from ogive.kernels.threads import threads
 from ogive.limits import require_memory
 from ogive.model import Model, reasons, scored
 from ogive.model.baseline import on_outside
 from ogive.sources.parts import Parts
-from ogive.tables import Table, said_once
-from ogive.tables.notes import ReadingNote, UnscoredRows
+from ogive.tables import Table
+from ogive.tables.notes import UnscoredRows
 from ogive.terms import Audit, unseen_notes
 
 
@@ -69,7 +69,7 @@ def prediction_frames(
     if unscored:
         notes.append(UnscoredRows(unscored, rows, first))
     notes += on_outside(outside, rows)
-    notes += map(ReadingNote, said_once(source.remarks, audit.remarks))
+    notes += without_repeats(source.notes, audit.notes)
     for note in notes:
         tell(note)
 

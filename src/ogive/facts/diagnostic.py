@@ -60,6 +60,6 @@ class DataNote(Diagnostic, frozen=True):
 D = TypeVar("D", bound=Diagnostic)
 
 
-def distinct(*groups: Iterable[D]) -> tuple[D, ...]:
+def without_repeats(*groups: Iterable[D]) -> tuple[D, ...]:
     """Several groups of diagnostics in order, with each record only once."""
     return tuple(dict.fromkeys(chain(*groups)))

@@ -84,9 +84,17 @@ class Unestimable(Diagnostic, frozen=True):
 class BiasRemoved(Diagnostic, frozen=True):
     """Maximum likelihood would be biased, so a `remedy` was applied."""
 
-    remedy: Literal["conditioning", "correction", "uncoded rows"]
+    remedy: Literal["conditioning", "correction"]
     #: Whether maximum likelihood has an estimate at all, which under separation it has not.
     maximum_exists: bool
+
+
+class SlopesFromUncodedRows(Diagnostic, frozen=True):
+    """Special codes hide a confounder, so the slopes come from the rows without them."""
+
+
+class ProfileReplaced(Diagnostic, frozen=True):
+    """Profile intervals were asked for, but they would lie about the biased estimate."""
 
 
 class HeldAtBound(Diagnostic, frozen=True):
@@ -262,3 +270,48 @@ class UnestimableContrasts(Diagnostic, frozen=True):
 
 class RowsInNoLevel(Diagnostic, frozen=True):
     """The column within whose levels contrasts were made has missing values."""
+
+
+# Predictions
+
+
+class AucWithoutInterval(Diagnostic, frozen=True):
+    """The training AUC is optimistic by an amount that shrinkage leaves unknown."""
+
+
+class NoBetterThanChance(Diagnostic, frozen=True):
+    """The AUC's interval reaches 0.5, perhaps only once it allows for optimism."""
+
+    allows_for_optimism: bool
+    severity = "warning"
+
+
+class Overfitted(Diagnostic, frozen=True):
+    """The AUC is far lower on the held-out rows than on the training rows."""
+
+    training_auc: float
+    holdout_auc: float
+    severity = "warning"
+
+
+class Miscalibrated(Diagnostic, frozen=True):
+    """The mean probability of the class `label` is far from its share of the rows."""
+
+    label: str
+    mean_probability: float
+    share: float
+    severity = "warning"
+
+
+class Drift(Diagnostic, frozen=True):
+    """Some columns, or the scores, are distributed otherwise than in training."""
+
+    in_scores: bool
+    severity = "warning"
+
+
+class ManyDropped(Diagnostic, frozen=True):
+    """A large `share` of the rows was dropped."""
+
+    share: float
+    severity = "warning"

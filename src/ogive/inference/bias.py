@@ -23,10 +23,13 @@ _STEP = 0.2  # standard errors, within which an ordinal model's thresholds canno
 
 
 class Bias(NamedTuple):
-    """That maximum likelihood would be biased, what was done, and any category that causes it."""
+    """That maximum likelihood would be biased, and what was done about it."""
 
-    remedy: Literal["conditioning", "correction", "uncoded rows"] | None
+    #: What removed a small-sample bias, and any category whose small levels cause it.
+    remedy: Literal["conditioning", "correction"] | None = None
     column: str | None = None
+    #: Whether the slopes are those of the rows without special codes, which hide a confounder.
+    from_uncoded_rows: bool = False
 
 
 def first_order_bias(estimate: Estimate) -> Floats:

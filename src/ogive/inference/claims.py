@@ -81,8 +81,8 @@ class Inference:
         """Why there are no standard errors, intervals or tests at all."""
         if self.fills_gaps:
             return FilledValuesBias()
-        if self.bias and self.bias.remedy is None:
-            return SmallLevelsBias(columns=(str(self.bias.column),))
+        if self.bias and self.bias.column is not None and self.bias.remedy is None:
+            return SmallLevelsBias(columns=(self.bias.column,))
         return None
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.facts import distinct
+from ogive.facts import without_repeats
 from ogive.facts.estimation import RubinsRules
 from ogive.inference.covariance import Covariance, tail
 from ogive.inference.equations import Combinations, EstimatingEquations
@@ -116,7 +116,7 @@ def pooled(
         RubinsRules(complete.kind, count),
         max(min(complete.freedom, observations - len(added)), 1),
         np.hstack(blind) if blind else None,
-        list(distinct(diagnostics)),
+        list(without_repeats(diagnostics)),
         uses_likelihood=False,
         freedom_method="barnard_rubin",
         is_robust=complete.is_robust,

@@ -8,6 +8,7 @@ from functools import partial
 from typing import IO, Any
 
 from ogive.errors import InputError, option
+from ogive.facts import DataNote
 from ogive.io.dialect import SAMPLE_BYTES, find_start
 from ogive.io.encodings import guess_encoding, on_guess
 from ogive.io.file import File, Selection
@@ -52,7 +53,7 @@ class Delimited(File):
             guess = None if encoding else self._find_encoding(data)
             if guess != "ascii":  # the first guess holds for the rest
                 encoding = encoding or guess
-            data, remarks = self._as_utf8(data, encoding, skipped, is_guess=bool(guess))
+            data, notes = self._as_utf8(data, encoding, skipped, is_guess=bool(guess))
             if b"\r" in data:
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if start is None:
@@ -60,16 +61,16 @@ class Delimited(File):
                 if hint := _EXCEL_HINT.match(data):
                     separator, data = separator or hint[1].decode("latin-1"), data[hint.end() :]
                 start = find_start(data, separator)
-                data, skipped, remarks = start.data, start.skipped, remarks + start.remarks
+                data, skipped, notes = start.data, start.skipped, notes + start.notes
             raw = split(data, start.dialect, self.origin, skipped)
-            raw.remarks[:0] = remarks
+            raw.notes[:0] = notes
             yield raw
             skipped += data.count(b"\n")
 
     def _as_utf8(
         self, data: bytes, encoding: str | None, skipped: int, *, is_guess: bool
-    ) -> tuple[bytes, list[str]]:
-        """The text in UTF-8, and a remark if its code page is a guess. No encoding is ASCII."""
+    ) -> tuple[bytes, list[DataNote]]:
+        """The text in UTF-8, and a note if its code page is a guess. No encoding is ASCII."""
         if encoding is None:
             return data, []
         try:
@@ -80,8 +81,8 @@ class Delimited(File):
                 f"Cannot read {self.origin.title} as {encoding}: see line {line}. "
                 f"Name it with the option {option('encoding')}."
             ) from None
-        remarks = on_guess(encoding, text) if is_guess else []
-        return data if encoding == "utf-8" else text.encode(), remarks
+        notes = on_guess(encoding, text) if is_guess else []
+        return data if encoding == "utf-8" else text.encode(), notes
 
     def _find_encoding(self, data: bytes) -> str:
         separator = self.options.separator or ","

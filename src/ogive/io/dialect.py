@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 
 import clevercsv
 
+from ogive.facts import DataNote
 from ogive.io.aligned import Gutters, cut, find_gutters
 from ogive.io.likeness import is_data, is_surely_names, tops
 from ogive.io.raw import EDGE_ROWS, NUMERIC
+from ogive.tables.reading_notes import Reading
 
 SAMPLE_BYTES = 100_000
 _SEPARATORS = "\t;|,"
@@ -80,7 +82,7 @@ class Start:
     data: bytes
     dialect: Dialect
     skipped: int
-    remarks: list[str]
+    notes: list[DataNote]
 
 
 def find_start(data: bytes, separator: str | None) -> Start:
@@ -92,16 +94,16 @@ def find_start(data: bytes, separator: str | None) -> Start:
     lines = _sample(data)
     separator = separator or _find_separator(lines)
     dialect, titles = _dialect(lines, separator)
-    remarks = []
+    notes = []
     if header := _commented_header(comments, dialect, lines):
-        remarks.append("The column names were read from a comment.")
+        notes.append(Reading.HEADER_IN_COMMENT.note())
         data, skipped = f"{header}\n".encode() + data, skipped - 1
         dialect, titles = _dialect([f"{header}\n", *lines], separator)
     if len(comments) > bool(header) or titles:
-        remarks.append(f"What stands above line {skipped + titles + 1} was skipped.")
+        notes.append(Reading.SKIPPED_PREAMBLE.note(line=skipped + titles + 1))
     if titles:
         data = data.split(b"\n", titles)[-1]
-    return Start(data, dialect, skipped + titles, remarks)
+    return Start(data, dialect, skipped + titles, notes)
 
 
 def _sample(data: bytes) -> list[str]:

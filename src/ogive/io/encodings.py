@@ -4,9 +4,9 @@ import re
 
 import chardet
 
-from ogive.errors import option
+from ogive.facts import DataNote
 from ogive.io.dialect import SAMPLE_BYTES
-from ogive.tables import quoted
+from ogive.tables.reading_notes import Reading
 
 # What spreadsheets write. Fewer candidates make for a better guess.
 _ENCODINGS = [
@@ -27,12 +27,9 @@ def guess_encoding(data: bytes) -> str | None:
     )["encoding"]
 
 
-def on_guess(encoding: str, text: str) -> list[str]:
-    """A remark that shows some of the decoded text, unless the encoding is certain."""
+def on_guess(encoding: str, text: str) -> list[DataNote]:
+    """A note that shows some of the decoded text, unless the encoding is certain."""
     if encoding.startswith("utf"):
         return []
     sample = re.search(r"\w{0,20}[^\x00-\x7f][\w ]{0,20}", text)
-    return [
-        f"The file is not UTF-8, and was read as {encoding}. If "
-        f"{quoted(sample[0] if sample else text)} looks wrong, pass {option('encoding')}."
-    ]
+    return [Reading.GUESSED_ENCODING.note(encoding=encoding, example=sample[0] if sample else text)]

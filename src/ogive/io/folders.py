@@ -73,7 +73,7 @@ class Files:
         self.origin = replace(header.origin, title=listing.title, positions=None)
         self.conventions = header.informed_conventions()
         #: What was decided in reading the start of the first file.
-        self.first_remarks = (*listing.remarks, *header.remarks)
+        self.first_notes = (*listing.notes, *header.notes)
         self._options = replace(options, separator=header.conventions.separator)
         self._orders = self._settle_orders([n for n in stored if isinstance(stored[n], pl.Enum)])
         #: The columns that the files may hold as text.
@@ -116,7 +116,7 @@ class Files:
         def select(stored: list[str]) -> list[str]:
             if odd := sorted({*stored, *in_folders} ^ set(self.names)):
                 cause = f"{path} and {self.paths[0]} differ in the columns {listed(odd)}."
-                raise InputError(" ".join([*self._listing.remarks, cause]))
+                raise InputError(" ".join([*map(str, self._listing.notes), cause]))
             return [n for n in wanted if n not in in_folders or n in stored] or stored[:1]
 
         pieces = self.file(path).pieces(self.piece_bytes, select, partition)
@@ -127,8 +127,8 @@ class Files:
                     pl.lit(in_folders[n], pl.String).alias(n) for n in absent
                 )
             origin = replace(piece.origin, title=self.origin.title, files=files)
-            remarks = (*self._listing.remarks, *piece.remarks)
-            yield replace(piece, frame=frame[wanted], origin=origin, remarks=remarks)
+            notes = (*self._listing.notes, *piece.notes)
+            yield replace(piece, frame=frame[wanted], origin=origin, notes=notes)
         self._require_unchanged(path)
 
     def _settle_orders(self, names: list[str]) -> dict[str, pl.Enum]:

@@ -11,6 +11,7 @@ from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
 from ogive.io.raw import EDGE_ROWS, NUMERIC, UNCOMPUTED, RawTable
 from ogive.tables import Origin
+from ogive.tables.reading_notes import Reading
 from ogive.tables.written import Conventions, WrittenCells
 
 _ROW_COUNT = re.compile(r"\((\d+) rows?( affected)?\)")
@@ -28,7 +29,10 @@ def without_notes(raw: RawTable, body: Ints) -> Ints:
         if body[index] - body[index - 1] > 1:
             end = index
     if end < len(body):
-        raw.remark("The notes below the table were skipped, from {place}: {cell}.", body[end])
+        example = raw.longest_cell(body[end])
+        raw.notes.append(
+            Reading.SKIPPED_FOOTNOTES.note(place=raw.place(body[end]), example=example)
+        )
     return body[:end]
 
 
@@ -45,11 +49,11 @@ def _is_phrase(raw: RawTable, row: int, row_of_data: int) -> bool:
 def without_closing_lines(raw: RawTable, body: Ints, earlier: int) -> Ints:
     """Markdown closes its fence, and a database client counts the rows. `earlier` ones count."""
     if len(body) and _text(raw, body[-1]) == "```":
-        raw.remark("The end of the code block in {place} was skipped.", body[-1])
+        raw.notes.append(Reading.SKIPPED_CODE_FENCE.note(place=raw.place(body[-1])))
         body = body[:-1]
     count = _ROW_COUNT.fullmatch(_text(raw, body[-1])) if len(body) else None
     if count and count[1] == str(earlier + len(body) - 1):
-        raw.remark("The count of rows in {place} was skipped.", body[-1])
+        raw.notes.append(Reading.SKIPPED_ROW_COUNT.note(place=raw.place(body[-1])))
         body = body[:-1]
     return body
 
@@ -79,7 +83,7 @@ def without_total(
     adds_up = np.isclose(sums - totals, totals, rtol=1e-3) & (totals != 0)
     if not adds_up.any() and UNCOMPUTED not in last:
         return body
-    raw.remark("The totals in {place} were skipped.", body[-1])
+    raw.notes.append(Reading.SKIPPED_TOTALS.note(place=raw.place(body[-1])))
     return body[:-1]
 
 

@@ -8,7 +8,8 @@ from ogive.errors import InputError
 from ogive.io.likeness import Rows, is_data
 from ogive.io.raw import EDGE_ROWS, NUMERIC, RULE, UNCOMPUTED, RawTable
 from ogive.io.surveys import survey_header
-from ogive.tables import listed, quoted
+from ogive.tables import quoted
+from ogive.tables.reading_notes import Reading
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,7 @@ def find_header(raw: RawTable) -> Header:
     start = _first_full_row(rows)
     if survey := survey_header(rows, start):
         names, start, end, ticks = survey.names, survey.start, survey.end, survey.ticks
-        raw.remarks.append(
-            f"A survey's header ends in {raw.place(filled[end - 1])}, and the answers follow it."
-        )
+        raw.notes.append(Reading.SURVEY_HEADER.note(place=raw.place(filled[end - 1])))
     else:
         if (verdict := is_data(rows[start:])) is not False:
             if verdict and not start:
@@ -44,13 +43,10 @@ def find_header(raw: RawTable) -> Header:
             start -= 1
         names, end, ticks = rows[start], start + 1, {}
     if ticks:
-        options = listed([names[at] for at in ticks])
-        raw.remarks.append(f"These options are 1 where they were ticked, and else 0: {options}.")
+        raw.notes.append(Reading.SURVEY_OPTIONS.note(options=[names[at] for at in ticks]))
     if start:
-        names_at = f"The column names are in {raw.place(filled[start])}."
-        raw.remark(
-            names_at + " What stands above them was skipped, starting with {cell}.", filled[0]
-        )
+        title = raw.longest_cell(filled[0])
+        raw.notes.append(Reading.SKIPPED_TITLE.note(place=raw.place(filled[start]), example=title))
     if UNCOMPUTED in names:
         raise InputError(
             f"The header of {origin.title} has a formula that has not been computed. "
@@ -60,7 +56,7 @@ def find_header(raw: RawTable) -> Header:
     if raw.field_counts is not None:
         names = names[: raw.field_counts[filled[start:end]].max()]
     if len(rows) > end + 1 and _is_rule(rows[end]):
-        raw.remark("The rule in {place} was skipped.", filled[end])
+        raw.notes.append(Reading.SKIPPED_RULE.note(place=raw.place(filled[end])))
         end += 1
     return Header(names, int(filled[end - 1]), repeatable, ticks)
 
@@ -97,11 +93,7 @@ def _names_all_but_one(raw: RawTable, start: int) -> bool:
 def _numbered(raw: RawTable, width: int) -> Header:
     if raw.field_counts is not None:
         width = raw.field_counts[raw.filled[0]]
-    raw.remark(
-        "There is no header: {place} is data like the rest. "
-        "The columns are called 'column_1', 'column_2' and so on.",
-        raw.filled[0],
-    )
+    raw.notes.append(Reading.NO_HEADER.note(place=raw.place(raw.filled[0])))
     return Header([""] * width, -1)
 
 

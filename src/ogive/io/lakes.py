@@ -8,25 +8,27 @@ from urllib.parse import unquote
 
 from ogive.errors import InputError
 from ogive.extras import import_optional
+from ogive.facts import DataNote
+from ogive.tables.reading_notes import Reading
 
 _ADVICE: Final = "Export the table to plain Parquet files first."
 
 
-def current_files(paths: list[Path]) -> tuple[list[Path], tuple[str, ...]]:
-    """The files, but for those that are no part of their table now; and remarks on that."""
+def current_files(paths: list[Path]) -> tuple[list[Path], tuple[DataNote, ...]]:
+    """The files, but for those that are no part of their table now; and notes on that."""
     full = {path: Path(os.path.abspath(path)) for path in paths if path.suffix == ".parquet"}
-    stale, remarks = set(), []
+    stale, notes = set(), []
     for folder in sorted({folder for path in full.values() for folder in path.parents}):
         if os.path.isdir(folder / "_delta_log"):
             version, live = _delta_files(folder)
             stale |= {p for p in full if full[p] not in live and full[p].is_relative_to(folder)}
-            remarks.append(f"The Delta table {folder.name!r} was read at version {version}.")
+            notes.append(Reading.DELTA_VERSION.note(table=folder.name, version=version))
         elif kind := _other_kind(folder):
             raise InputError(
                 f"{folder} is {kind} table, which ogive cannot read: its files may hold rows that "
                 f"were deleted or replaced. {_ADVICE}"
             )
-    return [path for path in paths if path not in stale], tuple(remarks)
+    return [path for path in paths if path not in stale], tuple(notes)
 
 
 def _other_kind(folder: Path) -> str | None:

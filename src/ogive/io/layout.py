@@ -8,11 +8,13 @@ import polars as pl
 
 from ogive.arrays import Ints
 from ogive.errors import InputError, option
+from ogive.facts import DataNote
 from ogive.io.footer import without_closing_lines, without_notes, without_total
 from ogive.io.header import find_header
 from ogive.io.piece import Piece
 from ogive.io.raw import EDGE_ROWS, RawTable, are_blank, joined
 from ogive.tables import require_distinct
+from ogive.tables.reading_notes import Reading
 from ogive.tables.written import Conventions
 
 _MARGIN = EDGE_ROWS + 5  # the notes, and the closing lines and totals above them
@@ -110,8 +112,8 @@ class _Layout:
         if raw.are_numbers is not None:
             are_numbers = {name: raw.are_numbers[body, at] for at, name in self._names.items()}
         self._length += len(body)
-        remarks = (*raw.remarks, *(self._closing_remarks(raw) if is_last else ()))
-        return Piece(frame, origin, self._conventions, remarks=remarks, are_numbers=are_numbers)
+        notes = (*raw.notes, *(self._closing_notes(raw) if is_last else ()))
+        return Piece(frame, origin, self._conventions, notes=notes, are_numbers=are_numbers)
 
     def _start(self, raw: RawTable) -> int:
         return int(np.searchsorted(raw.positions, self._above, side="right"))
@@ -124,10 +126,7 @@ class _Layout:
             if is_short and self._header.rows and _are_row_names(columns[0], raw):
                 self._fields = ["", *self._fields]  # R's write.table gives them no heading
                 self._row_names = self._names[0] = self._free_name("index")
-                raw.remarks.append(
-                    f"The header is one name short, so column 1 was read as row names. It is "
-                    f"called {self._row_names!r}, and is no predictor."
-                )
+                raw.notes.append(Reading.ROW_NAMES.note(self._row_names))
             self._usual_count = usual
         for at, name in enumerate(self._fields):
             # Without a header, only the last field can be a closing separator's.
@@ -140,7 +139,7 @@ class _Layout:
         if not self._header.rows:
             return f"column_{at + 1}"
         name = self._free_name(f"column_{at + 1}" if self._names else "index")
-        raw.remarks.append(f"Column {at + 1} has no name, so it is called {name!r}.")
+        raw.notes.append(Reading.UNNAMED_COLUMN.note(name, position=at + 1))
         return name
 
     def _free_name(self, name: str) -> str:
@@ -190,18 +189,18 @@ class _Layout:
                 self._strays += len(strays)
                 self._firsts.setdefault("stray", f"{raw.place(strays[0])} of column {at + 1}")
 
-    def _closing_remarks(self, raw: RawTable) -> Iterator[str]:
+    def _closing_notes(self, raw: RawTable) -> Iterator[DataNote]:
         if place := self._firsts.get("repeat"):
-            yield f"The column names come again in {place}. Each repeat was skipped."
+            yield Reading.SKIPPED_REPEATED_HEADER.note(place=place)
         if place := self._firsts.get("empty"):
-            yield f"Empty rows were skipped, {self._empty:,} in all. The first is {place}."
+            yield Reading.SKIPPED_EMPTY_ROWS.note(n_rows=self._empty, place=place)
         if place := self._firsts.get("stray"):
             if 2 * self._strays >= self._length:
                 raise InputError(
                     f"A column of {raw.origin.title} has no name, and its cells start only in "
                     f"{place}. Name it in the header."
                 )
-            yield f"Left out the few cells of a column without a name, starting in {place}."
+            yield Reading.SKIPPED_STRAY_CELLS.note(place=place)
 
 
 def _columns(raw: RawTable, rows: Ints) -> list[pl.Series]:

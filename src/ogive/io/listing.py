@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ogive.errors import InputError
+from ogive.facts import DataNote
 from ogive.files import PathLike
 from ogive.io.lakes import current_files
 
@@ -27,7 +28,7 @@ class Listing:
     title: str
     root: Path
     paths: list[Path]
-    remarks: tuple[str, ...] = ()
+    notes: tuple[DataNote, ...] = ()
 
     def folder_columns(self, path: Path) -> dict[str, str | None]:
         """The columns that Hive partitioning keeps in the folders' names, as in year=2024."""
@@ -38,7 +39,7 @@ class Listing:
     @property
     def is_one_file(self) -> bool:
         """Whether one file says all that there is to say."""
-        return len(self.paths) == 1 and not (self.remarks or self.folder_columns(self.paths[0]))
+        return len(self.paths) == 1 and not (self.notes or self.folder_columns(self.paths[0]))
 
     def absolute(self) -> "Listing":
         """The same files, for a process in another folder."""
@@ -55,10 +56,10 @@ def list_files(source: PathLike) -> Listing:
     else:
         root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
         found = set(_matches(path, root))
-    paths, remarks = current_files(sorted(p for p in found if p.is_file() and p.stat().st_size))
+    paths, notes = current_files(sorted(p for p in found if p.is_file() and p.stat().st_size))
     if not paths:
         raise InputError(f"Cannot read {title}: there are no CSV or Parquet files in it.")
-    return Listing(title, root, paths, remarks)
+    return Listing(title, root, paths, notes)
 
 
 def _is_aside(path: Path, root: Path) -> bool:

@@ -15,6 +15,7 @@ import polars as pl
 import pyreadstat
 
 from ogive.errors import InputError, option
+from ogive.facts import DataNote
 from ogive.io.calendars import SAS, SPSS, STATA, Calendar, are_too_far, as_dates, calendar_of
 from ogive.io.contents import Contents
 from ogive.io.encodings import guess_encoding, on_guess
@@ -22,9 +23,10 @@ from ogive.io.file import File
 from ogive.io.options import ReadOptions
 from ogive.io.spss_weight import weight_in_por, weight_in_sav
 from ogive.limits import require_memory
-from ogive.tables import Cells, Table, counted, listed, spell
+from ogive.tables import Cells, Table, spell
 from ogive.tables.frames import convert_frame
 from ogive.tables.labelled import LabelledCells
+from ogive.tables.reading_notes import Reading
 
 _CELL_BYTES = 48  # the library hands over each cell as a Python object
 _TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
@@ -73,13 +75,15 @@ class PackageFile(File):
             weights = self._weight_in_force(path, about)
         labels, on_catalogue = self._value_labels(about)
         columns = []
-        remarks: dict[str, list[str]] = {}
+        notes: dict[str, list[DataNote]] = {}
         refusals: dict[str, InputError] = {}
         for name in list(cells):
             values, left_out = _without_gaps(name, cells.pop(name), about)
-            remarks[name] = _on_gaps(name, left_out) + (_on_weight(name) if name == weights else [])
+            notes[name] = _on_gaps(name, left_out)
+            if name == weights:
+                notes[name].append(Reading.STORED_WEIGHT.note(name))
             try:
-                values = self._dated(values, about.original_variable_types[name], remarks[name])
+                values = self._dated(values, about.original_variable_types[name], notes[name])
             except InputError as refusal:  # which matters only if the column is used
                 refusals[name] = refusal
             columns.append(values)
@@ -91,14 +95,14 @@ class PackageFile(File):
             if name in refusals:
                 raise refusals[name]
             known = {} if codes.dtype.is_temporal() else labels.get(name, {})
-            return LabelledCells(plain.cells(name), codes, known, remarks[name])
+            return LabelledCells(plain.cells(name), codes, known, notes[name])
 
         table = Table(plain.names, len(plain), load, origin, (*on_encoding, *on_catalogue))
         table.labels = {name: text for name, text in about.column_names_to_labels.items() if text}
         return table
 
-    def _decoded(self, path: Path) -> tuple[dict[str, Any], Any, list[str]]:
-        """The cells by column, their description, and a remark on any guess of the encoding."""
+    def _decoded(self, path: Path) -> tuple[dict[str, Any], Any, list[DataNote]]:
+        """The cells by column, their description, and a note on any guess of the encoding."""
         how = {"user_missing": True} if self._format.shows_gaps else {}
         how["disable_datetime_conversion"] = True
         read = partial(self._read, self._format.read, path)
@@ -138,7 +142,7 @@ class PackageFile(File):
             return weight_in_por(self.contents.head, numeric)
         return weight_in_sav(path, numeric) if self._suffix == "sav" else None
 
-    def _dated(self, values: pl.Series, display: str | None, remarks: list[str]) -> pl.Series:
+    def _dated(self, values: pl.Series, display: str | None, notes: list[DataNote]) -> pl.Series:
         """The column as dates, if it is displayed as such. A few impossible ones are refused."""
         calendar = calendar_of(display or "", self._format.calendars)
         if calendar is None or values.dtype == pl.String:
@@ -149,10 +153,7 @@ class PackageFile(File):
         if 2 * len(far) <= values.count():
             cause = "which as a date is thousands of years away. Correct or empty the cell."
             raise self.origin.refusal(values.name, far[0], spell(values[far[0]]), cause)
-        remarks.append(
-            f"Column {values.name!r} has the date format {display}, but its values cannot be such "
-            "dates, so it was read as numbers."
-        )
+        notes.append(Reading.IMPOSSIBLE_DATES.note(values.name, format=display))
         return values
 
     def _require_room(self, path: Path, encoding: str | None) -> None:
@@ -178,8 +179,8 @@ class PackageFile(File):
             if len(data) % _RECORD_BYTES:
                 raise InputError(f"{self.origin.title} is cut short: it ends inside a record.")
 
-    def _value_labels(self, about: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """Each column's, and a remark if they come from the catalogue in which SAS keeps them."""
+    def _value_labels(self, about: Any) -> tuple[dict[str, Any], tuple[DataNote, ...]]:
+        """Each column's, and a note if they come from the catalogue in which SAS keeps them."""
         if self._suffix != "sas7bdat":
             return about.variable_value_labels, ()
         path = self.contents.path
@@ -191,7 +192,7 @@ class PackageFile(File):
         formats = description.value_labels
         formats = {_bare(name): labels for name, labels in formats.items()}
         labels = {c: formats.get(_bare(name), {}) for c, name in about.variable_to_label.items()}
-        return labels, (f"Value labels were taken from {catalogue.name}.",)
+        return labels, (Reading.LABEL_CATALOGUE.note(file=catalogue.name),)
 
 
 def _iconv_name(encoding: str) -> str:
@@ -237,17 +238,7 @@ def _without_gaps(name: str, cells: Any, about: Any) -> tuple[pl.Series, list[st
     return values, left_out
 
 
-def _on_weight(name: str) -> list[str]:
-    return [
-        f"The file was saved with {name!r} as its weight. To count each row once, name it in "
-        f"{option('ignore')}."
-    ]
-
-
-def _on_gaps(name: str, left_out: list[str]) -> list[str]:
+def _on_gaps(name: str, left_out: list[str]) -> list[DataNote]:
     if not left_out:
         return []
-    return [
-        f"Column {name!r} has {listed(sorted(set(left_out)))} in {counted(len(left_out), 'row')}, "
-        "which the file declares missing."
-    ]
+    return [Reading.DECLARED_MISSING.note(name, codes=sorted(set(left_out)), n_rows=len(left_out))]

@@ -9,7 +9,8 @@ import polars as pl
 
 from ogive.arrays import Ints, Mask
 from ogive.errors import InputError
-from ogive.tables import Cells, Origin, Table, said_once
+from ogive.facts import DataNote, without_repeats
+from ogive.tables import Cells, Origin, Table
 from ogive.tables.frames import convert_frame
 from ogive.tables.notation import Notation
 from ogive.tables.written import Conventions
@@ -24,7 +25,7 @@ class Piece:
     conventions: Conventions
     start: int = 0
     #: What was decided in reading these rows.
-    remarks: tuple[str, ...] = ()
+    notes: tuple[DataNote, ...] = ()
     #: For a workbook's columns, which cells it stores as numbers.
     are_numbers: dict[str, Mask] = field(default_factory=dict)
     #: For the columns of text that have become numbers or dates, how they were written.
@@ -48,7 +49,7 @@ class Piece:
         if self.refusals:
             return _refusing(replace(self, refusals={}).table(), self.refusals)
         return convert_frame(
-            self.frame, self.origin, self.conventions, self.are_numbers, self.remarks
+            self.frame, self.origin, self.conventions, self.are_numbers, self.notes
         )
 
     def informed_conventions(self) -> Conventions:
@@ -72,7 +73,7 @@ def _refusing(table: Table, refusals: dict[str, str]) -> Table:
             raise InputError(refusals[name])
         return table.cells(name)
 
-    return Table(table.names, len(table), load, table.origin, table.remarks)
+    return Table(table.names, len(table), load, table.origin, table.notes)
 
 
 def is_empty(cells: pl.Series) -> bool:
@@ -103,5 +104,5 @@ def joined_pieces(pieces: Sequence[Piece]) -> Piece:
     origin = replace(pieces[0].origin, positions=positions, files=files)
     frames = _without_guessed_types([piece.frame for piece in pieces])
     frame = pl.concat(frames, how="vertical_relaxed")
-    remarks = said_once(*(piece.remarks for piece in pieces))
-    return replace(pieces[0], frame=frame, origin=origin, remarks=remarks)
+    notes = without_repeats(*(piece.notes for piece in pieces))
+    return replace(pieces[0], frame=frame, origin=origin, notes=notes)

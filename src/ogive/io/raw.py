@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Ints, Mask
-from ogive.tables import Origin, quoted
+from ogive.facts import DataNote
+from ogive.tables import Origin
 from ogive.tables.spelling import tidy
 
 #: How many rows at each end of a file are searched for what surrounds its table.
@@ -33,7 +34,7 @@ class RawTable:
     positions: Ints
     field_counts: Ints | None = None
     are_numbers: Mask | None = None
-    remarks: list[str] = field(default_factory=list)
+    notes: list[DataNote] = field(default_factory=list)
     separator: str | None = None
     #: Whether the lines start with a quoted cell, as they do with R's row names.
     quotes_first: bool = False
@@ -57,10 +58,9 @@ class RawTable:
         """Such as "line 3"."""
         return f"{self.origin.unit} {self.positions[row]}"
 
-    def remark(self, template: str, row: int) -> None:
-        """Record a decision about a row, with its `{place}` and its longest `{cell}` filled in."""
-        cell = quoted(max(self.row(row), key=len))
-        self.remarks.append(template.format(place=self.place(row), cell=cell))
+    def longest_cell(self, row: int) -> str:
+        """The cell that best shows what a row is."""
+        return max(self.row(row), key=len)
 
     def take(self, rows: Ints | slice) -> "RawTable":
         """Some lines of a text file."""
@@ -70,13 +70,13 @@ class RawTable:
             cells=self.cells[rows],
             positions=self.positions[rows],
             field_counts=self.field_counts[rows],
-            remarks=[],
+            notes=[],
         )
 
     def cut(self, row: int) -> tuple["RawTable", "RawTable"]:
-        """The lines above a row, with the remarks, and the rest."""
+        """The lines above a row, with the notes, and the rest."""
         above, rest = self.take(slice(row)), self.take(slice(row, None))
-        above.remarks, count = self.remarks, np.searchsorted(self.filled, row)
+        above.notes, count = self.notes, np.searchsorted(self.filled, row)
         above.filled, rest.filled = self.filled[:count], self.filled[count:] - row
         return above, rest
 
@@ -88,7 +88,7 @@ def joined(runs: Sequence[RawTable]) -> RawTable:
         cells=pl.concat([run.cells for run in runs], how="diagonal"),
         positions=np.concatenate([run.positions for run in runs]),
         field_counts=np.concatenate([np.asarray(run.field_counts) for run in runs]),
-        remarks=[remark for run in runs for remark in run.remarks],
+        notes=[note for run in runs for note in run.notes],
     )
     starts = np.cumsum([0, *(len(run.cells) for run in runs)])
     whole.filled = np.concatenate([run.filled + starts[k] for k, run in enumerate(runs)])

@@ -14,6 +14,7 @@ from ogive.errors import InputError
 from ogive.io.dialect import Dialect
 from ogive.io.raw import EDGE_ROWS, RawTable
 from ogive.tables import Origin, limits
+from ogive.tables.reading_notes import Reading
 
 _BATCH_ROWS = 20_000
 _ZLIB_MARKS = (b"x\x01", b"x^", b"x\xda")
@@ -47,7 +48,7 @@ def _without_comments(raw: RawTable, dialect: Dialect, data: bytes) -> RawTable:
         return raw
     rest = raw.take(np.flatnonzero(~is_comment))
     rest.cells = rest.cells[:, : raw.field_counts[~is_comment].max(initial=1)]
-    rest.remarks.append("Lines that start with # were skipped as comments.")
+    rest.notes.append(Reading.SKIPPED_COMMENTS.note())
     return rest
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from fastexcel import DType, ExcelReader, ExcelSheet, FastExcelError, read_excel
 
 from ogive.arrays import Ints
-from ogive.errors import InputError, option
+from ogive.errors import InputError
 from ogive.io.contents import ZIP, Contents
 from ogive.io.file import File
 from ogive.io.layout import find_table
@@ -21,6 +21,7 @@ from ogive.io.raw import UNCOMPUTED, RawTable
 from ogive.io.sheet_xml import Merge, column_number, mended, merged_cells
 from ogive.tables import Origin, limits, listed
 from ogive.tables.durations import spell_duration
+from ogive.tables.reading_notes import Reading
 
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
 _EARLY_DATE = r"^(1899|190[0-9])-[0-9-]{5} "
@@ -61,13 +62,11 @@ class Workbook(File):
                 f"Cannot read {origin.title} as a workbook ({str(error).splitlines()[0]}). "
                 "It may be damaged, protected by a password, or an archive that needs unpacking."
             ) from None
-        if others := listed([name for name in book.sheet_names if name != chosen.name]):
+        if others := [name for name in book.sheet_names if name != chosen.name]:
             title = f"sheet {chosen.name!r} of {origin.title}"
             if sheet is None:
-                title += f" (the sheet option can pick {others})"
-                raw.remarks.append(
-                    f"Sheet {chosen.name!r} was read. Pass {option('sheet')} for another: {others}."
-                )
+                title += f" (the sheet option can pick {listed(others)})"
+                raw.notes.append(Reading.FIRST_SHEET.note(sheet=chosen.name, others=others))
             raw.origin = replace(origin, title=title)
         piece = find_table(raw, self.conventions)
         return replace(piece, refusals=_uncomputed(piece))
@@ -183,7 +182,7 @@ def _fill_down(raw: RawTable, merges: list[Merge], offset: int) -> None:
         columns[at], raw.are_numbers[:, at] = columns[at][sources], raw.are_numbers[sources, at]
     cells = pl.DataFrame(columns)
     if not cells.equals(raw.cells):
-        raw.remarks.append("Cells that are merged down several rows hold their value in each.")
+        raw.notes.append(Reading.MERGED_CELLS.note())
     raw.cells = cells
 
 

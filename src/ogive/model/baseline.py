@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final, Literal
 
 import numpy as np
 from msgspec import structs
@@ -19,6 +20,7 @@ from ogive.terms.bins import number_bins
 from ogive.terms.inputs import Record
 
 _BANDS, _MOST_LEVELS, _LEAST_SHARE = 10, 20, 1e-4
+_CHANCE_DRIFT: Final = 16.9  # the 0.95 quantile of chi-squared, for ten bands
 _FEW_ROWS = 256
 #: The weight of some rows in each band of the score, and of each column.
 Tally = tuple[Floats, dict[str, Floats]]
@@ -147,6 +149,17 @@ def _ranges(terms: Terms, summaries: Mapping[str, Summary]) -> dict[str, tuple[f
             ends = [x for x in whole.extremes.values.tolist() if x not in number.special]
             ranges |= {name: (ends[0], ends[-1])} if ends else {}
     return ranges
+
+
+def drift_level(
+    index: float, n_rows: int
+) -> Literal["stable", "within chance", "moving", "shifted"]:
+    """The customary class of a population stability index, unless so few rows explain it."""
+    if index < 0.1:
+        return "stable"
+    if index * n_rows < _CHANCE_DRIFT:
+        return "within chance"
+    return "moving" if index < 0.25 else "shifted"
 
 
 def on_outside(outside: tuple[int, dict[str, int]], rows: int) -> list[DataNote]:

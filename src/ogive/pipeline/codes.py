@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ from ogive.checks import require_number
 from ogive.errors import InputError, option
 from ogive.facts import Diagnostic
 from ogive.facts.preparation import CodesMayBeReal, SpecialCodesFound
+from ogive.pipeline.observations import Observations
+from ogive.pipeline.source import Source
 from ogive.tables import Levels, Numbers, NumberSummary, Summary, listed
 from ogive.terms import NumberEncoder, SpecialCodes, Terms, find_codes
 
@@ -57,7 +60,9 @@ def declared_codes(special: Any, columns: Mapping[str, Summary]) -> dict[str, li
     return {name: sorted(values) for name, values in found.items()}
 
 
-def describe_codes(found: Mapping[str, SpecialCodes], is_card: bool = False) -> list[Diagnostic]:
+def describe_codes(
+    found: Mapping[str, SpecialCodes], source: Source, is_card: bool = False
+) -> list[Diagnostic]:
     """Notes on the codes, and on what was done about them.
 
     A table tends to use the same codes throughout, so columns that do share a note.
@@ -65,10 +70,13 @@ def describe_codes(found: Mapping[str, SpecialCodes], is_card: bool = False) -> 
     alike: dict[object, list[str]] = defaultdict(list)
     for name, codes in found.items():
         alike[*codes.counts, codes.are_frequent].append(name)
+    n_coded = {name: max(round(sum(found[name].counts.values())), 1) for name in found}
+    if found and source.roles.sampling_weights:  # whose sums count nothing in the table
+        n_coded = source.reduce(partial(_coded_rows, found), found)
     notes: list[Diagnostic] = []
     for names in alike.values():
         first = found[names[0]]
-        counts = tuple(max(round(sum(found[name].counts.values())), 1) for name in names)
+        counts = tuple(n_coded[name] for name in names)
         treatment = _treatment(first, is_card)
         notes.append(
             SpecialCodesFound(
@@ -76,6 +84,14 @@ def describe_codes(found: Mapping[str, SpecialCodes], is_card: bool = False) -> 
             )
         )
     return [*notes, CodesMayBeReal()] if notes else []
+
+
+def _coded_rows(found: Mapping[str, SpecialCodes], rows: Observations) -> dict[str, int]:
+    """How many rows have a code, in each column."""
+    return {
+        name: int(np.isin(rows.table.numbers(name), [*codes.counts]).sum())
+        for name, codes in found.items()
+    }
 
 
 def _treatment(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.errors import InputError, option
-from ogive.facts import DataNote, Diagnostic, distinct
+from ogive.facts import DataNote, Diagnostic, without_repeats
 from ogive.facts.preparation import KindPassedOver
 from ogive.pipeline.codes import codes_among, declared_codes, describe_codes
 from ogive.pipeline.identifiers import is_identifier
@@ -31,7 +31,7 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
         source = useful(source.complete(), fills)
     if not source.columns:
         problem = f"No column is left to predict {source.roles.target!r}."
-        causes = (str(note) for note in distinct(source.notes) if isinstance(note, DataNote))
+        causes = (str(note) for note in without_repeats(source.notes) if isinstance(note, DataNote))
         raise InputError(" ".join([problem, *causes]))
     found, rare = (
         with_references(source.summaries, spec.reference, source.roles),
@@ -52,7 +52,7 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
         if spec.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
             why = "a fit for prediction keeps every level" if spec.is_penalised else "it is so rare"
             raise InputError(f"{option('reference')} for {column!r} needs a formula, since {why}.")
-    source = source.with_notes(*describe_codes(codes, is_card))
+    source = source.with_notes(*describe_codes(codes, source, is_card))
     if not spec.finds_shapes:  # which fills and pools in its own way
         source = source.with_notes(*describe(terms, found))
     return source, with_powers(terms, spec.degree, spec.interactions, len(source.rows))

@@ -16,11 +16,14 @@ from ogive.facts.findings import (
     OrderedClasses,
     Overdispersion,
     ParallelSlopesAssumed,
+    ProfileReplaced,
     SeparatedExtremeRows,
     Separation,
     SingularVariance,
     SlopesDiffer,
+    SlopesFromUncodedRows,
     SlopesUntestable,
+    SmallLevelsBias,
     StrataAlone,
     UncorrectedOverdispersion,
     Unestimable,
@@ -28,6 +31,7 @@ from ogive.facts.findings import (
 )
 from ogive.inference.pooling import Pooled
 from ogive.pipeline.problem import Problem
+from ogive.pipeline.spec import MaximumLikelihood
 from ogive.pipeline.tests import can_test_sharing
 from ogive.results import Fit
 from ogive.terms import Matrix
@@ -37,7 +41,9 @@ _FEWEST_GROUPS: Final = 5
 _LARGER_ROWS_VARY: Final = 1.1
 
 
-def diagnose(fit: Fit, problem: Problem, n_set_aside: int) -> Iterator[Diagnostic]:
+def diagnose(
+    fit: Fit, problem: Problem, method: MaximumLikelihood, n_set_aside: int
+) -> Iterator[Diagnostic]:
     """All of them, given how many separated rows with extreme values were set aside."""
     if fit.separated:
         yield _separation(fit, problem)
@@ -50,9 +56,7 @@ def diagnose(fit: Fit, problem: Problem, n_set_aside: int) -> Iterator[Diagnosti
     roles = problem.source.roles
     if roles.strata and not (roles.cluster or roles.sampling_weights):
         yield StrataAlone(columns=(roles.strata,))
-    if fit.bias and fit.bias.remedy:
-        columns = () if fit.bias.column is None else (fit.bias.column,)
-        yield BiasRemoved(fit.bias.remedy, maximum_exists=not fit.separated, columns=columns)
+    yield from _bias(fit, method)
     yield from _overdispersion(fit)
     yield from _ordered_classes(fit)
     yield from _matched_sets(problem)
@@ -83,6 +87,18 @@ def _separation(fit: Fit, problem: Problem) -> Separation:
         firth_is_possible=is_nominal and not (problem.imputations or fit.bias),
         columns=_columns_of(fit, fit.separated),
     )
+
+
+def _bias(fit: Fit, method: MaximumLikelihood) -> Iterator[Diagnostic]:
+    if (bias := fit.bias) is None:
+        return
+    if bias.remedy is not None:
+        columns = () if bias.column is None else (bias.column,)
+        yield BiasRemoved(bias.remedy, maximum_exists=not fit.separated, columns=columns)
+    if bias.from_uncoded_rows:
+        yield SlopesFromUncodedRows()
+    if method.intervals == "profile" and not fit.find(SmallLevelsBias):
+        yield ProfileReplaced()
 
 
 def _overdispersion(fit: Fit) -> Iterator[Overdispersion]:

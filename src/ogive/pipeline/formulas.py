@@ -128,7 +128,7 @@ def formula_terms(formula: Formula, spec: Spec, source: Source) -> tuple[Source,
             break
         used = kept
     notes = [*formula.notes, *_on_ratios(formula, factors), *describe(base, found)]
-    used = used.with_columns(found).with_notes(*notes, *describe_codes(codes))
+    used = used.with_columns(found).with_notes(*notes, *describe_codes(codes, used))
     return used, _terms(formula, base, factors, expansions, used.rows.table)
 
 

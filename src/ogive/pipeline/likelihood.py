@@ -79,7 +79,9 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
         fit = replace(fit, tests=list(term_tests(inference, problem)))
         if can_test_sharing(inference):
             fit = replace(fit, proportional_odds=list(sharing_tests(inference, problem)))
-    return replace(fit, diagnostics=[*diagnose(fit, problem, found.set_aside), *fit.diagnostics])
+    return replace(
+        fit, diagnostics=[*diagnose(fit, problem, method, found.set_aside), *fit.diagnostics]
+    )
 
 
 def _estimator(found: _Found, problem: Problem) -> LikelihoodEstimator:
@@ -251,7 +253,7 @@ def _without_bias_from_codes(found: _Found, problem: Problem, method: MaximumLik
         uncoded.estimates[0],
         uncoded.covariances[0],
     )
-    bias = uncoded.bias or found.bias or Bias("uncoded rows")
+    bias = (uncoded.bias or found.bias or Bias())._replace(from_uncoded_rows=True)
     return replace(found, estimates=[estimate], covariances=[covariance], bias=bias)
 
 

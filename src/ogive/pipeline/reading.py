@@ -28,7 +28,7 @@ from ogive.pipeline.source import Census, Source, evenly
 from ogive.sources.parts import Parts
 from ogive.sources.settled import Settled
 from ogive.tables import Levels, LevelSummary, NumberSummary, Table, listed
-from ogive.tables.notes import DropCause, IdentifierColumn, ReadingNote
+from ogive.tables.notes import DropCause, IdentifierColumn
 from ogive.terms.target import Target
 
 _MOST_NUMERIC_CLASSES = 20
@@ -87,7 +87,7 @@ def _streamed(
 
     source = Source(roles, columns, rows, census, read, settled.sample)
     left_out = (IdentifierColumn(columns=(name,)) for name in settled.unbounded)
-    return every, source.with_notes(*map(ReadingNote, settled.remarks), *left_out)
+    return every, source.with_notes(*settled.notes, *left_out)
 
 
 def _rows(types: Types, roles: Roles, trusted: Collection[str], piece: Piece) -> Observations:

@@ -13,20 +13,21 @@ from ogive.results import Performance, Results
 
 def summary(result: Results | Performance) -> list[Section]:
     """What printing a fit or an evaluation shows, in order."""
+    warnings = Notes(wording.sentences(result, "warning"), "warnings")
+    closing_notes = notes(wording.sentences(result, "note"))
     if isinstance(result, Performance):
-        heading = Section("summary", "", [Paragraph(_title(result.model))])
-        return [heading, _evaluated_performance(result), notes(wording.sentences(result))]
-    warnings = wording.sentences(result, "warning")
+        heading = Section("summary", "", [Paragraph(_title(result.model)), warnings])
+        return [heading, _evaluated_performance(result), closing_notes]
     is_for_paper = result.table or result.contrasts or result.curves or result.hypotheses
     return [
-        Section("summary", "", [_heading(result), Notes(warnings, "warnings")]),
+        Section("summary", "", [_heading(result), warnings]),
         findings(result) if result.findings else _coefficients(result),
         scorecard(result.model, most_letters=60),
         groups(result),
         tests(result),
         comparisons(result),
         _fitted_performance(result),
-        notes(wording.sentences(result, "note")),
+        closing_notes,
         *([methods(result, "Methods: ")] if is_for_paper else []),
     ]
 

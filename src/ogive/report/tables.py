@@ -7,6 +7,7 @@ from typing import Final, TypeVar
 from ogive.confidence import level_text
 from ogive.metrics import Metrics, Tenth
 from ogive.model import Model, Stability, bins_of
+from ogive.model.baseline import drift_level
 from ogive.report.blocks import Row, Table, plain_rows
 from ogive.report.formatting import count, exponentiated, number, p_value
 from ogive.report.paper import f_note
@@ -15,7 +16,7 @@ from ogive.results import Coefficient, EffectScale, Results
 
 _MOST_ROWS: Final = 200
 _MOST_DRIFTING_COLUMNS: Final = 30
-_CHANCE_DRIFT: Final = 16.9  # the 0.95 quantile of chi-squared, for ten bands
+
 
 AnyCoefficient = TypeVar("AnyCoefficient", bound=Coefficient)
 
@@ -211,7 +212,7 @@ def ranking_tables(
     if stability is not None:
         worst = sorted(stability.columns.items(), key=lambda item: -item[1])
         rows = [
-            Row(column, [f"{index:.3f}", reading(index, metrics.n)])
+            Row(column, [f"{index:.3f}", drift_level(index, metrics.n)])
             for column, index in [("(score)", stability.score), *worst[:_MOST_DRIFTING_COLUMNS]]
         ]
         title = f"Stability of the {name} against training"
@@ -228,12 +229,3 @@ def _lift_rows(deciles: Sequence[Tenth]) -> list[Row]:
         counts = [count(decile.rows), f"{decile.events:,.{decimals}f}"]
         rows.append(Row(str(k), [*counts, f"{decile.lift:.2f}", f"{decile.captured:.0%}"]))
     return rows
-
-
-def reading(index: float, rows: int) -> str:
-    """A population stability index on so many rows, in a word."""
-    if index < 0.1:
-        return "stable"
-    if index * rows < _CHANCE_DRIFT:
-        return "within chance"
-    return "moving" if index < 0.25 else "shifted"

@@ -15,6 +15,7 @@ from dask import compute, delayed
 from ogive.blocks.base import Stage
 from ogive.blocks.cluster import Distributed, is_dask_frame
 from ogive.errors import InputError
+from ogive.facts import DataNote
 from ogive.forks import require_polars
 from ogive.io.folders import Files
 from ogive.io.piece import Piece, joined_pieces
@@ -30,11 +31,11 @@ class DaskParts(Parts):
 
     raw: Distributed
     #: Those of the first rows, which are the only ones that are read outside the cluster.
-    first_remarks: tuple[str, ...] = ()
+    first_notes: tuple[DataNote, ...] = ()
 
     @property
-    def remarks(self) -> tuple[str, ...]:
-        return self.first_remarks
+    def notes(self) -> tuple[DataNote, ...]:
+        return self.first_notes
 
     def pieces(self, columns: Collection[str]) -> Distributed:
         return self.raw
@@ -75,7 +76,7 @@ def files_on_cluster(files: Files, budget: int) -> Parts:
     pieces = [load(path, k) for path in files.paths for k in files.file(path).partitions()]
     raw = Distributed(pieces).kept()
     described = files.names, files.texts, files.origin, files.conventions
-    return DaskParts(*described, budget, raw, files.first_remarks)
+    return DaskParts(*described, budget, raw, files.first_notes)
 
 
 def _load(files: Files, path: Path, partition: int | None) -> Piece | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from ogive.blocks.base import Blocks, Stage
+from ogive.facts import DataNote
 from ogive.tables import Origin
 from ogive.tables.table import name_key
 from ogive.tables.written import Conventions
@@ -33,7 +34,7 @@ class Parts(ABC):
 
     @property
     @abstractmethod
-    def remarks(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[DataNote, ...]:
         """What has been decided about the files so far. A piece's table adds its columns'."""
 
     def named_like(self, wanted: Iterable[str | None]) -> list[str]:

@@ -15,9 +15,10 @@ from ogive.arrays import Floats, Ints
 from ogive.blocks import Blocks
 from ogive.design import spread_over
 from ogive.errors import InputError
+from ogive.facts import DataNote, without_repeats
 from ogive.io.piece import Piece, joined_pieces, rows_at
 from ogive.sources.parts import Parts
-from ogive.tables import Cells, Table, said_once
+from ogive.tables import Cells, Table
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.distinct import enum_codes
 from ogive.tables.limits import MOST_LEVELS
@@ -35,10 +36,10 @@ def _series(name: str, values: Floats, is_date: bool) -> pl.Series:
     return series
 
 
-def _with_parsed(piece: Piece, parsed: list[pl.Series], remarks: list[str]) -> Piece:
-    """The piece with values in place of text. The first piece's remarks on them speak for all."""
-    said = piece.remarks if piece.start else said_once(piece.remarks, remarks)
-    return replace(piece, frame=piece.frame.with_columns(parsed), remarks=said)
+def _with_parsed(piece: Piece, parsed: list[pl.Series], notes: list[DataNote]) -> Piece:
+    """The piece with values in place of text. The first piece's notes on them speak for all."""
+    said = piece.notes if piece.start else without_repeats(piece.notes, notes)
+    return replace(piece, frame=piece.frame.with_columns(parsed), notes=said)
 
 
 def _parse(as_levels: Collection[str], piece: Piece) -> Piece:
@@ -55,8 +56,8 @@ def _parse(as_levels: Collection[str], piece: Piece) -> Piece:
                     notations[name] = table.cells(name).notation()
                 elif column.day_first is not None:
                     notations[name] = Notation(day_first=frozenset({column.day_first}))
-    remarks = [text for column in parsed for text in table.cells(column.name).remarks]
-    return replace(_with_parsed(piece, parsed, remarks), notations=notations)
+    notes = [text for column in parsed for text in table.cells(column.name).notes]
+    return replace(_with_parsed(piece, parsed, notes), notations=notations)
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _merged(spellings: pl.DataFrame) -> pl.DataFrame:
     return groups.agg(pl.col("count").cast(pl.Int64).sum(), pl.exclude("text", "count").first())
 
 
-def _gather(names: Collection[str], piece: Piece) -> tuple[dict[str, _Evidence], list[str]]:
+def _gather(names: Collection[str], piece: Piece) -> tuple[dict[str, _Evidence], list[DataNote]]:
     file = pl.lit(dict(piece.origin.files).get(0), pl.String)
 
     def evidence(cells: pl.Series) -> _Evidence:
@@ -106,7 +107,7 @@ def _gather(names: Collection[str], piece: Piece) -> tuple[dict[str, _Evidence],
         notation = piece.notations.get(cells.name, Notation())
         return _Evidence(has_values=has_values, is_date=is_date, notation=notation)
 
-    return {name: evidence(piece.frame[name]) for name in names}, list(piece.remarks)
+    return {name: evidence(piece.frame[name]) for name in names}, list(piece.notes)
 
 
 @dataclass
@@ -135,8 +136,8 @@ class _DictionaryCells(Cells):
         return self.dictionary.text(self.name)[self.codes]
 
     @property
-    def remarks(self) -> Sequence[str]:
-        return self.dictionary.remarks
+    def notes(self) -> Sequence[DataNote]:
+        return self.dictionary.notes
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class _Types:
         """Read what is still text in a column that other pieces show to be numbers or dates."""
         texts = {cells.name for cells in piece.frame if cells.dtype == pl.String}
         parsed: list[pl.Series] = []
-        remarks: list[str] = []
+        notes: list[DataNote] = []
         for name, known in self.evidence.items():
             if name not in texts or not (known.has_values or known.is_date):
                 continue
@@ -161,8 +162,8 @@ class _Types:
             else:
                 values = table.numbers(name)
             parsed.append(_series(name, values, known.is_date))
-            remarks += table.remarks
-        return _with_parsed(piece, parsed, remarks) if parsed else piece
+            notes += table.notes
+        return _with_parsed(piece, parsed, notes) if parsed else piece
 
     def __call__(self, piece: Piece, trusted: Collection[str] = ()) -> Table:
         """The table, in which the `trusted` columns are not searched for infinities."""
@@ -180,7 +181,7 @@ class _Types:
                 return StoredValues(name, piece.origin, cells.to_numpy(), is_checked=False)
             return plain.cells(name)
 
-        return Table(names, len(piece), load, piece.origin, piece.remarks)
+        return Table(names, len(piece), load, piece.origin, piece.notes)
 
 
 def _dictionary(name: str, spellings: pl.DataFrame, parts: Parts) -> tuple[Table, pl.Enum]:
@@ -218,10 +219,10 @@ class Settled:
         self.types = _Types(evidence, dictionaries)
 
     @property
-    def remarks(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[DataNote, ...]:
         """What has been decided about the files, and about the columns that have been read."""
-        typed = (dictionary.remarks for dictionary, _ in self.types.dictionaries.values())
-        return said_once(self.parts.remarks, self._remarks, *typed)
+        typed = (dictionary.notes for dictionary, _ in self.types.dictionaries.values())
+        return without_repeats(self.parts.notes, self._notes, *typed)
 
     def _prepare(self, kept_as_text: Collection[str]) -> dict[str, _Evidence]:
         parts, columns = self.parts, self.columns
@@ -230,9 +231,9 @@ class Settled:
             raise InputError(f"There are no rows in {parts.origin.title}.")
         texts = [name for name in columns if name in parts.texts]
         evidence: dict[str, _Evidence] = {}
-        self._remarks: list[str] = []
+        self._notes: list[DataNote] = []
         if texts:
-            evidence, self._remarks = self._pieces(texts).reduce(partial(_gather, texts))
+            evidence, self._notes = self._pieces(texts).reduce(partial(_gather, texts))
         for name, found in evidence.items():
             if found.has_values and found.spellings is not None:
                 rest = WrittenCells(name, parts.origin, found.spellings["text"], parts.conventions)

@@ -14,6 +14,7 @@ import polars as pl
 from ogive.blocks import Streamed
 from ogive.blocks.base import Stage
 from ogive.errors import InputError
+from ogive.facts import DataNote
 from ogive.forks import require_polars
 from ogive.io.folders import Files
 from ogive.io.piece import Piece
@@ -27,15 +28,15 @@ class StreamedParts(Parts):
         super().__init__(files.names, files.texts, files.origin, files.conventions, budget)
         window = max(1, budget // (8 * files.piece_bytes))
         self._files, self._streamed = files, partial(Streamed, window=window, passes=count(1))
-        self._remarks: dict[str, None] = {}
+        self._notes: dict[DataNote, None] = {}
 
     @property
-    def remarks(self) -> tuple[str, ...]:
-        return tuple(self._remarks)
+    def notes(self) -> tuple[DataNote, ...]:
+        return tuple(self._notes)
 
     def _read(self, columns: Collection[str]) -> Generator[Piece, None, None]:
         for piece in self._files.read(columns):
-            self._remarks |= dict.fromkeys(piece.remarks)
+            self._notes |= dict.fromkeys(piece.notes)
             yield piece
 
     def pieces(self, columns: Collection[str]) -> Streamed:

@@ -3,24 +3,19 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ogive.arrays import Floats, Ints, Mask
 from ogive.errors import InputError
+from ogive.facts import DataNote, without_repeats
 from ogive.tables import spelling
 from ogive.tables.columns import LevelCodes, Levels
-from ogive.tables.spelling import (
-    commonest_spellings,
-    is_doubtful,
-    is_gap,
-    listed,
-    regroup,
-    respell,
-    tidy,
-)
-from ogive.tables.table import Origin, said_once
+from ogive.tables.reading_notes import Reading
+from ogive.tables.spelling import commonest_spellings, is_doubtful, is_gap, regroup, respell, tidy
+from ogive.tables.table import Origin
 
 # Exports write ="12" or '12 to keep a spreadsheet from converting the cell.
 _GUARDED = r"""^(?:="([-+0-9][^"]*)"|'([-+0-9][^']*))$"""
@@ -49,16 +44,16 @@ class Spellings:
         self.name = name
         self.codes = codes
         self.spellings = spellings
-        self.remarks: tuple[str, ...] = ()
+        self.notes: tuple[DataNote, ...] = ()
 
     @cached_property
     def counts(self) -> Ints:
         """How many rows have each spelling."""
         return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
 
-    def remark(self, predicate: str) -> None:
-        """Record a sentence whose subject is the column."""
-        self.remarks = said_once(self.remarks, [f"Column {self.name!r} {predicate}"])
+    def note(self, kind: Reading, /, **values: Any) -> None:
+        """Record a note on the column."""
+        self.notes = without_repeats(self.notes, [kind.note(self.name, **values)])
 
 
 class Distinct(Spellings):
@@ -117,16 +112,13 @@ def text_levels(distinct: Spellings, known: Sequence[str], answers: Collection[s
     gaps = {name for name in doubtful - exact if is_gap(name, ordinary)}
     gaps = {name for name in gaps if name.lower() not in answers}
     if merged := [old for old, new in changed.items() if new not in gaps]:
-        distinct.remark(
-            f"has other spellings of a level: {listed(merged)}. "
-            f"They were merged, so {merged[0]!r} counts as {changed[merged[0]]!r}."
-        )
+        distinct.note(Reading.MERGED_SPELLINGS, spellings=merged, level=changed[merged[0]])
     if not known and (apart := _alike_but_for_case(levels - gaps)):
-        distinct.remark(f"has {listed(apart)}, kept apart although they differ only in case.")
+        distinct.note(Reading.KEPT_CASES, levels=apart)
     if markers := sorted(gaps - {""}):
-        distinct.remark(f"has {listed(markers)}, read as missing.")
+        distinct.note(Reading.MISSING_MARKERS, markers=markers)
     if kept := sorted(doubtful - gaps - exact):
-        distinct.remark(f"has {listed(kept)}, kept as a level and not read as missing.")
+        distinct.note(Reading.KEPT_MARKERS, markers=kept)
     return regroup(distinct.codes, names, {name: name for name in sorted(levels - gaps)})
 
 

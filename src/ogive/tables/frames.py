@@ -15,6 +15,7 @@ import numpy as np
 from ogive.arrays import Array, Ints, Mask
 from ogive.errors import InputError
 from ogive.extras import import_optional
+from ogive.facts import DataNote
 from ogive.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.indexes import index_of, matched_by_index
@@ -101,7 +102,7 @@ def convert_frame(
     origin: Origin,
     conventions: "Conventions | None",
     are_numbers: Mapping[str, Mask] = {},
-    remarks: tuple[str, ...] = (),
+    notes: tuple[DataNote, ...] = (),
 ) -> Table:
     """A frame as a table. Given `conventions`, its text is read as a file's would be.
 
@@ -119,7 +120,7 @@ def convert_frame(
     if conventions is not None:  # a copy knows the columns, so that no cycle keeps their memory
         loaders = [partial(load, conventions, position) for position in range(len(names))]
         conventions = replace(conventions, columns=loaders)
-    table = Table(names, length, partial(load, conventions), origin, remarks)
+    table = Table(names, length, partial(load, conventions), origin, notes)
     table.index = index
     if length <= SHORT:
         reads_text = conventions is not None
@@ -242,8 +243,8 @@ class _AsLevels(Cells):
         return self.cells.levels(known)
 
     @property
-    def remarks(self) -> Sequence[str]:
-        return self.cells.remarks
+    def notes(self) -> Sequence[DataNote]:
+        return self.cells.notes
 
 
 @dataclass

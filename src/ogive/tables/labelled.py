@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ogive.errors import option
+from ogive.facts import DataNote, without_repeats
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.distinct import factorize
 from ogive.tables.notation import Notation
-from ogive.tables.spelling import listed, match_levels, regroup, spell, tidy
-from ogive.tables.table import Cells, said_once
+from ogive.tables.reading_notes import Reading
+from ogive.tables.spelling import match_levels, regroup, spell, tidy
+from ogive.tables.table import Cells
 
 _NONRESPONSE = re.compile(
     r"[-\d. ]*\W*(refus(ed|al)|declined|(do not|don['’]?t) know|dk|n/?a|no (answer|response)"
@@ -39,7 +40,7 @@ class LabelledCells(Cells):
     codes: pl.Series
     labels: Mapping[Any, str]
     #: What has been decided about the column.
-    decisions: Sequence[str]
+    decisions: Sequence[DataNote]
 
     @cached_property
     def _names(self) -> dict[Any, str]:
@@ -71,19 +72,16 @@ class LabelledCells(Cells):
 
     def infer(self) -> Numbers | Levels:
         labelled = sum(value in self._names for value in self._values)
-        share = f"has labels for {labelled} of its {len(self._values):,} values"
+        counts: dict[str, Any] = {"n_labelled": labelled, "n_values": len(self._values)}
         if self._is_category:
             if labelled < len(self._values):
-                self._remark(f"{share}. The others are levels named by their codes.")
+                self._note(Reading.PARTLY_LABELLED_LEVELS, **counts)
             return self._by_label()
         column = self.plain.infer()
         if not isinstance(column, Numbers):
             return column
         if labelled > len(self._nonresponse):
-            self._remark(
-                f"{share}, so it was read as numbers. If they are categories, name it in "
-                f"{option('categorical')}."
-            )
+            self._note(Reading.PARTLY_LABELLED_NUMBERS, **counts)
         return self._answered(column)
 
     def numbers(self) -> Numbers:
@@ -94,12 +92,12 @@ class LabelledCells(Cells):
         if not self._nonresponse:
             return column
         labels = [f"{spell(code)}: {self._names[code]}" for code in self._nonresponse]
-        self._remark(f"has the labels {listed(labels)}, so these codes were read as missing.")
+        self._note(Reading.NONRESPONSE_LABELS, labels=labels)
         is_missing = self.codes.is_in(self._nonresponse).fill_null(False).to_numpy()
         return replace(column, values=np.where(is_missing, np.nan, column.values))
 
-    def _remark(self, predicate: str) -> None:
-        self.decisions = said_once(self.decisions, [f"Column {self.codes.name!r} {predicate}"])
+    def _note(self, kind: Reading, /, **values: Any) -> None:
+        self.decisions = without_repeats(self.decisions, [kind.note(self.codes.name, **values)])
 
     def dates(self, day_first: bool | None) -> Numbers:
         return self.plain.dates(day_first)
@@ -128,5 +126,5 @@ class LabelledCells(Cells):
         return self.plain.notation()
 
     @property
-    def remarks(self) -> Sequence[str]:
-        return (*self.decisions, *self.plain.remarks)
+    def notes(self) -> Sequence[DataNote]:
+        return (*self.decisions, *self.plain.notes)

@@ -139,12 +139,3 @@ class UnscoredRows(DataNote, frozen=True):
             f"{self.n_unscored:,} of {self.n_rows:,} rows could not be scored, because of missing "
             f"values or values outside a term's domain. The first is {self.first}."
         )
-
-
-class ReadingNote(DataNote, frozen=True):
-    """Something that was decided in reading a file."""
-
-    text: str
-
-    def __str__(self) -> str:
-        return self.text

@@ -90,7 +90,7 @@ class Plain:
             return None
         numbering = {name: code for code, name in enumerate(sorted(set(cells)))}
         if len({name.casefold() for name in numbering}) < len(numbering):
-            return None  # merging them deserves a remark
+            return None  # merging them deserves a note
         for name in numbering:
             is_word = name[:1].isalpha() and name == tidy(name)
             if name not in known and (not is_word or name.lower() in NUMBER_MARKERS):

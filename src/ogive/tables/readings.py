@@ -13,6 +13,7 @@ from ogive.tables.columns import Numbers
 from ogive.tables.dates import CENTURY_START, parse_dates
 from ogive.tables.distinct import Distinct
 from ogive.tables.numerals import parse_numerals, split_units
+from ogive.tables.reading_notes import Reading
 from ogive.tables.spelling import quoted
 
 _WRAPPED_YEARS = 95
@@ -96,8 +97,7 @@ class NumberReading(TwoWays):
         if way and not given and not self.evident:
             example, value = distinct.example(self.differs), values[self.differs][0]
             if way != "." or "," in example:
-                how = f"read as {value:.15g}; see {option('decimal')}"
-                distinct.remark(f"has {quoted(example)}, {how}.")
+                distinct.note(Reading.PRESUMED_DECIMAL, example=example, value=value)
         self._check_units(values)
         return values
 
@@ -118,13 +118,15 @@ class NumberReading(TwoWays):
         if not marked.any():
             return
         unit = self.units[int(marked.argmax())]
-        example = quoted(self.distinct.example(marked))
+        example = self.distinct.example(marked)
         clashing = marked & self.units.ne_missing(unit).to_numpy()
         if unit == "%":  # beside 12%, a bare 0.15 may well be a fraction
             clashing |= ~marked & (np.abs(values) <= 1) & (values != 0)
         if clashing.any():
-            raise self.distinct.refusal(clashing, f"which is not in the same unit as {example}.")
-        self.distinct.remark(f"is in {unit}: {example} was read as {values[marked][0]:.15g}.")
+            raise self.distinct.refusal(
+                clashing, f"which is not in the same unit as {quoted(example)}."
+            )
+        self.distinct.note(Reading.UNIT, unit=unit, example=example, value=values[marked][0])
 
 
 class DateReading(TwoWays):
@@ -143,16 +145,12 @@ class DateReading(TwoWays):
         way = self._choose(given, lambda: presume() or self._customary_order())
         if way and not given and not self.evident:
             first = "day" if way == "dmy" else "month"
-            example = quoted(distinct.example(self.differs))
-            distinct.remark(
-                f"has dates such as {example}, read {first} first; see {option('dates')}."
-            )
+            example = distinct.example(self.differs)
+            distinct.note(Reading.PRESUMED_DATE_ORDER, example=example, first=first)
         if self.parsed.are_months.any():
-            example = quoted(distinct.example(self.parsed.are_months))
-            distinct.remark(f"has periods such as {example}, each read as its first day.")
+            distinct.note(Reading.PERIODS, example=distinct.example(self.parsed.are_months))
         if self.parsed.short_years:
-            century = f"{CENTURY_START} to {CENTURY_START + 99}"
-            distinct.remark(f"has two-digit years, read as {century}.")
+            distinct.note(Reading.TWO_DIGIT_YEARS, first=CENTURY_START, last=CENTURY_START + 99)
         day_first = None if way is None else way == "dmy"
         return Numbers(distinct.spread(self.ways[way or "dmy"]), is_date=True, day_first=day_first)
 

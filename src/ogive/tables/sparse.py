@@ -9,11 +9,12 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
+from ogive.facts import DataNote, without_repeats
 from ogive.limits import require_memory
 from ogive.tables import limits
-from ogive.tables.spelling import counted, listed
+from ogive.tables.reading_notes import Reading
 from ogive.tables.stored import StoredValues
-from ogive.tables.table import Cells, Origin, Table, said_once
+from ogive.tables.table import Cells, Origin, Table
 
 _FEATURE = re.compile(r"x(0|[1-9][0-9]{0,17})")
 
@@ -33,7 +34,7 @@ class SparseTable(Table):
         self.described = tuple(described)
         self.n_entries = int(matrix.nnz)
         self._matrix = matrix
-        self._noticed: list[str] = []
+        self._noticed: list[DataNote] = []
         cells = [StoredValues(name, origin, values) for name, values in described.items()]
         features = [f"x{index}" for index in self.used] if self.has_columns else []
         super().__init__([*described, *features], matrix.shape[0], cells.__getitem__, origin)
@@ -44,8 +45,8 @@ class SparseTable(Table):
         return len(self.used) <= limits.MAX_NAMED_FEATURES
 
     @property
-    def remarks(self) -> tuple[str, ...]:
-        return said_once(super().remarks, self._noticed)
+    def notes(self) -> tuple[DataNote, ...]:
+        return without_repeats(super().notes, self._noticed)
 
     def match_names(self, wanted: Iterable[str]) -> None:
         """No feature is absent, so none needs another to stand in for it."""
@@ -73,9 +74,9 @@ class SparseTable(Table):
         """These rows, in the `width` columns of a model whose first has the index `first`."""
         first = self._first_index(width) if first is None else first
         if len(others := self.used[(self.used < first) | (self.used >= first + width)]):
+            examples = [f"x{index}" for index in others[:3]]
             self._noticed.append(
-                f"Ignored {counted(len(others), 'feature')} that the model does not have, such "
-                f"as {listed([f'x{index}' for index in others[:3]])}."
+                Reading.UNKNOWN_FEATURES.note(n_features=len(others), examples=examples)
             )
         matrix = self.matrix()[:, first : first + width]
         matrix.resize((len(self), width))

@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, cast
 
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
 from ogive.errors import InputError
+from ogive.facts import DataNote, without_repeats
 from ogive.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notation import Notation
 from ogive.tables.plain import Plain
+from ogive.tables.reading_notes import Reading
 from ogive.tables.spelling import listed, quoted
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class Cells(Protocol):
         return Notation()
 
     @property
-    def remarks(self) -> Sequence[str]:
+    def notes(self) -> Sequence[DataNote]:
         """What has been decided in typing them."""
         return ()
 
@@ -105,11 +106,6 @@ def require_distinct(names: Sequence[str], origin: Origin) -> None:
             f"Duplicate column names in {origin.title}: {listed(repeated)}. "
             "Give each column a name of its own."
         )
-
-
-def said_once(*remarks: Iterable[str]) -> tuple[str, ...]:
-    """Several sets of remarks in order, without repeats."""
-    return tuple(dict.fromkeys(chain(*remarks)))
 
 
 def _not_kept(position: int) -> Cells:
@@ -140,11 +136,11 @@ class Table:
         length: int,
         load: Callable[[int], Cells],
         origin: Origin,
-        remarks: tuple[str, ...] = (),
+        notes: tuple[DataNote, ...] = (),
     ) -> None:
         require_distinct(names, origin)
         self.names = tuple(names)
-        self._remarks = remarks
+        self._notes = notes
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._is_whole = True
         self._load = load
@@ -166,12 +162,14 @@ class Table:
         return f"<Table of {len(self)} rows: {listed(self.names)}>"
 
     @property
-    def remarks(self) -> tuple[str, ...]:
-        """A sentence for each decision: about the file, then about the columns read so far."""
-        of_file = list(self._remarks)
+    def notes(self) -> tuple[DataNote, ...]:
+        """A note for each decision: about the file, then about the columns read so far."""
+        of_file = list(self._notes)
         if others := [self.names[at] for n, at in self._positions.items() if n != self.names[at]]:
-            of_file.append(f"Column names were matched whatever their case: {listed(others)}.")
-        return said_once(of_file, *(self._cells[name].remarks for name, *_ in list(self._readings)))
+            of_file.append(Reading.MATCHED_CASE.note(names=others))
+        return without_repeats(
+            of_file, *(self._cells[name].notes for name, *_ in list(self._readings))
+        )
 
     @property
     def origin(self) -> Origin:
@@ -238,7 +236,7 @@ class Table:
         return self.cells(name).text().alias(name)[self._selection(name)]
 
     def take(self, rows: Ints | slice) -> "Table":
-        """These rows, with the types, spellings, places and remarks of the whole table."""
+        """These rows, with the types, spellings, places and notes of the whole table."""
         part = copy.copy(self)
         part._is_whole, part.plain = False, None
         if isinstance(rows, slice) and (rows.step or 1) > 0:
@@ -264,7 +262,7 @@ class Table:
         for name in if_readable:
             with suppress(InputError):
                 own._cells[name] = self.cells(name).owned()
-        own._remarks = self.remarks
+        own._notes = self.notes
         own._readings, own._load, own.plain = {}, _not_kept, None
         return own
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from ogive.facts import DataNote
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.dates import WEEKDAYS
 from ogive.tables.distinct import Spellings, text_levels
@@ -63,5 +64,5 @@ class WordCells(Cells):
         return self.as_written().text()
 
     @property
-    def remarks(self) -> Sequence[str]:
-        return self.spellings.remarks
+    def notes(self) -> Sequence[DataNote]:
+        return self.spellings.notes

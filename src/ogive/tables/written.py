@@ -11,15 +11,17 @@ import polars as pl
 
 from ogive.arrays import Floats, Mask
 from ogive.errors import InputError, option
+from ogive.facts import DataNote
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.commas import Commas, judge_commas
 from ogive.tables.distinct import Distinct, are_markers, text_levels
 from ogive.tables.notation import Notation
 from ogive.tables.nothing import words_for_zero
 from ogive.tables.numerals import AMBIGUOUS
+from ogive.tables.reading_notes import Reading
 from ogive.tables.readings import DateReading, NumberReading, TwoWays
 from ogive.tables.retyping import Group, distinct_codes
-from ogive.tables.spelling import NOTHING, TRUTHS, are_codes, listed, quoted, regroup, respell
+from ogive.tables.spelling import NOTHING, TRUTHS, are_codes, regroup, respell
 from ogive.tables.stored import StoredValues
 from ogive.tables.table import Cells, Origin
 
@@ -123,8 +125,8 @@ class WrittenCells(Cells):
         if self._zero_words(as_levels=False):
             return self.levels(())
         if self._are_codes():
-            example = quoted(distinct.example(self._zero_padded))
-            distinct.remark(f"has leading zeros, as in {example}, so it was read as categories.")
+            example = distinct.example(self._zero_padded)
+            distinct.note(Reading.LEADING_ZEROS, example=example)
             return self.levels(())
         are_time_slots = self.as_numbers.are_durations and self.as_numbers.readable.sum() <= _FEW
         if not are_time_slots and self._is_meant_as(self.as_numbers):
@@ -144,8 +146,8 @@ class WrittenCells(Cells):
             raise distinct.refusal(bad, "which is not a number.")
         values = self.as_numbers.settle(self.conventions.decimal, self.conventions.presume_decimal)
         if self.conventions.separator == "," and self.as_numbers.evident == ",":
-            example = quoted(distinct.example(self.as_numbers.differs))
-            distinct.remark(f"was read with a decimal comma, as in {example}.")
+            example = distinct.example(self.as_numbers.differs)
+            distinct.note(Reading.DECIMAL_COMMA, example=example)
         return Numbers(distinct.spread(np.where(np.isnan(truths), values, truths)))
 
     def dates(self, day_first: bool | None) -> Numbers:
@@ -163,9 +165,9 @@ class WrittenCells(Cells):
         return self.cells
 
     @property
-    def remarks(self) -> Sequence[str]:
+    def notes(self) -> Sequence[DataNote]:
         # Plain numbers are read without finding the distinct cells, which would be slow.
-        return self.distinct.remarks if "distinct" in vars(self) else ()
+        return self.distinct.notes if "distinct" in vars(self) else ()
 
     def notation(self) -> Notation:
         if self._plain_numbers is not None:
@@ -237,8 +239,8 @@ class WrittenCells(Cells):
                 f"which could be ticked options or a decimal. Name the column in "
                 f"{option('categorical')}, or pass {option('decimal', ',')}.",
             )
-        reading = "ticked options, not as a number" if are_ticks else "a decimal, not as ticks"
-        distinct.remark(f"has {quoted(distinct.example(joined))}, read as {reading}.")
+        kind = Reading.COMMAS_AS_TICKS if are_ticks else Reading.COMMAS_AS_DECIMALS
+        distinct.note(kind, example=distinct.example(joined))
         return are_ticks
 
     def _is_meant_as(self, reading: TwoWays) -> bool:
@@ -259,10 +261,7 @@ class WrittenCells(Cells):
                 f"or name the column in {option('categorical')} if it holds categories.",
             )
         if good_rows > bad_rows:
-            distinct.remark(
-                f"mixes {reading.noun}s with text such as {quoted(distinct.example(bad))}, "
-                "so it was read as categories."
-            )
+            distinct.note(Reading.MIXED_WITH_TEXT, kind=reading.noun, example=distinct.example(bad))
         return False
 
     def _settle_dates(self, reading: DateReading, day_first: bool | None) -> Numbers:
@@ -291,7 +290,7 @@ class WrittenCells(Cells):
             return None  # levels such as 1.1 and 1.10, which the model knows as written
         values = reading.settle(self.conventions.decimal, self.conventions.presume_decimal)
         if not known and (codes := self._distinct_codes(values)):
-            distinct.remark(f"has {listed(codes)}, kept apart although they spell one number.")
+            distinct.note(Reading.KEPT_NUMERALS, levels=codes)
             return None
         column = StoredValues(self.name, self.origin, values).levels(known)
         names = [column.levels[code] if code >= 0 else None for code in column.codes.tolist()]

@@ -63,16 +63,16 @@ class Audit:
 
     unseen: dict[str, Unseen] = field(default_factory=dict)
     notations: dict[str, Notation] = field(default_factory=dict)
-    #: What was decided in reading the rows. The first chunk that has remarks speaks for all.
-    remarks: tuple[str, ...] = ()
+    #: What was decided in reading the rows. The first chunk that has notes speaks for all.
+    notes: tuple[DataNote, ...] = ()
 
     @classmethod
     def of(cls, table: Table, unseen: dict[str, Unseen], numbers: Iterable[str]) -> "Audit":
         """The audit of a table, of which the columns in `numbers` were read as such."""
-        return cls(unseen, {name: table.cells(name).notation() for name in numbers}, table.remarks)
+        return cls(unseen, {name: table.cells(name).notation() for name in numbers}, table.notes)
 
     def __add__(self, other: "Audit") -> "Audit":
         notations = summed(self.notations, other.notations)
         for column, notation in notations.items():
             notation.require_one_way(column)
-        return Audit(summed(self.unseen, other.unseen), notations, self.remarks or other.remarks)
+        return Audit(summed(self.unseen, other.unseen), notations, self.notes or other.notes)

@@ -107,7 +107,6 @@ class Report:
         if any(not row.is_intercept for row in self.coefficients) and not (fit and fit.findings):
             labels = [model.class_names[k] for k in self.curves]
             self.forests = forest_plots(model, self.coefficients, labels, self.level)
-        self.warnings = list(headline.doubts(result, self.predictions, self.metrics))
 
     def page(self) -> Page:
         """All the sections, with the title and the choice of classes."""
@@ -183,9 +182,9 @@ class Report:
         glance = [Group([figures, Paragraph(basis, "note")]), self._by_class(self._ranges)]
         blocks = [
             Paragraph(headline.purpose(self.predictions), "lead"),
-            Notes(self.warnings, "warnings"),
+            Notes(wording.sentences(self.result, "warning"), "warnings"),
             Group(glance, "glance"),
-            Paragraph(joined(list(sentences.cautions(self.fit, self.model))), "aside"),
+            Paragraph(joined(list(wording.caveats(self.fit, self.model))), "aside"),
         ]
         return Section("summary", "", blocks)
 

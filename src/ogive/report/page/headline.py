@@ -1,4 +1,4 @@
-"""The first screen: what is predicted, how well, and any serious doubt."""
+"""The first screen: what is predicted, and how well."""
 
 from collections.abc import Iterator
 
@@ -7,17 +7,12 @@ from markupsafe import Markup
 
 from ogive.metrics import Metrics
 from ogive.model import Model
-from ogive.report import wording
 from ogive.report.blocks import Statistic
 from ogive.report.formatting import amount, listing, percent, say
 from ogive.report.page.predictions import Predictions
 from ogive.report.page.sentences import has_trials, outcome
-from ogive.report.tables import reading
-from ogive.results import Performance, Results
 
 _RARE = 0.1  # of the rows, for the smaller of two classes
-_MANY_DROPPED = 0.25
-_OVERFITTED = 0.1  # a fall in AUC
 
 
 def purpose(found: Predictions) -> Markup:
@@ -98,38 +93,3 @@ def figures(found: Predictions, metrics: Metrics) -> Iterator[Statistic]:
     if metrics.calibration_slope is not None:
         meaning = "1 is ideal. Lower means that it is too sure, and higher too timid."
         yield Statistic("Calibration slope", f"{metrics.calibration_slope:.2f}", meaning)
-
-
-def doubts(result: Results | Performance, found: Predictions, metrics: Metrics) -> Iterator[str]:
-    """What a reader must know before believing anything else. `metrics` are those that judge it."""
-    fit = result if isinstance(result, Results) else None
-    yield from wording.sentences(result, "warning")
-    # Rows of new groups lack the effects that the training rows have, and so must differ.
-    has_groups = result.model.groups.has_variance_components
-    is_unsure = metrics.auc_ci and metrics.auc_ci[0] <= 0.5 and result.model.features.columns()
-    if is_unsure and metrics.auc_optimism:
-        yield "With so many terms for these rows, it may rank new ones no better than guessing."
-    elif is_unsure:
-        yield "On these rows it cannot be shown to rank better than guessing."
-    elif fit and metrics.auc and (own := fit.metrics.auc or 0) - metrics.auc > _OVERFITTED:
-        sentence = (
-            f"It does far worse on the held-out rows than on its own, where the AUC is {own:.2f}."
-        )
-        yield sentence + (" There it knows each group's effect." if has_groups else "")
-    for k in found.tilted()[:1]:
-        yield say(
-            f"The probability that {{}} averages {percent(found.means[k])}, but that is so in "
-            f"{percent(found.shares[k])} of these rows. Do not read its probabilities as their "
-            "risks. Class weights, or another population, would do this.",
-            outcome(result.model, result.model.class_names[k]),
-        )
-    if drift := result.stability:
-        worst = sorted(drift.columns, key=lambda name: -drift.columns[name])
-        parts = [name for name in worst if reading(drift.columns[name], metrics.n) == "shifted"]
-        if reading(drift.score, metrics.n) == "shifted" and not has_groups:
-            parts.insert(0, say("their scores"))
-        if parts:
-            yield say("These rows have shifted from those of training, in {}.", listing(parts, 4))
-    used = result.metrics.n + (fit.holdout.n if fit and fit.holdout else 0)
-    if (dropped := result.dropped_rows / (used + result.dropped_rows)) > _MANY_DROPPED:
-        yield f"{percent(dropped)} of the rows were dropped, and the others may not stand for them."

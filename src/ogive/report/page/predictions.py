@@ -2,11 +2,9 @@
 
 import math
 from dataclasses import replace
-from itertools import compress
 
 import msgspec
 import numpy as np
-from scipy import special
 from scipy.optimize import isotonic_regression
 
 from ogive.arrays import Floats, Ints, Mask
@@ -18,7 +16,7 @@ from ogive.results import ScoredRows
 
 MOST_CLASSES = 20
 _CURVE_POINTS = 150
-_TILTED, _CLEAR = 0.4, 3.0  # in log-odds, and in standard errors
+
 _MOST_BINS, _FEWEST_IN_BIN = 10, 15
 # In ten-thousandths: every hundredth, and finer at the ends, where a rare class is decided.
 _TAIL = np.array([1, 2, 5, *range(10, 100, 10), 150])
@@ -46,15 +44,6 @@ class Predictions:
         reported = model.family.reported_classes
         self.classes = [reported[k] for k in commonest(self.shares[reported], MOST_CLASSES)]
         self.thresholds = np.union1d(_STOPS, [model.threshold])
-
-    def tilted(self) -> list[int]:
-        """The classes whose mean probability is far from their share, and clearly so."""
-        rows = self._weights.sum() ** 2 / (self._weights @ self._weights)
-        means, shares = self.means[self.classes], self.shares[self.classes]
-        is_clear = np.abs(means - shares) > _CLEAR * np.sqrt(means * (1 - means) / rows)
-        with np.errstate(invalid="ignore"):
-            is_far = np.abs(special.logit(means) - special.logit(shares)) > _TILTED
-        return list(compress(self.classes, is_clear & is_far & (shares * (1 - shares) > 0)))
 
     def auc_without_groups(self) -> float:
         """That of the fixed terms alone, for two classes that both have rows."""

@@ -94,46 +94,6 @@ def has_tests(fit: Fit) -> bool:
     return any(row.p is not None for row in fit.coefficients)
 
 
-def cautions(fit: Fit | None, model: Model) -> Iterator[str]:
-    """What the reader must not conclude. `fit` is None for a model that came without its fit."""
-    effects = f"{words.effect(model)}s"
-    if model.features.columns():
-        yield "These are associations. They do not show what changing a column would do."
-    if sets := model.groups.conditioned_on:
-        yield say(
-            "Rows are compared only within their sets of {}, so the model gives no absolute risks. "
-            "A column's probabilities are those of being the case in a pair with a typical row.",
-            sets,
-        )
-    if model.groups.has_variance_components:
-        is_averaged = any(grouping.covariance_root for grouping in model.terms.random)
-        typical = "is of a new group, with the mean risk of all" if is_averaged else "has none"
-        yield f"{effects.capitalize()} are between rows with equal group effects."
-        yield f"A typical row {typical}."
-    if len(model.layers) > 1:
-        yield f"A network has no {effects} or intervals: each column's part depends on the others."
-    elif model.card is not None:
-        yield "A scorecard is made for prediction, so its points have no intervals or tests."
-    elif fit is None:
-        yield "A saved model holds no intervals. They are in the report of its fit, if it had any."
-    elif fit.findings:
-        yield "A search chose the terms and shrank them, so there are no intervals or tests."
-    elif fit.C is not None:
-        null = EffectScale.of(model.family).null
-        yield f"A penalty pulls the {effects} towards {null:g}, so there are no intervals or tests."
-    elif fit.inference and fit.inference.fills_gaps:
-        yield f"Filling gaps can bias {effects}, so there are no intervals or tests."
-    if fit and fit.aliased and not model.groups.has_intercept:
-        yield say(
-            "The sets and the other terms leave nothing to estimate {} from.", listing(fit.aliased)
-        )
-    elif fit and fit.aliased:
-        yield say(
-            f"The data cannot tell {{}} apart from earlier terms, whose {effects} stand for both.",
-            listing(fit.aliased),
-        )
-
-
 def statements(
     columns: Predictors, curves: list[EffectCurve], rows: dict[str, Stepped], fit: Results | None
 ) -> dict[str, Markup]:

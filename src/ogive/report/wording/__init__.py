@@ -4,6 +4,7 @@ Nothing reads these sentences back: code that needs a fact asks the record that 
 """
 
 from ogive.report.wording import findings, preparation
+from ogive.report.wording.caveats import caveats
 from ogive.report.wording.estimation import degrees_of_freedom, method, uncertainty
 from ogive.report.wording.footnote import footnote
 from ogive.report.wording.paragraph import methods_paragraph

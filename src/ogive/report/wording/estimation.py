@@ -59,21 +59,20 @@ def method(fit: Fit) -> str:
 def _likelihood_method(estimator: LikelihoodEstimator, bias: Bias | None) -> str:
     if estimator.penalty == "firth":
         return "Firth's penalised likelihood."
-    match bias:
-        case Bias("conditioning", column):
-            how = f"Conditional likelihood within the levels of {column!r}."
-        case Bias("correction"):
-            how = "Maximum likelihood, corrected for bias."
-        case Bias("uncoded rows"):
-            how = "Maximum likelihood, with slopes from the rows without codes."
-        case _ if estimator.likelihood == "conditional":
-            how = "Exact conditional likelihood."
-        case _ if estimator.integration is not None:
-            integration = INTEGRATIONS[estimator.integration]
-            how = f"Maximum likelihood with random effects, by {integration}."
-        case _:
-            return _PRIOR if estimator.penalty == "prior" else "Maximum likelihood."
-    return f"{how} {_PRIOR}" if estimator.penalty == "prior" else how
+    if estimator == LikelihoodEstimator(penalty="prior") and bias is None:
+        return _PRIOR
+    how = "Maximum likelihood"
+    if bias and bias.remedy == "conditioning":
+        how = f"Conditional likelihood within the levels of {bias.column!r}"
+    elif estimator.likelihood == "conditional":
+        how = "Exact conditional likelihood"
+    elif estimator.integration is not None:
+        how += f" with random effects, by {INTEGRATIONS[estimator.integration]}"
+    if bias and bias.remedy == "correction":
+        how += ", corrected for bias"
+    if bias and bias.from_uncoded_rows:
+        how += ", with slopes from the rows without codes"
+    return f"{how}. {_PRIOR}" if estimator.penalty == "prior" else f"{how}."
 
 
 def _penalised_method(estimator: PenalisedEstimator) -> str:

@@ -3,11 +3,13 @@
 from ogive.errors import option
 from ogive.facts.findings import (
     Aliased,
+    AucWithoutInterval,
     BiasRemoved,
     Collinearity,
     ComparedWithinSets,
     ConditionalOnGroups,
     ContrastsWithoutLimits,
+    Drift,
     Extrapolation,
     FewGroups,
     FilledValuesBias,
@@ -22,12 +24,17 @@ from ogive.facts.findings import (
     LeftOffCard,
     LooksMatched,
     LooksOrdered,
+    ManyDropped,
+    Miscalibrated,
     MissedTerm,
     MissingInformation,
     NoAbsoluteRisks,
+    NoBetterThanChance,
     OrderedClasses,
     Overdispersion,
+    Overfitted,
     ParallelSlopesAssumed,
+    ProfileReplaced,
     RestsOnOneUnit,
     RowsInNoLevel,
     SeparatedExtremeRows,
@@ -35,6 +42,7 @@ from ogive.facts.findings import (
     Separation,
     SingularVariance,
     SlopesDiffer,
+    SlopesFromUncodedRows,
     SlopesUntestable,
     StrataAlone,
     UnboundedProfile,
@@ -47,8 +55,9 @@ from ogive.facts.findings import (
 from ogive.families.links import LOGIT
 from ogive.inference.prior import SPREAD
 from ogive.model import Model
+from ogive.report.formatting import percent
 from ogive.report.wording.sentences import worded
-from ogive.report.wording.words import capitalised, effect, parallel_slopes, with_article
+from ogive.report.wording.words import capitalised, effect, joined, parallel_slopes, with_article
 from ogive.results import EffectScale
 from ogive.tables import counted, listed
 
@@ -198,11 +207,22 @@ def _(bias: BiasRemoved, model: Model) -> str:
                 "With so many coefficients for these rows, maximum likelihood would exaggerate "
                 f"the {effect(model)}s{switch}. Those here have that bias taken off."
             )
-        case "uncoded rows":
-            return (
-                "A row with a code is not adjusted for that column, and such rows would bias "
-                f"another {effect(model)} here. So only the codes' own coefficients come from them."
-            )
+
+
+@worded.register
+def _(note: SlopesFromUncodedRows, model: Model) -> str:
+    return (
+        "A row with a code is not adjusted for that column, and such rows would bias another "
+        f"{effect(model)} here. So only the codes' own coefficients come from them."
+    )
+
+
+@worded.register
+def _(note: ProfileReplaced, model: Model) -> str:
+    return (
+        "The intervals are Wald's, since the profile likelihood lies about the biased estimate. "
+        f"{option('classical', True)} gives that estimate with its profile intervals."
+    )
 
 
 @worded.register
@@ -444,3 +464,56 @@ def _(note: UnestimableContrasts, model: Model) -> str:
 @worded.register
 def _(note: RowsInNoLevel, model: Model) -> str:
     return f"Rows without a value of {note.column!r} were fitted, but are in no contrast."
+
+
+# Predictions
+
+
+@worded.register
+def _(note: AucWithoutInterval, model: Model) -> str:
+    return (
+        "The training AUC has no interval: new rows would give a lower one, by an amount that "
+        f"these rows cannot show. {option('holdout')} measures it on rows that the fit never saw."
+    )
+
+
+@worded.register
+def _(ranking: NoBetterThanChance, model: Model) -> str:
+    if ranking.allows_for_optimism:
+        return (
+            "With so many terms for these rows, the model may rank new ones no better than "
+            "guessing."
+        )
+    return "On these rows the model cannot be shown to rank better than guessing."
+
+
+@worded.register
+def _(overfitted: Overfitted, model: Model) -> str:
+    groups = " There it knows each group's effect." if model.groups.has_variance_components else ""
+    return (
+        "The model does far worse on the held-out rows than on its own, where the AUC is "
+        f"{overfitted.training_auc:.2f}.{groups}"
+    )
+
+
+@worded.register
+def _(risks: Miscalibrated, model: Model) -> str:
+    return (
+        f"The probability of the class {risks.label!r} averages {percent(risks.mean_probability)}, "
+        f"but its share here is {percent(risks.share)}. Do not read the model's probabilities as "
+        "these rows' risks. Class weights, or another population, would do this."
+    )
+
+
+@worded.register
+def _(drift: Drift, model: Model) -> str:
+    parts = ["their scores"] if drift.in_scores else []
+    parts += map(repr, drift.columns)
+    return f"These rows have shifted from those of training, in {joined(parts, 5)}."
+
+
+@worded.register
+def _(dropped: ManyDropped, model: Model) -> str:
+    return (
+        f"{percent(dropped.share)} of the rows were dropped, and the others may not stand for them."
+    )

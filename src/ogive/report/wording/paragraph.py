@@ -114,8 +114,8 @@ def _likelihood(estimator: LikelihoodEstimator, results: Results) -> str:
     elif estimator.integration is not None:
         way += f" with {INTEGRATIONS[estimator.integration]}"
     if bias and bias.remedy == "correction":
-        way += " with a correction of its first-order bias"
-    elif bias and bias.remedy == "uncoded rows":
+        way += f" {'and' if estimator.integration else 'with'} a correction of its first-order bias"
+    if bias and bias.from_uncoded_rows:
         way += " on the rows without special codes, and then on all rows for the codes' indicators"
     return way
 

@@ -1,17 +1,14 @@
 """Words that several sentences share, among them those that depend on the link."""
 
 from collections.abc import Sequence
-from typing import Final
 
 from ogive.model import Model
 
-_MOST_NAMES: Final = 100
 
-
-def joined(names: Sequence[str]) -> str:
+def joined(names: Sequence[str], most: int = 100) -> str:
     """As a list in a sentence, with semicolons if the names have commas."""
-    if len(names) > _MOST_NAMES:
-        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"]
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
     mark = "; " if any(", " in name for name in names) else ", "
     return " and ".join(filter(None, [mark.join(names[:-1]), *names[-1:]]))
 
