@@ -135,9 +135,8 @@ class Baseline(Record, dict=True):
                 shown = terms.number[name].shown
                 beyond = values[(values < low) | (values > high)]
                 names = tuple(map(shown, np.unique(beyond)[: SHOWN + 1]))
-                extent = " to ".join(map(shown, self.ranges[name]))
-                how = f"quantities, though far outside its training range of {extent}"
-                far[name] = Unseen(names, len(beyond), inputs.n_rows, how)
+                extent = tuple(map(shown, self.ranges[name]))
+                far[name] = Unseen(names, len(beyond), inputs.n_rows, "quantity", extent)
         return far
 
 

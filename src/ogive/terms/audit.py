@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Final
+from typing import Final, Literal
 
 from ogive.blocks import summed
 from ogive.facts import DataNote
@@ -10,6 +10,7 @@ from ogive.tables import Table
 from ogive.tables.notation import Notation
 
 SHOWN: Final = 5  # unseen values that a note names; one more is kept, to know that there are others
+ScoredAs = Literal["average_level", "not_ticked", "new_group", "quantity"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,9 @@ class Unseen:
     names: tuple[str, ...]
     count: int
     rows: int
-    scored_as: str = "the average level"
+    scored_as: ScoredAs = "average_level"
+    #: For numbers that were scored as quantities, the least and greatest of training, as text.
+    training_range: tuple[str, ...] = ()
 
     def __add__(self, other: "Unseen") -> "Unseen":
         names = tuple(dict.fromkeys(self.names + other.names))[: SHOWN + 1]
@@ -33,22 +36,32 @@ class UnseenValues(DataNote, frozen=True):
     examples: tuple[str, ...]
     n_unseen: int
     n_rows: int
-    scored_as: str
+    scored_as: ScoredAs
+    training_range: tuple[str, ...] = ()
     held_out: bool = False
 
     def __str__(self) -> str:
         examples = ", ".join(self.examples[:SHOWN]) + (", …" if self.examples[SHOWN:] else "")
+        extent = " to ".join(self.training_range)
+        scored_as = {
+            "average_level": "the average level",
+            "not_ticked": "not ticked",
+            "new_group": "new groups, without effects of their own",
+            "quantity": f"quantities, though far outside its training range of {extent}",
+        }
         return (
             f"{'Among the held-out rows: ' if self.held_out else ''}Column {self.column!r} has "
             f"values never seen in training ({examples}) in {self.n_unseen:,} of {self.n_rows:,} "
-            f"rows. They were scored as {self.scored_as}."
+            f"rows. They were scored as {scored_as[self.scored_as]}."
         )
 
 
 def unseen_notes(unseen: dict[str, Unseen], held_out: bool = False) -> list[UnseenValues]:
     """A note on each column that has unseen values."""
     return [
-        UnseenValues(u.names, u.count, u.rows, u.scored_as, held_out, columns=(column,))
+        UnseenValues(
+            u.names, u.count, u.rows, u.scored_as, u.training_range, held_out, columns=(column,)
+        )
         for column, u in unseen.items()
         if u.count
     ]

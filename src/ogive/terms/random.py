@@ -125,5 +125,4 @@ class RandomEffects(Record, dict=True):
             columns = [key.cells(new_rows) for key in self.keys]
             texts = [[c.levels[code] if code >= 0 else "" for code in c.codes] for c in columns]
             names = dict.fromkeys(repr(":".join(row)) for row in zip(*texts, strict=True))
-        scored_as = "new groups, without effects of their own"
-        return codes, Unseen(tuple(names)[: SHOWN + 1], int(is_new.sum()), len(codes), scored_as)
+        return codes, Unseen(tuple(names)[: SHOWN + 1], int(is_new.sum()), len(codes), "new_group")

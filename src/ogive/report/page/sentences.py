@@ -13,7 +13,6 @@ from ogive.report.formatting import amount, joined, listing, percent, say
 from ogive.report.page.columns import Predictors
 from ogive.report.page.curves import EffectCurve
 from ogive.report.page.forest import Stepped
-from ogive.report.wording import words
 from ogive.results import EffectScale, Fit, Results
 from ogive.tables import counted
 from ogive.terms import Category

@@ -93,7 +93,7 @@ class _Answers:
         spellings = [spelling for key in unknown for spelling in self._spellings[key]]
         names = tuple(sorted(set(map(tidy, spellings)))[: SHOWN + 1])
         count = int(self._listing(spellings).sum())
-        return Unseen(names, count, len(self._is_missing), "not ticked")
+        return Unseen(names, count, len(self._is_missing), "not_ticked")
 
     def _listing(self, spellings: list[str]) -> Mask:
         """Which cells list any of some spellings."""
