@@ -48,8 +48,7 @@ class Term(Record):
 
     def variables(self) -> list[str]:
         """All the variables that it reads: those, or else its sparse block."""
-        block = self.block
-        return self.columns() if block is None else [block.column]
+        return self.columns() or [f.column for f in self.factors if isinstance(f, SparseBlock)]
 
     def bases(self, inputs: Inputs) -> Iterator[Floats]:
         """Each product of its dense factors' columns, the last factor varying fastest."""

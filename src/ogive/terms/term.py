@@ -83,7 +83,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     random: list[RandomEffects] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
-        n_variables = sum(len(encoder.variables()) for encoder in self.encoders)
+        n_variables = len([name for encoder in self.encoders for name in encoder.variables()])
         if len(self.number) + len(self.category) + len(self.sparse) < n_variables:
             raise InputError("An input is listed twice.")
         for term in self.terms:
@@ -251,20 +251,26 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     def _shape(self, term: Term) -> list[int]:
         """Each factor's number of design columns."""
-        return [
-            len(self.category[f.column].levels) - (0 if f.reference is None else 1)
-            if isinstance(f, Category)
-            else len(self._labels(f))
-            for f in term.factors
-        ]
+        return [*map(self._n_columns, term.factors)]
+
+    def _n_columns(self, factor: Factor) -> int:
+        if isinstance(factor, (Number, MissingIndicator, Bins)):
+            return 1
+        if isinstance(factor, Category):
+            return len(self.category[factor.column].levels) - (factor.reference is not None)
+        if isinstance(factor, SparseBlock):
+            return len(self.sparse[factor.column].labels())
+        return len(factor.labels())
 
     def _lookup_size(self, term: Term) -> int:
-        return math.prod(
-            self.category[f.column].unscorable + 1
-            if isinstance(f, Category)
-            else len(self._labels(f))
-            for f in term.factors
-        )
+        """How many entries a term's `lookup` has for each linear predictor."""
+        size = 1
+        for factor in term.factors:
+            if isinstance(factor, Category):
+                size *= self.category[factor.column].unscorable + 1
+            else:
+                size *= self._n_columns(factor)
+        return size
 
     def code_counts(self, term: Term) -> list[int]:
         """How many codes each of a term's categories has."""
@@ -432,7 +438,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
                 continue
             if term.categories:
                 coded.append((term, places))
-            elif term.block:
+            elif self.sparse and term.block:
                 sparse.append((term, places))
             else:
                 dense.append((term, places))

@@ -6,6 +6,7 @@ from ogive.arrays import Floats
 from ogive.tables import NumberSummary, Summary, Table
 from ogive.terms.encoders.base import DenseEncoder, Exporter, Policy, Value
 from ogive.terms.factors import Factor, MissingIndicator
+from ogive.terms.inputs import Inputs
 
 
 @final
@@ -36,6 +37,10 @@ class NumberEncoder(DenseEncoder, tag="number"):
 
     def values(self, table: Table) -> list[Floats]:
         return [table.numbers(self.column)]
+
+    def read(self, table: Table, inputs: Inputs) -> None:
+        """Without the lists of the general way, since a table may have thousands of numbers."""
+        self.store(inputs, self.column, table.numbers(self.column))
 
     def export(self, variable: str, exporter: Exporter[Value]) -> Value:
         return exporter.numbers(self.column)
