@@ -152,6 +152,14 @@ def test_a_sparse_block_is_explained_reported_saved_and_loaded(tmp_path):
             export(model)
 
 
+def test_the_other_columns_have_effects_beside_a_sparse_block(tmp_path):
+    table = customers(500, words=16)[TEXTS.columns]
+    ogive.fit("y", table, holdout=0.3, report=tmp_path / "r.html")
+    assert "spend" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    with pytest.raises(InputError, match="'note', which holds sentences"):
+        ogive.fit("y", table, contrast="note")
+
+
 def test_a_sparse_block_streams(tmp_path):
     table = customers(9000)[TEXTS.columns]
     table.to_parquet(tmp_path / "t.parquet", row_group_size=1000)

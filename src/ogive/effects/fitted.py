@@ -90,6 +90,11 @@ class Fitted(DeltaMethod):
 
     def require(self, column: str, what: str) -> None:
         """Refuse `what`, an option, if it names no column of the model."""
+        if (encoder := self.terms.sparse.get(column)) is not None:
+            raise InputError(
+                f"{what} names {column!r}, which holds {encoder.holds} and so has no one value to "
+                "compare."
+            )
         if column not in (columns := self.terms.columns()):
             raise InputError(
                 f"{what} names {column!r}, which the model does not have. Its columns are "

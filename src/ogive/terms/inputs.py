@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from scipy.sparse import csr_array
 
 from ogive.arrays import Array, Floats, Ints, Mask
 from ogive.terms.audit import Unseen
@@ -44,7 +45,7 @@ class Inputs:
     missing_codes: dict[str, int] = field(default_factory=dict)
     #: For a numerical derivative: the rows before they were moved, which still decide every step.
     anchor: "Inputs | None" = None
-    #: Each sparse block, as a CSR array of shape (n_rows, its labels). An absent one is all zeros.
+    #: Each sparse block, as a CSR array of shape (n_rows, its labels).
     sparse: dict[str, Any] = field(default_factory=dict)
 
     def levels(self, column: str) -> Floats:
@@ -57,6 +58,10 @@ class Inputs:
         if column in self.written:
             return self.written[column]
         return np.where(self.missing.get(column, False), np.nan, self.numbers[column])
+
+    def block(self, column: str, width: int) -> Any:
+        """A sparse block of some `width`. Made-up rows have none, which counts as all zeros."""
+        return self.sparse[column] if column in self.sparse else csr_array((self.n_rows, width))
 
     def only(self, columns: Collection[str]) -> "Inputs":
         """The same rows with only some dense and coded variables, which are not copied."""

@@ -404,9 +404,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """What a term adds, given its `lookup`, of shape (rows, linear predictors)."""
         if (block := term.block) is None:
             return reduce(np.add, self._products(term, lookup, inputs))
-        if (matrix := inputs.sparse.get(block.column)) is None:  # in made-up rows
-            return np.zeros((inputs.n_rows, lookup.shape[1]))
-        return np.asarray(matrix @ lookup)
+        return np.asarray(inputs.block(block.column, len(lookup)) @ lookup)
 
     def _products(self, term: Term, lookup: Floats, inputs: Inputs) -> Iterator[Floats]:
         """Each basis of a term times the coefficients that the rows' levels pick for it."""
@@ -459,7 +457,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return assembled(
             of_columns(columns, inputs.n_rows),
             *self._coded_blocks(coded, inputs, n_coded),
-            sparse=[inputs.sparse[term.variables()[0]] for term, _ in sparse],
+            sparse=[inputs.block(term.variables()[0], places.size) for term, places in sparse],
             places=np.concatenate(order) if order else np.arange(0),
             is_formed=is_whole and is_small(inputs.n_rows, self.width),
         )
