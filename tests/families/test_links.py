@@ -370,7 +370,9 @@ def test_streamed_and_saved_models_keep_the_link(link, options, tmp_path):
     table.to_parquet(tmp_path / "rows.parquet", row_group_size=200)
     formula = "grade ~ x + g" if "multiclass" in options else FORMULA
     whole = ogive.fit(formula, table, link=link, **options)
-    with mock.patch("ogive.sources.opening._GROWTH", 10**6):  # or so few rows are read whole
+    with mock.patch(
+        "ogive.sources.opening.FIT_MEMORY_FACTOR", 10**6
+    ):  # or so few rows are read whole
         streamed = ogive.fit(formula, tmp_path / "rows.parquet", link=link, memory="1MB", **options)
     streamed.save(tmp_path / "model.json")
     loaded = ogive.load(tmp_path / "model.json")
