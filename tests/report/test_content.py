@@ -150,7 +150,7 @@ def test_separation_is_named_and_gets_no_wald_bands(read):
     data = customers()
     data["flag"] = (data.churn == "yes") & (data.age > 70)
     page = read(ogive.fit("churn ~ flag + spend", data))
-    assert "The classes are separated by flag" in page["summary"]
+    assert "The classes are separated by 'flag'" in page["summary"]
     assert "95%" not in page["effects"]
 
 
@@ -211,9 +211,10 @@ def test_the_page_hardly_grows_with_the_rows_and_holds_none(tmp_path):
 
 
 def test_another_process_writes_the_same_bytes(tmp_path):
-    flags = ["--target", "sex", "-C", "1", "--degree", "2", "--report", tmp_path / "there.html"]
+    flags = ["--target", "sex", "-C", "1", "--degree", "2", "--holdout", "0.2"]
+    flags += ["--report", tmp_path / "there.html"]
     subprocess.run([sys.executable, "-m", "ogive", "fit", PENGUINS, *flags], check=True)
-    ogive.fit("sex", PENGUINS, C=1.0, degree=2, report=tmp_path / "here.html")
+    ogive.fit("sex", PENGUINS, C=1.0, degree=2, holdout=0.2, report=tmp_path / "here.html")
     assert (tmp_path / "here.html").read_bytes() == (tmp_path / "there.html").read_bytes()
 
 
@@ -346,7 +347,7 @@ def test_a_reference_level_that_separates_is_named(read):
     data = customers()
     data = data.assign(job=np.where((data.churn == "no") & (data.index < 60), "army", data.plan))
     summary = read(ogive.fit("churn ~ job + age", data))["summary"]
-    assert "separated by job[army]:" in summary
+    assert "separated by 'job[army]':" in summary
     assert "Filling missing values" not in summary
 
 

@@ -221,7 +221,7 @@ def _(note: SlopesFromUncodedRows, model: Model) -> str:
 def _(note: ProfileReplaced, model: Model) -> str:
     return (
         "The intervals are Wald's, since the profile likelihood lies about the biased estimate. "
-        f"{option('classical', True)} gives that estimate with its profile intervals."
+        f"{option('classical', True)} gives profile intervals, and leaves the bias."
     )
 
 
@@ -271,10 +271,13 @@ def _(note: ParallelSlopesAssumed, model: Model) -> str:
 
 @worded.register
 def _(note: SlopesDiffer, model: Model) -> str:
-    return (
+    finding = (
         f"The {effect(model)}s of {listed(note.terms, 10)} seem to differ between thresholds, so "
-        f"each is only an average. {option('multiclass', 'softmax')} lets them differ."
+        "each is only an average."
     )
+    if not model.family.link.is_canonical:  # a softmax has no other link
+        return finding
+    return f"{finding} {option('multiclass', 'softmax')} lets them differ."
 
 
 @worded.register

@@ -29,10 +29,10 @@ def footnote(
 
     model = results.model
     scale = EffectScale.of(model.family)
-    effect = scale.abbreviation
+    effect = scale.abbreviation if scale.is_ratio else scale.name
     in_both = [] if model.offset is None else [f"the offset {results.label_of(model.offset)}"]
     in_both += [] if model.groups.rows_are_independent else [f"the {model.groups.title}"]
-    yield f"{capitalised(effect)}, {scale.name}; CI, confidence interval."
+    yield (f"{effect}, {scale.name}; " if scale.is_ratio else "") + "CI, confidence interval."
     yield (
         f"Crude {effect}s are from a model of each variable alone; adjusted {effect}s, of all "
         "together."

@@ -67,6 +67,8 @@ def _kind(results: Results) -> str:
         return f"binomial {regression} of the counts"
     if family.event is not None:
         return regression
+    if family.is_ordered and family.scale.ratio is None:
+        return f"ordered {regression}"
     if family.is_ordered:
         return f"{parallel_slopes(model).replace(' ', '-')} {regression}"
     if family.name == "softmax":
