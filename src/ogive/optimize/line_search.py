@@ -38,6 +38,7 @@ def search(
         return None
     noise = objective.noise * abs(start.value)
     short, long = Trial(0.0, start, slope), None
+    longer = None
     for _ in range(MOST_TRIALS):
         point = objective.evaluate(moved(start.x, length, direction))
         trial = Trial(length, point, dot(point.gradient, direction))
@@ -49,11 +50,12 @@ def search(
         if lower and trial.slope < 0:
             previous, short = short, trial
         else:
+            longer = long
             long = trial
         if long is None:
             length = min(_extrapolate(previous, short), longest)
         elif long.length - short.length > 1e-14 * long.length:
-            length = _interpolate(short, long)
+            length = _foot_of_exponential(short, long, longer) or _interpolate(short, long)
         else:
             break
     return short if short.point.value < start.value else None
@@ -64,6 +66,18 @@ def _extrapolate(near: Trial, far: Trial) -> float:
     rise = (far.slope - near.slope) / (far.length - near.length)
     reach = far.length - 1.5 * far.slope / rise if rise > 0 else math.inf
     return min(max(reach, 1.5 * far.length), 8 * far.length)
+
+
+def _foot_of_exponential(short: Trial, long: Trial, longer: Trial | None) -> float | None:
+    """Where a wall that grows exponentially through two trials would cancel the downward slope.
+
+    Tangents would descend such a wall by only a factor of e at each trial.
+    """
+    if longer is None or not math.inf > longer.slope > 2 * long.slope > -2 * _WALL * short.slope > 0:
+        return None
+    per_factor_of_e = (longer.length - long.length) / math.log(longer.slope / long.slope)
+    foot = long.length - per_factor_of_e * (math.log(long.slope) - math.log(-short.slope))
+    return foot if short.length < foot < long.length else None
 
 
 def _interpolate(short: Trial, long: Trial) -> float:
