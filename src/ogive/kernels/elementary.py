@@ -1,6 +1,6 @@
-"""`exp` and `log1p` without branches or calls, so that loops over them vectorise.
+"""`exp`, `log1p` and the log-loss without branches or calls, so that loops over them vectorise.
 
-Both are within four units in the last place of the exact value.
+The first two are within four units in the last place of the exact value.
 """
 
 import math
@@ -63,3 +63,16 @@ def log1p(x: float) -> float:
     for term in _ATANH_SERIES:
         series = series * square + term
     return twos * math.log(2) + ratio * series
+
+
+@scalar
+def log_loss(margin: float) -> tuple[float, float, float]:
+    """log(1 + exp(margin)), with its first and second derivatives.
+
+    That is a logit's loss in a row whose log-odds are wrong by `margin`. All three come from the
+    odds of the less likely class, so none loses digits. What a kernel does not use is not computed.
+    """
+    odds = exp(-abs(margin))
+    likelier = 1.0 / (1.0 + odds)
+    loss = (margin if margin > 0 else 0.0) + log1p(odds)
+    return loss, likelier * (1.0 if margin > 0 else odds), odds * likelier * likelier

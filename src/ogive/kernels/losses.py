@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Array, Floats, Ints
-from ogive.kernels.elementary import exp, log1p
+from ogive.kernels.elementary import exp, log1p, log_loss
 from ogive.kernels.jit import generic, kernel
 
 
 def _binary_residuals(scores: Floats, labels: Ints, weights: Floats, scratch: Floats) -> float:
     for i in range(len(scores)):
-        # The margin by which the row is wrong. Working from it loses no digits near 0 or 1.
         sign = 1.0 - 2.0 * labels[i]
-        wrong = sign * scores[i]
-        small = exp(-abs(wrong))
-        scratch[i] = (wrong if wrong > 0 else 0.0) + log1p(small)
-        scores[i] = sign * (1.0 if wrong > 0 else small) / (1.0 + small)
+        scratch[i], derivative, _ = log_loss(sign * scores[i])
+        scores[i] = sign * derivative
     loss = 0.0
     if len(weights):
         for i in range(len(scores)):
@@ -98,8 +95,7 @@ def residuals(scores: Floats, labels: Ints, weights: Floats) -> float:
 def to_curvatures(scores: Floats, weights: Floats) -> None:
     """Turn each score into its weight times both classes' probabilities."""
     for i in range(len(scores)):
-        small = exp(-abs(scores[i]))
-        scores[i] = small / ((1.0 + small) * (1.0 + small))
+        scores[i] = log_loss(scores[i])[2]
     for i in range(len(weights)):
         scores[i] *= weights[i]
 
@@ -109,6 +105,5 @@ def sigmoid(scores: Floats) -> Floats:
     """1 / (1 + exp(-score)) of every entry."""
     flat, out = scores.ravel(), np.empty(scores.size)
     for i in range(len(flat)):
-        small = exp(-abs(flat[i]))
-        out[i] = (1.0 if flat[i] > 0 else small) / (1.0 + small)
+        out[i] = log_loss(flat[i])[1]
     return out.reshape(scores.shape)

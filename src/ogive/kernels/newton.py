@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.kernels.dense import add_products, cell
-from ogive.kernels.elementary import exp, log1p
+from ogive.kernels.elementary import log_loss
 from ogive.kernels.jit import kernel
 from ogive.kernels.sweeps import Targets
 
@@ -18,12 +18,10 @@ def _along(wrong: Floats, change: Floats, length: float, weights: Floats, out: F
     """The loss and its first two derivatives along a line. `out` gets each row's by its margin."""
     losses, slopes, curvatures = out[0], out[1], out[2]
     for i in range(len(wrong)):
-        margin = wrong[i] + length * change[i]
-        small = exp(-abs(margin))
-        larger = weights[i] / (1.0 + small)
-        losses[i] = weights[i] * ((margin if margin > 0 else 0.0) + log1p(small))
-        slopes[i] = larger * (1.0 if margin > 0 else small)
-        curvatures[i] = larger * small / (1.0 + small)
+        value, first, second = log_loss(wrong[i] + length * change[i])
+        losses[i] = weights[i] * value
+        slopes[i] = weights[i] * first
+        curvatures[i] = weights[i] * second
     loss = slope = curvature = 0.0
     for i in range(len(wrong)):
         loss += losses[i]

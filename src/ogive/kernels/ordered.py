@@ -3,7 +3,7 @@
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.kernels.elementary import exp, log1p
+from ogive.kernels.elementary import log_loss
 from ogive.kernels.jit import kernel
 
 
@@ -20,11 +20,8 @@ def one_side(
     for i in range(len(out)):
         out[i] = sign * (shared[i] + cuts[labels[i]])
     for i in range(len(out)):
-        margin = out[i]
-        small = exp(-abs(margin))
-        larger = 1.0 / (1.0 + small)
-        losses[i] = (margin if margin > 0 else 0.0) + log1p(small)
-        out[i] = larger * (small * larger if bends else 1.0 if margin > 0 else small)
+        losses[i], first, second = log_loss(out[i])
+        out[i] = second if bends else first
     for i in range(len(weights)):
         losses[i] *= weights[i]
         out[i] *= weights[i]

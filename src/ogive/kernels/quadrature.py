@@ -9,7 +9,7 @@ from typing import Final
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.kernels.elementary import exp, log1p
+from ogive.kernels.elementary import log_loss
 from ogive.kernels.jit import kernel
 from ogive.kernels.tabulated import taylor
 
@@ -72,10 +72,9 @@ def integrate(
                 start *= sign
                 load *= sign
                 for k in range(len(pull)):
-                    margin = start + load * nodes[k]  # by which the row is wrong
-                    small = exp(-abs(margin))
-                    heights[k] += weight * ((margin if margin > 0 else 0.0) + log1p(small))
-                    pull[k] = signed_weight * (1.0 if margin > 0 else small) / (1.0 + small)
+                    value, derivative, _ = log_loss(start + load * nodes[k])
+                    heights[k] += weight * value
+                    pull[k] = signed_weight * derivative
             if run == 0:
                 peak = heights.min()
                 if not peak < _HOPELESS:
