@@ -3,6 +3,7 @@
 from functools import partial
 
 import studies
+from scipy import stats
 from targets import (
     Design,
     auc,
@@ -118,6 +119,31 @@ INDEPENDENT = [
         {"class_weight": "balanced"},
     ),
     Design("HC0 on 50 rows", partial(studies.cohort, 50, COEF), PLAIN, ALL, {"cov": "HC0"}),
+]
+
+LINKS = [
+    Design(
+        "A probit on 100 rows",
+        partial(studies.linked_cohort, 100, COEF, stats.norm.cdf),
+        PLAIN,
+        ALL + risks(),
+        {"link": "probit"},
+    ),
+    Design(
+        "A cloglog whose rare exposure often separates",
+        partial(studies.linked_cohort, 100, (-0.5, 1.2, 0.5), stats.gumbel_l.cdf, treated=0.08),
+        PLAIN,
+        coefficients({"t": 1.2, "x": 0.5}) + risks(),
+        {"link": "cloglog"},
+    ),
+    Design(
+        "A probit with 60 columns on 400 rows",
+        partial(studies.many_columns_probit, 400, 60),
+        "y ~ .",
+        coefficients({"x0": 1.0, "x1": 0.2}),
+        {"link": "probit"},
+        studies=500,
+    ),
 ]
 
 COUNTS = [
@@ -428,4 +454,4 @@ MISSING = [
     Design("A filled confounder", CONFOUNDED, PLAIN, coefficients({"t": 0.0}), {"missing": "fill"}),
 ]
 
-DESIGNS = [*INDEPENDENT, *COUNTS, *CLUSTERS, *SURVEYS, *SETS, *GROUPS, *MISSING]
+DESIGNS = [*INDEPENDENT, *LINKS, *COUNTS, *CLUSTERS, *SURVEYS, *SETS, *GROUPS, *MISSING]

@@ -24,11 +24,11 @@ def _correlated(rng, group, share):
     return np.sqrt(share) * shared + np.sqrt(1 - share) * rng.normal(size=len(group))
 
 
-def _with_outcome(table, coef, luck):
+def _with_outcome(table, coef, luck, cdf=expit):
     """With y and the true risks, given an intercept, the slopes of t and x, and uniform luck."""
     intercept, of_t, of_x = coef
-    p0 = expit(intercept + of_x * table.x)
-    p1 = expit(intercept + of_t + of_x * table.x)
+    p0 = cdf(intercept + of_x * table.x)
+    p1 = cdf(intercept + of_t + of_x * table.x)
     return table.assign(y=1 * (luck < np.where(table.t, p1, p0)), p0=p0, p1=p1)
 
 
@@ -37,6 +37,18 @@ def cohort(rows, coef, rng, treated=0.5):
     x = rng.normal(size=rows)
     t = events(rng, np.log(treated / (1 - treated)) + 0.5 * x)
     return _with_outcome(pd.DataFrame({"t": t, "x": x}), coef, rng.random(rows))
+
+
+def linked_cohort(rows, coef, cdf, rng, treated=0.5):
+    """The same under another inverse link."""
+    table = cohort(rows, coef, rng, treated)
+    return _with_outcome(table, coef, rng.random(rows), cdf)
+
+
+def many_columns_probit(rows, columns, rng):
+    """Only x0 has a large slope, of 1, and x1 one of 0.2."""
+    table = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    return table.assign(y=1 * (rng.normal(size=rows) < table.x0 + 0.2 * table.x1))
 
 
 def many_columns(rows, columns, slope, rng):

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from unittest import mock
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -329,6 +330,19 @@ def test_an_extreme_value_on_its_own_side_changes_nothing(link, sign, lasso):
     assert solution.objective == pytest.approx(plain.objective, rel=1e-6)
 
 
+@pytest.mark.parametrize("link", BUILT_IN)
+def test_fits_are_certified_among_extreme_values_on_both_sides(link):
+    for seed in range(100, 150):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(200, 5))
+        y = 1 * (X @ rng.normal(size=5) + rng.logistic(size=200) > 0)
+        count = rng.integers(1, 10)
+        extreme = rng.choice([999_999_999, 99_999, 1e12])
+        X[rng.integers(0, 200, count), rng.integers(0, 5, count)] = extreme
+        data = Block(of_matrix(X), y, Binary(link=LINKS[link]))
+        assert fit_linear(data, Penalty(seed % 2), Solver(), True).converged
+
+
 @pytest.mark.parametrize("link", OTHERS)
 @pytest.mark.parametrize("event", [0, 1])
 def test_separation_gets_the_mode_under_jeffreys_prior(link, event):
@@ -414,6 +428,27 @@ def test_other_methods_fit_under_the_link(options):
     risks = fit.predict_proba(table)[:, 1]
     np.testing.assert_allclose(risks, stats.gumbel_l.cdf(fit.decision_function(table)))
     assert np.abs(risks - expected).mean() < 0.02
+
+
+@pytest.mark.parametrize("target", ["y", "grade"])
+def test_an_added_link_is_exported_and_described(target, tmp_path):
+    table = simulate("loglog")
+    multiclass = "ordinal" if target == "grade" else "softmax"
+    fit = ogive.fit(f"{target} ~ x + g", table, link="loglog", multiclass=multiclass, tests=True)
+    with duckdb.connect() as database:
+        database.register("data", table.assign(place=table.index))
+        scored = database.sql(ogive.to_sql(fit, keep=["place"])).df().sort_values("place")
+    np.testing.assert_allclose(scored.filter(regex="^p_"), fit.predict_proba(table), atol=1e-12)
+    fit.report(tmp_path / "report.html")
+    page = re.sub(
+        r"<(script|style).*?</\1>|<[^>]*>",
+        " ",
+        (tmp_path / "report.html").read_text("utf-8"),
+        flags=re.S,
+    )
+    for text in (repr(fit), fit.methods(), page):
+        assert not re.findall(r".{0,40}(?:odds|logistic|logit|hazard).{0,40}", text, re.I)
+    assert "log-log" in fit.methods()
 
 
 def test_a_bound_on_a_sign_holds_the_slope_at_zero():

@@ -73,7 +73,10 @@ def _foot_of_exponential(short: Trial, long: Trial, longer: Trial | None) -> flo
 
     Tangents would descend such a wall by only a factor of e at each trial.
     """
-    if longer is None or not math.inf > longer.slope > 2 * long.slope > -2 * _WALL * short.slope > 0:
+    if (
+        longer is None
+        or not math.inf > longer.slope > 2 * long.slope > -2 * _WALL * short.slope > 0
+    ):
         return None
     per_factor_of_e = (longer.length - long.length) / math.log(longer.slope / long.slope)
     foot = long.length - per_factor_of_e * (math.log(long.slope) - math.log(-short.slope))
