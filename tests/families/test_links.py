@@ -388,6 +388,7 @@ def test_streamed_and_saved_models_keep_the_link(link, options, tmp_path):
         "ogive.sources.opening.FIT_MEMORY_FACTOR", 10**6
     ):  # or so few rows are read whole
         streamed = ogive.fit(formula, tmp_path / "rows.parquet", link=link, memory="1MB", **options)
+    assert streamed._results.problem.source.read
     streamed.save(tmp_path / "model.json")
     loaded = ogive.load(tmp_path / "model.json")
     assert loaded.family.link is LINKS[link]
