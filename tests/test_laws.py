@@ -16,5 +16,10 @@ def test_no_law_is_broken(seed, tmp_path):
     assert laws.check(seed, tmp_path) == "held"
 
 
+def test_every_link_is_tried():
+    links = {laws.draw(seed).options.get("link", "logit") for seed in EACH_KIND}
+    assert links == set(laws.LINKS)
+
+
 def test_every_kind_of_model_is_tried():
     assert {laws.draw(seed).kind for seed in EACH_KIND} == set(laws.KINDS)

@@ -1,10 +1,12 @@
 """Links against statsmodels and SciPy, and the one that CONTRIBUTING.md adds, run from its text."""
 
+import json
 import math
 import re
 from pathlib import Path
 from unittest import mock
 
+import dask.array
 import duckdb
 import numpy as np
 import pandas as pd
@@ -12,11 +14,13 @@ import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from click.testing import CliRunner
 from engines import assert_agrees as assert_exported
 from scipy import optimize, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import ogive
+from ogive.cli import main
 from ogive.design import of_matrix
 from ogive.families import LINKS, Binary, Link, Ordinal, Scale
 from ogive.fitting import Solver, fit_linear
@@ -452,6 +456,25 @@ def test_an_added_link_is_exported_and_described(target, tmp_path):
     assert "log-log" in fit.methods()
 
 
+def test_the_command_takes_an_added_link(tmp_path):
+    table = simulate("loglog")
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    flags = ["--formula", FORMULA, "--link", "loglog", "--json"]
+    result = CliRunner().invoke(main, ["fit", str(tmp_path / "rows.csv"), *flags])
+    assert json.loads(result.stdout)["loglik"] == pytest.approx(glm("loglog", table).llf)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_dask_arrays_give_the_same_fit(l1_ratio):
+    table = simulate("cloglog")
+    X, y = table[["x", "z"]].to_numpy(), table.y.to_numpy()
+    settings = {"link": "cloglog", "l1_ratio": l1_ratio, "tol": 1e-14}
+    in_blocks = ogive.LogisticRegression(**settings)
+    in_blocks.fit(dask.array.from_array(X, (100, 2)), dask.array.from_array(y, 100))
+    whole = ogive.LogisticRegression(**settings).fit(X, y)
+    np.testing.assert_allclose(in_blocks.predict_proba(X), whole.predict_proba(X), atol=1e-6)
+
+
 def test_a_bound_on_a_sign_holds_the_slope_at_zero():
     table = simulate("probit")
     fit = ogive.fit("y ~ x + z", table, link="probit", monotone={"z": "up"})
@@ -465,10 +488,11 @@ def test_a_bound_on_a_sign_holds_the_slope_at_zero():
         ("g ~ x", {}, "unordered classes"),
         ("y ~ x", {"matched": "site"}, "logit"),
         ("y", {"scorecard": True}, "log-odds"),
+        ("y ~ x + (1 | site)", {"link": "cauchit"}, "several modes"),
         ("y ~ x", {"link": "tobit"}, "cloglog"),
     ],
 )
-def test_what_needs_log_odds_is_refused(formula, options, reason):
+def test_what_a_link_cannot_do_is_refused(formula, options, reason):
     with pytest.raises(ogive.InputError, match=reason):
         ogive.fit(formula, simulate("probit"), **{"link": "probit"} | options)
 

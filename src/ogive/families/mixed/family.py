@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.errors import InputError, option
 from ogive.families.base import BlockLike, Family
 from ogive.families.mixed.likelihood import Joint
 from ogive.families.tied import GroupedFamily
@@ -26,6 +27,13 @@ class GLMM(GroupedFamily):
     is_classical: bool = False
     name, title = "mixed", "random effects"
     loss_error = 1e-8
+
+    def __post_init__(self) -> None:
+        if not self.link.is_log_concave:
+            raise InputError(
+                f"Under the {self.link.name} link a group's likelihood can have several modes, so "
+                f"its random effects cannot be integrated. Choose another {option('link')}."
+            )
 
     def comparable(self, block: BlockLike, larger: BlockLike) -> Family:
         """An exact likelihood less an approximate one would be mostly the approximation's error."""
