@@ -36,7 +36,8 @@ def test_json_has_the_documented_keys(cli):
     assert fit.keys() >= {"n", "dropped_rows", "tests", "objective", "holdout", "remarks"}
     assert (fit["classes"], fit["positive"], fit["separated"]) == (["female", "male"], "male", [])
     assert (fit["n"], fit["dropped_rows"], fit["holdout"]) == (333, 11, None)
-    assert list(fit["coefficients"][0]) == ["class", "term", "estimate", "se", "p", "low", "high"]
+    keys = ["class", "term", "estimate", "se", "p", "low", "high", "interval_kind", "test_kind"]
+    assert list(fit["coefficients"][0]) == keys
 
 
 def test_kept_cells_stay_text_and_new_levels_are_reported(cli):

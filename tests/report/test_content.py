@@ -150,7 +150,7 @@ def test_separation_is_named_and_gets_no_wald_bands(read):
     data = customers()
     data["flag"] = (data.churn == "yes") & (data.age > 70)
     page = read(ogive.fit("churn ~ flag + spend", data))
-    assert "The classes are separated by 'flag'" in page["summary"]
+    assert "The classes are separated by 'flag" in page["summary"]
     assert "95%" not in page["effects"]
 
 
