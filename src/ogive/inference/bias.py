@@ -18,6 +18,7 @@ from ogive.inference.likelihood import Likelihood
 from ogive.optimize import Cholesky, Metric, Objective, Point, minimize, newton
 
 _TOL = 1e-10  # in log-likelihood
+_SETTLED = 1e-5  # a step, in standard errors
 _SMALL_SHARE = 0.05  # of the slopes, under which a bias needs no second step
 _STEP = 0.2  # standard errors, within which an ordinal model's thresholds cannot cross
 
@@ -75,15 +76,35 @@ def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
     """The estimate less its `bias`, with the log-likelihood of the maximum.
 
     A large bias is overstated at the estimate that has it. So it is found again at the corrected
-    one, which for a logit leads to Firth's.
+    one, which for a nominal family leads to Firth's.
     """
     x = estimate.point.x
     size = np.linalg.norm(estimate.root @ x)
     if np.linalg.norm(estimate.root @ bias) < _SMALL_SHARE * size or estimate.is_shrunk:
         return _moved(estimate, x - bias)
-    if estimate.likelihood.is_nominal and estimate.likelihood.data.family.link.is_canonical:
-        return _moved(estimate, estimate.firth().point.x)
+    if estimate.likelihood.is_nominal:
+        return _bias_reduced(_moved(estimate, estimate.firth().point.x))
     return _moved(estimate, x - first_order_bias(_moved(estimate, x - bias)))
+
+
+def _bias_reduced(penalised: Estimate) -> Estimate:
+    """The root of Firth's (1993) adjusted score, given the mode under Jeffreys's prior.
+
+    Under the canonical link they are the same. Under others, Fisher scoring goes on from the mode
+    (Kosmidis and Firth, 2010) for as long as its steps shrink.
+    """
+    estimate = penalised
+    last_length = 0.0 if estimate.likelihood.data.family.link.is_canonical else np.inf
+    while last_length > _SETTLED:
+        x = estimate.point.x
+        gradient = estimate.likelihood.evaluate(x).gradient
+        step = estimate.inverse_information @ gradient + first_order_bias(estimate)
+        length = float(np.linalg.norm(estimate.root @ step))
+        if not length < 0.9 * last_length:
+            break
+        estimate = _moved(estimate, x - step)
+        last_length = length
+    return estimate
 
 
 def _moved(estimate: Estimate, x: Floats) -> Estimate:
