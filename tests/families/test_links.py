@@ -347,6 +347,36 @@ def test_fits_are_certified_among_extreme_values_on_both_sides(link):
         assert fit_linear(data, Penalty(seed % 2), Solver(), True).converged
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_start_at_which_an_extreme_value_overflows_is_no_obstacle(sign):
+    table = simulate("cloglog", 200)
+    table.loc[0, ["x", "y", "grade"]] = sign * 123_456_789, 0, 1
+    family = Binary(link=LINKS["cloglog"])
+    data = Block(of_matrix(table[["x"]].to_numpy()), table.y.to_numpy(), family)
+    cold = fit_linear(data, Penalty(1.0), Solver(), True)
+    warm = fit_linear(data, Penalty(1.0), Solver(), True, np.array([[0.0, sign]]))
+    assert warm.converged
+    assert warm.objective == pytest.approx(cold.objective, rel=1e-6)
+    # A row in a middle class holds the slope at zero, so only the thresholds are left.
+    ordinal = ogive.fit("grade ~ I(x)", table, link="cloglog", multiclass="ordinal")
+    counts = np.bincount(table.grade)
+    assert ordinal.loglik == pytest.approx(counts @ np.log(counts / 200), abs=1)
+
+
+def test_many_coefficients_get_the_root_of_the_adjusted_score():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 60))
+    y = 1 * (rng.normal(size=400) < X[:, 0])
+    fit = ogive.fit("y ~ .", pd.DataFrame(X).add_prefix("x").assign(y=y), link="probit")
+    X = sm.add_constant(X)
+    eta = X @ fit.coefficient_table().estimate.to_numpy(float)
+    risks, densities = stats.norm.cdf(eta), stats.norm.pdf(eta)
+    weights = densities**2 / (risks * stats.norm.sf(eta))
+    leverages = weights * np.vecdot(X @ np.linalg.inv(X.T * weights @ X), X)
+    adjusted = X.T @ (weights / densities * (y - risks) - leverages * eta / 2)
+    np.testing.assert_allclose(adjusted, 0, atol=1e-3)
+
+
 @pytest.mark.parametrize("link", OTHERS)
 @pytest.mark.parametrize("event", [0, 1])
 def test_separation_gets_the_mode_under_jeffreys_prior(link, event):

@@ -165,7 +165,8 @@ class Validation:
     def errors(self) -> Floats:
         """The standard error of each mean score."""
         folds = len(self.scores)
-        return np.asarray(self.scores.std(axis=0) / np.sqrt(max(folds - 1, 1)))
+        with np.errstate(over="ignore"):  # a held-out extreme value can have an enormous loss
+            return np.asarray(self.scores.std(axis=0) / np.sqrt(max(folds - 1, 1)))
 
     def best(self, one_standard_error: bool = False) -> tuple[int, int]:
         """The places of the best l1_ratio and C; or of the least C within an error of the best."""

@@ -71,18 +71,26 @@ def by_newtons_method(likelihood: Likelihood, solver: Solver) -> Reached:
     with progress.reporting_to(None):
         steps = min(_MOST_CHEAP_STEPS, solver.max_iter)
         x = minimize(first, x, lbfgs, EXACT_TOL / 1e5, steps).point.x
+    link = likelihood.data.family.link
+    if not link.is_canonical and ordinary is not likelihood.data:
+        # An extreme value's loss could overflow at x, where a logit's only grows linearly.
+        x = link.log_odds_unit * _as_logit(likelihood).point.x
     point = descend(likelihood, x, solver)
     directions = linalg.solve_triangular(upper, np.eye(len(x)))
     left, turn = np.linalg.eigh(directions.T @ likelihood.hessian(point.x) @ directions)
-    family = likelihood.data.family
-    if not family.link.is_canonical and left[0] < _WEAK:
+    if not link.is_canonical and left[0] < _WEAK:
         # Separation is the same under every link, and only the logit runs away at an even pace.
-        logit = likelihood.data.relabelled(replace(family, link=LOGIT), np.arange(family.n_classes))
-        flat = by_newtons_method(Likelihood(logit, likelihood.fit_intercept), Solver()).flat
-        return Reached(point, flat)
+        return Reached(point, _as_logit(likelihood).flat)
     is_flat = left < _FAINT
     if left[0] > _GONE and is_flat.any():
         step = likelihood.coefficients(likelihood.preconditioner(point)(point.gradient))
         moves = ordinary.reduce(lambda block: np.abs(block.design.scores(step)).max(), max)
         is_flat &= moves > _SETTLED_SCORE
     return Reached(point, directions @ turn[:, is_flat])
+
+
+def _as_logit(likelihood: Likelihood) -> Reached:
+    """Where the same model ends under the canonical link."""
+    family = replace(likelihood.data.family, link=LOGIT)
+    data = likelihood.data.relabelled(family, np.arange(family.n_classes))
+    return by_newtons_method(Likelihood(data, likelihood.fit_intercept), Solver())

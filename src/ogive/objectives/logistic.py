@@ -94,6 +94,10 @@ class LogisticObjective(Objective):
         """A fit's first point. If it is not finite, the data are refused with the cause."""
         with np.errstate(over="ignore", invalid="ignore"):
             point = self.evaluate(x)
+            may_overflow = not self.family.link.is_canonical
+            if may_overflow and not point.value <= self.data.class_totals.sum():
+                # The loss can be exponential in an extreme value that a warm start never saw.
+                point = min(self.evaluate(self.start()), point, key=lambda trial: trial.value)
             if not np.isfinite(point.value + point.gradient @ point.gradient):
                 self.data.refuse_not_finite()
         return point
