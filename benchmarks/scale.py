@@ -72,10 +72,10 @@ def cluster():
     from distributed import Client, LocalCluster, wait
 
     import ogive
-    from ogive.design import Dense
-    from ogive.families import Binary
-    from ogive.kernels.threads import threads
-    from ogive.objectives import Block
+    from ogive.model.families.binary import Binary
+    from ogive.numerics.kernels.threads import threads
+    from ogive.numerics.matrices.dense import Dense
+    from ogive.solve.objectives.data import Block
 
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(0)

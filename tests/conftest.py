@@ -2,7 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from ogive.cli import main
-from ogive.io import read_table
+from ogive.tables.formats.reader import read_table
 
 
 @pytest.fixture

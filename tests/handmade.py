@@ -6,19 +6,13 @@ import numpy as np
 import polars as pl
 
 from ogive import Model
-from ogive.families import family_of
-from ogive.terms import (
-    Apply,
-    Category,
-    CategoryEncoder,
-    Curve,
-    DateEncoder,
-    MissingIndicator,
-    Number,
-    NumberEncoder,
-    Term,
-    Terms,
-)
+from ogive.model.families import family_of
+from ogive.model.terms.encoders.categories import CategoryEncoder
+from ogive.model.terms.encoders.dates import DateEncoder
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import Apply, Category, Curve, MissingIndicator, Number
+from ogive.model.terms.product import Term
+from ogive.model.terms.term import Terms
 
 
 def category(column, levels, **options):

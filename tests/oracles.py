@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from ogive.errors import spelled
+from ogive._util.errors import spelled
 
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 

@@ -12,7 +12,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 import ogive
-from ogive.extras import EXTRAS
+from ogive._util.extras import EXTRAS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 CREDIT = str(EXAMPLES / "credit.csv")

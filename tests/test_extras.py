@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ogive.extras import EXTRAS
+from ogive._util.extras import EXTRAS
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from ogive import limits
-from ogive.kernels.threads import usable_cores
+from ogive._util import limits
+from ogive.numerics.kernels.threads import usable_cores
 
 V2 = {"memory.max": "1000", "memory.current": "700", "memory.stat": "anon 5\ninactive_file 200"}
 V1 = {

@@ -9,10 +9,10 @@ import json
 import textwrap
 from pathlib import Path
 
-from ogive.options import OPTIONS, TASKS, Options
+from ogive.api.options.table import OPTIONS, TASKS, Options
 
 ROOT = Path(__file__).parents[1]
-ENTRY = ROOT / "src/ogive/analysis/entry.py"
+ENTRY = ROOT / "src/ogive/api/entry.py"
 REFERENCE = ROOT / "docs/reference.md"
 
 

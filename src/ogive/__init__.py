@@ -1,26 +1,29 @@
 """Logistic regression that is right at its defaults, fast, and explains itself."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
-from ogive import forks  # which must see any fork, also one before ogive is first used
-from ogive.errors import DataWarning, FitError, InputError, OutputError, SeparationWarning
-from ogive.version import __version__
+# It must see any fork, also one before ogive is first used.
+from ogive._util import forks as forks
+from ogive._util.errors import DataWarning, FitError, InputError, OutputError, SeparationWarning
+from ogive._util.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from ogive.analysis import Analysis, compare, evaluate, fit, pool
-    from ogive.estimators import (
-        AutoLogisticRegression,
-        LogisticRegression,
-        LogisticRegressionCV,
-        NeuralNetwork,
-        OrdinalRegression,
-        Scorecard,
-        regularisation_path,
-    )
+    from ogive.api.analysis import Analysis
+    from ogive.api.comparison import compare
+    from ogive.api.entry import fit
+    from ogive.api.estimators.auto import AutoLogisticRegression
+    from ogive.api.estimators.logistic import LogisticRegression
+    from ogive.api.estimators.network import NeuralNetwork
+    from ogive.api.estimators.ordinal import OrdinalRegression
+    from ogive.api.estimators.path import regularisation_path
+    from ogive.api.estimators.scorecard import Scorecard
+    from ogive.api.estimators.validated import LogisticRegressionCV
+    from ogive.api.evaluation import evaluate
+    from ogive.api.steps import pool
     from ogive.export.onnx import to_onnx
-    from ogive.export.sql import to_sql
-    from ogive.model import Model, load
+    from ogive.export.sql.query import to_sql
+    from ogive.model.model import Model, load
 
 __all__ = [
     "Analysis",
@@ -47,25 +50,33 @@ __all__ = [
 ]
 
 # Imported on first use, so that each job pays only for the libraries that it needs.
-_HOMES = {
-    "analysis": "Analysis compare evaluate fit pool",
-    "estimators": "AutoLogisticRegression LogisticRegression LogisticRegressionCV NeuralNetwork",
-    "estimators.ordinal": "OrdinalRegression",
-    "estimators.path": "regularisation_path",
-    "estimators.scorecard": "Scorecard",
-    "export.onnx": "to_onnx",
-    "export.sql": "to_sql",
-    "model": "Model load",
+_MODULES: Final = {
+    "Analysis": "api.analysis",
+    "AutoLogisticRegression": "api.estimators.auto",
+    "LogisticRegression": "api.estimators.logistic",
+    "LogisticRegressionCV": "api.estimators.validated",
+    "Model": "model.model",
+    "NeuralNetwork": "api.estimators.network",
+    "OrdinalRegression": "api.estimators.ordinal",
+    "Scorecard": "api.estimators.scorecard",
+    "compare": "api.comparison",
+    "evaluate": "api.evaluation",
+    "fit": "api.entry",
+    "load": "model.model",
+    "pool": "api.steps",
+    "regularisation_path": "api.estimators.path",
+    "to_onnx": "export.onnx",
+    "to_sql": "export.sql.query",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "plots":
         return import_module("ogive.plots")
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return globals().setdefault(name, getattr(import_module(f"ogive.{home}"), name))
-    raise AttributeError(f"module 'ogive' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'ogive' has no attribute {name!r}")
+    module = import_module(f"ogive.{_MODULES[name]}")
+    return globals().setdefault(name, getattr(module, name))
 
 
 def __dir__() -> list[str]:

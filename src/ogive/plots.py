@@ -12,17 +12,18 @@ from typing import TYPE_CHECKING, Any, Final, cast
 
 import numpy as np
 
-from ogive.arrays import Array, Floats
-from ogive.confidence import DEFAULT_CONFIDENCE
-from ogive.errors import InputError
-from ogive.extras import import_optional
-from ogive.metrics import Metrics
-from ogive.model import Finding, as_model, effect
+from ogive._util.arrays import Array, Floats
+from ogive._util.confidence import DEFAULT_CONFIDENCE
+from ogive._util.errors import InputError
+from ogive._util.extras import import_optional
+from ogive.inference.metrics import Metrics
+from ogive.inference.results import Results
+from ogive.model.effects import Finding, effect
+from ogive.model.model import as_model
 from ogive.report import effect_charts, fit_charts
 from ogive.report.charts import Chart, ForestPlot, HeatMap
 from ogive.report.formatting import printable
-from ogive.results import Results
-from ogive.tables import frame_table, is_frame
+from ogive.tables.frames import frame_table, is_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ import pytest
 from oracles import customers
 
 import ogive
-from ogive import progress
+from ogive._util import progress
 from ogive.cli.common import remark, showing_progress
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full and its limits")

@@ -12,7 +12,8 @@ from sqlglot import exp
 import ogive
 from ogive import DataWarning
 from ogive.export.sql.dialects import DIALECTS
-from ogive.terms import Apply, Category, Number, NumberEncoder
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import Apply, Category, Number
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 TERMS = [[Number("f", Apply("**", ["x", "x"])), Category("c", "c")]]

@@ -12,8 +12,17 @@ from oracles import PENGUINS, problem
 from scipy.special import expit
 
 import ogive
-from ogive.terms import Apply, Category, Curve, DateEncoder, Number, NumberEncoder
-from ogive.terms.factors import ARITIES, MOST_NESTING, OPERATIONS
+from ogive.model.terms.encoders.dates import DateEncoder
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import (
+    ARITIES,
+    MOST_NESTING,
+    OPERATIONS,
+    Apply,
+    Category,
+    Curve,
+    Number,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 everywhere = pytest.mark.parametrize("engine", ENGINES)

@@ -12,8 +12,9 @@ from handmade import model_of
 from scipy import stats
 
 import ogive
-from ogive.families import LINKS
-from ogive.terms import Number, NumberEncoder
+from ogive.model.families.links import LINKS
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import Number
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::ogive.DataWarning"),

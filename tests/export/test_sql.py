@@ -13,7 +13,9 @@ from oracles import PENGUINS
 
 import ogive
 from ogive import InputError
-from ogive.terms import Apply, Category, DateEncoder, Number, NumberEncoder
+from ogive.model.terms.encoders.dates import DateEncoder
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import Apply, Category, Number
 
 
 def linear(*columns, **options):

@@ -13,11 +13,12 @@ from handmade import model_of
 from polars.testing import assert_frame_equal
 
 from ogive import DataWarning, InputError
+from ogive._util.files import require_writable
 from ogive.cli.common import print_text
 from ogive.export import writers
 from ogive.export.writers import write_table
-from ogive.files import require_writable
-from ogive.terms import Number, NumberEncoder
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import Number
 
 TABLE = pl.DataFrame({"id": ["007", None, 'a,"b"\n\tc', "-1"], "p": [0.25, None, 1e-300, 1.0]})
 READERS = {

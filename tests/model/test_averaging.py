@@ -13,8 +13,8 @@ from scipy.integrate import quad
 from scipy.special import expit, ndtr
 
 import ogive
-from ogive.families import LINKS, LOGIT
 from ogive.model.averaging import averaged_predictors, averaged_risk_derivatives
+from ogive.model.families.links import LINKS, LOGIT
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 

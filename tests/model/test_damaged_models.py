@@ -14,7 +14,7 @@ from handmade import every_factor, rows
 import ogive
 from ogive import InputError
 from ogive.export.predictions import prediction_frames
-from ogive.io import read_table
+from ogive.tables.formats.reader import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 

@@ -15,11 +15,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import ogive
-from ogive.errors import DataWarning, InputError
+from ogive._util.errors import DataWarning, InputError
+from ogive.model.terms.encoders.dates import DateEncoder
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import Category, Number
 from ogive.tables.plain import SHORT
-from ogive.terms import Category, DateEncoder, Number, NumberEncoder
 
-pytestmark = pytest.mark.filterwarnings("ignore::ogive.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::ogive._util.errors.DataWarning")
 LONG = SHORT + 1
 
 

@@ -7,7 +7,7 @@ import pytest
 from oracles import customers
 
 import ogive
-from ogive.metrics import measure
+from ogive.inference.metrics import measure
 from ogive.report.formatting import count
 
 # Sets each stop as a drag would, and collects what the page then shows.

@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 
 import ogive
 from ogive import plots
-from ogive.demo import circles
+from ogive.cli.demonstration import circles
 from ogive.report.charts import Contour, Regions
 from ogive.report.render import svg
 

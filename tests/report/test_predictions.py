@@ -7,9 +7,9 @@ from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 import ogive
+from ogive.inference.results import ScoredRows
 from ogive.report.page.performance import performance_charts
 from ogive.report.page.predictions import Predictions
-from ogive.results import ScoredRows
 
 
 def predictions(model, scores, labels, weights, is_sample=False):

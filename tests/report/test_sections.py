@@ -35,9 +35,9 @@ def test_the_pages_sections_say_the_same_in_all_three(tmp_path):
 
 def test_the_report_and_the_demo_load_no_optional_library(tmp_path):
     program = f"""
-import sys, pathlib, ogive, ogive.demo, ogive.plots
+import sys, pathlib, ogive, ogive.cli.demonstration, ogive.plots
 ogive.fit("sex", {str(PENGUINS)!r}, crude=True, curve="body_mass_g", report="page.html")
-ogive.demo.run(pathlib.Path("demo"))
+ogive.cli.demonstration.run(pathlib.Path("demo"))
 print(sorted({{"matplotlib", "sklearn", "pandas"}} & set(sys.modules)))
 """
     run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)

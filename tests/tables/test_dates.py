@@ -3,7 +3,7 @@ import datetime as dt
 import numpy as np
 import pytest
 
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 
 
 def days(*parts):

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from ogive.errors import InputError
-from ogive.io import read_table
-from ogive.tables import frame_table, is_frame, matrix_table
+from ogive._util.errors import InputError
+from ogive.tables.formats.reader import read_table
+from ogive.tables.frames import frame_table, is_frame, matrix_table
 
 NAN = np.nan
 COLUMNS = {

@@ -4,7 +4,7 @@ import pytest
 from oracles import worded
 
 from ogive import InputError
-from ogive.io import read_table
+from ogive.tables.formats.reader import read_table
 
 
 def cells_of(column):

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 from oracles import worded
 
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 
 
 def days(year, month):

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from oracles import worded
 
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 
 NAN = np.nan
 

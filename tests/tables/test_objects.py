@@ -16,9 +16,9 @@ from numpy.testing import assert_array_equal
 from oracles import customers
 
 import ogive
-from ogive.errors import InputError
-from ogive.io import read_table
-from ogive.tables import frame_table
+from ogive._util.errors import InputError
+from ogive.tables.formats.reader import read_table
+from ogive.tables.frames import frame_table
 
 INDIA = dt.timezone(dt.timedelta(hours=5, minutes=30))
 NOON = pd.Series(pd.to_datetime(["1970-01-01 17:30", None])).dt.tz_localize(INDIA)

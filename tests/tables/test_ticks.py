@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ogive
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 from ogive.tables.ticks import Ticks, options_of
 
 

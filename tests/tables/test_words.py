@@ -2,8 +2,8 @@
 
 import pytest
 
-from ogive.io import read_table
-from ogive.tables import Levels
+from ogive.tables.columns import Levels
+from ogive.tables.formats.reader import read_table
 from ogive.tables.words import are_words
 
 WORDS = [["east", " East", "east", "n/a"], ["site 12", "A0", "info"], ["<=50K", "18-25", "65+"]]

@@ -2,13 +2,13 @@
 
 import click
 
+from ogive._util.version import __version__
 from ogive.cli.common import Commands
 from ogive.cli.demo import demo
 from ogive.cli.evaluate import evaluate
 from ogive.cli.export import export
 from ogive.cli.fit import fit
 from ogive.cli.predict import predict
-from ogive.version import __version__
 
 
 @click.group(

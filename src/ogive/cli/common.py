@@ -16,9 +16,16 @@ from typing import Any
 
 import click
 
-from ogive import progress
-from ogive.errors import DataWarning, FitError, InputError, OutputError, spell_options, spelled
-from ogive.options.declaration import flag_for
+from ogive._util import progress
+from ogive._util.errors import (
+    DataWarning,
+    FitError,
+    InputError,
+    OutputError,
+    spell_options,
+    spelled,
+)
+from ogive.api.options.declaration import flag_for
 from ogive.report.formatting import printable
 
 Command = Callable[..., None]
@@ -135,7 +142,7 @@ def reported(command: Command) -> Command:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        from ogive.kernels.jit import on_compile
+        from ogive.numerics.kernels.jit import on_compile
 
         notice = "Compiling kernels for this machine. It takes a few seconds, and is cached."
         try:

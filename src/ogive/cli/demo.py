@@ -19,7 +19,7 @@ def demo(out: str) -> None:
     Example:
       ogive demo --out pictures
     """
-    from ogive.demo import run
+    from ogive.cli.demonstration import run
 
     table, page = run(Path(out))
     print_text([f"{table}\n"])

@@ -27,10 +27,10 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     Example:
       ogive evaluate model.json examples/penguins.csv
     """
-    from ogive import analysis
+    from ogive.api import evaluation
 
     with showing_progress():
-        result = analysis.evaluate(model, data, **given(options))
+        result = evaluation.evaluate(model, data, **given(options))
     print_result(result, as_json)
     if options["report"]:
         remark(f"Wrote the report to {options['report']}.")

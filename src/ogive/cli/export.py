@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from ogive._util.errors import InputError
+from ogive._util.files import replacing, require_suffix, require_writable
 from ogive.cli.common import is_terminal, print_bytes, print_text, remark, reported
-from ogive.errors import InputError
-from ogive.files import replacing, require_suffix, require_writable
 
 _FORMATS = click.Choice(["sql", "onnx"], case_sensitive=False)
 _DIALECTS = (

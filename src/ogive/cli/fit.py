@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from ogive.api.options.table import OPTIONS
 from ogive.cli.common import print_result, remark, reported, showing_progress
 from ogive.cli.flags import CommandByTask, flags, given
-from ogive.options import OPTIONS
 
 
 @click.command(cls=CommandByTask)
@@ -30,10 +30,10 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **opt
         raise click.UsageError("A formula needs a ~, as in 'target ~ a + b'.")
     if options["by"] and not options["contrast"]:
         raise click.UsageError("--by needs --contrast.")
-    from ogive import analysis
+    from ogive.api import entry
 
     with showing_progress():
-        result = analysis.fit(formula or target or "", data, **given(options))
+        result = entry.fit(formula or target or "", data, **given(options))
     print_result(result, as_json)
     if options["out"]:
         remark(f"Saved the model to {options['out']}.")

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from ogive.options import OPTIONS, TASKS, Option, Task
-from ogive.options.table import OUTPUT, READING, TERMS
-from ogive.options.values import SWITCH
+from ogive.api.options.declaration import Option, Task
+from ogive.api.options.table import OPTIONS, OUTPUT, READING, TASKS, TERMS
+from ogive.api.options.values import SWITCH
 
 Command = Callable[..., None]
 

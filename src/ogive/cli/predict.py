@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from ogive._util.files import require_writable
 from ogive.cli.common import print_text, remark, reported, showing_progress
 from ogive.cli.flags import reading_flags
-from ogive.files import require_writable
 
 
 @click.command()
@@ -42,8 +42,8 @@ def predict(
     """
     from ogive.export.predictions import prediction_frames, ranked
     from ogive.export.writers import csv_blocks, write_table, writer_for
-    from ogive.model import load
-    from ogive.sources.opening import input_files, opened
+    from ogive.model.model import load
+    from ogive.tables.sources.opening import input_files, opened
 
     if adverse and reasons is None:
         raise click.UsageError("--adverse needs --reasons.")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ogive.errors import InputError, option
-from ogive.model import Model
+from ogive._util.errors import InputError, option
+from ogive.model.model import Model
 
 
 def output_columns(model: Model, keep: Sequence[str]) -> list[str]:

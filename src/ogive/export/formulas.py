@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Final
 
-from ogive.families import Link
-from ogive.families.expressions import Symbol
 from ogive.model.averaging import Scaling
+from ogive.model.families.expressions import Symbol
+from ogive.model.families.links import Link
 
 #: Beyond this, averaging shifts a linear predictor as it does here, where nothing underflows.
 _LARGEST_PREDICTOR: Final = 200.0

@@ -8,6 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 
+from ogive.model.terms.encoders.base import CodedEncoder
 from ogive.tables import spelling
 from ogive.tables.retyping import cased_levels
 from ogive.tables.spelling import (
@@ -21,7 +22,6 @@ from ogive.tables.spelling import (
     unshared,
     without_stop,
 )
-from ogive.terms import CodedEncoder
 
 #: How engines say that a timestamp is in UTC, in lower case and longest first.
 UTC_MARKS = ("+00:00", "+0000", "+00", "utc", "z")

@@ -7,19 +7,21 @@ from typing import NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from ogive.blocks import Streamed, summed
-from ogive.checks import require_count
-from ogive.errors import InputError, option
+from ogive._util.checks import require_count
+from ogive._util.diagnostic import DataNote, without_repeats
+from ogive._util.errors import InputError, option
+from ogive._util.limits import require_memory
 from ogive.export.columns import output_columns, reason_columns, reason_sign, require_unkept
-from ogive.facts import DataNote, without_repeats
-from ogive.kernels.threads import threads
-from ogive.limits import require_memory
-from ogive.model import Model, reasons, scored
 from ogive.model.baseline import on_outside
-from ogive.sources.parts import Parts
-from ogive.tables import Table
+from ogive.model.explain import reasons
+from ogive.model.model import Model, scored
+from ogive.model.terms.audit import Audit, unseen_notes
+from ogive.numerics.chunks.base import summed
+from ogive.numerics.chunks.streamed import Streamed
+from ogive.numerics.kernels.threads import threads
 from ogive.tables.notes import UnscoredRows
-from ogive.terms import Audit, unseen_notes
+from ogive.tables.sources.parts import Parts
+from ogive.tables.table import Table
 
 
 class _Answers(NamedTuple):

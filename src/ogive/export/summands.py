@@ -13,21 +13,15 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.errors import InputError
-from ogive.model import Model
-from ogive.terms import (
-    Bins,
-    Category,
-    Coded,
-    Curve,
-    MissingIndicator,
-    Number,
-    NumberEncoder,
-    RandomEffects,
-    Term,
-    Terms,
-)
+from ogive._util.arrays import Floats
+from ogive._util.errors import InputError
+from ogive.model.model import Model
+from ogive.model.terms.bins import Bins
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import Category, Coded, Curve, MissingIndicator, Number
+from ogive.model.terms.product import Term
+from ogive.model.terms.random import RandomEffects
+from ogive.model.terms.term import Terms
 
 #: A bare input is the offset, whose gaps are never filled, even if a term fills them.
 Variable = Number | MissingIndicator | Curve | NumberEncoder

@@ -15,11 +15,11 @@ from typing import Any, BinaryIO, Final
 
 import polars as pl
 
-from ogive.errors import DataWarning, InputError, warn
-from ogive.extras import import_optional
-from ogive.files import FORMAT_SUFFIXES, PathLike, replacing
-from ogive.forks import require_polars
-from ogive.tables import quoted
+from ogive._util.errors import DataWarning, InputError, warn
+from ogive._util.extras import import_optional
+from ogive._util.files import FORMAT_SUFFIXES, PathLike, replacing
+from ogive._util.forks import require_polars
+from ogive.tables.spelling import quoted
 
 Frames = Iterable[pl.DataFrame]
 Writer = Callable[[Frames, BinaryIO], None]

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ogive.arrays import Floats, Ints
-from ogive.design import Dense, Design, Formed, spread_over
-from ogive.families import Layout
-from ogive.kernels.threads import each, spans
-from ogive.limits import require_memory
-from ogive.objectives import Block, Data
-from ogive.optimize import Cholesky
-from ogive.optimize.metric import stacked_triangle
+from ogive._util.arrays import Floats, Ints
+from ogive._util.limits import require_memory
+from ogive.model.families.layout import Layout
+from ogive.numerics.kernels.threads import each, spans
+from ogive.numerics.matrices.base import Design, spread_over
+from ogive.numerics.matrices.dense import Dense
+from ogive.numerics.matrices.formed import Formed
+from ogive.numerics.optimize.metric import Cholesky, stacked_triangle
+from ogive.solve.objectives.data import Block, Data
 
 # A Gram matrix squares the condition number; with smaller pivots its inverse loses needed digits.
 _SAFE_PIVOT = 1e-7

@@ -10,12 +10,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints
 from ogive.inference.covariance import Covariance
 from ogive.inference.equations import Combinations, EstimatingEquations
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
-from ogive.optimize import Cholesky, Metric, Objective, Point, minimize, newton
+from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.newton import newton
+from ogive.numerics.optimize.objective import Metric, Objective, Point, minimize
 
 _TOL = 1e-10  # in log-likelihood
 _SETTLED = 1e-5  # a step, in standard errors

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats, Mask
-from ogive.confidence import DEFAULT_CONFIDENCE
-from ogive.design import of_matrix
-from ogive.errors import FitError, InputError
-from ogive.families import Binary, Link
-from ogive.fitting import Solver
+from ogive._util.arrays import Floats, Mask
+from ogive._util.confidence import DEFAULT_CONFIDENCE
+from ogive._util.errors import FitError, InputError
 from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, maximum_likelihood
-from ogive.objectives import Block
+from ogive.model.families.binary import Binary
+from ogive.model.families.links import Link
+from ogive.numerics.matrices.formed import of_matrix
+from ogive.solve.linear import Solver
+from ogive.solve.objectives.data import Block
 
 
 class Measured(NamedTuple):

@@ -16,22 +16,22 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from ogive import progress
-from ogive.arrays import Floats, Ints
-from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
-from ogive.errors import InputError, option
-from ogive.facts import Diagnostic
-from ogive.facts.findings import (
+from ogive._util import progress
+from ogive._util.arrays import Floats, Ints
+from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
+from ogive._util.diagnostic import Diagnostic
+from ogive._util.errors import InputError, option
+from ogive.inference.bias import Bias
+from ogive.inference.covariance import Covariance
+from ogive.inference.equations import Combinations
+from ogive.inference.estimate import Estimate
+from ogive.inference.findings import (
     FilledValuesBias,
     SeparatedIntervals,
     SmallLevelsBias,
     UnboundedProfile,
     Withheld,
 )
-from ogive.inference.bias import Bias
-from ogive.inference.covariance import Covariance
-from ogive.inference.equations import Combinations
-from ogive.inference.estimate import Estimate
 from ogive.inference.pooling import Pooled
 from ogive.inference.profile import deviance_at_zero, profile_interval
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import linalg, special
 
-from ogive.arrays import Floats
-from ogive.confidence import critical_value
-from ogive.facts import Diagnostic
-from ogive.facts.estimation import CovarianceKind, FreedomMethod, ModelBased
+from ogive._util.arrays import Floats
+from ogive._util.confidence import critical_value
+from ogive._util.diagnostic import Diagnostic
 from ogive.inference.equations import Combinations, EstimatingEquations, model_errors
+from ogive.inference.estimation_facts import CovarianceKind, FreedomMethod, ModelBased
 
 
 @dataclass(frozen=True)

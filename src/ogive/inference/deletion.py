@@ -10,15 +10,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ogive.arrays import Floats, Mask
-from ogive.families.ties import Trials
+from ogive._util.arrays import Floats, Mask
 from ogive.inference.estimate import Estimate
 from ogive.inference.influence import deletion_residuals
 from ogive.inference.leverage import Leverage, leverage_of
 from ogive.inference.likelihood import Likelihood, Subspace
 from ogive.inference.runaway import EXACT_TOL
 from ogive.inference.units import SamplingUnits
-from ogive.objectives import Block, Data
+from ogive.model.families.ties import Trials
+from ogive.solve.objectives.data import Block, Data
 
 
 class Refit(NamedTuple):

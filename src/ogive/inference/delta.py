@@ -7,11 +7,11 @@ from typing import Final
 
 import numpy as np
 
-from ogive.arrays import Floats, Mask
-from ogive.families.mixed.likelihood import Joint
+from ogive._util.arrays import Floats, Mask
 from ogive.inference.claims import Claims, Inference
 from ogive.inference.predictions import Prediction, risk_link, row_predictions
-from ogive.model import Model
+from ogive.model.families.mixed.likelihood import Joint
+from ogive.model.model import Model
 from ogive.model.scenarios import Scenario
 
 #: The largest cosine between an estimable function's gradient and an unidentified direction.

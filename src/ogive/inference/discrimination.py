@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import special
 
-from ogive.arrays import Floats, Mask
-from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
+from ogive._util.arrays import Floats, Mask
+from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.inference.leverage import MANY_UNITS
 from ogive.inference.units import SamplingUnits
 

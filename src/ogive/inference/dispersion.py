@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from ogive.facts.estimation import QuasiBinomial
-from ogive.families.ties import Trials
 from ogive.inference.covariance import Covariance
 from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.equations import enclosed
 from ogive.inference.estimate import Estimate
+from ogive.inference.estimation_facts import QuasiBinomial
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.sandwich import sandwich
-from ogive.objectives import Block
+from ogive.model.families.ties import Trials
+from ogive.solve.objectives.data import Block
 
 # Binomial intervals cover 93.8% at the first dispersion, and 91.4% at the second.
 _SLIGHT, _MARKED = 1.1, 1.3

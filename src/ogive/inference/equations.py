@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints
 
 #: A dense or sparse matrix, with a row for each linear combination of the parameters.
 Combinations = Any

@@ -8,18 +8,23 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from ogive.arrays import Floats, Ints, Mask
-from ogive.errors import FitError, InputError, option
-from ogive.families import as_nominal
-from ogive.fitting import Solver, find_minimum, recentred
+from ogive._util.arrays import Floats, Ints, Mask
+from ogive._util.errors import FitError, InputError, option
 from ogive.inference.basis import Basis, find_basis
 from ogive.inference.equations import Combinations
 from ogive.inference.likelihood import Firth, Likelihood, Shrunk
 from ogive.inference.prior import prior_precision
 from ogive.inference.runaway import EXACT_TOL, by_newtons_method, descend, start_of
 from ogive.inference.separation import Separation, find_separation, plainly_finite
-from ogive.objectives import MOST_HESSIAN_SIZE, Block, Costs, Data, LogisticObjective, Penalty
-from ogive.optimize import DEFAULT_TOL, Point, lbfgs, minimize, newton
+from ogive.model.families.nominal import as_nominal
+from ogive.numerics.optimize.newton import newton
+from ogive.numerics.optimize.objective import DEFAULT_TOL, Point, minimize
+from ogive.numerics.optimize.quasi_newton import lbfgs
+from ogive.solve.linear import Solver, find_minimum, recentred
+from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE, Costs
+from ogive.solve.objectives.data import Block, Data
+from ogive.solve.objectives.logistic import LogisticObjective
+from ogive.solve.objectives.penalty import Penalty
 
 _HARMLESS_SHARE = 0.01  # of a variance
 _PERFECT = 1e-6  # a loss

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from ogive.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 

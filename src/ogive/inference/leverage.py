@@ -17,13 +17,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ogive.arrays import Floats, Ints
-from ogive.design import Design
+from ogive._util.arrays import Floats, Ints
 from ogive.inference.equations import Combinations
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.units import SamplingUnits
-from ogive.objectives import Block
+from ogive.numerics.matrices.base import Design
+from ogive.solve.objectives.data import Block
 
 #: With this many units of equal leverage, the sandwich and the normal distribution cover.
 MANY_UNITS = 50

@@ -9,16 +9,18 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from ogive import progress
-from ogive.arrays import Floats
-from ogive.blocks.base import Combine, summed
-from ogive.families import Layout, Nominal
-from ogive.limits import require_memory
-from ogive.objectives import Block, Data
-from ogive.optimize import Cholesky, Metric, Minimum, Objective, Point, lbfgs, minimize
-from ogive.optimize.metric import stacked_triangle
-from ogive.proof.curvature import SAFE_PIVOT, split_hessian
-from ogive.proof.dual import DualPoint
+from ogive._util import progress
+from ogive._util.arrays import Floats
+from ogive._util.limits import require_memory
+from ogive.model.families.layout import Layout
+from ogive.model.families.nominal import Nominal
+from ogive.numerics.chunks.base import Combine, summed
+from ogive.numerics.optimize.metric import Cholesky, stacked_triangle
+from ogive.numerics.optimize.objective import Metric, Minimum, Objective, Point, minimize
+from ogive.numerics.optimize.quasi_newton import lbfgs
+from ogive.solve.certificate.curvature import SAFE_PIVOT, split_hessian
+from ogive.solve.certificate.dual import DualPoint
+from ogive.solve.objectives.data import Block, Data
 
 
 class Likelihood(Objective):

@@ -19,17 +19,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse, special
 
-from ogive.arrays import Floats
-from ogive.facts.estimation import CovarianceKind, MixedCorrection, ModelBased
-from ogive.facts.findings import GroupsExhausted
-from ogive.families.mixed.likelihood import Grouping, Joint
-from ogive.families.mixed.linearised import Linearised
-from ogive.families.ties import Trials
+from ogive._util.arrays import Floats
 from ogive.inference.covariance import Covariance, tail
 from ogive.inference.dispersion import Dispersion
 from ogive.inference.equations import Combinations, EstimatingEquations
 from ogive.inference.estimate import Estimate
-from ogive.optimize import Cholesky
+from ogive.inference.estimation_facts import CovarianceKind, MixedCorrection, ModelBased
+from ogive.inference.findings import GroupsExhausted
+from ogive.model.families.mixed.likelihood import Grouping, Joint
+from ogive.model.families.mixed.linearised import Linearised
+from ogive.model.families.ties import Trials
+from ogive.numerics.optimize.metric import Cholesky
 
 # A grouping's variance counts as known if it has more groups than 200 and ten for each coefficient.
 _MANY_GROUPS = 200

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.facts import without_repeats
-from ogive.facts.estimation import RubinsRules
+from ogive._util.arrays import Floats
+from ogive._util.diagnostic import without_repeats
 from ogive.inference.covariance import Covariance, tail
 from ogive.inference.equations import Combinations, EstimatingEquations
 from ogive.inference.estimate import Estimate
+from ogive.inference.estimation_facts import RubinsRules
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,13 +17,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
-from ogive.families import LOGIT, Family, Link
+from ogive._util.arrays import Floats, Ints
 from ogive.inference.units import SamplingUnits, covariance_of_means
-from ogive.kernels.vectors import by_rows
-from ogive.model import Model
 from ogive.model.averaging import averaged_predictors, averaged_risk_derivatives, effect_variances
+from ogive.model.families.base import Family
+from ogive.model.families.links import LOGIT, Link
+from ogive.model.model import Model
 from ogive.model.scenarios import Scenario
+from ogive.numerics.kernels.vectors import by_rows
 
 
 class Prediction(NamedTuple):

@@ -10,10 +10,9 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from ogive.arrays import Floats, Mask
-from ogive.families import Layout
-from ogive.objectives import Block, Data
-from ogive.objectives.data import are_indicators
+from ogive._util.arrays import Floats, Mask
+from ogive.model.families.layout import Layout
+from ogive.solve.objectives.data import Block, Data, are_indicators
 
 #: In log-odds: the prior's standard deviation for a level, or for a number's standard deviation.
 SPREAD = 2.5

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy import linalg
 
-from ogive.arrays import Floats
+from ogive._util.arrays import Floats
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Subspace
 from ogive.inference.runaway import EXACT_TOL
-from ogive.optimize import Point
+from ogive.numerics.optimize.objective import Point
 
 _FIRTH_TOL = 1e-10  # its determinant is noisy below this, where the information is nearly singular
 _STRIDE = 1.0  # standard errors; longer first steps could land on another local maximum

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ogive.arrays import Floats, Ints, Mask
-from ogive.errors import FitError
+from ogive._util.arrays import Floats, Ints, Mask
+from ogive._util.errors import FitError
 from ogive.inference.likelihood import Likelihood
 
 _ZERO_MARGIN = 1e-9  # relative to the direction's size and the row's

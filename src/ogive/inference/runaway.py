@@ -6,13 +6,16 @@ from typing import Final, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ogive import progress
-from ogive.arrays import Floats
-from ogive.families import LOGIT
-from ogive.fitting import Solver
+from ogive._util import progress
+from ogive._util.arrays import Floats
 from ogive.inference.likelihood import Likelihood
-from ogive.objectives import Block, Data
-from ogive.optimize import Cholesky, Point, lbfgs, minimize, newton
+from ogive.model.families.links import LOGIT
+from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.newton import newton
+from ogive.numerics.optimize.objective import Point, minimize
+from ogive.numerics.optimize.quasi_newton import lbfgs
+from ogive.solve.linear import Solver
+from ogive.solve.objectives.data import Block, Data
 
 EXACT_TOL = 1e-14
 _SETTLED_SCORE = 0.1  # a separated row's moves by 1 at every step, for ever

@@ -11,15 +11,15 @@ from typing import Literal
 
 import numpy as np
 
-from ogive import progress
-from ogive.arrays import Floats, Ints
-from ogive.errors import InputError
-from ogive.facts import Diagnostic
-from ogive.facts.estimation import OverClusters, RowSandwich
-from ogive.facts.findings import HighLeverage, JackknifeSeparation, RestsOnOneUnit
+from ogive._util import progress
+from ogive._util.arrays import Floats, Ints
+from ogive._util.diagnostic import Diagnostic
+from ogive._util.errors import InputError
 from ogive.inference.covariance import Covariance, tail
 from ogive.inference.deletion import Influence
 from ogive.inference.equations import Combinations, EstimatingEquations, enclosed
+from ogive.inference.estimation_facts import OverClusters, RowSandwich
+from ogive.inference.findings import HighLeverage, JackknifeSeparation, RestsOnOneUnit
 from ogive.inference.leverage import MANY_UNITS, Leverage
 from ogive.inference.units import SamplingUnits
 

@@ -11,12 +11,13 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from ogive import progress
-from ogive.arrays import Floats, Ints
+from ogive._util import progress
+from ogive._util.arrays import Floats, Ints
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.programs import MarginPrograms
-from ogive.kernels.sampling import draw
-from ogive.optimize import Cholesky, Point
+from ogive.numerics.kernels.sampling import draw
+from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.objective import Point
 
 _FLAT_PIVOT = 1e-12
 _NOTICEABLE = 1e-7  # of a direction's largest entry

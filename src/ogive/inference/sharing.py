@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from ogive.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood, Subspace
 from ogive.inference.runaway import EXACT_TOL
-from ogive.objectives import Block
-from ogive.optimize import Cholesky
+from ogive.numerics.optimize.metric import Cholesky
+from ogive.solve.objectives.data import Block
 
 
 class Freed:

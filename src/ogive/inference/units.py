@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
-from ogive.families.ties import Trials, renumbered
+from ogive._util.arrays import Floats, Ints
+from ogive.model.families.ties import Trials, renumbered
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,10 @@ from typing import Final, NamedTuple
 import numpy as np
 from scipy import special
 
-from ogive.arrays import Floats, Mask
-from ogive.families import LOGIT, Link
-from ogive.terms import Inputs, Terms
+from ogive._util.arrays import Floats, Mask
+from ogive.model.families.links import LOGIT, Link
+from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.term import Terms
 
 NODES: Final = np.linspace(-7.0, 7.0, 57)
 WEIGHTS: Final = special.softmax(-(NODES**2) / 2)

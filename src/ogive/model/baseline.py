@@ -8,16 +8,16 @@ from typing import Final, Literal
 import numpy as np
 from msgspec import structs
 
-from ogive.arrays import Floats, Ints
-from ogive.errors import InputError
-from ogive.facts import DataNote
+from ogive._util.arrays import Floats, Ints
+from ogive._util.diagnostic import DataNote
+from ogive._util.errors import InputError
 from ogive.model.card import binned
-from ogive.tables import NumberSummary, Summary
+from ogive.model.terms.audit import SHOWN, Unseen
+from ogive.model.terms.bins import number_bins
+from ogive.model.terms.inputs import Inputs, Record
+from ogive.model.terms.term import Terms
 from ogive.tables.notes import OutsideRange
-from ogive.terms import Inputs, Terms
-from ogive.terms.audit import SHOWN, Unseen
-from ogive.terms.bins import number_bins
-from ogive.terms.inputs import Record
+from ogive.tables.summaries import NumberSummary, Summary
 
 _BANDS, _MOST_LEVELS, _LEAST_SHARE = 10, 20, 1e-4
 _CHANCE_DRIFT: Final = 16.9  # the 0.95 quantile of chi-squared, for ten bands

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.checks import require_number
-from ogive.errors import option
-from ogive.tables import spell
-from ogive.terms import Bins, Terms
-from ogive.terms.inputs import Record
+from ogive._util.arrays import Floats
+from ogive._util.checks import require_number
+from ogive._util.errors import option
+from ogive.model.terms.bins import Bins
+from ogive.model.terms.inputs import Record
+from ogive.model.terms.term import Terms
+from ogive.tables.spelling import spell
 
 
 class Card(Record):

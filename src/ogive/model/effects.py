@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
-from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
-from ogive.errors import InputError
+from ogive._util.arrays import Floats, Ints
+from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
+from ogive._util.errors import InputError
 from ogive.model.model import Model
 from ogive.model.scenarios import Scenario, made_up
-from ogive.tables import listed
-from ogive.terms import Inputs, Terms
+from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.term import Terms
+from ogive.tables.spelling import listed
 
 _POINTS = {1: 200, 2: 60}  # along each numeric axis of a curve, and of a pair
 _BINS = {1: 40, 2: 14}

@@ -6,11 +6,12 @@ from itertools import chain
 
 import numpy as np
 
-from ogive.arrays import Array, Floats
-from ogive.checks import require_count
-from ogive.families import Family
+from ogive._util.arrays import Array, Floats
+from ogive._util.checks import require_count
 from ogive.model.averaging import averaged_predictors, effect_variances
-from ogive.terms import Inputs, Terms
+from ogive.model.families.base import Family
+from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.term import Terms
 
 _CHUNK_ENTRIES = 2**21
 LEAST_PUSH = 1e-9  # anything smaller is rounding, and no adverse reason

@@ -8,10 +8,11 @@ do, and never which structure it is. A new structure is a subclass here, a line 
 from dataclasses import dataclass
 from typing import ClassVar, Final
 
-from ogive.families import Family
-from ogive.families.matched import ConditionalLogit
-from ogive.families.mixed import GLMM
-from ogive.terms import Features, Terms
+from ogive.model.families.base import Family
+from ogive.model.families.matched import ConditionalLogit
+from ogive.model.families.mixed.family import GLMM
+from ogive.model.terms.matrix import Features
+from ogive.model.terms.term import Terms
 
 
 @dataclass(frozen=True)

@@ -10,51 +10,39 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 import numpy as np
 from scipy.sparse import issparse
 
-from ogive.arrays import Array, Floats, Ints
-from ogive.blocks.cluster import is_dask, is_dask_frame
-from ogive.design import to_dense_host, to_host
-from ogive.errors import DataWarning, InputError, option, warn
-from ogive.families import LINKS, Family, family_of
-from ogive.families.matched import log_odds_within
-from ogive.families.ties import Sets
-from ogive.files import PathLike, is_path
-from ogive.io import read_table
-from ogive.kernels.losses import sigmoid
-from ogive.kernels.threads import threads
-from ogive.limits import require_memory
+from ogive._util.arrays import Array, Floats, Ints
+from ogive._util.errors import DataWarning, InputError, option, warn
+from ogive._util.files import PathLike, is_path
+from ogive._util.limits import require_memory
 from ogive.model import schema
 from ogive.model.averaging import averaged_scores
 from ogive.model.baseline import Baseline
 from ogive.model.card import Card
 from ogive.model.explain import Explanation, Summands, explain
+from ogive.model.families import family_of
+from ogive.model.families.base import Family
+from ogive.model.families.links import LINKS
+from ogive.model.families.matched import log_odds_within
+from ogive.model.families.ties import Sets
 from ogive.model.groups import GroupStructure, group_structure
-from ogive.options import ReadingOptions
-from ogive.tables import (
-    Label,
-    Table,
-    collected,
-    frame_table,
-    is_frame,
-    is_row,
-    matrix_table,
-    row_columns,
-    spell,
-)
+from ogive.model.terms.audit import Audit, Unseen, unseen_notes
+from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.matrix import Features, Matrix, matrix_design, small_linear_predictors
+from ogive.model.terms.term import Terms
+from ogive.numerics.chunks.cluster import is_dask, is_dask_frame
+from ogive.numerics.kernels.losses import sigmoid
+from ogive.numerics.kernels.threads import threads
+from ogive.numerics.matrices.foreign import to_dense_host, to_host
+from ogive.tables.columns import Label
+from ogive.tables.formats.options import ReadingOptions
+from ogive.tables.formats.reader import read_table
+from ogive.tables.frames import collected, frame_table, is_frame, is_row, matrix_table, row_columns
 from ogive.tables.sparse import SparseTable
-from ogive.terms import (
-    Audit,
-    Features,
-    Inputs,
-    Matrix,
-    Terms,
-    matrix_design,
-    small_linear_predictors,
-    unseen_notes,
-)
-from ogive.terms.audit import Unseen
+from ogive.tables.spelling import spell
+from ogive.tables.table import Table
 
 if TYPE_CHECKING:
-    from ogive.io.piece import Piece
+    from ogive.tables.formats.piece import Piece
 
 Answer = TypeVar("Answer")
 _STORED_AS_THEY_ARE = (
@@ -213,7 +201,7 @@ class Model(ModelSpecification):
         reading: ReadingOptions,
         also: Iterable[str | None],
     ) -> tuple[list[Answer], Audit]:
-        from ogive.sources.opening import opened
+        from ogive.tables.sources.opening import opened
 
         with threads(), opened(row_columns(data) if is_row(data) else data, **reading) as source:
             if isinstance(source, Table):

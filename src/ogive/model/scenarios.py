@@ -12,11 +12,13 @@ from typing import Self
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Ints, Mask
+from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive.model.averaging import averaged_scores
 from ogive.model.model import Model
-from ogive.tables import Table
-from ogive.terms import Inputs, MissingIndicator, Terms
+from ogive.model.terms.factors import MissingIndicator
+from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.term import Terms
+from ogive.tables.table import Table
 
 #: A number or a level's code: one for all rows, or one for each row.
 Value = float | Array

@@ -7,18 +7,20 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from ogive.checks import MOST_CLASSES
-from ogive.errors import InputError
-from ogive.families import FAMILIES, LINKS, LOGIT, family_of
-from ogive.files import PathLike, replacing
+from ogive._util.checks import MOST_CLASSES
+from ogive._util.errors import InputError
+from ogive._util.files import PathLike, replacing
 from ogive.model.baseline import Baseline
 from ogive.model.card import Card, binned
+from ogive.model.families import FAMILIES, family_of
+from ogive.model.families.links import LINKS, LOGIT
 from ogive.model.groups import group_structure
-from ogive.tables import Label
-from ogive.terms import Features, Matrix, Terms
-from ogive.terms.encoders import decode_encoder
-from ogive.terms.inputs import Record
-from ogive.terms.released import ReleasedTerms
+from ogive.model.terms.encoders import decode_encoder
+from ogive.model.terms.inputs import Record
+from ogive.model.terms.matrix import Features, Matrix
+from ogive.model.terms.released import ReleasedTerms
+from ogive.model.terms.term import Terms
+from ogive.tables.columns import Label
 
 FORMAT = "ogive-model"
 VERSION = 3

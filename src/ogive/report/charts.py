@@ -12,7 +12,7 @@ from typing import Final, Literal, NamedTuple
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints
 from ogive.report.blocks import Block, Row
 
 #: Okabe and Ito's colours, which the colour-blind can tell apart. The page's style sheet has them.

@@ -6,9 +6,12 @@ from typing import Final
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.errors import InputError
-from ogive.model import Effect, Model, Scale
+from ogive._util.arrays import Floats
+from ogive._util.errors import InputError
+from ogive.inference.effect_results import Contrast, EffectScale, Measure, OddsCurve, OddsTable
+from ogive.inference.results import Results
+from ogive.model.effects import Effect, Scale
+from ogive.model.model import Model
 from ogive.report.charts import (
     Axis,
     Chart,
@@ -26,8 +29,7 @@ from ogive.report.charts import (
 )
 from ogive.report.formatting import p_value
 from ogive.report.paper import curve_name, effect_rows, with_ci
-from ogive.results import Contrast, EffectScale, Measure, OddsCurve, OddsTable, Results
-from ogive.tables import spell
+from ogive.tables.spelling import spell
 
 # An axis of ratios holds at least this much on either side of 1, and at most that much.
 _NEAREST_RATIO: Final = 1.02

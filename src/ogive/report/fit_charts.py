@@ -5,8 +5,8 @@ from typing import Final
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Mask
-from ogive.metrics import Metrics
+from ogive._util.arrays import Array, Floats, Mask
+from ogive.inference.metrics import Metrics
 from ogive.report.charts import (
     Axis,
     Chart,

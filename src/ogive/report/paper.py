@@ -5,12 +5,20 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Final
 
-from ogive.confidence import level_text
-from ogive.report import wording
+from ogive._util.confidence import level_text
+from ogive.inference.effect_results import (
+    Contrast,
+    EffectScale,
+    Measure,
+    OddsCurve,
+    OddsTable,
+    TableRow,
+)
+from ogive.inference.results import Results
 from ogive.report.blocks import Row, Table
 from ogive.report.formatting import count, number, p_value, printable
-from ogive.results import Contrast, EffectScale, Measure, OddsCurve, OddsTable, Results, TableRow
-from ogive.tables import spell
+from ogive.report.wording.estimation import degrees_of_freedom
+from ogive.tables.spelling import spell
 
 _NONE: Final = "\u2014"
 _MOST_CONTRASTS_ACROSS: Final = 4
@@ -143,7 +151,7 @@ def f_note(results: Results) -> str:
     """Where the errors rest on few units, tests do not use the chi-squared distribution."""
     if results.inference is None or not (covariance := results.inference.covariance).uses_t:
         return ""
-    second = wording.degrees_of_freedom(covariance)
+    second = degrees_of_freedom(covariance)
     lacking = "There is none if the errors rest on too few units."
     if covariance.scales_likelihood:
         lacking = "A likelihood ratio is first scaled to the standard errors."

@@ -4,17 +4,20 @@ A terminal and a notebook show `summary`. The page takes the same sections, intr
 adds those of `page`, which need the rows.
 """
 
-from ogive.model import Model
-from ogive.report import tables, wording
+from ogive.inference.results import Performance, Results
+from ogive.model.model import Model
+from ogive.report import tables
 from ogive.report.blocks import Block, Notes, Paragraph, Section
 from ogive.report.paper import paper_tables
-from ogive.results import Performance, Results
+from ogive.report.wording import sentences as sentences_wording
+from ogive.report.wording.estimation import method, uncertainty
+from ogive.report.wording.paragraph import methods_paragraph
 
 
 def summary(result: Results | Performance) -> list[Section]:
     """What printing a fit or an evaluation shows, in order."""
-    warnings = Notes(wording.sentences(result, "warning"), "warnings")
-    closing_notes = notes(wording.sentences(result, "note"))
+    warnings = Notes(sentences_wording.sentences(result, "warning"), "warnings")
+    closing_notes = notes(sentences_wording.sentences(result, "note"))
     if isinstance(result, Performance):
         heading = Section("summary", "", [Paragraph(_title(result.model)), warnings])
         return [heading, _evaluated_performance(result), closing_notes]
@@ -61,12 +64,12 @@ def comparisons(results: Results) -> Section:
 
 def methods(results: Results, prefix: str = "") -> Section:
     """The paragraph for a paper."""
-    return Section("methods", "Methods", [Paragraph(prefix + wording.methods_paragraph(results))])
+    return Section("methods", "Methods", [Paragraph(prefix + methods_paragraph(results))])
 
 
 def estimation(results: Results) -> str:
     """How the coefficients were estimated, and where their errors come from."""
-    return " ".join(filter(None, [wording.method(results), wording.uncertainty(results)]))
+    return " ".join(filter(None, [method(results), uncertainty(results)]))
 
 
 def likelihood_measures(results: Results) -> str:

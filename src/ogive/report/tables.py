@@ -4,15 +4,17 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Final, TypeVar
 
-from ogive.confidence import level_text
-from ogive.metrics import Metrics, Tenth
-from ogive.model import Model, Stability, bins_of
-from ogive.model.baseline import drift_level
+from ogive._util.confidence import level_text
+from ogive.inference.effect_results import EffectScale
+from ogive.inference.metrics import Metrics, Tenth
+from ogive.inference.results import Coefficient, Results
+from ogive.model.baseline import Stability, drift_level
+from ogive.model.card import bins_of
+from ogive.model.model import Model
 from ogive.report.blocks import Row, Table, plain_rows
 from ogive.report.formatting import count, exponentiated, number, p_value
 from ogive.report.paper import f_note
 from ogive.report.wording.words import parallel_slopes
-from ogive.results import Coefficient, EffectScale, Results
 
 _MOST_ROWS: Final = 200
 _MOST_DRIFTING_COLUMNS: Final = 30

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive.arrays import Floats, Ints, Mask
+from ogive._util.arrays import Floats, Ints, Mask
 
 Label = str | int | float | bool
 LevelCodes = NDArray[np.int32]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Floats, Mask
+from ogive._util.arrays import Floats, Mask
 from ogive.tables.months import MONTH_FORMS, MONTH_NUMBERS, are_lookalikes, first_months
 
 #: A two-digit year falls in the hundred years that start here.

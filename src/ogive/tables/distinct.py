@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Floats, Ints, Mask
-from ogive.errors import InputError
-from ogive.facts import DataNote, without_repeats
+from ogive._util.arrays import Floats, Ints, Mask
+from ogive._util.diagnostic import DataNote, without_repeats
+from ogive._util.errors import InputError
 from ogive.tables import spelling
 from ogive.tables.columns import LevelCodes, Levels
 from ogive.tables.reading_notes import Reading

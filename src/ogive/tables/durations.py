@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ogive.arrays import Floats
+from ogive._util.arrays import Floats
 
 UNIT = "seconds"
 # pandas writes "1 days 02:00:00", and Python "1 day, 2:00:00".

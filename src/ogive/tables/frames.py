@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
-from ogive.arrays import Array, Ints, Mask
-from ogive.errors import InputError
-from ogive.extras import import_optional
-from ogive.facts import DataNote
-from ogive.forks import require_polars
+from ogive._util.arrays import Array, Ints, Mask
+from ogive._util.diagnostic import DataNote
+from ogive._util.errors import InputError
+from ogive._util.extras import import_optional
+from ogive._util.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.indexes import index_of, matched_by_index
 from ogive.tables.objects import factorize_objects, is_moment, timestamps

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 
 
 def index_of(values: object) -> Any:

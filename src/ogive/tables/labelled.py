@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ogive.facts import DataNote, without_repeats
+from ogive._util.diagnostic import DataNote, without_repeats
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.distinct import factorize
 from ogive.tables.notation import Notation

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Floats
+from ogive._util.arrays import Floats
 
 _NAMES = (
     *("january", "february", "march", "april", "may", "june"),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ogive.errors import InputError, option
+from ogive._util.errors import InputError, option
 from ogive.tables.spelling import listed
 
 

@@ -4,7 +4,7 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-from ogive.facts import DataNote
+from ogive._util.diagnostic import DataNote
 from ogive.tables.spelling import counted, listed, spell
 
 DropReason = Literal[

@@ -6,7 +6,7 @@ null, for no value at all.
 
 import numpy as np
 
-from ogive.errors import option
+from ogive._util.errors import option
 from ogive.tables.readings import NumberReading
 from ogive.tables.spelling import NOTHING
 

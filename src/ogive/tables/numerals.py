@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ogive.arrays import Floats
+from ogive._util.arrays import Floats
 
 UNIT = (
     r"(?:[A-Z]{1,2}\$|\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|RUB|KZT|PLN|SEK|NOK|DKK|BRL"

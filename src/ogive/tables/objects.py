@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Array, Ints
+from ogive._util.arrays import Array, Ints
 
 
 def factorize_objects(values: Sequence[Any]) -> tuple[Ints, list[Any]]:

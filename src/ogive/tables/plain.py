@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Array, Floats
+from ogive._util.arrays import Array, Floats
 from ogive.tables.columns import Levels
 from ogive.tables.spelling import NUMBER_MARKERS, match_levels, spell, tidy
 

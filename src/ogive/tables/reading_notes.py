@@ -4,8 +4,8 @@ from enum import Enum
 from string import Formatter
 from typing import Any
 
-from ogive.errors import option
-from ogive.facts import DataNote
+from ogive._util.diagnostic import DataNote
+from ogive._util.errors import option
 from ogive.tables.spelling import counted, listed, quoted
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Floats, Mask
-from ogive.errors import option
+from ogive._util.arrays import Floats, Mask
+from ogive._util.errors import option
 from ogive.tables import durations
 from ogive.tables.columns import Numbers
 from ogive.tables.dates import CENTURY_START, parse_dates

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.errors import InputError
-from ogive.facts import DataNote, without_repeats
-from ogive.limits import require_memory
+from ogive._util.arrays import Floats
+from ogive._util.diagnostic import DataNote, without_repeats
+from ogive._util.errors import InputError
+from ogive._util.limits import require_memory
 from ogive.tables import limits
 from ogive.tables.reading_notes import Reading
 from ogive.tables.stored import StoredValues

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ogive.arrays import Ints
+from ogive._util.arrays import Ints
 from ogive.tables.columns import Label, Levels
 from ogive.tables.retyping import Group, case_merges, cased_levels
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
-from ogive.errors import InputError
-from ogive.kernels.lookup import tally
+from ogive._util.arrays import Floats, Ints
+from ogive._util.errors import InputError
+from ogive.numerics.kernels.lookup import tally
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.spelling import sorted_levels

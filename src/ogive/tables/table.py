@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, cast
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Ints
-from ogive.errors import InputError
-from ogive.facts import DataNote, without_repeats
-from ogive.forks import require_polars
+from ogive._util.arrays import Array, Floats, Ints
+from ogive._util.diagnostic import DataNote, without_repeats
+from ogive._util.errors import InputError
+from ogive._util.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notation import Notation
 from ogive.tables.plain import Plain

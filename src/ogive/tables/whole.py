@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints
 
 _SIZE = 1024
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ogive.facts import DataNote
+from ogive._util.diagnostic import DataNote
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.dates import WEEKDAYS
 from ogive.tables.distinct import Spellings, text_levels

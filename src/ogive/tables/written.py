@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Floats, Mask
-from ogive.errors import InputError, option
-from ogive.facts import DataNote
+from ogive._util.arrays import Floats, Mask
+from ogive._util.diagnostic import DataNote
+from ogive._util.errors import InputError, option
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.commas import Commas, judge_commas
 from ogive.tables.distinct import Distinct, are_markers, text_levels

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ogive.extras import import_optional
-from ogive.model import as_model
+from ogive._util.extras import import_optional
+from ogive.model.model import as_model
 
 if TYPE_CHECKING:
     import onnx

@@ -7,7 +7,7 @@ from onnx import TensorProto
 
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.levels import level_codes, ticked
-from ogive.terms import CodedEncoder
+from ogive.model.terms.encoders.base import CodedEncoder
 
 # The functions have their own names, with a capital.
 _SIGNS: Final = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "**": "Pow"}

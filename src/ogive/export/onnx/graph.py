@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 
 # The first versions that have regular expressions.
 _OPSETS = {"": 20, "ai.onnx.ml": 4}

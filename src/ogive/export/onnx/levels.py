@@ -13,8 +13,8 @@ from onnx import TensorProto
 
 from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.onnx.graph import Graph
+from ogive.model.terms.encoders.base import CodedEncoder
 from ogive.tables.spelling import INVISIBLE, MARKERS, without_stop
-from ogive.terms import CodedEncoder
 
 # RE2 refuses to compile an expression beyond a fixed size.
 _GROUP_PATTERNS = 255

@@ -6,9 +6,9 @@ from typing import Final
 
 from ogive.export.formulas import averaged_predictor
 from ogive.export.onnx.graph import Graph
-from ogive.families import Link
-from ogive.families.expressions import Operation, Symbol
 from ogive.model.averaging import NODES, WEIGHTS
+from ogive.model.families.expressions import Operation, Symbol
+from ogive.model.families.links import Link
 
 # The other operations have their own names, with a capital.
 _OPERATORS: Final[dict[Operation, str]] = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}

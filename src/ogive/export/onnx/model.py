@@ -6,16 +6,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from ogive.arrays import Floats
-from ogive.errors import InputError
+from ogive._util.arrays import Floats
+from ogive._util.errors import InputError
 from ogive.export.columns import export_form
 from ogive.export.formulas import probability_between
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.links import values_of
 from ogive.export.onnx.scores import OnnxScores, input_names
-from ogive.families.expressions import Symbol
-from ogive.model import Model
-from ogive.terms import Matrix
+from ogive.model.families.expressions import Symbol
+from ogive.model.model import Model
+from ogive.model.terms.matrix import Matrix
 
 
 def onnx_model(model: Model) -> onnx.ModelProto:

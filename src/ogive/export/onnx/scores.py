@@ -5,26 +5,27 @@ from functools import partial, reduce
 import numpy as np
 from onnx import TensorProto
 
-from ogive.arrays import Floats
-from ogive.errors import InputError
+from ogive._util.arrays import Floats
+from ogive._util.errors import InputError
 from ogive.export.onnx.cells import OnnxCells
 from ogive.export.onnx.graph import Graph
 from ogive.export.onnx.levels import level_codes
 from ogive.export.onnx.links import averaged_value
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
-from ogive.model import Model
-from ogive.terms import (
+from ogive.model.model import Model
+from ogive.model.terms.bins import Bins
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import (
+    LEVEL,
     Apply,
-    Bins,
     Category,
     Coded,
     Curve,
     Expression,
     MissingIndicator,
-    NumberEncoder,
-    RandomEffects,
+    is_constant,
 )
-from ogive.terms.factors import LEVEL, is_constant
+from ogive.model.terms.random import RandomEffects
 
 # An ONNX file holds at most 2 GiB.
 MOST_NUMBERS = 200_000_000

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ogive.errors import DataWarning, InputError, warn
+from ogive._util.errors import DataWarning, InputError, warn
 from ogive.export.sql.arithmetic import operation
 from ogive.export.sql.levels import TickedColumn, level_code
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, literal
-from ogive.terms import CodedEncoder
+from ogive.model.terms.encoders.base import CodedEncoder
 
 
 class SqlCells:

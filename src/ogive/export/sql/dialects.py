@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 
 
 @dataclass(frozen=True)

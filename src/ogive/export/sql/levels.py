@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
-from ogive.errors import DataWarning, warn
+from ogive._util.errors import DataWarning, warn
 from ogive.export.keys import UTC_MARKS, Folding, LevelKeys
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup
+from ogive.model.terms.encoders.base import CodedEncoder
 from ogive.tables.spelling import INVISIBLE, MARKERS
-from ogive.terms import CodedEncoder
 
 # SQLite's parser can nest only about 25 calls.
 _MOST_NESTED_CALLS = 14

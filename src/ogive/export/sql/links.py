@@ -11,9 +11,9 @@ from sqlglot import exp
 from ogive.export.formulas import averaged_predictor
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, literal
-from ogive.families import Link
-from ogive.families.expressions import Operand, Operation, Symbol
 from ogive.model.averaging import NODES, WEIGHTS
+from ogive.model.families.expressions import Operand, Operation, Symbol
+from ogive.model.families.links import Link
 
 # Each gives NULL for a NULL `a`.
 _TEMPLATES: Final[dict[Operation, str]] = {

@@ -7,8 +7,8 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from ogive.arrays import Floats
-from ogive.errors import DataWarning, InputError, warn
+from ogive._util.arrays import Floats
+from ogive._util.errors import DataWarning, InputError, warn
 from ogive.export.columns import export_form, output_columns, reason_columns, reason_sign
 from ogive.export.formulas import probability_between
 from ogive.export.sql.arithmetic import EXP_BELOW, FINITE, SIGMOID
@@ -19,8 +19,8 @@ from ogive.export.sql.reasons import reason_trees
 from ogive.export.sql.scores import SqlScores, coefficient
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, greatest, literal, product, total
-from ogive.families.expressions import Symbol
-from ogive.model import Model, as_model
+from ogive.model.families.expressions import Symbol
+from ogive.model.model import Model, as_model
 
 # A hidden unit is 0 below exp(-200), so that its product with a weight cannot underflow.
 _HIDDEN_REACH = 200

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ogive.checks import require_count
-from ogive.errors import InputError
+from ogive._util.checks import require_count
+from ogive._util.errors import InputError
 from ogive.export.sql.scores import SqlScores
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, greatest, literal, lookup
-from ogive.model import Model
 from ogive.model.explain import LEAST_PUSH
+from ogive.model.model import Model
 
 
 def reason_trees(

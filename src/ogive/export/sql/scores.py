@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from sqlglot import exp
 
-from ogive.arrays import Floats
-from ogive.errors import InputError
+from ogive._util.arrays import Floats
+from ogive._util.errors import InputError
 from ogive.export.sql.arithmetic import BOUNDED, operation
 from ogive.export.sql.cells import SqlCells
 from ogive.export.sql.levels import level_code
@@ -20,20 +20,23 @@ from ogive.export.sql.links import averaged_column
 from ogive.export.sql.steps import StepChain
 from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
-from ogive.model import Model
-from ogive.terms import (
+from ogive.model.model import Model
+from ogive.model.terms.bins import Bins
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.factors import (
+    LEVEL,
     Apply,
-    Bins,
     Category,
     Coded,
     Curve,
     Expression,
-    Inputs,
     MissingIndicator,
-    NumberEncoder,
-    RandomEffects,
+    columns_of,
+    evaluate,
+    is_constant,
 )
-from ogive.terms.factors import LEVEL, columns_of, evaluate, is_constant
+from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.random import RandomEffects
 
 MOST_NUMBERS = 1_000_000
 #: Where overflow is an error, factors must be free to range over these powers of ten either way.

@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 from ogive.export.sql.dialects import Dialect
 from ogive.export.sql.trees import Node, filled
 

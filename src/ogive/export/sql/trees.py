@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlglot import exp, parse_one
 
-from ogive.errors import InputError
+from ogive._util.errors import InputError
 
 Node = exp.Expr
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from ogive.errors import InputError
-from ogive.extras import import_optional
-from ogive.files import PathLike, replacing
+from ogive._util.errors import InputError
+from ogive._util.extras import import_optional
+from ogive._util.files import PathLike, replacing
 from ogive.report.blocks import Table
 from ogive.report.documents.latex import as_latex
 from ogive.report.documents.office import as_word, as_workbook

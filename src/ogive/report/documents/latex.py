@@ -2,10 +2,10 @@ r"""A table as LaTeX, which compiles on its own and can also be read by `\input`
 
 import re
 
-from ogive.errors import DataWarning, warn
+from ogive._util.errors import DataWarning, warn
 from ogive.report.blocks import Row, Table
 from ogive.report.documents.latex_signs import escaped, untypeset
-from ogive.tables import listed
+from ogive.tables.spelling import listed
 
 _MOST_ON_A_PAGE = 42  # lines
 # Inside a document, LaTeX has made its complaint of a missing \begin{document} do nothing.

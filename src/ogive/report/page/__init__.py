@@ -1,3 +1,1 @@
 """The HTML report: one page that needs nothing else, and holds summaries but no rows."""
-
-from ogive.report.page.document import write_page

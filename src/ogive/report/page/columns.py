@@ -8,13 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints, Mask
-from ogive.design import spread_over
-from ogive.model import Model, made_up
+from ogive._util.arrays import Floats, Ints, Mask
+from ogive.inference.results import ScoredRows
+from ogive.model.model import Model
+from ogive.model.scenarios import made_up
+from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.product import Term
+from ogive.numerics.matrices.base import spread_over
 from ogive.report.formatting import place
-from ogive.results import ScoredRows
-from ogive.tables import spell_day
-from ogive.terms import Inputs, Term
+from ogive.tables.spelling import spell_day
 
 # Ranges and rankings need only a sample, which shrinks as the model grows.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 50_000, 2_000, 10_000_000

@@ -11,13 +11,14 @@ from typing import Final
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive._util.arrays import Floats
 from ogive.inference.delta import DeltaMethod
-from ogive.model import Scenario, commonest
+from ogive.model.effects import commonest
+from ogive.model.scenarios import Scenario
+from ogive.model.terms.factors import MissingIndicator
 from ogive.report.charts import MOST_SERIES, Series
 from ogive.report.formatting import rounded
 from ogive.report.page.columns import Predictors, log_odds
-from ogive.terms import MissingIndicator
 
 _MOST_LEVELS: Final = 10
 _POINTS: Final = 61

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Final
 
-from ogive import progress
-from ogive.confidence import level_text
-from ogive.facts.findings import Collinearity
-from ogive.files import PathLike, require_suffix, require_writable
+from ogive._util import progress
+from ogive._util.confidence import level_text
+from ogive._util.files import PathLike, require_suffix, require_writable
 from ogive.inference.delta import DeltaMethod
-from ogive.kernels.threads import threads
-from ogive.model import Model
-from ogive.report import sections, tables, wording
+from ogive.inference.effect_results import EffectScale
+from ogive.inference.findings import Collinearity
+from ogive.inference.results import Performance, Results
+from ogive.model.model import Model
+from ogive.numerics.kernels.threads import threads
+from ogive.report import sections, tables
 from ogive.report.blocks import (
     Block,
     ByClass,
@@ -37,7 +39,8 @@ from ogive.report.page.forest import coefficient_rows, forest_plots
 from ogive.report.page.performance import performance_charts, slider
 from ogive.report.page.predictions import MOST_CLASSES, Predictions
 from ogive.report.render.html import Page, write_html
-from ogive.results import EffectScale, Performance, Results
+from ogive.report.wording import sentences as sentences_wording
+from ogive.report.wording.caveats import caveats
 
 _MOST_COLUMNS: Final = 12
 _MOST_PAIRS: Final = 120  # as many as a search can find
@@ -182,9 +185,9 @@ class Report:
         glance = [Group([figures, Paragraph(basis, "note")]), self._by_class(self._ranges)]
         blocks = [
             Paragraph(headline.purpose(self.predictions), "lead"),
-            Notes(wording.sentences(self.result, "warning"), "warnings"),
+            Notes(sentences_wording.sentences(self.result, "warning"), "warnings"),
             Group(glance, "glance"),
-            Paragraph(joined(list(wording.caveats(self.fit, self.model))), "aside"),
+            Paragraph(joined(list(caveats(self.fit, self.model))), "aside"),
         ]
         return Section("summary", "", blocks)
 
@@ -399,7 +402,7 @@ class Report:
         if fit:
             counts = {"Training rows": fit.n, "Held-out rows": fit.holdout.n if fit.holdout else 0}
         counts["Dropped rows"] = self.result.dropped_rows
-        notes = wording.sentences(self.result, "note")
+        notes = sentences_wording.sentences(self.result, "note")
         if self.model.card or not fit:
             notes += sentences.on_gaps(self.columns)
         shown = notes[:_MOST_NOTES] or ["The rows were used as they came."]

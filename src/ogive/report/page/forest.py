@@ -8,15 +8,11 @@ from typing import Final, Literal
 import numpy as np
 from markupsafe import Markup
 
-from ogive.model import Model
-from ogive.report.blocks import Row
-from ogive.report.charts import Axis, Column, Estimate, ForestPlot, ForestRow, effect_axis
-from ogive.report.formatting import LARGEST_EXPONENT, amount, listing, number, p_value, say, times
-from ogive.report.page.columns import Predictors
-from ogive.report.tables import by_comparison
-from ogive.results import Coefficient, EffectScale, Fit, coefficients_of
-from ogive.terms import (
-    Bins,
+from ogive.inference.effect_results import EffectScale
+from ogive.inference.results import Coefficient, Fit, coefficients_of
+from ogive.model.model import Model
+from ogive.model.terms.bins import Bins
+from ogive.model.terms.factors import (
     Category,
     Coded,
     Curve,
@@ -24,9 +20,14 @@ from ogive.terms import (
     MissingIndicator,
     Number,
     SparseBlock,
-    Term,
+    evaluate,
 )
-from ogive.terms.factors import evaluate
+from ogive.model.terms.product import Term
+from ogive.report.blocks import Row
+from ogive.report.charts import Axis, Column, Estimate, ForestPlot, ForestRow, effect_axis
+from ogive.report.formatting import LARGEST_EXPONENT, amount, listing, number, p_value, say, times
+from ogive.report.page.columns import Predictors
+from ogive.report.tables import by_comparison
 
 MOST_ROWS: Final = 40
 # How far the axis runs from no effect, in the linear predictor: at most, and for a joint effect.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from markupsafe import Markup
 
-from ogive.metrics import Metrics
-from ogive.model import Model
+from ogive.inference.metrics import Metrics
+from ogive.model.model import Model
 from ogive.report.blocks import Statistic
 from ogive.report.formatting import amount, listing, percent, say
 from ogive.report.page.predictions import Predictions

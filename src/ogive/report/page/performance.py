@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.confidence import level_text
+from ogive._util.arrays import Floats
+from ogive._util.confidence import level_text
 from ogive.report.blocks import Block
 from ogive.report.charts import Axis, Chart, Series, percent_axis, round_share
 from ogive.report.formatting import count

@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from ogive.arrays import Floats, Ints, Mask
-from ogive.confidence import DEFAULT_CONFIDENCE, critical_value
+from ogive._util.arrays import Floats, Ints, Mask
+from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
+from ogive.inference.metrics import delong, ranking_scores, tallies
+from ogive.inference.results import ScoredRows
 from ogive.inference.units import SamplingUnits, covariance_of_means
-from ogive.metrics import delong, ranking_scores, tallies
-from ogive.model import Model, commonest
-from ogive.results import ScoredRows
+from ogive.model.effects import commonest
+from ogive.model.model import Model
 
 MOST_CLASSES = 20
 _CURVE_POINTS = 150

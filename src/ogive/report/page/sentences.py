@@ -5,17 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 from markupsafe import Markup
 
-from ogive.arrays import Mask
-from ogive.confidence import level_text
-from ogive.model import Model
+from ogive._util.arrays import Mask
+from ogive._util.confidence import level_text
+from ogive.inference.effect_results import EffectScale
+from ogive.inference.results import Fit, Results
+from ogive.model.model import Model
+from ogive.model.terms.factors import Category
 from ogive.report.charts import Series
 from ogive.report.formatting import amount, joined, listing, percent, say
 from ogive.report.page.columns import Predictors
 from ogive.report.page.curves import EffectCurve
 from ogive.report.page.forest import Stepped
-from ogive.results import EffectScale, Fit, Results
-from ogive.tables import counted
-from ogive.terms import Category
+from ogive.tables.spelling import counted
 
 _MOST_SENTENCES = 5
 _WIGGLE = 0.1  # of a curve's whole range: a smaller turn is not worth a mention

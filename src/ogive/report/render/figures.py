@@ -14,8 +14,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from ogive.arrays import Floats
-from ogive.files import PathLike, replacing
+from ogive._util.arrays import Floats
+from ogive._util.files import PathLike, replacing
 from ogive.report.charts import (
     COLOURS,
     HISTOGRAM_HEIGHT,

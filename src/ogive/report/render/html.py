@@ -9,7 +9,7 @@ from typing import Final
 import jinja2
 from markupsafe import Markup
 
-from ogive.files import PathLike, replacing
+from ogive._util.files import PathLike, replacing
 from ogive.report.blocks import Block, Section, Table
 from ogive.report.formatting import printable, short
 from ogive.report.render import svg

@@ -3,9 +3,6 @@
 Nothing reads these sentences back: code that needs a fact asks the record that holds it.
 """
 
-from ogive.report.wording import findings, preparation  # which register their sentences
-from ogive.report.wording.caveats import caveats
-from ogive.report.wording.estimation import degrees_of_freedom, method, uncertainty
-from ogive.report.wording.footnote import footnote
-from ogive.report.wording.paragraph import methods_paragraph
-from ogive.report.wording.sentences import as_json, sentence, sentences
+# Importing them registers the sentence for each kind of diagnostic.
+from ogive.report.wording import findings as findings
+from ogive.report.wording import preparation as preparation

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from ogive.facts.estimation import PenalisedEstimator, SearchEstimator
-from ogive.facts.findings import FilledValuesBias
-from ogive.model import Model
+from ogive.inference.effect_results import EffectScale
+from ogive.inference.estimation_facts import PenalisedEstimator, SearchEstimator
+from ogive.inference.findings import FilledValuesBias
+from ogive.inference.results import Fit
+from ogive.model.model import Model
 from ogive.report.formatting import listing, say
 from ogive.report.wording.words import capitalised, effect
-from ogive.results import EffectScale, Fit
 
 
 def caveats(fit: Fit | None, model: Model) -> Iterator[str]:

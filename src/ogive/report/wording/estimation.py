@@ -2,7 +2,9 @@
 
 from typing import Final, assert_never
 
-from ogive.facts.estimation import (
+from ogive.inference.bias import Bias
+from ogive.inference.covariance import Covariance
+from ogive.inference.estimation_facts import (
     CovarianceKind,
     LikelihoodEstimator,
     MixedCorrection,
@@ -18,12 +20,10 @@ from ogive.facts.estimation import (
     ScorecardEstimator,
     SearchEstimator,
 )
-from ogive.facts.findings import Withheld
-from ogive.inference.bias import Bias
-from ogive.inference.covariance import Covariance
+from ogive.inference.findings import Withheld
+from ogive.inference.results import Fit
 from ogive.report.wording.words import capitalised
-from ogive.results import Fit
-from ogive.tables import counted
+from ogive.tables.spelling import counted
 
 INTEGRATIONS: Final = {
     "quadrature": "adaptive quadrature",

@@ -1,7 +1,8 @@
 """The sentence for each kind of warning and note in `facts.findings`."""
 
-from ogive.errors import option
-from ogive.facts.findings import (
+from ogive._util.errors import option
+from ogive.inference.effect_results import EffectScale
+from ogive.inference.findings import (
     Aliased,
     AucWithoutInterval,
     BiasRemoved,
@@ -52,14 +53,13 @@ from ogive.facts.findings import (
     Withheld,
     ZeroVariance,
 )
-from ogive.families.links import LOGIT
 from ogive.inference.prior import SPREAD
-from ogive.model import Model
+from ogive.model.families.links import LOGIT
+from ogive.model.model import Model
 from ogive.report.formatting import percent
 from ogive.report.wording.sentences import worded
 from ogive.report.wording.words import capitalised, effect, joined, parallel_slopes, with_article
-from ogive.results import EffectScale
-from ogive.tables import counted, listed
+from ogive.tables.spelling import counted, listed
 
 # Checks of the columns
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ogive.facts.preparation import ClassWeights
+from ogive.inference.effect_results import EffectScale, TableRow
+from ogive.inference.results import Results
+from ogive.model.preparation_notes import ClassWeights
 from ogive.report.wording.paragraph import how_estimated, rows_used
 from ogive.report.wording.words import capitalised, joined, with_article
-from ogive.results import Results, TableRow
-from ogive.results.effects import EffectScale
 
 
 def footnote(

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
-from ogive.confidence import level_text
-from ogive.facts.estimation import LikelihoodEstimator
-from ogive.facts.findings import ComparedWithinSets, Overdispersion, RowsInNoLevel
-from ogive.facts.preparation import ClassWeights
+from ogive._util.confidence import level_text
+from ogive._util.version import __version__
+from ogive.inference.estimation_facts import LikelihoodEstimator
+from ogive.inference.findings import ComparedWithinSets, Overdispersion, RowsInNoLevel
+from ogive.inference.results import Results
+from ogive.model.preparation_notes import ClassWeights
+from ogive.model.terms.factors import Curve
+from ogive.model.terms.matrix import Matrix
 from ogive.report.wording.estimation import (
     INTEGRATIONS,
     degrees_of_freedom,
@@ -13,10 +17,7 @@ from ogive.report.wording.estimation import (
     standard_errors,
 )
 from ogive.report.wording.words import capitalised, joined, parallel_slopes
-from ogive.results import Results
-from ogive.tables import counted, spell
-from ogive.terms import Curve, Matrix
-from ogive.version import __version__
+from ogive.tables.spelling import counted, spell
 
 
 def methods_paragraph(results: Results) -> str:

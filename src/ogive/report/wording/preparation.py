@@ -2,8 +2,9 @@
 
 from typing import Final
 
-from ogive.errors import option
-from ogive.facts.preparation import (
+from ogive._util.errors import option
+from ogive.model.model import Model
+from ogive.model.preparation_notes import (
     ClassWeights,
     CodedTarget,
     CodesMayBeReal,
@@ -30,9 +31,8 @@ from ogive.facts.preparation import (
     TickedOptions,
     UnimputedTable,
 )
-from ogive.model import Model
 from ogive.report.wording.sentences import worded
-from ogive.tables import counted, listed, spell
+from ogive.tables.spelling import counted, listed, spell
 
 _MOST_IMPUTED_COLUMNS: Final = 10
 

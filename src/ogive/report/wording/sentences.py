@@ -3,12 +3,12 @@
 from functools import singledispatch
 from typing import Any
 
-from ogive.errors import spelled
-from ogive.facts import DataNote, Diagnostic, Severity
-from ogive.model import Model
+from ogive._util.diagnostic import DataNote, Diagnostic, Severity
+from ogive._util.errors import spelled
+from ogive.inference.results import Performance, Results
+from ogive.model.model import Model
 from ogive.report.wording.estimation import method, uncertainty
 from ogive.report.wording.paragraph import methods_paragraph
-from ogive.results import Performance, Results
 
 
 @singledispatch

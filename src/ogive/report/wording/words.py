@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ogive.model import Model
+from ogive.model.model import Model
 
 
 def joined(names: Sequence[str], most: int = 100) -> str:

@@ -1,0 +1,496 @@
+"""What `ogive.fit` returns. Its public names are those of the manual, and no others."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+from ogive._util.arrays import Array, Floats, Ints
+from ogive._util.files import PathLike
+from ogive.api import frames
+from ogive.api.facade import Facade, Shown
+from ogive.api.paper import ResultsWithRows
+from ogive.inference.effect_results import Contrast, Hypothesis, OddsCurve, OddsTable
+from ogive.inference.metrics import Metrics
+from ogive.inference.results import Coefficient, Correlation, Inflation, StandardDeviation, TermTest
+from ogive.methods.scorecard.edited import card_columns
+from ogive.model.effects import Finding
+from ogive.model.explain import Explanation
+from ogive.report.wording.estimation import method, uncertainty
+from ogive.report.wording.paragraph import methods_paragraph
+from ogive.tables.formats.options import ReadingOptions
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
+
+
+class Analysis(Facade[ResultsWithRows]):
+    """A fitted model with what it says. Print it for the summary.
+
+    Its attributes are the keys of ``ogive fit --json``, and are None or empty where they do not
+    apply. Its methods predict, give further results as pandas data frames, and write files.
+    """
+
+    __slots__ = ()
+
+    coefficients = Shown[list[Coefficient]](
+        "Each with its `estimate`, `se`, `p`, `low` and `high`."
+    )
+    separated = Shown[list[str]]("The terms that separate the classes.")
+    aliased = Shown[list[str]]("The terms that were left out, as combinations of others.")
+    loglik = Shown[float | None]("The log-likelihood of an unpenalised fit, without Firth's term.")
+    aic = Shown[float | None]("Akaike's information criterion.")
+    bic = Shown[float | None]("The Bayesian information criterion.")
+    mcfadden = Shown[float | None]("One less the log-likelihood over the null model's.")
+    deviance = Shown[float | None]("Of counts: twice the fall in `loglik` from their own shares.")
+    dispersion = Shown[float | None]("Of counts: Pearson's statistic over its degrees of freedom.")
+    C = Shown[float | None]("The inverse strength of the penalty that was used.")
+    objective = Shown[float | None]("`C` times the summed log-loss, plus the penalty.")
+    holdout = Shown[Metrics | None]("How well the model predicts the held-out rows.")
+    vif = Shown[list[Inflation]]("Each term's generalised variance inflation factor.")
+    random = Shown[list[StandardDeviation]]("The standard deviation of each random effect.")
+    correlations = Shown[list[Correlation]]("The correlations within each random term.")
+    icc = Shown[float | None]("The intraclass correlation, on the latent scale.")
+    findings = Shown[list[Finding]]("The columns and pairs that the search for terms found.")
+    scorecard = Shown[dict[str, Any] | None]("A scorecard's `base` and `bins`.")
+    tests = Shown[list[TermTest] | None]("The test of each term, if `tests` asked for them.")
+    proportional_odds = Shown[list[TermTest] | None]("An ordinal fit's tests of parallel slopes.")
+    contrasts = Shown[list[Contrast]]("Those that `contrast` asked for.")
+    hypotheses = Shown[list[Hypothesis]]("The tests that `hypothesis` asked for.")
+    curves = Shown[list[OddsCurve]]("Those that `curve` asked for.")
+    table = Shown[OddsTable | None]("The crude and adjusted effects, if `crude` asked for them.")
+
+    @property
+    def classes_(self) -> Array:
+        """The classes as the table typed them, in the order of `predict_proba`'s columns."""
+        return self.model.classes
+
+    @property
+    def params(self) -> "Series":
+        """The coefficients' estimates by name, as statsmodels has them."""
+        return frames.estimates(self._results)
+
+    @property
+    def method(self) -> str:
+        """A sentence or two on how the coefficients were estimated."""
+        return method(self._results)
+
+    @property
+    def uncertainty(self) -> str | None:
+        """A sentence on the standard errors and intervals, unless the fit is for prediction."""
+        return uncertainty(self._results)
+
+    # Predictions
+
+    def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
+        """Predict each row's class.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The class, or None for a row that cannot be scored.
+        """
+        return self.model.predict(data, **reading)
+
+    def predict_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+        """Predict each row's probability of each class.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            In the order of `classes`, with NaN for a row that cannot be scored.
+        """
+        return self.model.predict_proba(data, **reading)
+
+    def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+        """Predict the probabilities' logarithms, which stay finite where those round to 0.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            In the order of `classes`, with NaN for a row that cannot be scored.
+        """
+        return self.model.predict_log_proba(data, **reading)
+
+    def decision_function(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+        """Compute each row's linear predictor: under a logit, the positive class's log-odds.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_predictors)
+            A vector for two classes; otherwise a column for each class or threshold.
+        """
+        return self.model.decision_function(data, **reading)
+
+    def predict_score(self, data: Any, **reading: Unpack[ReadingOptions]) -> Ints:
+        """Add up each row's points on a scorecard.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Whole numbers. More points mean less risk.
+        """
+        return self.model.predict_score(data, **reading)
+
+    def predict_intervals(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
+        """Predict each row's probabilities, with confidence limits.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        DataFrame
+            `p_CLASS`, `low_CLASS` and `high_CLASS` for each class. The rows of a pandas or Dask
+            frame keep their index.
+        """
+        return frames.predict_intervals(self._results, data, reading)
+
+    def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
+        """Split each row's linear predictor among the terms.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, or a dict of single values for one row.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        Explanation
+            Each term's contribution to each row, against its average over the training rows.
+        """
+        return self.model.explain(data, **reading)
+
+    # Coefficients and tests
+
+    def coefficient_table(self) -> "DataFrame":
+        """The coefficients, and their exponentials where the link gives those a meaning.
+
+        Returns
+        -------
+        DataFrame
+            `class`, `term`, `estimate`, `se`, `p`, `low` and `high`; then `odds_ratio`, `odds_low`
+            and `odds_high` under a logit, or `hazard_ratio`, `hazard_low` and `hazard_high` under a
+            cloglog. A number that is not valid is NaN.
+        """
+        return frames.coefficient_table(self._results)
+
+    def conf_int(self, alpha: float | None = None) -> "DataFrame":
+        """The coefficients' confidence limits, laid out as statsmodels does.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            One less the level, such as 0.1 for 90% intervals. By default the level is the fit's
+            `confidence`; another takes as long as the fit did.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `params`, with the lower limit in column 0 and the upper in column 1.
+            A limit that is not valid is NaN.
+        """
+        return frames.confidence_limits(self._results, alpha)
+
+    def covariance_table(self) -> "DataFrame":
+        """The covariance of the coefficients, as their standard errors have it.
+
+        Returns
+        -------
+        DataFrame
+            A row and a column for each of `params`.
+        """
+        return frames.covariance_table(self._results)
+
+    def term_tests(self) -> "DataFrame":
+        """Test each term that is not part of a larger one.
+
+        The test is the likelihood ratio, or Wald's where the errors are a sandwich's or pooled.
+
+        Returns
+        -------
+        DataFrame
+            `term`, `df`, `chi2` and `p`.
+        """
+        return frames.term_tests(self._results)
+
+    def proportional_odds_tests(self) -> "DataFrame":
+        """For an ordinal target, test whether each term's slopes are the same at all thresholds.
+
+        Returns
+        -------
+        DataFrame
+            `term`, `df`, `chi2` and `p`.
+        """
+        return frames.proportional_odds_tests(self._results)
+
+    def hypothesis(self, *texts: str) -> "DataFrame":
+        """Test linear equations in the coefficients.
+
+        Parameters
+        ----------
+        *texts : str
+            Each an equation, as ``"a + b = 0"``, or several to test jointly, as ``"a = 0, b = 0"``.
+
+        Returns
+        -------
+        DataFrame
+            A row for each text: `hypothesis`, `df`, `chi2` and `p`; and for a single equation, the
+            `estimate`, `low` and `high` of its left side less its right.
+        """
+        return frames.hypothesis(self._results, texts)
+
+    def group_effects(self) -> "DataFrame":
+        """Each group's likeliest random effects.
+
+        Returns
+        -------
+        DataFrame
+            `group`, `level`, `term`, `estimate`, and `se` given the model's parameters.
+        """
+        return frames.group_effects(self._results)
+
+    # Effects
+
+    def marginal_effects(self) -> "DataFrame":
+        """Each column's average effect on the probability, through all the terms that read it.
+
+        A number's is the slope. A level's is the change from the reference level, and that of a
+        column of 0 and 1 the change between them.
+
+        Returns
+        -------
+        DataFrame
+            `class`, `term`, `estimate`, `se`, `p`, `low` and `high`. What the data cannot estimate
+            is NaN.
+        """
+        return frames.marginal_effects(self._results)
+
+    def contrast(self, column: str, *values: Any, by: str | None = None) -> "DataFrame":
+        """Standardised risks with a column at two values, their difference and their ratios.
+
+        Parameters
+        ----------
+        column : str
+            The column that is set to each value in all rows.
+        *values
+            The two values. Without them, each level is compared with the reference, or a number's
+            larger value with its smaller.
+        by : str, optional
+            A column within each of whose levels the contrast is made.
+
+        Returns
+        -------
+        DataFrame
+            A row for each comparison. Each measure, such as `risk_ratio`, has columns ending in
+            `_low` and `_high` beside it, and each comparison one ending in `_p`.
+
+        Examples
+        --------
+        >>> import ogive
+        >>> trial = {"arm": ["a", "b"], "ill": [10, 20], "well": [90, 80]}
+        >>> ogive.fit("cbind(ill, well) ~ arm", trial).contrast("arm").risk_ratio.round(6).item()
+        2.0
+        """
+        return frames.contrast(self._results, column, values, by)
+
+    def curve(self, column: str, reference: Any = None) -> "DataFrame":
+        """A numeric column's effect along its range: under a logit, the odds ratio.
+
+        Parameters
+        ----------
+        column : str
+            The column.
+        reference : number or date, optional
+            The value that the others are compared with; by default the median.
+
+        Returns
+        -------
+        DataFrame
+            A row for each point: `column`, `class`, `reference`, `at`, `estimate`, `low` and
+            `high`, with the whole curve's `p_overall` and `p_nonlinear`.
+        """
+        return frames.curve(self._results, column, reference)
+
+    def crude(self, per: Mapping[str, float] | None = None) -> "DataFrame":
+        """Each column's effect alone, beside its effect adjusted for the others.
+
+        Parameters
+        ----------
+        per : dict, optional
+            The step for some numeric columns, as ``{"age": 10}``. It is otherwise the fit's, or 1.
+
+        Returns
+        -------
+        DataFrame
+            A row for each level or number, with its counts, and `crude` and `adjusted` effects that
+            each have `_low`, `_high` and `_p` beside them.
+        """
+        return frames.crude(self._results, per)
+
+    # Checks of the model
+
+    def calibration(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
+        """Measure the calibration on new rows.
+
+        Parameters
+        ----------
+        data : table
+            Any source that `ogive.fit` takes, with the target among its columns.
+        **reading
+            The reading options of `ogive.fit`, such as `sheet` or `memory`.
+
+        Returns
+        -------
+        DataFrame
+            The `estimate`, `low` and `high` of the `slope`, which is ideally 1, and of the
+            `intercept` at a slope of 1, which is ideally 0.
+        """
+        return frames.calibration(self._results, data, reading)
+
+    def optimism(self, replicates: int = 200, seed: int = 0) -> "DataFrame":
+        """Correct the AUC, Brier score and calibration slope for overfitting, by the bootstrap.
+
+        Each sample repeats the fit, with any choice of C or search for terms.
+
+        Parameters
+        ----------
+        replicates : int, default 200
+            How many samples to draw.
+        seed : int, default 0
+            Fixes the samples.
+
+        Returns
+        -------
+        DataFrame
+            For each metric: `apparent`, `optimism`, `corrected`, and how many `replicates` gave it.
+        """
+        return frames.optimism(self._results, replicates, seed)
+
+    def influence(self) -> "DataFrame":
+        """How much each fitted row bears on the coefficients.
+
+        Returns
+        -------
+        DataFrame
+            `leverage` and `cooks_distance`. The index is that of a pandas frame, and otherwise each
+            row's place in the data, from 0.
+        """
+        return frames.influence(self._results)
+
+    def variance_inflation(self) -> "DataFrame":
+        """How far the other terms widen each term's standard errors.
+
+        Returns
+        -------
+        DataFrame
+            `term`, `df`, the generalised `vif`, and `inflation`, the factor on the standard errors:
+            ``vif ** (1 / (2 * df))``.
+        """
+        return frames.variance_inflation(self._results)
+
+    # Writing
+
+    def methods(self) -> str:
+        """Describe how this model was fitted.
+
+        Returns
+        -------
+        str
+            A short paragraph for a paper's methods.
+        """
+        return methods_paragraph(self._results)
+
+    def card_table(self) -> "DataFrame":
+        """A scorecard, as a table that can be edited and given to `ogive.fit` as `bins`.
+
+        Returns
+        -------
+        DataFrame
+            A row for the base, and one for each bin with its points.
+        """
+        return frames.frame(card_columns(self.model))
+
+    def save(self, path: PathLike) -> None:
+        """Save the model, without its rows, for `ogive.load` and ``ogive predict``.
+
+        Parameters
+        ----------
+        path : path
+            The JSON file to write.
+        """
+        self.model.save(path)
+
+    def report(self, path: PathLike) -> None:
+        """Write the HTML report: one page that needs no other file, and holds no rows.
+
+        Parameters
+        ----------
+        path : path
+            A name that ends in .html.
+        """
+        from ogive.report.page.document import write_page
+
+        write_page(self._results, path)
+
+    def write_table(self, path: PathLike, per: Mapping[str, float] | None = None) -> None:
+        """Write the table of crude and adjusted effects for a paper, or a scorecard.
+
+        Parameters
+        ----------
+        path : path
+            A name that ends in .docx, .tex, .md, .html, .xlsx or .csv. A scorecard's ends in .xlsx,
+            .csv, .tsv or .parquet, and `bins` reads it back.
+        per : dict, optional
+            The step for some numeric columns, as ``{"age": 10}``. It is otherwise the fit's, or 1.
+        """
+        self._results.write_table(path, per)
+
+    def write_figure(self, path: PathLike) -> None:
+        """Draw the table, curves and contrasts that the fit was asked for, or else the forest plot.
+
+        Parameters
+        ----------
+        path : path
+            A name that ends in .pdf, .svg or .png.
+        """
+        self._results.write_figure(path)

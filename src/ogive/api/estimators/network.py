@@ -1,0 +1,71 @@
+"""`ogive.NeuralNetwork`."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+from sklearn.utils import check_random_state
+
+from ogive._util.arrays import Floats
+from ogive.api.estimators.base import Classifier
+from ogive.methods.preparation.spec import Network
+from ogive.solve.linear import Solver
+from ogive.solve.network import NETWORK_TOL, layer_sizes
+
+
+@dataclass(repr=False, eq=False)
+class NeuralNetwork(Classifier):
+    """Hidden sigmoid layers under the logistic or softmax output.
+
+    Inputs are standardised inside. With no hidden layer it is logistic regression on them.
+
+    Parameters
+    ----------
+    hidden : int or sequence of int
+        The number of units in each hidden layer.
+    C : float, optional
+        The inverse strength of the L2 penalty on all weights; intercepts are free. The default
+        is 3, or 600 / rows where that is more. With no hidden layer it is 1.
+    restarts : int
+        How many random starts are tried. The best after a few iterations is taken to its minimum.
+    random_state : int, RandomState or None
+        Fixes the starts.
+    solver, learning_rate, tol, max_iter, threshold, class_weight, n_jobs, verbose
+        As for `LogisticRegression`. The solver "auto" is L-BFGS.
+
+    Attributes
+    ----------
+    layers_ : list of arrays
+        For each layer, a row for each unit: its intercept, then its weights. The first layer's
+        apply to the columns as given.
+    C_ : float
+        The strength that was used.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> NeuralNetwork().fit(X, y).predict(X).tolist()
+    [0, 1, 1, 0]
+    """
+
+    hidden: int | Sequence[int] = (16,)
+    _: KW_ONLY
+    C: float | None = None
+    restarts: int = Network.restarts
+    solver: str = "auto"
+    learning_rate: float | None = None
+    tol: float = NETWORK_TOL
+    max_iter: int = Solver.max_iter
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on an array, a sparse matrix or a table."""
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        method = Network(layer_sizes(self.hidden), self.C, self.restarts, seed)
+        solver = Solver(self.solver, self.tol, self.max_iter, self.learning_rate)
+        _, fit = self._fit(self._spec(method, solver), X, y, sample_weight)
+        self.layers_, self.C_ = fit.model.layers, fit.C
+        return self
+
+    def _layers(self) -> list[Floats]:
+        return self.layers_

@@ -1,0 +1,111 @@
+"""What `Analysis` and `Evaluation` share: a record of results, of which only part is public."""
+
+from typing import Any, Generic, Self, TypeVar, overload
+
+from ogive._util.diagnostic import Diagnostic
+from ogive.inference.metrics import Metrics
+from ogive.inference.results import Performance, Results
+from ogive.model.baseline import Stability
+from ogive.model.model import Model
+from ogive.report.render.text import as_notebook, as_text
+from ogive.report.sections import summary
+from ogive.report.wording.sentences import as_json, sentences
+
+Value = TypeVar("Value")
+Record = TypeVar("Record", bound=Results | Performance)
+
+
+class Shown(Generic[Value]):
+    """A read-only attribute, with its documentation, that shows the results' own of that name."""
+
+    def __init__(self, doc: str) -> None:
+        self.__doc__ = doc
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> Value: ...
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else getattr(instance._results, self._name)
+
+    def __set__(self, instance: object, value: Value) -> None:
+        raise AttributeError(f"{self._name} is a result, and cannot be assigned.")
+
+
+class Summary(str):
+    """The summary's text, which a prompt shows without quotes, and a notebook as tables."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+class Facade(Generic[Record]):
+    """The documented view of a record of results."""
+
+    __slots__ = ("_results",)
+
+    def __init__(self, results: Record) -> None:
+        self._results = results
+
+    model = Shown[Model]("The fitted model, as `ogive.load` would return it.")
+    n = Shown[int]("How many rows were used.")
+    dropped_rows = Shown[int]("How many of the table's rows were left out.")
+    confidence = Shown[float]("The level of every interval, such as 0.95.")
+    metrics = Shown[Metrics]("How well the model predicts the rows that were used.")
+    stability = Shown[Stability | None](
+        "How far held-out or new rows drift from the training rows."
+    )
+    diagnostics = Shown[list[Diagnostic]](
+        "What ogive decided or noticed, as records with a `code`."
+    )
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes' labels, as text."""
+        return self.model.class_names
+
+    @property
+    def positive(self) -> str | None:
+        """The class whose probability is modelled, if there are two."""
+        return self.model.positive_name
+
+    @property
+    def remarks(self) -> list[str]:
+        """A sentence for each of the `diagnostics`."""
+        return sentences(self._results)
+
+    def __repr__(self) -> str:
+        return as_text(summary(self._results))
+
+    def _repr_html_(self) -> str:
+        return as_notebook(summary(self._results))
+
+    def summary(self) -> Summary:
+        """What `print` shows.
+
+        Returns
+        -------
+        str
+            The text, which a notebook shows as tables.
+        """
+        text = Summary(self)
+        text.html = self._repr_html_()
+        return text
+
+    def as_dict(self) -> dict[str, Any]:
+        """What the command prints with ``--json``.
+
+        Returns
+        -------
+        dict
+            Numbers, text, lists and dicts, with None for what does not apply.
+        """
+        return self._results.as_dict() | as_json(self._results)

@@ -1,0 +1,158 @@
+"""Which options can go together.
+
+A plain logistic regression has every capability below. An option *lacks* those that it takes away
+from the fit, and *needs* those that it cannot do without. A fit is refused when one thing that was
+asked for needs what another lacks, so a new option states its needs once and names no other.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Final, NamedTuple
+
+from ogive._util.errors import InputError, option
+
+
+class Setting(NamedTuple):
+    """An option at one value, or, without a `value`, at any but its default."""
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        return option(self.name, self.value)
+
+
+@dataclass(frozen=True)
+class Capability:
+    """Something that a fit has or lacks, with the `reason` that a refusal gives."""
+
+    name: str
+    reason: str = field(compare=False)
+
+    def because(self, reason: str) -> "Capability":
+        """The same capability, needed for another reason."""
+        return replace(self, reason=reason)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How an option, or something in a formula, bears on the others.
+
+    Attributes
+    ----------
+    needs, lacks
+        The capabilities that it requires of the fit, and those that it takes away.
+    excludes
+        Settings that it cannot go with for a reason that is peculiar to the pair, with that reason.
+    only_with
+        Settings of which at least one must be given, since it does nothing without them.
+    """
+
+    needs: Sequence[Capability] = ()
+    lacks: Sequence[Capability] = ()
+    excludes: Mapping[Setting, str] = field(default_factory=dict)
+    only_with: Sequence[Setting] = ()
+
+
+class Feature(NamedTuple):
+    """Something that is asked for by the formula or the target, and not by an option."""
+
+    phrase: str
+
+    def __str__(self) -> str:
+        return self.phrase
+
+
+#: Everything that was asked of one fit.
+Requests = Mapping[Setting | Feature, Rules]
+
+STANDARD_ERRORS: Final = Capability(
+    "standard errors", "a fit made for prediction has no standard errors, intervals or tests"
+)
+LIKELIHOOD: Final = Capability(
+    "a trusted likelihood", "it rests on the likelihood, which sandwich errors do not trust"
+)
+JOINT_MODEL: Final = Capability("one joint model", "separate models have no joint likelihood")
+UNFILLED_VALUES: Final = Capability("no filled values", "filled missing values make p-values wrong")
+INDEPENDENT_ROWS: Final = Capability(
+    "a likelihood of single rows", "the likelihood is that of whole groups, not of rows"
+)
+UNORDERED_CLASSES: Final = Capability(
+    "unordered classes", "it gives each class a linear predictor of its own"
+)
+LOGIT_LINK: Final = Capability("the logit link", "it needs a model of log-odds")
+WALD_INTERVALS: Final = Capability(
+    "Wald's intervals", "Rubin's rules pool the Wald errors of one joint model of complete rows"
+)
+UNNAMED_TERMS: Final = Capability("terms left to ogive", "the formula names every term itself")
+#: A table lacks this if it is streamed or on a cluster, which is known only once it is opened.
+ROWS_IN_MEMORY: Final = Capability("all rows in memory", "this table is streamed or on a cluster")
+
+# Each of these is both needed and lacked by a few options, of which a fit can then have only one.
+STRAIGHT_BOUNDARY: Final = Capability("a straight boundary", "choose one way to bend the boundary")
+ALL_ROWS_TRAIN: Final = Capability("no holdout", "choose one way to set rows aside")
+UNWEIGHTED_ROWS: Final = Capability("no weights", "rows have one weight each")
+ONE_TABLE: Final = Capability("no imputations", "the tables are complete already")
+
+#: The need of an option that describes the study's design.
+ERRORS_TO_CORRECT: Final = STANDARD_ERRORS.because(
+    "it is there to make errors and intervals right, and a fit made for prediction has none"
+)
+#: The needs of a likelihood of matched sets or random effects.
+GROUPED_LIKELIHOOD: Final = (
+    ERRORS_TO_CORRECT,
+    UNORDERED_CLASSES.because("that likelihood is for two unordered classes"),
+    ROWS_IN_MEMORY,
+)
+
+FORMULA: Final = Feature("a formula")
+RANDOM_EFFECT: Final = Feature("a random effect")
+COUNTS: Final = Feature("a target of counts")
+FEATURES: Final = {
+    FORMULA: Rules(lacks=[UNNAMED_TERMS]),
+    RANDOM_EFFECT: Rules(
+        needs=[
+            *GROUPED_LIKELIHOOD,
+            LIKELIHOOD.because(
+                "it models the dependence itself, and weights would be needed for groups and rows "
+                "apart"
+            ),
+        ],
+        lacks=[INDEPENDENT_ROWS],
+        excludes={Setting("matched"): "each set has an effect of its own, which drops out"},
+    ),
+    COUNTS: Rules(needs=[UNORDERED_CLASSES.because("each trial is a success or a failure")]),
+}
+
+
+def refuse_conflicts(requests: Requests) -> None:
+    """Raise InputError, with the reason, for the first of the `requests` that cannot be met."""
+    for request, rules in requests.items():
+        reasons: list[tuple[Setting | Feature, str]] = [
+            (other, need.reason)
+            for need in rules.needs
+            for other, other_rules in requests.items()
+            if other != request and need in other_rules.lacks
+        ]
+        reasons += [(other, why) for other, why in rules.excludes.items() if other in requests]
+        if reasons:
+            other, reason = reasons[0]
+            raise InputError(f"{_opening(request)} cannot go with {other}: {reason}.")
+    for request, rules in requests.items():
+        if rules.only_with and requests.keys().isdisjoint(rules.only_with):
+            raise InputError(f"{request} needs {' or '.join(map(str, rules.only_with))}.")
+
+
+def refuse_streaming(requests: Requests) -> None:
+    """Raise InputError for the first of the `requests` that needs all rows in memory."""
+    for request, rules in requests.items():
+        if ROWS_IN_MEMORY in rules.needs:
+            raise InputError(
+                f"{_opening(request)} needs {ROWS_IN_MEMORY.name}, and {ROWS_IN_MEMORY.reason}. "
+                f"Fit a sample of it, or allow more with the option {option('memory')}."
+            )
+
+
+def _opening(request: Setting | Feature) -> str:
+    """A request as the start of a sentence, where an option's name keeps its case."""
+    return request.phrase.capitalize() if isinstance(request, Feature) else str(request)

@@ -1,0 +1,679 @@
+"""The table of options. Each is declared here, and only here.
+
+From it come the flags and their help, the checks of values and of conflicts, and, by
+``make options``, the signature and docstring of `ogive.fit` and the manual's table. A field
+reaches each record of a fit (`Spec`, `Roles`, a method...) that has a field of the same name.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Final, Literal, get_args
+
+from ogive._util.files import PathLike
+from ogive.api.options import values
+from ogive.api.options.declaration import Option, Task
+from ogive.api.options.rules import (
+    ALL_ROWS_TRAIN,
+    ERRORS_TO_CORRECT,
+    GROUPED_LIKELIHOOD,
+    INDEPENDENT_ROWS,
+    JOINT_MODEL,
+    LIKELIHOOD,
+    LOGIT_LINK,
+    ONE_TABLE,
+    ROWS_IN_MEMORY,
+    STANDARD_ERRORS,
+    STRAIGHT_BOUNDARY,
+    UNFILLED_VALUES,
+    UNNAMED_TERMS,
+    UNORDERED_CLASSES,
+    UNWEIGHTED_ROWS,
+    WALD_INTERVALS,
+    Feature,
+    Rules,
+    Setting,
+)
+from ogive.api.options.values import CHOICE, COLUMN, COUNT, FILE, NUMBER, SWITCH, Value
+from ogive.tables.formats.options import ReadingOptions
+
+#: One text, or several.
+Texts = str | Sequence[str]
+#: A class, or a level of a category, as the table holds it.
+Label = str | int | float | bool
+
+TERMS: Final = Task("terms", "What to fit", "statistics.md")
+OUTPUT: Final = Task("output", "What to write", "report.md")
+DESIGN: Final = Task("design", "Weights and design", "families.md")
+FAMILY: Final = Task("families", "Other targets, links and matched sets", "families.md")
+INFERENCE: Final = Task("inference", "Errors and tests", "statistics.md")
+PAPER: Final = Task("paper", "For a paper", "paper.md")
+SHAPES: Final = Task("shapes", "Curves, pairs and networks", "auto.md")
+SCORECARD: Final = Task("scorecards", "Scorecards and directions", "scorecards.md")
+PENALTY: Final = Task("penalties", "Penalties", "methods.md")
+VALIDATION: Final = Task("validation", "Checking predictions", "scorecards.md#later-rows-and-drift")
+READING: Final = Task("files", "Reading the file", "files.md")
+SIZE: Final = Task("size", "Large tables", "scale.md")
+SOLVER: Final = Task("solvers", "Solvers", "methods.md")
+
+# Rules that several options share.
+_EFFECT: Final = Rules(needs=[STANDARD_ERRORS, JOINT_MODEL])
+_TEST: Final = Rules(needs=[STANDARD_ERRORS, UNFILLED_VALUES, JOINT_MODEL])
+_HOLDOUT: Final = Rules(needs=[ALL_ROWS_TRAIN, ROWS_IN_MEMORY], lacks=[ALL_ROWS_TRAIN])
+_ON_A_SCORECARD: Final = Rules(only_with=[Setting("scorecard")])
+_POOLING: Final = Rules(
+    needs=[
+        ERRORS_TO_CORRECT,
+        ONE_TABLE,
+        WALD_INTERVALS,
+        UNFILLED_VALUES.because(WALD_INTERVALS.reason),
+        JOINT_MODEL.because(WALD_INTERVALS.reason),
+        ROWS_IN_MEMORY,
+    ],
+    lacks=[ONE_TABLE],
+)
+_SEARCH_SETS_UP: Final = "the term search sets up its own fit"
+_SEARCH_NEEDS: Final = (
+    STRAIGHT_BOUNDARY,
+    UNORDERED_CLASSES,
+    JOINT_MODEL.because(_SEARCH_SETS_UP),
+    UNNAMED_TERMS,
+    ROWS_IN_MEMORY,
+)
+_SEARCH_EXCLUDES: Final = {
+    Setting(name): _SEARCH_SETS_UP for name in ("C", "offset", "solver", "max_iter")
+}
+_ONE_NETWORK: Final = "a network is one model of the columns alone, under one ridge"
+_PLAIN_MODEL: Final = "it removes the bias of a plain logit only"
+_SURVEY_WEIGHTS: Final = (
+    f"a survey's rows are weighted by their {Setting('sampling_weights')} alone"
+)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Options:
+    """The value of every option. A field's annotation holds its type and its declaration."""
+
+    positive: Annotated[
+        Label | None,
+        Option(
+            TERMS,
+            Value("LABEL"),
+            "The class whose probability is modelled.",
+            "By default it is the one that reads as yes, true or 1, or whose word names the event "
+            "(case, died, default, fraud), or whose partner names its absence (control, "
+            "healthy, no X); or else the later.",
+        ),
+    ] = None
+    reference: Annotated[
+        Mapping[str, Label] | None,
+        Option(
+            TERMS,
+            values.by_column("COLUMN=LEVEL"),
+            "The level or class that the others are compared with.",
+        ),
+    ] = None
+    ignore: Annotated[
+        Texts | None, Option(TERMS, values.several("COLUMN"), "Leave a column out.")
+    ] = None
+    categorical: Annotated[
+        Texts | None, Option(TERMS, values.several("COLUMN"), "Read a column as levels.")
+    ] = None
+    missing: Annotated[
+        Literal["drop", "fill", "impute"] | None,
+        Option(
+            TERMS,
+            CHOICE,
+            "What to do about missing values.",
+            "Drop incomplete rows; fill in the mean with an indicator, or a level of their own; "
+            "or impute them several times, and pool the fits.",
+            rules_at={"fill": Rules(lacks=[UNFILLED_VALUES]), "impute": _POOLING},
+        ),
+    ] = None
+
+    out: Annotated[PathLike | None, Option(OUTPUT, Value("MODEL"), "Save the model as JSON.")] = (
+        None
+    )
+    report: Annotated[
+        PathLike | None, Option(OUTPUT, Value("HTML"), "Write a page that explains the results.")
+    ] = None
+
+    weights: Annotated[
+        str | None,
+        Option(
+            DESIGN,
+            COLUMN,
+            "How many observations each row counts.",
+            rules=Rules(needs=[UNWEIGHTED_ROWS], lacks=[UNWEIGHTED_ROWS]),
+        ),
+    ] = None
+    sampling_weights: Annotated[
+        str | None,
+        Option(
+            DESIGN,
+            COLUMN,
+            "Survey weights, with sandwich errors.",
+            rules=Rules(needs=[UNWEIGHTED_ROWS], lacks=[UNWEIGHTED_ROWS, LIKELIHOOD]),
+        ),
+    ] = None
+    class_weight: Annotated[
+        Literal["balanced"] | Mapping[Any, float] | None,
+        Option(
+            DESIGN,
+            values.CLASS_WEIGHTS,
+            "Multiply each class's weights.",
+            "Errors are then a sandwich, and the metrics are of the rows as they are.",
+            rules=Rules(needs=[INDEPENDENT_ROWS], lacks=[LIKELIHOOD]),
+        ),
+    ] = None
+    offset: Annotated[
+        str | None, Option(DESIGN, COLUMN, "Add a column to the linear predictor.")
+    ] = None
+    cluster: Annotated[
+        str | None,
+        Option(
+            DESIGN,
+            COLUMN,
+            "Allow for dependence within its groups.",
+            rules=Rules(needs=[ROWS_IN_MEMORY], lacks=[LIKELIHOOD]),
+        ),
+    ] = None
+    strata: Annotated[
+        str | None,
+        Option(
+            DESIGN,
+            COLUMN,
+            "A survey's strata, within which it drew clusters.",
+            rules=Rules(
+                needs=[ERRORS_TO_CORRECT, ROWS_IN_MEMORY],
+                lacks=[LIKELIHOOD],
+                excludes={
+                    Setting("weights"): _SURVEY_WEIGHTS,
+                    Setting("class_weight"): _SURVEY_WEIGHTS,
+                },
+            ),
+        ),
+    ] = None
+    imputations: Annotated[
+        str | None,
+        Option(DESIGN, COLUMN, "Pool the completed tables that it numbers.", rules=_POOLING),
+    ] = None
+
+    trials: Annotated[
+        str | None, Option(FAMILY, COLUMN, "The target counts successes among these.")
+    ] = None
+    multiclass: Annotated[
+        Literal["softmax", "ovr", "ordinal"] | str | None,
+        Option(
+            FAMILY,
+            CHOICE,
+            "The model of three or more classes.",
+            "One joint model, which is the default; one for each class; or a cumulative model of "
+            "ordered classes.",
+            rules_at={
+                "ovr": Rules(lacks=[JOINT_MODEL]),
+                "ordinal": Rules(lacks=[UNORDERED_CLASSES]),
+            },
+        ),
+    ] = None
+    order: Annotated[
+        str | Sequence[Label] | None,
+        Option(
+            FAMILY,
+            Value("A,B,C"),
+            "An ordinal target's classes, from the lowest up.",
+            "As one text, they are quoted as in a CSV file. It implies an ordinal model.",
+            rules=Rules(only_with=[Setting("multiclass", "ordinal")]),
+        ),
+    ] = None
+    link: Annotated[
+        Literal["logit", "probit", "cloglog"] | str,
+        Option(
+            FAMILY,
+            CHOICE,
+            "The link function.",
+            "Effects are odds ratios under the logit, and hazard ratios under the cloglog.",
+            rules=Rules(lacks=[LOGIT_LINK]),
+        ),
+    ] = "logit"
+    matched: Annotated[
+        str | None,
+        Option(
+            FAMILY,
+            COLUMN,
+            "Compare rows only within its sets.",
+            rules=Rules(
+                needs=[
+                    *GROUPED_LIKELIHOOD,
+                    LOGIT_LINK.because(
+                        "only under the logit does a set's own risk drop out of the likelihood"
+                    ),
+                ],
+                lacks=[INDEPENDENT_ROWS],
+                excludes={
+                    Setting("cov"): "a set's rows are not independent, so name the sets as "
+                    f"{Setting('cluster')}"
+                },
+            ),
+        ),
+    ] = None
+
+    cov: Annotated[
+        Literal["HC0", "HC1", "HC3"] | None,
+        Option(
+            INFERENCE,
+            CHOICE,
+            "Sandwich errors.",
+            rules=Rules(
+                needs=[STANDARD_ERRORS],
+                lacks=[LIKELIHOOD],
+                excludes={Setting("strata"): "those errors are a sandwich already"},
+            ),
+        ),
+    ] = None
+    firth: Annotated[
+        bool | None,
+        Option(
+            INFERENCE,
+            SWITCH,
+            "Firth's estimate. By default, if classes are separated.",
+            rules_at={
+                True: Rules(
+                    needs=[
+                        INDEPENDENT_ROWS.because(_PLAIN_MODEL),
+                        UNORDERED_CLASSES.because(_PLAIN_MODEL),
+                        STANDARD_ERRORS,
+                        LIKELIHOOD,
+                    ],
+                    lacks=[WALD_INTERVALS],
+                ),
+                False: Rules(needs=[STANDARD_ERRORS]),
+            },
+        ),
+    ] = None
+    intervals: Annotated[
+        Literal["wald", "profile"] | None,
+        Option(
+            INFERENCE,
+            CHOICE,
+            "How to find the confidence limits.",
+            "By default they are Wald's, or the profile likelihood's with Firth's estimate.",
+            rules=Rules(needs=[STANDARD_ERRORS]),
+            rules_at={"profile": Rules(needs=[LIKELIHOOD], lacks=[WALD_INTERVALS])},
+        ),
+    ] = None
+    confidence: Annotated[
+        float,
+        Option(
+            INFERENCE,
+            Value("LEVEL", float),
+            "The level of every interval.",
+            "It moves only the limits: no estimate, p-value or choice of method depends on it.",
+        ),
+    ] = 0.95
+    tests: Annotated[bool, Option(INFERENCE, SWITCH, "Add a test of each term.", rules=_TEST)] = (
+        False
+    )
+    classical: Annotated[
+        bool, Option(INFERENCE, SWITCH, "R's and Stata's numbers, even if they mislead.")
+    ] = False
+
+    contrast: Annotated[
+        Texts | Mapping[str, Any] | None,
+        Option(
+            PAPER,
+            values.several("COLUMN[=A,B]"),
+            "Compare standardised risks.",
+            "Without values, each level is compared with the reference.",
+            rules=_EFFECT,
+        ),
+    ] = None
+    by: Annotated[
+        str | None, Option(PAPER, COLUMN, "Make contrasts within each of its levels.")
+    ] = None
+    hypothesis: Annotated[
+        Texts | None,
+        Option(
+            PAPER, values.several("'A = B'"), "Test equations in the coefficients.", rules=_TEST
+        ),
+    ] = None
+    curve: Annotated[
+        Texts | Mapping[str, Any] | None,
+        Option(
+            PAPER,
+            values.several("COLUMN[=X]"),
+            "A number's effect along its range.",
+            "It is taken against a reference value, which is by default the median.",
+            rules=_EFFECT,
+        ),
+    ] = None
+    crude: Annotated[
+        bool, Option(PAPER, SWITCH, "A table of crude effects beside the adjusted.", rules=_EFFECT)
+    ] = False
+    per: Annotated[
+        Mapping[str, float] | None,
+        Option(PAPER, values.STEPS, "A number's step in that table.", rules=_EFFECT),
+    ] = None
+    table: Annotated[
+        PathLike | None,
+        Option(
+            PAPER,
+            FILE,
+            "Write that table, or a scorecard.",
+            "The table is written as .docx, .tex, .md, .html, .xlsx or .csv, and a scorecard as "
+            ".xlsx, .csv, .tsv or .parquet.",
+            rules=_EFFECT,
+        ),
+    ] = None
+    figure: Annotated[
+        PathLike | None,
+        Option(PAPER, FILE, "Draw these results: .pdf, .svg or .png.", rules=_EFFECT),
+    ] = None
+    label: Annotated[
+        Mapping[str, str] | None,
+        Option(PAPER, values.by_column("COLUMN=TEXT"), "What tables and figures call a column."),
+    ] = None
+
+    degree: Annotated[
+        int,
+        Option(
+            SHAPES,
+            COUNT,
+            "Add powers and products of the numbers.",
+            rules=Rules(needs=[STRAIGHT_BOUNDARY, UNNAMED_TERMS], lacks=[STRAIGHT_BOUNDARY]),
+        ),
+    ] = 1
+    auto: Annotated[
+        bool,
+        Option(
+            SHAPES,
+            SWITCH,
+            "Search for curves and pairs.",
+            rules=Rules(
+                needs=_SEARCH_NEEDS,
+                lacks=[STRAIGHT_BOUNDARY, STANDARD_ERRORS],
+                excludes=_SEARCH_EXCLUDES,
+            ),
+        ),
+    ] = False
+    max_terms: Annotated[
+        int | None,
+        Option(
+            SHAPES,
+            COUNT,
+            "The most terms that the search may add.",
+            rules=Rules(only_with=[Setting("auto")]),
+        ),
+    ] = None
+    forbid_pairs: Annotated[
+        Sequence[Texts] | None,
+        Option(
+            SHAPES,
+            values.several("A[:B]"),
+            "Columns that the search must not join.",
+            "A column that is named alone is in no pair.",
+            rules=Rules(
+                excludes={Setting("interactions", False): "there are no pairs"},
+                only_with=[Setting("auto")],
+            ),
+        ),
+    ] = None
+    interactions: Annotated[
+        bool,
+        Option(
+            SHAPES,
+            SWITCH,
+            "Whether powers or the search may add products.",
+            rules_at={False: Rules(only_with=[Setting("degree"), Setting("auto")])},
+        ),
+    ] = True
+    hidden: Annotated[
+        int | Sequence[int] | None,
+        Option(
+            SHAPES,
+            values.LAYER_SIZES,
+            "Train a network with hidden layers of these sizes.",
+            rules=Rules(
+                needs=[
+                    STRAIGHT_BOUNDARY,
+                    UNORDERED_CLASSES,
+                    JOINT_MODEL.because(_ONE_NETWORK),
+                    ROWS_IN_MEMORY,
+                ],
+                lacks=[STRAIGHT_BOUNDARY, STANDARD_ERRORS],
+                excludes=dict.fromkeys(
+                    [Setting("l1_ratio"), Setting("C", "cv"), Setting("offset")], _ONE_NETWORK
+                ),
+            ),
+        ),
+    ] = None
+    restarts: Annotated[
+        int | None,
+        Option(
+            SHAPES,
+            COUNT,
+            "How many random starts a network tries; by default 4.",
+            rules=Rules(only_with=[Setting("hidden")]),
+        ),
+    ] = None
+
+    scorecard: Annotated[
+        bool,
+        Option(
+            SCORECARD,
+            SWITCH,
+            "Give whole points to bins of each column.",
+            rules=Rules(
+                needs=[*_SEARCH_NEEDS, LOGIT_LINK.because("its points are a scale of log-odds")],
+                lacks=[STRAIGHT_BOUNDARY, STANDARD_ERRORS],
+                excludes={
+                    Setting("missing"): "missing values have bins of their own",
+                    **_SEARCH_EXCLUDES,
+                },
+            ),
+        ),
+    ] = False
+    points: Annotated[
+        float | None,
+        Option(
+            SCORECARD, NUMBER, "The score at the given odds; by default 600.", rules=_ON_A_SCORECARD
+        ),
+    ] = None
+    odds: Annotated[
+        float | None,
+        Option(
+            SCORECARD,
+            NUMBER,
+            "Those odds, against the event; by default 50.",
+            rules=_ON_A_SCORECARD,
+        ),
+    ] = None
+    double: Annotated[
+        float | None,
+        Option(
+            SCORECARD,
+            NUMBER,
+            "The points that double the odds; by default 20.",
+            rules=_ON_A_SCORECARD,
+        ),
+    ] = None
+    bins: Annotated[
+        Any,
+        Option(
+            SCORECARD,
+            FILE,
+            "Refit a scorecard that you wrote out and edited.",
+            "It is a file or a data frame.",
+            rules=_ON_A_SCORECARD,
+        ),
+    ] = None
+    monotone: Annotated[
+        Mapping[str, Literal["up", "down"]] | None,
+        Option(
+            SCORECARD,
+            values.by_column("COLUMN=up|down"),
+            "Which way the risk may go as a number rises.",
+            rules=Rules(excludes={Setting("hidden"): "a network has no one slope for a column"}),
+        ),
+    ] = None
+    special: Annotated[
+        Sequence[float] | Mapping[str, Sequence[float]] | None,
+        Option(
+            SCORECARD,
+            values.CODES,
+            "Values that are codes, not quantities.",
+            'Without a column, or under the key "*", they are codes in every number.',
+            rules=Rules(only_with=[Setting("auto"), Setting("scorecard")]),
+        ),
+    ] = None
+
+    C: Annotated[
+        float | Literal["cv"] | None,
+        Option(
+            PENALTY,
+            values.STRENGTH,
+            "Add a penalty; smaller is stronger.",
+            "With cv it is chosen by five stratified folds.",
+            rules=Rules(lacks=[STANDARD_ERRORS]),
+            rules_at={"cv": Rules(needs=[ROWS_IN_MEMORY])},
+            neutral=math.inf,
+        ),
+    ] = None
+    l1_ratio: Annotated[
+        float | None,
+        Option(
+            PENALTY,
+            NUMBER,
+            "The penalty's share of lasso, from 0 to 1.",
+            "By default the penalty is a ridge.",
+            rules=Rules(only_with=[Setting("C")]),
+        ),
+    ] = None
+    one_standard_error: Annotated[
+        bool,
+        Option(
+            PENALTY,
+            SWITCH,
+            "With cv, the strongest penalty that does as well.",
+            "That is, within one standard error of the best.",
+            rules=Rules(only_with=[Setting("C", "cv")]),
+        ),
+    ] = False
+
+    holdout: Annotated[
+        float | None,
+        Option(
+            VALIDATION,
+            values.FRACTION,
+            "Set rows aside to test on.",
+            "They are a stratified share, drawn before anything is learned.",
+            rules=_HOLDOUT,
+        ),
+    ] = None
+    holdout_after: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            VALIDATION,
+            values.LAST_VALUE,
+            "Test on the rows after a date or a number.",
+            rules=_HOLDOUT,
+        ),
+    ] = None
+    threshold: Annotated[
+        float,
+        Option(
+            VALIDATION, Value("P", float), "Predict the positive class from this probability up."
+        ),
+    ] = 0.5
+    seed: Annotated[int, Option(VALIDATION, values.SEED, "Fixes every random choice.")] = 0
+
+    sheet: Annotated[
+        str | int | None,
+        Option(
+            READING,
+            Value("NAME"),
+            "The workbook's sheet to read.",
+            "It is a name, or a number from 1.",
+        ),
+    ] = None
+    encoding: Annotated[
+        str | None, Option(READING, Value("NAME"), "The text's encoding, such as cp1252.")
+    ] = None
+    separator: Annotated[
+        str | None, Option(READING, Value("CHAR"), "The separator, as in ;, tab or ^A.")
+    ] = None
+    decimal: Annotated[Literal[".", ","] | None, Option(READING, CHOICE, "The decimal mark.")] = (
+        None
+    )
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None,
+        Option(READING, CHOICE, "Whether the day or the month comes first."),
+    ] = None
+
+    memory: Annotated[
+        str | float | None,
+        Option(
+            SIZE,
+            Value("SIZE"),
+            "Stream a table that would need more, such as 2GB.",
+            "By default it is half of what is free.",
+        ),
+    ] = None
+    scheduler: Annotated[
+        str | None, Option(SIZE, Value("ADDRESS"), "Compute on a running Dask cluster.")
+    ] = None
+
+    solver: Annotated[
+        Literal["auto", "newton", "lbfgs", "bfgs", "scg", "gd"] | str,
+        Option(SOLVER, CHOICE, "The optimiser."),
+    ] = "auto"
+    learning_rate: Annotated[float | None, Option(SOLVER, NUMBER, "A fixed step for gd.")] = None
+    max_iter: Annotated[int, Option(SOLVER, COUNT, "The most iterations to allow.")] = 10_000
+
+    @classmethod
+    def checked(cls, keywords: Mapping[str, Any]) -> "Options":
+        """The options among some `keywords`, each checked. None stands for the default."""
+        given: dict[str, Any] = {}
+        for name, value in keywords.items():
+            declared = OPTIONS.get(name)
+            if declared is None or value is None or value is declared.default:
+                continue
+            if getattr(value, "shape", None) == ():  # one of NumPy's scalars
+                value = value.item()
+            declared.check(value)
+            given[name] = bool(value) if declared.value is SWITCH else value
+        if "order" in given:
+            given.setdefault("multiclass", "ordinal")
+        return cls(**given)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """Those that say how to read the table."""
+        return {name: getattr(self, name) for name in ReadingOptions.__annotations__}
+
+    def requests(self) -> dict[Setting | Feature, Rules]:
+        """All that is asked for beyond the defaults, with the rules that come with it."""
+        requests: dict[Setting | Feature, Rules] = {}
+        for name, value in vars(self).items():
+            if value is not OPTIONS[name].default:
+                requests.update(OPTIONS[name].requests(value))
+        if self.scorecard:  # whose table is the card, and needs no standard errors
+            requests.pop(Setting("table"), None)
+        return requests
+
+
+def _declarations() -> dict[str, Option]:
+    declarations = {}
+    for field in fields(Options):
+        hint, declared = get_args(field.type)
+        declarations[field.name] = declared.for_field(field.name, hint, field.default)
+    return declarations
+
+
+#: Every option's declaration, by its keyword.
+OPTIONS: Final = _declarations()
+#: The options of each task, both in the table's order.
+TASKS: Final = {
+    task: [declared for declared in OPTIONS.values() if declared.task is task]
+    for task in dict.fromkeys(declared.task for declared in OPTIONS.values())
+}

@@ -1,3 +1,0 @@
-"""Normal random effects, which are integrated out of the likelihood."""
-
-from ogive.families.mixed.family import GLMM

@@ -1,0 +1,317 @@
+"""Warnings and notes on a fitted model, its standard errors and what was asked of it."""
+
+from typing import Literal
+
+from ogive._util.diagnostic import Diagnostic
+
+# Checks of the columns
+
+
+class Leak(Diagnostic, frozen=True):
+    """Each column predicts the target almost perfectly on its own."""
+
+    severity = "warning"
+
+
+class LeakByMissingness(Diagnostic, frozen=True):
+    """The columns are missing in most rows of one class, and those rows were dropped."""
+
+    severity = "warning"
+
+
+class Collinearity(Diagnostic, frozen=True):
+    """Some `terms` are nearly collinear. Without a `vif`, they are those of all further groups."""
+
+    terms: tuple[str, ...]
+    vif: float | None = None
+    severity = "warning"
+
+
+class LooksMatched(Diagnostic, frozen=True):
+    """A category's levels look like matched sets."""
+
+    n_levels: int
+    severity = "warning"
+
+
+class LooksOrdered(Diagnostic, frozen=True):
+    """The target's classes have an order that the model does not use."""
+
+
+class LargeCounts(Diagnostic, frozen=True):
+    """Weights that were given as counts look like a survey's."""
+
+
+class StrataAlone(Diagnostic, frozen=True):
+    """Strata were given without the rest of a survey's design, so matched sets may be meant."""
+
+
+class MissedTerm(Diagnostic, frozen=True):
+    """The model clearly lacks a curve in one column, or the interaction of two."""
+
+
+# The estimate
+
+
+class Separation(Diagnostic, frozen=True):
+    """Some `terms` separate the classes, and a `penalty` keeps the estimate finite."""
+
+    terms: tuple[str, ...]
+    penalty: Literal["firth", "prior"]
+    #: Whether Firth's estimate was passed over only for its cost.
+    firth_is_possible: bool
+    severity = "warning"
+
+
+class SeparatedExtremeRows(Diagnostic, frozen=True):
+    """Separated rows with extreme values were left out of the estimate."""
+
+    n_rows: int
+
+
+class Aliased(Diagnostic, frozen=True):
+    """Some `terms` are linear combinations of earlier ones, and were left out."""
+
+    terms: tuple[str, ...]
+
+
+class Unestimable(Diagnostic, frozen=True):
+    """Some `terms` would compare with a combination of values that no row has."""
+
+    terms: tuple[str, ...]
+
+
+class BiasRemoved(Diagnostic, frozen=True):
+    """Maximum likelihood would be biased, so a `remedy` was applied."""
+
+    remedy: Literal["conditioning", "correction"]
+    #: Whether maximum likelihood has an estimate at all, which under separation it has not.
+    maximum_exists: bool
+
+
+class SlopesFromUncodedRows(Diagnostic, frozen=True):
+    """Special codes hide a confounder, so the slopes come from the rows without them."""
+
+
+class ProfileReplaced(Diagnostic, frozen=True):
+    """Profile intervals were asked for, but they would lie about the biased estimate."""
+
+
+class HeldAtBound(Diagnostic, frozen=True):
+    """The columns' slopes would have the wrong sign, so they were left out."""
+
+
+class FlatOnCard(Diagnostic, frozen=True):
+    """A scorecard's risk runs against the direction asked for, so all ranges score alike."""
+
+
+class LeftOffCard(Diagnostic, frozen=True):
+    """Columns have no bins: they show no effect, or the user's edited bins do not list them."""
+
+    bins_were_edited: bool
+
+
+# Ordered classes
+
+
+class OrderedClasses(Diagnostic, frozen=True):
+    """The order in which the model takes the classes."""
+
+
+class ParallelSlopesAssumed(Diagnostic, frozen=True):
+    """That each slope is the same at all thresholds has not been tested."""
+
+    is_testable: bool
+
+
+class SlopesDiffer(Diagnostic, frozen=True):
+    """The slopes of some `terms` differ between thresholds, by a test at 5%."""
+
+    terms: tuple[str, ...]
+
+
+class SlopesUntestable(Diagnostic, frozen=True):
+    """With slopes of their own, some `terms` make the thresholds cross."""
+
+    terms: tuple[str, ...]
+
+
+# Matched sets and random effects
+
+
+class ComparedWithinSets(Diagnostic, frozen=True):
+    """The likelihood is conditional. Only the sets that have both classes are informative."""
+
+    n_sets: int
+    n_informative: int
+    weights_count: Literal["sets", "members"] | None
+
+
+class ConditionalOnGroups(Diagnostic, frozen=True):
+    """A mixed model's effects and training metrics hold given the groups' own effects."""
+
+
+class ZeroVariance(Diagnostic, frozen=True):
+    """A random `term` has no variance."""
+
+    term: str
+
+
+class SingularVariance(Diagnostic, frozen=True):
+    """The covariance of a random `term` is singular, though not zero."""
+
+    term: str
+
+
+class FewGroups(Diagnostic, frozen=True):
+    """A `grouping` has too few groups to show their variance."""
+
+    grouping: str
+    n_groups: int
+    intervals_allow_for_it: bool
+
+
+class GroupsExhausted(Diagnostic, frozen=True):
+    """The terms that are constant within groups leave the groups no degrees of freedom."""
+
+
+# Standard errors and intervals
+
+
+class FilledValuesBias(Diagnostic, frozen=True):
+    """All inference is withheld, since missing values were filled."""
+
+
+class SmallLevelsBias(Diagnostic, frozen=True):
+    """All inference is withheld, since a category's many small levels bias the estimate."""
+
+
+Withheld = FilledValuesBias | SmallLevelsBias
+
+
+class Overdispersion(Diagnostic, frozen=True):
+    """Counts have `factor` times the binomial variance, and the standard errors allow for it."""
+
+    factor: float
+    is_significant: bool
+    #: Whether the factor is that of the rows with many trials, which vary more than the others.
+    in_larger_rows: bool
+
+
+class UncorrectedOverdispersion(Overdispersion, frozen=True):
+    """The same, where the standard errors are binomial."""
+
+    severity = "warning"
+
+
+class HighLeverage(Diagnostic, frozen=True):
+    """The sandwich that was `replaced` would be too small, so HC3 is used."""
+
+    replaced: str
+
+
+class RestsOnOneUnit(Diagnostic, frozen=True):
+    """Some coefficients rest on one `unit`, and so have no standard error."""
+
+    unit: Literal["row", "cluster", "sampling unit"]
+
+
+class JackknifeSeparation(Diagnostic, frozen=True):
+    """Leaving out any of so many clusters separates the classes."""
+
+    n_clusters: int
+
+
+class UnboundedProfile(Diagnostic, frozen=True):
+    """The profile likelihood found no limit for some intervals."""
+
+    n_intervals: int
+
+
+class SeparatedIntervals(Diagnostic, frozen=True):
+    """Some coefficients rest on separated rows, and have no intervals."""
+
+    n_withheld: int
+    n_coefficients: int
+    firth_is_possible: bool
+
+
+class MissingInformation(Diagnostic, frozen=True):
+    """The largest `share` of a coefficient's variance that is due to missing values."""
+
+    share: float
+    term: str
+
+
+# Contrasts and curves
+
+
+class Extrapolation(Diagnostic, frozen=True):
+    """A `value` that was asked for lies outside the column's range. A date is held as text."""
+
+    value: float | str
+    low: float | str
+    high: float | str
+
+
+class NoAbsoluteRisks(Diagnostic, frozen=True):
+    """Each set or small level has its own intercept, so a contrast has no risks."""
+
+
+class ContrastsWithoutLimits(Diagnostic, frozen=True):
+    """All contrasts lack limits if inference is `withheld`; otherwise some of a column's do."""
+
+    withheld: Withheld | None = None
+
+
+class UnestimableContrasts(Diagnostic, frozen=True):
+    """Some of a column's contrasts need an aliased term or an empty cell."""
+
+
+class RowsInNoLevel(Diagnostic, frozen=True):
+    """The column within whose levels contrasts were made has missing values."""
+
+
+# Predictions
+
+
+class AucWithoutInterval(Diagnostic, frozen=True):
+    """The training AUC is optimistic by an amount that shrinkage leaves unknown."""
+
+
+class NoBetterThanChance(Diagnostic, frozen=True):
+    """The AUC's interval reaches 0.5, perhaps only once it allows for optimism."""
+
+    allows_for_optimism: bool
+    severity = "warning"
+
+
+class Overfitted(Diagnostic, frozen=True):
+    """The AUC is far lower on the held-out rows than on the training rows."""
+
+    training_auc: float
+    holdout_auc: float
+    severity = "warning"
+
+
+class Miscalibrated(Diagnostic, frozen=True):
+    """The mean probability of the class `label` is far from its share of the rows."""
+
+    label: str
+    mean_probability: float
+    share: float
+    severity = "warning"
+
+
+class Drift(Diagnostic, frozen=True):
+    """Some columns, or the scores, are distributed otherwise than in training."""
+
+    in_scores: bool
+    severity = "warning"
+
+
+class ManyDropped(Diagnostic, frozen=True):
+    """A large `share` of the rows was dropped."""
+
+    share: float
+    severity = "warning"

@@ -1,3 +1,0 @@
-"""From bytes to cells, with a file for each format. A file that is read whole is one piece."""
-
-from ogive.io.reader import read_table

@@ -1,0 +1,1 @@
+"""The ways to estimate a model, and what follows from an estimate."""

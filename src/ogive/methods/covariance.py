@@ -1,0 +1,82 @@
+"""Which standard errors a fit gets, given its weights, its design and its counts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive._util.arrays import Floats
+from ogive._util.errors import InputError, option
+from ogive.inference.covariance import Covariance
+from ogive.inference.deletion import LikelihoodInfluence
+from ogive.inference.dispersion import Dispersion, overdispersed
+from ogive.inference.estimate import Estimate
+from ogive.inference.estimation_facts import OfUnboundedFit
+from ogive.inference.mixed import mixed_covariance
+from ogive.inference.sandwich import by_design, clustered, sandwich
+from ogive.inference.units import SamplingUnits
+from ogive.methods.preparation.problem import Problem
+from ogive.methods.preparation.spec import MaximumLikelihood
+from ogive.model.families.layout import Layout
+
+
+def covariance_of(
+    estimate: Estimate, problem: Problem, method: MaximumLikelihood, dispersion: Dispersion | None
+) -> Covariance:
+    """That of one estimate. `dispersion` is that of its counts, if it has any."""
+    rows = problem.source.rows
+    roles = problem.source.roles
+    classical = problem.spec.classical
+    each = observation_weights(problem)
+    if each is not None:
+        each = each[: estimate.likelihood.data.n_classes]
+    influence = LikelihoodInfluence(estimate, each)
+    groups = problem.outline.groups
+    is_sampled_in_sets = groups.conditioned_on and not rows.are_counts
+    if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
+        units = SamplingUnits.of_clusters(rows.clusters, rows.strata)
+        if roles.strata:
+            return by_design(estimate, units, influence, classical)
+        return clustered(estimate, units, influence, classical, method.cov)
+    if method.cov or not has_plain_weights(problem):
+        return sandwich(estimate, influence, method.cov or "HC0", classical)
+    if groups.has_variance_components and not classical:
+        return mixed_covariance(estimate)
+    if dispersion and dispersion.is_excessive and not classical:
+        return overdispersed(estimate, dispersion)
+    return Covariance()
+
+
+def as_unbounded(estimate: Estimate, covariance: Covariance, problem: Problem) -> Covariance:
+    """The covariance with the matrix that these coefficients have in the `unbounded` fit."""
+    assert problem.unbounded is not None
+    wider = problem.unbounded
+    labels = problem.outline.features.labels()
+    groups = problem.outline.family.groups(problem.outline.class_names)
+    layout = Layout(groups, len(estimate.basis.places), problem.spec.fit_intercept)
+    keys = layout.names([labels[j] for j in estimate.basis.places])
+    place_of = {(row.label, row.term): j for j, row in enumerate(wider.coefficients)}
+    if wider.inference is None or not place_of.keys() >= set(keys):  # a held term aliased another
+        return covariance
+    places = [place_of[key] for key in keys]
+    to_working = np.linalg.inv(estimate.to_values)
+    matrix = to_working @ wider.inference.matrix[np.ix_(places, places)] @ to_working.T
+    return replace(covariance, matrix=matrix, kind=OfUnboundedFit(covariance.kind))
+
+
+def has_plain_weights(problem: Problem) -> bool:
+    """Whether every observation weighs 1, without which the loss is no likelihood."""
+    return problem.source.rows.are_counts and problem.class_factors is None
+
+
+def observation_weights(problem: Problem) -> Floats | None:
+    """Where weights are counts, the weight of one observation in each class."""
+    rows = problem.source.rows
+    factors = problem.class_factors
+    if rows.weights is None or not rows.are_counts:
+        return None
+    if factors is not None and problem.outline.family.parts:
+        raise InputError(
+            f"With counts and {option('class_weight')}, a model of one class against the rest "
+            "has no sandwich errors: the rest mixes observations of unequal weight."
+        )
+    return np.ones(len(problem.outline.classes)) if factors is None else factors

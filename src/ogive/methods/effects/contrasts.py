@@ -1,0 +1,224 @@
+"""Standardised risks: the mean probability over the rows, with one column set to a value in all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints
+from ogive._util.diagnostic import Diagnostic
+from ogive._util.errors import InputError, option
+from ogive.inference.effect_results import Contrast, Measure
+from ogive.inference.findings import (
+    ContrastsWithoutLimits,
+    NoAbsoluteRisks,
+    RowsInNoLevel,
+    UnestimableContrasts,
+)
+from ogive.inference.predictions import RiskSums, risk_link, weighted_risks
+from ogive.methods.effects.fitted import Fitted, measures
+from ogive.methods.effects.population import Population
+from ogive.methods.preparation.observations import Observations
+from ogive.tables.columns import Label
+from ogive.tables.spelling import sorted_levels, spell
+
+MOST_LEVELS: Final = 200
+#: By level of `by` and by pair of values: the sums of the risks at the two values.
+_Sums = dict[tuple[Label | None, float, float], RiskSums]
+
+
+class _Formula(NamedTuple):
+    """A measure of two risks: ``back(signs[0] * forth(first) + signs[1] * forth(second))``.
+
+    Its interval is symmetric before `back`. `derivative` is that of `forth`.
+    """
+
+    signs: tuple[int, int]
+    forth: Callable[[Floats], Floats]
+    derivative: Callable[[Floats], Floats]
+    back: Callable[[Floats], Floats]
+
+
+def contrast(
+    fit: Fitted, column: str, values: Sequence[Any], by: str | None
+) -> tuple[list[Contrast], list[Diagnostic]]:
+    """A row for each pair of values, level of `by` and class; and notes on them."""
+    fit.require(column, option("contrast"))
+    pairs = _pairs(fit, column, values)
+    settings = sorted({value for pair in pairs for value in pair})
+    fit.design_along(column, np.array(settings))  # for its refusals
+    subgroups = dict(_subgroups(fit.rows, by))
+    tables: list[_Sums] = []
+    if fit.has_risks:
+        for problem, model in fit.each_table():
+            population = Population.of(problem, model, "A standardised risk")
+            sum_risks = partial(_summed_risks, population, column, pairs, by)
+            tables.append(problem.source.reduce(sum_risks, problem.source.columns))
+    levels = {level for table in tables for level, *_ in table} or subgroups.keys()
+    has_random_slope = any(column in varying.columns() for _, varying in fit.terms.varying)
+
+    contrasts = []
+    for level in _in_order(fit, by, levels):
+        rows = fit.scenario.take(subgroups.get(level, slice(None)))
+        for start, end in pairs:
+            marginal = _marginal(fit, column, [table.get((level, start, end)) for table in tables])
+            change = None if has_random_slope else fit.design_changes(column, start, [end], rows)
+            for j, k in enumerate(fit.model.family.reported_classes):
+                conditional = (
+                    None if change is None else fit.conditional_effects(column, change, k)[0]
+                )
+                contrasts.append(
+                    Contrast(
+                        column=column,
+                        start=fit.shown(column, start),
+                        end=fit.shown(column, end),
+                        by=_shown(fit, by, level),
+                        label=fit.model.class_names[k],
+                        conditional_effect=conditional,
+                        scale=fit.scale,
+                        **{name: by_class[j] for name, by_class in marginal.items()},
+                    )
+                )
+    notes = list(_diagnose(fit, column, settings, contrasts))
+    if by is not None and (fit.rows.table.levels(by).codes < 0).any():
+        notes.append(RowsInNoLevel(columns=(by,)))
+    return contrasts, notes
+
+
+def _pairs(fit: Fitted, column: str, values: Sequence[Any]) -> list[tuple[float, float]]:
+    example = option("contrast", f"{column}=FROM,TO")
+    if values:
+        pair = [fit.value(column, value) for value in values]
+        if len(pair) != 2 or pair[0] == pair[1]:
+            raise InputError(f"A contrast needs two different values, as in {example}.")
+        return [(pair[0], pair[1])]
+    if (category := fit.terms.category.get(column)) is not None:
+        if len(category.levels) > MOST_LEVELS:
+            raise InputError(
+                f"{column!r} has over {MOST_LEVELS} levels. Name two, as in {example}."
+            )
+        reference = fit.reference(column)
+        return [(reference, k) for k in range(len(category.levels)) if k != reference]
+    observed = fit.values_of(column)[0]
+    if not ((observed == observed.min()) ^ (observed == observed.max())).all():
+        raise InputError(
+            f"{column!r} has not just two values. Name those to compare, as in {example}."
+        )
+    return [(float(observed.min()), float(observed.max()))]
+
+
+def _subgroups(rows: Observations, by: str | None) -> Iterator[tuple[Label | None, Ints | slice]]:
+    """Each level with its rows. Those with a missing value are in none."""
+    if by is None:
+        yield None, slice(None)
+        return
+    cells = rows.table.levels(by)
+    used = np.flatnonzero(np.bincount(cells.codes + 1)[1:])
+    if not 0 < len(used) <= MOST_LEVELS:
+        raise InputError(
+            f"{option('by')} needs from 1 to {MOST_LEVELS} levels, and {by!r} has {len(used):,}."
+        )
+    for k in used:
+        yield cells.labels[k], np.flatnonzero(cells.codes == k)
+
+
+def _in_order(fit: Fitted, by: str | None, levels: Any) -> list[Label | None]:
+    if by is None:
+        return [None]
+    by_name = {spell(level): level for level in levels}
+    category = fit.terms.category.get(by)
+    known = category.levels if category else fit.rows.table.levels(by).levels
+    return [
+        by_name[name]
+        for name in dict.fromkeys([*known, *sorted_levels(by_name)])
+        if name in by_name
+    ]
+
+
+def _shown(fit: Fitted, by: str | None, level: Label | None) -> str | float | None:
+    is_number = type(level) in (int, float) and by not in fit.terms.category
+    return level if level is None or is_number else spell(level)
+
+
+def _summed_risks(
+    population: Population,
+    column: str,
+    pairs: list[tuple[float, float]],
+    by: str | None,
+    chunk: Observations,
+) -> _Sums:
+    """The sums over one chunk of rows. All the pairs start at the same value."""
+    all_rows = population.scenario(chunk)
+    all_weights = population.weights(chunk)
+    all_units = population.units(chunk)
+    sums = {}
+    for level, members in _subgroups(chunk, by):
+        rows = all_rows.take(members)
+        weights = all_weights[members]
+        units = all_units and all_units.take(members)
+        before = weighted_risks(rows.setting({column: pairs[0][0]}), weights)
+        for start, end in pairs:
+            after = weighted_risks(rows.setting({column: end}), weights)
+            sums[level, start, end] = RiskSums.of([before, after], weights, units)
+    return sums
+
+
+def _formulas(fit: Fitted) -> dict[str, _Formula | None]:
+    """For each of a `Contrast`'s fields that is a function of the two risks, that function."""
+    link = risk_link(fit.model.family)
+
+    def link_derivative(risks: Floats) -> Floats:
+        return 1 / link.density(link.quantile(risks))
+
+    on_link = partial(_Formula, forth=link.quantile, derivative=link_derivative)
+    # One ordered class's risk has odds, but no hazard or probit on the model's own scale.
+    has_effect = link == fit.model.family.link
+    return {
+        "risk_from": on_link((1, 0), back=link.cdf),
+        "risk_to": on_link((0, 1), back=link.cdf),
+        "risk_difference": _Formula((-1, 1), np.asarray, np.ones_like, np.asarray),
+        "risk_ratio": _Formula((-1, 1), np.log, np.reciprocal, np.exp),
+        "marginal_effect": on_link((-1, 1), back=fit.scale.from_predictor) if has_effect else None,
+    }
+
+
+def _marginal(
+    fit: Fitted, column: str, tables: list[RiskSums | None]
+) -> dict[str, list[Measure | None]]:
+    """Each of the `_formulas` for each class, given the sums in each completed table."""
+    complete = [sums for sums in tables if sums]
+    is_known = 0 < len(complete) == len(tables) and column not in fit.left_out
+    marginal: dict[str, list[Measure | None]] = {}
+    for name, formula in _formulas(fit).items():
+        if formula is None or not is_known:
+            marginal[name] = [None] * len(fit.model.family.reported_classes)
+            continue
+        signs = np.array(formula.signs)[:, None]
+        predictions = []
+        for sums in complete:
+            # A risk of 0 has no link, which must not spoil the measure of the other one alone.
+            risks = np.where(signs != 0, sums.means, 0.5)
+            with np.errstate(all="ignore"):
+                values = (signs * formula.forth(risks)).sum(axis=0)
+                predictions.append(sums.function(values, signs * formula.derivative(risks)))
+        inferred = fit.pooled(predictions)
+        if not signs.all():  # a risk alone has no null hypothesis
+            inferred.p[:] = np.nan
+        marginal[name] = measures(inferred, formula.back)
+    return marginal
+
+
+def _diagnose(
+    fit: Fitted, column: str, values: list[float], contrasts: list[Contrast]
+) -> Iterator[Diagnostic]:
+    yield from fit.extrapolation(column, values)
+    if not fit.has_risks:
+        yield NoAbsoluteRisks()
+        return
+    if fit.inference.withheld:
+        yield ContrastsWithoutLimits(fit.inference.withheld)
+    elif any(row.risk_ratio and row.risk_ratio.low is None for row in contrasts):
+        yield ContrastsWithoutLimits(columns=(column,))
+    if any(row.risk_ratio is None for row in contrasts):
+        yield UnestimableContrasts(columns=(column,))

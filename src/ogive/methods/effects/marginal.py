@@ -1,0 +1,130 @@
+"""Average marginal effects: how far each column moves the probabilities, in the mean over rows."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive._util.arrays import Floats
+from ogive._util.errors import InputError
+from ogive.inference.effect_results import MarginalEffect
+from ogive.inference.predictions import Prediction, RiskSums, weighted_risks
+from ogive.methods.effects.fitted import Fitted
+from ogive.methods.effects.population import Population
+from ogive.methods.preparation.observations import Observations
+from ogive.model.scenarios import Scenario
+from ogive.model.terms.inputs import Inputs
+from ogive.numerics.chunks.base import summed
+from ogive.numerics.matrices.base import spread_over
+from ogive.tables.summaries import NumberSummary
+
+
+class _Comparison(NamedTuple):
+    """What is asked of a column: the change between two `values`, or else the derivative."""
+
+    name: str
+    column: str
+    values: tuple[int, int] | None = None
+    #: For a derivative, the distance between the column's quartiles, which bounds the step.
+    spread: float = 1.0
+
+    def scenarios(self, rows: Scenario) -> tuple[Scenario, Scenario, float | Floats]:
+        """The rows before and after the change, and the change's size in each row."""
+        if self.values is not None:
+            before, after = (rows.setting({self.column: value}) for value in self.values)
+            return before, after, 1.0
+        x = rows.inputs.numbers[self.column]
+        # A step that shrinks with x stays inside a logarithm's domain.
+        step = 1e-5 * np.clip(np.abs(x), 1e-4 * self.spread, self.spread)
+        step = np.maximum(step, 1e-13 * np.abs(x))
+        low = x - step
+        high = x + step
+        return rows.nudging(self.column, low), rows.nudging(self.column, high), high - low
+
+
+def marginal_effects(fit: Fitted) -> list[MarginalEffect]:
+    """For each reported class: each number's mean derivative, each level's mean change from the
+    reference level, and for a column of 0 and 1 the mean change between them."""
+    if not fit.has_risks:
+        raise InputError(
+            "A marginal effect needs each level's own risk, which levels so small do not show. "
+            "Give them a random effect, as in (1 | site), in place of their term."
+        )
+    population = Population.of(fit.problem, fit.model, "A marginal effect")
+    if not (comparisons := list(_comparisons(fit))):
+        return []
+    sum_changes = partial(_summed_changes, population, comparisons)
+    sources = [table.source for table in fit.problem.completions()]
+    sums = reduce(summed, (source.reduce(sum_changes, source.columns) for source in sources))
+    means = Prediction.concatenated(
+        [each.function(each.means[0], np.ones_like(each.means)) for each in sums]
+    )
+    # Completed tables are copies of one sample, and do not make it larger.
+    inferred = fit.wald(means._replace(row_variances=len(sources) * means.row_variances))
+
+    classes = [fit.model.class_names[k] for k in fit.model.family.reported_classes]
+    table = np.column_stack(inferred).reshape(len(comparisons), len(classes), -1)
+    effects = []
+    for comparison, by_class in zip(comparisons, table, strict=True):
+        if comparison.column in fit.left_out:
+            by_class[:] = np.nan
+        if comparison.values is not None:  # the limits of a difference between probabilities
+            by_class[:, -2:] = by_class[:, -2:].clip(-1, 1)
+        for label, numbers in zip(classes, by_class.tolist(), strict=True):
+            effects.append(MarginalEffect(label, comparison.name, *numbers))
+    return effects
+
+
+def _comparisons(fit: Fitted) -> Iterator[_Comparison]:
+    terms = fit.terms
+    inputs = terms.read(fit.rows.table)  # not `fit.inputs`, which would be held during the passes
+    for column in terms.columns():
+        if column in terms.category:
+            factors = (f for term in terms.terms for f in term.categories if f.column == column)
+            reference = next((factor.reference for factor in factors), 0) or 0
+            for code, level in enumerate(terms.category[column].levels):
+                if code != reference:
+                    yield _Comparison(f"{column}[T.{level}]", column, (reference, code))
+        elif (spread := _spread(fit, inputs, column)) is None:
+            yield _Comparison(column, column, (0, 1))
+        elif terms.has_slope(column):
+            yield _Comparison(column, column, spread=spread or 1.0)
+
+
+def _spread(fit: Fitted, inputs: Inputs, column: str) -> float | None:
+    """About the interquartile range of a number's distinct values; None if they are 0 and 1."""
+    number = fit.terms.number[column]
+    if number.gives_indicators:
+        return None
+    values = inputs.numbers[column]
+    if column in inputs.missing:
+        values = values[~inputs.missing[column]]
+    # A streamed table's sample could miss the rare 2 of a count.
+    summary = fit.problem.source.summaries[number.column]
+    is_bounded = isinstance(summary, NumberSummary) and summary.extremes.values.tolist() == [0, 1]
+    if np.isin(values, (0, 1)).all() and (is_bounded or number.special):
+        return None
+    distinct = np.unique(values[spread_over(len(values), 1000)])
+    return float(distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4])
+
+
+def _summed_changes(
+    population: Population, comparisons: Sequence[_Comparison], chunk: Observations
+) -> tuple[RiskSums, ...]:
+    """For each comparison, the sum over one chunk of the change in risk per unit of the column."""
+    rows = population.scenario(chunk)
+    all_weights = population.weights(chunk)
+    units = population.units(chunk)
+    sums = []
+    previous_column = None
+    for comparison in comparisons:
+        # A missing value or a special code has no quantity to change.
+        weights = np.where(rows.inputs.missing.get(comparison.column, False), 0.0, all_weights)
+        before, after, size = comparison.scenarios(rows)
+        per_unit = np.nan_to_num(weights / size, copy=False)
+        if comparison.column != previous_column:  # a column's levels share their reference
+            previous_column = comparison.column
+            start = weighted_risks(before, per_unit)
+        sums.append(RiskSums.of([weighted_risks(after, per_unit).minus(start)], weights, units))
+    return tuple(sums)

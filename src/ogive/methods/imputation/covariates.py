@@ -1,0 +1,323 @@
+"""The distribution of one predictor given the others, from which candidate values are drawn.
+
+Every value that is drawn is one that some row has. Each regression weights its rows by a Bayesian
+bootstrap (Rubin, 1981), which carries the uncertainty of its coefficients and of its donors into
+the imputations.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, special
+
+from ogive._util.arrays import Array, Floats, Ints, Mask
+from ogive._util.errors import InputError
+from ogive.methods.imputation.regression import PRIOR_VARIANCE
+from ogive.model.families import family_of
+from ogive.model.families.ties import is_nested
+from ogive.numerics.matrices.formed import of_matrix
+from ogive.numerics.optimize.metric import Cholesky
+from ogive.solve.linear import Solver, fit_linear
+from ogive.solve.objectives.data import Block
+from ogive.solve.objectives.penalty import Penalty
+
+MOST_LEVELS = 100
+_FEW_VALUES = 5  # a number with no more is drawn as levels are
+_MOST_INDICATORS = 30  # of a category that serves as a predictor
+_HEAP = 0.2  # a share of the rows at one value, as where many amounts are zero
+_RIDGE = 0.05  # on standardised columns: enough to settle aliasing
+_GROUPS_PER_COEFFICIENT = 4  # with fewer, the groups' means are no predictors
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column of numbers, with NaN where one is missing, or of levels' codes, with -1.
+
+    A number's special `codes`, such as 999, are values but no quantities.
+    """
+
+    name: str
+    values: Array
+    is_category: bool = False
+    codes: Sequence[float] = ()
+
+    @cached_property
+    def is_missing(self) -> Mask:
+        """Which rows have no value."""
+        return self.values < 0 if self.is_category else np.isnan(self.values)
+
+    @cached_property
+    def is_quantity(self) -> Mask:
+        """Which rows have a number that is no code."""
+        if self.is_category:
+            return np.zeros(len(self.values), bool)
+        return ~self.is_missing & ~np.isin(self.values, self.codes)
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether it is a category, or a number with so few values that it is drawn as one."""
+        return len(np.unique(self.values[self.is_quantity])) <= _FEW_VALUES
+
+    @cached_property
+    def standardised(self) -> Floats:
+        """The quantities with mean 0 and variance 1, and 0 in the other rows."""
+        result = np.zeros(len(self.values))
+        quantities = self.values[self.is_quantity]
+        if len(quantities):
+            result[self.is_quantity] = (quantities - quantities.mean()) / (quantities.std() or 1.0)
+        return result
+
+    @cached_property
+    def is_skewed(self) -> bool:
+        """Whether a long tail would dominate a regression on the quantities."""
+        cubes = self.standardised[self.is_quantity] ** 3
+        return not self.is_discrete and bool(abs(cubes.mean()) > 1)
+
+    @cached_property
+    def normal_scores(self) -> Floats:
+        """The normal quantiles of the quantities' mid-ranks, and 0 in the other rows."""
+        _, places, counts = np.unique(
+            self.values[self.is_quantity], return_inverse=True, return_counts=True
+        )
+        result = np.zeros(len(self.values))
+        shares_below = (counts.cumsum() - counts / 2) / counts.sum()
+        result[self.is_quantity] = special.ndtri(shares_below)[places]
+        return result
+
+    def linear_features(self) -> Floats:
+        """What it offers as a predictor of another, by row. Missing rows are yet to be filled."""
+        if not self.is_category:
+            return np.column_stack([self.standardised, *(self.values == c for c in self.codes)])
+        counts = np.bincount(self.values[~self.is_missing])
+        commonest = np.argsort(-counts, kind="stable")[1 : np.count_nonzero(counts)]
+        return np.asarray(self.values[:, None] == commonest[:_MOST_INDICATORS], np.float64)
+
+    def bent_features(self) -> Floats:
+        """Further columns, which let another predictor depend on this one along a curve."""
+        if self.is_discrete:
+            middle = np.unique(self.values[self.is_quantity])[1:-1]
+            return np.asarray(self.values[:, None] == middle, np.float64)
+        scores = self.normal_scores
+        return np.column_stack([scores**2, scores] if self.is_skewed else [scores**2])
+
+
+class CovariateModel:
+    """Draws values for one incomplete variable, and holds those that it has at present.
+
+    Rows that must share their value are one *unit*: the given `units`, or whole groups if the
+    variable is constant within them. Units without a known value are *open*.
+
+    A value is drawn in two steps. A multinomial logit chooses among the *atoms*, which are levels,
+    special codes and a heap such as zero, and the rest. The rest are drawn by local residuals.
+    """
+
+    def __init__(
+        self, variable: Variable, units: Ints, groupings: Sequence[Ints], row_weights: Floats
+    ) -> None:
+        known_rows = np.flatnonzero(~variable.is_missing)
+        self._missing_rows = np.flatnonzero(variable.is_missing)
+        shared = (g for g in groupings if _is_shared(g[known_rows], variable.values[known_rows]))
+        #: For each row, its unit.
+        self.units = min(shared, key=np.max, default=units)
+        self._averaging = _averaging(self.units)
+        self._weights = self._averaging @ row_weights
+        first_rows = np.unique(self.units, return_index=True)[1]
+        around = [g[first_rows] for g in groupings if is_nested(self.units, g)]
+        #: The larger groups that units lie in, the largest first.
+        self._groupings = sorted((g for g in around if g.max() < len(g) - 1), key=np.max)
+
+        distinct, firsts, places = np.unique(
+            variable.values[known_rows], return_index=True, return_inverse=True
+        )
+        if variable.is_category and len(distinct) > MOST_LEVELS:
+            raise InputError(
+                f"Column {variable.name!r} has gaps and {len(distinct):,} levels, and "
+                f"imputation is limited to {MOST_LEVELS}. Merge some levels, or leave it out."
+            )
+        #: For each distinct value, a row that has it. For each unit, the number of its value.
+        self._holders = known_rows[firsts]
+        self._state = np.full(len(first_rows), -1)
+        self._state[self.units[known_rows]] = places
+        self.open_units = np.flatnonzero(self._state < 0)
+        self._known_units = np.flatnonzero(self._state >= 0)
+        self.n_known = len(self._known_units)
+        self._proposed = np.empty((0, 0), np.intp)
+
+        is_atom = variable.is_discrete | ~variable.is_quantity[self._holders]
+        counts = np.bincount(places)
+        if len(distinct) > 2 * _FEW_VALUES and counts.max() >= _HEAP * counts.sum():
+            is_atom[counts.argmax()] = True
+        self._atoms = np.flatnonzero(is_atom)
+        self._rest = np.flatnonzero(~is_atom)
+        #: For each distinct value, its class in the multinomial logit; the rest come last.
+        self._classes = np.where(is_atom, np.cumsum(is_atom) - 1, len(self._atoms))
+        self._coef: Floats = np.empty((0, 0))
+        scales = [variable.standardised, *([variable.normal_scores] if variable.is_skewed else [])]
+        self._scales = [np.where(is_atom, 0.0, scale[self._holders]) for scale in scales]
+        #: For each distinct value, its place on the scale of the linear regression.
+        self._scale = self._scales[0]
+
+    def donors(self) -> tuple[Ints, Ints]:
+        """The rows without a value, and for each a row that has the value which it holds now."""
+        return self._missing_rows, self._holders[self._state[self.units[self._missing_rows]]]
+
+    def start_at_random(self, rng: np.random.Generator) -> None:
+        """Give each open unit the value of a random other."""
+        known = self._state[self._known_units]
+        self._state[self.open_units] = rng.choice(known, len(self.open_units))
+
+    def start_from_known_rows(self, predictors: Floats, rng: np.random.Generator) -> None:
+        """Give each open unit a value from a model of the known units alone.
+
+        They also settle whether a skewed number is regressed as it is, or as its normal scores.
+        """
+        predictors = self._averaging @ predictors
+        units = self._known_units[np.isin(self._state[self._known_units], self._rest)]
+
+        def unexplained_share(scale: Floats) -> float:
+            response = scale[self._state[units]]
+            return float(_residuals(predictors[units], response).var() / (response.var() or 1.0))
+
+        if len(self._scales) > 1:
+            self._scale = min(self._scales, key=unexplained_share)
+        drawn = self._draw(predictors, self._known_units, 1, rng)
+        self._state[self.open_units] = drawn[:, 0]
+
+    def candidates(self, predictors: Floats, count: int, rng: np.random.Generator) -> Ints:
+        """Donor rows, of shape (open units, 1 + count). The first holds the unit's present value.
+
+        The model is fitted to all units as they are filled now. The known ones alone would be a
+        biased sample wherever the outcome explains which values are missing.
+        """
+        predictors = self._with_group_effects(self._averaging @ predictors, rng)
+        drawn = self._draw(predictors, np.arange(len(self._state)), count, rng)
+        self._proposed = np.column_stack([self._state[self.open_units], drawn])
+        return self._holders[self._proposed]
+
+    def accept(self, chosen: Ints) -> None:
+        """Let each open unit take one of its last `candidates`, by its column."""
+        self._state[self.open_units] = self._proposed[np.arange(len(chosen)), chosen]
+
+    def _with_group_effects(self, predictors: Floats, rng: np.random.Generator) -> Floats:
+        """Append each group's means of the predictors, and its own effects on this variable."""
+        if not self._groupings:
+            return predictors
+        means = [
+            (_averaging(groups) @ predictors)[groups]
+            for groups in self._groupings
+            if groups.max() >= _GROUPS_PER_COEFFICIENT * predictors.shape[1]
+        ]
+        predictors = np.hstack([predictors, *means])
+        indicators = self._classes[self._state, None] == np.arange(len(self._atoms))
+        responses = np.column_stack([self._scale[self._state], indicators[:, :_MOST_INDICATORS]])
+        for groups in self._groupings:
+            residuals = _residuals(predictors, responses)
+            predictors = np.hstack([predictors, _group_effects(residuals, groups, rng)[groups]])
+        return predictors
+
+    def _draw(
+        self, predictors: Floats, fitted_units: Ints, count: int, rng: np.random.Generator
+    ) -> Ints:
+        """The numbers of `count` values for each open unit, from a model of some units."""
+        shape = len(self.open_units), count
+        weights = self._weights[fitted_units] * rng.exponential(size=len(fitted_units))
+        values = self._state[fitted_units]
+        wanted = predictors[self.open_units]
+        classes = np.zeros(shape, np.intp)
+        if self._classes.any():
+            chances = self._chances(
+                predictors[fitted_units], self._classes[values], weights, wanted
+            )
+            uniform = rng.random(shape)
+            for passed in chances.cumsum(axis=1).T[:-1]:
+                classes += uniform > passed[:, None]
+        if not len(self._rest):
+            return self._atoms[classes]
+        is_rest = self._classes[values] == len(self._atoms)
+        drawn = _by_local_residuals(
+            predictors[fitted_units[is_rest]],
+            self._scale[values[is_rest]],
+            weights[is_rest],
+            wanted,
+            rng.random(shape),
+        )
+        # Rounding at random to a neighbouring value keeps the mean.
+        places = np.interp(drawn, self._scale[self._rest], np.arange(len(self._rest)))
+        rounded = self._rest.take((places + rng.random(shape)).astype(np.intp), mode="clip")
+        return np.where(classes < len(self._atoms), np.append(self._atoms, 0)[classes], rounded)
+
+    def _chances(
+        self, predictors: Floats, classes: Ints, weights: Floats, wanted: Floats
+    ) -> Floats:
+        """Each class's probability in the `wanted` rows, by a logit with a weak prior."""
+        family = family_of(int(self._classes.max()) + 1)
+        rows = Block(of_matrix(predictors), classes, family, weights)
+        prior = Penalty(_RIDGE + predictors.var(axis=0) * predictors.shape[1] / PRIOR_VARIANCE)
+        start = self._coef if self._coef.shape == rows.shape else None
+        self._coef = fit_linear(rows, prior, Solver(), True, start).coef
+        return family.probabilities(wanted @ self._coef[:, 1:].T + self._coef[:, 0])
+
+
+def _residuals(predictors: Floats, responses: Floats) -> Floats:
+    """Those of least squares with an intercept."""
+    centred = predictors - predictors.mean(axis=0)
+    gram = centred.T @ centred + _RIDGE * np.eye(centred.shape[1])
+    explained = centred @ np.linalg.solve(gram, centred.T @ responses)
+    return np.asarray(responses - responses.mean(axis=0) - explained)
+
+
+def _by_local_residuals(
+    predictors: Floats, response: Floats, weights: Floats, wanted: Floats, uniform: Floats
+) -> Floats:
+    """A linear prediction plus the residual of a row that is predicted alike.
+
+    That is Schenker and Taylor's (1996) method. `wanted` has the predictors of the rows to draw
+    for, and `uniform`, of shape (those rows, draws), the random numbers that pick the donors.
+    """
+    centre = weights @ predictors / weights.sum()
+    centred = predictors - centre
+    gram = (centred.T * weights) @ centred + _RIDGE * np.eye(len(centre))
+    slopes = Cholesky(gram)((weights * response) @ centred) if len(centre) else centre
+    fitted = centred @ slopes
+    predicted = (wanted - centre) @ slopes
+
+    order = np.argsort(fitted, kind="stable")
+    ranked = fitted[order]
+    neighbours = max(10, round(2 * math.sqrt(len(response))))  # on each side, beyond any ties
+    tie = 1e-9 * np.ptp(ranked)
+    low = (np.searchsorted(ranked, predicted - tie) - neighbours).clip(0)
+    high = (np.searchsorted(ranked, predicted + tie, "right") + neighbours).clip(max=len(order))
+    passed = np.append(0.0, weights[order].cumsum())
+    picks = passed[low, None] + uniform * (passed[high] - passed[low])[:, None]
+    donors = order[np.searchsorted(passed, picks).clip(1, len(order)) - 1]
+    return np.asarray(predicted[:, None] + (response - fitted)[donors])
+
+
+def _group_effects(residuals: Floats, groups: Ints, rng: np.random.Generator) -> Floats:
+    """A posterior draw of each group's effect on each column, of shape (groups, columns).
+
+    The model is the one-way analysis of variance, with its variances estimated by moments.
+    """
+    sizes = np.bincount(groups)[:, None]
+    n_rows, n_groups = len(groups), len(sizes)
+    means = _averaging(groups) @ residuals
+    within = ((residuals - means[groups]) ** 2).sum(axis=0) / (n_rows - n_groups)
+    excess = (sizes * means**2).sum(axis=0) - (n_groups - 1) * within
+    between = excess.clip(0) / max(n_rows - (sizes**2).sum() / n_rows, 1)
+    reliability = sizes * between / (sizes * between + within + 1e-300)
+    noise = np.sqrt(between * (1 - reliability)) * rng.standard_normal(means.shape)
+    return np.asarray((reliability * means + noise) / np.sqrt(between + within + 1e-300))
+
+
+def _is_shared(groups: Ints, values: Array) -> bool:
+    """Whether it is plain from some rows that a group has one value."""
+    return bool(np.bincount(groups).max() > 1 and is_nested(groups, values))
+
+
+def _averaging(groups: Ints) -> sparse.csr_array:
+    """The matrix that takes rows to their groups' means."""
+    shares = 1 / np.bincount(groups)[groups]
+    return sparse.csr_array((shares, (groups, np.arange(len(groups)))))

@@ -1,0 +1,163 @@
+"""The completed tables that ogive imputes itself. `fitting.imputation` has the method."""
+
+import math
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+
+from ogive._util.arrays import Ints, Mask
+from ogive._util.errors import InputError
+from ogive._util.limits import require_memory
+from ogive.methods.imputation.chained import chained_equations
+from ogive.methods.imputation.covariates import Variable
+from ogive.methods.imputation.outcome import OutcomeModel, Sample
+from ogive.methods.preparation.decisions import useful
+from ogive.methods.preparation.observations import Observations, Roles
+from ogive.methods.preparation.problem import Problem, pose
+from ogive.methods.preparation.source import Source
+from ogive.methods.preparation.spec import Spec
+from ogive.model.families.ties import is_nested, renumbered
+from ogive.model.preparation_notes import Imputed
+from ogive.model.terms.factors import Coded
+from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.term import Terms
+from ogive.tables.columns import Levels, Numbers
+from ogive.tables.notes import DropCause
+
+_FEWEST_TABLES, _MOST_TABLES = 20, 100
+
+
+def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
+    """Tables in which each missing predictor has another row's cell; with none, just one table."""
+    source = useful(source, fills=False) if spec.terms == "decided" else source
+    incomplete = [name for name, column in source.summaries.items() if column.gaps]
+    if not incomplete:
+        return [source.with_notes(Imputed())]
+    rng = np.random.default_rng(seed)
+    source, trial = _trial_problem(spec, source, incomplete, rng)
+    rows, terms = source.rows, trial.outline.terms
+    columns = rows.typed(source.columns)
+
+    is_incomplete = np.logical_or.reduce([columns[name].gaps for name in incomplete])
+    # White, Royston and Wood's (2011) rule: as many as the percentage of incomplete rows.
+    count = min(max(math.ceil(100 * is_incomplete.mean()), _FEWEST_TABLES), _MOST_TABLES)
+    sample = _sample(trial)
+    outcome = OutcomeModel(terms, trial.outline.family, terms.read(trial.source.rows.table), sample)
+    variables = [_variable(name, cells, terms) for name, cells in columns.items()]
+    offsets = (
+        [] if sample.offset is None else [Variable(f"offset({source.roles.offset})", sample.offset)]
+    )
+    # The more is missing, the longer the chain remembers its start.
+    draws = chained_equations(variables, offsets, outcome, burn_in=5 + count // 2, rng=rng)
+
+    places = rows.table.places()
+    n_missing = tuple(len(np.unique(places[columns[name].gaps])) for name in incomplete)
+    source = source.with_notes(Imputed(n_missing, count, columns=tuple(incomplete)))
+    tables = (rows.table.borrowing(donors) for donors in islice(draws, count))
+    return [source.with_rows(replace(rows, cells=table)) for table in tables]
+
+
+def _trial_problem(
+    spec: Spec, source: Source, incomplete: list[str], rng: np.random.Generator
+) -> tuple[Source, Problem]:
+    """The rows to impute, and the model's terms and classes for them when filled at random.
+
+    A row whose own value lies outside the levels of a factor, such as a `cut`, is left out. It is
+    no donor either, so that every completed table has the same rows.
+    """
+    source = source.with_rows(_one_by_one(source))
+    may_lend = np.ones(len(source.rows), bool)
+    is_screened = False
+    while True:
+        rows = source.rows
+        donors = {}
+        for name, cells in rows.typed({name: source.columns[name] for name in incomplete}).items():
+            if not len(lenders := np.flatnonzero(may_lend & ~cells.gaps)):
+                raise InputError(
+                    f"Column {name!r} is empty, so there is nothing to impute it from."
+                )
+            missing = np.flatnonzero(cells.gaps)
+            donors[name] = missing, rng.choice(lenders, len(missing))
+        filled = rows.table.borrowing(donors)
+        problem = pose(spec, source.with_rows(replace(rows, cells=filled)))
+        if len(problem.source.rows) == len(rows):
+            problem.data  # noqa: B018, which refuses a term that is undefined in some row
+            return source, problem
+        is_outside = _outside_levels(problem.outline.terms, problem.outline.terms.read(filled))
+        may_lend = ~is_outside
+        if is_screened:  # no donor is to blame any more
+            kept = replace(rows, dropped={}).without(is_outside, DropCause("outside_levels"))
+            source = source.with_rows(kept).with_present_classes()
+            may_lend = may_lend[may_lend]
+        is_screened = not is_screened
+
+
+def _outside_levels(terms: Terms, inputs: Inputs) -> Mask:
+    """The rows for which some factor has no level."""
+    every = chain(terms.terms, *(grouping.terms for grouping in terms.random))
+    factors = [factor for term in every for factor in term.factors if isinstance(factor, Coded)]
+    return np.asarray(np.isnan([factor.basis(inputs)[0] for factor in factors]).any(axis=0))
+
+
+def _variable(name: str, cells: Numbers | Levels, terms: Terms) -> Variable:
+    if isinstance(cells, Levels):
+        return Variable(name, cells.codes, is_category=True)
+    return Variable(
+        name, cells.values, codes=terms.number[name].special if name in terms.number else ()
+    )
+
+
+def _sample(problem: Problem) -> Sample:
+    rows, roles = problem.source.rows, problem.source.roles
+    sets = problem.outline.groups.conditioned_on
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    row_weights = np.ones(len(rows)) if rows.repeats is None else rows.repeats
+    counts = weights / row_weights
+    if roles.sampling_weights is not None:
+        row_weights = rows.table.numbers(roles.sampling_weights)
+        counts = (weights / row_weights).round()
+        # Single precision leaves no trace of the weights' scale, which could change a donor.
+        row_weights = (row_weights / row_weights.mean()).astype(np.float32).astype(np.float64)
+    return Sample(
+        labels=rows.labels,
+        counts=counts,
+        row_weights=row_weights,
+        is_survey=roles.sampling_weights is not None,
+        units=np.arange(len(rows)) if rows.repeats is None else renumbered(rows.table.places()),
+        clusters=_clusters(rows, roles, problem.outline.terms),
+        sets=None if sets is None else rows.sets(sets),
+        offset=None if roles.offset is None else rows.table.numbers(roles.offset),
+    )
+
+
+def _clusters(rows: Observations, roles: Roles, terms: Terms) -> list[Ints]:
+    """The clusters and the groups of each random effect, with each partition of the rows once."""
+    candidates = [grouping.read(rows.table)[0] for grouping in terms.random]
+    if roles.cluster is not None and rows.clusters is not None:
+        candidates.append(rows.clusters)
+    distinct: list[Ints] = []
+    for groups in map(renumbered, candidates):
+        if not any(is_nested(groups, other) and is_nested(other, groups) for other in distinct):
+            distinct.append(groups)
+    return distinct
+
+
+def _one_by_one(source: Source) -> Observations:
+    """A row for each observation that is counted, since each has gaps of its own.
+
+    So have the trials of a cross-tabulation. Other rows of counts are one place or batch each.
+    """
+    rows, matched = source.rows, source.roles.matched
+    if rows.weights is None or not rows.are_counts:
+        return rows
+    if rows.repeats is not None and not source.is_cross_tabulation:
+        return rows
+    if matched and rows.sets(matched).counts is None and rows.weights.max() > 1:
+        raise InputError(
+            f"The weights count sets of {matched!r}, each of which has gaps of its own. To impute "
+            "them, give every set its own rows."
+        )
+    require_memory(200 * int(rows.weights.sum()), "Imputing each counted observation")
+    single = rows.take(np.arange(len(rows)).repeat(rows.weights.astype(np.intp)))
+    return replace(single, weights=None, repeats=None, is_split=True)

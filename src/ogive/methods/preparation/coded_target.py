@@ -1,0 +1,112 @@
+"""Special codes in the target, such as -9 beside 0 and 1, which say that the outcome is unknown."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from ogive._util.arrays import Floats, Mask
+from ogive.methods.preparation.decisions import rare_weight
+from ogive.methods.preparation.observations import Observations, Wanted
+from ogive.methods.preparation.source import Census, Source
+from ogive.methods.preparation.spec import Spec
+from ogive.model.preparation_notes import CodedTarget
+from ogive.model.terms.codes import find_codes
+from ogive.model.terms.target import Target
+from ogive.tables.columns import Label, Levels
+from ogive.tables.notes import DropCause
+from ogive.tables.spelling import spell
+from ogive.tables.summaries import Extremes, NumberSummary, Summary
+
+# A class numbered 7, 8 or 9 may well be real. It is a code only if it is this much smaller than
+# the average class.
+_SMALL_CLASS = 0.6
+
+
+def without_coded_outcomes(spec: Spec, source: Source) -> Source:
+    """Without the rows whose target is a special code, or is computed from one.
+
+    A value is no code if an option or the formula names it, or the target is declared categorical.
+    """
+    roles = source.roles
+    target = Target.among(str(roles.target), source.rows.table.names)
+    is_declared = roles.target in roles.categorical and not spec.is_ordered
+    if spec.classical or is_declared or source.rows.is_split:
+        return source
+    summaries: dict[str, Summary] = {target.name: source.census.classes}
+    if target.expression is not None:
+        summaries = source.reduce(partial(Census.of, target.columns), target.columns).columns
+    named = _named_values(spec, target)
+    for name, summary in summaries.items():
+        codes = [code for code in _codes_in(summary, source) if spell(abs(code)) not in named]
+        if not codes:
+            continue
+        column = {name: target.columns[name]}
+        left = source.reduce(partial(_classes_without, column, codes), column)
+        if target.expression is not None and np.count_nonzero(left) < len(source.class_totals):
+            continue  # the expression makes a class of the codes
+        source = source.keeping(partial(_without, column, codes), column)
+        source = source.with_notes(CodedTarget(tuple(codes), columns=(name,)))
+    return source
+
+
+def are_codes_beside(labels: tuple[Label, ...], classes: tuple[Label, ...]) -> Mask:
+    """Which of the `labels` in new rows are special codes, beside a fitted model's `classes`."""
+    values, known = _as_numbers(labels), _as_numbers(classes)
+    every = np.union1d(values, known)
+    if np.isnan(every).any():
+        return np.zeros(len(labels), bool)
+    # Judged as frequent, so that each piece of a stream decides alike.
+    codes = find_codes(Extremes.of(every, np.full(len(every), 100.0)), 1.0, 0.0)
+    return np.isin(values, [*codes.counts] if codes else []) & ~np.isin(values, known)
+
+
+def _named_values(spec: Spec, target: Target) -> set[str]:
+    """The numbers, without their signs, that the options or the target's expression mention."""
+    weighted = spec.class_weight if isinstance(spec.class_weight, dict) else ()
+    given = [spec.positive, spec.reference.get(target.name), *(spec.order or ()), *weighted]
+    texts = [spell(value) for value in given if value is not None]
+    if target.expression is not None:
+        texts.append(target.name)
+    return set(re.findall(r"(?<![\w.])\d[\d.]*", " ".join(texts)))
+
+
+def _codes_in(summary: Summary, source: Source) -> list[float]:
+    if isinstance(summary, NumberSummary):
+        extremes = summary.extremes
+    else:
+        is_used = summary.counts[:-1] > 0
+        values = _as_numbers(summary.labels)[is_used]
+        if np.isnan(values).any():
+            return []
+        extremes = Extremes.of(values, summary.weights[:-1][is_used])
+    if (codes := find_codes(extremes, source.unit, rare_weight(source))) is None:
+        return []
+    average = extremes.weights.mean() / source.unit
+    return [
+        code
+        for code, count in codes.counts.items()
+        if not 0 < code < 10 or count < _SMALL_CLASS * average
+    ]
+
+
+def _as_numbers(labels: tuple[Label, ...]) -> Floats:
+    return np.array([np.nan if isinstance(label, str) else label for label in labels], np.float64)
+
+
+def _is_coded(column: Wanted, codes: list[float], rows: Observations) -> Mask:
+    (cells,) = rows.typed(column).values()
+    if isinstance(cells, Levels):
+        return np.isin(cells.codes, np.flatnonzero(np.isin(_as_numbers(cells.labels), codes)))
+    return np.isin(cells.values, codes)
+
+
+def _classes_without(column: Wanted, codes: list[float], rows: Observations) -> Floats:
+    """How many rows of each class have none of the codes."""
+    labels = rows.labels[~_is_coded(column, codes, rows)]
+    return np.bincount(labels, minlength=len(rows.outcome.levels)).astype(np.float64)
+
+
+def _without(column: Wanted, codes: list[float], rows: Observations) -> Observations:
+    cause = DropCause("coded_target", tuple(column), codes=tuple(codes))
+    return rows.without(_is_coded(column, codes, rows), cause)

@@ -1,0 +1,130 @@
+"""What ogive decides about the columns when it is given only a target."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
+
+import numpy as np
+
+from ogive._util.diagnostic import DataNote, Diagnostic, without_repeats
+from ogive._util.errors import InputError, option
+from ogive.methods.preparation.codes import codes_among, declared_codes, describe_codes
+from ogive.methods.preparation.identifiers import is_identifier
+from ogive.methods.preparation.observations import Roles
+from ogive.methods.preparation.source import Source
+from ogive.methods.preparation.spec import Points, Spec
+from ogive.model.preparation_notes import KindPassedOver
+from ogive.model.terms.columns import column_terms, with_powers
+from ogive.model.terms.encoders import encoder_for
+from ogive.model.terms.encoders.base import Policy
+from ogive.model.terms.term import Terms
+from ogive.tables.columns import Label
+from ogive.tables.notes import ConstantColumn, IdentifierColumn, MostlyEmptyColumn
+from ogive.tables.spelling import listed, respell, spell
+from ogive.tables.summaries import LevelSummary, Summary
+
+# A level is rare if it has both fewer observations and a smaller share than these.
+_RARE_COUNT, _RARE_SHARE = 10, 0.01
+
+
+def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
+    """The rows to use, and a term for each useful column."""
+    fills = spec.missing == "fill" if spec.missing else spec.is_penalised
+    is_card = isinstance(spec.method, Points)
+    source = useful(source, fills, keeps_sparse=is_card)
+    if not fills:
+        source = useful(source.complete(), fills)
+    if not source.columns:
+        problem = f"No column is left to predict {source.roles.target!r}."
+        causes = (str(note) for note in without_repeats(source.notes) if isinstance(note, DataNote))
+        raise InputError(" ".join([problem, *causes]))
+    found, rare = (
+        with_references(source.summaries, spec.reference, source.roles),
+        rare_weight(source),
+    )
+    named = declared_codes(spec.special, found)
+    is_edited = isinstance(spec.method, Points) and spec.method.bins is not None
+    codes = {} if spec.classical or is_edited else codes_among(found, source.unit, rare)
+    codes = {name: codes[name] for name in codes if name not in named}
+    if spec.finds_shapes:  # whose priors let even a rare code have an effect of its own
+        codes = {name: replace(codes[name], are_frequent=True) for name in codes}
+    as_typed = named_categorical(source) | spec.reference.keys()
+    if spec.finds_shapes:  # the search builds on the table's own types
+        source = source.with_notes(*_kinds_passed_over(found, as_typed))
+        as_typed = set(found)
+    terms = column_terms(found, Policy(spec.is_penalised, fills, fills, rare, codes), as_typed)
+    for column in spec.reference.keys() & terms.category.keys():
+        if spec.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
+            why = "a fit for prediction keeps every level" if spec.is_penalised else "it is so rare"
+            raise InputError(f"{option('reference')} for {column!r} needs a formula, since {why}.")
+    source = source.with_notes(*describe_codes(codes, source, is_card))
+    if not spec.finds_shapes:  # which fills and pools in its own way
+        source = source.with_notes(*describe(terms, found))
+    return source, with_powers(terms, spec.degree, spec.interactions, len(source.rows))
+
+
+def level_named(wanted: Label, levels: Sequence[str], what: str, column: str) -> int:
+    """The place of the level that a cell with this value would have."""
+    (name,) = respell([spell(wanted)], levels)
+    if name not in levels:
+        raise InputError(
+            f"{what} {wanted!r} is not a value of {column!r}, which has {listed(levels, 12)}."
+        )
+    return levels.index(name)
+
+
+def with_references(
+    columns: dict[str, Summary], references: Mapping[str, Label], roles: Roles
+) -> dict[str, Summary]:
+    """The same summaries, with each predictor's reference as its first level."""
+    columns = dict(columns)
+    for name in references.keys() - {roles.target}:
+        if not isinstance(column := columns.get(name), LevelSummary):
+            cause = f"holds numbers. Name it in {option('categorical')} too"
+            cause = "is not a column of this model" if column is None else cause
+            raise InputError(f"{option('reference')} names {name!r}, which {cause}.")
+        column = column.in_order(np.flatnonzero(column.counts[:-1]))
+        columns[name] = column.led_by(
+            level_named(references[name], column.levels, "The reference", name)
+        )
+    return columns
+
+
+def named_categorical(source: Source) -> set[str]:
+    """The columns that were asked for as categories."""
+    return {name for name, as_levels in source.columns.items() if as_levels}
+
+
+def _kinds_passed_over(summaries: Mapping[str, Summary], as_typed: Set[str]) -> list[Diagnostic]:
+    kinds = {name: encoder_for(summary, name in as_typed) for name, summary in summaries.items()}
+    return [
+        KindPassedOver(kind.holds, columns=(name,))
+        for name, kind in kinds.items()
+        if kind.reinterprets
+    ]
+
+
+def rare_weight(source: Source) -> float:
+    """The weight under which a level is pooled."""
+    return min(_RARE_COUNT * source.unit, _RARE_SHARE * source.total_weight)
+
+
+def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:
+    """Without the columns that are constant, identifiers or, unless kept, mostly empty."""
+    kept = {}
+    notes: list[Diagnostic] = []
+    for name, column in source.summaries.items():
+        if column.present < column.gaps and not (keeps_sparse and column.present):
+            n_rows = column.present + column.gaps
+            notes.append(MostlyEmptyColumn(column.gaps, n_rows, columns=(name,)))
+        elif column.is_constant and not (fills and column.gaps):
+            notes.append(ConstantColumn(columns=(name,)))
+        elif name not in source.roles.categorical and is_identifier(name, column):
+            notes.append(IdentifierColumn(columns=(name,)))
+        else:
+            kept[name] = column
+    return source.with_columns(kept).with_notes(*notes)
+
+
+def describe(terms: Terms, summaries: Mapping[str, Summary]) -> list[Diagnostic]:
+    """What each column's encoder has to say of it."""
+    return [note for e in terms.encoders for note in e.notes(summaries[e.column])]

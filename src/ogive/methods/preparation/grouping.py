@@ -1,0 +1,109 @@
+"""Which rows belong together: in clusters, a survey's sampling units, matched sets or groups."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from ogive._util.arrays import Ints
+from ogive._util.errors import InputError, option
+from ogive.methods.preparation.observations import Observations, Roles
+from ogive.model.families.ties import is_nested, renumbered
+from ogive.tables.notes import DropCause, DropReason
+from ogive.tables.spelling import listed
+from ogive.tables.table import Table
+
+
+def _combined(columns: Sequence[Ints]) -> Ints:
+    """A code from 0 for each combination of some codes, and -1 where any is a gap."""
+    present, codes = np.min(columns, axis=0) >= 0, np.zeros(len(columns[0]), np.intp)
+    for k, column in enumerate(columns if present.any() else ()):
+        own = codes[present] * (int(column.max()) + 1) + column[present]
+        codes[present] = np.unique(own, return_inverse=True)[1] if k else renumbered(own)
+    return np.where(present, codes, -1)
+
+
+def with_design(rows: Observations, roles: Roles) -> Observations:
+    """Given all of a table's rows, since a sampling unit counts even if its own are dropped."""
+    table = rows.table
+    clusters = None if roles.cluster is None else table.levels(roles.cluster).codes
+    if roles.strata is None:
+        return replace(rows, clusters=clusters)
+    strata = table.levels(roles.strata)
+    units = _combined([strata.codes, _row_numbers(table, roles) if clusters is None else clusters])
+    of_unit = np.empty(units.max() + 1, np.intp)
+    of_unit[units[units >= 0]] = strata.codes[units >= 0]
+    if lonely := [strata.levels[k] for k in np.flatnonzero(np.bincount(of_unit) == 1)]:
+        unit = "row" if roles.cluster is None else f"cluster of {roles.cluster!r}"
+        which = f"strata {listed(lonely)} each have" if lonely[1:] else f"stratum {lonely[0]!r} has"
+        raise InputError(
+            f"In {roles.strata!r}, the {which} only one {unit}, which shows no variance. Merge "
+            "such a stratum with a similar one."
+        )
+    return replace(rows, clusters=units, strata=of_unit)
+
+
+def _row_numbers(table: Table, roles: Roles) -> Ints:
+    """Each row's place within its imputation, or else in the table."""
+    numbers = np.arange(len(table))
+    if roles.imputations is not None:
+        codes = table.levels(roles.imputations).codes
+        order = np.argsort(codes, kind="stable")
+        numbers[order] = numbers - np.searchsorted(codes[order], codes[order])
+    return numbers
+
+
+def grouped(rows: Observations, roles: Roles) -> Observations:
+    """The rows that have all their groups, with the units that resampling must keep whole."""
+    reasons: dict[str | None, DropReason] = {
+        roles.imputations: "missing_imputation",
+        roles.strata: "missing_stratum",
+        roles.cluster: "missing_cluster",
+        roles.matched: "missing_set",
+    }
+    for column in chain(*roles.groups):
+        reasons[column] = "missing_group"
+    for name, reason in reasons.items():
+        if name is not None:
+            rows = rows.without(rows.table.levels(name).gaps, DropCause(reason, (name,)))
+    if not len(rows):
+        return rows
+    if roles.matched is not None:
+        return _in_sets(rows, roles, rows.table.levels(roles.matched).codes)
+    if not roles.groups:
+        return rows
+    return replace(rows, clusters=independent_groups(rows.table, roles.groups))
+
+
+def independent_groups(table: Table, groupings: Sequence[Sequence[str]]) -> Ints:
+    """Each row's outermost group, given the columns of each grouping; -1 for a row without one.
+
+    Crossed groups cannot all be kept whole, so the most numerous and those around them are.
+    """
+    each = [_combined([table.levels(name).codes for name in names]) for names in groupings]
+    units, *others = sorted(each, key=lambda codes: -codes.max())
+    for codes in others:
+        units = codes if is_nested(units + 1, codes) else units
+    return units
+
+
+def _in_sets(rows: Observations, roles: Roles, sets: Ints) -> Observations:
+    if not rows.are_counts and rows.weights is not None and not is_nested(sets, rows.weights):
+        raise InputError(
+            f"A matched set is sampled as a whole, so {option('sampling_weights')} must be the "
+            f"same throughout each set of {roles.matched!r}."
+        )
+    if rows.clusters is None or (roles.strata and not roles.cluster):
+        if roles.strata:
+            raise InputError(
+                f"With {option('strata')}, name the matched sets or larger units as "
+                f"{option('cluster')}: their rows were not sampled singly."
+            )
+        return replace(rows, clusters=sets)
+    if not is_nested(sets, rows.clusters):
+        raise InputError(
+            f"Some sets of {roles.matched!r} lie in several clusters of {roles.cluster!r}. If "
+            "their labels recur in each cluster, give every set a label of its own."
+        )
+    return rows

@@ -1,0 +1,1 @@
+"""Scorecards: a smooth additive model, turned into few bins with whole points."""

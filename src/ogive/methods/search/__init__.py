@@ -1,0 +1,1 @@
+"""Which curves and pairs to add to a straight model. docs/auto.md describes the method."""

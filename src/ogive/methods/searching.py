@@ -1,0 +1,143 @@
+"""The methods that make their own terms: the term search, and scorecards, which rest on it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ogive._util.diagnostic import Diagnostic
+from ogive._util.errors import InputError
+from ogive.inference.estimation_facts import ScorecardEstimator, SearchEstimator
+from ogive.inference.findings import FlatOnCard, LeftOffCard
+from ogive.inference.results import Fit
+from ogive.methods.preparation.codes import declared_codes, with_codes
+from ogive.methods.preparation.decisions import describe, rare_weight
+from ogive.methods.preparation.problem import Problem
+from ogive.methods.preparation.spec import Points, TermSearch
+from ogive.methods.preparation.units import on_copies
+from ogive.methods.scorecard.card import make_card
+from ogive.methods.scorecard.edited import read_bins
+from ogive.methods.search.candidates import Candidates
+from ogive.methods.search.find import Found, find_terms
+from ogive.methods.signs import require_numbers
+from ogive.model.card import binned
+from ogive.model.explain import Summands
+from ogive.model.families.nominal import as_nominal
+from ogive.model.model import Model
+from ogive.model.preparation_notes import DiscountedRows
+from ogive.model.terms.term import Terms
+from ogive.tables.columns import Numbers
+
+
+def _found(
+    problem: Problem, method: TermSearch, special: Mapping[str, list[float]], pools: bool
+) -> Found:
+    source, present = problem.source, problem.present
+    rows, units, rare = source.rows, source.units, 0.0
+    columns = with_codes(rows.typed(source.columns), problem.outline.terms)
+    for name, codes in special.items():
+        if isinstance(cells := columns.get(name), Numbers):
+            columns[name] = replace(cells, special=tuple((code,) for code in codes))
+    require_numbers(problem)
+    if pools:
+        rare = rare_weight(source.with_rows(replace(rows, weights=units.discounted(rows.weights))))
+    return find_terms(
+        columns,
+        present.labels.take(rows.labels),
+        as_nominal(present.smaller, "The term search"),
+        rows.weighted(problem.class_factors),
+        units,
+        max_terms=method.max_terms,
+        allowed=lambda axes: Candidates(
+            axes, problem.spec.interactions, method.forbid_pairs, problem.spec.signs
+        ),
+        rare=rare,
+        signs=problem.spec.signs,
+    )
+
+
+def fit_by_search(problem: Problem, method: TermSearch) -> Fit:
+    """With the curves and pairs that the evidence supports."""
+    spec, source, present = problem.spec, problem.source, problem.present
+    special, units = declared_codes(spec.special, source.summaries), source.units
+    found = _found(problem, method, special, pools=spec.terms == "decided")
+    notes = describe(found.terms, source.summaries)
+    notes += on_copies(units, source.roles, "search")
+    if found.n_units < len(units):
+        notes.append(DiscountedRows(len(units), found.n_units))
+    findings, added = found.findings, sum(f.kind in ("curve", "pair") for f in found.findings)
+    if not present.is_all:
+        to = np.abs(present.spread).T
+        findings = [
+            replace(f, errors=None if f.errors is None else f.errors @ to) for f in findings
+        ]
+    return Fit(
+        replace(problem.model(found.solution.layers, found.solution.means), features=found.terms),
+        SearchEstimator(added),
+        solution=found.solution,
+        findings=findings,
+        n_units=found.n_units,
+        diagnostics=notes,
+    )
+
+
+def fit_scorecard(problem: Problem, method: Points) -> Fit:
+    """Bins and whole points, from a search for curves alone."""
+    spec, source, outline = problem.spec, problem.source, problem.outline
+    if outline.family.event is None or not problem.present.is_all:
+        raise InputError(
+            "Only binary classification is supported by a scorecard, whose one scale needs two "
+            f"classes with weight. There are {problem.present.count}."
+        )
+    edited = None if method.bins is None else read_bins(method.bins, source.columns)
+    special = declared_codes(spec.special, source.summaries)
+    for name, codes in edited.codes.items() if edited else ():
+        special[name] = sorted({*special.get(name, []), *codes})
+    additive = replace(problem, spec=replace(spec, interactions=False))
+    found, rows = _found(additive, TermSearch(), special, pools=False), source.rows
+    inputs, weights = found.terms.read(rows.table), rows.weighted(problem.class_factors)
+    parts = Summands(
+        found.terms,
+        found.solution.layers[0],
+        np.asarray(found.solution.means),
+        inputs,
+        None,
+        problem.outline.family,
+    )
+    effects = dict.fromkeys(found.terms.columns(), np.zeros(len(rows)))
+    for (name,), values in zip(parts.columns, parts.of(slice(None)), strict=True):
+        effects[name] = effects[name] + values[:, 0]
+    weights = np.ones(len(rows)) if weights is None else weights
+    terms, card = make_card(
+        *(found.terms, inputs, effects, 1.0 * (rows.labels == outline.family.event), weights),
+        observed=np.ones(len(rows)) if rows.weights is None else rows.weights,
+        evidence=found.evidence,
+        design_effects=found.design_effects,
+        scale=method.scale,
+        signs=spec.signs,
+        edited=edited,
+    )
+    means = [np.average(next(term.bases(inputs)), weights=weights) for term in terms.terms]
+    model = Model.of(
+        replace(outline, features=terms), [card.coefficients(terms)], np.r_[1.0, means]
+    )
+    notes = on_copies(source.units, source.roles, "scorecard")
+    notes += _on_unused([*source.columns], terms, spec.signs, is_edited=edited is not None)
+    return Fit(
+        replace(model, card=card),
+        ScorecardEstimator(card.points, card.odds, card.double),
+        solution=found.solution,
+        n_units=found.n_units,
+        diagnostics=notes,
+    )
+
+
+def _on_unused(
+    columns: list[str], terms: Terms, signs: Mapping[str, int], is_edited: bool
+) -> Iterator[Diagnostic]:
+    ranges = {own.column: set(own.points[: len(own.cuts) + 1]) for own in binned(terms)}
+    left = [name for name in columns if name not in ranges]
+    if flat := [n for n in signs if len(ranges.get(n, ())) < 2 and not (is_edited and n in left)]:
+        yield FlatOnCard(columns=tuple(flat))
+    if left:
+        yield LeftOffCard(is_edited, columns=tuple(left))

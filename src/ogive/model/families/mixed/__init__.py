@@ -1,0 +1,1 @@
+"""Normal random effects, which are integrated out of the likelihood."""

@@ -1,0 +1,82 @@
+"""The linear mixed model that a fit behaves like near its estimate (Breslow and Clayton, 1993).
+
+Its responses have the covariance V = W⁻¹ + BB', where W holds the rows' working weights and B their
+loadings on standard normal effects. V is never formed: with A = I + B'WB, which is sparse,
+V⁻¹ = W - WBA⁻¹B'W.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from ogive._util.arrays import Floats, Ints
+from ogive.model.families.mixed.curvature import Factor, Pattern
+from ogive.numerics.kernels.elimination import own_products
+from ogive.numerics.matrices.base import Design
+
+
+class Linearised:
+    """`loadings` and `weights` have the pattern's rows, which are the design's in some `order`.
+
+    Everything that it takes or gives afterwards has the design's own order. X is the design, with
+    the intercept's column.
+    """
+
+    def __init__(
+        self, design: Design, order: Ints, pattern: Pattern, loadings: Floats, weights: Floats
+    ) -> None:
+        self._design = design
+        self._back = np.argsort(order)
+        self._loadings = loadings
+        self._factor = Factor(pattern, loadings, weights)
+        self._matrix = pattern.matrix(loadings)[self._back]
+        self.weights = weights.take(self._back)
+        self._weighted = self._times_weights(self._matrix)
+        products = self._times_design(self._weighted)
+        #: A⁻¹B'WX: the effects that would be predicted if each column of X were the response.
+        self._absorbed = np.array([self._factor.solve(column) for column in products.T]).T
+        gram = design.gram(np.arange(len(order)), self.weights)
+        #: X'V⁻¹X, the coefficients' information if the variances were known.
+        self.information: Floats = gram - self._absorbed.T @ products
+
+    def _times_weights(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        return sparse.csr_array(sparse.diags_array(self.weights) @ matrix)
+
+    def _times_design(self, matrix: sparse.csr_array) -> Floats:
+        """M'X, for a sparse M."""
+        products = np.zeros((matrix.shape[1], self._design.width))
+        for rows in self._design.runs():
+            part = matrix[rows[0] : rows[-1] + 1].tocsc()
+            used = np.flatnonzero(np.diff(part.indptr))
+            products[used] += part[:, used].T @ self._design.block(rows)
+        return products
+
+    def products(self, columns: sparse.csr_array) -> tuple[Floats, Floats]:
+        """Z'V⁻¹Z and Z'V⁻¹X, for some columns Z."""
+        weighted = self._times_weights(columns)
+        with_effects = sparse.csr_array(columns.T @ self._weighted)
+        with_itself = (columns.T @ weighted).toarray()
+        for k in range(columns.shape[1]):
+            column = np.zeros(with_effects.shape[1])
+            entries = slice(*with_effects.indptr[k : k + 2])
+            column[with_effects.indices[entries]] = with_effects.data[entries]
+            with_itself[k] -= with_effects @ self._factor.solve(column)
+        return with_itself, self._times_design(weighted) - with_effects @ self._absorbed
+
+    def residual_design(self) -> Iterator[tuple[Ints, Floats]]:
+        """Runs of rows, each with what the effects leave of X there: W⁻¹V⁻¹X."""
+        for rows in self._design.runs():
+            absorbed = self._matrix[rows[0] : rows[-1] + 1] @ self._absorbed
+            yield rows, self._design.block(rows) - absorbed
+
+    def effect_variances(self) -> Floats:
+        """Each row's b'A⁻¹b: the variance of its effects' sum, given the coefficients."""
+        slots = self._factor.pattern.slots
+        products = own_products(slots, self._loadings, self._factor.inverse())
+        return np.asarray(np.vecdot(products, self._loadings).take(self._back))
+
+    def explained_by_effects(self, residuals: Floats) -> float:
+        """r'BA⁻¹B'r: how far fitting the effects lowers the sum of r² / W."""
+        sums = residuals @ self._matrix
+        return float(sums @ self._factor.solve(sums))

@@ -1,0 +1,247 @@
+"""The likelihood's integral by expectation propagation (Minka, 2001), for small groups.
+
+Laplace's approximation takes the effects' density at its mode, which is far from its mean where a
+group has few events. Expectation propagation matches means and variances instead.
+
+A *cell* is the rows that share all their groups and the columns that the effects multiply. Its
+likelihood depends on one number, s = b'u, where u holds the standard normal effects and b the
+cell's loadings. Each cell has a *site*, exp(shift * s - precision * s**2 / 2), that stands in for
+that likelihood. The other sites give s a normal *cavity* distribution. Against it, the cell's own
+likelihood is integrated by quadrature, and the site is set to give the same mean and variance.
+So the innermost groups of nested intercepts, being cells, are integrated by quadrature.
+"""
+
+import operator
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints
+from ogive.model.families.mixed.curvature import Factor, Pattern
+from ogive.model.families.mixed.integral import Integrals
+from ogive.model.families.mixed.outcomes import Integral
+from ogive.numerics.kernels.elimination import own_products
+
+_MOST_SWEEPS = 200
+_REMEMBERED_SWEEPS = 6
+_TOLERANCE = 1e-9  # of a site's change, relative to the spread of its cell's s
+_LEAST_VARIANCE = 1e-10  # a site's precision is found by dividing by the cavity's spread
+
+
+class Posterior(NamedTuple):
+    """The normal distribution that approximates the standard effects, given the outcomes."""
+
+    #: Of each effect.
+    means: Floats
+    #: At the places where the rows' `Pattern` has entries.
+    covariances: Floats
+
+
+class _Sweep(NamedTuple):
+    """One update of all sites. Sites have shape (2, cells): precisions, and then shifts."""
+
+    sites: Floats
+    #: Each site's change, in units that make it comparable between cells.
+    change: Floats
+    loss: float
+    #: The loss's derivatives by each row's linear predictor, and by each cell's loadings.
+    by_row: Floats
+    by_loading: Floats
+    posterior: Posterior
+
+
+class Cells(NamedTuple):
+    """Cell c has the rows ``order[starts[c] : starts[c + 1]]``."""
+
+    order: Ints
+    starts: Ints
+
+    @classmethod
+    def of(cls, keys: Floats) -> "Cells":
+        """The sets of equal rows in a matrix."""
+        order = np.lexsort(keys.T[::-1])
+        changes = np.flatnonzero(np.diff(keys[order], axis=0).any(axis=1))
+        return cls(order, np.concatenate([[0], changes + 1, [len(keys)]]))
+
+
+class CorrectedPropagation:
+    """Propagation over all effects, with quadrature for the first effect of the first grouping.
+
+    Where a small group has several cells, as a pair with two readers has, propagation alone puts a
+    standard deviation of 2.8 near 2.5. That error is measured in a model with the first effect
+    alone, which quadrature solves exactly, and is taken off. In that model all other effects are
+    offsets, at their joint mode. So the result is exact where those have no variance.
+
+    `codes` has each grouping's group for each row, and `columns` what its effects multiply, with
+    shape (rows, effects of one group). The rows are sorted by the first grouping.
+    """
+
+    def __init__(self, integrals: Integrals, codes: list[Ints], columns: list[Floats]) -> None:
+        cells = Cells.of(np.column_stack([*codes, *columns]))
+        self._integrals = integrals
+        self.whole = Propagation(integrals, cells, codes, [block.shape[1] for block in columns])
+        self._first = Integrals(Pattern(codes[:1], [1]), integrals.outcomes)
+        self._first_by_propagation = Propagation(self._first, cells, codes[:1], [1])
+        self._has_error = len(cells.starts) - 1 > self._first.pattern.size
+
+    def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
+        """Given the fixed linear predictors (rows,) and the loadings (rows, effects of a row)."""
+        whole = self.whole(predictors, loadings)
+        if not (self._has_error and np.isfinite(whole.loss)):
+            return whole
+        correction = self._correction(predictors, loadings)
+        return Integral._make(map(operator.add, whole, correction))
+
+    def _correction(self, predictors: Floats, loadings: Floats) -> Integral:
+        pattern = self._integrals.pattern
+        mode = self._integrals.mode(predictors, loadings)
+        effects = (mode.effects + mode.step).take(pattern.effects)
+        first = np.ascontiguousarray(loadings[:, :1])
+        others = np.column_stack([np.zeros(len(loadings)), loadings[:, 1:]])
+        shifted = predictors + np.vecdot(others, effects)
+        exact = self._first.exactly(shifted, first)
+        approximate = self._first_by_propagation(shifted, first)
+        if not np.isfinite(exact.loss + approximate.loss):
+            return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
+
+        by_shifted = exact.by_score - approximate.by_score
+        by_loading = by_shifted[:, None] * effects
+        by_loading[:, :1] = exact.by_load - approximate.by_load
+        # The offsets follow the mode, whose derivatives come from its own equation u + B'r = 0.
+        adjoint = mode.factor.solve(by_shifted @ pattern.matrix(others)).take(pattern.effects)
+        through_mode = -mode.curvatures * np.vecdot(loadings, adjoint)
+        by_loading += through_mode[:, None] * effects - mode.residuals[:, None] * adjoint
+        return Integral(exact.loss - approximate.loss, by_shifted + through_mode, by_loading)
+
+
+class Propagation:
+    """The integral for the rows of `integrals`. Each call starts from the last one's sites.
+
+    `codes` has each grouping's group for each row, and `widths` its effects for one group.
+    """
+
+    def __init__(
+        self, integrals: Integrals, cells: Cells, codes: list[Ints], widths: list[int]
+    ) -> None:
+        self._integrals = integrals
+        self._order = cells.order
+        self._starts = cells.starts
+        self._cell_of_row = np.repeat(np.arange(len(cells.starts) - 1), np.diff(cells.starts))
+        self._first_rows = cells.order[cells.starts[:-1]]
+        self._pattern = Pattern([groups[self._first_rows] for groups in codes], widths)
+        self._outcomes = integrals.outcomes.take(self._order)
+        # Under a log-concave likelihood, only rounding could give a site a negative precision.
+        self._least_precision = 0.0 if integrals.outcomes.link.is_log_concave else -np.inf
+        self._sites: Floats | None = None
+
+    def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
+        """Given the fixed linear predictors (rows,) and the loadings (rows, effects of a row).
+
+        The approximation is stationary in the sites, so its derivatives hold them fixed.
+        """
+        by_predictor = np.zeros_like(predictors)
+        by_loading = np.zeros_like(loadings)
+        if (sweep := self._converged(predictors, loadings)) is None:
+            return Integral(np.inf, by_predictor, by_loading)
+        by_predictor[self._order] = sweep.by_row
+        by_loading[self._first_rows] = sweep.by_loading  # a cell's rows have the same columns
+        return Integral(sweep.loss, by_predictor, by_loading)
+
+    def posterior(self, predictors: Floats, loadings: Floats) -> Posterior:
+        """The effects' distribution, at a point where the integral is finite."""
+        sweep = self._converged(predictors, loadings)
+        assert sweep is not None
+        return sweep.posterior
+
+    def _converged(self, predictors: Floats, loadings: Floats) -> _Sweep | None:
+        """The fixed point, from the last sites or else from Laplace's. None if neither finds it."""
+        sweep = None if self._sites is None else self._iterate(self._sites, predictors, loadings)
+        if sweep is None:
+            sweep = self._iterate(self._laplace_sites(predictors, loadings), predictors, loadings)
+        if sweep is not None:
+            self._sites = sweep.sites
+        return sweep
+
+    def _laplace_sites(self, predictors: Floats, loadings: Floats) -> Floats:
+        """The second-order expansion of each cell's log-likelihood about the mode."""
+        mode = self._integrals.mode(predictors, loadings, 0.1)
+        precisions = np.maximum(mode.curvatures, 0.0)
+        shifts = precisions * (mode.scores - predictors) - mode.residuals
+        return np.array([self._by_cell(rows[self._order]) for rows in (precisions, shifts)])
+
+    def _by_cell(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self._starts[:-1])
+
+    def _iterate(self, sites: Floats, predictors: Floats, loadings: Floats) -> _Sweep | None:
+        """Sweeps with Anderson's (1965) acceleration: each starts from that mixture of the last
+        few results whose changes cancel best."""
+        predictors = predictors[self._order]
+        loadings = loadings[self._first_rows]
+        recent: deque[_Sweep] = deque(maxlen=_REMEMBERED_SWEEPS)
+        for _ in range(_MOST_SWEEPS):
+            with np.errstate(all="ignore"):
+                sweep = self._sweep(sites, predictors, loadings)
+            if sweep is None:
+                return None
+            if np.abs(sweep.change).max() < _TOLERANCE:
+                return sweep
+            recent.append(sweep)
+            sites = sweep.sites
+            if len(recent) > 1:
+                steps = np.diff([earlier.change for earlier in recent], axis=0)
+                shares = np.linalg.lstsq(steps @ steps.T, steps @ sweep.change, rcond=1e-12)[0]
+                moves = np.diff([earlier.sites for earlier in recent], axis=0)
+                mixed = sites - np.tensordot(shares, moves, 1)
+                sites = np.where(mixed[0] >= self._least_precision, mixed, sites)
+        return None
+
+    def _sweep(self, sites: Floats, predictors: Floats, loadings: Floats) -> _Sweep | None:
+        """All sites updated at once, from the same posterior. None if anything overflows."""
+        pattern = self._pattern
+        precisions, shifts = sites
+        matrix = pattern.matrix(loadings)
+        factor = Factor(pattern, loadings, precisions)
+        effects = factor.solve(shifts @ matrix)
+        covariances = factor.inverse()
+        with_effects = own_products(pattern.slots, loadings, covariances)  # cov(s, u)
+        means = matrix @ effects
+        variances = np.vecdot(with_effects, loadings)
+
+        others_share = 1 - precisions * variances  # of the precision of s
+        cavity_means = (means - variances * shifts) / others_share
+        cavity_variances = variances / others_share + _LEAST_VARIANCE
+        spreads = np.sqrt(cavity_variances)
+        modes = (means - cavity_means) / spreads
+        if not np.isfinite(modes.sum()):
+            return None
+
+        cells = self._cell_of_row
+        loss, by_row, by_spread = self._outcomes.integral(
+            predictors + cavity_means[cells], spreads[cells], self._starts, modes, 1 / others_share
+        )
+        # The log-integral's slope and minus its curvature by the cavity's mean give the new site.
+        slopes = -self._by_cell(by_row)
+        curvatures = np.maximum(
+            slopes**2 + self._by_cell(by_spread) / spreads, self._least_precision
+        )
+        updated = np.array([curvatures, slopes + curvatures * cavity_means])
+        updated /= 1 - cavity_variances * curvatures
+
+        # Each site is scaled to have the same integral against its cavity as the likelihood has.
+        widening = 1 + precisions * cavity_variances
+        exponents = shifts * (2 * cavity_means + cavity_variances * shifts)
+        exponents -= precisions * cavity_means**2
+        loss += (exponents / widening - np.log(widening)).sum() / 2
+        loss += np.log(factor.pivots).sum() - shifts @ means / 2
+
+        by_loading = precisions[:, None] * with_effects
+        by_loading -= (shifts - precisions * means)[:, None] * effects.take(pattern.effects)
+        in_precision, in_shift = updated - sites
+        in_moments = in_precision * variances, (in_shift - means * in_precision) * variances**0.5
+        # A cell of very many trials outweighs its cavity, which leaves its site fewer digits.
+        change = (np.minimum(1e3 * others_share, 1.0) * in_moments).ravel()
+        if not np.isfinite(loss + change.sum()):
+            return None
+        posterior = Posterior(effects, covariances)
+        return _Sweep(updated, change, float(loss), by_row, by_loading, posterior)

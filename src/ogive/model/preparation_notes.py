@@ -1,0 +1,163 @@
+"""Notes on what was done to the rows, the columns and the formula before the fit."""
+
+from typing import Literal
+
+from ogive._util.diagnostic import Diagnostic
+
+# Columns
+
+
+class TickedOptions(Diagnostic, frozen=True):
+    """A column lists ticked options, each of which has an indicator."""
+
+
+class KindPassedOver(Diagnostic, frozen=True):
+    """The term search took a column's cells whole, though it `holds` ticked options, say."""
+
+    holds: str
+
+
+class DateAsDays(Diagnostic, frozen=True):
+    """A date enters the model as days since 1970."""
+
+
+class FilledValues(Diagnostic, frozen=True):
+    """A number's missing values were filled with `fill`, as the column would show it."""
+
+    n_missing: int
+    fill: str
+
+
+class MissingLevel(Diagnostic, frozen=True):
+    """A category's missing values are a `level` of their own."""
+
+    level: str
+
+
+class PooledLevels(Diagnostic, frozen=True):
+    """A category's `rare` levels were pooled as one `level`."""
+
+    level: str
+    rare: tuple[str, ...]
+
+
+class SpecialCodesFound(Diagnostic, frozen=True):
+    """Some columns share `codes` such as 999, which were not taken as quantities."""
+
+    codes: tuple[float, ...]
+    #: How many observations of each column have a code.
+    counts: tuple[int, ...]
+    #: The range of the first column's other values.
+    low: float
+    high: float
+    treatment: Literal["bins", "mean", "indicator", "indicators"]
+
+
+class CodesMayBeReal(Diagnostic, frozen=True):
+    """The predictors' codes were not declared, so they may be quantities after all."""
+
+
+class CodedTarget(Diagnostic, frozen=True):
+    """Rows were dropped for `codes` in a column of the target, which may be real values."""
+
+    codes: tuple[float, ...]
+
+
+class KeptSparse(Diagnostic, frozen=True):
+    """The features stayed a sparse matrix, and so were neither standardised nor checked."""
+
+    n_features: int
+
+
+class Standardised(Diagnostic, frozen=True):
+    """The penalty falls on standardised numbers."""
+
+
+class Imputed(Diagnostic, frozen=True):
+    """Each column's `n_missing` values were imputed. There are no columns if none was missing."""
+
+    n_missing: tuple[int, ...] = ()
+    n_imputations: int = 0
+
+
+# Formulas, whose operators are not arithmetic
+
+
+class FormulaComparison(Diagnostic, frozen=True):
+    """A whole sum stands on one side of a comparison."""
+
+    expression: str
+
+
+class FormulaRemovesNothing(Diagnostic, frozen=True):
+    """A formula subtracts a `term` that it does not have."""
+
+    term: str
+
+
+class FormulaIdentity(Diagnostic, frozen=True):
+    """An `expression` such as x * x or x ^ 2 stands for the single `term` x."""
+
+    expression: str
+    term: str
+
+
+class FormulaNesting(Diagnostic, frozen=True):
+    """With two numbers, `outer` / `inner` nests them, where a ratio was probably meant."""
+
+    outer: str
+    inner: str
+
+
+# Rows
+
+
+class CountWeights(Diagnostic, frozen=True):
+    """The weights count observations."""
+
+    n_observations: float
+
+
+class ClassWeights(Diagnostic, frozen=True):
+    """The classes' weights were multiplied by these `factors`."""
+
+    factors: tuple[float, ...]
+
+
+class EvaluationWeights(Diagnostic, frozen=True):
+    """The model was trained with weights, which the evaluated rows have or lack."""
+
+    are_present: bool
+
+
+class RepeatedRows(Diagnostic, frozen=True):
+    """Rows repeat more than chance explains, and one `step` kept their copies together."""
+
+    n_observations: float
+    n_independent: int
+    step: Literal["folds", "holdout", "search", "scorecard"]
+
+
+class DiscountedRows(Diagnostic, frozen=True):
+    """Equal rows agree in their outcome too well, so the term search counted them as fewer."""
+
+    n_observations: int
+    n_effective: int
+
+
+class UnimputedTable(Diagnostic, frozen=True):
+    """A stack of imputations has the original table as number 0, which was left out."""
+
+
+class HeldOutAfter(Diagnostic, frozen=True):
+    """The rows after the `last` value of a column were held out."""
+
+    last: str
+
+
+class HoldoutOfImputations(Diagnostic, frozen=True):
+    """Rows were held out of tables whose imputation may have used their outcomes."""
+
+
+class HoldoutSplitsCounts(Diagnostic, frozen=True):
+    """Some rows have observations both in training and in the holdout."""

@@ -1,0 +1,47 @@
+"""A column of categories."""
+
+from typing import Self, final
+
+import numpy as np
+
+from ogive.model.terms.audit import Unseen
+from ogive.model.terms.encoders.base import CodedEncoder, Exporter, Policy, Value
+from ogive.model.terms.inputs import Inputs
+from ogive.tables.columns import Levels
+from ogive.tables.plain import Plain
+from ogive.tables.summaries import LevelSummary, Summary
+from ogive.tables.table import Table
+
+
+@final
+class CategoryEncoder(CodedEncoder, tag="category"):
+    """Each distinct cell is a level, whatever its case, its padding or a number's spelling."""
+
+    holds = "categories"
+    reinterprets = False
+
+    @classmethod
+    def recognises(cls, summary: Summary) -> bool:
+        return isinstance(summary, LevelSummary)
+
+    @classmethod
+    def learn(cls, column: str, summary: LevelSummary, policy: Policy) -> Self:
+        return cls.of_cells(column, summary.cells, summary.weights, policy.fill_levels, policy.rare)
+
+    def cells(self, table: Table) -> Levels:
+        return table.levels(self.column, list(self.known))
+
+    def read_short(self, table: Table, plain: Plain, place: int, inputs: Inputs) -> None:
+        """Cells that are known levels exactly, or tidy new words, need no typing."""
+        column = self.column
+        codes = plain.codes(place, self.known, self.missing_code)
+        if {None, self.average}.isdisjoint(codes):
+            inputs.codes[column] = np.array(codes, np.int32)
+            inputs.unseen[column] = Unseen((), 0, len(codes))
+            return
+        words = plain.words(place, self.known)
+        cells = self.cells(table) if words is None else words
+        inputs.codes[column], inputs.unseen[column] = self.encode(cells)
+
+    def export(self, variable: str, exporter: Exporter[Value]) -> Value:
+        return exporter.level_codes(self)

@@ -1,0 +1,300 @@
+"""The factors that terms multiply together, and the expressions that they compute."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Final
+
+import msgspec
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints, Mask
+from ogive._util.errors import InputError
+from ogive.model.terms.bins import Bins
+from ogive.model.terms.inputs import Inputs, Record, are_among
+from ogive.tables.spelling import spell
+
+
+def _comparison(holds: np.ufunc) -> Callable[[Floats, Floats], Floats]:
+    """1 where it holds and 0 where not. A missing value stays missing."""
+    return lambda a, b: np.where(np.isfinite(a) & np.isfinite(b), holds(a, b), np.nan)
+
+
+def _if(test: Floats, yes: Floats, no: Floats) -> Floats:
+    return np.where(np.isfinite(test), np.where(test != 0, yes, no), np.nan)
+
+
+def _and(a: Floats, b: Floats) -> Floats:
+    """As in R and SQL, one side that is false settles it, even if the other is missing."""
+    return np.where((a == 0) | (b == 0), 0.0, np.where(np.isfinite(a + b), 1.0, np.nan))
+
+
+_COMPARISONS: Final = {"<": np.less, "<=": np.less_equal, "==": np.equal, "!=": np.not_equal}
+OPERATIONS: Final[dict[str, Callable[..., Floats]]] = {
+    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power},
+    **{"min": np.minimum, "max": np.maximum, "if": _if, "and": _and},
+    **{sign: _comparison(holds) for sign, holds in _COMPARISONS.items()},
+    **{"abs": np.absolute, "exp": np.exp, "log": np.log, "sqrt": np.sqrt},
+    **{"floor": np.floor, "sin": np.sin, "cos": np.cos},
+}
+#: The operation that gives a coded variable's code.
+LEVEL: Final = "level"
+#: The operations that only jump, and so have no slope.
+_STEPS: Final = {*_COMPARISONS, "and", "floor", LEVEL}
+ARITIES: Final = dict.fromkeys([LEVEL, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1) | {
+    "if": 3
+}
+MOST_NESTING: Final = 100
+
+
+class Apply(Record):
+    """An operation on constants, variables (given by name) and other operations."""
+
+    operation: str
+    arguments: list["Expression"]
+
+    def __post_init__(self) -> None:
+        if self.operation not in (*OPERATIONS, LEVEL):
+            raise InputError(f"There is no operation {self.operation!r}.")
+        if len(self.arguments) != ARITIES.get(self.operation, 2):
+            raise InputError(f"{self.operation!r} has the wrong number of arguments.")
+        if self.operation == LEVEL and not isinstance(self.arguments[0], str):
+            raise InputError(f"{LEVEL!r} needs the name of a column.")
+
+
+Expression = float | str | Apply
+
+
+def evaluate(expression: Expression, inputs: Inputs) -> Floats:
+    """An expression's value in each row; not finite where it is undefined."""
+    if isinstance(expression, str):
+        return inputs.numbers[expression]
+    if not isinstance(expression, Apply):
+        return np.broadcast_to(np.float64(expression), inputs.n_rows)
+    if expression.operation == LEVEL:
+        return inputs.levels(str(expression.arguments[0]))
+    if inputs.anchor and expression.operation in _STEPS:
+        inputs = inputs.anchor
+    arguments = [evaluate(argument, inputs) for argument in expression.arguments]
+    with np.errstate(all="ignore"):
+        values: Floats = OPERATIONS[expression.operation](*arguments)
+    return values
+
+
+def codes_of(expression: Expression, inputs: Inputs, count: int) -> Ints:
+    """An expression's values as whole numbers under `count`, and `count` for any other."""
+    values = evaluate(expression, inputs)
+    return np.where((values >= 0) & (values < count), values, count).astype(np.intp)
+
+
+def readings_of(expression: Expression, depth: int = 0) -> Iterator[tuple[str, bool]]:
+    """Each variable that an expression reads, and whether as a coded one."""
+    if depth > MOST_NESTING:
+        raise InputError(f"An expression is nested more than {MOST_NESTING} deep.")
+    if isinstance(expression, str):
+        yield expression, False
+    elif isinstance(expression, Apply) and expression.operation == LEVEL:
+        yield str(expression.arguments[0]), True
+    elif isinstance(expression, Apply):
+        for argument in expression.arguments:
+            yield from readings_of(argument, depth + 1)
+
+
+def columns_of(expression: Expression) -> list[str]:
+    """The variables that an expression reads."""
+    return list(dict.fromkeys(name for name, _ in readings_of(expression)))
+
+
+def has_slope(expression: Expression, column: str) -> bool:
+    """Whether an expression moves smoothly with a variable anywhere, and not only by jumps."""
+    if not isinstance(expression, Apply):
+        return expression == column
+    # The test of an `if` only makes it jump.
+    moving = expression.arguments[1:] if expression.operation == "if" else expression.arguments
+    return expression.operation not in _STEPS and any(
+        has_slope(argument, column) for argument in moving
+    )
+
+
+def singles_out(expression: Expression, column: str, value: float, others: Sequence[float]) -> bool:
+    """Whether a comparison in an expression tells one value of a variable from all `others`."""
+    if not isinstance(expression, Apply) or column not in columns_of(expression):
+        return False
+    if expression.operation in _COMPARISONS and columns_of(expression) == [column]:
+        holds = evaluate(expression, Inputs(1 + len(others), {column: np.array([value, *others])}))
+        if (holds[1:] == 1 - holds[0]).all():
+            return True
+    return any(singles_out(argument, column, value, others) for argument in expression.arguments)
+
+
+def is_constant(expression: Expression) -> bool:
+    """Whether an expression reads no column."""
+    return not columns_of(expression)
+
+
+class _OfExpression(Record):
+    name: str
+    expression: Expression
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        return [self.name]
+
+    def columns(self) -> list[str]:
+        """The variables that it reads."""
+        return columns_of(self.expression)
+
+
+class _OfColumn(Record):
+    name: str
+    column: str
+
+    def columns(self) -> list[str]:
+        """The variables that it reads."""
+        return [self.column]
+
+
+class Number(_OfExpression, tag="number", tag_field="kind"):
+    """One design column, which is the value of an expression."""
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns, each of shape (rows,)."""
+        return [evaluate(self.expression, inputs)]
+
+
+class MissingIndicator(_OfColumn, tag="gap", tag_field="kind"):
+    """1 where a dense variable is one of some `special` codes; without any, where it is missing."""
+
+    special: list[float] = msgspec.field(default_factory=list)
+
+    @classmethod
+    def of(cls, column: str, codes: Sequence[float] = ()) -> "MissingIndicator":
+        """The indicator of some codes, or of missing values, under its usual name."""
+        indicator = cls("", column, [*codes])
+        indicator.name = f"{column}[{indicator.cause}]"
+        return indicator
+
+    @property
+    def cause(self) -> str:
+        """What the cells are, in a word or two."""
+        return f"code {' or '.join(map(spell, self.special))}" if self.special else "missing"
+
+    def marks(self, cells: Floats) -> Mask:
+        """Which of a column's cells, as they were written, it indicates."""
+        return are_among(cells, self.special) if self.special else np.isnan(cells)
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        return [self.name]
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns, each of shape (rows,)."""
+        if (cells := inputs.written.get(self.column)) is not None:
+            return [self.marks(cells).astype(np.float64)]
+        if self.special:  # made-up rows have no written cells, and so no codes
+            return [np.zeros(inputs.n_rows)]
+        return [inputs.missing[self.column].astype(np.float64)]
+
+
+class Curve(_OfExpression, tag="curve", tag_field="kind"):
+    """Piecewise polynomials of an expression: splines, orthogonal polynomials and found curves.
+
+    A value x lies in segment s, the number of `breaks` that are at most x. Design column j is
+    then the sum over powers k of pieces[j][s][k] * (x - origins[s]) ** k.
+    """
+
+    breaks: list[float]
+    origins: list[float]
+    pieces: list[list[list[float]]]
+
+    def __post_init__(self) -> None:
+        segments = {len(self.breaks) + 1, len(self.origins), *map(len, self.pieces)}
+        powers = {len(piece) for column in self.pieces for piece in column}
+        if len(segments) > 1 or len(powers) != 1 or 0 in powers:
+            raise InputError(f"The pieces of {self.name!r} do not match its breaks.")
+        if self.breaks != sorted(self.breaks):
+            raise InputError(f"The breaks of {self.name!r} are not in order.")
+
+    @property
+    def is_straight(self) -> bool:
+        """Whether it is one column whose unit means something: not a spline or a found curve."""
+        # The term search keeps a line level beyond the training range, and names it as its column.
+        is_found_line = len(self.breaks) == 2 and self.name == self.expression
+        columns, _, powers = np.shape(self.pieces)
+        return columns == 1 and powers == 2 and (not self.breaks or is_found_line)
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        if len(self.pieces) == 1:
+            return [self.name]
+        return [f"{self.name}[{j + 1}]" for j in range(len(self.pieces))]
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns, by Horner's rule."""
+        x = evaluate(self.expression, inputs)
+        segment = np.searchsorted(self.breaks, x, side="right")
+        from_origin = x - np.take(self.origins, segment)
+        columns = []
+        for column in np.array(self.pieces).transpose(0, 2, 1):
+            value = column[-1].take(segment)
+            for coefficients in column[-2::-1]:
+                value = value * from_origin + coefficients.take(segment)
+            columns.append(value)
+        return columns
+
+
+class Coded(_OfExpression, tag="coded", tag_field="kind"):
+    """Contrasts among bands, comparisons or levels, which an expression numbers from 0.
+
+    Each number has a row of `values`, with an entry for each suffix, or None for no prediction.
+    """
+
+    suffixes: list[str]
+    values: list[list[float] | None]
+    #: The level that the others are each compared with, if there is one.
+    reference: str | None = None
+
+    def __post_init__(self) -> None:
+        if {len(row) for row in self.values if row is not None} != {len(self.suffixes) or -1}:
+            raise InputError(f"The values of {self.name!r} do not match its suffixes.")
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        return [f"{self.name}[{suffix}]" if suffix else self.name for suffix in self.suffixes]
+
+    def levels(self) -> dict[int, str]:
+        """The level of each number, if they are compared with a `reference`."""
+        return {
+            code: self.suffixes[row.index(1)].removeprefix("T.") if any(row) else self.reference
+            for code, row in enumerate(self.values)
+            if row is not None and self.reference is not None
+        }
+
+    def table(self) -> Floats:
+        """The values, with NaN for no prediction, and a last row of NaN for a missing value."""
+        return np.array([row or [np.nan] * len(self.suffixes) for row in [*self.values, None]])
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns, each of shape (rows,)."""
+        codes = codes_of(self.expression, inputs, len(self.values))
+        return [column.take(codes) for column in self.table().T]
+
+
+class Category(_OfColumn, tag="category", tag_field="kind"):
+    """An indicator for each level of a coded variable, except the one numbered `reference`."""
+
+    reference: int | None = None
+
+
+class SparseBlock(Record, tag="sparse", tag_field="kind"):
+    """All the design columns of a `SparseEncoder`. It is always a whole term."""
+
+    name: str
+    column: str
+
+    def columns(self) -> list[str]:
+        """The dense and coded variables that it reads, which are none."""
+        return []
+
+
+#: A factor whose `basis` computes its design columns, and whose `labels` name them.
+DenseFactor = Number | MissingIndicator | Curve | Coded | Bins
+Factor = DenseFactor | Category | SparseBlock

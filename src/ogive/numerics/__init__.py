@@ -1,0 +1,1 @@
+"""Matrices, kernels and optimisers, which know no statistics."""

@@ -1,0 +1,83 @@
+"""A small table's matrix, for which compiling kernels would take far longer than the fit."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints, Mask
+from ogive.numerics.kernels.sweeps import Targets
+from ogive.numerics.matrices.base import NOTHING, Design
+from ogive.numerics.matrices.dense import Dense
+from ogive.numerics.matrices.softmax import cross_entropy
+
+_MOST_CELLS, _MOST_COLUMNS = 200_000, 200
+
+
+def is_small(n_rows: int, width: int) -> bool:
+    """Whether a design should be `Formed`."""
+    return n_rows * width <= _MOST_CELLS and width <= _MOST_COLUMNS
+
+
+def of_matrix(values: Floats) -> Dense:
+    """The design of a matrix that ogive made itself."""
+    return Formed(values) if is_small(*values.shape) else Dense(values)
+
+
+class Formed(Dense):
+    """All of [1, X - centre] is held, with any indicators, and NumPy does the work."""
+
+    def __init__(self, values: Floats, centre: Floats | None = None, numeric: Mask | None = None):
+        super().__init__(values, centre)
+        self._numeric = np.ones(self.width - 1, bool) if numeric is None else numeric
+
+    @cached_property
+    def _whole(self) -> Floats:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.column_stack([np.ones(self.n_rows), self.values - self.centre])
+
+    @property
+    def is_numeric(self) -> Mask:
+        return self._numeric
+
+    def centred(self) -> Self:
+        return self.about(super().centred().centre * self._numeric)
+
+    def about(self, centre: Floats) -> Self:
+        return type(self)(self.values, centre, self._numeric)
+
+    def __reduce__(self) -> tuple[type, tuple[Floats, Floats, Mask]]:
+        return Formed, (self.values, self.centre, self._numeric)
+
+    def take(self, chosen: Ints) -> Self:
+        return type(self)(self.values[chosen], self.centre, self._numeric)
+
+    def select(self, columns: Ints) -> Self:
+        return type(self)(self.values[:, columns], self.centre[columns], self._numeric[columns])
+
+    def block(self, chosen: Ints) -> Floats:
+        return self._whole[chosen]
+
+    gram, newton, rough = Design.gram, Design.newton, Design.rough
+    unusualness = Design.unusualness
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def scores(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+        if len(coef) > 1:
+            return self._whole @ coef.T
+        return np.asarray(self._whole @ coef[0] + (offset if len(offset) else 0.0))
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def sums(self, factors: Floats) -> Floats:
+        return factors.reshape(self.n_rows, -1).T @ self._whole
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        return self.sums(weights), weights.T @ self._whole**2
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def loss_and_gradient(self, coef: Floats, targets: Targets) -> tuple[float, Floats]:
+        scores = self.scores(coef, targets.offset).reshape(self.n_rows, -1)
+        weights = targets.weights[:, None] if len(targets.weights) else 1.0
+        loss, residuals = cross_entropy(np, scores, targets.labels[:, None], weights)
+        return float(loss), self.sums(residuals)

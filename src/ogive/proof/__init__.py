@@ -1,6 +1,0 @@
-"""Proving that a fit is at its minimum, and taking it there where it is not.
-
-docs/methods.md derives the bounds.
-"""
-
-from ogive.proof.proof import Proof

@@ -1,0 +1,1 @@
+"""Chooses and runs a solver."""

@@ -1,0 +1,182 @@
+"""A dual point in one block's rows, and how far a step takes it from the fitted derivatives.
+
+For a row with loss f and linear predictor η, the divergence of a derivative u is
+
+    D(u) = max over t of  u t - (f(η + t) - f(η)).
+
+A step that moves η by δ carries the derivative to u = f'(η) + f''(η) δ. Each kind of row below has
+an upper bound on that D(u), and a condition under which the bound holds.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Final, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints
+from ogive.model.families.binary import Binary
+from ogive.model.families.links import LogLoss
+from ogive.numerics.matrices.base import Design
+from ogive.solve.objectives.data import Block
+
+#: A step is trusted with a derivative while it leaves this share. Zero would do but for rounding.
+LEAST_SHARE: Final = 1e-3
+# Rows that come near failing are released too, since the next step would overrun them.
+_RELEASED_PROBABILITY: Final = 0.1
+_RELEASED_DERIVATIVE: Final = 0.3
+_ROUNDING: Final = 1e-12  # relative, of a derivative in the tails
+
+
+class Carried(NamedTuple):
+    """Sums over rows whose derivatives a step has moved. They add up across blocks."""
+
+    #: A bound on the divergence. It holds only if there are no failures.
+    divergence: float
+    #: How the loss's gradient changed, in the shape of the coefficients.
+    change: Floats
+    #: How many derivatives moved further than the step can be trusted.
+    failures: int
+
+
+class DualRows(Protocol):
+    """The derivatives of a block's losses. A step has the shape of the coefficients."""
+
+    @property
+    def cost(self) -> float:
+        """The weighted loss that releases have given up."""
+
+    def residuals(self) -> Floats:
+        """The first derivatives before the rows' weights, of shape (rows, scores)."""
+
+    def released(self, step: Floats) -> Self:
+        """The same, with zero for the derivatives that a step overruns."""
+
+    def carried(self, step: Floats) -> Carried:
+        """What a step does to the derivatives."""
+
+    def gram(self, design: Design, rows: Ints) -> Floats:
+        """The weighted Hessian of some rows, under a design that has all of the block's rows."""
+
+    def roots(self, rows: Ints) -> Floats:
+        """For each of some rows, a matrix R such that R'R is its unweighted second derivative."""
+
+
+def dual_rows(block: Block, coef: Floats, is_expected: bool) -> DualRows:
+    """The fitted derivatives. If `is_expected`, the second are replaced by their expectations."""
+    family = block.family
+    if family.link.is_canonical:
+        return Probabilities(block, block.probabilities(coef))
+    assert isinstance(family, Binary)  # no other nominal family takes a link
+    scores = block.scores(coef)
+    losses = family.row_losses(scores, block.labels)
+    if is_expected:
+        losses = losses._replace(second=family.link.information(scores[:, 0]))
+    return Derivatives(block, family, scores, losses)
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    """A logit's derivatives are its probabilities `p`, of shape (rows, classes), less the outcome.
+
+    Their divergence is Kullback and Leibler's. While they stay positive, it is at most Pearson's
+    chi-squared, which is f'' δ².
+    """
+
+    block: Block
+    p: Floats
+    cost: float = 0.0
+
+    def residuals(self) -> Floats:
+        family = self.block.nominal
+        return family.by_score(family.class_residuals(self.p, self.block.labels))
+
+    def released(self, step: Floats) -> Self:
+        weights = self.block.row_weights
+        is_released = 1 + self._growth(step) < _RELEASED_PROBABILITY
+        is_released[np.arange(len(weights)), self.block.labels] = False
+        is_released &= weights[:, None] > 0
+        lost = (self.p * is_released).sum(axis=1, keepdims=True)
+        p = np.where(is_released, 0.0, self.p) / (1 - lost)
+        return replace(self, p=p, cost=self.cost - float(weights @ np.log1p(-lost[:, 0])))
+
+    def carried(self, step: Floats) -> Carried:
+        return self.grown(self._growth(step))
+
+    def grown(self, growth: Floats) -> Carried:
+        """The sums for the probabilities p * (1 + growth)."""
+        mass = self.block.weighted(self.p)
+        moved = mass * growth
+        failures = int(np.count_nonzero(mass[~(growth >= LEAST_SHARE - 1)]))
+        change = self.block.design.sums(self.block.nominal.by_score(moved))
+        return Carried(float(np.vdot(moved, growth)), change, failures)
+
+    def _growth(self, step: Floats) -> Floats:
+        """The derivative of each log-probability along a step."""
+        margins = self.block.margins(step)
+        growth: Floats = np.vecdot(self.p, margins)[:, None] - margins
+        return growth
+
+    def gram(self, design: Design, rows: Ints) -> Floats:
+        mass = self.block.weighted(self.p)
+        return self.block.nominal.sum_over_pairs(
+            design, lambda j, k: (rows, mass[rows, j] * self.p[rows, k])
+        )
+
+    def roots(self, rows: Ints) -> Floats:
+        return self.block.nominal.root_of_curvatures(self.p[rows])
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """Two classes under any link, for which the divergence has no closed form.
+
+    If f is convex and f'(η + 2δ) has passed u, the t that maximises D(u) lies between 0 and 2δ.
+    Since f(η + t) - f(η) is at least f'(η) t, D(u) is then at most 2 f'' δ². Each row is tested for
+    that condition. Where f need not be convex, the same sum only shows a local minimum.
+    """
+
+    block: Block
+    family: Binary
+    #: The linear predictors, of shape (rows, 1).
+    scores: Floats
+    losses: LogLoss
+    cost: float = 0.0
+
+    def residuals(self) -> Floats:
+        return self.losses.first[:, None]
+
+    def released(self, step: Floats) -> Self:
+        """A derivative of zero has the row's whole loss for its divergence."""
+        is_released = self._shares(self._moves(step)) < _RELEASED_DERIVATIVE
+        cost = self.cost + float(self.block.weighted(self.losses.value)[is_released].sum())
+        losses = LogLoss(*(np.where(is_released, 0.0, part) for part in self.losses))
+        return replace(self, losses=losses, cost=cost)
+
+    @np.errstate(over="ignore", invalid="ignore")  # such rows fail
+    def carried(self, step: Floats) -> Carried:
+        block = self.block
+        moves = self._moves(step)
+        changes = self.losses.second * moves
+        is_trusted = self._shares(moves) >= LEAST_SHARE
+        if self.family.link.is_log_concave:
+            beyond = self.family.residuals(self.scores + 2 * moves[:, None], block.labels)[:, 0]
+            passed_by = (beyond - self.losses.first - changes) * np.sign(moves)
+            is_trusted &= (changes == 0) | (passed_by >= -_ROUNDING * np.abs(self.losses.first))
+        failures = int(np.count_nonzero(block.row_weights[~is_trusted]))
+        weighted = block.weighted(changes)
+        return Carried(2 * float(weighted @ moves), block.design.sums(weighted), failures)
+
+    def _moves(self, step: Floats) -> Floats:
+        """δ, of shape (rows,)."""
+        return self.block.design.scores(step).reshape(-1)
+
+    def _shares(self, moves: Floats) -> Floats:
+        """u / f', or 1 where f' is zero."""
+        first = self.losses.first
+        return 1 + self.losses.second / np.where(first == 0, np.inf, first) * moves
+
+    def gram(self, design: Design, rows: Ints) -> Floats:
+        return design.gram(rows, self.block.weighted(self.losses.second)[rows])
+
+    def roots(self, rows: Ints) -> Floats:
+        return np.sqrt(self.losses.second[rows])[:, None, None]

@@ -1,0 +1,1 @@
+"""Losses and penalties over a dataset, as functions that an optimiser can minimise."""

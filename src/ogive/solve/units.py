@@ -1,0 +1,118 @@
+"""Units of independence: what a fold, a holdout or a bootstrap sample must keep whole."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints
+
+# A class with more units than this is split by multinomial draws, without listing them.
+_MOST_LISTED = 2_000_000
+
+#: Given the class of each unit, the part that it goes to.
+Dealer = Callable[[Ints], Ints]
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Rows in groups, each of which holds a known number of independent units.
+
+    A cluster is one unit, and so is a row with its copies. Rows that are equal by chance are as
+    many units as they have observations.
+    """
+
+    #: For each row, its group and the number of observations that it stands for.
+    groups: Ints
+    counts: Floats
+    #: For each group, its class and its number of units.
+    labels: Ints
+    sizes: Ints
+    #: Whether some observations were found to be copies of others.
+    has_copies: bool = False
+    #: Whether the groups are clusters. Otherwise the rows of a group are all equal.
+    are_clusters: bool = False
+    #: Where equal rows seem to be chance: for each row, a number that those with the same columns
+    #: share; and the variance of their counts over what unrelated columns would give.
+    patterns: Ints | None = None
+    lumpiness: float = 1.0
+
+    @classmethod
+    def of_rows(cls, labels: Ints, counts: Floats) -> "Units":
+        """Every observation is a unit."""
+        sizes = np.maximum(np.rint(counts), counts > 0).astype(np.int64)
+        return cls(np.arange(len(labels)), counts, labels, sizes)
+
+    @classmethod
+    def of_clusters(cls, labels: Ints, counts: Floats, clusters: Ints) -> "Units":
+        """Each cluster is a unit of its commonest class. Clusters are numbered from 0."""
+        n_classes = int(labels.max()) + 1
+        pairs, pair_of_row = np.unique(clusters * n_classes + labels, return_inverse=True)
+        rising = np.argsort(np.bincount(pair_of_row, counts), kind="stable")
+        cluster, label = np.divmod(pairs[rising], n_classes)
+        commonest = np.empty(clusters.max() + 1, np.intp)
+        commonest[cluster] = label  # the last, and so commonest, stays
+        sizes = (np.bincount(clusters, counts) > 0).astype(np.int64)
+        return cls(clusters, counts, commonest, sizes, are_clusters=True)
+
+    def __len__(self) -> int:
+        return int(self.sizes.sum())
+
+    @cached_property
+    def totals(self) -> Floats:
+        """The number of observations in each group."""
+        return np.bincount(self.groups, self.counts, len(self.sizes)).astype(np.float64)
+
+    @property
+    def are_rows(self) -> bool:
+        """Whether each row is a group of its own, in the table's order."""
+        return np.array_equal(self.groups, np.arange(len(self.groups)))
+
+    @property
+    def repetition(self) -> float:
+        """How many times the average unit was copied; 1 without copies."""
+        return float(self.counts.sum()) / len(self) if self.has_copies else 1.0
+
+    def discounted(self, weights: Floats | None) -> Floats:
+        """The rows' weights, lowered so that a row and its copies count once."""
+        weights = np.ones(len(self.groups)) if weights is None else weights
+        if not self.has_copies:
+            return weights
+        return weights * (self.sizes / np.where(self.totals > 0, self.totals, 1.0))[self.groups]
+
+    def split(self, deal: Dealer, chances: Floats, seed: int) -> Iterator[Floats]:
+        """For each part, how many of each row's observations go to it.
+
+        `chances` are the shares of the units that `deal` gives to the parts.
+        """
+        n_groups, n_parts = len(self.sizes), len(chances)
+        many = (np.bincount(self.labels, self.sizes) > _MOST_LISTED)[self.labels] & (self.sizes > 1)
+        owners = np.repeat(np.arange(n_groups), np.where(many, 0, self.sizes))
+        parts = deal(self.labels[owners]) if len(owners) else owners
+        dealt = np.bincount(parts * n_groups + owners, minlength=n_parts * n_groups)
+        dealt = dealt.reshape(n_parts, n_groups)
+        dealt[:, many] = np.random.default_rng(seed).multinomial(self.sizes[many], chances).T
+        # A group's observations stand in line, row after row, and each part takes the next few.
+        ahead, given = self._ahead(), np.zeros(len(self.groups))
+        for units in dealt.cumsum(axis=0):
+            reach = np.round(units / np.maximum(self.sizes, 1) * self.totals)
+            reach[units == self.sizes] = np.inf
+            reached = np.clip(reach[self.groups] - ahead, 0, self.counts)
+            yield reached - given
+            given = reached
+
+    def _ahead(self) -> Floats:
+        """For each row, the observations in the earlier rows of its group."""
+        order, ahead = np.argsort(self.groups, kind="stable"), np.empty(len(self.groups))
+        ahead[order] = np.cumsum(self.counts[order]) - self.counts[order]
+        return ahead - (np.cumsum(self.totals) - self.totals)[self.groups]
+
+    def resampled(self, rng: np.random.Generator) -> Floats:
+        """For each row, the factor on its weight in a sample of the units with replacement."""
+        count = len(self)
+        if (self.sizes == 1).all():
+            drawn = np.bincount(rng.integers(0, count, count), minlength=count)
+        else:
+            drawn = rng.multinomial(count, self.sizes / count)
+        return (drawn / np.maximum(self.sizes, 1))[self.groups]

@@ -1,0 +1,35 @@
+"""Guessing the encoding of text whose file does not name it."""
+
+import re
+
+import chardet
+
+from ogive._util.diagnostic import DataNote
+from ogive.tables.formats.dialect import SAMPLE_BYTES
+from ogive.tables.reading_notes import Reading
+
+# What spreadsheets write. Fewer candidates make for a better guess.
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
+    *("cp932", "cp949", "big5", "gb18030"),
+]
+
+
+def guess_encoding(data: bytes) -> str | None:
+    """The likeliest of Python's codecs, or None if the bytes are not text."""
+    return chardet.detect(
+        data,
+        max_bytes=SAMPLE_BYTES if data.isascii() else len(data),  # a lone accent may come late
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+        no_match_encoding="utf-8",  # which then refuses the text, with its line
+    )["encoding"]
+
+
+def on_guess(encoding: str, text: str) -> list[DataNote]:
+    """A note that shows some of the decoded text, unless the encoding is certain."""
+    if encoding.startswith("utf"):
+        return []
+    sample = re.search(r"\w{0,20}[^\x00-\x7f][\w ]{0,20}", text)
+    return [Reading.GUESSED_ENCODING.note(encoding=encoding, example=sample[0] if sample else text)]

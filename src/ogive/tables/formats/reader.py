@@ -1,0 +1,34 @@
+"""The one way in for files and frames."""
+
+import os
+from typing import Any
+
+from ogive.tables.formats.options import ReadOptions, refuse_options
+from ogive.tables.frames import convert_frame
+from ogive.tables.table import Origin, Table
+
+
+def read_table(source: Any, **reading: Any) -> Table:
+    """Read a file, a folder, a glob, standard input ("-"), a data frame or a dict of columns.
+
+    The keywords are those of `ReadOptions`. One that cannot apply is refused.
+
+    >>> table = read_table({"price": ["$1,200.50", "n/a"], "paid": ["yes", " Yes"]})
+    >>> table.column("price").values.tolist()
+    [1200.5, nan]
+    >>> table.column("paid").levels
+    ('Yes',)
+    """
+    if isinstance(source, Table):
+        refuse_options("a table that is already read", **reading)
+        return source
+    options = ReadOptions(**reading)
+    if isinstance(source, str | os.PathLike):
+        from ogive.tables.formats.folders import Found
+        from ogive.tables.formats.formats import open_file
+
+        return open_file("-", options).table() if source == "-" else Found(source, options).table()
+    from ogive.tables.written import Conventions
+
+    options.allow_only("a data frame")
+    return convert_frame(source, Origin(), Conventions(options.decimal, options.dates))

@@ -1,0 +1,83 @@
+"""Deciding whether a table is read whole or stays in pieces."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import fields
+from typing import Any, Final
+
+from ogive._util.checks import require_keywords
+from ogive._util.errors import InputError, option
+from ogive._util.files import is_path
+from ogive._util.limits import FIT_MEMORY_FACTOR, free_memory
+from ogive.numerics.chunks.cluster import connected, is_dask
+from ogive.tables.formats.folders import LARGEST_PIECE, Found
+from ogive.tables.formats.listing import list_files
+from ogive.tables.formats.options import ReadOptions, refuse_options
+from ogive.tables.formats.reader import read_table
+from ogive.tables.sources.parts import Parts
+from ogive.tables.sources.streamed import StreamedParts
+from ogive.tables.table import Table
+from ogive.tables.written import Conventions
+
+READING_OPTIONS: Final = (*(field.name for field in fields(ReadOptions)), "memory", "scheduler")
+_LEAST_BUDGET: Final = 10**6
+_PREFIXES: Final = ("", "k", "m", "g", "t")
+_SURELY_FITS: Final = 2**20
+
+
+def parse_size(size: str | float) -> int:
+    """The bytes in a size such as 2GB, 500 MiB or 1e9."""
+    parts = re.fullmatch(r"([\d.]+(?:e\+?\d{1,2})?) *([kmgt]?)(i?)b?", str(size).strip().lower())
+    try:
+        number, prefix, binary = parts.groups() if parts else ("", "", "")
+        count = int(float(number) * (1024 if binary else 1000) ** _PREFIXES.index(prefix))
+    except ValueError:
+        raise InputError(f"{option('memory')} must be a size such as 2GB, not {size!r}.") from None
+    if count < _LEAST_BUDGET:
+        raise InputError(f"{option('memory')} must be at least 1MB, not {size!r}.")
+    return count
+
+
+def input_files(source: Any) -> list[Any]:
+    """What a command reads, and so must not write over."""
+    return list_files(source).paths if is_path(source) else [source]
+
+
+@contextmanager
+def opened(
+    source: Any, memory: str | float | None = None, scheduler: str | None = None, **reading: Any
+) -> Iterator[Table | Parts]:
+    """The table if it fits in `memory`, by default half of what is free; otherwise its parts."""
+    require_keywords(reading, READING_OPTIONS)
+    budget = None if memory is None else parse_size(memory)
+    if not (is_path(source) or is_dask(source)):
+        refuse_options("standard input or a frame in memory", memory=memory, scheduler=scheduler)
+        yield read_table(source, **reading)
+        return
+    options = ReadOptions(**reading)
+    with nullcontext() if scheduler is None else connected(scheduler):
+        if is_path(source):
+            yield _open_files(source, options, budget, on_cluster=scheduler is not None)
+            return
+        from ogive.tables.sources.cluster import dask_frame
+
+        options.allow_only("a data frame")
+        conventions = Conventions(options.decimal, options.dates)
+        yield dask_frame(source, conventions, budget or free_memory() // 2)
+
+
+def _open_files(
+    source: Any, options: ReadOptions, budget: int | None, *, on_cluster: bool
+) -> Table | Parts:
+    found = Found(source, options)
+    need = FIT_MEMORY_FACTOR * (found.cell_bytes or 0)
+    if not on_cluster and (need < _SURELY_FITS or need <= (budget or free_memory() // 2)):
+        return found.table()
+    budget = budget or free_memory() // 2
+    files = found.in_pieces(min(budget // 16, LARGEST_PIECE), absolute=on_cluster)
+    if on_cluster:
+        from ogive.tables.sources.cluster import files_on_cluster
+
+        return files_on_cluster(files, budget)
+    return StreamedParts(files, budget)

@@ -1,0 +1,78 @@
+"""Identifiers are told by their values, alike in one block and in many."""
+
+from functools import reduce
+from itertools import combinations
+from operator import add
+
+import numpy as np
+import pytest
+
+from ogive.methods.preparation.identifiers import is_identifier
+from ogive.tables.columns import Numbers
+from ogive.tables.formats.reader import read_table
+from ogive.tables.summaries import summarise
+
+IDENTIFIERS = {
+    "position": lambda rng, n: np.arange(n),
+    "ticket": lambda rng, n: 5000 + rng.permutation(n),
+    "filtered": lambda rng, n: np.sort(rng.choice(4 * n, n, replace=False)),
+    "by_site": lambda rng, n: np.arange(n) + 10**6 * rng.choice([1, 2, 2, 2, 3], n),
+    "one_entered_twice": lambda rng, n: np.maximum(np.arange(n), 1),
+    "customer": lambda rng, n: 100_000 + rng.choice(900_000, n, replace=False),
+    "AccountNo": lambda rng, n: 4 * 10**9 + rng.choice(10**8, n, replace=False),
+    "key": lambda rng, n: rng.choice(10**9, n, replace=False),
+    "userId": lambda rng, n: rng.integers(-(2**62), 2**62, n),
+    "id": lambda rng, n: rng.choice(10**5, n, replace=False) * 10 ** rng.integers(0, 4, n) + 7,
+}
+MEASURES = {
+    "normal": lambda rng, n: rng.normal(5000, 1200, n).round(),
+    "wide": lambda rng, n: rng.normal(5e8, 1e8, n).round(),
+    "skewed": lambda rng, n: rng.lognormal(13, 0.7, n).round(),
+    "even": lambda rng, n: rng.integers(1000, 3000, n),
+    "few": lambda rng, n: rng.integers(0, 12, n),
+    "fractions": lambda rng, n: rng.random(n),
+    "doses": lambda rng, n: 5 * np.arange(n) if n < 50 else 5 * (np.arange(n) // 2),
+}
+
+
+def verdicts(name, values):
+    """Of the whole column, and of the sum of its blocks."""
+    values = np.asarray(values, float)
+    blocks = [summarise(Numbers(block), None) for block in np.array_split(values, 7)]
+    whole = summarise(Numbers(values), np.full(len(values), 0.3))
+    return [is_identifier(name, summary) for summary in (whole, reduce(add, blocks))]
+
+
+@pytest.mark.parametrize("rows", [300, 5000])
+@pytest.mark.parametrize("name", IDENTIFIERS)
+def test_identifiers(name, rows):
+    assert verdicts(name, IDENTIFIERS[name](np.random.default_rng(0), rows)) == [True, True]
+
+
+@pytest.mark.parametrize("rows", [30, 60, 300, 5000])
+@pytest.mark.parametrize("kind", MEASURES)
+def test_a_measure_stays_whatever_its_name(kind, rows):
+    values = MEASURES[kind](np.random.default_rng(0), rows)
+    for name in ("price_index", "bmi_index", "index", "key", "copy_number", "income"):
+        assert verdicts(name, values) == [False, False], name
+
+
+def test_a_name_counts_only_where_the_values_leave_it_open():
+    assert verdicts("row_index", range(20)) == verdicts("id", range(20)) == [True, True]
+    assert verdicts("year", range(2000, 2020)) == [False, False]
+    assert verdicts("dose", range(0, 1500, 5)) == [False, False]
+    assert verdicts("pipe_id", MEASURES["normal"](np.random.default_rng(0), 200)) == [False, False]
+
+
+def test_repeats_in_other_blocks_count():
+    assert verdicts("id", np.tile(np.arange(0, 9000, 3), 7)) == [False, False]
+
+
+def test_texts():
+    def identifies(cells):
+        return is_identifier("x", summarise(read_table({"x": cells}).column("x"), None))
+
+    assert identifies([f"user{k}@example.org" for k in range(100)])
+    assert identifies([f"Surname{k}, Name{k % 9}" for k in range(100)])
+    assert not identifies([f"shop {k // 4}" for k in range(100)])
+    assert not identifies([";".join(some) for some in combinations("abcdefghi", 3)])
