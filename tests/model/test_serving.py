@@ -51,16 +51,16 @@ def outcome(method, data):
 )
 def test_rows_and_batches_equal_those_of_a_large_table(options):
     model, frame = every_factor(**options), rows().to_pandas()
-    expected = model.scores(lengthened(frame))
+    expected = model.linear_predictors(lengthened(frame))
     assert 0.3 < np.isfinite(expected).mean() < 1
     rounding = 1e-12 if "hidden" in options else 0
     for k in range(60):
         for row in forms(frame, k):
-            assert_allclose(model.scores(row), expected[k : k + 1], 0, rounding)
+            assert_allclose(model.linear_predictors(row), expected[k : k + 1], 0, rounding)
     for count in (2, 9, 64, 65, 1000, 1100):
         part = lengthened(frame).iloc[:count]
         for batch in (part, pl.from_pandas(part), part.to_dict("list")):
-            assert_allclose(model.scores(batch), expected[:count], 0, rounding)
+            assert_allclose(model.linear_predictors(batch), expected[:count], 0, rounding)
 
 
 def test_a_row_is_explained_as_in_a_table():
@@ -97,9 +97,11 @@ def test_odd_cells_get_the_answers_warnings_and_refusals_of_a_long_column(column
     model = model_of(numbers, levels, terms)
     for cell in CELLS[column] + GAPS:
         row = {"x": 1.5, "day": date(2020, 1, 1), "plan": "pro", "size": 10} | {column: cell}
-        expected = outcome(model.scores, {name: [value] * LONG for name, value in row.items()})
-        assert outcome(model.scores, row) == expected, cell
-        assert outcome(model.scores, pd.Series(row)) == expected, cell
+        expected = outcome(
+            model.linear_predictors, {name: [value] * LONG for name, value in row.items()}
+        )
+        assert outcome(model.linear_predictors, row) == expected, cell
+        assert outcome(model.linear_predictors, pd.Series(row)) == expected, cell
 
 
 def test_a_short_frame_keeps_each_column_s_type():
@@ -112,7 +114,10 @@ def test_a_short_frame_keeps_each_column_s_type():
         for column in ids:
             frame = lengthened(pd.DataFrame({"x": x, "id": column}))
             for count in (1, 2, 20, 100):
-                assert_array_equal(model.scores(frame.iloc[:count]), model.scores(frame)[:count])
+                assert_array_equal(
+                    model.linear_predictors(frame.iloc[:count]),
+                    model.linear_predictors(frame)[:count],
+                )
 
 
 @pytest.fixture(scope="module")

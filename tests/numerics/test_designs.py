@@ -76,7 +76,9 @@ def test_operations_match_numpy(kind, classes):
         close = {"rtol": 1e-10, "atol": 1e-10}
         assert loss == pytest.approx(expected[0], rel=1e-11)
         np.testing.assert_allclose(gradient, expected[1], **close)
-        np.testing.assert_allclose(design.scores(coef).reshape(rows, -1), Z @ coef.T, **close)
+        np.testing.assert_allclose(
+            design.linear_predictors(coef).reshape(rows, -1), Z @ coef.T, **close
+        )
         for fused, apart in zip(
             data.family.newton_sums(data, coef), (loss, gradient, data.hessian(coef)), strict=True
         ):
@@ -130,7 +132,9 @@ def test_any_number_of_classes_in_either_precision(kind):
             found = Block(own, y, family_of(classes), weights).loss_and_gradient(coef)
             assert found[0] == pytest.approx(loss, rel=tol)
             np.testing.assert_allclose(found[1], gradient, atol=10 * tol, rtol=tol)
-        np.testing.assert_allclose(design.scores(coef), X @ coef[:, 1:].T + coef[:, 0], atol=1e-11)
+        np.testing.assert_allclose(
+            design.linear_predictors(coef), X @ coef[:, 1:].T + coef[:, 0], atol=1e-11
+        )
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -41,7 +41,7 @@ def test_the_slider_gives_the_counts_of_the_library_at_every_stop(show, options)
     fit = ogive.fit("churn", data, **options)
     page = show(fit)
     assert float(shown(page, "threshold")) == fit.model.threshold
-    seen, scores = page.evaluate(EVERY_STOP), fit.model.scores(data)
+    seen, scores = page.evaluate(EVERY_STOP), fit.model.linear_predictors(data)
     labels = (data.churn == "yes").to_numpy(int)
     weights = fit.model.weights and data[fit.model.weights].to_numpy(float)
     own = measure(fit.model, scores, labels, weights)

@@ -20,7 +20,12 @@ def predictions(model, scores, labels, weights, is_sample=False):
 def scored():
     fit = ogive.fit("churn", customers(3000))
     weights = np.random.default_rng(0).integers(1, 5, 3000)
-    return fit.model, fit._results.scored[0].scores, fit._results.scored[0].labels, weights * 1.0
+    return (
+        fit.model,
+        fit._results.scored[0].linear_predictors,
+        fit._results.scored[0].labels,
+        weights * 1.0,
+    )
 
 
 def test_curves_are_few_points_of_the_true_ones(scored):

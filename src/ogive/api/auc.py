@@ -62,7 +62,7 @@ def with_imputations(metrics: Metrics, model: Model, others: Sequence[Source]) -
 
 
 def _auc(model: Model, rows: Observations) -> float | None:
-    scores = rows.scores(model, model.read(rows.table))
+    scores = rows.linear_predictors(model, model.read(rows.table))
     known = scored(scores)
     weights = None if rows.weights is None else rows.weights[known]
     return delong(*tallies(scores[known, 0], rows.labels[known] == model.family.event, weights))[0]

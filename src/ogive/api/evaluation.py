@@ -350,7 +350,7 @@ def scorable(
     model: Model, rows: Observations, inputs: Inputs, is_held: bool = False
 ) -> tuple[Observations, Floats]:
     """The rows that have a score, and their scores."""
-    scores = rows.scores(model, inputs)
+    scores = rows.linear_predictors(model, inputs)
     if (is_scored := scored(scores)).all():
         return rows, scores
     reason: DropReason = "unscorable_in_sets" if model.groups.conditioned_on else "unscorable"

@@ -256,4 +256,6 @@ def _study(problem: Problem, n_dropped: int) -> Study:
 
 def _totals(model: Model, factors: Floats | None, block: Block) -> Totals:
     weights = block.weights if factors is None else block.row_weights / factors[block.labels]
-    return totals(model, block.scores(model.layers[0]), block.labels, weights, binned=True)
+    return totals(
+        model, block.linear_predictors(model.layers[0]), block.labels, weights, binned=True
+    )

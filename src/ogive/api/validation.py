@@ -112,14 +112,14 @@ def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: 
         inner = inner.with_design(inner.family.informative(inner))
     shift = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
     coef = replace(small, point=small.point._replace(x=shift)).coefficients(inner.shape[1])
-    scores = inner.scores(coef)[:, -1]
+    scores = inner.linear_predictors(coef)[:, -1]
     scores = scores - (0.0 if outer.offset is None else outer.offset)
     free, design = slice(int(not large.likelihood.fit_intercept), None), outer.design
     gram = design.gram(np.arange(design.n_rows), np.ones(design.n_rows))[free, free]
     coef, units = np.zeros((1, design.width)), np.sqrt(gram.diagonal())
     pull = design.sums(scores)[0, free]
     coef[0, free] = np.linalg.solve(gram / units / units[:, None], pull / units) / units
-    if np.linalg.norm(design.scores(coef) - scores) > 1e-6 * np.linalg.norm(scores):
+    if np.linalg.norm(design.linear_predictors(coef) - scores) > 1e-6 * np.linalg.norm(scores):
         raise InputError(_NOT_NESTED)
 
 

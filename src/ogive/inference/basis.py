@@ -120,7 +120,7 @@ def _residual_sums(aliases: Floats, block: Block) -> tuple[Floats, Floats]:
     """The sum of squares of the scores under each row of `aliases`, and their sums by column."""
     squares, sums = np.empty(len(aliases)), np.empty_like(aliases)
     for j, alias in enumerate(aliases):
-        scores = block.design.scores(alias[None])
+        scores = block.design.linear_predictors(alias[None])
         weighted = block.weighted(scores)
         squares[j], sums[j] = weighted @ scores, block.design.sums(weighted)[0]
     return squares, sums

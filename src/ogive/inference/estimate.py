@@ -238,7 +238,9 @@ class Estimate:
 
         def weights(block: Block) -> Floats:
             design = block.design.about(centre)
-            is_moved = np.abs(design.scores(direction)).reshape(block.n_rows, -1).max(1) > 1e-9
+            is_moved = (
+                np.abs(design.linear_predictors(direction)).reshape(block.n_rows, -1).max(1) > 1e-9
+            )
             return np.where(is_moved & design.has_huge_cell(sizes), 0.0, block.row_weights)
 
         def tally(block: Block) -> tuple[int, Floats]:

@@ -18,7 +18,7 @@ def deletion_residuals(
     data, unit = likelihood.data.in_memory, np.eye(likelihood.data.shape[0])
     spreads = likelihood.score_covariances(covariance)
     curvatures = data.family.expected_curvatures(
-        data.scores(likelihood.coefficients(x)), data.labels
+        data.linear_predictors(likelihood.coefficients(x)), data.labels
     )
     residuals = likelihood.residuals(x)
     hats = np.reshape(weights, (-1, 1, 1)) * curvatures @ spreads

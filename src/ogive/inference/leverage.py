@@ -109,7 +109,7 @@ class Leverage:
     def deleted(self, codes: Ints, scores: Floats) -> Floats:
         """Some clusters' scores as a fit without each would find them: (I - H)⁻¹ times the score.
 
-        `scores` has a row for each of `codes`, which rise.
+        `linear_predictors` has a row for each of `codes`, which rise.
         """
         axis_codes = self.codes[self.owners]
         used = np.flatnonzero(np.isin(axis_codes, codes))

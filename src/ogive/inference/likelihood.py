@@ -126,7 +126,9 @@ class Likelihood(Objective):
         self, derivatives: Callable[[Floats, Floats], Floats], x: Floats, covariance: Floats
     ) -> Floats:
         data = self.data.in_memory
-        by_row = derivatives(data.scores(self.coefficients(x)), self.score_covariances(covariance))
+        by_row = derivatives(
+            data.linear_predictors(self.coefficients(x)), self.score_covariances(covariance)
+        )
         return np.asarray(self.layout.restrict(data.design.sums(data.weighted(by_row)).ravel()))
 
     def score_covariances(self, covariance: Floats) -> Floats:

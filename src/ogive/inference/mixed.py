@@ -161,7 +161,9 @@ class _Fit:
         point = self.joint.profiled(self._likelihood.coefficients(estimate.point.x))
         predictors, loadings, triangles = self.joint.parts(point.x)
         self.mode = self.joint.integrals.mode(predictors, loadings)
-        self._working_weights = self.joint.integrals.outcomes.working_weights(self.mode.scores)
+        self._working_weights = self.joint.integrals.outcomes.working_weights(
+            self.mode.linear_predictors
+        )
         #: The root of each grouping's covariance, on its whitened columns.
         self.triangles = dict(zip(self.joint.groupings, triangles, strict=True))
         #: The design's columns that have coefficients.

@@ -157,7 +157,7 @@ def weighted_risks(scenario: Scenario, weights: Floats) -> WeightedRisks:
         return WeightedRisks(total, by_row)
 
     # The design is at hand, and gives the linear predictors faster than the scenario would.
-    predictors = design.scores(model.layers[0]).reshape(scenario.n_rows, -1)
+    predictors = design.linear_predictors(model.layers[0]).reshape(scenario.n_rows, -1)
     if scenario.offset is not None:
         predictors = predictors + scenario.offset[:, None]
     predictors = sum(model.terms.random_parts(scenario.inputs), predictors)

@@ -121,7 +121,7 @@ class ScoredRows:
     #: A phrase that names them, such as "the training rows".
     name: str
     table: Table
-    scores: Floats
+    linear_predictors: Floats
     labels: Ints
     weights: Floats | None
     #: Whether they were drawn from a larger table, and weighted to stand for it.

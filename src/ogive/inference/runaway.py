@@ -87,7 +87,9 @@ def by_newtons_method(likelihood: Likelihood, solver: Solver) -> Reached:
     is_flat = left < _FAINT
     if left[0] > _GONE and is_flat.any():
         step = likelihood.coefficients(likelihood.preconditioner(point)(point.gradient))
-        moves = ordinary.reduce(lambda block: np.abs(block.design.scores(step)).max(), max)
+        moves = ordinary.reduce(
+            lambda block: np.abs(block.design.linear_predictors(step)).max(), max
+        )
         is_flat &= moves > _SETTLED_SCORE
     return Reached(point, directions @ turn[:, is_flat])
 

@@ -60,7 +60,7 @@ def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
 def _pulls(likelihood: Likelihood, x: Floats) -> Floats:
     """The family's `pulls`, times the rows' weights."""
     data = likelihood.data.in_memory
-    scores = data.scores(likelihood.coefficients(x))
+    scores = data.linear_predictors(likelihood.coefficients(x))
     return data.weighted(data.nominal.pulls(scores, data.labels))
 
 

@@ -45,4 +45,4 @@ class Freed:
 
 
 def _crossings(coef: Floats, block: Block) -> int:
-    return int(np.isnan(block.family.log_probabilities(block.scores(coef))).sum())
+    return int(np.isnan(block.family.log_probabilities(block.linear_predictors(coef))).sum())

@@ -161,9 +161,9 @@ class Model(ModelSpecification):
 
         A table's row that cannot be scored, because of a gap, gets NaN.
         """
-        return as_decisions(self.scores(data, **reading))
+        return as_decisions(self.linear_predictors(data, **reading))
 
-    def scores(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
+    def linear_predictors(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """The same, with a column for each score even if there is only one."""
         is_bare = isinstance(self.features, Matrix) and not reading
         if is_bare and (type(data) is np.ndarray or not _names_columns(data := collected(data))):
@@ -236,7 +236,7 @@ class Model(ModelSpecification):
         with threads():
             design = matrix_design(X)
             self._require_columns(design.width - 1)
-            scores = design.scores(coef)
+            scores = design.linear_predictors(coef)
             if not np.isfinite(scores).all():
                 design.refuse_not_finite()
         return scores.reshape(design.n_rows, len(coef))
@@ -335,15 +335,15 @@ class Model(ModelSpecification):
 
     def predict_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """Each row's probability of each of `classes`."""
-        return self.probabilities(self.scores(data, **reading))
+        return self.probabilities(self.linear_predictors(data, **reading))
 
     def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
-        return self.log_probabilities(self.scores(data, **reading))
+        return self.log_probabilities(self.linear_predictors(data, **reading))
 
     def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
         """Each row's class, or None for a row that cannot be scored."""
-        scores = self.scores(data, **reading)
+        scores = self.linear_predictors(data, **reading)
         labels = self.classes[self.choices(scores)]
         unscored = ~scored(scores)
         return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]

@@ -146,7 +146,7 @@ class Path:
         batch = max(1, 2**22 // (data.design.n_rows * data.shape[0]))
         for low in range(0, len(coefs), batch):
             some = coefs[low : low + batch]
-            scores = data.design.scores(some.reshape(-1, data.shape[1]))
+            scores = data.design.linear_predictors(some.reshape(-1, data.shape[1]))
             scores = scores.reshape(data.design.n_rows, len(some), -1).transpose(1, 0, 2).copy()
             if data.offset is not None:
                 scores += data.offset[:, None]

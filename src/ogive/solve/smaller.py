@@ -85,7 +85,10 @@ class RowSpan(Smaller):
     def narrowed(self, coef: Floats) -> Floats:
         scores = np.zeros((len(self._leading), len(coef)))
         if coef[:, 1:].any():
-            scores = self._whole.scores(coef).reshape(-1, len(coef))[self._leading] - coef[:, 0]
+            scores = (
+                self._whole.linear_predictors(coef).reshape(-1, len(coef))[self._leading]
+                - coef[:, 0]
+            )
         return np.column_stack([coef[:, 0], linalg.solve_triangular(self._triangle, scores, "T").T])
 
     def widened(self, coef: Floats) -> Floats:

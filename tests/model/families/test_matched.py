@@ -146,7 +146,7 @@ def test_metrics_know_each_sets_cases_and_a_holdout_keeps_it_whole():
     assert held
     assert trained.isdisjoint(held)
     for rows in analysis._results.scored:
-        assert analysis.model.probabilities(rows.scores)[:, 1].sum() == pytest.approx(
+        assert analysis.model.probabilities(rows.linear_predictors)[:, 1].sum() == pytest.approx(
             rows.labels.sum()
         )
 

@@ -197,7 +197,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model = self._model(self._layers())
         X = self._readable(model, X)
         with self._threads():
-            scores = model.scores(X)
+            scores = model.linear_predictors(X)
         if np.isnan(scores.sum()):
             table = model.table(X)
             unfilled = [
@@ -215,7 +215,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not (device and device.computes_on(X) and DeviceModel.serves(model := self.model_)):
             return self._scored(X)
         on_device = DeviceModel(model, OnDevice(self._readable(model, X), device))
-        return on_device, on_device.scores()
+        return on_device, on_device.linear_predictors()
 
     @in_kind
     def decision_function(self, X: Any) -> Floats:

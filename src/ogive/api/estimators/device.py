@@ -26,7 +26,7 @@ class DeviceModel:
         is_logit = model.family == Binary() or isinstance(model.family, Softmax)
         return is_logit and isinstance(model.features, Matrix) and len(model.layers) == 1
 
-    def scores(self) -> Any:
+    def linear_predictors(self) -> Any:
         """The linear predictors, of shape (rows, scores)."""
         scores = self._design.device_scores(self._model.layers[0])
         if not self._xp.all(self._xp.isfinite(scores)):

@@ -50,7 +50,7 @@ class RandomEffect:
     def draw(
         self, scores: Floats, log_likelihoods: LogLikelihoods, rng: np.random.Generator
     ) -> None:
-        """Update the effects and their deviation, and in place the `scores` that include them."""
+        """Update the effects and their deviation, and in place the `linear_predictors` that include them."""
         others = scores - self.added()
 
         def by_group(values: Floats) -> Floats:

@@ -129,7 +129,9 @@ class OutcomeModel:
             offsets += effect.added()
         weights = self._bootstrap_weights(rng)
         self._regression.fit(design, self._rows, weights, offsets)
-        self._scores = design.scores(self._regression.coef).reshape(offsets.shape) + offsets
+        self._scores = (
+            design.linear_predictors(self._regression.coef).reshape(offsets.shape) + offsets
+        )
         for effect, slope in self._effects.items():
             effect.draw(self._scores, self._weighted_log_likelihoods, rng)
             if slope is None:

@@ -20,7 +20,7 @@ _MOST_STEPS, _MOST_HALVINGS = 50, 30
 
 
 class Rows(Protocol):
-    """Outcomes, with their negative log-likelihood. `scores` has shape (rows, outputs)."""
+    """Outcomes, with their negative log-likelihood. `linear_predictors` has shape (rows, outputs)."""
 
     def loss(self, scores: Floats, weights: Floats) -> float: ...
 
@@ -103,7 +103,7 @@ class Regression:
 
         def at(parameters: Floats) -> tuple[Floats, float]:
             coef = (spread @ parameters).reshape(self.coef.shape)
-            scores = design.scores(coef).reshape(offsets.shape) + offsets
+            scores = design.linear_predictors(coef).reshape(offsets.shape) + offsets
             return scores, rows.loss(scores, weights) + parameters @ precision @ parameters / 2
 
         parameters = self._layout.parameters(recentred(self.coef, means))

@@ -36,7 +36,7 @@ def regress_log_weights(
         deviations = response - (response @ by_class / totals)[labels]
         solve = Cholesky(within + np.diag(1e-9 * gram.diagonal()))
         slopes = np.append(0.0, solve(design.sums(weights * deviations)[0, 1:]))
-        residuals = response - design.scores(slopes[None])
+        residuals = response - design.linear_predictors(slopes[None])
         residuals -= (residuals @ by_class / totals)[labels]
         sd = np.sqrt(np.average(residuals**2, weights=weights)) + _LEAST_SD
         coef[label] = slopes / sd

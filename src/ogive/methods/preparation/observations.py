@@ -205,7 +205,7 @@ class Observations:
             return self.weights
         return looked_up(factors, self.labels) * (1.0 if self.weights is None else self.weights)
 
-    def scores(self, model: Model, inputs: Inputs) -> Floats:
+    def linear_predictors(self, model: Model, inputs: Inputs) -> Floats:
         """A model's, given each matched set's number of cases."""
         column = model.groups.conditioned_on
         known = None if column is None else (self.sets(column), self.labels)

@@ -47,7 +47,7 @@ class Gridded(Design):
         squares = grams(self.placed, narrow, weights).diagonal(axis1=1, axis2=2)
         return sums, np.hstack([squares, sums[:, squares.shape[1] :]])  # levels are 0 or 1
 
-    def scores(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+    def linear_predictors(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
         scores = self._values(node_values(self.smooths, coef), ALL, self.n_rows)
         return scores[:, 0] if len(coef) == 1 else scores
 
@@ -85,7 +85,7 @@ class Gridded(Design):
 
 def scores(rows: Rows, smooths: Sequence[Smooth]) -> Floats:
     """Each row's scores, under the smooths' own coefficients."""
-    return Gridded(rows, smooths).scores(coefficients(smooths)).reshape(len(rows), -1)
+    return Gridded(rows, smooths).linear_predictors(coefficients(smooths)).reshape(len(rows), -1)
 
 
 class SmoothObjective(LogisticObjective):

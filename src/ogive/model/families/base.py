@@ -37,7 +37,7 @@ class BlockLike(Protocol):
     @property
     def row_weights(self) -> Floats: ...
 
-    def scores(self, coef: Floats) -> Floats: ...
+    def linear_predictors(self, coef: Floats) -> Floats: ...
 
     def weighted(self, values: Floats) -> Floats: ...
 
@@ -122,7 +122,7 @@ class Family(ABC):
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         """A block's loss, and its slopes by the coefficients."""
-        scores = block.scores(coef)
+        scores = block.linear_predictors(coef)
         residuals = block.weighted(self.residuals(scores, block.labels))
         return self.loss(scores, block.labels, block.weights), block.design.sums(residuals)
 
@@ -131,7 +131,7 @@ class Family(ABC):
     ) -> Floats:
         """A block's second derivatives. A family may take them from about `draws` rows, and in
         single precision if `rough`."""
-        curvatures = self.curvatures(block.scores(coef), block.labels)
+        curvatures = self.curvatures(block.linear_predictors(coef), block.labels)
         return block.design.grams(lambda j, k: block.weighted(curvatures[:, j, k]), self.outputs)
 
     def newton_sums(self, block: BlockLike, coef: Floats) -> tuple[float, Floats, Floats]:
@@ -149,15 +149,17 @@ class Family(ABC):
 
     def row_residuals(self, block: BlockLike, coef: Floats) -> Floats:
         """The slopes of a block's loss by each row's scores, before the row's weight."""
-        return self.residuals(block.scores(coef), block.labels)
+        return self.residuals(block.linear_predictors(coef), block.labels)
 
     def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
         """A design and its rows' unweighted curvatures, whose products sum to the information."""
-        return block.design, self.expected_curvatures(block.scores(coef), block.labels)
+        return block.design, self.expected_curvatures(block.linear_predictors(coef), block.labels)
 
     def shift_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
         """Each row's weighted second derivative, as all its scores move together."""
-        return block.weighted(self.curvatures(block.scores(coef), block.labels).sum(axis=(1, 2)))
+        return block.weighted(
+            self.curvatures(block.linear_predictors(coef), block.labels).sum(axis=(1, 2))
+        )
 
     def prepare(self, block: BlockLike) -> Any:
         """What a block keeps for the family between passes, as its `prepared`."""

@@ -139,7 +139,7 @@ class Binary(Nominal):
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         if self.link.is_canonical:
             return super().loss_and_gradient(block, coef)
-        return _summed(block, self.row_losses(block.scores(coef), block.labels))
+        return _summed(block, self.row_losses(block.linear_predictors(coef), block.labels))
 
     def choices(self, scores: Floats, threshold: float) -> Ints:
         happens = self.probabilities(scores)[:, self.positive] >= threshold
@@ -161,7 +161,7 @@ class Binary(Nominal):
         return np.sqrt(p[:, 0] * p[:, 1])[:, None, None]
 
     def own_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
-        scores = block.scores(coef)
+        scores = block.linear_predictors(coef)
         if not self.link.is_canonical:
             return block.weighted(self.row_losses(scores, block.labels).second[:, None])
         by_rows(lambda eta: np.copyto(eta, self.link.information(eta)), scores)
@@ -183,7 +183,7 @@ class Binary(Nominal):
     def newton_sums(self, block: BlockLike, coef: Floats) -> tuple[float, Floats, Floats]:
         if self.link.is_canonical:
             return block.design.newton_sums(coef, block.targets)
-        losses = self.row_losses(block.scores(coef), block.labels)
+        losses = self.row_losses(block.linear_predictors(coef), block.labels)
         hessian = block.design.gram(np.arange(len(block.labels)), block.weighted(losses.second))
         return *_summed(block, losses), hessian
 

@@ -173,7 +173,7 @@ class Cumulative(Family):
     def hessian(
         self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
     ) -> Floats:
-        losses = self.row_losses(block.scores(coef), block.labels)
+        losses = self.row_losses(block.linear_predictors(coef), block.labels)
         losses = IntervalLoss(*map(block.weighted, losses))
         return block.design.grams(
             lambda j, k: _second_derivatives(losses, block.labels, j, k), self.outputs
@@ -247,7 +247,7 @@ class Ordinal(Cumulative):
         return np.block([[thresholds, cross], [cross.T, gram[1:, 1:]]])
 
     def _sums(self, block: BlockLike, coef: Floats, is_second: bool) -> _Sums:
-        shared = block.scores(np.append(0.0, coef[0, 1:])[None])[:, 0]
+        shared = block.linear_predictors(np.append(0.0, coef[0, 1:])[None])[:, 0]
         if self.link.is_canonical:
             return _logit_sums(block, shared, coef[:, 0], is_second)
         labels = block.labels

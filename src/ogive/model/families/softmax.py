@@ -78,7 +78,7 @@ class Softmax(Nominal):
         return np.asarray(np.sqrt(p)[..., None] * contrasts)
 
     def own_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
-        p = self.probabilities(block.scores(coef))
+        p = self.probabilities(block.linear_predictors(coef))
         return block.weighted(p * (1 - p))
 
     def sum_over_pairs(self, design: Design, rows_of: PairRows, rough: bool = False) -> Floats:
@@ -101,7 +101,10 @@ class Softmax(Nominal):
 
         Draws favour the terms that matter most, so confidently predicted rows cost nothing.
         """
-        design, p = block.design, np.ascontiguousarray(self.probabilities(block.scores(coef)).T)
+        design, p = (
+            block.design,
+            np.ascontiguousarray(self.probabilities(block.linear_predictors(coef)).T),
+        )
         if design.is_small_in(len(p)):
             return _at_once(design, p * np.sqrt(block.weighted(np.ones(design.n_rows))))
         if draws is None:

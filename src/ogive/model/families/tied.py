@@ -58,4 +58,4 @@ class GroupedFamily(Family):
     @staticmethod
     def scores_in(block: BlockLike, coef: Floats) -> Floats:
         """The block's scores, as a vector."""
-        return np.ascontiguousarray(block.scores(coef)[:, 0])
+        return np.ascontiguousarray(block.linear_predictors(coef)[:, 0])

@@ -244,7 +244,9 @@ class Design(ABC):
     def lengths(self, units: Floats) -> Floats:
         """Roughly the size of each row's cells, from two random projections of it."""
         directions = np.random.default_rng(0).standard_normal((2, 1, self.width)) / units
-        return np.asarray(np.hypot(*map(self.scores, directions)) / np.sqrt(2 * self.width))
+        return np.asarray(
+            np.hypot(*map(self.linear_predictors, directions)) / np.sqrt(2 * self.width)
+        )
 
     def has_huge_cell(self, sizes: Floats) -> Mask:
         """Which rows are far longer than cells of typical `sizes` would make them."""
@@ -280,7 +282,7 @@ class Design(ABC):
     def _tile(self, outputs: int) -> int:
         return self.tile if outputs == 1 else 256  # BLAS wants larger tiles
 
-    def scores(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+    def linear_predictors(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
         """The matrix times the coefficients, plus the offset."""
         laid, tile = self._laid_out(coef), self._tile(len(coef))
         out = np.empty((self.n_rows, *laid.shape[1:]))
@@ -314,7 +316,7 @@ class Design(ABC):
 
     def newton_sums(self, coef: Floats, targets: Targets) -> tuple[float, Floats, Floats]:
         """For two classes, the same and the Hessian."""
-        curvatures = self.scores(coef, targets.offset)
+        curvatures = self.linear_predictors(coef, targets.offset)
         losses.to_curvatures(curvatures, targets.weights)
         hessian = self.gram(np.arange(self.n_rows), curvatures)
         return *self.loss_and_gradient(coef, targets), hessian

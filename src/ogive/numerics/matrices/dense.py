@@ -159,7 +159,7 @@ class Dense(Design):
         """Compile a layout's passes with its first fit, so that more rows bring no second wait."""
         if (layout := (type(self.rows), self.rows[-2].dtype)) not in _READY:
             self.loss_and_gradient(coef, targets)
-            self.sums(self.scores(coef))
+            self.sums(self.linear_predictors(coef))
             _READY.add(layout)
 
     def newton_sums(self, coef: Floats, targets: Targets) -> tuple[float, Floats, Floats]:

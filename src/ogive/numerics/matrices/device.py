@@ -184,7 +184,7 @@ class OnDevice(Design):
         return self._joined([scores for _, _, scores in self._scored_chunks(coef, offset)])
 
     @_on_device
-    def scores(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+    def linear_predictors(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
         if not self.n_rows:
             return np.empty((0, len(coef)) if len(coef) > 1 else 0)
         scores = self._total([self.device_scores(coef, offset)])

@@ -62,7 +62,7 @@ class Formed(Dense):
     unusualness = Design.unusualness
 
     @np.errstate(invalid="ignore", over="ignore")
-    def scores(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+    def linear_predictors(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
         if len(coef) > 1:
             return self._whole @ coef.T
         return np.asarray(self._whole @ coef[0] + (offset if len(offset) else 0.0))
@@ -77,7 +77,7 @@ class Formed(Dense):
 
     @np.errstate(invalid="ignore", over="ignore")
     def loss_and_gradient(self, coef: Floats, targets: Targets) -> tuple[float, Floats]:
-        scores = self.scores(coef, targets.offset).reshape(self.n_rows, -1)
+        scores = self.linear_predictors(coef, targets.offset).reshape(self.n_rows, -1)
         weights = targets.weights[:, None] if len(targets.weights) else 1.0
         loss, residuals = cross_entropy(np, scores, targets.labels[:, None], weights)
         return float(loss), self.sums(residuals)

@@ -1,6 +1,6 @@
 """The logit's formulas in the array API standard, for NumPy and for a device alike.
 
-`xp` is the arrays' library. `scores` are linear predictors: one column for two classes, and
+`xp` is the arrays' library. `linear_predictors` are linear predictors: one column for two classes, and
 otherwise a column for each class. `labels` is a column of class numbers, and `weights` a column or
 a number. No formula computes 1 - p, which would lose its digits as p nears 1.
 """

@@ -36,8 +36,8 @@ class Predictions:
     ) -> None:
         self.confidence = confidence
         self.model, self.rows = model, rows
-        self._p = model.probabilities(rows.scores)
-        self._order = ranking_scores(model, rows.scores)
+        self._p = model.probabilities(rows.linear_predictors)
+        self._order = ranking_scores(model, rows.linear_predictors)
         self._weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
         totals = np.bincount(rows.labels, self._weights, len(model.classes))
         self.shares = totals / self._weights.sum()

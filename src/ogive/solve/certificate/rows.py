@@ -67,7 +67,7 @@ def dual_rows(block: Block, coef: Floats, is_expected: bool) -> DualRows:
     if family.link.is_canonical:
         return Probabilities(block, block.probabilities(coef))
     assert isinstance(family, Binary)  # no other nominal family takes a link
-    scores = block.scores(coef)
+    scores = block.linear_predictors(coef)
     losses = family.row_losses(scores, block.labels)
     if is_expected:
         losses = losses._replace(second=family.link.information(scores[:, 0]))
@@ -138,7 +138,7 @@ class Derivatives:
     block: Block
     family: Binary
     #: The linear predictors, of shape (rows, 1).
-    scores: Floats
+    linear_predictors: Floats
     losses: LogLoss
     cost: float = 0.0
 
@@ -159,7 +159,9 @@ class Derivatives:
         changes = self.losses.second * moves
         is_trusted = self._shares(moves) >= LEAST_SHARE
         if self.family.link.is_log_concave:
-            beyond = self.family.residuals(self.scores + 2 * moves[:, None], block.labels)[:, 0]
+            beyond = self.family.residuals(
+                self.linear_predictors + 2 * moves[:, None], block.labels
+            )[:, 0]
             passed_by = (beyond - self.losses.first - changes) * np.sign(moves)
             is_trusted &= (changes == 0) | (passed_by >= -_ROUNDING * np.abs(self.losses.first))
         failures = int(np.count_nonzero(block.row_weights[~is_trusted]))
@@ -168,7 +170,7 @@ class Derivatives:
 
     def _moves(self, step: Floats) -> Floats:
         """δ, of shape (rows,)."""
-        return self.block.design.scores(step).reshape(-1)
+        return self.block.design.linear_predictors(step).reshape(-1)
 
     def _shares(self, moves: Floats) -> Floats:
         """u / f', or 1 where f' is zero."""

@@ -328,21 +328,23 @@ class Block(Data):
         plain = self.weights is None
         return self.design.column_sums if plain else self.design.sums(self.targets.weights)[0]
 
-    def scores(self, coef: Floats) -> Floats:
+    def linear_predictors(self, coef: Floats) -> Floats:
         """Each row's scores, with the offset."""
         if self.n_rows > 10_000 and self.offset is None and not coef[:, 1:].any():
             return np.tile(coef[:, 0], (self.n_rows, 1))  # a fit's start, which needs no pass
         if self.offset is not None and len(coef) > 1:
-            return self.design.scores(coef) + self.offset[:, None]
-        return self.design.scores(coef, self.targets.offset).reshape(self.n_rows, -1)
+            return self.design.linear_predictors(coef) + self.offset[:, None]
+        return self.design.linear_predictors(coef, self.targets.offset).reshape(self.n_rows, -1)
 
     def probabilities(self, coef: Floats) -> Floats:
         """Each row's probability of each class."""
-        return self.family.probabilities(self.scores(coef))
+        return self.family.probabilities(self.linear_predictors(coef))
 
     def margins(self, coef: Floats) -> Floats:
         """How far each row's own class's score exceeds each class's, with no offset."""
-        scores = self.nominal.class_scores(self.design.scores(coef).reshape(self.n_rows, -1))
+        scores = self.nominal.class_scores(
+            self.design.linear_predictors(coef).reshape(self.n_rows, -1)
+        )
         return np.take_along_axis(scores, self.labels[:, None], axis=1) - scores
 
     def sum_over_pairs(self, rows_of: PairRows) -> Floats:

@@ -41,7 +41,7 @@ class NetworkObjective(Objective):
 
     def evaluate(self, x: Floats) -> Point:
         first, *others = self.layers(x)
-        scores = self.data.design.scores(first).reshape(-1, len(first))
+        scores = self.data.design.linear_predictors(first).reshape(-1, len(first))
         activations = []
         for layer in others:
             activations.append(sigmoid(scores))

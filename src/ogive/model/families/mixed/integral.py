@@ -19,7 +19,7 @@ class Mode(NamedTuple):
 
     effects: Floats
     loss: float
-    scores: Floats
+    linear_predictors: Floats
     residuals: Floats
     curvatures: Floats
     factor: Factor
@@ -88,7 +88,7 @@ class Integrals:
             own_products(pattern.slots, loads, mode.factor.inverse()),
         )
         # The determinant moves with each row's curvature: directly, and as the mode follows.
-        third = self.outcomes.third_derivatives(mode.scores, mode.curvatures)
+        third = self.outcomes.third_derivatives(mode.linear_predictors, mode.curvatures)
         direct = third * np.einsum("ij,ij->i", own, loads) / 2
         pull = direct @ matrix
         shift = mode.factor.solve(pull + mode.gradient)

@@ -136,7 +136,7 @@ class Joint(Objective):
     def parts(self, x: Floats) -> tuple[Floats, Floats, list[Floats]]:
         """The rows' fixed scores and loads, and the triangles."""
         coef, entries = np.split(x, [-len(self.entries)])
-        scores = self.block.scores(np.append(np.zeros(self.first), coef)[None])[:, 0]
+        scores = self.block.linear_predictors(np.append(np.zeros(self.first), coef)[None])[:, 0]
         triangles = [
             g.triangle(entries[at]) for g, at in zip(self.groupings, self._own, strict=True)
         ]

@@ -167,7 +167,7 @@ class Propagation:
         """The second-order expansion of each cell's log-likelihood about the mode."""
         mode = self._integrals.mode(predictors, loadings, 0.1)
         precisions = np.maximum(mode.curvatures, 0.0)
-        shifts = precisions * (mode.scores - predictors) - mode.residuals
+        shifts = precisions * (mode.linear_predictors - predictors) - mode.residuals
         return np.array([self._by_cell(rows[self._order]) for rows in (precisions, shifts)])
 
     def _by_cell(self, values: Floats) -> Floats:
