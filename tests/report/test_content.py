@@ -17,8 +17,8 @@ from sklearn.metrics import roc_auc_score
 
 import ogive
 from ogive.report.formatting import percent, times
-from ogive.report.page.columns import Predictors
 from ogive.report.page.curves import CurveMaker
+from ogive.report.page.predictors import Predictors
 
 CLAIMS = re.compile(r"95% interval|intervals\.\s*$|do not settle|significan")
 

@@ -8,8 +8,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 import ogive
 from ogive.inference.results import ScoredRows
-from ogive.report.page.performance import performance_charts
-from ogive.report.page.predictions import Predictions
+from ogive.report.page.performance import Predictions, performance_charts
 
 
 def predictions(model, scores, labels, weights, is_sample=False):

@@ -14,7 +14,7 @@ from oracles import customers, diagnosed
 import ogive
 from ogive._util.diagnostic import DataNote, Diagnostic
 from ogive.model.families.links import LINKS
-from ogive.report.wording import sentences
+from ogive.report.wording import messages as sentences
 from ogive.tables.reading_notes import Reading, ReadingNote
 
 MANUAL = Path(__file__).parents[2] / "docs" / "diagnostics.md"

@@ -9,7 +9,7 @@ from ogive.model.baseline import Stability
 from ogive.model.model import Model
 from ogive.report.render.text import as_notebook, as_text
 from ogive.report.sections import summary
-from ogive.report.wording.sentences import as_json, sentences
+from ogive.report.wording.messages import as_json, sentences
 
 Value = TypeVar("Value")
 Record = TypeVar("Record", bound=Results | Performance)

@@ -196,7 +196,7 @@ def _require_formats(options: Options) -> None:
 
         writer_for(options.table, names_format=True)
     elif options.table is not None:
-        from ogive.report.documents import renderer_for
+        from ogive.report.render.documents import renderer_for
 
         renderer_for(options.table)
     if options.figure is not None:

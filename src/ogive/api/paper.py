@@ -25,7 +25,7 @@ from ogive.methods.preparation.problem import Problem
 from ogive.methods.scorecard.edited import card_columns
 from ogive.numerics.kernels.threads import threads
 from ogive.report.paper import effects_table
-from ogive.report.wording.sentences import sentence
+from ogive.report.wording.messages import sentence
 from ogive.tables.table import Table
 
 _FIGURES = ".pdf", ".svg", ".png"
@@ -124,7 +124,7 @@ class ResultsWithRows(Results):
         A scorecard writes its card, as .xlsx, .csv, .tsv or .parquet, which `bins` reads back.
         """
         from ogive.export import writers
-        from ogive.report.documents import renderer_for, write_document
+        from ogive.report.render.documents import renderer_for, write_document
 
         if self.model.card is not None:
             writers.writer_for(path, names_format=True)

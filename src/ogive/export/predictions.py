@@ -11,7 +11,7 @@ from ogive._util.checks import require_count
 from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
-from ogive.export.columns import output_columns, reason_columns, reason_sign, require_unkept
+from ogive.export.output_columns import output_columns, reason_columns, reason_sign, require_unkept
 from ogive.model.baseline import on_outside
 from ogive.model.explain import reasons
 from ogive.model.model import Model, scored

@@ -9,15 +9,15 @@ from ogive.model.model import Model
 from ogive.report import tables
 from ogive.report.blocks import Block, Notes, Paragraph, Section
 from ogive.report.paper import paper_tables
-from ogive.report.wording import sentences as sentences_wording
+from ogive.report.wording import messages
 from ogive.report.wording.estimation import method, uncertainty
 from ogive.report.wording.paragraph import methods_paragraph
 
 
 def summary(result: Results | Performance) -> list[Section]:
     """What printing a fit or an evaluation shows, in order."""
-    warnings = Notes(sentences_wording.sentences(result, "warning"), "warnings")
-    closing_notes = notes(sentences_wording.sentences(result, "note"))
+    warnings = Notes(messages.sentences(result, "warning"), "warnings")
+    closing_notes = notes(messages.sentences(result, "note"))
     if isinstance(result, Performance):
         heading = Section("summary", "", [Paragraph(_title(result.model)), warnings])
         return [heading, _evaluated_performance(result), closing_notes]

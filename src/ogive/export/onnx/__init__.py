@@ -18,6 +18,6 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     Its outputs are `prediction` and `probabilities`, and a scorecard's `score`.
     """
     import_optional("onnx", "Exporting to ONNX")
-    from ogive.export.onnx.model import onnx_model
+    from ogive.export.onnx.probabilities import onnx_model
 
     return onnx_model(as_model(model))

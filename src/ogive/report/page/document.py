@@ -31,16 +31,15 @@ from ogive.report.blocks import (
 from ogive.report.charts import MOST_SERIES, Charts
 from ogive.report.effect_charts import paper_charts
 from ogive.report.formatting import amount, joined, percent, say, short
-from ogive.report.page import headline, sentences
-from ogive.report.page.columns import Predictors
-from ogive.report.page.curves import CurveMaker, EffectCurve
-from ogive.report.page.effects import effect_charts, range_plot
+from ogive.report.page import sentences
+
+from ogive.report.page.curves import CurveMaker, EffectCurve, effect_charts, range_plot
 from ogive.report.page.forest import coefficient_rows, forest_plots
-from ogive.report.page.performance import performance_charts, slider
-from ogive.report.page.predictions import MOST_CLASSES, Predictions
+from ogive.report.page.performance import MOST_CLASSES, Predictions, performance_charts, slider
+from ogive.report.page.predictors import Predictors
 from ogive.report.render.html import Page, write_html
-from ogive.report.wording import sentences as sentences_wording
-from ogive.report.wording.caveats import caveats
+from ogive.report.wording import messages
+from ogive.report.wording.estimation import caveats
 
 _MOST_COLUMNS: Final = 12
 _MOST_PAIRS: Final = 120  # as many as a search can find
@@ -181,11 +180,11 @@ class Report:
             basis += " They count as held out only if the model was not fitted on them."
         elif not self.fit.holdout and self.model.features.columns():
             basis += " It may do worse on new ones."
-        figures = Statistics(list(headline.figures(self.predictions, self.metrics)), "figures")
+        figures = Statistics(list(sentences.figures(self.predictions, self.metrics)), "figures")
         glance = [Group([figures, Paragraph(basis, "note")]), self._by_class(self._ranges)]
         blocks = [
-            Paragraph(headline.purpose(self.predictions), "lead"),
-            Notes(sentences_wording.sentences(self.result, "warning"), "warnings"),
+            Paragraph(sentences.purpose(self.predictions), "lead"),
+            Notes(messages.sentences(self.result, "warning"), "warnings"),
             Group(glance, "glance"),
             Paragraph(joined(list(caveats(self.fit, self.model))), "aside"),
         ]
@@ -366,7 +365,7 @@ class Report:
     def _metrics_table(self, source: str) -> Table:
         model = self.model
         are_apart = model.groups.rows_are_scored_apart
-        ranking_first = are_apart and headline.ranking_leads(model, self.metrics)
+        ranking_first = are_apart and sentences.ranking_leads(model, self.metrics)
         table = tables.metrics_table(model, self.by_rows, ranking_first)
         note = f"{table.note} Lower is better for log-loss and the Brier score.".strip()
         if not are_apart:
@@ -402,7 +401,7 @@ class Report:
         if fit:
             counts = {"Training rows": fit.n, "Held-out rows": fit.holdout.n if fit.holdout else 0}
         counts["Dropped rows"] = self.result.dropped_rows
-        notes = sentences_wording.sentences(self.result, "note")
+        notes = messages.sentences(self.result, "note")
         if self.model.card or not fit:
             notes += sentences.on_gaps(self.columns)
         shown = notes[:_MOST_NOTES] or ["The rows were used as they came."]

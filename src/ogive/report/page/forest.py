@@ -26,7 +26,7 @@ from ogive.model.terms.product import Term
 from ogive.report.blocks import Row
 from ogive.report.charts import Axis, Column, Estimate, ForestPlot, ForestRow, effect_axis
 from ogive.report.formatting import LARGEST_EXPONENT, amount, listing, number, p_value, say, times
-from ogive.report.page.columns import Predictors
+from ogive.report.page.predictors import Predictors
 from ogive.report.tables import by_comparison
 
 MOST_ROWS: Final = 40

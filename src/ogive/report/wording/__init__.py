@@ -4,5 +4,3 @@ Nothing reads these sentences back: code that needs a fact asks the record that 
 """
 
 # Importing them registers the sentence for each kind of diagnostic.
-from ogive.report.wording import findings as findings
-from ogive.report.wording import preparation as preparation

@@ -57,7 +57,7 @@ from ogive.inference.prior import SPREAD
 from ogive.model.families.links import LOGIT
 from ogive.model.model import Model
 from ogive.report.formatting import percent
-from ogive.report.wording.sentences import worded
+from ogive.report.wording.messages import worded
 from ogive.report.wording.words import capitalised, effect, joined, parallel_slopes, with_article
 from ogive.tables.spelling import counted, listed
 

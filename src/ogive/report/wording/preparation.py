@@ -31,7 +31,7 @@ from ogive.model.preparation_notes import (
     TickedOptions,
     UnimputedTable,
 )
-from ogive.report.wording.sentences import worded
+from ogive.report.wording.messages import worded
 from ogive.tables.spelling import counted, listed, spell
 
 _MOST_IMPUTED_COLUMNS: Final = 10

@@ -13,12 +13,18 @@ from sqlglot import exp
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.export.sql.arithmetic import BOUNDED, operation
-from ogive.export.sql.cells import SqlCells
-from ogive.export.sql.levels import level_code
-from ogive.export.sql.links import averaged_column
-from ogive.export.sql.steps import StepChain
-from ogive.export.sql.trees import Node, case, literal, lookup, product, stepwise, total
+from ogive.export.sql.arithmetic import BOUNDED, averaged_column, operation
+from ogive.export.sql.builder import (
+    Node,
+    StepChain,
+    case,
+    literal,
+    lookup,
+    product,
+    stepwise,
+    total,
+)
+from ogive.export.sql.inputs import SqlCells, level_code
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
 from ogive.model.model import Model
 from ogive.model.terms.bins import Bins

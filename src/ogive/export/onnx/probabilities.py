@@ -8,11 +8,10 @@ from onnx import TensorProto
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.export.columns import export_form
-from ogive.export.formulas import probability_between
-from ogive.export.onnx.graph import Graph
-from ogive.export.onnx.links import values_of
-from ogive.export.onnx.scores import OnnxScores, input_names
+from ogive.export.link_formulas import probability_between
+from ogive.export.onnx.graph import Graph, values_of
+from ogive.export.onnx.linear_predictors import OnnxScores, input_names
+from ogive.export.output_columns import export_form
 from ogive.model.families.expressions import Symbol
 from ogive.model.model import Model
 from ogive.model.terms.matrix import Matrix

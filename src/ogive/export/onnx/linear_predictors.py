@@ -7,10 +7,8 @@ from onnx import TensorProto
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.export.onnx.cells import OnnxCells
-from ogive.export.onnx.graph import Graph
-from ogive.export.onnx.levels import level_codes
-from ogive.export.onnx.links import averaged_value
+from ogive.export.onnx.graph import Graph, averaged_value
+from ogive.export.onnx.inputs import OnnxCells, level_codes
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
 from ogive.model.model import Model
 from ogive.model.terms.bins import Bins
