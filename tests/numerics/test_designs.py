@@ -6,9 +6,9 @@ from oracles import loss_and_gradient
 from scipy import sparse
 
 from ogive.model.families import family_of
-from ogive.numerics.matrices.dense import Dense, Vectors
-from ogive.numerics.matrices.formed import Formed
-from ogive.numerics.matrices.mixed import Mixed
+from ogive.numerics.matrices.dense import Dense, SeparateColumns
+from ogive.numerics.matrices.formed import ExplicitMatrix
+from ogive.numerics.matrices.mixed import DenseAndCoded
 from ogive.numerics.matrices.sparse import Sparse
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective
@@ -31,7 +31,7 @@ def mixed(rng, rows):
     places = np.array([0, 4, 1, 2, 3, 5, 6, 7, 8])
     X = np.empty((rows, 9))
     X[:, places] = np.hstack([numbers, coded])
-    return Mixed(Dense(numbers), codes, places, values).centred(), X
+    return DenseAndCoded(Dense(numbers), codes, places, values).centred(), X
 
 
 def compressed(rng, rows):
@@ -52,9 +52,9 @@ DESIGNS = {
     "strided": dense(lambda X: np.repeat(X, 2, axis=0)[::-2]),
     "integer": dense(lambda X: X.astype(int)),
     "mixed": mixed,
-    "formed": lambda rng, rows: (Formed(X := rng.normal(3, 2, (rows, 5))).centred(), X),
+    "formed": lambda rng, rows: (ExplicitMatrix(X := rng.normal(3, 2, (rows, 5))).centred(), X),
     "separate": lambda rng, rows: (
-        Vectors(list((X := rng.normal(3, 2, (rows, 6))).T)).centred(),
+        SeparateColumns(list((X := rng.normal(3, 2, (rows, 6))).T)).centred(),
         X,
     ),
 }
@@ -128,7 +128,7 @@ def test_any_number_of_classes_in_either_precision(kind):
         X, y, weights = X - design.centre, rng.integers(0, classes, 101), rng.random(101)
         coef = rng.standard_normal((classes, design.width))
         loss, gradient = loss_and_gradient(X, y, coef, weights)
-        for own, tol in (design, 1e-11), (design.rough() or design, 2e-5):
+        for own, tol in (design, 1e-11), (design.in_single_precision() or design, 2e-5):
             found = Block(own, y, family_of(classes), weights).loss_and_gradient(coef)
             assert found[0] == pytest.approx(loss, rel=tol)
             np.testing.assert_allclose(found[1], gradient, atol=10 * tol, rtol=tol)
@@ -142,7 +142,7 @@ def test_a_rough_copy_is_centred_before_it_is_rounded(order):
     rng = np.random.default_rng(3)
     X, y = np.array(1.7e9 + rng.normal(size=(60_000, 20)), order=order), rng.integers(0, 3, 60_000)
     design, coef = Dense(X).centred(), rng.standard_normal((3, 21))
-    loss = Block(design.rough(), y, family_of(3)).loss_and_gradient(coef)[0]
+    loss = Block(design.in_single_precision(), y, family_of(3)).loss_and_gradient(coef)[0]
     assert loss == pytest.approx(loss_and_gradient(X - design.centre, y, coef)[0], rel=1e-6)
 
 
@@ -163,6 +163,6 @@ def test_sparse_blocks_of_rows_share_a_centre_and_keep_their_levels():
     X = rng.standard_normal((30, 4)) * (rng.random((30, 4)) < 0.5)
     centre, is_numeric = np.array([0.0, 5.0, 0.0, 0.0]), np.array([True, True, False, False])
     first, second = (Sparse(sparse.csr_array(part), numeric=is_numeric) for part in np.split(X, 2))
-    both = first.about(centre).followed_by(second.about(2 * centre).about(centre))
+    both = first.with_centre(centre).followed_by(second.with_centre(2 * centre).with_centre(centre))
     np.testing.assert_allclose(both.block(np.arange(30))[:, 1:], X - centre, atol=1e-14)
     assert both.take(np.arange(5)).select(np.array([1, 2])).is_numeric.tolist() == [True, False]

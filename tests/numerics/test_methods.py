@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import rosen, rosen_der, rosen_hess
 
 from ogive.numerics.optimize.objective import Objective, Point, minimize
-from ogive.numerics.optimize.quasi_newton import Memory
+from ogive.numerics.optimize.quasi_newton import LbfgsMemory
 from ogive.solve.linear import METHODS
 
 
@@ -56,7 +56,7 @@ def test_scaled_conjugate_gradient_is_conjugate_and_has_no_line_search():
 def test_the_compact_form_gives_the_textbook_update():
     function, _ = quadratic(50)
     rng, scales = np.random.default_rng(1), np.linspace(0.1, 1, 50)
-    memory, points = Memory(lambda gradient: scales * gradient, scales), []
+    memory, points = LbfgsMemory(lambda gradient: scales * gradient, scales), []
     for _ in range(40):  # more than it remembers
         points.append(function.evaluate(rng.standard_normal(50)))
         step = memory.step(points[-1])

@@ -10,10 +10,10 @@ from scipy import linalg
 from ogive._util.arrays import Floats, Ints
 from ogive._util.limits import require_memory
 from ogive.model.families.layout import Layout
-from ogive.numerics.kernels.threads import each, spans
+from ogive.numerics.kernels.threads import chunk_bounds, each
 from ogive.numerics.matrices.base import Design, spread_over
 from ogive.numerics.matrices.dense import Dense
-from ogive.numerics.matrices.formed import Formed
+from ogive.numerics.matrices.formed import ExplicitMatrix
 from ogive.numerics.optimize.metric import Cholesky, stacked_triangle
 from ogive.solve.objectives.data import Block, Data
 
@@ -156,12 +156,12 @@ def _triangle(data: Block) -> Floats:
 
     def of_span(span: tuple[int, int]) -> Floats:
         triangle: Floats = np.empty((0, design.width))
-        for rows in design.runs(span):
+        for rows in design.row_chunks(span):
             block = design.block(rows) * roots[rows, None]
             triangle = stacked_triangle(triangle, block)
         return triangle
 
-    parts = each(of_span, spans(design.n_rows, design.width, design.width**2))
+    parts = each(of_span, chunk_bounds(design.n_rows, design.width, design.width**2))
     return stacked_triangle(*parts)
 
 
@@ -181,6 +181,6 @@ def _independent(triangle: Floats, candidates: Ints, lengths: Floats) -> Ints:
 def _whitened(columns: Design, whitening: Floats) -> Design:
     require_memory(8 * columns.n_rows * columns.width, "Untangling the nearly dependent columns")
     matrix = np.empty((columns.n_rows, columns.width - 1))
-    for rows in columns.runs():
+    for rows in columns.row_chunks():
         matrix[rows] = columns.block(rows) @ whitening[:, 1:]
-    return Formed(matrix) if isinstance(columns, Formed) else Dense(matrix)
+    return ExplicitMatrix(matrix) if isinstance(columns, ExplicitMatrix) else Dense(matrix)

@@ -115,7 +115,7 @@ class Estimate:
         # The last unit of a run of rows may go on in the next.
         open_code = units[order[:1]]
         open_sum = np.zeros((1, likelihood.size))
-        for run in data.design.runs():
+        for run in data.design.row_chunks():
             rows = order[run]
             block = data.design.block(rows)
             starts = np.flatnonzero(np.diff(units[rows], prepend=-1))
@@ -237,11 +237,11 @@ class Estimate:
         centre, sizes = pilot.centre, pilot.typical_sizes
 
         def weights(block: Block) -> Floats:
-            design = block.design.about(centre)
+            design = block.design.with_centre(centre)
             is_moved = (
                 np.abs(design.linear_predictors(direction)).reshape(block.n_rows, -1).max(1) > 1e-9
             )
-            return np.where(is_moved & design.has_huge_cell(sizes), 0.0, block.row_weights)
+            return np.where(is_moved & design.has_extreme_value(sizes), 0.0, block.row_weights)
 
         def tally(block: Block) -> tuple[int, Floats]:
             left = weights(block)
@@ -256,14 +256,16 @@ class Estimate:
 
 def _has_huge_cells(data: Data) -> bool:
     sizes = data.pilot.design.typical_sizes
-    return bool(data.reduce(lambda block: np.count_nonzero(block.design.has_huge_cell(sizes))))
+    return bool(data.reduce(lambda block: np.count_nonzero(block.design.has_extreme_value(sizes))))
 
 
 def _ordinary_spreads(data: Data) -> Floats:
     """Each number's standard deviation in the rows without huge cells, and 1 for each level."""
     sizes = data.pilot.design.typical_sizes
-    if not data.pilot.design.has_huge_cell(sizes).all():
-        data = data.map(lambda d: d.with_weights(d.weighted(1.0 - d.design.has_huge_cell(sizes))))
+    if not data.pilot.design.has_extreme_value(sizes).all():
+        data = data.map(
+            lambda d: d.with_weights(d.weighted(1.0 - d.design.has_extreme_value(sizes)))
+        )
     return data.standardisation()[1]
 
 

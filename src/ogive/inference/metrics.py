@@ -12,7 +12,7 @@ from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.model.model import ModelSpecification
 from ogive.numerics.kernels.threads import each
-from ogive.numerics.kernels.vectors import in_pieces
+from ogive.numerics.kernels.vectors import sum_over_chunks
 
 _BINS, _REACH = 2**16, 6.5
 
@@ -123,7 +123,7 @@ def totals(
         expected = (p[:, k].sum() if own is None else p[:, k] @ own for k in shown)
         return np.array([family.loss(scores[rows], labels[rows], own), brier, *expected])
 
-    loss, brier, *expected = in_pieces(losses, len(labels), size).tolist()
+    loss, brier, *expected = sum_over_chunks(losses, len(labels), size).tolist()
     confusion = np.bincount(labels * size + model.choices(scores), weights, size * size)
     confusion = confusion.reshape(size, size)
     return Totals(len(labels), confusion, loss, brier, np.array(expected), tuple(ranks))

@@ -24,7 +24,7 @@ from ogive.model.families.base import Family
 from ogive.model.families.links import LOGIT, Link
 from ogive.model.model import Model
 from ogive.model.scenarios import Scenario
-from ogive.numerics.kernels.vectors import by_rows
+from ogive.numerics.kernels.vectors import apply_by_chunks
 
 
 class Prediction(NamedTuple):
@@ -90,7 +90,7 @@ def row_predictions(scenario: Scenario) -> Iterator[tuple[Ints, int, Prediction]
     family = model.family
     design = model.terms.design(scenario.inputs)
     predictors = scenario.linear_predictors()
-    for rows in design.runs():
+    for rows in design.row_chunks():
         design_rows = design.block(rows)[:, None, :]
         if family.event is None:
             probabilities = family.probabilities(predictors[rows])
@@ -170,7 +170,7 @@ def weighted_risks(scenario: Scenario, weights: Floats) -> WeightedRisks:
         def fill(predictors: Floats, risks: Floats, out: Floats, k: int = k) -> None:
             np.multiply(risks, _log_gradient(family, predictors, k), out=out)
 
-        by_rows(fill, predictors, by_row[j, :, None], gradient)
+        apply_by_chunks(fill, predictors, by_row[j, :, None], gradient)
         jacobian[j] = design.sums(gradient)
     no_entries = np.empty((len(classes), 0))
     total = RiskTotal(by_row.sum(axis=1), np.zeros(len(classes)), jacobian, no_entries)

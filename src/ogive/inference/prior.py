@@ -53,9 +53,11 @@ def _ordinary_rows(columns: Data) -> Data:
         design, variances = block.family.row_information(block, np.zeros(block.shape))
         columns = block.with_design(design).with_weights(block.weighted(variances[:, 0, 0]))
     sizes = columns.pilot.design.typical_sizes
-    if columns.pilot.design.has_huge_cell(sizes).all():
+    if columns.pilot.design.has_extreme_value(sizes).all():
         return columns
-    return columns.map(lambda d: d.with_weights(d.weighted(1.0 - d.design.has_huge_cell(sizes))))
+    return columns.map(
+        lambda d: d.with_weights(d.weighted(1.0 - d.design.has_extreme_value(sizes)))
+    )
 
 
 def _are_numbers(columns: Data) -> Mask:

@@ -45,7 +45,7 @@ def _margins(block: Likelihood, units: Floats, direction: Floats) -> tuple[Float
     # Only the columns in use can make a row large.
     used = np.abs(block.coefficients((direction != 0) / units)).max(axis=0)
     with np.errstate(divide="ignore"):
-        lengths = np.maximum(data.design.lengths(1 / used), 1.0)
+        lengths = np.maximum(data.design.row_lengths(1 / used), 1.0)
     return margins, _ZERO_MARGIN * np.abs(direction).max() * lengths[:, None]
 
 
@@ -58,7 +58,7 @@ def _sum_of_level_margins(units: Floats, direction: Floats, block: Likelihood) -
     """The vector whose product with a direction sums the margins that this one leaves level."""
     data, (margins, zero) = block.data.in_memory, _margins(block, units, direction)
     sizes = block.coefficients(units).max(axis=0)
-    lengths = data.design.lengths(np.where(sizes > 0, sizes, np.inf))
+    lengths = data.design.row_lengths(np.where(sizes > 0, sizes, np.inf))
     factors = (margins <= 10 * zero) / -np.maximum(lengths, 1.0)[:, None]
     factors[np.arange(data.n_rows), data.labels] = -factors.sum(axis=1)
     sums = data.design.sums(data.nominal.by_score(factors)).ravel()

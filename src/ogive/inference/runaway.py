@@ -37,7 +37,7 @@ def _ordinary(data: Data) -> Data:
     sizes = data.pilot.design.typical_sizes
 
     def tamed(block: Block) -> Block:
-        is_huge = block.design.has_huge_cell(sizes)
+        is_huge = block.design.has_extreme_value(sizes)
         return block.with_weights(block.weighted(1.0 - is_huge)) if is_huge.any() else block
 
     pilot = tamed(data.pilot)

@@ -67,7 +67,7 @@ def _pulls(likelihood: Likelihood, x: Floats) -> Floats:
 def _margin_gram(likelihood: Likelihood, weights: Floats, draws: float = np.inf) -> Floats:
     """The matrix of the squared margins' sum, given a weight for each row and class."""
     data = likelihood.data.in_memory
-    importance = data.design.unusualness if draws < np.inf else 1.0
+    importance = data.design.approximate_leverage if draws < np.inf else 1.0
 
     def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
         of_pair = weights[:, k] * (data.labels == j) + weights[:, j] * (data.labels == k)

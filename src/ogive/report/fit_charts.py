@@ -138,7 +138,7 @@ def validation_chart(
 ) -> Chart:
     """The folds' mean of a `measure` against C, within one standard error.
 
-    `linear_predictors` has shape (folds, l1_ratios, Cs), `Cs` broadcasts to a fold's, and `chosen` is a C
+    `scores` has shape (folds, l1_ratios, Cs), `Cs` broadcasts to a fold's, and `chosen` is a C
     and an l1_ratio.
     """
     means = scores.mean(axis=0)

@@ -260,7 +260,7 @@ def _fused_newton(task: Task) -> Minimum | None:
         return fused.minimum if len(fused.minimum.history) > 1 else None
     rows.known_sums = fused.sums
     with np.errstate(all="ignore"):
-        gap = gap_from_penalty(objective, fused.minimum.point, fused.curved_sums, 0)
+        gap = gap_from_penalty(objective, fused.minimum.point, fused.working_sums, 0)
     return fused.minimum._replace(gap=gap)
 
 

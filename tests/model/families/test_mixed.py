@@ -17,7 +17,7 @@ from ogive.model.families.links import LINKS
 from ogive.model.families.mixed.curvature import Factor, Pattern
 from ogive.model.families.mixed.integral import Integrals
 from ogive.model.families.mixed.outcomes import Outcomes
-from ogive.numerics.kernels.elimination import own_products
+from ogive.numerics.kernels.elimination import row_block_products
 
 SCALAR, NESTED, CROSSED, SLOPE, *_ = FAMILIES["mixed"]
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* never seen in training")
@@ -86,7 +86,7 @@ def test_the_factor_is_that_of_the_dense_matrix(widths, nested):
     np.testing.assert_allclose(factor.solve(B[0]), np.linalg.solve(matrix, B[0]), atol=1e-12)
     own = np.take_along_axis(B @ np.linalg.inv(matrix), pattern.effects, axis=1)
     np.testing.assert_allclose(
-        own_products(pattern.slots, loads, factor.inverse()), own, atol=1e-12
+        row_block_products(pattern.slots, loads, factor.inverse()), own, atol=1e-12
     )
 
 

@@ -51,7 +51,7 @@ def aligned(X: Any, y: Any, weights: Any, groups: Any) -> Distributed:
     is_alone = not any(map(is_dask, others.values()))
     parts = partitions(X, is_alone)
     shuffles, cut = _shuffles(parts), {}
-    parts = Distributed(parts).kept().partitions if is_alone else parts
+    parts = Distributed(parts).persisted().partitions if is_alone else parts
     whole = [name for name, values in others.items() if _is_cut_by_count(values)]
     has_labels = any(index_of(others[name]) is not None for name in whole)
     rows = _rows_of(X, parts, has_labels) if whole else []
@@ -65,7 +65,7 @@ def aligned(X: Any, y: Any, weights: Any, groups: Any) -> Distributed:
             raise InputError(
                 f"X has {len(parts)} partitions, but {name} has {len(cut[name])}. {_ADVICE}"
             )
-    return Distributed(list(map(delayed(_together, pure=False), parts, *cut.values()))).kept()
+    return Distributed(list(map(delayed(_together, pure=False), parts, *cut.values()))).persisted()
 
 
 def computed_beside(X: Any, *others: Any) -> list[Any]:

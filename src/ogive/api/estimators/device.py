@@ -28,7 +28,7 @@ class DeviceModel:
 
     def linear_predictors(self) -> Any:
         """The linear predictors, of shape (rows, scores)."""
-        scores = self._design.device_scores(self._model.layers[0])
+        scores = self._design.device_predictors(self._model.layers[0])
         if not self._xp.all(self._xp.isfinite(scores)):
             self._design.refuse_not_finite()
         return scores

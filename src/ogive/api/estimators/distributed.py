@@ -88,7 +88,7 @@ def dask_source(X: Any, y: Any, weights: Any, roles: Roles, needs_names: str | N
     given, is_table = aligned(X, y, weights, None), is_dask_frame(X)
     n_rows, n_bytes = _size(given, X)
     if is_table and given.keeper is None:  # each pass would repeat its reading and any shuffle
-        given = given.kept(fits_here=FIT_MEMORY_FACTOR * n_bytes < free_memory() // 2)
+        given = given.persisted(fits_here=FIT_MEMORY_FACTOR * n_bytes < free_memory() // 2)
     # Few rows give a start that is as near, in Newton's passes, and they must travel.
     enough = (10_000 if is_table else 1000) * X.shape[1]
     size = min(pilot_size(X.shape[1], free_memory() // 2), enough)

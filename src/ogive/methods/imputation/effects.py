@@ -96,7 +96,7 @@ class RandomEffect:
         """
         by_group = design.block(np.unique(self.groups, return_index=True)[1])
         is_shared = np.ones(design.width, bool)
-        for rows in design.runs():
+        for rows in design.row_chunks():
             is_shared &= (design.block(rows) == by_group[self.groups[rows]]).all(axis=0)
         columns = by_group[:, is_shared]
         sizes = np.abs(columns).max(axis=0).clip(1e-300)

@@ -98,7 +98,7 @@ class Regression:
         """Move `coef` to the posterior mode. `offsets` are added to the linear predictors."""
         spread = self._spread
         means = design.sums(weights)[0, 1:] / weights.sum()
-        design = design.about(means)
+        design = design.with_centre(means)
         precision = spread.T @ self._precision(design, weights) @ spread
 
         def at(parameters: Floats) -> tuple[Floats, float]:

@@ -22,7 +22,7 @@ from ogive.methods.preparation.grouping import grouped, with_design
 from ogive.methods.preparation.observations import Observations, Roles, Wanted
 from ogive.methods.preparation.source import Census, Source, evenly
 from ogive.model.terms.target import Target
-from ogive.numerics.chunks.base import Blocks
+from ogive.numerics.chunks.base import Chunks
 from ogive.numerics.matrices.base import spread_over
 from ogive.solve.objectives.partitioned import pilot_size
 from ogive.tables.columns import Levels
@@ -85,7 +85,7 @@ def _streamed(
     rows = _usable_rows(settled.types(joined_pieces(sample)).owning(names), roles)
     rows.typed(columns)  # for the remarks on how they were read
 
-    def read(wanted: Collection[str]) -> Blocks:
+    def read(wanted: Collection[str]) -> Chunks:
         return settled.pieces([*fixed, *wanted]).map(partial(_rows, settled.types, roles, wanted))
 
     source = Source(roles, columns, rows, census, read, settled.sample)

@@ -13,7 +13,7 @@ from ogive._util.errors import InputError
 from ogive.methods.preparation.observations import Observations, Roles, Wanted, dropping
 from ogive.methods.preparation.units import units_of, values_of
 from ogive.model.model import ModelSpecification
-from ogive.numerics.chunks.base import Absent, Blocks
+from ogive.numerics.chunks.base import Absent, Chunks
 from ogive.numerics.matrices.base import spread_over
 from ogive.solve.objectives.data import Data
 from ogive.solve.objectives.partitioned import Partitioned
@@ -25,7 +25,7 @@ from ogive.tables.table import Table
 
 _FEW_VALUES = 6
 #: Gives blocks of `Observations` with at least some columns, each with its own classes.
-Read = Callable[[Collection[str]], Blocks]
+Read = Callable[[Collection[str]], Chunks]
 Keep = Callable[[Observations], Observations]
 
 
@@ -202,10 +202,10 @@ class Source:
             partial(Observations.block, outline=outline, factors=factors, is_whole=False)
         )
         # A matrix's design is a view, which would only be stored twice.
-        blocks = blocks.kept() if self.columns else blocks
+        blocks = blocks.persisted() if self.columns else blocks
         return Partitioned.of(blocks, block, len(self), totals)
 
-    def _blocks(self, columns: Collection[str]) -> Blocks:
+    def _blocks(self, columns: Collection[str]) -> Chunks:
         assert self.read is not None
         return self.read(columns).map(partial(_numbered, self.rows.outcome.take(slice(0))))
 
@@ -219,9 +219,9 @@ def _numbered(classes: Levels, rows: Observations) -> Observations | None:
     return rows.with_classes(classes) if len(rows) else None
 
 
-def _kept_blocks(read: Read, keep: Keep, needed: Sequence[str], columns: Collection[str]) -> Blocks:
+def _kept_blocks(read: Read, keep: Keep, needed: Sequence[str], columns: Collection[str]) -> Chunks:
     return read(list(dict.fromkeys([*columns, *needed]))).map(keep)
 
 
-def _unreadable(columns: Collection[str]) -> Blocks:
+def _unreadable(columns: Collection[str]) -> Chunks:
     return Absent()

@@ -19,7 +19,7 @@ from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.product import Term
 from ogive.model.terms.term import Terms
 from ogive.numerics.matrices.dense import of_columns
-from ogive.numerics.matrices.mixed import Mixed
+from ogive.numerics.matrices.mixed import DenseAndCoded
 from ogive.solve.linear import Solver, fit_linear
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.penalty import Penalty
@@ -204,7 +204,7 @@ def _fitted(rows: _Rows, places: list[Ints], p: Floats) -> list[Floats]:
     """The log-odds of each column's bins. Each row counts as an event and as the reverse."""
     starts = np.cumsum([0, *(own.max() + 1 for own in places)])
     columns = np.tile(np.array(places, np.int32) + starts[:-1, None].astype(np.int32), 2)
-    design = Mixed(of_columns([], 2 * len(p)), columns, np.arange(starts[-1]))
+    design = DenseAndCoded(of_columns([], 2 * len(p)), columns, np.arange(starts[-1]))
     labels, weights = (
         np.repeat(np.arange(2, dtype=np.int32), len(p)),
         np.outer([1, 1], rows.weights) * [1 - p, p],

@@ -17,8 +17,8 @@ from ogive.methods.search.smooths import (
     slices,
 )
 from ogive.numerics.kernels.sweeps import Targets
-from ogive.numerics.kernels.threads import each, spans, total
-from ogive.numerics.matrices.base import NOTHING, Design
+from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.matrices.base import EMPTY, Design
 from ogive.numerics.optimize.objective import Metric, Point
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective
@@ -47,7 +47,7 @@ class Gridded(Design):
         squares = grams(self.placed, narrow, weights).diagonal(axis1=1, axis2=2)
         return sums, np.hstack([squares, sums[:, squares.shape[1] :]])  # levels are 0 or 1
 
-    def linear_predictors(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+    def linear_predictors(self, coef: Floats, offset: Floats = EMPTY) -> Floats:
         scores = self._values(node_values(self.smooths, coef), ALL, self.n_rows)
         return scores[:, 0] if len(coef) == 1 else scores
 
@@ -65,7 +65,7 @@ class Gridded(Design):
 
         # Each grid is a call from Python, which only thousands of rows repay.
         nodes = sum(map(len, tables.values()))
-        sums = total(of_span, spans(self.n_rows, 16 * len(coef), nodes * len(coef)))
+        sums = total(of_span, chunk_bounds(self.n_rows, 16 * len(coef), nodes * len(coef)))
         return float(sums[0, 0]), self._gathered(sums[1:])
 
     def _values(self, tables: dict[Grid, Floats], part: Chosen, count: int) -> Floats:

@@ -15,7 +15,7 @@ from ogive.model.families.layout import Group
 from ogive.model.families.links import LogLoss, power_of_e
 from ogive.model.families.nominal import Nominal, PairRows
 from ogive.numerics.kernels.sampling import draw
-from ogive.numerics.kernels.vectors import by_rows
+from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.matrices.base import Design
 
 
@@ -56,7 +56,7 @@ class Binary(Nominal):
             return np.exp(self.log_probabilities(scores))
         out = np.empty((len(scores), 2))
         log_odds_of_second = scores[:, 0] if self.positive else -scores[:, 0]
-        by_rows(_both_probabilities, np.ascontiguousarray(log_odds_of_second), out)
+        apply_by_chunks(_both_probabilities, np.ascontiguousarray(log_odds_of_second), out)
         return out
 
     def log_probabilities(self, scores: Floats) -> Floats:
@@ -65,7 +65,7 @@ class Binary(Nominal):
         def fill(eta: Floats, rows: Floats) -> None:
             rows[:, self.positive], rows[:, 1 - self.positive] = self.link.log_tails(eta)
 
-        by_rows(fill, scores[:, 0], out)
+        apply_by_chunks(fill, scores[:, 0], out)
         return out
 
     def loss(self, scores: Floats, labels: Ints, weights: Floats | None) -> float:
@@ -87,7 +87,7 @@ class Binary(Nominal):
             if not self.link.is_log_concave:
                 out[:, 2] = self.link.information(eta)
 
-        by_rows(fill, scores[:, 0], labels, parts.T)
+        apply_by_chunks(fill, scores[:, 0], labels, parts.T)
         return LogLoss(*parts)
 
     def residuals(self, scores: Floats, labels: Ints) -> Floats:
@@ -164,7 +164,7 @@ class Binary(Nominal):
         scores = block.linear_predictors(coef)
         if not self.link.is_canonical:
             return block.weighted(self.row_losses(scores, block.labels).second[:, None])
-        by_rows(lambda eta: np.copyto(eta, self.link.information(eta)), scores)
+        apply_by_chunks(lambda eta: np.copyto(eta, self.link.information(eta)), scores)
         return block.weighted(scores)
 
     def sum_over_pairs(self, design: Design, rows_of: PairRows, rough: bool = False) -> Floats:
@@ -177,7 +177,7 @@ class Binary(Nominal):
         weights = self.own_curvatures(block, coef)[:, 0]
         if draws is None:
             return block.design.gram(np.arange(len(weights)), weights)
-        chosen, factors = draw(weights * block.design.unusualness, draws, seed=1)
+        chosen, factors = draw(weights * block.design.approximate_leverage, draws, seed=1)
         return block.design.gram(chosen, factors * weights[chosen], rough)
 
     def newton_sums(self, block: BlockLike, coef: Floats) -> tuple[float, Floats, Floats]:

@@ -12,11 +12,11 @@ from ogive._util.limits import require_memory
 from ogive.model.families.base import BlockLike, Family
 from ogive.model.families.tied import GroupedFamily
 from ogive.model.families.ties import Sets, renumbered
-from ogive.numerics.kernels.sets import decide
+from ogive.numerics.kernels.sets import conditional_likelihood
 from ogive.numerics.kernels.threads import each, total
 from ogive.numerics.matrices.base import Design
 from ogive.numerics.matrices.dense import Dense
-from ogive.numerics.matrices.formed import Formed, is_small, of_matrix
+from ogive.numerics.matrices.formed import ExplicitMatrix, is_small, of_matrix
 
 #: Of one set: its members times its cases, or its controls if they are fewer.
 MOST_STEPS = 10**8
@@ -75,7 +75,7 @@ class Members:
         own = scores.take(self.rows[span]) * self.signs[span]
         rows = np.empty((len(own), 0)) if design is None else design.block(self.rows[span])
         out = np.empty(len(starts) - 1), np.empty((len(own), 2)), np.empty_like(rows)
-        decide(own, starts - starts[0], self.cases[run], rows, *out)
+        conditional_likelihood(own, starts - starts[0], self.cases[run], rows, *out)
         return *out, rows
 
     def _by_row(
@@ -168,9 +168,11 @@ class ConditionalLogit(GroupedFamily):
             differences = np.subtract(own, first, out=matrix[rows[0] : rows[-1] + 1])
             differences[np.abs(differences) <= 1e-14 * np.abs(own)] = 0.0  # mere rounding
 
-        each(fill, list(design.runs()))
+        each(fill, list(design.row_chunks()))
         return (
-            Formed(matrix, numeric=design.is_numeric) if is_small(*matrix.shape) else Dense(matrix)
+            ExplicitMatrix(matrix, numeric=design.is_numeric)
+            if is_small(*matrix.shape)
+            else Dense(matrix)
         )
 
     def row_residuals(self, block: BlockLike, coef: Floats) -> Floats:

@@ -94,7 +94,7 @@ class Nominal(Family):
     def to_residuals(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
         """Return the weighted loss, and turn the scores into its slopes, in one fused pass."""
         as_stored = scores.reshape(-1) if self.outputs == 1 else scores
-        return losses.residuals(as_stored, kernel_labels, weights)
+        return losses.to_loss_derivatives(as_stored, kernel_labels, weights)
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         return block.design.loss_and_gradient(coef, block.targets)

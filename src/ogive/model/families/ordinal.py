@@ -14,8 +14,8 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive.model.families.base import NEVER, BlockLike, Family
 from ogive.model.families.layout import Group, Layout
 from ogive.model.families.links import Link, LogLoss, Scale
-from ogive.numerics.kernels.ordered import one_side
-from ogive.numerics.kernels.vectors import by_rows, in_pieces
+from ogive.numerics.kernels.ordered import threshold_loss
+from ogive.numerics.kernels.vectors import apply_by_chunks, sum_over_chunks
 
 _EMPTY_CLASS: Final = 1e-9  # the distance between its thresholds
 
@@ -110,7 +110,7 @@ class Cumulative(Family):
 
     def log_probabilities(self, scores: Floats) -> Floats:
         out = np.empty((len(scores), self.n_classes))
-        by_rows(self._fill_log_probabilities, scores, out)
+        apply_by_chunks(self._fill_log_probabilities, scores, out)
         return out
 
     @np.errstate(all="ignore")  # scores that have crossed give NaN
@@ -151,7 +151,7 @@ class Cumulative(Family):
             out[rows, lower] = below
             out[rows, upper] += above
 
-        by_rows(fill, labels, below, above, out)
+        apply_by_chunks(fill, labels, below, above, out)
         return out
 
     def loss(self, scores: Floats, labels: Ints, weights: Floats | None) -> float:
@@ -260,7 +260,7 @@ class Ordinal(Cumulative):
         def by_class(values: Floats) -> Floats:
             return np.bincount(labels, values, self.n_classes).astype(np.float64)
 
-        by_rows(fill, shared, labels, parts.T)
+        apply_by_chunks(fill, shared, labels, parts.T)
         losses = IntervalLoss(*map(block.weighted, parts))
         loss = float(losses.value.sum())
         if not is_second:
@@ -283,13 +283,13 @@ def _logit_sums(block: BlockLike, shared: Floats, intercepts: Floats, is_second:
 
     def of_piece(rows: slice) -> Floats:
         labelled = block.labels[rows], block.targets.weights[rows], is_second
-        lower, below[rows], first = one_side(shared[rows], cuts[:-1], -1.0, *labelled)
-        upper, above[rows], second = one_side(shared[rows], cuts[1:], 1.0, *labelled)
+        lower, below[rows], first = threshold_loss(shared[rows], cuts[:-1], -1.0, *labelled)
+        upper, above[rows], second = threshold_loss(shared[rows], cuts[1:], 1.0, *labelled)
         if not is_second:
             below[rows] *= -1
         return np.append(first[1:] + (second if is_second else -second)[:-1], lower + upper)
 
-    sums = in_pieces(of_piece, len(shared), 4)
+    sums = sum_over_chunks(of_piece, len(shared), 4)
     totals = block.class_totals
     with np.errstate(invalid="ignore"):  # a block may lack a class
         widths = LogLoss(

@@ -14,7 +14,7 @@ from ogive.model.families.links import power_of_e
 from ogive.model.families.nominal import Nominal, PairRows
 from ogive.numerics.kernels.sampling import draw_by_step
 from ogive.numerics.kernels.threads import each
-from ogive.numerics.kernels.vectors import by_rows
+from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.matrices.base import Design
 
 
@@ -50,7 +50,7 @@ class Softmax(Nominal):
 
     def probabilities(self, scores: Floats) -> Floats:
         out = np.empty(scores.shape)
-        by_rows(_softmax, scores, out)
+        apply_by_chunks(_softmax, scores, out)
         return out
 
     def log_probabilities(self, scores: Floats) -> Floats:
@@ -110,7 +110,7 @@ class Softmax(Nominal):
         if draws is None:
             every = np.arange(design.n_rows)
             return self.sum_over_pairs(design, lambda j, k: (every, block.weighted(p[j] * p[k])))
-        importance = block.weighted(design.unusualness)
+        importance = block.weighted(design.approximate_leverage)
         by_pair = (p * importance) @ p.T
         np.fill_diagonal(by_pair, 0.0)
         rarity = 1 / np.maximum(by_pair.sum(axis=1), 1e-300)  # each class gets its share of draws

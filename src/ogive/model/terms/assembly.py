@@ -9,8 +9,8 @@ from scipy.sparse import csr_array, hstack
 from ogive._util.arrays import Array, Floats, Ints
 from ogive.numerics.matrices.base import Design
 from ogive.numerics.matrices.dense import Dense
-from ogive.numerics.matrices.formed import Formed
-from ogive.numerics.matrices.mixed import Mixed
+from ogive.numerics.matrices.formed import ExplicitMatrix
+from ogive.numerics.matrices.mixed import DenseAndCoded
 from ogive.numerics.matrices.sparse import Sparse
 
 
@@ -46,12 +46,12 @@ def assembled(
         matrix = hstack(blocks, format="csr", dtype=np.float64)[:, order]
         is_numeric = order < n_dense
         if is_formed:
-            return Formed(matrix.toarray(), numeric=is_numeric)
+            return ExplicitMatrix(matrix.toarray(), numeric=is_numeric)
         return Sparse(matrix, numeric=is_numeric)
     if not len(codes):
-        return Formed(dense.matrix()) if is_formed else dense
-    mixed = Mixed(dense, codes, places, values)
-    return Formed(mixed.matrix(), numeric=mixed.is_numeric) if is_formed else mixed
+        return ExplicitMatrix(dense.matrix()) if is_formed else dense
+    mixed = DenseAndCoded(dense, codes, places, values)
+    return ExplicitMatrix(mixed.matrix(), numeric=mixed.is_numeric) if is_formed else mixed
 
 
 def _compressed(codes: Array, values: Floats | None, width: int) -> Any:

@@ -34,7 +34,7 @@ from ogive.model.terms.random import RandomEffects
 from ogive.model.terms.reading import ShortReader
 from ogive.model.terms.stack import Stack
 from ogive.numerics.kernels.lookup import looked_up
-from ogive.numerics.kernels.threads import each, spans
+from ogive.numerics.kernels.threads import chunk_bounds, each
 from ogive.numerics.matrices.base import Design
 from ogive.numerics.matrices.dense import of_columns
 from ogive.numerics.matrices.formed import is_small
@@ -399,7 +399,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
                         for values in self._products(term, lookup, chunk):
                             sums += values
 
-        each(of_span, spans(inputs.n_rows, 8 * n_predictors))
+        each(of_span, chunk_bounds(inputs.n_rows, 8 * n_predictors))
         return predictors
 
     def contribution(self, term: Term, lookup: Floats, inputs: Inputs) -> Floats:

@@ -23,7 +23,7 @@ def assemble(slots: Ints, loads: Floats, weights: Floats, values: Floats) -> Non
 
 
 @kernel
-def own_products(slots: Ints, loads: Floats, values: Floats) -> Floats:
+def row_block_products(slots: Ints, loads: Floats, values: Floats) -> Floats:
     """Each row's `loads` times the part of a symmetric matrix that belongs to its own effects."""
     out = np.zeros(loads.shape)
     for i in range(len(loads)):

@@ -85,14 +85,14 @@ def to_residuals(scores: Any, labels: Any, weights: Any, scratch: Any) -> Any:
 
 
 @kernel
-def residuals(scores: Floats, labels: Ints, weights: Floats) -> float:
+def to_loss_derivatives(scores: Floats, labels: Ints, weights: Floats) -> float:
     """Return the weighted loss, and turn the scores into its derivatives."""
     loss: float = to_residuals(scores, labels, weights, np.empty(len(scores)))
     return loss
 
 
 @kernel
-def to_curvatures(scores: Floats, weights: Floats) -> None:
+def to_working_weights(scores: Floats, weights: Floats) -> None:
     """Turn each score into its weight times both classes' probabilities."""
     for i in range(len(scores)):
         scores[i] = log_loss(scores[i])[2]

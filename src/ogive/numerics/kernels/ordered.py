@@ -8,7 +8,7 @@ from ogive.numerics.kernels.jit import kernel
 
 
 @kernel
-def one_side(
+def threshold_loss(
     shared: Floats, cuts: Floats, sign: float, labels: Ints, weights: Floats, bends: bool
 ) -> tuple[float, Floats, Floats]:
     """The weighted sum of log(1 + exp(sign * (shared + cuts[label]))) over the rows.

@@ -14,7 +14,7 @@ _REACH = 300.0  # in log-odds, beyond which a row is surely in or out
 
 
 @kernel
-def decide(
+def conditional_likelihood(
     scores: Floats,
     starts: Ints,
     cases: Ints,

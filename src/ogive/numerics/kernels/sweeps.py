@@ -11,7 +11,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels import codes, dense, sparse
 from ogive.numerics.kernels.jit import generic, kernel
-from ogive.numerics.kernels.losses import to_curvatures, to_residuals
+from ogive.numerics.kernels.losses import to_residuals, to_working_weights
 
 
 class Targets(NamedTuple):
@@ -139,6 +139,6 @@ def newton_sums(
         curvatures = buffer[: high - low]
         _set_intercept(coef, offset[low:high], curvatures)
         _add_scores(rows, coef[1:], low, curvatures)
-        to_curvatures(curvatures, weights[low:high])
+        to_working_weights(curvatures, weights[low:high])
         dense.narrow_gram(rows, np.arange(low, high), curvatures, hessian)
     return loss

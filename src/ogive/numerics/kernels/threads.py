@@ -123,7 +123,7 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
                 _restore(shared.held)
 
 
-def spans(rows: int, row_cost: float, overhead: float = 0) -> list[tuple[int, int]]:
+def chunk_bounds(rows: int, row_cost: float, overhead: float = 0) -> list[tuple[int, int]]:
     """Cut rows into spans that each cost far more than `overhead`, the price of one more."""
     worth = rows * row_cost / (_GRAIN + 16 * overhead)
     if worth < 2 or rows < 2:

@@ -11,14 +11,14 @@ from ogive.numerics.kernels.threads import total
 _PIECE = 2**16
 
 
-def in_pieces(function: Callable[[slice], Any], size: int, width: int = 1) -> Any:
+def sum_over_chunks(function: Callable[[slice], Any], size: int, width: int = 1) -> Any:
     """The sum of a function over the pieces of some vectors, or of rows of some `width`."""
     if size <= (step := max(_PIECE // width, 1)):
         return function(slice(None))
     return total(function, [slice(low, low + step) for low in range(0, size, step)])
 
 
-def by_rows(function: Callable[..., Any], *arrays: Array) -> None:
+def apply_by_chunks(function: Callable[..., Any], *arrays: Array) -> None:
     """Run a function on the same piece of rows of each array. The last is the widest."""
 
     if arrays[-1].size <= _PIECE:
@@ -29,19 +29,19 @@ def by_rows(function: Callable[..., Any], *arrays: Array) -> None:
         function(*(array[piece] for array in arrays))
         return 0
 
-    in_pieces(of_piece, len(arrays[-1]), arrays[-1][:1].size or 1)
+    sum_over_chunks(of_piece, len(arrays[-1]), arrays[-1][:1].size or 1)
 
 
 def products(vectors: Floats, other: Floats) -> Floats:
     """vectors @ other"""
-    return np.asarray(in_pieces(lambda piece: vectors[:, piece] @ other[piece], len(other)))
+    return np.asarray(sum_over_chunks(lambda piece: vectors[:, piece] @ other[piece], len(other)))
 
 
 def dot(vector: Floats, other: Floats) -> float:
     """vector @ other"""
     if len(other) <= _PIECE:
         return float(vector.dot(other))
-    return float(in_pieces(lambda piece: float(vector[piece].dot(other[piece])), len(other)))
+    return float(sum_over_chunks(lambda piece: float(vector[piece].dot(other[piece])), len(other)))
 
 
 def moved(start: Floats, length: float, direction: Floats) -> Floats:
@@ -49,14 +49,14 @@ def moved(start: Floats, length: float, direction: Floats) -> Floats:
     if len(start) <= _PIECE and start.dtype == direction.dtype:
         return start + length * direction
     out = np.empty_like(start)
-    by_rows(lambda x, step, to: np.add(x, length * step, out=to), start, direction, out)
+    apply_by_chunks(lambda x, step, to: np.add(x, length * step, out=to), start, direction, out)
     return out
 
 
 def combination(weights: Floats, vectors: Floats, weight: float, other: Floats) -> Floats:
     """weights @ vectors + weight * other"""
     out = np.empty_like(other)
-    by_rows(lambda v, x, to: np.add(v @ weights, weight * x, out=to), vectors.T, other, out)
+    apply_by_chunks(lambda v, x, to: np.add(v @ weights, weight * x, out=to), vectors.T, other, out)
     return out
 
 
@@ -68,4 +68,4 @@ def differences(after: tuple[Floats, ...], before: tuple[Floats, ...], out: Floa
             np.subtract(after[k][piece], before[k][piece], out=out[k, piece])
         return out[:, piece] @ (after[2][piece] - before[2][piece])
 
-    return np.asarray(in_pieces(of_piece, out.shape[1]))
+    return np.asarray(sum_over_chunks(of_piece, out.shape[1]))

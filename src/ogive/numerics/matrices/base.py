@@ -15,12 +15,12 @@ from ogive._util.limits import require_memory
 from ogive.numerics.kernels import losses, sweeps
 from ogive.numerics.kernels.lanes import LANES
 from ogive.numerics.kernels.sweeps import Targets
-from ogive.numerics.kernels.threads import each, spans, total
-from ogive.numerics.kernels.vectors import by_rows
+from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.optimize.objective import Minimum
 
 # A column counts towards a row's unusualness for at most this many variances.
-MOST_UNUSUAL = 1e4
+LEVERAGE_CAP = 1e4
 _STRIP = 512  # columns
 
 
@@ -31,13 +31,13 @@ def frozen(array: Array) -> Array:
     return view
 
 
-NOTHING = frozen(np.empty(0))
-LONG_ROW = 1e3  # in typical sizes of a cell
+EMPTY = frozen(np.empty(0))
+EXTREME_ROW_LENGTH = 1e3  # in typical sizes of a cell
 
 
 def stored(column: Floats | None) -> Floats:
     """Weights or an offset as kernels take them."""
-    return NOTHING if column is None else frozen(np.ascontiguousarray(column, np.float64))
+    return EMPTY if column is None else frozen(np.ascontiguousarray(column, np.float64))
 
 
 def spread_over(n_rows: int, count: int) -> Ints:
@@ -66,17 +66,17 @@ def not_finite(found: tuple[int, int, float] | None) -> InputError:
 def _transposed(parts: list[Floats], out: Floats) -> Floats:
     """Put the sum of some matrices in `out`, transposed in strips that stay in the cache."""
     views = [out.T, *parts] if out.shape[1] > len(out) else [out, *(part.T for part in parts)]
-    by_rows(lambda to, *some: np.copyto(to, reduce(np.add, some)), *views)
+    apply_by_chunks(lambda to, *some: np.copyto(to, reduce(np.add, some)), *views)
     return out
 
 
-class Fused(NamedTuple):
+class NewtonResult(NamedTuple):
     """Where Newton's method ended. If it converged, it also gives what would take two passes."""
 
     minimum: Minimum
     #: The columns' sums under the rows' weights, and under their curvatures there.
     sums: Floats
-    curved_sums: Floats
+    working_sums: Floats
 
 
 class Design(ABC):
@@ -112,7 +112,7 @@ class Design(ABC):
     def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
         """The weighted sum of some rows' outer products; in single precision if `rough`."""
         gram = np.zeros((self.width, self.width))
-        for run in self.runs((0, len(chosen))):
+        for run in self.row_chunks((0, len(chosen))):
             block = self.block(chosen[run])
             gram += (block.T * weights[run]) @ block
         return gram
@@ -128,7 +128,7 @@ class Design(ABC):
         return classes > 2 and size <= 300 and self.n_rows * size <= 300_000
 
     @property
-    def unusualness(self) -> Floats:
+    def approximate_leverage(self) -> Floats:
         """Roughly each row's squared length after standardising: large in a rare column."""
         return np.ones(self.n_rows)
 
@@ -171,24 +171,26 @@ class Design(ABC):
 
     def _column_spans(self) -> list[tuple[int, int]]:
         """Few enough that their rows' products together are no larger than the matrix."""
-        return spans(self.width - 1, self.n_rows**2, self.n_rows**2 * max(100, self.n_rows / 16))
+        return chunk_bounds(
+            self.width - 1, self.n_rows**2, self.n_rows**2 * max(100, self.n_rows / 16)
+        )
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         """row @ matrix @ row for each row, given a symmetric matrix."""
         out = np.empty(self.n_rows)
 
         def of_span(span: tuple[int, int]) -> None:
-            for rows in self.runs(span):
+            for rows in self.row_chunks(span):
                 out[rows] = self._forms(rows, matrix)
 
-        each(of_span, spans(self.n_rows, 2 * self.gram_cost))
+        each(of_span, chunk_bounds(self.n_rows, 2 * self.gram_cost))
         return out
 
     def _forms(self, rows: Ints, matrix: Floats) -> Floats:
         block = self.block(rows)
         return np.asarray(np.vecdot(block @ matrix, block))
 
-    def runs(self, span: tuple[int, int] | None = None) -> Iterator[Ints]:
+    def row_chunks(self, span: tuple[int, int] | None = None) -> Iterator[Ints]:
         """Runs of rows that are small enough to hold as a plain matrix."""
         start, stop = span or (0, self.n_rows)
         step = max(2 * self.width, 2**18 // self.width)
@@ -204,7 +206,7 @@ class Design(ABC):
         """The same data with a centre near each column's middle, where that is free."""
         return self
 
-    def rough(self) -> "Design | None":
+    def in_single_precision(self) -> "Design | None":
         """The same matrix with the loss of several classes in single precision, if it can."""
         return None
 
@@ -216,7 +218,7 @@ class Design(ABC):
 
     def newton(
         self, start: Floats, targets: Targets, ridge: Floats, tol: float, most: int
-    ) -> Fused | None:
+    ) -> NewtonResult | None:
         """For two classes, up to `most` of Newton's steps in one call, if it offers that."""
         return None
 
@@ -228,7 +230,7 @@ class Design(ABC):
         """A copy of some columns of X, given in rising order. A lasso and aliasing need it."""
         raise NotImplementedError
 
-    def about(self, centre: Floats) -> Self:
+    def with_centre(self, centre: Floats) -> Self:
         """The same data with a given centre, which another block of the rows chose."""
         raise NotImplementedError
 
@@ -241,16 +243,16 @@ class Design(ABC):
         """Roughly each column's spread, in a way that huge cells hardly move."""
         return np.ones(self.width)
 
-    def lengths(self, units: Floats) -> Floats:
+    def row_lengths(self, units: Floats) -> Floats:
         """Roughly the size of each row's cells, from two random projections of it."""
         directions = np.random.default_rng(0).standard_normal((2, 1, self.width)) / units
         return np.asarray(
             np.hypot(*map(self.linear_predictors, directions)) / np.sqrt(2 * self.width)
         )
 
-    def has_huge_cell(self, sizes: Floats) -> Mask:
+    def has_extreme_value(self, sizes: Floats) -> Mask:
         """Which rows are far longer than cells of typical `sizes` would make them."""
-        return self.lengths(sizes) >= LONG_ROW
+        return self.row_lengths(sizes) >= EXTREME_ROW_LENGTH
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         """The row, column and value of a NaN or infinity in X."""
@@ -277,12 +279,12 @@ class Design(ABC):
 
     def _spans(self, outputs: int, summing: bool) -> list[tuple[int, int]]:
         row_cost = (self.row_cost + 20) * (outputs + 9) / 10
-        return spans(self.n_rows, row_cost, summing * self.width * (2 + outputs / 20))
+        return chunk_bounds(self.n_rows, row_cost, summing * self.width * (2 + outputs / 20))
 
     def _tile(self, outputs: int) -> int:
         return self.tile if outputs == 1 else 256  # BLAS wants larger tiles
 
-    def linear_predictors(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+    def linear_predictors(self, coef: Floats, offset: Floats = EMPTY) -> Floats:
         """The matrix times the coefficients, plus the offset."""
         laid, tile = self._laid_out(coef), self._tile(len(coef))
         out = np.empty((self.n_rows, *laid.shape[1:]))
@@ -317,6 +319,6 @@ class Design(ABC):
     def newton_sums(self, coef: Floats, targets: Targets) -> tuple[float, Floats, Floats]:
         """For two classes, the same and the Hessian."""
         curvatures = self.linear_predictors(coef, targets.offset)
-        losses.to_curvatures(curvatures, targets.weights)
+        losses.to_working_weights(curvatures, targets.weights)
         hessian = self.gram(np.arange(self.n_rows), curvatures)
         return *self.loss_and_gradient(coef, targets), hessian

@@ -10,9 +10,9 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive.numerics.kernels import classes, dense, sweeps
 from ogive.numerics.kernels.newton import newton
 from ogive.numerics.kernels.sweeps import Targets
-from ogive.numerics.kernels.threads import each, spans, total
-from ogive.numerics.kernels.vectors import by_rows
-from ogive.numerics.matrices.base import MOST_UNUSUAL, Design, Fused, frozen, spread_over
+from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.kernels.vectors import apply_by_chunks
+from ogive.numerics.matrices.base import LEVERAGE_CAP, Design, NewtonResult, frozen, spread_over
 from ogive.numerics.optimize.objective import Minimum, Point
 
 _NARROW = 80
@@ -57,9 +57,9 @@ class Dense(Design):
     def centred(self) -> Self:
         # A median is one of the values, so a constant column becomes exactly zero.
         pilot = np.sort(self._taken(spread_over(self.n_rows, 21)), axis=0)
-        return self.about(pilot[len(pilot) // 2].astype(np.float64))
+        return self.with_centre(pilot[len(pilot) // 2].astype(np.float64))
 
-    def about(self, centre: Floats) -> Self:
+    def with_centre(self, centre: Floats) -> Self:
         return type(self)(self.values, centre)
 
     def followed_by(self, other: "Dense") -> "Dense":
@@ -77,7 +77,7 @@ class Dense(Design):
         if not self.values.flags.c_contiguous:
             return type(self)(self.values.T[columns].T, self.centre[columns])
         out = np.empty((self.n_rows, len(columns)), self.values.dtype)
-        by_rows(lambda x, to: x.take(columns, 1, to, "clip"), self.values, out)
+        apply_by_chunks(lambda x, to: x.take(columns, 1, to, "clip"), self.values, out)
         return type(self)(out, self.centre[columns])
 
     def block(self, chosen: Ints) -> Floats:
@@ -102,12 +102,12 @@ class Dense(Design):
                 gram += block.T @ block
             return gram
 
-        gram: Floats = total(of_span, spans(len(chosen), self.gram_cost, self.width**2))
+        gram: Floats = total(of_span, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
         return gram
 
     def row_products(self, weights: Floats) -> Floats:
         """In place and centred afterwards, where that costs few digits."""
-        if isinstance(self, Vectors) or self.values.itemsize == 4:
+        if isinstance(self, SeparateColumns) or self.values.itemsize == 4:
             return super().row_products(weights)
         pilot = self.block(spread_over(self.n_rows, 5))[:, 1:]
         remoteness = self.centre @ self.centre
@@ -121,7 +121,7 @@ class Dense(Design):
         sums = total(of_span, self._column_spans())
         return np.asarray(weights[0] * (sums[:-1] - sums[-1] - sums[-1, :, None]))
 
-    def rough(self) -> Design | None:
+    def in_single_precision(self) -> Design | None:
         if isinstance(self.rows, dense.RowMajor) and self.values.itemsize == 4:
             return self._in_single_precision()
         halved = np.empty((self.n_rows, self.width - 1), np.float32)  # passes wait for memory
@@ -140,12 +140,12 @@ class Dense(Design):
             sums[-1] = classes.loss_and_gradient(self.rows, laid, targets, *span, gradient)
             return sums
 
-        sums = total(of_span, spans(self.n_rows, coef.size / 8 + 20 * len(coef), coef.size))
+        sums = total(of_span, chunk_bounds(self.n_rows, coef.size / 8 + 20 * len(coef), coef.size))
         return float(sums[-1]), sums[:-1].reshape(coef.shape)
 
     def newton(
         self, start: Floats, targets: Targets, ridge: Floats, tol: float, most: int
-    ) -> Fused | None:
+    ) -> NewtonResult | None:
         if self.width > _NARROW:
             return None
         self._ready_passes(start[None], targets)
@@ -153,7 +153,7 @@ class Dense(Design):
         sums = np.zeros((2, self.width))
         steps, is_near = newton(self.rows, targets, ridge, tol, x, gradient, history, sums)
         found = Minimum(Point(x, history[steps], gradient), is_near, history[: steps + 1].tolist())
-        return Fused(found, sums[0], sums[1:])
+        return NewtonResult(found, sums[0], sums[1:])
 
     def _ready_passes(self, coef: Floats, targets: Targets) -> None:
         """Compile a layout's passes with its first fit, so that more rows bring no second wait."""
@@ -189,13 +189,13 @@ class Dense(Design):
 
         def of_span(span: tuple[int, int]) -> Floats:
             sums = np.zeros(self.width - 1)
-            dense.survey(self.rows, scale, MOST_UNUSUAL, *span, lengths, sums)
+            dense.survey(self.rows, scale, LEVERAGE_CAP, *span, lengths, sums)
             return sums
 
         return lengths, np.append(self.n_rows, total(of_span, self._spans(1, summing=True)))
 
     @property
-    def unusualness(self) -> Floats:
+    def approximate_leverage(self) -> Floats:
         return self._survey[0]
 
     @property
@@ -211,7 +211,7 @@ class Dense(Design):
         return np.where(np.isnan(sizes), 1.0, sizes)
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
-        for start, stop in spans(self.n_rows, self.row_cost):
+        for start, stop in chunk_bounds(self.n_rows, self.row_cost):
             values = self._taken(np.arange(start, stop))
             if len(bad := np.argwhere(~np.isfinite(values))):
                 row, column = bad[0]
@@ -232,7 +232,7 @@ def _spreads(rows: Floats, centre: Floats) -> tuple[Floats, Ints]:
     return steps[np.maximum(counts - 1, 0) // 2, np.arange(len(counts))] * counts, counts
 
 
-class Vectors(Dense):
+class SeparateColumns(Dense):
     """One or more separate vectors, such as a table's columns, which are read where they are."""
 
     def __init__(self, columns: Sequence[Floats], centre: Floats | None = None) -> None:
@@ -244,7 +244,7 @@ class Vectors(Dense):
     def _taken(self, chosen: Ints) -> Array:
         return np.array([column.take(chosen) for column in self.columns]).T
 
-    def about(self, centre: Floats) -> Self:
+    def with_centre(self, centre: Floats) -> Self:
         return type(self)(self.columns, centre)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -256,4 +256,4 @@ class Vectors(Dense):
 
 def of_columns(columns: Sequence[Floats], n_rows: int, centre: Floats | None = None) -> Dense:
     """The design of any number of vectors."""
-    return Vectors(columns, centre) if len(columns) else Dense(np.empty((n_rows, 0)))
+    return SeparateColumns(columns, centre) if len(columns) else Dense(np.empty((n_rows, 0)))

@@ -11,7 +11,7 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import InputError
 from ogive.numerics.kernels.sweeps import Targets
 from ogive.numerics.matrices import softmax
-from ogive.numerics.matrices.base import MOST_UNUSUAL, NOTHING, Design, spread_over
+from ogive.numerics.matrices.base import EMPTY, LEVERAGE_CAP, Design, spread_over
 from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.foreign import Device
 from ogive.numerics.optimize.objective import Metric
@@ -112,7 +112,7 @@ class OnDevice(Design):
 
     def _column(self, role: str, values: Array) -> Any:
         """A vector that every pass needs, as a column that is sent only once."""
-        earlier, sent = self._sent_columns.get(role, (NOTHING, None))
+        earlier, sent = self._sent_columns.get(role, (EMPTY, None))
         if earlier.ctypes.data != values.ctypes.data:  # each block has its own view of it
             if values.dtype.kind == "i":  # labels travel short, but PyTorch's indices are long
                 sent = self.device.send(values[:, None].astype(np.int16))
@@ -179,15 +179,15 @@ class OnDevice(Design):
     # Products
 
     @_on_device
-    def device_scores(self, coef: Floats, offset: Floats = NOTHING) -> Any:
+    def device_predictors(self, coef: Floats, offset: Floats = EMPTY) -> Any:
         """The linear predictors, of shape (rows, scores), left on the device."""
         return self._joined([scores for _, _, scores in self._scored_chunks(coef, offset)])
 
     @_on_device
-    def linear_predictors(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+    def linear_predictors(self, coef: Floats, offset: Floats = EMPTY) -> Floats:
         if not self.n_rows:
             return np.empty((0, len(coef)) if len(coef) > 1 else 0)
-        scores = self._total([self.device_scores(coef, offset)])
+        scores = self._total([self.device_predictors(coef, offset)])
         return scores if len(coef) > 1 else scores[:, 0]
 
     def _sums(self, factors: Any, chunk: Any) -> Any:
@@ -273,7 +273,7 @@ class OnDevice(Design):
             yield softmax.variances(self.xp, scores) * self._weights(targets, part), chunk
 
     @_on_device
-    def curvature_moments(self, coef: Floats, targets: Targets) -> tuple[Floats, Floats]:
+    def working_moments(self, coef: Floats, targets: Targets) -> tuple[Floats, Floats]:
         """`moments` under weight * p * (1 - p) for each score."""
         return self._moments(self._curvatures(coef, targets, self.width))
 
@@ -330,12 +330,12 @@ class OnDevice(Design):
         precisions = 1 / (xp.mean(pilot * pilot, axis=0) + 1e-200)
         chunks = self._chunks(self.width)
         lengths = self._joined([(chunk * chunk) @ precisions for _, chunk in chunks])
-        most = MOST_UNUSUAL + self.width
+        most = LEVERAGE_CAP + self.width
         return 1 + xp.where(lengths < most, lengths, most)  # which also replaces NaN
 
     @cached_property
     @_on_device
-    def unusualness(self) -> Floats:
+    def approximate_leverage(self) -> Floats:
         return self._total([self._unusualness])
 
     def _draw(self, importance: Any, count: int) -> tuple[Ints, Floats]:
@@ -364,13 +364,13 @@ class OnDevice(Design):
         return distinct, np.bincount(places, factors).astype(np.float64)
 
     @_on_device
-    def curvature_totals(self, coef: Floats, targets: Targets) -> Floats:
+    def working_weight_totals(self, coef: Floats, targets: Targets) -> Floats:
         """The sum of weight * p * (1 - p) for each score."""
         curvatures = self._curvatures(coef, targets)
         return self._total(self.xp.sum(weights, axis=0) for weights, _ in curvatures)
 
     @_on_device
-    def draw_by_curvature(
+    def draw_by_working_weight(
         self, by_score: Floats, coef: Floats, targets: Targets, count: int
     ) -> tuple[Ints, Floats]:
         """`count` rows and their factors, favoured by Σ by_score * weight * p * (1 - p)."""

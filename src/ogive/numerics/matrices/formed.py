@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive.numerics.kernels.sweeps import Targets
-from ogive.numerics.matrices.base import NOTHING, Design
+from ogive.numerics.matrices.base import EMPTY, Design
 from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.softmax import cross_entropy
 
@@ -15,16 +15,16 @@ _MOST_CELLS, _MOST_COLUMNS = 200_000, 200
 
 
 def is_small(n_rows: int, width: int) -> bool:
-    """Whether a design should be `Formed`."""
+    """Whether a design should be `ExplicitMatrix`."""
     return n_rows * width <= _MOST_CELLS and width <= _MOST_COLUMNS
 
 
 def of_matrix(values: Floats) -> Dense:
     """The design of a matrix that ogive made itself."""
-    return Formed(values) if is_small(*values.shape) else Dense(values)
+    return ExplicitMatrix(values) if is_small(*values.shape) else Dense(values)
 
 
-class Formed(Dense):
+class ExplicitMatrix(Dense):
     """All of [1, X - centre] is held, with any indicators, and NumPy does the work."""
 
     def __init__(self, values: Floats, centre: Floats | None = None, numeric: Mask | None = None):
@@ -41,13 +41,13 @@ class Formed(Dense):
         return self._numeric
 
     def centred(self) -> Self:
-        return self.about(super().centred().centre * self._numeric)
+        return self.with_centre(super().centred().centre * self._numeric)
 
-    def about(self, centre: Floats) -> Self:
+    def with_centre(self, centre: Floats) -> Self:
         return type(self)(self.values, centre, self._numeric)
 
     def __reduce__(self) -> tuple[type, tuple[Floats, Floats, Mask]]:
-        return Formed, (self.values, self.centre, self._numeric)
+        return ExplicitMatrix, (self.values, self.centre, self._numeric)
 
     def take(self, chosen: Ints) -> Self:
         return type(self)(self.values[chosen], self.centre, self._numeric)
@@ -58,11 +58,11 @@ class Formed(Dense):
     def block(self, chosen: Ints) -> Floats:
         return self._whole[chosen]
 
-    gram, newton, rough = Design.gram, Design.newton, Design.rough
-    unusualness = Design.unusualness
+    gram, newton, in_single_precision = Design.gram, Design.newton, Design.in_single_precision
+    approximate_leverage = Design.approximate_leverage
 
     @np.errstate(invalid="ignore", over="ignore")
-    def linear_predictors(self, coef: Floats, offset: Floats = NOTHING) -> Floats:
+    def linear_predictors(self, coef: Floats, offset: Floats = EMPTY) -> Floats:
         if len(coef) > 1:
             return self._whole @ coef.T
         return np.asarray(self._whole @ coef[0] + (offset if len(offset) else 0.0))

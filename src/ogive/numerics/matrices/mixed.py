@@ -8,12 +8,12 @@ import numpy as np
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive.numerics.kernels import codes, sweeps
 from ogive.numerics.kernels.lookup import tally
-from ogive.numerics.kernels.threads import each, spans, total
-from ogive.numerics.matrices.base import MOST_UNUSUAL, NOTHING, Design, frozen, spread_over
+from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.matrices.base import EMPTY, LEVERAGE_CAP, Design, frozen, spread_over
 from ogive.numerics.matrices.dense import Dense
 
 
-class Mixed(Design):
+class DenseAndCoded(Design):
     """A dense matrix and factors.
 
     `columns` has a row for each factor, which says for each observation which of the coded
@@ -33,7 +33,7 @@ class Mixed(Design):
         self._inverse = np.argsort(self._order)
         self.centre = np.zeros(len(places))
         self.centre[places[: self._split]] = dense.centre
-        stored = NOTHING.reshape(0, 0) if values is None else frozen(values)
+        stored = EMPTY.reshape(0, 0) if values is None else frozen(values)
         self._coded = codes.Coded(frozen(columns), stored)
         self.rows = sweeps.SideBySide(dense.rows, self._coded, self._split)
 
@@ -46,8 +46,8 @@ class Mixed(Design):
     def centred(self) -> Self:
         return type(self)(self.dense.centred(), self.columns, self.places, self.values)
 
-    def about(self, centre: Floats) -> Self:
-        dense = self.dense.about(centre[self.filled_columns])
+    def with_centre(self, centre: Floats) -> Self:
+        dense = self.dense.with_centre(centre[self.filled_columns])
         return type(self)(dense, self.columns, self.places, self.values)
 
     def followed_by(self, other: Self) -> Self:
@@ -70,7 +70,7 @@ class Mixed(Design):
             return dense
         renumbered = np.append(np.where(coded, np.cumsum(coded) - 1, -1), -1).astype(np.int32)
         places = np.searchsorted(columns, self.places[kept])
-        return Mixed(dense, renumbered[self.columns], places, self.values)
+        return DenseAndCoded(dense, renumbered[self.columns], places, self.values)
 
     def matrix(self) -> Floats:
         """All of X, with its indicators."""
@@ -101,7 +101,7 @@ class Mixed(Design):
                 codes.add_gram(self._coded, chosen[part], weights[part], block, lower[lead:])
             return lower
 
-        gram: Floats = total(of_span, spans(len(chosen), self.gram_cost, self.width**2))
+        gram: Floats = total(of_span, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
         codes.mirror(gram)
         if (self._order[1:] > self._order[:-1]).all():
             return gram
@@ -129,18 +129,20 @@ class Mixed(Design):
         sums = self.sums(weights)
         squares = sums.copy()
         if self.values is not None:
-            squares = Mixed(self.dense, self.columns, self.places, self.values**2).sums(weights)
+            squares = DenseAndCoded(self.dense, self.columns, self.places, self.values**2).sums(
+                weights
+            )
         squares[:, self._order[: self.dense.width]] = self.dense.moments(weights)[1]
         return sums, squares
 
     @cached_property
-    def unusualness(self) -> Floats:
+    def approximate_leverage(self) -> Floats:
         # Counts from a part of the rows will do; a level that it misses is rare anyway.
         pilot = self.columns[:, spread_over(self.n_rows, 50_000)]
         counts = tally(pilot.ravel(), len(self.places) - self._split)[:-1]
-        rarity = np.minimum(pilot.shape[1] / np.maximum(counts, 1), MOST_UNUSUAL)
-        ones = self._coded._replace(values=NOTHING.reshape(0, 0))
-        lengths, dense = np.empty(self.n_rows), frozen(self.dense.unusualness)
+        rarity = np.minimum(pilot.shape[1] / np.maximum(counts, 1), LEVERAGE_CAP)
+        ones = self._coded._replace(values=EMPTY.reshape(0, 0))
+        lengths, dense = np.empty(self.n_rows), frozen(self.dense.approximate_leverage)
         rarity = np.append(0.0, rarity)
         parts = self._spans(1, summing=False)
         each(lambda span: sweeps.multiply(ones, rarity, dense, *span, self.tile, lengths), parts)

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array, hstack, vstack
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive.numerics.kernels import sparse
-from ogive.numerics.kernels.threads import each, spans, total
-from ogive.numerics.matrices.base import MOST_UNUSUAL, Design, frozen, spread_over
+from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.matrices.base import LEVERAGE_CAP, Design, frozen, spread_over
 
 
 class Sparse(Design):
@@ -93,7 +93,7 @@ class Sparse(Design):
         parts = (matrix.data - shift[matrix.indices], matrix.indices, matrix.indptr)
         return Sparse(type(matrix)(parts, shape=matrix.shape), self.centre + shift, self._numeric)
 
-    def about(self, centre: Floats) -> Self:
+    def with_centre(self, centre: Floats) -> Self:
         if not (shift := centre - self.centre).any():
             return self
         shifts = csr_array(np.ones((self.n_rows, 1))) @ csr_array(shift[None])
@@ -143,7 +143,7 @@ class Sparse(Design):
             sparse.add_gram(self.rows, chosen[slice(*span)], weights[slice(*span)], half)
             return half
 
-        half: Floats = total(of_span, spans(len(chosen), self.gram_cost, self.width**2))
+        half: Floats = total(of_span, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
         return half + half.T
 
     def root(self, weights: Floats, has_intercept: bool) -> Any:
@@ -184,7 +184,7 @@ class Sparse(Design):
         )
         return squared
 
-    def rough(self) -> Self:
+    def in_single_precision(self) -> Self:
         return self._in_single_precision()
 
     def used_columns(self) -> Ints:
@@ -195,11 +195,11 @@ class Sparse(Design):
         return np.flatnonzero(is_used)
 
     @cached_property
-    def unusualness(self) -> Floats:
+    def approximate_leverage(self) -> Floats:
         squares = self.moments(np.full((self.n_rows, 1), 1 / self.n_rows))[1][0, 1:]
         scale, lengths = np.maximum(squares, 1e-200) ** -0.5, np.ones(self.n_rows)
         parts = self._spans(1, summing=False)
-        each(lambda span: sparse.add_lengths(self.rows, scale, MOST_UNUSUAL, *span, lengths), parts)
+        each(lambda span: sparse.add_lengths(self.rows, scale, LEVERAGE_CAP, *span, lengths), parts)
         return lengths
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import Final
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.optimize.line_search import MOST_TRIALS
 from ogive.numerics.optimize.objective import Goal, Objective, Point, Steps
-from ogive.numerics.optimize.quadratic import Curvature, Pair
+from ogive.numerics.optimize.quadratic import ApproximateHessian, Pair
 from ogive.numerics.optimize.quasi_newton import renewal_pays
 
 # Decreases, in units of the noise in a value: one that it may hide, and the least worth a trial.
@@ -24,10 +24,10 @@ class Composite(Objective):
     ridges: Floats
     lassos: Floats
     #: What `curvature` costs, in iterations.
-    curvature_cost: float
+    approximation_cost: float
 
     @abstractmethod
-    def curvature(self, x: Floats) -> Curvature:
+    def approximate_hessian(self, x: Floats) -> ApproximateHessian:
         """The smooth function's curvature at `x`."""
 
 
@@ -38,7 +38,7 @@ class ProximalNewton:
     """
 
     def __init__(self) -> None:
-        self.curvature: Curvature | None = None
+        self.curvature: ApproximateHessian | None = None
         self.pairs: deque[Pair] = deque(maxlen=10)
         #: The minimum of the latest quadratic model.
         self.target: Floats | None = None
@@ -46,7 +46,7 @@ class ProximalNewton:
 
     def __call__(self, objective: Objective, point: Point, goal: Goal) -> Steps:
         assert isinstance(objective, Composite)
-        cost = objective.curvature_cost
+        cost = objective.approximation_cost
         tol = max(goal.tol, objective.noise)  # kinks hide smaller descents
         distances: list[float] = []
         renew = self._wasted > cost
@@ -84,7 +84,7 @@ class ProximalNewton:
         return method
 
     def _renew(self, objective: Composite, point: Point) -> None:
-        self.curvature, self._wasted = objective.curvature(point.x), 0
+        self.curvature, self._wasted = objective.approximate_hessian(point.x), 0
         if self.curvature.is_full:
             self.pairs.clear()
 

@@ -21,7 +21,7 @@ _MOST_ROUNDS = 50
 _TIE = 1e-9  # a copy of a non-zero column has a slope that equals its lasso, but for rounding
 
 
-class Curvature(ABC):
+class ApproximateHessian(ABC):
     """A positive semi-definite matrix B, near the smooth function's Hessian."""
 
     #: Whether it knows how the variables are correlated, so that earlier steps add nothing to it.
@@ -49,7 +49,7 @@ def _corrections(pairs: Sequence[Pair], images: Floats) -> tuple[float, Floats, 
     return scale, factors[:used], signs[:used]
 
 
-class FullCurvature(Curvature):
+class DenseHessian(ApproximateHessian):
     """A dense matrix. Its model's minimum is exact, however the variables are correlated."""
 
     is_full = True
@@ -93,7 +93,7 @@ class FullCurvature(Curvature):
         return z
 
 
-def least_by_root(
+def lasso_step_by_root(
     root: Floats, x: Floats, gradient: Floats, lasso: Floats, movable: Mask
 ) -> tuple[Floats, bool]:
     """The step d that minimises gradient @ d + |root @ d| ** 2 / 2 + lasso @ |x + d|.
@@ -128,7 +128,7 @@ def least_by_root(
     return step, False
 
 
-class DiagonalCurvature(Curvature):
+class DiagonalHessian(ApproximateHessian):
     """For variables in rows that each begin with an intercept, which `means` centres the rest on.
 
     B is diagonal once each intercept has taken in its row's other variables times their means.
@@ -171,7 +171,7 @@ class DiagonalCurvature(Curvature):
         return centred
 
 
-class SparseCurvature(Curvature):
+class SparseHessian(ApproximateHessian):
     """R'R for a sparse R in compressed columns, the first an intercept's. It is never formed."""
 
     is_full = True

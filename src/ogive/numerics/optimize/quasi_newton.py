@@ -41,7 +41,7 @@ def bfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
         yield point
 
 
-class Memory:
+class LbfgsMemory:
     """A metric corrected by the latest steps, in the compact form of Byrd et al. (1994).
 
     It keeps each step and the metric's image of the change in gradient that it caused. All products
@@ -104,7 +104,7 @@ class Memory:
 def lbfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Correct the objective's preconditioner by recent steps, and renew it when that pays."""
     while True:
-        memory = Memory(objective.preconditioner(point), point.x)
+        memory = LbfgsMemory(objective.preconditioner(point), point.x)
         distances: list[float] = []
         cost = objective.preconditioner_cost
         while True:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
-from ogive.numerics.matrices.base import LONG_ROW
+from ogive.numerics.matrices.base import EXTREME_ROW_LENGTH
 from ogive.numerics.optimize.metric import Cholesky, stacked_triangle
 from ogive.solve.certificate.dual import DualPoint
 from ogive.solve.objectives.data import Block, Data
@@ -60,7 +60,9 @@ def exact_root(
     return Root(stacked_triangle(triangle, upper) if len(triangle) else upper, movable)
 
 
-def split_hessian(rows: Data, dual: DualPoint, columns: Ints, longest: float = LONG_ROW) -> Split:
+def split_hessian(
+    rows: Data, dual: DualPoint, columns: Ints, longest: float = EXTREME_ROW_LENGTH
+) -> Split:
     """The loss's Hessian in two parts: a matrix for the shorter rows, and a factor for the rest."""
     sizes = rows.pilot.design.typical_sizes[columns]
     parts: Split = rows.reduce(partial(_parts, dual, columns, sizes, longest), _together)
@@ -74,7 +76,7 @@ def _together(first: Split, second: Split) -> Split:
 def _parts(dual: DualPoint, columns: Ints, sizes: Floats, longest: float, block: Block) -> Split:
     rows = dual.rows(block)
     design = block.design.select(columns[1:] - 1) if len(columns) < block.shape[1] else block.design
-    is_long: Mask = design.lengths(sizes) >= longest
+    is_long: Mask = design.row_lengths(sizes) >= longest
     short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
     gram = rows.gram(design, short)
     triangle: Floats = np.empty((0, len(gram)))

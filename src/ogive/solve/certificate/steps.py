@@ -9,7 +9,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.optimize.newton import conjugate_gradients
 from ogive.numerics.optimize.objective import Point
-from ogive.numerics.optimize.quadratic import least_by_root
+from ogive.numerics.optimize.quadratic import lasso_step_by_root
 from ogive.solve.certificate.curvature import exact_root
 from ogive.solve.certificate.dual import DualPoint, penalty_gap
 from ogive.solve.certificate.rows import Carried
@@ -104,7 +104,7 @@ def _solve(
     root = exact_root(objective, rows, dual, columns, damping)
     x, gradient = coef[:, columns].ravel(), (slopes + objective.ridge * coef)[:, columns].ravel()
     lasso = np.tile(objective.lasso[columns], len(coef))
-    moves, is_solved = least_by_root(root.upper, x, gradient, lasso, root.movable)
+    moves, is_solved = lasso_step_by_root(root.upper, x, gradient, lasso, root.movable)
     step[:, columns] = moves.reshape(len(coef), -1)
     return step, is_solved
 

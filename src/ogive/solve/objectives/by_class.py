@@ -6,7 +6,7 @@ from scipy.linalg import blas
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels.sampling import draw
 from ogive.numerics.kernels.threads import each
-from ogive.numerics.kernels.vectors import by_rows, in_pieces
+from ogive.numerics.kernels.vectors import apply_by_chunks, sum_over_chunks
 from ogive.numerics.matrices.base import Design
 from ogive.numerics.optimize.metric import Cholesky
 from ogive.solve.objectives.data import Block, Data
@@ -33,7 +33,7 @@ class ByClass:
         def moments_of(block: Block) -> tuple[Floats, Floats]:
             if coef is None:
                 return block.design.moments(weights_of(block))
-            return block.curvature_moments(coef)
+            return block.working_moments(coef)
 
         self.family = data.nominal
         design = data.pilot.design
@@ -54,7 +54,9 @@ class ByClass:
             variation[:] = np.maximum(variation - exact * sums.T, 1e-13 * variation)
             inverses[:] = 1 / np.where((curvature := variation + ridge) > 0, curvature, 1.0)
 
-        by_rows(fill, ridge[1:], sums[:, 1:].T, self.means.T, self.inverses.T, self.variation.T)
+        apply_by_chunks(
+            fill, ridge[1:], sums[:, 1:].T, self.means.T, self.inverses.T, self.variation.T
+        )
         #: The core's columns, and a factor for each class.
         self.core: tuple[Ints, list[Cholesky]] | None = None
         if weights is not None:
@@ -67,7 +69,9 @@ class ByClass:
 
         def factors(count: int, draws: int, classes: int) -> tuple[Ints, list[Cholesky]]:
             columns = np.sort(np.argpartition(-urgency, count - 1)[:count])
-            samples = [draw(weights[:, k] * design.unusualness, draws) for k in range(classes)]
+            samples = [
+                draw(weights[:, k] * design.approximate_leverage, draws) for k in range(classes)
+            ]
             is_drawn = np.zeros(design.n_rows, bool)
             for chosen, _ in samples:
                 is_drawn[chosen] = True
@@ -108,7 +112,7 @@ class ByClass:
             step[:, 1:][:, columns] = self.family.balanced(steps)
             return np.asarray(np.vecdot(self.means[:, columns], steps))
 
-        absorbed = in_pieces(
+        absorbed = sum_over_chunks(
             lambda some: place(some, centred(some) * self.inverses[:, some]), *slopes.shape[::-1]
         )
         if self.core:

@@ -231,7 +231,7 @@ class Block(Data):
         A row's scale has no bearing on aliasing or separation, and a huge one would drown the rest.
         """
         with np.errstate(over="ignore", invalid="ignore"):
-            excess = np.maximum(self.design.lengths(sizes) / 10, 1.0)
+            excess = np.maximum(self.design.row_lengths(sizes) / 10, 1.0)
             return self.with_weights(self.row_weights / excess**2)
 
     def relabelled(self, family: Family, labels: Ints) -> "Block":
@@ -277,7 +277,7 @@ class Block(Data):
             chosen, factors = device.draw_by_class(by_label, self.targets, size)
         else:
             mass = self.weighted(looked_up(rarity, self.labels))
-            mass *= self.design.unusualness
+            mass *= self.design.approximate_leverage
             chosen, factors = draw(mass, size)
         return Sample(self.take(chosen), factors)
 
@@ -287,26 +287,26 @@ class Block(Data):
         is_logit = isinstance(self.family, Nominal) and self.family.link.is_canonical
         return self.design if is_logit and isinstance(self.design, OnDevice) else None
 
-    def curvature_moments(self, coef: Floats) -> tuple[Floats, Floats]:
+    def working_moments(self, coef: Floats) -> tuple[Floats, Floats]:
         """The columns' sums and sums of squares under the working weights, for each score."""
         if device := self.on_device:
-            return device.curvature_moments(coef, self.targets)
+            return device.working_moments(coef, self.targets)
         return self.design.moments(self.nominal.own_curvatures(self, coef))
 
-    def draw_by_curvature(self, coef: Floats, count: int) -> tuple[Floats, Ints, Floats]:
+    def draw_by_working_weight(self, coef: Floats, count: int) -> tuple[Floats, Ints, Floats]:
         """Draw about `count` rows by their weighted curvatures, fairly to each score.
 
         Returns each score's total curvature, the rows, and their curvatures times the factors that
         undo the drawing, of shape (rows, scores).
         """
         if (device := self.on_device) and count < self.n_rows:
-            totals = np.maximum(device.curvature_totals(coef, self.targets), 1e-300)
-            chosen, factors = device.draw_by_curvature(1 / totals, coef, self.targets, count)
+            totals = np.maximum(device.working_weight_totals(coef, self.targets), 1e-300)
+            chosen, factors = device.draw_by_working_weight(1 / totals, coef, self.targets, count)
             curvatures = self.nominal.own_curvatures(self.take(chosen), coef)
             return totals, chosen, curvatures * factors[:, None]
         curvatures = self.nominal.own_curvatures(self, coef)
         totals = np.maximum(curvatures.sum(axis=0), 1e-300)
-        chosen, factors = draw(curvatures @ (1 / totals) * self.design.unusualness, count)
+        chosen, factors = draw(curvatures @ (1 / totals) * self.design.approximate_leverage, count)
         return totals, chosen, curvatures[chosen] * factors[:, None]
 
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
@@ -317,9 +317,9 @@ class Block(Data):
             return self.family.hessian(self, coef, draws, rough)
         if draws is None or 2 * draws > self.n_rows:
             return device.hessian(coef, self.targets)
-        totals = np.ones(1) if len(coef) == 1 else device.curvature_totals(coef, self.targets)
+        totals = np.ones(1) if len(coef) == 1 else device.working_weight_totals(coef, self.targets)
         by_score = 1 / np.maximum(totals, 1e-300)  # each class gets its share of the draws
-        chosen, factors = device.draw_by_curvature(by_score, coef, self.targets, draws)
+        chosen, factors = device.draw_by_working_weight(by_score, coef, self.targets, draws)
         return Sample(self.take(chosen), factors).standing_for_all().hessian(coef)
 
     def column_sums(self) -> Floats:

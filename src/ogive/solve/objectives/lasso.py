@@ -8,10 +8,10 @@ from ogive._util.arrays import Floats, Ints
 from ogive.numerics.matrices.sparse import Sparse
 from ogive.numerics.optimize.objective import Point
 from ogive.numerics.optimize.quadratic import (
-    Curvature,
-    DiagonalCurvature,
-    FullCurvature,
-    SparseCurvature,
+    ApproximateHessian,
+    DenseHessian,
+    DiagonalHessian,
+    SparseHessian,
 )
 from ogive.solve.objectives.by_class import ByClass
 from ogive.solve.objectives.costs import DIAGONAL_ITERATIONS, cholesky_cost
@@ -66,7 +66,7 @@ class LassoObjective(LogisticObjective, ElasticNetObjective):
         return balanced
 
     @property
-    def curvature_cost(self) -> float:  # type: ignore[override]
+    def approximation_cost(self) -> float:  # type: ignore[override]
         if self._small_sparse:
             return 1.0
         return self._hessian_cost if self.costs.hessian_pays else DIAGONAL_ITERATIONS
@@ -85,20 +85,20 @@ class LassoObjective(LogisticObjective, ElasticNetObjective):
         iteration = costs.one_pass + _ITERATION_OVERHEAD + solving
         return (costs.hessian(self.preconditioners.draws) + costs.one_pass) / iteration
 
-    def curvature(self, x: Floats) -> Curvature:
+    def approximate_hessian(self, x: Floats) -> ApproximateHessian:
         coef = x.reshape(self.shape)
         if design := self._small_sparse:
             curvatures = self.family.own_curvatures(self.data.pilot, coef)[:, 0]
-            return SparseCurvature(design.root(curvatures, self.fit_intercept))
+            return SparseHessian(design.root(curvatures, self.fit_intercept))
         is_dear = self.costs.hessian(self.preconditioners.draws) > _CHEAP * self.costs.iteration
         if not self.costs.hessian_pays or (is_dear and not self.has_tried_diagonal):
             self.has_tried_diagonal = self.costs.hessian_pays
             apart = ByClass(self.data, coef, np.zeros_like(self.ridge), self.fit_intercept)
             means = np.column_stack([np.zeros(len(coef)), apart.means])
-            return DiagonalCurvature(np.hstack([apart.totals, apart.variation]), means)
+            return DiagonalHessian(np.hstack([apart.totals, apart.variation]), means)
         sampled = self.costs.hessian(self.preconditioners.draws)
         exact = self.costs.hessian() < 2 * sampled + _ITERATION_OVERHEAD
         hessian = self.data.hessian(coef, None if exact else self.preconditioners.next_draws())
         if not self.fit_intercept:
             hessian[:: self.shape[1]] = hessian[:, :: self.shape[1]] = 0.0
-        return FullCurvature(hessian)
+        return DenseHessian(hessian)

@@ -6,7 +6,7 @@ from typing import Final, Self
 import numpy as np
 
 from ogive._util.arrays import Floats
-from ogive.numerics.kernels.vectors import in_pieces
+from ogive.numerics.kernels.vectors import sum_over_chunks
 from ogive.numerics.matrices.base import spread_over
 from ogive.numerics.optimize.objective import Metric, Objective, Point
 from ogive.solve.objectives.by_class import ByClass
@@ -52,7 +52,7 @@ class LogisticObjective(Objective):
             or not self._is_well_conditioned()
         ):
             return None
-        if (design := self.design.rough()) is None:
+        if (design := self.design.in_single_precision()) is None:
             return None
         rough = copy.copy(self)
         rough.data, rough.noise = self.data.pilot.with_design(design), 1e-6
@@ -85,7 +85,7 @@ class LogisticObjective(Objective):
             gradient[:, columns] += pull
             return float(np.vecdot(pull, coef[:, columns]).sum()) / 2
 
-        value = loss + in_pieces(add_ridge, *self.shape[::-1])
+        value = loss + sum_over_chunks(add_ridge, *self.shape[::-1])
         if not self.fit_intercept:
             gradient[:, 0] = 0.0
         return Point(x, value, gradient.ravel())

@@ -9,7 +9,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
 from ogive.model.families.base import Family
-from ogive.numerics.chunks.base import Blocks, Combine, summed
+from ogive.numerics.chunks.base import Chunks, Combine, summed
 from ogive.numerics.matrices.base import not_finite
 from ogive.solve.objectives.data import Block, Data, Sample
 
@@ -25,7 +25,7 @@ def pilot_size(columns: int, budget: int) -> int:
 class Partitioned(Data):
     """`blocks` holds datasets. `pilot` is an even sample, whose weights stand for all rows."""
 
-    def __init__(self, blocks: Blocks, pilot: Block, n_rows: int, class_totals: Floats) -> None:
+    def __init__(self, blocks: Chunks, pilot: Block, n_rows: int, class_totals: Floats) -> None:
         self.blocks, self._pilot = blocks, pilot
         self.n_rows, self.class_totals = n_rows, class_totals
         self.family, self.shape = pilot.family, pilot.shape
@@ -36,7 +36,7 @@ class Partitioned(Data):
         self._last: tuple[Floats, tuple[Any, ...]] | None = None
 
     @classmethod
-    def of(cls, blocks: Blocks, sample: Block, n_rows: int, totals: Floats) -> "Partitioned":
+    def of(cls, blocks: Chunks, sample: Block, n_rows: int, totals: Floats) -> "Partitioned":
         """Given an even sample that has its rows' own weights."""
         pilot = sample.with_weights(sample.row_weights * (n_rows / sample.n_rows))
         return cls(blocks, pilot, n_rows, totals)
@@ -58,7 +58,7 @@ class Partitioned(Data):
 
     def centred(self) -> "Partitioned":
         centre = self.pilot.centred().centre
-        return self.map(lambda block: block.with_design(block.design.about(centre)))
+        return self.map(lambda block: block.with_design(block.design.with_centre(centre)))
 
     def relabelled(self, family: Family, labels: Ints) -> "Partitioned":
         changed = self.map(lambda block: block.relabelled(family, labels))
@@ -82,7 +82,7 @@ class Partitioned(Data):
     def stand_in(self, coef: Floats) -> Block | None:
         """The pilot's ordinary rows and every long one. A fit to them saves hundreds of passes."""
         pilot, sizes, most = self.pilot, self.pilot.design.typical_sizes, self.pilot.n_rows
-        is_huge = pilot.design.has_huge_cell(sizes)
+        is_huge = pilot.design.has_extreme_value(sizes)
         ordinary = pilot.take(np.flatnonzero(~is_huge)) if is_huge.any() else pilot
         loss, gradient = self.loss_and_gradient(coef)
         is_steep = (np.abs(gradient) > 10 * self.class_totals.sum() * sizes).any()
@@ -90,7 +90,7 @@ class Partitioned(Data):
             return None
 
         def long_rows(block: Block) -> Block | None:
-            rows = np.flatnonzero(block.design.has_huge_cell(sizes))[:most]
+            rows = np.flatnonzero(block.design.has_extreme_value(sizes))[:most]
             return block.with_weights(block.row_weights).take(rows) if len(rows) else None
 
         def both(first: Block, second: Block) -> Block:

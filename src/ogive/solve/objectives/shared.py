@@ -7,7 +7,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.layout import Layout
 from ogive.numerics.optimize.objective import Point
-from ogive.numerics.optimize.quadratic import Curvature, DiagonalCurvature, FullCurvature
+from ogive.numerics.optimize.quadratic import ApproximateHessian, DenseHessian, DiagonalHessian
 from ogive.solve.objectives.costs import DIAGONAL_ITERATIONS, Costs
 from ogive.solve.objectives.data import Block, Data
 from ogive.solve.objectives.elastic_net import ElasticNetObjective
@@ -39,7 +39,7 @@ class SharedSlopes(ElasticNetObjective):
         self._is_full = self.size <= _MOST_IN_FULL
         design = data.pilot.design
         full_cost = design.gram_cost / (design.row_cost + _LOSS_PER_ROW)
-        self.curvature_cost = full_cost if self._is_full else DIAGONAL_ITERATIONS
+        self.approximation_cost = full_cost if self._is_full else DIAGONAL_ITERATIONS
 
     def on_columns(self, columns: Ints) -> Self:
         return type(self)(self.data.select(columns), self.penalty.select(columns))
@@ -86,10 +86,10 @@ class SharedSlopes(ElasticNetObjective):
         found = data.reduce(lambda block: block.family.information(block, coef, layout))
         return np.ascontiguousarray(self._by_variables(self._by_variables(found).T))
 
-    def curvature(self, x: Floats) -> Curvature:
+    def approximate_hessian(self, x: Floats) -> ApproximateHessian:
         coef = self.coefficients(x)
         if self._is_full:
-            return FullCurvature(self._information(self.data, coef))
+            return DenseHessian(self._information(self.data, coef))
 
         def moments(block: Block) -> tuple[Floats, Floats]:
             return block.design.moments(block.family.shift_curvatures(block, coef)[:, None])
@@ -98,4 +98,4 @@ class SharedSlopes(ElasticNetObjective):
         means = np.append(0.0, sums[1:] / sums[0])
         diagonal = np.maximum(squares - means * sums, 1e-13 * squares)
         leads = self._information(self.data.select(np.arange(0)), coef[:, :1]).diagonal()[1:]
-        return DiagonalCurvature(np.append(diagonal, leads), np.append(means, 0 * leads)[None])
+        return DiagonalHessian(np.append(diagonal, leads), np.append(means, 0 * leads)[None])

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ogive._util.arrays import Floats
-from ogive.numerics.kernels.threads import each, spans, total
+from ogive.numerics.kernels.threads import chunk_bounds, each, total
 from ogive.numerics.optimize.metric import Cholesky
 from ogive.solve.objectives.data import Block
 
@@ -35,9 +35,9 @@ class Spectrum:
         self, data: Block, coef: Floats, ridge: Floats, intercept: bool, earlier: Floats | None
     ) -> None:
         self.family, design, columns = data.nominal, data.design, data.shape[1] - 1
-        self.totals, chosen, weights = data.draw_by_curvature(coef, sample_size(len(coef)))
+        self.totals, chosen, weights = data.draw_by_working_weight(coef, sample_size(len(coef)))
         shares = weights / np.maximum(weights.sum(axis=0), 1e-300)
-        parts = [slice(*span) for span in spans(len(chosen), 20 * columns, 512 * columns)]
+        parts = [slice(*span) for span in chunk_bounds(len(chosen), 20 * columns, 512 * columns)]
         rows = each(lambda part: design.block(chosen[part])[:, 1:], parts)
         own = list(zip(parts, rows, strict=True))
         self.means = intercept * total(lambda it: shares[it[0]].T @ it[1], own)

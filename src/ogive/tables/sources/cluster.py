@@ -44,7 +44,7 @@ class DaskParts(Parts):
     def prepared(self, columns: Collection[str], stage: Stage) -> tuple[Pieces, int]:
         lengths = compute(*map(delayed(_length), self.raw.partitions))
         placed = map(delayed(_placed), self.raw.partitions, accumulate(lengths, initial=0))
-        ready = Distributed(list(placed), self.raw.passes).map(stage).kept()
+        ready = Distributed(list(placed), self.raw.passes).map(stage).persisted()
         return lambda _: ready, sum(lengths)
 
 
@@ -75,7 +75,7 @@ def files_on_cluster(files: Files, budget: int) -> Parts:
     """Workers read the files: a text file, or a row group of a Parquet file, at a time."""
     load = delayed(partial(_load, files), pure=False)
     pieces = [load(path, k) for path in files.paths for k in files.file(path).partitions()]
-    raw = Distributed(pieces).kept()
+    raw = Distributed(pieces).persisted()
     described = files.names, files.texts, files.origin, files.conventions
     return DaskParts(*described, budget, raw, files.first_notes)
 
@@ -93,7 +93,7 @@ def dask_frame(frame: Any, conventions: Conventions, budget: int) -> Parts:
     names, parts = frame_table(frame._meta_nonempty).names, frame.to_delayed()
     levels = _shared_levels(frame, parts)
     convert = delayed(partial(_converted, levels, conventions), pure=False)
-    raw = Distributed([convert(part, k) for k, part in enumerate(parts)]).kept()
+    raw = Distributed([convert(part, k) for k, part in enumerate(parts)]).persisted()
     kinds = enumerate(frame.dtypes)
     texts = [names[j] for j, kind in kinds if kind.kind in "OSU" and j not in levels]
     return DaskParts(names, texts, Origin(), conventions, budget, raw)

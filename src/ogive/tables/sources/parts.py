@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from ogive._util.diagnostic import DataNote
-from ogive.numerics.chunks.base import Blocks, Stage
+from ogive.numerics.chunks.base import Chunks, Stage
 from ogive.tables.table import Origin, name_key
 from ogive.tables.written import Conventions
 
 #: Gives the pieces, with at least some columns.
-Pieces = Callable[[Collection[str]], Blocks]
+Pieces = Callable[[Collection[str]], Chunks]
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Parts(ABC):
     budget: int
 
     @abstractmethod
-    def pieces(self, columns: Collection[str]) -> Blocks:
+    def pieces(self, columns: Collection[str]) -> Chunks:
         """The pieces, with at least these columns."""
 
     @abstractmethod

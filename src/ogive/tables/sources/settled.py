@@ -14,7 +14,7 @@ import polars as pl
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError
-from ogive.numerics.chunks.base import Blocks
+from ogive.numerics.chunks.base import Chunks
 from ogive.numerics.matrices.base import spread_over
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.distinct import enum_codes
@@ -240,7 +240,7 @@ class Settled:
                 evidence[name] = replace(found, notation=found.notation + rest.notation())
         return evidence
 
-    def pieces(self, columns: Sequence[str]) -> Blocks:
+    def pieces(self, columns: Sequence[str]) -> Chunks:
         """The pieces, which `types` makes into tables."""
         return self._pieces(columns).map(self.types.read_values)
 

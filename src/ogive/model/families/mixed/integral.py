@@ -7,7 +7,7 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive.model.families.mixed.curvature import Factor, Pattern
 from ogive.model.families.mixed.outcomes import Expansion, Integral, Outcomes
-from ogive.numerics.kernels.elimination import own_products
+from ogive.numerics.kernels.elimination import row_block_products
 
 _MOST_STEPS = 200
 # Of Newton's step for the effects. The last is allowed for, which leaves about its square.
@@ -85,7 +85,7 @@ class Integrals:
             return Integral(np.inf, np.zeros_like(scores), np.zeros_like(loads))
         matrix, own = (
             pattern.matrix(loads),
-            own_products(pattern.slots, loads, mode.factor.inverse()),
+            row_block_products(pattern.slots, loads, mode.factor.inverse()),
         )
         # The determinant moves with each row's curvature: directly, and as the mode follows.
         third = self.outcomes.third_derivatives(mode.linear_predictors, mode.curvatures)

@@ -24,7 +24,7 @@ from ogive.model.families.mixed.outcomes import Integral, Outcomes
 from ogive.model.families.mixed.propagation import CorrectedPropagation, Posterior
 from ogive.model.families.ties import Groups, is_nested, renumbered
 from ogive.model.families.variation import ConditionalDistribution, Integration, VarianceComponent
-from ogive.numerics.kernels.elimination import own_products
+from ogive.numerics.kernels.elimination import row_block_products
 from ogive.numerics.optimize.metric import Cholesky
 from ogive.numerics.optimize.objective import Goal, Metric, Objective, Point, Steps, minimize
 from ogive.numerics.optimize.quasi_newton import lbfgs
@@ -323,7 +323,7 @@ class Joint(Objective):
         def variance_of(effects: slice) -> float:
             chosen = np.zeros_like(loadings)
             chosen[:, effects] = loadings[:, effects]
-            products = own_products(self.integrals.pattern.slots, chosen, covariances)
+            products = row_block_products(self.integrals.pattern.slots, chosen, covariances)
             return float(self.integrals.outcomes.weights @ np.vecdot(products, chosen))
 
         apart = sum(map(variance_of, self._loads))

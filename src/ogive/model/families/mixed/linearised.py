@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.mixed.curvature import Factor, Pattern
-from ogive.numerics.kernels.elimination import own_products
+from ogive.numerics.kernels.elimination import row_block_products
 from ogive.numerics.matrices.base import Design
 
 
@@ -46,7 +46,7 @@ class Linearised:
     def _times_design(self, matrix: sparse.csr_array) -> Floats:
         """M'X, for a sparse M."""
         products = np.zeros((matrix.shape[1], self._design.width))
-        for rows in self._design.runs():
+        for rows in self._design.row_chunks():
             part = matrix[rows[0] : rows[-1] + 1].tocsc()
             used = np.flatnonzero(np.diff(part.indptr))
             products[used] += part[:, used].T @ self._design.block(rows)
@@ -66,14 +66,14 @@ class Linearised:
 
     def residual_design(self) -> Iterator[tuple[Ints, Floats]]:
         """Runs of rows, each with what the effects leave of X there: W⁻¹V⁻¹X."""
-        for rows in self._design.runs():
+        for rows in self._design.row_chunks():
             absorbed = self._matrix[rows[0] : rows[-1] + 1] @ self._absorbed
             yield rows, self._design.block(rows) - absorbed
 
     def effect_variances(self) -> Floats:
         """Each row's b'A⁻¹b: the variance of its effects' sum, given the coefficients."""
         slots = self._factor.pattern.slots
-        products = own_products(slots, self._loadings, self._factor.inverse())
+        products = row_block_products(slots, self._loadings, self._factor.inverse())
         return np.asarray(np.vecdot(products, self._loadings).take(self._back))
 
     def explained_by_effects(self, residuals: Floats) -> float:

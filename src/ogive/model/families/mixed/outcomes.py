@@ -15,7 +15,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive.model.families.links import Link
 from ogive.numerics.kernels import losses, tabulated
 from ogive.numerics.kernels.quadrature import integrate
-from ogive.numerics.kernels.threads import spans, total
+from ogive.numerics.kernels.threads import chunk_bounds, total
 
 # No polynomial follows a loss that grows exponentially. Beyond this the table is constant.
 _LARGEST_LOSS: Final = 1e30
@@ -61,8 +61,8 @@ class Outcomes:
             return Expansion(float(values.sum()), first, second)
         first = predictors.copy()
         second = predictors.copy()
-        loss = losses.residuals(first, self.events, self.weights)
-        losses.to_curvatures(second, self.weights)
+        loss = losses.to_loss_derivatives(first, self.events, self.weights)
+        losses.to_working_weights(second, self.weights)
         return Expansion(loss, first, second)
 
     def third_derivatives(self, predictors: Floats, second: Floats) -> Floats:
@@ -98,7 +98,7 @@ class Outcomes:
             ends = starts[span[0] : span[1] + 1]
             return integrate(tables, step, *rows, ends, modes[runs], curvatures[runs], derivatives)
 
-        loss = total(of_span, spans(len(modes), 100 * len(predictors) / len(modes)))
+        loss = total(of_span, chunk_bounds(len(modes), 100 * len(predictors) / len(modes)))
         return Integral(loss, derivatives[:, 0], derivatives[:, 1])
 
 

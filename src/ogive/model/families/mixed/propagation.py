@@ -21,7 +21,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive.model.families.mixed.curvature import Factor, Pattern
 from ogive.model.families.mixed.integral import Integrals
 from ogive.model.families.mixed.outcomes import Integral
-from ogive.numerics.kernels.elimination import own_products
+from ogive.numerics.kernels.elimination import row_block_products
 
 _MOST_SWEEPS = 200
 _REMEMBERED_SWEEPS = 6
@@ -204,7 +204,7 @@ class Propagation:
         factor = Factor(pattern, loadings, precisions)
         effects = factor.solve(shifts @ matrix)
         covariances = factor.inverse()
-        with_effects = own_products(pattern.slots, loadings, covariances)  # cov(s, u)
+        with_effects = row_block_products(pattern.slots, loadings, covariances)  # cov(s, u)
         means = matrix @ effects
         variances = np.vecdot(with_effects, loadings)
 
