@@ -8,7 +8,7 @@ from oracles import diagnosed
 
 import ogive
 from ogive.methods.preparation.positive import positive_class
-from ogive.numerics.chunks.streamed import Streamed
+from ogive.numerics.chunks import Streamed
 from ogive.solve.repeats import units_after_joins
 
 

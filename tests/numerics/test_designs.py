@@ -6,9 +6,9 @@ from oracles import loss_and_gradient
 from scipy import sparse
 
 from ogive.model.families import family_of
+from ogive.numerics.matrices.coded import DenseAndCoded
 from ogive.numerics.matrices.dense import Dense, SeparateColumns
-from ogive.numerics.matrices.formed import ExplicitMatrix
-from ogive.numerics.matrices.mixed import DenseAndCoded
+from ogive.numerics.matrices.explicit import ExplicitMatrix
 from ogive.numerics.matrices.sparse import Sparse
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective

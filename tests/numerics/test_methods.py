@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import rosen, rosen_der, rosen_hess
 
+from ogive.numerics.optimize.gradient_methods import LbfgsMemory
 from ogive.numerics.optimize.objective import Objective, Point, minimize
-from ogive.numerics.optimize.quasi_newton import LbfgsMemory
 from ogive.solve.linear import METHODS
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from ogive.model.families import family_of
 from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.sparse import Sparse
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.objectives.by_class import ByClass
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective

@@ -19,7 +19,7 @@ from ogive.solve.objectives.penalty import Penalty
 CODE = 999_999_999
 
 
-def with_codes(seed, cells, classes=2, rows=300):
+def with_special_codes(seed, cells, classes=2, rows=300):
     X, y = problem(rows, 4, classes, seed, strength=2)
     rng = np.random.default_rng(seed)
     X[rng.choice(rows, cells, replace=False), rng.integers(0, 4, cells)] = CODE
@@ -68,7 +68,7 @@ def test_rows_that_are_codes_throughout(share):
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_path_and_its_folds_pass_huge_cells(l1_ratio):
-    X, y = with_codes(0, 8)
+    X, y = with_special_codes(0, 8)
     path = ogive.regularisation_path(X, y, Cs=[0.1, 1, 10], l1_ratio=l1_ratio)
     for C, slopes, intercepts in zip(path.Cs, path.coefs, path.intercepts, strict=True):
         assert excess(X, y, np.column_stack([intercepts, slopes]), C, l1_ratio) < 1e-7
@@ -77,7 +77,7 @@ def test_a_path_and_its_folds_pass_huge_cells(l1_ratio):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("options", [{}, {"C": 1}, {"C": 1, "l1_ratio": 0.5}], ids=str)
 def test_a_streamed_fit_passes_huge_cells(tmp_path, options, classes):
-    X, y = with_codes(3, 8, classes, rows=12_000)
+    X, y = with_special_codes(3, 8, classes, rows=12_000)
     table = pd.DataFrame(X, columns=list("abcd")).assign(y=y)
     table.to_parquet(tmp_path / "t.parquet")
     streamed = ogive.fit("y ~ .", tmp_path / "t.parquet", memory="1MB", classical=True, **options)

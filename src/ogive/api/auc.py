@@ -18,7 +18,7 @@ _MARGIN = 1.25  # on the optimism, which is itself an estimate
 
 def with_design(metrics: Metrics, model: Model, scores: Floats, rows: Observations) -> Metrics:
     """With an interval that allows for the rows' clusters, strata, sampling weights or trials."""
-    if metrics.auc is None or model.family.event is None or not model.groups.rows_are_scored_apart:
+    if metrics.auc is None or model.family.event is None or not model.groups.predicts_rowwise:
         return metrics
     by_table_row = False
     if rows.repeats is not None:

@@ -57,8 +57,10 @@ def compare(*analyses: Analysis) -> "DataFrame":
     comparable = list(validation.comparable(estimates, problems))
     tests = [(np.nan,) * 4, *validation.nested_tests(comparable, problems, inferences)]
     rows = []
-    for fit, as_fitted, as_compared, test in zip(fits, estimates, comparable, tests, strict=True):
-        added_deviance = 2 * (as_fitted.loglik - as_compared.loglik)
+    for fit, without_held_terms, as_compared, test in zip(
+        fits, estimates, comparable, tests, strict=True
+    ):
+        added_deviance = 2 * (without_held_terms.loglik - as_compared.loglik)
         aic = cast(float, fit.aic) + added_deviance
         bic = cast(float, fit.bic) + added_deviance
         rows.append((_written(fit.model.terms), as_compared.loglik, aic, bic, *test))

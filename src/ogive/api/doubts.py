@@ -25,7 +25,7 @@ from ogive.inference.findings import (
 )
 from ogive.inference.metrics import Metrics
 from ogive.inference.results import Fit
-from ogive.methods.preparation.codes import with_codes
+from ogive.methods.preparation.codes import with_special_codes
 from ogive.methods.preparation.order import looks_ordered
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.source import Source
@@ -39,7 +39,7 @@ from ogive.model.terms.factors import Category, Curve, Number, evaluate
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Matrix
 from ogive.model.terms.term import Terms
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.matrices.design import spread_over
 
 # The checks read a sample of about this many cells, within these numbers of rows.
 _CELLS, _ROWS = 400_000, (1000, 20_000)
@@ -158,7 +158,7 @@ def check_specification(problem: Problem, model: Model, scores: Floats) -> list[
         return notes
     chosen = screened_rows(len(scores), len(source.columns), len(model.classes))
     rows = source.rows.take(chosen)
-    typed = with_codes(rows.typed(source.columns), problem.outline.terms)
+    typed = with_special_codes(rows.typed(source.columns), problem.outline.terms)
     units = units_of(rows, typed, roles)
     is_distinct = len(units) <= len(rows) < 1.1 * len(units.sizes)
     if has_counts and is_distinct and units.repetition >= _LARGE_COUNT:

@@ -39,10 +39,10 @@ from ogive.methods.preparation.counts import (
     split_shares,
 )
 from ogive.methods.preparation.grouping import independent_groups
-from ogive.methods.preparation.observations import Observations, Roles, dropping
+from ogive.methods.preparation.observations import Observations, Roles, dropped_row_notes
 from ogive.methods.preparation.reading import read_weights
 from ogive.methods.preparation.source import Source
-from ogive.model.baseline import Baseline, Stability, Tally, on_outside
+from ogive.model.baseline import Baseline, Stability, Tally, outside_range_notes
 from ogive.model.model import Model, as_model, scored
 from ogive.model.preparation_notes import EvaluationWeights
 from ogive.model.terms.audit import Audit, unseen_notes
@@ -50,7 +50,7 @@ from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.target import Target
 from ogive.model.terms.term import Terms
 from ogive.numerics.kernels.threads import threads
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.matrices.design import spread_over
 from ogive.solve.objectives.partitioned import pilot_size
 from ogive.tables.columns import Levels
 from ogive.tables.formats.options import ReadingOptions
@@ -193,7 +193,7 @@ def _evaluate_table(
         assess(model, scores, rows, classical, confidence),
     )
     drift = _drift(model, rows, scores)
-    notes += on_outside(drift.outside, len(rows)) if drift else []
+    notes += outside_range_notes(drift.outside, len(rows)) if drift else []
     return Performance(model, dropped, metrics, notes, seen, [], _stability(model, drift))
 
 
@@ -255,7 +255,7 @@ class _Tally(NamedTuple):
 def _evaluate_parts(
     model: Model, parts: Parts, target: str, samples: bool, confidence: float
 ) -> Performance:
-    model.require_rows_apart()
+    model.require_rowwise_prediction()
     own = Target.among(target, parts.names).columns
     names = parts.named_like([*own, model.weights, *model.table_columns()])
     pieces, count = parts.prepared(names, copy.copy) if samples else (parts.pieces, 0)
@@ -265,8 +265,8 @@ def _evaluate_parts(
         raise InputError(f"There are no rows in {parts.origin.title}.")
     sums, dropped, audit, sample, drift = found
     notes = [*without_repeats(parts.notes, audit.notes), *_on_weights(model, names)]
-    notes += [*unseen_notes(audit.unseen), *dropping(dropped, sums.n)]
-    notes += on_outside(drift.outside, sums.n) if drift else []
+    notes += [*unseen_notes(audit.unseen), *dropped_row_notes(dropped, sums.n)]
+    notes += outside_range_notes(drift.outside, sums.n) if drift else []
     metrics, seen = metrics_of(model, sums, confidence), []
     if model.positive_name is not None:
         weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
@@ -343,7 +343,11 @@ def score_rows(
         {grouping.name for grouping in model.terms.random} if is_held and inputs.unseen else ()
     )
     unseen = {name: own for name, own in inputs.unseen.items() if name not in expected}
-    return rows, scores, [*unseen_notes(unseen, is_held), *dropping(rows.dropped, len(rows))]
+    return (
+        rows,
+        scores,
+        [*unseen_notes(unseen, is_held), *dropped_row_notes(rows.dropped, len(rows))],
+    )
 
 
 def scorable(

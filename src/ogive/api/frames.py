@@ -22,7 +22,7 @@ from ogive.inference.results import Coefficient, TermTest
 from ogive.methods import tests
 from ogive.methods.dispatch import solve
 from ogive.methods.effects import hypotheses, marginal
-from ogive.methods.effects.fitted import Fitted
+from ogive.methods.effects.fitted import FittedModel
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
 from ogive.numerics.kernels.threads import threads
@@ -205,7 +205,7 @@ def _names(coefficients: Sequence[Coefficient]) -> list[str]:
     return [f"{row.label}: {row.term}" if has_several_classes else row.term for row in coefficients]
 
 
-def _with_risks(results: ResultsWithRows, what: str) -> Fitted:
+def _with_risks(results: ResultsWithRows, what: str) -> FittedModel:
     if not results.model.groups.has_absolute_risks:
         raise InputError(
             f"{what} needs absolute risks, which {results.model.groups.title} do not show."

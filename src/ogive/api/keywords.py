@@ -15,10 +15,10 @@ from ogive.api.options.rules import Feature, Setting
 from ogive.api.options.table import OPTIONS, Options
 from ogive.api.paper import require_figure
 from ogive.api.resampling import folds
-from ogive.methods.effects.asked import Asked
+from ogive.methods.effects.asked import RequestedEffects
 from ogive.methods.preparation import spec as methods
 from ogive.methods.preparation.observations import Roles
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.terms.formula import is_formula, name_of, parse_formula
 from ogive.model.terms.signatures import columns_in
 from ogive.model.terms.syntax import Node
@@ -61,16 +61,18 @@ class Keywords:
         )
         # A step has its meaning only in the table.
         is_tabled = options.crude or Setting("table") in self._requests or bool(options.per)
-        self.asked: Asked = self._made(Asked, crude=is_tabled)
+        self.asked: RequestedEffects = self._made(RequestedEffects, crude=is_tabled)
         method = self._method()
         # A linear model is solved until every printed digit is right. Its likelihood sees to that.
         tol = math.inf if isinstance(method, methods.Network | methods.MaximumLikelihood) else 1e-16
         solver = self._made(Solver, name=options.solver, tol=tol)
         order = None if options.order is None else _levels(options.order)
-        self._spec = self._made(Spec, method=method, solver=solver, terms="decided", order=order)
+        self._spec = self._made(
+            FitRequest, method=method, solver=solver, terms="decided", order=order
+        )
         self._refuse_conflicts()
 
-    def specify(self, text: str, names: tuple[str, ...]) -> tuple[Spec, Roles]:
+    def specify(self, text: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
         """For a table with these names, given a column's name or a formula."""
         if is_formula(text) and text not in names:
             spec, roles = self._of_formula(text, names)
@@ -97,7 +99,7 @@ class Keywords:
             raise InputError(f"The target {trials!r} cannot also be its own {option('trials')}.")
         return out_of(successes, trials)
 
-    def _of_formula(self, text: str, names: tuple[str, ...]) -> tuple[Spec, Roles]:
+    def _of_formula(self, text: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
         self._add(rules.FORMULA)
         free = [name for name in self._roles.unclaimed(names) if name != self.options.trials]
         formula = parse_formula(text, names, free)
@@ -161,7 +163,7 @@ class Keywords:
         if options.auto:
             return self._made(methods.TermSearch)
         if options.scorecard:
-            return self._made(methods.Points)
+            return self._made(methods.PointsScorecard)
         if _CROSS_VALIDATED in self._requests:
             ratios = [0.0 if options.l1_ratio is None else options.l1_ratio]
             return self._made(

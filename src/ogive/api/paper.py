@@ -15,10 +15,10 @@ from ogive._util.files import PathLike, require_writable
 from ogive.inference.claims import Inference
 from ogive.inference.effect_results import Contrast, OddsCurve, OddsTable
 from ogive.inference.results import Results
-from ogive.methods.effects.asked import Asked, settings
+from ogive.methods.effects.asked import RequestedEffects, settings
 from ogive.methods.effects.contrasts import contrast
 from ogive.methods.effects.curves import odds_curves
-from ogive.methods.effects.fitted import Fitted
+from ogive.methods.effects.fitted import FittedModel
 from ogive.methods.effects.hypotheses import hypothesis
 from ogive.methods.effects.table import odds_table
 from ogive.methods.preparation.problem import Problem
@@ -43,7 +43,7 @@ class ResultsWithRows(Results):
     """Results with their rows, from which contrasts, curves and tables can still be had."""
 
     problem: Problem
-    asked: Asked
+    asked: RequestedEffects
 
     def require_inference(self, what: str) -> Inference:
         """The fit's inference; or InputError, which names `what` was asked for."""
@@ -51,9 +51,9 @@ class ResultsWithRows(Results):
             raise InputError(f"{what} needs an unpenalised fit of one joint model.")
         return self.inference
 
-    def fitted(self, what: str) -> Fitted:
+    def fitted(self, what: str) -> FittedModel:
         """The model with its inference and its rows, for computing `what`."""
-        return Fitted(self.model, self.require_inference(what), self.problem)
+        return FittedModel(self.model, self.require_inference(what), self.problem)
 
     @property
     def coefficient_names(self) -> list[str]:
@@ -115,7 +115,7 @@ class ResultsWithRows(Results):
         """The records behind `crude`, with the table's title and notes."""
         if self.table is not None and per is None:
             return self.table
-        steps = Asked(per=self.asked.per if per is None else per).per
+        steps = RequestedEffects(per=self.asked.per if per is None else per).per
         return odds_table(self.fitted("A table of odds ratios"), self, steps)
 
     def write_table(self, path: PathLike, per: Mapping[str, float] | None = None) -> None:

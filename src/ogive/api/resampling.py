@@ -12,7 +12,7 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import InputError, option
 from ogive.methods.preparation.observations import Observations, Roles
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.units import on_copies, units_of, values_of
+from ogive.methods.preparation.units import notes_on_copies, units_of, values_of
 from ogive.model.families.ties import renumbered
 from ogive.model.preparation_notes import HeldOutAfter, HoldoutOfImputations
 from ogive.solve.path import Fold, usable_folds
@@ -77,7 +77,7 @@ def split(
     typed = rows.typed(source.columns)
     typed = {name: column for name, column in typed.items() if not _is_row_label(column)} or typed
     units = _drawn_whole(units_of(rows, typed, roles), source)
-    notes = on_copies(units, roles, "holdout")
+    notes = notes_on_copies(units, roles, "holdout")
     if rows.repeats is not None and not roles.ties_rows:  # a row's trials may well be alike
         units = Units.of_clusters(rows.labels, rows.counts, renumbered(rows.table.places()))
         notes = []

@@ -27,17 +27,17 @@ from ogive.inference.findings import AucWithoutInterval
 from ogive.inference.metrics import Totals, metrics_of, totals
 from ogive.inference.results import coefficients_of
 from ogive.methods.dispatch import solve
-from ogive.methods.effects.asked import Asked
+from ogive.methods.effects.asked import RequestedEffects
 from ogive.methods.imputation.tables import imputed
 from ogive.methods.preparation.coded_target import without_coded_outcomes
 from ogive.methods.preparation.formulas import formula_columns
-from ogive.methods.preparation.observations import Observations, Roles, Wanted
-from ogive.methods.preparation.problem import Problem, pose
+from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
+from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.reading import table_source
 from ogive.methods.preparation.sparse import require_named_features, sparse_route
-from ogive.methods.preparation.spec import MaximumLikelihood, Spec
+from ogive.methods.preparation.spec import FitRequest, MaximumLikelihood
 from ogive.methods.preparation.stacked import BOOKKEEPING, completed_tables, imputation_column
-from ogive.methods.signs import as_fitted
+from ogive.methods.signs import without_held_terms
 from ogive.model.model import Model
 from ogive.model.preparation_notes import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.model.terms.formula import Formula, is_formula
@@ -50,7 +50,9 @@ from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table
 
 
-def _specified(table: Table | Parts, text: str, given: Keywords) -> tuple[Spec, Roles, Wanted]:
+def _specified(
+    table: Table | Parts, text: str, given: Keywords
+) -> tuple[FitRequest, Roles, ColumnSelection]:
     """What is asked of this table, and the predictors to read for it."""
     if isinstance(table, SparseTable) and is_formula(text):
         require_named_features(table, "A formula")
@@ -71,7 +73,9 @@ def _specified(table: Table | Parts, text: str, given: Keywords) -> tuple[Spec, 
     return spec, roles, columns
 
 
-def _with_any_imputations(table: Table | Parts, text: str, given: Keywords) -> tuple[Spec, Roles]:
+def _with_any_imputations(
+    table: Table | Parts, text: str, given: Keywords
+) -> tuple[FitRequest, Roles]:
     """The specification, in which a stack of imputations is pooled even if that was not asked."""
     spec, roles = given.specify(text, table.names)
     column = roles.imputations or imputation_column(table, spec, roles, text)
@@ -100,7 +104,7 @@ def analyse(table: Table | Parts, text: str, given: Keywords, files: list[str]) 
         tables, held = split_after(tables, given.after)
     if spec.missing == "impute":
         tables = imputed(spec, tables[0], given.options.seed)
-    problem = pose(spec, tables[0], tables[1:])
+    problem = build_problem(spec, tables[0], tables[1:])
     return _analysis(
         problem, given.asked, held, offered, leaking_gaps(tables[0], problem.source), files
     )
@@ -157,7 +161,7 @@ def _posed_as(fit: ResultsWithRows) -> tuple[object, ...]:
 
 def _analysis(
     problem: Problem,
-    asked: Asked,
+    asked: RequestedEffects,
     held: Observations | None,
     offered: int,
     gappy: list[str],
@@ -168,7 +172,7 @@ def _analysis(
     if not problem.present.is_all:
         raise InputError(f"{option('class_weight')} must leave every class some weight.")
     fit = solve(problem).converged(spec.solver)
-    problem = as_fitted(problem, fit)
+    problem = without_held_terms(problem, fit)
     source, rows, model = problem.source, problem.source.rows, fit.model
     shown, scores = scorable(model, rows, model.read(rows.table))
     if source.read is None:

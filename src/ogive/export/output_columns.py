@@ -16,7 +16,7 @@ def output_columns(model: Model, keep: Sequence[str]) -> list[str]:
 
 def reason_sign(model: Model, adverse: bool) -> int:
     """The sign of the summands that count as reasons, or 0 for both. A card's are its points."""
-    if adverse and not model.family.has_one_risk:
+    if adverse and not model.family.has_single_effect:
         raise InputError(f"{option('adverse', True)} needs one risk: two classes, or ordered ones.")
     return -1 if model.card else int(adverse)
 

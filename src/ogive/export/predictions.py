@@ -12,12 +12,11 @@ from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
 from ogive.export.output_columns import output_columns, reason_columns, reason_sign, require_unkept
-from ogive.model.baseline import on_outside
+from ogive.model.baseline import outside_range_notes
 from ogive.model.explain import reasons
 from ogive.model.model import Model, scored
 from ogive.model.terms.audit import Audit, unseen_notes
-from ogive.numerics.chunks.base import summed
-from ogive.numerics.chunks.streamed import Streamed
+from ogive.numerics.chunks import Streamed, summed
 from ogive.numerics.kernels.threads import threads
 from ogive.tables.notes import UnscoredRows
 from ogive.tables.sources.parts import Parts
@@ -53,7 +52,7 @@ def prediction_frames(
     if isinstance(source, Table):
         found = [answer(source)]
     else:
-        model.require_rows_apart()
+        model.require_rowwise_prediction()
         pieces = source.pieces(source.named_like([*keep, *model.table_columns()]))
         found = cast(Streamed, pieces).map(lambda piece: answer(piece.table()))
     rows, unscored, first, audit = 0, 0, "", Audit()
@@ -70,7 +69,7 @@ def prediction_frames(
     notes: list[DataNote] = [*unseen_notes(audit.unseen)]
     if unscored:
         notes.append(UnscoredRows(unscored, rows, first))
-    notes += on_outside(outside, rows)
+    notes += outside_range_notes(outside, rows)
     notes += without_repeats(source.notes, audit.notes)
     for note in notes:
         tell(note)

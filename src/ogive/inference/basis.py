@@ -11,10 +11,10 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.limits import require_memory
 from ogive.model.families.layout import Layout
 from ogive.numerics.kernels.threads import chunk_bounds, each
-from ogive.numerics.matrices.base import Design, spread_over
 from ogive.numerics.matrices.dense import Dense
-from ogive.numerics.matrices.formed import ExplicitMatrix
-from ogive.numerics.optimize.metric import Cholesky, stacked_triangle
+from ogive.numerics.matrices.design import Design, spread_over
+from ogive.numerics.matrices.explicit import ExplicitMatrix
+from ogive.numerics.optimize.cholesky import Cholesky, stacked_triangle
 from ogive.solve.objectives.data import Block, Data
 
 # A Gram matrix squares the condition number; with smaller pivots its inverse loses needed digits.

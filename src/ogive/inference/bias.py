@@ -15,7 +15,7 @@ from ogive.inference.covariance import Covariance
 from ogive.inference.equations import Combinations, EstimatingEquations
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import Metric, Objective, Point, minimize
 

@@ -13,7 +13,7 @@ from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.model.families.binary import Binary
 from ogive.model.families.links import Link
-from ogive.numerics.matrices.formed import of_matrix
+from ogive.numerics.matrices.explicit import of_matrix
 from ogive.solve.linear import Solver
 from ogive.solve.objectives.data import Block
 

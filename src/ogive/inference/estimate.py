@@ -17,9 +17,9 @@ from ogive.inference.prior import prior_precision
 from ogive.inference.runaway import EXACT_TOL, by_newtons_method, descend, start_of
 from ogive.inference.separation import Separation, find_separation, plainly_finite
 from ogive.model.families.nominal import as_nominal
+from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Point, minimize
-from ogive.numerics.optimize.quasi_newton import lbfgs
 from ogive.solve.linear import Solver, find_minimum, recentred
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE, Costs
 from ogive.solve.objectives.data import Block, Data
@@ -166,7 +166,7 @@ class Estimate:
     def size(self) -> int:
         """How many parameters were estimated, with any beside the `values`."""
         pilot = self.likelihood.data.pilot
-        return self.likelihood.size + pilot.family.further_parameters(pilot)
+        return self.likelihood.size + pilot.family.n_variance_parameters(pilot)
 
     @cached_property
     def firth_cost(self) -> float:

@@ -17,7 +17,7 @@ def deletion_residuals(
     """
     data, unit = likelihood.data.in_memory, np.eye(likelihood.data.shape[0])
     spreads = likelihood.score_covariances(covariance)
-    curvatures = data.family.expected_curvatures(
+    curvatures = data.family.expected_row_hessians(
         data.linear_predictors(likelihood.coefficients(x)), data.labels
     )
     residuals = likelihood.residuals(x)

@@ -22,7 +22,7 @@ from ogive.inference.equations import Combinations
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.units import SamplingUnits
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.matrices.design import Design
 from ogive.solve.objectives.data import Block
 
 #: With this many units of equal leverage, the sandwich and the normal distribution cover.

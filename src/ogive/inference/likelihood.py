@@ -14,10 +14,10 @@ from ogive._util.arrays import Floats
 from ogive._util.limits import require_memory
 from ogive.model.families.layout import Layout
 from ogive.model.families.nominal import Nominal
-from ogive.numerics.chunks.base import Combine, summed
-from ogive.numerics.optimize.metric import Cholesky, stacked_triangle
+from ogive.numerics.chunks import Combine, summed
+from ogive.numerics.optimize.cholesky import Cholesky, stacked_triangle
+from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.objective import Metric, Minimum, Objective, Point, minimize
-from ogive.numerics.optimize.quasi_newton import lbfgs
 from ogive.solve.certificate.curvature import SAFE_PIVOT, split_hessian
 from ogive.solve.certificate.dual import DualPoint
 from ogive.solve.objectives.data import Block, Data
@@ -112,7 +112,7 @@ class Likelihood(Objective):
     def residuals(self, x: Floats) -> Floats:
         """The slopes of each row's own loss by its scores, before its weight."""
         data = self.data.in_memory
-        return data.family.row_residuals(data, self.coefficients(x))
+        return data.family.block_loss_derivatives(data, self.coefficients(x))
 
     def determinant_slopes(self, x: Floats, covariance: Floats) -> Floats:
         """The gradient of the information's log-determinant, given the information's inverse."""

@@ -27,9 +27,9 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.estimation_facts import CovarianceKind, MixedCorrection, ModelBased
 from ogive.inference.findings import GroupsExhausted
 from ogive.model.families.mixed.likelihood import Grouping, Joint
-from ogive.model.families.mixed.linearised import Linearised
+from ogive.model.families.mixed.linearised import LinearisedModel
 from ogive.model.families.ties import Trials
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 
 # A grouping's variance counts as known if it has more groups than 200 and ten for each coefficient.
 _MANY_GROUPS = 200
@@ -176,7 +176,7 @@ class _Fit:
             for grouping, added in increases.items()
         }
 
-    def linearised(self, roots: dict[Grouping, Floats]) -> tuple[Linearised, Floats]:
+    def linearised(self, roots: dict[Grouping, Floats]) -> tuple[LinearisedModel, Floats]:
         """The model under some roots, and its coefficients' covariance."""
         loadings = np.hstack([grouping.columns @ root for grouping, root in roots.items()])
         model = self.joint.linearised(loadings, self._working_weights)

@@ -66,7 +66,7 @@ def coefficients_of(model: Model) -> list[Coefficient]:
     """Those of a linear model, without intervals. Slopes that the scores share are listed once."""
     coef, names = model.layers[0], model.features.labels()
     if not model.family.shares_slopes:
-        keys, values = list(product(model.score_names, names)), coef.ravel()
+        keys, values = list(product(model.linear_predictor_names, names)), coef.ravel()
     else:
         layout = Layout(model.family.groups(model.class_names), len(names))
         keys, values = layout.names(names), np.append(-coef[:, 0], coef[0, 1:])

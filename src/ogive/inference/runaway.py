@@ -10,10 +10,10 @@ from ogive._util import progress
 from ogive._util.arrays import Floats
 from ogive.inference.likelihood import Likelihood
 from ogive.model.families.links import LOGIT
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
+from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import Point, minimize
-from ogive.numerics.optimize.quasi_newton import lbfgs
 from ogive.solve.linear import Solver
 from ogive.solve.objectives.data import Block, Data
 

@@ -16,7 +16,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.programs import MarginPrograms
 from ogive.numerics.kernels.sampling import draw
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.objective import Point
 
 _FLAT_PIVOT = 1e-12

@@ -10,7 +10,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood, Subspace
 from ogive.inference.runaway import EXACT_TOL
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.objectives.data import Block
 
 

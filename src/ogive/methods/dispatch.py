@@ -22,10 +22,10 @@ from ogive.methods.preparation.spec import (
     MaximumLikelihood,
     Network,
     Penalised,
-    Points,
+    PointsScorecard,
     TermSearch,
 )
-from ogive.methods.preparation.units import on_copies
+from ogive.methods.preparation.units import notes_on_copies
 from ogive.methods.searching import fit_by_search, fit_scorecard
 from ogive.methods.signs import within_signs
 from ogive.model.preparation_notes import Standardised
@@ -45,7 +45,7 @@ def solve(problem: Problem) -> Fit:
             return fit_by_likelihood(problem, method)
         case TermSearch() as method:
             return fit_by_search(problem, method)
-        case Points() as method:
+        case PointsScorecard() as method:
             return fit_scorecard(problem, method)
         case _ if problem.present.count == 1:
             data = problem.data
@@ -109,7 +109,7 @@ def _cross_validated(problem: Problem, method: CrossValidated) -> Fit:
         solution = Solution([coef], np.nan, True, [], data.means())
         choice = CrossValidation(len(found.scores))
     if units is not None:
-        notes = on_copies(units, source.roles, "folds") + notes
+        notes = notes_on_copies(units, source.roles, "folds") + notes
     estimator = PenalisedEstimator(C, ratio, choice)
     return _fit(
         problem, solution, estimator, C, l1_ratio=ratio, validation=found, diagnostics=notes

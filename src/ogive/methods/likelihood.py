@@ -37,7 +37,7 @@ from ogive.methods.covariance import (
     observation_weights,
 )
 from ogive.methods.findings import diagnose
-from ogive.methods.preparation.counts import Misfit
+from ogive.methods.preparation.counts import GoodnessOfFit
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.spec import SANDWICHES, MaximumLikelihood
 from ogive.methods.tests import can_test_sharing, loglik_with, sharing_tests, term_tests
@@ -59,7 +59,7 @@ class _Found:
     set_aside: int = 0
     covariances: list[Covariance] = field(default_factory=list)
     variance_components: list[VarianceComponent] = field(default_factory=list)
-    misfit: Misfit | None = None
+    misfit: GoodnessOfFit | None = None
     bias: Bias | None = None
 
 
@@ -99,7 +99,7 @@ def _estimator(found: _Found, problem: Problem) -> LikelihoodEstimator:
     return LikelihoodEstimator(penalty=penalty)
 
 
-def inference_of(problem: Problem, method: MaximumLikelihood) -> tuple[Model, Inference]:
+def model_and_inference(problem: Problem, method: MaximumLikelihood) -> tuple[Model, Inference]:
     """Just the model and what may be claimed of it, for a family that is fitted as one."""
     found = (_pooled if problem.imputations else _found)(problem, method)
     (estimate,), (covariance,) = found.estimates, found.covariances
@@ -394,13 +394,16 @@ def _lacks_a_cell(term: Term, problem: Problem) -> bool:
     return int(cells) < math.prod(len(terms.category[f.column].levels) for f in term.categories)
 
 
-def _misfit(problem: Problem, found: _Found) -> Misfit | None:
+def _misfit(problem: Problem, found: _Found) -> GoodnessOfFit | None:
     """That of any counts, whose trials all weigh the same."""
     source = problem.source
     has_risks = problem.outline.groups.has_absolute_risks
     if source.rows.repeats is None or not has_risks or not has_plain_weights(problem):
         return None
-    return cast(Misfit, source.reduce(partial(Misfit.of, _model(problem, found)), source.columns))
+    return cast(
+        GoodnessOfFit,
+        source.reduce(partial(GoodnessOfFit.of, _model(problem, found)), source.columns),
+    )
 
 
 def _with_misfit(fit: Fit, found: _Found, problem: Problem) -> Fit:

@@ -18,7 +18,7 @@ _RISING = {"log", "sqrt", "exp"}
 def require_numbers(problem: Problem) -> None:
     """Refuse a direction for anything but a number's effect on one risk."""
     family, numbers = problem.outline.family, problem.outline.terms.number
-    if problem.spec.monotone and not family.has_one_risk:
+    if problem.spec.monotone and not family.has_single_effect:
         raise InputError(f"{option('monotone')} needs one risk: two classes, or ordered ones.")
     for name in problem.spec.monotone:
         if name not in numbers:
@@ -93,7 +93,7 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
     raise FitError(f"The signs of {listed([*signs])} did not settle. Bound fewer of them.")
 
 
-def as_fitted(problem: Problem, fit: Fit) -> Problem:
+def without_held_terms(problem: Problem, fit: Fit) -> Problem:
     """Without the terms that the fit held at their bounds."""
     spec, features = problem.spec, fit.model.features
     if not spec.monotone or spec.finds_shapes:

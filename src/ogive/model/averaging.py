@@ -72,7 +72,7 @@ def effect_variances(terms: Terms, inputs: Inputs) -> Floats:
     return variances
 
 
-def averaged_scores(terms: Terms, inputs: Inputs, scores: Floats, link: Link) -> Floats:
+def averaged_over_effects(terms: Terms, inputs: Inputs, scores: Floats, link: Link) -> Floats:
     """Scores of shape (rows, 1), with any offset in them, averaged over the unknown effects."""
     if not terms.random:
         return scores

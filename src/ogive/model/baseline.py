@@ -117,7 +117,7 @@ class Baseline(Record, dict=True):
         with np.errstate(over="ignore"):
             return np.array([low - (high - low), high + (high - low)])
 
-    def has_far_values(self, inputs: Inputs) -> bool:
+    def has_extreme_values(self, inputs: Inputs) -> bool:
         """Whether any number lies beyond its fences. A few rows cost one comparison in all."""
         columns = [inputs.numbers[name] for name in self.ranges if name in inputs.numbers]
         if not columns or len(columns) < len(self.ranges):  # a sparse table is read as a matrix
@@ -161,7 +161,7 @@ def drift_level(
     return "moving" if index < 0.25 else "shifted"
 
 
-def on_outside(outside: tuple[int, dict[str, int]], rows: int) -> list[DataNote]:
+def outside_range_notes(outside: tuple[int, dict[str, int]], rows: int) -> list[DataNote]:
     """Any note on what `Baseline.outside` counted among so many rows."""
     count, by_column = outside
     columns = sorted(filter(by_column.get, by_column), key=lambda name: (-by_column[name], name))

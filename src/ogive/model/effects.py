@@ -133,7 +133,7 @@ def effect(
         row = Scenario(model, Inputs(1)).setting_missing(indicator)
         gaps[indicator.cause] = total(row.inputs)[0]
     values = total(grid).reshape(shape)
-    return Effect(scales, model.score_names, values, density, reaches, gaps)
+    return Effect(scales, model.linear_predictor_names, values, density, reaches, gaps)
 
 
 def _density(terms: Terms, names: list[str], inputs: Inputs) -> Density:

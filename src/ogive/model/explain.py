@@ -14,7 +14,7 @@ from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.term import Terms
 
 _CHUNK_ENTRIES = 2**21
-LEAST_PUSH = 1e-9  # anything smaller is rounding, and no adverse reason
+LEAST_CONTRIBUTION = 1e-9  # anything smaller is rounding, and no adverse reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +140,7 @@ def reasons(parts: Summands, count: int, sign: int = 0) -> Reasons:
         order = np.argsort(-sizes, axis=1, kind="stable")[:, :count]
         is_empty = np.isnan(pushes).any(axis=1, keepdims=True)
         is_empty = is_empty | (
-            (np.take_along_axis(sizes, order, axis=1) <= LEAST_PUSH) & bool(sign)
+            (np.take_along_axis(sizes, order, axis=1) <= LEAST_CONTRIBUTION) & bool(sign)
         )
         found.columns[rows] = names[np.where(is_empty, -1, order)]
         found.pushes[rows] = np.where(is_empty, np.nan, np.take_along_axis(pushes, order, axis=1))

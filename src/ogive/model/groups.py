@@ -27,7 +27,7 @@ class GroupStructure:
     #: Whether the log-likelihood is a sum over rows.
     rows_are_independent: ClassVar[bool] = True
     #: Whether a row's prediction needs no other row, so that a table can be scored in any pieces.
-    rows_are_scored_apart: ClassVar[bool] = True
+    predicts_rowwise: ClassVar[bool] = True
     #: Whether a prediction is a row's risk. Otherwise it only compares rows of one group.
     has_absolute_risks: ClassVar[bool] = True
     #: Whether a common intercept can be estimated. Otherwise each group has its own.
@@ -56,7 +56,7 @@ class MatchedSets(GroupStructure):
     column: str
     title = "matched sets"
     rows_are_independent = False
-    rows_are_scored_apart = False
+    predicts_rowwise = False
     has_absolute_risks = False
     has_intercept = False
 

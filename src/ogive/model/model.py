@@ -15,7 +15,7 @@ from ogive._util.errors import DataWarning, InputError, option, warn
 from ogive._util.files import PathLike, is_path
 from ogive._util.limits import require_memory
 from ogive.model import schema
-from ogive.model.averaging import averaged_scores
+from ogive.model.averaging import averaged_over_effects
 from ogive.model.baseline import Baseline
 from ogive.model.card import Card
 from ogive.model.explain import Explanation, Summands, explain
@@ -29,7 +29,7 @@ from ogive.model.terms.audit import Audit, Unseen, unseen_notes
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Features, Matrix, matrix_design, small_linear_predictors
 from ogive.model.terms.term import Terms
-from ogive.numerics.chunks.cluster import is_dask, is_dask_frame
+from ogive.numerics.chunks import is_dask, is_dask_frame
 from ogive.numerics.kernels.losses import sigmoid
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.foreign import to_dense_host, to_host
@@ -90,9 +90,9 @@ class ModelSpecification:
         return None if self.family.event is None else self.class_names[self.family.event]
 
     @property
-    def score_names(self) -> list[str]:
+    def linear_predictor_names(self) -> list[str]:
         """The class of each score."""
-        return self.family.score_names(self.class_names)
+        return self.family.linear_predictor_names(self.class_names)
 
     @property
     def terms(self) -> Terms:
@@ -104,9 +104,9 @@ class ModelSpecification:
         others = (name for name in (self.offset, self.matched) if name is not None)
         return list(dict.fromkeys([*self.features.table_columns(), *others]))
 
-    def require_rows_apart(self) -> None:
+    def require_rowwise_prediction(self) -> None:
         """Refuse to score a table piece by piece, if a row's score depends on other rows."""
-        if not self.groups.rows_are_scored_apart:
+        if not self.groups.predicts_rowwise:
             raise InputError(
                 f"Rows are scored within their sets of {self.matched!r}, which the pieces of a "
                 f"streamed table would split. Allow more with the option {option('memory')}."
@@ -207,7 +207,7 @@ class Model(ModelSpecification):
             if isinstance(source, Table):
                 inputs = self.read(source)
                 return [answer(source, inputs)], Audit(self._unseen(inputs))
-            self.require_rows_apart()
+            self.require_rowwise_prediction()
             names = source.named_like([*also, *self.table_columns()])
             pieces = source.pieces(names or source.names[:1])  # no column would mean no rows
             found: tuple[list[Answer], Audit] | None = pieces.reduce(partial(self._piece, answer))
@@ -225,7 +225,7 @@ class Model(ModelSpecification):
 
     def _unseen(self, inputs: Inputs) -> dict[str, Unseen]:
         """By column, the new levels and the numbers far outside their training range."""
-        if self.baseline is None or not self.baseline.has_far_values(inputs):
+        if self.baseline is None or not self.baseline.has_extreme_values(inputs):
             return inputs.unseen
         return inputs.unseen | self.baseline.far_values(inputs, self.terms)
 
@@ -294,7 +294,7 @@ class Model(ModelSpecification):
         scores = self.terms.linear_predictors(inputs, self.layers[0])
         if self.offset is not None:
             scores += table.numbers(self.offset)[:, None]
-        scores = averaged_scores(self.terms, inputs, scores, self.family.link)
+        scores = averaged_over_effects(self.terms, inputs, scores, self.family.link)
         if not np.isfinite(scores).all():
             scores[~np.isfinite(scores).all(axis=1)] = np.nan
         if (column := self.groups.conditioned_on) is None:
@@ -363,7 +363,7 @@ class Model(ModelSpecification):
         return replace(first, contributions=np.concatenate([p.contributions for p in parts]))
 
     def _explained(self, table: Table, inputs: Inputs) -> Explanation:
-        return explain(self.summands(table, inputs), self.score_names)
+        return explain(self.summands(table, inputs), self.linear_predictor_names)
 
     def linear_parts(self) -> tuple[Floats, Floats]:
         """The coefficients and training means of a model that is a sum of terms."""

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
-from ogive.model.averaging import averaged_scores
+from ogive.model.averaging import averaged_over_effects
 from ogive.model.model import Model
 from ogive.model.terms.factors import MissingIndicator
 from ogive.model.terms.inputs import Inputs
@@ -127,7 +127,9 @@ class Scenario:
     def linear_predictors(self) -> Floats:
         """The same after averaging the risk over unknown random effects, as `predict` does."""
         link = self.model.family.link
-        return averaged_scores(self.model.terms, self.inputs, self.conditional_predictors(), link)
+        return averaged_over_effects(
+            self.model.terms, self.inputs, self.conditional_predictors(), link
+        )
 
     def probabilities(self) -> Floats:
         """Of shape (rows, classes); NaN in a row where a term is undefined."""

@@ -45,7 +45,7 @@ def paper_charts(results: Results, label: str | None = None, most_series: int = 
     """
     curves: dict[tuple[str, float], list[OddsCurve]] = {}
     for curve in results.curves:
-        if results.model.family.has_one_risk or label in (None, curve.label):
+        if results.model.family.has_single_effect or label in (None, curve.label):
             curves.setdefault((curve.column, curve.reference), []).append(curve)
     contrasts: dict[str, list[Contrast]] = {}
     for row in results.contrasts:

@@ -120,7 +120,7 @@ def _evaluated_performance(evaluation: Performance) -> Section:
     metrics = evaluation.metrics
     source = "the evaluated rows"
     blocks: list[Block] = [tables.metrics_table(evaluation.model, {f"{metrics.n:,} rows": metrics})]
-    if evaluation.model.groups.rows_are_scored_apart:
+    if evaluation.model.groups.predicts_rowwise:
         blocks += [tables.confusion_table(metrics, source), tables.class_table(metrics, source)]
     return performance([*blocks, *tables.ranking_tables(metrics, evaluation.stability, source)])
 

@@ -158,7 +158,7 @@ def metrics_table(model: Model, by_rows: dict[str, Metrics], ranking_first: bool
         return Row(name, [_decimal(getattr(metrics, key)) for metrics in every])
 
     at_threshold = [row("Hit rate", "accuracy")]  # any model rightly passes over most of a set
-    if model.groups.rows_are_scored_apart:
+    if model.groups.predicts_rowwise:
         at_threshold = [row("Accuracy", "accuracy")]
         at_threshold += [row(name + mean, name.lower()) for name in ("Precision", "Recall", "F1")]
     others = [

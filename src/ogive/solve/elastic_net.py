@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._util import progress
 from ogive._util.arrays import Floats, Ints, Mask
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.matrices.design import spread_over
 from ogive.numerics.optimize.objective import Minimum, Point, minimize
 from ogive.numerics.optimize.proximal import ProximalNewton
 from ogive.solve.certificate.proof import Proof

@@ -15,10 +15,14 @@ from ogive._util.arrays import Floats
 from ogive._util.checks import require_choice, require_count, require_number
 from ogive._util.errors import FitError, InputError, option
 from ogive.model.families import family_of
-from ogive.numerics.optimize.first_order import gradient_descent, scaled_conjugate_gradient
+from ogive.numerics.optimize.gradient_methods import (
+    bfgs,
+    gradient_descent,
+    lbfgs,
+    scaled_conjugate_gradient,
+)
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Method, Minimum, Point, minimize
-from ogive.numerics.optimize.quasi_newton import bfgs, lbfgs
 from ogive.solve.certificate.dual import gap_from_penalty
 from ogive.solve.certificate.proof import Proof
 from ogive.solve.elastic_net import ElasticNetSolver

@@ -12,8 +12,8 @@ from ogive._util.arrays import Floats
 from ogive._util.checks import require_count
 from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
+from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.objective import Minimum, Objective, Point, minimize
-from ogive.numerics.optimize.quasi_newton import lbfgs
 from ogive.solve.linear import Solution, Solver, fit_linear, recentred
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.network import NetworkObjective

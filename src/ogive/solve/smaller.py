@@ -9,8 +9,8 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from ogive._util.arrays import Floats, Ints
-from ogive.numerics.matrices.base import Design
 from ogive.numerics.matrices.dense import Dense
+from ogive.numerics.matrices.design import Design
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
-from ogive.numerics.kernels.lookup import looked_up, tally
+from ogive.numerics.kernels.vectors import looked_up, tally
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.spelling import match_levels, regroup, sorted_levels, spell
 from ogive.tables.table import Cells, Origin

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
-from ogive.numerics.kernels.lookup import tally
+from ogive.numerics.kernels.vectors import tally
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.spelling import sorted_levels

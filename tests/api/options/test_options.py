@@ -14,9 +14,9 @@ from ogive.api.options.rules import FEATURES, ROWS_IN_MEMORY
 from ogive.api.options.table import OPTIONS
 from ogive.cli import main
 from ogive.cli.flags import given
-from ogive.methods.effects.asked import Asked
+from ogive.methods.effects.asked import RequestedEffects
 from ogive.methods.preparation.observations import Roles
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.families import FAMILIES
 from ogive.model.families.links import LINKS
 from ogive.solve.linear import METHODS, Solver
@@ -50,7 +50,11 @@ def test_reading_options_are_typed_alike_everywhere():
 
 
 def test_defaults_are_those_of_the_records_that_take_them():
-    fields = [field for kind in (Spec, Solver, Roles, Asked) for field in dataclasses.fields(kind)]
+    fields = [
+        field
+        for kind in (FitRequest, Solver, Roles, RequestedEffects)
+        for field in dataclasses.fields(kind)
+    ]
     defaults = {name: option.default for name, option in OPTIONS.items() if option.default}
     del defaults["solver"]  # which is `Solver.name`
     shared = {field.name: field.default for field in fields if field.name in defaults}

@@ -24,7 +24,7 @@ from ogive.cli import main
 from ogive.model.families.binary import Binary
 from ogive.model.families.links import LINKS, Link, Scale
 from ogive.model.families.ordinal import Ordinal
-from ogive.numerics.matrices.formed import of_matrix
+from ogive.numerics.matrices.explicit import of_matrix
 from ogive.solve.certificate.dual import gap_from_penalty
 from ogive.solve.certificate.steps import examine
 from ogive.solve.linear import Solver, fit_linear

@@ -44,7 +44,7 @@ def test_a_set_is_the_sum_over_its_subsets(cases, scale):
     subsets = np.array([np.isin(np.arange(8), own) for own in combinations(range(8), cases)])
     chances = np.exp(subsets @ scores - logsumexp(subsets @ scores))
     members = Members(Sets(np.zeros(8, int)), events)
-    loss, residuals = members.loss_and_residuals(scores)
+    loss, residuals = members.loss_and_derivatives(scores)
     assert loss == pytest.approx(logsumexp(subsets @ scores) - events @ scores)
     np.testing.assert_allclose(residuals, chances @ subsets - events, atol=1e-12)
     expected = np.cov(subsets @ X, rowvar=False, aweights=chances, ddof=0)

@@ -15,9 +15,9 @@ from scipy.special import expit, log_expit, log_ndtr
 import ogive
 from ogive.model.families.links import LINKS
 from ogive.model.families.mixed.curvature import Factor, Pattern
-from ogive.model.families.mixed.integral import Integrals
+from ogive.model.families.mixed.integral import EffectIntegrator
 from ogive.model.families.mixed.outcomes import Outcomes
-from ogive.numerics.kernels.elimination import row_block_products
+from ogive.numerics.kernels.sparse_cholesky import row_block_products
 
 SCALAR, NESTED, CROSSED, SLOPE, *_ = FAMILIES["mixed"]
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* never seen in training")
@@ -60,7 +60,7 @@ def test_quadrature_gives_the_integral(link, spread, size, share):
     grid = np.linspace(-12, 12, 241)
     top = max(map(log_density, grid))
     area = quad(lambda u: np.exp(log_density(u) - top), -12, 12, points=grid, limit=2000)[0]
-    integrals = Integrals(
+    integrals = EffectIntegrator(
         Pattern([np.zeros(size, int)], [1]), Outcomes(LINKS[link], events, np.ones(size))
     )
     found = integrals.exactly(scores, np.full((size, 1), float(spread)))

@@ -11,7 +11,7 @@ from ogive import FitError, InputError
 from ogive.api.keywords import Keywords
 from ogive.api.options.table import Options
 from ogive.methods.preparation.formulas import formula_columns
-from ogive.methods.preparation.problem import pose
+from ogive.methods.preparation.problem import build_problem
 from ogive.methods.preparation.reading import table_source
 from ogive.tables.formats.reader import read_table
 
@@ -40,7 +40,7 @@ def test_names_and_columns_are_formulaics(right):
 def design_of(formula, table):
     spec, roles = Keywords(Options()).specify(formula, table.names)
     source = table_source(table, roles, formula_columns(spec.terms, roles, table.names), True)
-    problem = pose(spec, source)
+    problem = build_problem(spec, source)
     design, places = problem.data.design, problem.source.rows.table.places()
     matrix, terms = design.block(np.arange(design.n_rows)), problem.outline.terms
     # Prediction must give each coefficient to the column that it was fitted to.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from ogive._util.errors import InputError
-from ogive.numerics.chunks.cluster import Distributed, is_dask, is_dask_frame
+from ogive.numerics.chunks import Distributed, is_dask, is_dask_frame
 from ogive.tables.indexes import index_of, is_reordering
 
 _NAMES = ("y", "sample_weight", "groups")

@@ -13,9 +13,9 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.checks import MOST_CLASSES
 from ogive._util.errors import InputError
 from ogive.methods.preparation.given import refuse_gaps
-from ogive.methods.preparation.observations import Observations, Roles, Wanted
+from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.model.terms.matrix import Matrix
-from ogive.numerics.chunks.cluster import is_dask_frame
+from ogive.numerics.chunks import is_dask_frame
 from ogive.numerics.matrices.foreign import (
     device_of,
     labels_to_host,
@@ -95,7 +95,7 @@ def observations(
     return Observations(cells, outcome, weights, are_counts, clusters)
 
 
-def predictors(rows: Observations, roles: Roles) -> Wanted:
+def predictors(rows: Observations, roles: Roles) -> ColumnSelection:
     """Every column of a table but its offset."""
     names = rows.table.names if isinstance(rows.cells, Table) else ()
     return {name: False for name in names if name != roles.offset}

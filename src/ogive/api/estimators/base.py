@@ -26,15 +26,15 @@ from ogive.inference.results import Fit
 from ogive.methods.dispatch import solve
 from ogive.methods.preparation.given import refuse_gaps
 from ogive.methods.preparation.observations import Roles
-from ogive.methods.preparation.problem import Problem, pose
+from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Method, Penalised, Spec, TermSearch
+from ogive.methods.preparation.spec import FitRequest, Method, Penalised, TermSearch
 from ogive.model.baseline import Baseline
 from ogive.model.explain import Explanation
 from ogive.model.model import Model, as_decisions, scored
 from ogive.model.terms.matrix import Matrix
 from ogive.model.terms.term import Terms
-from ogive.numerics.chunks.cluster import is_dask
+from ogive.numerics.chunks import is_dask
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.device import OnDevice
 from ogive.numerics.matrices.foreign import device_of, to_dense_host, to_host
@@ -90,13 +90,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "classes_")
         return self._model(self._layers())
 
-    def _spec(self, method: Method, solver: Solver, **more: Any) -> Spec:
+    def _spec(self, method: Method, solver: Solver, **more: Any) -> FitRequest:
         shared = {"threshold": self.threshold, "class_weight": self.class_weight}
-        return Spec(method, solver, **shared, **more)
+        return FitRequest(method, solver, **shared, **more)
 
     @contextmanager
     def _posed(
-        self, spec: Spec, X: Any, y: Any, sample_weight: Any, groups: Any = None
+        self, spec: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> Iterator[Problem]:
         """The arguments of `fit` as a problem, to be solved on the estimator's threads."""
         target, offset = getattr(y, "name", None), getattr(self, "offset", None)
@@ -116,12 +116,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 rows = arguments.observations(X, y, sample_weight, groups, roles, needs_names)
                 source = Source.of(roles, arguments.predictors(rows, roles), rows)
             arguments.require_classes(source.rows.outcome.labels, len(source))
-            problem = pose(spec, source)
+            problem = build_problem(spec, source)
             classes = arguments.as_classes(problem.source.rows.outcome.labels)
             yield replace(problem, outline=replace(problem.outline, classes=classes))
 
     def _fit(
-        self, spec: Spec, X: Any, y: Any, sample_weight: Any, groups: Any = None
+        self, spec: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> tuple[Problem, Fit]:
         """Fit, and set the attributes that all estimators have."""
         with self._posed(spec, X, y, sample_weight, groups) as problem:

@@ -7,7 +7,7 @@ from ogive.model.families.binary import Binary
 from ogive.model.families.softmax import Softmax
 from ogive.model.model import Model
 from ogive.model.terms.matrix import Matrix
-from ogive.numerics.matrices import softmax
+from ogive.numerics.matrices import logit_formulas as softmax
 from ogive.numerics.matrices.device import OnDevice
 
 

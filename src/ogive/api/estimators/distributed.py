@@ -13,10 +13,10 @@ from ogive._util.limits import FIT_MEMORY_FACTOR, free_memory, require_memory
 from ogive.api.estimators.alignment import Arguments, aligned, by_rows, computed_beside, partitions
 from ogive.api.estimators.arguments import observations, predictors, require_classes
 from ogive.methods.preparation.observations import Observations, Roles
-from ogive.methods.preparation.source import Census, Source
+from ogive.methods.preparation.source import DataSummary, Source
 from ogive.model.model import as_decisions
-from ogive.numerics.chunks.cluster import Distributed, is_dask, is_dask_frame
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.chunks import Distributed, is_dask, is_dask_frame
+from ogive.numerics.matrices.design import spread_over
 from ogive.solve.objectives.partitioned import pilot_size
 
 
@@ -76,11 +76,11 @@ def _rows(roles: Roles, needs_names: str | None, given: Arguments) -> Observatio
 
 def _survey(
     share: float, roles: Roles, needs_names: str | None, given: Arguments
-) -> tuple[Census, list[Arguments]]:
+) -> tuple[DataSummary, list[Arguments]]:
     rows = _rows(roles, needs_names, given)
     some = spread_over(len(rows), int(np.ceil(share * len(rows))))
     sample = Arguments(*(None if part is None else part.take(some, axis=0) for part in given))
-    return Census.of(predictors(rows, roles), rows), [sample]
+    return DataSummary.of(predictors(rows, roles), rows), [sample]
 
 
 def dask_source(X: Any, y: Any, weights: Any, roles: Roles, needs_names: str | None) -> Source:

@@ -13,7 +13,7 @@ from ogive._util.checks import require_choice, require_number
 from ogive._util.errors import InputError, warn
 from ogive.api.estimators.selection import Selectable
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Method, Spec
+from ogive.methods.preparation.spec import FitRequest, Method
 from ogive.model.families import family_of
 from ogive.model.families.links import LINKS, LOGIT
 from ogive.model.model import Model
@@ -58,7 +58,7 @@ class Linear(Selectable):
     dual: bool = False
     intercept_scaling: float = 1
 
-    def _linear_spec(self, method: Method, learning_rate: float | None = None) -> Spec:
+    def _linear_spec(self, method: Method, learning_rate: float | None = None) -> FitRequest:
         if self.multiclass == "ordinal":  # type: ignore[comparison-overlap]
             raise InputError("For ordered classes, use ogive.OrdinalRegression.")
         name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver

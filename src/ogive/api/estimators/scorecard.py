@@ -9,7 +9,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.extras import import_optional
 from ogive.api.estimators.base import in_kind
 from ogive.api.estimators.shaped import Shaped
-from ogive.methods.preparation.spec import Points
+from ogive.methods.preparation.spec import PointsScorecard
 from ogive.methods.scorecard.edited import card_columns
 
 
@@ -59,7 +59,7 @@ class Scorecard(Shaped):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose bins and points. Rows of one of the `groups` need not be independent."""
         pandas = import_optional("pandas", "Scorecard, whose card_ is a data frame,")
-        spec = self._shaped_spec(Points(self.points, self.odds, self.double, self.bins))
+        spec = self._shaped_spec(PointsScorecard(self.points, self.odds, self.double, self.bins))
         model = self._fit(spec, X, y, sample_weight, groups)[1].model
         self.card_, self._coefficients = pandas.DataFrame(card_columns(model)), model.layers
         return self

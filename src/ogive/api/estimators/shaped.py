@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive.api.estimators.base import Classifier
-from ogive.methods.preparation.spec import Method, Spec
+from ogive.methods.preparation.spec import FitRequest, Method
 from ogive.model.model import Model
 from ogive.solve.linear import Solver
 
@@ -23,7 +23,7 @@ class Shaped(Classifier):
     monotone: Any = None
     special: Any = None
 
-    def _shaped_spec(self, method: Method, **more: Any) -> Spec:
+    def _shaped_spec(self, method: Method, **more: Any) -> FitRequest:
         special = () if self.special is None else self.special
         return self._spec(method, Solver(), monotone=self.monotone or {}, special=special, **more)
 

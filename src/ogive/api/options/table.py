@@ -2,7 +2,7 @@
 
 From it come the flags and their help, the checks of values and of conflicts, and, by
 ``make options``, the signature and docstring of `ogive.fit` and the manual's table. A field
-reaches each record of a fit (`Spec`, `Roles`, a method...) that has a field of the same name.
+reaches each record of a fit (`FitRequest`, `Roles`, a method...) that has a field of the same name.
 """
 
 import math

@@ -26,7 +26,7 @@ class Value:
         ValueError with advice on how to write it.
     check
         Given the option's name for a message and a value, raises InputError if that is not of
-        this kind. Ranges that the estimators share are checked where both are, in `Spec`.
+        this kind. Ranges that the estimators share are checked where both are, in `FitRequest`.
     """
 
     metavar: str

@@ -21,7 +21,7 @@ def onnx_model(model: Model) -> onnx.ModelProto:
     """The model as a graph in double precision."""
     if "" in model.class_names:
         raise InputError("ONNX cannot express the class '', which marks a row without a score.")
-    if not model.groups.rows_are_scored_apart:
+    if not model.groups.predicts_rowwise:
         raise InputError(
             "A row of a matched set has a probability only beside the others in it, and a runtime "
             "may batch rows as it likes. Export the model to SQL."

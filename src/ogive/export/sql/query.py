@@ -29,7 +29,7 @@ from ogive.export.sql.builder import (
 )
 from ogive.export.sql.dialects import Dialect, find_dialect
 from ogive.export.sql.linear_predictors import SqlScores, coefficient
-from ogive.model.explain import LEAST_PUSH
+from ogive.model.explain import LEAST_CONTRIBUTION
 from ogive.model.families.expressions import Symbol
 from ogive.model.model import Model, as_model
 
@@ -74,7 +74,7 @@ def to_sql(
     for layer in model.layers[1:]:
         scores = _next_layer(steps, scores, layer)
     form = {"sigmoid": _binary, "cumulative": _ordered}.get(export_form(model), _several)
-    answers = (form if model.groups.rows_are_scored_apart else _within_sets)(steps, model, scores)
+    answers = (form if model.groups.predicts_rowwise else _within_sets)(steps, model, scores)
     answers += [steps.fill(_WHOLE, x=sums[0])] if card else []
     outputs, sign = dict(zip(names, kept + answers, strict=True)), reason_sign(model, adverse)
     found = [] if reasons is None else reason_trees(steps, writer, summed, sums[0], reasons, sign)
@@ -190,7 +190,7 @@ def reason_trees(
 ) -> Iterator[list[Node]]:
     """For each reason: its column, its size, and the row's own value. The model is in points."""
     require_count("The number of reasons", count, 1)
-    if not model.family.has_one_risk:
+    if not model.family.has_single_effect:
         raise InputError(
             "Reasons in SQL explain one risk: that of two classes, or of ordered ones."
         )
@@ -208,7 +208,7 @@ def reason_trees(
         top = steps.name(greatest([size.copy() for size in sizes]), "top")
         first = case([(size.copy(), literal(k)) for k, size in enumerate(sizes)], of=top)
         choice = "CASE WHEN score IS NOT NULL AND top > least THEN x END"
-        least = LEAST_PUSH if sign else -0.5
+        least = LEAST_CONTRIBUTION if sign else -0.5
         place = steps.define("reason", choice, score=score, top=top, least=least, x=first)
         yield [
             lookup(place, {k: literal(name) for k, name in enumerate(trees)}),

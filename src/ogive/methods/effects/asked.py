@@ -9,7 +9,7 @@ from ogive._util.errors import InputError, option
 
 
 @dataclass(frozen=True)
-class Asked:
+class RequestedEffects:
     """`contrast` and `curve` are a column, `COLUMN=VALUES`, a list of those, or a dict."""
 
     contrast: Any = ()

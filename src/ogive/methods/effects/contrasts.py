@@ -17,7 +17,7 @@ from ogive.inference.findings import (
     UnestimableContrasts,
 )
 from ogive.inference.predictions import RiskSums, risk_link, weighted_risks
-from ogive.methods.effects.fitted import Fitted, measures
+from ogive.methods.effects.fitted import FittedModel, measures
 from ogive.methods.effects.population import Population
 from ogive.methods.preparation.observations import Observations
 from ogive.tables.columns import Label
@@ -41,7 +41,7 @@ class _Formula(NamedTuple):
 
 
 def contrast(
-    fit: Fitted, column: str, values: Sequence[Any], by: str | None
+    fit: FittedModel, column: str, values: Sequence[Any], by: str | None
 ) -> tuple[list[Contrast], list[Diagnostic]]:
     """A row for each pair of values, level of `by` and class; and notes on them."""
     fit.require(column, option("contrast"))
@@ -86,7 +86,7 @@ def contrast(
     return contrasts, notes
 
 
-def _pairs(fit: Fitted, column: str, values: Sequence[Any]) -> list[tuple[float, float]]:
+def _pairs(fit: FittedModel, column: str, values: Sequence[Any]) -> list[tuple[float, float]]:
     example = option("contrast", f"{column}=FROM,TO")
     if values:
         pair = [fit.value(column, value) for value in values]
@@ -123,7 +123,7 @@ def _subgroups(rows: Observations, by: str | None) -> Iterator[tuple[Label | Non
         yield cells.labels[k], np.flatnonzero(cells.codes == k)
 
 
-def _in_order(fit: Fitted, by: str | None, levels: Any) -> list[Label | None]:
+def _in_order(fit: FittedModel, by: str | None, levels: Any) -> list[Label | None]:
     if by is None:
         return [None]
     by_name = {spell(level): level for level in levels}
@@ -136,7 +136,7 @@ def _in_order(fit: Fitted, by: str | None, levels: Any) -> list[Label | None]:
     ]
 
 
-def _shown(fit: Fitted, by: str | None, level: Label | None) -> str | float | None:
+def _shown(fit: FittedModel, by: str | None, level: Label | None) -> str | float | None:
     is_number = type(level) in (int, float) and by not in fit.terms.category
     return level if level is None or is_number else spell(level)
 
@@ -164,7 +164,7 @@ def _summed_risks(
     return sums
 
 
-def _formulas(fit: Fitted) -> dict[str, _Formula | None]:
+def _formulas(fit: FittedModel) -> dict[str, _Formula | None]:
     """For each of a `Contrast`'s fields that is a function of the two risks, that function."""
     link = risk_link(fit.model.family)
 
@@ -184,7 +184,7 @@ def _formulas(fit: Fitted) -> dict[str, _Formula | None]:
 
 
 def _marginal(
-    fit: Fitted, column: str, tables: list[RiskSums | None]
+    fit: FittedModel, column: str, tables: list[RiskSums | None]
 ) -> dict[str, list[Measure | None]]:
     """Each of the `_formulas` for each class, given the sums in each completed table."""
     complete = [sums for sums in tables if sums]
@@ -210,7 +210,7 @@ def _marginal(
 
 
 def _diagnose(
-    fit: Fitted, column: str, values: list[float], contrasts: list[Contrast]
+    fit: FittedModel, column: str, values: list[float], contrasts: list[Contrast]
 ) -> Iterator[Diagnostic]:
     yield from fit.extrapolation(column, values)
     if not fit.has_risks:

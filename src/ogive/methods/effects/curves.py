@@ -10,7 +10,7 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
 from ogive.inference.effect_results import OddsCurve
 from ogive.inference.predictions import linear_prediction
-from ogive.methods.effects.fitted import Fitted, known
+from ogive.methods.effects.fitted import FittedModel, known
 from ogive.model.terms.curves import Curves
 from ogive.tables.spelling import listed
 
@@ -22,7 +22,7 @@ _TESTED_POINTS: Final = 300
 _BINS: Final = 40
 
 
-def odds_curves(fit: Fitted, column: str, values: Sequence[Any]) -> list[OddsCurve]:
+def odds_curves(fit: FittedModel, column: str, values: Sequence[Any]) -> list[OddsCurve]:
     """A curve for each class that has effects, from the column's 1st percentile to its 99th.
 
     `values` holds the reference value, or is empty for the median.
@@ -78,7 +78,7 @@ def _histogram(distribution: Curves, low: float, high: float) -> Floats:
     return np.asarray(np.diff(np.interp(edges, halfway, cumulative)) / cumulative[-1])
 
 
-def _require_alone(fit: Fitted, column: str, values: Sequence[Any]) -> None:
+def _require_alone(fit: FittedModel, column: str, values: Sequence[Any]) -> None:
     fit.require(column, option("curve"))
     if column in fit.terms.category:
         raise InputError(
@@ -99,7 +99,7 @@ def _require_alone(fit: Fitted, column: str, values: Sequence[Any]) -> None:
         )
 
 
-def _hypotheses(fit: Fitted, changes: Floats, distances: Floats) -> tuple[Floats, Floats]:
+def _hypotheses(fit: FittedModel, changes: Floats, distances: Floats) -> tuple[Floats, Floats]:
     """Rows over the design's columns that are all zero if the curve is flat, and if it is straight.
 
     There are none of the second if the terms can make no line, or nothing else.
@@ -114,7 +114,7 @@ def _hypotheses(fit: Fitted, changes: Floats, distances: Floats) -> tuple[Floats
     return flat, linalg.null_space(line[None]).T @ flat
 
 
-def _p_value(fit: Fitted, hypothesis: Floats, combination: Floats) -> float | None:
+def _p_value(fit: FittedModel, hypothesis: Floats, combination: Floats) -> float | None:
     """That of the test that some rows over the design's columns all have a zero effect."""
     if not len(hypothesis):
         return None

@@ -42,7 +42,7 @@ def known(value: float) -> float | None:
 
 
 @dataclass
-class Fitted(DeltaMethod):
+class FittedModel(DeltaMethod):
     """An unpenalised model, with the problem that it solves."""
 
     problem: Problem
@@ -82,7 +82,7 @@ class Fitted(DeltaMethod):
         """Each class that has conditional effects, with the combination of the linear predictors
         that they are effects on. Of classes that share their effects, only the first."""
         family = self.model.family
-        combinations = ((k, family.odds_of(k)) for k in family.reported_classes)
+        combinations = ((k, family.log_odds_contrast(k)) for k in family.reported_classes)
         compared = [(k, combination) for k, combination in combinations if combination is not None]
         return dict(compared[:1] if family.shares_slopes else compared)
 
@@ -178,7 +178,7 @@ class Fitted(DeltaMethod):
 
     def conditional_effects(self, column: str, changes: Floats, label: int) -> list[Measure | None]:
         """The effect of each of a column's `design_changes` on a class, such as its odds ratio."""
-        combination = self.model.family.odds_of(label)
+        combination = self.model.family.log_odds_contrast(label)
         if combination is None or column in self.left_out or np.isnan(changes).all():
             return [None] * len(changes)
         prediction = linear_prediction(self.model, changes, combination)

@@ -10,13 +10,13 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive.inference.effect_results import MarginalEffect
 from ogive.inference.predictions import Prediction, RiskSums, weighted_risks
-from ogive.methods.effects.fitted import Fitted
+from ogive.methods.effects.fitted import FittedModel
 from ogive.methods.effects.population import Population
 from ogive.methods.preparation.observations import Observations
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
-from ogive.numerics.chunks.base import summed
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.chunks import summed
+from ogive.numerics.matrices.design import spread_over
 from ogive.tables.summaries import NumberSummary
 
 
@@ -43,7 +43,7 @@ class _Comparison(NamedTuple):
         return rows.nudging(self.column, low), rows.nudging(self.column, high), high - low
 
 
-def marginal_effects(fit: Fitted) -> list[MarginalEffect]:
+def marginal_effects(fit: FittedModel) -> list[MarginalEffect]:
     """For each reported class: each number's mean derivative, each level's mean change from the
     reference level, and for a column of 0 and 1 the mean change between them."""
     if not fit.has_risks:
@@ -76,7 +76,7 @@ def marginal_effects(fit: Fitted) -> list[MarginalEffect]:
     return effects
 
 
-def _comparisons(fit: Fitted) -> Iterator[_Comparison]:
+def _comparisons(fit: FittedModel) -> Iterator[_Comparison]:
     terms = fit.terms
     inputs = terms.read(fit.rows.table)  # not `fit.inputs`, which would be held during the passes
     for column in terms.columns():
@@ -92,7 +92,7 @@ def _comparisons(fit: Fitted) -> Iterator[_Comparison]:
             yield _Comparison(column, column, spread=spread or 1.0)
 
 
-def _spread(fit: Fitted, inputs: Inputs, column: str) -> float | None:
+def _spread(fit: FittedModel, inputs: Inputs, column: str) -> float | None:
     """About the interquartile range of a number's distinct values; None if they are 0 and 1."""
     number = fit.terms.number[column]
     if number.gives_indicators:

@@ -14,8 +14,8 @@ from ogive._util.checks import require_number
 from ogive._util.errors import FitError, InputError, option
 from ogive.inference.effect_results import Measure, OddsTable, TableRow
 from ogive.inference.results import Results
-from ogive.methods.effects.fitted import Fitted
-from ogive.methods.likelihood import inference_of
+from ogive.methods.effects.fitted import FittedModel
+from ogive.methods.likelihood import model_and_inference
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.spec import MaximumLikelihood
 from ogive.model.terms.factors import Category, Coded, Number, codes_of
@@ -28,7 +28,7 @@ from ogive.report.wording.footnote import footnote
 from ogive.tables.spelling import spell
 
 
-def odds_table(fit: Fitted, results: Results, per: Mapping[str, Any]) -> OddsTable:
+def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> OddsTable:
     """For each class that has effects, a row for each number and for each level."""
     for column, step in per.items():
         fit.require(column, option("per"))
@@ -62,7 +62,7 @@ def odds_table(fit: Fitted, results: Results, per: Mapping[str, Any]) -> OddsTab
     )
 
 
-def outcome_of(fit: Fitted, labels: Mapping[str, str]) -> str:
+def outcome_of(fit: FittedModel, labels: Mapping[str, str]) -> str:
     """What the effects are effects on."""
     model, target = fit.model, Target.among(str(fit.model.target), fit.rows.table.names)
     name = name_of(target.counts[0]) if target.counts else target.name
@@ -106,20 +106,20 @@ def _counts(terms: Terms, rows: Observations) -> dict[str, Floats]:
 class _Variable:
     """One column's part of the table."""
 
-    fit: Fitted
+    fit: FittedModel
     column: str
     step: float
     counts: Floats
 
     @cached_property
-    def crude(self) -> Fitted | None:
+    def crude(self) -> FittedModel | None:
         """The fit of the column alone, as it is."""
         name = self.column
         factor = Category(name, name, 0) if name in self.fit.terms.category else Number(name, name)
         return _alone(self.fit, name, [Term([factor])])
 
     @cached_property
-    def _crude_as_modelled(self) -> Fitted | None:
+    def _crude_as_modelled(self) -> FittedModel | None:
         own = self.fit.terms.terms_of(self.column)
         return _alone(self.fit, self.column, own) if self._bands or self._doubles else self.crude
 
@@ -180,11 +180,11 @@ class _Variable:
         n = counts.sum().item()
         return TableRow(self.column, level, per, name, n, events, alone, adjusted, not ratios)
 
-    def _of_step(self, label: int, ends: Floats, crude: Fitted | None) -> TableRow:
+    def _of_step(self, label: int, ends: Floats, crude: FittedModel | None) -> TableRow:
         """The row for a move of each row's number to its entry in `ends`."""
         starts = self.fit.inputs.numbers[self.column]
 
-        def effect(fit: Fitted | None) -> Measure | None:
+        def effect(fit: FittedModel | None) -> Measure | None:
             if fit is None:
                 return None
             change = fit.design_changes(self.column, starts, [ends])
@@ -194,13 +194,13 @@ class _Variable:
         return self._row(label, self.counts.sum(axis=0), None, [effect(crude), effect(self.fit)])
 
     def _of_levels(
-        self, label: int, levels: dict[int, tuple[str, float]], base: int, crude: Fitted | None
+        self, label: int, levels: dict[int, tuple[str, float]], base: int, crude: FittedModel | None
     ) -> list[TableRow]:
         """`levels` has each group's name, and a value of the column that lies in it."""
         others = [code for code in levels if code != base]
         ends = [levels[code][1] for code in others]
 
-        def effects(fit: Fitted | None) -> list[Measure | None]:
+        def effects(fit: FittedModel | None) -> list[Measure | None]:
             if fit is None:
                 return [None] * len(others)
             changes = fit.design_changes(self.column, levels[base][1], ends)
@@ -212,7 +212,7 @@ class _Variable:
         return rows
 
 
-def _alone(fit: Fitted, column: str, own: list[Term]) -> Fitted | None:
+def _alone(fit: FittedModel, column: str, own: list[Term]) -> FittedModel | None:
     """A fit of one column's terms, on the same rows and with the same kind of errors."""
     progress.report("crude %ss of %s", fit.scale.name, column)
     terms, problem, method = fit.terms, fit.problem, fit.problem.spec.method
@@ -225,9 +225,9 @@ def _alone(fit: Fitted, column: str, own: list[Term]) -> Fitted | None:
         spec=replace(problem.spec, fit_intercept=problem.outline.groups.has_intercept),
     )
     try:
-        found = inference_of(
+        found = model_and_inference(
             problem, replace(method, firth=fit.inference.estimate.is_firth or None)
         )
     except (InputError, FitError):  # as for a column that is constant within every matched set
         return None
-    return Fitted(*found, problem)
+    return FittedModel(*found, problem)

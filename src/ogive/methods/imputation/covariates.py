@@ -18,8 +18,8 @@ from ogive._util.errors import InputError
 from ogive.methods.imputation.regression import PRIOR_VARIANCE
 from ogive.model.families import family_of
 from ogive.model.families.ties import is_nested
-from ogive.numerics.matrices.formed import of_matrix
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.matrices.explicit import of_matrix
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.linear import Solver, fit_linear
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.penalty import Penalty

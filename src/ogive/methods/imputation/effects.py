@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.links import LOGIT, Link
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.matrices.design import Design
 
 #: Given linear predictors of shape (rows, outputs), each row's weighted log-likelihood.
 LogLikelihoods = Callable[[Floats], Floats]

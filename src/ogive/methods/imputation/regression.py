@@ -10,8 +10,8 @@ from ogive.model.families.layout import Layout
 from ogive.model.families.matched import Members
 from ogive.model.families.nominal import Nominal
 from ogive.model.families.ties import Sets
-from ogive.numerics.matrices.base import Design
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.matrices.design import Design
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.linear import recentred
 
 PRIOR_VARIANCE = 4.0  # of the linear predictor across the rows, before the data are seen
@@ -67,12 +67,12 @@ class MatchedRows:
 
     def loss(self, scores: Floats, weights: Floats) -> float:
         """The weighted negative log of the conditional likelihood."""
-        return self._members(weights).loss_and_residuals(scores[:, 0])[0]
+        return self._members(weights).loss_and_derivatives(scores[:, 0])[0]
 
     def derivatives(self, design: Design, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Its gradient and Hessian, by the coefficients."""
         members = self._members(weights)
-        residuals = members.loss_and_residuals(scores[:, 0])[1]
+        residuals = members.loss_and_derivatives(scores[:, 0])[1]
         gradient = design.sums(residuals * members.row_weights)
         return gradient.ravel(), members.hessian(scores[:, 0], design)
 

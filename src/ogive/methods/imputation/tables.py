@@ -14,9 +14,9 @@ from ogive.methods.imputation.covariates import Variable
 from ogive.methods.imputation.outcome import OutcomeModel, Sample
 from ogive.methods.preparation.decisions import useful
 from ogive.methods.preparation.observations import Observations, Roles
-from ogive.methods.preparation.problem import Problem, pose
+from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.families.ties import is_nested, renumbered
 from ogive.model.preparation_notes import Imputed
 from ogive.model.terms.factors import Coded
@@ -28,7 +28,7 @@ from ogive.tables.notes import DropCause
 _FEWEST_TABLES, _MOST_TABLES = 20, 100
 
 
-def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
+def imputed(spec: FitRequest, source: Source, seed: int) -> list[Source]:
     """Tables in which each missing predictor has another row's cell; with none, just one table."""
     source = useful(source, fills=False) if spec.terms == "decided" else source
     incomplete = [name for name, column in source.summaries.items() if column.gaps]
@@ -59,7 +59,7 @@ def imputed(spec: Spec, source: Source, seed: int) -> list[Source]:
 
 
 def _trial_problem(
-    spec: Spec, source: Source, incomplete: list[str], rng: np.random.Generator
+    spec: FitRequest, source: Source, incomplete: list[str], rng: np.random.Generator
 ) -> tuple[Source, Problem]:
     """The rows to impute, and the model's terms and classes for them when filled at random.
 
@@ -80,7 +80,7 @@ def _trial_problem(
             missing = np.flatnonzero(cells.gaps)
             donors[name] = missing, rng.choice(lenders, len(missing))
         filled = rows.table.borrowing(donors)
-        problem = pose(spec, source.with_rows(replace(rows, cells=filled)))
+        problem = build_problem(spec, source.with_rows(replace(rows, cells=filled)))
         if len(problem.source.rows) == len(rows):
             problem.data  # noqa: B018, which refuses a term that is undefined in some row
             return source, problem

@@ -7,8 +7,8 @@ Within each class its logarithm is normal, with a mean that is linear in the mod
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.numerics.matrices.base import Design
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.matrices.design import Design
+from ogive.numerics.optimize.cholesky import Cholesky
 
 _LEAST_SD = 0.01  # of the log weight, which the classes and the design may fix exactly
 

@@ -1,1 +1,1 @@
-"""The one route to a fit: `pose` takes a `Spec` and a `Source` to a `Problem`, for `solve`."""
+"""The one route to a fit: `build_problem` takes a `FitRequest` and a `Source` to a `Problem`, for `solve`."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Mask
 from ogive.methods.preparation.decisions import rare_weight
-from ogive.methods.preparation.observations import Observations, Wanted
-from ogive.methods.preparation.source import Census, Source
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.observations import ColumnSelection, Observations
+from ogive.methods.preparation.source import DataSummary, Source
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.preparation_notes import CodedTarget
 from ogive.model.terms.codes import find_codes
 from ogive.model.terms.target import Target
@@ -23,7 +23,7 @@ from ogive.tables.summaries import Extremes, NumberSummary, Summary
 _SMALL_CLASS = 0.6
 
 
-def without_coded_outcomes(spec: Spec, source: Source) -> Source:
+def without_coded_outcomes(spec: FitRequest, source: Source) -> Source:
     """Without the rows whose target is a special code, or is computed from one.
 
     A value is no code if an option or the formula names it, or the target is declared categorical.
@@ -35,7 +35,7 @@ def without_coded_outcomes(spec: Spec, source: Source) -> Source:
         return source
     summaries: dict[str, Summary] = {target.name: source.census.classes}
     if target.expression is not None:
-        summaries = source.reduce(partial(Census.of, target.columns), target.columns).columns
+        summaries = source.reduce(partial(DataSummary.of, target.columns), target.columns).columns
     named = _named_values(spec, target)
     for name, summary in summaries.items():
         codes = [code for code in _codes_in(summary, source) if spell(abs(code)) not in named]
@@ -61,7 +61,7 @@ def are_codes_beside(labels: tuple[Label, ...], classes: tuple[Label, ...]) -> M
     return np.isin(values, [*codes.counts] if codes else []) & ~np.isin(values, known)
 
 
-def _named_values(spec: Spec, target: Target) -> set[str]:
+def _named_values(spec: FitRequest, target: Target) -> set[str]:
     """The numbers, without their signs, that the options or the target's expression mention."""
     weighted = spec.class_weight if isinstance(spec.class_weight, dict) else ()
     given = [spec.positive, spec.reference.get(target.name), *(spec.order or ()), *weighted]
@@ -94,19 +94,19 @@ def _as_numbers(labels: tuple[Label, ...]) -> Floats:
     return np.array([np.nan if isinstance(label, str) else label for label in labels], np.float64)
 
 
-def _is_coded(column: Wanted, codes: list[float], rows: Observations) -> Mask:
+def _is_coded(column: ColumnSelection, codes: list[float], rows: Observations) -> Mask:
     (cells,) = rows.typed(column).values()
     if isinstance(cells, Levels):
         return np.isin(cells.codes, np.flatnonzero(np.isin(_as_numbers(cells.labels), codes)))
     return np.isin(cells.values, codes)
 
 
-def _classes_without(column: Wanted, codes: list[float], rows: Observations) -> Floats:
+def _classes_without(column: ColumnSelection, codes: list[float], rows: Observations) -> Floats:
     """How many rows of each class have none of the codes."""
     labels = rows.labels[~_is_coded(column, codes, rows)]
     return np.bincount(labels, minlength=len(rows.outcome.levels)).astype(np.float64)
 
 
-def _without(column: Wanted, codes: list[float], rows: Observations) -> Observations:
+def _without(column: ColumnSelection, codes: list[float], rows: Observations) -> Observations:
     cause = DropCause("coded_target", tuple(column), codes=tuple(codes))
     return rows.without(_is_coded(column, codes, rows), cause)

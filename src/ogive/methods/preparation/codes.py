@@ -36,7 +36,9 @@ def codes_among(
     }
 
 
-def with_codes(columns: dict[str, Numbers | Levels], terms: Terms) -> dict[str, Numbers | Levels]:
+def with_special_codes(
+    columns: dict[str, Numbers | Levels], terms: Terms
+) -> dict[str, Numbers | Levels]:
     """The columns, each knowing the codes that some terms give it."""
     coded = dict(columns)
     for name, cells in columns.items():

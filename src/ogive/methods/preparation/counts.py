@@ -101,7 +101,7 @@ def _split(rows: Observations, counts: Floats) -> Observations:
     )
 
 
-class Misfit(NamedTuple):
+class GoodnessOfFit(NamedTuple):
     """How far some rows' shares are from their probabilities. It adds up across blocks."""
 
     deviance: float

@@ -11,7 +11,7 @@ from ogive.methods.preparation.codes import codes_among, declared_codes, describ
 from ogive.methods.preparation.identifiers import is_identifier
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Points, Spec
+from ogive.methods.preparation.spec import FitRequest, PointsScorecard
 from ogive.model.preparation_notes import KindPassedOver
 from ogive.model.terms.columns import column_terms, with_powers
 from ogive.model.terms.encoders import encoder_for
@@ -26,10 +26,10 @@ from ogive.tables.summaries import LevelSummary, Summary
 _RARE_COUNT, _RARE_SHARE = 10, 0.01
 
 
-def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
+def decided_terms(spec: FitRequest, source: Source) -> tuple[Source, Terms]:
     """The rows to use, and a term for each useful column."""
     fills = spec.missing == "fill" if spec.missing else spec.is_penalised
-    is_card = isinstance(spec.method, Points)
+    is_card = isinstance(spec.method, PointsScorecard)
     source = useful(source, fills, keeps_sparse=is_card)
     if not fills:
         source = useful(source.complete(), fills)
@@ -42,7 +42,7 @@ def decided_terms(spec: Spec, source: Source) -> tuple[Source, Terms]:
         rare_weight(source),
     )
     named = declared_codes(spec.special, found)
-    is_edited = isinstance(spec.method, Points) and spec.method.bins is not None
+    is_edited = isinstance(spec.method, PointsScorecard) and spec.method.bins is not None
     codes = {} if spec.classical or is_edited else codes_among(found, source.unit, rare)
     codes = {name: codes[name] for name in codes if name not in named}
     if spec.finds_shapes:  # whose priors let even a rare code have an effect of its own

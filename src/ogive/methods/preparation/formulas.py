@@ -17,9 +17,9 @@ from ogive.methods.preparation.decisions import (
     rare_weight,
     with_references,
 )
-from ogive.methods.preparation.observations import Observations, Roles, Wanted
+from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.families.ties import Trials
 from ogive.model.preparation_notes import FormulaNesting
 from ogive.model.terms.arithmetic import Scope
@@ -47,7 +47,7 @@ from ogive.model.terms.random import RandomEffects
 from ogive.model.terms.signatures import CURVES, columns_in, function_of
 from ogive.model.terms.syntax import Node
 from ogive.model.terms.term import Terms
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.matrices.design import spread_over
 from ogive.tables.columns import Label, Numbers
 from ogive.tables.notes import DropCause
 from ogive.tables.summaries import NumberSummary, Summary
@@ -66,9 +66,9 @@ def _nodes(formula: Formula) -> dict[str, Node]:
     return {name_of(node): node for term in terms for node in term}
 
 
-def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Wanted:
+def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> ColumnSelection:
     """The columns that a formula's terms read, of a table with some `names`."""
-    columns: Wanted = {}
+    columns: ColumnSelection = {}
     known, target = set(names), columns_in(formula.target, names)
     successes = [
         node.text for node in formula.target.children[:1] if formula.target.function == "cbind"
@@ -87,7 +87,7 @@ def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Wan
     return columns
 
 
-def formula_terms(formula: Formula, spec: Spec, source: Source) -> tuple[Source, Terms]:
+def formula_terms(formula: Formula, spec: FitRequest, source: Source) -> tuple[Source, Terms]:
     """The complete rows, and the formula's terms. As in R, knots also see incomplete rows.
 
     Every term sees a special code as the mean of its column's other values, and an indicator
@@ -235,16 +235,18 @@ def _with_values(used: Source, base: Terms, parts: list[_Part]) -> Source:
     return used
 
 
-def _lacking(base: Terms, part: _Part, gappy: Wanted, rows: Observations) -> Mask:
+def _lacking(base: Terms, part: _Part, gappy: ColumnSelection, rows: Observations) -> Mask:
     has_gap = np.logical_or.reduce([cells.gaps for cells in rows.typed(gappy).values()])
     return np.asarray(has_gap & np.isnan(evaluate(part.expression, base.read(rows.table))))
 
 
-def _count_lacking(base: Terms, part: _Part, gappy: Wanted, rows: Observations) -> int:
+def _count_lacking(base: Terms, part: _Part, gappy: ColumnSelection, rows: Observations) -> int:
     return int(_lacking(base, part, gappy, rows).sum())
 
 
-def _without_lacking(base: Terms, part: _Part, gappy: Wanted, rows: Observations) -> Observations:
+def _without_lacking(
+    base: Terms, part: _Part, gappy: ColumnSelection, rows: Observations
+) -> Observations:
     cause = DropCause("undetermined_factor", tuple(gappy), part.name)
     return rows.without(_lacking(base, part, gappy, rows), cause)
 

@@ -6,7 +6,7 @@ from functools import partial
 from ogive._util.errors import DataWarning, InputError, warn
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.terms.columns import column_terms, number_terms, with_powers
 from ogive.model.terms.encoders.base import Policy
 from ogive.model.terms.matrix import Features, Matrix
@@ -17,7 +17,7 @@ from ogive.tables.table import Table
 _NUMERAL = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
-def given_terms(spec: Spec, source: Source) -> Features:
+def given_terms(spec: FitRequest, source: Source) -> Features:
     """Gaps among levels are a level. Among numbers, only the term search takes them."""
     if not isinstance(source.rows.cells, Table):
         return Matrix(source.rows.cells.shape[1])

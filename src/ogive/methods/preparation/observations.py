@@ -17,8 +17,8 @@ from ogive.model.terms.factors import Curve, Number, evaluate
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Matrix, matrix_design
 from ogive.model.terms.term import Terms
-from ogive.numerics.kernels.lookup import looked_up
 from ogive.numerics.kernels.threads import each
+from ogive.numerics.kernels.vectors import looked_up
 from ogive.solve.objectives.data import Block
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notes import DropCause, DroppedRows
@@ -35,7 +35,7 @@ _DESCRIBING = (
     "imputations",
 )
 #: Columns by name, and whether each is to be read as levels whatever its cells show.
-Wanted = dict[str, bool]
+ColumnSelection = dict[str, bool]
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Observations:
             return rows
         return rows.without(~(rows.weights > 0), DropCause("no_weight"))
 
-    def complete(self, columns: Wanted) -> "Observations":
+    def complete(self, columns: ColumnSelection) -> "Observations":
         """The rows without a gap in these columns."""
         gaps = np.logical_or.reduce([cells.gaps for cells in self.typed(columns).values()])
         return self.without(gaps, DropCause("missing_predictor", tuple(columns)))
@@ -186,14 +186,14 @@ class Observations:
         rows = replace(self, outcome=replace(known, codes=codes))
         return rows.without(codes < 0, DropCause("unknown_class"))
 
-    def typed(self, columns: Wanted) -> dict[str, Numbers | Levels]:
+    def typed(self, columns: ColumnSelection) -> dict[str, Numbers | Levels]:
         """Some columns, as their cells or the user say they are."""
         return {
             name: self.table.levels(name) if as_levels else self.table.column(name)
             for name, as_levels in columns.items()
         }
 
-    def summaries(self, columns: Wanted) -> dict[str, Summary]:
+    def summaries(self, columns: ColumnSelection) -> dict[str, Summary]:
         """Their summaries."""
         cells = list(self.typed(columns).values())
         found = each(lambda column: summarise(column, self.weights), cells, len(self) > 20_000)
@@ -246,7 +246,7 @@ class Observations:
         return tuple(memberships)
 
 
-def dropping(counts: dict[DropCause, int], n_left: int) -> list[Diagnostic]:
+def dropped_row_notes(counts: dict[DropCause, int], n_left: int) -> list[Diagnostic]:
     """A note on the rows that were dropped for each cause. Raises InputError if none is left."""
     counts = {cause: count for cause, count in counts.items() if count}
     if not n_left:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from ogive._util.errors import InputError, option
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.terms.signatures import ORDERED, bound, function_of
 from ogive.model.terms.target import Target
 from ogive.tables.columns import Label
@@ -34,7 +34,7 @@ def looks_ordered(source: Source) -> bool:
     return bool(is_called) or has_declared_order(source)
 
 
-def in_order(spec: Spec, source: Source) -> Source:
+def in_order(spec: FitRequest, source: Source) -> Source:
     """The rows with their classes from the lowest up."""
     target, outcome = source.roles.target or "y", source.rows.outcome
     if spec.positive is not None or target in spec.reference:

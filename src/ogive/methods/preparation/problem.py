@@ -20,7 +20,7 @@ from ogive.methods.preparation.order import in_order
 from ogive.methods.preparation.positive import positive_class
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.sparse import sparse_terms
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.families import family_of
 from ogive.model.families.base import Family
 from ogive.model.families.links import LINKS
@@ -33,7 +33,7 @@ from ogive.tables.spelling import listed
 
 
 @dataclass(frozen=True, eq=False)
-class Present:
+class ObservedClasses:
     """Which classes have weight. Bagging leaves some without, and the rest are fitted alone."""
 
     mask: Mask
@@ -81,7 +81,7 @@ class Present:
 class Problem:
     """A model's outline, and the rows to find its coefficients from."""
 
-    spec: Spec
+    spec: FitRequest
     source: Source
     outline: ModelSpecification
     #: Whether only the model is wanted, as for a bootstrap sample.
@@ -108,12 +108,12 @@ class Problem:
         return (np.ones(len(self.outline.classes)) if factors is None else factors) / unit
 
     @cached_property
-    def present(self) -> Present:
+    def present(self) -> ObservedClasses:
         """The classes that have weight."""
         factors = 1.0 if self.class_factors is None else self.class_factors
         if not (mask := self.source.class_totals * factors > 0).any():
             raise InputError("The weights of every class are all zero.")
-        return Present(mask, self.outline.family)
+        return ObservedClasses(mask, self.outline.family)
 
     @cached_property
     def data(self) -> Data:
@@ -129,7 +129,7 @@ class Problem:
         yield self
         for number, source in enumerate(self.imputations, 2):
             progress.report("imputation %d of %d", number, 1 + len(self.imputations))
-            own = pose(self.spec, source)
+            own = build_problem(self.spec, source)
             unseen = self.outline.terms.read(own.source.rows.table).unseen
             differing = [name for name in unseen if unseen[name].count]
             if own.outline.class_names != self.outline.class_names:
@@ -151,7 +151,7 @@ class Problem:
         return Model.of(self.outline, [*layers[:-1], self.present.widened(layers[-1])], means)
 
 
-def pose(spec: Spec, source: Source, imputations: Sequence[Source] = ()) -> Problem:
+def build_problem(spec: FitRequest, source: Source, imputations: Sequence[Source] = ()) -> Problem:
     """Settle the terms, the rows that they can use, and the family."""
     features: Features
     if spec.terms == "given":
@@ -188,7 +188,7 @@ def pose(spec: Spec, source: Source, imputations: Sequence[Source] = ()) -> Prob
     return Problem(spec, source, outline, imputations=tuple(imputations))
 
 
-def _with_event(spec: Spec, source: Source) -> tuple[Source, int]:
+def _with_event(spec: FitRequest, source: Source) -> tuple[Source, int]:
     """The rows with any reference class first, and the place of the positive class."""
     target, levels = str(source.roles.target), source.rows.outcome.levels
     event = positive_class(target, levels, spec.positive)

@@ -19,11 +19,11 @@ from ogive.methods.preparation.counts import (
     split_shares,
 )
 from ogive.methods.preparation.grouping import grouped, with_design
-from ogive.methods.preparation.observations import Observations, Roles, Wanted
-from ogive.methods.preparation.source import Census, Source, evenly
+from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
+from ogive.methods.preparation.source import DataSummary, Source, evenly
 from ogive.model.terms.target import Target
-from ogive.numerics.chunks.base import Chunks
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.chunks import Chunks
+from ogive.numerics.matrices.design import spread_over
 from ogive.solve.objectives.partitioned import pilot_size
 from ogive.tables.columns import Levels
 from ogive.tables.formats.piece import Piece, joined_pieces, rows_at
@@ -39,7 +39,9 @@ _MOST_CELLS_PER_ROW = 4  # a contingency table may leave out its empty cells
 Types = Callable[[Piece, Collection[str]], Table]
 
 
-def table_source(table: Table | Parts, roles: Roles, columns: Wanted, needs_all: bool) -> Source:
+def table_source(
+    table: Table | Parts, roles: Roles, columns: ColumnSelection, needs_all: bool
+) -> Source:
     """Unless it `needs_all` the columns, a stream leaves out those with too many spellings."""
     target = Target.among(str(roles.target), table.names)
     header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)
@@ -66,7 +68,7 @@ def table_source(table: Table | Parts, roles: Roles, columns: Wanted, needs_all:
 
 
 def _streamed(
-    parts: Parts, roles: Roles, columns: Wanted, needs_all: bool
+    parts: Parts, roles: Roles, columns: ColumnSelection, needs_all: bool
 ) -> tuple[LevelSummary, Source]:
     """Settle the columns' types and take a census. Also count the classes of all rows."""
     target = Target.among(str(roles.target), parts.names).columns
@@ -98,12 +100,12 @@ def _rows(types: Types, roles: Roles, trusted: Collection[str], piece: Piece) ->
 
 
 def _survey(
-    types: Types, roles: Roles, columns: Wanted, places: Ints, piece: Piece
-) -> tuple[LevelSummary, Census, list[Piece]]:
+    types: Types, roles: Roles, columns: ColumnSelection, places: Ints, piece: Piece
+) -> tuple[LevelSummary, DataSummary, list[Piece]]:
     table = types(piece, columns)
     outcome = _classes(table, roles)
     _require_classes(outcome, math.inf, roles)
-    census = Census.of(columns, _usable_rows(table, roles))
+    census = DataSummary.of(columns, _usable_rows(table, roles))
     for name, column in census.columns.items():
         if isinstance(column, NumberSummary) and np.isinf(column.extremes.values).any():
             piece.table().numbers(name)  # refuses it, with its place

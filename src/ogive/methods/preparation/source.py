@@ -10,11 +10,16 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
-from ogive.methods.preparation.observations import Observations, Roles, Wanted, dropping
+from ogive.methods.preparation.observations import (
+    ColumnSelection,
+    Observations,
+    Roles,
+    dropped_row_notes,
+)
 from ogive.methods.preparation.units import units_of, values_of
 from ogive.model.model import ModelSpecification
-from ogive.numerics.chunks.base import Absent, Chunks
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.chunks import Absent, Chunks
+from ogive.numerics.matrices.design import spread_over
 from ogive.solve.objectives.data import Data
 from ogive.solve.objectives.partitioned import Partitioned
 from ogive.solve.units import Units
@@ -42,7 +47,7 @@ class _Summaries(dict[str, Summary]):
         return sums
 
 
-class Census(NamedTuple):
+class DataSummary(NamedTuple):
     """What one pass learns of the rows. It adds up across blocks."""
 
     classes: LevelSummary
@@ -51,7 +56,7 @@ class Census(NamedTuple):
     table_rows: int
 
     @classmethod
-    def of(cls, columns: Wanted, rows: Observations) -> "Census":
+    def of(cls, columns: ColumnSelection, rows: Observations) -> "Census":
         """The census of one block."""
         summaries = _Summaries(rows.summaries(columns) if columns else {})
         return cls(
@@ -65,9 +70,9 @@ class Source:
 
     roles: Roles
     #: The predictors; none for a bare matrix.
-    columns: Wanted
+    columns: ColumnSelection
     rows: Observations
-    census: Census
+    census: DataSummary
     read: Read | None = None
     #: Gives so many rows with some columns, from the whole table before any were dropped.
     spread: Callable[[int, Sequence[str]], Table] | None = None
@@ -75,9 +80,9 @@ class Source:
     notes: tuple[Diagnostic, ...] = ()
 
     @classmethod
-    def of(cls, roles: Roles, columns: Wanted, rows: Observations) -> "Source":
+    def of(cls, roles: Roles, columns: ColumnSelection, rows: Observations) -> "Source":
         """Rows in memory. Their columns are summarised only if that is asked for."""
-        return cls(roles, columns, rows, Census.of({}, rows))
+        return cls(roles, columns, rows, DataSummary.of({}, rows))
 
     def __len__(self) -> int:
         return self.census.classes.present
@@ -154,9 +159,9 @@ class Source:
         """The rows that a function of some columns keeps of each block."""
         rows = keep(self.rows)
         if self.read is None:
-            return replace(self, rows=rows, census=Census.of({}, rows)).with_present_classes()
+            return replace(self, rows=rows, census=DataSummary.of({}, rows)).with_present_classes()
         read = partial(_kept_blocks, self.read, keep, tuple(columns))
-        census = read(self.columns).reduce(partial(Census.of, self.columns))
+        census = read(self.columns).reduce(partial(DataSummary.of, self.columns))
         return replace(self, rows=rows, census=census, read=read).with_present_classes()
 
     def in_order(self, places: Sequence[int]) -> "Source":
@@ -169,7 +174,7 @@ class Source:
     def with_present_classes(self) -> "Source":
         """Forget the classes that no row has, and say what was dropped. Two must remain."""
         seen = self.census.classes
-        notes = dropping(self.census.dropped, len(self))
+        notes = dropped_row_notes(self.census.dropped, len(self))
         kept = np.flatnonzero(seen.counts[:-1])
         if len(kept) < 2:
             raise InputError(

@@ -5,9 +5,9 @@ from typing import Literal
 
 from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
-from ogive.methods.preparation.observations import Roles, Wanted
+from ogive.methods.preparation.observations import ColumnSelection, Roles
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import CrossValidated, Penalised, Spec
+from ogive.methods.preparation.spec import CrossValidated, FitRequest, Penalised
 from ogive.model.preparation_notes import KeptSparse
 from ogive.model.terms.formula import Formula
 from ogive.model.terms.matrix import Matrix
@@ -30,8 +30,8 @@ def require_named_features(table: SparseTable, what: str) -> None:
 
 
 def sparse_route(
-    table: SparseTable, spec: Spec, roles: Roles, columns: Wanted
-) -> tuple[Spec, Wanted]:
+    table: SparseTable, spec: FitRequest, roles: Roles, columns: ColumnSelection
+) -> tuple[FitRequest, ColumnSelection]:
     """The specification and the columns. Under a plain penalty, a large matrix stays whole."""
     # A query's number says which rows belong together, and measures nothing.
     if spec.terms == "decided" and "qid" not in roles.categorical:
@@ -46,7 +46,7 @@ def sparse_route(
     return spec, columns
 
 
-def _needs_columns(table: SparseTable, spec: Spec, roles: Roles) -> str | None:
+def _needs_columns(table: SparseTable, spec: FitRequest, roles: Roles) -> str | None:
     named = [roles.target, *roles.kept, *roles.ignore, *roles.categorical, *spec.reference]
     if others := [name for name in named if name not in table.described]:
         return f"Naming {others[0]!r}"

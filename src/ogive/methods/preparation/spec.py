@@ -101,7 +101,7 @@ class TermSearch:
 
 
 @dataclass(frozen=True)
-class Points:
+class PointsScorecard:
     """A scorecard on some scale, with any `bins` that are given as a file or a frame."""
 
     points: float = 600
@@ -118,11 +118,11 @@ class Points:
         return Card(self.points, self.odds, self.double, 0)
 
 
-Method = MaximumLikelihood | Penalised | CrossValidated | Network | TermSearch | Points
+Method = MaximumLikelihood | Penalised | CrossValidated | Network | TermSearch | PointsScorecard
 
 
 @dataclass(frozen=True)
-class Spec:
+class FitRequest:
     """A model, and how to estimate it.
 
     The `terms` are a formula's; or "given", one for every column as it stands; or "decided", where
@@ -177,7 +177,7 @@ class Spec:
     @property
     def finds_shapes(self) -> bool:
         """Whether the method makes its own terms of the columns, gaps and all."""
-        return isinstance(self.method, TermSearch | Points)
+        return isinstance(self.method, TermSearch | PointsScorecard)
 
     @property
     def is_ordered(self) -> bool:

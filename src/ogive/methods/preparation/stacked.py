@@ -9,7 +9,7 @@ from ogive._util.arrays import Ints
 from ogive._util.errors import InputError
 from ogive.methods.preparation.observations import Observations, Roles
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Spec
+from ogive.methods.preparation.spec import FitRequest
 from ogive.model.preparation_notes import UnimputedTable
 from ogive.model.terms.target import Target
 from ogive.tables.sources.parts import Parts
@@ -25,7 +25,9 @@ _STATA_ROW = "_mi_id"
 BOOKKEEPING = (".id", _STATA_ROW, "_mi_miss", "_mi")
 
 
-def imputation_column(table: Table | Parts, spec: Spec, roles: Roles, formula: str) -> str | None:
+def imputation_column(
+    table: Table | Parts, spec: FitRequest, roles: Roles, formula: str
+) -> str | None:
     """The column, if any, which shows that the table is a stack of imputations.
 
     A program's own name for it is enough. Under a similar name, each of its values must also have

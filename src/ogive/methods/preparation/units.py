@@ -75,7 +75,7 @@ def _keys(table: Table, roles: Roles) -> Iterator[Ints]:
                 yield codes
 
 
-def on_copies(
+def notes_on_copies(
     units: Units, roles: Roles, step: Literal["folds", "holdout", "search", "scorecard"]
 ) -> list[Diagnostic]:
     """A note on any copies among the rows, which a `step` of the fit has kept together."""

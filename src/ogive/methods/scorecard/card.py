@@ -18,8 +18,8 @@ from ogive.model.terms.encoders.base import CodedEncoder, DenseEncoder
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.product import Term
 from ogive.model.terms.term import Terms
+from ogive.numerics.matrices.coded import DenseAndCoded
 from ogive.numerics.matrices.dense import of_columns
-from ogive.numerics.matrices.mixed import DenseAndCoded
 from ogive.solve.linear import Solver, fit_linear
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.penalty import Penalty

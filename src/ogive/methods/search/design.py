@@ -16,9 +16,9 @@ from ogive.methods.search.smooths import (
     precisions,
     slices,
 )
-from ogive.numerics.kernels.sweeps import Targets
+from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.threads import chunk_bounds, each, total
-from ogive.numerics.matrices.base import EMPTY, Design
+from ogive.numerics.matrices.design import EMPTY, Design
 from ogive.numerics.optimize.objective import Metric, Point
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective

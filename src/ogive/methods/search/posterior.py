@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from ogive._util.arrays import Floats, Ints
 from ogive.methods.search.rows import Rows
 from ogive.methods.search.smooths import Smooth, coefficients, precisions, slices
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 
 LEAST_VARIANCE, MOST_VARIANCE = 1e-6, 100.0
 # A straight column's variance leans on the others', as if by this many coefficients. Theirs leans

@@ -10,7 +10,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive.methods.search.axes import ALL, Axis, Chosen, Grid
 from ogive.model.families.nominal import Nominal
 from ogive.numerics.kernels import grids
-from ogive.numerics.matrices.base import frozen, spread_over
+from ogive.numerics.matrices.design import frozen, spread_over
 
 _NEGLIGIBLE = 0.02  # of the mean curvature, and thus a bound on the share that is lost
 _NO_PLACES = np.empty(0, np.float32)

@@ -13,7 +13,7 @@ from ogive.methods.search.rows import Rows
 from ogive.methods.search.shortlist import Residuals
 from ogive.model.families import family_of
 from ogive.model.families.nominal import as_nominal
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.matrices.design import spread_over
 from ogive.solve.units import Units
 
 _MOST_CELLS, _MOST_ROWS, _MOST_COLUMNS = 400_000, 20_000, 200

@@ -20,8 +20,8 @@ from ogive.methods.search.posterior import Posterior
 from ogive.methods.search.rows import Rows, node_count
 from ogive.methods.search.shortlist import Residuals
 from ogive.methods.search.smooths import Smooth, assign, coefficients, grams, slices
+from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Metric, Minimum, minimize
-from ogive.numerics.optimize.quasi_newton import lbfgs
 from ogive.solve.linear import Solver, find_minimum
 
 _MOST_ROUNDS = 12

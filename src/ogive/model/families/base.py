@@ -12,8 +12,8 @@ from ogive.model.families.layout import Group, Layout
 from ogive.model.families.links import LOGIT, Link, Scale
 from ogive.model.families.ties import Membership
 from ogive.model.families.variation import VarianceComponent
-from ogive.numerics.kernels.sweeps import Targets
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.kernels.passes import Targets
+from ogive.numerics.matrices.design import Design
 
 NEVER = -100.0  # the score of a class without weight
 ExportForm = Literal["sigmoid", "softmax", "normalised sigmoids", "cumulative"]
@@ -87,7 +87,7 @@ class Family(ABC):
     def curvatures(self, scores: Floats, labels: Ints) -> Floats:
         """For each row, the matrix of its loss's second derivatives by the scores."""
 
-    def expected_curvatures(self, scores: Floats, labels: Ints) -> Floats:
+    def expected_row_hessians(self, scores: Floats, labels: Ints) -> Floats:
         """The matrices that standard errors rest on, of shape (rows, scores, scores).
 
         They are the `curvatures`, unless the family `has_expected_information`.
@@ -147,15 +147,15 @@ class Family(ABC):
         """Its second derivatives by them."""
         return layout.restrict_matrix(self.hessian(block, coef))
 
-    def row_residuals(self, block: BlockLike, coef: Floats) -> Floats:
+    def block_loss_derivatives(self, block: BlockLike, coef: Floats) -> Floats:
         """The slopes of a block's loss by each row's scores, before the row's weight."""
         return self.residuals(block.linear_predictors(coef), block.labels)
 
     def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
         """A design and its rows' unweighted curvatures, whose products sum to the information."""
-        return block.design, self.expected_curvatures(block.linear_predictors(coef), block.labels)
+        return block.design, self.expected_row_hessians(block.linear_predictors(coef), block.labels)
 
-    def shift_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
+    def shared_working_weights(self, block: BlockLike, coef: Floats) -> Floats:
         """Each row's weighted second derivative, as all its scores move together."""
         return block.weighted(
             self.curvatures(block.linear_predictors(coef), block.labels).sum(axis=(1, 2))
@@ -177,7 +177,7 @@ class Family(ABC):
         """The family whose likelihood is found in the same way as a larger model's."""
         return self
 
-    def further_parameters(self, block: BlockLike) -> int:
+    def n_variance_parameters(self, block: BlockLike) -> int:
         """How many it estimates beside those of its groups."""
         return 0
 
@@ -196,7 +196,7 @@ class Family(ABC):
         return self.outputs == 1 or self.shares_slopes
 
     @property
-    def has_one_risk(self) -> bool:
+    def has_single_effect(self) -> bool:
         """Whether each term has one effect: on the event, or on being in a higher class."""
         return self.event is not None or self.shares_slopes
 
@@ -252,11 +252,11 @@ class Family(ABC):
         """The classes whose probabilities are worth stating."""
         return list(range(self.n_classes))
 
-    def odds_of(self, label: int) -> Floats | None:
+    def log_odds_contrast(self, label: int) -> Floats | None:
         """The combination of the scores that is a class's log-odds, if it has odds ratios."""
         return None
 
-    def score_names(self, classes: Sequence[str]) -> list[str]:
+    def linear_predictor_names(self, classes: Sequence[str]) -> list[str]:
         """What each score is the score of."""
         return list(classes[: self.outputs])
 

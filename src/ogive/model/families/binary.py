@@ -16,7 +16,7 @@ from ogive.model.families.links import LogLoss, power_of_e
 from ogive.model.families.nominal import Nominal, PairRows
 from ogive.numerics.kernels.sampling import draw
 from ogive.numerics.kernels.vectors import apply_by_chunks
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.matrices.design import Design
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Binary(Nominal):
     def reported_classes(self) -> list[int]:
         return [self.positive]
 
-    def odds_of(self, label: int) -> Floats | None:
+    def log_odds_contrast(self, label: int) -> Floats | None:
         return np.ones(1) if label == self.positive else None
 
-    def score_names(self, classes: Sequence[str]) -> list[str]:
+    def linear_predictor_names(self, classes: Sequence[str]) -> list[str]:
         return [classes[self.positive]]
 
     def groups(self, classes: Sequence[str]) -> list[Group]:
@@ -97,10 +97,10 @@ class Binary(Nominal):
 
     def curvatures(self, scores: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
-            return self.expected_curvatures(scores, labels)
+            return self.expected_row_hessians(scores, labels)
         return self.link.loss(scores[:, 0], labels == self.positive).second[:, None, None]
 
-    def expected_curvatures(self, scores: Floats, labels: Ints) -> Floats:
+    def expected_row_hessians(self, scores: Floats, labels: Ints) -> Floats:
         return self.link.information(scores)[:, :, None]
 
     @property
@@ -149,7 +149,7 @@ class Binary(Nominal):
         totals = np.maximum(totals, 1e-12 * totals.sum())
         return self.link.quantile(totals[[self.positive]] / totals.sum())
 
-    def class_scores(self, scores: Floats) -> Floats:
+    def class_predictors(self, scores: Floats) -> Floats:
         both = np.zeros((*scores.shape[:-1], 2))
         both[..., self.positive] = scores[..., 0]
         return both
@@ -157,10 +157,10 @@ class Binary(Nominal):
     def by_score(self, by_class: Floats) -> Floats:
         return by_class[..., self.positive, None]
 
-    def root_of_curvatures(self, p: Floats) -> Floats:
+    def row_hessian_roots(self, p: Floats) -> Floats:
         return np.sqrt(p[:, 0] * p[:, 1])[:, None, None]
 
-    def own_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
+    def working_weights(self, block: BlockLike, coef: Floats) -> Floats:
         scores = block.linear_predictors(coef)
         if not self.link.is_canonical:
             return block.weighted(self.row_losses(scores, block.labels).second[:, None])
@@ -174,7 +174,7 @@ class Binary(Nominal):
         self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
     ) -> Floats:
         """Draws favour the rows that matter most, so confidently predicted ones cost nothing."""
-        weights = self.own_curvatures(block, coef)[:, 0]
+        weights = self.working_weights(block, coef)[:, 0]
         if draws is None:
             return block.design.gram(np.arange(len(weights)), weights)
         chosen, factors = draw(weights * block.design.approximate_leverage, draws, seed=1)

@@ -12,11 +12,11 @@ from ogive._util.limits import require_memory
 from ogive.model.families.base import BlockLike, Family
 from ogive.model.families.tied import GroupedFamily
 from ogive.model.families.ties import Sets, renumbered
-from ogive.numerics.kernels.sets import conditional_likelihood
+from ogive.numerics.kernels.matched_sets import conditional_likelihood
 from ogive.numerics.kernels.threads import each, total
-from ogive.numerics.matrices.base import Design
 from ogive.numerics.matrices.dense import Dense
-from ogive.numerics.matrices.formed import ExplicitMatrix, is_small, of_matrix
+from ogive.numerics.matrices.design import Design
+from ogive.numerics.matrices.explicit import ExplicitMatrix, is_small, of_matrix
 
 #: Of one set: its members times its cases, or its controls if they are fewer.
 MOST_STEPS = 10**8
@@ -91,7 +91,7 @@ class Members:
 
         return sum(each(of_run, self._runs(4))), out
 
-    def loss_and_residuals(self, scores: Floats) -> tuple[float, Floats]:
+    def loss_and_derivatives(self, scores: Floats) -> tuple[float, Floats]:
         """The loss, and its slope by the score of one member of each row."""
         return self._by_row(scores, lambda p, first: np.where(first, -p[:, 1], p[:, 0]), 0.0)
 
@@ -175,15 +175,15 @@ class ConditionalLogit(GroupedFamily):
             else Dense(matrix)
         )
 
-    def row_residuals(self, block: BlockLike, coef: Floats) -> Floats:
+    def block_loss_derivatives(self, block: BlockLike, coef: Floats) -> Floats:
         return np.asarray(
-            block.prepared.loss_and_residuals(self.scores_in(block, coef))[1][:, None]
+            block.prepared.loss_and_derivatives(self.linear_predictors_in(block, coef))[1][:, None]
         )
 
     def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
         """Each row about its set's mean. It is exact for pairs, and close for other sets."""
         members, (sets,) = block.prepared, block.memberships
-        chances = np.abs(self.row_residuals(block, coef)[:, 0])
+        chances = np.abs(self.block_loss_derivatives(block, coef)[:, 0])
         sizes = np.bincount(sets.codes, np.bincount(members.rows, minlength=len(chances)))
         variances = chances * (1 - chances) * (sizes / np.maximum(sizes - 1, 1))[sets.codes]
         weights = block.weighted(variances)
@@ -195,10 +195,12 @@ class ConditionalLogit(GroupedFamily):
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         members = block.prepared
-        loss, residuals = members.loss_and_residuals(self.scores_in(block, coef))
+        loss, residuals = members.loss_and_derivatives(self.linear_predictors_in(block, coef))
         return loss, block.design.sums(residuals * members.row_weights)
 
     def hessian(
         self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
     ) -> Floats:
-        return np.asarray(block.prepared.hessian(self.scores_in(block, coef), block.design))
+        return np.asarray(
+            block.prepared.hessian(self.linear_predictors_in(block, coef), block.design)
+        )

@@ -14,20 +14,20 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
 from ogive.model.families.base import BlockLike, Family
 from ogive.numerics.kernels import losses
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.matrices.design import Design
 
 #: Given two classes, some rows and their weights.
 PairRows = Callable[[int, int], tuple[Ints, Floats]]
 
 
 class Nominal(Family):
-    """Under the canonical link, the probabilities are the softmax of `class_scores`."""
+    """Under the canonical link, the probabilities are the softmax of `class_predictors`."""
 
     #: Whether adding one vector to every score's coefficients changes nothing.
     is_redundant: ClassVar[bool]
 
     @abstractmethod
-    def class_scores(self, scores: Floats) -> Floats:
+    def class_predictors(self, scores: Floats) -> Floats:
         """A score for each class, along the last axis."""
 
     @abstractmethod
@@ -35,7 +35,7 @@ class Nominal(Family):
         """Slopes by the classes' scores, along the last axis, as slopes by the family's own."""
 
     @abstractmethod
-    def own_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
+    def working_weights(self, block: BlockLike, coef: Floats) -> Floats:
         """The weighted second derivative of each row's loss along each of its scores."""
 
     @abstractmethod
@@ -43,7 +43,7 @@ class Nominal(Family):
         """The sum of weight * v v', where v is a row under one class minus it under another."""
 
     @abstractmethod
-    def root_of_curvatures(self, p: Floats) -> Floats:
+    def row_hessian_roots(self, p: Floats) -> Floats:
         """For each row of probabilities, a square matrix R such that R'R is its curvature."""
 
     def balanced(self, coef: Floats) -> Floats:
@@ -53,7 +53,7 @@ class Nominal(Family):
         """The coefficients of the same model that its groups can make."""
         return coef - coef[0] if self.is_redundant else coef
 
-    def class_residuals(self, p: Floats, labels: Ints) -> Floats:
+    def class_derivatives(self, p: Floats, labels: Ints) -> Floats:
         """Probabilities less each row's own class's indicator."""
         residuals, own = p.copy(), (np.arange(len(p)), labels)
         residuals[own] = 0.0
@@ -67,10 +67,10 @@ class Nominal(Family):
         return pulls
 
     def residuals(self, scores: Floats, labels: Ints) -> Floats:
-        return self.by_score(self.class_residuals(self.probabilities(scores), labels))
+        return self.by_score(self.class_derivatives(self.probabilities(scores), labels))
 
     def curvatures(self, scores: Floats, labels: Ints) -> Floats:
-        roots = self.root_of_curvatures(self.probabilities(scores))
+        roots = self.row_hessian_roots(self.probabilities(scores))
         return roots.mT @ roots
 
     def determinant_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
@@ -81,7 +81,7 @@ class Nominal(Family):
         p = self.probabilities(scores)
         # That by a class's score is its probability times the excess of `away` over its mean.
         cross = np.vecdot(covariances, self.by_score(p)[:, None, :])
-        away = self.class_scores(covariances.diagonal(axis1=1, axis2=2) - 2 * cross)
+        away = self.class_predictors(covariances.diagonal(axis1=1, axis2=2) - 2 * cross)
         return self.by_score(p * (away - np.vecdot(p, away)[:, None]))
 
     def bias_derivatives(self, scores: Floats, covariances: Floats) -> Floats:

@@ -14,7 +14,7 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive.model.families.base import NEVER, BlockLike, Family
 from ogive.model.families.layout import Group, Layout
 from ogive.model.families.links import Link, LogLoss, Scale
-from ogive.numerics.kernels.ordered import threshold_loss
+from ogive.numerics.kernels.losses import threshold_loss
 from ogive.numerics.kernels.vectors import apply_by_chunks, sum_over_chunks
 
 _EMPTY_CLASS: Final = 1e-9  # the distance between its thresholds
@@ -98,11 +98,11 @@ class Cumulative(Family):
         """
         return self.link.scale if self.link.is_symmetric else self.link.scale.negated()
 
-    def score_names(self, classes: Sequence[str]) -> list[str]:
+    def linear_predictor_names(self, classes: Sequence[str]) -> list[str]:
         return [f"{low}|{high}" for low, high in pairwise(classes)]
 
     def groups(self, classes: Sequence[str]) -> list[Group]:
-        return list(map(Group, self.score_names(classes), np.eye(self.outputs)))
+        return list(map(Group, self.linear_predictor_names(classes), np.eye(self.outputs)))
 
     def intercepts(self, totals: Floats) -> Floats:
         totals = np.maximum(totals, 1e-12 * totals.sum())
@@ -208,11 +208,11 @@ class Ordinal(Cumulative):
         return Cumulative(self.n_classes, link=self.link)
 
     def groups(self, classes: Sequence[str]) -> list[Group]:
-        named = zip(self.score_names(classes), np.eye(self.outputs), strict=True)
+        named = zip(self.linear_predictor_names(classes), np.eye(self.outputs), strict=True)
         thresholds = [Group("", -own, name, has_slopes=False) for name, own in named]
         return [*thresholds, Group("", np.ones(self.outputs), intercept=None)]
 
-    def odds_of(self, label: int) -> Floats | None:
+    def log_odds_contrast(self, label: int) -> Floats | None:
         """Of that class or a higher one."""
         return np.eye(self.outputs)[label - 1] if label else None
 
@@ -233,7 +233,7 @@ class Ordinal(Cumulative):
         slopes = block.design.sums(np.add(above, below, out=above))[0, 1:]
         return loss, np.append(thresholds, slopes)
 
-    def shift_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
+    def shared_working_weights(self, block: BlockLike, coef: Floats) -> Floats:
         sums = self._sums(block, coef, is_second=True)
         return sums.below + sums.above
 

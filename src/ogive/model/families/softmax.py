@@ -15,7 +15,7 @@ from ogive.model.families.nominal import Nominal, PairRows
 from ogive.numerics.kernels.sampling import draw_by_step
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.kernels.vectors import apply_by_chunks
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.matrices.design import Design
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Softmax(Nominal):
         scores = np.arange(self.n_classes)
         return [Group(classes[k], 1.0 * (scores == k)) for k in range(1, self.n_classes)]
 
-    def odds_of(self, label: int) -> Floats | None:
+    def log_odds_contrast(self, label: int) -> Floats | None:
         """Against the first class."""
         return np.subtract(*np.eye(self.n_classes)[[label, 0]]) if label else None
 
@@ -65,19 +65,19 @@ class Softmax(Nominal):
     def intercepts(self, totals: Floats) -> Floats:
         return self.balanced(np.log(np.maximum(totals, 1e-12 * totals.sum())))
 
-    def class_scores(self, scores: Floats) -> Floats:
+    def class_predictors(self, scores: Floats) -> Floats:
         return scores
 
     def by_score(self, by_class: Floats) -> Floats:
         return by_class
 
-    def root_of_curvatures(self, p: Floats) -> Floats:
+    def row_hessian_roots(self, p: Floats) -> Floats:
         unit = np.eye(self.n_classes)
         # Each class's indicator less p, with 1 - p summed from the others so as not to cancel.
         contrasts = unit * (p @ (1 - unit))[:, None, :] - (1 - unit) * p[:, None, :]
         return np.asarray(np.sqrt(p)[..., None] * contrasts)
 
-    def own_curvatures(self, block: BlockLike, coef: Floats) -> Floats:
+    def working_weights(self, block: BlockLike, coef: Floats) -> Floats:
         p = self.probabilities(block.linear_predictors(coef))
         return block.weighted(p * (1 - p))
 

@@ -56,6 +56,6 @@ class GroupedFamily(Family):
     curvatures = residuals
 
     @staticmethod
-    def scores_in(block: BlockLike, coef: Floats) -> Floats:
+    def linear_predictors_in(block: BlockLike, coef: Floats) -> Floats:
         """The block's scores, as a vector."""
         return np.ascontiguousarray(block.linear_predictors(coef)[:, 0])

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ogive._util.arrays import Array, Floats, Ints
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.matrices.coded import DenseAndCoded
 from ogive.numerics.matrices.dense import Dense
-from ogive.numerics.matrices.formed import ExplicitMatrix
-from ogive.numerics.matrices.mixed import DenseAndCoded
+from ogive.numerics.matrices.design import Design
+from ogive.numerics.matrices.explicit import ExplicitMatrix
 from ogive.numerics.matrices.sparse import Sparse
 
 

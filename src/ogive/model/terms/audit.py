@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Final, Literal
 
 from ogive._util.diagnostic import DataNote
-from ogive.numerics.chunks.base import summed
+from ogive.numerics.chunks import summed
 from ogive.tables.notation import Notation
 from ogive.tables.table import Table
 

@@ -16,8 +16,8 @@ from ogive.model.terms.inputs import Record
 from ogive.model.terms.product import Term
 from ogive.model.terms.term import MOST_COLUMNS, Terms
 from ogive.numerics.kernels.threads import threads
-from ogive.numerics.matrices.base import Design
 from ogive.numerics.matrices.dense import Dense
+from ogive.numerics.matrices.design import Design
 from ogive.numerics.matrices.device import OnDevice
 from ogive.numerics.matrices.foreign import device_of, placed
 from ogive.numerics.matrices.sparse import Sparse

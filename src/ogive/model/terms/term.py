@@ -33,11 +33,11 @@ from ogive.model.terms.product import Term
 from ogive.model.terms.random import RandomEffects
 from ogive.model.terms.reading import ShortReader
 from ogive.model.terms.stack import Stack
-from ogive.numerics.kernels.lookup import looked_up
 from ogive.numerics.kernels.threads import chunk_bounds, each
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.kernels.vectors import looked_up
 from ogive.numerics.matrices.dense import of_columns
-from ogive.numerics.matrices.formed import is_small
+from ogive.numerics.matrices.design import Design
+from ogive.numerics.matrices.explicit import is_small
 from ogive.tables.plain import Plain
 from ogive.tables.table import Table
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
+from ogive.numerics.kernels.intrinsics import add_row
 from ogive.numerics.kernels.jit import kernel
-from ogive.numerics.kernels.lanes import add_row
 
 
 class Coded(NamedTuple):

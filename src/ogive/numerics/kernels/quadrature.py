@@ -9,8 +9,8 @@ from typing import Final
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.numerics.kernels.elementary import log_loss
 from ogive.numerics.kernels.jit import kernel
+from ogive.numerics.kernels.losses import log_loss
 from ogive.numerics.kernels.tabulated import taylor
 
 _RUN: Final = 24  # nodes that are taken together

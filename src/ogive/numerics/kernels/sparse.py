@@ -6,8 +6,8 @@ import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
 from ogive.numerics.kernels.dense import prefetch
+from ogive.numerics.kernels.intrinsics import gather_rows, scatter_row
 from ogive.numerics.kernels.jit import kernel, scalar
-from ogive.numerics.kernels.lanes import gather_rows, scatter_row
 
 
 class Compressed(NamedTuple):

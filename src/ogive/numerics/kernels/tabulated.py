@@ -11,8 +11,8 @@ from typing import Final
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.numerics.kernels.elementary import bits
 from ogive.numerics.kernels.jit import kernel, scalar
+from ogive.numerics.kernels.losses import bits
 
 DEGREE: Final = 9
 # A piece is numbered by the exponent and the leading five binary digits of |x| + 8.

@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
-from ogive.numerics.kernels import classes, dense, sweeps
-from ogive.numerics.kernels.newton import newton
-from ogive.numerics.kernels.sweeps import Targets
+from ogive.numerics.kernels import dense
+from ogive.numerics.kernels import dense_softmax as classes
+from ogive.numerics.kernels import passes as sweeps
+from ogive.numerics.kernels.dense_newton import newton
+from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.threads import chunk_bounds, each, total
 from ogive.numerics.kernels.vectors import apply_by_chunks
-from ogive.numerics.matrices.base import LEVERAGE_CAP, Design, NewtonResult, frozen, spread_over
+from ogive.numerics.matrices.design import LEVERAGE_CAP, Design, NewtonResult, frozen, spread_over
 from ogive.numerics.optimize.objective import Minimum, Point
 
 _NARROW = 80

@@ -9,10 +9,10 @@ import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import InputError
-from ogive.numerics.kernels.sweeps import Targets
-from ogive.numerics.matrices import softmax
-from ogive.numerics.matrices.base import EMPTY, LEVERAGE_CAP, Design, spread_over
+from ogive.numerics.kernels.passes import Targets
+from ogive.numerics.matrices import logit_formulas as softmax
 from ogive.numerics.matrices.dense import Dense
+from ogive.numerics.matrices.design import EMPTY, LEVERAGE_CAP, Design, spread_over
 from ogive.numerics.matrices.foreign import Device
 from ogive.numerics.optimize.objective import Metric
 

@@ -11,7 +11,7 @@ from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive.numerics.kernels import sparse
 from ogive.numerics.kernels.threads import chunk_bounds, each, total
-from ogive.numerics.matrices.base import LEVERAGE_CAP, Design, frozen, spread_over
+from ogive.numerics.matrices.design import LEVERAGE_CAP, Design, frozen, spread_over
 
 
 class Sparse(Design):

@@ -8,8 +8,8 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive.numerics.kernels.vectors import dot
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.line_search import search
-from ogive.numerics.optimize.metric import Cholesky
 from ogive.numerics.optimize.objective import Goal, Metric, Objective, Point, Steps
 
 _NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over the data

@@ -5,10 +5,10 @@ from collections import deque
 from typing import Final
 
 from ogive._util.arrays import Floats, Ints
+from ogive.numerics.optimize.gradient_methods import renewal_pays
 from ogive.numerics.optimize.line_search import MOST_TRIALS
 from ogive.numerics.optimize.objective import Goal, Objective, Point, Steps
 from ogive.numerics.optimize.quadratic import ApproximateHessian, Pair
-from ogive.numerics.optimize.quasi_newton import renewal_pays
 
 # Decreases, in units of the noise in a value: one that it may hide, and the least worth a trial.
 _HIDDEN: Final = 100

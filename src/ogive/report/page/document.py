@@ -32,7 +32,6 @@ from ogive.report.charts import MOST_SERIES, Charts
 from ogive.report.effect_charts import paper_charts
 from ogive.report.formatting import amount, joined, percent, say, short
 from ogive.report.page import sentences
-
 from ogive.report.page.curves import CurveMaker, EffectCurve, effect_charts, range_plot
 from ogive.report.page.forest import coefficient_rows, forest_plots
 from ogive.report.page.performance import MOST_CLASSES, Predictions, performance_charts, slider
@@ -199,8 +198,8 @@ class Report:
         return []
 
     def _statements(self) -> Section | None:
-        has_one_risk = self.model.family.has_one_risk
-        by_term = {row.term: row for row in self.coefficients} if has_one_risk else {}
+        has_single_effect = self.model.family.has_single_effect
+        by_term = {row.term: row for row in self.coefficients} if has_single_effect else {}
         said = {}
         for k, curves in self.curves.items():
             free = [
@@ -297,7 +296,11 @@ class Report:
                 f"The parts of a curve mean nothing alone, so they have no {scale.name}s. Read the "
                 "curves above."
             )
-        plots = self.forests[""] if self.model.family.has_one_risk else self._by_class(self._forest)
+        plots = (
+            self.forests[""]
+            if self.model.family.has_single_effect
+            else self._by_class(self._forest)
+        )
         blocks = [Paragraph(introduction), plots]
         noun = "ratio" if scale.is_ratio else "difference"
         if any(estimate and estimate.is_hollow for estimate in estimates):
@@ -364,7 +367,7 @@ class Report:
 
     def _metrics_table(self, source: str) -> Table:
         model = self.model
-        are_apart = model.groups.rows_are_scored_apart
+        are_apart = model.groups.predicts_rowwise
         ranking_first = are_apart and sentences.ranking_leads(model, self.metrics)
         table = tables.metrics_table(model, self.by_rows, ranking_first)
         note = f"{table.note} Lower is better for log-loss and the Brier score.".strip()

@@ -190,7 +190,7 @@ def forest_plots(
     Where one plot serves all classes, its key is empty. `level` is such as "95%".
     """
     scale = EffectScale.of(model.family)
-    has_one = model.family.has_one_risk
+    has_one = model.family.has_single_effect
     chosen = {
         "" if has_one else group[0].label: (title, *_strongest(group))
         for title, group in by_comparison(model, rows).items()

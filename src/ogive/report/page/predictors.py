@@ -14,7 +14,7 @@ from ogive.model.model import Model
 from ogive.model.scenarios import made_up
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.product import Term
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.matrices.design import spread_over
 from ogive.report.formatting import place
 from ogive.tables.spelling import spell_day
 

@@ -74,7 +74,7 @@ def figures(found: Predictions, metrics: Metrics) -> Iterator[Statistic]:
         if model.positive_name:
             pair = (
                 "a case and a control of one set"
-                if not model.groups.rows_are_scored_apart
+                if not model.groups.predicts_rowwise
                 else "two rows of different classes"
             )
         meaning = f"How often it ranks {pair} the right way round. Guessing gets 0.5."
@@ -215,7 +215,7 @@ def _statement(
     if _quantity(model) is None or (compared := _comparison(columns, found, rows)) is None:
         return _course(columns, found)
     where, row = compared
-    event = outcome(model, model.score_names[0])
+    event = outcome(model, model.linear_predictor_names[0])
     if model.family.is_ordered:
         event = say("{} is in a higher class", model.target or "the target")
     verb = "are" if naming.is_plural else "is"

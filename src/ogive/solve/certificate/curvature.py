@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
-from ogive.numerics.matrices.base import EXTREME_ROW_LENGTH
-from ogive.numerics.optimize.metric import Cholesky, stacked_triangle
+from ogive.numerics.matrices.design import EXTREME_ROW_LENGTH
+from ogive.numerics.optimize.cholesky import Cholesky, stacked_triangle
 from ogive.solve.certificate.dual import DualPoint
 from ogive.solve.objectives.data import Block, Data
 from ogive.solve.objectives.logistic import LogisticObjective

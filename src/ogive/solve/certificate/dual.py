@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.objective import Point
 from ogive.solve.certificate.rows import LEAST_SHARE, Carried, DualRows, Probabilities, dual_rows
 from ogive.solve.objectives.data import Block
@@ -118,10 +118,10 @@ def _settle_intercepts(rows: Block | Floats, coef: Floats, slopes: Floats) -> Ca
     """What the rows' Newton step for the intercepts alone carries."""
     if isinstance(rows, Block) and not rows.family.link.is_canonical:
         step_of_all = np.zeros_like(coef)
-        step_of_all[0, 0] = -slopes[0] / max(rows.nominal.own_curvatures(rows, coef).sum(), 1e-300)
+        step_of_all[0, 0] = -slopes[0] / max(rows.nominal.working_weights(rows, coef).sum(), 1e-300)
         return DualPoint(coef).carried(step_of_all, rows)
     if isinstance(rows, Block) and not rows.nominal.is_redundant:
-        rows = rows.design.sums(rows.nominal.own_curvatures(rows, coef))
+        rows = rows.design.sums(rows.nominal.working_weights(rows, coef))
     if not isinstance(rows, Block):  # one score, and so nothing to solve
         step = -slopes[0] / max(rows[0, 0], 1e-300)  # no log-probability moves further than this
         if not abs(step) <= 1 - LEAST_SHARE:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._util import progress
 from ogive._util.arrays import Floats
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.matrices.design import spread_over
 from ogive.numerics.optimize.line_search import search
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Minimum, Objective, Point
 from ogive.solve.certificate.dual import DualPoint, gap_from_penalty, is_penalised

@@ -16,7 +16,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.binary import Binary
 from ogive.model.families.links import LogLoss
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.matrices.design import Design
 from ogive.solve.objectives.data import Block
 
 #: A step is trusted with a derivative while it leaves this share. Zero would do but for rounding.
@@ -88,7 +88,7 @@ class Probabilities:
 
     def residuals(self) -> Floats:
         family = self.block.nominal
-        return family.by_score(family.class_residuals(self.p, self.block.labels))
+        return family.by_score(family.class_derivatives(self.p, self.block.labels))
 
     def released(self, step: Floats) -> Self:
         weights = self.block.row_weights
@@ -123,7 +123,7 @@ class Probabilities:
         )
 
     def roots(self, rows: Ints) -> Floats:
-        return self.block.nominal.root_of_curvatures(self.p[rows])
+        return self.block.nominal.row_hessian_roots(self.p[rows])
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels.sampling import draw
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.kernels.vectors import apply_by_chunks, sum_over_chunks
-from ogive.numerics.matrices.base import Design
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.matrices.design import Design
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.objectives.data import Block, Data
 
 _PROBED_COLUMNS, _PROBED_ROWS = 200, 4000
@@ -28,7 +28,7 @@ class ByClass:
         def weights_of(block: Block) -> Floats:
             if coef is None:
                 return block.row_weights[:, None]
-            return block.nominal.own_curvatures(block, coef)
+            return block.nominal.working_weights(block, coef)
 
         def moments_of(block: Block) -> tuple[Floats, Floats]:
             if coef is None:

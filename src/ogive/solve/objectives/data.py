@@ -12,11 +12,11 @@ from ogive.model.families.base import Family
 from ogive.model.families.binary import Binary
 from ogive.model.families.nominal import Nominal, PairRows, as_nominal
 from ogive.model.families.ties import Membership
-from ogive.numerics.chunks.base import Combine, summed
-from ogive.numerics.kernels.lookup import looked_up, tally
+from ogive.numerics.chunks import Combine, summed
+from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.sampling import draw
-from ogive.numerics.kernels.sweeps import Targets
-from ogive.numerics.matrices.base import Design, frozen, stored
+from ogive.numerics.kernels.vectors import looked_up, tally
+from ogive.numerics.matrices.design import Design, frozen, stored
 from ogive.numerics.matrices.device import OnDevice
 
 
@@ -291,7 +291,7 @@ class Block(Data):
         """The columns' sums and sums of squares under the working weights, for each score."""
         if device := self.on_device:
             return device.working_moments(coef, self.targets)
-        return self.design.moments(self.nominal.own_curvatures(self, coef))
+        return self.design.moments(self.nominal.working_weights(self, coef))
 
     def draw_by_working_weight(self, coef: Floats, count: int) -> tuple[Floats, Ints, Floats]:
         """Draw about `count` rows by their weighted curvatures, fairly to each score.
@@ -302,9 +302,9 @@ class Block(Data):
         if (device := self.on_device) and count < self.n_rows:
             totals = np.maximum(device.working_weight_totals(coef, self.targets), 1e-300)
             chosen, factors = device.draw_by_working_weight(1 / totals, coef, self.targets, count)
-            curvatures = self.nominal.own_curvatures(self.take(chosen), coef)
+            curvatures = self.nominal.working_weights(self.take(chosen), coef)
             return totals, chosen, curvatures * factors[:, None]
-        curvatures = self.nominal.own_curvatures(self, coef)
+        curvatures = self.nominal.working_weights(self, coef)
         totals = np.maximum(curvatures.sum(axis=0), 1e-300)
         chosen, factors = draw(curvatures @ (1 / totals) * self.design.approximate_leverage, count)
         return totals, chosen, curvatures[chosen] * factors[:, None]
@@ -342,7 +342,7 @@ class Block(Data):
 
     def margins(self, coef: Floats) -> Floats:
         """How far each row's own class's score exceeds each class's, with no offset."""
-        scores = self.nominal.class_scores(
+        scores = self.nominal.class_predictors(
             self.design.linear_predictors(coef).reshape(self.n_rows, -1)
         )
         return np.take_along_axis(scores, self.labels[:, None], axis=1) - scores

@@ -88,7 +88,7 @@ class LassoObjective(LogisticObjective, ElasticNetObjective):
     def approximate_hessian(self, x: Floats) -> ApproximateHessian:
         coef = x.reshape(self.shape)
         if design := self._small_sparse:
-            curvatures = self.family.own_curvatures(self.data.pilot, coef)[:, 0]
+            curvatures = self.family.working_weights(self.data.pilot, coef)[:, 0]
             return SparseHessian(design.root(curvatures, self.fit_intercept))
         is_dear = self.costs.hessian(self.preconditioners.draws) > _CHEAP * self.costs.iteration
         if not self.costs.hessian_pays or (is_dear and not self.has_tried_diagonal):

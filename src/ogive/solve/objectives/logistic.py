@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive.numerics.kernels.vectors import sum_over_chunks
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.matrices.design import spread_over
 from ogive.numerics.optimize.objective import Metric, Objective, Point
 from ogive.solve.objectives.by_class import ByClass
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE, Costs

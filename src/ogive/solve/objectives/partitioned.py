@@ -9,8 +9,8 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
 from ogive.model.families.base import Family
-from ogive.numerics.chunks.base import Chunks, Combine, summed
-from ogive.numerics.matrices.base import not_finite
+from ogive.numerics.chunks import Chunks, Combine, summed
+from ogive.numerics.matrices.design import not_finite
 from ogive.solve.objectives.data import Block, Data, Sample
 
 _READING_COST = 40  # of an entry, in entries read from memory

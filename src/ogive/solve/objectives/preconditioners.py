@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 
 from ogive._util.arrays import Floats
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.objective import Metric, Point
 from ogive.solve.objectives.by_class import ByClass
 from ogive.solve.objectives.costs import Costs

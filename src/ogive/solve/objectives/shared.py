@@ -92,7 +92,7 @@ class SharedSlopes(ElasticNetObjective):
             return DenseHessian(self._information(self.data, coef))
 
         def moments(block: Block) -> tuple[Floats, Floats]:
-            return block.design.moments(block.family.shift_curvatures(block, coef)[:, None])
+            return block.design.moments(block.family.shared_working_weights(block, coef)[:, None])
 
         (sums,), (squares,) = self.data.reduce(moments)
         means = np.append(0.0, sums[1:] / sums[0])

@@ -5,7 +5,7 @@ from scipy.linalg import lapack
 
 from ogive._util.arrays import Floats
 from ogive.numerics.kernels.threads import chunk_bounds, each, total
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.objectives.data import Block
 
 _ROWS_FOR_A_CLASS, _ROWS_FOR_THE_BASIS = 60, 2000

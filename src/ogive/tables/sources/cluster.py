@@ -15,8 +15,7 @@ from dask import compute, delayed
 from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError
 from ogive._util.forks import require_polars
-from ogive.numerics.chunks.base import Stage
-from ogive.numerics.chunks.cluster import Distributed, is_dask_frame
+from ogive.numerics.chunks import Distributed, Stage, is_dask_frame
 from ogive.tables.formats.folders import Files
 from ogive.tables.formats.piece import Piece, joined_pieces
 from ogive.tables.frames import frame_table

@@ -10,7 +10,7 @@ from ogive._util.checks import require_keywords
 from ogive._util.errors import InputError, option
 from ogive._util.files import is_path
 from ogive._util.limits import FIT_MEMORY_FACTOR, free_memory
-from ogive.numerics.chunks.cluster import connected, is_dask
+from ogive.numerics.chunks import connected, is_dask
 from ogive.tables.formats.folders import LARGEST_PIECE, Found
 from ogive.tables.formats.listing import list_files
 from ogive.tables.formats.options import ReadOptions, refuse_options

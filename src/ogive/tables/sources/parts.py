@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from ogive._util.diagnostic import DataNote
-from ogive.numerics.chunks.base import Chunks, Stage
+from ogive.numerics.chunks import Chunks, Stage
 from ogive.tables.table import Origin, name_key
 from ogive.tables.written import Conventions
 

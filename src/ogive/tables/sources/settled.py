@@ -14,8 +14,8 @@ import polars as pl
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError
-from ogive.numerics.chunks.base import Chunks
-from ogive.numerics.matrices.base import spread_over
+from ogive.numerics.chunks import Chunks
+from ogive.numerics.matrices.design import spread_over
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.distinct import enum_codes
 from ogive.tables.formats.piece import Piece, joined_pieces, rows_at

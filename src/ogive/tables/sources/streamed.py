@@ -14,8 +14,7 @@ import polars as pl
 from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError
 from ogive._util.forks import require_polars
-from ogive.numerics.chunks.base import Stage
-from ogive.numerics.chunks.streamed import Streamed
+from ogive.numerics.chunks import Stage, Streamed
 from ogive.tables.formats.folders import Files
 from ogive.tables.formats.piece import Piece
 from ogive.tables.sources.parts import Parts, Pieces

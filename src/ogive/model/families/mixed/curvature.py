@@ -11,7 +11,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
 from ogive._util.limits import require_memory
 from ogive.model.families.ties import is_nested
-from ogive.numerics.kernels import elimination
+from ogive.numerics.kernels import sparse_cholesky as elimination
 
 MOST_CROSSED = 8000  # effects; each factorisation then takes some seconds
 

@@ -49,7 +49,7 @@ class GLMM(GroupedFamily):
         groups = [kind for kind in block.memberships if isinstance(kind, Groups)]
         return Joint(block, groups, self.link, self.integration, self.is_classical)
 
-    def further_parameters(self, block: BlockLike) -> int:
+    def n_variance_parameters(self, block: BlockLike) -> int:
         return len(block.prepared.entries)
 
     def approach(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive.model.families.mixed.curvature import Factor, Pattern
 from ogive.model.families.mixed.outcomes import Expansion, Integral, Outcomes
-from ogive.numerics.kernels.elimination import row_block_products
+from ogive.numerics.kernels.sparse_cholesky import row_block_products
 
 _MOST_STEPS = 200
 # Of Newton's step for the effects. The last is allowed for, which leaves about its square.
@@ -34,7 +34,7 @@ class Mode(NamedTuple):
         return bool(np.isfinite(self.loss) and self.distance < 1)
 
 
-class Integrals:
+class EffectIntegrator:
     """For some rows, which come sorted by the pattern's first grouping.
 
     Each search for the mode starts where the last one ended.
@@ -93,11 +93,11 @@ class Integrals:
         pull = direct @ matrix
         shift = mode.factor.solve(pull + mode.gradient)
         by_score = mode.residuals + direct - mode.curvatures * (matrix @ shift)
-        by_load = by_score[:, None] * mode.effects.take(pattern.effects)
-        by_load -= mode.residuals[:, None] * shift.take(pattern.effects)
-        by_load += mode.curvatures[:, None] * own
+        by_loading = by_score[:, None] * mode.effects.take(pattern.effects)
+        by_loading -= mode.residuals[:, None] * shift.take(pattern.effects)
+        by_loading += mode.curvatures[:, None] * own
         loss = mode.loss + np.log(mode.factor.pivots).sum() + (pull + mode.gradient / 2) @ mode.step
-        return Integral(float(loss), by_score, by_load)
+        return Integral(float(loss), by_score, by_loading)
 
     def exactly(self, scores: Floats, loads: Floats) -> Integral:
         """The integral itself, where each row has one effect."""
@@ -106,7 +106,7 @@ class Integrals:
         if not mode.is_found:
             return Integral(np.inf, np.zeros_like(scores), np.zeros_like(loads))
         curvatures = mode.factor.pivots**2
-        loss, by_score, by_load = self.outcomes.integral(
+        loss, by_score, by_loading = self.outcomes.integral(
             scores, loads[:, 0], self._starts, centres, curvatures
         )
-        return Integral(loss, by_score, by_load[:, None])
+        return Integral(loss, by_score, by_loading[:, None])

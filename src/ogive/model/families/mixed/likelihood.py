@@ -18,16 +18,16 @@ from ogive._util.errors import FitError, InputError
 from ogive.model.families.base import BlockLike
 from ogive.model.families.links import LOGIT, Link
 from ogive.model.families.mixed.curvature import Pattern
-from ogive.model.families.mixed.integral import Integrals
-from ogive.model.families.mixed.linearised import Linearised
+from ogive.model.families.mixed.integral import EffectIntegrator
+from ogive.model.families.mixed.linearised import LinearisedModel
 from ogive.model.families.mixed.outcomes import Integral, Outcomes
 from ogive.model.families.mixed.propagation import CorrectedPropagation, Posterior
 from ogive.model.families.ties import Groups, is_nested, renumbered
 from ogive.model.families.variation import ConditionalDistribution, Integration, VarianceComponent
-from ogive.numerics.kernels.elimination import row_block_products
-from ogive.numerics.optimize.metric import Cholesky
+from ogive.numerics.kernels.sparse_cholesky import row_block_products
+from ogive.numerics.optimize.cholesky import Cholesky
+from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.objective import Goal, Metric, Objective, Point, Steps, minimize
-from ogive.numerics.optimize.quasi_newton import lbfgs
 
 _TOL = 1e-10  # in log-likelihood, which is about 1e-5 of a standard error
 _NUDGE = 1e-4  # standard errors
@@ -93,7 +93,7 @@ class Joint(Objective):
         self.groupings = [Grouping(groups[k], self._order, weights) for k in self._by_size]
         _require_estimable(self.groupings, events, weights)
         pattern = Pattern([g.codes for g in self.groupings], [g.width for g in self.groupings])
-        self.integrals = Integrals(pattern, Outcomes(link, events, weights))
+        self.integrals = EffectIntegrator(pattern, Outcomes(link, events, weights))
         #: Whether the mode misrepresents the effects. The classical methods take it even so.
         self.has_small_groups = not is_classical and any(
             _are_small(grouping.codes, events, weights) for grouping in self.groupings
@@ -148,10 +148,10 @@ class Joint(Objective):
             return self._last
         if not np.abs(x[-len(self.entries) :]).max() < 4 * _RUNAWAY:
             return Point(x, np.inf, np.zeros_like(x))
-        loss, by_score, by_load = self._integral(*self.parts(x)[:2])
+        loss, by_score, by_loading = self._integral(*self.parts(x)[:2])
         slopes = [self.block.design.sums(self.unsorted(by_score))[0, self.first :]]
         for grouping, at in zip(self.groupings, self._loads, strict=True):
-            slopes.append((grouping.columns.T @ by_load[:, at])[grouping.lower])
+            slopes.append((grouping.columns.T @ by_loading[:, at])[grouping.lower])
         self._last = Point(x, loss, np.concatenate(slopes))
         return self._last
 
@@ -169,10 +169,10 @@ class Joint(Objective):
         is_chosen = [grouping in groupings for grouping in self.groupings]
         return whole[:, np.flatnonzero(np.repeat(is_chosen, np.diff(pattern.firsts)))]
 
-    def linearised(self, loadings: Floats, weights: Floats) -> Linearised:
+    def linearised(self, loadings: Floats, weights: Floats) -> LinearisedModel:
         """The linear model under some loadings and working weights of the sorted rows."""
         design = self.block.design
-        return Linearised(design, self._order, self.integrals.pattern, loadings, weights)
+        return LinearisedModel(design, self._order, self.integrals.pattern, loadings, weights)
 
     def _rough_weights(self, predictors: Floats, loadings: Floats) -> Floats:
         """The rows' second derivatives near the mode, but none below zero."""

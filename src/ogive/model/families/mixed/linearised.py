@@ -12,11 +12,11 @@ from scipy import sparse
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.mixed.curvature import Factor, Pattern
-from ogive.numerics.kernels.elimination import row_block_products
-from ogive.numerics.matrices.base import Design
+from ogive.numerics.kernels.sparse_cholesky import row_block_products
+from ogive.numerics.matrices.design import Design
 
 
-class Linearised:
+class LinearisedModel:
     """`loadings` and `weights` have the pattern's rows, which are the design's in some `order`.
 
     Everything that it takes or gives afterwards has the design's own order. X is the design, with

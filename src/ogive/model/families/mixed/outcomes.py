@@ -31,7 +31,7 @@ class Integral(NamedTuple):
     loss: float
     #: By each row's linear predictor, and by each of its loadings.
     by_score: Floats
-    by_load: Floats
+    by_loading: Floats
 
 
 class Expansion(NamedTuple):

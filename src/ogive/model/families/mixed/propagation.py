@@ -19,9 +19,9 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.mixed.curvature import Factor, Pattern
-from ogive.model.families.mixed.integral import Integrals
+from ogive.model.families.mixed.integral import EffectIntegrator
 from ogive.model.families.mixed.outcomes import Integral
-from ogive.numerics.kernels.elimination import row_block_products
+from ogive.numerics.kernels.sparse_cholesky import row_block_products
 
 _MOST_SWEEPS = 200
 _REMEMBERED_SWEEPS = 6
@@ -77,11 +77,13 @@ class CorrectedPropagation:
     shape (rows, effects of one group). The rows are sorted by the first grouping.
     """
 
-    def __init__(self, integrals: Integrals, codes: list[Ints], columns: list[Floats]) -> None:
+    def __init__(
+        self, integrals: EffectIntegrator, codes: list[Ints], columns: list[Floats]
+    ) -> None:
         cells = Cells.of(np.column_stack([*codes, *columns]))
         self._integrals = integrals
         self.whole = Propagation(integrals, cells, codes, [block.shape[1] for block in columns])
-        self._first = Integrals(Pattern(codes[:1], [1]), integrals.outcomes)
+        self._first = EffectIntegrator(Pattern(codes[:1], [1]), integrals.outcomes)
         self._first_by_propagation = Propagation(self._first, cells, codes[:1], [1])
         self._has_error = len(cells.starts) - 1 > self._first.pattern.size
 
@@ -107,7 +109,7 @@ class CorrectedPropagation:
 
         by_shifted = exact.by_score - approximate.by_score
         by_loading = by_shifted[:, None] * effects
-        by_loading[:, :1] = exact.by_load - approximate.by_load
+        by_loading[:, :1] = exact.by_loading - approximate.by_loading
         # The offsets follow the mode, whose derivatives come from its own equation u + B'r = 0.
         adjoint = mode.factor.solve(by_shifted @ pattern.matrix(others)).take(pattern.effects)
         through_mode = -mode.curvatures * np.vecdot(loadings, adjoint)
@@ -122,7 +124,7 @@ class Propagation:
     """
 
     def __init__(
-        self, integrals: Integrals, cells: Cells, codes: list[Ints], widths: list[int]
+        self, integrals: EffectIntegrator, cells: Cells, codes: list[Ints], widths: list[int]
     ) -> None:
         self._integrals = integrals
         self._order = cells.order

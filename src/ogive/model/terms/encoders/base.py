@@ -31,7 +31,7 @@ from ogive.model.terms.audit import SHOWN, Unseen
 from ogive.model.terms.codes import SpecialCodes
 from ogive.model.terms.factors import Category, Factor, MissingIndicator, Number, SparseBlock
 from ogive.model.terms.inputs import Inputs, Record, are_among
-from ogive.numerics.kernels.lookup import looked_up, tally
+from ogive.numerics.kernels.vectors import looked_up, tally
 from ogive.tables.columns import Levels
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.plain import Plain

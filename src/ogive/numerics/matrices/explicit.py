@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
-from ogive.numerics.kernels.sweeps import Targets
-from ogive.numerics.matrices.base import EMPTY, Design
+from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.matrices.dense import Dense
-from ogive.numerics.matrices.softmax import cross_entropy
+from ogive.numerics.matrices.design import EMPTY, Design
+from ogive.numerics.matrices.logit_formulas import cross_entropy
 
 _MOST_CELLS, _MOST_COLUMNS = 200_000, 200
 

@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
-from ogive.numerics.kernels import codes, sweeps
-from ogive.numerics.kernels.lookup import tally
+from ogive.numerics.kernels import codes
+from ogive.numerics.kernels import passes as sweeps
 from ogive.numerics.kernels.threads import chunk_bounds, each, total
-from ogive.numerics.matrices.base import EMPTY, LEVERAGE_CAP, Design, frozen, spread_over
+from ogive.numerics.kernels.vectors import tally
 from ogive.numerics.matrices.dense import Dense
+from ogive.numerics.matrices.design import EMPTY, LEVERAGE_CAP, Design, frozen, spread_over
 
 
 class DenseAndCoded(Design):

@@ -12,7 +12,7 @@ from ogive._util.arrays import Array, Floats
 from ogive.numerics.kernels.dense import copy_rows, prefetch_rows
 from ogive.numerics.kernels.jit import kernel
 from ogive.numerics.kernels.losses import residuals_by_class
-from ogive.numerics.kernels.sweeps import Targets
+from ogive.numerics.kernels.passes import Targets
 
 _TILE = 32  # rows
 _RUN = 32 * _TILE  # rows whose sum single precision can hold

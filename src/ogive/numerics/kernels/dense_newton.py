@@ -6,9 +6,9 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive.numerics.kernels.dense import add_products, cell
-from ogive.numerics.kernels.elementary import log_loss
 from ogive.numerics.kernels.jit import kernel
-from ogive.numerics.kernels.sweeps import Targets
+from ogive.numerics.kernels.losses import log_loss
+from ogive.numerics.kernels.passes import Targets
 
 _TILE = 192  # rows
 

@@ -12,9 +12,10 @@ import numpy as np
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive._util.limits import require_memory
-from ogive.numerics.kernels import losses, sweeps
-from ogive.numerics.kernels.lanes import LANES
-from ogive.numerics.kernels.sweeps import Targets
+from ogive.numerics.kernels import losses
+from ogive.numerics.kernels import passes as sweeps
+from ogive.numerics.kernels.intrinsics import LANES
+from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.threads import chunk_bounds, each, total
 from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.optimize.objective import Minimum
