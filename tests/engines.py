@@ -18,9 +18,9 @@ import pytest
 from sqlglot import exp
 
 import ogive
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
-from ogive.model.terms.term import Terms
 
 WITH_DATES = ["duckdb", "sqlite", "postgres"]
 DATABASES = [*WITH_DATES, "mysql", "spark", "databricks", "trino"]

@@ -7,12 +7,11 @@ import polars as pl
 
 from ogive import Model
 from ogive.model.families import family_of
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
-from ogive.model.terms.factors import Apply, Category, Curve, MissingIndicator, Number
-from ogive.model.terms.product import Term
-from ogive.model.terms.term import Terms
+from ogive.model.terms.factors import Apply, Category, Curve, MissingIndicator, Number, Term
 
 
 def category(column, levels, **options):

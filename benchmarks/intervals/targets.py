@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 import ogive
-from ogive.model.effects import effect
+from ogive.model.effect_curves import effect
 
 
 @dataclass(frozen=True)

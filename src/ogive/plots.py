@@ -18,7 +18,7 @@ from ogive._util.errors import InputError
 from ogive._util.extras import import_optional
 from ogive.inference.metrics import Metrics
 from ogive.inference.results import Results
-from ogive.model.effects import Finding, effect
+from ogive.model.effect_curves import Finding, effect
 from ogive.model.model import as_model
 from ogive.report import effect_charts, fit_charts
 from ogive.report.charts import Chart, ForestPlot, HeatMap

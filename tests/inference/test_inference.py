@@ -208,7 +208,7 @@ def test_resampling_keeps_clusters_whole():
         TABLE.id.to_numpy(),
     )
     (training,), held = split([source], 0.3, seed=0)
-    sides = training.rows.table.places(), held.table.places()
+    sides = training.rows.table.row_indices(), held.table.row_indices()
     assert len(held) == 54
     for train, test in [sides, *(map(np.flatnonzero, fold) for fold in folds(0, source)[0])]:
         assert not set(ids[train]) & set(ids[test])

@@ -33,7 +33,7 @@ def test_without_clusters_each_row_is_a_unit():
 
 def test_held_out_units_count_as_ones_without_rows():
     analysis = ogive.fit(FORMULA, STUDY, holdout=0.3, **DESIGN)
-    held = STUDY.site.iloc[analysis._results.scored[1].table.places()]
+    held = STUDY.site.iloc[analysis._results.scored[1].table.row_indices()]
     masked = STUDY.assign(y=STUDY.y.mask(STUDY.site.isin(held)))
     assert_same_fit(analysis, ogive.fit(FORMULA, masked, **DESIGN))
 

@@ -13,7 +13,7 @@ from ogive.cli.demonstration import circles
 from ogive.methods.search import find
 from ogive.methods.search.evidence import best_gain
 from ogive.methods.search.screen import screen
-from ogive.model.effects import effect
+from ogive.model.effect_curves import effect
 from ogive.numerics.kernels import grids
 from ogive.tables.columns import Numbers
 from ogive.tables.frames import frame_table

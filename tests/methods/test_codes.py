@@ -16,9 +16,9 @@ from matplotlib.figure import Figure
 
 import ogive
 from ogive import plots
-from ogive.model.effects import effect
-from ogive.model.terms.codes import find_codes
-from ogive.tables.summaries import KEPT, Extremes
+from ogive.model.effect_curves import effect
+from ogive.model.terms.special_codes import find_codes
+from ogive.tables.summaries import N_EXTREMES, Extremes
 
 ROWS = 600
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -310,7 +310,7 @@ def test_the_extremes_of_blocks_add_up(weighted):
     weights = rng.integers(1, 4, len(values)) * 1.0 if weighted else np.ones(len(values))
     blocks = np.split(np.arange(len(values)), [0, 5, 9000, 20_003])
     found = reduce(add, (Extremes.of(values[b], weights[b] if weighted else None) for b in blocks))
-    totals = pd.Series(weights).groupby(values).sum().iloc[np.r_[:KEPT, -KEPT:0]]
+    totals = pd.Series(weights).groupby(values).sum().iloc[np.r_[:N_EXTREMES, -N_EXTREMES:0]]
     np.testing.assert_array_equal([found.values, found.weights], [totals.index, totals])
     mean = np.average(values[:-7], weights=weights[:-7])
     assert found.mean(slice(-1)) == pytest.approx(mean, rel=1e-10)

@@ -63,7 +63,7 @@ def test_weights_repeat_rows_and_a_stream_changes_nothing(tmp_path):
 
 def test_a_holdout_keeps_a_rows_trials_together():
     analysis = ogive.fit("hits ~ x", TABLE, trials="m", holdout=0.25)
-    trained, held = (set(rows.table.places()) for rows in analysis._results.scored)
+    trained, held = (set(rows.table.row_indices()) for rows in analysis._results.scored)
     assert trained.isdisjoint(held)
     assert analysis.holdout.n == pytest.approx((TABLE.m > 0).sum() / 4, abs=2)
 

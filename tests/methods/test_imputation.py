@@ -103,7 +103,7 @@ def test_every_kind_of_model_pools_and_imputes(formula, options):
 
 def test_a_holdout_takes_the_same_rows_of_every_table():
     analysis = ogive.fit(FORMULA, STACKED, imputations=".imp", holdout=0.3)
-    held = STACKED[".id"].iloc[analysis._results.scored[1].table.places()]
+    held = STACKED[".id"].iloc[analysis._results.scored[1].table.row_indices()]
     assert_same_fit(
         analysis, ogive.fit(FORMULA, STACKED[~STACKED[".id"].isin(held)], imputations=".imp")
     )

@@ -19,7 +19,7 @@ from ogive._util.errors import DataWarning, InputError
 from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import Category, Number
-from ogive.tables.plain import SHORT
+from ogive.tables.short_frames import SHORT
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive._util.errors.DataWarning")
 LONG = SHORT + 1

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import special
 
 from ogive.model.families.binary import Binary
-from ogive.model.families.softmax import Softmax
+from ogive.model.families.multiclass import Softmax
 from ogive.numerics.kernels.losses import EXP_FLOOR, exp, log1p
 from ogive.numerics.kernels.sampling import draw_by_step
 

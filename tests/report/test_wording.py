@@ -15,7 +15,7 @@ import ogive
 from ogive._util.diagnostic import DataNote, Diagnostic
 from ogive.model.families.links import LINKS
 from ogive.report.wording import messages as sentences
-from ogive.tables.reading_notes import Reading, ReadingNote
+from ogive.tables.notes import ReadingDecision, ReadingNote
 
 MANUAL = Path(__file__).parents[2] / "docs" / "diagnostics.md"
 
@@ -62,7 +62,7 @@ def test_every_diagnostic_has_a_sentence_in_the_words_of_the_link(link):
 def test_the_manual_lists_every_code_under_its_severity():
     _, warnings, notes = re.split(r"(?m)^## (?:Warnings|Notes)$", MANUAL.read_text("utf-8"))
     codes = {kind.__struct_config__.tag: kind.severity for kind in KINDS}
-    codes |= {kind.name.lower(): "note" for kind in Reading}
+    codes |= {kind.name.lower(): "note" for kind in ReadingDecision}
     documented = {
         code: severity
         for severity, text in (("warning", warnings), ("note", notes))

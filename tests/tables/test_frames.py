@@ -62,7 +62,7 @@ def test_types_are_taken_at_their_word(make):
     assert table.levels("text", ["B", "b"]).levels == ("NA", "b")
     assert repr(table.levels("int").labels) == "(2, 10)"
     assert repr(table.levels("bool").labels) == "(False, True)"
-    assert table.levels("empty").gaps.all()
+    assert table.levels("empty").is_missing.all()
     assert table.text("day").to_list() == ["1970-01-03", None, "1969-12-31"]
     with pytest.raises(InputError, match="'b ' in row 1, which is text"):
         table.numbers("text")

@@ -99,7 +99,7 @@ def test_a_word_for_nothing_is_an_answer(written, answers):
     for table in (written(cells), read_table({"x": cells})):
         for column in (table.column("x"), table.levels("x")):
             assert sorted(column.levels) == sorted(answers)
-            assert column.gaps.sum() == 10
+            assert column.is_missing.sum() == 10
 
 
 @pytest.mark.parametrize(
@@ -115,18 +115,18 @@ def test_a_word_for_nothing_is_an_answer(written, answers):
     ],
 )
 def test_a_word_for_nothing_is_missing(written, cells):
-    assert written(cells * 10).column("x").gaps.sum() == 10
+    assert written(cells * 10).column("x").is_missing.sum() == 10
 
 
 def test_python_s_none_among_many_keys_is_no_cluster(written):
-    assert written([*map(str, range(1, 40)), "None"] * 3).levels("x").gaps.sum() == 3
+    assert written([*map(str, range(1, 40)), "None"] * 3).levels("x").is_missing.sum() == 3
 
 
 def test_none_among_many_amounts_could_be_zero(written):
     table = written([*map(str, range(1, 40)), "none"] * 3)
     with pytest.raises(InputError, match=r"'none' in line 41.*zero or a missing value"):
         table.column("x")
-    assert not table.levels("x").gaps.any()
+    assert not table.levels("x").is_missing.any()
 
 
 @pytest.mark.parametrize("level", [">50K", "No", "18-25", "50%", "(other)"])

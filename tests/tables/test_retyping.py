@@ -101,7 +101,7 @@ def test_lettered_gaps(written, gap):
     np.testing.assert_array_equal(written([1, gap, 2]).column("x").values, [1, np.nan, 2])
     np.testing.assert_array_equal(written([gap, "0,5"]).column("x").values, [np.nan, 0.5])
     assert np.isnan(written([gap]).numbers("x")).all()
-    assert written(["2024-01-31", gap]).column("x").gaps.tolist() == [False, True]
+    assert written(["2024-01-31", gap]).column("x").is_missing.tolist() == [False, True]
     assert cells_of(written([1, gap, 2]).levels("x")) == ["1", None, "2"]
     assert cells_of(written(["agree", gap]).column("x")) == ["agree", None]
     assert cells_of(written([gap]).levels("x", ["1", "2"])) == [None]

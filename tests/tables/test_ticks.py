@@ -7,7 +7,7 @@ import pytest
 
 import ogive
 from ogive._util.errors import InputError
-from ogive.tables.ticks import Ticks, options_of
+from ogive.tables.multiple_choice import MultipleChoice, detect_multiple_choice
 
 
 def ticked(options, separator, sizes=(1, 2, 3)):
@@ -22,7 +22,9 @@ def file_of(cells, separator, other):
 @pytest.mark.parametrize("sizes", [(1, 2), (2,), (3,), (1, 2, 3, 4)])
 @pytest.mark.parametrize("options", [("1", "2", "3", "10"), ("Email", "Phone", "Post", "Web")])
 def test_options_are_found(options, separator, sizes):
-    assert options_of(ticked(options, separator, sizes)) == Ticks(separator.strip(), options)
+    assert detect_multiple_choice(ticked(options, separator, sizes)) == MultipleChoice(
+        separator.strip(), options
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,12 +43,14 @@ def test_options_are_found(options, separator, sizes):
     ids=str,
 )
 def test_other_commas_are_no_ticks(levels):
-    assert options_of(levels) is None
+    assert detect_multiple_choice(levels) is None
 
 
 def test_any_cell_is_split():
-    ticks = options_of(["Yes, by post;", "Radio;", "Yes, by post;Radio;", "radio;Web;", "Web;"])
-    assert ticks == Ticks(";", ("Radio", "Web", "Yes, by post"))
+    ticks = detect_multiple_choice(
+        ["Yes, by post;", "Radio;", "Yes, by post;Radio;", "radio;Web;", "Web;"]
+    )
+    assert ticks == MultipleChoice(";", ("Radio", "Web", "Yes, by post"))
     assert ticks.split(" web ;TV;Radio;WEB") == ["Web", "TV", "Radio"]
     assert ticks.split("") == []
 

@@ -12,7 +12,7 @@ from ogive.inference.effect_results import Contrast, Hypothesis, OddsCurve, Odds
 from ogive.inference.metrics import Metrics
 from ogive.inference.results import Coefficient, Correlation, Inflation, StandardDeviation, TermTest
 from ogive.methods.scorecard.edited import card_columns
-from ogive.model.effects import Finding
+from ogive.model.effect_curves import Finding
 from ogive.model.explain import Explanation
 from ogive.report.wording.estimation import method, uncertainty
 from ogive.report.wording.paragraph import methods_paragraph

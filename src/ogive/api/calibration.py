@@ -34,7 +34,7 @@ def calibration_table(
 ) -> tuple[Floats, list[str], tuple[str, ...]]:
     """The slope's and the intercept's estimate and limits, with the names of columns and rows."""
     also = [model.target, model.weights, model.cluster]
-    pieces = model.answers(partial(_outcomes, model), data, reading, also)
+    pieces = model.map_chunks(partial(_outcomes, model), data, reading, also)
     scores = np.concatenate([piece.linear_predictors for piece in pieces])
     if not len(scores):
         raise InputError(f"No row has a value of {model.target!r} and can be scored.")
@@ -65,7 +65,7 @@ def calibration_table(
 
 def _outcomes(model: Model, table: Table, inputs: Inputs) -> _Outcomes:
     rows = labelled_rows(model, table, str(model.target))
-    scores = rows.linear_predictors(model, inputs.take(rows.table.places()))
+    scores = rows.linear_predictors(model, inputs.take(rows.table.row_indices()))
     kept = np.flatnonzero(scored(scores))
     rows = in_clusters(rows.take(kept), dependence(model, table.names))
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights

@@ -10,7 +10,7 @@ from ogive.api.analysis import Analysis
 from ogive.api.frames import frame
 from ogive.api.paper import ResultsWithRows
 from ogive.inference.claims import Inference
-from ogive.model.terms.term import Terms
+from ogive.model.terms.design import Terms
 from ogive.numerics.kernels.threads import threads
 
 if TYPE_CHECKING:

@@ -33,12 +33,12 @@ from ogive.methods.preparation.spec import Network
 from ogive.methods.preparation.units import units_of
 from ogive.methods.search.rows import balanced_sample
 from ogive.methods.search.screen import screen, screened_rows
-from ogive.model.baseline import Stability, drift_level
+from ogive.model.drift import Stability, drift_level
 from ogive.model.model import Model
+from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Category, Curve, Number, evaluate
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Matrix
-from ogive.model.terms.term import Terms
 from ogive.numerics.matrices.design import spread_over
 
 # The checks read a sample of about this many cells, within these numbers of rows.
@@ -61,7 +61,11 @@ def check_columns(model: Model, source: Source, fit: Fit, gappy: list[str]) -> l
         return []
     terms, rows, labels = model.terms, source.rows, source.rows.labels
     inputs = terms.read(rows.table)
-    weights = np.ones(len(labels)) if rows.weights is None else rows.weights / source.unit
+    weights = (
+        np.ones(len(labels))
+        if rows.weights is None
+        else rows.weights / source.weight_per_observation
+    )
     size = int(np.clip(_CELLS / max(len(terms.columns()), 1), *_ROWS))
     warnings = _leaks(model, inputs, labels, weights, size)
     if gappy:
@@ -81,7 +85,10 @@ def leaking_gaps(every: Source, used: Source) -> list[str]:
         return []
     labels, factors = every.rows.labels, np.ones(len(every.class_totals))
     cells = every.rows.typed(used.columns)
-    gaps, weights = {name: column.gaps * 1 for name, column in cells.items()}, np.ones(len(labels))
+    gaps, weights = (
+        {name: column.is_missing * 1 for name, column in cells.items()},
+        np.ones(len(labels)),
+    )
     return [n for n in gaps if gaps[n].any() and gives_away(gaps[n], labels, weights, factors)]
 
 
@@ -143,29 +150,29 @@ def check_specification(problem: Problem, model: Model, scores: Floats) -> list[
 
     Their cost is bounded, since they read a sample of the rows.
     """
-    spec = problem.spec
+    spec = problem.request
     source = problem.source
     roles = source.roles
     notes: list[Diagnostic] = []
-    bends = spec.degree > 1 or spec.finds_shapes or isinstance(spec.method, Network)
+    bends = spec.degree > 1 or spec.builds_own_terms or isinstance(spec.method, Network)
     # The term search has no way to help the others.
     is_plain = not (roles.offset or roles.matched or roles.strata or spec.is_ordered)
     is_straight = spec.terms == "decided" and is_plain and not (bends or problem.imputations)
-    if model.family.outputs > 2 and not spec.is_ordered and looks_ordered(source):
+    if model.family.n_linear_predictors > 2 and not spec.is_ordered and looks_ordered(source):
         notes.append(LooksOrdered())
     has_counts = roles.weights and source.rows.repeats is None and not roles.matched
     if not (is_straight or has_counts):
         return notes
     chosen = screened_rows(len(scores), len(source.columns), len(model.classes))
     rows = source.rows.take(chosen)
-    typed = with_special_codes(rows.typed(source.columns), problem.outline.terms)
+    typed = with_special_codes(rows.typed(source.columns), problem.model_spec.terms)
     units = units_of(rows, typed, roles)
     is_distinct = len(units) <= len(rows) < 1.1 * len(units.sizes)
     if has_counts and is_distinct and units.repetition >= _LARGE_COUNT:
         notes.append(LargeCounts(columns=(str(roles.weights),)))
     # Class weights tilt the probabilities, which the screen would take for a missed curve.
     if is_straight and spec.class_weight is None:
-        weights = None if rows.weights is None else rows.weights / source.unit
+        weights = None if rows.weights is None else rows.weights / source.weight_per_observation
         fitted = model.probabilities(scores[chosen])
         if missed := screen(typed, rows.labels, fitted, weights, units):
             notes.append(MissedTerm(columns=missed.columns))

@@ -42,24 +42,23 @@ from ogive.methods.preparation.grouping import independent_groups
 from ogive.methods.preparation.observations import Observations, Roles, dropped_row_notes
 from ogive.methods.preparation.reading import read_weights
 from ogive.methods.preparation.source import Source
-from ogive.model.baseline import Baseline, Stability, Tally, outside_range_notes
+from ogive.model.drift import Baseline, Stability, Tally, outside_range_notes
 from ogive.model.model import Model, as_model, scored
 from ogive.model.preparation_notes import EvaluationWeights
-from ogive.model.terms.audit import Audit, unseen_notes
-from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.target import Target
-from ogive.model.terms.term import Terms
+from ogive.model.terms.design import Terms
+from ogive.model.terms.formula.target import Target
+from ogive.model.terms.inputs import Audit, Inputs, unseen_notes
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.design import spread_over
 from ogive.solve.objectives.partitioned import pilot_size
 from ogive.tables.columns import Levels
 from ogive.tables.formats.options import ReadingOptions
-from ogive.tables.formats.piece import Piece, joined_pieces, rows_at
+from ogive.tables.formats.table_chunk import TableChunk, concat_chunks, rows_at
+from ogive.tables.formatting import listed
 from ogive.tables.frames import is_row, row_columns
 from ogive.tables.notes import DropCause, DropReason
+from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.sources.opening import input_files, opened
-from ogive.tables.sources.parts import Parts
-from ogive.tables.spelling import listed
 from ogive.tables.table import Table
 
 _BASELINE_ROWS = 20_000
@@ -149,7 +148,7 @@ def evaluate(
             if not classical:
                 # Streaming splits clusters, and so leaves no standard error to use.
                 metrics = (
-                    replace(result.metrics, auc_se=None) if roles.ties_rows else result.metrics
+                    replace(result.metrics, auc_se=None) if roles.groups_rows else result.metrics
                 )
                 result = replace(result, metrics=auc.with_independent_rows(metrics))
     warnings = check_predictions(model, result.metrics, None, result.stability, result.dropped_rows)
@@ -174,10 +173,10 @@ def dependence(model: Model, names: Sequence[str], cluster: str | None = None) -
 
 def in_clusters(rows: Observations, roles: Roles) -> Observations:
     """With the clusters of the `roles`. A row that has none is a cluster of its own."""
-    if not roles.ties_rows:
+    if not roles.groups_rows:
         return rows
     clusters = independent_groups(rows.table, roles.groups or [[str(roles.cluster)]])
-    alone = clusters.max(initial=0) + 1 + rows.table.places()
+    alone = clusters.max(initial=0) + 1 + rows.table.row_indices()
     return replace(rows, clusters=np.where(clusters < 0, alone, clusters))
 
 
@@ -189,7 +188,7 @@ def _evaluate_table(
     seen = [kept("the evaluated rows", rows, scores, len(rows))]
     notes = [*table.notes, *_on_weights(model, table.names), *noticed]
     dropped, metrics = (
-        len(table) - rows.table_rows,
+        len(table) - rows.n_table_rows,
         assess(model, scores, rows, classical, confidence),
     )
     drift = _drift(model, rows, scores)
@@ -248,17 +247,17 @@ class _Tally(NamedTuple):
     sums: Totals
     dropped: dict[DropCause, int]
     audit: Audit
-    sample: list[Piece]
+    sample: list[TableChunk]
     drift: _Drift | None
 
 
 def _evaluate_parts(
-    model: Model, parts: Parts, target: str, samples: bool, confidence: float
+    model: Model, parts: ChunkedTable, target: str, samples: bool, confidence: float
 ) -> Performance:
     model.require_rowwise_prediction()
     own = Target.among(target, parts.names).columns
     names = parts.named_like([*own, model.weights, *model.table_columns()])
-    pieces, count = parts.prepared(names, copy.copy) if samples else (parts.pieces, 0)
+    pieces, count = parts.prepared(names, copy.copy) if samples else (parts.chunks, 0)
     places = spread_over(count, pilot_size(len(names), parts.budget))
     found: _Tally | None = pieces(names).reduce(partial(_tally, model, target, places))
     if found is None:
@@ -275,7 +274,7 @@ def _evaluate_parts(
             metrics, model, np.tile(bin_scores(), 2)[used], events[used], weights[used]
         )
     if sample:
-        rows = labelled_rows(model, joined_pieces(sample).table(), target)
+        rows = labelled_rows(model, concat_chunks(sample).table(), target)
         rows, scores = scorable(model, rows, model.terms.read(rows.table))
         seen = [kept("the evaluated rows", rows, scores, sums.n)]
     return Performance(
@@ -283,11 +282,13 @@ def _evaluate_parts(
     )
 
 
-def _tally(model: Model, target: str, places: Ints, piece: Piece) -> _Tally:
+def _tally(model: Model, target: str, places: Ints, piece: TableChunk) -> _Tally:
     rows = labelled_rows(model, piece.table(), target)
     inputs = model.terms.read(rows.table)
     rows, scores = scorable(model, rows, inputs)
-    sums = totals(model, scores, rows.labels, rows.weights, binned=True)._replace(n=rows.table_rows)
+    sums = totals(model, scores, rows.labels, rows.weights, binned=True)._replace(
+        n=rows.n_table_rows
+    )
     audit = Audit.of(rows.table, inputs.unseen, model.number_columns)
     return _Tally(sums, rows.dropped, audit, rows_at(places, piece), _drift(model, rows, scores))
 
@@ -366,7 +367,7 @@ def metrics_for(
 ) -> Metrics:
     """Those of some rows. Matched ones are ranked only against others of their set."""
     metrics = replace(
-        measure(model, scores, rows.labels, rows.weights, confidence), n=rows.table_rows
+        measure(model, scores, rows.labels, rows.weights, confidence), n=rows.n_table_rows
     )
     if (column := model.groups.conditioned_on) is None:
         return metrics if classical else auc.with_design(metrics, model, scores, rows)

@@ -5,7 +5,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 from ogive._util.diagnostic import Diagnostic
 from ogive.inference.metrics import Metrics
 from ogive.inference.results import Performance, Results
-from ogive.model.baseline import Stability
+from ogive.model.drift import Stability
 from ogive.model.model import Model
 from ogive.report.render.text import as_notebook, as_text
 from ogive.report.sections import summary

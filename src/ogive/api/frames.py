@@ -65,7 +65,7 @@ def estimates(results: ResultsWithRows) -> "Series":
 def confidence_limits(results: ResultsWithRows, alpha: float | None) -> "DataFrame":
     """The coefficients' limits at the level ``1 - alpha``, or else at the fit's own."""
     problem = results.problem
-    if problem.spec.is_penalised:
+    if problem.request.is_penalised:
         raise InputError("A fit made for prediction has no confidence intervals.")
     coefficients = results.coefficients
     if alpha is not None:
@@ -73,8 +73,8 @@ def confidence_limits(results: ResultsWithRows, alpha: float | None) -> "DataFra
             raise InputError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
         if not math.isclose(1 - alpha, results.confidence):
             # Profile limits and bias corrections cannot be had from the standard errors alone.
-            spec = replace(problem.spec, confidence=1 - alpha)
-            coefficients = solve(replace(problem, spec=spec)).coefficients
+            spec = replace(problem.request, confidence=1 - alpha)
+            coefficients = solve(replace(problem, request=spec)).coefficients
     limits = [(row.low, row.high) for row in coefficients]
     return frame(limits, [0, 1], _names(coefficients)).astype(float)
 
@@ -122,7 +122,7 @@ def predict_intervals(results: ResultsWithRows, data: Any, reading: ReadingOptio
     """Each row's probabilities with their confidence limits, under any index of the rows."""
     fit = _with_risks(results, "A prediction's interval")
     inference = DeltaMethod(fit.model, fit.inference)
-    found = results.model.answers(partial(_intervals, inference), data, reading)
+    found = results.model.map_chunks(partial(_intervals, inference), data, reading)
     (index, *others), limits = zip(*found, strict=True)
     if index is not None:
         index = index.append(others) if others else index
@@ -137,7 +137,7 @@ def calibration(results: ResultsWithRows, data: Any, reading: ReadingOptions) ->
     """The calibration slope and intercept on new rows."""
     if results.positive is None:
         raise InputError("A calibration slope needs two classes.")
-    classical = results.problem.spec.classical
+    classical = results.problem.request.classical
     return frame(*calibration_table(results.model, data, reading, classical, results.confidence))
 
 

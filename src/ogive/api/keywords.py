@@ -19,10 +19,9 @@ from ogive.methods.effects.asked import RequestedEffects
 from ogive.methods.preparation import spec as methods
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.spec import FitRequest
-from ogive.model.terms.formula import is_formula, name_of, parse_formula
-from ogive.model.terms.signatures import columns_in
-from ogive.model.terms.syntax import Node
-from ogive.model.terms.target import Target, out_of
+from ogive.model.terms.formula.algebra import is_formula, name_of, parse_formula
+from ogive.model.terms.formula.syntax import Node, columns_in
+from ogive.model.terms.formula.target import Target, out_of
 from ogive.solve.linear import Solver
 from ogive.solve.network import layer_sizes
 from ogive.tables.columns import Label
@@ -101,7 +100,9 @@ class Keywords:
 
     def _of_formula(self, text: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
         self._add(rules.FORMULA)
-        free = [name for name in self._roles.unclaimed(names) if name != self.options.trials]
+        free = [
+            name for name in self._roles.candidate_predictors(names) if name != self.options.trials
+        ]
         formula = parse_formula(text, names, free)
         if isinstance(self._spec.method, methods.Network) and not formula.has_intercept:
             raise InputError("A network always has intercepts, so its formula cannot drop them.")

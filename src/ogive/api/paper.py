@@ -15,7 +15,7 @@ from ogive._util.files import PathLike, require_writable
 from ogive.inference.claims import Inference
 from ogive.inference.effect_results import Contrast, OddsCurve, OddsTable
 from ogive.inference.results import Results
-from ogive.methods.effects.asked import RequestedEffects, settings
+from ogive.methods.effects.asked import RequestedEffects, columns_with_values
 from ogive.methods.effects.contrasts import contrast
 from ogive.methods.effects.curves import odds_curves
 from ogive.methods.effects.fitted import FittedModel
@@ -69,8 +69,10 @@ class ResultsWithRows(Results):
         found = replace(self, labels={**table.labels, **asked.label}, by=by)
         if asked.contrast or asked.curve or asked.hypothesis or asked.crude:
             fit, columns = self.fitted("That"), self.model.terms.columns()
-            pairs = [contrast(fit, *own, by) for own in settings(asked.contrast, columns)]
-            each = (odds_curves(fit, *own) for own in settings(asked.curve, columns))
+            pairs = [
+                contrast(fit, *own, by) for own in columns_with_values(asked.contrast, columns)
+            ]
+            each = (odds_curves(fit, *own) for own in columns_with_values(asked.curve, columns))
             curves = [curve for own in each for curve in own]
             noted = [notes for _, notes in pairs]
             noted += [fit.extrapolation(curve.column, [curve.reference]) for curve in curves]
@@ -94,7 +96,7 @@ class ResultsWithRows(Results):
                 f"{option('by')} must be the name of one column. For the combinations of several, "
                 "join them into a new column, and give that to ogive.fit."
             )
-        if by is not None and by not in (*source.columns, *source.roles.kept):
+        if by is not None and by not in (*source.columns, *source.roles.carried_columns):
             source.rows.table.require(by)
             raise InputError(
                 f"The analysis holds only its model's columns. To keep {by!r}, give "

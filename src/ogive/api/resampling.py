@@ -12,8 +12,8 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import InputError, option
 from ogive.methods.preparation.observations import Observations, Roles
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.units import notes_on_copies, units_of, values_of
-from ogive.model.families.ties import renumbered
+from ogive.methods.preparation.units import cell_values, notes_on_copies, units_of
+from ogive.model.families.memberships import renumbered
 from ogive.model.preparation_notes import HeldOutAfter, HoldoutOfImputations
 from ogive.solve.path import Fold, usable_folds
 from ogive.solve.units import Units
@@ -48,20 +48,20 @@ def _in_turn(seed: int, labels: Ints) -> Ints:
 
 
 def _noun(units: Units, roles: Roles) -> str:
-    if roles.ties_rows:
+    if roles.groups_rows:
         return "clusters" if roles.cluster else "groups"
     return "different rows" if units.has_copies else "observations" if roles.weights else "rows"
 
 
 def _is_row_label(column: Numbers | Levels) -> bool:
     """Whether it names or numbers the rows, and so would hide their copies."""
-    values = values_of(column)
+    values = cell_values(column)
     return bool((np.rint(values) == values).all() and np.diff(np.sort(values)).all())
 
 
 def _drawn_whole(units: Units, source: Source) -> Units:
     """Without copies or clusters, the rows: models of other columns then get the same draws."""
-    if units.has_copies or source.roles.ties_rows:
+    if units.has_copies or source.roles.groups_rows:
         return units
     return Units.of_rows(source.rows.labels, units.counts)
 
@@ -78,8 +78,8 @@ def split(
     typed = {name: column for name, column in typed.items() if not _is_row_label(column)} or typed
     units = _drawn_whole(units_of(rows, typed, roles), source)
     notes = notes_on_copies(units, roles, "holdout")
-    if rows.repeats is not None and not roles.ties_rows:  # a row's trials may well be alike
-        units = Units.of_clusters(rows.labels, rows.counts, renumbered(rows.table.places()))
+    if rows.repeats is not None and not roles.groups_rows:  # a row's trials may well be alike
+        units = Units.of_clusters(rows.labels, rows.counts, renumbered(rows.table.row_indices()))
         notes = []
     chances = np.array([1 - fraction, fraction])
     kept, held = units.split(partial(_held, fraction, seed), chances, seed)
@@ -108,14 +108,14 @@ def split_after(tables: list[Source], last: Any) -> tuple[list[Source], Observat
                 f"{option('holdout_after')} needs dates or numbers, and {name!r} is text."
             )
         is_later = column.values > _end(last, name, column.is_date)
-        if not 0 < is_later.sum() < np.count_nonzero(~column.gaps):
+        if not 0 < is_later.sum() < np.count_nonzero(~column.is_missing):
             which = "Every" if is_later.any() else "No"
             raise InputError(
                 f"{which} row's {name!r} is after {last}, so there is nothing to compare."
             )
         held.append(rows.take(np.flatnonzero(is_later)))
         earlier = rows.take(np.flatnonzero(~is_later))
-        earlier = earlier.without(column.gaps[~is_later], DropCause("missing_value", (name,)))
+        earlier = earlier.without(column.is_missing[~is_later], DropCause("missing_value", (name,)))
         source = source.with_notes(HeldOutAfter(str(last), columns=(name,)))
         kept.append(source.with_rows(earlier).with_present_classes())
     return kept, held[0]
@@ -137,7 +137,7 @@ def _require_aligned(tables: list[Source]) -> None:
     """Most cells were never missing, so they agree wherever the rows are in the same order."""
 
     def cells(source: Source) -> list[Array]:
-        return [source.rows.labels, *map(values_of, source.rows.typed(source.columns).values())]
+        return [source.rows.labels, *map(cell_values, source.rows.typed(source.columns).values())]
 
     first = cells(tables[0])
     for other in tables[1:]:
@@ -151,7 +151,7 @@ def _require_aligned(tables: list[Source]) -> None:
 
 def rows_in_either(rows: Observations, held: Observations) -> int:
     """How many rows were trained on, held out, or both."""
-    return len(np.union1d(rows.table.places(), held.table.places()))
+    return len(np.union1d(rows.table.row_indices(), held.table.row_indices()))
 
 
 def folds(seed: int, source: Source) -> tuple[Iterator[Fold], Units]:

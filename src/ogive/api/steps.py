@@ -40,24 +40,24 @@ from ogive.methods.preparation.stacked import BOOKKEEPING, completed_tables, imp
 from ogive.methods.signs import without_held_terms
 from ogive.model.model import Model
 from ogive.model.preparation_notes import ClassWeights, CountWeights, HoldoutSplitsCounts
-from ogive.model.terms.formula import Formula, is_formula
-from ogive.model.terms.signatures import columns_in
-from ogive.model.terms.target import Target
+from ogive.model.terms.formula.algebra import Formula, is_formula
+from ogive.model.terms.formula.syntax import columns_in
+from ogive.model.terms.formula.target import Target
 from ogive.numerics.kernels.threads import threads
 from ogive.solve.objectives.data import Block
-from ogive.tables.sources.parts import Parts
+from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table
 
 
 def _specified(
-    table: Table | Parts, text: str, given: Keywords
+    table: Table | ChunkedTable, text: str, given: Keywords
 ) -> tuple[FitRequest, Roles, ColumnSelection]:
     """What is asked of this table, and the predictors to read for it."""
     if isinstance(table, SparseTable) and is_formula(text):
         require_named_features(table, "A formula")
     spec, roles = _with_any_imputations(table, text, given)
-    if isinstance(table, Parts):
+    if isinstance(table, ChunkedTable):
         given.refuse_what_cannot_stream()
     if isinstance(spec.terms, Formula):
         header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)
@@ -66,7 +66,7 @@ def _specified(
         columns = formula_columns(spec.terms, roles, table.names)
     else:
         own = Target.among(str(roles.target), table.names).columns
-        free = [name for name in roles.unclaimed(table.names) if name not in own]
+        free = [name for name in roles.candidate_predictors(table.names) if name not in own]
         columns = {name: name in roles.categorical for name in free}
     if isinstance(table, SparseTable):
         spec, columns = sparse_route(table, spec, roles, columns)
@@ -74,7 +74,7 @@ def _specified(
 
 
 def _with_any_imputations(
-    table: Table | Parts, text: str, given: Keywords
+    table: Table | ChunkedTable, text: str, given: Keywords
 ) -> tuple[FitRequest, Roles]:
     """The specification, in which a stack of imputations is pooled even if that was not asked."""
     spec, roles = given.specify(text, table.names)
@@ -91,12 +91,12 @@ def _with_any_imputations(
     return given.specify(text, table.names)
 
 
-def analyse(table: Table | Parts, text: str, given: Keywords, files: list[str]) -> Analysis:
+def analyse(table: Table | ChunkedTable, text: str, given: Keywords, files: list[str]) -> Analysis:
     """Fit the column or formula `text` to an opened table. Nothing may write over the `files`."""
     spec, roles, columns = _specified(table, text, given)
     whole = table_source(table, roles, columns, needs_all=isinstance(spec.terms, Formula))
     tables = completed_tables(without_coded_outcomes(spec, whole))
-    offered = tables[0].census.table_rows + sum(tables[0].census.dropped.values())
+    offered = tables[0].data_summary.n_table_rows + sum(tables[0].data_summary.dropped.values())
     held: Observations | None
     if roles.period is None:
         tables, held = split(tables, given.options.holdout, given.options.seed)
@@ -138,7 +138,7 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
         raise InputError("pool needs a list of two or more results of ogive.fit.")
     fits = [analysis._results for analysis in each]
     first = fits[0]
-    method = first.problem.spec.method
+    method = first.problem.request.method
     for own in fits:
         is_plain = own.inference and not (own.inference.fills_gaps or own.problem.imputations)
         if not is_plain or not isinstance(method, MaximumLikelihood):
@@ -155,8 +155,14 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
 def _posed_as(fit: ResultsWithRows) -> tuple[object, ...]:
     problem, terms = fit.problem, fit.model.terms
     names = [term.name for term in terms.terms], [grouping.label for grouping in terms.random]
-    options = problem.spec.method, problem.spec.fit_intercept, problem.spec.class_weight
-    return *names, *options, problem.spec.confidence, problem.outline.family, problem.source.roles
+    options = problem.request.method, problem.request.fit_intercept, problem.request.class_weight
+    return (
+        *names,
+        *options,
+        problem.request.confidence,
+        problem.model_spec.family,
+        problem.source.roles,
+    )
 
 
 def _analysis(
@@ -168,8 +174,8 @@ def _analysis(
     files: list[str],
 ) -> Analysis:
     """Solve, and score. Gaps in the `gappy` columns, which gave a class away, dropped rows."""
-    spec, roles = problem.spec, problem.source.roles
-    if not problem.present.is_all:
+    spec, roles = problem.request, problem.source.roles
+    if not problem.observed_classes.is_all:
         raise InputError(f"{option('class_weight')} must leave every class some weight.")
     fit = solve(problem).converged(spec.solver)
     problem = without_held_terms(problem, fit)
@@ -178,9 +184,9 @@ def _analysis(
     if source.read is None:
         metrics = metrics_for(model, scores, shown, spec.classical, spec.confidence)
     else:
-        sums = problem.data.reduce(partial(_totals, model, problem.factors))
+        sums = problem.data.reduce(partial(_totals, model, problem.weight_factors))
         metrics = metrics_of(model, sums, spec.confidence)
-        metrics = replace(metrics, n=source.census.table_rows)
+        metrics = replace(metrics, n=source.data_summary.n_table_rows)
         metrics = metrics if spec.classical else auc.with_independent_rows(metrics)
     has_auc_interval = metrics.auc_ci is not None
     if not spec.classical:
@@ -211,8 +217,8 @@ def _analysis(
     ):  # shrunken ones, which have no valid errors
         every = coefficients_of(model)
         coefficients = [row for row in every if spec.fit_intercept or not row.is_intercept]
-    used = source.census.table_rows if held is None else rows_in_either(rows, held)
-    if held is not None and used < source.census.table_rows + held.table_rows:
+    used = source.data_summary.n_table_rows if held is None else rows_in_either(rows, held)
+    if held is not None and used < source.data_summary.n_table_rows + held.n_table_rows:
         diagnostics.append(HoldoutSplitsCounts())
     training = None if holdout is None else metrics
     diagnostics += check_predictions(model, holdout or metrics, training, drift, offered - used)
@@ -221,7 +227,7 @@ def _analysis(
     )
     results = ResultsWithRows(
         **vars(fit),
-        n=source.census.table_rows,
+        n=source.data_summary.n_table_rows,
         dropped_rows=offered - used,
         study=_study(problem, offered - used),
         metrics=metrics,
@@ -237,11 +243,11 @@ def _analysis(
 
 
 def _study(problem: Problem, n_dropped: int) -> Study:
-    spec = problem.spec
+    spec = problem.request
     source = problem.source
     roles = source.roles
     rows = source.rows
-    dropped = source.census.dropped
+    dropped = source.data_summary.dropped
     n_incomplete = sum(count for cause, count in dropped.items() if cause.is_missing_value)
     is_counted = rows.weights is not None and rows.are_counts
     return Study(

@@ -29,10 +29,10 @@ def comparable(estimates: list[Estimate], problems: list[Problem]) -> Iterator[E
     """Each estimate, fitted again if the last one's likelihood is found in another way."""
     for smaller, larger in pairwise(problems):
         _require_same_rows(smaller.data, larger.data)
-        _require_same_kind(smaller.outline, larger.outline)
+        _require_same_kind(smaller.model_spec, larger.model_spec)
     largest = estimates[-1].likelihood.data.pilot
     for estimate, problem in zip(estimates, problems, strict=True):
-        rows, spec = estimate.likelihood.data.pilot, problem.spec
+        rows, spec = estimate.likelihood.data.pilot, problem.request
         if (family := rows.family.comparable(rows, largest)) is rows.family:
             yield estimate
         else:
@@ -62,8 +62,8 @@ def nested_tests(
 
 def _added_combinations(large: Estimate, smaller: Problem, larger: Problem) -> Floats:
     """The larger model's coefficients whose names the smaller lacks."""
-    known = set(smaller.outline.features.labels())
-    labels = larger.outline.features.labels()
+    known = set(smaller.model_spec.features.labels())
+    labels = larger.model_spec.features.labels()
     places = np.flatnonzero([label not in known for label in labels])
     return large.to_values[large.values_at(places)]
 
@@ -105,11 +105,11 @@ def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: 
     inner, outer = smaller.data.pilot, large.likelihood.data.pilot
     if inner.n_rows < smaller.data.n_rows or outer.n_rows < larger.data.n_rows:
         # Each stream has a sample of its own, with only its own columns.
-        if not {*smaller.outline.terms.columns()} <= {*larger.outline.terms.columns()}:
+        if not {*smaller.model_spec.terms.columns()} <= {*larger.model_spec.terms.columns()}:
             raise InputError(_NOT_NESTED)
-        inner = larger.source.rows.block(smaller.outline)
+        inner = larger.source.rows.block(smaller.model_spec)
     if not inner.family.rows_are_independent:
-        inner = inner.with_design(inner.family.informative(inner))
+        inner = inner.with_design(inner.family.informative_design(inner))
     shift = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
     coef = replace(small, point=small.point._replace(x=shift)).coefficients(inner.shape[1])
     scores = inner.linear_predictors(coef)[:, -1]
@@ -125,7 +125,7 @@ def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: 
 
 def _measures(model: Model, problem: Problem, *weightings: Floats | None) -> Floats:
     table, labels = problem.source.rows.table, problem.source.rows.labels
-    scores, found = model.score(table, model.read(table)), []
+    scores, found = model.table_linear_predictors(table, model.read(table)), []
     for weights in weightings:
         metrics, slope = measure(model, scores, labels, weights), None
         if (event := model.family.event) is not None:
@@ -155,7 +155,7 @@ def optimism(problem: Problem, model: Model, replicates: int, seed: int) -> tupl
         sample = replace(problem, source=drawn, is_replicate=True)
         # A sample can be too poor to fit, or have too few different rows for its folds.
         with suppress(FitError, InputError), progress.reporting_to(None):
-            fit = solve(sample).converged(problem.spec.solver)
+            fit = solve(sample).converged(problem.request.solver)
             found = _measures(fit.model, problem, weights, rows.weights)
             excesses.append(found[0] - found[1])
     if 2 * len(excesses) < replicates:

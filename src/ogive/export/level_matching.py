@@ -10,18 +10,18 @@ from functools import cached_property
 
 from ogive.model.terms.encoders.base import CodedEncoder
 from ogive.tables import spelling
-from ogive.tables.retyping import cased_levels
 from ogive.tables.spelling import (
     INVISIBLE,
     answer_levels,
     fold,
-    is_doubtful,
-    is_gap,
     letter_twins,
+    marks_missing,
+    may_mark_missing,
     parse_moment,
     unshared,
     without_stop,
 )
+from ogive.tables.variant_spellings import cased_levels
 
 #: How engines say that a timestamp is in UTC, in lower case and longest first.
 UTC_MARKS = ("+00:00", "+0000", "+00", "utc", "z")
@@ -107,7 +107,7 @@ class LevelKeys(Folding):
         """Codes by the cell as it is."""
         keys = {self.key(level) for level in self.known}
         words = (word for word in _CASED_MARKERS if word.lower() not in keys)
-        unseen = (word for word in words if not is_gap(word, self._ordinary))
+        unseen = (word for word in words if not marks_missing(word, self._ordinary))
         twins = {twin: self.known[level] for twin, level in letter_twins(self.known).items()}
         return dict.fromkeys(unseen, self.source.average) | twins | self.known
 
@@ -120,7 +120,7 @@ class LevelKeys(Folding):
     @cached_property
     def folded(self) -> dict[str, int]:
         """Codes by `key`: of levels that share theirs with no other, and of markers for a gap."""
-        gaps = {marker for marker in spelling.DOUBTFUL if is_gap(marker, self._ordinary)}
+        gaps = {marker for marker in spelling.DOUBTFUL if marks_missing(marker, self._ordinary)}
         if all(map(_DECIMAL.fullmatch, self.known)) and not self._are_codes:
             gaps |= spelling.NUMBER_MARKERS
         digits = {word: str(number) for word, number in spelling.TRUTHS.items()}
@@ -165,7 +165,7 @@ class LevelKeys(Folding):
 
     @cached_property
     def _ordinary(self) -> set[str]:
-        return {level for level in self.known if not is_doubtful(level)}
+        return {level for level in self.known if not may_mark_missing(level)}
 
 
 def _moment_forms(moment: datetime) -> list[str]:

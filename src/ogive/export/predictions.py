@@ -12,14 +12,14 @@ from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
 from ogive.export.output_columns import output_columns, reason_columns, reason_sign, require_unkept
-from ogive.model.baseline import outside_range_notes
+from ogive.model.drift import outside_range_notes
 from ogive.model.explain import reasons
 from ogive.model.model import Model, scored
-from ogive.model.terms.audit import Audit, unseen_notes
+from ogive.model.terms.inputs import Audit, unseen_notes
 from ogive.numerics.chunks import Streamed, summed
 from ogive.numerics.kernels.threads import threads
 from ogive.tables.notes import UnscoredRows
-from ogive.tables.sources.parts import Parts
+from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.table import Table
 
 
@@ -35,7 +35,7 @@ class _Answers(NamedTuple):
 
 def prediction_frames(
     model: Model,
-    source: Table | Parts,
+    source: Table | ChunkedTable,
     tell: Callable[[DataNote], None],
     keep: Sequence[str] = (),
     n_reasons: int | None = None,
@@ -53,7 +53,7 @@ def prediction_frames(
         found = [answer(source)]
     else:
         model.require_rowwise_prediction()
-        pieces = source.pieces(source.named_like([*keep, *model.table_columns()]))
+        pieces = source.chunks(source.named_like([*keep, *model.table_columns()]))
         found = cast(Streamed, pieces).map(lambda piece: answer(piece.table()))
     rows, unscored, first, audit = 0, 0, "", Audit()
     outside: tuple[int, dict[str, int]] = 0, {}
@@ -112,12 +112,12 @@ def _answers(
     kept = [table.text(name) for name in keep]
     with threads():
         inputs = model.read(table)
-        scores = model.score(table, inputs)
+        scores = model.table_linear_predictors(table, inputs)
         why = None
         if n_reasons is not None:
             why = reasons(model.in_points().summands(table, inputs), n_reasons, sign)
         probabilities = model.probabilities(scores)
-    answers = [pl.Series(model.class_names).gather(model.choices(scores))]
+    answers = [pl.Series(model.class_names).gather(model.predicted_classes(scores))]
     answers += [pl.Series(column) for column in probabilities.T]
     if model.card is not None:
         answers.append(pl.Series(model.card.scores(scores[:, 0])).cast(pl.Int64))

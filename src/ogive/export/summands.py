@@ -16,12 +16,10 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive.model.model import Model
-from ogive.model.terms.bins import Bins
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.numbers import NumberEncoder
-from ogive.model.terms.factors import Category, Coded, Curve, MissingIndicator, Number
-from ogive.model.terms.product import Term
-from ogive.model.terms.random import RandomEffects
-from ogive.model.terms.term import Terms
+from ogive.model.terms.factors import Bins, Category, Coded, Curve, MissingIndicator, Number, Term
+from ogive.model.terms.random_effects import RandomEffects
 
 #: A bare input is the offset, whose gaps are never filled, even if a term fills them.
 Variable = Number | MissingIndicator | Curve | NumberEncoder

@@ -19,7 +19,7 @@ from ogive._util.errors import DataWarning, InputError, warn
 from ogive._util.extras import import_optional
 from ogive._util.files import FORMAT_SUFFIXES, PathLike, replacing
 from ogive._util.forks import require_polars
-from ogive.tables.spelling import quoted
+from ogive.tables.formatting import quoted
 
 Frames = Iterable[pl.DataFrame]
 Writer = Callable[[Frames, BinaryIO], None]

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from ogive._util.arrays import Floats, Ints
 from ogive._util.limits import require_memory
-from ogive.model.families.layout import Layout
+from ogive.model.families.parameters import ParameterLayout
 from ogive.numerics.kernels.threads import chunk_bounds, each
 from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.design import Design, spread_over
@@ -52,7 +52,7 @@ class Basis:
         to_coef[0] -= self.columns.centre @ to_coef[1:]
         return to_coef
 
-    def to_working(self, layout: Layout, parameters: Floats) -> Floats:
+    def to_working(self, layout: ParameterLayout, parameters: Floats) -> Floats:
         """The working coordinates of parameters over `columns`."""
         if self.working is self.columns:
             return parameters

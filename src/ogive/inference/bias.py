@@ -68,7 +68,7 @@ def _third_derivatives(estimate: Estimate) -> Floats:
 def _hessians_times_gradients(x: Floats, covariance: Floats, block: Likelihood) -> Floats:
     """The sum of H V g over one block's rows."""
     rows = block.data.in_memory
-    hessians = rows.family.curvatures(rows.linear_predictors(block.coefficients(x)), rows.labels)
+    hessians = rows.family.row_hessians(rows.linear_predictors(block.coefficients(x)), rows.labels)
     steps = np.matvec(block.score_covariances(covariance), block.residuals(x))
     by_coefficient = rows.design.sums(rows.weighted(np.matvec(hessians, steps)))
     return np.asarray(block.layout.restrict(by_coefficient.ravel()))

@@ -17,7 +17,7 @@ from ogive.inference.leverage import Leverage, leverage_of
 from ogive.inference.likelihood import Likelihood, Subspace
 from ogive.inference.runaway import EXACT_TOL
 from ogive.inference.units import SamplingUnits
-from ogive.model.families.ties import Trials
+from ogive.model.families.memberships import Trials
 from ogive.solve.objectives.data import Block, Data
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ogive._util.arrays import Floats, Mask
 from ogive.inference.claims import Claims, Inference
 from ogive.inference.predictions import Prediction, risk_link, row_predictions
-from ogive.model.families.mixed.likelihood import Joint
+from ogive.model.families.mixed.glmm import MarginalLikelihood
 from ogive.model.model import Model
 from ogive.model.scenarios import Scenario
 
@@ -137,9 +137,9 @@ class DeltaMethod:
         """
         estimate = self.inference.estimate
         likelihood = estimate.likelihood
-        joint: Joint = likelihood.data.pilot.prepared
+        joint: MarginalLikelihood = likelihood.data.pilot.prepared
         parameters = joint.profiled(likelihood.coefficients(estimate.point.x)).x
-        count = len(joint.entries)
+        count = len(joint.variance_parameters)
         variance_rows = joint.hessian(parameters)[-count:]
         eigenvalues, eigenvectors = np.linalg.eigh(variance_rows[:, -count:])
         is_identified = eigenvalues > 1e-7 * np.abs(eigenvalues).max()

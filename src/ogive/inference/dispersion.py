@@ -13,7 +13,7 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.estimation_facts import QuasiBinomial
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.sandwich import sandwich
-from ogive.model.families.ties import Trials
+from ogive.model.families.memberships import Trials
 from ogive.solve.objectives.data import Block
 
 # Binomial intervals cover 93.8% at the first dispersion, and 91.4% at the second.

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive.model.families.base import Family
-from ogive.tables.spelling import spell_day
+from ogive.tables.formatting import spell_day
 
 #: Fields whose keys in the JSON are words that Python reserves.
 _KEYS: Final = {"start": "from", "end": "to", "label": "class"}

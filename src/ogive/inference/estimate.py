@@ -206,7 +206,7 @@ class Estimate:
             return replace(self, likelihood=shrunk, point=point)
         # The prior treats all classes alike.
         loadings = np.transpose([group.loadings for group in plain.layout.groups])
-        by_class = loadings.T @ basis.columns.nominal.balanced(loadings)
+        by_class = loadings.T @ basis.columns.nominal.sum_to_zero(loadings)
         precision *= by_class[np.ix_(plain.layout.members, plain.layout.members)]
         shrunk = Shrunk(basis.working, fit_intercept, precision)
         # From afar Newton's method would stall on extreme values, which a ridge's solvers get past.
@@ -281,7 +281,7 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
             "many levels."
         )
     if not family.rows_are_independent:
-        data = data.in_memory.with_design(family.informative(data.in_memory))
+        data = data.in_memory.with_design(family.informative_design(data.in_memory))
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
         lack = "is ever other than zero" if family.has_intercept else "varies within the sets"
@@ -289,14 +289,14 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     likelihood = Likelihood(basis.working, fit_intercept)
     if likelihood.is_nominal:
         return _of_nominal(basis, likelihood, solver)
-    if family.plain is None:
+    if family.independent_family is None:
         point, flat = by_newtons_method(likelihood, solver)
         return Estimate(basis, likelihood, point, _separation(basis, likelihood, point, flat))
     same, rows = np.arange(data.n_classes), basis.working.in_memory
-    columns, working = (own.relabelled(family.plain, same) for own in (basis.columns, rows))
+    columns, working = (own.relabelled(family.independent_family, same) for own in (basis.columns, rows))
     plain = Likelihood(working, fit_intercept)
     start = _of_nominal(replace(basis, columns=columns, working=working), plain, solver)
-    coef = family.approach(rows, plain.coefficients(start.point.x), fit_intercept)
+    coef = family.refined_start(rows, plain.coefficients(start.point.x), fit_intercept)
     point = likelihood.evaluate(likelihood.layout.parameters(coef))
     return Estimate(basis, likelihood, point, start.separation)
 

@@ -12,8 +12,8 @@ from scipy.linalg import lapack
 from ogive._util import progress
 from ogive._util.arrays import Floats
 from ogive._util.limits import require_memory
-from ogive.model.families.layout import Layout
 from ogive.model.families.nominal import Nominal
+from ogive.model.families.parameters import ParameterLayout
 from ogive.numerics.chunks import Combine, summed
 from ogive.numerics.optimize.cholesky import Cholesky, stacked_triangle
 from ogive.numerics.optimize.gradient_methods import lbfgs
@@ -29,10 +29,12 @@ class Likelihood(Objective):
     #: What a prior adds to the Hessian.
     precision: float | Floats = 0.0
 
-    def __init__(self, data: Data, fit_intercept: bool, layout: Layout | None = None) -> None:
+    def __init__(
+        self, data: Data, fit_intercept: bool, layout: ParameterLayout | None = None
+    ) -> None:
         self.data, self.fit_intercept = data, fit_intercept
-        groups = data.family.groups([""] * data.n_classes)
-        self.layout = layout or Layout(groups, data.shape[1], fit_intercept)
+        groups = data.family.parameter_groups([""] * data.n_classes)
+        self.layout = layout or ParameterLayout(groups, data.shape[1], fit_intercept)
         self.size = self.layout.size
         #: Whether the data's own passes serve, which a logit fuses.
         self.is_nominal = isinstance(data.family, Nominal)
@@ -56,7 +58,10 @@ class Likelihood(Objective):
         coef, layout = self.coefficients(x), self.layout
         if not self.is_nominal:
             return Point(
-                x, *self.data.reduce(lambda block: block.family.slopes(block, coef, layout))
+                x,
+                *self.data.reduce(
+                    lambda block: block.family.loss_and_parameter_gradient(block, coef, layout)
+                ),
             )
         loss, gradient = self.data.loss_and_gradient(coef)
         return Point(x, loss, layout.restrict(gradient.ravel()))
@@ -78,7 +83,7 @@ class Likelihood(Objective):
             self._last[is_expected] = last
         return last[1] + self.precision
 
-    def _summed(self, coef: Floats, layout: Layout, is_expected: bool) -> Floats:
+    def _summed(self, coef: Floats, layout: ParameterLayout, is_expected: bool) -> Floats:
         if is_expected:
             return layout.restrict_matrix(self.data.reduce(partial(_expected_hessian, coef)))
         if self.is_nominal:

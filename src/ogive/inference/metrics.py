@@ -124,7 +124,7 @@ def totals(
         return np.array([family.loss(scores[rows], labels[rows], own), brier, *expected])
 
     loss, brier, *expected = sum_over_chunks(losses, len(labels), size).tolist()
-    confusion = np.bincount(labels * size + model.choices(scores), weights, size * size)
+    confusion = np.bincount(labels * size + model.predicted_classes(scores), weights, size * size)
     confusion = confusion.reshape(size, size)
     return Totals(len(labels), confusion, loss, brier, np.array(expected), tuple(ranks))
 

@@ -26,9 +26,9 @@ from ogive.inference.equations import Combinations, EstimatingEquations
 from ogive.inference.estimate import Estimate
 from ogive.inference.estimation_facts import CovarianceKind, MixedCorrection, ModelBased
 from ogive.inference.findings import GroupsExhausted
-from ogive.model.families.mixed.likelihood import Grouping, Joint
+from ogive.model.families.memberships import Trials
+from ogive.model.families.mixed.glmm import Grouping, MarginalLikelihood
 from ogive.model.families.mixed.linearised import LinearisedModel
-from ogive.model.families.ties import Trials
 from ogive.numerics.optimize.cholesky import Cholesky
 
 # A grouping's variance counts as known if it has more groups than 200 and ten for each coefficient.
@@ -157,9 +157,9 @@ class _Fit:
 
     def __init__(self, estimate: Estimate) -> None:
         self._likelihood = estimate.likelihood
-        self.joint: Joint = self._likelihood.data.pilot.prepared
+        self.joint: MarginalLikelihood = self._likelihood.data.pilot.prepared
         point = self.joint.profiled(self._likelihood.coefficients(estimate.point.x))
-        predictors, loadings, triangles = self.joint.parts(point.x)
+        predictors, loadings, triangles = self.joint.unpack(point.x)
         self.mode = self.joint.integrals.mode(predictors, loadings)
         self._working_weights = self.joint.integrals.outcomes.working_weights(
             self.mode.linear_predictors
@@ -167,7 +167,7 @@ class _Fit:
         #: The root of each grouping's covariance, on its whitened columns.
         self.triangles = dict(zip(self.joint.groupings, triangles, strict=True))
         #: The design's columns that have coefficients.
-        self.kept = slice(self.joint.first, None)
+        self.kept = slice(self.joint.first_column, None)
 
     def triangles_plus(self, increases: dict[Grouping, Floats]) -> dict[Grouping, Floats]:
         """The roots of the covariances with something added to some."""
@@ -289,7 +289,7 @@ def _extra_binomial(fit: _Fit, trials: Trials, covariance: Floats) -> _ExtraBino
         {g: _AS_IF_FIXED * np.eye(g.width) for g in groupings}
     )
     weights = within.weights
-    residuals = fit.joint.unsorted(fit.mode.residuals)
+    residuals = fit.joint.unsorted(fit.mode.first)
     row_weights = fit.joint.block.row_weights
     sizes = trials.pooled(row_weights) / trials.repeats
 

@@ -235,7 +235,7 @@ class RiskSums(NamedTuple):
 
 def _log_gradient(family: Family, predictors: Floats, label: int) -> Floats:
     """The derivatives of one class's log-probability by the linear predictors."""
-    return -family.residuals(predictors, np.full(len(predictors), label))
+    return -family.loss_derivatives(predictors, np.full(len(predictors), label))
 
 
 def _is_averaged(model: Model) -> bool:

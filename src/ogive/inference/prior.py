@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from ogive._util.arrays import Floats, Mask
-from ogive.model.families.layout import Layout
+from ogive.model.families.parameters import ParameterLayout
 from ogive.solve.objectives.data import Block, Data, are_indicators
 
 #: In log-odds: the prior's standard deviation for a level, or for a number's standard deviation.
@@ -19,7 +19,9 @@ SPREAD = 2.5
 _RANK = 1e-9  # a squared sine, under which one direction lies in the span of others
 
 
-def prior_precision(columns: Data, layout: Layout, flat: Floats, fit_intercept: bool) -> Floats:
+def prior_precision(
+    columns: Data, layout: ParameterLayout, flat: Floats, fit_intercept: bool
+) -> Floats:
     """The precision of one linear predictor's coefficients, of shape (width, width).
 
     `flat` has a column for each open direction of the `layout`'s parameters. Let u be a row's
@@ -78,7 +80,7 @@ def _leverage_gram(form: Floats, block: Block) -> Floats:
     return _gram(block.with_weights(block.weighted(block.design.quadratic_forms(form).clip(0))))
 
 
-def _open_slopes(layout: Layout, flat: Floats) -> Floats:
+def _open_slopes(layout: ParameterLayout, flat: Floats) -> Floats:
     """A column for the slopes of each class in each open direction."""
     by_class = []
     for group in np.unique(layout.members[layout.columns > 0]):

@@ -61,7 +61,7 @@ def _sum_of_level_margins(units: Floats, direction: Floats, block: Likelihood) -
     lengths = data.design.row_lengths(np.where(sizes > 0, sizes, np.inf))
     factors = (margins <= 10 * zero) / -np.maximum(lengths, 1.0)[:, None]
     factors[np.arange(data.n_rows), data.labels] = -factors.sum(axis=1)
-    sums = data.design.sums(data.nominal.by_score(factors)).ravel()
+    sums = data.design.sums(data.nominal.by_linear_predictor(factors)).ravel()
     return np.asarray(block.layout.restrict(sums) / units)
 
 
@@ -84,7 +84,7 @@ def _missed(
     signs = np.eye(data.n_classes)[data.labels[rows]]
     signs[np.arange(len(rows)), others] = -1
     cells = sparse.csr_array(data.design.block(rows))
-    by_score = sparse.hstack([cells * sign[:, None] for sign in data.nominal.by_score(signs).T])
+    by_score = sparse.hstack([cells * sign[:, None] for sign in data.nominal.by_linear_predictor(signs).T])
     matrix = block.layout.restrict(sparse.csr_array(by_score)) / units
     return _Constraints(sparse.csr_array(matrix), least.ravel()[short], shortfalls[short])
 

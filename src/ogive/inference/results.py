@@ -24,15 +24,15 @@ from ogive.inference.estimation_facts import (
 )
 from ogive.inference.influence import variance_inflation
 from ogive.inference.metrics import Metrics, Tenth
-from ogive.model.baseline import Stability
-from ogive.model.card import bins_of
-from ogive.model.effects import Finding
-from ogive.model.families.layout import Layout
-from ogive.model.families.variation import VarianceComponent
+from ogive.model.drift import Stability
+from ogive.model.effect_curves import Finding
+from ogive.model.families.parameters import ParameterLayout
+from ogive.model.families.variance_components import VarianceComponent
 from ogive.model.model import Model
+from ogive.model.scorecard_scale import bins_of
 from ogive.model.terms.factors import Curve
 from ogive.model.terms.matrix import Matrix
-from ogive.model.terms.random import RandomEffects
+from ogive.model.terms.random_effects import RandomEffects
 from ogive.solve.linear import Solution, Solver
 from ogive.solve.path import Validation
 from ogive.tables.table import Table
@@ -68,7 +68,7 @@ def coefficients_of(model: Model) -> list[Coefficient]:
     if not model.family.shares_slopes:
         keys, values = list(product(model.linear_predictor_names, names)), coef.ravel()
     else:
-        layout = Layout(model.family.groups(model.class_names), len(names))
+        layout = ParameterLayout(model.family.parameter_groups(model.class_names), len(names))
         keys, values = layout.names(names), np.append(-coef[:, 0], coef[0, 1:])
     return [Coefficient(*key, x) for key, x in zip(keys, values.tolist(), strict=True)]
 
@@ -277,7 +277,9 @@ class Results(Fit):
     @property
     def constants(self) -> set[str]:
         """The names of the intercepts or thresholds."""
-        return {g.intercept for g in self.model.family.groups(self.classes) if g.intercept}
+        return {
+            g.intercept for g in self.model.family.parameter_groups(self.classes) if g.intercept
+        }
 
     def _random(self) -> Iterator[tuple[RandomEffects, list[str], VarianceComponent]]:
         """Each random term, with the names of its coefficients."""

@@ -47,7 +47,7 @@ def _ordinary(data: Data) -> Data:
 def start_of(likelihood: Likelihood) -> Floats:
     """The best point without slopes."""
     coef = np.zeros(likelihood.data.shape)
-    coef[:, 0] = likelihood.data.family.intercepts(likelihood.data.class_totals)
+    coef[:, 0] = likelihood.data.family.null_intercepts(likelihood.data.class_totals)
     return likelihood.layout.parameters(coef)
 
 

@@ -61,7 +61,7 @@ def _pulls(likelihood: Likelihood, x: Floats) -> Floats:
     """The family's `pulls`, times the rows' weights."""
     data = likelihood.data.in_memory
     scores = data.linear_predictors(likelihood.coefficients(x))
-    return data.weighted(data.nominal.pulls(scores, data.labels))
+    return data.weighted(data.nominal.margin_weights(scores, data.labels))
 
 
 def _margin_gram(likelihood: Likelihood, weights: Floats, draws: float = np.inf) -> Floats:

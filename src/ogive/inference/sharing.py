@@ -19,8 +19,8 @@ class Freed:
 
     def __init__(self, estimate: Estimate) -> None:
         self._estimate, data = estimate, estimate.basis.working
-        assert data.family.freed is not None
-        rows = data.relabelled(data.family.freed, np.arange(data.n_classes))
+        assert data.family.non_proportional is not None
+        rows = data.relabelled(data.family.non_proportional, np.arange(data.n_classes))
         self._likelihood, layout = Likelihood(rows, True), estimate.likelihood.layout
         self._shared = np.array([layout.coefficients(unit).ravel() for unit in np.eye(layout.size)])
         self._start = estimate.point.x @ self._shared

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.model.families.ties import Trials, renumbered
+from ogive.model.families.memberships import Trials, renumbered
 
 
 @dataclass(frozen=True, eq=False)

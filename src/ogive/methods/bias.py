@@ -30,10 +30,10 @@ from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.spec import MaximumLikelihood
 from ogive.model.families.binary import Binary
 from ogive.model.families.matched import ConditionalLogit
-from ogive.model.families.ties import Sets, is_nested
+from ogive.model.families.memberships import SetMembership, is_nested
+from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import MissingIndicator
 from ogive.model.terms.matrix import Matrix
-from ogive.model.terms.term import Terms
 from ogive.solve.objectives.data import Block
 
 _MANY = 20  # levels, or coefficients
@@ -59,9 +59,9 @@ class SmallLevels(NamedTuple):
 
 def small_levels(problem: Problem) -> SmallLevels | None:
     """The category with the most levels, if they are many and small."""
-    if isinstance(terms := problem.outline.features, Matrix) or len(terms.terms) < 2:
+    if isinstance(terms := problem.model_spec.features, Matrix) or len(terms.terms) < 2:
         return None
-    if not problem.outline.groups.rows_are_independent:
+    if not problem.model_spec.groups.rows_are_independent:
         return None
     alone = [
         (at.stop - at.start, term.categories[0].column, at)
@@ -73,7 +73,7 @@ def small_levels(problem: Problem) -> SmallLevels | None:
         return None
     _, column, at = max(alone, key=lambda entry: entry[:2])
     count = len(terms.category[column].levels)
-    size = problem.source.total_weight / problem.source.unit / count
+    size = problem.source.total_weight / problem.source.weight_per_observation / count
     if count < _MANY or size >= _SMALL:
         return None
     return SmallLevels(column, np.arange(at.start, at.stop), size)
@@ -109,7 +109,7 @@ def within_levels(
         return None
     if not data.family.link.is_canonical:  # conditioning would not remove the levels' intercepts
         return None
-    codes = problem.outline.terms.read(rows.table).codes[levels.column]
+    codes = problem.model_spec.terms.read(rows.table).codes[levels.column]
     if not has_plain_weights(problem) or rows.strata is not None:
         return None
     if rows.clusters is not None and not is_nested(codes, rows.clusters):
@@ -118,10 +118,15 @@ def within_levels(
     design = data.design.select(places[1:] - 1)
     family = ConditionalLogit.over(data.family)
     sets = Block(
-        design, data.labels, family, data.weights, data.offset, (Sets(codes, data.weights),)
+        design,
+        data.labels,
+        family,
+        data.weights,
+        data.offset,
+        (SetMembership(codes, data.weights),),
     )
     with suppress(InputError, FitError):  # no slope varies within a level, or a level is too large
-        estimate = maximum_likelihood(sets, False, problem.spec.solver)
+        estimate = maximum_likelihood(sets, False, problem.request.solver)
         if estimate.separation is not None:
             return None
         covariance = Covariance()
@@ -145,10 +150,10 @@ def corrected(
     size = estimate.likelihood.size
     if size < _MANY or estimate.is_firth:
         return None
-    if isinstance(terms := problem.outline.features, Matrix):
+    if isinstance(terms := problem.model_spec.features, Matrix):
         return None
-    share = size * problem.source.unit / problem.source.total_weight
-    if not problem.outline.groups.has_intercept:
+    share = size * problem.source.weight_per_observation / problem.source.total_weight
+    if not problem.model_spec.groups.has_intercept:
         share *= _ROWS_FOR_A_COMPARISON
     whitened = estimate.root @ estimate.point.x
     if np.linalg.norm(whitened) * share <= _NOTICEABLE:  # then no term's part of it is either
@@ -186,17 +191,17 @@ def _root_mean_square(values: Floats) -> float:
 
 def without_coded_rows(problem: Problem) -> Problem | None:
     """The same model on the rows without special codes, if there are codes and other terms."""
-    terms = problem.outline.features
+    terms = problem.model_spec.features
     if isinstance(terms, Matrix) or not (_code_indicators(terms) and _adjusted_terms(terms)):
         return None
     source = problem.source.keeping(partial(_uncoded, terms), terms.table_columns())
     if source.rows.outcome.levels != problem.source.rows.outcome.levels:
         return None
-    spec = problem.spec
+    request = problem.request
     if (factors := problem.class_factors) is not None:  # "balanced" would give others here
         by_class = zip(source.rows.outcome.levels, factors.tolist(), strict=True)
-        spec = replace(spec, class_weight=dict(by_class))
-    return replace(problem, spec=spec, source=source, imputations=())
+        request = replace(request, class_weight=dict(by_class))
+    return replace(problem, request=request, source=source, imputations=())
 
 
 def _code_indicators(terms: Terms) -> list[MissingIndicator]:

@@ -16,7 +16,7 @@ from ogive.inference.sandwich import by_design, clustered, sandwich
 from ogive.inference.units import SamplingUnits
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.spec import MaximumLikelihood
-from ogive.model.families.layout import Layout
+from ogive.model.families.parameters import ParameterLayout
 
 
 def covariance_of(
@@ -25,12 +25,12 @@ def covariance_of(
     """That of one estimate. `dispersion` is that of its counts, if it has any."""
     rows = problem.source.rows
     roles = problem.source.roles
-    classical = problem.spec.classical
+    classical = problem.request.classical
     each = observation_weights(problem)
     if each is not None:
         each = each[: estimate.likelihood.data.n_classes]
     influence = LikelihoodInfluence(estimate, each)
-    groups = problem.outline.groups
+    groups = problem.model_spec.groups
     is_sampled_in_sets = groups.conditioned_on and not rows.are_counts
     if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
         units = SamplingUnits.of_clusters(rows.clusters, rows.strata)
@@ -50,9 +50,9 @@ def as_unbounded(estimate: Estimate, covariance: Covariance, problem: Problem) -
     """The covariance with the matrix that these coefficients have in the `unbounded` fit."""
     assert problem.unbounded is not None
     wider = problem.unbounded
-    labels = problem.outline.features.labels()
-    groups = problem.outline.family.groups(problem.outline.class_names)
-    layout = Layout(groups, len(estimate.basis.places), problem.spec.fit_intercept)
+    labels = problem.model_spec.features.labels()
+    groups = problem.model_spec.family.parameter_groups(problem.model_spec.class_names)
+    layout = ParameterLayout(groups, len(estimate.basis.places), problem.request.fit_intercept)
     keys = layout.names([labels[j] for j in estimate.basis.places])
     place_of = {(row.label, row.term): j for j, row in enumerate(wider.coefficients)}
     if wider.inference is None or not place_of.keys() >= set(keys):  # a held term aliased another
@@ -74,9 +74,9 @@ def observation_weights(problem: Problem) -> Floats | None:
     factors = problem.class_factors
     if rows.weights is None or not rows.are_counts:
         return None
-    if factors is not None and problem.outline.family.parts:
+    if factors is not None and problem.model_spec.family.one_vs_rest_classes:
         raise InputError(
             f"With counts and {option('class_weight')}, a model of one class against the rest "
             "has no sandwich errors: the rest mixes observations of unequal weight."
         )
-    return np.ones(len(problem.outline.classes)) if factors is None else factors
+    return np.ones(len(problem.model_spec.classes)) if factors is None else factors

@@ -29,7 +29,7 @@ from ogive.methods.preparation.units import notes_on_copies
 from ogive.methods.searching import fit_by_search, fit_scorecard
 from ogive.methods.signs import within_signs
 from ogive.model.preparation_notes import Standardised
-from ogive.model.terms.formula import Formula
+from ogive.model.terms.formula.algebra import Formula
 from ogive.solve.linear import Solution, fit_linear
 from ogive.solve.network import default_strength, fit_network
 from ogive.solve.objectives.penalty import Penalty
@@ -38,16 +38,16 @@ from ogive.solve.path import Path, cross_validate, refit
 
 def solve(problem: Problem) -> Fit:
     """Find the coefficients by the specification's method."""
-    if problem.spec.monotone and not problem.spec.finds_shapes:
+    if problem.request.monotone and not problem.request.builds_own_terms:
         return within_signs(problem, solve)
-    match problem.spec.method:
+    match problem.request.method:
         case MaximumLikelihood() as method:
             return fit_by_likelihood(problem, method)
         case TermSearch() as method:
             return fit_by_search(problem, method)
         case PointsScorecard() as method:
             return fit_scorecard(problem, method)
-        case _ if problem.present.count == 1:
+        case _ if problem.observed_classes.count == 1:
             data = problem.data
             certain = Solution([np.zeros(data.shape)], 0.0, True, [0.0], data.means())
             return _fit(problem, certain, OneClassEstimator(), 1.0)
@@ -68,26 +68,26 @@ def _fit(
 
 def _scales(problem: Problem) -> tuple[float | Floats, list[Diagnostic]]:
     """What the columns are divided by for a penalty, and a note if they are."""
-    spec = problem.spec
+    request = problem.request
     # A formula's own C is for its columns as written. One that ogive chooses has no such units.
-    is_chosen = isinstance(spec.terms, Formula) and isinstance(spec.method, CrossValidated)
-    if spec.terms == "decided" or (is_chosen and not spec.classical):
+    is_chosen = isinstance(request.terms, Formula) and isinstance(request.method, CrossValidated)
+    if request.terms == "decided" or (is_chosen and not request.classical):
         return problem.data.standardisation()[1], [Standardised()]
     return 1.0, []
 
 
 def _penalised(problem: Problem, method: Penalised) -> Fit:
-    data, spec, (scales, notes) = problem.data, problem.spec, _scales(problem)
+    data, request, (scales, notes) = problem.data, problem.request, _scales(problem)
     start = method.start if np.shape(method.start) == data.shape else None  # type: ignore[arg-type]
     penalty = Penalty.of(method.C, method.l1_ratio, scales)
-    solution = fit_linear(data, penalty, spec.solver, spec.fit_intercept, start)
+    solution = fit_linear(data, penalty, request.solver, request.fit_intercept, start)
     estimator = PenalisedEstimator(method.C, method.l1_ratio)
     return _fit(problem, solution, estimator, method.C, diagnostics=notes)
 
 
 def _cross_validated(problem: Problem, method: CrossValidated) -> Fit:
     data, source, (scales, notes) = problem.data.in_memory, problem.source, _scales(problem)
-    path = Path(problem.spec.solver, problem.spec.fit_intercept, scales)
+    path = Path(problem.request.solver, problem.request.fit_intercept, scales)
     rough = path if method.keeps_folds else replace(path, solver=replace(path.solver, tol=math.inf))
 
     def scorer(test: Floats, coefs: Floats) -> Floats:
@@ -119,5 +119,5 @@ def _cross_validated(problem: Problem, method: CrossValidated) -> Fit:
 def _network(problem: Problem, method: Network) -> Fit:
     data, hidden = problem.data.in_memory, method.hidden
     C = float(method.C or default_strength(data, hidden))
-    solution = fit_network(data, hidden, C, problem.spec.solver, method.restarts, method.seed)
+    solution = fit_network(data, hidden, C, problem.request.solver, method.restarts, method.seed)
     return _fit(problem, solution, NetworkEstimator(hidden, C), C)

@@ -116,7 +116,7 @@ def _ordered_classes(fit: Fit) -> Iterator[Diagnostic]:
         return
     yield OrderedClasses()
     tests = fit.proportional_odds
-    if tests is None and family.outputs > 1:
+    if tests is None and family.n_linear_predictors > 1:
         yield ParallelSlopesAssumed(fit.inference is not None and can_test_sharing(fit.inference))
     if differing := [test.term for test in tests or () if test.p is not None and test.p < 0.05]:
         yield SlopesDiffer(tuple(differing), columns=_columns_of(fit, differing))
@@ -125,7 +125,7 @@ def _ordered_classes(fit: Fit) -> Iterator[Diagnostic]:
 
 
 def _matched_sets(problem: Problem) -> Iterator[ComparedWithinSets]:
-    if (column := problem.outline.groups.conditioned_on) is None:
+    if (column := problem.model_spec.groups.conditioned_on) is None:
         return
     rows = problem.source.rows
     sets = rows.table.levels(column).codes
@@ -151,7 +151,9 @@ def _random_effects(fit: Fit, problem: Problem) -> Iterator[Diagnostic]:
         elif component.is_singular:
             yield SingularVariance(term.label, columns=columns)
         if len(term.cells) < _FEWEST_GROUPS:
-            yield FewGroups(term.name, len(term.cells), not problem.spec.classical, columns=columns)
+            yield FewGroups(
+                term.name, len(term.cells), not problem.request.classical, columns=columns
+            )
     yield ConditionalOnGroups()
 
 

@@ -41,16 +41,16 @@ from ogive.methods.preparation.counts import GoodnessOfFit
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.spec import SANDWICHES, MaximumLikelihood
 from ogive.methods.tests import can_test_sharing, loglik_with, sharing_tests, term_tests
-from ogive.model.families.layout import Layout
-from ogive.model.families.variation import VarianceComponent
+from ogive.model.families.parameters import ParameterLayout
+from ogive.model.families.variance_components import VarianceComponent
 from ogive.model.model import Model
-from ogive.model.terms.product import Term
-from ogive.model.terms.random import RandomEffects
-from ogive.tables.spelling import listed
+from ogive.model.terms.factors import Term
+from ogive.model.terms.random_effects import RandomEffects
+from ogive.tables.formatting import listed
 
 
 @dataclass(frozen=True)
-class _Found:
+class LikelihoodEstimates:
     """An estimate for each part of the family, and their covariances unless none are wanted."""
 
     estimates: list[Estimate]
@@ -85,13 +85,13 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     )
 
 
-def _estimator(found: _Found, problem: Problem) -> LikelihoodEstimator:
+def _estimator(found: LikelihoodEstimates, problem: Problem) -> LikelihoodEstimator:
     penalty: Literal["firth", "prior"] | None = None
     if found.estimates[0].is_firth:
         penalty = "firth"
     elif found.separated:
         penalty = "prior"
-    if problem.outline.groups.conditioned_on:
+    if problem.model_spec.groups.conditioned_on:
         return LikelihoodEstimator("conditional", penalty=penalty)
     if found.variance_components:
         integration = found.variance_components[0].integration
@@ -109,7 +109,7 @@ def model_and_inference(problem: Problem, method: MaximumLikelihood) -> tuple[Mo
 def _inference(
     estimate: Estimate,
     covariance: Covariance,
-    found: _Found,
+    found: LikelihoodEstimates,
     problem: Problem,
     method: MaximumLikelihood,
 ) -> Inference:
@@ -117,30 +117,32 @@ def _inference(
     intervals = None if found.bias and method.intervals == "profile" else method.intervals
     is_filled = _has_filled_values(problem)
     return Inference(
-        estimate, covariance, is_filled, intervals, found.bias, problem.spec.confidence
+        estimate, covariance, is_filled, intervals, found.bias, problem.request.confidence
     )
 
 
 def _has_filled_values(problem: Problem) -> bool:
     """Whether a column of the model had missing values filled, which biases its coefficients."""
-    if problem.spec.missing != "fill" or problem.spec.classical:
+    if problem.request.missing != "fill" or problem.request.classical:
         return False
     summaries = problem.source.summaries
     return any(
-        summaries[name].gaps for name in problem.outline.terms.columns() if name in summaries
+        summaries[name].n_missing
+        for name in problem.model_spec.terms.columns()
+        if name in summaries
     )
 
 
-def _model(problem: Problem, found: _Found) -> Model:
-    width, basis = problem.outline.features.width, found.estimates[0].basis
+def _model(problem: Problem, found: LikelihoodEstimates) -> Model:
+    width, basis = problem.model_spec.features.width, found.estimates[0].basis
     coef = np.vstack([estimate.coefficients(width) for estimate in found.estimates])
     # The fit's own passes have summed the columns, if it took them all as they are.
-    is_whole = problem.outline.groups.rows_are_independent and not basis.aliases
+    is_whole = problem.model_spec.groups.rows_are_independent and not basis.aliases
     model = problem.model([coef], (basis.columns if is_whole else problem.data).means())
     if not found.variance_components:
         return model
     pairs = zip(model.terms.random, found.variance_components, strict=True)
-    random = [_with_effects(*pair, problem.spec.classical) for pair in pairs]
+    random = [_with_effects(*pair, problem.request.classical) for pair in pairs]
     return replace(model, features=msgspec.structs.replace(model.terms, random=random))
 
 
@@ -157,15 +159,17 @@ def _with_effects(
     )
 
 
-def _with_claims(fit: Fit, problem: Problem, method: MaximumLikelihood, found: _Found) -> Fit:
-    outline, names, basis = (
-        problem.outline,
-        problem.outline.features.labels(),
+def _with_claims(
+    fit: Fit, problem: Problem, method: MaximumLikelihood, found: LikelihoodEstimates
+) -> Fit:
+    model_spec, names, basis = (
+        problem.model_spec,
+        problem.model_spec.features.labels(),
         found.estimates[0].basis,
     )
     unestimable = _across_empty_cells(found.estimates[0], problem)
-    groups = outline.family.groups(outline.class_names)
-    layout = Layout(groups, len(basis.places), problem.spec.fit_intercept)
+    groups = model_spec.family.parameter_groups(model_spec.class_names)
+    layout = ParameterLayout(groups, len(basis.places), problem.request.fit_intercept)
     keys = iter(layout.names([names[j] for j in basis.places]))
     coefficients: list[Coefficient] = []
     diagnostics: list[Diagnostic] = []
@@ -208,9 +212,9 @@ def _coefficients(
         )
 
 
-def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
+def _found(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
     """One table's estimates and covariances, without any bias that would mislead."""
-    if problem.spec.classical or method.firth is not None:
+    if problem.request.classical or method.firth is not None:
         return _as_estimated(problem, method)
     found = _without_small_sample_bias(problem, method)
     if problem.is_replicate or len(found.estimates) > 1:
@@ -219,7 +223,7 @@ def _found(problem: Problem, method: MaximumLikelihood) -> _Found:
     return _with_variance_components(found) if found.bias else found
 
 
-def _without_small_sample_bias(problem: Problem, method: MaximumLikelihood) -> _Found:
+def _without_small_sample_bias(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
     levels = small_levels(problem)
     within = levels and within_levels(problem, method, levels)
     if within and within.matters:
@@ -237,7 +241,9 @@ def _without_small_sample_bias(problem: Problem, method: MaximumLikelihood) -> _
     return replace(found, estimates=[estimate], covariances=[covariance], bias=Bias("correction"))
 
 
-def _without_bias_from_codes(found: _Found, problem: Problem, method: MaximumLikelihood) -> _Found:
+def _without_bias_from_codes(
+    found: LikelihoodEstimates, problem: Problem, method: MaximumLikelihood
+) -> LikelihoodEstimates:
     """With the slopes of the rows without special codes, if the codes hide a confounder."""
     try:
         if (uncoded_problem := without_coded_rows(problem)) is None:
@@ -245,7 +251,7 @@ def _without_bias_from_codes(found: _Found, problem: Problem, method: MaximumLik
         uncoded = _without_small_sample_bias(uncoded_problem, method)
     except (InputError, FitError):  # the rows that are left do not bear the model
         return found
-    terms = problem.outline.terms
+    terms = problem.model_spec.terms
     if not codes_hide_a_confounder(found.estimates[0], uncoded.estimates[0], terms):
         return found
     estimate, covariance = conditioned(
@@ -258,7 +264,7 @@ def _without_bias_from_codes(found: _Found, problem: Problem, method: MaximumLik
     return replace(found, estimates=[estimate], covariances=[covariance], bias=bias)
 
 
-def _with_variance_components(found: _Found) -> _Found:
+def _with_variance_components(found: LikelihoodEstimates) -> LikelihoodEstimates:
     """With those of any random effects, at the estimate's coefficients."""
     likelihood = found.estimates[0].likelihood
     coef = likelihood.coefficients(found.estimates[0].point.x)
@@ -266,17 +272,17 @@ def _with_variance_components(found: _Found) -> _Found:
     return replace(found, variance_components=components)
 
 
-def _conditioned(problem: Problem, within: WithinLevels) -> _Found:
+def _conditioned(problem: Problem, within: WithinLevels) -> LikelihoodEstimates:
     """Levels with only one outcome get the weak prior, and say nothing of the slopes."""
-    whole = maximum_likelihood(problem.data, problem.spec.fit_intercept, problem.spec.solver)
-    names = problem.outline.features.labels()
+    whole = maximum_likelihood(problem.data, problem.request.fit_intercept, problem.request.solver)
+    names = problem.model_spec.features.labels()
     separated = [] if whole.separating is None else [names[j] for j in whole.separating]
     estimate, covariance = within.joined(whole.shrunk())
     bias = Bias("conditioning", within.levels.column)
-    return _Found([estimate], separated, covariances=[covariance], bias=bias)
+    return LikelihoodEstimates([estimate], separated, covariances=[covariance], bias=bias)
 
 
-def _as_estimated(problem: Problem, method: MaximumLikelihood) -> _Found:
+def _as_estimated(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
     found = _estimates(problem, method)
     if problem.is_replicate:
         return found
@@ -287,13 +293,13 @@ def _as_estimated(problem: Problem, method: MaximumLikelihood) -> _Found:
     return replace(found, covariances=covariances, misfit=misfit)
 
 
-def _pooled(problem: Problem, method: MaximumLikelihood) -> _Found:
+def _pooled(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
     """One table's rows are held at a time."""
-    each: list[_Found] = []
-    names, kept = problem.outline.features.labels(), []
+    each: list[LikelihoodEstimates] = []
+    names, kept = problem.model_spec.features.labels(), []
 
     def fits() -> Iterator[tuple[Estimate, Covariance]]:
-        for own in problem.completions():
+        for own in problem.per_imputation():
             found = _found(own, method)
             (estimate,), (covariance,) = found.estimates, found.covariances
             kept.append(estimate.basis.kept)
@@ -312,31 +318,35 @@ def _pooled(problem: Problem, method: MaximumLikelihood) -> _Found:
     )
     set_aside = max(found.set_aside for found in each)
     bias = next((found.bias for found in each if found.bias), None)
-    return _Found(
+    return LikelihoodEstimates(
         [estimate], separated, set_aside, [covariance], [*variations], each[0].misfit, bias
     )
 
 
-def _estimates(problem: Problem, method: MaximumLikelihood) -> _Found:
-    parts, spec = problem.data.parts(), problem.spec
-    estimates = [maximum_likelihood(part, spec.fit_intercept, spec.solver) for part in parts]
+def _estimates(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
+    parts, request = problem.data.parts(), problem.request
+    estimates = [maximum_likelihood(part, request.fit_intercept, request.solver) for part in parts]
     places = [e.separating for e in estimates if e.separating is not None]
     if not places:
-        return _Found([e.firth() for e in estimates] if method.firth else estimates)
-    names = problem.outline.features.labels()
+        return LikelihoodEstimates([e.firth() for e in estimates] if method.firth else estimates)
+    names = problem.model_spec.features.labels()
     separated, set_aside = [names[j] for j in np.unique(np.concatenate(places))], 0
     if not problem.is_replicate:
         _refuse_separated(separated, problem, method)
     for k, part in enumerate(parts):
         ordinary, count = estimates[k].without_huge_separated(part)
         if count:
-            estimates[k] = maximum_likelihood(ordinary, spec.fit_intercept, spec.solver)
+            estimates[k] = maximum_likelihood(ordinary, request.fit_intercept, request.solver)
             set_aside = max(set_aside, count)
     if problem.imputations:  # Firth's penalty would move the other coefficients in this table alone
-        return _Found([estimate.shrunk() for estimate in estimates], separated, set_aside)
+        return LikelihoodEstimates(
+            [estimate.shrunk() for estimate in estimates], separated, set_aside
+        )
     if method.firth or (method.intervals == "profile" and estimates[0].likelihood.is_nominal):
-        return _Found([estimate.firth() for estimate in estimates], separated, set_aside)
-    return _Found(finite_estimates(estimates), separated, set_aside)
+        return LikelihoodEstimates(
+            [estimate.firth() for estimate in estimates], separated, set_aside
+        )
+    return LikelihoodEstimates(finite_estimates(estimates), separated, set_aside)
 
 
 def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLikelihood) -> None:
@@ -354,7 +364,7 @@ def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLik
         roles.cluster,
         roles.strata,
         roles.sampling_weights,
-        problem.spec.class_weight,
+        problem.request.class_weight,
     )
     if asked := [name for name, value in zip(SANDWICHES, values, strict=True) if value is not None]:
         given = option(asked[0])
@@ -368,14 +378,14 @@ def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLik
 def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
     """The places that lose their meaning when an interaction loses a column to an empty cell, or
     a category loses a level to a term that is constant within its levels."""
-    terms, basis = problem.outline.terms, estimate.basis
+    terms, basis = problem.model_spec.terms, estimate.basis
     moved = np.zeros(terms.width, bool)
     for term, at in terms.placed():
         if len(term.categories) > 1 and len(term.categories) == len(term.factors):
             own = basis.aliases.keys() & set(range(at.start, at.stop))
             for place in own if own and _lacks_a_cell(term, problem) else ():
                 moved |= np.abs(basis.aliases[place]) * basis.sizes > 1e-6
-        elif len(term.factors) == len(term.categories) == 1 and not problem.spec.classical:
+        elif len(term.factors) == len(term.categories) == 1 and not problem.request.classical:
             levels = range(at.start, at.stop)
             lost = basis.aliases.keys() & set(levels)
             for place in lost if len(lost) < len(levels) else ():
@@ -388,16 +398,16 @@ def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
 
 def _lacks_a_cell(term: Term, problem: Problem) -> bool:
     """Otherwise it only has a column too many beside the intercept, as a:b alone does."""
-    terms = problem.outline.terms
+    terms = problem.model_spec.terms
     codes = terms.read(problem.source.rows.table).codes
     cells = np.unique([codes[factor.column] for factor in term.categories], axis=1).shape[1]
     return int(cells) < math.prod(len(terms.category[f.column].levels) for f in term.categories)
 
 
-def _misfit(problem: Problem, found: _Found) -> GoodnessOfFit | None:
+def _misfit(problem: Problem, found: LikelihoodEstimates) -> GoodnessOfFit | None:
     """That of any counts, whose trials all weigh the same."""
     source = problem.source
-    has_risks = problem.outline.groups.has_absolute_risks
+    has_risks = problem.model_spec.groups.has_absolute_risks
     if source.rows.repeats is None or not has_risks or not has_plain_weights(problem):
         return None
     return cast(
@@ -406,7 +416,7 @@ def _misfit(problem: Problem, found: _Found) -> GoodnessOfFit | None:
     )
 
 
-def _with_misfit(fit: Fit, found: _Found, problem: Problem) -> Fit:
+def _with_misfit(fit: Fit, found: LikelihoodEstimates, problem: Problem) -> Fit:
     """With the deviance and the dispersion of any counts."""
     if found.misfit is None:
         return fit
@@ -424,8 +434,8 @@ def _with_measures(fit: Fit, estimate: Estimate, problem: Problem) -> Fit:
     if fit.variance_components:  # no model without terms is the plain one to measure against
         return fit
     null = float(totals @ np.log(totals / totals.sum()))
-    if not problem.outline.groups.rows_are_independent:  # whose own rows are prepared already
+    if not problem.model_spec.groups.rows_are_independent:  # whose own rows are prepared already
         null = -Likelihood.evaluate(estimate.likelihood, np.zeros_like(estimate.point.x)).value
-    elif problem.outline.offset or not problem.spec.fit_intercept:
+    elif problem.model_spec.offset or not problem.request.fit_intercept:
         null = loglik_with(np.arange(0), problem)[0]
     return replace(fit, mcfadden=1 - loglik / null)

@@ -20,21 +20,21 @@ from ogive.methods.scorecard.edited import read_bins
 from ogive.methods.search.candidates import Candidates
 from ogive.methods.search.find import Found, find_terms
 from ogive.methods.signs import require_numbers
-from ogive.model.card import binned
 from ogive.model.explain import Summands
 from ogive.model.families.nominal import as_nominal
 from ogive.model.model import Model
 from ogive.model.preparation_notes import DiscountedRows
-from ogive.model.terms.term import Terms
+from ogive.model.scorecard_scale import binned
+from ogive.model.terms.design import Terms
 from ogive.tables.columns import Numbers
 
 
 def _found(
     problem: Problem, method: TermSearch, special: Mapping[str, list[float]], pools: bool
 ) -> Found:
-    source, present = problem.source, problem.present
+    source, present = problem.source, problem.observed_classes
     rows, units, rare = source.rows, source.units, 0.0
-    columns = with_codes(rows.typed(source.columns), problem.outline.terms)
+    columns = with_codes(rows.typed(source.columns), problem.model_spec.terms)
     for name, codes in special.items():
         if isinstance(cells := columns.get(name), Numbers):
             columns[name] = replace(cells, special=tuple((code,) for code in codes))
@@ -49,18 +49,18 @@ def _found(
         units,
         max_terms=method.max_terms,
         allowed=lambda axes: Candidates(
-            axes, problem.spec.interactions, method.forbid_pairs, problem.spec.signs
+            axes, problem.request.interactions, method.forbid_pairs, problem.request.signs
         ),
         rare=rare,
-        signs=problem.spec.signs,
+        signs=problem.request.signs,
     )
 
 
 def fit_by_search(problem: Problem, method: TermSearch) -> Fit:
     """With the curves and pairs that the evidence supports."""
-    spec, source, present = problem.spec, problem.source, problem.present
-    special, units = declared_codes(spec.special, source.summaries), source.units
-    found = _found(problem, method, special, pools=spec.terms == "decided")
+    request, source, present = problem.request, problem.source, problem.observed_classes
+    special, units = declared_codes(request.special, source.summaries), source.units
+    found = _found(problem, method, special, pools=request.terms == "decided")
     notes = describe(found.terms, source.summaries)
     notes += on_copies(units, source.roles, "search")
     if found.n_units < len(units):
@@ -83,17 +83,17 @@ def fit_by_search(problem: Problem, method: TermSearch) -> Fit:
 
 def fit_scorecard(problem: Problem, method: Points) -> Fit:
     """Bins and whole points, from a search for curves alone."""
-    spec, source, outline = problem.spec, problem.source, problem.outline
-    if outline.family.event is None or not problem.present.is_all:
+    request, source, model_spec = problem.request, problem.source, problem.model_spec
+    if model_spec.family.event is None or not problem.observed_classes.is_all:
         raise InputError(
             "Only binary classification is supported by a scorecard, whose one scale needs two "
-            f"classes with weight. There are {problem.present.count}."
+            f"classes with weight. There are {problem.observed_classes.count}."
         )
     edited = None if method.bins is None else read_bins(method.bins, source.columns)
-    special = declared_codes(spec.special, source.summaries)
+    special = declared_codes(request.special, source.summaries)
     for name, codes in edited.codes.items() if edited else ():
         special[name] = sorted({*special.get(name, []), *codes})
-    additive = replace(problem, spec=replace(spec, interactions=False))
+    additive = replace(problem, request=replace(request, interactions=False))
     found, rows = _found(additive, TermSearch(), special, pools=False), source.rows
     inputs, weights = found.terms.read(rows.table), rows.weighted(problem.class_factors)
     parts = Summands(
@@ -102,27 +102,27 @@ def fit_scorecard(problem: Problem, method: Points) -> Fit:
         np.asarray(found.solution.means),
         inputs,
         None,
-        problem.outline.family,
+        problem.model_spec.family,
     )
     effects = dict.fromkeys(found.terms.columns(), np.zeros(len(rows)))
     for (name,), values in zip(parts.columns, parts.of(slice(None)), strict=True):
         effects[name] = effects[name] + values[:, 0]
     weights = np.ones(len(rows)) if weights is None else weights
     terms, card = make_card(
-        *(found.terms, inputs, effects, 1.0 * (rows.labels == outline.family.event), weights),
+        *(found.terms, inputs, effects, 1.0 * (rows.labels == model_spec.family.event), weights),
         observed=np.ones(len(rows)) if rows.weights is None else rows.weights,
         evidence=found.evidence,
         design_effects=found.design_effects,
         scale=method.scale,
-        signs=spec.signs,
+        signs=request.signs,
         edited=edited,
     )
     means = [np.average(next(term.bases(inputs)), weights=weights) for term in terms.terms]
     model = Model.of(
-        replace(outline, features=terms), [card.coefficients(terms)], np.r_[1.0, means]
+        replace(model_spec, features=terms), [card.coefficients(terms)], np.r_[1.0, means]
     )
     notes = on_copies(source.units, source.roles, "scorecard")
-    notes += _on_unused([*source.columns], terms, spec.signs, is_edited=edited is not None)
+    notes += _on_unused([*source.columns], terms, request.signs, is_edited=edited is not None)
     return Fit(
         replace(model, card=card),
         ScorecardEstimator(card.points, card.odds, card.double),

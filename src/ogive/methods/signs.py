@@ -7,20 +7,19 @@ from ogive._util.errors import FitError, InputError, option
 from ogive.inference.findings import HeldAtBound
 from ogive.inference.results import Fit
 from ogive.methods.preparation.problem import Problem
-from ogive.model.terms.factors import Apply, Expression, Number
-from ogive.model.terms.product import Term
-from ogive.model.terms.term import Terms
-from ogive.tables.spelling import listed
+from ogive.model.terms.design import Terms
+from ogive.model.terms.factors import Apply, Expression, Number, Term
+from ogive.tables.formatting import listed
 
 _RISING = {"log", "sqrt", "exp"}
 
 
 def require_numbers(problem: Problem) -> None:
     """Refuse a direction for anything but a number's effect on one risk."""
-    family, numbers = problem.outline.family, problem.outline.terms.number
-    if problem.spec.monotone and not family.has_single_effect:
+    family, numbers = problem.model_spec.family, problem.model_spec.terms.number
+    if problem.request.monotone and not family.has_single_effect:
         raise InputError(f"{option('monotone')} needs one risk: two classes, or ordered ones.")
-    for name in problem.spec.monotone:
+    for name in problem.request.monotone:
         if name not in numbers:
             raise InputError(
                 f"{option('monotone')} names {name!r}, which is not among the model's numbers, "
@@ -55,15 +54,15 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
     freed. Changing one term at a time is Murty's (1974) rule.
     """
     require_numbers(problem)
-    terms, signs = problem.outline.terms, problem.spec.signs
+    terms, signs = problem.model_spec.terms, problem.request.signs
     bounded = {name: _only_term(terms, name) for name in signs}
-    free = replace(problem, spec=replace(problem.spec, monotone={}))
+    free = replace(problem, request=replace(problem.request, monotone={}))
     fits: dict[frozenset[str], Fit] = {}
 
     def without(held: frozenset[str]) -> Problem:
         kept = [term for term in terms.terms if all(term is not bounded[name] for name in held)]
         smaller = terms.with_terms(kept, terms.random) if held else terms
-        return replace(free, outline=replace(free.outline, features=smaller))
+        return replace(free, model_spec=replace(free.model_spec, features=smaller))
 
     def fit(held: frozenset[str]) -> Fit:
         if held not in fits:
@@ -73,7 +72,7 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
     def with_free_errors(held: frozenset[str]) -> Fit:
         """Errors that took a held slope as known would be too small. Those of the fit without
         bounds cover, also about the bounded estimate."""
-        if not held or fit(held).inference is None or problem.spec.classical:
+        if not held or fit(held).inference is None or problem.request.classical:
             return fit(held)
         return solve(replace(without(held), unbounded=fit(frozenset())))
 
@@ -95,12 +94,12 @@ def within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
 
 def without_held_terms(problem: Problem, fit: Fit) -> Problem:
     """Without the terms that the fit held at their bounds."""
-    spec, features = problem.spec, fit.model.features
-    if not spec.monotone or spec.finds_shapes:
+    request, features = problem.request, fit.model.features
+    if not request.monotone or request.builds_own_terms:
         return problem
-    free = {name: way for name, way in spec.monotone.items() if fit.model.terms.terms_of(name)}
-    outline = replace(problem.outline, features=features)
-    return replace(problem, spec=replace(spec, monotone=free), outline=outline)
+    free = {name: way for name, way in request.monotone.items() if fit.model.terms.terms_of(name)}
+    model_spec = replace(problem.model_spec, features=features)
+    return replace(problem, request=replace(request, monotone=free), model_spec=model_spec)
 
 
 def _with_note(fit: Fit, held: list[str]) -> Fit:

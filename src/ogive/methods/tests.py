@@ -15,15 +15,17 @@ from ogive.inference.profile import deviance_at_zero
 from ogive.inference.results import TermTest
 from ogive.inference.sharing import Freed
 from ogive.methods.preparation.problem import Problem
-from ogive.model.terms.term import Terms
+from ogive.model.terms.design import Terms
 
 
 def loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
     """The log-likelihood of the model with only some columns of X, and its size."""
-    data, spec = problem.data, problem.spec
-    if spec.fit_intercept or len(columns):
+    data, request = problem.data, problem.request
+    if request.fit_intercept or len(columns):
         with suppress(NothingToFitError):
-            estimate = maximum_likelihood(data.select(columns), spec.fit_intercept, spec.solver)
+            estimate = maximum_likelihood(
+                data.select(columns), request.fit_intercept, request.solver
+            )
             return estimate.loglik, len(estimate.values)
     return -data.loss_and_gradient(np.zeros(data.shape))[0], 0
 
@@ -53,7 +55,7 @@ def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     inference.require_tests("A test")
     if inference.covariance.uses_likelihood:
         return _likelihood_ratios(inference, problem)
-    return (_wald(inference, *term) for term in _outermost(problem.outline.terms))
+    return (_wald(inference, *term) for term in _outermost(problem.model_spec.terms))
 
 
 def _wald(inference: Inference, name: str, places: Ints) -> TermTest:
@@ -65,10 +67,10 @@ def _wald(inference: Inference, name: str, places: Ints) -> TermTest:
 
 def _likelihood_ratios(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     estimate = inference.estimate
-    every = np.arange(problem.outline.terms.width)
+    every = np.arange(problem.model_spec.terms.width)
     # A prior holds the estimate short of the likelihood's upper limit.
     whole = loglik_with(every[:-1], problem)[0] if estimate.is_shrunk else estimate.loglik
-    for name, places in _outermost(problem.outline.terms):
+    for name, places in _outermost(problem.model_spec.terms):
         if estimate.is_firth:  # the smaller model keeps the larger one's penalty
             combinations = estimate.to_values[estimate.values_at(places)]
             df = len(combinations)
@@ -83,7 +85,7 @@ def _likelihood_ratios(inference: Inference, problem: Problem) -> Iterator[TermT
 def can_test_sharing(inference: Inference) -> bool:
     """Whether several scores share their slopes, under a likelihood that can be trusted."""
     family = inference.estimate.likelihood.data.family
-    is_shared = family.freed is not None and family.outputs > 1
+    is_shared = family.non_proportional is not None and family.n_linear_predictors > 1
     return is_shared and inference.is_regular and inference.covariance.uses_likelihood
 
 
@@ -94,7 +96,7 @@ def sharing_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     if not can_test_sharing(inference):
         raise InputError(f"{what} needs three or more ordinal classes that are not separated.")
     freed = Freed(inference.estimate)
-    for term, at in problem.outline.terms.placed():
+    for term, at in problem.model_spec.terms.placed():
         progress.report("testing the odds of %s", term.name)
         places = np.arange(at.start, at.stop)
         yield _ratio_test(inference, term.name, places, *freed.deviance(places))

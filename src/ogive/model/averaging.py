@@ -15,8 +15,8 @@ from scipy import special
 
 from ogive._util.arrays import Floats, Mask
 from ogive.model.families.links import LOGIT, Link
+from ogive.model.terms.design import Terms
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.term import Terms
 
 NODES: Final = np.linspace(-7.0, 7.0, 57)
 WEIGHTS: Final = special.softmax(-(NODES**2) / 2)

@@ -10,8 +10,8 @@ from ogive._util.arrays import Array, Floats
 from ogive._util.checks import require_count
 from ogive.model.averaging import averaged_predictors, effect_variances
 from ogive.model.families.base import Family
+from ogive.model.terms.design import Terms
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.term import Terms
 
 _CHUNK_ENTRIES = 2**21
 LEAST_CONTRIBUTION = 1e-9  # anything smaller is rounding, and no adverse reason

@@ -14,21 +14,20 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import DataWarning, InputError, option, warn
 from ogive._util.files import PathLike, is_path
 from ogive._util.limits import require_memory
-from ogive.model import schema
+from ogive.model import model_file as schema
 from ogive.model.averaging import averaged_over_effects
-from ogive.model.baseline import Baseline
-from ogive.model.card import Card
+from ogive.model.drift import Baseline
 from ogive.model.explain import Explanation, Summands, explain
 from ogive.model.families import family_of
 from ogive.model.families.base import Family
 from ogive.model.families.links import LINKS
 from ogive.model.families.matched import log_odds_within
-from ogive.model.families.ties import Sets
-from ogive.model.groups import GroupStructure, group_structure
-from ogive.model.terms.audit import Audit, Unseen, unseen_notes
-from ogive.model.terms.inputs import Inputs
+from ogive.model.families.memberships import SetMembership
+from ogive.model.group_structure import GroupStructure, group_structure
+from ogive.model.scorecard_scale import Card
+from ogive.model.terms.design import Terms
+from ogive.model.terms.inputs import Audit, Inputs, Unseen, unseen_notes
 from ogive.model.terms.matrix import Features, Matrix, matrix_design, small_linear_predictors
-from ogive.model.terms.term import Terms
 from ogive.numerics.chunks import is_dask, is_dask_frame
 from ogive.numerics.kernels.losses import sigmoid
 from ogive.numerics.kernels.threads import threads
@@ -36,13 +35,13 @@ from ogive.numerics.matrices.foreign import to_dense_host, to_host
 from ogive.tables.columns import Label
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.reader import read_table
+from ogive.tables.formatting import spell
 from ogive.tables.frames import collected, frame_table, is_frame, is_row, matrix_table, row_columns
 from ogive.tables.sparse import SparseTable
-from ogive.tables.spelling import spell
 from ogive.tables.table import Table
 
 if TYPE_CHECKING:
-    from ogive.tables.formats.piece import Piece
+    from ogive.tables.formats.table_chunk import TableChunk
 
 Answer = TypeVar("Answer")
 _STORED_AS_THEY_ARE = (
@@ -127,9 +126,9 @@ class ModelSpecification:
         with np.errstate(invalid="ignore"):
             return self.family.log_probabilities(scores)
 
-    def choices(self, scores: Floats) -> Ints:
+    def predicted_classes(self, scores: Floats) -> Ints:
         """The index of the class that each row's scores choose."""
-        return self.family.choices(scores, self.threshold)
+        return self.family.predicted_classes(scores, self.threshold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,11 +166,11 @@ class Model(ModelSpecification):
         """The same, with a column for each score even if there is only one."""
         is_bare = isinstance(self.features, Matrix) and not reading
         if is_bare and (type(data) is np.ndarray or not _names_columns(data := collected(data))):
-            return self.finish(self._matrix_scores(_by_place(data)))
-        parts = self.answers(self.score, data, reading)
+            return self.apply_later_layers(self._matrix_scores(_by_place(data)))
+        parts = self.map_chunks(self.table_linear_predictors, data, reading)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def answers(
+    def map_chunks(
         self,
         answer: Callable[[Table, Inputs], Answer],
         data: Any,
@@ -209,7 +208,7 @@ class Model(ModelSpecification):
                 return [answer(source, inputs)], Audit(self._unseen(inputs))
             self.require_rowwise_prediction()
             names = source.named_like([*also, *self.table_columns()])
-            pieces = source.pieces(names or source.names[:1])  # no column would mean no rows
+            pieces = source.chunks(names or source.names[:1])  # no column would mean no rows
             found: tuple[list[Answer], Audit] | None = pieces.reduce(partial(self._piece, answer))
         if found is None:
             raise InputError(f"There are no rows in {source.origin.title}.")
@@ -220,14 +219,14 @@ class Model(ModelSpecification):
     ) -> tuple[list[Answer], Audit]:
         inputs = self.read(table := piece.table())
         # Every piece reports on every number, so that the counts of rows add up.
-        far = self.baseline.far_values(inputs, self.terms) if self.baseline else {}
+        far = self.baseline.extreme_values(inputs, self.terms) if self.baseline else {}
         return [answer(table, inputs)], Audit.of(table, inputs.unseen | far, self.number_columns)
 
     def _unseen(self, inputs: Inputs) -> dict[str, Unseen]:
         """By column, the new levels and the numbers far outside their training range."""
         if self.baseline is None or not self.baseline.has_extreme_values(inputs):
             return inputs.unseen
-        return inputs.unseen | self.baseline.far_values(inputs, self.terms)
+        return inputs.unseen | self.baseline.extreme_values(inputs, self.terms)
 
     def _matrix_scores(self, X: Any) -> Floats:
         coef = self.layers[0]
@@ -284,13 +283,15 @@ class Model(ModelSpecification):
         table.match_names(self.table_columns())
         return terms.read_plain(table, table.plain()) if table.plain else terms.read(table)
 
-    def score(self, table: Table, inputs: Inputs, known: tuple[Sets, Ints] | None = None) -> Floats:
+    def table_linear_predictors(
+        self, table: Table, inputs: Inputs, known: tuple[SetMembership, Ints] | None = None
+    ) -> Floats:
         """The scores of inputs that were read from a table.
 
         A matched set has one case, unless the sets and their rows' labels are `known`.
         """
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
-            return self.finish(self._matrix_scores(self.features.cells(table)))
+            return self.apply_later_layers(self._matrix_scores(self.features.cells(table)))
         scores = self.terms.linear_predictors(inputs, self.layers[0])
         if self.offset is not None:
             scores += table.numbers(self.offset)[:, None]
@@ -298,15 +299,15 @@ class Model(ModelSpecification):
         if not np.isfinite(scores).all():
             scores[~np.isfinite(scores).all(axis=1)] = np.nan
         if (column := self.groups.conditioned_on) is None:
-            return self.finish(scores)
-        sets, labels = known or (Sets(table.levels(column).codes), None)
+            return self.apply_later_layers(scores)
+        sets, labels = known or (SetMembership(table.levels(column).codes), None)
         within = np.full_like(scores, np.nan)
         if len(rows := np.flatnonzero(scored(scores) & (sets.codes >= 0))):
             events = None if labels is None else self.family.kernel_labels(labels[rows])
             within[rows, 0] = log_odds_within(scores[rows, 0], sets.take(rows), events)
         return within
 
-    def finish(self, scores: Floats) -> Floats:
+    def apply_later_layers(self, scores: Floats) -> Floats:
         """Pass the first layer's scores through any further layers."""
         for layer in self.layers[1:]:
             with threads():
@@ -344,7 +345,7 @@ class Model(ModelSpecification):
     def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
         """Each row's class, or None for a row that cannot be scored."""
         scores = self.linear_predictors(data, **reading)
-        labels = self.classes[self.choices(scores)]
+        labels = self.classes[self.predicted_classes(scores)]
         unscored = ~scored(scores)
         return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]
 
@@ -357,7 +358,7 @@ class Model(ModelSpecification):
             data = data.toarray()
         if isinstance(self.features, Matrix) and not _names_columns(data := collected(data)):
             data = np.asarray(_by_place(data))
-        first, *others = parts = self.answers(self._explained, data, reading)
+        first, *others = parts = self.map_chunks(self._explained, data, reading)
         if not others:
             return first
         return replace(first, contributions=np.concatenate([p.contributions for p in parts]))

@@ -15,9 +15,9 @@ import numpy as np
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive.model.averaging import averaged_over_effects
 from ogive.model.model import Model
+from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import MissingIndicator
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.term import Terms
 from ogive.tables.table import Table
 
 #: A number or a level's code: one for all rows, or one for each row.
@@ -40,7 +40,7 @@ def with_values(terms: Terms, inputs: Inputs, values: Mapping[str, Value]) -> In
     return replace(inputs, numbers=numbers, missing=missing, codes=codes, written=written)
 
 
-def made_up(terms: Terms, values: Mapping[str, Value]) -> Inputs:
+def synthetic_inputs(terms: Terms, values: Mapping[str, Value]) -> Inputs:
     """Rows that have just these `values`, and belong to no known group. Scalars make one row."""
     (n_rows,) = np.broadcast_shapes((1,), *map(np.shape, values.values()))
     return with_values(terms, Inputs(n_rows), values)
@@ -82,7 +82,7 @@ class Scenario:
     @classmethod
     def grid(cls, model: Model, values: Mapping[str, Value], offset: float = 0.0) -> Self:
         """Made-up rows with these `values` and one `offset`, each from a new group."""
-        inputs = made_up(model.terms, values)
+        inputs = synthetic_inputs(model.terms, values)
         return cls(model, inputs, np.full(inputs.n_rows, offset))
 
     @property
@@ -135,7 +135,7 @@ class Scenario:
         """Of shape (rows, classes); NaN in a row where a term is undefined."""
         predictors = self.linear_predictors()
         is_defined = np.isfinite(predictors).all(axis=1, keepdims=True)
-        finished = self.model.finish(np.where(is_defined, predictors, 0.0))
+        finished = self.model.apply_later_layers(np.where(is_defined, predictors, 0.0))
         return np.where(is_defined, self.model.probabilities(finished), np.nan)
 
     def design_along(self, column: str, values: Floats) -> Floats:

@@ -10,7 +10,7 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive.inference.effect_results import Contrast, EffectScale, Measure, OddsCurve, OddsTable
 from ogive.inference.results import Results
-from ogive.model.effects import Effect, Scale
+from ogive.model.effect_curves import Effect, EffectAxis
 from ogive.model.model import Model
 from ogive.report.charts import (
     Axis,
@@ -29,7 +29,7 @@ from ogive.report.charts import (
 )
 from ogive.report.formatting import p_value
 from ogive.report.paper import curve_name, effect_rows, with_ci
-from ogive.tables.spelling import spell
+from ogive.tables.formatting import spell
 
 # An axis of ratios holds at least this much on either side of 1, and at most that much.
 _NEAREST_RATIO: Final = 1.02
@@ -226,7 +226,7 @@ def pair_chart(model: Model, effect: Effect, k: int) -> HeatMap:
     )
 
 
-def _points(scale: Scale) -> Floats:
+def _points(scale: EffectAxis) -> Floats:
     return scale.points if scale.levels is None else np.arange(len(scale.levels)) * 1.0
 
 
@@ -236,7 +236,7 @@ def _quantity(model: Model, effect: Effect, k: int) -> str:
     return f"Effect on {unit} of {effect.classes[k]}"
 
 
-def _column_axis(scale: Scale, limits: tuple[float, float] | None = None) -> Axis:
+def _column_axis(scale: EffectAxis, limits: tuple[float, float] | None = None) -> Axis:
     if scale.levels is None:
         return Axis(scale.column, "date" if scale.is_date else "number", limits)
     return levels_axis(scale.column, _abbreviated(scale.levels))

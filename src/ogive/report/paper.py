@@ -18,7 +18,7 @@ from ogive.inference.results import Results
 from ogive.report.blocks import Row, Table
 from ogive.report.formatting import count, number, p_value, printable
 from ogive.report.wording.estimation import degrees_of_freedom
-from ogive.tables.spelling import spell
+from ogive.tables.formatting import spell
 
 _NONE: Final = "\u2014"
 _MOST_CONTRASTS_ACROSS: Final = 4

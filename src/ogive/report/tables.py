@@ -8,9 +8,9 @@ from ogive._util.confidence import level_text
 from ogive.inference.effect_results import EffectScale
 from ogive.inference.metrics import Metrics, Tenth
 from ogive.inference.results import Coefficient, Results
-from ogive.model.baseline import Stability, drift_level
-from ogive.model.card import bins_of
+from ogive.model.drift import Stability, drift_level
 from ogive.model.model import Model
+from ogive.model.scorecard_scale import bins_of
 from ogive.report.blocks import Row, Table, plain_rows
 from ogive.report.formatting import count, exponentiated, number, p_value
 from ogive.report.paper import f_note
@@ -29,7 +29,9 @@ def by_comparison(
     """Each class's coefficients, under a title that says what the class is compared with."""
     by_class = {label: list(rows) for label, rows in groupby(coefficients, lambda c: c.label)}
     reference = next((label for label in model.class_names if label not in by_class), None)
-    return {model.family.comparison(label, reference): rows for label, rows in by_class.items()}
+    return {
+        model.family.comparison_title(label, reference): rows for label, rows in by_class.items()
+    }
 
 
 def coefficient_tables(results: Results) -> Iterator[Table]:

@@ -129,7 +129,7 @@ def fit_linear(
         if coef is not None:
             coef = recentred(coef, part.centre)
             coef[:, 0] *= fit_intercept
-            coef = (coef if penalty.has_lasso else part.nominal.balanced(coef)).ravel()
+            coef = (coef if penalty.has_lasso else part.nominal.sum_to_zero(coef)).ravel()
         found = _either_minimum(part, penalty, solver, fit_intercept, coef, smaller)
         coef = uncentred(found.point.x, part, penalty)
         fits.append(
@@ -151,7 +151,7 @@ def _fit_shared(data: Data, penalty: Penalty, solver: Solver, start: Floats | No
     objective = SharedSlopes(data, penalty)
     x = None if start is None else objective.variables(recentred(start, data.centre))
     minimum = ElasticNetSolver(objective, x).fit(penalty, solver.tol, solver.max_iter)
-    coef = family.widened(objective.coefficients(minimum.point.x), is_observed)
+    coef = family.expanded(objective.coefficients(minimum.point.x), is_observed)
     layers = [recentred(coef, -data.centre)]
     return Solution(layers, minimum.point.value, minimum.converged, minimum.history, data.means())
 
@@ -167,7 +167,7 @@ def uncentred(x: Floats, data: Data, penalty: Penalty) -> Floats:
     """The coefficients for the columns as given. Sums over classes that are free become zero."""
     coef = recentred(x.reshape(data.shape), -data.centre)
     free = slice(1 if penalty.has_lasso else None)
-    coef[:, free] = data.nominal.balanced(coef[:, free])
+    coef[:, free] = data.nominal.sum_to_zero(coef[:, free])
     return coef
 
 

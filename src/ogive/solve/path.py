@@ -95,7 +95,7 @@ class Path:
         data = data.centred() if self.fit_intercept else data
         if data.family.shares_slopes:
             coef = np.zeros(data.shape)
-            coef[:, 0] = data.family.intercepts(data.class_totals)
+            coef[:, 0] = data.family.null_intercepts(data.class_totals)
             gradient = data.loss_and_gradient(coef)[1].sum(axis=0, keepdims=True)
         else:
             objectives = [LogisticObjective(p, Penalty(), self.fit_intercept) for p in data.parts()]

@@ -26,7 +26,7 @@ class Numbers:
     special: tuple[tuple[float, ...], ...] = ()
 
     @property
-    def gaps(self) -> Mask:
+    def is_missing(self) -> Mask:
         """Which rows have no value."""
         return np.isnan(self.values)
 
@@ -54,7 +54,7 @@ class Levels:
     labels: tuple[Label, ...]
 
     @property
-    def gaps(self) -> Mask:
+    def is_missing(self) -> Mask:
         """Which rows have no value."""
         return self.codes < 0
 

@@ -1,4 +1,9 @@
-"""Dates and timestamps as people write them."""
+"""Months and quarters as people write them, each of which stands for its first day.
+
+Dates and timestamps as people write them.
+
+Durations and times of day, such as 26:00:00 and 08:30, which are read as seconds.
+"""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +11,54 @@ import numpy as np
 import polars as pl
 
 from ogive._util.arrays import Floats, Mask
-from ogive.tables.months import MONTH_FORMS, MONTH_NUMBERS, are_lookalikes, first_months
+
+_MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 4, 9)
+}
+_PERIODS = (
+    MONTH_NUMBERS
+    | {form: number for number in range(1, 13) for form in (f"{number}", f"{number:02}")}
+    | {f"q{quarter}": 3 * quarter - 2 for quarter in range(1, 5)}
+)
+_FULL_YEAR = "(?:1[89]|20)[0-9]{2}"
+_ANY_MONTH_NAME = "|".join(MONTH_NUMBERS)
+_LONGEST_SPAN = 25  # years
+
+_NAME_AND_TWO_DIGITS = rf"(?<month>{_ANY_MONTH_NAME})(?:[-/]| ?['’])?(?<year>[0-9]{{2}})"
+_YEAR_AND_DIGITS = rf"(?<year>{_FULL_YEAR})[-/](?<month>[0-9]{{1,2}})"
+MONTH_FORMS = (
+    _NAME_AND_TWO_DIGITS,
+    _YEAR_AND_DIGITS,
+    rf"(?<month>{_ANY_MONTH_NAME}|q[1-4])\.?[-/, ]*(?<year>{_FULL_YEAR})",
+    rf"(?<year>{_FULL_YEAR})[-/: ]?(?<month>{_ANY_MONTH_NAME}|q[1-4])",
+    rf"(?<year>{_FULL_YEAR})(?:[- ]?m|年 ?)(?<month>[0-9]{{1,2}})月?",
+    rf"(?<month>[0-9]{{1,2}})[-/](?<year>{_FULL_YEAR})",
+)
+
+
+def first_months(periods: pl.Series) -> Floats:
+    """The number of each month, or of a quarter's first; 0 where there is none."""
+    return periods.replace_strict(_PERIODS, default=0, return_dtype=pl.Float64).to_numpy()
+
+
+def are_lookalikes(form: str, parts: pl.DataFrame) -> bool:
+    """Whether a column's cells of one form are better read as something other than months."""
+    if form not in (_NAME_AND_TWO_DIGITS, _YEAR_AND_DIGITS):
+        return False
+    parts = parts.unique()
+    years = parts["year"].cast(pl.Int64).to_numpy()
+    if form == _NAME_AND_TWO_DIGITS:  # Dec-01 to Dec-31 are days
+        return bool(1 <= years.min() <= 3 and 28 <= years.max() <= 31)
+    # In seasons and ranges, such as 2011-12 and 2001-05, each start has an end of its own.
+    ends = parts["month"].cast(pl.Int64).to_numpy()
+    lengths = (ends - years) % 100
+    are_paired = len(np.unique(years)) == len(np.unique(ends)) == len(parts)
+    return are_paired and bool(((lengths > 0) & (lengths <= _LONGEST_SPAN)).all())
+
 
 #: A two-digit year falls in the hundred years that start here.
 CENTURY_START = 1940
@@ -115,3 +167,38 @@ def _time_of_day(parts: pl.DataFrame) -> Floats:
     offset = _field(parts, "zone_hour") * 60 + _field(parts, "zone_minute")
     offset = np.where(parts["sign"].eq_missing("-").to_numpy(), -offset, offset)
     return np.where(exists, ((hour * 60 + minute - offset) * 60 + second) / 86_400, np.nan)
+
+
+DURATION_UNIT = "seconds"
+# pandas writes "1 days 02:00:00", and Python "1 day, 2:00:00".
+_DURATION = (
+    r"^(?:(?<days>-?[0-9]{1,5}) days?,? \+?)?(?<sign>-)?(?<hours>[0-9]{1,6}):(?<minutes>[0-5][0-9])"
+    r"(?::(?<seconds>[0-5][0-9](?:\.[0-9]+)?))?(?: ?(?<half>(?i:[ap]m)))?$"
+)
+
+
+def parse_durations(cells: pl.Series) -> Floats:
+    """The seconds in each cell, or NaN. Two parts are hours and minutes, as in a spreadsheet.
+
+    Beside 1:02:10, 59:30 could as well be minutes and seconds, so it is left unread.
+    """
+    parts = cells.str.extract_groups(_DURATION).struct.unnest()
+    days, hours, minutes, seconds = (
+        parts[name].cast(pl.Float64) for name in ("days", "hours", "minutes", "seconds")
+    )
+    half = parts["half"].str.to_lowercase()
+    hours = hours.zip_with(half.is_null(), hours % 12 + 12 * (half == "pm").cast(pl.Float64))
+    if seconds.is_null().all():
+        seconds = seconds.fill_null(0)
+    clock = 3600 * hours + 60 * minutes + seconds
+    signed = clock.zip_with(parts["sign"].is_null(), -clock)
+    return (86_400 * days.fill_null(0) + signed).to_numpy()
+
+
+def spell_duration(milliseconds: int) -> str:
+    """Such as 26:00:01.500, with hours that run past a day."""
+    seconds, fraction = divmod(abs(milliseconds), 1000)
+    minutes, seconds = divmod(seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    clock = f"{'-' if milliseconds < 0 else ''}{hours:02}:{minutes:02}:{seconds:02}"
+    return f"{clock}.{fraction:03}" if fraction else clock

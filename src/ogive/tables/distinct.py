@@ -11,10 +11,18 @@ import polars as pl
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError
-from ogive.tables import spelling
 from ogive.tables.columns import LevelCodes, Levels
-from ogive.tables.reading_notes import Reading
-from ogive.tables.spelling import commonest_spellings, is_doubtful, is_gap, regroup, respell, tidy
+from ogive.tables.notes import ReadingDecision
+from ogive.tables.spelling import (
+    NUMBER_MARKERS,
+    commonest_spellings,
+    fold,
+    marks_missing,
+    may_mark_missing,
+    regroup,
+    respell,
+    tidy,
+)
 from ogive.tables.table import Origin
 
 # Exports write ="12" or '12 to keep a spreadsheet from converting the cell.
@@ -34,7 +42,7 @@ def enum_codes(cells: pl.Series) -> LevelCodes:
 
 def are_markers(cells: pl.Series) -> pl.Series:
     """Which of these unpadded cells would be a gap among numbers or dates."""
-    return cells.str.to_lowercase().is_in(list(spelling.NUMBER_MARKERS))
+    return cells.str.to_lowercase().is_in(list(NUMBER_MARKERS))
 
 
 class Spellings:
@@ -51,7 +59,7 @@ class Spellings:
         """How many rows have each spelling."""
         return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
 
-    def note(self, kind: Reading, /, **values: Any) -> None:
+    def note(self, kind: ReadingDecision, /, **values: Any) -> None:
         """Record a note on the column."""
         self.notes = without_repeats(self.notes, [kind.note(self.name, **values)])
 
@@ -106,25 +114,25 @@ def text_levels(distinct: Spellings, known: Sequence[str], answers: Collection[s
     names = respell(written, known) if known else _merge_cases(written, distinct)
     changed = {old: new for old, new in zip(written, names, strict=True) if old != new}
     levels = set(names)
-    doubtful = {name for name in levels if is_doubtful(name)}
+    doubtful = {name for name in levels if may_mark_missing(name)}
     # A model's levels alone decide, so that a row's score does not depend on the other rows.
-    ordinary = {name for name in exact or levels if not is_doubtful(name)}
-    gaps = {name for name in doubtful - exact if is_gap(name, ordinary)}
+    ordinary = {name for name in exact or levels if not may_mark_missing(name)}
+    gaps = {name for name in doubtful - exact if marks_missing(name, ordinary)}
     gaps = {name for name in gaps if name.lower() not in answers}
     if merged := [old for old, new in changed.items() if new not in gaps]:
-        distinct.note(Reading.MERGED_SPELLINGS, spellings=merged, level=changed[merged[0]])
+        distinct.note(ReadingDecision.MERGED_SPELLINGS, spellings=merged, level=changed[merged[0]])
     if not known and (apart := _alike_but_for_case(levels - gaps)):
-        distinct.note(Reading.KEPT_CASES, levels=apart)
+        distinct.note(ReadingDecision.KEPT_CASES, levels=apart)
     if markers := sorted(gaps - {""}):
-        distinct.note(Reading.MISSING_MARKERS, markers=markers)
+        distinct.note(ReadingDecision.MISSING_MARKERS, markers=markers)
     if kept := sorted(doubtful - gaps - exact):
-        distinct.note(Reading.KEPT_MARKERS, markers=kept)
+        distinct.note(ReadingDecision.KEPT_MARKERS, markers=kept)
     return regroup(distinct.codes, names, {name: name for name in sorted(levels - gaps)})
 
 
 def _merge_cases(names: list[str], distinct: Spellings) -> list[str]:
     """Each name as the spelling that it retypes."""
-    if len({spelling.fold(name).removesuffix(".").lower() for name in names}) == len(names):
+    if len({fold(name).removesuffix(".").lower() for name in names}) == len(names):
         return names
     counts: Counter[str] = Counter()
     for name, count in zip(names, distinct.counts.tolist(), strict=True):

@@ -12,8 +12,8 @@ from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError
 from ogive._util.limits import require_memory
 from ogive.tables import limits
-from ogive.tables.reading_notes import Reading
-from ogive.tables.stored import StoredValues
+from ogive.tables.notes import ReadingDecision
+from ogive.tables.stored_columns import StoredValues
 from ogive.tables.table import Cells, Origin, Table
 
 _FEATURE = re.compile(r"x(0|[1-9][0-9]{0,17})")
@@ -68,7 +68,7 @@ class SparseTable(Table):
 
     def matrix(self) -> Any:
         """These rows, with a column for each index from 0."""
-        return self._matrix if self._is_whole else self._matrix[self.places()]
+        return self._matrix if self._is_whole else self._matrix[self.row_indices()]
 
     def window(self, first: int | None, width: int) -> Any:
         """These rows, in the `width` columns of a model whose first has the index `first`."""
@@ -76,7 +76,7 @@ class SparseTable(Table):
         if len(others := self.used[(self.used < first) | (self.used >= first + width)]):
             examples = [f"x{index}" for index in others[:3]]
             self._noticed.append(
-                Reading.UNKNOWN_FEATURES.note(n_features=len(others), examples=examples)
+                ReadingDecision.UNKNOWN_FEATURES.note(n_features=len(others), examples=examples)
             )
         matrix = self.matrix()[:, first : first + width]
         matrix.resize((len(self), width))

@@ -1,6 +1,5 @@
 """Which spellings mean the same: padding, letter case, numbers and markers for a gap."""
 
-import math
 import re
 import string
 import unicodedata
@@ -14,7 +13,8 @@ import numpy as np
 
 from ogive._util.arrays import Ints
 from ogive.tables.columns import Label, Levels
-from ogive.tables.retyping import Group, case_merges, cased_levels
+from ogive.tables.formatting import spell
+from ogive.tables.variant_spellings import Group, case_merges, cased_levels
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ TRUTHS = {"false": 0, "true": 1}
 _NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"))
 _ANSWERS = {word for pair in _NO_AND_YES for word in pair}
 
-# Lower case throughout. These are gaps in any column, save for the cases in `is_gap`.
+# Lower case throughout. These are gaps in any column, save for the cases in `marks_missing`.
 MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "(null)", "<null>", "\\n", "(blank)"}
     | {"?", ".", "..", "...", "-", "--", "---", "–", "—"}
@@ -44,7 +44,6 @@ INVISIBLE = "\u200b\u200e\u200f\ufeff"
 TYPOGRAPHIC = "‘’“”–—"
 _DROPPED = str.maketrans("", "", "\0" + INVISIBLE)
 _TYPOGRAPHY = str.maketrans(TYPOGRAPHIC, "''\"\"--")
-_LONGEST_NAME = 400  # since two questions of a survey may differ in one late word
 _NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _LETTER = re.compile(r"[^\W\d_]\.?")
 _CODE = re.compile(r"[A-Z]{2,5}")
@@ -96,19 +95,12 @@ def parse_moment(text: str) -> datetime | None:
         return None
 
 
-def spell(label: object) -> str:
-    """A typed value as a level's name, in which a whole number has no decimal point."""
-    if isinstance(label, float) and label.is_integer() and abs(label) < 1e16:
-        return str(int(label))
-    return str(label)
-
-
-def is_doubtful(level: str) -> bool:
+def may_mark_missing(level: str) -> bool:
     """Whether a level of a text column could be a marker for a gap."""
     return level.lower() in DOUBTFUL
 
 
-def is_gap(level: str, others: Collection[str]) -> bool:
+def marks_missing(level: str, others: Collection[str]) -> bool:
     """Whether a level of a text column marks a gap, given the column's ordinary levels."""
     if level.lower() == "none":
         return len(others) > 1 and _are_answers(others)
@@ -214,18 +206,6 @@ def match_levels(column: Levels, known: Sequence[str]) -> Levels:
     return regroup(column.codes, names, labels)
 
 
-def quoted(value: object, most: int = 60) -> str:
-    """A cell in quotes, cut to a length that suits a message."""
-    text = str(value)
-    return repr(text if len(text) <= most else text[: most - 3] + "...")
-
-
-def listed(values: Sequence[str], most: int = 5) -> str:
-    """The first few values in quotes, and how many more there are."""
-    shown = ", ".join(quoted(value, _LONGEST_NAME) for value in values[:most])
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
-
-
 def _are_answers(levels: Collection[str]) -> bool:
     return bool(levels) and all(level.lower() in _ANSWERS for level in levels)
 
@@ -248,14 +228,3 @@ def meaning(text: str) -> str:
     if not _NUMERAL.fullmatch(folded):
         return folded
     return str(int(folded)) if folded.lstrip("+-").isdigit() else spell(float(folded))
-
-
-def counted(amount: float | str, noun: str) -> str:
-    """Such as "1 row" or "1,200 rows"."""
-    text = amount if isinstance(amount, str) else f"{amount:,}"
-    return f"{text} {noun}" if text == "1" else f"{text} {noun}s"
-
-
-def spell_day(days: float) -> str:
-    """Days since 1970 as a date, such as 2024-01-31."""
-    return str(np.datetime64(math.floor(days), "D"))

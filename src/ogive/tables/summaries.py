@@ -1,4 +1,7 @@
-"""What decisions about a column rest on. Summaries of blocks of rows add up to the whole's."""
+"""A sample of a column's whole numbers that is the same however its rows are cut into blocks.
+
+What decisions about a column rest on. Summaries of blocks of rows add up to the whole's.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +14,37 @@ from ogive.numerics.kernels.vectors import tally
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.spelling import sorted_levels
-from ogive.tables.whole import WholeNumbers
 
-KEPT = 20  # distinct values at each end
+_SIZE = 1024
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, eq=False)
+class IntegerSample:
+    """The distinct `values` with the lowest hashes, in order, and how many rows have each."""
+
+    values: Floats
+    counts: Ints
+
+    @classmethod
+    def among(cls, distinct: Floats, counts: Ints) -> "WholeNumbers":
+        """The sample of some distinct values that are in order."""
+        if len(distinct) <= _SIZE:
+            return cls(distinct, counts)
+        hashes = (distinct + 0.0).view(np.uint64)  # the sum makes -0.0 into 0.0
+        for _ in range(2):
+            hashes ^= hashes >> np.uint64(32)
+            hashes *= _MIXER
+        kept = np.sort(np.argpartition(hashes, _SIZE)[:_SIZE])
+        return cls(distinct[kept], counts[kept])
+
+    def __add__(self, other: "WholeNumbers") -> "WholeNumbers":
+        distinct, places = np.unique(np.append(self.values, other.values), return_inverse=True)
+        counts = np.bincount(places, np.append(self.counts, other.counts))
+        return self.among(distinct, counts.astype(np.int64))
+
+
+N_EXTREMES = 20  # distinct values at each end
 _SAMPLE = 4096
 
 
@@ -37,8 +68,8 @@ class Extremes:
         total = weight = 0.0
         # What lies between a sample's extremes lies between the column's, and needs no sorting.
         sample = np.unique(values[:: max(1, len(values) // _SAMPLE)])
-        if len(sample) > 2 * KEPT:
-            inner = (values > sample[KEPT - 1]) & (values < sample[-KEPT])
+        if len(sample) > 2 * N_EXTREMES:
+            inner = (values > sample[N_EXTREMES - 1]) & (values < sample[-N_EXTREMES])
             mass = inner if weights is None else inner * weights
             total, weight = float(np.einsum("i,i", values, mass)), float(mass.sum())
             outer = np.flatnonzero(~inner)
@@ -47,7 +78,7 @@ class Extremes:
         distinct, counts = np.unique(values, return_counts=True)
         if weights is not None:
             counts = np.bincount(np.searchsorted(distinct, values), weights)
-        between = np.s_[KEPT:-KEPT]
+        between = np.s_[N_EXTREMES:-N_EXTREMES]
         return cls(
             np.delete(distinct, between),
             np.delete(counts, between).astype(np.float64),
@@ -75,11 +106,11 @@ class Extremes:
 
 @dataclass(frozen=True)
 class NumberSummary:
-    """`whole` has a sample of the values, unless some have a fraction."""
+    """`integers` has a sample of the values, unless some have a fraction."""
 
-    present: int
-    gaps: int
-    whole: WholeNumbers | None
+    n_observed: int
+    n_missing: int
+    integers: IntegerSample | None
     is_date: bool
     day_first: bool | None
     extremes: Extremes
@@ -89,20 +120,23 @@ class NumberSummary:
         """The summary of a column."""
         values = cells.values
         if np.isnan(values.min(initial=np.inf)):
-            values, weights = values[~cells.gaps], None if weights is None else weights[~cells.gaps]
-        extremes, whole = Extremes.of(values, weights), None
+            values, weights = (
+                values[~cells.is_missing],
+                None if weights is None else weights[~cells.is_missing],
+            )
+        extremes, integers = Extremes.of(values, weights), None
         if not (values[:100] % 1).any() and (values == np.floor(values)).all():
-            whole = WholeNumbers.among(*_counted(values, extremes, weights is None))
-        gaps = len(cells.values) - len(values)
-        return cls(len(values), gaps, whole, cells.is_date, cells.day_first, extremes)
+            integers = IntegerSample.among(*_counted(values, extremes, weights is None))
+        n_missing = len(cells.values) - len(values)
+        return cls(len(values), n_missing, integers, cells.is_date, cells.day_first, extremes)
 
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, NumberSummary):
             return other + self
         return NumberSummary(
-            self.present + other.present,
-            self.gaps + other.gaps,
-            self.whole + other.whole if self.whole and other.whole else None,
+            self.n_observed + other.n_observed,
+            self.n_missing + other.n_missing,
+            self.integers + other.integers if self.integers and other.integers else None,
             self.is_date or other.is_date,
             other.day_first if self.day_first is None else self.day_first,
             self.extremes + other.extremes,
@@ -144,11 +178,11 @@ class LevelSummary:
     def __add__(self, other: "Summary") -> "LevelSummary":
         """A refusal completes the caller's "Column 'x' has", since a summary has no name."""
         if isinstance(other, NumberSummary):  # a block in which the column is empty has no type
-            if other.present:
+            if other.n_observed:
                 raise InputError(
                     "numbers in some files, and categories in others. Give it one type"
                 )
-            other = LevelSummary((), (), np.array([other.gaps]), np.array([0.0]))
+            other = LevelSummary((), (), np.array([other.n_missing]), np.array([0.0]))
         if self.levels == other.levels:
             sums = self.counts + other.counts, self.weights + other.weights
             return LevelSummary(self.levels, self.labels, *sums)
@@ -172,17 +206,17 @@ class LevelSummary:
         kept = [*places, -1]
         return LevelSummary(levels, labels, self.counts[kept], self.weights[kept])  # type: ignore[arg-type]
 
-    def led_by(self, place: int) -> "LevelSummary":
+    def with_first(self, place: int) -> "LevelSummary":
         """The same with one level first, and the others in their order."""
         return self.in_order([place, *range(place), *range(place + 1, len(self.levels))])
 
     @property
-    def gaps(self) -> int:
+    def n_missing(self) -> int:
         """How many rows have no value."""
         return int(self.counts[-1])
 
     @property
-    def present(self) -> int:
+    def n_observed(self) -> int:
         """How many rows have one."""
         return int(self.counts[:-1].sum())
 

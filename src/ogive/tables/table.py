@@ -1,4 +1,7 @@
-"""A table whose columns are typed when they are first asked for."""
+"""How a column's numbers or dates were written, which all pieces of a table must agree on.
+
+A table whose columns are typed when they are first asked for.
+"""
 
 import copy
 import difflib
@@ -12,13 +15,42 @@ import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.diagnostic import DataNote, without_repeats
-from ogive._util.errors import InputError
+from ogive._util.errors import InputError, option
 from ogive._util.forks import require_polars
 from ogive.tables.columns import Levels, Numbers
-from ogive.tables.notation import Notation
-from ogive.tables.plain import Plain
-from ogive.tables.reading_notes import Reading
-from ogive.tables.spelling import listed, quoted
+from ogive.tables.formatting import listed, quoted
+from ogive.tables.notes import ReadingDecision
+from ogive.tables.short_frames import ShortFrame
+
+
+@dataclass(frozen=True)
+class Notation:
+    """The decimal marks, units and orders of day and month that some cells were read with."""
+
+    marks: frozenset[str] = frozenset()
+    units: frozenset[str] = frozenset()
+    day_first: frozenset[bool] = frozenset()
+
+    def __add__(self, other: "Notation") -> "Notation":
+        orders = self.day_first | other.day_first
+        return Notation(self.marks | other.marks, self.units | other.units, orders)
+
+    @property
+    def numbers_clash(self) -> bool:
+        """Whether numbers were read with different decimal marks or units."""
+        return len(self.marks) > 1 or len(self.units) > 1
+
+    def require_one_way(self, column: str) -> None:
+        """Refuse a column whose pieces were read in different ways."""
+        if self.numbers_clash:
+            raise InputError(
+                f"Column {column!r} writes its numbers in several ways, with "
+                f"{listed(sorted(self.marks | self.units))}. Set the option {option('decimal')}, "
+                "or use one unit."
+            )
+        if len(self.day_first) > 1:
+            raise InputError(f"Column {column!r} has dates with the day first, and with the month.")
+
 
 if TYPE_CHECKING:
     import polars as pl
@@ -125,7 +157,7 @@ class Table:
     pandas index of the whole table, if it came with one.
     """
 
-    plain: Callable[[], Plain] | None = None
+    plain: Callable[[], ShortFrame] | None = None
     index: Any = None
     #: What the source says that some columns are, as Stata's variable labels do.
     labels: Mapping[str, str] = {}
@@ -166,7 +198,7 @@ class Table:
         """A note for each decision: about the file, then about the columns read so far."""
         of_file = list(self._notes)
         if others := [self.names[at] for n, at in self._positions.items() if n != self.names[at]]:
-            of_file.append(Reading.MATCHED_CASE.note(names=others))
+            of_file.append(ReadingDecision.MATCHED_CASE.note(names=others))
         return without_repeats(
             of_file, *(self._cells[name].notes for name, *_ in list(self._readings))
         )
@@ -242,16 +274,16 @@ class Table:
         if isinstance(rows, slice) and (rows.step or 1) > 0:
             part._rows = self._rows[rows]
         else:
-            part._rows = self.places()[rows]
+            part._rows = self.row_indices()[rows]
         part._donors = {}
         for name in self._donors:
             own = np.asarray(self._selection(name))[rows]
-            part._donors[name] = (lent := np.flatnonzero(own != part.places())), own[lent]
+            part._donors[name] = (lent := np.flatnonzero(own != part.row_indices())), own[lent]
         return part
 
-    def borrowing(self, donors: Mapping[str, tuple[Ints, Ints]]) -> "Table":
+    def with_donors(self, donors: Mapping[str, tuple[Ints, Ints]]) -> "Table":
         """The table in which, for each of some columns, some rows have the cells of others."""
-        part, places = self.take(slice(None)), self.places()
+        part, places = self.take(slice(None)), self.row_indices()
         part._donors = {name: (rows, places[lenders]) for name, (rows, lenders) in donors.items()}
         return part
 
@@ -270,18 +302,18 @@ class Table:
         """The row's place in the source: "line 900" of a file, "row 17" of a sheet or frame."""
         return self._origin.where(int(self._rows[row]))
 
-    def places(self) -> Ints:
+    def row_indices(self) -> Ints:
         """Each row's index in the whole table, from 0."""
         rows = self._rows
         return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
 
     def row_labels(self) -> Any:
         """The index of a result with a row for each of these: the frame's, or else the places."""
-        return self.places() if self.index is None else self.index[self._selection()]
+        return self.row_indices() if self.index is None else self.index[self._selection()]
 
     def _selection(self, name: str | None = None) -> Ints | slice:
         if name in self._donors:
-            (takers, donors), places = self._donors[name], self.places().copy()
+            (takers, donors), places = self._donors[name], self.row_indices().copy()
             places[takers] = donors
             return places
         rows = self._rows

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 import ogive
 from ogive.model.families import FAMILIES, family_of
-from ogive.model.families.layout import Group, Layout
+from ogive.model.families.parameters import ParameterGroup, ParameterLayout
 
 GUIDE = (Path(__file__).parents[3] / "CONTRIBUTING.md").read_text(encoding="utf-8")
 
@@ -88,19 +88,21 @@ def test_what_needs_a_logit_refuses_the_example(table, options):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_derivatives_match_finite_differences(name, classes):
     family, rng = family_of(classes, name), np.random.default_rng(0)
-    scores, labels = rng.normal(size=(20, family.outputs)), rng.integers(0, classes, 20)
+    scores, labels = rng.normal(size=(20, family.n_linear_predictors)), rng.integers(0, classes, 20)
     own = np.arange(20), labels
-    for k, step in enumerate(1e-6 * np.eye(family.outputs)):
+    for k, step in enumerate(1e-6 * np.eye(family.n_linear_predictors)):
         up, down = scores + step, scores - step
         slope = (family.log_probabilities(down) - family.log_probabilities(up))[own] / 2e-6
-        bend = (family.residuals(up, labels) - family.residuals(down, labels)) / 2e-6
-        np.testing.assert_allclose(family.residuals(scores, labels)[:, k], slope, atol=1e-8)
-        np.testing.assert_allclose(family.curvatures(scores, labels)[:, k], bend, atol=1e-8)
+        bend = (family.loss_derivatives(up, labels) - family.loss_derivatives(down, labels)) / 2e-6
+        np.testing.assert_allclose(family.loss_derivatives(scores, labels)[:, k], slope, atol=1e-8)
+        np.testing.assert_allclose(family.row_hessians(scores, labels)[:, k], bend, atol=1e-8)
 
 
 def test_a_layout_spreads_shared_slopes_over_the_scores():
-    cuts = [Group("", own, f"Cut {k}", has_slopes=False) for k, own in enumerate(np.eye(2))]
-    layout = Layout([*cuts, Group("", -np.ones(2), intercept=None)], width=3)
+    cuts = [
+        ParameterGroup("", own, f"Cut {k}", has_slopes=False) for k, own in enumerate(np.eye(2))
+    ]
+    layout = ParameterLayout([*cuts, ParameterGroup("", -np.ones(2), intercept=None)], width=3)
     coef = layout.coefficients(np.array([1.0, 2, 3, 4]))
     assert coef.tolist() == [[1, -3, -4], [2, -3, -4]]
     assert layout.parameters(coef) == pytest.approx([1, 2, 3, 4])

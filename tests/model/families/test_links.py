@@ -144,18 +144,18 @@ def test_a_link_is_its_distribution(name):
 def test_derivatives_match_finite_differences(name, classes):
     link, rng = LINKS[name], np.random.default_rng(0)
     family = Binary(positive=0, link=link) if classes is None else Ordinal(classes, link=link)
-    scores = -np.sort(rng.normal(size=(40, family.outputs)), axis=1) - np.arange(family.outputs) / 4
+    scores = -np.sort(rng.normal(size=(40, family.n_linear_predictors)), axis=1) - np.arange(family.n_linear_predictors) / 4
     labels = rng.integers(0, family.n_classes, 40)
     observed = np.arange(40), labels
     np.testing.assert_allclose(family.probabilities(scores).sum(axis=1), 1, rtol=1e-12)
     loss = -family.log_probabilities(scores)[observed].sum()
     assert family.loss(scores, labels, None) == pytest.approx(loss)
-    for k, step in enumerate(1e-6 * np.eye(family.outputs)):
+    for k, step in enumerate(1e-6 * np.eye(family.n_linear_predictors)):
         up, down = scores + step, scores - step
         first = (family.log_probabilities(down) - family.log_probabilities(up))[observed] / 2e-6
-        second = (family.residuals(up, labels) - family.residuals(down, labels)) / 2e-6
-        np.testing.assert_allclose(family.residuals(scores, labels)[:, k], first, atol=1e-7)
-        np.testing.assert_allclose(family.curvatures(scores, labels)[:, k], second, atol=1e-6)
+        second = (family.loss_derivatives(up, labels) - family.loss_derivatives(down, labels)) / 2e-6
+        np.testing.assert_allclose(family.loss_derivatives(scores, labels)[:, k], first, atol=1e-7)
+        np.testing.assert_allclose(family.row_hessians(scores, labels)[:, k], second, atol=1e-6)
 
 
 @pytest.mark.filterwarnings("error")
@@ -173,7 +173,7 @@ def test_the_tails_stay_finite(name):
     assert np.isfinite(ordinal.log_probabilities(scores)).all()
     np.testing.assert_allclose(ordinal.probabilities(scores).sum(axis=1), 1)
     for label in range(3):
-        assert np.isfinite(ordinal.curvatures(scores, np.full(len(eta), label))).all()
+        assert np.isfinite(ordinal.row_hessians(scores, np.full(len(eta), label))).all()
 
 
 def test_the_far_tails_keep_their_digits():

@@ -12,8 +12,8 @@ from oracles import diagnosed
 from scipy.special import logsumexp
 
 import ogive
-from ogive.model.families.matched import Members
-from ogive.model.families.ties import Sets
+from ogive.model.families.matched import SetMembers
+from ogive.model.families.memberships import SetMembership
 from ogive.numerics.matrices.dense import Dense
 
 FORMULA = "y ~ x + z + g"
@@ -43,7 +43,7 @@ def test_a_set_is_the_sum_over_its_subsets(cases, scale):
     )
     subsets = np.array([np.isin(np.arange(8), own) for own in combinations(range(8), cases)])
     chances = np.exp(subsets @ scores - logsumexp(subsets @ scores))
-    members = Members(Sets(np.zeros(8, int)), events)
+    members = SetMembers(SetMembership(np.zeros(8, int)), events)
     loss, residuals = members.loss_and_derivatives(scores)
     assert loss == pytest.approx(logsumexp(subsets @ scores) - events @ scores)
     np.testing.assert_allclose(residuals, chances @ subsets - events, atol=1e-12)

@@ -14,9 +14,8 @@ from scipy.special import expit, log_expit, log_ndtr
 
 import ogive
 from ogive.model.families.links import LINKS
-from ogive.model.families.mixed.curvature import Factor, Pattern
-from ogive.model.families.mixed.integral import EffectIntegrator
-from ogive.model.families.mixed.outcomes import Outcomes
+from ogive.model.families.mixed.integration import EffectIntegrator, Outcomes
+from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
 from ogive.numerics.kernels.sparse_cholesky import row_block_products
 
 SCALAR, NESTED, CROSSED, SLOPE, *_ = FAMILIES["mixed"]
@@ -61,7 +60,7 @@ def test_quadrature_gives_the_integral(link, spread, size, share):
     top = max(map(log_density, grid))
     area = quad(lambda u: np.exp(log_density(u) - top), -12, 12, points=grid, limit=2000)[0]
     integrals = EffectIntegrator(
-        Pattern([np.zeros(size, int)], [1]), Outcomes(LINKS[link], events, np.ones(size))
+        SparsityPattern([np.zeros(size, int)], [1]), Outcomes(LINKS[link], events, np.ones(size))
     )
     found = integrals.exactly(scores, np.full((size, 1), float(spread)))
     assert found.loss == pytest.approx(-top - np.log(area / np.sqrt(2 * np.pi)), abs=1e-7)
@@ -75,13 +74,16 @@ def test_the_factor_is_that_of_the_dense_matrix(widths, nested):
     for k, count in enumerate([6, 3], 2):
         codes.append(codes[-1] % count if k <= nested else rng.permutation(90) % count)
     pattern, loads, weights = (
-        Pattern(codes, widths),
+        SparsityPattern(codes, widths),
         rng.normal(size=(90, sum(widths))),
         rng.random(90),
     )
     assert pattern.split == pattern.firsts[nested]
     B = pattern.matrix(loads).toarray()
-    matrix, factor = np.eye(pattern.size) + B.T * weights @ B, Factor(pattern, loads, weights)
+    matrix, factor = (
+        np.eye(pattern.size) + B.T * weights @ B,
+        PrecisionFactor(pattern, loads, weights),
+    )
     np.testing.assert_allclose(factor.pivots, np.linalg.cholesky(matrix).diagonal())
     np.testing.assert_allclose(factor.solve(B[0]), np.linalg.solve(matrix, B[0]), atol=1e-12)
     own = np.take_along_axis(B @ np.linalg.inv(matrix), pattern.effects, axis=1)

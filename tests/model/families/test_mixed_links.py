@@ -11,7 +11,7 @@ from scipy.special import logsumexp, ndtr
 
 import ogive
 from ogive.model.families.links import LINKS
-from ogive.model.families.mixed.outcomes import Outcomes
+from ogive.model.families.mixed.integration import Outcomes
 
 pytestmark = pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 

@@ -41,8 +41,8 @@ def design_of(formula, table):
     spec, roles = Keywords(Options()).specify(formula, table.names)
     source = table_source(table, roles, formula_columns(spec.terms, roles, table.names), True)
     problem = build_problem(spec, source)
-    design, places = problem.data.design, problem.source.rows.table.places()
-    matrix, terms = design.block(np.arange(design.n_rows)), problem.outline.terms
+    design, places = problem.data.design, problem.source.rows.table.row_indices()
+    matrix, terms = design.block(np.arange(design.n_rows)), problem.model_spec.terms
     # Prediction must give each coefficient to the column that it was fitted to.
     coef = np.sin(np.arange(design.width))
     scores = terms.linear_predictors(terms.read(problem.source.rows.table), coef[None])

@@ -170,7 +170,7 @@ def test_lettered_gaps_of_sas(path, read):
 
 def test_a_catalogue_beside_a_sas_file(tmp_path, monkeypatch):
     """pyreadstat cannot write these two formats, so its answers are stood in for."""
-    from ogive.tables.formats import packages
+    from ogive.tables.formats import stata_spss_sas as packages
 
     about = SimpleNamespace(
         **dict.fromkeys(["variable_value_labels", "missing_user_values", "missing_ranges"], {}),  # noqa: RUF024

@@ -13,8 +13,8 @@ from pyarrow import parquet
 
 import ogive
 from ogive import InputError
-from ogive.tables.formats.piece import joined_pieces
 from ogive.tables.formats.reader import read_table
+from ogive.tables.formats.table_chunk import concat_chunks
 from ogive.tables.sources.opening import opened
 
 ORDER = ["low", "mid", "high"]
@@ -30,7 +30,7 @@ def stored(request, tmp_path):
         if request.param == "whole":
             return read_table(tmp_path / "t.parquet").take(slice(len(table)))
         with opened(tmp_path / "t.parquet", memory="1MB") as parts:
-            return joined_pieces(list(parts.pieces(parts.names))).table().take(slice(len(table)))
+            return concat_chunks(list(parts.chunks(parts.names))).table().take(slice(len(table)))
 
     return stored
 
@@ -90,7 +90,7 @@ def test_an_enum_of_polars_keeps_its_order(tmp_path):
     table = read_table(tmp_path / "t.pq")
     assert (table.column("o").levels, table.column("u").levels) == ((*ORDER,), ("high", "low"))
     with opened(tmp_path / "t.pq", memory="1MB") as parts:
-        assert list(parts.pieces(["o"]))[-1].table().column("o").levels == (*ORDER,)
+        assert list(parts.chunks(["o"]))[-1].table().column("o").levels == (*ORDER,)
 
 
 @pytest.mark.parametrize("memory", [None, "1MB"])

@@ -9,7 +9,7 @@ from oracles import worded
 
 import ogive
 from ogive import InputError
-from ogive.tables.formats.piece import joined_pieces
+from ogive.tables.formats.table_chunk import concat_chunks
 from ogive.tables.sources.opening import opened, parse_size
 from ogive.tables.table import Table
 
@@ -28,9 +28,9 @@ def test_sizes():
 def test_pieces_hold_the_cells_and_lines_of_the_whole(tmp_path, pack):
     (path := tmp_path / "t.csv").write_bytes(pack(TEXT))
     with opened(path) as whole, opened(path, memory="1MB") as parts:
-        pieces = list(parts.pieces(["half"]))
+        pieces = list(parts.chunks(["half"]))
     assert len(pieces) > 10
-    for table in (whole, joined_pieces(pieces).table()):
+    for table in (whole, concat_chunks(pieces).table()):
         assert table.numbers("half").tolist() == [k + 0.5 for k in range(ROWS)]
         assert table.where(ROWS - 1) == f"line {ROWS + 3}"
         assert worded(table.notes) == (

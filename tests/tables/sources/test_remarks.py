@@ -5,7 +5,7 @@ from oracles import worded
 
 import ogive
 from ogive.tables.sources.opening import opened
-from ogive.tables.sources.settled import Settled
+from ogive.tables.sources.typed_chunks import TypedChunks
 
 ROWS = "".join(f"{k % 2},${k}.50,{('Pro', 'Pro', 'pro', 'x', 'x')[k % 5]}\n" for k in range(20_000))
 EMPTY = "Empty rows were skipped, 1 in all. The first is line 20002."
@@ -28,15 +28,15 @@ def test_parts_have_the_remarks_of_the_pieces_that_were_passed_over(folder):
     with opened(folder, memory="1MB") as parts:
         assert worded(parts.notes) == ()
         for _ in range(2):
-            assert parts.pieces(["y"]).reduce(len) == 40_001
+            assert parts.chunks(["y"]).reduce(len) == 40_001
             assert worded(parts.notes) == (EMPTY,)
 
 
 def test_settled_columns_add_theirs(folder):
     with opened(folder, memory="1MB") as parts:
-        settled = Settled(parts, parts.names, ())
+        settled = TypedChunks(parts, parts.names, ())
         assert worded(settled.notes) == (EMPTY, UNIT)
-        table = settled.types(next(iter(settled.pieces(parts.names))))
+        table = settled.types(next(iter(settled.chunks(parts.names))))
         table.column("plan")
         assert worded(table.notes) == (UNIT, MERGED)
         assert worded(settled.notes) == (EMPTY, UNIT, MERGED)

@@ -5,9 +5,9 @@ from oracles import worded
 from polars.testing import assert_frame_equal
 
 from ogive import InputError
-from ogive.tables.formats.formats import open_file
-from ogive.tables.formats.options import ReadOptions
-from ogive.tables.formats.piece import joined_pieces
+from ogive.tables.formats.detection import open_file
+from ogive.tables.formats.options import ParserSettings
+from ogive.tables.formats.table_chunk import concat_chunks
 
 N = 12_000
 SITES = ("east", "far north", "west")
@@ -48,10 +48,10 @@ FORMS = {
 
 
 def both_ways(path):
-    file = open_file(path, ReadOptions())
-    pieces = list(file.pieces(2**14, list))
+    file = open_file(path, ParserSettings())
+    pieces = list(file.chunks(2**14, list))
     assert len(pieces) > 3
-    return file.whole(), joined_pieces(pieces)
+    return file.whole(), concat_chunks(pieces)
 
 
 @pytest.mark.parametrize("form", FORMS)

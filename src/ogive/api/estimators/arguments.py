@@ -24,8 +24,8 @@ from ogive.numerics.matrices.foreign import (
     to_host,
 )
 from ogive.tables.columns import Levels
+from ogive.tables.formatting import spell
 from ogive.tables.frames import frame_table, is_frame, matrix_table
-from ogive.tables.spelling import spell
 from ogive.tables.table import Table
 
 

@@ -29,11 +29,11 @@ from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.spec import FitRequest, Method, Penalised, TermSearch
-from ogive.model.baseline import Baseline
+from ogive.model.drift import Baseline
 from ogive.model.explain import Explanation
 from ogive.model.model import Model, as_decisions, scored
+from ogive.model.terms.design import Terms
 from ogive.model.terms.matrix import Matrix
-from ogive.model.terms.term import Terms
 from ogive.numerics.chunks import is_dask
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.device import OnDevice
@@ -103,7 +103,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         is_named = isinstance(target, str) and not hasattr(y, "numblocks")  # Dask names its arrays
         roles = Roles(target if is_named else None, offset=offset)
         needs_names = "degree" if spec.degree > 1 else None if offset is None else "offset"
-        if spec.finds_shapes:
+        if spec.builds_own_terms:
             needs_names = (
                 "The term search" if isinstance(spec.method, TermSearch) else "A scorecard"
             )
@@ -118,7 +118,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             arguments.require_classes(source.rows.outcome.labels, len(source))
             problem = build_problem(spec, source)
             classes = arguments.as_classes(problem.source.rows.outcome.labels)
-            yield replace(problem, outline=replace(problem.outline, classes=classes))
+            yield replace(problem, model_spec=replace(problem.model_spec, classes=classes))
 
     def _fit(
         self, spec: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
@@ -226,7 +226,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """Each row's class."""
         model, scores = self._scored_in_place(X)
-        return model.classes[model.choices(scores)]
+        return model.classes[model.predicted_classes(scores)]
 
     @in_kind
     def predict_proba(self, X: Any) -> Floats:

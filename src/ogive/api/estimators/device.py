@@ -4,7 +4,7 @@ from typing import Any
 
 from ogive._util.arrays import Ints
 from ogive.model.families.binary import Binary
-from ogive.model.families.softmax import Softmax
+from ogive.model.families.multiclass import Softmax
 from ogive.model.model import Model
 from ogive.model.terms.matrix import Matrix
 from ogive.numerics.matrices import logit_formulas as softmax

@@ -107,7 +107,7 @@ def lazily(estimator: Any, method: str, X: Any) -> Any:
     X, classes = by_rows(X), estimator.classes_
     empty = {
         "predict": classes[:0],
-        "decision_function": as_decisions(np.empty((0, estimator.model_.family.outputs))),
+        "decision_function": as_decisions(np.empty((0, estimator.model_.family.n_linear_predictors))),
     }.get(method, np.empty((0, len(classes))))
     # A copy, so that a later fit does not change what is yet to be computed.
     answer = delayed(partial(_answer, getattr(copy.copy(estimator), method), empty), pure=False)

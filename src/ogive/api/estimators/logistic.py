@@ -14,7 +14,7 @@ from ogive.inference.estimate import separating_places
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.spec import Penalised
 from ogive.numerics.kernels.threads import threads
-from ogive.tables.spelling import listed
+from ogive.tables.formatting import listed
 
 
 @dataclass(repr=False, eq=False)
@@ -111,7 +111,7 @@ class LogisticRegression(Linear):
         start = self._layers()[0] if self.warm_start and hasattr(self, "coef_") else None
         method = Penalised(C, l1_share(self.penalty, self.l1_ratio), start)
         problem, fit = self._fit(self._linear_spec(method, self.learning_rate), X, y, sample_weight)
-        if math.isinf(C) and fit.solution and problem.present.count > 1:
+        if math.isinf(C) and fit.solution and problem.observed_classes.count > 1:
             with threads(self.n_jobs):
                 terms = _separating_terms(problem, fit.solution.coef)
             if terms is not None:
@@ -120,9 +120,9 @@ class LogisticRegression(Linear):
 
 
 def _separating_terms(problem: Problem, coef: Floats) -> list[str] | None:
-    parts, labels = problem.data.parts(), problem.outline.features.labels()
+    parts, labels = problem.data.parts(), problem.model_spec.features.labels()
     by_part = zip(parts, np.split(coef, len(parts)), strict=True)
-    found = [separating_places(part, problem.spec.fit_intercept, own) for part, own in by_part]
+    found = [separating_places(part, problem.request.fit_intercept, own) for part, own in by_part]
     places = [some for some in found if some is not None]
     return [labels[j] for j in np.unique(np.concatenate(places))] if places else None
 

@@ -87,7 +87,7 @@ class OrdinalRegression(Classifier):
         )
         if (
             math.isinf(C)
-            and problem.present.count > 1
+            and problem.observed_classes.count > 1
             and sum(problem.data.shape) <= MOST_HESSIAN_SIZE
         ):
             with threads(self.n_jobs):

@@ -66,7 +66,7 @@ def regularisation_path(
     l1_ratio = l1_share(model.penalty, l1_ratio, default=1.0)
     spec = model._linear_spec(Penalised(1.0, l1_ratio), model.learning_rate)
     with model._posed(spec, X, y, sample_weight) as problem:
-        if problem.present.count == 1:
+        if problem.observed_classes.count == 1:
             raise InputError("A path needs two classes, and the weights of all others are zero.")
         path, data = Path(spec.solver, spec.fit_intercept), problem.data.in_memory
         grid = path.grid(data, l1_ratio, grid) if isinstance(grid, int) else np.sort(grid)
@@ -74,6 +74,6 @@ def regularisation_path(
     for C, fit in zip(grid, fits, strict=True):
         if not fit.converged:
             raise FitError(f"At C={C:.3g}: {spec.solver.shortfall(fit.history)}")
-    coefs = problem.present.widened(np.array([fit.coef for fit in fits]))
-    objectives, names = np.array([f.objective for f in fits]), problem.outline.features.labels()
+    coefs = problem.observed_classes.expanded(np.array([fit.coef for fit in fits]))
+    objectives, names = np.array([f.objective for f in fits]), problem.model_spec.features.labels()
     return RegularisationPath(grid, coefs[..., 1:], coefs[..., 0], objectives, names[1:])

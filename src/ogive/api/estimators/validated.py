@@ -122,7 +122,7 @@ class LogisticRegressionCV(Linear):
         self.Cs_ = found.Cs[0] if (found.Cs == found.Cs[0]).all() else found.Cs
         self.l1_ratios_, self.scores_ = found.l1_ratios, found.scores
         self.n_iter_ = found.iterations
-        paths = np.roll(problem.present.widened(found.coefs), -1, axis=-1)
+        paths = np.roll(problem.observed_classes.expanded(found.coefs), -1, axis=-1)
         self.coefs_paths_ = paths if self.fit_intercept else paths[..., :-1]
         return self
 

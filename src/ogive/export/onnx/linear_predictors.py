@@ -11,11 +11,11 @@ from ogive.export.onnx.graph import Graph, averaged_value
 from ogive.export.onnx.inputs import OnnxCells, level_codes
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
 from ogive.model.model import Model
-from ogive.model.terms.bins import Bins
 from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import (
     LEVEL,
     Apply,
+    Bins,
     Category,
     Coded,
     Curve,
@@ -23,7 +23,7 @@ from ogive.model.terms.factors import (
     MissingIndicator,
     is_constant,
 )
-from ogive.model.terms.random import RandomEffects
+from ogive.model.terms.random_effects import RandomEffects
 
 # An ONNX file holds at most 2 GiB.
 MOST_NUMBERS = 200_000_000

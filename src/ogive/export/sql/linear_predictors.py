@@ -27,11 +27,11 @@ from ogive.export.sql.builder import (
 from ogive.export.sql.inputs import SqlCells, level_code
 from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
 from ogive.model.model import Model
-from ogive.model.terms.bins import Bins
 from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import (
     LEVEL,
     Apply,
+    Bins,
     Category,
     Coded,
     Curve,
@@ -42,7 +42,7 @@ from ogive.model.terms.factors import (
     is_constant,
 )
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.random import RandomEffects
+from ogive.model.terms.random_effects import RandomEffects
 
 MOST_NUMBERS = 1_000_000
 #: Where overflow is an error, factors must be free to range over these powers of ten either way.

@@ -35,7 +35,7 @@ def _several(given: Any) -> Any:
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
-def settings(given: Any, columns: Collection[str]) -> Iterator[tuple[str, list[Any]]]:
+def columns_with_values(given: Any, columns: Collection[str]) -> Iterator[tuple[str, list[Any]]]:
     """Each column with its values. A name may hold `=`, and values are quoted as in a CSV file."""
     if isinstance(given, Mapping):
         for name, values in given.items():

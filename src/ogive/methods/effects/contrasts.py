@@ -21,7 +21,8 @@ from ogive.methods.effects.fitted import FittedModel, measures
 from ogive.methods.effects.population import Population
 from ogive.methods.preparation.observations import Observations
 from ogive.tables.columns import Label
-from ogive.tables.spelling import sorted_levels, spell
+from ogive.tables.formatting import spell
+from ogive.tables.spelling import sorted_levels
 
 MOST_LEVELS: Final = 200
 #: By level of `by` and by pair of values: the sums of the risks at the two values.
@@ -46,8 +47,8 @@ def contrast(
     """A row for each pair of values, level of `by` and class; and notes on them."""
     fit.require(column, option("contrast"))
     pairs = _pairs(fit, column, values)
-    settings = sorted({value for pair in pairs for value in pair})
-    fit.design_along(column, np.array(settings))  # for its refusals
+    columns_with_values = sorted({value for pair in pairs for value in pair})
+    fit.design_along(column, np.array(columns_with_values))  # for its refusals
     subgroups = dict(_subgroups(fit.rows, by))
     tables: list[_Sums] = []
     if fit.has_risks:
@@ -80,7 +81,7 @@ def contrast(
                         **{name: by_class[j] for name, by_class in marginal.items()},
                     )
                 )
-    notes = list(_diagnose(fit, column, settings, contrasts))
+    notes = list(_diagnose(fit, column, columns_with_values, contrasts))
     if by is not None and (fit.rows.table.levels(by).codes < 0).any():
         notes.append(RowsInNoLevel(columns=(by,)))
     return contrasts, notes

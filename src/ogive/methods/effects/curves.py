@@ -11,8 +11,8 @@ from ogive._util.errors import InputError, option
 from ogive.inference.effect_results import OddsCurve
 from ogive.inference.predictions import linear_prediction
 from ogive.methods.effects.fitted import FittedModel, known
-from ogive.model.terms.curves import Curves
-from ogive.tables.spelling import listed
+from ogive.model.terms.formula.splines import Curves
+from ogive.tables.formatting import listed
 
 _POINTS: Final = 101
 #: Fewer serve where each point costs a profile of the likelihood.

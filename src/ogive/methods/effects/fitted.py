@@ -20,11 +20,11 @@ from ogive.methods.preparation.decisions import level_named
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
 from ogive.model.model import Model
-from ogive.model.scenarios import Scenario, Value, made_up
-from ogive.model.terms.curves import Curves
+from ogive.model.scenarios import Scenario, Value, synthetic_inputs
+from ogive.model.terms.design import Terms
+from ogive.model.terms.formula.splines import Curves
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.term import Terms
-from ogive.tables.spelling import listed, spell
+from ogive.tables.formatting import listed, spell
 
 
 def measures(inferred: Claims, transform: Callable[[Floats], Floats]) -> list[Measure | None]:
@@ -75,7 +75,7 @@ class FittedModel(DeltaMethod):
     def each_table(self) -> Iterator[tuple[Problem, Model]]:
         """Each completed table with its own coefficients; without imputations, just the one."""
         estimates = self.inference.estimates()
-        for problem, estimate in zip(self.problem.completions(), estimates, strict=True):
+        for problem, estimate in zip(self.problem.per_imputation(), estimates, strict=True):
             yield problem, replace(self.model, layers=[estimate.coefficients(self.terms.width)])
 
     def compared_classes(self) -> dict[int, Floats]:
@@ -122,7 +122,7 @@ class FittedModel(DeltaMethod):
         if len(main_effects) == 1 and main_effects[0].categories:
             return main_effects[0].categories[0].reference or 0
         alone = Terms([category], main_effects)
-        levels = made_up(alone, {column: np.arange(len(category.levels))})
+        levels = synthetic_inputs(alone, {column: np.arange(len(category.levels))})
         design = alone.linear_predictors(levels, np.eye(alone.width)[1:])
         return int(design.any(axis=1).argmin())
 

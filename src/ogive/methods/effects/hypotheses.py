@@ -13,7 +13,7 @@ from ogive._util.errors import InputError
 from ogive.inference.claims import Inference
 from ogive.inference.effect_results import Hypothesis
 from ogive.methods.effects.fitted import known
-from ogive.tables.spelling import listed
+from ogive.tables.formatting import listed
 
 MOST_BRACKETS, MOST_CHARACTERS = 30, 10_000
 _OTHER = re.compile(r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|==|[-+*/(),=\u2212]")

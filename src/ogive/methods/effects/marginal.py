@@ -55,7 +55,7 @@ def marginal_effects(fit: FittedModel) -> list[MarginalEffect]:
     if not (comparisons := list(_comparisons(fit))):
         return []
     sum_changes = partial(_summed_changes, population, comparisons)
-    sources = [table.source for table in fit.problem.completions()]
+    sources = [table.source for table in fit.problem.per_imputation()]
     sums = reduce(summed, (source.reduce(sum_changes, source.columns) for source in sources))
     means = Prediction.concatenated(
         [each.function(each.means[0], np.ones_like(each.means)) for each in sums]

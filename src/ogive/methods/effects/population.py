@@ -33,7 +33,7 @@ class Population:
     def of(cls, problem: Problem, model: Model, what: str) -> Self:
         """That of a fit. `what` needs it, and is refused if class weights have lost its risks."""
         source = problem.source
-        if problem.spec.classical:
+        if problem.request.classical:
             return cls(model, True, problem.class_factors, False)
         if problem.class_factors is not None:
             model = _without_class_weights(problem, model, what)
@@ -58,11 +58,11 @@ def _without_class_weights(problem: Problem, model: Model, what: str) -> Model:
     """Class weights multiply a logit's odds by a constant, which its intercept gives back."""
     assert problem.class_factors is not None
     is_logit = isinstance(model.family, Nominal) and model.family.link.is_canonical
-    if not (is_logit and problem.spec.fit_intercept):
+    if not (is_logit and problem.request.fit_intercept):
         raise InputError(
             f"{what} cannot go with {option('class_weight')} here: the weights distort the risks, "
             "and only the intercept of a logit of unordered classes can undo that."
         )
     coef = model.layers[0].copy()
-    coef[:, 0] += model.family.intercepts(1 / problem.class_factors)
+    coef[:, 0] += model.family.null_intercepts(1 / problem.class_factors)
     return replace(model, layers=[coef])

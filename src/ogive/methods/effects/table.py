@@ -18,14 +18,13 @@ from ogive.methods.effects.fitted import FittedModel
 from ogive.methods.likelihood import model_and_inference
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.spec import MaximumLikelihood
-from ogive.model.terms.factors import Category, Coded, Number, codes_of
-from ogive.model.terms.formula import name_of
+from ogive.model.terms.design import Terms
+from ogive.model.terms.factors import Category, Coded, Number, Term, codes_of
+from ogive.model.terms.formula.algebra import name_of
+from ogive.model.terms.formula.target import Target
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.product import Term
-from ogive.model.terms.target import Target
-from ogive.model.terms.term import Terms
 from ogive.report.wording.footnote import footnote
-from ogive.tables.spelling import spell
+from ogive.tables.formatting import spell
 
 
 def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> OddsTable:
@@ -37,7 +36,7 @@ def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> Od
         require_number(f"The step of {column!r}", step, 0, np.finfo(float).max, above=True)
     each = [
         own.source.reduce(partial(_counts, fit.terms), own.source.columns)
-        for own in fit.problem.completions()
+        for own in fit.problem.per_imputation()
     ]
     variables = [
         _Variable(fit, name, float(per.get(name, 1)), np.mean([own[name] for own in each], axis=0))
@@ -215,14 +214,14 @@ class _Variable:
 def _alone(fit: FittedModel, column: str, own: list[Term]) -> FittedModel | None:
     """A fit of one column's terms, on the same rows and with the same kind of errors."""
     progress.report("crude %ss of %s", fit.scale.name, column)
-    terms, problem, method = fit.terms, fit.problem, fit.problem.spec.method
+    terms, problem, method = fit.terms, fit.problem, fit.problem.request.method
     assert isinstance(method, MaximumLikelihood)
     own = [*own, *(Term([gap]) for gap in terms.indicators_of(column))]
     alone = terms.with_terms(own, terms.random)
     problem = replace(
         problem,
-        outline=replace(problem.outline, features=alone),
-        spec=replace(problem.spec, fit_intercept=problem.outline.groups.has_intercept),
+        model_spec=replace(problem.model_spec, features=alone),
+        request=replace(problem.request, fit_intercept=problem.model_spec.groups.has_intercept),
     )
     try:
         found = model_and_inference(

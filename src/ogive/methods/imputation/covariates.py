@@ -17,7 +17,7 @@ from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive.methods.imputation.regression import PRIOR_VARIANCE
 from ogive.model.families import family_of
-from ogive.model.families.ties import is_nested
+from ogive.model.families.memberships import is_nested
 from ogive.numerics.matrices.explicit import of_matrix
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.linear import Solver, fit_linear

@@ -11,10 +11,10 @@ from ogive.methods.imputation.effects import RandomEffect
 from ogive.methods.imputation.regression import IndependentRows, MatchedRows, Regression
 from ogive.methods.imputation.weights import regress_log_weights
 from ogive.model.families.base import Family
-from ogive.model.families.matched import Members
-from ogive.model.families.ties import Sets, is_nested, renumbered
+from ogive.model.families.matched import SetMembers
+from ogive.model.families.memberships import SetMembership, is_nested, renumbered
+from ogive.model.terms.design import Terms
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.term import Terms
 
 _TURNS = 3  # in which a matched set's members are imputed, since each depends on the others
 
@@ -33,7 +33,7 @@ class Sample:
     units: Ints
     #: The clusters, and each grouping that has random effects, numbered from 0.
     clusters: Sequence[Ints]
-    sets: Sets | None
+    sets: SetMembership | None
     offset: Floats | None
 
     @cached_property
@@ -74,7 +74,7 @@ class OutcomeModel:
         self._weights = sample.row_weights * sample.counts
         self._effects = dict(self._random_effects()) if sample.sets is None else {}
         #: Each row's linear predictors, with the offset and the random effects.
-        self._scores = np.zeros((inputs.n_rows, family.outputs))
+        self._scores = np.zeros((inputs.n_rows, family.n_linear_predictors))
         #: In a survey, a regression of the log weight: its coefficients and standardised residuals.
         self._weight_coef: Floats = np.zeros((0, terms.width))
         self._weight_residuals: Floats = np.zeros(inputs.n_rows)
@@ -82,7 +82,7 @@ class OutcomeModel:
     def _random_effects(self) -> Iterator[tuple[RandomEffect, _Slope | None]]:
         sample = self.sample
         link = self._family.link
-        parts = self._family.groups([""] * self._family.n_classes)
+        parts = self._family.parameter_groups([""] * self._family.n_classes)
         ones = np.ones(len(sample.labels))
         for groups in [*sample.clusters, sample.units]:
             if np.bincount(groups, sample.counts).max() > 1:
@@ -205,7 +205,7 @@ class OutcomeModel:
                 scores[:, 0] += effect.values[effect.groups[repeated]] * slope.column(inputs)
             scores = scores.reshape(*donors.shape, -1)
             shifts = scores - scores[:, :1]
-        outputs = self._family.outputs
+        outputs = self._family.n_linear_predictors
         if not self.sample.is_survey:
             return shifts, np.zeros(donors.shape)
         of_own_class = outputs + self.sample.labels[rows]
@@ -266,13 +266,13 @@ class OutcomeModel:
         of a plain logit, whose log-odds are the member's own within the set."""
         sets = renumbered(matched.sets.codes)
         if is_nested(sets, units):  # whole sets share the value, and change together
-            members = Members(matched.sets.take(rows), matched.events[rows])
+            members = SetMembers(matched.sets.take(rows), matched.events[rows])
             scores = self._scores[rows] + shifts[..., 0]
             losses = np.column_stack([members.losses(column) for column in scores.T])
             chosen = _best(log_chances - _totals(owners, losses))
             self._scores[rows, 0] = scores[np.arange(len(rows)), chosen[owners]]
             return chosen
-        members = Members(matched.sets, matched.events)
+        members = SetMembers(matched.sets, matched.events)
         set_of_unit = np.empty(len(log_chances), np.intp)
         set_of_unit[owners] = sets[rows]
         turns = np.argsort(np.argsort(set_of_unit, kind="stable")) % _TURNS

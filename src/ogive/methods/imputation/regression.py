@@ -6,10 +6,10 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.base import Family
-from ogive.model.families.layout import Layout
-from ogive.model.families.matched import Members
+from ogive.model.families.matched import SetMembers
+from ogive.model.families.memberships import SetMembership
 from ogive.model.families.nominal import Nominal
-from ogive.model.families.ties import Sets
+from ogive.model.families.parameters import ParameterLayout
 from ogive.numerics.matrices.design import Design
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.linear import recentred
@@ -41,28 +41,30 @@ class IndependentRows:
 
     def derivatives(self, design: Design, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Its gradient and Hessian, by the flattened coefficients."""
-        gradient = design.sums(weights[:, None] * self.family.residuals(scores, self.labels))
+        gradient = design.sums(weights[:, None] * self.family.loss_derivatives(scores, self.labels))
         if isinstance(self.family, Nominal) and self.family.link.is_canonical:
             rows = np.arange(len(weights))
             p = self.family.probabilities(scores).T
             hessian = self.family.sum_over_pairs(design, lambda j, k: (rows, weights * p[j] * p[k]))
         else:
-            curvatures = self.family.curvatures(scores, self.labels)
-            hessian = design.grams(lambda j, k: weights * curvatures[:, j, k], self.family.outputs)
+            curvatures = self.family.row_hessians(scores, self.labels)
+            hessian = design.grams(
+                lambda j, k: weights * curvatures[:, j, k], self.family.n_linear_predictors
+            )
         return gradient.ravel(), hessian
 
 
 class MatchedRows:
     """Outcomes given each matched set's number of cases. A set's members have one weight."""
 
-    def __init__(self, sets: Sets, events: Ints) -> None:
+    def __init__(self, sets: SetMembership, events: Ints) -> None:
         self.sets = sets
         self.events = events
-        self._last: tuple[Floats, Members] | None = None
+        self._last: tuple[Floats, SetMembers] | None = None
 
-    def _members(self, weights: Floats) -> Members:
+    def _members(self, weights: Floats) -> SetMembers:
         if self._last is None or self._last[0] is not weights:
-            self._last = weights, Members(self.sets, self.events, weights)
+            self._last = weights, SetMembers(self.sets, self.events, weights)
         return self._last[1]
 
     def loss(self, scores: Floats, weights: Floats) -> float:
@@ -86,13 +88,15 @@ class Regression:
 
     def __init__(self, family: Family, width: int, has_intercept: bool) -> None:
         self._family = family
-        layout = Layout(family.groups([""] * family.n_classes), width, has_intercept)
+        layout = ParameterLayout(
+            family.parameter_groups([""] * family.n_classes), width, has_intercept
+        )
         self._layout = layout
         #: Takes the family's parameters to the flattened coefficients.
-        self._spread = layout.restrict(np.eye(family.outputs * width))
+        self._spread = layout.restrict(np.eye(family.n_linear_predictors * width))
         #: Of shape (outputs, width), with the intercepts first, for the columns as given.
         self.coef: Floats = np.zeros(layout.shape)
-        self.coef[:, 0] = family.intercepts(np.ones(family.n_classes))
+        self.coef[:, 0] = family.null_intercepts(np.ones(family.n_classes))
 
     def fit(self, design: Design, rows: Rows, weights: Floats, offsets: Floats) -> None:
         """Move `coef` to the posterior mode. `offsets` are added to the linear predictors."""
@@ -131,7 +135,7 @@ class Regression:
         variances = covariance.diagonal()
         # The small ridge settles columns that are aliased or constant.
         covariance = covariance + np.diag(1e-12 * variances + 1e-9 * (variances < 1e-20))
-        outputs = self._family.outputs
+        outputs = self._family.n_linear_predictors
         between_outputs = np.eye(outputs) / (outputs if self._family.shares_slopes else 1)
         variance = PRIOR_VARIANCE * self._family.link.log_odds_unit**2
         return np.asarray(np.kron(between_outputs, covariance) * centred.width / variance)

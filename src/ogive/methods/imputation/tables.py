@@ -17,33 +17,35 @@ from ogive.methods.preparation.observations import Observations, Roles
 from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.spec import FitRequest
-from ogive.model.families.ties import is_nested, renumbered
+from ogive.model.families.memberships import is_nested, renumbered
 from ogive.model.preparation_notes import Imputed
+from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Coded
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.term import Terms
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notes import DropCause
 
 _FEWEST_TABLES, _MOST_TABLES = 20, 100
 
 
-def imputed(spec: FitRequest, source: Source, seed: int) -> list[Source]:
+def imputed(request: FitRequest, source: Source, seed: int) -> list[Source]:
     """Tables in which each missing predictor has another row's cell; with none, just one table."""
-    source = useful(source, fills=False) if spec.terms == "decided" else source
-    incomplete = [name for name, column in source.summaries.items() if column.gaps]
+    source = useful(source, fills=False) if request.terms == "decided" else source
+    incomplete = [name for name, column in source.summaries.items() if column.is_missing]
     if not incomplete:
         return [source.with_notes(Imputed())]
     rng = np.random.default_rng(seed)
-    source, trial = _trial_problem(spec, source, incomplete, rng)
-    rows, terms = source.rows, trial.outline.terms
+    source, trial = _trial_problem(request, source, incomplete, rng)
+    rows, terms = source.rows, trial.model_spec.terms
     columns = rows.typed(source.columns)
 
-    is_incomplete = np.logical_or.reduce([columns[name].gaps for name in incomplete])
+    is_incomplete = np.logical_or.reduce([columns[name].is_missing for name in incomplete])
     # White, Royston and Wood's (2011) rule: as many as the percentage of incomplete rows.
     count = min(max(math.ceil(100 * is_incomplete.mean()), _FEWEST_TABLES), _MOST_TABLES)
     sample = _sample(trial)
-    outcome = OutcomeModel(terms, trial.outline.family, terms.read(trial.source.rows.table), sample)
+    outcome = OutcomeModel(
+        terms, trial.model_spec.family, terms.read(trial.source.rows.table), sample
+    )
     variables = [_variable(name, cells, terms) for name, cells in columns.items()]
     offsets = (
         [] if sample.offset is None else [Variable(f"offset({source.roles.offset})", sample.offset)]
@@ -51,15 +53,15 @@ def imputed(spec: FitRequest, source: Source, seed: int) -> list[Source]:
     # The more is missing, the longer the chain remembers its start.
     draws = chained_equations(variables, offsets, outcome, burn_in=5 + count // 2, rng=rng)
 
-    places = rows.table.places()
-    n_missing = tuple(len(np.unique(places[columns[name].gaps])) for name in incomplete)
+    places = rows.table.row_indices()
+    n_missing = tuple(len(np.unique(places[columns[name].is_missing])) for name in incomplete)
     source = source.with_notes(Imputed(n_missing, count, columns=tuple(incomplete)))
-    tables = (rows.table.borrowing(donors) for donors in islice(draws, count))
+    tables = (rows.table.with_donors(donors) for donors in islice(draws, count))
     return [source.with_rows(replace(rows, cells=table)) for table in tables]
 
 
 def _trial_problem(
-    spec: FitRequest, source: Source, incomplete: list[str], rng: np.random.Generator
+    request: FitRequest, source: Source, incomplete: list[str], rng: np.random.Generator
 ) -> tuple[Source, Problem]:
     """The rows to impute, and the model's terms and classes for them when filled at random.
 
@@ -73,18 +75,20 @@ def _trial_problem(
         rows = source.rows
         donors = {}
         for name, cells in rows.typed({name: source.columns[name] for name in incomplete}).items():
-            if not len(lenders := np.flatnonzero(may_lend & ~cells.gaps)):
+            if not len(lenders := np.flatnonzero(may_lend & ~cells.is_missing)):
                 raise InputError(
                     f"Column {name!r} is empty, so there is nothing to impute it from."
                 )
-            missing = np.flatnonzero(cells.gaps)
+            missing = np.flatnonzero(cells.is_missing)
             donors[name] = missing, rng.choice(lenders, len(missing))
-        filled = rows.table.borrowing(donors)
-        problem = build_problem(spec, source.with_rows(replace(rows, cells=filled)))
+        filled = rows.table.with_donors(donors)
+        problem = build_problem(request, source.with_rows(replace(rows, cells=filled)))
         if len(problem.source.rows) == len(rows):
             problem.data  # noqa: B018, which refuses a term that is undefined in some row
             return source, problem
-        is_outside = _outside_levels(problem.outline.terms, problem.outline.terms.read(filled))
+        is_outside = _outside_levels(
+            problem.model_spec.terms, problem.model_spec.terms.read(filled)
+        )
         may_lend = ~is_outside
         if is_screened:  # no donor is to blame any more
             kept = replace(rows, dropped={}).without(is_outside, DropCause("outside_levels"))
@@ -110,7 +114,7 @@ def _variable(name: str, cells: Numbers | Levels, terms: Terms) -> Variable:
 
 def _sample(problem: Problem) -> Sample:
     rows, roles = problem.source.rows, problem.source.roles
-    sets = problem.outline.groups.conditioned_on
+    sets = problem.model_spec.groups.conditioned_on
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     row_weights = np.ones(len(rows)) if rows.repeats is None else rows.repeats
     counts = weights / row_weights
@@ -124,8 +128,10 @@ def _sample(problem: Problem) -> Sample:
         counts=counts,
         row_weights=row_weights,
         is_survey=roles.sampling_weights is not None,
-        units=np.arange(len(rows)) if rows.repeats is None else renumbered(rows.table.places()),
-        clusters=_clusters(rows, roles, problem.outline.terms),
+        units=np.arange(len(rows))
+        if rows.repeats is None
+        else renumbered(rows.table.row_indices()),
+        clusters=_clusters(rows, roles, problem.model_spec.terms),
         sets=None if sets is None else rows.sets(sets),
         offset=None if roles.offset is None else rows.table.numbers(roles.offset),
     )

@@ -11,11 +11,11 @@ from ogive.methods.preparation.observations import ColumnSelection, Observations
 from ogive.methods.preparation.source import DataSummary, Source
 from ogive.methods.preparation.spec import FitRequest
 from ogive.model.preparation_notes import CodedTarget
-from ogive.model.terms.codes import find_codes
-from ogive.model.terms.target import Target
+from ogive.model.terms.formula.target import Target
+from ogive.model.terms.special_codes import find_codes
 from ogive.tables.columns import Label, Levels
+from ogive.tables.formatting import spell
 from ogive.tables.notes import DropCause
-from ogive.tables.spelling import spell
 from ogive.tables.summaries import Extremes, NumberSummary, Summary
 
 # A class numbered 7, 8 or 9 may well be real. It is a code only if it is this much smaller than
@@ -23,20 +23,20 @@ from ogive.tables.summaries import Extremes, NumberSummary, Summary
 _SMALL_CLASS = 0.6
 
 
-def without_coded_outcomes(spec: FitRequest, source: Source) -> Source:
+def without_coded_outcomes(request: FitRequest, source: Source) -> Source:
     """Without the rows whose target is a special code, or is computed from one.
 
     A value is no code if an option or the formula names it, or the target is declared categorical.
     """
     roles = source.roles
     target = Target.among(str(roles.target), source.rows.table.names)
-    is_declared = roles.target in roles.categorical and not spec.is_ordered
-    if spec.classical or is_declared or source.rows.is_split:
+    is_declared = roles.target in roles.categorical and not request.is_ordered
+    if request.classical or is_declared or source.rows.is_split:
         return source
-    summaries: dict[str, Summary] = {target.name: source.census.classes}
+    summaries: dict[str, Summary] = {target.name: source.data_summary.classes}
     if target.expression is not None:
         summaries = source.reduce(partial(DataSummary.of, target.columns), target.columns).columns
-    named = _named_values(spec, target)
+    named = _named_values(request, target)
     for name, summary in summaries.items():
         codes = [code for code in _codes_in(summary, source) if spell(abs(code)) not in named]
         if not codes:
@@ -61,10 +61,15 @@ def are_codes_beside(labels: tuple[Label, ...], classes: tuple[Label, ...]) -> M
     return np.isin(values, [*codes.counts] if codes else []) & ~np.isin(values, known)
 
 
-def _named_values(spec: FitRequest, target: Target) -> set[str]:
+def _named_values(request: FitRequest, target: Target) -> set[str]:
     """The numbers, without their signs, that the options or the target's expression mention."""
-    weighted = spec.class_weight if isinstance(spec.class_weight, dict) else ()
-    given = [spec.positive, spec.reference.get(target.name), *(spec.order or ()), *weighted]
+    weighted = request.class_weight if isinstance(request.class_weight, dict) else ()
+    given = [
+        request.positive,
+        request.reference.get(target.name),
+        *(request.order or ()),
+        *weighted,
+    ]
     texts = [spell(value) for value in given if value is not None]
     if target.expression is not None:
         texts.append(target.name)
@@ -80,9 +85,9 @@ def _codes_in(summary: Summary, source: Source) -> list[float]:
         if np.isnan(values).any():
             return []
         extremes = Extremes.of(values, summary.weights[:-1][is_used])
-    if (codes := find_codes(extremes, source.unit, rare_weight(source))) is None:
+    if (codes := find_codes(extremes, source.weight_per_observation, rare_weight(source))) is None:
         return []
-    average = extremes.weights.mean() / source.unit
+    average = extremes.weights.mean() / source.weight_per_observation
     return [
         code
         for code, count in codes.counts.items()

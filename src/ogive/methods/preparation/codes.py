@@ -14,11 +14,11 @@ from ogive._util.errors import InputError, option
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.source import Source
 from ogive.model.preparation_notes import CodesMayBeReal, SpecialCodesFound
-from ogive.model.terms.codes import SpecialCodes, find_codes
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.numbers import NumberEncoder
-from ogive.model.terms.term import Terms
+from ogive.model.terms.special_codes import SpecialCodes, find_codes
 from ogive.tables.columns import Levels, Numbers
-from ogive.tables.spelling import listed
+from ogive.tables.formatting import listed
 from ogive.tables.summaries import NumberSummary, Summary
 
 _MOST = np.finfo(float).max

@@ -13,9 +13,9 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
 from ogive.inference.dispersion import Dispersion
 from ogive.methods.preparation.observations import Observations
-from ogive.model.families.ties import Trials
+from ogive.model.families.memberships import Trials
 from ogive.model.model import Model
-from ogive.model.terms.target import Target
+from ogive.model.terms.formula.target import Target
 from ogive.tables.columns import Levels
 from ogive.tables.notes import DropCause
 from ogive.tables.table import Table
@@ -124,8 +124,13 @@ class GoodnessOfFit(NamedTuple):
         """That of one block of split rows."""
         assert rows.weights is not None
         assert rows.repeats is not None
-        trials, own = Trials(rows.table.places(), rows.repeats), (np.arange(len(rows)), rows.labels)
-        logs = model.log_probabilities(model.score(rows.table, model.read(rows.table)))
+        trials, own = (
+            Trials(rows.table.row_indices(), rows.repeats),
+            (np.arange(len(rows)), rows.labels),
+        )
+        logs = model.log_probabilities(
+            model.table_linear_predictors(rows.table, model.read(rows.table))
+        )
         shares = rows.weights / trials.pooled(rows.weights)
         with np.errstate(all="ignore"):
             misses = np.where(

@@ -13,23 +13,24 @@ from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.spec import FitRequest, PointsScorecard
 from ogive.model.preparation_notes import KindPassedOver
-from ogive.model.terms.columns import column_terms, with_powers
+from ogive.model.terms.default_terms import column_terms, with_powers
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders import encoder_for
 from ogive.model.terms.encoders.base import Policy
-from ogive.model.terms.term import Terms
 from ogive.tables.columns import Label
+from ogive.tables.formatting import listed, spell
 from ogive.tables.notes import ConstantColumn, IdentifierColumn, MostlyEmptyColumn
-from ogive.tables.spelling import listed, respell, spell
+from ogive.tables.spelling import respell
 from ogive.tables.summaries import LevelSummary, Summary
 
 # A level is rare if it has both fewer observations and a smaller share than these.
 _RARE_COUNT, _RARE_SHARE = 10, 0.01
 
 
-def decided_terms(spec: FitRequest, source: Source) -> tuple[Source, Terms]:
+def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
     """The rows to use, and a term for each useful column."""
-    fills = spec.missing == "fill" if spec.missing else spec.is_penalised
-    is_card = isinstance(spec.method, PointsScorecard)
+    fills = request.missing == "fill" if request.missing else request.is_penalised
+    is_card = isinstance(request.method, PointsScorecard)
     source = useful(source, fills, keeps_sparse=is_card)
     if not fills:
         source = useful(source.complete(), fills)
@@ -38,28 +39,36 @@ def decided_terms(spec: FitRequest, source: Source) -> tuple[Source, Terms]:
         causes = (str(note) for note in without_repeats(source.notes) if isinstance(note, DataNote))
         raise InputError(" ".join([problem, *causes]))
     found, rare = (
-        with_references(source.summaries, spec.reference, source.roles),
+        with_references(source.summaries, request.reference, source.roles),
         rare_weight(source),
     )
-    named = declared_codes(spec.special, found)
-    is_edited = isinstance(spec.method, PointsScorecard) and spec.method.bins is not None
-    codes = {} if spec.classical or is_edited else codes_among(found, source.unit, rare)
+    named = declared_codes(request.special, found)
+    is_edited = isinstance(request.method, PointsScorecard) and request.method.bins is not None
+    codes = (
+        {}
+        if request.classical or is_edited
+        else codes_among(found, source.weight_per_observation, rare)
+    )
     codes = {name: codes[name] for name in codes if name not in named}
-    if spec.finds_shapes:  # whose priors let even a rare code have an effect of its own
+    if request.builds_own_terms:  # whose priors let even a rare code have an effect of its own
         codes = {name: replace(codes[name], are_frequent=True) for name in codes}
-    as_typed = named_categorical(source) | spec.reference.keys()
-    if spec.finds_shapes:  # the search builds on the table's own types
+    as_typed = named_categorical(source) | request.reference.keys()
+    if request.builds_own_terms:  # the search builds on the table's own types
         source = source.with_notes(*_kinds_passed_over(found, as_typed))
         as_typed = set(found)
-    terms = column_terms(found, Policy(spec.is_penalised, fills, fills, rare, codes), as_typed)
-    for column in spec.reference.keys() & terms.category.keys():
-        if spec.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
-            why = "a fit for prediction keeps every level" if spec.is_penalised else "it is so rare"
+    terms = column_terms(found, Policy(request.is_penalised, fills, fills, rare, codes), as_typed)
+    for column in request.reference.keys() & terms.category.keys():
+        if request.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
+            why = (
+                "a fit for prediction keeps every level"
+                if request.is_penalised
+                else "it is so rare"
+            )
             raise InputError(f"{option('reference')} for {column!r} needs a formula, since {why}.")
     source = source.with_notes(*describe_codes(codes, source, is_card))
-    if not spec.finds_shapes:  # which fills and pools in its own way
+    if not request.builds_own_terms:  # which fills and pools in its own way
         source = source.with_notes(*describe(terms, found))
-    return source, with_powers(terms, spec.degree, spec.interactions, len(source.rows))
+    return source, with_powers(terms, request.degree, request.interactions, len(source.rows))
 
 
 def level_named(wanted: Label, levels: Sequence[str], what: str, column: str) -> int:
@@ -83,7 +92,7 @@ def with_references(
             cause = "is not a column of this model" if column is None else cause
             raise InputError(f"{option('reference')} names {name!r}, which {cause}.")
         column = column.in_order(np.flatnonzero(column.counts[:-1]))
-        columns[name] = column.led_by(
+        columns[name] = column.with_first(
             level_named(references[name], column.levels, "The reference", name)
         )
     return columns
@@ -105,7 +114,7 @@ def _kinds_passed_over(summaries: Mapping[str, Summary], as_typed: Set[str]) -> 
 
 def rare_weight(source: Source) -> float:
     """The weight under which a level is pooled."""
-    return min(_RARE_COUNT * source.unit, _RARE_SHARE * source.total_weight)
+    return min(_RARE_COUNT * source.weight_per_observation, _RARE_SHARE * source.total_weight)
 
 
 def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:
@@ -113,10 +122,10 @@ def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:
     kept = {}
     notes: list[Diagnostic] = []
     for name, column in source.summaries.items():
-        if column.present < column.gaps and not (keeps_sparse and column.present):
-            n_rows = column.present + column.gaps
-            notes.append(MostlyEmptyColumn(column.gaps, n_rows, columns=(name,)))
-        elif column.is_constant and not (fills and column.gaps):
+        if column.n_observed < column.n_missing and not (keeps_sparse and column.n_observed):
+            n_rows = column.n_observed + column.n_missing
+            notes.append(MostlyEmptyColumn(column.n_missing, n_rows, columns=(name,)))
+        elif column.is_constant and not (fills and column.n_missing):
             notes.append(ConstantColumn(columns=(name,)))
         elif name not in source.roles.categorical and is_identifier(name, column):
             notes.append(IdentifierColumn(columns=(name,)))

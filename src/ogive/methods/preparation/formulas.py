@@ -20,13 +20,10 @@ from ogive.methods.preparation.decisions import (
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.spec import FitRequest
-from ogive.model.families.ties import Trials
+from ogive.model.families.memberships import Trials
 from ogive.model.preparation_notes import FormulaNesting
-from ogive.model.terms.arithmetic import Scope
-from ogive.model.terms.calls import curve
-from ogive.model.terms.codes import SpecialCodes
-from ogive.model.terms.columns import column_terms
-from ogive.model.terms.curves import Curves
+from ogive.model.terms.default_terms import column_terms
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import DenseEncoder, Policy
 from ogive.model.terms.factors import (
     Curve,
@@ -34,19 +31,20 @@ from ogive.model.terms.factors import (
     Factor,
     Number,
     SparseBlock,
+    Term,
     codes_of,
     columns_of,
     evaluate,
     singles_out,
 )
-from ogive.model.terms.formula import Formula, RandomTerm, name_of
-from ogive.model.terms.groupings import Categorical, categorical_of
+from ogive.model.terms.formula.algebra import Formula, RandomTerm, name_of
+from ogive.model.terms.formula.arithmetic import Scope, curve
+from ogive.model.terms.formula.categorical import Categorical, categorical_of
+from ogive.model.terms.formula.splines import Curves
+from ogive.model.terms.formula.syntax import CURVES, Node, columns_in, function_of
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.product import Term
-from ogive.model.terms.random import RandomEffects
-from ogive.model.terms.signatures import CURVES, columns_in, function_of
-from ogive.model.terms.syntax import Node
-from ogive.model.terms.term import Terms
+from ogive.model.terms.random_effects import RandomEffects
+from ogive.model.terms.special_codes import SpecialCodes
 from ogive.numerics.matrices.design import spread_over
 from ogive.tables.columns import Label, Numbers
 from ogive.tables.notes import DropCause
@@ -87,14 +85,14 @@ def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Col
     return columns
 
 
-def formula_terms(formula: Formula, spec: FitRequest, source: Source) -> tuple[Source, Terms]:
+def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tuple[Source, Terms]:
     """The complete rows, and the formula's terms. As in R, knots also see incomplete rows.
 
     Every term sees a special code as the mean of its column's other values, and an indicator
     takes up the difference. Codes have no part in knots, bands or other statistics.
     """
-    fills, references = spec.missing == "fill", spec.reference
-    if source.roles.offset and not (formula.terms or formula.random or spec.fit_intercept):
+    fills, references = request.missing == "fill", request.reference
+    if source.roles.offset and not (formula.terms or formula.random or request.fit_intercept):
         raise InputError(
             f"The model has only the offset {source.roles.offset!r}, so there is nothing to "
             "estimate. To test it as a published model's log-odds, allow an intercept, or make it "
@@ -110,12 +108,14 @@ def formula_terms(formula: Formula, spec: FitRequest, source: Source) -> tuple[S
     spared = set(source.columns).difference(*(read[name] for name in nodes if name not in lenient))
     used = source if fills else source.complete(spared)
     listed: dict[str, Summary] = {}  # columns that keep the levels which a factor leaves out
-    as_written = set(source.columns) if spec.classical else _taken_as_they_are(nodes.values())
+    as_written = set(source.columns) if request.classical else _taken_as_they_are(nodes.values())
     handled: set[tuple[str, float]] = set()  # codes that the formula sees to itself
     while True:  # rows without a factor's value go, and other factors' levels may go with them
         found = with_references(used.summaries | listed, references, source.roles)
         candidates = {name: found[name] for name in found if name not in as_written}
-        codes = _without(codes_among(candidates, used.unit, rare_weight(used)), handled)
+        codes = _without(
+            codes_among(candidates, used.weight_per_observation, rare_weight(used)), handled
+        )
         base = column_terms(
             found, Policy(fill_numbers=fills, fill_levels=fills, special=codes), as_typed
         )
@@ -229,14 +229,16 @@ def _has_logic(node: Node) -> bool:
 def _with_values(used: Source, base: Terms, parts: list[_Part]) -> Source:
     """Without the rows in which a gap leaves one of some factors no value."""
     for part in parts:
-        gappy = {n: used.columns[n] for n in columns_of(part.expression) if used.summaries[n].gaps}
+        gappy = {
+            n: used.columns[n] for n in columns_of(part.expression) if used.summaries[n].n_missing
+        }
         if gappy and used.reduce(partial(_count_lacking, base, part, gappy), used.columns):
             return used.keeping(partial(_without_lacking, base, part, gappy), used.columns)
     return used
 
 
 def _lacking(base: Terms, part: _Part, gappy: ColumnSelection, rows: Observations) -> Mask:
-    has_gap = np.logical_or.reduce([cells.gaps for cells in rows.typed(gappy).values()])
+    has_gap = np.logical_or.reduce([cells.is_missing for cells in rows.typed(gappy).values()])
     return np.asarray(has_gap & np.isnan(evaluate(part.expression, base.read(rows.table))))
 
 
@@ -296,7 +298,9 @@ def _counted_rows(source: Source, is_cbind: bool, columns: list[str]) -> tuple[T
         return table, table.numbers(weights) if weights else np.ones(len(table))
     counts = rows.counts
     if rows.repeats is not None:  # its successes and its failures are here apart
-        counts = rows.repeats / Trials(rows.table.places(), rows.repeats).pooled(np.ones(len(rows)))
+        counts = rows.repeats / Trials(rows.table.row_indices(), rows.repeats).pooled(
+            np.ones(len(rows))
+        )
     chosen = spread_over(len(rows), KNOT_ROWS)
     return rows.table.take(chosen), counts[chosen]
 

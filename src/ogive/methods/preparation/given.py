@@ -7,32 +7,32 @@ from ogive._util.errors import DataWarning, InputError, warn
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.spec import FitRequest
-from ogive.model.terms.columns import column_terms, number_terms, with_powers
+from ogive.model.terms.default_terms import column_terms, number_terms, with_powers
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import Policy
 from ogive.model.terms.matrix import Features, Matrix
-from ogive.model.terms.term import Terms
 from ogive.tables.summaries import NumberSummary
 from ogive.tables.table import Table
 
 _NUMERAL = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
-def given_terms(spec: FitRequest, source: Source) -> Features:
+def given_terms(request: FitRequest, source: Source) -> Features:
     """Gaps among levels are a level. Among numbers, only the term search takes them."""
     if not isinstance(source.rows.cells, Table):
         return Matrix(source.rows.cells.shape[1])
-    table, fills = source.rows.cells, spec.finds_shapes
+    table, fills = source.rows.cells, request.builds_own_terms
     if not fills and source.read is None and table.as_matrix(source.columns) is not None:
         terms = number_terms(source.columns)
-        return with_powers(terms, spec.degree, spec.interactions, len(source.rows))
+        return with_powers(terms, request.degree, request.interactions, len(source.rows))
     found = source.summaries
     for name, column in found.items():
-        if isinstance(column, NumberSummary) and column.gaps and not fills:
+        if isinstance(column, NumberSummary) and column.n_missing and not fills:
             source.reduce(partial(_refuse_gaps_among, name), [name])
-    policy = Policy(all_levels=spec.is_penalised, fill_numbers=fills, fill_levels=True)
+    policy = Policy(all_levels=request.is_penalised, fill_numbers=fills, fill_levels=True)
     terms = column_terms(found, policy, as_typed=found)
     _warn_of_numerals(terms, len(source))
-    return with_powers(terms, spec.degree, spec.interactions, len(source.rows))
+    return with_powers(terms, request.degree, request.interactions, len(source.rows))
 
 
 def _refuse_gaps_among(name: str, rows: Observations) -> None:
@@ -41,7 +41,7 @@ def _refuse_gaps_among(name: str, rows: Observations) -> None:
 
 def refuse_gaps(table: Table, name: str) -> None:
     """Refuse a column that has a gap."""
-    if (gaps := table.column(name).gaps).any():
+    if (gaps := table.column(name).is_missing).any():
         raise InputError(
             f"X contains NaN in column {name!r} ({table.where(int(gaps.argmax()))}). Drop or fill "
             "such values first, or use ogive.fit, which handles gaps."

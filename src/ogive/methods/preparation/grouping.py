@@ -9,9 +9,9 @@ import numpy as np
 from ogive._util.arrays import Ints
 from ogive._util.errors import InputError, option
 from ogive.methods.preparation.observations import Observations, Roles
-from ogive.model.families.ties import is_nested, renumbered
+from ogive.model.families.memberships import is_nested, renumbered
+from ogive.tables.formatting import listed
 from ogive.tables.notes import DropCause, DropReason
-from ogive.tables.spelling import listed
 from ogive.tables.table import Table
 
 
@@ -66,7 +66,7 @@ def grouped(rows: Observations, roles: Roles) -> Observations:
         reasons[column] = "missing_group"
     for name, reason in reasons.items():
         if name is not None:
-            rows = rows.without(rows.table.levels(name).gaps, DropCause(reason, (name,)))
+            rows = rows.without(rows.table.levels(name).is_missing, DropCause(reason, (name,)))
     if not len(rows):
         return rows
     if roles.matched is not None:

@@ -24,27 +24,27 @@ def is_identifier(name: str, column: Summary) -> bool:
     has_hint = is_id or is_numbering or words.endswith("_index")
     if isinstance(column, LevelSummary):
         return _are_unique_texts(column, has_hint)
-    if column.whole is None or column.is_date or not 0 < column.extremes.span < math.inf:
+    if column.integers is None or column.is_date or not 0 < column.extremes.span < math.inf:
         return False
-    values, rows = column.whole.values, int(column.whole.counts.sum())
-    repeats, is_long = rows - len(values), column.present >= _ENOUGH_ROWS
+    values, rows = column.integers.values, int(column.integers.counts.sum())
+    repeats, is_long = rows - len(values), column.n_observed >= _ENOUGH_ROWS
     if repeats > rows / 10:
         return False
-    if is_long and 10 * (repeats + 1) <= _chance_repeats(values, column.present):
+    if is_long and 10 * (repeats + 1) <= _chance_repeats(values, column.n_observed):
         return True
-    if has_hint and not repeats and column.extremes.span < 2 * column.present:
+    if has_hint and not repeats and column.extremes.span < 2 * column.n_observed:
         return True
     places = (values - column.extremes.values[0]) / column.extremes.span
     if _gather_in_the_middle(places):
         return False
     are_drawn = is_long and repeats <= rows / 200 and _are_even(places)
-    is_named = is_numbering and column.present >= _ROWS_TO_SHOW_A_SHAPE
+    is_named = is_numbering and column.n_observed >= _ROWS_TO_SHOW_A_SHAPE
     return is_id or (are_drawn and (is_named or _fill_a_width(column)))
 
 
 def _are_unique_texts(column: LevelSummary, has_hint: bool) -> bool:
     once = np.count_nonzero(column.counts[:-1] == 1)
-    if once <= max(column.present / 2, 0 if has_hint else 10):
+    if once <= max(column.n_observed / 2, 0 if has_hint else 10):
         return False
     # Cells that an encoder takes apart seldom repeat whole, as with many options to tick.
     count = len(column.levels)

@@ -11,12 +11,18 @@ from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
 from ogive.inference.units import SamplingUnits
-from ogive.model.families.ties import Groups, Membership, Sets, Trials, is_nested
+from ogive.model.families.memberships import (
+    GroupMembership,
+    Membership,
+    SetMembership,
+    Trials,
+    is_nested,
+)
 from ogive.model.model import Model, ModelSpecification
+from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Curve, Number, evaluate
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Matrix, matrix_design
-from ogive.model.terms.term import Terms
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.kernels.vectors import looked_up
 from ogive.solve.objectives.data import Block
@@ -66,25 +72,25 @@ class Roles:
                 raise InputError(f"{option(role)} must be the name of a column.")
 
     @property
-    def describing(self) -> list[str]:
+    def design_columns(self) -> list[str]:
         """The columns that describe the rows, and so are not predictors."""
         named = [name for role in _DESCRIBING if (name := getattr(self, role)) is not None]
         return [*dict.fromkeys([*named, *chain(*self.groups)])]
 
     @property
-    def kept(self) -> list[str]:
+    def carried_columns(self) -> list[str]:
         """The columns that every block of rows needs, beside the target's and the predictors."""
         others = (name for name in (self.by, self.period) if name is not None)
-        return [*dict.fromkeys([*self.describing, *others])]
+        return [*dict.fromkeys([*self.design_columns, *others])]
 
     @property
-    def ties_rows(self) -> bool:
+    def groups_rows(self) -> bool:
         """Whether some role says which rows belong together."""
         return bool(self.cluster or self.matched or self.strata or self.groups)
 
-    def unclaimed(self, names: Iterable[str]) -> list[str]:
+    def candidate_predictors(self, names: Iterable[str]) -> list[str]:
         """The columns that have no other role, and so can be predictors."""
-        claimed = {self.target, self.row_names, self.period, *self.ignore, *self.describing}
+        claimed = {self.target, self.row_names, self.period, *self.ignore, *self.design_columns}
         return [name for name in names if name not in claimed]
 
 
@@ -112,9 +118,9 @@ class Observations:
         return len(self.labels)
 
     @property
-    def table_rows(self) -> int:
+    def n_table_rows(self) -> int:
         """How many of the table's rows these are."""
-        return len(np.unique(self.table.places())) if self.is_split else len(self)
+        return len(np.unique(self.table.row_indices())) if self.is_split else len(self)
 
     @property
     def table(self) -> Table:
@@ -143,15 +149,15 @@ class Observations:
         if self.clusters is not None:
             return SamplingUnits.of_clusters(self.clusters, self.strata)
         if self.repeats is not None and (by_table_row or not self.are_counts):
-            return SamplingUnits.of_trials(Trials(self.table.places(), self.repeats))
+            return SamplingUnits.of_trials(Trials(self.table.row_indices(), self.repeats))
         return SamplingUnits.of_rows(self.counts)
 
-    def sets(self, column: str) -> Sets:
+    def sets(self, column: str) -> SetMembership:
         """Weights that are the same throughout each set count sets. Others count members."""
         codes, weights = self.table.levels(column).codes, self.weights if self.are_counts else None
         if weights is not None and self.repeats is None and is_nested(codes + 1, weights):
             weights = None
-        return Sets(codes, weights)
+        return SetMembership(codes, weights)
 
     def take(self, rows: Ints) -> "Observations":
         """Some rows of a table."""
@@ -162,18 +168,18 @@ class Observations:
     def without(self, unwanted: Mask, cause: DropCause) -> "Observations":
         """Drop rows, and count them under their cause."""
         rows = self.take(np.flatnonzero(~unwanted)) if unwanted.any() else self
-        return replace(rows, dropped=self.dropped | {cause: self.table_rows - rows.table_rows})
+        return replace(rows, dropped=self.dropped | {cause: self.n_table_rows - rows.n_table_rows})
 
     def labelled(self, target: str) -> "Observations":
         """The rows that have a class and some weight."""
-        rows = self.without(self.outcome.gaps, DropCause("missing_value", (target,)))
+        rows = self.without(self.outcome.is_missing, DropCause("missing_value", (target,)))
         if rows.weights is None:
             return rows
         return rows.without(~(rows.weights > 0), DropCause("no_weight"))
 
     def complete(self, columns: ColumnSelection) -> "Observations":
         """The rows without a gap in these columns."""
-        gaps = np.logical_or.reduce([cells.gaps for cells in self.typed(columns).values()])
+        gaps = np.logical_or.reduce([cells.is_missing for cells in self.typed(columns).values()])
         return self.without(gaps, DropCause("missing_predictor", tuple(columns)))
 
     def with_classes(self, known: Levels) -> "Observations":
@@ -209,40 +215,42 @@ class Observations:
         """A model's, given each matched set's number of cases."""
         column = model.groups.conditioned_on
         known = None if column is None else (self.sets(column), self.labels)
-        return model.score(self.table, inputs, known)
+        return model.table_linear_predictors(self.table, inputs, known)
 
     def block(
-        self, outline: ModelSpecification, factors: Floats | None = None, is_whole: bool = True
+        self, model_spec: ModelSpecification, factors: Floats | None = None, is_whole: bool = True
     ) -> Block:
         """The rows under a model's terms."""
         memberships: tuple[Membership, ...] = ()
-        if isinstance(outline.features, Matrix):
-            design = matrix_design(outline.features.cells(self.cells))
-        elif (matrix := self._as_design(outline)) is not None:
+        if isinstance(model_spec.features, Matrix):
+            design = matrix_design(model_spec.features.cells(self.cells))
+        elif (matrix := self._as_design(model_spec)) is not None:
             design = matrix_design(matrix)
         else:
-            inputs = outline.features.read(self.table)
-            _require_defined(outline.features, inputs, self.table)
-            design = outline.features.design(inputs, is_whole)
-            memberships = self._memberships(outline, inputs)
-        offset = None if outline.offset is None else self.table.numbers(outline.offset)
-        family = outline.groups.likelihood_family(outline.family)
+            inputs = model_spec.features.read(self.table)
+            _require_defined(model_spec.features, inputs, self.table)
+            design = model_spec.features.design(inputs, is_whole)
+            memberships = self._memberships(model_spec, inputs)
+        offset = None if model_spec.offset is None else self.table.numbers(model_spec.offset)
+        family = model_spec.groups.likelihood_family(model_spec.family)
         return Block(design, self.labels, family, self.weighted(factors), offset, memberships)
 
-    def _as_design(self, outline: ModelSpecification) -> Array | None:
-        matrix = self.table.as_matrix(outline.terms.number)
-        return matrix if matrix is not None and outline.terms.are_plain_numbers else None
+    def _as_design(self, model_spec: ModelSpecification) -> Array | None:
+        matrix = self.table.as_matrix(model_spec.terms.number)
+        return matrix if matrix is not None and model_spec.terms.are_plain_numbers else None
 
-    def _memberships(self, outline: ModelSpecification, inputs: Inputs) -> tuple[Membership, ...]:
+    def _memberships(
+        self, model_spec: ModelSpecification, inputs: Inputs
+    ) -> tuple[Membership, ...]:
         """Each row's matched set; or else its groups, and the row of counts that it comes from."""
-        if (column := outline.groups.conditioned_on) is not None:
+        if (column := model_spec.groups.conditioned_on) is not None:
             return (self.sets(column),)
         memberships: list[Membership] = [
-            Groups(inputs.codes[term.label], columns, term.name, term.label)
-            for term, columns in outline.terms.random_columns(inputs)
+            GroupMembership(inputs.codes[term.label], columns, term.name, term.label)
+            for term, columns in model_spec.terms.random_columns(inputs)
         ]
         if self.repeats is not None:
-            memberships.append(Trials(self.table.places(), self.repeats))
+            memberships.append(Trials(self.table.row_indices(), self.repeats))
         return tuple(memberships)
 
 

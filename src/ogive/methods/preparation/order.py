@@ -5,11 +5,12 @@ from collections import Counter
 from ogive._util.errors import InputError, option
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.spec import FitRequest
-from ogive.model.terms.signatures import ORDERED, bound, function_of
-from ogive.model.terms.target import Target
+from ogive.model.terms.formula.syntax import ORDERED, bound, function_of
+from ogive.model.terms.formula.target import Target
 from ogive.tables.columns import Label
+from ogive.tables.formatting import listed, spell
 from ogive.tables.notes import AbsentClasses
-from ogive.tables.spelling import listed, respell, spell
+from ogive.tables.spelling import respell
 from ogive.tables.table import Table
 
 _SPELLED = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
@@ -34,17 +35,17 @@ def looks_ordered(source: Source) -> bool:
     return bool(is_called) or has_declared_order(source)
 
 
-def in_order(spec: FitRequest, source: Source) -> Source:
+def in_order(request: FitRequest, source: Source) -> Source:
     """The rows with their classes from the lowest up."""
     target, outcome = source.roles.target or "y", source.rows.outcome
-    if spec.positive is not None or target in spec.reference:
-        given = option("reference" if spec.positive is None else "positive")
+    if request.positive is not None or target in request.reference:
+        given = option("reference" if request.positive is None else "positive")
         raise InputError(
             f"{given} cannot go with an ordinal target, whose odds are always those of a higher "
             f"class. To turn the scale round, reverse {option('order')}."
         )
-    if spec.order is not None:
-        return _as_listed(source, list(spec.order), target)
+    if request.order is not None:
+        return _as_listed(source, list(request.order), target)
     words = [label.lower() for label in outcome.labels if isinstance(label, str)]
     if words and set(words) <= set(_SPELLED):
         return source.in_order(sorted(range(len(words)), key=lambda k: _SPELLED.index(words[k])))

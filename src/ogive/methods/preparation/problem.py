@@ -25,11 +25,11 @@ from ogive.model.families import family_of
 from ogive.model.families.base import Family
 from ogive.model.families.links import LINKS
 from ogive.model.model import Model, ModelSpecification
-from ogive.model.terms.formula import Formula
+from ogive.model.terms.formula.algebra import Formula
 from ogive.model.terms.matrix import Features
 from ogive.solve.objectives.data import Data
 from ogive.tables.columns import Levels
-from ogive.tables.spelling import listed
+from ogive.tables.formatting import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,11 @@ class ObservedClasses:
         """The family of only those classes."""
         if self.is_all:
             return self.family
-        if self.count == 2 and self.family.parts and not self.family.link.is_symmetric:
+        if (
+            self.count == 2
+            and self.family.one_vs_rest_classes
+            and not self.family.link.is_symmetric
+        ):
             return replace(self.family, n_classes=2)  # neither part is the other's mirror image
         return family_of(max(2, self.count), self.family.name, link=self.family.link)
 
@@ -70,20 +74,20 @@ class ObservedClasses:
     @property
     def spread(self) -> Floats:
         """The matrix that takes the scores of a model of those classes to scores for all."""
-        return self.family.widening(self.mask, self.smaller.outputs)[0]
+        return self.family.expansion(self.mask, self.smaller.outputs)[0]
 
-    def widened(self, coef: Floats) -> Floats:
+    def expanded(self, coef: Floats) -> Floats:
         """A last layer, or a stack of them, with scores for all classes."""
-        return self.family.widened(coef, self.mask)
+        return self.family.expanded(coef, self.mask)
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A model's outline, and the rows to find its coefficients from."""
 
-    spec: FitRequest
+    request: FitRequest
     source: Source
-    outline: ModelSpecification
+    model_spec: ModelSpecification
     #: Whether only the model is wanted, as for a bootstrap sample.
     is_replicate: bool = False
     #: The same rows under each further imputation of their gaps.
@@ -94,46 +98,48 @@ class Problem:
     @cached_property
     def class_factors(self) -> Floats | None:
         """What `class_weight` multiplies each class's weights by."""
-        if self.spec.class_weight is None:
+        if self.request.class_weight is None:
             return None
         classes, totals = self.source.rows.outcome, self.source.class_totals
-        return _factors(self.spec.class_weight, classes, totals, self.spec.terms != "given")
+        return _factors(self.request.class_weight, classes, totals, self.request.terms != "given")
 
     @property
-    def factors(self) -> Floats | None:
+    def weight_factors(self) -> Floats | None:
         """The same, on a scale where an observation weighs about 1."""
-        factors, unit = self.class_factors, self.source.unit
+        factors, unit = self.class_factors, self.source.weight_per_observation
         if unit == 1:
             return factors
-        return (np.ones(len(self.outline.classes)) if factors is None else factors) / unit
+        return (np.ones(len(self.model_spec.classes)) if factors is None else factors) / unit
 
     @cached_property
-    def present(self) -> ObservedClasses:
+    def observed_classes(self) -> ObservedClasses:
         """The classes that have weight."""
         factors = 1.0 if self.class_factors is None else self.class_factors
         if not (mask := self.source.class_totals * factors > 0).any():
             raise InputError("The weights of every class are all zero.")
-        return ObservedClasses(mask, self.outline.family)
+        return ObservedClasses(mask, self.model_spec.family)
 
     @cached_property
     def data(self) -> Data:
         """The rows under the terms' design, with only the classes that have weight."""
-        data = self.present.data(self.source.data(self.outline, self.factors))
-        if self.spec.classical and not data.family.rows_are_independent:
-            family = self.outline.groups.likelihood_family(self.outline.family, is_classical=True)
+        data = self.observed_classes.data(self.source.data(self.model_spec, self.weight_factors))
+        if self.request.classical and not data.family.rows_are_independent:
+            family = self.model_spec.groups.likelihood_family(
+                self.model_spec.family, is_classical=True
+            )
             return data.relabelled(family, np.arange(family.n_classes))
         return data
 
-    def completions(self) -> Iterator["Problem"]:
+    def per_imputation(self) -> Iterator["Problem"]:
         """The same model's problem in each completed table. Without imputations, just this one."""
         yield self
         for number, source in enumerate(self.imputations, 2):
             progress.report("imputation %d of %d", number, 1 + len(self.imputations))
-            own = build_problem(self.spec, source)
-            unseen = self.outline.terms.read(own.source.rows.table).unseen
+            own = build_problem(self.request, source)
+            unseen = self.model_spec.terms.read(own.source.rows.table).unseen
             differing = [name for name in unseen if unseen[name].count]
-            if own.outline.class_names != self.outline.class_names:
-                differing.append(str(self.outline.target))
+            if own.model_spec.class_names != self.model_spec.class_names:
+                differing.append(str(self.model_spec.target))
             if differing:
                 raise InputError(
                     f"The imputations differ in the levels of {listed(differing)}, so they are not "
@@ -148,58 +154,64 @@ class Problem:
 
     def model(self, layers: list[Floats], means: Floats | None = None) -> Model:
         """The model of all classes, given the layers that were fitted to `data`."""
-        return Model.of(self.outline, [*layers[:-1], self.present.widened(layers[-1])], means)
+        return Model.of(
+            self.model_spec, [*layers[:-1], self.observed_classes.expanded(layers[-1])], means
+        )
 
 
-def build_problem(spec: FitRequest, source: Source, imputations: Sequence[Source] = ()) -> Problem:
+def build_problem(
+    request: FitRequest, source: Source, imputations: Sequence[Source] = ()
+) -> Problem:
     """Settle the terms, the rows that they can use, and the family."""
     features: Features
-    if spec.terms == "given":
-        features = given_terms(spec, source)
-    elif spec.terms == "sparse":
+    if request.terms == "given":
+        features = given_terms(request, source)
+    elif request.terms == "sparse":
         source, features = sparse_terms(source)
-    elif spec.terms == "decided":
-        source, features = decided_terms(spec, source)
+    elif request.terms == "decided":
+        source, features = decided_terms(request, source)
     else:
-        source, features = formula_terms(spec.terms, spec, source)
+        source, features = formula_terms(request.terms, request, source)
     event = 1
-    if spec.is_ordered:
-        source = in_order(spec, source)
-    elif spec.terms != "given":
-        source, event = _with_event(spec, source)
+    if request.is_ordered:
+        source = in_order(request, source)
+    elif request.terms != "given":
+        source, event = _with_event(request, source)
     roles, outcome = source.roles, source.rows.outcome
-    family = family_of(len(outcome.levels), spec.multiclass, event, LINKS[spec.link])
-    if spec.threshold != 0.5 and family.event is None:
+    family = family_of(len(outcome.levels), request.multiclass, event, LINKS[request.link])
+    if request.threshold != 0.5 and family.event is None:
         raise InputError("A threshold needs two classes, and there are more.")
     if roles.offset is not None and not family.takes_offset:
         raise InputError(f"{option('offset')} needs two classes, and there are {family.n_classes}.")
-    outline = ModelSpecification(
+    model_spec = ModelSpecification(
         features,
         np.array(outcome.labels),
         family,
         target=roles.target,
-        threshold=spec.threshold,
+        threshold=request.threshold,
         offset=roles.offset,
         matched=roles.matched,
         weights=roles.weights or roles.sampling_weights,
         weights_are_counts=roles.sampling_weights is None,
         cluster=roles.cluster,
     )
-    return Problem(spec, source, outline, imputations=tuple(imputations))
+    return Problem(request, source, model_spec, imputations=tuple(imputations))
 
 
-def _with_event(spec: FitRequest, source: Source) -> tuple[Source, int]:
+def _with_event(request: FitRequest, source: Source) -> tuple[Source, int]:
     """The rows with any reference class first, and the place of the positive class."""
     target, levels = str(source.roles.target), source.rows.outcome.levels
-    event = positive_class(target, levels, spec.positive)
-    if target not in spec.reference:
+    event = positive_class(target, levels, request.positive)
+    if target not in request.reference:
         # As in R, a formula that orders two classes makes the second the event.
-        is_ordered = isinstance(spec.terms, Formula) and "levels" in spec.terms.target.keywords
-        return source, 1 if is_ordered and spec.positive is None else event
-    first = level_named(spec.reference[target], levels, "The reference", target)
+        is_ordered = (
+            isinstance(request.terms, Formula) and "levels" in request.terms.target.keywords
+        )
+        return source, 1 if is_ordered and request.positive is None else event
+    first = level_named(request.reference[target], levels, "The reference", target)
     if len(levels) > 2:
         return source.in_order([first, *(k for k in range(len(levels)) if k != first)]), event
-    if spec.positive is not None and event == first:
+    if request.positive is not None and event == first:
         raise InputError(f"{levels[first]!r} cannot be both the reference and the positive class.")
     return source, 1 - first
 

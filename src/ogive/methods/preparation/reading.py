@@ -21,38 +21,44 @@ from ogive.methods.preparation.counts import (
 from ogive.methods.preparation.grouping import grouped, with_design
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.source import DataSummary, Source, evenly
-from ogive.model.terms.target import Target
+from ogive.model.terms.formula.target import Target
 from ogive.numerics.chunks import Chunks
 from ogive.numerics.matrices.design import spread_over
 from ogive.solve.objectives.partitioned import pilot_size
 from ogive.tables.columns import Levels
-from ogive.tables.formats.piece import Piece, joined_pieces, rows_at
+from ogive.tables.formats.table_chunk import TableChunk, concat_chunks, rows_at
+from ogive.tables.formatting import listed
 from ogive.tables.notes import DropCause, IdentifierColumn
-from ogive.tables.sources.parts import Parts
-from ogive.tables.sources.settled import Settled
-from ogive.tables.spelling import listed
+from ogive.tables.sources.chunked_table import ChunkedTable
+from ogive.tables.sources.typed_chunks import TypedChunks
 from ogive.tables.summaries import LevelSummary, NumberSummary
 from ogive.tables.table import Table
 
 _MOST_NUMERIC_CLASSES = 20
 _MOST_CELLS_PER_ROW = 4  # a contingency table may leave out its empty cells
-Types = Callable[[Piece, Collection[str]], Table]
+Types = Callable[[TableChunk, Collection[str]], Table]
 
 
 def table_source(
-    table: Table | Parts, roles: Roles, columns: ColumnSelection, needs_all: bool
+    table: Table | ChunkedTable, roles: Roles, columns: ColumnSelection, needs_all: bool
 ) -> Source:
     """Unless it `needs_all` the columns, a stream leaves out those with too many spellings."""
     target = Target.among(str(roles.target), table.names)
     header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)
-    for name in (*target.columns, *roles.kept, *roles.ignore, *roles.categorical, *columns):
+    for name in (
+        *target.columns,
+        *roles.carried_columns,
+        *roles.ignore,
+        *roles.categorical,
+        *columns,
+    ):
         if name != target.name or target.expression is None:
             header.require(name)
-    if target.name in roles.describing:
+    if target.name in roles.design_columns:
         raise InputError(f"The target {target.name!r} cannot also be a weight, offset or group.")
     if isinstance(table, Table):
         # An ignored column can still tell which rows are copies.
-        table = table.owning([*target.columns, *roles.kept, *columns], roles.ignore)
+        table = table.owning([*target.columns, *roles.carried_columns, *columns], roles.ignore)
         if target.expression is not None and not target.counts:
             target.levels(table, is_whole=True)  # for its refusals
         every = LevelSummary.of(_classes(table, roles), None)
@@ -61,20 +67,20 @@ def table_source(
         source = replace(source, spread=partial(evenly, table))
     else:
         every, source = _streamed(table, roles, columns, needs_all)
-    is_lost = (every.counts > 0)[:-1] & (source.census.classes.counts == 0)[:-1]
+    is_lost = (every.counts > 0)[:-1] & (source.data_summary.classes.counts == 0)[:-1]
     if source.rows.weights is not None and len(source) and is_lost.any():
         raise InputError(f"The weights of class {every.levels[is_lost.argmax()]!r} are all zero.")
     return source.with_present_classes()
 
 
 def _streamed(
-    parts: Parts, roles: Roles, columns: ColumnSelection, needs_all: bool
+    parts: ChunkedTable, roles: Roles, columns: ColumnSelection, needs_all: bool
 ) -> tuple[LevelSummary, Source]:
     """Settle the columns' types and take a census. Also count the classes of all rows."""
     target = Target.among(str(roles.target), parts.names).columns
-    fixed = list(dict.fromkeys([*target, *roles.kept]))
+    fixed = list(dict.fromkeys([*target, *roles.carried_columns]))
     as_levels = {name for wanted in (target, columns) for name in wanted if wanted[name]}
-    settled = Settled(parts, list(dict.fromkeys([*fixed, *columns])), as_levels)
+    settled = TypedChunks(parts, list(dict.fromkeys([*fixed, *columns])), as_levels)
     for name in settled.unbounded:
         if needs_all or columns.get(name, True):
             raise InputError(f"Column {name!r} has over a million different texts, the limit.")
@@ -82,34 +88,34 @@ def _streamed(
     names = [*fixed, *columns]
     places = spread_over(settled.n_rows, pilot_size(len(names), parts.budget))
     survey = partial(_survey, settled.types, roles, columns, places)
-    every, census, sample = settled.pieces(names).reduce(survey)
+    every, data_summary, sample = settled.chunks(names).reduce(survey)
     _require_classes(every.cells, settled.n_rows, roles)
-    rows = _usable_rows(settled.types(joined_pieces(sample)).owning(names), roles)
+    rows = _usable_rows(settled.types(concat_chunks(sample)).owning(names), roles)
     rows.typed(columns)  # for the remarks on how they were read
 
     def read(wanted: Collection[str]) -> Chunks:
-        return settled.pieces([*fixed, *wanted]).map(partial(_rows, settled.types, roles, wanted))
+        return settled.chunks([*fixed, *wanted]).map(partial(_rows, settled.types, roles, wanted))
 
-    source = Source(roles, columns, rows, census, read, settled.sample)
+    source = Source(roles, columns, rows, data_summary, read, settled.sample)
     left_out = (IdentifierColumn(columns=(name,)) for name in settled.unbounded)
     return every, source.with_notes(*settled.notes, *left_out)
 
 
-def _rows(types: Types, roles: Roles, trusted: Collection[str], piece: Piece) -> Observations:
+def _rows(types: Types, roles: Roles, trusted: Collection[str], piece: TableChunk) -> Observations:
     return _usable_rows(types(piece, trusted), roles)
 
 
 def _survey(
-    types: Types, roles: Roles, columns: ColumnSelection, places: Ints, piece: Piece
-) -> tuple[LevelSummary, DataSummary, list[Piece]]:
+    types: Types, roles: Roles, columns: ColumnSelection, places: Ints, piece: TableChunk
+) -> tuple[LevelSummary, DataSummary, list[TableChunk]]:
     table = types(piece, columns)
     outcome = _classes(table, roles)
     _require_classes(outcome, math.inf, roles)
-    census = DataSummary.of(columns, _usable_rows(table, roles))
-    for name, column in census.columns.items():
+    data_summary = DataSummary.of(columns, _usable_rows(table, roles))
+    for name, column in data_summary.columns.items():
         if isinstance(column, NumberSummary) and np.isinf(column.extremes.values).any():
             piece.table().numbers(name)  # refuses it, with its place
-    return LevelSummary.of(outcome, None), census, rows_at(places, piece)
+    return LevelSummary.of(outcome, None), data_summary, rows_at(places, piece)
 
 
 def _shares(outcome: Levels, roles: Roles) -> Floats | None:
@@ -145,7 +151,7 @@ def _usable_rows(table: Table, roles: Roles) -> Observations:
     return grouped(rows, roles)
 
 
-def weights_in_force(table: Table | Parts, keywords: Mapping[str, Any]) -> dict[str, str]:
+def weights_in_force(table: Table | ChunkedTable, keywords: Mapping[str, Any]) -> dict[str, str]:
     """The keyword for the weight that a file was saved with, unless the user's keywords decide.
 
     Fractions are a survey's weights. Whole numbers count cases if the rows are the cells of a

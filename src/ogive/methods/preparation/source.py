@@ -16,7 +16,7 @@ from ogive.methods.preparation.observations import (
     Roles,
     dropped_row_notes,
 )
-from ogive.methods.preparation.units import units_of, values_of
+from ogive.methods.preparation.units import cell_values, units_of
 from ogive.model.model import ModelSpecification
 from ogive.numerics.chunks import Absent, Chunks
 from ogive.numerics.matrices.design import spread_over
@@ -53,14 +53,14 @@ class DataSummary(NamedTuple):
     classes: LevelSummary
     dropped: dict[DropCause, int]
     columns: dict[str, Summary]
-    table_rows: int
+    n_table_rows: int
 
     @classmethod
     def of(cls, columns: ColumnSelection, rows: Observations) -> "Census":
         """The census of one block."""
         summaries = _Summaries(rows.summaries(columns) if columns else {})
         return cls(
-            LevelSummary.of(rows.outcome, rows.weights), rows.dropped, summaries, rows.table_rows
+            LevelSummary.of(rows.outcome, rows.weights), rows.dropped, summaries, rows.n_table_rows
         )
 
 
@@ -72,7 +72,7 @@ class Source:
     #: The predictors; none for a bare matrix.
     columns: ColumnSelection
     rows: Observations
-    census: DataSummary
+    data_summary: DataSummary
     read: Read | None = None
     #: Gives so many rows with some columns, from the whole table before any were dropped.
     spread: Callable[[int, Sequence[str]], Table] | None = None
@@ -85,7 +85,7 @@ class Source:
         return cls(roles, columns, rows, DataSummary.of({}, rows))
 
     def __len__(self) -> int:
-        return self.census.classes.present
+        return self.data_summary.classes.present
 
     def __getstate__(self) -> dict[str, Any]:
         gone = {"read": None if self.read is None else _unreadable, "spread": None}
@@ -94,22 +94,22 @@ class Source:
     @property
     def total_weight(self) -> float:
         """The weight of all rows."""
-        return float(self.census.classes.weights.sum())
+        return float(self.data_summary.classes.weights.sum())
 
     @property
-    def unit(self) -> float:
+    def weight_per_observation(self) -> float:
         """The weight that counts as one observation."""
         return self.total_weight / len(self) if self.roles.sampling_weights else 1.0
 
     @property
     def class_totals(self) -> Floats:
         """The weight of each class."""
-        return self.census.classes.weights[:-1][self.census.classes.counts[:-1] > 0]
+        return self.data_summary.classes.weights[:-1][self.data_summary.classes.counts[:-1] > 0]
 
     @cached_property
     def summaries(self) -> dict[str, Summary]:
         """Each predictor's summary."""
-        found = self.census.columns or self.rows.summaries(self.columns)
+        found = self.data_summary.columns or self.rows.summaries(self.columns)
         return {name: found[name] for name in self.columns}
 
     @cached_property
@@ -123,12 +123,12 @@ class Source:
 
         Their trials are then the observations. Otherwise each row is a sampled place or batch.
         """
-        if self.roles.ties_rows or self.roles.offset:
+        if self.roles.groups_rows or self.roles.offset:
             return False
-        rows = self.rows.take(np.unique(self.rows.table.places(), return_index=True)[1])
+        rows = self.rows.take(np.unique(self.rows.table.row_indices(), return_index=True)[1])
         patterns = np.zeros(len(rows), np.int64)
         for column in rows.typed(self.columns).values():
-            distinct, codes = np.unique(values_of(column), return_inverse=True)
+            distinct, codes = np.unique(cell_values(column), return_inverse=True)
             if len(distinct) > max(_FEW_VALUES, len(rows) / 2):
                 return False
             patterns = np.unique(patterns * len(distinct) + codes, return_inverse=True)[1]
@@ -145,11 +145,13 @@ class Source:
     def with_columns(self, summaries: dict[str, Summary]) -> "Source":
         """The same rows, with only some of the predictors."""
         columns = {name: self.columns[name] for name in summaries}
-        return replace(self, columns=columns, census=self.census._replace(columns=summaries))
+        return replace(
+            self, columns=columns, data_summary=self.data_summary._replace(columns=summaries)
+        )
 
     def complete(self, spared: Collection[str] = ()) -> "Source":
         """The rows without a gap in any predictor but the `spared`."""
-        needed = (name for name, found in self.summaries.items() if found.gaps)
+        needed = (name for name, found in self.summaries.items() if found.n_missing)
         gappy = {name: self.columns[name] for name in needed if name not in spared}
         if not gappy:
             return self
@@ -159,22 +161,24 @@ class Source:
         """The rows that a function of some columns keeps of each block."""
         rows = keep(self.rows)
         if self.read is None:
-            return replace(self, rows=rows, census=DataSummary.of({}, rows)).with_present_classes()
+            return replace(
+                self, rows=rows, data_summary=DataSummary.of({}, rows)
+            ).with_present_classes()
         read = partial(_kept_blocks, self.read, keep, tuple(columns))
-        census = read(self.columns).reduce(partial(DataSummary.of, self.columns))
-        return replace(self, rows=rows, census=census, read=read).with_present_classes()
+        data_summary = read(self.columns).reduce(partial(DataSummary.of, self.columns))
+        return replace(self, rows=rows, data_summary=data_summary, read=read).with_present_classes()
 
     def in_order(self, places: Sequence[int]) -> "Source":
         """The same rows, with their classes in another order."""
-        seen = self.census.classes
+        seen = self.data_summary.classes
         classes = seen.in_order(np.flatnonzero(seen.counts[:-1])).in_order(places)
-        census = self.census._replace(classes=classes)
-        return replace(self, rows=self.rows.with_classes(classes.cells), census=census)
+        data_summary = self.data_summary._replace(classes=classes)
+        return replace(self, rows=self.rows.with_classes(classes.cells), data_summary=data_summary)
 
     def with_present_classes(self) -> "Source":
         """Forget the classes that no row has, and say what was dropped. Two must remain."""
-        seen = self.census.classes
-        notes = dropped_row_notes(self.census.dropped, len(self))
+        seen = self.data_summary.classes
+        notes = dropped_row_notes(self.data_summary.dropped, len(self))
         kept = np.flatnonzero(seen.counts[:-1])
         if len(kept) < 2:
             raise InputError(
@@ -195,16 +199,16 @@ class Source:
         """The sum of `function` over the blocks, which have at least some columns."""
         return function(self.rows) if self.read is None else self._blocks(columns).reduce(function)
 
-    def data(self, outline: ModelSpecification, factors: Floats | None) -> Data:
+    def data(self, model_spec: ModelSpecification, factors: Floats | None) -> Data:
         """The rows under a model's terms, with any factor on each class's weights."""
-        block = self.rows.block(outline, factors, is_whole=self.read is None)
+        block = self.rows.block(model_spec, factors, is_whole=self.read is None)
         totals = self.class_totals * (1.0 if factors is None else factors)
         if self.read is None:
             block.class_totals = totals
             return block
         blocks = self._blocks(self.columns)
         blocks = blocks.map(
-            partial(Observations.block, outline=outline, factors=factors, is_whole=False)
+            partial(Observations.block, model_spec=model_spec, factors=factors, is_whole=False)
         )
         # A matrix's design is a view, which would only be stored twice.
         blocks = blocks.persisted() if self.columns else blocks

@@ -9,7 +9,7 @@ from ogive.methods.preparation.observations import ColumnSelection, Roles
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.spec import CrossValidated, FitRequest, Penalised
 from ogive.model.preparation_notes import KeptSparse
-from ogive.model.terms.formula import Formula
+from ogive.model.terms.formula.algebra import Formula
 from ogive.model.terms.matrix import Matrix
 from ogive.tables import limits
 from ogive.tables.sparse import SparseTable
@@ -30,31 +30,37 @@ def require_named_features(table: SparseTable, what: str) -> None:
 
 
 def sparse_route(
-    table: SparseTable, spec: FitRequest, roles: Roles, columns: ColumnSelection
+    table: SparseTable, request: FitRequest, roles: Roles, columns: ColumnSelection
 ) -> tuple[FitRequest, ColumnSelection]:
     """The specification and the columns. Under a plain penalty, a large matrix stays whole."""
     # A query's number says which rows belong together, and measures nothing.
-    if spec.terms == "decided" and "qid" not in roles.categorical:
+    if request.terms == "decided" and "qid" not in roles.categorical:
         columns = {name: columns[name] for name in columns if name not in table.described}
     most_cells = max(_FEW_CELLS, 10 * table.n_entries)
     is_small = len(table.used) <= _FEW_FEATURES and len(table) * len(table.used) <= most_cells
-    if what := _needs_columns(table, spec, roles):
+    if what := _needs_columns(table, request, roles):
         require_named_features(table, what)
     elif not is_small:
-        return replace(spec, terms="sparse"), {}
+        return replace(request, terms="sparse"), {}
     require_memory(_CELL_BYTES * len(table) * len(columns), "Making columns of the sparse features")
-    return spec, columns
+    return request, columns
 
 
-def _needs_columns(table: SparseTable, spec: FitRequest, roles: Roles) -> str | None:
-    named = [roles.target, *roles.kept, *roles.ignore, *roles.categorical, *spec.reference]
+def _needs_columns(table: SparseTable, request: FitRequest, roles: Roles) -> str | None:
+    named = [
+        roles.target,
+        *roles.carried_columns,
+        *roles.ignore,
+        *roles.categorical,
+        *request.reference,
+    ]
     if others := [name for name in named if name not in table.described]:
         return f"Naming {others[0]!r}"
-    if isinstance(spec.terms, Formula):
+    if isinstance(request.terms, Formula):
         return "A formula"
-    if not spec.is_penalised:
+    if not request.is_penalised:
         return "A fit with standard errors"
-    if spec.degree > 1 or not isinstance(spec.method, Penalised | CrossValidated):
+    if request.degree > 1 or not isinstance(request.method, Penalised | CrossValidated):
         return "Bending the boundary"
     if roles.weights or roles.offset or "qid" in roles.categorical:
         return "That use of 'qid'"

@@ -11,11 +11,11 @@ from ogive._util.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive._util.errors import InputError, option
 from ogive.methods.preparation.source import Source
 from ogive.methods.search.candidates import Forbidden
-from ogive.model.card import Card
 from ogive.model.families import FAMILIES
 from ogive.model.families.links import LINKS, LOGIT
 from ogive.model.model import Model
-from ogive.model.terms.formula import Formula
+from ogive.model.scorecard_scale import Card
+from ogive.model.terms.formula.algebra import Formula
 from ogive.solve.linear import Solver
 from ogive.solve.path import DEFAULT_STEPS, Fold
 from ogive.solve.units import Units
@@ -175,7 +175,7 @@ class FitRequest:
         return {name: 1 if way == "up" else -1 for name, way in self.monotone.items()}
 
     @property
-    def finds_shapes(self) -> bool:
+    def builds_own_terms(self) -> bool:
         """Whether the method makes its own terms of the columns, gaps and all."""
         return isinstance(self.method, TermSearch | PointsScorecard)
 

@@ -11,8 +11,8 @@ from ogive.methods.preparation.observations import Observations, Roles
 from ogive.methods.preparation.source import Source
 from ogive.methods.preparation.spec import FitRequest
 from ogive.model.preparation_notes import UnimputedTable
-from ogive.model.terms.target import Target
-from ogive.tables.sources.parts import Parts
+from ogive.model.terms.formula.target import Target
+from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.table import Table
 
 #: What mice, SPSS, Stata's mi and ice, and SAS call the imputation's number, in lower case.
@@ -26,7 +26,7 @@ BOOKKEEPING = (".id", _STATA_ROW, "_mi_miss", "_mi")
 
 
 def imputation_column(
-    table: Table | Parts, spec: FitRequest, roles: Roles, formula: str
+    table: Table | ChunkedTable, request: FitRequest, roles: Roles, formula: str
 ) -> str | None:
     """The column, if any, which shows that the table is a stack of imputations.
 
@@ -34,8 +34,8 @@ def imputation_column(
     the same outcomes in the same order. A column that has another role is not one; nor is one that
     is ignored where nothing could be pooled, in a stream or a fit for prediction.
     """
-    taken = {roles.target, *roles.kept}
-    if spec.is_penalised or not isinstance(table, Table):
+    taken = {roles.target, *roles.carried_columns}
+    if request.is_penalised or not isinstance(table, Table):
         taken |= {*roles.ignore}
     for name in table.names:
         is_programs = name.lower() in _PROGRAMS_NAMES
@@ -94,7 +94,7 @@ def completed_tables(source: Source) -> list[Source]:
     tables = [table_of(rows) for rows in places.values()]
     if len(tables) < 2:
         raise InputError(f"Pooling needs two imputations or more, and {column!r} numbers one.")
-    sizes = [table.census.table_rows for table in tables]
+    sizes = [table.data_summary.n_table_rows for table in tables]
     if (other := next((k for k, size in enumerate(sizes) if size != sizes[0]), None)) is not None:
         raise InputError(
             f"The imputations in {column!r} are of unequal size: {names[0]!r} has {sizes[0]:,} "

@@ -30,7 +30,7 @@ def units_of(rows: Observations, typed: Mapping[str, Numbers | Levels], roles: R
     if isinstance(rows.cells, SparseTable) and not typed:
         units = find_units(_columns_of(rows.cells.matrix()), labels, counts)
     elif isinstance(rows.cells, Table):
-        units = _in_table(rows, [values_of(column) for column in typed.values()], roles)
+        units = _in_table(rows, [cell_values(column) for column in typed.values()], roles)
     else:
         units = find_units(_columns_of(rows.cells), labels, counts)
     if rows.are_counts or units.has_copies or units.are_clusters:
@@ -38,7 +38,7 @@ def units_of(rows: Observations, typed: Mapping[str, Numbers | Levels], roles: R
     return Units.of_rows(labels, counts)  # equal rows differ in their weights
 
 
-def values_of(column: Numbers | Levels) -> Array:
+def cell_values(column: Numbers | Levels) -> Array:
     """What tells a column's cells apart."""
     return column.values if isinstance(column, Numbers) else column.codes
 
@@ -79,6 +79,6 @@ def notes_on_copies(
     units: Units, roles: Roles, step: Literal["folds", "holdout", "search", "scorecard"]
 ) -> list[Diagnostic]:
     """A note on any copies among the rows, which a `step` of the fit has kept together."""
-    if not (units.has_copies or (units.are_clusters and not roles.ties_rows)):
+    if not (units.has_copies or (units.are_clusters and not roles.groups_rows)):
         return []
     return [RepeatedRows(float(units.counts.sum()), len(units), step)]

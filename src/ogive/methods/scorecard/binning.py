@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.model.terms.bins import number_bins
 from ogive.model.terms.encoders.base import CodedEncoder, DenseEncoder
+from ogive.model.terms.factors import number_bins
 from ogive.model.terms.inputs import Inputs
 
 LEAST_SHARE = 0.02  # of the rows, in a bin that holds neither gaps nor a code

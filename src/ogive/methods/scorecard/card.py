@@ -11,13 +11,12 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
 from ogive.methods.scorecard.binning import LEAST_SHARE, Binning, merged
 from ogive.methods.scorecard.edited import Edited
-from ogive.model.card import Card
 from ogive.model.families import family_of
-from ogive.model.terms.bins import Bins
+from ogive.model.scorecard_scale import Card
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import CodedEncoder, DenseEncoder
+from ogive.model.terms.factors import Bins, Term
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.product import Term
-from ogive.model.terms.term import Terms
 from ogive.numerics.matrices.coded import DenseAndCoded
 from ogive.numerics.matrices.dense import of_columns
 from ogive.solve.linear import Solver, fit_linear

@@ -10,11 +10,12 @@ import numpy as np
 
 from ogive._util.errors import InputError
 from ogive.methods.scorecard.binning import Binning
-from ogive.model.card import bins_of
 from ogive.model.model import Model
+from ogive.model.scorecard_scale import bins_of
 from ogive.model.terms.encoders.base import CodedEncoder, DenseEncoder
 from ogive.tables.formats.reader import read_table
-from ogive.tables.spelling import listed, respell, spell_day
+from ogive.tables.formatting import listed, spell_day
+from ogive.tables.spelling import respell
 from ogive.tables.table import name_key
 
 _BASE = "(base)"

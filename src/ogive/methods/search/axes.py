@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
-from ogive.model.terms.columns import encoder_of_cells
+from ogive.model.terms.default_terms import encoder_of_cells
 from ogive.model.terms.encoders.base import DenseEncoder
 from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.factors import MissingIndicator

@@ -9,7 +9,7 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
 from ogive.methods.search.axes import ColumnAxes, Grid
 from ogive.methods.search.shortlist import Residuals
-from ogive.tables.spelling import listed
+from ogive.tables.formatting import listed
 
 MOST_PAIR_LEVELS = 32
 MOST_PAIR_NODES = 256

@@ -60,7 +60,7 @@ class Gridded(Design):
         def of_span(span: tuple[int, int]) -> Floats:
             part = slice(*span)
             scores = self._values(tables, part, span[1] - span[0])
-            loss = family.to_residuals(scores, targets.labels[part], targets.weights[part])
+            loss = family.to_loss_derivatives(scores, targets.labels[part], targets.weights[part])
             return np.vstack([np.full((1, len(coef)), loss), self._by_node(scores, part)])
 
         # Each grid is a call from Python, which only thousands of rows repay.

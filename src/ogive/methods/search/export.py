@@ -9,10 +9,9 @@ from ogive._util.arrays import Floats
 from ogive.methods.search.axes import CONSTANT, Axis, ColumnAxes, Grid
 from ogive.methods.search.rows import Rows
 from ogive.methods.search.smooths import Smooth, coefficients, node_values
+from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.base import DenseEncoder
-from ogive.model.terms.factors import Category, Curve, Factor, MissingIndicator
-from ogive.model.terms.product import Term
-from ogive.model.terms.term import Terms
+from ogive.model.terms.factors import Category, Curve, Factor, MissingIndicator, Term
 
 #: A term, its coefficients for each score, and its design columns' means.
 Made = tuple[Term, Floats, Floats]

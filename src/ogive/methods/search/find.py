@@ -18,9 +18,9 @@ from ogive.methods.search.posterior import Posterior
 from ogive.methods.search.rows import Rows, balanced_sample
 from ogive.methods.search.smooths import Smooth
 from ogive.methods.search.stepwise import Search, straight_smooths
-from ogive.model.effects import Density, Finding
+from ogive.model.effect_curves import Density, Finding
 from ogive.model.families.nominal import Nominal
-from ogive.model.terms.term import Terms
+from ogive.model.terms.design import Terms
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.optimize.objective import DEFAULT_TOL
 from ogive.solve.linear import Solution
@@ -71,7 +71,7 @@ def find_terms(
     if kept is not ALL:
         columns, labels = {name: cells.take(kept) for name, cells in columns.items()}, labels[kept]
     clusters = units.groups[kept] if units.are_clusters else None
-    size = int(np.clip(_SAMPLE_CELLS / (len(columns) * family.outputs), *_SAMPLE_ROWS))
+    size = int(np.clip(_SAMPLE_CELLS / (len(columns) * family.n_linear_predictors), *_SAMPLE_ROWS))
     chosen = balanced_sample(labels, family.n_classes, size, not family.link.is_canonical)
     learned = each(
         lambda name: learn_column(name, columns[name], weights, chosen, rare * scale),

@@ -52,7 +52,7 @@ class Posterior:
         slopes = gradient.reshape(self.mean.shape)
         step = slopes * self.variances
         step[:, : self.core] = np.matvec(self.roots, np.vecmat(slopes[:, : self.core], self.roots))
-        return self.family.balanced(step).reshape(gradient.shape)
+        return self.family.sum_to_zero(step).reshape(gradient.shape)
 
     def degrees_of_freedom(self) -> float:
         """The effective number of coefficients of each score."""

@@ -54,7 +54,7 @@ class Rows:
     ) -> None:
         self.labels = frozen(np.ascontiguousarray(labels[chosen], np.int32))
         self.weights = frozen(np.ascontiguousarray(weights[chosen], np.float64))
-        self.family, self.outputs, self.chosen = family, family.outputs, chosen
+        self.family, self.outputs, self.chosen = family, family.n_linear_predictors, chosen
         self.clusters = None if clusters is None else clusters[chosen]
         #: The share of the scores that is free: softmax ignores their sum.
         self.freedom = (family.n_classes - 1) / self.outputs
@@ -80,7 +80,7 @@ class Rows:
 
     def intercepts(self) -> Floats:
         """The best scores without any terms."""
-        return self.family.intercepts(self.class_totals.astype(float))
+        return self.family.null_intercepts(self.class_totals.astype(float))
 
     def places(self, axis: Axis) -> Floats:
         """Each row's place on an axis. Single precision is a millionth of a segment."""
@@ -131,7 +131,7 @@ class Rows:
         if family.link.is_canonical:
             return self.derivatives_at(family.probabilities(scores))
         weights = self.weights[:, None]
-        slopes = weights * family.residuals(scores, self.labels)
+        slopes = weights * family.loss_derivatives(scores, self.labels)
         return slopes, weights * family.link.information(scores)
 
     def derivatives_at(self, p: Floats) -> tuple[Floats, Floats]:
@@ -141,6 +141,6 @@ class Rows:
         them, exactly so where they are equally likely.
         """
         classes = self.family.reported_classes
-        p, weights = self.family.by_score(p), self.weights[:, None]
+        p, weights = self.family.by_linear_predictor(p), self.weights[:, None]
         slopes = weights * (p - (self.labels[:, None] == classes))
         return np.ascontiguousarray(slopes), weights * p * (1 - p) / self.freedom

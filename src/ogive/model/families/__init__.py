@@ -3,9 +3,8 @@
 from ogive.model.families.base import Family
 from ogive.model.families.binary import Binary
 from ogive.model.families.links import LOGIT, Link
+from ogive.model.families.multiclass import OneVsRest, Softmax
 from ogive.model.families.ordinal import Ordinal
-from ogive.model.families.rest import OneVsRest
-from ogive.model.families.softmax import Softmax
 
 #: The families of three or more classes, by the value of `multiclass` that asks for each.
 FAMILIES: dict[str, type[Family]] = {"softmax": Softmax, "ovr": OneVsRest, "ordinal": Ordinal}

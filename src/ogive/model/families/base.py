@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal, Protocol
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
-from ogive.model.families.layout import Group, Layout
 from ogive.model.families.links import LOGIT, Link, Scale
-from ogive.model.families.ties import Membership
-from ogive.model.families.variation import VarianceComponent
+from ogive.model.families.memberships import Membership
+from ogive.model.families.parameters import ParameterGroup, ParameterLayout
+from ogive.model.families.variance_components import VarianceComponent
 from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.matrices.design import Design
 
@@ -68,11 +68,11 @@ class Family(ABC):
 
     @property
     @abstractmethod
-    def outputs(self) -> int:
+    def n_linear_predictors(self) -> int:
         """How many scores a row has."""
 
     @abstractmethod
-    def groups(self, classes: Sequence[str]) -> list[Group]:
+    def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
         """The parameters that the data can identify, named for these classes."""
 
     @abstractmethod
@@ -80,11 +80,11 @@ class Family(ABC):
         """A column for each class."""
 
     @abstractmethod
-    def residuals(self, scores: Floats, labels: Ints) -> Floats:
+    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
         """The slope of each row's loss, minus the log of its class's probability, by each score."""
 
     @abstractmethod
-    def curvatures(self, scores: Floats, labels: Ints) -> Floats:
+    def row_hessians(self, scores: Floats, labels: Ints) -> Floats:
         """For each row, the matrix of its loss's second derivatives by the scores."""
 
     def expected_row_hessians(self, scores: Floats, labels: Ints) -> Floats:
@@ -92,18 +92,18 @@ class Family(ABC):
 
         They are the `curvatures`, unless the family `has_expected_information`.
         """
-        return self.curvatures(scores, labels)
+        return self.row_hessians(scores, labels)
 
     @property
     def has_expected_information(self) -> bool:
         """Whether standard errors rest on an expectation that differs from the Hessian."""
         return False
 
-    def intercepts(self, totals: Floats) -> Floats:
+    def null_intercepts(self, totals: Floats) -> Floats:
         """Scores to start from, given the weight of each class."""
-        return np.zeros(self.outputs)
+        return np.zeros(self.n_linear_predictors)
 
-    def balanced(self, coef: Floats) -> Floats:
+    def sum_to_zero(self, coef: Floats) -> Floats:
         """The coefficients of the same model that are least in size."""
         return coef
 
@@ -111,7 +111,7 @@ class Family(ABC):
         """A column for each class."""
         return np.exp(self.log_probabilities(scores))
 
-    def choices(self, scores: Floats, threshold: float) -> Ints:
+    def predicted_classes(self, scores: Floats, threshold: float) -> Ints:
         """The class that each row's scores choose."""
         return np.asarray(self.log_probabilities(scores).argmax(axis=1))
 
@@ -123,7 +123,7 @@ class Family(ABC):
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         """A block's loss, and its slopes by the coefficients."""
         scores = block.linear_predictors(coef)
-        residuals = block.weighted(self.residuals(scores, block.labels))
+        residuals = block.weighted(self.loss_derivatives(scores, block.labels))
         return self.loss(scores, block.labels, block.weights), block.design.sums(residuals)
 
     def hessian(
@@ -131,25 +131,29 @@ class Family(ABC):
     ) -> Floats:
         """A block's second derivatives. A family may take them from about `draws` rows, and in
         single precision if `rough`."""
-        curvatures = self.curvatures(block.linear_predictors(coef), block.labels)
-        return block.design.grams(lambda j, k: block.weighted(curvatures[:, j, k]), self.outputs)
+        curvatures = self.row_hessians(block.linear_predictors(coef), block.labels)
+        return block.design.grams(
+            lambda j, k: block.weighted(curvatures[:, j, k]), self.n_linear_predictors
+        )
 
     def newton_sums(self, block: BlockLike, coef: Floats) -> tuple[float, Floats, Floats]:
         """The loss, its gradient and its Hessian."""
         return *self.loss_and_gradient(block, coef), self.hessian(block, coef)
 
-    def slopes(self, block: BlockLike, coef: Floats, layout: Layout) -> tuple[float, Floats]:
+    def loss_and_parameter_gradient(
+        self, block: BlockLike, coef: Floats, layout: ParameterLayout
+    ) -> tuple[float, Floats]:
         """A block's loss, and its slopes by the family's parameters."""
         loss, gradient = self.loss_and_gradient(block, coef)
         return loss, layout.restrict(gradient.ravel())
 
-    def information(self, block: BlockLike, coef: Floats, layout: Layout) -> Floats:
+    def information(self, block: BlockLike, coef: Floats, layout: ParameterLayout) -> Floats:
         """Its second derivatives by them."""
         return layout.restrict_matrix(self.hessian(block, coef))
 
     def block_loss_derivatives(self, block: BlockLike, coef: Floats) -> Floats:
         """The slopes of a block's loss by each row's scores, before the row's weight."""
-        return self.residuals(block.linear_predictors(coef), block.labels)
+        return self.loss_derivatives(block.linear_predictors(coef), block.labels)
 
     def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
         """A design and its rows' unweighted curvatures, whose products sum to the information."""
@@ -158,18 +162,18 @@ class Family(ABC):
     def shared_working_weights(self, block: BlockLike, coef: Floats) -> Floats:
         """Each row's weighted second derivative, as all its scores move together."""
         return block.weighted(
-            self.curvatures(block.linear_predictors(coef), block.labels).sum(axis=(1, 2))
+            self.row_hessians(block.linear_predictors(coef), block.labels).sum(axis=(1, 2))
         )
 
     def prepare(self, block: BlockLike) -> Any:
         """What a block keeps for the family between passes, as its `prepared`."""
         return None
 
-    def informative(self, block: BlockLike) -> Design:
+    def informative_design(self, block: BlockLike) -> Design:
         """The block's design, less whatever the likelihood cannot see."""
         return block.design
 
-    def approach(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:
+    def refined_start(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:
         """The way on from the estimate of the `plain` family."""
         return coef
 
@@ -193,7 +197,7 @@ class Family(ABC):
     @property
     def takes_offset(self) -> bool:
         """Whether adding one number to all of a row's scores has a meaning."""
-        return self.outputs == 1 or self.shares_slopes
+        return self.n_linear_predictors == 1 or self.shares_slopes
 
     @property
     def has_single_effect(self) -> bool:
@@ -201,12 +205,12 @@ class Family(ABC):
         return self.event is not None or self.shares_slopes
 
     @property
-    def plain(self) -> "Family | None":
+    def independent_family(self) -> "Family | None":
         """A logit that has an estimate just where this family has one, and starts its fit."""
         return None
 
     @property
-    def freed(self) -> "Family | None":
+    def non_proportional(self) -> "Family | None":
         """The family in which the scores no longer share their slopes, if that is to be tested."""
         return None
 
@@ -214,21 +218,21 @@ class Family(ABC):
         """Whether some coefficients make a model of this family."""
         return True
 
-    def widening(self, present: Mask, outputs: int) -> tuple[Floats, Floats]:
+    def expansion(self, present: Mask, outputs: int) -> tuple[Floats, Floats]:
         """A matrix and constants, which take the scores of the `present` classes' model to all."""
         spread, never = np.eye(len(present))[:, present], np.where(present, 0.0, NEVER)
         if present.sum() == 1:
-            spread = np.zeros((self.outputs, 1))
+            spread = np.zeros((self.n_linear_predictors, 1))
         elif outputs == 1:
             # Separate models each take the whole log-odds; a joint one shares it out.
-            spread = spread @ [[-1.0], [1.0]] / (1 if self.parts else 2)
-        return spread, np.diff(never) if self.outputs == 1 else never
+            spread = spread @ [[-1.0], [1.0]] / (1 if self.one_vs_rest_classes else 2)
+        return spread, np.diff(never) if self.n_linear_predictors == 1 else never
 
-    def widened(self, coef: Floats, present: Mask) -> Floats:
+    def expanded(self, coef: Floats, present: Mask) -> Floats:
         """A last layer of that model, or a stack of them, with scores for all classes."""
         if present.all():
             return coef
-        spread, constants = self.widening(present, coef.shape[-2])
+        spread, constants = self.expansion(present, coef.shape[-2])
         wide = spread @ coef
         wide[..., 0] += constants
         return wide
@@ -238,7 +242,7 @@ class Family(ABC):
         return labels
 
     @property
-    def parts(self) -> Sequence[int]:
+    def one_vs_rest_classes(self) -> Sequence[int]:
         """If it is fitted as separate models of one class against the rest, those classes."""
         return ()
 
@@ -258,8 +262,8 @@ class Family(ABC):
 
     def linear_predictor_names(self, classes: Sequence[str]) -> list[str]:
         """What each score is the score of."""
-        return list(classes[: self.outputs])
+        return list(classes[: self.n_linear_predictors])
 
-    def comparison(self, label: str, reference: str | None) -> str:
+    def comparison_title(self, label: str, reference: str | None) -> str:
         """The title of a group's coefficients, given the class whose own are all zero, if any."""
         return ""

@@ -11,9 +11,9 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.base import BlockLike
-from ogive.model.families.layout import Group
 from ogive.model.families.links import LogLoss, power_of_e
 from ogive.model.families.nominal import Nominal, PairRows
+from ogive.model.families.parameters import ParameterGroup
 from ogive.numerics.kernels.sampling import draw
 from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.matrices.design import Design
@@ -28,7 +28,7 @@ class Binary(Nominal):
     name, title, export_form, is_redundant = "softmax", "two classes", "sigmoid", False
 
     @property
-    def outputs(self) -> int:
+    def n_linear_predictors(self) -> int:
         return 1
 
     @property
@@ -45,8 +45,8 @@ class Binary(Nominal):
     def linear_predictor_names(self, classes: Sequence[str]) -> list[str]:
         return [classes[self.positive]]
 
-    def groups(self, classes: Sequence[str]) -> list[Group]:
-        return [Group(classes[self.positive], np.ones(1))]
+    def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
+        return [ParameterGroup(classes[self.positive], np.ones(1))]
 
     def kernel_labels(self, labels: Ints) -> Ints:
         return labels if self.positive else 1 - labels
@@ -90,12 +90,12 @@ class Binary(Nominal):
         apply_by_chunks(fill, scores[:, 0], labels, parts.T)
         return LogLoss(*parts)
 
-    def residuals(self, scores: Floats, labels: Ints) -> Floats:
+    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
-            return super().residuals(scores, labels)
+            return super().loss_derivatives(scores, labels)
         return self.row_losses(scores, labels).first[:, None]
 
-    def curvatures(self, scores: Floats, labels: Ints) -> Floats:
+    def row_hessians(self, scores: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
             return self.expected_row_hessians(scores, labels)
         return self.link.loss(scores[:, 0], labels == self.positive).second[:, None, None]
@@ -107,11 +107,11 @@ class Binary(Nominal):
     def has_expected_information(self) -> bool:
         return not self.link.is_canonical
 
-    def pulls(self, scores: Floats, labels: Ints) -> Floats:
+    def margin_weights(self, scores: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
-            return super().pulls(scores, labels)
+            return super().margin_weights(scores, labels)
         return np.where(
-            labels[:, None] == np.arange(2), 0.0, np.abs(self.residuals(scores, labels))
+            labels[:, None] == np.arange(2), 0.0, np.abs(self.loss_derivatives(scores, labels))
         )
 
     def determinant_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
@@ -127,9 +127,9 @@ class Binary(Nominal):
         leverages = self.link.information(scores) * covariances[:, 0]
         return np.where(leverages == 0, 0.0, leverages * function(scores))
 
-    def to_residuals(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
+    def to_loss_derivatives(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
         if self.link.is_canonical:
-            return super().to_residuals(scores, kernel_labels, weights)
+            return super().to_loss_derivatives(scores, kernel_labels, weights)
         eta = scores.reshape(-1)
         losses = self.link.loss(eta, kernel_labels == 1)
         factors = weights if len(weights) else 1.0
@@ -141,11 +141,11 @@ class Binary(Nominal):
             return super().loss_and_gradient(block, coef)
         return _summed(block, self.row_losses(block.linear_predictors(coef), block.labels))
 
-    def choices(self, scores: Floats, threshold: float) -> Ints:
+    def predicted_classes(self, scores: Floats, threshold: float) -> Ints:
         happens = self.probabilities(scores)[:, self.positive] >= threshold
         return self.kernel_labels(happens.astype(np.intp))
 
-    def intercepts(self, totals: Floats) -> Floats:
+    def null_intercepts(self, totals: Floats) -> Floats:
         totals = np.maximum(totals, 1e-12 * totals.sum())
         return self.link.quantile(totals[[self.positive]] / totals.sum())
 
@@ -154,7 +154,7 @@ class Binary(Nominal):
         both[..., self.positive] = scores[..., 0]
         return both
 
-    def by_score(self, by_class: Floats) -> Floats:
+    def by_linear_predictor(self, by_class: Floats) -> Floats:
         return by_class[..., self.positive, None]
 
     def row_hessian_roots(self, p: Floats) -> Floats:

@@ -10,8 +10,8 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
 from ogive.model.families.base import BlockLike, Family
-from ogive.model.families.tied import GroupedFamily
-from ogive.model.families.ties import Sets, renumbered
+from ogive.model.families.grouped import GroupedFamily
+from ogive.model.families.memberships import SetMembership, renumbered
 from ogive.numerics.kernels.matched_sets import conditional_likelihood
 from ogive.numerics.kernels.threads import each, total
 from ogive.numerics.matrices.dense import Dense
@@ -23,13 +23,13 @@ MOST_STEPS = 10**8
 _RUN = 2**17  # cells of a design that are held at a time
 
 
-class Members:
+class SetMembers:
     """The members of the sets that have both outcomes, set by set.
 
     Each set begins with its rarer outcome, and where that is not the event its scores change sign.
     """
 
-    def __init__(self, sets: Sets, events: Ints, weights: Floats | None = None) -> None:
+    def __init__(self, sets: SetMembership, events: Ints, weights: Floats | None = None) -> None:
         codes, counts = renumbered(sets.codes), sets.counts
         sizes = np.bincount(codes, counts).astype(np.int64)
         cases = np.bincount(codes, events if counts is None else events * counts).astype(np.int64)
@@ -123,13 +123,13 @@ class Members:
         return half + half.T
 
 
-def log_odds_within(scores: Floats, sets: Sets, events: Ints | None = None) -> Floats:
+def log_odds_within(scores: Floats, sets: SetMembership, events: Ints | None = None) -> Floats:
     """Each row's log-odds of being a case, given its set's `events`, or else that it has one."""
     if events is not None:
-        return Members(sets, events).log_odds(scores)
+        return SetMembers(sets, events).log_odds(scores)
     one = np.zeros(len(scores), np.intp)
     one[np.unique(sets.codes, return_index=True)[1]] = 1
-    found = Members(sets, one).log_odds(scores)
+    found = SetMembers(sets, one).log_odds(scores)
     return np.where(np.isnan(found), np.inf, found)  # a row that is alone in its set
 
 
@@ -149,12 +149,12 @@ class ConditionalLogit(GroupedFamily):
             )
         return super().over(family, **settings)
 
-    def prepare(self, block: BlockLike) -> Members:
+    def prepare(self, block: BlockLike) -> SetMembers:
         (sets,) = block.memberships
-        assert isinstance(sets, Sets)
-        return Members(sets, block.targets.labels, block.weights)
+        assert isinstance(sets, SetMembership)
+        return SetMembers(sets, block.targets.labels, block.weights)
 
-    def informative(self, block: BlockLike) -> Design:
+    def informative_design(self, block: BlockLike) -> Design:
         """Each row less the first of its set, and zeros in the sets with only one outcome."""
         members, design = block.prepared, block.design
         if not len(members.rows):

@@ -31,7 +31,7 @@ class Nominal(Family):
         """A score for each class, along the last axis."""
 
     @abstractmethod
-    def by_score(self, by_class: Floats) -> Floats:
+    def by_linear_predictor(self, by_class: Floats) -> Floats:
         """Slopes by the classes' scores, along the last axis, as slopes by the family's own."""
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Nominal(Family):
     def row_hessian_roots(self, p: Floats) -> Floats:
         """For each row of probabilities, a square matrix R such that R'R is its curvature."""
 
-    def balanced(self, coef: Floats) -> Floats:
+    def sum_to_zero(self, coef: Floats) -> Floats:
         return coef - coef.mean(axis=0) if self.is_redundant else coef
 
     def identified(self, coef: Floats) -> Floats:
@@ -60,16 +60,16 @@ class Nominal(Family):
         residuals[own] = -residuals.sum(axis=1)  # 1 - p would cancel
         return residuals
 
-    def pulls(self, scores: Floats, labels: Ints) -> Floats:
+    def margin_weights(self, scores: Floats, labels: Ints) -> Floats:
         """How steeply each row's loss falls as its margin over each class grows."""
         pulls = self.probabilities(scores)
         pulls[np.arange(len(labels)), labels] = 0.0
         return pulls
 
-    def residuals(self, scores: Floats, labels: Ints) -> Floats:
-        return self.by_score(self.class_derivatives(self.probabilities(scores), labels))
+    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
+        return self.by_linear_predictor(self.class_derivatives(self.probabilities(scores), labels))
 
-    def curvatures(self, scores: Floats, labels: Ints) -> Floats:
+    def row_hessians(self, scores: Floats, labels: Ints) -> Floats:
         roots = self.row_hessian_roots(self.probabilities(scores))
         return roots.mT @ roots
 
@@ -80,9 +80,9 @@ class Nominal(Family):
         """
         p = self.probabilities(scores)
         # That by a class's score is its probability times the excess of `away` over its mean.
-        cross = np.vecdot(covariances, self.by_score(p)[:, None, :])
+        cross = np.vecdot(covariances, self.by_linear_predictor(p)[:, None, :])
         away = self.class_predictors(covariances.diagonal(axis1=1, axis2=2) - 2 * cross)
-        return self.by_score(p * (away - np.vecdot(p, away)[:, None]))
+        return self.by_linear_predictor(p * (away - np.vecdot(p, away)[:, None]))
 
     def bias_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
         """Twice what Firth (1993) adds to each row's score to remove the bias of order 1/n.
@@ -91,9 +91,9 @@ class Nominal(Family):
         """
         return self.determinant_derivatives(scores, covariances)
 
-    def to_residuals(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
+    def to_loss_derivatives(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
         """Return the weighted loss, and turn the scores into its slopes, in one fused pass."""
-        as_stored = scores.reshape(-1) if self.outputs == 1 else scores
+        as_stored = scores.reshape(-1) if self.n_linear_predictors == 1 else scores
         return losses.to_loss_derivatives(as_stored, kernel_labels, weights)
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:

@@ -12,8 +12,8 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive.model.families.base import NEVER, BlockLike, Family
-from ogive.model.families.layout import Group, Layout
 from ogive.model.families.links import Link, LogLoss, Scale
+from ogive.model.families.parameters import ParameterGroup, ParameterLayout
 from ogive.numerics.kernels.losses import threshold_loss
 from ogive.numerics.kernels.vectors import apply_by_chunks, sum_over_chunks
 
@@ -86,7 +86,7 @@ class Cumulative(Family):
     name, title = "cumulative", "cumulative odds"
 
     @property
-    def outputs(self) -> int:
+    def n_linear_predictors(self) -> int:
         return self.n_classes - 1
 
     @property
@@ -101,10 +101,16 @@ class Cumulative(Family):
     def linear_predictor_names(self, classes: Sequence[str]) -> list[str]:
         return [f"{low}|{high}" for low, high in pairwise(classes)]
 
-    def groups(self, classes: Sequence[str]) -> list[Group]:
-        return list(map(Group, self.linear_predictor_names(classes), np.eye(self.outputs)))
+    def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
+        return list(
+            map(
+                ParameterGroup,
+                self.linear_predictor_names(classes),
+                np.eye(self.n_linear_predictors),
+            )
+        )
 
-    def intercepts(self, totals: Floats) -> Floats:
+    def null_intercepts(self, totals: Floats) -> Floats:
         totals = np.maximum(totals, 1e-12 * totals.sum())
         return -self.link.quantile(totals.cumsum()[:-1] / totals.sum())
 
@@ -132,18 +138,18 @@ class Cumulative(Family):
         """Each row's loss and its derivatives, before its weight."""
         rows = np.arange(len(labels))
         below, above = (scores[rows, places] for places in self._neighbours(labels))
-        return interval_loss(self.link, below, above, labels > 0, labels < self.outputs)
+        return interval_loss(self.link, below, above, labels > 0, labels < self.n_linear_predictors)
 
     def _neighbours(self, labels: Ints) -> tuple[Ints, Ints]:
         """The places of the scores below and above each row's class.
 
         The first and the last class lack one. Its derivatives are zero, so any place will do.
         """
-        return np.maximum(labels - 1, 0), np.minimum(labels, self.outputs - 1)
+        return np.maximum(labels - 1, 0), np.minimum(labels, self.n_linear_predictors - 1)
 
     def _by_score(self, labels: Ints, below: Floats, above: Floats) -> Floats:
         """Values at the scores below and above each row's class, in a column for each score."""
-        out = np.zeros((len(labels), self.outputs))
+        out = np.zeros((len(labels), self.n_linear_predictors))
 
         def fill(labels: Ints, below: Floats, above: Floats, out: Floats) -> None:
             rows = np.arange(len(labels))
@@ -158,14 +164,14 @@ class Cumulative(Family):
         losses = self.row_losses(scores, labels).value
         return float(losses.sum() if weights is None else losses @ weights)
 
-    def residuals(self, scores: Floats, labels: Ints) -> Floats:
+    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
         losses = self.row_losses(scores, labels)
         return self._by_score(labels, losses.below, losses.above)
 
-    def curvatures(self, scores: Floats, labels: Ints) -> Floats:
+    def row_hessians(self, scores: Floats, labels: Ints) -> Floats:
         losses = self.row_losses(scores, labels)
-        out = np.zeros((len(labels), self.outputs, self.outputs))
-        for k in range(self.outputs):
+        out = np.zeros((len(labels), self.n_linear_predictors, self.n_linear_predictors))
+        for k in range(self.n_linear_predictors):
             for j in range(max(k - 1, 0), k + 1):
                 out[:, j, k] = out[:, k, j] = _second_derivatives(losses, labels, j, k)
         return out
@@ -176,7 +182,7 @@ class Cumulative(Family):
         losses = self.row_losses(block.linear_predictors(coef), block.labels)
         losses = IntervalLoss(*map(block.weighted, losses))
         return block.design.grams(
-            lambda j, k: _second_derivatives(losses, block.labels, j, k), self.outputs
+            lambda j, k: _second_derivatives(losses, block.labels, j, k), self.n_linear_predictors
         )
 
 
@@ -204,31 +210,35 @@ class Ordinal(Cumulative):
         return f"proportional {quantity.removesuffix('s')}s"
 
     @property
-    def freed(self) -> Family:
+    def non_proportional(self) -> Family:
         return Cumulative(self.n_classes, link=self.link)
 
-    def groups(self, classes: Sequence[str]) -> list[Group]:
-        named = zip(self.linear_predictor_names(classes), np.eye(self.outputs), strict=True)
-        thresholds = [Group("", -own, name, has_slopes=False) for name, own in named]
-        return [*thresholds, Group("", np.ones(self.outputs), intercept=None)]
+    def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
+        named = zip(
+            self.linear_predictor_names(classes), np.eye(self.n_linear_predictors), strict=True
+        )
+        thresholds = [ParameterGroup("", -own, name, has_slopes=False) for name, own in named]
+        return [*thresholds, ParameterGroup("", np.ones(self.n_linear_predictors), intercept=None)]
 
     def log_odds_contrast(self, label: int) -> Floats | None:
         """Of that class or a higher one."""
-        return np.eye(self.outputs)[label - 1] if label else None
+        return np.eye(self.n_linear_predictors)[label - 1] if label else None
 
-    def comparison(self, label: str, reference: str | None) -> str:
+    def comparison_title(self, label: str, reference: str | None) -> str:
         return "The odds of a higher class" if self.link.is_canonical else "Towards a higher class"
 
     def is_valid(self, coef: Floats) -> bool:
         return bool((coef[:, 1:] == coef[0, 1:]).all() and (np.diff(coef[:, 0]) < 0).all())
 
-    def widening(self, present: Mask, outputs: int) -> tuple[Floats, Floats]:
-        passed, places = np.cumsum(present)[:-1], np.arange(self.outputs)
+    def expansion(self, present: Mask, outputs: int) -> tuple[Floats, Floats]:
+        passed, places = np.cumsum(present)[:-1], np.arange(self.n_linear_predictors)
         spread = np.eye(outputs)[(passed - 1).clip(0, outputs - 1)]
         ends = NEVER * ((passed == present.sum()) * 1.0 - (passed == 0))
         return spread, ends - _EMPTY_CLASS * (places + 1 - passed)
 
-    def slopes(self, block: BlockLike, coef: Floats, layout: Layout) -> tuple[float, Floats]:
+    def loss_and_parameter_gradient(
+        self, block: BlockLike, coef: Floats, layout: ParameterLayout
+    ) -> tuple[float, Floats]:
         loss, below, above, thresholds = self._sums(block, coef, is_second=False)
         slopes = block.design.sums(np.add(above, below, out=above))[0, 1:]
         return loss, np.append(thresholds, slopes)
@@ -237,7 +247,7 @@ class Ordinal(Cumulative):
         sums = self._sums(block, coef, is_second=True)
         return sums.below + sums.above
 
-    def information(self, block: BlockLike, coef: Floats, layout: Layout) -> Floats:
+    def information(self, block: BlockLike, coef: Floats, layout: ParameterLayout) -> Floats:
         _, below, above, thresholds = self._sums(block, coef, is_second=True)
         cross = -block.design.sums(self._by_score(block.labels, below, above))[:, 1:]
         if self.link.is_canonical:
@@ -255,7 +265,9 @@ class Ordinal(Cumulative):
 
         def fill(shared: Floats, labels: Ints, out: Floats) -> None:
             below, above = (shared + coef[places, 0] for places in self._neighbours(labels))
-            out.T[:] = interval_loss(self.link, below, above, labels > 0, labels < self.outputs)
+            out.T[:] = interval_loss(
+                self.link, below, above, labels > 0, labels < self.n_linear_predictors
+            )
 
         def by_class(values: Floats) -> Floats:
             return np.bincount(labels, values, self.n_classes).astype(np.float64)

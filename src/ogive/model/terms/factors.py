@@ -1,6 +1,13 @@
-"""The factors that terms multiply together, and the expressions that they compute."""
+"""A scorecard's factor: one column's bins, and their points.
+
+The factors that terms multiply together, and the expressions that they compute.
+
+A term: the product of some factors.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import product
 from typing import Final
 
 import msgspec
@@ -8,9 +15,63 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import InputError
-from ogive.model.terms.bins import Bins
 from ogive.model.terms.inputs import Inputs, Record, are_among
-from ogive.tables.spelling import spell
+from ogive.tables.formatting import spell
+
+
+class Bins(Record, tag="bins", tag_field="kind"):
+    """One design column, which holds the points of each row's bin.
+
+    A number's bins are the ranges between its `cuts`, each closed below, then its `codes`, and last
+    its missing values. A category has the bin of each level in `groups`, and a last bin for unseen
+    levels. `rows` and `events` are the training weights in each bin.
+    """
+
+    name: str
+    column: str
+    points: list[int]
+    rows: list[float]
+    events: list[float]
+    cuts: list[float] = msgspec.field(default_factory=list)
+    codes: list[float] = msgspec.field(default_factory=list)
+    groups: list[int] = msgspec.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        size = max(self.groups, default=len(self.cuts) + len(self.codes)) + 2
+        is_ordered = self.cuts == sorted(set(self.cuts)) and min(self.groups, default=0) >= 0
+        if {len(self.points), len(self.rows), len(self.events)} != {size} or not is_ordered:
+            raise InputError(f"The points of {self.name!r} do not match its bins.")
+
+    def columns(self) -> list[str]:
+        """The variables that it reads."""
+        return [self.column]
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        return [self.name]
+
+    def places(self, inputs: Inputs) -> Ints:
+        """Each row's bin."""
+        if self.groups:
+            return np.append(self.groups, [len(self.points) - 1] * 2)[inputs.codes[self.column]]
+        return number_bins(inputs.cells(self.column), self.cuts, self.codes)
+
+    def table(self) -> Floats:
+        """The points, as a column."""
+        return np.array(self.points, np.float64)[:, None]
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns."""
+        return [self.table()[self.places(inputs), 0]]
+
+
+def number_bins(cells: Floats, cuts: list[float], codes: list[float]) -> Ints:
+    """Each cell's place among the ranges, the special codes and the missing values."""
+    places = np.searchsorted(cuts, cells, side="right")
+    for place, code in enumerate(codes, len(cuts) + 1):
+        places[cells == code] = place
+    places[np.isnan(cells)] = len(cuts) + len(codes) + 1
+    return places
 
 
 def _comparison(holds: np.ufunc) -> Callable[[Floats, Floats], Floats]:
@@ -298,3 +359,48 @@ class SparseBlock(Record, tag="sparse", tag_field="kind"):
 #: A factor whose `basis` computes its design columns, and whose `labels` name them.
 DenseFactor = Number | MissingIndicator | Curve | Coded | Bins
 Factor = DenseFactor | Category | SparseBlock
+
+
+class Term(Record):
+    """The product of its factors. In its design columns the first factor varies fastest."""
+
+    factors: list[Factor]
+
+    @property
+    def name(self) -> str:
+        """As it is written in a formula."""
+        return ":".join(factor.name for factor in self.factors)
+
+    @property
+    def categories(self) -> list[Category]:
+        """Its factors whose indicators stay codes."""
+        return [factor for factor in self.factors if isinstance(factor, Category)]
+
+    @property
+    def dense_factors(self) -> list[DenseFactor]:
+        """Its factors whose design columns are computed."""
+        return [f for f in self.factors if not isinstance(f, (Category, SparseBlock))]
+
+    @property
+    def block(self) -> SparseBlock | None:
+        """The sparse block that it is, if it is one."""
+        first = self.factors[0]
+        return first if isinstance(first, SparseBlock) else None
+
+    @property
+    def is_indicator(self) -> bool:
+        """Whether it only marks a column's missing values or special codes."""
+        return isinstance(self.factors[0], MissingIndicator)
+
+    def columns(self) -> list[str]:
+        """The dense and coded variables that it reads."""
+        return list(dict.fromkeys(name for factor in self.factors for name in factor.columns()))
+
+    def variables(self) -> list[str]:
+        """All the variables that it reads: those, or else its sparse block."""
+        return self.columns() or [f.column for f in self.factors if isinstance(f, SparseBlock)]
+
+    def bases(self, inputs: Inputs) -> Iterator[Floats]:
+        """Each product of its dense factors' columns, the last factor varying fastest."""
+        bases = [factor.basis(inputs) for factor in self.dense_factors]
+        return (reduce(np.multiply, columns) for columns in product(*bases) if columns)

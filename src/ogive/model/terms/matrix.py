@@ -10,11 +10,10 @@ from scipy.sparse import csr_array, issparse
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
+from ogive.model.terms.design import MOST_COLUMNS, Terms
 from ogive.model.terms.encoders.numbers import NumberEncoder
-from ogive.model.terms.factors import Number
+from ogive.model.terms.factors import Number, Term
 from ogive.model.terms.inputs import Record
-from ogive.model.terms.product import Term
-from ogive.model.terms.term import MOST_COLUMNS, Terms
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.design import Design

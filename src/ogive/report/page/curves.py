@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from ogive._util.arrays import Floats
 from ogive.inference.delta import DeltaMethod
-from ogive.model.effects import commonest
+from ogive.model.effect_curves import commonest
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.factors import MissingIndicator
 from ogive.report.charts import (

@@ -11,8 +11,8 @@ from markupsafe import Markup
 from ogive.inference.effect_results import EffectScale
 from ogive.inference.results import Coefficient, Fit, coefficients_of
 from ogive.model.model import Model
-from ogive.model.terms.bins import Bins
 from ogive.model.terms.factors import (
+    Bins,
     Category,
     Coded,
     Curve,
@@ -20,9 +20,9 @@ from ogive.model.terms.factors import (
     MissingIndicator,
     Number,
     SparseBlock,
+    Term,
     evaluate,
 )
-from ogive.model.terms.product import Term
 from ogive.report.blocks import Row
 from ogive.report.charts import Axis, Column, Estimate, ForestPlot, ForestRow, effect_axis
 from ogive.report.formatting import LARGEST_EXPONENT, amount, listing, number, p_value, say, times

@@ -17,7 +17,7 @@ from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value, level_tex
 from ogive.inference.metrics import delong, ranking_scores, tallies
 from ogive.inference.results import ScoredRows
 from ogive.inference.units import SamplingUnits, covariance_of_means
-from ogive.model.effects import commonest
+from ogive.model.effect_curves import commonest
 from ogive.model.model import Model
 from ogive.report.blocks import Block
 from ogive.report.charts import Axis, Chart, Series, percent_axis, round_share

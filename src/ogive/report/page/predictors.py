@@ -11,12 +11,12 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive.inference.results import ScoredRows
 from ogive.model.model import Model
-from ogive.model.scenarios import made_up
+from ogive.model.scenarios import synthetic_inputs
+from ogive.model.terms.factors import Term
 from ogive.model.terms.inputs import Inputs
-from ogive.model.terms.product import Term
 from ogive.numerics.matrices.design import spread_over
 from ogive.report.formatting import place
-from ogive.tables.spelling import spell_day
+from ogive.tables.formatting import spell_day
 
 # Ranges and rankings need only a sample, which shrinks as the model grows.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 50_000, 2_000, 10_000_000
@@ -71,7 +71,9 @@ class Predictors:
 
     def typical_row(self) -> Inputs:
         """One row of the typical values."""
-        return made_up(self.terms, {name: np.full(1, x) for name, x in self.typical.items()})
+        return synthetic_inputs(
+            self.terms, {name: np.full(1, x) for name, x in self.typical.items()}
+        )
 
     def ranked(self, k: int) -> list[str]:
         """The columns that move a class's odds, the strongest first."""
@@ -132,7 +134,7 @@ class Predictors:
                 flat = {n: np.full(len(lost), self.typical[n]) for n in compress(names, are_flat)}
                 inputs = self.inputs
                 if flat:
-                    inputs = made_up(self.terms, {n: self._values[n] for n in own} | flat)
+                    inputs = synthetic_inputs(self.terms, {n: self._values[n] for n in own} | flat)
                 with np.errstate(invalid="ignore", over="ignore"):
                     lost += (-1) ** len(flat) * self.terms.contribution(term, lookup, inputs)
         return lost
@@ -170,7 +172,7 @@ class Predictors:
 
 def log_odds(model: Model, first: Floats) -> Floats:
     """Each class's against all others, from the scores of a model's first layer."""
-    scores = model.finish(first)
+    scores = model.apply_later_layers(first)
     if (event := model.family.event) is not None:
         return np.asarray(scores.reshape(-1, 1) * np.where(np.arange(2) == event, 1, -1))
     with np.errstate(all="ignore"):

@@ -22,7 +22,7 @@ from ogive.report.page.curves import EffectCurve
 from ogive.report.page.forest import Stepped
 from ogive.report.page.performance import Predictions
 from ogive.report.page.predictors import Predictors
-from ogive.tables.spelling import counted
+from ogive.tables.formatting import counted
 
 _RARE = 0.1  # of the rows, for the smaller of two classes
 

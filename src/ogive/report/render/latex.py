@@ -8,7 +8,7 @@ import unicodedata
 
 from ogive._util.errors import DataWarning, warn
 from ogive.report.blocks import Row, Table
-from ogive.tables.spelling import listed
+from ogive.tables.formatting import listed
 
 _MOST_ON_A_PAGE = 42  # lines
 # Inside a document, LaTeX has made its complaint of a missing \begin{document} do nothing.

@@ -14,7 +14,7 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive.report.charts import HISTOGRAM_HEIGHT, Axis, Chart, Contour, Regions, Tick, round_values
 from ogive.report.formatting import amount, place
-from ogive.tables.spelling import spell_day
+from ogive.tables.formatting import spell_day
 
 _YEAR: Final = 365.2425
 _MOST_LETTERS: Final = 24  # in all the labels of an axis, with a space after each

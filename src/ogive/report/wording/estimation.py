@@ -30,7 +30,7 @@ from ogive.inference.results import Fit
 from ogive.model.model import Model
 from ogive.report.formatting import listing, say
 from ogive.report.wording.words import capitalised, effect
-from ogive.tables.spelling import counted
+from ogive.tables.formatting import counted
 
 INTEGRATIONS: Final = {
     "quadrature": "adaptive quadrature",

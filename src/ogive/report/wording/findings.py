@@ -59,7 +59,7 @@ from ogive.model.model import Model
 from ogive.report.formatting import percent
 from ogive.report.wording.messages import worded
 from ogive.report.wording.words import capitalised, effect, joined, parallel_slopes, with_article
-from ogive.tables.spelling import counted, listed
+from ogive.tables.formatting import counted, listed
 
 # Checks of the columns
 

@@ -17,7 +17,7 @@ from ogive.report.wording.estimation import (
     standard_errors,
 )
 from ogive.report.wording.words import capitalised, joined, parallel_slopes
-from ogive.tables.spelling import counted, spell
+from ogive.tables.formatting import counted, spell
 
 
 def methods_paragraph(results: Results) -> str:

@@ -32,7 +32,7 @@ from ogive.model.preparation_notes import (
     UnimputedTable,
 )
 from ogive.report.wording.messages import worded
-from ogive.tables.spelling import counted, listed, spell
+from ogive.tables.formatting import counted, listed, spell
 
 _MOST_IMPUTED_COLUMNS: Final = 10
 

@@ -88,7 +88,7 @@ class Probabilities:
 
     def residuals(self) -> Floats:
         family = self.block.nominal
-        return family.by_score(family.class_derivatives(self.p, self.block.labels))
+        return family.by_linear_predictor(family.class_derivatives(self.p, self.block.labels))
 
     def released(self, step: Floats) -> Self:
         weights = self.block.row_weights
@@ -107,7 +107,7 @@ class Probabilities:
         mass = self.block.weighted(self.p)
         moved = mass * growth
         failures = int(np.count_nonzero(mass[~(growth >= LEAST_SHARE - 1)]))
-        change = self.block.design.sums(self.block.nominal.by_score(moved))
+        change = self.block.design.sums(self.block.nominal.by_linear_predictor(moved))
         return Carried(float(np.vdot(moved, growth)), change, failures)
 
     def _growth(self, step: Floats) -> Floats:
@@ -159,7 +159,7 @@ class Derivatives:
         changes = self.losses.second * moves
         is_trusted = self._shares(moves) >= LEAST_SHARE
         if self.family.link.is_log_concave:
-            beyond = self.family.residuals(
+            beyond = self.family.loss_derivatives(
                 self.linear_predictors + 2 * moves[:, None], block.labels
             )[:, 0]
             passed_by = (beyond - self.losses.first - changes) * np.sign(moves)

@@ -109,7 +109,7 @@ class ByClass:
             return slopes[:, columns] - self.means[:, columns] * lead
 
         def place(columns: slice | Ints, steps: Floats) -> Floats:
-            step[:, 1:][:, columns] = self.family.balanced(steps)
+            step[:, 1:][:, columns] = self.family.sum_to_zero(steps)
             return np.asarray(np.vecdot(self.means[:, columns], steps))
 
         absorbed = sum_over_chunks(
@@ -119,5 +119,5 @@ class ByClass:
             columns, factors = self.core
             steps = [factor(own) for factor, own in zip(factors, centred(columns), strict=True)]
             absorbed += place(columns, np.array(steps))
-        step[:, :1] = self.family.balanced(lead / self.totals - absorbed[:, None])
+        step[:, :1] = self.family.sum_to_zero(lead / self.totals - absorbed[:, None])
         return step.ravel()

@@ -10,8 +10,8 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive.model.families.base import Family
 from ogive.model.families.binary import Binary
+from ogive.model.families.memberships import Membership
 from ogive.model.families.nominal import Nominal, PairRows, as_nominal
-from ogive.model.families.ties import Membership
 from ogive.numerics.chunks import Combine, summed
 from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.sampling import draw
@@ -121,7 +121,9 @@ class Data(ABC):
         """The data of each model that the family fits separately; for most, just these."""
         classes = np.arange(self.n_classes)
         binary = Binary(link=self.family.link)
-        return [self.relabelled(binary, 1 * (classes == k)) for k in self.family.parts] or [self]
+        return [
+            self.relabelled(binary, 1 * (classes == k)) for k in self.family.one_vs_rest_classes
+        ] or [self]
 
     def means(self) -> Floats:
         """The weighted mean of each column as given, after a 1 for the intercept."""
@@ -177,7 +179,7 @@ class Block(Data):
         self.design, self.family, self.n_rows = design, family, design.n_rows
         self.labels = frozen(np.ascontiguousarray(labels, np.int32))
         self.weights, self.offset, self.memberships = weights, offset, memberships
-        self.shape = (family.outputs, design.width)
+        self.shape = (family.n_linear_predictors, design.width)
         #: The same as a fused kernel takes them.
         self.targets = Targets(
             frozen(family.kernel_labels(self.labels)), stored(weights), stored(offset)

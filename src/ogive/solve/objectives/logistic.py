@@ -69,7 +69,7 @@ class LogisticObjective(Objective):
         """The best model without slopes."""
         coef = np.zeros(self.shape)
         if self.fit_intercept:
-            coef[:, 0] = self.family.intercepts(self.data.class_totals)
+            coef[:, 0] = self.family.null_intercepts(self.data.class_totals)
             if (pilot := self.data.pilot).offset is not None:
                 coef[:, 0] -= np.average(pilot.offset, weights=pilot.weights)
         return coef.ravel()

@@ -46,7 +46,7 @@ class NetworkObjective(Objective):
         for layer in others:
             activations.append(sigmoid(scores))
             scores = activations[-1] @ layer[:, 1:].T + layer[:, 0]
-        loss = self.data.nominal.to_residuals(error := scores, *self.data.targets[:2])
+        loss = self.data.nominal.to_loss_derivatives(error := scores, *self.data.targets[:2])
         parts = []
         for layer, active in zip(reversed(others), reversed(activations), strict=True):
             totals = error.sum(axis=0)[:, None]

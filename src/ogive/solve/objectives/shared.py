@@ -5,7 +5,7 @@ from typing import Final, Self
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.model.families.layout import Layout
+from ogive.model.families.parameters import ParameterLayout
 from ogive.numerics.optimize.objective import Point
 from ogive.numerics.optimize.quadratic import ApproximateHessian, DenseHessian, DiagonalHessian
 from ogive.solve.objectives.costs import DIAGONAL_ITERATIONS, Costs
@@ -32,8 +32,8 @@ class SharedSlopes(ElasticNetObjective):
         self.costs = Costs(data)
         outputs, self._width = data.shape
         self.size = outputs + self._width - 1
-        self._groups = data.family.groups([""] * data.n_classes)
-        self._layout = Layout(self._groups, self._width)
+        self._groups = data.family.parameter_groups([""] * data.n_classes)
+        self._layout = ParameterLayout(self._groups, self._width)
         self.ridge = np.zeros(self._width)
         self.penalise(penalty)
         self._is_full = self.size <= _MOST_IN_FULL
@@ -46,7 +46,7 @@ class SharedSlopes(ElasticNetObjective):
 
     def start(self) -> Floats:
         coef = np.zeros(self.data.shape)
-        coef[:, 0] = self.data.family.intercepts(self.data.class_totals)
+        coef[:, 0] = self.data.family.null_intercepts(self.data.class_totals)
         return self.variables(coef)
 
     def finite_at(self, x: Floats) -> Point:
@@ -78,11 +78,13 @@ class SharedSlopes(ElasticNetObjective):
 
     def evaluate(self, x: Floats) -> Point:
         coef, layout = self.coefficients(x), self._layout
-        loss, slopes = self.data.reduce(lambda block: block.family.slopes(block, coef, layout))
+        loss, slopes = self.data.reduce(
+            lambda block: block.family.loss_and_parameter_gradient(block, coef, layout)
+        )
         return self.with_penalty(Point(x, loss, self._by_variables(slopes)))
 
     def _information(self, data: Data, coef: Floats) -> Floats:
-        layout = Layout(self._groups, coef.shape[1])
+        layout = ParameterLayout(self._groups, coef.shape[1])
         found = data.reduce(lambda block: block.family.information(block, coef, layout))
         return np.ascontiguousarray(self._by_variables(self._by_variables(found).T))
 

@@ -94,7 +94,7 @@ class Spectrum:
         along = (centred.astype(basis.dtype) @ basis * self._inverses).astype(basis.dtype) @ basis.T
         slopes = np.multiply(along + self.rest * centred, self.scales, out=step[:, 1:])
         step[:, 0] = gradient[:, 0] / self.totals - np.vecdot(self.means, slopes)
-        return self.family.balanced(step).ravel()
+        return self.family.sum_to_zero(step).ravel()
 
 
 def _orthonormal(vectors: Floats) -> Floats:

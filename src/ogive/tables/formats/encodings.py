@@ -6,7 +6,7 @@ import chardet
 
 from ogive._util.diagnostic import DataNote
 from ogive.tables.formats.dialect import SAMPLE_BYTES
-from ogive.tables.reading_notes import Reading
+from ogive.tables.notes import ReadingDecision
 
 # What spreadsheets write. Fewer candidates make for a better guess.
 _ENCODINGS = [
@@ -32,4 +32,8 @@ def on_guess(encoding: str, text: str) -> list[DataNote]:
     if encoding.startswith("utf"):
         return []
     sample = re.search(r"\w{0,20}[^\x00-\x7f][\w ]{0,20}", text)
-    return [Reading.GUESSED_ENCODING.note(encoding=encoding, example=sample[0] if sample else text)]
+    return [
+        ReadingDecision.GUESSED_ENCODING.note(
+            encoding=encoding, example=sample[0] if sample else text
+        )
+    ]

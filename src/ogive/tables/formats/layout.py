@@ -1,34 +1,46 @@
-"""Find the table among a file's cells, whether they come all at once or in runs of rows."""
+"""Find the table among a file's cells, whether they come all at once or in runs of rows.
 
+What stands below a table's last row: notes, a count of the rows, and totals.
+"""
+
+import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from ogive._util.arrays import Ints
+from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError, option
-from ogive.tables.formats.footer import without_closing_lines, without_notes, without_total
 from ogive.tables.formats.header import find_header
-from ogive.tables.formats.piece import Piece
-from ogive.tables.formats.raw import EDGE_ROWS, RawTable, are_blank, joined
-from ogive.tables.reading_notes import Reading
-from ogive.tables.table import require_distinct
-from ogive.tables.written import Conventions
+from ogive.tables.formats.raw_table import (
+    EDGE_ROWS,
+    NUMERIC,
+    UNCOMPUTED,
+    RawTable,
+    are_blank,
+    joined,
+)
+from ogive.tables.formats.table_chunk import TableChunk
+from ogive.tables.notes import ReadingDecision
+from ogive.tables.table import Origin, require_distinct
+from ogive.tables.text_columns import Conventions, WrittenCells
 
 _MARGIN = EDGE_ROWS + 5  # the notes, and the closing lines and totals above them
 
 
-def find_table(raw: RawTable, conventions: Conventions) -> Piece:
+def find_table(raw: RawTable, conventions: Conventions) -> TableChunk:
     """The table's rows, under its column names."""
     layout = _Layout(raw, conventions, sample_size=None)
-    return layout.piece(raw, layout.last_rows(raw, ()), is_last=True)
+    return layout.chunk(raw, layout.last_rows(raw, ()), is_last=True)
 
 
-def find_pieces(
+def find_chunks(
     read: Callable[[], Iterable[RawTable]], conventions: Conventions
-) -> Iterator[Piece]:
+) -> Iterator[TableChunk]:
     """The same table from a text file's runs of lines, which `read` can give more than once."""
 
     def earlier(layout: _Layout) -> Iterator[tuple[RawTable, Ints]]:
@@ -38,8 +50,8 @@ def find_pieces(
     for raw, is_last in _with_margins(read()):
         layout = layout or _Layout(raw, conventions, sample_size=EDGE_ROWS)
         body = layout.last_rows(raw, earlier(layout)) if is_last else layout.rows(raw)
-        if len(piece := layout.piece(raw, body, is_last)):
-            yield piece
+        if len(chunk := layout.chunk(raw, body, is_last)):
+            yield chunk
 
 
 def _with_margins(runs: Iterable[RawTable]) -> Iterator[tuple[RawTable, bool]]:
@@ -94,7 +106,7 @@ class _Layout:
             raise InputError(f"There are column names but no rows in {raw.origin.title}.")
         return body
 
-    def piece(self, raw: RawTable, body: Ints, is_last: bool) -> Piece:
+    def chunk(self, raw: RawTable, body: Ints, is_last: bool) -> TableChunk:
         """These rows under their column names."""
         if not self._names:
             self._settle_columns(raw, body[: self._sample_size])
@@ -113,7 +125,7 @@ class _Layout:
             are_numbers = {name: raw.are_numbers[body, at] for at, name in self._names.items()}
         self._length += len(body)
         notes = (*raw.notes, *(self._closing_notes(raw) if is_last else ()))
-        return Piece(frame, origin, self._conventions, notes=notes, are_numbers=are_numbers)
+        return TableChunk(frame, origin, self._conventions, notes=notes, are_numbers=are_numbers)
 
     def _start(self, raw: RawTable) -> int:
         return int(np.searchsorted(raw.positions, self._above, side="right"))
@@ -126,7 +138,7 @@ class _Layout:
             if is_short and self._header.rows and _are_row_names(columns[0], raw):
                 self._fields = ["", *self._fields]  # R's write.table gives them no heading
                 self._row_names = self._names[0] = self._free_name("index")
-                raw.notes.append(Reading.ROW_NAMES.note(self._row_names))
+                raw.notes.append(ReadingDecision.ROW_NAMES.note(self._row_names))
             self._usual_count = usual
         for at, name in enumerate(self._fields):
             # Without a header, only the last field can be a closing separator's.
@@ -139,7 +151,7 @@ class _Layout:
         if not self._header.rows:
             return f"column_{at + 1}"
         name = self._free_name(f"column_{at + 1}" if self._names else "index")
-        raw.notes.append(Reading.UNNAMED_COLUMN.note(name, position=at + 1))
+        raw.notes.append(ReadingDecision.UNNAMED_COLUMN.note(name, position=at + 1))
         return name
 
     def _free_name(self, name: str) -> str:
@@ -191,16 +203,16 @@ class _Layout:
 
     def _closing_notes(self, raw: RawTable) -> Iterator[DataNote]:
         if place := self._firsts.get("repeat"):
-            yield Reading.SKIPPED_REPEATED_HEADER.note(place=place)
+            yield ReadingDecision.SKIPPED_REPEATED_HEADER.note(place=place)
         if place := self._firsts.get("empty"):
-            yield Reading.SKIPPED_EMPTY_ROWS.note(n_rows=self._empty, place=place)
+            yield ReadingDecision.SKIPPED_EMPTY_ROWS.note(n_rows=self._empty, place=place)
         if place := self._firsts.get("stray"):
             if 2 * self._strays >= self._length:
                 raise InputError(
                     f"A column of {raw.origin.title} has no name, and its cells start only in "
                     f"{place}. Name it in the header."
                 )
-            yield Reading.SKIPPED_STRAY_CELLS.note(place=place)
+            yield ReadingDecision.SKIPPED_STRAY_CELLS.note(place=place)
 
 
 def _columns(raw: RawTable, rows: Ints) -> list[pl.Series]:
@@ -236,3 +248,86 @@ def _are_row_names(column: pl.Series, raw: RawTable) -> bool:
 def _as_indicator(column: pl.Series, ticked: str) -> pl.Series:
     tidied = column.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
     return tidied.fill_null("").replace({ticked: "1", "": "0"})
+
+
+_ROW_COUNT = re.compile(r"\((\d+) rows?( affected)?\)")
+_TOTAL = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計):?", re.IGNORECASE
+)
+
+
+def without_notes(raw: RawTable, body: Ints) -> Ints:
+    """Notes stand below the table, after an empty row, with a phrase in each row."""
+    end = len(body)
+    for index in range(len(body) - 1, max(0, len(body) - EDGE_ROWS), -1):
+        if not _is_phrase(raw, body[index], body[0]):
+            break
+        if body[index] - body[index - 1] > 1:
+            end = index
+    if end < len(body):
+        example = raw.longest_cell(body[end])
+        raw.notes.append(
+            ReadingDecision.SKIPPED_FOOTNOTES.note(place=raw.place(body[end]), example=example)
+        )
+    return body[:end]
+
+
+def _is_phrase(raw: RawTable, row: int, row_of_data: int) -> bool:
+    cells = [cell for cell in raw.row(row) if cell]
+    if len(cells) == 1 or raw.separator != " ":
+        return len(cells) == 1 and " " in cells[0]
+    # Its words have become cells.
+    data = [cell for cell in raw.row(row_of_data) if cell]
+    numbers, usual = (sum(bool(NUMERIC.fullmatch(cell)) for cell in r) for r in (cells, data))
+    return usual > 0 and (not numbers or (len(cells) != len(data) and 2 * numbers < len(cells)))
+
+
+def without_closing_lines(raw: RawTable, body: Ints, earlier: int) -> Ints:
+    """Markdown closes its fence, and a database client counts the rows. `earlier` ones count."""
+    if len(body) and _row_text(raw, body[-1]) == "```":
+        raw.notes.append(ReadingDecision.SKIPPED_CODE_FENCE.note(place=raw.place(body[-1])))
+        body = body[:-1]
+    count = _ROW_COUNT.fullmatch(_row_text(raw, body[-1])) if len(body) else None
+    if count and count[1] == str(earlier + len(body) - 1):
+        raw.notes.append(ReadingDecision.SKIPPED_ROW_COUNT.note(place=raw.place(body[-1])))
+        body = body[:-1]
+    return body
+
+
+def _row_text(raw: RawTable, row: int) -> str:
+    return " ".join(filter(None, raw.row(row)))
+
+
+def without_total(
+    raw: RawTable, body: Ints, earlier: Iterable[tuple[RawTable, Ints]], conventions: Conventions
+) -> Ints:
+    """A last row labelled as a total goes if it has the sum of some column.
+
+    The `earlier` runs of rows are read only if there is such a label.
+    """
+    if len(body) < 3:
+        return body
+    last = raw.row(body[-1])
+    if not _TOTAL.fullmatch(next(filter(None, last))):
+        return body
+    columns = [at for at, cell in enumerate(last) if NUMERIC.search(cell)]
+    totals = np.array([_cells_as_numbers(raw, body, at, conventions)[-1] for at in columns])
+    sums = sum(
+        np.array([np.nansum(_cells_as_numbers(run, rows, at, conventions)) for at in columns])
+        for run, rows in chain(earlier, [(raw, body)])
+    )
+    adds_up = np.isclose(sums - totals, totals, rtol=1e-3) & (totals != 0)
+    if not adds_up.any() and UNCOMPUTED not in last:
+        return body
+    raw.notes.append(ReadingDecision.SKIPPED_TOTALS.note(place=raw.place(body[-1])))
+    return body[:-1]
+
+
+def _cells_as_numbers(raw: RawTable, rows: Ints, at: int, conventions: Conventions) -> Floats:
+    """Some cells of a column as numbers, or as gaps if they cannot be read so."""
+    if at < raw.cells.width and len(rows):
+        cells = raw.cells.to_series(at)[rows]
+        stored = None if raw.are_numbers is None else raw.are_numbers[rows, at]
+        with suppress(InputError):
+            return WrittenCells("", Origin(), cells, conventions, stored).numbers().values
+    return np.full(len(rows), np.nan)

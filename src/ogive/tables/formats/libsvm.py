@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from ogive._util.errors import InputError
 from ogive.tables import limits
 from ogive.tables.formats.file import File
+from ogive.tables.formatting import quoted
 from ogive.tables.sparse import SparseTable
-from ogive.tables.spelling import quoted
 
 _RUN_BYTES = 2**22
 

@@ -25,7 +25,7 @@ class ReadingOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class ReadOptions:
+class ParserSettings:
     """`sheet` is a name or a number from 1, `decimal` is "." or ",", and `dates` "dmy" or "mdy"."""
 
     sheet: str | int | None = None

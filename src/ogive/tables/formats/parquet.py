@@ -14,10 +14,10 @@ from pyarrow import parquet
 from ogive._util.errors import InputError
 from ogive._util.extras import import_optional
 from ogive.tables import limits
+from ogive.tables.conversion import uuids_as_text
 from ogive.tables.formats.file import File, Selection
-from ogive.tables.formats.orders import common_order
-from ogive.tables.formats.piece import Piece
-from ogive.tables.frames import UNNAMED_INDEX, uuids_as_text
+from ogive.tables.formats.table_chunk import TableChunk, common_order
+from ogive.tables.frames import UNNAMED_INDEX
 from ogive.tables.table import require_distinct
 
 # In nanoseconds, the INT96 timestamps of Spark and Hive would end in 2262.
@@ -33,23 +33,25 @@ class Parquet(File):
     kind = "a Parquet file"
     stores_types = True
 
-    def whole(self) -> Piece:
+    def whole(self) -> TableChunk:
         with self._opened(pre_buffer=False) as file:
-            return self._piece(file.read(self._names(file)), 1)
+            return self._chunk(file.read(self._names(file)), 1)
 
-    def pieces(self, size: int, select: Selection, partition: int | None = None) -> Iterator[Piece]:
+    def chunks(
+        self, size: int, select: Selection, partition: int | None = None
+    ) -> Iterator[TableChunk]:
         groups = None if partition is None else [partition]
         with self._opened(**_STREAMING) as file:
             columns = select(self._names(file))
             first = 1 + sum(file.metadata.row_group(k).num_rows for k in range(partition or 0))
             rows = max(1, size // (8 * max(len(columns), 8)))
             for batch in filter(len, file.iter_batches(rows, groups, columns)):
-                yield self._piece(pa.Table.from_batches([batch]), first)
+                yield self._chunk(pa.Table.from_batches([batch]), first)
                 first += len(batch)
 
-    def header(self) -> Piece:
+    def header(self) -> TableChunk:
         with self._opened() as file:
-            return self._piece(file.read_row_groups([], self._names(file)), 1)
+            return self._chunk(file.read_row_groups([], self._names(file)), 1)
 
     def cell_bytes(self) -> int | None:
         if not self.contents.is_on_disk:
@@ -77,10 +79,10 @@ class Parquet(File):
         require_distinct(names, self.origin)
         return names
 
-    def _piece(self, table: Any, first: int) -> Piece:
+    def _chunk(self, table: Any, first: int) -> TableChunk:
         frame = pl.DataFrame(list(map(_series, table.schema, table.columns)))
         origin = replace(self.origin, positions=range(first, first + len(frame)))
-        return Piece(frame, origin, self.conventions)
+        return TableChunk(frame, origin, self.conventions)
 
     @contextmanager
     def _opened(self, **settings: Any) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from ogive.tables.formats.options import ReadOptions, refuse_options
+from ogive.tables.formats.options import ParserSettings, refuse_options
 from ogive.tables.frames import convert_frame
 from ogive.tables.table import Origin, Table
 
@@ -11,7 +11,7 @@ from ogive.tables.table import Origin, Table
 def read_table(source: Any, **reading: Any) -> Table:
     """Read a file, a folder, a glob, standard input ("-"), a data frame or a dict of columns.
 
-    The keywords are those of `ReadOptions`. One that cannot apply is refused.
+    The keywords are those of `ParserSettings`. One that cannot apply is refused.
 
     >>> table = read_table({"price": ["$1,200.50", "n/a"], "paid": ["yes", " Yes"]})
     >>> table.column("price").values.tolist()
@@ -22,13 +22,17 @@ def read_table(source: Any, **reading: Any) -> Table:
     if isinstance(source, Table):
         refuse_options("a table that is already read", **reading)
         return source
-    options = ReadOptions(**reading)
+    options = ParserSettings(**reading)
     if isinstance(source, str | os.PathLike):
-        from ogive.tables.formats.folders import Found
-        from ogive.tables.formats.formats import open_file
+        from ogive.tables.formats.detection import open_file
+        from ogive.tables.formats.file_sets import MatchedFiles
 
-        return open_file("-", options).table() if source == "-" else Found(source, options).table()
-    from ogive.tables.written import Conventions
+        return (
+            open_file("-", options).table()
+            if source == "-"
+            else MatchedFiles(source, options).table()
+        )
+    from ogive.tables.text_columns import Conventions
 
     options.allow_only("a data frame")
     return convert_frame(source, Origin(), Conventions(options.decimal, options.dates))

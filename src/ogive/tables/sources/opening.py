@@ -11,16 +11,15 @@ from ogive._util.errors import InputError, option
 from ogive._util.files import is_path
 from ogive._util.limits import FIT_MEMORY_FACTOR, free_memory
 from ogive.numerics.chunks import connected, is_dask
-from ogive.tables.formats.folders import LARGEST_PIECE, Found
+from ogive.tables.formats.file_sets import LARGEST_CHUNK, MatchedFiles
 from ogive.tables.formats.listing import list_files
-from ogive.tables.formats.options import ReadOptions, refuse_options
+from ogive.tables.formats.options import ParserSettings, refuse_options
 from ogive.tables.formats.reader import read_table
-from ogive.tables.sources.parts import Parts
-from ogive.tables.sources.streamed import StreamedParts
+from ogive.tables.sources.chunked_table import ChunkedTable, StreamedTable
 from ogive.tables.table import Table
-from ogive.tables.written import Conventions
+from ogive.tables.text_columns import Conventions
 
-READING_OPTIONS: Final = (*(field.name for field in fields(ReadOptions)), "memory", "scheduler")
+READING_OPTIONS: Final = (*(field.name for field in fields(ParserSettings)), "memory", "scheduler")
 _LEAST_BUDGET: Final = 10**6
 _PREFIXES: Final = ("", "k", "m", "g", "t")
 _SURELY_FITS: Final = 2**20
@@ -47,7 +46,7 @@ def input_files(source: Any) -> list[Any]:
 @contextmanager
 def opened(
     source: Any, memory: str | float | None = None, scheduler: str | None = None, **reading: Any
-) -> Iterator[Table | Parts]:
+) -> Iterator[Table | ChunkedTable]:
     """The table if it fits in `memory`, by default half of what is free; otherwise its parts."""
     require_keywords(reading, READING_OPTIONS)
     budget = None if memory is None else parse_size(memory)
@@ -55,12 +54,12 @@ def opened(
         refuse_options("standard input or a frame in memory", memory=memory, scheduler=scheduler)
         yield read_table(source, **reading)
         return
-    options = ReadOptions(**reading)
+    options = ParserSettings(**reading)
     with nullcontext() if scheduler is None else connected(scheduler):
         if is_path(source):
             yield _open_files(source, options, budget, on_cluster=scheduler is not None)
             return
-        from ogive.tables.sources.cluster import dask_frame
+        from ogive.tables.sources.dask_table import dask_frame
 
         options.allow_only("a data frame")
         conventions = Conventions(options.decimal, options.dates)
@@ -68,16 +67,16 @@ def opened(
 
 
 def _open_files(
-    source: Any, options: ReadOptions, budget: int | None, *, on_cluster: bool
-) -> Table | Parts:
-    found = Found(source, options)
+    source: Any, options: ParserSettings, budget: int | None, *, on_cluster: bool
+) -> Table | ChunkedTable:
+    found = MatchedFiles(source, options)
     need = FIT_MEMORY_FACTOR * (found.cell_bytes or 0)
     if not on_cluster and (need < _SURELY_FITS or need <= (budget or free_memory() // 2)):
         return found.table()
     budget = budget or free_memory() // 2
-    files = found.in_pieces(min(budget // 16, LARGEST_PIECE), absolute=on_cluster)
+    files = found.in_chunks(min(budget // 16, LARGEST_CHUNK), absolute=on_cluster)
     if on_cluster:
-        from ogive.tables.sources.cluster import files_on_cluster
+        from ogive.tables.sources.dask_table import files_on_cluster
 
         return files_on_cluster(files, budget)
-    return StreamedParts(files, budget)
+    return StreamedTable(files, budget)

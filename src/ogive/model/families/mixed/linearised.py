@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ogive._util.arrays import Floats, Ints
-from ogive.model.families.mixed.curvature import Factor, Pattern
+from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
 from ogive.numerics.kernels.sparse_cholesky import row_block_products
 from ogive.numerics.matrices.design import Design
 
@@ -24,12 +24,17 @@ class LinearisedModel:
     """
 
     def __init__(
-        self, design: Design, order: Ints, pattern: Pattern, loadings: Floats, weights: Floats
+        self,
+        design: Design,
+        order: Ints,
+        pattern: SparsityPattern,
+        loadings: Floats,
+        weights: Floats,
     ) -> None:
         self._design = design
         self._back = np.argsort(order)
         self._loadings = loadings
-        self._factor = Factor(pattern, loadings, weights)
+        self._factor = PrecisionFactor(pattern, loadings, weights)
         self._matrix = pattern.matrix(loadings)[self._back]
         self.weights = weights.take(self._back)
         self._weighted = self._times_weights(self._matrix)

@@ -18,9 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.model.families.mixed.curvature import Factor, Pattern
-from ogive.model.families.mixed.integral import EffectIntegrator
-from ogive.model.families.mixed.outcomes import Integral
+from ogive.model.families.mixed.integration import EffectIntegrator, Integral
+from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
 from ogive.numerics.kernels.sparse_cholesky import row_block_products
 
 _MOST_SWEEPS = 200
@@ -34,7 +33,7 @@ class Posterior(NamedTuple):
 
     #: Of each effect.
     means: Floats
-    #: At the places where the rows' `Pattern` has entries.
+    #: At the places where the rows' `SparsityPattern` has entries.
     covariances: Floats
 
 
@@ -83,7 +82,7 @@ class CorrectedPropagation:
         cells = Cells.of(np.column_stack([*codes, *columns]))
         self._integrals = integrals
         self.whole = Propagation(integrals, cells, codes, [block.shape[1] for block in columns])
-        self._first = EffectIntegrator(Pattern(codes[:1], [1]), integrals.outcomes)
+        self._first = EffectIntegrator(SparsityPattern(codes[:1], [1]), integrals.outcomes)
         self._first_by_propagation = Propagation(self._first, cells, codes[:1], [1])
         self._has_error = len(cells.starts) - 1 > self._first.pattern.size
 
@@ -112,8 +111,8 @@ class CorrectedPropagation:
         by_loading[:, :1] = exact.by_loading - approximate.by_loading
         # The offsets follow the mode, whose derivatives come from its own equation u + B'r = 0.
         adjoint = mode.factor.solve(by_shifted @ pattern.matrix(others)).take(pattern.effects)
-        through_mode = -mode.curvatures * np.vecdot(loadings, adjoint)
-        by_loading += through_mode[:, None] * effects - mode.residuals[:, None] * adjoint
+        through_mode = -mode.second * np.vecdot(loadings, adjoint)
+        by_loading += through_mode[:, None] * effects - mode.first[:, None] * adjoint
         return Integral(exact.loss - approximate.loss, by_shifted + through_mode, by_loading)
 
 
@@ -131,7 +130,7 @@ class Propagation:
         self._starts = cells.starts
         self._cell_of_row = np.repeat(np.arange(len(cells.starts) - 1), np.diff(cells.starts))
         self._first_rows = cells.order[cells.starts[:-1]]
-        self._pattern = Pattern([groups[self._first_rows] for groups in codes], widths)
+        self._pattern = SparsityPattern([groups[self._first_rows] for groups in codes], widths)
         self._outcomes = integrals.outcomes.take(self._order)
         # Under a log-concave likelihood, only rounding could give a site a negative precision.
         self._least_precision = 0.0 if integrals.outcomes.link.is_log_concave else -np.inf
@@ -168,8 +167,8 @@ class Propagation:
     def _laplace_sites(self, predictors: Floats, loadings: Floats) -> Floats:
         """The second-order expansion of each cell's log-likelihood about the mode."""
         mode = self._integrals.mode(predictors, loadings, 0.1)
-        precisions = np.maximum(mode.curvatures, 0.0)
-        shifts = precisions * (mode.linear_predictors - predictors) - mode.residuals
+        precisions = np.maximum(mode.second, 0.0)
+        shifts = precisions * (mode.linear_predictors - predictors) - mode.first
         return np.array([self._by_cell(rows[self._order]) for rows in (precisions, shifts)])
 
     def _by_cell(self, values: Floats) -> Floats:
@@ -203,7 +202,7 @@ class Propagation:
         pattern = self._pattern
         precisions, shifts = sites
         matrix = pattern.matrix(loadings)
-        factor = Factor(pattern, loadings, precisions)
+        factor = PrecisionFactor(pattern, loadings, precisions)
         effects = factor.solve(shifts @ matrix)
         covariances = factor.inverse()
         with_effects = row_block_products(pattern.slots, loadings, covariances)  # cov(s, u)

@@ -27,15 +27,14 @@ from ogive._util.arrays import Array, Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
 from ogive.model.preparation_notes import FilledValues, MissingLevel, PooledLevels
-from ogive.model.terms.audit import SHOWN, Unseen
-from ogive.model.terms.codes import SpecialCodes
 from ogive.model.terms.factors import Category, Factor, MissingIndicator, Number, SparseBlock
-from ogive.model.terms.inputs import Inputs, Record, are_among
+from ogive.model.terms.inputs import SHOWN, Inputs, Record, Unseen, are_among
+from ogive.model.terms.special_codes import SpecialCodes
 from ogive.numerics.kernels.vectors import looked_up, tally
 from ogive.tables.columns import Levels
+from ogive.tables.formatting import spell
 from ogive.tables.limits import MOST_LEVELS
-from ogive.tables.plain import Plain
-from ogive.tables.spelling import spell
+from ogive.tables.short_frames import ShortFrame
 from ogive.tables.summaries import Summary
 from ogive.tables.table import Table
 
@@ -140,7 +139,7 @@ class Encoder:
         """Encode the table's column, and store its variables and any unseen values in `inputs`."""
         raise NotImplementedError
 
-    def read_short(self, table: Table, plain: Plain, place: int, inputs: Inputs) -> None:
+    def read_short(self, table: Table, plain: ShortFrame, place: int, inputs: Inputs) -> None:
         """The same for a short frame, among whose `plain` cells the column has a `place`."""
         self.read(table, inputs)
 
@@ -176,7 +175,7 @@ class DenseEncoder(Encoder, Record, tag_field="kind"):
         """An array of shape (rows,) for each of its `variables`, with NaN where it is missing."""
         raise NotImplementedError
 
-    def plain_values(self, plain: Plain, place: int) -> Sequence[float] | float:
+    def plain_values(self, plain: ShortFrame, place: int) -> Sequence[float] | float:
         """A plain kind's variable from a short frame's cells. Infinity leaves it to `values`."""
         return math.inf
 
@@ -184,14 +183,14 @@ class DenseEncoder(Encoder, Record, tag_field="kind"):
         """Each variable as it is, and an indicator if missing values were filled."""
         variables = self.variables()
         factors: list[Factor] = [Number(name, name) for name in variables]
-        if self.fill is not None and summary.gaps:
+        if self.fill is not None and summary.n_missing:
             factors.append(MissingIndicator(f"{self.column}[missing]", variables[-1]))
         return factors
 
     def notes(self, summary: Summary) -> list[Diagnostic]:
-        if self.fill is None or not summary.gaps:
+        if self.fill is None or not summary.n_missing:
             return []
-        return [FilledValues(summary.gaps, self.shown(self.fill), columns=(self.column,))]
+        return [FilledValues(summary.n_missing, self.shown(self.fill), columns=(self.column,))]
 
     def read(self, table: Table, inputs: Inputs) -> None:
         for variable, cells in zip(self.variables(), self.values(table), strict=True):

@@ -4,11 +4,10 @@ from typing import Self, final
 
 import numpy as np
 
-from ogive.model.terms.audit import Unseen
 from ogive.model.terms.encoders.base import CodedEncoder, Exporter, Policy, Value
-from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.inputs import Inputs, Unseen
 from ogive.tables.columns import Levels
-from ogive.tables.plain import Plain
+from ogive.tables.short_frames import ShortFrame
 from ogive.tables.summaries import LevelSummary, Summary
 from ogive.tables.table import Table
 
@@ -31,7 +30,7 @@ class CategoryEncoder(CodedEncoder, tag="category"):
     def cells(self, table: Table) -> Levels:
         return table.levels(self.column, list(self.known))
 
-    def read_short(self, table: Table, plain: Plain, place: int, inputs: Inputs) -> None:
+    def read_short(self, table: Table, plain: ShortFrame, place: int, inputs: Inputs) -> None:
         """Cells that are known levels exactly, or tidy new words, need no typing."""
         column = self.column
         codes = plain.codes(place, self.known, self.missing_code)

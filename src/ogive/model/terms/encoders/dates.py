@@ -10,8 +10,8 @@ from ogive._util.arrays import Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive.model.preparation_notes import DateAsDays
 from ogive.model.terms.encoders.base import DenseEncoder, Exporter, Policy, Value
-from ogive.tables.plain import Plain
-from ogive.tables.spelling import spell_day
+from ogive.tables.formatting import spell_day
+from ogive.tables.short_frames import ShortFrame
 from ogive.tables.summaries import NumberSummary, Summary
 from ogive.tables.table import Table
 
@@ -45,7 +45,7 @@ class DateEncoder(DenseEncoder, tag="date"):
     def values(self, table: Table) -> list[Floats]:
         return [table.dates(self.column, self.day_first)]
 
-    def plain_values(self, plain: Plain, place: int) -> Sequence[float] | float:
+    def plain_values(self, plain: ShortFrame, place: int) -> Sequence[float] | float:
         return plain.days(place)
 
     def export(self, variable: str, exporter: Exporter[Value]) -> Value:

@@ -8,13 +8,12 @@ from ogive._util.arrays import Floats, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
 from ogive.model.preparation_notes import TickedOptions
-from ogive.model.terms.audit import SHOWN, Unseen
 from ogive.model.terms.encoders.base import DenseEncoder, Exporter, Policy, Value
-from ogive.model.terms.inputs import Inputs
+from ogive.model.terms.inputs import SHOWN, Inputs, Unseen
+from ogive.tables.multiple_choice import detect_multiple_choice
 from ogive.tables.spelling import MARKERS, fold, tidy
 from ogive.tables.summaries import LevelSummary, Summary
 from ogive.tables.table import Table
-from ogive.tables.ticks import options_of
 
 
 @final
@@ -37,11 +36,13 @@ class TickedEncoder(DenseEncoder, tag="ticked", kw_only=True):
 
     @classmethod
     def recognises(cls, summary: Summary) -> bool:
-        return isinstance(summary, LevelSummary) and options_of(summary.levels) is not None
+        return (
+            isinstance(summary, LevelSummary) and detect_multiple_choice(summary.levels) is not None
+        )
 
     @classmethod
     def learn(cls, column: str, summary: LevelSummary, policy: Policy) -> Self:
-        ticks = options_of(summary.levels)
+        ticks = detect_multiple_choice(summary.levels)
         assert ticks is not None
         fill = 0.0 if policy.fill_levels else None
         return cls(column, fill, separator=ticks.separator.strip(), options=list(ticks.options))

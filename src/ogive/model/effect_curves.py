@@ -1,0 +1,177 @@
+"""What a column or a pair of columns adds to the linear predictor, ready to draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints
+from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
+from ogive._util.errors import InputError
+from ogive.model.model import Model
+from ogive.model.scenarios import Scenario, synthetic_inputs
+from ogive.model.terms.design import Terms
+from ogive.model.terms.inputs import Inputs
+from ogive.tables.formatting import listed
+
+_POINTS = {1: 200, 2: 60}  # along each numeric axis of a curve, and of a pair
+_BINS = {1: 40, 2: 14}
+_MOST_LEVELS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """The share of the rows in each cell. A category has a cell for each level, and no edges."""
+
+    edges: list[Floats | None]
+    shares: Floats
+
+    @classmethod
+    def of(
+        cls, values: Sequence[Floats], extents: Sequence[Floats | int], weights: Floats | None
+    ) -> "Density":
+        """Count rows, given each column's range or number of levels. Ends take what lies beyond."""
+        edges: list[Floats | None] = []
+        bins = []
+        for extent in extents:
+            if isinstance(extent, int):
+                edges.append(None)
+                bins.append(np.arange(extent + 1) - 0.5)
+            else:
+                ends = np.linspace(extent[0], extent[-1], _BINS[len(values)] + 1)
+                edges.append(ends)
+                bins.append(np.r_[-np.inf, ends[1:-1], np.inf])
+        totals = np.histogramdd(values, bins, weights=weights)[0]
+        return cls(edges, totals / max(totals.sum(), 1e-300))
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """What the term search learned about one column or pair.
+
+    `importance` is the standard deviation of its contribution to the linear predictor, over the
+    training rows. `gain` is the log evidence that the model would lose without it. A column's
+    `errors` are the root mean squared errors at its `knots` or levels, for each score.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    kind: Literal["line", "levels", "curve", "pair"]
+    importance: float
+    gain: float
+    density: Density = field(repr=False)
+    knots: Floats | None = field(default=None, repr=False)
+    errors: Floats | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class EffectAxis:
+    """The places along one column at which an effect is given: numbers, or codes of `levels`."""
+
+    column: str
+    points: Floats
+    levels: list[str] | None = None
+    is_date: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """The linear predictor less its training mean, with an axis for each scale and for `classes`.
+
+    `reaches` are the half-widths of a pointwise confidence band. `gaps` has the effect of a missing
+    number and of each special code, where they have terms of their own.
+    """
+
+    scales: list[EffectAxis]
+    classes: list[str]
+    values: Floats
+    density: Density
+    reaches: Floats | None
+    gaps: dict[str, Floats]
+
+
+def effect(
+    model: Model,
+    columns: str | Sequence[str],
+    findings: Sequence[Finding] = (),
+    data: Any = None,
+    confidence: float = DEFAULT_CONFIDENCE,
+) -> Effect:
+    """The sum of the terms that read just this column, or just these two.
+
+    The range and density come from the search's `findings`, with a band, or else from `data`.
+    """
+    names = [columns] if isinstance(columns, str) else list(columns)
+    coef, means = model.linear_parts()
+    terms = model.terms
+    own = [(term, at) for term, at in terms.placed() if set(term.columns()) == set(names)]
+    if not own or len(set(names)) != len(names) or len(names) > 2:
+        raise InputError(f"The model has no term of just {listed(names)}, as one column or two.")
+    finding = next((f for f in findings if set(f.columns) == set(names)), None)
+    if finding is None and data is None:
+        raise InputError(f"The effect of {listed(names)} needs data to take its range from.")
+    names = list(finding.columns) if finding else names
+    density = finding.density if finding else _density(terms, names, terms.read(model.table(data)))
+    scales, density = _scales(terms, names, density, finding)
+
+    def total(inputs: Inputs) -> Floats:
+        out = np.zeros((inputs.n_rows, len(coef)))
+        for term, at in own:
+            out += terms.contribution(term, terms.lookup(term, coef[:, at]), inputs)
+            out -= coef[:, at] @ means[at]
+        return out
+
+    mesh = np.meshgrid(*(scale.points for scale in scales), indexing="ij")
+    grid = synthetic_inputs(
+        terms, {name: points.ravel() for name, points in zip(names, mesh, strict=True)}
+    )
+    shape, reaches, gaps = (*mesh[0].shape, -1), None, {}
+    if finding and finding.errors is not None:
+        knots = np.arange(len(finding.errors)) if finding.knots is None else finding.knots
+        errors = [np.interp(scales[0].points, knots, column) for column in finding.errors.T]
+        reaches = critical_value(confidence) * np.column_stack(errors)
+    for indicator in terms.indicators_of(names[0]) if len(names) == 1 else []:
+        row = Scenario(model, Inputs(1)).setting_missing(indicator)
+        gaps[indicator.cause] = total(row.inputs)[0]
+    values = total(grid).reshape(shape)
+    return Effect(scales, model.linear_predictor_names, values, density, reaches, gaps)
+
+
+def _density(terms: Terms, names: list[str], inputs: Inputs) -> Density:
+    values: list[Floats] = []
+    extents: list[Floats | int] = []
+    for name in names:
+        if name in terms.category:
+            values.append(inputs.codes[name].astype(np.float64))
+            extents.append(len(terms.category[name].levels))
+            continue
+        values.append(np.where(inputs.missing.get(name, False), np.nan, inputs.numbers[name]))
+        if np.isnan(values[-1]).all():
+            raise InputError(f"Column {name!r} is empty.")
+        extents.append(np.array([np.nanmin(values[-1]), np.nanmax(values[-1])]))
+    return Density.of(values, extents, None)
+
+
+def _scales(
+    terms: Terms, names: list[str], density: Density, finding: Finding | None
+) -> tuple[list[EffectAxis], Density]:
+    """Points across each range, or a category's commonest levels, to which the density is cut."""
+    scales, shares = [], density.shares
+    for axis, (name, edges) in enumerate(zip(names, density.edges, strict=True)):
+        if edges is None:
+            source = terms.category[name]
+            codes = commonest(source.shares, _MOST_LEVELS)
+            scales.append(EffectAxis(name, codes * 1.0, [source.levels[code] for code in codes]))
+            shares = shares.take(codes, axis=axis)
+            continue
+        points = np.linspace(edges[0], edges[-1], _POINTS[len(names)])
+        if finding and finding.knots is not None:
+            points = np.union1d(points, finding.knots)
+        scales.append(EffectAxis(name, points, is_date=terms.number[name].is_calendar))
+    return scales, replace(density, shares=shares)
+
+
+def commonest(shares: Floats | list[float], most: int) -> Ints:
+    """The places of the largest shares, in their own order."""
+    return np.sort(np.argsort(np.negative(shares), kind="stable")[:most])

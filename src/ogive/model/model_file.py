@@ -1,0 +1,211 @@
+"""The features of a model file of version 1 or 2, which had `numbers` and `categories`.
+
+A date was a number with a flag, and each ticked option was a number of its own.
+
+The model file: JSON that is checked against these types, and never evaluated.
+"""
+
+import os
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from ogive._util.checks import MOST_CLASSES
+from ogive._util.errors import InputError
+from ogive._util.files import PathLike, replacing
+from ogive.model.drift import Baseline
+from ogive.model.families import FAMILIES, family_of
+from ogive.model.families.links import LINKS, LOGIT
+from ogive.model.group_structure import group_structure
+from ogive.model.scorecard_scale import Card, binned
+from ogive.model.terms.design import Terms
+from ogive.model.terms.encoders import decode_encoder
+from ogive.model.terms.encoders.base import Encoder
+from ogive.model.terms.encoders.categories import CategoryEncoder
+from ogive.model.terms.encoders.dates import DateEncoder
+from ogive.model.terms.encoders.numbers import NumberEncoder
+from ogive.model.terms.encoders.ticked import TickedEncoder
+from ogive.model.terms.factors import Term
+from ogive.model.terms.inputs import Record
+from ogive.model.terms.matrix import Features, Matrix
+from ogive.model.terms.random_effects import RandomEffects
+from ogive.tables.columns import Label
+
+
+class _Tick(Record):
+    column: str
+    separator: str
+    option: str
+
+
+class _Number(Record):
+    column: str
+    fill: float | None = None
+    is_date: bool = False
+    day_first: bool | None = None
+    special: list[float] = msgspec.field(default_factory=list)
+    stand_in: float = 0.0
+    tick: _Tick | None = None
+
+    def encoder(self) -> Encoder:
+        if self.is_date:
+            return DateEncoder(self.column, self.fill, self.special, self.stand_in, self.day_first)
+        return NumberEncoder(self.column, self.fill, self.special, self.stand_in)
+
+
+class ReleasedTerms(Record, tag="terms", tag_field="kind"):
+    """The terms as those versions wrote them."""
+
+    numbers: list[_Number]
+    categories: list[CategoryEncoder]
+    terms: list[Term]
+    random: list[RandomEffects] = msgspec.field(default_factory=list)
+
+    def upgraded(self) -> Terms:
+        """Today's terms, which have the same design."""
+        encoders: list[Encoder] = []
+        # The options of one column were written one after another.
+        for source, numbers in groupby(self.numbers, _ticked_source):
+            if source is None:
+                encoders += [number.encoder() for number in numbers]
+            else:
+                encoders.append(_ticked(*source, list(numbers)))
+        return Terms([*encoders, *self.categories], self.terms, self.random)
+
+
+def _ticked_source(number: _Number) -> tuple[str, str, float | None] | None:
+    tick = number.tick
+    return None if tick is None else (tick.column, tick.separator, number.fill)
+
+
+def _ticked(column: str, separator: str, fill: float | None, numbers: list[_Number]) -> Encoder:
+    options = [number.tick.option for number in numbers if number.tick]
+    encoder = TickedEncoder(column, fill, separator=separator, options=options)
+    names = [number.column for number in numbers]
+    if names != encoder.variables() or any(number.special for number in numbers):
+        raise InputError(f"The options of {column!r} do not match their names")
+    return encoder
+
+
+FORMAT = "ogive-model"
+VERSION = 3
+MOST_BYTES = 2**30
+
+Layer = list[list[float]]
+
+
+class Header(msgspec.Struct):
+    """What every version of the file begins with."""
+
+    format: str = ""
+    version: int = 0
+
+
+class ModelFile(Record, kw_only=True):
+    """The whole file. docs/model-file.md describes each field."""
+
+    format: str
+    version: int
+    target: str | None
+    classes: Annotated[list[Label], msgspec.Meta(max_length=MOST_CLASSES)]
+    positive: Annotated[int, msgspec.Meta(ge=0, le=1)]
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    multiclass: str
+    link: str = LOGIT.name
+    offset: str | None
+    weights: str | None
+    weights_are_counts: bool
+    features: Features
+    layers: list[Layer]
+    means: list[float] | None
+    matched: str | None = None
+    card: Card | None = None
+    baseline: Baseline | None = None
+    cluster: str | None = None
+
+    def __post_init__(self) -> None:
+        count = len(self.classes)
+        if count < 2 or len(set(self.classes)) < count or len(set(map(type, self.classes))) > 1:
+            raise InputError("It needs two or more distinct classes of one type")
+        if self.means is not None and len(self.means) != self.features.width:
+            raise InputError("Its means do not match its terms")
+        width = self.features.width
+        for layer in self.layers:
+            if {len(row) for row in layer} != {width}:
+                raise InputError("Its coefficients do not match its terms")
+            width = 1 + len(layer)
+        if self.multiclass not in FAMILIES:
+            raise InputError(f"Its kind of model, {self.multiclass!r}, is not known")
+        if self.link not in LINKS:
+            raise InputError(f"Its link, {self.link!r}, is not known")
+        family = family_of(count, self.multiclass, link=LINKS[self.link])
+        if not family.link.is_canonical and (self.matched is not None or self.card is not None):
+            raise InputError("Matched sets and a scorecard's points need log-odds")
+        if not self.layers or len(self.layers[-1]) != family.n_linear_predictors:
+            raise InputError("Its coefficients do not match its classes")
+        if not family.is_valid(np.array(self.layers[-1])):
+            raise InputError(f"Its coefficients are not those of {family.title}")
+        is_linear, random = len(self.layers) == 1, getattr(self.features, "random", [])
+        if self.offset is not None and not (is_linear and family.takes_offset):
+            raise InputError("Only a linear model of two or of ordered classes can have an offset")
+        groups = group_structure(self.features, self.matched)
+        if not groups.rows_are_independent and not (is_linear and family.event is not None):
+            raise InputError("Only a linear model of two classes can have sets or random effects")
+        if not all(grouping.effects for grouping in random):
+            raise InputError("Its groups have no effects")
+        if self.card is not None and not self._is_card(self.card):
+            raise InputError("Its coefficients are not those of its scorecard")
+
+    def _is_card(self, card: Card) -> bool:
+        if not isinstance(terms := self.features, Terms) or len(self.classes) > 2:
+            return False
+        is_binned = [term.factors for term in terms.terms] == [[own] for own in binned(terms)]
+        is_plain = is_binned and len(self.layers) == 1 and not (self.offset or self.matched)
+        return is_plain and np.allclose(self.layers[0], card.coefficients(terms), 1e-12, 1e-12)
+
+
+def read(path: PathLike) -> ModelFile:
+    """Read and validate a model file."""
+    name = os.fspath(path)
+    try:
+        if Path(path).stat().st_size > MOST_BYTES:
+            raise InputError(f"{name} is larger than a model file's limit of 1 GiB.")
+        content = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
+        header = msgspec.json.decode(content, type=Header)
+        if header.format != FORMAT or header.version < 1:
+            raise InputError(f"{name} is not an ogive model file.")
+        if header.version > VERSION:
+            raise InputError(
+                f"{name} was saved by a newer ogive: its format is version {header.version}, and "
+                f"this one reads up to version {VERSION}. Upgrade ogive to open it."
+            )
+        if header.version < 3:
+            return _upgraded(msgspec.json.decode(content))
+        return msgspec.json.decode(content, type=ModelFile, dec_hook=decode_encoder)
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{name} is not a valid ogive model file: {error}") from error
+
+
+def _upgraded(document: dict[str, Any]) -> ModelFile:
+    """The content of a file of version 1 or 2, whose terms listed no encoders."""
+    features = msgspec.convert(document.get("features"), ReleasedTerms | Matrix)
+    if isinstance(features, ReleasedTerms):
+        try:
+            features = features.upgraded()
+        except InputError as error:
+            raise msgspec.ValidationError(f"{error} - at `$.features`") from error
+    return msgspec.convert(document | {"features": features}, ModelFile)
+
+
+def write(content: ModelFile, path: PathLike) -> None:
+    """Write a model file, all at once or not at all."""
+    text = msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
+    if len(text) > MOST_BYTES:
+        raise InputError("The model is larger than a model file's limit of 1 GiB.")
+    with replacing(path) as file:
+        file.write(text)

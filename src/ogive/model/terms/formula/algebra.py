@@ -1,0 +1,310 @@
+"""A formula as terms, by the algebra of Wilkinson and Rogers (1973) as R has it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Final
+
+from ogive._util.diagnostic import Diagnostic
+from ogive._util.errors import InputError, option
+from ogive.model.preparation_notes import FormulaComparison, FormulaIdentity, FormulaRemovesNothing
+from ogive.model.terms.formula.syntax import CATEGORIES, COMPARISONS, Node, bound, columns_in, parse
+
+MOST_TERMS: Final = 20_000
+_MOST_POWER: Final = 10
+_MOST_PRODUCT: Final = 30
+_PRODUCTS: Final = (":", "*", "/", "%in%", "**")
+
+#: Each term's factors as they were written, under the set of their names.
+_Terms = dict[frozenset[str], tuple[Node, ...]]
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """Terms whose coefficients vary by the combinations of some `columns`."""
+
+    columns: tuple[str, ...]
+    has_intercept: bool
+    terms: list[tuple[Node, ...]]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The terms come in R's order: single factors first, then products of two, and so on."""
+
+    target: Node
+    terms: list[tuple[Node, ...]]
+    has_intercept: bool
+    #: Whether the target was wrapped as a category, and any reference that this gave it.
+    is_categorical: bool
+    reference: str | None
+    offset: str | None
+    #: The column in `strata()`, which names matched sets.
+    matched: str | None
+    random: list[RandomTerm]
+    #: The columns that are only taken away.
+    removed: list[str]
+    #: On what is legal but rarely meant.
+    notes: list[Diagnostic]
+    #: Each a / b of two factors, which is rarely meant of numbers.
+    nested: list[tuple[str, str]]
+
+
+def is_formula(text: str) -> bool:
+    """Whether it has a tilde, as typed or as printed."""
+    return not {*text}.isdisjoint("~\u223c\u02dc")
+
+
+def name_of(factor: Node) -> str:
+    """What a factor is called in results."""
+    return factor.value if factor.is_name else factor.text
+
+
+def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> Formula:
+    """For a table with some `names`. A `.` stands for the `unclaimed`, less the target's."""
+    tree = parse(text)
+    if tree.operator != "~" or tree.arguments[0].operator == "~":
+        raise InputError("The formula cannot be read. Its form is: target ~ a + b * c")
+    left, right = tree.arguments
+    target, is_categorical, reference = _unwrapped(left)
+    in_target = columns_in(target, names)
+    algebra = _Algebra([name for name in unclaimed if name not in in_target])
+    if right.operator in COMPARISONS and right.arguments[0].operator == "+":
+        algebra.notes.append(FormulaComparison(right.text))
+    terms = sorted(algebra.sum(right).values(), key=len)
+    offset, matched = (_column_in(function, terms) for function in ("offset", "strata"))
+    bars = [factor for term in terms for factor in term if factor.operator == "|"]
+    random = [term for bar in bars for term in _random_terms(bar, terms, algebra.notes)]
+    apart = {offset, matched, *(name for term in random for name in term.columns)}
+    terms = [term for term in terms if not _stands_apart(term[0]) or len(term) > 1]
+    terms = [
+        term for term in terms if not any(f in algebra.dotted and f.value in apart for f in term)
+    ]
+    return Formula(
+        target=target,
+        terms=terms,
+        has_intercept=algebra.has_intercept,
+        is_categorical=is_categorical,
+        reference=reference,
+        offset=offset,
+        matched=matched,
+        random=random,
+        removed=algebra.removed,
+        notes=algebra.notes,
+        nested=algebra.nested,
+    )
+
+
+def _stands_apart(factor: Node) -> bool:
+    return factor.operator == "|" or factor.function in ("offset", "strata")
+
+
+def _random_terms(
+    bar: Node, terms: list[tuple[Node, ...]], notes: list[Diagnostic]
+) -> list[RandomTerm]:
+    """As in lme4, two bars give each term a variance of its own and no correlation."""
+    if any(bar in term and len(term) > 1 for term in terms):
+        raise InputError(f"The random effects ({bar.text}) cannot be part of a product.")
+    left, right = bar.arguments
+    algebra = _Algebra([])
+    slopes = sorted(algebra.sum(left).values(), key=len)
+    notes += algebra.notes
+    if not (slopes or algebra.has_intercept) or any(
+        _stands_apart(f) for term in slopes for f in term
+    ):
+        raise InputError(f"In ({bar.text}), the left must be 1, or terms whose slopes vary.")
+    parts = [(algebra.has_intercept, slopes)]
+    if bar.is_doubled:
+        parts = [(True, [])] if algebra.has_intercept else []
+        parts += [(False, [term]) for term in slopes]
+    return [RandomTerm(columns, *part) for columns in _groupings(right, bar) for part in parts]
+
+
+def _groupings(node: Node, bar: Node) -> list[tuple[str, ...]]:
+    """`a / b` is the groups `a` and `a:b`."""
+    if node.function in CATEGORIES and len(node.children) == 1:
+        return _groupings(node.children[0], bar)
+    if node.is_name and node.text != ".":
+        return [(node.value,)]
+    if node.operator not in (":", "/"):
+        raise InputError(
+            f"In ({bar.text}), the groups must be a column, a:b or a/b. The logical or goes "
+            "inside I()."
+        )
+    outer, inner = (_groupings(side, bar) for side in node.arguments)
+    within = [tuple(dict.fromkeys(outer[-1] + columns)) for columns in inner]
+    return outer + within if node.operator == "/" else within
+
+
+def _unwrapped(target: Node) -> tuple[Node, bool, str | None]:
+    """The target without any `factor()` around it, whether it had one, and any reference class."""
+    if target.operator == "+":
+        raise InputError(
+            f"The left of the formula must be one column or one expression, not {target.text}. For "
+            "counts, write cbind(successes, failures)."
+        )
+    if target.function == "cbind" and len(target.children) != 2:
+        raise InputError(f"{target.text} needs two counts: the successes, and the failures.")
+    is_categorical = False
+    reference = None
+    while target.function in CATEGORIES:
+        given = bound(target)
+        if given.keys() - {"x", "ref"}:
+            break
+        target = given["x"]
+        is_categorical = True
+        reference = reference or given.get("ref")
+    if reference is not None and reference.kind != "text":
+        raise InputError(f"Name the target's reference class in quotes, not as {reference.text}.")
+    return target, is_categorical, None if reference is None else reference.value
+
+
+def _column_in(function: str, terms: list[tuple[Node, ...]]) -> str | None:
+    match calls := [term[0] for term in terms if len(term) == 1 and term[0].function == function]:
+        case []:
+            return None
+        case [Node(arguments=[column])] if column.is_name:
+            return name_of(column)
+    written = " + ".join(node.text for node in calls)
+    what = "An offset" if function == "offset" else "The matched sets"
+    raise InputError(f"{what} must be one column, so compute {written} beforehand.")
+
+
+class _Algebra:
+    """Expands a formula's operators into terms. A `.` stands for the `columns`."""
+
+    def __init__(self, columns: list[str]) -> None:
+        self._columns = columns
+        self.has_intercept = True
+        self.removed: list[str] = []
+        #: The factors that a `.` stood for.
+        self.dotted: set[Node] = set()
+        self.notes: list[Diagnostic] = []
+        self.nested: list[tuple[str, str]] = []
+
+    def sum(self, node: Node) -> _Terms:
+        """The terms of a run of + and -, which may be thousands long."""
+        terms: _Terms = {}
+        for sign, part in _summands(node):
+            if part.kind == "number" and part.value in (0, 1):
+                self.has_intercept = (sign == "+") == (part.value == 1)
+            elif sign == "+":
+                _add(terms, self._product(part).values())
+            else:
+                self._remove(terms, part)
+        return terms
+
+    def _remove(self, terms: _Terms, part: Node) -> None:
+        had_intercept = self.has_intercept
+        unwanted = self._product(part)
+        if self.has_intercept != had_intercept:
+            raise InputError(f"The formula cannot take away {part.text}. Write - 1 on its own.")
+        self.removed += [part.value] if part.is_name and part.text != "." else []
+        if not [terms.pop(key) for key in unwanted if key in terms] and self._is_free(part):
+            self.notes.append(FormulaRemovesNothing(part.text))
+
+    def _is_free(self, part: Node) -> bool:
+        return not part.is_name or part.value in self._columns
+
+    def _product(self, node: Node) -> _Terms:
+        if node.operator in ("+", "-"):
+            return self.sum(node)
+        if node.operator not in _PRODUCTS or _is_membership(node):
+            return _add({}, [(factor,) for factor in self._factors(node)])
+        if _chain_length(node) > _MOST_PRODUCT:
+            raise InputError(
+                f"A product in the formula is over the limit of {_MOST_PRODUCT} parts."
+            )
+        if node.operator == "**":
+            return self._power(node)
+        if any(map(_has_constant, node.arguments)):
+            raise InputError(f"A formula has no place for {node.text}. Arithmetic goes inside I().")
+        left, right = (self.sum(side) for side in node.arguments)
+        if left.keys() == right.keys() and len(left) == 1:
+            self.notes.append(FormulaIdentity(node.text, node.arguments[0].text))
+        if node.operator == ":":
+            return _crossed(left.values(), right.values())
+        if node.operator == "*":
+            return _add(left | right, _crossed(left.values(), right.values()).values())
+        if node.operator == "%in%":
+            return _crossed(left.values(), [tuple(chain(*right.values()))])
+        if not any(side.operator for side in node.arguments):
+            self.nested.append((name_of(node.arguments[0]), name_of(node.arguments[1])))
+        return _add(left, _crossed([tuple(chain(*left.values()))], right.values()).values())
+
+    def _power(self, node: Node) -> _Terms:
+        base, power = node.arguments
+        if power.kind != "number" or power.value not in range(1, _MOST_POWER + 1):
+            raise InputError(
+                f"Outside I(), a power must be a whole number from 1 to {_MOST_POWER}."
+            )
+        terms = single = self.sum(base)
+        if len(single) == 1 and power.value > 1:
+            self.notes.append(FormulaIdentity(node.text, base.text))
+        for _ in range(int(power.value) - 1):
+            terms = _add(dict(terms), _crossed(terms.values(), single.values()).values())
+        return terms
+
+    def _factors(self, node: Node) -> list[Node]:
+        if node.operator == "|" and not node.is_bracketed:
+            raise InputError(
+                f"A formula has no place for {node.text}. For a fixed effect of each group, "
+                "condition on the groups with strata(group) or "
+                f"{option('matched')}; or write C(group) if they are few and large. Random effects "
+                "go in brackets, as in (1 | group), and the logical or goes inside I()."
+            )
+        if node.kind in ("number", "text", "list") or node.operator == "~":
+            raise InputError(f"A formula has no place for {node.text}. Arithmetic goes inside I().")
+        if (node.kind, node.value) == ("name", "."):
+            factors = [Node("quoted", name) for name in self._columns]
+            self.dotted.update(factors)
+            return factors
+        return [node]
+
+
+def _is_membership(node: Node) -> bool:
+    """Whether this %in% tests values, where between terms it would nest them."""
+    values = node.arguments[-1]
+    return node.operator == "%in%" and (values.kind == "list" or values.function == "c")
+
+
+def _chain_length(node: Node) -> int:
+    count = 1
+    while node.operator in _PRODUCTS:
+        count += 1
+        node = node.arguments[0]
+    return count
+
+
+def _summands(node: Node) -> list[tuple[str, Node]]:
+    signed = []
+    while node.operator in ("+", "-") and len(node.arguments) == 2:
+        signed.append((node.value, node.arguments[1]))
+        node = node.arguments[0]
+    first = (node.value, node.arguments[0]) if node.operator in ("+", "-") else ("+", node)
+    return [first, *reversed(signed)]
+
+
+def _has_constant(node: Node) -> bool:
+    """Whether a sum has a number in it, which R and statsmodels multiply out differently."""
+    return any(part.kind == "number" for _, part in _summands(node))
+
+
+def _add(terms: _Terms, more: Iterable[tuple[Node, ...]]) -> _Terms:
+    for factors in more:
+        named = {name_of(factor): factor for factor in factors}
+        terms.setdefault(frozenset(named), tuple(named.values()))
+    _require_few(len(terms))
+    return terms
+
+
+def _crossed(left: Iterable[tuple[Node, ...]], right: Iterable[tuple[Node, ...]]) -> _Terms:
+    left = list(left)
+    right = list(right)
+    _require_few(len(left) * len(right) // 2)
+    return _add({}, (first + second for first in left for second in right))
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_TERMS:
+        raise InputError(f"The formula expands past the limit of {MOST_TERMS:,} terms.")

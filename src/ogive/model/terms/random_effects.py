@@ -1,0 +1,127 @@
+"""The groups that training saw, and the effects that were predicted for them."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from ogive._util.arrays import Floats, Ints
+from ogive._util.errors import InputError
+from ogive.model.terms.encoders.categories import CategoryEncoder
+from ogive.model.terms.factors import Term
+from ogive.model.terms.inputs import SHOWN, Record, Unseen
+from ogive.tables.table import Table
+
+
+class RandomEffects(Record, dict=True):
+    """A group is a combination of the levels of some `keys`, and `cells` number those in order.
+
+    `effects` has a row for each group: any intercept, and then a slope for each column of the
+    `terms`. It is empty until the model is fitted. Any other group's effects have a mean of zero.
+
+    A prediction is averaged over what is not known of the effects, whose covariance is
+    ``root @ root.T``. A new group's is the `covariance_root`, and each known group has one of the
+    `group_roots`. Where either is empty, those effects are taken to be at their means.
+    """
+
+    keys: list[CategoryEncoder]
+    cells: list[int]
+    has_intercept: bool
+    terms: list[Term]
+    effects: list[list[float]] = msgspec.field(default_factory=list)
+    covariance_root: list[list[float]] = msgspec.field(default_factory=list)
+    group_roots: list[list[list[float]]] = msgspec.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.keys or (size := math.prod(self.sizes)) > 2**53:
+            raise InputError(f"The groups of {self.name!r} have too many combinations to number.")
+        cells = self.cells
+        is_rising = cells and 0 <= min(cells) <= max(cells) < size and cells == sorted(set(cells))
+        if not is_rising or len(self.effects) not in (0, len(cells)):
+            raise InputError(f"The groups of {self.name!r} do not match its columns.")
+        roots = [*self.group_roots, *filter(None, [self.covariance_root])]
+        sides = {len(root) for root in roots} | {len(row) for root in roots for row in root}
+        width = len(self.effects[0]) if self.effects else 0
+        if sides - {width} or len(self.group_roots) not in (0, len(cells)):
+            raise InputError(f"The covariances of {self.name!r} do not match its effects.")
+
+    @classmethod
+    def learn(
+        cls, table: Table, columns: Sequence[str], has_intercept: bool, terms: list[Term]
+    ) -> "RandomEffects":
+        """The groups in some rows."""
+        keys = [
+            CategoryEncoder.of_cells(name, table.levels(name), fills_missing=True)
+            for name in columns
+        ]
+        cells = np.unique(cls(keys, [0], has_intercept, terms)._combinations(table))
+        return cls(keys, cells.tolist(), has_intercept, terms)
+
+    @property
+    def name(self) -> str:
+        """The grouping, as a formula writes it."""
+        return ":".join(key.column for key in self.keys)
+
+    @property
+    def label(self) -> str:
+        """The whole term, as a formula writes it."""
+        terms = ["1" if self.has_intercept else "0", *(term.name for term in self.terms)]
+        return f"({' + '.join(terms)} | {self.name})"
+
+    @property
+    def first(self) -> int:
+        """The place of the first effect among its terms' coefficients."""
+        return int(not self.has_intercept)
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many codes each key has. The last varies fastest in a cell's number."""
+        return [key.unscorable + 1 for key in self.keys]
+
+    @cached_property
+    def table(self) -> Floats:
+        """The effects, and a row of zeros for any other group."""
+        return np.pad(self.effects, ((0, 1), (0, 0)))
+
+    @cached_property
+    def roots(self) -> Floats:
+        """For each row of `table`, a square root of the covariance of those effects."""
+        roots = np.zeros((*self.table.shape, self.table.shape[1]))
+        roots[:-1] = self.group_roots or 0.0
+        roots[-1] = self.covariance_root or 0.0
+        return roots
+
+    def columns(self) -> list[str]:
+        """All the columns that it reads."""
+        return [
+            *(n for term in self.terms for n in term.variables()),
+            *(k.column for k in self.keys),
+        ]
+
+    def group_names(self) -> list[str]:
+        """Each group's levels, joined."""
+        codes = np.unravel_index(self.cells, self.sizes)
+        by_key = zip(self.keys, codes, strict=True)
+        levels = ([key.levels[code] for code in key_codes] for key, key_codes in by_key)
+        return list(map(":".join, zip(*levels, strict=True)))
+
+    def _combinations(self, table: Table) -> Ints:
+        codes = [key.encode(key.cells(table))[0] for key in self.keys]
+        return np.ravel_multi_index(codes, self.sizes)
+
+    def read(self, table: Table) -> tuple[Ints, Unseen]:
+        """Each row's group, as a row of `table`, and the rows of groups that are new."""
+        known = np.array(self.cells)
+        combinations = self._combinations(table)
+        codes = np.searchsorted(known, combinations)
+        is_new = known.take(codes, mode="clip") != combinations
+        codes[is_new] = len(known)
+        names: dict[str, None] = {}
+        if is_new.any():
+            new_rows = table.take(np.flatnonzero(is_new)[:1000])
+            columns = [key.cells(new_rows) for key in self.keys]
+            texts = [[c.levels[code] if code >= 0 else "" for code in c.codes] for c in columns]
+            names = dict.fromkeys(repr(":".join(row)) for row in zip(*texts, strict=True))
+        return codes, Unseen(tuple(names)[: SHOWN + 1], int(is_new.sum()), len(codes), "new_group")

@@ -1,0 +1,235 @@
+"""A file, a folder or a glob as one table, whole or in pieces.
+
+One type for each column of a table that is stored in several files.
+
+A writer that sees no value in a column has to guess its type, so such a file has no say.
+"""
+
+from collections.abc import Collection, Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from ogive._util.errors import InputError
+from ogive._util.files import PathLike
+from ogive.tables.formats.detection import open_file
+from ogive.tables.formats.file import File
+from ogive.tables.formats.listing import Listing, list_files
+from ogive.tables.formats.options import ParserSettings
+from ogive.tables.formats.table_chunk import TableChunk, common_order, concat_chunks, is_empty
+from ogive.tables.formatting import listed
+from ogive.tables.table import Table
+
+LARGEST_CHUNK = 2**26
+
+
+class MatchedFiles:
+    """The files that a path stands for, which must have one format.
+
+    `cell_bytes` is roughly what their cells take in memory; None for a file that has no pieces.
+    """
+
+    def __init__(self, source: PathLike, options: ParserSettings) -> None:
+        self.listing, self._options = list_files(source), options
+        first, *others = self.listing.paths
+        self._first = open_file(first, options)  # kept, since a pipe gives its bytes only once
+        self.cell_bytes = self._first.cell_bytes()
+        for path in others:
+            file = open_file(path, options)
+            size = _bytes_in_parts(file.cell_bytes(), path)
+            self.cell_bytes = _bytes_in_parts(self.cell_bytes, first) + size
+            if file.kind != self._first.kind:
+                raise InputError(f"{path} is {file.kind}, but {first} is {self._first.kind}.")
+
+    def table(self) -> Table:
+        """All the rows."""
+        if self.listing.is_one_file or self.cell_bytes is None:
+            return self._first.table()
+        if not (chunks := list(self.in_chunks(LARGEST_CHUNK).read())):
+            raise InputError(f"There are no rows in {self.listing.title}.")
+        return concat_chunks(chunks).table()
+
+    def in_chunks(self, size: int, absolute: bool = False) -> "Files":
+        """The rows in pieces of about `size` bytes. Other processes need `absolute` paths."""
+        _bytes_in_parts(self.cell_bytes, self.listing.paths[0])
+        return ChunkedFiles(
+            self.listing.absolute() if absolute else self.listing, self._options, size
+        )
+
+
+def _bytes_in_parts(size: int | None, path: Path) -> int:
+    if size is None:
+        raise InputError(f"Only CSV and Parquet files can be read in parts, and not {path}.")
+    return size
+
+
+class ChunkedFiles:
+    """Files with the same format and columns, which must not change while they are in use."""
+
+    def __init__(self, listing: Listing, options: ParserSettings, size: int) -> None:
+        self._listing, self.paths, self.chunk_bytes = listing, listing.paths, size
+        self._stamps = {path: _stamp(path) for path in self.paths}
+        first = open_file(self.paths[0], options)
+        others = [open_file(path, options) for path in self.paths[1:] if first.stores_types]
+        self._shared_types = SharedTypes.of([first, *others])
+        header = first.header()
+        stored = {**header.frame.schema, **self._shared_types.types}
+        self.names = tuple(dict.fromkeys([*stored, *listing.folder_columns(self.paths[0])]))
+        self.origin = replace(header.origin, title=listing.title, positions=None)
+        self.conventions = header.informed_conventions()
+        #: What was decided in reading the start of the first file.
+        self.first_notes = (*listing.notes, *header.notes)
+        self._options = replace(options, separator=header.conventions.separator)
+        self._orders = self._settle_orders([n for n in stored if isinstance(stored[n], pl.Enum)])
+        #: The columns that the files may hold as text.
+        self.texts = [
+            name
+            for name in self.names
+            if stored.get(name, pl.String) in (pl.String, pl.Null, pl.Enum)
+            and name not in self._orders
+        ]
+
+    def file(self, path: Path) -> File:
+        """One of the files."""
+        self._require_unchanged(path)
+        return open_file(path, self._options)
+
+    def read(self, columns: Collection[str] | None = None) -> Generator[TableChunk, None, None]:
+        """Each piece in order, with at least these columns."""
+        start = 0
+        for path in self.paths:
+            for chunk in self.chunks(path, columns):
+                yield replace(chunk, start=start)
+                start += len(chunk)
+
+    def chunks(
+        self, path: Path, columns: Collection[str] | None, partition: int | None = None
+    ) -> Iterator[TableChunk]:
+        """One file's pieces, or those of one of its partitions."""
+        for chunk in self._as_stored(path, columns, partition):
+            ordered = (cells for cells in chunk.frame if isinstance(cells.dtype, pl.Enum))
+            recoded = [c.cast(pl.String).cast(self._orders.get(c.name, pl.String)) for c in ordered]
+            yield replace(chunk, frame=chunk.frame.with_columns(recoded)) if recoded else chunk
+
+    def _as_stored(
+        self, path: Path, columns: Collection[str] | None, partition: int | None = None
+    ) -> Iterator[TableChunk]:
+        wanted = [n for n in self.names if columns is None or n in columns] or [self.names[0]]
+        in_folders = self._listing.folder_columns(path)
+        files = [(0, str(path))] if len(self.paths) > 1 else []
+
+        def select(stored: list[str]) -> list[str]:
+            if odd := sorted({*stored, *in_folders} ^ set(self.names)):
+                cause = f"{path} and {self.paths[0]} differ in the columns {listed(odd)}."
+                raise InputError(" ".join([*map(str, self._listing.notes), cause]))
+            return [n for n in wanted if n not in in_folders or n in stored] or stored[:1]
+
+        chunks = self.file(path).chunks(self.chunk_bytes, select, partition)
+        for chunk in map(self._shared_types.apply, chunks):
+            frame = chunk.frame
+            if absent := in_folders.keys() - frame.columns:
+                frame = frame.with_columns(
+                    pl.lit(in_folders[n], pl.String).alias(n) for n in absent
+                )
+            origin = replace(chunk.origin, title=self.origin.title, files=files)
+            notes = (*self._listing.notes, *chunk.notes)
+            yield replace(chunk, frame=frame[wanted], origin=origin, notes=notes)
+        self._require_unchanged(path)
+
+    def _settle_orders(self, names: list[str]) -> dict[str, pl.Enum]:
+        """The levels of each of these columns that is ordered in every piece."""
+        found: dict[str, dict[tuple[str, ...], None]] = {name: {} for name in names}
+        for path in self.paths if names else ():
+            for cells in (c for chunk in self._as_stored(path, names) for c in chunk.frame):
+                if isinstance(cells.dtype, pl.Enum) and cells.name in found:
+                    found[cells.name][tuple(cells.dtype.categories)] = None
+                elif cells.null_count() < len(cells):
+                    found.pop(cells.name, None)
+        return {name: common_order(name, orders) for name, orders in found.items()}
+
+    def _require_unchanged(self, path: Path) -> None:
+        if not path.exists() or _stamp(path) != self._stamps[path]:
+            raise InputError(f"{path} has changed since it was first read. Start again.")
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+_CHUNK_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class SharedTypes:
+    """For the columns whose files differ: the type that all get, or why they have none."""
+
+    types: dict[str, pl.DataType]
+    refusals: dict[str, str]
+
+    @classmethod
+    def of(cls, files: Sequence[File]) -> "SharedTypes":
+        """Compare the files' types. Only columns whose types differ are read."""
+        shared = cls({}, {})
+        if len(files) < 2:
+            return shared
+        schemas = [(file, file.header().frame.schema) for file in files]
+        for name in schemas[0][1]:
+            stored = [(file, schema[name]) for file, schema in schemas if name in schema]
+            if len({dtype for _, dtype in stored}) > 1:
+                shared._settle(name, stored)
+        return shared
+
+    def _settle(self, name: str, stored: list[tuple[File, pl.DataType]]) -> None:
+        examples: dict[pl.DataType, Path] = {}  # for each type, a file that has values of it
+        for file, dtype in stored:
+            if dtype not in examples and _has_values(file, name):
+                examples[dtype] = file.contents.path
+        common = _common_type(list(examples))
+        if common is None:
+            places = " and ".join(f"{kind} in {path}" for kind, path in examples.items())
+            self.refusals[name] = (
+                f"Column {name!r} is stored as {places}. Save it with one type, or leave it out."
+            )
+        self.types[name] = pl.Null() if common is None else common
+
+    def apply(self, chunk: TableChunk) -> TableChunk:
+        """The piece with these types. An ordered category keeps its own levels."""
+        columns = []
+        for cells in chunk.frame:
+            dtype = self.types.get(cells.name)
+            if dtype is None:
+                continue
+            if dtype == pl.Null or is_empty(cells):
+                columns.append(pl.Series(cells.name, dtype=dtype).clear(len(cells)))
+            elif not isinstance(dtype, pl.Enum):
+                columns.append(_cast(cells, dtype))
+        if not columns:
+            return chunk
+        return replace(chunk, frame=chunk.frame.with_columns(columns), refusals=self.refusals)
+
+
+def _has_values(file: File, name: str) -> bool:
+    chunks = file.chunks(_CHUNK_BYTES, lambda _: [name])
+    return not all(is_empty(chunk.frame[name]) for chunk in chunks)
+
+
+def _common_type(dtypes: list[pl.DataType]) -> pl.DataType | None:
+    """A type that holds the values of all these with their meaning, or None if none does."""
+    if len(dtypes) < 2 or all(isinstance(dtype, pl.Enum) for dtype in dtypes):
+        return dtypes[0] if dtypes else pl.Null()
+    typed = [dtype for dtype in dtypes if dtype not in (pl.String, pl.Enum)]
+    are_dates = all(dtype in (pl.Date, pl.Datetime) for dtype in typed)
+    if not (are_dates or all(dtype.is_numeric() or dtype == pl.Boolean for dtype in typed)):
+        return None
+    if len(typed) < len(dtypes):
+        return pl.String()  # which is then typed as a CSV file's cells are
+    if are_dates:
+        return pl.Datetime("us")
+    samples = [pl.DataFrame(schema={"cells": dtype}) for dtype in dtypes]
+    return pl.concat(samples, how="vertical_relaxed").dtypes[0]
+
+
+def _cast(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(dtype)

@@ -1,0 +1,130 @@
+"""A run of a table's rows, as its source holds them.
+
+One order for the levels of a column that is stored in several parts.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from ogive._util.arrays import Ints, Mask
+from ogive._util.diagnostic import DataNote, without_repeats
+from ogive._util.errors import InputError
+from ogive.tables.frames import convert_frame
+from ogive.tables.table import Cells, Notation, Origin, Table
+from ogive.tables.text_columns import Conventions
+
+
+@dataclass(frozen=True)
+class TableChunk:
+    """Some rows, or all. `start` counts the rows of all earlier pieces."""
+
+    frame: pl.DataFrame
+    origin: Origin
+    conventions: Conventions
+    start: int = 0
+    #: What was decided in reading these rows.
+    notes: tuple[DataNote, ...] = ()
+    #: For a workbook's columns, which cells it stores as numbers.
+    are_numbers: dict[str, Mask] = field(default_factory=dict)
+    #: For the columns of text that have become numbers or dates, how they were written.
+    notations: dict[str, Notation] = field(default_factory=dict)
+    #: For the columns that cannot be read, why not. It matters only if they are used.
+    refusals: dict[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def positions(self) -> Ints:
+        """Each row's number in its file."""
+        numbers = self.origin.positions
+        if isinstance(numbers, range):
+            return np.arange(numbers.start, numbers.stop)
+        return np.asarray(numbers)
+
+    def table(self) -> Table:
+        """The rows, typed by their own cells."""
+        if self.refusals:
+            return _refusing(replace(self, refusals={}).table(), self.refusals)
+        return convert_frame(
+            self.frame, self.origin, self.conventions, self.are_numbers, self.notes
+        )
+
+    def informed_conventions(self) -> Conventions:
+        """The conventions, with these rows as the evidence on what one column leaves open."""
+        table = cache(self.table)
+        loaders = [partial(lambda name: table().cells(name), name) for name in self.frame.columns]
+        return replace(self.conventions, columns=loaders)
+
+
+def rows_at(places: Ints, chunk: TableChunk) -> list[TableChunk]:
+    """The piece's rows among some places in the whole table; a list, so that results add up."""
+    low, high = np.searchsorted(places, [chunk.start, chunk.start + len(chunk)])
+    rows = places[low:high] - chunk.start
+    origin = replace(chunk.origin, positions=chunk.positions[rows])
+    return [replace(chunk, frame=chunk.frame[rows], origin=origin)] if len(rows) else []
+
+
+def _refusing(table: Table, refusals: dict[str, str]) -> Table:
+    def load(position: int) -> Cells:
+        if (name := table.names[position]) in refusals:
+            raise InputError(refusals[name])
+        return table.cells(name)
+
+    return Table(table.names, len(table), load, table.origin, table.notes)
+
+
+def is_empty(cells: pl.Series) -> bool:
+    """Whether a column has nothing but nulls, NaN or empty text."""
+    present = cells.drop_nulls()
+    if cells.dtype.is_float():
+        return present.is_nan().all()
+    return (present == "").all() if cells.dtype == pl.String else present.is_empty()
+
+
+def _without_guessed_types(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """The frames, with no type for an empty column whose type differs in another frame."""
+    schemas = [frame.schema for frame in frames]
+    disputed = [name for name in schemas[0] if len({schema[name] for schema in schemas}) > 1]
+    return [
+        frame.with_columns(pl.lit(None).alias(name) for name in disputed if is_empty(frame[name]))
+        for frame in frames
+    ]
+
+
+def concat_chunks(chunks: Sequence[TableChunk]) -> TableChunk:
+    """Several pieces as one."""
+    files, start = [], 0
+    for chunk in chunks:
+        files += [(start + row, name) for row, name in chunk.origin.files]
+        start += len(chunk)
+    positions = np.concatenate([chunk.positions for chunk in chunks])
+    origin = replace(chunks[0].origin, positions=positions, files=files)
+    frames = _without_guessed_types([chunk.frame for chunk in chunks])
+    frame = pl.concat(frames, how="vertical_relaxed")
+    notes = without_repeats(*(chunk.notes for chunk in chunks))
+    return replace(chunks[0], frame=frame, origin=origin, notes=notes)
+
+
+def common_order(name: str, orders: Iterable[Sequence[str]]) -> pl.Enum:
+    """The levels in an order that agrees with each part's, though a part may lack some."""
+    from graphlib import CycleError, TopologicalSorter
+
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for order in dict.fromkeys(map(tuple, orders)):
+        for level in order:
+            sorter.add(level)
+        for earlier, later in pairwise(order):
+            sorter.add(later, earlier)
+    try:
+        return pl.Enum(list(sorter.static_order()))
+    except CycleError:
+        raise InputError(
+            f"Column {name!r} is ordered, but its parts put the levels in different orders. "
+            "Save them all with the same categories."
+        ) from None

@@ -1,0 +1,60 @@
+"""Answers to "tick all that apply", written as several options in one cell."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ogive.tables.spelling import commonest_spellings, respell, tidy
+
+# Options that are joined by another mark may have commas of their own.
+SEPARATORS = ";|,"
+
+
+@dataclass(frozen=True)
+class MultipleChoice:
+    """The mark between a column's options, and those in order."""
+
+    separator: str
+    options: tuple[str, ...]
+
+    def split(self, cell: str) -> list[str]:
+        """The options that a cell ticks, spelled as in `options`. Unknown ones stay as written."""
+        return list(dict.fromkeys(respell(parts_of(cell, self.separator), self.options)))
+
+
+def detect_multiple_choice(levels: Sequence[str]) -> MultipleChoice | None:
+    """The options, if a column's levels are combinations of some."""
+    for separator in SEPARATORS:
+        if not any(separator in level for level in levels):
+            continue
+        written = [parts_of(level, separator) for level in levels]
+        names = commonest_spellings(Counter(part for parts in written for part in parts))
+        if _combine_freely([tuple(names[part] for part in parts) for parts in written if parts]):
+            options = sorted(set(names.values()))
+            are_codes = all(map(str.isdecimal, options))
+            return MultipleChoice(
+                separator, tuple(sorted(options, key=len) if are_codes else options)
+            )
+    return None
+
+
+def parts_of(cell: str, separator: str) -> list[str]:
+    """What stands between the separators. Some forms write one after the last option too."""
+    return list(filter(None, map(tidy, cell.split(separator))))
+
+
+def _combine_freely(answers: list[tuple[str, ...]]) -> bool:
+    """Whether parts turn up in several places, as neither a surname nor a town's state does."""
+    several = [answer for answer in answers if len(answer) > 1]
+    if not several or any(len(set(answer)) < len(answer) for answer in several):
+        return False
+    are_reordered = len(set(map(frozenset, answers))) < len(set(answers))
+    if are_reordered and len(set(map(len, answers))) == 1:
+        return False  # rankings or routes, whose order is their meaning
+    alone = {answer[0] for answer in answers if len(answer) == 1}
+    # The form's first option never follows another, and its last never leads.
+    for end, rest in ((0, slice(1, None)), (-1, slice(-1))):
+        elsewhere = alone.union(*(answer[rest] for answer in several))
+        if 4 * sum(answer[end] in elsewhere for answer in several) < len(several):
+            return False
+    return True

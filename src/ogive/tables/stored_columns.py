@@ -1,0 +1,186 @@
+"""Columns whose source gives their type. They need no polars, which is unsafe after a fork."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ogive._util.arrays import Array, Floats, Ints, Mask
+from ogive.numerics.kernels.vectors import looked_up, tally
+from ogive.tables.columns import Label, Levels, Numbers
+from ogive.tables.formatting import spell
+from ogive.tables.spelling import match_levels, regroup, sorted_levels
+from ogive.tables.table import Cells, Origin
+
+#: From this size on, a double may not keep all the digits of a number.
+LONG_NUMBER = 1e15
+
+
+@dataclass
+class StoredValues(Cells):
+    """A NumPy array of numbers, booleans or timestamps in UTC.
+
+    NaN and NaT are gaps. `missing` marks them for integers and booleans, which have neither.
+    """
+
+    name: str
+    origin: Origin
+    values: Array
+    missing: Mask | None = None
+    booleans_are_levels: bool = False
+    #: For dates that were text, how it was read.
+    day_first: bool | None = None
+    #: Whether to search for infinities, which a pass that meets them anyway can spare itself.
+    is_checked: bool = True
+
+    def infer(self) -> Numbers | Levels:
+        if self.values.dtype.kind == "M":
+            return replace(self.dates(None), day_first=self.day_first)
+        if self.values.dtype.kind == "b" and self.booleans_are_levels:
+            return self.levels(())
+        return self.numbers()
+
+    def numbers(self) -> Numbers:
+        if self.values.dtype.kind == "M":
+            return Numbers(_only_gaps(self, "which is a date, not a number."))
+        values = self.values.astype(np.float64, copy=False)
+        if self.missing is not None:
+            values = np.where(self.missing, np.nan, values)
+        if self.values.dtype.kind != "f" or not self.is_checked:
+            return Numbers(values)
+        with np.errstate(all="ignore"):  # a finite sum of squares saves the slower look
+            is_suspect = not np.isfinite(values @ values)
+        if is_suspect and (infinite := np.isinf(values)).any():
+            row = int(infinite.argmax())
+            raise self.origin.refusal(self.name, row, values[row], "which is infinite.")
+        return Numbers(values)
+
+    def dates(self, day_first: bool | None) -> Numbers:
+        if self.values.dtype.kind != "M":
+            return Numbers(_only_gaps(self, "which is not a date."), is_date=True)
+        since_epoch = self.values.astype("datetime64[us]") - np.datetime64(0, "us")
+        return Numbers(since_epoch / np.timedelta64(1, "D"), is_date=True)
+
+    def levels(self, known: Sequence[str]) -> Levels:
+        values = self.values
+        is_whole = values.dtype.kind in "biu" and self.missing is None
+        if is_whole and 0 <= values.min() <= values.max() < 256:
+            small = values.astype(np.int32)  # counting beats sorting
+            is_binary = small.min() == 0 and small.max() == 1
+            seen = np.ones(2, bool) if is_binary else tally(small, 256)[:-1] > 0
+            distinct = np.flatnonzero(seen).astype(values.dtype)
+            codes = small if is_binary else looked_up(np.cumsum(seen, dtype=np.int32) - 1, small)
+        else:
+            present = ~(np.isnan(values) if self.missing is None else self.missing)
+            cells, codes = values[present], np.full(len(values), -1, np.int32)
+            if len(np.unique(cells[:: 1 + len(cells) // 1000])) > 100:  # searches would be slow
+                distinct, codes[present] = np.unique(cells, return_inverse=True)
+            else:
+                distinct = np.unique(cells)
+                codes[present] = np.searchsorted(distinct, cells)
+        labels = tuple(_labels(distinct))
+        names = map(str if values.dtype.kind in "iu" else spell, labels)
+        return match_levels(Levels(codes, tuple(names), labels), known)
+
+    def owned(self) -> "StoredValues":
+        return replace(self, values=self.values.copy())
+
+
+@dataclass
+class LongNumbers(Cells):
+    """Decimals or integers with more digits than a double holds, such as a warehouse's keys.
+
+    As quantities they are `rounded`. As levels and as text they keep every digit: `codes` index
+    the `exact` values, with -1 for a missing one.
+    """
+
+    rounded: StoredValues
+    codes: Ints
+    exact: Sequence[Any]
+
+    def infer(self) -> Numbers:
+        return self.numbers()
+
+    def numbers(self) -> Numbers:
+        return self.rounded.numbers()
+
+    def dates(self, day_first: bool | None) -> Numbers:
+        return self.rounded.dates(day_first)
+
+    def levels(self, known: Sequence[str]) -> Levels:
+        labels = [_exact_label(value) for value in self.exact]
+        return match_levels(categories(self.codes, labels, sort=True), known)
+
+
+def _exact_label(value: Any) -> Label:
+    if value == int(value):
+        return int(value)
+    return float(value) if abs(value) < LONG_NUMBER else f"{value:f}".rstrip("0")
+
+
+@dataclass
+class StoredLevels(Cells):
+    """Categories, or text that is taken exactly as it is spelled."""
+
+    name: str
+    origin: Origin
+    column: Levels
+    is_ordered: bool = False
+
+    def infer(self) -> Levels:
+        return self.column
+
+    def numbers(self) -> Numbers:
+        labels = self.column.labels
+        if any(isinstance(label, str) for label in labels):
+            return Numbers(_only_gaps(self, "which is text, not a number."))
+        values = np.array([*labels, np.nan], dtype=np.float64)[self.column.codes]
+        return StoredValues(self.name, self.origin, values).numbers()
+
+    def dates(self, day_first: bool | None) -> Numbers:
+        return Numbers(_only_gaps(self, "which is not stored as a date."), is_date=True)
+
+    def levels(self, known: Sequence[str]) -> Levels:
+        return match_levels(self.column, known)
+
+    def owned(self) -> "StoredLevels":
+        return replace(self, column=replace(self.column, codes=self.column.codes.copy()))
+
+
+def categories(codes: Ints, values: Sequence[object], *, sort: bool) -> Levels:
+    """Levels from a frame's codes and distinct values, in the values' order or else sorted."""
+    labels: list[Any] = list(values)
+    names = labels
+    if set(map(type, labels)) != {str}:
+        labels = [value if isinstance(value, Label) else str(value) for value in values]
+        names = [spell(label) for label in labels]
+    by_name = dict(zip(names, labels, strict=True))
+    if sort:
+        by_name = {name: by_name[name] for name in sorted_levels(by_name)}
+    if list(by_name) == names:
+        return Levels(codes.astype(np.int32, copy=False), tuple(names), tuple(labels))
+    return regroup(codes, names, by_name)
+
+
+def _only_gaps(cells: StoredValues | StoredLevels, cause: str) -> Floats:
+    """A column of the wrong type passes only if it is empty, as its type then means nothing."""
+    column = cells.levels(())
+    if not column.is_missing.all():
+        row = int(column.is_missing.argmin())
+        raise cells.origin.refusal(cells.name, row, column.levels[column.codes[row]], cause)
+    return np.full(len(column.codes), np.nan)
+
+
+def _labels(distinct: Array) -> list[Label]:
+    if distinct.dtype.kind == "M":
+        # Written to the day, or else to the second, if that loses nothing.
+        shorter = (distinct.astype(unit) for unit in ("datetime64[D]", "datetime64[s]"))
+        stamps = next((short for short in shorter if (short == distinct).all()), distinct)
+        return [stamp.replace("T", " ") for stamp in np.datetime_as_string(stamps).tolist()]
+    if distinct.dtype.kind == "f":
+        if (np.abs(distinct.astype(np.float64)) < 1e16).all() and (distinct % 1 == 0).all():
+            distinct = distinct.astype(np.int64)
+        elif distinct.dtype != np.float64:  # so that a float32 0.1 is not 0.10000000149
+            distinct = distinct.astype(str).astype(np.float64)
+    return list(distinct.tolist())
