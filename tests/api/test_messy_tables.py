@@ -7,9 +7,9 @@ import statsmodels.formula.api as smf
 from oracles import diagnosed
 
 import ogive
+from ogive.methods.duplicates import units_after_joins
 from ogive.methods.preparation.positive import positive_class
 from ogive.numerics.chunks import Streamed
-from ogive.solve.repeats import units_after_joins
 
 
 def straight(rows, seed=0, classes=2):

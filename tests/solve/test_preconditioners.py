@@ -9,11 +9,10 @@ from ogive.model.families import family_of
 from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.sparse import Sparse
 from ogive.numerics.optimize.cholesky import Cholesky
-from ogive.solve.objectives.by_class import ByClass
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
-from ogive.solve.objectives.spectrum import Spectrum
+from ogive.solve.objectives.structured_hessians import ByClass, Spectrum
 
 
 def objective_of(design, y):

@@ -82,7 +82,7 @@ def test_a_streamed_fit_passes_huge_cells(tmp_path, options, classes):
     table.to_parquet(tmp_path / "t.parquet")
     streamed = ogive.fit("y ~ .", tmp_path / "t.parquet", memory="1MB", classical=True, **options)
     whole = ogive.fit("y ~ .", table, classical=True, **options)
-    assert streamed._results.problem.data.pilot.n_rows < len(table)
+    assert streamed._results.problem.data.subsample.n_rows < len(table)
     assert not streamed.separated
     C, ratio = options.get("C", np.inf), options.get("l1_ratio", 0)
     reached, least = (objective(X, y, a.model.layers[0], C, ratio) for a in (streamed, whole))

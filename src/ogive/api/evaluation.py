@@ -50,7 +50,7 @@ from ogive.model.terms.formula.target import Target
 from ogive.model.terms.inputs import Audit, Inputs, unseen_notes
 from ogive.numerics.kernels.threads import threads
 from ogive.numerics.matrices.design import spread_over
-from ogive.solve.objectives.partitioned import pilot_size
+from ogive.solve.objectives.partitioned import subsample_size
 from ogive.tables.columns import Levels
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.table_chunk import TableChunk, concat_chunks, rows_at
@@ -258,7 +258,7 @@ def _evaluate_parts(
     own = Target.among(target, parts.names).columns
     names = parts.named_like([*own, model.weights, *model.table_columns()])
     pieces, count = parts.prepared(names, copy.copy) if samples else (parts.chunks, 0)
-    places = spread_over(count, pilot_size(len(names), parts.budget))
+    places = spread_over(count, subsample_size(len(names), parts.budget))
     found: _Tally | None = pieces(names).reduce(partial(_tally, model, target, places))
     if found is None:
         raise InputError(f"There are no rows in {parts.origin.title}.")

@@ -30,9 +30,9 @@ def comparable(estimates: list[Estimate], problems: list[Problem]) -> Iterator[E
     for smaller, larger in pairwise(problems):
         _require_same_rows(smaller.data, larger.data)
         _require_same_kind(smaller.model_spec, larger.model_spec)
-    largest = estimates[-1].likelihood.data.pilot
+    largest = estimates[-1].likelihood.data.subsample
     for estimate, problem in zip(estimates, problems, strict=True):
-        rows, spec = estimate.likelihood.data.pilot, problem.request
+        rows, spec = estimate.likelihood.data.subsample, problem.request
         if (family := rows.family.comparable(rows, largest)) is rows.family:
             yield estimate
         else:
@@ -102,7 +102,7 @@ def _require_same_rows(inner: Data, outer: Data) -> None:
 
 def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: Problem) -> None:
     """A random point of the smaller model must be a point of the larger one."""
-    inner, outer = smaller.data.pilot, large.likelihood.data.pilot
+    inner, outer = smaller.data.subsample, large.likelihood.data.subsample
     if inner.n_rows < smaller.data.n_rows or outer.n_rows < larger.data.n_rows:
         # Each stream has a sample of its own, with only its own columns.
         if not {*smaller.model_spec.terms.columns()} <= {*larger.model_spec.terms.columns()}:

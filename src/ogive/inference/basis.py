@@ -63,20 +63,20 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
     """Leave out, in order, each column that depends on earlier ones."""
     data = data.centred() if fit_intercept else data
     every = np.arange(first := int(not fit_intercept), data.shape[1])
-    some = data.pilot
+    some = data.subsample
     if some.n_rows > 4 * (enough := max(20_000, 100 * data.shape[1])):
         some = some.take(spread_over(some.n_rows, enough))
     split = _Split(every, np.empty((0, data.shape[1])), None)
     # Columns that are independent in some of the rows are independent in all.
     if not _is_safe(_gram(some)[first:, first:]):
-        tamed = data.map(partial(Block.tamed, sizes=data.pilot.design.typical_sizes))
+        tamed = data.map(partial(Block.downweighted, sizes=data.subsample.design.typical_sizes))
         if not np.isfinite(gram := tamed.reduce(_gram)).all():
             data.refuse_not_finite()
         split = _by_gram(tamed, gram, every) or _by_triangle(tamed, gram, every)
     kept, aliases, triangle = split
     aliases[:, 0] -= aliases[:, 1:] @ data.centre
     by_place = dict(zip(np.setdiff1d(every, kept).tolist(), aliases, strict=True))
-    sizes = data.pilot.design.typical_sizes + np.abs(np.append(0.0, data.centre))
+    sizes = data.subsample.design.typical_sizes + np.abs(np.append(0.0, data.centre))
     columns = data if len(kept) == len(every) else data.select(kept[kept > 0] - 1)
     if triangle is None or _is_safe(triangle.T @ triangle):
         return Basis(kept, columns, columns, np.eye(columns.shape[1]), by_place, sizes)

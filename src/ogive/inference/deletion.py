@@ -111,7 +111,7 @@ def _trials(block: Block) -> Trials | None:
 
 def observations(data: Data, each: Floats | None) -> float:
     """How many there are. A row of successes and failures is one."""
-    if _trials(data.pilot):
+    if _trials(data.subsample):
         return float(data.reduce(lambda block: _trials(block).count))  # type: ignore[union-attr]
     return float(data.n_rows if each is None else (data.class_totals / each).sum())
 

@@ -137,7 +137,7 @@ class DeltaMethod:
         """
         estimate = self.inference.estimate
         likelihood = estimate.likelihood
-        joint: MarginalLikelihood = likelihood.data.pilot.prepared
+        joint: MarginalLikelihood = likelihood.data.subsample.prepared
         parameters = joint.profiled(likelihood.coefficients(estimate.point.x)).x
         count = len(joint.variance_parameters)
         variance_rows = joint.hessian(parameters)[-count:]

@@ -165,7 +165,7 @@ class Estimate:
     @property
     def size(self) -> int:
         """How many parameters were estimated, with any beside the `values`."""
-        pilot = self.likelihood.data.pilot
+        pilot = self.likelihood.data.subsample
         return self.likelihood.size + pilot.family.n_variance_parameters(pilot)
 
     @cached_property
@@ -227,7 +227,7 @@ class Estimate:
         if self.separation is None or not self.likelihood.is_nominal:
             return data, 0
         basis, flat = self.basis, self.separation.flat
-        pilot = data.pilot.centred().design
+        pilot = data.subsample.centred().design
         direction: Floats = np.zeros(data.shape)
         mixture = flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1])
         direction[:, basis.places] = self.likelihood.coefficients(mixture)
@@ -255,14 +255,14 @@ class Estimate:
 
 
 def _has_huge_cells(data: Data) -> bool:
-    sizes = data.pilot.design.typical_sizes
+    sizes = data.subsample.design.typical_sizes
     return bool(data.reduce(lambda block: np.count_nonzero(block.design.has_extreme_value(sizes))))
 
 
 def _ordinary_spreads(data: Data) -> Floats:
     """Each number's standard deviation in the rows without huge cells, and 1 for each level."""
-    sizes = data.pilot.design.typical_sizes
-    if not data.pilot.design.has_extreme_value(sizes).all():
+    sizes = data.subsample.design.typical_sizes
+    if not data.subsample.design.has_extreme_value(sizes).all():
         data = data.map(
             lambda d: d.with_weights(d.weighted(1.0 - d.design.has_extreme_value(sizes)))
         )
@@ -293,7 +293,9 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
         point, flat = by_newtons_method(likelihood, solver)
         return Estimate(basis, likelihood, point, _separation(basis, likelihood, point, flat))
     same, rows = np.arange(data.n_classes), basis.working.in_memory
-    columns, working = (own.relabelled(family.independent_family, same) for own in (basis.columns, rows))
+    columns, working = (
+        own.relabelled(family.independent_family, same) for own in (basis.columns, rows)
+    )
     plain = Likelihood(working, fit_intercept)
     start = _of_nominal(replace(basis, columns=columns, working=working), plain, solver)
     coef = family.refined_start(rows, plain.coefficients(start.point.x), fit_intercept)
@@ -359,7 +361,7 @@ def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | N
     Past the size of a Hessian only complete separation is found, and no places are named.
     """
     if coef.size > MOST_HESSIAN_SIZE:
-        return np.arange(0) if data.loss_and_gradient(coef)[0] < 0.5 * data.lightest() else None
+        return np.arange(0) if data.loss_and_gradient(coef)[0] < 0.5 * data.least_weight() else None
     centred = data.centred() if fit_intercept else data
     likelihood = Likelihood(centred, fit_intercept)
     point = likelihood.evaluate(likelihood.variables(recentred(coef, centred.centre)))

@@ -207,7 +207,7 @@ def leverage_of(estimate: Estimate, units_of: UnitsOf) -> Leverage:
     """That of the units of an estimate's rows, in one pass over them."""
     likelihood = estimate.likelihood
     coef = likelihood.coefficients(estimate.point.x)
-    pilot = likelihood.data.pilot
+    pilot = likelihood.data.subsample
     root = _root(estimate, coef)
     whitening = linalg.solve_triangular(root, np.eye(len(root)))
     typical_weight = float(np.average(units_of(pilot)[1], weights=pilot.row_weights))

@@ -18,8 +18,8 @@ from ogive.numerics.chunks import Combine, summed
 from ogive.numerics.optimize.cholesky import Cholesky, stacked_triangle
 from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.objective import Metric, Minimum, Objective, Point, minimize
-from ogive.solve.certificate.curvature import SAFE_PIVOT, split_hessian
-from ogive.solve.certificate.dual import DualPoint
+from ogive.solve.certificate.duality_gap import DualPoint
+from ogive.solve.certificate.exact_steps import SAFE_PIVOT, split_hessian
 from ogive.solve.objectives.data import Block, Data
 
 

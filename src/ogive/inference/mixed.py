@@ -157,7 +157,7 @@ class _Fit:
 
     def __init__(self, estimate: Estimate) -> None:
         self._likelihood = estimate.likelihood
-        self.joint: MarginalLikelihood = self._likelihood.data.pilot.prepared
+        self.joint: MarginalLikelihood = self._likelihood.data.subsample.prepared
         point = self.joint.profiled(self._likelihood.coefficients(estimate.point.x))
         predictors, loadings, triangles = self.joint.unpack(point.x)
         self.mode = self.joint.integrals.mode(predictors, loadings)

@@ -54,8 +54,8 @@ def _ordinary_rows(columns: Data) -> Data:
         block = columns.in_memory
         design, variances = block.family.row_information(block, np.zeros(block.shape))
         columns = block.with_design(design).with_weights(block.weighted(variances[:, 0, 0]))
-    sizes = columns.pilot.design.typical_sizes
-    if columns.pilot.design.has_extreme_value(sizes).all():
+    sizes = columns.subsample.design.typical_sizes
+    if columns.subsample.design.has_extreme_value(sizes).all():
         return columns
     return columns.map(
         lambda d: d.with_weights(d.weighted(1.0 - d.design.has_extreme_value(sizes)))

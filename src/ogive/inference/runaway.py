@@ -34,14 +34,14 @@ class Reached(NamedTuple):
 
 def _ordinary(data: Data) -> Data:
     """Without weight on rows that have huge cells, unless a class has no others."""
-    sizes = data.pilot.design.typical_sizes
+    sizes = data.subsample.design.typical_sizes
 
     def tamed(block: Block) -> Block:
         is_huge = block.design.has_extreme_value(sizes)
         return block.with_weights(block.weighted(1.0 - is_huge)) if is_huge.any() else block
 
-    pilot = tamed(data.pilot)
-    return data if pilot is data.pilot or not pilot.class_totals.all() else data.map(tamed)
+    pilot = tamed(data.subsample)
+    return data if pilot is data.subsample or not pilot.class_totals.all() else data.map(tamed)
 
 
 def start_of(likelihood: Likelihood) -> Floats:
@@ -69,8 +69,8 @@ def by_newtons_method(likelihood: Likelihood, solver: Solver) -> Reached:
     if ordinary is not likelihood.data:
         first = Likelihood(ordinary, likelihood.fit_intercept)
     upper = Cholesky(first.hessian(x)).upper
-    if ordinary.pilot is not ordinary and ordinary.pilot.class_totals.all():
-        first = Likelihood(ordinary.pilot, likelihood.fit_intercept)  # which saves passes
+    if ordinary.subsample is not ordinary and ordinary.subsample.class_totals.all():
+        first = Likelihood(ordinary.subsample, likelihood.fit_intercept)  # which saves passes
     with progress.reporting_to(None):
         steps = min(_MOST_CHEAP_STEPS, solver.max_iter)
         x = minimize(first, x, lbfgs, EXACT_TOL / 1e5, steps).point.x

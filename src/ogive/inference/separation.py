@@ -51,7 +51,7 @@ def plainly_finite(likelihood: Likelihood, point: Point) -> bool:
 
     draws = max(data.n_rows // 8, 8 * data.shape[1]) / (data.n_classes - 1)
     if data.n_rows > 4 * draws > 4000:
-        some = Likelihood(data.pilot_sample.rows, likelihood.fit_intercept)
+        some = Likelihood(data.subsample_with_factors.rows, likelihood.fit_intercept)
         if certifies(_residual_gram(some, x, draws)):
             return True
     return certifies(likelihood.reduce(lambda block: _residual_gram(block, x, np.inf)))
@@ -83,7 +83,7 @@ def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
 
 def _overlap_gram(x: Floats, gap: float, sizes: Floats, likelihood: Likelihood) -> Floats:
     data = likelihood.data.in_memory
-    factors = data.with_weights(np.ones(data.n_rows)).tamed(sizes).row_weights
+    factors = data.with_weights(np.ones(data.n_rows)).downweighted(sizes).row_weights
     # A row's probability of another class is at most the loss that it has left to lose there.
     losses = data.weighted(data.probabilities(likelihood.coefficients(x)))
     losses[np.arange(data.n_rows), data.labels] = 0.0
@@ -97,7 +97,7 @@ def find_separation(likelihood: Likelihood, x: Floats, gap: float) -> Separation
     which leaves few directions to try. The fit has usually run away along the right one.
     """
     progress.report("checking for separation")
-    sizes = likelihood.data.pilot.design.typical_sizes
+    sizes = likelihood.data.subsample.design.typical_sizes
     units = sizes[likelihood.layout.columns]
     gram = likelihood.reduce(partial(_overlap_gram, x, 2 * gap, sizes))
     flat = _null_space(gram) * units[:, None]

@@ -268,7 +268,7 @@ def _with_variance_components(found: LikelihoodEstimates) -> LikelihoodEstimates
     """With those of any random effects, at the estimate's coefficients."""
     likelihood = found.estimates[0].likelihood
     coef = likelihood.coefficients(found.estimates[0].point.x)
-    components = likelihood.data.family.variance_components(likelihood.data.pilot, coef)
+    components = likelihood.data.family.variance_components(likelihood.data.subsample, coef)
     return replace(found, variance_components=components)
 
 

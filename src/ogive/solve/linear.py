@@ -23,16 +23,15 @@ from ogive.numerics.optimize.gradient_methods import (
 )
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Method, Minimum, Point, minimize
-from ogive.solve.certificate.dual import gap_from_penalty
-from ogive.solve.certificate.proof import Proof
-from ogive.solve.elastic_net import ElasticNetSolver
+from ogive.solve.certificate.certifier import Proof
+from ogive.solve.certificate.duality_gap import gap_from_penalty
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE
 from ogive.solve.objectives.data import Block, Data
-from ogive.solve.objectives.lasso import LassoObjective
+from ogive.solve.objectives.elastic_net import LassoObjective, SharedSlopes
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
-from ogive.solve.objectives.shared import SharedSlopes
-from ogive.solve.smaller import RowSpan, Smaller, row_span_cost, smaller_problem
+from ogive.solve.reduced import RowSpan, Smaller, row_span_cost, smaller_problem
+from ogive.solve.working_set import ElasticNetSolver
 
 METHODS: Final[dict[str, Method]] = {
     "newton": newton,
@@ -203,9 +202,7 @@ def _either_minimum(
     if start is None and (size := sample_size(data)):
         sample = data.sample(size)
         with progress.reporting_to(None), suppress(InputError):  # all rows will name a bad one
-            rough = ElasticNetSolver(
-                LassoObjective(sample.standing_for_all(), penalty, fit_intercept)
-            )
+            rough = ElasticNetSolver(LassoObjective(sample.reweighted(), penalty, fit_intercept))
             start = rough.approach(penalty, _sample_tol(sample.rows), max_iter=50).point.x
     objective = LassoObjective(data, penalty, fit_intercept, sample)
     fitter = ElasticNetSolver(objective, start)
@@ -255,7 +252,7 @@ def _fused_newton(task: Task) -> Minimum | None:
     is_binary_logit = objective.family.link.is_canonical and objective.shape[0] == 1
     if not (is_binary_logit and objective.fit_intercept and _is_small(objective)):
         return None
-    rows = objective.data.pilot
+    rows = objective.data.subsample
     steps = min(task.max_iter, _MOST_FUSED_STEPS)
     fused = rows.design.newton(task.start, rows.targets, objective.ridge, task.tol, steps)
     if fused is None:
@@ -307,7 +304,7 @@ SHORTCUTS: Final[Sequence[Callable[[Task], Minimum | None]]] = (
 
 
 def _first_shortcut(task: Task) -> Minimum | None:
-    if task.objective.data is task.objective.data.pilot:
+    if task.objective.data is task.objective.data.subsample:
         for shortcut in SHORTCUTS:
             if near := shortcut(task):
                 return near
@@ -393,7 +390,7 @@ def _cheap_start(objective: LogisticObjective, solver: Solver) -> Floats:
     if solver.name != "auto" or not (size := sample_size(objective.data)):
         return objective.start()
     objective.sample = objective.data.sample(size)
-    sample = objective.sample.standing_for_all()
+    sample = objective.sample.reweighted()
     small = LogisticObjective(sample, objective.penalty, objective.fit_intercept)
     tol = _sample_tol(sample)
     with progress.reporting_to(None):

@@ -11,14 +11,14 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError, option
 from ogive.numerics.optimize.objective import DEFAULT_TOL
 from ogive.solve import linear
-from ogive.solve.elastic_net import ElasticNetSolver
 from ogive.solve.linear import Solution, Solver
 from ogive.solve.objectives.costs import Costs
 from ogive.solve.objectives.data import Block
-from ogive.solve.objectives.lasso import LassoObjective
+from ogive.solve.objectives.elastic_net import LassoObjective
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
-from ogive.solve.smaller import Smaller, smaller_problem
+from ogive.solve.reduced import Smaller, smaller_problem
+from ogive.solve.working_set import ElasticNetSolver
 
 DEFAULT_STEPS: Final = 20
 # A fold's fit only has to rank the penalties, whose losses differ by far more than this moves them.

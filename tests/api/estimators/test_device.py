@@ -177,7 +177,7 @@ def test_derivatives_equal_their_formulas(send, classes):
     np.testing.assert_allclose(block.hessian(coef), hessian, atol=1e-4)
     np.testing.assert_allclose(block.working_moments(coef)[1].ravel(), hessian.diagonal(), 1e-7)
     assert np.linalg.norm(block.hessian(coef, 4000) - hessian) < 0.1 * np.linalg.norm(hessian)
-    sample = block.sample(2000).standing_for_all()
+    sample = block.sample(2000).reweighted()
     np.testing.assert_allclose(sample.class_totals, block.class_totals, rtol=0.15)
 
 

@@ -8,8 +8,8 @@ import ogive
 from ogive.cli.demonstration import XOR, circles
 from ogive.model.families import family_of
 from ogive.numerics.matrices.dense import Dense
+from ogive.solve.network import NetworkObjective
 from ogive.solve.objectives.data import Block
-from ogive.solve.objectives.network import NetworkObjective
 
 
 @parametrize_with_checks([ogive.NeuralNetwork(hidden=4, restarts=2)])

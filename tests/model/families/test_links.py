@@ -25,8 +25,8 @@ from ogive.model.families.binary import Binary
 from ogive.model.families.links import LINKS, Link, Scale
 from ogive.model.families.ordinal import Ordinal
 from ogive.numerics.matrices.explicit import of_matrix
-from ogive.solve.certificate.dual import gap_from_penalty
-from ogive.solve.certificate.steps import examine
+from ogive.solve.certificate.duality_gap import gap_from_penalty
+from ogive.solve.certificate.exact_steps import examine
 from ogive.solve.linear import Solver, fit_linear
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective
@@ -144,7 +144,10 @@ def test_a_link_is_its_distribution(name):
 def test_derivatives_match_finite_differences(name, classes):
     link, rng = LINKS[name], np.random.default_rng(0)
     family = Binary(positive=0, link=link) if classes is None else Ordinal(classes, link=link)
-    scores = -np.sort(rng.normal(size=(40, family.n_linear_predictors)), axis=1) - np.arange(family.n_linear_predictors) / 4
+    scores = (
+        -np.sort(rng.normal(size=(40, family.n_linear_predictors)), axis=1)
+        - np.arange(family.n_linear_predictors) / 4
+    )
     labels = rng.integers(0, family.n_classes, 40)
     observed = np.arange(40), labels
     np.testing.assert_allclose(family.probabilities(scores).sum(axis=1), 1, rtol=1e-12)
@@ -153,7 +156,9 @@ def test_derivatives_match_finite_differences(name, classes):
     for k, step in enumerate(1e-6 * np.eye(family.n_linear_predictors)):
         up, down = scores + step, scores - step
         first = (family.log_probabilities(down) - family.log_probabilities(up))[observed] / 2e-6
-        second = (family.loss_derivatives(up, labels) - family.loss_derivatives(down, labels)) / 2e-6
+        second = (
+            family.loss_derivatives(up, labels) - family.loss_derivatives(down, labels)
+        ) / 2e-6
         np.testing.assert_allclose(family.loss_derivatives(scores, labels)[:, k], first, atol=1e-7)
         np.testing.assert_allclose(family.row_hessians(scores, labels)[:, k], second, atol=1e-6)
 

@@ -99,7 +99,7 @@ def test_slopes_that_fit_every_small_group_exactly_are_refused():
 
 def test_the_gradient_is_that_of_the_approximation(eyes):
     analysis = ogive.fit("y ~ left + (1 + noise | person) + (1 | reader)", eyes)
-    joint = analysis._results.inference.estimate.likelihood.data.pilot.prepared
+    joint = analysis._results.inference.estimate.likelihood.data.subsample.prepared
     point = np.array([-2.0, 0.3, 1.8, 0.4, 0.9, 0.6])
     steps = 1e-5 * np.eye(len(point))
     rises = [joint.evaluate(point + h).value - joint.evaluate(point - h).value for h in steps]

@@ -17,7 +17,7 @@ from ogive.methods.preparation.source import DataSummary, Source
 from ogive.model.model import as_decisions
 from ogive.numerics.chunks import Distributed, is_dask, is_dask_frame
 from ogive.numerics.matrices.design import spread_over
-from ogive.solve.objectives.partitioned import pilot_size
+from ogive.solve.objectives.partitioned import subsample_size
 
 
 def in_memory(
@@ -91,7 +91,7 @@ def dask_source(X: Any, y: Any, weights: Any, roles: Roles, needs_names: str | N
         given = given.persisted(fits_here=FIT_MEMORY_FACTOR * n_bytes < free_memory() // 2)
     # Few rows give a start that is as near, in Newton's passes, and they must travel.
     enough = (10_000 if is_table else 1000) * X.shape[1]
-    size = min(pilot_size(X.shape[1], free_memory() // 2), enough)
+    size = min(subsample_size(X.shape[1], free_memory() // 2), enough)
     census, samples = given.reduce(partial(_survey, size / n_rows, roles, needs_names))
     rows = _rows(roles, needs_names, _joined(samples))
     blocks = given.map(partial(_rows, roles, needs_names))
@@ -107,7 +107,9 @@ def lazily(estimator: Any, method: str, X: Any) -> Any:
     X, classes = by_rows(X), estimator.classes_
     empty = {
         "predict": classes[:0],
-        "decision_function": as_decisions(np.empty((0, estimator.model_.family.n_linear_predictors))),
+        "decision_function": as_decisions(
+            np.empty((0, estimator.model_.family.n_linear_predictors))
+        ),
     }.get(method, np.empty((0, len(classes))))
     # A copy, so that a later fit does not change what is yet to be computed.
     answer = delayed(partial(_answer, getattr(copy.copy(estimator), method), empty), pure=False)

@@ -11,9 +11,9 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 from sklearn.utils import _safe_indexing
 
 from ogive._util.arrays import Array, Floats, Ints
+from ogive.methods.independent_units import Units
 from ogive.methods.preparation.source import Source
 from ogive.solve.path import Fold, usable_folds
-from ogive.solve.units import Units
 
 
 def folds(

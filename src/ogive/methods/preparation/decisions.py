@@ -10,7 +10,7 @@ from ogive._util.errors import InputError, option
 from ogive.methods.preparation.codes import codes_among, declared_codes, describe_codes
 from ogive.methods.preparation.identifiers import is_identifier
 from ogive.methods.preparation.observations import Roles
-from ogive.methods.preparation.source import Source
+from ogive.methods.preparation.source import Source, rare_weight
 from ogive.methods.preparation.spec import FitRequest, PointsScorecard
 from ogive.model.preparation_notes import KindPassedOver
 from ogive.model.terms.default_terms import column_terms, with_powers
@@ -23,8 +23,6 @@ from ogive.tables.notes import ConstantColumn, IdentifierColumn, MostlyEmptyColu
 from ogive.tables.spelling import respell
 from ogive.tables.summaries import LevelSummary, Summary
 
-# A level is rare if it has both fewer observations and a smaller share than these.
-_RARE_COUNT, _RARE_SHARE = 10, 0.01
 
 
 def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
@@ -110,11 +108,6 @@ def _kinds_passed_over(summaries: Mapping[str, Summary], as_typed: Set[str]) -> 
         for name, kind in kinds.items()
         if kind.reinterprets
     ]
-
-
-def rare_weight(source: Source) -> float:
-    """The weight under which a level is pooled."""
-    return min(_RARE_COUNT * source.weight_per_observation, _RARE_SHARE * source.total_weight)
 
 
 def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:

@@ -24,7 +24,7 @@ from ogive.methods.preparation.source import DataSummary, Source, evenly
 from ogive.model.terms.formula.target import Target
 from ogive.numerics.chunks import Chunks
 from ogive.numerics.matrices.design import spread_over
-from ogive.solve.objectives.partitioned import pilot_size
+from ogive.solve.objectives.partitioned import subsample_size
 from ogive.tables.columns import Levels
 from ogive.tables.formats.table_chunk import TableChunk, concat_chunks, rows_at
 from ogive.tables.formatting import listed
@@ -86,7 +86,7 @@ def _streamed(
             raise InputError(f"Column {name!r} has over a million different texts, the limit.")
     columns = {name: columns[name] for name in columns if name not in settled.unbounded}
     names = [*fixed, *columns]
-    places = spread_over(settled.n_rows, pilot_size(len(names), parts.budget))
+    places = spread_over(settled.n_rows, subsample_size(len(names), parts.budget))
     survey = partial(_survey, settled.types, roles, columns, places)
     every, data_summary, sample = settled.chunks(names).reduce(survey)
     _require_classes(every.cells, settled.n_rows, roles)

@@ -9,6 +9,7 @@ from ogive._util.arrays import Floats
 from ogive._util.checks import require_choice, require_count, require_flag, require_number
 from ogive._util.confidence import DEFAULT_CONFIDENCE, require_confidence
 from ogive._util.errors import InputError, option
+from ogive.methods.independent_units import Units
 from ogive.methods.preparation.source import Source
 from ogive.methods.search.candidates import Forbidden
 from ogive.model.families import FAMILIES
@@ -18,7 +19,6 @@ from ogive.model.scorecard_scale import Card
 from ogive.model.terms.formula.algebra import Formula
 from ogive.solve.linear import Solver
 from ogive.solve.path import DEFAULT_STEPS, Fold
-from ogive.solve.units import Units
 from ogive.tables.columns import Label
 
 #: The options that bring sandwich errors.

@@ -10,11 +10,11 @@ from scipy.sparse import issparse
 from ogive._util.arrays import Array, Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
+from ogive.methods.duplicates import find_units, units_after_joins
+from ogive.methods.independent_units import Units
 from ogive.methods.preparation.observations import Observations, Roles
 from ogive.model.preparation_notes import RepeatedRows
 from ogive.numerics.matrices.foreign import to_host
-from ogive.solve.repeats import find_units, units_after_joins
-from ogive.solve.units import Units
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table

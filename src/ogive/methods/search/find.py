@@ -1,4 +1,11 @@
-"""`find_terms`: from typed columns to a fitted model with curves and pairs."""
+"""`find_terms`: from typed columns to a fitted model with curves and pairs.
+
+Standard errors for the band about a column's effect, which allow for its bias.
+
+The posterior takes the chosen shape as right. Where a faint curve was passed over, or a sharp one
+smoothed, its band misses the truth in up to a quarter of studies. So each column is refitted by one
+Newton step, freely and without a prior. How far that moves it estimates the bias.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -7,24 +14,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.methods.search.axes import ALL, CONSTANT, Chosen, ColumnAxes, learn_column
-from ogive.methods.search.bands import Bands
+from ogive.methods.independent_units import Units
+from ogive.methods.search.axes import ALL, CONSTANT, Axis, Chosen, ColumnAxes, learn_column
 from ogive.methods.search.candidates import Candidates
-from ogive.methods.search.dependence import dispersion
-from ogive.methods.search.design import scores
-from ogive.methods.search.export import as_terms, name_of
-from ogive.methods.search.monotone import make_monotone
-from ogive.methods.search.posterior import Posterior
+from ogive.methods.search.design_effects import dispersion
+from ogive.methods.search.evidence import Posterior
 from ogive.methods.search.rows import Rows, balanced_sample
-from ogive.methods.search.smooths import Smooth
-from ogive.methods.search.stepwise import Search, straight_smooths
+from ogive.methods.search.smooths import Smooth, scores
+from ogive.methods.search.stepwise import Search, make_monotone, straight_smooths
+from ogive.methods.search.to_terms import as_terms, name_of
 from ogive.model.effect_curves import Density, Finding
 from ogive.model.families.nominal import Nominal
 from ogive.model.terms.design import Terms
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.optimize.objective import DEFAULT_TOL
 from ogive.solve.linear import Solution
-from ogive.solve.units import Units
 from ogive.tables.columns import Levels, Numbers
 
 Typed = Mapping[str, Numbers | Levels]
@@ -94,7 +98,9 @@ def find_terms(
         # Only what the curves and pairs leave can be blamed on copies.
         derivatives = search.rows.exact_derivatives(scores(search.rows, search.smooths))
         fitted = search.current().degrees_of_freedom()
-        factor = dispersion(search.rows, derivatives, fitted, units.patterns[kept], units.lumpiness)
+        factor = dispersion(
+            search.rows, derivatives, fitted, units.patterns[kept], units.overdispersion
+        )
         search = search if factor == 1 else searched(weights / factor)
     found = search.fit(DEFAULT_TOL, search.current())
     make_monotone(search, signs)
@@ -171,3 +177,43 @@ def _finding(
     straight = "line" if isinstance(cells[0], Numbers) else "levels"
     kind = "curve" if added else straight
     return Finding(name, names, kind, importance, gain, density, grid[0].knots, errors)  # type: ignore[arg-type]
+
+
+_DEGREE = 5  # of the polynomial in its ranks that refits a number
+_NEIGHBOURHOOD = 0.12  # the share of the rows over which a number's squared bias is smoothed
+_FLAT_PRIOR = 0.1  # a precision, which only keeps a level without events finite
+
+
+class Bands:
+    """For the model of some smooths, on the rows that they were fitted to."""
+
+    def __init__(self, rows: Rows, smooths: Sequence[Smooth]) -> None:
+        self._rows = rows
+        self._gradients, self._curvatures = rows.exact_derivatives(scores(rows, smooths))
+
+    def errors(self, axis: Axis, posterior_errors: Floats, design_effect: float) -> Floats:
+        """sqrt(error² + bias²), of shape (nodes, scores). The error is the larger of two fits'."""
+        gradient = self._rows.node_sums((axis,), self._gradients)
+        refit = self._of_levels if axis.knots is None else self._of_number
+        squared_biases, variances = refit(axis, gradient)
+        variances *= self._rows.freedom * design_effect
+        return np.asarray(np.sqrt(np.maximum(variances, posterior_errors**2) + squared_biases))
+
+    def _of_levels(self, axis: Axis, gradient: Floats) -> tuple[Floats, Floats]:
+        """Each level's squared step and its variance, both against the levels' mean."""
+        variances = 1 / (self._rows.node_sums((axis,), self._curvatures) + _FLAT_PRIOR)
+        steps = -gradient * variances
+        centred = variances * (1 - 2 * axis.mass[:, None]) + axis.mass**2 @ variances
+        return (steps - axis.mass @ steps) ** 2, centred.clip(0)
+
+    def _of_number(self, axis: Axis, gradient: Floats) -> tuple[Floats, Floats]:
+        """The same at each node. The squares are smoothed, or the band would pinch at each zero."""
+        ranks = axis.mass.cumsum() - axis.mass / 2
+        basis = np.polynomial.legendre.legvander(2 * ranks - 1, min(_DEGREE, axis.size - 1))
+        grams = basis.T @ self._rows.node_grams((axis,), self._curvatures) @ basis
+        covariances = np.linalg.inv(grams + _FLAT_PRIOR * np.eye(basis.shape[1]))
+        centred = basis - axis.mass @ basis
+        steps = -centred @ np.matvec(covariances, gradient.T @ basis).T
+        kernel = np.exp(-(((ranks[:, None] - ranks) / _NEIGHBOURHOOD) ** 2) / 2) * axis.mass
+        smoothed = kernel @ steps**2 / kernel.sum(axis=1, keepdims=True).clip(1e-300)
+        return smoothed, np.vecdot(centred @ covariances, centred).T

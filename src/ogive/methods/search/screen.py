@@ -5,16 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
+from ogive.methods.independent_units import Units
 from ogive.methods.search.axes import learn_column
-from ogive.methods.search.candidates import Candidates
-from ogive.methods.search.dependence import Clusters, dispersion
+from ogive.methods.search.candidates import Candidates, Residuals
+from ogive.methods.search.design_effects import Clusters, dispersion
 from ogive.methods.search.find import Typed
 from ogive.methods.search.rows import Rows
-from ogive.methods.search.shortlist import Residuals
 from ogive.model.families import family_of
 from ogive.model.families.nominal import as_nominal
 from ogive.numerics.matrices.design import spread_over
-from ogive.solve.units import Units
 
 _MOST_CELLS, _MOST_ROWS, _MOST_COLUMNS = 400_000, 20_000, 200
 _CLUSTERED_TESTS = 5  # of each kind, since design effects can change their order
@@ -84,4 +83,6 @@ def _repetition(units: Units, chosen: Ints, rows: Rows, p: Floats, fitted: int) 
     """How many times the rows were copied, whether or not the copies can be told."""
     if units.patterns is None:
         return units.repetition
-    return dispersion(rows, rows.derivatives_at(p), fitted, units.patterns[chosen], units.lumpiness)
+    return dispersion(
+        rows, rows.derivatives_at(p), fitted, units.patterns[chosen], units.overdispersion
+    )

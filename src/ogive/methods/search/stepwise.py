@@ -1,25 +1,34 @@
-"""The search itself: fit, weigh the candidates, add the best, and drop what no longer pays."""
+"""The search itself: fit, weigh the candidates, add the best, and drop what no longer pays.
+
+The best model in which some columns' effects only rise, or only fall.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import accumulate
 
 import numpy as np
+from scipy import optimize
 
 from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
 from ogive._util.limits import require_memory
-from ogive.methods.search import shapes
-from ogive.methods.search.axes import CONSTANT, ColumnAxes, Grid
-from ogive.methods.search.candidates import Candidates
-from ogive.methods.search.dependence import Sandwich
-from ogive.methods.search.design import SmoothObjective, scores
-from ogive.methods.search.evidence import ScoreTest, choose, projected, weigh
-from ogive.methods.search.posterior import Posterior
+from ogive.methods.search import axes as shapes
+from ogive.methods.search.axes import CONSTANT, Axis, ColumnAxes, Grid
+from ogive.methods.search.candidates import Candidates, Residuals
+from ogive.methods.search.design_effects import Sandwich
+from ogive.methods.search.evidence import Posterior, ScoreTest, choose, projected, weigh
 from ogive.methods.search.rows import Rows, node_count
-from ogive.methods.search.shortlist import Residuals
-from ogive.methods.search.smooths import Smooth, assign, coefficients, grams, slices
+from ogive.methods.search.smooths import (
+    Smooth,
+    SmoothObjective,
+    assign,
+    coefficients,
+    grams,
+    scores,
+    slices,
+)
 from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Metric, Minimum, minimize
 from ogive.solve.linear import Solver, find_minimum
@@ -242,3 +251,37 @@ def _finalists(ranked: list[Smooth]) -> list[Smooth]:
 def _indices(smooths: list[Smooth], chosen: list[Smooth]) -> Ints:
     places = dict(zip(smooths, slices(smooths), strict=True))
     return np.concatenate([np.arange(places[b].start, places[b].stop) for b in chosen])
+
+
+_MOST_STEPS, _LEAST_FALL = 50, 1e-9
+_MARGIN = 1e-10  # in log-odds, so that rounding cannot tilt a level stretch the wrong way
+
+
+def make_monotone(search: Search, signs: Mapping[str, int]) -> None:
+    """Newton's steps, each projected on the bounds in the posterior's metric."""
+    posterior, smooths = search.current(), search.smooths
+    by_axis: dict[Axis, Floats] = {}
+    for smooth, at in posterior.places.items():
+        axis = smooth.grid[0]
+        if axis.column in signs and axis.knots is not None and smooth.basis is not None:
+            rises = by_axis.setdefault(axis, np.zeros((axis.size - 1, posterior.mean.size)))
+            rises[:, at] = signs[axis.column] * np.diff(smooth.basis, axis=0)
+    x = coefficients(smooths).ravel()
+    if not by_axis or ((bounds := np.vstack([*by_axis.values()])) @ x >= 0).all():
+        return
+    objective, value = SmoothObjective(search.rows, smooths, lambda _: posterior.solve), np.inf
+    point = objective.evaluate(x)
+    for _ in range(_MOST_STEPS):
+        roots, core = posterior.roots[0], posterior.core
+        target = point.x - posterior.solve(point.gradient)
+        whitened, short = bounds[:, :core] @ roots, _MARGIN - bounds @ target
+        # The least step that meets the bounds, by Lawson and Hanson's (1974) reduction.
+        matrix, unit = np.vstack([whitened.T, short]), np.eye(core + 1)[-1]
+        residual = matrix @ optimize.nnls(matrix, unit, maxiter=30 * len(short))[0] - unit
+        target[:core] -= roots @ residual[:-1] / residual[-1]
+        trials = (objective.evaluate(point.x + (target - point.x) / 2**k) for k in range(20))
+        point = next((trial for trial in trials if trial.value < value), point)
+        assign(smooths, point.x[None])
+        if value - point.value < _LEAST_FALL * point.value:
+            break
+        value, posterior = point.value, search.posterior()

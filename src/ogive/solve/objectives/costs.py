@@ -56,8 +56,8 @@ class Costs:
     """For a linear model of some data."""
 
     def __init__(self, data: Data) -> None:
-        self._data, self._design, self._size = data, data.pilot.design, math.prod(data.shape)
-        self._is_on_device = data.pilot.on_device is not None
+        self._data, self._design, self._size = data, data.subsample.design, math.prod(data.shape)
+        self._is_on_device = data.subsample.on_device is not None
         scores, width = data.shape
         per_row = self._design.row_cost + _LOSS_PER_ROW
         reads = 1 + (scores - 1) / _OUTPUTS_PER_READ

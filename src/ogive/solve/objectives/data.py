@@ -39,7 +39,7 @@ class Data(ABC):
 
     @property
     @abstractmethod
-    def pilot(self) -> "Block":
+    def subsample(self) -> "Block":
         """Rows in memory that stand for all, to take scales and costs from."""
 
     @property
@@ -65,7 +65,7 @@ class Data(ABC):
 
     @property
     @abstractmethod
-    def pilot_sample(self) -> "Sample":
+    def subsample_with_factors(self) -> "Sample":
         """The pilot rows, with their own weights told apart."""
 
     @abstractmethod
@@ -97,20 +97,20 @@ class Data(ABC):
     @property
     def centre(self) -> Floats:
         """What is subtracted from the columns."""
-        return self.pilot.design.centre
+        return self.subsample.design.centre
 
     @property
     def expansion(self) -> float:
         """The factor on the pilot rows' own weights."""
-        return self.n_rows / self.pilot.n_rows
+        return self.n_rows / self.subsample.n_rows
 
     def stand_in(self, coef: Floats) -> "Block | None":
         """Rows in memory to fit first, where huge cells would make a fit from `coef` crawl."""
         return None
 
-    def lightest(self) -> float:
+    def least_weight(self) -> float:
         """The least weight of a pilot row that has some."""
-        weights = self.pilot.weights
+        weights = self.subsample.weights
         return 1.0 if weights is None else float(weights[weights > 0].min()) / self.expansion
 
     def select(self, columns: Ints) -> Self:
@@ -149,12 +149,14 @@ class Data(ABC):
         A product of a level with a number counts as a number.
         """
         means, spreads = self.spreads()
-        is_number = self.pilot.design.is_numeric | ~are_indicators(means + self.centre, spreads**2)
+        is_number = self.subsample.design.is_numeric | ~are_indicators(
+            means + self.centre, spreads**2
+        )
         return means, np.where(is_number & (spreads > 0), spreads, 1.0)
 
     def refuse_not_finite(self) -> NoReturn:
         """Explain a sum that came out not finite."""
-        self.pilot.design.refuse_not_finite()
+        self.subsample.design.refuse_not_finite()
 
 
 @final
@@ -201,7 +203,7 @@ class Block(Data):
         return self.family.prepare(self)
 
     @property
-    def pilot(self) -> "Block":
+    def subsample(self) -> "Block":
         return self
 
     @property
@@ -227,7 +229,7 @@ class Block(Data):
         """The same rows under other weights."""
         return Block(self.design, self.labels, self.family, weights, self.offset, self.memberships)
 
-    def tamed(self, sizes: Floats) -> "Block":
+    def downweighted(self, sizes: Floats) -> "Block":
         """The same rows, weighted down as if their cells were at most ten times typical `sizes`.
 
         A row's scale has no bearing on aliasing or separation, and a huge one would drown the rest.
@@ -268,7 +270,7 @@ class Block(Data):
         return tally(self.labels, self.n_classes, self.weights)[:-1].astype(np.float64)
 
     @property
-    def pilot_sample(self) -> "Sample":
+    def subsample_with_factors(self) -> "Sample":
         return Sample(self, 1.0)
 
     def sample(self, size: int) -> "Sample":
@@ -322,7 +324,7 @@ class Block(Data):
         totals = np.ones(1) if len(coef) == 1 else device.working_weight_totals(coef, self.targets)
         by_score = 1 / np.maximum(totals, 1e-300)  # each class gets its share of the draws
         chosen, factors = device.draw_by_working_weight(by_score, coef, self.targets, draws)
-        return Sample(self.take(chosen), factors).standing_for_all().hessian(coef)
+        return Sample(self.take(chosen), factors).reweighted().hessian(coef)
 
     def column_sums(self) -> Floats:
         if self.known_sums is not None:
@@ -360,6 +362,6 @@ class Sample(NamedTuple):
     rows: Block
     factors: float | Floats
 
-    def standing_for_all(self) -> Block:
+    def reweighted(self) -> Block:
         """The rows under weights that undo the drawing."""
         return self.rows.with_weights(self.rows.row_weights * self.factors)

@@ -9,11 +9,11 @@ from ogive._util.arrays import Floats
 from ogive.numerics.kernels.vectors import sum_over_chunks
 from ogive.numerics.matrices.design import spread_over
 from ogive.numerics.optimize.objective import Metric, Objective, Point
-from ogive.solve.objectives.by_class import ByClass
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE, Costs
 from ogive.solve.objectives.data import Data, Sample
 from ogive.solve.objectives.penalty import Penalty
 from ogive.solve.objectives.preconditioners import Preconditioners
+from ogive.solve.objectives.structured_hessians import ByClass
 
 _MOST_ROUGH_SPREAD: Final = 1e11  # of a column's curvature over its ridge
 
@@ -31,14 +31,14 @@ class LogisticObjective(Objective):
     def __init__(self, data: Data, penalty: Penalty, fit_intercept: bool = True) -> None:
         self.data, self.penalty, self.fit_intercept = data, penalty, fit_intercept
         self.family = data.nominal
-        self.shape, self.design = data.shape, data.pilot.design
+        self.shape, self.design = data.shape, data.subsample.design
         self.size = data.shape[0] * data.shape[1]
         self.ridge: Floats = np.zeros(data.shape[1])
         self.lasso: Floats = np.zeros(data.shape[1])
         self.ridge[1:] = penalty.ridge
         # Without a penalty the value falls to zero if, and only if, the classes are separated.
         is_penalised = np.count_nonzero(self.ridge) or penalty.has_lasso
-        self.floor = 1e-300 if is_penalised else 0.1 * data.lightest()
+        self.floor = 1e-300 if is_penalised else 0.1 * data.least_weight()
         #: Fewer rows that stand for all, where there are many.
         self.sample: Sample | None = None
         self.costs = Costs(data)
@@ -47,7 +47,7 @@ class LogisticObjective(Objective):
     def rough(self) -> Self | None:
         """The same in single precision, if that is safe. It shares the preconditioners."""
         if (
-            self.data is not self.data.pilot
+            self.data is not self.data.subsample
             or self.shape[0] == 1
             or not self._is_well_conditioned()
         ):
@@ -55,7 +55,7 @@ class LogisticObjective(Objective):
         if (design := self.design.in_single_precision()) is None:
             return None
         rough = copy.copy(self)
-        rough.data, rough.noise = self.data.pilot.with_design(design), 1e-6
+        rough.data, rough.noise = self.data.subsample.with_design(design), 1e-6
         rough.precision = np.float32
         return rough
 
@@ -70,7 +70,7 @@ class LogisticObjective(Objective):
         coef = np.zeros(self.shape)
         if self.fit_intercept:
             coef[:, 0] = self.family.null_intercepts(self.data.class_totals)
-            if (pilot := self.data.pilot).offset is not None:
+            if (pilot := self.data.subsample).offset is not None:
                 coef[:, 0] -= np.average(pilot.offset, weights=pilot.weights)
         return coef.ravel()
 

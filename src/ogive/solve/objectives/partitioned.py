@@ -16,14 +16,14 @@ from ogive.solve.objectives.data import Block, Data, Sample
 _READING_COST = 40  # of an entry, in entries read from memory
 
 
-def pilot_size(columns: int, budget: int) -> int:
+def subsample_size(columns: int, budget: int) -> int:
     """How many rows a pilot has, given the bytes that a fit may use."""
     return max(2000, min(200_000, budget // (100 * columns)))
 
 
 @final
 class Partitioned(Data):
-    """`blocks` holds datasets. `pilot` is an even sample, whose weights stand for all rows."""
+    """`blocks` holds datasets. `subsample` is an even sample, whose weights stand for all rows."""
 
     def __init__(self, blocks: Chunks, pilot: Block, n_rows: int, class_totals: Floats) -> None:
         self.blocks, self._pilot = blocks, pilot
@@ -42,7 +42,7 @@ class Partitioned(Data):
         return cls(blocks, pilot, n_rows, totals)
 
     @property
-    def pilot(self) -> Block:
+    def subsample(self) -> Block:
         return self._pilot
 
     @property
@@ -50,14 +50,14 @@ class Partitioned(Data):
         raise InputError("Work on single rows needs them in memory, not streamed or on a cluster.")
 
     def map(self, change: Callable[[Block], Block]) -> "Partitioned":
-        blocks, pilot = self.blocks.map(change), change(self.pilot)
+        blocks, pilot = self.blocks.map(change), change(self.subsample)
         return Partitioned(blocks, pilot, self.n_rows, self.class_totals)
 
     def reduce(self, function: Callable[[Block], Any], combine: Combine = summed) -> Any:
         return self.blocks.reduce(function, combine)
 
     def centred(self) -> "Partitioned":
-        centre = self.pilot.centred().centre
+        centre = self.subsample.centred().centre
         return self.map(lambda block: block.with_design(block.design.with_centre(centre)))
 
     def relabelled(self, family: Family, labels: Ints) -> "Partitioned":
@@ -72,16 +72,20 @@ class Partitioned(Data):
         return self._column_sums
 
     def sample(self, size: int) -> Sample:
-        return self.pilot_sample
+        return self.subsample_with_factors
 
     @property
-    def pilot_sample(self) -> Sample:
-        own = self.pilot.with_weights(self.pilot.row_weights / self.expansion)
+    def subsample_with_factors(self) -> Sample:
+        own = self.subsample.with_weights(self.subsample.row_weights / self.expansion)
         return Sample(own, self.expansion)
 
     def stand_in(self, coef: Floats) -> Block | None:
         """The pilot's ordinary rows and every long one. A fit to them saves hundreds of passes."""
-        pilot, sizes, most = self.pilot, self.pilot.design.typical_sizes, self.pilot.n_rows
+        pilot, sizes, most = (
+            self.subsample,
+            self.subsample.design.typical_sizes,
+            self.subsample.n_rows,
+        )
         is_huge = pilot.design.has_extreme_value(sizes)
         ordinary = pilot.take(np.flatnonzero(~is_huge)) if is_huge.any() else pilot
         loss, gradient = self.loss_and_gradient(coef)

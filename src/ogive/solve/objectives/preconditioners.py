@@ -9,10 +9,9 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.objective import Metric, Point
-from ogive.solve.objectives.by_class import ByClass
 from ogive.solve.objectives.costs import Costs
 from ogive.solve.objectives.data import Data
-from ogive.solve.objectives.spectrum import Spectrum, directions, sample_size
+from ogive.solve.objectives.structured_hessians import ByClass, Spectrum, directions, sample_size
 
 _SINGLE_PRECISION_PIVOT: Final = 1e-3
 _CHEAP: Final = 8  # iterations
@@ -76,7 +75,7 @@ class Preconditioners:
         classes, width = self.data.shape
         if self._is_dense:
             rows = min(sample_size(classes), self.data.n_rows)
-            rank = directions(self.data.pilot.n_rows, classes, width - 1)
+            rank = directions(self.data.subsample.n_rows, classes, width - 1)
             per_entry = _SPECTRUM_PER_ENTRY + rank / _SPECTRUM_DIRECTIONS_PER_READ
             work = rows * width * per_entry + width * rank**2 + 2 * rank**3
         else:
@@ -95,7 +94,7 @@ class Preconditioners:
 
     @cached_property
     def _is_dense(self) -> bool:
-        return 2 * len(self.data.pilot.design.filled_columns) > self.data.shape[1]
+        return 2 * len(self.data.subsample.design.filled_columns) > self.data.shape[1]
 
     @property
     def _core(self) -> int:
@@ -116,7 +115,9 @@ class Preconditioners:
         if wants_hessian:
             return self._by_hessian(point, coef.astype(np.float64))
         if self._is_dense:
-            spectrum = Spectrum(self.data.pilot, coef, self.ridge, self.fit_intercept, self._basis)
+            spectrum = Spectrum(
+                self.data.subsample, coef, self.ridge, self.fit_intercept, self._basis
+            )
             self._basis = spectrum.basis
             return spectrum
         by_class = ByClass(self.data, coef, self.ridge, self.fit_intercept, self._core)
@@ -128,7 +129,7 @@ class Preconditioners:
         if self.data.nominal.is_redundant and self.ridge[1:].min(initial=1.0) < _DAMPING:
             # A class that is separated has next to no curvature. A step out of sight would cost it
             # nothing, and cost the other classes their digits.
-            damping = _DAMPING * point.value * self.data.pilot.design.typical_sizes**2
+            damping = _DAMPING * point.value * self.data.subsample.design.typical_sizes**2
         factor = self._sampled_inverse(coef, draws, damping)
         # Near separation a few rows take all the draws. The sample then lacks the curvature of the
         # others, and promises a fall that would take the value below zero.
@@ -138,7 +139,7 @@ class Preconditioners:
 
     def _sampled_inverse(self, coef: Floats, draws: int, damping: Floats) -> Metric:
         # Single precision halves the work on wide matrices, unless columns are nearly dependent.
-        if self.data.pilot.design.row_cost > 200 and not self.data.pilot.on_device:
+        if self.data.subsample.design.row_cost > 200 and not self.data.subsample.on_device:
             hessian = self.data.hessian(coef, draws, rough=True)
             if np.isfinite(hessian).all():
                 factor = Cholesky(self.completed(hessian, damping))
@@ -148,7 +149,7 @@ class Preconditioners:
 
     def _inverse(self, hessian: Floats) -> Metric:
         """Solves with a Hessian: on the data's device, if it is large and plainly invertible."""
-        device = self.data.pilot.on_device
+        device = self.data.subsample.on_device
         inverse = device.inverse(hessian) if device and self.size > _LEAST_DEVICE_SIZE else None
         return inverse or Cholesky(hessian)
 

@@ -109,7 +109,7 @@ def row_span_cost(objective: LogisticObjective) -> float:
 
 def smaller_problem(objective: LogisticObjective, fits: int = 1) -> Smaller | None:
     """One that so many fits are sure to repay, for rows in memory under a ridge."""
-    if objective.data is not objective.data.pilot or objective.penalty.has_lasso:
+    if objective.data is not objective.data.subsample or objective.penalty.has_lasso:
         return None
     columns = objective.shape[1] - 1
     if columns > 1000 and 0 < len(used := objective.design.used_columns()) < 0.7 * columns:

@@ -11,8 +11,7 @@ from scipy import sparse
 
 from ogive._util.arrays import Floats, Ints
 from ogive.methods.search.axes import Grid
-from ogive.methods.search.evidence import ScoreTest
-from ogive.methods.search.posterior import Posterior
+from ogive.methods.search.evidence import Posterior, ScoreTest
 from ogive.methods.search.rows import Rows, node_count
 from ogive.methods.search.smooths import Smooth
 

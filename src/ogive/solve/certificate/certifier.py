@@ -10,8 +10,8 @@ from ogive._util.arrays import Floats
 from ogive.numerics.matrices.design import spread_over
 from ogive.numerics.optimize.line_search import search
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Minimum, Objective, Point
-from ogive.solve.certificate.dual import DualPoint, gap_from_penalty, is_penalised
-from ogive.solve.certificate.steps import (
+from ogive.solve.certificate.duality_gap import DualPoint, gap_from_penalty, is_penalised
+from ogive.solve.certificate.exact_steps import (
     Verdict,
     by_factorisation,
     damped_step,
@@ -119,7 +119,7 @@ class Proof:
     def _witnesses(self) -> Block:
         """Some of the rows, under their own weights."""
         data, sample = self.objective.data, self.objective.sample
-        rows = (sample or data.pilot_sample).rows
+        rows = (sample or data.subsample_with_factors).rows
         for_hessian = 8 * self.objective.size if self.objective.size <= MOST_HESSIAN_SIZE else 0
         size = max(2000, data.n_rows // 100, for_hessian)
         return rows if 2 * size > rows.n_rows else rows.take(spread_over(rows.n_rows, size))

@@ -36,7 +36,7 @@ class Units:
     #: Where equal rows seem to be chance: for each row, a number that those with the same columns
     #: share; and the variance of their counts over what unrelated columns would give.
     patterns: Ints | None = None
-    lumpiness: float = 1.0
+    overdispersion: float = 1.0
 
     @classmethod
     def of_rows(cls, labels: Ints, counts: Floats) -> "Units":

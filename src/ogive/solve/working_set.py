@@ -10,7 +10,7 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive.numerics.matrices.design import spread_over
 from ogive.numerics.optimize.objective import Minimum, Point, minimize
 from ogive.numerics.optimize.proximal import ProximalNewton
-from ogive.solve.certificate.proof import Proof
+from ogive.solve.certificate.certifier import Proof
 from ogive.solve.objectives.elastic_net import ElasticNetObjective
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
@@ -146,7 +146,7 @@ class ElasticNetSolver:
     def _copy_pays(self, columns: Ints) -> bool:
         """Whether a copy of the columns is much cheaper to read, or small enough for a Hessian."""
         whole = self.whole
-        design = whole.data.pilot.design
+        design = whole.data.subsample.design
         if not whole.penalty.has_lasso or whole.size < _LEAST_VARIABLES_TO_SCREEN:
             return False
         if 4 * len(columns) > 3 * design.width:

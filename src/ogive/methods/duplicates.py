@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
-from ogive.solve.units import Units
+from ogive.methods.independent_units import Units
 
 _NEGLIGIBLE = 1.02  # a design effect that is not worth allowing for
 _MOST_CROWDING = 0.6  # beyond it, nearly any count can arise by chance
@@ -63,7 +63,7 @@ def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
     units = Units(np.argsort(order)[groups], counts, labels[first[order]], sizes[order])
     if (sizes < totals).any():
         return replace(units, has_copies=True)
-    return replace(units, patterns=pattern_of_row, lumpiness=spread.lumpiness())
+    return replace(units, patterns=pattern_of_row, overdispersion=spread.overdispersion())
 
 
 def _hashed(column: Array, seed: int) -> Array:
@@ -99,7 +99,7 @@ class _Patterns:
             self._meeting *= shares @ shares
             self._fitted += 1 / (shares @ shares) - 1
 
-    def lumpiness(self) -> float:
+    def overdispersion(self) -> float:
         """The counts' variance over that under unrelated columns; 1 unless clearly more."""
         counts, total, left = self._counts, self._counts.sum(), 1 - self._fitted * self._meeting
         if left < 0.1:
