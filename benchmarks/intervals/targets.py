@@ -166,7 +166,7 @@ def bands(column, function):
         def interval(analysis, design):
             curve = effect(analysis.model, column, analysis.findings)
             points = curve.scales[0].points
-            middle, half = (np.interp(at, points, y[:, 0]) for y in (curve.values, curve.reaches))
+            middle, half = (np.interp(at, points, y[:, 0]) for y in (curve.values, curve.half_widths))
             return middle - half, middle + half
 
         return Target("bands", f"{column} at {at}", interval, lambda *_: function(at) - mean)

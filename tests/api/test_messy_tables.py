@@ -8,7 +8,7 @@ from oracles import diagnosed
 
 import ogive
 from ogive.methods.duplicates import units_after_joins
-from ogive.methods.preparation.positive import positive_class
+from ogive.methods.preparation.target_classes import positive_class
 from ogive.numerics.chunks import Streamed
 
 

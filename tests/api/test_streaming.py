@@ -86,7 +86,7 @@ def test_aliasing_separation_and_an_offset(tmp_path):
 
 
 def test_knots_come_from_the_same_sample(folder, monkeypatch):
-    monkeypatch.setattr("ogive.methods.preparation.formulas.KNOT_ROWS", 500)
+    monkeypatch.setattr("ogive.methods.preparation.formula_terms.KNOT_ROWS", 500)
     fits = [
         streamed("churn ~ bs(spend, df=5)", folder / "t.csv"),
         ogive.fit("churn ~ bs(spend, df=5)", TABLE),

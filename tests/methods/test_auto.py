@@ -248,8 +248,8 @@ def test_bands_cover_the_true_curve():
         found = effect(model.model_, "x0", model.findings_)
         x = found.scales[0].points
         errors = found.values[:, 0] - (x**2 - np.mean(X[:, 0] ** 2))
-        covered.append((abs(errors) < found.reaches[:, 0])[abs(x) < 2].mean())
-        assert found.reaches[abs(x) < 1].max() < 0.5
+        covered.append((abs(errors) < found.half_widths[:, 0])[abs(x) < 2].mean())
+        assert found.half_widths[abs(x) < 1].max() < 0.5
         assert found.density.shares.sum() == pytest.approx(1)
     assert np.mean(covered) > 0.9
 

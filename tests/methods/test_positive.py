@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 import ogive
-from ogive.methods.preparation.positive import positive_class
+from ogive.methods.preparation.target_classes import positive_class
 
 EVENT_AND_OTHER = """
     yes/no, Y/n, TRUE/FALSE, 1/0, 1/2, Yes (confirmed)/unsure, yes/zero

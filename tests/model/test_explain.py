@@ -52,7 +52,7 @@ def test_reasons_rank_columns_which_share_their_products():
     for row in range(len(table)):
         hardest = sorted(pushes, key=lambda name: -abs(pushes[name][row]))[:2]
         assert given.columns[row].tolist() == hardest
-        np.testing.assert_allclose(given.pushes[row], [pushes[name][row] for name in hardest])
+        np.testing.assert_allclose(given.contributions[row], [pushes[name][row] for name in hardest])
 
 
 def test_with_several_classes_pushes_are_towards_the_prediction():
@@ -61,7 +61,7 @@ def test_with_several_classes_pushes_are_towards_the_prediction():
     moved = model.decision_function(table) - model.explain(table).baseline
     winner = model.classes == model.predict(table)[:, None]
     lead = moved[winner] - moved[~winner].reshape(-1, 2).mean(axis=1)
-    np.testing.assert_allclose(reasons(model.summands(table), 99).pushes.sum(axis=1), lead)
+    np.testing.assert_allclose(reasons(model.summands(table), 99).contributions.sum(axis=1), lead)
 
 
 def test_a_row_that_cannot_be_scored_has_no_reasons():

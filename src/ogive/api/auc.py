@@ -11,7 +11,7 @@ from ogive.inference import discrimination
 from ogive.inference.metrics import Metrics, delong, tallies
 from ogive.methods.preparation.observations import Observations, Roles
 from ogive.methods.preparation.source import Source
-from ogive.model.model import Model, scored
+from ogive.model.model import Model, has_prediction
 
 _MARGIN = 1.25  # on the optimism, which is itself an estimate
 
@@ -63,7 +63,7 @@ def with_imputations(metrics: Metrics, model: Model, others: Sequence[Source]) -
 
 def _auc(model: Model, rows: Observations) -> float | None:
     scores = rows.linear_predictors(model, model.read(rows.table))
-    known = scored(scores)
+    known = has_prediction(scores)
     weights = None if rows.weights is None else rows.weights[known]
     return delong(*tallies(scores[known, 0], rows.labels[known] == model.family.event, weights))[0]
 

@@ -14,7 +14,7 @@ from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.estimate import Estimate
 from ogive.inference.sandwich import clustered, sandwich
 from ogive.inference.units import SamplingUnits
-from ogive.model.model import Model, scored
+from ogive.model.model import Model, has_prediction
 from ogive.model.terms.inputs import Inputs
 from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.table import Table
@@ -66,7 +66,7 @@ def calibration_table(
 def _outcomes(model: Model, table: Table, inputs: Inputs) -> _Outcomes:
     rows = labelled_rows(model, table, str(model.target))
     scores = rows.linear_predictors(model, inputs.take(rows.table.row_indices()))
-    kept = np.flatnonzero(scored(scores))
+    kept = np.flatnonzero(has_prediction(scores))
     rows = in_clusters(rows.take(kept), dependence(model, table.names))
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     return _Outcomes(scores[kept, 0], rows.labels == model.family.event, weights, rows.clusters)

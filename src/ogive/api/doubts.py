@@ -25,12 +25,12 @@ from ogive.inference.findings import (
 )
 from ogive.inference.metrics import Metrics
 from ogive.inference.results import Fit
-from ogive.methods.preparation.codes import with_special_codes
-from ogive.methods.preparation.order import looks_ordered
 from ogive.methods.preparation.problem import Problem
+from ogive.methods.preparation.request import Network
+from ogive.methods.preparation.row_groups import units_of
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Network
-from ogive.methods.preparation.units import units_of
+from ogive.methods.preparation.special_codes import with_special_codes
+from ogive.methods.preparation.target_classes import looks_ordered
 from ogive.methods.search.rows import balanced_sample
 from ogive.methods.search.screen import screen, screened_rows
 from ogive.model.drift import Stability, drift_level

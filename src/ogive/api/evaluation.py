@@ -30,20 +30,20 @@ from ogive.inference.metrics import (
     totals,
 )
 from ogive.inference.results import Performance, ScoredRows
-from ogive.methods.preparation.coded_target import are_codes_beside
-from ogive.methods.preparation.counts import (
+from ogive.methods.preparation.binomial_counts import (
     FAILURE_AND_SUCCESS,
     counted_outcome,
     shares_of,
     split_counts,
     split_shares,
 )
-from ogive.methods.preparation.grouping import independent_groups
 from ogive.methods.preparation.observations import Observations, Roles, dropped_row_notes
 from ogive.methods.preparation.reading import read_weights
+from ogive.methods.preparation.row_groups import independent_groups
 from ogive.methods.preparation.source import Source
+from ogive.methods.preparation.special_codes import are_codes_beside
 from ogive.model.drift import Baseline, Stability, Tally, outside_range_notes
-from ogive.model.model import Model, as_model, scored
+from ogive.model.model import Model, as_model, has_prediction
 from ogive.model.preparation_notes import EvaluationWeights
 from ogive.model.terms.design import Terms
 from ogive.model.terms.formula.target import Target
@@ -356,7 +356,7 @@ def scorable(
 ) -> tuple[Observations, Floats]:
     """The rows that have a score, and their scores."""
     scores = rows.linear_predictors(model, inputs)
-    if (is_scored := scored(scores)).all():
+    if (is_scored := has_prediction(scores)).all():
         return rows, scores
     reason: DropReason = "unscorable_in_sets" if model.groups.conditioned_on else "unscorable"
     return rows.without(~is_scored, DropCause(reason, held_out=is_held)), scores[is_scored]

@@ -19,10 +19,11 @@ from ogive.inference.delta import DeltaMethod
 from ogive.inference.effect_results import Contrast, EffectScale, as_json
 from ogive.inference.influence import leverage_and_cook
 from ogive.inference.results import Coefficient, TermTest
-from ogive.methods import tests
 from ogive.methods.dispatch import solve
-from ogive.methods.effects import hypotheses, marginal
-from ogive.methods.effects.fitted import FittedModel
+from ogive.methods.effects import hypotheses
+from ogive.methods.effects import marginal_effects as marginal
+from ogive.methods.effects.fitted_model import FittedModel
+from ogive.methods.likelihood import term_tests as tests
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
 from ogive.numerics.kernels.threads import threads

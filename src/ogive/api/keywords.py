@@ -15,10 +15,10 @@ from ogive.api.options.rules import Feature, Setting
 from ogive.api.options.table import OPTIONS, Options
 from ogive.api.paper import require_figure
 from ogive.api.resampling import folds
-from ogive.methods.effects.asked import RequestedEffects
-from ogive.methods.preparation import spec as methods
+from ogive.methods.effects.requested import RequestedEffects
+from ogive.methods.preparation import request as methods
 from ogive.methods.preparation.observations import Roles
-from ogive.methods.preparation.spec import FitRequest
+from ogive.methods.preparation.request import FitRequest
 from ogive.model.terms.formula.algebra import is_formula, name_of, parse_formula
 from ogive.model.terms.formula.syntax import Node, columns_in
 from ogive.model.terms.formula.target import Target, out_of

@@ -15,12 +15,12 @@ from ogive._util.files import PathLike, require_writable
 from ogive.inference.claims import Inference
 from ogive.inference.effect_results import Contrast, OddsCurve, OddsTable
 from ogive.inference.results import Results
-from ogive.methods.effects.asked import RequestedEffects, columns_with_values
 from ogive.methods.effects.contrasts import contrast
-from ogive.methods.effects.curves import odds_curves
-from ogive.methods.effects.fitted import FittedModel
+from ogive.methods.effects.crude_table import odds_table
+from ogive.methods.effects.effect_curves import odds_curves
+from ogive.methods.effects.fitted_model import FittedModel
 from ogive.methods.effects.hypotheses import hypothesis
-from ogive.methods.effects.table import odds_table
+from ogive.methods.effects.requested import RequestedEffects, columns_with_values
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.scorecard.edited import card_columns
 from ogive.numerics.kernels.threads import threads

@@ -12,8 +12,8 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import InputError, option
 from ogive.methods.independent_units import Units
 from ogive.methods.preparation.observations import Observations, Roles
+from ogive.methods.preparation.row_groups import cell_values, notes_on_copies, units_of
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.units import cell_values, notes_on_copies, units_of
 from ogive.model.families.memberships import renumbered
 from ogive.model.preparation_notes import HeldOutAfter, HoldoutOfImputations
 from ogive.solve.path import Fold, usable_folds

@@ -27,17 +27,17 @@ from ogive.inference.findings import AucWithoutInterval
 from ogive.inference.metrics import Totals, metrics_of, totals
 from ogive.inference.results import coefficients_of
 from ogive.methods.dispatch import solve
-from ogive.methods.effects.asked import RequestedEffects
-from ogive.methods.imputation.tables import imputed
-from ogive.methods.preparation.coded_target import without_coded_outcomes
-from ogive.methods.preparation.formulas import formula_columns
+from ogive.methods.effects.requested import RequestedEffects
+from ogive.methods.imputation.chained_equations import imputed
+from ogive.methods.imputation.stacked_tables import BOOKKEEPING, completed_tables, imputation_column
+from ogive.methods.preparation.formula_terms import formula_columns
+from ogive.methods.preparation.given_terms import require_named_features, sparse_route
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.reading import table_source
-from ogive.methods.preparation.sparse import require_named_features, sparse_route
-from ogive.methods.preparation.spec import FitRequest, MaximumLikelihood
-from ogive.methods.preparation.stacked import BOOKKEEPING, completed_tables, imputation_column
-from ogive.methods.signs import without_held_terms
+from ogive.methods.preparation.request import FitRequest, MaximumLikelihood
+from ogive.methods.preparation.special_codes import without_coded_outcomes
+from ogive.methods.sign_constraints import without_held_terms
 from ogive.model.model import Model
 from ogive.model.preparation_notes import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.model.terms.formula.algebra import Formula, is_formula

@@ -14,7 +14,7 @@ from ogive._util.limits import require_memory
 from ogive.export.output_columns import output_columns, reason_columns, reason_sign, require_unkept
 from ogive.model.drift import outside_range_notes
 from ogive.model.explain import reasons
-from ogive.model.model import Model, scored
+from ogive.model.model import Model, has_prediction
 from ogive.model.terms.inputs import Audit, unseen_notes
 from ogive.numerics.chunks import Streamed, summed
 from ogive.numerics.kernels.threads import threads
@@ -121,11 +121,11 @@ def _answers(
     answers += [pl.Series(column) for column in probabilities.T]
     if model.card is not None:
         answers.append(pl.Series(model.card.scores(scores[:, 0])).cast(pl.Int64))
-    if len(unscored := np.flatnonzero(~scored(scores))):
+    if len(unscored := np.flatnonzero(~has_prediction(scores))):
         answers = [column.scatter(unscored, None) for column in answers]
     columns = dict(zip(names, kept + answers, strict=True))
     if why is not None:
-        for k, (column, push) in enumerate(zip(why.columns.T, why.pushes.T, strict=True), 1):
+        for k, (column, push) in enumerate(zip(why.columns.T, why.contributions.T, strict=True), 1):
             named, size = (
                 pl.Series(column.tolist(), dtype=pl.String),
                 pl.Series(push, nan_to_null=True),

@@ -343,7 +343,7 @@ class Results(Fit):
         """Each group's likeliest random effects, with their standard errors."""
         for grouping, terms, found in self._random():
             keys = product(grouping.group_names(), terms)
-            values = zip(found.effects.ravel().tolist(), found.errors.ravel().tolist(), strict=True)
+            values = zip(found.effects.ravel().tolist(), found.standard_errors.ravel().tolist(), strict=True)
             for (level, term), (estimate, se) in zip(keys, values, strict=True):
                 yield {
                     "group": grouping.name,

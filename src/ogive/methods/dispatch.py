@@ -15,9 +15,9 @@ from ogive.inference.estimation_facts import (
     PenalisedEstimator,
 )
 from ogive.inference.results import Fit
-from ogive.methods.likelihood import fit_by_likelihood
+from ogive.methods.maximum_likelihood import fit_by_likelihood
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.spec import (
+from ogive.methods.preparation.request import (
     CrossValidated,
     MaximumLikelihood,
     Network,
@@ -25,9 +25,9 @@ from ogive.methods.preparation.spec import (
     PointsScorecard,
     TermSearch,
 )
-from ogive.methods.preparation.units import notes_on_copies
-from ogive.methods.searching import fit_by_search, fit_scorecard
-from ogive.methods.signs import within_signs
+from ogive.methods.preparation.row_groups import notes_on_copies
+from ogive.methods.sign_constraints import within_signs
+from ogive.methods.term_search import fit_by_search, fit_scorecard
 from ogive.model.preparation_notes import Standardised
 from ogive.model.terms.formula.algebra import Formula
 from ogive.solve.linear import Solution, fit_linear

@@ -87,8 +87,8 @@ class Effect:
     classes: list[str]
     values: Floats
     density: Density
-    reaches: Floats | None
-    gaps: dict[str, Floats]
+    half_widths: Floats | None
+    missing: dict[str, Floats]
 
 
 def effect(

@@ -40,7 +40,7 @@ class Reasons:
     """
 
     columns: Array
-    pushes: Floats
+    contributions: Floats
 
 
 class Summands:
@@ -127,7 +127,7 @@ def reasons(parts: Summands, count: int, sign: int = 0) -> Reasons:
     shape = parts.inputs.n_rows, min(count, len(index))
     found = Reasons(np.empty(shape, dtype=object), np.empty(shape))
     for rows in parts.chunks():
-        totals = np.zeros((len(index), len(found.pushes[rows]), outputs))
+        totals = np.zeros((len(index), len(found.contributions[rows]), outputs))
         for columns, part in zip(parts.columns, parts.of(rows), strict=True):
             for name in columns:
                 totals[index[name]] += part / len(columns)
@@ -143,5 +143,5 @@ def reasons(parts: Summands, count: int, sign: int = 0) -> Reasons:
             (np.take_along_axis(sizes, order, axis=1) <= LEAST_CONTRIBUTION) & bool(sign)
         )
         found.columns[rows] = names[np.where(is_empty, -1, order)]
-        found.pushes[rows] = np.where(is_empty, np.nan, np.take_along_axis(pushes, order, axis=1))
+        found.contributions[rows] = np.where(is_empty, np.nan, np.take_along_axis(pushes, order, axis=1))
     return found

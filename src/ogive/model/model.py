@@ -302,7 +302,7 @@ class Model(ModelSpecification):
             return self.apply_later_layers(scores)
         sets, labels = known or (SetMembership(table.levels(column).codes), None)
         within = np.full_like(scores, np.nan)
-        if len(rows := np.flatnonzero(scored(scores) & (sets.codes >= 0))):
+        if len(rows := np.flatnonzero(has_prediction(scores) & (sets.codes >= 0))):
             events = None if labels is None else self.family.kernel_labels(labels[rows])
             within[rows, 0] = log_odds_within(scores[rows, 0], sets.take(rows), events)
         return within
@@ -346,7 +346,7 @@ class Model(ModelSpecification):
         """Each row's class, or None for a row that cannot be scored."""
         scores = self.linear_predictors(data, **reading)
         labels = self.classes[self.predicted_classes(scores)]
-        unscored = ~scored(scores)
+        unscored = ~has_prediction(scores)
         return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]
 
     def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
@@ -439,7 +439,7 @@ def as_model(source: Any) -> Model:
     return model
 
 
-def scored(scores: Floats) -> Array:
+def has_prediction(scores: Floats) -> Array:
     """Which rows have scores."""
     return ~np.isnan(scores[:, 0])
 

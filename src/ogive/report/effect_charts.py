@@ -183,9 +183,9 @@ def term_chart(model: Model, effect: Effect) -> Chart:
     series = []
     for k, name in enumerate(effect.classes):
         y = effect.values[:, k]
-        band = None if effect.reaches is None else y + np.outer([-1, 1], effect.reaches[:, k])
+        band = None if effect.half_widths is None else y + np.outer([-1, 1], effect.half_widths[:, k])
         series.append(Series(name if has_classes else "", x, y, k, band))
-    for marker, (cause, values) in enumerate(effect.gaps.items(), _DIAMOND):
+    for marker, (cause, values) in enumerate(effect.missing.items(), _DIAMOND):
         series += [
             Series("" if k else cause, np.r_[right], np.r_[y], k, dots=True, hollow_marker=marker)
             for k, y in enumerate(values)

@@ -14,9 +14,9 @@ from ogive.api.options.rules import FEATURES, ROWS_IN_MEMORY
 from ogive.api.options.table import OPTIONS
 from ogive.cli import main
 from ogive.cli.flags import given
-from ogive.methods.effects.asked import RequestedEffects
+from ogive.methods.effects.requested import RequestedEffects
 from ogive.methods.preparation.observations import Roles
-from ogive.methods.preparation.spec import FitRequest
+from ogive.methods.preparation.request import FitRequest
 from ogive.model.families import FAMILIES
 from ogive.model.families.links import LINKS
 from ogive.solve.linear import METHODS, Solver

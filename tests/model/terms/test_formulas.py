@@ -10,7 +10,7 @@ import ogive
 from ogive import FitError, InputError
 from ogive.api.keywords import Keywords
 from ogive.api.options.table import Options
-from ogive.methods.preparation.formulas import formula_columns
+from ogive.methods.preparation.formula_terms import formula_columns
 from ogive.methods.preparation.problem import build_problem
 from ogive.methods.preparation.reading import table_source
 from ogive.tables.formats.reader import read_table

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.checks import MOST_CLASSES
 from ogive._util.errors import InputError
-from ogive.methods.preparation.given import refuse_gaps
+from ogive.methods.preparation.given_terms import refuse_gaps
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.model.terms.matrix import Matrix
 from ogive.numerics.chunks import is_dask_frame

@@ -9,7 +9,7 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive.api.estimators.selection import Selectable
 from ogive.api.estimators.shaped import Shaped
-from ogive.methods.preparation.spec import TermSearch
+from ogive.methods.preparation.request import TermSearch
 from ogive.methods.search.candidates import Forbidden
 
 

@@ -24,14 +24,14 @@ from ogive.api.estimators.device import DeviceModel
 from ogive.api.estimators.distributed import dask_source, in_memory, lazily
 from ogive.inference.results import Fit
 from ogive.methods.dispatch import solve
-from ogive.methods.preparation.given import refuse_gaps
+from ogive.methods.preparation.given_terms import refuse_gaps
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.problem import Problem, build_problem
+from ogive.methods.preparation.request import FitRequest, Method, Penalised, TermSearch
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import FitRequest, Method, Penalised, TermSearch
 from ogive.model.drift import Baseline
 from ogive.model.explain import Explanation
-from ogive.model.model import Model, as_decisions, scored
+from ogive.model.model import Model, as_decisions, has_prediction
 from ogive.model.terms.design import Terms
 from ogive.model.terms.matrix import Matrix
 from ogive.numerics.chunks import is_dask
@@ -205,7 +205,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             ]
             for name in unfilled + ([model.offset] if model.offset else []):
                 refuse_gaps(table, name)
-            place = table.where(int(scored(scores).argmin()))
+            place = table.where(int(has_prediction(scores).argmin()))
             raise InputError(f"The terms overflow in {place} of X.")
         return model, scores
 

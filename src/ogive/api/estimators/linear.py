@@ -12,8 +12,8 @@ from ogive._util.arrays import Floats
 from ogive._util.checks import require_choice, require_number
 from ogive._util.errors import InputError, warn
 from ogive.api.estimators.selection import Selectable
+from ogive.methods.preparation.request import FitRequest, Method
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import FitRequest, Method
 from ogive.model.families import family_of
 from ogive.model.families.links import LINKS, LOGIT
 from ogive.model.model import Model

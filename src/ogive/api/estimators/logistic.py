@@ -12,7 +12,7 @@ from ogive._util.errors import SeparationWarning, warn
 from ogive.api.estimators.linear import Linear, l1_share, warn_overruled
 from ogive.inference.estimate import separating_places
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.spec import Penalised
+from ogive.methods.preparation.request import Penalised
 from ogive.numerics.kernels.threads import threads
 from ogive.tables.formatting import listed
 

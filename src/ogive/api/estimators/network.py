@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from ogive._util.arrays import Floats
 from ogive.api.estimators.base import Classifier
-from ogive.methods.preparation.spec import Network
+from ogive.methods.preparation.request import Network
 from ogive.solve.linear import Solver
 from ogive.solve.network import NETWORK_TOL, layer_sizes
 

@@ -13,8 +13,8 @@ from ogive.api.estimators.base import Classifier, in_kind
 from ogive.api.estimators.linear import l1_share, warn_overruled
 from ogive.api.estimators.logistic import warn_of_separation
 from ogive.inference.estimate import maximum_likelihood
+from ogive.methods.preparation.request import Penalised
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import Penalised
 from ogive.model.families.links import LOGIT
 from ogive.model.model import Model
 from ogive.numerics.kernels.threads import threads

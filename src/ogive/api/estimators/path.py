@@ -13,7 +13,7 @@ from ogive._util.errors import FitError, InputError
 from ogive.api.estimators.distributed import in_memory
 from ogive.api.estimators.linear import l1_share
 from ogive.api.estimators.logistic import LogisticRegression
-from ogive.methods.preparation.spec import Penalised
+from ogive.methods.preparation.request import Penalised
 from ogive.numerics.optimize.objective import DEFAULT_TOL
 from ogive.solve.path import Path
 

@@ -9,7 +9,7 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.extras import import_optional
 from ogive.api.estimators.base import in_kind
 from ogive.api.estimators.shaped import Shaped
-from ogive.methods.preparation.spec import PointsScorecard
+from ogive.methods.preparation.request import PointsScorecard
 from ogive.methods.scorecard.edited import card_columns
 
 

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive.api.estimators.base import Classifier
-from ogive.methods.preparation.spec import FitRequest, Method
+from ogive.methods.preparation.request import FitRequest, Method
 from ogive.model.model import Model
 from ogive.solve.linear import Solver
 

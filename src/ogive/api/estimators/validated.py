@@ -17,8 +17,8 @@ from ogive.api.estimators.folds import folds, rows_of, score_by
 from ogive.api.estimators.linear import Linear, l1_share
 from ogive.api.estimators.logistic import LogisticRegression
 from ogive.api.estimators.path import strengths
+from ogive.methods.preparation.request import CrossValidated
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import CrossValidated
 from ogive.model.model import Model
 from ogive.numerics.matrices.foreign import placed, to_dense_host, to_host
 from ogive.solve.path import DEFAULT_STEPS, Validation

@@ -17,8 +17,7 @@ from ogive.inference.findings import (
     UnestimableContrasts,
 )
 from ogive.inference.predictions import RiskSums, risk_link, weighted_risks
-from ogive.methods.effects.fitted import FittedModel, measures
-from ogive.methods.effects.population import Population
+from ogive.methods.effects.fitted_model import FittedModel, Population, measures
 from ogive.methods.preparation.observations import Observations
 from ogive.tables.columns import Label
 from ogive.tables.formatting import spell

@@ -12,7 +12,7 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive.inference.claims import Inference
 from ogive.inference.effect_results import Hypothesis
-from ogive.methods.effects.fitted import known
+from ogive.methods.effects.fitted_model import known
 from ogive.tables.formatting import listed
 
 MOST_BRACKETS, MOST_CHARACTERS = 30, 10_000

@@ -13,14 +13,12 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.checks import require_number
 from ogive._util.errors import InputError, option
 from ogive.inference.results import Fit
-from ogive.methods.preparation.decisions import decided_terms, level_named
-from ogive.methods.preparation.formulas import formula_terms
-from ogive.methods.preparation.given import given_terms
-from ogive.methods.preparation.order import in_order
-from ogive.methods.preparation.positive import positive_class
+from ogive.methods.preparation.automatic_terms import decided_terms, level_named
+from ogive.methods.preparation.formula_terms import formula_terms
+from ogive.methods.preparation.given_terms import given_terms, sparse_terms
+from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.sparse import sparse_terms
-from ogive.methods.preparation.spec import FitRequest
+from ogive.methods.preparation.target_classes import in_order, positive_class
 from ogive.model.families import family_of
 from ogive.model.families.base import Family
 from ogive.model.families.links import LINKS
@@ -74,7 +72,7 @@ class ObservedClasses:
     @property
     def spread(self) -> Floats:
         """The matrix that takes the scores of a model of those classes to scores for all."""
-        return self.family.expansion(self.mask, self.smaller.outputs)[0]
+        return self.family.expansion(self.mask, self.smaller.n_linear_predictors)[0]
 
     def expanded(self, coef: Floats) -> Floats:
         """A last layer, or a stack of them, with scores for all classes."""

@@ -11,15 +11,15 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive._util.checks import MOST_CLASSES
 from ogive._util.errors import InputError, option
-from ogive.methods.preparation.counts import (
+from ogive.methods.preparation.binomial_counts import (
     FAILURE_AND_SUCCESS,
     counted_outcome,
     shares_of,
     split_counts,
     split_shares,
 )
-from ogive.methods.preparation.grouping import grouped, with_design
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
+from ogive.methods.preparation.row_groups import grouped, with_design
 from ogive.methods.preparation.source import DataSummary, Source, evenly
 from ogive.model.terms.formula.target import Target
 from ogive.numerics.chunks import Chunks

@@ -45,7 +45,7 @@ class VarianceComponent:
     #: Whether the effects vary in fewer directions than there are.
     is_singular: bool
     effects: Floats
-    errors: Floats
+    standard_errors: Floats
     integration: Integration
     #: Only where groups are so small that their modes would predict with a bias.
     conditional: ConditionalDistribution | None = None
@@ -66,7 +66,7 @@ class VarianceComponent:
             float(np.mean([table.variance for table in each])),
             all(table.is_singular for table in each),
             np.mean(effects, axis=0),
-            np.sqrt(np.mean([table.errors**2 for table in each], axis=0) + between),
+            np.sqrt(np.mean([table.standard_errors**2 for table in each], axis=0) + between),
             each[0].integration,
             ConditionalDistribution.pooled(conditionals) if conditionals else None,
         )

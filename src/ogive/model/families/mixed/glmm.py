@@ -322,7 +322,7 @@ class MarginalLikelihood(Objective):
                 variance=float((triangle**2).sum()),
                 is_singular=bool(np.linalg.svd(triangle, compute_uv=False).min() < 10 * _ZERO),
                 effects=mode.effects[places] @ root.T,
-                errors=np.sqrt(np.vecdot(root @ covariances, root)),
+                standard_errors=np.sqrt(np.vecdot(root @ covariances, root)),
                 integration=self.integration,
                 conditional=conditional,
             )

@@ -24,10 +24,10 @@ from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.inference.sandwich import clustered
 from ogive.inference.units import SamplingUnits
-from ogive.methods.covariance import has_plain_weights, observation_weights
+from ogive.methods.likelihood.covariance_choice import has_plain_weights, observation_weights
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.spec import MaximumLikelihood
+from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.families.binary import Binary
 from ogive.model.families.matched import ConditionalLogit
 from ogive.model.families.memberships import SetMembership, is_nested

@@ -15,7 +15,7 @@ from scipy import sparse, special
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
-from ogive.methods.imputation.regression import PRIOR_VARIANCE
+from ogive.methods.imputation.outcome_parameters import PRIOR_VARIANCE
 from ogive.model.families import family_of
 from ogive.model.families.memberships import is_nested
 from ogive.numerics.matrices.explicit import of_matrix

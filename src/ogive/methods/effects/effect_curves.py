@@ -10,7 +10,7 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
 from ogive.inference.effect_results import OddsCurve
 from ogive.inference.predictions import linear_prediction
-from ogive.methods.effects.fitted import FittedModel, known
+from ogive.methods.effects.fitted_model import FittedModel, known
 from ogive.model.terms.formula.splines import Curves
 from ogive.tables.formatting import listed
 

@@ -31,9 +31,9 @@ from ogive.inference.findings import (
 )
 from ogive.inference.pooling import Pooled
 from ogive.inference.results import Fit
+from ogive.methods.likelihood.term_tests import can_test_sharing
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.spec import MaximumLikelihood
-from ogive.methods.tests import can_test_sharing
+from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.terms.matrix import Matrix
 
 _FEWEST_GROUPS: Final = 5

@@ -8,8 +8,8 @@ import numpy as np
 from ogive._util.arrays import Ints
 from ogive._util.errors import InputError
 from ogive.methods.preparation.observations import Observations, Roles
+from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import FitRequest
 from ogive.model.preparation_notes import UnimputedTable
 from ogive.model.terms.formula.target import Target
 from ogive.tables.sources.chunked_table import ChunkedTable

@@ -10,16 +10,11 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.methods.preparation.codes import codes_among, describe_codes
-from ogive.methods.preparation.decisions import (
-    describe,
-    named_categorical,
-    rare_weight,
-    with_references,
-)
+from ogive.methods.preparation.automatic_terms import describe, named_categorical, with_references
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
-from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.spec import FitRequest
+from ogive.methods.preparation.request import FitRequest
+from ogive.methods.preparation.source import Source, rare_weight
+from ogive.methods.preparation.special_codes import codes_among, describe_codes
 from ogive.model.families.memberships import Trials
 from ogive.model.preparation_notes import FormulaNesting
 from ogive.model.terms.default_terms import column_terms

@@ -7,11 +7,11 @@ import numpy as np
 
 from ogive._util.diagnostic import DataNote, Diagnostic, without_repeats
 from ogive._util.errors import InputError, option
-from ogive.methods.preparation.codes import codes_among, declared_codes, describe_codes
 from ogive.methods.preparation.identifiers import is_identifier
 from ogive.methods.preparation.observations import Roles
+from ogive.methods.preparation.request import FitRequest, PointsScorecard
 from ogive.methods.preparation.source import Source, rare_weight
-from ogive.methods.preparation.spec import FitRequest, PointsScorecard
+from ogive.methods.preparation.special_codes import codes_among, declared_codes, describe_codes
 from ogive.model.preparation_notes import KindPassedOver
 from ogive.model.terms.default_terms import column_terms, with_powers
 from ogive.model.terms.design import Terms
@@ -22,7 +22,6 @@ from ogive.tables.formatting import listed, spell
 from ogive.tables.notes import ConstantColumn, IdentifierColumn, MostlyEmptyColumn
 from ogive.tables.spelling import respell
 from ogive.tables.summaries import LevelSummary, Summary
-
 
 
 def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:

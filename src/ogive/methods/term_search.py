@@ -10,16 +10,17 @@ from ogive._util.errors import InputError
 from ogive.inference.estimation_facts import ScorecardEstimator, SearchEstimator
 from ogive.inference.findings import FlatOnCard, LeftOffCard
 from ogive.inference.results import Fit
-from ogive.methods.preparation.codes import declared_codes, with_codes
-from ogive.methods.preparation.decisions import describe, rare_weight
+from ogive.methods.preparation.automatic_terms import describe
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.spec import Points, TermSearch
-from ogive.methods.preparation.units import on_copies
+from ogive.methods.preparation.request import Points, TermSearch
+from ogive.methods.preparation.row_groups import on_copies
+from ogive.methods.preparation.source import rare_weight
+from ogive.methods.preparation.special_codes import declared_codes, with_codes
 from ogive.methods.scorecard.card import make_card
 from ogive.methods.scorecard.edited import read_bins
 from ogive.methods.search.candidates import Candidates
 from ogive.methods.search.find import Found, find_terms
-from ogive.methods.signs import require_numbers
+from ogive.methods.sign_constraints import require_numbers
 from ogive.model.explain import Summands
 from ogive.model.families.nominal import as_nominal
 from ogive.model.model import Model

@@ -15,7 +15,7 @@ from ogive.inference.mixed import mixed_covariance
 from ogive.inference.sandwich import by_design, clustered, sandwich
 from ogive.inference.units import SamplingUnits
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.spec import MaximumLikelihood
+from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.families.parameters import ParameterLayout
 
 

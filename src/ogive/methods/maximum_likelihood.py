@@ -21,7 +21,7 @@ from ogive.inference.estimation_facts import IntervalKind, LikelihoodEstimator, 
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.pooling import pooled
 from ogive.inference.results import Coefficient, Fit
-from ogive.methods.bias import (
+from ogive.methods.likelihood.bias_remedies import (
     WithinLevels,
     codes_hide_a_confounder,
     corrected,
@@ -30,17 +30,22 @@ from ogive.methods.bias import (
     within_levels,
     without_coded_rows,
 )
-from ogive.methods.covariance import (
+from ogive.methods.likelihood.covariance_choice import (
     as_unbounded,
     covariance_of,
     has_plain_weights,
     observation_weights,
 )
-from ogive.methods.findings import diagnose
-from ogive.methods.preparation.counts import GoodnessOfFit
+from ogive.methods.likelihood.diagnosis import diagnose
+from ogive.methods.likelihood.term_tests import (
+    can_test_sharing,
+    loglik_with,
+    sharing_tests,
+    term_tests,
+)
+from ogive.methods.preparation.binomial_counts import GoodnessOfFit
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.spec import SANDWICHES, MaximumLikelihood
-from ogive.methods.tests import can_test_sharing, loglik_with, sharing_tests, term_tests
+from ogive.methods.preparation.request import SANDWICHES, MaximumLikelihood
 from ogive.model.families.parameters import ParameterLayout
 from ogive.model.families.variance_components import VarianceComponent
 from ogive.model.model import Model

@@ -14,10 +14,10 @@ from ogive._util.checks import require_number
 from ogive._util.errors import FitError, InputError, option
 from ogive.inference.effect_results import Measure, OddsTable, TableRow
 from ogive.inference.results import Results
-from ogive.methods.effects.fitted import FittedModel
-from ogive.methods.likelihood import model_and_inference
+from ogive.methods.effects.fitted_model import FittedModel
+from ogive.methods.maximum_likelihood import model_and_inference
 from ogive.methods.preparation.observations import Observations
-from ogive.methods.preparation.spec import MaximumLikelihood
+from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Category, Coded, Number, Term, codes_of
 from ogive.model.terms.formula.algebra import name_of

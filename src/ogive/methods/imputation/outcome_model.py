@@ -7,9 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
-from ogive.methods.imputation.effects import RandomEffect
-from ogive.methods.imputation.regression import IndependentRows, MatchedRows, Regression
-from ogive.methods.imputation.weights import regress_log_weights
+from ogive.methods.imputation.outcome_parameters import (
+    IndependentRows,
+    MatchedRows,
+    RandomEffect,
+    Regression,
+    regress_log_weights,
+)
 from ogive.model.families.base import Family
 from ogive.model.families.matched import SetMembers
 from ogive.model.families.memberships import SetMembership, is_nested, renumbered

@@ -10,8 +10,7 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive.inference.effect_results import MarginalEffect
 from ogive.inference.predictions import Prediction, RiskSums, weighted_risks
-from ogive.methods.effects.fitted import FittedModel
-from ogive.methods.effects.population import Population
+from ogive.methods.effects.fitted_model import FittedModel, Population
 from ogive.methods.preparation.observations import Observations
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
