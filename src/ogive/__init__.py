@@ -10,17 +10,14 @@ from ogive._util.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from ogive.api.analysis import Analysis
-    from ogive.api.comparison import compare
+    from ogive.api.compare_and_pool import compare, pool
     from ogive.api.entry import fit
-    from ogive.api.estimators.auto import AutoLogisticRegression
+    from ogive.api.estimators.auto_and_scorecard import AutoLogisticRegression, Scorecard
+    from ogive.api.estimators.cross_validation import LogisticRegressionCV, regularisation_path
     from ogive.api.estimators.logistic import LogisticRegression
     from ogive.api.estimators.network import NeuralNetwork
     from ogive.api.estimators.ordinal import OrdinalRegression
-    from ogive.api.estimators.path import regularisation_path
-    from ogive.api.estimators.scorecard import Scorecard
-    from ogive.api.estimators.validated import LogisticRegressionCV
     from ogive.api.evaluation import evaluate
-    from ogive.api.steps import pool
     from ogive.export.onnx import to_onnx
     from ogive.export.sql.query import to_sql
     from ogive.model.model import Model, load
@@ -52,19 +49,19 @@ __all__ = [
 # Imported on first use, so that each job pays only for the libraries that it needs.
 _MODULES: Final = {
     "Analysis": "api.analysis",
-    "AutoLogisticRegression": "api.estimators.auto",
+    "AutoLogisticRegression": "api.estimators.auto_and_scorecard",
     "LogisticRegression": "api.estimators.logistic",
-    "LogisticRegressionCV": "api.estimators.validated",
+    "LogisticRegressionCV": "api.estimators.cross_validation",
     "Model": "model.model",
     "NeuralNetwork": "api.estimators.network",
     "OrdinalRegression": "api.estimators.ordinal",
-    "Scorecard": "api.estimators.scorecard",
-    "compare": "api.comparison",
+    "Scorecard": "api.estimators.auto_and_scorecard",
+    "compare": "api.compare_and_pool",
     "evaluate": "api.evaluation",
     "fit": "api.entry",
     "load": "model.model",
-    "pool": "api.steps",
-    "regularisation_path": "api.estimators.path",
+    "pool": "api.compare_and_pool",
+    "regularisation_path": "api.estimators.cross_validation",
     "to_onnx": "export.onnx",
     "to_sql": "export.sql.query",
 }

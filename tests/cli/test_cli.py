@@ -96,7 +96,7 @@ def test_each_front_door_spells_options_its_own_way(
 
 
 def test_the_help_of_fit_is_one_screen_and_leads_to_every_flag(cli):
-    from ogive.cli.fit import fit
+    from ogive.cli.commands import fit
 
     def listed(*task):
         lines = cli("fit", "--help", *task).stdout.splitlines()

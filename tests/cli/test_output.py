@@ -11,7 +11,7 @@ from oracles import customers
 
 import ogive
 from ogive._util import progress
-from ogive.cli.common import remark, showing_progress
+from ogive.cli.console import print_note, showing_progress
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full and its limits")
 PREDICT = ["predict", "model.json", "rows.csv"]
@@ -90,5 +90,5 @@ def test_progress_takes_one_line_of_a_terminal_and_leaves_it_clear(capsys, monke
         progress.report("too soon")
         time.sleep(0.6)
         progress.report("pass %d of many", 1)
-        remark("A remark.")
+        print_note("A remark.")
     assert capsys.readouterr().err.split("\r\x1b[K") == ["", "pass 1 ", "A remark.\n", ""]

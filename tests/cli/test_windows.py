@@ -16,7 +16,7 @@ def test_a_glob_and_a_home_folder(tmp_path, monkeypatch, capfd):
     for name in "ab":
         rows = "".join(f"{k % 2},{k % 5}\n" for k in range(20))
         (tmp_path / f"{name}.csv").write_text(f"y,x\n{rows}")
-    for module in ("click.core", "ogive.cli.common"):
+    for module in ("click.core", "ogive.cli.console"):
         monkeypatch.setattr(f"{module}.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
@@ -32,7 +32,7 @@ def test_a_closed_pipe_is_an_invalid_argument(tmp_path, arguments):
     (tmp_path / "data.csv").write_text("y,x\n" + "0,1\n1,1\n0,2\n1,3\n" * 5)
     script = f"""
         import errno, io, os, sys, types
-        from ogive.cli import common, main
+        from ogive.cli import console, main
 
         class Closed(io.FileIO):
             def write(self, content):
@@ -40,7 +40,7 @@ def test_a_closed_pipe_is_an_invalid_argument(tmp_path, arguments):
                     raise OSError(errno.EINVAL, "Invalid argument")
                 return len(content)
 
-        common.os = types.SimpleNamespace(**vars(os) | dict(name="nt"))
+        console.os = types.SimpleNamespace(**vars(os) | dict(name="nt"))
         sys.stdout = io.TextIOWrapper(Closed(1, "w", closefd=False))
         main({arguments})
     """

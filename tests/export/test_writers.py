@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 from ogive import DataWarning, InputError
 from ogive._util.files import require_writable
-from ogive.cli.common import print_text
+from ogive.cli.console import print_text
 from ogive.export import writers
 from ogive.export.writers import write_table
 from ogive.model.terms.encoders.numbers import NumberEncoder

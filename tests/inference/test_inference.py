@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 import ogive
 from ogive import InputError, LogisticRegression, SeparationWarning
-from ogive.api.resampling import bootstrap_weights, folds, split
+from ogive.methods.validation.resampling import bootstrap_weights, folds, split
 
 CODED = TABLE.assign(k=pd.factorize(TABLE.k, sort=True)[0])
 

@@ -9,10 +9,10 @@ from sklearn import linear_model
 
 import ogive
 from ogive import AutoLogisticRegression, LogisticRegressionCV
-from ogive.api.resampling import folds
 from ogive.methods.duplicates import find_units
 from ogive.methods.search import find
 from ogive.methods.search.find import Bands
+from ogive.methods.validation.resampling import folds
 
 NAMES, SLOPES = list("abcdef"), np.linspace(1, -1, 6)
 CLASSES = pytest.mark.parametrize("classes", [2, 3])

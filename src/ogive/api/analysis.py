@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.files import PathLike
-from ogive.api import frames
-from ogive.api.facade import Facade, Shown
-from ogive.api.paper import ResultsWithRows
+from ogive.api import data_frames
+from ogive.api.results_view import ResultAttribute, ResultsView
+from ogive.api.results_with_rows import ResultsWithRows
 from ogive.inference.effect_results import Contrast, Hypothesis, OddsCurve, OddsTable
 from ogive.inference.metrics import Metrics
 from ogive.inference.results import Coefficient, Correlation, Inflation, StandardDeviation, TermTest
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
 
-class Analysis(Facade[ResultsWithRows]):
+class Analysis(ResultsView[ResultsWithRows]):
     """A fitted model with what it says. Print it for the summary.
 
     Its attributes are the keys of ``ogive fit --json``, and are None or empty where they do not
@@ -31,32 +31,48 @@ class Analysis(Facade[ResultsWithRows]):
 
     __slots__ = ()
 
-    coefficients = Shown[list[Coefficient]](
+    coefficients = ResultAttribute[list[Coefficient]](
         "Each with its `estimate`, `se`, `p`, `low` and `high`."
     )
-    separated = Shown[list[str]]("The terms that separate the classes.")
-    aliased = Shown[list[str]]("The terms that were left out, as combinations of others.")
-    loglik = Shown[float | None]("The log-likelihood of an unpenalised fit, without Firth's term.")
-    aic = Shown[float | None]("Akaike's information criterion.")
-    bic = Shown[float | None]("The Bayesian information criterion.")
-    mcfadden = Shown[float | None]("One less the log-likelihood over the null model's.")
-    deviance = Shown[float | None]("Of counts: twice the fall in `loglik` from their own shares.")
-    dispersion = Shown[float | None]("Of counts: Pearson's statistic over its degrees of freedom.")
-    C = Shown[float | None]("The inverse strength of the penalty that was used.")
-    objective = Shown[float | None]("`C` times the summed log-loss, plus the penalty.")
-    holdout = Shown[Metrics | None]("How well the model predicts the held-out rows.")
-    vif = Shown[list[Inflation]]("Each term's generalised variance inflation factor.")
-    random = Shown[list[StandardDeviation]]("The standard deviation of each random effect.")
-    correlations = Shown[list[Correlation]]("The correlations within each random term.")
-    icc = Shown[float | None]("The intraclass correlation, on the latent scale.")
-    findings = Shown[list[Finding]]("The columns and pairs that the search for terms found.")
-    scorecard = Shown[dict[str, Any] | None]("A scorecard's `base` and `bins`.")
-    tests = Shown[list[TermTest] | None]("The test of each term, if `tests` asked for them.")
-    proportional_odds = Shown[list[TermTest] | None]("An ordinal fit's tests of parallel slopes.")
-    contrasts = Shown[list[Contrast]]("Those that `contrast` asked for.")
-    hypotheses = Shown[list[Hypothesis]]("The tests that `hypothesis` asked for.")
-    curves = Shown[list[OddsCurve]]("Those that `curve` asked for.")
-    table = Shown[OddsTable | None]("The crude and adjusted effects, if `crude` asked for them.")
+    separated = ResultAttribute[list[str]]("The terms that separate the classes.")
+    aliased = ResultAttribute[list[str]]("The terms that were left out, as combinations of others.")
+    loglik = ResultAttribute[float | None](
+        "The log-likelihood of an unpenalised fit, without Firth's term."
+    )
+    aic = ResultAttribute[float | None]("Akaike's information criterion.")
+    bic = ResultAttribute[float | None]("The Bayesian information criterion.")
+    mcfadden = ResultAttribute[float | None]("One less the log-likelihood over the null model's.")
+    deviance = ResultAttribute[float | None](
+        "Of counts: twice the fall in `loglik` from their own shares."
+    )
+    dispersion = ResultAttribute[float | None](
+        "Of counts: Pearson's statistic over its degrees of freedom."
+    )
+    C = ResultAttribute[float | None]("The inverse strength of the penalty that was used.")
+    objective = ResultAttribute[float | None]("`C` times the summed log-loss, plus the penalty.")
+    holdout = ResultAttribute[Metrics | None]("How well the model predicts the held-out rows.")
+    vif = ResultAttribute[list[Inflation]]("Each term's generalised variance inflation factor.")
+    random = ResultAttribute[list[StandardDeviation]](
+        "The standard deviation of each random effect."
+    )
+    correlations = ResultAttribute[list[Correlation]]("The correlations within each random term.")
+    icc = ResultAttribute[float | None]("The intraclass correlation, on the latent scale.")
+    findings = ResultAttribute[list[Finding]](
+        "The columns and pairs that the search for terms found."
+    )
+    scorecard = ResultAttribute[dict[str, Any] | None]("A scorecard's `base` and `bins`.")
+    tests = ResultAttribute[list[TermTest] | None](
+        "The test of each term, if `tests` asked for them."
+    )
+    proportional_odds = ResultAttribute[list[TermTest] | None](
+        "An ordinal fit's tests of parallel slopes."
+    )
+    contrasts = ResultAttribute[list[Contrast]]("Those that `contrast` asked for.")
+    hypotheses = ResultAttribute[list[Hypothesis]]("The tests that `hypothesis` asked for.")
+    curves = ResultAttribute[list[OddsCurve]]("Those that `curve` asked for.")
+    table = ResultAttribute[OddsTable | None](
+        "The crude and adjusted effects, if `crude` asked for them."
+    )
 
     @property
     def classes_(self) -> Array:
@@ -66,7 +82,7 @@ class Analysis(Facade[ResultsWithRows]):
     @property
     def params(self) -> "Series":
         """The coefficients' estimates by name, as statsmodels has them."""
-        return frames.estimates(self._results)
+        return data_frames.estimates(self._results)
 
     @property
     def method(self) -> str:
@@ -181,7 +197,7 @@ class Analysis(Facade[ResultsWithRows]):
             `p_CLASS`, `low_CLASS` and `high_CLASS` for each class. The rows of a pandas or Dask
             frame keep their index.
         """
-        return frames.predict_intervals(self._results, data, reading)
+        return data_frames.predict_intervals(self._results, data, reading)
 
     def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
         """Split each row's linear predictor among the terms.
@@ -212,7 +228,7 @@ class Analysis(Facade[ResultsWithRows]):
             and `odds_high` under a logit, or `hazard_ratio`, `hazard_low` and `hazard_high` under a
             cloglog. A number that is not valid is NaN.
         """
-        return frames.coefficient_table(self._results)
+        return data_frames.coefficient_table(self._results)
 
     def conf_int(self, alpha: float | None = None) -> "DataFrame":
         """The coefficients' confidence limits, laid out as statsmodels does.
@@ -229,7 +245,7 @@ class Analysis(Facade[ResultsWithRows]):
             A row for each of `params`, with the lower limit in column 0 and the upper in column 1.
             A limit that is not valid is NaN.
         """
-        return frames.confidence_limits(self._results, alpha)
+        return data_frames.confidence_limits(self._results, alpha)
 
     def covariance_table(self) -> "DataFrame":
         """The covariance of the coefficients, as their standard errors have it.
@@ -239,7 +255,7 @@ class Analysis(Facade[ResultsWithRows]):
         DataFrame
             A row and a column for each of `params`.
         """
-        return frames.covariance_table(self._results)
+        return data_frames.covariance_table(self._results)
 
     def term_tests(self) -> "DataFrame":
         """Test each term that is not part of a larger one.
@@ -251,7 +267,7 @@ class Analysis(Facade[ResultsWithRows]):
         DataFrame
             `term`, `df`, `chi2` and `p`.
         """
-        return frames.term_tests(self._results)
+        return data_frames.term_tests(self._results)
 
     def proportional_odds_tests(self) -> "DataFrame":
         """For an ordinal target, test whether each term's slopes are the same at all thresholds.
@@ -261,7 +277,7 @@ class Analysis(Facade[ResultsWithRows]):
         DataFrame
             `term`, `df`, `chi2` and `p`.
         """
-        return frames.proportional_odds_tests(self._results)
+        return data_frames.proportional_odds_tests(self._results)
 
     def hypothesis(self, *texts: str) -> "DataFrame":
         """Test linear equations in the coefficients.
@@ -277,7 +293,7 @@ class Analysis(Facade[ResultsWithRows]):
             A row for each text: `hypothesis`, `df`, `chi2` and `p`; and for a single equation, the
             `estimate`, `low` and `high` of its left side less its right.
         """
-        return frames.hypothesis(self._results, texts)
+        return data_frames.hypothesis(self._results, texts)
 
     def group_effects(self) -> "DataFrame":
         """Each group's likeliest random effects.
@@ -287,7 +303,7 @@ class Analysis(Facade[ResultsWithRows]):
         DataFrame
             `group`, `level`, `term`, `estimate`, and `se` given the model's parameters.
         """
-        return frames.group_effects(self._results)
+        return data_frames.group_effects(self._results)
 
     # Effects
 
@@ -303,7 +319,7 @@ class Analysis(Facade[ResultsWithRows]):
             `class`, `term`, `estimate`, `se`, `p`, `low` and `high`. What the data cannot estimate
             is NaN.
         """
-        return frames.marginal_effects(self._results)
+        return data_frames.marginal_effects(self._results)
 
     def contrast(self, column: str, *values: Any, by: str | None = None) -> "DataFrame":
         """Standardised risks with a column at two values, their difference and their ratios.
@@ -331,7 +347,7 @@ class Analysis(Facade[ResultsWithRows]):
         >>> ogive.fit("cbind(ill, well) ~ arm", trial).contrast("arm").risk_ratio.round(6).item()
         2.0
         """
-        return frames.contrast(self._results, column, values, by)
+        return data_frames.contrast(self._results, column, values, by)
 
     def curve(self, column: str, reference: Any = None) -> "DataFrame":
         """A numeric column's effect along its range: under a logit, the odds ratio.
@@ -349,7 +365,7 @@ class Analysis(Facade[ResultsWithRows]):
             A row for each point: `column`, `class`, `reference`, `at`, `estimate`, `low` and
             `high`, with the whole curve's `p_overall` and `p_nonlinear`.
         """
-        return frames.curve(self._results, column, reference)
+        return data_frames.curve(self._results, column, reference)
 
     def crude(self, per: Mapping[str, float] | None = None) -> "DataFrame":
         """Each column's effect alone, beside its effect adjusted for the others.
@@ -365,7 +381,7 @@ class Analysis(Facade[ResultsWithRows]):
             A row for each level or number, with its counts, and `crude` and `adjusted` effects that
             each have `_low`, `_high` and `_p` beside them.
         """
-        return frames.crude(self._results, per)
+        return data_frames.crude(self._results, per)
 
     # Checks of the model
 
@@ -385,7 +401,7 @@ class Analysis(Facade[ResultsWithRows]):
             The `estimate`, `low` and `high` of the `slope`, which is ideally 1, and of the
             `intercept` at a slope of 1, which is ideally 0.
         """
-        return frames.calibration(self._results, data, reading)
+        return data_frames.calibration(self._results, data, reading)
 
     def optimism(self, replicates: int = 200, seed: int = 0) -> "DataFrame":
         """Correct the AUC, Brier score and calibration slope for overfitting, by the bootstrap.
@@ -404,7 +420,7 @@ class Analysis(Facade[ResultsWithRows]):
         DataFrame
             For each metric: `apparent`, `optimism`, `corrected`, and how many `replicates` gave it.
         """
-        return frames.optimism(self._results, replicates, seed)
+        return data_frames.optimism(self._results, replicates, seed)
 
     def influence(self) -> "DataFrame":
         """How much each fitted row bears on the coefficients.
@@ -415,7 +431,7 @@ class Analysis(Facade[ResultsWithRows]):
             `leverage` and `cooks_distance`. The index is that of a pandas frame, and otherwise each
             row's place in the data, from 0.
         """
-        return frames.influence(self._results)
+        return data_frames.influence(self._results)
 
     def variance_inflation(self) -> "DataFrame":
         """How far the other terms widen each term's standard errors.
@@ -426,7 +442,7 @@ class Analysis(Facade[ResultsWithRows]):
             `term`, `df`, the generalised `vif`, and `inflation`, the factor on the standard errors:
             ``vif ** (1 / (2 * df))``.
         """
-        return frames.variance_inflation(self._results)
+        return data_frames.variance_inflation(self._results)
 
     # Writing
 
@@ -448,7 +464,7 @@ class Analysis(Facade[ResultsWithRows]):
         DataFrame
             A row for the base, and one for each bin with its points.
         """
-        return frames.frame(card_columns(self.model))
+        return data_frames.frame(card_columns(self.model))
 
     def save(self, path: PathLike) -> None:
         """Save the model, without its rows, for `ogive.load` and ``ogive predict``.

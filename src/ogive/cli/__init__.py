@@ -3,16 +3,12 @@
 import click
 
 from ogive._util.version import __version__
-from ogive.cli.common import Commands
-from ogive.cli.demo import demo
-from ogive.cli.evaluate import evaluate
-from ogive.cli.export import export
-from ogive.cli.fit import fit
-from ogive.cli.predict import predict
+from ogive.cli.commands import demo, evaluate, export, fit, predict
+from ogive.cli.console import CommandGroup
 
 
 @click.group(
-    cls=Commands,
+    cls=CommandGroup,
     commands=[fit, predict, evaluate, export, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

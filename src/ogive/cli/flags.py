@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
-from ogive.api.options.declaration import Option, Task
+from ogive.api.options.declaration import SWITCH, Option, Task
 from ogive.api.options.table import OPTIONS, OUTPUT, READING, TASKS, TERMS
-from ogive.api.options.values import SWITCH
 
 Command = Callable[..., None]
 
@@ -62,7 +61,7 @@ def _parsed(
         raise click.BadParameter(str(error)) from None
 
 
-class CommandByTask(click.Command):
+class TaskHelpCommand(click.Command):
     """A command whose help fits one screen, and shows the other flags a task at a time."""
 
     #: The tasks of the flags that only the command has.

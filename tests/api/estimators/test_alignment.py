@@ -12,7 +12,7 @@ from sklearn import linear_model
 
 import ogive
 from ogive import InputError, LogisticRegression
-from ogive.api.estimators import distributed
+from ogive.api.estimators import dask_data as distributed
 
 COLUMNS = ["age", "spend"]
 TABLE = customers(900).assign(shop=np.arange(900) % 53, n=np.arange(900) % 3 + 1)

@@ -1,7 +1,10 @@
-"""What the estimators share: reading X, and predicting through a `Model`."""
+"""What the estimators share: reading X, and predicting through a `Model`.
+
+An importance for each column of X, which is what scikit-learn's selectors need.
+"""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import wraps
@@ -20,8 +23,8 @@ from ogive._util.errors import InputError, warn
 from ogive._util.files import PathLike, is_path
 from ogive.api.estimators import arguments
 from ogive.api.estimators.arguments import checked_matrix, has_names
+from ogive.api.estimators.dask_data import dask_source, in_memory, lazily
 from ogive.api.estimators.device import DeviceModel
-from ogive.api.estimators.distributed import dask_source, in_memory, lazily
 from ogive.inference.results import Fit
 from ogive.methods.dispatch import solve
 from ogive.methods.preparation.given_terms import refuse_gaps
@@ -43,7 +46,7 @@ from ogive.tables.formats.reader import read_table
 from ogive.tables.frames import collected, frame_table, is_frame, is_row, matrix_table, row_columns
 
 
-def in_kind(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
+def keeps_array_kind(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
     """Answer a Dask collection lazily, and an array on a device with one on that device."""
 
     @wraps(method)
@@ -82,7 +85,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _model(self, layers: list[Floats]) -> Model:
         now: dict[str, Any] = {"classes": self.classes_, "threshold": self.threshold}
-        return Model(**self._outline | now, layers=layers)
+        return Model(**self._model_fields | now, layers=layers)
 
     @property
     def model_(self) -> Model:
@@ -95,7 +98,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return FitRequest(method, solver, **shared, **more)
 
     @contextmanager
-    def _posed(
+    def _built_problem(
         self, spec: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> Iterator[Problem]:
         """The arguments of `fit` as a problem, to be solved on the estimator's threads."""
@@ -124,9 +127,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, spec: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> tuple[Problem, Fit]:
         """Fit, and set the attributes that all estimators have."""
-        with self._posed(spec, X, y, sample_weight, groups) as problem:
+        with self._built_problem(spec, X, y, sample_weight, groups) as problem:
             fit = solve(problem)
-        self._describe(fit.model, problem.source, has_names(X))
+        self._set_fitted_attributes(fit.model, problem.source, has_names(X))
         solution = cast(Solution, fit.solution)
         self.n_iter_: Ints = np.array([solution.iterations], dtype=np.int32)
         self.history_, self.converged_ = np.array(solution.history), solution.converged
@@ -135,12 +138,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             warn(str(shortfall), ConvergenceWarning)
         return problem, fit
 
-    def _describe(self, model: Model, source: Source, is_named: bool) -> None:
+    def _set_fitted_attributes(self, model: Model, source: Source, is_named: bool) -> None:
         features = model.features
         # A matrix, or a frame that is read as one, is fitted without a pass for its ranges.
         if isinstance(features, Terms) and source.rows.table.as_matrix(source.columns) is None:
             model = replace(model, baseline=Baseline.of_ranges(features, source.summaries))
-        self._outline = {k: v for k, v in vars(model).items() if k != "layers"}
+        self._model_fields = {k: v for k, v in vars(model).items() if k != "layers"}
         self.classes_ = model.classes
         names = source.rows.table.names if isinstance(model.features, Terms) else None
         self.n_features_in_ = len(names) if names else model.features.width - 1
@@ -153,7 +156,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The model holds BLAS itself, where the work is large enough for that to matter."""
         return nullcontext() if self.n_jobs is None else threads(self.n_jobs)
 
-    def _readable(self, model: Model, X: Any) -> Any:
+    def _as_model_input(self, model: Model, X: Any) -> Any:
         """X as a table, a path or a bare matrix. Where either side has no names, places count."""
         is_named = hasattr(self, "feature_names_in_")
         # One sparse format is a kind of dict.
@@ -191,11 +194,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return list(self.feature_names_in_)
         return Matrix(self.n_features_in_).columns()
 
-    def _scored(self, X: Any) -> tuple[Model, Floats]:
+    def _linear_predictors(self, X: Any) -> tuple[Model, Floats]:
         if not hasattr(self, "classes_"):
             check_is_fitted(self, "classes_")
         model = self._model(self._layers())
-        X = self._readable(model, X)
+        X = self._as_model_input(model, X)
         with self._threads():
             scores = model.linear_predictors(X)
         if np.isnan(scores.sum()):
@@ -209,42 +212,42 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"The terms overflow in {place} of X.")
         return model, scores
 
-    def _scored_in_place(self, X: Any) -> tuple[Model | DeviceModel, Any]:
+    def _linear_predictors_on_device(self, X: Any) -> tuple[Model | DeviceModel, Any]:
         """The same, but with the scores left on X's device if the model can be computed there."""
         device = device_of(X)
         if not (device and device.computes_on(X) and DeviceModel.serves(model := self.model_)):
-            return self._scored(X)
-        on_device = DeviceModel(model, OnDevice(self._readable(model, X), device))
+            return self._linear_predictors(X)
+        on_device = DeviceModel(model, OnDevice(self._as_model_input(model, X), device))
         return on_device, on_device.linear_predictors()
 
-    @in_kind
+    @keeps_array_kind
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of `classes_[1]`, or a score for each of several classes."""
-        return as_decisions(self._scored_in_place(X)[1])
+        return as_decisions(self._linear_predictors_on_device(X)[1])
 
-    @in_kind
+    @keeps_array_kind
     def predict(self, X: Any) -> Array:
         """Each row's class."""
-        model, scores = self._scored_in_place(X)
+        model, scores = self._linear_predictors_on_device(X)
         return model.classes[model.predicted_classes(scores)]
 
-    @in_kind
+    @keeps_array_kind
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of each of `classes_`."""
-        model, scores = self._scored_in_place(X)
+        model, scores = self._linear_predictors_on_device(X)
         with self._threads():
             return model.probabilities(scores)
 
-    @in_kind
+    @keeps_array_kind
     def predict_log_proba(self, X: Any) -> Floats:
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
-        model, scores = self._scored_in_place(X)
+        model, scores = self._linear_predictors_on_device(X)
         return model.log_probabilities(scores)
 
     def explain(self, X: Any) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""
         model = self.model_
-        return model.explain(self._readable(model, X.compute() if is_dask(X) else to_host(X)))
+        return model.explain(self._as_model_input(model, X.compute() if is_dask(X) else to_host(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted right."""
@@ -255,3 +258,29 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, which `ogive.load` and `ogive predict` open."""
         self.model_.save(path)
+
+
+class WithColumnImportances(Classifier):
+    """An estimator with a `coef_`, whose columns need not be those of X."""
+
+    @abstractmethod
+    def _term_sizes(self) -> Iterator[tuple[Sequence[str], Floats]]:
+        """Each term's columns, and its size in each score."""
+
+    @property
+    def column_importances_(self) -> Floats:
+        """For each column of X, the size of its largest term, summed over any classes.
+
+        Where `coef_` has other columns than X, as with text or powers, give scikit-learn's
+        selectors `importance_getter="column_importances_"`.
+        """
+        check_is_fitted(self, "classes_")
+        position = {name: j for j, name in enumerate(self._column_names())}
+        terms = list(self._term_sizes())
+        n_outputs = len(terms[0][1]) if terms else 1
+        largest = np.zeros((len(position), n_outputs))
+        for columns, size in terms:
+            np.maximum.at(largest, [position[name] for name in columns], size)
+        if (offset := self._model_fields["offset"]) is not None:
+            largest[position[offset]] = largest.max(axis=0)  # the next fit cannot do without it
+        return np.asarray(largest.sum(axis=1))

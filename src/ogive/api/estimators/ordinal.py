@@ -9,9 +9,8 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.checks import require_number
-from ogive.api.estimators.base import Classifier, in_kind
-from ogive.api.estimators.linear import l1_share, warn_overruled
-from ogive.api.estimators.logistic import warn_of_separation
+from ogive.api.estimators.base import Classifier, keeps_array_kind
+from ogive.api.estimators.logistic import l1_share, warn_of_separation, warn_overruled
 from ogive.inference.estimate import maximum_likelihood
 from ogive.methods.preparation.request import Penalised
 from ogive.methods.preparation.source import Source
@@ -101,8 +100,8 @@ class OrdinalRegression(Classifier):
         tags.classifier_tags.poor_score = True  # on classes that have no order
         return tags
 
-    def _describe(self, model: Model, source: Source, is_named: bool) -> None:
-        super()._describe(model, source, is_named)
+    def _set_fitted_attributes(self, model: Model, source: Source, is_named: bool) -> None:
+        super()._set_fitted_attributes(model, source, is_named)
         self.order_, self.classes_ = model.classes, np.sort(model.classes)
         self.coef_, self.thresholds_ = model.layers[0][0, 1:].copy(), -model.layers[0][:, 0]
 
@@ -117,18 +116,18 @@ class OrdinalRegression(Classifier):
         ]
 
     def _model(self, layers: list[Floats]) -> Model:
-        return Model(**self._outline, layers=layers)
+        return Model(**self._model_fields, layers=layers)
 
-    @in_kind
+    @keeps_array_kind
     def predict_log_proba(self, X: Any) -> Floats:
         """The probabilities' logarithms, finite even where a probability rounds to 0."""
-        model, scores = self._scored(X)
+        model, scores = self._linear_predictors(X)
         return model.log_probabilities(scores)[:, np.argsort(self.order_)]
 
-    @in_kind
+    @keeps_array_kind
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of each of `classes_`."""
-        model, scores = self._scored(X)
+        model, scores = self._linear_predictors(X)
         return model.probabilities(scores)[:, np.argsort(self.order_)]
 
     @property

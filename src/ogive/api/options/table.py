@@ -11,8 +11,18 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any, Final, Literal, get_args
 
 from ogive._util.files import PathLike
-from ogive.api.options import values
-from ogive.api.options.declaration import Option, Task
+from ogive.api.options import declaration as values
+from ogive.api.options.declaration import (
+    CHOICE,
+    COLUMN,
+    COUNT,
+    FILE,
+    NUMBER,
+    SWITCH,
+    Option,
+    Task,
+    Value,
+)
 from ogive.api.options.rules import (
     ALL_ROWS_TRAIN,
     ERRORS_TO_CORRECT,
@@ -34,7 +44,6 @@ from ogive.api.options.rules import (
     Rules,
     Setting,
 )
-from ogive.api.options.values import CHOICE, COLUMN, COUNT, FILE, NUMBER, SWITCH, Value
 from ogive.tables.formats.options import ReadingOptions
 
 #: One text, or several.

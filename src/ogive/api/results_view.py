@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 Record = TypeVar("Record", bound=Results | Performance)
 
 
-class Shown(Generic[Value]):
+class ResultAttribute(Generic[Value]):
     """A read-only attribute, with its documentation, that shows the results' own of that name."""
 
     def __init__(self, doc: str) -> None:
@@ -47,7 +47,7 @@ class Summary(str):
         return self.html
 
 
-class Facade(Generic[Record]):
+class ResultsView(Generic[Record]):
     """The documented view of a record of results."""
 
     __slots__ = ("_results",)
@@ -55,15 +55,15 @@ class Facade(Generic[Record]):
     def __init__(self, results: Record) -> None:
         self._results = results
 
-    model = Shown[Model]("The fitted model, as `ogive.load` would return it.")
-    n = Shown[int]("How many rows were used.")
-    dropped_rows = Shown[int]("How many of the table's rows were left out.")
-    confidence = Shown[float]("The level of every interval, such as 0.95.")
-    metrics = Shown[Metrics]("How well the model predicts the rows that were used.")
-    stability = Shown[Stability | None](
+    model = ResultAttribute[Model]("The fitted model, as `ogive.load` would return it.")
+    n = ResultAttribute[int]("How many rows were used.")
+    dropped_rows = ResultAttribute[int]("How many of the table's rows were left out.")
+    confidence = ResultAttribute[float]("The level of every interval, such as 0.95.")
+    metrics = ResultAttribute[Metrics]("How well the model predicts the rows that were used.")
+    stability = ResultAttribute[Stability | None](
         "How far held-out or new rows drift from the training rows."
     )
-    diagnostics = Shown[list[Diagnostic]](
+    diagnostics = ResultAttribute[list[Diagnostic]](
         "What ogive decided or noticed, as records with a `code`."
     )
 

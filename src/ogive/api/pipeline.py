@@ -1,27 +1,14 @@
 """The steps from a table to an analysis."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
 from ogive._util.arrays import Floats
 from ogive._util.diagnostic import without_repeats
 from ogive._util.errors import InputError, option
-from ogive.api import auc
 from ogive.api.analysis import Analysis
-from ogive.api.doubts import check_columns, check_predictions, check_specification, leaking_gaps
-from ogive.api.evaluation import (
-    assess,
-    kept,
-    metrics_for,
-    scorable,
-    score_rows,
-    stability,
-    with_baseline,
-)
-from ogive.api.keywords import Keywords
-from ogive.api.paper import ResultsWithRows
-from ogive.api.resampling import rows_in_either, split, split_after
+from ogive.api.request import FitRequest
+from ogive.api.results_with_rows import ResultsWithRows
 from ogive.inference.estimation_facts import Study
 from ogive.inference.findings import AucWithoutInterval
 from ogive.inference.metrics import Totals, metrics_of, totals
@@ -35,15 +22,31 @@ from ogive.methods.preparation.given_terms import require_named_features, sparse
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.reading import table_source
-from ogive.methods.preparation.request import FitRequest, MaximumLikelihood
+from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.special_codes import without_coded_outcomes
 from ogive.methods.sign_constraints import without_held_terms
+from ogive.methods.validation import auc
+from ogive.methods.validation.model_checks import (
+    check_columns,
+    check_predictions,
+    check_specification,
+    leaks_by_missingness,
+)
+from ogive.methods.validation.performance import (
+    drift_from_training,
+    measure_new_rows,
+    measure_rows,
+    predict_with_notes,
+    predictable_rows,
+    rows_for_report,
+    with_baseline,
+)
+from ogive.methods.validation.resampling import rows_in_either, split, split_after
 from ogive.model.model import Model
 from ogive.model.preparation_notes import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.model.terms.formula.algebra import Formula, is_formula
 from ogive.model.terms.formula.syntax import columns_in
 from ogive.model.terms.formula.target import Target
-from ogive.numerics.kernels.threads import threads
 from ogive.solve.objectives.data import Block
 from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.sparse import SparseTable
@@ -51,7 +54,7 @@ from ogive.tables.table import Table
 
 
 def _specified(
-    table: Table | ChunkedTable, text: str, given: Keywords
+    table: Table | ChunkedTable, text: str, given: FitRequest
 ) -> tuple[FitRequest, Roles, ColumnSelection]:
     """What is asked of this table, and the predictors to read for it."""
     if isinstance(table, SparseTable) and is_formula(text):
@@ -74,7 +77,7 @@ def _specified(
 
 
 def _with_any_imputations(
-    table: Table | ChunkedTable, text: str, given: Keywords
+    table: Table | ChunkedTable, text: str, given: FitRequest
 ) -> tuple[FitRequest, Roles]:
     """The specification, in which a stack of imputations is pooled even if that was not asked."""
     spec, roles = given.specify(text, table.names)
@@ -91,7 +94,9 @@ def _with_any_imputations(
     return given.specify(text, table.names)
 
 
-def analyse(table: Table | ChunkedTable, text: str, given: Keywords, files: list[str]) -> Analysis:
+def analyse(
+    table: Table | ChunkedTable, text: str, given: FitRequest, files: list[str]
+) -> Analysis:
     """Fit the column or formula `text` to an opened table. Nothing may write over the `files`."""
     spec, roles, columns = _specified(table, text, given)
     whole = table_source(table, roles, columns, needs_all=isinstance(spec.terms, Formula))
@@ -105,67 +110,12 @@ def analyse(table: Table | ChunkedTable, text: str, given: Keywords, files: list
     if spec.missing == "impute":
         tables = imputed(spec, tables[0], given.options.seed)
     problem = build_problem(spec, tables[0], tables[1:])
-    return _analysis(
-        problem, given.asked, held, offered, leaking_gaps(tables[0], problem.source), files
+    return fit_and_assess(
+        problem, given.asked, held, offered, leaks_by_missingness(tables[0], problem.source), files
     )
 
 
-@threads()
-def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
-    """One analysis from those of the same model on several completed tables, by Rubin's rules.
-
-    Parameters
-    ----------
-    analyses, *more : Analysis
-        Two or more results of `ogive.fit` with the same options, as a list or one by one.
-
-    Returns
-    -------
-    Analysis
-        The pooled estimates, with errors that allow for the differences between the tables.
-
-    Examples
-    --------
-    >>> import ogive
-    >>> cured = [0, 0, 1, 0, 1, 1, 0, 1]
-    >>> doses = [1, 2, 3, 4, 5, 6, 2, 5], [1, 2, 3, 4, 5, 6, 3, 4]
-    >>> fits = [ogive.fit("cured ~ dose", {"dose": dose, "cured": cured}) for dose in doses]
-    >>> round(ogive.pool(fits).coefficients[1].estimate, 2)
-    1.53
-    """
-    each = [*(analyses if isinstance(analyses, Iterable) else [analyses]), *more]
-    if len(each) < 2 or not all(isinstance(analysis, Analysis) for analysis in each):
-        raise InputError("pool needs a list of two or more results of ogive.fit.")
-    fits = [analysis._results for analysis in each]
-    first = fits[0]
-    method = first.problem.request.method
-    for own in fits:
-        is_plain = own.inference and not (own.inference.fills_gaps or own.problem.imputations)
-        if not is_plain or not isinstance(method, MaximumLikelihood):
-            raise InputError("pool needs unpenalised fits of one joint model, each to one table.")
-        if _posed_as(own) != _posed_as(first):
-            raise InputError("pool needs the same model, with the same options, on every table.")
-    if method.firth or method.intervals == "profile":  # type: ignore[union-attr]
-        raise InputError("Rubin's rules pool Wald errors, not Firth's estimate or profile limits.")
-    problem = replace(first.problem, imputations=tuple(own.problem.source for own in fits[1:]))
-    files = [path for own in fits for path in own.files]
-    return _analysis(problem, first.asked, None, first.n + first.dropped_rows, [], files)
-
-
-def _posed_as(fit: ResultsWithRows) -> tuple[object, ...]:
-    problem, terms = fit.problem, fit.model.terms
-    names = [term.name for term in terms.terms], [grouping.label for grouping in terms.random]
-    options = problem.request.method, problem.request.fit_intercept, problem.request.class_weight
-    return (
-        *names,
-        *options,
-        problem.request.confidence,
-        problem.model_spec.family,
-        problem.source.roles,
-    )
-
-
-def _analysis(
+def fit_and_assess(
     problem: Problem,
     asked: RequestedEffects,
     held: Observations | None,
@@ -180,21 +130,25 @@ def _analysis(
     fit = solve(problem).converged(spec.solver)
     problem = without_held_terms(problem, fit)
     source, rows, model = problem.source, problem.source.rows, fit.model
-    shown, scores = scorable(model, rows, model.read(rows.table))
+    shown, scores = predictable_rows(model, rows, model.read(rows.table))
     if source.read is None:
-        metrics = metrics_for(model, scores, shown, spec.classical, spec.confidence)
+        metrics = measure_rows(model, scores, shown, spec.classical, spec.confidence)
     else:
         sums = problem.data.reduce(partial(_totals, model, problem.weight_factors))
         metrics = metrics_of(model, sums, spec.confidence)
         metrics = replace(metrics, n=source.data_summary.n_table_rows)
-        metrics = metrics if spec.classical else auc.with_independent_rows(metrics)
+        metrics = metrics if spec.classical else auc.with_delong_interval(metrics)
     has_auc_interval = metrics.auc_ci is not None
     if not spec.classical:
         is_within_levels = fit.bias is not None and fit.bias.column is not None
-        metrics = auc.with_imputations(metrics, model, problem.imputations)
-        metrics = auc.on_training_rows(metrics, model, spec.is_penalised or is_within_levels)
+        metrics = auc.with_imputation_variance(metrics, model, problem.imputations)
+        metrics = auc.with_optimism_allowance(metrics, model, spec.is_penalised or is_within_levels)
     count = len(shown) if source.read is None else len(source)
-    scored, holdout, drift = [kept("the training rows", shown, scores, count)], None, None
+    scored, holdout, drift = (
+        [rows_for_report("the training rows", shown, scores, count)],
+        None,
+        None,
+    )
     model = with_baseline(model, source, shown, scores)
     diagnostics = check_columns(model, source, fit, gappy)
     diagnostics += [*rows.table.notes, *source.notes]
@@ -203,11 +157,13 @@ def _analysis(
     if (factors := problem.class_factors) is not None:
         diagnostics.append(ClassWeights(tuple(factors.tolist())))
     if held is not None:
-        held, unseen, notes = score_rows(model, held.with_classes(rows.outcome), is_held=True)
+        held, unseen, notes = predict_with_notes(
+            model, held.with_classes(rows.outcome), is_held=True
+        )
         diagnostics += notes
-        holdout = assess(model, unseen, held, spec.classical, spec.confidence)
-        drift = stability(model, held, unseen)
-        scored.append(kept("the held-out rows", held, unseen, len(held)))
+        holdout = measure_new_rows(model, unseen, held, spec.classical, spec.confidence)
+        drift = drift_from_training(model, held, unseen)
+        scored.append(rows_for_report("the held-out rows", held, unseen, len(held)))
     diagnostics += [*fit.diagnostics, *check_specification(problem, model, scores)]
     if held is None and has_auc_interval and metrics.auc_ci is None:
         diagnostics.append(AucWithoutInterval())

@@ -16,7 +16,9 @@ from ogive.model.model import Model, has_prediction
 _MARGIN = 1.25  # on the optimism, which is itself an estimate
 
 
-def with_design(metrics: Metrics, model: Model, scores: Floats, rows: Observations) -> Metrics:
+def with_design_based_interval(
+    metrics: Metrics, model: Model, scores: Floats, rows: Observations
+) -> Metrics:
     """With an interval that allows for the rows' clusters, strata, sampling weights or trials."""
     if metrics.auc is None or model.family.event is None or not model.groups.predicts_rowwise:
         return metrics
@@ -25,7 +27,7 @@ def with_design(metrics: Metrics, model: Model, scores: Floats, rows: Observatio
         columns = dict.fromkeys(model.features.table_columns(), False)
         by_table_row = not Source.of(Roles(), columns, rows).is_cross_tabulation
     if rows.clusters is None and rows.are_counts and not by_table_row:
-        return with_independent_rows(metrics)
+        return with_delong_interval(metrics)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     events = rows.labels == model.family.event
     units = rows.sampling_units(by_table_row)
@@ -33,7 +35,7 @@ def with_design(metrics: Metrics, model: Model, scores: Floats, rows: Observatio
     return _with_error(metrics, error, freedom)
 
 
-def with_independent_rows(metrics: Metrics) -> Metrics:
+def with_delong_interval(metrics: Metrics) -> Metrics:
     """With an interval from DeLong's error, which is as noisy as the rarer class is small."""
     rarer = min(row.support for row in metrics.per_class)
     return _with_error(metrics, metrics.auc_se or math.nan, rarer - 1)
@@ -46,7 +48,7 @@ def _with_error(metrics: Metrics, error: float, freedom: float) -> Metrics:
     return replace(metrics, auc_se=error if limits else None, auc_ci=limits or None)
 
 
-def with_imputations(metrics: Metrics, model: Model, others: Sequence[Source]) -> Metrics:
+def with_imputation_variance(metrics: Metrics, model: Model, others: Sequence[Source]) -> Metrics:
     """The first completed table's metrics, with an interval that allows for the other tables.
 
     Their AUCs' variance counts twice: once by Rubin's rules, and once for this one's distance from
@@ -68,7 +70,7 @@ def _auc(model: Model, rows: Observations) -> float | None:
     return delong(*tallies(scores[known, 0], rows.labels[known] == model.family.event, weights))[0]
 
 
-def on_training_rows(metrics: Metrics, model: Model, is_shrunk: bool) -> Metrics:
+def with_optimism_allowance(metrics: Metrics, model: Model, is_shrunk: bool) -> Metrics:
     """With a lower limit that allows for optimism, so that the interval holds for new rows too.
 
     If the coefficients are shrunk their number only bounds the optimism, so where that bound is

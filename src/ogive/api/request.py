@@ -13,12 +13,12 @@ from ogive._util.errors import InputError, option
 from ogive.api.options import rules
 from ogive.api.options.rules import Feature, Setting
 from ogive.api.options.table import OPTIONS, Options
-from ogive.api.paper import require_figure
-from ogive.api.resampling import folds
+from ogive.api.results_with_rows import require_figure
 from ogive.methods.effects.requested import RequestedEffects
 from ogive.methods.preparation import request as methods
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.request import FitRequest
+from ogive.methods.validation.resampling import folds
 from ogive.model.terms.formula.algebra import is_formula, name_of, parse_formula
 from ogive.model.terms.formula.syntax import Node, columns_in
 from ogive.model.terms.formula.target import Target, out_of
@@ -38,7 +38,7 @@ _RESAMPLING: Final = (
 )
 
 
-class Keywords:
+class FitRequest:
     """The options of one fit, as the records that the pipeline takes.
 
     Conflicts are refused at once, before any row is read, and again as the formula and the table

@@ -79,7 +79,7 @@ def check_columns(model: Model, source: Source, fit: Fit, gappy: list[str]) -> l
     return warnings
 
 
-def leaking_gaps(every: Source, used: Source) -> list[str]:
+def leaks_by_missingness(every: Source, used: Source) -> list[str]:
     """The columns whose gaps mark a class, among `every` row before any was dropped for gaps."""
     if len(used) == len(every):
         return []

@@ -7,13 +7,13 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import InputError
-from ogive.api.evaluation import dependence, in_clusters, labelled_rows
 from ogive.inference.calibration import Calibration, calibration
 from ogive.inference.covariance import Covariance
 from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.estimate import Estimate
 from ogive.inference.sandwich import clustered, sandwich
 from ogive.inference.units import SamplingUnits
+from ogive.methods.validation.performance import cluster_roles, labelled_rows, with_clusters
 from ogive.model.model import Model, has_prediction
 from ogive.model.terms.inputs import Inputs
 from ogive.tables.formats.options import ReadingOptions
@@ -67,6 +67,6 @@ def _outcomes(model: Model, table: Table, inputs: Inputs) -> _Outcomes:
     rows = labelled_rows(model, table, str(model.target))
     scores = rows.linear_predictors(model, inputs.take(rows.table.row_indices()))
     kept = np.flatnonzero(has_prediction(scores))
-    rows = in_clusters(rows.take(kept), dependence(model, table.names))
+    rows = with_clusters(rows.take(kept), cluster_roles(model, table.names))
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     return _Outcomes(scores[kept, 0], rows.labels == model.family.event, weights, rows.clusters)

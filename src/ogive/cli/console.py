@@ -31,7 +31,7 @@ from ogive.report.formatting import printable
 Command = Callable[..., None]
 
 
-def remark(text: object) -> None:
+def print_note(text: object) -> None:
     """Tell the user something that is not a result, with any options in it as flags."""
     _show_progress("")
     click.echo(printable(spelled(str(text))), err=True)
@@ -63,7 +63,7 @@ def _abandon_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-class Commands(click.Group):
+class CommandGroup(click.Group):
     """Spells options as flags, and reports a full disk also for the help that click prints."""
 
     def resolve_command(
@@ -100,7 +100,7 @@ class Commands(click.Group):
             if error.errno not in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
                 raise
             _abandon_output()
-            remark(f"Error: Cannot write: {error.strerror}.")
+            print_note(f"Error: Cannot write: {error.strerror}.")
             sys.exit(1)
 
 
@@ -137,7 +137,7 @@ def _as_flag(keyword: str, value: str | None) -> str:
     return f"{flag} {word if word.isalnum() else value}"
 
 
-def reported(command: Command) -> Command:
+def reports_errors(command: Command) -> Command:
     """Turn ogive's errors into messages and exit statuses, and its warnings into remarks."""
 
     @functools.wraps(command)
@@ -146,20 +146,24 @@ def reported(command: Command) -> Command:
 
         notice = "Compiling kernels for this machine. It takes a few seconds, and is cached."
         try:
-            with _ending_tidily(), warnings.catch_warnings(), on_compile(lambda: remark(notice)):
+            with (
+                _ending_tidily(),
+                warnings.catch_warnings(),
+                on_compile(lambda: print_note(notice)),
+            ):
                 warnings.simplefilter("always", DataWarning)
-                warnings.showwarning = lambda message, *_, **__: remark(message)
+                warnings.showwarning = lambda message, *_, **__: print_note(message)
                 command(**arguments)
         except (InputError, FitError, OutputError) as error:
-            remark(f"Error: {error}")
+            print_note(f"Error: {error}")
             sys.exit(2 if isinstance(error, InputError) else 1)
         except MemoryError as error:
-            remark(f"Error: Out of memory. {error}")
+            print_note(f"Error: Out of memory. {error}")
             sys.exit(1)
         except BrokenPipeError:
             pass  # the reader has all that it wants, as `head` does
         except KeyboardInterrupt:
-            remark("Interrupted.")
+            print_note("Interrupted.")
             sys.exit(128 + signal.SIGINT)
 
     return run

@@ -12,9 +12,7 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive._util.extras import import_optional
-from ogive.api import validation
-from ogive.api.calibration import calibration_table
-from ogive.api.paper import ResultsWithRows
+from ogive.api.results_with_rows import ResultsWithRows
 from ogive.inference.delta import DeltaMethod
 from ogive.inference.effect_results import Contrast, EffectScale, as_json
 from ogive.inference.influence import leverage_and_cook
@@ -24,6 +22,9 @@ from ogive.methods.effects import hypotheses
 from ogive.methods.effects import marginal_effects as marginal
 from ogive.methods.effects.fitted_model import FittedModel
 from ogive.methods.likelihood import term_tests as tests
+from ogive.methods.validation.calibration_intervals import calibration_table
+from ogive.methods.validation.optimism import MEASURES
+from ogive.methods.validation.optimism import optimism as bootstrap_optimism
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
 from ogive.numerics.kernels.threads import threads
@@ -146,9 +147,9 @@ def calibration(results: ResultsWithRows, data: Any, reading: ReadingOptions) ->
 def optimism(results: ResultsWithRows, replicates: int, seed: int) -> "DataFrame":
     """Three metrics, before and after the bootstrap's correction."""
     _require_plain_rows(results, "The bootstrap")
-    apparent, excess, counts = validation.optimism(results.problem, results.model, replicates, seed)
+    apparent, excess, counts = bootstrap_optimism(results.problem, results.model, replicates, seed)
     columns = {"apparent": apparent, "optimism": excess, "corrected": apparent - excess}
-    return frame(columns | {"replicates": counts}, index=validation.MEASURES)
+    return frame(columns | {"replicates": counts}, index=MEASURES)
 
 
 @threads()

@@ -1,0 +1,216 @@
+"""`ogive fit`.
+
+`ogive predict`.
+
+`ogive evaluate`.
+
+`ogive export`.
+
+`ogive demo`.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ogive._util.errors import InputError
+from ogive._util.files import replacing, require_suffix, require_writable
+from ogive.api.options.table import OPTIONS
+from ogive.cli.console import (
+    is_terminal,
+    print_bytes,
+    print_note,
+    print_result,
+    print_text,
+    reports_errors,
+    showing_progress,
+)
+from ogive.cli.flags import TaskHelpCommand, flags, given, reading_flags
+
+
+@click.command(cls=TaskHelpCommand)
+@click.argument("data")
+@click.option("--target", metavar="COLUMN", help="The column to predict; ogive chooses terms.")
+@click.option("--formula", metavar="FORMULA", help="Or name the terms: 'y ~ a + log(b) * c'.")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
+@flags(*OPTIONS)
+@reports_errors
+def fit(data: str, target: str | None, formula: str | None, as_json: bool, **options: Any) -> None:
+    """Fit a model to a table and say what it shows.
+
+    \b
+    Example:
+      ogive fit examples/penguins.csv --target sex --out model.json
+      ogive fit examples/penguins.csv --formula "sex ~ body_mass_g * species" --tests
+    """
+    if (target is None) == (formula is None):
+        raise click.UsageError("Give either --target or --formula.")
+    if formula is not None and {*formula}.isdisjoint("~\u223c\u02dc"):
+        raise click.UsageError("A formula needs a ~, as in 'target ~ a + b'.")
+    if options["by"] and not options["contrast"]:
+        raise click.UsageError("--by needs --contrast.")
+    from ogive.api import entry
+
+    with showing_progress():
+        result = entry.fit(formula or target or "", data, **given(options))
+    print_result(result, as_json)
+    if options["out"]:
+        print_note(f"Saved the model to {options['out']}.")
+    for name in ("report", "table", "figure"):
+        if options[name]:
+            print_note(f"Wrote the {name} to {options[name]}.")
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("--out", metavar="FILE", help="Write to a .csv, .tsv, .parquet or .xlsx file.")
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy an input column, as text.")
+@click.option("--reasons", type=int, metavar="N", help="Add the N columns that pushed hardest.")
+@click.option(
+    "--adverse", is_flag=True, help="Only reasons that raise the risk, with their values."
+)
+@click.option("--sort", is_flag=True, help="List the rows by falling risk.")
+@click.option("--top", type=int, metavar="N", help="List only the N riskiest.")
+@reading_flags
+@reports_errors
+def predict(
+    model: str,
+    data: str,
+    out: str | None,
+    keep: tuple[str, ...],
+    reasons: int | None,
+    adverse: bool,
+    sort: bool,
+    top: int | None,
+    **reading: Any,
+) -> None:
+    """Write each row's predicted class and probabilities, as CSV unless --out says otherwise.
+
+    \b
+    Example:
+      ogive predict model.json examples/penguins.csv --keep island --reasons 2
+      ogive predict model.json examples/penguins.csv --out scores.xlsx
+    """
+    from ogive.export.predictions import prediction_frames, ranked
+    from ogive.export.writers import csv_blocks, write_table, writer_for
+    from ogive.model.model import load
+    from ogive.tables.sources.opening import input_files, opened
+
+    if adverse and reasons is None:
+        raise click.UsageError("--adverse needs --reasons.")
+    out = None if out == "-" else out
+    require_writable([out], [model, *input_files(data)])
+    if out is not None:
+        writer_for(out)  # refuses a format before any work is done
+    fitted = load(model)
+    with opened(data, **reading) as source:
+        frames = prediction_frames(fitted, source, print_note, keep, reasons, adverse)
+        if sort or top is not None:
+            frames = ranked(fitted, frames, top)
+        if out is None:
+            print_text(csv_blocks(frames))
+        else:
+            with showing_progress():
+                write_table(frames, out)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("--target", metavar="COLUMN", help="The column of classes, if not the model's.")
+@click.option("--cluster", metavar="COLUMN", help="Groups of dependent rows, if not the fit's.")
+@flags("confidence")
+@click.option("--classical", is_flag=True, help="DeLong's interval of the AUC, as R has it.")
+@click.option("--report", metavar="HTML", help="Write a page that explains the results.")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as one JSON object.")
+@reading_flags
+@flags("scheduler")
+@reports_errors
+def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
+    """Compare a model's predictions with the true classes.
+
+    \b
+    Example:
+      ogive evaluate model.json examples/penguins.csv
+    """
+    from ogive.api import evaluation
+
+    with showing_progress():
+        result = evaluation.evaluate(model, data, **given(options))
+    print_result(result, as_json)
+    if options["report"]:
+        print_note(f"Wrote the report to {options['report']}.")
+
+
+_FORMATS = click.Choice(["sql", "onnx"], case_sensitive=False)
+_DIALECTS = (
+    "duckdb, sqlite, postgres, mysql, spark, trino, databricks, bigquery, redshift or snowflake"
+)
+
+
+@click.command()
+@click.argument("model")
+@click.option("--to", "target", type=_FORMATS, required=True, help="One SELECT, or an ONNX graph.")
+@click.option("--dialect", metavar="NAME", help=f"{_DIALECTS}.  [default: duckdb]")
+@click.option("--table", metavar="NAME", help="The table to score.  [default: data]")
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Also select a key column.")
+@click.option("--reasons", type=int, metavar="N", help="Add the N columns that pushed hardest.")
+@click.option("--adverse", is_flag=True, default=None, help="Only reasons that raise the risk.")
+@click.option("--out", metavar="FILE", help="Write to a file instead of standard output.")
+@reports_errors
+def export(model: str, target: str, out: str | None, **flags: Any) -> None:
+    """Write a model as SQL or ONNX that goes from raw columns to probabilities.
+
+    \b
+    Example:
+      ogive export model.json --to sql --dialect postgres --table penguins
+      ogive export model.json --to onnx --out model.onnx
+    """
+    import ogive
+
+    if flags["adverse"] and flags["reasons"] is None:
+        raise click.UsageError("--adverse needs --reasons.")
+    out = None if out == "-" else out
+    require_writable([out], [model])
+    if out is not None:
+        require_suffix(out, f".{target}")
+    options = {k: v for k, v in flags.items() if v not in (None, ())}
+    if target == "sql":
+        text = ogive.to_sql(model, **options) + "\n"
+        if out is None:
+            print_text([text])
+            return
+        content = text.encode()
+    else:
+        if options:
+            raise InputError(f"--{next(iter(options))} does not apply to ONNX.")
+        if out is None and is_terminal():
+            raise InputError("ONNX is not text. Name a file for it with --out.")
+        content = ogive.to_onnx(model).SerializeToString()
+        if out is None:
+            print_bytes(content)
+            return
+    with replacing(out) as file:
+        file.write(content)
+    print_note(f"Wrote {out}.")
+
+
+@click.command()
+@click.option(
+    "--out", metavar="FOLDER", default="ogive-demo", help="For the page.", show_default=True
+)
+@reports_errors
+def demo(out: str) -> None:
+    """Show why a straight boundary fails on two circles and on XOR, and what mends it.
+
+    \b
+    Example:
+      ogive demo --out pictures
+    """
+    from ogive.cli.demonstration import run
+
+    table, page = run(Path(out))
+    print_text([f"{table}\n"])
+    print_note(f"Drew the boundaries in {page}.")
