@@ -75,8 +75,8 @@ def confidence_limits(results: ResultsWithRows, alpha: float | None) -> "DataFra
             raise InputError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
         if not math.isclose(1 - alpha, results.confidence):
             # Profile limits and bias corrections cannot be had from the standard errors alone.
-            spec = replace(problem.request, confidence=1 - alpha)
-            coefficients = solve(replace(problem, request=spec)).coefficients
+            request = replace(problem.request, confidence=1 - alpha)
+            coefficients = solve(replace(problem, request=request)).coefficients
     limits = [(row.low, row.high) for row in coefficients]
     return frame(limits, [0, 1], _names(coefficients)).astype(float)
 

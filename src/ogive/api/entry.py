@@ -11,7 +11,7 @@ from ogive._util.files import PathLike, paths_among, require_writable
 from ogive.api.analysis import Analysis
 from ogive.api.options.table import Label, Options, Texts
 from ogive.api.pipeline import analyse
-from ogive.api.request import FitRequest
+from ogive.api.request_builder import RequestBuilder
 from ogive.methods.preparation.reading import weights_in_force
 from ogive.numerics.kernels.threads import threads
 from ogive.tables.sources.opening import input_files, opened
@@ -267,7 +267,7 @@ def fit(
 
 
 def _fit(target: str, data: Any, options: Options) -> Analysis:
-    keywords = FitRequest(options)
+    keywords = RequestBuilder(options)
     if not isinstance(target, str):
         raise InputError("The first argument must be a column's name or a formula.")
     inputs = [*input_files(data), *paths_among(options.bins)]
@@ -276,7 +276,7 @@ def _fit(target: str, data: Any, options: Options) -> Analysis:
     with threads(), opened(data, **options.reading) as rows:
         stored_weights: Mapping[str, Any] = weights_in_force(rows, vars(options))
         if stored_weights:
-            keywords = FitRequest(replace(options, **stored_weights))
+            keywords = RequestBuilder(replace(options, **stored_weights))
         keywords.set_apart(rows.origin.row_names)
         analysis = analyse(rows, target, keywords, paths_among(*inputs, options.out))
     if options.out is not None:

@@ -7,7 +7,7 @@ from ogive._util.arrays import Floats
 from ogive._util.diagnostic import without_repeats
 from ogive._util.errors import InputError, option
 from ogive.api.analysis import Analysis
-from ogive.api.request import FitRequest
+from ogive.api.request_builder import RequestBuilder
 from ogive.api.results_with_rows import ResultsWithRows
 from ogive.inference.estimation_facts import Study
 from ogive.inference.findings import AucWithoutInterval
@@ -54,36 +54,36 @@ from ogive.tables.table import Table
 
 
 def _specified(
-    table: Table | ChunkedTable, text: str, given: FitRequest
+    table: Table | ChunkedTable, text: str, given: RequestBuilder
 ) -> tuple[FitRequest, Roles, ColumnSelection]:
     """What is asked of this table, and the predictors to read for it."""
     if isinstance(table, SparseTable) and is_formula(text):
         require_named_features(table, "A formula")
-    spec, roles = _with_any_imputations(table, text, given)
+    request, roles = _with_any_imputations(table, text, given)
     if isinstance(table, ChunkedTable):
         given.refuse_what_cannot_stream()
-    if isinstance(spec.terms, Formula):
+    if isinstance(request.terms, Formula):
         header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)
-        for name in [*columns_in(spec.terms.target, table.names), *spec.terms.removed]:
+        for name in [*columns_in(request.terms.target, table.names), *request.terms.removed]:
             header.require(name)
-        columns = formula_columns(spec.terms, roles, table.names)
+        columns = formula_columns(request.terms, roles, table.names)
     else:
         own = Target.among(str(roles.target), table.names).columns
         free = [name for name in roles.candidate_predictors(table.names) if name not in own]
         columns = {name: name in roles.categorical for name in free}
     if isinstance(table, SparseTable):
-        spec, columns = sparse_route(table, spec, roles, columns)
-    return spec, roles, columns
+        request, columns = sparse_route(table, request, roles, columns)
+    return request, roles, columns
 
 
 def _with_any_imputations(
-    table: Table | ChunkedTable, text: str, given: FitRequest
+    table: Table | ChunkedTable, text: str, given: RequestBuilder
 ) -> tuple[FitRequest, Roles]:
     """The specification, in which a stack of imputations is pooled even if that was not asked."""
-    spec, roles = given.specify(text, table.names)
-    column = roles.imputations or imputation_column(table, spec, roles, text)
+    request, roles = given.specify(text, table.names)
+    column = roles.imputations or imputation_column(table, request, roles, text)
     if column is None:
-        return spec, roles
+        return request, roles
     try:
         given.pool_over(column, [n for n in BOOKKEEPING if n in table.names and n not in text])
     except InputError as error:
@@ -95,21 +95,21 @@ def _with_any_imputations(
 
 
 def analyse(
-    table: Table | ChunkedTable, text: str, given: FitRequest, files: list[str]
+    table: Table | ChunkedTable, text: str, given: RequestBuilder, files: list[str]
 ) -> Analysis:
     """Fit the column or formula `text` to an opened table. Nothing may write over the `files`."""
-    spec, roles, columns = _specified(table, text, given)
-    whole = table_source(table, roles, columns, needs_all=isinstance(spec.terms, Formula))
-    tables = completed_tables(without_coded_outcomes(spec, whole))
+    request, roles, columns = _specified(table, text, given)
+    whole = table_source(table, roles, columns, needs_all=isinstance(request.terms, Formula))
+    tables = completed_tables(without_coded_outcomes(request, whole))
     offered = tables[0].data_summary.n_table_rows + sum(tables[0].data_summary.dropped.values())
     held: Observations | None
     if roles.period is None:
         tables, held = split(tables, given.options.holdout, given.options.seed)
     else:
         tables, held = split_after(tables, given.after)
-    if spec.missing == "impute":
-        tables = imputed(spec, tables[0], given.options.seed)
-    problem = build_problem(spec, tables[0], tables[1:])
+    if request.missing == "impute":
+        tables = imputed(request, tables[0], given.options.seed)
+    problem = build_problem(request, tables[0], tables[1:])
     return fit_and_assess(
         problem, given.asked, held, offered, leaks_by_missingness(tables[0], problem.source), files
     )
@@ -124,25 +124,27 @@ def fit_and_assess(
     files: list[str],
 ) -> Analysis:
     """Solve, and score. Gaps in the `gappy` columns, which gave a class away, dropped rows."""
-    spec, roles = problem.request, problem.source.roles
+    request, roles = problem.request, problem.source.roles
     if not problem.observed_classes.is_all:
         raise InputError(f"{option('class_weight')} must leave every class some weight.")
-    fit = solve(problem).converged(spec.solver)
+    fit = solve(problem).converged(request.solver)
     problem = without_held_terms(problem, fit)
     source, rows, model = problem.source, problem.source.rows, fit.model
     shown, scores = predictable_rows(model, rows, model.read(rows.table))
     if source.read is None:
-        metrics = measure_rows(model, scores, shown, spec.classical, spec.confidence)
+        metrics = measure_rows(model, scores, shown, request.classical, request.confidence)
     else:
         sums = problem.data.reduce(partial(_totals, model, problem.weight_factors))
-        metrics = metrics_of(model, sums, spec.confidence)
+        metrics = metrics_of(model, sums, request.confidence)
         metrics = replace(metrics, n=source.data_summary.n_table_rows)
-        metrics = metrics if spec.classical else auc.with_delong_interval(metrics)
+        metrics = metrics if request.classical else auc.with_delong_interval(metrics)
     has_auc_interval = metrics.auc_ci is not None
-    if not spec.classical:
+    if not request.classical:
         is_within_levels = fit.bias is not None and fit.bias.column is not None
         metrics = auc.with_imputation_variance(metrics, model, problem.imputations)
-        metrics = auc.with_optimism_allowance(metrics, model, spec.is_penalised or is_within_levels)
+        metrics = auc.with_optimism_allowance(
+            metrics, model, request.is_penalised or is_within_levels
+        )
     count = len(shown) if source.read is None else len(source)
     scored, holdout, drift = (
         [rows_for_report("the training rows", shown, scores, count)],
@@ -161,7 +163,7 @@ def fit_and_assess(
             model, held.with_classes(rows.outcome), is_held=True
         )
         diagnostics += notes
-        holdout = measure_new_rows(model, unseen, held, spec.classical, spec.confidence)
+        holdout = measure_new_rows(model, unseen, held, request.classical, request.confidence)
         drift = drift_from_training(model, held, unseen)
         scored.append(rows_for_report("the held-out rows", held, unseen, len(held)))
     diagnostics += [*fit.diagnostics, *check_specification(problem, model, scores)]
@@ -172,7 +174,7 @@ def fit_and_assess(
         not (coefficients or model.card) and len(model.layers) == 1
     ):  # shrunken ones, which have no valid errors
         every = coefficients_of(model)
-        coefficients = [row for row in every if spec.fit_intercept or not row.is_intercept]
+        coefficients = [row for row in every if request.fit_intercept or not row.is_intercept]
     used = source.data_summary.n_table_rows if held is None else rows_in_either(rows, held)
     if held is not None and used < source.data_summary.n_table_rows + held.n_table_rows:
         diagnostics.append(HoldoutSplitsCounts())
@@ -199,7 +201,7 @@ def fit_and_assess(
 
 
 def _study(problem: Problem, n_dropped: int) -> Study:
-    spec = problem.request
+    request = problem.request
     source = problem.source
     roles = source.roles
     rows = source.rows
@@ -212,11 +214,11 @@ def _study(problem: Problem, n_dropped: int) -> Study:
         sampling_weights=roles.sampling_weights,
         has_trials=rows.repeats is not None,
         n_observations=source.total_weight if is_counted else None,
-        signs=spec.signs,
-        missing=spec.missing,
+        signs=request.signs,
+        missing=request.missing,
         n_tables=1 + len(problem.imputations),
         dropped_only_incomplete=n_incomplete == sum(dropped.values()) == n_dropped,
-        is_classical=spec.classical,
+        is_classical=request.classical,
     )
 
 

@@ -114,7 +114,7 @@ class ResultsWithRows(Results):
 
     @threads()
     def odds_table(self, per: Mapping[str, float] | None = None) -> OddsTable:
-        """The records behind `crude`, with the table's title and notes."""
+        """The records behind `crude`."""
         if self.table is not None and per is None:
             return self.table
         steps = RequestedEffects(per=self.asked.per if per is None else per).per
@@ -135,7 +135,7 @@ class ResultsWithRows(Results):
             return
         renderer_for(path)
         require_writable([path], self.files)
-        write_document(effects_table(self.odds_table(per), self.confidence), path)
+        write_document(effects_table(self, self.odds_table(per)), path)
 
     def write_figure(self, path: PathLike) -> None:
         """Draw the table, curves and contrasts that the fit was asked for, as .pdf, .svg or .png.

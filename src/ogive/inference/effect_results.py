@@ -159,12 +159,16 @@ class OddsTable:
     rows: list[TableRow]
     #: The same, but with a flag, bands or a logarithm as the model has them.
     shown: list[TableRow]
-    title: str
+    #: What to call the target, or the successes if the target is a pair of counts.
+    target_name: str
     #: What to call each column, what its step is, and each class's comparison.
     names: Mapping[str, str]
     steps: Mapping[str, str]
     comparisons: Mapping[str, str]
-    notes: list[str]
+    #: The columns that separate the outcomes in a model of their own.
+    separating_columns: list[str]
+    #: The columns that the adjusted model lost to aliasing.
+    aliased_columns: frozenset[str]
     scale: EffectScale
 
 

@@ -24,12 +24,12 @@ def comparable_estimates(estimates: list[Estimate], problems: list[Problem]) -> 
         _require_same_kind(smaller.model_spec, larger.model_spec)
     largest = estimates[-1].likelihood.data.subsample
     for estimate, problem in zip(estimates, problems, strict=True):
-        rows, spec = estimate.likelihood.data.subsample, problem.request
+        rows, request = estimate.likelihood.data.subsample, problem.request
         if (family := rows.family.comparable(rows, largest)) is rows.family:
             yield estimate
         else:
             data = problem.data.relabelled(family, np.arange(family.n_classes))
-            yield maximum_likelihood(data, spec.fit_intercept, spec.solver)
+            yield maximum_likelihood(data, request.fit_intercept, request.solver)
 
 
 def nested_tests(

@@ -18,6 +18,7 @@ from ogive.inference.results import Results
 from ogive.report.blocks import Row, Table
 from ogive.report.formatting import count, number, p_value, printable
 from ogive.report.wording.estimation import degrees_of_freedom
+from ogive.report.wording.footnote import footnote, table_title
 from ogive.tables.formatting import spell
 
 _NONE: Final = "\u2014"
@@ -102,13 +103,14 @@ def effect_rows(effects: OddsTable) -> Iterator[tuple[Row, TableRow | None]]:
                 yield Row(printable(name), _cells(row, effects.scale), "member"), row
 
 
-def effects_table(effects: OddsTable, confidence: float) -> Table:
+def effects_table(results: Results, effects: OddsTable) -> Table:
     """Each variable's counts, and its crude and adjusted effects."""
     counts = "N" if effects.rows and effects.rows[0].events is None else "Events/N (%)"
-    heading = with_ci(effects.scale.abbreviation, confidence)
+    heading = with_ci(effects.scale.abbreviation, results.confidence)
     header = ["Variable", counts, f"Crude {heading}", "p", f"Adjusted {heading}", "p"]
     rows = [row for row, _ in effect_rows(effects)]
-    return Table(header, rows, printable(effects.title), printable(" ".join(effects.notes)))
+    title = printable(table_title(results, effects))
+    return Table(header, rows, title, printable(" ".join(footnote(results, effects))))
 
 
 def _contrast_table(results: Results, contrasts: list[Contrast], title: str) -> Table:
@@ -187,7 +189,7 @@ def _curve_table(results: Results) -> Table:
 def paper_tables(results: Results) -> Iterator[Table]:
     """All that were asked for."""
     if results.table is not None:
-        yield effects_table(results.table, results.confidence)
+        yield effects_table(results, results.table)
     yield from _contrast_tables(results)
     if results.hypotheses:
         yield _hypothesis_table(results)

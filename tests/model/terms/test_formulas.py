@@ -9,7 +9,7 @@ from from_r import FOLDER, TABLE
 import ogive
 from ogive import FitError, InputError
 from ogive.api.options.table import Options
-from ogive.api.request import FitRequest
+from ogive.api.request_builder import RequestBuilder
 from ogive.methods.preparation.formula_terms import formula_columns
 from ogive.methods.preparation.problem import build_problem
 from ogive.methods.preparation.reading import table_source
@@ -38,7 +38,7 @@ def test_names_and_columns_are_formulaics(right):
 
 
 def design_of(formula, table):
-    spec, roles = FitRequest(Options()).specify(formula, table.names)
+    spec, roles = RequestBuilder(Options()).specify(formula, table.names)
     source = table_source(table, roles, formula_columns(spec.terms, roles, table.names), True)
     problem = build_problem(spec, source)
     design, places = problem.data.design, problem.source.rows.table.row_indices()

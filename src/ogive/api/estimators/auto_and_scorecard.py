@@ -33,9 +33,11 @@ class ShapeFinder(Classifier):
     monotone: Any = None
     special: Any = None
 
-    def _spec_with_shapes(self, method: Method, **more: Any) -> FitRequest:
+    def _request_with_shapes(self, method: Method, **more: Any) -> FitRequest:
         special = () if self.special is None else self.special
-        return self._spec(method, Solver(), monotone=self.monotone or {}, special=special, **more)
+        return self._request(
+            method, Solver(), monotone=self.monotone or {}, special=special, **more
+        )
 
     def _linear_predictors(self, X: Any) -> tuple[Model, Floats]:
         if issparse(X):
@@ -116,8 +118,8 @@ class AutoLogisticRegression(ShapeFinder, WithColumnImportances):
         Rows of one of the `groups`, such as a patient's visits, need not be independent.
         """
         method = TermSearch(self.max_terms, self.forbid_pairs)
-        spec = self._spec_with_shapes(method, interactions=self.interactions)
-        _, fit = self._fit(spec, X, y, sample_weight, groups)
+        request = self._request_with_shapes(method, interactions=self.interactions)
+        _, fit = self._fit(request, X, y, sample_weight, groups)
         self.findings_, self.n_units_, (coef,) = fit.findings, fit.n_units, fit.model.layers
         self.terms_ = [found.name for found in fit.findings if found.kind in ("curve", "pair")]
         self.coef_, self.intercept_ = coef[:, 1:], coef[:, 0]
@@ -177,10 +179,10 @@ class Scorecard(ShapeFinder):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose bins and points. Rows of one of the `groups` need not be independent."""
         pandas = import_optional("pandas", "Scorecard, whose card_ is a data frame,")
-        spec = self._spec_with_shapes(
+        request = self._request_with_shapes(
             PointsScorecard(self.points, self.odds, self.double, self.bins)
         )
-        model = self._fit(spec, X, y, sample_weight, groups)[1].model
+        model = self._fit(request, X, y, sample_weight, groups)[1].model
         self.card_, self._coefficients = pandas.DataFrame(card_columns(model)), model.layers
         return self
 

@@ -93,24 +93,24 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "classes_")
         return self._model(self._layers())
 
-    def _spec(self, method: Method, solver: Solver, **more: Any) -> FitRequest:
+    def _request(self, method: Method, solver: Solver, **more: Any) -> FitRequest:
         shared = {"threshold": self.threshold, "class_weight": self.class_weight}
         return FitRequest(method, solver, **shared, **more)
 
     @contextmanager
     def _built_problem(
-        self, spec: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
+        self, request: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> Iterator[Problem]:
         """The arguments of `fit` as a problem, to be solved on the estimator's threads."""
         target, offset = getattr(y, "name", None), getattr(self, "offset", None)
         is_named = isinstance(target, str) and not hasattr(y, "numblocks")  # Dask names its arrays
         roles = Roles(target if is_named else None, offset=offset)
-        needs_names = "degree" if spec.degree > 1 else None if offset is None else "offset"
-        if spec.builds_own_terms:
+        needs_names = "degree" if request.degree > 1 else None if offset is None else "offset"
+        if request.builds_own_terms:
             needs_names = (
-                "The term search" if isinstance(spec.method, TermSearch) else "A scorecard"
+                "The term search" if isinstance(request.method, TermSearch) else "A scorecard"
             )
-        if not (is_dask(X) and isinstance(spec.method, Penalised)):
+        if not (is_dask(X) and isinstance(request.method, Penalised)):
             X, y, sample_weight, groups = in_memory(X, y, sample_weight, groups)
         with threads(self.n_jobs), progress.reporting_to(print if self.verbose else None):
             if is_dask(X):
@@ -119,22 +119,22 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 rows = arguments.observations(X, y, sample_weight, groups, roles, needs_names)
                 source = Source.of(roles, arguments.predictors(rows, roles), rows)
             arguments.require_classes(source.rows.outcome.labels, len(source))
-            problem = build_problem(spec, source)
+            problem = build_problem(request, source)
             classes = arguments.as_classes(problem.source.rows.outcome.labels)
             yield replace(problem, model_spec=replace(problem.model_spec, classes=classes))
 
     def _fit(
-        self, spec: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
+        self, request: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> tuple[Problem, Fit]:
         """Fit, and set the attributes that all estimators have."""
-        with self._built_problem(spec, X, y, sample_weight, groups) as problem:
+        with self._built_problem(request, X, y, sample_weight, groups) as problem:
             fit = solve(problem)
         self._set_fitted_attributes(fit.model, problem.source, has_names(X))
         solution = cast(Solution, fit.solution)
         self.n_iter_: Ints = np.array([solution.iterations], dtype=np.int32)
         self.history_, self.converged_ = np.array(solution.history), solution.converged
         if not solution.converged:
-            shortfall = spec.solver.shortfall(solution.history)
+            shortfall = request.solver.shortfall(solution.history)
             warn(str(shortfall), ConvergenceWarning)
         return problem, fit
 

@@ -80,16 +80,16 @@ def regularisation_path(
     X, y, sample_weight, _ = in_memory(X, y, sample_weight)
     model, grid = LogisticRegression(**parameters), strengths(Cs)
     l1_ratio = l1_share(model.penalty, l1_ratio, default=1.0)
-    spec = model._linear_spec(Penalised(1.0, l1_ratio), model.learning_rate)
-    with model._built_problem(spec, X, y, sample_weight) as problem:
+    request = model._linear_request(Penalised(1.0, l1_ratio), model.learning_rate)
+    with model._built_problem(request, X, y, sample_weight) as problem:
         if problem.observed_classes.count == 1:
             raise InputError("A path needs two classes, and the weights of all others are zero.")
-        path, data = Path(spec.solver, spec.fit_intercept), problem.data.in_memory
+        path, data = Path(request.solver, request.fit_intercept), problem.data.in_memory
         grid = path.grid(data, l1_ratio, grid) if isinstance(grid, int) else np.sort(grid)
         fits = list(path.fits(data, grid, l1_ratio, DEFAULT_TOL))
     for C, fit in zip(grid, fits, strict=True):
         if not fit.converged:
-            raise FitError(f"At C={C:.3g}: {spec.solver.shortfall(fit.history)}")
+            raise FitError(f"At C={C:.3g}: {request.solver.shortfall(fit.history)}")
     coefs = problem.observed_classes.expanded(np.array([fit.coef for fit in fits]))
     objectives, names = np.array([f.objective for f in fits]), problem.model_spec.features.labels()
     return RegularisationPath(grid, coefs[..., 1:], coefs[..., 0], objectives, names[1:])
@@ -186,7 +186,7 @@ class LogisticRegressionCV(Linear):
         scorer = partial(self._scores, to_host(X)) if has_scorer else None
         rule = self.one_standard_error, self.refit
         method = CrossValidated(splits, ratios, strengths(self.Cs), scorer, *rule, keeps_folds=True)
-        problem, fit = self._fit(self._linear_spec(method), X, y, sample_weight)
+        problem, fit = self._fit(self._linear_request(method), X, y, sample_weight)
         found = fit.validation or _unopposed(method.Cs, ratios, fit.model.features.width)
         self.C_, self.l1_ratio_ = fit.C, ratios[0] if fit.l1_ratio is None else fit.l1_ratio
         self.Cs_ = found.Cs[0] if (found.Cs == found.Cs[0]).all() else found.Cs

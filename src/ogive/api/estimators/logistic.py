@@ -66,13 +66,13 @@ class Linear(WithColumnImportances):
     dual: bool = False
     intercept_scaling: float = 1
 
-    def _linear_spec(self, method: Method, learning_rate: float | None = None) -> FitRequest:
+    def _linear_request(self, method: Method, learning_rate: float | None = None) -> FitRequest:
         if self.multiclass == "ordinal":  # type: ignore[comparison-overlap]
             raise InputError("For ordered classes, use ogive.OrdinalRegression.")
         name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver
         shared = ("fit_intercept", "multiclass", "link", "degree", "interactions")
         solver = Solver(name, self.tol, self.max_iter, learning_rate)
-        return self._spec(method, solver, **{name: getattr(self, name) for name in shared})
+        return self._request(method, solver, **{name: getattr(self, name) for name in shared})
 
     def _set_fitted_attributes(self, model: Model, source: Source, is_named: bool) -> None:
         super()._set_fitted_attributes(model, source, is_named)
@@ -100,7 +100,7 @@ class Linear(WithColumnImportances):
         return [coef]
 
     def _model(self, layers: list[Floats]) -> Model:
-        if hasattr(self, "_outline"):
+        if hasattr(self, "_model_fields"):
             return super()._model(layers)
         # The attributes were assigned, not fitted.
         classes = np.asarray(self.classes_)
@@ -225,7 +225,9 @@ class LogisticRegression(Linear):
             warn_overruled(self.penalty, "C", self.C)
         start = self._layers()[0] if self.warm_start and hasattr(self, "coef_") else None
         method = Penalised(C, l1_share(self.penalty, self.l1_ratio), start)
-        problem, fit = self._fit(self._linear_spec(method, self.learning_rate), X, y, sample_weight)
+        problem, fit = self._fit(
+            self._linear_request(method, self.learning_rate), X, y, sample_weight
+        )
         if math.isinf(C) and fit.solution and problem.observed_classes.count > 1:
             with threads(self.n_jobs):
                 terms = _separating_terms(problem, fit.solution.coef)

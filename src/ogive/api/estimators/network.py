@@ -63,7 +63,7 @@ class NeuralNetwork(Classifier):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         method = Network(layer_sizes(self.hidden), self.C, self.restarts, seed)
         solver = Solver(self.solver, self.tol, self.max_iter, self.learning_rate)
-        _, fit = self._fit(self._spec(method, solver), X, y, sample_weight)
+        _, fit = self._fit(self._request(method, solver), X, y, sample_weight)
         self.layers_, self.C_ = fit.model.layers, fit.C
         return self
 

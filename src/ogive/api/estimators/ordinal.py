@@ -79,7 +79,7 @@ class OrdinalRegression(Classifier):
         )
         order = _declared_order(y) if self.order is None else self.order
         problem, _ = self._fit(
-            self._spec(method, solver, multiclass="ordinal", order=order, link=self.link),
+            self._request(method, solver, multiclass="ordinal", order=order, link=self.link),
             X,
             y,
             sample_weight,

@@ -23,7 +23,6 @@ from ogive.model.terms.factors import Category, Coded, Number, Term, codes_of
 from ogive.model.terms.formula.algebra import name_of
 from ogive.model.terms.formula.target import Target
 from ogive.model.terms.inputs import Inputs
-from ogive.report.wording.footnote import footnote
 from ogive.tables.formatting import spell
 
 
@@ -52,26 +51,21 @@ def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> Od
     return OddsTable(
         rows,
         shown,
-        f"Crude and adjusted {fit.scale.name}s for {outcome_of(fit, results.labels)}",
+        _target_name(fit, results.labels),
         names,
         {own.column: own.step_name for own in variables},
         comparisons,
-        list(footnote(results, shown, separating, fit.left_out)),
+        separating,
+        frozenset(fit.left_out),
         fit.scale,
     )
 
 
-def outcome_of(fit: FittedModel, labels: Mapping[str, str]) -> str:
-    """What the effects are effects on."""
-    model, target = fit.model, Target.among(str(fit.model.target), fit.rows.table.names)
+def _target_name(fit: FittedModel, labels: Mapping[str, str]) -> str:
+    """The label or name of the target; for counts, that of the successes."""
+    target = Target.among(str(fit.model.target), fit.rows.table.names)
     name = name_of(target.counts[0]) if target.counts else target.name
-    name = labels.get(name, name)
-    if model.family.shares_slopes:
-        return f"a higher class of {name}"
-    if model.positive_name is None or model.positive_name.lower() in ("1", "true", "yes"):
-        return name
-    other = model.class_names[1 - model.family.reported_classes[0]]
-    return f"{name} ({model.positive_name} against {other})"
+    return labels.get(name, name)
 
 
 def _bands(terms: Terms, column: str) -> Coded | None:

@@ -150,15 +150,15 @@ def check_specification(problem: Problem, model: Model, scores: Floats) -> list[
 
     Their cost is bounded, since they read a sample of the rows.
     """
-    spec = problem.request
+    request = problem.request
     source = problem.source
     roles = source.roles
     notes: list[Diagnostic] = []
-    bends = spec.degree > 1 or spec.builds_own_terms or isinstance(spec.method, Network)
+    bends = request.degree > 1 or request.builds_own_terms or isinstance(request.method, Network)
     # The term search has no way to help the others.
-    is_plain = not (roles.offset or roles.matched or roles.strata or spec.is_ordered)
-    is_straight = spec.terms == "decided" and is_plain and not (bends or problem.imputations)
-    if model.family.n_linear_predictors > 2 and not spec.is_ordered and looks_ordered(source):
+    is_plain = not (roles.offset or roles.matched or roles.strata or request.is_ordered)
+    is_straight = request.terms == "decided" and is_plain and not (bends or problem.imputations)
+    if model.family.n_linear_predictors > 2 and not request.is_ordered and looks_ordered(source):
         notes.append(LooksOrdered())
     has_counts = roles.weights and source.rows.repeats is None and not roles.matched
     if not (is_straight or has_counts):
@@ -171,7 +171,7 @@ def check_specification(problem: Problem, model: Model, scores: Floats) -> list[
     if has_counts and is_distinct and units.repetition >= _LARGE_COUNT:
         notes.append(LargeCounts(columns=(str(roles.weights),)))
     # Class weights tilt the probabilities, which the screen would take for a missed curve.
-    if is_straight and spec.class_weight is None:
+    if is_straight and request.class_weight is None:
         weights = None if rows.weights is None else rows.weights / source.weight_per_observation
         fitted = model.probabilities(scores[chosen])
         if missed := screen(typed, rows.labels, fitted, weights, units):

@@ -2,27 +2,34 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ogive.inference.effect_results import EffectScale, TableRow
+from ogive.inference.effect_results import EffectScale, OddsTable, TableRow
 from ogive.inference.results import Results
 from ogive.model.preparation_notes import ClassWeights
 from ogive.report.wording.paragraph import how_estimated, rows_used
 from ogive.report.wording.words import capitalised, joined, with_article
 
 
-def footnote(
-    results: Results, rows: list[TableRow], separating: list[str], left_out: Collection[str]
-) -> Iterator[str]:
-    """The sentences beneath the table.
+def table_title(results: Results, table: OddsTable) -> str:
+    """The title of the table of crude and adjusted effects, which names the outcome."""
+    model = results.model
+    outcome = table.target_name
+    if model.family.shares_slopes:
+        outcome = f"a higher class of {outcome}"
+    elif model.positive_name is not None and model.positive_name.lower() not in (
+        "1",
+        "true",
+        "yes",
+    ):
+        other = model.class_names[1 - model.family.reported_classes[0]]
+        outcome = f"{outcome} ({model.positive_name} against {other})"
+    return f"Crude and adjusted {table.scale.name}s for {outcome}"
 
-    Parameters
-    ----------
-    rows
-        The rows that the table shows.
-    separating
-        The columns that separate the outcomes in a model of their own.
-    left_out
-        The columns that the adjusted model lost to aliasing.
-    """
+
+def footnote(results: Results, table: OddsTable) -> Iterator[str]:
+    """The sentences beneath the table of crude and adjusted effects."""
+    rows = table.shown
+    separating = table.separating_columns
+    left_out = table.aliased_columns
 
     def names(columns: Iterable[str]) -> str:
         return joined([*map(results.label_of, dict.fromkeys(columns))])

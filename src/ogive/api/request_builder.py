@@ -38,7 +38,7 @@ _RESAMPLING: Final = (
 )
 
 
-class FitRequest:
+class RequestBuilder:
     """The options of one fit, as the records that the pipeline takes.
 
     Conflicts are refused at once, before any row is read, and again as the formula and the table
@@ -66,7 +66,7 @@ class FitRequest:
         tol = math.inf if isinstance(method, methods.Network | methods.MaximumLikelihood) else 1e-16
         solver = self._made(Solver, name=options.solver, tol=tol)
         order = None if options.order is None else _levels(options.order)
-        self._spec = self._made(
+        self._request = self._made(
             FitRequest, method=method, solver=solver, terms="decided", order=order
         )
         self._refuse_conflicts()
@@ -74,18 +74,20 @@ class FitRequest:
     def specify(self, text: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
         """For a table with these names, given a column's name or a formula."""
         if is_formula(text) and text not in names:
-            spec, roles = self._of_formula(text, names)
+            request, roles = self._of_formula(text, names)
         else:
             alike = [name for name in names if name_key(name) == name_key(text)]
             target = alike[0] if len(alike) == 1 else text
             if self.options.trials is not None:
                 target = self._with_trials(Node("quoted", target), names).text
-            spec, roles = self._spec, replace(self._roles, target=target)
+            request, roles = self._request, replace(self._roles, target=target)
         if Target.among(str(roles.target), names).counts:
             self._add(rules.COUNTS)
-        if spec.is_ordered:  # whose classes may be any number of numbers
+        if request.is_ordered:  # whose classes may be any number of numbers
             roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
-        return replace(spec, fit_intercept=spec.fit_intercept and roles.matched is None), roles
+        return replace(
+            request, fit_intercept=request.fit_intercept and roles.matched is None
+        ), roles
 
     def _with_trials(self, successes: Node, names: tuple[str, ...]) -> Node:
         trials = str(self.options.trials)
@@ -104,7 +106,7 @@ class FitRequest:
             name for name in self._roles.candidate_predictors(names) if name != self.options.trials
         ]
         formula = parse_formula(text, names, free)
-        if isinstance(self._spec.method, methods.Network) and not formula.has_intercept:
+        if isinstance(self._request.method, methods.Network) and not formula.has_intercept:
             raise InputError("A network always has intercepts, so its formula cannot drop them.")
         if self.options.trials is not None:
             formula = replace(formula, target=self._with_trials(formula.target, names))
@@ -120,17 +122,19 @@ class FitRequest:
                     )
                 self._add(Setting(role))
                 roles = replace(roles, **{role: column})
-        if roles.matched or self._spec.is_ordered:  # the sets or thresholds stand for an intercept
+        if (
+            roles.matched or self._request.is_ordered
+        ):  # the sets or thresholds stand for an intercept
             formula = replace(formula, has_intercept=True)
-        reference = self._spec.reference
+        reference = self._request.reference
         if formula.is_categorical:
             roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
         if formula.reference is not None:
             reference = {**reference, str(roles.target): formula.reference}
-        spec = replace(
-            self._spec, terms=formula, fit_intercept=formula.has_intercept, reference=reference
+        request = replace(
+            self._request, terms=formula, fit_intercept=formula.has_intercept, reference=reference
         )
-        return spec, roles
+        return request, roles
 
     def _add(self, request: Setting | Feature) -> None:
         """Take in something that the formula or the table asks for."""
@@ -184,7 +188,7 @@ class FitRequest:
                 f"or a jackknife already. To insist on one kind, add {option('classical', True)}."
             )
         is_resampled = any(setting in self._requests for setting in _RESAMPLING)
-        if options.cluster and self._spec.is_penalised and not is_resampled:
+        if options.cluster and self._request.is_penalised and not is_resampled:
             resampling = " or ".join(map(str, _RESAMPLING))
             raise InputError(
                 f"{option('cluster')} would change nothing: a fit made for prediction has no "
