@@ -5,8 +5,8 @@ import pytest
 import statsmodels.api as sm
 
 from ogive.inference.covariance import Covariance
+from ogive.inference.sampling_units import SamplingUnits
 from ogive.inference.sandwich import cluster_sandwich
-from ogive.inference.units import SamplingUnits
 
 SUBJECTS, VISITS = 60, 4
 
@@ -47,7 +47,7 @@ def test_a_gee_has_the_errors_and_tests_of_statsmodels():
 
     np.testing.assert_allclose(Covariance().full_matrix(equations), fit.cov_naive, 1e-7)
     robust = Covariance(cluster_sandwich(equations, SamplingUnits.of_clusters(subjects)))
-    np.testing.assert_allclose(robust.errors(np.eye(3), equations), fit.bse, 1e-7)
+    np.testing.assert_allclose(robust.standard_errors(np.eye(3), equations), fit.bse, 1e-7)
     slopes = np.eye(3)[1:]
     expected = fit.wald_test(slopes, scalar=True)
     test = robust.joint_test(fit.params[1:], slopes, equations)

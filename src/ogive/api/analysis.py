@@ -8,8 +8,8 @@ from ogive._util.files import PathLike
 from ogive.api import data_frames
 from ogive.api.results_view import ResultAttribute, ResultsView
 from ogive.api.results_with_rows import ResultsWithRows
-from ogive.inference.effect_results import Contrast, Hypothesis, OddsCurve, OddsTable
 from ogive.inference.metrics import Metrics
+from ogive.inference.reported_effects import Contrast, DoseResponseCurve, EffectTable, Hypothesis
 from ogive.inference.results import Coefficient, Correlation, Inflation, StandardDeviation, TermTest
 from ogive.methods.scorecard.edited import card_columns
 from ogive.model.effect_curves import Finding
@@ -69,8 +69,8 @@ class Analysis(ResultsView[ResultsWithRows]):
     )
     contrasts = ResultAttribute[list[Contrast]]("Those that `contrast` asked for.")
     hypotheses = ResultAttribute[list[Hypothesis]]("The tests that `hypothesis` asked for.")
-    curves = ResultAttribute[list[OddsCurve]]("Those that `curve` asked for.")
-    table = ResultAttribute[OddsTable | None](
+    curves = ResultAttribute[list[DoseResponseCurve]]("Those that `curve` asked for.")
+    table = ResultAttribute[EffectTable | None](
         "The crude and adjusted effects, if `crude` asked for them."
     )
 

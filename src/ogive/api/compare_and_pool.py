@@ -14,7 +14,7 @@ from ogive.api.analysis import Analysis
 from ogive.api.data_frames import frame
 from ogive.api.pipeline import fit_and_assess
 from ogive.api.results_with_rows import ResultsWithRows
-from ogive.inference.claims import Inference
+from ogive.inference.intervals import Inference
 from ogive.methods.nested_models import comparable_estimates, nested_tests
 from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.terms.design import Terms
@@ -55,7 +55,7 @@ def compare(*analyses: Analysis) -> "DataFrame":
     fits.sort(key=lambda fit: _likelihood_inference(fit).estimate.size)
     inferences = [_likelihood_inference(fit) for fit in fits]
     estimates = [inference.estimate for inference in inferences]
-    if any(estimate.is_firth or estimate.is_shrunk for estimate in estimates):
+    if any(estimate.is_firth or estimate.is_map for estimate in estimates):
         raise InputError(
             "Firth's penalty, or the prior under separation, differs between models. Use the "
             "larger one's term_tests()."
@@ -117,7 +117,9 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
     first = fits[0]
     method = first.problem.request.method
     for own in fits:
-        is_plain = own.inference and not (own.inference.fills_gaps or own.problem.imputations)
+        is_plain = own.inference and not (
+            own.inference.has_filled_values or own.problem.imputations
+        )
         if not is_plain or not isinstance(method, MaximumLikelihood):
             raise InputError("pool needs unpenalised fits of one joint model, each to one table.")
         if _posed_as(own) != _posed_as(first):

@@ -13,9 +13,9 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
 from ogive._util.extras import import_optional
 from ogive.api.results_with_rows import ResultsWithRows
-from ogive.inference.delta import DeltaMethod
-from ogive.inference.effect_results import Contrast, EffectScale, as_json
+from ogive.inference.delta_method import DeltaMethod
 from ogive.inference.influence import leverage_and_cook
+from ogive.inference.reported_effects import Contrast, EffectScale, as_json
 from ogive.inference.results import Coefficient, TermTest
 from ogive.methods.dispatch import solve
 from ogive.methods.effects import hypotheses

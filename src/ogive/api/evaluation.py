@@ -15,7 +15,7 @@ from ogive._util.diagnostic import Diagnostic, without_repeats
 from ogive._util.errors import InputError, option
 from ogive._util.files import PathLike, paths_among, require_writable
 from ogive.api.results_view import ResultAttribute, ResultsView
-from ogive.inference.metrics import Tenth, Totals, bin_scores, metrics_of, totals
+from ogive.inference.metrics import Decile, Totals, bin_scores, metrics_of, totals
 from ogive.inference.results import Performance
 from ogive.methods.preparation.observations import Roles, dropped_row_notes
 from ogive.methods.validation import auc
@@ -58,7 +58,7 @@ class Evaluation(ResultsView[Performance]):
 
     __slots__ = ()
 
-    lift = ResultAttribute[list[Tenth] | None](
+    lift = ResultAttribute[list[Decile] | None](
         "For two classes, each tenth of the rows by falling risk."
     )
 

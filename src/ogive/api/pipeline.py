@@ -9,8 +9,8 @@ from ogive._util.errors import InputError, option
 from ogive.api.analysis import Analysis
 from ogive.api.request_builder import RequestBuilder
 from ogive.api.results_with_rows import ResultsWithRows
-from ogive.inference.estimation_facts import Study
-from ogive.inference.findings import AucWithoutInterval
+from ogive.inference.diagnostics import AucWithoutInterval
+from ogive.inference.fit_description import Study
 from ogive.inference.metrics import Totals, metrics_of, totals
 from ogive.inference.results import coefficients_of
 from ogive.methods.dispatch import solve

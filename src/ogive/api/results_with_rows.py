@@ -12,8 +12,8 @@ from ogive._util.diagnostic import without_repeats
 from ogive._util.errors import DataWarning, InputError, option, warn
 from ogive._util.extras import import_optional
 from ogive._util.files import PathLike, require_writable
-from ogive.inference.claims import Inference
-from ogive.inference.effect_results import Contrast, OddsCurve, OddsTable
+from ogive.inference.intervals import Inference
+from ogive.inference.reported_effects import Contrast, DoseResponseCurve, EffectTable
 from ogive.inference.results import Results
 from ogive.methods.effects.contrasts import contrast
 from ogive.methods.effects.crude_table import odds_table
@@ -108,12 +108,12 @@ class ResultsWithRows(Results):
         return rows
 
     @threads()
-    def odds_curves(self, column: str, reference: Any = None) -> list[OddsCurve]:
+    def odds_curves(self, column: str, reference: Any = None) -> list[DoseResponseCurve]:
         """The records behind `curve`."""
         return odds_curves(self.fitted("A curve"), column, [] if reference is None else [reference])
 
     @threads()
-    def odds_table(self, per: Mapping[str, float] | None = None) -> OddsTable:
+    def odds_table(self, per: Mapping[str, float] | None = None) -> EffectTable:
         """The records behind `crude`."""
         if self.table is not None and per is None:
             return self.table

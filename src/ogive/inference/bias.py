@@ -11,8 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.inference.covariance import Covariance
-from ogive.inference.equations import Combinations, EstimatingEquations
+from ogive.inference.covariance import Combinations, Covariance, EstimatingEquations
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 from ogive.numerics.optimize.cholesky import Cholesky
@@ -47,7 +46,7 @@ def first_order_bias(estimate: Estimate) -> Floats:
     x = estimate.point.x
     covariance = estimate.inverse_information
     if likelihood.is_nominal:
-        skewness = likelihood.reduce(lambda block: block.bias_slopes(x, covariance))
+        skewness = likelihood.reduce(lambda block: block.bias_adjustment(x, covariance))
         return np.asarray(-covariance @ skewness / 2)
     pull = -_third_derivatives(estimate) / 2
     if likelihood.data.family.rows_are_independent:
@@ -60,7 +59,7 @@ def _third_derivatives(estimate: Estimate) -> Floats:
     x = estimate.point.x
     evaluate = estimate.likelihood.evaluate
     total = -2 * len(x) * evaluate(x).gradient
-    for step in _STEP * estimate.whitening.T:
+    for step in _STEP * estimate.covariance_root.T:
         total += evaluate(x + step).gradient + evaluate(x - step).gradient
     return total / _STEP**2
 
@@ -69,7 +68,7 @@ def _hessians_times_gradients(x: Floats, covariance: Floats, block: Likelihood) 
     """The sum of H V g over one block's rows."""
     rows = block.data.in_memory
     hessians = rows.family.row_hessians(rows.linear_predictors(block.coefficients(x)), rows.labels)
-    steps = np.matvec(block.score_covariances(covariance), block.residuals(x))
+    steps = np.matvec(block.predictor_covariances(covariance), block.loss_derivatives(x))
     by_coefficient = rows.design.sums(rows.weighted(np.matvec(hessians, steps)))
     return np.asarray(block.layout.restrict(by_coefficient.ravel()))
 
@@ -81,8 +80,8 @@ def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
     one, which for a nominal family leads to Firth's.
     """
     x = estimate.point.x
-    size = np.linalg.norm(estimate.root @ x)
-    if np.linalg.norm(estimate.root @ bias) < _SMALL_SHARE * size or estimate.is_shrunk:
+    size = np.linalg.norm(estimate.information_root @ x)
+    if np.linalg.norm(estimate.information_root @ bias) < _SMALL_SHARE * size or estimate.is_map:
         return _moved(estimate, x - bias)
     if estimate.likelihood.is_nominal:
         return _bias_reduced(_moved(estimate, estimate.firth().point.x))
@@ -101,7 +100,7 @@ def _bias_reduced(penalised: Estimate) -> Estimate:
         x = estimate.point.x
         gradient = estimate.likelihood.evaluate(x).gradient
         step = estimate.inverse_information @ gradient + first_order_bias(estimate)
-        length = float(np.linalg.norm(estimate.root @ step))
+        length = float(np.linalg.norm(estimate.information_root @ step))
         if not length < 0.9 * last_length:
             break
         estimate = _moved(estimate, x - step)
@@ -122,11 +121,13 @@ class Conditioned(Covariance):
     #: The change in the working coordinates that goes with a change in each of the slopes' own.
     moves: Floats
 
-    def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> float | Floats:
-        return self.of_slopes.freedoms(combinations @ self.moves, self.slopes)
+    def degrees_of_freedom(
+        self, combinations: Combinations, estimate: EstimatingEquations
+    ) -> float | Floats:
+        return self.of_slopes.degrees_of_freedom(combinations @ self.moves, self.slopes)
 
-    def joint_freedom(self, combinations: Floats, estimate: EstimatingEquations) -> float:
-        return float(np.min(self.freedoms(combinations, estimate)))
+    def denominator_df(self, combinations: Floats, estimate: EstimatingEquations) -> float:
+        return float(np.min(self.degrees_of_freedom(combinations, estimate)))
 
 
 class _Held(Objective):
@@ -166,7 +167,10 @@ def shared_values(whole: Estimate, part: Estimate, places: Ints) -> Floats:
     by_place = np.zeros((len(to_part), max(places.max(), whole.basis.places.max()) + 1))
     by_place[:, places] = to_part
     by_column = by_place[:, whole.basis.places]
-    return part.likelihood.layout.from_other(whole.likelihood.layout, by_column) @ whole.to_values
+    return (
+        part.likelihood.layout.from_other(whole.likelihood.layout, by_column)
+        @ whole.working_to_values
+    )
 
 
 def conditioned(
@@ -178,7 +182,7 @@ def conditioned(
     are left free. The covariance is that of the other coefficients given the slopes, plus what the
     slopes' own passes on to them.
     """
-    is_held = ~slopes.rests_on_separation(slopes.to_values)
+    is_held = ~slopes.rests_on_separation(slopes.working_to_values)
     combinations = shared_values(whole, slopes, places)[is_held]
     covariance = whole.inverse_information
     pulls = covariance @ combinations.T
@@ -187,16 +191,16 @@ def conditioned(
     best = minimize(_Held(whole.likelihood, combinations), start, newton, _TOL, 200).point
     estimate = _moved(whole, best.x)
     given = covariance - moves @ pulls.T
-    moves = moves @ slopes.to_values[is_held]
+    moves = moves @ slopes.working_to_values[is_held]
     inner = of_slopes.full_matrix(slopes)
     return estimate, Conditioned(
         given + moves @ inner @ moves.T,
         of_slopes.kind,
-        of_slopes.freedom,
-        None if of_slopes.blind is None else moves @ of_slopes.blind,
+        of_slopes.df,
+        None if of_slopes.undetermined is None else moves @ of_slopes.undetermined,
         of_slopes.diagnostics,
         uses_likelihood=False,
-        freedom_method=of_slopes.freedom_method,
+        df_method=of_slopes.df_method,
         is_robust=of_slopes.is_robust,
         slopes=slopes,
         of_slopes=of_slopes,

@@ -8,9 +8,9 @@ import numpy as np
 from ogive._util.arrays import Floats, Mask
 from ogive._util.confidence import DEFAULT_CONFIDENCE
 from ogive._util.errors import FitError, InputError
-from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, maximum_likelihood
+from ogive.inference.intervals import Inference
 from ogive.model.families.binary import Binary
 from ogive.model.families.links import Link
 from ogive.numerics.matrices.explicit import of_matrix
@@ -66,7 +66,7 @@ def _last_coefficient(
         if estimate.separating is not None or len(estimate.values) < data.design.width:
             return None
         inference = Inference(estimate, covariance_of(estimate), confidence=confidence)
-        claims = inference.wald(estimate.values[-1:], estimate.to_values[-1:])
+        claims = inference.wald(estimate.values[-1:], estimate.working_to_values[-1:])
     except (FitError, InputError):  # every probability rounds to 0 or 1, or a score overflows
         return None
     return Measured(claims.estimate.item(), claims.low.item(), claims.high.item())

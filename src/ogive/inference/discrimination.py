@@ -8,7 +8,7 @@ from scipy import special
 from ogive._util.arrays import Floats, Mask
 from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive.inference.leverage import MANY_UNITS
-from ogive.inference.units import SamplingUnits
+from ogive.inference.sampling_units import SamplingUnits
 
 Limits = tuple[float, float]
 
@@ -44,7 +44,7 @@ def auc_error(
     count = units.copies[units.occupied].sum()
     variance = units.covariance(totals[:, None]).item() * (1 - 1 / count)
     effective = (variances @ units.copies) ** 2 / (variances**2 @ units.copies)
-    return math.sqrt(variance), max(min(float(effective) - 1, units.freedom), 1.0)
+    return math.sqrt(variance), max(min(float(effective) - 1, units.df), 1.0)
 
 
 def auc_limits(auc: float, error: float, freedom: float, confidence: float) -> Limits | None:

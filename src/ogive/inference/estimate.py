@@ -10,12 +10,16 @@ from scipy.linalg import lapack
 
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import FitError, InputError, option
-from ogive.inference.basis import Basis, find_basis
-from ogive.inference.equations import Combinations
-from ogive.inference.likelihood import Firth, Likelihood, Shrunk
-from ogive.inference.prior import prior_precision
-from ogive.inference.runaway import EXACT_TOL, by_newtons_method, descend, start_of
-from ogive.inference.separation import Separation, find_separation, plainly_finite
+from ogive.inference.covariance import Combinations
+from ogive.inference.divergence import EXACT_TOL, descend, fit_by_newton, null_start
+from ogive.inference.likelihood import (
+    FirthLikelihood,
+    Likelihood,
+    WeakPriorLikelihood,
+    prior_precision,
+)
+from ogive.inference.separation import Separation, find_separation, is_certified_finite
+from ogive.inference.working_coordinates import Basis, find_basis
 from ogive.model.families.nominal import as_nominal
 from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.newton import newton
@@ -56,16 +60,16 @@ class Estimate:
         return self.basis.places[self.separation.columns]
 
     @cached_property
-    def to_values(self) -> Floats:
+    def working_to_values(self) -> Floats:
         """The matrix that takes working coordinates to `values`."""
-        return self.likelihood.layout.transformed(self.basis.to_coef)
+        return self.likelihood.layout.transformed(self.basis.working_to_coef)
 
     @property
     def values(self) -> Floats:
         """The family's parameters, for the basis's kept columns as given."""
-        return self.to_values @ self.point.x
+        return self.working_to_values @ self.point.x
 
-    def values_at(self, places: Ints) -> Ints:
+    def value_indices(self, places: Ints) -> Ints:
         """Which of the values belong to some places among the coefficients."""
         return np.flatnonzero(np.isin(self.basis.places[self.likelihood.layout.columns], places))
 
@@ -76,9 +80,9 @@ class Estimate:
         return coef
 
     @cached_property
-    def root(self) -> Floats:
+    def information_root(self) -> Floats:
         """The information's Cholesky factor."""
-        root = self.likelihood.root(self.point.x)
+        root = self.likelihood.information_root(self.point.x)
         if not (np.abs(root.diagonal()) > 1e-90).all():
             raise FitError(
                 "The fit has no standard errors: some terms concern only rows whose "
@@ -88,14 +92,14 @@ class Estimate:
         return root
 
     @cached_property
-    def whitening(self) -> Floats:
+    def covariance_root(self) -> Floats:
         """Directions from the estimate that each go one standard error, independently."""
-        return np.ascontiguousarray(lapack.dtrtri(self.root)[0])
+        return np.ascontiguousarray(lapack.dtrtri(self.information_root)[0])
 
     @cached_property
     def inverse_information(self) -> Floats:
         """The covariance of the working coordinates, if the model is right."""
-        return self.whitening @ self.whitening.T
+        return self.covariance_root @ self.covariance_root.T
 
     @property
     def parameters(self) -> Floats:
@@ -104,13 +108,13 @@ class Estimate:
 
     def bread(self) -> Floats:
         """The root of the inverse information."""
-        return self.whitening
+        return self.covariance_root
 
     def unit_scores(self, units: Ints) -> Iterator[tuple[Ints, Floats]]:
         """A few units at a time: their numbers, and the sum of each one's rows' gradients."""
         likelihood = self.likelihood
         data = likelihood.data.in_memory
-        residuals = data.weighted(likelihood.residuals(self.parameters))
+        residuals = data.weighted(likelihood.loss_derivatives(self.parameters))
         order = np.argsort(units, kind="stable")
         # The last unit of a run of rows may go on in the next.
         open_code = units[order[:1]]
@@ -135,7 +139,7 @@ class Estimate:
         """Which combinations owe some of their variance to where the likelihood is flat."""
         if self.separation is None or self.separation.flat.shape[1] == len(self.point.x):
             return np.full(combinations.shape[:-1], self.separation is not None)
-        whitened = combinations @ self.whitening
+        whitened = combinations @ self.covariance_root
         along = whitened @ self._flat_axes
         return np.asarray(np.vecdot(along, along) > _HARMLESS_SHARE * np.vecdot(whitened, whitened))
 
@@ -143,17 +147,17 @@ class Estimate:
     def _flat_axes(self) -> Floats:
         assert self.separation is not None
         flat = self.basis.to_working(self.likelihood.layout, self.separation.flat)
-        return np.asarray(np.linalg.qr(self.root @ flat)[0])
+        return np.asarray(np.linalg.qr(self.information_root @ flat)[0])
 
     @property
     def is_firth(self) -> bool:
         """Whether the likelihood carries Firth's penalty."""
-        return isinstance(self.likelihood, Firth)
+        return isinstance(self.likelihood, FirthLikelihood)
 
     @property
-    def is_shrunk(self) -> bool:
+    def is_map(self) -> bool:
         """Whether the likelihood carries a weak prior."""
-        return isinstance(self.likelihood, Shrunk)
+        return isinstance(self.likelihood, WeakPriorLikelihood)
 
     @property
     def loglik(self) -> float:
@@ -179,15 +183,15 @@ class Estimate:
     def firth(self) -> "Estimate":
         """The estimate of the same model under Firth's (1993) penalty."""
         as_nominal(self.likelihood.data.family, "Firth's estimate")
-        penalised = Firth(self.likelihood.data, self.likelihood.fit_intercept)
+        penalised = FirthLikelihood(self.likelihood.data, self.likelihood.fit_intercept)
         # A weak prior is finite too, and costs far less for each step.
-        start = self.point.x if self.separation is None else self.shrunk().point.x
+        start = self.point.x if self.separation is None else self.map_estimate().point.x
         found = minimize(penalised, start, lbfgs, EXACT_TOL / 1e4, max_iter=1000)
         if not minimize(penalised, found.point, lbfgs, DEFAULT_TOL, max_iter=0).converged:
             raise FitError(f"Firth's estimate did not converge. Add a penalty with {option('C')}.")
         return replace(self, likelihood=penalised, point=found.point)
 
-    def shrunk(self) -> "Estimate":
+    def map_estimate(self) -> "Estimate":
         """The estimate under a weak normal prior on what separation leaves open."""
         if self.separation is None:
             return self
@@ -198,17 +202,17 @@ class Estimate:
         )
         precision = by_column
         if basis.working is not basis.columns:
-            precision = basis.to_columns.T @ by_column @ basis.to_columns
+            precision = basis.working_to_centred.T @ by_column @ basis.working_to_centred
         precision = precision[np.ix_(plain.layout.columns, plain.layout.columns)]
         if not plain.is_nominal:
-            shrunk = Shrunk(basis.working, fit_intercept, precision)
-            point = descend(shrunk, start_of(shrunk), Solver())
+            shrunk = WeakPriorLikelihood(basis.working, fit_intercept, precision)
+            point = descend(shrunk, null_start(shrunk), Solver())
             return replace(self, likelihood=shrunk, point=point)
         # The prior treats all classes alike.
         loadings = np.transpose([group.loadings for group in plain.layout.groups])
         by_class = loadings.T @ basis.columns.nominal.sum_to_zero(loadings)
         precision *= by_class[np.ix_(plain.layout.members, plain.layout.members)]
-        shrunk = Shrunk(basis.working, fit_intercept, precision)
+        shrunk = WeakPriorLikelihood(basis.working, fit_intercept, precision)
         # From afar Newton's method would stall on extreme values, which a ridge's solvers get past.
         is_open = plain.coefficients(np.abs(self.separation.flat).max(axis=1)).max(axis=0) > 0
         ridge = Penalty((is_open * by_column.diagonal())[1:])
@@ -218,7 +222,7 @@ class Estimate:
         point = minimize(shrunk, start, newton, EXACT_TOL).point
         return replace(self, likelihood=shrunk, point=point)
 
-    def without_huge_separated(self, data: Data) -> tuple[Data, int]:
+    def without_extreme_separated(self, data: Data) -> tuple[Data, int]:
         """The data with no weight on separated rows that have a huge cell, and their number.
 
         At infinity they cost nothing whatever the slopes are. Any finite estimate would flatten
@@ -290,7 +294,7 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     if likelihood.is_nominal:
         return _of_nominal(basis, likelihood, solver)
     if family.independent_family is None:
-        point, flat = by_newtons_method(likelihood, solver)
+        point, flat = fit_by_newton(likelihood, solver)
         return Estimate(basis, likelihood, point, _separation(basis, likelihood, point, flat))
     same, rows = np.arange(data.n_classes), basis.working.in_memory
     columns, working = (
@@ -309,8 +313,10 @@ def _of_nominal(basis: Basis, likelihood: Likelihood, solver: Solver) -> Estimat
     point = likelihood.evaluate(likelihood.variables(found.point.x))
     if not found.converged:
         raise solver.shortfall(found.history)
-    if not plainly_finite(likelihood, point):
-        x = likelihood.layout.parameters(likelihood.coefficients(point.x) @ basis.to_columns.T)
+    if not is_certified_finite(likelihood, point):
+        x = likelihood.layout.parameters(
+            likelihood.coefficients(point.x) @ basis.working_to_centred.T
+        )
         if separation := find_separation(Likelihood(basis.columns, fit_intercept), x, found.gap):
             return Estimate(basis, likelihood, point, separation)
     if data.n_rows > 50_000 and not data.hessian_is_free:  # passes are cheaper than Hessians
@@ -325,24 +331,27 @@ def _separation(
     if not flat.size:
         return None
     layout, spreads = likelihood.layout, np.append(1.0, _ordinary_spreads(basis.columns))
-    to_columns, units = layout.transformed(basis.to_columns), spreads[layout.columns]
-    flat = to_columns @ flat
+    working_to_centred, units = (
+        layout.transformed(basis.working_to_centred),
+        spreads[layout.columns],
+    )
+    flat = working_to_centred @ flat
     sizes = np.abs(flat) * units[:, None]
     flat[sizes < 1e-4 * sizes.max(axis=0)] = 0.0
     is_open = flat.any(axis=1) & (layout.columns > 0)
-    steepest = np.argsort(-np.abs(to_columns @ point.x * units)[is_open], kind="stable")
+    steepest = np.argsort(-np.abs(working_to_centred @ point.x * units)[is_open], kind="stable")
     columns = np.array([*dict.fromkeys(layout.columns[is_open][steepest].tolist())], np.intp)
     # Where every row is predicted perfectly all columns are open, and a few may be the cause.
     for count in range(1, min(len(columns), 6) if point.value < _PERFECT else 0):
         some = basis.columns.select(np.sort(columns[:count]) - 1)
-        reached = by_newtons_method(Likelihood(some, likelihood.fit_intercept), Solver())
+        reached = fit_by_newton(Likelihood(some, likelihood.fit_intercept), Solver())
         if reached.point.value < _PERFECT:
             return Separation(np.sort(columns[:count]), flat)
     return Separation(np.sort(columns), flat)
 
 
 def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
-    """In place of estimates of which some do not exist: Firth's if practical, or else `shrunk`.
+    """In place of estimates of which some do not exist: Firth's if practical, or else `map_estimate`.
 
     Firth's penalty rewards information, so it would set a slope to zero to keep a row with a huge
     cell informative.
@@ -352,7 +361,7 @@ def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
     if is_affordable and not _has_huge_cells(estimates[0].basis.columns.centred()):
         with suppress(FitError):
             return [estimate.firth() for estimate in estimates]
-    return [estimate.shrunk() for estimate in estimates]
+    return [estimate.map_estimate() for estimate in estimates]
 
 
 def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | None:
@@ -365,7 +374,7 @@ def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | N
     centred = data.centred() if fit_intercept else data
     likelihood = Likelihood(centred, fit_intercept)
     point = likelihood.evaluate(likelihood.variables(recentred(coef, centred.centre)))
-    if plainly_finite(likelihood, point):
+    if is_certified_finite(likelihood, point):
         return None
     try:
         return maximum_likelihood(data, fit_intercept, Solver()).separating

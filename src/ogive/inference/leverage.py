@@ -18,10 +18,10 @@ import numpy as np
 from scipy import linalg
 
 from ogive._util.arrays import Floats, Ints
-from ogive.inference.equations import Combinations
+from ogive.inference.covariance import Combinations
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
-from ogive.inference.units import SamplingUnits
+from ogive.inference.sampling_units import SamplingUnits
 from ogive.numerics.matrices.design import Design
 from ogive.solve.objectives.data import Block
 
@@ -56,8 +56,8 @@ class Leverage:
     """
 
     #: R, such that R'R is the information, and its inverse.
-    root: Floats
-    whitening: Floats
+    information_root: Floats
+    covariance_root: Floats
     shares: Floats
     axes: Floats
     owners: Ints
@@ -78,9 +78,9 @@ class Leverage:
         return not len(self.shares)
 
     @property
-    def blind(self) -> Floats:
+    def undetermined(self) -> Floats:
         """The directions on which one unit has all the information, and so no residual."""
-        return np.asarray(self.whitening @ self.axes[self.shares > _WHOLE].T)
+        return np.asarray(self.covariance_root @ self.axes[self.shares > _WHOLE].T)
 
     @cached_property
     def _odds(self) -> Floats:
@@ -114,28 +114,32 @@ class Leverage:
         axis_codes = self.codes[self.owners]
         used = np.flatnonzero(np.isin(axis_codes, codes))
         rows = np.searchsorted(codes, axis_codes[used])
-        along = np.vecdot((scores @ self.whitening)[rows], self.axes[used]) * self._odds[used]
+        along = np.vecdot((scores @ self.covariance_root)[rows], self.axes[used]) * self._odds[used]
         additions = np.zeros_like(scores)
         np.add.at(additions, rows, self.axes[used] * along[:, None])
-        return np.asarray(scores + additions @ self.root)
+        return np.asarray(scores + additions @ self.information_root)
 
-    def freedoms(self, combinations: Combinations) -> Floats:
+    def degrees_of_freedom(self, combinations: Combinations) -> Floats:
         """Satterthwaite's degrees of freedom of each combination's jackknife variance."""
-        whitened = np.atleast_2d(combinations @ self.whitening)
+        whitened = np.atleast_2d(combinations @ self.covariance_root)
         if self.is_even:
             return np.full(len(whitened), np.inf)
         lengths = np.linalg.norm(whitened, axis=1, keepdims=True)
         directions = np.nan_to_num(whitened / np.where(lengths > 0, lengths, 1.0))[:, None, :]
-        step = max(1, _CHUNK // (len(self.shares) + _FEW_UNITS * (_FEW_UNITS + len(self.root))))
+        step = max(
+            1, _CHUNK // (len(self.shares) + _FEW_UNITS * (_FEW_UNITS + len(self.information_root)))
+        )
         chunks = np.split(directions, range(step, len(directions), step))
         return np.concatenate([*map(self._freedoms, chunks)])
 
-    def joint_freedom(self, combinations: Floats) -> float:
+    def denominator_df(self, combinations: Floats) -> float:
         """Those of the Wishart matrix that varies as much as several combinations' covariance does
         (Pustejovsky and Tipton, 2018)."""
         if self.is_even:
             return math.inf
-        return float(self._freedoms(np.linalg.qr((combinations @ self.whitening).T).Q.T[None])[0])
+        return float(
+            self._freedoms(np.linalg.qr((combinations @ self.covariance_root).T).Q.T[None])[0]
+        )
 
     def _freedoms(self, directions: Floats) -> Floats:
         """For sets of q orthonormal directions C, of shape (sets, q, parameters).
@@ -239,7 +243,7 @@ def _root(estimate: Estimate, coef: Floats) -> Floats:
     """The root of the sum of the rows' information, which for matched sets is approximate."""
     likelihood = estimate.likelihood
     if likelihood.data.family.rows_are_independent:
-        return estimate.root
+        return estimate.information_root
     block = likelihood.data.in_memory
     design, curvatures = block.family.row_information(block, coef)
     gram = design.gram(np.arange(block.n_rows), block.weighted(curvatures[:, 0, 0]))
@@ -256,7 +260,7 @@ def _candidates(
     curvatures = curvatures * block.row_weights[:, None, None]
     covariance = whitening @ whitening.T
     spreads = Likelihood(block.with_design(design), rows.fit_intercept, rows.layout)
-    row_leverages = np.einsum("ijk,ijk->i", curvatures, spreads.score_covariances(covariance))
+    row_leverages = np.einsum("ijk,ijk->i", curvatures, spreads.predictor_covariances(covariance))
     traces = units.totals(row_leverages)
     weighted_traces = units.totals(row_leverages * observation_weights)
     # Twice as many as are needed, since the mean weight is known only after all blocks.

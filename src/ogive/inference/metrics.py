@@ -29,7 +29,7 @@ class ClassMetrics:
 
 
 @dataclass(frozen=True)
-class Tenth:
+class Decile:
     """A tenth of the rows by falling risk. Rows of equal risk share their events evenly.
 
     `lift` is its rate of events over that of all rows; `captured`, the running share of events.
@@ -66,7 +66,7 @@ class Metrics:
     #: For two classes: the widest gap between their distributions of scores, and 2 * AUC - 1.
     ks: float | None = None
     gini: float | None = None
-    lift: list[Tenth] | None = None
+    lift: list[Decile] | None = None
     #: On training rows, how much lower new rows' AUC would be, if `auc_ci` allows for that.
     auc_optimism: float | None = None
     #: The mean predicted probability of the positive class, or of each of several classes.
@@ -179,7 +179,7 @@ def metrics_of(model: ModelSpecification, sums: Totals, confidence: float) -> Me
     return replace(found, ks=ks, gini=2 * auc - 1, lift=_tenths(cases + controls, cases))
 
 
-def _tenths(rows: Floats, events: Floats) -> list[Tenth]:
+def _tenths(rows: Floats, events: Floats) -> list[Decile]:
     """From the running weights of rows and of events. Whole rows are shared out whole."""
     total = rows[-1].item()
     sizes = (
@@ -189,7 +189,7 @@ def _tenths(rows: Floats, events: Floats) -> list[Tenth]:
     running = np.interp(sizes.cumsum(), rows, events)
     own = np.diff(running, prepend=0)
     columns = sizes, own, own / sizes * (total / events[-1]), running / events[-1]
-    return list(map(Tenth, *(column.tolist() for column in columns)))
+    return list(map(Decile, *(column.tolist() for column in columns)))
 
 
 def tallies(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:

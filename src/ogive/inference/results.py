@@ -11,11 +11,8 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive.inference.bias import Bias
-from ogive.inference.claims import Inference
 from ogive.inference.covariance import Covariance
-from ogive.inference.dispersion import Dispersion
-from ogive.inference.effect_results import Contrast, Hypothesis, OddsCurve, OddsTable, as_json
-from ogive.inference.estimation_facts import (
+from ogive.inference.fit_description import (
     Estimator,
     IntervalKind,
     LikelihoodEstimator,
@@ -23,7 +20,16 @@ from ogive.inference.estimation_facts import (
     TestKind,
 )
 from ogive.inference.influence import variance_inflation
-from ogive.inference.metrics import Metrics, Tenth
+from ogive.inference.intervals import Inference
+from ogive.inference.metrics import Decile, Metrics
+from ogive.inference.reported_effects import (
+    Contrast,
+    DoseResponseCurve,
+    EffectTable,
+    Hypothesis,
+    as_json,
+)
+from ogive.inference.sandwich import Dispersion
 from ogive.model.drift import Stability
 from ogive.model.effect_curves import Finding
 from ogive.model.families.parameters import ParameterLayout
@@ -224,8 +230,8 @@ class Results(Fit):
     #: The column within whose levels the contrasts were made.
     by: str | None = None
     hypotheses: list[Hypothesis] = field(default_factory=list)
-    table: OddsTable | None = None
-    curves: list[OddsCurve] = field(default_factory=list)
+    table: EffectTable | None = None
+    curves: list[DoseResponseCurve] = field(default_factory=list)
     #: What a reader should call some columns.
     labels: Mapping[str, str] = field(default_factory=dict)
 
@@ -334,7 +340,7 @@ class Results(Fit):
             return []
         estimate, terms = self.inference.estimate, self.model.terms
         every = np.arange(terms.width)
-        values = {term.name: estimate.values_at(every[at]) for term, at in terms.placed()}
+        values = {term.name: estimate.value_indices(every[at]) for term, at in terms.placed()}
         groups = {name: places for name, places in values.items() if len(places)}
         factors = variance_inflation(estimate, [*groups.values()]).tolist() if groups else []
         return list(map(Inflation, groups, map(len, groups.values()), factors))
@@ -343,7 +349,9 @@ class Results(Fit):
         """Each group's likeliest random effects, with their standard errors."""
         for grouping, terms, found in self._random():
             keys = product(grouping.group_names(), terms)
-            values = zip(found.effects.ravel().tolist(), found.standard_errors.ravel().tolist(), strict=True)
+            values = zip(
+                found.effects.ravel().tolist(), found.standard_errors.ravel().tolist(), strict=True
+            )
             for (level, term), (estimate, se) in zip(keys, values, strict=True):
                 yield {
                     "group": grouping.name,
@@ -402,7 +410,7 @@ class Performance:
         return self.metrics.n
 
     @property
-    def lift(self) -> list[Tenth] | None:
+    def lift(self) -> list[Decile] | None:
         """The rows by falling risk, if there are two classes."""
         return self.metrics.lift
 

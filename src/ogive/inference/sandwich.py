@@ -3,31 +3,44 @@
 Each is R's and Stata's if that is `classical`, or if no unit has much leverage. Otherwise intervals
 use t with the degrees of freedom that the leverage leaves, and the jackknife replaces a sandwich
 that would be a tenth too small.
+
+Counts that vary more than independent trials would, and standard errors that allow for it.
 """
 
 import math
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
+from scipy import special
 
 from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
-from ogive.inference.covariance import Covariance, tail
-from ogive.inference.deletion import Influence
-from ogive.inference.equations import Combinations, EstimatingEquations, enclosed
-from ogive.inference.estimation_facts import OverClusters, RowSandwich
-from ogive.inference.findings import HighLeverage, JackknifeSeparation, RestsOnOneUnit
+from ogive.inference.covariance import (
+    Combinations,
+    Covariance,
+    EstimatingEquations,
+    sandwich_product,
+    tail_probability,
+)
+from ogive.inference.diagnostics import HighLeverage, JackknifeSeparation, RestsOnOneUnit
+from ogive.inference.estimate import Estimate
+from ogive.inference.fit_description import OverClusters, QuasiBinomial, RowSandwich
+from ogive.inference.influence import Influence, LikelihoodInfluence
 from ogive.inference.leverage import MANY_UNITS, Leverage
-from ogive.inference.units import SamplingUnits
+from ogive.inference.likelihood import Likelihood
+from ogive.inference.sampling_units import SamplingUnits
+from ogive.model.families.memberships import Trials
+from ogive.solve.objectives.data import Block
 
 _LEAST_VARIANCE = 0.9  # of the true one, below which a 95% interval covers under 93.7%
 
 
 @dataclass(frozen=True, kw_only=True)
-class Adjusted(Covariance):
+class SatterthwaiteCovariance(Covariance):
     """A sandwich or jackknife whose degrees of freedom follow from its units' leverage."""
 
     leverage: Leverage
@@ -35,30 +48,32 @@ class Adjusted(Covariance):
     n_units: float
     design_freedom: float
 
-    def _within_design(self, freedoms: Floats) -> Floats:
-        return np.asarray(np.clip(freedoms, 1.0, max(self.design_freedom, 1.0)))
+    def _within_design(self, degrees_of_freedom: Floats) -> Floats:
+        return np.asarray(np.clip(degrees_of_freedom, 1.0, max(self.design_freedom, 1.0)))
 
-    def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> float | Floats:
+    def degrees_of_freedom(
+        self, combinations: Combinations, estimate: EstimatingEquations
+    ) -> float | Floats:
         if self.leverage.is_even:
-            return self.freedom
-        freedoms = self._within_design(self.leverage.freedoms(combinations))
-        return freedoms.reshape(combinations.shape[:-1])
+            return self.df
+        degrees_of_freedom = self._within_design(self.leverage.degrees_of_freedom(combinations))
+        return degrees_of_freedom.reshape(combinations.shape[:-1])
 
-    def joint_freedom(self, combinations: Floats, estimate: EstimatingEquations) -> float:
+    def denominator_df(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         if len(combinations) >= self.n_units:
             return 0.0
         if self.leverage.is_even and self.design_freedom + 1 >= MANY_UNITS * len(combinations):
-            return self.freedom
-        return float(self._within_design(np.array(self.leverage.joint_freedom(combinations))))
+            return self.df
+        return float(self._within_design(np.array(self.leverage.denominator_df(combinations))))
 
     def wald_p(self, chi2: float, combinations: Floats, estimate: EstimatingEquations) -> float:
         """By Hotelling's T², since inverting a noisy covariance inflates the statistic."""
         count = len(combinations)
-        freedom = self.joint_freedom(combinations, estimate)
+        freedom = self.denominator_df(combinations, estimate)
         if math.isinf(freedom):
-            return tail(chi2, count, freedom)
+            return tail_probability(chi2, count, freedom)
         left = freedom - count + 1
-        return tail(chi2 * left / freedom, count, left) if left > 0 else math.nan
+        return tail_probability(chi2 * left / freedom, count, left) if left > 0 else math.nan
 
 
 def _adjusted(
@@ -67,13 +82,13 @@ def _adjusted(
     n_units: float,
     design_freedom: float,
     unit: Literal["row", "cluster", "sampling unit"],
-) -> Adjusted:
+) -> SatterthwaiteCovariance:
     """The same errors, with degrees of freedom by leverage and none that rest on one `unit`."""
     if not leverage.is_even:
-        usual = replace(usual, freedom=max(design_freedom, 1), freedom_method="satterthwaite")
-    if usual.blind is None and (blind := leverage.blind).size:
-        usual = replace(usual, blind=blind, diagnostics=[RestsOnOneUnit(unit)])
-    return Adjusted(
+        usual = replace(usual, df=max(design_freedom, 1), df_method="satterthwaite")
+    if usual.undetermined is None and (undetermined := leverage.undetermined).size:
+        usual = replace(usual, undetermined=undetermined, diagnostics=[RestsOnOneUnit(unit)])
+    return SatterthwaiteCovariance(
         **{field.name: getattr(usual, field.name) for field in fields(usual)},
         leverage=leverage,
         n_units=n_units,
@@ -99,7 +114,9 @@ def sandwich(
         diagnostics.append(HighLeverage(replaced=kind))
         kind = "HC3"
         factor = 1.0
-    matrix = factor * enclosed(influence.observation_meat(left_out=kind == "HC3"), equations)
+    matrix = factor * sandwich_product(
+        influence.observation_meat(left_out=kind == "HC3"), equations
+    )
     usual = Covariance(matrix, RowSandwich(kind), uses_likelihood=False, is_robust=True)
     if leverage is None:
         return usual
@@ -142,7 +159,7 @@ def clustered(
     return usual if leverage is None else _adjusted(usual, leverage, count, count - 1, "cluster")
 
 
-def by_design(
+def survey_covariance(
     equations: EstimatingEquations, units: SamplingUnits, influence: Influence, classical: bool
 ) -> Covariance:
     """Binder's (1983) errors for a stratified sample of units.
@@ -167,7 +184,7 @@ def by_design(
         kind = OverClusters("one_step_jackknife", len(units), n_strata)
     else:
         matrix = cluster_sandwich(equations, units)
-    freedom = max(units.freedom, 1)
+    freedom = max(units.df, 1)
     usual = Covariance(matrix, kind, freedom, uses_likelihood=False, is_robust=True)
     return _adjusted(usual, leverage, count, freedom, "sampling unit")
 
@@ -192,7 +209,7 @@ def cluster_sandwich(
             np.add.at(stratum_sums, strata[codes], scores)
             scores *= np.sqrt(sizes[codes])[:, None]
         meat += scores.T @ scores
-    return enclosed(meat - stratum_sums.T @ stratum_sums, equations)
+    return sandwich_product(meat - stratum_sums.T @ stratum_sums, equations)
 
 
 def _jackknife(influence: Influence, clusters: Ints, count: int) -> Covariance:
@@ -201,9 +218,9 @@ def _jackknife(influence: Influence, clusters: Ints, count: int) -> Covariance:
     for cluster in range(count):
         progress.report("jackknife: cluster %d of %d", cluster + 1, count)
         fits.append(influence.without(clusters == cluster))
-    shifts, blind, diverged = zip(*fits, strict=True)
+    shifts, undetermined, diverged = zip(*fits, strict=True)
     diagnostics: list[Diagnostic] = []
-    if any(directions.size for directions in blind):
+    if any(directions.size for directions in undetermined):
         diagnostics.append(RestsOnOneUnit("cluster"))
     if any(diverged):
         diagnostics.append(JackknifeSeparation(sum(diverged)))
@@ -213,8 +230,78 @@ def _jackknife(influence: Influence, clusters: Ints, count: int) -> Covariance:
         matrix,
         kind,
         count - 1,
-        np.hstack(blind),
+        np.hstack(undetermined),
         diagnostics,
         uses_likelihood=False,
         is_robust=True,
     )
+
+
+# Binomial intervals cover 93.8% at the first dispersion, and 91.4% at the second.
+_SLIGHT, _MARKED = 1.1, 1.3
+_FEWEST_TO_JUDGE = 5  # residual degrees of freedom, under which only a test can decide
+_FEWEST_FOR_SANDWICH = 20
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    """How much rows of counts vary, over what independent trials would."""
+
+    #: Pearson's statistic over its degrees of freedom.
+    pearson: float
+    df: int
+    #: The same with each row weighted by its trials less one. Correlated trials show most in large
+    #: rows, which also weigh most on the coefficients.
+    by_trials: float
+    mean_trials: float
+
+    @property
+    def is_significant(self) -> bool:
+        """Whether Pearson's test finds it at 5%."""
+        return bool(special.chdtrc(self.df, self.pearson * self.df) < 0.05)
+
+    @property
+    def is_excessive(self) -> bool:
+        """Whether binomial standard errors would mislead.
+
+        Waiting for the test would leave intervals short too often where rows are few.
+        """
+        if self.mean_trials <= 1:  # a single trial has no variance but the binomial one
+            return False
+        if self.is_significant and min(self.pearson, self.by_trials) > _SLIGHT:
+            return True
+        return self.df >= _FEWEST_TO_JUDGE and self.by_trials > _MARKED
+
+
+def overdispersed(estimate: Estimate, dispersion: Dispersion) -> Covariance:
+    """A sandwich over the rows where they can bear one, and otherwise quasi-binomial errors."""
+    is_plain = type(estimate.likelihood) is Likelihood
+    if is_plain and dispersion.df >= _FEWEST_FOR_SANDWICH:
+        covariance = sandwich(
+            estimate, LikelihoodInfluence(estimate, np.ones(2)), "HC3", classical=False
+        )
+        if covariance.undetermined is None:
+            return replace(covariance, uses_likelihood=True)
+    return _quasi_binomial(estimate, dispersion)
+
+
+def _quasi_binomial(estimate: Estimate, dispersion: Dispersion) -> Covariance:
+    """V (sum of φ H) V over the rows, where H is a row's information and V the inverse of all.
+
+    φ is the dispersion, as in R's quasibinomial. For a row with more trials than most it is
+    1 + ρ (trials - 1), which is how correlated trials vary (Williams, 1982).
+    """
+    likelihood = estimate.likelihood
+    data = likelihood.data.map(partial(_inflated, dispersion))
+    meat = Likelihood(data, likelihood.fit_intercept).information(estimate.point.x)
+    meat += likelihood.precision
+    matrix = sandwich_product(meat, estimate)
+    return Covariance(matrix, QuasiBinomial(), dispersion.df, is_robust=True)
+
+
+def _inflated(dispersion: Dispersion, block: Block) -> Block:
+    (trials,) = (kind for kind in block.memberships if isinstance(kind, Trials))
+    sizes = trials.pooled(block.row_weights) / trials.repeats
+    excess = max(dispersion.pearson, dispersion.by_trials) - 1
+    factors = 1 + excess * np.maximum((sizes - 1) / (dispersion.mean_trials - 1), 1.0)
+    return block.with_weights(block.row_weights * factors)

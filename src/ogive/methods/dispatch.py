@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.diagnostic import Diagnostic
-from ogive.inference.estimation_facts import (
+from ogive.inference.fit_description import (
     CrossValidation,
     Estimator,
     NetworkEstimator,

@@ -13,14 +13,14 @@ from ogive._util.arrays import Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import FitError, InputError, option
 from ogive.inference.bias import Bias, conditioned
-from ogive.inference.claims import CoefficientClaims, Inference
 from ogive.inference.covariance import Covariance
-from ogive.inference.deletion import observations
 from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
-from ogive.inference.estimation_facts import IntervalKind, LikelihoodEstimator, TestKind
+from ogive.inference.fit_description import IntervalKind, LikelihoodEstimator, TestKind
+from ogive.inference.influence import observations
+from ogive.inference.intervals import CoefficientTable, Inference
 from ogive.inference.likelihood import Likelihood
-from ogive.inference.pooling import pooled
 from ogive.inference.results import Coefficient, Fit
+from ogive.inference.rubins_rules import pooled
 from ogive.methods.likelihood.bias_remedies import (
     WithinLevels,
     codes_hide_a_confounder,
@@ -181,7 +181,7 @@ def _with_claims(
     for estimate, covariance in zip(found.estimates, found.covariances, strict=True):
         inference = _inference(estimate, covariance, found, problem, method)
         claimed = inference.coefficients()
-        coefficients += _coefficients(claimed, keys, estimate.values_at(unestimable))
+        coefficients += _coefficients(claimed, keys, estimate.value_indices(unestimable))
         diagnostics += claimed.diagnostics
     return replace(
         fit,
@@ -198,10 +198,10 @@ def _with_claims(
 
 
 def _coefficients(
-    claimed: CoefficientClaims, keys: Iterator[tuple[str, str]], unestimable: Ints
+    claimed: CoefficientTable, keys: Iterator[tuple[str, str]], unestimable: Ints
 ) -> Iterator[Coefficient]:
     """A record for each of an estimate's values, which takes the next class and term in `keys`."""
-    table = np.column_stack(claimed.claims)
+    table = np.column_stack(claimed.estimates)
     table[unestimable, 1:] = np.nan
     profiled = set(claimed.profiled.tolist())
     ratio_tested = set(claimed.ratio_tested.tolist())
@@ -260,7 +260,7 @@ def _without_bias_from_codes(
     if not codes_hide_a_confounder(found.estimates[0], uncoded.estimates[0], terms):
         return found
     estimate, covariance = conditioned(
-        found.estimates[0].shrunk(),
+        found.estimates[0].map_estimate(),
         np.arange(terms.width),
         uncoded.estimates[0],
         uncoded.covariances[0],
@@ -282,7 +282,7 @@ def _conditioned(problem: Problem, within: WithinLevels) -> LikelihoodEstimates:
     whole = maximum_likelihood(problem.data, problem.request.fit_intercept, problem.request.solver)
     names = problem.model_spec.features.labels()
     separated = [] if whole.separating is None else [names[j] for j in whole.separating]
-    estimate, covariance = within.joined(whole.shrunk())
+    estimate, covariance = within.joined(whole.map_estimate())
     bias = Bias("conditioning", within.levels.column)
     return LikelihoodEstimates([estimate], separated, covariances=[covariance], bias=bias)
 
@@ -339,13 +339,13 @@ def _estimates(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimat
     if not problem.is_replicate:
         _refuse_separated(separated, problem, method)
     for k, part in enumerate(parts):
-        ordinary, count = estimates[k].without_huge_separated(part)
+        ordinary, count = estimates[k].without_extreme_separated(part)
         if count:
             estimates[k] = maximum_likelihood(ordinary, request.fit_intercept, request.solver)
             set_aside = max(set_aside, count)
     if problem.imputations:  # Firth's penalty would move the other coefficients in this table alone
         return LikelihoodEstimates(
-            [estimate.shrunk() for estimate in estimates], separated, set_aside
+            [estimate.map_estimate() for estimate in estimates], separated, set_aside
         )
     if method.firth or (method.intervals == "profile" and estimates[0].likelihood.is_nominal):
         return LikelihoodEstimates(

@@ -8,8 +8,8 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.inference.claims import Inference
 from ogive.inference.estimate import Estimate, maximum_likelihood
+from ogive.inference.intervals import Inference
 from ogive.methods.preparation.problem import Problem
 from ogive.model.model import ModelSpecification
 from ogive.solve.objectives.data import Block, Data
@@ -46,7 +46,7 @@ def nested_tests(
         chi2 = 2 * (large.loglik - small.loglik)
         inference = inferences[k + 1]
         added = _added_combinations(inference.estimate, problems[k], problems[k + 1])
-        p = inference.ratio_p(max(chi2, 0.0), df, added) if df else np.nan
+        p = inference.likelihood_ratio_p(max(chi2, 0.0), df, added) if df else np.nan
         scale = inference.covariance.design_effect(added, inference.estimate) if len(added) else 1.0
         tests.append((df, chi2, p, scale))
     return tests
@@ -57,7 +57,7 @@ def _added_combinations(large: Estimate, smaller: Problem, larger: Problem) -> F
     known = set(smaller.model_spec.features.labels())
     labels = larger.model_spec.features.labels()
     places = np.flatnonzero([label not in known for label in labels])
-    return large.to_values[large.values_at(places)]
+    return large.working_to_values[large.value_indices(places)]
 
 
 def _require_same_kind(inner: ModelSpecification, outer: ModelSpecification) -> None:
@@ -102,7 +102,7 @@ def _require_nested(small: Estimate, large: Estimate, smaller: Problem, larger: 
         inner = larger.source.rows.block(smaller.model_spec)
     if not inner.family.rows_are_independent:
         inner = inner.with_design(inner.family.informative_design(inner))
-    shift = small.whitening @ np.random.default_rng(0).standard_normal(len(small.values))
+    shift = small.covariance_root @ np.random.default_rng(0).standard_normal(len(small.values))
     coef = replace(small, point=small.point._replace(x=shift)).coefficients(inner.shape[1])
     scores = inner.linear_predictors(coef)[:, -1]
     scores = scores - (0.0 if outer.offset is None else outer.offset)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ogive._util.errors import FitError, InputError, option
-from ogive.inference.findings import HeldAtBound
+from ogive.inference.diagnostics import HeldAtBound
 from ogive.inference.results import Fit
 from ogive.methods.preparation.problem import Problem
 from ogive.model.terms.design import Terms

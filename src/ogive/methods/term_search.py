@@ -7,8 +7,8 @@ import numpy as np
 
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError
-from ogive.inference.estimation_facts import ScorecardEstimator, SearchEstimator
-from ogive.inference.findings import FlatOnCard, LeftOffCard
+from ogive.inference.diagnostics import FlatOnCard, LeftOffCard
+from ogive.inference.fit_description import ScorecardEstimator, SearchEstimator
 from ogive.inference.results import Fit
 from ogive.methods.preparation.automatic_terms import describe
 from ogive.methods.preparation.problem import Problem

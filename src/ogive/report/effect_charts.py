@@ -8,7 +8,13 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.inference.effect_results import Contrast, EffectScale, Measure, OddsCurve, OddsTable
+from ogive.inference.reported_effects import (
+    Contrast,
+    DoseResponseCurve,
+    EffectScale,
+    EffectTable,
+    Measure,
+)
 from ogive.inference.results import Results
 from ogive.model.effect_curves import Effect, EffectAxis
 from ogive.model.model import Model
@@ -43,7 +49,7 @@ def paper_charts(results: Results, label: str | None = None, most_series: int = 
 
     They are of all classes, or only of the one that is named `label`.
     """
-    curves: dict[tuple[str, float], list[OddsCurve]] = {}
+    curves: dict[tuple[str, float], list[DoseResponseCurve]] = {}
     for curve in results.curves:
         if results.model.family.has_single_effect or label in (None, curve.label):
             curves.setdefault((curve.column, curve.reference), []).append(curve)
@@ -57,7 +63,7 @@ def paper_charts(results: Results, label: str | None = None, most_series: int = 
     ]
 
 
-def forest_plot(effects: OddsTable, confidence: float) -> ForestPlot:
+def forest_plot(effects: EffectTable, confidence: float) -> ForestPlot:
     """Adjusted effects beside crude ones, with the adjusted also in figures."""
     scale = effects.scale
     rows = []
@@ -99,7 +105,7 @@ def _axis_about_null(
     return effect_axis(title, low, high, scale.is_ratio, has_histogram)
 
 
-def dose_response_chart(results: Results, curves: Sequence[OddsCurve]) -> Chart:
+def dose_response_chart(results: Results, curves: Sequence[DoseResponseCurve]) -> Chart:
     """One column's effect against a reference value, for some classes, over its histogram."""
     first = curves[0]
     scale = first.scale
@@ -107,14 +113,14 @@ def dose_response_chart(results: Results, curves: Sequence[OddsCurve]) -> Chart:
     notes = []
     for k, curve in enumerate(curves):
         label = curve.label if len(curves) > 1 else ""
-        series.append(Series(label, curve.at, curve.ratios[0], k, curve.ratios[1:]))
+        series.append(Series(label, curve.at, curve.effects[0], k, curve.effects[1:]))
         if tests := "; ".join(_tests_of(curve)):
             notes.append(f"{label}: {tests}" if label else tests)
     series.append(Series("", np.r_[first.reference], np.r_[scale.null], "guide", dots=True))
     name = results.label_of(first.column)
     low, high = first.at[[0, -1]].tolist()
-    effects = np.concatenate([curve.ratios.ravel() for curve in curves])
-    has_limits = any(np.isfinite(curve.ratios[1]).any() for curve in curves)
+    effects = np.concatenate([curve.effects.ravel() for curve in curves])
+    has_limits = any(np.isfinite(curve.effects[1]).any() for curve in curves)
     title = with_ci(first.title, results.confidence) if has_limits else first.title
     return Chart(
         curve_name(results, first) if len(curves) == 1 else name,
@@ -128,7 +134,7 @@ def dose_response_chart(results: Results, curves: Sequence[OddsCurve]) -> Chart:
     )
 
 
-def _tests_of(curve: OddsCurve) -> Iterator[str]:
+def _tests_of(curve: DoseResponseCurve) -> Iterator[str]:
     for name, p in {"any effect": curve.p_overall, "curvature": curve.p_nonlinear}.items():
         if p is not None:
             yield f"p for {name} {'' if p < 0.001 else '= '}{p_value(p)}"
@@ -183,7 +189,9 @@ def term_chart(model: Model, effect: Effect) -> Chart:
     series = []
     for k, name in enumerate(effect.classes):
         y = effect.values[:, k]
-        band = None if effect.half_widths is None else y + np.outer([-1, 1], effect.half_widths[:, k])
+        band = (
+            None if effect.half_widths is None else y + np.outer([-1, 1], effect.half_widths[:, k])
+        )
         series.append(Series(name if has_classes else "", x, y, k, band))
     for marker, (cause, values) in enumerate(effect.missing.items(), _DIAMOND):
         series += [

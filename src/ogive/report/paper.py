@@ -6,12 +6,12 @@ from itertools import groupby
 from typing import Final
 
 from ogive._util.confidence import level_text
-from ogive.inference.effect_results import (
+from ogive.inference.reported_effects import (
     Contrast,
+    DoseResponseCurve,
     EffectScale,
+    EffectTable,
     Measure,
-    OddsCurve,
-    OddsTable,
     TableRow,
 )
 from ogive.inference.results import Results
@@ -91,7 +91,7 @@ def _cells(row: TableRow, scale: EffectScale) -> list[str]:
     return cells
 
 
-def effect_rows(effects: OddsTable) -> Iterator[tuple[Row, TableRow | None]]:
+def effect_rows(effects: EffectTable) -> Iterator[tuple[Row, TableRow | None]]:
     """The printed rows of `effects_table`, each with its numbers unless it is a heading."""
     for label, of_class in groupby(effects.shown, lambda row: row.label):
         if label in effects.comparisons:
@@ -103,7 +103,7 @@ def effect_rows(effects: OddsTable) -> Iterator[tuple[Row, TableRow | None]]:
                 yield Row(printable(name), _cells(row, effects.scale), "member"), row
 
 
-def effects_table(results: Results, effects: OddsTable) -> Table:
+def effects_table(results: Results, effects: EffectTable) -> Table:
     """Each variable's counts, and its crude and adjusted effects."""
     counts = "N" if effects.rows and effects.rows[0].events is None else "Events/N (%)"
     heading = with_ci(effects.scale.abbreviation, results.confidence)
@@ -172,7 +172,7 @@ def _hypothesis_table(results: Results) -> Table:
     return Table(header, rows, note=f_note(results))
 
 
-def curve_name(results: Results, curve: OddsCurve) -> str:
+def curve_name(results: Results, curve: DoseResponseCurve) -> str:
     """Its column, and its class if the others have curves of their own."""
     has_class = results.positive is None and curve.label
     return results.label_of(curve.column) + (f", for {curve.label}" if has_class else "")

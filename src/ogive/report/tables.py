@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import Final, TypeVar
 
 from ogive._util.confidence import level_text
-from ogive.inference.effect_results import EffectScale
-from ogive.inference.metrics import Metrics, Tenth
+from ogive.inference.metrics import Decile, Metrics
+from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Coefficient, Results
 from ogive.model.drift import Stability, drift_level
 from ogive.model.model import Model
@@ -226,7 +226,7 @@ def ranking_tables(
         yield Table(["Column", "PSI", "Reading"], rows, title, note, source)
 
 
-def _lift_rows(deciles: Sequence[Tenth]) -> list[Row]:
+def _lift_rows(deciles: Sequence[Decile]) -> list[Row]:
     decimals = int(any(abs(decile.events - round(decile.events)) > 1e-6 for decile in deciles))
     rows = []
     for k, decile in enumerate(deciles, 1):

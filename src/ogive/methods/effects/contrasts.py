@@ -9,14 +9,14 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.inference.effect_results import Contrast, Measure
-from ogive.inference.findings import (
+from ogive.inference.delta_method import RiskSums, risk_link, weighted_risks
+from ogive.inference.diagnostics import (
     ContrastsWithoutLimits,
     NoAbsoluteRisks,
     RowsInNoLevel,
     UnestimableContrasts,
 )
-from ogive.inference.predictions import RiskSums, risk_link, weighted_risks
+from ogive.inference.reported_effects import Contrast, Measure
 from ogive.methods.effects.fitted_model import FittedModel, Population, measures
 from ogive.methods.preparation.observations import Observations
 from ogive.tables.columns import Label

@@ -12,7 +12,7 @@ from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
 from ogive._util.checks import require_number
 from ogive._util.errors import FitError, InputError, option
-from ogive.inference.effect_results import Measure, OddsTable, TableRow
+from ogive.inference.reported_effects import EffectTable, Measure, TableRow
 from ogive.inference.results import Results
 from ogive.methods.effects.fitted_model import FittedModel
 from ogive.methods.maximum_likelihood import model_and_inference
@@ -26,7 +26,7 @@ from ogive.model.terms.inputs import Inputs
 from ogive.tables.formatting import spell
 
 
-def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> OddsTable:
+def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> EffectTable:
     """For each class that has effects, a row for each number and for each level."""
     for column, step in per.items():
         fit.require(column, option("per"))
@@ -48,7 +48,7 @@ def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> Od
     first = fit.model.class_names[0]
     comparisons = {row.label: f"{row.label} against {first}" for row in rows if len(classes) > 1}
     separating = [v.column for v in variables if v.crude and v.crude.inference.estimate.separation]
-    return OddsTable(
+    return EffectTable(
         rows,
         shown,
         _target_name(fit, results.labels),

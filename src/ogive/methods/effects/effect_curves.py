@@ -8,8 +8,8 @@ from scipy import linalg
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
-from ogive.inference.effect_results import OddsCurve
-from ogive.inference.predictions import linear_prediction
+from ogive.inference.delta_method import linear_prediction
+from ogive.inference.reported_effects import DoseResponseCurve
 from ogive.methods.effects.fitted_model import FittedModel, known
 from ogive.model.terms.formula.splines import Curves
 from ogive.tables.formatting import listed
@@ -22,7 +22,7 @@ _TESTED_POINTS: Final = 300
 _BINS: Final = 40
 
 
-def odds_curves(fit: FittedModel, column: str, values: Sequence[Any]) -> list[OddsCurve]:
+def odds_curves(fit: FittedModel, column: str, values: Sequence[Any]) -> list[DoseResponseCurve]:
     """A curve for each class that has effects, from the column's 1st percentile to its 99th.
 
     `values` holds the reference value, or is empty for the median.
@@ -32,7 +32,7 @@ def odds_curves(fit: FittedModel, column: str, values: Sequence[Any]) -> list[Od
     low, median, high = distribution.quantiles(np.array([0.01, 0.5, 0.99]))
     least, most = distribution.values[[0, -1]]
     reference = fit.value(column, values[0]) if values else float(median)
-    count = _PROFILED_POINTS if fit.inference.profiles(_PROFILED_POINTS) else _POINTS
+    count = _PROFILED_POINTS if fit.inference.uses_profile(_PROFILED_POINTS) else _POINTS
     points = np.linspace(low, high, count) if low < high else np.linspace(least, most, count)
     if least <= reference <= most:  # where the band closes
         points = np.union1d(points[np.abs(points - reference) > 1e-9 * np.ptp(points)], reference)
@@ -51,12 +51,12 @@ def odds_curves(fit: FittedModel, column: str, values: Sequence[Any]) -> list[Od
         inferred = fit.linear(linear_prediction(fit.model, changes, combination), has_p=False)
         effects = np.array([inferred.estimate, inferred.low, inferred.high])
         curves.append(
-            OddsCurve(
+            DoseResponseCurve(
                 column=column,
                 label=fit.class_name(k),
                 reference=reference,
                 at=points,
-                ratios=fit.scale.from_predictor(effects),
+                effects=fit.scale.from_predictor(effects),
                 p_overall=_p_value(fit, flat, combination),
                 p_nonlinear=_p_value(fit, straight, combination),
                 shares=_histogram(distribution, points[0], points[-1]),

@@ -14,12 +14,11 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.inference.claims import Claims
-from ogive.inference.delta import DeltaMethod
-from ogive.inference.effect_results import EffectScale, Measure
-from ogive.inference.findings import Extrapolation
-from ogive.inference.predictions import linear_prediction
-from ogive.inference.units import SamplingUnits
+from ogive.inference.delta_method import DeltaMethod, linear_prediction
+from ogive.inference.diagnostics import Extrapolation
+from ogive.inference.intervals import IntervalEstimates
+from ogive.inference.reported_effects import EffectScale, Measure
+from ogive.inference.sampling_units import SamplingUnits
 from ogive.methods.preparation.automatic_terms import level_named
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
@@ -32,7 +31,9 @@ from ogive.model.terms.inputs import Inputs
 from ogive.tables.formatting import listed, spell
 
 
-def measures(inferred: Claims, transform: Callable[[Floats], Floats]) -> list[Measure | None]:
+def measures(
+    inferred: IntervalEstimates, transform: Callable[[Floats], Floats]
+) -> list[Measure | None]:
     """Estimates and limits after a monotone `transform`; None where there is no estimate."""
     with np.errstate(over="ignore", invalid="ignore"):
         transformed = transform(np.array([inferred.estimate, inferred.low, inferred.high]))

@@ -10,8 +10,8 @@ from scipy import linalg
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.inference.claims import Inference
-from ogive.inference.effect_results import Hypothesis
+from ogive.inference.intervals import Inference
+from ogive.inference.reported_effects import Hypothesis
 from ogive.methods.effects.fitted_model import known
 from ogive.tables.formatting import listed
 
@@ -23,9 +23,9 @@ _SPELLINGS = {"==": "=", "\u2212": "-"}
 def hypothesis(text: str, names: Sequence[str], inference: Inference) -> Hypothesis:
     """The test of all its equations together, given the name of each of the estimate's values."""
     sides, estimate = _Parser(text, names).equations(), inference.estimate
-    combinations = sides[:, :-1] @ estimate.to_values
+    combinations = sides[:, :-1] @ estimate.working_to_values
     values = sides @ np.append(estimate.values, 1.0)
-    errors = np.linalg.norm(estimate.to_values @ estimate.whitening, axis=1)
+    errors = np.linalg.norm(estimate.working_to_values @ estimate.covariance_root, axis=1)
     kept = _independent(sides * np.append(errors, 1.0), text)
     chi2, p = map(known, inference.joint_test(values[kept], combinations[kept]))
     if len(sides) > 1:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.inference.effect_results import MarginalEffect
-from ogive.inference.predictions import Prediction, RiskSums, weighted_risks
+from ogive.inference.delta_method import Prediction, RiskSums, weighted_risks
+from ogive.inference.reported_effects import MarginalEffect
 from ogive.methods.effects.fitted_model import FittedModel, Population
 from ogive.methods.preparation.observations import Observations
 from ogive.model.scenarios import Scenario

@@ -20,10 +20,10 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import FitError, InputError
 from ogive.inference.bias import conditioned, first_order_bias, shared_values, without_bias
 from ogive.inference.covariance import Covariance
-from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.estimate import Estimate, maximum_likelihood
+from ogive.inference.influence import LikelihoodInfluence
+from ogive.inference.sampling_units import SamplingUnits
 from ogive.inference.sandwich import clustered
-from ogive.inference.units import SamplingUnits
 from ogive.methods.likelihood.covariance_choice import has_plain_weights, observation_weights
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
@@ -92,7 +92,9 @@ class WithinLevels:
     def matters(self) -> bool:
         """Whether an intercept for each level would bias some slope noticeably."""
         values = self.estimate.values
-        z = np.abs(values) / Covariance().errors(self.estimate.to_values, self.estimate)
+        z = np.abs(values) / Covariance().standard_errors(
+            self.estimate.working_to_values, self.estimate
+        )
         return bool((z.max() + _NARROWNESS) / self.levels.size > _NOTICEABLE)
 
     def joined(self, whole: Estimate) -> tuple[Estimate, Covariance]:
@@ -155,17 +157,17 @@ def corrected(
     share = size * problem.source.weight_per_observation / problem.source.total_weight
     if not problem.model_spec.groups.has_intercept:
         share *= _ROWS_FOR_A_COMPARISON
-    whitened = estimate.root @ estimate.point.x
+    whitened = estimate.information_root @ estimate.point.x
     if np.linalg.norm(whitened) * share <= _NOTICEABLE:  # then no term's part of it is either
         return None
-    outermost = (estimate.values_at(places) for _, places in terms.outermost())
+    outermost = (estimate.value_indices(places) for _, places in terms.outermost())
     # The bias of a term's own many levels is no threat to the few that are read together.
     by_term = [values for values in outermost if 0 < len(values) < _MANY]
     axes = _axes(estimate, by_term)
     if not any(_root_mean_square(term @ whitened) * share > _NOTICEABLE for term in axes):
         return None
     bias = first_order_bias(estimate)
-    whitened = estimate.root @ bias
+    whitened = estimate.information_root @ bias
     if not any(_root_mean_square(term @ whitened) > _HARMFUL for term in axes):
         return None
     matrix = covariance.full_matrix(estimate)
@@ -177,9 +179,9 @@ def _axes(estimate: Estimate, by_term: list[Ints]) -> list[Floats]:
     coordinates. They measure a move in standard errors, however the term is coded."""
     if not by_term:
         return []
-    combinations = estimate.to_values[np.concatenate(by_term)]
+    combinations = estimate.working_to_values[np.concatenate(by_term)]
     ends = np.cumsum([*map(len, by_term)])[:-1]
-    spans = np.split(combinations @ estimate.whitening, ends)
+    spans = np.split(combinations @ estimate.covariance_root, ends)
     are_open = np.split(estimate.rests_on_separation(combinations), ends)
     pairs = zip(spans, are_open, strict=True)
     return [np.linalg.qr(span.T).Q.T for span, is_open in pairs if not is_open.any()]
@@ -229,15 +231,16 @@ def codes_hide_a_confounder(whole: Estimate, uncoded: Estimate, terms: Terms) ->
     """
     combinations = shared_values(whole, uncoded, np.arange(terms.width))
     is_finite = ~(
-        uncoded.rests_on_separation(uncoded.to_values) | whole.rests_on_separation(combinations)
+        uncoded.rests_on_separation(uncoded.working_to_values)
+        | whole.rests_on_separation(combinations)
     )
     for places in _adjusted_terms(terms):
-        values = uncoded.values_at(places)
+        values = uncoded.value_indices(places)
         values = values[is_finite[values]]
         if len(values) and _differs(
             shift=combinations[values] @ whole.point.x - uncoded.values[values],
-            narrow=combinations[values] @ whole.whitening,
-            wide=uncoded.to_values[values] @ uncoded.whitening,
+            narrow=combinations[values] @ whole.covariance_root,
+            wide=uncoded.working_to_values[values] @ uncoded.covariance_root,
         ):
             return True
     return False

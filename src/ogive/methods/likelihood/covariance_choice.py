@@ -7,13 +7,18 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
 from ogive.inference.covariance import Covariance
-from ogive.inference.deletion import LikelihoodInfluence
-from ogive.inference.dispersion import Dispersion, overdispersed
 from ogive.inference.estimate import Estimate
-from ogive.inference.estimation_facts import OfUnboundedFit
-from ogive.inference.mixed import mixed_covariance
-from ogive.inference.sandwich import by_design, clustered, sandwich
-from ogive.inference.units import SamplingUnits
+from ogive.inference.fit_description import OfUnboundedFit
+from ogive.inference.influence import LikelihoodInfluence
+from ogive.inference.mixed_covariance import mixed_covariance
+from ogive.inference.sampling_units import SamplingUnits
+from ogive.inference.sandwich import (
+    Dispersion,
+    clustered,
+    overdispersed,
+    sandwich,
+    survey_covariance,
+)
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.families.parameters import ParameterLayout
@@ -35,7 +40,7 @@ def covariance_of(
     if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
         units = SamplingUnits.of_clusters(rows.clusters, rows.strata)
         if roles.strata:
-            return by_design(estimate, units, influence, classical)
+            return survey_covariance(estimate, units, influence, classical)
         return clustered(estimate, units, influence, classical, method.cov)
     if method.cov or not has_plain_weights(problem):
         return sandwich(estimate, influence, method.cov or "HC0", classical)
@@ -58,7 +63,7 @@ def as_unbounded(estimate: Estimate, covariance: Covariance, problem: Problem) -
     if wider.inference is None or not place_of.keys() >= set(keys):  # a held term aliased another
         return covariance
     places = [place_of[key] for key in keys]
-    to_working = np.linalg.inv(estimate.to_values)
+    to_working = np.linalg.inv(estimate.working_to_values)
     matrix = to_working @ wider.inference.matrix[np.ix_(places, places)] @ to_working.T
     return replace(covariance, matrix=matrix, kind=OfUnboundedFit(covariance.kind))
 

@@ -6,7 +6,7 @@ from typing import Final, Literal
 import numpy as np
 
 from ogive._util.diagnostic import Diagnostic
-from ogive.inference.findings import (
+from ogive.inference.diagnostics import (
     Aliased,
     BiasRemoved,
     ComparedWithinSets,
@@ -29,8 +29,8 @@ from ogive.inference.findings import (
     Unestimable,
     ZeroVariance,
 )
-from ogive.inference.pooling import Pooled
 from ogive.inference.results import Fit
+from ogive.inference.rubins_rules import Pooled
 from ogive.methods.likelihood.term_tests import can_test_sharing
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import MaximumLikelihood
@@ -159,6 +159,8 @@ def _random_effects(fit: Fit, problem: Problem) -> Iterator[Diagnostic]:
 
 def _missing_information(fit: Fit) -> Iterator[MissingInformation]:
     if fit.inference and isinstance(covariance := fit.inference.covariance, Pooled):
-        shares = np.nan_to_num(covariance.missing_shares(fit.inference.estimate.to_values))
+        shares = np.nan_to_num(
+            covariance.missing_information(fit.inference.estimate.working_to_values)
+        )
         term = fit.coefficients[shares.argmax()].term
         yield MissingInformation(float(shares.max()), term, columns=_columns_of(fit, [term]))

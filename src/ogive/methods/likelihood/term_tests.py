@@ -9,11 +9,10 @@ import numpy as np
 from ogive._util import progress
 from ogive._util.arrays import Ints
 from ogive._util.errors import InputError
-from ogive.inference.claims import Inference
 from ogive.inference.estimate import NothingToFitError, maximum_likelihood
-from ogive.inference.profile import deviance_at_zero
+from ogive.inference.intervals import Inference
+from ogive.inference.likelihood_ratio import PartialProportionalOdds, likelihood_ratio_at_zero
 from ogive.inference.results import TermTest
-from ogive.inference.sharing import Freed
 from ogive.methods.preparation.problem import Problem
 from ogive.model.terms.design import Terms
 
@@ -46,8 +45,10 @@ def _test(name: str, df: int, chi2: float, p: float) -> TermTest:
 def _ratio_test(inference: Inference, name: str, places: Ints, df: int, chi2: float) -> TermTest:
     """Given the likelihood ratio of a hypothesis about the coefficients at some places."""
     estimate = inference.estimate
-    combinations = estimate.to_values[estimate.values_at(places)]
-    return _test(name, df, chi2, inference.ratio_p(chi2, df, combinations) if df else math.nan)
+    combinations = estimate.working_to_values[estimate.value_indices(places)]
+    return _test(
+        name, df, chi2, inference.likelihood_ratio_p(chi2, df, combinations) if df else math.nan
+    )
 
 
 def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
@@ -60,7 +61,7 @@ def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
 
 def _wald(inference: Inference, name: str, places: Ints) -> TermTest:
     estimate = inference.estimate
-    combinations = estimate.to_values[estimate.values_at(places)]
+    combinations = estimate.working_to_values[estimate.value_indices(places)]
     values = combinations @ estimate.point.x
     return _test(name, len(values), *inference.joint_test(values, combinations))
 
@@ -69,12 +70,12 @@ def _likelihood_ratios(inference: Inference, problem: Problem) -> Iterator[TermT
     estimate = inference.estimate
     every = np.arange(problem.model_spec.terms.width)
     # A prior holds the estimate short of the likelihood's upper limit.
-    whole = loglik_with(every[:-1], problem)[0] if estimate.is_shrunk else estimate.loglik
+    whole = loglik_with(every[:-1], problem)[0] if estimate.is_map else estimate.loglik
     for name, places in _outermost(problem.model_spec.terms):
         if estimate.is_firth:  # the smaller model keeps the larger one's penalty
-            combinations = estimate.to_values[estimate.values_at(places)]
+            combinations = estimate.working_to_values[estimate.value_indices(places)]
             df = len(combinations)
-            chi2 = deviance_at_zero(estimate, combinations) if df else 0.0
+            chi2 = likelihood_ratio_at_zero(estimate, combinations) if df else 0.0
         else:
             loglik, size = loglik_with(np.delete(every, places)[1:] - 1, problem)
             df = len(estimate.values) - size
@@ -95,8 +96,8 @@ def sharing_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     inference.require_likelihood(what)
     if not can_test_sharing(inference):
         raise InputError(f"{what} needs three or more ordinal classes that are not separated.")
-    freed = Freed(inference.estimate)
+    freed = PartialProportionalOdds(inference.estimate)
     for term, at in problem.model_spec.terms.placed():
         progress.report("testing the odds of %s", term.name)
         places = np.arange(at.start, at.stop)
-        yield _ratio_test(inference, term.name, places, *freed.deviance(places))
+        yield _ratio_test(inference, term.name, places, *freed.likelihood_ratio(places))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
-from ogive.inference.dispersion import Dispersion
+from ogive.inference.sandwich import Dispersion
 from ogive.methods.preparation.observations import Observations
 from ogive.model.families.memberships import Trials
 from ogive.model.model import Model

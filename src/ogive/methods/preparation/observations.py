@@ -10,7 +10,7 @@ import numpy as np
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.inference.units import SamplingUnits
+from ogive.inference.sampling_units import SamplingUnits
 from ogive.model.families.memberships import (
     GroupMembership,
     Membership,

@@ -70,7 +70,7 @@ def _auc(model: Model, rows: Observations) -> float | None:
     return delong(*tallies(scores[known, 0], rows.labels[known] == model.family.event, weights))[0]
 
 
-def with_optimism_allowance(metrics: Metrics, model: Model, is_shrunk: bool) -> Metrics:
+def with_optimism_allowance(metrics: Metrics, model: Model, is_map: bool) -> Metrics:
     """With a lower limit that allows for optimism, so that the interval holds for new rows too.
 
     If the coefficients are shrunk their number only bounds the optimism, so where that bound is
@@ -85,7 +85,7 @@ def with_optimism_allowance(metrics: Metrics, model: Model, is_shrunk: bool) -> 
     optimism = metrics.auc - discrimination.lowered(metrics.auc, deviate)
     if optimism <= discrimination.HARMLESS_BIAS * metrics.auc_se:
         return metrics
-    if is_shrunk or n_groups:
+    if is_map or n_groups:
         return replace(metrics, auc_se=None, auc_ci=None)
     low, high = metrics.auc_ci
     limits = discrimination.lowered(low, _MARGIN * deviate), high

@@ -9,10 +9,10 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive.inference.calibration import Calibration, calibration
 from ogive.inference.covariance import Covariance
-from ogive.inference.deletion import LikelihoodInfluence
 from ogive.inference.estimate import Estimate
+from ogive.inference.influence import LikelihoodInfluence
+from ogive.inference.sampling_units import SamplingUnits
 from ogive.inference.sandwich import clustered, sandwich
-from ogive.inference.units import SamplingUnits
 from ogive.methods.validation.performance import cluster_roles, labelled_rows, with_clusters
 from ogive.model.model import Model, has_prediction
 from ogive.model.terms.inputs import Inputs

@@ -8,8 +8,7 @@ from scipy import special
 
 from ogive._util.arrays import Floats, Ints
 from ogive._util.diagnostic import Diagnostic
-from ogive.inference.column_checks import collinear_groups, gives_away, looks_matched
-from ogive.inference.findings import (
+from ogive.inference.diagnostics import (
     Collinearity,
     Drift,
     LargeCounts,
@@ -24,6 +23,7 @@ from ogive.inference.findings import (
     Overfitted,
 )
 from ogive.inference.metrics import Metrics
+from ogive.inference.predictor_checks import collinear_groups, leaks_target, looks_matched
 from ogive.inference.results import Fit
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import Network
@@ -89,7 +89,7 @@ def leaks_by_missingness(every: Source, used: Source) -> list[str]:
         {name: column.is_missing * 1 for name, column in cells.items()},
         np.ones(len(labels)),
     )
-    return [n for n in gaps if gaps[n].any() and gives_away(gaps[n], labels, weights, factors)]
+    return [n for n in gaps if gaps[n].any() and leaks_target(gaps[n], labels, weights, factors)]
 
 
 def _leaks(
@@ -103,9 +103,9 @@ def _leaks(
 
     def leaks(name: str) -> bool:
         if name in inputs.codes:
-            return gives_away(inputs.codes[name], labels, weights, factors)
+            return leaks_target(inputs.codes[name], labels, weights, factors)
         values = np.where(inputs.missing.get(name, False), np.nan, inputs.numbers[name])
-        return gives_away(values, labels, weights, factors)
+        return leaks_target(values, labels, weights, factors)
 
     columns = tuple(filter(leaks, model.terms.columns()))
     return [Leak(columns=columns)] if columns else []

@@ -15,7 +15,7 @@ import numpy as np
 from markupsafe import Markup
 
 from ogive._util.arrays import Floats
-from ogive.inference.delta import DeltaMethod
+from ogive.inference.delta_method import DeltaMethod
 from ogive.model.effect_curves import commonest
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.factors import MissingIndicator

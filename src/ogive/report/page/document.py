@@ -8,9 +8,9 @@ from typing import Final
 from ogive._util import progress
 from ogive._util.confidence import level_text
 from ogive._util.files import PathLike, require_suffix, require_writable
-from ogive.inference.delta import DeltaMethod
-from ogive.inference.effect_results import EffectScale
-from ogive.inference.findings import Collinearity
+from ogive.inference.delta_method import DeltaMethod
+from ogive.inference.diagnostics import Collinearity
+from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Performance, Results
 from ogive.model.model import Model
 from ogive.numerics.kernels.threads import threads

@@ -8,7 +8,7 @@ from typing import Final, Literal
 import numpy as np
 from markupsafe import Markup
 
-from ogive.inference.effect_results import EffectScale
+from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Coefficient, Fit, coefficients_of
 from ogive.model.model import Model
 from ogive.model.terms.factors import (

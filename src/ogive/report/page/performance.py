@@ -16,7 +16,7 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value, level_text
 from ogive.inference.metrics import delong, ranking_scores, tallies
 from ogive.inference.results import ScoredRows
-from ogive.inference.units import SamplingUnits, covariance_of_means
+from ogive.inference.sampling_units import SamplingUnits, covariance_of_means
 from ogive.model.effect_curves import commonest
 from ogive.model.model import Model
 from ogive.report.blocks import Block

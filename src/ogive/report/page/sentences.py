@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from ogive._util.arrays import Mask
 from ogive._util.confidence import level_text
-from ogive.inference.effect_results import EffectScale
 from ogive.inference.metrics import Metrics
+from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Fit, Results
 from ogive.model.model import Model
 from ogive.model.terms.factors import Category

@@ -8,8 +8,8 @@ from typing import Final, assert_never
 
 from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
-from ogive.inference.effect_results import EffectScale
-from ogive.inference.estimation_facts import (
+from ogive.inference.diagnostics import FilledValuesBias, Withheld
+from ogive.inference.fit_description import (
     CovarianceKind,
     LikelihoodEstimator,
     MixedCorrection,
@@ -25,7 +25,7 @@ from ogive.inference.estimation_facts import (
     ScorecardEstimator,
     SearchEstimator,
 )
-from ogive.inference.findings import FilledValuesBias, Withheld
+from ogive.inference.reported_effects import EffectScale
 from ogive.inference.results import Fit
 from ogive.model.model import Model
 from ogive.report.formatting import listing, say
@@ -137,9 +137,9 @@ def _over_clusters(kind: OverClusters) -> str:
 def degrees_of_freedom(covariance: Covariance) -> str:
     """Those of its t and F distributions, as a count or by the name of their method."""
     methods = {"satterthwaite": "Satterthwaite's", "barnard_rubin": "Barnard and Rubin's"}
-    if covariance.freedom_method is None:
-        return f"{covariance.freedom:,.0f} degrees of freedom"
-    return f"{methods[covariance.freedom_method]} degrees of freedom"
+    if covariance.df_method is None:
+        return f"{covariance.df:,.0f} degrees of freedom"
+    return f"{methods[covariance.df_method]} degrees of freedom"
 
 
 def uncertainty(fit: Fit) -> str | None:

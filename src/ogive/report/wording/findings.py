@@ -1,8 +1,7 @@
 """The sentence for each kind of warning and note in `facts.findings`."""
 
 from ogive._util.errors import option
-from ogive.inference.effect_results import EffectScale
-from ogive.inference.findings import (
+from ogive.inference.diagnostics import (
     Aliased,
     AucWithoutInterval,
     BiasRemoved,
@@ -53,7 +52,8 @@ from ogive.inference.findings import (
     Withheld,
     ZeroVariance,
 )
-from ogive.inference.prior import SPREAD
+from ogive.inference.likelihood import PRIOR_SD
+from ogive.inference.reported_effects import EffectScale
 from ogive.model.families.links import LOGIT
 from ogive.model.model import Model
 from ogive.report.formatting import percent
@@ -148,7 +148,7 @@ def _(missed: MissedTerm, model: Model) -> str:
 
 @worded.register
 def _(separation: Separation, model: Model) -> str:
-    sd = SPREAD * model.family.link.log_odds_unit
+    sd = PRIOR_SD * model.family.link.log_odds_unit
     prior = (
         f"terms concerned have a normal prior, whose standard deviation is {sd:.2g} on the "
         f"{model.family.scale.predictor} scale for a level or a number's standard deviation. "

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ogive.inference.effect_results import EffectScale, OddsTable, TableRow
+from ogive.inference.reported_effects import EffectScale, EffectTable, TableRow
 from ogive.inference.results import Results
 from ogive.model.preparation_notes import ClassWeights
 from ogive.report.wording.paragraph import how_estimated, rows_used
 from ogive.report.wording.words import capitalised, joined, with_article
 
 
-def table_title(results: Results, table: OddsTable) -> str:
+def table_title(results: Results, table: EffectTable) -> str:
     """The title of the table of crude and adjusted effects, which names the outcome."""
     model = results.model
     outcome = table.target_name
@@ -25,7 +25,7 @@ def table_title(results: Results, table: OddsTable) -> str:
     return f"Crude and adjusted {table.scale.name}s for {outcome}"
 
 
-def footnote(results: Results, table: OddsTable) -> Iterator[str]:
+def footnote(results: Results, table: EffectTable) -> Iterator[str]:
     """The sentences beneath the table of crude and adjusted effects."""
     rows = table.shown
     separating = table.separating_columns

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ogive._util.confidence import level_text
 from ogive._util.version import __version__
-from ogive.inference.estimation_facts import LikelihoodEstimator
-from ogive.inference.findings import ComparedWithinSets, Overdispersion, RowsInNoLevel
+from ogive.inference.diagnostics import ComparedWithinSets, Overdispersion, RowsInNoLevel
+from ogive.inference.fit_description import LikelihoodEstimator
 from ogive.inference.results import Results
 from ogive.model.preparation_notes import ClassWeights
 from ogive.model.terms.factors import Curve

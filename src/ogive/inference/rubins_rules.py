@@ -8,10 +8,14 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive._util.diagnostic import without_repeats
-from ogive.inference.covariance import Covariance, tail
-from ogive.inference.equations import Combinations, EstimatingEquations
+from ogive.inference.covariance import (
+    Combinations,
+    Covariance,
+    EstimatingEquations,
+    tail_probability,
+)
 from ogive.inference.estimate import Estimate
-from ogive.inference.estimation_facts import RubinsRules
+from ogive.inference.fit_description import RubinsRules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +37,7 @@ class Pooled(Covariance):
         """How many tables there are."""
         return len(self.points)
 
-    def missing_shares(self, combinations: Combinations) -> Floats:
+    def missing_information(self, combinations: Combinations) -> Floats:
         """The share of each combination's variance that is due to the gaps."""
         assert self.matrix is not None
         added, whole = (
@@ -42,14 +46,16 @@ class Pooled(Covariance):
         with np.errstate(invalid="ignore"):
             return np.asarray(np.clip(added / whole, 0, 1 - 1e-12))
 
-    def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> Floats:
+    def degrees_of_freedom(
+        self, combinations: Combinations, estimate: EstimatingEquations
+    ) -> Floats:
         """Barnard and Rubin's (1999)."""
-        return self._freedoms(self.missing_shares(combinations), combinations, estimate)
+        return self._freedoms(self.missing_information(combinations), combinations, estimate)
 
     def _freedoms(
         self, shares: Floats, combinations: Combinations, estimate: EstimatingEquations
     ) -> Floats:
-        observed = self._observed(shares, self.complete.freedoms(combinations, estimate))
+        observed = self._observed(shares, self.complete.degrees_of_freedom(combinations, estimate))
         return np.asarray(1 / (shares**2 / (self.count - 1) + 1 / observed))
 
     def of_each(
@@ -64,7 +70,7 @@ class Pooled(Covariance):
 
     def _observed(self, shares: float | Floats, complete: float | Floats) -> Floats:
         """The degrees of freedom of the observed data, given those of a complete table."""
-        usual = (self.freedom + 1) / (self.freedom + 3) * self.freedom
+        usual = (self.df + 1) / (self.df + 3) * self.df
         # Their allowance is for the design's count. Satterthwaite's few would be halved by it.
         return np.asarray(np.maximum(np.minimum(usual, complete) * (1 - shares), 1.0))
 
@@ -73,8 +79,8 @@ class Pooled(Covariance):
     ) -> tuple[float, float]:
         """Li, Raghunathan and Rubin's (1991), with the same allowance for a small table."""
         assert self.matrix is not None
-        size, errors = len(combinations), self.errors(combinations, estimate)
-        if not (errors > 0).all() or size > self.freedom:
+        size, errors = len(combinations), self.standard_errors(combinations, estimate)
+        if not (errors > 0).all() or size > self.df:
             return math.nan, math.nan
         scaled = combinations / errors[:, None]
         added, values = scaled @ self.added @ scaled.T, values / errors
@@ -85,9 +91,9 @@ class Pooled(Covariance):
         large = spare * (1 + 1 / size) * (1 + 1 / rise) ** 2 / 2
         if spare > 4 and size > 1:
             large = 4 + (spare - 4) * (1 + (1 - 2 / spare) / rise) ** 2
-        complete = self.complete.joint_freedom(combinations, estimate)
+        complete = self.complete.denominator_df(combinations, estimate)
         freedom = 1 / (1 / large + 1 / float(self._observed(rise / (1 + rise), complete)))
-        return chi2, tail(chi2, size, freedom)
+        return chi2, tail_probability(chi2, size, freedom)
 
 
 def pooled(
@@ -100,25 +106,25 @@ def pooled(
             carrier = estimate
             complete = covariance
         own = covariance.full_matrix(estimate)
-        found.append((estimate.to_values, estimate.parameters, own, covariance))
+        found.append((estimate.working_to_values, estimate.parameters, own, covariance))
     assert carrier is not None
-    points, matrices, blind, diagnostics = [], [], [], []
-    for to_values, x, own, covariance in found:
-        over = np.linalg.solve(carrier.to_values, to_values)
+    points, matrices, undetermined, diagnostics = [], [], [], []
+    for working_to_values, x, own, covariance in found:
+        over = np.linalg.solve(carrier.working_to_values, working_to_values)
         points.append(over @ x)
         matrices.append(over @ own @ over.T)
-        blind += [] if covariance.blind is None else [over @ covariance.blind]
+        undetermined += [] if covariance.undetermined is None else [over @ covariance.undetermined]
         diagnostics += covariance.diagnostics
     count = len(points)
     added = (1 + 1 / count) * np.atleast_2d(np.cov(points, rowvar=False))
     covariance = Pooled(
         np.mean(matrices, axis=0) + added,
         RubinsRules(complete.kind, count),
-        max(min(complete.freedom, observations - len(added)), 1),
-        np.hstack(blind) if blind else None,
+        max(min(complete.df, observations - len(added)), 1),
+        np.hstack(undetermined) if undetermined else None,
         list(without_repeats(diagnostics)),
         uses_likelihood=False,
-        freedom_method="barnard_rubin",
+        df_method="barnard_rubin",
         is_robust=complete.is_robust,
         added=added,
         points=points,

@@ -15,7 +15,7 @@ _OUTLYING = 50  # times the width of the middle four fifths of a column
 _LEAST_SETS, _LARGEST_SET = 10, 12
 
 
-def gives_away(column: Array, labels: Ints, weights: Floats, factors: Floats) -> bool:
+def leaks_target(column: Array, labels: Ints, weights: Floats, factors: Floats) -> bool:
     """Whether one column all but settles the class, or one of its states marks a rarer class.
 
     The column holds levels' codes, or numbers with NaN for gaps. The rows are a sample, in which

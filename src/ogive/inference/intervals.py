@@ -22,18 +22,17 @@ from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
 from ogive.inference.bias import Bias
-from ogive.inference.covariance import Covariance
-from ogive.inference.equations import Combinations
-from ogive.inference.estimate import Estimate
-from ogive.inference.findings import (
+from ogive.inference.covariance import Combinations, Covariance
+from ogive.inference.diagnostics import (
     FilledValuesBias,
     SeparatedIntervals,
     SmallLevelsBias,
     UnboundedProfile,
     Withheld,
 )
-from ogive.inference.pooling import Pooled
-from ogive.inference.profile import deviance_at_zero, profile_interval
+from ogive.inference.estimate import Estimate
+from ogive.inference.likelihood_ratio import likelihood_ratio_at_zero, profile_interval
+from ogive.inference.rubins_rules import Pooled
 
 # In entries read from memory: some seconds of profiling that nobody asked for.
 _PROFILE_BUDGET = 1.5e10
@@ -43,7 +42,7 @@ _MOST_PROFILED = 10  # under a prior, where a mixed model costs far more than it
 _LEAST_ADDED = 0.1  # of a variance; without it an interval still covers 93.8%
 
 
-class Claims(NamedTuple):
+class IntervalEstimates(NamedTuple):
     """Estimates with their standard errors, p-values and confidence limits, or NaN."""
 
     estimate: Floats
@@ -54,10 +53,10 @@ class Claims(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CoefficientClaims:
+class CoefficientTable:
     """The claims on each of an estimate's values, and how each was reached."""
 
-    claims: Claims
+    estimates: IntervalEstimates
     #: The values whose intervals are the profile likelihood's. Any others are Wald's.
     profiled: Ints
     #: The values whose p-values are from the likelihood ratio. Any others are Wald's.
@@ -71,7 +70,7 @@ class Inference:
 
     estimate: Estimate
     covariance: Covariance
-    fills_gaps: bool = False
+    has_filled_values: bool = False
     intervals: Literal["wald", "profile"] | None = None
     bias: Bias | None = None
     confidence: float = DEFAULT_CONFIDENCE
@@ -79,7 +78,7 @@ class Inference:
     @property
     def withheld(self) -> Withheld | None:
         """Why there are no standard errors, intervals or tests at all."""
-        if self.fills_gaps:
+        if self.has_filled_values:
             return FilledValuesBias()
         if self.bias and self.bias.column is not None and self.bias.remedy is None:
             return SmallLevelsBias(columns=(self.bias.column,))
@@ -93,8 +92,8 @@ class Inference:
     @property
     def matrix(self) -> Floats:
         """The covariance of the estimate's values."""
-        to_values = self.estimate.to_values
-        return to_values @ self.covariance.full_matrix(self.estimate) @ to_values.T
+        working_to_values = self.estimate.working_to_values
+        return working_to_values @ self.covariance.full_matrix(self.estimate) @ working_to_values.T
 
     def require_likelihood(self, what: str) -> None:
         """Refuse `what`, a likelihood-ratio test, if the likelihood is not to be trusted."""
@@ -126,7 +125,7 @@ class Inference:
         combinations: Combinations,
         is_bounded: bool = False,
         row_variances: float | Floats = 0.0,
-    ) -> Claims:
+    ) -> IntervalEstimates:
         """For values whose slopes by the working coordinates are `combinations`.
 
         Firth's errors serve for a quantity that `is_bounded`, as probabilities are, even under
@@ -134,32 +133,36 @@ class Inference:
         `row_variances` is what the sampling of the rows adds to a mean over them.
         """
         if np.any(row_variances):
-            errors = self.covariance.errors_of_means(combinations, self.estimate, row_variances)
+            errors = self.covariance.standard_errors_of_means(
+                combinations, self.estimate, row_variances
+            )
         else:
-            errors = self.covariance.errors(combinations, self.estimate)
-        freedoms = self.covariance.freedoms(combinations, self.estimate)
+            errors = self.covariance.standard_errors(combinations, self.estimate)
+        degrees_of_freedom = self.covariance.degrees_of_freedom(combinations, self.estimate)
         errors = _with_rows(errors, row_variances)
-        return self._by_errors(values, combinations, errors, freedoms, is_bounded)
+        return self._by_errors(values, combinations, errors, degrees_of_freedom, is_bounded)
 
     def _by_errors(
         self,
         values: Floats,
         combinations: Combinations,
         errors: Floats,
-        freedoms: float | Floats,
+        degrees_of_freedom: float | Floats,
         is_bounded: bool = False,
-    ) -> Claims:
+    ) -> IntervalEstimates:
         estimate = self.estimate
         if self.withheld:
             errors = np.full_like(errors, np.nan)
         trusted = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
         with np.errstate(divide="ignore", invalid="ignore"):
-            p = np.asarray(2 * special.stdtr(freedoms, -np.abs(values / trusted)))
+            p = np.asarray(2 * special.stdtr(degrees_of_freedom, -np.abs(values / trusted)))
         if estimate.is_firth:
             p = np.full_like(p, np.nan)
         is_insisted = self.intervals == "wald" or (is_bounded and estimate.is_firth)
-        reach = critical_value(self.confidence, freedoms) * (errors if is_insisted else trusted)
-        return Claims(values, errors, p, values - reach, values + reach)
+        reach = critical_value(self.confidence, degrees_of_freedom) * (
+            errors if is_insisted else trusted
+        )
+        return IntervalEstimates(values, errors, p, values - reach, values + reach)
 
     def estimates(self) -> list[Estimate]:
         """That of each completed table; without imputations, just the one."""
@@ -167,28 +170,32 @@ class Inference:
         points = self.covariance.points if isinstance(self.covariance, Pooled) else []
         return [replace(estimate, point=estimate.point._replace(x=x)) for x in points] or [estimate]
 
-    def smooth(self, values: Floats, combinations: Floats, row_variances: Floats) -> Claims:
+    def delta_method(
+        self, values: Floats, combinations: Floats, row_variances: Floats
+    ) -> IntervalEstimates:
         """By the delta method, given risks or their contrasts, and their slopes, under each of the
         `estimates`."""
         mean, slopes = values.mean(axis=0), combinations.mean(axis=0)
         claims = self.wald(mean, slopes, True, row_variances)
         if isinstance(self.covariance, Pooled):
-            errors, freedoms = self.covariance.of_each(values, combinations, self.estimate)
+            errors, degrees_of_freedom = self.covariance.of_each(
+                values, combinations, self.estimate
+            )
             errors = _with_rows(errors, row_variances) + 0 * claims.se
-            claims = self._by_errors(mean, slopes, errors, freedoms)
+            claims = self._by_errors(mean, slopes, errors, degrees_of_freedom)
         return claims
 
-    def profiles(self, count: int) -> bool:
+    def uses_profile(self, count: int) -> bool:
         """Whether so many further intervals would be the profile likelihood's."""
         if self.intervals is not None or not self.estimate.is_firth:
             return self.intervals == "profile"
         work = count * (_INTERVAL_COST + _P_VALUE_COST) * self.estimate.firth_cost
         return self.estimate.separation is None or work <= _PROFILE_BUDGET
 
-    def linear(self, values: Floats, combinations: Floats, has_p: bool = True) -> Claims:
+    def linear(self, values: Floats, combinations: Floats, has_p: bool = True) -> IntervalEstimates:
         """For values that are the combinations but for constants, as the coefficients' are made."""
         claims, estimate = self.wald(values, combinations), self.estimate
-        for j in np.flatnonzero(claims.se > 0) if self.profiles(len(values)) else ():
+        for j in np.flatnonzero(claims.se > 0) if self.uses_profile(len(values)) else ():
             progress.report("profile interval %d of %d", j + 1, len(values))
             limits = np.array(self._profile(combinations[j]))
             claims.low[j], claims.high[j] = limits + values[j] - combinations[j] @ estimate.point.x
@@ -200,9 +207,9 @@ class Inference:
         cutoff = self.covariance.profile_cutoff(combination, self.estimate, self.confidence)
         return profile_interval(self.estimate, combination, cutoff)
 
-    def ratio_p(self, chi2: float, count: int, combinations: Floats) -> float:
+    def likelihood_ratio_p(self, chi2: float, count: int, combinations: Floats) -> float:
         """The p-value of a likelihood ratio against the model in which `combinations` are zero."""
-        return self.covariance.ratio_p(chi2, count, combinations, self.estimate)
+        return self.covariance.likelihood_ratio_p(chi2, count, combinations, self.estimate)
 
     def joint_test(self, values: Floats, combinations: Floats) -> tuple[float, float]:
         """The chi-squared that some such values are all zero, and its p; NaN if it has none.
@@ -213,30 +220,32 @@ class Inference:
         if self.withheld or not len(values):
             return math.nan, math.nan
         if estimate.is_firth:
-            chi2 = deviance_at_zero(estimate, combinations, values)
-            return chi2, self.ratio_p(chi2, len(values), combinations)
+            chi2 = likelihood_ratio_at_zero(estimate, combinations, values)
+            return chi2, self.likelihood_ratio_p(chi2, len(values), combinations)
         if estimate.rests_on_separation(combinations).any():
             return math.nan, math.nan
         return self.covariance.joint_test(values, combinations, estimate)
 
-    def coefficients(self) -> CoefficientClaims:
+    def coefficients(self) -> CoefficientTable:
         """The best claims that are affordable, unless others were asked for."""
         estimate = self.estimate
-        each: Combinations = estimate.to_values
+        each: Combinations = estimate.working_to_values
         # Thousands of levels are mostly a coordinate each, which saves products of whole matrices.
         each = sparse.csr_array(each) if np.count_nonzero(each) < each.size / 50 else each
         claims = self.wald(estimate.values, each)
         profiled, tested = self._affordable()
         for done, j in enumerate(profiled, 1):
             progress.report("profile interval %d of %d", done, len(profiled))
-            claims.low[j], claims.high[j] = self._profile(estimate.to_values[j])
+            claims.low[j], claims.high[j] = self._profile(estimate.working_to_values[j])
         for done, j in enumerate(tested, 1):
             progress.report("likelihood-ratio test %d of %d", done, len(tested))
-            combination = estimate.to_values[[j]]
-            claims.p[j] = self.ratio_p(deviance_at_zero(estimate, combination), 1, combination)
-        return CoefficientClaims(claims, profiled, tested, self._diagnose(claims, profiled))
+            combination = estimate.working_to_values[[j]]
+            claims.p[j] = self.likelihood_ratio_p(
+                likelihood_ratio_at_zero(estimate, combination), 1, combination
+            )
+        return CoefficientTable(claims, profiled, tested, self._diagnose(claims, profiled))
 
-    def _diagnose(self, claims: Claims, profiled: Ints) -> list[Diagnostic]:
+    def _diagnose(self, claims: IntervalEstimates, profiled: Ints) -> list[Diagnostic]:
         """Why some of the coefficients' standard errors or intervals are lacking."""
         if self.withheld:
             return [self.withheld]
@@ -261,7 +270,7 @@ class Inference:
             return self._open_under_prior(), none
         if self.intervals == "profile" or estimate.separating is None:
             return every, testable
-        separating = estimate.values_at(np.append(0, estimate.separating))
+        separating = estimate.value_indices(np.append(0, estimate.separating))
         both = np.intersect1d(separating, testable)
         plans = (every, testable), (separating, testable), (separating, both)
         for profiled, tested in plans:
@@ -274,12 +283,12 @@ class Inference:
         """The few values that rest on separated rows, where Firth's estimate is no option."""
         estimate = self.estimate
         if (
-            not estimate.is_shrunk
+            not estimate.is_map
             or estimate.likelihood.is_nominal
             or not self.covariance.uses_likelihood
         ):
             return np.arange(0)
-        is_open = estimate.rests_on_separation(estimate.to_values)
+        is_open = estimate.rests_on_separation(estimate.working_to_values)
         count = np.count_nonzero(is_open)
         is_affordable = _INTERVAL_COST * count * estimate.firth_cost <= _PROFILE_BUDGET
         return np.flatnonzero(is_open & is_affordable & (count <= _MOST_PROFILED))

@@ -34,7 +34,7 @@ def separated_table():
 
 
 def test_what_is_too_dear_to_profile_is_withheld_and_not_walds(monkeypatch):
-    monkeypatch.setattr("ogive.inference.claims._PROFILE_BUDGET", 0)
+    monkeypatch.setattr("ogive.inference.intervals._PROFILE_BUDGET", 0)
     analysis = ogive.fit("y ~ g + x", separated_table())
     assert analysis.separated == [f"g[T.{level}]" for level in "bcdefgh"]
     assert [row.term for row in analysis.coefficients if row.low or row.high] == ["x"]

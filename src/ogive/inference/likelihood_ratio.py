@@ -1,15 +1,21 @@
-"""Intervals and tests from the likelihood itself, profiled (Venzon and Moolgavkar, 1988)."""
+"""Intervals and tests from the likelihood itself, profiled (Venzon and Moolgavkar, 1988).
+
+Tests of whether a term's slopes are the same in all scores, as proportional odds assume.
+"""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import linalg
 
-from ogive._util.arrays import Floats
+from ogive._util.arrays import Floats, Ints
+from ogive.inference.divergence import EXACT_TOL
 from ogive.inference.estimate import Estimate
-from ogive.inference.likelihood import Subspace
-from ogive.inference.runaway import EXACT_TOL
+from ogive.inference.likelihood import Likelihood, Subspace
+from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.objective import Point
+from ogive.solve.objectives.data import Block
 
 _FIRTH_TOL = 1e-10  # its determinant is noisy below this, where the information is nearly singular
 _STRIDE = 1.0  # standard errors; longer first steps could land on another local maximum
@@ -21,17 +27,17 @@ class _Crest:
 
     def __init__(self, estimate: Estimate, combinations: Floats) -> None:
         self.estimate, count = estimate, len(combinations)
-        turn, triangle = linalg.qr((combinations @ estimate.whitening).T)
+        turn, triangle = linalg.qr((combinations @ estimate.covariance_root).T)
         triangle = triangle[:count]
-        self.free = estimate.whitening @ turn[:, count:]
+        self.free = estimate.covariance_root @ turn[:, count:]
         #: The move that raises each combination by 1, if the likelihood is quadratic.
-        self.moves = estimate.whitening @ linalg.solve_triangular(triangle, turn.T[:count]).T
+        self.moves = estimate.covariance_root @ linalg.solve_triangular(triangle, turn.T[:count]).T
 
     def best(self, start: Floats) -> Point:
         """The best point whose combinations are those of `start`."""
-        moved = self.estimate.root @ (start - self.estimate.point.x)
+        moved = self.estimate.information_root @ (start - self.estimate.point.x)
         space = Subspace(self.estimate.likelihood, start, self.free, math.hypot(*moved) < _NEAR)
-        return space.lowest(_FIRTH_TOL if self.estimate.is_firth else EXACT_TOL)[0]
+        return space.find_minimum(_FIRTH_TOL if self.estimate.is_firth else EXACT_TOL)[0]
 
     def deviance(self, point: Point) -> float:
         """Twice the fall in log-likelihood from the estimate."""
@@ -46,7 +52,7 @@ def profile_interval(estimate: Estimate, combination: Floats, cutoff: float) -> 
     if math.isnan(cutoff):
         return math.nan, math.nan
     crest = _Crest(estimate, combination[None])
-    error = np.linalg.norm(combination @ estimate.whitening)
+    error = np.linalg.norm(combination @ estimate.covariance_root)
     centre = float(combination @ estimate.point.x)
     low, high = (centre + e * _reach(crest, e * crest.moves[:, 0], cutoff) for e in (-error, error))
     return float(low), float(high)
@@ -74,7 +80,7 @@ def _reach(crest: _Crest, move: Floats, cutoff: float) -> float:
     return math.nan
 
 
-def deviance_at_zero(
+def likelihood_ratio_at_zero(
     estimate: Estimate, combinations: Floats, values: Floats | None = None
 ) -> float:
     """The likelihood ratio of moving some combinations until their `values` are all zero."""
@@ -87,3 +93,37 @@ def deviance_at_zero(
         far = crest.moves @ (combinations @ x - values)
         point = min(point, crest.best(far), key=lambda found: found.value)
     return crest.deviance(point)
+
+
+class PartialProportionalOdds:
+    """The model of an estimate, in which some columns can have a slope in each score."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate, data = estimate, estimate.basis.working
+        assert data.family.non_proportional is not None
+        rows = data.relabelled(data.family.non_proportional, np.arange(data.n_classes))
+        self._likelihood, layout = Likelihood(rows, True), estimate.likelihood.layout
+        self._shared = np.array([layout.coefficients(unit).ravel() for unit in np.eye(layout.size)])
+        self._start = estimate.point.x @ self._shared
+        self._hessian = self._likelihood.hessian(self._start)
+
+    def deviance(self, places: Ints) -> tuple[int, float]:
+        """The degrees of freedom and the likelihood ratio of freeing some of the coefficients.
+
+        The ratio is NaN where the freed scores cross in some row, and so give no probabilities.
+        """
+        basis, outputs = self._estimate.basis, self._likelihood.data.shape[0]
+        own = np.linalg.inv(basis.working_to_centred).T[np.isin(basis.places, places)]
+        directions = np.vstack([self._shared, np.kron(np.eye(outputs)[1:], own)]).T
+        upper = Cholesky(directions.T @ self._hessian @ directions).upper
+        directions = linalg.solve_triangular(upper, directions.T, "T").T
+        point, _ = Subspace(self._likelihood, self._start, directions).find_minimum(EXACT_TOL)
+        crossings = self._likelihood.data.reduce(
+            partial(_crossings, self._likelihood.coefficients(point.x))
+        )
+        chi2 = max(2 * (-point.value - self._estimate.loglik), 0.0)
+        return (outputs - 1) * len(own), math.nan if crossings else chi2
+
+
+def _crossings(coef: Floats, block: Block) -> int:
+    return int(np.isnan(block.family.log_probabilities(block.linear_predictors(coef))).sum())

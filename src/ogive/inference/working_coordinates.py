@@ -28,7 +28,7 @@ class Basis:
     """`columns` has the data's independent columns, centred, and `working` spans the same.
 
     `kept` gives their places among the coefficients, with 0 only if there is an intercept.
-    `to_columns` takes one score's working coefficients to those of `columns`.
+    `working_to_centred` takes one score's working coefficients to those of `columns`.
     `aliases` has, for each place left out, a change of the coefficients that moves no score.
     `sizes` has roughly the size of each place's cells, as given.
     """
@@ -36,7 +36,7 @@ class Basis:
     kept: Ints
     columns: Data
     working: Data
-    to_columns: Floats
+    working_to_centred: Floats
     aliases: dict[int, Floats]
     sizes: Floats
 
@@ -46,17 +46,17 @@ class Basis:
         return np.union1d(0, self.kept)
 
     @cached_property
-    def to_coef(self) -> Floats:
+    def working_to_coef(self) -> Floats:
         """Takes one score's working coefficients to those of its `places`, as given."""
-        to_coef = self.to_columns.copy()
-        to_coef[0] -= self.columns.centre @ to_coef[1:]
-        return to_coef
+        working_to_coef = self.working_to_centred.copy()
+        working_to_coef[0] -= self.columns.centre @ working_to_coef[1:]
+        return working_to_coef
 
     def to_working(self, layout: ParameterLayout, parameters: Floats) -> Floats:
         """The working coordinates of parameters over `columns`."""
         if self.working is self.columns:
             return parameters
-        return np.asarray(layout.transformed(np.linalg.inv(self.to_columns)) @ parameters)
+        return np.asarray(layout.transformed(np.linalg.inv(self.working_to_centred)) @ parameters)
 
 
 def find_basis(data: Data, fit_intercept: bool) -> Basis:

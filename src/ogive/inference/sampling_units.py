@@ -74,7 +74,7 @@ class SamplingUnits:
         return np.flatnonzero(np.bincount(self.codes))
 
     @property
-    def freedom(self) -> float:
+    def df(self) -> float:
         """The units that have rows, less their strata, as R's `survey::degf` has it."""
         occupied = self.occupied
         strata = 1 if self.strata is None else len(np.unique(self.strata[occupied]))

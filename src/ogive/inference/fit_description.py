@@ -9,7 +9,7 @@ from msgspec import Struct
 IntervalKind = Literal["wald", "profile"]
 TestKind = Literal["wald", "likelihood_ratio"]
 #: How degrees of freedom are found, where each linear combination has its own.
-FreedomMethod = Literal["satterthwaite", "barnard_rubin"]
+DfMethod = Literal["satterthwaite", "barnard_rubin"]
 
 
 class LikelihoodEstimator(Struct, frozen=True):

@@ -25,7 +25,7 @@ _WEAK: Final = 1e-2  # what may be left of a flat one under a link with thinner 
 _MOST_CHEAP_STEPS = 25
 
 
-class Reached(NamedTuple):
+class NewtonOutcome(NamedTuple):
     """Where the method ended. `flat` has a column for each direction that has no minimum."""
 
     point: Point
@@ -44,7 +44,7 @@ def _ordinary(data: Data) -> Data:
     return data if pilot is data.subsample or not pilot.class_totals.all() else data.map(tamed)
 
 
-def start_of(likelihood: Likelihood) -> Floats:
+def null_start(likelihood: Likelihood) -> Floats:
     """The best point without slopes."""
     coef = np.zeros(likelihood.data.shape)
     coef[:, 0] = likelihood.data.family.null_intercepts(likelihood.data.class_totals)
@@ -59,12 +59,12 @@ def descend(likelihood: Likelihood, start: Floats | Point, solver: Solver) -> Po
     return found.point
 
 
-def by_newtons_method(likelihood: Likelihood, solver: Solver) -> Reached:
+def fit_by_newton(likelihood: Likelihood, solver: Solver) -> NewtonOutcome:
     """An estimate exists where the steps shrink to nothing along with the slope.
 
     Huge cells would stall the steps, so they only join once the other rows are fitted.
     """
-    ordinary, x = _ordinary(likelihood.data), start_of(likelihood)
+    ordinary, x = _ordinary(likelihood.data), null_start(likelihood)
     first = likelihood
     if ordinary is not likelihood.data:
         first = Likelihood(ordinary, likelihood.fit_intercept)
@@ -83,7 +83,7 @@ def by_newtons_method(likelihood: Likelihood, solver: Solver) -> Reached:
     left, turn = np.linalg.eigh(directions.T @ likelihood.hessian(point.x) @ directions)
     if not link.is_canonical and left[0] < _WEAK:
         # Separation is the same under every link, and only the logit runs away at an even pace.
-        return Reached(point, _as_logit(likelihood).flat)
+        return NewtonOutcome(point, _as_logit(likelihood).flat)
     is_flat = left < _FAINT
     if left[0] > _GONE and is_flat.any():
         step = likelihood.coefficients(likelihood.preconditioner(point)(point.gradient))
@@ -91,11 +91,11 @@ def by_newtons_method(likelihood: Likelihood, solver: Solver) -> Reached:
             lambda block: np.abs(block.design.linear_predictors(step)).max(), max
         )
         is_flat &= moves > _SETTLED_SCORE
-    return Reached(point, directions @ turn[:, is_flat])
+    return NewtonOutcome(point, directions @ turn[:, is_flat])
 
 
-def _as_logit(likelihood: Likelihood) -> Reached:
+def _as_logit(likelihood: Likelihood) -> NewtonOutcome:
     """Where the same model ends under the canonical link."""
     family = replace(likelihood.data.family, link=LOGIT)
     data = likelihood.data.relabelled(family, np.arange(family.n_classes))
-    return by_newtons_method(Likelihood(data, likelihood.fit_intercept), Solver())
+    return fit_by_newton(Likelihood(data, likelihood.fit_intercept), Solver())

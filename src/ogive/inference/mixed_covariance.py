@@ -20,12 +20,16 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from ogive._util.arrays import Floats
-from ogive.inference.covariance import Covariance, tail
-from ogive.inference.dispersion import Dispersion
-from ogive.inference.equations import Combinations, EstimatingEquations
+from ogive.inference.covariance import (
+    Combinations,
+    Covariance,
+    EstimatingEquations,
+    tail_probability,
+)
+from ogive.inference.diagnostics import GroupsExhausted
 from ogive.inference.estimate import Estimate
-from ogive.inference.estimation_facts import CovarianceKind, MixedCorrection, ModelBased
-from ogive.inference.findings import GroupsExhausted
+from ogive.inference.fit_description import CovarianceKind, MixedCorrection, ModelBased
+from ogive.inference.sandwich import Dispersion
 from ogive.model.families.memberships import Trials
 from ogive.model.families.mixed.glmm import Grouping, MarginalLikelihood
 from ogive.model.families.mixed.linearised import LinearisedModel
@@ -70,14 +74,16 @@ class MixedCovariance(Covariance):
     of_groups: Sensitivity
     of_counts: Sensitivity
 
-    def freedoms(self, combinations: Combinations, estimate: EstimatingEquations) -> Floats:
+    def degrees_of_freedom(
+        self, combinations: Combinations, estimate: EstimatingEquations
+    ) -> Floats:
         """Satterthwaite's: twice the squared variance, over the variance of its estimate."""
         variances = (combinations * (combinations @ self.linearised)).sum(axis=-1)
         noise = self.of_groups.variances(combinations) + self.of_counts.variances(combinations)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(noise > 0, np.maximum(2 * variances**2 / noise, 1.0), np.inf)
 
-    def joint_freedom(self, combinations: Floats, estimate: EstimatingEquations) -> float:
+    def denominator_df(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The same, averaged over the combinations' span."""
         return self._joint_freedom(combinations, self.of_groups, self.of_counts)
 
@@ -96,13 +102,13 @@ class MixedCovariance(Covariance):
         freedom = self._joint_freedom(combinations, self.of_groups)
         return freedom * self.design_effect(combinations, estimate)
 
-    def ratio_p(
+    def likelihood_ratio_p(
         self, chi2: float, count: int, combinations: Floats, estimate: EstimatingEquations
     ) -> float:
         if not len(combinations):
-            return tail(chi2, count, math.inf)
+            return tail_probability(chi2, count, math.inf)
         wald = chi2 * special.exprel(chi2 / self._groups_behind(combinations, estimate))
-        return super().ratio_p(float(wald), count, combinations, estimate)
+        return super().likelihood_ratio_p(float(wald), count, combinations, estimate)
 
     def profile_cutoff(
         self, combination: Floats, estimate: EstimatingEquations, confidence: float
@@ -138,13 +144,13 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
         linearised = linearised + extra
     unmoved = Sensitivity(np.empty((0, *matrix.shape)), np.empty((0, 0)))
 
-    blind = at_estimate.blind(estimate)
+    undetermined = at_estimate.undetermined(estimate)
     return MixedCovariance(
         matrix,
         kind,
-        blind=blind,
-        diagnostics=[GroupsExhausted()] if blind.size else [],
-        freedom_method="satterthwaite",
+        undetermined=undetermined,
+        diagnostics=[GroupsExhausted()] if undetermined.size else [],
+        df_method="satterthwaite",
         is_robust=trials is not None,
         linearised=linearised,
         of_groups=Sensitivity(corrected.derivatives, corrected.uncertainty),
@@ -232,13 +238,13 @@ class _Restricted:
         ]
         return np.tensordot(entries, self.derivatives, 1)
 
-    def blind(self, estimate: Estimate) -> Floats:
+    def undetermined(self, estimate: Estimate) -> Floats:
         """The directions whose variance depends on parameters that the data do not show."""
         directions = [np.empty((len(self.covariance), 0))]
-        whitened = estimate.root @ self.derivatives @ estimate.root.T
+        whitened = estimate.information_root @ self.derivatives @ estimate.information_root.T
         for parameters in self._unidentified.T:
             sizes, axes = np.linalg.eigh(np.tensordot(parameters, whitened, 1))
-            directions.append(estimate.whitening @ axes[:, np.abs(sizes) > 1e-3])
+            directions.append(estimate.covariance_root @ axes[:, np.abs(sizes) > 1e-3])
         return np.hstack(directions)
 
 
@@ -259,8 +265,8 @@ def _information(patterns: list[sparse.csr_array], precision: Floats) -> Floats:
     """Fisher's: tr(E M F M) / 2 for each pair of patterns E and F, given M = Z'V⁻¹Z."""
     information = np.empty((len(patterns), len(patterns)))
     for k, first in enumerate(patterns):
-        enclosed = precision @ (first @ precision)
-        information[k] = [(second * enclosed).sum() / 2 for second in patterns]
+        sandwich_product = precision @ (first @ precision)
+        information[k] = [(second * sandwich_product).sum() / 2 for second in patterns]
     return information
 
 

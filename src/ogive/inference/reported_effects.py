@@ -153,7 +153,7 @@ class TableRow:
 
 
 @dataclass(frozen=True)
-class OddsTable:
+class EffectTable:
     """Crude and adjusted effects on the link's `scale`, and what a reader needs to know of them."""
 
     rows: list[TableRow]
@@ -173,7 +173,7 @@ class OddsTable:
 
 
 @dataclass(frozen=True, eq=False)
-class OddsCurve:
+class DoseResponseCurve:
     """The effect along a column on the link's `scale`, against its `reference` value."""
 
     column: str
@@ -181,7 +181,7 @@ class OddsCurve:
     reference: float
     at: Floats = field(repr=False)
     #: A row each for the effects, and for their lower and upper limits or NaN.
-    ratios: Floats = field(repr=False)
+    effects: Floats = field(repr=False)
     p_overall: float | None
     p_nonlinear: float | None
     #: The shares of the rows in equal bins from the first place to the last.
@@ -203,7 +203,7 @@ class OddsCurve:
     def as_json(self) -> dict[str, Any]:
         """With a record for each point."""
         keys = "at", "estimate", "low", "high"
-        points = zip(self.at.tolist(), *self.ratios.tolist(), strict=True)
+        points = zip(self.at.tolist(), *self.effects.tolist(), strict=True)
         return {
             **{"column": self.column, "class": self.label, "reference": self.reference},
             "points": [dict(zip(keys, point, strict=True)) for point in points],
