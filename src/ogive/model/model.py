@@ -215,7 +215,7 @@ class Model(ModelSpecification):
         return found
 
     def _piece(
-        self, answer: Callable[[Table, Inputs], Answer], piece: "Piece"
+        self, answer: Callable[[Table, Inputs], Answer], piece: "TableChunk"
     ) -> tuple[list[Answer], Audit]:
         inputs = self.read(table := piece.table())
         # Every piece reports on every number, so that the counts of rows add up.

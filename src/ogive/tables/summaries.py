@@ -27,7 +27,7 @@ class IntegerSample:
     counts: Ints
 
     @classmethod
-    def among(cls, distinct: Floats, counts: Ints) -> "WholeNumbers":
+    def among(cls, distinct: Floats, counts: Ints) -> "IntegerSample":
         """The sample of some distinct values that are in order."""
         if len(distinct) <= _SIZE:
             return cls(distinct, counts)
@@ -38,7 +38,7 @@ class IntegerSample:
         kept = np.sort(np.argpartition(hashes, _SIZE)[:_SIZE])
         return cls(distinct[kept], counts[kept])
 
-    def __add__(self, other: "WholeNumbers") -> "WholeNumbers":
+    def __add__(self, other: "IntegerSample") -> "IntegerSample":
         distinct, places = np.unique(np.append(self.values, other.values), return_inverse=True)
         counts = np.bincount(places, np.append(self.counts, other.counts))
         return self.among(distinct, counts.astype(np.int64))

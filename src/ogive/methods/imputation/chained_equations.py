@@ -36,7 +36,7 @@ _FEWEST_TABLES, _MOST_TABLES = 20, 100
 def imputed(request: FitRequest, source: Source, seed: int) -> list[Source]:
     """Tables in which each missing predictor has another row's cell; with none, just one table."""
     source = useful(source, fills=False) if request.terms == "decided" else source
-    incomplete = [name for name, column in source.summaries.items() if column.is_missing]
+    incomplete = [name for name, column in source.summaries.items() if column.n_missing]
     if not incomplete:
         return [source.with_notes(Imputed())]
     rng = np.random.default_rng(seed)

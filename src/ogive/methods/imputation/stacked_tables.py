@@ -119,4 +119,4 @@ def _with_unchanged(rows: Observations, original: Ints, imputed: Ints) -> Ints:
 
 
 def _known_cells(source: Source) -> int:
-    return len(source) + sum(column.present for column in source.summaries.values())
+    return len(source) + sum(column.n_observed for column in source.summaries.values())

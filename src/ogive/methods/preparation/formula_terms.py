@@ -274,7 +274,7 @@ def _sample(
     usable = np.isfinite(values) & (counts > 0)
     curves = Curves(name, expression, values[usable], counts[usable])
     summary = source.summaries[expression] if isinstance(expression, str) else None
-    if isinstance(summary, NumberSummary) and summary.present:  # a sample misses the extremes
+    if isinstance(summary, NumberSummary) and summary.n_observed:  # a sample misses the extremes
         least, most = np.setdiff1d(summary.extremes.values, base.number[wanted[0]].special)[[0, -1]]
         curves.values[[0, -1]] = min(least, curves.values[0]), max(most, curves.values[-1])
     return curves

@@ -81,10 +81,10 @@ def _streamed(
     fixed = list(dict.fromkeys([*target, *roles.carried_columns]))
     as_levels = {name for wanted in (target, columns) for name in wanted if wanted[name]}
     settled = TypedChunks(parts, list(dict.fromkeys([*fixed, *columns])), as_levels)
-    for name in settled.unbounded:
+    for name in settled.too_many_levels:
         if needs_all or columns.get(name, True):
             raise InputError(f"Column {name!r} has over a million different texts, the limit.")
-    columns = {name: columns[name] for name in columns if name not in settled.unbounded}
+    columns = {name: columns[name] for name in columns if name not in settled.too_many_levels}
     names = [*fixed, *columns]
     places = spread_over(settled.n_rows, subsample_size(len(names), parts.budget))
     survey = partial(_survey, settled.types, roles, columns, places)
@@ -97,7 +97,7 @@ def _streamed(
         return settled.chunks([*fixed, *wanted]).map(partial(_rows, settled.types, roles, wanted))
 
     source = Source(roles, columns, rows, data_summary, read, settled.sample)
-    left_out = (IdentifierColumn(columns=(name,)) for name in settled.unbounded)
+    left_out = (IdentifierColumn(columns=(name,)) for name in settled.too_many_levels)
     return every, source.with_notes(*settled.notes, *left_out)
 
 

@@ -50,7 +50,7 @@ class MatchedFiles:
             raise InputError(f"There are no rows in {self.listing.title}.")
         return concat_chunks(chunks).table()
 
-    def in_chunks(self, size: int, absolute: bool = False) -> "Files":
+    def in_chunks(self, size: int, absolute: bool = False) -> "ChunkedFiles":
         """The rows in pieces of about `size` bytes. Other processes need `absolute` paths."""
         _bytes_in_parts(self.cell_bytes, self.listing.paths[0])
         return ChunkedFiles(

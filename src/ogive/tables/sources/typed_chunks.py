@@ -212,7 +212,7 @@ class TypedChunks:
             if name not in doubted or found.is_unbounded:
                 first[name].notation.require_one_way(name)
         worded = {name: found for name, found in evidence.items() if not found.has_values}
-        self.unbounded = [name for name, found in worded.items() if found.is_unbounded]
+        self.too_many_levels = [name for name, found in worded.items() if found.is_unbounded]
         dictionaries = {
             name: _dictionary(name, found.spellings, parts)
             for name, found in worded.items()
