@@ -1,13 +1,15 @@
-"""Settle how a column's numbers or dates are meant, where their spelling allows two ways.
+"""Choosing how to read a text column whose spelling allows more than one meaning.
 
-Whether "none" beside numbers is an answer, or marks a missing value.
-
-A person writes it for "not any": no discount, no children. Python writes None, and a database
-null, for no value at all.
+1.234 depends on the decimal mark, and 03/04/2024 on the order of day and month. A column is parsed
+both ways. The user's option decides first, then the column's own cells, then a presumption from the
+rest of the table. If nothing decides, the column is refused rather than guessed at.
+`words_for_zero` handles a third ambiguity: whether "none" beside numbers is an answer or a missing
+value.
 """
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 import polars as pl
@@ -22,16 +24,28 @@ from ogive.tables.notes import ReadingDecision
 from ogive.tables.numerals import parse_numerals, split_units
 from ogive.tables.spelling import NOTHING
 
-_WRAPPED_YEARS = 95
+# Two-digit years that come out this far apart have wrapped around the century.
+_WRAPPED_YEARS: Final = 95
 
 
 class TwoWays:
-    """A column's cells read in two ways, each named by a value of the option `keyword`."""
+    """A text column parsed in two rival ways, and the rules for choosing between them.
 
+    Parameters
+    ----------
+    distinct : Distinct
+        The column's distinct spellings.
+    ways : dict of str to array of shape (n_spellings,)
+        The values under each of the two ways, with NaN where a spelling cannot be read so. The keys
+        are the values that the user's option takes, such as "dmy" and "mdy".
+    """
+
+    #: The option with which the user chooses a way.
     keyword: str
+    #: What a message calls one value: "number" or "date".
     noun: str
     #: What is left open by a cell that can be read in both ways.
-    doubt: str
+    question: str
 
     def __init__(self, distinct: Distinct, ways: dict[str, Floats]) -> None:
         self.distinct = distinct
@@ -45,7 +59,7 @@ class TwoWays:
 
     @cached_property
     def differs(self) -> Mask:
-        """Which spellings depend on the way."""
+        """Which readable spellings do not have the same value both ways."""
         first, second = self.ways.values()
         return self.readable & np.not_equal(first, second)
 
@@ -56,17 +70,21 @@ class TwoWays:
         return min(unread, key=unread.__getitem__) if len(set(unread.values())) > 1 else None
 
     def _choose(self, given: str | None, presume: Callable[[], str | None]) -> str | None:
-        """The way to read the column, or None where it does not matter."""
+        """The way to read the column, or None where it does not matter.
+
+        It is the way that the user has `given`, else the evident one, else what `presume` returns.
+        Raises InputError if there is none, or if some cell can be read only the other way.
+        """
         if not self.differs.any():
             return None
         way = given or self.evident or presume()
         if way is None:
             options = " or ".join(option(self.keyword, way) for way in self.ways)
-            cause = f"which is ambiguous: nothing shows whether {self.doubt}. Pass {options}."
+            cause = f"which is ambiguous: nothing shows whether {self.question}. Pass {options}."
             raise self.distinct.refusal(self.differs, cause)
-        if (against := self.readable & np.isnan(self.ways[way])).any():
+        if (contradicting := self.readable & np.isnan(self.ways[way])).any():
             rule = option(self.keyword, way) if given else f"its other {self.noun}s"
-            raise self.distinct.refusal(against, f"which does not agree with {rule}.")
+            raise self.distinct.refusal(contradicting, f"which does not agree with {rule}.")
         return way
 
 
@@ -76,8 +94,9 @@ class NumberReading(TwoWays):
     `exempt` marks spellings that the source stores as numbers, which always have a point.
     """
 
-    keyword, noun = "decimal", "number"
-    doubt = "its mark stands before decimals or between thousands"
+    keyword = "decimal"
+    noun = "number"
+    question = "its mark stands before decimals or between thousands"
 
     def __init__(self, distinct: Distinct, exempt: Mask | None = None) -> None:
         bare, self.units = split_units(distinct.plain)
@@ -86,7 +105,8 @@ class NumberReading(TwoWays):
         #: Whether the cells are times such as 1:30:00. Among numbers, one is a typo.
         self.are_durations = bool(np.isnan(point).all() and bare.str.contains(":").any())
         if self.are_durations:
-            point, has_marks = parse_durations(distinct.plain), False
+            point = parse_durations(distinct.plain)
+            has_marks = False
             self.units = pl.repeat(DURATION_UNIT, len(point), eager=True)
         comma = parse_numerals(bare, ",") if has_marks else point
         if exempt is not None:
@@ -94,21 +114,29 @@ class NumberReading(TwoWays):
         super().__init__(distinct, {".": point, ",": comma})
 
     def settle(self, given: str | None, presume: Callable[["NumberReading"], str | None]) -> Floats:
-        """One number for each spelling. `presume` gives the decimal mark where no cell shows it."""
+        """Choose the decimal mark, and return a number or NaN for each spelling.
+
+        `given` is the user's mark, if any. `presume` gives one where no cell shows it.
+        """
         distinct = self.distinct
         way = self._choose(given, lambda: presume(self))
         values = self.ways[way or "."]
         if (infinite := np.isinf(values)).any():
             raise distinct.refusal(infinite, "which is infinite.")
         if way and not given and not self.evident:
-            example, value = distinct.example(self.differs), values[self.differs][0]
+            example = distinct.example(self.differs)
+            value = values[self.differs][0]
             if way != "." or "," in example:
                 distinct.note(ReadingDecision.PRESUMED_DECIMAL, example=example, value=value)
         self._check_units(values)
         return values
 
     def likely_decimal(self, *, trust_points: bool) -> str | None:
-        """The decimal mark that the values suggest, where every mark precedes three digits."""
+        """The decimal mark that the values suggest, where every mark precedes three digits.
+
+        Without a clue in the sizes or the currency, a point counts as decimal if `trust_points`.
+        Otherwise the result is None.
+        """
         example = self.distinct.example(self.differs)
         sizes = np.minimum(*map(np.abs, self.ways.values()))
         unmarked = sizes[self.readable & ~self.differs]
@@ -120,35 +148,40 @@ class NumberReading(TwoWays):
         return "." if trust_points and "." in example else None
 
     def _check_units(self, values: Floats) -> None:
-        marked = self.units.is_not_null().to_numpy() & self.readable
-        if not marked.any():
+        """Refuse a column that mixes units, and note the unit of one that does not."""
+        has_unit = self.units.is_not_null().to_numpy() & self.readable
+        if not has_unit.any():
             return
-        unit = self.units[int(marked.argmax())]
-        example = self.distinct.example(marked)
-        clashing = marked & self.units.ne_missing(unit).to_numpy()
+        unit = self.units[int(has_unit.argmax())]
+        example = self.distinct.example(has_unit)
+        clashing = has_unit & self.units.ne_missing(unit).to_numpy()
         if unit == "%":  # beside 12%, a bare 0.15 may well be a fraction
-            clashing |= ~marked & (np.abs(values) <= 1) & (values != 0)
+            clashing |= ~has_unit & (np.abs(values) <= 1) & (values != 0)
         if clashing.any():
             raise self.distinct.refusal(
                 clashing, f"which is not in the same unit as {quoted(example)}."
             )
         self.distinct.note(
-            ReadingDecision.UNIT, unit=unit, example=example, value=values[marked][0]
+            ReadingDecision.UNIT, unit=unit, example=example, value=values[has_unit][0]
         )
 
 
 class DateReading(TwoWays):
     """A column read with the day first and with the month first."""
 
-    keyword, noun = "dates", "date"
-    doubt = "the day or the month comes first"
+    keyword = "dates"
+    noun = "date"
+    question = "the day or the month comes first"
 
     def __init__(self, distinct: Distinct, *, expected: bool = False) -> None:
         self.parsed = parse_dates(distinct.plain, expected=expected)
         super().__init__(distinct, {"dmy": self.parsed.day_first, "mdy": self.parsed.month_first})
 
     def settle(self, given: str | None, presume: Callable[[], str | None]) -> Numbers:
-        """The column's dates. `presume` gives the order where the column does not show it."""
+        """Choose the order of day and month, and return the column with a date for each row.
+
+        `given` is the user's order, if any. `presume` gives one where no cell shows it.
+        """
         distinct = self.distinct
         way = self._choose(given, lambda: presume() or self._customary_order())
         if way and not given and not self.evident:
@@ -184,15 +217,19 @@ class DateReading(TwoWays):
         return "dmy" if cells.str.contains(r"^[0-9]+\.").all() else None
 
 
-_MOST_LEVELS = 12
-_STRAY_ROWS = 2
+# Up to this many distinct amounts, a column with "none" is read as categories.
+_FEW_AMOUNTS: Final = 12
+# In so few rows, Python's None is a missing value.
+_STRAY_ROWS: Final = 2
 
 
 def words_for_zero(reading: NumberReading, *, as_levels: bool) -> set[str]:
-    """The markers, in lower case, that are levels of a column that otherwise holds numbers.
+    """The markers, in lower case, that are real answers in a column that otherwise has numbers.
 
-    They are so beside a few amounts that are all above zero. Beside many that start near zero,
-    they could be zero or missing, and are refused unless the column is wanted `as_levels`.
+    A person writes "none" for "not any": no discount, no children. But Python writes None, and a
+    database null, for a missing value. Beside a few distinct amounts that are all above zero, the
+    word is a level. Beside many that start near zero it could be zero or missing, and is refused
+    unless the column is wanted `as_levels`.
     """
     distinct = reading.distinct
     words = distinct.plain.str.to_lowercase()
@@ -203,15 +240,15 @@ def words_for_zero(reading: NumberReading, *, as_levels: bool) -> set[str]:
     if not candidates.any() or not len(amounts) or reading.are_durations or amounts[0] < 0:
         return set()
     # Python's None comes in this one spelling, and beside bare numbers.
-    is_by_hand = bool(has_units) or (distinct.plain.filter(candidates) != "None").any()
+    is_typed_by_person = bool(has_units) or (distinct.plain.filter(candidates) != "None").any()
     if amounts[0] == 0 and not has_units:  # zero has a spelling of its own
         return set()
-    if not is_by_hand and distinct.rows(candidates) <= _STRAY_ROWS:
+    if not is_typed_by_person and distinct.rows(candidates) <= _STRAY_ROWS:
         return set()
-    if len(amounts) <= _MOST_LEVELS or (as_levels and is_by_hand):
+    if len(amounts) <= _FEW_AMOUNTS or (as_levels and is_typed_by_person):
         return set(words.filter(candidates))
     says_none = candidates & (words == "none").to_numpy()
-    if is_by_hand and says_none.any() and 0 < amounts[0] <= amounts[-1] / 6:
+    if is_typed_by_person and says_none.any() and 0 < amounts[0] <= amounts[-1] / 6:
         raise distinct.refusal(
             says_none,
             "which could mean zero or a missing value. Write 0 or empty the cells, or name the "

@@ -1,4 +1,4 @@
-"""The two forms in which a table hands out a column."""
+"""The two kinds of typed column that a table hands out: `Numbers` and `Levels` (a factor)."""
 
 from dataclasses import dataclass, replace
 
@@ -7,17 +7,26 @@ from numpy.typing import NDArray
 
 from ogive._util.arrays import Floats, Ints, Mask
 
+#: A level as the Python value that it stands for, such as 3 for the level "3".
 Label = str | int | float | bool
 LevelCodes = NDArray[np.int32]
 
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """A numeric or date column. `values` may be the caller's own memory: never write to it.
+    """A numeric or date column.
 
-    NaN is a gap. Dates are days since 1970-01-01 UTC. `day_first` tells how dates such as
-    03/04/2024 were read, and is None where the column did not raise the question.
-    `special` has any codes that are known to be no quantities, grouped by their indicators.
+    Attributes
+    ----------
+    values : array of shape (n_rows,)
+        NaN is a missing value. It may be the caller's own memory: never write to it.
+    is_date : bool
+        Whether the values are days since 1970-01-01 UTC.
+    day_first : bool or None
+        How dates such as 03/04/2024 were read; None if the order of day and month did not matter.
+    special : tuple of tuples of float
+        Special codes, such as -9 for "refused", which are not quantities. The codes of one inner
+        tuple share an indicator in the model.
     """
 
     values: Floats
@@ -32,7 +41,7 @@ class Numbers:
 
     @property
     def quantities(self) -> Floats:
-        """The values, with NaN for codes too."""
+        """The values, with NaN in place of the special codes."""
         if not self.special:
             return self.values
         return np.where(np.isin(self.values, sum(self.special, ())), np.nan, self.values)
@@ -44,9 +53,16 @@ class Numbers:
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """A categorical column: `codes` index `levels`, and -1 is a gap.
+    """A categorical column.
 
-    `labels` are the levels as typed Python values. There may be levels that no row has.
+    Attributes
+    ----------
+    codes : array of shape (n_rows,)
+        Each row's index into `levels`, or -1 for a missing value.
+    levels : tuple of str
+        The levels' names. There may be levels that no row has.
+    labels : tuple
+        The same levels as typed Python values.
     """
 
     codes: LevelCodes

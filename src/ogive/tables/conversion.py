@@ -1,6 +1,8 @@
-"""Tables from pandas, polars and Arrow frames, dicts of columns and NumPy matrices.
+"""Converting one column of NumPy, pandas, polars, Arrow or plain Python into `Cells`.
 
-Columns of Python objects, such as lists: their distinct values, and the dates among them.
+`ColumnConverter.convert` dispatches on the column's library and then on its type. Numbers and dates
+become `StoredValues`, categoricals `StoredLevels`, and text that is to be parsed `WrittenCells` or
+`WordCells`. Any other type, such as a list or a duration, is refused.
 """
 
 from collections.abc import Iterable, Sequence
@@ -77,14 +79,21 @@ class _AsLevels(Cells):
 
 @dataclass
 class ColumnConverter:
-    """Turns one column of any library into `Cells`."""
+    """Turns one column of any library into `Cells`.
+
+    In NumPy's codes for a type's kind, which recur below, b is boolean, i and u are integers, f is
+    float, M is a timestamp, m a duration and c a complex number.
+    """
 
     name: str
     origin: Origin
+    #: If given, text is parsed as a file's would be. If None, text is categories as spelled.
     conventions: "Conventions | None"
+    #: Which cells a workbook stores as numbers.
     are_numbers: Mask | None = None
 
     def convert(self, column: Any) -> Cells:
+        """The cells of a Series, an array or any other sequence."""
         if type(column) is np.ndarray and column.dtype.kind in "biufM":
             return self._values(column)
         library = type(column).__module__.partition(".")[0]
@@ -154,7 +163,7 @@ class ColumnConverter:
             by_name = dict(zip(column.levels, column.labels, strict=True))
             is_ordered = dtype.ordered or list(by_name) != sorted_levels(by_name)
             return StoredLevels(self.name, self.origin, column, is_ordered)
-        stored = getattr(dtype, "numpy_dtype", np.float64)  # of a type that has its own gaps
+        stored = getattr(dtype, "numpy_dtype", np.float64)  # of a nullable type, such as Int64
         if dtype.kind == "f":
             return self._values(series.to_numpy(stored, na_value=np.nan))
         if dtype.kind in "biu":
@@ -178,6 +187,7 @@ class ColumnConverter:
         return self._from_distinct(codes, distinct.tolist())
 
     def _from_objects(self, objects: list[Any]) -> Cells:
+        """Convert a list of Python objects, which may be of mixed types."""
         if all(type(cell) is float for cell in objects):
             return self._values(np.array(objects))
         try:
@@ -200,6 +210,7 @@ class ColumnConverter:
         return self._text(codes, [spell(value) for value in self._decoded(distinct)])
 
     def _numeric_objects(self, codes: Ints, distinct: list[Any]) -> Cells:
+        """Convert numbers held as objects, keeping the digits that a double would round away."""
         values = np.array(distinct)
         values = values.astype(np.float64) if values.dtype == object else values
         cells = self._values(values[codes], codes < 0)
@@ -209,6 +220,7 @@ class ColumnConverter:
         return cells
 
     def _decoded(self, values: Iterable[Any]) -> list[Any]:
+        """The values, with any bytes decoded as UTF-8."""
         try:
             return [value.decode() if isinstance(value, bytes) else value for value in values]
         except UnicodeDecodeError as error:
@@ -257,6 +269,7 @@ class ColumnConverter:
         return StoredLevels(self.name, self.origin, categories(codes, values, sort=sort), not sort)
 
     def _text(self, codes: Ints, spellings: list[str]) -> Cells:
+        """Convert text that is given as codes into its distinct spellings."""
         if self.conventions is None:
             return self._categories(codes, spellings, sort=True)
         from ogive.tables.distinct import Spellings
@@ -268,6 +281,7 @@ class ColumnConverter:
         return as_written()
 
     def _written(self, codes: Ints, spellings: list[str]) -> Cells:
+        """Hand coded text to polars, to be parsed as a file's column would be."""
         import polars as pl
 
         require_polars(f"Reading the text of column {self.name!r}")
@@ -308,6 +322,7 @@ def timestamps(codes: Ints, moments: Sequence[Any]) -> Array:
 
 
 def _in_utc(moment: Any) -> Any:
+    """A time with a zone as a naive one in UTC, or a pandas period as its start."""
     if isinstance(moment, datetime) and moment.tzinfo is not None:
         return moment.astimezone(UTC).replace(tzinfo=None)
     return getattr(moment, "start_time", moment)

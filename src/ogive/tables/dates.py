@@ -1,36 +1,42 @@
-"""Months and quarters as people write them, each of which stands for its first day.
+"""Parsing dates, timestamps, months, quarters and durations from text.
 
-Dates and timestamps as people write them.
-
-Durations and times of day, such as 26:00:00 and 08:30, which are read as seconds.
+Each way of writing one is a regular expression with named groups, which polars applies to a
+column's distinct cells. Dates become days since 1970-01-01 UTC, and a month or a quarter stands for
+its first day. Durations and times of day become seconds. A date such as 03/04/2024 is parsed in
+both orders, and `ambiguity.DateReading` chooses between them.
 """
 
 from dataclasses import dataclass, field
+from typing import Final
 
 import numpy as np
 import polars as pl
 
 from ogive._util.arrays import Floats, Mask
 
-_MONTH_NAMES = (
+# Months and quarters
+_MONTH_NAMES: Final = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
-MONTH_NUMBERS = {
+#: A month's number, by its name in full or cut to three or four letters.
+MONTH_NUMBERS: Final = {
     name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 4, 9)
 }
-_PERIODS = (
+# Every spelling of a month or a quarter, with the number of its first month.
+_PERIODS: Final = (
     MONTH_NUMBERS
     | {form: number for number in range(1, 13) for form in (f"{number}", f"{number:02}")}
     | {f"q{quarter}": 3 * quarter - 2 for quarter in range(1, 5)}
 )
-_FULL_YEAR = "(?:1[89]|20)[0-9]{2}"
-_ANY_MONTH_NAME = "|".join(MONTH_NUMBERS)
-_LONGEST_SPAN = 25  # years
+_FULL_YEAR: Final = "(?:1[89]|20)[0-9]{2}"
+_ANY_MONTH_NAME: Final = "|".join(MONTH_NUMBERS)
+# The most years that a range such as 2001-05 is taken to span.
+_LONGEST_SPAN: Final = 25
 
-_NAME_AND_TWO_DIGITS = rf"(?<month>{_ANY_MONTH_NAME})(?:[-/]| ?['’])?(?<year>[0-9]{{2}})"
-_YEAR_AND_DIGITS = rf"(?<year>{_FULL_YEAR})[-/](?<month>[0-9]{{1,2}})"
-MONTH_FORMS = (
+_NAME_AND_TWO_DIGITS: Final = rf"(?<month>{_ANY_MONTH_NAME})(?:[-/]| ?['’])?(?<year>[0-9]{{2}})"
+_YEAR_AND_DIGITS: Final = rf"(?<year>{_FULL_YEAR})[-/](?<month>[0-9]{{1,2}})"
+_MONTH_FORMS: Final = (
     _NAME_AND_TWO_DIGITS,
     _YEAR_AND_DIGITS,
     rf"(?<month>{_ANY_MONTH_NAME}|q[1-4])\.?[-/, ]*(?<year>{_FULL_YEAR})",
@@ -40,13 +46,16 @@ MONTH_FORMS = (
 )
 
 
-def first_months(periods: pl.Series) -> Floats:
+def _first_months(periods: pl.Series) -> Floats:
     """The number of each month, or of a quarter's first; 0 where there is none."""
     return periods.replace_strict(_PERIODS, default=0, return_dtype=pl.Float64).to_numpy()
 
 
-def are_lookalikes(form: str, parts: pl.DataFrame) -> bool:
-    """Whether a column's cells of one form are better read as something other than months."""
+def _only_resemble_months(form: str, parts: pl.DataFrame) -> bool:
+    """Whether the cells that match `form` are better read as something other than months.
+
+    `parts` has their "year" and "month" as text.
+    """
     if form not in (_NAME_AND_TWO_DIGITS, _YEAR_AND_DIGITS):
         return False
     parts = parts.unique()
@@ -61,28 +70,32 @@ def are_lookalikes(form: str, parts: pl.DataFrame) -> bool:
 
 
 #: A two-digit year falls in the hundred years that start here.
-CENTURY_START = 1940
+CENTURY_START: Final = 1940
 
-WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
-_WEEKDAY = rf"(?:(?:{WEEKDAYS})[a-z]*\.?,? )?"
-_YEAR = "(?<year>[0-9]{4}|[0-9]{2})"
-_DAY = "(?<day>[0-9]{1,2})(?:st|nd|rd|th)?"
-_NAME = r"(?<month>[a-z]{3,9})\.?"
-_CLOCK = (
+WEEKDAYS: Final = "mon|tue|wed|thu|fri|sat|sun"
+_WEEKDAY: Final = rf"(?:(?:{WEEKDAYS})[a-z]*\.?,? )?"
+_YEAR: Final = "(?<year>[0-9]{4}|[0-9]{2})"
+_DAY: Final = "(?<day>[0-9]{1,2})(?:st|nd|rd|th)?"
+_NAME: Final = r"(?<month>[a-z]{3,9})\.?"
+# An optional time of day after a date, with am or pm and a time zone.
+_CLOCK: Final = (
     r"(?:(?:t|,? |:| at )(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})"
     r"(?::(?<second>[0-9]{2}(?:\.[0-9]+)?))? ?(?<half>[ap])?(?:\.?m\.?)? ?(?:z|utc|gmt)?"
     r"(?:(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?"
 )
-_YEAR_FIRST = r"(?<year>[0-9]{4})[-/.年] ?(?<month>[0-9]{1,2})[-/.月] ?(?<day>[0-9]{1,2})[日.]?"
-_COMPACT = "(?<year>[12][0-9]{3})(?<month>[0-9]{2})(?<day>[0-9]{2})"
+_YEAR_FIRST: Final = (
+    r"(?<year>[0-9]{4})[-/.年] ?(?<month>[0-9]{1,2})[-/.月] ?(?<day>[0-9]{1,2})[日.]?"
+)
+# Such as 20240131, which is a date only if dates are expected.
+_COMPACT: Final = "(?<year>[12][0-9]{3})(?<month>[0-9]{2})(?<day>[0-9]{2})"
 # In these the day and the month may be the other way round. With dots, a two-digit year needs
 # two digits in every part, or version numbers would pass for dates.
-_EITHER_ORDER = (
+_EITHER_ORDER: Final = (
     rf"(?<day>[0-9]{{1,2}})[-/](?<month>[0-9]{{1,2}})[-/]{_YEAR}",
     r"(?<day>[0-9]{1,2})\. ?(?<month>[0-9]{1,2})\. ?(?<year>[0-9]{4})\.?",
     r"(?<day>[0-9]{2})\.(?<month>[0-9]{2})\.(?<year>[0-9]{2})",
 )
-_NAMED_MONTH = (
+_NAMED_MONTH: Final = (
     rf"{_DAY}\.?[-/ ]?{_NAME}[-/, ]*{_YEAR}",
     rf"{_NAME}[-/ ]{_DAY}[-/, ]+{_YEAR}",
     rf"(?<year>[0-9]{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
@@ -91,7 +104,10 @@ _NAMED_MONTH = (
 
 @dataclass
 class ParsedDates:
-    """Days since 1970 under both orders of day and month; NaN where a cell is no such date."""
+    """Cells as days since 1970, under both orders of day and month.
+
+    The arrays have the shape (n_cells,). NaN marks a cell that is no date in that order.
+    """
 
     day_first: Floats
     month_first: Floats
@@ -102,11 +118,18 @@ class ParsedDates:
 
 
 def parse_dates(cells: pl.Series, *, expected: bool = False) -> ParsedDates:
-    """Read each cell as a date. If dates are `expected`, 20240131 and any 2011-12 are too."""
+    """Parse each cell as a date, a timestamp, a month or a quarter.
+
+    If the column is `expected` to hold dates, forms that could be something else count too, such as
+    20240131 and 2011-12.
+    """
     unread = np.full(len(cells), np.nan)
     parsed = ParsedDates(unread, unread.copy(), np.zeros(len(cells), bool))
     cells = cells.str.to_lowercase()
-    for form in (_YEAR_FIRST, *_EITHER_ORDER, *_NAMED_MONTH, *([_COMPACT] if expected else [])):
+    forms = [_YEAR_FIRST, *_EITHER_ORDER, *_NAMED_MONTH]
+    if expected:
+        forms.append(_COMPACT)
+    for form in forms:
         pattern = f"^{_WEEKDAY}{form}{_CLOCK}$"
         rows = cells.str.contains(pattern).arg_true().to_numpy()
         if not len(rows):
@@ -114,7 +137,9 @@ def parse_dates(cells: pl.Series, *, expected: bool = False) -> ParsedDates:
         parts = cells[rows].str.extract_groups(pattern).struct.unnest()
         if form in _NAMED_MONTH:
             parts = parts.with_columns(pl.col("month").replace_strict(MONTH_NUMBERS, default=0))
-        year, month, day = _years(parts, parsed), _field(parts, "month"), _field(parts, "day")
+        year = _years(parts, parsed)
+        month = _field(parts, "month")
+        day = _field(parts, "day")
         time = _time_of_day(parts)
         swapped = (day, month) if form in _EITHER_ORDER else (month, day)
         parsed.day_first[rows] = _days(year, month, day) + time
@@ -126,32 +151,36 @@ def parse_dates(cells: pl.Series, *, expected: bool = False) -> ParsedDates:
 
 
 def _add_months(cells: pl.Series, parsed: ParsedDates, expected: bool) -> None:
+    """Fill in `parsed` for the cells that name only a month or a quarter."""
     if not cells.str.contains("[0-9]{2}").any():
         return
-    for form in MONTH_FORMS:
+    for form in _MONTH_FORMS:
         rows = cells.str.contains(f"^{form}$").arg_true().to_numpy()
         if not len(rows):
             continue
         parts = cells[rows].str.extract_groups(f"^{form}$").struct.unnest()
-        if expected or not are_lookalikes(form, parts):
-            days = _days(_years(parts, parsed), first_months(parts["month"]), np.ones(len(rows)))
+        if expected or not _only_resemble_months(form, parts):
+            days = _days(_years(parts, parsed), _first_months(parts["month"]), np.ones(len(rows)))
             parsed.day_first[rows] = parsed.month_first[rows] = days
             parsed.are_months[rows] = True
 
 
 def _years(parts: pl.DataFrame, parsed: ParsedDates) -> Floats:
     """The years in full. `parsed` notes those that had two digits."""
-    year, is_short = _field(parts, "year"), (parts["year"].str.len_bytes() == 2).to_numpy()
+    year = _field(parts, "year")
+    is_short = (parts["year"].str.len_bytes() == 2).to_numpy()
     year = np.where(is_short, CENTURY_START + (year - CENTURY_START) % 100, year)
     parsed.short_years.update(np.unique(year[is_short]).astype(int).tolist())
     return year
 
 
 def _field(parts: pl.DataFrame, name: str) -> Floats:
+    """One named group of a pattern as numbers, with 0 where it did not take part."""
     return parts[name].cast(pl.Float64).fill_null(0).to_numpy()
 
 
 def _days(year: Floats, month: Floats, day: Floats) -> Floats:
+    """Days since 1970-01-01, or NaN where the calendar has no such date."""
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     start, end = (first.astype("datetime64[D]").astype(np.int64) for first in (months, months + 1))
     exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
@@ -159,7 +188,7 @@ def _days(year: Floats, month: Floats, day: Floats) -> Floats:
 
 
 def _time_of_day(parts: pl.DataFrame) -> Floats:
-    """The fraction of a day that has passed in UTC, which an offset can push outside 0 to 1."""
+    """The fraction of a day that has passed in UTC, which an offset can move outside 0 to 1."""
     hour, minute, second = (_field(parts, name) for name in ("hour", "minute", "second"))
     exists = (hour <= 24) & (minute < 60) & (second < 61)
     afternoon = parts["half"].eq_missing("p").to_numpy()
@@ -169,18 +198,20 @@ def _time_of_day(parts: pl.DataFrame) -> Floats:
     return np.where(exists, ((hour * 60 + minute - offset) * 60 + second) / 86_400, np.nan)
 
 
-DURATION_UNIT = "seconds"
+#: The unit that durations and times of day are read in.
+DURATION_UNIT: Final = "seconds"
 # pandas writes "1 days 02:00:00", and Python "1 day, 2:00:00".
-_DURATION = (
+_DURATION: Final = (
     r"^(?:(?<days>-?[0-9]{1,5}) days?,? \+?)?(?<sign>-)?(?<hours>[0-9]{1,6}):(?<minutes>[0-5][0-9])"
     r"(?::(?<seconds>[0-5][0-9](?:\.[0-9]+)?))?(?: ?(?<half>(?i:[ap]m)))?$"
 )
 
 
 def parse_durations(cells: pl.Series) -> Floats:
-    """The seconds in each cell, or NaN. Two parts are hours and minutes, as in a spreadsheet.
+    """The seconds in each cell such as 26:00:00 or 08:30, and NaN for any other cell.
 
-    Beside 1:02:10, 59:30 could as well be minutes and seconds, so it is left unread.
+    Two parts are hours and minutes, as in a spreadsheet. But beside 1:02:10, 59:30 could as well be
+    minutes and seconds, so it is left unread.
     """
     parts = cells.str.extract_groups(_DURATION).struct.unnest()
     days, hours, minutes, seconds = (
@@ -196,7 +227,7 @@ def parse_durations(cells: pl.Series) -> Floats:
 
 
 def spell_duration(milliseconds: int) -> str:
-    """Such as 26:00:01.500, with hours that run past a day."""
+    """A duration as text, such as 26:00:01.500. The hours may run past a day."""
     seconds, fraction = divmod(abs(milliseconds), 1000)
     minutes, seconds = divmod(seconds, 60)
     hours, minutes = divmod(minutes, 60)

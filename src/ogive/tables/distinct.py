@@ -1,9 +1,13 @@
-"""A text column as its distinct cells, so that each spelling is examined once; and its levels."""
+"""A text column reduced to its distinct spellings, and the levels that these stand for.
+
+Parsing and matching work on the distinct spellings, which are usually far fewer than the rows. A
+code for each row then carries the result back to the rows.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import polars as pl
@@ -26,11 +30,11 @@ from ogive.tables.spelling import (
 from ogive.tables.table import Origin
 
 # Exports write ="12" or '12 to keep a spreadsheet from converting the cell.
-_GUARDED = r"""^(?:="([-+0-9][^"]*)"|'([-+0-9][^']*))$"""
+_SPREADSHEET_GUARD: Final = r"""^(?:="([-+0-9][^"]*)"|'([-+0-9][^']*))$"""
 
 
 def factorize(cells: pl.Series) -> tuple[LevelCodes, pl.Series]:
-    """Each cell's position among the distinct cells (-1 for null), and those in order of use."""
+    """Each cell's code (-1 for null), and the distinct cells in order of first appearance."""
     distinct = cells.drop_nulls().unique(maintain_order=True)
     return enum_codes(cells.cast(pl.Enum(distinct))), distinct
 
@@ -41,12 +45,16 @@ def enum_codes(cells: pl.Series) -> LevelCodes:
 
 
 def are_markers(cells: pl.Series) -> pl.Series:
-    """Which of these unpadded cells would be a gap among numbers or dates."""
+    """Which of these unpadded cells would mark a missing value among numbers or dates."""
     return cells.str.to_lowercase().is_in(list(NUMBER_MARKERS))
 
 
 class Spellings:
-    """A column's distinct cells in order of first use. `codes` index them, with -1 for null."""
+    """A text column as its distinct cells, with the notes that reading it has produced.
+
+    `spellings` are in order of first appearance. `codes`, of shape (n_rows,), index them, with -1
+    for null.
+    """
 
     def __init__(self, name: str, codes: Ints, spellings: list[str] | pl.Series) -> None:
         self.name = name
@@ -65,7 +73,10 @@ class Spellings:
 
 
 class Distinct(Spellings):
-    """Spellings in polars, which examines all of them at once for numbers and dates."""
+    """Spellings held in polars, which can parse all of them at once as numbers or dates.
+
+    The masks and values that its methods take have one entry for each spelling.
+    """
 
     spellings: pl.Series
 
@@ -75,15 +86,15 @@ class Distinct(Spellings):
 
     @cached_property
     def plain(self) -> pl.Series:
-        """The spellings without padding or a guard around digits, in ordinary characters."""
+        """The spellings normalised for parsing: no padding, spreadsheet guard or odd characters."""
         plain = self.spellings
         if (plain.str.len_bytes() != plain.str.len_chars()).any():
             plain = plain.str.normalize("NFKC").str.replace_all(r"\p{Cf}", "")
-        return plain.str.strip_chars().str.replace(_GUARDED, "${1}${2}")
+        return plain.str.strip_chars().str.replace(_SPREADSHEET_GUARD, "${1}${2}")
 
     @cached_property
     def filled(self) -> Mask:
-        """Which spellings would not be a gap among numbers or dates."""
+        """Which spellings are values, and not markers of a missing number or date."""
         return ~are_markers(self.plain).to_numpy()
 
     def spread(self, values: Floats) -> Floats:
@@ -99,39 +110,49 @@ class Distinct(Spellings):
         return str(self.spellings[int(chosen.argmax())]).strip()
 
     def refusal(self, chosen: Mask, cause: str) -> InputError:
-        """The error for the first row that has one of the chosen spellings."""
+        """The error that names the first row with a chosen spelling, and ends with `cause`."""
         row = int((self.codes == chosen.argmax()).argmax())
         return self.origin.refusal(self.name, row, self.example(chosen), cause)
 
 
 def text_levels(distinct: Spellings, known: Sequence[str], answers: Collection[str] = ()) -> Levels:
-    """The column's levels in code-point order, spelled as in `known` where they match.
+    """A text column as levels in code-point order, with markers turned into missing values.
 
-    `answers` are markers, in lower case, that are known to be no missing values here.
+    Each merger of spellings and each marker is recorded as a note on `distinct`.
+
+    Parameters
+    ----------
+    distinct : Spellings
+        The column.
+    known : sequence of str
+        A fitted model's levels, whose spellings are used wherever they match. If it is empty, as in
+        training, the column's own variants of a level are merged.
+    answers : collection of str
+        Markers, in lower case, that are known to be real levels here.
     """
-    exact = set(known)
-    written = [cell if cell in exact else tidy(cell) for cell in distinct.spellings]
+    known_set = set(known)
+    written = [cell if cell in known_set else tidy(cell) for cell in distinct.spellings]
     names = respell(written, known) if known else _merge_cases(written, distinct)
     changed = {old: new for old, new in zip(written, names, strict=True) if old != new}
     levels = set(names)
-    doubtful = {name for name in levels if may_mark_missing(name)}
-    # A model's levels alone decide, so that a row's score does not depend on the other rows.
-    ordinary = {name for name in exact or levels if not may_mark_missing(name)}
-    gaps = {name for name in doubtful - exact if marks_missing(name, ordinary)}
-    gaps = {name for name in gaps if name.lower() not in answers}
-    if merged := [old for old, new in changed.items() if new not in gaps]:
+    possible_markers = {name for name in levels if may_mark_missing(name)}
+    # A model's levels alone decide, so that a prediction does not depend on the other rows.
+    ordinary = {name for name in known_set or levels if not may_mark_missing(name)}
+    missing = {name for name in possible_markers - known_set if marks_missing(name, ordinary)}
+    missing = {name for name in missing if name.lower() not in answers}
+    if merged := [old for old, new in changed.items() if new not in missing]:
         distinct.note(ReadingDecision.MERGED_SPELLINGS, spellings=merged, level=changed[merged[0]])
-    if not known and (apart := _alike_but_for_case(levels - gaps)):
-        distinct.note(ReadingDecision.KEPT_CASES, levels=apart)
-    if markers := sorted(gaps - {""}):
+    if not known and (case_variants := _alike_but_for_case(levels - missing)):
+        distinct.note(ReadingDecision.KEPT_CASES, levels=case_variants)
+    if markers := sorted(missing - {""}):
         distinct.note(ReadingDecision.MISSING_MARKERS, markers=markers)
-    if kept := sorted(doubtful - gaps - exact):
+    if kept := sorted(possible_markers - missing - known_set):
         distinct.note(ReadingDecision.KEPT_MARKERS, markers=kept)
-    return regroup(distinct.codes, names, {name: name for name in sorted(levels - gaps)})
+    return regroup(distinct.codes, names, {name: name for name in sorted(levels - missing)})
 
 
 def _merge_cases(names: list[str], distinct: Spellings) -> list[str]:
-    """Each name as the spelling that it retypes."""
+    """Each name replaced by the commonest variant of its level."""
     if len({fold(name).removesuffix(".").lower() for name in names}) == len(names):
         return names
     counts: Counter[str] = Counter()
@@ -142,6 +163,7 @@ def _merge_cases(names: list[str], distinct: Spellings) -> list[str]:
 
 
 def _alike_but_for_case(levels: set[str]) -> list[str]:
+    """The levels, other than single letters, that differ from another only in case."""
     counts = Counter(map(str.lower, levels))
     if len(counts) == len(levels):
         return []

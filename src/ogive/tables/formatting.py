@@ -1,22 +1,24 @@
-"""Values as text."""
+"""Values as text, for the names of levels and for messages."""
 
 import math
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
-_LONGEST_NAME = 400  # since two questions of a survey may differ in one late word
+# Characters of a name that a list shows. Two questions of a survey may differ in one late word.
+_LONGEST_NAME: Final = 400
 
 
 def spell(label: object) -> str:
-    """A typed value as a level's name, in which a whole number has no decimal point."""
+    """The name of the level for a typed value. A whole number has no decimal point: 3.0 is "3"."""
     if isinstance(label, float) and label.is_integer() and abs(label) < 1e16:
         return str(int(label))
     return str(label)
 
 
 def quoted(value: object, most: int = 60) -> str:
-    """A cell in quotes, cut to a length that suits a message."""
+    """A value in quotes for a message, cut to at `most` so many characters."""
     text = str(value)
     return repr(text if len(text) <= most else text[: most - 3] + "...")
 
@@ -28,7 +30,7 @@ def listed(values: Sequence[str], most: int = 5) -> str:
 
 
 def counted(amount: float | str, noun: str) -> str:
-    """Such as "1 row" or "1,200 rows"."""
+    """An amount with its noun, in the plural if need be: "1 row" or "1,200 rows"."""
     text = amount if isinstance(amount, str) else f"{amount:,}"
     return f"{text} {noun}" if text == "1" else f"{text} {noun}s"
 

@@ -1,4 +1,8 @@
-"""Tables from pandas, polars and Arrow frames, dicts of columns and NumPy matrices."""
+"""Tables from pandas, polars and Arrow frames, dicts of columns and NumPy matrices.
+
+This module recognises the container and finds its columns, without importing any frame library.
+`conversion` then converts each column when it is first used.
+"""
 
 import re
 import sys
@@ -32,12 +36,12 @@ UNNAMED_INDEX: Final = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def is_frame(obj: object) -> bool:
-    """Whether this is a pandas, polars or Arrow table. It imports none of them."""
+    """Whether this is a pandas, polars or Arrow table. None of those libraries is imported."""
     return not isinstance(obj, np.ndarray) and _library(obj) is not None
 
 
 def collected(obj: Any) -> Any:
-    """A frame that is lazy, or can be read only once, as one in memory; anything else as it is."""
+    """Load a lazy polars frame or an Arrow stream into memory. Return anything else as it is."""
     match _library(obj):
         case "polars" if hasattr(type(obj), "collect"):
             require_polars("Collecting a lazy frame")
@@ -65,15 +69,15 @@ def row_columns(row: Any) -> dict[Any, list[Any]]:
 
 
 def frame_table(frame: Any) -> Table:
-    """A frame, or a dict of columns, with its types taken at their word.
+    """A table from a frame or a dict of columns, trusting the stored types.
 
-    Text stays exactly as it is spelled, and booleans are numbers.
+    Text is not parsed and stays exactly as it is spelled. Booleans are numbers.
     """
     return convert_frame(frame, Origin(), None)
 
 
 def matrix_table(matrix: Array, names: Sequence[str]) -> Table:
-    """The columns of a two-dimensional array, as views where they are float64."""
+    """A table from an (n_rows, n_columns) array, whose columns are not copied if float64."""
     if matrix.ndim != 2 or matrix.shape[1] != len(names):
         raise InputError(f"Expected a matrix of {len(names)} columns, not shape {matrix.shape}.")
     origin = Origin()
@@ -94,9 +98,20 @@ def convert_frame(
     are_numbers: Mapping[str, Mask] = {},
     notes: tuple[DataNote, ...] = (),
 ) -> Table:
-    """A frame as a table. Given `conventions`, its text is read as a file's would be.
+    """A table from a frame or a dict of columns.
 
-    `are_numbers` marks, for columns of text, the cells that a workbook stores as numbers.
+    Parameters
+    ----------
+    frame : data frame or mapping
+        The columns, in pandas, polars, Arrow or a dict.
+    origin : Origin
+        Where the rows came from, for messages.
+    conventions : Conventions or None
+        If given, text is parsed as a file's would be. If None, text is categories as spelled.
+    are_numbers : mapping of str to mask of shape (n_rows,)
+        For columns of text, the cells that a workbook stores as numbers.
+    notes : tuple of DataNote
+        What was decided in reading the file.
     """
     labels, length, fetch, index = _open(frame)
     names = _names(labels)
@@ -104,7 +119,8 @@ def convert_frame(
         raise InputError(f"There are no {'rows' if names else 'columns'} in {origin.title}.")
 
     def load(conventions: "Conventions | None", position: int) -> Cells:
-        name, column = names[position], fetch(labels[position])
+        name = names[position]
+        column = fetch(labels[position])
         return ColumnConverter(name, origin, conventions, are_numbers.get(name)).convert(column)
 
     if conventions is not None:  # a copy knows the columns, so that no cycle keeps their memory
@@ -115,7 +131,7 @@ def convert_frame(
     if length <= SHORT:
         reads_text = conventions is not None
         table.plain = lambda: ShortFrame(
-            length, lambda k: fetch(labels[k]), _whole(frame), reads_text
+            length, lambda k: fetch(labels[k]), _as_one_array(frame), reads_text
         )
     return table
 
@@ -125,26 +141,29 @@ def _names(labels: list[Any]) -> list[str]:
 
 
 def _name(label: Any) -> str:
-    """As in pandas, a label such as ("age", "") among several levels goes by its first."""
+    """A column's label as text. As in pandas, the multi-level label ("age", "") is just "age"."""
     is_padded = isinstance(label, tuple) and set(label[1:]) == {""}
     return str(label[0] if is_padded else label)
 
 
-def _whole(frame: Any) -> Array | None:
-    """A short frame's columns as one array, where that beats fetching each."""
-    whole: Array | None = None
+def _as_one_array(frame: Any) -> Array | None:
+    """A short frame's cells in shape (n_columns, n_rows), or None if fetching each is faster."""
+    by_column: Array | None = None
     if _library(frame) == "pandas":
         if len(frame) > 8 and all(dtype.kind in "iuf" for dtype in set(frame.dtypes)):
-            whole = frame.to_numpy().T
+            by_column = frame.to_numpy().T
         elif len(frame) <= FEW:
-            whole = frame.to_numpy(object).T
+            by_column = frame.to_numpy(object).T
     elif _library(frame) == "polars" and not hasattr(type(frame), "collect"):
         kinds = {kind.__name__ for kind in set(map(type, frame.dtypes))}
-        whole = frame.to_numpy().T if kinds <= {"Float64", "Float32", "Int64", "Int32"} else None
-    return whole
+        by_column = (
+            frame.to_numpy().T if kinds <= {"Float64", "Float32", "Int64", "Int32"} else None
+        )
+    return by_column
 
 
 def _library(obj: object) -> str | None:
+    """Which frame library the object is a table of: "pandas", "polars", "pyarrow" or None."""
     kind: Any = obj.__class__
     return _library_of(kind)
 
@@ -188,6 +207,7 @@ def _is_vector(values: object) -> bool:
 
 
 def _common_length(columns: Mapping[Any, Any]) -> int:
+    """The length of a dict's columns. Raises InputError unless all are vectors of one length."""
     length = None
     for name, values in columns.items():
         if type(values) is not list and not _is_vector(values):

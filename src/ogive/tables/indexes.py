@@ -1,4 +1,8 @@
-"""Whether the indexes of pandas objects say that their rows belong together."""
+"""Matching the rows of pandas objects by their index.
+
+Two Series with the same labels in another order belong together by label, and pairing them by
+position would silently mix up rows. These functions detect that, without importing pandas.
+"""
 
 import sys
 from collections.abc import Mapping
@@ -23,16 +27,20 @@ def is_reordering(first: Any, second: Any) -> bool:
 
 
 def matched_by_index(columns: Mapping[Any, Any]) -> tuple[Mapping[Any, Any], Any]:
-    """The columns with every Series in the order of the first, and that one's index."""
-    indexes = {name: at for name in columns if (at := index_of(columns[name])) is not None}
+    """Align the Series in a dict of columns with the first of them.
+
+    Returns the aligned columns and that first Series' index, which is None if there is no Series.
+    Raises InputError if the indexes differ and the rows cannot be matched beyond doubt.
+    """
+    indexes = {name: labels for name in columns if (labels := index_of(columns[name])) is not None}
     first, index = next(iter(indexes.items()), (None, None))
     matched = dict(columns)
-    for name, own in indexes.items():
-        if own.equals(index):
+    for name, other_index in indexes.items():
+        if other_index.equals(index):
             continue
-        if not is_reordering(index, own):
+        if not is_reordering(index, other_index):
             cause = "with other labels"
-        elif not own.is_unique:
+        elif not other_index.is_unique:
             cause = "whose labels repeat"
         elif len(indexes) < len(columns):
             cause = "and a column without one could follow either"

@@ -1,4 +1,8 @@
-"""Columns of codes, for which a statistics package has stored labels or declared gaps."""
+"""Columns from Stata, SPSS and SAS files, whose codes may have value labels such as 1 = "Male".
+
+Labels alone do not make a column categorical: an age may label only 99 as "Refused", and a scale
+from 0 to 10 only its ends. So the share of values with a label decides.
+"""
 
 import re
 from collections import Counter
@@ -6,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import polars as pl
@@ -19,7 +23,8 @@ from ogive.tables.notes import ReadingDecision
 from ogive.tables.spelling import match_levels, regroup, tidy
 from ogive.tables.table import Cells, Notation
 
-_NONRESPONSE = re.compile(
+# Labels that say that there is no answer, such as "Refused" or "-8 Don't know".
+_NONRESPONSE: Final = re.compile(
     r"[-\d. ]*\W*(refus(ed|al)|declined|(do not|don['’]?t) know|dk|n/?a|no (answer|response)"
     r"|missing|unknown|inapplicable|iap|prefer not to (say|answer)"
     r"|not (applicable|answered|ascertained|asked|available|known|recorded|stated))\b.*",
@@ -29,26 +34,30 @@ _NONRESPONSE = re.compile(
 
 @dataclass
 class LabelledCells(Cells):
-    """A category by label if most values have one; otherwise the `plain` cells of the `codes`.
+    """A column of codes: categories named by label if most values have one, and else the codes.
 
-    A model reads the column as it did in training, whichever values these rows happen to have.
+    A fitted model reads the column as it did in training, whichever values these rows have.
     """
 
     needs_polars = True
 
+    #: The same column, read as if it had no labels.
     plain: Cells
+    #: The stored value in each row.
     codes: pl.Series
+    #: The label of each code that has one.
     labels: Mapping[Any, str]
     #: What has been decided about the column.
     decisions: Sequence[DataNote]
 
     @cached_property
     def _names(self) -> dict[Any, str]:
-        """Each code's level. Codes that share a label stay apart."""
+        """Each labelled code's level. Codes that share a label stay apart, as "Other (7)"."""
         labels = {code: name for code, label in self.labels.items() if (name := tidy(label))}
         uses = Counter(labels.values())
         return {
-            c: name if uses[name] == 1 else f"{name} ({spell(c)})" for c, name in labels.items()
+            code: name if uses[name] == 1 else f"{name} ({spell(code)})"
+            for code, name in labels.items()
         }
 
     @cached_property
@@ -58,9 +67,12 @@ class LabelledCells(Cells):
 
     @cached_property
     def _is_category(self) -> bool:
+        """Whether all values have labels, or most of those that are real answers do."""
         if all(value in self._names for value in self._values):
             return bool(self._values)
-        are_labelled = [v in self._names for v in self._values if v not in self._nonresponse]
+        are_labelled = [
+            value in self._names for value in self._values if value not in self._nonresponse
+        ]
         # A scale has labels only at its ends and middle, so no two of them are neighbours.
         has_neighbours = any(first and second for first, second in pairwise(are_labelled))
         return has_neighbours and 2 * sum(are_labelled) > len(are_labelled)
@@ -71,16 +83,16 @@ class LabelledCells(Cells):
         return [v for v in self._values if _NONRESPONSE.fullmatch(self._names.get(v, ""))]
 
     def infer(self) -> Numbers | Levels:
-        labelled = sum(value in self._names for value in self._values)
-        counts: dict[str, Any] = {"n_labelled": labelled, "n_values": len(self._values)}
+        n_labelled = sum(value in self._names for value in self._values)
+        counts: dict[str, Any] = {"n_labelled": n_labelled, "n_values": len(self._values)}
         if self._is_category:
-            if labelled < len(self._values):
+            if n_labelled < len(self._values):
                 self._note(ReadingDecision.PARTLY_LABELLED_LEVELS, **counts)
             return self._by_label()
         column = self.plain.infer()
         if not isinstance(column, Numbers):
             return column
-        if labelled > len(self._nonresponse):
+        if n_labelled > len(self._nonresponse):
             self._note(ReadingDecision.PARTLY_LABELLED_NUMBERS, **counts)
         return self._answered(column)
 
@@ -103,17 +115,23 @@ class LabelledCells(Cells):
         return self.plain.dates(day_first)
 
     def levels(self, known: Sequence[str]) -> Levels:
-        by_label = len(set(known).intersection(self._names.values()))
-        by_code = len(set(known).intersection(map(spell, self._names)))
-        if by_label > by_code or (by_label == by_code and self._is_category):
+        """Levels named by label or by code, whichever matches more of the `known` levels."""
+        n_known_labels = len(set(known).intersection(self._names.values()))
+        n_known_codes = len(set(known).intersection(map(spell, self._names)))
+        if n_known_labels > n_known_codes or (
+            n_known_labels == n_known_codes and self._is_category
+        ):
             return match_levels(self._by_label(), known)
         return self.plain.levels(known)
 
     def _by_label(self) -> Levels:
-        places, distinct = factorize(self.codes.cast(pl.String))
+        """The levels in the order of their codes, named by label wherever there is one."""
+        row_codes, distinct = factorize(self.codes.cast(pl.String))
         values = distinct.cast(self.codes.dtype).to_list()
         names = {value: self._names.get(value) or spell(value) for value in values}
-        return regroup(places, list(names.values()), {names[v]: names[v] for v in sorted(names)})
+        return regroup(
+            row_codes, list(names.values()), {names[value]: names[value] for value in sorted(names)}
+        )
 
     def text(self) -> pl.Series:
         return super().text() if self._is_category else self.plain.text()

@@ -1,18 +1,24 @@
-"""Answers to "tick all that apply", written as several options in one cell."""
+"""Answers to "tick all that apply", written as several options in one cell, such as "bus; train".
+
+`detect_multiple_choice` recognises such a column from its levels, so that a model can give each
+option an indicator instead of each combination a level.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Final
 
 from ogive.tables.spelling import commonest_spellings, respell, tidy
 
-# Options that are joined by another mark may have commas of their own.
-SEPARATORS = ";|,"
+#: The marks between options, in the order tried. The comma comes last, since options that are
+#: joined by another mark may have commas of their own.
+SEPARATORS: Final = ";|,"
 
 
 @dataclass(frozen=True)
 class MultipleChoice:
-    """The mark between a column's options, and those in order."""
+    """A multiple-choice column's format: the mark between options, and all options in order."""
 
     separator: str
     options: tuple[str, ...]
@@ -23,7 +29,7 @@ class MultipleChoice:
 
 
 def detect_multiple_choice(levels: Sequence[str]) -> MultipleChoice | None:
-    """The options, if a column's levels are combinations of some."""
+    """The separator and the options if a column's levels are combinations of options, else None."""
     for separator in SEPARATORS:
         if not any(separator in level for level in levels):
             continue
@@ -44,17 +50,21 @@ def parts_of(cell: str, separator: str) -> list[str]:
 
 
 def _combine_freely(answers: list[tuple[str, ...]]) -> bool:
-    """Whether parts turn up in several places, as neither a surname nor a town's state does."""
-    several = [answer for answer in answers if len(answer) > 1]
-    if not several or any(len(set(answer)) < len(answer) for answer in several):
+    """Whether the parts of the cells turn up in several positions, as ticked options do.
+
+    This rules out "Smith, John" and "Austin, TX", whose parts keep to one position. Each of
+    `answers` has the parts of one distinct cell.
+    """
+    combined = [answer for answer in answers if len(answer) > 1]
+    if not combined or any(len(set(answer)) < len(answer) for answer in combined):
         return False
     are_reordered = len(set(map(frozenset, answers))) < len(set(answers))
     if are_reordered and len(set(map(len, answers))) == 1:
         return False  # rankings or routes, whose order is their meaning
-    alone = {answer[0] for answer in answers if len(answer) == 1}
+    single = {answer[0] for answer in answers if len(answer) == 1}
     # The form's first option never follows another, and its last never leads.
     for end, rest in ((0, slice(1, None)), (-1, slice(-1))):
-        elsewhere = alone.union(*(answer[rest] for answer in several))
-        if 4 * sum(answer[end] in elsewhere for answer in several) < len(several):
+        elsewhere = single.union(*(answer[rest] for answer in combined))
+        if 4 * sum(answer[end] in elsewhere for answer in combined) < len(combined):
             return False
     return True

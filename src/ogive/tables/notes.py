@@ -1,6 +1,8 @@
-"""Notes on a table's rows and columns, each with its sentence. Errors and warnings quote them.
+"""Notes that tell the user what was done with their data.
 
-Notes on how a file or a column was read, each with its sentence.
+A note is a small record whose `str` is its sentence. The first half of this file has the notes on
+rows and columns that were dropped. The second has `ReadingDecision`, the catalogue of decisions
+that can be made in reading a file or a column.
 """
 
 from enum import Enum
@@ -32,6 +34,7 @@ DropReason = Literal[
     "unscorable_in_sets",
 ]
 _UNSCORABLE: Final = "that {held}the model cannot score, because of missing values"
+# For each reason, the words that follow "Dropped 5 rows".
 _DROP_CLAUSES: Final[dict[DropReason, str]] = {
     "missing_value": "without a value of {columns}",
     "missing_predictor": "with missing values in {columns}",
@@ -60,6 +63,7 @@ class DropCause(Struct, frozen=True):
     #: The formula's factor, or the target's special codes, for the reasons that have one.
     factor: str | None = None
     codes: tuple[float, ...] = ()
+    #: Whether the rows had been held out for validation.
     held_out: bool = False
 
     @property
@@ -77,7 +81,7 @@ class DropCause(Struct, frozen=True):
 
 
 class DroppedRows(DataNote, frozen=True):
-    """So many rows were dropped for one cause."""
+    """`n_rows` rows were dropped, all for the same `cause`."""
 
     n_rows: int
     cause: DropCause
@@ -148,10 +152,11 @@ class UnscoredRows(DataNote, frozen=True):
 
 
 class ReadingDecision(Enum):
-    """The kinds of note. A name in lower case is the note's code, and a value is its sentence.
+    """The kinds of decision that reading can make, each with the sentence that reports it.
 
-    In a sentence, `{x:quoted}` quotes a cell, `{x:listed}` the first few of several, and
-    `{x:counted row}` gives "1 row" or "2 rows".
+    A member's name in lower case is the note's code. Its value is a template, in which `{x:quoted}`
+    quotes a cell, `{x:listed}` quotes the first few of several, and `{x:counted row}` gives "1 row"
+    or "2 rows".
     """
 
     # Files
@@ -272,7 +277,7 @@ class ReadingDecision(Enum):
 
 
 class ReadingNote(DataNote, frozen=True):
-    """A decision in reading. `kind` names a `ReadingDecision`, and `pairs` hold its values by name."""
+    """A decision made in reading. `kind` names a `ReadingDecision`; `pairs` fill its template."""
 
     kind: str
     pairs: tuple[tuple[str, Any], ...]
@@ -293,6 +298,8 @@ class ReadingNote(DataNote, frozen=True):
 
 
 class _Formatter(Formatter):
+    """Adds the format specifications "quoted", "listed" and "counted"."""
+
     def format_field(self, value: Any, format_spec: str) -> str:
         match format_spec.split():
             case ["quoted"]:

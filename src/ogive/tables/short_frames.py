@@ -1,6 +1,8 @@
-"""The plain cells of a short frame, which cost less to read than a column does to type.
+"""A shortcut for predicting on a few rows, where typing a column costs more than the arithmetic.
 
-No rule of reading is decided here. Any other cell leaves its column to the `Table`.
+It reads only simple cells: Python or NumPy numbers, dates, known levels and missing values. For any
+other cell it returns a sentinel (infinity or None), and the caller then reads that column through
+the `Table`. So no rule of reading is decided here.
 """
 
 import math
@@ -9,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -18,50 +20,69 @@ from ogive.tables.columns import Levels
 from ogive.tables.formatting import spell
 from ogive.tables.spelling import NUMBER_MARKERS, match_levels, tidy
 
-SHORT = 4096  # rows
-FEW = 64  # rows whose numbers are read faster as Python's objects than as a column
+#: The most rows that a frame may have for this shortcut.
+SHORT: Final = 4096
+#: Up to this many rows, numbers are read faster as Python objects than as a column.
+FEW: Final = 64
 
-_NUMBERS = {float, int, bool, np.float64, np.int64, np.bool_}
-_GAPS = dict.fromkeys(["NoneType", "NAType"], math.nan)  # by name, so as not to import pandas
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
-_EPOCH = datetime(1970, 1, 1)
+_NUMBER_TYPES: Final = {float, int, bool, np.float64, np.int64, np.bool_}
+# The types of None and pandas.NA, by name so as not to import pandas.
+_MISSING_TYPES: Final = dict.fromkeys(["NoneType", "NAType"], math.nan)
+_ISO_DAY: Final = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_EPOCH: Final = datetime(1970, 1, 1)
 
 
 @dataclass
 class ShortFrame:
-    """`whole` has a row for each column, if that is cheap. Otherwise they are fetched by place."""
+    """Direct access to the cells of a frame with at most `SHORT` rows."""
 
+    #: The number of rows.
     length: int
+    #: Gives the frame's column at a position. It is used if `whole` is None.
     fetch: Callable[[int], Any]
+    #: All cells, in the shape (n_columns, n_rows), if that is cheap to get.
     whole: Array | None
+    #: Whether text may stand for a date, as it may in a file.
     reads_text: bool
 
-    def _cells(self, place: int) -> Sequence[Any]:
-        column = self.fetch(place) if self.whole is None else self.whole[place]
+    def _cells(self, position: int) -> Sequence[Any]:
+        """A column as a list. An unfamiliar container gives Ellipsis, which is no simple cell."""
+        column = self.fetch(position) if self.whole is None else self.whole[position]
         if type(column) is list:
             return column
         if type(column) is np.ndarray and column.dtype.kind in "biufOU":
             return list(column.tolist())
         return column.to_list() if hasattr(column, "to_list") else [...] * self.length
 
-    def numbers(self, places: list[int]) -> Floats:
-        """A row for each column. Infinity stands for a cell that is not plain."""
-        if self.whole is not None and self.whole.dtype.kind in "biuf":
-            return np.ascontiguousarray(self.whole[places], np.float64)
-        if self.length > FEW:
-            return np.full((len(places), self.length), np.inf)
-        values = [
-            cell if type(cell) in _NUMBERS else _GAPS.get(type(cell).__name__, math.inf)
-            for place in places
-            for cell in self._cells(place)
-        ]
-        return np.array(values, np.float64).reshape(len(places), self.length)
+    def numbers(self, positions: list[int]) -> Floats:
+        """The columns at these positions, in the shape (len(positions), n_rows).
 
-    def days(self, place: int) -> list[float] | float:
-        """A column's days since 1970, with infinity likewise."""
-        return math.inf if self.length > FEW else [self._day(cell) for cell in self._cells(place)]
+        A missing value is NaN, and a cell that is not a simple number is infinity.
+        """
+        if self.whole is not None and self.whole.dtype.kind in "biuf":
+            return np.ascontiguousarray(self.whole[positions], np.float64)
+        if self.length > FEW:
+            return np.full((len(positions), self.length), np.inf)
+        values = [
+            cell
+            if type(cell) in _NUMBER_TYPES
+            else _MISSING_TYPES.get(type(cell).__name__, math.inf)
+            for position in positions
+            for cell in self._cells(position)
+        ]
+        return np.array(values, np.float64).reshape(len(positions), self.length)
+
+    def days(self, position: int) -> list[float] | float:
+        """A date column as days since 1970, with infinity for a cell that is not a simple date.
+
+        Beyond `FEW` rows, the result is a single infinity.
+        """
+        return (
+            math.inf if self.length > FEW else [self._day(cell) for cell in self._cells(position)]
+        )
 
     def _day(self, cell: Any) -> float:
+        """One cell as days since 1970: NaN if it is missing, and infinity if it is not simple."""
         if self.reads_text and type(cell) is str and _ISO_DAY.fullmatch(cell):
             with suppress(ValueError):
                 cell = date.fromisoformat(cell)
@@ -69,24 +90,27 @@ class ShortFrame:
             return (cell - _EPOCH.date()).days
         if isinstance(cell, datetime) and cell.tzinfo is None and cell == cell:
             return (cell - _EPOCH) // timedelta(microseconds=1) / 86_400e6
-        return _GAPS.get(type(cell).__name__, math.inf)
+        return _MISSING_TYPES.get(type(cell).__name__, math.inf)
 
-    def codes(self, place: int, known: Mapping[str, int], gap: int) -> list[int | None]:
-        """Each cell's code, or None unless it is a gap or exactly a known level."""
+    def codes(self, position: int, known: Mapping[str, int], missing_code: int) -> list[int | None]:
+        """Each cell's code: from `known` for an exact level, `missing_code`, or else None."""
 
         def code(cell: Any) -> int | None:
-            if type(cell) not in _NUMBERS:
-                return gap if type(cell).__name__ in _GAPS else None
+            if type(cell) not in _NUMBER_TYPES:
+                return missing_code if type(cell).__name__ in _MISSING_TYPES else None
             if cell != cell:
-                return gap
+                return missing_code
             # Beside floats in `whole`, a larger integer has been rounded.
             return known.get(spell(cell)) if -(2**53) < float(cell) < 2**53 else None
 
-        return [known.get(c) if type(c) is str else code(c) for c in self._cells(place)]
+        return [known.get(c) if type(c) is str else code(c) for c in self._cells(position)]
 
-    def words(self, place: int, known: Mapping[str, int]) -> Levels | None:
-        """The column's levels, if those not `known` are tidy words: no numbers, and no gaps."""
-        cells = self._cells(place)
+    def words(self, position: int, known: Mapping[str, int]) -> Levels | None:
+        """A text column as levels, or None unless every level outside `known` is a tidy word.
+
+        A number, a marker of missing values or a pair of case variants needs the `Table`.
+        """
+        cells = self._cells(position)
         if set(map(type, cells)) != {str}:
             return None
         numbering = {name: code for code, name in enumerate(sorted(set(cells)))}
@@ -96,5 +120,6 @@ class ShortFrame:
             is_word = name[:1].isalpha() and name == tidy(name)
             if name not in known and (not is_word or name.lower() in NUMBER_MARKERS):
                 return None
-        codes, names = np.array([numbering[cell] for cell in cells], np.int32), tuple(numbering)
+        codes = np.array([numbering[cell] for cell in cells], np.int32)
+        names = tuple(numbering)
         return match_levels(Levels(codes, names, names), list(known))

@@ -1,9 +1,13 @@
-"""A table whose features are a sparse matrix, as a LIBSVM file's are."""
+"""A table whose features are a sparse matrix, as a LIBSVM file's are.
+
+A model without a formula takes the matrix as it is. A single feature can still be read as a dense
+column, named x3 for the index 3, so that a formula can refer to it.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -16,14 +20,23 @@ from ogive.tables.notes import ReadingDecision
 from ogive.tables.stored_columns import StoredValues
 from ogive.tables.table import Cells, Origin, Table
 
-_FEATURE = re.compile(r"x(0|[1-9][0-9]{0,17})")
+_FEATURE: Final = re.compile(r"x(0|[1-9][0-9]{0,17})")
 
 
 class SparseTable(Table):
-    """The `described` columns, such as the label, and a CSR matrix with a column for each index.
+    """A few dense columns beside a sparse matrix of features.
 
     The feature of index 3 is the column `x3`, which is all zeros if no row has it. `names` lists
     the features that occur, unless they are too many to be columns.
+
+    Parameters
+    ----------
+    described : mapping of str to array of shape (n_rows,)
+        The columns that are not features: the label, and any query ID.
+    matrix : CSR matrix of shape (n_rows, highest index + 1)
+        The features.
+    origin : Origin
+        Where the rows came from.
     """
 
     def __init__(self, described: Mapping[str, Floats], matrix: Any, origin: Origin) -> None:
@@ -34,7 +47,7 @@ class SparseTable(Table):
         self.described = tuple(described)
         self.n_entries = int(matrix.nnz)
         self._matrix = matrix
-        self._noticed: list[DataNote] = []
+        self._feature_notes: list[DataNote] = []
         cells = [StoredValues(name, origin, values) for name, values in described.items()]
         features = [f"x{index}" for index in self.used] if self.has_columns else []
         super().__init__([*described, *features], matrix.shape[0], cells.__getitem__, origin)
@@ -46,10 +59,10 @@ class SparseTable(Table):
 
     @property
     def notes(self) -> tuple[DataNote, ...]:
-        return without_repeats(super().notes, self._noticed)
+        return without_repeats(super().notes, self._feature_notes)
 
     def match_names(self, wanted: Iterable[str]) -> None:
-        """No feature is absent, so none needs another to stand in for it."""
+        """Do nothing: a feature that does not occur is a column of zeros, and so never absent."""
 
     def cells(self, name: str) -> Cells:
         if name not in self._cells and (feature := _FEATURE.fullmatch(name)):
@@ -67,23 +80,27 @@ class SparseTable(Table):
         return self._matrix.tocsc()
 
     def matrix(self) -> Any:
-        """These rows, with a column for each index from 0."""
+        """The features of these rows as a CSR matrix, with a column for each index from 0."""
         return self._matrix if self._is_whole else self._matrix[self.row_indices()]
 
     def window(self, first: int | None, width: int) -> Any:
-        """These rows, in the `width` columns of a model whose first has the index `first`."""
+        """The features of these rows as a fitted model expects them, in shape (n_rows, width).
+
+        `first` is the index of the model's first feature, or None if the model does not know it.
+        Features outside the model's range are dropped, with a note.
+        """
         first = self._first_index(width) if first is None else first
-        if len(others := self.used[(self.used < first) | (self.used >= first + width)]):
-            examples = [f"x{index}" for index in others[:3]]
-            self._noticed.append(
-                ReadingDecision.UNKNOWN_FEATURES.note(n_features=len(others), examples=examples)
+        if len(unknown := self.used[(self.used < first) | (self.used >= first + width)]):
+            examples = [f"x{index}" for index in unknown[:3]]
+            self._feature_notes.append(
+                ReadingDecision.UNKNOWN_FEATURES.note(n_features=len(unknown), examples=examples)
             )
         matrix = self.matrix()[:, first : first + width]
         matrix.resize((len(self), width))
         return matrix
 
     def _first_index(self, width: int) -> int:
-        """A model of a bare matrix knows no indices, so the file must show how it counts."""
+        """Whether the file's indices count from 0 or 1, for a model of `width` unnamed features."""
         if 0 in self.used[:1]:
             return 0
         if width in self.used[-1:]:

@@ -1,4 +1,10 @@
-"""Which spellings mean the same: padding, letter case, numbers and markers for a gap."""
+"""Which spellings of a level mean the same, and which mark a missing value.
+
+Text is compared at three degrees of looseness: `tidy` ignores padding, `fold` also ignores case and
+typography, and `meaning` also ignores how a number or a date is written. `respell` matches new data
+to a model's levels by each in turn. In training, `commonest_spellings` merges the variants within a
+column. `marks_missing` decides whether a marker such as "NA" is a missing value or a real level.
+"""
 
 import re
 import string
@@ -7,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TypeVar
+from typing import Final, TypeVar
 
 import numpy as np
 
@@ -18,12 +24,13 @@ from ogive.tables.variant_spellings import Group, case_merges, cased_levels
 
 T = TypeVar("T")
 
-TRUTHS = {"false": 0, "true": 1}
-_NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"))
-_ANSWERS = {word for pair in _NO_AND_YES for word in pair}
+#: The words that count as numbers.
+TRUTHS: Final = {"false": 0, "true": 1}
+_NO_AND_YES: Final = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"))
+_ANSWERS: Final = {word for pair in _NO_AND_YES for word in pair}
 
-# Lower case throughout. These are gaps in any column, save for the cases in `marks_missing`.
-MARKERS = frozenset(
+#: Markers of a missing value, in lower case. `marks_missing` has the exceptions.
+MARKERS: Final = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "(null)", "<null>", "\\n", "(blank)"}
     | {"?", ".", "..", "...", "-", "--", "---", "–", "—"}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
@@ -31,26 +38,36 @@ MARKERS = frozenset(
     | {"#python!", "#timeout!", "#external!", "#getting_data"}
     | {"#nv", "#n/d", "#н/д", "#wert!", "#знач!", "#дел/0!"}
 )
-# Stata and SAS tell the reasons for a gap apart by letter.
-LETTERED = frozenset(f".{letter}" for letter in string.ascii_lowercase + "_")
-#: What may be a gap in a column of text.
-DOUBTFUL = MARKERS | LETTERED | {"none"}
+#: Stata and SAS tell the reasons for a missing value apart by letter: .a to .z.
+LETTERED: Final = frozenset(f".{letter}" for letter in string.ascii_lowercase + "_")
+#: Everything that may mark a missing value in a column of text.
+POSSIBLE_MARKERS: Final = MARKERS | LETTERED | {"none"}
 #: Markers that can also be an answer: "not any", or the name of a genotype.
-NOTHING = frozenset({"none", "null"})
-# Words that can be real categories, but are plainly gaps among numbers or dates.
-NUMBER_MARKERS = DOUBTFUL | {"missing", "unknown", "not available", "not applicable"}
+NOTHING: Final = frozenset({"none", "null"})
+#: What marks a missing value among numbers or dates. In text, some can be real categories.
+NUMBER_MARKERS: Final = POSSIBLE_MARKERS | {
+    "missing",
+    "unknown",
+    "not available",
+    "not applicable",
+}
 
-INVISIBLE = "\u200b\u200e\u200f\ufeff"
-TYPOGRAPHIC = "‘’“”–—"
-_DROPPED = str.maketrans("", "", "\0" + INVISIBLE)
-_TYPOGRAPHY = str.maketrans(TYPOGRAPHIC, "''\"\"--")
-_NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
-_LETTER = re.compile(r"[^\W\d_]\.?")
-_CODE = re.compile(r"[A-Z]{2,5}")
-_BESIDE_NULL = re.compile(
+#: Zero-width and direction marks, which `tidy` drops.
+INVISIBLE: Final = "\u200b\u200e\u200f\ufeff"
+#: Curly quotes and long dashes, which `fold` turns into their ASCII forms.
+TYPOGRAPHIC: Final = "‘’“”–—"
+_DROPPED: Final = str.maketrans("", "", "\0" + INVISIBLE)
+_TYPOGRAPHY: Final = str.maketrans(TYPOGRAPHIC, "''\"\"--")
+_NUMERAL: Final = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
+_LETTER: Final = re.compile(r"[^\W\d_]\.?")
+# An abbreviation such as a country's code.
+_CODE: Final = re.compile(r"[A-Z]{2,5}")
+# Levels beside which "null" is a genotype or a hypothesis.
+_BESIDE_NULL: Final = re.compile(
     r"wild.?type|wt|het(ero(zygous|zygote))?|(non|not).?null|present|missense|alternative", re.I
 )
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d($|[ tT]\d\d:\d\d)", re.ASCII)
+# The start of an ISO date or timestamp.
+_MOMENT: Final = re.compile(r"\d{4}-\d\d-\d\d($|[ tT]\d\d:\d\d)", re.ASCII)
 
 
 def tidy(text: str) -> str:
@@ -61,7 +78,10 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """What all spellings of one level share. Single letters keep their case: they may be codes."""
+    """The tidied text without differences of case, typography or a final full stop.
+
+    A single letter keeps its case, since it may be a code.
+    """
     text = tidy(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
@@ -75,7 +95,7 @@ def without_stop(text: str) -> str:
 
 
 def letter_twins(levels: Collection[str]) -> dict[str, str]:
-    """The levels that are single letters, as Y or N. are, by their form with or without a stop.
+    """For each level that is a single letter, map its other form to it: "Y." to "Y", "N" to "N.".
 
     A form that is a level itself is left out.
     """
@@ -96,12 +116,16 @@ def parse_moment(text: str) -> datetime | None:
 
 
 def may_mark_missing(level: str) -> bool:
-    """Whether a level of a text column could be a marker for a gap."""
-    return level.lower() in DOUBTFUL
+    """Whether a level of a text column could mark a missing value. `marks_missing` decides."""
+    return level.lower() in POSSIBLE_MARKERS
 
 
 def marks_missing(level: str, others: Collection[str]) -> bool:
-    """Whether a level of a text column marks a gap, given the column's ordinary levels."""
+    """Whether a level of a text column marks a missing value.
+
+    Several markers are real levels in some columns, as "-" is beside "+". So the answer depends on
+    `others`, the column's levels that cannot be markers.
+    """
     if level.lower() == "none":
         return len(others) > 1 and _are_answers(others)
     if level in ("null", "Null") and _name_a_deletion(others):
@@ -116,7 +140,10 @@ def marks_missing(level: str, others: Collection[str]) -> bool:
 
 
 def commonest_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """Each of a column's spellings as the one that it retypes, or else as itself."""
+    """Map each spelling in a column to the commonest variant of the same level.
+
+    `counts` has the number of rows with each spelling. One without variants maps to itself.
+    """
     keys = {name: fold(name) for name in counts}
     letters = [name for name in counts if _LETTER.fullmatch(name)]
     if len(letters) > 2 and not letter_twins(letters):  # each comes with a stop and without
@@ -131,7 +158,11 @@ def commonest_spellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 
 def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
-    """Each spelling as `known` has it, or unchanged where none or several of them match."""
+    """Each spelling as the `known` level that it matches; unchanged if none or several do.
+
+    The tests grow looser: `tidy`, `fold`, `meaning`, a letter with or without a full stop, and
+    finally other ways to say yes and no.
+    """
     spellings = list(spellings)
     exact = set(known)
     unmatched = set(spellings) - exact if known else set()
@@ -139,7 +170,11 @@ def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
     for key in (tidy, fold, meaning):
         if unmatched:
             levels = _levels_by(key, tuple(known))
-            matches |= {cell: levels[k] for cell in unmatched if (k := key(cell)) in levels}
+            matches |= {
+                cell: levels[key_of_cell]
+                for cell in unmatched
+                if (key_of_cell := key(cell)) in levels
+            }
             unmatched -= matches.keys()
     if any(len(cell) <= 2 for cell in unmatched):
         matches |= {cell: level for cell, level in letter_twins(exact).items() if cell in unmatched}
@@ -151,22 +186,26 @@ def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
 
 @lru_cache(48)  # a model that serves rows asks about the same levels again and again
 def _levels_by(key: Callable[[str], str], known: tuple[str, ...]) -> dict[str, str]:
+    """The `known` levels by their `key`, without those for which that key is not safe."""
     if key is meaning and are_codes(known):
         return {}
-    cased = set() if key is tidy else cased_levels(known)
+    case_sensitive = set() if key is tidy else cased_levels(known)
     levels = unshared((key(level), level) for level in set(known))
-    return {shared: level for shared, level in levels.items() if level not in cased}
+    return {level_key: level for level_key, level in levels.items() if level not in case_sensitive}
 
 
 @lru_cache(16)
 def are_codes(known: tuple[str, ...]) -> bool:
-    """Whether two levels spell one number, so that no other spelling of a number is a level."""
+    """Whether the levels are codes, since two of them spell one number, as 1.1 and 1.10 do.
+
+    Cells are then matched to them as text, and not by their numeric value.
+    """
     numerals = {level for level in map(str.lower, known) if _NUMERAL.fullmatch(level)}
     return len(set(map(meaning, numerals))) < len(numerals)
 
 
 def unshared(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
-    """The value of each key that has only one."""
+    """A dict of the (key, value) pairs whose key occurs only once."""
     values: dict[str, T | None] = {}
     for key, value in pairs:
         values[key] = None if key in values else value
@@ -174,17 +213,34 @@ def unshared(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
 
 
 def answer_levels(known: Collection[str]) -> dict[str, str]:
-    """If the levels are one way to say no and yes, the level for each of the ways."""
+    """If the two `known` levels mean no and yes, map each way to say those to its level.
+
+    For the levels "N" and "Y", "no", "false" and "0" map to "N". Other levels give an empty dict.
+    """
     pairs = (*_NO_AND_YES, ("0", "1"))
     by_word = {level.lower(): level for level in known} if len(known) == 2 else {}
     for no, yes in pairs:
         if by_word.keys() == {no, yes}:
-            return {a: by_word[b] for pair in pairs for a, b in zip(pair, (no, yes), strict=True)}
+            return {
+                word: by_word[answer]
+                for pair in pairs
+                for word, answer in zip(pair, (no, yes), strict=True)
+            }
     return {}
 
 
 def regroup(codes: Ints, names: Sequence[str | None], labels: dict[str, Label]) -> Levels:
-    """Levels in the order of `labels`. `names` gives each old code's level, or None for a gap."""
+    """Recode a categorical column, merging, dropping or reordering its levels.
+
+    Parameters
+    ----------
+    codes : array of shape (n_rows,)
+        The old codes, with -1 for a missing value.
+    names : sequence of str or None
+        For each old code, its new level. One that is not in `labels` becomes a missing value.
+    labels : dict
+        The new levels in order, each with its typed value.
+    """
     numbering: dict[str | None, int] = {name: code for code, name in enumerate(labels)}
     new_codes = np.array([*(numbering.get(name, -1) for name in names), -1], dtype=np.int32)
     return Levels(new_codes[codes], tuple(labels), tuple(labels.values()))
@@ -207,6 +263,7 @@ def match_levels(column: Levels, known: Sequence[str]) -> Levels:
 
 
 def _are_answers(levels: Collection[str]) -> bool:
+    """Whether there are levels, and each is a way to say yes or no."""
     return bool(levels) and all(level.lower() in _ANSWERS for level in levels)
 
 
@@ -216,9 +273,9 @@ def _name_a_deletion(levels: Collection[str]) -> bool:
 
 
 def meaning(text: str) -> str:
-    """What all spellings of a number share, such as 1, 1.0 and true, and those of a moment.
+    """A canonical text for a value, so that "1", "1.0" and "true" all give "1".
 
-    Other text is folded.
+    An ISO date or timestamp becomes its time in UTC. Other text is returned as `fold` gives it.
     """
     folded = fold(text)
     if moment := parse_moment(folded):

@@ -1,8 +1,12 @@
-"""Columns whose source gives their type. They need no polars, which is unsafe after a fork."""
+"""Columns whose source stores their type: arrays of numbers or dates, and categoricals.
+
+Nothing has to be parsed, so these implementations of `Cells` only convert and validate. They need
+no polars, which is unsafe after a fork.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -14,24 +18,23 @@ from ogive.tables.spelling import match_levels, regroup, sorted_levels
 from ogive.tables.table import Cells, Origin
 
 #: From this size on, a double may not keep all the digits of a number.
-LONG_NUMBER = 1e15
+LONG_NUMBER: Final = 1e15
 
 
 @dataclass
 class StoredValues(Cells):
-    """A NumPy array of numbers, booleans or timestamps in UTC.
-
-    NaN and NaT are gaps. `missing` marks them for integers and booleans, which have neither.
-    """
+    """A NumPy array of numbers, booleans or timestamps in UTC, in which NaN or NaT is missing."""
 
     name: str
     origin: Origin
     values: Array
+    #: Which values are missing, for integers and booleans, which have no NaN.
     missing: Mask | None = None
+    #: Whether booleans are inferred to be categories, and not the numbers 0 and 1.
     booleans_are_levels: bool = False
-    #: For dates that were text, how it was read.
+    #: For dates that were parsed from text, whether the day came first.
     day_first: bool | None = None
-    #: Whether to search for infinities, which a pass that meets them anyway can spare itself.
+    #: Whether to search for infinities. A caller that meets them anyway can skip the search.
     is_checked: bool = True
 
     def infer(self) -> Numbers | Levels:
@@ -43,7 +46,7 @@ class StoredValues(Cells):
 
     def numbers(self) -> Numbers:
         if self.values.dtype.kind == "M":
-            return Numbers(_only_gaps(self, "which is a date, not a number."))
+            return Numbers(_require_all_missing(self, "which is a date, not a number."))
         values = self.values.astype(np.float64, copy=False)
         if self.missing is not None:
             values = np.where(self.missing, np.nan, values)
@@ -58,27 +61,31 @@ class StoredValues(Cells):
 
     def dates(self, day_first: bool | None) -> Numbers:
         if self.values.dtype.kind != "M":
-            return Numbers(_only_gaps(self, "which is not a date."), is_date=True)
+            return Numbers(_require_all_missing(self, "which is not a date."), is_date=True)
         since_epoch = self.values.astype("datetime64[us]") - np.datetime64(0, "us")
         return Numbers(since_epoch / np.timedelta64(1, "D"), is_date=True)
 
     def levels(self, known: Sequence[str]) -> Levels:
+        """Each distinct value as a level, in ascending order."""
         values = self.values
-        is_whole = values.dtype.kind in "biu" and self.missing is None
-        if is_whole and 0 <= values.min() <= values.max() < 256:
+        are_integers = values.dtype.kind in "biu" and self.missing is None
+        if are_integers and 0 <= values.min() <= values.max() < 256:
             small = values.astype(np.int32)  # counting beats sorting
             is_binary = small.min() == 0 and small.max() == 1
             seen = np.ones(2, bool) if is_binary else tally(small, 256)[:-1] > 0
             distinct = np.flatnonzero(seen).astype(values.dtype)
             codes = small if is_binary else looked_up(np.cumsum(seen, dtype=np.int32) - 1, small)
         else:
-            present = ~(np.isnan(values) if self.missing is None else self.missing)
-            cells, codes = values[present], np.full(len(values), -1, np.int32)
-            if len(np.unique(cells[:: 1 + len(cells) // 1000])) > 100:  # searches would be slow
-                distinct, codes[present] = np.unique(cells, return_inverse=True)
+            is_observed = ~(np.isnan(values) if self.missing is None else self.missing)
+            observed = values[is_observed]
+            codes = np.full(len(values), -1, np.int32)
+            if (
+                len(np.unique(observed[:: 1 + len(observed) // 1000])) > 100
+            ):  # searches would be slow
+                distinct, codes[is_observed] = np.unique(observed, return_inverse=True)
             else:
-                distinct = np.unique(cells)
-                codes[present] = np.searchsorted(distinct, cells)
+                distinct = np.unique(observed)
+                codes[is_observed] = np.searchsorted(distinct, observed)
         labels = tuple(_labels(distinct))
         names = map(str if values.dtype.kind in "iu" else spell, labels)
         return match_levels(Levels(codes, tuple(names), labels), known)
@@ -89,10 +96,10 @@ class StoredValues(Cells):
 
 @dataclass
 class LongNumbers(Cells):
-    """Decimals or integers with more digits than a double holds, such as a warehouse's keys.
+    """Decimals or integers with more digits than a double holds, such as a database's keys.
 
-    As quantities they are `rounded`. As levels and as text they keep every digit: `codes` index
-    the `exact` values, with -1 for a missing one.
+    As numbers they are `rounded`. As levels and as text they keep every digit: `codes` index the
+    `exact` values, with -1 for a missing one.
     """
 
     rounded: StoredValues
@@ -114,6 +121,7 @@ class LongNumbers(Cells):
 
 
 def _exact_label(value: Any) -> Label:
+    """A level's label that loses no digit: an int, a float if it is small, or else text."""
     if value == int(value):
         return int(value)
     return float(value) if abs(value) < LONG_NUMBER else f"{value:f}".rstrip("0")
@@ -134,12 +142,12 @@ class StoredLevels(Cells):
     def numbers(self) -> Numbers:
         labels = self.column.labels
         if any(isinstance(label, str) for label in labels):
-            return Numbers(_only_gaps(self, "which is text, not a number."))
+            return Numbers(_require_all_missing(self, "which is text, not a number."))
         values = np.array([*labels, np.nan], dtype=np.float64)[self.column.codes]
         return StoredValues(self.name, self.origin, values).numbers()
 
     def dates(self, day_first: bool | None) -> Numbers:
-        return Numbers(_only_gaps(self, "which is not stored as a date."), is_date=True)
+        return Numbers(_require_all_missing(self, "which is not stored as a date."), is_date=True)
 
     def levels(self, known: Sequence[str]) -> Levels:
         return match_levels(self.column, known)
@@ -149,7 +157,10 @@ class StoredLevels(Cells):
 
 
 def categories(codes: Ints, values: Sequence[object], *, sort: bool) -> Levels:
-    """Levels from a frame's codes and distinct values, in the values' order or else sorted."""
+    """Build a categorical column from a frame's `codes` into its distinct `values`.
+
+    The levels keep the order of `values`, unless `sort` is set. Values with one name are merged.
+    """
     labels: list[Any] = list(values)
     names = labels
     if set(map(type, labels)) != {str}:
@@ -163,8 +174,11 @@ def categories(codes: Ints, values: Sequence[object], *, sort: bool) -> Levels:
     return regroup(codes, names, by_name)
 
 
-def _only_gaps(cells: StoredValues | StoredLevels, cause: str) -> Floats:
-    """A column of the wrong type passes only if it is empty, as its type then means nothing."""
+def _require_all_missing(cells: StoredValues | StoredLevels, cause: str) -> Floats:
+    """An array of NaN for a column of the wrong type, if it is empty and so has no real type.
+
+    Otherwise raises InputError for its first value, with `cause` as the end of the sentence.
+    """
     column = cells.levels(())
     if not column.is_missing.all():
         row = int(column.is_missing.argmin())
@@ -173,6 +187,7 @@ def _only_gaps(cells: StoredValues | StoredLevels, cause: str) -> Floats:
 
 
 def _labels(distinct: Array) -> list[Label]:
+    """Distinct values as Python labels, each in the shortest form that loses nothing."""
     if distinct.dtype.kind == "M":
         # Written to the day, or else to the second, if that loses nothing.
         shorter = (distinct.astype(unit) for unit in ("datetime64[D]", "datetime64[s]"))

@@ -1,10 +1,12 @@
-"""A sample of a column's whole numbers that is the same however its rows are cut into blocks.
+"""Column summaries: the counts, extreme values and levels that preprocessing is decided from.
 
-What decisions about a column rest on. Summaries of blocks of rows add up to the whole's.
+Summaries of chunks of rows combine with `+` into the summary of the whole column, so a table that
+is streamed gets the same decisions as one in memory.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 
@@ -15,63 +17,76 @@ from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.limits import MOST_LEVELS
 from ogive.tables.spelling import sorted_levels
 
-_SIZE = 1024
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# The most distinct values that an `IntegerSample` keeps.
+_INTEGER_SAMPLE_SIZE: Final = 1024
+# 2**64 divided by the golden ratio, as in Fibonacci hashing.
+_HASH_MULTIPLIER: Final = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
 class IntegerSample:
-    """The distinct `values` with the lowest hashes, in order, and how many rows have each."""
+    """A sample of an integer column's distinct `values`, sorted, with the `counts` of their rows.
+
+    Its repeats help to tell an identifier from a quantity. It keeps the values with the lowest
+    hashes, so it is the same however the rows are divided into chunks.
+    """
 
     values: Floats
     counts: Ints
 
     @classmethod
     def among(cls, distinct: Floats, counts: Ints) -> "IntegerSample":
-        """The sample of some distinct values that are in order."""
-        if len(distinct) <= _SIZE:
+        """Sample from sorted `distinct` values, given how many rows have each."""
+        if len(distinct) <= _INTEGER_SAMPLE_SIZE:
             return cls(distinct, counts)
         hashes = (distinct + 0.0).view(np.uint64)  # the sum makes -0.0 into 0.0
         for _ in range(2):
             hashes ^= hashes >> np.uint64(32)
-            hashes *= _MIXER
-        kept = np.sort(np.argpartition(hashes, _SIZE)[:_SIZE])
+            hashes *= _HASH_MULTIPLIER
+        kept = np.sort(np.argpartition(hashes, _INTEGER_SAMPLE_SIZE)[:_INTEGER_SAMPLE_SIZE])
         return cls(distinct[kept], counts[kept])
 
     def __add__(self, other: "IntegerSample") -> "IntegerSample":
-        distinct, places = np.unique(np.append(self.values, other.values), return_inverse=True)
-        counts = np.bincount(places, np.append(self.counts, other.counts))
+        distinct, inverse = np.unique(np.append(self.values, other.values), return_inverse=True)
+        counts = np.bincount(inverse, np.append(self.counts, other.counts))
         return self.among(distinct, counts.astype(np.int64))
 
 
-N_EXTREMES = 20  # distinct values at each end
-_SAMPLE = 4096
+#: How many distinct values `Extremes` keeps at each end.
+N_EXTREMES: Final = 20
+# About how many rows are sorted to find thresholds for the extremes.
+_SUBSAMPLE_ROWS: Final = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Extremes:
-    """A column's lowest and highest distinct `values` in order, with the weight of each.
+    """A numeric column's lowest and highest distinct values, and the sum of all between.
 
-    The rows between them have only a weight and a weighted total. That total is kept apart from
-    the ends', since taking a value such as 1e20 back out of a sum would leave nothing.
+    Special codes such as -9 or 999 are looked for among these values. The sum of the rest is kept
+    apart from theirs, since taking a value such as 1e20 back out of a sum would leave nothing.
     """
 
+    #: Up to `N_EXTREMES` distinct values from each end, in ascending order.
     values: Floats
+    #: The total weight of the rows with each of these values.
     weights: Floats
+    #: The weighted sum of the values in between.
     inner_total: float
+    #: The total weight of the rows in between.
     inner_weight: float
 
     @classmethod
     @np.errstate(over="ignore", invalid="ignore")
     def of(cls, values: Floats, weights: Floats | None) -> "Extremes":
-        """The extremes of values without gaps."""
+        """Summarise `values`, none of which is missing. Without `weights`, each row counts 1."""
         total = weight = 0.0
         # What lies between a sample's extremes lies between the column's, and needs no sorting.
-        sample = np.unique(values[:: max(1, len(values) // _SAMPLE)])
+        sample = np.unique(values[:: max(1, len(values) // _SUBSAMPLE_ROWS)])
         if len(sample) > 2 * N_EXTREMES:
             inner = (values > sample[N_EXTREMES - 1]) & (values < sample[-N_EXTREMES])
-            mass = inner if weights is None else inner * weights
-            total, weight = float(np.einsum("i,i", values, mass)), float(mass.sum())
+            inner_weights = inner if weights is None else inner * weights
+            total = float(np.einsum("i,i", values, inner_weights))
+            weight = float(inner_weights.sum())
             outer = np.flatnonzero(~inner)
             values = values[outer]
             weights = None if weights is None else weights[outer]
@@ -99,17 +114,18 @@ class Extremes:
 
     @np.errstate(over="ignore", invalid="ignore")
     def mean(self, kept: slice = slice(None)) -> float:
-        """The column's mean without the `values` that lie outside a slice."""
+        """The weighted mean of the inner rows together with the extremes `values[kept]`."""
         total = self.inner_total + self.values[kept] @ self.weights[kept]
         return float(total / (self.inner_weight + self.weights[kept].sum() or 1.0))
 
 
 @dataclass(frozen=True)
 class NumberSummary:
-    """`integers` has a sample of the values, unless some have a fraction."""
+    """The summary of a numeric or date column. `is_date` and `day_first` are as in `Numbers`."""
 
     n_observed: int
     n_missing: int
+    #: A sample of the distinct values, or None if any value has a fraction.
     integers: IntegerSample | None
     is_date: bool
     day_first: bool | None
@@ -117,14 +133,13 @@ class NumberSummary:
 
     @classmethod
     def of(cls, cells: Numbers, weights: Floats | None) -> "NumberSummary":
-        """The summary of a column."""
+        """Summarise a column. The rows' `weights` affect only the `extremes`."""
         values = cells.values
         if np.isnan(values.min(initial=np.inf)):
-            values, weights = (
-                values[~cells.is_missing],
-                None if weights is None else weights[~cells.is_missing],
-            )
-        extremes, integers = Extremes.of(values, weights), None
+            values = values[~cells.is_missing]
+            weights = None if weights is None else weights[~cells.is_missing]
+        extremes = Extremes.of(values, weights)
+        integers = None
         if not (values[:100] % 1).any() and (values == np.floor(values)).all():
             integers = IntegerSample.among(*_counted(values, extremes, weights is None))
         n_missing = len(cells.values) - len(values)
@@ -149,7 +164,7 @@ class NumberSummary:
 
 
 def _counted(values: Floats, extremes: Extremes, is_unweighted: bool) -> tuple[Floats, Ints]:
-    """Some whole numbers' distinct values and counts, without sorting if that can be spared."""
+    """The distinct values of integers and their counts, without sorting if that can be spared."""
     if is_unweighted and not extremes.inner_weight:
         return extremes.values, extremes.weights.astype(np.int64)
     if not extremes.span < len(values):
@@ -161,7 +176,11 @@ def _counted(values: Floats, extremes: Extremes, is_unweighted: bool) -> tuple[F
 
 @dataclass(frozen=True, eq=False)
 class LevelSummary:
-    """The number of rows and their weight for each level, and then for gaps."""
+    """The summary of a categorical column.
+
+    `counts` has the number of rows of each level, and `weights` their total weight. Both have the
+    shape (n_levels + 1,), with the last entry for the missing values.
+    """
 
     levels: tuple[str, ...]
     labels: tuple[Label, ...]
@@ -176,8 +195,12 @@ class LevelSummary:
         return cls(cells.levels, cells.labels, counts, totals.astype(np.float64))
 
     def __add__(self, other: "Summary") -> "LevelSummary":
-        """A refusal completes the caller's "Column 'x' has", since a summary has no name."""
-        if isinstance(other, NumberSummary):  # a block in which the column is empty has no type
+        """Combine two chunks' summaries.
+
+        A summary does not know its column's name, so the text of an InputError is only the end of a
+        sentence, which the caller begins with "Column 'x' has".
+        """
+        if isinstance(other, NumberSummary):  # a chunk in which the column is empty has no type
             if other.n_observed:
                 raise InputError(
                     "numbers in some files, and categories in others. Give it one type"
@@ -192,23 +215,26 @@ class LevelSummary:
         levels = self.levels or other.levels
         if self.levels and other.levels:
             levels = tuple(sorted_levels(labels))
-        place = {level: k for k, level in enumerate(levels)}
-        counts, weights = np.zeros(len(levels) + 1, np.int64), np.zeros(len(levels) + 1)
-        for part in (self, other):
-            places = [*(place[level] for level in part.levels), -1]
-            counts[places] += part.counts
-            weights[places] += part.weights
+        position = {level: k for k, level in enumerate(levels)}
+        counts = np.zeros(len(levels) + 1, np.int64)
+        weights = np.zeros(len(levels) + 1)
+        for summary in (self, other):
+            positions = [*(position[level] for level in summary.levels), -1]
+            counts[positions] += summary.counts
+            weights[positions] += summary.weights
         return LevelSummary(levels, tuple(labels[level] for level in levels), counts, weights)
 
-    def in_order(self, places: Sequence[int] | Ints) -> "LevelSummary":
-        """The summary of the levels at these places."""
-        levels, labels = (tuple(names[k] for k in places) for names in (self.levels, self.labels))
-        kept = [*places, -1]
+    def in_order(self, positions: Sequence[int] | Ints) -> "LevelSummary":
+        """The summary of only the levels at these positions, in this order."""
+        levels, labels = (
+            tuple(names[k] for k in positions) for names in (self.levels, self.labels)
+        )
+        kept = [*positions, -1]
         return LevelSummary(levels, labels, self.counts[kept], self.weights[kept])  # type: ignore[arg-type]
 
-    def with_first(self, place: int) -> "LevelSummary":
-        """The same with one level first, and the others in their order."""
-        return self.in_order([place, *range(place), *range(place + 1, len(self.levels))])
+    def with_first(self, position: int) -> "LevelSummary":
+        """The summary with the level at `position` moved to the front, as the reference level."""
+        return self.in_order([position, *range(position), *range(position + 1, len(self.levels))])
 
     @property
     def n_missing(self) -> int:
@@ -217,7 +243,7 @@ class LevelSummary:
 
     @property
     def n_observed(self) -> int:
-        """How many rows have one."""
+        """How many rows have a value."""
         return int(self.counts[:-1].sum())
 
     @property
@@ -227,7 +253,7 @@ class LevelSummary:
 
     @property
     def cells(self) -> Levels:
-        """A column with one row for each entry of `weights`."""
+        """A column with one row for each level and a last, missing one, to go with `weights`."""
         codes = np.append(np.arange(len(self.levels)), -1).astype(np.int32)
         return Levels(codes, self.levels, self.labels)
 
@@ -236,7 +262,7 @@ Summary = NumberSummary | LevelSummary
 
 
 def summarise(cells: Numbers | Levels, weights: Floats | None) -> Summary:
-    """The summary of a column."""
+    """The summary of a typed column. Without `weights`, each row counts 1."""
     if isinstance(cells, Levels):
         return LevelSummary.of(cells, weights)
     return NumberSummary.of(cells, weights)

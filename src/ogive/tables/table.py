@@ -1,6 +1,9 @@
-"""How a column's numbers or dates were written, which all pieces of a table must agree on.
+"""`Table`, the library's view of any data: named columns that are typed on first use.
 
-A table whose columns are typed when they are first asked for.
+A table holds one `Cells` object for each column that has been asked for. That object knows how the
+source stores the column, and reads it as numbers, dates or levels. The table caches these readings,
+and shares them with any subset of its rows. `Origin` lets an error name the line of the file that a
+bad cell is in.
 """
 
 import copy
@@ -9,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -25,10 +28,17 @@ from ogive.tables.short_frames import ShortFrame
 
 @dataclass(frozen=True)
 class Notation:
-    """The decimal marks, units and orders of day and month that some cells were read with."""
+    """How a text column's numbers or dates were written.
 
+    The chunks of a large table are parsed separately. Their notations are combined with `+`, and a
+    set with more than one member shows that the chunks disagree.
+    """
+
+    #: The decimal marks that were used: "." or ",".
     marks: frozenset[str] = frozenset()
+    #: Units and currencies, such as "kg" or "$".
     units: frozenset[str] = frozenset()
+    #: True if dates were read with the day first, and False if with the month first.
     day_first: frozenset[bool] = frozenset()
 
     def __add__(self, other: "Notation") -> "Notation":
@@ -41,7 +51,7 @@ class Notation:
         return len(self.marks) > 1 or len(self.units) > 1
 
     def require_one_way(self, column: str) -> None:
-        """Refuse a column whose pieces were read in different ways."""
+        """Raise InputError if the chunks of `column` were read in different notations."""
         if self.numbers_clash:
             raise InputError(
                 f"Column {column!r} writes its numbers in several ways, with "
@@ -56,20 +66,21 @@ if TYPE_CHECKING:
     import polars as pl
 
 Typed = TypeVar("Typed", bound=Numbers | Levels)
-_WIDE = 200  # columns, which would cost more to type one by one than to fit
+# From this many columns on, typing them one by one would cost more than the fit.
+_MIN_WIDE_COLUMNS: Final = 200
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a table's rows came from.
+    """Where a table's rows came from, so that a message can point to one."""
 
-    `positions` holds each row's number in the source, counted in `unit`s; None counts from 1.
-    Where there are several files, `files` has each one's first row and name.
-    """
-
+    #: The source's name in a message, such as a file's path.
     title: str = "the table"
+    #: What the source calls a row: "row" or "line".
     unit: str = "row"
+    #: Each row's number in its source. None means 1, 2, 3 and so on.
     positions: Ints | range | None = None
+    #: If there are several files, the index of each one's first row, and its name.
     files: Sequence[tuple[int, str]] = ()
     #: The column that holds the rows' names, if the source sets one apart.
     row_names: str | None = None
@@ -83,13 +94,19 @@ class Origin:
         return f"{place} of {names[-1]}" if names else place
 
     def refusal(self, column: str, row: int, value: object, cause: str) -> InputError:
-        """The error for one cell. `cause` continues the sentence that names the cell."""
+        """The error for a bad cell: "Column 'x' has 'abc' in line 9, " followed by `cause`."""
         return InputError(f"Column {column!r} has {quoted(value)} in {self.where(row)}, {cause}")
 
 
 class Cells(Protocol):
-    """A whole column as its source holds it. `Table` documents the ways to read it."""
+    """One whole column as its source stores it, with the ways to read it as a typed column.
 
+    Each kind of storage has its own implementation: arrays in `stored_columns`, text in
+    `text_columns`, and codes with value labels in `labelled_columns`. A reading that the cells do
+    not allow raises InputError.
+    """
+
+    #: Whether reading uses polars, which is unsafe in a forked process.
     needs_polars: ClassVar[bool] = False
 
     def __getstate__(self) -> object:
@@ -97,15 +114,24 @@ class Cells(Protocol):
             require_polars("Pickling the cells of a file")
         return vars(self)
 
-    def infer(self) -> Numbers | Levels: ...
+    def infer(self) -> Numbers | Levels:
+        """The column with the type that its cells show."""
+        ...
 
-    def numbers(self) -> Numbers: ...
+    def numbers(self) -> Numbers:
+        """The column as numbers."""
+        ...
 
-    def dates(self, day_first: bool | None) -> Numbers: ...
+    def dates(self, day_first: bool | None) -> Numbers:
+        """The column as days since 1970. `day_first` settles an order that the cells leave open."""
+        ...
 
-    def levels(self, known: Sequence[str]) -> Levels: ...
+    def levels(self, known: Sequence[str]) -> Levels:
+        """The column as categories, spelled as the `known` levels are wherever they match."""
+        ...
 
     def text(self) -> "pl.Series":
+        """The cells as text, with null for a missing value. By default, the levels' names."""
         import polars as pl
 
         column = self.levels(())
@@ -141,25 +167,41 @@ def require_distinct(names: Sequence[str], origin: Origin) -> None:
 
 
 def _not_kept(position: int) -> Cells:
+    """The column loader of a table that has let go of its source."""
     raise InputError(f"Column number {position + 1} was not kept.")
 
 
 def name_key(name: str) -> str:
-    """What a column's name keeps, whatever its case and any comment sign before a header."""
+    """A column's name for loose matching: in lower case, without a leading comment sign."""
     return name.lstrip("# ").lower()
 
 
 class Table:
     """Named columns of equal length. Make one with `read_table`, `frame_table` or `matrix_table`.
 
-    A column is typed on first use, from all its cells, so a fault in a column that nobody asks
-    for refuses nothing. `plain` opens a quicker way to the cells of a short frame. `index` is the
-    pandas index of the whole table, if it came with one.
+    A column is typed on first use, from all its cells, so a bad cell in a column that nobody asks
+    for is no error. `take` gives a view of some rows, whose columns are typed as in the whole
+    table.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The columns' names, which must be distinct.
+    length : int
+        The number of rows.
+    load : callable
+        Given a column's position among `names`, returns its `Cells`.
+    origin : Origin
+        Where the rows came from.
+    notes : tuple of DataNote
+        What was decided in reading the file.
     """
 
+    #: Set for a short frame, whose simple cells can be read without typing the columns.
     plain: Callable[[], ShortFrame] | None = None
+    #: The pandas index of the whole table, if it came with one.
     index: Any = None
-    #: What the source says that some columns are, as Stata's variable labels do.
+    #: The source's descriptions of its columns, such as Stata's variable labels.
     labels: Mapping[str, str] = {}
 
     def __init__(
@@ -178,8 +220,11 @@ class Table:
         self._load = load
         self._origin = origin
         self._cells: dict[str, Cells] = {}
+        # Typed columns of the whole table, by (name, way of reading, arguments).
         self._readings: dict[tuple[Any, ...], Any] = {}
+        # Which of the whole table's rows this view has.
         self._rows: Ints | range = range(length)
+        # By column: rows of this view, and the rows of the whole table whose cells they take.
         self._donors: dict[str, tuple[Ints, Ints]] = {}
 
     @classmethod
@@ -196,12 +241,16 @@ class Table:
     @property
     def notes(self) -> tuple[DataNote, ...]:
         """A note for each decision: about the file, then about the columns read so far."""
-        of_file = list(self._notes)
-        if others := [self.names[at] for n, at in self._positions.items() if n != self.names[at]]:
-            of_file.append(ReadingDecision.MATCHED_CASE.note(names=others))
-        return without_repeats(
-            of_file, *(self._cells[name].notes for name, *_ in list(self._readings))
-        )
+        file_notes = list(self._notes)
+        matched_loosely = [
+            self.names[position]
+            for name, position in self._positions.items()
+            if name != self.names[position]
+        ]
+        if matched_loosely:
+            file_notes.append(ReadingDecision.MATCHED_CASE.note(names=matched_loosely))
+        column_notes = [self._cells[key[0]].notes for key in list(self._readings)]
+        return without_repeats(file_notes, *column_notes)
 
     @property
     def origin(self) -> Origin:
@@ -211,22 +260,25 @@ class Table:
     def require(self, name: str) -> None:
         """Refuse a name that no column has."""
         if name not in self._positions:
-            raise InputError(self._missing(name))
+            raise InputError(self._no_such_column(name))
 
     def positions(self, names: Iterable[str]) -> list[int]:
         """Where some columns stand, or -1 for one that is absent."""
         return [self._positions.get(name, -1) for name in names]
 
     def match_names(self, wanted: Iterable[str]) -> None:
-        """Let each of a model's columns that is absent be the one that differs only in case."""
+        """Let each `wanted` name that is absent refer to the column that differs only in case.
+
+        A name is left unmatched if several columns, or several wanted names, would fit.
+        """
         names = dict.fromkeys(wanted)
         if not (absent := [name for name in names if name not in self._positions]):
             return
-        spare = [name for name in self.names if name not in names]
-        claims = Counter(map(name_key, absent + spare))
-        by_key = {name_key(name): name for name in spare}
+        unused = [name for name in self.names if name not in names]
+        n_sharing_key = Counter(map(name_key, absent + unused))
+        by_key = {name_key(name): name for name in unused}
         for name in absent:
-            if (key := name_key(name)) in by_key and claims[key] == 2:
+            if (key := name_key(name)) in by_key and n_sharing_key[key] == 2:
                 self._positions[name] = self._positions[by_key[key]]
 
     def column(self, name: str) -> Numbers | Levels:
@@ -234,13 +286,17 @@ class Table:
         return self._read((name, "column"), lambda: self.cells(name).infer())
 
     def as_matrix(self, names: Iterable[str]) -> Array | None:
-        """All cells at once, if these are all columns of a short, wide frame of finite numbers."""
-        if self.plain is None or len(self.names) < _WIDE or tuple(names) != self.names:
+        """The table as one (n_rows, n_columns) array, or None if its columns must be typed.
+
+        This shortcut applies to a short, wide frame of finite numbers, if `names` are all its
+        columns in order.
+        """
+        if self.plain is None or len(self.names) < _MIN_WIDE_COLUMNS or tuple(names) != self.names:
             return None
-        if (whole := self.plain().whole) is None or whole.dtype.kind not in "iuf":
+        if (by_column := self.plain().whole) is None or by_column.dtype.kind not in "iuf":
             return None
         with np.errstate(all="ignore"):
-            return whole.T if np.isfinite(whole.sum()) else None
+            return by_column.T if np.isfinite(by_column.sum()) else None
 
     def numbers(self, name: str) -> Floats:
         """The column as numbers, with true and false as 1 and 0. Any other word is refused."""
@@ -268,35 +324,50 @@ class Table:
         return self.cells(name).text().alias(name)[self._selection(name)]
 
     def take(self, rows: Ints | slice) -> "Table":
-        """These rows, with the types, spellings, places and notes of the whole table."""
-        part = copy.copy(self)
-        part._is_whole, part.plain = False, None
+        """A view of these rows, with the types, spellings, positions and notes of the whole."""
+        view = copy.copy(self)
+        view._is_whole = False
+        view.plain = None
         if isinstance(rows, slice) and (rows.step or 1) > 0:
-            part._rows = self._rows[rows]
+            view._rows = self._rows[rows]
         else:
-            part._rows = self.row_indices()[rows]
-        part._donors = {}
+            view._rows = self.row_indices()[rows]
+        view._donors = {}
         for name in self._donors:
-            own = np.asarray(self._selection(name))[rows]
-            part._donors[name] = (lent := np.flatnonzero(own != part.row_indices())), own[lent]
-        return part
+            source_rows = np.asarray(self._selection(name))[rows]
+            recipients = np.flatnonzero(source_rows != view.row_indices())
+            view._donors[name] = recipients, source_rows[recipients]
+        return view
 
     def with_donors(self, donors: Mapping[str, tuple[Ints, Ints]]) -> "Table":
-        """The table in which, for each of some columns, some rows have the cells of others."""
-        part, places = self.take(slice(None)), self.row_indices()
-        part._donors = {name: (rows, places[lenders]) for name, (rows, lenders) in donors.items()}
-        return part
+        """A view in which some cells are taken from other rows, as in hot-deck imputation.
+
+        `donors` maps a column's name to two arrays of equal length: the rows that receive a
+        value, and the rows that give it.
+        """
+        view = self.take(slice(None))
+        indices = self.row_indices()
+        view._donors = {
+            name: (recipients, indices[donor_rows])
+            for name, (recipients, donor_rows) in donors.items()
+        }
+        return view
 
     def owning(self, names: Iterable[str], if_readable: Iterable[str] = ()) -> "Table":
-        """The table with its own copy of some columns, and no hold on its source for the others."""
-        own = copy.copy(self)
-        own._cells = {name: self.cells(name).owned() for name in names}
+        """A table with private copies of the columns `names`, and no reference to its source.
+
+        The columns `if_readable` are copied too, unless loading them fails. All others are lost.
+        """
+        detached = copy.copy(self)
+        detached._cells = {name: self.cells(name).owned() for name in names}
         for name in if_readable:
             with suppress(InputError):
-                own._cells[name] = self.cells(name).owned()
-        own._notes = self.notes
-        own._readings, own._load, own.plain = {}, _not_kept, None
-        return own
+                detached._cells[name] = self.cells(name).owned()
+        detached._notes = self.notes
+        detached._readings = {}
+        detached._load = _not_kept
+        detached.plain = None
+        return detached
 
     def where(self, row: int) -> str:
         """The row's place in the source: "line 900" of a file, "row 17" of a sheet or frame."""
@@ -308,24 +379,27 @@ class Table:
         return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
 
     def row_labels(self) -> Any:
-        """The index of a result with a row for each of these: the frame's, or else the places."""
+        """An index for results by row: the frame's own if it had one, or else `row_indices`."""
         return self.row_indices() if self.index is None else self.index[self._selection()]
 
     def _selection(self, name: str | None = None) -> Ints | slice:
+        """Which of the whole table's rows these are, with any donors for the column `name`."""
         if name in self._donors:
-            (takers, donors), places = self._donors[name], self.row_indices().copy()
-            places[takers] = donors
-            return places
+            (recipients, donors) = self._donors[name]
+            indices = self.row_indices().copy()
+            indices[recipients] = donors
+            return indices
         rows = self._rows
         return slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
 
     def _read(self, key: tuple[Any, ...], read: Callable[[], Typed]) -> Typed:
+        """These rows of a typed column. `read` types all rows, and is cached under `key`."""
         if key not in self._readings:
             if self.cells(key[0]).needs_polars:
                 require_polars(f"Reading column {key[0]!r}")
             self._readings[key] = read()
-        whole = self._readings[key]
-        return cast(Typed, whole if self._is_whole else whole.take(self._selection(key[0])))
+        column = self._readings[key]
+        return cast(Typed, column if self._is_whole else column.take(self._selection(key[0])))
 
     def cells(self, name: str) -> Cells:
         """The whole column as its source holds it."""
@@ -334,7 +408,8 @@ class Table:
             self._cells[name] = self._load(self._positions[name])
         return self._cells[name]
 
-    def _missing(self, name: str) -> str:
+    def _no_such_column(self, name: str) -> str:
+        """The message for a name that no column has."""
         by_lower = {other.lower(): other for other in self.names}
         closest = difflib.get_close_matches(name.lower(), by_lower, n=1)
         advice = f"Its columns are {listed(self.names, most=12)}."

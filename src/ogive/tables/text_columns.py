@@ -1,8 +1,10 @@
-"""Columns of text as people write it, whose type has to be read from the cells.
+"""Typing a column of text, as found in a CSV file: is it numbers, dates or categories?
 
-A frame's text that can only be categories, such as "east", "site 12" or "18-25".
-
-It is read without polars, so it can be read in a forked process too.
+`WrittenCells.infer` makes the decision. It tries a fast cast to numbers, and otherwise examines the
+column's distinct spellings. A column that is numeric but for a few cells is refused, with the line
+of the first, instead of silently becoming categorical. `Conventions` lets the other columns of the
+table settle what one column leaves ambiguous. `WordCells` is a shortcut for a data frame's text
+that can only be categories.
 """
 
 import re
@@ -12,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 import polars as pl
@@ -30,21 +33,25 @@ from ogive.tables.stored_columns import StoredValues
 from ogive.tables.table import Cells, Notation, Origin
 from ogive.tables.variant_spellings import Group, distinct_codes
 
-_SAMPLE_ROWS = 1000
-_FEW = 12  # distinct values, which could as well be levels
-ZERO_PADDED = "^0[0-9]+$"
+# The rows of each column that are searched for the table's conventions.
+_SAMPLE_ROWS: Final = 1000
+# Up to this many distinct times of day are levels, such as a clinic's appointment slots.
+_MAX_TIME_SLOTS: Final = 12
+#: Matches digits with a leading zero, as in a postcode.
+ZERO_PADDED: Final = "^0[0-9]+$"
 
 
 @dataclass
 class Conventions:
-    """How a table writes numbers and dates: what the user said, and what its columns show.
+    """How a table writes numbers and dates: what the user said, and what its columns show."""
 
-    `columns` has a function that loads each column of the table.
-    """
-
+    #: The user's decimal mark, "." or ",".
     decimal: str | None = None
+    #: The user's order of dates, "dmy" or "mdy".
     dates: str | None = None
+    #: The separator of a text file, which is evidence on the decimal mark.
     separator: str | None = None
+    #: For each column of the table, a function that loads it.
     columns: Sequence[Callable[[], Cells]] = ()
 
     def __getstate__(self) -> dict[str, object]:
@@ -74,10 +81,12 @@ class Conventions:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
+        """The decimal marks that the table's numeric columns show beyond doubt."""
         samples = (sample for sample in self._samples() if sample.commas is Commas.NUMBERS)
         return _evident_ways(sample.as_numbers for sample in samples)
 
     def _samples(self) -> Iterator["WrittenCells"]:
+        """The first rows of each text column."""
         for load in self.columns:
             with suppress(InputError):  # an unsupported column says nothing about the others
                 if isinstance(cells := load(), WrittenCells):
@@ -86,7 +95,7 @@ class Conventions:
 
 @dataclass
 class WrittenCells(Cells):
-    """A column of text. `are_numbers` marks the cells that a workbook stores as numbers."""
+    """A column of text, whose type has to be inferred from its cells."""
 
     needs_polars = True
 
@@ -94,6 +103,7 @@ class WrittenCells(Cells):
     origin: Origin
     cells: pl.Series
     conventions: Conventions
+    #: Which cells a workbook stores as numbers. These always have a decimal point.
     are_numbers: Mask | None = None
 
     @cached_property
@@ -112,16 +122,17 @@ class WrittenCells(Cells):
 
     @cached_property
     def commas(self) -> Commas:
-        """What the column itself shows of cells such as 1,3."""
+        """Whether cells such as 1,3 are decimals or ticked options, by this column alone."""
         return judge_commas(self.distinct)
 
     def sample(self) -> "WrittenCells":
-        """The first rows."""
+        """The column cut to its first rows."""
         are_numbers = None if self.are_numbers is None else self.are_numbers[:_SAMPLE_ROWS]
         head = self.cells.head(_SAMPLE_ROWS)
         return WrittenCells(self.name, self.origin, head, self.conventions, are_numbers)
 
     def infer(self) -> Numbers | Levels:
+        """Numbers or dates if the cells spell them, unless they are codes; otherwise levels."""
         if self._plain_numbers is not None:
             return Numbers(self._plain_numbers)
         distinct = self.distinct
@@ -133,7 +144,9 @@ class WrittenCells(Cells):
             example = distinct.example(self._zero_padded)
             distinct.note(ReadingDecision.LEADING_ZEROS, example=example)
             return self.levels(())
-        are_time_slots = self.as_numbers.are_durations and self.as_numbers.readable.sum() <= _FEW
+        are_time_slots = (
+            self.as_numbers.are_durations and self.as_numbers.readable.sum() <= _MAX_TIME_SLOTS
+        )
         if not are_time_slots and self._is_meant_as(self.as_numbers):
             return self.numbers()
         if self._is_meant_as(dates := DateReading(distinct)):
@@ -178,7 +191,8 @@ class WrittenCells(Cells):
         if self._plain_numbers is not None:
             has_points = self.cells.head(100).str.contains(r"\.").any()
             return Notation(frozenset({"."})) if has_points else Notation()
-        reading, conventions = self.as_numbers, self.conventions
+        reading = self.as_numbers
+        conventions = self.conventions
         mark = None
         if reading.differs.any():
             mark = conventions.decimal or reading.evident or conventions.presume_decimal(reading)
@@ -187,7 +201,10 @@ class WrittenCells(Cells):
 
     @cached_property
     def _plain_numbers(self) -> Floats | None:
-        """The column at the cost of one cast, if it holds only gaps and beyond-doubt numbers."""
+        """The values from one fast cast, or None if any cell needs a closer look.
+
+        It succeeds if each cell is an unambiguous number or a marker of a missing value.
+        """
         cells = self.cells
         head = cells.head(100).str.strip_chars()
         numeric_head = head.filter(head.cast(pl.Float64, strict=False).is_not_null())
@@ -197,9 +214,9 @@ class WrittenCells(Cells):
             cells = cells.str.strip_chars()
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count():
-            rest = cells.filter(numbers.is_null()).drop_nulls().unique()
-            rest = rest.str.strip_chars()
-            if not are_markers(rest).all() or (rest.str.to_lowercase() == "none").any():
+            unparsed = cells.filter(numbers.is_null()).drop_nulls().unique()
+            unparsed = unparsed.str.strip_chars()
+            if not are_markers(unparsed).all() or (unparsed.str.to_lowercase() == "none").any():
                 return None
         values = numbers.to_numpy()
         if np.isinf(values).any():
@@ -224,7 +241,8 @@ class WrittenCells(Cells):
 
     def _are_codes(self) -> bool:
         """Whether leading zeros are the column's habit, as in postcodes, and not a slip."""
-        distinct, padded = self.distinct, self._zero_padded
+        distinct = self.distinct
+        padded = self._zero_padded
         if not padded.any() or self.as_numbers.differs.any():
             return False
         lengths = distinct.plain.str.len_chars().to_numpy()
@@ -236,7 +254,8 @@ class WrittenCells(Cells):
         """Whether the cells are numbered options. Those that could be decimals too are refused."""
         if self.commas is Commas.NUMBERS:
             return False
-        distinct, are_ticks = self.distinct, self.conventions.presume_ticks(self.commas)
+        distinct = self.distinct
+        are_ticks = self.conventions.presume_ticks(self.commas)
         joined = distinct.filled & distinct.plain.str.contains("[^0-9]").to_numpy()
         if are_ticks is None:
             raise distinct.refusal(
@@ -249,12 +268,17 @@ class WrittenCells(Cells):
         return are_ticks
 
     def _is_meant_as(self, reading: TwoWays) -> bool:
-        """Whether the column holds numbers or dates. One that nearly does is refused."""
+        """Whether the column holds what `reading` parses: numbers, or dates.
+
+        Raises InputError if it does but for a few cells, which are then likely to be typos.
+        """
         distinct = self.distinct
-        good, bad = reading.readable, distinct.filled & ~reading.readable
+        good = reading.readable
+        bad = distinct.filled & ~reading.readable
         if not bad.any():
             return bool(good.any()) or not text_levels(distinct, ()).levels
-        good_rows, bad_rows = distinct.rows(good), distinct.rows(bad)
+        good_rows = distinct.rows(good)
+        bad_rows = distinct.rows(bad)
         # A few odd cells are typos, and so are a few odd words among many different values.
         # Odd cells that are common, as in 0, 1, 2, 3+, are levels.
         are_rare = bad_rows <= (good_rows // 10 if good.sum() > 10 else good_rows // 50)
@@ -272,15 +296,20 @@ class WrittenCells(Cells):
         return False
 
     def _settle_dates(self, reading: DateReading, day_first: bool | None) -> Numbers:
-        learned = {True: "dmy", False: "mdy", None: None}[day_first]
+        """The dates. The order from training, `day_first`, counts only if the table shows none."""
+        training_order = {True: "dmy", False: "mdy", None: None}[day_first]
         conventions = self.conventions
-        return reading.settle(conventions.dates, lambda: conventions.date_order or learned)
+        return reading.settle(conventions.dates, lambda: conventions.date_order or training_order)
 
     def _number_levels(self, known: Sequence[str]) -> Levels | None:
-        """The levels in numeric order, if the cells are numbers that survive being respelled."""
+        """Numeric cells as levels in numeric order, so that 1 and 1.0 are one level.
+
+        Returns None if the cells are not all numbers, or if their exact spelling matters.
+        """
         if not any(map(str.isnumeric, "".join(self.distinct.spellings.head(1000).to_list()))):
             return None  # which spares words the far slower reading as numbers
-        distinct, reading = self.distinct, self.as_numbers
+        distinct = self.distinct
+        reading = self.as_numbers
         spellings = distinct.plain.filter(reading.readable)
         markers = distinct.plain.filter(~distinct.filled).to_list()
         if (
@@ -310,6 +339,7 @@ class WrittenCells(Cells):
         return self.conventions.presume_ticks(self.commas) is not False
 
     def _distinct_codes(self, values: Floats) -> list[str]:
+        """Different spellings of one value that show the cells to be codes, if there are any."""
         if len(np.unique(values, equal_nan=False)) == len(values):
             return []
         groups: dict[float, Group] = defaultdict(Counter)
@@ -324,21 +354,29 @@ class WrittenCells(Cells):
 
 def _evident_ways(readings: Iterable[TwoWays]) -> set[str]:
     """The ways that are shown by columns in which every cell can be read."""
-    return {r.evident for r in readings if r.evident and (r.readable == r.distinct.filled).all()}
+    return {
+        reading.evident
+        for reading in readings
+        if reading.evident and (reading.readable == reading.distinct.filled).all()
+    }
 
 
-_UNIT_IN_LETTERS = UNIT.replace(r"\p{Sc}|", "")  # Python's patterns have no such class
+_UNIT_IN_LETTERS: Final = UNIT.replace(r"\p{Sc}|", "")  # Python's patterns have no such class
 # Of the cells that begin with a letter, only these can be numbers or dates.
-_NUMBER_OR_DATE = re.compile(
+_NUMBER_OR_DATE: Final = re.compile(
     rf"{_UNIT_IN_LETTERS}|(?i:{WEEKDAYS}|{'|'.join(MONTH_NUMBERS)}|q[1-4]|inf)"
 )
-_BAND = re.compile(r"[<>≤≥].*|\d{1,3}(\+| ?[-–] ?\d{1,3})")
+# A band such as "<18", "18-25" or "65+".
+_BAND: Final = re.compile(r"[<>≤≥].*|\d{1,3}(\+| ?[-–] ?\d{1,3})")
 # A digit, an infinity, or the dash of an accountant's zero.
-_QUANTITY = re.compile(r"\d|(?i:\binf(inity)?\b)|^[^\w\s-] *-$|^- *[^\w\s-]$")
+_QUANTITY: Final = re.compile(r"\d|(?i:\binf(inity)?\b)|^[^\w\s-] *-$|^- *[^\w\s-]$")
 
 
 def are_words(texts: Sequence[str]) -> bool:
-    """Whether none of a column's distinct cells could be a number or a date, and some is filled."""
+    """Whether a column's distinct cells can only be categories, such as "east" or "18-25".
+
+    None may look like a number or a date, and at least one must not be a missing value.
+    """
     has_value = False
     for text in texts:
         plain = unicodedata.normalize("NFKC", text).strip()
@@ -351,7 +389,11 @@ def are_words(texts: Sequence[str]) -> bool:
 
 @dataclass
 class WordCells(Cells):
-    """Text for which `are_words` holds. `as_written` gives the same cells to read in other ways."""
+    """A frame's text that can only be categories, as `are_words` has found.
+
+    Its levels are read without polars, so they can be read in a forked process too. For any other
+    reading, `as_written` gives the same column as `WrittenCells`.
+    """
 
     spellings: Spellings
     as_written: Callable[[], Cells]

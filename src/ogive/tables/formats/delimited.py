@@ -1,6 +1,9 @@
-"""CSV and its relatives: cells between separators, in lines.
+"""Reading CSV and its relatives: text with cells between separators.
 
-Lines of UTF-8 text to cells.
+The bytes are converted to UTF-8, `dialect` detects the separator, the lines are split into a
+`RawTable`, and `layout` finds the table in that. polars splits regular files on all cores, and
+Python's `csv` module those that polars cannot. A large file goes through the same steps in chunks
+of whole lines.
 """
 
 import codecs
@@ -11,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, Final
 
 import numpy as np
 import polars as pl
@@ -21,7 +24,7 @@ from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError, option
 from ogive.tables import limits
 from ogive.tables.formats.dialect import SAMPLE_BYTES, Dialect, find_start
-from ogive.tables.formats.encodings import guess_encoding, on_guess
+from ogive.tables.formats.encodings import guess_encoding, notes_on_guess
 from ogive.tables.formats.file import File, Selection
 from ogive.tables.formats.layout import find_chunks, find_table
 from ogive.tables.formats.raw_table import EDGE_ROWS, RawTable
@@ -29,41 +32,48 @@ from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.table import Origin
 
-_LONGEST_CELL = 2**20
-_EXCEL_HINT = re.compile(rb'"?sep=([^\n])"?[,;\t]*(?=\n)')
+# How many bytes back to search for the start of a quoted cell at a chunk's end.
+_LONGEST_CELL: Final = 2**20
+# A first line such as "sep=;", by which Excel is told the separator.
+_EXCEL_SEPARATOR_LINE: Final = re.compile(rb'"?sep=([^\n])"?[,;\t]*(?=\n)')
 
 
 class Delimited(File):
-    """A text file."""
+    """A text file of separated or aligned columns."""
 
-    kind, takes, unit = "a text file", ("encoding", "separator"), "line"
+    kind = "a text file"
+    takes = ("encoding", "separator")
+    unit = "line"
 
     def whole(self) -> TableChunk:
-        raw = next(self._cells([self.contents.read()], self.options.encoding))
+        raw = next(self._split_chunks([self.contents.read()], self.options.encoding))
         return find_table(raw, self.conventions)
 
     def chunks(
         self, size: int, select: Selection, partition: int | None = None
     ) -> Iterator[TableChunk]:
-        for chunk in find_chunks(partial(self._runs, size // 4), self.conventions):
+        for chunk in find_chunks(partial(self._raw_chunks, size // 4), self.conventions):
             yield replace(chunk, frame=chunk.frame[select(chunk.frame.columns)])
 
     def cell_bytes(self) -> int | None:
         return None if self.contents.size is None else 2 * self.contents.size
 
-    def _runs(self, size: int) -> Iterator[RawTable]:
+    def _raw_chunks(self, size: int) -> Iterator[RawTable]:
+        """Read the file from its start, and give the cells of about `size` bytes at a time."""
         encoding = self.options.encoding
         file: Any
         with self.contents.open() as file:
             if b"\0" in self.contents.head:  # in UTF-16 and UTF-32, a line break is not one byte
-                wide = encoding or self._find_encoding(self.contents.head)
-                file, encoding = codecs.EncodedFile(file, "utf-8", wide), "utf-8"
-            yield from self._cells(_runs_of_lines(file, size), encoding)
+                wide_encoding = encoding or self._find_encoding(self.contents.head)
+                file = codecs.EncodedFile(file, "utf-8", wide_encoding)
+                encoding = "utf-8"
+            yield from self._split_chunks(_chunks_of_lines(file, size), encoding)
 
-    def _cells(self, runs: Iterable[bytes], encoding: str | None) -> Iterator[RawTable]:
-        """The cells of each run of lines. The first decides how all of them are split."""
-        start, skipped = None, 0
-        for data in runs:
+    def _split_chunks(self, chunks: Iterable[bytes], encoding: str | None) -> Iterator[RawTable]:
+        """Decode and split each chunk of lines. The first decides the dialect for all."""
+        start = None
+        skipped = 0
+        for data in chunks:
             guess = None if encoding else self._find_encoding(data)
             if guess != "ascii":  # the first guess holds for the rest
                 encoding = encoding or guess
@@ -71,12 +81,16 @@ class Delimited(File):
             if b"\r" in data:
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             if start is None:
-                data, separator = data.removeprefix(codecs.BOM_UTF8), self.options.separator
-                if hint := _EXCEL_HINT.match(data):
-                    separator, data = separator or hint[1].decode("latin-1"), data[hint.end() :]
+                data = data.removeprefix(codecs.BOM_UTF8)
+                separator = self.options.separator
+                if declared := _EXCEL_SEPARATOR_LINE.match(data):
+                    separator = separator or declared[1].decode("latin-1")
+                    data = data[declared.end() :]
                 start = find_start(data, separator)
-                data, skipped, notes = start.data, start.skipped, notes + start.notes
-            raw = split(data, start.dialect, self.origin, skipped)
+                data = start.data
+                skipped = start.skipped
+                notes = notes + start.notes
+            raw = _split(data, start.dialect, self.origin, skipped)
             raw.notes[:0] = notes
             yield raw
             skipped += data.count(b"\n")
@@ -84,7 +98,10 @@ class Delimited(File):
     def _as_utf8(
         self, data: bytes, encoding: str | None, skipped: int, *, is_guess: bool
     ) -> tuple[bytes, list[DataNote]]:
-        """The text in UTF-8, and a note if its code page is a guess. No encoding is ASCII."""
+        """The text in UTF-8, with a note if its encoding `is_guess`.
+
+        An `encoding` of None means ASCII. `skipped` counts the file's lines before `data`.
+        """
         if encoding is None:
             return data, []
         try:
@@ -95,10 +112,11 @@ class Delimited(File):
                 f"Cannot read {self.origin.title} as {encoding}: see line {line}. "
                 f"Name it with the option {option('encoding')}."
             ) from None
-        notes = on_guess(encoding, text) if is_guess else []
+        notes = notes_on_guess(encoding, text) if is_guess else []
         return data if encoding == "utf-8" else text.encode(), notes
 
     def _find_encoding(self, data: bytes) -> str:
+        """Guess the encoding. Raises InputError if the bytes are not text."""
         separator = self.options.separator or ","
         if separator < "\t" or "\r" < separator < " ":  # which would pass for binary data
             data = data.replace(separator.encode(), b"\t")
@@ -112,31 +130,39 @@ class Delimited(File):
         return encoding
 
 
-def _runs_of_lines(file: IO[bytes], size: int) -> Iterator[bytes]:
-    """Cut at line breaks that are outside quotes. The first run is a full sample."""
+def _chunks_of_lines(file: IO[bytes], size: int) -> Iterator[bytes]:
+    """The file in chunks of about `size` bytes, cut at line breaks that are outside quotes.
+
+    The first read is large enough to detect the dialect from.
+    """
     data = file.read(max(size, SAMPLE_BYTES))
-    while more := file.read(size):
-        mark = b"\n" if b"\n" in data else b"\r"
-        end = last = data.rfind(mark) + 1
+    while following := file.read(size):
+        newline = b"\n" if b"\n" in data else b"\r"
+        end = last_break = data.rfind(newline) + 1
+        # After an odd number of quotes, a line break is inside a cell: step back line by line.
         is_quoted = data.count(b'"', 0, end) % 2
-        while is_quoted and end and last - end < _LONGEST_CELL:
-            end, later = data.rfind(mark, 0, end - 1) + 1, end
-            is_quoted ^= data.count(b'"', end, later) % 2
-        end = last if is_quoted else end  # an inch mark, then, and no quoted cell
-        if data.count(mark, 0, end) > 1:
+        while is_quoted and end and last_break - end < _LONGEST_CELL:
+            line_end = end
+            end = data.rfind(newline, 0, end - 1) + 1
+            is_quoted ^= data.count(b'"', end, line_end) % 2
+        if is_quoted:  # the quote was an inch mark, then, and opened no cell
+            end = last_break
+        if data.count(newline, 0, end) > 1:
             yield data[:end]
             data = data[end:]
-        data += more
+        data += following
     yield data
 
 
-_BATCH_ROWS = 20_000
-_ZLIB_MARKS = (b"x\x01", b"x^", b"x\xda")
-_UNEVEN_BLANKS = (b"  ", b"\t", b" \n", b"\n ")
+# How many rows the line-by-line splitter holds as Python lists at a time.
+_BATCH_ROWS: Final = 20_000
+# Starts of text that polars would mistake for compressed data.
+_ZLIB_MARKS: Final = (b"x\x01", b"x^", b"x\xda")
+_UNEVEN_BLANKS: Final = (b"  ", b"\t", b" \n", b"\n ")
 
 
-def split(data: bytes, dialect: Dialect, origin: Origin, skipped: int) -> RawTable:
-    """The cells of some lines, above which the file has `skipped` others."""
+def _split(data: bytes, dialect: Dialect, origin: Origin, skipped: int) -> RawTable:
+    """Split lines of UTF-8 text into cells. `skipped` counts the file's lines before them."""
     lines = _Lines(data, dialect, origin, skipped)
     try:
         raw = lines.split_regular() or lines.split_any()
@@ -145,12 +171,13 @@ def split(data: bytes, dialect: Dialect, origin: Origin, skipped: int) -> RawTab
             raise
         # R and MySQL put a backslash before a quote in a cell.
         raw = replace(lines, data=data.replace(b'\\"', b'""')).split_any()
-    raw.separator, raw.quotes_first = dialect.separator, dialect.quotes_first
+    raw.separator = dialect.separator
+    raw.quotes_first = dialect.quotes_first
     return _without_comments(raw, dialect, data)
 
 
 def _without_comments(raw: RawTable, dialect: Dialect, data: bytes) -> RawTable:
-    """Below the first lines, a comment is told from data by not fitting the columns."""
+    """Drop comments among the data: lines that start with # and do not fit the columns."""
     assert raw.field_counts is not None
     is_comment = raw.field_counts != dialect.width
     if dialect.separator == " " and not dialect.quotes_first:  # its words may fit by chance
@@ -168,16 +195,23 @@ def _without_comments(raw: RawTable, dialect: Dialect, data: bytes) -> RawTable:
 
 @dataclass(frozen=True)
 class _Lines:
+    """Lines of UTF-8 text and the two ways to split them. `skipped` counts the lines before."""
+
     data: bytes
     dialect: Dialect
     origin: Origin
     skipped: int
 
     def split_regular(self) -> RawTable | None:
-        """Split on all cores, if they keep to RFC 4180 and no line outgrows the first ones."""
-        data, separator = self.data, self.dialect.separator
+        """Split with polars, on all cores.
+
+        Returns None unless the lines keep to RFC 4180 and none has more fields than the first ones.
+        """
+        data = self.data
+        separator = self.dialect.separator
         widths = [len(row) for _, row in islice(self._records(), EDGE_ROWS)]
-        width, has_quotes = max(widths, default=0), b'"' in data
+        width = max(widths, default=0)
+        has_quotes = b'"' in data
         if not width or (has_quotes and f'{separator} "'.encode() in data):
             return None
         if data.startswith(_ZLIB_MARKS):  # polars would try to unpack it
@@ -185,35 +219,42 @@ class _Lines:
         if separator == " " and not self._has_single_spaces():
             return None
         # polars wants a full first line, so a title gets a made-up header above it.
-        schema, has_title = _schema(width), widths[0] < width
+        schema = _schema(width)
+        has_title = widths[0] < width
         source = f"{separator.join(schema)}\n".encode() + data if has_title else data
         try:
             cells = pl.read_csv(source, has_header=has_title, separator=separator, schema=schema)
         except pl.exceptions.PolarsError:
             return None
-        spans = np.ones(len(cells), dtype=np.int64)
+        lines_per_row = np.ones(len(cells), dtype=np.int64)
         if has_quotes and data.count(b"\n") + (not data.endswith(b"\n")) != len(cells):
-            spans += _count_in_rows(cells, "\n")
-        starts = np.cumsum(spans) - spans
-        counts = np.full(len(cells), width)
+            lines_per_row += _count_in_rows(cells, "\n")
+        starts = np.cumsum(lines_per_row) - lines_per_row
+        field_counts = np.full(len(cells), width)
         # polars pads a short line with nulls, so count the separators wherever a row ends in one.
-        doubtful = cells.to_series(width - 1).is_null().arg_true().to_numpy()
-        if len(doubtful):
+        maybe_short = cells.to_series(width - 1).is_null().arg_true().to_numpy()
+        if len(maybe_short):
             schema = _schema(1)  # no \r is left, so each line stays whole
             uncut = pl.read_csv(
                 data, has_header=False, separator="\r", quote_char=None, schema=schema
             )
-            lines = uncut.to_series().str.count_matches(separator, literal=True).fill_null(0)
-            before = np.append(0, lines.to_numpy().cumsum(dtype=np.int64))
-            counts[doubtful] = 1 + before[(starts + spans)[doubtful]] - before[starts[doubtful]]
+            separators = uncut.to_series().str.count_matches(separator, literal=True).fill_null(0)
+            separators_before = np.append(0, separators.to_numpy().cumsum(dtype=np.int64))
+            field_counts[maybe_short] = (
+                1
+                + separators_before[(starts + lines_per_row)[maybe_short]]
+                - separators_before[starts[maybe_short]]
+            )
             if has_quotes:
-                counts[doubtful] -= _count_in_rows(cells[doubtful], separator)
-        return RawTable(cells, self.origin, starts + (self.skipped + 1), counts)
+                field_counts[maybe_short] -= _count_in_rows(cells[maybe_short], separator)
+        return RawTable(cells, self.origin, starts + (self.skipped + 1), field_counts)
 
     def split_any(self) -> RawTable:
         """Split line by line, which also copes with inch marks, padded quotes and long lines."""
         records = self._records()
-        frames, lines, counts = [pl.DataFrame(schema=_schema(1))], [], []
+        frames = [pl.DataFrame(schema=_schema(1))]
+        lines = []
+        counts = []
         while batch := list(islice(records, _BATCH_ROWS)):
             lines += [line for line, _ in batch]
             counts += [len(fields) or 1 for _, fields in batch]
@@ -224,9 +265,12 @@ class _Lines:
         return RawTable(cells, self.origin, np.array(lines, np.int64), np.array(counts, np.int64))
 
     def _has_single_spaces(self) -> bool:
+        """Whether exactly one space stands between fields, which is all that polars can split."""
         is_padded = self.data.startswith(b" ") or self.data.endswith(b" ")
         return not (
-            self.dialect.gutters or is_padded or any(m in self.data for m in _UNEVEN_BLANKS)
+            self.dialect.gutters
+            or is_padded
+            or any(blanks in self.data for blanks in _UNEVEN_BLANKS)
         )
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
@@ -250,9 +294,11 @@ class _Lines:
 
 
 def _schema(width: int) -> dict[str, type[pl.String]]:
+    """A schema of `width` text columns, named by position."""
     return {str(position): pl.String for position in range(width)}
 
 
 def _count_in_rows(cells: pl.DataFrame, character: str) -> Ints:
+    """How often the character occurs in each row's cells."""
     counts = pl.all().str.count_matches(character, literal=True)
     return cells.select(pl.sum_horizontal(counts)).to_series().to_numpy().astype(np.int64)

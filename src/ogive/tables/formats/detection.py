@@ -1,6 +1,8 @@
-"""Telling a file's format by its first bytes. A format's libraries load only when it is met.
+"""Telling a file's format from its first bytes, whatever the file is called.
 
-Formats that ogive does not read, and would otherwise take for delimited text.
+A file that matches no other signature is taken for delimited text. Formats that ogive does not
+read, such as JSON, are refused by name rather than misread as text. Each format's libraries are
+imported only when such a file is met.
 """
 
 import os
@@ -14,9 +16,10 @@ from ogive._util.forks import require_polars
 from ogive.tables.formats.file import ZIP, Contents, File
 from ogive.tables.formats.options import ParserSettings
 
+# The signature of an .xls file. Newer workbooks are zip archives.
 _OLD_EXCEL: Final = b"\xd0\xcf\x11\xe0"
-# Each group is named for the usual suffix.
-_PACKAGES: Final = re.compile(
+# The signatures of Stata, SPSS and SAS files. Each group is named for the usual suffix.
+_STATA_SPSS_SAS: Final = re.compile(
     rb"(?P<dta><stata_dta>|[\x66-\x73][\x01\x02]\x01.{0,6}\0)"
     rb"|(?P<sav>\$FL[23]@\(#\))"
     rb"|(?P<por>.{456,470}SPSSPORT)"
@@ -33,7 +36,7 @@ _LIBSVM: Final = re.compile(
 
 
 def open_file(path: PathLike, options: ParserSettings) -> File:
-    """The file in the format that its content shows."""
+    """Open a file, or "-" for standard input, with the reader for the format of its content."""
     require_polars(f"Reading {os.fspath(path)}")
     contents = Contents(path)
     head = contents.head
@@ -46,13 +49,13 @@ def open_file(path: PathLike, options: ParserSettings) -> File:
         from ogive.tables.formats.workbook import Workbook
 
         return Workbook(contents, options)
-    if package := _PACKAGES.match(head):
+    if package := _STATA_SPSS_SAS.match(head):
         import_optional("pyreadstat", f"Reading the Stata, SPSS or SAS file {os.fspath(path)}")
         from ogive.tables.formats.stata_spss_sas import PackageFile
 
         return PackageFile(contents, options, str(package.lastgroup))
     if options.separator is None:
-        refuse_foreign(contents)
+        _refuse_unsupported(contents)
         if _LIBSVM.match(head):
             from ogive.tables.formats.libsvm import LibSvm
 
@@ -62,10 +65,11 @@ def open_file(path: PathLike, options: ParserSettings) -> File:
     return Delimited(contents, options)
 
 
-_BLANKS = rb"(?:\xef\xbb\xbf)?\s*"
-_LONGEST_PREAMBLE = 2**20  # bytes of comments before an ARFF file's first declaration
-#: How each format begins.
-_STARTS = {
+# An optional byte-order mark and white space.
+_BLANKS: Final = rb"(?:\xef\xbb\xbf)?\s*"
+_LONGEST_PREAMBLE: Final = 2**20  # bytes of comments before an ARFF file's first declaration
+# How each format begins that ogive does not read.
+_UNSUPPORTED_SIGNATURES: Final = {
     "JSON or JSON Lines": _BLANKS + rb'(?:\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:|\[\s*\[\s*["\d-]',
     "Weka's ARFF": _BLANKS + rb"(?:%[^\r\n]*+\s*+)*+(?i:@relation)\s",
     "HTML or XML": _BLANKS + rb"(?i:<\?xml|<!doctype|<(?:html|head|meta|table)[\s>])",
@@ -87,13 +91,13 @@ _STARTS = {
 }
 
 
-def refuse_foreign(contents: Contents) -> None:
-    """Refuse a file that begins as one of these formats does, whatever it is called."""
+def _refuse_unsupported(contents: Contents) -> None:
+    """Raise InputError if the file begins as a format does that ogive does not read."""
     start = contents.head
     if re.match(_BLANKS + b"%", start):
         with contents.open() as file:
             start = file.read(_LONGEST_PREAMBLE)
-    for name, pattern in _STARTS.items():
+    for name, pattern in _UNSUPPORTED_SIGNATURES.items():
         if re.match(pattern, start, re.DOTALL):
             raise InputError(
                 f"Cannot read {contents.title}: its format is {name}, which is not supported. "

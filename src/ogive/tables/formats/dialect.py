@@ -1,6 +1,9 @@
-"""Columns that are lined up with blanks, whose cells may be empty or have spaces in them.
+"""Detecting how a text file's lines divide into fields, from a sample of its first lines.
 
-How a text file's lines are divided into fields, as its first lines show.
+`find_start` is the way in. It skips leading comments, finds the separator, and returns the
+`Dialect`. CleverCSV proposes the separator, and rivals are compared by how many lines they make
+into rows of equal width. Columns may also be aligned with blanks, as in R's printed tables. They
+are then cut at their gutters: the character positions that are blank in every line.
 """
 
 import csv
@@ -11,42 +14,53 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile, zip_longest
+from typing import Final
 
 import clevercsv
 
 from ogive._util.diagnostic import DataNote
-from ogive.tables.formats.header import is_data, is_surely_names, tops
+from ogive.tables.formats.header import column_tops, is_data, is_surely_names
 from ogive.tables.formats.raw_table import EDGE_ROWS, NUMERIC
 from ogive.tables.notes import ReadingDecision
 
-#: Between each two columns, where the blanks that all lines have start and end.
+#: The (start, end) positions of the blank strip between each two aligned columns.
 Gutters = tuple[tuple[int, int], ...]
 
-_MOST_TITLES = 10
-_BEFORE_TIME = re.compile(r"(?<=\d\d[-/.]\d\d) (?=\d\d?:\d\d)")
-_TWO_CELLS = re.compile(r"\S  +\S|(^| )[-+]?[\d.]+ [-+]?[\d.]+( |$)")
+# How many of the first lines are tried as the header of an aligned table.
+_MOST_TITLES: Final = 10
+# The space between a date and its time, which does not separate columns.
+_BEFORE_TIME: Final = re.compile(r"(?<=\d\d[-/.]\d\d) (?=\d\d?:\d\d)")
+# Text that must be two cells: words with a wide space between them, or two numbers.
+_TWO_CELLS: Final = re.compile(r"\S  +\S|(^| )[-+]?[\d.]+ [-+]?[\d.]+( |$)")
 
 
-def find_gutters(lines: list[str]) -> tuple[int, Gutters]:
-    """The header's line, and the gutters of the table that it starts, if that is aligned."""
+def _find_gutters(lines: list[str]) -> tuple[int, Gutters]:
+    """The index of the header's line and the table's gutters; no gutters if it is not aligned.
+
+    Each of the first lines that has words but no numbers is tried as the header, and the one
+    that gives the most columns wins.
+    """
     if any('"' in line or "\t" in line for line in lines):
         return 0, ()
-    worded = [
-        top
-        for top, line in enumerate(lines[: min(_MOST_TITLES, len(lines) - 1)])
+    possible_headers = [
+        index
+        for index, line in enumerate(lines[: min(_MOST_TITLES, len(lines) - 1)])
         if re.search(r"\w", line) and not any(map(NUMERIC.fullmatch, line.split()))
     ]
-    found = [(top, _gutters(list(takewhile(str.strip, lines[top:])))) for top in worded or [0]]
-    return max(found, key=lambda pair: len(pair[1]))
+    candidates = [
+        (index, _gutters(list(takewhile(str.strip, lines[index:]))))
+        for index in possible_headers or [0]
+    ]
+    return max(candidates, key=lambda candidate: len(candidate[1]))
 
 
-def cut(line: str, gutters: Gutters) -> list[str]:
-    """The line's cells, or its words if it does not keep to the columns."""
+def _cut_at_gutters(line: str, gutters: Gutters) -> list[str]:
+    """An aligned line's cells, or its words if it does not keep to the columns."""
     if line.startswith("#"):
         return line.split()
     cuts = [0]
     for start, end in gutters:
-        if line[start:end].strip():  # a cell that is longer than the first ones reaches into it
+        if line[start:end].strip():  # a cell longer than the sample's extends into the gutter
             if not (blanks := re.findall(r"\s+", line[start:end])):
                 return line.split()
             start = line.index(max(blanks, key=len), start)
@@ -55,78 +69,96 @@ def cut(line: str, gutters: Gutters) -> list[str]:
 
 
 def _gutters(lines: list[str]) -> Gutters:
+    """The gutters of lines that start with a header, or () if they are not an aligned table."""
     lines = [line for line in lines if not line.startswith("#")]
     if len(lines) < 2 or not any("  " in line for line in lines):
         return ()
-    has_a_word_a_cell = len({len(line.split()) for line in lines}) == 1
-    if not has_a_word_a_cell:
+    has_equal_word_counts = len({len(line.split()) for line in lines}) == 1
+    if not has_equal_word_counts:
         lines = [_BEFORE_TIME.sub("T", line) for line in lines]
     gutters = tuple((left[1], right[0]) for left, right in pairwise(_spans(lines)))
-    header, *rows = (cut(line, gutters) for line in lines)
-    if has_a_word_a_cell and header != lines[0].split():
+    header, *rows = (_cut_at_gutters(line, gutters) for line in lines)
+    if has_equal_word_counts and header != lines[0].split():
         return ()
     # A row's name, such as "Plot 1 2", has no heading.
-    are_single = not any(_TWO_CELLS.search(cell) for row in rows for cell in row[not header[0] :])
-    return gutters if are_single and all(header[1:]) else ()
+    has_no_joined_cells = not any(
+        _TWO_CELLS.search(cell) for row in rows for cell in row[not header[0] :]
+    )
+    return gutters if has_no_joined_cells and all(header[1:]) else ()
 
 
 def _spans(lines: list[str]) -> list[tuple[int, int]]:
-    """Where each column starts and ends."""
-    header, body = lines[0], _inked(lines[1:])
-    runs = [run.span() for run in re.finditer(r"\S+", _inked([header, body]))]
+    """The (start, end) of each column.
+
+    A column is a strip of positions that some line has a character in. A strip with only a name or
+    only cells is joined to a neighbour one space away, as one word of a longer name or cell.
+    """
+    header = lines[0]
+    body = _overlay(lines[1:])
+    strips = [strip.span() for strip in re.finditer(r"\S+", _overlay([header, body]))]
     spans: list[tuple[int, int]] = []
-    is_open = False
-    for index, (start, end) in enumerate(runs):
-        if is_open:
+    joins_next = False
+    for index, (start, end) in enumerate(strips):
+        if joins_next:
             start = spans.pop()[0]
-        is_named, is_filled = header[start:end].strip(), body[start:end].strip()
-        is_next_close = index + 1 < len(runs) and runs[index + 1][0] == end + 1
-        is_open = False
-        # A run that lacks a name or cells is one word of a longer name or cell.
+        is_named = header[start:end].strip()
+        is_filled = body[start:end].strip()
+        is_next_close = index + 1 < len(strips) and strips[index + 1][0] == end + 1
+        joins_next = False
         if not start and not is_named:
             pass  # row names
         elif spans and not is_named and not header[:end].strip():
-            start = spans.pop()[0]  # more of them
+            start = spans.pop()[0]  # a further word of the row names
         elif not (is_named and is_filled):
-            is_open = is_next_close
-            if not is_open and spans and spans[-1][1] == start - 1:
+            joins_next = is_next_close
+            if not joins_next and spans and spans[-1][1] == start - 1:
                 start = spans.pop()[0]
         spans.append((start, end))
     return spans
 
 
-def _inked(lines: list[str]) -> str:
-    """A line with a mark wherever any of them has one."""
+def _overlay(lines: list[str]) -> str:
+    """A line with an "x" at each position where any of the lines is not blank."""
     return "".join(
         "x" if "".join(marks).strip() else " " for marks in zip_longest(*lines, fillvalue=" ")
     )
 
 
-SAMPLE_BYTES = 100_000
-_SEPARATORS = "\t;|,"
-# A column may be called #, and its cells may be such as #12 or #N/A. Markdown's fence counts too.
-_COMMENTS = re.compile(rb"(?:[ \t]*\n|(?:#(?![\d,;|\t]|N/A| of )[^\n]*|```\w*)\n)*+")
-_QUOTED_NAMES = re.compile(r'"[^"]*"( +"[^"]*")+\s*')
-_ONE_VALUE = re.compile(r"[\d/.-]{8,10} \d\d?:\d\d\S*")
+#: The size of the sample from which a file's encoding and dialect are detected.
+SAMPLE_BYTES: Final = 100_000
+_SEPARATORS: Final = "\t;|,"
+# Leading blank lines, comments and Markdown fences. Not every # starts a comment: a column may be
+# called #, and its cells may be such as #12 or #N/A.
+_COMMENTS: Final = re.compile(rb"(?:[ \t]*\n|(?:#(?![\d,;|\t]|N/A| of )[^\n]*|```\w*)\n)*+")
+# A header as R's write.table gives it: "a" "b" "c".
+_QUOTED_NAMES: Final = re.compile(r'"[^"]*"( +"[^"]*")+\s*')
+# A date and a time, which are one value despite the space.
+_TIMESTAMP: Final = re.compile(r"[\d/.-]{8,10} \d\d?:\d\d\S*")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """A space as the separator stands for any run of blanks."""
+    """How a file's lines divide into fields."""
 
+    #: The character between fields. A space stands for any number of blanks.
     separator: str
     #: The usual count of fields.
     width: int = 0
+    #: Where to cut the lines instead, if the columns are aligned.
     gutters: Gutters = ()
+    #: Whether most lines start with a quote, as they do with R's row names.
     quotes_first: bool = False
 
     def records(
         self, lines: Iterable[str], *, strict: bool = True
     ) -> Iterator[tuple[int, list[str]]]:
-        """Each record's last line, from 1, and its fields. It may raise `csv.Error`."""
+        """Yield the number of each record's last line, from 1, and the record's fields.
+
+        A quoted field may span several lines. Bad quoting raises `csv.Error`, if `strict`.
+        """
         if self.gutters:
             for number, line in enumerate(lines, 1):
-                yield number, cut(line, self.gutters) if line.strip() else []
+                yield number, _cut_at_gutters(line, self.gutters) if line.strip() else []
             return
         written = ""
 
@@ -143,7 +175,7 @@ class Dialect:
             strict=strict,
         )
         for fields in reader:
-            if is_spaced and 0 < len(fields) < self.width:  # a gap may be written as nothing
+            if is_spaced and 0 < len(fields) < self.width:  # an empty cell leaves two spaces
                 singly = _split_at_each_space(written)
                 fields = singly if len(singly) == self.width else fields
             yield reader.line_num, fields
@@ -163,36 +195,45 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Start:
-    """A file's text without the `skipped` lines above its header."""
+    """The beginning of a text file, ready to be split."""
 
+    #: The text without its leading comments, and without titles that would pass for fields.
     data: bytes
     dialect: Dialect
+    #: What to add to a line's number in `data` to get its number in the file.
     skipped: int
     notes: list[DataNote]
 
 
 def find_start(data: bytes, separator: str | None) -> Start:
-    """The dialect of some UTF-8 text, and the header if that is behind a comment sign."""
-    found = _COMMENTS.match(data)
-    above = found[0] if found and found.end() < len(data) else b""
-    data, skipped = data[len(above) :], above.count(b"\n")
+    """Detect the dialect of UTF-8 text, and skip its preamble.
+
+    `separator` is the user's, or None to detect it. A header that stands in a comment is restored
+    as the first line.
+    """
+    preamble = _COMMENTS.match(data)
+    above = preamble[0] if preamble and preamble.end() < len(data) else b""
+    data = data[len(above) :]
+    skipped = above.count(b"\n")
     comments = [line for line in above.decode().split("\n") if line.strip()]
     lines = _sample(data)
     separator = separator or _find_separator(lines)
-    dialect, titles = _dialect(lines, separator)
+    dialect, n_titles = _dialect(lines, separator)
     notes = []
     if header := _commented_header(comments, dialect, lines):
         notes.append(ReadingDecision.HEADER_IN_COMMENT.note())
-        data, skipped = f"{header}\n".encode() + data, skipped - 1
-        dialect, titles = _dialect([f"{header}\n", *lines], separator)
-    if len(comments) > bool(header) or titles:
-        notes.append(ReadingDecision.SKIPPED_PREAMBLE.note(line=skipped + titles + 1))
-    if titles:
-        data = data.split(b"\n", titles)[-1]
-    return Start(data, dialect, skipped + titles, notes)
+        data = f"{header}\n".encode() + data
+        skipped = skipped - 1
+        dialect, n_titles = _dialect([f"{header}\n", *lines], separator)
+    if len(comments) > bool(header) or n_titles:
+        notes.append(ReadingDecision.SKIPPED_PREAMBLE.note(line=skipped + n_titles + 1))
+    if n_titles:
+        data = data.split(b"\n", n_titles)[-1]
+    return Start(data, dialect, skipped + n_titles, notes)
 
 
 def _sample(data: bytes) -> list[str]:
+    """The first lines, decoded."""
     # A few lines are needed however long they are. Fixed-width exports pad cells with NUL.
     file = io.BytesIO(data)
     lines = [file.readline(), file.readline(), *file.readlines(SAMPLE_BYTES // 2)]
@@ -200,11 +241,11 @@ def _sample(data: bytes) -> list[str]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The detector's choice, unless that splits up cells and another fits the header too."""
+    """CleverCSV's separator if it gives a clear header; else the one that fits the most lines."""
     if lines and _QUOTED_NAMES.fullmatch(lines[0]):
         return " "
-    found = clevercsv.Detector().detect("".join(lines)[:SAMPLE_BYTES], delimiters=_SEPARATORS)
-    choice = (found and found.delimiter) or ","  # a single column has no separator
+    detected = clevercsv.Detector().detect("".join(lines)[:SAMPLE_BYTES], delimiters=_SEPARATORS)
+    choice = (detected and detected.delimiter) or ","  # a single column has no separator
     rows = Dialect(choice).rows(lines)
     if _width(rows) > 1 and is_surely_names([row for row in rows if len(row) == _width(rows)][:20]):
         return choice
@@ -215,49 +256,58 @@ def _find_separator(lines: list[str]) -> str:
 
 
 def _is_ragged_table(rows: list[list[str]]) -> bool:
-    """Whether each line has more numbers than a lone column's text would."""
+    """Whether rows of unequal length are a table, with several numbers each, and not prose."""
     counts = [sum(bool(NUMERIC.fullmatch(cell)) for cell in row) for row in rows[1:]]
     return min(counts, default=0) > 1 and min(map(len, rows)) == len(rows[0]) > 2
 
 
 def _fitting_lines(lines: list[str], separator: str) -> int:
-    """How many of the lines this separator makes into a table."""
-    dialect, titles = _dialect(lines, separator)
-    rows, width = dialect.rows(lines[titles:]), dialect.width
+    """How many lines this separator splits into the usual number of fields.
+
+    It is 0 if they do not form a table. A space must pass stricter tests than other separators,
+    since it splits any prose.
+    """
+    dialect, n_titles = _dialect(lines, separator)
+    rows = dialect.rows(lines[n_titles:])
+    width = dialect.width
     if width < 2:
         return 0
-    fitting = sum(len(row) == width for row in rows)
+    n_fitting = sum(len(row) == width for row in rows)
     # R leaves the row names without a heading. In a file of one column they must be quoted.
-    is_short = len(rows[0]) == width - 1 and (width > 2 or dialect.quotes_first)
-    fitting += is_short and separator in " \t"
+    lacks_first_name = len(rows[0]) == width - 1 and (width > 2 or dialect.quotes_first)
+    n_fitting += lacks_first_name and separator in " \t"
     if separator != " ":
-        return fitting
-    has_header = is_short or (is_surely_names(rows) if titles else len(rows[0]) == width)
-    has_other_marks = not dialect.quotes_first and re.search(r"[;|]|\D,|,\D", lines[titles])
+        return n_fitting
+    has_header = lacks_first_name or (is_surely_names(rows) if n_titles else len(rows[0]) == width)
+    has_other_marks = not dialect.quotes_first and re.search(r"[;|]|\D,|,\D", lines[n_titles])
     is_one_column = width == 2 and (
-        _ONE_VALUE.fullmatch(lines[-1].strip())
+        _TIMESTAMP.fullmatch(lines[-1].strip())
         or (len(rows) > 2 and len({row[-1] for row in rows[1:]}) == 1 and rows[1][-1].isalpha())
     )
     is_table = has_header and not has_other_marks and not is_one_column
-    return fitting if is_table and fitting + (width > 2) >= 0.8 * len(rows) else 0
+    return n_fitting if is_table and n_fitting + (width > 2) >= 0.8 * len(rows) else 0
 
 
 def _dialect(lines: list[str], separator: str) -> tuple[Dialect, int]:
-    """The dialect, and how many lines are titles whose words it would take for fields."""
+    """The dialect for a separator, and the number of title lines above the table.
+
+    Titles are counted only if the separator is a space, which would take their words for fields.
+    """
     quotes_first = 2 * sum(line.startswith('"') for line in lines) > len(lines)
     dialect = Dialect(separator, quotes_first=quotes_first)
     width = _width(rows := dialect.rows(lines))
     if separator != " " or not rows:
         return replace(dialect, width=width), 0
-    titles, gutters = find_gutters([line.rstrip() for line in lines])
+    n_titles, gutters = _find_gutters([line.rstrip() for line in lines])
     if gutters:
-        return replace(dialect, width=len(gutters) + 1, gutters=gutters), titles
+        return replace(dialect, width=len(gutters) + 1, gutters=gutters), n_titles
     if all(len(_split_at_each_space(line)) == len(rows[0]) for line in lines if line.strip()):
         width = len(rows[0])
     dialect = replace(dialect, width=width)
     counts = [len(next(iter(dialect.rows([line])), ())) for line in lines]
     first = counts.index(width) if width in counts else 0
-    first -= first > 0 and counts[first - 1] == width - 1 > 0
+    if first > 0 and counts[first - 1] == width - 1 > 0:
+        first -= 1  # a header without a name for the row names
     return dialect, 0 if is_data(dialect.rows(lines[first:]) or rows) else first
 
 
@@ -267,7 +317,7 @@ def _commented_header(comments: list[str], dialect: Dialect, lines: list[str]) -
         return None
     # Among words alone a first row may pass for names, so a comment that fits still comes first.
     has_own_header = is_data(rows) is False
-    if has_own_header and any(top.stands_out for top in tops(rows)):
+    if has_own_header and any(top.stands_out for top in column_tops(rows)):
         return None
     for comment in reversed(comments):
         names = comment.lstrip("# ")
@@ -296,6 +346,7 @@ def _width(rows: list[list[str]]) -> int:
 
 
 def _split_at_each_space(line: str) -> list[str]:
+    """A line's fields if every single space separates, so that two enclose an empty field."""
     with suppress(csv.Error):
         return next(csv.reader([line], delimiter=" "))
     return []

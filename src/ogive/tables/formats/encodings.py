@@ -1,6 +1,7 @@
-"""Guessing the encoding of text whose file does not name it."""
+"""Guessing the encoding of text whose file does not name it, and telling the user of the guess."""
 
 import re
+from typing import Final
 
 import chardet
 
@@ -9,7 +10,7 @@ from ogive.tables.formats.dialect import SAMPLE_BYTES
 from ogive.tables.notes import ReadingDecision
 
 # What spreadsheets write. Fewer candidates make for a better guess.
-_ENCODINGS = [
+_ENCODINGS: Final = [
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("cp932", "cp949", "big5", "gb18030"),
@@ -27,8 +28,8 @@ def guess_encoding(data: bytes) -> str | None:
     )["encoding"]
 
 
-def on_guess(encoding: str, text: str) -> list[DataNote]:
-    """A note that shows some of the decoded text, unless the encoding is certain."""
+def notes_on_guess(encoding: str, text: str) -> list[DataNote]:
+    """A note that shows some of the decoded `text`; none for Unicode, which is certain."""
     if encoding.startswith("utf"):
         return []
     sample = re.search(r"\w{0,20}[^\x00-\x7f][\w ]{0,20}", text)

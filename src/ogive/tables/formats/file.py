@@ -1,6 +1,7 @@
-"""A file's bytes, unpacked if it is compressed or alone in a zip archive.
+"""The two bases of every file format: `Contents` for the bytes, and `File` for the table.
 
-What each format offers. One that is only read whole needs only `whole` or `table`.
+`Contents` hides whether the bytes come from a plain file, a pipe, or a compressed file. `File` is
+the interface that each format implements on top of it.
 """
 
 import bz2
@@ -16,7 +17,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Final
 
 from ogive._util.errors import InputError
 from ogive._util.files import PathLike
@@ -26,48 +27,65 @@ from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.table import Origin, Table
 from ogive.tables.text_columns import Conventions
 
-ZIP = b"PK\x03\x04"
-_UNREAD_SUFFIXES = {
+#: The signature of a zip archive.
+ZIP: Final = b"PK\x03\x04"
+_UNSUPPORTED_SUFFIXES: Final = {
     *(".json", ".jsonl", ".ndjson", ".xml", ".html", ".pdf", ".pkl", ".pickle", ".npy", ".npz"),
     *(".feather", ".arrow", ".sas7bcat", ".rds", ".rdata", ".zst", ".arff"),
 }
+# The function that opens each kind of compressed file, by a pattern for its signature.
 _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ\0": lzma.open,
 }
-_FAULTS = (OSError, EOFError, UnicodeError, RuntimeError, zlib.error, lzma.LZMAError)
-_PACKING_RATIO = 5
+_READ_ERRORS: Final = (OSError, EOFError, UnicodeError, RuntimeError, zlib.error, lzma.LZMAError)
+# For estimating a compressed file's size without unpacking it.
+_ASSUMED_COMPRESSION_RATIO: Final = 5
 
 
 class Contents:
-    """The bytes of a file, a pipe or standard input ("-"). `head` has the first of them."""
+    """The bytes of a file, a pipe or standard input ("-"), unpacked if they are compressed.
+
+    Attributes
+    ----------
+    title : str
+        The source's name in a message.
+    head : bytes
+        The first 4,096 unpacked bytes, from which the format is told.
+    is_packed : bool
+        Whether the file is compressed, or alone in a zip archive.
+    size : int or None
+        Roughly how many unpacked bytes there are; None if they can only be read whole.
+    """
 
     def __init__(self, source: PathLike) -> None:
         self.title = "standard input" if source == "-" else os.fspath(source)
         self.path = Path(os.path.expanduser(source))
-        if self.path.suffix.lower() in _UNREAD_SUFFIXES:
+        if self.path.suffix.lower() in _UNSUPPORTED_SUFFIXES:
             raise InputError(
                 f"Cannot read {self.title}: {self.path.suffix} files are not supported. "
                 "Save the table as CSV, Excel or Parquet."
             )
         self._piped: bytes | None = None  # kept, since a pipe gives its bytes only once
-        #: Roughly how many bytes there are; None if they can only be read whole.
         self.size: int | None = None
-        with self._explaining_faults():
+        with self._explaining_errors():
             if source == "-" or not self.path.is_file():
                 self._piped = sys.stdin.buffer.read() if source == "-" else self.path.read_bytes()
             with self._open_packed() as packed, _unpacked(packed) as file:
-                self.head, self.is_packed = file.read(4096), file is not packed
+                self.head = file.read(4096)
+                self.is_packed = file is not packed
             if self._piped is None and not isinstance(file, zipfile.ZipExtFile):
-                self.size = self.path.stat().st_size * (_PACKING_RATIO if self.is_packed else 1)
+                self.size = self.path.stat().st_size * (
+                    _ASSUMED_COMPRESSION_RATIO if self.is_packed else 1
+                )
         if not self.head:
             raise InputError(f"There is nothing to read: {self.title} is empty.")
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The bytes as a stream."""
-        with self._explaining_faults(), self._open_packed() as packed, _unpacked(packed) as file:
+        with self._explaining_errors(), self._open_packed() as packed, _unpacked(packed) as file:
             yield file
 
     def read(self) -> bytes:
@@ -77,7 +95,7 @@ class Contents:
                 return file.read()
             unpacked = io.BytesIO()
             while chunk := file.read(1 << 24):
-                self.require_modest(unpacked.tell() + len(chunk), "Unpack it first.")
+                self.require_within_limit(unpacked.tell() + len(chunk), "Unpack it first.")
                 unpacked.write(chunk)
             return unpacked.getvalue()
 
@@ -93,11 +111,11 @@ class Contents:
             yield self.path
             return
         with tempfile.TemporaryDirectory(prefix="ogive-") as folder:
-            with self._explaining_faults():
+            with self._explaining_errors():
                 (path := Path(folder, "unpacked")).write_bytes(self.read())
             yield path
 
-    def require_modest(self, unpacked_bytes: int, advice: str) -> None:
+    def require_within_limit(self, unpacked_bytes: int, advice: str) -> None:
         """Refuse an archive that unpacks to more than the limit."""
         if unpacked_bytes > limits.MAX_UNPACKED_BYTES:
             raise InputError(
@@ -109,24 +127,32 @@ class Contents:
         return self.path.open("rb") if self._piped is None else io.BytesIO(self._piped)
 
     @contextmanager
-    def _explaining_faults(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
+        """Turn the errors of reading and unpacking into an InputError that names the file."""
         try:
             yield
-        except (*_FAULTS, zipfile.BadZipFile) as e:
-            cause = getattr(e, "strerror", None) or e
+        except (*_READ_ERRORS, zipfile.BadZipFile) as error:
+            cause = getattr(error, "strerror", None) or error
             raise InputError(f"Cannot read {self.title}: {cause}.") from None
 
 
 def _unpacked(file: IO[bytes]) -> Any:
-    """The file inside a compressed one, or in a zip archive of one file, which no workbook is."""
-    mark = file.read(10)
-    if mark.startswith(ZIP) and zipfile.is_zipfile(file):
+    """A stream of the unpacked bytes, or `file` itself if it is not packed.
+
+    A zip archive is unpacked only if it holds one file, so a workbook is left as it is.
+    """
+    signature = file.read(10)
+    if signature.startswith(ZIP) and zipfile.is_zipfile(file):
         archive = zipfile.ZipFile(file)
-        names = [n for n in archive.namelist() if n[-1:] != "/" and not n.startswith("__MACOSX/")]
-        if len(names) == 1:
-            return archive.open(names[0])
+        members = [name for name in archive.namelist() if not name.endswith("/")]
+        members = [name for name in members if not name.startswith("__MACOSX/")]
+        if len(members) == 1:
+            return archive.open(members[0])
     file.seek(0)
-    return next((unpack(file) for m, unpack in _COMPRESSIONS.items() if re.match(m, mark)), file)
+    for pattern, open_compressed in _COMPRESSIONS.items():
+        if re.match(pattern, signature):
+            return open_compressed(file)
+    return file
 
 
 #: Given the names of a file's columns, those to read.
@@ -134,40 +160,51 @@ Selection = Callable[[list[str]], list[str]]
 
 
 class File:
-    """A file in some format. `kind` names the format, and `takes` its own options."""
+    """The interface of a file format.
 
+    A format that is only read whole implements `whole`, or else `table`. One that can be streamed
+    also implements `chunks` and `cell_bytes`.
+    """
+
+    #: The format's name in a message, such as "a workbook".
     kind: str
+    #: The options that apply to the format, besides `decimal` and `dates`.
     takes: tuple[str, ...] = ()
+    #: What a message calls one of its rows: "row" or "line".
     unit = "row"
-    #: Whether its pieces have typed columns, and not only text.
+    #: Whether its chunks have typed columns, and not only text.
     stores_types = False
 
     def __init__(self, contents: Contents, options: ParserSettings) -> None:
         options.allow_only(self.kind, *self.takes)
-        self.contents, self.options = contents, options
+        self.contents = contents
+        self.options = options
         self.origin = Origin(contents.title, self.unit)
         self.conventions = Conventions(options.decimal, options.dates, options.separator)
 
     def table(self) -> Table:
-        """All the rows, typed."""
+        """The whole file as a `Table`."""
         return self.whole().table()
 
     def whole(self) -> TableChunk:
-        """All the rows."""
+        """The whole file as one chunk."""
         raise NotImplementedError
 
     def chunks(
         self, size: int, select: Selection, partition: int | None = None
     ) -> Iterator[TableChunk]:
-        """The rows, or those of one of its `partitions`, in pieces of about `size` bytes."""
+        """The rows in chunks of about `size` bytes, with the columns that `select` picks.
+
+        `partition` is one of `partitions()`, or None for the whole file.
+        """
         raise NotImplementedError
 
     def header(self) -> TableChunk:
-        """A small piece that shows the columns, their stored types and the conventions."""
+        """A small chunk that shows the columns, their stored types and the conventions."""
         return next(self.chunks(2**20, list))
 
     def cell_bytes(self) -> int | None:
-        """Roughly what the cells take in memory; None if the file cannot be read in pieces."""
+        """Roughly the bytes that its cells take in memory; None if it cannot be read in chunks."""
         return None
 
     def row_count(self) -> int | None:
@@ -175,5 +212,5 @@ class File:
         return None
 
     def partitions(self) -> Sequence[int | None]:
-        """The runs of rows that can be read apart from the others. None stands for all rows."""
+        """The sections that separate workers can read, such as row groups. None is all rows."""
         return [None]

@@ -1,13 +1,14 @@
-"""A file, a folder or a glob as one table, whole or in pieces.
+"""Reading a file, a folder or a glob as one table, whole or in chunks.
 
-One type for each column of a table that is stored in several files.
-
-A writer that sees no value in a column has to guess its type, so such a file has no say.
+`MatchedFiles` checks the files' format and estimates their size, so that the caller can choose how
+to read them. `ChunkedFiles` reads them in chunks that agree on columns, types and the order of
+levels. `SharedTypes` reconciles the types where files differ.
 """
 
 from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Final
 
 import polars as pl
 
@@ -21,29 +22,32 @@ from ogive.tables.formats.table_chunk import TableChunk, common_order, concat_ch
 from ogive.tables.formatting import listed
 from ogive.tables.table import Table
 
-LARGEST_CHUNK = 2**26
+#: The most bytes that a chunk is asked to have.
+LARGEST_CHUNK: Final = 2**26
 
 
 class MatchedFiles:
-    """The files that a path stands for, which must have one format.
+    """The files that a path stands for, which must all have one format.
 
-    `cell_bytes` is roughly what their cells take in memory; None for a file that has no pieces.
+    `cell_bytes` is roughly what their cells take in memory, or None for a single file that can only
+    be read whole.
     """
 
     def __init__(self, source: PathLike, options: ParserSettings) -> None:
-        self.listing, self._options = list_files(source), options
+        self.listing = list_files(source)
+        self._options = options
         first, *others = self.listing.paths
         self._first = open_file(first, options)  # kept, since a pipe gives its bytes only once
         self.cell_bytes = self._first.cell_bytes()
         for path in others:
             file = open_file(path, options)
-            size = _bytes_in_parts(file.cell_bytes(), path)
-            self.cell_bytes = _bytes_in_parts(self.cell_bytes, first) + size
+            size = _require_chunkable(file.cell_bytes(), path)
+            self.cell_bytes = _require_chunkable(self.cell_bytes, first) + size
             if file.kind != self._first.kind:
                 raise InputError(f"{path} is {file.kind}, but {first} is {self._first.kind}.")
 
     def table(self) -> Table:
-        """All the rows."""
+        """Read all the files whole, as one `Table`."""
         if self.listing.is_one_file or self.cell_bytes is None:
             return self._first.table()
         if not (chunks := list(self.in_chunks(LARGEST_CHUNK).read())):
@@ -51,24 +55,39 @@ class MatchedFiles:
         return concat_chunks(chunks).table()
 
     def in_chunks(self, size: int, absolute: bool = False) -> "ChunkedFiles":
-        """The rows in pieces of about `size` bytes. Other processes need `absolute` paths."""
-        _bytes_in_parts(self.cell_bytes, self.listing.paths[0])
+        """A reader of chunks of about `size` bytes. Other processes need `absolute` paths."""
+        _require_chunkable(self.cell_bytes, self.listing.paths[0])
         return ChunkedFiles(
             self.listing.absolute() if absolute else self.listing, self._options, size
         )
 
 
-def _bytes_in_parts(size: int | None, path: Path) -> int:
+def _require_chunkable(size: int | None, path: Path) -> int:
+    """Return a file's `cell_bytes`, or raise InputError if it has none and so has no chunks."""
     if size is None:
         raise InputError(f"Only CSV and Parquet files can be read in parts, and not {path}.")
     return size
 
 
 class ChunkedFiles:
-    """Files with the same format and columns, which must not change while they are in use."""
+    """Files with the same format and columns, which can be read in chunks any number of times.
+
+    A file that changes between two readings is refused.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The columns, including those that folders' names give, as in year=2024.
+    conventions : Conventions
+        How numbers and dates are written, as the start of the first file shows.
+    chunk_bytes : int
+        The approximate size of a chunk.
+    """
 
     def __init__(self, listing: Listing, options: ParserSettings, size: int) -> None:
-        self._listing, self.paths, self.chunk_bytes = listing, listing.paths, size
+        self._listing = listing
+        self.paths = listing.paths
+        self.chunk_bytes = size
         self._stamps = {path: _stamp(path) for path in self.paths}
         first = open_file(self.paths[0], options)
         others = [open_file(path, options) for path in self.paths[1:] if first.stores_types]
@@ -81,7 +100,9 @@ class ChunkedFiles:
         #: What was decided in reading the start of the first file.
         self.first_notes = (*listing.notes, *header.notes)
         self._options = replace(options, separator=header.conventions.separator)
-        self._orders = self._settle_orders([n for n in stored if isinstance(stored[n], pl.Enum)])
+        self._orders = self._settle_orders(
+            [column for column in stored if isinstance(stored[column], pl.Enum)]
+        )
         #: The columns that the files may hold as text.
         self.texts = [
             name
@@ -91,12 +112,12 @@ class ChunkedFiles:
         ]
 
     def file(self, path: Path) -> File:
-        """One of the files."""
+        """Open one of the files, after checking that it has not changed."""
         self._require_unchanged(path)
         return open_file(path, self._options)
 
     def read(self, columns: Collection[str] | None = None) -> Generator[TableChunk, None, None]:
-        """Each piece in order, with at least these columns."""
+        """The chunks of all the files in order, with these columns, or all if None."""
         start = 0
         for path in self.paths:
             for chunk in self.chunks(path, columns):
@@ -106,31 +127,39 @@ class ChunkedFiles:
     def chunks(
         self, path: Path, columns: Collection[str] | None, partition: int | None = None
     ) -> Iterator[TableChunk]:
-        """One file's pieces, or those of one of its partitions."""
+        """The chunks of one file or one partition of it, with the levels that all files share."""
         for chunk in self._as_stored(path, columns, partition):
             ordered = (cells for cells in chunk.frame if isinstance(cells.dtype, pl.Enum))
-            recoded = [c.cast(pl.String).cast(self._orders.get(c.name, pl.String)) for c in ordered]
+            recoded = [
+                column.cast(pl.String).cast(self._orders.get(column.name, pl.String))
+                for column in ordered
+            ]
             yield replace(chunk, frame=chunk.frame.with_columns(recoded)) if recoded else chunk
 
     def _as_stored(
         self, path: Path, columns: Collection[str] | None, partition: int | None = None
     ) -> Iterator[TableChunk]:
-        wanted = [n for n in self.names if columns is None or n in columns] or [self.names[0]]
+        """One file's chunks with the shared types and its folders' columns, but its own levels."""
+        wanted = [name for name in self.names if columns is None or name in columns] or [
+            self.names[0]
+        ]
         in_folders = self._listing.folder_columns(path)
         files = [(0, str(path))] if len(self.paths) > 1 else []
 
         def select(stored: list[str]) -> list[str]:
-            if odd := sorted({*stored, *in_folders} ^ set(self.names)):
-                cause = f"{path} and {self.paths[0]} differ in the columns {listed(odd)}."
+            if differing := sorted({*stored, *in_folders} ^ set(self.names)):
+                cause = f"{path} and {self.paths[0]} differ in the columns {listed(differing)}."
                 raise InputError(" ".join([*map(str, self._listing.notes), cause]))
-            return [n for n in wanted if n not in in_folders or n in stored] or stored[:1]
+            return [name for name in wanted if name not in in_folders or name in stored] or stored[
+                :1
+            ]
 
         chunks = self.file(path).chunks(self.chunk_bytes, select, partition)
         for chunk in map(self._shared_types.apply, chunks):
             frame = chunk.frame
             if absent := in_folders.keys() - frame.columns:
                 frame = frame.with_columns(
-                    pl.lit(in_folders[n], pl.String).alias(n) for n in absent
+                    pl.lit(in_folders[name], pl.String).alias(name) for name in absent
                 )
             origin = replace(chunk.origin, title=self.origin.title, files=files)
             notes = (*self._listing.notes, *chunk.notes)
@@ -138,15 +167,19 @@ class ChunkedFiles:
         self._require_unchanged(path)
 
     def _settle_orders(self, names: list[str]) -> dict[str, pl.Enum]:
-        """The levels of each of these columns that is ordered in every piece."""
-        found: dict[str, dict[tuple[str, ...], None]] = {name: {} for name in names}
-        for path in self.paths if names else ():
-            for cells in (c for chunk in self._as_stored(path, names) for c in chunk.frame):
-                if isinstance(cells.dtype, pl.Enum) and cells.name in found:
-                    found[cells.name][tuple(cells.dtype.categories)] = None
-                elif cells.null_count() < len(cells):
-                    found.pop(cells.name, None)
-        return {name: common_order(name, orders) for name, orders in found.items()}
+        """One order of levels for each of these columns that is ordered wherever it has values."""
+        if not names:
+            return {}
+        # For each column, the distinct orders that its chunks have, as the keys of a dict.
+        orders: dict[str, dict[tuple[str, ...], None]] = {name: {} for name in names}
+        for path in self.paths:
+            for chunk in self._as_stored(path, names):
+                for cells in chunk.frame:
+                    if isinstance(cells.dtype, pl.Enum) and cells.name in orders:
+                        orders[cells.name][tuple(cells.dtype.categories)] = None
+                    elif cells.null_count() < len(cells):
+                        orders.pop(cells.name, None)
+        return {name: common_order(name, seen) for name, seen in orders.items()}
 
     def _require_unchanged(self, path: Path) -> None:
         if not path.exists() or _stamp(path) != self._stamps[path]:
@@ -154,16 +187,23 @@ class ChunkedFiles:
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:
+    """What shows that a file has changed: its size, time of modification and inode."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ino
 
 
-_CHUNK_BYTES = 2**22
+# The size of the chunks in which a column is searched for any value.
+_PROBE_BYTES: Final = 2**22
 
 
 @dataclass(frozen=True)
 class SharedTypes:
-    """For the columns whose files differ: the type that all get, or why they have none."""
+    """One type for each column whose stored type differs between files.
+
+    A writer that sees no value in a column has to guess its type, so such a file has no say.
+    `types` has the type that all files are cast to. `refusals` has the message for a column whose
+    types cannot be reconciled, which is raised only if the column is used.
+    """
 
     types: dict[str, pl.DataType]
     refusals: dict[str, str]
@@ -182,6 +222,7 @@ class SharedTypes:
         return shared
 
     def _settle(self, name: str, stored: list[tuple[File, pl.DataType]]) -> None:
+        """Record the common type of a column, given each file with the type that it stores."""
         examples: dict[pl.DataType, Path] = {}  # for each type, a file that has values of it
         for file, dtype in stored:
             if dtype not in examples and _has_values(file, name):
@@ -195,7 +236,7 @@ class SharedTypes:
         self.types[name] = pl.Null() if common is None else common
 
     def apply(self, chunk: TableChunk) -> TableChunk:
-        """The piece with these types. An ordered category keeps its own levels."""
+        """The chunk cast to the shared types. An ordered categorical keeps its own levels."""
         columns = []
         for cells in chunk.frame:
             dtype = self.types.get(cells.name)
@@ -211,7 +252,7 @@ class SharedTypes:
 
 
 def _has_values(file: File, name: str) -> bool:
-    chunks = file.chunks(_CHUNK_BYTES, lambda _: [name])
+    chunks = file.chunks(_PROBE_BYTES, lambda _: [name])
     return not all(is_empty(chunk.frame[name]) for chunk in chunks)
 
 
@@ -232,4 +273,5 @@ def _common_type(dtypes: list[pl.DataType]) -> pl.DataType | None:
 
 
 def _cast(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Cast a column, with NaN as null so that it stays missing in any type."""
     return (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(dtype)

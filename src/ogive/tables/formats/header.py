@@ -1,8 +1,9 @@
-"""Whether a row is data or names, judged by how its cells resemble those below them.
+"""Finding the rows that name a table's columns.
 
-The headers of survey exports, which take two or three rows.
-
-Find the rows that name a table's columns.
+`find_header`, at the end of this file, is the way in. It looks for the first full row below any
+titles, and asks whether that row holds names or data. The test compares each of its cells with the
+cells below: a word above numbers is a name, and a value that recurs below is data. Exports from
+Qualtrics and SurveyMonkey have headers of two or three rows, which get rules of their own.
 """
 
 import re
@@ -11,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import Final
 
 import numpy as np
 
@@ -20,18 +22,20 @@ from ogive.tables.formatting import quoted
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.spelling import NUMBER_MARKERS
 
+# Names or data?
 Row = Sequence[str]
 Rows = Sequence[Row]
 
-_FIGURE = re.compile(r"\d")
-_YEAR = re.compile(r"(19|20)\d\d")
-_PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_ENOUGH = 10  # cells, to show a column's habits
+_DIGIT: Final = re.compile(r"\d")
+_YEAR: Final = re.compile(r"(19|20)\d\d")
+_SIMPLE_NUMBER: Final = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+# With fewer cells below it, a column does not show what its values are like.
+_MIN_CELLS: Final = 10
 
 
 @dataclass
-class Top:
-    """A cell, and the cells below it that are not gaps."""
+class ColumnTop:
+    """A `cell` that may be a column's name, and the cells `below` it that are not missing."""
 
     cell: str
     below: list[str]
@@ -48,22 +52,22 @@ class Top:
             return False
         if self._mostly(NUMERIC):
             return True
-        with_figures = all(map(_FIGURE.search, self.below))
-        return bool(self.below) and with_figures and not _FIGURE.search(self.cell)
+        with_figures = all(map(_DIGIT.search, self.below))
+        return bool(self.below) and with_figures and not _DIGIT.search(self.cell)
 
     @property
-    def is_tick(self) -> bool:
-        """Whether each cell below that is not a gap repeats it."""
+    def is_only_value(self) -> bool:
+        """Whether every cell below repeats it, as under the name of a survey's tick box."""
         return set(self.below) == {self.cell}
 
     @property
     def recurs(self) -> bool:
-        """Whether it is one of its column's levels."""
-        return self.cell in self.below and not self.is_tick
+        """Whether it comes again below among other values, as one of the column's levels would."""
+        return self.cell in self.below and not self.is_only_value
 
     @property
     def is_prose(self) -> bool:
-        """Whether it is a sentence above others."""
+        """Whether it is a sentence above other sentences, as in a column of free text."""
         return self.cell.count(" ") > 2 and 2 * sum(" " in c for c in self.below) > len(self.below)
 
     @property
@@ -73,19 +77,21 @@ class Top:
             return False
         if self.is_number and self._mostly(NUMERIC):
             return self._is_odd_number
-        lone = sum(count == 1 for count in Counter(self.below).values())
-        return self.is_number or self.heads_numbers or _ENOUGH * lone < len(self.below)
+        # Where few values occur only once, a value that never recurs is unusual.
+        n_singletons = sum(count == 1 for count in Counter(self.below).values())
+        return self.is_number or self.heads_numbers or _MIN_CELLS * n_singletons < len(self.below)
 
     @property
     def _is_odd_number(self) -> bool:
-        if not _PLAIN.fullmatch(self.cell):  # a date, above numbers
-            return len(_FIGURE.findall(self.cell)) >= 6 and self._mostly(_PLAIN)
+        """Whether it is unlike the numbers below: a date, a year, a lone integer or far larger."""
+        if not _SIMPLE_NUMBER.fullmatch(self.cell):  # a date, above numbers
+            return len(_DIGIT.findall(self.cell)) >= 6 and self._mostly(_SIMPLE_NUMBER)
         if _YEAR.fullmatch(self.cell):
             return not self._mostly(_YEAR)
-        sizes = [abs(_value(cell)) for cell in self.below if _PLAIN.fullmatch(cell)]
-        if len(sizes) < _ENOUGH:
+        sizes = [abs(_as_float(cell)) for cell in self.below if _SIMPLE_NUMBER.fullmatch(cell)]
+        if len(sizes) < _MIN_CELLS:
             return False
-        size = abs(_value(self.cell))
+        size = abs(_as_float(self.cell))
         is_lone_integer = self.cell.isdigit() and not any(map(float.is_integer, sizes))
         return is_lone_integer or size > 10 * max(sizes) + 1
 
@@ -95,39 +101,51 @@ class Top:
         return 2 * odd < len(self.below) and odd <= 2 + len(self.below) // 20
 
 
-def tops(rows: Rows) -> Iterator[Top]:
-    """Each cell of the first row that is not a gap. Repeats of that row, as in joined files, go."""
-    first, below = rows[0], [row for row in rows[1:] if row != rows[0]]
-    for at, cell in enumerate(first):
-        if not _is_gap(cell):
-            yield Top(cell, [row[at] for row in below if at < len(row) and not _is_gap(row[at])])
+def column_tops(rows: Rows) -> Iterator[ColumnTop]:
+    """Each cell of the first row that is not missing, with the cells below it.
+
+    Repeats of the first row, as in files that were concatenated, are left out.
+    """
+    first = rows[0]
+    rest = [row for row in rows[1:] if row != first]
+    for position, cell in enumerate(first):
+        if not _is_missing(cell):
+            below = (row[position] for row in rest if position < len(row))
+            yield ColumnTop(cell, [value for value in below if not _is_missing(value)])
 
 
 def is_surely_names(rows: Rows) -> bool:
     """Whether the first row has a word above a column of numbers."""
-    return bool(rows) and any(top.heads_numbers for top in tops(rows))
+    return bool(rows) and any(top.heads_numbers for top in column_tops(rows))
 
 
 def is_data(rows: Rows) -> bool | None:
-    """Whether the first row is data rather than names; None if as much speaks for either."""
+    """Whether the first row is data rather than names; None if the evidence is even.
+
+    A word above a column of numbers settles it as names. Otherwise the cells vote: for data if they
+    resemble their column, and for names if they stand out.
+    """
     if is_surely_names(rows):
         return False
-    cells = list(tops(rows))
-    numbers = [top for top in cells if top.is_number]
-    words = [top for top in cells if not top.is_number]
-    alike, unlike = sum(top.recurs for top in words), sum(top.stands_out for top in words)
+    tops = list(column_tops(rows))
+    numbers = [top for top in tops if top.is_number]
+    words = [top for top in tops if not top.is_number]
+    for_data = sum(top.recurs for top in words)
+    for_names = sum(top.stands_out for top in words)
     if not numbers:  # a column is often named after one of its levels
-        return alike > 0 and alike + sum(top.is_prose for top in words) > max(1, 3 * unlike)
-    if alike > unlike:
+        return for_data > 0 and for_data + sum(top.is_prose for top in words) > max(
+            1, 3 * for_names
+        )
+    if for_data > for_names:
         return True
-    odd = sum(top.stands_out for top in numbers)
+    n_odd_numbers = sum(top.stands_out for top in numbers)
     names = [top.cell for top in numbers]
     if not _count_up(names):
-        alike += len(numbers) - odd
+        for_data += len(numbers) - n_odd_numbers
     elif len(names) > 3 or names == ["0", "1", "2"]:  # items, years or the positions of pandas
         return False
-    unlike += odd
-    return None if alike == unlike else alike > unlike
+    for_names += n_odd_numbers
+    return None if for_data == for_names else for_data > for_names
 
 
 def _count_up(cells: list[str]) -> bool:
@@ -136,24 +154,25 @@ def _count_up(cells: list[str]) -> bool:
     return are_whole and all(int(b) == int(a) + 1 for a, b in pairwise(cells))
 
 
-def _is_gap(cell: str) -> bool:
+def _is_missing(cell: str) -> bool:
     return cell.lower() in NUMBER_MARKERS
 
 
-def _value(cell: str) -> float:
+def _as_float(cell: str) -> float:
     return float(cell.replace(",", "."))
 
 
-_IMPORT_ID = re.compile(r"""\{ ?["']ImportId["']""")
-_QUESTION_CODE = re.compile(r"Q(ID)?\d.*|V1")
-_RESPONDENT = re.compile(r"respondent[ _]?id", re.IGNORECASE)
+# A cell in the last row of a Qualtrics header, such as {"ImportId":"QID1"}.
+_IMPORT_ID: Final = re.compile(r"""\{ ?["']ImportId["']""")
+_QUESTION_CODE: Final = re.compile(r"Q(ID)?\d.*|V1")
+_RESPONDENT: Final = re.compile(r"respondent[ _]?id", re.IGNORECASE)
 # What SurveyMonkey writes below a question that has one column.
-_SOLE_PARTS = ("Response", "Open-Ended Response")
+_SOLE_PARTS: Final = ("Response", "Open-Ended Response")
 
 
 @dataclass(frozen=True)
 class SurveyHeader:
-    """The names, in a header that runs from row `start` to just before row `end`."""
+    """The column names of a survey, whose header runs from row `start` to just before `end`."""
 
     names: list[str]
     start: int
@@ -162,8 +181,11 @@ class SurveyHeader:
     ticks: dict[int, str] = field(default_factory=dict)
 
 
-def survey_header(rows: Rows, start: int) -> SurveyHeader | None:
-    """The header of a survey's export, given the row that would otherwise be the header."""
+def _survey_header(rows: Rows, start: int) -> SurveyHeader | None:
+    """The header if the rows are a Qualtrics or SurveyMonkey export, and else None.
+
+    `start` is the row that would otherwise be taken for the header.
+    """
     for index, row in enumerate(rows[1 : start + 3], 1):
         if 2 * sum(bool(_IMPORT_ID.match(cell)) for cell in row) > sum(map(bool, row)):
             first = max(0, index - 2)
@@ -172,7 +194,7 @@ def survey_header(rows: Rows, start: int) -> SurveyHeader | None:
     for first in range(min(start + 1, len(rows) - 1)):
         if _has_parts(rows[first:]):
             names = _joined_names(rows[first], rows[first + 1])
-            return SurveyHeader(names, first, first + 2, _ticks(rows[first:]))
+            return SurveyHeader(names, first, first + 2, _tick_boxes(rows[first:]))
     if len(rows) > start + 2 and _has_questions(rows[start:]):
         return SurveyHeader(list(rows[start]), start, start + 2)
     return None
@@ -187,16 +209,16 @@ def _has_questions(rows: Rows) -> bool:
         or any(map(NUMERIC.fullmatch, texts))
     ):
         return False
-    cells = list(tops(rows[1:]))
-    if any(top.cell in top.below for top in cells) or 2 * len(cells) <= sum(map(bool, names)):
+    tops = list(column_tops(rows[1:]))
+    if any(top.cell in top.below for top in tops) or 2 * len(tops) <= sum(map(bool, names)):
         return False
-    restated = sum(
+    n_restated = sum(
         bool(name) and name.lower() == text.lower().replace(" ", "")
         for name, text in zip(names, texts, strict=True)
     )
     is_survey = any(map(_QUESTION_CODE.fullmatch, names)) and any(" " in text for text in texts)
-    is_survey = is_survey or restated > 0 or any(top.cell.endswith("?") for top in cells)
-    return is_survey and restated + sum(top.stands_out for top in cells) > 1
+    is_survey = is_survey or n_restated > 0 or any(top.cell.endswith("?") for top in tops)
+    return is_survey and n_restated + sum(top.stands_out for top in tops) > 1
 
 
 def _has_parts(rows: Rows) -> bool:
@@ -207,84 +229,113 @@ def _has_parts(rows: Rows) -> bool:
     if rows.count(parts) > rows.count(questions):
         return False
     asked = [part for question, part in zip(questions, parts, strict=True) if question]
-    if not set(asked) & set(_SOLE_PARTS) or not set(asked) <= {"", *_SOLE_PARTS} | _leads(rows):
+    if not set(asked) & set(_SOLE_PARTS) or not set(asked) <= {"", *_SOLE_PARTS} | _first_parts(
+        rows
+    ):
         return False
     # "Response" may be a patient's outcome, or one column's name below a title.
-    cells = list(tops(rows[1:]))
-    return len(asked) > 1 and not any(top.recurs for top in cells)
+    tops = list(column_tops(rows[1:]))
+    return len(asked) > 1 and not any(top.recurs for top in tops)
 
 
-def _leads(rows: Rows) -> set[str]:
+def _first_parts(rows: Rows) -> set[str]:
     """The first parts of the questions that have several."""
     questions, parts = rows[:2]
-    return {parts[group[0]] for group in _groups(questions, parts) if len(group) > 1}
+    return {parts[group[0]] for group in _question_columns(questions, parts) if len(group) > 1}
 
 
-def _groups(questions: Row, parts: Row) -> list[list[int]]:
-    """The columns of each question, which is written above only the first of them."""
+def _question_columns(questions: Row, parts: Row) -> list[list[int]]:
+    """The positions of each question's columns. A question stands above only its first."""
     groups: list[list[int]] = []
-    for at, (question, part) in enumerate(zip(questions, parts, strict=True)):
+    for position, (question, part) in enumerate(zip(questions, parts, strict=True)):
         if groups and part and not question:
-            groups[-1].append(at)
+            groups[-1].append(position)
         else:
-            groups.append([at])
+            groups.append([position])
     return groups
 
 
 def _joined_names(questions: Row, parts: Row) -> list[str]:
-    return [
-        questions[group[0]]
-        if parts[at] in ("", *_SOLE_PARTS)
-        else " - ".join(filter(None, [questions[group[0]], parts[at]]))
-        for group in _groups(questions, parts)
-        for at in group
-    ]
+    """Each column's name: "question - part", or just the question if it has no named parts."""
+    names = []
+    for positions in _question_columns(questions, parts):
+        question = questions[positions[0]]
+        for position in positions:
+            if parts[position] in ("", *_SOLE_PARTS):
+                names.append(question)
+            else:
+                names.append(" - ".join(filter(None, [question, parts[position]])))
+    return names
 
 
-def _ticks(rows: Rows) -> dict[int, str]:
+def _tick_boxes(rows: Rows) -> dict[int, str]:
+    """The tick-box columns by position, each with the option's text that marks a tick."""
     questions, parts, *answers = rows
     ticks: dict[int, str] = {}
-    for group in _groups(questions, parts):
-        given = {at: {row[at] for row in answers} - {""} for at in group if parts[at]}
-        if any(cells == {parts[at]} for at, cells in given.items()):
+    for group in _question_columns(questions, parts):
+        values = {
+            position: {row[position] for row in answers} - {""}
+            for position in group
+            if parts[position]
+        }
+        if any(cells == {parts[position]} for position, cells in values.items()):
             # An option that nobody has ticked counts too, but not the text of "Other".
-            options = [at for at, cells in given.items() if cells <= {parts[at]}]
-            ticks |= {at: parts[at] for at in options if "specify" not in parts[at]}
+            options = [position for position, cells in values.items() if cells <= {parts[position]}]
+            ticks |= {
+                position: parts[position]
+                for position in options
+                if "specify" not in parts[position]
+            }
     return ticks
 
 
+# The header
 @dataclass(frozen=True)
 class Header:
-    """A name or "" for each field. `last` is the last row that is not data, or -1."""
+    """A table's header."""
 
+    #: Each field's name, or "" if it has none.
     names: list[str]
+    #: The index of the last row above the data, or -1 if the data start at once.
     last: int
-    #: The cells of each of its rows, which joined files repeat.
+    #: The cells of the header's rows, to recognise repeats in files that were concatenated.
     rows: list[tuple[str | None, ...]] = field(default_factory=list)
     #: For each column of one option of a survey's question, what it holds where that was ticked.
     ticks: dict[int, str] = field(default_factory=dict)
 
 
 def find_header(raw: RawTable) -> Header:
-    """The header among the first rows, or numbered names if the data start at once."""
-    filled, origin = raw.filled[:EDGE_ROWS], raw.origin
+    """Find the header among the first rows, and add notes on what was skipped to `raw`.
+
+    If the data start at once, the names are all empty. Raises InputError if it is unclear whether
+    the first full row is a header.
+    """
+    filled = raw.filled[:EDGE_ROWS]
+    origin = raw.origin
     if not len(filled):
         raise InputError(f"There is nothing to read: {origin.title} is empty.")
     rows = [raw.row(row) for row in filled]
     start = _first_full_row(rows)
-    if survey := survey_header(rows, start):
-        names, start, end, ticks = survey.names, survey.start, survey.end, survey.ticks
+    if survey := _survey_header(rows, start):
+        names = survey.names
+        start = survey.start
+        end = survey.end
+        ticks = survey.ticks
         raw.notes.append(ReadingDecision.SURVEY_HEADER.note(place=raw.place(filled[end - 1])))
     else:
-        if (verdict := is_data(rows[start:])) is not False:
-            if verdict and not start:
+        if (looks_like_data := is_data(rows[start:])) is not False:
+            if looks_like_data and not start:
                 return _numbered(raw, len(rows[0]))
             if not _names_all_but_one(raw, start):
-                raise _no_header(raw, start)
+                raise _no_header_error(raw, start)
             start -= 1
-        names, end, ticks = rows[start], start + 1, {}
+        names = rows[start]
+        end = start + 1
+        ticks = {}
     if ticks:
-        raw.notes.append(ReadingDecision.SURVEY_OPTIONS.note(options=[names[at] for at in ticks]))
+        raw.notes.append(
+            ReadingDecision.SURVEY_OPTIONS.note(options=[names[position] for position in ticks])
+        )
     if start:
         title = raw.longest_cell(filled[0])
         raw.notes.append(
@@ -308,20 +359,20 @@ def _first_full_row(rows: Rows) -> int:
     """Which row would hold the column names, below any title, export details or group names."""
     filled = np.array([[bool(cell) for cell in row] for row in rows])
     has_numbers = np.array([any(map(NUMERIC.fullmatch, row)) for row in rows])
-    sizes = filled.sum(axis=1)
-    widest = np.sort(sizes)[-2 if len(rows) > 5 else -1]  # one ragged line does not count
+    n_filled = filled.sum(axis=1)
+    widest = np.sort(n_filled)[-2 if len(rows) > 5 else -1]  # one ragged line does not count
     # A row index has no name, so an empty first cell counts as a name.
-    named = sizes + (~filled[:, 0] & filled[-1, 0])
-    first = int(np.argmax(2 * named > widest))
+    n_named = n_filled + (~filled[:, 0] & filled[-1, 0])
+    first = int(np.argmax(2 * n_named > widest))
     for index in range(first, len(rows) - 1):
-        if named[index] >= widest:
+        if n_named[index] >= widest:
             is_header = not has_numbers[index] and has_numbers[index + 1]
             return index if is_header and not is_data(rows[index:]) else first
     return first
 
 
 def _is_rule(row: list[str]) -> bool:
-    """Database clients draw one below the header. A lone dash is a gap."""
+    """Whether the row is a line such as database clients draw. A lone dash is a missing value."""
     return all(map(RULE.fullmatch, filter(None, row))) and max(map(len, row)) > 2
 
 
@@ -334,13 +385,14 @@ def _names_all_but_one(raw: RawTable, start: int) -> bool:
 
 
 def _numbered(raw: RawTable, width: int) -> Header:
+    """The header of a table that has none. Its columns get numbered names later."""
     if raw.field_counts is not None:
         width = raw.field_counts[raw.filled[0]]
     raw.notes.append(ReadingDecision.NO_HEADER.note(place=raw.place(raw.filled[0])))
     return Header([""] * width, -1)
 
 
-def _no_header(raw: RawTable, start: int) -> InputError:
+def _no_header_error(raw: RawTable, start: int) -> InputError:
     row = raw.filled[start]
     cells = [cell for cell in raw.row(row) if cell]
     example = quoted(next(filter(NUMERIC.fullmatch, cells), cells[0]))

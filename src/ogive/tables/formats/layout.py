@@ -1,6 +1,8 @@
-"""Find the table among a file's cells, whether they come all at once or in runs of rows.
+"""Cutting the table out of a file's cells: the rows between the header and any footer.
 
-What stands below a table's last row: notes, a count of the rows, and totals.
+Real files have more than a table in them: empty rows, a header that repeats, unnamed columns, and
+below the data footnotes, totals or a count of rows. These are removed, each with a note.
+`find_table` does so for a whole file, and `find_chunks` for one that is streamed.
 """
 
 import re
@@ -8,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
+from typing import Final
 
 import numpy as np
 import polars as pl
@@ -22,18 +25,20 @@ from ogive.tables.formats.raw_table import (
     UNCOMPUTED,
     RawTable,
     are_blank,
-    joined,
+    concat_raw,
 )
 from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.table import Origin, require_distinct
 from ogive.tables.text_columns import Conventions, WrittenCells
 
-_MARGIN = EDGE_ROWS + 5  # the notes, and the closing lines and totals above them
+# The filled rows held back from a chunk in case they are the footer: the footnotes, and the
+# closing lines and totals above them.
+_MARGIN: Final = EDGE_ROWS + 5
 
 
 def find_table(raw: RawTable, conventions: Conventions) -> TableChunk:
-    """The table's rows, under its column names."""
+    """The table in a whole file's cells, as one chunk under its column names."""
     layout = _Layout(raw, conventions, sample_size=None)
     return layout.chunk(raw, layout.last_rows(raw, ()), is_last=True)
 
@@ -41,7 +46,11 @@ def find_table(raw: RawTable, conventions: Conventions) -> TableChunk:
 def find_chunks(
     read: Callable[[], Iterable[RawTable]], conventions: Conventions
 ) -> Iterator[TableChunk]:
-    """The same table from a text file's runs of lines, which `read` can give more than once."""
+    """The table in a text file's cells, chunk by chunk.
+
+    `read` gives the file's cells in chunks, from the start. It is called a second time only to
+    check a final row of totals against the rows before it.
+    """
 
     def earlier(layout: _Layout) -> Iterator[tuple[RawTable, Ints]]:
         return ((raw, layout.rows(raw)) for raw, is_last in _with_margins(read()) if not is_last)
@@ -54,60 +63,74 @@ def find_chunks(
             yield chunk
 
 
-def _with_margins(runs: Iterable[RawTable]) -> Iterator[tuple[RawTable, bool]]:
-    """The runs, cut so that the first has the whole header and the last has the whole footer."""
+def _with_margins(chunks: Iterable[RawTable]) -> Iterator[tuple[RawTable, bool]]:
+    """Regroup the chunks so that the first has the whole header and the last the whole footer.
+
+    Each comes with whether it is the last.
+    """
     waiting: list[RawTable] = []
-    filled = 0
-    for run in runs:
-        if filled > 3 * _MARGIN:
-            raw = joined(waiting)
+    n_filled = 0
+    for chunk in chunks:
+        if n_filled > 3 * _MARGIN:
+            raw = concat_raw(waiting)
             above, rest = raw.cut(int(raw.filled[-_MARGIN]))
             yield above, False
-            waiting, filled = [rest], _MARGIN
-        waiting.append(run)
-        filled += len(run.filled)
-    yield joined(waiting), True
+            waiting = [rest]
+            n_filled = _MARGIN
+        waiting.append(chunk)
+        n_filled += len(chunk.filled)
+    yield concat_raw(waiting), True
 
 
 class _Layout:
-    """Makes pieces of a file's runs, in order. Only `sample_size` rows decide on the columns."""
+    """Turns a file's raw chunks into `TableChunk`s. It must be given them in order.
+
+    The header is found in `first`. Which columns exist is decided from the first `sample_size` rows
+    of data, or from all if that is None. Throughout, `body` holds the indices of a raw chunk's rows
+    that are data.
+    """
 
     def __init__(self, first: RawTable, conventions: Conventions, sample_size: int | None) -> None:
         self._conventions = replace(conventions, separator=first.separator)
         self._sample_size = sample_size
         self._header = find_header(first)
-        self._above = first.positions[self._header.last] if self._header.last >= 0 else 0
-        self._is_lone = len(self._header.names) == first.cells.width == 1
+        self._header_line = first.positions[self._header.last] if self._header.last >= 0 else 0
+        self._is_single_column = len(self._header.names) == first.cells.width == 1
+        #: The header's name for each field of a line, or "".
         self._fields = self._header.names
+        #: The commonest number of fields in a line of data.
         self._usual_count = 0
         self._row_names: str | None = None
+        #: The final name of each field that is kept as a column, by position.
         self._names: dict[int, str] = {}
-        self._length = self._empty = self._strays = 0
+        self._n_rows = 0
+        self._n_empty_rows = 0
+        self._n_stray_cells = 0
         #: Where the first empty row, repeated header and stray cell were met.
-        self._firsts: dict[str, str] = {}
+        self._first_places: dict[str, str] = {}
 
     def rows(self, raw: RawTable) -> Ints:
-        """The filled rows below the header, but for its repeats in files that were joined."""
-        body = raw.filled[np.searchsorted(raw.filled, self._start(raw)) :]
+        """The body of a chunk: its filled rows below the header, without repeats of the header."""
+        body = raw.filled[np.searchsorted(raw.filled, self._first_body_row(raw)) :]
         for cells in self._header.rows:
             if len(repeats := _rows_like(cells, raw, body)):
-                self._firsts.setdefault("repeat", raw.place(repeats[0]))
+                self._first_places.setdefault("repeat", raw.place(repeats[0]))
                 body = np.setdiff1d(body, repeats, assume_unique=True)
         return body
 
     def last_rows(self, raw: RawTable, earlier: Iterable[tuple[RawTable, Ints]]) -> Ints:
-        """The `rows` of the last run that stand above the footer."""
+        """The body of the last chunk, without the footer. `earlier` has the others, with theirs."""
         body = self.rows(raw)
         if len(self._fields) > 1:
-            body = without_notes(raw, body)
-        body = without_closing_lines(raw, body, self._length)
-        body = without_total(raw, body, earlier if self._length else (), self._conventions)
-        if not self._length + len(body):
+            body = _without_footnotes(raw, body)
+        body = _without_closing_lines(raw, body, self._n_rows)
+        body = _without_total(raw, body, earlier if self._n_rows else (), self._conventions)
+        if not self._n_rows + len(body):
             raise InputError(f"There are column names but no rows in {raw.origin.title}.")
         return body
 
     def chunk(self, raw: RawTable, body: Ints, is_last: bool) -> TableChunk:
-        """These rows under their column names."""
+        """The rows `body` of a raw chunk, under their column names."""
         if not self._names:
             self._settle_columns(raw, body[: self._sample_size])
         body = self._settle_empty_rows(raw, body, is_last)
@@ -117,71 +140,86 @@ class _Layout:
             self._require_fit(replace(raw, origin=origin), raw.field_counts[body], columns)
         if self._sample_size:
             self._count_strays(raw, body, columns)
-        for at in self._header.ticks:
-            columns[at] = _as_indicator(columns[at], self._header.ticks[at])
-        frame = pl.DataFrame({name: columns[at] for at, name in self._names.items()})
+        for position in self._header.ticks:
+            columns[position] = _as_indicator(columns[position], self._header.ticks[position])
+        frame = pl.DataFrame({name: columns[position] for position, name in self._names.items()})
         are_numbers = {}
         if raw.are_numbers is not None:
-            are_numbers = {name: raw.are_numbers[body, at] for at, name in self._names.items()}
-        self._length += len(body)
+            are_numbers = {
+                name: raw.are_numbers[body, position] for position, name in self._names.items()
+            }
+        self._n_rows += len(body)
         notes = (*raw.notes, *(self._closing_notes(raw) if is_last else ()))
         return TableChunk(frame, origin, self._conventions, notes=notes, are_numbers=are_numbers)
 
-    def _start(self, raw: RawTable) -> int:
-        return int(np.searchsorted(raw.positions, self._above, side="right"))
+    def _first_body_row(self, raw: RawTable) -> int:
+        return int(np.searchsorted(raw.positions, self._header_line, side="right"))
 
     def _settle_columns(self, raw: RawTable, sample: Ints) -> None:
+        """Name the columns. One with neither a name nor a value in the `sample` rows is dropped."""
         columns = _columns(raw, sample)
         if raw.field_counts is not None and len(sample):
-            width, usual = len(self._fields), int(np.bincount(raw.field_counts[sample]).argmax())
-            is_short = usual == width + 1 and not are_blank(columns[width]).all()
-            if is_short and self._header.rows and _are_row_names(columns[0], raw):
+            width = len(self._fields)
+            usual_count = int(np.bincount(raw.field_counts[sample]).argmax())
+            header_is_one_short = usual_count == width + 1 and not are_blank(columns[width]).all()
+            if header_is_one_short and self._header.rows and _are_row_names(columns[0], raw):
                 self._fields = ["", *self._fields]  # R's write.table gives them no heading
                 self._row_names = self._names[0] = self._free_name("index")
                 raw.notes.append(ReadingDecision.ROW_NAMES.note(self._row_names))
-            self._usual_count = usual
-        for at, name in enumerate(self._fields):
+            self._usual_count = usual_count
+        for position, name in enumerate(self._fields):
             # Without a header, only the last field can be a closing separator's.
-            is_numbered = not self._header.rows and at + 1 < len(self._fields)
-            if at not in self._names and (name or is_numbered or not are_blank(columns[at]).all()):
-                self._names[at] = name or self._new_name(raw, at)
+            is_numbered = not self._header.rows and position + 1 < len(self._fields)
+            if position not in self._names and (
+                name or is_numbered or not are_blank(columns[position]).all()
+            ):
+                self._names[position] = name or self._new_name(raw, position)
         require_distinct(list(self._names.values()), raw.origin)
 
-    def _new_name(self, raw: RawTable, at: int) -> str:
+    def _new_name(self, raw: RawTable, position: int) -> str:
+        """A name for a column without one: "column_3", or "index" for the first under a header."""
         if not self._header.rows:
-            return f"column_{at + 1}"
-        name = self._free_name(f"column_{at + 1}" if self._names else "index")
-        raw.notes.append(ReadingDecision.UNNAMED_COLUMN.note(name, position=at + 1))
+            return f"column_{position + 1}"
+        name = self._free_name(f"column_{position + 1}" if self._names else "index")
+        raw.notes.append(ReadingDecision.UNNAMED_COLUMN.note(name, position=position + 1))
         return name
 
     def _free_name(self, name: str) -> str:
+        """The name, with underscores added until no other column has it."""
         while name in self._fields:
             name += "_"
         return name
 
     def _settle_empty_rows(self, raw: RawTable, body: Ints, is_last: bool) -> Ints:
-        """Empty rows are gaps in a lone column. Elsewhere they go, which shifts predictions."""
-        first = self._start(raw) if self._header.rows else raw.filled[0]
+        """The body, with its empty rows if the table has one column, as they are missing values.
+
+        In a wider table they are skipped. They are counted for a note, since skipping them shifts
+        the predictions against the file's lines.
+        """
+        first = self._first_body_row(raw) if self._header.rows else raw.filled[0]
         last = body[-1] if is_last and len(body) else len(raw.cells) - 1
-        if self._is_lone and is_last and last == raw.filled[-1]:
+        if self._is_single_column and is_last and last == raw.filled[-1]:
             # At the end, two quotes are a cell and a bare line is not.
             last = raw.cells.to_series().is_not_null().arg_true()[-1]
         if last - first + 1 == len(body):
             return body
         empty = np.setdiff1d(np.arange(first, last + 1), raw.filled, assume_unique=True)
-        if self._is_lone:
+        if self._is_single_column:
             return np.union1d(body, empty)
         if len(empty):
-            self._empty += len(empty)
-            self._firsts.setdefault("empty", raw.place(empty[0]))
+            self._n_empty_rows += len(empty)
+            self._first_places.setdefault("empty", raw.place(empty[0]))
         return body
 
     def _require_fit(self, raw: RawTable, counts: Ints, columns: list[pl.Series]) -> None:
         """Refuse a line with more or fewer fields than the header."""
-        width, usual = len(self._fields), self._usual_count
+        width = len(self._fields)
+        usual_count = self._usual_count
         fits = counts == width
-        if usual > max(self._names) and all(are_blank(c).all() for c in columns[width:usual]):
-            fits |= counts == usual  # the lines and the header differ by a closing separator
+        if usual_count > max(self._names) and all(
+            are_blank(column).all() for column in columns[width:usual_count]
+        ):
+            fits |= counts == usual_count  # the lines and the header differ by a closing separator
         if fits.all():
             return
         row = int(fits.argmin())
@@ -196,18 +234,21 @@ class _Layout:
 
     def _count_strays(self, raw: RawTable, body: Ints, columns: list[pl.Series]) -> None:
         """A stream cannot gain a column, so cells in one that seemed unused are only counted."""
-        for at, column in enumerate(columns[: len(self._fields)]):
-            if at not in self._names and len(strays := body[~are_blank(column)]):
-                self._strays += len(strays)
-                self._firsts.setdefault("stray", f"{raw.place(strays[0])} of column {at + 1}")
+        for position, column in enumerate(columns[: len(self._fields)]):
+            if position not in self._names and len(strays := body[~are_blank(column)]):
+                self._n_stray_cells += len(strays)
+                self._first_places.setdefault(
+                    "stray", f"{raw.place(strays[0])} of column {position + 1}"
+                )
 
     def _closing_notes(self, raw: RawTable) -> Iterator[DataNote]:
-        if place := self._firsts.get("repeat"):
+        """The notes on what was skipped in all chunks. Too many stray cells raise InputError."""
+        if place := self._first_places.get("repeat"):
             yield ReadingDecision.SKIPPED_REPEATED_HEADER.note(place=place)
-        if place := self._firsts.get("empty"):
-            yield ReadingDecision.SKIPPED_EMPTY_ROWS.note(n_rows=self._empty, place=place)
-        if place := self._firsts.get("stray"):
-            if 2 * self._strays >= self._length:
+        if place := self._first_places.get("empty"):
+            yield ReadingDecision.SKIPPED_EMPTY_ROWS.note(n_rows=self._n_empty_rows, place=place)
+        if place := self._first_places.get("stray"):
+            if 2 * self._n_stray_cells >= self._n_rows:
                 raise InputError(
                     f"A column of {raw.origin.title} has no name, and its cells start only in "
                     f"{place}. Name it in the header."
@@ -216,21 +257,22 @@ class _Layout:
 
 
 def _columns(raw: RawTable, rows: Ints) -> list[pl.Series]:
+    """The columns at these rows, without a copy if the rows are consecutive."""
     is_unbroken = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
     cells = raw.cells.slice(int(rows[0]), len(rows)) if is_unbroken else raw.cells[rows]
     return cells.get_columns()
 
 
 def _rows_like(cells: tuple[str | None, ...], raw: RawTable, rows: Ints) -> Ints:
-    """Those of the rows that have the same cells, if these are at least two."""
-    named = [(at, cell) for at, cell in enumerate(cells) if cell]
+    """Those of `rows` that repeat a header row's `cells`. A single name is too little to tell."""
+    named = [(position, cell) for position, cell in enumerate(cells) if cell]
     if len(named) < 2:
         return rows[:0]
-    for at, cell in reversed(named):
+    for position, cell in reversed(named):
         if len(rows):
-            same = raw.cells.to_series(at).eq_missing(cell).arg_true().to_numpy()
-            places = np.searchsorted(rows, same).clip(max=len(rows) - 1)
-            rows = rows[places[rows[places] == same]]
+            same = raw.cells.to_series(position).eq_missing(cell).arg_true().to_numpy()
+            nearest = np.searchsorted(rows, same).clip(max=len(rows) - 1)
+            rows = rows[nearest[rows[nearest] == same]]
     return rows
 
 
@@ -246,18 +288,20 @@ def _are_row_names(column: pl.Series, raw: RawTable) -> bool:
 
 
 def _as_indicator(column: pl.Series, ticked: str) -> pl.Series:
+    """A survey's tick-box column as "1" where it has the text `ticked`, and "0" where empty."""
     tidied = column.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
     return tidied.fill_null("").replace({ticked: "1", "": "0"})
 
 
-_ROW_COUNT = re.compile(r"\((\d+) rows?( affected)?\)")
-_TOTAL = re.compile(
+# The footer
+_ROW_COUNT: Final = re.compile(r"\((\d+) rows?( affected)?\)")
+_TOTAL: Final = re.compile(
     r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計):?", re.IGNORECASE
 )
 
 
-def without_notes(raw: RawTable, body: Ints) -> Ints:
-    """Notes stand below the table, after an empty row, with a phrase in each row."""
+def _without_footnotes(raw: RawTable, body: Ints) -> Ints:
+    """The body without footnotes: final rows of one phrase each, that follow an empty row."""
     end = len(body)
     for index in range(len(body) - 1, max(0, len(body) - EDGE_ROWS), -1):
         if not _is_phrase(raw, body[index], body[0]):
@@ -273,22 +317,30 @@ def without_notes(raw: RawTable, body: Ints) -> Ints:
 
 
 def _is_phrase(raw: RawTable, row: int, row_of_data: int) -> bool:
+    """Whether a row is one phrase of text. `row_of_data` is a normal row to compare it with."""
     cells = [cell for cell in raw.row(row) if cell]
     if len(cells) == 1 or raw.separator != " ":
         return len(cells) == 1 and " " in cells[0]
-    # Its words have become cells.
+    # Where spaces separate, its words have become cells. It has fewer numbers than data have.
     data = [cell for cell in raw.row(row_of_data) if cell]
-    numbers, usual = (sum(bool(NUMERIC.fullmatch(cell)) for cell in r) for r in (cells, data))
-    return usual > 0 and (not numbers or (len(cells) != len(data) and 2 * numbers < len(cells)))
+    n_numbers, n_usual = (
+        sum(bool(NUMERIC.fullmatch(cell)) for cell in line) for line in (cells, data)
+    )
+    return n_usual > 0 and (
+        not n_numbers or (len(cells) != len(data) and 2 * n_numbers < len(cells))
+    )
 
 
-def without_closing_lines(raw: RawTable, body: Ints, earlier: int) -> Ints:
-    """Markdown closes its fence, and a database client counts the rows. `earlier` ones count."""
+def _without_closing_lines(raw: RawTable, body: Ints, n_earlier: int) -> Ints:
+    """The body without a closing Markdown fence, or a database client's "(25 rows)".
+
+    Such a count must be right, given the `n_earlier` rows in the chunks before.
+    """
     if len(body) and _row_text(raw, body[-1]) == "```":
         raw.notes.append(ReadingDecision.SKIPPED_CODE_FENCE.note(place=raw.place(body[-1])))
         body = body[:-1]
     count = _ROW_COUNT.fullmatch(_row_text(raw, body[-1])) if len(body) else None
-    if count and count[1] == str(earlier + len(body) - 1):
+    if count and count[1] == str(n_earlier + len(body) - 1):
         raw.notes.append(ReadingDecision.SKIPPED_ROW_COUNT.note(place=raw.place(body[-1])))
         body = body[:-1]
     return body
@@ -298,24 +350,32 @@ def _row_text(raw: RawTable, row: int) -> str:
     return " ".join(filter(None, raw.row(row)))
 
 
-def without_total(
+def _without_total(
     raw: RawTable, body: Ints, earlier: Iterable[tuple[RawTable, Ints]], conventions: Conventions
 ) -> Ints:
-    """A last row labelled as a total goes if it has the sum of some column.
+    """The body without a last row that is labelled as a total and has the sum of some column.
 
-    The `earlier` runs of rows are read only if there is such a label.
+    The `earlier` chunks, each with its body, are read only if there is such a label.
     """
     if len(body) < 3:
         return body
     last = raw.row(body[-1])
     if not _TOTAL.fullmatch(next(filter(None, last))):
         return body
-    columns = [at for at, cell in enumerate(last) if NUMERIC.search(cell)]
-    totals = np.array([_cells_as_numbers(raw, body, at, conventions)[-1] for at in columns])
-    sums = sum(
-        np.array([np.nansum(_cells_as_numbers(run, rows, at, conventions)) for at in columns])
-        for run, rows in chain(earlier, [(raw, body)])
+    columns = [position for position, cell in enumerate(last) if NUMERIC.search(cell)]
+    totals = np.array(
+        [_cells_as_numbers(raw, body, position, conventions)[-1] for position in columns]
     )
+    sums = sum(
+        np.array(
+            [
+                np.nansum(_cells_as_numbers(chunk, rows, position, conventions))
+                for position in columns
+            ]
+        )
+        for chunk, rows in chain(earlier, [(raw, body)])
+    )
+    # The sums include the last row itself.
     adds_up = np.isclose(sums - totals, totals, rtol=1e-3) & (totals != 0)
     if not adds_up.any() and UNCOMPUTED not in last:
         return body
@@ -323,11 +383,11 @@ def without_total(
     return body[:-1]
 
 
-def _cells_as_numbers(raw: RawTable, rows: Ints, at: int, conventions: Conventions) -> Floats:
-    """Some cells of a column as numbers, or as gaps if they cannot be read so."""
-    if at < raw.cells.width and len(rows):
-        cells = raw.cells.to_series(at)[rows]
-        stored = None if raw.are_numbers is None else raw.are_numbers[rows, at]
+def _cells_as_numbers(raw: RawTable, rows: Ints, position: int, conventions: Conventions) -> Floats:
+    """Some cells of a column as numbers; all NaN if they cannot be read so."""
+    if position < raw.cells.width and len(rows):
+        cells = raw.cells.to_series(position)[rows]
+        stored = None if raw.are_numbers is None else raw.are_numbers[rows, position]
         with suppress(InputError):
             return WrittenCells("", Origin(), cells, conventions, stored).numbers().values
     return np.full(len(rows), np.nan)

@@ -1,7 +1,12 @@
-"""LIBSVM and svmlight files, whose lines are such as `+1 qid:7 3:0.5 12:1 # a comment`."""
+"""LIBSVM and svmlight files, whose lines are such as `+1 qid:7 3:0.5 12:1 # a comment`.
+
+A line has a label, an optional query ID, and an index:value pair for each non-zero feature. The
+pairs become a sparse matrix.
+"""
 
 import io
 from dataclasses import replace
+from typing import Final
 
 import numpy as np
 import polars as pl
@@ -13,29 +18,36 @@ from ogive.tables.formats.file import File
 from ogive.tables.formatting import quoted
 from ogive.tables.sparse import SparseTable
 
-_RUN_BYTES = 2**22
+# How much text is parsed at a time.
+_CHUNK_BYTES: Final = 2**22
 
 
 class LibSvm(File):
-    """Indices are kept as written, so it does not matter whether they count from 0 or from 1."""
+    """A LIBSVM file. Indices are kept as written, so they may count from 0 or from 1."""
 
-    kind, unit = "a LIBSVM file", "line"
+    kind = "a LIBSVM file"
+    unit = "line"
 
     def table(self) -> SparseTable:
-        runs, line, size = [], 1, 0
+        chunks = []
+        next_line = 1
+        size = 0
         with self.contents.open() as file, io.TextIOWrapper(file, "utf-8-sig", "replace") as text:
-            while lines := text.readlines(_RUN_BYTES):
-                runs.append(self._parse(lines, line))
-                line, size = line + len(lines), size + sum(map(len, lines))
+            while lines := text.readlines(_CHUNK_BYTES):
+                chunks.append(self._parse(lines, next_line))
+                next_line = next_line + len(lines)
+                size = size + sum(map(len, lines))
                 if self.contents.is_packed:
-                    self.contents.require_modest(size, "Unpack it first.")
-        rows, entries = (pl.concat(frames) for frames in zip(*runs, strict=True))
-        runs.clear()
+                    self.contents.require_within_limit(size, "Unpack it first.")
+        rows, entries = (pl.concat(frames) for frames in zip(*chunks, strict=True))
+        chunks.clear()
         lines_of_rows = rows["line"].to_numpy()
-        starts = np.append(entries["line"].search_sorted(rows["line"], "left"), len(entries))
+        row_starts = np.append(entries["line"].search_sorted(rows["line"], "left"), len(entries))
         indices, values = (entries[name].to_numpy(writable=True) for name in ("index", "value"))
-        starts = starts.astype(np.int32 if len(entries) < 2**31 else np.int64)
-        matrix = csr_array((values, indices, starts), (len(rows), int(indices.max(initial=0)) + 1))
+        row_starts = row_starts.astype(np.int32 if len(entries) < 2**31 else np.int64)
+        matrix = csr_array(
+            (values, indices, row_starts), (len(rows), int(indices.max(initial=0)) + 1)
+        )
         matrix.sort_indices()
         if not matrix.has_canonical_format:
             repeats = entries.filter(entries.select("line", "index").is_duplicated())
@@ -45,17 +57,24 @@ class LibSvm(File):
             described["qid"] = rows["qid"].cast(pl.Float64).to_numpy()
         return SparseTable(described, matrix, replace(self.origin, positions=lines_of_rows))
 
-    def _parse(self, lines: list[str], first: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Some lines as a row for each that is not blank, and a row for each entry."""
-        text, word = pl.col("text"), pl.col("word")
-        found = pl.DataFrame({"text": lines}).with_row_index("line", first)
-        found = found.with_columns(text.str.replace("#.*", "").str.strip_chars()).filter(text != "")
-        start = r"^(?:([^\s:]+)(?:\s+|$))?(?:qid:([0-9]{1,15})(?:\s+|$))?"
-        rows = found.select(
+    def _parse(self, lines: list[str], first_line: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Parse lines, the first of which has the number `first_line` in the file.
+
+        Returns two frames: (line, label, qid) for each line that is not blank, and (line, index,
+        value) for each pair.
+        """
+        text = pl.col("text")
+        word = pl.col("word")
+        content = pl.DataFrame({"text": lines}).with_row_index("line", first_line)
+        content = content.with_columns(text.str.replace("#.*", "").str.strip_chars()).filter(
+            text != ""
+        )
+        prefix = r"^(?:([^\s:]+)(?:\s+|$))?(?:qid:([0-9]{1,15})(?:\s+|$))?"
+        rows = content.select(
             "line",
-            word=text.str.extract(start, 1),
-            qid=text.str.extract(start, 2).cast(pl.Int64),
-            pairs=text.str.replace(start, "").str.extract_all(r"\S+"),
+            word=text.str.extract(prefix, 1),
+            qid=text.str.extract(prefix, 2).cast(pl.Int64),
+            pairs=text.str.replace(prefix, "").str.extract_all(r"\S+"),
         ).with_columns(label=word.cast(pl.Float64, strict=False))
         if len(bad := rows.filter(word.is_not_null() & pl.col("label").is_null())):
             raise self._refusal(bad, "which is not one number, as a label must be", word)
@@ -74,6 +93,7 @@ class LibSvm(File):
         return rows.select("line", "label", "qid"), entries.select("line", index, "value")
 
     def _refusal(self, bad: pl.DataFrame, cause: str, shown: pl.Expr) -> InputError:
+        """The error for the first of the `bad` rows, quoting its column `shown`."""
         line, word = bad.select("line", shown).row(0)
         return InputError(
             f"Line {line} of the LIBSVM file {self.origin.title} has {quoted(word)}, {cause}."

@@ -1,6 +1,9 @@
 """Which files a path, a folder or a glob stands for.
 
-Delta, Iceberg and Hudi tables, whose folders keep the Parquet files of earlier versions too.
+A folder is searched recursively for files whose names suggest a table, without the markers and
+temporary files that writers leave. The folder of a Delta, Iceberg or Hudi table also keeps the
+Parquet files of earlier versions, so reading them all would bring back deleted rows. Of a Delta
+table only the current files are listed, and the other two are refused.
 """
 
 import glob
@@ -19,16 +22,20 @@ from ogive._util.extras import import_optional
 from ogive._util.files import PathLike
 from ogive.tables.notes import ReadingDecision
 
-# Hadoop, Hive, Trino and Dask give their parts no telling suffix.
-_TABLE_NAME = re.compile(
+# The names of files that hold tables. Hadoop, Hive, Trino and Dask give theirs no telling suffix.
+_TABLE_NAME: Final = re.compile(
     r".*\.(parquet|pq|parq|csv|tsv|txt|gz|bz2|xz|part)|part-[-\w]+|\d{6,}_\d+[-\w]*", re.IGNORECASE
 )
-_HIVE_GAPS = ("__HIVE_DEFAULT_PARTITION__", "")
+# What stands for a missing value in a folder's name such as year=2024.
+_HIVE_MISSING: Final = ("__HIVE_DEFAULT_PARTITION__", "")
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Files in the order of their names. `root` is the folder that the search began in."""
+    """The files of one table, in the order of their names.
+
+    `title` is the source as the user gave it, and `root` the folder that the search began in.
+    """
 
     title: str
     root: Path
@@ -39,36 +46,45 @@ class Listing:
         """The columns that Hive partitioning keeps in the folders' names, as in year=2024."""
         folders = path.parts[len(self.root.parts) : -1]
         pairs = (map(unquote, part.split("=", 1)) for part in folders if "=" in part)
-        return {name: None if value in _HIVE_GAPS else value for name, value in pairs}
+        return {name: None if value in _HIVE_MISSING else value for name, value in pairs}
 
     @property
     def is_one_file(self) -> bool:
-        """Whether one file says all that there is to say."""
+        """Whether it is a single file, with no notes and no columns from its folders' names."""
         return len(self.paths) == 1 and not (self.notes or self.folder_columns(self.paths[0]))
 
     def absolute(self) -> "Listing":
-        """The same files, for a process in another folder."""
-        return replace(self, root=self.root.absolute(), paths=[p.absolute() for p in self.paths])
+        """The listing with absolute paths, for a process with another working directory."""
+        return replace(
+            self, root=self.root.absolute(), paths=[path.absolute() for path in self.paths]
+        )
 
 
 def list_files(source: PathLike) -> Listing:
-    """The file, a folder's tables or a glob's matches."""
-    title, path = os.fspath(source), Path(os.path.expanduser(source))
+    """List the file, the tables in a folder or the matches of a glob.
+
+    Empty files in a folder or glob are left out, and InputError is raised if none remains.
+    """
+    title = os.fspath(source)
+    path = Path(os.path.expanduser(source))
     if os.path.isdir(path):
-        root, found = path, set(_tables_in(path))
+        root = path
+        candidates = set(_tables_in(path))
     elif os.path.exists(path) or not glob.has_magic(str(path)):
         return Listing(title, path.parent, [path])
     else:
         root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
-        found = set(_matches(path, root))
-    paths, notes = current_files(sorted(p for p in found if p.is_file() and p.stat().st_size))
+        candidates = set(_matches(path, root))
+    paths, notes = _current_files(
+        sorted(file for file in candidates if file.is_file() and file.stat().st_size)
+    )
     if not paths:
         raise InputError(f"Cannot read {title}: there are no CSV or Parquet files in it.")
     return Listing(title, root, paths, notes)
 
 
-def _is_aside(path: Path, root: Path) -> bool:
-    """Writers leave such things as _SUCCESS, _temporary/ and .part.crc beside the data."""
+def _is_auxiliary(path: Path, root: Path) -> bool:
+    """Whether a path is a writer's by-product, such as _SUCCESS, _temporary/ or .part.crc."""
     below = path.parts[len(root.parts) :]
     is_marked = (part[0] == "." or (part[0] == "_" and "=" not in part) for part in below)
     return any(is_marked)
@@ -76,32 +92,42 @@ def _is_aside(path: Path, root: Path) -> bool:
 
 def _tables_in(folder: Path) -> Iterator[Path]:
     return (
-        p for p in folder.rglob("*") if _TABLE_NAME.fullmatch(p.name) and not _is_aside(p, folder)
+        path
+        for path in folder.rglob("*")
+        if _TABLE_NAME.fullmatch(path.name) and not _is_auxiliary(path, folder)
     )
 
 
 def _matches(pattern: Path, root: Path) -> Iterator[Path]:
-    """A pattern for any name may match folders, and one for a suffix asks for just those files."""
+    """The files that a glob matches, and the tables in the folders that it matches.
+
+    A pattern with a suffix, such as *.csv, takes its files even if their names start with "_".
+    """
     for path in map(Path, glob.glob(str(pattern), recursive=True)):
         if path.is_dir():
-            yield from () if _is_aside(path, root) else _tables_in(path)
-        elif not _is_aside(path.parent if pattern.suffix else path, root):
+            yield from () if _is_auxiliary(path, root) else _tables_in(path)
+        elif not _is_auxiliary(path.parent if pattern.suffix else path, root):
             yield path
 
 
 _ADVICE: Final = "Export the table to plain Parquet files first."
 
 
-def current_files(paths: list[Path]) -> tuple[list[Path], tuple[DataNote, ...]]:
-    """The files, but for those that are no part of their table now; and notes on that."""
-    full = {path: Path(os.path.abspath(path)) for path in paths if path.suffix == ".parquet"}
-    stale, notes = set(), []
-    for folder in sorted({folder for path in full.values() for folder in path.parents}):
+def _current_files(paths: list[Path]) -> tuple[list[Path], tuple[DataNote, ...]]:
+    """The paths without those of earlier versions of a Delta table, and a note on each table."""
+    absolute = {path: Path(os.path.abspath(path)) for path in paths if path.suffix == ".parquet"}
+    stale = set()
+    notes = []
+    for folder in sorted({folder for path in absolute.values() for folder in path.parents}):
         if os.path.isdir(folder / "_delta_log"):
             version, live = _delta_files(folder)
-            stale |= {p for p in full if full[p] not in live and full[p].is_relative_to(folder)}
+            stale |= {
+                path
+                for path in absolute
+                if absolute[path] not in live and absolute[path].is_relative_to(folder)
+            }
             notes.append(ReadingDecision.DELTA_VERSION.note(table=folder.name, version=version))
-        elif kind := _other_kind(folder):
+        elif kind := _unsupported_lake(folder):
             raise InputError(
                 f"{folder} is {kind} table, which ogive cannot read: its files may hold rows that "
                 f"were deleted or replaced. {_ADVICE}"
@@ -109,7 +135,8 @@ def current_files(paths: list[Path]) -> tuple[list[Path], tuple[DataNote, ...]]:
     return [path for path in paths if path not in stale], tuple(notes)
 
 
-def _other_kind(folder: Path) -> str | None:
+def _unsupported_lake(folder: Path) -> str | None:
+    """The words "a Hudi" or "an Iceberg" if the folder is such a table, and else None."""
     if os.path.isdir(folder / ".hoodie"):
         return "a Hudi"
     metadata = folder / "metadata"
@@ -135,7 +162,7 @@ def _delta_files(folder: Path) -> tuple[int, set[Path]]:
 
 
 def _obstacle(folder: Path, files: set[Path], partition_columns: list[str]) -> str | None:
-    """What keeps a Delta table's files, read as any folder's are, from being the table."""
+    """Why a Delta table cannot be read as a plain folder of these files; None if it can."""
     for path in sorted(files):
         if not (path.is_relative_to(folder) and path.is_file()):
             return f"its file {path.name} is not in its folder"

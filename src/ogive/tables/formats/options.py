@@ -1,19 +1,23 @@
-"""What the user says about a source, where its content leaves something open."""
+"""The user's options for reading a table, for what its content leaves open.
+
+`ReadingOptions` only types the keywords that public functions accept. `ParserSettings` holds the
+validated values of those that concern parsing.
+"""
 
 import re
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Final, Literal, TypedDict
 
 from ogive._util.errors import InputError, option
 
-_SEPARATOR_NAMES = {
+_SEPARATOR_NAMES: Final = {
     **{"tab": "\t", r"\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"},
     **dict.fromkeys(["space", "whitespace", r"\s", r"\s+"], " "),
 }
 
 
 class ReadingOptions(TypedDict, total=False):
-    """The options that say how to read a table, for whatever takes one. See `ogive.fit`."""
+    """The keywords for reading, in any function that takes a table. See `ogive.fit`."""
 
     sheet: str | int | None
     encoding: str | None
@@ -26,7 +30,21 @@ class ReadingOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ParserSettings:
-    """`sheet` is a name or a number from 1, `decimal` is "." or ",", and `dates` "dmy" or "mdy"."""
+    """Validated options for parsing a source. None leaves a setting to be detected.
+
+    Attributes
+    ----------
+    sheet : str or int
+        A workbook's sheet, by its name or its number from 1.
+    encoding : str
+        The name of one of Python's codecs.
+    separator : str
+        One ASCII character. A name such as "tab" or an escape such as "^A" is converted to it.
+    decimal : {".", ","}
+        The decimal mark.
+    dates : {"dmy", "mdy"}
+        Whether the day or the month comes first.
+    """
 
     sheet: str | int | None = None
     encoding: str | None = None
@@ -54,13 +72,17 @@ class ParserSettings:
             object.__setattr__(self, "separator", character)
 
     def allow_only(self, source: str, *names: str) -> None:
-        """Refuse all but the named options, and those about cells, which any source may need."""
+        """Refuse any option that is set, other than `names`, `decimal` and `dates`.
+
+        Those two apply to any source. `source` describes this one, such as "a workbook".
+        """
         allowed = (*names, "decimal", "dates")
-        refuse_options(source, **{k: v for k, v in vars(self).items() if k not in allowed})
+        inapplicable = {name: value for name, value in vars(self).items() if name not in allowed}
+        refuse_options(source, **inapplicable)
 
 
 def refuse_options(source: str, **options: object) -> None:
-    """Refuse each option that is given, as it does not apply to the source."""
+    """Raise InputError if any of `options` is not None, saying it does not apply to `source`."""
     for name, value in options.items():
         if value is not None:
             raise InputError(f"{option(name)} does not apply to {source}.")

@@ -1,4 +1,9 @@
-"""Parquet, by pyarrow: polars loads whole row groups, verifies no checksums and wraps far dates."""
+"""Reading Parquet files, whole or in chunks.
+
+pyarrow reads them, since polars loads whole row groups, verifies no checksums and wraps far dates.
+Each column is then converted to the polars type that stands for its meaning, such as text for a
+UUID, or UTC for a timestamp with a zone.
+"""
 
 import json
 from collections.abc import Iterator
@@ -22,13 +27,15 @@ from ogive.tables.table import require_distinct
 
 # In nanoseconds, the INT96 timestamps of Spark and Hive would end in 2262.
 _READING: Final = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "us"}
+# Read through a small buffer, and not a row group at a time.
 _STREAMING: Final = {"buffer_size": 2**16, "pre_buffer": False}
-_BYTES: Final = (pa.binary(), pa.large_binary(), pa.binary_view())
-_MOST_DIGITS: Final = 38  # of a decimal in polars
+_BINARY_TYPES: Final = (pa.binary(), pa.large_binary(), pa.binary_view())
+# The most digits that a decimal can have in polars.
+_MOST_DIGITS: Final = 38
 
 
 class Parquet(File):
-    """Its partitions are its row groups."""
+    """A Parquet file. Its partitions are its row groups."""
 
     kind = "a Parquet file"
     stores_types = True
@@ -40,14 +47,14 @@ class Parquet(File):
     def chunks(
         self, size: int, select: Selection, partition: int | None = None
     ) -> Iterator[TableChunk]:
-        groups = None if partition is None else [partition]
+        row_groups = None if partition is None else [partition]
         with self._opened(**_STREAMING) as file:
             columns = select(self._names(file))
-            first = 1 + sum(file.metadata.row_group(k).num_rows for k in range(partition or 0))
-            rows = max(1, size // (8 * max(len(columns), 8)))
-            for batch in filter(len, file.iter_batches(rows, groups, columns)):
-                yield self._chunk(pa.Table.from_batches([batch]), first)
-                first += len(batch)
+            first_row = 1 + sum(file.metadata.row_group(k).num_rows for k in range(partition or 0))
+            rows_per_chunk = max(1, size // (8 * max(len(columns), 8)))
+            for batch in filter(len, file.iter_batches(rows_per_chunk, row_groups, columns)):
+                yield self._chunk(pa.Table.from_batches([batch]), first_row)
+                first_row += len(batch)
 
     def header(self) -> TableChunk:
         with self._opened() as file:
@@ -66,10 +73,12 @@ class Parquet(File):
         return range(self._footer().num_row_groups)
 
     def _footer(self) -> Any:
+        """The file's metadata, with its numbers of rows, columns and row groups."""
         with self._opened() as file:
             return file.metadata
 
     def _names(self, file: Any) -> list[str]:
+        """The columns' names, without a pandas index that has none."""
         names = [name for name in file.schema_arrow.names if not UNNAMED_INDEX.fullmatch(name)]
         if len(names) > limits.MAX_COLUMNS:
             raise InputError(
@@ -79,13 +88,15 @@ class Parquet(File):
         require_distinct(names, self.origin)
         return names
 
-    def _chunk(self, table: Any, first: int) -> TableChunk:
+    def _chunk(self, table: Any, first_row: int) -> TableChunk:
+        """An Arrow table as a chunk, whose first row has the number `first_row` in the file."""
         frame = pl.DataFrame(list(map(_series, table.schema, table.columns)))
-        origin = replace(self.origin, positions=range(first, first + len(frame)))
+        origin = replace(self.origin, positions=range(first_row, first_row + len(frame)))
         return TableChunk(frame, origin, self.conventions)
 
     @contextmanager
     def _opened(self, **settings: Any) -> Iterator[Any]:
+        """The file opened by pyarrow, with the errors of reading it turned into InputError."""
         contents = self.contents
         source = contents.path if contents.is_on_disk else pa.BufferReader(contents.read())
         try:
@@ -97,38 +108,42 @@ class Parquet(File):
 
 
 def _series(field: Any, cells: Any) -> pl.Series:
-    """A column in the type that stands for its meaning, whatever its storage."""
-    kind, notes = cells.type, field.metadata or {}
+    """An Arrow column as a polars one. Only an ordered dictionary of text stays categorical."""
+    kind = cells.type
+    metadata = field.metadata or {}
     # Arrow knows pandas' periods as a type only if pandas has told it of them.
     if getattr(kind, "extension_name", "") == "pandas.period":
         return _periods(field.name, cells, kind.freq)
-    if notes.get(b"ARROW:extension:name") == b"pandas.period":
-        return _periods(field.name, cells, json.loads(notes[b"ARROW:extension:metadata"])["freq"])
+    if metadata.get(b"ARROW:extension:name") == b"pandas.period":
+        return _periods(
+            field.name, cells, json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+        )
     if not pa.types.is_dictionary(kind):
-        return pl.Series(field.name, _plain(cells))
-    if any(key.startswith(b"_PL_ENUM") for key in notes):  # polars' own order
+        return pl.Series(field.name, _simplified(cells))
+    if any(key.startswith(b"_PL_ENUM") for key in metadata):  # polars' own order
         return pl.DataFrame(pa.table([cells], pa.schema([field]))).to_series()
-    values = pl.Series(field.name, _plain(cells.cast(kind.value_type)))
+    values = pl.Series(field.name, _simplified(cells.cast(kind.value_type)))
     if not kind.ordered or values.dtype != pl.String:
         return values
-    orders = (_plain(chunk.dictionary).drop_null().to_pylist() for chunk in cells.chunks)
+    orders = (_simplified(chunk.dictionary).drop_null().to_pylist() for chunk in cells.chunks)
     return values.cast(common_order(field.name, orders))
 
 
 def _periods(name: str, cells: Any, frequency: str) -> pl.Series:
-    """The moments at which they begin."""
+    """A column of pandas' periods as the timestamps at which they begin."""
     pd = import_optional("pandas", f"Reading the periods in column {name!r}")
-    ordinals = _plain(cells).fill_null(pd.NaT.value).to_numpy()
+    ordinals = _simplified(cells).fill_null(pd.NaT.value).to_numpy()
     starts = pd.PeriodIndex.from_ordinals(ordinals, freq=frequency).to_timestamp()
     return pl.Series(name, starts.to_numpy("datetime64[us]"))
 
 
-def _plain(cells: Any) -> Any:
+def _simplified(cells: Any) -> Any:
+    """An Arrow column in a type that polars reads rightly: no extensions, zones or raw bytes."""
     kind = cells.type
     if kind == pa.uuid():
         return uuids_as_text(cells)
     if isinstance(kind, pa.BaseExtensionType):
-        return _plain(cells.cast(kind.storage_type))
+        return _simplified(cells.cast(kind.storage_type))
     if pa.types.is_timestamp(kind):  # it holds instants in UTC, whatever zone it names
         return cells.cast(pa.timestamp(kind.unit)) if kind.tz else cells
     if pa.types.is_decimal(kind):
@@ -136,12 +151,14 @@ def _plain(cells: Any) -> Any:
     if pa.types.is_float16(kind):
         return cells.cast(pa.float32())
     if pa.types.is_fixed_size_binary(kind):
-        return pa.array([c and _key_as_text(c) for c in cells.to_pylist()], pa.large_string())
-    if kind in _BYTES:
+        return pa.array(
+            [cell and _key_as_text(cell) for cell in cells.to_pylist()], pa.large_string()
+        )
+    if kind in _BINARY_TYPES:
         try:
             return cells.cast(pa.large_string())
         except pa.ArrowInvalid:  # escapes keep different bytes apart
-            texts = [c and c.decode(errors="backslashreplace") for c in cells.to_pylist()]
+            texts = [cell and cell.decode(errors="backslashreplace") for cell in cells.to_pylist()]
             return pa.array(texts, pa.large_string())
     return cells
 

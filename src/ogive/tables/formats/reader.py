@@ -1,4 +1,7 @@
-"""The one way in for files and frames."""
+"""`read_table`, which reads any supported source whole into a `Table`.
+
+A table that may be too large for memory is opened with `sources.opening.opened` instead.
+"""
 
 import os
 from typing import Any

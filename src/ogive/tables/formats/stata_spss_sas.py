@@ -1,8 +1,8 @@
-"""How Stata, SPSS and SAS count time. Only its display format shows that a number is a date.
+"""Reading the data files of Stata, SPSS and SAS, through pyreadstat.
 
-The data files of Stata, SPSS and SAS, with their labels and declared gaps.
-
-The variable that an SPSS file was saved under WEIGHT BY, which pyreadstat does not report.
+These files say more than their values, and this module applies it: value labels, codes that are
+declared missing, display formats that mark a number as a date, and the weight that SPSS was using.
+The three parts of the file deal with dates, with reading, and with SPSS's weight.
 """
 
 import codecs
@@ -15,7 +15,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ import pyreadstat
 from ogive._util.diagnostic import DataNote
 from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
-from ogive.tables.formats.encodings import guess_encoding, on_guess
+from ogive.tables.formats.encodings import guess_encoding, notes_on_guess
 from ogive.tables.formats.file import Contents, File
 from ogive.tables.formats.options import ParserSettings
 from ogive.tables.formatting import spell
@@ -33,21 +33,31 @@ from ogive.tables.labelled_columns import LabelledCells
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.table import Cells, Table
 
-_1960, _GREGORIAN = datetime(1960, 1, 1), datetime(1582, 10, 14)
-_SECOND, _DAY = 10**6, 86_400 * 10**6  # in microseconds
-_FARTHEST = 12_000 * 365 * _DAY
+# Dates. Only its display format shows that a number is one.
+
+# Stata and SAS count from 1960, and SPSS from the start of the Gregorian calendar.
+_1960: Final = datetime(1960, 1, 1)
+_GREGORIAN: Final = datetime(1582, 10, 14)
+# Lengths of time are in microseconds.
+_SECOND: Final = 10**6
+_DAY: Final = 86_400 * _SECOND
+# A number that is further than this from its epoch cannot be a date.
+_FARTHEST: Final = 12_000 * 365 * _DAY
 
 
 class Calendar(NamedTuple):
-    """Under the `formats`, numbers count steps from an `epoch`: of `size`, or so many a year."""
+    """A way to count time: in steps since an `epoch`."""
 
+    #: A pattern for the display formats whose numbers count in this way.
     formats: str
     epoch: datetime
+    #: The length of a step in microseconds, or 0 if it is a share of a year.
     size: int = 0
+    #: Otherwise, the steps in a year: 52 weeks, 12 months, 4 quarters or 2 halves.
     per_year: int = 0
 
 
-STATA = (
+STATA: Final = (
     Calendar(r"%-?t?d.*", _1960, _DAY),
     Calendar(r"%-?tc.*", _1960, _SECOND // 1000),
     Calendar(r"%-?tw.*", _1960, per_year=52),
@@ -55,8 +65,8 @@ STATA = (
     Calendar(r"%-?tq.*", _1960, per_year=4),
     Calendar(r"%-?th.*", _1960, per_year=2),
 )
-SPSS = (Calendar(r"[AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR", _GREGORIAN, _SECOND),)
-SAS = (
+SPSS: Final = (Calendar(r"[AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR", _GREGORIAN, _SECOND),)
+SAS: Final = (
     Calendar(
         r"DATETIME|DATEAMPM|MDYAMPM|(E|B|IS)8601(D[NTXZ]|LX)|DT(DATE|MONYY|WKDATX|YEAR|YYQC)"
         r"|NLDATM\w*|EURDFDT",
@@ -74,9 +84,11 @@ SAS = (
 
 
 def calendar_of(display: str, calendars: tuple[Calendar, ...]) -> Calendar | None:
-    """The calendar of a display format, which may end in a width, if it is one for dates."""
-    fitting = (c for c in calendars if re.fullmatch(rf"(?:{c.formats})[\d.]*", display, re.I))
-    return next(fitting, None)
+    """The calendar of a display format such as DATE9., or None if it is not one for dates."""
+    for calendar in calendars:
+        if re.fullmatch(rf"(?:{calendar.formats})[\d.]*", display, re.I):
+            return calendar
+    return None
 
 
 def are_too_far(counts: pl.Series, calendar: Calendar) -> pl.Series:
@@ -86,25 +98,28 @@ def are_too_far(counts: pl.Series, calendar: Calendar) -> pl.Series:
 
 
 def as_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
-    """The moments at which the counted steps begin. None of the counts may be too far."""
+    """Convert counts of a calendar's steps to timestamps. None of them may be too far."""
     size = calendar.size
     steps = counts.cast(pl.Float64)
-    whole = steps.floor().cast(pl.Int64)
+    whole_steps = steps.floor().cast(pl.Int64)
     if calendar.size:
-        elapsed = whole * size + ((steps - whole) * size).round().cast(pl.Int64)
+        elapsed = whole_steps * size + ((steps - whole_steps) * size).round().cast(pl.Int64)
         stamps = pl.lit(calendar.epoch) + elapsed.cast(pl.Duration("us"))
     else:
-        year, part = calendar.epoch.year + whole // calendar.per_year, whole % calendar.per_year
+        year = calendar.epoch.year + whole_steps // calendar.per_year
+        step_in_year = whole_steps % calendar.per_year
         if calendar.per_year == 52:  # Stata's weeks begin anew on 1 January
-            stamps = pl.datetime(year, 1, 1) + pl.duration(weeks=pl.lit(part))
+            stamps = pl.datetime(year, 1, 1) + pl.duration(weeks=pl.lit(step_in_year))
         else:
-            stamps = pl.datetime(year, 1 + part * (12 // calendar.per_year), 1)
+            stamps = pl.datetime(year, 1 + step_in_year * (12 // calendar.per_year), 1)
     return pl.select(stamps.alias(counts.name)).to_series()
 
 
-_CELL_BYTES = 48  # the library hands over each cell as a Python object
-_TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
-_ICONV_NAMES = {
+# Reading
+_CELL_BYTES: Final = 48  # the library hands over each cell as a Python object
+# pyreadstat's names of types. All others are integers.
+_TYPES: Final = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
+_ICONV_NAMES: Final = {
     "utf-8-sig": "utf-8",
     "mac-roman": "macintosh",
     "mac-cyrillic": "maccyrillic",
@@ -113,111 +128,139 @@ _ICONV_NAMES = {
     "iso2022_jp": "iso-2022-jp",
     "iso2022_kr": "iso-2022-kr",
 }
-_MEMBER, _RECORD_BYTES = b"HEADER RECORD*******MEMB", 80
+# A SAS transport file consists of records of one length. This one starts each data set.
+_MEMBER: Final = b"HEADER RECORD*******MEMB"
+_RECORD_BYTES: Final = 80
 
 
 class _Format(NamedTuple):
+    """One file format: its name in messages, its pyreadstat reader, and its ways to count time."""
+
     kind: str
     read: Callable[..., Any]
     calendars: tuple[Calendar, ...]
-    #: Whether the library can hand over declared gaps. Otherwise it has emptied them already.
-    shows_gaps: bool = True
+    #: Whether pyreadstat can hand over the codes that are declared missing, or only blanks them.
+    keeps_missing_codes: bool = True
 
 
-_FORMATS = {
+_FORMATS: Final = {
     "dta": _Format("a Stata file", pyreadstat.read_dta, STATA),
     "sav": _Format("an SPSS file", pyreadstat.read_sav, SPSS),
-    "por": _Format("an SPSS portable file", pyreadstat.read_por, SPSS, shows_gaps=False),
-    "xpt": _Format("a SAS transport file", pyreadstat.read_xport, SAS, shows_gaps=False),
+    "por": _Format("an SPSS portable file", pyreadstat.read_por, SPSS, keeps_missing_codes=False),
+    "xpt": _Format("a SAS transport file", pyreadstat.read_xport, SAS, keeps_missing_codes=False),
     "sas7bdat": _Format("a SAS file", pyreadstat.read_sas7bdat, SAS),
 }
 
 
 class PackageFile(File):
-    """It is read whole, since whether a column is a category depends on all its values."""
+    """A Stata, SPSS or SAS file. `suffix` is the usual one for its format, such as "dta".
+
+    It is read whole, since whether a labelled column is categorical depends on all its values.
+    """
 
     def __init__(self, contents: Contents, options: ParserSettings, suffix: str) -> None:
-        self._suffix, self._format = suffix, _FORMATS[suffix]
-        self.kind, self.takes = self._format.kind, () if suffix == "por" else ("encoding",)
+        self._suffix = suffix
+        self._format = _FORMATS[suffix]
+        self.kind = self._format.kind
+        self.takes = () if suffix == "por" else ("encoding",)
         super().__init__(contents, options)
 
     def table(self) -> Table:
         with self.contents.on_disk() as path:
             if self._suffix == "xpt":
                 self._check_transport(path)
-            cells, about, on_encoding = self._decoded(path)
-            weights = self._weight_in_force(path, about)
-        labels, on_catalogue = self._value_labels(about)
+            cells, metadata, encoding_notes = self._decoded(path)
+            weights = self._weight_in_force(path, metadata)
+        labels, catalogue_notes = self._value_labels(metadata)
         columns = []
         notes: dict[str, list[DataNote]] = {}
         refusals: dict[str, InputError] = {}
         for name in list(cells):
-            values, left_out = _without_gaps(name, cells.pop(name), about)
-            notes[name] = _on_gaps(name, left_out)
+            values, declared_missing = _with_nulls(name, cells.pop(name), metadata)
+            notes[name] = _notes_on_declared_missing(name, declared_missing)
             if name == weights:
                 notes[name].append(ReadingDecision.STORED_WEIGHT.note(name))
             try:
-                values = self._dated(values, about.original_variable_types[name], notes[name])
+                values = self._as_dates_if_displayed(
+                    values, metadata.original_variable_types[name], notes[name]
+                )
             except InputError as refusal:  # which matters only if the column is used
                 refusals[name] = refusal
             columns.append(values)
         origin = replace(self.origin, weights=weights)
-        plain = convert_frame(pl.DataFrame(columns), origin, self.conventions)
+        unlabelled = convert_frame(pl.DataFrame(columns), origin, self.conventions)
 
         def load(position: int) -> Cells:
-            name, codes = plain.names[position], columns[position]
+            name = unlabelled.names[position]
+            codes = columns[position]
             if name in refusals:
                 raise refusals[name]
-            known = {} if codes.dtype.is_temporal() else labels.get(name, {})
-            return LabelledCells(plain.cells(name), codes, known, notes[name])
+            value_labels = {} if codes.dtype.is_temporal() else labels.get(name, {})
+            return LabelledCells(unlabelled.cells(name), codes, value_labels, notes[name])
 
-        table = Table(plain.names, len(plain), load, origin, (*on_encoding, *on_catalogue))
-        table.labels = {name: text for name, text in about.column_names_to_labels.items() if text}
+        table = Table(
+            unlabelled.names, len(unlabelled), load, origin, (*encoding_notes, *catalogue_notes)
+        )
+        table.labels = {
+            name: text for name, text in metadata.column_names_to_labels.items() if text
+        }
         return table
 
     def _decoded(self, path: Path) -> tuple[dict[str, Any], Any, list[DataNote]]:
-        """The cells by column, their description, and a note on any guess of the encoding."""
-        how = {"user_missing": True} if self._format.shows_gaps else {}
-        how["disable_datetime_conversion"] = True
+        """The cells by column, pyreadstat's metadata, and a note if the encoding was guessed."""
+        settings = {"user_missing": True} if self._format.keeps_missing_codes else {}
+        settings["disable_datetime_conversion"] = True
         read = partial(self._read, self._format.read, path)
         # Latin-1 keeps every byte as it is, for the guess.
         must_guess = self.options.encoding is None and not self._names_its_encoding()
         encoding = "latin-1" if must_guess else self.options.encoding
-        self._require_room(path, encoding)
-        cells, about = read(encoding, **how)
-        if not must_guess or not (text := _text_beyond_ascii(cells, about)):
-            return cells, about, []
+        self._require_memory_to_read(path, encoding)
+        cells, metadata = read(encoding, **settings)
+        if not must_guess or not (text := _text_beyond_ascii(cells, metadata)):
+            return cells, metadata, []
         del cells
         encoding = guess_encoding(text) or "cp1252"
-        cells, about = read(encoding, **how)
-        return cells, about, on_guess(encoding, text.decode(encoding, "replace"))
+        cells, metadata = read(encoding, **settings)
+        return cells, metadata, notes_on_guess(encoding, text.decode(encoding, "replace"))
 
     def _names_its_encoding(self) -> bool:
-        """Stata's files have been UTF-8 since format 118. SAS's transport files never say."""
+        """Whether the encoding is known: not before Stata's format 118, nor in SAS transport."""
         if self._suffix == "dta":
             release = re.search(rb"<release>(\d+)<", self.contents.head[:100])
             return release is not None and int(release[1]) >= 118
         return self._suffix != "xpt"
 
-    def _read(self, read: Callable[..., Any], path: Path, encoding: str | None, **how: Any) -> Any:
+    def _read(
+        self, read: Callable[..., Any], path: Path, encoding: str | None, **settings: Any
+    ) -> Any:
+        """Call one of pyreadstat's readers, and turn its errors into InputError."""
         if encoding:
-            how["encoding"] = _iconv_name(encoding)
+            settings["encoding"] = _iconv_name(encoding)
         try:
-            return read(str(path), output_format="dict", **how)
+            return read(str(path), output_format="dict", **settings)
         except (pyreadstat.ReadstatError, ValueError) as error:
             cause = f"{str(error).rstrip('.')}."
             if isinstance(error, UnicodeError) or "encoding" in cause:
                 cause = f"its text is in another encoding. Name it with {option('encoding')}."
             raise InputError(f"Cannot read {self.origin.title} as {self.kind}: {cause}") from None
 
-    def _weight_in_force(self, path: Path, about: Any) -> str | None:
-        numeric = [name for name, kind in about.readstat_variable_types.items() if kind != "string"]
+    def _weight_in_force(self, path: Path, metadata: Any) -> str | None:
+        """The variable that an SPSS file was weighted by when it was saved, if any."""
+        numeric = [
+            name for name, kind in metadata.readstat_variable_types.items() if kind != "string"
+        ]
         if self._suffix == "por":
             return weight_in_por(self.contents.head, numeric)
         return weight_in_sav(path, numeric) if self._suffix == "sav" else None
 
-    def _dated(self, values: pl.Series, display: str | None, notes: list[DataNote]) -> pl.Series:
-        """The column as dates, if it is displayed as such. A few impossible ones are refused."""
+    def _as_dates_if_displayed(
+        self, values: pl.Series, display: str | None, notes: list[DataNote]
+    ) -> pl.Series:
+        """The column as dates if its `display` format is one for dates, and else unchanged.
+
+        If most values cannot be dates, it stays numbers and a note is added to `notes`. If only a
+        few cannot, InputError is raised.
+        """
         calendar = calendar_of(display or "", self._format.calendars)
         if calendar is None or values.dtype == pl.String:
             return values
@@ -230,16 +273,20 @@ class PackageFile(File):
         notes.append(ReadingDecision.IMPOSSIBLE_DATES.note(values.name, format=display))
         return values
 
-    def _require_room(self, path: Path, encoding: str | None) -> None:
-        about = self._read(self._format.read, path, encoding, metadataonly=True)[1]
+    def _require_memory_to_read(self, path: Path, encoding: str | None) -> None:
+        """Refuse a file whose cells would not fit in memory, judging by its metadata."""
+        metadata = self._read(self._format.read, path, encoding, metadataonly=True)[1]
         size = path.stat().st_size
-        width = max(1, sum(about.variable_storage_width.values()))
-        rows = about.number_rows or size // width  # not every file says
+        width = max(1, sum(metadata.variable_storage_width.values()))
+        rows = metadata.number_rows or size // width  # not every file says
         what = f"Reading {self.origin.title}, which cannot be streamed as a Parquet file can,"
-        require_memory(rows * about.number_columns * _CELL_BYTES + size, what)
+        require_memory(rows * metadata.number_columns * _CELL_BYTES + size, what)
 
     def _check_transport(self, path: Path) -> None:
-        """The library would take a second data set for further rows, and miss a lost end."""
+        """Refuse the SAS transport files that pyreadstat would misread.
+
+        It would take a second data set for further rows, and not see that the end is lost.
+        """
         if self.contents.head.startswith(b"**"):
             raise InputError(
                 f"{self.origin.title} was written by PROC CPORT, which only SAS can read. "
@@ -253,10 +300,10 @@ class PackageFile(File):
             if len(data) % _RECORD_BYTES:
                 raise InputError(f"{self.origin.title} is cut short: it ends inside a record.")
 
-    def _value_labels(self, about: Any) -> tuple[dict[str, Any], tuple[DataNote, ...]]:
-        """Each column's, and a note if they come from the catalogue in which SAS keeps them."""
+    def _value_labels(self, metadata: Any) -> tuple[dict[str, Any], tuple[DataNote, ...]]:
+        """The value labels by column, with a note if they come from a SAS catalogue file."""
         if self._suffix != "sas7bdat":
-            return about.variable_value_labels, ()
+            return metadata.variable_value_labels, ()
         path = self.contents.path
         beside = [path.parent / f"{stem}.sas7bcat" for stem in (path.stem, "formats")]
         catalogue = next(filter(Path.is_file, beside), None) if path.is_file() else None
@@ -264,8 +311,11 @@ class PackageFile(File):
             return {}, ()
         _, description = self._read(pyreadstat.read_sas7bcat, catalogue, self.options.encoding)
         formats = description.value_labels
-        formats = {_bare(name): labels for name, labels in formats.items()}
-        labels = {c: formats.get(_bare(name), {}) for c, name in about.variable_to_label.items()}
+        formats = {_format_name(name): labels for name, labels in formats.items()}
+        labels = {
+            column: formats.get(_format_name(name), {})
+            for column, name in metadata.variable_to_label.items()
+        }
         return labels, (ReadingDecision.LABEL_CATALOGUE.note(file=catalogue.name),)
 
 
@@ -275,72 +325,74 @@ def _iconv_name(encoding: str) -> str:
     return _ICONV_NAMES.get(name, name.replace("_", "-"))
 
 
-def _text_beyond_ascii(cells: dict[str, Any], about: Any) -> bytes:
+def _text_beyond_ascii(cells: dict[str, Any], metadata: Any) -> bytes:
     """The distinct names, labels and cells that are not ASCII, of a file read as Latin-1."""
-    texts = [*cells, *about.column_names_to_labels.values()]
-    for labels in about.value_labels.values():
+    texts = [*cells, *metadata.column_names_to_labels.values()]
+    for labels in metadata.value_labels.values():
         texts += labels.values()
-    for name, kind in about.readstat_variable_types.items():
+    for name, kind in metadata.readstat_variable_types.items():
         if kind == "string":
             texts += dict.fromkeys(cells[name])
     return "\n".join(text for text in texts if text and not text.isascii()).encode("latin-1")
 
 
-def _bare(display: str) -> str:
+def _format_name(display: str) -> str:
     """A SAS format's name without its width."""
     return display.upper().rstrip("0123456789.")
 
 
-def _without_gaps(name: str, cells: Any, about: Any) -> tuple[pl.Series, list[str]]:
-    """A column with nulls for its gaps, and how each cell that was a declared one is written."""
-    kind = _TYPES.get(about.readstat_variable_types[name], pl.Int64)
-    cells, left_out = cells.tolist() if isinstance(cells, np.ndarray) else cells, []
-    if name in about.missing_user_values:  # letters among the numbers
-        left_out = [f".{cell}" for cell in cells if isinstance(cell, str)]
+def _with_nulls(name: str, cells: Any, metadata: Any) -> tuple[pl.Series, list[str]]:
+    """A column with null for each missing value, and the code of each that was declared one."""
+    kind = _TYPES.get(metadata.readstat_variable_types[name], pl.Int64)
+    cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
+    declared_missing = []
+    if name in metadata.missing_user_values:  # letters among the numbers
+        declared_missing = [f".{cell}" for cell in cells if isinstance(cell, str)]
         cells = [None if isinstance(cell, str) else cell for cell in cells]
     if kind == pl.String:
         values = pl.Series(name, cells, pl.String, strict=False).replace("", None)
     else:
         values = pl.Series(name, cells, pl.Float64, strict=False).fill_nan(None).cast(kind)
-    for span in about.missing_ranges.get(name, ()):
-        low, high = span["lo"], span["hi"]
+    for span in metadata.missing_ranges.get(name, ()):
+        low = span["lo"]
+        high = span["hi"]
         if low != low:  # SPSS may store LOWEST as its system-missing value
             low = high if high != high else -math.inf
-        is_gap = ((values >= low) & (values <= high)).fill_null(False)
-        left_out += map(spell, values.filter(is_gap))
-        values = values.set(is_gap, None)
-    return values, left_out
+        is_missing = ((values >= low) & (values <= high)).fill_null(False)
+        declared_missing += map(spell, values.filter(is_missing))
+        values = values.set(is_missing, None)
+    return values, declared_missing
 
 
-def _on_gaps(name: str, left_out: list[str]) -> list[DataNote]:
-    if not left_out:
+def _notes_on_declared_missing(name: str, codes: list[str]) -> list[DataNote]:
+    if not codes:
         return []
     return [
-        ReadingDecision.DECLARED_MISSING.note(
-            name, codes=sorted(set(left_out)), n_rows=len(left_out)
-        )
+        ReadingDecision.DECLARED_MISSING.note(name, codes=sorted(set(codes)), n_rows=len(codes))
     ]
 
 
-_LAYOUT_AT = 64  # a 2 or a 3, which shows the byte order
-_WEIGHT_AT = 76
-_VARIABLES_AT = 176
+# Offsets in the header of a .sav file. The layout code, 2 or 3, shows the byte order.
+_LAYOUT_AT: Final = 64
+_WEIGHT_AT: Final = 76
+_VARIABLES_AT: Final = 176
 # In a portable file: the count of variables, their precision, and the weight's length and name.
-_PORTABLE_WEIGHT = re.compile(rb"4[0-9A-T]+/(?:5[0-9A-T]+/)?6([0-9A-T]+)/")
+_PORTABLE_WEIGHT: Final = re.compile(rb"4[0-9A-T]+/(?:5[0-9A-T]+/)?6([0-9A-T]+)/")
 
 
 def weight_in_sav(path: Path, numeric_names: Sequence[str]) -> str | None:
-    """The weight among the names of a .sav file's numeric variables, in their order.
+    """The name of a .sav file's weight variable, or None if it is not weighted.
 
-    The header counts variable records from 1, and text takes a record for each 8 bytes.
+    The header gives the weight as the number of a variable record, from 1. Text takes a record for
+    each 8 bytes, so the records are walked to find its place among `numeric_names`.
     """
     with path.open("rb") as file:
         header = file.read(_VARIABLES_AT)
         order = "<" if header[_LAYOUT_AT] else ">"
-        (place,) = struct.unpack_from(f"{order}i", header, _WEIGHT_AT)
+        (weight_record,) = struct.unpack_from(f"{order}i", header, _WEIGHT_AT)
         numeric_count = 0
         width = None
-        for _ in range(place):
+        for _ in range(weight_record):
             record, width, has_label, missing_count = struct.unpack(f"{order}4i16x", file.read(32))
             if record != 2:  # past the variables
                 return None
@@ -353,7 +405,7 @@ def weight_in_sav(path: Path, numeric_names: Sequence[str]) -> str | None:
 
 
 def weight_in_por(head: bytes, numeric_names: Sequence[str]) -> str | None:
-    """The same for a portable file, from its first bytes."""
+    """The name of an SPSS portable file's weight variable, from its first bytes, or None."""
     text = re.sub(rb"[\r\n]", b"", head).partition(b"SPSSPORT")[2]
     if (record := _PORTABLE_WEIGHT.search(text)) is None:
         return None

@@ -1,6 +1,7 @@
-"""A run of a table's rows, as its source holds them.
+"""`TableChunk`, some rows of a table as a polars frame, and the ways to combine chunks.
 
-One order for the levels of a column that is stored in several parts.
+Chunks are what file readers produce, and what is streamed or sent to workers. Their text is not
+parsed yet: `TableChunk.table` gives a `Table` that types it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,11 +22,12 @@ from ogive.tables.text_columns import Conventions
 
 @dataclass(frozen=True)
 class TableChunk:
-    """Some rows, or all. `start` counts the rows of all earlier pieces."""
+    """Some rows of a table, or all of them, as the source holds them."""
 
     frame: pl.DataFrame
     origin: Origin
     conventions: Conventions
+    #: The number of rows in all earlier chunks.
     start: int = 0
     #: What was decided in reading these rows.
     notes: tuple[DataNote, ...] = ()
@@ -48,7 +50,7 @@ class TableChunk:
         return np.asarray(numbers)
 
     def table(self) -> Table:
-        """The rows, typed by their own cells."""
+        """The rows as a `Table`, whose columns are typed from this chunk's cells alone."""
         if self.refusals:
             return _refusing(replace(self, refusals={}).table(), self.refusals)
         return convert_frame(
@@ -56,21 +58,26 @@ class TableChunk:
         )
 
     def informed_conventions(self) -> Conventions:
-        """The conventions, with these rows as the evidence on what one column leaves open."""
+        """The conventions, with this chunk's columns as evidence on decimal marks and dates."""
         table = cache(self.table)
         loaders = [partial(lambda name: table().cells(name), name) for name in self.frame.columns]
         return replace(self.conventions, columns=loaders)
 
 
-def rows_at(places: Ints, chunk: TableChunk) -> list[TableChunk]:
-    """The piece's rows among some places in the whole table; a list, so that results add up."""
-    low, high = np.searchsorted(places, [chunk.start, chunk.start + len(chunk)])
-    rows = places[low:high] - chunk.start
+def rows_at(indices: Ints, chunk: TableChunk) -> list[TableChunk]:
+    """The chunk cut to those of the whole table's sorted row `indices` that it holds.
+
+    The result is a list of one chunk or none, so that the results of all chunks add up with `+`.
+    """
+    low, high = np.searchsorted(indices, [chunk.start, chunk.start + len(chunk)])
+    rows = indices[low:high] - chunk.start
     origin = replace(chunk.origin, positions=chunk.positions[rows])
     return [replace(chunk, frame=chunk.frame[rows], origin=origin)] if len(rows) else []
 
 
 def _refusing(table: Table, refusals: dict[str, str]) -> Table:
+    """The table, with an InputError in place of each column that `refusals` has a message for."""
+
     def load(position: int) -> Cells:
         if (name := table.names[position]) in refusals:
             raise InputError(refusals[name])
@@ -98,8 +105,9 @@ def _without_guessed_types(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
 
 
 def concat_chunks(chunks: Sequence[TableChunk]) -> TableChunk:
-    """Several pieces as one."""
-    files, start = [], 0
+    """Stack chunks into one, keeping each row's file and line, and all the notes."""
+    files = []
+    start = 0
     for chunk in chunks:
         files += [(start + row, name) for row, name in chunk.origin.files]
         start += len(chunk)
@@ -112,7 +120,11 @@ def concat_chunks(chunks: Sequence[TableChunk]) -> TableChunk:
 
 
 def common_order(name: str, orders: Iterable[Sequence[str]]) -> pl.Enum:
-    """The levels in an order that agrees with each part's, though a part may lack some."""
+    """One order for the levels of the column `name` that agrees with each of `orders`.
+
+    Those come from its chunks or files, each of which may lack some levels. Raises InputError if
+    they contradict each other.
+    """
     from graphlib import CycleError, TopologicalSorter
 
     sorter: TopologicalSorter[str] = TopologicalSorter()

@@ -1,6 +1,9 @@
-"""What the workbook library passes over in a sheet: merged cells, errors, formulas and times.
+"""Reading one sheet of an Excel or OpenDocument workbook, through fastexcel.
 
-Excel and OpenDocument workbooks, of which one sheet is read.
+The sheet becomes a `RawTable` of text, in which `layout` finds the table as it does in a CSV file.
+fastexcel passes over merged cells, errors, formulas without a value and OpenDocument's times, so
+the first half of this file gets those from the workbook's XML. The second half is the reader
+itself.
 """
 
 import io
@@ -11,6 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Final
 from xml.etree import ElementTree
 from xml.etree.ElementTree import ParseError
 from zipfile import ZipFile
@@ -31,44 +35,47 @@ from ogive.tables.formatting import listed
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.table import Origin
 
+# What fastexcel passes over
 #: The first column, first row and last row of a merged cell, from 0.
 Merge = tuple[int, int, int]
 
-_MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
-_SHEET_DATA = re.compile(rb"<(\w+:|)sheetData")
-_TYPE = re.compile(rb' t="(\w+)"')
-_TIME_CELL = re.compile(
+_MERGE: Final = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
+_SHEET_DATA: Final = re.compile(rb"<(\w+:|)sheetData")
+_TYPE: Final = re.compile(rb' t="(\w+)"')
+# The opening tag of an OpenDocument cell with a time, which is an ISO 8601 duration.
+_TIME_CELL: Final = re.compile(
     rb'(?P<before><table:table-cell [^<>]*?)office:time-value="(?P<sign>-)?P(?:(?P<days>\d+)D)?T?'
     rb'(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?(?:(?P<seconds>[\d.]+)S)?"(?P<after>[^<>]*>)'
 )
-_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_SECONDS: Final = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+# The XML namespace of OpenDocument's tables.
+_TABLE: Final = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 def column_number(letters: bytes) -> int:
-    """1 for A, and 27 for AA."""
+    """A column's number from its letters: 1 for A, and 27 for AA."""
     return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def mended(archive: ZipFile) -> bytes | None:
-    """The workbook with the cells that the library would lose as text; None if it has none.
+def patched_workbook(archive: ZipFile) -> bytes | None:
+    """A copy of the workbook in which the cells that fastexcel would lose are text.
 
-    In xlsx, an error becomes #N/A and a formula without a value UNCOMPUTED. In OpenDocument, a
-    time becomes text such as 26:00:00.
+    In xlsx, an error becomes #N/A and a formula without a value `UNCOMPUTED`. In OpenDocument, a
+    time becomes text such as 26:00:00. Returns None if there are no such cells.
     """
     names = archive.namelist()
-    mend: Callable[[bytes], bytes]
+    patch: Callable[[bytes], bytes]
     if "xl/workbook.xml" in names:
         awaits_computing = re.search(rb'fullCalcOnLoad="(1|true)', archive.read("xl/workbook.xml"))
-        mend = partial(_mended_sheet, awaits_computing=bool(awaits_computing))
-        sheets = r"xl/worksheets/[^/]+\.xml"
+        patch = partial(_patched_sheet, awaits_computing=bool(awaits_computing))
+        sheet_paths = r"xl/worksheets/[^/]+\.xml"
     else:
-        mend = partial(_TIME_CELL.sub, _time_as_text)
-        sheets = r"content\.xml"
+        patch = partial(_TIME_CELL.sub, _time_as_text)
+        sheet_paths = r"content\.xml"
     changed = {}
-    for name in filter(re.compile(sheets).fullmatch, names):
+    for name in filter(re.compile(sheet_paths).fullmatch, names):
         xml = archive.read(name)
-        if (new := mend(xml)) != xml:
+        if (new := patch(xml)) != xml:
             changed[name] = new
     if not changed:
         return None
@@ -86,9 +93,16 @@ def _time_as_text(cell: re.Match[bytes]) -> bytes:
     return tag.replace(b'value-type="time"', b'value-type="string"')
 
 
-def _mended_sheet(xml: bytes, awaits_computing: bool) -> bytes:
-    prefix = found[1] if (found := _SHEET_DATA.search(xml)) else b""
-    if b' t="e"' not in xml and not any(b"<%bf%b" % (prefix, m) in xml for m in (b">", b" ")):
+def _patched_sheet(xml: bytes, awaits_computing: bool) -> bytes:
+    """An xlsx sheet's XML, with its errors and its formulas without a value patched.
+
+    `awaits_computing` is whether the workbook asks for its formulas to be computed on opening.
+    """
+    sheet_data = _SHEET_DATA.search(xml)
+    prefix = sheet_data[1] if sheet_data else b""  # the namespace, which replaces "@" below
+    if b' t="e"' not in xml and not any(
+        b"<%bf%b" % (prefix, tag_end) in xml for tag_end in (b">", b" ")
+    ):
         return xml
     # A cell with a formula or an error: its attributes, its formula and its value.
     cells = re.compile(
@@ -100,33 +114,38 @@ def _mended_sheet(xml: bytes, awaits_computing: bool) -> bytes:
         cell[3] in (None, b"", b"0") for cell in cells.finditer(xml) if cell[2]
     )
 
-    def mend(cell: re.Match[bytes]) -> bytes:
+    def patch(cell: re.Match[bytes]) -> bytes:
         attributes, _, value = cell.groups()
-        kind = found[1] if (found := _TYPE.search(attributes)) else b"n"
+        declared_type = _TYPE.search(attributes)
+        kind = declared_type[1] if declared_type else b"n"
         if kind == b"e":
             value = b"#N/A"
         elif (kind != b"str" and not value) or (value == b"0" and are_zeros_made_up):
-            kind, value = b"str", UNCOMPUTED.encode()
+            kind = b"str"
+            value = UNCOMPUTED.encode()
         else:
             return cell[0]
         template = b'<@c%b t="%b"><@v>%b</@v></@c>'.replace(b"@", prefix)
         return template % (_TYPE.sub(b"", attributes), kind, value)
 
-    return cells.sub(mend, xml)
+    return cells.sub(patch, xml)
 
 
 def merged_cells(archive: ZipFile, sheet: str) -> list[Merge]:
     """The merged cells of a sheet in an xlsx or OpenDocument file."""
     if "xl/workbook.xml" in archive.namelist():
-        found = _MERGE.findall(archive.read(_part_of(archive, sheet)))
-        return [(column_number(at) - 1, int(top) - 1, int(end) - 1) for at, top, end in found]
+        ranges = _MERGE.findall(archive.read(_sheet_path(archive, sheet)))
+        return [
+            (column_number(letters) - 1, int(top) - 1, int(end) - 1) for letters, top, end in ranges
+        ]
     if "content.xml" in archive.namelist():
         xml = archive.read("content.xml")
         return list(_spanning_cells(xml, sheet)) if b"number-rows-spanned" in xml else []
     return []
 
 
-def _part_of(archive: ZipFile, name: str) -> str:
+def _sheet_path(archive: ZipFile, name: str) -> str:
+    """The path inside an xlsx archive of the sheet with this name."""
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     sheet = {sheet.get("name"): sheet for sheet in book.iterfind("{*}sheets/{*}sheet")}[name]
@@ -136,10 +155,13 @@ def _part_of(archive: ZipFile, name: str) -> str:
 
 
 def _spanning_cells(xml: bytes, sheet: str) -> Iterator[Merge]:
-    name, top = None, 0
+    """The cells of an OpenDocument sheet that are merged down several rows."""
+    name = None
+    top = 0
     for event, element in ElementTree.iterparse(io.BytesIO(xml), ("start", "end")):
         if event == "start" and element.tag == f"{_TABLE}table":
-            name, top = element.get(f"{_TABLE}name"), 0
+            name = element.get(f"{_TABLE}name")
+            top = 0
         elif event == "end" and element.tag == f"{_TABLE}table-row":
             column = 0
             for cell in element if name == sheet else ():
@@ -150,10 +172,13 @@ def _spanning_cells(xml: bytes, sheet: str) -> Iterator[Merge]:
             element.clear()
 
 
-_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
-_EARLY_DATE = r"^(1899|190[0-9])-[0-9-]{5} "
-_LONGEST_DURATION = 3653  # days
-_FAULTS = (
+# The column and row of a sheet's last cell, as its XML declares them.
+_DIMENSION: Final = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
+# A date near Excel's day zero, which is how fastexcel shows a duration.
+_EARLY_DATE: Final = r"^(1899|190[0-9])-[0-9-]{5} "
+# The longest duration in days, ten years. Anything longer is a date.
+_LONGEST_DURATION: Final = 3653
+_READ_ERRORS: Final = (
     FastExcelError,
     zipfile.BadZipFile,
     zlib.error,
@@ -165,17 +190,20 @@ _FAULTS = (
 
 
 class Workbook(File):
-    """The chosen sheet, or the first visible one that holds a table."""
+    """A workbook. It gives the sheet that the user names, or else the first that has a table."""
 
-    kind, takes = "a workbook", ("sheet",)
+    kind = "a workbook"
+    takes = ("sheet",)
 
     def whole(self) -> TableChunk:
-        data, origin, sheet = self.contents.read(), self.origin, self.options.sheet
+        data = self.contents.read()
+        origin = self.origin
+        sheet = self.options.sheet
         try:
             archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(ZIP) else None
             if archive:
                 _check_size(archive, self.contents)
-                data = mended(archive) or data
+                data = patched_workbook(archive) or data
             book = read_excel(data)
             chosen = _first_table(book) if sheet is None else _named_sheet(book, sheet, origin)
             raw = _cells(book, chosen, origin)
@@ -184,7 +212,7 @@ class Workbook(File):
                 _fill_down(raw, merged_cells(archive, chosen.name), offset)
         except InputError:
             raise
-        except _FAULTS as error:
+        except _READ_ERRORS as error:
             raise InputError(
                 f"Cannot read {origin.title} as a workbook ({str(error).splitlines()[0]}). "
                 "It may be damaged, protected by a password, or an archive that needs unpacking."
@@ -196,12 +224,13 @@ class Workbook(File):
                 raw.notes.append(ReadingDecision.FIRST_SHEET.note(sheet=chosen.name, others=others))
             raw.origin = replace(origin, title=title)
         chunk = find_table(raw, self.conventions)
-        return replace(chunk, refusals=_uncomputed(chunk))
+        return replace(chunk, refusals=_uncomputed_refusals(chunk))
 
 
 def _check_size(archive: zipfile.ZipFile, contents: Contents) -> None:
+    """Refuse a workbook that unpacks to too many bytes, or has a sheet of too many cells."""
     unpacked = sum(part.file_size for part in archive.infolist())
-    contents.require_modest(unpacked, "Save it as CSV or Parquet.")
+    contents.require_within_limit(unpacked, "Save it as CSV or Parquet.")
     for name in archive.namelist():
         if not name.startswith("xl/worksheets/"):
             continue
@@ -217,11 +246,15 @@ def _check_size(archive: zipfile.ZipFile, contents: Contents) -> None:
 
 
 def _load(book: ExcelReader, name: str, dtype: DType = "string") -> ExcelSheet:
+    """Load all of a sheet's rows, with every cell converted to `dtype`."""
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
 def _first_table(book: ExcelReader) -> ExcelSheet:
-    """Cover sheets and notes have a single column, or none."""
+    """The first visible sheet with several rows and columns, or else the longest.
+
+    This passes over cover sheets and notes, which have a single column, or none.
+    """
     sheets = []
     for name in book.sheet_names:
         sheet = _load(book, name)
@@ -232,6 +265,7 @@ def _first_table(book: ExcelReader) -> ExcelSheet:
 
 
 def _named_sheet(book: ExcelReader, sheet: str | int, origin: Origin) -> ExcelSheet:
+    """The sheet with this name, in any case, or this number from 1."""
     names = book.sheet_names
     choices = {str(number): name for number, name in enumerate(names, 1)}
     choices |= {name.strip().lower(): name for name in names}
@@ -243,6 +277,7 @@ def _named_sheet(book: ExcelReader, sheet: str | int, origin: Origin) -> ExcelSh
 
 
 def _cells(book: ExcelReader, sheet: ExcelSheet, origin: Origin) -> RawTable:
+    """A sheet's cells as text with full precision, and which of them are stored as numbers."""
     if not sheet.width:
         return RawTable(pl.DataFrame(), origin, np.arange(0))
     # As text, numbers come rounded to nine decimals, so they are fetched as floats too.
@@ -251,7 +286,8 @@ def _cells(book: ExcelReader, sheet: ExcelSheet, origin: Origin) -> RawTable:
     floats = pl.DataFrame(_load(book, sheet.name, "float"))
     flags = pl.DataFrame(_load(book, sheet.name, "boolean"))
     texts = _with_durations(texts, book, sheet.name)
-    columns, are_numbers = [], []
+    columns = []
+    are_numbers = []
     for text, number, flag in zip(texts, floats, flags, strict=True):
         rounded = text.cast(pl.Float64, strict=False)
         is_number = flag.is_not_null() & rounded.is_not_null()
@@ -290,30 +326,35 @@ def _with_durations(texts: pl.DataFrame, book: ExcelReader, name: str) -> pl.Dat
 
 
 def _fill_down(raw: RawTable, merges: list[Merge], offset: int) -> None:
-    """Give each row of a merged cell its value. Column 0 of `raw` is the sheet's `offset`."""
-    height, columns = len(raw.cells), raw.cells.get_columns()
+    """Copy each merged cell's value down its rows, in place.
+
+    `offset` is the sheet's column that is column 0 of `raw`.
+    """
+    height = len(raw.cells)
+    columns = raw.cells.get_columns()
     ends: dict[int, Ints] = {}  # in each column, the last row of the cell that starts in each row
     for column, top, end in merges:
-        if 0 <= (at := column - offset) < len(columns) and 0 <= top < min(end, height):
-            if at not in ends:
-                ends[at] = np.full(height, -1)
-            ends[at][top] = min(end, height)
+        if 0 <= (position := column - offset) < len(columns) and 0 <= top < min(end, height):
+            if position not in ends:
+                ends[position] = np.full(height, -1)
+            ends[position][top] = min(end, height)
     if not ends:
         return
     assert raw.are_numbers is not None
     rows = np.arange(height)
     are_filled = np.isin(rows, raw.filled)  # a row of nothing but such cells is no new record
-    for at, last in ends.items():
-        tops = np.maximum.accumulate(np.where(last >= 0, rows, 0))
-        sources = np.where(are_filled & (rows <= last[tops]), tops, rows)
-        columns[at], raw.are_numbers[:, at] = columns[at][sources], raw.are_numbers[sources, at]
+    for position, last_rows in ends.items():
+        tops = np.maximum.accumulate(np.where(last_rows >= 0, rows, 0))
+        sources = np.where(are_filled & (rows <= last_rows[tops]), tops, rows)
+        columns[position] = columns[position][sources]
+        raw.are_numbers[:, position] = raw.are_numbers[sources, position]
     cells = pl.DataFrame(columns)
     if not cells.equals(raw.cells):
         raw.notes.append(ReadingDecision.MERGED_CELLS.note())
     raw.cells = cells
 
 
-def _uncomputed(chunk: TableChunk) -> dict[str, str]:
+def _uncomputed_refusals(chunk: TableChunk) -> dict[str, str]:
     """Why each column with a formula that has no value cannot be read."""
     rows = {column.name: column.index_of(UNCOMPUTED) for column in chunk.frame}
     return {

@@ -1,6 +1,8 @@
-"""What a table in pieces offers, wherever the pieces are.
+"""`ChunkedTable`, the interface of a table too large for memory, and its streamed form.
 
-Tables that are read from their files in each pass.
+A `StreamedTable` reads its chunks from disk in each pass over the data. Parsing text is slow, so
+text files are parsed once into a compressed temporary file, which later passes read instead. The
+form that Dask holds is in `dask_table`.
 """
 
 import io
@@ -24,32 +26,37 @@ from ogive.tables.formats.table_chunk import TableChunk
 from ogive.tables.table import Origin, name_key
 from ogive.tables.text_columns import Conventions
 
-#: Gives the pieces, with at least some columns.
+#: Given some columns' names, gives the table's chunks with at least those columns.
 ChunkReader = Callable[[Collection[str]], Chunks]
 
 
 @dataclass
 class ChunkedTable(ABC):
-    """`texts` are the columns that the source holds as text. `budget` is in bytes."""
+    """A table that is only available as a collection of `TableChunk`s."""
 
     names: tuple[str, ...]
+    #: The columns that the source holds as text, whose type has yet to be inferred.
     texts: Collection[str]
     origin: Origin
     conventions: Conventions
+    #: The memory that may be used, in bytes.
     budget: int
 
     @abstractmethod
     def chunks(self, columns: Collection[str]) -> Chunks:
-        """The pieces, with at least these columns."""
+        """The chunks, with at least these columns."""
 
     @abstractmethod
     def prepared(self, columns: Collection[str], stage: Stage) -> tuple[ChunkReader, int]:
-        """The pieces after a stage that is too dear to repeat in each pass, and the row count."""
+        """Apply `stage` to each chunk, for passes that should not have to parse text again.
+
+        Returns a reader of the resulting chunks, and the table's number of rows.
+        """
 
     @property
     @abstractmethod
     def notes(self) -> tuple[DataNote, ...]:
-        """What has been decided about the files so far. A piece's table adds its columns'."""
+        """What has been decided about the files so far. Notes on columns are in each chunk."""
 
     def named_like(self, wanted: Iterable[str | None]) -> list[str]:
         """The columns that could be the wanted ones, whatever their case."""
@@ -58,12 +65,14 @@ class ChunkedTable(ABC):
 
 
 class StreamedTable(ChunkedTable):
-    """Text is parsed once, into a temporary file."""
+    """A table whose chunks are read from files in each pass, within `budget` bytes."""
 
     def __init__(self, files: ChunkedFiles, budget: int) -> None:
         super().__init__(files.names, files.texts, files.origin, files.conventions, budget)
+        # How many chunks may be in work at once.
         window = max(1, budget // (8 * files.chunk_bytes))
-        self._files, self._streamed = files, partial(Streamed, window=window, passes=count(1))
+        self._files = files
+        self._streamed = partial(Streamed, window=window, passes=count(1))
         self._notes: dict[DataNote, None] = {}
 
     @property
@@ -71,6 +80,7 @@ class StreamedTable(ChunkedTable):
         return tuple(self._notes)
 
     def _read(self, columns: Collection[str]) -> Generator[TableChunk, None, None]:
+        """One pass over the files, which collects their notes on the way."""
         for chunk in self._files.read(columns):
             self._notes |= dict.fromkeys(chunk.notes)
             yield chunk
@@ -79,25 +89,27 @@ class StreamedTable(ChunkedTable):
         return self._streamed(partial(self._read, columns))
 
     def prepared(self, columns: Collection[str], stage: Stage) -> tuple[ChunkReader, int]:
-        counts = [self._files.file(path).row_count() for path in self._files.paths]
-        if None not in counts:  # there is nothing to parse
-            return lambda some: self.chunks(some).map(stage), sum(filter(None, counts))
+        row_counts = [self._files.file(path).row_count() for path in self._files.paths]
+        if None not in row_counts:  # there is nothing to parse
+            return lambda wanted: self.chunks(wanted).map(stage), sum(filter(None, row_counts))
         spill = _Spill()
-        rows = sum(map(spill.append, self.chunks(columns).map(stage)))
-        return lambda _: self._streamed(spill.read), rows
+        n_rows = sum(map(spill.append, self.chunks(columns).map(stage)))
+        return lambda _: self._streamed(spill.read), n_rows
 
 
 class _Spill:
-    """Pieces in a temporary file, for as long as anything may read them.
+    """Chunks in a temporary file, which lasts for as long as anything may read them.
 
     The file has no name, so not even a crash can leave it behind.
     """
 
     def __init__(self) -> None:
         self.file: IO[bytes] | None = None
+        #: Each chunk without its rows, and the number of bytes that these take in the file.
         self.stored: list[tuple[TableChunk, int]] = []
 
     def append(self, chunk: TableChunk) -> int:
+        """Write a chunk to the end of the file, and return its number of rows."""
         lines = pl.Series("", chunk.positions)  # no column can have this name
         packed = io.BytesIO()
         chunk.frame.with_columns(lines).write_ipc(packed, compression="lz4")
@@ -105,19 +117,22 @@ class _Spill:
             if self.file is None:
                 self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
                 weakref.finalize(self, self.file.close)
-            rest = packed.getbuffer()
-            while rest:
-                rest = rest[self.file.write(rest) :]
+            unwritten = packed.getbuffer()
+            while unwritten:
+                unwritten = unwritten[self.file.write(unwritten) :]
         except OSError as error:
             raise InputError(
                 f"Cannot keep the parsed rows in {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with room for them."
             ) from None
-        bare = replace(chunk, frame=pl.DataFrame(), origin=replace(chunk.origin, positions=None))
-        self.stored.append((bare, packed.tell()))
+        without_rows = replace(
+            chunk, frame=pl.DataFrame(), origin=replace(chunk.origin, positions=None)
+        )
+        self.stored.append((without_rows, packed.tell()))
         return len(chunk)
 
     def read(self) -> Generator[TableChunk, None, None]:
+        """Read the chunks back, in order."""
         assert self.file is not None
         require_polars("Reading a streamed table")
         self.file.seek(0)

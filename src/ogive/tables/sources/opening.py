@@ -1,4 +1,4 @@
-"""Deciding whether a table is read whole or stays in pieces."""
+"""Opening a source: read whole if a fit would have room in memory, and else in chunks."""
 
 import re
 from collections.abc import Iterator
@@ -19,17 +19,20 @@ from ogive.tables.sources.chunked_table import ChunkedTable, StreamedTable
 from ogive.tables.table import Table
 from ogive.tables.text_columns import Conventions
 
+#: The keywords that `opened` accepts.
 READING_OPTIONS: Final = (*(field.name for field in fields(ParserSettings)), "memory", "scheduler")
+# The smallest `memory` that a user may set, in bytes.
 _LEAST_BUDGET: Final = 10**6
 _PREFIXES: Final = ("", "k", "m", "g", "t")
+# Below this many bytes, the system is not even asked how much memory is free.
 _SURELY_FITS: Final = 2**20
 
 
 def parse_size(size: str | float) -> int:
     """The bytes in a size such as 2GB, 500 MiB or 1e9."""
-    parts = re.fullmatch(r"([\d.]+(?:e\+?\d{1,2})?) *([kmgt]?)(i?)b?", str(size).strip().lower())
+    match = re.fullmatch(r"([\d.]+(?:e\+?\d{1,2})?) *([kmgt]?)(i?)b?", str(size).strip().lower())
     try:
-        number, prefix, binary = parts.groups() if parts else ("", "", "")
+        number, prefix, binary = match.groups() if match else ("", "", "")
         count = int(float(number) * (1024 if binary else 1000) ** _PREFIXES.index(prefix))
     except ValueError:
         raise InputError(f"{option('memory')} must be a size such as 2GB, not {size!r}.") from None
@@ -39,7 +42,7 @@ def parse_size(size: str | float) -> int:
 
 
 def input_files(source: Any) -> list[Any]:
-    """What a command reads, and so must not write over."""
+    """The files that reading `source` would open, so that a command does not write over them."""
     return list_files(source).paths if is_path(source) else [source]
 
 
@@ -47,7 +50,21 @@ def input_files(source: Any) -> list[Any]:
 def opened(
     source: Any, memory: str | float | None = None, scheduler: str | None = None, **reading: Any
 ) -> Iterator[Table | ChunkedTable]:
-    """The table if it fits in `memory`, by default half of what is free; otherwise its parts."""
+    """Open a source as a `Table` in memory, or as a `ChunkedTable` if it is large or on Dask.
+
+    Parameters
+    ----------
+    source : path, data frame or dict of columns
+        A file, folder or glob, "-" for standard input, a frame in memory, or a Dask data frame.
+    memory : str or float, optional
+        The budget, such as "2GB". Files whose fit would need more are streamed. The default is half
+        of the free memory.
+    scheduler : str, optional
+        The Dask scheduler whose workers are to read the files. The connection lasts until the
+        context ends.
+    **reading
+        The fields of `ParserSettings`.
+    """
     require_keywords(reading, READING_OPTIONS)
     budget = None if memory is None else parse_size(memory)
     if not (is_path(source) or is_dask(source)):
@@ -69,12 +86,15 @@ def opened(
 def _open_files(
     source: Any, options: ParserSettings, budget: int | None, *, on_cluster: bool
 ) -> Table | ChunkedTable:
-    found = MatchedFiles(source, options)
-    need = FIT_MEMORY_FACTOR * (found.cell_bytes or 0)
-    if not on_cluster and (need < _SURELY_FITS or need <= (budget or free_memory() // 2)):
-        return found.table()
+    """Read files whole if a fit on them stays within `budget` bytes, and else in chunks."""
+    matched = MatchedFiles(source, options)
+    needed_bytes = FIT_MEMORY_FACTOR * (matched.cell_bytes or 0)
+    if not on_cluster and (
+        needed_bytes < _SURELY_FITS or needed_bytes <= (budget or free_memory() // 2)
+    ):
+        return matched.table()
     budget = budget or free_memory() // 2
-    files = found.in_chunks(min(budget // 16, LARGEST_CHUNK), absolute=on_cluster)
+    files = matched.in_chunks(min(budget // 16, LARGEST_CHUNK), absolute=on_cluster)
     if on_cluster:
         from ogive.tables.sources.dask_table import files_on_cluster
 
