@@ -1,6 +1,7 @@
-"""Write the signature and docstring of `ogive.fit`, and the manual's table, from the options.
+"""Generate the signature and docstring of `ogive.fit`, and the manual's tables of options.
 
-Run it, as `make options`, after a change to `ogive/options/table.py`.
+Run it, as ``make options``, after a change to src/ogive/api/options/table.py. It rewrites the
+generated parts of two files in place. A test fails while either is out of date.
 """
 
 import ast
@@ -17,7 +18,7 @@ REFERENCE = ROOT / "docs/reference.md"
 
 
 def written_types():
-    """Each option's type, as the table's source spells it."""
+    """Each option's type as the table's source spells it: the T in ``name: Annotated[T, ...]``."""
     (table,) = ast.parse(inspect.getsource(Options)).body
     fields = [node for node in table.body if isinstance(node, ast.AnnAssign)]
     return {
@@ -27,14 +28,17 @@ def written_types():
 
 
 def written_default(option):
+    """An option's default as Python source, with text in double quotes."""
     return json.dumps(option.default) if isinstance(option.default, str) else repr(option.default)
 
 
 def meaning(option):
+    """An option's whole help: the summary, then the details."""
     return f"{option.summary} {option.details}".strip()
 
 
 def signature():
+    """The keyword-only parameters of `fit`, one a line."""
     return "".join(
         f"    {name}: {hint} = {written_default(OPTIONS[name])},\n"
         for name, hint in written_types().items()
@@ -42,6 +46,7 @@ def signature():
 
 
 def parameters():
+    """The entries of the options in the Parameters section of `fit`'s docstring."""
     lines = []
     for name, hint in written_types().items():
         option = OPTIONS[name]
@@ -55,14 +60,17 @@ def parameters():
 
 
 def manual():
+    """A Markdown section for each task, with a table of its options."""
     lines = []
     for task, options in TASKS.items():
         lines += [f"### {task.title}", ""]
         lines += [f"`ogive fit --help {task.word}` lists these. [Read more]({task.page}).", ""]
         lines += ["| Flag | Keyword | Meaning |", "|---|---|---|"]
         for option in options:
-            flags = [f"`{f'{flag} {option.metavar}'.strip()}`" for flag in option.flags]
-            flags += ["repeatable"] if option.value.repeats else []
+            usages = [f"{flag} {option.metavar}".strip() for flag in option.flags]
+            flags = [f"`{usage}`" for usage in usages]
+            if option.value.repeats:
+                flags.append("repeatable")
             keyword = f"`{option.name}={written_default(option)}`"
             cells = [", ".join(flags), keyword, meaning(option)]
             lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
@@ -77,11 +85,12 @@ def replaced(text, start, end, middle):
 
 
 def current_texts():
-    """What each file should hold."""
+    """Map each generated file's path to the text that it should hold."""
     entry = replaced(ENTRY.read_text("utf-8"), "    *,\n", ") -> Analysis:", signature())
     entry = replaced(entry, "a pattern of files.\n", "\n    Returns\n", parameters())
-    marks = "<!-- Written by `make options`. -->\n\n", "## `fit --json`"
-    return {ENTRY: entry, REFERENCE: replaced(REFERENCE.read_text("utf-8"), *marks, manual())}
+    start = "<!-- Written by `make options`. -->\n\n"
+    reference = replaced(REFERENCE.read_text("utf-8"), start, "## `fit --json`", manual())
+    return {ENTRY: entry, REFERENCE: reference}
 
 
 if __name__ == "__main__":

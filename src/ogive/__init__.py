@@ -1,9 +1,15 @@
-"""Logistic regression that is right at its defaults, fast, and explains itself."""
+"""Logistic regression that is right at its defaults, fast, and explains itself.
+
+`fit` takes a file or a data frame and returns an `Analysis`, with coefficients, standard errors and
+checks. `evaluate`, `compare` and `pool` work on its results. `LogisticRegression` and the other
+estimators follow scikit-learn's conventions. Either way the fitted `Model` can be saved, read back
+by `load`, and exported by `to_sql` and `to_onnx`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Final
 
-# It must see any fork, also one before ogive is first used.
+# Imported at once, since it must see any fork of the process, even before ogive is first used.
 from ogive._util import forks as forks
 from ogive._util.errors import DataWarning, FitError, InputError, OutputError, SeparationWarning
 from ogive._util.version import __version__ as __version__
@@ -46,7 +52,8 @@ __all__ = [
     "to_sql",
 ]
 
-# Imported on first use, so that each job pays only for the libraries that it needs.
+# The module of each public name. It is imported on first use, so that a program loads only the
+# libraries that it needs.
 _MODULES: Final = {
     "Analysis": "api.analysis",
     "AutoLogisticRegression": "api.estimators.auto_and_scorecard",
@@ -68,6 +75,7 @@ _MODULES: Final = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name from its module when it is first used."""
     if name == "plots":
         return import_module("ogive.plots")
     if name not in _MODULES:

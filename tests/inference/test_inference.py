@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 import ogive
 from ogive import InputError, LogisticRegression, SeparationWarning
-from ogive.methods.validation.resampling import bootstrap_weights, folds, split
+from ogive.methods.validation.resampling import bootstrap_weights, folds, split_holdout
 
 CODED = TABLE.assign(k=pd.factorize(TABLE.k, sort=True)[0])
 
@@ -207,7 +207,7 @@ def test_resampling_keeps_clusters_whole():
         ogive.fit("y ~ x", TABLE, cluster="id")._results.problem.source,
         TABLE.id.to_numpy(),
     )
-    (training,), held = split([source], 0.3, seed=0)
+    (training,), held = split_holdout([source], 0.3, seed=0)
     sides = training.rows.table.row_indices(), held.table.row_indices()
     assert len(held) == 54
     for train, test in [sides, *(map(np.flatnonzero, fold) for fold in folds(0, source)[0])]:

@@ -1,1 +1,5 @@
-"""The analyst's front door: from a table to a model and what it says."""
+"""The Python interface: `ogive.fit` and its results, and the estimators in scikit-learn's style.
+
+A call of `fit` (in `entry`) has its options checked (`options`) and turned into a request
+(`request_builder`), which `pipeline` carries out. The result is an `Analysis` (`analysis`).
+"""

@@ -1,4 +1,9 @@
-"""What `ogive.fit` returns. Its public names are those of the manual, and no others."""
+"""`Analysis`, the object that `ogive.fit` returns.
+
+This file is the public interface and its documentation, and computes nothing itself. Attributes
+read the wrapped `ResultsWithRows`, predictions come from the `Model`, and the methods that return
+data frames call `ogive.api.data_frames`. The public names are exactly those of the manual.
+"""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
@@ -32,21 +37,23 @@ class Analysis(ResultsView[ResultsWithRows]):
     __slots__ = ()
 
     coefficients = ResultAttribute[list[Coefficient]](
-        "Each with its `estimate`, `se`, `p`, `low` and `high`."
+        "The coefficients, each with its `estimate`, standard error `se`, `p`, `low` and `high`."
     )
     separated = ResultAttribute[list[str]]("The terms that separate the classes.")
     aliased = ResultAttribute[list[str]]("The terms that were left out, as combinations of others.")
     loglik = ResultAttribute[float | None](
         "The log-likelihood of an unpenalised fit, without Firth's term."
     )
-    aic = ResultAttribute[float | None]("Akaike's information criterion.")
+    aic = ResultAttribute[float | None]("Akaike's information criterion: -2 loglik + 2 parameters.")
     bic = ResultAttribute[float | None]("The Bayesian information criterion.")
-    mcfadden = ResultAttribute[float | None]("One less the log-likelihood over the null model's.")
+    mcfadden = ResultAttribute[float | None](
+        "McFadden's pseudo-R²: 1 - loglik / the null model's loglik."
+    )
     deviance = ResultAttribute[float | None](
-        "Of counts: twice the fall in `loglik` from their own shares."
+        "For binomial counts, twice the fall in `loglik` from the saturated model's."
     )
     dispersion = ResultAttribute[float | None](
-        "Of counts: Pearson's statistic over its degrees of freedom."
+        "For binomial counts, Pearson's statistic over its degrees of freedom."
     )
     C = ResultAttribute[float | None]("The inverse strength of the penalty that was used.")
     objective = ResultAttribute[float | None]("`C` times the summed log-loss, plus the penalty.")
@@ -67,9 +74,13 @@ class Analysis(ResultsView[ResultsWithRows]):
     proportional_odds = ResultAttribute[list[TermTest] | None](
         "An ordinal fit's tests of parallel slopes."
     )
-    contrasts = ResultAttribute[list[Contrast]]("Those that `contrast` asked for.")
+    contrasts = ResultAttribute[list[Contrast]](
+        "The contrasts that the option `contrast` asked for."
+    )
     hypotheses = ResultAttribute[list[Hypothesis]]("The tests that `hypothesis` asked for.")
-    curves = ResultAttribute[list[DoseResponseCurve]]("Those that `curve` asked for.")
+    curves = ResultAttribute[list[DoseResponseCurve]](
+        "The effect curves that the option `curve` asked for."
+    )
     table = ResultAttribute[EffectTable | None](
         "The crude and adjusted effects, if `crude` asked for them."
     )
@@ -131,7 +142,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         return self.model.predict_proba(data, **reading)
 
     def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
-        """Predict the probabilities' logarithms, which stay finite where those round to 0.
+        """Predict each row's log-probabilities, finite even where a probability rounds to 0.
 
         Parameters
         ----------
@@ -224,9 +235,9 @@ class Analysis(ResultsView[ResultsWithRows]):
         Returns
         -------
         DataFrame
-            `class`, `term`, `estimate`, `se`, `p`, `low` and `high`; then `odds_ratio`, `odds_low`
-            and `odds_high` under a logit, or `hazard_ratio`, `hazard_low` and `hazard_high` under a
-            cloglog. A number that is not valid is NaN.
+            `class`, `term`, `estimate`, `se`, `p`, `low` and `high`; then any ratio with its limits,
+            such as `odds_ratio`, `odds_low` and `odds_high` under a logit, or `hazard_ratio`,
+            `hazard_low` and `hazard_high` under a cloglog. A number that is not valid is NaN.
         """
         return data_frames.coefficient_table(self._results)
 
@@ -248,7 +259,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         return data_frames.confidence_limits(self._results, alpha)
 
     def covariance_table(self) -> "DataFrame":
-        """The covariance of the coefficients, as their standard errors have it.
+        """The covariance matrix of the coefficients, from which their standard errors come.
 
         Returns
         -------
@@ -260,7 +271,7 @@ class Analysis(ResultsView[ResultsWithRows]):
     def term_tests(self) -> "DataFrame":
         """Test each term that is not part of a larger one.
 
-        The test is the likelihood ratio, or Wald's where the errors are a sandwich's or pooled.
+        It is a likelihood-ratio test, or Wald's where the standard errors are a sandwich or pooled.
 
         Returns
         -------
@@ -296,7 +307,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         return data_frames.hypothesis(self._results, texts)
 
     def group_effects(self) -> "DataFrame":
-        """Each group's likeliest random effects.
+        """Each group's random effects, at their conditional modes.
 
         Returns
         -------
@@ -310,8 +321,8 @@ class Analysis(ResultsView[ResultsWithRows]):
     def marginal_effects(self) -> "DataFrame":
         """Each column's average effect on the probability, through all the terms that read it.
 
-        A number's is the slope. A level's is the change from the reference level, and that of a
-        column of 0 and 1 the change between them.
+        For a numeric column it is the mean of dp/dx over the rows. For a level it is the mean
+        change in p from the reference level, and for a column of 0 and 1 the change between them.
 
         Returns
         -------
@@ -323,6 +334,9 @@ class Analysis(ResultsView[ResultsWithRows]):
 
     def contrast(self, column: str, *values: Any, by: str | None = None) -> "DataFrame":
         """Standardised risks with a column at two values, their difference and their ratios.
+
+        A standardised risk is the mean predicted probability when the column is set to one value
+        in every row, and the other columns stay as observed.
 
         Parameters
         ----------
@@ -386,7 +400,7 @@ class Analysis(ResultsView[ResultsWithRows]):
     # Checks of the model
 
     def calibration(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
-        """Measure the calibration on new rows.
+        """Measure the calibration on new rows, by regressing their outcome on the linear predictor.
 
         Parameters
         ----------
@@ -423,7 +437,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         return data_frames.optimism(self._results, replicates, seed)
 
     def influence(self) -> "DataFrame":
-        """How much each fitted row bears on the coefficients.
+        """Each fitted row's influence on the coefficients: R's `hatvalues` and `cooks.distance`.
 
         Returns
         -------

@@ -1,6 +1,8 @@
-"""`ogive.compare`.
+"""The two functions that take several results of `ogive.fit`.
 
-x.
+`compare` tests nested models of the same rows by their likelihood ratios (see
+`ogive.methods.nested_models`). `pool` combines fits of the same model to several imputed tables, by
+Rubin's rules.
 """
 
 from collections.abc import Iterable
@@ -28,8 +30,10 @@ if TYPE_CHECKING:
 def compare(*analyses: Analysis) -> "DataFrame":
     """Likelihood-ratio tests of nested models on the same rows, each against the next smaller.
 
-    Where the larger model's errors allow for overdispersion or for few groups, p is from F, after
-    `chi2` is divided by a further column, `scale`.
+    The statistic is ``chi2 = 2 * (loglik - the smaller model's loglik)``, with as many degrees of
+    freedom as there are added parameters. Where the larger model's standard errors allow for
+    overdispersion or for few groups, p comes from an F distribution, after `chi2` is divided by a
+    further column, `scale`.
 
     Parameters
     ----------
@@ -62,34 +66,39 @@ def compare(*analyses: Analysis) -> "DataFrame":
         )
     problems = [fit.problem for fit in fits]
     comparable = list(comparable_estimates(estimates, problems))
-    tests = [(np.nan,) * 4, *nested_tests(comparable, problems, inferences)]
+    no_test = (np.nan,) * 4  # for the smallest model
+    tests = [no_test, *nested_tests(comparable, problems, inferences)]
     rows = []
-    for fit, without_held_terms, as_compared, test in zip(
-        fits, estimates, comparable, tests, strict=True
-    ):
-        added_deviance = 2 * (without_held_terms.loglik - as_compared.loglik)
+    for fit, original, compared, test in zip(fits, estimates, comparable, tests, strict=True):
+        # A model refitted for the comparison has another likelihood, so its AIC and BIC move.
+        added_deviance = 2 * (original.loglik - compared.loglik)
         aic = cast(float, fit.aic) + added_deviance
         bic = cast(float, fit.bic) + added_deviance
-        rows.append((_written(fit.model.terms), as_compared.loglik, aic, bic, *test))
+        rows.append((_right_hand_side(fit.model.terms), compared.loglik, aic, bic, *test))
     table = frame(rows, ["terms", "loglik", "aic", "bic", "df", "chi2", "p", "scale"])
-    return table if (table.scale[1:] != 1).any() else table.drop(columns="scale")
+    is_scaled = (table.scale[1:] != 1).any()
+    return table if is_scaled else table.drop(columns="scale")
 
 
 def _likelihood_inference(fit: ResultsWithRows) -> Inference:
-    """The fit's inference, if its likelihood can be trusted for tests."""
+    """Return the fit's inference, or raise InputError if its likelihood cannot be used for tests."""
     inference = fit.require_inference("A comparison")
     inference.require_likelihood("A comparison")
     return inference
 
 
-def _written(terms: Terms) -> str:
+def _right_hand_side(terms: Terms) -> str:
+    """Write the terms as a formula would, such as "age + sex"."""
     names = [term.name for term in terms.terms] + [grouping.label for grouping in terms.random]
     return " + ".join(names) or "1"
 
 
 @threads()
 def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
-    """One analysis from those of the same model on several completed tables, by Rubin's rules.
+    """Pool fits of the same model to several imputed tables, by Rubin's rules.
+
+    With m tables, the estimate is the mean of the m estimates. Its variance is ``W + (1 + 1/m) B``,
+    where W is the mean of their variances and B is the variance between them.
 
     Parameters
     ----------
@@ -99,7 +108,7 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
     Returns
     -------
     Analysis
-        The pooled estimates, with errors that allow for the differences between the tables.
+        The pooled estimates, with standard errors that allow for the differences between tables.
 
     Examples
     --------
@@ -110,34 +119,47 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
     >>> round(ogive.pool(fits).coefficients[1].estimate, 2)
     1.53
     """
-    each = [*(analyses if isinstance(analyses, Iterable) else [analyses]), *more]
-    if len(each) < 2 or not all(isinstance(analysis, Analysis) for analysis in each):
+    given = [*analyses, *more] if isinstance(analyses, Iterable) else [analyses, *more]
+    if len(given) < 2 or not all(isinstance(analysis, Analysis) for analysis in given):
         raise InputError("pool needs a list of two or more results of ogive.fit.")
-    fits = [analysis._results for analysis in each]
+    fits = [analysis._results for analysis in given]
     first = fits[0]
     method = first.problem.request.method
-    for own in fits:
-        is_plain = own.inference and not (
-            own.inference.has_filled_values or own.problem.imputations
+    for fit in fits:
+        is_plain = fit.inference and not (
+            fit.inference.has_filled_values or fit.problem.imputations
         )
         if not is_plain or not isinstance(method, MaximumLikelihood):
             raise InputError("pool needs unpenalised fits of one joint model, each to one table.")
-        if _posed_as(own) != _posed_as(first):
+        if _specification(fit) != _specification(first):
             raise InputError("pool needs the same model, with the same options, on every table.")
     if method.firth or method.intervals == "profile":  # type: ignore[union-attr]
-        raise InputError("Rubin's rules pool Wald errors, not Firth's estimate or profile limits.")
-    problem = replace(first.problem, imputations=tuple(own.problem.source for own in fits[1:]))
-    files = [path for own in fits for path in own.files]
-    return fit_and_assess(problem, first.asked, None, first.n + first.dropped_rows, [], files)
+        raise InputError(
+            "Rubin's rules pool Wald standard errors, not Firth's estimate or profile limits."
+        )
+    # The other tables become the first one's imputations, and the pipeline fits and pools them all.
+    problem = replace(first.problem, imputations=tuple(fit.problem.source for fit in fits[1:]))
+    files = [path for fit in fits for path in fit.files]
+    return fit_and_assess(
+        problem,
+        first.requested_effects,
+        held_out=None,
+        n_input_rows=first.n + first.dropped_rows,
+        leaking_columns=[],
+        files=files,
+    )
 
 
-def _posed_as(fit: ResultsWithRows) -> tuple[object, ...]:
-    problem, terms = fit.problem, fit.model.terms
-    names = [term.name for term in terms.terms], [grouping.label for grouping in terms.random]
-    options = problem.request.method, problem.request.fit_intercept, problem.request.class_weight
+def _specification(fit: ResultsWithRows) -> tuple[object, ...]:
+    """Everything that must be equal in fits that are pooled: terms, options, family and roles."""
+    problem = fit.problem
+    terms = fit.model.terms
     return (
-        *names,
-        *options,
+        [term.name for term in terms.terms],
+        [grouping.label for grouping in terms.random],
+        problem.request.method,
+        problem.request.fit_intercept,
+        problem.request.class_weight,
         problem.request.confidence,
         problem.model_spec.family,
         problem.source.roles,

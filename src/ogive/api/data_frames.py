@@ -1,4 +1,9 @@
-"""An analysis's further results, as pandas data frames. `Analysis` documents their columns."""
+"""Build the pandas data frames that the methods of `Analysis` return.
+
+Each function checks that the fit supports the result, has it computed by `ogive.methods` or
+`ogive.inference`, and lays it out. The method of the same name in `ogive.api.analysis` documents
+the parameters and the columns.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,8 +28,7 @@ from ogive.methods.effects import marginal_effects as marginal
 from ogive.methods.effects.fitted_model import FittedModel
 from ogive.methods.likelihood import term_tests as tests
 from ogive.methods.validation.calibration_intervals import calibration_table
-from ogive.methods.validation.optimism import MEASURES
-from ogive.methods.validation.optimism import optimism as bootstrap_optimism
+from ogive.methods.validation.optimism import MEASURES, bootstrap_optimism
 from ogive.model.scenarios import Scenario
 from ogive.model.terms.inputs import Inputs
 from ogive.numerics.kernels.threads import threads
@@ -37,35 +41,37 @@ if TYPE_CHECKING:
 
 
 def frame(data: Any, columns: Any = None, index: Any = None) -> "DataFrame":
-    """pandas is imported only once a frame is asked for."""
+    """Make a pandas data frame. pandas is optional, so it is imported only here."""
     pandas = import_optional("pandas", "A result as a data frame")
     return pandas.DataFrame(data, index, columns)
 
 
 def coefficient_table(results: ResultsWithRows) -> "DataFrame":
-    """The coefficients, with their exponentials where those are ratios."""
-    keys = ["class", "term", "estimate", "se", "p", "low", "high"]
-    table = frame([*map(as_json, results.coefficients)], keys).astype(
-        dict.fromkeys(keys[2:], float)
-    )
+    """The coefficients, with their exponentials where the link makes those ratios."""
+    numeric = ["estimate", "se", "p", "low", "high"]
+    rows = [as_json(coefficient) for coefficient in results.coefficients]
+    table = frame(rows, ["class", "term", *numeric]).astype(dict.fromkeys(numeric, float))
     scale = EffectScale.of(results.model.family)
     if not scale.is_ratio:
         return table
     ratios = scale.from_predictor(table[["estimate", "low", "high"]].to_numpy())
-    ratios[table.term.isin(results.terms_without_odds | results.constants - {"Intercept"})] = np.nan
-    table[[scale.key.replace("ratio", part) for part in ("ratio", "low", "high")]] = ratios
+    # Some coefficients have no meaningful exponential, such as a spline's or a threshold.
+    without_ratio = results.terms_without_odds | (results.constants - {"Intercept"})
+    ratios[table.term.isin(without_ratio)] = np.nan
+    # Such as odds_ratio, odds_low and odds_high.
+    table[[scale.key.replace("ratio", suffix) for suffix in ("ratio", "low", "high")]] = ratios
     return table
 
 
 def estimates(results: ResultsWithRows) -> "Series":
-    """The coefficients by name."""
+    """The coefficients' estimates, as a series indexed by their names."""
     values = {"estimate": [row.estimate for row in results.coefficients]}
-    return frame(values, index=_names(results.coefficients))["estimate"].rename(None)
+    return frame(values, index=_coefficient_names(results.coefficients))["estimate"].rename(None)
 
 
 @threads()
 def confidence_limits(results: ResultsWithRows, alpha: float | None) -> "DataFrame":
-    """The coefficients' limits at the level ``1 - alpha``, or else at the fit's own."""
+    """The coefficients' confidence limits at the level ``1 - alpha``, or else at the fit's own."""
     problem = results.problem
     if problem.request.is_penalised:
         raise InputError("A fit made for prediction has no confidence intervals.")
@@ -78,30 +84,32 @@ def confidence_limits(results: ResultsWithRows, alpha: float | None) -> "DataFra
             request = replace(problem.request, confidence=1 - alpha)
             coefficients = solve(replace(problem, request=request)).coefficients
     limits = [(row.low, row.high) for row in coefficients]
-    return frame(limits, [0, 1], _names(coefficients)).astype(float)
+    return frame(limits, [0, 1], _coefficient_names(coefficients)).astype(float)
 
 
 def covariance_table(results: ResultsWithRows) -> "DataFrame":
     """The covariance of the coefficients; NaN for one that has no standard error."""
     inference = results.require_inference("A covariance")
-    names = _names(results.coefficients)
-    known = np.array([np.nan if row.se is None else 1.0 for row in results.coefficients])
-    return frame(inference.matrix * np.outer(known, known), names, names)
+    names = _coefficient_names(results.coefficients)
+    one_or_nan = np.array([np.nan if row.se is None else 1.0 for row in results.coefficients])
+    return frame(inference.matrix * np.outer(one_or_nan, one_or_nan), names, names)
 
 
 @threads()
 def term_tests(results: ResultsWithRows) -> "DataFrame":
-    """The tests that the fit made, or else new ones."""
-    return _tests(
+    """The test of each term, computed now unless the fit has done so."""
+    return _test_frame(
         results.tests or tests.term_tests(results.require_inference("A test"), results.problem)
     )
 
 
 @threads()
 def proportional_odds_tests(results: ResultsWithRows) -> "DataFrame":
-    """The tests that the fit made, or else new ones."""
+    """An ordinal model's tests of parallel slopes, computed now unless the fit has done so."""
     inference = results.require_inference("The test of proportional odds")
-    return _tests(results.proportional_odds or tests.sharing_tests(inference, results.problem))
+    return _test_frame(
+        results.proportional_odds or tests.proportional_odds_tests(inference, results.problem)
+    )
 
 
 def group_effects(results: ResultsWithRows) -> "DataFrame":
@@ -114,22 +122,26 @@ def group_effects(results: ResultsWithRows) -> "DataFrame":
 @threads()
 def marginal_effects(results: ResultsWithRows) -> "DataFrame":
     """Each column's average effect on the probabilities."""
-    rows = marginal.marginal_effects(_with_risks(results, "A marginal effect's interval"))
+    rows = marginal.marginal_effects(
+        _model_of_absolute_risks(results, "A marginal effect's interval")
+    )
     table = [astuple(effect) for effect in rows]
     return frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
 
 
 @threads()
 def predict_intervals(results: ResultsWithRows, data: Any, reading: ReadingOptions) -> "DataFrame":
-    """Each row's probabilities with their confidence limits, under any index of the rows."""
-    fit = _with_risks(results, "A prediction's interval")
-    inference = DeltaMethod(fit.model, fit.inference)
-    found = results.model.map_chunks(partial(_intervals, inference), data, reading)
-    (index, *others), limits = zip(*found, strict=True)
+    """Each row's probabilities with their confidence limits, keeping any index of the rows."""
+    fit = _model_of_absolute_risks(results, "A prediction's interval")
+    delta_method = DeltaMethod(fit.model, fit.inference)
+    chunks = results.model.map_chunks(partial(_chunk_intervals, delta_method), data, reading)
+    indexes, limits = zip(*chunks, strict=True)
+    index = indexes[0]
     if index is not None:
-        index = index.append(others) if others else index
+        if len(indexes) > 1:
+            index = index.append(list(indexes[1:]))
     elif is_row(data) and getattr(data, "name", None) is not None:
-        index = [data.name]
+        index = [data.name]  # one row of a pandas frame, given as a series
     names = [f"{kind}_{label}" for label in results.classes for kind in ("p", "low", "high")]
     return frame(np.concatenate(limits), names, index)
 
@@ -140,12 +152,13 @@ def calibration(results: ResultsWithRows, data: Any, reading: ReadingOptions) ->
     if results.positive is None:
         raise InputError("A calibration slope needs two classes.")
     classical = results.problem.request.classical
-    return frame(*calibration_table(results.model, data, reading, classical, results.confidence))
+    table = calibration_table(results.model, data, reading, classical, results.confidence)
+    return frame(table, ["estimate", "low", "high"], ["slope", "intercept"])
 
 
 @threads()
 def optimism(results: ResultsWithRows, replicates: int, seed: int) -> "DataFrame":
-    """Three metrics, before and after the bootstrap's correction."""
+    """The AUC, Brier score and calibration slope, before and after the bootstrap's correction."""
     _require_plain_rows(results, "The bootstrap")
     apparent, excess, counts = bootstrap_optimism(results.problem, results.model, replicates, seed)
     columns = {"apparent": apparent, "optimism": excess, "corrected": apparent - excess}
@@ -166,7 +179,8 @@ def influence(results: ResultsWithRows) -> "DataFrame":
 def variance_inflation(results: ResultsWithRows) -> "DataFrame":
     """Each term's generalised variance inflation factor."""
     results.require_inference("Variance inflation")
-    if not (rows := results.vif):
+    rows = results.vif
+    if not rows:
         raise InputError("Variance inflation needs an intercept and a term.")
     return frame([vars(row) | {"inflation": row.vif ** (0.5 / row.df)} for row in rows])
 
@@ -176,46 +190,51 @@ def contrast(
 ) -> "DataFrame":
     """The contrasts of a column, with a column for each measure and each of its limits."""
     keys = Contrast.measure_keys(EffectScale.of(results.model.family))
-    return _flat(results.contrast_rows(column, values, by), list(keys.values()))
+    return _flatten_measures(results.contrast_rows(column, values, by), list(keys.values()))
 
 
 @threads()
 def hypothesis(results: ResultsWithRows, texts: Sequence[str]) -> "DataFrame":
-    """A test of each of the `texts`."""
-    inference, names = results.require_inference("A hypothesis"), results.coefficient_names
-    found = [vars(hypotheses.hypothesis(text, names, inference)) for text in texts]
-    keys = ["hypothesis", "df", "chi2", "p", "estimate", "low", "high"]
-    return frame(found, keys).astype(dict.fromkeys(keys[2:], float))
+    """A test of each of the `texts`, which are linear equations in the coefficients."""
+    inference = results.require_inference("A hypothesis")
+    names = results.coefficient_names
+    rows = [vars(hypotheses.hypothesis(text, names, inference)) for text in texts]
+    numeric = ["df", "chi2", "p", "estimate", "low", "high"]
+    # All but `df` become floats, in which None is NaN.
+    return frame(rows, ["hypothesis", *numeric]).astype(dict.fromkeys(numeric[1:], float))
 
 
 def curve(results: ResultsWithRows, column: str, reference: Any) -> "DataFrame":
     """The points of a column's effect curve."""
     curves = [curve.as_json() for curve in results.odds_curves(column, reference)]
-    rows = [own | point for own in curves for point in own["points"]]
+    rows = [record | point for record in curves for point in record["points"]]
     keys = ["column", "class", "reference", "at", "estimate", "low", "high"]
-    tests = ["p_overall", "p_nonlinear"]
-    return frame(rows, keys + tests).astype(dict.fromkeys(tests, float))
+    p_values = ["p_overall", "p_nonlinear"]
+    return frame(rows, keys + p_values).astype(dict.fromkeys(p_values, float))
 
 
 def crude(results: ResultsWithRows, per: Mapping[str, float] | None) -> "DataFrame":
     """The table of crude and adjusted effects."""
-    return _flat(results.odds_table(per).rows, ("crude", "adjusted"))
+    return _flatten_measures(results.odds_table(per).rows, ("crude", "adjusted"))
 
 
-def _names(coefficients: Sequence[Coefficient]) -> list[str]:
+def _coefficient_names(coefficients: Sequence[Coefficient]) -> list[str]:
+    """Label each coefficient as "term", or "class: term" in a model with several classes."""
     has_several_classes = len({row.label for row in coefficients}) > 1
     return [f"{row.label}: {row.term}" if has_several_classes else row.term for row in coefficients]
 
 
-def _with_risks(results: ResultsWithRows, what: str) -> FittedModel:
+def _model_of_absolute_risks(results: ResultsWithRows, what: str) -> FittedModel:
+    """Return the fitted model, or raise InputError if it has no absolute risks, as in matching."""
     if not results.model.groups.has_absolute_risks:
         raise InputError(
             f"{what} needs absolute risks, which {results.model.groups.title} do not show."
         )
-    return results.fitted(what)
+    return results.fitted_model(what)
 
 
 def _require_plain_rows(results: ResultsWithRows, what: str) -> None:
+    """Raise InputError, naming `what`, unless the rows are independent and from one table."""
     if not results.model.groups.rows_are_independent or results.problem.imputations:
         raise InputError(
             f"{what} weighs each row on its own, which matched sets, random effects and "
@@ -223,26 +242,33 @@ def _require_plain_rows(results: ResultsWithRows, what: str) -> None:
         )
 
 
-def _tests(tests: Iterable[TermTest]) -> "DataFrame":
+def _test_frame(tests: Iterable[TermTest]) -> "DataFrame":
     return frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
 
 
-def _intervals(inference: DeltaMethod, table: Table, inputs: Inputs) -> tuple[Any, Floats]:
-    """Any index of the rows, and class by class their probabilities with the limits."""
-    rows = Scenario.observed(inference.model, table, inputs)
-    columns = np.stack([rows.probabilities(), *inference.intervals(rows)], axis=-1)
-    return None if table.index is None else table.row_labels(), columns.reshape(len(table), -1)
+def _chunk_intervals(delta_method: DeltaMethod, table: Table, inputs: Inputs) -> tuple[Any, Floats]:
+    """Return a chunk's index, if it has one, and its probabilities with their limits.
+
+    Those have shape (n_rows, 3 * n_classes): p, low and high for each class in turn.
+    """
+    rows = Scenario.observed(delta_method.model, table, inputs)
+    columns = np.stack([rows.probabilities(), *delta_method.intervals(rows)], axis=-1)
+    index = None if table.index is None else table.row_labels()
+    return index, columns.reshape(len(table), -1)
 
 
-def _flat(records: Iterable[Any], measures: Sequence[str]) -> "DataFrame":
-    """Each measure becomes a column of estimates, and `_low`, `_high` and `_p` beside it."""
+def _flatten_measures(records: Iterable[Any], measures: Sequence[str]) -> "DataFrame":
+    """Make a frame of records, spreading each nested measure over several columns.
+
+    The measure `m` becomes `m` for its estimate, `m_low`, `m_high` and `m_p`. None becomes NaN.
+    """
     rows = [as_json(record) for record in records]
     for row in rows:
         for name in measures:
-            own = row.pop(name) or {}
-            row[name] = own.get("estimate", float("nan"))
-            parts = ("low", "high") if name in ("risk_from", "risk_to") else ("low", "high", "p")
-            row |= {
-                f"{name}_{key}": float("nan") if own.get(key) is None else own[key] for key in parts
-            }
+            measure = row.pop(name) or {}
+            row[name] = measure.get("estimate", math.nan)
+            is_risk = name in ("risk_from", "risk_to")  # which is no comparison, and has no test
+            for key in ("low", "high") if is_risk else ("low", "high", "p"):
+                value = measure.get(key)
+                row[f"{name}_{key}"] = math.nan if value is None else value
     return frame(rows)

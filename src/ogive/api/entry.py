@@ -1,4 +1,8 @@
-"""`ogive.fit`. Its keywords and their documentation are written by ``make options``."""
+"""`ogive.fit`: check the options, open the table, fit the model, and write any files asked for.
+
+The keywords of `fit` and their documentation are generated from `ogive.api.options.table` by ``make
+options``. Edit them there.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -118,22 +122,22 @@ def fit(
     report : PathLike, optional
         Write a page that explains the results.
     weights : str, optional
-        How many observations each row counts.
+        Frequency weights: the observations in each row.
     sampling_weights : str, optional
-        Survey weights, with sandwich errors.
+        Survey weights, with sandwich standard errors.
     class_weight : Literal["balanced"] | Mapping[Any, float], optional
-        Multiply each class's weights. Errors are then a sandwich, and the metrics are of the rows
-        as they are.
+        Multiply each class's weights. The standard errors are then a sandwich, and the metrics
+        ignore these weights.
     offset : str, optional
         Add a column to the linear predictor.
     cluster : str, optional
-        Allow for dependence within its groups.
+        Allow for dependence within this column's groups.
     strata : str, optional
         A survey's strata, within which it drew clusters.
     imputations : str, optional
-        Pool the completed tables that it numbers.
+        Pool the imputed tables that this column numbers.
     trials : str, optional
-        The target counts successes among these.
+        The number of trials, if the target counts successes.
     multiclass : Literal["softmax", "ovr", "ordinal"] | str, optional
         The model of three or more classes. One joint model, which is the default; one for each
         class; or a cumulative model of ordered classes.
@@ -141,20 +145,20 @@ def fit(
         An ordinal target's classes, from the lowest up. As one text, they are quoted as in a CSV
         file. It implies an ordinal model.
     link : Literal["logit", "probit", "cloglog"] | str, default "logit"
-        The link function. Effects are odds ratios under the logit, and hazard ratios under the
-        cloglog.
+        The link function, such as probit or cloglog. Effects are odds ratios under the logit, and
+        hazard ratios under the cloglog.
     matched : str, optional
-        Compare rows only within its sets.
+        Matched sets, for a conditional logistic regression.
     cov : Literal["HC0", "HC1", "HC3"], optional
-        Sandwich errors.
+        Sandwich (robust) standard errors.
     firth : bool, optional
         Firth's estimate. By default, if classes are separated.
     intervals : Literal["wald", "profile"], optional
         How to find the confidence limits. By default they are Wald's, or the profile likelihood's
         with Firth's estimate.
     confidence : float, default 0.95
-        The level of every interval. It moves only the limits: no estimate, p-value or choice of
-        method depends on it.
+        The confidence level of every interval. It moves only the limits: no estimate, p-value or
+        choice of method depends on it.
     tests : bool, default False
         Add a test of each term.
     classical : bool, default False
@@ -162,27 +166,27 @@ def fit(
     contrast : str | Sequence[str] | Mapping[str, Any], optional
         Compare standardised risks. Without values, each level is compared with the reference.
     by : str, optional
-        Make contrasts within each of its levels.
+        Make the contrasts within each level of this column.
     hypothesis : str | Sequence[str], optional
         Test equations in the coefficients.
     curve : str | Sequence[str] | Mapping[str, Any], optional
-        A number's effect along its range. It is taken against a reference value, which is by
-        default the median.
+        A numeric column's effect along its range. It is taken against a reference value, which is
+        by default the median.
     crude : bool, default False
         A table of crude effects beside the adjusted.
     per : Mapping[str, float], optional
-        A number's step in that table.
+        A numeric column's step in the table of effects.
     table : PathLike, optional
-        Write that table, or a scorecard. The table is written as .docx, .tex, .md, .html, .xlsx or
-        .csv, and a scorecard as .xlsx, .csv, .tsv or .parquet.
+        Write the table of effects, or a scorecard. The table is written as .docx, .tex, .md, .html,
+        .xlsx or .csv, and a scorecard as .xlsx, .csv, .tsv or .parquet.
     figure : PathLike, optional
-        Draw these results: .pdf, .svg or .png.
+        Draw the effects, curves and contrasts: .pdf, .svg or .png.
     label : Mapping[str, str], optional
         What tables and figures call a column.
     degree : int, default 1
-        Add powers and products of the numbers.
+        Add powers and products of the numeric columns.
     auto : bool, default False
-        Search for curves and pairs.
+        Search for curves and pairwise interactions.
     max_terms : int, optional
         The most terms that the search may add.
     forbid_pairs : Sequence[str | Sequence[str]], optional
@@ -198,16 +202,16 @@ def fit(
     points : float, optional
         The score at the given odds; by default 600.
     odds : float, optional
-        Those odds, against the event; by default 50.
+        The odds against the event at that score; by default 50.
     double : float, optional
         The points that double the odds; by default 20.
     bins : Any, optional
         Refit a scorecard that you wrote out and edited. It is a file or a data frame.
     monotone : Mapping[str, Literal["up", "down"]], optional
-        Which way the risk may go as a number rises.
+        Which way the risk may go as a numeric column rises.
     special : Sequence[float] | Mapping[str, Sequence[float]], optional
         Values that are codes, not quantities. Without a column, or under the key "*", they are
-        codes in every number.
+        codes in every numeric column.
     C : float | Literal["cv"], optional
         Add a penalty; smaller is stronger. With cv it is chosen by five stratified folds.
     l1_ratio : float, optional
@@ -240,7 +244,7 @@ def fit(
     solver : Literal["auto", "newton", "lbfgs", "bfgs", "scg", "gd"] | str, default "auto"
         The optimiser.
     learning_rate : float, optional
-        A fixed step for gd.
+        A fixed step for gradient descent (gd).
     max_iter : int, default 10000
         The most iterations to allow.
 
@@ -267,18 +271,22 @@ def fit(
 
 
 def _fit(target: str, data: Any, options: Options) -> Analysis:
-    keywords = RequestBuilder(options)
+    """Carry out `fit`, given options whose values have been checked one by one."""
+    builder = RequestBuilder(options)
     if not isinstance(target, str):
         raise InputError("The first argument must be a column's name or a formula.")
-    inputs = [*input_files(data), *paths_among(options.bins)]
-    require_writable([options.out, options.report, options.table, options.figure], inputs)
+    input_paths = [*input_files(data), *paths_among(options.bins)]
+    require_writable([options.out, options.report, options.table, options.figure], input_paths)
+
     progress.report("reading")
-    with threads(), opened(data, **options.reading) as rows:
-        stored_weights: Mapping[str, Any] = weights_in_force(rows, vars(options))
+    with threads(), opened(data, **options.reading) as table:
+        # A file can name its own column of weights, as SPSS's do.
+        stored_weights: Mapping[str, Any] = weights_in_force(table, vars(options))
         if stored_weights:
-            keywords = RequestBuilder(replace(options, **stored_weights))
-        keywords.set_apart(rows.origin.row_names)
-        analysis = analyse(rows, target, keywords, paths_among(*inputs, options.out))
+            builder = RequestBuilder(replace(options, **stored_weights))
+        builder.set_row_names(table.origin.row_names)
+        analysis = analyse(table, target, builder, paths_among(*input_paths, options.out))
+
     if options.out is not None:
         analysis.save(options.out)
     if options.report is not None:

@@ -1,4 +1,9 @@
-"""`ogive.evaluate`: how well a model predicts rows whose classes are known."""
+"""`ogive.evaluate`: how well a fitted model predicts rows whose classes are known.
+
+It reports the metrics, the calibration, and the drift from the training rows. A table in memory is
+measured directly. A streamed one is reduced chunk by chunk to sums, in which the linear predictors
+are binned, so that the AUC and the calibration need no second pass.
+"""
 
 import copy
 from collections.abc import Sequence
@@ -59,7 +64,7 @@ class Evaluation(ResultsView[Performance]):
     __slots__ = ()
 
     lift = ResultAttribute[list[Decile] | None](
-        "For two classes, each tenth of the rows by falling risk."
+        "For two classes, each decile of the rows by falling risk."
     )
 
     def report(self, path: PathLike) -> None:
@@ -89,22 +94,22 @@ def evaluate(
     report: PathLike | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Evaluation:
-    """Score a model on a file or a data frame that holds its target.
+    """Measure how well a model predicts a file or a data frame that holds its target.
 
     Parameters
     ----------
     model : path, Model, Analysis or fitted estimator
-        What predicts.
+        The model to evaluate.
     data : path, data frame or dict of columns
-        The rows.
+        The rows to predict, with their true classes.
     target : str, optional
         The column of classes, if the model does not name it or it has another name here.
     cluster : str, optional
         The column of groups whose rows are not independent, if that is not the fit's.
     classical : bool, default False
-        Whether to give DeLong's interval of the AUC whatever the rows are.
+        Give DeLong's interval of the AUC even if the rows are clustered or weighted.
     confidence : float, default 0.95
-        The level of every interval.
+        The confidence level of every interval.
     report : path, optional
         Where to write the HTML report.
     **reading
@@ -116,8 +121,8 @@ def evaluate(
         The metrics, the lift and the drift. Print it for the summary.
     """
     data = row_columns(data) if is_row(data) else data
-    inputs = [model, *input_files(data)]
-    require_writable([report], inputs)
+    input_paths = [model, *input_files(data)]
+    require_writable([report], input_paths)
     model = as_model(model)
     if not isinstance(target, str | None):
         raise InputError(f"{option('target')} must be the name of a column of the data.")
@@ -132,16 +137,18 @@ def evaluate(
         if isinstance(source, Table):
             result = _evaluate_table(model, source, target, roles, classical, confidence)
         else:
-            result = _evaluate_parts(model, source, target, report is not None, confidence)
+            result = _evaluate_chunks(model, source, target, report is not None, confidence)
             if not classical:
                 # Streaming splits clusters, and so leaves no standard error to use.
-                metrics = (
-                    replace(result.metrics, auc_se=None) if roles.groups_rows else result.metrics
-                )
+                metrics = result.metrics
+                if roles.groups_rows:
+                    metrics = replace(metrics, auc_se=None)
                 result = replace(result, metrics=auc.with_delong_interval(metrics))
     warnings = check_predictions(model, result.metrics, None, result.stability, result.dropped_rows)
     diagnostics = [*result.diagnostics, *warnings]
-    evaluation = Evaluation(replace(result, diagnostics=diagnostics, files=paths_among(*inputs)))
+    evaluation = Evaluation(
+        replace(result, diagnostics=diagnostics, files=paths_among(*input_paths))
+    )
     if report is not None:
         evaluation.report(report)
     return evaluation
@@ -150,74 +157,95 @@ def evaluate(
 def _evaluate_table(
     model: Model, table: Table, target: str, roles: Roles, classical: bool, confidence: float
 ) -> Performance:
-    rows, scores, noticed = predict_with_notes(model, labelled_rows(model, table, target))
+    """Evaluate a model on a table in memory. The `roles` name any columns of clusters."""
+    rows, eta, prediction_notes = predict_with_notes(model, labelled_rows(model, table, target))
     rows = with_clusters(rows, roles)
-    seen = [rows_for_report("the evaluated rows", rows, scores, len(rows))]
-    notes = [*table.notes, *_on_weights(model, table.names), *noticed]
-    dropped, metrics = (
-        len(table) - rows.n_table_rows,
-        measure_new_rows(model, scores, rows, classical, confidence),
-    )
-    drift = count_drift(model, rows, scores)
-    notes += outside_range_notes(drift.outside, len(rows)) if drift else []
-    return Performance(model, dropped, metrics, notes, seen, [], stability_indices(model, drift))
+    report_rows = [rows_for_report("the evaluated rows", rows, eta, len(rows))]
+    notes = [*table.notes, *_weights_note(model, table.names), *prediction_notes]
+    n_dropped = len(table) - rows.n_table_rows
+    metrics = measure_new_rows(model, eta, rows, classical, confidence)
+    drift = count_drift(model, rows, eta)
+    if drift:
+        notes += outside_range_notes(drift.outside, len(rows))
+    stability = stability_indices(model, drift)
+    return Performance(model, n_dropped, metrics, notes, report_rows, [], stability)
 
 
-def _on_weights(model: Model, names: Sequence[str]) -> list[Diagnostic]:
+def _weights_note(model: Model, names: Sequence[str]) -> list[Diagnostic]:
+    """If the model was fitted with weights, a note on whether these columns include them."""
     if model.weights is None:
         return []
     return [EvaluationWeights(model.weights in names, columns=(model.weights,))]
 
 
-class _Tally(NamedTuple):
-    """What some pieces add up to. `sample` has their rows for the report."""
+class _ChunkTotals(NamedTuple):
+    """What one chunk contributes to an evaluation. Chunks' totals are added field by field."""
 
+    #: The sums from which the metrics follow.
     sums: Totals
+    #: How many rows were dropped, by cause.
     dropped: dict[DropCause, int]
+    #: The predictors' unseen levels, and the notation of their numbers.
     audit: Audit
-    sample: list[TableChunk]
+    #: The rows that belong to the report's subsample.
+    subsample: list[TableChunk]
     drift: DriftCounts | None
 
 
-def _evaluate_parts(
-    model: Model, parts: ChunkedTable, target: str, samples: bool, confidence: float
+def _evaluate_chunks(
+    model: Model, table: ChunkedTable, target: str, keeps_subsample: bool, confidence: float
 ) -> Performance:
+    """Evaluate a model on a streamed table, keeping a subsample of rows if a report needs one."""
     model.require_rowwise_prediction()
-    own = Target.among(target, parts.names).columns
-    names = parts.named_like([*own, model.weights, *model.table_columns()])
-    pieces, count = parts.prepared(names, copy.copy) if samples else (parts.chunks, 0)
-    places = spread_over(count, subsample_size(len(names), parts.budget))
-    found: _Tally | None = pieces(names).reduce(partial(_tally, model, target, places))
-    if found is None:
-        raise InputError(f"There are no rows in {parts.origin.title}.")
-    sums, dropped, audit, sample, drift = found
-    notes = [*without_repeats(parts.notes, audit.notes), *_on_weights(model, names)]
+    target_columns = Target.among(target, table.names).columns
+    names = table.named_like([*target_columns, model.weights, *model.table_columns()])
+    # An even subsample needs the number of rows, which may take a pass of its own.
+    chunks, n_rows = table.prepared(names, copy.copy) if keeps_subsample else (table.chunks, 0)
+    subsample_rows = spread_over(n_rows, subsample_size(len(names), table.budget))
+    total: _ChunkTotals | None = chunks(names).reduce(
+        partial(_chunk_totals, model, target, subsample_rows)
+    )
+    if total is None:
+        raise InputError(f"There are no rows in {table.origin.title}.")
+    sums, dropped, audit, subsample, drift = total
+
+    notes = [*without_repeats(table.notes, audit.notes), *_weights_note(model, names)]
     notes += [*unseen_notes(audit.unseen), *dropped_row_notes(dropped, sums.n)]
-    notes += outside_range_notes(drift.outside, sums.n) if drift else []
-    metrics, seen = metrics_of(model, sums, confidence), []
+    if drift:
+        notes += outside_range_notes(drift.outside, sums.n)
+
+    metrics = metrics_of(model, sums, confidence)
     if model.positive_name is not None:
-        weights, events = np.concatenate(sums.ranks[0]), np.repeat([True, False], len(bin_scores()))
-        used = weights > 0
+        # Each bin of the linear predictor stands as two weighted rows: its events, and the rest.
+        weights = np.concatenate(sums.ranks[0])
+        bin_eta = np.tile(bin_scores(), 2)
+        events = np.repeat([True, False], len(bin_eta) // 2)
+        occupied = weights > 0
         metrics = with_calibration(
-            metrics, model, np.tile(bin_scores(), 2)[used], events[used], weights[used]
+            metrics, model, bin_eta[occupied], events[occupied], weights[occupied]
         )
-    if sample:
-        rows = labelled_rows(model, concat_chunks(sample).table(), target)
-        rows, scores = predictable_rows(model, rows, model.terms.read(rows.table))
-        seen = [rows_for_report("the evaluated rows", rows, scores, sums.n)]
-    return Performance(
-        model, sum(dropped.values()), metrics, notes, seen, [], stability_indices(model, drift)
-    )
+
+    report_rows = []
+    if subsample:
+        rows = labelled_rows(model, concat_chunks(subsample).table(), target)
+        rows, eta = predictable_rows(model, rows, model.terms.read(rows.table))
+        report_rows = [rows_for_report("the evaluated rows", rows, eta, sums.n)]
+    stability = stability_indices(model, drift)
+    return Performance(model, sum(dropped.values()), metrics, notes, report_rows, [], stability)
 
 
-def _tally(model: Model, target: str, places: Ints, piece: TableChunk) -> _Tally:
-    rows = labelled_rows(model, piece.table(), target)
+def _chunk_totals(
+    model: Model, target: str, subsample_rows: Ints, chunk: TableChunk
+) -> _ChunkTotals:
+    """Predict one chunk and sum it up. `subsample_rows` are positions in the whole table."""
+    rows = labelled_rows(model, chunk.table(), target)
     inputs = model.terms.read(rows.table)
-    rows, scores = predictable_rows(model, rows, inputs)
-    sums = totals(model, scores, rows.labels, rows.weights, binned=True)._replace(
-        n=rows.n_table_rows
-    )
-    audit = Audit.of(rows.table, inputs.unseen, model.number_columns)
-    return _Tally(
-        sums, rows.dropped, audit, rows_at(places, piece), count_drift(model, rows, scores)
+    rows, eta = predictable_rows(model, rows, inputs)
+    sums = totals(model, eta, rows.labels, rows.weights, binned=True)
+    return _ChunkTotals(
+        sums._replace(n=rows.n_table_rows),
+        rows.dropped,
+        Audit.of(rows.table, inputs.unseen, model.number_columns),
+        rows_at(subsample_rows, chunk),
+        count_drift(model, rows, eta),
     )

@@ -1,18 +1,23 @@
-"""The steps from a table to an analysis."""
+"""The steps of `ogive.fit`, from an opened table to an `Analysis`.
+
+`analyse` chooses the columns, reads them, sets any holdout aside, imputes missing values if asked,
+and builds the `Problem`. `fit_and_assess` then fits it, measures how well the model predicts, runs
+the model checks, and gathers the results.
+"""
 
 from dataclasses import replace
 from functools import partial
 
 from ogive._util.arrays import Floats
-from ogive._util.diagnostic import without_repeats
+from ogive._util.diagnostic import Diagnostic, without_repeats
 from ogive._util.errors import InputError, option
 from ogive.api.analysis import Analysis
 from ogive.api.request_builder import RequestBuilder
 from ogive.api.results_with_rows import ResultsWithRows
 from ogive.inference.diagnostics import AucWithoutInterval
 from ogive.inference.fit_description import Study
-from ogive.inference.metrics import Totals, metrics_of, totals
-from ogive.inference.results import coefficients_of
+from ogive.inference.metrics import Metrics, Totals, metrics_of, totals
+from ogive.inference.results import Coefficient, Fit, coefficients_of
 from ogive.methods.dispatch import solve
 from ogive.methods.effects.requested import RequestedEffects
 from ogive.methods.imputation.chained_equations import imputed
@@ -41,7 +46,7 @@ from ogive.methods.validation.performance import (
     rows_for_report,
     with_baseline,
 )
-from ogive.methods.validation.resampling import rows_in_either, split, split_after
+from ogive.methods.validation.resampling import rows_in_either, split_holdout, split_holdout_after
 from ogive.model.model import Model
 from ogive.model.preparation_notes import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.model.terms.formula.algebra import Formula, is_formula
@@ -53,154 +58,228 @@ from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table
 
 
-def _specified(
-    table: Table | ChunkedTable, text: str, given: RequestBuilder
+def analyse(
+    table: Table | ChunkedTable, target: str, builder: RequestBuilder, files: list[str]
+) -> Analysis:
+    """Fit a model to an opened table.
+
+    Parameters
+    ----------
+    table
+        The data: in memory, or in chunks if it is streamed or on a cluster.
+    target
+        The name of the column to predict, or a formula.
+    builder
+        The user's options.
+    files
+        The paths that the analysis must never write over, such as those of the data.
+    """
+    options = builder.options
+    request, roles, predictors = _request_and_predictors(table, target, builder)
+    source = table_source(table, roles, predictors, needs_all=isinstance(request.terms, Formula))
+    # One source for each imputation that the table holds; usually there is just one.
+    tables = completed_tables(without_coded_outcomes(request, source))
+    summary = tables[0].data_summary
+    n_input_rows = summary.n_table_rows + sum(summary.dropped.values())
+
+    # The holdout is set aside first, so that nothing is learned from it.
+    held_out: Observations | None
+    if roles.period is None:
+        tables, held_out = split_holdout(tables, options.holdout, options.seed)
+    else:
+        tables, held_out = split_holdout_after(tables, builder.last_training_value)
+    if request.missing == "impute":
+        tables = imputed(request, tables[0], options.seed)
+
+    problem = build_problem(request, tables[0], tables[1:])
+    leaking_columns = leaks_by_missingness(tables[0], problem.source)
+    return fit_and_assess(
+        problem, builder.requested_effects, held_out, n_input_rows, leaking_columns, files
+    )
+
+
+def _request_and_predictors(
+    table: Table | ChunkedTable, target: str, builder: RequestBuilder
 ) -> tuple[FitRequest, Roles, ColumnSelection]:
-    """What is asked of this table, and the predictors to read for it."""
-    if isinstance(table, SparseTable) and is_formula(text):
+    """Decide what to fit, which role each column has, and which columns to read as predictors."""
+    if isinstance(table, SparseTable) and is_formula(target):
         require_named_features(table, "A formula")
-    request, roles = _with_any_imputations(table, text, given)
+    request, roles = _build_request(table, target, builder)
     if isinstance(table, ChunkedTable):
-        given.refuse_what_cannot_stream()
+        builder.refuse_what_cannot_stream()
+
     if isinstance(request.terms, Formula):
         header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)
         for name in [*columns_in(request.terms.target, table.names), *request.terms.removed]:
             header.require(name)
-        columns = formula_columns(request.terms, roles, table.names)
+        predictors = formula_columns(request.terms, roles, table.names)
     else:
-        own = Target.among(str(roles.target), table.names).columns
-        free = [name for name in roles.candidate_predictors(table.names) if name not in own]
-        columns = {name: name in roles.categorical for name in free}
+        target_columns = Target.among(str(roles.target), table.names).columns
+        predictors = {
+            name: name in roles.categorical
+            for name in roles.candidate_predictors(table.names)
+            if name not in target_columns
+        }
     if isinstance(table, SparseTable):
-        request, columns = sparse_route(table, request, roles, columns)
-    return request, roles, columns
+        request, predictors = sparse_route(table, request, roles, predictors)
+    return request, roles, predictors
 
 
-def _with_any_imputations(
-    table: Table | ChunkedTable, text: str, given: RequestBuilder
+def _build_request(
+    table: Table | ChunkedTable, target: str, builder: RequestBuilder
 ) -> tuple[FitRequest, Roles]:
-    """The specification, in which a stack of imputations is pooled even if that was not asked."""
-    request, roles = given.specify(text, table.names)
-    column = roles.imputations or imputation_column(table, request, roles, text)
+    """Build the request. A table of stacked imputations is pooled even if that was not asked."""
+    request, roles = builder.build(target, table.names)
+    column = roles.imputations or imputation_column(table, request, roles, target)
     if column is None:
         return request, roles
+    bookkeeping = [name for name in BOOKKEEPING if name in table.names and name not in target]
     try:
-        given.pool_over(column, [n for n in BOOKKEEPING if n in table.names and n not in text])
+        builder.set_imputation_column(column, ignored=bookkeeping)
     except InputError as error:
         raise InputError(
             f"The table is a stack of imputations, numbered by {column!r}, so its rows are not "
             f"independent. {error} Keep the rows of one imputation, or leave that option out."
         ) from None
-    return given.specify(text, table.names)
-
-
-def analyse(
-    table: Table | ChunkedTable, text: str, given: RequestBuilder, files: list[str]
-) -> Analysis:
-    """Fit the column or formula `text` to an opened table. Nothing may write over the `files`."""
-    request, roles, columns = _specified(table, text, given)
-    whole = table_source(table, roles, columns, needs_all=isinstance(request.terms, Formula))
-    tables = completed_tables(without_coded_outcomes(request, whole))
-    offered = tables[0].data_summary.n_table_rows + sum(tables[0].data_summary.dropped.values())
-    held: Observations | None
-    if roles.period is None:
-        tables, held = split(tables, given.options.holdout, given.options.seed)
-    else:
-        tables, held = split_after(tables, given.after)
-    if request.missing == "impute":
-        tables = imputed(request, tables[0], given.options.seed)
-    problem = build_problem(request, tables[0], tables[1:])
-    return fit_and_assess(
-        problem, given.asked, held, offered, leaks_by_missingness(tables[0], problem.source), files
-    )
+    return builder.build(target, table.names)
 
 
 def fit_and_assess(
     problem: Problem,
-    asked: RequestedEffects,
-    held: Observations | None,
-    offered: int,
-    gappy: list[str],
+    requested_effects: RequestedEffects,
+    held_out: Observations | None,
+    n_input_rows: int,
+    leaking_columns: list[str],
     files: list[str],
 ) -> Analysis:
-    """Solve, and score. Gaps in the `gappy` columns, which gave a class away, dropped rows."""
-    request, roles = problem.request, problem.source.roles
+    """Fit a problem, measure and check the model, and gather the results.
+
+    Parameters
+    ----------
+    problem
+        The training rows and the model to fit to them.
+    requested_effects
+        The contrasts, curves, hypotheses and table to compute from the fit.
+    held_out
+        The rows that were set aside to test on, if any.
+    n_input_rows
+        How many rows the table had before any were dropped or held out.
+    leaking_columns
+        The columns whose missing values gave a class away, in rows that were then dropped.
+    files
+        The paths that the analysis must never write over.
+    """
+    request = problem.request
     if not problem.observed_classes.is_all:
         raise InputError(f"{option('class_weight')} must leave every class some weight.")
     fit = solve(problem).converged(request.solver)
     problem = without_held_terms(problem, fit)
-    source, rows, model = problem.source, problem.source.rows, fit.model
-    shown, scores = predictable_rows(model, rows, model.read(rows.table))
-    if source.read is None:
-        metrics = measure_rows(model, scores, shown, request.classical, request.confidence)
-    else:
-        sums = problem.data.reduce(partial(_totals, model, problem.weight_factors))
-        metrics = metrics_of(model, sums, request.confidence)
-        metrics = replace(metrics, n=source.data_summary.n_table_rows)
-        metrics = metrics if request.classical else auc.with_delong_interval(metrics)
-    has_auc_interval = metrics.auc_ci is not None
+    source = problem.source
+    model = fit.model
+
+    # Performance on the training rows. Of a streamed table, `source.rows` is only a subsample.
+    training, eta = predictable_rows(model, source.rows, model.read(source.rows.table))
+    metrics = _training_metrics(problem, model, training, eta)
+    had_auc_interval = metrics.auc_ci is not None
     if not request.classical:
         is_within_levels = fit.bias is not None and fit.bias.column is not None
+        is_shrunk = request.is_penalised or is_within_levels
         metrics = auc.with_imputation_variance(metrics, model, problem.imputations)
-        metrics = auc.with_optimism_allowance(
-            metrics, model, request.is_penalised or is_within_levels
-        )
-    count = len(shown) if source.read is None else len(source)
-    scored, holdout, drift = (
-        [rows_for_report("the training rows", shown, scores, count)],
-        None,
-        None,
-    )
-    model = with_baseline(model, source, shown, scores)
-    diagnostics = check_columns(model, source, fit, gappy)
-    diagnostics += [*rows.table.notes, *source.notes]
-    if roles.weights:
-        diagnostics.append(CountWeights(source.total_weight, columns=(roles.weights,)))
-    if (factors := problem.class_factors) is not None:
-        diagnostics.append(ClassWeights(tuple(factors.tolist())))
-    if held is not None:
-        held, unseen, notes = predict_with_notes(
-            model, held.with_classes(rows.outcome), is_held=True
-        )
+        metrics = auc.with_optimism_allowance(metrics, model, is_shrunk)
+    n_training = len(training) if source.read is None else len(source)
+    report_rows = [rows_for_report("the training rows", training, eta, n_training)]
+    model = with_baseline(model, source, training, eta)
+    diagnostics = check_columns(model, source, fit, leaking_columns) + _notes_on_data(problem)
+
+    # Performance on the held-out rows.
+    holdout_metrics = None
+    drift = None
+    n_used = source.data_summary.n_table_rows
+    if held_out is not None:
+        held_out = held_out.with_classes(source.rows.outcome)
+        held_out, held_out_eta, notes = predict_with_notes(model, held_out, is_held_out=True)
         diagnostics += notes
-        holdout = measure_new_rows(model, unseen, held, request.classical, request.confidence)
-        drift = drift_from_training(model, held, unseen)
-        scored.append(rows_for_report("the held-out rows", held, unseen, len(held)))
-    diagnostics += [*fit.diagnostics, *check_specification(problem, model, scores)]
-    if held is None and has_auc_interval and metrics.auc_ci is None:
-        diagnostics.append(AucWithoutInterval())
-    coefficients = fit.coefficients
-    if (
-        not (coefficients or model.card) and len(model.layers) == 1
-    ):  # shrunken ones, which have no valid errors
-        every = coefficients_of(model)
-        coefficients = [row for row in every if request.fit_intercept or not row.is_intercept]
-    used = source.data_summary.n_table_rows if held is None else rows_in_either(rows, held)
-    if held is not None and used < source.data_summary.n_table_rows + held.n_table_rows:
-        diagnostics.append(HoldoutSplitsCounts())
-    training = None if holdout is None else metrics
-    diagnostics += check_predictions(model, holdout or metrics, training, drift, offered - used)
+        holdout_metrics = measure_new_rows(
+            model, held_out_eta, held_out, request.classical, request.confidence
+        )
+        drift = drift_from_training(model, held_out, held_out_eta)
+        report_rows.append(
+            rows_for_report("the held-out rows", held_out, held_out_eta, len(held_out))
+        )
+        n_used = rows_in_either(source.rows, held_out)
+    n_dropped = n_input_rows - n_used
+
+    # Warnings about the model and its predictions.
+    diagnostics += [*fit.diagnostics, *check_specification(problem, model, eta)]
+    if held_out is None:
+        if had_auc_interval and metrics.auc_ci is None:
+            diagnostics.append(AucWithoutInterval())
+        diagnostics += check_predictions(model, metrics, None, None, n_dropped)
+    else:
+        assert holdout_metrics is not None
+        if n_used < source.data_summary.n_table_rows + held_out.n_table_rows:
+            diagnostics.append(HoldoutSplitsCounts())
+        diagnostics += check_predictions(model, holdout_metrics, metrics, drift, n_dropped)
+
     fit = replace(
-        fit, model=model, coefficients=coefficients, diagnostics=[*without_repeats(diagnostics)]
+        fit,
+        model=model,
+        coefficients=_reported_coefficients(fit, request),
+        diagnostics=list(without_repeats(diagnostics)),
     )
     results = ResultsWithRows(
         **vars(fit),
         n=source.data_summary.n_table_rows,
-        dropped_rows=offered - used,
-        study=_study(problem, offered - used),
+        dropped_rows=n_dropped,
+        study=_study(problem, n_dropped),
         metrics=metrics,
-        holdout=holdout,
-        is_later=roles.period is not None,
+        holdout=holdout_metrics,
+        is_later=source.roles.period is not None,
         stability=drift,
-        scored=scored,
+        scored=report_rows,
         files=files,
         problem=problem,
-        asked=asked,
+        requested_effects=requested_effects,
     )
-    return Analysis(results.answered())
+    return Analysis(results.with_requested_effects())
+
+
+def _training_metrics(problem: Problem, model: Model, rows: Observations, eta: Floats) -> Metrics:
+    """Measure the model on all training rows. A streamed table takes one more pass for that."""
+    request = problem.request
+    if problem.source.read is None:
+        return measure_rows(model, eta, rows, request.classical, request.confidence)
+    sums = problem.data.reduce(partial(_metric_totals, model, problem.weight_factors))
+    metrics = metrics_of(model, sums, request.confidence)
+    metrics = replace(metrics, n=problem.source.data_summary.n_table_rows)
+    return metrics if request.classical else auc.with_delong_interval(metrics)
+
+
+def _notes_on_data(problem: Problem) -> list[Diagnostic]:
+    """The notes made in reading and preparing the table, and those on its weights."""
+    source = problem.source
+    notes = [*source.rows.table.notes, *source.notes]
+    if source.roles.weights:
+        notes.append(CountWeights(source.total_weight, columns=(source.roles.weights,)))
+    factors = problem.class_factors
+    if factors is not None:
+        notes.append(ClassWeights(tuple(factors.tolist())))
+    return notes
+
+
+def _reported_coefficients(fit: Fit, request: FitRequest) -> list[Coefficient]:
+    """The coefficients to show. A penalised fit's come bare, having no valid standard errors.
+
+    A scorecard or a network shows none.
+    """
+    model = fit.model
+    if fit.coefficients or model.card or len(model.layers) != 1:
+        return fit.coefficients
+    return [row for row in coefficients_of(model) if request.fit_intercept or not row.is_intercept]
 
 
 def _study(problem: Problem, n_dropped: int) -> Study:
+    """Gather the facts about the study's design that the methods paragraph and footnotes state."""
     request = problem.request
     source = problem.source
     roles = source.roles
@@ -222,8 +301,10 @@ def _study(problem: Problem, n_dropped: int) -> Study:
     )
 
 
-def _totals(model: Model, factors: Floats | None, block: Block) -> Totals:
-    weights = block.weights if factors is None else block.row_weights / factors[block.labels]
-    return totals(
-        model, block.linear_predictors(model.layers[0]), block.labels, weights, binned=True
-    )
+def _metric_totals(model: Model, class_factors: Floats | None, block: Block) -> Totals:
+    """One chunk's sums for the metrics, with any class weights divided out of its rows' weights."""
+    weights = block.weights
+    if class_factors is not None:
+        weights = block.row_weights / class_factors[block.labels]
+    eta = block.linear_predictors(model.layers[0])
+    return totals(model, eta, block.labels, weights, binned=True)

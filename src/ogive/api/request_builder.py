@@ -1,4 +1,9 @@
-"""The options of `ogive.fit`, turned into the specification of a fit."""
+"""Turn the options of `ogive.fit`, and its target or formula, into a `FitRequest` and `Roles`.
+
+The request says which model to fit and by which method. The roles say which columns are the target,
+the weights, the clusters and so on. Options that cannot go together are refused here, by the rules
+in `ogive.api.options.rules`.
+"""
 
 import csv
 import math
@@ -28,7 +33,8 @@ from ogive.tables.columns import Label
 from ogive.tables.table import Table, name_key
 
 _CROSS_VALIDATED: Final = Setting("C", "cv")
-#: What keeps clusters whole in a fit that has no standard errors.
+#: The options that resample rows. They keep clusters whole, which is the only use that a fit
+#: without standard errors has for `cluster`.
 _RESAMPLING: Final = (
     Setting("holdout"),
     Setting("holdout_after"),
@@ -38,58 +44,92 @@ _RESAMPLING: Final = (
 )
 
 
-class RequestBuilder:
-    """The options of one fit, as the records that the pipeline takes.
+#: The relative tolerance on a penalised objective: the fit goes on until every printed digit is
+#: right.
+_FULL_PRECISION: Final = 1e-16
 
-    Conflicts are refused at once, before any row is read, and again as the formula and the table
-    ask for more.
+
+class RequestBuilder:
+    """Builds the request of one fit from its options.
+
+    Conflicts among the options are refused at once, before any row is read. They are checked again
+    whenever the formula or the table brings in more, such as a random effect.
+
+    Attributes
+    ----------
+    options : Options
+        The options as the user gave them.
+    requested_effects : RequestedEffects
+        The contrasts, curves, hypotheses and table to compute after the fit.
+    last_training_value
+        Under `holdout_after`, the last date or number that is trained on; otherwise None.
     """
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self._requests = options.requests()
+        self._settings = options.settings_in_use()
         _require_formats(options)
-        period = next(iter(options.holdout_after or ()), None)
-        #: The last value of that column that is trained on.
-        self.after = next(iter((options.holdout_after or {}).values()), None)
-        self._roles = self._made(
+
+        holdout_after = options.holdout_after or {}  # at most one column, with its value
+        period = next(iter(holdout_after), None)
+        self.last_training_value = next(iter(holdout_after.values()), None)
+        self._roles = self._from_options(
             Roles,
             period=None if period is None else str(period),
-            ignore=_names(options.ignore),
-            categorical=_names(options.categorical),
+            ignore=_column_names(options.ignore),
+            categorical=_column_names(options.categorical),
         )
-        # A step has its meaning only in the table.
-        is_tabled = options.crude or Setting("table") in self._requests or bool(options.per)
-        self.asked: RequestedEffects = self._made(RequestedEffects, crude=is_tabled)
+
+        # `per` has a meaning only in the table of crude and adjusted effects, so it asks for that.
+        wants_table = options.crude or Setting("table") in self._settings or bool(options.per)
+        self.requested_effects: RequestedEffects = self._from_options(
+            RequestedEffects, crude=wants_table
+        )
+
         method = self._method()
-        # A linear model is solved until every printed digit is right. Its likelihood sees to that.
-        tol = math.inf if isinstance(method, methods.Network | methods.MaximumLikelihood) else 1e-16
-        solver = self._made(Solver, name=options.solver, tol=tol)
-        order = None if options.order is None else _levels(options.order)
-        self._request = self._made(
+        # An infinite `tol` leaves the solver's default. That serves a network, and maximum
+        # likelihood reaches full precision by itself.
+        has_own_tolerance = isinstance(method, methods.Network | methods.MaximumLikelihood)
+        tol = math.inf if has_own_tolerance else _FULL_PRECISION
+        solver = self._from_options(Solver, name=options.solver, tol=tol)
+        order = None if options.order is None else _class_order(options.order)
+        self._request = self._from_options(
             FitRequest, method=method, solver=solver, terms="decided", order=order
         )
         self._refuse_conflicts()
 
-    def specify(self, text: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
-        """For a table with these names, given a column's name or a formula."""
-        if is_formula(text) and text not in names:
-            request, roles = self._of_formula(text, names)
+    def build(self, target: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
+        """Build the request and the roles for a table.
+
+        Parameters
+        ----------
+        target
+            A formula, or the name of the column to predict, which may be spelled loosely.
+        names
+            The names of the table's columns.
+        """
+        if is_formula(target) and target not in names:
+            request, roles = self._build_from_formula(target, names)
         else:
-            alike = [name for name in names if name_key(name) == name_key(text)]
-            target = alike[0] if len(alike) == 1 else text
+            matches = [name for name in names if name_key(name) == name_key(target)]
+            if len(matches) == 1:
+                target = matches[0]
             if self.options.trials is not None:
                 target = self._with_trials(Node("quoted", target), names).text
-            request, roles = self._request, replace(self._roles, target=target)
+            request = self._request
+            roles = replace(self._roles, target=target)
+
         if Target.among(str(roles.target), names).counts:
-            self._add(rules.COUNTS)
-        if request.is_ordered:  # whose classes may be any number of numbers
+            self._add_setting(rules.COUNTS)
+        if request.is_ordered:
+            # An ordinal target is read as classes, however many different numbers it holds.
             roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
-        return replace(
-            request, fit_intercept=request.fit_intercept and roles.matched is None
-        ), roles
+        # Conditioning on matched sets removes the intercept.
+        fit_intercept = request.fit_intercept and roles.matched is None
+        return replace(request, fit_intercept=fit_intercept), roles
 
     def _with_trials(self, successes: Node, names: tuple[str, ...]) -> Node:
+        """Rewrite the target as that many successes out of the column named by `trials`."""
         trials = str(self.options.trials)
         header = Table.of_names(names)
         if successes.function == "cbind":
@@ -100,35 +140,39 @@ class RequestBuilder:
             raise InputError(f"The target {trials!r} cannot also be its own {option('trials')}.")
         return out_of(successes, trials)
 
-    def _of_formula(self, text: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
-        self._add(rules.FORMULA)
-        free = [
+    def _build_from_formula(self, text: str, names: tuple[str, ...]) -> tuple[FitRequest, Roles]:
+        """Parse a formula, and merge its random effects, offset and strata with the options."""
+        self._add_setting(rules.FORMULA)
+        # The columns that a dot in the formula can stand for.
+        candidates = [
             name for name in self._roles.candidate_predictors(names) if name != self.options.trials
         ]
-        formula = parse_formula(text, names, free)
+        formula = parse_formula(text, names, candidates)
         if isinstance(self._request.method, methods.Network) and not formula.has_intercept:
             raise InputError("A network always has intercepts, so its formula cannot drop them.")
         if self.options.trials is not None:
             formula = replace(formula, target=self._with_trials(formula.target, names))
+
         groups = tuple(dict.fromkeys(random.columns for random in formula.random))
         roles = replace(self._roles, target=name_of(formula.target), groups=groups)
         if groups:
-            self._add(rules.RANDOM_EFFECT)
+            self._add_setting(rules.RANDOM_EFFECT)
+        # offset(x) and strata(x) in a formula are the options `offset` and `matched`.
         for role, noun in (("offset", "an offset"), ("matched", "strata")):
-            if (column := getattr(formula, role)) is not None:
-                if getattr(roles, role) not in (None, column):
-                    raise InputError(
-                        f"The formula has {noun} already, so leave out {option(role)}."
-                    )
-                self._add(Setting(role))
-                roles = replace(roles, **{role: column})
-        if (
-            roles.matched or self._request.is_ordered
-        ):  # the sets or thresholds stand for an intercept
+            column = getattr(formula, role)
+            if column is None:
+                continue
+            if getattr(roles, role) not in (None, column):
+                raise InputError(f"The formula has {noun} already, so leave out {option(role)}.")
+            self._add_setting(Setting(role))
+            roles = replace(roles, **{role: column})
+
+        if roles.matched or self._request.is_ordered:
+            # The sets or the thresholds stand for an intercept, so code the terms as if with one.
             formula = replace(formula, has_intercept=True)
-        reference = self._request.reference
         if formula.is_categorical:
             roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
+        reference = self._request.reference
         if formula.reference is not None:
             reference = {**reference, str(roles.target): formula.reference}
         request = replace(
@@ -136,58 +180,65 @@ class RequestBuilder:
         )
         return request, roles
 
-    def _add(self, request: Setting | Feature) -> None:
-        """Take in something that the formula or the table asks for."""
-        self._requests[request] = (
-            OPTIONS[request.name].rules if isinstance(request, Setting) else rules.FEATURES[request]
-        )
+    def _add_setting(self, setting: Setting | Feature) -> None:
+        """Record something that the formula or the table brings in, and refuse any conflict."""
+        if isinstance(setting, Setting):
+            self._settings[setting] = OPTIONS[setting.name].rules
+        else:
+            self._settings[setting] = rules.FEATURES[setting]
         self._refuse_conflicts()
 
-    def set_apart(self, row_names: str | None) -> None:
-        """A file's column of row names is a predictor only where a formula names it."""
-        self._roles = replace(self._roles, row_names=row_names)
+    def set_row_names(self, column: str | None) -> None:
+        """Name the file's column of row names, which is a predictor only if a formula uses it."""
+        self._roles = replace(self._roles, row_names=column)
 
-    def pool_over(self, column: str, unused: Iterable[str]) -> None:
-        """Take a column to number stacked imputations, and leave some `unused` columns out."""
-        ignore = tuple(dict.fromkeys([*self._roles.ignore, *unused]))
+    def set_imputation_column(self, column: str, ignored: Iterable[str]) -> None:
+        """Name the column that numbers stacked imputations, and further columns to leave out."""
+        ignore = tuple(dict.fromkeys([*self._roles.ignore, *ignored]))
         self._roles = replace(self._roles, imputations=column, ignore=ignore)
-        self._add(Setting("imputations"))
+        self._add_setting(Setting("imputations"))
 
     def refuse_what_cannot_stream(self) -> None:
-        """Refuse the options that need all rows at hand."""
-        rules.refuse_streaming(self._requests)
+        """Raise InputError if any option needs all rows in memory."""
+        rules.refuse_streaming(self._settings)
 
-    def _made(self, record: Any, **fixed: Any) -> Any:
-        """A dataclass, with the options that its fields are named for, and some `fixed` fields."""
+    def _from_options(self, record_type: Any, **overrides: Any) -> Any:
+        """Make a dataclass, filling each field from the option of the same name or `overrides`.
+
+        A field whose option is None keeps the dataclass's own default.
+        """
         values = vars(self.options)
-        names = [field.name for field in fields(record) if values.get(field.name) is not None]
-        return record(**{name: values[name] for name in names} | fixed)
+        names = [field.name for field in fields(record_type) if values.get(field.name) is not None]
+        return record_type(**{name: values[name] for name in names} | overrides)
 
     def _method(self) -> Any:
+        """Choose the method of estimation. Without any option it is maximum likelihood."""
         options = self.options
         if options.auto:
-            return self._made(methods.TermSearch)
+            return self._from_options(methods.TermSearch)
         if options.scorecard:
-            return self._made(methods.PointsScorecard)
-        if _CROSS_VALIDATED in self._requests:
+            return self._from_options(methods.PointsScorecard)
+        if _CROSS_VALIDATED in self._settings:
             ratios = [0.0 if options.l1_ratio is None else options.l1_ratio]
-            return self._made(
+            return self._from_options(
                 methods.CrossValidated, folds=partial(folds, options.seed), l1_ratios=ratios
             )
         if options.hidden is not None:
-            return self._made(methods.Network, hidden=layer_sizes(options.hidden))
-        is_penalised = Setting("C") in self._requests
-        return self._made(methods.Penalised if is_penalised else methods.MaximumLikelihood)
+            return self._from_options(methods.Network, hidden=layer_sizes(options.hidden))
+        is_penalised = Setting("C") in self._settings
+        return self._from_options(methods.Penalised if is_penalised else methods.MaximumLikelihood)
 
     def _refuse_conflicts(self) -> None:
-        rules.refuse_conflicts(self._requests)
+        """Apply the table's rules, and two about `cluster` that involve three options at once."""
+        rules.refuse_conflicts(self._settings)
         options = self.options
         if options.cov and options.cluster is not None and not options.classical:
             raise InputError(
-                f"{option('cov')} cannot go with {option('cluster')}, whose errors are a sandwich "
-                f"or a jackknife already. To insist on one kind, add {option('classical', True)}."
+                f"{option('cov')} cannot go with {option('cluster')}, whose standard errors are "
+                "a sandwich or a jackknife already. To insist on one kind, add "
+                f"{option('classical', True)}."
             )
-        is_resampled = any(setting in self._requests for setting in _RESAMPLING)
+        is_resampled = any(setting in self._settings for setting in _RESAMPLING)
         if options.cluster and self._request.is_penalised and not is_resampled:
             resampling = " or ".join(map(str, _RESAMPLING))
             raise InputError(
@@ -210,8 +261,8 @@ def _require_formats(options: Options) -> None:
         require_figure(options.figure)
 
 
-def _levels(value: Any) -> list[Label]:
-    """A sequence of levels, or one text that lists them as a line of a CSV file would."""
+def _class_order(value: Any) -> list[Label]:
+    """Read the option `order`: a sequence of classes, or one text that lists them as in a CSV."""
     if isinstance(value, str):
         return [*next(csv.reader([value], skipinitialspace=True), [])]
     if not isinstance(value, Iterable) or isinstance(value, Set):
@@ -219,8 +270,8 @@ def _levels(value: Any) -> list[Label]:
     return [level.item() if isinstance(level, np.generic) else level for level in value]
 
 
-def _names(value: Any) -> tuple[str, ...]:
-    """One column's name, or any sequence of them."""
+def _column_names(value: Any) -> tuple[str, ...]:
+    """Read an option that is one column's name, a sequence of names, or None."""
     if value is None:
         return ()
     is_one = isinstance(value, str) or not isinstance(value, Iterable)

@@ -1,4 +1,8 @@
-"""What `Analysis` and `Evaluation` share: a record of results, of which only part is public."""
+"""The base class of `Analysis` and `Evaluation`, the objects that `fit` and `evaluate` return.
+
+Each wraps an internal record of results and exposes only the documented part of it, read-only. The
+base class has the attributes that both share, and prints the summary as text or as HTML.
+"""
 
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -16,7 +20,11 @@ Record = TypeVar("Record", bound=Results | Performance)
 
 
 class ResultAttribute(Generic[Value]):
-    """A read-only attribute, with its documentation, that shows the results' own of that name."""
+    """A read-only attribute that returns the field of the same name in the wrapped results.
+
+    It is a property in one line: ``n = ResultAttribute[int]("How many rows were used.")`` gives the
+    type for checkers, and the docstring for `help`.
+    """
 
     def __init__(self, doc: str) -> None:
         self.__doc__ = doc
@@ -48,7 +56,7 @@ class Summary(str):
 
 
 class ResultsView(Generic[Record]):
-    """The documented view of a record of results."""
+    """A read-only view of a record of results, which prints as their summary."""
 
     __slots__ = ("_results",)
 
@@ -58,13 +66,13 @@ class ResultsView(Generic[Record]):
     model = ResultAttribute[Model]("The fitted model, as `ogive.load` would return it.")
     n = ResultAttribute[int]("How many rows were used.")
     dropped_rows = ResultAttribute[int]("How many of the table's rows were left out.")
-    confidence = ResultAttribute[float]("The level of every interval, such as 0.95.")
+    confidence = ResultAttribute[float]("The confidence level of every interval, such as 0.95.")
     metrics = ResultAttribute[Metrics]("How well the model predicts the rows that were used.")
     stability = ResultAttribute[Stability | None](
         "How far held-out or new rows drift from the training rows."
     )
     diagnostics = ResultAttribute[list[Diagnostic]](
-        "What ogive decided or noticed, as records with a `code`."
+        "The warnings and notes, as records with a `code`."
     )
 
     @property
@@ -79,7 +87,7 @@ class ResultsView(Generic[Record]):
 
     @property
     def remarks(self) -> list[str]:
-        """A sentence for each of the `diagnostics`."""
+        """The warnings and notes in words: a sentence for each of the `diagnostics`."""
         return sentences(self._results)
 
     def __repr__(self) -> str:
@@ -89,7 +97,7 @@ class ResultsView(Generic[Record]):
         return as_notebook(summary(self._results))
 
     def summary(self) -> Summary:
-        """What `print` shows.
+        """The summary that `print` shows.
 
         Returns
         -------
@@ -101,7 +109,7 @@ class ResultsView(Generic[Record]):
         return text
 
     def as_dict(self) -> dict[str, Any]:
-        """What the command prints with ``--json``.
+        """The results as plain data: what the command prints with ``--json``.
 
         Returns
         -------

@@ -1,10 +1,14 @@
-"""A fit's results with its rows, which give what a paper reports."""
+"""The record behind an `Analysis`: a fit's results together with the rows that it was fitted on.
+
+Keeping the rows lets contrasts, effect curves and the table of crude and adjusted effects be
+computed after the fit, and written out as a paper's table or figure.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Final, Self
 
 import polars as pl
 
@@ -28,68 +32,89 @@ from ogive.report.paper import effects_table
 from ogive.report.wording.messages import sentence
 from ogive.tables.table import Table
 
-_FIGURES = ".pdf", ".svg", ".png"
+_FIGURE_SUFFIXES: Final = (".pdf", ".svg", ".png")
 
 
 def require_figure(path: PathLike) -> None:
-    """Refuse a name that asks for no format of a figure, or an install that cannot draw one."""
-    if Path(path).suffix.lower() not in _FIGURES:
+    """Refuse a figure's path if its suffix is no known format, or if matplotlib is missing."""
+    if Path(path).suffix.lower() not in _FIGURE_SUFFIXES:
         raise InputError(f"Cannot write {os.fspath(path)}: end its name in .pdf, .svg or .png.")
     import_optional("matplotlib", "Drawing a figure")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ResultsWithRows(Results):
-    """Results with their rows, from which contrasts, curves and tables can still be had."""
+    """A fit's `Results`, with what is needed to compute more of them later.
+
+    Attributes
+    ----------
+    problem
+        The training rows and the model's specification.
+    requested_effects
+        The contrasts, curves, hypotheses, table and labels that the options asked for.
+    """
 
     problem: Problem
-    asked: RequestedEffects
+    requested_effects: RequestedEffects
 
     def require_inference(self, what: str) -> Inference:
-        """The fit's inference; or InputError, which names `what` was asked for."""
+        """Return the fit's inference, or raise InputError that `what` ("A test") needs it."""
         if self.inference is None:
             raise InputError(f"{what} needs an unpenalised fit of one joint model.")
         return self.inference
 
-    def fitted(self, what: str) -> FittedModel:
-        """The model with its inference and its rows, for computing `what`."""
+    def fitted_model(self, what: str) -> FittedModel:
+        """The model with its inference and its rows. `what` names the result, for a refusal."""
         return FittedModel(self.model, self.require_inference(what), self.problem)
 
     @property
     def coefficient_names(self) -> list[str]:
-        """As a hypothesis writes them."""
-        several = len({row.label for row in self.coefficients}) > 1
-        return [f"{row.label}:{row.term}" if several else row.term for row in self.coefficients]
+        """The names by which a hypothesis refers to the coefficients: "term" or "class:term"."""
+        has_several_classes = len({row.label for row in self.coefficients}) > 1
+        return [
+            f"{row.label}:{row.term}" if has_several_classes else row.term
+            for row in self.coefficients
+        ]
 
-    def answered(self) -> Self:
-        """With all that was `asked`."""
-        asked, table, by = self.asked, self.problem.source.rows.table, self.problem.source.roles.by
-        for name in asked.label:
+    def with_requested_effects(self) -> Self:
+        """Return the results with the columns' labels and all `requested_effects` filled in."""
+        requested = self.requested_effects
+        table = self.problem.source.rows.table
+        by = self.problem.source.roles.by
+        for name in requested.label:
             Table.of_names(table.names, table.origin).require(name)
-        found = replace(self, labels={**table.labels, **asked.label}, by=by)
-        if asked.contrast or asked.curve or asked.hypothesis or asked.crude:
-            fit, columns = self.fitted("That"), self.model.terms.columns()
-            pairs = [
-                contrast(fit, *own, by) for own in columns_with_values(asked.contrast, columns)
-            ]
-            each = (odds_curves(fit, *own) for own in columns_with_values(asked.curve, columns))
-            curves = [curve for own in each for curve in own]
-            noted = [notes for _, notes in pairs]
-            noted += [fit.extrapolation(curve.column, [curve.reference]) for curve in curves]
-            names = self.coefficient_names
-            found = replace(
-                found,
-                contrasts=[row for rows, _ in pairs for row in rows],
-                diagnostics=list(without_repeats(self.diagnostics, *noted)),
-                curves=curves,
-                hypotheses=[hypothesis(t, names, fit.inference) for t in asked.hypothesis],
-                table=found.odds_table() if asked.crude else None,
-            )
-        return found
+        labelled = replace(self, labels={**table.labels, **requested.label}, by=by)
+        if not (requested.contrast or requested.curve or requested.hypothesis or requested.crude):
+            return labelled
+
+        fit = self.fitted_model("That")
+        columns = self.model.terms.columns()
+        contrasts = []
+        notes = []
+        for column, values in columns_with_values(requested.contrast, columns):
+            rows, contrast_notes = contrast(fit, column, values, by)
+            contrasts += rows
+            notes.append(contrast_notes)
+        curves = []
+        for column, values in columns_with_values(requested.curve, columns):
+            curves += odds_curves(fit, column, values)
+        notes += [fit.extrapolation(curve.column, [curve.reference]) for curve in curves]
+        names = self.coefficient_names
+        return replace(
+            labelled,
+            contrasts=contrasts,
+            diagnostics=list(without_repeats(self.diagnostics, *notes)),
+            curves=curves,
+            hypotheses=[hypothesis(text, names, fit.inference) for text in requested.hypothesis],
+            table=labelled.odds_table() if requested.crude else None,
+        )
 
     @threads()
     def contrast_rows(self, column: str, values: Sequence[Any], by: str | None) -> list[Contrast]:
-        """The records behind `contrast`."""
+        """Compare standardised risks at `values` of a column, within each level of any `by`.
+
+        See `Analysis.contrast`. The contrast's notes are issued as warnings.
+        """
         source = self.problem.source
         if not isinstance(by, str | None):
             raise InputError(
@@ -102,26 +127,31 @@ class ResultsWithRows(Results):
                 f"The analysis holds only its model's columns. To keep {by!r}, give "
                 f"{option('by', by)} to ogive.fit."
             )
-        rows, notes = contrast(self.fitted("A contrast"), column, values, by)
+        rows, notes = contrast(self.fitted_model("A contrast"), column, values, by)
         for note in notes:
             warn(sentence(note, self.model), DataWarning)
         return rows
 
     @threads()
     def odds_curves(self, column: str, reference: Any = None) -> list[DoseResponseCurve]:
-        """The records behind `curve`."""
-        return odds_curves(self.fitted("A curve"), column, [] if reference is None else [reference])
+        """Compute a numeric column's effect along its range. See `Analysis.curve`."""
+        return odds_curves(
+            self.fitted_model("A curve"), column, [] if reference is None else [reference]
+        )
 
     @threads()
     def odds_table(self, per: Mapping[str, float] | None = None) -> EffectTable:
-        """The records behind `crude`."""
+        """Compute the table of crude and adjusted effects, unless the fit has done so already.
+
+        `per` gives the step of some numeric columns, in place of the fit's. See `Analysis.crude`.
+        """
         if self.table is not None and per is None:
             return self.table
-        steps = RequestedEffects(per=self.asked.per if per is None else per).per
-        return odds_table(self.fitted("A table of odds ratios"), self, steps)
+        steps = RequestedEffects(per=self.requested_effects.per if per is None else per).per
+        return odds_table(self.fitted_model("A table of effects"), self, steps)
 
     def write_table(self, path: PathLike, per: Mapping[str, float] | None = None) -> None:
-        """Write that table for a paper, as .docx, .tex, .md, .html, .xlsx or .csv.
+        """Write the table of effects for a paper, as .docx, .tex, .md, .html, .xlsx or .csv.
 
         A scorecard writes its card, as .xlsx, .csv, .tsv or .parquet, which `bins` reads back.
         """

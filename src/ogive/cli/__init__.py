@@ -1,4 +1,9 @@
-"""The `ogive` command: flags in, text out. Libraries are imported only once a command runs."""
+"""The `ogive` command line.
+
+`commands` has the subcommands, `flags` makes their flags from the table of options, and `console`
+prints and sets the exit status. Numerical libraries are imported only once a command runs, so that
+``--help`` is quick.
+"""
 
 import click
 

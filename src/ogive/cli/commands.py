@@ -1,16 +1,12 @@
-"""`ogive fit`.
+"""The subcommands of `ogive`: fit, predict, evaluate, export and demo.
 
-`ogive predict`.
-
-`ogive evaluate`.
-
-`ogive export`.
-
-`ogive demo`.
+Each checks its flags, calls the library, and prints the result. Its docstring is its ``--help``.
+Results go to standard output and notes to standard error. The library is imported inside each
+command, so that ``--help`` loads no numerical code.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import click
 
@@ -26,7 +22,7 @@ from ogive.cli.console import (
     reports_errors,
     showing_progress,
 )
-from ogive.cli.flags import TaskHelpCommand, flags, given, reading_flags
+from ogive.cli.flags import TaskHelpCommand, flags, given_options, reading_flags
 
 
 @click.command(cls=TaskHelpCommand)
@@ -46,14 +42,15 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **opt
     """
     if (target is None) == (formula is None):
         raise click.UsageError("Give either --target or --formula.")
-    if formula is not None and {*formula}.isdisjoint("~\u223c\u02dc"):
+    tildes = "~\u223c\u02dc"  # with the look-alikes that come from copying out of a document
+    if formula is not None and set(formula).isdisjoint(tildes):
         raise click.UsageError("A formula needs a ~, as in 'target ~ a + b'.")
     if options["by"] and not options["contrast"]:
         raise click.UsageError("--by needs --contrast.")
     from ogive.api import entry
 
     with showing_progress():
-        result = entry.fit(formula or target or "", data, **given(options))
+        result = entry.fit(formula or target or "", data, **given_options(options))
     print_result(result, as_json)
     if options["out"]:
         print_note(f"Saved the model to {options['out']}.")
@@ -67,7 +64,7 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **opt
 @click.argument("data")
 @click.option("--out", metavar="FILE", help="Write to a .csv, .tsv, .parquet or .xlsx file.")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy an input column, as text.")
-@click.option("--reasons", type=int, metavar="N", help="Add the N columns that pushed hardest.")
+@click.option("--reasons", type=int, metavar="N", help="Add the N columns that contribute most.")
 @click.option(
     "--adverse", is_flag=True, help="Only reasons that raise the risk, with their values."
 )
@@ -104,11 +101,11 @@ def predict(
     require_writable([out], [model, *input_files(data)])
     if out is not None:
         writer_for(out)  # refuses a format before any work is done
-    fitted = load(model)
+    fitted_model = load(model)
     with opened(data, **reading) as source:
-        frames = prediction_frames(fitted, source, print_note, keep, reasons, adverse)
+        frames = prediction_frames(fitted_model, source, print_note, keep, reasons, adverse)
         if sort or top is not None:
-            frames = ranked(fitted, frames, top)
+            frames = ranked(fitted_model, frames, top)
         if out is None:
             print_text(csv_blocks(frames))
         else:
@@ -138,29 +135,31 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     from ogive.api import evaluation
 
     with showing_progress():
-        result = evaluation.evaluate(model, data, **given(options))
+        result = evaluation.evaluate(model, data, **given_options(options))
     print_result(result, as_json)
     if options["report"]:
         print_note(f"Wrote the report to {options['report']}.")
 
 
-_FORMATS = click.Choice(["sql", "onnx"], case_sensitive=False)
-_DIALECTS = (
+_FORMATS: Final = click.Choice(["sql", "onnx"], case_sensitive=False)
+_DIALECTS: Final = (
     "duckdb, sqlite, postgres, mysql, spark, trino, databricks, bigquery, redshift or snowflake"
 )
 
 
 @click.command()
 @click.argument("model")
-@click.option("--to", "target", type=_FORMATS, required=True, help="One SELECT, or an ONNX graph.")
+@click.option(
+    "--to", "file_format", type=_FORMATS, required=True, help="One SELECT, or an ONNX graph."
+)
 @click.option("--dialect", metavar="NAME", help=f"{_DIALECTS}.  [default: duckdb]")
 @click.option("--table", metavar="NAME", help="The table to score.  [default: data]")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Also select a key column.")
-@click.option("--reasons", type=int, metavar="N", help="Add the N columns that pushed hardest.")
+@click.option("--reasons", type=int, metavar="N", help="Add the N columns that contribute most.")
 @click.option("--adverse", is_flag=True, default=None, help="Only reasons that raise the risk.")
 @click.option("--out", metavar="FILE", help="Write to a file instead of standard output.")
 @reports_errors
-def export(model: str, target: str, out: str | None, **flags: Any) -> None:
+def export(model: str, file_format: str, out: str | None, **sql_flags: Any) -> None:
     """Write a model as SQL or ONNX that goes from raw columns to probabilities.
 
     \b
@@ -170,14 +169,14 @@ def export(model: str, target: str, out: str | None, **flags: Any) -> None:
     """
     import ogive
 
-    if flags["adverse"] and flags["reasons"] is None:
+    if sql_flags["adverse"] and sql_flags["reasons"] is None:
         raise click.UsageError("--adverse needs --reasons.")
     out = None if out == "-" else out
     require_writable([out], [model])
     if out is not None:
-        require_suffix(out, f".{target}")
-    options = {k: v for k, v in flags.items() if v not in (None, ())}
-    if target == "sql":
+        require_suffix(out, f".{file_format}")
+    options = {name: value for name, value in sql_flags.items() if value not in (None, ())}
+    if file_format == "sql":
         text = ogive.to_sql(model, **options) + "\n"
         if out is None:
             print_text([text])
@@ -199,7 +198,11 @@ def export(model: str, target: str, out: str | None, **flags: Any) -> None:
 
 @click.command()
 @click.option(
-    "--out", metavar="FOLDER", default="ogive-demo", help="For the page.", show_default=True
+    "--out",
+    metavar="FOLDER",
+    default="ogive-demo",
+    help="Where to write the page.",
+    show_default=True,
 )
 @reports_errors
 def demo(out: str) -> None:

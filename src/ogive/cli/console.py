@@ -1,4 +1,9 @@
-"""What the commands share: reading flags, remarks, progress and exit statuses."""
+"""How the commands talk to the terminal: results, notes, progress, errors and exit statuses.
+
+Results go to standard output, and everything else to standard error. The exit status is 2 for
+refused input, 1 for a failed fit or write, and 128 plus the signal's number after an interruption.
+A reader that closes the pipe early, as `head` does, is not an error.
+"""
 
 import errno
 import functools
@@ -12,7 +17,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
-from typing import Any
+from typing import Any, Final
 
 import click
 
@@ -30,15 +35,21 @@ from ogive.report.formatting import printable
 
 Command = Callable[..., None]
 
+#: Work that ends sooner than this shows no progress, which would only flicker.
+_PROGRESS_DELAY_SECONDS: Final = 0.5
+
 
 def print_note(text: object) -> None:
-    """Tell the user something that is not a result, with any options in it as flags."""
+    """Print a note, warning or error on standard error, with any options spelled as flags."""
     _show_progress("")
     click.echo(printable(spelled(str(text))), err=True)
 
 
 def print_bytes(content: bytes) -> None:
-    """Write all of it to standard output, or fail."""
+    """Write all the bytes to standard output.
+
+    Raises BrokenPipeError if the reader has left, and OutputError for any other failure.
+    """
     if sys.stdout is None:
         raise OutputError("Cannot write the results: standard output is closed.")
     try:
@@ -59,12 +70,12 @@ def _has_reader_left(error: OSError) -> bool:
 
 
 def _abandon_output() -> None:
-    """What is still buffered must not fail again at exit."""
+    """Point standard output at the null device, so that its buffer cannot fail again at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class CommandGroup(click.Group):
-    """Spells options as flags, and reports a full disk also for the help that click prints."""
+    """The `ogive` command's group. It refuses repeated flags, and spells options as flags."""
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -73,24 +84,25 @@ class CommandGroup(click.Group):
         name, command, arguments = super().resolve_command(ctx, args)
         if command is not None and not ctx.resilient_parsing:
             context = click.Context(command, ctx, name, resilient_parsing=True)
-            *_, flags = command.make_parser(context).parse_args([*arguments])
-            for flag, count in Counter(flags).items():
-                if (
-                    count > 1
-                    and isinstance(flag, click.Option)
-                    and not (flag.multiple or flag.is_flag)
-                ):
+            _, _, flags_given = command.make_parser(context).parse_args(list(arguments))
+            for flag, count in Counter(flags_given).items():
+                takes_one = isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag)
+                if takes_one and count > 1:
                     message = f"{flag.opts[0]} takes one value, and was given {count} times."
                     raise click.UsageError(message, context)
         return name, command, arguments
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
+        """Run a command, and report a full disk even where click itself prints, as for the help."""
+        # In a copy of the context, so that messages name options as flags only during this run.
         context = copy_context()
         context.run(spell_options, _as_flag)
         settings.setdefault("windows_expand_args", False)  # a glob is one table, read by ogive
         if os.name == "nt":  # whose shells leave ~ as it is
             homes = ("~/", "~\\")
-            sys.argv[:] = [os.path.expanduser(a) if a.startswith(homes) else a for a in sys.argv]
+            sys.argv[:] = [
+                os.path.expanduser(word) if word.startswith(homes) else word for word in sys.argv
+            ]
         try:
             return context.run(super().main, *arguments, **settings)
         except OSError as error:
@@ -120,7 +132,7 @@ def print_text(blocks: Iterable[str]) -> None:
 
 
 def print_result(result: Any, as_json: bool) -> None:
-    """Print a summary, or else one JSON object with null for what is not finite."""
+    """Print an `Analysis` or `Evaluation`: its summary, or JSON with null for NaN and infinity."""
     import msgspec
 
     if as_json:
@@ -130,6 +142,10 @@ def print_result(result: Any, as_json: bool) -> None:
 
 
 def _as_flag(keyword: str, value: str | None) -> str:
+    """Spell an option for a message as the command line does: ``C='cv'`` becomes ``-C cv``.
+
+    `value` is the `repr` of the option's value, or None to name the option alone.
+    """
     flag = flag_for(keyword, state=value != "False")
     if value in (None, "True", "False"):
         return flag
@@ -138,7 +154,7 @@ def _as_flag(keyword: str, value: str | None) -> str:
 
 
 def reports_errors(command: Command) -> Command:
-    """Turn ogive's errors into messages and exit statuses, and its warnings into remarks."""
+    """Decorate a command: errors become messages and exit statuses, and warnings become notes."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -147,7 +163,7 @@ def reports_errors(command: Command) -> Command:
         notice = "Compiling kernels for this machine. It takes a few seconds, and is cached."
         try:
             with (
-                _ending_tidily(),
+                _exiting_on_signals(),
                 warnings.catch_warnings(),
                 on_compile(lambda: print_note(notice)),
             ):
@@ -170,8 +186,8 @@ def reports_errors(command: Command) -> Command:
 
 
 @contextmanager
-def _ending_tidily() -> Iterator[None]:
-    """Let a request to end unwind the stack, as Ctrl-C does, so that no scratch file is left."""
+def _exiting_on_signals() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP unwind the stack, as Ctrl-C does, so that no scratch file is left."""
 
     def end(number: int, _: object) -> None:
         sys.exit(128 + number)
@@ -180,7 +196,8 @@ def _ending_tidily() -> Iterator[None]:
         for name in ("SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
             if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
-                stack.callback(signal.signal, number, signal.signal(number, end))
+                previous = signal.signal(number, end)
+                stack.callback(signal.signal, number, previous)
         yield
 
 
@@ -190,7 +207,7 @@ def showing_progress() -> Iterator[None]:
     begun = time.monotonic()
 
     def show(text: str) -> None:
-        if time.monotonic() - begun > 0.5:
+        if time.monotonic() - begun > _PROGRESS_DELAY_SECONDS:
             _show_progress(text)
 
     try:

@@ -1,4 +1,8 @@
-"""What a straight boundary can and cannot do, and what mends it, fitted afresh each time."""
+"""The work of ``ogive demo``: what a straight decision boundary cannot do, and what mends it.
+
+It fits straight, curved and network models to small data sets of two inputs (two circles, two
+clouds, AND and XOR), and draws each model's boundary on one HTML page.
+"""
 
 import warnings
 from dataclasses import replace
@@ -17,14 +21,16 @@ from ogive.report.fit_charts import boundary_chart
 from ogive.report.render.html import Page, write_html
 from ogive.report.render.text import as_text
 
+#: The four corners of the unit square, and the exclusive or of their coordinates.
 XOR: Final = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]]), np.array([0, 1, 1, 0])
 _NAMES: Final = "x0", "x1"
 _STRAIGHT: Final = "y ~ x0 + x1"
+#: The number of grid points along each axis of a chart.
 _RESOLUTION: Final = 120
 
 
 class Split(NamedTuple):
-    """Training and test rows of two inputs, and their classes."""
+    """A data set's training and test rows. Each X has shape (n_rows, 2), and each y is 0 or 1."""
 
     X: Floats
     X_test: Floats
@@ -51,26 +57,31 @@ def _clouds() -> Split:
 
 
 def _split(X: Floats, y: Ints) -> Split:
+    """Set 40 of the rows aside for testing, always the same ones."""
     test, training = np.split(np.random.RandomState(42).permutation(len(y)), [40])
     return Split(X[training], X[test], y[training], y[test])
 
 
 def _columns(X: Floats) -> dict[str, Array]:
+    """Name the two columns of X, as `ogive.fit` needs."""
     return dict(zip(_NAMES, X.T, strict=True))
 
 
 def run(folder: Path) -> tuple[str, Path]:
-    """Fit the models and draw their boundaries. Returns their metrics and the page's path."""
-    corners, either = XOR
-    both = np.array([0, 0, 0, 1])
-    xor = Split(corners, corners, either, either)
+    """Fit the models, and draw their boundaries on a page in `folder`.
+
+    Returns the table of their metrics as text, and the page's path.
+    """
+    corners, xor_classes = XOR
+    and_classes = np.array([0, 0, 0, 1])
+    xor = Split(corners, corners, xor_classes, xor_classes)
     panels: list[tuple[str, Split, str, dict[str, Any]]] = [
         ("Circles, straight", circles(), _STRAIGHT, {}),
         ("Circles, with squares", circles(), f"{_STRAIGHT} + I(x0**2) + I(x1**2)", {}),
         ("Circles, found curves", circles(), "y", {"auto": True}),
         ("Circles, network", circles(), "y", {"hidden": 16}),
         ("Clouds, straight", _clouds(), _STRAIGHT, {}),
-        ("AND, straight", Split(corners, corners, both, both), _STRAIGHT, {"C": 100}),
+        ("AND, straight", Split(corners, corners, and_classes, and_classes), _STRAIGHT, {"C": 100}),
         ("XOR, straight", xor, _STRAIGHT, {}),
         ("XOR, network", xor, "y", {"hidden": 16}),
     ]
@@ -95,7 +106,7 @@ def run(folder: Path) -> tuple[str, Path]:
 
 
 def _panel(name: str, data: Split, formula: str, options: dict[str, Any]) -> tuple[Row, Chart]:
-    """One model's metrics, and its boundary under the test rows."""
+    """Fit one model. Returns its row of metrics, and a chart of its boundary and the test rows."""
     fit = entry.fit(formula, _columns(data.X) | {"y": data.y}, **options)
     test = evaluate(fit, _columns(data.X_test) | {"y": data.y_test}).metrics
     metrics = (
@@ -120,13 +131,16 @@ def _panel(name: str, data: Split, formula: str, options: dict[str, Any]) -> tup
 
 
 def _best_line(X: Floats, y: Ints) -> tuple[Series, float]:
-    """The straight line that gets most of the points right, and the share that it gets."""
+    """Find the straight line that classifies most points rightly, and its accuracy.
+
+    It tries 360 directions, and along each a cut midway between every two neighbouring points.
+    """
     angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
     normals = np.column_stack([np.cos(angles), np.sin(angles)])
-    along = normals @ X.T
-    ordered = np.sort(along, axis=1)
-    cuts = (ordered[:, 1:] + ordered[:, :-1]) / 2
-    accuracies = ((along[:, None] > cuts[..., None]) == y).mean(axis=2)
+    projections = normals @ X.T  # (directions, points)
+    ordered = np.sort(projections, axis=1)
+    cuts = (ordered[:, 1:] + ordered[:, :-1]) / 2  # (directions, points - 1)
+    accuracies = ((projections[:, None] > cuts[..., None]) == y).mean(axis=2)
     # Of equally good lines, the one with most room on either side.
     best = np.unravel_index(np.argmax(accuracies + 1e-6 * np.diff(ordered)), cuts.shape)
     normal = normals[best[0]]

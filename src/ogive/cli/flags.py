@@ -1,4 +1,8 @@
-"""Flags and help that come from the table of options."""
+"""Make a command's flags and their help from the table of options, `ogive.api.options.table`.
+
+`flags` is a decorator that adds the flags of some options to a click command. `TaskHelpCommand`
+splits a long list of flags by task, as in ``ogive fit --help design``.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
@@ -27,12 +31,13 @@ def flags(*names: str) -> Callable[[Command], Command]:
 reading_flags = flags(*(declared.name for declared in TASKS[READING]), "memory")
 
 
-def given(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that the user gave."""
+def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Drop the flags that the user did not give, so that the library's defaults apply."""
     return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _flag(declared: Option) -> Callable[[Command], Command]:
+    """Make the click decorator for one option's flag."""
     value = declared.value
     settings: dict[str, Any] = {"default": None, "help": declared.summary}
     if value is SWITCH:
@@ -53,6 +58,7 @@ def _flag(declared: Option) -> Callable[[Command], Command]:
 def _parsed(
     parse: Callable[[Any], Any] | None, _: click.Context, __: click.Parameter, words: Any
 ) -> Any:
+    """click's callback: turn a flag's word, or its tuple of words, into the option's value."""
     if words is None or words == ():
         return None
     try:
@@ -64,8 +70,8 @@ def _parsed(
 class TaskHelpCommand(click.Command):
     """A command whose help fits one screen, and shows the other flags a task at a time."""
 
-    #: The tasks of the flags that only the command has.
-    own_flags: tuple[tuple[Task, str], ...] = (
+    #: The flags that are not in the table of options, with the task to list each under.
+    command_flags: tuple[tuple[Task, str], ...] = (
         (TERMS, "target"),
         (TERMS, "formula"),
         (OUTPUT, "as_json"),
@@ -76,7 +82,7 @@ class TaskHelpCommand(click.Command):
 
     @cached_property
     def _help_flag(self) -> click.Option:
-        """One that may be followed by a task. click needs the same object each time it asks."""
+        """A ``--help`` that may be followed by a task. click needs the same object each time."""
         return click.Option(
             ["-h", "--help"],
             is_flag=False,
@@ -87,10 +93,12 @@ class TaskHelpCommand(click.Command):
         )
 
     def _show_help(self, context: click.Context, _: click.Parameter, word: str | None) -> None:
+        """Print the flags of the task named by `word`, or of all; otherwise the first screen."""
         if word is None or context.resilient_parsing:
             return
         formatter = context.make_formatter()
-        if tasks := [task for task in TASKS if word in (task.word, "all")]:
+        tasks = [task for task in TASKS if word in (task.word, "all")]
+        if tasks:
             self._write_flags(context, formatter, tasks)
         else:
             self.format_help(context, formatter)
@@ -98,16 +106,19 @@ class TaskHelpCommand(click.Command):
         context.exit()
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the first screen: the commonest flags, and a list of the other tasks."""
         self._write_flags(ctx, formatter, [TERMS, OUTPUT])
         with formatter.section(f"More flags, by `{ctx.command_path} --help TASK` or `--help all`"):
-            formatter.write_dl([(t.word, t.title) for t in TASKS if t not in (TERMS, OUTPUT)])
+            other_tasks = [task for task in TASKS if task not in (TERMS, OUTPUT)]
+            formatter.write_dl([(task.word, task.title) for task in other_tasks])
 
     def _write_flags(
         self, context: click.Context, formatter: click.HelpFormatter, tasks: Iterable[Task]
     ) -> None:
+        """Write a section of help for each of the tasks."""
         records = {flag.name: flag.get_help_record(context) for flag in self.params}
         for task in tasks:
-            names = [name for its_task, name in self.own_flags if its_task is task]
+            names = [name for its_task, name in self.command_flags if its_task is task]
             names += [declared.name for declared in TASKS[task]]
             with formatter.section(task.title):
                 formatter.write_dl([record for name in names if (record := records[name])])

@@ -13,7 +13,7 @@ import ogive
 from ogive.api.options.rules import FEATURES, ROWS_IN_MEMORY
 from ogive.api.options.table import OPTIONS
 from ogive.cli import main
-from ogive.cli.flags import given
+from ogive.cli.flags import given_options
 from ogive.methods.effects.requested import RequestedEffects
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.request import FitRequest
@@ -126,4 +126,4 @@ def test_an_unknown_keyword_is_refused_with_the_closest():
 )
 def test_flags_become_the_keywords_that_python_would_give(flags, keywords):
     context = main.commands["fit"].make_context("fit", ["data.csv", *flags.split()])
-    assert given(context.params) == {"data": "data.csv", "as_json": False, **keywords}
+    assert given_options(context.params) == {"data": "data.csv", "as_json": False, **keywords}

@@ -38,7 +38,7 @@ def test_names_and_columns_are_formulaics(right):
 
 
 def design_of(formula, table):
-    spec, roles = RequestBuilder(Options()).specify(formula, table.names)
+    spec, roles = RequestBuilder(Options()).build(formula, table.names)
     source = table_source(table, roles, formula_columns(spec.terms, roles, table.names), True)
     problem = build_problem(spec, source)
     design, places = problem.data.design, problem.source.rows.table.row_indices()

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.checks import MOST_CLASSES
 from ogive._util.errors import InputError
-from ogive.methods.preparation.given_terms import refuse_gaps
+from ogive.methods.preparation.given_terms import refuse_missing
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.model.terms.matrix import Matrix
 from ogive.numerics.chunks import is_dask_frame
@@ -79,7 +79,7 @@ def observations(
                 f"offset is {roles.offset!r}, but X is an array, as inside BaggingClassifier. "
                 f"Its columns are called x0 to {cells.names[-1]}: name the offset among those."
             )
-        refuse_gaps(cells, roles.offset)
+        refuse_missing(cells, roles.offset)
     n_rows = len(cells) if isinstance(cells, Table) else cells.shape[0]
     y, label_type = labels_to_host(y)
     classes, labels = distinct_labels(label_vector(y, n_rows))

@@ -27,7 +27,7 @@ from ogive.api.estimators.dask_data import dask_source, in_memory, lazily
 from ogive.api.estimators.device import DeviceModel
 from ogive.inference.results import Fit
 from ogive.methods.dispatch import solve
-from ogive.methods.preparation.given_terms import refuse_gaps
+from ogive.methods.preparation.given_terms import refuse_missing
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.request import FitRequest, Method, Penalised, TermSearch
@@ -207,7 +207,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 number.column for number in model.terms.number.values() if number.fill is None
             ]
             for name in unfilled + ([model.offset] if model.offset else []):
-                refuse_gaps(table, name)
+                refuse_missing(table, name)
             place = table.where(int(has_prediction(scores).argmin()))
             raise InputError(f"The terms overflow in {place} of X.")
         return model, scores

@@ -1,6 +1,8 @@
-"""The kinds of value that an option takes: how each is written as a flag, parsed and checked.
+"""The building blocks of the table of options, `ogive.api.options.table`.
 
-What is declared of each option.
+A `Value` is a kind of value: how it is written after a flag, parsed, and checked. An `Option` is
+one row of the table: its kind of value, its help, and its rules. A `Task` is a heading under which
+options are listed.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -15,8 +17,7 @@ from ogive.api.options.rules import Rules, Setting
 
 @dataclass(frozen=True)
 class Value:
-    """A kind of value.
-
+    """A kind of value that an option takes.
     Attributes
     ----------
     metavar
@@ -56,6 +57,7 @@ def _require_one_item(name: str, value: Any) -> None:
 
 
 def _parse_texts_by_column(metavar: str, words: tuple[str, ...]) -> dict[str, str]:
+    """Parse words such as ``race=white`` into a dict."""
     pairs = [word.split("=", 1) for word in words]
     if any(len(pair) < 2 for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
         raise ValueError(f"Give {metavar}, once for each column.")
@@ -65,6 +67,10 @@ def _parse_texts_by_column(metavar: str, words: tuple[str, ...]) -> dict[str, st
 def _parse_numbers_by_name(
     words: tuple[str, ...], if_unread: str, if_twice: str
 ) -> dict[str, float]:
+    """Parse words such as ``age=10`` into a dict of numbers.
+
+    `if_unread` is the message for a word that cannot be parsed, and `if_twice` for a repeated name.
+    """
     try:
         numbers = {name: float(number) for name, number in (word.rsplit("=", 1) for word in words)}
     except ValueError:
@@ -101,6 +107,7 @@ def _parse_strength(word: str) -> float | str:
 
 
 def _parse_codes(words: tuple[str, ...]) -> dict[str, list[float]]:
+    """Parse words such as ``income=-9,-8``. Codes without a column go under the key "*"."""
     codes: dict[str, list[float]] = {}
     for word in words:
         column, _, numbers = word.rpartition("=")
@@ -133,6 +140,7 @@ SEED: Final = Value("N", int, check=partial(require_count, least=0))
 FRACTION: Final = Value(
     "FRACTION", float, check=partial(require_number, low=0, high=0.99, above=True)
 )
+# Each of these serves one option: holdout_after, per, class_weight, hidden, C and special.
 LAST_VALUE: Final = by_column("COLUMN=VALUE", _require_one_item)
 STEPS: Final = Value("COLUMN=STEP", repeats=True, parse=_parse_steps, check=_require_dict)
 CLASS_WEIGHTS: Final = Value("balanced|LABEL=W", repeats=True, parse=_parse_class_weights)
@@ -180,20 +188,23 @@ class Option:
     default: Any = None
 
     def for_field(self, name: str, hint: Any, default: Any) -> "Option":
-        """The same declaration, with its field's name, type and default."""
+        """Return the declaration completed with its field's name, type and default."""
         return replace(self, name=name, hint=hint, default=default)
 
     @property
     def choices(self) -> tuple[str, ...]:
-        """The words in its type's `Literal`."""
-        literals = [
-            part for part in (self.hint, *get_args(self.hint)) if get_origin(part) is Literal
-        ]
+        """The words listed in any `Literal` of the option's type."""
+        members = (self.hint, *get_args(self.hint))
+        literals = [member for member in members if get_origin(member) is Literal]
         return tuple(word for literal in literals for word in get_args(literal))
 
     @property
     def has_closed_choices(self) -> bool:
-        """Whether `choices` are all its values. With `str` in its type, a registry decides."""
+        """Whether `choices` are the only values allowed.
+
+        If the type also allows `str`, they are suggestions, and the code that uses the option
+        checks it against its own list, such as that of the solvers.
+        """
         return self.value is CHOICE and str not in get_args(self.hint)
 
     @property
@@ -215,11 +226,14 @@ class Option:
         elif self.value.check is not None:
             self.value.check(option(self.name), value)
 
-    def requests(self, value: Any) -> Iterator[tuple[Setting, Rules]]:
-        """What a value asks for: the option as such, and the option at that value."""
-        if value is None or (
-            isinstance(value, str | int | float) and value in (self.default, self.neutral)
-        ):
+    def settings(self, value: Any) -> Iterator[tuple[Setting, Rules]]:
+        """Yield the settings that a value puts in use, each with its rules.
+
+        The default puts none in use. Any other value gives the option as such, and a word or a
+        switch also gives the option at that value, such as ``missing="impute"``.
+        """
+        is_scalar = isinstance(value, str | int | float)
+        if value is None or (is_scalar and value in (self.default, self.neutral)):
             return
         yield Setting(self.name), self.rules
         if isinstance(value, str | bool):

@@ -63,14 +63,15 @@ class Feature(NamedTuple):
         return self.phrase
 
 
-#: Everything that was asked of one fit.
-Requests = Mapping[Setting | Feature, Rules]
+#: Everything that one fit uses beyond the defaults, with the rules that each brings.
+SettingsInUse = Mapping[Setting | Feature, Rules]
 
 STANDARD_ERRORS: Final = Capability(
     "standard errors", "a fit made for prediction has no standard errors, intervals or tests"
 )
 LIKELIHOOD: Final = Capability(
-    "a trusted likelihood", "it rests on the likelihood, which sandwich errors do not trust"
+    "a trusted likelihood",
+    "it rests on the likelihood, which sandwich standard errors do not trust",
 )
 JOINT_MODEL: Final = Capability("one joint model", "separate models have no joint likelihood")
 UNFILLED_VALUES: Final = Capability("no filled values", "filled missing values make p-values wrong")
@@ -82,7 +83,8 @@ UNORDERED_CLASSES: Final = Capability(
 )
 LOGIT_LINK: Final = Capability("the logit link", "it needs a model of log-odds")
 WALD_INTERVALS: Final = Capability(
-    "Wald's intervals", "Rubin's rules pool the Wald errors of one joint model of complete rows"
+    "Wald's intervals",
+    "Rubin's rules pool the Wald standard errors of one joint model of complete rows",
 )
 UNNAMED_TERMS: Final = Capability("terms left to ogive", "the formula names every term itself")
 #: A table lacks this if it is streamed or on a cluster, which is known only once it is opened.
@@ -95,12 +97,12 @@ UNWEIGHTED_ROWS: Final = Capability("no weights", "rows have one weight each")
 ONE_TABLE: Final = Capability("no imputations", "the tables are complete already")
 
 #: The need of an option that describes the study's design.
-ERRORS_TO_CORRECT: Final = STANDARD_ERRORS.because(
-    "it is there to make errors and intervals right, and a fit made for prediction has none"
+STANDARD_ERRORS_TO_CORRECT: Final = STANDARD_ERRORS.because(
+    "it corrects standard errors and intervals, and a fit made for prediction has none"
 )
 #: The needs of a likelihood of matched sets or random effects.
 GROUPED_LIKELIHOOD: Final = (
-    ERRORS_TO_CORRECT,
+    STANDARD_ERRORS_TO_CORRECT,
     UNORDERED_CLASSES.because("that likelihood is for two unordered classes"),
     ROWS_IN_MEMORY,
 )
@@ -108,6 +110,7 @@ GROUPED_LIKELIHOOD: Final = (
 FORMULA: Final = Feature("a formula")
 RANDOM_EFFECT: Final = Feature("a random effect")
 COUNTS: Final = Feature("a target of counts")
+#: The rules of each feature. Those of the options are in the table.
 FEATURES: Final = {
     FORMULA: Rules(lacks=[UNNAMED_TERMS]),
     RANDOM_EFFECT: Rules(
@@ -125,34 +128,35 @@ FEATURES: Final = {
 }
 
 
-def refuse_conflicts(requests: Requests) -> None:
-    """Raise InputError, with the reason, for the first of the `requests` that cannot be met."""
-    for request, rules in requests.items():
+def refuse_conflicts(settings: SettingsInUse) -> None:
+    """Raise InputError, with the reason, for the first of the `settings` that cannot be met."""
+    for setting, rules in settings.items():
         reasons: list[tuple[Setting | Feature, str]] = [
             (other, need.reason)
             for need in rules.needs
-            for other, other_rules in requests.items()
-            if other != request and need in other_rules.lacks
+            for other, other_rules in settings.items()
+            if other != setting and need in other_rules.lacks
         ]
-        reasons += [(other, why) for other, why in rules.excludes.items() if other in requests]
+        reasons += [(other, why) for other, why in rules.excludes.items() if other in settings]
         if reasons:
             other, reason = reasons[0]
-            raise InputError(f"{_opening(request)} cannot go with {other}: {reason}.")
-    for request, rules in requests.items():
-        if rules.only_with and requests.keys().isdisjoint(rules.only_with):
-            raise InputError(f"{request} needs {' or '.join(map(str, rules.only_with))}.")
+            raise InputError(f"{_sentence_start(setting)} cannot go with {other}: {reason}.")
+    for setting, rules in settings.items():
+        if rules.only_with and settings.keys().isdisjoint(rules.only_with):
+            raise InputError(f"{setting} needs {' or '.join(map(str, rules.only_with))}.")
 
 
-def refuse_streaming(requests: Requests) -> None:
-    """Raise InputError for the first of the `requests` that needs all rows in memory."""
-    for request, rules in requests.items():
+def refuse_streaming(settings: SettingsInUse) -> None:
+    """Raise InputError for the first of the `settings` that needs all rows in memory."""
+    for setting, rules in settings.items():
         if ROWS_IN_MEMORY in rules.needs:
             raise InputError(
-                f"{_opening(request)} needs {ROWS_IN_MEMORY.name}, and {ROWS_IN_MEMORY.reason}. "
-                f"Fit a sample of it, or allow more with the option {option('memory')}."
+                f"{_sentence_start(setting)} needs {ROWS_IN_MEMORY.name}, and "
+                f"{ROWS_IN_MEMORY.reason}. Fit a sample of it, or allow more with the option "
+                f"{option('memory')}."
             )
 
 
-def _opening(request: Setting | Feature) -> str:
-    """A request as the start of a sentence, where an option's name keeps its case."""
-    return request.phrase.capitalize() if isinstance(request, Feature) else str(request)
+def _sentence_start(setting: Setting | Feature) -> str:
+    """Spell a setting at the start of a sentence, where an option's name keeps its case."""
+    return setting.phrase.capitalize() if isinstance(setting, Feature) else str(setting)

@@ -1,8 +1,12 @@
-"""The table of options. Each is declared here, and only here.
+"""The table of the options of `ogive.fit` and ``ogive fit``. Each is declared here, and only here.
 
-From it come the flags and their help, the checks of values and of conflicts, and, by
-``make options``, the signature and docstring of `ogive.fit` and the manual's table. A field
-reaches each record of a fit (`FitRequest`, `Roles`, a method...) that has a field of the same name.
+An option is a field of `Options`. Its annotation holds its type and an `Option`: the task that it
+is listed under, its kind of value, its help, and its rules (see `ogive.api.options.rules`).
+
+From the table come the flags and their help, and the checks of values and of conflicts. After a
+change, ``make options`` regenerates the signature and docstring of `ogive.fit` and the manual's
+tables. An option's value is copied into each record of a fit (`FitRequest`, `Roles`, the method)
+that has a field of the same name.
 """
 
 import math
@@ -11,7 +15,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any, Final, Literal, get_args
 
 from ogive._util.files import PathLike
-from ogive.api.options import declaration as values
+from ogive.api.options import declaration
 from ogive.api.options.declaration import (
     CHOICE,
     COLUMN,
@@ -25,7 +29,6 @@ from ogive.api.options.declaration import (
 )
 from ogive.api.options.rules import (
     ALL_ROWS_TRAIN,
-    ERRORS_TO_CORRECT,
     GROUPED_LIKELIHOOD,
     INDEPENDENT_ROWS,
     JOINT_MODEL,
@@ -34,6 +37,7 @@ from ogive.api.options.rules import (
     ONE_TABLE,
     ROWS_IN_MEMORY,
     STANDARD_ERRORS,
+    STANDARD_ERRORS_TO_CORRECT,
     STRAIGHT_BOUNDARY,
     UNFILLED_VALUES,
     UNNAMED_TERMS,
@@ -55,7 +59,7 @@ TERMS: Final = Task("terms", "What to fit", "statistics.md")
 OUTPUT: Final = Task("output", "What to write", "report.md")
 DESIGN: Final = Task("design", "Weights and design", "families.md")
 FAMILY: Final = Task("families", "Other targets, links and matched sets", "families.md")
-INFERENCE: Final = Task("inference", "Errors and tests", "statistics.md")
+INFERENCE: Final = Task("inference", "Standard errors and tests", "statistics.md")
 PAPER: Final = Task("paper", "For a paper", "paper.md")
 SHAPES: Final = Task("shapes", "Curves, pairs and networks", "auto.md")
 SCORECARD: Final = Task("scorecards", "Scorecards and directions", "scorecards.md")
@@ -72,7 +76,7 @@ _HOLDOUT: Final = Rules(needs=[ALL_ROWS_TRAIN, ROWS_IN_MEMORY], lacks=[ALL_ROWS_
 _ON_A_SCORECARD: Final = Rules(only_with=[Setting("scorecard")])
 _POOLING: Final = Rules(
     needs=[
-        ERRORS_TO_CORRECT,
+        STANDARD_ERRORS_TO_CORRECT,
         ONE_TABLE,
         WALD_INTERVALS,
         UNFILLED_VALUES.because(WALD_INTERVALS.reason),
@@ -118,15 +122,15 @@ class Options:
         Mapping[str, Label] | None,
         Option(
             TERMS,
-            values.by_column("COLUMN=LEVEL"),
+            declaration.by_column("COLUMN=LEVEL"),
             "The level or class that the others are compared with.",
         ),
     ] = None
     ignore: Annotated[
-        Texts | None, Option(TERMS, values.several("COLUMN"), "Leave a column out.")
+        Texts | None, Option(TERMS, declaration.several("COLUMN"), "Leave a column out.")
     ] = None
     categorical: Annotated[
-        Texts | None, Option(TERMS, values.several("COLUMN"), "Read a column as levels.")
+        Texts | None, Option(TERMS, declaration.several("COLUMN"), "Read a column as levels.")
     ] = None
     missing: Annotated[
         Literal["drop", "fill", "impute"] | None,
@@ -152,7 +156,7 @@ class Options:
         Option(
             DESIGN,
             COLUMN,
-            "How many observations each row counts.",
+            "Frequency weights: the observations in each row.",
             rules=Rules(needs=[UNWEIGHTED_ROWS], lacks=[UNWEIGHTED_ROWS]),
         ),
     ] = None
@@ -161,7 +165,7 @@ class Options:
         Option(
             DESIGN,
             COLUMN,
-            "Survey weights, with sandwich errors.",
+            "Survey weights, with sandwich standard errors.",
             rules=Rules(needs=[UNWEIGHTED_ROWS], lacks=[UNWEIGHTED_ROWS, LIKELIHOOD]),
         ),
     ] = None
@@ -169,9 +173,9 @@ class Options:
         Literal["balanced"] | Mapping[Any, float] | None,
         Option(
             DESIGN,
-            values.CLASS_WEIGHTS,
+            declaration.CLASS_WEIGHTS,
             "Multiply each class's weights.",
-            "Errors are then a sandwich, and the metrics are of the rows as they are.",
+            "The standard errors are then a sandwich, and the metrics ignore these weights.",
             rules=Rules(needs=[INDEPENDENT_ROWS], lacks=[LIKELIHOOD]),
         ),
     ] = None
@@ -183,7 +187,7 @@ class Options:
         Option(
             DESIGN,
             COLUMN,
-            "Allow for dependence within its groups.",
+            "Allow for dependence within this column's groups.",
             rules=Rules(needs=[ROWS_IN_MEMORY], lacks=[LIKELIHOOD]),
         ),
     ] = None
@@ -194,7 +198,7 @@ class Options:
             COLUMN,
             "A survey's strata, within which it drew clusters.",
             rules=Rules(
-                needs=[ERRORS_TO_CORRECT, ROWS_IN_MEMORY],
+                needs=[STANDARD_ERRORS_TO_CORRECT, ROWS_IN_MEMORY],
                 lacks=[LIKELIHOOD],
                 excludes={
                     Setting("weights"): _SURVEY_WEIGHTS,
@@ -205,11 +209,11 @@ class Options:
     ] = None
     imputations: Annotated[
         str | None,
-        Option(DESIGN, COLUMN, "Pool the completed tables that it numbers.", rules=_POOLING),
+        Option(DESIGN, COLUMN, "Pool the imputed tables that this column numbers.", rules=_POOLING),
     ] = None
 
     trials: Annotated[
-        str | None, Option(FAMILY, COLUMN, "The target counts successes among these.")
+        str | None, Option(FAMILY, COLUMN, "The number of trials, if the target counts successes.")
     ] = None
     multiclass: Annotated[
         Literal["softmax", "ovr", "ordinal"] | str | None,
@@ -239,8 +243,9 @@ class Options:
         Literal["logit", "probit", "cloglog"] | str,
         Option(
             FAMILY,
-            CHOICE,
-            "The link function.",
+            # The help gives examples only, so it stays true when a link is added to `LINKS`.
+            Value("NAME"),
+            "The link function, such as probit or cloglog.",
             "Effects are odds ratios under the logit, and hazard ratios under the cloglog.",
             rules=Rules(lacks=[LOGIT_LINK]),
         ),
@@ -250,7 +255,7 @@ class Options:
         Option(
             FAMILY,
             COLUMN,
-            "Compare rows only within its sets.",
+            "Matched sets, for a conditional logistic regression.",
             rules=Rules(
                 needs=[
                     *GROUPED_LIKELIHOOD,
@@ -272,11 +277,11 @@ class Options:
         Option(
             INFERENCE,
             CHOICE,
-            "Sandwich errors.",
+            "Sandwich (robust) standard errors.",
             rules=Rules(
                 needs=[STANDARD_ERRORS],
                 lacks=[LIKELIHOOD],
-                excludes={Setting("strata"): "those errors are a sandwich already"},
+                excludes={Setting("strata"): "a survey's standard errors are a sandwich already"},
             ),
         ),
     ] = None
@@ -316,7 +321,7 @@ class Options:
         Option(
             INFERENCE,
             Value("LEVEL", float),
-            "The level of every interval.",
+            "The confidence level of every interval.",
             "It moves only the limits: no estimate, p-value or choice of method depends on it.",
         ),
     ] = 0.95
@@ -331,27 +336,30 @@ class Options:
         Texts | Mapping[str, Any] | None,
         Option(
             PAPER,
-            values.several("COLUMN[=A,B]"),
+            declaration.several("COLUMN[=A,B]"),
             "Compare standardised risks.",
             "Without values, each level is compared with the reference.",
             rules=_EFFECT,
         ),
     ] = None
     by: Annotated[
-        str | None, Option(PAPER, COLUMN, "Make contrasts within each of its levels.")
+        str | None, Option(PAPER, COLUMN, "Make the contrasts within each level of this column.")
     ] = None
     hypothesis: Annotated[
         Texts | None,
         Option(
-            PAPER, values.several("'A = B'"), "Test equations in the coefficients.", rules=_TEST
+            PAPER,
+            declaration.several("'A = B'"),
+            "Test equations in the coefficients.",
+            rules=_TEST,
         ),
     ] = None
     curve: Annotated[
         Texts | Mapping[str, Any] | None,
         Option(
             PAPER,
-            values.several("COLUMN[=X]"),
-            "A number's effect along its range.",
+            declaration.several("COLUMN[=X]"),
+            "A numeric column's effect along its range.",
             "It is taken against a reference value, which is by default the median.",
             rules=_EFFECT,
         ),
@@ -361,14 +369,19 @@ class Options:
     ] = False
     per: Annotated[
         Mapping[str, float] | None,
-        Option(PAPER, values.STEPS, "A number's step in that table.", rules=_EFFECT),
+        Option(
+            PAPER,
+            declaration.STEPS,
+            "A numeric column's step in the table of effects.",
+            rules=_EFFECT,
+        ),
     ] = None
     table: Annotated[
         PathLike | None,
         Option(
             PAPER,
             FILE,
-            "Write that table, or a scorecard.",
+            "Write the table of effects, or a scorecard.",
             "The table is written as .docx, .tex, .md, .html, .xlsx or .csv, and a scorecard as "
             ".xlsx, .csv, .tsv or .parquet.",
             rules=_EFFECT,
@@ -376,11 +389,18 @@ class Options:
     ] = None
     figure: Annotated[
         PathLike | None,
-        Option(PAPER, FILE, "Draw these results: .pdf, .svg or .png.", rules=_EFFECT),
+        Option(
+            PAPER,
+            FILE,
+            "Draw the effects, curves and contrasts: .pdf, .svg or .png.",
+            rules=_EFFECT,
+        ),
     ] = None
     label: Annotated[
         Mapping[str, str] | None,
-        Option(PAPER, values.by_column("COLUMN=TEXT"), "What tables and figures call a column."),
+        Option(
+            PAPER, declaration.by_column("COLUMN=TEXT"), "What tables and figures call a column."
+        ),
     ] = None
 
     degree: Annotated[
@@ -388,7 +408,7 @@ class Options:
         Option(
             SHAPES,
             COUNT,
-            "Add powers and products of the numbers.",
+            "Add powers and products of the numeric columns.",
             rules=Rules(needs=[STRAIGHT_BOUNDARY, UNNAMED_TERMS], lacks=[STRAIGHT_BOUNDARY]),
         ),
     ] = 1
@@ -397,7 +417,7 @@ class Options:
         Option(
             SHAPES,
             SWITCH,
-            "Search for curves and pairs.",
+            "Search for curves and pairwise interactions.",
             rules=Rules(
                 needs=_SEARCH_NEEDS,
                 lacks=[STRAIGHT_BOUNDARY, STANDARD_ERRORS],
@@ -418,7 +438,7 @@ class Options:
         Sequence[Texts] | None,
         Option(
             SHAPES,
-            values.several("A[:B]"),
+            declaration.several("A[:B]"),
             "Columns that the search must not join.",
             "A column that is named alone is in no pair.",
             rules=Rules(
@@ -440,7 +460,7 @@ class Options:
         int | Sequence[int] | None,
         Option(
             SHAPES,
-            values.LAYER_SIZES,
+            declaration.LAYER_SIZES,
             "Train a network with hidden layers of these sizes.",
             rules=Rules(
                 needs=[
@@ -493,7 +513,7 @@ class Options:
         Option(
             SCORECARD,
             NUMBER,
-            "Those odds, against the event; by default 50.",
+            "The odds against the event at that score; by default 50.",
             rules=_ON_A_SCORECARD,
         ),
     ] = None
@@ -520,8 +540,8 @@ class Options:
         Mapping[str, Literal["up", "down"]] | None,
         Option(
             SCORECARD,
-            values.by_column("COLUMN=up|down"),
-            "Which way the risk may go as a number rises.",
+            declaration.by_column("COLUMN=up|down"),
+            "Which way the risk may go as a numeric column rises.",
             rules=Rules(excludes={Setting("hidden"): "a network has no one slope for a column"}),
         ),
     ] = None
@@ -529,9 +549,9 @@ class Options:
         Sequence[float] | Mapping[str, Sequence[float]] | None,
         Option(
             SCORECARD,
-            values.CODES,
+            declaration.CODES,
             "Values that are codes, not quantities.",
-            'Without a column, or under the key "*", they are codes in every number.',
+            'Without a column, or under the key "*", they are codes in every numeric column.',
             rules=Rules(only_with=[Setting("auto"), Setting("scorecard")]),
         ),
     ] = None
@@ -540,7 +560,7 @@ class Options:
         float | Literal["cv"] | None,
         Option(
             PENALTY,
-            values.STRENGTH,
+            declaration.STRENGTH,
             "Add a penalty; smaller is stronger.",
             "With cv it is chosen by five stratified folds.",
             rules=Rules(lacks=[STANDARD_ERRORS]),
@@ -573,7 +593,7 @@ class Options:
         float | None,
         Option(
             VALIDATION,
-            values.FRACTION,
+            declaration.FRACTION,
             "Set rows aside to test on.",
             "They are a stratified share, drawn before anything is learned.",
             rules=_HOLDOUT,
@@ -583,7 +603,7 @@ class Options:
         Mapping[str, Any] | None,
         Option(
             VALIDATION,
-            values.LAST_VALUE,
+            declaration.LAST_VALUE,
             "Test on the rows after a date or a number.",
             rules=_HOLDOUT,
         ),
@@ -594,7 +614,7 @@ class Options:
             VALIDATION, Value("P", float), "Predict the positive class from this probability up."
         ),
     ] = 0.5
-    seed: Annotated[int, Option(VALIDATION, values.SEED, "Fixes every random choice.")] = 0
+    seed: Annotated[int, Option(VALIDATION, declaration.SEED, "Fixes every random choice.")] = 0
 
     sheet: Annotated[
         str | int | None,
@@ -636,12 +656,14 @@ class Options:
         Literal["auto", "newton", "lbfgs", "bfgs", "scg", "gd"] | str,
         Option(SOLVER, CHOICE, "The optimiser."),
     ] = "auto"
-    learning_rate: Annotated[float | None, Option(SOLVER, NUMBER, "A fixed step for gd.")] = None
+    learning_rate: Annotated[
+        float | None, Option(SOLVER, NUMBER, "A fixed step for gradient descent (gd).")
+    ] = None
     max_iter: Annotated[int, Option(SOLVER, COUNT, "The most iterations to allow.")] = 10_000
 
     @classmethod
     def checked(cls, keywords: Mapping[str, Any]) -> "Options":
-        """The options among some `keywords`, each checked. None stands for the default."""
+        """Pick the options out of some `keywords`, and check each. None stands for the default."""
         given: dict[str, Any] = {}
         for name, value in keywords.items():
             declared = OPTIONS.get(name)
@@ -657,21 +679,22 @@ class Options:
 
     @property
     def reading(self) -> dict[str, Any]:
-        """Those that say how to read the table."""
+        """The options that say how to read the table, as keywords."""
         return {name: getattr(self, name) for name in ReadingOptions.__annotations__}
 
-    def requests(self) -> dict[Setting | Feature, Rules]:
-        """All that is asked for beyond the defaults, with the rules that come with it."""
-        requests: dict[Setting | Feature, Rules] = {}
+    def settings_in_use(self) -> dict[Setting | Feature, Rules]:
+        """Every setting that differs from its default, with the rules that come with it."""
+        settings: dict[Setting | Feature, Rules] = {}
         for name, value in vars(self).items():
             if value is not OPTIONS[name].default:
-                requests.update(OPTIONS[name].requests(value))
+                settings.update(OPTIONS[name].settings(value))
         if self.scorecard:  # whose table is the card, and needs no standard errors
-            requests.pop(Setting("table"), None)
-        return requests
+            settings.pop(Setting("table"), None)
+        return settings
 
 
 def _declarations() -> dict[str, Option]:
+    """Collect each field's `Option` from its annotation, with its name, type and default."""
     declarations = {}
     for field in fields(Options):
         hint, declared = get_args(field.type)

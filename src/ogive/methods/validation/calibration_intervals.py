@@ -1,4 +1,9 @@
-"""A model's calibration on new rows, with intervals that allow for how those were sampled."""
+"""A binary model's calibration slope and intercept on new rows, with confidence intervals.
+
+Both come from regressing the rows' outcomes on the model's linear predictor η, under its link: the
+slope is b in ``a + b η``, ideally 1, and the intercept is a in ``a + η``, ideally 0. This file
+reads the rows, and chooses a covariance that suits how they were sampled.
+"""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,7 +12,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import InputError
-from ogive.inference.calibration import Calibration, calibration
+from ogive.inference.calibration import calibration
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate
 from ogive.inference.influence import LikelihoodInfluence
@@ -21,9 +26,9 @@ from ogive.tables.table import Table
 
 
 class _Outcomes(NamedTuple):
-    """The rows of one table that have a class and can be scored."""
+    """One chunk's rows that have a class and a prediction. Each array has shape (n_rows,)."""
 
-    linear_predictors: Floats
+    eta: Floats
     events: Mask
     weights: Floats
     clusters: Ints | None
@@ -31,42 +36,58 @@ class _Outcomes(NamedTuple):
 
 def calibration_table(
     model: Model, data: Any, reading: ReadingOptions, classical: bool, confidence: float
-) -> tuple[Floats, list[str], tuple[str, ...]]:
-    """The slope's and the intercept's estimate and limits, with the names of columns and rows."""
-    also = [model.target, model.weights, model.cluster]
-    pieces = model.map_chunks(partial(_outcomes, model), data, reading, also)
-    scores = np.concatenate([piece.linear_predictors for piece in pieces])
-    if not len(scores):
+) -> Floats:
+    """Measure the calibration on `data`, which is read with the `reading` options.
+
+    The covariance is cluster-robust if the rows have clusters, unless it is to be `classical`; a
+    sandwich (HC0) under sampling weights; and otherwise the model-based one.
+
+    Returns
+    -------
+    array of shape (2, 3)
+        A row for the slope and one for the intercept: the estimate, and its lower and upper limit
+        at the level `confidence`. What the rows cannot tell is NaN.
+    """
+    other_columns = [model.target, model.weights, model.cluster]
+    chunks = model.map_chunks(partial(_outcomes, model), data, reading, other_columns)
+    eta = np.concatenate([chunk.eta for chunk in chunks])
+    if not len(eta):
         raise InputError(f"No row has a value of {model.target!r} and can be scored.")
-    events = np.concatenate([piece.events for piece in pieces])
-    weights = np.concatenate([piece.weights for piece in pieces])
-    each = np.ones(2) if model.weights_are_counts else None
-    weights = weights if model.weights_are_counts else weights / weights.mean()
-    clusters = None if classical else pieces[0].clusters
+    events = np.concatenate([chunk.events for chunk in chunks])
+    weights = np.concatenate([chunk.weights for chunk in chunks])
+    if model.weights_are_counts:
+        weight_per_observation = np.ones(2)  # in each class
+    else:
+        weight_per_observation = None
+        weights = weights / weights.mean()
+
+    clusters = None if classical else chunks[0].clusters
+    # Streaming splits clusters, and one cluster alone shows no variance.
+    has_unusable_clusters = clusters is not None and (
+        len(chunks) > 1 or clusters.min() == clusters.max()
+    )
 
     def covariance_of(estimate: Estimate) -> Covariance:
-        influence = LikelihoodInfluence(estimate, each)
-        if clusters is not None and len(pieces) == 1 and clusters.min() < clusters.max():
-            return clustered(
-                estimate, SamplingUnits.of_clusters(clusters), influence, classical, None
-            )
+        influence = LikelihoodInfluence(estimate, weight_per_observation)
+        if clusters is not None and not has_unusable_clusters:
+            units = SamplingUnits.of_clusters(clusters)
+            return clustered(estimate, units, influence, classical, None)
         if model.weights_are_counts:
             return Covariance()
         return sandwich(estimate, influence, "HC0", classical)
 
-    measured = calibration(
-        scores, events, weights, covariance_of, confidence, link=model.family.link
-    )
-    table = np.array([part or [np.nan] * 3 for part in measured])
-    if clusters is not None and (len(pieces) > 1 or clusters.min() == clusters.max()):
-        table[:, 1:] = np.nan  # streaming splits clusters, and one alone shows no variance
-    return table, ["estimate", "low", "high"], Calibration._fields
+    measured = calibration(eta, events, weights, covariance_of, confidence, link=model.family.link)
+    table = np.array([row or [np.nan] * 3 for row in measured])
+    if has_unusable_clusters:
+        table[:, 1:] = np.nan
+    return table
 
 
 def _outcomes(model: Model, table: Table, inputs: Inputs) -> _Outcomes:
+    """Read one chunk's outcomes, weights and clusters, and compute its linear predictors."""
     rows = labelled_rows(model, table, str(model.target))
-    scores = rows.linear_predictors(model, inputs.take(rows.table.row_indices()))
-    kept = np.flatnonzero(has_prediction(scores))
-    rows = with_clusters(rows.take(kept), cluster_roles(model, table.names))
+    eta = rows.linear_predictors(model, inputs.take(rows.table.row_indices()))
+    predicted = np.flatnonzero(has_prediction(eta))
+    rows = with_clusters(rows.take(predicted), cluster_roles(model, table.names))
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    return _Outcomes(scores[kept, 0], rows.labels == model.family.event, weights, rows.clusters)
+    return _Outcomes(eta[predicted, 0], rows.labels == model.family.event, weights, rows.clusters)

@@ -1,8 +1,14 @@
-"""x."""
+"""The bootstrap's estimate of optimism (Efron, 1983): how much a fit flatters its own rows.
+
+The whole fit is repeated on each bootstrap sample, with any choice of C or search for terms. The
+optimism of a metric is the mean, over the samples, of its value on the sample less its value on the
+original rows. Subtracting it from the apparent value corrects that for overfitting.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import Final
 
 import numpy as np
 
@@ -17,46 +23,67 @@ from ogive.methods.preparation.problem import Problem
 from ogive.methods.validation.resampling import bootstrap_weights
 from ogive.model.model import Model
 
-MEASURES = ("auc", "brier", "calibration_slope")
+#: The metrics that are corrected, in the order of the arrays below.
+MEASURES: Final = ("auc", "brier", "calibration_slope")
 
 
-def optimism(problem: Problem, model: Model, replicates: int, seed: int) -> tuple[Floats, ...]:
-    """Each of `MEASURES` on the training rows, its optimism, and how many samples showed that.
+def bootstrap_optimism(
+    problem: Problem, model: Model, replicates: int, seed: int
+) -> tuple[Floats, Floats, Floats]:
+    """Estimate the optimism of `model`, the fit of `problem`, from `replicates` samples.
 
-    Optimism (Efron, 1983) is how much better a fit to a bootstrap sample does there than on
-    the original rows.
+    Returns
+    -------
+    apparent, optimism, n_samples : arrays of shape (len(MEASURES),)
+        Each metric on the training rows, its optimism, and how many samples gave a value of it.
+
+    Raises
+    ------
+    FitError
+        If fewer than half of the samples can be fitted.
     """
     require_count("replicates", replicates, 1)
-    source, rows = problem.source, problem.source.rows
+    source = problem.source
+    rows = source.rows
     if len(rows) < len(source):
         raise InputError("The bootstrap needs all rows in memory.")
-    excesses: list[Floats] = []
+
+    differences: list[Floats] = []
     for weights in islice(bootstrap_weights(source, seed), replicates):
-        progress.report("bootstrap sample %d of %d", len(excesses) + 1, replicates)
-        if not np.bincount(rows.labels, weights).all():
+        progress.report("bootstrap sample %d of %d", len(differences) + 1, replicates)
+        has_every_class = np.bincount(rows.labels, weights).all()
+        if not has_every_class:
             continue
         drawn = source.with_rows(replace(rows, weights=weights))
         sample = replace(problem, source=drawn, is_replicate=True)
         # A sample can be too poor to fit, or have too few different rows for its folds.
         with suppress(FitError, InputError), progress.reporting_to(None):
             fit = solve(sample).converged(problem.request.solver)
-            found = _measures(fit.model, problem, weights, rows.weights)
-            excesses.append(found[0] - found[1])
-    if 2 * len(excesses) < replicates:
+            on_sample, on_original = _measures(fit.model, problem, weights, rows.weights)
+            differences.append(on_sample - on_original)
+    if 2 * len(differences) < replicates:
         raise FitError("Most bootstrap samples lack a class or could not be fitted.")
-    counts = np.isfinite(excesses).sum(axis=0)
-    means = np.nansum(excesses, axis=0) / np.where(counts, counts, np.nan)
-    return _measures(model, problem, rows.weights)[0], means, counts
+
+    n_samples = np.isfinite(differences).sum(axis=0)
+    optimism = np.nansum(differences, axis=0) / np.where(n_samples, n_samples, np.nan)
+    apparent = _measures(model, problem, rows.weights)[0]
+    return apparent, optimism, n_samples
 
 
 def _measures(model: Model, problem: Problem, *weightings: Floats | None) -> Floats:
-    table, labels = problem.source.rows.table, problem.source.rows.labels
-    scores, found = model.table_linear_predictors(table, model.read(table)), []
+    """Measure a model on the problem's rows, under each of several weightings of those rows.
+
+    Returns an array of shape (len(weightings), len(MEASURES)), with NaN for an undefined metric.
+    """
+    table = problem.source.rows.table
+    labels = problem.source.rows.labels
+    eta = model.table_linear_predictors(table, model.read(table))
+    values = []
     for weights in weightings:
-        metrics, slope = measure(model, scores, labels, weights), None
-        if (event := model.family.event) is not None:
-            slope = calibration(
-                scores[:, 0], labels == event, weights, link=model.family.link
-            ).slope
-        found.append([metrics.auc, metrics.brier, slope and slope.estimate])
-    return np.array(found, np.float64)
+        metrics = measure(model, eta, labels, weights)
+        slope = None
+        if model.family.event is not None:
+            events = labels == model.family.event
+            slope = calibration(eta[:, 0], events, weights, link=model.family.link).slope
+        values.append([metrics.auc, metrics.brier, None if slope is None else slope.estimate])
+    return np.array(values, np.float64)

@@ -1,8 +1,15 @@
-"""x."""
+"""Measure a fitted model on rows whose classes are known: training, held-out or new ones.
+
+The steps are to read each row's class (`labelled_rows`), compute its linear predictors
+(`predictable_rows`), and turn both into metrics (`measure_rows`). The last part of the file keeps a
+baseline of the training rows' distribution, and measures how far other rows drift from it.
+
+`eta` is always the linear predictors, of shape (n_rows, n_linear_predictors).
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -36,42 +43,70 @@ from ogive.tables.formatting import listed
 from ogive.tables.notes import DropCause, DropReason
 from ogive.tables.table import Table
 
-_BASELINE_ROWS = 20_000
+#: The baseline's deciles come from an even subsample of at most this many training rows.
+_BASELINE_ROWS: Final = 20_000
+# Codes for a row's class, beside the indices of the model's classes.
+_MISSING: Final = -1
+_UNKNOWN: Final = -2
+
+
+# Reading and predicting the rows
 
 
 def labelled_rows(model: Model, table: Table, target: str) -> Observations:
-    """The rows that have one of the model's classes, weighted as in training."""
+    """Read each row's class and weight as in training, and drop the rows that lack either.
+
+    A row of binomial counts, or a proportion with its trials as the weight, is split into a row
+    for its successes and one for its failures. Raises InputError for a class that the model does
+    not know.
+    """
     table.match_names([target, *model.table_columns()])
     weights = None
     if model.weights in table.names:
         weights = read_weights(table, model.weights, model.weights_are_counts)
-    known, meant = tuple(model.class_names), Target.among(target, table.names)
-    if meant.counts and known == FAILURE_AND_SUCCESS.levels:
-        rows = Observations(table, counted_outcome(meant, table), weights, model.weights_are_counts)
-        return split_counts(rows.labelled(target), meant)
-    cells = meant.levels(table, known)
-    may_be_shares = weights is not None and known == FAILURE_AND_SUCCESS.levels
-    if may_be_shares and (shares := shares_of(cells)) is not None:
-        return split_shares(Observations(table, cells, weights).labelled(target), shares, target)
-    outcome = _outcome(model, table, target, cells)
+    class_names = tuple(model.class_names)
+    response = Target.among(target, table.names)
+    is_binomial = class_names == FAILURE_AND_SUCCESS.levels
+
+    if is_binomial and response.counts:
+        outcome = counted_outcome(response, table)
+        rows = Observations(table, outcome, weights, model.weights_are_counts)
+        return split_counts(rows.labelled(target), response)
+    values = response.levels(table, class_names)
+    if is_binomial and weights is not None:
+        proportions = shares_of(values)
+        if proportions is not None:
+            rows = Observations(table, values, weights).labelled(target)
+            return split_shares(rows, proportions, target)
+    outcome = _as_model_classes(model, table, target, values)
     return Observations(table, outcome, weights, model.weights_are_counts).labelled(target)
 
 
-def _outcome(model: Model, table: Table, target: str, cells: Levels) -> Levels:
-    known = tuple(model.class_names)
-    codes = np.array([*(known.index(v) if v in known else -2 for v in cells.levels), -1], np.int32)
-    codes[:-1][are_codes_beside(cells.labels, tuple(model.classes.tolist()))] = -1
-    if (is_unknown := codes[cells.codes] == -2).any():
+def _as_model_classes(model: Model, table: Table, target: str, values: Levels) -> Levels:
+    """Renumber the target's `values` as the model's classes. A special code counts as missing."""
+    names = tuple(model.class_names)
+    labels = tuple(model.classes.tolist())
+    class_of_level = [names.index(level) if level in names else _UNKNOWN for level in values.levels]
+    # A missing value has the code -1, and so picks the extra entry at the end.
+    recode = np.array([*class_of_level, _MISSING], np.int32)
+    recode[:-1][are_codes_beside(values.labels, labels)] = _MISSING
+    codes = recode[values.codes]
+    is_unknown = codes == _UNKNOWN
+    if is_unknown.any():
         row = int(is_unknown.argmax())
         raise InputError(
-            f"Column {target!r} has {cells.levels[cells.codes[row]]!r} in {table.where(row)}, "
-            f"but the model's classes are {listed(known, 12)}."
+            f"Column {target!r} has {values.levels[values.codes[row]]!r} in {table.where(row)}, "
+            f"but the model's classes are {listed(names, 12)}."
         )
-    return Levels(codes[cells.codes], known, tuple(model.classes.tolist()))
+    return Levels(codes, names, labels)
 
 
 def cluster_roles(model: Model, names: Sequence[str], cluster: str | None = None) -> Roles:
-    """The columns among `names` that say which new rows belong together, as in training."""
+    """Find which of the columns `names` group new rows into clusters.
+
+    That is the given `cluster`; or else the column that the model was clustered by; or else the
+    grouping columns of its random effects, as far as the table has them.
+    """
     if cluster is None and model.cluster in names:
         cluster = model.cluster
     if cluster is not None:
@@ -83,130 +118,162 @@ def cluster_roles(model: Model, names: Sequence[str], cluster: str | None = None
 
 
 def with_clusters(rows: Observations, roles: Roles) -> Observations:
-    """With the clusters of the `roles`. A row that has none is a cluster of its own."""
+    """Attach the clusters that the `roles` name. A row without one is a cluster of its own."""
     if not roles.groups_rows:
         return rows
     clusters = independent_groups(rows.table, roles.groups or [[str(roles.cluster)]])
-    alone = clusters.max(initial=0) + 1 + rows.table.row_indices()
-    return replace(rows, clusters=np.where(clusters < 0, alone, clusters))
+    singleton_codes = clusters.max(initial=0) + 1 + rows.table.row_indices()
+    return replace(rows, clusters=np.where(clusters < 0, singleton_codes, clusters))
 
 
 def predictable_rows(
-    model: Model, rows: Observations, inputs: Inputs, is_held: bool = False
+    model: Model, rows: Observations, inputs: Inputs, is_held_out: bool = False
 ) -> tuple[Observations, Floats]:
-    """The rows that have a score, and their scores."""
-    scores = rows.linear_predictors(model, inputs)
-    if (is_scored := has_prediction(scores)).all():
-        return rows, scores
+    """Drop the rows that the model cannot predict, and return the others with their `eta`.
+
+    `inputs` are the rows' columns as the model reads them. `is_held_out` only words the note on
+    dropped rows.
+    """
+    eta = rows.linear_predictors(model, inputs)
+    is_predicted = has_prediction(eta)
+    if is_predicted.all():
+        return rows, eta
     reason: DropReason = "unscorable_in_sets" if model.groups.conditioned_on else "unscorable"
-    return rows.without(~is_scored, DropCause(reason, held_out=is_held)), scores[is_scored]
+    return rows.without(~is_predicted, DropCause(reason, held_out=is_held_out)), eta[is_predicted]
 
 
 def predict_with_notes(
-    model: Model, rows: Observations, is_held: bool = False
+    model: Model, rows: Observations, is_held_out: bool = False
 ) -> tuple[Observations, Floats, list[Diagnostic]]:
-    """The rows that the model can score, their scores, and notes on what it met."""
+    """Return the predictable rows, their `eta`, and notes on unseen levels and dropped rows."""
     inputs = model.read(rows.table)
-    rows, scores = predictable_rows(model, rows, inputs, is_held)
-    expected = (
-        {grouping.name for grouping in model.terms.random} if is_held and inputs.unseen else ()
-    )
-    unseen = {name: own for name, own in inputs.unseen.items() if name not in expected}
-    return (
-        rows,
-        scores,
-        [*unseen_notes(unseen, is_held), *dropped_row_notes(rows.dropped, len(rows))],
-    )
+    rows, eta = predictable_rows(model, rows, inputs, is_held_out)
+    unseen = inputs.unseen
+    if is_held_out and unseen:
+        # A holdout takes whole groups, so a random effect's new levels deserve no note.
+        groupings = {grouping.name for grouping in model.terms.random}
+        unseen = {name: levels for name, levels in unseen.items() if name not in groupings}
+    notes = [*unseen_notes(unseen, is_held_out), *dropped_row_notes(rows.dropped, len(rows))]
+    return rows, eta, notes
 
 
-def rows_for_report(name: str, rows: Observations, scores: Floats, count: int) -> ScoredRows:
-    """What a report needs of `count` rows, of which these may be an even sample."""
-    if count == len(scores):
-        return ScoredRows(name, rows.table, scores, rows.labels, rows.weights, False, rows.clusters)
-    own = np.ones(len(scores)) if rows.weights is None else rows.weights
-    weights = own * (count / len(scores))
-    name = f"a sample of {len(scores):,} of {name}"
-    return ScoredRows(name, rows.table, scores, rows.labels, weights, is_sample=True)
+def rows_for_report(name: str, rows: Observations, eta: Floats, n_rows: int) -> ScoredRows:
+    """Keep predicted rows for the report's charts, under a `name` such as "the training rows".
+
+    If they are an even subsample of `n_rows` rows, their weights are scaled up to stand for all.
+    """
+    if n_rows == len(eta):
+        return ScoredRows(name, rows.table, eta, rows.labels, rows.weights, False, rows.clusters)
+    weights = np.ones(len(eta)) if rows.weights is None else rows.weights
+    weights = weights * (n_rows / len(eta))
+    name = f"a sample of {len(eta):,} of {name}"
+    return ScoredRows(name, rows.table, eta, rows.labels, weights, is_sample=True)
+
+
+# Metrics
 
 
 def measure_rows(
-    model: Model, scores: Floats, rows: Observations, classical: bool, confidence: float
+    model: Model, eta: Floats, rows: Observations, classical: bool, confidence: float
 ) -> Metrics:
-    """Those of some rows. Matched ones are ranked only against others of their set."""
-    metrics = replace(
-        measure(model, scores, rows.labels, rows.weights, confidence), n=rows.n_table_rows
-    )
-    if (column := model.groups.conditioned_on) is None:
-        return (
-            metrics if classical else auc.with_design_based_interval(metrics, model, scores, rows)
-        )
-    sets, events = rows.sets(column), rows.labels == model.family.event
+    """Compute the metrics of some rows, with an interval of the AUC at the level `confidence`.
+
+    The interval allows for the sampling design, unless it is to be `classical` (DeLong's). In a
+    conditional logit a row is ranked only within its matched set: the AUC is then the concordance
+    within sets, and the accuracy the share of cases that rank highest in theirs.
+    """
+    metrics = measure(model, eta, rows.labels, rows.weights, confidence)
+    metrics = replace(metrics, n=rows.n_table_rows)
+    set_column = model.groups.conditioned_on
+    if set_column is None:
+        return metrics if classical else auc.with_design_based_interval(metrics, model, eta, rows)
+
+    sets = rows.sets(set_column)
+    events = rows.labels == model.family.event
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    # A weight that counts sets counts each of a set's pairs once.
-    members = np.sqrt(weights) if sets.counts is None else weights
-    area = concordance(scores[:, 0], events, members, rows.table.levels(column).codes)
+    weights_count_sets = sets.counts is None  # otherwise they count a set's members
+    # A pair has the product of its rows' weights. A set that counts w times must give it w, not w².
+    pair_factors = np.sqrt(weights) if weights_count_sets else weights
+    area = concordance(eta[:, 0], events, pair_factors, rows.table.levels(set_column).codes)
     gini = None if area is None else 2 * area - 1
-    counts = np.ones(len(rows)) if sets.counts is None else weights
-    hits = hit_rate(scores[:, 0], events, counts, sets.codes, weights) if events.any() else 0.0
+    n_members = np.ones(len(rows)) if weights_count_sets else weights
+    hits = hit_rate(eta[:, 0], events, n_members, sets.codes, weights) if events.any() else 0.0
     return replace(
         metrics, accuracy=hits, auc=area, auc_se=None, auc_ci=None, gini=gini, ks=None, lift=None
     )
 
 
 def measure_new_rows(
-    model: Model, scores: Floats, rows: Observations, classical: bool, confidence: float
+    model: Model, eta: Floats, rows: Observations, classical: bool, confidence: float
 ) -> Metrics:
-    """The metrics of rows that the model was not fitted on, which include its calibration."""
-    metrics = measure_rows(model, scores, rows, classical, confidence)
-    if (event := model.family.event) is None:
+    """`measure_rows` for rows that the model was not fitted on, with calibration if binary."""
+    metrics = measure_rows(model, eta, rows, classical, confidence)
+    if model.family.event is None:
         return metrics
-    return with_calibration(metrics, model, scores[:, 0], rows.labels == event, rows.weights)
+    events = rows.labels == model.family.event
+    return with_calibration(metrics, model, eta[:, 0], events, rows.weights)
 
 
 def with_calibration(
-    metrics: Metrics, model: Model, scores: Floats, events: Mask, weights: Floats | None
+    metrics: Metrics, model: Model, eta: Floats, events: Mask, weights: Floats | None
 ) -> Metrics:
-    measured = calibration(scores, events, weights, link=model.family.link)
-    slope, intercept = (part and part.estimate for part in measured)
-    return replace(metrics, calibration_slope=slope, calibration_intercept=intercept)
-
-
-def _terms(model: Model) -> Terms:
-    """Those whose columns are watched for drift. A matrix has too many, and no names."""
-    return model.features if isinstance(model.features, Terms) else Terms([], [])
-
-
-def with_baseline(model: Model, source: Source, rows: Observations, scores: Floats) -> Model:
-    """A model with its baseline. Only a card's needs all rows, whose scores tie."""
-    if model.family.event is None:
-        return replace(model, baseline=Baseline.of_ranges(_terms(model), source.summaries))
-    if model.card is None and len(rows) > _BASELINE_ROWS:
-        chosen = spread_over(len(rows), _BASELINE_ROWS)
-        rows, scores = rows.take(chosen), scores[chosen]
-    terms = _terms(model)
-    found = Baseline.of(terms, terms.read(rows.table), scores, rows.weights, source.summaries)
-    return replace(model, baseline=found)
-
-
-class DriftCounts(NamedTuple):
-    tally: Tally
-    outside: tuple[int, dict[str, int]]
-
-
-def count_drift(model: Model, rows: Observations, scores: Floats) -> DriftCounts | None:
-    if model.baseline is None:
-        return None
-    terms, baseline = _terms(model), model.baseline
-    inputs = terms.read(rows.table)
-    return DriftCounts(
-        baseline.tally(terms, inputs, scores, rows.weights), baseline.outside(inputs)
+    """Add the calibration slope and intercept to the metrics. Here `eta` has shape (n_rows,)."""
+    slope, intercept = calibration(eta, events, weights, link=model.family.link)
+    return replace(
+        metrics,
+        calibration_slope=None if slope is None else slope.estimate,
+        calibration_intercept=None if intercept is None else intercept.estimate,
     )
 
 
+# Drift from the training rows
+
+
+def _terms(model: Model) -> Terms:
+    """The model's terms; none for a model of a bare matrix, whose columns are many and unnamed."""
+    return model.features if isinstance(model.features, Terms) else Terms([], [])
+
+
+def with_baseline(model: Model, source: Source, rows: Observations, eta: Floats) -> Model:
+    """Store in the model the distribution of its training `rows`, against which drift is measured.
+
+    A model of more than two classes keeps only the numeric columns' ranges. Others use a subsample,
+    but for a scorecard, whose many tied scores need all rows.
+    """
+    if model.family.event is None:
+        return replace(model, baseline=Baseline.of_ranges(_terms(model), source.summaries))
+    if model.card is None and len(rows) > _BASELINE_ROWS:
+        subsample = spread_over(len(rows), _BASELINE_ROWS)
+        rows, eta = rows.take(subsample), eta[subsample]
+    terms = _terms(model)
+    baseline = Baseline.of(terms, terms.read(rows.table), eta, rows.weights, source.summaries)
+    return replace(model, baseline=baseline)
+
+
+class DriftCounts(NamedTuple):
+    """How some rows fall against a model's baseline. The counts of chunks can be added."""
+
+    #: The rows' weight in each of the baseline's bins.
+    tally: Tally
+    #: How many rows have a number outside its training range: in all, and by column.
+    outside: tuple[int, dict[str, int]]
+
+
+def count_drift(model: Model, rows: Observations, eta: Floats) -> DriftCounts | None:
+    """Count rows against the model's baseline. Returns None if the model keeps none."""
+    baseline = model.baseline
+    if baseline is None:
+        return None
+    terms = _terms(model)
+    inputs = terms.read(rows.table)
+    return DriftCounts(baseline.tally(terms, inputs, eta, rows.weights), baseline.outside(inputs))
+
+
 def stability_indices(model: Model, drift: DriftCounts | None) -> Stability | None:
+    """Turn the counts into population stability indexes, of the prediction and of each column."""
     return model.baseline.stability(drift.tally) if model.baseline and drift else None
 
 
-def drift_from_training(model: Model, rows: Observations, scores: Floats) -> Stability | None:
-    """How far some rows are from those of training, if the model keeps a baseline."""
-    return stability_indices(model, count_drift(model, rows, scores))
+def drift_from_training(model: Model, rows: Observations, eta: Floats) -> Stability | None:
+    """The population stability indexes of some rows in memory, if the model keeps a baseline."""
+    return stability_indices(model, count_drift(model, rows, eta))
