@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint options benchmarks-setup
+.PHONY: demo test test-all lint options benchmarks-setup
 
 demo: .venv/installed
 	$(BIN)/ogive fit examples/penguins.csv --target sex --out model.json
 	$(BIN)/ogive predict model.json examples/penguins.csv | head -n 6
 
 test: .venv/dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+
+test-all: .venv/dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/dev
