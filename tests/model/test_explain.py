@@ -75,7 +75,7 @@ def test_a_row_that_cannot_be_scored_has_no_reasons():
 
 def test_what_cannot_be_explained_is_refused():
     X, y = problem()
-    with pytest.raises(ogive.InputError, match="network's score is not a sum"):
+    with pytest.raises(ogive.InputError, match="network's output is not a sum"):
         ogive.NeuralNetwork(hidden=2, restarts=1).fit(X, y).model_.explain(X)
     with pytest.raises(ogive.InputError, match="number of reasons"):
         reasons(ogive.AutoLogisticRegression().fit(X, y).model_.summands(X), 0)

@@ -43,7 +43,7 @@ class Scaling(NamedTuple):
     @staticmethod
     @cache
     def of(link: Link) -> "Scaling":
-        """That of a link."""
+        """The scaling for a link. Its latent error's mean is found by numerical integration."""
         grid = np.linspace(-40.0, 40.0, 641)
         mean = round(float(np.trapezoid(grid * link.density(grid), grid)), 12)
         most_variance = _MOST_VARIANCE * (link.latent_variance / LOGIT.latent_variance)
@@ -60,7 +60,7 @@ class Scaling(NamedTuple):
 def effect_variances(terms: Terms, inputs: Inputs) -> Floats:
     """What each grouping's unknown effects add to each row's variance, of shape (groupings, rows).
 
-    A made-up row, which names no group, is of a new one.
+    A synthetic row, which names no group, belongs to a new one.
     """
     variances = np.zeros((len(terms.random), inputs.n_rows))
     for k, (grouping, varying) in enumerate(terms.varying):
@@ -72,15 +72,19 @@ def effect_variances(terms: Terms, inputs: Inputs) -> Floats:
     return variances
 
 
-def averaged_over_effects(terms: Terms, inputs: Inputs, scores: Floats, link: Link) -> Floats:
-    """Scores of shape (rows, 1), with any offset in them, averaged over the unknown effects."""
+def averaged_over_effects(terms: Terms, inputs: Inputs, predictors: Floats, link: Link) -> Floats:
+    """The link of each row's risk, averaged over its unknown random effects.
+
+    `predictors`, of shape (rows, 1), must include any offset. Without random effects they are
+    returned as they are.
+    """
     if not terms.random:
-        return scores
+        return predictors
     variances = effect_variances(terms, inputs).sum(axis=0)
-    return averaged_predictors(scores[:, 0], variances, link)[:, None]
+    return averaged_predictors(predictors[:, 0], variances, link)[:, None]
 
 
-def _rule() -> Iterator[tuple[float, float]]:
+def _nodes_and_weights() -> Iterator[tuple[float, float]]:
     return zip(NODES.tolist(), WEIGHTS.tolist(), strict=True)
 
 
@@ -90,7 +94,8 @@ def averaged_predictors(predictors: Floats, variances: Floats, link: Link) -> Fl
     It stays finite however near the risk is to 0 or 1.
     """
     averaged = predictors.copy()
-    if not len(rows := np.flatnonzero(variances > 0)):
+    rows = np.flatnonzero(variances > 0)
+    if not len(rows):
         return averaged
     scaling = Scaling.of(link)
     with np.errstate(all="ignore"):
@@ -102,23 +107,28 @@ def averaged_predictors(predictors: Floats, variances: Floats, link: Link) -> Fl
 def _by_nodes(centres: Floats, deviations: Floats, link: Link) -> Floats:
     """The link of the trapezoid rule's risk, for vectors of the scaled η and σ."""
     risks = np.zeros(len(centres))
-    for node, weight in _rule():  # node by node, so that equal rows get equal bits
+    for node, weight in _nodes_and_weights():  # node by node, so that equal rows get equal bits
         risks += weight * link.cdf(centres + deviations * node)
     predictors = link.quantile(risks)
-    if (is_far := (risks < _LEAST_RISK) | (risks > _MOST_RISK)).any():
+    is_far = (risks < _LEAST_RISK) | (risks > _MOST_RISK)
+    if is_far.any():
         is_high = risks[is_far] > 0.5
         predictors[is_far] = _in_tail(centres[is_far], deviations[is_far], is_high, link)
     return predictors
 
 
 def _in_tail(centres: Floats, deviations: Floats, is_high: Mask, link: Link) -> Floats:
-    """The same from the logarithm of the rarer outcome's risk, by bisection between the nodes."""
+    """The link of an averaged risk that is very near 0, or near 1 where `is_high`.
+
+    The rarer outcome's risk is averaged on the log scale, and η is then found by bisection between
+    the outermost nodes.
+    """
 
     def log_rarer(predictors: Floats) -> Floats:
         return np.where(is_high, link.log_survival(predictors), link.log_cdf(predictors))
 
     target = np.full(len(centres), -np.inf)
-    for node, weight in _rule():
+    for node, weight in _nodes_and_weights():
         target = np.logaddexp(target, np.log(weight) + log_rarer(centres + deviations * node))
     predictors = centres.copy()
     step = deviations * NODES[-1]
@@ -136,7 +146,7 @@ def averaged_risk_derivatives(
     deviations = np.maximum(deviations, 1e-4)  # the derivative by σ is divided by σ
     by_predictor = np.zeros_like(predictors)
     by_deviation = np.zeros_like(predictors)
-    for node, weight in _rule():
+    for node, weight in _nodes_and_weights():
         with np.errstate(over="ignore"):
             density = weight * link.density(centres + deviations * node)
         by_predictor += density

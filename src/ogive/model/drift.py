@@ -1,4 +1,9 @@
-"""What a model keeps of its training rows, to tell when new ones have drifted."""
+"""Drift: what a model keeps of its training rows, to tell when new rows differ from them.
+
+The prediction and each column are cut into bands, at their deciles or by level. The population
+stability index, Σ (new - old) log(new / old) over the bands' shares, compares new rows with the
+training rows. The numbers' training ranges are kept too, to warn of extrapolation.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -18,9 +23,11 @@ from ogive.model.terms.inputs import SHOWN, Inputs, Record, Unseen
 from ogive.tables.notes import OutsideRange
 from ogive.tables.summaries import NumberSummary, Summary
 
-_BANDS, _MOST_LEVELS, _LEAST_SHARE = 10, 20, 1e-4
+_N_BANDS: Final = 10
+_MOST_LEVELS: Final = 20  # that have bands of their own
+_LEAST_SHARE: Final = 1e-4  # keeps the index finite if a band is empty
 _CHANCE_DRIFT: Final = 16.9  # the 0.95 quantile of chi-squared, for ten bands
-_FEW_ROWS = 256
+_FEW_ROWS: Final = 256  # beyond which it is quicker to compare only each column's extremes
 #: The weight of some rows in each band of the score, and of each column.
 Tally = tuple[Floats, dict[str, Floats]]
 
@@ -34,10 +41,11 @@ class Stability:
 
 
 class Baseline(Record, dict=True):
-    """Where the score and the numbers are cut into bands, and the training rows' shares in those.
+    """The bands of the score and of each column, and the training rows' shares in them.
 
-    The score is minus the log-odds, which rises with a card's points. A model of more classes,
-    or an estimator's, has no bands: it keeps only the numbers' `ranges`.
+    The *score* is minus the linear predictor, so that it rises with a scorecard's points. `cuts`
+    has the band edges of the numeric columns, and `ranges` their least and greatest values. A model
+    of more than two classes, or an estimator's, has no bands: it keeps only the `ranges`.
     """
 
     score_cuts: list[float]
@@ -51,26 +59,26 @@ class Baseline(Record, dict=True):
         cls,
         terms: Terms,
         inputs: Inputs,
-        scores: Floats,
+        eta: Floats,
         weights: Floats | None,
         summaries: Mapping[str, Summary],
     ) -> "Baseline":
-        """From some training rows, and the summaries of them all."""
+        """The baseline of some training rows, given the column `summaries` of all of them."""
         names = [] if binned(terms) else [name for name in terms.columns() if name in terms.number]
-        cuts = {name: _tenths(_quantities(inputs, name), weights) for name in names}
-        bands = cls(_tenths(-scores[:, 0], weights), [], cuts, {}, _ranges(terms, summaries))
-        score, columns = bands.tally(terms, inputs, scores, weights)
-        shares = {name: (own / own.sum()).tolist() for name, own in columns.items()}
+        cuts = {name: _deciles(_quantities(inputs, name), weights) for name in names}
+        bands = cls(_deciles(-eta[:, 0], weights), [], cuts, {}, _ranges(terms, summaries))
+        score, columns = bands.tally(terms, inputs, eta, weights)
+        shares = {name: (totals / totals.sum()).tolist() for name, totals in columns.items()}
         return structs.replace(bands, score_shares=(score / score.sum()).tolist(), shares=shares)
 
     @classmethod
     def of_ranges(cls, terms: Terms, summaries: Mapping[str, Summary]) -> "Baseline":
-        """One without bands."""
+        """A baseline that has only the numbers' ranges, and no bands."""
         return cls([], [], {}, {}, _ranges(terms, summaries))
 
     def _bands(self, terms: Terms, inputs: Inputs) -> Iterator[tuple[str, Ints, int]]:
         """For each column, the band of each row and the number of bands."""
-        bins = {own.column: own for own in binned(terms)}
+        bins = {factor.column: factor for factor in binned(terms)}
         for name in terms.columns():
             if name in bins:
                 yield name, bins[name].places(inputs), len(bins[name].points)
@@ -85,33 +93,42 @@ class Baseline(Record, dict=True):
                 new = min(spare, _MOST_LEVELS) if category.pool is None else ranks[category.pool]
                 yield name, np.append(ranks, [new, spare])[inputs.codes[name]], spare + 1
 
-    def tally(self, terms: Terms, inputs: Inputs, scores: Floats, weights: Floats | None) -> Tally:
-        """That of some rows. Tallies add up."""
-        places = np.searchsorted(self.score_cuts, -scores[:, 0], side="right")
-        return np.bincount(places, weights, len(self.score_cuts) + 1) * 1.0, {
+    def tally(self, terms: Terms, inputs: Inputs, eta: Floats, weights: Floats | None) -> Tally:
+        """The weight of some rows in each band. The tallies of several chunks add up."""
+        score_bands = np.searchsorted(self.score_cuts, -eta[:, 0], side="right")
+        of_score = np.bincount(score_bands, weights, len(self.score_cuts) + 1) * 1.0
+        by_column = {
             name: np.bincount(bands, weights, count) * 1.0
             for name, bands, count in self._bands(terms, inputs)
         }
+        return of_score, by_column
 
     def stability(self, tally: Tally) -> Stability | None:
-        """How far the tallied rows are from the training rows, if it has their bands."""
+        """The stability indexes of the tallied rows; None for a baseline without bands."""
         if not self.score_shares:
             return None
-        columns = {name: _index(self.shares.get(name, []), own) for name, own in tally[1].items()}
-        return Stability(_index(self.score_shares, tally[0]), columns)
+        of_score, by_column = tally
+        columns = {
+            name: _stability_index(self.shares.get(name, []), totals)
+            for name, totals in by_column.items()
+        }
+        return Stability(_stability_index(self.score_shares, of_score), columns)
 
     def outside(self, inputs: Inputs) -> tuple[int, dict[str, int]]:
         """How many rows have a number beyond its training range: in all, and by column."""
-        rows, counts = np.zeros(inputs.n_rows, bool), {}
+        rows = np.zeros(inputs.n_rows, bool)
+        counts = {}
         for name in self.ranges.keys() & inputs.numbers.keys():
-            values, (low, high) = _quantities(inputs, name), self.ranges[name]
-            rows |= (own := (values < low) | (values > high))
-            counts[name] = int(np.count_nonzero(own))
+            values = _quantities(inputs, name)
+            low, high = self.ranges[name]
+            is_outside = (values < low) | (values > high)
+            rows |= is_outside
+            counts[name] = int(np.count_nonzero(is_outside))
         return int(np.count_nonzero(rows)), counts
 
     @cached_property
     def _fences(self) -> Floats:
-        """Of shape (2, numbers): each range, widened on both sides by its own length."""
+        """The limits for extreme values, of shape (2, numbers): each range ± its own length."""
         low, high = np.reshape([*self.ranges.values()], (-1, 2)).T
         with np.errstate(over="ignore"):
             return np.array([low - (high - low), high + (high - low)])
@@ -128,23 +145,23 @@ class Baseline(Record, dict=True):
 
     def extreme_values(self, inputs: Inputs, terms: Terms) -> dict[str, Unseen]:
         """For each number, its values beyond the fences, as a code such as 999 would be."""
-        far = {}
+        extreme = {}
         for name, low, high in zip(self.ranges, *self._fences, strict=True):
             if (values := inputs.numbers.get(name)) is not None:
                 shown = terms.number[name].shown
                 beyond = values[(values < low) | (values > high)]
                 names = tuple(map(shown, np.unique(beyond)[: SHOWN + 1]))
                 extent = tuple(map(shown, self.ranges[name]))
-                far[name] = Unseen(names, len(beyond), inputs.n_rows, "quantity", extent)
-        return far
+                extreme[name] = Unseen(names, len(beyond), inputs.n_rows, "quantity", extent)
+        return extreme
 
 
 def _ranges(terms: Terms, summaries: Mapping[str, Summary]) -> dict[str, tuple[float, float]]:
     """Each number's least and greatest value, but for its special codes."""
     ranges: dict[str, tuple[float, float]] = {}
     for name, number in terms.number.items():
-        if isinstance(whole := summaries.get(name), NumberSummary):
-            ends = [x for x in whole.extremes.values.tolist() if x not in number.special]
+        if isinstance(summary := summaries.get(name), NumberSummary):
+            ends = [x for x in summary.extremes.values.tolist() if x not in number.special]
             ranges |= {name: (ends[0], ends[-1])} if ends else {}
     return ranges
 
@@ -161,27 +178,31 @@ def drift_level(
 
 
 def outside_range_notes(outside: tuple[int, dict[str, int]], rows: int) -> list[DataNote]:
-    """Any note on what `Baseline.outside` counted among so many rows."""
+    """A note on the counts from `Baseline.outside`, among so many `rows`, if any is positive."""
     count, by_column = outside
     columns = sorted(filter(by_column.get, by_column), key=lambda name: (-by_column[name], name))
     return [OutsideRange(count, rows, columns=tuple(columns))] if count else []
 
 
-def _tenths(values: Floats, weights: Floats | None) -> list[float]:
+def _deciles(values: Floats, weights: Floats | None) -> list[float]:
+    """The distinct, finite weighted deciles of the values that are not missing."""
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     running = np.cumsum(np.ones(len(order)) if weights is None else weights[order])
-    ranks = np.outer(running[-1:], np.arange(1, _BANDS)).ravel() / _BANDS
+    ranks = np.outer(running[-1:], np.arange(1, _N_BANDS)).ravel() / _N_BANDS
     cuts = np.unique(values[order[np.searchsorted(running, ranks, side="right")]])
     return [cut for cut in cuts.tolist() if np.isfinite(cut)]
 
 
 def _quantities(inputs: Inputs, name: str) -> Floats:
+    """A numeric column, with NaN for its missing values and special codes."""
     values = inputs.numbers[name]
     return np.where(inputs.missing[name], np.nan, values) if name in inputs.missing else values
 
 
-def _index(shares: list[float], totals: Floats) -> float:
+def _stability_index(shares: list[float], totals: Floats) -> float:
+    """The population stability index of new rows' `totals` against the training `shares`."""
     if len(shares) != len(totals):
         raise InputError("The model file's baseline does not match its terms.")
-    old, new = (np.maximum(own, _LEAST_SHARE) for own in (np.array(shares), totals / totals.sum()))
+    old = np.maximum(shares, _LEAST_SHARE)
+    new = np.maximum(totals / totals.sum(), _LEAST_SHARE)
     return float((new - old) @ np.log(new / old))

@@ -1,8 +1,13 @@
-"""What a column or a pair of columns adds to the linear predictor, ready to draw."""
+"""Effect curves: what a column, or a pair of columns, adds to the linear predictor.
+
+`effect` sums the terms of just those columns on a grid of their values, and centres the sum on its
+training mean, as in the partial-effect plot of an additive model. The result also has the rows'
+distribution and any confidence band, and is ready to draw.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 
@@ -15,14 +20,18 @@ from ogive.model.terms.design import Terms
 from ogive.model.terms.inputs import Inputs
 from ogive.tables.formatting import listed
 
-_POINTS = {1: 200, 2: 60}  # along each numeric axis of a curve, and of a pair
-_BINS = {1: 40, 2: 14}
-_MOST_LEVELS = 30
+# By the number of columns: the grid's points, and the histogram's bins, along a numeric axis.
+_POINTS: Final = {1: 200, 2: 60}
+_BINS: Final = {1: 40, 2: 14}
+_MOST_LEVELS: Final = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Density:
-    """The share of the rows in each cell. A category has a cell for each level, and no edges."""
+    """A histogram of one or two columns: the share of the rows in each cell.
+
+    `edges` has each numeric column's bin edges. A category has a cell for each level, and None.
+    """
 
     edges: list[Floats | None]
     shares: Floats
@@ -31,7 +40,10 @@ class Density:
     def of(
         cls, values: Sequence[Floats], extents: Sequence[Floats | int], weights: Floats | None
     ) -> "Density":
-        """Count rows, given each column's range or number of levels. Ends take what lies beyond."""
+        """The histogram of some columns' `values`, given each one's range or number of levels.
+
+        The outermost bins also take the values beyond the range.
+        """
         edges: list[Floats | None] = []
         bins = []
         for extent in extents:
@@ -52,7 +64,8 @@ class Finding:
 
     `importance` is the standard deviation of its contribution to the linear predictor, over the
     training rows. `gain` is the log evidence that the model would lose without it. A column's
-    `errors` are the root mean squared errors at its `knots` or levels, for each score.
+    `errors` are the root mean squared errors at its `knots` or levels, for each linear
+    predictor.
     """
 
     name: str
@@ -67,7 +80,7 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class EffectAxis:
-    """The places along one column at which an effect is given: numbers, or codes of `levels`."""
+    """The `points` along one column at which an effect is given: numbers, or codes of `levels`."""
 
     column: str
     points: Floats
@@ -77,10 +90,23 @@ class EffectAxis:
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """The linear predictor less its training mean, with an axis for each scale and for `classes`.
+    """The contribution of one or two columns to the linear predictors, less its training mean.
 
-    `reaches` are the half-widths of a pointwise confidence band. `gaps` has the effect of a missing
-    number and of each special code, where they have terms of their own.
+    Attributes
+    ----------
+    scales
+        The grid along each column.
+    classes
+        The name of each linear predictor.
+    values
+        The contribution, with an axis for each of `scales` and a last one for `classes`.
+    density
+        The rows' distribution over those columns.
+    half_widths
+        Those of a pointwise confidence band, in the shape of `values`; or None.
+    missing
+        The contribution of a missing value and of each special code, where they have terms of their
+        own, under a name such as "missing" or "code 999".
     """
 
     scales: list[EffectAxis]
@@ -105,19 +131,21 @@ def effect(
     names = [columns] if isinstance(columns, str) else list(columns)
     coef, means = model.linear_parts()
     terms = model.terms
-    own = [(term, at) for term, at in terms.placed() if set(term.columns()) == set(names)]
-    if not own or len(set(names)) != len(names) or len(names) > 2:
+    own_terms = [(term, at) for term, at in terms.placed() if set(term.columns()) == set(names)]
+    if not own_terms or len(set(names)) != len(names) or len(names) > 2:
         raise InputError(f"The model has no term of just {listed(names)}, as one column or two.")
-    finding = next((f for f in findings if set(f.columns) == set(names)), None)
+    finding = next(
+        (candidate for candidate in findings if set(candidate.columns) == set(names)), None
+    )
     if finding is None and data is None:
         raise InputError(f"The effect of {listed(names)} needs data to take its range from.")
     names = list(finding.columns) if finding else names
     density = finding.density if finding else _density(terms, names, terms.read(model.table(data)))
     scales, density = _scales(terms, names, density, finding)
 
-    def total(inputs: Inputs) -> Floats:
+    def centred_contribution(inputs: Inputs) -> Floats:
         out = np.zeros((inputs.n_rows, len(coef)))
-        for term, at in own:
+        for term, at in own_terms:
             out += terms.contribution(term, terms.lookup(term, coef[:, at]), inputs)
             out -= coef[:, at] @ means[at]
         return out
@@ -126,19 +154,22 @@ def effect(
     grid = synthetic_inputs(
         terms, {name: points.ravel() for name, points in zip(names, mesh, strict=True)}
     )
-    shape, reaches, gaps = (*mesh[0].shape, -1), None, {}
+    shape = (*mesh[0].shape, -1)
+    half_widths = None
+    missing = {}
     if finding and finding.errors is not None:
         knots = np.arange(len(finding.errors)) if finding.knots is None else finding.knots
         errors = [np.interp(scales[0].points, knots, column) for column in finding.errors.T]
-        reaches = critical_value(confidence) * np.column_stack(errors)
+        half_widths = critical_value(confidence) * np.column_stack(errors)
     for indicator in terms.indicators_of(names[0]) if len(names) == 1 else []:
         row = Scenario(model, Inputs(1)).setting_missing(indicator)
-        gaps[indicator.cause] = total(row.inputs)[0]
-    values = total(grid).reshape(shape)
-    return Effect(scales, model.linear_predictor_names, values, density, reaches, gaps)
+        missing[indicator.cause] = centred_contribution(row.inputs)[0]
+    values = centred_contribution(grid).reshape(shape)
+    return Effect(scales, model.linear_predictor_names, values, density, half_widths, missing)
 
 
 def _density(terms: Terms, names: list[str], inputs: Inputs) -> Density:
+    """The histogram of some columns over their whole range, without their missing values."""
     values: list[Floats] = []
     extents: list[Floats | int] = []
     for name in names:
@@ -156,8 +187,9 @@ def _density(terms: Terms, names: list[str], inputs: Inputs) -> Density:
 def _scales(
     terms: Terms, names: list[str], density: Density, finding: Finding | None
 ) -> tuple[list[EffectAxis], Density]:
-    """Points across each range, or a category's commonest levels, to which the density is cut."""
-    scales, shares = [], density.shares
+    """Each column's grid, and the density over it. Only a category's commonest levels are kept."""
+    scales = []
+    shares = density.shares
     for axis, (name, edges) in enumerate(zip(names, density.edges, strict=True)):
         if edges is None:
             source = terms.category[name]
@@ -173,5 +205,5 @@ def _scales(
 
 
 def commonest(shares: Floats | list[float], most: int) -> Ints:
-    """The places of the largest shares, in their own order."""
+    """The indices of the `most` largest shares, in ascending order of index."""
     return np.sort(np.argsort(np.negative(shares), kind="stable")[:most])

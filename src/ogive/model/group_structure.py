@@ -26,7 +26,7 @@ class GroupStructure:
     title: ClassVar[str] = "independent rows"
     #: Whether the log-likelihood is a sum over rows.
     rows_are_independent: ClassVar[bool] = True
-    #: Whether a row's prediction needs no other row, so that a table can be scored in any pieces.
+    #: Whether a row's prediction needs no other row, so that a table can be split into chunks.
     predicts_rowwise: ClassVar[bool] = True
     #: Whether a prediction is a row's risk. Otherwise it only compares rows of one group.
     has_absolute_risks: ClassVar[bool] = True

@@ -1,11 +1,17 @@
-"""Terms, classes and coefficients, and the predictions that follow from them."""
+"""A fitted model: its terms, classes and coefficients, and the predictions that follow.
+
+A prediction takes four steps. The data become a `Table`; the model's encoders read that as
+`Inputs`; the terms and coefficients give the linear predictors η, of shape (rows, K), where K is 1
+for two classes; and the family turns η into probabilities. A row that cannot be predicted, as when
+a value is missing and nothing stands in for it, has NaN for η.
+"""
 
 import os
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Final, TypeVar, Unpack
 
 import numpy as np
 from scipy.sparse import issparse
@@ -14,7 +20,7 @@ from ogive._util.arrays import Array, Floats, Ints
 from ogive._util.errors import DataWarning, InputError, option, warn
 from ogive._util.files import PathLike, is_path
 from ogive._util.limits import require_memory
-from ogive.model import model_file as schema
+from ogive.model import model_file
 from ogive.model.averaging import averaged_over_effects
 from ogive.model.drift import Baseline
 from ogive.model.explain import Explanation, Summands, explain
@@ -43,8 +49,9 @@ from ogive.tables.table import Table
 if TYPE_CHECKING:
     from ogive.tables.formats.table_chunk import TableChunk
 
-Answer = TypeVar("Answer")
-_STORED_AS_THEY_ARE = (
+Result = TypeVar("Result")
+#: The fields that a `Model` and its file both have, with the same name and value.
+_STORED_AS_THEY_ARE: Final = (
     *("features", "target", "offset", "matched", "weights", "weights_are_counts"),
     *("card", "baseline", "cluster"),
 )
@@ -52,7 +59,23 @@ _STORED_AS_THEY_ARE = (
 
 @dataclass(frozen=True, eq=False)
 class ModelSpecification:
-    """What is predicted from what. The `family` takes scores to the probabilities of `classes`."""
+    """What is predicted from what: a model without its coefficients.
+
+    Attributes
+    ----------
+    features
+        The terms of a table's columns, or the columns of a bare matrix.
+    classes
+        The target's values, in the family's order.
+    family
+        Takes the linear predictors to the classes' probabilities.
+    target, offset, weights
+        The names of those columns, where the model has them.
+    threshold
+        The risk at or above which a binary model predicts the event.
+    weights_are_counts
+        Whether the weights are frequencies.
+    """
 
     features: Features = field(repr=False)
     classes: Array
@@ -90,7 +113,7 @@ class ModelSpecification:
 
     @property
     def linear_predictor_names(self) -> list[str]:
-        """The class of each score."""
+        """A name for each linear predictor: its class, or an ordinal model's threshold."""
         return self.family.linear_predictor_names(self.class_names)
 
     @property
@@ -99,15 +122,15 @@ class ModelSpecification:
         return self.features.as_terms() if isinstance(self.features, Matrix) else self.features
 
     def table_columns(self) -> list[str]:
-        """All the columns that a table must have to be scored."""
+        """All the columns that a table must have for a prediction."""
         others = (name for name in (self.offset, self.matched) if name is not None)
         return list(dict.fromkeys([*self.features.table_columns(), *others]))
 
     def require_rowwise_prediction(self) -> None:
-        """Refuse to score a table piece by piece, if a row's score depends on other rows."""
+        """Refuse to predict a table in chunks, if a row's prediction depends on other rows."""
         if not self.groups.predicts_rowwise:
             raise InputError(
-                f"Rows are scored within their sets of {self.matched!r}, which the pieces of a "
+                f"Rows are scored within their sets of {self.matched!r}, which the chunks of a "
                 f"streamed table would split. Allow more with the option {option('memory')}."
             )
 
@@ -117,18 +140,18 @@ class ModelSpecification:
         plain = [encoder.column for encoder in self.terms.encoders if encoder.reads_numbers]
         return plain + ([] if self.offset is None else [self.offset])
 
-    def probabilities(self, scores: Floats) -> Floats:
-        """The probabilities that follow from scores."""
-        return self.family.probabilities(scores)
+    def probabilities(self, eta: Floats) -> Floats:
+        """Each class's probability, of shape (rows, classes), from the linear predictors."""
+        return self.family.probabilities(eta)
 
-    def log_probabilities(self, scores: Floats) -> Floats:
-        """Their logarithms."""
+    def log_probabilities(self, eta: Floats) -> Floats:
+        """Each class's log-probability, of shape (rows, classes), from the linear predictors."""
         with np.errstate(invalid="ignore"):
-            return self.family.log_probabilities(scores)
+            return self.family.log_probabilities(eta)
 
-    def predicted_classes(self, scores: Floats) -> Ints:
-        """The index of the class that each row's scores choose."""
-        return self.family.predicted_classes(scores, self.threshold)
+    def predicted_classes(self, eta: Floats) -> Ints:
+        """Each row's predicted class, as an index into `classes`, from the linear predictors."""
+        return self.family.predicted_classes(eta, self.threshold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,79 +171,95 @@ class Model(ModelSpecification):
     means: Floats | None = field(default=None, repr=False)
     #: A scorecard's scale.
     card: Card | None = None
+    #: The training rows' ranges and distributions, against which new rows are checked.
     baseline: Baseline | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, outline: ModelSpecification, layers: list[Floats], means: Floats | None) -> "Model":
-        """An outline with its coefficients."""
-        return cls(**vars(outline), layers=layers, means=means)
+    def of(
+        cls, specification: ModelSpecification, layers: list[Floats], means: Floats | None
+    ) -> "Model":
+        """The model with a specification, its coefficients and the design's training means."""
+        return cls(**vars(specification), layers=layers, means=means)
 
     def decision_function(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
-        """The log-odds of the positive class, or a score for each of several classes.
+        """The linear predictor: under the logit, the log-odds of the positive class.
 
-        A table's row that cannot be scored, because of a gap, gets NaN.
+        With more than two classes there is a column for each linear predictor. A table's row that
+        cannot be predicted, because of a missing value, gets NaN.
         """
         return as_decisions(self.linear_predictors(data, **reading))
 
     def linear_predictors(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
-        """The same, with a column for each score even if there is only one."""
-        is_bare = isinstance(self.features, Matrix) and not reading
-        if is_bare and (type(data) is np.ndarray or not _names_columns(data := collected(data))):
-            return self.apply_later_layers(self._matrix_scores(_by_place(data)))
-        parts = self.map_chunks(self.table_linear_predictors, data, reading)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        """η, of shape (rows, K). Unlike `decision_function`, it is a matrix even if K is 1."""
+        if isinstance(self.features, Matrix) and not reading:
+            is_array = type(data) is np.ndarray  # the commonest case, which skips the other tests
+            if not is_array:
+                data = collected(data)
+            if is_array or not _has_column_names(data):
+                return self.apply_later_layers(self._matrix_linear_predictors(_by_position(data)))
+        by_chunk = self.map_chunks(self.table_linear_predictors, data, reading)
+        return by_chunk[0] if len(by_chunk) == 1 else np.concatenate(by_chunk)
 
     def map_chunks(
         self,
-        answer: Callable[[Table, Inputs], Answer],
+        function: Callable[[Table, Inputs], Result],
         data: Any,
         reading: ReadingOptions,
-        also: Iterable[str | None] = (),
-    ) -> list[Answer]:
-        """The answer for a table, or for each piece of one that is streamed or held by Dask.
+        extra_columns: Iterable[str | None] = (),
+    ) -> list[Result]:
+        """Call ``function(table, inputs)`` on each chunk of the data, and list the results.
 
-        Pieces have the model's columns, and `also` some others.
+        Data in memory are one chunk. The chunks of a streamed file or a Dask frame have only the
+        model's columns and any `extra_columns`. Warns of values that training never saw.
         """
         if reading or (type(data) not in (dict, Table) and (is_path(data) or is_dask_frame(data))):
-            found, audit = self._opened(answer, data, reading, also)
+            results, audit = self._map_source(function, data, reading, extra_columns)
             unseen = audit.unseen
         else:
             table = self.table(data)
             with nullcontext() if table.plain else threads():  # a short table wakes no BLAS thread
                 inputs = self.read(table)
-                found, unseen = [answer(table, inputs)], self._unseen(inputs)
+                results = [function(table, inputs)]
+                unseen = self._unseen(inputs)
         for note in unseen_notes(unseen):
             warn(str(note), DataWarning)
-        return found
+        return results
 
-    def _opened(
+    def _map_source(
         self,
-        answer: Callable[[Table, Inputs], Answer],
+        function: Callable[[Table, Inputs], Result],
         data: Any,
         reading: ReadingOptions,
-        also: Iterable[str | None],
-    ) -> tuple[list[Answer], Audit]:
+        extra_columns: Iterable[str | None],
+    ) -> tuple[list[Result], Audit]:
+        """`map_chunks` for a file or a Dask frame, with the audit of all its rows."""
         from ogive.tables.sources.opening import opened
 
         with threads(), opened(row_columns(data) if is_row(data) else data, **reading) as source:
             if isinstance(source, Table):
                 inputs = self.read(source)
-                return [answer(source, inputs)], Audit(self._unseen(inputs))
+                return [function(source, inputs)], Audit(self._unseen(inputs))
             self.require_rowwise_prediction()
-            names = source.named_like([*also, *self.table_columns()])
-            pieces = source.chunks(names or source.names[:1])  # no column would mean no rows
-            found: tuple[list[Answer], Audit] | None = pieces.reduce(partial(self._piece, answer))
-        if found is None:
+            names = source.named_like([*extra_columns, *self.table_columns()])
+            chunks = source.chunks(names or source.names[:1])  # no column would mean no rows
+            results: tuple[list[Result], Audit] | None = chunks.reduce(
+                partial(self._map_chunk, function)
+            )
+        if results is None:
             raise InputError(f"There are no rows in {source.origin.title}.")
-        return found
+        return results
 
-    def _piece(
-        self, answer: Callable[[Table, Inputs], Answer], piece: "TableChunk"
-    ) -> tuple[list[Answer], Audit]:
-        inputs = self.read(table := piece.table())
-        # Every piece reports on every number, so that the counts of rows add up.
-        far = self.baseline.extreme_values(inputs, self.terms) if self.baseline else {}
-        return [answer(table, inputs)], Audit.of(table, inputs.unseen | far, self.number_columns)
+    def _map_chunk(
+        self, function: Callable[[Table, Inputs], Result], chunk: "TableChunk"
+    ) -> tuple[list[Result], Audit]:
+        """One chunk's result and audit, in a form that adds up across chunks."""
+        table = chunk.table()
+        inputs = self.read(table)
+        # Every chunk reports on every number, so that the counts of rows add up.
+        extreme = self.baseline.extreme_values(inputs, self.terms) if self.baseline else {}
+        return [function(table, inputs)], Audit.of(
+            table, inputs.unseen | extreme, self.number_columns
+        )
 
     def _unseen(self, inputs: Inputs) -> dict[str, Unseen]:
         """By column, the new levels and the numbers far outside their training range."""
@@ -228,17 +267,19 @@ class Model(ModelSpecification):
             return inputs.unseen
         return inputs.unseen | self.baseline.extreme_values(inputs, self.terms)
 
-    def _matrix_scores(self, X: Any) -> Floats:
+    def _matrix_linear_predictors(self, X: Any) -> Floats:
+        """The first layer's linear predictors for a bare matrix. Refuses non-finite entries."""
         coef = self.layers[0]
-        if (scores := small_linear_predictors(X, coef[:, 1:], coef[:, 0])) is not None:
-            return scores
+        eta = small_linear_predictors(X, coef[:, 1:], coef[:, 0])
+        if eta is not None:
+            return eta
         with threads():
             design = matrix_design(X)
-            self._require_columns(design.width - 1)
-            scores = design.linear_predictors(coef)
-            if not np.isfinite(scores).all():
+            self._require_n_columns(design.width - 1)
+            eta = design.linear_predictors(coef)
+            if not np.isfinite(eta).all():
                 design.refuse_not_finite()
-        return scores.reshape(design.n_rows, len(coef))
+        return eta.reshape(design.n_rows, len(coef))
 
     def table(self, data: Any) -> Table:
         """The data as a table. An array's columns are taken in the model's order."""
@@ -258,12 +299,12 @@ class Model(ModelSpecification):
         matrix = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
         if matrix.ndim != 2:
             raise InputError(f"X must have rows and columns, but its shape is {matrix.shape}.")
-        self._require_columns(matrix.shape[1])
+        self._require_n_columns(matrix.shape[1])
         if matrix.dtype.kind in "biuf":
             return matrix_table(matrix, names)
         return read_table(dict(zip(names, matrix.T.tolist(), strict=True)))
 
-    def _require_columns(self, count: int) -> None:
+    def _require_n_columns(self, count: int) -> None:
         features = self.features
         expected = (
             features.n_columns if isinstance(features, Matrix) else len(features.table_columns())
@@ -272,7 +313,7 @@ class Model(ModelSpecification):
             raise InputError(f"X has {count} columns, but the model was fitted on {expected}.")
 
     def keeps_sparse(self, table: Table) -> bool:
-        """Whether the table is scored as a matrix, so that no inputs are read from it."""
+        """Whether the table is multiplied as a sparse matrix, so no inputs are read from it."""
         return isinstance(self.features, Matrix) and isinstance(table, SparseTable)
 
     def read(self, table: Table) -> Inputs:
@@ -286,41 +327,51 @@ class Model(ModelSpecification):
     def table_linear_predictors(
         self, table: Table, inputs: Inputs, known: tuple[SetMembership, Ints] | None = None
     ) -> Floats:
-        """The scores of inputs that were read from a table.
+        """η, of shape (rows, K), for the `inputs` that were read from a table.
 
-        A matched set has one case, unless the sets and their rows' labels are `known`.
+        It includes any offset, and is averaged over unknown random effects. For matched sets it is
+        each row's log-odds of being a case, given the number of cases in its set. That number is 1,
+        unless the sets and their rows' labels are `known`.
         """
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
-            return self.apply_later_layers(self._matrix_scores(self.features.cells(table)))
-        scores = self.terms.linear_predictors(inputs, self.layers[0])
+            return self.apply_later_layers(
+                self._matrix_linear_predictors(self.features.cells(table))
+            )
+        eta = self.terms.linear_predictors(inputs, self.layers[0])
         if self.offset is not None:
-            scores += table.numbers(self.offset)[:, None]
-        scores = averaged_over_effects(self.terms, inputs, scores, self.family.link)
-        if not np.isfinite(scores).all():
-            scores[~np.isfinite(scores).all(axis=1)] = np.nan
-        if (column := self.groups.conditioned_on) is None:
-            return self.apply_later_layers(scores)
+            eta += table.numbers(self.offset)[:, None]
+        eta = averaged_over_effects(self.terms, inputs, eta, self.family.link)
+        if not np.isfinite(eta).all():
+            eta[~np.isfinite(eta).all(axis=1)] = np.nan
+        column = self.groups.conditioned_on
+        if column is None:
+            return self.apply_later_layers(eta)
         sets, labels = known or (SetMembership(table.levels(column).codes), None)
-        within = np.full_like(scores, np.nan)
-        if len(rows := np.flatnonzero(has_prediction(scores) & (sets.codes >= 0))):
+        within = np.full_like(eta, np.nan)
+        rows = np.flatnonzero(has_prediction(eta) & (sets.codes >= 0))
+        if len(rows):
             events = None if labels is None else self.family.kernel_labels(labels[rows])
-            within[rows, 0] = log_odds_within(scores[rows, 0], sets.take(rows), events)
+            within[rows, 0] = log_odds_within(eta[rows, 0], sets.take(rows), events)
         return within
 
-    def apply_later_layers(self, scores: Floats) -> Floats:
-        """Pass the first layer's scores through any further layers."""
+    def apply_later_layers(self, eta: Floats) -> Floats:
+        """Take the first layer's outputs to the model's linear predictors.
+
+        A network passes them through its other layers, and a scorecard rounds them to whole points.
+        A linear model leaves them as they are.
+        """
         for layer in self.layers[1:]:
             with threads():
-                scores = sigmoid(scores) @ layer[:, 1:].T + layer[:, 0]
+                eta = sigmoid(eta) @ layer[:, 1:].T + layer[:, 0]
         # Rows of equal points must tie exactly, in whatever order those were added.
-        return scores if self.card is None else self.card.log_odds(self.card.scores(scores))
+        return eta if self.card is None else self.card.log_odds(self.card.scores(eta))
 
     def predict_score(self, data: Any, **reading: Unpack[ReadingOptions]) -> Ints:
         """Each row's points on a scorecard. More points mean less risk."""
         return self.require_card().scores(self.decision_function(data, **reading)).astype(np.int64)
 
     def require_card(self) -> Card:
-        """The scale of a scorecard."""
+        """The scorecard's scale. Raises InputError if the model is not a scorecard."""
         if self.card is None:
             raise InputError(
                 f"Only a scorecard has points. Fit one with {option('scorecard', True)}."
@@ -328,7 +379,7 @@ class Model(ModelSpecification):
         return self.card
 
     def in_points(self) -> "Model":
-        """A scorecard as the model whose summands are exactly its points. Any other, as it is."""
+        """A scorecard as a model whose linear predictor is its points. Any other, as it is."""
         if self.card is None:
             return self
         coef = np.array([[1.0 * self.card.base] + [1.0] * len(self.terms.terms)])
@@ -343,11 +394,14 @@ class Model(ModelSpecification):
         return self.log_probabilities(self.linear_predictors(data, **reading))
 
     def predict(self, data: Any, **reading: Unpack[ReadingOptions]) -> Array:
-        """Each row's class, or None for a row that cannot be scored."""
-        scores = self.linear_predictors(data, **reading)
-        labels = self.classes[self.predicted_classes(scores)]
-        unscored = ~has_prediction(scores)
-        return np.where(unscored, None, labels.astype(object)) if unscored.any() else labels  # type: ignore[call-overload]
+        """Each row's predicted class, or None for a row that cannot be predicted."""
+        eta = self.linear_predictors(data, **reading)
+        labels = self.classes[self.predicted_classes(eta)]
+        is_unpredicted = ~has_prediction(eta)
+        if is_unpredicted.any():
+            labels = labels.astype(object)
+            labels[is_unpredicted] = None
+        return labels
 
     def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
         """Each term's contribution to each row's log-odds, against its training average."""
@@ -356,28 +410,31 @@ class Model(ModelSpecification):
         if issparse(data):  # a zero contributes too, so the answer is as large
             require_memory(8 * data.shape[0] * data.shape[1], "Explaining a sparse matrix")
             data = data.toarray()
-        if isinstance(self.features, Matrix) and not _names_columns(data := collected(data)):
-            data = np.asarray(_by_place(data))
-        first, *others = parts = self.map_chunks(self._explained, data, reading)
-        if not others:
-            return first
-        return replace(first, contributions=np.concatenate([p.contributions for p in parts]))
+        if isinstance(self.features, Matrix):
+            data = collected(data)
+            if not _has_column_names(data):
+                data = np.asarray(_by_position(data))
+        by_chunk = self.map_chunks(self._explained, data, reading)
+        if len(by_chunk) == 1:
+            return by_chunk[0]
+        contributions = np.concatenate([chunk.contributions for chunk in by_chunk])
+        return replace(by_chunk[0], contributions=contributions)
 
     def _explained(self, table: Table, inputs: Inputs) -> Explanation:
         return explain(self.summands(table, inputs), self.linear_predictor_names)
 
     def linear_parts(self) -> tuple[Floats, Floats]:
-        """The coefficients and training means of a model that is a sum of terms."""
+        """The coefficients and the design's training means. Raises InputError for a network."""
         if len(self.layers) > 1:
             raise InputError(
-                "A network's score is not a sum of terms, so it has no such explanation."
+                "A network's output is not a sum of terms, so it has no such explanation."
             )
         if self.means is None:
             raise InputError("The model has no training averages to explain against. Fit it again.")
         return self.layers[0], self.means
 
     def summands(self, data: Any, inputs: Inputs | None = None) -> Summands:
-        """What adds up to the scores. `inputs` saves reading a table twice."""
+        """Each term's contribution to the rows' η. `inputs` saves reading a table twice."""
         coef, means = self.linear_parts()
         table = self.table(data)
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
@@ -397,9 +454,9 @@ class Model(ModelSpecification):
             raise InputError(
                 "Only a model whose classes are text, numbers or booleans can be saved."
             )
-        content = schema.ModelFile(
-            format=schema.FORMAT,
-            version=schema.VERSION,
+        content = model_file.ModelFile(
+            format=model_file.FORMAT,
+            version=model_file.VERSION,
             classes=classes,
             positive=1 if self.family.event is None else self.family.event,
             threshold=float(self.threshold),
@@ -409,12 +466,12 @@ class Model(ModelSpecification):
             means=None if self.means is None else self.means.tolist(),
             **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
         )
-        schema.write(content, path)
+        model_file.write(content, path)
 
 
 def load(path: PathLike) -> Model:
     """Open a saved model. The file is validated, and nothing in it is run."""
-    content = schema.read(path)
+    content = model_file.read(path)
     by_column = isinstance(content.features, Matrix) and len(content.layers) == 1  # as `coef_` is
     return Model(
         classes=np.array(content.classes),
@@ -439,21 +496,21 @@ def as_model(source: Any) -> Model:
     return model
 
 
-def has_prediction(scores: Floats) -> Array:
-    """Which rows have scores."""
-    return ~np.isnan(scores[:, 0])
+def has_prediction(eta: Floats) -> Array:
+    """Which rows could be predicted, as a mask: those whose linear predictors are not NaN."""
+    return ~np.isnan(eta[:, 0])
 
 
-def as_decisions(scores: Floats) -> Floats:
-    """Scores in scikit-learn's shape, in which a single one is a vector."""
-    return scores[:, 0] if scores.shape[1] == 1 else scores
+def as_decisions(eta: Floats) -> Floats:
+    """Linear predictors in scikit-learn's shape, which is a vector if each row has only one."""
+    return eta[:, 0] if eta.shape[1] == 1 else eta
 
 
 def _is_table(data: Any) -> bool:
     return isinstance(data, str | os.PathLike | Table | dict) or is_frame(data)
 
 
-def _names_columns(data: Any) -> bool:
+def _has_column_names(data: Any) -> bool:
     """Whether the data are a table to match by name; a frame without x0 goes by position."""
     if is_frame(data):
         return "x0" in frame_table(data).names
@@ -462,7 +519,8 @@ def _names_columns(data: Any) -> bool:
     return _is_table(data) or (is_row(data) and "x0" in data)
 
 
-def _by_place(data: Any) -> Any:
+def _by_position(data: Any) -> Any:
+    """A frame or a single row as an array, whose columns are then matched by position."""
     if is_row(data):
         return data.to_numpy()[None]
     return data.to_numpy() if is_frame(data) and hasattr(data, "to_numpy") else data

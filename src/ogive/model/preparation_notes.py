@@ -1,4 +1,8 @@
-"""Notes on what was done to the rows, the columns and the formula before the fit."""
+"""Notes on what was done to the columns, the formula and the rows before the fit.
+
+Each class is one kind of note, and its fields are the facts. All notes also have the `columns` that
+they concern. The package `report` turns them into sentences.
+"""
 
 from typing import Literal
 
@@ -8,11 +12,11 @@ from ogive._util.diagnostic import Diagnostic
 
 
 class TickedOptions(Diagnostic, frozen=True):
-    """A column lists ticked options, each of which has an indicator."""
+    """A column holds answers to "tick all that apply", and each option got an indicator."""
 
 
 class KindPassedOver(Diagnostic, frozen=True):
-    """The term search took a column's cells whole, though it `holds` ticked options, say."""
+    """The term search took a column as a plain category, though it `holds` a richer kind."""
 
     holds: str
 
@@ -160,4 +164,4 @@ class HoldoutOfImputations(Diagnostic, frozen=True):
 
 
 class HoldoutSplitsCounts(Diagnostic, frozen=True):
-    """Some rows have observations both in training and in the holdout."""
+    """Some rows of counts were split, with observations both in training and in the holdout."""

@@ -2,7 +2,7 @@
 
 Every effect of a column is a comparison of such scenarios: a marginal effect, a contrast of
 standardised risks, an odds ratio, and a curve in the report. All terms are rebuilt from the changed
-values, so splines and interactions need no code of their own. `inference.predictions` adds the
+values, so splines and interactions need no code of their own. The package `inference` adds the
 Jacobians from which standard errors follow.
 """
 
@@ -41,14 +41,14 @@ def with_values(terms: Terms, inputs: Inputs, values: Mapping[str, Value]) -> In
 
 
 def synthetic_inputs(terms: Terms, values: Mapping[str, Value]) -> Inputs:
-    """Rows that have just these `values`, and belong to no known group. Scalars make one row."""
+    """Synthetic rows that have just these `values`, and no known group. Scalars make one row."""
     (n_rows,) = np.broadcast_shapes((1,), *map(np.shape, values.values()))
     return with_values(terms, Inputs(n_rows), values)
 
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """Some rows, real or made up, as a `model` reads them. A change gives a new scenario.
+    """Some rows, real or synthetic, as a `model` reads them. A change gives a new scenario.
 
     Attributes
     ----------
@@ -81,7 +81,7 @@ class Scenario:
 
     @classmethod
     def grid(cls, model: Model, values: Mapping[str, Value], offset: float = 0.0) -> Self:
-        """Made-up rows with these `values` and one `offset`, each from a new group."""
+        """Synthetic rows with these `values` and one `offset`, each from a new group."""
         inputs = synthetic_inputs(model.terms, values)
         return cls(model, inputs, np.full(inputs.n_rows, offset))
 
@@ -108,8 +108,10 @@ class Scenario:
         return replace(self, inputs=inputs)
 
     def nudging(self, column: str, values: Floats) -> Self:
-        """The rows with a number moved slightly, for a derivative. No row crosses a step, such as
-        the edge of a band: steps are still decided by the values as they were."""
+        """The rows with a column moved slightly, to `values`, for a numerical derivative.
+
+        No row crosses a step, such as the edge of a band: the old values still decide those.
+        """
         numbers = self.inputs.numbers | {column: values}
         return replace(self, inputs=replace(self.inputs, numbers=numbers, anchor=self.inputs))
 
@@ -120,33 +122,38 @@ class Scenario:
         return replace(self, inputs=replace(self.inputs, codes=codes))
 
     def conditional_predictors(self) -> Floats:
-        """Xβ with the offset and the known groups' effects, of shape (rows, outputs)."""
+        """Xβ with the offset and the known groups' effects: (rows, linear predictors)."""
         predictors = self.model.terms.linear_predictors(self.inputs, self.model.layers[0])
         return predictors if self.offset is None else predictors + self.offset[:, None]
 
     def linear_predictors(self) -> Floats:
-        """The same after averaging the risk over unknown random effects, as `predict` does."""
+        """η after averaging the risk over unknown random effects, as `predict` does."""
         link = self.model.family.link
         return averaged_over_effects(
             self.model.terms, self.inputs, self.conditional_predictors(), link
         )
 
     def probabilities(self) -> Floats:
-        """Of shape (rows, classes); NaN in a row where a term is undefined."""
+        """Each class's probability, of shape (rows, classes); NaN where a term is undefined."""
         predictors = self.linear_predictors()
         is_defined = np.isfinite(predictors).all(axis=1, keepdims=True)
-        finished = self.model.apply_later_layers(np.where(is_defined, predictors, 0.0))
-        return np.where(is_defined, self.model.probabilities(finished), np.nan)
+        outputs = self.model.apply_later_layers(np.where(is_defined, predictors, 0.0))
+        return np.where(is_defined, self.model.probabilities(outputs), np.nan)
 
     def design_along(self, column: str, values: Floats) -> Floats:
-        """The first row of the design matrix at each of a column's `values`, of shape (values,
-        design columns). That is the Jacobian of its linear predictor by the coefficients."""
+        """The first row's design as a column takes each of `values`: (values, design columns).
+
+        That is the Jacobian of the row's linear predictor by the coefficients.
+        """
         copies = self.take(np.zeros(len(values), np.intp)).setting({column: values})
         return self.model.terms.design(copies.inputs).block(np.arange(len(values)))
 
     def are_uniform(self, column: str, start: Value, ends: Sequence[Value]) -> Mask:
-        """For each of `ends`, whether moving a column there from `start` changes every row of the
-        design matrix alike. Only then does one odds ratio, or its like, hold for all rows."""
+        """For each of `ends`, whether moving a column there from `start` changes all rows alike.
+
+        Only if every row of the design changes by the same vector does one odds ratio, or its like,
+        hold for all rows.
+        """
         terms = self.model.terms
         generator = np.random.default_rng(0)
         is_uniform = np.ones(len(ends), bool)

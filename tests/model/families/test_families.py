@@ -88,17 +88,17 @@ def test_what_needs_a_logit_refuses_the_example(table, options):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_derivatives_match_finite_differences(name, classes):
     family, rng = family_of(classes, name), np.random.default_rng(0)
-    scores, labels = rng.normal(size=(20, family.n_linear_predictors)), rng.integers(0, classes, 20)
+    eta, labels = rng.normal(size=(20, family.n_linear_predictors)), rng.integers(0, classes, 20)
     own = np.arange(20), labels
     for k, step in enumerate(1e-6 * np.eye(family.n_linear_predictors)):
-        up, down = scores + step, scores - step
+        up, down = eta + step, eta - step
         slope = (family.log_probabilities(down) - family.log_probabilities(up))[own] / 2e-6
         bend = (family.loss_derivatives(up, labels) - family.loss_derivatives(down, labels)) / 2e-6
-        np.testing.assert_allclose(family.loss_derivatives(scores, labels)[:, k], slope, atol=1e-8)
-        np.testing.assert_allclose(family.row_hessians(scores, labels)[:, k], bend, atol=1e-8)
+        np.testing.assert_allclose(family.loss_derivatives(eta, labels)[:, k], slope, atol=1e-8)
+        np.testing.assert_allclose(family.row_hessians(eta, labels)[:, k], bend, atol=1e-8)
 
 
-def test_a_layout_spreads_shared_slopes_over_the_scores():
+def test_a_layout_repeats_shared_slopes_in_each_linear_predictor():
     cuts = [
         ParameterGroup("", own, f"Cut {k}", has_slopes=False) for k, own in enumerate(np.eye(2))
     ]

@@ -36,19 +36,19 @@ def test_it_has_the_numbers_of_clogit(analysis):
 @pytest.mark.parametrize("cases", [1, 3, 6])
 def test_a_set_is_the_sum_over_its_subsets(cases, scale):
     rng = np.random.default_rng(cases)
-    X, scores, events = (
+    X, eta, events = (
         rng.normal(size=(8, 2)),
         scale * rng.normal(size=8),
         1 * (rng.permutation(8) < cases),
     )
     subsets = np.array([np.isin(np.arange(8), own) for own in combinations(range(8), cases)])
-    chances = np.exp(subsets @ scores - logsumexp(subsets @ scores))
+    chances = np.exp(subsets @ eta - logsumexp(subsets @ eta))
     members = SetMembers(SetMembership(np.zeros(8, int)), events)
-    loss, residuals = members.loss_and_derivatives(scores)
-    assert loss == pytest.approx(logsumexp(subsets @ scores) - events @ scores)
-    np.testing.assert_allclose(residuals, chances @ subsets - events, atol=1e-12)
+    loss, derivatives = members.loss_and_derivatives(eta)
+    assert loss == pytest.approx(logsumexp(subsets @ eta) - events @ eta)
+    np.testing.assert_allclose(derivatives, chances @ subsets - events, atol=1e-12)
     expected = np.cov(subsets @ X, rowvar=False, aweights=chances, ddof=0)
-    np.testing.assert_allclose(members.hessian(scores, Dense(X))[1:, 1:], expected, atol=1e-12)
+    np.testing.assert_allclose(members.hessian(eta, Dense(X))[1:, 1:], expected, atol=1e-12)
 
 
 def test_a_set_of_thousands_is_near_a_level_of_its_own():

@@ -41,7 +41,7 @@ class DeviceModel:
         """Each row's probability of each class."""
         return self._xp.exp(self.log_probabilities(scores))
 
-    def choices(self, scores: Any) -> Ints:
+    def predicted_classes(self, scores: Any) -> Ints:
         """The index of each row's class, on the host."""
         xp = self._xp
         if scores.shape[1] == 1:

@@ -1,4 +1,9 @@
-"""Kinds of model. Nothing outside this package asks which one it has."""
+"""Families: how a row's linear predictors give its class probabilities, and the likelihood.
+
+`base.Family` is the interface, and `links` has the link functions. `binary`, `multiclass` and
+`ordinal` are the families of independent rows; `matched` and `mixed` are those of rows in groups.
+Code outside this package asks a family what it can do, and never which one it is.
+"""
 
 from ogive.model.families.base import Family
 from ogive.model.families.binary import Binary
@@ -11,7 +16,11 @@ FAMILIES: dict[str, type[Family]] = {"softmax": Softmax, "ovr": OneVsRest, "ordi
 
 
 def family_of(n_classes: int, name: str = "softmax", event: int = 1, link: Link = LOGIT) -> Family:
-    """With two classes, all but the ordered are one, which models the risk of the class `event`."""
+    """The family for a target with `n_classes` classes, given a key of `FAMILIES`.
+
+    With two classes, every unordered family is `Binary`, which models the risk of the class
+    `event`.
+    """
     kind = FAMILIES[name]
     if n_classes == 2 and not kind.is_ordered:
         return Binary(2, event, link=link)

@@ -1,9 +1,23 @@
-"""What every kind of model offers."""
+"""The interface of a family: a model of a categorical outcome, given linear predictors.
+
+Each row has K linear predictors, η = coef @ [1, x] + offset, which a family turns into the
+probabilities of the classes. The *loss* is the negative log-likelihood. These arrays recur:
+
+eta : (rows, K)
+    The linear predictors. K is 1 for two classes.
+coef : (K, design columns)
+    The coefficients of each linear predictor, with the intercept first.
+labels : (rows,)
+    Each row's observed class, numbered from 0.
+
+The entries of `coef` need not all be free: an ordinal model's rows share their slopes, say. The
+free ones are the family's *parameters*, which `parameters.ParameterLayout` maps to `coef`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Final, Literal, Protocol
 
 import numpy as np
 
@@ -15,39 +29,48 @@ from ogive.model.families.variance_components import VarianceComponent
 from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.matrices.design import Design
 
-NEVER = -100.0  # the score of a class without weight
+#: The linear predictor of a class that no row has. Its probability is then all but zero.
+NEVER: Final = -100.0
 ExportForm = Literal["sigmoid", "softmax", "normalised sigmoids", "cumulative"]
 
 
 class BlockLike(Protocol):
-    """Labelled rows in memory. `objectives.Block` describes each of these."""
+    """What a family needs of some labelled rows in memory. The solver's `Block` provides it."""
 
     design: Design
     labels: Ints
     weights: Floats | None
+    #: The labels, weights and offset, in the form that the compiled kernels take.
     targets: Targets
+    #: Which rows belong together, as in matched sets or random-effect groups.
     memberships: tuple[Membership, ...]
 
     @property
-    def class_totals(self) -> Floats: ...
+    def class_totals(self) -> Floats:
+        """The summed weight of each class."""
 
     @property
-    def prepared(self) -> Any: ...
+    def prepared(self) -> Any:
+        """What `Family.prepare` returned for this block, which is computed once."""
 
     @property
-    def row_weights(self) -> Floats: ...
+    def row_weights(self) -> Floats:
+        """Each row's weight, which is 1 where `weights` is None."""
 
-    def linear_predictors(self, coef: Floats) -> Floats: ...
+    def linear_predictors(self, coef: Floats) -> Floats:
+        """η with any offset, of shape (rows, K)."""
 
-    def weighted(self, values: Floats) -> Floats: ...
+    def weighted(self, values: Floats) -> Floats:
+        """Values, whose first axis is the rows, times the rows' weights."""
 
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """The probabilities of `n_classes` classes, as a function of a row's linear scores.
+    """The probabilities of `n_classes` classes, as a function of a row's linear predictors.
 
-    Scores have a column for each of `outputs`, and coefficients a row for each, with the intercept
-    first. The abstract methods are enough for maximum likelihood and all that follows from it.
+    A new family needs only the abstract methods. They are enough for maximum likelihood and all the
+    inference that follows from it. The other methods have defaults, which a family overrides to be
+    faster, or because its rows are not independent.
     """
 
     n_classes: int
@@ -55,138 +78,168 @@ class Family(ABC):
     #: The value of `multiclass` that asks for it, and what a summary calls it.
     name: ClassVar[str]
     title: ClassVar[str]
-    #: How an exported model gets from scores to probabilities; None if it cannot.
+    #: How an exported model gets from linear predictors to probabilities; None if it cannot.
     export_form: ClassVar[ExportForm | None] = None
-    #: Whether the classes' order matters, and whether a column adds the same to every score.
+    #: Whether the classes' order matters.
     is_ordered: ClassVar[bool] = False
+    #: Whether all the linear predictors have the same slopes, and differ only by their intercepts.
     shares_slopes: ClassVar[bool] = False
-    #: Whether the loss is a sum over rows, and whether it depends on a common intercept.
+    #: Whether the loss is a sum over rows.
     rows_are_independent: ClassVar[bool] = True
+    #: Whether the likelihood depends on a common intercept. A conditional likelihood does not.
     has_intercept: ClassVar[bool] = True
-    #: How far its loss may be off, where that comes from a search of its own.
+    #: The absolute error of the loss, where computing it takes an inner optimisation.
     loss_error: ClassVar[float] = 0.0
 
     @property
     @abstractmethod
     def n_linear_predictors(self) -> int:
-        """How many scores a row has."""
+        """K, the number of linear predictors that each row has."""
 
     @abstractmethod
     def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
-        """The parameters that the data can identify, named for these classes."""
+        """The identifiable parameters, in groups that are labelled with the names of `classes`."""
 
     @abstractmethod
-    def log_probabilities(self, scores: Floats) -> Floats:
-        """A column for each class."""
+    def log_probabilities(self, eta: Floats) -> Floats:
+        """Each row's log-probability of each class, of shape (rows, classes)."""
 
     @abstractmethod
-    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
-        """The slope of each row's loss, minus the log of its class's probability, by each score."""
+    def loss_derivatives(self, eta: Floats, labels: Ints) -> Floats:
+        """The derivatives of each row's unweighted loss, -log P(label), by η: (rows, K).
 
-    @abstractmethod
-    def row_hessians(self, scores: Floats, labels: Ints) -> Floats:
-        """For each row, the matrix of its loss's second derivatives by the scores."""
-
-    def expected_row_hessians(self, scores: Floats, labels: Ints) -> Floats:
-        """The matrices that standard errors rest on, of shape (rows, scores, scores).
-
-        They are the `curvatures`, unless the family `has_expected_information`.
+        For the binary logit they are p - y.
         """
-        return self.row_hessians(scores, labels)
+
+    @abstractmethod
+    def row_hessians(self, eta: Floats, labels: Ints) -> Floats:
+        """The second derivatives of each row's unweighted loss by η: (rows, K, K).
+
+        For the binary logit they are the working weights p (1 - p).
+        """
+
+    def expected_row_hessians(self, eta: Floats, labels: Ints) -> Floats:
+        """Each row's information about η, on which standard errors rest: (rows, K, K).
+
+        These are the `row_hessians`, unless the family `has_expected_information`.
+        """
+        return self.row_hessians(eta, labels)
 
     @property
     def has_expected_information(self) -> bool:
-        """Whether standard errors rest on an expectation that differs from the Hessian."""
+        """Whether standard errors use an expected information that differs from the observed."""
         return False
 
-    def null_intercepts(self, totals: Floats) -> Floats:
-        """Scores to start from, given the weight of each class."""
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        """The K intercepts from which a fit starts, given the summed weight of each class.
+
+        They are the estimates of the model without covariates, if a family knows those.
+        """
         return np.zeros(self.n_linear_predictors)
 
     def sum_to_zero(self, coef: Floats) -> Floats:
-        """The coefficients of the same model that are least in size."""
+        """Equivalent coefficients of least norm: a softmax's, less their mean over the classes.
+
+        Where the coefficients are identified, they are returned as they are.
+        """
         return coef
 
-    def probabilities(self, scores: Floats) -> Floats:
-        """A column for each class."""
-        return np.exp(self.log_probabilities(scores))
+    def probabilities(self, eta: Floats) -> Floats:
+        """Each row's probability of each class, of shape (rows, classes)."""
+        return np.exp(self.log_probabilities(eta))
 
-    def predicted_classes(self, scores: Floats, threshold: float) -> Ints:
-        """The class that each row's scores choose."""
-        return np.asarray(self.log_probabilities(scores).argmax(axis=1))
+    def predicted_classes(self, eta: Floats, threshold: float) -> Ints:
+        """Each row's likeliest class. A binary family compares the risk with `threshold`."""
+        return np.asarray(self.log_probabilities(eta).argmax(axis=1))
 
-    def loss(self, scores: Floats, labels: Ints, weights: Floats | None) -> float:
-        """The rows' summed log-loss."""
-        losses = -self.log_probabilities(scores)[np.arange(len(labels)), labels]
+    def loss(self, eta: Floats, labels: Ints, weights: Floats | None) -> float:
+        """The negative log-likelihood of the rows, each multiplied by its weight."""
+        losses = -self.log_probabilities(eta)[np.arange(len(labels)), labels]
         return float(losses.sum() if weights is None else losses @ weights)
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
-        """A block's loss, and its slopes by the coefficients."""
-        scores = block.linear_predictors(coef)
-        residuals = block.weighted(self.loss_derivatives(scores, block.labels))
-        return self.loss(scores, block.labels, block.weights), block.design.sums(residuals)
+        """A block's loss, and its gradient by the coefficients, which has their shape."""
+        eta = block.linear_predictors(coef)
+        derivatives = block.weighted(self.loss_derivatives(eta, block.labels))
+        return self.loss(eta, block.labels, block.weights), block.design.sums(derivatives)
 
     def hessian(
-        self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
+        self,
+        block: BlockLike,
+        coef: Floats,
+        draws: int | None = None,
+        single_precision: bool = False,
     ) -> Floats:
-        """A block's second derivatives. A family may take them from about `draws` rows, and in
-        single precision if `rough`."""
-        curvatures = self.row_hessians(block.linear_predictors(coef), block.labels)
+        """The Hessian of a block's loss by ``coef.ravel()``.
+
+        A preconditioner needs only an approximation. So a family may estimate it from a subsample
+        of about `draws` rows, and multiply in float32 if `single_precision`.
+        """
+        hessians = self.row_hessians(block.linear_predictors(coef), block.labels)
         return block.design.grams(
-            lambda j, k: block.weighted(curvatures[:, j, k]), self.n_linear_predictors
+            lambda j, k: block.weighted(hessians[:, j, k]), self.n_linear_predictors
         )
 
     def newton_sums(self, block: BlockLike, coef: Floats) -> tuple[float, Floats, Floats]:
-        """The loss, its gradient and its Hessian."""
+        """A block's loss, gradient and Hessian, which a family may compute in one pass."""
         return *self.loss_and_gradient(block, coef), self.hessian(block, coef)
 
     def loss_and_parameter_gradient(
         self, block: BlockLike, coef: Floats, layout: ParameterLayout
     ) -> tuple[float, Floats]:
-        """A block's loss, and its slopes by the family's parameters."""
+        """A block's loss, and its gradient by the parameters of `layout`."""
         loss, gradient = self.loss_and_gradient(block, coef)
         return loss, layout.restrict(gradient.ravel())
 
     def information(self, block: BlockLike, coef: Floats, layout: ParameterLayout) -> Floats:
-        """Its second derivatives by them."""
+        """The observed information: the Hessian of a block's loss by the parameters of `layout`."""
         return layout.restrict_matrix(self.hessian(block, coef))
 
     def block_loss_derivatives(self, block: BlockLike, coef: Floats) -> Floats:
-        """The slopes of a block's loss by each row's scores, before the row's weight."""
+        """The unweighted derivatives of a block's loss by each row's η: (rows, K).
+
+        Unlike `loss_derivatives`, it sees the whole block, as a conditional likelihood must.
+        """
         return self.loss_derivatives(block.linear_predictors(coef), block.labels)
 
     def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
-        """A design and its rows' unweighted curvatures, whose products sum to the information."""
+        """A design X, and each row's unweighted information W, of shape (rows, K, K).
+
+        The information about the coefficients is the weighted sum over rows of W ⊗ xx'.
+        """
         return block.design, self.expected_row_hessians(block.linear_predictors(coef), block.labels)
 
     def shared_working_weights(self, block: BlockLike, coef: Floats) -> Floats:
-        """Each row's weighted second derivative, as all its scores move together."""
+        """Each row's weighted second derivative by a number that is added to all of its η.
+
+        These are the working weights of slopes that all the linear predictors share.
+        """
         return block.weighted(
             self.row_hessians(block.linear_predictors(coef), block.labels).sum(axis=(1, 2))
         )
 
     def prepare(self, block: BlockLike) -> Any:
-        """What a block keeps for the family between passes, as its `prepared`."""
+        """Anything that the family keeps between passes over a block, as `block.prepared`."""
         return None
 
     def informative_design(self, block: BlockLike) -> Design:
-        """The block's design, less whatever the likelihood cannot see."""
+        """The block's design without what the likelihood ignores, such as a matched set's mean."""
         return block.design
 
     def refined_start(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:
-        """The way on from the estimate of the `plain` family."""
+        """Starting values for this family's fit, from the estimate of its `independent_family`."""
         return coef
 
     def comparable(self, block: BlockLike, larger: BlockLike) -> "Family":
-        """The family whose likelihood is found in the same way as a larger model's."""
+        """The family with which to fit `block`, for a likelihood-ratio test against `larger`."""
         return self
 
     def n_variance_parameters(self, block: BlockLike) -> int:
-        """How many it estimates beside those of its groups."""
+        """How many variance parameters are estimated, beside those of `parameter_groups`."""
         return 0
 
     def variance_components(self, block: BlockLike, coef: Floats) -> list[VarianceComponent]:
-        """The variance and the effects of each of the block's groupings."""
+        """The estimated covariance and predicted effects of each random term, if there are any."""
         return []
 
     @property
@@ -196,7 +249,7 @@ class Family(ABC):
 
     @property
     def takes_offset(self) -> bool:
-        """Whether adding one number to all of a row's scores has a meaning."""
+        """Whether adding one number to all of a row's linear predictors has a meaning."""
         return self.n_linear_predictors == 1 or self.shares_slopes
 
     @property
@@ -206,49 +259,69 @@ class Family(ABC):
 
     @property
     def independent_family(self) -> "Family | None":
-        """A logit that has an estimate just where this family has one, and starts its fit."""
+        """For a mixed model, the same family without random effects; otherwise None.
+
+        Its coefficients have finite estimates just where this family's have, and start the fit.
+        """
         return None
 
     @property
     def non_proportional(self) -> "Family | None":
-        """The family in which the scores no longer share their slopes, if that is to be tested."""
+        """The family with slopes for each threshold, to test proportional odds; or None."""
         return None
 
     def is_valid(self, coef: Floats) -> bool:
-        """Whether some coefficients make a model of this family."""
+        """Whether coefficients, as from a model file, meet the family's constraints."""
         return True
 
-    def expansion(self, present: Mask, outputs: int) -> tuple[Floats, Floats]:
-        """A matrix and constants, which take the scores of the `present` classes' model to all."""
-        spread, never = np.eye(len(present))[:, present], np.where(present, 0.0, NEVER)
+    def expansion(self, present: Mask, n_fitted: int) -> tuple[Floats, Floats]:
+        """The linear map from a model of only the observed classes to one of all the classes.
+
+        A fit leaves out the classes that no row has. The map gives those a negligible probability.
+
+        Parameters
+        ----------
+        present
+            Which of the classes were observed.
+        n_fitted
+            The number of linear predictors of the model of those.
+
+        Returns
+        -------
+        matrix : (K, n_fitted)
+        constants : (K,)
+            The full model's η is ``matrix @ fitted_eta + constants``.
+        """
+        matrix = np.eye(len(present))[:, present]
+        constants = np.where(present, 0.0, NEVER)
         if present.sum() == 1:
-            spread = np.zeros((self.n_linear_predictors, 1))
-        elif outputs == 1:
-            # Separate models each take the whole log-odds; a joint one shares it out.
-            spread = spread @ [[-1.0], [1.0]] / (1 if self.one_vs_rest_classes else 2)
-        return spread, np.diff(never) if self.n_linear_predictors == 1 else never
+            matrix = np.zeros((self.n_linear_predictors, 1))
+        elif n_fitted == 1:
+            # Separate models each take the whole log-odds; a joint one halves it.
+            matrix = matrix @ [[-1.0], [1.0]] / (1 if self.one_vs_rest_classes else 2)
+        return matrix, np.diff(constants) if self.n_linear_predictors == 1 else constants
 
     def expanded(self, coef: Floats, present: Mask) -> Floats:
-        """A last layer of that model, or a stack of them, with scores for all classes."""
+        """Apply the `expansion` to a model's last layer of coefficients, or to a stack of them."""
         if present.all():
             return coef
-        spread, constants = self.expansion(present, coef.shape[-2])
-        wide = spread @ coef
-        wide[..., 0] += constants
-        return wide
+        matrix, constants = self.expansion(present, coef.shape[-2])
+        expanded = matrix @ coef
+        expanded[..., 0] += constants
+        return expanded
 
     def kernel_labels(self, labels: Ints) -> Ints:
-        """The labels as a fused kernel takes them."""
+        """The labels as the compiled kernels take them: for two classes, 1 is the event."""
         return labels
 
     @property
     def one_vs_rest_classes(self) -> Sequence[int]:
-        """If it is fitted as separate models of one class against the rest, those classes."""
+        """The classes that each get a separate binary model; empty for one joint model."""
         return ()
 
     @property
     def event(self) -> int | None:
-        """The class whose odds are modelled, if one score says it all."""
+        """The class whose risk a binary family models; None for any other family."""
         return None
 
     @property
@@ -257,13 +330,13 @@ class Family(ABC):
         return list(range(self.n_classes))
 
     def log_odds_contrast(self, label: int) -> Floats | None:
-        """The combination of the scores that is a class's log-odds, if it has odds ratios."""
+        """The vector c for which c'η is a class's log-odds (under the logit), if there is one."""
         return None
 
     def linear_predictor_names(self, classes: Sequence[str]) -> list[str]:
-        """What each score is the score of."""
+        """A name for each linear predictor, given the names of the classes."""
         return list(classes[: self.n_linear_predictors])
 
     def comparison_title(self, label: str, reference: str | None) -> str:
-        """The title of a group's coefficients, given the class whose own are all zero, if any."""
+        """The heading of the coefficients of class `label`, given any `reference` class."""
         return ""

@@ -1,7 +1,8 @@
-"""Two classes, with one linear predictor η and P(event) = F(η).
+"""Binary regression: two classes, with one linear predictor η and P(event) = F(η).
 
-Any link is computed in NumPy. The canonical one has compiled passes as well, which read the design
-once for the linear predictors, the loss and its derivatives.
+Any link is computed in NumPy. The canonical link, the logit, has compiled kernels as well, which
+read the design once for the linear predictors, the loss and its derivatives. `base.Family` and
+`nominal.Nominal` describe the methods and the shapes of their arrays.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,11 +22,14 @@ from ogive.numerics.matrices.design import Design
 
 @dataclass(frozen=True)
 class Binary(Nominal):
-    """`positive` is the class of the event."""
+    """The Bernoulli likelihood. The event is the class numbered `positive`, 0 or 1."""
 
     n_classes: int = 2
     positive: int = 1
-    name, title, export_form, is_redundant = "softmax", "two classes", "sigmoid", False
+    name = "softmax"
+    title = "two classes"
+    export_form = "sigmoid"
+    is_redundant = False
 
     @property
     def n_linear_predictors(self) -> int:
@@ -51,86 +55,89 @@ class Binary(Nominal):
     def kernel_labels(self, labels: Ints) -> Ints:
         return labels if self.positive else 1 - labels
 
-    def probabilities(self, scores: Floats) -> Floats:
+    def probabilities(self, eta: Floats) -> Floats:
         if not self.link.is_canonical:
-            return np.exp(self.log_probabilities(scores))
-        out = np.empty((len(scores), 2))
-        log_odds_of_second = scores[:, 0] if self.positive else -scores[:, 0]
-        apply_by_chunks(_both_probabilities, np.ascontiguousarray(log_odds_of_second), out)
+            return np.exp(self.log_probabilities(eta))
+        out = np.empty((len(eta), 2))
+        log_odds_of_second = eta[:, 0] if self.positive else -eta[:, 0]
+        apply_by_chunks(_fill_probabilities, np.ascontiguousarray(log_odds_of_second), out)
         return out
 
-    def log_probabilities(self, scores: Floats) -> Floats:
-        out = np.empty((len(scores), 2))
+    def log_probabilities(self, eta: Floats) -> Floats:
+        out = np.empty((len(eta), 2))
 
         def fill(eta: Floats, rows: Floats) -> None:
             rows[:, self.positive], rows[:, 1 - self.positive] = self.link.log_tails(eta)
 
-        apply_by_chunks(fill, scores[:, 0], out)
+        apply_by_chunks(fill, eta[:, 0], out)
         return out
 
-    def loss(self, scores: Floats, labels: Ints, weights: Floats | None) -> float:
+    def loss(self, eta: Floats, labels: Ints, weights: Floats | None) -> float:
         if not self.link.is_symmetric:
-            return super().loss(scores, labels, weights)
-        logs = self.link.log_cdf(scores[:, 0] * (2 * self.kernel_labels(labels) - 1))
+            return super().loss(eta, labels, weights)
+        logs = self.link.log_cdf(eta[:, 0] * (2 * self.kernel_labels(labels) - 1))
         return -float(logs.sum() if weights is None else logs @ weights)
 
-    def row_losses(self, scores: Floats, labels: Ints) -> LogLoss:
+    def row_losses(self, eta: Floats, labels: Ints) -> LogLoss:
         """Each row's loss and its derivatives, before its weight, each of shape (rows,).
 
         Where the loss need not be convex, the second derivative is replaced by its expectation,
         which is never negative. Newton's method is then Fisher scoring.
         """
-        parts = np.empty((3, len(scores)))
+        loss_arrays = np.empty((3, len(eta)))
 
         def fill(eta: Floats, classes: Ints, out: Floats) -> None:
             out.T[:] = self.link.loss(eta, classes == self.positive)
             if not self.link.is_log_concave:
                 out[:, 2] = self.link.information(eta)
 
-        apply_by_chunks(fill, scores[:, 0], labels, parts.T)
-        return LogLoss(*parts)
+        apply_by_chunks(fill, eta[:, 0], labels, loss_arrays.T)
+        return LogLoss(*loss_arrays)
 
-    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
+    def loss_derivatives(self, eta: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
-            return super().loss_derivatives(scores, labels)
-        return self.row_losses(scores, labels).first[:, None]
+            return super().loss_derivatives(eta, labels)
+        return self.row_losses(eta, labels).first[:, None]
 
-    def row_hessians(self, scores: Floats, labels: Ints) -> Floats:
+    def row_hessians(self, eta: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
-            return self.expected_row_hessians(scores, labels)
-        return self.link.loss(scores[:, 0], labels == self.positive).second[:, None, None]
+            return self.expected_row_hessians(eta, labels)
+        return self.link.loss(eta[:, 0], labels == self.positive).second[:, None, None]
 
-    def expected_row_hessians(self, scores: Floats, labels: Ints) -> Floats:
-        return self.link.information(scores)[:, :, None]
+    def expected_row_hessians(self, eta: Floats, labels: Ints) -> Floats:
+        return self.link.information(eta)[:, :, None]
 
     @property
     def has_expected_information(self) -> bool:
         return not self.link.is_canonical
 
-    def margin_weights(self, scores: Floats, labels: Ints) -> Floats:
+    def margin_weights(self, eta: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
-            return super().margin_weights(scores, labels)
+            return super().margin_weights(eta, labels)
         return np.where(
-            labels[:, None] == np.arange(2), 0.0, np.abs(self.loss_derivatives(scores, labels))
+            labels[:, None] == np.arange(2), 0.0, np.abs(self.loss_derivatives(eta, labels))
         )
 
-    def determinant_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
-        return self._times_leverage(self.link.log_information_derivative, scores, covariances)
+    def determinant_derivatives(self, eta: Floats, covariances: Floats) -> Floats:
+        """Each row's leverage h times w'/w, where w(η) is its expected information."""
+        return self._times_leverage(self.link.log_information_derivative, eta, covariances)
 
-    def bias_derivatives(self, scores: Floats, covariances: Floats) -> Floats:
-        return self._times_leverage(self.link.log_density_derivative, scores, covariances)
+    def bias_derivatives(self, eta: Floats, covariances: Floats) -> Floats:
+        """Each row's leverage h times F''/F'."""
+        return self._times_leverage(self.link.log_density_derivative, eta, covariances)
 
     @np.errstate(over="ignore", invalid="ignore")  # in rows without information
     def _times_leverage(
-        self, function: Callable[[Floats], Floats], scores: Floats, covariances: Floats
+        self, function: Callable[[Floats], Floats], eta: Floats, covariances: Floats
     ) -> Floats:
-        leverages = self.link.information(scores) * covariances[:, 0]
-        return np.where(leverages == 0, 0.0, leverages * function(scores))
+        """A function of η times each row's unweighted leverage, w(η) var(η)."""
+        leverages = self.link.information(eta) * covariances[:, 0]
+        return np.where(leverages == 0, 0.0, leverages * function(eta))
 
-    def to_loss_derivatives(self, scores: Floats, kernel_labels: Ints, weights: Floats) -> float:
+    def to_loss_derivatives(self, eta: Floats, kernel_labels: Ints, weights: Floats) -> float:
         if self.link.is_canonical:
-            return super().to_loss_derivatives(scores, kernel_labels, weights)
-        eta = scores.reshape(-1)
+            return super().to_loss_derivatives(eta, kernel_labels, weights)
+        eta = eta.reshape(-1)  # a view, so the caller's array is overwritten
         losses = self.link.loss(eta, kernel_labels == 1)
         factors = weights if len(weights) else 1.0
         eta[:] = factors * losses.first
@@ -139,20 +146,22 @@ class Binary(Nominal):
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         if self.link.is_canonical:
             return super().loss_and_gradient(block, coef)
-        return _summed(block, self.row_losses(block.linear_predictors(coef), block.labels))
+        return _loss_and_gradient(
+            block, self.row_losses(block.linear_predictors(coef), block.labels)
+        )
 
-    def predicted_classes(self, scores: Floats, threshold: float) -> Ints:
-        happens = self.probabilities(scores)[:, self.positive] >= threshold
-        return self.kernel_labels(happens.astype(np.intp))
+    def predicted_classes(self, eta: Floats, threshold: float) -> Ints:
+        is_event = self.probabilities(eta)[:, self.positive] >= threshold
+        return self.kernel_labels(is_event.astype(np.intp))
 
-    def null_intercepts(self, totals: Floats) -> Floats:
-        totals = np.maximum(totals, 1e-12 * totals.sum())
-        return self.link.quantile(totals[[self.positive]] / totals.sum())
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        class_totals = np.maximum(class_totals, 1e-12 * class_totals.sum())
+        return self.link.quantile(class_totals[[self.positive]] / class_totals.sum())
 
-    def class_predictors(self, scores: Floats) -> Floats:
-        both = np.zeros((*scores.shape[:-1], 2))
-        both[..., self.positive] = scores[..., 0]
-        return both
+    def class_predictors(self, eta: Floats) -> Floats:
+        by_class = np.zeros((*eta.shape[:-1], 2))
+        by_class[..., self.positive] = eta[..., 0]
+        return by_class
 
     def by_linear_predictor(self, by_class: Floats) -> Floats:
         return by_class[..., self.positive, None]
@@ -161,42 +170,54 @@ class Binary(Nominal):
         return np.sqrt(p[:, 0] * p[:, 1])[:, None, None]
 
     def working_weights(self, block: BlockLike, coef: Floats) -> Floats:
-        scores = block.linear_predictors(coef)
+        eta = block.linear_predictors(coef)
         if not self.link.is_canonical:
-            return block.weighted(self.row_losses(scores, block.labels).second[:, None])
-        apply_by_chunks(lambda eta: np.copyto(eta, self.link.information(eta)), scores)
-        return block.weighted(scores)
+            return block.weighted(self.row_losses(eta, block.labels).second[:, None])
+        apply_by_chunks(lambda chunk: np.copyto(chunk, self.link.information(chunk)), eta)
+        return block.weighted(eta)
 
-    def sum_over_pairs(self, design: Design, rows_of: PairRows, rough: bool = False) -> Floats:
-        return design.gram(*rows_of(0, 1), rough)
+    def sum_over_pairs(
+        self, design: Design, rows_of: PairRows, single_precision: bool = False
+    ) -> Floats:
+        return design.gram(*rows_of(0, 1), single_precision)
 
     def hessian(
-        self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
+        self,
+        block: BlockLike,
+        coef: Floats,
+        draws: int | None = None,
+        single_precision: bool = False,
     ) -> Floats:
-        """Draws favour the rows that matter most, so confidently predicted ones cost nothing."""
+        """X'WX. A subsample draws rows in proportion to working weight times leverage.
+
+        So rows that are predicted with confidence, which add almost nothing, cost nothing.
+        """
         weights = self.working_weights(block, coef)[:, 0]
         if draws is None:
             return block.design.gram(np.arange(len(weights)), weights)
-        chosen, factors = draw(weights * block.design.approximate_leverage, draws, seed=1)
-        return block.design.gram(chosen, factors * weights[chosen], rough)
+        chosen, sampling_weights = draw(weights * block.design.approximate_leverage, draws, seed=1)
+        return block.design.gram(chosen, sampling_weights * weights[chosen], single_precision)
 
     def newton_sums(self, block: BlockLike, coef: Floats) -> tuple[float, Floats, Floats]:
         if self.link.is_canonical:
             return block.design.newton_sums(coef, block.targets)
         losses = self.row_losses(block.linear_predictors(coef), block.labels)
         hessian = block.design.gram(np.arange(len(block.labels)), block.weighted(losses.second))
-        return *_summed(block, losses), hessian
+        return *_loss_and_gradient(block, losses), hessian
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a line search rejects such a point
-def _summed(block: BlockLike, losses: LogLoss) -> tuple[float, Floats]:
+def _loss_and_gradient(block: BlockLike, losses: LogLoss) -> tuple[float, Floats]:
     """A block's weighted loss, and its gradient by the coefficients."""
     gradient = block.design.sums(block.weighted(losses.first))
     return float(block.weighted(losses.value).sum()), gradient
 
 
-def _both_probabilities(log_odds: Floats, out: Floats) -> None:
-    """Both follow from the odds of the less likely class, without losing digits."""
+def _fill_probabilities(log_odds: Floats, out: Floats) -> None:
+    """Write 1 - p and p in the columns of `out`.
+
+    Both come from the odds of the less likely class, so that neither loses digits.
+    """
     lesser = power_of_e(-np.abs(log_odds))
     larger = 1 / (1 + lesser)
     lesser *= larger

@@ -19,7 +19,7 @@ class Symbol:
     The one argument of an "input" is the exporter's own handle on a column. A symbol that is used
     twice is computed once.
 
-    >>> odds = Symbol.of("score").clip(-700, 700).exp()
+    >>> odds = Symbol.of("eta").clip(-700, 700).exp()
     >>> (odds / (1 + odds)).operation
     '/'
     """
@@ -83,7 +83,7 @@ class Symbol:
         return Symbol("less", (self, bound, then, otherwise))
 
     def polynomial(self, coefficients: Sequence[float]) -> "Symbol":
-        """c[0] + c[1] x + c[2] x² + ..., by Horner's rule. There must be two or more."""
+        """c[0] + c[1] x + c[2] x² + ..., by Horner's rule, for two or more `coefficients` c."""
         value = coefficients[-1] * self
         for coefficient in coefficients[-2:0:-1]:
             value = (value + coefficient) * self

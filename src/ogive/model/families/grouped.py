@@ -1,4 +1,8 @@
-"""Two classes, in rows that depend on each other."""
+"""The base of the binary families whose rows are not independent.
+
+The conditional logit (`matched`) and the mixed model (`mixed`) have a likelihood only for whole
+groups of rows. They share everything else with the ordinary binary family.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,14 +19,21 @@ from ogive.model.families.parameters import ParameterGroup
 
 @dataclass(frozen=True)
 class GroupedFamily(Family):
-    """The likelihood is a block's as a whole. The fitted model predicts as `rows` does."""
+    """A binary family whose likelihood is not a sum over rows.
+
+    A subclass gives `loss_and_gradient` and `hessian` for a whole block. Probabilities and
+    parameters are those of `rows`, the family of one row given its group's effects.
+    """
 
     rows: Binary
     rows_are_independent = False
 
     @classmethod
     def over(cls, family: Family, **settings: Any) -> Self:
-        """For rows that would each be of `family`, were they independent."""
+        """The grouped form of a `family` of independent rows, with any further fields.
+
+        Raises InputError unless that family is binary.
+        """
         if not isinstance(family, Binary):
             raise InputError(
                 f"A model with {cls.title} needs two classes, and the target has "
@@ -44,18 +55,18 @@ class GroupedFamily(Family):
     def kernel_labels(self, labels: Ints) -> Ints:
         return self.rows.kernel_labels(labels)
 
-    def null_intercepts(self, totals: Floats) -> Floats:
-        return self.rows.null_intercepts(totals)
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        return self.rows.null_intercepts(class_totals)
 
-    def log_probabilities(self, scores: Floats) -> Floats:
-        return self.rows.log_probabilities(scores)
+    def log_probabilities(self, eta: Floats) -> Floats:
+        return self.rows.log_probabilities(eta)
 
-    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
+    def loss_derivatives(self, eta: Floats, labels: Ints) -> Floats:
         raise InputError(f"With {self.title}, a single row has no likelihood of its own.")
 
     row_hessians = loss_derivatives
 
     @staticmethod
     def linear_predictors_in(block: BlockLike, coef: Floats) -> Floats:
-        """The block's scores, as a vector."""
+        """The block's one linear predictor, as a contiguous vector of shape (rows,)."""
         return np.ascontiguousarray(block.linear_predictors(coef)[:, 0])

@@ -1,6 +1,9 @@
 """Link functions. A link is the inverse of a distribution function F, with P(y = 1) = F(η).
 
-To add one, write its class and put it in `LINKS`. No other module names a link.
+Here η is the linear predictor. The logit, the probit and the complementary log-log each give F and
+its derivatives in forms that keep their digits far into the tails.
+
+To add a link, write its class and put it in `LINKS`. No other module names a link.
 """
 
 import math
@@ -16,14 +19,13 @@ from ogive._util.arrays import Floats, Mask
 from ogive._util.errors import InputError
 from ogive.model.families.expressions import Symbol, Tails
 
-_LEAST_EXPONENT: Final = -340.0  # as in the kernels
+_LEAST_EXPONENT: Final = -340.0  # below it, the square of exp(x) nears the subnormal numbers
 _LARGEST_EXPONENT: Final = 700.0  # a little short of overflow
 
 
 @dataclass(frozen=True)
 class Scale:
-    """What a link's linear predictor and coefficients are called. Every sentence takes its words
-    from here.
+    """The words in which every report names a link's linear predictor and coefficients.
 
     Attributes
     ----------
@@ -48,7 +50,7 @@ class Scale:
         return None if self.quantity is None else f"{self.quantity} ratio"
 
     def negated(self) -> "Scale":
-        """That of an ordinal model, whose scores are minus the link of P(Y <= j)."""
+        """The scale of an ordinal model, whose η is minus the link of P(Y <= j)."""
         quantity = None if self.quantity is None else f"inverse {self.quantity}"
         definition = (
             f"{self.definition} Here the probability is that of a class or a lower one, and the "
@@ -112,13 +114,17 @@ class Link(ABC):
         """F''(η) / F'(η)."""
 
     def tails_expression(self, eta: Symbol) -> Tails:
-        """F(η), 1 - F(η) and log F(η), in the few operations that SQL and ONNX both have. A link
-        that cannot be written in those is not exported."""
+        """F(η), 1 - F(η) and log F(η), in the few operations that SQL and ONNX both have.
+
+        A link that cannot be written in those is not exported.
+        """
         raise InputError(f"The {self.name} link has no formula that SQL and ONNX can compute.")
 
     def quantile_expression(self, cdf: Symbol, survival: Symbol) -> Symbol:
-        """Likewise η, given F(η) and 1 - F(η). Exports need it to average over random effects,
-        unless F `is_normal`."""
+        """η, given F(η) and 1 - F(η), in the operations that SQL and ONNX both have.
+
+        Exports need it to average over random effects, unless F `is_normal`.
+        """
         raise InputError(f"Random effects cannot be exported under the {self.name} link.")
 
     def cdf(self, eta: Floats) -> Floats:
@@ -152,6 +158,7 @@ class Link(ABC):
 
     @np.errstate(over="ignore", invalid="ignore")
     def _tail_loss(self, eta: Floats, log_probability: Floats, sign: float) -> LogLoss:
+        """The loss of an event (`sign` -1) or a non-event (+1), given its log-probability."""
         first = sign * np.exp(self.log_density(eta) - log_probability)
         # Where the density has underflowed, F''/F' may have overflowed.
         second = np.where(first == 0, 0.0, first * (first + self.log_density_derivative(eta)))
@@ -160,15 +167,15 @@ class Link(ABC):
         return LogLoss(-log_probability, first, second)
 
     def loss(self, eta: Floats, is_event: Mask) -> LogLoss:
-        """The loss of each outcome. `is_event` has the shape of `eta`."""
+        """Each outcome's negative log-likelihood and its derivatives. `is_event` is like `eta`."""
         if self.is_symmetric:
             signs = np.where(is_event, 1.0, -1.0)
             mirrored = self.event_loss(signs * eta)
             return mirrored._replace(first=signs * mirrored.first)
-        parts = np.empty((3, *eta.shape))
-        parts[:, is_event] = self.event_loss(eta[is_event])
-        parts[:, ~is_event] = self.non_event_loss(eta[~is_event])
-        return LogLoss(*parts)
+        loss_arrays = np.empty((3, *eta.shape))
+        loss_arrays[:, is_event] = self.event_loss(eta[is_event])
+        loss_arrays[:, ~is_event] = self.non_event_loss(eta[~is_event])
+        return LogLoss(*loss_arrays)
 
     def information(self, eta: Floats) -> Floats:
         """The expected second derivative of one trial's loss, F'² / (F (1 - F)).
@@ -225,6 +232,7 @@ class LogitLink(Link):
         return -np.tanh(eta / 2)
 
     def tails_expression(self, eta: Symbol) -> Tails:
+        # Below -40, log F(η) equals η to the last digit.
         bounded = eta.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
         cdf = 1 / (1 + (-bounded).exp())
         return Tails(cdf, 1 / (1 + bounded.exp()), eta.if_below(-40, eta, cdf.log()))
@@ -255,7 +263,7 @@ def _scaled_normal_tail(x: Symbol) -> Symbol:
 
 @cache
 def _normal_tail_coefficients() -> list[float]:
-    """Those of Q, by interpolation at Chebyshev's points."""
+    """The coefficients of the polynomial Q above, by interpolation at Chebyshev's points."""
     chebyshev = np.polynomial.chebyshev
     t = chebyshev.chebpts1(21)
     x = 5 * (1 + t) / (1 - t)
@@ -290,7 +298,8 @@ class ProbitLink(Link):
         return -eta
 
     def tails_expression(self, eta: Symbol) -> Tails:
-        # Few databases have erf. So Φ(-x) is taken as exp(-x²/2) times a smooth factor.
+        # Few databases have erf. So Φ(-x) is taken as exp(-x²/2) times a smooth factor. The bounds
+        # keep every step from overflowing or underflowing, which a database may refuse.
         distance = abs(eta).clip(1e-20, 1e150)
         half_square = distance * distance / 2
         factor = _scaled_normal_tail(distance.clip(0, 1e8))

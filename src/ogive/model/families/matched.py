@@ -1,8 +1,14 @@
-"""Matched sets and discrete choice, by the likelihood given each set's number of cases."""
+"""Conditional logistic regression, for matched sets and discrete choice.
+
+Each set has its own intercept, which drops out on conditioning on the set's number of cases, m. The
+set's likelihood is then exp(Σ η over its cases), divided by the sum of the same quantity over every
+way of choosing m of its members. A compiled recursion computes that sum exactly, in about (members
+× m) steps.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Final, NamedTuple, Self
 
 import numpy as np
 
@@ -18,125 +24,169 @@ from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.design import Design
 from ogive.numerics.matrices.explicit import ExplicitMatrix, is_small, of_matrix
 
-#: Of one set: its members times its cases, or its controls if they are fewer.
-MOST_STEPS = 10**8
-_RUN = 2**17  # cells of a design that are held at a time
+#: The limit on one set's recursion: its members times its cases, or its controls if they are fewer.
+MOST_STEPS: Final = 10**8
+_CHUNK_CELLS: Final = 2**17  # cells of a design that are held at a time
+
+
+class _Evaluated(NamedTuple):
+    """The results of the recursion for a chunk of sets."""
+
+    #: Each set's unweighted loss.
+    losses: Floats
+    #: Each member's conditional probability of its set's rarer outcome, and of the other one.
+    probabilities: Floats
+    #: With the members' design `rows`, H = rows.T @ halves gives the Hessian as H + H'.
+    halves: Floats
+    rows: Floats
 
 
 class SetMembers:
-    """The members of the sets that have both outcomes, set by set.
+    """The members of the informative sets, those with both outcomes, arranged set by set.
 
-    Each set begins with its rarer outcome, and where that is not the event its scores change sign.
+    Each set begins with the members that have its rarer outcome, which the recursion treats as the
+    cases. Where they are really the controls, η changes sign, which leaves the likelihood the same.
+
+    Parameters
+    ----------
+    sets
+        Each row's set, and how many members the row stands for.
+    events
+        1 for a case and 0 for a control, of shape (rows,).
+    weights
+        The rows' weights, in which their counts are included.
     """
 
     def __init__(self, sets: SetMembership, events: Ints, weights: Floats | None = None) -> None:
-        codes, counts = renumbered(sets.codes), sets.counts
+        codes = renumbered(sets.codes)
+        counts = sets.counts
         sizes = np.bincount(codes, counts).astype(np.int64)
         cases = np.bincount(codes, events if counts is None else events * counts).astype(np.int64)
-        is_flipped, fewer = 2 * cases > sizes, np.minimum(cases, sizes - cases)
-        if (steps := (sizes * 1.0 * fewer).max()) > MOST_STEPS:
-            worst = (sizes * 1.0 * fewer).argmax()
+        is_flipped = 2 * cases > sizes
+        n_rarer = np.minimum(cases, sizes - cases)
+        steps_by_set = sizes * 1.0 * n_rarer
+        steps = steps_by_set.max()
+        if steps > MOST_STEPS:
+            worst = steps_by_set.argmax()
             raise InputError(
                 f"A matched set has {sizes[worst]:,} members and {cases[worst]:,} cases, and their "
                 f"product is limited to {MOST_STEPS:,}. Sets so large can be levels of a term."
             )
-        require_memory(8 * steps + 64 * sizes[fewer > 0].sum(), "The matched sets")
-        is_first = events != is_flipped.take(codes)
-        order = np.argsort(2 * codes + ~is_first, kind="stable")
-        order = order[(fewer > 0).take(codes.take(order))]
+        require_memory(8 * steps + 64 * sizes[n_rarer > 0].sum(), "The matched sets")
+        has_rarer_outcome = events != is_flipped.take(codes)
+        order = np.argsort(2 * codes + ~has_rarer_outcome, kind="stable")
+        order = order[(n_rarer > 0).take(codes.take(order))]
         #: The row of each member.
         self.rows = order if counts is None else order.repeat(counts[order].astype(np.intp))
-        self.cases, self.sizes = fewer[fewer > 0], sizes[fewer > 0]
+        #: For each informative set, how many members have its rarer outcome; and how many it has.
+        self.cases = n_rarer[n_rarer > 0]
+        self.sizes = sizes[n_rarer > 0]
+        #: Set s has the members from ``starts[s]`` to ``starts[s + 1]``.
         self.starts = np.append(0, self.sizes.cumsum())
-        self.signs = np.where(is_flipped[fewer > 0], -1.0, 1.0).repeat(self.sizes)
-        self._is_first, self._n_rows = is_first.take(self.rows), len(codes)
+        self.signs = np.where(is_flipped[n_rarer > 0], -1.0, 1.0).repeat(self.sizes)
+        self._has_rarer_outcome = has_rarer_outcome.take(self.rows)
+        self._n_rows = len(codes)
         #: Each set's weight, which is the least of its members'.
         self.weights = np.ones(len(self.cases))
         if weights is not None and len(self.rows):
-            own = (weights if counts is None else weights / np.maximum(counts, 1)).take(self.rows)
-            self.weights = np.minimum.reduceat(own, self.starts[:-1])
-        #: The same for each row, times its members.
+            per_member = weights if counts is None else weights / np.maximum(counts, 1)
+            self.weights = np.minimum.reduceat(per_member.take(self.rows), self.starts[:-1])
+        #: For each row, its set's weight times the number of members that it stands for.
         self.row_weights = np.bincount(self.rows, self.weights.repeat(self.sizes), len(codes))
 
-    def _runs(self, width: int) -> list[slice]:
-        """Runs of whole sets."""
-        marks = np.arange(0, self.starts[-1], max(_RUN // width, 2 * width))
+    def _chunks(self, width: int) -> list[slice]:
+        """Slices of the sets, whose members fill about `_CHUNK_CELLS` in `width` columns."""
+        marks = np.arange(0, self.starts[-1], max(_CHUNK_CELLS // width, 2 * width))
         ends = np.unique([*np.searchsorted(self.starts, marks), len(self.cases)])
         return [slice(*pair) for pair in pairwise(ends.tolist())]
 
-    def _span(self, run: slice) -> slice:
-        return slice(self.starts[run.start], self.starts[run.stop])
+    def _members_of(self, chunk: slice) -> slice:
+        return slice(self.starts[chunk.start], self.starts[chunk.stop])
 
-    def _decided(
-        self, scores: Floats, run: slice, design: Design | None = None
-    ) -> tuple[Floats, ...]:
-        """The sets' losses and their members' chances; and with a design, its rows and halves."""
-        starts, span = self.starts[run.start : run.stop + 1], self._span(run)
-        own = scores.take(self.rows[span]) * self.signs[span]
-        rows = np.empty((len(own), 0)) if design is None else design.block(self.rows[span])
-        out = np.empty(len(starts) - 1), np.empty((len(own), 2)), np.empty_like(rows)
-        conditional_likelihood(own, starts - starts[0], self.cases[run], rows, *out)
-        return *out, rows
+    def _evaluate(self, eta: Floats, chunk: slice, design: Design | None = None) -> _Evaluated:
+        """Run the recursion on a chunk of sets. A `design` is needed only for the Hessian."""
+        starts = self.starts[chunk.start : chunk.stop + 1]
+        members = self._members_of(chunk)
+        signed = eta.take(self.rows[members]) * self.signs[members]
+        rows = np.empty((len(signed), 0)) if design is None else design.block(self.rows[members])
+        losses = np.empty(len(starts) - 1)
+        probabilities = np.empty((len(signed), 2))
+        halves = np.empty_like(rows)
+        conditional_likelihood(
+            signed, starts - starts[0], self.cases[chunk], rows, losses, probabilities, halves
+        )
+        return _Evaluated(losses, probabilities, halves, rows)
 
     def _by_row(
-        self, scores: Floats, of_chances: Callable[[Floats, Mask], Floats], blank: float
+        self, eta: Floats, function: Callable[[Floats, Mask], Floats], blank: float
     ) -> tuple[float, Floats]:
-        """The loss, and for each row a signed function of its members' chances."""
+        """The loss, and a value for each row, which is `blank` in an uninformative set.
+
+        `function` takes the members' `_Evaluated.probabilities` and which of them have the rarer
+        outcome. Its results change sign in the sets where η did.
+        """
         out = np.full(self._n_rows, blank)
 
-        def of_run(run: slice) -> float:
-            (losses, chances, *_), span = self._decided(scores, run), self._span(run)
-            out[self.rows[span]] = of_chances(chances, self._is_first[span]) * self.signs[span]
-            return float(losses @ self.weights[run])
+        def of_chunk(chunk: slice) -> float:
+            losses, probabilities, _, _ = self._evaluate(eta, chunk)
+            members = self._members_of(chunk)
+            values = function(probabilities, self._has_rarer_outcome[members])
+            out[self.rows[members]] = values * self.signs[members]
+            return float(losses @ self.weights[chunk])
 
-        return sum(each(of_run, self._runs(4))), out
+        return sum(each(of_chunk, self._chunks(4))), out
 
-    def loss_and_derivatives(self, scores: Floats) -> tuple[float, Floats]:
-        """The loss, and its slope by the score of one member of each row."""
-        return self._by_row(scores, lambda p, first: np.where(first, -p[:, 1], p[:, 0]), 0.0)
+    def loss_and_derivatives(self, eta: Floats) -> tuple[float, Floats]:
+        """The loss, and its unweighted derivative by the η of one member of each row: p - y."""
+        return self._by_row(eta, lambda p, is_rarer: np.where(is_rarer, -p[:, 1], p[:, 0]), 0.0)
 
-    def losses(self, scores: Floats) -> Floats:
+    def losses(self, eta: Floats) -> Floats:
         """Each set's unweighted loss, in one of its rows, and 0 in the others."""
         out = np.zeros(self._n_rows)
-        for run in self._runs(4):
-            out[self.rows[self.starts[run]]] = self._decided(scores, run)[0]
+        for chunk in self._chunks(4):
+            out[self.rows[self.starts[chunk]]] = self._evaluate(eta, chunk).losses
         return out
 
-    def log_odds(self, scores: Floats) -> Floats:
-        """Those of each row's being a case; NaN in a set with only one outcome."""
-        return self._by_row(scores, lambda p, _: np.log(p.clip(1e-300)) @ [1, -1], np.nan)[1]
+    def log_odds(self, eta: Floats) -> Floats:
+        """Each row's conditional log-odds of being a case; NaN in a set with only one outcome."""
+        return self._by_row(eta, lambda p, _: np.log(p.clip(1e-300)) @ [1, -1], np.nan)[1]
 
-    def hessian(self, scores: Floats, design: Design) -> Floats:
-        """The sum over sets of the covariance of their cases' summed rows."""
+    def hessian(self, eta: Floats, design: Design) -> Floats:
+        """The loss's Hessian: over the sets, the conditional covariance of Σ x over the cases."""
 
-        def of_run(run: slice) -> Floats:
-            _, _, halves, rows = self._decided(scores, run, design)
-            if (self.weights[run] != 1).any():
-                halves *= self.weights[run].repeat(self.sizes[run])[:, None]
+        def of_chunk(chunk: slice) -> Floats:
+            _, _, halves, rows = self._evaluate(eta, chunk, design)
+            if (self.weights[chunk] != 1).any():
+                halves *= self.weights[chunk].repeat(self.sizes[chunk])[:, None]
             return rows.T @ halves
 
         if not len(self.cases):  # as in a cluster whose sets each have one outcome
             return np.zeros((design.width, design.width))
-        runs = self._runs(design.width)
-        shares = [runs[k::8] for k in range(min(8, len(runs)))]  # which bounds the matrices held
-        half: Floats = total(lambda some: sum(map(of_run, some)), shares)
+        chunks = self._chunks(design.width)
+        # Summing within at most eight batches bounds the number of matrices that are held at once.
+        batches = [chunks[k::8] for k in range(min(8, len(chunks)))]
+        half: Floats = total(lambda batch: sum(map(of_chunk, batch)), batches)
         return half + half.T
 
 
-def log_odds_within(scores: Floats, sets: SetMembership, events: Ints | None = None) -> Floats:
-    """Each row's log-odds of being a case, given its set's `events`, or else that it has one."""
+def log_odds_within(eta: Floats, sets: SetMembership, events: Ints | None = None) -> Floats:
+    """Each row's log-odds of being a case, given the number of cases in its set.
+
+    That number is counted in `events`. Without them, each set is taken to have one case.
+    """
     if events is not None:
-        return SetMembers(sets, events).log_odds(scores)
-    one = np.zeros(len(scores), np.intp)
-    one[np.unique(sets.codes, return_index=True)[1]] = 1
-    found = SetMembers(sets, one).log_odds(scores)
-    return np.where(np.isnan(found), np.inf, found)  # a row that is alone in its set
+        return SetMembers(sets, events).log_odds(eta)
+    one_case_each = np.zeros(len(eta), np.intp)
+    one_case_each[np.unique(sets.codes, return_index=True)[1]] = 1
+    log_odds = SetMembers(sets, one_case_each).log_odds(eta)
+    return np.where(np.isnan(log_odds), np.inf, log_odds)  # a row that is alone in its set
 
 
 class ConditionalLogit(GroupedFamily):
-    """Each set has its own intercept, which drops out (Breslow and Day, 1980; McFadden, 1974)."""
+    """The conditional likelihood of matched sets (Breslow and Day, 1980; McFadden, 1974)."""
 
-    name, title = "matched", "matched sets"
+    name = "matched"
+    title = "matched sets"
     has_intercept = False
 
     @classmethod
@@ -156,36 +206,43 @@ class ConditionalLogit(GroupedFamily):
 
     def informative_design(self, block: BlockLike) -> Design:
         """Each row less the first of its set, and zeros in the sets with only one outcome."""
-        members, design = block.prepared, block.design
+        members = block.prepared
+        design = block.design
         if not len(members.rows):
             raise InputError("No matched set has both classes, so the sets tell nothing.")
         require_memory(8 * design.n_rows * design.width, "Comparing the rows of matched sets")
-        firsts, matrix = np.arange(design.n_rows), np.empty((design.n_rows, design.width - 1))
-        firsts[members.rows] = members.rows[members.starts[:-1]].repeat(members.sizes)
+        first_rows = np.arange(design.n_rows)
+        matrix = np.empty((design.n_rows, design.width - 1))
+        first_rows[members.rows] = members.rows[members.starts[:-1]].repeat(members.sizes)
 
         def fill(rows: Ints) -> None:
-            own, first = design.block(rows)[:, 1:], design.block(firsts[rows])[:, 1:]
-            differences = np.subtract(own, first, out=matrix[rows[0] : rows[-1] + 1])
-            differences[np.abs(differences) <= 1e-14 * np.abs(own)] = 0.0  # mere rounding
+            values = design.block(rows)[:, 1:]
+            reference = design.block(first_rows[rows])[:, 1:]
+            differences = np.subtract(values, reference, out=matrix[rows[0] : rows[-1] + 1])
+            differences[np.abs(differences) <= 1e-14 * np.abs(values)] = 0.0  # mere rounding
 
         each(fill, list(design.row_chunks()))
-        return (
-            ExplicitMatrix(matrix, numeric=design.is_numeric)
-            if is_small(*matrix.shape)
-            else Dense(matrix)
-        )
+        if is_small(*matrix.shape):
+            return ExplicitMatrix(matrix, numeric=design.is_numeric)
+        return Dense(matrix)
 
     def block_loss_derivatives(self, block: BlockLike, coef: Floats) -> Floats:
-        return np.asarray(
-            block.prepared.loss_and_derivatives(self.linear_predictors_in(block, coef))[1][:, None]
-        )
+        members: SetMembers = block.prepared
+        _, derivatives = members.loss_and_derivatives(self.linear_predictors_in(block, coef))
+        return derivatives[:, None]
 
     def row_information(self, block: BlockLike, coef: Floats) -> tuple[Design, Floats]:
-        """Each row about its set's mean. It is exact for pairs, and close for other sets."""
-        members, (sets,) = block.prepared, block.memberships
-        chances = np.abs(self.block_loss_derivatives(block, coef)[:, 0])
-        sizes = np.bincount(sets.codes, np.bincount(members.rows, minlength=len(chances)))
-        variances = chances * (1 - chances) * (sizes / np.maximum(sizes - 1, 1))[sets.codes]
+        """The design centred within each set, and each row's variance p (1 - p) n / (n - 1).
+
+        Here n is the size of the set. The information is exact for pairs, and close for other sets.
+        """
+        members = block.prepared
+        (sets,) = block.memberships
+        # |p - y| is p or 1 - p, and either gives the same variance.
+        probabilities = np.abs(self.block_loss_derivatives(block, coef)[:, 0])
+        sizes = np.bincount(sets.codes, np.bincount(members.rows, minlength=len(probabilities)))
+        corrections = sizes / np.maximum(sizes - 1, 1)
+        variances = probabilities * (1 - probabilities) * corrections[sets.codes]
         weights = block.weighted(variances)
         rows = block.design.block(np.arange(len(weights)))[:, 1:]
         totals = np.maximum(np.bincount(sets.codes, weights), 1e-300)
@@ -195,12 +252,15 @@ class ConditionalLogit(GroupedFamily):
 
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         members = block.prepared
-        loss, residuals = members.loss_and_derivatives(self.linear_predictors_in(block, coef))
-        return loss, block.design.sums(residuals * members.row_weights)
+        loss, derivatives = members.loss_and_derivatives(self.linear_predictors_in(block, coef))
+        return loss, block.design.sums(derivatives * members.row_weights)
 
     def hessian(
-        self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
+        self,
+        block: BlockLike,
+        coef: Floats,
+        draws: int | None = None,
+        single_precision: bool = False,
     ) -> Floats:
-        return np.asarray(
-            block.prepared.hessian(self.linear_predictors_in(block, coef), block.design)
-        )
+        members: SetMembers = block.prepared
+        return members.hessian(self.linear_predictors_in(block, coef), block.design)

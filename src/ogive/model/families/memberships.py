@@ -1,4 +1,8 @@
-"""How some rows belong together, where they are not each a unit of independence."""
+"""Which rows of a block belong together: binomial trials, matched sets and random groups.
+
+Each kind is a record of arrays with an entry for each row, which travels with the rows as they are
+subset. Families and covariance estimators look among a block's `memberships` for theirs.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,7 +18,7 @@ def renumbered(codes: Ints) -> Ints:
 
 
 def is_nested(inner: Ints, outer: Array) -> bool:
-    """Whether the rows of each inner group have one outer value."""
+    """Whether `inner` is nested in `outer`: all rows with one inner code have one outer value."""
     parents = np.empty(inner.max() + 1, outer.dtype)
     parents[inner] = outer
     return np.array_equal(parents.take(inner), outer)
@@ -22,46 +26,51 @@ def is_nested(inner: Ints, outer: Array) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _ByRow:
-    """`codes` say which rows belong together. Every array has an entry for each row."""
+    """Rows with equal `codes` belong together. Every array field has an entry for each row."""
 
     codes: Ints
 
     def take(self, rows: Ints) -> Self:
-        """The same for some of the rows."""
+        """The membership of some of the rows."""
         arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **arrays)
 
 
 @dataclass(frozen=True, eq=False)
 class Trials(_ByRow):
-    """The successes and the failures of one row of a table, which occurs `repeats` times."""
+    """Binomial counts, each of which is fitted as a row of successes and a row of failures.
+
+    The rows that came from one row of the table share a code. `repeats` is how often that row of
+    the table occurs.
+    """
 
     repeats: Floats
 
     def pooled(self, values: Floats) -> Floats:
-        """For each row, the sum of some values over those of its table's row."""
+        """For each row, the sum of `values` over the rows of the same binomial count."""
         codes = renumbered(self.codes)
         return np.bincount(codes, values).take(codes).astype(np.float64)
 
     @property
     def count(self) -> float:
-        """How many rows of the table these are, with their repeats."""
+        """The number of binomial observations: the table's rows, counted with their repeats."""
         return float((self.repeats / self.pooled(np.ones(len(self.codes)))).sum())
 
 
 @dataclass(frozen=True, eq=False)
 class SetMembership(_ByRow):
-    """Matched sets, in which each row stands for `counts` members."""
+    """Matched sets. Each row stands for `counts` identical members, or for one if that is None."""
 
     counts: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class GroupMembership(_ByRow):
-    """Groups that each have a random coefficient for every one of some `columns`."""
+    """The groups of one random term. Each has a random coefficient for each of `columns`."""
 
+    #: What the effects multiply, of shape (rows, effects of a group). An intercept's column is 1.
     columns: Floats
-    #: The grouping, and the whole term, as a formula writes them.
+    #: The grouping factor, such as "ward"; and the whole term, such as "(1 | ward)".
     name: str
     label: str
 

@@ -1,11 +1,13 @@
-"""Three or more classes, with a score for each.
+"""Three or more unordered classes, with a linear predictor η_k for each class.
 
-One model of two classes for each class against the rest.
+`Softmax` is the multinomial logit, one joint model. `OneVsRest` combines separate binary models.
+`base.Family` and `nominal.Nominal` describe the methods and the shapes of their arrays.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Final
 
 import numpy as np
 
@@ -23,9 +25,15 @@ from ogive.numerics.matrices.design import Design
 
 @dataclass(frozen=True)
 class Softmax(Nominal):
-    """The multinomial logit. Its parameters measure each class against the first."""
+    """The multinomial logit, P(class k) = exp(η_k) / Σ exp(η_j).
 
-    name, title, export_form, is_redundant = "softmax", "softmax", "softmax", True
+    Only differences of η matter, so its parameters compare each class with the first.
+    """
+
+    name = "softmax"
+    title = "softmax"
+    export_form = "softmax"
+    is_redundant = True
 
     def __post_init__(self) -> None:
         if not self.link.is_canonical:
@@ -41,118 +49,141 @@ class Softmax(Nominal):
         return self.n_classes
 
     def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
-        scores = np.arange(self.n_classes)
-        return [ParameterGroup(classes[k], 1.0 * (scores == k)) for k in range(1, self.n_classes)]
+        positions = np.arange(self.n_classes)
+        return [
+            ParameterGroup(classes[k], 1.0 * (positions == k)) for k in range(1, self.n_classes)
+        ]
 
     def log_odds_contrast(self, label: int) -> Floats | None:
-        """Against the first class."""
+        """η of the class less η of the first class, which is the reference."""
         return np.subtract(*np.eye(self.n_classes)[[label, 0]]) if label else None
 
     def comparison_title(self, label: str, reference: str | None) -> str:
         return f"{label} against {'the average class' if reference is None else reference}"
 
-    def probabilities(self, scores: Floats) -> Floats:
-        out = np.empty(scores.shape)
-        apply_by_chunks(_softmax, scores, out)
+    def probabilities(self, eta: Floats) -> Floats:
+        out = np.empty(eta.shape)
+        apply_by_chunks(_fill_softmax, eta, out)
         return out
 
-    def log_probabilities(self, scores: Floats) -> Floats:
-        shifted = scores - scores.max(axis=1, keepdims=True)
+    def log_probabilities(self, eta: Floats) -> Floats:
+        shifted = eta - eta.max(axis=1, keepdims=True)
         others = np.exp(shifted)
-        others[np.arange(len(scores)), shifted.argmax(axis=1)] = 0.0
+        # The largest term is exactly 1. Leaving it to log1p keeps the digits of small losses.
+        others[np.arange(len(eta)), shifted.argmax(axis=1)] = 0.0
         return np.asarray(shifted - np.log1p(others.sum(axis=1, keepdims=True)))
 
-    def predicted_classes(self, scores: Floats, threshold: float) -> Ints:
-        return np.asarray(scores.argmax(axis=1))
+    def predicted_classes(self, eta: Floats, threshold: float) -> Ints:
+        return np.asarray(eta.argmax(axis=1))
 
-    def null_intercepts(self, totals: Floats) -> Floats:
-        return self.sum_to_zero(np.log(np.maximum(totals, 1e-12 * totals.sum())))
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        return self.sum_to_zero(np.log(np.maximum(class_totals, 1e-12 * class_totals.sum())))
 
-    def class_predictors(self, scores: Floats) -> Floats:
-        return scores
+    def class_predictors(self, eta: Floats) -> Floats:
+        return eta
 
     def by_linear_predictor(self, by_class: Floats) -> Floats:
         return by_class
 
     def row_hessian_roots(self, p: Floats) -> Floats:
-        unit = np.eye(self.n_classes)
+        identity = np.eye(self.n_classes)
         # Each class's indicator less p, with 1 - p summed from the others so as not to cancel.
-        contrasts = unit * (p @ (1 - unit))[:, None, :] - (1 - unit) * p[:, None, :]
+        contrasts = identity * (p @ (1 - identity))[:, None, :] - (1 - identity) * p[:, None, :]
         return np.asarray(np.sqrt(p)[..., None] * contrasts)
 
     def working_weights(self, block: BlockLike, coef: Floats) -> Floats:
         p = self.probabilities(block.linear_predictors(coef))
         return block.weighted(p * (1 - p))
 
-    def sum_over_pairs(self, design: Design, rows_of: PairRows, rough: bool = False) -> Floats:
-        classes = self.n_classes
-        matrix = np.zeros((classes, design.width, classes, design.width))
+    def sum_over_pairs(
+        self, design: Design, rows_of: PairRows, single_precision: bool = False
+    ) -> Floats:
+        n_classes = self.n_classes
+        matrix = np.zeros((n_classes, design.width, n_classes, design.width))
 
         def fill(pair: tuple[int, int]) -> None:
             j, k = pair
-            matrix[j, :, k] = matrix[k, :, j] = -design.gram(*rows_of(j, k), rough)
+            matrix[j, :, k] = matrix[k, :, j] = -design.gram(*rows_of(j, k), single_precision)
 
-        each(fill, list(combinations(range(classes), 2)))
-        for k in range(classes):
+        each(fill, list(combinations(range(n_classes), 2)))
+        for k in range(n_classes):
             matrix[k, :, k] = -matrix[k].sum(axis=1)
-        return matrix.reshape(classes * design.width, -1)
+        return matrix.reshape(n_classes * design.width, -1)
 
     def hessian(
-        self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
+        self,
+        block: BlockLike,
+        coef: Floats,
+        draws: int | None = None,
+        single_precision: bool = False,
     ) -> Floats:
-        """Each row adds a term for each pair of classes, in proportion to both probabilities.
+        """The Hessian, to which each row adds a term of weight p_j p_k for each pair of classes.
 
-        Draws favour the terms that matter most, so confidently predicted rows cost nothing.
+        A subsample draws the terms in proportion to that weight times the row's leverage, so rows
+        that are predicted with confidence cost nothing.
         """
-        design, p = (
-            block.design,
-            np.ascontiguousarray(self.probabilities(block.linear_predictors(coef)).T),
-        )
+        design = block.design
+        p = np.ascontiguousarray(self.probabilities(block.linear_predictors(coef)).T)
         if design.is_small_in(len(p)):
-            return _at_once(design, p * np.sqrt(block.weighted(np.ones(design.n_rows))))
+            return _hessian_in_one_product(
+                design, p * np.sqrt(block.weighted(np.ones(design.n_rows)))
+            )
         if draws is None:
-            every = np.arange(design.n_rows)
-            return self.sum_over_pairs(design, lambda j, k: (every, block.weighted(p[j] * p[k])))
+            all_rows = np.arange(design.n_rows)
+            return self.sum_over_pairs(design, lambda j, k: (all_rows, block.weighted(p[j] * p[k])))
         importance = block.weighted(design.approximate_leverage)
         by_pair = (p * importance) @ p.T
         np.fill_diagonal(by_pair, 0.0)
         rarity = 1 / np.maximum(by_pair.sum(axis=1), 1e-300)  # each class gets its share of draws
 
-        def drawn(j: int, k: int) -> tuple[Ints, Floats]:
-            both = p[j] * p[k]
+        def subsample_of(j: int, k: int) -> tuple[Ints, Floats]:
+            pair_weights = p[j] * p[k]
             step = self.n_classes / draws / (rarity[j] + rarity[k])
-            chosen, factors = draw_by_step(both * importance, step, j * self.n_classes + k)
+            chosen, sampling_weights = draw_by_step(
+                pair_weights * importance, step, j * self.n_classes + k
+            )
             weights = 1.0 if block.weights is None else block.weights[chosen]
-            return chosen, factors * both[chosen] * weights
+            return chosen, sampling_weights * pair_weights[chosen] * weights
 
-        return self.sum_over_pairs(design, drawn, rough)
-
-
-def _at_once(design: Design, roots: Floats) -> Floats:
-    """All pairs of classes in one product, given each class's probabilities times root weights."""
-    classes, width, own = len(roots), design.width, np.arange(len(roots))
-    scaled = (roots[:, None] * design.block(np.arange(design.n_rows)).T.copy()).reshape(
-        classes * width, -1
-    )
-    matrix = -(scaled @ scaled.T).reshape(classes, width, classes, width)
-    matrix[own, :, own] = 0.0
-    matrix[own, :, own] = -matrix.sum(axis=2)  # 1 - p would cancel
-    return np.asarray(matrix.reshape(classes * width, -1))
+        return self.sum_over_pairs(design, subsample_of, single_precision)
 
 
-def _softmax(scores: Floats, out: Floats) -> None:
-    by_class = scores.T.copy()  # NumPy is slow along short rows
+def _hessian_in_one_product(design: Design, scaled_p: Floats) -> Floats:
+    """The softmax's Hessian for a small design, with all pairs of classes in one matrix product.
+
+    `scaled_p`, of shape (classes, rows), is each probability times the root of its row's weight.
+    """
+    n_classes = len(scaled_p)
+    width = design.width
+    columns = design.block(np.arange(design.n_rows)).T.copy()
+    scaled = (scaled_p[:, None] * columns).reshape(n_classes * width, -1)
+    matrix = -(scaled @ scaled.T).reshape(n_classes, width, n_classes, width)
+    # A diagonal block is minus the sum of the others in its row, since 1 - p would cancel.
+    diagonal = np.arange(n_classes)
+    matrix[diagonal, :, diagonal] = 0.0
+    matrix[diagonal, :, diagonal] = -matrix.sum(axis=2)
+    return np.asarray(matrix.reshape(n_classes * width, -1))
+
+
+def _fill_softmax(eta: Floats, out: Floats) -> None:
+    """Write each row's softmax in `out`."""
+    by_class = eta.T.copy()  # NumPy is slow along short rows
     powers = power_of_e(by_class - by_class.max(axis=0))
     out[:] = (powers / powers.sum(axis=0)).T
 
 
-_NO_LIKELIHOOD = "Separate models for each class have no joint likelihood."
+_NO_LIKELIHOOD: Final = "Separate models for each class have no joint likelihood."
 
 
 class OneVsRest(Family):
-    """The parts are fitted apart, and their probabilities are scaled to sum to 1."""
+    """A binary model of each class against the rest, with the risks rescaled to sum to 1.
 
-    name, title, export_form = "ovr", "one against the rest", "normalised sigmoids"
+    The models are fitted separately, so this family only predicts and has no likelihood.
+    """
+
+    name = "ovr"
+    title = "one against the rest"
+    export_form = "normalised sigmoids"
 
     @property
     def n_linear_predictors(self) -> int:
@@ -163,23 +194,23 @@ class OneVsRest(Family):
         return range(self.n_classes)
 
     def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
-        scores = np.arange(self.n_classes)
-        return [ParameterGroup(label, 1.0 * (scores == k)) for k, label in enumerate(classes)]
+        positions = np.arange(self.n_classes)
+        return [ParameterGroup(label, 1.0 * (positions == k)) for k, label in enumerate(classes)]
 
     def comparison_title(self, label: str, reference: str | None) -> str:
         return f"{label} against the rest"
 
-    def probabilities(self, scores: Floats) -> Floats:
-        return Softmax(self.n_classes).probabilities(self.link.log_cdf(scores))
+    def probabilities(self, eta: Floats) -> Floats:
+        return Softmax(self.n_classes).probabilities(self.link.log_cdf(eta))
 
-    def log_probabilities(self, scores: Floats) -> Floats:
-        return Softmax(self.n_classes).log_probabilities(self.link.log_cdf(scores))
+    def log_probabilities(self, eta: Floats) -> Floats:
+        return Softmax(self.n_classes).log_probabilities(self.link.log_cdf(eta))
 
-    def predicted_classes(self, scores: Floats, threshold: float) -> Ints:
-        return np.asarray(scores.argmax(axis=1))
+    def predicted_classes(self, eta: Floats, threshold: float) -> Ints:
+        return np.asarray(eta.argmax(axis=1))
 
-    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
+    def loss_derivatives(self, eta: Floats, labels: Ints) -> Floats:
         raise InputError(_NO_LIKELIHOOD)
 
-    def row_hessians(self, scores: Floats, labels: Ints) -> Floats:
+    def row_hessians(self, eta: Floats, labels: Ints) -> Floats:
         raise InputError(_NO_LIKELIHOOD)

@@ -1,7 +1,11 @@
-"""Ordered classes, with P(Y <= j) = F(threshold_j - x'b).
+"""Cumulative link models of ordered classes, with P(Y <= j) = F(threshold_j - x'b).
 
-There is a score for each class but the last, x'b - threshold_j, which grows with the probability
-of lying above that class. Under the logit it is the log-odds of doing so.
+There is a linear predictor for each class but the last, η_j = x'b - threshold_j, which grows with
+the probability of lying above class j. Under the logit it is the log-odds of doing so.
+
+A row's likelihood involves only the two predictors that bound its class j: `below` is η_(j-1) and
+`above` is η_j, so that P(Y = j) = F(-above) - F(-below). The first class has none below, and the
+last none above. `base.Family` describes the methods and the shapes of their arrays.
 """
 
 from collections.abc import Sequence
@@ -17,11 +21,12 @@ from ogive.model.families.parameters import ParameterGroup, ParameterLayout
 from ogive.numerics.kernels.losses import threshold_loss
 from ogive.numerics.kernels.vectors import apply_by_chunks, sum_over_chunks
 
-_EMPTY_CLASS: Final = 1e-9  # the distance between its thresholds
+#: The distance between the two thresholds of a class that no row has.
+_EMPTY_CLASS_WIDTH: Final = 1e-9
 
 
 class IntervalLoss(NamedTuple):
-    """Each row's loss, and its derivatives by the scores below and above the row's class."""
+    """Each row's loss, with its first and second derivatives by `below` and `above`."""
 
     value: Floats
     below: Floats
@@ -31,12 +36,12 @@ class IntervalLoss(NamedTuple):
     below_above: Floats
 
 
-class _Sums(NamedTuple):
+class _Derivatives(NamedTuple):
     """A block's loss, and its weighted derivatives of the first or of the second order."""
 
     loss: float
-    #: For each row, the derivative by the shared score, as it passes through the score below the
-    #: row's class and through that above it.
+    #: Each row's derivative by x'b, in two parts: through the predictor below the row's class, and
+    #: through that above it.
     below: Floats
     above: Floats
     #: The derivatives by the thresholds: a vector of the first order, or a matrix of the second.
@@ -47,10 +52,11 @@ class _Sums(NamedTuple):
 def interval_loss(
     link: Link, below: Floats, above: Floats, has_below: Mask, has_above: Mask
 ) -> IntervalLoss:
-    """-log(F(-above) - F(-below)), in which nothing cancels. Each array has shape (rows,).
+    """-log(F(-above) - F(-below)), computed without cancellation. Each array has shape (rows,).
 
-    The difference is taken between two left tails or two right tails, whichever are smaller. With
-    their losses W for the wider and N for the narrower, it is W - log(1 - exp(W - N)).
+    The difference is taken between two left tails or two right tails, whichever are smaller. If W
+    is minus the logarithm of the wider tail's probability, and N that of the narrower's, the loss
+    is W - log(1 - exp(W - N)). The derivatives follow by the chain rule.
     """
     is_left = has_above & ~(has_below & (-below > link.quantile(np.array(0.5))))
     is_inner = has_below & has_above
@@ -75,15 +81,19 @@ def interval_loss(
 
 @np.errstate(all="ignore")
 def _width_loss(distances: Floats) -> LogLoss:
-    """-log(1 - exp(-distance)), which is infinite where the scores have crossed."""
+    """-log(1 - exp(-distance)) and its derivatives. It is infinite if thresholds have crossed."""
     odds = 1 / np.expm1(distances)
     return LogLoss(np.where(distances <= 0, np.inf, np.log1p(odds)), -odds, odds * (1 + odds))
 
 
 class Cumulative(Family):
-    """Each score has slopes of its own, so the scores can cross."""
+    """The cumulative model with separate slopes for each threshold (non-proportional odds).
 
-    name, title = "cumulative", "cumulative odds"
+    Its linear predictors can cross, which leaves a class without a valid probability.
+    """
+
+    name = "cumulative"
+    title = "cumulative odds"
 
     @property
     def n_linear_predictors(self) -> int:
@@ -91,7 +101,7 @@ class Cumulative(Family):
 
     @property
     def scale(self) -> Scale:
-        """The link is applied to minus the score, which matters unless it is symmetric.
+        """The link's scale, negated unless the link is symmetric, since it is applied to -η.
 
         Under the complementary log-log, exp(-b) is the hazard ratio of stopping at a class, so
         exp(b) is its inverse.
@@ -102,26 +112,22 @@ class Cumulative(Family):
         return [f"{low}|{high}" for low, high in pairwise(classes)]
 
     def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
-        return list(
-            map(
-                ParameterGroup,
-                self.linear_predictor_names(classes),
-                np.eye(self.n_linear_predictors),
-            )
-        )
+        names = self.linear_predictor_names(classes)
+        return list(map(ParameterGroup, names, np.eye(len(names))))
 
-    def null_intercepts(self, totals: Floats) -> Floats:
-        totals = np.maximum(totals, 1e-12 * totals.sum())
-        return -self.link.quantile(totals.cumsum()[:-1] / totals.sum())
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        class_totals = np.maximum(class_totals, 1e-12 * class_totals.sum())
+        return -self.link.quantile(class_totals.cumsum()[:-1] / class_totals.sum())
 
-    def log_probabilities(self, scores: Floats) -> Floats:
-        out = np.empty((len(scores), self.n_classes))
-        apply_by_chunks(self._fill_log_probabilities, scores, out)
+    def log_probabilities(self, eta: Floats) -> Floats:
+        out = np.empty((len(eta), self.n_classes))
+        apply_by_chunks(self._fill_log_probabilities, eta, out)
         return out
 
-    @np.errstate(all="ignore")  # scores that have crossed give NaN
-    def _fill_log_probabilities(self, scores: Floats, out: Floats) -> None:
-        cuts = np.negative(scores.T, order="C")  # NumPy is slow along short rows
+    @np.errstate(all="ignore")  # predictors that have crossed give NaN
+    def _fill_log_probabilities(self, eta: Floats, out: Floats) -> None:
+        """Write each class's log(F(b) - F(a)) in `out`, where a and b are the -η that bound it."""
+        cuts = np.negative(eta.T, order="C")  # NumPy is slow along short rows
         left, right = self.link.log_tails(cuts)
         if self.link.is_canonical:  # F(b) - F(a) = F(b) (1 - F(a)) (1 - exp(a - b))
             wider = left[1:] + right[:-1]
@@ -134,21 +140,21 @@ class Cumulative(Family):
         out[:, 1:-1] = (wider + np.log(-np.expm1(log_ratio))).T
         out[:, -1] = right[-1]
 
-    def row_losses(self, scores: Floats, labels: Ints) -> IntervalLoss:
+    def row_losses(self, eta: Floats, labels: Ints) -> IntervalLoss:
         """Each row's loss and its derivatives, before its weight."""
         rows = np.arange(len(labels))
-        below, above = (scores[rows, places] for places in self._neighbours(labels))
+        below, above = (eta[rows, places] for places in self._neighbours(labels))
         return interval_loss(self.link, below, above, labels > 0, labels < self.n_linear_predictors)
 
     def _neighbours(self, labels: Ints) -> tuple[Ints, Ints]:
-        """The places of the scores below and above each row's class.
+        """The columns of η that lie below and above each row's class.
 
-        The first and the last class lack one. Its derivatives are zero, so any place will do.
+        The first and the last class lack one. Its derivatives are zero, so any column will do.
         """
         return np.maximum(labels - 1, 0), np.minimum(labels, self.n_linear_predictors - 1)
 
-    def _by_score(self, labels: Ints, below: Floats, above: Floats) -> Floats:
-        """Values at the scores below and above each row's class, in a column for each score."""
+    def _in_columns(self, labels: Ints, below: Floats, above: Floats) -> Floats:
+        """A matrix like η, with each row's two values in its `_neighbours` and zeros elsewhere."""
         out = np.zeros((len(labels), self.n_linear_predictors))
 
         def fill(labels: Ints, below: Floats, above: Floats, out: Floats) -> None:
@@ -160,16 +166,16 @@ class Cumulative(Family):
         apply_by_chunks(fill, labels, below, above, out)
         return out
 
-    def loss(self, scores: Floats, labels: Ints, weights: Floats | None) -> float:
-        losses = self.row_losses(scores, labels).value
+    def loss(self, eta: Floats, labels: Ints, weights: Floats | None) -> float:
+        losses = self.row_losses(eta, labels).value
         return float(losses.sum() if weights is None else losses @ weights)
 
-    def loss_derivatives(self, scores: Floats, labels: Ints) -> Floats:
-        losses = self.row_losses(scores, labels)
-        return self._by_score(labels, losses.below, losses.above)
+    def loss_derivatives(self, eta: Floats, labels: Ints) -> Floats:
+        losses = self.row_losses(eta, labels)
+        return self._in_columns(labels, losses.below, losses.above)
 
-    def row_hessians(self, scores: Floats, labels: Ints) -> Floats:
-        losses = self.row_losses(scores, labels)
+    def row_hessians(self, eta: Floats, labels: Ints) -> Floats:
+        losses = self.row_losses(eta, labels)
         out = np.zeros((len(labels), self.n_linear_predictors, self.n_linear_predictors))
         for k in range(self.n_linear_predictors):
             for j in range(max(k - 1, 0), k + 1):
@@ -177,7 +183,11 @@ class Cumulative(Family):
         return out
 
     def hessian(
-        self, block: BlockLike, coef: Floats, draws: int | None = None, rough: bool = False
+        self,
+        block: BlockLike,
+        coef: Floats,
+        draws: int | None = None,
+        single_precision: bool = False,
     ) -> Floats:
         losses = self.row_losses(block.linear_predictors(coef), block.labels)
         losses = IntervalLoss(*map(block.weighted, losses))
@@ -187,20 +197,24 @@ class Cumulative(Family):
 
 
 def _second_derivatives(losses: IntervalLoss, labels: Ints, j: int, k: int) -> Floats:
-    """Each row's, by the scores j and k, where j is at most k. Empty if all are zero."""
+    """Each row's second derivative by η_j and η_k, for j <= k. Empty if all are zero."""
     if j == k:
         return np.where(labels == j, losses.above_above, losses.below_below * (labels == j + 1))
     return losses.below_above * (labels == k) if k == j + 1 else np.zeros(0)
 
 
 class Ordinal(Cumulative):
-    """McCullagh's (1980) model: the slopes are shared, less a threshold for each score.
+    """McCullagh's (1980) model, which under the logit is that of proportional odds.
 
-    A fit therefore needs only one product with the design, however many classes there are.
+    All the linear predictors share their slopes, and each has its own threshold. A pass therefore
+    needs only one product with the design, however many classes there are. The parameters are the
+    thresholds, and then the slopes.
     """
 
-    name, export_form = "ordinal", "cumulative"
-    is_ordered = shares_slopes = True
+    name = "ordinal"
+    export_form = "cumulative"
+    is_ordered = True
+    shares_slopes = True
 
     @property
     def title(self) -> str:  # type: ignore[override]
@@ -214,72 +228,77 @@ class Ordinal(Cumulative):
         return Cumulative(self.n_classes, link=self.link)
 
     def parameter_groups(self, classes: Sequence[str]) -> list[ParameterGroup]:
-        named = zip(
-            self.linear_predictor_names(classes), np.eye(self.n_linear_predictors), strict=True
-        )
-        thresholds = [ParameterGroup("", -own, name, has_slopes=False) for name, own in named]
-        return [*thresholds, ParameterGroup("", np.ones(self.n_linear_predictors), intercept=None)]
+        identity = np.eye(self.n_linear_predictors)
+        thresholds = [
+            ParameterGroup("", -unit, intercept=name, has_slopes=False)
+            for name, unit in zip(self.linear_predictor_names(classes), identity, strict=True)
+        ]
+        slopes = ParameterGroup("", np.ones(self.n_linear_predictors), intercept=None)
+        return [*thresholds, slopes]
 
     def log_odds_contrast(self, label: int) -> Floats | None:
-        """Of that class or a higher one."""
+        """The vector that picks from η the log-odds of that class or a higher one."""
         return np.eye(self.n_linear_predictors)[label - 1] if label else None
 
     def comparison_title(self, label: str, reference: str | None) -> str:
         return "The odds of a higher class" if self.link.is_canonical else "Towards a higher class"
 
     def is_valid(self, coef: Floats) -> bool:
+        """Whether the slopes are shared and the thresholds increase."""
         return bool((coef[:, 1:] == coef[0, 1:]).all() and (np.diff(coef[:, 0]) < 0).all())
 
-    def expansion(self, present: Mask, outputs: int) -> tuple[Floats, Floats]:
-        passed, places = np.cumsum(present)[:-1], np.arange(self.n_linear_predictors)
-        spread = np.eye(outputs)[(passed - 1).clip(0, outputs - 1)]
-        ends = NEVER * ((passed == present.sum()) * 1.0 - (passed == 0))
-        return spread, ends - _EMPTY_CLASS * (places + 1 - passed)
+    def expansion(self, present: Mask, n_fitted: int) -> tuple[Floats, Floats]:
+        """Repeat a fitted threshold for each absent class, or put it far out for one at an end."""
+        n_present_below = np.cumsum(present)[:-1]
+        places = np.arange(self.n_linear_predictors)
+        matrix = np.eye(n_fitted)[(n_present_below - 1).clip(0, n_fitted - 1)]
+        ends = NEVER * ((n_present_below == present.sum()) * 1.0 - (n_present_below == 0))
+        return matrix, ends - _EMPTY_CLASS_WIDTH * (places + 1 - n_present_below)
 
     def loss_and_parameter_gradient(
         self, block: BlockLike, coef: Floats, layout: ParameterLayout
     ) -> tuple[float, Floats]:
-        loss, below, above, thresholds = self._sums(block, coef, is_second=False)
+        loss, below, above, thresholds = self._derivatives(block, coef, second_order=False)
         slopes = block.design.sums(np.add(above, below, out=above))[0, 1:]
         return loss, np.append(thresholds, slopes)
 
     def shared_working_weights(self, block: BlockLike, coef: Floats) -> Floats:
-        sums = self._sums(block, coef, is_second=True)
-        return sums.below + sums.above
+        second = self._derivatives(block, coef, second_order=True)
+        return second.below + second.above
 
     def information(self, block: BlockLike, coef: Floats, layout: ParameterLayout) -> Floats:
-        _, below, above, thresholds = self._sums(block, coef, is_second=True)
-        cross = -block.design.sums(self._by_score(block.labels, below, above))[:, 1:]
+        _, below, above, thresholds = self._derivatives(block, coef, second_order=True)
+        cross = -block.design.sums(self._in_columns(block.labels, below, above))[:, 1:]
         if self.link.is_canonical:
             gram = block.design.gram(np.arange(len(below)), below + above)
         else:  # some weights may be negative
             gram = block.design.grams(lambda _j, _k: below + above, 1)
         return np.block([[thresholds, cross], [cross.T, gram[1:, 1:]]])
 
-    def _sums(self, block: BlockLike, coef: Floats, is_second: bool) -> _Sums:
+    def _derivatives(self, block: BlockLike, coef: Floats, second_order: bool) -> _Derivatives:
+        """A block's loss with its first derivatives, or with those of `second_order`."""
         shared = block.linear_predictors(np.append(0.0, coef[0, 1:])[None])[:, 0]
         if self.link.is_canonical:
-            return _logit_sums(block, shared, coef[:, 0], is_second)
+            return _logit_derivatives(block, shared, coef[:, 0], second_order)
         labels = block.labels
-        parts = np.empty((len(IntervalLoss._fields), len(shared)))
+        loss_arrays = np.empty((len(IntervalLoss._fields), len(shared)))
 
         def fill(shared: Floats, labels: Ints, out: Floats) -> None:
             below, above = (shared + coef[places, 0] for places in self._neighbours(labels))
-            out.T[:] = interval_loss(
-                self.link, below, above, labels > 0, labels < self.n_linear_predictors
-            )
+            has_above = labels < self.n_linear_predictors
+            out.T[:] = interval_loss(self.link, below, above, labels > 0, has_above)
 
         def by_class(values: Floats) -> Floats:
             return np.bincount(labels, values, self.n_classes).astype(np.float64)
 
-        apply_by_chunks(fill, shared, labels, parts.T)
-        losses = IntervalLoss(*map(block.weighted, parts))
+        apply_by_chunks(fill, shared, labels, loss_arrays.T)
+        losses = IntervalLoss(*map(block.weighted, loss_arrays))
         loss = float(losses.value.sum())
-        if not is_second:
+        if not second_order:
             thresholds = -by_class(losses.below)[1:] - by_class(losses.above)[:-1]
-            return _Sums(loss, losses.below, losses.above, thresholds)
+            return _Derivatives(loss, losses.below, losses.above, thresholds)
         diagonal = by_class(losses.below_below)[1:] + by_class(losses.above_above)[:-1]
-        return _Sums(
+        return _Derivatives(
             loss,
             losses.below_below + losses.below_above,
             losses.above_above + losses.below_above,
@@ -287,32 +306,46 @@ class Ordinal(Cumulative):
         )
 
 
-def _logit_sums(block: BlockLike, shared: Floats, intercepts: Floats, is_second: bool) -> _Sums:
-    """The compiled pass. A logit's probability is expit(below) * expit(-above) times a factor,
-    1 - exp(above - below), that all the rows of a class have in common."""
+def _logit_derivatives(
+    block: BlockLike, shared: Floats, intercepts: Floats, second_order: bool
+) -> _Derivatives:
+    """`Ordinal._derivatives` under the logit, by compiled kernels. `shared` is each row's x'b.
+
+    The probability is expit(below) * expit(-above) * (1 - exp(above - below)). So the loss is two
+    binary log-losses, and a term that all the rows of a class have in common.
+    """
     cuts = np.concatenate([[np.inf], intercepts, [-np.inf]])
     below, above = np.empty((2, len(shared)))
 
-    def of_piece(rows: slice) -> Floats:
-        labelled = block.labels[rows], block.targets.weights[rows], is_second
-        lower, below[rows], first = threshold_loss(shared[rows], cuts[:-1], -1.0, *labelled)
-        upper, above[rows], second = threshold_loss(shared[rows], cuts[1:], 1.0, *labelled)
-        if not is_second:
+    def of_chunk(rows: slice) -> Floats:
+        arguments = block.labels[rows], block.targets.weights[rows], second_order
+        below_loss, below[rows], below_by_class = threshold_loss(
+            shared[rows], cuts[:-1], -1.0, *arguments
+        )
+        above_loss, above[rows], above_by_class = threshold_loss(
+            shared[rows], cuts[1:], 1.0, *arguments
+        )
+        if not second_order:
             below[rows] *= -1
-        return np.append(first[1:] + (second if is_second else -second)[:-1], lower + upper)
+            above_by_class = -above_by_class
+        return np.append(below_by_class[1:] + above_by_class[:-1], below_loss + above_loss)
 
-    sums = sum_over_chunks(of_piece, len(shared), 4)
-    totals = block.class_totals
+    # The binary log-losses' derivative by each threshold, and last their value.
+    sums = sum_over_chunks(of_chunk, len(shared), 4)
+    class_totals = block.class_totals
     with np.errstate(invalid="ignore"):  # a block may lack a class
         widths = LogLoss(
-            *(np.where(totals > 0, totals * part, 0.0) for part in _width_loss(-np.diff(cuts)))
+            *(
+                np.where(class_totals > 0, class_totals * part, 0.0)
+                for part in _width_loss(-np.diff(cuts))
+            )
         )
-    if is_second:
+    if second_order:
         diagonal = widths.second[1:] + widths.second[:-1] + sums[:-1]
         thresholds = _tridiagonal(diagonal, -widths.second[1:-1])
     else:
         thresholds = sums[:-1] - np.diff(widths.first)
-    return _Sums(float(sums[-1] + widths.value.sum()), below, above, thresholds)
+    return _Derivatives(float(sums[-1] + widths.value.sum()), below, above, thresholds)
 
 
 def _tridiagonal(diagonal: Floats, beside: Floats) -> Floats:

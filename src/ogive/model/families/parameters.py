@@ -1,4 +1,10 @@
-"""How a family's parameters fill the rectangle of coefficients, which they need not cover."""
+"""The linear map between a family's free parameters and its matrix of coefficients.
+
+The coefficients are a matrix with a row for each of K linear predictors and a column for each
+design column. Often they are not all free: a multinomial logit's reference class has zeros, and an
+ordinal model repeats its slopes in every row. Estimation and inference work with the vector θ of
+free parameters, where ``coef.ravel() = θ @ A`` for a sparse matrix A.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +18,15 @@ from ogive._util.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class ParameterGroup:
-    """An intercept, a slope for each column, or both, which add to the scores by `loadings`.
+    """An intercept, a slope for each design column, or both, that enter the predictors alike.
 
-    A softmax class has both, on one score. An ordinal model has slopes that all scores share, and
-    for each score a threshold. Centring the columns moves the intercepts, so the slopes' loadings
-    must be a combination of the intercepts'.
+    Each parameter adds to linear predictor k with the multiplier ``loadings[k]``. A softmax class
+    has an intercept and slopes, on one predictor. An ordinal model has one group of slopes on all
+    predictors, and a group with just a threshold for each. Centring the columns moves the
+    intercepts, so the slopes' loadings must be a linear combination of the intercepts'.
     """
 
+    #: What tables call the group, such as its class. It may be empty.
     label: str
     loadings: Floats
     #: The name of its intercept, if it has one.
@@ -27,72 +35,85 @@ class ParameterGroup:
 
 
 class ParameterLayout:
-    """The parameters of some groups over `width` design columns, of which the first is constant."""
+    """The parameters θ of some groups, in order, for a design of `width` columns.
+
+    The design's first column is the constant. `shape` is that of the coefficients, and `size` is
+    the number of parameters.
+    """
 
     def __init__(
         self, groups: Sequence[ParameterGroup], width: int, fit_intercept: bool = True
     ) -> None:
-        self.groups, self.shape = groups, (len(groups[0].loadings), width)
-        spans = [
-            np.arange(0 if fit_intercept and g.intercept else 1, width if g.has_slopes else 1)
-            for g in groups
+        self.groups = groups
+        self.shape = (len(groups[0].loadings), width)
+        columns_by_group = [
+            np.arange(
+                0 if fit_intercept and group.intercept else 1, width if group.has_slopes else 1
+            )
+            for group in groups
         ]
-        #: For each parameter, its group and its design column.
-        self.members: Ints = np.repeat(np.arange(len(groups)), list(map(len, spans)))
-        self.columns: Ints = np.concatenate(spans)
+        #: For each parameter, the number of its group; and then its design column.
+        self.members: Ints = np.repeat(np.arange(len(groups)), list(map(len, columns_by_group)))
+        self.columns: Ints = np.concatenate(columns_by_group)
         self.size = len(self.columns)
         loadings = np.array([group.loadings for group in groups])
-        self._spread = self._matrix(loadings)
-        self._gather = self._matrix(loadings, self._unmixed(loadings))
-        self._is_whole = self.size == width and len(groups) == 1 and loadings.tolist() == [[1]]
+        self._to_coef = self._sparse_map(loadings, loadings)
+        self._from_coef = self._sparse_map(*self._inverse_loadings(loadings))
+        self._is_identity = self.size == width and len(groups) == 1 and loadings.tolist() == [[1]]
 
-    def _unmixed(self, loadings: Floats) -> tuple[Floats, Floats]:
-        """What reads each group's intercept, and its slopes, off the scores' coefficients."""
+    def _inverse_loadings(self, loadings: Floats) -> tuple[Floats, Floats]:
+        """The multipliers that recover each group's intercept, and its slopes, from `coef`."""
         has_intercept = [[group.intercept is not None] for group in self.groups]
         has_slopes = [[group.has_slopes] for group in self.groups]
         return np.linalg.pinv(loadings * has_intercept).T, np.linalg.pinv(loadings * has_slopes).T
 
-    def _matrix(self, loadings: Floats, readers: tuple[Floats, Floats] | None = None) -> Any:
-        """A row for each parameter, over the flattened coefficients."""
-        constant, sloping = readers or (loadings, loadings)
-        rows = np.where(self.columns[:, None] == 0, constant[self.members], sloping[self.members])
-        parameters, scores = np.nonzero(np.abs(rows) > 1e-12)
-        places = parameters, scores * self.shape[1] + self.columns[parameters]
+    def _sparse_map(self, for_intercepts: Floats, for_slopes: Floats) -> Any:
+        """A sparse matrix of shape (parameters, ``coef.size``), from multipliers (groups, K)."""
+        is_intercept = self.columns[:, None] == 0
+        multipliers = np.where(is_intercept, for_intercepts[self.members], for_slopes[self.members])
+        parameters, predictors = np.nonzero(np.abs(multipliers) > 1e-12)
+        places = parameters, predictors * self.shape[1] + self.columns[parameters]
         shape = self.size, np.prod(self.shape)
-        return sparse.csr_array((rows[parameters, scores], places), shape)
+        return sparse.csr_array((multipliers[parameters, predictors], places), shape)
 
     def coefficients(self, x: Floats) -> Floats:
-        """The rectangle that some parameters make."""
-        if self._is_whole:  # a sparse product would be most of a small fit's step
+        """The matrix of coefficients that the parameters `x` give."""
+        if self._is_identity:  # a sparse product would be most of a small fit's step
             return np.array(x, np.float64).reshape(self.shape)
-        return np.asarray(x @ self._spread).reshape(self.shape)
+        return np.asarray(x @ self._to_coef).reshape(self.shape)
 
     def parameters(self, coef: Floats) -> Floats:
-        """The parameters of a rectangle that they can make."""
-        return np.asarray(self._gather @ coef.ravel())
+        """The inverse of `coefficients`, for a matrix that meets the family's constraints."""
+        return np.asarray(self._from_coef @ coef.ravel())
 
-    def restrict(self, slopes: Any) -> Any:
-        """Slopes by the flattened coefficients, along the last axis, as slopes by parameters."""
-        return slopes if self._is_whole else slopes @ self._spread.T
+    def restrict(self, gradient: Any) -> Any:
+        """A gradient by ``coef.ravel()``, along the last axis, as one by the parameters: gA'."""
+        return gradient if self._is_identity else gradient @ self._to_coef.T
 
     def restrict_matrix(self, matrix: Floats) -> Floats:
-        """Second derivatives by the coefficients, as those by the parameters."""
-        return matrix if self._is_whole else np.asarray(self._spread @ self.restrict(matrix))
+        """A Hessian H by ``coef.ravel()``, as one by the parameters: AHA'."""
+        return matrix if self._is_identity else np.asarray(self._to_coef @ self.restrict(matrix))
 
     def expand_matrix(self, covariance: Floats) -> Floats:
-        """The parameters' covariance as the coefficients': by score, column, score and column."""
-        if not self._is_whole:
-            covariance = self._spread.T @ covariance @ self._spread
+        """The parameters' covariance V as the coefficients', A'VA, with `shape` twice over."""
+        if not self._is_identity:
+            covariance = self._to_coef.T @ covariance @ self._to_coef
         return covariance.reshape(self.shape * 2)
 
-    def transformed(self, by_score: Floats) -> Floats:
-        """A matrix that acts on each score's coefficients, as one that acts on the parameters."""
-        return by_score if self._is_whole else self.from_other(self, by_score)
+    def transformed(self, transform: Floats) -> Floats:
+        """The matrix that acts on θ as `transform` acts on each linear predictor's coefficients."""
+        return transform if self._is_identity else self.from_other(self, transform)
 
-    def from_other(self, other: "Layout", by_score: Floats) -> Floats:
-        """The same for a matrix that takes the `other` layout's columns to this one's."""
-        whole = sparse.kron(sparse.eye_array(self.shape[0]), sparse.csr_array(by_score))
-        return np.asarray((self._gather @ whole @ other._spread.T).toarray())
+    def from_other(self, other: "ParameterLayout", transform: Floats) -> Floats:
+        """The matrix that takes the `other` layout's parameters to this one's.
+
+        `transform` does so for one linear predictor's coefficients, and has the shape (this
+        layout's design columns, the other's).
+        """
+        on_all_predictors = sparse.kron(
+            sparse.eye_array(self.shape[0]), sparse.csr_array(transform)
+        )
+        return np.asarray((self._from_coef @ on_all_predictors @ other._to_coef.T).toarray())
 
     def names(self, columns: Sequence[str]) -> list[tuple[str, str]]:
         """Each parameter's label and term, given the names of the design's columns."""

@@ -1,4 +1,8 @@
-"""What a fit finds of the random effects of one grouping."""
+"""The results of a mixed model for one random term: its covariance and its predicted effects.
+
+Covariances are held as square roots, so that they stay positive semi-definite. Results from
+multiply imputed tables can be pooled.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +15,11 @@ from ogive._util.arrays import Floats
 
 
 class Integration(Enum):
-    """The ways to integrate the effects out of the likelihood."""
+    """The ways to integrate the random effects out of the likelihood.
+
+    Quadrature is exact, and needs a single effect in each row. Expectation propagation serves for
+    small groups, and Laplace's approximation for large ones.
+    """
 
     QUADRATURE = "quadrature"
     PROPAGATION = "propagation"
@@ -27,16 +35,18 @@ class ConditionalDistribution(NamedTuple):
     roots: Floats
 
     @classmethod
-    def pooled(cls, each: Sequence["ConditionalDistribution"]) -> "ConditionalDistribution":
-        """The mixture over some imputations, by its mean and covariance."""
-        means = np.mean([table.means for table in each], axis=0)
-        roots = [np.dstack([table.roots, table.means - means]) for table in each]
+    def pooled(
+        cls, by_imputation: Sequence["ConditionalDistribution"]
+    ) -> "ConditionalDistribution":
+        """The normal distribution with the mean and covariance of the mixture over imputations."""
+        means = np.mean([one.means for one in by_imputation], axis=0)
+        roots = [np.dstack([one.roots, one.means - means]) for one in by_imputation]
         return cls(means, _mean_root(roots))
 
 
 @dataclass(frozen=True, eq=False)
 class VarianceComponent:
-    """`effects` are conditional modes. They and their `errors` have a row for each group."""
+    """The estimated distribution of one random term's effects, and each group's prediction."""
 
     #: A square root of the effects' covariance.
     root: Floats
@@ -44,30 +54,32 @@ class VarianceComponent:
     variance: float
     #: Whether the effects vary in fewer directions than there are.
     is_singular: bool
+    #: The conditional modes, of shape (groups, effects); and their conditional standard deviations.
     effects: Floats
     standard_errors: Floats
     integration: Integration
-    #: Only where groups are so small that their modes would predict with a bias.
+    #: The effects' distribution given the outcomes. It is kept only where groups are so small that
+    #: their modes would predict with a bias.
     conditional: ConditionalDistribution | None = None
 
     @property
     def covariance(self) -> Floats:
-        """That of one group's effects."""
+        """The covariance matrix of one group's effects."""
         return self.root @ self.root.T
 
     @classmethod
-    def pooled(cls, each: Sequence["VarianceComponent"]) -> "VarianceComponent":
-        """The mean over some imputations. The effects' errors follow Rubin's rules."""
-        effects = [table.effects for table in each]
-        between = (1 + 1 / len(each)) * np.var(effects, axis=0, ddof=1)
-        conditionals = [table.conditional for table in each if table.conditional]
+    def pooled(cls, by_imputation: Sequence["VarianceComponent"]) -> "VarianceComponent":
+        """The mean over some imputations. The effects' standard errors follow Rubin's rules."""
+        effects = [one.effects for one in by_imputation]
+        between = (1 + 1 / len(by_imputation)) * np.var(effects, axis=0, ddof=1)
+        conditionals = [one.conditional for one in by_imputation if one.conditional]
         return cls(
-            _mean_root([table.root for table in each]),
-            float(np.mean([table.variance for table in each])),
-            all(table.is_singular for table in each),
+            _mean_root([one.root for one in by_imputation]),
+            float(np.mean([one.variance for one in by_imputation])),
+            all(one.is_singular for one in by_imputation),
             np.mean(effects, axis=0),
-            np.sqrt(np.mean([table.standard_errors**2 for table in each], axis=0) + between),
-            each[0].integration,
+            np.sqrt(np.mean([one.standard_errors**2 for one in by_imputation], axis=0) + between),
+            by_imputation[0].integration,
             ConditionalDistribution.pooled(conditionals) if conditionals else None,
         )
 

@@ -1,4 +1,9 @@
-"""Putting dense, coded and sparse blocks side by side, as one design."""
+"""Putting dense, coded and sparse blocks of columns side by side, as one design matrix.
+
+A *coded* block has at most one non-zero in each row, as a category's indicators have, so it is
+stored as that entry's column number. The kinds of block that are present decide which class of
+design holds them.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +25,7 @@ def assembled(
     values: Floats | None,
     sparse: Sequence[Any],
     places: Ints,
-    is_formed: bool,
+    is_explicit: bool,
 ) -> Design:
     """The design that holds some blocks most cheaply.
 
@@ -35,7 +40,7 @@ def assembled(
         CSR arrays.
     places
         The place in X of each dense, then each coded, and then each sparse column.
-    is_formed
+    is_explicit
         Whether the design is so small that it is best held as a plain matrix.
     """
     if sparse:
@@ -45,13 +50,13 @@ def assembled(
         order = np.argsort(places)
         matrix = hstack(blocks, format="csr", dtype=np.float64)[:, order]
         is_numeric = order < n_dense
-        if is_formed:
+        if is_explicit:
             return ExplicitMatrix(matrix.toarray(), numeric=is_numeric)
         return Sparse(matrix, numeric=is_numeric)
     if not len(codes):
-        return ExplicitMatrix(dense.matrix()) if is_formed else dense
-    mixed = DenseAndCoded(dense, codes, places, values)
-    return ExplicitMatrix(mixed.matrix(), numeric=mixed.is_numeric) if is_formed else mixed
+        return ExplicitMatrix(dense.matrix()) if is_explicit else dense
+    design = DenseAndCoded(dense, codes, places, values)
+    return ExplicitMatrix(design.matrix(), numeric=design.is_numeric) if is_explicit else design
 
 
 def _compressed(codes: Array, values: Floats | None, width: int) -> Any:

@@ -1,4 +1,8 @@
-"""The terms of a model without a formula: each column's own, and powers and products."""
+"""The terms of a model without a formula: each column's main effect, and any polynomial terms.
+
+Each column's encoder says which factors it enters with, such as a number and the indicator of its
+missing values. The option `degree` adds the numbers' powers and products.
+"""
 
 import math
 from collections import Counter
@@ -75,6 +79,7 @@ def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Te
 
 
 def _power(column: str, exponent: int) -> Number:
+    """The factor for a power of a column, named as a formula would write it."""
     if exponent == 1:
         return Number(column, column)
     quoted = column if column.isidentifier() else f"`{column}`"

@@ -1,4 +1,13 @@
-"""A model's terms, which make a design when fitting and linear predictors when predicting."""
+"""A model's terms, which give the design matrix for fitting and the linear predictors.
+
+Encoders read a table's columns as *variables*, of three forms: dense (numbers), coded (a category's
+level numbers) and sparse blocks. A term is a product of factors of those. Its *bases* are the
+products of the columns of its factors that are not categories, so x:group has one basis, x.
+
+Indicator columns are not formed. For prediction, a term's coefficients become a *lookup* table,
+indexed by its categories' codes and by basis, so each row adds its bases times the entries that its
+levels pick. For fitting, the categories stay codes in the design.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -49,7 +58,7 @@ _Form = TypeVar("_Form", bound=Encoder)
 
 @dataclass
 class _Prepared:
-    """What prediction needs of some coefficients, which `key` holds as bytes."""
+    """The intercepts and each term's lookup table, for the coefficients whose bytes are `key`."""
 
     key: bytes
     terms: list[Term]
@@ -63,11 +72,12 @@ class _Prepared:
 
     @cached_property
     def blocks(self) -> list[tuple[Term, Floats]]:
-        """The others."""
+        """The terms that are sparse blocks, each with its lookup."""
         return [pair for pair in zip(self.terms, self.lookups, strict=True) if pair[0].block]
 
     @cached_property
     def stack(self) -> Stack:
+        """The `unblocked` terms, arranged for predicting a few rows quickly."""
         return Stack(self.unblocked, self.intercepts)
 
 
@@ -130,8 +140,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """Other terms and random effects, with those of these encoders that they need."""
         terms = list(terms)
         random = list(random)
-        every = chain(terms, *(grouping.terms for grouping in random))
-        needed = {name for term in every for name in term.variables()}
+        all_terms = chain(terms, *(grouping.terms for grouping in random))
+        needed = {name for term in all_terms for name in term.variables()}
         encoders = [e for e in self.encoders if not needed.isdisjoint(e.variables())]
         return Terms(encoders, terms, random)
 
@@ -199,7 +209,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return [term for term in self.terms if column in term.columns() and not term.is_indicator]
 
     def partners(self, column: str) -> list[str]:
-        """The variables that interact with one."""
+        """The other variables that share a term with this one."""
         names = (name for term in self.terms_of(column) for name in term.columns())
         return [name for name in dict.fromkeys(names) if name != column]
 
@@ -217,7 +227,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return [slice(*ends) for ends in pairwise(accumulate(widths, initial=1))]
 
     def placed(self) -> Iterator[tuple[Term, slice]]:
-        """Each term with its slice."""
+        """Each term with the slice of its coefficients."""
         return zip(self.terms, self.slices, strict=True)
 
     def outermost(self) -> Iterator[tuple[Term, Ints]]:
@@ -274,7 +284,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return size
 
     def code_counts(self, term: Term) -> list[int]:
-        """How many codes each of a term's categories has."""
+        """How many codes each of a term's categories has: its levels, unseen, and missing."""
         return [self.category[factor.column].unscorable + 1 for factor in term.categories]
 
     def _by_levels(self, term: Term, values: Array) -> Array:
@@ -293,8 +303,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     def lookup(self, term: Term, coef: Floats) -> Floats:
         """A term's coefficients, indexed by each category's code, by basis and by linear predictor.
 
-        A reference level gets 0, the average level the levels' weighted mean, and the code of an
-        unfilled missing value NaN.
+        `coef` is the term's slice of the coefficients. A reference level gets 0; a level that
+        training never saw gets the levels' weighted mean; and an unfilled missing value gets NaN.
         """
         table = self._by_levels(term, coef.T)
         for axis, factor in enumerate(term.categories):
@@ -306,7 +316,11 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return table
 
     def prepared(self, coef: Floats) -> _Prepared:
-        """Every term's lookup. The last are kept, by value: callers may change `coef` in place."""
+        """Every term's lookup table, for these coefficients.
+
+        The last result is cached by the coefficients' value, since callers may change them in
+        place.
+        """
         key = coef.tobytes()
         last: _Prepared | None = vars(self).get("_last")
         if last is None or last.key != key:
@@ -327,7 +341,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return inputs
 
     def read_plain(self, table: Table, plain: ShortFrame) -> Inputs:
-        """The same, sooner, for a short frame with its `plain` cells."""
+        """A quicker `read`, for a table of few rows whose cells are also at hand as `plain`."""
         inputs = None if self.random else self._short_reader.read(table, plain)
         if inputs is None:
             return self.read(table)
@@ -350,7 +364,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return [(grouping, Terms(self.encoders, grouping.terms)) for grouping in self.random]
 
     def random_columns(self, inputs: Inputs) -> Iterator[tuple[RandomEffects, Floats]]:
-        """Each grouping with the columns that its effects multiply. Made-up rows have no group."""
+        """Each grouping with the columns that its effects multiply. Synthetic rows have no group."""
         for grouping, varying in self.varying:
             if grouping.label in inputs.codes:
                 identity = np.eye(varying.width)[grouping.first :]
@@ -387,9 +401,9 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         step = max(1024, 32_768 // n_predictors)
         terms = prepared.unblocked
 
-        def of_span(span: tuple[int, int]) -> None:
-            for start in range(*span, step):
-                rows = slice(start, min(start + step, span[1]))
+        def of_chunk(bounds: tuple[int, int]) -> None:
+            for start in range(*bounds, step):
+                rows = slice(start, min(start + step, bounds[1]))
                 chunk = inputs.take(rows)
                 sums = predictors[rows]
                 sums[:] = prepared.intercepts
@@ -398,7 +412,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
                         for values in self._products(term, lookup, chunk):
                             sums += values
 
-        each(of_span, chunk_bounds(inputs.n_rows, 8 * n_predictors))
+        each(of_chunk, chunk_bounds(inputs.n_rows, 8 * n_predictors))
         return predictors
 
     def contribution(self, term: Term, lookup: Floats, inputs: Inputs) -> Floats:
@@ -426,7 +440,11 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     # The design
 
     def design(self, inputs: Inputs, is_whole: bool = True) -> Design:
-        """The design of complete rows. Indicators are formed only if a whole table is small."""
+        """The design matrix of rows in which every term is defined.
+
+        It is held as an explicit matrix only if the rows are the whole table (`is_whole`), and that
+        is small. Otherwise the categories stay codes.
+        """
         # Each term goes with the places in X of its columns, by its levels and by basis.
         dense: list[tuple[Term, Ints]] = []
         coded: list[tuple[Term, Ints]] = []
@@ -460,7 +478,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
             *self._coded_blocks(coded, inputs, n_coded),
             sparse=[inputs.block(term.variables()[0], places.size) for term, places in sparse],
             places=np.concatenate(order) if order else np.arange(0),
-            is_formed=is_whole and is_small(inputs.n_rows, self.width),
+            is_explicit=is_whole and is_small(inputs.n_rows, self.width),
         )
 
     def _coded_blocks(

@@ -1,8 +1,15 @@
-"""A scorecard's factor: one column's bins, and their points.
+"""Terms, the factors that they multiply together, and the expressions that factors compute.
 
-The factors that terms multiply together, and the expressions that they compute.
+As in R's formulas, a *factor* is one operand of an interaction, and need not be categorical: the
+term log(x):group has the factors log(x) and group. Each kind of factor makes design columns from
+the variables in `Inputs`:
 
-A term: the product of some factors.
+- `Number` and `Curve`: an expression's value, and a polynomial or spline basis of it.
+- `Category` and `Coded`: a column's indicators, and other contrasts or computed categories.
+- `MissingIndicator`, `Bins` and `SparseBlock`: missing values, a scorecard's points, and the many
+  columns of a sparse encoder.
+
+An `Expression` is a tree of a few fixed operations. All these are saved in the model file as data.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,72 +26,18 @@ from ogive.model.terms.inputs import Inputs, Record, are_among
 from ogive.tables.formatting import spell
 
 
-class Bins(Record, tag="bins", tag_field="kind"):
-    """One design column, which holds the points of each row's bin.
-
-    A number's bins are the ranges between its `cuts`, each closed below, then its `codes`, and last
-    its missing values. A category has the bin of each level in `groups`, and a last bin for unseen
-    levels. `rows` and `events` are the training weights in each bin.
-    """
-
-    name: str
-    column: str
-    points: list[int]
-    rows: list[float]
-    events: list[float]
-    cuts: list[float] = msgspec.field(default_factory=list)
-    codes: list[float] = msgspec.field(default_factory=list)
-    groups: list[int] = msgspec.field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        size = max(self.groups, default=len(self.cuts) + len(self.codes)) + 2
-        is_ordered = self.cuts == sorted(set(self.cuts)) and min(self.groups, default=0) >= 0
-        if {len(self.points), len(self.rows), len(self.events)} != {size} or not is_ordered:
-            raise InputError(f"The points of {self.name!r} do not match its bins.")
-
-    def columns(self) -> list[str]:
-        """The variables that it reads."""
-        return [self.column]
-
-    def labels(self) -> list[str]:
-        """The names of its design columns."""
-        return [self.name]
-
-    def places(self, inputs: Inputs) -> Ints:
-        """Each row's bin."""
-        if self.groups:
-            return np.append(self.groups, [len(self.points) - 1] * 2)[inputs.codes[self.column]]
-        return number_bins(inputs.cells(self.column), self.cuts, self.codes)
-
-    def table(self) -> Floats:
-        """The points, as a column."""
-        return np.array(self.points, np.float64)[:, None]
-
-    def basis(self, inputs: Inputs) -> list[Floats]:
-        """Its design columns."""
-        return [self.table()[self.places(inputs), 0]]
-
-
-def number_bins(cells: Floats, cuts: list[float], codes: list[float]) -> Ints:
-    """Each cell's place among the ranges, the special codes and the missing values."""
-    places = np.searchsorted(cuts, cells, side="right")
-    for place, code in enumerate(codes, len(cuts) + 1):
-        places[cells == code] = place
-    places[np.isnan(cells)] = len(cuts) + len(codes) + 1
-    return places
-
-
 def _comparison(holds: np.ufunc) -> Callable[[Floats, Floats], Floats]:
-    """1 where it holds and 0 where not. A missing value stays missing."""
+    """A comparison that gives 1 where it holds and 0 where not. A missing value stays missing."""
     return lambda a, b: np.where(np.isfinite(a) & np.isfinite(b), holds(a, b), np.nan)
 
 
 def _if(test: Floats, yes: Floats, no: Floats) -> Floats:
+    """R's `ifelse`, which is missing where the test is."""
     return np.where(np.isfinite(test), np.where(test != 0, yes, no), np.nan)
 
 
 def _and(a: Floats, b: Floats) -> Floats:
-    """As in R and SQL, one side that is false settles it, even if the other is missing."""
+    """Logical and. As in R and SQL, one false side settles it, even if the other is missing."""
     return np.where((a == 0) | (b == 0), 0.0, np.where(np.isfinite(a + b), 1.0, np.nan))
 
 
@@ -98,10 +51,12 @@ OPERATIONS: Final[dict[str, Callable[..., Floats]]] = {
 }
 #: The operation that gives a coded variable's code.
 LEVEL: Final = "level"
-#: The operations that only jump, and so have no slope.
+#: The step functions, whose derivative is zero wherever it exists.
 _STEPS: Final = {*_COMPARISONS, "and", "floor", LEVEL}
-ARITIES: Final = dict.fromkeys([LEVEL, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1) | {
-    "if": 3
+#: The number of arguments of each operation that does not take two.
+ARITIES: Final = {
+    **dict.fromkeys([LEVEL, "abs", "exp", "log", "sqrt", "floor", "sin", "cos"], 1),
+    "if": 3,
 }
 MOST_NESTING: Final = 100
 
@@ -192,6 +147,8 @@ def is_constant(expression: Expression) -> bool:
 
 
 class _OfExpression(Record):
+    """A factor that is computed from an expression. `name` is what results call it."""
+
     name: str
     expression: Expression
 
@@ -205,6 +162,8 @@ class _OfExpression(Record):
 
 
 class _OfColumn(Record):
+    """A factor of one variable. `name` is what results call it."""
+
     name: str
     column: str
 
@@ -250,7 +209,7 @@ class MissingIndicator(_OfColumn, tag="gap", tag_field="kind"):
         """Its design columns, each of shape (rows,)."""
         if (cells := inputs.written.get(self.column)) is not None:
             return [self.marks(cells).astype(np.float64)]
-        if self.special:  # made-up rows have no written cells, and so no codes
+        if self.special:  # synthetic rows have no written cells, and so no codes
             return [np.zeros(inputs.n_rows)]
         return [inputs.missing[self.column].astype(np.float64)]
 
@@ -339,6 +298,61 @@ class Coded(_OfExpression, tag="coded", tag_field="kind"):
         return [column.take(codes) for column in self.table().T]
 
 
+class Bins(Record, tag="bins", tag_field="kind"):
+    """A scorecard's factor: one design column, which holds the points of each row's bin.
+
+    A number's bins are the ranges between its `cuts`, each closed below, then its `codes`, and last
+    its missing values. A category has the bin of each level in `groups`, and a last bin for unseen
+    levels. `rows` and `events` are the training weights in each bin.
+    """
+
+    name: str
+    column: str
+    points: list[int]
+    rows: list[float]
+    events: list[float]
+    cuts: list[float] = msgspec.field(default_factory=list)
+    codes: list[float] = msgspec.field(default_factory=list)
+    groups: list[int] = msgspec.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        size = max(self.groups, default=len(self.cuts) + len(self.codes)) + 2
+        is_ordered = self.cuts == sorted(set(self.cuts)) and min(self.groups, default=0) >= 0
+        if {len(self.points), len(self.rows), len(self.events)} != {size} or not is_ordered:
+            raise InputError(f"The points of {self.name!r} do not match its bins.")
+
+    def columns(self) -> list[str]:
+        """The variables that it reads."""
+        return [self.column]
+
+    def labels(self) -> list[str]:
+        """The names of its design columns."""
+        return [self.name]
+
+    def places(self, inputs: Inputs) -> Ints:
+        """Each row's bin."""
+        if self.groups:
+            return np.append(self.groups, [len(self.points) - 1] * 2)[inputs.codes[self.column]]
+        return number_bins(inputs.cells(self.column), self.cuts, self.codes)
+
+    def table(self) -> Floats:
+        """The points, as a column."""
+        return np.array(self.points, np.float64)[:, None]
+
+    def basis(self, inputs: Inputs) -> list[Floats]:
+        """Its design columns."""
+        return [self.table()[self.places(inputs), 0]]
+
+
+def number_bins(cells: Floats, cuts: list[float], codes: list[float]) -> Ints:
+    """Each cell's place among the ranges, the special codes and the missing values."""
+    places = np.searchsorted(cuts, cells, side="right")
+    for place, code in enumerate(codes, len(cuts) + 1):
+        places[cells == code] = place
+    places[np.isnan(cells)] = len(cuts) + len(codes) + 1
+    return places
+
+
 class Category(_OfColumn, tag="category", tag_field="kind"):
     """An indicator for each level of a coded variable, except the one numbered `reference`."""
 
@@ -368,12 +382,12 @@ class Term(Record):
 
     @property
     def name(self) -> str:
-        """As it is written in a formula."""
+        """The term as a formula writes it, such as "age:sex"."""
         return ":".join(factor.name for factor in self.factors)
 
     @property
     def categories(self) -> list[Category]:
-        """Its factors whose indicators stay codes."""
+        """Its `Category` factors, whose indicator columns are never formed."""
         return [factor for factor in self.factors if isinstance(factor, Category)]
 
     @property
@@ -397,7 +411,7 @@ class Term(Record):
         return list(dict.fromkeys(name for factor in self.factors for name in factor.columns()))
 
     def variables(self) -> list[str]:
-        """All the variables that it reads: those, or else its sparse block."""
+        """All the variables that it reads: its `columns`, or else its sparse block's."""
         return self.columns() or [f.column for f in self.factors if isinstance(f, SparseBlock)]
 
     def bases(self, inputs: Inputs) -> Iterator[Floats]:

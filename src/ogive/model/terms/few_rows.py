@@ -1,8 +1,8 @@
-"""Reading a short frame, where each call costs more than all its arithmetic.
+"""Fast prediction for a few rows, where each NumPy call costs more than its arithmetic.
 
-All terms as one stack of products, for rows so few that calls cost more than arithmetic.
-
-The operations and their order are those of going term by term, and so are the bits.
+`ShortReader` reads all the plain numeric columns at once, and `Stack` computes all the terms at
+once. The floating-point operations and their order are those of going term by term, as `Terms` does
+for many rows, so the results are identical.
 """
 
 from collections.abc import Sequence
@@ -18,9 +18,11 @@ from ogive.model.terms.inputs import Inputs
 from ogive.tables.short_frames import ShortFrame
 from ogive.tables.table import Table
 
+_PRODUCTS_AT_A_TIME: Final = 2**15
+
 
 class ShortReader:
-    """Reads the plain dense columns as a single matrix, and then the others one by one."""
+    """Reads a table of few rows: plain numbers and dates as one matrix, then the others singly."""
 
     def __init__(self, encoders: Sequence[Encoder]) -> None:
         self._stacked: list[DenseEncoder] = []
@@ -67,11 +69,8 @@ class ShortReader:
         return inputs
 
 
-_PRODUCTS_AT_A_TIME: Final = 2**15
-
-
 def _padded(lists: Sequence[Sequence[int]]) -> Ints:
-    """A column for each list, filled up with zeros."""
+    """A matrix with each list as a column, padded with zeros to the length of the longest."""
     return np.array([*zip_longest(*lists, fillvalue=0)], np.intp)
 
 
@@ -90,7 +89,7 @@ class _Curves:
         self.powers = np.concatenate([p for curve in curves for p in curve.pieces]).T[::-1].copy()
 
     def columns(self, inputs: Inputs) -> Floats:
-        """Of shape (design columns, rows), by Horner's rule."""
+        """The curves' design columns, of shape (design columns, rows), by Horner's rule."""
         x = np.array([evaluate(expression, inputs) for expression in self.expressions])
         piece = self.lasts - (x < self.breaks).sum(axis=0)[self.owners]
         from_origin = x[self.owners] - self.origins.take(piece)
@@ -119,7 +118,9 @@ class Stack:
         picks: list[Sequence[int]] = [[0]]
         first_rows = [0]
         # For each that has categories: its place, their numbers, and their strides in the table.
-        coded, categories, strides = [], [], []
+        coded = []
+        categories = []
+        strides = []
         start = 1
         for term, lookup in terms:
             numbers = [self.categories[factor.column] for factor in term.categories]
@@ -160,7 +161,7 @@ class Stack:
         }
 
     def linear_predictors(self, inputs: Inputs) -> Floats:
-        """Of shape (rows, linear predictors)."""
+        """The rows' linear predictors, of shape (rows, linear predictors)."""
         predictors = np.empty((inputs.n_rows, self.table.shape[1]))
         step = max(8, _PRODUCTS_AT_A_TIME // self.coef.size)
         plain = [np.ones(inputs.n_rows), *(x for f in self.others for x in f.basis(inputs))]

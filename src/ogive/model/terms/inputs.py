@@ -1,6 +1,8 @@
-"""What a model meets in reading new rows, in a form that adds up across chunks.
+"""The encoded columns of some rows, from which terms are computed, and what was new in them.
 
-The encoded columns of some rows, from which terms are computed.
+Encoders read a table into `Inputs`. On the way they count the values that training never saw, as
+`Unseen`. Those counts add up across the chunks of a large table, in an `Audit`, and end as notes
+for the user.
 """
 
 from collections.abc import Collection, Iterable
@@ -23,7 +25,10 @@ ScoredAs = Literal["average_level", "not_ticked", "new_group", "quantity"]
 
 @dataclass(frozen=True)
 class Unseen:
-    """How many of a column's rows have a value that training never saw, and the first values."""
+    """`count` of a column's `rows` have values that training never saw, such as `names`.
+
+    `scored_as` says what the prediction took those values for.
+    """
 
     names: tuple[str, ...]
     count: int
@@ -34,73 +39,13 @@ class Unseen:
 
     def __add__(self, other: "Unseen") -> "Unseen":
         names = tuple(dict.fromkeys(self.names + other.names))[: SHOWN + 1]
-        count, rows = self.count + other.count, self.rows + other.rows
+        count = self.count + other.count
+        rows = self.rows + other.rows
         return replace(self, names=names, count=count, rows=rows)
 
 
-class UnseenValues(DataNote, frozen=True):
-    """So many of a column's rows have values that training never saw, such as the `examples`."""
-
-    examples: tuple[str, ...]
-    n_unseen: int
-    n_rows: int
-    scored_as: ScoredAs
-    training_range: tuple[str, ...] = ()
-    held_out: bool = False
-
-    def __str__(self) -> str:
-        examples = ", ".join(self.examples[:SHOWN]) + (", …" if self.examples[SHOWN:] else "")
-        extent = " to ".join(self.training_range)
-        scored_as = {
-            "average_level": "the average level",
-            "not_ticked": "not ticked",
-            "new_group": "new groups, without effects of their own",
-            "quantity": f"quantities, though far outside its training range of {extent}",
-        }
-        return (
-            f"{'Among the held-out rows: ' if self.held_out else ''}Column {self.column!r} has "
-            f"values never seen in training ({examples}) in {self.n_unseen:,} of {self.n_rows:,} "
-            f"rows. They were scored as {scored_as[self.scored_as]}."
-        )
-
-
-def unseen_notes(unseen: dict[str, Unseen], held_out: bool = False) -> list[UnseenValues]:
-    """A note on each column that has unseen values."""
-    return [
-        UnseenValues(
-            u.names, u.count, u.rows, u.scored_as, u.training_range, held_out, columns=(column,)
-        )
-        for column, u in unseen.items()
-        if u.count
-    ]
-
-
-@dataclass(frozen=True)
-class Audit:
-    """By column, some rows' unseen levels and how their numbers were written.
-
-    No pass settles the notation before chunks are scored, so adding up ones that differ fails.
-    """
-
-    unseen: dict[str, Unseen] = field(default_factory=dict)
-    notations: dict[str, Notation] = field(default_factory=dict)
-    #: What was decided in reading the rows. The first chunk that has notes speaks for all.
-    notes: tuple[DataNote, ...] = ()
-
-    @classmethod
-    def of(cls, table: Table, unseen: dict[str, Unseen], numbers: Iterable[str]) -> "Audit":
-        """The audit of a table, of which the columns in `numbers` were read as such."""
-        return cls(unseen, {name: table.cells(name).notation() for name in numbers}, table.notes)
-
-    def __add__(self, other: "Audit") -> "Audit":
-        notations = summed(self.notations, other.notations)
-        for column, notation in notations.items():
-            notation.require_one_way(column)
-        return Audit(summed(self.unseen, other.unseen), notations, self.notes or other.notes)
-
-
 class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """A part of the model file."""
+    """The base of everything that is saved in the model file. Unknown fields are refused."""
 
 
 def are_among(cells: Floats, codes: list[float]) -> Mask:
@@ -113,7 +58,7 @@ def are_among(cells: Floats, codes: list[float]) -> Mask:
 class Inputs:
     """What a model's encoders read from `n_rows` rows, by the name of each variable.
 
-    Rows may also be made up, to draw an effect. They need only the variables that are used.
+    Rows may also be synthetic, to draw an effect. They need only the variables that are used.
     """
 
     n_rows: int
@@ -146,7 +91,7 @@ class Inputs:
         return np.where(self.missing.get(column, False), np.nan, self.numbers[column])
 
     def block(self, column: str, width: int) -> Any:
-        """A sparse block of some `width`. Made-up rows have none, which counts as all zeros."""
+        """A sparse block of some `width`. Synthetic rows have none, which counts as all zeros."""
         return self.sparse[column] if column in self.sparse else csr_array((self.n_rows, width))
 
     def only(self, columns: Collection[str]) -> "Inputs":
@@ -180,3 +125,71 @@ class Inputs:
             anchor=self.anchor and self.anchor.take(rows),
             sparse=chosen(self.sparse),
         )
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What reading some rows found, by column: unseen values, and the numbers' notation.
+
+    Chunks are predicted in one pass, so each decides for itself how its numbers are written, such
+    as with a decimal comma. Adding up audits that disagree raises an error.
+    """
+
+    unseen: dict[str, Unseen] = field(default_factory=dict)
+    notations: dict[str, Notation] = field(default_factory=dict)
+    #: What was decided in reading the rows. The first chunk that has notes speaks for all.
+    notes: tuple[DataNote, ...] = ()
+
+    @classmethod
+    def of(cls, table: Table, unseen: dict[str, Unseen], numbers: Iterable[str]) -> "Audit":
+        """The audit of a table, of which the columns in `numbers` were read as such."""
+        return cls(unseen, {name: table.cells(name).notation() for name in numbers}, table.notes)
+
+    def __add__(self, other: "Audit") -> "Audit":
+        notations = summed(self.notations, other.notations)
+        for column, notation in notations.items():
+            notation.require_one_way(column)
+        return Audit(summed(self.unseen, other.unseen), notations, self.notes or other.notes)
+
+
+class UnseenValues(DataNote, frozen=True):
+    """A note that `n_unseen` rows have values that training never saw, such as `examples`."""
+
+    examples: tuple[str, ...]
+    n_unseen: int
+    n_rows: int
+    scored_as: ScoredAs
+    training_range: tuple[str, ...] = ()
+    held_out: bool = False
+
+    def __str__(self) -> str:
+        examples = ", ".join(self.examples[:SHOWN]) + (", …" if self.examples[SHOWN:] else "")
+        extent = " to ".join(self.training_range)
+        scored_as = {
+            "average_level": "the average level",
+            "not_ticked": "not ticked",
+            "new_group": "new groups, without effects of their own",
+            "quantity": f"quantities, though far outside its training range of {extent}",
+        }
+        return (
+            f"{'Among the held-out rows: ' if self.held_out else ''}Column {self.column!r} has "
+            f"values never seen in training ({examples}) in {self.n_unseen:,} of {self.n_rows:,} "
+            f"rows. They were scored as {scored_as[self.scored_as]}."
+        )
+
+
+def unseen_notes(unseen: dict[str, Unseen], held_out: bool = False) -> list[UnseenValues]:
+    """A note on each column that has unseen values."""
+    return [
+        UnseenValues(
+            values.names,
+            values.count,
+            values.rows,
+            values.scored_as,
+            values.training_range,
+            held_out,
+            columns=(column,),
+        )
+        for column, values in unseen.items()
+        if values.count
+    ]

@@ -1,4 +1,8 @@
-"""The features of a model fitted on a bare matrix, whose columns have places but no names."""
+"""The features of a model that was fitted on a bare matrix, whose columns have no names.
+
+`Matrix` stands in for `Terms` in such a model, as a scikit-learn estimator's often is. The
+functions here check a user's matrix, and multiply it by the coefficients.
+"""
 
 from contextlib import nullcontext
 from functools import cached_property
@@ -91,6 +95,7 @@ def small_linear_predictors(X: Any, coef: Floats, intercepts: Floats) -> Floats 
 
 
 def _dense_sums(X: Any, coef: Floats) -> Floats | None:
+    """X @ coef.T, with each row summed alone; None if X is too large for that to be quicker."""
     if len(X) > 4 and len(X) * (coef.size + 32 * len(coef)) > 2**16:
         return None
     with threads() if X.shape[1] > 4096 else nullcontext():  # BLAS would share out a long row
@@ -99,6 +104,7 @@ def _dense_sums(X: Any, coef: Floats) -> Floats | None:
 
 
 def _sparse_sums(X: Any, coef: Floats) -> Floats | None:
+    """X @ coef.T for a CSR matrix; None if it is empty, large or malformed."""
     starts = X.indptr
     columns = X.indices[: starts[-1]]
     if not 0 < len(columns) <= 2**16 or (starts[1:] < starts[:-1]).any():

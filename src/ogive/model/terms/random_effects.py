@@ -1,4 +1,7 @@
-"""The groups that training saw, and the effects that were predicted for them."""
+"""A fitted model's random term: the groups that training saw, and their predicted effects.
+
+This is what prediction needs and the model file holds. `families.mixed` estimates the effects.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,13 +19,16 @@ from ogive.tables.table import Table
 
 
 class RandomEffects(Record, dict=True):
-    """A group is a combination of the levels of some `keys`, and `cells` number those in order.
+    """One random term, such as (1 + x | site:ward).
+
+    A group is a combination of the levels of the columns in `keys`. `cells` has the number of each
+    combination that training saw, in ascending order.
 
     `effects` has a row for each group: any intercept, and then a slope for each column of the
     `terms`. It is empty until the model is fitted. Any other group's effects have a mean of zero.
 
-    A prediction is averaged over what is not known of the effects, whose covariance is
-    ``root @ root.T``. A new group's is the `covariance_root`, and each known group has one of the
+    A prediction is averaged over what is not known of the effects, whose covariance is ``root @
+    root.T``. A new group's is the `covariance_root`, and each known group has one of the
     `group_roots`. Where either is empty, those effects are taken to be at their means.
     """
 
@@ -35,7 +41,8 @@ class RandomEffects(Record, dict=True):
     group_roots: list[list[list[float]]] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if not self.keys or (size := math.prod(self.sizes)) > 2**53:
+        size = math.prod(self.sizes)
+        if not self.keys or size > 2**53:
             raise InputError(f"The groups of {self.name!r} have too many combinations to number.")
         cells = self.cells
         is_rising = cells and 0 <= min(cells) <= max(cells) < size and cells == sorted(set(cells))
@@ -51,7 +58,7 @@ class RandomEffects(Record, dict=True):
     def learn(
         cls, table: Table, columns: Sequence[str], has_intercept: bool, terms: list[Term]
     ) -> "RandomEffects":
-        """The groups in some rows."""
+        """The term for the groups that some `columns` of a table make, without effects yet."""
         keys = [
             CategoryEncoder.of_cells(name, table.levels(name), fills_missing=True)
             for name in columns
@@ -72,7 +79,7 @@ class RandomEffects(Record, dict=True):
 
     @property
     def first(self) -> int:
-        """The place of the first effect among its terms' coefficients."""
+        """Where the effects begin among [intercept, slopes]: 0, or 1 if there is no intercept."""
         return int(not self.has_intercept)
 
     @property
@@ -108,11 +115,12 @@ class RandomEffects(Record, dict=True):
         return list(map(":".join, zip(*levels, strict=True)))
 
     def _combinations(self, table: Table) -> Ints:
+        """The number of each row's combination of the keys' levels."""
         codes = [key.encode(key.cells(table))[0] for key in self.keys]
         return np.ravel_multi_index(codes, self.sizes)
 
     def read(self, table: Table) -> tuple[Ints, Unseen]:
-        """Each row's group, as a row of `table`, and the rows of groups that are new."""
+        """Each row's group, as an index into the effects' `table`; and a count of new groups."""
         known = np.array(self.cells)
         combinations = self._combinations(table)
         codes = np.searchsorted(known, combinations)

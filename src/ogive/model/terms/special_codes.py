@@ -38,7 +38,7 @@ class SpecialCodes:
     are_frequent: bool
 
     def without(self, unwanted: list[float]) -> "SpecialCodes":
-        """The other codes."""
+        """The same column's codes, except the `unwanted`."""
         counts = {code: count for code, count in self.counts.items() if code not in unwanted}
         are_frequent = self.are_frequent and sum(counts.values()) >= _FEWEST
         return replace(self, counts=counts, are_frequent=are_frequent) if unwanted else self
@@ -57,9 +57,10 @@ class SpecialCodes:
 
 
 def find_codes(column: Extremes, unit: float, rare: float) -> SpecialCodes | None:
-    """The most values at the two ends that read as codes.
+    """The largest set of a column's lowest and highest values that look like codes, if any.
 
-    `unit` is the weight of one observation, and `rare` the weight under which a level is pooled.
+    `column` has its outermost distinct values with their weights. `unit` is the weight of one
+    observation, and `rare` the weight under which a level is pooled.
     """
     values = column.values.tolist()
     enough = max(_FEWEST, rare / unit)  # observations, for a code to count as frequent
@@ -80,7 +81,10 @@ def find_codes(column: Extremes, unit: float, rare: float) -> SpecialCodes | Non
 
 
 def _cuts(inward: list[float]) -> list[int]:
-    """How many values from one end might be codes. This spares most columns a closer look."""
+    """The possible numbers of codes at one end, given the values from that end inward.
+
+    This quick screen spares most columns a closer look.
+    """
     cuts = [0]
     are_alike = True
     for count in range(1, min(N_EXTREMES - _NEAREST, len(inward) - 2) + 1):
@@ -94,7 +98,11 @@ def _cuts(inward: list[float]) -> list[int]:
 def _are_codes(
     outer: list[float], rest: list[float], counts: dict[float, float], enough: float
 ) -> bool:
-    """Whether the values at one end are codes. Both lists start at the stretch between them."""
+    """Whether the `outer` values at one end of a column are codes, and not its tail.
+
+    Both `outer` and the `rest` run away from the empty stretch between them. `counts` has each
+    value's observations, of which a frequent code has `enough`.
+    """
     first = outer[0]
     nearest = rest[:_NEAREST]
     distance = abs(first - rest[0])
@@ -124,7 +132,10 @@ def _are_codes(
 
 
 def _continues(value: float, nearest: list[float], step: float) -> bool:
-    """After 199, 299 and 499, 999 is the next price; and after 1 and 3, 9 is the next dose."""
+    """Whether a value that looks like a code only continues the series of its neighbours.
+
+    After 199, 299 and 499, 999 is the next price; and after 1 and 3, 9 is the next dose.
+    """
     prices = sum(_digits(other).endswith(("9", ".95")) for other in nearest)
     return value > 0 and (prices > 0.6 * len(nearest) or (value < 10 and step > 1))
 

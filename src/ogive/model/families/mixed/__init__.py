@@ -1,1 +1,6 @@
-"""Normal random effects, which are integrated out of the likelihood."""
+"""Binary models with normal random effects, which are integrated out of the likelihood.
+
+`glmm` has the family and its marginal likelihood, and `groupings` the random terms. The integral is
+taken in `integration`, or for small groups in `propagation`. `precision` has the sparse linear
+algebra, and `linearised` the approximating linear mixed model.
+"""

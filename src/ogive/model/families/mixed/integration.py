@@ -1,10 +1,13 @@
-"""The rows' likelihood given their random effects, which is all that depends on the link.
+"""Integrating a mixed model's likelihood over its effects, by Laplace's method or quadrature.
 
-A row's loss is -log F(η) for an event and -log(1 - F(η)) otherwise. The logit's is compiled. Any
-other link's is interpolated once by polynomial pieces, to about the last digit, so a link needs no
-kernel of its own.
+The effects u are standard normal, and a row's linear predictor is η = x'β + b'u. Here `predictors`
+are the fixed parts x'β, of shape (rows,), and `loadings` are the non-zero entries of each b, of
+shape (rows, effects of a row). Given u, a row's loss is -log F(η) for an event and -log(1 - F(η))
+otherwise.
 
-The likelihood's integral over standard normal effects, and its slopes by scores and loads.
+`Outcomes` has all that depends on the link. The logit's loss is compiled. Any other link's is
+interpolated once by piecewise polynomials, to about the last digit, so a link needs no kernel of
+its own. `EffectIntegrator` finds the effects' conditional mode, and integrates about it.
 """
 
 from dataclasses import dataclass, replace
@@ -34,7 +37,7 @@ class Integral(NamedTuple):
 
     loss: float
     #: By each row's linear predictor, and by each of its loadings.
-    by_score: Floats
+    by_predictor: Floats
     by_loading: Floats
 
 
@@ -48,7 +51,11 @@ class Expansion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Rows of two classes. `events` are 1 for an event and otherwise 0."""
+    """The rows' binary outcomes and weights, and their loss given the random effects.
+
+    `events` are 1 for an event and otherwise 0. Unless a method says otherwise, its `predictors`
+    are the whole of η, with the effects.
+    """
 
     link: Link
     events: Ints
@@ -70,12 +77,13 @@ class Outcomes:
         return Expansion(loss, first, second)
 
     def third_derivatives(self, predictors: Floats, second: Floats) -> Floats:
-        """Those of each row's weighted loss by η, given its `second` derivatives."""
+        """The third derivative of each row's weighted loss by η, given the `second`."""
         if not self.link.is_canonical:
             return np.asarray(self.weights * self._tabulated(predictors)[3])
         return -second * np.tanh(predictors / 2)
 
     def _tabulated(self, predictors: Floats) -> Floats:
+        """Each row's unweighted loss and its first three derivatives, of shape (4, rows)."""
         return tabulated.derivatives(_loss_tables(self.link), self.events, predictors)
 
     def working_weights(self, predictors: Floats) -> Floats:
@@ -83,13 +91,13 @@ class Outcomes:
         return np.asarray(self.weights * self.link.information(predictors))
 
     def integral(
-        self, predictors: Floats, loadings: Floats, starts: Ints, modes: Floats, curvatures: Floats
+        self, predictors: Floats, loadings: Floats, starts: Ints, modes: Floats, precisions: Floats
     ) -> Integral:
-        """By quadrature, for runs of rows that each share one standard normal effect u.
+        """The integral by quadrature, for groups of rows that each share one standard normal u.
 
-        A row's η is ``predictors + loadings * u``. Run g has the rows from ``starts[g]`` to
-        ``starts[g + 1]``. Its integrand peaks near ``modes[g]``, where the second derivative of
-        its logarithm is about ``-curvatures[g]``.
+        A row's η is ``predictors + loadings * u``. Group g has the rows from ``starts[g]`` to
+        ``starts[g + 1]``. Its integrand peaks near ``modes[g]``, where the second derivative of its
+        logarithm is about ``-precisions[g]``.
         """
         is_logit = self.link.is_canonical
         tables = np.empty((0, 0, 0)) if is_logit else _loss_tables(self.link)
@@ -97,12 +105,14 @@ class Outcomes:
         rows = predictors, np.ascontiguousarray(loadings), self.events, self.weights
         derivatives = np.empty((len(predictors), 2))
 
-        def of_span(span: tuple[int, int]) -> float:
-            runs = slice(*span)
-            ends = starts[span[0] : span[1] + 1]
-            return integrate(tables, step, *rows, ends, modes[runs], curvatures[runs], derivatives)
+        def of_chunk(bounds: tuple[int, int]) -> float:
+            groups = slice(*bounds)
+            ends = starts[bounds[0] : bounds[1] + 1]
+            return integrate(
+                tables, step, *rows, ends, modes[groups], precisions[groups], derivatives
+            )
 
-        loss = total(of_span, chunk_bounds(len(modes), 100 * len(predictors) / len(modes)))
+        loss = total(of_chunk, chunk_bounds(len(modes), 100 * len(predictors) / len(modes)))
         return Integral(loss, derivatives[:, 0], derivatives[:, 1])
 
 
@@ -128,19 +138,25 @@ def _loss_tables(link: Link) -> Floats:
     return np.array(tables)
 
 
-_MOST_STEPS = 200
-# Of Newton's step for the effects. The last is allowed for, which leaves about its square.
-_TIGHT, _LOOSE = 1e-7, 0.05
+_MOST_STEPS: Final = 200
+# The search for the mode stops at a Newton step of this size, in standard deviations. The result is
+# corrected for that last step, which leaves an error of about its square. Quadrature needs the mode
+# only to centre its nodes, and takes the loose tolerance.
+_TIGHT_TOLERANCE: Final = 1e-7
+_LOOSE_TOLERANCE: Final = 0.05
 
 
 class Mode(NamedTuple):
-    """The likeliest effects, the rows' weighted derivatives there, and the step that is left."""
+    """The effects u that minimise the rows' loss plus u'u / 2, and the state of the search."""
 
     effects: Floats
+    #: The minimised function's value.
     loss: float
+    #: Each row's η, with the effects; and its weighted loss's first and second derivatives by η.
     linear_predictors: Floats
     first: Floats
     second: Floats
+    #: The factored Hessian and the gradient by u, and the Newton step that has not been taken.
     factor: PrecisionFactor
     gradient: Floats
     step: Floats
@@ -154,7 +170,7 @@ class Mode(NamedTuple):
 
 
 class EffectIntegrator:
-    """For some rows, which come sorted by the pattern's first grouping.
+    """Integrates the likelihood of some rows, which are sorted by the pattern's first grouping.
 
     Each search for the mode starts where the last one ended.
     """
@@ -165,67 +181,86 @@ class EffectIntegrator:
         self._effects = np.zeros(pattern.size)
         self._starts = np.append(0, np.bincount(pattern.effects[:, 0]).cumsum())
 
-    def mode(self, fixed: Floats, loads: Floats, tol: float = _TIGHT) -> Mode:
-        """By Newton's method, whose steps are halved until they help."""
-        matrix = self.pattern.matrix(loads)
+    def mode(self, fixed: Floats, loadings: Floats, tol: float = _TIGHT_TOLERANCE) -> Mode:
+        """The effects' conditional mode, by Newton's method with step halving.
 
-        def at(effects: Floats) -> tuple[float, Floats, Expansion]:
-            scores = fixed + matrix @ effects
-            rows = self.outcomes.expansion(scores)
-            return rows.loss + float(effects @ effects) / 2, scores, rows
+        `fixed` is the part of each row's η that does not depend on the effects.
+        """
+        matrix = self.pattern.matrix(loadings)
+
+        def evaluate(effects: Floats) -> tuple[float, Floats, Expansion]:
+            predictors = fixed + matrix @ effects
+            expansion = self.outcomes.expansion(predictors)
+            return expansion.loss + float(effects @ effects) / 2, predictors, expansion
 
         effects = self._effects
-        loss, scores, rows = at(effects)
+        loss, predictors, expansion = evaluate(effects)
         for _ in range(_MOST_STEPS):
             with np.errstate(invalid="ignore", over="ignore"):
-                factor = PrecisionFactor(self.pattern, loads, rows.second)
+                factor = PrecisionFactor(self.pattern, loadings, expansion.second)
                 if not (factor.pivots > 0).all():  # a link with heavy tails has no convex loss
-                    factor = PrecisionFactor(self.pattern, loads, np.maximum(rows.second, 0.0))
-                gradient = effects + rows.first @ matrix
+                    factor = PrecisionFactor(
+                        self.pattern, loadings, np.maximum(expansion.second, 0.0)
+                    )
+                gradient = effects + expansion.first @ matrix
                 step = -factor.solve(gradient)
                 distance = np.abs(step * factor.pivots).max()
             mode = Mode(
-                effects, loss, scores, rows.first, rows.second, factor, gradient, step, distance
+                effects,
+                loss,
+                predictors,
+                expansion.first,
+                expansion.second,
+                factor,
+                gradient,
+                step,
+                distance,
             )
             if not distance > tol:
                 break
             for length in 0.5 ** np.arange(40):
-                if (trial := at(effects + length * step))[0] <= loss * (1 + 1e-12):
+                trial = evaluate(effects + length * step)
+                if trial[0] <= loss * (1 + 1e-12):
                     break
-            effects, (loss, scores, rows) = effects + length * step, trial
+            effects = effects + length * step
+            loss, predictors, expansion = trial
         if mode.is_found:
             self._effects = mode.effects + mode.step
         return mode
 
-    def by_laplace(self, scores: Floats, loads: Floats) -> Integral:
-        """Laplace's approximation about the mode."""
-        mode, pattern = self.mode(scores, loads), self.pattern
+    def by_laplace(self, predictors: Floats, loadings: Floats) -> Integral:
+        """Laplace's approximation: the loss at the mode, plus half the log-determinant there."""
+        mode = self.mode(predictors, loadings)
+        pattern = self.pattern
         if not mode.is_found:
-            return Integral(np.inf, np.zeros_like(scores), np.zeros_like(loads))
-        matrix, own = (
-            pattern.matrix(loads),
-            row_block_products(pattern.slots, loads, mode.factor.inverse()),
-        )
-        # The determinant moves with each row's curvature: directly, and as the mode follows.
+            return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
+        matrix = pattern.matrix(loadings)
+        # For each row, the conditional covariance of its η with each of its effects.
+        covariances = row_block_products(pattern.slots, loadings, mode.factor.inverse())
+        # The determinant moves with each row's working weight: directly, and as the mode follows.
         third = self.outcomes.third_derivatives(mode.linear_predictors, mode.second)
-        direct = third * np.einsum("ij,ij->i", own, loads) / 2
-        pull = direct @ matrix
-        shift = mode.factor.solve(pull + mode.gradient)
-        by_score = mode.first + direct - mode.second * (matrix @ shift)
-        by_loading = by_score[:, None] * mode.effects.take(pattern.effects)
+        direct = third * np.einsum("ij,ij->i", covariances, loadings) / 2
+        determinant_gradient = direct @ matrix
+        shift = mode.factor.solve(determinant_gradient + mode.gradient)
+        by_predictor = mode.first + direct - mode.second * (matrix @ shift)
+        by_loading = by_predictor[:, None] * mode.effects.take(pattern.effects)
         by_loading -= mode.first[:, None] * shift.take(pattern.effects)
-        by_loading += mode.second[:, None] * own
-        loss = mode.loss + np.log(mode.factor.pivots).sum() + (pull + mode.gradient / 2) @ mode.step
-        return Integral(float(loss), by_score, by_loading)
+        by_loading += mode.second[:, None] * covariances
+        loss = (
+            mode.loss
+            + np.log(mode.factor.pivots).sum()
+            + (determinant_gradient + mode.gradient / 2) @ mode.step
+        )
+        return Integral(float(loss), by_predictor, by_loading)
 
-    def exactly(self, scores: Floats, loads: Floats) -> Integral:
-        """The integral itself, where each row has one effect."""
-        mode = self.mode(scores, loads, _LOOSE)
+    def exactly(self, predictors: Floats, loadings: Floats) -> Integral:
+        """The integral by adaptive quadrature, for a model in which each row has one effect."""
+        mode = self.mode(predictors, loadings, _LOOSE_TOLERANCE)
         centres = mode.effects + mode.step
         if not mode.is_found:
-            return Integral(np.inf, np.zeros_like(scores), np.zeros_like(loads))
-        curvatures = mode.factor.pivots**2
-        loss, by_score, by_loading = self.outcomes.integral(
-            scores, loads[:, 0], self._starts, centres, curvatures
+            return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
+        precisions = mode.factor.pivots**2
+        loss, by_predictor, by_loading = self.outcomes.integral(
+            predictors, loadings[:, 0], self._starts, centres, precisions
         )
-        return Integral(loss, by_score, by_loading[:, None])
+        return Integral(loss, by_predictor, by_loading[:, None])

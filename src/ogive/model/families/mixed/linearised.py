@@ -17,10 +17,11 @@ from ogive.numerics.matrices.design import Design
 
 
 class LinearisedModel:
-    """`loadings` and `weights` have the pattern's rows, which are the design's in some `order`.
+    """Products with V⁻¹, for given loadings B and working weights W.
 
-    Everything that it takes or gives afterwards has the design's own order. X is the design, with
-    the intercept's column.
+    The `loadings` and `weights` are given for the pattern's rows, which are the design's rows in
+    some `order`. Everything that the methods take or return has the design's own order. X is the
+    design, with the intercept's column.
     """
 
     def __init__(
@@ -32,18 +33,18 @@ class LinearisedModel:
         weights: Floats,
     ) -> None:
         self._design = design
-        self._back = np.argsort(order)
+        self._to_design_order = np.argsort(order)
         self._loadings = loadings
         self._factor = PrecisionFactor(pattern, loadings, weights)
-        self._matrix = pattern.matrix(loadings)[self._back]
-        self.weights = weights.take(self._back)
+        self._matrix = pattern.matrix(loadings)[self._to_design_order]
+        self.weights = weights.take(self._to_design_order)
         self._weighted = self._times_weights(self._matrix)
         products = self._times_design(self._weighted)
         #: A⁻¹B'WX: the effects that would be predicted if each column of X were the response.
-        self._absorbed = np.array([self._factor.solve(column) for column in products.T]).T
+        self._predicted_effects = np.array([self._factor.solve(column) for column in products.T]).T
         gram = design.gram(np.arange(len(order)), self.weights)
         #: X'V⁻¹X, the coefficients' information if the variances were known.
-        self.information: Floats = gram - self._absorbed.T @ products
+        self.information: Floats = gram - self._predicted_effects.T @ products
 
     def _times_weights(self, matrix: sparse.csr_array) -> sparse.csr_array:
         return sparse.csr_array(sparse.diags_array(self.weights) @ matrix)
@@ -52,9 +53,9 @@ class LinearisedModel:
         """M'X, for a sparse M."""
         products = np.zeros((matrix.shape[1], self._design.width))
         for rows in self._design.row_chunks():
-            part = matrix[rows[0] : rows[-1] + 1].tocsc()
-            used = np.flatnonzero(np.diff(part.indptr))
-            products[used] += part[:, used].T @ self._design.block(rows)
+            chunk = matrix[rows[0] : rows[-1] + 1].tocsc()
+            used = np.flatnonzero(np.diff(chunk.indptr))
+            products[used] += chunk[:, used].T @ self._design.block(rows)
         return products
 
     def products(self, columns: sparse.csr_array) -> tuple[Floats, Floats]:
@@ -67,19 +68,19 @@ class LinearisedModel:
             entries = slice(*with_effects.indptr[k : k + 2])
             column[with_effects.indices[entries]] = with_effects.data[entries]
             with_itself[k] -= with_effects @ self._factor.solve(column)
-        return with_itself, self._times_design(weighted) - with_effects @ self._absorbed
+        return with_itself, self._times_design(weighted) - with_effects @ self._predicted_effects
 
     def residual_design(self) -> Iterator[tuple[Ints, Floats]]:
-        """Runs of rows, each with what the effects leave of X there: W⁻¹V⁻¹X."""
+        """Chunks of row numbers, each with those rows of W⁻¹V⁻¹X: what the effects leave of X."""
         for rows in self._design.row_chunks():
-            absorbed = self._matrix[rows[0] : rows[-1] + 1] @ self._absorbed
-            yield rows, self._design.block(rows) - absorbed
+            explained = self._matrix[rows[0] : rows[-1] + 1] @ self._predicted_effects
+            yield rows, self._design.block(rows) - explained
 
     def effect_variances(self) -> Floats:
         """Each row's b'A⁻¹b: the variance of its effects' sum, given the coefficients."""
         slots = self._factor.pattern.slots
         products = row_block_products(slots, self._loadings, self._factor.inverse())
-        return np.asarray(np.vecdot(products, self._loadings).take(self._back))
+        return np.asarray(np.vecdot(products, self._loadings).take(self._to_design_order))
 
     def explained_by_effects(self, residuals: Floats) -> float:
         """r'BA⁻¹B'r: how far fitting the effects lowers the sum of r² / W."""

@@ -13,7 +13,7 @@ So the innermost groups of nested intercepts, being cells, are integrated by qua
 
 import operator
 from collections import deque
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,10 @@ from ogive.model.families.mixed.integration import EffectIntegrator, Integral
 from ogive.model.families.mixed.precision import PrecisionFactor, SparsityPattern
 from ogive.numerics.kernels.sparse_cholesky import row_block_products
 
-_MOST_SWEEPS = 200
-_REMEMBERED_SWEEPS = 6
-_TOLERANCE = 1e-9  # of a site's change, relative to the spread of its cell's s
-_LEAST_VARIANCE = 1e-10  # a site's precision is found by dividing by the cavity's spread
+_MOST_SWEEPS: Final = 200
+_REMEMBERED_SWEEPS: Final = 6
+_TOLERANCE: Final = 1e-9  # of a site's change, relative to the standard deviation of its cell's s
+_LEAST_VARIANCE: Final = 1e-10  # a site's precision is found by dividing by the cavity's variance
 
 
 class Posterior(NamedTuple):
@@ -58,7 +58,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, keys: Floats) -> "Cells":
-        """The sets of equal rows in a matrix."""
+        """Group the rows of a matrix into cells, within which they are equal."""
         order = np.lexsort(keys.T[::-1])
         changes = np.flatnonzero(np.diff(keys[order], axis=0).any(axis=1))
         return cls(order, np.concatenate([[0], changes + 1, [len(keys)]]))
@@ -81,43 +81,48 @@ class CorrectedPropagation:
     ) -> None:
         cells = Cells.of(np.column_stack([*codes, *columns]))
         self._integrals = integrals
+        #: The uncorrected propagation over all the effects.
         self.whole = Propagation(integrals, cells, codes, [block.shape[1] for block in columns])
         self._first = EffectIntegrator(SparsityPattern(codes[:1], [1]), integrals.outcomes)
         self._first_by_propagation = Propagation(self._first, cells, codes[:1], [1])
-        self._has_error = len(cells.starts) - 1 > self._first.pattern.size
+        # Propagation over the first effect is exact if each of its groups is a single cell.
+        self._needs_correction = len(cells.starts) - 1 > self._first.pattern.size
 
     def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
-        """Given the fixed linear predictors (rows,) and the loadings (rows, effects of a row)."""
-        whole = self.whole(predictors, loadings)
-        if not (self._has_error and np.isfinite(whole.loss)):
-            return whole
+        """The integral, for fixed predictors (rows,) and loadings (rows, effects of a row)."""
+        propagated = self.whole(predictors, loadings)
+        if not (self._needs_correction and np.isfinite(propagated.loss)):
+            return propagated
         correction = self._correction(predictors, loadings)
-        return Integral._make(map(operator.add, whole, correction))
+        return Integral._make(map(operator.add, propagated, correction))
 
     def _correction(self, predictors: Floats, loadings: Floats) -> Integral:
+        """Quadrature less propagation, in the model that has only the first effect."""
         pattern = self._integrals.pattern
         mode = self._integrals.mode(predictors, loadings)
         effects = (mode.effects + mode.step).take(pattern.effects)
-        first = np.ascontiguousarray(loadings[:, :1])
-        others = np.column_stack([np.zeros(len(loadings)), loadings[:, 1:]])
-        shifted = predictors + np.vecdot(others, effects)
-        exact = self._first.exactly(shifted, first)
-        approximate = self._first_by_propagation(shifted, first)
+        first_loadings = np.ascontiguousarray(loadings[:, :1])
+        other_loadings = np.column_stack([np.zeros(len(loadings)), loadings[:, 1:]])
+        shifted = predictors + np.vecdot(other_loadings, effects)
+        exact = self._first.exactly(shifted, first_loadings)
+        approximate = self._first_by_propagation(shifted, first_loadings)
         if not np.isfinite(exact.loss + approximate.loss):
             return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
 
-        by_shifted = exact.by_score - approximate.by_score
+        by_shifted = exact.by_predictor - approximate.by_predictor
         by_loading = by_shifted[:, None] * effects
         by_loading[:, :1] = exact.by_loading - approximate.by_loading
         # The offsets follow the mode, whose derivatives come from its own equation u + B'r = 0.
-        adjoint = mode.factor.solve(by_shifted @ pattern.matrix(others)).take(pattern.effects)
+        adjoint = mode.factor.solve(by_shifted @ pattern.matrix(other_loadings)).take(
+            pattern.effects
+        )
         through_mode = -mode.second * np.vecdot(loadings, adjoint)
         by_loading += through_mode[:, None] * effects - mode.first[:, None] * adjoint
         return Integral(exact.loss - approximate.loss, by_shifted + through_mode, by_loading)
 
 
 class Propagation:
-    """The integral for the rows of `integrals`. Each call starts from the last one's sites.
+    """Expectation propagation for the rows of `integrals`, starting from the last call's sites.
 
     `codes` has each grouping's group for each row, and `widths` its effects for one group.
     """
@@ -137,7 +142,7 @@ class Propagation:
         self._sites: Floats | None = None
 
     def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
-        """Given the fixed linear predictors (rows,) and the loadings (rows, effects of a row).
+        """The integral, for fixed predictors (rows,) and loadings (rows, effects of a row).
 
         The approximation is stationary in the sites, so its derivatives hold them fixed.
         """
@@ -172,11 +177,15 @@ class Propagation:
         return np.array([self._by_cell(rows[self._order]) for rows in (precisions, shifts)])
 
     def _by_cell(self, values: Floats) -> Floats:
+        """The sum in each cell of values whose rows are in the cells' order."""
         return np.add.reduceat(values, self._starts[:-1])
 
     def _iterate(self, sites: Floats, predictors: Floats, loadings: Floats) -> _Sweep | None:
-        """Sweeps with Anderson's (1965) acceleration: each starts from that mixture of the last
-        few results whose changes cancel best."""
+        """Sweep until the sites settle. None if they do not.
+
+        Anderson's (1965) acceleration starts each sweep from that mixture of the last few results
+        whose changes cancel best.
+        """
         predictors = predictors[self._order]
         loadings = loadings[self._first_rows]
         recent: deque[_Sweep] = deque(maxlen=_REMEMBERED_SWEEPS)
@@ -209,31 +218,36 @@ class Propagation:
         means = matrix @ effects
         variances = np.vecdot(with_effects, loadings)
 
-        others_share = 1 - precisions * variances  # of the precision of s
-        cavity_means = (means - variances * shifts) / others_share
-        cavity_variances = variances / others_share + _LEAST_VARIANCE
-        spreads = np.sqrt(cavity_variances)
-        modes = (means - cavity_means) / spreads
+        # Take each cell's own site out of the posterior of its s, which leaves the cavity.
+        cavity_share = 1 - precisions * variances  # the cavity's share of the precision of s
+        cavity_means = (means - variances * shifts) / cavity_share
+        cavity_variances = variances / cavity_share + _LEAST_VARIANCE
+        deviations = np.sqrt(cavity_variances)
+        modes = (means - cavity_means) / deviations
         if not np.isfinite(modes.sum()):
             return None
 
         cells = self._cell_of_row
-        loss, by_row, by_spread = self._outcomes.integral(
-            predictors + cavity_means[cells], spreads[cells], self._starts, modes, 1 / others_share
+        loss, by_row, by_deviation = self._outcomes.integral(
+            predictors + cavity_means[cells],
+            deviations[cells],
+            self._starts,
+            modes,
+            1 / cavity_share,
         )
-        # The log-integral's slope and minus its curvature by the cavity's mean give the new site.
-        slopes = -self._by_cell(by_row)
-        curvatures = np.maximum(
-            slopes**2 + self._by_cell(by_spread) / spreads, self._least_precision
+        # The log-integral's first two derivatives by the cavity's mean give the new site.
+        first = -self._by_cell(by_row)
+        minus_second = np.maximum(
+            first**2 + self._by_cell(by_deviation) / deviations, self._least_precision
         )
-        updated = np.array([curvatures, slopes + curvatures * cavity_means])
-        updated /= 1 - cavity_variances * curvatures
+        updated = np.array([minus_second, first + minus_second * cavity_means])
+        updated /= 1 - cavity_variances * minus_second
 
         # Each site is scaled to have the same integral against its cavity as the likelihood has.
-        widening = 1 + precisions * cavity_variances
+        precision_ratios = 1 + precisions * cavity_variances
         exponents = shifts * (2 * cavity_means + cavity_variances * shifts)
         exponents -= precisions * cavity_means**2
-        loss += (exponents / widening - np.log(widening)).sum() / 2
+        loss += (exponents / precision_ratios - np.log(precision_ratios)).sum() / 2
         loss += np.log(factor.pivots).sum() - shifts @ means / 2
 
         by_loading = precisions[:, None] * with_effects
@@ -241,7 +255,7 @@ class Propagation:
         in_precision, in_shift = updated - sites
         in_moments = in_precision * variances, (in_shift - means * in_precision) * variances**0.5
         # A cell of very many trials outweighs its cavity, which leaves its site fewer digits.
-        change = (np.minimum(1e3 * others_share, 1.0) * in_moments).ravel()
+        change = (np.minimum(1e3 * cavity_share, 1.0) * in_moments).ravel()
         if not np.isfinite(loss + change.sum()):
             return None
         posterior = Posterior(effects, covariances)

@@ -1,4 +1,7 @@
-"""The kinds of column. Each is one file, and one entry of `ENCODERS`."""
+"""Encoders, which turn each kind of column into variables. `base` has their interface.
+
+Each kind is one file, and one entry of `ENCODERS`.
+"""
 
 from typing import Any
 

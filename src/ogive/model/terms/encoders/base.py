@@ -140,7 +140,7 @@ class Encoder:
         raise NotImplementedError
 
     def read_short(self, table: Table, plain: ShortFrame, place: int, inputs: Inputs) -> None:
-        """The same for a short frame, among whose `plain` cells the column has a `place`."""
+        """A quicker `read`, for a table of few rows. The column is at `place` in `plain`."""
         self.read(table, inputs)
 
     def export(self, variable: str, exporter: Exporter[Value]) -> Value:
@@ -153,7 +153,7 @@ class Encoder:
 
 
 class DenseEncoder(Encoder, Record, tag_field="kind"):
-    """Gives each row a number for each of its `variables`, which terms can bend and multiply.
+    """Gives each row a number for each of its `variables`, which terms can transform.
 
     A missing value becomes `fill`; without one, its row has no prediction. The `special` codes are
     not quantities, and become `stand_in`.
@@ -176,7 +176,7 @@ class DenseEncoder(Encoder, Record, tag_field="kind"):
         raise NotImplementedError
 
     def plain_values(self, plain: ShortFrame, place: int) -> Sequence[float] | float:
-        """A plain kind's variable from a short frame's cells. Infinity leaves it to `values`."""
+        """The column's values in a frame of few rows, or infinity to leave that to `values`."""
         return math.inf
 
     def factors(self, summary: Summary, policy: Policy) -> list[Factor]:
@@ -215,7 +215,7 @@ class DenseEncoder(Encoder, Record, tag_field="kind"):
         return float(value)
 
     def shown(self, value: float) -> str:
-        """The same for a sentence, in which a number has six digits."""
+        """A value as a sentence shows it, in which a number has six significant digits."""
         written = self.as_written(value)
         return written if isinstance(written, str) else f"{written:.6g}"
 
@@ -338,8 +338,8 @@ class CodedEncoder(Encoder, Record, tag_field="kind", dict=True):
 
     def spellings(self) -> dict[str, int]:
         """The code of each value that training saw."""
-        made_up = (self.pool, self.missing_level)
-        codes = {level: code for code, level in enumerate(self.levels) if code not in made_up}
+        added_levels = (self.pool, self.missing_level)
+        codes = {level: code for code, level in enumerate(self.levels) if code not in added_levels}
         return codes if self.pool is None else codes | dict.fromkeys(self.pooled, self.pool)
 
     @cached_property

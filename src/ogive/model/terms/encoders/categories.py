@@ -1,4 +1,4 @@
-"""A column of categories."""
+"""The encoder of a categorical column, which gives each row the number of its level."""
 
 from typing import Self, final
 

@@ -1,4 +1,4 @@
-"""A column of dates or times."""
+"""The encoder of a column of dates or times, which enter a model as a number of days."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A column of numbers."""
+"""The encoder of a numeric column, with stand-ins for missing values and special codes."""
 
 from typing import Self, final
 
@@ -40,7 +40,7 @@ class NumberEncoder(DenseEncoder, tag="number"):
         return [table.numbers(self.column)]
 
     def read(self, table: Table, inputs: Inputs) -> None:
-        """Without the lists of the general way, since a table may have thousands of numbers."""
+        """The base's `read` without its lists, since a table may have thousands of numbers."""
         self.store(inputs, self.column, table.numbers(self.column))
 
     def export(self, variable: str, exporter: Exporter[Value]) -> Value:

@@ -1,4 +1,4 @@
-"""A column of answers to "tick all that apply", such as `post;phone`."""
+"""The encoder of multiple-choice answers ("tick all that apply"), such as `post;phone`."""
 
 from typing import Self, final
 
@@ -62,7 +62,7 @@ class TickedEncoder(DenseEncoder, tag="ticked", kw_only=True):
         answers = _Answers(table, self.column, self.separator)
         for variable, name in zip(self.variables(), self.options, strict=True):
             self.store(inputs, variable, answers.indicator(name))
-        inputs.unseen[self.column] = answers.beside(self.options)
+        inputs.unseen[self.column] = answers.unseen(self.options)
 
     def export(self, variable: str, exporter: Exporter[Value]) -> Value:
         name = self.options[self.variables().index(variable)]
@@ -89,8 +89,8 @@ class _Answers:
         is_ticked = self._listing(self._spellings.get(_key(name), []))
         return np.where(self._is_missing, np.nan, is_ticked)
 
-    def beside(self, options: list[str]) -> Unseen:
-        """What the cells list beside some known options."""
+    def unseen(self, options: list[str]) -> Unseen:
+        """The options that the cells list beside the known `options`, and how many rows do."""
         unknown = self._spellings.keys() - {"", *map(_key, options)}
         spellings = [spelling for key in unknown for spelling in self._spellings[key]]
         names = tuple(sorted(set(map(tidy, spellings)))[: SHOWN + 1])
@@ -106,4 +106,5 @@ class _Answers:
 
 
 def _key(spelling: str) -> str:
+    """An option's spelling without what does not tell options apart, such as spaces and case."""
     return fold(spelling).replace(" ", "").lower()

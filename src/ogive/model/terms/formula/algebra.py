@@ -1,4 +1,9 @@
-"""A formula as terms, by the algebra of Wilkinson and Rogers (1973) as R has it."""
+"""Expanding a formula into terms, by the algebra of Wilkinson and Rogers (1973) as R has it.
+
+So a * b is a + b + a:b, a / b is a + a:b, and (a + b + c) ^ 2 has all the two-way interactions. A
+term is a tuple of factors, which are still unevaluated nodes. Offsets, `strata()` and lme4's random
+terms are set apart from the rest.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,7 +26,7 @@ _Terms = dict[frozenset[str], tuple[Node, ...]]
 
 @dataclass(frozen=True)
 class RandomTerm:
-    """Terms whose coefficients vary by the combinations of some `columns`."""
+    """A random term: `terms` whose coefficients vary by the combinations of some `columns`."""
 
     columns: tuple[str, ...]
     has_intercept: bool
@@ -30,7 +35,7 @@ class RandomTerm:
 
 @dataclass(frozen=True)
 class Formula:
-    """The terms come in R's order: single factors first, then products of two, and so on."""
+    """A parsed formula. Its terms are in R's order: main effects, then pairs, and so on."""
 
     target: Node
     terms: list[tuple[Node, ...]]
@@ -44,14 +49,14 @@ class Formula:
     random: list[RandomTerm]
     #: The columns that are only taken away.
     removed: list[str]
-    #: On what is legal but rarely meant.
+    #: Notes on what is legal but rarely meant.
     notes: list[Diagnostic]
     #: Each a / b of two factors, which is rarely meant of numbers.
     nested: list[tuple[str, str]]
 
 
 def is_formula(text: str) -> bool:
-    """Whether it has a tilde, as typed or as printed."""
+    """Whether a text has a tilde, as it is typed or as a word processor prints it."""
     return not {*text}.isdisjoint("~\u223c\u02dc")
 
 
@@ -61,7 +66,10 @@ def name_of(factor: Node) -> str:
 
 
 def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> Formula:
-    """For a table with some `names`. A `.` stands for the `unclaimed`, less the target's."""
+    """Parse and expand a formula, for a table whose columns have these `names`.
+
+    A `.` stands for the `unclaimed` columns, those without another role, except the target's.
+    """
     tree = parse(text)
     if tree.operator != "~" or tree.arguments[0].operator == "~":
         raise InputError("The formula cannot be read. Its form is: target ~ a + b * c")
@@ -96,13 +104,17 @@ def parse_formula(text: str, names: Sequence[str], unclaimed: Sequence[str]) -> 
 
 
 def _stands_apart(factor: Node) -> bool:
+    """Whether a factor is a random term, an offset or matched sets, and so not in the design."""
     return factor.operator == "|" or factor.function in ("offset", "strata")
 
 
 def _random_terms(
     bar: Node, terms: list[tuple[Node, ...]], notes: list[Diagnostic]
 ) -> list[RandomTerm]:
-    """As in lme4, two bars give each term a variance of its own and no correlation."""
+    """The random terms of one (terms | groups), which is among the formula's `terms`.
+
+    As in lme4, two bars give each term a variance of its own and no correlation.
+    """
     if any(bar in term and len(term) > 1 for term in terms):
         raise InputError(f"The random effects ({bar.text}) cannot be part of a product.")
     left, right = bar.arguments
@@ -121,7 +133,7 @@ def _random_terms(
 
 
 def _groupings(node: Node, bar: Node) -> list[tuple[str, ...]]:
-    """`a / b` is the groups `a` and `a:b`."""
+    """The columns of each grouping on the right of a bar. `a / b` gives `a` and `a:b`."""
     if node.function in CATEGORIES and len(node.children) == 1:
         return _groupings(node.children[0], bar)
     if node.is_name and node.text != ".":
@@ -160,6 +172,7 @@ def _unwrapped(target: Node) -> tuple[Node, bool, str | None]:
 
 
 def _column_in(function: str, terms: list[tuple[Node, ...]]) -> str | None:
+    """The column in a term such as offset(x) or strata(x); None if there is no such term."""
     match calls := [term[0] for term in terms if len(term) == 1 and term[0].function == function]:
         case []:
             return None
@@ -183,7 +196,7 @@ class _Algebra:
         self.nested: list[tuple[str, str]] = []
 
     def sum(self, node: Node) -> _Terms:
-        """The terms of a run of + and -, which may be thousands long."""
+        """The terms of a chain of + and -, which may be thousands long."""
         terms: _Terms = {}
         for sign, part in _summands(node):
             if part.kind == "number" and part.value in (0, 1):
@@ -195,18 +208,25 @@ class _Algebra:
         return terms
 
     def _remove(self, terms: _Terms, part: Node) -> None:
+        """Take the terms of `part` out of `terms`, with a note if that removes nothing."""
         had_intercept = self.has_intercept
         unwanted = self._product(part)
         if self.has_intercept != had_intercept:
             raise InputError(f"The formula cannot take away {part.text}. Write - 1 on its own.")
-        self.removed += [part.value] if part.is_name and part.text != "." else []
-        if not [terms.pop(key) for key in unwanted if key in terms] and self._is_free(part):
+        if part.is_name and part.text != ".":
+            self.removed.append(part.value)
+        present = [key for key in unwanted if key in terms]
+        for key in present:
+            del terms[key]
+        if not present and self._is_free(part):
             self.notes.append(FormulaRemovesNothing(part.text))
 
     def _is_free(self, part: Node) -> bool:
+        """Whether `part` is an expression or a column that `.` covers, and so has no other role."""
         return not part.is_name or part.value in self._columns
 
     def _product(self, node: Node) -> _Terms:
+        """The terms of one operand of a sum: a factor, or a use of :, *, /, %in% or ^."""
         if node.operator in ("+", "-"):
             return self.sum(node)
         if node.operator not in _PRODUCTS or _is_membership(node):
@@ -233,6 +253,7 @@ class _Algebra:
         return _add(left, _crossed([tuple(chain(*left.values()))], right.values()).values())
 
     def _power(self, node: Node) -> _Terms:
+        """The terms of (a + b + ...) ^ k: all their interactions up to order k."""
         base, power = node.arguments
         if power.kind != "number" or power.value not in range(1, _MOST_POWER + 1):
             raise InputError(
@@ -246,6 +267,7 @@ class _Algebra:
         return terms
 
     def _factors(self, node: Node) -> list[Node]:
+        """The factors that a leaf stands for: itself, or each column if it is a dot."""
         if node.operator == "|" and not node.is_bracketed:
             raise InputError(
                 f"A formula has no place for {node.text}. For a fixed effect of each group, "
@@ -269,6 +291,7 @@ def _is_membership(node: Node) -> bool:
 
 
 def _chain_length(node: Node) -> int:
+    """How many operands a chain of products such as a * b * c has."""
     count = 1
     while node.operator in _PRODUCTS:
         count += 1
@@ -277,6 +300,7 @@ def _chain_length(node: Node) -> int:
 
 
 def _summands(node: Node) -> list[tuple[str, Node]]:
+    """The operands of a chain of + and -, each with its sign."""
     signed = []
     while node.operator in ("+", "-") and len(node.arguments) == 2:
         signed.append((node.value, node.arguments[1]))
@@ -291,6 +315,7 @@ def _has_constant(node: Node) -> bool:
 
 
 def _add(terms: _Terms, more: Iterable[tuple[Node, ...]]) -> _Terms:
+    """Add `more` terms to `terms` in place, without repeating a term or a factor within one."""
     for factors in more:
         named = {name_of(factor): factor for factor in factors}
         terms.setdefault(frozenset(named), tuple(named.values()))
@@ -299,6 +324,7 @@ def _add(terms: _Terms, more: Iterable[tuple[Node, ...]]) -> _Terms:
 
 
 def _crossed(left: Iterable[tuple[Node, ...]], right: Iterable[tuple[Node, ...]]) -> _Terms:
+    """The interaction of each term on the left with each on the right."""
     left = list(left)
     right = list(right)
     _require_few(len(left) * len(right) // 2)

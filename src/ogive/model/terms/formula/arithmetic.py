@@ -1,6 +1,8 @@
-"""A formula's arithmetic, comparisons and constants, as the model's expressions.
+"""Translating a formula's numeric factors into expressions and curves.
 
-The curves that a formula may call for.
+A saved model has only the few operations of `factors.OPERATIONS`, so every function and operator of
+R is rewritten in those. Constants, such as knots or mean(x), are worked out at once from the
+training values. `curve` makes the bases of poly, bs, ns, cr, rcs and scale.
 """
 
 import math
@@ -32,6 +34,9 @@ from ogive.tables.columns import Label
 from ogive.tables.formatting import listed, spell
 from ogive.tables.spelling import TRUTHS, respell
 
+MOST_POLY_DEGREE: Final = 20
+MOST_KNOTS: Final = 100
+
 MOST_VALUES: Final = 1000
 _MEMBERSHIPS: Final = ("%in%", "in")
 
@@ -45,6 +50,7 @@ def _floor_of_ratio(a: Expression, b: Expression) -> Apply:
 
 
 def _whole_part(x: Expression) -> Apply:
+    """x truncated towards zero, as by R's `as.integer`."""
     return _op("*", _FORMS["sign"](x), _op("floor", _op("abs", x)))
 
 
@@ -73,12 +79,14 @@ _FORMS: Final[dict[str, Callable[..., Expression]]] = {
     "pmax": lambda a, b: _op("max", a, b),
     "ifelse": lambda test, yes, no: _op("if", test, yes, no),
 }
+#: The operators and functions that are operations of the model already.
 _AS_THEY_ARE: Final = "+ - * / ** < <= == != abs exp sqrt floor sin cos".split()  # noqa: SIM905
+#: The order in which a function's named arguments are passed to its form.
 _ORDER: Final = ("x", "y", "base", "test", "yes", "no")
 
 
 def total(parts: Sequence[Expression]) -> Expression:
-    """Their sum, as a tree that is only as deep as the logarithm of their number."""
+    """The sum of some expressions, as a balanced tree, whose depth is only logarithmic."""
     half = len(parts) // 2
     return _op("+", total(parts[:half]), total(parts[half:])) if half else parts[0]
 
@@ -92,9 +100,16 @@ def is_logical(node: Node) -> bool:
 
 @dataclass(frozen=True)
 class Scope:
-    """What the names in a formula mean: the variables of some terms, and their training values.
+    """What the names in a formula mean, and so the translation of its nodes.
 
-    Unless it `is_whole`, the table is one chunk of many, and may lack a level that is named.
+    Attributes
+    ----------
+    inputs
+        The encoders of the columns that the formula reads.
+    sample
+        Gives an expression's training values, as `Curves` under some name.
+    is_whole
+        Whether the table is all there. One chunk of many may lack a level that is named.
     """
 
     inputs: Terms
@@ -104,13 +119,13 @@ class Scope:
     def category(self, node: Node) -> CodedEncoder | None:
         """The categorical column that a node names."""
         while node.function in ("I", "factor", "as.factor", "as.character"):
-            if len(given := bound(node)) > 1:
+            if len(arguments := bound(node)) > 1:
                 return None
-            node = given["x"]
+            node = arguments["x"]
         return self.inputs.category.get(node.value) if node.is_name else None
 
     def number(self, node: Node) -> Expression:
-        """A value for each row, in which true is 1."""
+        """A node as an expression with a number for each row, in which true is 1."""
         function = function_of(node)
         if node.is_name and node.value in self.inputs.number:
             return str(node.value)
@@ -142,6 +157,7 @@ class Scope:
         return _among(category, [k for v, k in category.spellings().items() if TRUTHS[v.lower()]])
 
     def _comparison(self, node: Node) -> Expression:
+        """A comparison or a test of membership, of numbers or of a category, as 1 and 0."""
         left, right = node.arguments
         sign = node.value
         if sign in ("==", "!=") and self.category(right) and not self.category(left):
@@ -167,16 +183,21 @@ class Scope:
 
     def standardisation(self, node: Node) -> tuple[float, float]:
         """What `scale` and its like subtract, and what they divide by."""
-        given = bound(node)
-        values = self.sample(node.text, self.number(given["x"]))
-        centre, scale = (self.single(given[k]) if k in given else True for k in ("center", "scale"))
+        arguments = bound(node)
+        values = self.sample(node.text, self.number(arguments["x"]))
+        centre, scale = (
+            self.single(arguments[k]) if k in arguments else True for k in ("center", "scale")
+        )
         centre = values.mean if centre is True else _as_number(centre)
         if scale is True and node.function != "center":
             return centre, values.spread(centre, ddof=node.function == "scale")
         return centre, 1.0 if isinstance(scale, bool) else _as_number(scale)
 
     def level(self, value: Label, of: str, levels: Sequence[str]) -> str | None:
-        """The level that a value names, as a cell would."""
+        """The level of the factor `of` that a value names, matched as a table's cell would be.
+
+        An unknown level raises InputError, or gives None if the table is only a chunk.
+        """
         (name,) = respell([spell(value)], levels)
         if name not in levels and self.is_whole:
             raise InputError(
@@ -185,17 +206,17 @@ class Scope:
         return name if name in levels else None
 
     def single(self, node: Node) -> Label:
-        """One constant."""
+        """A node's value, which must be one constant."""
         if len(values := self.values(node)) != 1:
             raise InputError(f"{node.text} must be one value. To test for several, write %in%.")
         return values[0]
 
     def numbers(self, node: Node) -> list[float]:
-        """Constants that are numbers."""
+        """A node's values, which must be constant numbers."""
         return [_as_number(value) for value in self.values(node)]
 
     def values(self, node: Node) -> list[Label]:
-        """Constants, as R's vector of them."""
+        """A node's values, which must be constants, such as c(1, 2) or quantile(x)."""
         function = function_of(node)
         constants = None
         if node.kind in ("number", "text"):
@@ -222,10 +243,10 @@ class Scope:
 
     def _sequence(self, node: Node) -> list[float]:
         """R's `seq` or `from:to`; nothing if its arguments do not settle it."""
-        given = (
+        arguments = (
             bound(node) if node.function else dict(zip(("from", "to"), node.arguments, strict=True))
         )
-        known = {key: _as_number(self.single(value)) for key, value in given.items()}
+        known = {key: _as_number(self.single(value)) for key, value in arguments.items()}
         start = known["from"]
         stop = known.get("to")
         count = known.get("length.out")
@@ -239,18 +260,22 @@ class Scope:
         return [start + k * step for k in range(int(min(count or 0, MOST_VALUES + 1)))]
 
     def _summary(self, node: Node) -> list[float]:
-        given = bound(node)
-        values = self.sample(node.text, self.number(given["x"]))
+        """The mean, standard deviation or quantiles of an expression's training values."""
+        arguments = bound(node)
+        values = self.sample(node.text, self.number(arguments["x"]))
         if node.function in ("mean", "sd"):
             return [values.mean if node.function == "mean" else values.spread(values.mean, True)]
         usual = {"min": [0.0], "median": [0.5], "max": [1.0], "quantile": [0, 0.25, 0.5, 0.75, 1]}
-        shares = self.numbers(given["probs"]) if "probs" in given else usual[str(node.function)]
+        shares = (
+            self.numbers(arguments["probs"]) if "probs" in arguments else usual[str(node.function)]
+        )
         if not 0 <= min(shares) <= max(shares) <= 1 + 1e-12:
             raise InputError(f"The probabilities of {node.text} must lie from 0 to 1.")
         return list(values.quantiles(np.minimum(shares, 1.0)).tolist())
 
 
 def _form(node: Node) -> Callable[..., Expression] | None:
+    """The function that builds a node's expression from its operands'; None if there is none."""
     name = function_of(node) or node.operator
     name = f"unary {name}" if node.operator and len(node.arguments) == 1 else name
     if name in _AS_THEY_ARE:
@@ -261,11 +286,12 @@ def _form(node: Node) -> Callable[..., Expression] | None:
 def _operands(node: Node) -> list[Node]:
     if node.operator:
         return list(node.arguments)
-    given = bound(node)
-    return [given[key] for key in _ORDER if key in given]
+    arguments = bound(node)
+    return [arguments[key] for key in _ORDER if key in arguments]
 
 
 def _elementwise(form: Callable[..., Expression], vectors: list[list[float]]) -> list[float]:
+    """A form applied to vectors of constants; empty if their lengths do not match."""
     if len({len(vector) for vector in vectors} - {1}) > 1:
         return []
     rows = np.transpose(np.broadcast_arrays(*vectors)).tolist()
@@ -279,7 +305,7 @@ def _among(category: CodedEncoder, codes: list[int]) -> Expression:
 
 
 def _as_number(value: Label) -> float:
-    """Text stands for a number or an ISO date, as it would beside a column of them."""
+    """A constant as a number. Text may spell a number, or an ISO date for its days since 1970."""
     with suppress(ValueError):
         if not math.isnan(number := float(value)):
             return number
@@ -289,20 +315,16 @@ def _as_number(value: Label) -> float:
 
 
 def _size(expression: Expression) -> int:
-    """Forms such as %% repeat an operand, so nesting them doubles this each time."""
+    """An expression's number of nodes. %% repeats its operands, so nesting it doubles this."""
     return 1 + sum(map(_size, expression.arguments)) if isinstance(expression, Apply) else 1
 
 
-MOST_POLY_DEGREE: Final = 20
-MOST_KNOTS: Final = 100
-
-
 def curve(call: Node, scope: Scope) -> Curve:
-    """A polynomial, a spline or a standardised column."""
+    """The factor for a call of a polynomial, a spline or a standardisation, as R defines it."""
     name = call.text
     function = call.function
-    given = bound(call)
-    expression = scope.number(given["x"])
+    arguments = bound(call)
+    expression = scope.number(arguments["x"])
     if function in ("center", "scale", "standardize"):
         centre, scale = scope.standardisation(call)
         if not (np.isfinite([centre, scale]).all() and abs(scale) > 1e-300):
@@ -310,7 +332,8 @@ def curve(call: Node, scope: Scope) -> Curve:
         return Curve(name, expression, [], [centre], [[[0.0, 1 / scale]]])
 
     def count(key: str, default: int, least: int, most: int) -> int:
-        value = scope.single(given[key]) if key in given else default
+        """The whole-number argument `key`, which must lie from `least` to `most`."""
+        value = scope.single(arguments[key]) if key in arguments else default
         if value in range(least, most + 1):
             return int(value)
         raise InputError(f"In {name}, {key} must be a whole number from {least} to {most}.")
@@ -324,7 +347,7 @@ def curve(call: Node, scope: Scope) -> Curve:
         return curves.cardinal_spline(count("df", 3, 3, MOST_KNOTS))
     if function == "rcs":
         # One number is a count of knots, and several are the knots.
-        parms = scope.numbers(given["parms"]) if "parms" in given else []
+        parms = scope.numbers(arguments["parms"]) if "parms" in arguments else []
         if len(parms) > MOST_KNOTS:
             raise InputError(f"The knots of {name} must be up to {MOST_KNOTS} numbers.")
         if len(parms) > 1:
@@ -332,14 +355,14 @@ def curve(call: Node, scope: Scope) -> Curve:
         return curves.restricted_spline(curves.harrells_knots(count("parms", 5, 3, MOST_KNOTS)))
     if count("intercept", 0, 0, 1):
         raise InputError(f"{name} cannot have an intercept of its own: the model's serves.")
-    if "Boundary.knots" in given:
-        curves = curves.within(scope.numbers(given["Boundary.knots"]))
+    if "Boundary.knots" in arguments:
+        curves = curves.within(scope.numbers(arguments["Boundary.knots"]))
     degree = count("degree", 3, 1, 5) if function == "bs" else 1
-    if "knots" not in given:
+    if "knots" not in arguments:
         inner = count("df", degree, degree, MOST_KNOTS) - degree
         knots = curves.quantiles(np.linspace(0, 1, inner + 2)[1:-1])
-    elif "df" in given:
+    elif "df" in arguments:
         raise InputError(f"{name} takes df or knots, not both.")
-    elif len(knots := np.array(scope.numbers(given["knots"]))) > MOST_KNOTS:
+    elif len(knots := np.array(scope.numbers(arguments["knots"]))) > MOST_KNOTS:
         raise InputError(f"The knots of {name} must be up to {MOST_KNOTS} numbers.")
     return curves.b_spline(knots, degree) if function == "bs" else curves.natural_spline(knots)

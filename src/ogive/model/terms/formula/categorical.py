@@ -1,4 +1,9 @@
-"""A formula's categories: of columns, bands and comparisons, with their order and their coding."""
+"""Translating a formula's categorical factors: their levels, order and contrasts.
+
+A category may be a column, a comparison, the bands of `cut`, or a call such as `factor`, `relevel`
+or `C`. `categorical_of` finds its levels and coding. `Categorical.factor` then gives its design
+columns, once it is known whether the term needs contrasts or an indicator for every level.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,7 +22,8 @@ from ogive.tables.columns import Label
 from ogive.tables.formatting import listed, spell
 
 MOST_CODED_LEVELS: Final = 200
-_SHORT_FOR: Final = {"Diff": "sdif", "SAS": "SAS"}
+#: The codings whose name here is not just the formula's in lower case.
+_CODING_NAMES: Final = {"Diff": "sdif", "SAS": "SAS"}
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,11 @@ class Categorical:
     reference: str | None = None
 
     def led_by(self, level: str) -> "Categorical":
-        """The same with a level first."""
+        """This factor with a level moved to the front, as by R's `relevel`."""
         return replace(self, levels=[level, *(other for other in self.levels if other != level)])
 
     def keeping(self, levels: set[str | None]) -> "Categorical":
-        """The same with only some levels."""
+        """This factor with only some levels. Rows of any other have no prediction."""
         named = [level if level in levels else None for level in self.named]
         kept = [level for level in self.levels if level in levels or self.coding == "position"]
         return replace(self, named=named, levels=kept)
@@ -80,7 +86,11 @@ class Categorical:
 
 
 def _contrasts(coding: str, levels: list[str], omitted: str) -> tuple[list[str], Floats]:
-    """The columns' suffixes, and each level's values in them."""
+    """A coding's contrast matrix, with a row for each level, after its columns' suffixes.
+
+    The codings are R's, with "full" for all the indicators and "position" for the level's number.
+    `omitted` is the level that treatment and sum contrasts leave without a column.
+    """
     count = len(levels)
     place = levels.index(omitted)
     level = np.arange(count)[:, None]
@@ -106,7 +116,7 @@ def _contrasts(coding: str, levels: list[str], omitted: str) -> tuple[list[str],
 
 
 def categorical_of(node: Node, scope: Scope, name: str) -> Categorical | None:
-    """The levels of a factor that R would take as a category."""
+    """The levels and coding of a node that R would take as a category; otherwise None."""
     function = function_of(node)
     if node.is_name and (source := scope.category(node)):
         code = Apply("level", [source.column])
@@ -130,19 +140,21 @@ def categorical_of(node: Node, scope: Scope, name: str) -> Categorical | None:
         return Categorical(name, _choice(node, scope, levels), [*levels], levels)
     if function not in CATEGORIES | ORDERED:
         return None
-    given = bound(node)
-    factor = categorical_of(given["x"], scope, name) or _distinct(given["x"], scope, name)
-    factor = _relabelled(factor, given, scope)
-    if function in ORDERED or ("ordered" in given and scope.single(given["ordered"])):
+    arguments = bound(node)
+    factor = categorical_of(arguments["x"], scope, name) or _distinct(arguments["x"], scope, name)
+    factor = _relabelled(factor, arguments, scope)
+    if function in ORDERED or ("ordered" in arguments and scope.single(arguments["ordered"])):
         factor = replace(factor, coding="poly")
     if function == "relevel":
         if factor.coding == "poly":
             raise InputError(f"{name} cannot move a level of an ordered factor.")
-        return factor.led_by(_named(factor, scope.single(given["ref"]), scope, by_position=True))
-    if "contr" in given:
-        factor = _with_coding(factor, given["contr"], scope)
-    for key in given.keys() & {"ref", "base"}:
-        level = _named(factor, scope.single(given[key]), scope, by_position=key == "base")
+        return factor.led_by(
+            _named(factor, scope.single(arguments["ref"]), scope, by_position=True)
+        )
+    if "contr" in arguments:
+        factor = _with_coding(factor, arguments["contr"], scope)
+    for key in arguments.keys() & {"ref", "base"}:
+        level = _named(factor, scope.single(arguments[key]), scope, by_position=key == "base")
         factor = replace(factor, reference=level)
     return factor
 
@@ -159,10 +171,10 @@ def _named(factor: Categorical, value: Label, scope: Scope, by_position: bool) -
     return factor.levels[int(value) - 1]
 
 
-def _relabelled(factor: Categorical, given: dict[str, Node], scope: Scope) -> Categorical:
-    """After the `levels` and `labels` among a call's arguments."""
-    if "levels" in given:
-        wanted = scope.values(given["levels"])
+def _relabelled(factor: Categorical, arguments: dict[str, Node], scope: Scope) -> Categorical:
+    """The factor after applying any `levels` and `labels` among a call's arguments."""
+    if "levels" in arguments:
+        wanted = scope.values(arguments["levels"])
         lenient = replace(scope, is_whole=False)  # R lets a listed level be absent
         levels = [
             lenient.level(value, factor.name, factor.levels) or spell(value) for value in wanted
@@ -172,11 +184,11 @@ def _relabelled(factor: Categorical, given: dict[str, Node], scope: Scope) -> Ca
         if len(set(levels)) < len(levels):
             raise InputError(f"{factor.name} lists a level twice.")
         factor = replace(factor.keeping({*levels}), levels=levels)
-    if "labels" not in given:
+    if "labels" not in arguments:
         return factor
-    if given["labels"].text in ("FALSE", "False", "F"):
+    if arguments["labels"].text in ("FALSE", "False", "F"):
         return replace(factor, coding="position")
-    labels = [spell(label) for label in scope.values(given["labels"])]
+    labels = [spell(label) for label in scope.values(arguments["labels"])]
     if len(labels) != len(factor.levels):
         raise InputError(
             f"{factor.name} needs a label for each of its {len(factor.levels)} levels."
@@ -187,7 +199,7 @@ def _relabelled(factor: Categorical, given: dict[str, Node], scope: Scope) -> Ca
 
 
 def _with_coding(factor: Categorical, node: Node, scope: Scope) -> Categorical:
-    """With the contrasts that a node names, in R's or patsy's spelling."""
+    """The factor with the contrasts that a node names, in R's or patsy's spelling."""
     if node.kind == "text" and node.value in factor.levels:
         return replace(factor, reference=node.value)
     written = str(node.function or node.value)
@@ -195,14 +207,14 @@ def _with_coding(factor: Categorical, node: Node, scope: Scope) -> Categorical:
     if function is None:
         raise InputError(f"{factor.name} has no coding {node.text}. They are {', '.join(CODINGS)}.")
     coding = function.removeprefix("contr.")
-    factor = replace(factor, coding=_SHORT_FOR.get(coding, coding.lower()))
-    given = {k: scope.single(v) for k, v in (bound(node) if node.function else {}).items()}
-    count = given.get("n")
+    factor = replace(factor, coding=_CODING_NAMES.get(coding, coding.lower()))
+    arguments = {k: scope.single(v) for k, v in (bound(node) if node.function else {}).items()}
+    count = arguments.get("n")
     reference = None
-    if "base" in given:
-        reference = _named(factor, given["base"], scope, by_position=True)
-    elif chosen := given.keys() & {"ref", "omit"}:
-        value = given[chosen.pop()]
+    if "base" in arguments:
+        reference = _named(factor, arguments["base"], scope, by_position=True)
+    elif chosen := arguments.keys() & {"ref", "omit"}:
+        value = arguments[chosen.pop()]
         is_index = spell(value) not in factor.levels and value in range(-1, len(factor.levels))
         # For patsy, a number that is no level counts from 0.
         reference = factor.levels[int(value)] if is_index else _named(factor, value, scope, False)
@@ -215,12 +227,13 @@ def _with_coding(factor: Categorical, node: Node, scope: Scope) -> Categorical:
 
 def _bands(node: Node, scope: Scope, name: str) -> Categorical:
     """R's `cut`. A value's number counts the breaks that it has passed."""
-    given = bound(node)
-    x = scope.number(given["x"])
-    breaks = sorted(scope.numbers(given["breaks"]))
+    arguments = bound(node)
+    x = scope.number(arguments["x"])
+    breaks = sorted(scope.numbers(arguments["breaks"]))
     flags = {"right": True, "include.lowest": False, "ordered_result": False}
     is_right, is_closed, is_ordered = (
-        bool(scope.single(given[key])) if key in given else usual for key, usual in flags.items()
+        bool(scope.single(arguments[key])) if key in arguments else usual
+        for key, usual in flags.items()
     )
     if len(breaks) == 1 and breaks[0] in range(2, MOST_CODED_LEVELS + 1):
         low, high = scope.sample(name, x).values[[0, -1]].tolist()
@@ -246,7 +259,7 @@ def _bands(node: Node, scope: Scope, name: str) -> Categorical:
     ]
     coding = "poly" if is_ordered else "treatment"
     factor = Categorical(name, total(passed), [None, *levels, None], levels, coding=coding)
-    return _relabelled(factor, given, scope)
+    return _relabelled(factor, arguments, scope)
 
 
 def _distinct(node: Node, scope: Scope, name: str) -> Categorical:
@@ -260,14 +273,16 @@ def _distinct(node: Node, scope: Scope, name: str) -> Categorical:
 
 
 def _leaves(node: Node) -> list[Node]:
+    """The possible results of nested calls of `ifelse`."""
     if function_of(node) != "ifelse":
         return [node]
     return _leaves(bound(node)["yes"]) + _leaves(bound(node)["no"])
 
 
 def _choice(node: Node, scope: Scope, levels: list[str]) -> Expression:
+    """Nested calls of `ifelse` that choose among texts, as an expression for the level's number."""
     if node.kind == "text":
         return float(levels.index(node.value))
-    given = bound(node)
-    yes, no = (_choice(given[key], scope, levels) for key in ("yes", "no"))
-    return Apply("if", [scope.number(given["test"]), yes, no])
+    arguments = bound(node)
+    yes, no = (_choice(arguments[key], scope, levels) for key in ("yes", "no"))
+    return Apply("if", [scope.number(arguments["test"]), yes, no])

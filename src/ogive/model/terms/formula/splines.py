@@ -1,4 +1,8 @@
-"""Orthogonal polynomials and splines, with R's knots and bases, as piecewise polynomials."""
+"""Orthogonal polynomials and regression splines, with R's knots and bases.
+
+Each basis is built from the training values, and is then converted to one form, the piecewise
+polynomials of `Curve`. So prediction and export need to know no particular kind of spline.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +17,11 @@ from ogive.model.terms.factors import Curve, Expression
 
 @dataclass
 class Curves:
-    """Makes the curve `name` of an expression, given the values that it takes and their counts."""
+    """Builds bases for an expression, given its training `values` and how often each occurs.
+
+    `name` is the call in the formula, such as "ns(age, 3)". The values are kept sorted and
+    distinct.
+    """
 
     name: str
     expression: Expression
@@ -43,13 +51,13 @@ class Curves:
         return float(np.average(self.values, weights=self.counts))
 
     def spread(self, centre: float, ddof: bool) -> float:
-        """The root mean square about a centre, over one value fewer if `ddof`."""
+        """The root mean square about a centre, with the divisor n - 1 if `ddof` and otherwise n."""
         return float(
             np.sqrt(self.counts @ (self.values - centre) ** 2 / (self.counts.sum() - ddof))
         )
 
     def within(self, ends: list[float]) -> "Curves":
-        """With only the values between two ends, which become the splines' boundaries."""
+        """A copy with only the values between two ends, which become the boundary knots."""
         if len(ends) != 2 or not np.isfinite(ends).all():
             raise InputError(f"The boundary knots of {self.name} must be two numbers.")
         inside = (self.values >= min(ends)) & (self.values <= max(ends))
@@ -120,19 +128,19 @@ class Curves:
         return self._straight_outside(CubicSpline(knots, np.eye(count), bc_type="natural"), knots)
 
     def harrells_knots(self, count: int) -> Floats:
-        """Those of R's `rms::rcs`: quantiles, but for ties heaped at an end, or few rows."""
+        """The knots of R's `rms::rcs`: fixed quantiles, moved for ties at an end or few rows."""
         if len(self.values) <= count + 2:
             return self.values[1:-1]
         is_heap = self.counts >= 0.05 * self.counts.sum()
         low, high = (int(is_heap[end] and not is_heap[1:-1].any()) for end in (0, -1))
         inner = slice(2 * low, len(self.values) - 2 * high)
         rest = Curves(self.name, self.expression, self.values[inner], self.counts[inner])
-        left = count - low - high
+        n_left = count - low - high
         outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
-        knots = rest.quantiles(np.linspace(outer if left > 2 else 0.5, 1 - outer, left))
-        if left > 1 and 5 <= (rows := rest.counts.sum()) < 100:
-            fifths = rest.values[np.searchsorted(rest.counts.cumsum(), [5, rows - 4])]
-            knots[[0, -1]] = np.where([low, high], knots[[0, -1]], fifths)
+        knots = rest.quantiles(np.linspace(outer if n_left > 2 else 0.5, 1 - outer, n_left))
+        if n_left > 1 and 5 <= (rows := rest.counts.sum()) < 100:
+            fifth_from_ends = rest.values[np.searchsorted(rest.counts.cumsum(), [5, rows - 4])]
+            knots[[0, -1]] = np.where([low, high], knots[[0, -1]], fifth_from_ends)
         return np.concatenate([[self.values[1]] * low, knots, [self.values[-2]] * high])
 
     def restricted_spline(self, knots: Floats) -> Curve:
@@ -151,6 +159,7 @@ class Curves:
         return self._straight_outside(splines, knots)
 
     def _straight_outside(self, splines: Any, knots: Floats) -> Curve:
+        """Cubic splines as a `Curve` that continues linearly beyond the outermost knots."""
         origins = np.append(knots[0], knots)
         pieces = _taylor(splines, origins, 3)
         pieces[:, [0, -1], 2:] = 0.0
@@ -158,6 +167,6 @@ class Curves:
 
 
 def _taylor(splines: Any, origins: Floats, degree: int) -> Floats:
-    """Each spline's Taylor coefficients about each origin."""
+    """Each spline's Taylor coefficients about each origin: (splines, origins, degree + 1)."""
     powers = [splines(origins, k) / math.factorial(k) for k in range(degree + 1)]
     return np.transpose(powers, (2, 1, 0))

@@ -1,8 +1,8 @@
-"""R's grammar of expressions, with the Python spellings that statsmodels' formulas have.
+"""The syntax of formulas: R's grammar of expressions, and the functions that may be called.
 
-Text becomes a tree by precedence climbing, and is never run.
-
-The functions that a formula may call, and how their arguments are matched.
+The Python spellings of statsmodels' formulas are accepted too. `parse` turns text into a tree of
+`Node` by precedence climbing; nothing is ever run. `bound` matches a call's arguments to its
+function's parameters, as R does.
 """
 
 import keyword
@@ -15,13 +15,16 @@ from typing import Any, Final, Literal, NamedTuple
 
 from ogive._util.errors import InputError, option
 
+#: A backtick inside a quoted name.
+_TICK: Final = "\\`"
+
 MOST_CHARACTERS: Final = 50_000
 MOST_BRACKETS: Final = 30
 _MOST_DEPTH: Final = 40  # of operations, each of which may become two in the model
 
 COMPARISONS: Final = ("<", "<=", ">", ">=", "==", "!=")
 #: Each operator's precedence. A higher one binds more tightly.
-_BINARY = {
+_BINARY: Final = {
     "~": 1,
     "|": 2,
     "||": 2,
@@ -29,14 +32,21 @@ _BINARY = {
     **dict.fromkeys([*COMPARISONS, "in"], 5),
     "+": 6,
     "-": 6,
+    **dict.fromkeys(["*", "/", "%", "//"], 7),
+    **dict.fromkeys(["%in%", "%%", "%/%"], 8),
+    ":": 9,
+    "**": 11,
 }
-_BINARY |= {"*": 7, "/": 7, "%": 7, "//": 7, "%in%": 8, "%%": 8, "%/%": 8, ":": 9, "**": 11}
 _UNARY: Final = {"!": 4, "+": 10, "-": 10}
 _CLOSING: Final = {"(": ")", "[": "]", "{": "}"}
-_SPELLINGS = {"^": "**", "&&": "&", "and": "&", "or": "|", "not": "!"}
-# As a paper or a word processor prints them.
-_SPELLINGS |= {"\u223c": "~", "\u02dc": "~", "\u2212": "-", "\u2013": "-", "\u2217": "*"}
-_SPELLINGS |= {"×": "*", "≤": "<=", "≥": ">=", "≠": "!="}
+#: Other spellings of operators.
+_SPELLINGS: Final = {
+    **{"^": "**", "&&": "&", "and": "&", "or": "|", "not": "!"},
+    # As a paper or a word processor prints them.
+    **{"\u223c": "~", "\u02dc": "~", "\u2212": "-", "\u2013": "-", "\u2217": "*"},
+    **{"×": "*", "≤": "<=", "≥": ">=", "≠": "!="},
+}
+#: A pattern for one character of a name, which is anything but a space, a sign or a quote.
 _LETTER: Final = (
     r"""[^\s~+\-*/^:()\[\]{},=<>!&|%$`'"“”\u2018\u2019#;@?\\\0"""
     + "".join(sign for sign in _SPELLINGS if not sign.isascii())
@@ -56,7 +66,11 @@ _TOKEN: Final = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """`value` is the name, constant, sign or function. A `quoted` name is surely a column's."""
+    """A node of a parsed formula: a name, a constant, an operation, a call or a list.
+
+    `value` is the name, the constant, the operator's sign, the function's name or the list's
+    opening bracket. A `quoted` name is always a column's, even if a constant has that name.
+    """
 
     kind: Literal["name", "quoted", "number", "text", "operator", "call", "list"]
     value: Any
@@ -90,12 +104,12 @@ class Node:
 
     @cached_property
     def text(self) -> str:
-        """One way to write it, whatever its spaces and spare brackets were."""
+        """Its canonical text, whatever its spaces and spare brackets were."""
         return _written(self, 0, 0)
 
 
 def _written(node: Node, least: int, depth: int) -> str:
-    """It gets brackets if it binds less tightly than `least`."""
+    """A node's canonical text, in brackets if it binds less tightly than precedence `least`."""
     if depth > _MOST_DEPTH:
         raise InputError(f"A factor is nested over the limit of {_MOST_DEPTH} operations.")
     value = node.value
@@ -105,13 +119,16 @@ def _written(node: Node, least: int, depth: int) -> str:
         return str(value) if is_plain or node.kind == "name" else f"`{value.replace('`', _TICK)}`"
     if node.kind in ("call", "list"):
         parts = [_written(argument, 0, depth) for argument in node.arguments]
-        parts += [f"{key}={_written(given, 0, depth)}" for key, given in node.keywords.items()]
+        parts += [
+            f"{key}={_written(argument, 0, depth)}" for key, argument in node.keywords.items()
+        ]
         inside = ", ".join(parts)
         return f"{value}({inside})" if node.kind == "call" else value + inside + _CLOSING[value]
     if node.kind != "operator":
         return repr(value).replace("inf", "Inf") if node.kind == "number" else repr(value)
     if len(node.arguments) == 1:
-        text = value + _written(node.arguments[0], precedence := _UNARY[value], depth)
+        precedence = _UNARY[value]
+        text = value + _written(node.arguments[0], precedence, depth)
     else:
         precedence = _BINARY[value]
         is_power = value == "**"
@@ -121,9 +138,6 @@ def _written(node: Node, least: int, depth: int) -> str:
     return text if precedence >= least else f"({text})"
 
 
-_TICK: Final = "\\`"
-
-
 class _Token(NamedTuple):
     kind: Any
     value: str
@@ -131,11 +145,13 @@ class _Token(NamedTuple):
 
 
 def _tokens(text: str) -> Iterator[_Token]:
+    """The tokens of a formula, with each operator in its usual spelling, and then an end mark."""
     for match in _TOKEN.finditer(text.rstrip()):
         kind = str(match.lastgroup)
         value = match[kind]
         if kind in ("name", "sign") and (value in _SPELLINGS or value == "in"):
-            kind, value = "sign", _SPELLINGS.get(value, value)
+            kind = "sign"
+            value = _SPELLINGS.get(value, value)
         if kind == "sign" and value.startswith("%") and value not in _BINARY:
             advice = " Write : for all the products." if value == "%ia%" else ""
             raise InputError(f"A formula cannot use the operator {value}.{advice}")
@@ -157,6 +173,8 @@ def parse(text: str) -> Node:
 
 
 class _Parser:
+    """A precedence-climbing parser, which limits the depth of what it builds."""
+
     def __init__(self, text: str) -> None:
         self._tokens = list(_tokens(text))[::-1]  # the next one is last
         self._brackets = self._depth = 0
@@ -166,12 +184,14 @@ class _Parser:
         return self._tokens[-1]
 
     def _takes(self, sign: str) -> bool:
+        """Consume the next token if it is this sign, and say whether it was."""
         is_next = self.next[:2] == ("sign", sign)
         if is_next:
             self._tokens.pop()
         return is_next
 
     def refusal(self, wanted: str) -> InputError:
+        """The error for a formula that lacks what is `wanted` at the next token."""
         kind, value, place = self.next
         where = "its end" if kind == "end" else f"{value[:30]!r} (character {place + 1})"
         advice = " A name with spaces or signs goes in `backticks`." if kind != "end" else ""
@@ -180,7 +200,7 @@ class _Parser:
         return InputError(f"The formula cannot be read: it needs {wanted} at {where}.{advice}")
 
     def expression(self, least: int) -> Node:
-        """As far as operators bind at least so tightly."""
+        """Parse an expression, for as long as its operators have precedence `least` or higher."""
         self._depth += 1
         if self._depth > 4 * MOST_BRACKETS:
             raise InputError(f"A factor is nested over the limit of {_MOST_DEPTH} operations.")
@@ -197,6 +217,7 @@ class _Parser:
         return left
 
     def _operand(self) -> Node:
+        """Parse a constant, a name, a call, a unary operation or something in brackets."""
         kind, value, _ = self.next
         if kind == "sign" and value == "~" and self._brackets:  # pandas' negation
             self._tokens.pop()
@@ -225,6 +246,7 @@ class _Parser:
         return Node(kind, value.replace(_TICK, "`"))
 
     def _bracketed(self, opening: str) -> Node:
+        """Parse what follows an opening bracket: a group, a list, or {x}, which means I(x)."""
         items, keywords = self._arguments(_CLOSING[opening])
         if keywords or (opening != "[" and not items):
             raise InputError(f"The formula cannot be read: a {opening} holds no expression.")
@@ -235,6 +257,7 @@ class _Parser:
         return replace(items[0], is_bracketed=True) if items[0].operator == "|" else items[0]
 
     def _arguments(self, closing: str) -> tuple[tuple[Node, ...], dict[str, Node]]:
+        """Parse positional and keyword arguments, up to and including the `closing` bracket."""
         self._brackets += 1
         if self._brackets > MOST_BRACKETS:
             raise InputError(
@@ -254,7 +277,9 @@ class _Parser:
         return tuple(items), keywords
 
 
-#: Of numbers, row by row. A keyword ends in "?" if it can be left out.
+# The functions that a formula may call, each with the names of its parameters. A name ends in "?"
+# if it can be left out.
+#: Functions of numbers, row by row.
 _ARITHMETIC: Final = {
     **dict.fromkeys(["I", "as.numeric", "as.integer", "abs", "sign", "floor", "ceiling"], "x"),
     **dict.fromkeys(["exp", "expm1", "log2", "log10", "log1p", "sqrt", "square"], "x"),
@@ -263,12 +288,12 @@ _ARITHMETIC: Final = {
     "log": "x base?",
     "ifelse": "test yes no",
 }
-#: Of a whole column, which give constants.
+#: Functions of a whole column, which give constants.
 SUMMARIES: Final = {
     **dict.fromkeys(["mean", "median", "sd", "min", "max"], "x na.rm?"),
     "quantile": "x probs? na.rm?",
 }
-#: Whose columns depend on the training values.
+#: Functions whose design columns depend on the training values.
 CURVES: Final = {
     "poly": "x degree? raw?",
     "bs": "x df? knots? degree? intercept? Boundary.knots?",
@@ -279,6 +304,7 @@ CURVES: Final = {
     "scale": "x center? scale?",
     "standardize": "x",
 }
+#: Functions that make a category; an ordered one; and the contrasts of one.
 CATEGORIES: Final = {
     "C": "x contr? base? ref? levels?",
     "factor": "x levels? labels? ref? ordered?",
@@ -299,14 +325,22 @@ _ROW_WISE["cut"] = "x breaks labels? include.lowest? right? dig.lab? ordered_res
 _SIGNATURES: Final = (
     _ROW_WISE | SUMMARIES | CODINGS | {"seq": "from to? by? length.out?", "as.Date": "x"}
 )
-_SYNONYMS = {"where": "ifelse", "minimum": "pmin", "maximum": "pmax", "ceil": "ceiling"}
-_SYNONYMS |= {"absolute": "abs", "as.double": "as.numeric"}
+_SYNONYMS: Final = {
+    "where": "ifelse",
+    "minimum": "pmin",
+    "maximum": "pmax",
+    "ceil": "ceiling",
+    "absolute": "abs",
+    "as.double": "as.numeric",
+}
+#: Other libraries' names for parameters.
 _KEYWORDS: Final = {
     "reference": "ref",
     "bins": "breaks",
     "include_lowest": "include.lowest",
     "nk": "parms",
 }
+#: Advice for functions that cannot be used, or not inside a term.
 _INSTEAD: Final = {
     "is.na": f"Make a column of it, or for predictors give {option('missing', 'fill')}",
     "interaction": "Write a:b",
@@ -338,26 +372,28 @@ def bound(call: Node) -> dict[str, Node]:
         )
     parameters = _SIGNATURES[function].split()
     keys = [parameter.rstrip("?") for parameter in parameters]
-    given = {}
+    arguments = {}
     for keyword, node in call.keywords.items():
         keyword = _KEYWORDS.get(keyword, keyword)
         fitting = [keyword] if keyword in keys else [key for key in keys if key.startswith(keyword)]
-        if len(fitting) != 1 or fitting[0] in given:
+        if len(fitting) != 1 or fitting[0] in arguments:
             raise InputError(f"{call.text} takes no argument {keyword!r}.")
-        given[fitting[0]] = node
-    if len(call.arguments) > len(free := [key for key in keys if key not in given]):
+        arguments[fitting[0]] = node
+    free = [key for key in keys if key not in arguments]
+    if len(call.arguments) > len(free):
         raise InputError(f"{call.text} has too many arguments.")
-    given |= zip(free, call.arguments, strict=False)
-    given = {key: node for key, node in given.items() if node.text not in ("NULL", "None")}
-    if missing := [key for key in parameters if key[-1] != "?" and key not in given]:
+    arguments |= zip(free, call.arguments, strict=False)
+    arguments = {key: node for key, node in arguments.items() if node.text not in ("NULL", "None")}
+    if missing := [key for key in parameters if key[-1] != "?" and key not in arguments]:
         raise InputError(f"{call.text} needs the argument {missing[0]!r}.")
-    return given
+    return arguments
 
 
 def columns_in(node: Node, names: Collection[str], is_data: bool = True) -> dict[str, bool]:
     """The columns that a factor reads, and whether each is to be read as levels.
 
-    Among a function's settings, T is true even if a column has that name.
+    `names` are the table's columns. `is_data` is false within a function's settings, such as a
+    spline's knots. There T means true, even if a column has that name.
     """
     node.text  # noqa: B018  (which refuses a tree too deep to walk)
     if node.is_name:
@@ -367,12 +403,12 @@ def columns_in(node: Node, names: Collection[str], is_data: bool = True) -> dict
     if function in (None, "c", "cbind"):
         parts = [(child, is_data) for child in node.children]
     else:
-        given = bound(node)
+        arguments = bound(node)
         is_plain = function in _ARITHMETIC
-        if function in CATEGORIES | ORDERED and given["x"].is_name:
-            return dict.fromkeys(columns_in(given["x"], names, is_data), True)
+        if function in CATEGORIES | ORDERED and arguments["x"].is_name:
+            return dict.fromkeys(columns_in(arguments["x"], names, is_data), True)
         reads = {"x": is_data or function in SUMMARIES}
-        parts = [(child, reads.get(key, is_data and is_plain)) for key, child in given.items()]
+        parts = [(child, reads.get(key, is_data and is_plain)) for key, child in arguments.items()]
     columns: dict[str, bool] = {}
     for child, reads_data in parts:
         for name, as_levels in columns_in(child, names, reads_data).items():

@@ -1,4 +1,8 @@
-"""The target: a column, an expression such as `I(visits > 0)`, or counts as `cbind(a, b)`."""
+"""The target: a column, an expression such as `I(visits > 0)`, or counts as `cbind(a, b)`.
+
+An expression is evaluated afresh on every table, so it may not depend on the rows as a whole, as
+mean(x) would.
+"""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -25,14 +29,17 @@ from ogive.tables.table import Table
 
 
 def out_of(successes: Node, trials: str) -> Node:
-    """The counts of some successes among the trials in a column."""
+    """The target cbind(successes, trials - successes), given the column of the `trials`."""
     failures = Node("operator", "-", (Node("quoted", trials), successes))
     return Node("call", "cbind", (successes, failures))
 
 
 @dataclass(frozen=True)
 class Target:
-    """`columns` are those that it reads, and whether as levels."""
+    """A model's outcome, which is the column `name` unless it has an `expression`.
+
+    `columns` are the columns that it reads, each with whether it is read as levels.
+    """
 
     name: str
     columns: dict[str, bool]
@@ -56,12 +63,15 @@ class Target:
         return self.expression.children
 
     def values(self, node: Node, table: Table) -> Floats:
-        """A part of the expression in each row."""
+        """The value in each row of one part of the expression, such as the successes."""
         terms = Terms([NumberEncoder(name) for name in self.columns], [])
         return evaluate(Scope(terms, self._refuse_summary).number(node), terms.read(table))
 
     def levels(self, table: Table, known: Sequence[str] = (), is_whole: bool = False) -> Levels:
-        """Each row's class, spelled as any `known`. A whole table must have each level named."""
+        """Each row's class, spelled like the `known` classes that it matches.
+
+        If the table `is_whole`, and not a chunk, a level that the expression names must occur.
+        """
         if self.expression is None:
             return table.levels(self.name, known)
         terms = self._inputs(table)
@@ -81,6 +91,7 @@ class Target:
         return match_levels(cells, known)
 
     def _inputs(self, table: Table) -> Terms:
+        """Encoders for the expression's columns, as they are typed in this table."""
         encoders: list[Encoder] = []
         for name, as_levels in self.columns.items():
             cells = table.levels(name) if as_levels else table.column(name)

@@ -1,0 +1,119 @@
+"""The random terms of a mixed model, and the checks that the data can estimate their variances.
+
+A *grouping* is one random term: a set of groups, and the columns whose coefficients vary by group.
+In the checks, `events` (0 or 1) and `weights` have an entry for each row, in the groupings' order.
+"""
+
+import math
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy import linalg
+
+from ogive._util.arrays import Floats, Ints
+from ogive._util.errors import InputError
+from ogive.model.families.memberships import GroupMembership, is_nested, renumbered
+
+
+class Grouping:
+    """One random term, such as (1 + x | ward), with its rows in the sorted `order`.
+
+    It has `count` groups, each with `width` effects. Its `columns` are the `given_columns` times
+    `whitening`, which makes their weighted mean products the identity. `weights` are those of the
+    sorted rows, so that a row of counts stands for all its trials.
+    """
+
+    def __init__(self, groups: GroupMembership, order: Ints, weights: Floats) -> None:
+        self.name = groups.name
+        self.codes = renumbered(groups.codes).take(order)
+        self.count = int(self.codes.max()) + 1
+        self.width = groups.columns.shape[1]
+        self.given_columns = groups.columns[order]
+        weighted: Floats = self.given_columns * np.sqrt(weights / weights.sum())[:, None]
+        upper = np.asarray(np.linalg.qr(weighted, mode="r"))
+        lengths = np.linalg.norm(upper, axis=0)
+        if len(upper) < self.width or (np.abs(upper.diagonal()) <= 1e-10 * lengths).any():
+            raise InputError(
+                f"The terms that vary by {self.name!r} are aliased with each other, or are always "
+                "zero. Leave one out."
+            )
+        self.whitening = linalg.solve_triangular(upper, np.diag(np.sign(upper.diagonal())))
+        self.columns = self.given_columns @ self.whitening
+        self.lower = np.tril_indices(self.width)
+        self.label = groups.label
+
+    @cached_property
+    def first_rows(self) -> Ints:
+        """One row of each group."""
+        return np.asarray(np.unique(self.codes, return_index=True)[1])
+
+    def triangle(self, entries: Floats) -> Floats:
+        """The lower triangle that has these entries."""
+        triangle = np.zeros((self.width, self.width))
+        triangle[self.lower] = entries
+        return triangle
+
+
+def are_small(codes: Ints, events: Ints, weights: Floats) -> bool:
+    """Whether the groups have too few of their rarer outcome for their effects to look normal.
+
+    That is so if the median group has fewer than four, or if over a tenth of the groups have none.
+    """
+    rarer = np.minimum(*(np.bincount(codes, weights * (events == k)) for k in (0, 1)))
+    return bool(np.median(rarer) < 4 or np.mean(rarer == 0) > 0.1)
+
+
+def require_estimable(groupings: list[Grouping], events: Ints, weights: Floats) -> None:
+    """Raise InputError if a variance cannot be estimated, or two cannot be told apart."""
+    for grouping in groupings:
+        name = grouping.name
+        codes = grouping.codes
+        if grouping.count < 2:
+            raise InputError(f"A random effect needs two groups or more, and {name!r} has one.")
+        if np.bincount(codes, weights).max() <= 1:
+            raise InputError(
+                f"Each group of {name!r} has one observation, which cannot show how groups differ."
+            )
+        class_totals = [np.bincount(codes, weights * (events == k)) for k in (0, 1)]
+        if not np.minimum(*class_totals).any():
+            raise InputError(
+                f"No group of {name!r} has both classes, so the variance by {name!r} has no finite "
+                "estimate. Fit one row for each group instead."
+            )
+    for first, second in combinations(groupings, 2):
+        if first.count == second.count and is_nested(first.codes, second.codes):
+            columns = np.hstack([first.columns, second.columns])
+            if np.linalg.matrix_rank(columns.T @ columns, rtol=1e-10) == columns.shape[1]:
+                continue
+            if first.name != second.name:
+                raise InputError(
+                    f"{first.name!r} and {second.name!r} give the same groups the same effect, so "
+                    "their variances cannot be told apart. Leave one out."
+                )
+            raise InputError(
+                f"The terms of {first.label} and {second.label} overlap, so their variances "
+                "cannot be told apart. That happens to a category before ||, since its levels add "
+                "up to the intercept. Write one bar, or give the levels columns of 0 and 1."
+            )
+
+
+def require_identified(groupings: list[Grouping], weights: Floats) -> None:
+    """Refuse more variance parameters than there are correlations between a group's occasions.
+
+    One outcome of 0 or 1 says nothing of its own variance. So if each group is seen at most once
+    on each of the same m occasions, the data hold only m (m - 1) / 2 such numbers.
+    """
+    for name in dict.fromkeys(grouping.name for grouping in groupings):
+        terms = [grouping for grouping in groupings if grouping.name == name]
+        columns = np.hstack([term.given_columns for term in terms])
+        occasions = np.unique(columns, axis=0, return_inverse=True)[1]
+        count = int(occasions.max()) + 1
+        if math.comb(count, 2) >= sum(len(term.lower[0]) for term in terms):
+            continue
+        if np.bincount(terms[0].codes * count + occasions, weights).max() <= 1:
+            raise InputError(
+                f"Each group of {name!r} has at most one observation at each of {count} values of "
+                f"the terms in {' + '.join(term.label for term in terms)}, which cannot show how "
+                f"slopes vary. Write (1 | {name})."
+            )
