@@ -27,6 +27,11 @@ from ogive.tables.spelling import NOTHING
 # Two-digit years that come out this far apart have wrapped around the century.
 _WRAPPED_YEARS: Final = 95
 
+# Up to this many distinct amounts, a column with "none" is read as categories.
+_FEW_AMOUNTS: Final = 12
+# In so few rows, Python's None is a missing value.
+_STRAY_ROWS: Final = 2
+
 
 class TwoWays:
     """A text column parsed in two rival ways, and the rules for choosing between them.
@@ -99,6 +104,7 @@ class NumberReading(TwoWays):
     question = "its mark stands before decimals or between thousands"
 
     def __init__(self, distinct: Distinct, exempt: Mask | None = None) -> None:
+        # `units` has each spelling's unit or currency, or null.
         bare, self.units = split_units(distinct.plain)
         point = parse_numerals(bare, ".")
         has_marks = bare.str.contains("[.,]").any()
@@ -140,7 +146,7 @@ class NumberReading(TwoWays):
         example = self.distinct.example(self.differs)
         sizes = np.minimum(*map(np.abs, self.ways.values()))
         unmarked = sizes[self.readable & ~self.differs]
-        # Beside 950, it is far likelier that 1.234 is a little more than that it is about one.
+        # Beside values such as 950, a cell 1.234 is far likelier to mean 1234 than about one.
         if len(unmarked) > 2 and np.median(unmarked) > 10 * np.median(sizes[self.differs]):
             return "," if "." in example else "."
         if example.lstrip("-(")[:1] in ("$", "£", "¥") and "," in example:
@@ -212,15 +218,9 @@ class DateReading(TwoWays):
             )
 
     def _customary_order(self) -> str | None:
-        # No country puts the month first in a date with dots.
+        """Day first if the ambiguous dates have dots, as no country then puts the month first."""
         cells = self.distinct.plain.filter(self.differs)
         return "dmy" if cells.str.contains(r"^[0-9]+\.").all() else None
-
-
-# Up to this many distinct amounts, a column with "none" is read as categories.
-_FEW_AMOUNTS: Final = 12
-# In so few rows, Python's None is a missing value.
-_STRAY_ROWS: Final = 2
 
 
 def words_for_zero(reading: NumberReading, *, as_levels: bool) -> set[str]:

@@ -126,7 +126,7 @@ class ColumnConverter:
 
             return self._from_arrow(run_end_decode(column))
         if pa.types.is_dictionary(kind) and not kind.ordered:
-            # Only a way to store values, which are in no order. That they are levels stands.
+            # It is categorical, but the order of its dictionary means nothing.
             return _AsLevels(self._from_arrow(column.cast(kind.value_type)))
         if pa.types.is_dictionary(kind):
             codes, labels = _arrow_codes(column)

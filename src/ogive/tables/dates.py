@@ -14,7 +14,8 @@ import polars as pl
 
 from ogive._util.arrays import Floats, Mask
 
-# Months and quarters
+# ---- Months and quarters ----
+
 _MONTH_NAMES: Final = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -68,6 +69,8 @@ def _only_resemble_months(form: str, parts: pl.DataFrame) -> bool:
     are_paired = len(np.unique(years)) == len(np.unique(ends)) == len(parts)
     return are_paired and bool(((lengths > 0) & (lengths <= _LONGEST_SPAN)).all())
 
+
+# ---- Dates and timestamps ----
 
 #: A two-digit year falls in the hundred years that start here.
 CENTURY_START: Final = 1940
@@ -182,7 +185,8 @@ def _field(parts: pl.DataFrame, name: str) -> Floats:
 def _days(year: Floats, month: Floats, day: Floats) -> Floats:
     """Days since 1970-01-01, or NaN where the calendar has no such date."""
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
-    start, end = (first.astype("datetime64[D]").astype(np.int64) for first in (months, months + 1))
+    start = months.astype("datetime64[D]").astype(np.int64)
+    end = (months + 1).astype("datetime64[D]").astype(np.int64)
     exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
     return np.where(exists, start + day - 1, np.nan)
 
@@ -197,6 +201,8 @@ def _time_of_day(parts: pl.DataFrame) -> Floats:
     offset = np.where(parts["sign"].eq_missing("-").to_numpy(), -offset, offset)
     return np.where(exists, ((hour * 60 + minute - offset) * 60 + second) / 86_400, np.nan)
 
+
+# ---- Durations and times of day ----
 
 #: The unit that durations and times of day are read in.
 DURATION_UNIT: Final = "seconds"

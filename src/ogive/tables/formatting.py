@@ -18,7 +18,7 @@ def spell(label: object) -> str:
 
 
 def quoted(value: object, most: int = 60) -> str:
-    """A value in quotes for a message, cut to at `most` so many characters."""
+    """A value in quotes for a message, shortened if it has more than `most` characters."""
     text = str(value)
     return repr(text if len(text) <= most else text[: most - 3] + "...")
 

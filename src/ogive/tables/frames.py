@@ -123,7 +123,9 @@ def convert_frame(
         column = fetch(labels[position])
         return ColumnConverter(name, origin, conventions, are_numbers.get(name)).convert(column)
 
-    if conventions is not None:  # a copy knows the columns, so that no cycle keeps their memory
+    if conventions is not None:
+        # The conventions need the columns as evidence. A copy gets them, and the loaders keep the
+        # original, so that no reference cycle holds on to the frame's memory.
         loaders = [partial(load, conventions, position) for position in range(len(names))]
         conventions = replace(conventions, columns=loaders)
     table = Table(names, length, partial(load, conventions), origin, notes)
@@ -156,9 +158,8 @@ def _as_one_array(frame: Any) -> Array | None:
             by_column = frame.to_numpy(object).T
     elif _library(frame) == "polars" and not hasattr(type(frame), "collect"):
         kinds = {kind.__name__ for kind in set(map(type, frame.dtypes))}
-        by_column = (
-            frame.to_numpy().T if kinds <= {"Float64", "Float32", "Int64", "Int32"} else None
-        )
+        if kinds <= {"Float64", "Float32", "Int64", "Int32"}:
+            by_column = frame.to_numpy().T
     return by_column
 
 
@@ -212,7 +213,7 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
     for name, values in columns.items():
         if type(values) is not list and not _is_vector(values):
             lists = [other for other in columns if _is_vector(columns[other])]
-            if len(lists) == 1 < len(columns) - 1:
+            if len(lists) == 1 and len(columns) > 2:
                 raise InputError(f"Column {lists[0]!r} is a list, in a row of single values.")
             raise InputError(f"Column {name!r} must be a list or a one-dimensional array.")
         if length not in (None, len(values)):

@@ -80,7 +80,7 @@ class LabelledCells(Cells):
     @cached_property
     def _nonresponse(self) -> list[Any]:
         """The codes in use whose labels say that there is no answer."""
-        return [v for v in self._values if _NONRESPONSE.fullmatch(self._names.get(v, ""))]
+        return [code for code in self._values if _NONRESPONSE.fullmatch(self._names.get(code, ""))]
 
     def infer(self) -> Numbers | Levels:
         n_labelled = sum(value in self._names for value in self._values)
@@ -94,12 +94,12 @@ class LabelledCells(Cells):
             return column
         if n_labelled > len(self._nonresponse):
             self._note(ReadingDecision.PARTLY_LABELLED_NUMBERS, **counts)
-        return self._answered(column)
+        return self._without_nonresponse(column)
 
     def numbers(self) -> Numbers:
-        return self._answered(self.plain.numbers())
+        return self._without_nonresponse(self.plain.numbers())
 
-    def _answered(self, column: Numbers) -> Numbers:
+    def _without_nonresponse(self, column: Numbers) -> Numbers:
         """The numbers, in which a code such as 99 for "Refused" is a missing value."""
         if not self._nonresponse:
             return column
@@ -118,9 +118,8 @@ class LabelledCells(Cells):
         """Levels named by label or by code, whichever matches more of the `known` levels."""
         n_known_labels = len(set(known).intersection(self._names.values()))
         n_known_codes = len(set(known).intersection(map(spell, self._names)))
-        if n_known_labels > n_known_codes or (
-            n_known_labels == n_known_codes and self._is_category
-        ):
+        is_tie = n_known_labels == n_known_codes
+        if n_known_labels > n_known_codes or (is_tie and self._is_category):
             return match_levels(self._by_label(), known)
         return self.plain.levels(known)
 

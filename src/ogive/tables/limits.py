@@ -1,16 +1,14 @@
 """Sizes past which a file is refused, set well above real use."""
 
-from typing import Final
-
 #: Columns in a text or Parquet file.
-MAX_COLUMNS: Final = 50_000
+MAX_COLUMNS = 50_000
 #: Bytes that a compressed file or a workbook may unpack to, when it is read whole.
-MAX_UNPACKED_BYTES: Final = 2 * 1024**3
+MAX_UNPACKED_BYTES = 2 * 1024**3
 #: Cells in the rectangle that a workbook's sheet spans.
-MAX_SHEET_CELLS: Final = 200_000_000
+MAX_SHEET_CELLS = 200_000_000
 #: The indices of a LIBSVM file's features must be below this.
-MAX_FEATURES: Final = 10_000_000
+MAX_FEATURES = 10_000_000
 #: Features that a LIBSVM file may use and still offer each as a named column.
-MAX_NAMED_FEATURES: Final = 5_000
+MAX_NAMED_FEATURES = 5_000
 #: Levels of one categorical column.
-MOST_LEVELS: Final = 1_000_000
+MOST_LEVELS = 1_000_000

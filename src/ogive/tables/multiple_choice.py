@@ -37,10 +37,9 @@ def detect_multiple_choice(levels: Sequence[str]) -> MultipleChoice | None:
         names = commonest_spellings(Counter(part for parts in written for part in parts))
         if _combine_freely([tuple(names[part] for part in parts) for parts in written if parts]):
             options = sorted(set(names.values()))
-            are_codes = all(map(str.isdecimal, options))
-            return MultipleChoice(
-                separator, tuple(sorted(options, key=len) if are_codes else options)
-            )
+            if all(map(str.isdecimal, options)):
+                options.sort(key=len)  # into numeric order, with 10 after 9
+            return MultipleChoice(separator, tuple(options))
     return None
 
 
@@ -62,7 +61,9 @@ def _combine_freely(answers: list[tuple[str, ...]]) -> bool:
     if are_reordered and len(set(map(len, answers))) == 1:
         return False  # rankings or routes, whose order is their meaning
     single = {answer[0] for answer in answers if len(answer) == 1}
-    # The form's first option never follows another, and its last never leads.
+    # Of the combinations, at least a quarter must begin with a part that also occurs alone or
+    # later, and likewise for their ends. Not all can: the form's first option never follows
+    # another, and its last never leads.
     for end, rest in ((0, slice(1, None)), (-1, slice(-1))):
         elsewhere = single.union(*(answer[rest] for answer in combined))
         if 4 * sum(answer[end] in elsewhere for answer in combined) < len(combined):

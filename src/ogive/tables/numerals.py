@@ -32,6 +32,17 @@ _NOTATIONS: Final = {
 #: Digits that mean a thousand times more under one decimal mark than under the other.
 AMBIGUOUS: Final = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
+# One or more option numbers, such as 2 or 1,3 or 1; 4; 5.
+_OPTION_LIST: Final = f"^[0-9]{{1,3}}(?: ?[{SEPARATORS}] ?[0-9]{{1,3}})*[{SEPARATORS}]?$"
+# Decimals that are typical of measurements.
+_ROUND_FRACTIONS: Final = {"0", "00", "5", "50", "25", "75"}
+# No answer ticks one option twice, so these are decimals.
+_REPEATS: Final = [f"{code},{code}" for code in range(1000)]
+# So many distinct ascending pairs are unlikely among decimals.
+_MANY_PAIRS: Final = 8
+# More options than a question is likely to have.
+_MANY_OPTIONS: Final = 20
+
 
 def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each cell without its currency, percent sign or unit, and that unit (or null)."""
@@ -69,18 +80,6 @@ def parse_numerals(cells: pl.Series, decimal: str) -> Floats:
     return cells.to_frame().select(value).to_series().to_numpy()
 
 
-# One or more option numbers, such as 2 or 1,3 or 1; 4; 5.
-_OPTION_LIST: Final = f"^[0-9]{{1,3}}(?: ?[{SEPARATORS}] ?[0-9]{{1,3}})*[{SEPARATORS}]?$"
-# Decimals that are typical of measurements.
-_ROUND_FRACTIONS: Final = {"0", "00", "5", "50", "25", "75"}
-# No answer ticks one option twice, so these are decimals.
-_REPEATS: Final = [f"{code},{code}" for code in range(1000)]
-# So many distinct ascending pairs are unlikely among decimals.
-_MANY_PAIRS: Final = 8
-# More options than a question is likely to have.
-_MANY_OPTIONS: Final = 20
-
-
 class Commas(Enum):
     """What a column's cells such as 1,3 appear to be: decimals, or ticked options."""
 
@@ -112,11 +111,8 @@ def judge_commas(distinct: Distinct) -> Commas:
     are_typos = distinct.rows(are_joined) <= min(2, distinct.rows(distinct.filled) // 20)
     # A cell such as 1,2,5 is no number under either decimal mark.
     if (np.isnan(parse_numerals(cells, ",")) & np.isnan(parse_numerals(cells, "."))).any():
-        return (
-            Commas.TICKS
-            if not are_typos and detect_multiple_choice(cells.to_list())
-            else Commas.NUMBERS
-        )
+        are_ticks = not are_typos and detect_multiple_choice(cells.to_list())
+        return Commas.TICKS if are_ticks else Commas.NUMBERS
     answers = [parts_of(cell, ",") for cell in cells]
     combined = [answer for answer in answers if len(answer) > 1]
     single = {answer[0] for answer in answers if len(answer) == 1}
@@ -126,7 +122,7 @@ def judge_commas(distinct: Distinct) -> Commas:
     is_measure = len(single) > max(_MANY_OPTIONS, 2 * len(first | later))
     if is_measure or "0" in first or later <= _ROUND_FRACTIONS:
         return Commas.NUMBERS
-    if first | later <= single and not are_typos:
+    if first | later <= single and not are_typos:  # every combined option also occurs alone
         return Commas.TICKS
     # A form numbers its options from 1 without long leaps, and lists them in that order.
     options = set(map(int, single | first | later))

@@ -77,9 +77,9 @@ class ShortFrame:
 
         Beyond `FEW` rows, the result is a single infinity.
         """
-        return (
-            math.inf if self.length > FEW else [self._day(cell) for cell in self._cells(position)]
-        )
+        if self.length > FEW:
+            return math.inf
+        return [self._day(cell) for cell in self._cells(position)]
 
     def _day(self, cell: Any) -> float:
         """One cell as days since 1970: NaN if it is missing, and infinity if it is not simple."""
@@ -88,22 +88,28 @@ class ShortFrame:
                 cell = date.fromisoformat(cell)
         if type(cell) is date:
             return (cell - _EPOCH.date()).days
-        if isinstance(cell, datetime) and cell.tzinfo is None and cell == cell:
+        if isinstance(cell, datetime) and cell.tzinfo is None and cell == cell:  # not NaT
             return (cell - _EPOCH) // timedelta(microseconds=1) / 86_400e6
         return _MISSING_TYPES.get(type(cell).__name__, math.inf)
 
     def codes(self, position: int, known: Mapping[str, int], missing_code: int) -> list[int | None]:
-        """Each cell's code: from `known` for an exact level, `missing_code`, or else None."""
+        """The code of each cell of a categorical column.
+
+        It comes from `known` if the cell is exactly a level there, and is `missing_code` for a
+        missing value. Any other cell gets None.
+        """
 
         def code(cell: Any) -> int | None:
             if type(cell) not in _NUMBER_TYPES:
                 return missing_code if type(cell).__name__ in _MISSING_TYPES else None
-            if cell != cell:
+            if cell != cell:  # NaN
                 return missing_code
             # Beside floats in `whole`, a larger integer has been rounded.
             return known.get(spell(cell)) if -(2**53) < float(cell) < 2**53 else None
 
-        return [known.get(c) if type(c) is str else code(c) for c in self._cells(position)]
+        return [
+            known.get(cell) if type(cell) is str else code(cell) for cell in self._cells(position)
+        ]
 
     def words(self, position: int, known: Mapping[str, int]) -> Levels | None:
         """A text column as levels, or None unless every level outside `known` is a tidy word.

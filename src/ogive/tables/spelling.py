@@ -128,7 +128,7 @@ def marks_missing(level: str, others: Collection[str]) -> bool:
     """
     if level.lower() == "none":
         return len(others) > 1 and _are_answers(others)
-    if level in ("null", "Null") and _name_a_deletion(others):
+    if level in ("null", "Null") and _make_null_a_level(others):
         return False
     if level.lower() in LETTERED:  # or a file's extension, among others
         return bool(others) and not any(re.match(r"\.[a-zA-Z]", other) for other in others)
@@ -267,8 +267,8 @@ def _are_answers(levels: Collection[str]) -> bool:
     return bool(levels) and all(level.lower() in _ANSWERS for level in levels)
 
 
-def _name_a_deletion(levels: Collection[str]) -> bool:
-    """Whether the levels are those beside which "null" is a genotype, or the opposite answer."""
+def _make_null_a_level(levels: Collection[str]) -> bool:
+    """Whether "null" is a real level beside these, as it is beside "wild type" or "non-null"."""
     return any(map(_BESIDE_NULL.fullmatch, levels))
 
 

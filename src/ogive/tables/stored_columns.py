@@ -1,7 +1,8 @@
 """Columns whose source stores their type: arrays of numbers or dates, and categoricals.
 
 Nothing has to be parsed, so these implementations of `Cells` only convert and validate. They need
-no polars, which is unsafe after a fork.
+no polars, which is unsafe after a fork. A dtype's `kind` is "M" for timestamps, "b" for booleans,
+"i" or "u" for integers, and "f" for floats.
 """
 
 from collections.abc import Sequence
@@ -79,9 +80,8 @@ class StoredValues(Cells):
             is_observed = ~(np.isnan(values) if self.missing is None else self.missing)
             observed = values[is_observed]
             codes = np.full(len(values), -1, np.int32)
-            if (
-                len(np.unique(observed[:: 1 + len(observed) // 1000])) > 100
-            ):  # searches would be slow
+            subsample = observed[:: 1 + len(observed) // 1000]
+            if len(np.unique(subsample)) > 100:  # a binary search for each row would be slow
                 distinct, codes[is_observed] = np.unique(observed, return_inverse=True)
             else:
                 distinct = np.unique(observed)

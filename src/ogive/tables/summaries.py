@@ -22,6 +22,11 @@ _INTEGER_SAMPLE_SIZE: Final = 1024
 # 2**64 divided by the golden ratio, as in Fibonacci hashing.
 _HASH_MULTIPLIER: Final = np.uint64(0x9E3779B97F4A7C15)
 
+#: How many distinct values `Extremes` keeps at each end.
+N_EXTREMES: Final = 20
+# About how many rows are sorted to find thresholds for the extremes.
+_SUBSAMPLE_ROWS: Final = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class IntegerSample:
@@ -52,12 +57,6 @@ class IntegerSample:
         return self.among(distinct, counts.astype(np.int64))
 
 
-#: How many distinct values `Extremes` keeps at each end.
-N_EXTREMES: Final = 20
-# About how many rows are sorted to find thresholds for the extremes.
-_SUBSAMPLE_ROWS: Final = 4096
-
-
 @dataclass(frozen=True, eq=False)
 class Extremes:
     """A numeric column's lowest and highest distinct values, and the sum of all between.
@@ -80,10 +79,10 @@ class Extremes:
     def of(cls, values: Floats, weights: Floats | None) -> "Extremes":
         """Summarise `values`, none of which is missing. Without `weights`, each row counts 1."""
         total = weight = 0.0
-        # What lies between a sample's extremes lies between the column's, and needs no sorting.
-        sample = np.unique(values[:: max(1, len(values) // _SUBSAMPLE_ROWS)])
-        if len(sample) > 2 * N_EXTREMES:
-            inner = (values > sample[N_EXTREMES - 1]) & (values < sample[-N_EXTREMES])
+        # What lies between a subsample's extremes lies between the column's, and needs no sorting.
+        subsample = np.unique(values[:: max(1, len(values) // _SUBSAMPLE_ROWS)])
+        if len(subsample) > 2 * N_EXTREMES:
+            inner = (values > subsample[N_EXTREMES - 1]) & (values < subsample[-N_EXTREMES])
             inner_weights = inner if weights is None else inner * weights
             total = float(np.einsum("i,i", values, inner_weights))
             weight = float(inner_weights.sum())
@@ -135,11 +134,12 @@ class NumberSummary:
     def of(cls, cells: Numbers, weights: Floats | None) -> "NumberSummary":
         """Summarise a column. The rows' `weights` affect only the `extremes`."""
         values = cells.values
-        if np.isnan(values.min(initial=np.inf)):
+        if np.isnan(values.min(initial=np.inf)):  # a quick test for any missing value
             values = values[~cells.is_missing]
             weights = None if weights is None else weights[~cells.is_missing]
         extremes = Extremes.of(values, weights)
         integers = None
+        # The first values rule out most columns with fractions cheaply.
         if not (values[:100] % 1).any() and (values == np.floor(values)).all():
             integers = IntegerSample.among(*_counted(values, extremes, weights is None))
         n_missing = len(cells.values) - len(values)
@@ -226,11 +226,10 @@ class LevelSummary:
 
     def in_order(self, positions: Sequence[int] | Ints) -> "LevelSummary":
         """The summary of only the levels at these positions, in this order."""
-        levels, labels = (
-            tuple(names[k] for k in positions) for names in (self.levels, self.labels)
-        )
-        kept = [*positions, -1]
-        return LevelSummary(levels, labels, self.counts[kept], self.weights[kept])  # type: ignore[arg-type]
+        levels = tuple(self.levels[k] for k in positions)
+        labels = tuple(self.labels[k] for k in positions)
+        kept = [*positions, -1]  # the last entry is for the missing values
+        return LevelSummary(levels, labels, self.counts[kept], self.weights[kept])
 
     def with_first(self, position: int) -> "LevelSummary":
         """The summary with the level at `position` moved to the front, as the reference level."""

@@ -25,6 +25,13 @@ from ogive.tables.formatting import listed, quoted
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.short_frames import ShortFrame
 
+if TYPE_CHECKING:
+    import polars as pl
+
+Typed = TypeVar("Typed", bound=Numbers | Levels)
+# From this many columns on, typing them one by one would cost more than the fit.
+_MIN_WIDE_COLUMNS: Final = 200
+
 
 @dataclass(frozen=True)
 class Notation:
@@ -60,14 +67,6 @@ class Notation:
             )
         if len(self.day_first) > 1:
             raise InputError(f"Column {column!r} has dates with the day first, and with the month.")
-
-
-if TYPE_CHECKING:
-    import polars as pl
-
-Typed = TypeVar("Typed", bound=Numbers | Levels)
-# From this many columns on, typing them one by one would cost more than the fit.
-_MIN_WIDE_COLUMNS: Final = 200
 
 
 @dataclass(frozen=True)
@@ -263,7 +262,7 @@ class Table:
             raise InputError(self._no_such_column(name))
 
     def positions(self, names: Iterable[str]) -> list[int]:
-        """Where some columns stand, or -1 for one that is absent."""
+        """Each of these columns' position among `self.names`, or -1 for one that is absent."""
         return [self._positions.get(name, -1) for name in names]
 
     def match_names(self, wanted: Iterable[str]) -> None:
@@ -385,7 +384,7 @@ class Table:
     def _selection(self, name: str | None = None) -> Ints | slice:
         """Which of the whole table's rows these are, with any donors for the column `name`."""
         if name in self._donors:
-            (recipients, donors) = self._donors[name]
+            recipients, donors = self._donors[name]
             indices = self.row_indices().copy()
             indices[recipients] = donors
             return indices

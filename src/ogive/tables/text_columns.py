@@ -40,6 +40,16 @@ _MAX_TIME_SLOTS: Final = 12
 #: Matches digits with a leading zero, as in a postcode.
 ZERO_PADDED: Final = "^0[0-9]+$"
 
+_UNIT_IN_LETTERS: Final = UNIT.replace(r"\p{Sc}|", "")  # Python's patterns have no such class
+# Of the cells that begin with a letter, only these can be numbers or dates.
+_NUMBER_OR_DATE: Final = re.compile(
+    rf"{_UNIT_IN_LETTERS}|(?i:{WEEKDAYS}|{'|'.join(MONTH_NUMBERS)}|q[1-4]|inf)"
+)
+# A band such as "<18", "18-25" or "65+".
+_BAND: Final = re.compile(r"[<>≤≥].*|\d{1,3}(\+| ?[-–] ?\d{1,3})")
+# A digit, an infinity, or the dash of an accountant's zero.
+_QUANTITY: Final = re.compile(r"\d|(?i:\binf(inity)?\b)|^[^\w\s-] *-$|^- *[^\w\s-]$")
+
 
 @dataclass
 class Conventions:
@@ -59,6 +69,7 @@ class Conventions:
 
     def presume_decimal(self, reading: NumberReading) -> str | None:
         """The decimal mark for cells such as 1,234 or 1.234, or None if it could be either."""
+        # A file that is separated by commas has decimal points. One with semicolons may well not.
         marks = self._decimal_marks | ({"."} if self.separator == "," else set())
         if not marks:
             return reading.likely_decimal(trust_points=self.separator != ";")
@@ -69,7 +80,7 @@ class Conventions:
         if commas in (Commas.NUMBERS, Commas.TICKS):
             return commas is Commas.TICKS
         marks = {self.decimal} if self.decimal else self._decimal_marks
-        if len(marks) == 1:
+        if len(marks) == 1:  # where decimals have a point, a comma must separate options
             return marks == {"."}
         return False if commas is Commas.LIKELY_NUMBERS and self.separator == ";" else None
 
@@ -103,7 +114,7 @@ class WrittenCells(Cells):
     origin: Origin
     cells: pl.Series
     conventions: Conventions
-    #: Which cells a workbook stores as numbers. These always have a decimal point.
+    #: Which cells a workbook stores as numbers. Their decimal mark is always a point.
     are_numbers: Mask | None = None
 
     @cached_property
@@ -333,7 +344,10 @@ class WrittenCells(Cells):
         return regroup(distinct.codes, names, dict(zip(column.levels, column.labels, strict=True)))
 
     def _are_kept_as_written(self, known: Sequence[str]) -> bool:
-        """Whether the model's levels, or else the cells, are codes or ticks and so no numbers."""
+        """Whether cells that look like numbers are codes or ticked options, to be kept as text.
+
+        A fitted model's `known` levels decide that if there are any, and else the cells do.
+        """
         if known:
             return are_codes(tuple(known)) or any("," in level for level in known)
         return self.conventions.presume_ticks(self.commas) is not False
@@ -359,17 +373,6 @@ def _evident_ways(readings: Iterable[TwoWays]) -> set[str]:
         for reading in readings
         if reading.evident and (reading.readable == reading.distinct.filled).all()
     }
-
-
-_UNIT_IN_LETTERS: Final = UNIT.replace(r"\p{Sc}|", "")  # Python's patterns have no such class
-# Of the cells that begin with a letter, only these can be numbers or dates.
-_NUMBER_OR_DATE: Final = re.compile(
-    rf"{_UNIT_IN_LETTERS}|(?i:{WEEKDAYS}|{'|'.join(MONTH_NUMBERS)}|q[1-4]|inf)"
-)
-# A band such as "<18", "18-25" or "65+".
-_BAND: Final = re.compile(r"[<>≤≥].*|\d{1,3}(\+| ?[-–] ?\d{1,3})")
-# A digit, an infinity, or the dash of an accountant's zero.
-_QUANTITY: Final = re.compile(r"\d|(?i:\binf(inity)?\b)|^[^\w\s-] *-$|^- *[^\w\s-]$")
 
 
 def are_words(texts: Sequence[str]) -> bool:

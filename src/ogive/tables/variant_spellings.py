@@ -110,9 +110,8 @@ def _are_identifiers(names: Collection[str]) -> bool:
     if 2 * len(tokens) <= len(names):
         return False
     n_odd_case = sum(map(_has_stray_capitals, tokens))
-    if len(names) >= _MIN_IDENTIFIERS and 2 * n_odd_case >= len(names) > len(
-        set(map(str.lower, names))
-    ):
+    are_mostly_odd = len(names) >= _MIN_IDENTIFIERS and 2 * n_odd_case >= len(names)
+    if are_mostly_odd and len(set(map(str.lower, names))) < len(names):
         return True
     spellings: dict[str, list[str]] = defaultdict(list)
     for name in numbered:

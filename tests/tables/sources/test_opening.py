@@ -1,4 +1,4 @@
-"""Which tables are read whole, and which stay in pieces."""
+"""Which tables are read whole, and which stay in chunks."""
 
 import gzip
 import zipfile
@@ -28,9 +28,9 @@ def test_sizes():
 def test_pieces_hold_the_cells_and_lines_of_the_whole(tmp_path, pack):
     (path := tmp_path / "t.csv").write_bytes(pack(TEXT))
     with opened(path) as whole, opened(path, memory="1MB") as parts:
-        pieces = list(parts.chunks(["half"]))
-    assert len(pieces) > 10
-    for table in (whole, concat_chunks(pieces).table()):
+        chunks = list(parts.chunks(["half"]))
+    assert len(chunks) > 10
+    for table in (whole, concat_chunks(chunks).table()):
         assert table.numbers("half").tolist() == [k + 0.5 for k in range(ROWS)]
         assert table.where(ROWS - 1) == f"line {ROWS + 3}"
         assert worded(table.notes) == (

@@ -37,6 +37,12 @@ _LONGEST_CELL: Final = 2**20
 # A first line such as "sep=;", by which Excel is told the separator.
 _EXCEL_SEPARATOR_LINE: Final = re.compile(rb'"?sep=([^\n])"?[,;\t]*(?=\n)')
 
+# How many rows the line-by-line splitter holds as Python lists at a time.
+_BATCH_ROWS: Final = 20_000
+# Starts of text that polars would mistake for compressed data.
+_ZLIB_MARKS: Final = (b"x\x01", b"x^", b"x\xda")
+_UNEVEN_BLANKS: Final = (b"  ", b"\t", b" \n", b"\n ")
+
 
 class Delimited(File):
     """A text file of separated or aligned columns."""
@@ -52,6 +58,7 @@ class Delimited(File):
     def chunks(
         self, size: int, select: Selection, partition: int | None = None
     ) -> Iterator[TableChunk]:
+        # The chunk's size is that of its cells, which take several times the bytes of the text.
         for chunk in find_chunks(partial(self._raw_chunks, size // 4), self.conventions):
             yield replace(chunk, frame=chunk.frame[select(chunk.frame.columns)])
 
@@ -89,7 +96,7 @@ class Delimited(File):
                 start = find_start(data, separator)
                 data = start.data
                 skipped = start.skipped
-                notes = notes + start.notes
+                notes += start.notes
             raw = _split(data, start.dialect, self.origin, skipped)
             raw.notes[:0] = notes
             yield raw
@@ -152,13 +159,6 @@ def _chunks_of_lines(file: IO[bytes], size: int) -> Iterator[bytes]:
             data = data[end:]
         data += following
     yield data
-
-
-# How many rows the line-by-line splitter holds as Python lists at a time.
-_BATCH_ROWS: Final = 20_000
-# Starts of text that polars would mistake for compressed data.
-_ZLIB_MARKS: Final = (b"x\x01", b"x^", b"x\xda")
-_UNEVEN_BLANKS: Final = (b"  ", b"\t", b" \n", b"\n ")
 
 
 def _split(data: bytes, dialect: Dialect, origin: Origin, skipped: int) -> RawTable:
@@ -226,6 +226,7 @@ class _Lines:
             cells = pl.read_csv(source, has_header=has_title, separator=separator, schema=schema)
         except pl.exceptions.PolarsError:
             return None
+        # A quoted cell may hold line breaks, so rows and lines are counted apart.
         lines_per_row = np.ones(len(cells), dtype=np.int64)
         if has_quotes and data.count(b"\n") + (not data.endswith(b"\n")) != len(cells):
             lines_per_row += _count_in_rows(cells, "\n")
@@ -234,18 +235,11 @@ class _Lines:
         # polars pads a short line with nulls, so count the separators wherever a row ends in one.
         maybe_short = cells.to_series(width - 1).is_null().arg_true().to_numpy()
         if len(maybe_short):
-            schema = _schema(1)  # no \r is left, so each line stays whole
-            uncut = pl.read_csv(
-                data, has_header=False, separator="\r", quote_char=None, schema=schema
-            )
-            separators = uncut.to_series().str.count_matches(separator, literal=True).fill_null(0)
-            separators_before = np.append(0, separators.to_numpy().cumsum(dtype=np.int64))
-            field_counts[maybe_short] = (
-                1
-                + separators_before[(starts + lines_per_row)[maybe_short]]
-                - separators_before[starts[maybe_short]]
-            )
-            if has_quotes:
+            before_line = self._separators_before_each_line()
+            first_lines = starts[maybe_short]
+            next_lines = first_lines + lines_per_row[maybe_short]
+            field_counts[maybe_short] = 1 + before_line[next_lines] - before_line[first_lines]
+            if has_quotes:  # a separator inside a quoted cell does not count
                 field_counts[maybe_short] -= _count_in_rows(cells[maybe_short], separator)
         return RawTable(cells, self.origin, starts + (self.skipped + 1), field_counts)
 
@@ -263,6 +257,15 @@ class _Lines:
             frames.append(pl.DataFrame(rows, schema=_schema(width), orient="row"))
         cells = pl.concat(frames, how="diagonal").select(pl.all().replace("", None))
         return RawTable(cells, self.origin, np.array(lines, np.int64), np.array(counts, np.int64))
+
+    def _separators_before_each_line(self) -> Ints:
+        """The cumulative count of separators, from 0, in the shape (n_lines + 1,)."""
+        # No \r is left in the data, so with that as the separator each line stays whole.
+        lines = pl.read_csv(
+            self.data, has_header=False, separator="\r", quote_char=None, schema=_schema(1)
+        ).to_series()
+        counts = lines.str.count_matches(self.dialect.separator, literal=True).fill_null(0)
+        return np.append(0, counts.to_numpy().cumsum(dtype=np.int64))
 
     def _has_single_spaces(self) -> bool:
         """Whether exactly one space stands between fields, which is all that polars can split."""

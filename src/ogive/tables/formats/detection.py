@@ -34,6 +34,31 @@ _LIBSVM: Final = re.compile(
     % {b"label": rb"[-+]?[\d.][-+\d.,eE]*", b"pair": rb"(?:qid|\d++):[-+]?[\d.][-+\d.eE]*+"}
 )
 
+# An optional byte-order mark and white space.
+_BLANKS: Final = rb"(?:\xef\xbb\xbf)?\s*"
+_LONGEST_PREAMBLE: Final = 2**20  # bytes of comments before an ARFF file's first declaration
+# How each format begins that ogive does not read.
+_UNSUPPORTED_SIGNATURES: Final = {
+    "JSON or JSON Lines": _BLANKS + rb'(?:\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:|\[\s*\[\s*["\d-]',
+    "Weka's ARFF": _BLANKS + rb"(?:%[^\r\n]*+\s*+)*+(?i:@relation)\s",
+    "HTML or XML": _BLANKS + rb"(?i:<\?xml|<!doctype|<(?:html|head|meta|table)[\s>])",
+    "Matrix Market": rb"%%MatrixMarket",
+    "PDF": rb"%PDF-\d",
+    "Arrow or Feather": rb"ARROW1\0|FEA1\0|\xff\xff\xff\xff",
+    "ORC": rb"ORC[\0-\x08\x11]|ORC\n[\0-\x08]",
+    "Avro": rb"Obj\x01",
+    "SQLite": rb"SQLite format 3\0",
+    "DuckDB": rb".{8}DUCK.\0\0",
+    "HDF5": rb"\x89HDF",
+    "MATLAB": rb"MATLAB \d\.\d MAT-file",
+    "NumPy": rb"\x93NUMPY",
+    "R's RDS or RData": rb"RD[ABX][23]\n|X\n\0\0\0",
+    "Python's pickle": rb"\x80[\x02-\x05]",
+    "Zstandard": rb"\x28\xb5\x2f\xfd",
+    "7-Zip": rb"7z\xbc\xaf",
+    "tar": rb".{257}ustar[\0 ]",
+}
+
 
 def open_file(path: PathLike, options: ParserSettings) -> File:
     """Open a file, or "-" for standard input, with the reader for the format of its content."""
@@ -65,36 +90,10 @@ def open_file(path: PathLike, options: ParserSettings) -> File:
     return Delimited(contents, options)
 
 
-# An optional byte-order mark and white space.
-_BLANKS: Final = rb"(?:\xef\xbb\xbf)?\s*"
-_LONGEST_PREAMBLE: Final = 2**20  # bytes of comments before an ARFF file's first declaration
-# How each format begins that ogive does not read.
-_UNSUPPORTED_SIGNATURES: Final = {
-    "JSON or JSON Lines": _BLANKS + rb'(?:\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:|\[\s*\[\s*["\d-]',
-    "Weka's ARFF": _BLANKS + rb"(?:%[^\r\n]*+\s*+)*+(?i:@relation)\s",
-    "HTML or XML": _BLANKS + rb"(?i:<\?xml|<!doctype|<(?:html|head|meta|table)[\s>])",
-    "Matrix Market": rb"%%MatrixMarket",
-    "PDF": rb"%PDF-\d",
-    "Arrow or Feather": rb"ARROW1\0|FEA1\0|\xff\xff\xff\xff",
-    "ORC": rb"ORC[\0-\x08\x11]|ORC\n[\0-\x08]",
-    "Avro": rb"Obj\x01",
-    "SQLite": rb"SQLite format 3\0",
-    "DuckDB": rb".{8}DUCK.\0\0",
-    "HDF5": rb"\x89HDF",
-    "MATLAB": rb"MATLAB \d\.\d MAT-file",
-    "NumPy": rb"\x93NUMPY",
-    "R's RDS or RData": rb"RD[ABX][23]\n|X\n\0\0\0",
-    "Python's pickle": rb"\x80[\x02-\x05]",
-    "Zstandard": rb"\x28\xb5\x2f\xfd",
-    "7-Zip": rb"7z\xbc\xaf",
-    "tar": rb".{257}ustar[\0 ]",
-}
-
-
 def _refuse_unsupported(contents: Contents) -> None:
-    """Raise InputError if the file begins as a format does that ogive does not read."""
+    """Raise InputError if the file has the signature of a format that ogive does not read."""
     start = contents.head
-    if re.match(_BLANKS + b"%", start):
+    if re.match(_BLANKS + b"%", start):  # comments, perhaps of an ARFF file
         with contents.open() as file:
             start = file.read(_LONGEST_PREAMBLE)
     for name, pattern in _UNSUPPORTED_SIGNATURES.items():

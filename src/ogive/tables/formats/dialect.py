@@ -23,6 +23,8 @@ from ogive.tables.formats.header import column_tops, is_data, is_surely_names
 from ogive.tables.formats.raw_table import EDGE_ROWS, NUMERIC
 from ogive.tables.notes import ReadingDecision
 
+# ---- Columns that are aligned with blanks ----
+
 #: The (start, end) positions of the blank strip between each two aligned columns.
 Gutters = tuple[tuple[int, int], ...]
 
@@ -80,11 +82,10 @@ def _gutters(lines: list[str]) -> Gutters:
     header, *rows = (_cut_at_gutters(line, gutters) for line in lines)
     if has_equal_word_counts and header != lines[0].split():
         return ()
-    # A row's name, such as "Plot 1 2", has no heading.
-    has_no_joined_cells = not any(
-        _TWO_CELLS.search(cell) for row in rows for cell in row[not header[0] :]
-    )
-    return gutters if has_no_joined_cells and all(header[1:]) else ()
+    # A first column without a heading has row names, which may be such as "Plot 1 2".
+    first_column = 0 if header[0] else 1
+    has_joined_cells = any(_TWO_CELLS.search(cell) for row in rows for cell in row[first_column:])
+    return gutters if not has_joined_cells and all(header[1:]) else ()
 
 
 def _spans(lines: list[str]) -> list[tuple[int, int]]:
@@ -124,12 +125,16 @@ def _overlay(lines: list[str]) -> str:
     )
 
 
+# ---- Detecting the dialect ----
+
 #: The size of the sample from which a file's encoding and dialect are detected.
 SAMPLE_BYTES: Final = 100_000
 _SEPARATORS: Final = "\t;|,"
 # Leading blank lines, comments and Markdown fences. Not every # starts a comment: a column may be
 # called #, and its cells may be such as #12 or #N/A.
 _COMMENTS: Final = re.compile(rb"(?:[ \t]*\n|(?:#(?![\d,;|\t]|N/A| of )[^\n]*|```\w*)\n)*+")
+# The share of lines that must have the usual width, for a space to count as the separator.
+_MIN_FITTING_SHARE: Final = 0.8
 # A header as R's write.table gives it: "a" "b" "c".
 _QUOTED_NAMES: Final = re.compile(r'"[^"]*"( +"[^"]*")+\s*')
 # A date and a time, which are one value despite the space.
@@ -160,7 +165,7 @@ class Dialect:
             for number, line in enumerate(lines, 1):
                 yield number, _cut_at_gutters(line, self.gutters) if line.strip() else []
             return
-        written = ""
+        written = ""  # the latest line, before it was trimmed
 
         def trimmed() -> Iterator[str]:
             nonlocal written
@@ -223,9 +228,10 @@ def find_start(data: bytes, separator: str | None) -> Start:
     if header := _commented_header(comments, dialect, lines):
         notes.append(ReadingDecision.HEADER_IN_COMMENT.note())
         data = f"{header}\n".encode() + data
-        skipped = skipped - 1
+        skipped -= 1
         dialect, n_titles = _dialect([f"{header}\n", *lines], separator)
-    if len(comments) > bool(header) or n_titles:
+    n_skipped_comments = len(comments) - (1 if header else 0)
+    if n_skipped_comments or n_titles:
         notes.append(ReadingDecision.SKIPPED_PREAMBLE.note(line=skipped + n_titles + 1))
     if n_titles:
         data = data.split(b"\n", n_titles)[-1]
@@ -247,8 +253,10 @@ def _find_separator(lines: list[str]) -> str:
     detected = clevercsv.Detector().detect("".join(lines)[:SAMPLE_BYTES], delimiters=_SEPARATORS)
     choice = (detected and detected.delimiter) or ","  # a single column has no separator
     rows = Dialect(choice).rows(lines)
-    if _width(rows) > 1 and is_surely_names([row for row in rows if len(row) == _width(rows)][:20]):
+    width = _width(rows)
+    if width > 1 and is_surely_names([row for row in rows if len(row) == width][:20]):
         return choice
+    # In a tie, the earlier of these wins.
     fitting = {mark: _fitting_lines(lines, mark) for mark in (choice, *_SEPARATORS[::-1], " ")}
     if not any(fitting.values()) and _is_ragged_table(Dialect(" ").rows(lines)):
         return " "  # so that the line that does not fit is named
@@ -275,17 +283,20 @@ def _fitting_lines(lines: list[str], separator: str) -> int:
     n_fitting = sum(len(row) == width for row in rows)
     # R leaves the row names without a heading. In a file of one column they must be quoted.
     lacks_first_name = len(rows[0]) == width - 1 and (width > 2 or dialect.quotes_first)
-    n_fitting += lacks_first_name and separator in " \t"
+    if lacks_first_name and separator in " \t":
+        n_fitting += 1
     if separator != " ":
         return n_fitting
     has_header = lacks_first_name or (is_surely_names(rows) if n_titles else len(rows[0]) == width)
     has_other_marks = not dialect.quotes_first and re.search(r"[;|]|\D,|,\D", lines[n_titles])
+    # One column can look like two: a date with its time, or a number with its unit.
     is_one_column = width == 2 and (
         _TIMESTAMP.fullmatch(lines[-1].strip())
         or (len(rows) > 2 and len({row[-1] for row in rows[1:]}) == 1 and rows[1][-1].isalpha())
     )
     is_table = has_header and not has_other_marks and not is_one_column
-    return n_fitting if is_table and n_fitting + (width > 2) >= 0.8 * len(rows) else 0
+    n_forgiven = 1 if width > 2 else 0
+    return n_fitting if is_table and n_fitting + n_forgiven >= _MIN_FITTING_SHARE * len(rows) else 0
 
 
 def _dialect(lines: list[str], separator: str) -> tuple[Dialect, int]:
@@ -295,7 +306,8 @@ def _dialect(lines: list[str], separator: str) -> tuple[Dialect, int]:
     """
     quotes_first = 2 * sum(line.startswith('"') for line in lines) > len(lines)
     dialect = Dialect(separator, quotes_first=quotes_first)
-    width = _width(rows := dialect.rows(lines))
+    rows = dialect.rows(lines)
+    width = _width(rows)
     if separator != " " or not rows:
         return replace(dialect, width=width), 0
     n_titles, gutters = _find_gutters([line.rstrip() for line in lines])
@@ -304,6 +316,7 @@ def _dialect(lines: list[str], separator: str) -> tuple[Dialect, int]:
     if all(len(_split_at_each_space(line)) == len(rows[0]) for line in lines if line.strip()):
         width = len(rows[0])
     dialect = replace(dialect, width=width)
+    # The table starts at the first line of the usual width, if that line is a header.
     counts = [len(next(iter(dialect.rows([line])), ())) for line in lines]
     first = counts.index(width) if width in counts else 0
     if first > 0 and counts[first - 1] == width - 1 > 0:

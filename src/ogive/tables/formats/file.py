@@ -34,7 +34,7 @@ _UNSUPPORTED_SUFFIXES: Final = {
     *(".feather", ".arrow", ".sas7bcat", ".rds", ".rdata", ".zst", ".arff"),
 }
 # The function that opens each kind of compressed file, by a pattern for its signature.
-_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+_COMPRESSIONS: Final[dict[bytes, Callable[[IO[bytes]], Any]]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ\0": lzma.open,
@@ -76,9 +76,8 @@ class Contents:
                 self.head = file.read(4096)
                 self.is_packed = file is not packed
             if self._piped is None and not isinstance(file, zipfile.ZipExtFile):
-                self.size = self.path.stat().st_size * (
-                    _ASSUMED_COMPRESSION_RATIO if self.is_packed else 1
-                )
+                ratio = _ASSUMED_COMPRESSION_RATIO if self.is_packed else 1
+                self.size = self.path.stat().st_size * ratio
         if not self.head:
             raise InputError(f"There is nothing to read: {self.title} is empty.")
 
@@ -111,8 +110,9 @@ class Contents:
             yield self.path
             return
         with tempfile.TemporaryDirectory(prefix="ogive-") as folder:
+            path = Path(folder, "unpacked")
             with self._explaining_errors():
-                (path := Path(folder, "unpacked")).write_bytes(self.read())
+                path.write_bytes(self.read())
             yield path
 
     def require_within_limit(self, unpacked_bytes: int, advice: str) -> None:
@@ -201,7 +201,7 @@ class File:
 
     def header(self) -> TableChunk:
         """A small chunk that shows the columns, their stored types and the conventions."""
-        return next(self.chunks(2**20, list))
+        return next(self.chunks(2**20, select=list))  # `list` selects every column
 
     def cell_bytes(self) -> int | None:
         """Roughly the bytes that its cells take in memory; None if it cannot be read in chunks."""

@@ -25,6 +25,9 @@ from ogive.tables.table import Table
 #: The most bytes that a chunk is asked to have.
 LARGEST_CHUNK: Final = 2**26
 
+# The size of the chunks in which a column is searched for any value.
+_PROBE_BYTES: Final = 2**22
+
 
 class MatchedFiles:
     """The files that a path stands for, which must all have one format.
@@ -57,15 +60,14 @@ class MatchedFiles:
     def in_chunks(self, size: int, absolute: bool = False) -> "ChunkedFiles":
         """A reader of chunks of about `size` bytes. Other processes need `absolute` paths."""
         _require_chunkable(self.cell_bytes, self.listing.paths[0])
-        return ChunkedFiles(
-            self.listing.absolute() if absolute else self.listing, self._options, size
-        )
+        listing = self.listing.absolute() if absolute else self.listing
+        return ChunkedFiles(listing, self._options, size)
 
 
 def _require_chunkable(size: int | None, path: Path) -> int:
     """Return a file's `cell_bytes`, or raise InputError if it has none and so has no chunks."""
     if size is None:
-        raise InputError(f"Only CSV and Parquet files can be read in parts, and not {path}.")
+        raise InputError(f"Only CSV and Parquet files can be read in chunks, and not {path}.")
     return size
 
 
@@ -100,9 +102,8 @@ class ChunkedFiles:
         #: What was decided in reading the start of the first file.
         self.first_notes = (*listing.notes, *header.notes)
         self._options = replace(options, separator=header.conventions.separator)
-        self._orders = self._settle_orders(
-            [column for column in stored if isinstance(stored[column], pl.Enum)]
-        )
+        ordered = [name for name, dtype in stored.items() if isinstance(dtype, pl.Enum)]
+        self._orders = self._settle_orders(ordered)
         #: The columns that the files may hold as text.
         self.texts = [
             name
@@ -140,9 +141,8 @@ class ChunkedFiles:
         self, path: Path, columns: Collection[str] | None, partition: int | None = None
     ) -> Iterator[TableChunk]:
         """One file's chunks with the shared types and its folders' columns, but its own levels."""
-        wanted = [name for name in self.names if columns is None or name in columns] or [
-            self.names[0]
-        ]
+        wanted = [name for name in self.names if columns is None or name in columns]
+        wanted = wanted or [self.names[0]]  # a frame without columns would have no rows
         in_folders = self._listing.folder_columns(path)
         files = [(0, str(path))] if len(self.paths) > 1 else []
 
@@ -150,9 +150,8 @@ class ChunkedFiles:
             if differing := sorted({*stored, *in_folders} ^ set(self.names)):
                 cause = f"{path} and {self.paths[0]} differ in the columns {listed(differing)}."
                 raise InputError(" ".join([*map(str, self._listing.notes), cause]))
-            return [name for name in wanted if name not in in_folders or name in stored] or stored[
-                :1
-            ]
+            to_read = [name for name in wanted if name not in in_folders or name in stored]
+            return to_read or stored[:1]
 
         chunks = self.file(path).chunks(self.chunk_bytes, select, partition)
         for chunk in map(self._shared_types.apply, chunks):
@@ -190,10 +189,6 @@ def _stamp(path: Path) -> tuple[int, int, int]:
     """What shows that a file has changed: its size, time of modification and inode."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ino
-
-
-# The size of the chunks in which a column is searched for any value.
-_PROBE_BYTES: Final = 2**22
 
 
 @dataclass(frozen=True)

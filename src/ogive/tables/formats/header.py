@@ -22,7 +22,8 @@ from ogive.tables.formatting import quoted
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.spelling import NUMBER_MARKERS
 
-# Names or data?
+# ---- Is a row names or data? ----
+
 Row = Sequence[str]
 Rows = Sequence[Row]
 
@@ -68,7 +69,8 @@ class ColumnTop:
     @property
     def is_prose(self) -> bool:
         """Whether it is a sentence above other sentences, as in a column of free text."""
-        return self.cell.count(" ") > 2 and 2 * sum(" " in c for c in self.below) > len(self.below)
+        n_phrases = sum(" " in cell for cell in self.below)
+        return self.cell.count(" ") > 2 and 2 * n_phrases > len(self.below)
 
     @property
     def stands_out(self) -> bool:
@@ -132,10 +134,9 @@ def is_data(rows: Rows) -> bool | None:
     words = [top for top in tops if not top.is_number]
     for_data = sum(top.recurs for top in words)
     for_names = sum(top.stands_out for top in words)
-    if not numbers:  # a column is often named after one of its levels
-        return for_data > 0 and for_data + sum(top.is_prose for top in words) > max(
-            1, 3 * for_names
-        )
+    if not numbers:  # a column is often named after one of its levels, so ask for more
+        n_prose = sum(top.is_prose for top in words)
+        return for_data > 0 and for_data + n_prose > max(1, 3 * for_names)
     if for_data > for_names:
         return True
     n_odd_numbers = sum(top.stands_out for top in numbers)
@@ -162,6 +163,8 @@ def _as_float(cell: str) -> float:
     return float(cell.replace(",", "."))
 
 
+# ---- The headers of surveys ----
+
 # A cell in the last row of a Qualtrics header, such as {"ImportId":"QID1"}.
 _IMPORT_ID: Final = re.compile(r"""\{ ?["']ImportId["']""")
 _QUESTION_CODE: Final = re.compile(r"Q(ID)?\d.*|V1")
@@ -186,15 +189,18 @@ def _survey_header(rows: Rows, start: int) -> SurveyHeader | None:
 
     `start` is the row that would otherwise be taken for the header.
     """
+    # Newer Qualtrics exports: a row of names, one of questions, and one of import IDs.
     for index, row in enumerate(rows[1 : start + 3], 1):
         if 2 * sum(bool(_IMPORT_ID.match(cell)) for cell in row) > sum(map(bool, row)):
             first = max(0, index - 2)
             return SurveyHeader(list(rows[first]), first, index + 1)
+    # SurveyMonkey: a row of questions and one of their parts.
     # Either row may be so sparse that it was taken for a title.
     for first in range(min(start + 1, len(rows) - 1)):
         if _has_parts(rows[first:]):
             names = _joined_names(rows[first], rows[first + 1])
             return SurveyHeader(names, first, first + 2, _tick_boxes(rows[first:]))
+    # Older Qualtrics exports: a row of names and one of questions.
     if len(rows) > start + 2 and _has_questions(rows[start:]):
         return SurveyHeader(list(rows[start]), start, start + 2)
     return None
@@ -228,14 +234,14 @@ def _has_parts(rows: Rows) -> bool:
         return True
     if rows.count(parts) > rows.count(questions):
         return False
-    asked = [part for question, part in zip(questions, parts, strict=True) if question]
-    if not set(asked) & set(_SOLE_PARTS) or not set(asked) <= {"", *_SOLE_PARTS} | _first_parts(
-        rows
-    ):
+    below_questions = [part for question, part in zip(questions, parts, strict=True) if question]
+    if set(below_questions).isdisjoint(_SOLE_PARTS):
+        return False
+    if not set(below_questions) <= {"", *_SOLE_PARTS} | _first_parts(rows):
         return False
     # "Response" may be a patient's outcome, or one column's name below a title.
     tops = list(column_tops(rows[1:]))
-    return len(asked) > 1 and not any(top.recurs for top in tops)
+    return len(below_questions) > 1 and not any(top.recurs for top in tops)
 
 
 def _first_parts(rows: Rows) -> set[str]:
@@ -289,7 +295,9 @@ def _tick_boxes(rows: Rows) -> dict[int, str]:
     return ticks
 
 
-# The header
+# ---- Finding the header ----
+
+
 @dataclass(frozen=True)
 class Header:
     """A table's header."""
@@ -323,7 +331,8 @@ def find_header(raw: RawTable) -> Header:
         ticks = survey.ticks
         raw.notes.append(ReadingDecision.SURVEY_HEADER.note(place=raw.place(filled[end - 1])))
     else:
-        if (looks_like_data := is_data(rows[start:])) is not False:
+        looks_like_data = is_data(rows[start:])
+        if looks_like_data is not False:  # it is data, or may be
             if looks_like_data and not start:
                 return _numbered(raw, len(rows[0]))
             if not _names_all_but_one(raw, start):
@@ -363,6 +372,7 @@ def _first_full_row(rows: Rows) -> int:
     widest = np.sort(n_filled)[-2 if len(rows) > 5 else -1]  # one ragged line does not count
     # A row index has no name, so an empty first cell counts as a name.
     n_named = n_filled + (~filled[:, 0] & filled[-1, 0])
+    # Take the first row that is over half full, unless the first full one is plainly the header.
     first = int(np.argmax(2 * n_named > widest))
     for index in range(first, len(rows) - 1):
         if n_named[index] >= widest:

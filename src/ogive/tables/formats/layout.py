@@ -36,6 +36,11 @@ from ogive.tables.text_columns import Conventions, WrittenCells
 # closing lines and totals above them.
 _MARGIN: Final = EDGE_ROWS + 5
 
+_ROW_COUNT: Final = re.compile(r"\((\d+) rows?( affected)?\)")
+_TOTAL: Final = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計):?", re.IGNORECASE
+)
+
 
 def find_table(raw: RawTable, conventions: Conventions) -> TableChunk:
     """The table in a whole file's cells, as one chunk under its column names."""
@@ -170,9 +175,9 @@ class _Layout:
         for position, name in enumerate(self._fields):
             # Without a header, only the last field can be a closing separator's.
             is_numbered = not self._header.rows and position + 1 < len(self._fields)
-            if position not in self._names and (
-                name or is_numbered or not are_blank(columns[position]).all()
-            ):
+            if position in self._names:
+                continue
+            if name or is_numbered or not are_blank(columns[position]).all():
                 self._names[position] = name or self._new_name(raw, position)
         require_distinct(list(self._names.values()), raw.origin)
 
@@ -216,9 +221,9 @@ class _Layout:
         width = len(self._fields)
         usual_count = self._usual_count
         fits = counts == width
-        if usual_count > max(self._names) and all(
-            are_blank(column).all() for column in columns[width:usual_count]
-        ):
+        beyond_header = columns[width:usual_count]
+        covers_all_names = usual_count > max(self._names)
+        if covers_all_names and all(are_blank(column).all() for column in beyond_header):
             fits |= counts == usual_count  # the lines and the header differ by a closing separator
         if fits.all():
             return
@@ -233,7 +238,10 @@ class _Layout:
         )
 
     def _count_strays(self, raw: RawTable, body: Ints, columns: list[pl.Series]) -> None:
-        """A stream cannot gain a column, so cells in one that seemed unused are only counted."""
+        """Count the cells in unnamed columns that were empty in the sample, and so were dropped.
+
+        A streamed table cannot gain a column later.
+        """
         for position, column in enumerate(columns[: len(self._fields)]):
             if position not in self._names and len(strays := body[~are_blank(column)]):
                 self._n_stray_cells += len(strays)
@@ -278,6 +286,7 @@ def _rows_like(cells: tuple[str | None, ...], raw: RawTable, rows: Ints) -> Ints
 
 def _are_row_names(column: pl.Series, raw: RawTable) -> bool:
     """Whether these cells name the rows, and the header has not merely lost or split a field."""
+    # They must be distinct, and then be quoted, or integers, or text that is not from a CSV file.
     if column.has_nulls() or column.n_unique() < len(column):
         return False
     if raw.quotes_first or len(column) < 3:
@@ -291,13 +300,6 @@ def _as_indicator(column: pl.Series, ticked: str) -> pl.Series:
     """A survey's tick-box column as "1" where it has the text `ticked`, and "0" where empty."""
     tidied = column.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
     return tidied.fill_null("").replace({ticked: "1", "": "0"})
-
-
-# The footer
-_ROW_COUNT: Final = re.compile(r"\((\d+) rows?( affected)?\)")
-_TOTAL: Final = re.compile(
-    r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|всего|合计|合計):?", re.IGNORECASE
-)
 
 
 def _without_footnotes(raw: RawTable, body: Ints) -> Ints:
@@ -323,12 +325,10 @@ def _is_phrase(raw: RawTable, row: int, row_of_data: int) -> bool:
         return len(cells) == 1 and " " in cells[0]
     # Where spaces separate, its words have become cells. It has fewer numbers than data have.
     data = [cell for cell in raw.row(row_of_data) if cell]
-    n_numbers, n_usual = (
-        sum(bool(NUMERIC.fullmatch(cell)) for cell in line) for line in (cells, data)
-    )
-    return n_usual > 0 and (
-        not n_numbers or (len(cells) != len(data) and 2 * n_numbers < len(cells))
-    )
+    if not any(map(NUMERIC.fullmatch, data)):
+        return False
+    n_numbers = sum(bool(NUMERIC.fullmatch(cell)) for cell in cells)
+    return not n_numbers or (len(cells) != len(data) and 2 * n_numbers < len(cells))
 
 
 def _without_closing_lines(raw: RawTable, body: Ints, n_earlier: int) -> Ints:
@@ -366,15 +366,10 @@ def _without_total(
     totals = np.array(
         [_cells_as_numbers(raw, body, position, conventions)[-1] for position in columns]
     )
-    sums = sum(
-        np.array(
-            [
-                np.nansum(_cells_as_numbers(chunk, rows, position, conventions))
-                for position in columns
-            ]
-        )
-        for chunk, rows in chain(earlier, [(raw, body)])
-    )
+    sums = np.zeros(len(columns))
+    for chunk, rows in chain(earlier, [(raw, body)]):
+        for k, position in enumerate(columns):
+            sums[k] += np.nansum(_cells_as_numbers(chunk, rows, position, conventions))
     # The sums include the last row itself.
     adds_up = np.isclose(sums - totals, totals, rtol=1e-3) & (totals != 0)
     if not adds_up.any() and UNCOMPUTED not in last:

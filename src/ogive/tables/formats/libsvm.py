@@ -35,8 +35,8 @@ class LibSvm(File):
         with self.contents.open() as file, io.TextIOWrapper(file, "utf-8-sig", "replace") as text:
             while lines := text.readlines(_CHUNK_BYTES):
                 chunks.append(self._parse(lines, next_line))
-                next_line = next_line + len(lines)
-                size = size + sum(map(len, lines))
+                next_line += len(lines)
+                size += sum(map(len, lines))
                 if self.contents.is_packed:
                     self.contents.require_within_limit(size, "Unpack it first.")
         rows, entries = (pl.concat(frames) for frames in zip(*chunks, strict=True))
@@ -45,9 +45,8 @@ class LibSvm(File):
         row_starts = np.append(entries["line"].search_sorted(rows["line"], "left"), len(entries))
         indices, values = (entries[name].to_numpy(writable=True) for name in ("index", "value"))
         row_starts = row_starts.astype(np.int32 if len(entries) < 2**31 else np.int64)
-        matrix = csr_array(
-            (values, indices, row_starts), (len(rows), int(indices.max(initial=0)) + 1)
-        )
+        shape = len(rows), int(indices.max(initial=0)) + 1
+        matrix = csr_array((values, indices, row_starts), shape)
         matrix.sort_indices()
         if not matrix.has_canonical_format:
             repeats = entries.filter(entries.select("line", "index").is_duplicated())
@@ -66,9 +65,9 @@ class LibSvm(File):
         text = pl.col("text")
         word = pl.col("word")
         content = pl.DataFrame({"text": lines}).with_row_index("line", first_line)
-        content = content.with_columns(text.str.replace("#.*", "").str.strip_chars()).filter(
-            text != ""
-        )
+        content = content.with_columns(text.str.replace("#.*", "").str.strip_chars())
+        content = content.filter(text != "")
+        # What comes before the pairs: the label and the query ID, either of which may be absent.
         prefix = r"^(?:([^\s:]+)(?:\s+|$))?(?:qid:([0-9]{1,15})(?:\s+|$))?"
         rows = content.select(
             "line",

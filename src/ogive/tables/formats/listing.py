@@ -29,6 +29,8 @@ _TABLE_NAME: Final = re.compile(
 # What stands for a missing value in a folder's name such as year=2024.
 _HIVE_MISSING: Final = ("__HIVE_DEFAULT_PARTITION__", "")
 
+_ADVICE: Final = "Export the table to plain Parquet files first."
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -108,9 +110,6 @@ def _matches(pattern: Path, root: Path) -> Iterator[Path]:
             yield from () if _is_auxiliary(path, root) else _tables_in(path)
         elif not _is_auxiliary(path.parent if pattern.suffix else path, root):
             yield path
-
-
-_ADVICE: Final = "Export the table to plain Parquet files first."
 
 
 def _current_files(paths: list[Path]) -> tuple[list[Path], tuple[DataNote, ...]]:

@@ -51,6 +51,7 @@ class Parquet(File):
         with self._opened(**_STREAMING) as file:
             columns = select(self._names(file))
             first_row = 1 + sum(file.metadata.row_group(k).num_rows for k in range(partition or 0))
+            # At 8 bytes a cell, and as if there were at least 8 columns.
             rows_per_chunk = max(1, size // (8 * max(len(columns), 8)))
             for batch in filter(len, file.iter_batches(rows_per_chunk, row_groups, columns)):
                 yield self._chunk(pa.Table.from_batches([batch]), first_row)

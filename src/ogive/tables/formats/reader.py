@@ -30,11 +30,9 @@ def read_table(source: Any, **reading: Any) -> Table:
         from ogive.tables.formats.detection import open_file
         from ogive.tables.formats.file_sets import MatchedFiles
 
-        return (
-            open_file("-", options).table()
-            if source == "-"
-            else MatchedFiles(source, options).table()
-        )
+        if source == "-":
+            return open_file("-", options).table()
+        return MatchedFiles(source, options).table()
     from ogive.tables.text_columns import Conventions
 
     options.allow_only("a data frame")

@@ -1,8 +1,7 @@
 """Reading the data files of Stata, SPSS and SAS, through pyreadstat.
 
-These files say more than their values, and this module applies it: value labels, codes that are
+These files hold more than values, and the reader applies the rest: value labels, codes that are
 declared missing, display formats that mark a number as a date, and the weight that SPSS was using.
-The three parts of the file deal with dates, with reading, and with SPSS's weight.
 """
 
 import codecs
@@ -33,7 +32,8 @@ from ogive.tables.labelled_columns import LabelledCells
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.table import Cells, Table
 
-# Dates. Only its display format shows that a number is one.
+# ---- Dates, which only a display format tells from numbers ----
+
 
 # Stata and SAS count from 1960, and SPSS from the start of the Gregorian calendar.
 _1960: Final = datetime(1960, 1, 1)
@@ -115,7 +115,8 @@ def as_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
     return pl.select(stamps.alias(counts.name)).to_series()
 
 
-# Reading
+# ---- Reading a file ----
+
 _CELL_BYTES: Final = 48  # the library hands over each cell as a Python object
 # pyreadstat's names of types. All others are integers.
 _TYPES: Final = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}
@@ -371,6 +372,8 @@ def _notes_on_declared_missing(name: str, codes: list[str]) -> list[DataNote]:
         ReadingDecision.DECLARED_MISSING.note(name, codes=sorted(set(codes)), n_rows=len(codes))
     ]
 
+
+# ---- The variable of SPSS's WEIGHT BY, which pyreadstat does not report ----
 
 # Offsets in the header of a .sav file. The layout code, 2 or 3, shows the byte order.
 _LAYOUT_AT: Final = 64

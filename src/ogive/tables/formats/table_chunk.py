@@ -65,7 +65,7 @@ class TableChunk:
 
 
 def rows_at(indices: Ints, chunk: TableChunk) -> list[TableChunk]:
-    """The chunk cut to those of the whole table's sorted row `indices` that it holds.
+    """Cut a chunk to its rows among `indices`, which are sorted and count through the whole table.
 
     The result is a list of one chunk or none, so that the results of all chunks add up with `+`.
     """
@@ -137,6 +137,6 @@ def common_order(name: str, orders: Iterable[Sequence[str]]) -> pl.Enum:
         return pl.Enum(list(sorter.static_order()))
     except CycleError:
         raise InputError(
-            f"Column {name!r} is ordered, but its parts put the levels in different orders. "
+            f"Column {name!r} is ordered, but its chunks put the levels in different orders. "
             "Save them all with the same categories."
         ) from None

@@ -9,15 +9,13 @@ itself.
 import io
 import posixpath
 import re
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Final
 from xml.etree import ElementTree
-from xml.etree.ElementTree import ParseError
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import polars as pl
@@ -35,7 +33,8 @@ from ogive.tables.formatting import listed
 from ogive.tables.notes import ReadingDecision
 from ogive.tables.table import Origin
 
-# What fastexcel passes over
+# ---- What fastexcel passes over ----
+
 #: The first column, first row and last row of a merged cell, from 0.
 Merge = tuple[int, int, int]
 
@@ -54,7 +53,9 @@ _TABLE: Final = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 def column_number(letters: bytes) -> int:
     """A column's number from its letters: 1 for A, and 27 for AA."""
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    return sum(
+        (letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))
+    )
 
 
 def patched_workbook(archive: ZipFile) -> bytes | None:
@@ -79,7 +80,8 @@ def patched_workbook(archive: ZipFile) -> bytes | None:
             changed[name] = new
     if not changed:
         return None
-    with ZipFile(packed := io.BytesIO(), "w") as copy:
+    packed = io.BytesIO()
+    with ZipFile(packed, "w") as copy:
         for name in dict.fromkeys(names):
             copy.writestr(name, changed.get(name) or archive.read(name))
     return packed.getvalue()
@@ -100,9 +102,8 @@ def _patched_sheet(xml: bytes, awaits_computing: bool) -> bytes:
     """
     sheet_data = _SHEET_DATA.search(xml)
     prefix = sheet_data[1] if sheet_data else b""  # the namespace, which replaces "@" below
-    if b' t="e"' not in xml and not any(
-        b"<%bf%b" % (prefix, tag_end) in xml for tag_end in (b">", b" ")
-    ):
+    formula_tags = (b"<%bf>" % prefix, b"<%bf " % prefix)
+    if b' t="e"' not in xml and not any(tag in xml for tag in formula_tags):
         return xml
     # A cell with a formula or an error: its attributes, its formula and its value.
     cells = re.compile(
@@ -117,6 +118,7 @@ def _patched_sheet(xml: bytes, awaits_computing: bool) -> bytes:
     def patch(cell: re.Match[bytes]) -> bytes:
         attributes, _, value = cell.groups()
         declared_type = _TYPE.search(attributes)
+        # A cell's type is "n" for a number, "e" for an error and "str" for a formula's text.
         kind = declared_type[1] if declared_type else b"n"
         if kind == b"e":
             value = b"#N/A"
@@ -172,6 +174,8 @@ def _spanning_cells(xml: bytes, sheet: str) -> Iterator[Merge]:
             element.clear()
 
 
+# ---- Reading a sheet ----
+
 # The column and row of a sheet's last cell, as its XML declares them.
 _DIMENSION: Final = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
 # A date near Excel's day zero, which is how fastexcel shows a duration.
@@ -180,10 +184,10 @@ _EARLY_DATE: Final = r"^(1899|190[0-9])-[0-9-]{5} "
 _LONGEST_DURATION: Final = 3653
 _READ_ERRORS: Final = (
     FastExcelError,
-    zipfile.BadZipFile,
+    BadZipFile,
     zlib.error,
     RuntimeError,
-    ParseError,
+    ElementTree.ParseError,
     KeyError,
     ValueError,
 )
@@ -200,7 +204,7 @@ class Workbook(File):
         origin = self.origin
         sheet = self.options.sheet
         try:
-            archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(ZIP) else None
+            archive = ZipFile(io.BytesIO(data)) if data.startswith(ZIP) else None
             if archive:
                 _check_size(archive, self.contents)
                 data = patched_workbook(archive) or data
@@ -227,7 +231,7 @@ class Workbook(File):
         return replace(chunk, refusals=_uncomputed_refusals(chunk))
 
 
-def _check_size(archive: zipfile.ZipFile, contents: Contents) -> None:
+def _check_size(archive: ZipFile, contents: Contents) -> None:
     """Refuse a workbook that unpacks to too many bytes, or has a sheet of too many cells."""
     unpacked = sum(part.file_size for part in archive.infolist())
     contents.require_within_limit(unpacked, "Save it as CSV or Parquet.")

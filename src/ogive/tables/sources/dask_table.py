@@ -81,7 +81,7 @@ def files_on_cluster(files: ChunkedFiles, budget: int) -> ChunkedTable:
     chunks = [
         load(path, partition) for path in files.paths for partition in files.file(path).partitions()
     ]
-    raw = Distributed(chunks).kept()
+    raw = Distributed(chunks).persisted()
     return DaskTable(
         files.names, files.texts, files.origin, files.conventions, budget, raw, files.first_notes
     )

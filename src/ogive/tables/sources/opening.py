@@ -89,11 +89,12 @@ def _open_files(
     """Read files whole if a fit on them stays within `budget` bytes, and else in chunks."""
     matched = MatchedFiles(source, options)
     needed_bytes = FIT_MEMORY_FACTOR * (matched.cell_bytes or 0)
-    if not on_cluster and (
-        needed_bytes < _SURELY_FITS or needed_bytes <= (budget or free_memory() // 2)
-    ):
+    if not on_cluster and needed_bytes < _SURELY_FITS:
         return matched.table()
     budget = budget or free_memory() // 2
+    if not on_cluster and needed_bytes <= budget:
+        return matched.table()
+    # Several chunks are in work at once, and each is copied as it is parsed.
     files = matched.in_chunks(min(budget // 16, LARGEST_CHUNK), absolute=on_cluster)
     if on_cluster:
         from ogive.tables.sources.dask_table import files_on_cluster

@@ -5,7 +5,7 @@ Typing each chunk alone could make a column numbers in one and categories in the
 
 1. In each chunk, text that is plainly many distinct numbers or dates is parsed.
 2. One pass gathers evidence on the columns that came as text: their distinct spellings, and the
-notation in which any chunks were parsed.
+   notation in which any chunks were parsed.
 
 A column that no chunk has parsed is then typed once, from a dictionary of all its spellings. In a
 column that some chunks have parsed, the others follow. If chunks have parsed it in different ways,

@@ -1,4 +1,4 @@
-"""What is decided in reading a table in pieces reaches its user."""
+"""What is decided in reading a table in chunks reaches its user."""
 
 import pytest
 from oracles import worded

@@ -49,9 +49,9 @@ FORMS = {
 
 def both_ways(path):
     file = open_file(path, ParserSettings())
-    pieces = list(file.chunks(2**14, list))
-    assert len(pieces) > 3
-    return file.whole(), concat_chunks(pieces)
+    chunks = list(file.chunks(2**14, list))
+    assert len(chunks) > 3
+    return file.whole(), concat_chunks(chunks)
 
 
 @pytest.mark.parametrize("form", FORMS)
