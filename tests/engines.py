@@ -18,6 +18,7 @@ import pytest
 from sqlglot import exp
 
 import ogive
+from ogive.model.model import as_model
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.dates import DateEncoder
 from ogive.model.terms.encoders.numbers import NumberEncoder
@@ -166,7 +167,7 @@ def run_onnx(graph, frame):
 
 def assert_agrees(engine, source, frame, types=None):
     """Require the engine to answer as `predict` does. Returns the probabilities."""
-    model = ogive.model.as_model(source)
+    model = as_model(source)
     if engine == "onnx":
         return _assert_predicted(model, frame, *run_onnx(ogive.to_onnx(source), frame))
     with warnings.catch_warnings():

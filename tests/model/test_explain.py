@@ -52,7 +52,9 @@ def test_reasons_rank_columns_which_share_their_products():
     for row in range(len(table)):
         hardest = sorted(pushes, key=lambda name: -abs(pushes[name][row]))[:2]
         assert given.columns[row].tolist() == hardest
-        np.testing.assert_allclose(given.contributions[row], [pushes[name][row] for name in hardest])
+        np.testing.assert_allclose(
+            given.contributions[row], [pushes[name][row] for name in hardest]
+        )
 
 
 def test_with_several_classes_pushes_are_towards_the_prediction():

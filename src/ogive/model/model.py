@@ -242,9 +242,8 @@ class Model(ModelSpecification):
             self.require_rowwise_prediction()
             names = source.named_like([*extra_columns, *self.table_columns()])
             chunks = source.chunks(names or source.names[:1])  # no column would mean no rows
-            results: tuple[list[Result], Audit] | None = chunks.reduce(
-                partial(self._map_chunk, function)
-            )
+            of_chunk = partial(self._map_chunk, function)
+            results: tuple[list[Result], Audit] | None = chunks.reduce(of_chunk)
         if results is None:
             raise InputError(f"There are no rows in {source.origin.title}.")
         return results
@@ -257,9 +256,8 @@ class Model(ModelSpecification):
         inputs = self.read(table)
         # Every chunk reports on every number, so that the counts of rows add up.
         extreme = self.baseline.extreme_values(inputs, self.terms) if self.baseline else {}
-        return [function(table, inputs)], Audit.of(
-            table, inputs.unseen | extreme, self.number_columns
-        )
+        result = function(table, inputs)
+        return [result], Audit.of(table, inputs.unseen | extreme, self.number_columns)
 
     def _unseen(self, inputs: Inputs) -> dict[str, Unseen]:
         """By column, the new levels and the numbers far outside their training range."""

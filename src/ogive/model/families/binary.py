@@ -26,6 +26,7 @@ class Binary(Nominal):
 
     n_classes: int = 2
     positive: int = 1
+    # With two classes the default kind of model is this one, and the model file says so.
     name = "softmax"
     title = "two classes"
     export_form = "sigmoid"
@@ -75,6 +76,7 @@ class Binary(Nominal):
     def loss(self, eta: Floats, labels: Ints, weights: Floats | None) -> float:
         if not self.link.is_symmetric:
             return super().loss(eta, labels, weights)
+        # Under a symmetric link, a non-event's probability is F(-η).
         logs = self.link.log_cdf(eta[:, 0] * (2 * self.kernel_labels(labels) - 1))
         return -float(logs.sum() if weights is None else logs @ weights)
 
@@ -114,9 +116,8 @@ class Binary(Nominal):
     def margin_weights(self, eta: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
             return super().margin_weights(eta, labels)
-        return np.where(
-            labels[:, None] == np.arange(2), 0.0, np.abs(self.loss_derivatives(eta, labels))
-        )
+        is_observed = labels[:, None] == np.arange(2)
+        return np.where(is_observed, 0.0, np.abs(self.loss_derivatives(eta, labels)))
 
     def determinant_derivatives(self, eta: Floats, covariances: Floats) -> Floats:
         """Each row's leverage h times w'/w, where w(η) is its expected information."""
@@ -146,15 +147,15 @@ class Binary(Nominal):
     def loss_and_gradient(self, block: BlockLike, coef: Floats) -> tuple[float, Floats]:
         if self.link.is_canonical:
             return super().loss_and_gradient(block, coef)
-        return _loss_and_gradient(
-            block, self.row_losses(block.linear_predictors(coef), block.labels)
-        )
+        losses = self.row_losses(block.linear_predictors(coef), block.labels)
+        return _loss_and_gradient(block, losses)
 
     def predicted_classes(self, eta: Floats, threshold: float) -> Ints:
         is_event = self.probabilities(eta)[:, self.positive] >= threshold
         return self.kernel_labels(is_event.astype(np.intp))
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
+        # The floor keeps the intercept finite if a class has no weight.
         class_totals = np.maximum(class_totals, 1e-12 * class_totals.sum())
         return self.link.quantile(class_totals[[self.positive]] / class_totals.sum())
 

@@ -55,7 +55,7 @@ class Softmax(Nominal):
         ]
 
     def log_odds_contrast(self, label: int) -> Floats | None:
-        """η of the class less η of the first class, which is the reference."""
+        """The vector that takes η of the reference, which is the first class, from this class's."""
         return np.subtract(*np.eye(self.n_classes)[[label, 0]]) if label else None
 
     def comparison_title(self, label: str, reference: str | None) -> str:
@@ -125,9 +125,8 @@ class Softmax(Nominal):
         design = block.design
         p = np.ascontiguousarray(self.probabilities(block.linear_predictors(coef)).T)
         if design.is_small_in(len(p)):
-            return _hessian_in_one_product(
-                design, p * np.sqrt(block.weighted(np.ones(design.n_rows)))
-            )
+            root_weights = np.sqrt(block.weighted(np.ones(design.n_rows)))
+            return _hessian_in_one_product(design, p * root_weights)
         if draws is None:
             all_rows = np.arange(design.n_rows)
             return self.sum_over_pairs(design, lambda j, k: (all_rows, block.weighted(p[j] * p[k])))
@@ -139,9 +138,8 @@ class Softmax(Nominal):
         def subsample_of(j: int, k: int) -> tuple[Ints, Floats]:
             pair_weights = p[j] * p[k]
             step = self.n_classes / draws / (rarity[j] + rarity[k])
-            chosen, sampling_weights = draw_by_step(
-                pair_weights * importance, step, j * self.n_classes + k
-            )
+            seed = j * self.n_classes + k
+            chosen, sampling_weights = draw_by_step(pair_weights * importance, step, seed)
             weights = 1.0 if block.weights is None else block.weights[chosen]
             return chosen, sampling_weights * pair_weights[chosen] * weights
 

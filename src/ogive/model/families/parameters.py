@@ -46,12 +46,10 @@ class ParameterLayout:
     ) -> None:
         self.groups = groups
         self.shape = (len(groups[0].loadings), width)
-        columns_by_group = [
-            np.arange(
-                0 if fit_intercept and group.intercept else 1, width if group.has_slopes else 1
-            )
-            for group in groups
-        ]
+        columns_by_group = []
+        for group in groups:
+            first = 0 if fit_intercept and group.intercept else 1
+            columns_by_group.append(np.arange(first, width if group.has_slopes else 1))
         #: For each parameter, the number of its group; and then its design column.
         self.members: Ints = np.repeat(np.arange(len(groups)), list(map(len, columns_by_group)))
         self.columns: Ints = np.concatenate(columns_by_group)
@@ -110,9 +108,8 @@ class ParameterLayout:
         `transform` does so for one linear predictor's coefficients, and has the shape (this
         layout's design columns, the other's).
         """
-        on_all_predictors = sparse.kron(
-            sparse.eye_array(self.shape[0]), sparse.csr_array(transform)
-        )
+        identity = sparse.eye_array(self.shape[0])
+        on_all_predictors = sparse.kron(identity, sparse.csr_array(transform))
         return np.asarray((self._from_coef @ on_all_predictors @ other._to_coef.T).toarray())
 
     def names(self, columns: Sequence[str]) -> list[tuple[str, str]]:

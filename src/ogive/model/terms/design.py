@@ -364,7 +364,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return [(grouping, Terms(self.encoders, grouping.terms)) for grouping in self.random]
 
     def random_columns(self, inputs: Inputs) -> Iterator[tuple[RandomEffects, Floats]]:
-        """Each grouping with the columns that its effects multiply. Synthetic rows have no group."""
+        """Each grouping with the columns that its effects multiply, if the rows name its groups."""
         for grouping, varying in self.varying:
             if grouping.label in inputs.codes:
                 identity = np.eye(varying.width)[grouping.first :]

@@ -58,6 +58,8 @@ class SparsityPattern:
                 f"The groups that cross the largest grouping have {self.tail:,} effects; the "
                 f"limit is {MOST_CROSSED:,}."
             )
+        # Each row adds to A's entry for every pair of its effects. An entry's key is its place in
+        # the matrix, counted column by column.
         pairs = np.array([*combinations_with_replacement(range(sum(widths)), 2)])
         require_memory(24 * self.tail**2 + 48 * len(codes[0]) * len(pairs), "The random effects")
         columns, rows = (self.effects[:, side] for side in pairs.T)

@@ -373,11 +373,11 @@ def bound(call: Node) -> dict[str, Node]:
     parameters = _SIGNATURES[function].split()
     keys = [parameter.rstrip("?") for parameter in parameters]
     arguments = {}
-    for keyword, node in call.keywords.items():
-        keyword = _KEYWORDS.get(keyword, keyword)
-        fitting = [keyword] if keyword in keys else [key for key in keys if key.startswith(keyword)]
+    for name, node in call.keywords.items():
+        name = _KEYWORDS.get(name, name)
+        fitting = [name] if name in keys else [key for key in keys if key.startswith(name)]
         if len(fitting) != 1 or fitting[0] in arguments:
-            raise InputError(f"{call.text} takes no argument {keyword!r}.")
+            raise InputError(f"{call.text} takes no argument {name!r}.")
         arguments[fitting[0]] = node
     free = [key for key in keys if key not in arguments]
     if len(call.arguments) > len(free):
