@@ -1,12 +1,19 @@
-"""Estimates without the bias that maximum likelihood has where coefficients are many.
+"""Removing the bias of maximum likelihood where the coefficients are many for the rows.
 
-With p coefficients on n rows, the slopes come out too large by about p / n. For an intercept in
-each of many small groups that does not fade as groups are added (Neyman and Scott, 1948).
+With p coefficients on n rows, the slopes come out too large by a share of about p / n. With an
+intercept for each of many small groups, that does not fade as groups are added: the
+incidental-parameter problem (Neyman and Scott, 1948). There are two remedies:
+
+- `first_order_bias` estimates the bias of order 1 / n, and `without_bias` subtracts it.
+- `conditioned` takes the slopes from an unbiased fit, such as the conditional likelihood's, and
+  estimates the other coefficients given those.
+
+Vectors of parameters are in the coordinates that `working_coordinates` defines.
 """
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,14 +25,16 @@ from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import Metric, Objective, Point, minimize
 
-_TOL = 1e-10  # in log-likelihood
-_SETTLED = 1e-5  # a step, in standard errors
-_SMALL_SHARE = 0.05  # of the slopes, under which a bias needs no second step
-_STEP = 0.2  # standard errors, within which an ordinal model's thresholds cannot cross
+_TOL: Final = 1e-10  # in log-likelihood
+_SETTLED_STEP: Final = 1e-5  # a step, in standard errors
+_SMALL_SHARE: Final = 0.05  # of the slopes, under which a bias needs no second step
+_DIFFERENCE_STEP: Final = (
+    0.2  # standard errors, within which an ordinal model's thresholds cannot cross
+)
 
 
 class Bias(NamedTuple):
-    """That maximum likelihood would be biased, and what was done about it."""
+    """A record that maximum likelihood would be biased, and of what was done about it."""
 
     #: What removed a small-sample bias, and any category whose small levels cause it.
     remedy: Literal["conditioning", "correction"] | None = None
@@ -35,12 +44,16 @@ class Bias(NamedTuple):
 
 
 def first_order_bias(estimate: Estimate) -> Floats:
-    """The bias of order 1 / n (Cox and Snell, 1968), in the estimate's working coordinates.
+    """The bias of order 1 / n (Cox and Snell, 1968), of shape (p,), in working coordinates.
 
-    With V the inverse information, L the loss, and g and H a row's gradient and Hessian, it is
-    ``V (sum(H V g) - L'''[V] / 2)``. For a nominal family its expectation has a closed form
-    (Cordeiro and McCullagh, 1991). Grouped rows have no such sum:
-    it is 0 for matched sets, and small beside the rest with random effects.
+    With V the inverse information, L the negative log-likelihood, and g and H a row's gradient and
+    Hessian, it is
+
+        V (Σ H V g - L‴[V] / 2),   where L‴[V]ⱼ = Σₖₗ Vₖₗ ∂³L / ∂xⱼ∂xₖ∂xₗ.
+
+    For a nominal family its expectation has a closed form (Cordeiro and McCullagh, 1991). For
+    grouped rows the first sum is left out: it is 0 for matched sets, and small beside the rest with
+    random effects.
     """
     likelihood = estimate.likelihood
     x = estimate.point.x
@@ -48,24 +61,24 @@ def first_order_bias(estimate: Estimate) -> Floats:
     if likelihood.is_nominal:
         skewness = likelihood.reduce(lambda block: block.bias_adjustment(x, covariance))
         return np.asarray(-covariance @ skewness / 2)
-    pull = -_third_derivatives(estimate) / 2
+    bias_gradient = -_third_derivatives(estimate) / 2
     if likelihood.data.family.rows_are_independent:
-        pull += likelihood.reduce(partial(_hessians_times_gradients, x, covariance))
-    return np.asarray(covariance @ pull)
+        bias_gradient += likelihood.reduce(partial(_hessians_times_gradients, x, covariance))
+    return np.asarray(covariance @ bias_gradient)
 
 
 def _third_derivatives(estimate: Estimate) -> Floats:
-    """L'''[V], by second differences of the gradient along each of V's axes."""
+    """L‴[V], by central second differences of the gradient along each column of V's root."""
     x = estimate.point.x
     evaluate = estimate.likelihood.evaluate
     total = -2 * len(x) * evaluate(x).gradient
-    for step in _STEP * estimate.covariance_root.T:
+    for step in _DIFFERENCE_STEP * estimate.covariance_root.T:
         total += evaluate(x + step).gradient + evaluate(x - step).gradient
-    return total / _STEP**2
+    return total / _DIFFERENCE_STEP**2
 
 
 def _hessians_times_gradients(x: Floats, covariance: Floats, block: Likelihood) -> Floats:
-    """The sum of H V g over one block's rows."""
+    """Σ H V g over one block's rows, with V the `covariance`."""
     rows = block.data.in_memory
     hessians = rows.family.row_hessians(rows.linear_predictors(block.coefficients(x)), rows.labels)
     steps = np.matvec(block.predictor_covariances(covariance), block.loss_derivatives(x))
@@ -74,18 +87,18 @@ def _hessians_times_gradients(x: Floats, covariance: Floats, block: Likelihood) 
 
 
 def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
-    """The estimate less its `bias`, with the log-likelihood of the maximum.
+    """The estimate less its first-order `bias`. It keeps the log-likelihood of the maximum.
 
-    A large bias is overstated at the estimate that has it. So it is found again at the corrected
-    one, which for a nominal family leads to Firth's.
+    A large bias is overstated at the estimate that has it. So it is computed again at the corrected
+    one, which for a nominal family leads to Firth's estimate.
     """
     x = estimate.point.x
     size = np.linalg.norm(estimate.information_root @ x)
     if np.linalg.norm(estimate.information_root @ bias) < _SMALL_SHARE * size or estimate.is_map:
-        return _moved(estimate, x - bias)
+        return _moved_to(estimate, x - bias)
     if estimate.likelihood.is_nominal:
-        return _bias_reduced(_moved(estimate, estimate.firth().point.x))
-    return _moved(estimate, x - first_order_bias(_moved(estimate, x - bias)))
+        return _bias_reduced(_moved_to(estimate, estimate.firth().point.x))
+    return _moved_to(estimate, x - first_order_bias(_moved_to(estimate, x - bias)))
 
 
 def _bias_reduced(penalised: Estimate) -> Estimate:
@@ -96,29 +109,34 @@ def _bias_reduced(penalised: Estimate) -> Estimate:
     """
     estimate = penalised
     last_length = 0.0 if estimate.likelihood.data.family.link.is_canonical else np.inf
-    while last_length > _SETTLED:
+    while last_length > _SETTLED_STEP:
         x = estimate.point.x
         gradient = estimate.likelihood.evaluate(x).gradient
         step = estimate.inverse_information @ gradient + first_order_bias(estimate)
         length = float(np.linalg.norm(estimate.information_root @ step))
         if not length < 0.9 * last_length:
             break
-        estimate = _moved(estimate, x - step)
+        estimate = _moved_to(estimate, x - step)
         last_length = length
     return estimate
 
 
-def _moved(estimate: Estimate, x: Floats) -> Estimate:
+def _moved_to(estimate: Estimate, x: Floats) -> Estimate:
+    """The estimate at other working coordinates, with its log-likelihood and gradient unchanged."""
     return replace(estimate, point=estimate.point._replace(x=x))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conditioned(Covariance):
-    """The covariance of an estimate whose slopes are another, unbiased estimate's."""
+class ConditionedCovariance(Covariance):
+    """The covariance of an estimate whose slopes were taken from another, unbiased estimate.
 
+    Its degrees of freedom are that estimate's.
+    """
+
+    #: The unbiased estimate, and its covariance.
     slopes: Estimate
     of_slopes: Covariance
-    #: The change in the working coordinates that goes with a change in each of the slopes' own.
+    #: The Jacobian of the whole model's working coordinates by those of `slopes`.
     moves: Floats
 
     def degrees_of_freedom(
@@ -130,8 +148,11 @@ class Conditioned(Covariance):
         return float(np.min(self.degrees_of_freedom(combinations, estimate)))
 
 
-class _Held(Objective):
-    """A likelihood, whose steps keep some combinations of its variables as they are."""
+class _ConstrainedLikelihood(Objective):
+    """A likelihood to be maximised while the linear combinations Cx stay as they start.
+
+    The gradient is projected onto the null space of C, and Newton's steps stay in it.
+    """
 
     def __init__(self, likelihood: Likelihood, combinations: Floats) -> None:
         self.likelihood = likelihood
@@ -139,26 +160,28 @@ class _Held(Objective):
 
     def evaluate(self, x: Floats) -> Point:
         point = self.likelihood.evaluate(x)
-        held = np.linalg.lstsq(self.combinations.T, point.gradient)[0]
-        return point._replace(gradient=point.gradient - held @ self.combinations)
+        multipliers = np.linalg.lstsq(self.combinations.T, point.gradient)[0]
+        return point._replace(gradient=point.gradient - multipliers @ self.combinations)
 
     def preconditioner(self, point: Point) -> Metric:
+        """The map from a gradient to its constrained step: H⁻¹ - H⁻¹C' (C H⁻¹C')⁻¹ C H⁻¹."""
         inverse = Cholesky(self.likelihood.hessian(point.x))
-        pulls = inverse(self.combinations.T.copy())
-        moves = np.linalg.solve(self.combinations @ pulls, pulls.T).T
+        cross = inverse(self.combinations.T.copy())
+        moves = np.linalg.solve(self.combinations @ cross, cross.T).T
 
         def step(gradient: Floats) -> Floats:
-            free = inverse(gradient)
-            return np.asarray(free - moves @ (self.combinations @ free))
+            unconstrained = inverse(gradient)
+            return np.asarray(unconstrained - moves @ (self.combinations @ unconstrained))
 
         return step
 
 
 def shared_values(whole: Estimate, part: Estimate, places: Ints) -> Floats:
-    """Each of the `part`'s values, as a combination of the `whole` model's working coordinates.
+    """The matrix that takes the `whole` model's working coordinates to the values of `part`.
 
-    The part is fitted to fewer rows or by another likelihood, and its design has the `places` of
-    the whole one's. A column that is aliased there hands its slope to those that stand for it.
+    `part` is fitted to fewer rows or by another likelihood, and its design consists of the whole
+    one's columns at `places`. A column that is aliased there hands its slope to those that stand
+    for it.
     """
     basis = part.basis
     to_part = np.eye(len(places))[basis.places]
@@ -175,26 +198,41 @@ def shared_values(whole: Estimate, part: Estimate, places: Ints) -> Floats:
 
 def conditioned(
     whole: Estimate, places: Ints, slopes: Estimate, of_slopes: Covariance
-) -> tuple[Estimate, Conditioned]:
-    """The whole model at its best, given the values of an unbiased estimate, `slopes`.
+) -> tuple[Estimate, ConditionedCovariance]:
+    """Maximise the whole model's likelihood, with some values held at an unbiased estimate's.
 
-    That one's design has the `places` of the whole model's. Values that rest on its separated rows
-    are left free. The covariance is that of the other coefficients given the slopes, plus what the
-    slopes' own passes on to them.
+    With Cx the held values, V the inverse information and S their own covariance, the result has
+    the covariance
+
+        V - K C V + K S K',   where K = V C' (C V C')⁻¹:
+
+    that of the other coefficients given the slopes, plus what the slopes' error passes on to them.
+
+    Parameters
+    ----------
+    whole
+        The biased estimate of the whole model.
+    places
+        The columns of the whole design that make up the design of `slopes`.
+    slopes, of_slopes
+        The unbiased estimate and its covariance. Values that rest on its separated rows are not
+        held.
     """
     is_held = ~slopes.rests_on_separation(slopes.working_to_values)
     combinations = shared_values(whole, slopes, places)[is_held]
     covariance = whole.inverse_information
-    pulls = covariance @ combinations.T
-    moves = np.linalg.solve(combinations @ pulls, pulls.T).T
+    cross = covariance @ combinations.T
+    moves = np.linalg.solve(combinations @ cross, cross.T).T
     start = whole.point.x + moves @ (slopes.values[is_held] - combinations @ whole.point.x)
-    best = minimize(_Held(whole.likelihood, combinations), start, newton, _TOL, 200).point
-    estimate = _moved(whole, best.x)
-    given = covariance - moves @ pulls.T
+    best = minimize(
+        _ConstrainedLikelihood(whole.likelihood, combinations), start, newton, _TOL, 200
+    ).point
+    estimate = _moved_to(whole, best.x)
+    conditional_covariance = covariance - moves @ cross.T
     moves = moves @ slopes.working_to_values[is_held]
-    inner = of_slopes.full_matrix(slopes)
-    return estimate, Conditioned(
-        given + moves @ inner @ moves.T,
+    slopes_covariance = of_slopes.full_matrix(slopes)
+    return estimate, ConditionedCovariance(
+        conditional_covariance + moves @ slopes_covariance @ moves.T,
         of_slopes.kind,
         of_slopes.df,
         None if of_slopes.undetermined is None else moves @ of_slopes.undetermined,

@@ -1,4 +1,11 @@
-"""Whether predicted probabilities are as extreme and as high as they should be."""
+"""The calibration slope and intercept, which say whether predicted risks can be taken as they are.
+
+With η the model's linear predictor, the outcome is regressed twice under the model's own link:
+
+- On a + bη. The slope b is under 1 if the predictions are too extreme, as after overfitting.
+- On a, with η as an offset. This intercept, the calibration-in-the-large, is over 0 if the
+  predictions are too low.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -19,7 +26,7 @@ from ogive.solve.objectives.data import Block
 
 
 class Measured(NamedTuple):
-    """A value with its confidence interval."""
+    """An estimate with its confidence limits."""
 
     estimate: float
     low: float
@@ -27,15 +34,14 @@ class Measured(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """The slope of the true linear predictor on the model's, ideally 1; and the shift that it
-    needs at a slope of 1, ideally 0. Each is None where the rows cannot tell."""
+    """The calibration slope, ideally 1, and intercept, ideally 0; None if it cannot be estimated."""
 
     slope: Measured | None
     intercept: Measured | None
 
 
 def calibration(
-    scores: Floats,
+    linear_predictors: Floats,
     events: Mask,
     weights: Floats | None,
     covariance_of: Callable[[Estimate], Covariance] = lambda _: Covariance(),
@@ -43,30 +49,41 @@ def calibration(
     *,
     link: Link,
 ) -> Calibration:
-    """Regress the events on the linear predictor, under the `link` of the model that made it.
+    """Estimate the calibration slope and intercept, with Wald's confidence limits.
 
-    The errors are those that `covariance_of` gives.
+    Parameters
+    ----------
+    linear_predictors, events, weights
+        Of shape (rows,): the model's η, whether each row had the event, and any weights.
+    covariance_of
+        Gives the covariance of each of the two regressions, such as a cluster-robust one.
+    link
+        That of the model which made the predictions.
     """
     if events.all() or not events.any():
         return Calibration(None, None)
     labels = events.astype(np.int32)
     family = Binary(link=link)
-    sloping = Block(of_matrix(scores[:, None].copy()), labels, family, weights)
-    shifted = Block(of_matrix(np.empty((len(scores), 0))), labels, family, weights, scores)
+    for_slope = Block(of_matrix(linear_predictors[:, None].copy()), labels, family, weights)
+    for_intercept = Block(
+        of_matrix(np.empty((len(linear_predictors), 0))), labels, family, weights, linear_predictors
+    )
     return Calibration(
-        *(_last_coefficient(data, covariance_of, confidence) for data in (sloping, shifted))
+        slope=_last_coefficient(for_slope, covariance_of, confidence),
+        intercept=_last_coefficient(for_intercept, covariance_of, confidence),
     )
 
 
 def _last_coefficient(
     data: Block, covariance_of: Callable[[Estimate], Covariance], confidence: float
 ) -> Measured | None:
+    """A regression's last coefficient; None if the classes are separated or a column is aliased."""
     try:
         estimate = maximum_likelihood(data, True, Solver())
         if estimate.separating is not None or len(estimate.values) < data.design.width:
             return None
         inference = Inference(estimate, covariance_of(estimate), confidence=confidence)
-        claims = inference.wald(estimate.values[-1:], estimate.working_to_values[-1:])
-    except (FitError, InputError):  # every probability rounds to 0 or 1, or a score overflows
+        wald = inference.wald(estimate.values[-1:], estimate.working_to_values[-1:])
+    except (FitError, InputError):  # every probability rounds to 0 or 1, or η overflows
         return None
-    return Measured(claims.estimate.item(), claims.low.item(), claims.high.item())
+    return Measured(wald.estimate.item(), wald.low.item(), wald.high.item())

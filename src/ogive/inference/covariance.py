@@ -1,17 +1,17 @@
-"""What an estimator must offer to get standard errors, intervals and tests.
+"""The covariance of an estimate, and the reference distributions of its intervals and tests.
 
 An estimate θ solves Σ ψᵢ(θ) = 0 over independent units i, where ψᵢ is a unit's *score*. With the
-*bread* B = (-Σ ∂ψᵢ/∂θ)⁻¹, its covariance is B if the model is right, and B (Σ ψᵢψᵢ') B in any
-case (Zeileis, 2006). Neither needs a likelihood. Only profile intervals, likelihood-ratio tests
-and AIC do, and they take an `Estimate`.
+*bread* B = (-Σ ∂ψᵢ/∂θ)⁻¹, its covariance is B if the model is right, and the sandwich B (Σ ψᵢψᵢ') B
+in any case (Zeileis, 2006). Neither needs a likelihood, only `EstimatingEquations`. Profile
+intervals, likelihood-ratio tests and AIC do need one, and they take an `Estimate`.
 
-The covariance of an estimate, and the distributions that its intervals and tests refer to.
+`Covariance` is the model-based covariance by default, and the base of all the other kinds.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, Final, Protocol
 
 import numpy as np
 from scipy import linalg, special
@@ -25,8 +25,16 @@ from ogive.inference.fit_description import CovarianceKind, DfMethod, ModelBased
 Combinations = Any
 
 
+#: A combination whose component along the undetermined directions is over this share of its
+#: model-based standard error has no standard error.
+_MOST_UNDETERMINED: Final = 1e-5
+
+
 class EstimatingEquations(Protocol):
-    """Solved equations in p parameters. A likelihood's `Estimate` is one kind."""
+    """What an estimator of p parameters must offer to get standard errors, intervals and tests.
+
+    A likelihood's `Estimate` is one such; a solved GEE would be another.
+    """
 
     @property
     def parameters(self) -> Floats:
@@ -50,7 +58,7 @@ class EstimatingEquations(Protocol):
 def model_based_standard_errors(
     combinations: Combinations, equations: EstimatingEquations
 ) -> Floats:
-    """Each combination's standard error if the model is right and the rows are independent."""
+    """√(c'Bc) for each combination c: its standard error if the model is right."""
     return np.asarray(np.linalg.norm(combinations @ equations.bread(), axis=-1))
 
 
@@ -62,24 +70,28 @@ def sandwich_product(meat: Floats, equations: EstimatingEquations) -> Floats:
 
 @dataclass(frozen=True)
 class Covariance:
-    """The covariance of an estimate's working coordinates.
+    """The covariance V of an estimate's p parameters, with its degrees of freedom.
 
-    Methods take `combinations`, a matrix with a row for each linear combination of those
-    coordinates. A subclass gives combinations their own degrees of freedom by overriding `degrees_of_freedom`
-    and `denominator_df`, which Wald's and the likelihood's intervals and tests then all follow.
+    `Covariance()` is the model-based one, with normal intervals. The methods take the `estimate`
+    that it belongs to, and `combinations` C of shape (q, p), whose rows c stand for the linear
+    functions c'θ. For a likelihood, θ is in the coordinates that `working_coordinates` defines.
+
+    A subclass gives each combination its own degrees of freedom by overriding `degrees_of_freedom`
+    and `denominator_df`. Wald's and the likelihood's intervals and tests then all follow.
     """
 
-    #: None stands for the bread, which is more accurate as its root. Others ask `full_matrix`.
+    #: V, or None for the bread, which is more accurate as its root. Callers use `full_matrix`.
     matrix: Floats | None = None
     kind: CovarianceKind = field(default_factory=ModelBased)
     #: The most degrees of freedom that any t has. Infinity gives the normal distribution.
     df: float = math.inf
-    #: A column for each direction that has no standard error, scaled to one model-based error.
+    #: Of shape (p, any): directions whose variance the data cannot estimate, such as the effect of
+    #: a single cluster. Each is one model-based standard error long.
     undetermined: Floats | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
     #: Whether tests and profile intervals may come from the likelihood, scaled to these errors.
     uses_likelihood: bool = True
-    #: How `degrees_of_freedom` are found, if they vary.
+    #: How the degrees of freedom are found, if each combination has its own.
     df_method: DfMethod | None = None
     #: Whether the errors allow for outcomes that vary more than the model says.
     is_robust: bool = False
@@ -111,51 +123,63 @@ class Covariance:
         return self.df
 
     def standard_errors(self, combinations: Combinations, estimate: EstimatingEquations) -> Floats:
-        """The standard error of each combination; NaN if it has none."""
+        """√(c'Vc) for each combination c; NaN if it involves an `undetermined` direction."""
         if self.matrix is None:
             return model_based_standard_errors(combinations, estimate)
         variances = (combinations * (combinations @ self.matrix)).sum(axis=-1)
         errors: Floats = np.sqrt(np.abs(variances))
         if self.undetermined is not None and self.undetermined.size:
-            unseen = np.linalg.norm(combinations @ self.undetermined, axis=-1)
-            errors[unseen > 1e-5 * model_based_standard_errors(combinations, estimate)] = np.nan
+            undetermined_part = np.linalg.norm(combinations @ self.undetermined, axis=-1)
+            errors[
+                undetermined_part
+                > _MOST_UNDETERMINED * model_based_standard_errors(combinations, estimate)
+            ] = np.nan
         return errors
 
     def standard_errors_of_means(
         self, combinations: Floats, estimate: EstimatingEquations, row_variances: float | Floats
     ) -> Floats:
-        """The same for means over the rows, whose sampling adds `row_variances` to these errors.
+        """Standard errors of means over the rows, before the rows' own `row_variances` are added.
 
-        Such a mean may take a little from each of many blind directions, as from an intercept for
-        every cluster. Their noise then shows in how the clusters' fitted values vary, and so is in
-        the rows' variance. What that lacks of the model-based variance is added.
+        Such a mean may take a little from each of many undetermined directions, as from an
+        intercept for every cluster, and it then keeps its standard error. The noise along those
+        directions shows in how the clusters' fitted values vary, and so is in `row_variances`. What
+        that lacks of their model-based variance is added here.
         """
         errors = self.standard_errors(combinations, estimate)
         if self.undetermined is None or not self.undetermined.size:
             return errors
-        unseen = (combinations @ self.undetermined) ** 2
-        is_spread = unseen.max(axis=-1) < unseen.sum(axis=-1) / 2
-        seen = replace(self, undetermined=None).standard_errors(combinations, estimate)
-        whole = np.sqrt(seen**2 + np.maximum(unseen.sum(axis=-1) - row_variances, 0.0))
-        return np.where(np.isnan(errors) & is_spread, whole, errors)
+        undetermined_variances = (combinations @ self.undetermined) ** 2
+        is_spread = undetermined_variances.max(axis=-1) < undetermined_variances.sum(axis=-1) / 2
+        determined_errors = replace(self, undetermined=None).standard_errors(combinations, estimate)
+        completed = np.sqrt(
+            determined_errors**2
+            + np.maximum(undetermined_variances.sum(axis=-1) - row_variances, 0.0)
+        )
+        return np.where(np.isnan(errors) & is_spread, completed, errors)
 
     def joint_test(
         self, values: Floats, combinations: Floats, estimate: EstimatingEquations
     ) -> tuple[float, float]:
-        """Wald's chi-squared that some values are all zero, and its p; NaN if it has none."""
+        """Wald's statistic v'(CVC')⁻¹v that the `values` v are all zero, and its p-value.
+
+        Both are NaN if CVC' is singular, or if there are more combinations than degrees of freedom.
+        """
         errors = self.standard_errors(combinations, estimate)
         if not (errors > 0).all() or len(combinations) > self.df:
             return math.nan, math.nan
         scaled = combinations / errors[:, None]
         if self.matrix is None:
-            _, roots, axes = np.linalg.svd((scaled @ estimate.bread()).T, full_matrices=False)
-            variances = roots**2
-            axes = axes.T
+            _, roots, eigenvectors = np.linalg.svd(
+                (scaled @ estimate.bread()).T, full_matrices=False
+            )
+            eigenvalues = roots**2
+            eigenvectors = eigenvectors.T
         else:
-            variances, axes = np.linalg.eigh(scaled @ self.matrix @ scaled.T)
-            if variances[0] <= 1e-13:
+            eigenvalues, eigenvectors = np.linalg.eigh(scaled @ self.matrix @ scaled.T)
+            if eigenvalues[0] <= 1e-13:
                 return math.nan, math.nan
-        chi2 = float((values / errors @ axes) ** 2 @ (1 / variances))
+        chi2 = float((values / errors @ eigenvectors) ** 2 @ (1 / eigenvalues))
         return chi2, self.wald_p(chi2, combinations, estimate)
 
     def wald_p(self, chi2: float, combinations: Floats, estimate: EstimatingEquations) -> float:
@@ -165,7 +189,10 @@ class Covariance:
         )
 
     def design_effect(self, combinations: Floats, estimate: EstimatingEquations) -> float:
-        """The combinations' variance over its model-based value, averaged over their span."""
+        """The mean generalised design effect, tr((CBC')⁻¹ CVC') / q, where B is the bread.
+
+        For one combination it is the variance over the model-based variance.
+        """
         if self.matrix is None:
             return 1.0
         if np.isnan(self.standard_errors(combinations, estimate)).any():
@@ -175,33 +202,36 @@ class Covariance:
         return float(np.vecdot(axes @ self.matrix, axes).mean())
 
     def likelihood_ratio_p(
-        self, chi2: float, count: int, combinations: Floats, estimate: EstimatingEquations
+        self, chi2: float, n_restrictions: int, combinations: Floats, estimate: EstimatingEquations
     ) -> float:
-        """The p-value of a likelihood ratio that has `count` degrees of freedom.
+        """The p-value of a likelihood-ratio statistic `chi2` on `n_restrictions` degrees of freedom.
 
-        The ratio is divided by the design effect of the combinations that the smaller model sets
-        to zero (Rao and Scott, 1984), and referred to F where those have t intervals.
+        The statistic is divided by the design effect of the combinations that the smaller model
+        sets to zero (Rao and Scott, 1984), and referred to F where those have t intervals.
         """
         if not len(combinations):
-            return tail_probability(chi2, count, self.df)
+            return tail_probability(chi2, n_restrictions, self.df)
         scaled = chi2 / self.design_effect(combinations, estimate)
-        return tail_probability(scaled, count, self.denominator_df(combinations, estimate))
+        return tail_probability(scaled, n_restrictions, self.denominator_df(combinations, estimate))
 
     def profile_cutoff(
         self, combination: Floats, estimate: EstimatingEquations, confidence: float
     ) -> float:
-        """The root of the likelihood ratio at which a combination's test has p = 1 - confidence."""
+        """The square root of the likelihood-ratio statistic at the limits of a profile interval.
+
+        It is the critical value of z or t, times the root of the combination's design effect.
+        """
         critical = critical_value(confidence, self.degrees_of_freedom(combination[None], estimate))
         return float(np.squeeze(critical) * self.design_effect(combination[None], estimate) ** 0.5)
 
 
 def orthonormal(combinations: Floats, estimate: EstimatingEquations) -> Floats:
-    """An orthonormal basis of the combinations' span, as rows in whitened coordinates."""
+    """An orthonormal basis of the combinations' span, as rows, in coordinates where B is I."""
     return np.asarray(np.linalg.qr((combinations @ estimate.bread()).T)[0].T)
 
 
-def tail_probability(chi2: float, count: int, freedom: float) -> float:
-    """The p-value of a statistic: by chi-squared, or by F where `df` is finite."""
-    if math.isinf(freedom):
-        return float(special.chdtrc(count, chi2))
-    return float(special.fdtrc(count, freedom, chi2 / count))
+def tail_probability(chi2: float, df: int, denominator_df: float) -> float:
+    """The p-value of `chi2` by χ²(df); or, with finite `denominator_df`, of chi2 / df by F."""
+    if math.isinf(denominator_df):
+        return float(special.chdtrc(df, chi2))
+    return float(special.fdtrc(df, denominator_df, chi2 / df))

@@ -1,17 +1,16 @@
-"""A scenario's predictions with their Jacobians, row by row or averaged over the rows.
+"""Predictions with their Jacobians, and their standard errors by the delta method.
 
-Whatever is reported of a column's effect is a `Prediction`, which `inference.delta` gives its
-standard error and limits:
+Whatever is reported of a column's effect is a `Prediction`: a smooth function of the model's
+coefficients, with its Jacobian J. Its variance is JVJ', where V is the coefficients' covariance. A
+`Scenario` is a model with a table in which some columns may have been set to chosen values.
 
-| Of | From |
-|---|---|
-| Linear predictors, or differences between them | `linear_prediction` |
-| Each row's risk | `row_predictions` |
-| Any smooth function of mean risks | `weighted_risks` in each chunk, then `RiskSums.function` |
+| For | Make the prediction with | Then call |
+|---|---|---|
+| Linear predictors, or their differences | `linear_prediction` | `DeltaMethod.linear` |
+| Each row's risk | `row_predictions` | `DeltaMethod.wald` |
+| A function of mean risks | `weighted_risks`, `RiskSums.function` | `DeltaMethod.pooled` |
 
 Every derivative comes from the family or its link.
-
-Standard errors, limits and p-values for predictions, by the delta method.
 """
 
 from collections.abc import Iterator, Sequence
@@ -41,7 +40,7 @@ class Prediction(NamedTuple):
     values
         Of shape (n,).
     jacobian
-        Their derivatives by the coefficients, of shape (n, outputs, design columns).
+        Their derivatives by the coefficients, of shape (n, linear predictors, design columns).
     by_covariances
         Their derivatives by the entries of the random effects' covariance matrices, grouping after
         grouping and row by row, of shape (n, entries). Most models have no entries.
@@ -56,14 +55,14 @@ class Prediction(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, jacobian: Floats, by_covariances: Floats | None = None) -> Self:
-        """One that is no mean over sampled rows."""
+        """A prediction that is not a mean over sampled rows, and so has no `row_variances`."""
         if by_covariances is None:
             by_covariances = np.empty((len(values), 0))
         return cls(values, jacobian, by_covariances, np.zeros(len(values)))
 
     @classmethod
     def concatenated(cls, predictions: Sequence[Self]) -> Self:
-        """Several as one."""
+        """One prediction with the values of several, in order."""
         return cls(*(np.concatenate(parts) for parts in zip(*predictions, strict=True)))
 
 
@@ -75,7 +74,7 @@ def linear_prediction(model: Model, design_rows: Floats, combination: Floats) ->
     design_rows
         Of shape (n, design columns): rows of the design matrix, or their means or differences.
     combination
-        c, of shape (outputs,), such as a class's linear predictor less the first class's.
+        c, of shape (linear predictors,). It may take one class's less the first class's.
     """
     jacobian = combination[:, None] * design_rows[:, None, :]
     return Prediction.of((jacobian * model.layers[0]).sum(axis=(1, 2)), jacobian)
@@ -91,7 +90,10 @@ def risk_link(family: Family) -> Link:
 
 
 def row_predictions(scenario: Scenario) -> Iterator[tuple[Ints, int, Prediction]]:
-    """For each chunk of rows and each reported class: its risks, on the scale of `risk_link`."""
+    """Yield each row's risk of each reported class, on the scale of `risk_link`.
+
+    Each item has a chunk's row indices, a class's index, and the prediction for those rows.
+    """
     model = scenario.model
     family = model.family
     design = model.terms.design(scenario.inputs)
@@ -136,7 +138,10 @@ class RiskTotal(NamedTuple):
 
 
 class WeightedRisks(NamedTuple):
-    """A `total`, and each row's part in it but for the excess, of shape (classes, rows)."""
+    """A weighted `total` of risks, and each row's term in it, of shape (classes, rows).
+
+    The rows' terms leave out the total's `excess`.
+    """
 
     total: RiskTotal
     by_row: Floats
@@ -148,7 +153,10 @@ class WeightedRisks(NamedTuple):
 
 
 def weighted_risks(scenario: Scenario, weights: Floats) -> WeightedRisks:
-    """Σ w p for each reported class, and its Jacobian, which is never formed row by row."""
+    """Σ w p over the rows, for each reported class's risk p, with the sum's Jacobian.
+
+    The Jacobian is summed as X'(w ∂p/∂η), and never formed row by row.
+    """
     model = scenario.model
     family = model.family
     design = model.terms.design(scenario.inputs)
@@ -184,7 +192,7 @@ def weighted_risks(scenario: Scenario, weights: Floats) -> WeightedRisks:
 
 
 class RiskSums(NamedTuple):
-    """Some totals over the same rows. Those of a table's chunks add up, by `blocks.summed`.
+    """Some totals over the same rows. Those of a table's chunks add up, by `chunks.summed`.
 
     Attributes
     ----------
@@ -203,13 +211,13 @@ class RiskSums(NamedTuple):
     def of(
         cls, risks: Sequence[WeightedRisks], weights: Floats, units: SamplingUnits | None
     ) -> Self:
-        """Those of one chunk, whose rows have `weights`. Without `units` the rows are fixed."""
+        """The sums of one chunk, whose rows have `weights`. Without `units` the rows are fixed."""
         size = 1 + len(risks)
         moments = np.zeros((len(risks[0].by_row), size, size))
         if units is not None:
             for j in range(len(moments)):
-                moments[j] = units.moments(weights, *(each.by_row[j] for each in risks))
-        return cls(tuple(each.total for each in risks), float(weights.sum()), moments)
+                moments[j] = units.moments(weights, *(risk.by_row[j] for risk in risks))
+        return cls(tuple(risk.total for risk in risks), float(weights.sum()), moments)
 
     @property
     def means(self) -> Floats:
@@ -245,12 +253,21 @@ def _log_gradient(family: Family, predictors: Floats, label: int) -> Floats:
 
 
 def _is_averaged(model: Model) -> bool:
-    """Whether it predicts a new group by the mean risk of all groups."""
+    """Whether a mixed model predicts a new group by the population-averaged (marginal) risk."""
     return any(grouping.covariance_root for grouping in model.terms.random)
 
 
 class _AveragedRisks(NamedTuple):
-    """Each row's risk as if its groups were new: its link, and the risk's own derivatives."""
+    """Each row's population-averaged risk in a mixed model, as if its groups were new.
+
+    Attributes
+    ----------
+    predictors
+        The link function of that risk, of shape (rows,).
+    by_predictor, by_covariances
+        The risk's derivatives by the fixed part of the linear predictor, and by the entries of the
+        random effects' covariances.
+    """
 
     predictors: Floats
     by_predictor: Floats
@@ -303,30 +320,35 @@ class DeltaMethod:
         return set(terms.columns()).difference(*(term.columns() for term in kept))
 
     def linear(self, prediction: Prediction, has_p: bool = True) -> IntervalEstimates:
-        """For a `linear_prediction`. Its limits are of the same kind as the coefficients'."""
+        """Inference on a `linear_prediction`, with limits of the same kind as the coefficients'."""
         is_known = self.is_estimable(prediction.jacobian) & ~np.isnan(prediction.values)
         values = np.where(is_known, prediction.values, np.nan)
         jacobian = np.where(is_known[:, None, None], prediction.jacobian, 0.0)
         return self.inference.linear(values, self.combinations(jacobian), has_p)
 
     def wald(self, prediction: Prediction) -> IntervalEstimates:
-        """For risks, or functions of them, that were computed at the model's coefficients."""
-        correlated, variances = self._through_covariances(prediction.by_covariances)
+        """Wald's inference on risks, or functions of them, computed at the model's coefficients."""
+        correlated, variances = self._from_variance_components(prediction.by_covariances)
         combinations = self.combinations(prediction.jacobian) + correlated
         variances = variances + prediction.row_variances
         inferred = self.inference.wald(prediction.values, combinations, True, variances)
         is_known = self.is_estimable(prediction.jacobian)
-        return IntervalEstimates(*(np.where(is_known, part, np.nan) for part in inferred))
+        return IntervalEstimates(*(np.where(is_known, numbers, np.nan) for numbers in inferred))
 
     def pooled(self, predictions: Sequence[Prediction]) -> IntervalEstimates:
-        """The same by Rubin's rules, given the prediction in each completed table at its own
-        coefficients. A fit without imputations has one table."""
+        """Wald's inference on risks or functions of them, pooled by Rubin's rules.
+
+        There is a prediction for each imputed table, at that table's own coefficients. A fit
+        without imputations has one table.
+        """
         values, jacobians, by_covariances, row_variances = map(
             np.array, zip(*predictions, strict=True)
         )
         is_known = self.is_estimable(jacobians.mean(axis=0)) & np.isfinite(values).all(axis=0)
-        correlated, variances = self._through_covariances(by_covariances.mean(axis=0))
-        combinations = np.array([self.combinations(np.nan_to_num(each)) for each in jacobians])
+        correlated, variances = self._from_variance_components(by_covariances.mean(axis=0))
+        combinations = np.array(
+            [self.combinations(np.nan_to_num(jacobian)) for jacobian in jacobians]
+        )
         return self.inference.delta_method(
             np.where(is_known, values, np.nan),
             combinations + correlated,
@@ -334,8 +356,10 @@ class DeltaMethod:
         )
 
     def intervals(self, scenario: Scenario) -> Floats:
-        """Each row's lower and upper confidence limits for each class's probability, of shape
-        (2, rows, classes). A row with an unseen level, or of a known group, has none."""
+        """Each row's lower and upper confidence limits for each class's probability.
+
+        The shape is (2, rows, classes). A row with an unseen level, or of a known group, has NaN.
+        """
         family = self.model.family
         link = risk_link(family)
         limits = np.empty((2, scenario.n_rows, family.n_classes))
@@ -349,13 +373,18 @@ class DeltaMethod:
         codes = scenario.inputs.codes
         for column, category in self.model.terms.category.items():
             limits[:, codes[column] >= category.average] = np.nan
-        for grouping in self.model.terms.random:  # the error of a group's own effect is not known
+        for (
+            grouping
+        ) in self.model.terms.random:  # the variance of a group's own effect is not known
             if grouping.label in codes:
                 limits[:, codes[grouping.label] < len(grouping.cells)] = np.nan
         return limits
 
     def is_estimable(self, jacobian: Floats) -> Mask:
-        """Searle's condition: that a gradient is orthogonal to every unidentified direction."""
+        """Which predictions are estimable, in Searle's sense.
+
+        Their gradients are orthogonal to every direction that aliasing leaves unidentified.
+        """
         if not len(directions := self._unidentified_directions):
             return np.ones(len(jacobian), bool)
         sizes = self.inference.estimate.basis.sizes
@@ -364,11 +393,19 @@ class DeltaMethod:
         return np.asarray(along.max(axis=(1, 2)) <= _MOST_COSINE * lengths)
 
     def combinations(self, jacobian: Floats) -> Floats:
-        """A Jacobian by the model's coefficients, as one by the estimate's working coordinates."""
+        """Convert a Jacobian by the model's coefficients into one by the working coordinates.
+
+        The shape (n, linear predictors, design columns) becomes (n, parameters). See
+        `working_coordinates`.
+        """
         estimate = self.inference.estimate
         places = estimate.basis.places
-        by_output = jacobian[..., places].reshape(-1, len(places)) @ estimate.basis.working_to_coef
-        return np.asarray(estimate.likelihood.layout.restrict(by_output.reshape(len(jacobian), -1)))
+        by_predictor = (
+            jacobian[..., places].reshape(-1, len(places)) @ estimate.basis.working_to_coef
+        )
+        return np.asarray(
+            estimate.likelihood.layout.restrict(by_predictor.reshape(len(jacobian), -1))
+        )
 
     @cached_property
     def _unidentified_directions(self) -> Floats:
@@ -379,9 +416,13 @@ class DeltaMethod:
         directions = [aliases[j] for at in used for j in range(at.start, at.stop) if j in aliases]
         return np.reshape(directions, (-1, terms.width))
 
-    def _through_covariances(self, by_covariances: Floats) -> tuple[float | Floats, float | Floats]:
-        """What the error of the random effects' covariances adds to some predictions: to their
-        `combinations`, and to their variances."""
+    def _from_variance_components(
+        self, by_covariances: Floats
+    ) -> tuple[float | Floats, float | Floats]:
+        """What estimating the random effects' covariances adds to some predictions' uncertainty.
+
+        Returns an addition to their `combinations`, and one to their variances.
+        """
         if not by_covariances.shape[-1]:
             return 0.0, 0.0
         correlated, independent = self._covariance_errors
@@ -389,10 +430,10 @@ class DeltaMethod:
 
     @cached_property
     def _covariance_errors(self) -> tuple[Floats, Floats]:
-        """Matrices A and B such that the error of the estimated covariances is Ae + Bz, where e is
-        the error of the working coordinates, and z is standard normal and independent of it.
+        """Matrices A and B such that the error of the estimated covariances is Ae + Bz.
 
-        They come from the Hessian in the coefficients and the variance parameters together.
+        Here e is the error of the working coordinates, and z is standard normal and independent of
+        it. They come from the Hessian in the coefficients and the variance parameters together.
         """
         estimate = self.inference.estimate
         likelihood = estimate.likelihood

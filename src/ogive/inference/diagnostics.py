@@ -1,4 +1,12 @@
-"""Warnings and notes on a fitted model, its standard errors and what was asked of it."""
+"""The kinds of warning and note about a fitted model, its standard errors and its predictions.
+
+Each is a record whose fields hold the values that its message needs, and whose `columns`, from the
+base class, name the table's columns that it concerns. It is a note unless its `severity` says
+"warning". `report.wording` has the sentence for each kind.
+
+A class's name in snake case is its `code`, which users see and the JSON holds. So neither a class
+nor a field can be renamed freely.
+"""
 
 from typing import Literal
 
@@ -8,7 +16,7 @@ from ogive._util.diagnostic import Diagnostic
 
 
 class Leak(Diagnostic, frozen=True):
-    """Each column predicts the target almost perfectly on its own."""
+    """Target leakage: each of the columns predicts the target almost perfectly on its own."""
 
     severity = "warning"
 
@@ -20,7 +28,10 @@ class LeakByMissingness(Diagnostic, frozen=True):
 
 
 class Collinearity(Diagnostic, frozen=True):
-    """Some `terms` are nearly collinear. Without a `vif`, they are those of all further groups."""
+    """Some `terms` are nearly collinear, with a variance inflation factor up to `vif`.
+
+    Without a `vif`, the record gathers the terms of all the groups that are not listed singly.
+    """
 
     terms: tuple[str, ...]
     vif: float | None = None
@@ -39,7 +50,7 @@ class LooksOrdered(Diagnostic, frozen=True):
 
 
 class LargeCounts(Diagnostic, frozen=True):
-    """Weights that were given as counts look like a survey's."""
+    """Weights that were given as frequencies look like a survey's sampling weights."""
 
 
 class StrataAlone(Diagnostic, frozen=True):
@@ -98,15 +109,15 @@ class ProfileReplaced(Diagnostic, frozen=True):
 
 
 class HeldAtBound(Diagnostic, frozen=True):
-    """The columns' slopes would have the wrong sign, so they were left out."""
+    """The columns' slopes would have the sign that the user ruled out, so they were left out."""
 
 
 class FlatOnCard(Diagnostic, frozen=True):
-    """A scorecard's risk runs against the direction asked for, so all ranges score alike."""
+    """A column's risk runs against the direction asked for, so all its bins get equal points."""
 
 
 class LeftOffCard(Diagnostic, frozen=True):
-    """Columns have no bins: they show no effect, or the user's edited bins do not list them."""
+    """A scorecard omits columns that show no effect, or that the user's edited bins do not list."""
 
     bins_were_edited: bool
 
@@ -115,11 +126,11 @@ class LeftOffCard(Diagnostic, frozen=True):
 
 
 class OrderedClasses(Diagnostic, frozen=True):
-    """The order in which the model takes the classes."""
+    """States the order in which an ordinal model takes the classes."""
 
 
 class ParallelSlopesAssumed(Diagnostic, frozen=True):
-    """That each slope is the same at all thresholds has not been tested."""
+    """Proportional odds, that each slope is the same at all thresholds, has not been tested."""
 
     is_testable: bool
 
@@ -131,7 +142,7 @@ class SlopesDiffer(Diagnostic, frozen=True):
 
 
 class SlopesUntestable(Diagnostic, frozen=True):
-    """With slopes of their own, some `terms` make the thresholds cross."""
+    """With a slope at each threshold, some `terms` would make the cumulative probabilities cross."""
 
     terms: tuple[str, ...]
 
@@ -140,7 +151,7 @@ class SlopesUntestable(Diagnostic, frozen=True):
 
 
 class ComparedWithinSets(Diagnostic, frozen=True):
-    """The likelihood is conditional. Only the sets that have both classes are informative."""
+    """The fit is a conditional logit. Only the sets that have both classes are informative."""
 
     n_sets: int
     n_informative: int
@@ -199,7 +210,7 @@ class Overdispersion(Diagnostic, frozen=True):
 
 
 class UncorrectedOverdispersion(Overdispersion, frozen=True):
-    """The same, where the standard errors are binomial."""
+    """Counts are overdispersed, and the standard errors are binomial ones that do not allow for it."""
 
     severity = "warning"
 
@@ -217,7 +228,7 @@ class RestsOnOneUnit(Diagnostic, frozen=True):
 
 
 class JackknifeSeparation(Diagnostic, frozen=True):
-    """Leaving out any of so many clusters separates the classes."""
+    """For `n_clusters` of the clusters, the jackknife's fit without that cluster is separated."""
 
     n_clusters: int
 
@@ -304,7 +315,7 @@ class Miscalibrated(Diagnostic, frozen=True):
 
 
 class Drift(Diagnostic, frozen=True):
-    """Some columns, or the scores, are distributed otherwise than in training."""
+    """Some columns, or the predictions if `in_scores`, are distributed otherwise than in training."""
 
     in_scores: bool
     severity = "warning"

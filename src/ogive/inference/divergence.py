@@ -1,4 +1,9 @@
-"""Newton's method for any family, and the directions along which it runs away."""
+"""Newton's method for any family, and the directions along which it diverges.
+
+Ordinal and conditional likelihoods lack the form that `separation` needs for its exact test. So
+their separation is read from the fit: as the parameters go to infinity along some direction, the
+information along it falls to zero, while Newton's steps keep their length.
+"""
 
 from dataclasses import replace
 from typing import Final, NamedTuple
@@ -8,7 +13,7 @@ from scipy import linalg
 
 from ogive._util import progress
 from ogive._util.arrays import Floats
-from ogive.inference.likelihood import Likelihood
+from ogive.inference.likelihood import EXACT_TOL, Likelihood
 from ogive.model.families.links import LOGIT
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.gradient_methods import lbfgs
@@ -17,85 +22,104 @@ from ogive.numerics.optimize.objective import Point, minimize
 from ogive.solve.linear import Solver
 from ogive.solve.objectives.data import Block, Data
 
-EXACT_TOL = 1e-14
-_SETTLED_SCORE = 0.1  # a separated row's moves by 1 at every step, for ever
-# Of a direction's curvature at the start: what is left if it may be flat, and if it surely is.
-_FAINT, _GONE = 1e-6, 1e-11
-_WEAK: Final = 1e-2  # what may be left of a flat one under a link with thinner tails
-_MOST_CHEAP_STEPS = 25
+#: A Newton step that moves no linear predictor by more than this is converging. A separated row's
+#: moves by 1 at every step, for ever.
+_SETTLED_STEP: Final = 0.1
+# The share of a direction's information at the null model that is left at the end of the fit.
+_MAYBE_FLAT: Final = 1e-6
+_SURELY_FLAT: Final = 1e-11
+_MAYBE_FLAT_THIN_TAILS: Final = 1e-2  # under a link such as the probit, which diverges more slowly
+_MOST_CHEAP_STEPS: Final = 25  # of L-BFGS, before Newton's method takes over
 
 
 class NewtonOutcome(NamedTuple):
-    """Where the method ended. `flat` has a column for each direction that has no minimum."""
+    """Where Newton's method ended, and where the likelihood has no maximum.
+
+    `flat` has the shape (parameters, directions), with no columns if the estimate exists.
+    """
 
     point: Point
     flat: Floats
 
 
-def _ordinary(data: Data) -> Data:
-    """Without weight on rows that have huge cells, unless a class has no others."""
+def _ordinary_rows(data: Data) -> Data:
+    """The data with no weight on rows that have extreme values, unless a class has no others."""
     sizes = data.subsample.design.typical_sizes
 
-    def tamed(block: Block) -> Block:
-        is_huge = block.design.has_extreme_value(sizes)
-        return block.with_weights(block.weighted(1.0 - is_huge)) if is_huge.any() else block
+    def without_extremes(block: Block) -> Block:
+        is_extreme = block.design.has_extreme_value(sizes)
+        return block.with_weights(block.weighted(1.0 - is_extreme)) if is_extreme.any() else block
 
-    pilot = tamed(data.subsample)
-    return data if pilot is data.subsample or not pilot.class_totals.all() else data.map(tamed)
+    subsample = without_extremes(data.subsample)
+    return (
+        data
+        if subsample is data.subsample or not subsample.class_totals.all()
+        else data.map(without_extremes)
+    )
 
 
 def null_start(likelihood: Likelihood) -> Floats:
-    """The best point without slopes."""
+    """The parameters of the null model: zero slopes, and intercepts that fit the classes' shares."""
     coef = np.zeros(likelihood.data.shape)
     coef[:, 0] = likelihood.data.family.null_intercepts(likelihood.data.class_totals)
     return likelihood.layout.parameters(coef)
 
 
 def descend(likelihood: Likelihood, start: Floats | Point, solver: Solver) -> Point:
-    """The minimum, or where the way to infinity has nothing left to gain."""
-    found = minimize(likelihood, start, solver.method(newton), EXACT_TOL, solver.max_iter)
-    if not found.converged:
-        raise solver.shortfall(found.history)
-    return found.point
+    """Minimise by the solver's method, which is Newton's by default, or raise if that stops short.
+
+    Under separation it ends where going further to infinity would gain nothing.
+    """
+    search = minimize(likelihood, start, solver.method(newton), EXACT_TOL, solver.max_iter)
+    if not search.converged:
+        raise solver.shortfall(search.history)
+    return search.point
 
 
 def fit_by_newton(likelihood: Likelihood, solver: Solver) -> NewtonOutcome:
-    """An estimate exists where the steps shrink to nothing along with the slope.
+    """Maximise a likelihood, and find the directions along which it has no maximum.
 
-    Huge cells would stall the steps, so they only join once the other rows are fitted.
+    Those are eigenvectors of the final Hessian, relative to the null model's, whose eigenvalues are
+    nearly zero. Extreme values would stall the steps, so their rows only join once the other rows
+    are fitted.
     """
-    ordinary, x = _ordinary(likelihood.data), null_start(likelihood)
-    first = likelihood
+    ordinary = _ordinary_rows(likelihood.data)
+    x = null_start(likelihood)
+    start_likelihood = likelihood
     if ordinary is not likelihood.data:
-        first = Likelihood(ordinary, likelihood.fit_intercept)
-    upper = Cholesky(first.hessian(x)).upper
+        start_likelihood = Likelihood(ordinary, likelihood.fit_intercept)
+    null_root = Cholesky(start_likelihood.hessian(x)).upper
     if ordinary.subsample is not ordinary and ordinary.subsample.class_totals.all():
-        first = Likelihood(ordinary.subsample, likelihood.fit_intercept)  # which saves passes
+        start_likelihood = Likelihood(
+            ordinary.subsample, likelihood.fit_intercept
+        )  # which saves passes
     with progress.reporting_to(None):
         steps = min(_MOST_CHEAP_STEPS, solver.max_iter)
-        x = minimize(first, x, lbfgs, EXACT_TOL / 1e5, steps).point.x
+        x = minimize(start_likelihood, x, lbfgs, EXACT_TOL / 1e5, steps).point.x
     link = likelihood.data.family.link
     if not link.is_canonical and ordinary is not likelihood.data:
         # An extreme value's loss could overflow at x, where a logit's only grows linearly.
-        x = link.log_odds_unit * _as_logit(likelihood).point.x
+        x = link.log_odds_unit * _fit_as_logit(likelihood).point.x
     point = descend(likelihood, x, solver)
-    directions = linalg.solve_triangular(upper, np.eye(len(x)))
-    left, turn = np.linalg.eigh(directions.T @ likelihood.hessian(point.x) @ directions)
-    if not link.is_canonical and left[0] < _WEAK:
-        # Separation is the same under every link, and only the logit runs away at an even pace.
-        return NewtonOutcome(point, _as_logit(likelihood).flat)
-    is_flat = left < _FAINT
-    if left[0] > _GONE and is_flat.any():
+    directions = linalg.solve_triangular(null_root, np.eye(len(x)))
+    information_left, eigenvectors = np.linalg.eigh(
+        directions.T @ likelihood.hessian(point.x) @ directions
+    )
+    if not link.is_canonical and information_left[0] < _MAYBE_FLAT_THIN_TAILS:
+        # Separation is the same under every link, and only the logit diverges at an even pace.
+        return NewtonOutcome(point, _fit_as_logit(likelihood).flat)
+    is_flat = information_left < _MAYBE_FLAT
+    if information_left[0] > _SURELY_FLAT and is_flat.any():
         step = likelihood.coefficients(likelihood.preconditioner(point)(point.gradient))
-        moves = ordinary.reduce(
+        largest_move = ordinary.reduce(
             lambda block: np.abs(block.design.linear_predictors(step)).max(), max
         )
-        is_flat &= moves > _SETTLED_SCORE
-    return NewtonOutcome(point, directions @ turn[:, is_flat])
+        is_flat &= largest_move > _SETTLED_STEP
+    return NewtonOutcome(point, directions @ eigenvectors[:, is_flat])
 
 
-def _as_logit(likelihood: Likelihood) -> NewtonOutcome:
-    """Where the same model ends under the canonical link."""
+def _fit_as_logit(likelihood: Likelihood) -> NewtonOutcome:
+    """Fit the same model under the logit link."""
     family = replace(likelihood.data.family, link=LOGIT)
     data = likelihood.data.relabelled(family, np.arange(family.n_classes))
     return fit_by_newton(Likelihood(data, likelihood.fit_intercept), Solver())

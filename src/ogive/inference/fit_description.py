@@ -1,4 +1,8 @@
-"""How a fit was made: its estimator, its kind of covariance, and the design of its study."""
+"""Records of how a fit was made: its estimator, its kind of covariance, and its study's design.
+
+They hold facts and no sentences. `report.wording` turns them into the methods paragraph and the
+notes under the tables, so nothing needs to parse a message to learn what was done.
+"""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -30,7 +34,12 @@ class LikelihoodEstimator(Struct, frozen=True):
 
 
 class CrossValidation(Struct, frozen=True):
-    """How folds chose a penalty. Without a `log_loss`, the model is the mean of the folds' fits."""
+    """How cross-validation chose a penalty.
+
+    `log_loss` is the chosen penalty's on the held-out folds. It is None if the model is the mean of
+    the folds' fits. `one_standard_error` says whether the choice was the strongest penalty within
+    one standard error of the best.
+    """
 
     n_folds: int
     log_loss: float | None = None
@@ -38,7 +47,10 @@ class CrossValidation(Struct, frozen=True):
 
 
 class PenalisedEstimator(Struct, frozen=True):
-    """The elastic net, which is the ridge at an `l1_ratio` of 0 and the lasso at 1."""
+    """The elastic net, which is the ridge at an `l1_ratio` of 0 and the lasso at 1.
+
+    `C` is the inverse of the penalty's strength, as in scikit-learn.
+    """
 
     C: float
     l1_ratio: float
@@ -53,13 +65,13 @@ class NetworkEstimator(Struct, frozen=True):
 
 
 class SearchEstimator(Struct, frozen=True):
-    """The term search, which added so many curves and pairs."""
+    """The automatic search for terms, which added `n_added` curves and interactions."""
 
     n_added: int
 
 
 class ScorecardEstimator(Struct, frozen=True):
-    """A scorecard on which `points` stand for `odds` to 1, and `double` more double those."""
+    """A scorecard on which `points` stand for `odds` to 1, and `double` more points double the odds."""
 
     points: float
     odds: float
@@ -81,7 +93,7 @@ Estimator = (
 
 
 class ModelBased(Struct, frozen=True):
-    """The inverse of the information."""
+    """The model-based covariance: the inverse of the Fisher information."""
 
 
 class RowSandwich(Struct, frozen=True):
@@ -103,7 +115,7 @@ class QuasiBinomial(Struct, frozen=True):
 
 
 class MixedCorrection(Struct, frozen=True):
-    """A mixed model's covariance, corrected for one or both of these."""
+    """A mixed model's covariance, corrected for estimated variances, overdispersion or both."""
 
     for_variances: bool
     for_overdispersion: bool
@@ -117,7 +129,7 @@ class RubinsRules(Struct, frozen=True):
 
 
 class OfUnboundedFit(Struct, frozen=True):
-    """That of the fit without bounds on signs, where it is of the kind `within`."""
+    """In a fit with bounds on signs: the covariance of the fit without them, of the kind `within`."""
 
     within: "CovarianceKind"
 
@@ -134,10 +146,11 @@ CovarianceKind = (
 
 
 class Study(Struct, frozen=True, kw_only=True):
-    """What the methods paragraph needs to know of the rows and of what was asked."""
+    """What the methods paragraph needs to know of the rows and of the user's options."""
 
     #: The column whose rows the standard errors or the folds kept together.
     cluster: str | None
+    #: The column of sampling weights.
     sampling_weights: str | None
     #: Whether each row counts successes and failures.
     has_trials: bool
@@ -150,4 +163,5 @@ class Study(Struct, frozen=True, kw_only=True):
     n_tables: int
     #: Whether missing values account for all the rows that were dropped.
     dropped_only_incomplete: bool
+    #: Whether the textbook's methods were asked for, without the small-sample corrections.
     is_classical: bool

@@ -1,9 +1,8 @@
-"""How much single rows and correlated terms weigh on an estimate.
+"""Regression diagnostics: how an estimate depends on single rows, clusters and correlated terms.
 
-What leaving out one sampling unit would do to an estimate.
-
-The plain sandwich needs only `EstimatingEquations`. Its corrections for few or uneven units also
-need this.
+`leverage_and_cook` and `variance_inflation` give the textbook's diagnostics. `Influence` says what
+leaving out one sampling unit would do. The plain sandwich needs only `EstimatingEquations`, but its
+corrections for few or uneven units, HC3 and the jackknife, need this too.
 """
 
 from dataclasses import dataclass
@@ -14,10 +13,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ogive._util.arrays import Floats, Ints, Mask
-from ogive.inference.divergence import EXACT_TOL
 from ogive.inference.estimate import Estimate
 from ogive.inference.leverage import Leverage, leverage_of
-from ogive.inference.likelihood import Likelihood, Subspace
+from ogive.inference.likelihood import EXACT_TOL, Likelihood, Subspace
 from ogive.inference.sampling_units import SamplingUnits
 from ogive.model.families.memberships import Trials
 from ogive.solve.objectives.data import Block, Data
@@ -26,49 +24,78 @@ from ogive.solve.objectives.data import Block, Data
 def deletion_residuals(
     likelihood: Likelihood, x: Floats, covariance: Floats, weights: float | Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Each row's residuals were `weights` of it left out, its leverage, and its scores' covariance.
+    """Each row's residuals as a fit without it would find them, to first order.
 
-    With one score the first is residual / (1 - h).
+    For a row with the hat matrix H they are (I - H)⁻¹r, which for two classes is r / (1 - h). The
+    residuals r are the derivatives of the row's loss by its linear predictors: p - y under a logit.
+
+    Parameters
+    ----------
+    x, covariance
+        The estimate and its inverse information, in the likelihood's parameters.
+    weights
+        How much of each row's weight is left out.
+
+    Returns
+    -------
+    The residuals, of shape (rows, linear predictors); the leverages tr(H), of shape (rows,); and
+    the covariances of each row's linear predictors.
     """
-    data, unit = likelihood.data.in_memory, np.eye(likelihood.data.shape[0])
-    spreads = likelihood.predictor_covariances(covariance)
-    curvatures = data.family.expected_row_hessians(
+    data = likelihood.data.in_memory
+    identity = np.eye(likelihood.data.shape[0])
+    predictor_covariances = likelihood.predictor_covariances(covariance)
+    working_weights = data.family.expected_row_hessians(
         data.linear_predictors(likelihood.coefficients(x)), data.labels
     )
     residuals = likelihood.loss_derivatives(x)
-    hats = np.reshape(weights, (-1, 1, 1)) * curvatures @ spreads
+    hats = np.reshape(weights, (-1, 1, 1)) * working_weights @ predictor_covariances
     # A row that a coefficient has to itself has a leverage of 1.
-    deleted = np.linalg.solve(unit * (1 + 1e-14) - hats, residuals[..., None])[..., 0]
-    return deleted, np.trace(hats, axis1=1, axis2=2), spreads
+    deleted = np.linalg.solve(identity * (1 + 1e-14) - hats, residuals[..., None])[..., 0]
+    return deleted, np.trace(hats, axis1=1, axis2=2), predictor_covariances
 
 
 def leverage_and_cook(estimate: Estimate) -> tuple[Floats, Floats]:
-    """Each row's leverage and Cook's distance, as R's `hatvalues` and `cooks.distance`."""
-    likelihood, x, data = estimate.likelihood, estimate.point.x, estimate.likelihood.data.in_memory
+    """Each row's leverage and Cook's distance, as R's `hatvalues` and `cooks.distance`.
+
+    For two classes and p parameters, the distance is h (r / (1 - h))² / p, with r Pearson's
+    residual.
+    """
+    likelihood = estimate.likelihood
+    x = estimate.point.x
+    data = estimate.likelihood.data.in_memory
     covariance = estimate.inverse_information
-    deleted, leverage, spreads = deletion_residuals(likelihood, x, covariance, data.row_weights)
+    deleted, leverage, predictor_covariances = deletion_residuals(
+        likelihood, x, covariance, data.row_weights
+    )
     deleted = data.weighted(deleted)
-    return leverage, np.einsum("ij,ijk,ik->i", deleted, spreads, deleted) / estimate.likelihood.size
+    return leverage, np.einsum(
+        "ij,ijk,ik->i", deleted, predictor_covariances, deleted
+    ) / estimate.likelihood.size
 
 
 def variance_inflation(estimate: Estimate, groups: list[Ints]) -> Floats:
-    """Fox and Monette's (1992) factor for each group of values; intercepts are in none."""
+    """Fox and Monette's (1992) generalised variance inflation factor of each group of values.
+
+    With V the covariance of all the groups' values, which leave out the intercepts, group g has
+    det(V[g, g]) det(V⁻¹[g, g]). Each of `groups` holds indices into `estimate.values`.
+    """
     roots = estimate.working_to_values[np.concatenate(groups)] @ estimate.covariance_root
-    # A group's factor is the determinant of its covariance, times that of its part of the inverse.
-    triangle = np.linalg.qr(roots.T, mode="r")
-    sides, ends = (triangle, lapack.dtrtri(triangle)[0].T), np.cumsum([*map(len, groups)])
+    covariance_root = np.linalg.qr(roots.T, mode="r")
+    inverse_root = lapack.dtrtri(covariance_root)[0].T
+    boundaries = np.cumsum([len(group) for group in groups])[:-1]
 
-    def log_volume(columns: Floats) -> float:
-        return 2 * float(np.log(np.abs(np.diagonal(np.linalg.qr(columns, mode="r")))).sum())
+    def log_determinants(root: Floats) -> Floats:
+        """Of each group's diagonal block of root' root."""
+        triangles = (np.linalg.qr(part, mode="r") for part in np.split(root, boundaries, axis=1))
+        return np.array([2 * np.log(np.abs(upper.diagonal())).sum() for upper in triangles])
 
-    by_side = [[*map(log_volume, np.split(side, ends[:-1], axis=1))] for side in sides]
-    return np.asarray(np.exp(np.sum(by_side, axis=0)))
+    return np.asarray(np.exp(log_determinants(covariance_root) + log_determinants(inverse_root)))
 
 
 class Refit(NamedTuple):
     """The result of solving the equations without some rows."""
 
-    #: The change in the parameters.
+    #: The change in the parameters, of shape (p,).
     shift: Floats
     #: A column for each direction that the other rows do not determine.
     undetermined: Floats
@@ -81,7 +108,7 @@ class Influence(Protocol):
 
     @property
     def n_observations(self) -> float:
-        """How many there are. A row of successes and failures is one."""
+        """The number of independent observations. A row of successes and failures is one."""
 
     def observation_meat(self, left_out: bool) -> Floats:
         """Σ ψψ' over the observations, of shape (p, p), which need not all be in memory.
@@ -90,17 +117,18 @@ class Influence(Protocol):
         """
 
     def leverage(self, clusters: SamplingUnits | None = None) -> Leverage:
-        """That of some clusters, or else of the observations."""
+        """The leverage of the `clusters`, or without them of the observations."""
 
     def without(self, rows: Mask) -> Refit:
-        """The fit without some rows."""
+        """Solve the equations again without the rows that a mask marks."""
 
 
 @dataclass(frozen=True)
 class LikelihoodInfluence:
-    """The `Influence` on a likelihood's estimate.
+    """The `Influence` of rows on a likelihood's estimate.
 
-    Where rows stand for several observations, `each` is the weight of one in each class.
+    If the rows' weights count observations, `each` is the weight of one observation in each class,
+    of shape (classes,). If it is None, each row is one observation.
     """
 
     estimate: Estimate
@@ -108,18 +136,18 @@ class LikelihoodInfluence:
 
     @cached_property
     def n_observations(self) -> float:
-        """How many there are."""
+        """The number of independent observations."""
         return observations(self.estimate.likelihood.data, self.each)
 
     def observation_meat(self, left_out: bool) -> Floats:
-        """Σ ψψ', in one pass over the rows."""
+        """Σ ψψ' over the observations, in one pass over the rows; for HC3 if `left_out`."""
         estimate = self.estimate
         bread = estimate.inverse_information if left_out else None
         of_block = partial(_row_meat, estimate.parameters, bread, self.each)
         return np.asarray(estimate.likelihood.reduce(of_block))
 
     def leverage(self, clusters: SamplingUnits | None = None) -> Leverage:
-        """From each unit's share of the information."""
+        """The leverage of the `clusters` or the observations: their shares of the information."""
         each = self.each
         if clusters is None:
             return leverage_of(self.estimate, partial(_rows_as_units, each))
@@ -128,59 +156,75 @@ class LikelihoodInfluence:
         )
 
     def without(self, rows: Mask) -> Refit:
-        """The maximum of the other rows' likelihood, along the directions that they determine."""
+        """Maximise the other rows' likelihood, along the directions that they still determine."""
         likelihood = self.estimate.likelihood
         data = likelihood.data.in_memory
         start = self.estimate.parameters
-        whitening = self.estimate.covariance_root
-        of_rows = partial(
+        covariance_root = self.estimate.covariance_root
+        likelihood_of = partial(
             Likelihood, fit_intercept=likelihood.fit_intercept, layout=likelihood.layout
         )
-        lost = of_rows(data.take(np.flatnonzero(rows))).hessian(start)
-        shares, axes = np.linalg.eigh(np.eye(len(start)) - whitening.T @ lost @ whitening)
-        is_seen = shares > 1e-7
-        undetermined = whitening @ axes[:, ~is_seen]
-        rest = of_rows(data.with_weights(data.weighted(1.0 - rows)))
-        space = Subspace(rest, start, whitening @ axes[:, is_seen] / np.sqrt(shares[is_seen]))
+        lost_information = likelihood_of(data.take(np.flatnonzero(rows))).hessian(start)
+        shares_left, axes = np.linalg.eigh(
+            np.eye(len(start)) - covariance_root.T @ lost_information @ covariance_root
+        )
+        is_determined = shares_left > 1e-7
+        undetermined = covariance_root @ axes[:, ~is_determined]
+        remaining = likelihood_of(data.with_weights(data.weighted(1.0 - rows)))
+        space = Subspace(
+            remaining,
+            start,
+            covariance_root @ axes[:, is_determined] / np.sqrt(shares_left[is_determined]),
+        )
         point, search = space.find_minimum(EXACT_TOL)
+        # A long search that ends where the information has vanished was going to infinity.
         if len(search.history) > 12 and np.linalg.eigvalsh(space.hessian(search.point.x))[0] < 1e-6:
             step = space.directions @ space.evaluate(np.zeros_like(search.point.x)).gradient
             return Refit(-step, undetermined, diverges=True)
         return Refit(point.x - start, undetermined, diverges=False)
 
 
-def _trials(block: Block) -> Trials | None:
+def _trials_of(block: Block) -> Trials | None:
+    """Which of a block's rows are the successes and failures of one count, if it holds counts."""
     return next((kind for kind in block.memberships if isinstance(kind, Trials)), None)
 
 
-def observations(data: Data, each: Floats | None) -> float:
-    """How many there are. A row of successes and failures is one."""
-    if _trials(data.subsample):
-        return float(data.reduce(lambda block: _trials(block).count))  # type: ignore[union-attr]
-    return float(data.n_rows if each is None else (data.class_totals / each).sum())
+def observations(data: Data, class_weights: Floats | None) -> float:
+    """The number of independent observations. A row of successes and failures is one.
+
+    `class_weights` is the weight of one observation in each class, or None if each row is one.
+    """
+    if _trials_of(data.subsample):
+        return float(data.reduce(lambda block: _trials_of(block).count))  # type: ignore[union-attr]
+    return float(
+        data.n_rows if class_weights is None else (data.class_totals / class_weights).sum()
+    )
 
 
-def _observation_weights(each: Floats | None, block: Block) -> Floats:
+def _observation_weights(class_weights: Floats | None, block: Block) -> Floats:
     """For each row, the sampling or class weight of one of its observations."""
-    if each is not None:
-        return np.asarray(each[block.labels])
-    trials = _trials(block)
+    if class_weights is not None:
+        return np.asarray(class_weights[block.labels])
+    trials = _trials_of(block)
     return block.row_weights if trials is None else trials.pooled(block.row_weights)
 
 
-def _rows_as_units(each: Floats | None, block: Block) -> tuple[SamplingUnits, Floats]:
-    weights = _observation_weights(each, block)
-    if trials := _trials(block):
+def _rows_as_units(class_weights: Floats | None, block: Block) -> tuple[SamplingUnits, Floats]:
+    """A block's observations as sampling units, and for each row the weight of one of them."""
+    weights = _observation_weights(class_weights, block)
+    if trials := _trials_of(block):
         return SamplingUnits.of_trials(trials), weights
     counts = np.divide(block.row_weights, weights, np.ones(len(weights)), where=weights > 0)
     return SamplingUnits.of_rows(counts), weights
 
 
-def _row_meat(x: Floats, bread: Floats | None, each: Floats | None, rows: Likelihood) -> Floats:
-    """The sum of each row's gradient times its transpose; as if it were left out, given `bread`."""
+def _row_meat(
+    x: Floats, bread: Floats | None, class_weights: Floats | None, rows: Likelihood
+) -> Floats:
+    """Σ ψψ' over one block's observations. Given the `bread`, the scores ψ are HC3's."""
     data = rows.data.in_memory
-    unit_weights = data.row_weights if each is None else each[data.labels]
-    if trials := _trials(data):
+    unit_weights = data.row_weights if class_weights is None else class_weights[data.labels]
+    if trials := _trials_of(data):
         unit_weights = trials.pooled(data.row_weights) / trials.repeats
     if bread is None:
         residuals = rows.loss_derivatives(x)
@@ -192,6 +236,6 @@ def _row_meat(x: Floats, bread: Floats | None, each: Floats | None, rows: Likeli
         pooled = trials.pooled(data.weighted(residuals[:, 0]))
         residuals = (pooled / unit_weights / trials.repeats)[:, None]
     weights = data.row_weights * unit_weights
-    outputs = data.shape[0]
-    meat = data.design.grams(lambda j, k: weights * residuals[:, j] * residuals[:, k], outputs)
+    n_predictors = data.shape[0]
+    meat = data.design.grams(lambda j, k: weights * residuals[:, j] * residuals[:, k], n_predictors)
     return rows.layout.restrict_matrix(meat)

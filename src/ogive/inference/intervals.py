@@ -1,17 +1,25 @@
-"""What may be claimed from an estimate. Every error, interval and p-value is decided here.
+"""Standard errors, confidence limits and p-values. All of them are decided here.
+
+`Inference` joins an estimate to its covariance. It gives Wald's intervals, or the profile
+likelihood's where those are asked for or the estimate is Firth's. It withholds, as NaN, whatever
+would mislead:
 
 | Where | What is withheld |
 |---|---|
-| A quantity rests on one cluster | Its error, and all that follows from it |
-| Missing values were filled, or small levels leave a bias | All errors, intervals and tests |
+| A quantity rests on one cluster | Its standard error, and all that follows from it |
+| Missing values were filled, or small levels leave a bias | Standard errors, intervals, tests |
 | Firth's estimate | Wald's p-values; those given are from the penalised likelihood |
 | A quantity rests on separated rows | Wald's limits and p-value |
-| Sandwich, survey or pooled errors | Likelihood-ratio tests and profile intervals |
+| A sandwich, survey or pooled covariance | Likelihood-ratio tests and profile intervals |
+
+A quantity is given by its value and its *combination*: its gradient by the estimate's working
+coordinates, which `working_coordinates` defines. For q quantities and p parameters, `values` has
+the shape (q,) and `combinations` the shape (q, p).
 """
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -34,16 +42,22 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood_ratio import likelihood_ratio_at_zero, profile_interval
 from ogive.inference.rubins_rules import Pooled
 
-# In entries read from memory: some seconds of profiling that nobody asked for.
-_PROFILE_BUDGET = 1.5e10
-# Against the cost of the estimate itself.
-_P_VALUE_COST, _INTERVAL_COST = 0.4, 1.2
-_MOST_PROFILED = 10  # under a prior, where a mixed model costs far more than its count of entries
-_LEAST_ADDED = 0.1  # of a variance; without it an interval still covers 93.8%
+#: The most work spent on profiles that nobody asked for, in entries read from memory: some seconds.
+_PROFILE_BUDGET: Final = 1.5e10
+# The costs of a likelihood-ratio test and of a profile interval, over that of Firth's estimate.
+_P_VALUE_COST: Final = 0.4
+_INTERVAL_COST: Final = 1.2
+#: The most intervals profiled unasked under a prior, where a mixed model's cost is underestimated.
+_MOST_PROFILED: Final = 10
+#: The rows' sampling variance is left out below this share of the rest. Coverage is still 93.8%.
+_LEAST_ADDED_SHARE: Final = 0.1
 
 
 class IntervalEstimates(NamedTuple):
-    """Estimates with their standard errors, p-values and confidence limits, or NaN."""
+    """Estimates with their standard errors, p-values and confidence limits. NaN marks a lack.
+
+    Each array has an entry for each quantity. The p-values are two-sided, against zero.
+    """
 
     estimate: Floats
     se: Floats
@@ -54,19 +68,32 @@ class IntervalEstimates(NamedTuple):
 
 @dataclass(frozen=True)
 class CoefficientTable:
-    """The claims on each of an estimate's values, and how each was reached."""
+    """The inference on each of an estimate's values, and the method behind each number."""
 
     estimates: IntervalEstimates
     #: The values whose intervals are the profile likelihood's. Any others are Wald's.
     profiled: Ints
     #: The values whose p-values are from the likelihood ratio. Any others are Wald's.
     ratio_tested: Ints
+    #: Why some standard errors or intervals are lacking.
     diagnostics: list[Diagnostic]
 
 
 @dataclass(frozen=True)
 class Inference:
-    """An estimate and its covariance. `intervals` is what the user asked for, if anything."""
+    """An estimate with its covariance: the source of every interval and test on a model.
+
+    Attributes
+    ----------
+    has_filled_values
+        Whether missing values were replaced by a single value, which invalidates all inference.
+    intervals
+        The kind that the user asked for, or None to let the estimate decide.
+    bias
+        Any bias of maximum likelihood that was found, with its remedy.
+    confidence
+        The level of the intervals, such as 0.95.
+    """
 
     estimate: Estimate
     covariance: Covariance
@@ -86,26 +113,26 @@ class Inference:
 
     @property
     def is_regular(self) -> bool:
-        """Whether Wald's intervals can bear a claim about anything in the model."""
+        """Whether Wald's intervals are valid for every quantity: no separation, nothing withheld."""
         return self.estimate.separation is None and not self.withheld
 
     @property
     def matrix(self) -> Floats:
-        """The covariance of the estimate's values."""
-        working_to_values = self.estimate.working_to_values
-        return working_to_values @ self.covariance.full_matrix(self.estimate) @ working_to_values.T
+        """The covariance matrix of the estimate's values, of shape (p, p)."""
+        transform = self.estimate.working_to_values
+        return transform @ self.covariance.full_matrix(self.estimate) @ transform.T
 
     def require_likelihood(self, what: str) -> None:
-        """Refuse `what`, a likelihood-ratio test, if the likelihood is not to be trusted."""
+        """Raise InputError unless a likelihood-ratio test, which `what` names, is valid."""
         if not self.covariance.uses_likelihood:
             raise InputError(
-                f"{what} rests on the likelihood, which this fit's errors do not. Its "
-                "term_tests() are Wald's, and hold."
+                f"{what} rests on the likelihood, which this fit's standard errors do not. "
+                "Its term_tests() are Wald's, and hold."
             )
         self.require_tests(what)
 
     def require_tests(self, what: str) -> None:
-        """Refuse `what`, a test of any kind, if its p-value would be wrong."""
+        """Raise InputError if all tests are withheld. `what` names the test in the message."""
         match self.withheld:
             case FilledValuesBias():
                 raise InputError(
@@ -126,11 +153,16 @@ class Inference:
         is_bounded: bool = False,
         row_variances: float | Floats = 0.0,
     ) -> IntervalEstimates:
-        """For values whose slopes by the working coordinates are `combinations`.
+        """Wald's inference: the limits are value ± t × se, and the p-value is that of value / se.
 
-        Firth's errors serve for a quantity that `is_bounded`, as probabilities are, even under
-        separation: the likelihood's long tail is then no more than a step to the bound.
-        `row_variances` is what the sampling of the rows adds to a mean over them.
+        Parameters
+        ----------
+        is_bounded
+            Whether the quantities are bounded, as probabilities are. Firth's estimate then gives
+            limits even under separation, since the likelihood's long tail is no more than a step to
+            the bound.
+        row_variances
+            For means over the rows, the variance that the sampling of the rows adds.
         """
         if np.any(row_variances):
             errors = self.covariance.standard_errors_of_means(
@@ -138,34 +170,34 @@ class Inference:
             )
         else:
             errors = self.covariance.standard_errors(combinations, self.estimate)
-        degrees_of_freedom = self.covariance.degrees_of_freedom(combinations, self.estimate)
-        errors = _with_rows(errors, row_variances)
-        return self._by_errors(values, combinations, errors, degrees_of_freedom, is_bounded)
+        df = self.covariance.degrees_of_freedom(combinations, self.estimate)
+        errors = _with_row_variances(errors, row_variances)
+        return self._from_standard_errors(values, combinations, errors, df, is_bounded)
 
-    def _by_errors(
+    def _from_standard_errors(
         self,
         values: Floats,
         combinations: Combinations,
         errors: Floats,
-        degrees_of_freedom: float | Floats,
+        df: float | Floats,
         is_bounded: bool = False,
     ) -> IntervalEstimates:
+        """Wald's limits and p-values from some standard errors, with NaN for those withheld."""
         estimate = self.estimate
         if self.withheld:
             errors = np.full_like(errors, np.nan)
-        trusted = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
+        valid_errors = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
         with np.errstate(divide="ignore", invalid="ignore"):
-            p = np.asarray(2 * special.stdtr(degrees_of_freedom, -np.abs(values / trusted)))
+            p = np.asarray(2 * special.stdtr(df, -np.abs(values / valid_errors)))
         if estimate.is_firth:
             p = np.full_like(p, np.nan)
-        is_insisted = self.intervals == "wald" or (is_bounded and estimate.is_firth)
-        reach = critical_value(self.confidence, degrees_of_freedom) * (
-            errors if is_insisted else trusted
-        )
-        return IntervalEstimates(values, errors, p, values - reach, values + reach)
+        ignores_separation = self.intervals == "wald" or (is_bounded and estimate.is_firth)
+        errors_for_limits = errors if ignores_separation else valid_errors
+        half_width = critical_value(self.confidence, df) * errors_for_limits
+        return IntervalEstimates(values, errors, p, values - half_width, values + half_width)
 
     def estimates(self) -> list[Estimate]:
-        """That of each completed table; without imputations, just the one."""
+        """The estimate from each imputed table; without imputations, just the one estimate."""
         estimate = self.estimate
         points = self.covariance.points if isinstance(self.covariance, Pooled) else []
         return [replace(estimate, point=estimate.point._replace(x=x)) for x in points] or [estimate]
@@ -173,48 +205,60 @@ class Inference:
     def delta_method(
         self, values: Floats, combinations: Floats, row_variances: Floats
     ) -> IntervalEstimates:
-        """By the delta method, given risks or their contrasts, and their slopes, under each of the
-        `estimates`."""
-        mean, slopes = values.mean(axis=0), combinations.mean(axis=0)
-        claims = self.wald(mean, slopes, True, row_variances)
-        if isinstance(self.covariance, Pooled):
-            errors, degrees_of_freedom = self.covariance.of_each(
-                values, combinations, self.estimate
-            )
-            errors = _with_rows(errors, row_variances) + 0 * claims.se
-            claims = self._by_errors(mean, slopes, errors, degrees_of_freedom)
-        return claims
+        """Wald's inference on risks or their contrasts, pooled over imputations by Rubin's rules.
+
+        `values` has the shape (tables, q) and `combinations` the shape (tables, q, p), with a first
+        index for each of `estimates()`.
+        """
+        mean = values.mean(axis=0)
+        gradients = combinations.mean(axis=0)
+        wald = self.wald(mean, gradients, is_bounded=True, row_variances=row_variances)
+        if not isinstance(self.covariance, Pooled):
+            return wald
+        errors, df = self.covariance.pool_functions(values, combinations, self.estimate)
+        errors = _with_row_variances(errors, row_variances) + 0 * wald.se  # keeps wald's NaNs
+        return self._from_standard_errors(mean, gradients, errors, df)
 
     def uses_profile(self, count: int) -> bool:
-        """Whether so many further intervals would be the profile likelihood's."""
+        """Whether `linear` would give profile intervals for `count` quantities, and not Wald's."""
         if self.intervals is not None or not self.estimate.is_firth:
             return self.intervals == "profile"
         work = count * (_INTERVAL_COST + _P_VALUE_COST) * self.estimate.firth_cost
         return self.estimate.separation is None or work <= _PROFILE_BUDGET
 
     def linear(self, values: Floats, combinations: Floats, has_p: bool = True) -> IntervalEstimates:
-        """For values that are the combinations but for constants, as the coefficients' are made."""
-        claims, estimate = self.wald(values, combinations), self.estimate
-        for j in np.flatnonzero(claims.se > 0) if self.uses_profile(len(values)) else ():
+        """Inference on linear functions c'x + constant, by the same method as the coefficients'.
+
+        Without `has_p`, the likelihood-ratio p-values that Firth's estimate needs are not computed.
+        """
+        estimate = self.estimate
+        table = self.wald(values, combinations)
+        if not self.uses_profile(len(values)):
+            return table
+        for j in np.flatnonzero(table.se > 0):
             progress.report("profile interval %d of %d", j + 1, len(values))
             limits = np.array(self._profile(combinations[j]))
-            claims.low[j], claims.high[j] = limits + values[j] - combinations[j] @ estimate.point.x
+            table.low[j], table.high[j] = limits + values[j] - combinations[j] @ estimate.point.x
             if estimate.is_firth and has_p:
-                claims.p[j] = self.joint_test(values[[j]], combinations[[j]])[1]
-        return claims
+                table.p[j] = self.joint_test(values[[j]], combinations[[j]])[1]
+        return table
 
     def _profile(self, combination: Floats) -> tuple[float, float]:
+        """The profile likelihood's confidence limits for one combination."""
         cutoff = self.covariance.profile_cutoff(combination, self.estimate, self.confidence)
         return profile_interval(self.estimate, combination, cutoff)
 
-    def likelihood_ratio_p(self, chi2: float, count: int, combinations: Floats) -> float:
-        """The p-value of a likelihood ratio against the model in which `combinations` are zero."""
-        return self.covariance.likelihood_ratio_p(chi2, count, combinations, self.estimate)
+    def likelihood_ratio_p(self, chi2: float, df: int, combinations: Floats) -> float:
+        """The p-value of a likelihood-ratio statistic on `df` degrees of freedom.
+
+        The smaller model is the one in which the `combinations` are zero.
+        """
+        return self.covariance.likelihood_ratio_p(chi2, df, combinations, self.estimate)
 
     def joint_test(self, values: Floats, combinations: Floats) -> tuple[float, float]:
-        """The chi-squared that some such values are all zero, and its p; NaN if it has none.
+        """The χ² statistic that the `values` are all zero, and its p-value; NaN if there is none.
 
-        It is Wald's, or under Firth's estimate the penalised likelihood's.
+        It is Wald's, or under Firth's estimate the penalised likelihood ratio.
         """
         estimate = self.estimate
         if self.withheld or not len(values):
@@ -227,60 +271,70 @@ class Inference:
         return self.covariance.joint_test(values, combinations, estimate)
 
     def coefficients(self) -> CoefficientTable:
-        """The best claims that are affordable, unless others were asked for."""
+        """Inference on each of the estimate's values.
+
+        It is by the method that was asked for, or else by the best that is affordable.
+        """
         estimate = self.estimate
-        each: Combinations = estimate.working_to_values
-        # Thousands of levels are mostly a coordinate each, which saves products of whole matrices.
-        each = sparse.csr_array(each) if np.count_nonzero(each) < each.size / 50 else each
-        claims = self.wald(estimate.values, each)
+        combinations: Combinations = estimate.working_to_values
+        # With thousands of levels most values are one coordinate each, so sparse products pay.
+        if np.count_nonzero(combinations) < combinations.size / 50:
+            combinations = sparse.csr_array(combinations)
+        table = self.wald(estimate.values, combinations)
         profiled, tested = self._affordable()
         for done, j in enumerate(profiled, 1):
             progress.report("profile interval %d of %d", done, len(profiled))
-            claims.low[j], claims.high[j] = self._profile(estimate.working_to_values[j])
+            table.low[j], table.high[j] = self._profile(estimate.working_to_values[j])
         for done, j in enumerate(tested, 1):
             progress.report("likelihood-ratio test %d of %d", done, len(tested))
             combination = estimate.working_to_values[[j]]
-            claims.p[j] = self.likelihood_ratio_p(
+            table.p[j] = self.likelihood_ratio_p(
                 likelihood_ratio_at_zero(estimate, combination), 1, combination
             )
-        return CoefficientTable(claims, profiled, tested, self._diagnose(claims, profiled))
+        return CoefficientTable(table, profiled, tested, self._diagnose(table, profiled))
 
-    def _diagnose(self, claims: IntervalEstimates, profiled: Ints) -> list[Diagnostic]:
+    def _diagnose(self, table: IntervalEstimates, profiled: Ints) -> list[Diagnostic]:
         """Why some of the coefficients' standard errors or intervals are lacking."""
         if self.withheld:
             return [self.withheld]
         diagnostics = list(self.covariance.diagnostics)
-        lacking = np.isnan(claims.low + claims.high) & ~np.isnan(claims.se)
+        lacking = np.isnan(table.low + table.high) & ~np.isnan(table.se)
         if n_unbounded := int(np.count_nonzero(lacking[profiled])):
             diagnostics.append(UnboundedProfile(n_unbounded))
         if n_separated := int(np.count_nonzero(lacking)) - n_unbounded:
             has_firth = self.estimate.likelihood.is_nominal and self.covariance.uses_likelihood
-            diagnostics.append(SeparatedIntervals(n_separated, len(claims.low), has_firth))
+            diagnostics.append(SeparatedIntervals(n_separated, len(table.low), has_firth))
         return diagnostics
 
     def _affordable(self) -> tuple[Ints, Ints]:
-        """The values that get profile intervals, and those that get likelihood-ratio p-values."""
+        """The indices of the values that get profile intervals, and likelihood-ratio p-values.
+
+        Under separation, Firth's estimate gets the fullest plan that fits the budget.
+        """
         estimate = self.estimate
-        every = np.arange(len(estimate.values))
-        none = every[:0]
-        testable = every if estimate.is_firth else none
+        all_values = np.arange(len(estimate.values))
+        no_values = all_values[:0]
+        testable = all_values if estimate.is_firth else no_values
         if self.withheld or self.intervals == "wald":
-            return none, none
+            return no_values, no_values
         if not (estimate.is_firth or self.intervals):
-            return self._open_under_prior(), none
+            return self._profiled_under_prior(), no_values
         if self.intervals == "profile" or estimate.separating is None:
-            return every, testable
+            return all_values, testable
         separating = estimate.value_indices(np.append(0, estimate.separating))
-        both = np.intersect1d(separating, testable)
-        plans = (every, testable), (separating, testable), (separating, both)
+        testable_separating = np.intersect1d(separating, testable)
+        plans = (all_values, testable), (separating, testable), (separating, testable_separating)
         for profiled, tested in plans:
             work = _INTERVAL_COST * len(profiled) + _P_VALUE_COST * len(tested)
             if work * estimate.firth_cost <= _PROFILE_BUDGET:
                 return profiled, tested
-        return none, none
+        return no_values, no_values
 
-    def _open_under_prior(self) -> Ints:
-        """The few values that rest on separated rows, where Firth's estimate is no option."""
+    def _profiled_under_prior(self) -> Ints:
+        """The values of a MAP estimate that rest on separated rows, if they are few and affordable.
+
+        They get profile intervals only in a family that cannot have Firth's estimate.
+        """
         estimate = self.estimate
         if (
             not estimate.is_map
@@ -288,13 +342,13 @@ class Inference:
             or not self.covariance.uses_likelihood
         ):
             return np.arange(0)
-        is_open = estimate.rests_on_separation(estimate.working_to_values)
-        count = np.count_nonzero(is_open)
+        is_separated = estimate.rests_on_separation(estimate.working_to_values)
+        count = np.count_nonzero(is_separated)
         is_affordable = _INTERVAL_COST * count * estimate.firth_cost <= _PROFILE_BUDGET
-        return np.flatnonzero(is_open & is_affordable & (count <= _MOST_PROFILED))
+        return np.flatnonzero(is_separated & is_affordable & (count <= _MOST_PROFILED))
 
 
-def _with_rows(errors: Floats, row_variances: float | Floats) -> Floats:
+def _with_row_variances(errors: Floats, row_variances: float | Floats) -> Floats:
     """Standard errors with the rows' sampling variance, where leaving that out would mislead."""
-    matters = row_variances > _LEAST_ADDED * errors**2
+    matters = row_variances > _LEAST_ADDED_SHARE * errors**2
     return np.sqrt(errors**2 + np.where(matters, row_variances, 0.0)) if matters.any() else errors

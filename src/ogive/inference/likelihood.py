@@ -1,16 +1,20 @@
-"""The negative log-likelihood, in the parameters that the data can identify.
+"""The negative log-likelihood of an unpenalised model, and two penalised forms of it.
 
-The weak normal prior that keeps an estimate finite under separation.
+| Class | What it minimises |
+|---|---|
+| `Likelihood` | -log L(x) |
+| `FirthLikelihood` | -log L(x) - log det I(x) / 2, where I is the information |
+| `WeakPriorLikelihood` | -log L(x) + x'Px / 2, with the precision P of `prior_precision` |
+| `Subspace` | Any of these along some directions only, as a profile needs |
 
-It is a prior on the linear predictor, not on the coefficients as they happen to be coded, so it
-does not depend on any number's units or origin, or on which level is the reference. Only the part
-of the linear predictor that the overlapping rows leave open is shrunk, towards its mean.
+The two penalties keep the estimate finite where the classes are separated. The variables x are the
+model's identified parameters, usually the coordinates that `working_coordinates` defines.
 """
 
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from scipy import linalg
@@ -29,9 +33,23 @@ from ogive.solve.certificate.duality_gap import DualPoint
 from ogive.solve.certificate.exact_steps import SAFE_PIVOT, split_hessian
 from ogive.solve.objectives.data import Block, Data, are_indicators
 
+#: The tolerance, in log-likelihood, of a fit whose every reported digit must be right.
+EXACT_TOL: Final = 1e-14
+
 
 class Likelihood(Objective):
-    """Its variables are the family's parameters."""
+    """-log L(x), with its gradient, Hessian and Fisher information, for p identified parameters x.
+
+    Parameters
+    ----------
+    data
+        The rows, in memory or in blocks, with the model's family.
+    fit_intercept
+        Whether the design's constant column has parameters.
+    layout
+        How the parameters fill the matrix of coefficients, of shape (linear predictors, design
+        columns). By default it is the family's.
+    """
 
     #: What a prior adds to the Hessian.
     precision: float | Floats = 0.0
@@ -39,58 +57,65 @@ class Likelihood(Objective):
     def __init__(
         self, data: Data, fit_intercept: bool, layout: ParameterLayout | None = None
     ) -> None:
-        self.data, self.fit_intercept = data, fit_intercept
+        self.data = data
+        self.fit_intercept = fit_intercept
         groups = data.family.parameter_groups([""] * data.n_classes)
         self.layout = layout or ParameterLayout(groups, data.shape[1], fit_intercept)
         self.size = self.layout.size
-        #: Whether the data's own passes serve, which a logit fuses.
+        #: Whether the classes are unordered and the rows independent, which has faster routines.
         self.is_nominal = isinstance(data.family, Nominal)
         # The last Hessian and the last information, each with its point. A covariance reuses them.
         self._last: dict[bool, tuple[Floats, Floats]] = {}
 
     def reduce(self, function: Callable[["Likelihood"], Any], combine: Combine = summed) -> Any:
-        """The sum of `function` over each block's likelihood, where rows can be read singly."""
-        like = partial(Likelihood, fit_intercept=self.fit_intercept, layout=self.layout)
-        return self.data.reduce(lambda block: function(like(block)), combine)
+        """Apply `function` to the plain likelihood of each block of rows, and add up the results.
+
+        A block is in memory, so `function` may work on its single rows.
+        """
+        of_block = partial(Likelihood, fit_intercept=self.fit_intercept, layout=self.layout)
+        return self.data.reduce(lambda block: function(of_block(block)), combine)
 
     def coefficients(self, x: Floats) -> Floats:
-        """The design's coefficients."""
+        """The parameters as a matrix of coefficients, of shape (linear predictors, design columns)."""
         return self.layout.coefficients(x)
 
     def variables(self, coef: Floats) -> Floats:
-        """The variables of the same model as a nominal family's coefficients."""
+        """The parameters x of a nominal family's coefficients: the inverse of `coefficients`."""
         return self.layout.parameters(self.data.nominal.identified(coef.reshape(self.data.shape)))
 
     def evaluate(self, x: Floats) -> Point:
-        coef, layout = self.coefficients(x), self.layout
-        if not self.is_nominal:
-            return Point(
-                x,
-                *self.data.reduce(
-                    lambda block: block.family.loss_and_parameter_gradient(block, coef, layout)
-                ),
-            )
-        loss, gradient = self.data.loss_and_gradient(coef)
-        return Point(x, loss, layout.restrict(gradient.ravel()))
+        """The negative log-likelihood at x, and its gradient."""
+        coef = self.coefficients(x)
+        layout = self.layout
+        if self.is_nominal:
+            loss, gradient = self.data.loss_and_gradient(coef)
+            return Point(x, loss, layout.restrict(gradient.ravel()))
+        loss, gradient = self.data.reduce(
+            lambda block: block.family.loss_and_parameter_gradient(block, coef, layout)
+        )
+        return Point(x, loss, gradient)
 
     def hessian(self, x: Floats) -> Floats:
-        return self._remembered(x, is_expected=False)
+        """The observed information plus any prior's precision, of shape (p, p)."""
+        return self._cached_hessian(x, is_expected=False)
 
     def information(self, x: Floats) -> Floats:
-        """The matrix whose inverse is the model's covariance.
+        """The information, of shape (p, p), whose inverse is the model-based covariance.
 
-        As in R, it is the Hessian's expectation for two classes, and otherwise the Hessian.
+        As in R, it is the expected information for two classes, and otherwise the observed one. Any
+        prior's precision is included.
         """
-        return self._remembered(x, self.data.family.has_expected_information)
+        return self._cached_hessian(x, self.data.family.has_expected_information)
 
-    def _remembered(self, x: Floats, is_expected: bool) -> Floats:
+    def _cached_hessian(self, x: Floats, is_expected: bool) -> Floats:
         last = self._last.get(is_expected)
         if last is None or not np.array_equal(last[0], x):
-            last = x.copy(), self._summed(self.coefficients(x), self.layout, is_expected)
+            last = x.copy(), self._summed_hessian(self.coefficients(x), self.layout, is_expected)
             self._last[is_expected] = last
         return last[1] + self.precision
 
-    def _summed(self, coef: Floats, layout: ParameterLayout, is_expected: bool) -> Floats:
+    def _summed_hessian(self, coef: Floats, layout: ParameterLayout, is_expected: bool) -> Floats:
+        """The expected or observed information, by one pass over the rows."""
         if is_expected:
             return layout.restrict_matrix(self.data.reduce(partial(_expected_hessian, coef)))
         if self.is_nominal:
@@ -103,10 +128,16 @@ class Likelihood(Objective):
         return Cholesky(self.hessian(point.x))
 
     def slack(self, point: Point, tol: float) -> float:
+        """The change in the loss that counts as none; at least a mixed model's integration error."""
         return max(super().slack(point, tol), self.data.family.loss_error)
 
     def information_root(self, x: Floats) -> Floats:
-        """R such that R'R is the information, also where huge cells leave that no digits."""
+        """The upper triangular R such that R'R is the information.
+
+        It is the Cholesky factor, unless extreme values leave that no correct digits. For a nominal
+        family, the rows with such values are then added by a QR factorisation, which does not
+        square them.
+        """
         information = self.information(x)
         upper, failed = lapack.dpotrf(information)
         if not failed and (upper.diagonal() ** 2 > SAFE_PIVOT * information.diagonal()).all():
@@ -116,27 +147,31 @@ class Likelihood(Objective):
         columns = np.arange(self.data.shape[1])
         dual = DualPoint(self.coefficients(x), is_expected=True)
         gram, triangle = split_hessian(self.data, dual, columns)
-        # A column that only long rows have gets nothing from the others.
+        # A column that only the extreme rows have gets nothing from the others.
         gram = self.layout.restrict_matrix(gram) + self.precision + 1e-200 * np.eye(self.size)
         upper = Cholesky(gram).upper
         return stacked_triangle(self.layout.restrict(triangle), upper)
 
     def loss_derivatives(self, x: Floats) -> Floats:
-        """The slopes of each row's own loss by its scores, before its weight."""
+        """The derivatives of each row's unweighted loss by its linear predictors.
+
+        The shape is (rows, linear predictors). Under a logit they are p - y.
+        """
         data = self.data.in_memory
         return data.family.block_loss_derivatives(data, self.coefficients(x))
 
     def log_determinant_gradient(self, x: Floats, covariance: Floats) -> Floats:
-        """The gradient of the information's log-determinant, given the information's inverse."""
-        return self._over_rows(self.data.nominal.determinant_derivatives, x, covariance)
+        """The gradient of log det I(x), given the inverse information as `covariance`."""
+        return self._gradient_from_rows(self.data.nominal.determinant_derivatives, x, covariance)
 
     def bias_adjustment(self, x: Floats, covariance: Floats) -> Floats:
-        """Twice Firth's adjustment of the score, given the information's inverse."""
-        return self._over_rows(self.data.nominal.bias_derivatives, x, covariance)
+        """Twice Firth's (1993) adjustment of the score function, given the inverse information."""
+        return self._gradient_from_rows(self.data.nominal.bias_derivatives, x, covariance)
 
-    def _over_rows(
+    def _gradient_from_rows(
         self, derivatives: Callable[[Floats, Floats], Floats], x: Floats, covariance: Floats
     ) -> Floats:
+        """X'W d, where `derivatives` gives each row's d from η and the covariance of η."""
         data = self.data.in_memory
         by_row = derivatives(
             data.linear_predictors(self.coefficients(x)), self.predictor_covariances(covariance)
@@ -144,11 +179,15 @@ class Likelihood(Objective):
         return np.asarray(self.layout.restrict(data.design.sums(data.weighted(by_row)).ravel()))
 
     def predictor_covariances(self, covariance: Floats) -> Floats:
-        """For each row, the covariance matrix of its scores."""
-        blocks, outputs = self.layout.expand_matrix(covariance), self.data.shape[0]
-        require_memory(24 * self.data.n_rows * outputs**2, "The rows' leverages")
-        out = np.zeros((self.data.n_rows, outputs, outputs))
-        for j, k in combinations_with_replacement(range(outputs), 2):
+        """Each row's covariance of its linear predictors, x'Vx, given the parameters' covariance V.
+
+        The shape is (rows, linear predictors, linear predictors).
+        """
+        blocks = self.layout.expand_matrix(covariance)
+        n_predictors = self.data.shape[0]
+        require_memory(24 * self.data.n_rows * n_predictors**2, "The rows' leverages")
+        out = np.zeros((self.data.n_rows, n_predictors, n_predictors))
+        for j, k in combinations_with_replacement(range(n_predictors), 2):
             if (block := blocks[j, :, k]).any():
                 forms = self.data.in_memory.design.quadratic_forms((block + block.T) / 2)
                 out[:, j, k] = out[:, k, j] = forms
@@ -156,16 +195,17 @@ class Likelihood(Objective):
 
 
 def _expected_hessian(coef: Floats, block: Block) -> Floats:
-    design, curvatures = block.family.row_information(block, coef)
-    return design.grams(lambda j, k: block.weighted(curvatures[:, j, k]), len(coef))
+    """X'WX over one block, where W holds the expected information of each row's linear predictors."""
+    design, working_weights = block.family.row_information(block, coef)
+    return design.grams(lambda j, k: block.weighted(working_weights[:, j, k]), len(coef))
 
 
 class FirthLikelihood(Likelihood):
-    """Less half the log-determinant of the information. Its minimum is always finite.
+    """Firth's (1993) penalised likelihood, -log L(x) - log det I(x) / 2, whose minimum is finite.
 
-    That is Jeffreys's prior. Under a link that is not canonical it keeps the estimate finite
+    The penalty is Jeffreys's prior. Under a link that is not canonical it keeps the estimate finite
     (Kosmidis and Firth, 2021), but removes only part of the bias. `hessian` is the information,
-    which is near enough to steer a quasi-Newton method.
+    without the penalty's own Hessian, which is near enough to steer a quasi-Newton method.
     """
 
     preconditioner_cost = 1.0
@@ -178,34 +218,53 @@ class FirthLikelihood(Likelihood):
             factor = linalg.cho_factor(self.hessian(x))
         except (linalg.LinAlgError, ValueError):
             return Point(x, np.inf, np.zeros_like(x))
-        covariance, plain = linalg.cho_solve(factor, np.eye(self.size)), super().evaluate(x)
-        slopes = self.reduce(lambda block: block.log_determinant_gradient(x, covariance))
-        value = plain.value - float(np.log(factor[0].diagonal()).sum())
-        return Point(x, value, plain.gradient - slopes / 2)
+        covariance = linalg.cho_solve(factor, np.eye(self.size))
+        unpenalised = super().evaluate(x)
+        of_determinant = self.reduce(lambda block: block.log_determinant_gradient(x, covariance))
+        value = unpenalised.value - float(np.log(factor[0].diagonal()).sum())
+        return Point(x, value, unpenalised.gradient - of_determinant / 2)
 
 
 class WeakPriorLikelihood(Likelihood):
-    """Plus a normal prior about zero."""
+    """The negative log-posterior under a normal prior with mean zero: -log L(x) + x'Px / 2.
+
+    P is `precision`, of shape (p, p). The minimum is the maximum a posteriori (MAP) estimate.
+    """
 
     def __init__(self, data: Data, fit_intercept: bool, precision: Floats) -> None:
         super().__init__(data, fit_intercept)
         self.precision = precision
 
     def evaluate(self, x: Floats) -> Point:
-        plain, pull = super().evaluate(x), np.dot(self.precision, x)
-        return Point(x, plain.value + float(pull @ x) / 2, plain.gradient + pull)
+        unpenalised = super().evaluate(x)
+        prior_gradient = np.dot(self.precision, x)
+        return Point(
+            x,
+            unpenalised.value + float(prior_gradient @ x) / 2,
+            unpenalised.gradient + prior_gradient,
+        )
 
 
 class Subspace(Objective):
-    """A likelihood at anchor + directions @ u.
+    """A likelihood restricted to the points ``anchor + directions @ u``, as a function of u.
 
-    If the anchor `is_near` the estimate, the directions should have about unit curvature there.
+    Parameters
+    ----------
+    whole
+        The likelihood of all p parameters.
+    anchor, directions
+        Of shapes (p,) and (p, q), for a subspace of q dimensions.
+    is_near
+        Whether the anchor is near the estimate, and the Hessian in u is about the identity there.
+        The search then starts without computing a Hessian.
     """
 
     def __init__(
         self, whole: Likelihood, anchor: Floats, directions: Floats, is_near: bool = True
     ) -> None:
-        self.whole, self.anchor, self.directions = whole, anchor, directions
+        self.whole = whole
+        self.anchor = anchor
+        self.directions = directions
         self.preconditioner_cost = 5.0
         self._is_first = is_near
         #: The whole likelihood at the last point that was evaluated.
@@ -220,67 +279,100 @@ class Subspace(Objective):
         return self.directions.T @ whole @ self.directions
 
     def preconditioner(self, point: Point) -> Metric:
-        is_first, self._is_first = self._is_first, False
+        is_first = self._is_first
+        self._is_first = False
         return self.scaling() if is_first else Cholesky(self.hessian(point.x))
 
     def find_minimum(self, tol: float) -> tuple[Point, Minimum]:
-        """The whole likelihood at the subspace's minimum, and how the search went."""
+        """Minimise by L-BFGS from the anchor.
+
+        Returns the minimum as a point of the whole likelihood, and the record of the search in u.
+        """
         with progress.reporting_to(None):
-            found = minimize(self, np.zeros(self.directions.shape[1]), lbfgs, tol, max_iter=500)
-        if found.point.value != self.last.value:
-            self.evaluate(found.point.x)
-        return self.last, found
+            search = minimize(self, np.zeros(self.directions.shape[1]), lbfgs, tol, max_iter=500)
+        if search.point.value != self.last.value:
+            self.evaluate(search.point.x)
+        return self.last, search
 
 
 #: In log-odds: the prior's standard deviation for a level, or for a number's standard deviation.
-PRIOR_SD = 2.5
-_RANK = 1e-9  # a squared sine, under which one direction lies in the span of others
+PRIOR_SD: Final = 2.5
+_RANK_TOL: Final = 1e-9  # a squared sine, under which one direction lies in the span of others
 
 
 def prior_precision(
     columns: Data, layout: ParameterLayout, flat: Floats, fit_intercept: bool
 ) -> Floats:
-    """The precision of one linear predictor's coefficients, of shape (width, width).
+    """The precision of the weak normal prior that keeps an estimate finite under separation.
 
-    `flat` has a column for each open direction of the `layout`'s parameters. Let u be a row's
-    coordinates in those directions, with unit covariance over the rows, and a the linear
-    predictor's. Directions that involve numbers have Zellner's (1986) prior, |a|² / SPREAD². Those
-    of levels alone have a' mean(|u|² u u') a / SPREAD², as firm for a rare level as for any.
+    It is a prior on the linear predictor, not on the coefficients as they happen to be coded, so it
+    does not depend on any number's units or origin, or on which level is the reference. Only the
+    part of the linear predictor that the overlapping rows leave undetermined is shrunk, towards its
+    mean.
+
+    Let u be a row's coordinates in the undetermined directions, with unit covariance over the rows,
+    and let u'a be that part of its linear predictor. Directions that involve numeric columns have
+    Zellner's (1986) g-prior, with the quadratic form |a|² / PRIOR_SD². Those of levels alone have
+    a' mean(|u|² u u') a / PRIOR_SD², which is as firm for a rare level as for any.
+
+    Parameters
+    ----------
+    columns
+        The data, without aliased columns.
+    flat
+        Of shape (parameters of `layout`, directions): where the likelihood has no maximum.
+
+    Returns
+    -------
+    The precision of one linear predictor's coefficients, of shape (design columns, design columns).
+    The intercept's row and column are zero.
     """
-    rows = _ordinary_rows(columns)
+    rows = _rows_for_prior(columns)
     gram = rows.reduce(_gram)
     total = gram[0, 0]
     means = gram[0] / total if fit_intercept else np.zeros(len(gram))
     covariance = gram[1:, 1:] / total - np.outer(means[1:], means[1:])
-    directions = _orthonormal(_open_slopes(layout, flat), covariance)
-    of_levels, of_numbers = _split(directions, covariance, _are_numbers(columns))
+    directions = _orthonormal(_flat_slopes(layout, flat), covariance)
+    level_directions, numeric_directions = _split_levels_from_numbers(
+        directions, covariance, _is_numeric(columns)
+    )
     # As coefficients of the design, whose intercept subtracts the mean.
-    centred = np.vstack([-means[1:] @ of_levels, of_levels])
-    readers = covariance @ of_numbers
-    precision = readers @ readers.T
-    if of_levels.size:
+    centred = np.vstack([-means[1:] @ level_directions, level_directions])
+    projection = covariance @ numeric_directions
+    precision = projection @ projection.T
+    if level_directions.size:
         kurtosis = centred.T @ rows.reduce(partial(_leverage_gram, centred @ centred.T)) @ centred
-        readers = covariance @ of_levels
-        precision += readers @ (kurtosis / total) @ readers.T
+        projection = covariance @ level_directions
+        precision += projection @ (kurtosis / total) @ projection.T
     spread = PRIOR_SD * columns.family.link.log_odds_unit
     return np.asarray(np.pad(precision, (1, 0)) / spread**2)
 
 
-def _ordinary_rows(columns: Data) -> Data:
-    """Without weight on rows with extreme values. Matched rows are taken about their set's mean."""
+def _rows_for_prior(columns: Data) -> Data:
+    """The rows whose covariance scales the prior, which are those without extreme values.
+
+    Matched rows are taken about their set's mean.
+    """
     if not columns.family.has_intercept:
         block = columns.in_memory
         design, variances = block.family.row_information(block, np.zeros(block.shape))
         columns = block.with_design(design).with_weights(block.weighted(variances[:, 0, 0]))
-    sizes = columns.subsample.design.typical_sizes
-    if columns.subsample.design.has_extreme_value(sizes).all():
-        return columns
-    return columns.map(
-        lambda d: d.with_weights(d.weighted(1.0 - d.design.has_extreme_value(sizes)))
+    return without_extreme_rows(columns)
+
+
+def without_extreme_rows(data: Data) -> Data:
+    """The data with no weight on rows that have an extreme value, unless all rows have one."""
+    sizes = data.subsample.design.typical_sizes
+    if data.subsample.design.has_extreme_value(sizes).all():
+        return data
+    return data.map(
+        lambda block: block.with_weights(
+            block.weighted(1.0 - block.design.has_extreme_value(sizes))
+        )
     )
 
 
-def _are_numbers(columns: Data) -> Mask:
+def _is_numeric(columns: Data) -> Mask:
     """Which columns are not indicators. In matched sets they hold differences, so -1 too."""
     if columns.family.has_intercept:
         means, spreads = columns.spreads()
@@ -290,16 +382,18 @@ def _are_numbers(columns: Data) -> Mask:
 
 
 def _gram(block: Block) -> Floats:
+    """X'WX, with W the rows' weights."""
     rows = np.flatnonzero(block.row_weights)
     return block.design.gram(rows, block.row_weights[rows])
 
 
 def _leverage_gram(form: Floats, block: Block) -> Floats:
+    """X'WX, with each row's weight multiplied by x'Ax, where A is `form`."""
     return _gram(block.with_weights(block.weighted(block.design.quadratic_forms(form).clip(0))))
 
 
-def _open_slopes(layout: ParameterLayout, flat: Floats) -> Floats:
-    """A column for the slopes of each class in each open direction."""
+def _flat_slopes(layout: ParameterLayout, flat: Floats) -> Floats:
+    """The slopes of each class in each flat direction, of shape (columns but the constant, any)."""
     by_class = []
     for group in np.unique(layout.members[layout.columns > 0]):
         slopes = flat[(layout.members == group) & (layout.columns > 0)]
@@ -308,21 +402,27 @@ def _open_slopes(layout: ParameterLayout, flat: Floats) -> Floats:
 
 
 def _orthonormal(directions: Floats, covariance: Floats) -> Floats:
-    """A basis of their span, whose linear predictors are uncorrelated and have unit variance."""
+    """A basis of the directions' span, whose linear predictors are uncorrelated with variance 1."""
     products = directions.T @ covariance @ directions
     lengths = np.sqrt(products.diagonal().clip(1e-300))
-    sizes, turn = np.linalg.eigh(products / np.outer(lengths, lengths))
-    is_real = sizes > _RANK * 1e-3
-    return np.asarray(directions / lengths @ turn[:, is_real] / np.sqrt(sizes[is_real]))
+    eigenvalues, eigenvectors = np.linalg.eigh(products / np.outer(lengths, lengths))
+    is_nonzero = eigenvalues > _RANK_TOL * 1e-3
+    return np.asarray(
+        directions / lengths @ eigenvectors[:, is_nonzero] / np.sqrt(eigenvalues[is_nonzero])
+    )
 
 
-def _split(directions: Floats, covariance: Floats, is_numeric: Mask) -> tuple[Floats, Floats]:
-    """The span of orthonormal directions, as the part that levels alone make and the rest."""
+def _split_levels_from_numbers(
+    directions: Floats, covariance: Floats, is_numeric: Mask
+) -> tuple[Floats, Floats]:
+    """Split orthonormal directions' span into what indicator columns alone can make, and the rest."""
     if not directions[is_numeric].any():
         return directions, directions[:, :0]
     levels = np.flatnonzero(~is_numeric & (covariance.diagonal() > 0))
-    along = (covariance @ directions)[levels]
-    explained = along.T @ linalg.lstsq(covariance[np.ix_(levels, levels)], along)[0]
-    shares, turn = np.linalg.eigh(explained)
-    is_levels = shares > 1 - 1e3 * _RANK
-    return directions @ turn[:, is_levels], directions @ turn[:, ~is_levels]
+    cross_covariance = (covariance @ directions)[levels]
+    explained = (
+        cross_covariance.T @ linalg.lstsq(covariance[np.ix_(levels, levels)], cross_covariance)[0]
+    )
+    r_squared, eigenvectors = np.linalg.eigh(explained)
+    is_levels = r_squared > 1 - 1e3 * _RANK_TOL
+    return directions @ eigenvectors[:, is_levels], directions @ eigenvectors[:, ~is_levels]

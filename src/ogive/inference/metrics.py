@@ -1,10 +1,14 @@
-"""How good predictions are.
+"""Metrics of predictions: accuracy, precision, recall, log-loss, the Brier score, AUC and lift.
 
-These agree with scikit-learn's metrics, whose import would take longer than a small fit.
+`totals` sums what they need over some rows, and `metrics_of` turns the sums into `Metrics`. A table
+too large for memory adds up the binned totals of its chunks. `concordance` and `hit_rate` are for
+matched sets.
+
+They agree with scikit-learn's metrics, whose import would take longer than a small fit.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -14,12 +18,16 @@ from ogive.model.model import ModelSpecification
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.kernels.vectors import sum_over_chunks
 
-_BINS, _REACH = 2**16, 6.5
+# Binned totals have this many equal bins of arcsinh(η), from -6.5 to 6.5: |η| up to 330.
+_N_BINS: Final = 2**16
+_BIN_RANGE: Final = 6.5
+#: With more rows than this, the classes' rankings are worth a thread each.
+_MANY_ROWS: Final = 20_000
 
 
 @dataclass(frozen=True)
 class ClassMetrics:
-    """One class against the others. `support` is its number of observations."""
+    """Precision, recall and F1 of one class against the others. `support` is its count."""
 
     label: str
     precision: float
@@ -30,9 +38,10 @@ class ClassMetrics:
 
 @dataclass(frozen=True)
 class Decile:
-    """A tenth of the rows by falling risk. Rows of equal risk share their events evenly.
+    """One decile of the rows, by falling risk. Rows of equal risk share their events evenly.
 
-    `lift` is its rate of events over that of all rows; `captured`, the running share of events.
+    `lift` is its rate of events over that of all rows. `captured` is the share of all events that
+    it and the riskier deciles hold.
     """
 
     rows: float
@@ -43,10 +52,11 @@ class Decile:
 
 @dataclass(frozen=True)
 class Metrics:
-    """Scores of predictions on `n` rows.
+    """The metrics of predictions on `n` rows. The fields' names are keys of the JSON.
 
     Precision, recall, F1 and AUC are the positive class's, or the plain mean over three or more
     classes. `confusion` has a row for each actual class and a column for each predicted one.
+    `log_loss` and `brier` are weighted means over the rows.
     """
 
     n: int
@@ -63,7 +73,7 @@ class Metrics:
     auc_ci: tuple[float, float] | None
     calibration_slope: float | None = None
     calibration_intercept: float | None = None
-    #: For two classes: the widest gap between their distributions of scores, and 2 * AUC - 1.
+    #: For two classes: the Kolmogorov-Smirnov distance between their risks, and 2 * AUC - 1.
     ks: float | None = None
     gini: float | None = None
     lift: list[Decile] | None = None
@@ -76,10 +86,15 @@ class Metrics:
 
 
 class Totals(NamedTuple):
-    """The sums behind the metrics, which add up over blocks of rows if they are binned.
+    """The weighted sums behind the metrics. They add up over chunks of rows if they are binned.
 
-    `ranks` has, for the positive class or for each of several, the weight of its own rows and of
-    the others at each score in rising order.
+    Attributes
+    ----------
+    probabilities
+        For each reported class, the sum of its predicted probabilities.
+    ranks
+        For each reported class, its `tallies`: the weight of its own rows and that of the others,
+        at each distinct prediction or bin, in rising order.
     """
 
     n: int
@@ -92,171 +107,227 @@ class Totals(NamedTuple):
 
 def measure(
     model: ModelSpecification,
-    scores: Floats,
+    linear_predictors: Floats,
     labels: Ints,
     weights: Floats | None = None,
     confidence: float = DEFAULT_CONFIDENCE,
 ) -> Metrics:
-    """Compare a model's scores with the true classes' indices."""
-    return metrics_of(model, totals(model, scores, labels, weights), confidence)
+    """The metrics of a model's linear predictors, given each row's true class as an index."""
+    return metrics_of(model, totals(model, linear_predictors, labels, weights), confidence)
 
 
 def totals(
     model: ModelSpecification,
-    scores: Floats,
+    linear_predictors: Floats,
     labels: Ints,
     weights: Floats | None,
     binned: bool = False,
 ) -> Totals:
-    """The sums over some rows."""
-    family, size, shown = model.family, model.family.n_classes, model.family.reported_classes
-    order, tally = ranking_scores(model, scores), _binned if binned else tallies
-    is_large = len(labels) > 20_000
+    """The sums behind the metrics, over some rows.
+
+    `linear_predictors` has a row for each of the `labels`. If `binned`, the rows are ranked in
+    fixed bins, so that the totals of different chunks can be added.
+    """
+    family = model.family
+    n_classes = family.n_classes
+    reported = family.reported_classes
+    ranking = ranking_scores(model, linear_predictors)
+    tally = _binned_tallies if binned else tallies
     ranks = each(
-        lambda j: tally(order[:, j], labels == shown[j], weights), range(len(shown)), is_large
+        lambda j: tally(ranking[:, j], labels == reported[j], weights),
+        range(len(reported)),
+        len(labels) > _MANY_ROWS,
     )
 
-    def losses(rows: slice) -> Floats:
-        p, own = model.probabilities(scores[rows]), None if weights is None else weights[rows]
-        errors = np.asarray(sum((p[:, k] - (labels[rows] == k)) ** 2 for k in shown))
-        brier = errors.sum() if own is None else errors @ own
-        expected = (p[:, k].sum() if own is None else p[:, k] @ own for k in shown)
-        return np.array([family.loss(scores[rows], labels[rows], own), brier, *expected])
+    def sums_of_chunk(rows: slice) -> Floats:
+        eta = linear_predictors[rows]
+        p = model.probabilities(eta)
+        w = None if weights is None else weights[rows]
+        squared_errors = np.asarray(sum((p[:, k] - (labels[rows] == k)) ** 2 for k in reported))
+        brier = squared_errors.sum() if w is None else squared_errors @ w
+        expected = (p[:, k].sum() if w is None else p[:, k] @ w for k in reported)
+        return np.array([family.loss(eta, labels[rows], w), brier, *expected])
 
-    loss, brier, *expected = sum_over_chunks(losses, len(labels), size).tolist()
-    confusion = np.bincount(labels * size + model.predicted_classes(scores), weights, size * size)
-    confusion = confusion.reshape(size, size)
+    loss, brier, *expected = sum_over_chunks(sums_of_chunk, len(labels), n_classes).tolist()
+    cells = labels * n_classes + model.predicted_classes(linear_predictors)
+    confusion = np.bincount(cells, weights, n_classes**2).reshape(n_classes, n_classes)
     return Totals(len(labels), confusion, loss, brier, np.array(expected), tuple(ranks))
 
 
-def ranking_scores(model: ModelSpecification, scores: Floats) -> Floats:
-    """For each reported class, what orders the rows also where probabilities round to 1."""
-    return model.log_probabilities(scores) if model.family.event is None else scores
+def ranking_scores(model: ModelSpecification, linear_predictors: Floats) -> Floats:
+    """For each reported class, a column that ranks the rows by risk even where that rounds to 1.
+
+    It is the linear predictor for two classes, and otherwise the log-probability.
+    """
+    return (
+        model.log_probabilities(linear_predictors)
+        if model.family.event is None
+        else linear_predictors
+    )
 
 
 def metrics_of(model: ModelSpecification, sums: Totals, confidence: float) -> Metrics:
-    """The metrics that follow from the sums."""
-    confusion, total = sums.confusion, float(sums.confusion.sum())
-    hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    # Precision, recall and F1, with a column for each class.
-    wholes = np.array([predicted, actual, (actual + predicted) / 2])
-    rates = hits / np.where(wholes > 0, wholes, 1)
-    if model.family.event is not None:
-        precision, recall, f1 = rates[:, model.family.event].tolist()
+    """The metrics that follow from the sums, with the AUC's interval at the level `confidence`."""
+    event = model.family.event
+    confusion = sums.confusion
+    total = float(confusion.sum())
+    hits = confusion.diagonal()
+    actual = confusion.sum(axis=1)
+    predicted = confusion.sum(axis=0)
+    # The rows are precision, recall and F1, with a column for each class.
+    denominators = np.array([predicted, actual, (actual + predicted) / 2])
+    rates = hits / np.where(denominators > 0, denominators, 1)
+    if event is not None:
+        precision, recall, f1 = rates[:, event].tolist()
         auc, auc_se = delong(*sums.ranks[0])
     else:
         precision, recall, f1 = (float(rate[actual + predicted > 0].mean()) for rate in rates)
-        present = np.flatnonzero(actual).tolist()
-        areas = each(lambda k: delong(*sums.ranks[k])[0], present, sums.n > 20_000)
-        auc, auc_se = None if None in areas else float(np.mean(np.array(areas))), None
+        observed = np.flatnonzero(actual).tolist()
+        areas = each(lambda k: delong(*sums.ranks[k])[0], observed, sums.n > _MANY_ROWS)
+        auc = None if None in areas else float(np.mean(np.array(areas)))
+        auc_se = None
+
     if model.weights_are_counts or confusion.dtype.kind == "i":
-        confusion, actual = confusion.round().astype(int), actual.round().astype(int)
+        confusion = confusion.round().astype(int)
+        actual = actual.round().astype(int)
     else:
         auc_se = None  # weights that are not counts do not say how many observations there were
     auc_ci = None
     if auc is not None and auc_se is not None:
         half_width = float(critical_value(confidence)) * auc_se
         auc_ci = max(auc - half_width, 0.0), min(auc + half_width, 1.0)
-    per_class = list(map(ClassMetrics, model.class_names, *rates.tolist(), actual.tolist()))
-    overall = float(hits.sum() / total), precision, recall, f1
-    losses = float(sums.log_loss / total), float(sums.brier / total)
-    found = Metrics(
-        sums.n,
-        *overall,
-        confusion.tolist(),
-        per_class,
-        *losses,
-        auc,
-        auc_se,
-        auc_ci,
+
+    metrics = Metrics(
+        n=sums.n,
+        accuracy=float(hits.sum() / total),
+        precision=precision,
+        recall=recall,
+        f1=f1,
+        confusion=confusion.tolist(),
+        per_class=list(map(ClassMetrics, model.class_names, *rates.tolist(), actual.tolist())),
+        log_loss=float(sums.log_loss / total),
+        brier=float(sums.brier / total),
+        auc=auc,
+        auc_se=auc_se,
+        auc_ci=auc_ci,
         mean_probabilities=(sums.probabilities / total).tolist(),
         confidence=confidence,
     )
-    if model.family.event is None or auc is None:
-        return found
-    cases, controls = (np.append(0.0, side[::-1].cumsum()) for side in sums.ranks[0])
+    if event is None or auc is None:
+        return metrics
+    # Cumulative weights, from the highest risk down.
+    cases, controls = (np.append(0.0, tally[::-1].cumsum()) for tally in sums.ranks[0])
     ks = float(np.abs(cases / cases[-1] - controls / controls[-1]).max())
-    return replace(found, ks=ks, gini=2 * auc - 1, lift=_tenths(cases + controls, cases))
+    return replace(metrics, ks=ks, gini=2 * auc - 1, lift=_deciles(cases + controls, cases))
 
 
-def _tenths(rows: Floats, events: Floats) -> list[Decile]:
-    """From the running weights of rows and of events. Whole rows are shared out whole."""
+def _deciles(rows: Floats, events: Floats) -> list[Decile]:
+    """The lift table, from the cumulative weights of the rows and of the events by falling risk."""
     total = rows[-1].item()
-    sizes = (
-        np.full(10, total / 10) if total % 1 else int(total) // 10 + (np.arange(10) < total % 10)
-    )
+    sizes = np.full(10, total / 10)
+    if not total % 1:  # a whole number of rows is shared out in whole rows
+        sizes = int(total) // 10 + (np.arange(10) < total % 10)
     sizes = sizes[sizes > 0]
-    running = np.interp(sizes.cumsum(), rows, events)
-    own = np.diff(running, prepend=0)
-    columns = sizes, own, own / sizes * (total / events[-1]), running / events[-1]
+    cumulative_events = np.interp(sizes.cumsum(), rows, events)
+    decile_events = np.diff(cumulative_events, prepend=0)
+    lift = decile_events / sizes * (total / events[-1])
+    captured = cumulative_events / events[-1]
+    columns = sizes, decile_events, lift, captured
     return list(map(Decile, *(column.tolist() for column in columns)))
 
 
-def tallies(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
-    """The weight of events and of others at each distinct score, in rising order."""
-    if weights is None:  # sorting values is far quicker than sorting their places
-        distinct, totals = np.unique(scores, return_counts=True)
-        cases = np.bincount(np.searchsorted(distinct, np.sort(scores[events])), None, len(totals))
-        return cases.astype(np.float64), np.subtract(totals, cases, dtype=np.float64)
-    distinct, places = np.unique(scores, return_inverse=True)
+def tallies(predictions: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
+    """The weight of the events and that of the other rows at each distinct prediction, rising."""
+    if weights is None:  # sorting values is far quicker than ranking them
+        distinct, counts = np.unique(predictions, return_counts=True)
+        cases = np.bincount(
+            np.searchsorted(distinct, np.sort(predictions[events])), None, len(counts)
+        )
+        return cases.astype(np.float64), np.subtract(counts, cases, dtype=np.float64)
+    distinct, ranks = np.unique(predictions, return_inverse=True)
     return tuple(
-        np.bincount(places, weights * side, len(distinct)) * 1.0 for side in (events, ~events)
+        np.bincount(ranks, weights * in_class, len(distinct)) * 1.0
+        for in_class in (events, ~events)
     )
 
 
 def bin_scores() -> Floats:
-    """The score in the middle of each bin. Bins are 0.0002 wide near zero, and widen in step."""
-    return np.asarray(np.sinh(np.linspace(-_REACH, _REACH, 2 * _BINS + 1)[1::2]))
+    """The linear predictor in the middle of each bin of the binned totals.
+
+    Bins are 0.0002 wide near zero, and wider in proportion to the distance from it.
+    """
+    return np.asarray(np.sinh(np.linspace(-_BIN_RANGE, _BIN_RANGE, 2 * _N_BINS + 1)[1::2]))
 
 
-def _binned(scores: Floats, events: Mask, weights: Floats | None) -> tuple[Floats, ...]:
-    places = np.clip((np.arcsinh(scores) / _REACH + 1) * (_BINS / 2), 0, _BINS - 1)
-    both = np.bincount(2 * places.astype(np.intp) + events, weights, 2 * _BINS).astype(np.float64)
-    return both[1::2], both[::2]
+def _binned_tallies(
+    predictions: Floats, events: Mask, weights: Floats | None
+) -> tuple[Floats, ...]:
+    """The weight of the events and that of the other rows in each of the fixed bins."""
+    bins = np.clip((np.arcsinh(predictions) / _BIN_RANGE + 1) * (_N_BINS / 2), 0, _N_BINS - 1)
+    interleaved = np.bincount(2 * bins.astype(np.intp) + events, weights, 2 * _N_BINS).astype(
+        np.float64
+    )
+    return interleaved[1::2], interleaved[::2]
 
 
 def delong(cases: Floats, controls: Floats) -> tuple[float | None, float | None]:
     """The area under the ROC curve, with ties counting a half, and its standard error.
 
-    The variance is that of DeLong, DeLong and Clarke-Pearson (1988).
+    `cases` and `controls` are `tallies`. The variance is that of DeLong, DeLong and Clarke-Pearson
+    (1988): the sum, over the two classes, of the variance of the mean placement. A row's placement
+    is the share of the other class that it is rightly ranked against.
     """
-    n_cases, n_controls = cases.sum(), controls.sum()
+    n_cases = cases.sum()
+    n_controls = controls.sum()
     if not (n_cases and n_controls):
         return None, None
-    beaten = (np.cumsum(controls) - controls / 2) / n_controls
-    beating = 1 - (np.cumsum(cases) - cases / 2) / n_cases
-    auc = float(cases @ beaten / n_cases)
+    case_placements = (np.cumsum(controls) - controls / 2) / n_controls
+    control_placements = 1 - (np.cumsum(cases) - cases / 2) / n_cases
+    auc = float(cases @ case_placements / n_cases)
     if min(n_cases, n_controls) <= 1 or auc >= 1:
         return auc, None
-    variance = cases @ (beaten - auc) ** 2 / (n_cases * (n_cases - 1))
-    variance += controls @ (beating - auc) ** 2 / (n_controls * (n_controls - 1))
+    variance = cases @ (case_placements - auc) ** 2 / (n_cases * (n_cases - 1))
+    variance += controls @ (control_placements - auc) ** 2 / (n_controls * (n_controls - 1))
     return auc, float(np.sqrt(variance))
 
 
-def concordance(scores: Floats, events: Mask, weights: Floats, sets: Ints) -> float | None:
-    """The same area, over only the pairs of rows that share a set."""
-    # Scores that rest on the other rows of a set may differ by rounding where they are equal.
-    ranks = np.unique(scores.round(9), return_inverse=True)[1]
-    cells, places = np.unique(sets.astype(np.int64) * len(ranks) + ranks, return_inverse=True)
-    cases, controls = (np.bincount(places, weights * side) for side in (events, ~events))
-    owners = np.unique(cells // len(ranks), return_inverse=True)[1]
-    in_set = np.bincount(owners, controls)
-    beaten = controls.cumsum() - controls / 2 - (in_set.cumsum() - in_set)[owners]
-    pairs = cases @ in_set[owners]
-    return float(cases @ beaten / pairs) if pairs else None
+def concordance(
+    linear_predictors: Floats, events: Mask, weights: Floats, sets: Ints
+) -> float | None:
+    """The AUC over only the pairs of a case and a control in the same matched set.
 
-
-def hit_rate(scores: Floats, events: Mask, members: Floats, sets: Ints, weights: Floats) -> float:
-    """The share of the cases that score among their set's highest, as many as it has cases.
-
-    A row stands for `members` alike ones, and its cases count by its `weights`. Ties share out.
+    `sets` gives each row's set. It is None if there is no such pair.
     """
-    ranks = np.unique(-scores.round(9), return_inverse=True)[1]
-    cells, places = np.unique(sets.astype(np.int64) * len(ranks) + ranks, return_inverse=True)
-    owners = np.unique(cells // len(ranks), return_inverse=True)[1]
-    tied = np.bincount(places, members)
-    set_sizes = np.bincount(owners, tied)
-    ahead = tied.cumsum() - tied - (set_sizes.cumsum() - set_sizes)[owners]
-    set_cases = np.bincount(owners[places], members * events)
-    chances = np.clip((set_cases[owners] - ahead) / tied, 0, 1)
-    return float(np.average(chances[places], weights=weights * events))
+    # Predictions that rest on the other rows of a set may differ by rounding where they are equal.
+    ranks = np.unique(linear_predictors.round(9), return_inverse=True)[1]
+    # A cell is the rows of one set that have the same rank. Cells are in order of set, then rank.
+    cells, cell_of_row = np.unique(sets.astype(np.int64) * len(ranks) + ranks, return_inverse=True)
+    cases, controls = (
+        np.bincount(cell_of_row, weights * in_class) for in_class in (events, ~events)
+    )
+    set_of_cell = np.unique(cells // len(ranks), return_inverse=True)[1]
+    set_controls = np.bincount(set_of_cell, controls)
+    controls_below = (
+        controls.cumsum() - controls / 2 - (set_controls.cumsum() - set_controls)[set_of_cell]
+    )
+    pairs = cases @ set_controls[set_of_cell]
+    return float(cases @ controls_below / pairs) if pairs else None
+
+
+def hit_rate(
+    linear_predictors: Floats, events: Mask, members: Floats, sets: Ints, weights: Floats
+) -> float:
+    """The share of the cases that rank among the top k of their matched set, which has k cases.
+
+    A row stands for `members` identical ones, and its cases count by its `weights`. Tied rows share
+    the remaining places evenly.
+    """
+    ranks = np.unique(-linear_predictors.round(9), return_inverse=True)[1]
+    cells, cell_of_row = np.unique(sets.astype(np.int64) * len(ranks) + ranks, return_inverse=True)
+    set_of_cell = np.unique(cells // len(ranks), return_inverse=True)[1]
+    cell_sizes = np.bincount(cell_of_row, members)
+    set_sizes = np.bincount(set_of_cell, cell_sizes)
+    ahead = cell_sizes.cumsum() - cell_sizes - (set_sizes.cumsum() - set_sizes)[set_of_cell]
+    set_cases = np.bincount(set_of_cell[cell_of_row], members * events)
+    chances = np.clip((set_cases[set_of_cell] - ahead) / cell_sizes, 0, 1)
+    return float(np.average(chances[cell_of_row], weights=weights * events))

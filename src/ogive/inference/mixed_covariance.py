@@ -1,11 +1,14 @@
 """Standard errors and degrees of freedom that allow for a mixed model's estimated variances.
 
-The inverse information takes the variances as known. With few groups they are not, and maximum
-likelihood also makes them too small. Three things mend that, all in the linearised model:
+The inverse information takes the random effects' variances as known. With few groups they are not,
+and maximum likelihood also makes them too small. Three corrections mend that. All are made in the
+linear mixed model that approximates the GLMM at its estimate, as in penalised quasi-likelihood:
 
-- Each variance gets back what the coefficients took from it, by one step of REML's scoring.
-- Counts that vary more than binomial ones within their groups add Williams's (1982) variance.
-- Each combination of the coefficients gets Satterthwaite's degrees of freedom.
+- One Fisher-scoring step of REML gives each variance back what fitting the coefficients took from
+  it.
+- Counts that vary more than binomial ones within their groups add Williams's (1982) extra-binomial
+  variance.
+- Each linear combination of the coefficients gets Satterthwaite's degrees of freedom.
 
 For G equal groups and k columns that are constant within groups, such a column's variance grows by
 G / (G - k), and has G - k degrees of freedom, as in a t test on the groups' means.
@@ -14,7 +17,7 @@ G / (G - k), and has G - k degrees of freedom, as in a t test on the groups' mea
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse, special
@@ -31,36 +34,44 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.fit_description import CovarianceKind, MixedCorrection, ModelBased
 from ogive.inference.sandwich import Dispersion
 from ogive.model.families.memberships import Trials
-from ogive.model.families.mixed.glmm import Grouping, MarginalLikelihood
+from ogive.model.families.mixed.glmm import MarginalLikelihood
+from ogive.model.families.mixed.groupings import Grouping
 from ogive.model.families.mixed.linearised import LinearisedModel
 from ogive.numerics.optimize.cholesky import Cholesky
 
 # A grouping's variance counts as known if it has more groups than 200 and ten for each coefficient.
-_MANY_GROUPS = 200
-_GROUPS_FOR_A_COEFFICIENT = 10
-_MOST_EFFECTS = 3000  # of one grouping, since they make a dense matrix
-_UNIDENTIFIED = 1e-7  # the share of a variance's information that the coefficients leave
-_AS_IF_FIXED = 30.0  # a standard deviation under which effects are all but unshrunk
+_MANY_GROUPS: Final = 200
+_GROUPS_PER_COEFFICIENT: Final = 10
+_MOST_EFFECTS: Final = 3000  # of one grouping, since they make a dense matrix
+#: A variance is unidentified if the coefficients leave less than this share of its information.
+_UNIDENTIFIED: Final = 1e-7
+_AS_IF_FIXED: Final = 30.0  # a standard deviation under which effects are as good as fixed
 
 
 class Sensitivity(NamedTuple):
     """How the coefficients' covariance moves with some estimated variance parameters."""
 
-    #: Its derivative by each, of shape (parameters, coefficients, coefficients).
+    #: The covariance's derivative by each, of shape (parameters, coefficients, coefficients).
     derivatives: Floats
-    #: The covariance of their estimates.
+    #: The covariance of the variance parameters' estimates, of shape (parameters, parameters).
     uncertainty: Floats
 
     def variances(self, combinations: Combinations) -> Floats:
         """The variance of each combination's estimated variance, by the delta method."""
         if not len(self.derivatives):
             return np.zeros(combinations.shape[:-1])
-        each = [(combinations * (combinations @ d)).sum(axis=-1) for d in self.derivatives]
-        gradients = np.stack(each, axis=-1)
+        by_parameter = [
+            (combinations * (combinations @ derivative)).sum(axis=-1)
+            for derivative in self.derivatives
+        ]
+        gradients = np.stack(by_parameter, axis=-1)
         return np.asarray(np.vecdot(gradients @ self.uncertainty, gradients))
 
-    def inverse_freedom(self, axes: Floats) -> float:
-        """One over the degrees of freedom of an F, for combinations of unit covariance."""
+    def inverse_df(self, axes: Floats) -> float:
+        """1 / the denominator's degrees of freedom of the F that tests the combinations `axes`.
+
+        They must be uncorrelated, with variance 1.
+        """
         within = axes @ self.derivatives @ axes.T
         traces = np.einsum("kij,lij->kl", within, within)
         return float((traces * self.uncertainty).sum()) / (2 * len(axes))
@@ -68,7 +79,16 @@ class Sensitivity(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class MixedCovariance(Covariance):
-    """`linearised` is the covariance whose derivatives the two sensitivities hold."""
+    """A mixed model's corrected covariance, with Satterthwaite's degrees of freedom.
+
+    Attributes
+    ----------
+    linearised
+        The coefficients' covariance in the linearised model, whose derivatives the sensitivities
+        hold.
+    of_groups, of_counts
+        Its sensitivity to the random effects' covariances, and to the extra-binomial correlation.
+    """
 
     linearised: Floats
     of_groups: Sensitivity
@@ -84,65 +104,76 @@ class MixedCovariance(Covariance):
             return np.where(noise > 0, np.maximum(2 * variances**2 / noise, 1.0), np.inf)
 
     def denominator_df(self, combinations: Floats, estimate: EstimatingEquations) -> float:
-        """The same, averaged over the combinations' span."""
-        return self._joint_freedom(combinations, self.of_groups, self.of_counts)
+        """Satterthwaite's degrees of freedom, averaged over the combinations' span."""
+        return self._joint_df(combinations, self.of_groups, self.of_counts)
 
-    def _joint_freedom(self, combinations: Floats, *sources: Sensitivity) -> float:
+    def _joint_df(self, combinations: Floats, *sources: Sensitivity) -> float:
         upper = Cholesky(combinations @ self.linearised @ combinations.T).upper
         axes = linalg.solve_triangular(upper, combinations, trans="T")
-        inverse = sum(source.inverse_freedom(axes) for source in sources)
+        inverse = sum(source.inverse_df(axes) for source in sources)
         return max(1 / inverse, 1.0) if inverse > 1e-12 else math.inf
 
-    def _groups_behind(self, combinations: Floats, estimate: EstimatingEquations) -> float:
-        """The G in a likelihood ratio's ``G * log(1 + Wald's statistic / G)``.
+    def _effective_groups(self, combinations: Floats, estimate: EstimatingEquations) -> float:
+        """The G in: likelihood-ratio statistic = G log(1 + Wald's statistic / G).
 
-        The ratio is the smaller of the two, since the smaller model's variances take up some of
-        the effect. So it must be brought to Wald's scale before it is referred to F.
+        The ratio is the smaller of the two, since the smaller model's variances take up some of the
+        effect. So it must be brought to Wald's scale before it is referred to F.
         """
-        freedom = self._joint_freedom(combinations, self.of_groups)
-        return freedom * self.design_effect(combinations, estimate)
+        df = self._joint_df(combinations, self.of_groups)
+        return df * self.design_effect(combinations, estimate)
 
     def likelihood_ratio_p(
-        self, chi2: float, count: int, combinations: Floats, estimate: EstimatingEquations
+        self, chi2: float, n_restrictions: int, combinations: Floats, estimate: EstimatingEquations
     ) -> float:
+        """The p-value of a likelihood-ratio statistic, by F after conversion to Wald's scale."""
         if not len(combinations):
-            return tail_probability(chi2, count, math.inf)
-        wald = chi2 * special.exprel(chi2 / self._groups_behind(combinations, estimate))
-        return super().likelihood_ratio_p(float(wald), count, combinations, estimate)
+            return tail_probability(chi2, n_restrictions, math.inf)
+        wald = chi2 * special.exprel(chi2 / self._effective_groups(combinations, estimate))
+        return super().likelihood_ratio_p(float(wald), n_restrictions, combinations, estimate)
 
     def profile_cutoff(
         self, combination: Floats, estimate: EstimatingEquations, confidence: float
     ) -> float:
+        """Wald's critical value, converted to the scale of the likelihood ratio's root."""
         wald = super().profile_cutoff(combination, estimate, confidence)
-        groups = self._groups_behind(combination[None], estimate)
+        groups = self._effective_groups(combination[None], estimate)
         return wald if math.isinf(groups) else math.sqrt(groups * math.log1p(wald**2 / groups))
 
 
 def mixed_covariance(estimate: Estimate) -> Covariance:
-    """For a model with random effects. With many groups and no counts it is the model's own."""
-    fit = _Fit(estimate)
-    most = _MANY_GROUPS + _GROUPS_FOR_A_COEFFICIENT * estimate.likelihood.size
-    few = [g for g in fit.joint.groupings if g.count <= most and g.count * g.width <= _MOST_EFFECTS]
+    """The coefficients' covariance in a model with random effects.
+
+    With many groups and no overdispersed counts, it is the plain inverse information.
+    """
+    fit = _MixedFit(estimate)
+    most_groups = _MANY_GROUPS + _GROUPS_PER_COEFFICIENT * estimate.likelihood.size
+    with_few_groups = [
+        grouping
+        for grouping in fit.joint.groupings
+        if grouping.count <= most_groups and grouping.count * grouping.width <= _MOST_EFFECTS
+    ]
     trials = next((kind for kind in fit.joint.block.memberships if isinstance(kind, Trials)), None)
-    if not few and trials is None:  # which spares large fits the work below
+    if not with_few_groups and trials is None:  # which spares large fits the work below
         return Covariance()
 
-    at_estimate = _Restricted(fit, few, fit.triangles)
+    at_estimate = _RestrictedLikelihood(fit, with_few_groups, fit.triangles)
     increases = at_estimate.increases()
     matrix = estimate.inverse_information + at_estimate.change(increases)
-    corrected = _Restricted(fit, few, fit.triangles_plus(increases))
+    corrected = _RestrictedLikelihood(fit, with_few_groups, fit.triangles_plus(increases))
     linearised = corrected.covariance
 
     counts = _extra_binomial(fit, trials, at_estimate.covariance) if trials else None
-    if not few and counts is None:
+    if not with_few_groups and counts is None:
         return Covariance()
-    kind: CovarianceKind = MixedCorrection(True, for_overdispersion=False) if few else ModelBased()
+    kind: CovarianceKind = (
+        MixedCorrection(True, for_overdispersion=False) if with_few_groups else ModelBased()
+    )
     if counts and counts.correlation:
-        kind = MixedCorrection(for_variances=bool(few), for_overdispersion=True)
+        kind = MixedCorrection(for_variances=bool(with_few_groups), for_overdispersion=True)
         extra = counts.correlation * counts.sensitivity.derivatives[0]
         matrix = matrix + extra
         linearised = linearised + extra
-    unmoved = Sensitivity(np.empty((0, *matrix.shape)), np.empty((0, 0)))
+    insensitive = Sensitivity(np.empty((0, *matrix.shape)), np.empty((0, 0)))
 
     undetermined = at_estimate.undetermined(estimate)
     return MixedCovariance(
@@ -154,12 +185,12 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
         is_robust=trials is not None,
         linearised=linearised,
         of_groups=Sensitivity(corrected.derivatives, corrected.uncertainty),
-        of_counts=counts.sensitivity if counts else unmoved,
+        of_counts=counts.sensitivity if counts else insensitive,
     )
 
 
-class _Fit:
-    """An estimate's working weights, about which it is linearised under any variances."""
+class _MixedFit:
+    """A mixed model's working weights at its estimate, with which it is linearised."""
 
     def __init__(self, estimate: Estimate) -> None:
         self._likelihood = estimate.likelihood
@@ -176,14 +207,14 @@ class _Fit:
         self.kept = slice(self.joint.first_column, None)
 
     def triangles_plus(self, increases: dict[Grouping, Floats]) -> dict[Grouping, Floats]:
-        """The roots of the covariances with something added to some."""
+        """The roots of the groupings' covariances, after adding `increases` to some of those."""
         return self.triangles | {
             grouping: _positive_root(self.triangles[grouping] @ self.triangles[grouping].T + added)
             for grouping, added in increases.items()
         }
 
     def linearised(self, roots: dict[Grouping, Floats]) -> tuple[LinearisedModel, Floats]:
-        """The model under some roots, and its coefficients' covariance."""
+        """The linearised model, given a root of each grouping's covariance; and (X'V⁻¹X)⁻¹."""
         loadings = np.hstack([grouping.columns @ root for grouping, root in roots.items()])
         model = self.joint.linearised(loadings, self._working_weights)
         information = model.information[self.kept, self.kept] + self._likelihood.precision
@@ -191,38 +222,48 @@ class _Fit:
         return model, root @ root.T
 
 
-class _Restricted:
-    """The restricted likelihood's curvature in the covariances of some groupings.
+class _RestrictedLikelihood:
+    """REML's score and information for the random-effect covariances of some groupings.
 
-    A parameter is an entry of a grouping's covariance, with its mirror image. It multiplies
-    Z E Z' in V, where Z has a column for each of the groupings' effects and E is of 0 and 1.
+    A variance parameter is an entry of a grouping's covariance, with its mirror image. In the
+    linearised response's covariance V it multiplies Z E Z', where Z has a column for each of the
+    groupings' effects, and the *pattern* E has a 1 wherever the parameter occurs. REML replaces V⁻¹
+    by V⁻¹ - V⁻¹X (X'V⁻¹X)⁻¹ X'V⁻¹, to allow for the fitted coefficients.
     """
 
-    def __init__(self, fit: _Fit, groupings: list[Grouping], roots: dict[Grouping, Floats]) -> None:
+    def __init__(
+        self, fit: _MixedFit, groupings: list[Grouping], roots: dict[Grouping, Floats]
+    ) -> None:
         self._groupings = groupings
         model, self.covariance = fit.linearised(roots)
         patterns = list(_patterns(groupings))
-        with_itself, with_design = model.products(fit.joint.indicators(groupings))
-        #: How the coefficients move if one effect does, of shape (effects, coefficients).
-        moves = with_design[:, fit.kept] @ self.covariance
-        taken = moves @ with_design[:, fit.kept].T
+        # Z'V⁻¹Z and Z'V⁻¹X
+        effects_by_effects, effects_by_design = model.products(fit.joint.indicators(groupings))
+        # How the coefficients move if one effect does, of shape (effects, coefficients).
+        moves = effects_by_design[:, fit.kept] @ self.covariance
+        absorbed = moves @ effects_by_design[:, fit.kept].T
         shape = len(patterns), *self.covariance.shape
         #: The derivatives of the coefficients' covariance.
         self.derivatives = np.reshape([moves.T @ (pattern @ moves) for pattern in patterns], shape)
         # The restricted likelihood's score exceeds the full one's by this.
-        self._score = np.array([(pattern * taken).sum() / 2 for pattern in patterns])
+        self._score = np.array([(pattern * absorbed).sum() / 2 for pattern in patterns])
 
-        scales = np.sqrt(_information(patterns, with_itself).diagonal())
-        information = _information(patterns, with_itself - taken) / np.outer(scales, scales)
+        scales = np.sqrt(_information(patterns, effects_by_effects).diagonal())
+        information = _information(patterns, effects_by_effects - absorbed) / np.outer(
+            scales, scales
+        )
         shares, axes = np.linalg.eigh(information)
         axes /= scales[:, None]
-        is_seen = shares > _UNIDENTIFIED
-        self._unidentified = axes[:, ~is_seen]
+        is_identified = shares > _UNIDENTIFIED
+        self._unidentified = axes[:, ~is_identified]
         #: The covariance of the parameters' estimates.
-        self.uncertainty = axes[:, is_seen] / shares[is_seen] @ axes[:, is_seen].T
+        self.uncertainty = axes[:, is_identified] / shares[is_identified] @ axes[:, is_identified].T
 
     def increases(self) -> dict[Grouping, Floats]:
-        """What a scoring step from maximum likelihood adds to each covariance. None is lowered."""
+        """What one REML scoring step from maximum likelihood adds to each grouping's covariance.
+
+        Negative eigenvalues are dropped, so that no variance is lowered.
+        """
         steps = iter(self.uncertainty @ self._score)
         increases: dict[Grouping, Floats] = {}
         for grouping in self._groupings:
@@ -232,7 +273,7 @@ class _Restricted:
         return increases
 
     def change(self, increases: dict[Grouping, Floats]) -> Floats:
-        """What those add to the coefficients' covariance."""
+        """What the `increases` add to the coefficients' covariance, to first order."""
         entries = [
             entry for grouping, added in increases.items() for entry in added[grouping.lower]
         ]
@@ -243,13 +284,15 @@ class _Restricted:
         directions = [np.empty((len(self.covariance), 0))]
         whitened = estimate.information_root @ self.derivatives @ estimate.information_root.T
         for parameters in self._unidentified.T:
-            sizes, axes = np.linalg.eigh(np.tensordot(parameters, whitened, 1))
-            directions.append(estimate.covariance_root @ axes[:, np.abs(sizes) > 1e-3])
+            eigenvalues, eigenvectors = np.linalg.eigh(np.tensordot(parameters, whitened, 1))
+            directions.append(
+                estimate.covariance_root @ eigenvectors[:, np.abs(eigenvalues) > 1e-3]
+            )
         return np.hstack(directions)
 
 
 def _patterns(groupings: list[Grouping]) -> Iterator[sparse.csr_array]:
-    """Each parameter's E."""
+    """Yield each variance parameter's pattern E, of shape (effects, effects)."""
     size = sum(grouping.count * grouping.width for grouping in groupings)
     start = 0
     for grouping in groupings:
@@ -262,18 +305,18 @@ def _patterns(groupings: list[Grouping]) -> Iterator[sparse.csr_array]:
 
 
 def _information(patterns: list[sparse.csr_array], precision: Floats) -> Floats:
-    """Fisher's: tr(E M F M) / 2 for each pair of patterns E and F, given M = Z'V⁻¹Z."""
+    """Fisher's information tr(E M F M) / 2 for each pair of patterns, with M = Z'V⁻¹Z."""
     information = np.empty((len(patterns), len(patterns)))
     for k, first in enumerate(patterns):
-        sandwich_product = precision @ (first @ precision)
-        information[k] = [(second * sandwich_product).sum() / 2 for second in patterns]
+        product = precision @ (first @ precision)
+        information[k] = [(second * product).sum() / 2 for second in patterns]
     return information
 
 
 def _positive_root(symmetric: Floats) -> Floats:
     """A square root of the nearest matrix that has no negative eigenvalue."""
-    sizes, axes = np.linalg.eigh(symmetric)
-    return np.asarray(axes * np.sqrt(np.maximum(sizes, 0.0)))
+    eigenvalues, eigenvectors = np.linalg.eigh(symmetric)
+    return np.asarray(eigenvectors * np.sqrt(np.maximum(eigenvalues, 0.0)))
 
 
 class _ExtraBinomial(NamedTuple):
@@ -283,43 +326,45 @@ class _ExtraBinomial(NamedTuple):
     sensitivity: Sensitivity
 
 
-def _extra_binomial(fit: _Fit, trials: Trials, covariance: Floats) -> _ExtraBinomial | None:
-    """From Pearson's statistic within groups, whose effects are taken as fixed for it.
+def _extra_binomial(fit: _MixedFit, trials: Trials, covariance: Floats) -> _ExtraBinomial | None:
+    """Williams's moment estimate of the correlation between a count's trials, within groups.
 
-    The groups' variances have already taken up what varies between groups. So only the part of each
-    column that varies within them is widened. None where the effects leave no residuals, or
-    those show no overdispersion.
+    It is (Pearson's χ² - df) / Σ (1 - h)(n - 1) over counts of n trials and leverage h, with the
+    groups' effects taken as fixed. The groups' variances have already taken up what varies between
+    groups. So only the part of each column that varies within them gets a larger variance.
+
+    Returns None if the effects leave no residuals, or those show no overdispersion.
     """
     groupings = fit.joint.groupings
     within, within_covariance = fit.linearised(
-        {g: _AS_IF_FIXED * np.eye(g.width) for g in groupings}
+        {grouping: _AS_IF_FIXED * np.eye(grouping.width) for grouping in groupings}
     )
     weights = within.weights
     residuals = fit.joint.unsorted(fit.mode.first)
     row_weights = fit.joint.block.row_weights
-    sizes = trials.pooled(row_weights) / trials.repeats
+    n_trials = trials.pooled(row_weights) / trials.repeats
 
-    variances = within.effect_variances()
+    predictor_variances = within.effect_variances()
     meat = np.zeros_like(covariance)
-    sums = np.zeros(len(covariance))
+    gradient = np.zeros(len(covariance))
     for rows, block in within.residual_design():
         columns = block[:, fit.kept]
-        variances[rows] += np.vecdot(columns @ within_covariance, columns)
-        meat += columns.T * (weights * (sizes - 1))[rows] @ columns
-        sums += residuals[rows] @ columns
+        predictor_variances[rows] += np.vecdot(columns @ within_covariance, columns)
+        meat += columns.T * (weights * (n_trials - 1))[rows] @ columns
+        gradient += residuals[rows] @ columns
 
     # A count's successes and its failures are two rows, which share its 1 - leverage.
-    spare = row_weights / sizes - weights * variances
-    freedom = float(spare.sum())
-    exposure = float(spare @ (sizes - 1))
-    if freedom < max(0.5, 0.01 * trials.count) or exposure < 0.5:
+    row_df = row_weights / n_trials - weights * predictor_variances
+    df = float(row_df.sum())
+    excess_trials = float(row_df @ (n_trials - 1))
+    if df < max(0.5, 0.01 * trials.count) or excess_trials < 0.5:
         return None
     pearson = residuals @ (trials.pooled(residuals) / np.maximum(trials.pooled(weights), 1e-300))
-    pearson -= within.explained_by_effects(residuals) + sums @ within_covariance @ sums
-    ratio = float(pearson) / freedom
-    if not Dispersion(ratio, max(round(freedom), 1), ratio, 1 + exposure / freedom).is_excessive:
+    pearson -= within.explained_by_effects(residuals) + gradient @ within_covariance @ gradient
+    ratio = float(pearson) / df
+    if not Dispersion(ratio, max(round(df), 1), ratio, 1 + excess_trials / df).is_excessive:
         return None
-    correlation = float(np.clip((pearson - freedom) / exposure, 0.0, 1.0))
-    variance = 2 * spare @ (1 + (sizes - 1) * correlation) ** 2 / exposure**2
+    correlation = float(np.clip((pearson - df) / excess_trials, 0.0, 1.0))
+    variance = 2 * row_df @ (1 + (n_trials - 1) * correlation) ** 2 / excess_trials**2
     sensitivity = Sensitivity((covariance @ meat @ covariance)[None], np.array([[variance]]))
     return _ExtraBinomial(correlation, sensitivity)

@@ -1,4 +1,12 @@
-"""The numbers that go in a paper."""
+"""Records of the effects that a paper reports.
+
+They are contrasts of standardised risks, average marginal effects, tests of hypotheses, the table
+of crude and adjusted effects, and dose-response curves. `methods.effects` computes them, and
+`report` words and draws them. An effect's scale follows from the link: an odds ratio under a logit,
+a hazard ratio under a cloglog.
+
+The fields of `Measure`, `Contrast`, `Hypothesis` and `TableRow` become keys of the JSON.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -72,7 +80,7 @@ def as_json(record: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Measure:
-    """With its confidence limits and its p-value, where those are valid."""
+    """An estimate with its confidence limits and its p-value, which are None if not valid."""
 
     estimate: float
     low: float | None = None
@@ -82,9 +90,11 @@ class Measure:
 
 @dataclass(frozen=True)
 class Contrast:
-    """A class's standardised risks with a column at two values, among the rows of a level `by`.
+    """The standardised risks of the class `label`, with `column` set to `start` and to `end`.
 
-    A measure is None where the model does not give it.
+    A standardised risk is the mean prediction over the rows, with the column set to one value in
+    all of them (g-computation). If `by` is a level of another column, only that level's rows are
+    used. A measure is None where the model does not give it.
     """
 
     column: str
@@ -112,8 +122,10 @@ class Contrast:
 
 @dataclass(frozen=True)
 class MarginalEffect:
-    """A term's average effect on the probability of the class `label`. NaN marks a number that
-    cannot be estimated."""
+    """A term's average marginal effect on the probability of the class `label`.
+
+    NaN marks a number that cannot be estimated.
+    """
 
     label: str
     term: str
@@ -126,7 +138,11 @@ class MarginalEffect:
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """A test of some equations together. One alone also has its left side less its right."""
+    """A joint test of `df` linear equations in the coefficients, as `hypothesis` writes them.
+
+    A single equation also has the `estimate` of its left side less its right, with confidence
+    limits.
+    """
 
     hypothesis: str
     df: int
@@ -139,7 +155,12 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class TableRow:
-    """The effects of a `level` against the reference, or of a rise of `per`."""
+    """One row of an `EffectTable`: a `level` against the reference, or a number's rise of `per`.
+
+    The `crude` effect is from a model of that column alone, and the `adjusted` one from the whole
+    model. `label` is the outcome's class, and `n` and `events` count the observations behind the
+    row.
+    """
 
     column: str
     level: str | None
@@ -154,10 +175,11 @@ class TableRow:
 
 @dataclass(frozen=True)
 class EffectTable:
-    """Crude and adjusted effects on the link's `scale`, and what a reader needs to know of them."""
+    """The table of crude and adjusted effects on the link's `scale`, with what its notes need."""
 
+    #: The rows of the JSON and of data frames, in terms of the table's own columns.
     rows: list[TableRow]
-    #: The same, but with a flag, bands or a logarithm as the model has them.
+    #: The rows as printed, with a flag, bands or a logarithm as the model has them.
     shown: list[TableRow]
     #: What to call the target, or the successes if the target is a pair of counts.
     target_name: str
@@ -174,20 +196,26 @@ class EffectTable:
 
 @dataclass(frozen=True, eq=False)
 class DoseResponseCurve:
-    """The effect along a column on the link's `scale`, against its `reference` value."""
+    """The adjusted effect of each value of a numeric column, against its `reference` value.
+
+    It is on the link's `scale`, for the class `label`.
+    """
 
     column: str
     label: str
     reference: float
+    #: The column's values at the curve's points.
     at: Floats = field(repr=False)
-    #: A row each for the effects, and for their lower and upper limits or NaN.
+    #: Of shape (3, points): the effects, and their lower and upper confidence limits or NaN.
     effects: Floats = field(repr=False)
+    #: The p-values for any effect of the column, and for a departure from a straight line.
     p_overall: float | None
     p_nonlinear: float | None
-    #: The shares of the rows in equal bins from the first place to the last.
+    #: The shares of the rows in equal bins from the first point to the last, for a histogram.
     shares: Floats = field(repr=False)
     scale: EffectScale
     is_date: bool = False
+    #: Whether the outcome is ordinal.
     is_ordered: bool = False
 
     def place(self, value: float) -> str:
@@ -201,11 +229,14 @@ class DoseResponseCurve:
         return f"{self.scale.name.capitalize()}{outcome} against {self.place(self.reference)}"
 
     def as_json(self) -> dict[str, Any]:
-        """With a record for each point."""
+        """The curve as the JSON has it, with a record for each point."""
         keys = "at", "estimate", "low", "high"
         points = zip(self.at.tolist(), *self.effects.tolist(), strict=True)
         return {
-            **{"column": self.column, "class": self.label, "reference": self.reference},
+            "column": self.column,
+            "class": self.label,
+            "reference": self.reference,
             "points": [dict(zip(keys, point, strict=True)) for point in points],
-            **{"p_overall": self.p_overall, "p_nonlinear": self.p_nonlinear},
+            "p_overall": self.p_overall,
+            "p_nonlinear": self.p_nonlinear,
         }

@@ -1,10 +1,16 @@
-"""A fit's coefficients, tests and metrics."""
+"""The records of a finished fit: its coefficients, tests, variance components and metrics.
+
+Each way of fitting returns a `Fit`. `Results` adds the rows that were used, the metrics and any
+requested effects. It is what `Analysis` shows, what reports are made from, and what `ogive fit
+--json` prints, so most names here are public. `Performance` is the like for a saved model that is
+evaluated on new rows.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import combinations, product
-from typing import Any, Self, TypeVar
+from typing import Any, Final, Self, TypeVar
 
 import numpy as np
 
@@ -44,12 +50,34 @@ from ogive.solve.path import Validation
 from ogive.tables.table import Table
 
 D = TypeVar("D", bound=Diagnostic)
-_LISTS = "random", "correlations", "contrasts", "hypotheses", "vif"
+# Attributes of `Results` that the JSON has as they are, and lists that it has as null if empty.
+_PLAIN_KEYS: Final = (
+    "n",
+    "dropped_rows",
+    "classes",
+    "positive",
+    "loglik",
+    "aic",
+    "bic",
+    "mcfadden",
+    "objective",
+    "C",
+    "separated",
+    "aliased",
+    "deviance",
+    "dispersion",
+    "icc",
+    "confidence",
+)
+_LIST_KEYS: Final = ("random", "correlations", "contrasts", "hypotheses", "vif")
 
 
 @dataclass(frozen=True)
 class Coefficient:
-    """One coefficient of the linear predictor, with its confidence interval where that is valid."""
+    """One coefficient, with its standard error, p-value and confidence limits where valid.
+
+    `label` names the linear predictor that it belongs to, and `term` its column of the design.
+    """
 
     label: str
     term: str
@@ -69,19 +97,28 @@ class Coefficient:
 
 
 def coefficients_of(model: Model) -> list[Coefficient]:
-    """Those of a linear model, without intervals. Slopes that the scores share are listed once."""
-    coef, names = model.layers[0], model.features.labels()
-    if not model.family.shares_slopes:
-        keys, values = list(product(model.linear_predictor_names, names)), coef.ravel()
-    else:
+    """A linear model's coefficients, without standard errors.
+
+    An ordinal model lists its thresholds, and then once the slopes that they share.
+    """
+    coef = model.layers[0]
+    names = model.features.labels()
+    if model.family.shares_slopes:
         layout = ParameterLayout(model.family.parameter_groups(model.class_names), len(names))
-        keys, values = layout.names(names), np.append(-coef[:, 0], coef[0, 1:])
-    return [Coefficient(*key, x) for key, x in zip(keys, values.tolist(), strict=True)]
+        keys = layout.names(names)
+        values = np.append(-coef[:, 0], coef[0, 1:])  # a threshold is minus an intercept
+    else:
+        keys = list(product(model.linear_predictor_names, names))
+        values = coef.ravel()
+    return [
+        Coefficient(label, term, value)
+        for (label, term), value in zip(keys, values.tolist(), strict=True)
+    ]
 
 
 @dataclass(frozen=True)
 class TermTest:
-    """A test about one term. It has no `chi2` if it could not be made."""
+    """A χ² test about all of one term's coefficients. `chi2` is None if it could not be made."""
 
     term: str
     df: int
@@ -91,7 +128,7 @@ class TermTest:
 
 @dataclass(frozen=True)
 class Inflation:
-    """How far the other terms widen a term's errors."""
+    """A term's generalised variance inflation factor, over its `df` coefficients."""
 
     term: str
     df: int
@@ -100,19 +137,22 @@ class Inflation:
 
 @dataclass(frozen=True)
 class StandardDeviation:
-    """The standard deviation of a term's coefficient among some `groups`."""
+    """The standard deviation of a random coefficient, `term`, among the levels of `group`.
+
+    `groups` is the number of those levels.
+    """
 
     group: str
     term: str
     sd: float
     groups: int
-    #: The whole random term's share of the variance that the fixed terms leave; on its first row.
+    #: The random term's share of the latent variance given the fixed terms; only on its first row.
     share: float | None
 
 
 @dataclass(frozen=True)
 class Correlation:
-    """That of two random coefficients; None if one of them does not vary."""
+    """The correlation of two random coefficients of a `group`; None if one does not vary."""
 
     group: str
     first: str
@@ -122,7 +162,7 @@ class Correlation:
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """Rows with their scores and true classes, kept so that a report can be asked for later."""
+    """Rows with their linear predictors and true classes, kept so that a report can be made later."""
 
     #: A phrase that names them, such as "the training rows".
     name: str
@@ -138,7 +178,7 @@ class ScoredRows:
 
 @dataclass(frozen=True)
 class Fit:
-    """What one way of fitting adds to a model. None marks what does not apply to it."""
+    """A fitted model, with what its estimator found. None marks what does not apply to that."""
 
     model: Model
     estimator: Estimator
@@ -146,8 +186,9 @@ class Fit:
     loglik: float | None = None
     aic: float | None = None
     bic: float | None = None
+    #: McFadden's pseudo-R²: 1 less the ratio of `loglik` to the null model's.
     mcfadden: float | None = None
-    #: Of counts: twice the fall in `loglik` from their own shares, and how much they vary.
+    #: For counts: the deviance from the saturated model, and their dispersion.
     deviance: float | None = None
     count_dispersion: Dispersion | None = None
     #: C times the summed log-loss, plus the penalty.
@@ -157,6 +198,7 @@ class Fit:
     #: How the solver reached the coefficients, and how the folds scored each penalty.
     solution: Solution | None = None
     validation: Validation | None = None
+    #: For each term, the test that it has no effect, and that of its proportional odds.
     tests: list[TermTest] | None = None
     proportional_odds: list[TermTest] | None = None
     #: One for each of the model's random terms.
@@ -164,6 +206,7 @@ class Fit:
     #: The columns and pairs of a term search, and how many independent units it rests on.
     findings: list[Finding] = field(default_factory=list)
     n_units: int | None = None
+    #: The terms that separate the classes, and those that depend on earlier ones.
     separated: list[str] = field(default_factory=list)
     aliased: list[str] = field(default_factory=list)
     #: Terms that would compare with a combination of levels that no row has.
@@ -176,7 +219,9 @@ class Fit:
 
     def find(self, kind: type[D]) -> D | None:
         """The first diagnostic of a kind, if there is one."""
-        return next((each for each in self.diagnostics if isinstance(each, kind)), None)
+        return next(
+            (diagnostic for diagnostic in self.diagnostics if isinstance(diagnostic, kind)), None
+        )
 
     @property
     def is_firth(self) -> bool:
@@ -185,26 +230,33 @@ class Fit:
 
     @property
     def separating(self) -> list[str]:
-        """`separated`, with a reference level in place of all the others, which move against it."""
+        """The terms to name as separating the classes.
+
+        If all of a category's other levels are `separated`, its reference level is the cause, and
+        is named in their place.
+        """
         if not self.separated or isinstance(self.model.features, Matrix):
             return self.separated
-        names, terms = self.separated, self.model.terms
+        names = self.separated
+        terms = self.model.terms
         labels = terms.labels()
-        for term, at in terms.placed():
-            if len(term.factors) == len(term.categories) == 1 and len(labels[at]) > 2:
-                (factor,), own = term.categories, set(labels[at])
-                if factor.reference is not None and own <= set(names):
+        for term, places in terms.placed():
+            if len(term.factors) == len(term.categories) == 1 and len(labels[places]) > 2:
+                (factor,) = term.categories
+                other_levels = set(labels[places])
+                if factor.reference is not None and other_levels <= set(names):
                     level = terms.category[factor.column].levels[factor.reference]
-                    names = [f"{factor.name}[{level}]", *(n for n in names if n not in own)]
+                    remaining = [name for name in names if name not in other_levels]
+                    names = [f"{factor.name}[{level}]", *remaining]
         return names
 
     @property
     def dispersion(self) -> float | None:
-        """Of counts, Pearson's statistic over its degrees of freedom."""
+        """For counts, Pearson's χ² over its degrees of freedom."""
         return None if self.count_dispersion is None else self.count_dispersion.pearson
 
     def converged(self, solver: Solver) -> Self:
-        """The fit, unless its solver stopped short."""
+        """Return the fit, or raise the `solver`'s error if it stopped short."""
         if self.solution is not None and not self.solution.converged:
             raise solver.shortfall(self.solution.history)
         return self
@@ -256,23 +308,26 @@ class Results(Fit):
 
     @property
     def scorecard(self) -> dict[str, Any] | None:
-        """A card's `base`, and its `bins`."""
+        """A scorecard's `base` points and its `bins`, as the JSON has them; None for other models."""
         if (card := self.model.card) is None:
             return None
         return {"base": card.base, "bins": [*map(asdict, bins_of(self.model.terms))]}
 
     @property
     def terms_without_odds(self) -> set[str]:
-        """The pieces of curves, which cannot change alone, and the terms that are unestimable."""
+        """The terms whose coefficient is no effect in itself, and so gets no odds ratio.
+
+        They are a curve's basis functions, which cannot change alone, and unestimable terms.
+        """
         if isinstance(self.model.features, Matrix):
             return set()
         terms = self.model.terms
         labels = terms.labels()
         return set(self.unestimable) | {
             label
-            for term, at in terms.placed()
-            if any(isinstance(f, Curve) and not f.is_straight for f in term.factors)
-            for label in labels[at]
+            for term, places in terms.placed()
+            if any(isinstance(factor, Curve) and not factor.is_straight for factor in term.factors)
+            for label in labels[places]
         }
 
     @property
@@ -284,18 +339,20 @@ class Results(Fit):
     def constants(self) -> set[str]:
         """The names of the intercepts or thresholds."""
         return {
-            g.intercept for g in self.model.family.parameter_groups(self.classes) if g.intercept
+            group.intercept
+            for group in self.model.family.parameter_groups(self.classes)
+            if group.intercept
         }
 
-    def _random(self) -> Iterator[tuple[RandomEffects, list[str], VarianceComponent]]:
+    def _random_terms(self) -> Iterator[tuple[RandomEffects, list[str], VarianceComponent]]:
         """Each random term, with the names of its coefficients."""
         varying = self.model.terms.varying if self.variance_components else []
-        for (grouping, terms), variation in zip(varying, self.variance_components, strict=True):
-            yield grouping, terms.labels()[grouping.first :], variation
+        for (grouping, terms), component in zip(varying, self.variance_components, strict=True):
+            yield grouping, terms.labels()[grouping.first :], component
 
     @property
-    def _whole_variance(self) -> float:
-        """That of a latent outcome given the fixed terms: the effects' and the link's own."""
+    def _latent_variance(self) -> float:
+        """The latent outcome's variance given the fixed terms: the random effects' plus the link's."""
         of_effects = sum(component.variance for component in self.variance_components)
         return of_effects + self.model.family.link.latent_variance
 
@@ -304,53 +361,66 @@ class Results(Fit):
         """The intraclass correlation of two rows' latent outcomes, if they share all groups."""
         if not self.variance_components:
             return None
-        return 1 - self.model.family.link.latent_variance / self._whole_variance
+        return 1 - self.model.family.link.latent_variance / self._latent_variance
 
     @property
     def random(self) -> list[StandardDeviation]:
-        """How much each random coefficient varies."""
+        """The standard deviation of each random coefficient."""
         return [
             StandardDeviation(
-                *(grouping.name, term, math.sqrt(variation.covariance[k, k]), len(grouping.cells)),
-                None if k else variation.variance / self._whole_variance,
+                group=grouping.name,
+                term=term,
+                sd=math.sqrt(component.covariance[k, k]),
+                groups=len(grouping.cells),
+                share=None if k else component.variance / self._latent_variance,
             )
-            for grouping, terms, variation in self._random()
+            for grouping, terms, component in self._random_terms()
             for k, term in enumerate(terms)
         ]
 
     @property
     def correlations(self) -> list[Correlation]:
-        """Those within each random term."""
-        found = []
-        for grouping, terms, variation in self._random():
+        """The correlation of each pair of coefficients within a random term."""
+        correlations = []
+        for grouping, terms, component in self._random_terms():
+            covariance = component.covariance
             for j, k in combinations(range(len(terms)), 2):
-                scale = math.sqrt(variation.covariance[j, j] * variation.covariance[k, k])
-                value = (
-                    min(max(variation.covariance[j, k].item() / scale, -1), 1) if scale else None
-                )
-                found.append(Correlation(grouping.name, terms[j], terms[k], value))
-        return found
+                scale = math.sqrt(covariance[j, j] * covariance[k, k])
+                value = min(max(covariance[j, k].item() / scale, -1), 1) if scale else None
+                correlations.append(Correlation(grouping.name, terms[j], terms[k], value))
+        return correlations
 
     @property
     def vif(self) -> list[Inflation]:
-        """Each term's generalised variance inflation, where there are errors and a constant."""
-        if self.inference is None or not (
-            self.inference.estimate.likelihood.fit_intercept or not self.model.groups.has_intercept
-        ):
+        """Each term's generalised variance inflation factor.
+
+        There are none without standard errors, or if the user left out the intercept.
+        """
+        if self.inference is None:
             return []
-        estimate, terms = self.inference.estimate, self.model.terms
-        every = np.arange(terms.width)
-        values = {term.name: estimate.value_indices(every[at]) for term, at in terms.placed()}
-        groups = {name: places for name, places in values.items() if len(places)}
-        factors = variance_inflation(estimate, [*groups.values()]).tolist() if groups else []
-        return list(map(Inflation, groups, map(len, groups.values()), factors))
+        estimate = self.inference.estimate
+        if self.model.groups.has_intercept and not estimate.likelihood.fit_intercept:
+            return []
+        terms = self.model.terms
+        places = np.arange(terms.width)
+        indices = {term.name: estimate.value_indices(places[at]) for term, at in terms.placed()}
+        estimated = {name: values for name, values in indices.items() if len(values)}
+        if not estimated:
+            return []
+        factors = variance_inflation(estimate, list(estimated.values())).tolist()
+        return [
+            Inflation(name, len(values), factor)
+            for (name, values), factor in zip(estimated.items(), factors, strict=True)
+        ]
 
     def group_effects(self) -> Iterator[dict[str, Any]]:
-        """Each group's likeliest random effects, with their standard errors."""
-        for grouping, terms, found in self._random():
+        """Yield each group's predicted random effects (conditional modes), with standard errors."""
+        for grouping, terms, component in self._random_terms():
             keys = product(grouping.group_names(), terms)
             values = zip(
-                found.effects.ravel().tolist(), found.standard_errors.ravel().tolist(), strict=True
+                component.effects.ravel().tolist(),
+                component.standard_errors.ravel().tolist(),
+                strict=True,
             )
             for (level, term), (estimate, se) in zip(keys, values, strict=True):
                 yield {
@@ -363,22 +433,23 @@ class Results(Fit):
 
     def as_dict(self) -> dict[str, Any]:
         """What `ogive fit --json` prints, but for the text that `report.wording` adds."""
-        plain = ["n", "dropped_rows", "classes", "positive", "loglik"]
-        plain += ["aic", "bic", "mcfadden", "objective", "C", "separated", "aliased"]
-        plain += ["deviance", "dispersion", "icc", "confidence"]
-        listed = {name: getattr(self, name) for name in ("tests", "proportional_odds")}
-        listed |= {name: getattr(self, name) or None for name in _LISTS}
-        listed["table"] = self.table and self.table.rows
-        return {name: getattr(self, name) for name in plain} | {
-            "coefficients": [*map(as_json, self.coefficients)],
-            **{name: rows and [*map(as_json, rows)] for name, rows in listed.items()},
+        records: dict[str, Any] = {
+            "coefficients": self.coefficients,
+            "tests": self.tests,
+            "proportional_odds": self.proportional_odds,
+            **{key: getattr(self, key) or None for key in _LIST_KEYS},
+            "table": self.table and self.table.rows,
+        }
+        findings = [
+            {key: getattr(finding, key) for key in ("name", "kind", "importance", "gain")}
+            for finding in self.findings
+        ]
+        return {
+            **{key: getattr(self, key) for key in _PLAIN_KEYS},
+            **{key: rows and [as_json(row) for row in rows] for key, rows in records.items()},
             "curves": [curve.as_json() for curve in self.curves] or None,
-            "group_effects": [*self.group_effects()] or None,
-            "findings": [
-                {key: getattr(found, key) for key in ("name", "kind", "importance", "gain")}
-                for found in self.findings
-            ]
-            or None,
+            "group_effects": list(self.group_effects()) or None,
+            "findings": findings or None,
             "metrics": asdict(self.metrics),
             "holdout": self.holdout and asdict(self.holdout),
             "stability": self.stability and asdict(self.stability),
@@ -411,7 +482,7 @@ class Performance:
 
     @property
     def lift(self) -> list[Decile] | None:
-        """The rows by falling risk, if there are two classes."""
+        """The lift table, by deciles of falling risk, if there are two classes."""
         return self.metrics.lift
 
     def as_dict(self) -> dict[str, Any]:

@@ -1,4 +1,8 @@
-"""Rubin's (1987) rules, for one model fitted to each of several completed tables."""
+"""Rubin's (1987) rules, which pool one model's fits to m multiply imputed tables.
+
+The pooled estimate is the mean of the m estimates. Its covariance is T = W + (1 + 1 / m) B, where W
+is the mean of their covariances and B is the covariance between the estimates.
+"""
 
 import math
 from collections.abc import Iterable
@@ -20,115 +24,163 @@ from ogive.inference.fit_description import RubinsRules
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled(Covariance):
-    """`added` is the part of the matrix that the tables' disagreement adds.
+    """The total covariance T, with degrees of freedom that allow for the imputations.
 
-    `complete` is the covariance of one completed table, which has the degrees of freedom that
-    there would be without missing values.
+    Attributes
+    ----------
+    between
+        (1 + 1 / m) B: the part of T that the tables' disagreement adds.
+    points, matrices
+        Each table's estimate and covariance, in the pooled estimate's working coordinates.
+    complete
+        The covariance of one completed table. It has the degrees of freedom that there would be
+        without missing values.
     """
 
-    added: Floats
-    #: Each table's own estimate and covariance.
+    between: Floats
     points: list[Floats]
     matrices: list[Floats]
     complete: Covariance
 
     @property
     def count(self) -> int:
-        """How many tables there are."""
+        """m, the number of imputed tables."""
         return len(self.points)
 
     def missing_information(self, combinations: Combinations) -> Floats:
-        """The share of each combination's variance that is due to the gaps."""
+        """λ, the share of each combination's variance that is due to missing values."""
         assert self.matrix is not None
-        added, whole = (
-            (combinations * (combinations @ m)).sum(axis=-1) for m in (self.added, self.matrix)
+        between, total = (
+            (combinations * (combinations @ matrix)).sum(axis=-1)
+            for matrix in (self.between, self.matrix)
         )
         with np.errstate(invalid="ignore"):
-            return np.asarray(np.clip(added / whole, 0, 1 - 1e-12))
+            return np.asarray(np.clip(between / total, 0, 1 - 1e-12))
 
     def degrees_of_freedom(
         self, combinations: Combinations, estimate: EstimatingEquations
     ) -> Floats:
-        """Barnard and Rubin's (1999)."""
-        return self._freedoms(self.missing_information(combinations), combinations, estimate)
+        """Each combination's degrees of freedom, by Barnard and Rubin (1999)."""
+        return self._barnard_rubin_df(
+            self.missing_information(combinations), combinations, estimate
+        )
 
-    def _freedoms(
+    def _barnard_rubin_df(
         self, shares: Floats, combinations: Combinations, estimate: EstimatingEquations
     ) -> Floats:
-        observed = self._observed(shares, self.complete.degrees_of_freedom(combinations, estimate))
+        """1 / (λ² / (m - 1) + 1 / ν), with λ the `shares`, and ν the observed data's."""
+        observed = self._observed_df(
+            shares, self.complete.degrees_of_freedom(combinations, estimate)
+        )
         return np.asarray(1 / (shares**2 / (self.count - 1) + 1 / observed))
 
-    def of_each(
+    def pool_functions(
         self, values: Floats, combinations: Floats, estimate: EstimatingEquations
     ) -> tuple[Floats, Floats]:
-        """The errors and degrees of freedom of the means of values that each table gave itself."""
-        within = np.vecdot(combinations @ np.array(self.matrices), combinations).mean(axis=0)
-        added = (1 + 1 / self.count) * values.var(axis=0, ddof=1)
-        with np.errstate(invalid="ignore"):
-            shares = added / (within + added)
-        return np.sqrt(within + added), self._freedoms(shares, combinations.mean(axis=0), estimate)
+        """Rubin's rules for q functions that were evaluated in each table separately.
 
-    def _observed(self, shares: float | Floats, complete: float | Floats) -> Floats:
-        """The degrees of freedom of the observed data, given those of a complete table."""
-        usual = (self.df + 1) / (self.df + 3) * self.df
-        # Their allowance is for the design's count. Satterthwaite's few would be halved by it.
-        return np.asarray(np.maximum(np.minimum(usual, complete) * (1 - shares), 1.0))
+        `values` has the shape (m, q), and their gradients `combinations` the shape (m, q, p).
+        Returns the standard errors of the q means, and their degrees of freedom.
+        """
+        within = np.vecdot(combinations @ np.array(self.matrices), combinations).mean(axis=0)
+        between = (1 + 1 / self.count) * values.var(axis=0, ddof=1)
+        with np.errstate(invalid="ignore"):
+            shares = between / (within + between)
+        return np.sqrt(within + between), self._barnard_rubin_df(
+            shares, combinations.mean(axis=0), estimate
+        )
+
+    def _observed_df(self, shares: float | Floats, complete: float | Floats) -> Floats:
+        """The observed data's degrees of freedom, (1 - λ) ν (ν + 1) / (ν + 3), and at least 1.
+
+        ν is the design's. `complete` has each combination's in a complete table, which are used in
+        place of ν (ν + 1) / (ν + 3) where they are fewer.
+        """
+        adjusted = (self.df + 1) / (self.df + 3) * self.df
+        # That factor is meant for the design's ν. It would halve Satterthwaite's, where they are few.
+        return np.asarray(np.maximum(np.minimum(adjusted, complete) * (1 - shares), 1.0))
 
     def joint_test(
         self, values: Floats, combinations: Floats, estimate: EstimatingEquations
     ) -> tuple[float, float]:
-        """Li, Raghunathan and Rubin's (1991), with the same allowance for a small table."""
+        """The pooled Wald test D₁ of Li, Raghunathan and Rubin (1991): q D₁, and its p-value.
+
+        D₁ = v'W⁻¹v / (q (1 + r)) for q `values` v, where r is the mean relative increase in
+        variance. Its F has Barnard and Rubin's allowance for a small table.
+        """
         assert self.matrix is not None
-        size, errors = len(combinations), self.standard_errors(combinations, estimate)
-        if not (errors > 0).all() or size > self.df:
+        q = len(combinations)
+        errors = self.standard_errors(combinations, estimate)
+        if not (errors > 0).all() or q > self.df:
             return math.nan, math.nan
         scaled = combinations / errors[:, None]
-        added, values = scaled @ self.added @ scaled.T, values / errors
-        within = scaled @ self.matrix @ scaled.T - added
-        rise = max(float(np.trace(np.linalg.solve(within, added))) / size, 1e-100)
-        chi2 = float(values @ np.linalg.solve(within, values)) / (1 + rise)
-        spare = size * (self.count - 1)
-        large = spare * (1 + 1 / size) * (1 + 1 / rise) ** 2 / 2
-        if spare > 4 and size > 1:
-            large = 4 + (spare - 4) * (1 + (1 - 2 / spare) / rise) ** 2
+        between = scaled @ self.between @ scaled.T
+        values = values / errors
+        within = scaled @ self.matrix @ scaled.T - between
+        relative_increase = max(float(np.trace(np.linalg.solve(within, between))) / q, 1e-100)
+        chi2 = float(values @ np.linalg.solve(within, values)) / (1 + relative_increase)
+        between_df = q * (self.count - 1)
+        large_sample_df = between_df * (1 + 1 / q) * (1 + 1 / relative_increase) ** 2 / 2
+        if between_df > 4 and q > 1:
+            large_sample_df = (
+                4 + (between_df - 4) * (1 + (1 - 2 / between_df) / relative_increase) ** 2
+            )
         complete = self.complete.denominator_df(combinations, estimate)
-        freedom = 1 / (1 / large + 1 / float(self._observed(rise / (1 + rise), complete)))
-        return chi2, tail_probability(chi2, size, freedom)
+        df = 1 / (
+            1 / large_sample_df
+            + 1 / float(self._observed_df(relative_increase / (1 + relative_increase), complete))
+        )
+        return chi2, tail_probability(chi2, q, df)
 
 
 def pooled(
     fits: Iterable[tuple[Estimate, Covariance]], observations: float
 ) -> tuple[Estimate, Pooled]:
-    """In the working coordinates of one of the estimates: a separated one, if there is any."""
-    carrier, complete, found = None, Covariance(), []
-    for estimate, covariance in fits:
-        if carrier is None or (estimate.separation and not carrier.separation):
-            carrier = estimate
+    """Pool the estimates and covariances of the imputed tables, which each have `observations`.
+
+    Each table has its own working coordinates. The result is in those of one reference table: the
+    first whose estimate is separated, or else the first of all.
+    """
+    reference = None
+    complete = Covariance()
+    tables = []
+    for (
+        estimate,
+        covariance,
+    ) in fits:  # only the reference is kept, since an estimate holds its rows
+        if reference is None or (estimate.separation and not reference.separation):
+            reference = estimate
             complete = covariance
-        own = covariance.full_matrix(estimate)
-        found.append((estimate.working_to_values, estimate.parameters, own, covariance))
-    assert carrier is not None
-    points, matrices, undetermined, diagnostics = [], [], [], []
-    for working_to_values, x, own, covariance in found:
-        over = np.linalg.solve(carrier.working_to_values, working_to_values)
-        points.append(over @ x)
-        matrices.append(over @ own @ over.T)
-        undetermined += [] if covariance.undetermined is None else [over @ covariance.undetermined]
+        matrix = covariance.full_matrix(estimate)
+        tables.append((estimate.working_to_values, estimate.parameters, matrix, covariance))
+    assert reference is not None
+
+    points = []
+    matrices = []
+    undetermined = []
+    diagnostics = []
+    for working_to_values, x, matrix, covariance in tables:
+        to_reference = np.linalg.solve(reference.working_to_values, working_to_values)
+        points.append(to_reference @ x)
+        matrices.append(to_reference @ matrix @ to_reference.T)
+        if covariance.undetermined is not None:
+            undetermined.append(to_reference @ covariance.undetermined)
         diagnostics += covariance.diagnostics
-    count = len(points)
-    added = (1 + 1 / count) * np.atleast_2d(np.cov(points, rowvar=False))
-    covariance = Pooled(
-        np.mean(matrices, axis=0) + added,
-        RubinsRules(complete.kind, count),
-        max(min(complete.df, observations - len(added)), 1),
-        np.hstack(undetermined) if undetermined else None,
-        list(without_repeats(diagnostics)),
+
+    m = len(points)
+    between = (1 + 1 / m) * np.atleast_2d(np.cov(points, rowvar=False))
+    total = Pooled(
+        matrix=np.mean(matrices, axis=0) + between,
+        kind=RubinsRules(complete.kind, m),
+        df=max(min(complete.df, observations - len(between)), 1),
+        undetermined=np.hstack(undetermined) if undetermined else None,
+        diagnostics=list(without_repeats(diagnostics)),
         uses_likelihood=False,
         df_method="barnard_rubin",
         is_robust=complete.is_robust,
-        added=added,
+        between=between,
         points=points,
         matrices=matrices,
         complete=complete,
     )
-    return replace(carrier, point=carrier.point._replace(x=np.mean(points, axis=0))), covariance
+    return replace(reference, point=reference.point._replace(x=np.mean(points, axis=0))), total

@@ -1,4 +1,8 @@
-"""Sampling units: the sets of rows that are independent of each other."""
+"""Sampling units: the sets of rows that are independent of each other.
+
+A unit is an observation, a row of successes and failures, a cluster, or a survey's primary sampling
+unit. Robust variances of sums and means come from how the units' totals vary.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,11 +15,11 @@ from ogive.model.families.memberships import Trials, renumbered
 
 @dataclass(frozen=True, eq=False)
 class SamplingUnits:
-    """The units of one block of rows: single observations, rows of counts, or clusters."""
+    """The partition of one block of rows into independent units."""
 
     #: Each row's unit, numbered from 0.
     codes: Ints
-    #: How many alike units each one stands for, as a row with a frequency weight does.
+    #: How many identical units each one stands for, as a row with a frequency weight does.
     copies: Floats
     #: In a survey, the stratum of each unit. A unit need not have any row.
     strata: Ints | None = None
@@ -24,7 +28,7 @@ class SamplingUnits:
 
     @classmethod
     def of_rows(cls, counts: Floats) -> Self:
-        """Each row stands for `counts` independent observations."""
+        """Each row is a unit, which stands for `counts` independent observations."""
         return cls(np.arange(len(counts)), counts)
 
     @classmethod
@@ -37,7 +41,7 @@ class SamplingUnits:
 
     @classmethod
     def of_clusters(cls, clusters: Ints, strata: Ints | None = None) -> Self:
-        """Given each row's cluster, and for a survey the stratum of every cluster."""
+        """Each cluster is a unit, given each row's cluster and, for a survey, each cluster's stratum."""
         if strata is not None:
             return cls(clusters, np.ones(len(strata)), strata, are_clusters=True)
         codes = renumbered(clusters)
@@ -54,7 +58,7 @@ class SamplingUnits:
         return replace(self, codes=codes, copies=self.copies[used])
 
     def totals(self, values: Floats) -> Floats:
-        """The sum of the rows' values in one copy of each unit."""
+        """Each unit's sum of the rows' weighted `values`, divided by its number of copies."""
         return np.asarray(np.bincount(self.codes, values, len(self)) * self.share_of_a_copy)
 
     @property
@@ -75,15 +79,17 @@ class SamplingUnits:
 
     @property
     def df(self) -> float:
-        """The units that have rows, less their strata, as R's `survey::degf` has it."""
+        """The design's degrees of freedom: the units with rows less their strata (`survey::degf`)."""
         occupied = self.occupied
-        strata = 1 if self.strata is None else len(np.unique(self.strata[occupied]))
-        return float(self.copies[occupied].sum() - strata)
+        n_strata = 1 if self.strata is None else len(np.unique(self.strata[occupied]))
+        return float(self.copies[occupied].sum() - n_strata)
 
     def covariance(self, totals: Floats) -> Floats:
-        """The covariance of the sums over all units of `totals`, of shape (units, values).
+        """The covariance of the sum of the units' `totals` t, which have the shape (units, values).
 
-        Without strata the totals must have a mean of zero, and the result adds up over blocks.
+        Without strata it is Σ tt'. The totals must then have a mean of zero, and the result adds up
+        over blocks of rows. With strata it is Σ n / (n - 1) (t - t̄)(t - t̄)', where n and t̄ are
+        the number of units and their mean in each unit's stratum.
         """
         if self.strata is None:
             return np.asarray((totals.T * self.copies) @ totals)
@@ -93,9 +99,10 @@ class SamplingUnits:
         return np.asarray((deviations.T * sizes / (sizes - 1)) @ deviations)
 
     def moments(self, weights: Floats, *weighted: Floats) -> Floats:
-        """What `covariance_of_means` needs, given the rows' weights and some values times those.
+        """The `covariance` of the totals of w, wy₁, wy₂ and so on, for `covariance_of_means`.
 
-        It adds up over blocks. A cluster's totals are enlarged as leaving it out would.
+        `weights` is w, and each of `weighted` is some w y. The result adds up over blocks of rows.
+        As in the jackknife, a cluster's totals are divided by 1 less its share of the weight.
         """
         totals = np.column_stack([self.totals(column) for column in (weights, *weighted)])
         if self.are_clusters and (count := np.count_nonzero(totals[:, 0])) > 1:
@@ -105,10 +112,17 @@ class SamplingUnits:
 
 
 def covariance_of_means(moments: Floats, means: Floats, total_weight: float) -> Floats:
-    """The covariance of some weighted means over the sampling of the rows.
+    """The sampling covariance of weighted means Σwy / Σw, by Taylor linearisation of the ratio.
 
-    `means` has the shape (..., values), and `moments` the shape (..., 1 + values, 1 + values).
+    Parameters
+    ----------
+    moments
+        From `SamplingUnits.moments`, of shape (..., 1 + values, 1 + values).
+    means
+        Of shape (..., values).
+    total_weight
+        Σw.
     """
     identity = np.broadcast_to(np.eye(means.shape[-1]), (*means.shape, means.shape[-1]))
-    deviations = np.concatenate([-means[..., None], identity], axis=-1) / total_weight
-    return np.asarray(deviations @ moments @ deviations.mT)
+    jacobian = np.concatenate([-means[..., None], identity], axis=-1) / total_weight
+    return np.asarray(jacobian @ moments @ jacobian.mT)

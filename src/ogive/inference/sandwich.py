@@ -1,16 +1,24 @@
-"""Sandwich, clustered and survey covariances, which hold even if rows vary more than modelled.
+"""Robust covariances, which hold even if the outcomes vary more than the model says.
 
-Each is R's and Stata's if that is `classical`, or if no unit has much leverage. Otherwise intervals
-use t with the degrees of freedom that the leverage leaves, and the jackknife replaces a sandwich
-that would be a tenth too small.
+Each is B M B, where the bread B is the inverse information, and the meat M sums the outer products
+of the independent units' scores:
 
-Counts that vary more than independent trials would, and standard errors that allow for it.
+| Function | Units | Method |
+|---|---|---|
+| `sandwich` | Observations | HC0, HC1 or HC3 |
+| `clustered` | Clusters | Liang and Zeger's sandwich, or the jackknife |
+| `survey_covariance` | Primary sampling units in strata | Binder's linearisation |
+| `overdispersed` | Rows of counts | HC3, or quasi-binomial if the rows are few |
+
+The first three agree with R and Stata if `classical` is set, or if no unit has much leverage.
+Otherwise intervals use t with Satterthwaite's degrees of freedom, and the jackknife replaces a
+sandwich whose variance would be 10% too small.
 """
 
 import math
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Literal
+from typing import Final, Literal
 
 import numpy as np
 from scipy import special
@@ -36,78 +44,92 @@ from ogive.inference.sampling_units import SamplingUnits
 from ogive.model.families.memberships import Trials
 from ogive.solve.objectives.data import Block
 
-_LEAST_VARIANCE = 0.9  # of the true one, below which a 95% interval covers under 93.7%
+#: With less than this share of the true variance, a 95% interval covers under 93.7%.
+_LEAST_VARIANCE_SHARE: Final = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
 class SatterthwaiteCovariance(Covariance):
-    """A sandwich or jackknife whose degrees of freedom follow from its units' leverage."""
+    """A sandwich or jackknife, with Satterthwaite's degrees of freedom from its units' leverage."""
 
     leverage: Leverage
     #: How many units have rows, and the degrees of freedom that their strata leave.
     n_units: float
-    design_freedom: float
+    design_df: float
 
-    def _within_design(self, degrees_of_freedom: Floats) -> Floats:
-        return np.asarray(np.clip(degrees_of_freedom, 1.0, max(self.design_freedom, 1.0)))
+    def _clipped_to_design(self, degrees_of_freedom: Floats) -> Floats:
+        return np.asarray(np.clip(degrees_of_freedom, 1.0, max(self.design_df, 1.0)))
 
     def degrees_of_freedom(
         self, combinations: Combinations, estimate: EstimatingEquations
     ) -> float | Floats:
         if self.leverage.is_even:
             return self.df
-        degrees_of_freedom = self._within_design(self.leverage.degrees_of_freedom(combinations))
+        degrees_of_freedom = self._clipped_to_design(self.leverage.degrees_of_freedom(combinations))
         return degrees_of_freedom.reshape(combinations.shape[:-1])
 
     def denominator_df(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         if len(combinations) >= self.n_units:
             return 0.0
-        if self.leverage.is_even and self.design_freedom + 1 >= MANY_UNITS * len(combinations):
+        if self.leverage.is_even and self.design_df + 1 >= MANY_UNITS * len(combinations):
             return self.df
-        return float(self._within_design(np.array(self.leverage.denominator_df(combinations))))
+        return float(self._clipped_to_design(np.array(self.leverage.denominator_df(combinations))))
 
     def wald_p(self, chi2: float, combinations: Floats, estimate: EstimatingEquations) -> float:
-        """By Hotelling's T², since inverting a noisy covariance inflates the statistic."""
+        """The p-value by Hotelling's T², since inverting a noisy covariance inflates the statistic.
+
+        With q combinations and ν degrees of freedom, chi2 (ν - q + 1) / (ν q) is F(q, ν - q + 1).
+        """
         count = len(combinations)
-        freedom = self.denominator_df(combinations, estimate)
-        if math.isinf(freedom):
-            return tail_probability(chi2, count, freedom)
-        left = freedom - count + 1
-        return tail_probability(chi2 * left / freedom, count, left) if left > 0 else math.nan
+        df = self.denominator_df(combinations, estimate)
+        if math.isinf(df):
+            return tail_probability(chi2, count, df)
+        f_df = df - count + 1
+        return tail_probability(chi2 * f_df / df, count, f_df) if f_df > 0 else math.nan
 
 
-def _adjusted(
-    usual: Covariance,
+def _with_satterthwaite_df(
+    covariance: Covariance,
     leverage: Leverage,
     n_units: float,
-    design_freedom: float,
+    design_df: float,
     unit: Literal["row", "cluster", "sampling unit"],
 ) -> SatterthwaiteCovariance:
-    """The same errors, with degrees of freedom by leverage and none that rest on one `unit`."""
+    """The same matrix, with degrees of freedom from the units' leverage.
+
+    A combination that rests on a single `unit` gets no standard error.
+    """
     if not leverage.is_even:
-        usual = replace(usual, df=max(design_freedom, 1), df_method="satterthwaite")
-    if usual.undetermined is None and (undetermined := leverage.undetermined).size:
-        usual = replace(usual, undetermined=undetermined, diagnostics=[RestsOnOneUnit(unit)])
+        covariance = replace(covariance, df=max(design_df, 1), df_method="satterthwaite")
+    if covariance.undetermined is None and (undetermined := leverage.undetermined).size:
+        covariance = replace(
+            covariance, undetermined=undetermined, diagnostics=[RestsOnOneUnit(unit)]
+        )
     return SatterthwaiteCovariance(
-        **{field.name: getattr(usual, field.name) for field in fields(usual)},
+        **{field.name: getattr(covariance, field.name) for field in fields(covariance)},
         leverage=leverage,
         n_units=n_units,
-        design_freedom=design_freedom,
+        design_df=design_df,
     )
 
 
 def _is_too_small(leverage: Leverage, factor: float) -> bool:
     """Whether the sandwich, times its small-sample `factor`, is biased for any combination."""
-    return factor * (1 - leverage.worst_bias()) < _LEAST_VARIANCE
+    return factor * (1 - leverage.worst_bias()) < _LEAST_VARIANCE_SHARE
 
 
 def sandwich(
     equations: EstimatingEquations, influence: Influence, kind: str, classical: bool
 ) -> Covariance:
-    """White's (1980) HC0, or MacKinnon and White's (1985) HC1 or HC3."""
+    """White's (1980) HC0, or MacKinnon and White's (1985) HC1 or HC3, as `kind` says.
+
+    HC0 is B (Σ ψψ') B over the n observations. HC1 multiplies that by n / (n - p), and HC3 divides
+    each score ψ by 1 - h, where h is its leverage. Unless `classical` is set, HC3 replaces a kind
+    that would be too small.
+    """
     n = influence.n_observations
-    size = len(equations.parameters)
-    factor = n / (n - size) if kind == "HC1" and n > size else 1.0
+    n_parameters = len(equations.parameters)
+    factor = n / (n - n_parameters) if kind == "HC1" and n > n_parameters else 1.0
     leverage = None if classical else influence.leverage()
     diagnostics: list[Diagnostic] = []
     if leverage is not None and kind != "HC3" and _is_too_small(leverage, factor):
@@ -117,10 +139,10 @@ def sandwich(
     matrix = factor * sandwich_product(
         influence.observation_meat(left_out=kind == "HC3"), equations
     )
-    usual = Covariance(matrix, RowSandwich(kind), uses_likelihood=False, is_robust=True)
+    covariance = Covariance(matrix, RowSandwich(kind), uses_likelihood=False, is_robust=True)
     if leverage is None:
-        return usual
-    adjusted = _adjusted(usual, leverage, n, n - 1, "row")
+        return covariance
+    adjusted = _with_satterthwaite_df(covariance, leverage, n, n - 1, "row")
     return replace(adjusted, diagnostics=[*diagnostics, *adjusted.diagnostics])
 
 
@@ -131,40 +153,54 @@ def clustered(
     classical: bool,
     kind: str | None,
 ) -> Covariance:
-    """Liang and Zeger's (1986) errors, for any dependence within clusters.
+    """Liang and Zeger's (1986) cluster-robust covariance, for any dependence within G clusters.
 
-    Few clusters get the jackknife, unless `classical` errors of some `kind` are asked for: HC0
-    times G / (G - 1), HC1 as Stata has it, or HC3 for the jackknife.
+    Parameters
+    ----------
+    classical
+        Whether to omit the corrections for leverage: Satterthwaite's degrees of freedom, and the
+        one-step jackknife in place of a sandwich that would be too small.
+    kind
+        "HC0" is the sandwich times G / (G - 1). "HC1" also has Stata's factor (n - 1) / (n - p).
+        "HC3" is the jackknife. None is the jackknife under 50 clusters, and otherwise "HC1".
     """
-    count = len(units)
-    if count < 2:
+    n_clusters = len(units)
+    if n_clusters < 2:
         raise InputError("Clustered errors need two clusters or more, and there is one.")
     leverage = None if classical else influence.leverage(units)
     n = influence.n_observations
-    factor = count / (count - 1)
+    factor = n_clusters / (n_clusters - 1)
     if kind != "HC0":
         factor *= (n - 1) / max(n - len(equations.parameters), 1)
-    if kind == "HC3" or (kind is None and count < MANY_UNITS):
-        usual = _jackknife(influence, units.codes, count)
+    if kind == "HC3" or (kind is None and n_clusters < MANY_UNITS):
+        covariance = _jackknife(influence, units.codes, n_clusters)
     elif leverage is not None and _is_too_small(leverage, factor):
-        matrix = (count - 1) / count * cluster_sandwich(equations, units, leverage)
-        usual = Covariance(
-            matrix, OverClusters("one_step_jackknife", count), uses_likelihood=False, is_robust=True
+        matrix = (n_clusters - 1) / n_clusters * cluster_sandwich(equations, units, leverage)
+        covariance = Covariance(
+            matrix,
+            OverClusters("one_step_jackknife", n_clusters),
+            uses_likelihood=False,
+            is_robust=True,
         )
     else:
         matrix = factor * cluster_sandwich(equations, units)
-        usual = Covariance(
-            matrix, OverClusters("sandwich", count), uses_likelihood=False, is_robust=True
+        covariance = Covariance(
+            matrix, OverClusters("sandwich", n_clusters), uses_likelihood=False, is_robust=True
         )
-    return usual if leverage is None else _adjusted(usual, leverage, count, count - 1, "cluster")
+    return (
+        covariance
+        if leverage is None
+        else _with_satterthwaite_df(covariance, leverage, n_clusters, n_clusters - 1, "cluster")
+    )
 
 
 def survey_covariance(
     equations: EstimatingEquations, units: SamplingUnits, influence: Influence, classical: bool
 ) -> Covariance:
-    """Binder's (1983) errors for a stratified sample of units.
+    """Binder's (1983) design-based covariance, for a stratified sample of primary sampling units.
 
-    A unit that has no row still counts in the variance, with a total of zero.
+    A unit that has no row still counts in the variance, with a total of zero. Unless `classical` is
+    set, the corrections for leverage apply as in `clustered`.
     """
     assert units.strata is not None
     n_strata = len(np.unique(units.strata))
@@ -177,59 +213,65 @@ def survey_covariance(
     leverage = influence.leverage(units)
     strata = units.strata[leverage.codes], units.stratum_sizes[leverage.codes]
     leverage = replace(leverage, strata=strata)
-    count = len(units.occupied)
-    if count > 1 and _is_too_small(leverage, count / (count - 1)):
+    n_occupied = len(units.occupied)
+    if n_occupied > 1 and _is_too_small(leverage, n_occupied / (n_occupied - 1)):
         # The strata's factors make up for an even leverage already.
-        matrix = cluster_sandwich(equations, units, leverage) * (1 - 1 / count) ** 2
+        matrix = cluster_sandwich(equations, units, leverage) * (1 - 1 / n_occupied) ** 2
         kind = OverClusters("one_step_jackknife", len(units), n_strata)
     else:
         matrix = cluster_sandwich(equations, units)
-    freedom = max(units.df, 1)
-    usual = Covariance(matrix, kind, freedom, uses_likelihood=False, is_robust=True)
-    return _adjusted(usual, leverage, count, freedom, "sampling unit")
+    df = max(units.df, 1)
+    covariance = Covariance(matrix, kind, df, uses_likelihood=False, is_robust=True)
+    return _with_satterthwaite_df(covariance, leverage, n_occupied, df, "sampling unit")
 
 
 def cluster_sandwich(
     equations: EstimatingEquations, units: SamplingUnits, leverage: Leverage | None = None
 ) -> Floats:
-    """B (Σ ψψ') B over the clusters, with their scores taken about the mean of any stratum.
+    """B (Σ ψψ') B over the clusters' scores ψ, of shape (p, p).
 
-    Given their `leverage`, the scores are those that a fit without the cluster would find.
+    In a stratum of n clusters the scores are taken about their mean, and the sum is multiplied by n
+    / (n - 1). Given `leverage`, each score is the one that a fit without its cluster would find,
+    which makes this a one-step jackknife.
     """
     size = len(equations.parameters)
     meat = np.zeros((size, size))
     strata = units.strata
-    sizes = None if strata is None else units.stratum_sizes
+    stratum_sizes = None if strata is None else units.stratum_sizes
     stratum_sums = np.zeros((0 if strata is None else strata.max() + 1, size))
     for codes, scores in equations.unit_scores(units.codes):
         if leverage is not None:
-            scores = leverage.deleted(codes, scores)
-        if strata is not None and sizes is not None:
-            scores = scores / np.sqrt(sizes[codes] - 1)[:, None]
+            scores = leverage.deletion_scores(codes, scores)
+        if strata is not None and stratum_sizes is not None:
+            scores = scores / np.sqrt(stratum_sizes[codes] - 1)[:, None]
             np.add.at(stratum_sums, strata[codes], scores)
-            scores *= np.sqrt(sizes[codes])[:, None]
+            scores *= np.sqrt(stratum_sizes[codes])[:, None]
         meat += scores.T @ scores
     return sandwich_product(meat - stratum_sums.T @ stratum_sums, equations)
 
 
-def _jackknife(influence: Influence, clusters: Ints, count: int) -> Covariance:
-    """CV3 (MacKinnon, Nielsen and Webb, 2023). With few clusters, the sandwich is too narrow."""
-    fits = []
-    for cluster in range(count):
-        progress.report("jackknife: cluster %d of %d", cluster + 1, count)
-        fits.append(influence.without(clusters == cluster))
-    shifts, undetermined, diverged = zip(*fits, strict=True)
+def _jackknife(influence: Influence, clusters: Ints, n_clusters: int) -> Covariance:
+    """The delete-one-cluster jackknife CV3 (MacKinnon, Nielsen and Webb, 2023).
+
+    It is (G - 1) / G Σ dd', where d is the change in the estimate when one of the G clusters is
+    left out. With few clusters, the sandwich is too narrow.
+    """
+    refits = []
+    for cluster in range(n_clusters):
+        progress.report("jackknife: cluster %d of %d", cluster + 1, n_clusters)
+        refits.append(influence.without(clusters == cluster))
+    shifts, undetermined, diverged = zip(*refits, strict=True)
     diagnostics: list[Diagnostic] = []
     if any(directions.size for directions in undetermined):
         diagnostics.append(RestsOnOneUnit("cluster"))
     if any(diverged):
         diagnostics.append(JackknifeSeparation(sum(diverged)))
-    matrix = (count - 1) / count * np.transpose(shifts) @ np.array(shifts)
-    kind = OverClusters("jackknife", count)
+    matrix = (n_clusters - 1) / n_clusters * np.transpose(shifts) @ np.array(shifts)
+    kind = OverClusters("jackknife", n_clusters)
     return Covariance(
         matrix,
         kind,
-        count - 1,
+        n_clusters - 1,
         np.hstack(undetermined),
         diagnostics,
         uses_likelihood=False,
@@ -238,16 +280,17 @@ def _jackknife(influence: Influence, clusters: Ints, count: int) -> Covariance:
 
 
 # Binomial intervals cover 93.8% at the first dispersion, and 91.4% at the second.
-_SLIGHT, _MARKED = 1.1, 1.3
-_FEWEST_TO_JUDGE = 5  # residual degrees of freedom, under which only a test can decide
-_FEWEST_FOR_SANDWICH = 20
+_SLIGHT: Final = 1.1
+_MARKED: Final = 1.3
+_FEWEST_TO_JUDGE: Final = 5  # residual degrees of freedom, under which only a test can decide
+_FEWEST_FOR_SANDWICH: Final = 20  # residual degrees of freedom, under which a sandwich is too noisy
 
 
 @dataclass(frozen=True)
 class Dispersion:
-    """How much rows of counts vary, over what independent trials would."""
+    """The dispersion of binomial counts: their variance over that of independent trials."""
 
-    #: Pearson's statistic over its degrees of freedom.
+    #: Pearson's χ² over its residual degrees of freedom, `df`.
     pearson: float
     df: int
     #: The same with each row weighted by its trials less one. Correlated trials show most in large
@@ -257,7 +300,7 @@ class Dispersion:
 
     @property
     def is_significant(self) -> bool:
-        """Whether Pearson's test finds it at 5%."""
+        """Whether Pearson's χ² test finds overdispersion at 5%."""
         return bool(special.chdtrc(self.df, self.pearson * self.df) < 0.05)
 
     @property
@@ -274,9 +317,12 @@ class Dispersion:
 
 
 def overdispersed(estimate: Estimate, dispersion: Dispersion) -> Covariance:
-    """A sandwich over the rows where they can bear one, and otherwise quasi-binomial errors."""
-    is_plain = type(estimate.likelihood) is Likelihood
-    if is_plain and dispersion.df >= _FEWEST_FOR_SANDWICH:
+    """The covariance for overdispersed counts: HC3 over the rows, or else quasi-binomial.
+
+    HC3 needs an unpenalised estimate, enough rows, and no coefficient that rests on one row.
+    """
+    is_unpenalised = type(estimate.likelihood) is Likelihood
+    if is_unpenalised and dispersion.df >= _FEWEST_FOR_SANDWICH:
         covariance = sandwich(
             estimate, LikelihoodInfluence(estimate, np.ones(2)), "HC3", classical=False
         )
@@ -292,16 +338,17 @@ def _quasi_binomial(estimate: Estimate, dispersion: Dispersion) -> Covariance:
     1 + ρ (trials - 1), which is how correlated trials vary (Williams, 1982).
     """
     likelihood = estimate.likelihood
-    data = likelihood.data.map(partial(_inflated, dispersion))
+    data = likelihood.data.map(partial(_inflated_by_dispersion, dispersion))
     meat = Likelihood(data, likelihood.fit_intercept).information(estimate.point.x)
     meat += likelihood.precision
     matrix = sandwich_product(meat, estimate)
     return Covariance(matrix, QuasiBinomial(), dispersion.df, is_robust=True)
 
 
-def _inflated(dispersion: Dispersion, block: Block) -> Block:
+def _inflated_by_dispersion(dispersion: Dispersion, block: Block) -> Block:
+    """The block with each row's weight multiplied by its dispersion φ."""
     (trials,) = (kind for kind in block.memberships if isinstance(kind, Trials))
-    sizes = trials.pooled(block.row_weights) / trials.repeats
+    n_trials = trials.pooled(block.row_weights) / trials.repeats
     excess = max(dispersion.pearson, dispersion.by_trials) - 1
-    factors = 1 + excess * np.maximum((sizes - 1) / (dispersion.mean_trials - 1), 1.0)
+    factors = 1 + excess * np.maximum((n_trials - 1) / (dispersion.mean_trials - 1), 1.0)
     return block.with_weights(block.row_weights * factors)

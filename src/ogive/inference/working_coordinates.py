@@ -1,8 +1,23 @@
-"""Working columns for an unpenalised fit: independent, and conditioned well enough to invert."""
+"""The working coordinates: a reparametrisation in which an unpenalised fit is well conditioned.
+
+The design matrix as the user gave it may be singular or nearly so. Three linear changes mend that,
+and none changes the fitted probabilities:
+
+1. Aliased columns (linear combinations of earlier ones) are dropped, as R's `glm` drops them.
+2. The other columns are centred, if the model has an intercept.
+3. If they are still nearly collinear, they are made orthogonal by a QR factorisation.
+
+The **working coordinates** x are the model's identified parameters on the resulting columns. The
+likelihood, its maximum and every covariance in `ogive.inference` are in these coordinates. The
+**values** are the same parameters on the user's own columns, which is what is reported: ``values =
+Estimate.working_to_values @ x``. A **combination** is a row vector c that stands for the linear
+function c'x, and a **place** is the index of a column of the full design matrix, where place 0 is
+the intercept's.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -18,19 +33,32 @@ from ogive.numerics.optimize.cholesky import Cholesky, stacked_triangle
 from ogive.solve.objectives.data import Block, Data
 
 # A Gram matrix squares the condition number; with smaller pivots its inverse loses needed digits.
-_SAFE_PIVOT = 1e-7
+_SAFE_PIVOT: Final = 1e-7
 # A column is aliased if the earlier ones explain it to this relative length, as in R's glm.
-_ALIASED = 1e-11
+_ALIAS_TOL: Final = 1e-11
 
 
 @dataclass(frozen=True)
 class Basis:
-    """`columns` has the data's independent columns, centred, and `working` spans the same.
+    """The columns on which a model is fitted, and the way back to the user's.
 
-    `kept` gives their places among the coefficients, with 0 only if there is an intercept.
-    `working_to_centred` takes one score's working coefficients to those of `columns`.
-    `aliases` has, for each place left out, a change of the coefficients that moves no score.
-    `sizes` has roughly the size of each place's cells, as given.
+    Attributes
+    ----------
+    kept
+        The places of the columns that are not aliased. It has 0 only if there is an intercept.
+    columns
+        The data with only those columns, centred if there is an intercept.
+    working
+        The same data on well-conditioned columns with the same span. Usually it is `columns`
+        itself.
+    working_to_centred
+        The square matrix that takes one linear predictor's coefficients on `working` to those on
+        `columns`.
+    aliases
+        For each aliased place, a null vector v of the full design matrix (Xv = 0), with a 1 at that
+        place.
+    sizes
+        The typical magnitude of each column of the full design matrix, before centring.
     """
 
     kept: Ints
@@ -42,143 +70,174 @@ class Basis:
 
     @property
     def places(self) -> Ints:
-        """The place among the coefficients of each of the working design's columns."""
+        """For each column of the working design, its index in the full design matrix."""
         return np.union1d(0, self.kept)
 
     @cached_property
     def working_to_coef(self) -> Floats:
-        """Takes one score's working coefficients to those of its `places`, as given."""
+        """The matrix from one linear predictor's working coefficients to those on the user's columns.
+
+        It is square, with a row for each of the `places`, and undoes the centring too.
+        """
         working_to_coef = self.working_to_centred.copy()
         working_to_coef[0] -= self.columns.centre @ working_to_coef[1:]
         return working_to_coef
 
     def to_working(self, layout: ParameterLayout, parameters: Floats) -> Floats:
-        """The working coordinates of parameters over `columns`."""
+        """The working coordinates of `parameters` that are on the centred `columns`."""
         if self.working is self.columns:
             return parameters
         return np.asarray(layout.transformed(np.linalg.inv(self.working_to_centred)) @ parameters)
 
 
 def find_basis(data: Data, fit_intercept: bool) -> Basis:
-    """Leave out, in order, each column that depends on earlier ones."""
+    """Drop each column that depends on earlier ones, centre, and orthogonalise if need be.
+
+    The cheapest test that decides is used: X'WX of a subsample, then X'WX of all the rows, and
+    only then a QR factorisation.
+    """
     data = data.centred() if fit_intercept else data
-    every = np.arange(first := int(not fit_intercept), data.shape[1])
-    some = data.subsample
-    if some.n_rows > 4 * (enough := max(20_000, 100 * data.shape[1])):
-        some = some.take(spread_over(some.n_rows, enough))
-    split = _Split(every, np.empty((0, data.shape[1])), None)
+    first = int(not fit_intercept)
+    places = np.arange(first, data.shape[1])
+    subsample = data.subsample
+    enough_rows = max(20_000, 100 * data.shape[1])
+    if subsample.n_rows > 4 * enough_rows:
+        subsample = subsample.take(spread_over(subsample.n_rows, enough_rows))
+
+    split = _ColumnSplit(places, np.empty((0, data.shape[1])), None)
     # Columns that are independent in some of the rows are independent in all.
-    if not _is_safe(_gram(some)[first:, first:]):
-        tamed = data.map(partial(Block.downweighted, sizes=data.subsample.design.typical_sizes))
-        if not np.isfinite(gram := tamed.reduce(_gram)).all():
+    if not _is_well_conditioned(_gram(subsample)[first:, first:]):
+        # One extreme value would swamp X'WX, and reweighting rows does not change the rank.
+        rows = data.map(partial(Block.downweighted, sizes=data.subsample.design.typical_sizes))
+        gram = rows.reduce(_gram)
+        if not np.isfinite(gram).all():
             data.refuse_not_finite()
-        split = _by_gram(tamed, gram, every) or _by_triangle(tamed, gram, every)
-    kept, aliases, triangle = split
-    aliases[:, 0] -= aliases[:, 1:] @ data.centre
-    by_place = dict(zip(np.setdiff1d(every, kept).tolist(), aliases, strict=True))
+        split = _split_by_gram(rows, gram, places) or _split_by_qr(rows, gram, places)
+
+    kept, null_vectors, triangle = split
+    null_vectors[:, 0] -= null_vectors[:, 1:] @ data.centre  # undoes the centring
+    aliases = dict(zip(np.setdiff1d(places, kept).tolist(), null_vectors, strict=True))
     sizes = data.subsample.design.typical_sizes + np.abs(np.append(0.0, data.centre))
-    columns = data if len(kept) == len(every) else data.select(kept[kept > 0] - 1)
-    if triangle is None or _is_safe(triangle.T @ triangle):
-        return Basis(kept, columns, columns, np.eye(columns.shape[1]), by_place, sizes)
+    columns = data if len(kept) == len(places) else data.select(kept[kept > 0] - 1)
+    if triangle is None or _is_well_conditioned(triangle.T @ triangle):
+        return Basis(kept, columns, columns, np.eye(columns.shape[1]), aliases, sizes)
+
+    # X R⁻¹ has orthogonal columns. The factor R[0, 0] leaves the first column as it is.
     whitening = linalg.solve_triangular(triangle, np.eye(len(kept))) * triangle[0, 0]
     if not fit_intercept:
         whitening = linalg.block_diag(1.0, whitening)
     working = columns.map(lambda block: block.with_design(_whitened(block.design, whitening)))
-    return Basis(kept, columns, working, whitening, by_place, sizes)
+    return Basis(kept, columns, working, whitening, aliases, sizes)
 
 
-class _Split(NamedTuple):
-    """The places kept, a row of aliases for each of the others, and the kept columns' R, if any."""
+class _ColumnSplit(NamedTuple):
+    """The independent columns' places, a null vector for each other column, and any R of a QR."""
 
     kept: Ints
     aliases: Floats
     triangle: Floats | None
 
 
-def _by_gram(data: Data, gram: Floats, every: Ints) -> _Split | None:
-    """Where each column is clearly independent, or else proves to be aliased in one pass."""
-    kept = every[gram.diagonal()[every] > 0]
+def _split_by_gram(data: Data, gram: Floats, places: Ints) -> _ColumnSplit | None:
+    """Split the columns by the Cholesky pivots of X'WX, or return None if that cannot decide.
+
+    A column with a small pivot is regressed on the kept ones, with one step of iterative refinement
+    in a pass over the rows. It is aliased if its residuals vanish. If they do not, it is only
+    nearly dependent, which needs `_split_by_qr`.
+    """
+    kept = places[gram.diagonal()[places] > 0]
     if len(kept):
         kept = kept[Cholesky(gram[np.ix_(kept, kept)]).pivots >= _SAFE_PIVOT]
-    lost = np.setdiff1d(every, kept)
-    aliases = (lost[:, None] == np.arange(len(gram))) * 1.0
-    if not (doubted := np.flatnonzero(gram.diagonal()[lost])).size:
-        return _Split(kept, aliases, None)
+    dropped = np.setdiff1d(places, kept)
+    aliases = (dropped[:, None] == np.arange(len(gram))) * 1.0
+    if not (suspects := np.flatnonzero(gram.diagonal()[dropped])).size:
+        return _ColumnSplit(kept, aliases, None)
     factor = linalg.cho_factor(gram[np.ix_(kept, kept)])
-    aliases[:, kept] = -linalg.cho_solve(factor, gram[np.ix_(kept, lost)]).T
-    squares, sums = data.reduce(partial(_residual_sums, aliases[doubted]))
+    aliases[:, kept] = -linalg.cho_solve(factor, gram[np.ix_(kept, dropped)]).T
+    squares, sums = data.reduce(partial(_residual_sums, aliases[suspects]))
     corrections = linalg.cho_solve(factor, sums[:, kept].T).T
-    aliases[np.ix_(doubted, kept)] -= corrections
-    left = squares - np.vecdot(corrections, sums[:, kept])
+    aliases[np.ix_(suspects, kept)] -= corrections
+    residual_squares = squares - np.vecdot(corrections, sums[:, kept])
     centre = np.append(0.0, data.centre)
     uncentred = gram.diagonal() + centre * (2 * gram[0] + centre * gram[0, 0])
-    is_aliased = left <= _ALIASED**2 * uncentred[lost[doubted]]
-    return _Split(kept, aliases, None) if is_aliased.all() else None
+    is_aliased = residual_squares <= _ALIAS_TOL**2 * uncentred[dropped[suspects]]
+    return _ColumnSplit(kept, aliases, None) if is_aliased.all() else None
 
 
 def _residual_sums(aliases: Floats, block: Block) -> tuple[Floats, Floats]:
-    """The sum of squares of the scores under each row of `aliases`, and their sums by column."""
-    squares, sums = np.empty(len(aliases)), np.empty_like(aliases)
+    """For each row v of `aliases`, with residuals e = Xv: e'We, and X'We."""
+    squares = np.empty(len(aliases))
+    sums = np.empty_like(aliases)
     for j, alias in enumerate(aliases):
-        scores = block.design.linear_predictors(alias[None])
-        weighted = block.weighted(scores)
-        squares[j], sums[j] = weighted @ scores, block.design.sums(weighted)[0]
+        residuals = block.design.linear_predictors(alias[None])
+        weighted = block.weighted(residuals)
+        squares[j] = weighted @ residuals
+        sums[j] = block.design.sums(weighted)[0]
     return squares, sums
 
 
-def _by_triangle(data: Data, gram: Floats, every: Ints) -> _Split:
-    """By a QR factorisation, which tells nearly dependent columns from aliased ones."""
-    triangle = data.reduce(_triangle, stacked_triangle)
+def _split_by_qr(data: Data, gram: Floats, places: Ints) -> _ColumnSplit:
+    """Split the columns by a QR factorisation, which tells nearly dependent from aliased ones."""
+    triangle = data.reduce(_qr_triangle, stacked_triangle)
     uncentred = triangle + np.outer(triangle[:, 0], np.append(0.0, data.centre))
-    candidates = every[gram.diagonal()[every] > 0]
-    kept = _independent(triangle, candidates, np.linalg.norm(uncentred, axis=0))
-    lost = np.setdiff1d(every, kept)
-    both = stacked_triangle(triangle[:, np.append(kept, lost)])[: len(kept)]
-    own, others = np.split(both, [len(kept)], axis=1)
-    aliases = (lost[:, None] == np.arange(len(gram))) * 1.0
-    aliases[:, kept] = -linalg.solve_triangular(own, others).T
-    return _Split(kept, aliases, own)
+    candidates = places[gram.diagonal()[places] > 0]
+    kept = _independent_columns(triangle, candidates, np.linalg.norm(uncentred, axis=0))
+    dropped = np.setdiff1d(places, kept)
+    reordered = stacked_triangle(triangle[:, np.append(kept, dropped)])[: len(kept)]
+    of_kept, of_dropped = np.split(reordered, [len(kept)], axis=1)
+    aliases = (dropped[:, None] == np.arange(len(gram))) * 1.0
+    aliases[:, kept] = -linalg.solve_triangular(of_kept, of_dropped).T
+    return _ColumnSplit(kept, aliases, of_kept)
 
 
 def _gram(data: Block) -> Floats:
+    """X'WX, with W the rows' weights. An overflow shows as entries that are not finite."""
     with np.errstate(over="ignore", invalid="ignore"):
         return data.design.gram(np.arange(data.n_rows), data.row_weights)
 
 
-def _is_safe(gram: Floats) -> bool:
+def _is_well_conditioned(gram: Floats) -> bool:
+    """Whether X'WX can be inverted without losing digits that are reported."""
     usable = np.isfinite(gram).all() and gram.diagonal().all() and len(gram)
     return bool(usable and Cholesky(gram).least_pivot >= _SAFE_PIVOT)
 
 
-def _triangle(data: Block) -> Floats:
-    """The R of the weighted design's QR factorisation, block by block."""
-    design, roots = data.design, np.sqrt(data.row_weights)
+def _qr_triangle(data: Block) -> Floats:
+    """The R of the QR factorisation of √W X, built from chunks of rows."""
+    design = data.design
+    roots = np.sqrt(data.row_weights)
 
-    def of_span(span: tuple[int, int]) -> Floats:
+    def of_chunk(bounds: tuple[int, int]) -> Floats:
         triangle: Floats = np.empty((0, design.width))
-        for rows in design.row_chunks(span):
+        for rows in design.row_chunks(bounds):
             block = design.block(rows) * roots[rows, None]
             triangle = stacked_triangle(triangle, block)
         return triangle
 
-    parts = each(of_span, chunk_bounds(design.n_rows, design.width, design.width**2))
-    return stacked_triangle(*parts)
+    triangles = each(of_chunk, chunk_bounds(design.n_rows, design.width, design.width**2))
+    return stacked_triangle(*triangles)
 
 
-def _independent(triangle: Floats, candidates: Ints, lengths: Floats) -> Ints:
-    found = np.empty((len(candidates), len(triangle)))
+def _independent_columns(triangle: Floats, candidates: Ints, lengths: Floats) -> Ints:
+    """The candidates that earlier ones do not explain, by Gram-Schmidt on the columns of R.
+
+    A column's residual is judged against its norm before centring, which `lengths` holds.
+    """
+    orthonormal = np.empty((len(candidates), len(triangle)))
     kept: list[int] = []
     for j in candidates:
-        rest, earlier = triangle[:, j], found[: len(kept)]
+        residual = triangle[:, j]
+        earlier = orthonormal[: len(kept)]
         for _ in range(2):  # once more, to remove what rounding left
-            rest = rest - (earlier @ rest) @ earlier
-        if (length := np.linalg.norm(rest)) > _ALIASED * lengths[j]:
-            found[len(kept)] = rest / length
+            residual = residual - (earlier @ residual) @ earlier
+        if (length := np.linalg.norm(residual)) > _ALIAS_TOL * lengths[j]:
+            orthonormal[len(kept)] = residual / length
             kept.append(j)
     return np.array(kept)
 
 
 def _whitened(columns: Design, whitening: Floats) -> Design:
+    """The design times `whitening`, as a new dense matrix."""
     require_memory(8 * columns.n_rows * columns.width, "Untangling the nearly dependent columns")
     matrix = np.empty((columns.n_rows, columns.width - 1))
     for rows in columns.row_chunks():
