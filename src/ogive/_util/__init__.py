@@ -1,1 +1,1 @@
-"""Plumbing that every layer uses."""
+"""What every layer uses: errors, checks of settings, diagnostics, files and resource limits."""

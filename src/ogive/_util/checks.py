@@ -1,4 +1,8 @@
-"""Checks of settings that both front doors share."""
+"""Checks of the settings that users give, shared by `ogive.fit` and the estimators.
+
+Each `require_` function returns nothing if the value is valid. Otherwise it raises an error that
+gives the setting's `name`, what is allowed, and what was given.
+"""
 
 import difflib
 import functools
@@ -6,11 +10,13 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Any, Final, ParamSpec, TypeVar, get_args
 
 from ogive._util.errors import InputError
 
-MOST_CLASSES = 10_000
+#: The most classes that a target may have.
+MOST_CLASSES: Final = 10_000
+_UNSTATED_LIMIT: Final = 1e300  # an upper limit this large is not worth naming in a message
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -19,12 +25,11 @@ Result = TypeVar("Result")
 def require_number(
     name: str, value: Any, low: float, high: float = math.inf, *, above: bool = False
 ) -> None:
-    """Refuse anything but a number from `low` (or `above` it) to `high`."""
-    if not (isinstance(value, (float, int, numbers.Real)) and low <= float(value) <= high) or (
-        above and value == low
-    ):
+    """Refuse anything but a number from `low` to `high`. With `above`, `low` is refused too."""
+    is_in_range = isinstance(value, (float, int, numbers.Real)) and low <= float(value) <= high
+    if not is_in_range or (above and value == low):
         lower = f"above {low:g}" if above else f"of at least {low:g}"
-        upper = f" and at most {high:g}" if high < 1e300 else ""
+        upper = f" and at most {high:g}" if high < _UNSTATED_LIMIT else ""
         raise InputError(f"{name} must be a number {lower}{upper}, not {value!r}.")
 
 
@@ -47,12 +52,12 @@ def require_flag(name: str, value: Any) -> None:
 
 
 def require_keywords(given: Iterable[str], known: Collection[str]) -> None:
-    """Refuse a keyword that is not known, by name."""
+    """Raise TypeError for a keyword that is not known, and suggest the closest that is."""
     for name in given:
         if name not in known:
             closest = difflib.get_close_matches(name, known, 1)
-            hint = f" Did you mean {closest[0]!r}?" if closest else ""
-            raise TypeError(f"There is no keyword {name!r}.{hint}")
+            suggestion = f" Did you mean {closest[0]!r}?" if closest else ""
+            raise TypeError(f"There is no keyword {name!r}.{suggestion}")
 
 
 def suggests_keywords(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

@@ -1,4 +1,4 @@
-"""The confidence level of intervals."""
+"""The confidence level of intervals: its default, its check, its critical value and its text."""
 
 import math
 import numbers
@@ -9,7 +9,7 @@ from scipy import special
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
 
-#: Also the level at which methods are chosen, so that asking for another changes only the limits.
+#: Methods are always chosen at this level, so that another changes only the confidence limits.
 DEFAULT_CONFIDENCE: Final = 0.95
 
 
@@ -28,7 +28,7 @@ def level_text(confidence: float) -> str:
 
 
 def require_confidence(confidence: Any) -> None:
-    """Refuse a level that is not strictly between 0 and 1, and name the likely intention."""
+    """Refuse a level that is not strictly between 0 and 1, and suggest 0.95 for 95."""
     is_number = isinstance(confidence, numbers.Real)
     if is_number and 0 < confidence < 1:
         return

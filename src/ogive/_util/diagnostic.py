@@ -1,4 +1,8 @@
-"""The one form of every warning and note."""
+"""`Diagnostic`, the record that holds each warning or note about data, a fit or an evaluation.
+
+A diagnostic holds facts, such as columns and counts, so that code and `--json` can read it. The
+sentence for people is made from it later.
+"""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +23,7 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, tag_field="code", ta
     """Something that the reader of a fit or an evaluation should be told.
 
     Each kind is a subclass, whose fields are its values. It holds no sentence:
-    `report.wording.sentence` has a function for each kind.
+    `report.wording` has a function for each kind.
 
     Attributes
     ----------
@@ -53,7 +57,8 @@ class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, tag_field="code", ta
 class DataNote(Diagnostic, frozen=True):
     """A note on the data that is true whatever the model, and whose `str` is its sentence.
 
-    Errors and Python's `DataWarning` quote these, in layers that cannot reach `report`.
+    It words itself because errors and Python's `DataWarning` quote it, in layers that cannot import
+    `report`.
     """
 
 

@@ -1,4 +1,9 @@
-"""The errors and warnings that ogive raises on purpose."""
+"""The errors and warnings that ogive raises on purpose, and how their messages name options.
+
+An option is a keyword in Python, such as ``max_iter=5``, and a flag on the command line, such as
+``--max-iter 5``. A message therefore holds a marker from `option`, and `spelled` replaces that by
+the right form when the message is shown.
+"""
 
 import re
 import warnings
@@ -6,7 +11,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Final
 
-# Characters for private use, which set an option's name apart from users' text in a message.
+# A marker. Unicode's characters for private use set it apart from users' text in a message.
 _OPTION: Final = re.compile("\ue000(\\w+)(?:=([^\ue001]*))?\ue001")
 
 #: Writes an option, given its keyword and the `repr` of any value.
@@ -14,6 +19,7 @@ Spelling = Callable[[str, str | None], str]
 _spelling: ContextVar[Spelling] = ContextVar(
     "spelling", default=lambda keyword, value: keyword if value is None else f"{keyword}={value}"
 )
+#: Set how options are written in this context. The command line gives one that writes flags.
 spell_options = _spelling.set
 
 
@@ -28,12 +34,12 @@ def option(keyword: str, value: object = None) -> str:
 
 
 def spelled(sentence: str) -> str:
-    """The sentence with its options as Python's keywords, or as `spell_options` has said."""
-    return _OPTION.sub(lambda found: _spelling.get()(found[1], found[2]), sentence)
+    """Replace each marker from `option` by Python's keyword, or as `spell_options` has set."""
+    return _OPTION.sub(lambda marker: _spelling.get()(marker[1], marker[2]), sentence)
 
 
 class SpelledError(Exception):
-    """An error that may be raised on any thread or worker, and is spelled where it is shown."""
+    """An error whose message may name options. They are spelled where it is shown, not raised."""
 
     def __init__(self, message: str) -> None:
         super().__init__(spelled(message))
@@ -60,7 +66,7 @@ class OutputError(OSError):
 
 
 class DataWarning(UserWarning):
-    """Rows were scored with something missing, such as a level never seen in training."""
+    """Rows were predicted with something missing, such as a level never seen in training."""
 
 
 class SeparationWarning(UserWarning):

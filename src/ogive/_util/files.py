@@ -1,4 +1,8 @@
-"""Writing a file so that a failure leaves the old one as it was."""
+"""Writing output files safely.
+
+`replacing` writes atomically, so that a failure leaves the old file as it was. The `require_`
+functions refuse, before any work is done, a name that is misleading or would overwrite an input.
+"""
 
 import os
 import secrets
@@ -7,14 +11,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeGuard
+from typing import BinaryIO, Final, TypeGuard
 
 from ogive._util.errors import InputError, OutputError
 
 PathLike = str | os.PathLike[str]
-_BAD_PATHS = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+# Errors that are the fault of the path that was given, and not of the disk.
+_BAD_PATHS: Final = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 #: Extensions that promise a format. A file with any other may hold whatever ogive writes.
-FORMAT_SUFFIXES = {
+FORMAT_SUFFIXES: Final = {
     *(".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".xml"),
     *(".parquet", ".pq", ".parq", ".orc", ".avro", ".feather", ".arrow", ".arrows", ".ipc"),
     *(".xlsx", ".xls", ".xlsb", ".xlsm", ".xltx", ".ods", ".fods", ".numbers", ".dbf"),
@@ -29,14 +34,18 @@ FORMAT_SUFFIXES = {
 
 
 def require_suffix(path: PathLike, *suffixes: str) -> None:
-    """Refuse a name that promises a format other than the one to be written, with `suffixes`."""
+    """Refuse a name whose extension is a known format's, unless it is one of `suffixes`."""
     if Path(path).suffix.lower() in FORMAT_SUFFIXES.difference(suffixes):
         raise InputError(f"Cannot write {os.fspath(path)}: end its name in {suffixes[0]}.")
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Write to a scratch file that takes the place of `path` once it is complete."""
+    """Open a scratch file, which takes the place of `path` once the block has written all of it.
+
+    A pipe or device is written directly. A bad path raises InputError, and another failure, such as
+    a full disk, OutputError. A broken pipe is left to the caller.
+    """
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device has no old content
             with open(path, "wb") as device:
@@ -62,11 +71,11 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def require_writable(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
-    """Refuse, before any work is done, outputs that would replace an input or each other."""
-    sources = list(_statuses(inputs))
+    """Refuse outputs that would replace an input or each other, are folders, or have no folder."""
+    input_files = list(_statuses(inputs))
     taken: set[Path] = set()
     for path in (Path(output) for output in outputs if output is not None):
-        if path.is_file() and any(os.path.samestat(path.stat(), source) for source in sources):
+        if path.is_file() and any(os.path.samestat(path.stat(), file) for file in input_files):
             raise InputError(f"{path} is also an input, and ogive never writes over one.")
         if path.is_dir() or not path.parent.is_dir():
             cause = "it is a folder" if path.is_dir() else "its folder does not exist"
@@ -82,12 +91,12 @@ def is_path(source: object) -> TypeGuard[PathLike]:
 
 
 def paths_among(*sources: object) -> list[str]:
-    """The sources that name files, in a form that holds after a change of folder."""
+    """The absolute paths of those sources that name files."""
     return [os.path.abspath(os.path.expanduser(path)) for path in sources if is_path(path)]
 
 
 def _statuses(inputs: Iterable[object]) -> Iterator[os.stat_result]:
-    """The files behind the inputs. Standard input may be redirected from one."""
+    """`os.stat` of each input that is a file. Standard input, "-", may be redirected from one."""
     for path in inputs:
         if isinstance(path, str | os.PathLike):
             with suppress(OSError, ValueError):

@@ -1,7 +1,8 @@
 """Keeping a forked process from waiting for ever on polars.
 
 A fork copies no threads. ogive's own pool starts afresh in the child, but polars cannot restart
-its pool, and would hand work to threads that are not there.
+its pool, and would hand work to threads that are not there. So hooks note at each fork whether
+polars had threads, and `require_polars` then raises an error in the child instead of hanging.
 """
 
 import os
@@ -9,11 +10,12 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Final
 
 from ogive._util.errors import FitError
 
-_THREADS = Path("/proc/self/task")
-_POLARS_THREAD = re.compile(rb"polars-\d|async-executor")
+_THREADS: Final = Path("/proc/self/task")
+_POLARS_THREAD: Final = re.compile(rb"polars-\d|async-executor")
 
 _had_threads_at_fork = False
 _has_lost_threads = False

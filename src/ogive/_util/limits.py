@@ -1,4 +1,8 @@
-"""What the machine and Linux's control groups, version 1 or 2, allow a job."""
+"""How much memory and processor time this process may use.
+
+A container or a batch job is limited by Linux's control groups, and not by the machine's size.
+Their limits are read from the files of either version, 1 or 2.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,9 +12,11 @@ from typing import Final
 
 from ogive._util.errors import InputError
 
-#: A table in memory, with its design and a fit's vectors, takes about this many times its cells.
+#: A table in memory, with its design and a fit's vectors, takes about this many times the
+#: bytes of its values.
 FIT_MEMORY_FACTOR: Final = 5
-_ALWAYS_FITS: Final = 2**27
+_ALWAYS_FITS: Final = 2**27  # bytes, for which free memory is not looked up
+_USABLE_SHARE: Final = 0.8  # of the free memory
 _MEMBERSHIP: Final = Path("/proc/self/cgroup")
 _MOUNT: Final = Path("/sys/fs/cgroup")
 # For each version: the limit, the use, and the part of the use that is cache and would be given up.
@@ -18,10 +24,8 @@ _MEMORY_FILES: Final = [
     ("memory.max", "memory.current", "inactive_file"),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 ]
-_CPU_FILES: Final = [
-    ("cpu.max",),
-    ("cpu.cfs_quota_us", "cpu.cfs_period_us"),
-]  # a quota and its period
+# For each version: the files that hold a quota of processor time, and its period.
+_CPU_FILES: Final = [("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
 # A file is absent in the other version, and holds a word where there is no limit.
 _NO_LIMIT: Final = (OSError, ValueError)
 
@@ -34,11 +38,14 @@ def free_memory() -> int:
 
 
 def require_memory(size: int, what: str) -> None:
-    """Refuse `what` if its `size` in bytes is more than most of the free memory."""
+    """Raise InputError if `size` bytes are more than most of the free memory.
+
+    `what` needs them, and is the subject of the message's sentence.
+    """
     if size <= _ALWAYS_FITS:
         return
     free = free_memory()
-    if size > 0.8 * free:
+    if size > _USABLE_SHARE * free:
         needed = size // 10**8 / 10 if size < 1e300 else math.inf  # an int can outgrow a float
         raise InputError(
             f"{what} would need {needed:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free."
@@ -60,14 +67,14 @@ def _groups(controller: str) -> Iterator[Path]:
 
 
 def spare_memory() -> float:
-    """The bytes that are left under the tightest limit; infinite without one."""
+    """The bytes that are left under the tightest control group's limit; infinite without one."""
     spare = math.inf
     for group in _groups("memory"):
         for limit, use, cache in _MEMORY_FILES:
             with suppress(*_NO_LIMIT):
                 left = int((group / limit).read_text()) - int((group / use).read_text())
-                parts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
-                spare = min(spare, left + int(parts.get(cache, 0)))
+                statistics = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                spare = min(spare, left + int(statistics.get(cache, 0)))
     return max(spare, 0)
 
 

@@ -1,4 +1,8 @@
-"""Lets long computations say how far they are, to whoever listens."""
+"""Progress reports from long computations.
+
+A computation calls `report` at each iteration or chunk. That does nothing unless a caller has
+installed a listener with `reporting_to`, such as one that prints the line.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +24,7 @@ def reporting_to(listener: Listener | None) -> Iterator[None]:
 
 
 def report(template: str, *values: object) -> None:
-    """Tell the listener, if there is one, `template % values`."""
-    if listener := _listener.get():
+    """Send ``template % values`` to the listener. Without one, it is not even formatted."""
+    listener = _listener.get()
+    if listener:
         listener(template % values)

@@ -1,1 +1,1 @@
-"""Matrices, kernels and optimisers, which know no statistics."""
+"""The numerical layer: design matrices, compiled kernels, optimisers and passes over chunks."""

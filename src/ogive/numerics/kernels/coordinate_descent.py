@@ -1,18 +1,28 @@
-"""Minimising a quadratic plus sum(lasso * |z|), over its coordinates and on its non-zeros."""
+"""Coordinate descent on a quadratic plus a lasso penalty, ``sum(lasso * abs(z))``.
+
+The quadratic is given by its Hessian and by its `gradient` at the starting `z`, which kernels
+move in place. A sweep takes each coordinate in turn to its minimum, with the others fixed. There
+is a sweep for a dense, a low-rank and a sparse Hessian. Sweeps soon find which coordinates are
+non-zero, and `solve_keeping_signs` then finds their values exactly.
+"""
 
 import math
+from typing import Final
 
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels.jit import kernel, scalar
 
-_SPARSE_SWEEPS = 5
+_SPARSE_SWEEPS: Final = 5
 
 
 @scalar
-def _least(z: float, slope: float, curvature: float, lasso: float) -> float:
-    """Where one coordinate is best, with the others fixed."""
+def _soft_threshold(z: float, slope: float, curvature: float, lasso: float) -> float:
+    """The t that minimises ``slope * (t - z) + curvature * (t - z)**2 / 2 + lasso * abs(t)``.
+
+    Without curvature there may be no minimum, and the coordinate then stays at z.
+    """
     if not curvature > 0:
         return 0.0 if abs(slope) < lasso else z
     if slope + lasso < z * curvature:
@@ -23,51 +33,58 @@ def _least(z: float, slope: float, curvature: float, lasso: float) -> float:
 
 
 @kernel
-def submatrix(matrix: Floats, some: Ints) -> Floats:
-    """Some rows and the same columns, in a third of the time of NumPy's two copies."""
-    out = np.empty((len(some), len(some)))
-    for j in range(len(some)):
-        row = matrix[some[j]]
-        for i in range(len(some)):
-            out[j, i] = row[np.uintp(some[i])]
+def submatrix(matrix: Floats, chosen: Ints) -> Floats:
+    """``matrix[chosen][:, chosen]``, in a third of the time of NumPy's two copies."""
+    out = np.empty((len(chosen), len(chosen)))
+    for j in range(len(chosen)):
+        row = matrix[chosen[j]]
+        for i in range(len(chosen)):
+            out[j, i] = row[np.uintp(chosen[i])]
     return out
 
 
 @kernel
-def sweep(matrix: Floats, lasso: Floats, z: Floats, slopes: Floats, most: int) -> int:
-    """Move each coordinate in turn, until a sweep changes no sign. Count the sweeps that did."""
-    for done in range(most):
-        changed = False
+def sweep(hessian: Floats, lasso: Floats, z: Floats, gradient: Floats, max_sweeps: int) -> int:
+    """Sweep with a dense Hessian until no penalised coordinate changes its sign or its being zero.
+
+    `gradient` is kept up to date. It returns the number of sweeps that made such a change.
+    """
+    for n_sweeps in range(max_sweeps):
+        has_changed_sign = False
         for j in range(len(z)):
-            best = _least(z[j], slopes[j], matrix[j, j], lasso[j])
+            best = _soft_threshold(z[j], gradient[j], hessian[j, j], lasso[j])
             move = best - z[j]
             if move:
-                changed |= lasso[j] > 0 and not best * z[j] > 0
+                has_changed_sign |= lasso[j] > 0 and not best * z[j] > 0
                 z[j] = best
                 for i in range(len(z)):
-                    slopes[i] += move * matrix[j, i]
-        if not changed:
-            return done
-    return most
+                    gradient[i] += move * hessian[j, i]
+        if not has_changed_sign:
+            return n_sweeps
+    return max_sweeps
 
 
 @kernel
 def sweep_low_rank(
-    diagonal: Floats, factors: Floats, signs: Floats, lasso: Floats, z: Floats, slopes: Floats
+    diagonal: Floats, factors: Floats, signs: Floats, lasso: Floats, z: Floats, gradient: Floats
 ) -> None:
-    """One such sweep, for diag(diagonal) + factors @ diag(signs) @ factors.T."""
-    image = np.zeros(len(signs))
+    """Sweep once, with the Hessian ``diag(diagonal) + factors @ diag(signs) @ factors.T``.
+
+    `gradient` is left as it was.
+    """
+    projected = np.zeros(len(signs))  # signs * (the moves so far @ factors)
     for j in range(len(z)):
-        slope, curvature = slopes[j], diagonal[j]
+        slope = gradient[j]
+        curvature = diagonal[j]
         for k in range(len(signs)):
-            slope += factors[j, k] * image[k]
+            slope += factors[j, k] * projected[k]
             curvature += factors[j, k] ** 2 * signs[k]
-        best = _least(z[j], slope, curvature, lasso[j])
+        best = _soft_threshold(z[j], slope, curvature, lasso[j])
         move = best - z[j]
         if move:
             z[j] = best
             for k in range(len(signs)):
-                image[k] += move * factors[j, k] * signs[k]
+                projected[k] += move * factors[j, k] * signs[k]
 
 
 @kernel
@@ -77,70 +94,94 @@ def sweep_sparse(
     diagonal: Floats,
     lasso: Floats,
     z: Floats,
-    slopes: Floats,
-    image: Floats,
+    gradient: Floats,
+    row_moves: Floats,
 ) -> None:
-    """A few such sweeps, for R'R - outer(means, means) with its `diagonal` raised as given.
+    """Sweep a few times, with the Hessian R'R - outer(means, means) + a ridge on its diagonal.
 
-    `root` has R's compressed columns, and `image` a zero for each of its rows.
+    `root` has the starts, rows and values of R's compressed columns, and `diagonal` is that of the
+    whole Hessian. `row_moves` starts as a zero for each row of R, and holds R times the change in
+    z. `gradient` is left as it was.
     """
     starts, rows, values = root
-    start, shift = z.copy(), 0.0
-    raised = diagonal + means * means
+    z_before = z.copy()
+    mean_move = 0.0  # means @ the change in z
+    ridge = diagonal + means * means
     for j in range(len(z)):
-        for at in range(starts[j], starts[j + 1]):
-            raised[j] -= values[at] * values[at]
+        for entry in range(starts[j], starts[j + 1]):
+            ridge[j] -= values[entry] * values[entry]
     for _ in range(_SPARSE_SWEEPS):
         for j in range(len(z)):
             entries = range(np.uintp(starts[j]), np.uintp(starts[j + 1]))
-            slope = slopes[j] + raised[j] * (z[j] - start[j]) - means[j] * shift
-            for at in entries:
-                slope += values[at] * image[np.uintp(rows[at])]
-            best = _least(z[j], slope, diagonal[j], lasso[j])
+            slope = gradient[j] + ridge[j] * (z[j] - z_before[j]) - means[j] * mean_move
+            for entry in entries:
+                slope += values[entry] * row_moves[np.uintp(rows[entry])]
+            best = _soft_threshold(z[j], slope, diagonal[j], lasso[j])
             move = best - z[j]
             if move:
                 z[j] = best
-                shift += move * means[j]
-                for at in entries:
-                    image[np.uintp(rows[at])] += move * values[at]
+                mean_move += move * means[j]
+                for entry in entries:
+                    row_moves[np.uintp(rows[entry])] += move * values[entry]
 
 
 @kernel
-def settle(upper: Floats, lasso: Floats, z: Floats, slopes: Floats) -> None:
-    """Go to the minimum of the quadratic whose Cholesky factor is `upper`, changing no sign.
+def solve_keeping_signs(upper: Floats, lasso: Floats, z: Floats, gradient: Floats) -> None:
+    """Take Newton steps towards the minimum, without letting a penalised coordinate change sign.
 
-    A penalised coordinate that reaches zero stays there, and is rotated out of the factor.
+    A step ends where such a coordinate reaches zero. That one then stays at zero, and the next
+    step is in the others. The first whole step is the last.
+
+    Parameters
+    ----------
+    upper
+        The Hessian's Cholesky factor, in C order. It ends as the factor of the coordinates that
+        remain, with a row and column of the identity for each of the others.
+    gradient
+        That of the quadratic plus ``lasso * sign(z)``. It is overwritten.
     """
     size = len(z)
     while True:
-        step = -slopes
+        # Solve upper' upper step = -gradient, forwards and then backwards.
+        step = -gradient
         for j in range(size):
             step[j] /= upper[j, j]
-            solved, row, rest = step[j], upper[j, j + 1 :], step[j + 1 :]
+            solved = step[j]
+            row = upper[j, j + 1 :]
+            rest = step[j + 1 :]
             for i in range(len(row)):
                 rest[i] -= solved * row[i]
         for j in range(size - 1, -1, -1):
-            known, row, rest = 0.0, upper[j, j + 1 :], step[j + 1 :]
+            known = 0.0
+            row = upper[j, j + 1 :]
+            rest = step[j + 1 :]
             for i in range(len(row)):
                 known += rest[i] * row[i]
             step[j] = (step[j] - known) / upper[j, j]
-        length, blocked = 1.0, -1
+
+        # Go as far as the first penalised coordinate that would cross zero.
+        length = 1.0
+        blocking = -1
         for j in range(size):
             if lasso[j] > 0 and z[j] * step[j] < 0 and abs(z[j]) < length * abs(step[j]):
-                length, blocked = -z[j] / step[j], j
+                length = -z[j] / step[j]
+                blocking = j
         for j in range(size):
             z[j] += length * step[j]
-            slopes[j] *= 1 - length
-        if blocked < 0:
+            gradient[j] *= 1 - length
+        if blocking < 0:
             return
-        z[blocked] = slopes[blocked] = 0.0
-        spare = upper[blocked].copy()
+
+        # Remove it from the factor: Givens rotations fold its row into the later ones.
+        z[blocking] = gradient[blocking] = 0.0
+        removed_row = upper[blocking].copy()
         for j in range(size):
-            upper[blocked, j] = upper[j, blocked] = 0.0
-        upper[blocked, blocked] = 1.0
-        for j in range(blocked + 1, size):
-            radius = math.hypot(upper[j, j], spare[j])
-            cosine, sine = upper[j, j] / radius, spare[j] / radius
-            row, rest = upper[j, j:], spare[j:]
+            upper[blocking, j] = upper[j, blocking] = 0.0
+        upper[blocking, blocking] = 1.0
+        for j in range(blocking + 1, size):
+            radius = math.hypot(upper[j, j], removed_row[j])
+            cosine, sine = upper[j, j] / radius, removed_row[j] / radius
+            row = upper[j, j:]
+            rest = removed_row[j:]
             for i in range(len(row)):
                 row[i], rest[i] = cosine * row[i] + sine * rest[i], cosine * rest[i] - sine * row[i]

@@ -1,21 +1,30 @@
-"""Tile operations on dense matrices, which subtract each column's centre as they read.
+"""Kernels on a dense matrix X, which subtract each column's centre as they read it.
 
-Four rows or columns go at a time, to share each load and store of the other operand.
+So X - centre is never stored. Every kernel takes `rows`, a `RowMajor` or a `ColumnMajor`, and is
+compiled for that layout. A tile is a few consecutive rows, from `start` on, that fit in the cache.
+
+The two products that `passes` needs, ``eta += tile @ coef`` and ``sums += tile.T @ factors``, come
+first. Most take four rows or columns at a time, to share each load and store of the other operand.
+Then follow copies of rows, the Gram matrix X'WX, and sums over columns and rows.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from ogive._util.arrays import Array, Floats, Ints
+from ogive.numerics.kernels.intrinsics import CACHE_LINE, pointer, prefetch
 from ogive.numerics.kernels.jit import generic, kernel, scalar
+
+# The rows in a tile, for each kernel that chooses its own.
+_COPY_TILE: Final = 32
+_GRAM_TILE: Final = 192
+_LENGTHS_TILE: Final = 2048
+_PADDED_GRAM_TILE: Final = _GRAM_TILE + 8  # keeps a tile's columns in different cache sets
 
 
 class RowMajor(NamedTuple):
-    """A C-ordered matrix."""
+    """A C-ordered matrix of shape (rows, columns), and the centre of each column."""
 
     values: Array
     centre: Floats
@@ -24,7 +33,8 @@ class RowMajor(NamedTuple):
 class ColumnMajor(NamedTuple):
     """Columns that are each contiguous, wherever they are: a Fortran matrix's, or a table's.
 
-    `like` has their type and length. Whoever holds this must also keep the columns alive.
+    `addresses` has the place in memory of each, and `like` is an array of their type and length.
+    Whoever holds this must also keep the columns alive.
     """
 
     addresses: Ints
@@ -32,104 +42,15 @@ class ColumnMajor(NamedTuple):
     centre: Floats
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _pointer(_: Any, address: Any, like: Any) -> Any:
-    kind = types.CPointer(like.dtype)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(kind))
-
-    return kind(address, like), generate
-
-
 @scalar
 def _column(rows: ColumnMajor, j: int, start: int) -> Any:
-    """A pointer to a column's values from some row on."""
-    return _pointer(rows.addresses[j] + start * rows.like.itemsize, rows.like)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
-
-    return types.void(types.intp), generate
-
-
-def _row_major_scores(rows: RowMajor, coef: Floats, start: int, scores: Floats) -> None:
-    x, centre = rows
-    whole = len(scores) - len(scores) % 4
-    for i in range(0, whole, 4):
-        r = start + i
-        a = b = c = d = 0.0
-        for j in range(len(coef)):
-            a += (x[r, j] - centre[j]) * coef[j]
-            b += (x[r + 1, j] - centre[j]) * coef[j]
-            c += (x[r + 2, j] - centre[j]) * coef[j]
-            d += (x[r + 3, j] - centre[j]) * coef[j]
-        scores[i] += a
-        scores[i + 1] += b
-        scores[i + 2] += c
-        scores[i + 3] += d
-    for i in range(whole, len(scores)):
-        a = 0.0
-        for j in range(len(coef)):
-            a += (x[start + i, j] - centre[j]) * coef[j]
-        scores[i] += a
-
-
-def _row_major_sums(rows: RowMajor, factors: Floats, start: int, sums: Floats) -> None:
-    x, centre = rows
-    whole = len(factors) - len(factors) % 4
-    for i in range(0, whole, 4):
-        # This tile is in the cache by now, so memory would idle.
-        prefetch_rows(rows, start + len(factors) + i, 4)
-        r = start + i
-        a, b, c, d = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
-        for j in range(len(sums)):
-            sums[j] += (
-                (x[r, j] - centre[j]) * a
-                + (x[r + 1, j] - centre[j]) * b
-                + (x[r + 2, j] - centre[j]) * c
-                + (x[r + 3, j] - centre[j]) * d
-            )
-    for i in range(whole, len(factors)):
-        for j in range(len(sums)):
-            sums[j] += (x[start + i, j] - centre[j]) * factors[i]
-
-
-def _column_major_scores(rows: ColumnMajor, coef: Floats, start: int, scores: Floats) -> None:
-    centre, whole = rows.centre, len(coef) - len(coef) % 4
-    for j in range(0, whole, 4):
-        a, b, c, d = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
-        p, q, s, t = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
-        w, x = _column(rows, j, start), _column(rows, j + 1, start)
-        y, z = _column(rows, j + 2, start), _column(rows, j + 3, start)
-        for i in range(len(scores)):
-            scores[i] += (w[i] - p) * a + (x[i] - q) * b + (y[i] - s) * c + (z[i] - t) * d
-    for j in range(whole, len(coef)):
-        x, p, a = _column(rows, j, start), centre[j], coef[j]
-        for i in range(len(scores)):
-            scores[i] += (x[i] - p) * a
-
-
-def _column_major_sums(rows: ColumnMajor, factors: Floats, start: int, sums: Floats) -> None:
-    size = rows.like.itemsize
-    for j in range(len(sums)):
-        next_tile = rows.addresses[j] + (start + len(factors)) * size
-        for byte in range(0, len(factors) * size, 64):
-            prefetch(next_tile + byte)
-        x, centre, column_sum = _column(rows, j, start), rows.centre[j], 0.0
-        for i in range(len(factors)):
-            column_sum += (x[i] - centre) * factors[i]
-        sums[j] += column_sum
+    """A pointer to the values of column j, from row `start` on."""
+    return pointer(rows.addresses[j] + start * rows.like.itemsize, rows.like)
 
 
 @generic
 def cell(rows: Any, row: Any, column: Any) -> Any:
+    """``X[row, column] - centre[column]``"""
     if rows.instance_class is RowMajor:
         return lambda rows, row, column: rows.values[np.uintp(row), column] - rows.centre[column]
     return lambda rows, row, column: _column(rows, column, 0)[row] - rows.centre[column]
@@ -137,79 +58,168 @@ def cell(rows: Any, row: Any, column: Any) -> Any:
 
 @generic
 def prefetch_rows(rows: Any, first: Any, count: Any) -> Any:
-    """Have some rows fetched from memory, if they lie together."""
+    """Start to load `count` rows into the cache. It does nothing for a `ColumnMajor`."""
 
-    def by_rows(rows: RowMajor, first: int, count: int) -> None:
-        address, size = np.intp(rows.values.ctypes.data), rows.values.strides[0]
-        for byte in range(first * size, (first + count) * size, 64):
+    def row_major(rows: RowMajor, first: int, count: int) -> None:
+        address = np.intp(rows.values.ctypes.data)
+        row_bytes = rows.values.strides[0]
+        for byte in range(first * row_bytes, (first + count) * row_bytes, CACHE_LINE):
             prefetch(address + byte)
 
-    return by_rows if rows.instance_class is RowMajor else lambda rows, first, count: None
+    return row_major if rows.instance_class is RowMajor else lambda rows, first, count: None
+
+
+# Products with a tile, for one linear predictor in each row
+
+
+def _row_major_predictors(rows: RowMajor, coef: Floats, start: int, eta: Floats) -> None:
+    x, centre = rows
+    in_fours = len(eta) - len(eta) % 4
+    for i in range(0, in_fours, 4):
+        row = start + i
+        sum0 = sum1 = sum2 = sum3 = 0.0
+        for j in range(len(coef)):
+            sum0 += (x[row, j] - centre[j]) * coef[j]
+            sum1 += (x[row + 1, j] - centre[j]) * coef[j]
+            sum2 += (x[row + 2, j] - centre[j]) * coef[j]
+            sum3 += (x[row + 3, j] - centre[j]) * coef[j]
+        eta[i] += sum0
+        eta[i + 1] += sum1
+        eta[i + 2] += sum2
+        eta[i + 3] += sum3
+    for i in range(in_fours, len(eta)):
+        sum0 = 0.0
+        for j in range(len(coef)):
+            sum0 += (x[start + i, j] - centre[j]) * coef[j]
+        eta[i] += sum0
+
+
+def _row_major_sums(rows: RowMajor, factors: Floats, start: int, sums: Floats) -> None:
+    x, centre = rows
+    in_fours = len(factors) - len(factors) % 4
+    for i in range(0, in_fours, 4):
+        # This tile is in the cache by now, so memory is free to fetch the next.
+        prefetch_rows(rows, start + len(factors) + i, 4)
+        row = start + i
+        f0, f1, f2, f3 = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        for j in range(len(sums)):
+            sums[j] += (
+                (x[row, j] - centre[j]) * f0
+                + (x[row + 1, j] - centre[j]) * f1
+                + (x[row + 2, j] - centre[j]) * f2
+                + (x[row + 3, j] - centre[j]) * f3
+            )
+    for i in range(in_fours, len(factors)):
+        for j in range(len(sums)):
+            sums[j] += (x[start + i, j] - centre[j]) * factors[i]
+
+
+def _column_major_predictors(rows: ColumnMajor, coef: Floats, start: int, eta: Floats) -> None:
+    centre = rows.centre
+    in_fours = len(coef) - len(coef) % 4
+    for j in range(0, in_fours, 4):
+        b0, b1, b2, b3 = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
+        c0, c1, c2, c3 = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
+        x0, x1 = _column(rows, j, start), _column(rows, j + 1, start)
+        x2, x3 = _column(rows, j + 2, start), _column(rows, j + 3, start)
+        for i in range(len(eta)):
+            eta[i] += (x0[i] - c0) * b0 + (x1[i] - c1) * b1 + (x2[i] - c2) * b2 + (x3[i] - c3) * b3
+    for j in range(in_fours, len(coef)):
+        x0 = _column(rows, j, start)
+        c0 = centre[j]
+        b0 = coef[j]
+        for i in range(len(eta)):
+            eta[i] += (x0[i] - c0) * b0
+
+
+def _column_major_sums(rows: ColumnMajor, factors: Floats, start: int, sums: Floats) -> None:
+    itemsize = rows.like.itemsize
+    for j in range(len(sums)):
+        next_tile = rows.addresses[j] + (start + len(factors)) * itemsize
+        for byte in range(0, len(factors) * itemsize, CACHE_LINE):
+            prefetch(next_tile + byte)
+        x = _column(rows, j, start)
+        centre = rows.centre[j]
+        column_sum = 0.0
+        for i in range(len(factors)):
+            column_sum += (x[i] - centre) * factors[i]
+        sums[j] += column_sum
+
+
+# Products with a tile, for a linear predictor of each class
 
 
 @generic
-def _tile(rows: Any, start: Any, count: Any) -> Any:
-    """A centred float64 copy of some rows, for BLAS, in the layout that copies fastest."""
+def _centred_tile(rows: Any, start: Any, count: Any) -> Any:
+    """A centred float64 copy of `count` rows, for BLAS, in the layout that copies fastest."""
 
-    def by_rows(rows: RowMajor, start: int, count: int) -> Floats:
+    def row_major(rows: RowMajor, start: int, count: int) -> Floats:
         tile = np.empty((count, len(rows.centre)))
         for i in range(count):
             for j in range(len(rows.centre)):
                 tile[i, j] = cell(rows, start + i, j)
         return tile
 
-    def by_columns(rows: ColumnMajor, start: int, count: int) -> Floats:
+    def column_major(rows: ColumnMajor, start: int, count: int) -> Floats:
         tile = np.empty((len(rows.centre), count))
         for j in range(len(rows.centre)):
-            x, centre = _column(rows, j, start), rows.centre[j]
+            x = _column(rows, j, start)
+            centre = rows.centre[j]
             for i in range(count):
                 tile[j, i] = x[i] - centre
         return tile.T
 
-    return by_rows if rows.instance_class is RowMajor else by_columns
+    return row_major if rows.instance_class is RowMajor else column_major
 
 
 @generic
 def _add(target: Any, source: Any) -> Any:
+    """``target += source`` for contiguous matrices, as one flat loop."""
+
     def add(target: Floats, source: Floats) -> None:
-        to, origin = target.reshape(-1), source.reshape(-1)
-        for j in range(len(to)):
-            to[j] += origin[j]
+        flat_target = target.reshape(-1)
+        flat_source = source.reshape(-1)
+        for j in range(len(flat_target)):
+            flat_target[j] += flat_source[j]
 
     return add
 
 
-def _class_scores(rows: Any, coef: Floats, start: int, scores: Floats) -> None:
-    _add(scores, np.dot(_tile(rows, start, len(scores)), coef))
+def _class_predictors(rows: Any, coef: Floats, start: int, eta: Floats) -> None:
+    _add(eta, np.dot(_centred_tile(rows, start, len(eta)), coef))
 
 
 def _class_sums(rows: Any, factors: Floats, start: int, sums: Floats) -> None:
-    _add(sums, np.dot(_tile(rows, start, len(factors)).T, factors))
+    _add(sums, np.dot(_centred_tile(rows, start, len(factors)).T, factors))
 
 
-# For one score a row, then for one a class: the tile's scores, and its sums.
-TILES: dict[type, Any] = {
-    RowMajor: [(_row_major_scores, _row_major_sums), (_class_scores, _class_sums)],
-    ColumnMajor: [(_column_major_scores, _column_major_sums), (_class_scores, _class_sums)],
+#: For `passes`: each layout's two products for one linear predictor, and then for several.
+TILES: Final[dict[type, Any]] = {
+    RowMajor: [(_row_major_predictors, _row_major_sums), (_class_predictors, _class_sums)],
+    ColumnMajor: [(_column_major_predictors, _column_major_sums), (_class_predictors, _class_sums)],
 }
+
+
+# Copies of rows
 
 
 @generic
 def _copy_rows(rows: Any, start: Any, out: Any) -> Any:
-    def by_rows(rows: RowMajor, start: int, out: Array) -> None:
+    def row_major(rows: RowMajor, start: int, out: Array) -> None:
         for i in range(len(out)):
             for j in range(len(rows.centre)):
                 out[i, j] = cell(rows, start + i, j)
 
-    def by_columns(rows: ColumnMajor, start: int, out: Array) -> None:
-        for low in range(0, len(out), 32):
+    def column_major(rows: ColumnMajor, start: int, out: Array) -> None:
+        for low in range(0, len(out), _COPY_TILE):
             for j in range(len(rows.centre)):
-                x, centre = _column(rows, j, start + low), rows.centre[j]
-                prefetch(rows.addresses[j] + (start + low + 32) * rows.like.itemsize)
-                for i in range(min(32, len(out) - low)):
+                x = _column(rows, j, start + low)
+                centre = rows.centre[j]
+                prefetch(rows.addresses[j] + (start + low + _COPY_TILE) * rows.like.itemsize)
+                for i in range(min(_COPY_TILE, len(out) - low)):
                     out[low + i, j] = x[i] - centre
 
-    return by_rows if rows.instance_class is RowMajor else by_columns
+    return row_major if rows.instance_class is RowMajor else column_major
 
 
 @kernel
@@ -220,51 +230,59 @@ def copy_rows(rows: Any, start: int, out: Array) -> None:
 
 @kernel
 def gather(rows: Any, chosen: Ints, factors: Floats, out: Array) -> None:
-    """Copy the chosen rows behind a leading 1, centred and each times its factor."""
+    """``out[i] = factors[i] * [1, X[chosen[i]] - centre]``"""
     for i in range(len(chosen)):
         out[i, 0] = factors[i]
         for j in range(len(rows.centre)):
             out[i, 1 + j] = cell(rows, chosen[i], j) * factors[i]
 
 
+# The Gram matrix
+
+
 @generic
 def _fill_transposed(rows: Any, chosen: Any, tile: Any) -> Any:
-    """Below the tile's first row, put each chosen row in a column, times the entry above it."""
+    """``tile[1 + j, i] = tile[0, i] * (X[chosen[i], j] - centre[j])``"""
 
-    def by_rows(rows: Any, chosen: Ints, tile: Floats) -> None:
+    def row_major(rows: Any, chosen: Ints, tile: Floats) -> None:
         for i in range(len(chosen)):
-            row, factor = chosen[i], tile[0, i]
+            row = chosen[i]
+            factor = tile[0, i]
             for j in range(len(rows.centre)):
                 tile[j + 1, i] = cell(rows, row, j) * factor
 
-    def by_columns(rows: Any, chosen: Ints, tile: Floats) -> None:
-        first, factors = chosen[0], tile[0]
-        strays = 0
+    def column_major(rows: Any, chosen: Ints, tile: Floats) -> None:
+        first = chosen[0]
+        factors = tile[0]
+        out_of_sequence = 0
         for i in range(len(chosen)):
-            strays += chosen[i] != first + i
+            out_of_sequence += chosen[i] != first + i
         for j in range(len(rows.centre)):
-            out, column, centre = tile[j + 1], _column(rows, j, 0), rows.centre[j]
-            if strays:
+            out = tile[j + 1]
+            column = _column(rows, j, 0)
+            centre = rows.centre[j]
+            if out_of_sequence:
                 for i in range(len(chosen)):
                     out[i] = (column[chosen[i]] - centre) * factors[i]
-            else:
+            else:  # consecutive rows can be read as vectors
                 for i in range(len(chosen)):
                     out[i] = (column[first + i] - centre) * factors[i]
 
-    return by_rows if rows.instance_class is RowMajor else by_columns
+    return row_major if rows.instance_class is RowMajor else column_major
 
 
 @kernel
 def add_products(tile: Floats, count: int, sums: Floats) -> None:
-    """Add the products of a tile's rows, over `count` columns, to the lower triangle of `sums`.
+    """Add ``tile[:, :count] @ tile[:, :count].T`` to the lower triangle of `sums`.
 
-    Nine sums at a time fill the registers, so both need two spare rows.
+    It takes 3 × 3 entries of `sums` at a time, which fill the registers. So `tile` needs two spare
+    rows, and `sums` two spare rows and columns.
     """
     for j in range(0, len(sums) - 2, 3):
         a, b, c = tile[j], tile[j + 1], tile[j + 2]
         for k in range(0, j + 1, 3):
             p, q, r = tile[k], tile[k + 1], tile[k + 2]
-            ap = aq = ar = bp = bq = br = cp = cq = cr = 0.0
+            ap = aq = ar = bp = bq = br = cp = cq = cr = 0.0  # ap is a @ p, and so on
             for i in range(count):
                 ap, aq, ar = ap + a[i] * p[i], aq + a[i] * q[i], ar + a[i] * r[i]
                 bp, bq, br = bp + b[i] * p[i], bq + b[i] * q[i], br + b[i] * r[i]
@@ -275,24 +293,34 @@ def add_products(tile: Floats, count: int, sums: Floats) -> None:
 
 @kernel
 def narrow_gram(rows: Any, chosen: Ints, weights: Floats, gram: Floats) -> None:
-    """Add the chosen rows' weighted products. With few columns this outruns a copy and BLAS."""
+    """Add Z' diag(weights) Z to `gram`, where Z has the `chosen` rows of [1, X - centre].
+
+    The weights must not be negative. With few columns this is faster than a copy and BLAS.
+    """
     width = len(gram)
-    # Padding keeps the columns in different cache sets.
-    tile, sums = np.zeros((width + 2, 200)), np.zeros((width + 2, width + 2))
-    for low in range(0, len(chosen), 192):
-        count = min(192, len(chosen) - low)
+    tile = np.zeros((width + 2, _PADDED_GRAM_TILE))
+    lower = np.zeros((width + 2, width + 2))
+    for low in range(0, len(chosen), _GRAM_TILE):
+        count = min(_GRAM_TILE, len(chosen) - low)
         for i in range(count):
             tile[0, i] = np.sqrt(weights[low + i])
         _fill_transposed(rows, chosen[low : low + count], tile)
-        add_products(tile, count, sums)
+        add_products(tile, count, lower)
     for j in range(width):
         for k in range(width):
-            gram[j, k] += sums[max(j, k), min(j, k)]
+            gram[j, k] += lower[max(j, k), min(j, k)]
+
+
+# Sums over columns and over rows
 
 
 @kernel
 def add_moments(rows: Any, weights: Floats, start: int, stop: int, sums: Floats) -> None:
-    """Add each column's weighted sum to sums[0, weighting], and of its squares to sums[1]."""
+    """Add up the centred columns and their squares, over the rows from `start` to `stop`.
+
+    For each column k of `weights`, `sums[0, k]` gets the weighted sums and `sums[1, k]` the
+    weighted sums of squares.
+    """
     for i in range(start, stop):
         for k in range(sums.shape[1]):
             weight = weights[i, k]
@@ -303,8 +331,10 @@ def add_moments(rows: Any, weights: Floats, start: int, stop: int, sums: Floats)
 
 
 @generic
-def _survey(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> Any:
-    def by_rows(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> None:
+def _add_lengths_and_sums(
+    rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any
+) -> Any:
+    def row_major(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> None:
         for i in range(len(lengths)):
             length = 0.0
             for j in range(len(scale)):
@@ -314,26 +344,30 @@ def _survey(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any
                 sums[j] += value
             lengths[i] += length
 
-    def by_columns(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> None:
+    def column_major(rows: Any, scale: Any, cap: Any, start: Any, lengths: Any, sums: Any) -> None:
         for j in range(len(scale)):
-            x, centre, unit, total = _column(rows, j, start), rows.centre[j], scale[j], 0.0
+            x = _column(rows, j, start)
+            centre = rows.centre[j]
+            column_scale = scale[j]
+            total = 0.0
             for i in range(len(lengths)):
                 value = x[i] - centre
-                square = (value * unit) ** 2
+                square = (value * column_scale) ** 2
                 lengths[i] += square if square < cap else cap
                 total += value
             sums[j] += total
 
-    return by_rows if rows.instance_class is RowMajor else by_columns
+    return row_major if rows.instance_class is RowMajor else column_major
 
 
 @kernel
-def survey(
+def add_lengths_and_sums(
     rows: Any, scale: Floats, cap: float, start: int, stop: int, lengths: Floats, sums: Floats
 ) -> None:
-    """Add each column's sum to `sums`, and each row's squared length to `lengths`.
+    """In one pass, add each row's squared length to `lengths`, and each column's sum to `sums`.
 
-    Lengths are in units of 1 / `scale`, and no column counts for over `cap`.
+    The squared length of a centred row x is the sum of ``min((x * scale) ** 2, cap)``.
     """
-    for low in range(start, stop, 2048):
-        _survey(rows, scale, cap, low, lengths[low : min(low + 2048, stop)], sums)
+    for low in range(start, stop, _LENGTHS_TILE):
+        high = min(low + _LENGTHS_TILE, stop)
+        _add_lengths_and_sums(rows, scale, cap, low, lengths[low:high], sums)

@@ -1,43 +1,60 @@
-"""The softmax loss of a dense matrix, in the precision of its coefficients.
+"""The softmax loss and gradient of a dense matrix, in the precision of its coefficients.
 
-The products are thin, so that BLAS would spend more on packing than on multiplying. Four rows by
-three classes fill the registers, and loops run along the columns, which vectorises them.
+Rows are copied one tile at a time: 32 centred rows, which stay in the processor's cache. With few
+classes the products are thin, and BLAS would spend more on packing than on multiplying. So they are
+written out here. Four rows by three classes fill the registers, and the inner loops run along the
+columns, which vectorises them.
+
+In those loops a, b, c and d are four rows, p, q and r are three classes, and `ap` belongs to row a
+and class p.
 """
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
 from ogive._util.arrays import Array, Floats
 from ogive.numerics.kernels.dense import copy_rows, prefetch_rows
+from ogive.numerics.kernels.intrinsics import CACHE_LINE
 from ogive.numerics.kernels.jit import kernel
-from ogive.numerics.kernels.losses import residuals_by_class
+from ogive.numerics.kernels.losses import transposed_softmax_derivatives
 from ogive.numerics.kernels.passes import Targets
 
-_TILE = 32  # rows
-_RUN = 32 * _TILE  # rows whose sum single precision can hold
+_TILE: Final = 32  # rows
+_ROWS_PER_PARTIAL_SUM: Final = 32 * _TILE  # few enough that float32 can hold their sum
+_LINE_ENTRIES: Final = CACHE_LINE // 4  # float32 numbers in a cache line
 
 
 @kernel
-def _aligned(rows: int, like: Array) -> Array:
-    """Rows of zeros that each start a cache line, given a matrix of whole lines."""
-    size = rows * like.shape[1]
-    room = np.zeros(size + 16, like.dtype)
-    first = -np.intp(room.ctypes.data) % 64 // room.itemsize
-    return room[first : first + size].reshape(rows, like.shape[1])
+def _aligned_zeros(n_rows: int, like: Array) -> Array:
+    """A matrix of zeros with the type and width of `like`, whose rows each start a cache line.
+
+    A row of `like` must be a whole number of cache lines long.
+    """
+    size = n_rows * like.shape[1]
+    room = np.zeros(size + _LINE_ENTRIES, like.dtype)
+    first = -np.intp(room.ctypes.data) % CACHE_LINE // room.itemsize
+    return room[first : first + size].reshape(n_rows, like.shape[1])
 
 
 def padded(coef: Floats, precision: type) -> Array:
-    """The slopes, then the intercepts, with zeros up to whole groups of classes and whole lines."""
-    (classes, width), lines = coef.shape, -(-coef.shape[1] // 16)
-    out = _aligned(-(-classes // 3) * 3, np.empty((0, 16 * lines), precision))
-    out[:classes, : width - 1], out[:classes, width - 1] = coef[:, 1:], coef[:, 0]
+    """Coefficients of shape (classes, 1 + columns), laid out for `loss_and_gradient`.
+
+    Each intercept moves from before its slopes to after them. Zeros pad the classes to a multiple
+    of three, and each row to whole cache lines.
+    """
+    n_classes, width = coef.shape
+    padded_classes = -(-n_classes // 3) * 3
+    padded_width = -(-width // _LINE_ENTRIES) * _LINE_ENTRIES
+    out = _aligned_zeros(padded_classes, np.empty((0, padded_width), precision))
+    out[:n_classes, : width - 1] = coef[:, 1:]
+    out[:n_classes, width - 1] = coef[:, 0]
     return out
 
 
 @kernel
 def _multiply(tile: Array, coef: Array, out: Array) -> None:
-    """out = tile @ coef.T"""
+    """``out[:] = coef @ tile.T``"""
     zero = tile.dtype.type(0)
     for k in range(0, len(coef), 3):
         p, q, r = coef[k], coef[k + 1], coef[k + 2]
@@ -55,8 +72,8 @@ def _multiply(tile: Array, coef: Array, out: Array) -> None:
 
 
 @kernel
-def _add_four(tile: Array, i: int, factors: Array, k: int, sums: Array) -> None:
-    """Add four rows of the tile, each times its factors, to three rows of the sums."""
+def _add_four_rows(tile: Array, i: int, factors: Array, k: int, sums: Array) -> None:
+    """``sums[k : k + 3] += factors[k : k + 3, i : i + 4] @ tile[i : i + 4]``"""
     ap, bp, cp, dp = factors[k, i], factors[k, i + 1], factors[k, i + 2], factors[k, i + 3]
     m = k + 1
     aq, bq, cq, dq = factors[m, i], factors[m, i + 1], factors[m, i + 2], factors[m, i + 3]
@@ -73,26 +90,40 @@ def _add_four(tile: Array, i: int, factors: Array, k: int, sums: Array) -> None:
 def loss_and_gradient(
     rows: Any, coef: Array, targets: Targets, start: int, stop: int, gradient: Floats
 ) -> float:
-    """Return the span's loss and add to its gradient, given `padded` coefficients."""
-    (labels, weights, _), (classes, width), loss = targets, gradient.shape, 0.0
-    tile, sums = _aligned(_TILE, coef), _aligned(len(coef), coef)
-    products, work = np.zeros((len(coef), _TILE), coef.dtype), np.empty((4, _TILE))
+    """Return the weighted loss of the rows from `start` to `stop`, and add to its `gradient`.
+
+    `coef` comes from `padded`. `gradient` is float64 and has the plain shape
+    (classes, 1 + columns), with the intercepts first.
+    """
+    labels, weights, _ = targets
+    n_classes, width = gradient.shape
+    loss = 0.0
+    tile = _aligned_zeros(_TILE, coef)
+    partial_sums = _aligned_zeros(len(coef), coef)
+    eta = np.zeros((len(coef), _TILE), coef.dtype)
+    work = np.empty((4, _TILE))
     for low in range(start, stop, _TILE):
         high = min(low + _TILE, stop)
         copy_rows(rows, low, tile[: high - low])
-        tile[: high - low, width - 1], tile[high - low :] = 1.0, 0.0
-        _multiply(tile, coef, products)
-        loss += residuals_by_class(products[:classes], labels[low:high], weights[low:high], work)
+        tile[: high - low, width - 1] = 1.0  # the intercept's column
+        tile[high - low :] = 0.0
+        _multiply(tile, coef, eta)
+        loss += transposed_softmax_derivatives(
+            eta[:n_classes], labels[low:high], weights[low:high], work
+        )
+        # `eta` now holds the loss's derivatives.
         for k in range(0, len(coef), 3):
             for i in range(0, _TILE, 4):
-                if k < 12:  # this tile is in the cache by now, so memory would idle
+                # Meanwhile fetch four rows of the next tile: one with each of the first four
+                # groups of classes, and all that remain with the last group.
+                if k < 12:
                     prefetch_rows(rows, high + i + k // 3, 1 if k + 3 < len(coef) else 4 - k // 3)
-                _add_four(tile, i, products, k, sums)
-        if (high - start) % _RUN == 0 or high == stop:
-            for k in range(classes):
-                gradient[k, 0] += sums[k, width - 1]
+                _add_four_rows(tile, i, eta, k, partial_sums)
+        if (high - start) % _ROWS_PER_PARTIAL_SUM == 0 or high == stop:
+            for k in range(n_classes):
+                gradient[k, 0] += partial_sums[k, width - 1]
                 for j in range(width - 1):
-                    gradient[k, 1 + j] += sums[k, j]
+                    gradient[k, 1 + j] += partial_sums[k, j]
                 for j in range(width):
-                    sums[k, j] = 0.0
+                    partial_sums[k, j] = 0.0
     return loss

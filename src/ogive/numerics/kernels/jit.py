@@ -1,10 +1,14 @@
-"""How kernels are compiled and cached."""
+"""The decorators that compile functions with Numba, and the cache of compiled code on disk.
+
+`kernel` marks a function that Python calls. `scalar` and `generic` mark functions that only
+compiled code calls.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Final, TypeVar, cast
 
 import numba
 from numba.core import event
@@ -14,10 +18,16 @@ from numba.extending import overload, register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which vectorises them. NaN and infinity keep their meaning.
-_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_OPTIONS: Final = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_FINGERPRINT = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+def _hash_of_sources() -> str:
+    """A short hash of every source file in this package."""
+    paths = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+
+
+_FINGERPRINT: Final = _hash_of_sources()
 
 
 class _OptionalCache(FunctionCache):  # type: ignore[misc]
@@ -33,8 +43,9 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    # Numba's cache misses edits to callees in other files, but it does go by the name.
+    """Compile a function at its first call. It releases the GIL and is cached on disk."""
+    # Numba's cache does not notice an edit to a callee in another file, but it does go by the
+    # function's name. With the hash in the name, any edit in this package makes a new entry.
     function.__qualname__ += f"_{_FINGERPRINT}"
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no cache folder is writable
@@ -43,14 +54,18 @@ def kernel(function: Function) -> Function:
 
 
 def scalar(function: Function) -> Function:
-    """Compile a function of numbers that kernels inline, with its arithmetic kept in order."""
+    """Mark a small function that kernels inline, with its arithmetic kept in the written order."""
     options = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
     # Without Numba's runtime it cannot allocate, and so counts no references to its arrays.
     return cast(Function, register_jitable(**options, _nrt=False)(function))
 
 
 def generic(choose: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a function for kernels to call, whose body `choose` picks by the arguments' types."""
+    """Make a function for kernels to call, whose body depends on the types of its arguments.
+
+    The decorated function `choose` runs at compile time. It is given the arguments' Numba types,
+    not their values, and returns the Python function that is to be compiled for them.
+    """
 
     def placeholder(*arguments: Any) -> Any:
         raise NotImplementedError("only kernels can call this")

@@ -1,21 +1,31 @@
-"""Passes over a span of rows, tile by tile, for any kind of matrix.
+"""Passes over the rows of any kind of matrix: linear predictors, sums, and the loss's gradient.
 
-Coefficients have the intercept in their first row. They are a vector for one score a row, and
-have a column for each class otherwise. An empty `offset` means none.
+A pass goes from row `start` to row `stop`, one tile at a time. A tile is `tile` consecutive rows,
+few enough to stay in the processor's cache between the products that use them. Each kind of
+matrix (`dense`, `codes`, `sparse`) supplies its two products with a tile, in its `TILES`.
+
+Z is the matrix [1, X]. `coef` has the intercept in its first row. It is a vector for one linear
+predictor `eta` in each row, and has a column for each class otherwise. An empty `offset` means
+none; only a single linear predictor takes one.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels import codes, dense, sparse
 from ogive.numerics.kernels.jit import generic, kernel
-from ogive.numerics.kernels.losses import to_residuals, to_working_weights
+from ogive.numerics.kernels.losses import to_working_weights, write_loss_derivatives
+
+_HESSIAN_ROWS: Final = 1536  # narrow rows that stay in the cache from the gradient to the Hessian
 
 
 class Targets(NamedTuple):
-    """What a loss needs of each row. `weights` and `offset` are empty where there are none."""
+    """What a loss needs of each row, besides its predictors.
+
+    `labels` are class numbers from 0. `weights` and `offset` are empty where there are none.
+    """
 
     labels: Ints
     weights: Floats
@@ -23,16 +33,16 @@ class Targets(NamedTuple):
 
 
 class SideBySide(NamedTuple):
-    """Two matrices with the same rows. The right one begins at column `split`."""
+    """Two matrices with the same rows, read as one. The right one begins at column `split`."""
 
     left: Any
     right: Any
     split: int
 
 
-def _both_scores(rows: SideBySide, coef: Floats, start: int, scores: Floats) -> None:
-    _add_scores(rows.left, coef[: rows.split], start, scores)
-    _add_scores(rows.right, coef[rows.split :], start, scores)
+def _both_predictors(rows: SideBySide, coef: Floats, start: int, eta: Floats) -> None:
+    _add_predictors(rows.left, coef[: rows.split], start, eta)
+    _add_predictors(rows.right, coef[rows.split :], start, eta)
 
 
 def _both_sums(rows: SideBySide, factors: Floats, start: int, sums: Floats) -> None:
@@ -40,38 +50,49 @@ def _both_sums(rows: SideBySide, factors: Floats, start: int, sums: Floats) -> N
     _add_sums(rows.right, factors, start, sums[rows.split :])
 
 
-_TILES: dict[Any, Any] = {SideBySide: [(_both_scores, _both_sums)] * 2}
-_TILES |= dense.TILES | codes.TILES | sparse.TILES
+# For each kind of matrix, the pair (predictors, sums): first for vectors, then for matrices.
+_TILES: Final[dict[Any, Any]] = {
+    SideBySide: [(_both_predictors, _both_sums)] * 2,
+    **dense.TILES,
+    **codes.TILES,
+    **sparse.TILES,
+}
 
 
 @generic
-def _add_scores(rows: Any, coef: Any, start: Any, scores: Any) -> Any:
-    """scores += tile @ coef"""
-    return _TILES[rows.instance_class][coef.ndim - 1][0]
+def _add_predictors(rows: Any, coef: Any, start: Any, eta: Any) -> Any:
+    """``eta += X[start : start + len(eta)] @ coef``"""
+    add_predictors, _ = _TILES[rows.instance_class][coef.ndim - 1]
+    return add_predictors
 
 
 @generic
 def _add_sums(rows: Any, factors: Any, start: Any, sums: Any) -> Any:
-    """sums += tile.T @ factors"""
-    return _TILES[rows.instance_class][factors.ndim - 1][1]
+    """``sums += X[start : start + len(factors)].T @ factors``"""
+    _, add_sums = _TILES[rows.instance_class][factors.ndim - 1]
+    return add_sums
 
 
 @generic
-def _set_intercept(coef: Any, offset: Any, scores: Any) -> Any:
-    def single(coef: Floats, offset: Floats, scores: Floats) -> None:
-        for i in range(len(scores)):
-            scores[i] = coef[0] + (offset[i] if len(offset) else 0.0)
+def _set_intercept(coef: Any, offset: Any, eta: Any) -> Any:
+    """``eta[:] = coef[0] + offset``"""
 
-    def by_class(coef: Floats, offset: Floats, scores: Floats) -> None:
-        for i in range(len(scores)):
+    def single(coef: Floats, offset: Floats, eta: Floats) -> None:
+        for i in range(len(eta)):
+            eta[i] = coef[0] + (offset[i] if len(offset) else 0.0)
+
+    def by_class(coef: Floats, offset: Floats, eta: Floats) -> None:
+        for i in range(len(eta)):
             for k in range(coef.shape[1]):
-                scores[i, k] = coef[0, k]
+                eta[i, k] = coef[0, k]
 
     return single if coef.ndim == 1 else by_class
 
 
 @generic
-def _add_totals(factors: Any, sums: Any) -> Any:
+def _add_intercept_sums(factors: Any, sums: Any) -> Any:
+    """``sums[0] += factors.sum(axis=0)``"""
+
     def single(factors: Floats, sums: Floats) -> None:
         total = 0.0
         for i in range(len(factors)):
@@ -88,23 +109,23 @@ def _add_totals(factors: Any, sums: Any) -> Any:
 
 @kernel
 def multiply(
-    rows: Any, coef: Floats, offset: Floats, start: int, stop: int, tile: int, scores: Floats
+    rows: Any, coef: Floats, offset: Floats, start: int, stop: int, tile: int, eta: Floats
 ) -> None:
-    """Write the span's scores."""
+    """``eta[start:stop] = Z[start:stop] @ coef + offset[start:stop]``"""
     for low in range(start, stop, tile):
         high = min(low + tile, stop)
-        _set_intercept(coef, offset[low:high], scores[low:high])
-        _add_scores(rows, coef[1:], low, scores[low:high])
+        _set_intercept(coef, offset[low:high], eta[low:high])
+        _add_predictors(rows, coef[1:], low, eta[low:high])
 
 
 @kernel
 def add_transposed(
     rows: Any, factors: Floats, start: int, stop: int, tile: int, sums: Floats
 ) -> None:
-    """Add the span's rows, each times its factors, to `sums`."""
+    """``sums += Z[start:stop].T @ factors[start:stop]``"""
     for low in range(start, stop, tile):
         high = min(low + tile, stop)
-        _add_totals(factors[low:high], sums)
+        _add_intercept_sums(factors[low:high], sums)
         _add_sums(rows, factors[low:high], low, sums[1:])
 
 
@@ -112,18 +133,23 @@ def add_transposed(
 def loss_and_gradient(
     rows: Any, coef: Floats, targets: Targets, start: int, stop: int, tile: int, gradient: Floats
 ) -> float:
-    """Return the span's loss and add to its gradient. Each row leaves memory once."""
+    """Return these rows' weighted logit loss, and add its gradient to `gradient`.
+
+    Both products use a tile while it is in the cache, so each row is read from memory once.
+    """
     labels, weights, offset = targets
-    buffer, scratch = np.empty((tile, *coef.shape[1:]), coef.dtype), np.empty(tile)
+    buffer = np.empty((tile, *coef.shape[1:]), coef.dtype)
+    scratch = np.empty(tile)
     loss = 0.0
     for low in range(start, stop, tile):
         high = min(low + tile, stop)
-        scores = buffer[: high - low]
-        _set_intercept(coef, offset[low:high], scores)
-        _add_scores(rows, coef[1:], low, scores)
-        loss += to_residuals(scores, labels[low:high], weights[low:high], scratch)
-        _add_totals(scores, gradient)
-        _add_sums(rows, scores, low, gradient[1:])
+        eta = buffer[: high - low]
+        _set_intercept(coef, offset[low:high], eta)
+        _add_predictors(rows, coef[1:], low, eta)
+        loss += write_loss_derivatives(eta, labels[low:high], weights[low:high], scratch)
+        # `eta` now holds the loss's derivatives.
+        _add_intercept_sums(eta, gradient)
+        _add_sums(rows, eta, low, gradient[1:])
     return loss
 
 
@@ -131,14 +157,19 @@ def loss_and_gradient(
 def newton_sums(
     rows: Any, coef: Floats, targets: Targets, tile: int, gradient: Floats, hessian: Floats
 ) -> float:
-    """The same over all rows of a narrow dense matrix, and the Hessian too, for two classes."""
-    (labels, weights, offset), loss, buffer = targets, 0.0, np.empty(1536)
+    """Return the loss of two classes over all rows, and add to its `gradient` and `hessian`.
+
+    `rows` must be dense, and should have few columns.
+    """
+    labels, weights, offset = targets
+    loss = 0.0
+    buffer = np.empty(_HESSIAN_ROWS)
     for low in range(0, len(labels), len(buffer)):
         high = min(low + len(buffer), len(labels))
         loss += loss_and_gradient(rows, coef, targets, low, high, tile, gradient)
-        curvatures = buffer[: high - low]
-        _set_intercept(coef, offset[low:high], curvatures)
-        _add_scores(rows, coef[1:], low, curvatures)
-        to_working_weights(curvatures, weights[low:high])
-        dense.narrow_gram(rows, np.arange(low, high), curvatures, hessian)
+        working_weights = buffer[: high - low]  # at first the linear predictors
+        _set_intercept(coef, offset[low:high], working_weights)
+        _add_predictors(rows, coef[1:], low, working_weights)
+        to_working_weights(working_weights, weights[low:high])
+        dense.narrow_gram(rows, np.arange(low, high), working_weights, hessian)
     return loss

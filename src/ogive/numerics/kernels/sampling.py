@@ -1,48 +1,63 @@
-"""Drawing rows in proportion to their importance, evenly along the table."""
+"""Subsamples of rows, drawn with probability proportional to each row's importance.
+
+The rows' importances are laid end to end and cut into equal strata, and one row is drawn from each
+stratum. So a sorted table is covered evenly. The place within a stratum is pseudo-random, so a
+periodic table is too. The same `seed` gives the same rows.
+"""
+
+from typing import Final
 
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels.jit import kernel
 
-
-def draw_by_step(mass: Floats, step: float, seed: int = 0) -> tuple[Ints, Floats]:
-    """Rows drawn with chance min(1, mass / step), and the weights that undo the drawing."""
-    chosen = np.empty(len(mass), np.intp)
-    chosen = chosen[: _draw(mass, step, seed, chosen)]
-    return chosen, np.maximum(1.0, step / mass[chosen])
+# A linear congruential generator of 31 bits.
+_MULTIPLIER: Final = 1103515245
+_INCREMENT: Final = 12345
+_MASK: Final = 0x7FFFFFFF
 
 
-def draw(mass: Floats, count: float, seed: int = 0) -> tuple[Ints, Floats]:
-    """The same for about `count` rows. A count of all takes those that have any mass."""
-    if count >= len(mass):
-        chosen = np.flatnonzero(mass > 0)
+def draw(importance: Floats, count: float, seed: int = 0) -> tuple[Ints, Floats]:
+    """Draw about `count` distinct rows, and return them with their inverse-probability weights.
+
+    If `count` is at least the number of rows, all rows of positive importance are taken.
+    """
+    if count >= len(importance):
+        chosen = np.flatnonzero(importance > 0)
         return chosen, np.ones(len(chosen))
-    return draw_by_step(mass, max(mass.sum() / count, 1e-300), seed)
+    return draw_by_step(importance, max(importance.sum() / count, 1e-300), seed)
+
+
+def draw_by_step(importance: Floats, step: float, seed: int = 0) -> tuple[Ints, Floats]:
+    """Draw each row with probability ``min(1, importance / step)``.
+
+    It returns the rows in rising order, and their inverse-probability weights.
+    """
+    chosen = np.empty(len(importance), np.intp)
+    count = _choose_rows(importance, step, seed, chosen)
+    chosen = chosen[:count]
+    return chosen, np.maximum(1.0, step / importance[chosen])
 
 
 @kernel
-def _draw(mass: Floats, step: float, seed: int, chosen: Ints) -> int:
-    """Choose each row with chance min(1, mass / step); return how many went into `chosen`.
-
-    One row is drawn from each stretch of `step` mass, so sorted data are covered evenly, and at
-    a pseudo-random place in it, so periodic data are too. `seed` fixes those places.
-    """
+def _choose_rows(importance: Floats, step: float, seed: int, chosen: Ints) -> int:
+    """Put one row from each stratum of length `step` in `chosen`, and return their number."""
     count = 0
     state = seed
-    passed = 0.0
-    stretch = 0
-    mark = 0.5 * step
-    for i in range(len(mass)):
-        if mass[i] >= step:
+    cumulative = 0.0
+    stratum = 0
+    next_draw = 0.5 * step
+    for i in range(len(importance)):
+        if importance[i] >= step:  # certain to be drawn, so it takes no part in the strata
             chosen[count] = i
             count += 1
             continue
-        passed += mass[i]
-        if passed > mark and mass[i] > 0:
+        cumulative += importance[i]
+        if cumulative > next_draw and importance[i] > 0:
             chosen[count] = i
             count += 1
-            stretch += 1
-            state = (state * 1103515245 + 12345) & 0x7FFFFFFF
-            mark = (stretch + state / 2.0**31) * step
+            stratum += 1
+            state = (state * _MULTIPLIER + _INCREMENT) & _MASK
+            next_draw = (stratum + state / 2.0**31) * step
     return count

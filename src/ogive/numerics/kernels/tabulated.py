@@ -1,4 +1,4 @@
-"""A function of one number that is given as a table of polynomial pieces.
+"""A piecewise polynomial function of one number, given as a table.
 
 It lets a kernel evaluate a function that is written only in NumPy, such as a link's loss. Pieces
 are a quarter wide near zero and widen in proportion to |x|, so a few thousand cover every linear
@@ -11,9 +11,10 @@ from typing import Final
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
+from ogive.numerics.kernels.intrinsics import bits
 from ogive.numerics.kernels.jit import kernel, scalar
-from ogive.numerics.kernels.losses import bits
 
+#: The degree of each piece's polynomial.
 DEGREE: Final = 9
 # A piece is numbered by the exponent and the leading five binary digits of |x| + 8.
 _SHIFT: Final = 8.0
@@ -21,7 +22,7 @@ _PIECES_PER_DOUBLING: Final = 32
 _DROPPED_BITS: Final = 52 - 5
 _DOUBLINGS: Final = 30
 _PIECES_PER_SIDE: Final = _DOUBLINGS * _PIECES_PER_DOUBLING
-#: A number beyond this is taken as this.
+#: An x whose size is beyond this is clipped to it.
 LARGEST: Final = _SHIFT * 2.0**_DOUBLINGS - 2 * _SHIFT
 
 
@@ -36,8 +37,8 @@ def piece_ends() -> Floats:
 def _locate(table: Floats, x: float) -> tuple[int, float]:
     """The piece that holds x, and x less its centre. NaN stays NaN, in the last piece."""
     size = abs(x) if abs(x) < LARGEST else LARGEST
-    outward = (bits(size + _SHIFT) - bits(_SHIFT)) >> _DROPPED_BITS
-    piece = _PIECES_PER_SIDE - 1 - outward if x < 0 else _PIECES_PER_SIDE + outward
+    from_zero = (bits(size + _SHIFT) - bits(_SHIFT)) >> _DROPPED_BITS
+    piece = _PIECES_PER_SIDE - 1 - from_zero if x < 0 else _PIECES_PER_SIDE + from_zero
     bounded = -LARGEST if x < -LARGEST else LARGEST if x > LARGEST else x
     return piece, bounded - table[piece, 0]
 
@@ -57,7 +58,7 @@ def taylor(table: Floats, x: float) -> tuple[float, float, float, float]:
 
 @kernel
 def derivatives(tables: Floats, choices: Ints, points: Floats) -> Floats:
-    """The value and three derivatives of ``tables[choices[i]]`` at each of some `points`.
+    """The value and three derivatives of ``tables[choices[i]]`` at ``points[i]``, for each i.
 
     The result has shape (4, points).
     """

@@ -1,57 +1,69 @@
-"""Arithmetic on vectors that may be millions long, in pieces that stay in the cache.
+"""NumPy operations on vectors that may be millions long, done in chunks on the thread pool.
 
-Reading and counting by integer codes, in which -1 stands for the last entry.
-
-NumPy widens codes to 64 bits first. In pieces, the wide copy stays in the cache.
+A chunk is small enough that NumPy's temporary arrays stay in the processor's cache. That includes
+the 64-bit copy that NumPy makes of integer codes before it indexes or counts with them.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
 from ogive.numerics.kernels.threads import each, total
 
-_PIECE = 2**16
+_CHUNK_ENTRIES: Final = 2**16
+
+
+def _chunks(length: int, step: int = _CHUNK_ENTRIES) -> list[slice]:
+    """Slices of `step` entries that cover `length`. There is always at least one."""
+    return [slice(low, low + step) for low in range(0, max(length, 1), step)]
 
 
 def sum_over_chunks(function: Callable[[slice], Any], size: int, width: int = 1) -> Any:
-    """The sum of a function over the pieces of some vectors, or of rows of some `width`."""
-    if size <= (step := max(_PIECE // width, 1)):
+    """The sum of ``function(chunk)`` over slices that cover `size` rows of `width` entries each."""
+    step = max(_CHUNK_ENTRIES // width, 1)
+    if size <= step:
         return function(slice(None))
-    return total(function, [slice(low, low + step) for low in range(0, size, step)])
+    return total(function, _chunks(size, step))
 
 
 def apply_by_chunks(function: Callable[..., Any], *arrays: Array) -> None:
-    """Run a function on the same piece of rows of each array. The last is the widest."""
+    """Call ``function(*arrays)`` on one chunk of the arrays' rows at a time.
 
-    if arrays[-1].size <= _PIECE:
+    `function` must write its result into one of them. The last array must be the widest, since it
+    sets the size of a chunk.
+    """
+    widest = arrays[-1]
+    if widest.size <= _CHUNK_ENTRIES:
         function(*arrays)
         return
 
-    def of_piece(piece: slice) -> int:
-        function(*(array[piece] for array in arrays))
+    def of_chunk(chunk: slice) -> int:
+        function(*(array[chunk] for array in arrays))
         return 0
 
-    sum_over_chunks(of_piece, len(arrays[-1]), arrays[-1][:1].size or 1)
+    sum_over_chunks(of_chunk, len(widest), widest[:1].size or 1)
+
+
+# Arithmetic for the optimisers
 
 
 def products(vectors: Floats, other: Floats) -> Floats:
-    """vectors @ other"""
-    return np.asarray(sum_over_chunks(lambda piece: vectors[:, piece] @ other[piece], len(other)))
+    """``vectors @ other``, for a matrix of a few long rows."""
+    return np.asarray(sum_over_chunks(lambda chunk: vectors[:, chunk] @ other[chunk], len(other)))
 
 
 def dot(vector: Floats, other: Floats) -> float:
-    """vector @ other"""
-    if len(other) <= _PIECE:
+    """``vector @ other``"""
+    if len(other) <= _CHUNK_ENTRIES:
         return float(vector.dot(other))
-    return float(sum_over_chunks(lambda piece: float(vector[piece].dot(other[piece])), len(other)))
+    return float(sum_over_chunks(lambda chunk: float(vector[chunk].dot(other[chunk])), len(other)))
 
 
 def moved(start: Floats, length: float, direction: Floats) -> Floats:
-    """start + length * direction"""
-    if len(start) <= _PIECE and start.dtype == direction.dtype:
+    """``start + length * direction``, in the precision of `start`."""
+    if len(start) <= _CHUNK_ENTRIES and start.dtype == direction.dtype:
         return start + length * direction
     out = np.empty_like(start)
     apply_by_chunks(lambda x, step, to: np.add(x, length * step, out=to), start, direction, out)
@@ -59,45 +71,47 @@ def moved(start: Floats, length: float, direction: Floats) -> Floats:
 
 
 def combination(weights: Floats, vectors: Floats, weight: float, other: Floats) -> Floats:
-    """weights @ vectors + weight * other"""
+    """``weights @ vectors + weight * other``"""
     out = np.empty_like(other)
     apply_by_chunks(lambda v, x, to: np.add(v @ weights, weight * x, out=to), vectors.T, other, out)
     return out
 
 
 def differences(after: tuple[Floats, ...], before: tuple[Floats, ...], out: Floats) -> Floats:
-    """Put the changes of two vectors in `out`, and give their products with that of a third."""
+    """Store the changes in two vectors, and return their products with the change in a third.
 
-    def of_piece(piece: slice) -> Floats:
+    With ``d[k] = after[k] - before[k]``, the two rows of `out` get d[0] and d[1], and the result
+    is ``[d[0] @ d[2], d[1] @ d[2]]``.
+    """
+
+    def of_chunk(chunk: slice) -> Floats:
         for k in (0, 1):
-            np.subtract(after[k][piece], before[k][piece], out=out[k, piece])
-        return out[:, piece] @ (after[2][piece] - before[2][piece])
+            np.subtract(after[k][chunk], before[k][chunk], out=out[k, chunk])
+        return out[:, chunk] @ (after[2][chunk] - before[2][chunk])
 
-    return np.asarray(sum_over_chunks(of_piece, out.shape[1]))
-
-
-_CODES_PER_CHUNK = 2**16
+    return np.asarray(sum_over_chunks(of_chunk, out.shape[1]))
 
 
-def _pieces(length: int, size: int = _CODES_PER_CHUNK) -> list[slice]:
-    return [slice(low, low + size) for low in range(0, max(length, 1), size)]
+# Integer codes of categories, in which -1 is a missing value
 
 
 def looked_up(table: Array, codes: Ints, out: Array | None = None) -> Array:
-    """table[codes]"""
-    found = np.empty(len(codes), table.dtype) if out is None else out
-    each(lambda piece: table.take(codes[piece], None, found[piece], "wrap"), _pieces(len(codes)))
-    return found
+    """``table[codes]``, written to `out` if that is given. The code -1 reads the last entry."""
+    result = np.empty(len(codes), table.dtype) if out is None else out
+    each(lambda chunk: table.take(codes[chunk], None, result[chunk], "wrap"), _chunks(len(codes)))
+    return result
 
 
 def tally(codes: Ints, size: int, weights: Floats | None = None) -> Array:
-    """The count or weight of each of `size` codes, and then of -1."""
+    """The count, or total weight, of each code from 0 to ``size - 1``, and last that of -1."""
     if size == 2 and weights is None:  # comparing is several times faster than counting
-        ones, gaps = np.count_nonzero(codes > 0), np.count_nonzero(codes < 0)
-        return np.array([len(codes) - ones - gaps, ones, gaps])
+        ones = np.count_nonzero(codes > 0)
+        missing = np.count_nonzero(codes < 0)
+        return np.array([len(codes) - ones - missing, ones, missing])
 
-    def of_piece(piece: slice) -> Array:
-        return np.bincount(codes[piece] + 1, None if weights is None else weights[piece], size + 1)
+    def of_chunk(chunk: slice) -> Array:
+        return np.bincount(codes[chunk] + 1, None if weights is None else weights[chunk], size + 1)
 
-    counts = total(of_piece, _pieces(len(codes), max(_CODES_PER_CHUNK, 8 * size)))
+    # Each chunk returns all the counts, so it must be much longer than they are.
+    counts = total(of_chunk, _chunks(len(codes), max(_CHUNK_ENTRIES, 8 * size)))
     return np.concatenate([counts[1:], counts[:1]])

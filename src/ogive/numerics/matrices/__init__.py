@@ -1,1 +1,1 @@
-"""Matrices of predictors, behind one set of operations that run on the kernels."""
+"""Design matrices: dense, sparse, with coded categories or on a GPU, behind one interface."""

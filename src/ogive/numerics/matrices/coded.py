@@ -1,48 +1,79 @@
-"""Numeric columns beside categorical ones, whose indicators are never formed."""
+"""The design of numeric columns beside categorical terms, whose indicators are never formed.
+
+A categorical term has at most one non-zero in each row, so it is held as one integer code a row.
+The kernels take the intercept, then all dense columns, then all coded ones. Callers see the
+columns in the model's own order, and this class permutes between the two. See `Design` for what
+each operation computes.
+"""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Final, Self
 
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
-from ogive.numerics.kernels import codes
-from ogive.numerics.kernels import passes as sweeps
-from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.kernels import codes, passes
+from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.kernels.vectors import tally
 from ogive.numerics.matrices.dense import Dense
 from ogive.numerics.matrices.design import EMPTY, LEVERAGE_CAP, Design, frozen, spread_over
 
+_TILE: Final = 256  # rows that the kernels take at a time
+_CODE_COST: Final = 4  # of a scattered read or write, in entries of a dense matrix
+_GRAM_BLOCK_ROWS: Final = 4096  # whose dense columns are copied at a time
+_FREQUENCY_ROWS: Final = 50_000  # to count levels in. A level that they miss is rare anyway.
+_ALL_ONES: Final = EMPTY.reshape(0, 0)  # the kernels' form of `values` that are None
+
 
 class DenseAndCoded(Design):
-    """A dense matrix and factors.
+    """A dense matrix, and the coded columns of some categorical terms.
 
-    `columns` has a row for each factor, which says for each observation which of the coded
-    columns is non-zero, or -1. Later factors have later columns. `values` is what stands there,
-    if not 1. `places` gives each dense and then each coded column its place in X.
+    Parameters
+    ----------
+    dense
+        The numeric columns. Only these have a centre.
+    columns
+        Shape (terms, rows): the coded column that is non-zero, or -1 for none. The coded columns
+        are numbered from 0 through all terms, so later terms have later columns.
+    places
+        The column of X that each dense column is, and then each coded one.
+    values
+        In the shape of `columns`, what stands in the non-zero column, such as the number in an
+        interaction of a number with a category. None means 1.
     """
 
     def __init__(
         self, dense: Dense, columns: Array, places: Ints, values: Floats | None = None
     ) -> None:
-        self.dense, self.columns, self.places, self.values = dense, columns, places, values
-        self.n_rows, self.width = dense.n_rows, 1 + len(places)
-        self.row_cost = dense.row_cost + 4 * len(columns)
-        self.tile = 256
-        self._split = dense.width - 1
-        self._order = np.concatenate([[0], 1 + places])
-        self._inverse = np.argsort(self._order)
+        self.dense = dense
+        self.columns = columns
+        self.places = places
+        self.values = values
+        self.n_rows = dense.n_rows
+        self.width = 1 + len(places)
+        self.row_cost = dense.row_cost + _CODE_COST * len(columns)
+        self.tile = _TILE
+        self._n_dense = dense.width - 1
+        #: The design's columns in the kernels' order, and the permutation that undoes that.
+        self._kernel_order = np.concatenate([[0], 1 + places])
+        self._design_order = np.argsort(self._kernel_order)
         self.centre = np.zeros(len(places))
-        self.centre[places[: self._split]] = dense.centre
-        stored = EMPTY.reshape(0, 0) if values is None else frozen(values)
-        self._coded = codes.Coded(frozen(columns), stored)
-        self.rows = sweeps.SideBySide(dense.rows, self._coded, self._split)
+        self.centre[places[: self._n_dense]] = dense.centre
+        self._coded = codes.Coded(frozen(columns), _ALL_ONES if values is None else frozen(values))
+        self.rows = passes.SideBySide(dense.rows, self._coded, self._n_dense)
 
-    def _laid_out(self, coef: Floats, precision: type = np.float64, lanes: int = 1) -> Floats:
-        return super()._laid_out(coef.take(self._order, axis=1), precision, lanes)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.dense, self.columns, self.places, self.values)
 
-    def _public(self, parts: list[Floats]) -> Floats:
-        return super()._public(parts).take(self._inverse, axis=1)
+    def _to_kernel_layout(
+        self, coef: Floats, precision: type = np.float64, lanes: int = 1
+    ) -> Floats:
+        return super()._to_kernel_layout(coef.take(self._kernel_order, axis=1), precision, lanes)
+
+    def _from_kernel_layout(self, by_chunk: list[Floats]) -> Floats:
+        return super()._from_kernel_layout(by_chunk).take(self._design_order, axis=1)
+
+    # Other rows, columns and centres
 
     def centred(self) -> Self:
         return type(self)(self.dense.centred(), self.columns, self.places, self.values)
@@ -56,113 +87,132 @@ class DenseAndCoded(Design):
         columns = np.hstack([self.columns, other.columns])
         return type(self)(self.dense.followed_by(other.dense), columns, self.places, values)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.dense, self.columns, self.places, self.values)
-
     def take(self, chosen: Ints) -> Self:
         values = None if self.values is None else self.values.take(chosen, axis=1)
         columns = self.columns.take(chosen, axis=1)
         return type(self)(self.dense.take(chosen), columns, self.places, values)
 
     def select(self, columns: Ints) -> Design:
-        kept = np.isin(self.places, columns)
-        dense, coded = self.dense.select(np.flatnonzero(kept[: self._split])), kept[self._split :]
-        if not coded.any():
+        is_kept = np.isin(self.places, columns)
+        dense = self.dense.select(np.flatnonzero(is_kept[: self._n_dense]))
+        is_code_kept = is_kept[self._n_dense :]
+        if not is_code_kept.any():
             return dense
-        renumbered = np.append(np.where(coded, np.cumsum(coded) - 1, -1), -1).astype(np.int32)
-        places = np.searchsorted(columns, self.places[kept])
-        return DenseAndCoded(dense, renumbered[self.columns], places, self.values)
+        new_codes = np.where(is_code_kept, np.cumsum(is_code_kept) - 1, -1)
+        new_codes = np.append(new_codes, -1).astype(np.int32)  # the code -1 reads this last entry
+        places = np.searchsorted(columns, self.places[is_kept])
+        return DenseAndCoded(dense, new_codes[self.columns], places, self.values)
 
     def matrix(self) -> Floats:
-        """All of X, with its indicators."""
+        """All of X with its indicator columns, not centred."""
         numbers = np.column_stack([np.ones(self.n_rows), self.dense.matrix()])
-        return self._beside(numbers, np.arange(self.n_rows))[:, 1:]
+        return self._with_indicators(numbers, np.arange(self.n_rows))[:, 1:]
 
     def block(self, chosen: Ints) -> Floats:
-        return self._beside(self.dense.block(chosen), chosen)
+        return self._with_indicators(self.dense.block(chosen), chosen)
 
-    def _beside(self, numbers: Floats, chosen: Ints) -> Floats:
+    def _with_indicators(self, numbers: Floats, chosen: Ints) -> Floats:
+        """The chosen rows in the design's order, given their intercept's and dense columns."""
         block = np.zeros((len(chosen), self.width))
-        block[:, self._order[: self.dense.width]] = numbers
-        for factor, columns in enumerate(self.columns[:, chosen]):
-            hit = np.flatnonzero(columns >= 0)
-            value = 1.0 if self.values is None else self.values[factor, chosen[hit]]
-            block[hit, self._order[self.dense.width + columns[hit]]] = value
+        block[:, self._kernel_order[: self.dense.width]] = numbers
+        for term, columns in enumerate(self.columns[:, chosen]):
+            nonzero = np.flatnonzero(columns >= 0)
+            value = 1.0 if self.values is None else self.values[term, chosen[nonzero]]
+            block[nonzero, self._kernel_order[self.dense.width + columns[nonzero]]] = value
         return block
 
-    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
-        lead = self.dense.width
+    # Products
 
-        def of_span(span: tuple[int, int]) -> Floats:
+    def gram(self, chosen: Ints, weights: Floats, single_precision: bool = False) -> Floats:
+        first_coded = self.dense.width
+
+        def of_chunk(bounds: Bounds) -> Floats:
+            start, stop = bounds
             lower = np.zeros((self.width, self.width))
-            for low in range(*span, 4096):
-                part = slice(low, min(low + 4096, span[1]))
-                block = self.dense.block(chosen[part])
-                lower[:lead, :lead] += (block.T * weights[part]) @ block
-                codes.add_gram(self._coded, chosen[part], weights[part], block, lower[lead:])
+            for low in range(start, stop, _GRAM_BLOCK_ROWS):
+                rows = slice(low, min(low + _GRAM_BLOCK_ROWS, stop))
+                block = self.dense.block(chosen[rows])
+                lower[:first_coded, :first_coded] += (block.T * weights[rows]) @ block
+                codes.add_gram(self._coded, chosen[rows], weights[rows], block, lower[first_coded:])
             return lower
 
-        gram: Floats = total(of_span, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
+        gram: Floats = total(of_chunk, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
         codes.mirror(gram)
-        if (self._order[1:] > self._order[:-1]).all():
+        is_in_order = (self._kernel_order[1:] > self._kernel_order[:-1]).all()
+        if is_in_order:
             return gram
-        for rows in np.array_split(gram, 1 + gram.size // 2**16):  # in place: it can be 200 MB
-            rows[:] = rows.take(self._inverse, axis=1)
-        for columns in np.array_split(gram, 1 + gram.size // 2**18, axis=1):
-            columns[:] = columns[self._inverse]
+        # Permute it in place, a strip at a time, since it can be 200 MB.
+        for strip in np.array_split(gram, 1 + gram.size // 2**16):
+            strip[:] = strip.take(self._design_order, axis=1)
+        for strip in np.array_split(gram, 1 + gram.size // 2**18, axis=1):
+            strip[:] = strip[self._design_order]
         return gram
-
-    def quadratic_forms(self, matrix: Floats) -> Floats:
-        return super().quadratic_forms(matrix.take(self._order, axis=0).take(self._order, axis=1))
-
-    def _forms(self, rows: Ints, matrix: Floats) -> Floats:
-        block, lead = self.dense.block(rows), self.dense.width
-        forms: Floats = np.vecdot(block @ matrix[:lead, :lead], block)
-        codes.add_forms(self._coded, rows, block, matrix[lead:], forms)
-        return forms
 
     @property
     def gram_cost(self) -> float:
-        factors = len(self.columns)
-        return self.dense.gram_cost + 2 * factors * (self.dense.width + 2 * factors)
+        # Each term meets every dense column, and the other terms by scattered writes.
+        n_terms = len(self.columns)
+        return self.dense.gram_cost + n_terms * (2 * self.dense.width + _CODE_COST * n_terms)
+
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        order = self._kernel_order
+        return super().quadratic_forms(matrix.take(order, axis=0).take(order, axis=1))
+
+    def _quadratic_forms_of(self, chosen: Ints, matrix: Floats) -> Floats:
+        block = self.dense.block(chosen)
+        first_coded = self.dense.width
+        forms: Floats = np.vecdot(block @ matrix[:first_coded, :first_coded], block)
+        codes.add_forms(self._coded, chosen, block, matrix[first_coded:], forms)
+        return forms
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         sums = self.sums(weights)
-        squares = sums.copy()
-        if self.values is not None:
-            squares = DenseAndCoded(self.dense, self.columns, self.places, self.values**2).sums(
-                weights
-            )
-        squares[:, self._order[: self.dense.width]] = self.dense.moments(weights)[1]
+        if self.values is None:
+            squares = sums.copy()  # an indicator is its own square
+        else:
+            squared = DenseAndCoded(self.dense, self.columns, self.places, self.values**2)
+            squares = squared.sums(weights)
+        _, dense_squares = self.dense.moments(weights)
+        squares[:, self._kernel_order[: self.dense.width]] = dense_squares
         return sums, squares
+
+    # What the columns and rows are like
 
     @cached_property
     def approximate_leverage(self) -> Floats:
-        # Counts from a part of the rows will do; a level that it misses is rare anyway.
-        pilot = self.columns[:, spread_over(self.n_rows, 50_000)]
-        counts = tally(pilot.ravel(), len(self.places) - self._split)[:-1]
-        rarity = np.minimum(pilot.shape[1] / np.maximum(counts, 1), LEVERAGE_CAP)
-        ones = self._coded._replace(values=EMPTY.reshape(0, 0))
-        lengths, dense = np.empty(self.n_rows), frozen(self.dense.approximate_leverage)
-        rarity = np.append(0.0, rarity)
-        parts = self._spans(1, summing=False)
-        each(lambda span: sweeps.multiply(ones, rarity, dense, *span, self.tile, lengths), parts)
-        return lengths
+        """That of the dense columns, plus 1 / frequency for each of the row's levels."""
+        subsample = self.columns[:, spread_over(self.n_rows, _FREQUENCY_ROWS)]
+        counts = tally(subsample.ravel(), len(self.places) - self._n_dense)[:-1]
+        rarity = np.minimum(subsample.shape[1] / np.maximum(counts, 1), LEVERAGE_CAP)
+        # The sum has the form of a linear predictor of the indicators, with an offset.
+        indicators = self._coded._replace(values=_ALL_ONES)
+        coef = np.append(0.0, rarity)
+        offset = frozen(self.dense.approximate_leverage)
+        leverage = np.empty(self.n_rows)
+
+        def of_chunk(bounds: Bounds) -> None:
+            passes.multiply(indicators, coef, offset, *bounds, self.tile, leverage)
+
+        each(of_chunk, self._pass_bounds(1, summing=False))
+        return leverage
 
     @property
     def filled_columns(self) -> Ints:
-        return self.places[: self._split]
+        return self.places[: self._n_dense]
 
     @property
     def is_numeric(self) -> Mask:
-        return self._inverse[1:] <= self._split
+        return self._design_order[1:] <= self._n_dense
 
     @cached_property
     def typical_sizes(self) -> Floats:
         sizes = np.ones(self.width)
-        sizes[self._order[: self.dense.width]] = self.dense.typical_sizes
+        sizes[self._kernel_order[: self.dense.width]] = self.dense.typical_sizes
         return sizes
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
-        found = self.dense.first_not_finite()
-        return found and (found[0], int(self.places[found[1]]), found[2])
+        bad_entry = self.dense.first_not_finite()
+        if bad_entry is None:
+            return None
+        row, column, value = bad_entry
+        return row, int(self.places[column]), value

@@ -1,29 +1,57 @@
-"""A dense matrix, read in place."""
+"""The design of a dense matrix, or of a table's separate columns, read where they are.
+
+The kernels subtract each column's centre as they read, so centring makes no copy. See `Design` for
+what each operation computes.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Final, Self
 
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
-from ogive.numerics.kernels import dense
-from ogive.numerics.kernels import dense_softmax as classes
-from ogive.numerics.kernels import passes as sweeps
-from ogive.numerics.kernels.dense_newton import newton
+from ogive.numerics.kernels import dense, dense_newton, dense_softmax, passes
 from ogive.numerics.kernels.passes import Targets
-from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.kernels.vectors import apply_by_chunks
-from ogive.numerics.matrices.design import LEVERAGE_CAP, Design, NewtonResult, frozen, spread_over
+from ogive.numerics.matrices.design import (
+    LEAST_MEAN_SQUARE,
+    LEVERAGE_CAP,
+    Design,
+    NewtonResult,
+    frozen,
+    spread_over,
+)
 from ogive.numerics.optimize.objective import Minimum, Point
 
-_NARROW = 80
-_MOST_REMOTE = 1e3  # the centre's squared length over a centred row's
-_READY: set[tuple[type, Any]] = set()
+#: The rows whose median is a column's centre.
+CENTRE_ROWS: Final = 21
+#: The rows whose mean squares standardise the columns for `approximate_leverage`.
+LEVERAGE_ROWS: Final = 1024
+_TYPICAL_SIZE_ROWS: Final = 64
+_RARE_COLUMN_ENTRIES: Final = 2**19  # that are read for the columns that hardly vary in those rows
+_ROUNDING: Final = 1e-13  # a relative difference between values that does not make them distinct
+
+_NARROW: Final = 80  # the most columns for which the kernels' own products are faster than BLAS's
+_GRAM_BLOCK_ENTRIES: Final = 65_536  # that are copied for BLAS at a time
+_LEAST_GRAM_BLOCK_ROWS: Final = 1024
+# Products may be centred afterwards if the centre's squared length is at most this many times a
+# centred row's. Beyond that, too many digits would cancel.
+_MOST_CENTRE_RATIO: Final = 1e3
+# The softmax's cost for a row, in the units of `row_cost`: its products, and its exponentials.
+_SOFTMAX_PRODUCTS_PER_READ: Final = 8
+_SOFTMAX_COST_PER_CLASS: Final = 20
+
+# The layouts and types of number whose passes have been compiled, or loaded, in this process.
+_compiled_layouts: set[tuple[type, Any]] = set()
 
 
 class Dense(Design):
-    """Contiguous float32 and float64 matrices are used as they are; others are copied once."""
+    """A dense matrix X of shape (rows, columns), with a `centre` that is zero by default.
+
+    Contiguous float32 and float64 matrices are used as they are; others are copied once.
+    """
 
     def __init__(self, values: Array, centre: Floats | None = None) -> None:
         if values.dtype not in (np.float64, np.float32):
@@ -31,47 +59,50 @@ class Dense(Design):
         if not (values.flags.forc and values.flags.aligned):
             values = np.array(values, order="C")
         self.values = frozen(values)
-        self._measure(values.shape[0], values.shape[1], centre)
+        self._set_shape(values.shape[0], values.shape[1], centre)
         if values.flags.c_contiguous:
             self.rows = dense.RowMajor(self.values, self.centre)
-            self.tile = 16 if self.width > 400 else 64
+            self.tile = 16 if self.width > 400 else 64  # fewer wide rows fit in the cache
         else:
             addresses = values.ctypes.data + values.strides[1] * np.arange(self.width - 1)
             self._read_by_columns(addresses, self.values[:, 0])
 
-    def _measure(self, n_rows: int, columns: int, centre: Floats | None) -> None:
-        self.n_rows, self.width, self.row_cost = n_rows, 1 + columns, columns
-        self.centre = np.zeros(columns) if centre is None else centre
+    def _set_shape(self, n_rows: int, n_columns: int, centre: Floats | None) -> None:
+        self.n_rows = n_rows
+        self.width = 1 + n_columns
+        self.row_cost = n_columns
+        self.centre = np.zeros(n_columns) if centre is None else centre
 
-    def _read_by_columns(self, addresses: Ints, first: Array) -> None:
-        self.rows = dense.ColumnMajor(addresses, first, self.centre)
-        self.tile = 128 if self.width > 200 else 512
+    def _read_by_columns(self, addresses: Ints, first_column: Array) -> None:
+        self.rows = dense.ColumnMajor(addresses, first_column, self.centre)
+        self.tile = 128 if self.width > 200 else 512  # longer, since loops run down the columns
 
-    def _taken(self, chosen: Ints) -> Array:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.values, self.centre)  # `rows` may hold addresses in this process
+
+    # Other rows, columns and centres
+
+    def _uncentred_rows(self, chosen: Ints) -> Array:
+        """``X[chosen]``, in X's own type and layout."""
         if self.values.flags.c_contiguous:
             return self.values.take(chosen, axis=0)
         return self.values.T.take(chosen, axis=1).T
 
+    def _scaled_block(self, chosen: Ints, factors: Floats, dtype: type) -> Array:
+        """``factors[:, None] * Z[chosen]``"""
+        out: Array = np.empty((len(chosen), self.width), dtype)
+        dense.gather(self.rows, chosen, factors, out)
+        return out
+
     def matrix(self) -> Array:
-        """A copy of X."""
-        return self._taken(np.arange(self.n_rows))
-
-    def centred(self) -> Self:
-        # A median is one of the values, so a constant column becomes exactly zero.
-        pilot = np.sort(self._taken(spread_over(self.n_rows, 21)), axis=0)
-        return self.with_centre(pilot[len(pilot) // 2].astype(np.float64))
-
-    def with_centre(self, centre: Floats) -> Self:
-        return type(self)(self.values, centre)
-
-    def followed_by(self, other: "Dense") -> "Dense":
-        return Dense(np.concatenate([self.matrix(), other.matrix()]), self.centre)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.values, self.centre)
+        """A copy of X, not centred."""
+        return self._uncentred_rows(np.arange(self.n_rows))
 
     def take(self, chosen: Ints) -> "Dense":
-        return Dense(self._taken(chosen), self.centre)
+        return Dense(self._uncentred_rows(chosen), self.centre)
+
+    def block(self, chosen: Ints) -> Floats:
+        return self._scaled_block(chosen, np.ones(len(chosen)), np.float64)
 
     def select(self, columns: Ints) -> Self:
         if len(columns) == len(self.centre):
@@ -82,180 +113,227 @@ class Dense(Design):
         apply_by_chunks(lambda x, to: x.take(columns, 1, to, "clip"), self.values, out)
         return type(self)(out, self.centre[columns])
 
-    def block(self, chosen: Ints) -> Floats:
-        return self._gather(chosen, np.ones(len(chosen)), np.float64)
+    def centred(self) -> Self:
+        # The middle of a few sorted values is one of them, so a constant column becomes exactly 0.
+        subsample = np.sort(self._uncentred_rows(spread_over(self.n_rows, CENTRE_ROWS)), axis=0)
+        return self.with_centre(subsample[len(subsample) // 2].astype(np.float64))
 
-    def _gather(self, chosen: Ints, factors: Floats, dtype: type) -> Array:
-        out: Array = np.empty((len(chosen), self.width), dtype)
-        dense.gather(self.rows, chosen, factors, out)
-        return out
+    def with_centre(self, centre: Floats) -> Self:
+        return type(self)(self.values, centre)
 
-    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
-        step, dtype = max(1024, 65_536 // self.width), np.float32 if rough else np.float64
-
-        def of_span(span: tuple[int, int]) -> Floats:
-            gram = np.zeros((self.width, self.width))
-            if self.width <= _NARROW:
-                dense.narrow_gram(self.rows, chosen[slice(*span)], weights[slice(*span)], gram)
-                return gram
-            for low in range(*span, step):
-                part = slice(low, min(low + step, span[1]))
-                block = self._gather(chosen[part], np.sqrt(weights[part]), dtype)
-                gram += block.T @ block
-            return gram
-
-        gram: Floats = total(of_span, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
-        return gram
-
-    def row_products(self, weights: Floats) -> Floats:
-        """In place and centred afterwards, where that costs few digits."""
-        if isinstance(self, SeparateColumns) or self.values.itemsize == 4:
-            return super().row_products(weights)
-        pilot = self.block(spread_over(self.n_rows, 5))[:, 1:]
-        remoteness = self.centre @ self.centre
-        if np.ptp(weights) or not remoteness <= _MOST_REMOTE * np.vecdot(pilot, pilot).min():
-            return super().row_products(weights)
-
-        def of_span(span: tuple[int, int]) -> Floats:
-            strip, centre = self.values[:, slice(*span)], self.centre[slice(*span)]
-            return np.vstack([strip @ strip.T, strip @ centre - centre @ centre / 2])
-
-        sums = total(of_span, self._column_spans())
-        return np.asarray(weights[0] * (sums[:-1] - sums[-1] - sums[-1, :, None]))
+    def followed_by(self, other: "Dense") -> "Dense":
+        return Dense(np.concatenate([self.matrix(), other.matrix()]), self.centre)
 
     def in_single_precision(self) -> Design | None:
         if isinstance(self.rows, dense.RowMajor) and self.values.itemsize == 4:
-            return self._in_single_precision()
-        halved = np.empty((self.n_rows, self.width - 1), np.float32)  # passes wait for memory
-        parts = self._spans(1, summing=False)
-        each(lambda span: dense.copy_rows(self.rows, span[0], halved[slice(*span)]), parts)
-        return Dense(halved)._in_single_precision()
+            return self._with_float32_loss()
+        # Passes wait for memory, so a copy of half the size pays. It is centred before rounding.
+        copy = np.empty((self.n_rows, self.width - 1), np.float32)
+
+        def of_chunk(bounds: Bounds) -> None:
+            start, stop = bounds
+            dense.copy_rows(self.rows, start, copy[start:stop])
+
+        each(of_chunk, self._pass_bounds(1, summing=False))
+        return Dense(copy)._with_float32_loss()
+
+    # Passes over all rows
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        n_weightings = weights.shape[1]
+
+        def of_chunk(bounds: Bounds) -> Floats:
+            moments = np.zeros((2, n_weightings, self.width - 1))
+            dense.add_moments(self.rows, weights, *bounds, moments)
+            return moments
+
+        sums, squares = total(of_chunk, self._pass_bounds(n_weightings, summing=True))
+        of_intercept = weights.sum(axis=0)
+        return np.column_stack([of_intercept, sums]), np.column_stack([of_intercept, squares])
 
     def loss_and_gradient(self, coef: Floats, targets: Targets) -> tuple[float, Floats]:
         if len(coef) == 1:
             return super().loss_and_gradient(coef, targets)
-        laid = classes.padded(coef, self.precision)
+        padded = dense_softmax.padded(coef, self.precision)
 
-        def of_span(span: tuple[int, int]) -> Floats:
-            sums = np.zeros(coef.size + 1)
+        def of_chunk(bounds: Bounds) -> Floats:
+            sums = np.zeros(coef.size + 1)  # the gradient, and then the loss
             gradient = sums[:-1].reshape(coef.shape)
-            sums[-1] = classes.loss_and_gradient(self.rows, laid, targets, *span, gradient)
+            sums[-1] = dense_softmax.loss_and_gradient(
+                self.rows, padded, targets, *bounds, gradient
+            )
             return sums
 
-        sums = total(of_span, chunk_bounds(self.n_rows, coef.size / 8 + 20 * len(coef), coef.size))
+        row_cost = coef.size / _SOFTMAX_PRODUCTS_PER_READ + _SOFTMAX_COST_PER_CLASS * len(coef)
+        sums = total(of_chunk, chunk_bounds(self.n_rows, row_cost, coef.size))
         return float(sums[-1]), sums[:-1].reshape(coef.shape)
-
-    def newton(
-        self, start: Floats, targets: Targets, ridge: Floats, tol: float, most: int
-    ) -> NewtonResult | None:
-        if self.width > _NARROW:
-            return None
-        self._ready_passes(start[None], targets)
-        x, gradient, history = start.copy(), np.empty(self.width), np.empty(most + 1)
-        sums = np.zeros((2, self.width))
-        steps, is_near = newton(self.rows, targets, ridge, tol, x, gradient, history, sums)
-        found = Minimum(Point(x, history[steps], gradient), is_near, history[: steps + 1].tolist())
-        return NewtonResult(found, sums[0], sums[1:])
-
-    def _ready_passes(self, coef: Floats, targets: Targets) -> None:
-        """Compile a layout's passes with its first fit, so that more rows bring no second wait."""
-        if (layout := (type(self.rows), self.rows[-2].dtype)) not in _READY:
-            self.loss_and_gradient(coef, targets)
-            self.sums(self.linear_predictors(coef))
-            _READY.add(layout)
 
     def newton_sums(self, coef: Floats, targets: Targets) -> tuple[float, Floats, Floats]:
         if self.width > _NARROW:
             return super().newton_sums(coef, targets)
-        gradient, hessian = np.zeros((1, self.width)), np.zeros((self.width, self.width))
-        arguments = self.rows, self._laid_out(coef), targets, self.tile
-        return sweeps.newton_sums(*arguments, gradient[0], hessian), gradient, hessian
+        gradient = np.zeros((1, self.width))
+        hessian = np.zeros((self.width, self.width))
+        kernel_coef = self._to_kernel_layout(coef)
+        loss = passes.newton_sums(self.rows, kernel_coef, targets, self.tile, gradient[0], hessian)
+        return loss, gradient, hessian
 
-    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
-        outputs = weights.shape[1]
+    def newton(
+        self, start: Floats, targets: Targets, ridge: Floats, tol: float, max_steps: int
+    ) -> NewtonResult | None:
+        if self.width > _NARROW:
+            return None
+        self._compile_passes(start[None], targets)
+        coef = start.copy()
+        gradient = np.empty(self.width)
+        history = np.empty(max_steps + 1)
+        sums = np.zeros((2, self.width))
+        n_steps, converged = dense_newton.newton(
+            self.rows, targets, ridge, tol, coef, gradient, history, sums
+        )
+        point = Point(coef, history[n_steps], gradient)
+        minimum = Minimum(point, converged, history[: n_steps + 1].tolist())
+        return NewtonResult(minimum, sums[0], sums[1:])
 
-        def of_span(span: tuple[int, int]) -> Floats:
-            sums = np.zeros((2, outputs, self.width - 1))
-            dense.add_moments(self.rows, weights, *span, sums)
-            return sums
+    def _compile_passes(self, coef: Floats, targets: Targets) -> None:
+        """Compile the ordinary passes with a layout's first fit, so a larger one need not wait."""
+        numbers = self.rows.values if isinstance(self.rows, dense.RowMajor) else self.rows.like
+        layout = type(self.rows), numbers.dtype
+        if layout not in _compiled_layouts:
+            self.loss_and_gradient(coef, targets)
+            self.sums(self.linear_predictors(coef))
+            _compiled_layouts.add(layout)
 
-        sums, totals = total(of_span, self._spans(outputs, summing=True)), weights.sum(axis=0)
-        return np.column_stack([totals, sums[0]]), np.column_stack([totals, sums[1]])
+    # Products of columns, and of rows
+
+    def gram(self, chosen: Ints, weights: Floats, single_precision: bool = False) -> Floats:
+        step = max(_LEAST_GRAM_BLOCK_ROWS, _GRAM_BLOCK_ENTRIES // self.width)
+        dtype = np.float32 if single_precision else np.float64
+
+        def of_chunk(bounds: Bounds) -> Floats:
+            start, stop = bounds
+            gram = np.zeros((self.width, self.width))
+            if self.width <= _NARROW:
+                dense.narrow_gram(self.rows, chosen[start:stop], weights[start:stop], gram)
+                return gram
+            for low in range(start, stop, step):
+                high = min(low + step, stop)
+                block = self._scaled_block(chosen[low:high], np.sqrt(weights[low:high]), dtype)
+                gram += block.T @ block
+            return gram
+
+        gram: Floats = total(of_chunk, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
+        return gram
+
+    def row_products(self, weights: Floats) -> Floats:
+        """With equal weights, X is multiplied first and centred afterwards, if few digits cancel.
+
+        With c the centre and ``s = X @ c - c @ c / 2``, the product of the centred rows i and j is
+        ``X[i] @ X[j] - s[i] - s[j]``.
+        """
+        if isinstance(self, SeparateColumns) or self.values.itemsize == 4 or np.ptp(weights):
+            return super().row_products(weights)
+        subsample = self.block(spread_over(self.n_rows, 5))[:, 1:]
+        least_square = np.vecdot(subsample, subsample).min()
+        if not self.centre @ self.centre <= _MOST_CENTRE_RATIO * least_square:
+            return super().row_products(weights)
+
+        def of_strip(bounds: Bounds) -> Floats:
+            start, stop = bounds
+            strip = self.values[:, start:stop]
+            centre = self.centre[start:stop]
+            return np.vstack([strip @ strip.T, strip @ centre - centre @ centre / 2])
+
+        sums = total(of_strip, self._column_bounds())
+        products, shifts = sums[:-1], sums[-1]
+        return np.asarray(weights[0] * (products - shifts - shifts[:, None]))
+
+    # What the columns and rows are like
 
     @cached_property
-    def _survey(self) -> tuple[Floats, Floats]:
-        pilot = self.block(spread_over(self.n_rows, 1024))[:, 1:]
-        # A column that the pilot rows never see vary gets the cap wherever it does.
-        scale = np.maximum(np.einsum("ij,ij->j", pilot, pilot) / len(pilot), 1e-200) ** -0.5
-        lengths = np.ones(self.n_rows)
+    def _leverage_and_sums(self) -> tuple[Floats, Floats]:
+        """`approximate_leverage`, and the `column_sums` that the same pass gives for nothing."""
+        subsample = self.block(spread_over(self.n_rows, LEVERAGE_ROWS))[:, 1:]
+        mean_squares = np.einsum("ij,ij->j", subsample, subsample) / len(subsample)
+        # A column that does not vary in the subsample reaches the cap wherever it does.
+        scale = np.maximum(mean_squares, LEAST_MEAN_SQUARE) ** -0.5
+        leverage = np.ones(self.n_rows)
 
-        def of_span(span: tuple[int, int]) -> Floats:
+        def of_chunk(bounds: Bounds) -> Floats:
             sums = np.zeros(self.width - 1)
-            dense.survey(self.rows, scale, LEVERAGE_CAP, *span, lengths, sums)
+            dense.add_lengths_and_sums(self.rows, scale, LEVERAGE_CAP, *bounds, leverage, sums)
             return sums
 
-        return lengths, np.append(self.n_rows, total(of_span, self._spans(1, summing=True)))
+        sums = total(of_chunk, self._pass_bounds(1, summing=True))
+        return leverage, np.append(self.n_rows, sums)
 
     @property
     def approximate_leverage(self) -> Floats:
-        return self._survey[0]
+        return self._leverage_and_sums[0]
 
     @property
     def column_sums(self) -> Floats:
-        return self._survey[1] if "_survey" in vars(self) else super().column_sums
+        is_known = "_leverage_and_sums" in vars(self)
+        return self._leverage_and_sums[1] if is_known else super().column_sums
 
     @cached_property
     def typical_sizes(self) -> Floats:
-        sizes, counts = _spreads(self.block(spread_over(self.n_rows, 64)), self.centre)
-        if len(few := np.flatnonzero(counts[1:] < 3)):  # a rare column needs a longer look
-            rows = spread_over(self.n_rows, max(2**19 // len(few), 64))
-            sizes[1 + few] = _spreads(self.select(few).block(rows), self.centre[few])[0][1:]
+        subsample = self.block(spread_over(self.n_rows, _TYPICAL_SIZE_ROWS))
+        sizes, n_steps = _robust_ranges(subsample, self.centre)
+        rare = np.flatnonzero(n_steps[1:] < 3)
+        if len(rare):  # these show too few values, and need a longer look
+            n_looked_at = max(_RARE_COLUMN_ENTRIES // len(rare), _TYPICAL_SIZE_ROWS)
+            subsample = self.select(rare).block(spread_over(self.n_rows, n_looked_at))
+            rare_sizes, _ = _robust_ranges(subsample, self.centre[rare])
+            sizes[1 + rare] = rare_sizes[1:]
         return np.where(np.isnan(sizes), 1.0, sizes)
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         for start, stop in chunk_bounds(self.n_rows, self.row_cost):
-            values = self._taken(np.arange(start, stop))
-            if len(bad := np.argwhere(~np.isfinite(values))):
-                row, column = bad[0]
+            values = self._uncentred_rows(np.arange(start, stop))
+            bad_entries = np.argwhere(~np.isfinite(values))
+            if len(bad_entries):
+                row, column = bad_entries[0]
                 return int(start + row), int(column), float(values[row, column])
         return None
 
 
-def _spreads(rows: Floats, centre: Floats) -> tuple[Floats, Ints]:
-    """Each column's spread, or NaN if it has none, and the number of steps between its values.
+def _robust_ranges(block: Floats, centre: Floats) -> tuple[Floats, Ints]:
+    """A range for each column of a block of Z, and the number of steps between its distinct values.
 
-    Among distinct values a code counts once, however common it is.
+    The range is the median step times that number, and NaN for a constant column. An extreme code
+    such as 999999 makes only one step, however common it is.
     """
-    rows = np.sort(rows, axis=0)
-    steps = np.diff(rows, axis=0, append=np.full_like(rows[:1], np.nan))
-    steps[steps <= 1e-13 * np.abs(rows + np.append(0.0, centre))] = 0.0  # mere rounding
-    counts = np.count_nonzero(steps > 0, axis=0)
-    steps = np.sort(np.where(steps > 0, steps, np.nan), axis=0)
-    return steps[np.maximum(counts - 1, 0) // 2, np.arange(len(counts))] * counts, counts
+    block = np.sort(block, axis=0)
+    steps = np.diff(block, axis=0, append=np.full_like(block[:1], np.nan))
+    steps[steps <= _ROUNDING * np.abs(block + np.append(0.0, centre))] = 0.0
+    n_steps = np.count_nonzero(steps > 0, axis=0)
+    steps = np.sort(np.where(steps > 0, steps, np.nan), axis=0)  # NaN sorts last
+    medians = steps[np.maximum(n_steps - 1, 0) // 2, np.arange(len(n_steps))]
+    return medians * n_steps, n_steps
 
 
 class SeparateColumns(Dense):
-    """One or more separate vectors, such as a table's columns, which are read where they are."""
+    """One or more vectors, such as a table's columns, that are not copied into a matrix."""
 
     def __init__(self, columns: Sequence[Floats], centre: Floats | None = None) -> None:
         self.columns = [np.require(column, np.float64, ["C", "A"]) for column in columns]
-        self._measure(len(columns[0]), len(columns), centre)
+        self._set_shape(len(columns[0]), len(columns), centre)
         addresses = np.array([column.ctypes.data for column in self.columns], np.intp)
         self._read_by_columns(addresses, frozen(self.columns[0]))
 
-    def _taken(self, chosen: Ints) -> Array:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.columns, self.centre)
+
+    def _uncentred_rows(self, chosen: Ints) -> Array:
         return np.array([column.take(chosen) for column in self.columns]).T
 
     def with_centre(self, centre: Floats) -> Self:
         return type(self)(self.columns, centre)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.columns, self.centre)
 
     def select(self, columns: Ints) -> Dense:  # type: ignore[override]
         return of_columns([self.columns[j] for j in columns], self.n_rows, self.centre[columns])
 
 
 def of_columns(columns: Sequence[Floats], n_rows: int, centre: Floats | None = None) -> Dense:
-    """The design of any number of vectors."""
+    """The design of any number of vectors. With none, it has only the intercept's column."""
     return SeparateColumns(columns, centre) if len(columns) else Dense(np.empty((n_rows, 0)))

@@ -1,102 +1,156 @@
-"""What every kind of matrix offers."""
+"""`Design`, the interface of every design matrix, with the operations that they share.
+
+Solvers and inference see the predictors only through it: linear predictors, weighted sums of rows,
+Gram matrices, and the logit's loss and gradient. The shared operations cut the rows into chunks,
+and run the compiled passes of `kernels.passes` on each chunk in the thread pool.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, reduce
 from itertools import combinations_with_replacement
 from operator import iadd
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, Final, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive._util.limits import require_memory
-from ogive.numerics.kernels import losses
-from ogive.numerics.kernels import passes as sweeps
+from ogive.numerics.kernels import losses, passes
 from ogive.numerics.kernels.intrinsics import LANES
 from ogive.numerics.kernels.passes import Targets
-from ogive.numerics.kernels.threads import chunk_bounds, each, total
+from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.optimize.objective import Minimum
 
-# A column counts towards a row's unusualness for at most this many variances.
-LEVERAGE_CAP = 1e4
-_STRIP = 512  # columns
+#: The most that one column adds to a row's `approximate_leverage`, in its own variances.
+LEVERAGE_CAP: Final = 1e4
+#: A mean square is taken as at least this, so that one can divide by a constant column's.
+LEAST_MEAN_SQUARE: Final = 1e-200
+#: A row has an extreme value if its root mean square is this many times the typical sizes.
+EXTREME_ROW_LENGTH: Final = 1e3
+
+_GOLDEN_RATIO_FRACTION: Final = 0.6180339887498949
+_STRIP_COLUMNS: Final = 512  # the fewest that `row_products` multiplies at a time
+_BLOCK_ENTRIES: Final = 2**18  # of a chunk that is copied as a plain matrix
+_MULTICLASS_TILE: Final = 256  # rows, since BLAS wants larger tiles than the kernels' own loops
+# The most coefficients, and the most rows times coefficients, for which `is_small_in` holds.
+_SMALL_COEFFICIENTS: Final = 300
+_SMALL_ENTRIES: Final = 300_000
+
+# Costs are in units of reading one entry of a dense matrix from memory.
+_PRODUCTS_PER_READ: Final = 40  # that BLAS does in that time
+_ROW_OVERHEAD: Final = 20  # what a row costs besides its entries, such as its loss
+_PREDICTORS_PER_PASS: Final = 10  # this many more linear predictors cost as much as one more pass
 
 
 def frozen(array: Array) -> Array:
-    """A read-only view. Kernels then compile once, however callers hold their data."""
+    """A read-only view of an array.
+
+    Numba compiles separately for writable and read-only arrays. Kernels that are always given the
+    latter compile once, however callers hold their data.
+    """
     view = array.view()
     view.setflags(write=False)
     return view
 
 
-EMPTY = frozen(np.empty(0))
-EXTREME_ROW_LENGTH = 1e3  # in typical sizes of a cell
+#: What kernels take for absent weights or an absent offset.
+EMPTY: Final = frozen(np.empty(0))
 
 
 def stored(column: Floats | None) -> Floats:
-    """Weights or an offset as kernels take them."""
+    """Weights or an offset as kernels take them: contiguous read-only float64, or `EMPTY`."""
     return EMPTY if column is None else frozen(np.ascontiguousarray(column, np.float64))
 
 
 def spread_over(n_rows: int, count: int) -> Ints:
-    """About `count` rows from all over a table, at no period that the table could share."""
+    """The rising numbers of `count` rows from all over a table, or all rows if it has no more.
+
+    They follow the multiples of the golden ratio, and so have no period that the table could share.
+    If `count` is near `n_rows`, some may repeat.
+    """
     if n_rows <= count:
         return np.arange(n_rows)
-    return (_golden(count) * n_rows).astype(np.intp)
+    return (_golden_fractions(count) * n_rows).astype(np.intp)
 
 
 @cache
-def _golden(count: int) -> Floats:
-    return np.sort(np.arange(count) * 0.6180339887498949 % 1)
+def _golden_fractions(count: int) -> Floats:
+    return np.sort(np.arange(count) * _GOLDEN_RATIO_FRACTION % 1)
 
 
-def not_finite(found: tuple[int, int, float] | None) -> InputError:
+def not_finite(bad_entry: tuple[int, int, float] | None) -> InputError:
     """The error for a sum that is not finite, given the row, column and value at fault, if any."""
-    if found is None:
+    if bad_entry is None:
         return InputError("The values are too large to compute with: their products overflow.")
-    row, column, value = found
+    row, column, value = bad_entry
     return InputError(
         f"X contains {'NaN' if np.isnan(value) else 'infinity'} in column {column} "
         f"(row {row}). Drop or fill such values first."
     )
 
 
-def _transposed(parts: list[Floats], out: Floats) -> Floats:
-    """Put the sum of some matrices in `out`, transposed in strips that stay in the cache."""
-    views = [out.T, *parts] if out.shape[1] > len(out) else [out, *(part.T for part in parts)]
-    apply_by_chunks(lambda to, *some: np.copyto(to, reduce(np.add, some)), *views)
+def _transposed_sum(matrices: list[Floats], out: Floats) -> Floats:
+    """Set `out` to ``sum(matrices).T``, in chunks of the longer side that stay in the cache."""
+    if out.shape[1] > len(out):
+        views = [out.T, *matrices]
+    else:
+        views = [out, *(matrix.T for matrix in matrices)]
+    apply_by_chunks(lambda to, *terms: np.copyto(to, reduce(np.add, terms)), *views)
     return out
 
 
 class NewtonResult(NamedTuple):
-    """Where Newton's method ended. If it converged, it also gives what would take two passes."""
+    """What `Design.newton` returns.
+
+    Attributes
+    ----------
+    minimum
+        Where Newton's method ended.
+    sums, working_sums
+        The sums of the design's columns under the rows' weights, of shape (width,), and under their
+        final working weights, of shape (1, width). They spare the duality gap two passes, and are
+        valid only if the method converged.
+    """
 
     minimum: Minimum
-    #: The columns' sums under the rows' weights, and under their curvatures there.
     sums: Floats
     working_sums: Floats
 
 
 class Design(ABC):
-    """The matrix [1, X - centre], which is never formed.
+    """The design matrix Z = [1, X - centre], which need not be stored as such.
 
-    Coefficients have a row for each score and `width` columns, the intercept first. Scores are a
-    vector where there is one for each row, and otherwise have a column for each.
+    Subtracting a centre only changes the intercept, and keeps the digits of a column whose mean
+    dwarfs its spread. `coef` always has shape (linear predictors, width), with the intercepts
+    first. An array with a value for each linear predictor in each row is a vector if there is just
+    one, and otherwise has shape (n_rows, linear predictors). `chosen` holds row numbers.
+
+    Attributes
+    ----------
+    n_rows, width
+        The shape of Z, so `width` counts the intercept's column.
+    centre
+        A number for each column of X.
+    row_cost
+        The cost of reading one row, in entries of a dense matrix.
+    rows, tile
+        The matrix as the kernels read it, and how many rows they take at a time.
+    precision
+        The type in which the loss of several classes is computed.
     """
 
     n_rows: int
     width: int
     centre: Floats
-    #: Entries read for one row.
     row_cost: float
-    #: What the kernels read, and how many rows they take at a time.
     rows: Any
     tile: int
-    #: What the loss of several classes is computed in.
     precision: type = np.float64
+
+    # Other rows, columns and centres
 
     @abstractmethod
     def take(self, chosen: Ints) -> Self:
@@ -104,222 +158,274 @@ class Design(ABC):
 
     @abstractmethod
     def block(self, chosen: Ints) -> Floats:
-        """Some rows as a plain matrix, with the leading 1."""
+        """``Z[chosen]`` as a plain float64 matrix, with the leading column of ones."""
+
+    def row_chunks(self, bounds: Bounds | None = None) -> Iterator[Ints]:
+        """The row numbers within `bounds`, or all, in chunks that are small enough for `block`."""
+        start, stop = bounds or (0, self.n_rows)
+        step = max(2 * self.width, _BLOCK_ENTRIES // self.width)
+        return (np.arange(low, min(low + step, stop)) for low in range(start, stop, step))
+
+    def select(self, columns: Ints) -> "Design":
+        """The design of some columns of X, given in rising order. A lasso and aliasing need it."""
+        raise NotImplementedError
+
+    def centred(self) -> Self:
+        """The same data with a centre near each column's median, where that costs nothing."""
+        return self
+
+    def with_centre(self, centre: Floats) -> Self:
+        """The same data with a given centre, such as one that all chunks of a table must share."""
+        raise NotImplementedError
+
+    def followed_by(self, other: Self) -> Self:
+        """A copy of these rows and then those of a design with the same columns and centre."""
+        raise NotImplementedError
+
+    def in_single_precision(self) -> "Design | None":
+        """This design with the loss of several classes in float32, or None if it cannot be."""
+        return None
+
+    def _with_float32_loss(self) -> Self:
+        """A shallow copy that differs only in `precision`. `copy.copy` would rebuild it."""
+        design = object.__new__(type(self))
+        vars(design).update(vars(self))
+        design.precision = np.float32
+        return design
+
+    # Passes over all rows
+
+    def linear_predictors(self, coef: Floats, offset: Floats = EMPTY) -> Floats:
+        """``Z @ coef.T + offset``. Only a single linear predictor takes an offset."""
+        kernel_coef = self._to_kernel_layout(coef)
+        tile = self._tile(len(coef))
+        eta = np.empty((self.n_rows, *kernel_coef.shape[1:]))
+
+        def of_chunk(bounds: Bounds) -> None:
+            passes.multiply(self.rows, kernel_coef, offset, *bounds, tile, eta)
+
+        each(of_chunk, self._pass_bounds(len(coef), summing=False))
+        return eta
+
+    def sums(self, factors: Floats) -> Floats:
+        """``factors.T @ Z``, of shape (k, width), for a vector or k columns of `factors`."""
+        n_sums = factors.size // self.n_rows
+        factors = np.ascontiguousarray(factors.reshape(-1) if n_sums == 1 else factors)
+
+        def of_chunk(bounds: Bounds) -> Floats:
+            sums = np.zeros((self.width, *factors.shape[1:]))
+            passes.add_transposed(self.rows, factors, *bounds, self._tile(n_sums), sums)
+            return sums
+
+        return self._from_kernel_layout(each(of_chunk, self._pass_bounds(n_sums, summing=True)))
+
+    @property
+    def column_sums(self) -> Floats:
+        """The unweighted sum of each column of Z."""
+        sums: Floats = self.sums(np.ones(self.n_rows))[0]
+        return sums
 
     @abstractmethod
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The columns' sums and sums of squares, in a row for each column of `weights`."""
+        """``weights.T @ Z`` and ``weights.T @ Z**2``, for `weights` of shape (n_rows, k)."""
 
-    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
-        """The weighted sum of some rows' outer products; in single precision if `rough`."""
+    def loss_and_gradient(self, coef: Floats, targets: Targets) -> tuple[float, Floats]:
+        """The weighted negative log-likelihood and its gradient by `coef`, in one pass.
+
+        The model is the binary logit if `coef` has one row, and the multinomial logit otherwise.
+        """
+        kernel_coef = self._to_kernel_layout(coef, self.precision, LANES)
+        tile = self._tile(len(coef))
+
+        def of_chunk(bounds: Bounds) -> tuple[float, Floats]:
+            gradient = np.zeros(kernel_coef.shape, kernel_coef.dtype)
+            loss = passes.loss_and_gradient(
+                self.rows, kernel_coef, targets, *bounds, tile, gradient
+            )
+            return loss, gradient if len(coef) == 1 else gradient[:, : len(coef)]
+
+        by_chunk = each(of_chunk, self._pass_bounds(len(coef), summing=True))
+        gradient = self._from_kernel_layout([gradient for _, gradient in by_chunk])
+        return sum(loss for loss, _ in by_chunk), gradient
+
+    def newton_sums(self, coef: Floats, targets: Targets) -> tuple[float, Floats, Floats]:
+        """A binary logit's loss, its gradient, and its Hessian Z'WZ."""
+        working_weights = self.linear_predictors(coef, targets.offset)
+        losses.to_working_weights(working_weights, targets.weights)
+        hessian = self.gram(np.arange(self.n_rows), working_weights)
+        loss, gradient = self.loss_and_gradient(coef, targets)
+        return loss, gradient, hessian
+
+    def newton(
+        self, start: Floats, targets: Targets, ridge: Floats, tol: float, max_steps: int
+    ) -> NewtonResult | None:
+        """Fit a binary logit by Newton's method in one compiled call; None if this design cannot.
+
+        `start` and `ridge` have a value for each column of Z. `tol` is relative to the objective.
+        """
+        return None
+
+    def _to_kernel_layout(
+        self, coef: Floats, precision: type = np.float64, lanes: int = 1
+    ) -> Floats:
+        """Coefficients as the kernels take them: a vector, or a column for each class.
+
+        Classes of probability zero are added, up to a multiple of `lanes`.
+        """
+        if len(coef) == 1:
+            return np.array(coef[0], np.float64)
+        padded_classes = -(-len(coef) // lanes) * lanes
+        kernel_coef: Floats = np.zeros((self.width, padded_classes), precision)
+        kernel_coef[0] = -np.inf
+        _transposed_sum([coef], kernel_coef[:, : len(coef)])
+        return kernel_coef
+
+    def _from_kernel_layout(self, by_chunk: list[Floats]) -> Floats:
+        """The total of the chunks' sums, with a row for each linear predictor."""
+        first = by_chunk[0]
+        if first.ndim == 1:
+            return reduce(iadd, by_chunk)[None]
+        return _transposed_sum(by_chunk, np.empty(first.shape[::-1], first.dtype))
+
+    def _pass_bounds(self, n_predictors: int, summing: bool) -> list[Bounds]:
+        """The chunks of rows for a pass. If it is `summing`, each also costs an array of sums."""
+        row_cost = (
+            (self.row_cost + _ROW_OVERHEAD)
+            * (n_predictors + _PREDICTORS_PER_PASS - 1)
+            / _PREDICTORS_PER_PASS
+        )
+        sums_cost = self.width * (2 + n_predictors / (2 * _PREDICTORS_PER_PASS))
+        return chunk_bounds(self.n_rows, row_cost, sums_cost if summing else 0)
+
+    def _tile(self, n_predictors: int) -> int:
+        return self.tile if n_predictors == 1 else _MULTICLASS_TILE
+
+    # Products of columns, and of rows
+
+    def gram(self, chosen: Ints, weights: Floats, single_precision: bool = False) -> Floats:
+        """The Gram matrix ``Z[chosen].T @ diag(weights) @ Z[chosen]``.
+
+        `weights` has a value for each chosen row, and none may be negative. `single_precision`
+        allows products in float32, where those are faster.
+        """
         gram = np.zeros((self.width, self.width))
-        for run in self.row_chunks((0, len(chosen))):
-            block = self.block(chosen[run])
-            gram += (block.T * weights[run]) @ block
+        for chunk in self.row_chunks((0, len(chosen))):
+            block = self.block(chosen[chunk])
+            gram += (block.T * weights[chunk]) @ block
         return gram
 
     @property
     def gram_cost(self) -> float:
-        """What one row adds to `gram`, in the units of `row_cost`."""
-        return 2 * self.width + self.width**2 / 40  # BLAS is far faster per product than memory
+        """What one row costs in `gram`, in the units of `row_cost`: a copy, and its products."""
+        return 2 * self.width + self.width**2 / _PRODUCTS_PER_READ
+
+    def grams(self, weights_of: Callable[[int, int], Floats], n_predictors: int) -> Floats:
+        """The symmetric matrix whose block j, k is ``Z.T @ diag(weights_of(j, k)) @ Z``.
+
+        That is the form of a Hessian with several linear predictors. `weights_of` is asked only for
+        j <= k, and its weights may have either sign.
+        """
+        size = n_predictors * self.width
+        require_memory(24 * size**2, "The products of all linear predictors' columns")
+        matrix = np.zeros((n_predictors, self.width, n_predictors, self.width))
+        for j, k in combinations_with_replacement(range(n_predictors), 2):
+            weights = weights_of(j, k)
+            for sign in (1, -1):
+                chosen = np.flatnonzero(sign * weights > 0)
+                if len(chosen):
+                    matrix[j, :, k] += sign * self.gram(chosen, sign * weights[chosen])
+            matrix[k, :, j] = matrix[j, :, k]
+        return matrix.reshape(size, -1)
 
     def is_small_in(self, classes: int) -> bool:
         """Whether a softmax's Hessian is best taken from one copy of the rows for each class."""
         size = self.width * classes
-        return classes > 2 and size <= 300 and self.n_rows * size <= 300_000
+        return classes > 2 and size <= _SMALL_COEFFICIENTS and self.n_rows * size <= _SMALL_ENTRIES
+
+    def row_products(self, weights: Floats) -> Floats:
+        """``(X - centre) @ diag(weights) @ (X - centre).T``, of shape (n_rows, n_rows)."""
+        rows = np.arange(self.n_rows)
+        step = max(_STRIP_COLUMNS, self.n_rows)
+
+        def of_columns(bounds: Bounds) -> Floats:
+            start, stop = bounds
+            products = np.zeros((self.n_rows, self.n_rows))
+            for low in range(start, stop, step):
+                columns = np.arange(low, min(low + step, stop))
+                strip = self.select(columns).block(rows)[:, 1:]
+                strip *= np.sqrt(weights[columns])
+                products += strip @ strip.T
+            return products
+
+        return np.asarray(total(of_columns, self._column_bounds()))
+
+    def _column_bounds(self) -> list[Bounds]:
+        """Chunks of columns for `row_products`, whose results together are no larger than X."""
+        result_size = self.n_rows**2
+        return chunk_bounds(self.width - 1, result_size, result_size * max(100, self.n_rows / 16))
+
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        """``z @ matrix @ z`` for each row z of Z, given a symmetric matrix."""
+        out = np.empty(self.n_rows)
+
+        def of_chunk(bounds: Bounds) -> None:
+            for chosen in self.row_chunks(bounds):
+                out[chosen] = self._quadratic_forms_of(chosen, matrix)
+
+        each(of_chunk, chunk_bounds(self.n_rows, 2 * self.gram_cost))
+        return out
+
+    def _quadratic_forms_of(self, chosen: Ints, matrix: Floats) -> Floats:
+        block = self.block(chosen)
+        return np.asarray(np.vecdot(block @ matrix, block))
+
+    # What the columns and rows are like
 
     @property
-    def approximate_leverage(self) -> Floats:
-        """Roughly each row's squared length after standardising: large in a rare column."""
-        return np.ones(self.n_rows)
+    def is_numeric(self) -> Mask:
+        """Which columns of X are numbers, and not part of a categorical term."""
+        return np.ones(self.width - 1, bool)
 
     @property
     def filled_columns(self) -> Ints:
         """The columns of X that are mostly non-zero, and so may be strongly correlated."""
         return np.arange(self.width - 1)
 
-    @property
-    def is_numeric(self) -> Mask:
-        """Which columns of X are not a category's."""
-        return np.ones(self.width - 1, bool)
-
-    def grams(self, weights_of: Callable[[int, int], Floats], outputs: int) -> Floats:
-        """The matrix whose block j, k is the Gram matrix under `weights_of(j, k)`, of any sign."""
-        require_memory(24 * (outputs * self.width) ** 2, "The products of all scores' columns")
-        matrix = np.zeros((outputs, self.width, outputs, self.width))
-        for j, k in combinations_with_replacement(range(outputs), 2):
-            weights = weights_of(j, k)
-            for sign in (1, -1):
-                if len(chosen := np.flatnonzero(sign * weights > 0)):
-                    matrix[j, :, k] += sign * self.gram(chosen, sign * weights[chosen])
-            matrix[k, :, j] = matrix[j, :, k]
-        return matrix.reshape(outputs * self.width, -1)
-
-    def row_products(self, weights: Floats) -> Floats:
-        """The inner products of the rows of X - centre, with a weight for each column."""
-        rows, step = np.arange(self.n_rows), max(_STRIP, self.n_rows)
-
-        def of_span(span: tuple[int, int]) -> Floats:
-            products = np.zeros((self.n_rows, self.n_rows))
-            for low in range(*span, step):
-                columns = np.arange(low, min(low + step, span[1]))
-                strip = self.select(columns).block(rows)[:, 1:]
-                strip *= np.sqrt(weights[columns])
-                products += strip @ strip.T
-            return products
-
-        return np.asarray(total(of_span, self._column_spans()))
-
-    def _column_spans(self) -> list[tuple[int, int]]:
-        """Few enough that their rows' products together are no larger than the matrix."""
-        return chunk_bounds(
-            self.width - 1, self.n_rows**2, self.n_rows**2 * max(100, self.n_rows / 16)
-        )
-
-    def quadratic_forms(self, matrix: Floats) -> Floats:
-        """row @ matrix @ row for each row, given a symmetric matrix."""
-        out = np.empty(self.n_rows)
-
-        def of_span(span: tuple[int, int]) -> None:
-            for rows in self.row_chunks(span):
-                out[rows] = self._forms(rows, matrix)
-
-        each(of_span, chunk_bounds(self.n_rows, 2 * self.gram_cost))
-        return out
-
-    def _forms(self, rows: Ints, matrix: Floats) -> Floats:
-        block = self.block(rows)
-        return np.asarray(np.vecdot(block @ matrix, block))
-
-    def row_chunks(self, span: tuple[int, int] | None = None) -> Iterator[Ints]:
-        """Runs of rows that are small enough to hold as a plain matrix."""
-        start, stop = span or (0, self.n_rows)
-        step = max(2 * self.width, 2**18 // self.width)
-        return (np.arange(low, min(low + step, stop)) for low in range(start, stop, step))
-
-    @property
-    def column_sums(self) -> Floats:
-        """The plain sum of all rows."""
-        sums: Floats = self.sums(np.ones(self.n_rows))[0]
-        return sums
-
-    def centred(self) -> Self:
-        """The same data with a centre near each column's middle, where that is free."""
-        return self
-
-    def in_single_precision(self) -> "Design | None":
-        """The same matrix with the loss of several classes in single precision, if it can."""
-        return None
-
-    def _in_single_precision(self) -> Self:
-        rough = object.__new__(type(self))
-        vars(rough).update(vars(self))
-        rough.precision = np.float32
-        return rough
-
-    def newton(
-        self, start: Floats, targets: Targets, ridge: Floats, tol: float, most: int
-    ) -> NewtonResult | None:
-        """For two classes, up to `most` of Newton's steps in one call, if it offers that."""
-        return None
-
     def used_columns(self) -> Ints:
-        """The columns of X, less any that are cheaply known to be empty."""
+        """The columns of X, less any that are cheaply known to be all zero."""
         return np.arange(self.width - 1)
 
-    def select(self, columns: Ints) -> "Design":
-        """A copy of some columns of X, given in rising order. A lasso and aliasing need it."""
-        raise NotImplementedError
+    @property
+    def approximate_leverage(self) -> Floats:
+        """About 1 plus each row's squared length, once the columns are standardised.
 
-    def with_centre(self, centre: Floats) -> Self:
-        """The same data with a given centre, which another block of the rows chose."""
-        raise NotImplementedError
-
-    def followed_by(self, other: Self) -> Self:
-        """These rows and then another block's, as a copy."""
-        raise NotImplementedError
+        For uncorrelated columns that is `n_rows` times its leverage. It is large for a row with a
+        value in a rare column, which a subsample should therefore favour. By default it is 1.
+        """
+        return np.ones(self.n_rows)
 
     @cached_property
     def typical_sizes(self) -> Floats:
-        """Roughly each column's spread, in a way that huge cells hardly move."""
+        """A rough scale for each column of Z, which extreme values hardly change."""
         return np.ones(self.width)
 
     def row_lengths(self, units: Floats) -> Floats:
-        """Roughly the size of each row's cells, from two random projections of it."""
+        """Each row's root mean square of ``z / units``, estimated from two random projections."""
         directions = np.random.default_rng(0).standard_normal((2, 1, self.width)) / units
-        return np.asarray(
-            np.hypot(*map(self.linear_predictors, directions)) / np.sqrt(2 * self.width)
-        )
+        first, second = (self.linear_predictors(direction) for direction in directions)
+        return np.asarray(np.hypot(first, second) / np.sqrt(2 * self.width))
 
     def has_extreme_value(self, sizes: Floats) -> Mask:
-        """Which rows are far longer than cells of typical `sizes` would make them."""
+        """Which rows are far longer than values of the columns' typical `sizes` would make them."""
         return self.row_lengths(sizes) >= EXTREME_ROW_LENGTH
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
-        """The row, column and value of a NaN or infinity in X."""
+        """The row, column and value of a NaN or infinity in X, or None if none is found."""
         return None
 
     def refuse_not_finite(self) -> NoReturn:
-        """Explain a sum that came out not finite. Looking only then saves valid input a pass."""
+        """Raise the InputError that explains a sum that came out not finite.
+
+        Looking for the cause only then saves valid input a pass.
+        """
         raise not_finite(self.first_not_finite())
-
-    def _laid_out(self, coef: Floats, precision: type = np.float64, lanes: int = 1) -> Floats:
-        """Coefficients as the kernels take them. Impossible classes fill up the last `lanes`."""
-        if len(coef) == 1:
-            return np.array(coef[0], np.float64)
-        laid: Floats = np.zeros((self.width, -(-len(coef) // lanes) * lanes), precision)
-        laid[0] = -np.inf
-        _transposed([coef], laid[:, : len(coef)])
-        return laid
-
-    def _public(self, parts: list[Floats]) -> Floats:
-        """The sum of some spans' sums, with a row for each score."""
-        if parts[0].ndim == 1:
-            return reduce(iadd, parts)[None]
-        return _transposed(parts, np.empty(parts[0].shape[::-1], parts[0].dtype))
-
-    def _spans(self, outputs: int, summing: bool) -> list[tuple[int, int]]:
-        row_cost = (self.row_cost + 20) * (outputs + 9) / 10
-        return chunk_bounds(self.n_rows, row_cost, summing * self.width * (2 + outputs / 20))
-
-    def _tile(self, outputs: int) -> int:
-        return self.tile if outputs == 1 else 256  # BLAS wants larger tiles
-
-    def linear_predictors(self, coef: Floats, offset: Floats = EMPTY) -> Floats:
-        """The matrix times the coefficients, plus the offset."""
-        laid, tile = self._laid_out(coef), self._tile(len(coef))
-        out = np.empty((self.n_rows, *laid.shape[1:]))
-        parts = self._spans(len(coef), summing=False)
-        each(lambda span: sweeps.multiply(self.rows, laid, offset, *span, tile, out), parts)
-        return out
-
-    def sums(self, factors: Floats) -> Floats:
-        """The sum of all rows, each times its factor, for each column of `factors`."""
-        outputs = factors.size // self.n_rows
-        factors = np.ascontiguousarray(factors.reshape(-1) if outputs == 1 else factors)
-
-        def of_span(span: tuple[int, int]) -> Floats:
-            sums = np.zeros((self.width, *factors.shape[1:]))
-            sweeps.add_transposed(self.rows, factors, *span, self._tile(outputs), sums)
-            return sums
-
-        return self._public(each(of_span, self._spans(outputs, summing=True)))
-
-    def loss_and_gradient(self, coef: Floats, targets: Targets) -> tuple[float, Floats]:
-        """The weighted cross-entropy and its gradient, in one pass."""
-        laid, tile = self._laid_out(coef, self.precision, LANES), self._tile(len(coef))
-
-        def of_span(span: tuple[int, int]) -> tuple[float, Floats]:
-            sums = np.zeros(laid.shape, laid.dtype)
-            loss = sweeps.loss_and_gradient(self.rows, laid, targets, *span, tile, sums)
-            return loss, sums if len(coef) == 1 else sums[:, : len(coef)]
-
-        parts = each(of_span, self._spans(len(coef), summing=True))
-        return sum(loss for loss, _ in parts), self._public([sums for _, sums in parts])
-
-    def newton_sums(self, coef: Floats, targets: Targets) -> tuple[float, Floats, Floats]:
-        """For two classes, the same and the Hessian."""
-        curvatures = self.linear_predictors(coef, targets.offset)
-        losses.to_working_weights(curvatures, targets.weights)
-        hessian = self.gram(np.arange(self.n_rows), curvatures)
-        return *self.loss_and_gradient(coef, targets), hessian

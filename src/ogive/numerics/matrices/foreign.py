@@ -1,5 +1,7 @@
-"""Arrays of PyTorch, CuPy, JAX and the array API standard: where they are, and moving them.
+"""Foreign arrays, those of PyTorch, CuPy, JAX and the array API standard, and how to move them.
 
+A `Device` sends NumPy's arrays to where a foreign array lies, and fetches them back to the host,
+which is the CPU's memory. The functions below it decide where a user's X and y will be read.
 None of those libraries is imported here until one of its arrays is seen.
 """
 
@@ -22,7 +24,7 @@ class Device:
 
         #: The library's functions, under the standard's names.
         self.xp = array_namespace(array)
-        self._place = device(array)
+        self._device = device(array)
 
     def computes_on(self, array: Any) -> bool:
         """Whether products with the array should run here. Otherwise the CPU's kernels read it."""
@@ -37,20 +39,20 @@ class Device:
         return 0
 
     def numbers(self, array: Any) -> Any:
-        """The array without what only its library's autograd needs."""
+        """The array detached from its library's automatic differentiation."""
         return array
 
     def send(self, values: Array) -> Any:
         """NumPy's values as an array here."""
-        return self.xp.asarray(np.require(values, requirements=["C", "W"]), device=self._place)
+        return self.xp.asarray(np.require(values, requirements=["C", "W"]), device=self._device)
 
     def fetch(self, array: Any) -> Any:
         """The array as NumPy's, or as SciPy's if it is a sparse matrix."""
         return np.from_dlpack(array, device="cpu")
 
-    def deliver(self, answer: Any) -> Any:
-        """An array from here or from NumPy, as the caller's own code can use it here."""
-        return self.send(answer) if isinstance(answer, np.ndarray) else answer
+    def deliver(self, result: Any) -> Any:
+        """A result from this device or from NumPy, as an array here for the user's own code."""
+        return self.send(result) if isinstance(result, np.ndarray) else result
 
     def holds(self, labels: Array) -> bool:
         """Whether `deliver` keeps these labels as they are."""
@@ -58,16 +60,18 @@ class Device:
 
 
 class _Torch(Device):
+    """PyTorch. Only ordinary dense tensors that are not on the CPU are computed on in place."""
+
     def computes_on(self, array: Any) -> bool:
         is_plain = array.layout == self.xp.strided and not (array.is_quantized or array.is_nested)
         return is_plain and not (array.is_cpu or array.is_meta)
 
     def free_memory(self) -> int:
-        if self._place.type != "cuda":
+        if self._device.type != "cuda":
             return 0
         cuda = sys.modules["torch"].cuda
-        reserve = cuda.memory_reserved(self._place) - cuda.memory_allocated(self._place)
-        return int(cuda.mem_get_info(self._place)[0] + reserve)
+        reserve = cuda.memory_reserved(self._device) - cuda.memory_allocated(self._device)
+        return int(cuda.mem_get_info(self._device)[0] + reserve)
 
     def numbers(self, array: Any) -> Any:
         return array.detach()
@@ -81,9 +85,9 @@ class _Torch(Device):
             tensor = tensor.dequantize()
         if tensor.layout != self.xp.strided:
             if tensor.ndim == tensor.sparse_dim() == 2:
-                cells = tensor.to_sparse_coo().coalesce()
-                rows, columns = self.fetch(cells.indices())
-                return _csr(self.fetch(cells.values()), rows, columns, tensor.shape)
+                entries = tensor.to_sparse_coo().coalesce()
+                rows, columns = self.fetch(entries.indices())
+                return _csr(self.fetch(entries.values()), rows, columns, tensor.shape)
             tensor = tensor.to_dense()
         if tensor.is_floating_point() and tensor.itemsize < 4:  # NumPy has no bfloat16 or float8
             tensor = tensor.cpu().float()
@@ -91,6 +95,8 @@ class _Torch(Device):
 
 
 class _CuPy(Device):
+    """CuPy. Dense arrays are computed on in place, and sparse matrices are fetched."""
+
     def __init__(self, array: Any) -> None:
         super().__init__(array if self.computes_on(array) else array.data)
         self._cupy = sys.modules["cupy"]
@@ -99,17 +105,17 @@ class _CuPy(Device):
         return _is_a(array, "cupy", "ndarray")
 
     def active(self) -> AbstractContextManager[Any]:
-        return self._cupy.cuda.Device(self._place.id)  # type: ignore[no-any-return]
+        return self._cupy.cuda.Device(self._device.id)  # type: ignore[no-any-return]
 
     def free_memory(self) -> int:
-        return int(self._place.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
+        return int(self._device.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
 
     def fetch(self, array: Any) -> Any:
         return _widened(array.get()) if self.computes_on(array) else array.get()
 
 
 class _Jax(Device):
-    """Unless its user has asked for 64 bits, JAX rounds every result to 32."""
+    """JAX. Unless its user has asked for 64 bits it rounds results to 32, so `active` asks."""
 
     def __init__(self, array: Any) -> None:
         self._jax = sys.modules["jax"]
@@ -117,41 +123,42 @@ class _Jax(Device):
         values = array if isinstance(array, self._jax.Array) else array.data
         if isinstance(values, self._jax.core.Tracer):
             raise InputError("A traced JAX array has no values. Call ogive outside jit and grad.")
-        self._place = min(values.devices(), key=lambda device: device.id)
+        self._device = min(values.devices(), key=lambda device: device.id)
 
     def computes_on(self, array: Any) -> bool:
         is_whole = isinstance(array, self._jax.Array) and len(array.devices()) == 1
-        return is_whole and self._place.platform != "cpu"
+        return is_whole and self._device.platform != "cpu"
 
     def active(self) -> AbstractContextManager[Any]:
         return self._jax.enable_x64(True)  # type: ignore[no-any-return]
 
     def free_memory(self) -> int:
-        memory = self._place.memory_stats() or {}
+        memory = self._device.memory_stats() or {}
         return int(memory.get("bytes_limit", 0) - memory.get("bytes_in_use", 0))
 
     def send(self, values: Array) -> Any:
-        return self._jax.device_put(values, self._place)
+        return self._jax.device_put(values, self._device)
 
     def fetch(self, array: Any) -> Any:
         if isinstance(array, self._jax.Array):
             return _widened(np.asarray(array))
-        cells = array.to_bcoo() if hasattr(array, "to_bcoo") else array
-        if not cells.ndim == getattr(cells, "n_sparse", 0) == 2:
+        entries = array.to_bcoo() if hasattr(array, "to_bcoo") else array
+        if not entries.ndim == getattr(entries, "n_sparse", 0) == 2:
             return self.fetch(array.todense())
-        indices = self.fetch(cells.indices)
-        is_stored = (indices < cells.shape).all(axis=1)  # the rest are padding
+        indices = self.fetch(entries.indices)
+        is_stored = (indices < entries.shape).all(axis=1)  # the rest are padding
         rows, columns = indices[is_stored].T
-        return _csr(self.fetch(cells.data)[is_stored], rows, columns, cells.shape)
+        return _csr(self.fetch(entries.data)[is_stored], rows, columns, entries.shape)
 
-    def deliver(self, answer: Any) -> Any:
-        return super().deliver(answer.astype(self._jax.dtypes.canonicalize_dtype(answer.dtype)))
+    def deliver(self, result: Any) -> Any:
+        return super().deliver(result.astype(self._jax.dtypes.canonicalize_dtype(result.dtype)))
 
     def holds(self, labels: Array) -> bool:
         return super().holds(labels) and np.array_equal(self.deliver(labels), labels)
 
 
 def _is_a(array: object, module: str, name: str) -> bool:
+    """`isinstance` for a class that is given by name, without importing its module."""
     return isinstance(array, getattr(sys.modules.get(module), name, ()))
 
 
@@ -174,15 +181,16 @@ def to_host(array: Any) -> Any:
 
     Memory is shared where it can be. bfloat16 and float8 become float32, which holds them exactly.
     """
-    if device := device_of(array):
+    device = device_of(array)
+    if device:
         return device.fetch(array)
     if isinstance(array, list | tuple) and len(array) and device_of(array[0]):
-        return np.array([to_dense_host(part) for part in array])
+        return np.array([to_dense_host(row) for row in array])
     return _widened(array) if isinstance(array, np.ndarray) else array
 
 
 def to_dense_host(array: Any) -> Any:
-    """The same, with a foreign sparse matrix filled in."""
+    """`to_host`, except that a foreign sparse matrix becomes a dense NumPy array."""
     values = to_host(array)
     return values.toarray() if values is not array and issparse(values) else values
 
@@ -208,12 +216,13 @@ def placed(X: Any) -> Any:
 
 
 def _widened(values: Array) -> Array:
-    """The types that JAX and CuPy add to NumPy, such as bfloat16, as float32."""
+    """An array as float32 if its type is one that JAX or CuPy adds to NumPy, such as bfloat16."""
     is_added = values.dtype.isbuiltin == 2 and np.can_cast(values.dtype, np.float32)
     return values.astype(np.float32) if is_added else values
 
 
 def _csr(values: Array, rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
+    """A SciPy matrix in compressed rows, from the value, row and column of each entry."""
     if values.dtype == np.float16:  # which SciPy's sparse matrices lack
         values = values.astype(np.float32)
     return coo_array((values, (rows, columns)), shape=tuple(shape)).tocsr()

@@ -1,8 +1,12 @@
-"""A SciPy sparse matrix, which is never made dense."""
+"""The design of a SciPy sparse matrix, which is never made dense as a whole.
+
+Centring would fill in the zeros, so a column is centred only if it has none and needs it. See
+`Design` for what each operation computes.
+"""
 
 import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Final, Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
@@ -10,28 +14,54 @@ from scipy.sparse import csr_array, hstack, vstack
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive.numerics.kernels import sparse
-from ogive.numerics.kernels.threads import chunk_bounds, each, total
-from ogive.numerics.matrices.design import LEVERAGE_CAP, Design, frozen, spread_over
+from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
+from ogive.numerics.matrices.design import (
+    LEAST_MEAN_SQUARE,
+    LEVERAGE_CAP,
+    Design,
+    frozen,
+    spread_over,
+)
+
+_TILE: Final = 32  # rows that the kernels take at a time
+_SUBSAMPLE_ROWS: Final = 256
+_FIRST_LOOK_ROWS: Final = 6  # in which a column must be non-zero before centring is considered
+_FAR_FROM_ZERO: Final = 100  # a column's median, in interquartile ranges, above which it is centred
+_MOST_ENTRIES_TO_SCAN: Final = 30  # per column. With more, looking for empty columns is too dear.
+_LEAST_ROWS_FOR_THREADS: Final = 10_000  # in joining the chunks of a copy
+
+# Costs, in entries of a dense matrix. Sparse entries cost more, being read and written scattered.
+_ENTRY_COST: Final = 3
+_GRAM_ROW_COST: Final = 10
+_GRAM_ENTRY_COST: Final = 4
 
 
 class Sparse(Design):
-    """CSR floats with 32-bit indices are read in place; other forms are converted once.
+    """A sparse matrix. CSR floats with 32-bit indices are read in place; others are converted once.
 
-    `centre` has already been subtracted from the stored values. `numeric` is `is_numeric`, if some
-    columns are a category's.
+    Parameters
+    ----------
+    matrix
+        X - centre. Unlike in a dense design, the centre has already been subtracted. A row's
+        entries may be in any order, and may repeat a column.
+    centre
+        What was subtracted from each column; by default nothing.
+    numeric
+        Which columns are not part of a categorical term; by default all.
     """
 
     def __init__(
         self, matrix: Any, centre: Floats | None = None, numeric: Mask | None = None
     ) -> None:
-        self.matrix = matrix = matrix.tocsr()
-        self.n_rows, columns = matrix.shape
-        self.width = 1 + columns
-        self.centre = np.zeros(columns) if centre is None else centre
+        matrix = matrix.tocsr()
+        self.matrix = matrix
+        self.n_rows, n_columns = matrix.shape
+        self.width = 1 + n_columns
+        self.centre = np.zeros(n_columns) if centre is None else centre
         self._numeric = numeric
-        self._row_entries: float = matrix.nnz / max(self.n_rows, 1)
-        self.row_cost = 3 * self._row_entries  # scattered reads and writes
-        self.tile = 32
+        self._entries_per_row: float = matrix.nnz / max(self.n_rows, 1)
+        self.row_cost = _ENTRY_COST * self._entries_per_row
+        self.tile = _TILE
         values = matrix.data[: matrix.nnz]
         self.rows = sparse.Compressed(
             frozen(matrix.indptr.astype(np.uintp)),
@@ -45,56 +75,76 @@ class Sparse(Design):
         design = cls(matrix)
         starts, columns, _ = design.rows
 
-        def is_astray(span: tuple[int, int]) -> Any:
-            return columns[starts[span[0]] : starts[span[1]]].max(initial=0) >= design.width - 1
+        def has_bad_column(bounds: Bounds) -> Any:
+            start, stop = bounds
+            return columns[starts[start] : starts[stop]].max(initial=0) >= design.width - 1
 
-        if (starts[1:] < starts[:-1]).any() or any(each(is_astray, design._spans(1, summing=True))):
+        has_bad_start = (starts[1:] < starts[:-1]).any()
+        if has_bad_start or any(each(has_bad_column, design._pass_bounds(1, summing=True))):
             raise InputError("X is a malformed sparse matrix: its indices are out of range.")
         return design
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.matrix, self.centre, self._numeric)
+
     @cached_property
-    def _summed(self) -> "Sparse | None":
-        """The matrix with repeated entries added up, which squares need; None if it has none."""
-        parts = self._spans(1, summing=True)
-        if not any(each(lambda s: sparse.repeats_a_column(self.rows, *s, self.width), parts)):
+    def _with_repeats_summed(self) -> "Sparse | None":
+        """A copy in which a row's entries in one column are added up; None if none repeat.
+
+        Products are right either way, but squares of entries are not.
+        """
+
+        def has_repeats(bounds: Bounds) -> bool:
+            return sparse.repeats_a_column(self.rows, *bounds, self.width)
+
+        if not any(each(has_repeats, self._pass_bounds(1, summing=True))):
             return None
         summed = self.matrix.astype(np.float64)
         summed.sum_duplicates()
         return Sparse(summed, self.centre)
 
-    @cached_property
-    def _pilot(self) -> Any:
-        return self.matrix[spread_over(self.n_rows, 256)]
+    @property
+    def _without_repeats(self) -> "Sparse":
+        return self._with_repeats_summed or self
 
     @cached_property
-    def filled_columns(self) -> Ints:
-        counts = np.bincount(self._pilot.indices, minlength=self.width - 1)
-        return np.flatnonzero(2 * counts > self._pilot.shape[0])
+    def _subsample(self) -> Any:
+        """A few rows from all over the matrix, as a SciPy matrix."""
+        return self.matrix[spread_over(self.n_rows, _SUBSAMPLE_ROWS)]
+
+    # Other rows, columns and centres
 
     def centred(self) -> "Sparse":
         # Only a column without zeros can have a mean that dwarfs its spread, as timestamps do.
-        starts, columns, _ = self.rows
-        some = (columns[starts[r] : starts[r + 1]] for r in spread_over(self.n_rows, 6).tolist())
-        if not (
-            set.intersection(*(set(own.tolist()) for own in some)) and len(self.filled_columns)
-        ):
+        if not (self._may_have_full_column() and len(self.filled_columns)):
             return self
-        pilot = np.sort(self._pilot[:, self.filled_columns].toarray().astype(np.float64), axis=0)
-        middle = pilot[len(pilot) // 2]
-        remote = np.abs(middle) > 100 * (pilot[3 * len(pilot) // 4] - pilot[len(pilot) // 4])
-        if not remote.any():
+        filled = self._subsample[:, self.filled_columns].toarray().astype(np.float64)
+        filled = np.sort(filled, axis=0)
+        medians = filled[len(filled) // 2]
+        interquartile_ranges = filled[3 * len(filled) // 4] - filled[len(filled) // 4]
+        is_far = np.abs(medians) > _FAR_FROM_ZERO * interquartile_ranges
+        if not is_far.any():
             return self
-        matrix = (self._summed or self).matrix
+        matrix = self._without_repeats.matrix
         shift = np.zeros(self.width - 1)
-        shift[self.filled_columns[remote]] = middle[remote]
-        shift[np.bincount(matrix.indices, minlength=len(shift)) < self.n_rows] = 0.0
+        shift[self.filled_columns[is_far]] = medians[is_far]
+        has_zeros = np.bincount(matrix.indices, minlength=len(shift)) < self.n_rows
+        shift[has_zeros] = 0.0
         if not shift.any():
             return self
-        parts = (matrix.data - shift[matrix.indices], matrix.indices, matrix.indptr)
-        return Sparse(type(matrix)(parts, shape=matrix.shape), self.centre + shift, self._numeric)
+        entries = matrix.data - shift[matrix.indices], matrix.indices, matrix.indptr
+        return Sparse(type(matrix)(entries, shape=matrix.shape), self.centre + shift, self._numeric)
+
+    def _may_have_full_column(self) -> bool:
+        """Whether some column has an entry in each of a very few rows."""
+        starts, columns, _ = self.rows
+        rows = spread_over(self.n_rows, _FIRST_LOOK_ROWS).tolist()
+        by_row = [set(columns[starts[row] : starts[row + 1]].tolist()) for row in rows]
+        return bool(set.intersection(*by_row))
 
     def with_centre(self, centre: Floats) -> Self:
-        if not (shift := centre - self.centre).any():
+        shift = centre - self.centre
+        if not shift.any():
             return self
         shifts = csr_array(np.ones((self.n_rows, 1))) @ csr_array(shift[None])
         return type(self)(self.matrix - shifts, centre, self._numeric)
@@ -102,52 +152,67 @@ class Sparse(Design):
     def followed_by(self, other: Self) -> Self:
         return type(self)(vstack([self.matrix, other.matrix], "csr"), self.centre, self._numeric)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.matrix, self.centre, self._numeric)
-
-    @property
-    def is_numeric(self) -> Mask:
-        return super().is_numeric if self._numeric is None else self._numeric
-
     def take(self, chosen: Ints) -> Self:
         return type(self)(self.matrix[chosen], self.centre, self._numeric)
 
     def select(self, columns: Ints) -> Self:
         if len(columns) == len(self.centre):
             return self
-        places, (starts, _, values) = np.full(self.width - 1, -1, np.int32), self.rows
-        places[columns] = np.arange(len(columns))
+        starts, _, values = self.rows
+        new_columns = np.full(self.width - 1, -1, np.int32)
+        new_columns[columns] = np.arange(len(columns))
 
-        # One allocation is paged in far faster than one for each span would be.
-        kept_columns, kept_values = np.empty(len(values), np.int32), np.empty_like(values)
+        # One allocation is paged in far faster than one for each chunk would be.
+        kept_columns = np.empty(len(values), np.int32)
+        kept_values = np.empty_like(values)
 
-        def of_span(span: tuple[int, int]) -> tuple[Array, Array, Array]:
-            room, ends = slice(*starts[list(span)]), np.empty(span[1] - span[0], np.intp)
+        def of_chunk(bounds: Bounds) -> tuple[Array, Array, Array]:
+            """The number of kept entries in each row, their columns, and their values."""
+            start, stop = bounds
+            room = slice(starts[start], starts[stop])
+            ends = np.empty(stop - start, np.intp)
             out = sparse.Compressed(ends, kept_columns[room], kept_values[room])
-            count = sparse.keep_columns(self.rows, places, *span, out)
+            count = sparse.keep_columns(self.rows, new_columns, start, stop, out)
             return np.diff(ends, prepend=0), out.columns[:count], out.values[:count]
 
-        parts = zip(*each(of_span, self._spans(1, summing=False)), strict=True)
-        lengths, indices, data = each(np.concatenate, list(parts), self.n_rows > 10_000)
-        entries = data, indices, np.append(0, lengths.cumsum()).astype(self.matrix.indptr.dtype)
-        matrix = type(self.matrix)(entries, shape=(self.n_rows, len(columns)))
+        by_chunk = each(of_chunk, self._pass_bounds(1, summing=False))
+        by_array = list(zip(*by_chunk, strict=True))
+        counts, indices, data = each(
+            np.concatenate, by_array, self.n_rows > _LEAST_ROWS_FOR_THREADS
+        )
+        indptr = np.append(0, counts.cumsum()).astype(self.matrix.indptr.dtype)
+        matrix = type(self.matrix)((data, indices, indptr), shape=(self.n_rows, len(columns)))
         numeric = None if self._numeric is None else self._numeric[columns]
         return type(self)(matrix, self.centre[columns], numeric)
 
     def block(self, chosen: Ints) -> Floats:
         return np.column_stack([np.ones(len(chosen)), self.matrix[chosen].toarray()])
 
-    def gram(self, chosen: Ints, weights: Floats, rough: bool = False) -> Floats:
-        def of_span(span: tuple[int, int]) -> Floats:
+    def in_single_precision(self) -> Self:
+        return self._with_float32_loss()
+
+    # Products
+
+    def gram(self, chosen: Ints, weights: Floats, single_precision: bool = False) -> Floats:
+        def of_chunk(bounds: Bounds) -> Floats:
+            start, stop = bounds
             half = np.zeros((self.width, self.width))
-            sparse.add_gram(self.rows, chosen[slice(*span)], weights[slice(*span)], half)
+            sparse.add_gram(self.rows, chosen[start:stop], weights[start:stop], half)
             return half
 
-        half: Floats = total(of_span, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
+        half: Floats = total(of_chunk, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
         return half + half.T
 
+    @property
+    def gram_cost(self) -> float:
+        entries = self._entries_per_row
+        return _GRAM_ROW_COST + entries * (_GRAM_ENTRY_COST + entries)
+
     def root(self, weights: Floats, has_intercept: bool) -> Any:
-        """The R in compressed columns for which R'R is `gram`, with or without its leading 1."""
+        """``R = sqrt(weights)[:, None] * Z`` in compressed columns, so R'R is the Gram matrix.
+
+        Its first column is zero unless the model `has_intercept`.
+        """
         root = self._by_columns.copy()
         root.data *= np.sqrt(weights).take(root.indices)
         root.data[: self.n_rows] *= has_intercept
@@ -155,40 +220,46 @@ class Sparse(Design):
 
     @cached_property
     def _by_columns(self) -> Any:
+        """Z in compressed columns."""
         ones = np.ones((self.n_rows, 1))
-        return hstack([ones, (self._summed or self).matrix], "csc", np.float64)
-
-    @property
-    def gram_cost(self) -> float:
-        return 10 + self._row_entries * (4 + self._row_entries)
+        return hstack([ones, self._without_repeats.matrix], "csc", np.float64)
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         if weights.shape[1] > 1:
             return self.sums(weights), self._squared.sums(weights)
-        rows, own = (self._summed or self).rows, np.ascontiguousarray(weights[:, 0])
+        rows = self._without_repeats.rows
+        row_weights = np.ascontiguousarray(weights[:, 0])
 
-        def of_span(span: tuple[int, int]) -> Floats:
-            sums = np.zeros((self.width, 2))
-            sparse.add_moments(rows, own, *span, sums[1:])
-            return sums
+        def of_chunk(bounds: Bounds) -> Floats:
+            moments = np.zeros((self.width, 2))
+            sparse.add_moments(rows, row_weights, *bounds, moments[1:])
+            return moments
 
-        sums = total(of_span, self._spans(2, summing=True))
-        sums[0] = own.sum()
-        return sums[None, :, 0].copy(), sums[None, :, 1].copy()
+        moments = total(of_chunk, self._pass_bounds(2, summing=True))
+        moments[0] = row_weights.sum()
+        return moments[None, :, 0].copy(), moments[None, :, 1].copy()
 
     @cached_property
     def _squared(self) -> "Sparse":
-        squared = copy.copy(self._summed or self)
-        squared.rows = squared.rows._replace(
-            values=frozen(np.square(squared.rows.values, dtype=float))
-        )
+        """A design whose passes read each entry's square. Its `matrix` is not squared."""
+        squared = copy.copy(self._without_repeats)
+        squares = frozen(np.square(squared.rows.values, dtype=float))
+        squared.rows = squared.rows._replace(values=squares)
         return squared
 
-    def in_single_precision(self) -> Self:
-        return self._in_single_precision()
+    # What the columns and rows are like
+
+    @property
+    def is_numeric(self) -> Mask:
+        return super().is_numeric if self._numeric is None else self._numeric
+
+    @cached_property
+    def filled_columns(self) -> Ints:
+        counts = np.bincount(self._subsample.indices, minlength=self.width - 1)
+        return np.flatnonzero(2 * counts > self._subsample.shape[0])
 
     def used_columns(self) -> Ints:
-        if self.matrix.nnz > 30 * self.width:  # too dear to look
+        if self.matrix.nnz > _MOST_ENTRIES_TO_SCAN * self.width:
             return super().used_columns()
         is_used = np.zeros(self.width - 1, bool)
         is_used[self.matrix.indices] = True
@@ -196,26 +267,36 @@ class Sparse(Design):
 
     @cached_property
     def approximate_leverage(self) -> Floats:
-        squares = self.moments(np.full((self.n_rows, 1), 1 / self.n_rows))[1][0, 1:]
-        scale, lengths = np.maximum(squares, 1e-200) ** -0.5, np.ones(self.n_rows)
-        parts = self._spans(1, summing=False)
-        each(lambda span: sparse.add_lengths(self.rows, scale, LEVERAGE_CAP, *span, lengths), parts)
-        return lengths
+        _, mean_squares = self.moments(np.full((self.n_rows, 1), 1 / self.n_rows))
+        scale = np.maximum(mean_squares[0, 1:], LEAST_MEAN_SQUARE) ** -0.5
+        leverage = np.ones(self.n_rows)
+
+        def of_chunk(bounds: Bounds) -> None:
+            sparse.add_lengths(self.rows, scale, LEVERAGE_CAP, *bounds, leverage)
+
+        each(of_chunk, self._pass_bounds(1, summing=False))
+        return leverage
 
     @cached_property
     def typical_sizes(self) -> Floats:
-        sizes, columns = np.abs(self._pilot.data, dtype=np.float64), self._pilot.indices
-        logs, columns = np.log(sizes[sizes > 0]), columns[sizes > 0] + 1
-        seen = np.bincount(columns, minlength=self.width)
+        """The geometric mean size of each column's non-zeros in a subsample.
+
+        A column that has none there gets the median size of all entries.
+        """
+        sizes = np.abs(self._subsample.data, dtype=np.float64)
+        logs = np.log(sizes[sizes > 0])
+        columns = self._subsample.indices[sizes > 0] + 1
+        counts = np.bincount(columns, minlength=self.width)
         typical = np.full(self.width, np.exp(np.median(logs)) if len(logs) else 1.0)
-        typical[columns] = np.exp(np.bincount(columns, logs)[columns] / seen[columns])
+        typical[columns] = np.exp(np.bincount(columns, logs)[columns] / counts[columns])
         typical[0] = 1.0
         return typical
 
     def first_not_finite(self) -> tuple[int, int, float] | None:
         starts, columns, values = self.rows
-        if (bad := ~np.isfinite(values)).any():
-            entry = bad.argmax()
-            row = np.searchsorted(starts, np.uintp(entry), side="right") - 1
-            return int(row), int(columns[entry]), float(values[entry])
-        return None
+        is_bad = ~np.isfinite(values)
+        if not is_bad.any():
+            return None
+        entry = is_bad.argmax()
+        row = np.searchsorted(starts, np.uintp(entry), side="right") - 1
+        return int(row), int(columns[entry]), float(values[entry])

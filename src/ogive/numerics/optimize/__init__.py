@@ -1,1 +1,1 @@
-"""Minimisers on plain vectors. They know no statistics."""
+"""Minimisers of functions of plain vectors. They know no statistics."""

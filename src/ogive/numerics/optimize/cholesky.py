@@ -1,10 +1,22 @@
-"""Solving with a Hessian that may be singular."""
+"""Triangular factors R with R'R = H, for a Hessian or Gram matrix H that may be singular.
+
+`Cholesky` factors H itself. The two functions work by QR from rows A with A'A = H, which keeps
+twice as many digits where H is ill-conditioned.
+"""
+
+from typing import Final
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import FitError
+
+_QR_BLOCK: Final = 32  # LAPACK's block size, in columns
+# The relative rise of the diagonal: at first for each variable, its growth, and its limit.
+_JITTER_PER_VARIABLE: Final = 2e-15
+_JITTER_GROWTH: Final = 100
+_MOST_JITTER: Final = 1e12
 
 
 def stacked_triangle(*blocks: Floats) -> Floats:
@@ -14,34 +26,47 @@ def stacked_triangle(*blocks: Floats) -> Floats:
 
 
 def triangle_of_columns(upper: Floats, columns: Ints) -> Floats:
-    """The R of some of a triangle's columns. Only the other columns' rows need rotating in."""
+    """The R of the QR factorisation of ``upper[:, columns]``, for a square upper triangle.
+
+    The rows with the same numbers as the `columns`, which must rise, are a triangle already. Only
+    the other rows need rotating in.
+    """
     if len(columns) == len(upper):
         return upper
-    some = upper[:, columns]
-    triangle, rest = some[columns], np.delete(some, columns, axis=0)
-    return np.asarray(lapack.dtpqrt(0, min(len(columns), 32), triangle, rest)[0])
+    selected = upper[:, columns]
+    triangle = selected[columns]
+    other_rows = np.delete(selected, columns, axis=0)
+    return np.asarray(lapack.dtpqrt(0, min(len(columns), _QR_BLOCK), triangle, other_rows)[0])
 
 
 class Cholesky:
-    """The metric of a symmetric matrix, of which only the lower triangle is read.
+    """The Cholesky factor of a symmetric matrix. Calling it multiplies by the matrix's inverse.
 
-    The diagonal is raised by a relative hair, and by more only if the matrix is indefinite.
-    That is free of units, and makes dependent columns share a step instead of failing.
+    Only the lower triangle is read. The diagonal is raised by a share near its rounding error, and
+    by more only if the matrix is indefinite. That does not depend on the variables' units, and
+    makes dependent columns share a step instead of failing.
+
+    Attributes
+    ----------
+    upper
+        The upper triangle R, for which R'R is the matrix with its raised diagonal.
+    diagonal
+        The size of each entry on the matrix's diagonal, with 1 in place of 0.
     """
 
     def __init__(self, matrix: Floats) -> None:
         size = len(matrix)
-        self.diagonal = diagonal = np.abs(matrix.diagonal())
-        diagonal[diagonal == 0] = 1.0
-        jitter = 2e-15 * max(size, 10)
-        while jitter < 1e12:
+        self.diagonal = np.abs(matrix.diagonal())
+        self.diagonal[self.diagonal == 0] = 1.0
+        jitter = _JITTER_PER_VARIABLE * max(size, 10)
+        while jitter < _MOST_JITTER:
             lower = matrix.copy()
-            lower.ravel()[:: size + 1] = diagonal * (1 + jitter)
+            lower.ravel()[:: size + 1] = self.diagonal * (1 + jitter)
             self.upper, failed = lapack.dpotrf(lower.T, overwrite_a=True)
             if not failed:
                 return
-            jitter *= 100
-        raise FitError("The curvature of the objective is not finite.")
+            jitter *= _JITTER_GROWTH
+        raise FitError("The Hessian of the objective is not finite.")
 
     def __call__(self, gradient: Floats) -> Floats:
         # Two triangular solves: several times faster than dpotrs for one vector.
@@ -51,10 +76,13 @@ class Cholesky:
 
     @property
     def pivots(self) -> Floats:
-        """The share of each variable's curvature that the earlier ones do not explain."""
+        """The share of each diagonal entry that the earlier variables do not explain.
+
+        For a Gram matrix it is 1 - R² of a column on the earlier ones: near 0 if it is aliased.
+        """
         return np.asarray(self.upper.diagonal() ** 2 / self.diagonal)
 
     @property
     def least_pivot(self) -> float:
-        """The smallest of them."""
+        """The smallest of the `pivots`, which is near 0 for a singular matrix."""
         return float(self.pivots.min())

@@ -1,9 +1,13 @@
-"""Gradient descent and scaled conjugate gradients, in the objective's rescaled coordinates.
+"""Methods that step by gradients alone: gradient descent, conjugate gradients, BFGS and L-BFGS.
 
-BFGS and L-BFGS (Liu and Nocedal, 1989), which learn curvature from changes in the gradient.
+Each is a `Method`: a generator that yields a point for each iteration, and returns whether it has
+converged. The first three work in the objective's fixed `scaling`, and are stopped by the Newton
+decrement. L-BFGS starts from the objective's `preconditioner`, and stops by its own estimate once
+the goal confirms it.
 """
 
 import math
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
@@ -15,15 +19,29 @@ from ogive.numerics.optimize.line_search import search
 from ogive.numerics.optimize.newton import DecrementTest, decrement, hessian_product
 from ogive.numerics.optimize.objective import Goal, Metric, Objective, Point, Steps
 
-_MOST_RISES = 20
+MOST_BFGS_VARIABLES: Final = 10_000
+
+# A fixed learning rate diverges if the objective rises more often than this, beyond its rounding.
+_MOST_RISES: Final = 20
+_RELATIVE_ROUNDING: Final = 1e-12
+
+_FIRST_DAMPING: Final = 1e-6
+_LEAST_DAMPING: Final = 1e-30
+_MOST_DAMPING: Final = 1e30
 
 
 def gradient_descent(
     objective: Objective, point: Point, goal: Goal, learning_rate: float | None = None
 ) -> Steps:
-    """Go downhill, as far as a line search says or by a fixed `learning_rate`."""
-    test, scaling = DecrementTest(objective, goal.tol), objective.scaling()
-    first, rises, length = point, 0, 1.0
+    """Go down the scaled gradient, as far as a line search says or by a fixed `learning_rate`.
+
+    It raises FitError if that rate makes the objective diverge.
+    """
+    test = DecrementTest(objective, goal.tol)
+    scaling = objective.scaling()
+    first = point
+    n_rises = 0
+    length = 1.0
     while True:
         step = -scaling(point.gradient)
         if test.accepts(point, decrement(point, step)):
@@ -37,10 +55,11 @@ def gradient_descent(
             length = trial.length * slope / min(slope - trial.slope, 0.1 * slope)
             point = trial.point
         else:
-            before, point = point, objective.evaluate(point.x + learning_rate * step)
-            noise = objective.slack(before, 1e-12)
-            rises += point.value > before.value + noise
-            if not point.value <= first.value + noise or rises > _MOST_RISES:
+            before = point
+            point = objective.evaluate(point.x + learning_rate * step)
+            noise = objective.slack(before, _RELATIVE_ROUNDING)
+            n_rises += point.value > before.value + noise
+            if not point.value <= first.value + noise or n_rises > _MOST_RISES:
                 raise FitError(
                     f"Gradient descent diverges at {option('learning_rate', float(learning_rate))}:"
                     f" the objective rose from {before.value:.6g} to {point.value:.6g}. Use a "
@@ -50,53 +69,61 @@ def gradient_descent(
 
 
 def scaled_conjugate_gradient(objective: Objective, point: Point, goal: Goal) -> Steps:
-    """Møller's algorithm (Neural Networks 6, 1993), in which damping replaces the line search."""
-    test, scaling = DecrementTest(objective, goal.tol), objective.scaling()
-    damping, successes = 1e-6, 0
-    downhill = direction = -scaling(point.gradient)
-    dual = -point.gradient  # `direction` before scaling, which gives its length
+    """Møller's algorithm (Neural Networks 6, 1993), in which damping replaces the line search.
+
+    Each step goes to the minimum of a parabola along a conjugate direction. As in the method of
+    Levenberg and Marquardt, its curvature is raised if the last parabola predicted badly.
+    """
+    test = DecrementTest(objective, goal.tol)
+    scaling = objective.scaling()
+    damping = _FIRST_DAMPING
+    n_steps = 0
+    downhill = -scaling(point.gradient)
+    direction = downhill
+    unscaled_direction = -point.gradient
     while not test.accepts(point, decrement(point, downhill)):
-        length = float(direction @ dual)
+        squared_length = float(direction @ unscaled_direction)
         descent = -float(point.gradient @ direction)
-        bend = float(direction @ hessian_product(objective, point, direction, length))
+        undamped = float(direction @ hessian_product(objective, point, direction, squared_length))
         while True:
-            if bend + damping * length <= 0:
-                damping = -2 * bend / length
-            curvature = bend + damping * length
+            if undamped + damping * squared_length <= 0:
+                damping = -2 * undamped / squared_length
+            curvature = undamped + damping * squared_length
             trial = objective.evaluate(point.x + descent / curvature * direction)
-            # 1 where the quadratic model foretold the decrease exactly.
+            # The actual fall over the one that the parabola predicted.
             agreement = 2 * curvature * (point.value - trial.value) / descent**2
             if agreement >= 0.75:
-                damping = max(damping / 4, 1e-30)
+                damping = max(damping / 4, _LEAST_DAMPING)
             elif not agreement >= 0.25:
-                damping += curvature * (1 - max(-1e3, agreement)) / length
+                damping += curvature * (1 - max(-1e3, agreement)) / squared_length
             if agreement > 0:
                 break
-            if damping > 1e30:
+            if damping > _MOST_DAMPING:
                 return test.accepts(point)
-        successes += 1
+        n_steps += 1
         downhill = -scaling(trial.gradient)
-        keep = float((point.gradient - trial.gradient) @ downhill) / descent
+        # The new direction keeps this multiple of the old. It restarts after as many steps as there
+        # are variables, and whenever it would lead uphill.
+        beta = float((point.gradient - trial.gradient) @ downhill) / descent
         point = trial
-        if successes % len(point.x) == 0 or point.gradient @ (downhill + keep * direction) >= 0:
-            keep = 0.0
-        direction, dual = downhill + keep * direction, keep * dual - point.gradient
+        if n_steps % len(point.x) == 0 or point.gradient @ (downhill + beta * direction) >= 0:
+            beta = 0.0
+        direction = downhill + beta * direction
+        unscaled_direction = beta * unscaled_direction - point.gradient
         yield point
     return True
 
 
-MOST_BFGS_VARIABLES = 10_000
-
-
 def bfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
-    """Keep a full estimate of the inverse Hessian."""
+    """The BFGS method, which updates a full estimate of the inverse Hessian after each step."""
     size = len(point.x)
     if size > MOST_BFGS_VARIABLES:
         raise InputError(
             f"The solver 'bfgs' keeps a {size:,} × {size:,} matrix, and is limited to "
             f"{MOST_BFGS_VARIABLES:,} coefficients. Use 'lbfgs' or 'auto'."
         )
-    test, scaling = DecrementTest(objective, goal.tol), objective.scaling()
+    test = DecrementTest(objective, goal.tol)
+    scaling = objective.scaling()
     inverse = np.array([scaling(unit) for unit in np.eye(size)])
     while True:
         step = -inverse @ point.gradient
@@ -105,80 +132,118 @@ def bfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
         trial = search(objective, point, step)
         if trial is None:
             return test.accepts(point)
-        moved, change = trial.point.x - point.x, trial.point.gradient - point.gradient
-        if (curvature := moved @ change) > 0:
-            image = inverse @ change
-            half = ((1 + change @ image / curvature) / 2 * moved - image) / curvature
-            inverse += np.column_stack([moved, half]) @ np.vstack([half, moved])
+        s = trial.point.x - point.x
+        y = trial.point.gradient - point.gradient
+        curvature = s @ y
+        if curvature > 0:  # BFGS's update, written as s u' + u s'
+            inverse_y = inverse @ y
+            u = ((1 + y @ inverse_y / curvature) / 2 * s - inverse_y) / curvature
+            inverse += np.column_stack([s, u]) @ np.vstack([u, s])
         point = trial.point
         yield point
 
 
-class LbfgsMemory:
-    """A metric corrected by the latest steps, in the compact form of Byrd et al. (1994).
+class _LastPoint(NamedTuple):
+    """A point with gradient g, the metric's P g, and each stored pair's two products with g."""
 
-    It keeps each step and the metric's image of the change in gradient that it caused. All products
-    follow from those with successive gradients, so an iteration applies the metric only once.
+    point: Point
+    preconditioned: Floats
+    gradient_products: Floats
+
+
+class LbfgsMemory:
+    """L-BFGS's estimate of the inverse Hessian, in the compact form of Byrd et al. (1994).
+
+    The estimate is ``scale * P``, for the preconditioner P that `metric` applies, corrected by the
+    latest steps s and the changes y in the gradient that they caused. It stores s and P y. All the
+    inner products that it needs follow from those with successive gradients, so an iteration
+    applies P only once. `like` is a vector of the variables' number and type.
+
+    Attributes
+    ----------
+    pairs
+        Shape (capacity, 2, variables): s and P y, in a ring of slots.
+    order
+        The slots that are in use, from the oldest on.
+    products
+        Shape (2, capacity, capacity): in that order, the upper triangles of S'Y and Y'PY.
+    scale, largest_scale
+        s'y / y'Py for the latest pair, and the largest that it has been.
     """
 
     def __init__(self, metric: Metric, like: Floats) -> None:
-        self.metric, size = metric, len(like)
+        self.metric = metric
+        size = len(like)
         # Long vectors make each remembered pair cost as much as a pass over the data.
-        room = 30 if size < 20_000 else 12 if size < 200_000 else 5
-        self.pairs = np.empty((room, 2, size), like.dtype)
-        #: The pairs in use from the oldest on. In that order, the triangles of the steps' and the
-        #: images' products with the changes.
-        self.order, self.products = np.arange(0), np.zeros((2, room, room))
-        self.scale = self.largest_scale = 1.0
-        self._last: tuple[Point, Floats, Floats] | None = None
+        capacity = 30 if size < 20_000 else 12 if size < 200_000 else 5
+        self.pairs = np.empty((capacity, 2, size), like.dtype)
+        self.order = np.arange(0)
+        self.products = np.zeros((2, capacity, capacity))
+        self.scale = 1.0
+        self.largest_scale = 1.0
+        self._last: _LastPoint | None = None
 
     def step(self, point: Point) -> Floats:
-        """Learn from the way to a point, and give the quasi-Newton step from there."""
-        image = self.metric(point.gradient).astype(self.pairs.dtype, copy=False)
-        along = self._learn(point, image) if self._last else np.zeros(self.pairs.shape[:2])
-        self._last = point, image, along
-        if not (count := len(self.order)):
-            return -image
-        (triangle, squares), (steps, images) = self.products[:, :count, :count], along[self.order].T
-        shares = blas.dtrsv(triangle, steps)
-        rest = triangle.diagonal() * shares + self.scale * (blas.dsymv(1, squares, shares) - images)
-        weights = np.empty((count, 2), image.dtype)
-        weights[self.order, 0] = -blas.dtrsv(triangle, rest, trans=1)
-        weights[self.order, 1] = self.scale * shares
-        vectors = self.pairs[:count].reshape(2 * count, -1)
-        return combination(weights.ravel(), vectors, -self.scale, image)
+        """Learn from the move to a point since the last call, and return the next step from it."""
+        preconditioned = self.metric(point.gradient).astype(self.pairs.dtype, copy=False)
+        if self._last:
+            gradient_products = self._learn(self._last, point, preconditioned)
+        else:
+            gradient_products = np.zeros(self.pairs.shape[:2])
+        self._last = _LastPoint(point, preconditioned, gradient_products)
+        count = len(self.order)
+        if not count:
+            return -preconditioned
 
-    def _learn(self, point: Point, image: Floats) -> Floats:
-        """Remember a step. Give the products of all pairs with the new gradient."""
-        assert self._last is not None
-        (before, earlier, was), count = self._last, len(self.order)
-        is_full = count == len(self.pairs)
-        slot = self.order[0] if is_full else count
-        curvature, square = differences(
-            (point.x, image, point.gradient), (before.x, earlier, before.gradient), self.pairs[slot]
+        # With R the triangle of S'Y and D its diagonal, the step is -scale P g - S b + scale P Y a,
+        # where R a = S'g and R'b = D a + scale (Y'PY a - Y'P g).
+        s_y, y_p_y = self.products[:, :count, :count]
+        s_g, y_p_g = gradient_products[self.order].T
+        a = blas.dtrsv(s_y, s_g)
+        right_side = s_y.diagonal() * a + self.scale * (blas.dsymv(1, y_p_y, a) - y_p_g)
+        weights = np.empty((count, 2), preconditioned.dtype)
+        weights[self.order, 0] = -blas.dtrsv(s_y, right_side, trans=1)
+        weights[self.order, 1] = self.scale * a
+        vectors = self.pairs[:count].reshape(2 * count, -1)
+        return combination(weights.ravel(), vectors, -self.scale, preconditioned)
+
+    def _learn(self, last: _LastPoint, point: Point, preconditioned: Floats) -> Floats:
+        """Store the pair for the latest move. Return each slot's products with the new gradient."""
+        is_full = len(self.order) == len(self.pairs)
+        slot = self.order[0] if is_full else len(self.order)
+        s_y, y_p_y = differences(
+            (point.x, preconditioned, point.gradient),
+            (last.point.x, last.preconditioned, last.point.gradient),
+            self.pairs[slot],
         )
         kept = self.order[1:] if is_full else self.order
-        if not (square > 0 and 0 < curvature / square < math.inf):  # rounding, so start afresh
+        if not (y_p_y > 0 and 0 < s_y / y_p_y < math.inf):  # lost in rounding, so start afresh
             self.order = self.order[:0]
-            return was
-        along, count = np.zeros_like(was), len(kept) + 1
-        along[:count] = products(self.pairs[:count].reshape(2 * count, -1), point.gradient).reshape(
-            -1, 2
-        )
+            return last.gradient_products
+        count = len(kept) + 1
+        vectors = self.pairs[:count].reshape(2 * count, -1)
+        gradient_products = np.zeros_like(last.gradient_products)
+        gradient_products[:count] = products(vectors, point.gradient).reshape(-1, 2)
         if is_full:
             self.products[:, :-1, :-1] = self.products[:, 1:, 1:]
-        self.products[:, : count - 1, count - 1] = (along - was)[kept].T
-        self.products[:, count - 1, count - 1] = curvature, square
-        self.order, self.scale = np.append(kept, slot), float(curvature / square)
+        # An older pair's products with the new y are the changes in its products with the gradient.
+        changes = gradient_products - last.gradient_products
+        self.products[:, : count - 1, count - 1] = changes[kept].T
+        self.products[:, count - 1, count - 1] = s_y, y_p_y
+        self.order = np.append(kept, slot)
+        self.scale = float(s_y / y_p_y)
         self.largest_scale = max(self.largest_scale, self.scale)
-        return along
+        return gradient_products
 
 
 def lbfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
-    """Correct the objective's preconditioner by recent steps, and renew it when that pays."""
+    """L-BFGS (Liu and Nocedal, 1989), starting from the objective's preconditioner.
+
+    It starts again with a new preconditioner when that pays, or when a line search fails.
+    """
     while True:
         memory = LbfgsMemory(objective.preconditioner(point), point.x)
-        distances: list[float] = []
+        distances: list[float] = []  # estimated, from the minimum
         cost = objective.preconditioner_cost
         while True:
             step = memory.step(point)
@@ -199,9 +264,25 @@ def lbfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
 
 
 def renewal_pays(distances: list[float], slack: float, cost: float) -> bool:
-    """Whether the preconditioner has served for its cost, and much work remains at this pace."""
-    steps = max(2, len(distances) // 4)  # the distances fall unevenly
-    if len(distances) <= max(cost, 3) or not min(distances[-1 - steps], distances[-1]) > slack / 2:
+    """Whether it pays to compute a new preconditioner or approximate Hessian.
+
+    It does once the old one has served for as many iterations as it cost, if at the recent pace
+    the iterations that remain are more than about twice that cost.
+
+    Parameters
+    ----------
+    distances
+        The estimated distance from the minimum at each iteration since the last renewal.
+    slack
+        The distance that is to be reached.
+    cost
+        The cost of a renewal, in iterations.
+    """
+    window = max(2, len(distances) // 4)  # the distances fall unevenly
+    if len(distances) <= max(cost, 3):
         return False
-    pace = math.log(distances[-1 - steps] / distances[-1]) / steps
-    return max(pace, 1 / (cost + 1)) * (2 * cost + 3) < math.log(distances[-1] / slack)
+    earlier, latest = distances[-1 - window], distances[-1]
+    if not min(earlier, latest) > slack / 2:
+        return False
+    pace = math.log(earlier / latest) / window  # the fall in the logarithm, for each iteration
+    return max(pace, 1 / (cost + 1)) * (2 * cost + 3) < math.log(latest / slack)

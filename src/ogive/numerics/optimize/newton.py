@@ -1,8 +1,14 @@
-"""Newton's method, and the Newton decrement by which other methods are judged."""
+"""Newton's method, and the Newton decrement by which other methods are judged.
+
+The decrement here is g'H⁻¹g / 2, for the gradient g and Hessian H: how far the objective would fall
+if it were quadratic. It estimates a point's distance from the minimum, whatever the units of x.
+Where H is too large to form, conjugate gradients solve with it.
+"""
 
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Final
 
 import numpy as np
 
@@ -12,17 +18,20 @@ from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.line_search import search
 from ogive.numerics.optimize.objective import Goal, Metric, Objective, Point, Steps
 
-_NEGLIGIBLE = 1e-18  # a relative distance that is not worth another pass over the data
+_NEGLIGIBLE: Final = 1e-18  # a relative distance that is not worth another pass over the data
+_DIFFERENCE_STEP: Final = 1e-5  # as a share of a step that would change the objective by its size
 
 
 def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
-    """Step to the minimum of the local quadratic model."""
+    """Newton's method with a line search. Near the minimum, a factored Hessian is used again."""
     inverse: Metric | None = None
     was_converged = False
     while True:
-        slack, is_fresh = objective.slack(point, goal.tol), False
+        slack = objective.slack(point, goal.tol)
+        is_hessian_fresh = False
         if inverse is None or decrement(point, -inverse(point.gradient)) > slack:
-            inverse, is_fresh = inverse_hessian(objective, point), True
+            inverse = inverse_hessian(objective, point)
+            is_hessian_fresh = True
         step = -inverse(point.gradient)
         distance = decrement(point, step)
         converged = distance <= slack
@@ -34,23 +43,27 @@ def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
         if trial:
             point = trial.point
             yield point
-        # On an earlier curvature, those digits take two steps.
-        if not trial or (converged and (is_fresh or was_converged)):
+        # With an earlier Hessian, those digits take two steps.
+        if not trial or (converged and (is_hessian_fresh or was_converged)):
             return converged
         was_converged = converged
-        # So short a step has hardly changed the curvature, which can serve for the rest.
+        # So short a step has hardly changed the Hessian, whose factor can serve for the rest.
         is_near = distance <= objective.slack(point, math.sqrt(goal.tol))
         inverse = inverse if is_near and isinstance(inverse, Cholesky) else None
 
 
 def decrement(point: Point, step: Floats) -> float:
-    """How far the quadratic model's minimum lies below the point. It has no units of x."""
+    """``-gradient @ step / 2``: the fall along a `step` to the minimum of a quadratic model."""
     return -0.5 * dot(point.gradient, step)
 
 
 def inverse_hessian(objective: Objective, point: Point) -> Metric:
-    """Solves with the Hessian: by a factorisation, or by conjugate gradients if it is too large."""
-    if (hessian := objective.hessian(point.x)) is not None:
+    """A function that solves with the Hessian at a point.
+
+    It uses a Cholesky factor, or conjugate gradients if the objective will not form its Hessian.
+    """
+    hessian = objective.hessian(point.x)
+    if hessian is not None:
         return Cholesky(hessian)
     product = partial(hessian_product, objective, point)
     return partial(conjugate_gradients, product, objective.preconditioner(point))
@@ -59,53 +72,74 @@ def inverse_hessian(objective: Objective, point: Point) -> Metric:
 def conjugate_gradients(
     product: Callable[[Floats, float], Floats],
     metric: Metric,
-    residual: Floats,
+    right_side: Floats,
     reduction: float = 1e-4,
-    most: int = 500,
+    max_iter: int = 500,
 ) -> Floats:
-    """Solve until the residual's squared length has fallen to `reduction` of what it was.
+    """Solve ``A @ x = right_side`` approximately, by preconditioned conjugate gradients.
 
-    `product` multiplies a direction, whose squared length it is also told, by the matrix.
+    It stops early at a direction in which A is not positive. If that is the first, it returns the
+    preconditioned right side.
+
+    Parameters
+    ----------
+    product
+        ``product(d, squared_length)`` is A @ d. The second argument is d'Md, for the matrix M that
+        `metric` inverts. A product by finite differences scales its step with it.
+    metric
+        The preconditioner.
+    reduction
+        It stops once ``residual @ metric(residual)`` has fallen to this share of its first value.
     """
-    step = np.zeros_like(residual)
+    solution = np.zeros_like(right_side)
+    residual = right_side
     direction = metric(residual)
-    size = first_size = length = float(residual @ direction)
-    for _ in range(most):
+    size = float(residual @ direction)
+    first_size = size
+    squared_length = size
+    for _ in range(max_iter):
         if size <= reduction * first_size:
             break
-        image = product(direction, length)
-        curvature = float(direction @ image)
+        applied = product(direction, squared_length)
+        curvature = float(direction @ applied)
         if not curvature > 0:
-            return step if step.any() else direction
-        step += size / curvature * direction
-        residual = residual - size / curvature * image
-        scaled = metric(residual)
-        previous, size = size, float(residual @ scaled)
-        direction = scaled + size / previous * direction
-        length = size + (size / previous) ** 2 * length
-    return step
+            return solution if solution.any() else direction
+        solution += size / curvature * direction
+        residual = residual - size / curvature * applied
+        preconditioned = metric(residual)
+        previous_size = size
+        size = float(residual @ preconditioned)
+        direction = preconditioned + size / previous_size * direction
+        squared_length = size + (size / previous_size) ** 2 * squared_length
+    return solution
 
 
 def hessian_product(
     objective: Objective, point: Point, direction: Floats, squared_length: float
 ) -> Floats:
-    """The Hessian times `direction`, by a difference of gradients."""
-    nudge = 1e-5 * math.sqrt(objective.slack(point, 1.0) / squared_length)
-    return (objective.evaluate(point.x + nudge * direction).gradient - point.gradient) / nudge
+    """The Hessian times `direction`, by a forward difference of gradients.
+
+    `squared_length` is d'Md for the direction d and some approximation M to the Hessian.
+    """
+    length = _DIFFERENCE_STEP * math.sqrt(objective.slack(point, 1.0) / squared_length)
+    return (objective.evaluate(point.x + length * direction).gradient - point.gradient) / length
 
 
 class DecrementTest:
-    """Decides convergence by the Newton decrement, for methods that hold no true curvature.
+    """A test of convergence by the Newton decrement, for methods that have no true Hessian.
 
-    A method's own estimate of the distance only says when it is worth asking.
+    The decrement is dear, so a method's own estimate of it says when it is worth computing. Each
+    test corrects later estimates by how far the last one was off.
     """
 
     def __init__(self, objective: Objective, tol: float) -> None:
-        self.objective, self.tol = objective, tol
+        self.objective = objective
+        self.tol = tol
+        #: Twice the last decrement over the method's estimate of it.
         self.understatement = 1.0
 
     def accepts(self, point: Point, estimate: float = 0.0) -> bool:
-        """Whether the point is at the minimum."""
+        """Whether the point is within the tolerance. Without an `estimate` it is always tested."""
         slack = self.objective.slack(point, self.tol)
         if estimate * self.understatement > slack:
             return False

@@ -1,23 +1,30 @@
-"""What a method may ask of the function that it minimises, and the loop around every method."""
+"""The interface between optimisation methods and the functions that they minimise.
+
+An `Objective` gives values and gradients, and perhaps more. A `Method` is a generator that yields
+one `Point` for each iteration. `minimize` runs any method, counting its iterations and reporting
+progress. Here a distance from the minimum is always a difference in the objective's value.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
 from ogive._util import progress
 from ogive._util.arrays import Floats
 
-# Multiplies a gradient by the inverse of some positive definite measure of curvature.
+#: A preconditioner, as a function. It multiplies a gradient by the inverse of a positive definite
+#: matrix that stands in for the Hessian, so ``-metric(gradient)`` is a step downhill.
 Metric = Callable[[Floats], Floats]
-DEFAULT_TOL = 1e-9
-_TIGHTEST_TOL = 1e-20  # gradients' rounding errors hide smaller distances
+
+DEFAULT_TOL: Final = 1e-9
+_TIGHTEST_TOL: Final = 1e-20  # gradients' rounding errors hide smaller distances
 
 
 class Point(NamedTuple):
-    """A place, with the objective's value and gradient there."""
+    """A vector `x`, with the objective's value and gradient there."""
 
     x: Floats
     value: float
@@ -25,16 +32,22 @@ class Point(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """When to stop: within a relative `tol` of the minimum, by the method's own estimate.
+    """When a method should stop.
 
-    A method whose iterations are cheap also goes on until `confirms` agrees.
+    Attributes
+    ----------
+    tol
+        The relative distance from the minimum that is allowed, by the method's own estimate.
+    confirms
+        An independent test of convergence, such as a duality gap. A method whose iterations are
+        cheap goes on until this agrees too.
     """
 
     tol: float
     confirms: Callable[[Point], bool]
 
 
-# A method yields each point that it reaches, and returns whether it takes the last for the minimum.
+#: A method yields each point that it reaches, and returns whether the last one has converged.
 Steps = Generator[Point, None, bool]
 
 
@@ -43,9 +56,9 @@ class Objective(ABC):
 
     #: Distances from the minimum are relative to the value, or to this where that is larger.
     floor = 1.0
-    #: The relative noise in a value, below which only slopes can be trusted.
+    #: The relative rounding error in a value. Smaller changes can be seen only in gradients.
     noise = 1e-14
-    #: What `preconditioner` costs, in evaluations.
+    #: What `preconditioner` costs, in calls of `evaluate`.
     preconditioner_cost = np.inf
 
     @abstractmethod
@@ -57,11 +70,11 @@ class Objective(ABC):
         return None
 
     def scaling(self) -> Metric:
-        """Fixed coordinates in which all variables have comparable units."""
+        """A fixed preconditioner that gives all variables comparable units. By default, none."""
         return lambda gradient: gradient
 
     def preconditioner(self, point: Point) -> Metric:
-        """An affordable approximation of the Hessian at a point."""
+        """The inverse of an affordable approximation to the Hessian at a point."""
         return self.scaling()
 
     def descent(self, point: Point, step: Floats) -> float:
@@ -69,7 +82,7 @@ class Objective(ABC):
         return -float(point.gradient @ step)
 
     def slack(self, point: Point, tol: float) -> float:
-        """How far above the minimum a point may be at the relative tolerance `tol`."""
+        """The absolute tolerance: how far above the minimum the relative `tol` lets a point be."""
         return tol * max(abs(point.value), self.floor)
 
 
@@ -77,12 +90,21 @@ Method = Callable[[Objective, Point, Goal], Steps]
 
 
 class Minimum(NamedTuple):
-    """Where a method ended. `history` has the value at the start and after each iteration."""
+    """Where a method ended.
+
+    Attributes
+    ----------
+    point, converged
+        The last point, and whether it is within the tolerance.
+    history
+        The objective's value at the start and after each iteration.
+    gap
+        A proved bound on how far the point lies above the minimum, such as a duality gap.
+    """
 
     point: Point
     converged: bool
     history: list[float]
-    #: A proved bound on how far the point lies above the minimum.
     gap: float = math.inf
 
 
@@ -94,7 +116,11 @@ def minimize(
     max_iter: int = 10_000,
     confirms: Callable[[Point], bool] = lambda _: True,
 ) -> Minimum:
-    """Run `method` until it puts the minimum within a relative `tol`, and `confirms` agrees."""
+    """Run `method` from `start` until it stops, or has done `max_iter` iterations.
+
+    `tol` and `confirms` are the method's `Goal`. A start whose value or gradient is not finite is
+    returned at once, as not converged.
+    """
     # Trial steps may overflow. Their values then compare as too high, and they are rejected.
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         point = start if isinstance(start, Point) else objective.evaluate(start)

@@ -1,4 +1,9 @@
-"""The proximal Newton method (Lee, Sun and Saunders, 2014), for an elastic-net penalty."""
+"""The proximal Newton method (Lee, Sun and Saunders, 2014), for an elastic-net penalty.
+
+Each iteration replaces the smooth part of the objective by a quadratic, minimises that plus the
+penalty, and backtracks along the way to that minimum. The quadratic's Hessian is computed only now
+and then. In between, it is corrected by the latest steps, as in BFGS.
+"""
 
 from abc import abstractmethod
 from collections import deque
@@ -6,110 +11,130 @@ from typing import Final
 
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.optimize.gradient_methods import renewal_pays
-from ogive.numerics.optimize.line_search import MOST_TRIALS
+from ogive.numerics.optimize.line_search import MOST_TRIALS, SUFFICIENT_DECREASE
 from ogive.numerics.optimize.objective import Goal, Objective, Point, Steps
 from ogive.numerics.optimize.quadratic import ApproximateHessian, Pair
 
-# Decreases, in units of the noise in a value: one that it may hide, and the least worth a trial.
-_HIDDEN: Final = 100
-_LEAST: Final = 1e-8
+_MOST_PAIRS: Final = 10  # the steps that correct the Hessian
+# Falls in the objective, in units of its rounding error: one that rounding may hide, and the least
+# that is worth a trial.
+_HIDDEN_FALL: Final = 100
+_LEAST_FALL: Final = 1e-8
 
 
 class Composite(Objective):
-    """A smooth function + sum(ridges * x ** 2) / 2 + sum(lassos * |x|).
+    """The objective ``f(x) + sum(ridges * x**2) / 2 + sum(lassos * abs(x))``, with f smooth.
 
-    A point's gradient leaves out the last part, which has none at zero.
+    A point's gradient leaves out the lasso, which has none at zero.
     """
 
     ridges: Floats
     lassos: Floats
-    #: What `curvature` costs, in iterations.
+    #: What `approximate_hessian` costs, in iterations.
     approximation_cost: float
 
     @abstractmethod
     def approximate_hessian(self, x: Floats) -> ApproximateHessian:
-        """The smooth function's curvature at `x`."""
+        """An approximation to the Hessian of f at `x`, without the ridge."""
 
 
 class ProximalNewton:
-    """Step to the minimum of a quadratic model plus the penalty, where zeros are exact.
+    """The proximal Newton `Method`, for a `Composite`. Its steps give exact zeros.
 
-    What it learns of the smooth function stays, for the next penalty on a path.
+    It keeps what it has learned of the smooth part between calls, for the next penalty on a path.
+
+    Attributes
+    ----------
+    hessian
+        The latest approximate Hessian.
+    pairs
+        The latest steps, each with the change in the smooth part's gradient that it caused.
+    target
+        The minimum of the latest quadratic plus the penalty.
     """
 
     def __init__(self) -> None:
-        self.curvature: ApproximateHessian | None = None
-        self.pairs: deque[Pair] = deque(maxlen=10)
-        #: The minimum of the latest quadratic model.
+        self.hessian: ApproximateHessian | None = None
+        self.pairs: deque[Pair] = deque(maxlen=_MOST_PAIRS)
         self.target: Floats | None = None
-        self._wasted = 0  # iterations that a fresh curvature would have saved
+        self._wasted_iterations = 0  # that a fresh Hessian would have saved
 
     def __call__(self, objective: Objective, point: Point, goal: Goal) -> Steps:
         assert isinstance(objective, Composite)
         cost = objective.approximation_cost
-        tol = max(goal.tol, objective.noise)  # kinks hide smaller descents
-        distances: list[float] = []
-        renew = self._wasted > cost
+        tol = max(goal.tol, objective.noise)  # the lasso's kinks hide smaller descents
+        distances: list[float] = []  # estimated, from the minimum, since the last renewal
+        should_renew = self._wasted_iterations > cost
         while True:
-            if renew or cost <= 1 or self.curvature is None:
+            if should_renew or cost <= 1 or self.hessian is None:
                 self._renew(objective, point)
                 distances = []
-            assert self.curvature is not None
-            penalty = objective.ridges, objective.lassos
-            target = self.curvature.least(point.x, point.gradient, *penalty, self.pairs)
+            assert self.hessian is not None
+            target = self.hessian.penalised_minimum(
+                point.x, point.gradient, objective.ridges, objective.lassos, self.pairs
+            )
             self.target = target
-            distances.append(objective.descent(point, target - point.x) / 2)
+            distance = objective.descent(point, target - point.x) / 2
+            distances.append(distance)
             slack = objective.slack(point, tol)
-            converged = distances[-1] <= slack and goal.confirms(point)
+            converged = distance <= slack and goal.confirms(point)
+            # The last step is skipped if Hessians are dear and it would change no zero.
             if converged and cost > 1 and ((target == 0) == (point.x == 0)).all():
                 return True
-            reached = _backtrack(objective, point, target, 2 * distances[-1])
-            if reached is None and (converged or len(distances) == 1 + len(self.pairs) == 1):
-                return distances[-1] <= slack
+            reached = _backtrack(objective, point, target, 2 * distance)
             if reached is None:
+                has_nothing_to_forget = len(distances) == 1 and not self.pairs
+                if converged or has_nothing_to_forget:
+                    return distance <= slack
                 self.pairs.clear()
             else:
                 self._learn(objective, point, reached)
-                self._wasted += len(distances) > 2
+                self._wasted_iterations += len(distances) > 2
                 point = reached
                 yield point
             if converged and goal.confirms(point):
                 return True
-            renew = reached is None or renewal_pays(distances, min(slack, distances[-1]), cost)
+            should_renew = reached is None or renewal_pays(distances, min(slack, distance), cost)
 
-    def restricted(self, places: Ints) -> "ProximalNewton":
-        """The method for only some of the variables, with what it has learned of them."""
+    def restricted(self, variables: Ints) -> "ProximalNewton":
+        """A new method for only some of the variables, which keeps their part of the `pairs`."""
         method = ProximalNewton()
-        method.pairs.extend((moved[places], change[places]) for moved, change in self.pairs)
+        method.pairs.extend((step[variables], change[variables]) for step, change in self.pairs)
         return method
 
     def _renew(self, objective: Composite, point: Point) -> None:
-        self.curvature, self._wasted = objective.approximate_hessian(point.x), 0
-        if self.curvature.is_full:
+        self.hessian = objective.approximate_hessian(point.x)
+        self._wasted_iterations = 0
+        if self.hessian.has_correlations:
             self.pairs.clear()
 
     def _learn(self, objective: Composite, before: Point, after: Point) -> None:
-        moved = after.x - before.x
-        change = after.gradient - before.gradient - objective.ridges * moved
-        if moved @ change > 0:
-            self.pairs.append((moved, change))
+        step = after.x - before.x
+        change = after.gradient - before.gradient - objective.ridges * step
+        if step @ change > 0:
+            self.pairs.append((step, change))
 
 
 def _backtrack(objective: Composite, start: Point, target: Floats, descent: float) -> Point | None:
-    """A sufficiently lower point on the way to `target`; None if there is none."""
+    """A sufficiently lower point on the way to `target`, or None if there is none.
+
+    `descent` is the fall over the whole way, if the smooth part were linear.
+    """
     if not descent > 0:
         return None
-    length, noise = 1.0, objective.noise * abs(start.value)
+    length = 1.0
+    noise = objective.noise * abs(start.value)
     for _ in range(MOST_TRIALS):
         point = objective.evaluate(target if length == 1 else start.x + length * (target - start.x))
-        fall, moved = start.value - point.value, point.x - start.x
-        if abs(fall) < _HIDDEN * noise:  # the trapezoid rule, since slopes have digits to spare
-            bend = float((point.gradient - start.gradient) @ moved)
-            fall = objective.descent(start, moved) - bend / 2
-        if fall >= 1e-4 * length * descent:
+        fall = start.value - point.value
+        step = point.x - start.x
+        if abs(fall) < _HIDDEN_FALL * noise:  # use the trapezoid rule: gradients have more digits
+            curvature = float((point.gradient - start.gradient) @ step)
+            fall = objective.descent(start, step) - curvature / 2
+        if fall >= SUFFICIENT_DECREASE * length * descent:
             return point
-        if length * descent < _LEAST * noise:
+        if length * descent < _LEAST_FALL * noise:
             break
-        parabola = length * descent / 2 / (length * descent - fall)
-        length *= max(0.1, parabola)
+        to_parabola_minimum = length * descent / 2 / (length * descent - fall)
+        length *= max(0.1, to_parabola_minimum)
     return None

@@ -1,296 +1,404 @@
-"""The minimum under a lasso of a quadratic whose matrix is too large to form.
+"""The inner problem of the proximal Newton method: a quadratic plus an elastic-net penalty.
 
-Quadratic models of a smooth function, and their minima under an elastic-net penalty.
+From a point x, it is to find the z = x + d that minimises
 
-A model is a measured curvature, corrected as in BFGS by the latest steps and the changes in
-gradient that they caused.
+    gradient @ d + d @ (B + diag(ridge)) @ d / 2 + lasso @ abs(z)
+
+B is an `ApproximateHessian`: dense, diagonal or sparse. The first two are corrected as in BFGS, by
+the latest steps and the changes in gradient that they caused. Each solver alternates sweeps of
+coordinate descent, which find the non-zeros and their signs, with Newton steps, which find their
+values. A variable is free if it is non-zero or has no lasso.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from scipy.linalg import cho_solve
 
 from ogive._util.arrays import Floats, Ints, Mask
-from ogive.numerics.kernels import coordinate_descent as coordinates
+from ogive.numerics.kernels import coordinate_descent
 from ogive.numerics.optimize.cholesky import Cholesky, triangle_of_columns
 from ogive.numerics.optimize.newton import conjugate_gradients
 
-
-class _Implicit(ABC):
-    """A quadratic model with its lasso."""
-
-    diagonal: Floats
-    lasso: Floats
-    #: Whether one sweep finds the minimum.
-    is_diagonal = False
-    #: The share of the whole fall below which a sweep ends the search.
-    enough: float
-
-    @abstractmethod
-    def _times(self, step: Floats) -> Floats: ...
-
-    @abstractmethod
-    def _sweep(self, z: Floats, slopes: Floats) -> None: ...
-
-    @abstractmethod
-    def _solve(self, free: Ints, vector: Floats) -> Floats: ...
-
-    def least(self, x: Floats, gradient: Floats) -> Floats:
-        """Nearly the minimum. Sweeps change the non-zeros, and Newton's steps move them."""
-
-        def at(z: Floats) -> tuple[float, Floats, Floats]:
-            bend = self._times(step := z - x)
-            value = (gradient + bend / 2) @ step + self.lasso @ (np.abs(z) - np.abs(x))
-            return float(value), z, gradient + bend
-
-        value, z, slopes = 0.0, x.copy(), gradient
-        for _ in range(10):
-            before = value
-            self._sweep(z, slopes)
-            value, z, slopes = at(z)
-            if self.is_diagonal or before - value <= -self.enough * value:
-                break
-            free: Ints = np.flatnonzero(((z != 0) | (self.lasso == 0)) & (self.diagonal > 0))
-            step = np.zeros_like(z)
-            step[free] = -self._solve(free, slopes[free] + self.lasso[free] * np.sign(z[free]))
-            for length in 0.5 ** np.arange(8):
-                trial = z + length * step
-                trial[(trial * z < 0) & (self.lasso > 0)] = 0.0
-                if (reached := at(trial))[0] < value:
-                    value, z, slopes = reached
-                    break
-        return z
-
-
-class LowRankModel(_Implicit):
-    """diag(diagonal) + factors @ diag(signs) @ factors.T"""
-
-    enough = 1e-3
-
-    def __init__(self, diagonal: Floats, factors: Floats, signs: Floats, lasso: Floats) -> None:
-        self.diagonal, self.factors, self.signs, self.lasso = diagonal, factors, signs, lasso
-        self.is_diagonal = not len(signs)
-
-    def _times(self, step: Floats) -> Floats:
-        return self.diagonal * step + self.factors @ (self.signs * (step @ self.factors))
-
-    def _sweep(self, z: Floats, slopes: Floats) -> None:
-        coordinates.sweep_low_rank(self.diagonal, self.factors, self.signs, self.lasso, z, slopes)
-
-    def _solve(self, free: Ints, vector: Floats) -> Floats:
-        """Woodbury's formula, on the free variables."""
-        factors = self.factors[free]
-        scaled = factors / self.diagonal[free, None]
-        inner = np.diag(self.signs) + factors.T @ scaled
-        shares = np.linalg.lstsq(inner, vector @ scaled)[0]
-        return np.asarray(vector / self.diagonal[free] - scaled @ shares)
-
-
-class SparseModel(_Implicit):
-    """root.T @ root - outer(means, means) + diag(ridge)"""
-
-    enough = 0.1
-
-    def __init__(self, root: Any, means: Floats, ridge: Floats, lasso: Floats) -> None:
-        self.root, self.transposed, self.means, self.lasso = root, root.T, means, lasso
-        squares = root.power(2).T @ np.ones(root.shape[0])
-        self.ridge = ridge + 1e-10 * squares  # so that dependent columns share a step
-        self.diagonal = squares - means**2 + self.ridge
-
-    def _times(self, step: Floats) -> Floats:
-        image = self.transposed @ (self.root @ step) - self.means * (self.means @ step)
-        return np.asarray(image + self.ridge * step)
-
-    def _sweep(self, z: Floats, slopes: Floats) -> None:
-        root = self.root.indptr, self.root.indices, self.root.data
-        image = np.zeros(self.root.shape[0])
-        coordinates.sweep_sparse(root, self.means, self.diagonal, self.lasso, z, slopes, image)
-
-    def _solve(self, free: Ints, vector: Floats) -> Floats:
-        inverse, whole = np.zeros((2, len(self.means)))
-        inverse[free], whole[free] = 1 / self.diagonal[free], vector
-        # Only a few steps, since the non-zeros may still outnumber the rows that have curvature.
-        product, metric = lambda step, _: self._times(step), partial(np.multiply, inverse)
-        return conjugate_gradients(product, metric, whole, reduction=0.1, most=20)[free]
-
-
+#: A step, and the change in the smooth function's gradient that it caused.
 Pair = tuple[Floats, Floats]
-_MOST_ROUNDS = 50
-_TIE = 1e-9  # a copy of a non-zero column has a slope that equals its lasso, but for rounding
+
+# Rounds of sweeps and Newton steps: for an exact solution, and for an approximate one.
+_MOST_ROUNDS: Final = 50
+_MOST_APPROXIMATE_ROUNDS: Final = 10
+_MOST_HALVINGS: Final = 8
+# A zero whose gradient is under this share of its lasso is left out, and can wait for a later step.
+_SCREENING_SHARE: Final = 0.8
+_DIAGONAL_SCREENING_SHARE: Final = 0.9
+_TIE: Final = (
+    1e-9  # a copy of a non-zero column has a gradient equal to its lasso, but for rounding
+)
+_TINY: Final = 1e-200  # gives a zero a sign
+_JITTER: Final = 1e-10  # a relative ridge, so that dependent columns share a step
 
 
 class ApproximateHessian(ABC):
     """A positive semi-definite matrix B, near the smooth function's Hessian."""
 
     #: Whether it knows how the variables are correlated, so that earlier steps add nothing to it.
-    is_full: bool
+    has_correlations: bool
 
     @abstractmethod
-    def least(
+    def penalised_minimum(
         self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
     ) -> Floats:
-        """The z = x + d that minimises gradient @ d + d @ (B + ridge) @ d / 2 + lasso @ |z|."""
+        """The z = x + d that minimises gradient @ d + d @ (B + ridge) @ d / 2 + lasso @ |z|.
+
+        `gradient` includes the ridge's. `pairs` may correct B, and has the oldest first.
+        """
 
 
-def _corrections(pairs: Sequence[Pair], images: Floats) -> tuple[float, Floats, Floats]:
-    """BFGS's matrix, as scale * B + factors.T @ diag(signs) @ factors. `images` is B @ steps."""
-    factors = np.empty((2 * len(pairs), images.shape[1]))
+def _bfgs_corrections(pairs: Sequence[Pair], predicted: Floats) -> tuple[float, Floats, Floats]:
+    """B after BFGS's updates by `pairs`, as ``scale * B + factors.T @ diag(signs) @ factors``.
+
+    `predicted` has a row for each pair: B times its step, the change in gradient that B predicts.
+    The scale makes B's curvature right along the latest step. It returns scale, factors and signs.
+    """
+    factors = np.empty((2 * len(pairs), predicted.shape[1]))
     signs = np.tile([1.0, -1.0], len(pairs))
-    scale, used = 1.0, 0
-    if len(pairs) and (expected := float(pairs[-1][0] @ images[-1])) > 0:
-        scale = float(pairs[-1][0] @ pairs[-1][1]) / expected
-    for (moved, change), image in zip(pairs, images, strict=True):
-        image = scale * image + (signs[:used] * (factors[:used] @ moved)) @ factors[:used]
-        if (expected := moved @ image) > 0 and (found := moved @ change) > 0:
-            factors[used], factors[used + 1] = change / np.sqrt(found), image / np.sqrt(expected)
-            used += 2
-    return scale, factors[:used], signs[:used]
+    scale = 1.0
+    if len(pairs):
+        step, change = pairs[-1]
+        expected = float(step @ predicted[-1])
+        if expected > 0:
+            scale = float(step @ change) / expected
+    rank = 0
+    for (step, change), by_b in zip(pairs, predicted, strict=True):
+        corrected = scale * by_b + (signs[:rank] * (factors[:rank] @ step)) @ factors[:rank]
+        expected = step @ corrected
+        observed = step @ change
+        if expected > 0 and observed > 0:
+            factors[rank] = change / np.sqrt(observed)
+            factors[rank + 1] = corrected / np.sqrt(expected)
+            rank += 2
+    return scale, factors[:rank], signs[:rank]
+
+
+# A dense Hessian, or its triangular factor
 
 
 class DenseHessian(ApproximateHessian):
-    """A dense matrix. Its model's minimum is exact, however the variables are correlated."""
+    """B as a dense matrix. Its problem is solved exactly, however the variables are correlated."""
 
-    is_full = True
+    has_correlations = True
 
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
 
-    def least(
+    def penalised_minimum(
         self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
     ) -> Floats:
-        # Zeros whose slopes are well within their lassos can wait for a later step.
-        some = np.flatnonzero((x != 0) | (np.abs(gradient) >= 0.8 * lasso))
-        matrix = coordinates.submatrix(self.matrix, some)
+        active = np.flatnonzero((x != 0) | (np.abs(gradient) >= _SCREENING_SHARE * lasso))
+        matrix = coordinate_descent.submatrix(self.matrix, active)
         if pairs:
-            images = np.array([moved for moved, _ in pairs]) @ self.matrix
-            scale, factors, signs = _corrections(pairs, images)
+            predicted = np.array([step for step, _ in pairs]) @ self.matrix
+            scale, factors, signs = _bfgs_corrections(pairs, predicted)
             matrix *= scale
-            matrix += (factors[:, some].T * signs) @ factors[:, some]
-        matrix.reshape(-1)[:: len(some) + 1] += ridge[some]
+            matrix += (factors[:, active].T * signs) @ factors[:, active]
+        matrix.reshape(-1)[:: len(active) + 1] += ridge[active]
         z = x.copy()
-        z[some] = self._least(matrix, x[some], gradient[some], lasso[some])
+        z[active] = _dense_lasso_minimum(matrix, x[active], gradient[active], lasso[active])
         return z
 
-    @staticmethod
-    def _least(matrix: Floats, x: Floats, gradient: Floats, lasso: Floats) -> Floats:
-        if not lasso.any():
-            return x - Cholesky(matrix)(gradient)
-        z, slopes = x.copy(), gradient.copy()
-        # Sweeps find the non-zeros and their signs; a factorisation then finds their values.
-        for done in range(_MOST_ROUNDS):
-            if not coordinates.sweep(matrix, lasso, z, slopes, 10 + len(x) // 20) and done:
-                break
-            free = np.flatnonzero((z != 0) | (lasso == 0))
-            if len(free):
-                values = z[free]
-                upper = Cholesky(coordinates.submatrix(matrix, free)).upper
-                pull = slopes[free] + lasso[free] * np.sign(values)
-                coordinates.settle(np.ascontiguousarray(upper), lasso[free], values, pull)
-                z[free] = values
-                slopes = gradient + matrix @ (z - x)
-        return z
+
+def _dense_lasso_minimum(matrix: Floats, x: Floats, gradient: Floats, lasso: Floats) -> Floats:
+    """The z = x + d that minimises ``gradient @ d + d @ matrix @ d / 2 + lasso @ abs(z)``."""
+    if not lasso.any():
+        return x - Cholesky(matrix)(gradient)
+    z = x.copy()
+    gradient_at_z = gradient.copy()
+    max_sweeps = 10 + len(x) // 20  # a larger factorisation is worth more sweeps to avoid
+    for n_rounds in range(_MOST_ROUNDS):
+        has_changed_signs = coordinate_descent.sweep(matrix, lasso, z, gradient_at_z, max_sweeps)
+        if n_rounds and not has_changed_signs:
+            break
+        free = np.flatnonzero((z != 0) | (lasso == 0))
+        if len(free):
+            values = z[free]
+            upper = Cholesky(coordinate_descent.submatrix(matrix, free)).upper
+            with_lasso = gradient_at_z[free] + lasso[free] * np.sign(values)
+            coordinate_descent.solve_keeping_signs(
+                np.ascontiguousarray(upper), lasso[free], values, with_lasso
+            )
+            z[free] = values
+            gradient_at_z = gradient + matrix @ (z - x)
+    return z
 
 
 def lasso_step_by_root(
     root: Floats, x: Floats, gradient: Floats, lasso: Floats, movable: Mask
 ) -> tuple[Floats, bool]:
-    """The step d that minimises gradient @ d + |root @ d| ** 2 / 2 + lasso @ |x + d|.
+    """The step d that minimises ``gradient @ d + |root @ d|**2 / 2 + lasso @ abs(x + d)``.
 
-    An active-set method that never forms the matrix, and so bears the square of the conditioning.
-    It also says whether the signs settled.
+    `root` is a square upper triangle, and only the `movable` variables change. This active-set
+    method never forms root'root, so it can bear the square of the usual condition number. It
+    returns the step, and whether the signs settled within the limit on rounds.
     """
-    step, signs = np.zeros_like(x), np.sign(x)
+    step = np.zeros_like(x)
+    signs = np.sign(x)
 
-    def slopes() -> Floats:
+    def gradient_after_step() -> Floats:
         return gradient + (root @ step) @ root
 
-    for done in range(_MOST_ROUNDS):
-        entering = movable & (signs == 0) & (np.abs(slopes()) > lasso * (1 + _TIE))
-        tried = np.where(entering, -np.sign(slopes()), signs)
-        free = np.flatnonzero(movable & ((tried != 0) | (lasso == 0)))
+    for n_rounds in range(_MOST_ROUNDS):
+        # A zero whose gradient exceeds its lasso is freed, with the sign that leads downhill.
+        current = gradient_after_step()
+        is_entering = movable & (signs == 0) & (np.abs(current) > lasso * (1 + _TIE))
+        trial_signs = np.where(is_entering, -np.sign(current), signs)
+        free = np.flatnonzero(movable & ((trial_signs != 0) | (lasso == 0)))
         if not len(free):
             return step, True
-        upper, pull = triangle_of_columns(root, free), (slopes() + lasso * tried)[free]
+        upper = triangle_of_columns(root, free)
+        with_lasso = (current + lasso * trial_signs)[free]
         if not lasso.any():
-            step[free] = -cho_solve((upper, False), pull, check_finite=False)
+            step[free] = -cho_solve((upper, False), with_lasso, check_finite=False)
             return step, True
-        z = (x + step + 1e-200 * entering * tried)[free]  # a zero enters with a sign
-        coordinates.settle(upper := np.array(upper, order="C"), lasso[free], z, pull)
-        # Once more for the step itself, which has digits that x + step rounds away.
+        z = (x + step + _TINY * is_entering * trial_signs)[free]
+        upper = np.array(upper, order="C")
+        coordinate_descent.solve_keeping_signs(upper, lasso[free], z, with_lasso)
         step[free] = z - x[free]
-        pull = np.where((z != 0) | (lasso[free] == 0), (slopes() + lasso * tried)[free], 0.0)
-        step[free] -= cho_solve((upper, False), pull, check_finite=False)
-        before, signs = signs, np.sign(x + step)
-        if done and np.array_equal(before * lasso, signs * lasso):
+
+        # Solve once more for the step itself, which has digits that x + step rounds away.
+        with_lasso = (gradient_after_step() + lasso * trial_signs)[free]
+        is_still_free = (z != 0) | (lasso[free] == 0)
+        remainder = np.where(is_still_free, with_lasso, 0.0)
+        step[free] -= cho_solve((upper, False), remainder, check_finite=False)
+        signs_before = signs
+        signs = np.sign(x + step)
+        if n_rounds and np.array_equal(signs_before * lasso, signs * lasso):
             return step, True
     return step, False
 
 
-class DiagonalHessian(ApproximateHessian):
-    """For variables in rows that each begin with an intercept, which `means` centres the rest on.
+# Hessians that are too large to form
 
-    B is diagonal once each intercept has taken in its row's other variables times their means.
-    """
 
-    is_full = False
+class _ImplicitProblem(ABC):
+    """A quadratic plus a lasso, whose matrix A is known only by its structure."""
 
-    def __init__(self, diagonal: Floats, means: Floats) -> None:
-        self.diagonal, self.means, self.width = diagonal.ravel(), means.ravel(), means.shape[1]
+    diagonal: Floats
+    lasso: Floats
+    #: Whether A is diagonal, so that one sweep finds the minimum.
+    is_diagonal = False
+    #: The search ends when a sweep gains less than this share of the whole fall so far.
+    least_gain: float
 
-    def least(
-        self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
-    ) -> Floats:
-        involved = (x != 0) | (np.abs(self._centred(gradient)) >= 0.9 * lasso)
-        for moved, _ in pairs:
-            involved |= moved != 0
-        some = np.flatnonzero(involved)
-        means, diagonal = self.means[some], self.diagonal[some]
-        bounds = np.searchsorted(some, np.arange(0, len(x) + 1, self.width))
-        leads, lengths = bounds[:-1], np.diff(bounds)  # an intercept has no lasso, so is involved
+    @abstractmethod
+    def _times(self, step: Floats) -> Floats:
+        """``A @ step``"""
 
-        def absorb(step: Floats, sign: float) -> Floats:
-            step[leads] += sign * np.add.reduceat(means * step, leads)
-            return step
+    @abstractmethod
+    def _sweep(self, z: Floats, gradient: Floats) -> None:
+        """Move `z` by coordinate descent, given the quadratic's gradient there."""
 
-        def centred(vector: Floats) -> Floats:
-            return np.asarray(vector.take(some) - means * vector[:: self.width].repeat(lengths))
+    @abstractmethod
+    def _solve(self, free: Ints, vector: Floats) -> Floats:
+        """Solve with A's rows and columns for the `free` variables, at least roughly."""
 
-        pairs = [(absorb(moved.take(some), 1), centred(change)) for moved, change in pairs]
-        images = np.reshape([moved * diagonal for moved, _ in pairs], (len(pairs), len(some)))
-        scale, factors, signs = _corrections(pairs, images)
-        model = LowRankModel(scale * diagonal + ridge[some], factors.T.copy(), signs, lasso[some])
-        z, found = x.copy(), model.least(x[some], centred(gradient))
-        found[leads] = x[some[leads]] + absorb(found - x[some], -1)[leads]
-        z[some] = found
+    def minimum(self, x: Floats, gradient: Floats) -> Floats:
+        """Nearly the z = x + d that minimises ``gradient @ d + d @ A @ d / 2 + lasso @ abs(z)``."""
+
+        def evaluate(z: Floats) -> tuple[float, Floats]:
+            """The value relative to that at x, and the quadratic's gradient."""
+            step = z - x
+            change = self._times(step)
+            value = (gradient + change / 2) @ step + self.lasso @ (np.abs(z) - np.abs(x))
+            return float(value), gradient + change
+
+        z = x.copy()
+        value = 0.0
+        gradient_at_z = gradient
+        for _ in range(_MOST_APPROXIMATE_ROUNDS):
+            value_before = value
+            self._sweep(z, gradient_at_z)
+            value, gradient_at_z = evaluate(z)
+            if self.is_diagonal or value_before - value <= -self.least_gain * value:
+                break
+            free: Ints = np.flatnonzero(((z != 0) | (self.lasso == 0)) & (self.diagonal > 0))
+            with_lasso = gradient_at_z[free] + self.lasso[free] * np.sign(z[free])
+            newton_step = np.zeros_like(z)
+            newton_step[free] = -self._solve(free, with_lasso)
+            for length in 0.5 ** np.arange(_MOST_HALVINGS):
+                trial = z + length * newton_step
+                trial[(trial * z < 0) & (self.lasso > 0)] = 0.0  # a change of sign stops at zero
+                trial_value, trial_gradient = evaluate(trial)
+                if trial_value < value:
+                    z, value, gradient_at_z = trial, trial_value, trial_gradient
+                    break
         return z
 
-    def _centred(self, gradient: Floats) -> Floats:
-        centred: Floats = gradient - self.means * np.repeat(gradient[:: self.width], self.width)
-        return centred
+
+class _LowRankProblem(_ImplicitProblem):
+    """The problem with ``A = diag(diagonal) + factors @ diag(signs) @ factors.T``."""
+
+    least_gain = 1e-3
+
+    def __init__(self, diagonal: Floats, factors: Floats, signs: Floats, lasso: Floats) -> None:
+        self.diagonal = diagonal
+        self.factors = factors
+        self.signs = signs
+        self.lasso = lasso
+        self.is_diagonal = not len(signs)
+
+    def _times(self, step: Floats) -> Floats:
+        return self.diagonal * step + self.factors @ (self.signs * (step @ self.factors))
+
+    def _sweep(self, z: Floats, gradient: Floats) -> None:
+        coordinate_descent.sweep_low_rank(
+            self.diagonal, self.factors, self.signs, self.lasso, z, gradient
+        )
+
+    def _solve(self, free: Ints, vector: Floats) -> Floats:
+        # Woodbury's formula. diag(signs) is its own inverse.
+        factors = self.factors[free]
+        scaled = factors / self.diagonal[free, None]
+        inner = np.diag(self.signs) + factors.T @ scaled
+        weights = np.linalg.lstsq(inner, vector @ scaled)[0]
+        return np.asarray(vector / self.diagonal[free] - scaled @ weights)
+
+
+class _SparseProblem(_ImplicitProblem):
+    """The problem with ``A = root.T @ root - outer(means, means) + diag(ridge)``.
+
+    `root` is a SciPy matrix in compressed columns.
+    """
+
+    least_gain = 0.1
+
+    def __init__(self, root: Any, means: Floats, ridge: Floats, lasso: Floats) -> None:
+        self.root = root
+        self.transposed = root.T
+        self.means = means
+        self.lasso = lasso
+        squares = root.power(2).T @ np.ones(root.shape[0])
+        self.ridge = ridge + _JITTER * squares
+        self.diagonal = squares - means**2 + self.ridge
+
+    def _times(self, step: Floats) -> Floats:
+        product = self.transposed @ (self.root @ step) - self.means * (self.means @ step)
+        return np.asarray(product + self.ridge * step)
+
+    def _sweep(self, z: Floats, gradient: Floats) -> None:
+        root = self.root.indptr, self.root.indices, self.root.data
+        row_moves = np.zeros(self.root.shape[0])
+        coordinate_descent.sweep_sparse(
+            root, self.means, self.diagonal, self.lasso, z, gradient, row_moves
+        )
+
+    def _solve(self, free: Ints, vector: Floats) -> Floats:
+        # The preconditioner is zero for the other variables, which therefore do not move.
+        inverse_diagonal = np.zeros(len(self.means))
+        inverse_diagonal[free] = 1 / self.diagonal[free]
+        right_side = np.zeros(len(self.means))
+        right_side[free] = vector
+        # Only a few iterations, since the non-zeros may still outnumber the rows that have weight.
+        solution = conjugate_gradients(
+            lambda step, _: self._times(step),
+            partial(np.multiply, inverse_diagonal),
+            right_side,
+            reduction=0.1,
+            max_iter=20,
+        )
+        return solution[free]
+
+
+class DiagonalHessian(ApproximateHessian):
+    """A B that is diagonal once the columns are centred.
+
+    The variables form a matrix, flattened, in which each row is an intercept and then its slopes.
+    Centring replaces each intercept by ``intercept + means @ slopes``.
+
+    Parameters
+    ----------
+    diagonal
+        B's diagonal in the centred variables.
+    means
+        In the shape of the variables' matrix: the columns' means, with 0 for each intercept.
+    """
+
+    has_correlations = False
+
+    def __init__(self, diagonal: Floats, means: Floats) -> None:
+        self.diagonal = diagonal.ravel()
+        self.means = means.ravel()
+        self.width = means.shape[1]
+
+    def penalised_minimum(
+        self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
+    ) -> Floats:
+        centred = gradient - self.means * np.repeat(gradient[:: self.width], self.width)
+        is_active = (x != 0) | (np.abs(centred) >= _DIAGONAL_SCREENING_SHARE * lasso)
+        for step, _ in pairs:
+            is_active |= step != 0
+        active = np.flatnonzero(is_active)
+        means = self.means[active]
+        diagonal = self.diagonal[active]
+        # Where each row begins among the active variables. Intercepts have no lasso, so are active.
+        row_bounds = np.searchsorted(active, np.arange(0, len(x) + 1, self.width))
+        intercepts = row_bounds[:-1]
+        row_lengths = np.diff(row_bounds)
+
+        def shift_intercepts(step: Floats, sign: float) -> Floats:
+            """Turn a step in the active variables into the centred ones (sign 1), or back (-1)."""
+            step[intercepts] += sign * np.add.reduceat(means * step, intercepts)
+            return step
+
+        def centred_gradient(whole: Floats) -> Floats:
+            """The gradient by the centred active variables, from that by all the original ones."""
+            return np.asarray(whole.take(active) - means * whole[:: self.width].repeat(row_lengths))
+
+        pairs = [
+            (shift_intercepts(step.take(active), 1), centred_gradient(change))
+            for step, change in pairs
+        ]
+        predicted = np.reshape([step * diagonal for step, _ in pairs], (len(pairs), len(active)))
+        scale, factors, signs = _bfgs_corrections(pairs, predicted)
+        problem = _LowRankProblem(
+            scale * diagonal + ridge[active], factors.T.copy(), signs, lasso[active]
+        )
+        solution = problem.minimum(x[active], centred_gradient(gradient))
+        uncentred_step = shift_intercepts(solution - x[active], -1)
+        solution[intercepts] = x[active[intercepts]] + uncentred_step[intercepts]
+        z = x.copy()
+        z[active] = solution
+        return z
 
 
 class SparseHessian(ApproximateHessian):
-    """R'R for a sparse R in compressed columns, the first an intercept's. It is never formed."""
+    """B = R'R for a sparse `root` R in compressed columns. B is never formed, nor corrected.
 
-    is_full = True
+    R's first column is the intercept's, which has no penalty. It is projected out of the other
+    columns, and its own step is found last. It is all zero in a model without an intercept.
+    """
+
+    has_correlations = True
 
     def __init__(self, root: Any) -> None:
-        self.root, first = root, root[:, [0]].toarray()[:, 0]
-        self.length = float(np.linalg.norm(first)) or 1.0
-        self.means = first @ root / self.length
+        self.root = root
+        first_column = root[:, [0]].toarray()[:, 0]
+        self.intercept_length = float(np.linalg.norm(first_column)) or 1.0
+        #: Each column's component along the first: its weighted mean, times `intercept_length`.
+        self.means = first_column @ root / self.intercept_length
 
-    def least(
+    def penalised_minimum(
         self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
     ) -> Floats:
-        lead = gradient[0] / self.length
-        centred = gradient - self.means * lead
-        some = 1 + np.flatnonzero(((x != 0) | (np.abs(centred) >= 0.8 * lasso))[1:])
-        model = SparseModel(self.root[:, some], self.means[some], ridge[some], lasso[some])
+        intercept_gradient = gradient[0] / self.intercept_length
+        centred = gradient - self.means * intercept_gradient
+        is_active = (x != 0) | (np.abs(centred) >= _SCREENING_SHARE * lasso)
+        active = 1 + np.flatnonzero(is_active[1:])
+        problem = _SparseProblem(
+            self.root[:, active], self.means[active], ridge[active], lasso[active]
+        )
         z = x.copy()
-        z[some] = model.least(x[some], centred[some])
-        z[0] -= (lead + self.means @ (z - x)) / self.length
+        z[active] = problem.minimum(x[active], centred[active])
+        z[0] -= (intercept_gradient + self.means @ (z - x)) / self.intercept_length
         return z
