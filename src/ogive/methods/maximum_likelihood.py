@@ -1,128 +1,109 @@
-"""The unpenalised fit, with everything that can be said of it."""
+"""The unpenalised fit: maximum likelihood, with standard errors, intervals and tests.
+
+`likelihood.estimation` computes the estimates and their covariances. This module turns them into
+a `Fit`: the table of coefficients, the log-likelihood and information criteria, any tests of whole
+terms, and the diagnostics.
+"""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Literal, cast
+from dataclasses import replace
+from typing import Final, Literal
 
-import msgspec
 import numpy as np
 
 from ogive._util.arrays import Ints
 from ogive._util.diagnostic import Diagnostic
-from ogive._util.errors import FitError, InputError, option
-from ogive.inference.bias import Bias, conditioned
 from ogive.inference.covariance import Covariance
-from ogive.inference.estimate import Estimate, finite_estimates, maximum_likelihood
+from ogive.inference.estimate import Estimate
 from ogive.inference.fit_description import IntervalKind, LikelihoodEstimator, TestKind
-from ogive.inference.influence import observations
 from ogive.inference.intervals import CoefficientTable, Inference
 from ogive.inference.likelihood import Likelihood
 from ogive.inference.results import Coefficient, Fit
-from ogive.inference.rubins_rules import pooled
-from ogive.methods.likelihood.bias_remedies import (
-    WithinLevels,
-    codes_hide_a_confounder,
-    corrected,
-    is_beyond_remedy,
-    small_levels,
-    within_levels,
-    without_coded_rows,
-)
-from ogive.methods.likelihood.covariance_choice import (
-    as_unbounded,
-    covariance_of,
-    has_plain_weights,
-    observation_weights,
-)
+from ogive.methods.likelihood.covariance_choice import has_plain_weights, unconstrained_covariance
 from ogive.methods.likelihood.diagnosis import diagnose
+from ogive.methods.likelihood.estimation import LikelihoodEstimates, likelihood_estimates, model_of
 from ogive.methods.likelihood.term_tests import (
-    can_test_sharing,
-    loglik_with,
-    sharing_tests,
+    can_test_proportional_odds,
+    proportional_odds_tests,
+    submodel_loglik,
     term_tests,
 )
-from ogive.methods.preparation.binomial_counts import GoodnessOfFit
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.preparation.request import SANDWICHES, MaximumLikelihood
+from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.families.parameters import ParameterLayout
-from ogive.model.families.variance_components import VarianceComponent
 from ogive.model.model import Model
 from ogive.model.terms.factors import Term
-from ogive.model.terms.random_effects import RandomEffects
-from ogive.tables.formatting import listed
 
-
-@dataclass(frozen=True)
-class LikelihoodEstimates:
-    """An estimate for each part of the family, and their covariances unless none are wanted."""
-
-    estimates: list[Estimate]
-    #: The terms that separate the classes, and how many rows were set aside for it.
-    separated: list[str] = field(default_factory=list)
-    set_aside: int = 0
-    covariances: list[Covariance] = field(default_factory=list)
-    variance_components: list[VarianceComponent] = field(default_factory=list)
-    misfit: GoodnessOfFit | None = None
-    bias: Bias | None = None
+# Below this, a kept column's part in an aliased one is rounding error.
+_ALIAS_TOLERANCE: Final = 1e-6
 
 
 def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
-    """Maximum likelihood, or a finite estimate where that does not exist."""
-    found = (_pooled if problem.imputations else _found)(problem, method)
-    first = found.estimates[0]
-    fit = Fit(_model(problem, found), _estimator(found, problem))
+    """Fit by maximum likelihood, or by a finite estimate where that does not exist.
+
+    The fit of a replicate, such as a bootstrap sample, has only the model.
+    """
+    result = likelihood_estimates(problem, method)
+    estimate = result.estimates[0]
+    fit = Fit(model_of(problem, result), _estimator(result, problem))
     if problem.is_replicate:
         return fit
     if problem.unbounded is not None:
-        found = replace(found, covariances=[as_unbounded(first, found.covariances[0], problem)])
-    fit = _with_claims(fit, problem, method, found)
-    if len(found.estimates) == 1 and has_plain_weights(problem):
-        fit = _with_misfit(fit, found, problem)
-        fit = fit if problem.imputations else _with_measures(fit, first, problem)
-    if method.tests and (inference := fit.inference):
+        result = replace(
+            result, covariances=[unconstrained_covariance(estimate, result.covariances[0], problem)]
+        )
+    fit = _with_coefficients(fit, problem, method, result)
+    if len(result.estimates) == 1 and has_plain_weights(problem):
+        fit = _with_goodness_of_fit(fit, result, problem)
+        if not problem.imputations:
+            fit = _with_information_criteria(fit, estimate, problem)
+    inference = fit.inference
+    if method.tests and inference:
         fit = replace(fit, tests=list(term_tests(inference, problem)))
-        if can_test_sharing(inference):
-            fit = replace(fit, proportional_odds=list(sharing_tests(inference, problem)))
+        if can_test_proportional_odds(inference):
+            fit = replace(fit, proportional_odds=list(proportional_odds_tests(inference, problem)))
     return replace(
-        fit, diagnostics=[*diagnose(fit, problem, method, found.set_aside), *fit.diagnostics]
+        fit, diagnostics=[*diagnose(fit, problem, method, result.n_set_aside), *fit.diagnostics]
     )
 
 
-def _estimator(found: LikelihoodEstimates, problem: Problem) -> LikelihoodEstimator:
+def _estimator(result: LikelihoodEstimates, problem: Problem) -> LikelihoodEstimator:
+    """Describe the estimator for the report: which likelihood it maximised, under which penalty."""
     penalty: Literal["firth", "prior"] | None = None
-    if found.estimates[0].is_firth:
+    if result.estimates[0].is_firth:
         penalty = "firth"
-    elif found.separated:
+    elif result.separated:
         penalty = "prior"
     if problem.model_spec.groups.conditioned_on:
         return LikelihoodEstimator("conditional", penalty=penalty)
-    if found.variance_components:
-        integration = found.variance_components[0].integration
+    if result.variance_components:
+        integration = result.variance_components[0].integration
         return LikelihoodEstimator("marginal", integration.value, penalty)
     return LikelihoodEstimator(penalty=penalty)
 
 
 def model_and_inference(problem: Problem, method: MaximumLikelihood) -> tuple[Model, Inference]:
-    """Just the model and what may be claimed of it, for a family that is fitted as one."""
-    found = (_pooled if problem.imputations else _found)(problem, method)
-    (estimate,), (covariance,) = found.estimates, found.covariances
-    return _model(problem, found), _inference(estimate, covariance, found, problem, method)
+    """Fit a model and return only it and its inference. It must not be one against the rest."""
+    result = likelihood_estimates(problem, method)
+    (estimate,) = result.estimates
+    (covariance,) = result.covariances
+    return model_of(problem, result), _inference(estimate, covariance, result, problem, method)
 
 
 def _inference(
     estimate: Estimate,
     covariance: Covariance,
-    found: LikelihoodEstimates,
+    result: LikelihoodEstimates,
     problem: Problem,
     method: MaximumLikelihood,
 ) -> Inference:
+    """The `Inference` that gives one estimate's intervals and p-values."""
     # The likelihood's profile lies about its own maximum, which is the biased estimate.
-    intervals = None if found.bias and method.intervals == "profile" else method.intervals
+    intervals = None if result.bias and method.intervals == "profile" else method.intervals
     is_filled = _has_filled_values(problem)
     return Inference(
-        estimate, covariance, is_filled, intervals, found.bias, problem.request.confidence
+        estimate, covariance, is_filled, intervals, result.bias, problem.request.confidence
     )
 
 
@@ -138,73 +119,52 @@ def _has_filled_values(problem: Problem) -> bool:
     )
 
 
-def _model(problem: Problem, found: LikelihoodEstimates) -> Model:
-    width, basis = problem.model_spec.features.width, found.estimates[0].basis
-    coef = np.vstack([estimate.coefficients(width) for estimate in found.estimates])
-    # The fit's own passes have summed the columns, if it took them all as they are.
-    is_whole = problem.model_spec.groups.rows_are_independent and not basis.aliases
-    model = problem.model([coef], (basis.columns if is_whole else problem.data).means())
-    if not found.variance_components:
-        return model
-    pairs = zip(model.terms.random, found.variance_components, strict=True)
-    random = [_with_effects(*pair, problem.request.classical) for pair in pairs]
-    return replace(model, features=msgspec.structs.replace(model.terms, random=random))
-
-
-def _with_effects(
-    term: RandomEffects, variation: VarianceComponent, is_classical: bool
-) -> RandomEffects:
-    """The classical model, as lme4's, predicts a new group as a typical one."""
-    conditional = variation.conditional
-    return msgspec.structs.replace(
-        term,
-        effects=(variation.effects if conditional is None else conditional.means).tolist(),
-        covariance_root=[] if is_classical else variation.root.tolist(),
-        group_roots=[] if conditional is None else conditional.roots.tolist(),
-    )
-
-
-def _with_claims(
-    fit: Fit, problem: Problem, method: MaximumLikelihood, found: LikelihoodEstimates
+def _with_coefficients(
+    fit: Fit, problem: Problem, method: MaximumLikelihood, result: LikelihoodEstimates
 ) -> Fit:
-    model_spec, names, basis = (
-        problem.model_spec,
-        problem.model_spec.features.labels(),
-        found.estimates[0].basis,
-    )
-    unestimable = _across_empty_cells(found.estimates[0], problem)
+    """Add the table of coefficients, with their standard errors, p-values and intervals."""
+    model_spec = problem.model_spec
+    names = problem.model_spec.features.labels()
+    basis = result.estimates[0].basis
+    unestimable = _unestimable_columns(result.estimates[0], problem)
     groups = model_spec.family.parameter_groups(model_spec.class_names)
     layout = ParameterLayout(groups, len(basis.places), problem.request.fit_intercept)
     keys = iter(layout.names([names[j] for j in basis.places]))
     coefficients: list[Coefficient] = []
     diagnostics: list[Diagnostic] = []
-    for estimate, covariance in zip(found.estimates, found.covariances, strict=True):
-        inference = _inference(estimate, covariance, found, problem, method)
-        claimed = inference.coefficients()
-        coefficients += _coefficients(claimed, keys, estimate.value_indices(unestimable))
-        diagnostics += claimed.diagnostics
+    for estimate, covariance in zip(result.estimates, result.covariances, strict=True):
+        inference = _inference(estimate, covariance, result, problem, method)
+        coefficient_table = inference.coefficients()
+        coefficients += _coefficient_records(
+            coefficient_table, keys, estimate.value_indices(unestimable)
+        )
+        diagnostics += coefficient_table.diagnostics
     return replace(
         fit,
         coefficients=coefficients,
-        variance_components=found.variance_components,
-        separated=found.separated,
+        variance_components=result.variance_components,
+        separated=result.separated,
         aliased=[names[j] for j in basis.aliases],
         unestimable=[names[j] for j in unestimable],
         diagnostics=diagnostics,
-        covariance=found.covariances[-1],
-        bias=found.bias,
-        inference=inference if len(found.estimates) == 1 else None,
+        covariance=result.covariances[-1],
+        bias=result.bias,
+        inference=inference if len(result.estimates) == 1 else None,
     )
 
 
-def _coefficients(
-    claimed: CoefficientTable, keys: Iterator[tuple[str, str]], unestimable: Ints
+def _coefficient_records(
+    coefficient_table: CoefficientTable, keys: Iterator[tuple[str, str]], unestimable: Ints
 ) -> Iterator[Coefficient]:
-    """A record for each of an estimate's values, which takes the next class and term in `keys`."""
-    table = np.column_stack(claimed.estimates)
+    """Yield a record for each of an estimate's coefficients.
+
+    Each takes its class and term from the next of `keys`. Those at the indices `unestimable` get
+    only an estimate.
+    """
+    table = np.column_stack(coefficient_table.estimates)
     table[unestimable, 1:] = np.nan
-    profiled = set(claimed.profiled.tolist())
-    ratio_tested = set(claimed.ratio_tested.tolist())
+    profiled = set(coefficient_table.profiled.tolist())
+    ratio_tested = set(coefficient_table.ratio_tested.tolist())
     for j, row in enumerate(np.where(np.isnan(table), np.array(None), table).tolist()):
         _, _, p, low, high = row
         interval: IntervalKind = "profile" if j in profiled else "wald"
@@ -217,230 +177,73 @@ def _coefficients(
         )
 
 
-def _found(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
-    """One table's estimates and covariances, without any bias that would mislead."""
-    if problem.request.classical or method.firth is not None:
-        return _as_estimated(problem, method)
-    found = _without_small_sample_bias(problem, method)
-    if problem.is_replicate or len(found.estimates) > 1:
-        return found
-    found = _without_bias_from_codes(found, problem, method)
-    return _with_variance_components(found) if found.bias else found
+def _unestimable_columns(estimate: Estimate, problem: Problem) -> Ints:
+    """The design columns that were kept, but whose coefficients have lost their meaning.
 
-
-def _without_small_sample_bias(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
-    levels = small_levels(problem)
-    within = levels and within_levels(problem, method, levels)
-    if within and within.matters:
-        return _conditioned(problem, within)
-    found = _as_estimated(problem, method)
-    if problem.is_replicate:
-        return found
-    if levels and not within and is_beyond_remedy(levels, found.estimates[0]):
-        return replace(found, bias=Bias(None, levels.column))
-    if len(found.estimates) > 1:
-        return found
-    if not (remedied := corrected(found.estimates[0], found.covariances[0], problem)):
-        return found
-    estimate, covariance = remedied
-    return replace(found, estimates=[estimate], covariances=[covariance], bias=Bias("correction"))
-
-
-def _without_bias_from_codes(
-    found: LikelihoodEstimates, problem: Problem, method: MaximumLikelihood
-) -> LikelihoodEstimates:
-    """With the slopes of the rows without special codes, if the codes hide a confounder."""
-    try:
-        if (uncoded_problem := without_coded_rows(problem)) is None:
-            return found
-        uncoded = _without_small_sample_bias(uncoded_problem, method)
-    except (InputError, FitError):  # the rows that are left do not bear the model
-        return found
+    Dropping an aliased column moves its effect to the columns that it is a combination of. That
+    misleads in two cases: an interaction of categories loses a column to an empty cell, or a
+    category loses a level to a term that is constant within its levels.
+    """
     terms = problem.model_spec.terms
-    if not codes_hide_a_confounder(found.estimates[0], uncoded.estimates[0], terms):
-        return found
-    estimate, covariance = conditioned(
-        found.estimates[0].map_estimate(),
-        np.arange(terms.width),
-        uncoded.estimates[0],
-        uncoded.covariances[0],
-    )
-    bias = (uncoded.bias or found.bias or Bias())._replace(from_uncoded_rows=True)
-    return replace(found, estimates=[estimate], covariances=[covariance], bias=bias)
-
-
-def _with_variance_components(found: LikelihoodEstimates) -> LikelihoodEstimates:
-    """With those of any random effects, at the estimate's coefficients."""
-    likelihood = found.estimates[0].likelihood
-    coef = likelihood.coefficients(found.estimates[0].point.x)
-    components = likelihood.data.family.variance_components(likelihood.data.subsample, coef)
-    return replace(found, variance_components=components)
-
-
-def _conditioned(problem: Problem, within: WithinLevels) -> LikelihoodEstimates:
-    """Levels with only one outcome get the weak prior, and say nothing of the slopes."""
-    whole = maximum_likelihood(problem.data, problem.request.fit_intercept, problem.request.solver)
-    names = problem.model_spec.features.labels()
-    separated = [] if whole.separating is None else [names[j] for j in whole.separating]
-    estimate, covariance = within.joined(whole.map_estimate())
-    bias = Bias("conditioning", within.levels.column)
-    return LikelihoodEstimates([estimate], separated, covariances=[covariance], bias=bias)
-
-
-def _as_estimated(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
-    found = _estimates(problem, method)
-    if problem.is_replicate:
-        return found
-    found = _with_variance_components(found)
-    misfit = _misfit(problem, found)
-    dispersion = misfit and misfit.dispersion(found.estimates[0].size)
-    covariances = [covariance_of(one, problem, method, dispersion) for one in found.estimates]
-    return replace(found, covariances=covariances, misfit=misfit)
-
-
-def _pooled(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
-    """One table's rows are held at a time."""
-    each: list[LikelihoodEstimates] = []
-    names, kept = problem.model_spec.features.labels(), []
-
-    def fits() -> Iterator[tuple[Estimate, Covariance]]:
-        for own in problem.per_imputation():
-            found = _found(own, method)
-            (estimate,), (covariance,) = found.estimates, found.covariances
-            kept.append(estimate.basis.kept)
-            if differing := [names[j] for j in np.setxor1d(kept[0], kept[-1])]:
-                raise InputError(
-                    f"Only some of the imputations can estimate {listed(differing)}, so there is "
-                    "nothing to pool. Merge the rare levels, or leave the term out."
-                )
-            each.append(replace(found, estimates=[], covariances=[]))
-            yield estimate, covariance
-
-    estimate, covariance = pooled(fits(), observations(problem.data, observation_weights(problem)))
-    separated = list(dict.fromkeys(name for found in each for name in found.separated))
-    variations = map(
-        VarianceComponent.pooled, zip(*(found.variance_components for found in each), strict=True)
-    )
-    set_aside = max(found.set_aside for found in each)
-    bias = next((found.bias for found in each if found.bias), None)
-    return LikelihoodEstimates(
-        [estimate], separated, set_aside, [covariance], [*variations], each[0].misfit, bias
-    )
-
-
-def _estimates(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
-    parts, request = problem.data.parts(), problem.request
-    estimates = [maximum_likelihood(part, request.fit_intercept, request.solver) for part in parts]
-    places = [e.separating for e in estimates if e.separating is not None]
-    if not places:
-        return LikelihoodEstimates([e.firth() for e in estimates] if method.firth else estimates)
-    names = problem.model_spec.features.labels()
-    separated, set_aside = [names[j] for j in np.unique(np.concatenate(places))], 0
-    if not problem.is_replicate:
-        _refuse_separated(separated, problem, method)
-    for k, part in enumerate(parts):
-        ordinary, count = estimates[k].without_extreme_separated(part)
-        if count:
-            estimates[k] = maximum_likelihood(ordinary, request.fit_intercept, request.solver)
-            set_aside = max(set_aside, count)
-    if problem.imputations:  # Firth's penalty would move the other coefficients in this table alone
-        return LikelihoodEstimates(
-            [estimate.map_estimate() for estimate in estimates], separated, set_aside
-        )
-    if method.firth or (method.intervals == "profile" and estimates[0].likelihood.is_nominal):
-        return LikelihoodEstimates(
-            [estimate.firth() for estimate in estimates], separated, set_aside
-        )
-    return LikelihoodEstimates(finite_estimates(estimates), separated, set_aside)
-
-
-def _refuse_separated(separated: list[str], problem: Problem, method: MaximumLikelihood) -> None:
-    cause = (
-        f"The classes are separated by {listed(separated, 10)}, so no maximum-likelihood "
-        "estimate exists"
-    )
-    if method.firth is False:
-        raise InputError(
-            f"{cause}. Leave out {option('firth', False)}, or add a penalty with {option('C')}."
-        )
-    roles = problem.source.roles
-    values = (
-        method.cov,
-        roles.cluster,
-        roles.strata,
-        roles.sampling_weights,
-        problem.request.class_weight,
-    )
-    if asked := [name for name, value in zip(SANDWICHES, values, strict=True) if value is not None]:
-        given = option(asked[0])
-        raise InputError(
-            f"{cause}, and the sandwich errors of {given} would be far too small. Leave out "
-            f"{' and '.join(map(option, asked))} for a finite estimate, or merge or drop those "
-            "terms. If one was recorded after the outcome, drop it."
-        )
-
-
-def _across_empty_cells(estimate: Estimate, problem: Problem) -> Ints:
-    """The places that lose their meaning when an interaction loses a column to an empty cell, or
-    a category loses a level to a term that is constant within its levels."""
-    terms, basis = problem.model_spec.terms, estimate.basis
-    moved = np.zeros(terms.width, bool)
-    for term, at in terms.placed():
+    basis = estimate.basis
+    is_unestimable = np.zeros(terms.width, bool)
+    for term, span in terms.placed():
         if len(term.categories) > 1 and len(term.categories) == len(term.factors):
-            own = basis.aliases.keys() & set(range(at.start, at.stop))
-            for place in own if own and _lacks_a_cell(term, problem) else ():
-                moved |= np.abs(basis.aliases[place]) * basis.sizes > 1e-6
+            aliased = basis.aliases.keys() & set(range(span.start, span.stop))
+            if not (aliased and _has_empty_cell(term, problem)):
+                continue
+            for index in aliased:
+                is_unestimable |= np.abs(basis.aliases[index]) * basis.sizes > _ALIAS_TOLERANCE
         elif len(term.factors) == len(term.categories) == 1 and not problem.request.classical:
-            levels = range(at.start, at.stop)
-            lost = basis.aliases.keys() & set(levels)
-            for place in lost if len(lost) < len(levels) else ():
+            levels = range(span.start, span.stop)
+            aliased_levels = basis.aliases.keys() & set(levels)
+            if len(aliased_levels) == len(levels):
+                continue
+            for index in aliased_levels:
                 # Another term is constant within the levels, and takes the lost one's coefficient.
-                is_constant = np.abs(basis.aliases[place]) * basis.sizes > 1e-6
+                is_constant = np.abs(basis.aliases[index]) * basis.sizes > _ALIAS_TOLERANCE
                 is_constant[[0, *levels]] = False
-                moved |= is_constant
-    return np.intersect1d(np.flatnonzero(moved), basis.kept)
+                is_unestimable |= is_constant
+    return np.intersect1d(np.flatnonzero(is_unestimable), basis.kept)
 
 
-def _lacks_a_cell(term: Term, problem: Problem) -> bool:
-    """Otherwise it only has a column too many beside the intercept, as a:b alone does."""
+def _has_empty_cell(term: Term, problem: Problem) -> bool:
+    """Whether some combination of an interaction's levels has no row.
+
+    If none is empty, an aliased column is only one too many beside the intercept, as in a:b alone.
+    """
     terms = problem.model_spec.terms
     codes = terms.read(problem.source.rows.table).codes
-    cells = np.unique([codes[factor.column] for factor in term.categories], axis=1).shape[1]
-    return int(cells) < math.prod(len(terms.category[f.column].levels) for f in term.categories)
+    n_occupied = np.unique([codes[factor.column] for factor in term.categories], axis=1).shape[1]
+    n_cells = math.prod(len(terms.category[factor.column].levels) for factor in term.categories)
+    return int(n_occupied) < n_cells
 
 
-def _misfit(problem: Problem, found: LikelihoodEstimates) -> GoodnessOfFit | None:
-    """That of any counts, whose trials all weigh the same."""
-    source = problem.source
-    has_risks = problem.model_spec.groups.has_absolute_risks
-    if source.rows.repeats is None or not has_risks or not has_plain_weights(problem):
-        return None
-    return cast(
-        GoodnessOfFit,
-        source.reduce(partial(GoodnessOfFit.of, _model(problem, found)), source.columns),
-    )
-
-
-def _with_misfit(fit: Fit, found: LikelihoodEstimates, problem: Problem) -> Fit:
-    """With the deviance and the dispersion of any counts."""
-    if found.misfit is None:
+def _with_goodness_of_fit(fit: Fit, result: LikelihoodEstimates, problem: Problem) -> Fit:
+    """Add the deviance and the dispersion of any binomial counts."""
+    sums = result.goodness_of_fit
+    if sums is None:
         return fit
-    deviance = None if fit.variance_components or problem.imputations else found.misfit.deviance
-    return replace(
-        fit, deviance=deviance, count_dispersion=found.misfit.dispersion(found.estimates[0].size)
-    )
+    deviance = None if fit.variance_components or problem.imputations else sums.deviance
+    dispersion = sums.dispersion(result.estimates[0].size)
+    return replace(fit, deviance=deviance, count_dispersion=dispersion)
 
 
-def _with_measures(fit: Fit, estimate: Estimate, problem: Problem) -> Fit:
-    """With the log-likelihood and all that follows from it."""
-    size, totals, loglik = estimate.size, problem.data.class_totals, estimate.loglik
-    aic, bic = 2 * size - 2 * loglik, size * math.log(totals.sum()) - 2 * loglik
+def _with_information_criteria(fit: Fit, estimate: Estimate, problem: Problem) -> Fit:
+    """Add the log-likelihood, AIC, BIC and McFadden's pseudo R², 1 - loglik / null loglik."""
+    n_parameters = estimate.size
+    totals = problem.data.class_totals
+    loglik = estimate.loglik
+    aic = 2 * n_parameters - 2 * loglik
+    bic = n_parameters * math.log(totals.sum()) - 2 * loglik
     fit = replace(fit, loglik=loglik, aic=aic, bic=bic)
-    if fit.variance_components:  # no model without terms is the plain one to measure against
+    if fit.variance_components:  # a mixed model has no one null model to compare with
         return fit
-    null = float(totals @ np.log(totals / totals.sum()))
-    if not problem.model_spec.groups.rows_are_independent:  # whose own rows are prepared already
-        null = -Likelihood.evaluate(estimate.likelihood, np.zeros_like(estimate.point.x)).value
+    null_loglik = float(totals @ np.log(totals / totals.sum()))
+    if not problem.model_spec.groups.rows_are_independent:
+        # Matched sets: all coefficients zero, in the likelihood that is prepared already.
+        zero = np.zeros_like(estimate.point.x)
+        null_loglik = -Likelihood.evaluate(estimate.likelihood, zero).value
     elif problem.model_spec.offset or not problem.request.fit_intercept:
-        null = loglik_with(np.arange(0), problem)[0]
-    return replace(fit, mcfadden=1 - loglik / null)
+        null_loglik = submodel_loglik(np.arange(0), problem)[0]
+    return replace(fit, mcfadden=1 - loglik / null_loglik)

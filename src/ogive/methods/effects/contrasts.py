@@ -1,4 +1,10 @@
-"""Standardised risks: the mean probability over the rows, with one column set to a value in all."""
+"""Contrasts between two values of a column, by standardisation (the g-formula).
+
+The column is set to one value in every row, and the predicted risks are averaged; then likewise at
+the other value. The two standardised risks give a risk difference, a risk ratio and a marginal
+effect such as an odds ratio, with intervals by the delta method. The conditional effect, which
+holds the other columns fixed, is given beside them if it is the same in all rows.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -28,43 +34,58 @@ MOST_LEVELS: Final = 200
 _Sums = dict[tuple[Label | None, float, float], RiskSums]
 
 
-class _Formula(NamedTuple):
-    """A measure of two risks: ``back(signs[0] * forth(first) + signs[1] * forth(second))``.
+class _RiskMeasure(NamedTuple):
+    """A function of two risks, ``inverse(signs[0] * transform(p0) + signs[1] * transform(p1))``.
 
-    Its interval is symmetric before `back`. `derivative` is that of `forth`.
+    Its interval is symmetric before `inverse` is applied. `derivative` is that of `transform`.
     """
 
     signs: tuple[int, int]
-    forth: Callable[[Floats], Floats]
+    transform: Callable[[Floats], Floats]
     derivative: Callable[[Floats], Floats]
-    back: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
 
 
 def contrast(
     fit: FittedModel, column: str, values: Sequence[Any], by: str | None
 ) -> tuple[list[Contrast], list[Diagnostic]]:
-    """A row for each pair of values, level of `by` and class; and notes on them."""
+    """Compare a column's values by their standardised risks and their conditional effect.
+
+    Parameters
+    ----------
+    values
+        The two values to compare, as the user wrote them. If there are none, each level is compared
+        with the reference, or a number's only two values with each other.
+    by
+        A column within each of whose levels the comparison is made.
+
+    Returns
+    -------
+    A record for each level of `by`, pair of values and class; and notes on them.
+    """
     fit.require(column, option("contrast"))
-    pairs = _pairs(fit, column, values)
-    columns_with_values = sorted({value for pair in pairs for value in pair})
-    fit.design_along(column, np.array(columns_with_values))  # for its refusals
+    pairs = _pairs_to_compare(fit, column, values)
+    compared_values = sorted({value for pair in pairs for value in pair})
+    fit.design_along(column, np.array(compared_values))  # raises if a term is undefined there
     subgroups = dict(_subgroups(fit.rows, by))
-    tables: list[_Sums] = []
+    sums_by_table: list[_Sums] = []
     if fit.has_risks:
-        for problem, model in fit.each_table():
+        for problem, model in fit.imputed_fits():
             population = Population.of(problem, model, "A standardised risk")
             sum_risks = partial(_summed_risks, population, column, pairs, by)
-            tables.append(problem.source.reduce(sum_risks, problem.source.columns))
-    levels = {level for table in tables for level, *_ in table} or subgroups.keys()
+            sums_by_table.append(problem.source.reduce(sum_risks, problem.source.columns))
+    levels = {level for table in sums_by_table for level, *_ in table} or subgroups.keys()
     has_random_slope = any(column in varying.columns() for _, varying in fit.terms.varying)
 
     contrasts = []
-    for level in _in_order(fit, by, levels):
+    for level in _ordered_levels(fit, by, levels):
         rows = fit.scenario.take(subgroups.get(level, slice(None)))
         for start, end in pairs:
-            marginal = _marginal(fit, column, [table.get((level, start, end)) for table in tables])
+            marginal = _marginal_measures(
+                fit, column, [table.get((level, start, end)) for table in sums_by_table]
+            )
             change = None if has_random_slope else fit.design_changes(column, start, [end], rows)
-            for j, k in enumerate(fit.model.family.reported_classes):
+            for position, k in enumerate(fit.model.family.reported_classes):
                 conditional = (
                     None if change is None else fit.conditional_effects(column, change, k)[0]
                 )
@@ -73,27 +94,31 @@ def contrast(
                         column=column,
                         start=fit.shown(column, start),
                         end=fit.shown(column, end),
-                        by=_shown(fit, by, level),
+                        by=_shown_level(fit, by, level),
                         label=fit.model.class_names[k],
                         conditional_effect=conditional,
                         scale=fit.scale,
-                        **{name: by_class[j] for name, by_class in marginal.items()},
+                        **{name: by_class[position] for name, by_class in marginal.items()},
                     )
                 )
-    notes = list(_diagnose(fit, column, columns_with_values, contrasts))
+    notes = list(_diagnose(fit, column, compared_values, contrasts))
     if by is not None and (fit.rows.table.levels(by).codes < 0).any():
         notes.append(RowsInNoLevel(columns=(by,)))
     return contrasts, notes
 
 
-def _pairs(fit: FittedModel, column: str, values: Sequence[Any]) -> list[tuple[float, float]]:
+def _pairs_to_compare(
+    fit: FittedModel, column: str, values: Sequence[Any]
+) -> list[tuple[float, float]]:
+    """The pairs (from, to) of values to compare. They all start at the same value."""
     example = option("contrast", f"{column}=FROM,TO")
     if values:
         pair = [fit.value(column, value) for value in values]
         if len(pair) != 2 or pair[0] == pair[1]:
             raise InputError(f"A contrast needs two different values, as in {example}.")
         return [(pair[0], pair[1])]
-    if (category := fit.terms.category.get(column)) is not None:
+    category = fit.terms.category.get(column)
+    if category is not None:
         if len(category.levels) > MOST_LEVELS:
             raise InputError(
                 f"{column!r} has over {MOST_LEVELS} levels. Name two, as in {example}."
@@ -109,7 +134,7 @@ def _pairs(fit: FittedModel, column: str, values: Sequence[Any]) -> list[tuple[f
 
 
 def _subgroups(rows: Observations, by: str | None) -> Iterator[tuple[Label | None, Ints | slice]]:
-    """Each level with its rows. Those with a missing value are in none."""
+    """Yield each level of `by` with its rows, or None with all rows. Missing values are in none."""
     if by is None:
         yield None, slice(None)
         return
@@ -123,20 +148,22 @@ def _subgroups(rows: Observations, by: str | None) -> Iterator[tuple[Label | Non
         yield cells.labels[k], np.flatnonzero(cells.codes == k)
 
 
-def _in_order(fit: FittedModel, by: str | None, levels: Any) -> list[Label | None]:
+def _ordered_levels(fit: FittedModel, by: str | None, levels: Any) -> list[Label | None]:
+    """Sort levels of `by` as the model or the table does, with any others after them."""
     if by is None:
         return [None]
     by_name = {spell(level): level for level in levels}
     category = fit.terms.category.get(by)
-    known = category.levels if category else fit.rows.table.levels(by).levels
+    model_order = category.levels if category else fit.rows.table.levels(by).levels
     return [
         by_name[name]
-        for name in dict.fromkeys([*known, *sorted_levels(by_name)])
+        for name in dict.fromkeys([*model_order, *sorted_levels(by_name)])
         if name in by_name
     ]
 
 
-def _shown(fit: FittedModel, by: str | None, level: Label | None) -> str | float | None:
+def _shown_level(fit: FittedModel, by: str | None, level: Label | None) -> str | float | None:
+    """A level of `by` for the output: a number if the column is numeric, and otherwise text."""
     is_number = type(level) in (int, float) and by not in fit.terms.category
     return level if level is None or is_number else spell(level)
 
@@ -148,7 +175,7 @@ def _summed_risks(
     by: str | None,
     chunk: Observations,
 ) -> _Sums:
-    """The sums over one chunk of rows. All the pairs start at the same value."""
+    """Over one chunk of rows, sum the predicted risks at both values of each pair, by subgroup."""
     all_rows = population.scenario(chunk)
     all_weights = population.weights(chunk)
     all_units = population.units(chunk)
@@ -164,54 +191,59 @@ def _summed_risks(
     return sums
 
 
-def _formulas(fit: FittedModel) -> dict[str, _Formula | None]:
-    """For each of a `Contrast`'s fields that is a function of the two risks, that function."""
+def _risk_measures(fit: FittedModel) -> dict[str, _RiskMeasure | None]:
+    """For each field of a `Contrast` that is a function of the two risks, that function."""
     link = risk_link(fit.model.family)
 
     def link_derivative(risks: Floats) -> Floats:
         return 1 / link.density(link.quantile(risks))
 
-    on_link = partial(_Formula, forth=link.quantile, derivative=link_derivative)
+    on_link = partial(_RiskMeasure, transform=link.quantile, derivative=link_derivative)
     # One ordered class's risk has odds, but no hazard or probit on the model's own scale.
     has_effect = link == fit.model.family.link
+    marginal_effect = on_link((-1, 1), inverse=fit.scale.from_predictor) if has_effect else None
     return {
-        "risk_from": on_link((1, 0), back=link.cdf),
-        "risk_to": on_link((0, 1), back=link.cdf),
-        "risk_difference": _Formula((-1, 1), np.asarray, np.ones_like, np.asarray),
-        "risk_ratio": _Formula((-1, 1), np.log, np.reciprocal, np.exp),
-        "marginal_effect": on_link((-1, 1), back=fit.scale.from_predictor) if has_effect else None,
+        "risk_from": on_link((1, 0), inverse=link.cdf),
+        "risk_to": on_link((0, 1), inverse=link.cdf),
+        "risk_difference": _RiskMeasure((-1, 1), np.asarray, np.ones_like, np.asarray),
+        "risk_ratio": _RiskMeasure((-1, 1), np.log, np.reciprocal, np.exp),
+        "marginal_effect": marginal_effect,
     }
 
 
-def _marginal(
+def _marginal_measures(
     fit: FittedModel, column: str, tables: list[RiskSums | None]
 ) -> dict[str, list[Measure | None]]:
-    """Each of the `_formulas` for each class, given the sums in each completed table."""
+    """Estimate each of the `_risk_measures` for each class, pooled over any imputed tables.
+
+    `tables` has the sums of the risks in each table, or None where it lacks the subgroup.
+    """
     complete = [sums for sums in tables if sums]
     is_known = 0 < len(complete) == len(tables) and column not in fit.left_out
     marginal: dict[str, list[Measure | None]] = {}
-    for name, formula in _formulas(fit).items():
-        if formula is None or not is_known:
+    for name, measure in _risk_measures(fit).items():
+        if measure is None or not is_known:
             marginal[name] = [None] * len(fit.model.family.reported_classes)
             continue
-        signs = np.array(formula.signs)[:, None]
+        signs = np.array(measure.signs)[:, None]
         predictions = []
         for sums in complete:
             # A risk of 0 has no link, which must not spoil the measure of the other one alone.
             risks = np.where(signs != 0, sums.means, 0.5)
             with np.errstate(all="ignore"):
-                values = (signs * formula.forth(risks)).sum(axis=0)
-                predictions.append(sums.function(values, signs * formula.derivative(risks)))
-        inferred = fit.pooled(predictions)
+                values = (signs * measure.transform(risks)).sum(axis=0)
+                predictions.append(sums.function(values, signs * measure.derivative(risks)))
+        estimates = fit.pooled(predictions)
         if not signs.all():  # a risk alone has no null hypothesis
-            inferred.p[:] = np.nan
-        marginal[name] = measures(inferred, formula.back)
+            estimates.p[:] = np.nan
+        marginal[name] = measures(estimates, measure.inverse)
     return marginal
 
 
 def _diagnose(
     fit: FittedModel, column: str, values: list[float], contrasts: list[Contrast]
 ) -> Iterator[Diagnostic]:
+    """Notes on extrapolation, and on why some contrasts have no estimate or no interval."""
     yield from fit.extrapolation(column, values)
     if not fit.has_risks:
         yield NoAbsoluteRisks()

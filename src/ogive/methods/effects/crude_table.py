@@ -1,4 +1,9 @@
-"""The table of a paper: each column's counts, and its effects alone and in the model."""
+"""The table of crude and adjusted effects that a paper reports, such as odds ratios.
+
+For each column it gives the counts of observations and events, the crude effect from a model of
+that column alone, and the adjusted effect from the full model. This module computes the numbers;
+`report` words the title and the footnote.
+"""
 
 import re
 from collections.abc import Mapping
@@ -27,33 +32,43 @@ from ogive.tables.formatting import spell
 
 
 def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> EffectTable:
-    """For each class that has effects, a row for each number and for each level."""
+    """Compute the table, with a row for each number and each level, for each class with effects.
+
+    `per` gives, for some numeric columns, the step whose effect is reported. The default is 1.
+    """
     for column, step in per.items():
         fit.require(column, option("per"))
         if column in fit.terms.category:
             raise InputError(f"{option('per')} needs numbers, and {column!r} has levels.")
         require_number(f"The step of {column!r}", step, 0, np.finfo(float).max, above=True)
-    each = [
-        own.source.reduce(partial(_counts, fit.terms), own.source.columns)
-        for own in fit.problem.per_imputation()
+
+    counts_by_table = [
+        problem.source.reduce(partial(_count_by_group, fit.terms), problem.source.columns)
+        for problem in fit.problem.per_imputation()
     ]
-    variables = [
-        _Variable(fit, name, float(per.get(name, 1)), np.mean([own[name] for own in each], axis=0))
-        for name in fit.terms.columns()
-    ]
+    sections = []
+    for column in fit.terms.columns():
+        mean_counts = np.mean([counts[column] for counts in counts_by_table], axis=0)
+        sections.append(_TableSection(fit, column, float(per.get(column, 1)), mean_counts))
+
     classes = fit.compared_classes()
-    rows = [row for k in classes for own in variables for row in own.rows(k)]
-    shown = [row for k in classes for own in variables for row in own.shown(k)]
-    names = {own.column: own.heading(results) for own in variables}
-    first = fit.model.class_names[0]
-    comparisons = {row.label: f"{row.label} against {first}" for row in rows if len(classes) > 1}
-    separating = [v.column for v in variables if v.crude and v.crude.inference.estimate.separation]
+    rows = [row for k in classes for section in sections for row in section.rows(k)]
+    shown = [row for k in classes for section in sections for row in section.shown(k)]
+    headings = {section.column: section.heading(results) for section in sections}
+    step_names = {section.column: section.step_name for section in sections}
+    baseline = fit.model.class_names[0]
+    comparisons = {row.label: f"{row.label} against {baseline}" for row in rows if len(classes) > 1}
+    separating = [
+        section.column
+        for section in sections
+        if section.crude and section.crude.inference.estimate.separation
+    ]
     return EffectTable(
         rows,
         shown,
         _target_name(fit, results.labels),
-        names,
-        {own.column: own.step_name for own in variables},
+        headings,
+        step_names,
         comparisons,
         separating,
         frozenset(fit.left_out),
@@ -68,112 +83,136 @@ def _target_name(fit: FittedModel, labels: Mapping[str, str]) -> str:
     return labels.get(name, name)
 
 
-def _bands(terms: Terms, column: str) -> Coded | None:
-    """The bands, or the comparison, that are a number's only term."""
-    own = terms.terms_of(column)
-    factor = own[0].factors[0] if len(own) == 1 and len(own[0].factors) == 1 else None
-    is_own = isinstance(factor, Coded) and factor.columns() == [column]
-    return factor if isinstance(factor, Coded) and is_own and factor.levels() else None
+def _bands_of(terms: Terms, column: str) -> Coded | None:
+    """The factor that cuts a number into bands or compares it, if that is its only term."""
+    its_terms = terms.terms_of(column)
+    if len(its_terms) != 1 or len(its_terms[0].factors) != 1:
+        return None
+    (factor,) = its_terms[0].factors
+    if isinstance(factor, Coded) and factor.columns() == [column] and factor.levels():
+        return factor
+    return None
 
 
-def _groups(terms: Terms, column: str, inputs: Inputs) -> tuple[Ints, int]:
-    """Each row's level or band, or else whether it is 1; and how many such groups there are."""
+def _group_codes(terms: Terms, column: str, inputs: Inputs) -> tuple[Ints, int]:
+    """The group that each row is counted in, and the number of groups.
+
+    A group is a category's level, or a number's band, or else whether the number is 1.
+    """
     if column in terms.category:
         return inputs.codes[column], len(terms.category[column].levels)
-    if (bands := _bands(terms, column)) is not None:
+    if (bands := _bands_of(terms, column)) is not None:
         return codes_of(bands.expression, inputs, len(bands.values)), len(bands.values) + 1
     return 1 * (inputs.numbers[column] == 1), 2
 
 
-def _counts(terms: Terms, rows: Observations) -> dict[str, Floats]:
-    """For each column, the observations by group and class."""
-    inputs, classes, found = terms.read(rows.table), len(rows.outcome.levels), {}
+def _count_by_group(terms: Terms, rows: Observations) -> dict[str, Floats]:
+    """For each column, one chunk's numbers of observations, of shape (groups, classes)."""
+    inputs = terms.read(rows.table)
+    n_classes = len(rows.outcome.levels)
+    counts = {}
     for name in terms.columns():
-        codes, size = _groups(terms, name, inputs)
-        cells = codes * classes + rows.labels
-        found[name] = np.bincount(cells, rows.counts, size * classes).reshape(size, classes) * 1.0
-    return found
+        codes, n_groups = _group_codes(terms, name, inputs)
+        cells = codes * n_classes + rows.labels
+        counts[name] = (
+            np.bincount(cells, rows.counts, n_groups * n_classes).reshape(n_groups, n_classes) * 1.0
+        )
+    return counts
 
 
 @dataclass
-class _Variable:
-    """One column's part of the table."""
+class _TableSection:
+    """One column's rows of the table. A method's `label` is the index of the class they are for."""
 
     fit: FittedModel
     column: str
+    #: For a number, the change whose effect is reported.
     step: float
+    #: The observations, of shape (groups, classes).
     counts: Floats
 
     @cached_property
     def crude(self) -> FittedModel | None:
-        """The fit of the column alone, as it is."""
+        """The fit of the column alone, as a plain category or a straight line."""
         name = self.column
         factor = Category(name, name, 0) if name in self.fit.terms.category else Number(name, name)
-        return _alone(self.fit, name, [Term([factor])])
+        return _crude_fit(self.fit, name, [Term([factor])])
 
     @cached_property
     def _crude_as_modelled(self) -> FittedModel | None:
-        own = self.fit.terms.terms_of(self.column)
-        return _alone(self.fit, self.column, own) if self._bands or self._doubles else self.crude
+        """The fit of the column alone, in bands or as a logarithm if the model has it so."""
+        if self._bands or self._is_per_doubling:
+            return _crude_fit(self.fit, self.column, self.fit.terms.terms_of(self.column))
+        return self.crude
 
     @cached_property
     def _bands(self) -> Coded | None:
-        return (
-            None if self.column in self.fit.terms.category else _bands(self.fit.terms, self.column)
-        )
+        if self.column in self.fit.terms.category:
+            return None
+        return _bands_of(self.fit.terms, self.column)
 
     @cached_property
-    def _doubles(self) -> bool:
+    def _is_per_doubling(self) -> bool:
         """Whether one effect holds for each doubling, as under a logarithm."""
-        fit, x = self.fit, self.fit.inputs.numbers.get(self.column)
+        fit = self.fit
+        x = self.fit.inputs.numbers.get(self.column)
         if x is None or self._bands or x.min() <= 0 or fit.terms.partners(self.column):
             return False
         return bool(fit.scenario.are_uniform(self.column, x, [2 * x])[0])
 
     def heading(self, results: Results) -> str:
-        """A comparison's levels are True and False, which mean nothing without it."""
+        """The column's label; or a comparison, such as `age > 65`, whose levels are logical."""
         if self._bands and self._bands.reference in ("True", "False"):
             return re.sub(r"^I\((.*)\)$", r"\1", self._bands.name)
         return results.label_of(self.column)
 
     @property
     def step_name(self) -> str:
-        """What a number's effect is for."""
+        """The step that a number's effect is for, such as "per 10 units" or "per doubling"."""
         number = self.fit.terms.number.get(self.column)
         unit = "unit" if number is None else number.unit
         plain = f"per {unit}" if self.step == 1 else f"per {spell(self.step)} {unit}s"
-        return "per doubling" if self._doubles else plain
+        return "per doubling" if self._is_per_doubling else plain
 
     def rows(self, label: int) -> list[TableRow]:
         """A row for each level, or one for a number's step."""
         if (category := self.fit.terms.category.get(self.column)) is not None:
             levels = {k: (name, 1.0 * k) for k, name in enumerate(category.levels)}
-            return self._of_levels(label, levels, self.fit.reference(self.column), self.crude)
-        return [self._of_step(label, self.fit.inputs.numbers[self.column] + self.step, self.crude)]
+            return self._level_rows(label, levels, self.fit.reference(self.column), self.crude)
+        return [self._step_row(label, self.fit.inputs.numbers[self.column] + self.step, self.crude)]
 
     def shown(self, label: int) -> list[TableRow]:
-        """The same, but for a flag, bands or a logarithm."""
-        fit, x = self.fit, self.fit.inputs.numbers.get(self.column)
+        """The rows to print. They are `rows`, except that a 0/1 column or a banded number has a
+        row for each level, and a logarithm's step is a doubling.
+        """
+        fit = self.fit
+        x = self.fit.inputs.numbers.get(self.column)
         if x is not None and self._bands is not None:
-            codes, firsts = np.unique(_groups(fit.terms, self.column, fit.inputs)[0], True)
+            codes, first_rows = np.unique(_group_codes(fit.terms, self.column, fit.inputs)[0], True)
             names = self._bands.levels()
-            levels = {k: (names[k], x[at]) for k, at in zip(codes.tolist(), firsts, strict=True)}
+            levels = {
+                k: (names[k], x[row]) for k, row in zip(codes.tolist(), first_rows, strict=True)
+            }
             base = next((k for k in levels if names[k] == self._bands.reference), min(levels))
-            return self._of_levels(label, levels, base, self._crude_as_modelled)
+            return self._level_rows(label, levels, base, self._crude_as_modelled)
         if x is not None and self.step == 1 and np.isin(x, (0, 1)).all():
-            return self._of_levels(label, {0: ("0", 0.0), 1: ("1", 1.0)}, 0, self.crude)
-        if x is not None and self._doubles:
-            return [self._of_step(label, 2 * x, self._crude_as_modelled)]
+            return self._level_rows(label, {0: ("0", 0.0), 1: ("1", 1.0)}, 0, self.crude)
+        if x is not None and self._is_per_doubling:
+            return [self._step_row(label, 2 * x, self._crude_as_modelled)]
         return self.rows(label)
 
-    def _row(self, label: int, counts: Floats, level: str | None, ratios: Any) -> TableRow:
+    def _row(self, label: int, counts: Floats, level: str | None, effects: Any) -> TableRow:
+        """One row, from its `counts` by class. `effects` is (crude, adjusted), or None for a
+        reference level.
+        """
         events = None if self.fit.model.family.shares_slopes else counts[label].item()
-        name, per = self.fit.class_name(label), self.step if level is None else None
-        alone, adjusted = ratios or (None, None)
+        name = self.fit.class_name(label)
+        per = self.step if level is None else None
+        crude, adjusted = effects or (None, None)
         n = counts.sum().item()
-        return TableRow(self.column, level, per, name, n, events, alone, adjusted, not ratios)
+        return TableRow(self.column, level, per, name, n, events, crude, adjusted, not effects)
 
-    def _of_step(self, label: int, ends: Floats, crude: FittedModel | None) -> TableRow:
+    def _step_row(self, label: int, ends: Floats, crude: FittedModel | None) -> TableRow:
         """The row for a move of each row's number to its entry in `ends`."""
         starts = self.fit.inputs.numbers[self.column]
 
@@ -186,10 +225,13 @@ class _Variable:
 
         return self._row(label, self.counts.sum(axis=0), None, [effect(crude), effect(self.fit)])
 
-    def _of_levels(
+    def _level_rows(
         self, label: int, levels: dict[int, tuple[str, float]], base: int, crude: FittedModel | None
     ) -> list[TableRow]:
-        """`levels` has each group's name, and a value of the column that lies in it."""
+        """A row for the `base` level, and then one that compares each other level with it.
+
+        `levels` has, by each group's code, its name and a value of the column that lies in it.
+        """
         others = [code for code in levels if code != base]
         ends = [levels[code][1] for code in others]
 
@@ -200,27 +242,36 @@ class _Variable:
             return fit.conditional_effects(self.column, changes, label)
 
         rows = [self._row(label, self.counts[base], levels[base][0], None)]
-        for code, *both in zip(others, effects(crude), effects(self.fit), strict=True):
+        pairs = zip(effects(crude), effects(self.fit), strict=True)
+        for code, both in zip(others, pairs, strict=True):
             rows.append(self._row(label, self.counts[code], levels[code][0], both))
         return rows
 
 
-def _alone(fit: FittedModel, column: str, own: list[Term]) -> FittedModel | None:
-    """A fit of one column's terms, on the same rows and with the same kind of errors."""
+def _crude_fit(fit: FittedModel, column: str, column_terms: list[Term]) -> FittedModel | None:
+    """Fit one column's terms alone, to the same rows and with the same kind of standard errors.
+
+    Any offset, matched sets and random effects stay. Returns None if there is no such fit.
+    """
     progress.report("crude %ss of %s", fit.scale.name, column)
-    terms, problem, method = fit.terms, fit.problem, fit.problem.request.method
+    terms = fit.terms
+    problem = fit.problem
+    method = fit.problem.request.method
     assert isinstance(method, MaximumLikelihood)
-    own = [*own, *(Term([gap]) for gap in terms.indicators_of(column))]
-    alone = terms.with_terms(own, terms.random)
+    column_terms = [
+        *column_terms,
+        *(Term([indicator]) for indicator in terms.indicators_of(column)),
+    ]
+    alone = terms.with_terms(column_terms, terms.random)
     problem = replace(
         problem,
         model_spec=replace(problem.model_spec, features=alone),
         request=replace(problem.request, fit_intercept=problem.model_spec.groups.has_intercept),
     )
     try:
-        found = model_and_inference(
+        model, inference = model_and_inference(
             problem, replace(method, firth=fit.inference.estimate.is_firth or None)
         )
     except (InputError, FitError):  # as for a column that is constant within every matched set
         return None
-    return FittedModel(*found, problem)
+    return FittedModel(model, inference, problem)

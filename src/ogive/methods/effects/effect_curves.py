@@ -1,4 +1,9 @@
-"""The conditional effect along a numeric column, with the tests of any effect and of curvature."""
+"""Dose-response curves: the conditional effect of a numeric column along its range.
+
+At each point, the effect (an odds ratio, under the logit) compares that value with a reference
+value, with the other columns fixed. Two Wald tests go with a curve: that it is flat, and that it
+is a straight line on the scale of the linear predictor.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Final
@@ -10,14 +15,14 @@ from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
 from ogive.inference.delta_method import linear_prediction
 from ogive.inference.reported_effects import DoseResponseCurve
-from ogive.methods.effects.fitted_model import FittedModel, known
+from ogive.methods.effects.fitted_model import FittedModel, none_if_nan
 from ogive.model.terms.formula.splines import Curves
 from ogive.tables.formatting import listed
 
 _POINTS: Final = 101
 #: Fewer serve where each point costs a profile of the likelihood.
 _PROFILED_POINTS: Final = 25
-#: Where the curve is looked at, to find the coefficients that its tests are about.
+#: At so many points the design is examined, to find the coefficients that the tests are about.
 _TESTED_POINTS: Final = 300
 _BINS: Final = 40
 
@@ -27,18 +32,18 @@ def odds_curves(fit: FittedModel, column: str, values: Sequence[Any]) -> list[Do
 
     `values` holds the reference value, or is empty for the median.
     """
-    _require_alone(fit, column, values)
-    distribution = fit.spread_of(column)
+    _require_single_curve(fit, column, values)
+    distribution = fit.distribution_of(column)
     low, median, high = distribution.quantiles(np.array([0.01, 0.5, 0.99]))
-    least, most = distribution.values[[0, -1]]
+    minimum, maximum = distribution.values[[0, -1]]
     reference = fit.value(column, values[0]) if values else float(median)
     count = _PROFILED_POINTS if fit.inference.uses_profile(_PROFILED_POINTS) else _POINTS
-    points = np.linspace(low, high, count) if low < high else np.linspace(least, most, count)
-    if least <= reference <= most:  # where the band closes
+    points = np.linspace(low, high, count) if low < high else np.linspace(minimum, maximum, count)
+    if minimum <= reference <= maximum:  # include it, since the band narrows to a point there
         points = np.union1d(points[np.abs(points - reference) > 1e-9 * np.ptp(points)], reference)
     tested = np.union1d(
         distribution.quantiles(np.linspace(0, 1, _TESTED_POINTS)),
-        np.linspace(least, most, _TESTED_POINTS),
+        np.linspace(minimum, maximum, _TESTED_POINTS),
     )
     at_reference = fit.design_along(column, np.array([reference]))
     changes = fit.design_along(column, points) - at_reference
@@ -48,8 +53,8 @@ def odds_curves(fit: FittedModel, column: str, values: Sequence[Any]) -> list[Do
 
     curves = []
     for k, combination in fit.compared_classes().items():
-        inferred = fit.linear(linear_prediction(fit.model, changes, combination), has_p=False)
-        effects = np.array([inferred.estimate, inferred.low, inferred.high])
+        estimates = fit.linear(linear_prediction(fit.model, changes, combination), has_p=False)
+        effects = np.array([estimates.estimate, estimates.low, estimates.high])
         curves.append(
             DoseResponseCurve(
                 column=column,
@@ -78,7 +83,8 @@ def _histogram(distribution: Curves, low: float, high: float) -> Floats:
     return np.asarray(np.diff(np.interp(edges, halfway, cumulative)) / cumulative[-1])
 
 
-def _require_alone(fit: FittedModel, column: str, values: Sequence[Any]) -> None:
+def _require_single_curve(fit: FittedModel, column: str, values: Sequence[Any]) -> None:
+    """Raise InputError unless the column is numeric, estimable and in no interaction."""
     fit.require(column, option("curve"))
     if column in fit.terms.category:
         raise InputError(
@@ -100,24 +106,32 @@ def _require_alone(fit: FittedModel, column: str, values: Sequence[Any]) -> None
 
 
 def _hypotheses(fit: FittedModel, changes: Floats, distances: Floats) -> tuple[Floats, Floats]:
-    """Rows over the design's columns that are all zero if the curve is flat, and if it is straight.
+    """The hypotheses that the curve is flat, and that it is straight.
 
-    There are none of the second if the terms can make no line, or nothing else.
+    Each is a matrix with a column for each design column, whose product with the coefficients is
+    zero if it holds. The second has no rows if the terms can make no line, or nothing else.
+
+    Parameters
+    ----------
+    changes
+        At each point, the design row less that at the reference: (points, design columns).
+    distances
+        Each point less the reference value.
     """
     sizes = np.abs(changes).max(axis=0)
-    moving = np.intersect1d(np.flatnonzero(sizes), fit.inference.estimate.basis.kept)
-    flat = (moving[:, None] == np.arange(len(sizes))) * sizes
-    scaled = changes[:, moving] / sizes[moving]
-    line = np.linalg.lstsq(scaled, distances)[0]
-    if np.abs(scaled @ line - distances).max() > 1e-8 * np.ptp(distances):
+    involved = np.intersect1d(np.flatnonzero(sizes), fit.inference.estimate.basis.kept)
+    flat = (involved[:, None] == np.arange(len(sizes))) * sizes
+    scaled = changes[:, involved] / sizes[involved]
+    straight_line = np.linalg.lstsq(scaled, distances)[0]
+    if np.abs(scaled @ straight_line - distances).max() > 1e-8 * np.ptp(distances):
         return flat, flat[:0]
-    return flat, linalg.null_space(line[None]).T @ flat
+    return flat, linalg.null_space(straight_line[None]).T @ flat
 
 
 def _p_value(fit: FittedModel, hypothesis: Floats, combination: Floats) -> float | None:
-    """That of the test that some rows over the design's columns all have a zero effect."""
+    """The Wald p-value of one of the `_hypotheses`, for a `combination` of linear predictors."""
     if not len(hypothesis):
         return None
     combinations = fit.combinations(linear_prediction(fit.model, hypothesis, combination).jacobian)
     values = combinations @ fit.inference.estimate.point.x
-    return known(fit.inference.joint_test(values, combinations)[1])
+    return none_if_nan(fit.inference.joint_test(values, combinations)[1])

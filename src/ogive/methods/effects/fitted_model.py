@@ -1,6 +1,8 @@
-"""A fit with its rows, in which a column can be set to any value that a user names.
+"""What every reported effect is computed from: a fitted model with its rows, and their population.
 
-The population that risks and marginal effects are averaged over.
+`FittedModel` can set a column to any value that a user names, and tell how the design matrix and
+the linear predictor change. `Population` says how to weight rows, and which were sampled together,
+when their predicted risks are averaged.
 """
 
 import math
@@ -32,61 +34,68 @@ from ogive.tables.formatting import listed, spell
 
 
 def measures(
-    inferred: IntervalEstimates, transform: Callable[[Floats], Floats]
+    estimates: IntervalEstimates, transform: Callable[[Floats], Floats]
 ) -> list[Measure | None]:
-    """Estimates and limits after a monotone `transform`; None where there is no estimate."""
+    """Records of estimates and confidence limits after an increasing `transform`, such as exp.
+
+    An estimate that is NaN gives None.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
-        transformed = transform(np.array([inferred.estimate, inferred.low, inferred.high]))
-    table = np.column_stack([*transformed, inferred.p])
+        transformed = transform(np.array([estimates.estimate, estimates.low, estimates.high]))
+    table = np.column_stack([*transformed, estimates.p])
     rows = np.where(np.isnan(table), np.array(None), table).tolist()
     return [None if row[0] is None else Measure(*row) for row in rows]
 
 
-def known(value: float) -> float | None:
+def none_if_nan(value: float) -> float | None:
     """None in place of NaN."""
     return None if math.isnan(value) else float(value)
 
 
 @dataclass
 class FittedModel(DeltaMethod):
-    """An unpenalised model, with the problem that it solves."""
+    """An unpenalised model, with its inference and the `problem` that it was fitted to.
+
+    Its methods take a column's value as a float: a number, or the code of a category's level.
+    """
 
     problem: Problem
 
     @property
     def terms(self) -> Terms:
-        """The model's."""
+        """The model's terms."""
         return self.model.terms
 
     @property
     def scale(self) -> EffectScale:
-        """That on which effects are reported."""
+        """The scale on which effects are reported, such as that of odds ratios."""
         return EffectScale.of(self.model.family)
 
     @property
     def rows(self) -> Observations:
-        """Those used, or a sample of them if they were streamed."""
+        """The rows that were fitted, or a subsample of them if they were streamed."""
         return self.problem.source.rows
 
     @cached_property
     def scenario(self) -> Scenario:
-        """Those rows as they were observed."""
+        """The `rows` as they were observed, ready to have columns changed."""
         return Scenario.observed(self.model, self.rows.table)
 
     @property
     def inputs(self) -> Inputs:
-        """The model's columns in those rows."""
+        """The columns that the model reads, in the `rows`."""
         return self.scenario.inputs
 
-    def each_table(self) -> Iterator[tuple[Problem, Model]]:
-        """Each completed table with its own coefficients; without imputations, just the one."""
+    def imputed_fits(self) -> Iterator[tuple[Problem, Model]]:
+        """Yield each imputed table's problem and model; without imputations, just the one pair."""
         estimates = self.inference.estimates()
         for problem, estimate in zip(self.problem.per_imputation(), estimates, strict=True):
             yield problem, replace(self.model, layers=[estimate.coefficients(self.terms.width)])
 
     def compared_classes(self) -> dict[int, Floats]:
-        """Each class that has conditional effects, with the combination of the linear predictors
-        that they are effects on. Of classes that share their effects, only the first."""
+        """The classes that have conditional effects, each with the weights on the linear predictors
+        whose combination gives those effects. Of classes that share their effects, only the first.
+        """
         family = self.model.family
         combinations = ((k, family.log_odds_contrast(k)) for k in family.reported_classes)
         compared = [(k, combination) for k, combination in combinations if combination is not None]
@@ -97,30 +106,36 @@ class FittedModel(DeltaMethod):
         return "" if self.model.family.shares_slopes else self.model.class_names[label]
 
     def require(self, column: str, what: str) -> None:
-        """Refuse `what`, an option, if it names no column of the model."""
-        if (encoder := self.terms.sparse.get(column)) is not None:
+        """Raise InputError unless `column` is one of the model's, and has a value to compare.
+
+        `what` is the option that named it.
+        """
+        encoder = self.terms.sparse.get(column)
+        if encoder is not None:
             raise InputError(
                 f"{what} names {column!r}, which holds {encoder.holds} and so has no one value to "
                 "compare."
             )
-        if column not in (columns := self.terms.columns()):
+        columns = self.terms.columns()
+        if column not in columns:
             raise InputError(
                 f"{what} names {column!r}, which the model does not have. Its columns are "
                 f"{listed(columns, 12)}."
             )
 
     def values_of(self, column: str) -> tuple[Floats, Floats]:
-        """A number's known values, and how many observations have each."""
-        values, kept = self.inputs.numbers[column], ~self.inputs.missing.get(column, np.False_)
-        counts = np.broadcast_to(kept, len(values)) * self.rows.counts
+        """A numeric column's values in the rows that have one, and those rows' counts."""
+        values = self.inputs.numbers[column]
+        is_observed = ~self.inputs.missing.get(column, np.False_)
+        counts = np.broadcast_to(is_observed, len(values)) * self.rows.counts
         return values[counts > 0], counts[counts > 0]
 
-    def spread_of(self, column: str) -> Curves:
-        """The same, to take quantiles from."""
+    def distribution_of(self, column: str) -> Curves:
+        """A numeric column's observed distribution, from which quantiles can be taken."""
         return Curves(repr(column), column, *self.values_of(column))
 
     def reference(self, column: str) -> int:
-        """The code of the level that a category's own term takes for zero, or else the first."""
+        """The code of a category's reference level: that whose main effect is 0, or the first."""
         category = self.terms.category[column]
         main_effects = [term for term in self.terms.terms if term.columns() == [column]]
         if not main_effects:
@@ -133,7 +148,7 @@ class FittedModel(DeltaMethod):
         return int(design.any(axis=1).argmin())
 
     def value(self, column: str, given: Any) -> float:
-        """A level's code, or a number, as the user named it."""
+        """Convert a value as the user wrote it to a level's code or a number."""
         if (category := self.terms.category.get(column)) is not None:
             if spell(given) in category.pooled:
                 raise InputError(
@@ -143,26 +158,33 @@ class FittedModel(DeltaMethod):
         return self.terms.number[column].parse(given)
 
     def shown(self, column: str, value: float) -> str | float:
-        """The reverse: a level, a date or a number."""
+        """Convert a level's code or a number back to what the user would write."""
         if (category := self.terms.category.get(column)) is not None:
             return category.levels[int(value)]
         return self.terms.number[column].as_written(value)
 
     def extrapolation(self, column: str, values: list[float]) -> list[Diagnostic]:
-        """A note, if some of a number's values lie outside the data."""
+        """A note if some of the `values` of a numeric column lie outside its observed range."""
         if column not in self.terms.number:
             return []
-        own = self.values_of(column)[0]
-        if not (outside := [value for value in values if not own.min() <= value <= own.max()]):
+        observed = self.values_of(column)[0]
+        minimum = observed.min()
+        maximum = observed.max()
+        outside = [value for value in values if not minimum <= value <= maximum]
+        if not outside:
             return []
-        value, low, high = (self.shown(column, x) for x in (outside[0], own.min(), own.max()))
+        value, low, high = (self.shown(column, x) for x in (outside[0], minimum, maximum))
         return [Extrapolation(value, low, high, columns=(column,))]
 
     def design_along(self, column: str, values: Floats, rows: Scenario | None = None) -> Floats:
-        """`Scenario.design_along` for some of the fit's rows, by default all. It refuses a value
-        at which a term is undefined."""
+        """A row of the design matrix for each of a column's `values`, with other columns fixed.
+
+        It is `Scenario.design_along` on `rows`, by default all of the fit's. Raises InputError for
+        a value at which a term is undefined.
+        """
         design = (rows or self.scenario).design_along(column, values)
-        if not (is_defined := np.isfinite(design).all(axis=1)).all():
+        is_defined = np.isfinite(design).all(axis=1)
+        if not is_defined.all():
             value = self.shown(column, values[is_defined.argmin()])
             raise InputError(f"The model's terms have no value where {column!r} is {spell(value)}.")
         return design
@@ -176,14 +198,18 @@ class FittedModel(DeltaMethod):
         """
         rows = rows or self.scenario
         changes = np.full((len(ends), self.terms.width), np.nan)
-        if uniform := np.flatnonzero(rows.are_uniform(column, start, ends)).tolist():
+        uniform = np.flatnonzero(rows.are_uniform(column, start, ends)).tolist()
+        if uniform:
             in_first_row = [np.ravel(value)[0] for value in (start, *(ends[k] for k in uniform))]
             design = self.design_along(column, np.array(in_first_row), rows)
             changes[uniform] = design[1:] - design[0]
         return changes
 
     def conditional_effects(self, column: str, changes: Floats, label: int) -> list[Measure | None]:
-        """The effect of each of a column's `design_changes` on a class, such as its odds ratio."""
+        """The effect, such as an odds ratio, of each of a column's `design_changes` on a class.
+
+        `label` is the class's index. An effect that cannot be estimated is None.
+        """
         combination = self.model.family.log_odds_contrast(label)
         if combination is None or column in self.left_out or np.isnan(changes).all():
             return [None] * len(changes)
@@ -193,21 +219,25 @@ class FittedModel(DeltaMethod):
 
 @dataclass(frozen=True)
 class Population:
-    """The one that the rows were drawn from, with the `model` that gives its risks.
+    """The population that the rows were drawn from, with the `model` that gives its risks.
 
-    It holds no rows, so it can be sent to any block of them.
+    It holds no rows, so it can be sent to any chunk of them.
     """
 
     model: Model
     #: Under `classical`, the rows are taken as fixed, and keep any class weights.
     is_fixed: bool
+    #: The class weights that are kept, if any.
     class_factors: Floats | None
-    #: Whether rows of counts were sampled, and not their trials.
+    #: For binomial counts, whether whole rows were sampled, and not their single trials.
     samples_table_rows: bool
 
     @classmethod
     def of(cls, problem: Problem, model: Model, what: str) -> Self:
-        """That of a fit. `what` needs it, and is refused if class weights have lost its risks."""
+        """The population of a fit. Unless it is classical, any class weights are undone.
+
+        If they cannot be, the InputError names `what` was asked for.
+        """
         source = problem.source
         if problem.request.classical:
             return cls(model, True, problem.class_factors, False)
@@ -217,7 +247,7 @@ class Population:
         return cls(model, False, None, has_trials and not source.is_cross_tabulation)
 
     def scenario(self, rows: Observations) -> Scenario:
-        """Some of its rows, as they were observed."""
+        """A chunk of rows as they were observed, ready to have columns changed."""
         return Scenario.observed(self.model, rows.table)
 
     def weights(self, rows: Observations) -> Floats:
@@ -231,7 +261,7 @@ class Population:
 
 
 def _without_class_weights(problem: Problem, model: Model, what: str) -> Model:
-    """Class weights multiply a logit's odds by a constant, which its intercept gives back."""
+    """Undo class weights. They multiply a logit's odds by a constant, which moves its intercept."""
     assert problem.class_factors is not None
     is_logit = isinstance(model.family, Nominal) and model.family.link.is_canonical
     if not (is_logit and problem.request.fit_intercept):

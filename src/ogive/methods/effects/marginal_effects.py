@@ -1,4 +1,9 @@
-"""Average marginal effects: how far each column moves the probabilities, in the mean over rows."""
+"""Average marginal effects: how far each column moves the probabilities, in the mean over the rows.
+
+For a number it is the mean derivative of the predicted probability, by central differences. For a
+category's level, or a column of 0 and 1, it is the mean change in that probability from the
+reference. Standard errors come from the delta method.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -20,7 +25,7 @@ from ogive.tables.summaries import NumberSummary
 
 
 class _Comparison(NamedTuple):
-    """What is asked of a column: the change between two `values`, or else the derivative."""
+    """One marginal effect of a column: the change between two `values`, or else the derivative."""
 
     name: str
     column: str
@@ -43,27 +48,28 @@ class _Comparison(NamedTuple):
 
 
 def marginal_effects(fit: FittedModel) -> list[MarginalEffect]:
-    """For each reported class: each number's mean derivative, each level's mean change from the
-    reference level, and for a column of 0 and 1 the mean change between them."""
+    """The average marginal effect of each number and each level, on each reported class."""
     if not fit.has_risks:
         raise InputError(
             "A marginal effect needs each level's own risk, which levels so small do not show. "
             "Give them a random effect, as in (1 | site), in place of their term."
         )
     population = Population.of(fit.problem, fit.model, "A marginal effect")
-    if not (comparisons := list(_comparisons(fit))):
+    comparisons = list(_comparisons(fit))
+    if not comparisons:
         return []
     sum_changes = partial(_summed_changes, population, comparisons)
     sources = [table.source for table in fit.problem.per_imputation()]
     sums = reduce(summed, (source.reduce(sum_changes, source.columns) for source in sources))
+    # Each comparison's mean change, with its derivative for the delta method.
     means = Prediction.concatenated(
-        [each.function(each.means[0], np.ones_like(each.means)) for each in sums]
+        [change.function(change.means[0], np.ones_like(change.means)) for change in sums]
     )
     # Completed tables are copies of one sample, and do not make it larger.
-    inferred = fit.wald(means._replace(row_variances=len(sources) * means.row_variances))
+    estimates = fit.wald(means._replace(row_variances=len(sources) * means.row_variances))
 
     classes = [fit.model.class_names[k] for k in fit.model.family.reported_classes]
-    table = np.column_stack(inferred).reshape(len(comparisons), len(classes), -1)
+    table = np.column_stack(estimates).reshape(len(comparisons), len(classes), -1)
     effects = []
     for comparison, by_class in zip(comparisons, table, strict=True):
         if comparison.column in fit.left_out:
@@ -76,22 +82,30 @@ def marginal_effects(fit: FittedModel) -> list[MarginalEffect]:
 
 
 def _comparisons(fit: FittedModel) -> Iterator[_Comparison]:
+    """Yield a comparison for each level but the reference, each 0/1 column and each slope."""
     terms = fit.terms
     inputs = terms.read(fit.rows.table)  # not `fit.inputs`, which would be held during the passes
     for column in terms.columns():
         if column in terms.category:
-            factors = (f for term in terms.terms for f in term.categories if f.column == column)
+            factors = (
+                factor
+                for term in terms.terms
+                for factor in term.categories
+                if factor.column == column
+            )
             reference = next((factor.reference for factor in factors), 0) or 0
             for code, level in enumerate(terms.category[column].levels):
                 if code != reference:
                     yield _Comparison(f"{column}[T.{level}]", column, (reference, code))
-        elif (spread := _spread(fit, inputs, column)) is None:
+            continue
+        spread = _interquartile_range(fit, inputs, column)
+        if spread is None:
             yield _Comparison(column, column, (0, 1))
         elif terms.has_slope(column):
             yield _Comparison(column, column, spread=spread or 1.0)
 
 
-def _spread(fit: FittedModel, inputs: Inputs, column: str) -> float | None:
+def _interquartile_range(fit: FittedModel, inputs: Inputs, column: str) -> float | None:
     """About the interquartile range of a number's distinct values; None if they are 0 and 1."""
     number = fit.terms.number[column]
     if number.gives_indicators:

@@ -1,4 +1,8 @@
-"""Which of these results were asked for, in any of the forms that a user may write."""
+"""The effects that a user asked to have reported with a fit, in the forms that they may take.
+
+On the command line a contrast is a text such as `age=40,60`. In Python it may also be a dict, such
+as `{"age": [40, 60]}`. This module checks the forms, and splits each into a column and its values.
+"""
 
 import csv
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -10,7 +14,21 @@ from ogive._util.errors import InputError, option
 
 @dataclass(frozen=True)
 class RequestedEffects:
-    """`contrast` and `curve` are a column, `COLUMN=VALUES`, a list of those, or a dict."""
+    """The options of `fit` that ask for effects. A single text is made a list of one.
+
+    Attributes
+    ----------
+    contrast, curve
+        A column's name, a text `COLUMN=VALUES`, a list of those, or a dict from columns to values.
+    hypothesis
+        Texts of linear equations in the coefficients.
+    crude
+        Whether to make the table of crude and adjusted effects.
+    per
+        For some numeric columns, the step for which that table gives the effect.
+    label
+        What to call some columns in the output.
+    """
 
     contrast: Any = ()
     curve: Any = ()
@@ -24,24 +42,31 @@ class RequestedEffects:
             if not isinstance(getattr(self, name), Mapping):
                 raise InputError(f"{option(name)} must be a dict, with columns for its keys.")
         for name in ("contrast", "curve", "hypothesis"):
-            object.__setattr__(self, name, own := _several(getattr(self, name)))
-            if not all(isinstance(text, str) for text in own):
+            texts = _as_collection(getattr(self, name))
+            object.__setattr__(self, name, texts)  # the record is frozen
+            if not all(isinstance(text, str) for text in texts):
                 raise InputError(f"{option(name)} must be text, a list of texts, or a dict.")
 
 
-def _several(given: Any) -> Any:
+def _as_collection(given: Any) -> Any:
+    """A mapping as a dict, a single value as a list of one, and any other iterable as a list."""
     if isinstance(given, Mapping):
         return dict(given)
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
 def columns_with_values(given: Any, columns: Collection[str]) -> Iterator[tuple[str, list[Any]]]:
-    """Each column with its values. A name may hold `=`, and values are quoted as in a CSV file."""
+    """Yield each requested column with its values, from a dict or from texts `COLUMN=VALUES`.
+
+    A column's name may itself contain `=`, so the model's `columns` decide where a text is split.
+    Values are quoted as in a CSV file.
+    """
     if isinstance(given, Mapping):
         for name, values in given.items():
-            yield name, [] if values is None else _several(values)
+            yield name, [] if values is None else _as_collection(values)
         return
     for text in given:
-        cuts = [k for k, sign in enumerate(text) if sign == "="]
-        end = next((k for k in [len(text), *cuts] if text[:k] in columns), [*cuts, len(text)][0])
+        equals_signs = [k for k, sign in enumerate(text) if sign == "="]
+        name_ends = (k for k in [len(text), *equals_signs] if text[:k] in columns)
+        end = next(name_ends, equals_signs[0] if equals_signs else len(text))
         yield text[:end], next(csv.reader([text[end + 1 :]], skipinitialspace=True), [])

@@ -1,14 +1,15 @@
-"""The distribution of one predictor given the others, from which candidate values are drawn.
+"""The imputation model of one predictor given the others, which proposes values for missing ones.
 
-Every value that is drawn is one that some row has. Each regression weights its rows by a Bayesian
-bootstrap (Rubin, 1981), which carries the uncertainty of its coefficients and of its donors into
-the imputations.
+Every proposed value is one that was observed in some row. Each regression weights its rows by a
+Bayesian bootstrap (Rubin, 1981), which carries the uncertainty of its coefficients and of its
+donors into the imputations.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 from scipy import sparse, special
@@ -24,19 +25,19 @@ from ogive.solve.linear import Solver, fit_linear
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.penalty import Penalty
 
-MOST_LEVELS = 100
-_FEW_VALUES = 5  # a number with no more is drawn as levels are
-_MOST_INDICATORS = 30  # of a category that serves as a predictor
-_HEAP = 0.2  # a share of the rows at one value, as where many amounts are zero
-_RIDGE = 0.05  # on standardised columns: enough to settle aliasing
-_GROUPS_PER_COEFFICIENT = 4  # with fewer, the groups' means are no predictors
+MOST_LEVELS: Final = 100
+_FEW_VALUES: Final = 5  # a number with no more distinct values is imputed as a category
+_MOST_INDICATORS: Final = 30  # of a category that serves as a predictor
+_POINT_MASS_SHARE: Final = 0.2  # of the rows at one value, as where many amounts are zero
+_RIDGE: Final = 0.05  # on standardised columns: enough to settle aliasing
+_GROUPS_PER_COEFFICIENT: Final = 4  # with fewer, the groups' means are no predictors
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A column of numbers, with NaN where one is missing, or of levels' codes, with -1.
+    """One predictor, as numbers with NaN where missing, or as levels' codes with -1.
 
-    A number's special `codes`, such as 999, are values but no quantities.
+    A number's special `codes`, such as 999, are observed values but not quantities.
     """
 
     name: str
@@ -79,39 +80,58 @@ class Variable:
     @cached_property
     def normal_scores(self) -> Floats:
         """The normal quantiles of the quantities' mid-ranks, and 0 in the other rows."""
-        _, places, counts = np.unique(
+        _, rank_of_row, counts = np.unique(
             self.values[self.is_quantity], return_inverse=True, return_counts=True
         )
         result = np.zeros(len(self.values))
         shares_below = (counts.cumsum() - counts / 2) / counts.sum()
-        result[self.is_quantity] = special.ndtri(shares_below)[places]
+        result[self.is_quantity] = special.ndtri(shares_below)[rank_of_row]
         return result
 
     def linear_features(self) -> Floats:
-        """What it offers as a predictor of another, by row. Missing rows are yet to be filled."""
+        """Its columns as a predictor of another variable, of shape (rows, columns).
+
+        They are a standardised number with an indicator for each special code, or indicators of a
+        category's commonest levels but the first. The caller fills in the missing rows.
+        """
         if not self.is_category:
-            return np.column_stack([self.standardised, *(self.values == c for c in self.codes)])
+            return np.column_stack(
+                [self.standardised, *(self.values == code for code in self.codes)]
+            )
         counts = np.bincount(self.values[~self.is_missing])
         commonest = np.argsort(-counts, kind="stable")[1 : np.count_nonzero(counts)]
         return np.asarray(self.values[:, None] == commonest[:_MOST_INDICATORS], np.float64)
 
-    def bent_features(self) -> Floats:
+    def nonlinear_features(self) -> Floats:
         """Further columns, which let another predictor depend on this one along a curve."""
         if self.is_discrete:
             middle = np.unique(self.values[self.is_quantity])[1:-1]
             return np.asarray(self.values[:, None] == middle, np.float64)
-        scores = self.normal_scores
-        return np.column_stack([scores**2, scores] if self.is_skewed else [scores**2])
+        normal_scores = self.normal_scores
+        return np.column_stack(
+            [normal_scores**2, normal_scores] if self.is_skewed else [normal_scores**2]
+        )
 
 
 class CovariateModel:
-    """Draws values for one incomplete variable, and holds those that it has at present.
+    """Draws values for one incomplete variable, and holds its present imputations.
 
     Rows that must share their value are one *unit*: the given `units`, or whole groups if the
-    variable is constant within them. Units without a known value are *open*.
+    variable is constant within them. Values are handled as indices into the sorted distinct
+    observed values.
 
-    A value is drawn in two steps. A multinomial logit chooses among the *atoms*, which are levels,
-    special codes and a heap such as zero, and the rest. The rest are drawn by local residuals.
+    A value is drawn in two steps. A multinomial logit chooses between the *atoms* (levels, special
+    codes, and a point mass such as zero) and the continuous part. A continuous value is then a
+    linear prediction plus the residual of a similar unit.
+
+    Parameters
+    ----------
+    units
+        Each row's unit, numbered from 0.
+    groupings
+        Each row's group in every clustering, numbered from 0.
+    row_weights
+        Each row's weight in the regressions.
     """
 
     def __init__(
@@ -119,63 +139,70 @@ class CovariateModel:
     ) -> None:
         known_rows = np.flatnonzero(~variable.is_missing)
         self._missing_rows = np.flatnonzero(variable.is_missing)
-        shared = (g for g in groupings if _is_shared(g[known_rows], variable.values[known_rows]))
+        shared = (
+            groups
+            for groups in groupings
+            if _is_shared(groups[known_rows], variable.values[known_rows])
+        )
         #: For each row, its unit.
         self.units = min(shared, key=np.max, default=units)
         self._averaging = _averaging(self.units)
         self._weights = self._averaging @ row_weights
         first_rows = np.unique(self.units, return_index=True)[1]
-        around = [g[first_rows] for g in groupings if is_nested(self.units, g)]
+        enclosing = [groups[first_rows] for groups in groupings if is_nested(self.units, groups)]
         #: The larger groups that units lie in, the largest first.
-        self._groupings = sorted((g for g in around if g.max() < len(g) - 1), key=np.max)
+        self._groupings = sorted(
+            (groups for groups in enclosing if groups.max() < len(groups) - 1), key=np.max
+        )
 
-        distinct, firsts, places = np.unique(
+        distinct, first_known, value_of_row = np.unique(
             variable.values[known_rows], return_index=True, return_inverse=True
         )
         if variable.is_category and len(distinct) > MOST_LEVELS:
             raise InputError(
-                f"Column {variable.name!r} has gaps and {len(distinct):,} levels, and "
+                f"Column {variable.name!r} has missing values and {len(distinct):,} levels, and "
                 f"imputation is limited to {MOST_LEVELS}. Merge some levels, or leave it out."
             )
-        #: For each distinct value, a row that has it. For each unit, the number of its value.
-        self._holders = known_rows[firsts]
+        #: For each distinct value, a row that has it.
+        self._row_of_value = known_rows[first_known]
+        #: For each unit, the index of its present value; -1 until a missing one is imputed.
         self._state = np.full(len(first_rows), -1)
-        self._state[self.units[known_rows]] = places
-        self.open_units = np.flatnonzero(self._state < 0)
+        self._state[self.units[known_rows]] = value_of_row
+        self.missing_units = np.flatnonzero(self._state < 0)
         self._known_units = np.flatnonzero(self._state >= 0)
         self.n_known = len(self._known_units)
         self._proposed = np.empty((0, 0), np.intp)
 
-        is_atom = variable.is_discrete | ~variable.is_quantity[self._holders]
-        counts = np.bincount(places)
-        if len(distinct) > 2 * _FEW_VALUES and counts.max() >= _HEAP * counts.sum():
+        is_atom = variable.is_discrete | ~variable.is_quantity[self._row_of_value]
+        counts = np.bincount(value_of_row)
+        if len(distinct) > 2 * _FEW_VALUES and counts.max() >= _POINT_MASS_SHARE * counts.sum():
             is_atom[counts.argmax()] = True
         self._atoms = np.flatnonzero(is_atom)
-        self._rest = np.flatnonzero(~is_atom)
-        #: For each distinct value, its class in the multinomial logit; the rest come last.
+        self._continuous = np.flatnonzero(~is_atom)
+        #: For each distinct value, its class in the multinomial logit. The last is continuous.
         self._classes = np.where(is_atom, np.cumsum(is_atom) - 1, len(self._atoms))
         self._coef: Floats = np.empty((0, 0))
         scales = [variable.standardised, *([variable.normal_scores] if variable.is_skewed else [])]
-        self._scales = [np.where(is_atom, 0.0, scale[self._holders]) for scale in scales]
-        #: For each distinct value, its place on the scale of the linear regression.
+        self._scales = [np.where(is_atom, 0.0, scale[self._row_of_value]) for scale in scales]
+        #: For each distinct value, its position on the scale of the linear regression.
         self._scale = self._scales[0]
 
     def donors(self) -> tuple[Ints, Ints]:
-        """The rows without a value, and for each a row that has the value which it holds now."""
-        return self._missing_rows, self._holders[self._state[self.units[self._missing_rows]]]
+        """The rows whose value is missing, and for each a row that has its present imputation."""
+        return self._missing_rows, self._row_of_value[self._state[self.units[self._missing_rows]]]
 
     def start_at_random(self, rng: np.random.Generator) -> None:
-        """Give each open unit the value of a random other."""
+        """Give each missing unit the value of a random observed one."""
         known = self._state[self._known_units]
-        self._state[self.open_units] = rng.choice(known, len(self.open_units))
+        self._state[self.missing_units] = rng.choice(known, len(self.missing_units))
 
     def start_from_known_rows(self, predictors: Floats, rng: np.random.Generator) -> None:
-        """Give each open unit a value from a model of the known units alone.
+        """Give each missing unit a value from a model of the observed units alone.
 
-        They also settle whether a skewed number is regressed as it is, or as its normal scores.
+        Those also settle whether a skewed number is regressed as it is, or as its normal scores.
         """
         predictors = self._averaging @ predictors
-        units = self._known_units[np.isin(self._state[self._known_units], self._rest)]
+        units = self._known_units[np.isin(self._state[self._known_units], self._continuous)]
 
         def unexplained_share(scale: Floats) -> float:
             response = scale[self._state[units]]
@@ -184,22 +211,22 @@ class CovariateModel:
         if len(self._scales) > 1:
             self._scale = min(self._scales, key=unexplained_share)
         drawn = self._draw(predictors, self._known_units, 1, rng)
-        self._state[self.open_units] = drawn[:, 0]
+        self._state[self.missing_units] = drawn[:, 0]
 
     def candidates(self, predictors: Floats, count: int, rng: np.random.Generator) -> Ints:
-        """Donor rows, of shape (open units, 1 + count). The first holds the unit's present value.
+        """Propose donor rows, of shape (missing units, 1 + count). The first has the present value.
 
-        The model is fitted to all units as they are filled now. The known ones alone would be a
+        The model is fitted to all units as they are filled now. The observed ones alone would be a
         biased sample wherever the outcome explains which values are missing.
         """
         predictors = self._with_group_effects(self._averaging @ predictors, rng)
         drawn = self._draw(predictors, np.arange(len(self._state)), count, rng)
-        self._proposed = np.column_stack([self._state[self.open_units], drawn])
-        return self._holders[self._proposed]
+        self._proposed = np.column_stack([self._state[self.missing_units], drawn])
+        return self._row_of_value[self._proposed]
 
     def accept(self, chosen: Ints) -> None:
-        """Let each open unit take one of its last `candidates`, by its column."""
-        self._state[self.open_units] = self._proposed[np.arange(len(chosen)), chosen]
+        """Give each missing unit the one of its last `candidates` whose column is `chosen`."""
+        self._state[self.missing_units] = self._proposed[np.arange(len(chosen)), chosen]
 
     def _with_group_effects(self, predictors: Floats, rng: np.random.Generator) -> Floats:
         """Append each group's means of the predictors, and its own effects on this variable."""
@@ -221,48 +248,53 @@ class CovariateModel:
     def _draw(
         self, predictors: Floats, fitted_units: Ints, count: int, rng: np.random.Generator
     ) -> Ints:
-        """The numbers of `count` values for each open unit, from a model of some units."""
-        shape = len(self.open_units), count
+        """Draw value indices, of shape (missing units, count), from a fit to `fitted_units`."""
+        shape = len(self.missing_units), count
+        # Exponential weights are the Bayesian bootstrap.
         weights = self._weights[fitted_units] * rng.exponential(size=len(fitted_units))
         values = self._state[fitted_units]
-        wanted = predictors[self.open_units]
+        new_predictors = predictors[self.missing_units]
         classes = np.zeros(shape, np.intp)
         if self._classes.any():
-            chances = self._chances(
-                predictors[fitted_units], self._classes[values], weights, wanted
+            probabilities = self._class_probabilities(
+                predictors[fitted_units], self._classes[values], weights, new_predictors
             )
             uniform = rng.random(shape)
-            for passed in chances.cumsum(axis=1).T[:-1]:
-                classes += uniform > passed[:, None]
-        if not len(self._rest):
+            for cumulative in probabilities.cumsum(axis=1).T[:-1]:
+                classes += uniform > cumulative[:, None]
+        if not len(self._continuous):
             return self._atoms[classes]
-        is_rest = self._classes[values] == len(self._atoms)
+        is_continuous = self._classes[values] == len(self._atoms)
         drawn = _by_local_residuals(
-            predictors[fitted_units[is_rest]],
-            self._scale[values[is_rest]],
-            weights[is_rest],
-            wanted,
+            predictors[fitted_units[is_continuous]],
+            self._scale[values[is_continuous]],
+            weights[is_continuous],
+            new_predictors,
             rng.random(shape),
         )
         # Rounding at random to a neighbouring value keeps the mean.
-        places = np.interp(drawn, self._scale[self._rest], np.arange(len(self._rest)))
-        rounded = self._rest.take((places + rng.random(shape)).astype(np.intp), mode="clip")
+        positions = np.interp(
+            drawn, self._scale[self._continuous], np.arange(len(self._continuous))
+        )
+        rounded = self._continuous.take(
+            (positions + rng.random(shape)).astype(np.intp), mode="clip"
+        )
         return np.where(classes < len(self._atoms), np.append(self._atoms, 0)[classes], rounded)
 
-    def _chances(
-        self, predictors: Floats, classes: Ints, weights: Floats, wanted: Floats
+    def _class_probabilities(
+        self, predictors: Floats, classes: Ints, weights: Floats, new_predictors: Floats
     ) -> Floats:
-        """Each class's probability in the `wanted` rows, by a logit with a weak prior."""
+        """Fit a multinomial logit with a weak prior, and predict it at `new_predictors`."""
         family = family_of(int(self._classes.max()) + 1)
         rows = Block(of_matrix(predictors), classes, family, weights)
         prior = Penalty(_RIDGE + predictors.var(axis=0) * predictors.shape[1] / PRIOR_VARIANCE)
         start = self._coef if self._coef.shape == rows.shape else None
         self._coef = fit_linear(rows, prior, Solver(), True, start).coef
-        return family.probabilities(wanted @ self._coef[:, 1:].T + self._coef[:, 0])
+        return family.probabilities(new_predictors @ self._coef[:, 1:].T + self._coef[:, 0])
 
 
 def _residuals(predictors: Floats, responses: Floats) -> Floats:
-    """Those of least squares with an intercept."""
+    """The residuals of a least-squares fit with an intercept and a tiny ridge."""
     centred = predictors - predictors.mean(axis=0)
     gram = centred.T @ centred + _RIDGE * np.eye(centred.shape[1])
     explained = centred @ np.linalg.solve(gram, centred.T @ responses)
@@ -270,29 +302,31 @@ def _residuals(predictors: Floats, responses: Floats) -> Floats:
 
 
 def _by_local_residuals(
-    predictors: Floats, response: Floats, weights: Floats, wanted: Floats, uniform: Floats
+    predictors: Floats, response: Floats, weights: Floats, new_predictors: Floats, uniform: Floats
 ) -> Floats:
-    """A linear prediction plus the residual of a row that is predicted alike.
+    """Draw values as a linear prediction plus the residual of a row that is predicted alike.
 
-    That is Schenker and Taylor's (1996) method. `wanted` has the predictors of the rows to draw
-    for, and `uniform`, of shape (those rows, draws), the random numbers that pick the donors.
+    That is Schenker and Taylor's (1996) local residual draw. `new_predictors` are those of the rows
+    to draw for. `uniform`, of shape (those rows, draws), has the random numbers that pick the
+    donors, and the result has that shape too.
     """
     centre = weights @ predictors / weights.sum()
     centred = predictors - centre
     gram = (centred.T * weights) @ centred + _RIDGE * np.eye(len(centre))
     slopes = Cholesky(gram)((weights * response) @ centred) if len(centre) else centre
     fitted = centred @ slopes
-    predicted = (wanted - centre) @ slopes
+    predicted = (new_predictors - centre) @ slopes
 
+    # Donors come from a window of the rows, ranked by fitted value, with chances by their weights.
     order = np.argsort(fitted, kind="stable")
     ranked = fitted[order]
     neighbours = max(10, round(2 * math.sqrt(len(response))))  # on each side, beyond any ties
     tie = 1e-9 * np.ptp(ranked)
     low = (np.searchsorted(ranked, predicted - tie) - neighbours).clip(0)
     high = (np.searchsorted(ranked, predicted + tie, "right") + neighbours).clip(max=len(order))
-    passed = np.append(0.0, weights[order].cumsum())
-    picks = passed[low, None] + uniform * (passed[high] - passed[low])[:, None]
-    donors = order[np.searchsorted(passed, picks).clip(1, len(order)) - 1]
+    cumulative = np.append(0.0, weights[order].cumsum())
+    picks = cumulative[low, None] + uniform * (cumulative[high] - cumulative[low])[:, None]
+    donors = order[np.searchsorted(cumulative, picks).clip(1, len(order)) - 1]
     return np.asarray(predicted[:, None] + (response - fitted)[donors])
 
 
@@ -302,7 +336,8 @@ def _group_effects(residuals: Floats, groups: Ints, rng: np.random.Generator) ->
     The model is the one-way analysis of variance, with its variances estimated by moments.
     """
     sizes = np.bincount(groups)[:, None]
-    n_rows, n_groups = len(groups), len(sizes)
+    n_rows = len(groups)
+    n_groups = len(sizes)
     means = _averaging(groups) @ residuals
     within = ((residuals - means[groups]) ** 2).sum(axis=0) / (n_rows - n_groups)
     excess = (sizes * means**2).sum(axis=0) - (n_groups - 1) * within
@@ -313,7 +348,7 @@ def _group_effects(residuals: Floats, groups: Ints, rng: np.random.Generator) ->
 
 
 def _is_shared(groups: Ints, values: Array) -> bool:
-    """Whether it is plain from some rows that a group has one value."""
+    """Whether the values are constant within groups, and some group has two rows to show it."""
     return bool(np.bincount(groups).max() > 1 and is_nested(groups, values))
 
 

@@ -1,7 +1,13 @@
-"""Completed tables that another program imputed, and stacked in one file."""
+"""Read multiple imputations that another program made, and stacked one under another in a table.
+
+mice, SPSS, Stata and SAS all write a column that numbers each row's imputation, and may include
+the original, incomplete table as number 0. `imputation_column` recognises such a column, and
+`completed_tables` splits the stack, so that each table can be fitted and the results pooled.
+"""
 
 import re
 from dataclasses import replace
+from typing import Final
 
 import numpy as np
 
@@ -17,12 +23,14 @@ from ogive.tables.table import Table
 
 #: What mice, SPSS, Stata's mi and ice, and SAS call the imputation's number, in lower case.
 #: In each of them, the table before imputation is numbered 0.
-_PROGRAMS_NAMES = (".imp", "imputation_", "_mi_m", "_mj", "_imputation_")
+_PROGRAMS_NAMES: Final = (".imp", "imputation_", "_mi_m", "_mj", "_imputation_")
 #: Names that such a column may have been given by hand, or by a program that tidies names.
-_OTHER_NAMES = re.compile(r"x?[\W_]*(imp|imputation|mi_m)[\W_]*(id|no|nr|num|number)?", re.I)
-_STATA_ROW = "_mi_id"
+_OTHER_NAMES: Final = re.compile(r"x?[\W_]*(imp|imputation|mi_m)[\W_]*(id|no|nr|num|number)?", re.I)
+_STATA_ROW: Final = "_mi_id"
 #: The programs' other columns, which number the rows or mark the incomplete ones.
-BOOKKEEPING = (".id", _STATA_ROW, "_mi_miss", "_mi")
+BOOKKEEPING: Final = (".id", _STATA_ROW, "_mi_miss", "_mi")
+# Outcomes that change so often from row to row do not agree between two tables by chance.
+_FEWEST_OUTCOME_CHANGES: Final = 10
 
 
 def imputation_column(
@@ -38,27 +46,31 @@ def imputation_column(
     if request.is_penalised or not isinstance(table, Table):
         taken |= {*roles.ignore}
     for name in table.names:
-        is_programs = name.lower() in _PROGRAMS_NAMES
-        if name in taken or not (is_programs or _OTHER_NAMES.fullmatch(name)):
+        has_programs_name = name.lower() in _PROGRAMS_NAMES
+        if name in taken or not (has_programs_name or _OTHER_NAMES.fullmatch(name)):
             continue
         if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula):
             continue
-        if not isinstance(table, Table):  # whose rows are yet to be read
-            if is_programs:
+        if not isinstance(table, Table):  # a stream's rows are yet to be read, so only names tell
+            if has_programs_name:
                 return name
             continue
         tables = _rows_by_number(table, name)
-        if len(tables) > 1 and (is_programs or _share_outcomes(table, roles, [*tables.values()])):
+        if len(tables) > 1 and (
+            has_programs_name or _share_outcomes(table, roles, [*tables.values()])
+        ):
             return name
     return None
 
 
 def _rows_by_number(table: Table, column: str) -> dict[str, Ints]:
-    """The rows of each level of a column."""
+    """The indices of the rows that have each level of a column."""
     numbers = table.levels(column)
     counts = np.bincount(numbers.codes + 1)
-    _, *each = np.split(np.argsort(numbers.codes, kind="stable"), counts.cumsum()[:-1])
-    return {level: rows for level, rows in zip(numbers.levels, each, strict=False) if len(rows)}
+    _, *rows_by_code = np.split(np.argsort(numbers.codes, kind="stable"), counts.cumsum()[:-1])
+    return {
+        level: rows for level, rows in zip(numbers.levels, rows_by_code, strict=False) if len(rows)
+    }
 
 
 def _share_outcomes(table: Table, roles: Roles, tables: list[Ints]) -> bool:
@@ -69,46 +81,61 @@ def _share_outcomes(table: Table, roles: Roles, tables: list[Ints]) -> bool:
     outcomes = np.column_stack([table.levels(name).codes for name in columns])
     last = outcomes[tables[-1]]
     changes = np.count_nonzero(np.diff(last, axis=0))
-    return bool(changes >= 10) and np.array_equal(last, outcomes[tables[-2]])
+    return bool(changes >= _FEWEST_OUTCOME_CHANGES) and np.array_equal(last, outcomes[tables[-2]])
 
 
 def completed_tables(source: Source) -> list[Source]:
-    """One for each number in the column of imputations; without that, just the source."""
-    if (column := source.roles.imputations) is None:
+    """Split a stack into one source for each imputation, and leave out the original table.
+
+    A source without a column of imputations is returned alone. Raises InputError unless there are
+    two or more imputations, all of the same size.
+    """
+    column = source.roles.imputations
+    if column is None:
         return [source]
-    places = _rows_by_number(source.rows.table, column)
-    dropped = {why: count // len(places) for why, count in source.rows.dropped.items()}
+    rows_by_number = _rows_by_number(source.rows.table, column)
+    dropped = {cause: count // len(rows_by_number) for cause, count in source.rows.dropped.items()}
 
     def table_of(rows: Ints) -> Source:
         return source.with_rows(replace(source.rows.take(rows), dropped=dropped))
 
-    first, *others = sorted(places, key=lambda number: not _is_zero(number))
-    if others and _is_zero(first):
-        original, imputed = table_of(places[first]), table_of(places[others[0]])
-        if column.lower() in _PROGRAMS_NAMES or _known_cells(original) < _known_cells(imputed):
-            before = places.pop(first)
+    first, *others = sorted(rows_by_number, key=lambda number: not _is_original(number))
+    if others and _is_original(first):
+        original = table_of(rows_by_number[first])
+        imputed = table_of(rows_by_number[others[0]])
+        # Under another name, 0 may be an imputation like the rest, which would lack no values.
+        is_unimputed = column.lower() in _PROGRAMS_NAMES or (
+            _count_observed_cells(original) < _count_observed_cells(imputed)
+        )
+        if is_unimputed:
+            original_rows = rows_by_number.pop(first)
             if _STATA_ROW in source.roles.ignore:
-                places = {k: _with_unchanged(source.rows, before, v) for k, v in places.items()}
+                rows_by_number = {
+                    number: _with_unchanged_rows(source.rows, original_rows, rows)
+                    for number, rows in rows_by_number.items()
+                }
             source = source.with_notes(UnimputedTable(columns=(column,)))
-    names = list(places)
-    tables = [table_of(rows) for rows in places.values()]
+    names = list(rows_by_number)
+    tables = [table_of(rows) for rows in rows_by_number.values()]
     if len(tables) < 2:
         raise InputError(f"Pooling needs two imputations or more, and {column!r} numbers one.")
     sizes = [table.data_summary.n_table_rows for table in tables]
-    if (other := next((k for k, size in enumerate(sizes) if size != sizes[0]), None)) is not None:
-        raise InputError(
-            f"The imputations in {column!r} are of unequal size: {names[0]!r} has {sizes[0]:,} "
-            f"usable rows, and {names[other]!r} has {sizes[other]:,}. Each must be the whole table."
-        )
+    for name, size in zip(names, sizes, strict=True):
+        if size != sizes[0]:
+            raise InputError(
+                f"The imputations in {column!r} are of unequal size: {names[0]!r} has "
+                f"{sizes[0]:,} usable rows, and {name!r} has {size:,}. Each must be the whole "
+                "table."
+            )
     return [table.with_present_classes() for table in tables]
 
 
-def _is_zero(number: str) -> bool:
-    """SPSS gives the number 0 a label."""
+def _is_original(number: str) -> bool:
+    """Whether an imputation's number marks the table before imputation. SPSS labels its 0."""
     return number.lower() in ("0", "original data")
 
 
-def _with_unchanged(rows: Observations, original: Ints, imputed: Ints) -> Ints:
+def _with_unchanged_rows(rows: Observations, original: Ints, imputed: Ints) -> Ints:
     """An imputation's rows, and the original ones that it lacks, in the order of their numbers.
 
     Stata's style mlong repeats only the rows that were incomplete.
@@ -118,5 +145,6 @@ def _with_unchanged(rows: Observations, original: Ints, imputed: Ints) -> Ints:
     return whole[np.argsort(numbers[whole], kind="stable")]
 
 
-def _known_cells(source: Source) -> int:
+def _count_observed_cells(source: Source) -> int:
+    """How many outcomes and predictors are not missing."""
     return len(source) + sum(column.n_observed for column in source.summaries.values())

@@ -1,17 +1,21 @@
-"""Where maximum likelihood is so biased that its intervals mislead, and what is done then.
+"""Detect where maximum likelihood is so biased that its intervals mislead, and remove the bias.
 
-| The model has | Remedy |
-|---|---|
-| A category with many small levels | Slopes by the likelihood given each level's number of events |
-| Many coefficients otherwise | The first-order bias is taken off |
-| Small levels, where neither applies | No intervals |
-| Codes that hide a confounder's values | Slopes from the rows without codes |
+| The model has | Remedy | Functions |
+|---|---|---|
+| A category with many small levels | Conditional likelihood for the slopes | `within_levels` |
+| Many coefficients otherwise | Subtract the first-order bias | `bias_corrected` |
+| Tiny levels that cannot be conditioned on | Give no intervals | `is_beyond_remedy` |
+| Special codes that hide a confounder | Slopes from the uncoded rows | `without_coded_rows` |
+
+The first is the incidental-parameter problem: an intercept for each small level biases the other
+slopes, and conditioning on each level's number of events removes those intercepts.
+`likelihood.estimation` applies the remedies in order.
 """
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -36,77 +40,94 @@ from ogive.model.terms.factors import MissingIndicator
 from ogive.model.terms.matrix import Matrix
 from ogive.solve.objectives.data import Block
 
-_MANY = 20  # levels, or coefficients
-# Observations to a level: under the first the conditional likelihood is tried, and under the
-# second nothing else covers.
-_SMALL, _TINY = 30, 10
-# In standard errors. A 95% interval covers 93.1% with the first, and 92.1% with the second.
-_NOTICEABLE, _HARMFUL = 0.4, 0.5
+_MANY: Final = 20  # levels, or coefficients, from which a bias is looked for
+# With fewer observations to a level, the conditional likelihood is tried.
+_SMALL_LEVEL: Final = 30
+# With fewer than this, no other estimate has intervals that cover.
+_TINY_LEVEL: Final = 10
+# Biases in standard errors. A 95% interval covers 93.1% with the first, and 92.1% with the second.
+_NOTICEABLE_BIAS: Final = 0.4
+_HARMFUL_BIAS: Final = 0.5
+_HAUSMAN_LEVEL: Final = 0.1
 # With T observations to a level, standard errors are too small by about 1 / 2T. That costs an
 # interval as much as this much more z would.
-_NARROWNESS = 3.0
-_ROWS_FOR_A_COMPARISON = 4  # so many matched rows can say as little as one unmatched row
+_NARROWNESS: Final = 3.0
+_ROWS_FOR_A_COMPARISON: Final = 4  # so many matched rows can say as little as one unmatched row
 
 
 class SmallLevels(NamedTuple):
-    """A category with many levels that has only its own term, beside other terms."""
+    """A category with many small levels, which is in the model as a main effect only."""
 
     column: str
-    #: Its coefficients' places, and how many observations a level has on average.
-    places: Ints
-    size: float
+    #: Its columns in the design matrix.
+    indices: Ints
+    #: The mean number of observations in a level.
+    mean_size: float
 
 
 def small_levels(problem: Problem) -> SmallLevels | None:
-    """The category with the most levels, if they are many and small."""
-    if isinstance(terms := problem.model_spec.features, Matrix) or len(terms.terms) < 2:
+    """Find the main-effect category with the most levels, if they are many and small.
+
+    There must be other terms, whose slopes it could bias, and the rows must be independent.
+    """
+    terms = problem.model_spec.features
+    if isinstance(terms, Matrix) or len(terms.terms) < 2:
         return None
     if not problem.model_spec.groups.rows_are_independent:
         return None
-    alone = [
-        (at.stop - at.start, term.categories[0].column, at)
-        for term, at in terms.placed()
+    main_effects = [
+        (span.stop - span.start, term.categories[0].column, span)
+        for term, span in terms.placed()
         if len(term.factors) == len(term.categories) == 1
         and len(terms.terms_of(term.categories[0].column)) == 1
     ]
-    if not alone:
+    if not main_effects:
         return None
-    _, column, at = max(alone, key=lambda entry: entry[:2])
-    count = len(terms.category[column].levels)
-    size = problem.source.total_weight / problem.source.weight_per_observation / count
-    if count < _MANY or size >= _SMALL:
+    _, column, span = max(main_effects, key=lambda entry: entry[:2])
+    n_levels = len(terms.category[column].levels)
+    mean_size = problem.source.total_weight / problem.source.weight_per_observation / n_levels
+    if n_levels < _MANY or mean_size >= _SMALL_LEVEL:
         return None
-    return SmallLevels(column, np.arange(at.start, at.stop), size)
+    return SmallLevels(column, np.arange(span.start, span.stop), mean_size)
 
 
 @dataclass(frozen=True)
 class WithinLevels:
-    """The other terms' conditional estimate, whose design has the model's `places`."""
+    """The slopes of the other terms, estimated by conditional likelihood within small `levels`."""
 
     levels: SmallLevels
-    places: Ints
+    #: The columns of the whole model's design that the estimate is of, the intercept's included.
+    indices: Ints
     estimate: Estimate
     covariance: Covariance
 
     @property
     def matters(self) -> bool:
-        """Whether an intercept for each level would bias some slope noticeably."""
-        values = self.estimate.values
-        z = np.abs(values) / Covariance().standard_errors(
-            self.estimate.working_to_values, self.estimate
-        )
-        return bool((z.max() + _NARROWNESS) / self.levels.size > _NOTICEABLE)
+        """Whether an intercept for each level would bias some slope noticeably.
+
+        With T observations to a level, it inflates a slope by about 1 / T, which is z / T
+        standard errors.
+        """
+        estimate = self.estimate
+        standard_errors = Covariance().standard_errors(estimate.working_to_values, estimate)
+        z = np.abs(estimate.values) / standard_errors
+        return bool((z.max() + _NARROWNESS) / self.levels.mean_size > _NOTICEABLE_BIAS)
 
     def joined(self, whole: Estimate) -> tuple[Estimate, Covariance]:
-        """The estimate of the whole model that has these slopes, and its covariance."""
-        return conditioned(whole, self.places, self.estimate, self.covariance)
+        """Put these slopes into the `whole` model's estimate, and return it with its covariance."""
+        return conditioned(whole, self.indices, self.estimate, self.covariance)
 
 
 def within_levels(
     problem: Problem, method: MaximumLikelihood, levels: SmallLevels
 ) -> WithinLevels | None:
-    """None where the conditional likelihood does not apply, or has no estimate."""
-    rows, data = problem.source.rows, problem.data
+    """Estimate the other terms' slopes by a conditional logit whose matched sets are the levels.
+
+    That needs a binary logit in memory, with no weights but counts, and with each level inside one
+    cluster. Returns None otherwise, or if the conditional estimate does not exist.
+    """
+    rows = problem.source.rows
+    data = problem.data
     if not (isinstance(data, Block) and isinstance(data.family, Binary)):
         return None
     if not data.family.link.is_canonical:  # conditioning would not remove the levels' intercepts
@@ -116,10 +137,11 @@ def within_levels(
         return None
     if rows.clusters is not None and not is_nested(codes, rows.clusters):
         return None
-    places = np.setdiff1d(np.arange(data.shape[1]), levels.places)
-    design = data.design.select(places[1:] - 1)
+
+    other_indices = np.setdiff1d(np.arange(data.shape[1]), levels.indices)
+    design = data.design.select(other_indices[1:] - 1)  # `select` does not count the intercept
     family = ConditionalLogit.over(data.family)
-    sets = Block(
+    as_matched_sets = Block(
         design,
         data.labels,
         family,
@@ -128,7 +150,7 @@ def within_levels(
         (SetMembership(codes, data.weights),),
     )
     with suppress(InputError, FitError):  # no slope varies within a level, or a level is too large
-        estimate = maximum_likelihood(sets, False, problem.request.solver)
+        estimate = maximum_likelihood(as_matched_sets, False, problem.request.solver)
         if estimate.separation is not None:
             return None
         covariance = Covariance()
@@ -136,55 +158,71 @@ def within_levels(
             units = SamplingUnits.of_clusters(codes if rows.clusters is None else rows.clusters)
             influence = LikelihoodInfluence(estimate, observation_weights(problem))
             covariance = clustered(estimate, units, influence, False, None)
-        return WithinLevels(levels, places, estimate, covariance)
+        return WithinLevels(levels, other_indices, estimate, covariance)
     return None
 
 
 def is_beyond_remedy(levels: SmallLevels, estimate: Estimate) -> bool:
-    """Whether the levels are so tiny that only the conditional estimate would cover."""
-    return levels.size < _TINY and not estimate.is_firth
+    """Whether the levels are so tiny that only a conditional estimate's intervals would cover."""
+    return levels.mean_size < _TINY_LEVEL and not estimate.is_firth
 
 
-def corrected(
+def bias_corrected(
     estimate: Estimate, covariance: Covariance, problem: Problem
 ) -> tuple[Estimate, Covariance] | None:
-    """The estimate without its bias, if its many coefficients give a term a harmful one."""
-    size = estimate.likelihood.size
-    if size < _MANY or estimate.is_firth:
+    """Subtract the first-order bias, if it moves some term by a harmful number of standard errors.
+
+    Returns None if no correction is needed. The bias is costly to compute, so it is first screened
+    by the rule of thumb that p parameters on n observations inflate an estimate by p / n.
+    """
+    n_parameters = estimate.likelihood.size
+    if n_parameters < _MANY or estimate.is_firth:
         return None
-    if isinstance(terms := problem.model_spec.features, Matrix):
+    terms = problem.model_spec.features
+    if isinstance(terms, Matrix):
         return None
-    share = size * problem.source.weight_per_observation / problem.source.total_weight
-    if not problem.model_spec.groups.has_intercept:
-        share *= _ROWS_FOR_A_COMPARISON
-    whitened = estimate.information_root @ estimate.point.x
-    if np.linalg.norm(whitened) * share <= _NOTICEABLE:  # then no term's part of it is either
+
+    source = problem.source
+    relative_bias = n_parameters * source.weight_per_observation / source.total_weight
+    if not problem.model_spec.groups.has_intercept:  # matched sets
+        relative_bias *= _ROWS_FOR_A_COMPARISON
+    in_standard_errors = estimate.information_root @ estimate.point.x
+    # If the bias of the whole vector is not noticeable, then no term's part of it is.
+    if np.linalg.norm(in_standard_errors) * relative_bias <= _NOTICEABLE_BIAS:
         return None
-    outermost = (estimate.value_indices(places) for _, places in terms.outermost())
+    outermost = (estimate.value_indices(indices) for _, indices in terms.outermost())
     # The bias of a term's own many levels is no threat to the few that are read together.
     by_term = [values for values in outermost if 0 < len(values) < _MANY]
-    axes = _axes(estimate, by_term)
-    if not any(_root_mean_square(term @ whitened) * share > _NOTICEABLE for term in axes):
+    axes = _term_axes(estimate, by_term)
+    if not any(
+        _root_mean_square(term @ in_standard_errors) * relative_bias > _NOTICEABLE_BIAS
+        for term in axes
+    ):
         return None
+
     bias = first_order_bias(estimate)
-    whitened = estimate.information_root @ bias
-    if not any(_root_mean_square(term @ whitened) > _HARMFUL for term in axes):
+    in_standard_errors = estimate.information_root @ bias
+    if not any(_root_mean_square(term @ in_standard_errors) > _HARMFUL_BIAS for term in axes):
         return None
     matrix = covariance.full_matrix(estimate)
     return without_bias(estimate, bias), replace(covariance, matrix=matrix, uses_likelihood=False)
 
 
-def _axes(estimate: Estimate, by_term: list[Ints]) -> list[Floats]:
-    """For each term that has intervals, orthonormal rows that span its values in whitened
-    coordinates. They measure a move in standard errors, however the term is coded."""
+def _term_axes(estimate: Estimate, by_term: list[Ints]) -> list[Floats]:
+    """For each term, orthonormal rows that span its coefficients in whitened coordinates.
+
+    Whitened coordinates have the identity for their covariance, so these axes measure a shift in
+    standard errors, however the term is coded. `by_term` has each term's indices among the
+    estimate's values. Terms that rest on separation have no intervals, and are left out.
+    """
     if not by_term:
         return []
     combinations = estimate.working_to_values[np.concatenate(by_term)]
     ends = np.cumsum([*map(len, by_term)])[:-1]
     spans = np.split(combinations @ estimate.covariance_root, ends)
-    are_open = np.split(estimate.rests_on_separation(combinations), ends)
-    pairs = zip(spans, are_open, strict=True)
-    return [np.linalg.qr(span.T).Q.T for span, is_open in pairs if not is_open.any()]
+    are_separated = np.split(estimate.rests_on_separation(combinations), ends)
+    pairs = zip(spans, are_separated, strict=True)
+    return [np.linalg.qr(span.T).Q.T for span, is_separated in pairs if not is_separated.any()]
 
 
 def _root_mean_square(values: Floats) -> float:
@@ -192,32 +230,37 @@ def _root_mean_square(values: Floats) -> float:
 
 
 def without_coded_rows(problem: Problem) -> Problem | None:
-    """The same model on the rows without special codes, if there are codes and other terms."""
+    """The same model's problem on the rows that have no special code.
+
+    Returns None if there are no codes, no other terms, or a class would be lost.
+    """
     terms = problem.model_spec.features
-    if isinstance(terms, Matrix) or not (_code_indicators(terms) and _adjusted_terms(terms)):
+    if isinstance(terms, Matrix) or not (_code_indicators(terms) and _uncoded_term_indices(terms)):
         return None
-    source = problem.source.keeping(partial(_uncoded, terms), terms.table_columns())
+    source = problem.source.keeping(partial(_drop_coded_rows, terms), terms.table_columns())
     if source.rows.outcome.levels != problem.source.rows.outcome.levels:
         return None
     request = problem.request
-    if (factors := problem.class_factors) is not None:  # "balanced" would give others here
+    factors = problem.class_factors
+    if factors is not None:  # keep them, since "balanced" would give others on fewer rows
         by_class = zip(source.rows.outcome.levels, factors.tolist(), strict=True)
         request = replace(request, class_weight=dict(by_class))
     return replace(problem, request=request, source=source, imputations=())
 
 
 def _code_indicators(terms: Terms) -> list[MissingIndicator]:
+    """The model's indicators of special codes, as opposed to those of plain missing values."""
     factors = (term.factors[0] for term in terms.terms)
     return [factor for factor in factors if isinstance(factor, MissingIndicator) and factor.special]
 
 
-def _adjusted_terms(terms: Terms) -> list[Ints]:
-    """The places of each outermost term that reads no column with codes."""
+def _uncoded_term_indices(terms: Terms) -> list[Ints]:
+    """The design columns of each term that is part of no larger one and reads no coded column."""
     coded = {indicator.column for indicator in _code_indicators(terms)}
-    return [places for term, places in terms.outermost() if coded.isdisjoint(term.columns())]
+    return [indices for term, indices in terms.outermost() if coded.isdisjoint(term.columns())]
 
 
-def _uncoded(terms: Terms, rows: Observations) -> Observations:
+def _drop_coded_rows(terms: Terms, rows: Observations) -> Observations:
     inputs = terms.read(rows.table)
     is_coded = sum(indicator.basis(inputs)[0] for indicator in _code_indicators(terms))
     return rows.take(np.flatnonzero(is_coded == 0))
@@ -226,33 +269,37 @@ def _uncoded(terms: Terms, rows: Observations) -> Observations:
 def codes_hide_a_confounder(whole: Estimate, uncoded: Estimate, terms: Terms) -> bool:
     """Whether the rows with codes move another term harmfully, and by more than chance allows.
 
-    In a coded row the column's value is unknown, so it adjusts nothing there. The estimates with
-    and without those rows are compared by Hausman's (1978) test.
+    In a coded row the column's value is unknown, so it adjusts nothing there. The estimates from
+    all rows (`whole`) and from the `uncoded` ones are compared by Hausman's (1978) test.
     """
     combinations = shared_values(whole, uncoded, np.arange(terms.width))
     is_finite = ~(
         uncoded.rests_on_separation(uncoded.working_to_values)
         | whole.rests_on_separation(combinations)
     )
-    for places in _adjusted_terms(terms):
-        values = uncoded.value_indices(places)
+    for indices in _uncoded_term_indices(terms):
+        values = uncoded.value_indices(indices)
         values = values[is_finite[values]]
-        if len(values) and _differs(
+        if len(values) and _hausman_rejects(
             shift=combinations[values] @ whole.point.x - uncoded.values[values],
-            narrow=combinations[values] @ whole.covariance_root,
-            wide=uncoded.working_to_values[values] @ uncoded.covariance_root,
+            whole_root=combinations[values] @ whole.covariance_root,
+            uncoded_root=uncoded.working_to_values[values] @ uncoded.covariance_root,
         ):
             return True
     return False
 
 
-def _differs(shift: Floats, narrow: Floats, wide: Floats) -> bool:
-    """Whether a term's `shift` between two nested sets of rows is harmful, and significant at 10%.
+def _hausman_rejects(shift: Floats, whole_root: Floats, uncoded_root: Floats) -> bool:
+    """Whether a term's `shift` between two nested sets of rows is both harmful and significant.
 
-    Its covariance is ``narrow @ narrow.T`` in the larger set, and ``wide @ wide.T`` in the other.
+    The term's covariance is ``whole_root @ whole_root.T`` in all the rows, and likewise
+    `uncoded_root` in the subset. By chance, the shift's covariance is the difference of the two.
     """
     df = len(shift)
-    root = np.linalg.qr(narrow.T).R.T
-    moved = np.mean(np.linalg.solve(root, shift) ** 2)
-    by_chance = max((np.linalg.solve(root, wide) ** 2).sum() / df - 1, 1e-9)
-    return bool(moved > _HARMFUL**2 and special.chdtrc(df, df * moved / by_chance) < 0.1)
+    root = np.linalg.qr(whole_root.T).R.T
+    mean_square = np.mean(np.linalg.solve(root, shift) ** 2)
+    expected_mean_square = max((np.linalg.solve(root, uncoded_root) ** 2).sum() / df - 1, 1e-9)
+    return bool(
+        mean_square > _HARMFUL_BIAS**2
+        and special.chdtrc(df, df * mean_square / expected_mean_square) < _HAUSMAN_LEVEL
+    )

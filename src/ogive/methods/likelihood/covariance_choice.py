@@ -1,4 +1,17 @@
-"""Which standard errors a fit gets, given its weights, its design and its counts."""
+"""Choose the covariance of a maximum-likelihood estimate, and so its standard errors.
+
+The first row that applies decides. Under `classical`, the last two rows are skipped.
+
+| The fit has | Covariance |
+|---|---|
+| Strata | The survey design's |
+| Clusters, or matched sets with sampling weights | Cluster-robust sandwich |
+| The option `cov`, sampling weights or class weights | Sandwich |
+| Random effects | One that allows for their estimated variances |
+| Overdispersed binomial counts | One that allows for the overdispersion |
+
+Otherwise it is the model's own: the inverse of the information.
+"""
 
 from dataclasses import replace
 
@@ -24,17 +37,17 @@ from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.families.parameters import ParameterLayout
 
 
-def covariance_of(
+def choose_covariance(
     estimate: Estimate, problem: Problem, method: MaximumLikelihood, dispersion: Dispersion | None
 ) -> Covariance:
-    """That of one estimate. `dispersion` is that of its counts, if it has any."""
+    """The covariance that suits an estimate. `dispersion` is that of any binomial counts."""
     rows = problem.source.rows
     roles = problem.source.roles
     classical = problem.request.classical
-    each = observation_weights(problem)
-    if each is not None:
-        each = each[: estimate.likelihood.data.n_classes]
-    influence = LikelihoodInfluence(estimate, each)
+    weight_by_class = observation_weights(problem)
+    if weight_by_class is not None:
+        weight_by_class = weight_by_class[: estimate.likelihood.data.n_classes]
+    influence = LikelihoodInfluence(estimate, weight_by_class)
     groups = problem.model_spec.groups
     is_sampled_in_sets = groups.conditioned_on and not rows.are_counts
     if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
@@ -51,30 +64,41 @@ def covariance_of(
     return Covariance()
 
 
-def as_unbounded(estimate: Estimate, covariance: Covariance, problem: Problem) -> Covariance:
-    """The covariance with the matrix that these coefficients have in the `unbounded` fit."""
+def unconstrained_covariance(
+    estimate: Estimate, covariance: Covariance, problem: Problem
+) -> Covariance:
+    """Take the covariance of a sign-constrained estimate from the fit without constraints.
+
+    That fit is `problem.unbounded`, which also has the terms that were held at zero. `covariance`
+    is returned unchanged if that fit lacks one of this estimate's coefficients.
+    """
     assert problem.unbounded is not None
-    wider = problem.unbounded
+    unconstrained = problem.unbounded
     labels = problem.model_spec.features.labels()
     groups = problem.model_spec.family.parameter_groups(problem.model_spec.class_names)
     layout = ParameterLayout(groups, len(estimate.basis.places), problem.request.fit_intercept)
     keys = layout.names([labels[j] for j in estimate.basis.places])
-    place_of = {(row.label, row.term): j for j, row in enumerate(wider.coefficients)}
-    if wider.inference is None or not place_of.keys() >= set(keys):  # a held term aliased another
+    index_of = {(row.label, row.term): j for j, row in enumerate(unconstrained.coefficients)}
+    if unconstrained.inference is None or not index_of.keys() >= set(
+        keys
+    ):  # a held term aliased another
         return covariance
-    places = [place_of[key] for key in keys]
+    indices = [index_of[key] for key in keys]
     to_working = np.linalg.inv(estimate.working_to_values)
-    matrix = to_working @ wider.inference.matrix[np.ix_(places, places)] @ to_working.T
+    matrix = to_working @ unconstrained.inference.matrix[np.ix_(indices, indices)] @ to_working.T
     return replace(covariance, matrix=matrix, kind=OfUnboundedFit(covariance.kind))
 
 
 def has_plain_weights(problem: Problem) -> bool:
-    """Whether every observation weighs 1, without which the loss is no likelihood."""
+    """Whether every observation weighs 1, as with no weights or with counts.
+
+    Under sampling weights or class weights, the weighted loss is not a log-likelihood.
+    """
     return problem.source.rows.are_counts and problem.class_factors is None
 
 
 def observation_weights(problem: Problem) -> Floats | None:
-    """Where weights are counts, the weight of one observation in each class."""
+    """Where weights are counts, the weight of one observation in each class; otherwise None."""
     rows = problem.source.rows
     factors = problem.class_factors
     if rows.weights is None or not rows.are_counts:
@@ -82,6 +106,6 @@ def observation_weights(problem: Problem) -> Floats | None:
     if factors is not None and problem.model_spec.family.one_vs_rest_classes:
         raise InputError(
             f"With counts and {option('class_weight')}, a model of one class against the rest "
-            "has no sandwich errors: the rest mixes observations of unequal weight."
+            "has no sandwich standard errors: the rest mixes observations of unequal weight."
         )
     return np.ones(len(problem.model_spec.classes)) if factors is None else factors

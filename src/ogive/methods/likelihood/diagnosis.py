@@ -1,4 +1,8 @@
-"""The diagnostics of a fit by likelihood."""
+"""Collect the diagnostics of a maximum-likelihood fit: what its user must be told about it.
+
+They cover separation, aliased terms, bias remedies, overdispersion, and the assumptions of ordinal,
+matched, mixed and imputed fits. Each is a record of facts, which `report` puts into words.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Final, Literal
@@ -31,12 +35,13 @@ from ogive.inference.diagnostics import (
 )
 from ogive.inference.results import Fit
 from ogive.inference.rubins_rules import Pooled
-from ogive.methods.likelihood.term_tests import can_test_sharing
+from ogive.methods.likelihood.term_tests import can_test_proportional_odds
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import MaximumLikelihood
 from ogive.model.terms.matrix import Matrix
 
-_FEWEST_GROUPS: Final = 5
+_FEWEST_GROUPS: Final = 5  # from which a random effect's variance can be estimated usefully
+_PROPORTIONAL_ODDS_LEVEL: Final = 0.05
 # The larger rows' dispersion is reported where it is this many times that of all rows.
 _LARGER_ROWS_VARY: Final = 1.1
 
@@ -44,7 +49,10 @@ _LARGER_ROWS_VARY: Final = 1.1
 def diagnose(
     fit: Fit, problem: Problem, method: MaximumLikelihood, n_set_aside: int
 ) -> Iterator[Diagnostic]:
-    """All of them, given how many separated rows with extreme values were set aside."""
+    """Yield a fit's diagnostics, in the order in which they are reported.
+
+    `n_set_aside` counts the separated rows with extreme values that the fit left out.
+    """
     if fit.separated:
         yield _separation(fit, problem)
     if n_set_aside:
@@ -65,21 +73,22 @@ def diagnose(
 
 
 def _columns_of(fit: Fit, names: Iterable[str]) -> tuple[str, ...]:
-    """The table's columns behind some terms or coefficients."""
+    """The table's columns that the named terms or coefficients read."""
     if isinstance(terms := fit.model.features, Matrix):
         return ()
     wanted = set(names)
     labels = terms.labels()
     columns = (
         column
-        for term, at in terms.placed()
-        if term.name in wanted or not wanted.isdisjoint(labels[at])
+        for term, span in terms.placed()
+        if term.name in wanted or not wanted.isdisjoint(labels[span])
         for column in term.columns()
     )
     return tuple(dict.fromkeys(columns))
 
 
 def _separation(fit: Fit, problem: Problem) -> Separation:
+    """Which terms separate the classes, and which penalty keeps the estimate finite."""
     is_nominal = fit.inference is None or fit.inference.estimate.likelihood.is_nominal
     return Separation(
         tuple(fit.separating),
@@ -90,7 +99,9 @@ def _separation(fit: Fit, problem: Problem) -> Separation:
 
 
 def _bias(fit: Fit, method: MaximumLikelihood) -> Iterator[Diagnostic]:
-    if (bias := fit.bias) is None:
+    """Which remedies for bias were applied, and whether they ruled out profile intervals."""
+    bias = fit.bias
+    if bias is None:
         return
     if bias.remedy is not None:
         columns = () if bias.column is None else (bias.column,)
@@ -102,7 +113,9 @@ def _bias(fit: Fit, method: MaximumLikelihood) -> Iterator[Diagnostic]:
 
 
 def _overdispersion(fit: Fit) -> Iterator[Overdispersion]:
-    if (dispersion := fit.count_dispersion) is None or not dispersion.is_excessive:
+    """Whether binomial counts vary more than the model allows, and by what factor."""
+    dispersion = fit.count_dispersion
+    if dispersion is None or not dispersion.is_excessive:
         return
     in_larger_rows = dispersion.by_trials > _LARGER_ROWS_VARY * dispersion.pearson
     factor = dispersion.by_trials if in_larger_rows else dispersion.pearson
@@ -112,20 +125,31 @@ def _overdispersion(fit: Fit) -> Iterator[Overdispersion]:
 
 
 def _ordered_classes(fit: Fit) -> Iterator[Diagnostic]:
-    if not (family := fit.model.family).is_ordered:
+    """For an ordinal fit, whether proportional odds were assumed, rejected or untestable."""
+    family = fit.model.family
+    if not family.is_ordered:
         return
     yield OrderedClasses()
     tests = fit.proportional_odds
     if tests is None and family.n_linear_predictors > 1:
-        yield ParallelSlopesAssumed(fit.inference is not None and can_test_sharing(fit.inference))
-    if differing := [test.term for test in tests or () if test.p is not None and test.p < 0.05]:
+        yield ParallelSlopesAssumed(
+            fit.inference is not None and can_test_proportional_odds(fit.inference)
+        )
+    tested = tests or ()
+    differing = [
+        test.term for test in tested if test.p is not None and test.p < _PROPORTIONAL_ODDS_LEVEL
+    ]
+    if differing:
         yield SlopesDiffer(tuple(differing), columns=_columns_of(fit, differing))
-    if crossing := [test.term for test in tests or () if test.chi2 is None]:
-        yield SlopesUntestable(tuple(crossing), columns=_columns_of(fit, crossing))
+    untestable = [test.term for test in tested if test.chi2 is None]
+    if untestable:
+        yield SlopesUntestable(tuple(untestable), columns=_columns_of(fit, untestable))
 
 
 def _matched_sets(problem: Problem) -> Iterator[ComparedWithinSets]:
-    if (column := problem.model_spec.groups.conditioned_on) is None:
+    """For a conditional logit, how many sets there are, and how many have both classes."""
+    column = problem.model_spec.groups.conditioned_on
+    if column is None:
         return
     rows = problem.source.rows
     sets = rows.table.levels(column).codes
@@ -142,6 +166,7 @@ def _matched_sets(problem: Problem) -> Iterator[ComparedWithinSets]:
 
 
 def _random_effects(fit: Fit, problem: Problem) -> Iterator[Diagnostic]:
+    """For a mixed model, the variances that are zero or singular, or rest on few groups."""
     if not fit.variance_components:
         return
     for term, component in zip(fit.model.terms.random, fit.variance_components, strict=True):
@@ -158,9 +183,10 @@ def _random_effects(fit: Fit, problem: Problem) -> Iterator[Diagnostic]:
 
 
 def _missing_information(fit: Fit) -> Iterator[MissingInformation]:
+    """Under multiple imputation, the largest fraction of missing information in a coefficient."""
     if fit.inference and isinstance(covariance := fit.inference.covariance, Pooled):
-        shares = np.nan_to_num(
+        fractions = np.nan_to_num(
             covariance.missing_information(fit.inference.estimate.working_to_values)
         )
-        term = fit.coefficients[shares.argmax()].term
-        yield MissingInformation(float(shares.max()), term, columns=_columns_of(fit, [term]))
+        term = fit.coefficients[fractions.argmax()].term
+        yield MissingInformation(float(fractions.max()), term, columns=_columns_of(fit, [term]))

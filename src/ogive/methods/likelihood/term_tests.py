@@ -1,4 +1,8 @@
-"""Tests of a fit's terms: that each can be left out, and that its slopes are shared."""
+"""Tests of whole terms in a maximum-likelihood fit, each of which may have several coefficients.
+
+`term_tests` asks whether each term can be left out, as R's `drop1` does. `proportional_odds_tests`
+asks, of an ordinal model, whether each term has the same slopes at every threshold.
+"""
 
 import math
 from collections.abc import Iterator
@@ -17,9 +21,13 @@ from ogive.methods.preparation.problem import Problem
 from ogive.model.terms.design import Terms
 
 
-def loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
-    """The log-likelihood of the model with only some columns of X, and its size."""
-    data, request = problem.data, problem.request
+def submodel_loglik(columns: Ints, problem: Problem) -> tuple[float, int]:
+    """Refit with only some design `columns`. Return the log-likelihood and the parameter count.
+
+    The columns are numbered from 0 without the intercept, which the submodel keeps.
+    """
+    data = problem.data
+    request = problem.request
     if request.fit_intercept or len(columns):
         with suppress(NothingToFitError):
             estimate = maximum_likelihood(
@@ -29,75 +37,86 @@ def loglik_with(columns: Ints, problem: Problem) -> tuple[float, int]:
     return -data.loss_and_gradient(np.zeros(data.shape))[0], 0
 
 
-def _outermost(terms: Terms) -> Iterator[tuple[str, Ints]]:
-    """The name and places of each term that is not part of a larger one."""
-    for term, places in terms.outermost():
+def _droppable_terms(terms: Terms) -> Iterator[tuple[str, Ints]]:
+    """The name and design columns of each term that is not part of a larger one."""
+    for term, indices in terms.outermost():
         progress.report("testing %s", term.name)
-        yield term.name, places
+        yield term.name, indices
 
 
-def _test(name: str, df: int, chi2: float, p: float) -> TermTest:
+def _test_record(name: str, df: int, chi2: float, p: float) -> TermTest:
+    """A test's record, with None for NaN. A term without degrees of freedom has no p-value."""
     if not df or math.isnan(chi2):
         return TermTest(name, df, None if df else 0.0, None)
     return TermTest(name, df, chi2, None if math.isnan(p) else p)
 
 
-def _ratio_test(inference: Inference, name: str, places: Ints, df: int, chi2: float) -> TermTest:
-    """Given the likelihood ratio of a hypothesis about the coefficients at some places."""
+def _likelihood_ratio_test(
+    inference: Inference, name: str, indices: Ints, df: int, chi2: float
+) -> TermTest:
+    """Give a p-value to `chi2`, a likelihood-ratio statistic about the design columns `indices`."""
     estimate = inference.estimate
-    combinations = estimate.working_to_values[estimate.value_indices(places)]
-    return _test(
-        name, df, chi2, inference.likelihood_ratio_p(chi2, df, combinations) if df else math.nan
-    )
+    combinations = estimate.working_to_values[estimate.value_indices(indices)]
+    p = inference.likelihood_ratio_p(chi2, df, combinations) if df else math.nan
+    return _test_record(name, df, chi2, p)
 
 
 def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
-    """The likelihood ratios of R's `drop1`; or Wald's tests, if the errors are not the model's."""
+    """Test that each term can be left out, except those that are part of an interaction.
+
+    They are likelihood-ratio tests if the covariance is the model's own, and otherwise Wald tests.
+    """
     inference.require_tests("A test")
     if inference.covariance.uses_likelihood:
-        return _likelihood_ratios(inference, problem)
-    return (_wald(inference, *term) for term in _outermost(problem.model_spec.terms))
+        return _drop_one_tests(inference, problem)
+    return (_wald_test(inference, *term) for term in _droppable_terms(problem.model_spec.terms))
 
 
-def _wald(inference: Inference, name: str, places: Ints) -> TermTest:
+def _wald_test(inference: Inference, name: str, indices: Ints) -> TermTest:
+    """The Wald test that the coefficients of the design columns `indices` are all zero."""
     estimate = inference.estimate
-    combinations = estimate.working_to_values[estimate.value_indices(places)]
+    combinations = estimate.working_to_values[estimate.value_indices(indices)]
     values = combinations @ estimate.point.x
-    return _test(name, len(values), *inference.joint_test(values, combinations))
+    return _test_record(name, len(values), *inference.joint_test(values, combinations))
 
 
-def _likelihood_ratios(inference: Inference, problem: Problem) -> Iterator[TermTest]:
+def _drop_one_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
+    """Compare the full model's log-likelihood with that of the model without each term."""
     estimate = inference.estimate
-    every = np.arange(problem.model_spec.terms.width)
+    all_columns = np.arange(problem.model_spec.terms.width)
     # A prior holds the estimate short of the likelihood's upper limit.
-    whole = loglik_with(every[:-1], problem)[0] if estimate.is_map else estimate.loglik
-    for name, places in _outermost(problem.model_spec.terms):
+    full_loglik = (
+        submodel_loglik(all_columns[:-1], problem)[0] if estimate.is_map else estimate.loglik
+    )
+    for name, indices in _droppable_terms(problem.model_spec.terms):
         if estimate.is_firth:  # the smaller model keeps the larger one's penalty
-            combinations = estimate.working_to_values[estimate.value_indices(places)]
+            combinations = estimate.working_to_values[estimate.value_indices(indices)]
             df = len(combinations)
             chi2 = likelihood_ratio_at_zero(estimate, combinations) if df else 0.0
         else:
-            loglik, size = loglik_with(np.delete(every, places)[1:] - 1, problem)
-            df = len(estimate.values) - size
-            chi2 = max(2 * (whole - loglik), 0.0)
-        yield _ratio_test(inference, name, places, df, chi2)
+            loglik, n_parameters = submodel_loglik(np.delete(all_columns, indices)[1:] - 1, problem)
+            df = len(estimate.values) - n_parameters
+            chi2 = max(2 * (full_loglik - loglik), 0.0)
+        yield _likelihood_ratio_test(inference, name, indices, df, chi2)
 
 
-def can_test_sharing(inference: Inference) -> bool:
-    """Whether several scores share their slopes, under a likelihood that can be trusted."""
+def can_test_proportional_odds(inference: Inference) -> bool:
+    """Whether the fit is ordinal with several thresholds, and its likelihood can be trusted."""
     family = inference.estimate.likelihood.data.family
     is_shared = family.non_proportional is not None and family.n_linear_predictors > 1
     return is_shared and inference.is_regular and inference.covariance.uses_likelihood
 
 
-def sharing_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
-    """For each term, the likelihood ratio of giving it alone its own slopes in each score."""
+def proportional_odds_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
+    """For each term, the likelihood-ratio test of giving it alone a slope at each threshold."""
     what = "The test of proportional odds"
     inference.require_likelihood(what)
-    if not can_test_sharing(inference):
+    if not can_test_proportional_odds(inference):
         raise InputError(f"{what} needs three or more ordinal classes that are not separated.")
-    freed = PartialProportionalOdds(inference.estimate)
-    for term, at in problem.model_spec.terms.placed():
+    partial_model = PartialProportionalOdds(inference.estimate)
+    for term, span in problem.model_spec.terms.placed():
         progress.report("testing the odds of %s", term.name)
-        places = np.arange(at.start, at.stop)
-        yield _ratio_test(inference, term.name, places, *freed.likelihood_ratio(places))
+        indices = np.arange(span.start, span.stop)
+        yield _likelihood_ratio_test(
+            inference, term.name, indices, *partial_model.likelihood_ratio(indices)
+        )

@@ -1,1 +1,5 @@
-"""The one route to a fit: `build_problem` takes a `FitRequest` and a `Source` to a `Problem`, for `solve`."""
+"""From a user's request and table to the `Problem` that an estimation method solves.
+
+`reading` makes a `Source` of the table's usable rows. `problem.build_problem` then chooses the
+terms (`formula_terms`, `automatic_terms` or `given_terms`) and the family for a `FitRequest`.
+"""

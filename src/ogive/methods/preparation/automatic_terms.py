@@ -1,4 +1,9 @@
-"""What ogive decides about the columns when it is given only a target."""
+"""Choose a model's terms when the user gives only a target, and no formula.
+
+Columns that are constant, mostly empty or identifiers are left out. Each other column gets a term,
+with rare levels pooled, special codes recognised and missing values dropped or filled. Every such
+decision is recorded as a note. The helpers for reference levels also serve formulas.
+"""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
@@ -11,12 +16,13 @@ from ogive.methods.preparation.identifiers import is_identifier
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.request import FitRequest, PointsScorecard
 from ogive.methods.preparation.source import Source, rare_weight
-from ogive.methods.preparation.special_codes import codes_among, declared_codes, describe_codes
+from ogive.methods.preparation.special_codes import declared_codes, detect_codes, notes_on_codes
 from ogive.model.preparation_notes import KindPassedOver
 from ogive.model.terms.default_terms import column_terms, with_powers
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders import encoder_for
 from ogive.model.terms.encoders.base import Policy
+from ogive.model.terms.special_codes import SpecialCodes
 from ogive.tables.columns import Label
 from ogive.tables.formatting import listed, spell
 from ogive.tables.notes import ConstantColumn, IdentifierColumn, MostlyEmptyColumn
@@ -25,51 +31,78 @@ from ogive.tables.summaries import LevelSummary, Summary
 
 
 def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
-    """The rows to use, and a term for each useful column."""
-    fills = request.missing == "fill" if request.missing else request.is_penalised
-    is_card = isinstance(request.method, PointsScorecard)
-    source = useful(source, fills, keeps_sparse=is_card)
-    if not fills:
-        source = useful(source.complete(), fills)
+    """The rows to use, and a term for each useful column.
+
+    Unless the request says otherwise, a fit for prediction fills missing values, and a fit for
+    inference drops the incomplete rows.
+    """
+    fills_missing = request.missing == "fill" if request.missing else request.is_penalised
+    is_scorecard = isinstance(request.method, PointsScorecard)
+    source = with_useful_columns(source, fills_missing, keeps_mostly_empty=is_scorecard)
+    if not fills_missing:
+        # A column may be constant among the complete rows.
+        source = with_useful_columns(source.complete(), fills_missing)
     if not source.columns:
-        problem = f"No column is left to predict {source.roles.target!r}."
+        complaint = f"No column is left to predict {source.roles.target!r}."
         causes = (str(note) for note in without_repeats(source.notes) if isinstance(note, DataNote))
-        raise InputError(" ".join([problem, *causes]))
-    found, rare = (
-        with_references(source.summaries, request.reference, source.roles),
-        rare_weight(source),
-    )
-    named = declared_codes(request.special, found)
-    is_edited = isinstance(request.method, PointsScorecard) and request.method.bins is not None
-    codes = (
-        {}
-        if request.classical or is_edited
-        else codes_among(found, source.weight_per_observation, rare)
-    )
-    codes = {name: codes[name] for name in codes if name not in named}
-    if request.builds_own_terms:  # whose priors let even a rare code have an effect of its own
-        codes = {name: replace(codes[name], are_frequent=True) for name in codes}
+        raise InputError(" ".join([complaint, *causes]))
+
+    summaries = with_references(source.summaries, request.reference, source.roles)
+    rare_below = rare_weight(source)
+    codes = _undeclared_codes(request, source, summaries)
+
+    # These columns keep the type that their cells have, and get no special encoder.
     as_typed = named_categorical(source) | request.reference.keys()
     if request.builds_own_terms:  # the search builds on the table's own types
-        source = source.with_notes(*_kinds_passed_over(found, as_typed))
-        as_typed = set(found)
-    terms = column_terms(found, Policy(request.is_penalised, fills, fills, rare, codes), as_typed)
-    for column in request.reference.keys() & terms.category.keys():
-        if request.is_penalised or found[column].levels[0] in terms.category[column].pooled:  # type: ignore[union-attr]
-            why = (
-                "a fit for prediction keeps every level"
-                if request.is_penalised
-                else "it is so rare"
-            )
-            raise InputError(f"{option('reference')} for {column!r} needs a formula, since {why}.")
-    source = source.with_notes(*describe_codes(codes, source, is_card))
+        source = source.with_notes(*_kinds_passed_over(summaries, as_typed))
+        as_typed = set(summaries)
+    policy = Policy(request.is_penalised, fills_missing, fills_missing, rare_below, codes)
+    terms = column_terms(summaries, policy, as_typed)
+    _require_usable_references(request, terms, summaries)
+
+    source = source.with_notes(*notes_on_codes(codes, source, is_scorecard))
     if not request.builds_own_terms:  # which fills and pools in its own way
-        source = source.with_notes(*describe(terms, found))
+        source = source.with_notes(*encoder_notes(terms, summaries))
     return source, with_powers(terms, request.degree, request.interactions, len(source.rows))
 
 
+def _undeclared_codes(
+    request: FitRequest, source: Source, summaries: Mapping[str, Summary]
+) -> dict[str, SpecialCodes]:
+    """Detect special codes in the columns for which the user declared none."""
+    declared = declared_codes(request.special, summaries)
+    method = request.method
+    has_edited_bins = isinstance(method, PointsScorecard) and method.bins is not None
+    if request.classical or has_edited_bins:
+        return {}
+    detected = detect_codes(summaries, source.weight_per_observation, rare_weight(source))
+    codes = {name: detected[name] for name in detected if name not in declared}
+    if request.builds_own_terms:  # the search's priors let even a rare code have its own effect
+        return {name: replace(codes[name], are_frequent=True) for name in codes}
+    return codes
+
+
+def _require_usable_references(
+    request: FitRequest, terms: Terms, summaries: Mapping[str, Summary]
+) -> None:
+    """Refuse a reference level that the automatic terms would not use as one."""
+    for column in request.reference.keys() & terms.category.keys():
+        summary = summaries[column]
+        assert isinstance(summary, LevelSummary)
+        if request.is_penalised:
+            why = "a fit for prediction keeps every level"
+        elif summary.levels[0] in terms.category[column].pooled:
+            why = "it is so rare"
+        else:
+            continue
+        raise InputError(f"{option('reference')} for {column!r} needs a formula, since {why}.")
+
+
 def level_named(wanted: Label, levels: Sequence[str], what: str, column: str) -> int:
-    """The place of the level that a cell with this value would have."""
+    """The index among `levels` of a value that the user named, such as 1, "1" or "1.0".
+
+    If it is not there, the InputError calls the value `what`, as in "The reference".
+    """
     (name,) = respell([spell(wanted)], levels)
     if name not in levels:
         raise InputError(
@@ -81,13 +114,15 @@ def level_named(wanted: Label, levels: Sequence[str], what: str, column: str) ->
 def with_references(
     columns: dict[str, Summary], references: Mapping[str, Label], roles: Roles
 ) -> dict[str, Summary]:
-    """The same summaries, with each predictor's reference as its first level."""
+    """Reorder the columns' summaries so that each requested reference level comes first."""
     columns = dict(columns)
     for name in references.keys() - {roles.target}:
-        if not isinstance(column := columns.get(name), LevelSummary):
+        column = columns.get(name)
+        if not isinstance(column, LevelSummary):
             cause = f"holds numbers. Name it in {option('categorical')} too"
             cause = "is not a column of this model" if column is None else cause
             raise InputError(f"{option('reference')} names {name!r}, which {cause}.")
+        # Only levels that some row has can be named. The last count is that of missing values.
         column = column.in_order(np.flatnonzero(column.counts[:-1]))
         columns[name] = column.with_first(
             level_named(references[name], column.levels, "The reference", name)
@@ -101,6 +136,7 @@ def named_categorical(source: Source) -> set[str]:
 
 
 def _kinds_passed_over(summaries: Mapping[str, Summary], as_typed: Set[str]) -> list[Diagnostic]:
+    """A note on each column that would have had a special encoder, which the search cannot use."""
     kinds = {name: encoder_for(summary, name in as_typed) for name, summary in summaries.items()}
     return [
         KindPassedOver(kind.holds, columns=(name,))
@@ -109,15 +145,21 @@ def _kinds_passed_over(summaries: Mapping[str, Summary], as_typed: Set[str]) -> 
     ]
 
 
-def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:
-    """Without the columns that are constant, identifiers or, unless kept, mostly empty."""
+def with_useful_columns(
+    source: Source, fills_missing: bool, keeps_mostly_empty: bool = False
+) -> Source:
+    """Leave out, with a note, the columns that are mostly empty, constant or identifiers.
+
+    If missing values are to be filled, a constant column that has some is kept, since being
+    missing may predict.
+    """
     kept = {}
     notes: list[Diagnostic] = []
     for name, column in source.summaries.items():
-        if column.n_observed < column.n_missing and not (keeps_sparse and column.n_observed):
+        if column.n_observed < column.n_missing and not (keeps_mostly_empty and column.n_observed):
             n_rows = column.n_observed + column.n_missing
             notes.append(MostlyEmptyColumn(column.n_missing, n_rows, columns=(name,)))
-        elif column.is_constant and not (fills and column.n_missing):
+        elif column.is_constant and not (fills_missing and column.n_missing):
             notes.append(ConstantColumn(columns=(name,)))
         elif name not in source.roles.categorical and is_identifier(name, column):
             notes.append(IdentifierColumn(columns=(name,)))
@@ -126,6 +168,6 @@ def useful(source: Source, fills: bool, keeps_sparse: bool = False) -> Source:
     return source.with_columns(kept).with_notes(*notes)
 
 
-def describe(terms: Terms, summaries: Mapping[str, Summary]) -> list[Diagnostic]:
-    """What each column's encoder has to say of it."""
-    return [note for e in terms.encoders for note in e.notes(summaries[e.column])]
+def encoder_notes(terms: Terms, summaries: Mapping[str, Summary]) -> list[Diagnostic]:
+    """The notes on how each column was encoded, such as which of its levels were pooled."""
+    return [note for encoder in terms.encoders for note in encoder.notes(summaries[encoder.column])]

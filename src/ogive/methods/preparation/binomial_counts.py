@@ -1,11 +1,13 @@
-"""Successes among trials: as `cbind(a, b)`, or as a share with its trials for weights.
+"""Binomial targets: successes among trials, as `cbind(a, b)` or as a proportion with weights.
 
-A row of the table becomes one for its failures and one for its successes, with those as weights.
+Each row of the table is split into one row for its failures and one for its successes, with those
+counts as weights, so that solvers see only binary outcomes. `GoodnessOfFit` compares the observed
+proportions with a fitted model's probabilities, which is how overdispersion is measured.
 """
 
 import re
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -20,129 +22,158 @@ from ogive.tables.columns import Levels
 from ogive.tables.notes import DropCause
 from ogive.tables.table import Table
 
-_PERCENTAGE = re.compile(r"(\d+(?:[.,]\d+)?) ?%")
-_ROUNDING = 0.005  # of a share that is written to two places
-FAILURE_AND_SUCCESS = Levels(np.arange(2, dtype=np.int32), ("0", "1"), (0, 1))
+_PERCENTAGE: Final = re.compile(r"(\d+(?:[.,]\d+)?) ?%")
+# The most by which a proportion is off when it is written to two decimal places.
+_ROUNDING: Final = 0.005
+# A computed count that is this near a whole number is that number.
+_WHOLE_TOLERANCE: Final = 1e-6
+FAILURE_AND_SUCCESS: Final = Levels(np.arange(2, dtype=np.int32), ("0", "1"), (0, 1))
 
 
 def shares_of(outcome: Levels) -> Floats | None:
-    """The share that each level stands for, if all are shares and not just 0 and 1."""
+    """The proportion that each level of a target stands for, such as 0.25 or "25%".
+
+    Returns None unless all levels are proportions. Plain 0 and 1 are classes.
+    """
     if all(isinstance(label, int | float) for label in outcome.labels):
         shares = np.array(outcome.labels, np.float64)
         return shares if (shares % 1).any() and 0 <= shares.min() <= shares.max() <= 1 else None
-    found = [_PERCENTAGE.fullmatch(level) for level in outcome.levels]
-    shares = np.array([float(match[1].replace(",", ".")) / 100 for match in found if match])
-    return shares if all(found) and shares.max() <= 1 else None
+    matches = [_PERCENTAGE.fullmatch(level) for level in outcome.levels]
+    shares = np.array([float(match[1].replace(",", ".")) / 100 for match in matches if match])
+    return shares if all(matches) and shares.max() <= 1 else None
 
 
 def split_shares(rows: Observations, shares: Floats, target: str) -> Observations:
-    """Given rows whose weights are their trials."""
+    """Split rows into failures and successes, where each row's weight is its number of trials.
+
+    `shares` has the proportion of successes for each level of the target. Raises InputError if
+    one is not a whole number of successes, within rounding.
+    """
     assert rows.weights is not None
-    trials, successes = rows.weights, shares[rows.labels] * rows.weights
-    excess = np.abs(successes - successes.round())
-    if (is_odd := excess > _ROUNDING * trials + 1e-9).any():
-        row = int(is_odd.argmax())
+    trials = rows.weights
+    successes = shares[rows.labels] * rows.weights
+    rounding_error = np.abs(successes - successes.round())
+    is_impossible = rounding_error > _ROUNDING * trials + 1e-9
+    if is_impossible.any():
+        row = int(is_impossible.argmax())
         raise InputError(
             f"The target {target!r} is {shares[rows.labels[row]]:g} in {rows.table.where(row)}, "
             f"which is no share of {trials[row]:g} trials. If its values are classes, name it in "
             f"{option('categorical')}."
         )
-    successes = np.where(excess < 1e-6, successes.round(), successes)
+    successes = np.where(rounding_error < _WHOLE_TOLERANCE, successes.round(), successes)
     return _split(replace(rows, weights=None), np.column_stack([trials - successes, successes]))
 
 
-def _counts(target: Target, table: Table) -> Floats:
-    """Each row's failures and successes, which must be whole and not negative."""
+def _failures_and_successes(target: Target, table: Table) -> Floats:
+    """Evaluate a `cbind` target to shape (rows, 2): failures, then successes. NaN is missing.
+
+    Raises InputError unless the counts are whole and not negative.
+    """
     successes, failures = target.counts
-    found = np.column_stack([target.values(node, table) for node in (failures, successes)])
+    counts = np.column_stack([target.values(node, table) for node in (failures, successes)])
+    # Whether the target is written as cbind(successes, trials - successes).
     is_out_of_trials = failures.operator == "-" and failures.children[-1].text == successes.text
     # A share times its trials is whole but for rounding.
-    found = np.where(np.abs(found - found.round()) < 1e-6, found.round(), found)
-    for node, values in ((successes, found[:, 1]), (failures, found[:, 0])):
-        if (is_odd := (values < 0) | (values % 1 > 0) | np.isinf(values)).any():
-            row, trials = int(is_odd.argmax()), failures.children[:1]
-            place, (lost, won) = table.where(row), found[row]
-            if lost < 0 <= won + lost and is_out_of_trials:
+    counts = np.where(np.abs(counts - counts.round()) < _WHOLE_TOLERANCE, counts.round(), counts)
+    for node, values in ((successes, counts[:, 1]), (failures, counts[:, 0])):
+        is_invalid = (values < 0) | (values % 1 > 0) | np.isinf(values)
+        if is_invalid.any():
+            row = int(is_invalid.argmax())
+            trials = failures.children[:1]
+            where = table.where(row)
+            n_failures, n_successes = counts[row]
+            if n_failures < 0 <= n_successes + n_failures and is_out_of_trials:
                 raise InputError(
-                    f"{successes.text} is {won:g} in {place}, which is more than its "
-                    f"{won + lost:g} trials in {trials[0].text}."
+                    f"{successes.text} is {n_successes:g} in {where}, which is more than its "
+                    f"{n_successes + n_failures:g} trials in {trials[0].text}."
                 )
-            advice = f" Give a share's trials as {option('weights')}." if 0 < won < 1 else ""
+            advice = (
+                f" Give a share's trials as {option('weights')}." if 0 < n_successes < 1 else ""
+            )
             raise InputError(
                 f"Counts must be whole and not negative, but {node.text} is {values[row]:g} in "
-                f"{place}.{advice}"
+                f"{where}.{advice}"
             )
-    return found
+    return counts
 
 
 def counted_outcome(target: Target, table: Table) -> Levels:
-    """A stand-in for the classes of some counts, which has their gaps."""
-    gaps = np.isnan(_counts(target, table)).any(axis=1)
-    return replace(FAILURE_AND_SUCCESS, codes=np.where(gaps, -1, 0).astype(np.int32))
+    """A placeholder outcome for rows not yet split, which is missing wherever a count is."""
+    is_missing = np.isnan(_failures_and_successes(target, table)).any(axis=1)
+    return replace(FAILURE_AND_SUCCESS, codes=np.where(is_missing, -1, 0).astype(np.int32))
 
 
 def split_counts(rows: Observations, target: Target) -> Observations:
-    """Given rows that have both counts."""
-    counts = _counts(target, rows.table)
+    """Split rows with both counts into failures and successes, and drop those without trials."""
+    counts = _failures_and_successes(target, rows.table)
     is_empty = counts.sum(axis=1) == 0
     return _split(rows.without(is_empty, DropCause("no_trials")), counts[~is_empty])
 
 
 def _split(rows: Observations, counts: Floats) -> Observations:
-    places, labels = np.nonzero(counts)
-    rows = rows.take(places)
-    own = np.ones(len(places)) if rows.weights is None else rows.weights
+    """Make a weighted row of each entry of `counts`, of shape (rows, 2), that is not zero."""
+    source_rows, labels = np.nonzero(counts)
+    rows = rows.take(source_rows)
+    frequencies = np.ones(len(source_rows)) if rows.weights is None else rows.weights
     return replace(
         rows,
         outcome=replace(FAILURE_AND_SUCCESS, codes=labels.astype(np.int32)),
-        weights=own * counts[places, labels],
+        weights=frequencies * counts[source_rows, labels],
         is_split=True,
-        repeats=own if rows.are_counts else np.ones(len(places)),
+        repeats=frequencies if rows.are_counts else np.ones(len(source_rows)),
     )
 
 
 class GoodnessOfFit(NamedTuple):
-    """How far some rows' shares are from their probabilities. It adds up across blocks."""
+    """Sums over rows of counts that compare observed proportions with a model's probabilities.
+
+    For a row with m trials, proportion y and probability p, Pearson's statistic has the term
+    ``m (y - p)**2 / (p (1 - p))``. The sums of chunks can be added.
+    """
 
     deviance: float
     pearson: float
+    #: The number of rows of counts, and of their trials.
     rows: float
-    #: The trials, and Pearson's statistic with each row weighted by its trials less one.
     trials: float
+    #: Pearson's statistic, with each row's term multiplied by its trials less one.
     by_trials: float
 
     def dispersion(self, n_parameters: int) -> Dispersion | None:
-        """None where the model has a parameter for every row."""
-        if (freedom := round(self.rows) - n_parameters) <= 0:
+        """Estimate the overdispersion. None if the model leaves no residual degrees of freedom."""
+        df = round(self.rows) - n_parameters
+        if df <= 0:
             return None
-        expected = (self.trials - self.rows) * freedom / self.rows
+        expected = (self.trials - self.rows) * df / self.rows  # of `by_trials`, if binomial
         by_trials = self.by_trials / expected if expected > 0 else 1.0
-        return Dispersion(self.pearson / freedom, freedom, by_trials, self.trials / self.rows)
+        return Dispersion(self.pearson / df, df, by_trials, self.trials / self.rows)
 
     @classmethod
-    def of(cls, model: Model, rows: Observations) -> "Misfit":
-        """That of one block of split rows."""
+    def of(cls, model: Model, rows: Observations) -> "GoodnessOfFit":
+        """The sums over one chunk of rows that were split into failures and successes."""
         assert rows.weights is not None
         assert rows.repeats is not None
-        trials, own = (
-            Trials(rows.table.row_indices(), rows.repeats),
-            (np.arange(len(rows)), rows.labels),
-        )
-        logs = model.log_probabilities(
+        trials = Trials(rows.table.row_indices(), rows.repeats)
+        row_numbers = np.arange(len(rows))
+        log_probabilities = model.log_probabilities(
             model.table_linear_predictors(rows.table, model.read(rows.table))
         )
         shares = rows.weights / trials.pooled(rows.weights)
+        log_own_class = log_probabilities[row_numbers, rows.labels]
+        log_other_class = log_probabilities[row_numbers, 1 - rows.labels]
         with np.errstate(all="ignore"):
-            misses = np.where(
-                shares == 1, np.exp(logs[own[0], 1 - own[1]]), shares - np.exp(logs[own])
+            # 1 - p is taken as the other class's probability, which does not cancel.
+            residuals = np.where(
+                shares == 1, np.exp(log_other_class), shares - np.exp(log_own_class)
             )
-            squares = np.nan_to_num(misses**2 / np.exp(logs.sum(axis=1)))
-        deviance = 2 * rows.weights @ (np.log(shares) - logs[own])
-        sizes = trials.pooled(rows.weights) / rows.repeats
+            squares = np.nan_to_num(residuals**2 / np.exp(log_probabilities.sum(axis=1)))
+        deviance = 2 * rows.weights @ (np.log(shares) - log_own_class)
+        n_trials = trials.pooled(rows.weights) / rows.repeats
         return cls(
             float(deviance),
             float(rows.weights @ squares),
             trials.count,
             float(rows.weights.sum()),
-            float(rows.weights @ (squares * (sizes - 1))),
+            float(rows.weights @ (squares * (n_trials - 1))),
         )

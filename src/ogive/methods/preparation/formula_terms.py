@@ -1,8 +1,14 @@
-"""The rows and terms that a formula asks for, by R's conventions."""
+"""Build a model's terms from a parsed formula and the data, by R's conventions.
+
+Each factor of the formula, such as `x`, `log(x)`, `ns(x, 3)` or `cut(x, ...)`, is evaluated
+against the data, which fix its levels, knots or bands. Rows in which a factor has no value are
+dropped. The factors are then multiplied into terms, and categories get their contrasts.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, product
+from typing import Final
 
 import msgspec
 import numpy as np
@@ -10,11 +16,15 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
-from ogive.methods.preparation.automatic_terms import describe, named_categorical, with_references
+from ogive.methods.preparation.automatic_terms import (
+    encoder_notes,
+    named_categorical,
+    with_references,
+)
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.source import Source, rare_weight
-from ogive.methods.preparation.special_codes import codes_among, describe_codes
+from ogive.methods.preparation.special_codes import detect_codes, notes_on_codes
 from ogive.model.families.memberships import Trials
 from ogive.model.preparation_notes import FormulaNesting
 from ogive.model.terms.default_terms import column_terms
@@ -46,33 +56,44 @@ from ogive.tables.notes import DropCause
 from ogive.tables.summaries import NumberSummary, Summary
 from ogive.tables.table import Table
 
-# Knots come from all rows up to this many, and beyond it from a sample that their places fix.
-KNOT_ROWS = 200_000
+# Knots come from all rows up to this many, and beyond it from an evenly spaced sample.
+KNOT_ROWS: Final = 200_000
 
-_Part = Number | Curve | Categorical
-_Factors = dict[str, _Part]
-_Choices = dict[str, list[_Part | SparseBlock]]
+#: An evaluated factor of the formula. A `Categorical` has its levels, but no contrasts yet.
+_EvaluatedFactor = Number | Curve | Categorical
+#: The evaluated factors, by their names in the formula.
+_Factors = dict[str, _EvaluatedFactor]
+#: The factors that a name in the formula stands for: usually one, several for multiple choice.
+_Choices = dict[str, list[_EvaluatedFactor | SparseBlock]]
 
 
-def _nodes(formula: Formula) -> dict[str, Node]:
+def _factor_nodes(formula: Formula) -> dict[str, Node]:
+    """The syntax tree of each distinct factor, those of random slopes included, by name."""
     terms = chain(formula.terms, *(random.terms for random in formula.random))
     return {name_of(node): node for term in terms for node in term}
 
 
 def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> ColumnSelection:
-    """The columns that a formula's terms read, of a table with some `names`."""
+    """The columns that a formula's terms read, given the `names` of the table's columns.
+
+    Raises InputError if a term reads no column, the target, or an ignored column.
+    """
     columns: ColumnSelection = {}
-    known, target = set(names), columns_in(formula.target, names)
+    known = set(names)
+    target_columns = columns_in(formula.target, names)
     successes = [
         node.text for node in formula.target.children[:1] if formula.target.function == "cbind"
     ]
-    for node in _nodes(formula).values():
-        if not (read := columns_in(node, known)):
+    for node in _factor_nodes(formula).values():
+        node_columns = columns_in(node, known)
+        if not node_columns:
             raise InputError(f"{node.text} uses no column.")
-        for name, as_levels in read.items():
+        for name, as_levels in node_columns.items():
             # The trials may be part of a share, and a predictor too.
-            is_own = node.text in (formula.target.text, *successes) or len(target) == 1
-            if name in target and is_own:
+            is_the_outcome = (
+                node.text in (formula.target.text, *successes) or len(target_columns) == 1
+            )
+            if name in target_columns and is_the_outcome:
                 raise InputError(f"The target {name!r} is on both sides of the formula.")
             if name in roles.ignore:
                 raise InputError(f"The formula uses {name!r}, which {option('ignore')} leaves out.")
@@ -81,12 +102,15 @@ def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Col
 
 
 def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tuple[Source, Terms]:
-    """The complete rows, and the formula's terms. As in R, knots also see incomplete rows.
+    """Build the formula's terms, and keep the rows in which they all have a value.
 
-    Every term sees a special code as the mean of its column's other values, and an indicator
-    takes up the difference. Codes have no part in knots, bands or other statistics.
+    As in R, knots are also taken from incomplete rows. Every term sees a special code as the mean
+    of its column's other values, and an indicator takes up the difference. Codes have no part in
+    knots, bands or other statistics.
     """
-    fills, references = request.missing == "fill", request.reference
+    fills_missing = request.missing == "fill"
+    references = request.reference
+    is_cbind = formula.target.function == "cbind"
     if source.roles.offset and not (formula.terms or formula.random or request.fit_intercept):
         raise InputError(
             f"The model has only the offset {source.roles.offset!r}, so there is nothing to "
@@ -94,46 +118,60 @@ def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tupl
             "a term and compare its slope with 1."
         )
     _require_one_reading(formula, source)
-    nodes = _nodes(formula)
-    read = {name: columns_in(node, source.columns) for name, node in nodes.items()}
-    in_functions = {column for name in nodes if not nodes[name].is_name for column in read[name]}
+
+    nodes = _factor_nodes(formula)
+    columns_read = {name: columns_in(node, source.columns) for name, node in nodes.items()}
+    in_functions = {
+        column for name in nodes if not nodes[name].is_name for column in columns_read[name]
+    }
+    # These columns keep the type that their cells have, and get no special encoder.
     as_typed = in_functions | references.keys() | named_categorical(source)
-    # Logic can do without a value, as where one side of an | is true.
-    lenient = [name for name, node in nodes.items() if _has_logic(node)]
-    spared = set(source.columns).difference(*(read[name] for name in nodes if name not in lenient))
-    used = source if fills else source.complete(spared)
-    listed: dict[str, Summary] = {}  # columns that keep the levels which a factor leaves out
+    # A logical factor can have a value despite a missing one, as where one side of | is true.
+    logical_factors = [name for name, node in nodes.items() if _has_logic(node)]
+    spared = set(source.columns).difference(
+        *(columns_read[name] for name in nodes if name not in logical_factors)
+    )
+    used = source if fills_missing else source.complete(spared)
+
+    # Columns whose summaries are kept from before rows were dropped for lying outside a factor.
+    with_all_levels: dict[str, Summary] = {}
+    # In these columns no special codes are looked for.
     as_written = set(source.columns) if request.classical else _taken_as_they_are(nodes.values())
-    handled: set[tuple[str, float]] = set()  # codes that the formula sees to itself
-    while True:  # rows without a factor's value go, and other factors' levels may go with them
-        found = with_references(used.summaries | listed, references, source.roles)
-        candidates = {name: found[name] for name in found if name not in as_written}
-        codes = _without(
-            codes_among(candidates, used.weight_per_observation, rare_weight(used)), handled
-        )
-        base = column_terms(
-            found, Policy(fill_numbers=fills, fill_levels=fills, special=codes), as_typed
-        )
-        scope = Scope(base, partial(_sample, base, source, formula.target.function == "cbind"))
+    handled: set[tuple[str, float]] = set()  # codes that the formula treats explicitly
+    # Dropping the rows in which one factor has no value can remove levels of another. So the
+    # factors are evaluated again until no more rows are dropped.
+    while True:
+        summaries = with_references(used.summaries | with_all_levels, references, source.roles)
+        candidates = {name: summaries[name] for name in summaries if name not in as_written}
+        detected = detect_codes(candidates, used.weight_per_observation, rare_weight(used))
+        codes = _without_codes(detected, handled)
+        policy = Policy(fill_numbers=fills_missing, fill_levels=fills_missing, special=codes)
+        # A plain term for each column. Its encoders read the table for the formula's factors.
+        base = column_terms(summaries, policy, as_typed)
+        scope = Scope(base, partial(_training_values, base, source, is_cbind))
         expansions = _expansions(base)
-        factors = {name: _factor(nodes[name], scope) for name in nodes if name not in expansions}
-        if singled_out := set(_singled_out(codes, factors.values())):
+        factors = {
+            name: _evaluate_factor(nodes[name], scope) for name in nodes if name not in expansions
+        }
+        singled_out = set(_codes_singled_out(codes, factors.values()))
+        if singled_out:
             handled |= singled_out
             continue
-        for part in factors.values():
-            if isinstance(part, Categorical) and part.source:
-                _require_one_reference(part, references)
-                if None in part.named:
-                    listed[part.source.column] = found[part.source.column]
-        kept = _with_values(used, base, [factors[name] for name in lenient])
+        for factor in factors.values():
+            if isinstance(factor, Categorical) and factor.source:
+                _require_one_reference(factor, references)
+                if None in factor.named:  # it leaves out some of its column's levels
+                    with_all_levels[factor.source.column] = summaries[factor.source.column]
+        kept = _drop_undetermined(used, base, [factors[name] for name in logical_factors])
         if kept is used:
-            kept, factors = _within_levels(used, base, factors, listed)
+            kept, factors = _reconcile_levels(used, base, factors, with_all_levels)
         if kept is used:
             break
         used = kept
-    notes = [*formula.notes, *_on_ratios(formula, factors), *describe(base, found)]
-    used = used.with_columns(found).with_notes(*notes, *describe_codes(codes, used))
-    return used, _terms(formula, base, factors, expansions, used.rows.table)
+
+    notes = [*formula.notes, *_nesting_notes(formula, factors), *encoder_notes(base, summaries)]
+    used = used.with_columns(summaries).with_notes(*notes, *notes_on_codes(codes, used))
+    return used, _assemble_terms(formula, base, factors, expansions, used.rows.table)
 
 
 def _taken_as_they_are(nodes: Iterable[Node]) -> set[str]:
@@ -142,35 +180,37 @@ def _taken_as_they_are(nodes: Iterable[Node]) -> set[str]:
     return {inner.value for children in wrapped for inner in children if inner.is_name}
 
 
-def _singled_out(
-    codes: Mapping[str, SpecialCodes], parts: Iterable[_Part]
+def _codes_singled_out(
+    codes: Mapping[str, SpecialCodes], factors: Iterable[_EvaluatedFactor]
 ) -> Iterator[tuple[str, float]]:
     """Each column and code that a factor tells from all real values, as `age == 999` does."""
-    for part in parts:
-        columns = columns_of(part.expression)
+    for factor in factors:
+        columns = columns_of(factor.expression)
         for name in codes.keys() & columns:
-            real = codes[name].low, codes[name].mean, codes[name].high
+            real_values = codes[name].low, codes[name].mean, codes[name].high
             for code in codes[name].counts:
-                if isinstance(part, Categorical) and columns == [name]:
+                if isinstance(factor, Categorical) and columns == [name]:
                     row = Inputs(1, {name: np.array([code])})
-                    (band,) = codes_of(part.expression, row, len(part.named))
-                    if [*part.named, None][band] is None:
+                    (band,) = codes_of(factor.expression, row, len(factor.named))
+                    if [*factor.named, None][band] is None:
                         continue  # it only lies beyond the last band
-                if singles_out(part.expression, name, code, real):
+                if singles_out(factor.expression, name, code, real_values):
                     yield name, code
 
 
-def _without(
+def _without_codes(
     codes: Mapping[str, SpecialCodes], handled: Collection[tuple[str, float]]
 ) -> dict[str, SpecialCodes]:
-    left = {n: codes[n].without([code for name, code in handled if name == n]) for n in codes}
-    return {name: column for name, column in left.items() if column.counts}
+    """Remove the `handled` pairs of column and code, and the columns that have no code left."""
+    remaining = {n: codes[n].without([code for name, code in handled if name == n]) for n in codes}
+    return {name: column for name, column in remaining.items() if column.counts}
 
 
 def _expansions(base: Terms) -> _Choices:
-    """What a column's name stands for, where it is no one variable.
+    """The factors that a column's name stands for, where the column is not a single variable.
 
-    A term with such a name becomes a term for each of those factors, as for each ticked option.
+    A term with such a name becomes one term for each factor, as for each option of a
+    multiple-choice column.
     """
     expansions: _Choices = {name: [SparseBlock(name, name)] for name in base.sparse}
     for name, encoder in base.number.items():
@@ -179,26 +219,28 @@ def _expansions(base: Terms) -> _Choices:
     return expansions
 
 
-def _terms(
+def _assemble_terms(
     formula: Formula, base: Terms, factors: _Factors, expansions: _Choices, table: Table
 ) -> Terms:
+    """Multiply the factors into terms, and add missing-value indicators and random effects."""
     choices: _Choices = {name: [factor] for name, factor in factors.items()}
     choices |= expansions
 
     def coded(part: Formula | RandomTerm) -> list[Term]:
-        each = (product(*(choices[name_of(node)] for node in term)) for term in part.terms)
-        return _coded(chain(*each), part.has_intercept)
+        products = (product(*(choices[name_of(node)] for node in term)) for term in part.terms)
+        return _with_contrasts(chain(*products), part.has_intercept)
 
     terms = coded(formula) + [term for term in base.terms if term.is_indicator]
     random = [
-        RandomEffects.learn(table, r.columns, r.has_intercept, coded(r)) for r in formula.random
+        RandomEffects.learn(table, effect.columns, effect.has_intercept, coded(effect))
+        for effect in formula.random
     ]
     return base.with_terms(terms, random)
 
 
 def _require_one_reading(formula: Formula, source: Source) -> None:
     """A model reads each column in one way, so C(x) would make a plain x a category too."""
-    for name, node in _nodes(formula).items():
+    for name, node in _factor_nodes(formula).items():
         is_wrapped = node.is_name and source.columns[name] and name not in source.roles.categorical
         if is_wrapped and isinstance(source.rows.table.column(name), Numbers):
             raise InputError(
@@ -207,48 +249,69 @@ def _require_one_reading(formula: Formula, source: Source) -> None:
             )
 
 
-def _require_one_reference(part: Categorical, references: Mapping[str, Label]) -> None:
-    assert part.source is not None
-    is_plain = part.coding == "treatment" and not part.reference
-    if part.source.column in references and not (is_plain and part.levels == part.source.levels):
+def _require_one_reference(factor: Categorical, references: Mapping[str, Label]) -> None:
+    """Refuse a `reference` for a column whose levels the formula already orders or codes."""
+    assert factor.source is not None
+    is_plain = factor.coding == "treatment" and not factor.reference
+    if factor.source.column in references and not (
+        is_plain and factor.levels == factor.source.levels
+    ):
         raise InputError(
-            f"{option('reference')} cannot go with {part.name}, which orders or codes the levels."
+            f"{option('reference')} cannot go with {factor.name}, which orders or codes the levels."
         )
 
 
 def _has_logic(node: Node) -> bool:
+    """Whether an expression has `&`, `|` or `ifelse`, which can do without one of their values."""
     is_logic = node.operator in ("&", "|") or function_of(node) == "ifelse"
     return is_logic or any(map(_has_logic, node.children))
 
 
-def _with_values(used: Source, base: Terms, parts: list[_Part]) -> Source:
-    """Without the rows in which a gap leaves one of some factors no value."""
-    for part in parts:
-        gappy = {
-            n: used.columns[n] for n in columns_of(part.expression) if used.summaries[n].n_missing
+def _drop_undetermined(used: Source, base: Terms, factors: list[_EvaluatedFactor]) -> Source:
+    """Drop the rows in which a missing value leaves a logical factor without a value.
+
+    It stops after the first factor that drops any. If none does, it returns `used` itself.
+    """
+    for factor in factors:
+        incomplete = {
+            name: used.columns[name]
+            for name in columns_of(factor.expression)
+            if used.summaries[name].n_missing
         }
-        if gappy and used.reduce(partial(_count_lacking, base, part, gappy), used.columns):
-            return used.keeping(partial(_without_lacking, base, part, gappy), used.columns)
+        if not incomplete:
+            continue
+        count = partial(_count_undetermined, base, factor, incomplete)
+        if used.reduce(count, used.columns):
+            keep = partial(_without_undetermined, base, factor, incomplete)
+            return used.keeping(keep, used.columns)
     return used
 
 
-def _lacking(base: Terms, part: _Part, gappy: ColumnSelection, rows: Observations) -> Mask:
-    has_gap = np.logical_or.reduce([cells.is_missing for cells in rows.typed(gappy).values()])
-    return np.asarray(has_gap & np.isnan(evaluate(part.expression, base.read(rows.table))))
+def _is_undetermined(
+    base: Terms, factor: _EvaluatedFactor, incomplete: ColumnSelection, rows: Observations
+) -> Mask:
+    """Which rows lack a value in the `incomplete` columns, and also have none for the factor."""
+    has_missing = np.logical_or.reduce(
+        [cells.is_missing for cells in rows.typed(incomplete).values()]
+    )
+    return np.asarray(has_missing & np.isnan(evaluate(factor.expression, base.read(rows.table))))
 
 
-def _count_lacking(base: Terms, part: _Part, gappy: ColumnSelection, rows: Observations) -> int:
-    return int(_lacking(base, part, gappy, rows).sum())
+def _count_undetermined(
+    base: Terms, factor: _EvaluatedFactor, incomplete: ColumnSelection, rows: Observations
+) -> int:
+    return int(_is_undetermined(base, factor, incomplete, rows).sum())
 
 
-def _without_lacking(
-    base: Terms, part: _Part, gappy: ColumnSelection, rows: Observations
+def _without_undetermined(
+    base: Terms, factor: _EvaluatedFactor, incomplete: ColumnSelection, rows: Observations
 ) -> Observations:
-    cause = DropCause("undetermined_factor", tuple(gappy), part.name)
-    return rows.without(_lacking(base, part, gappy, rows), cause)
+    cause = DropCause("undetermined_factor", tuple(incomplete), factor.name)
+    return rows.without(_is_undetermined(base, factor, incomplete, rows), cause)
 
 
-def _factor(node: Node, scope: Scope) -> _Part:
+def _evaluate_factor(node: Node, scope: Scope) -> _EvaluatedFactor:
+    """Turn one factor's syntax tree into a curve, a categorical factor or a number."""
     name = name_of(node)
     with np.errstate(all="ignore"):
         if node.function in CURVES:
@@ -256,18 +319,21 @@ def _factor(node: Node, scope: Scope) -> _Part:
         return categorical_of(node, scope, name) or Number(name, scope.number(node))
 
 
-def _sample(
+def _training_values(
     base: Terms, source: Source, is_cbind: bool, name: str, expression: Expression
 ) -> Curves:
-    """The values of an expression in the training rows, but for those with a special code."""
-    wanted = columns_of(expression)
-    table, counts = _counted_rows(source, is_cbind, wanted or [*source.columns])
+    """The distribution of an expression in the training rows, from which knots and bands come.
+
+    Rows with a missing value or a special code are left out.
+    """
+    columns = columns_of(expression)
+    table, counts = _counted_rows(source, is_cbind, columns or [*source.columns])
     encoders = [
         msgspec.structs.replace(encoder, fill=None, stand_in=np.nan)
         if isinstance(encoder, DenseEncoder)
         else encoder
         for encoder in base.encoders
-        if encoder.column in wanted
+        if encoder.column in columns
     ]
     inputs = Terms(encoders, []).read(table)
     values = evaluate(expression, inputs)
@@ -275,8 +341,9 @@ def _sample(
     curves = Curves(name, expression, values[usable], counts[usable])
     summary = source.summaries[expression] if isinstance(expression, str) else None
     if isinstance(summary, NumberSummary) and summary.n_observed:  # a sample misses the extremes
-        least, most = np.setdiff1d(summary.extremes.values, base.number[wanted[0]].special)[[0, -1]]
-        curves.values[[0, -1]] = min(least, curves.values[0]), max(most, curves.values[-1])
+        extremes = np.setdiff1d(summary.extremes.values, base.number[columns[0]].special)
+        minimum, maximum = extremes[[0, -1]]
+        curves.values[[0, -1]] = min(minimum, curves.values[0]), max(maximum, curves.values[-1])
     return curves
 
 
@@ -287,51 +354,58 @@ def _counted_rows(source: Source, is_cbind: bool, columns: list[str]) -> tuple[T
     those of a share are its trials.
     """
     rows = source.rows
-    if source.spread is not None:
+    if source.sample_table is not None:
         weights = source.roles.weights if is_cbind or not rows.is_split else None
-        table = source.spread(KNOT_ROWS, [*columns, weights] if weights else columns)
+        table = source.sample_table(KNOT_ROWS, [*columns, weights] if weights else columns)
         return table, table.numbers(weights) if weights else np.ones(len(table))
     counts = rows.counts
-    if rows.repeats is not None:  # its successes and its failures are here apart
-        counts = rows.repeats / Trials(rows.table.row_indices(), rows.repeats).pooled(
-            np.ones(len(rows))
-        )
+    if rows.repeats is not None:  # a split row's two halves share its frequency
+        trials = Trials(rows.table.row_indices(), rows.repeats)
+        counts = rows.repeats / trials.pooled(np.ones(len(rows)))
     chosen = spread_over(len(rows), KNOT_ROWS)
     return rows.table.take(chosen), counts[chosen]
 
 
-def _within_levels(
-    used: Source, base: Terms, factors: _Factors, listed: Collection[str]
+def _reconcile_levels(
+    used: Source, base: Terms, factors: _Factors, with_all_levels: Collection[str]
 ) -> tuple[Source, _Factors]:
-    """Without the rows that a factor has no level for, or else the levels that have no row."""
-    for name, found in factors.items():
-        if not isinstance(found, Categorical):
+    """Make the categorical factors and the rows agree, and return both.
+
+    If some rows lie outside a factor's levels, as beyond the last band of a `cut`, they are
+    dropped, and the caller must start again. Otherwise each factor loses its unused levels.
+    """
+    for name, factor in factors.items():
+        if not isinstance(factor, Categorical):
             continue
-        levels = {*found.named}
-        if not found.is_whole_column or (found.source and found.source.column in listed):
-            counts = used.reduce(partial(_code_counts, base, found), used.columns)
-            levels = {level for level, n in zip([*found.named, None], counts, strict=True) if n}
+        levels = {*factor.named}
+        has_stale_levels = factor.source and factor.source.column in with_all_levels
+        if not factor.is_whole_column or has_stale_levels:
+            counts = used.reduce(partial(_level_counts, base, factor), used.columns)
+            levels = {level for level, n in zip([*factor.named, None], counts, strict=True) if n}
             if None in levels:
-                return used.keeping(partial(_with_a_level, base, found), used.columns), factors
-        factors = factors | {name: found.keeping(levels)}
+                return used.keeping(partial(_with_a_level, base, factor), used.columns), factors
+        factors = factors | {name: factor.keeping(levels)}
     return used, factors
 
 
-def _codes(base: Terms, found: Categorical, rows: Observations) -> Ints:
-    return codes_of(found.expression, base.read(rows.table), len(found.named))
+def _level_codes(base: Terms, factor: Categorical, rows: Observations) -> Ints:
+    """Each row's level of a factor. The code after the last stands for no level."""
+    return codes_of(factor.expression, base.read(rows.table), len(factor.named))
 
 
-def _code_counts(base: Terms, found: Categorical, rows: Observations) -> Ints:
-    return np.bincount(_codes(base, found, rows), minlength=len(found.named) + 1)
+def _level_counts(base: Terms, factor: Categorical, rows: Observations) -> Ints:
+    return np.bincount(_level_codes(base, factor, rows), minlength=len(factor.named) + 1)
 
 
-def _with_a_level(base: Terms, found: Categorical, rows: Observations) -> Observations:
-    has_none = np.array([level is None for level in [*found.named, None]])
-    cause = DropCause("outside_levels", tuple(columns_of(found.expression)), found.name)
-    return rows.without(has_none[_codes(base, found, rows)], cause)
+def _with_a_level(base: Terms, factor: Categorical, rows: Observations) -> Observations:
+    """Drop the rows that lie in none of a factor's levels."""
+    has_none = np.array([level is None for level in [*factor.named, None]])
+    cause = DropCause("outside_levels", tuple(columns_of(factor.expression)), factor.name)
+    return rows.without(has_none[_level_codes(base, factor, rows)], cause)
 
 
-def _on_ratios(formula: Formula, factors: _Factors) -> list[Diagnostic]:
+def _nesting_notes(formula: Formula, factors: _Factors) -> list[Diagnostic]:
+    """A note for each `a / b` between numbers, which nests where a ratio may have been meant."""
     return [
         FormulaNesting(a, b)
         for a, b in formula.nested
@@ -339,10 +413,13 @@ def _on_ratios(formula: Formula, factors: _Factors) -> list[Diagnostic]:
     ]
 
 
-def _coded(terms: Iterable[Sequence[_Part | SparseBlock]], has_intercept: bool) -> list[Term]:
-    """A category gets contrasts where the rest of its term is part of an earlier term.
+def _with_contrasts(
+    terms: Iterable[Sequence[_EvaluatedFactor | SparseBlock]], has_intercept: bool
+) -> list[Term]:
+    """Decide how each category is coded within each term, by R's rule.
 
-    Otherwise it gets all its levels, as does the first category of a model with no intercept.
+    A category gets contrasts where the rest of its term is contained in an earlier term. Otherwise
+    it gets an indicator for every level, as does the first category of a model with no intercept.
     """
     coded: list[Term] = []
     earlier: list[set[str]] = [set()]

@@ -1,12 +1,14 @@
-"""A term for every column as it stands, as scikit-learn's users expect.
+"""Terms for data that are used as they were given, with no column left out and no level pooled.
 
-How the features of a sparse table enter a model: as columns, or as the matrix that they are.
+That is how the scikit-learn estimators treat their X (`given_terms`). It is also how a large sparse
+table, such as a LIBSVM file, is fitted: as one matrix (`sparse_terms`). `sparse_route` decides
+whether a sparse table stays a matrix, or becomes named columns like any other table's.
 """
 
 import re
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Final, Literal
 
 from ogive._util.errors import DataWarning, InputError, option, warn
 from ogive._util.limits import require_memory
@@ -24,42 +26,56 @@ from ogive.tables.sparse import SparseTable
 from ogive.tables.summaries import NumberSummary
 from ogive.tables.table import Table
 
-_NUMERAL = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+_NUMERAL: Final = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+
+
+# A sparse table becomes dense columns if it has at most _FEW_FEATURES features, and either at most
+# _FEW_CELLS cells or a tenth of its cells filled.
+_FEW_FEATURES: Final = 1000
+_FEW_CELLS: Final = 10_000_000
+_CELL_BYTES: Final = 24  # the memory that each dense cell costs, with its copies
 
 
 def given_terms(request: FitRequest, source: Source) -> Features:
-    """Gaps among levels are a level. Among numbers, only the term search takes them."""
+    """A term for every column, or a bare `Matrix` if X has no named columns.
+
+    A missing category becomes a level of its own. A missing number is refused, unless the method
+    builds its own terms.
+    """
     if not isinstance(source.rows.cells, Table):
         return Matrix(source.rows.cells.shape[1])
-    table, fills = source.rows.cells, request.builds_own_terms
-    if not fills and source.read is None and table.as_matrix(source.columns) is not None:
+    table = source.rows.cells
+    fills_numbers = request.builds_own_terms
+    if not fills_numbers and source.read is None and table.as_matrix(source.columns) is not None:
         terms = number_terms(source.columns)
         return with_powers(terms, request.degree, request.interactions, len(source.rows))
-    found = source.summaries
-    for name, column in found.items():
-        if isinstance(column, NumberSummary) and column.n_missing and not fills:
-            source.reduce(partial(_refuse_gaps_among, name), [name])
-    policy = Policy(all_levels=request.is_penalised, fill_numbers=fills, fill_levels=True)
-    terms = column_terms(found, policy, as_typed=found)
+    summaries = source.summaries
+    for name, column in summaries.items():
+        if isinstance(column, NumberSummary) and column.n_missing and not fills_numbers:
+            source.reduce(partial(_refuse_missing_in_chunk, name), [name])
+    policy = Policy(all_levels=request.is_penalised, fill_numbers=fills_numbers, fill_levels=True)
+    terms = column_terms(summaries, policy, as_typed=summaries)
     _warn_of_numerals(terms, len(source))
     return with_powers(terms, request.degree, request.interactions, len(source.rows))
 
 
-def _refuse_gaps_among(name: str, rows: Observations) -> None:
-    refuse_gaps(rows.table, name)
+def _refuse_missing_in_chunk(name: str, rows: Observations) -> None:
+    refuse_missing(rows.table, name)
 
 
-def refuse_gaps(table: Table, name: str) -> None:
-    """Refuse a column that has a gap."""
-    if (gaps := table.column(name).is_missing).any():
+def refuse_missing(table: Table, name: str) -> None:
+    """Raise InputError, in scikit-learn's words, if a column has a missing value."""
+    is_missing = table.column(name).is_missing
+    if is_missing.any():
+        where = table.where(int(is_missing.argmax()))
         raise InputError(
-            f"X contains NaN in column {name!r} ({table.where(int(gaps.argmax()))}). Drop or fill "
-            "such values first, or use ogive.fit, which handles gaps."
+            f"X contains NaN in column {name!r} ({where}). Drop or fill such values first, or use "
+            "ogive.fit, which handles missing values."
         )
 
 
 def _warn_of_numerals(terms: Terms, n_rows: int) -> None:
-    """Measurements held as text would get an indicator for nearly every row, and fit only noise."""
+    """Warn of measurements held as text: an indicator for nearly every row fits only noise."""
     for name, category in terms.category.items():
         levels = category.levels
         if len(levels) > max(50, n_rows / 2):
@@ -70,11 +86,6 @@ def _warn_of_numerals(terms: Terms, n_rows: int) -> None:
                     f"{len(levels):,} values gets its own indicator. Convert it to numbers.",
                     DataWarning,
                 )
-
-
-# Up to so many features are worth making columns of, if their cells are few or a tenth are filled.
-_FEW_FEATURES, _FEW_CELLS = 1000, 10_000_000
-_CELL_BYTES = 24
 
 
 def require_named_features(table: SparseTable, what: str) -> None:
@@ -90,8 +101,12 @@ def require_named_features(table: SparseTable, what: str) -> None:
 def sparse_route(
     table: SparseTable, request: FitRequest, roles: Roles, columns: ColumnSelection
 ) -> tuple[FitRequest, ColumnSelection]:
-    """The specification and the columns. Under a plain penalty, a large matrix stays whole."""
-    # A query's number says which rows belong together, and measures nothing.
+    """Decide whether a sparse table is fitted as one matrix or as named columns.
+
+    Returns the request and the predictors to use. A large table under a plain penalty stays a
+    matrix: the request's terms become "sparse", and there are no named predictors.
+    """
+    # LIBSVM's query number, `qid`, says which rows belong together, and measures nothing.
     if request.terms == "decided" and "qid" not in roles.categorical:
         columns = {name: columns[name] for name in columns if name not in table.described}
     most_cells = max(_FEW_CELLS, 10 * table.n_entries)
@@ -105,6 +120,7 @@ def sparse_route(
 
 
 def _needs_columns(table: SparseTable, request: FitRequest, roles: Roles) -> str | None:
+    """What in the request needs named columns, worded to begin a sentence; None if nothing does."""
     named = [
         roles.target,
         *roles.carried_columns,
@@ -126,7 +142,8 @@ def _needs_columns(table: SparseTable, request: FitRequest, roles: Roles) -> str
 
 
 def sparse_terms(source: Source) -> tuple[Source, Matrix]:
-    """A term for every index up to the highest."""
+    """A coefficient for every feature up to the highest index, counted from 0 only if 0 is used."""
     used = source.rows.cells.used
-    first: Literal[0, 1] = 1 if used[0] else 0
-    return source.with_notes(KeptSparse(len(used))), Matrix(int(used[-1]) + 1 - first, first)
+    first_index: Literal[0, 1] = 1 if used[0] else 0
+    matrix = Matrix(int(used[-1]) + 1 - first_index, first_index)
+    return source.with_notes(KeptSparse(len(used))), matrix

@@ -1,7 +1,13 @@
-"""Which columns only tell rows apart. Values decide; a name counts where they leave it open."""
+"""Recognise identifier columns, such as row numbers and customer numbers, which predict nothing.
+
+The values decide where they can. Whole numbers are identifiers if they lie close together and yet
+do not repeat, as a measurement would by chance. Texts are if most occur only once. A name such as
+`id` or `serial` counts only where the values leave the question open.
+"""
 
 import math
 import re
+from typing import Final
 
 import numpy as np
 
@@ -9,42 +15,56 @@ from ogive._util.arrays import Floats
 from ogive.model.terms.encoders import encoder_for
 from ogive.tables.summaries import LevelSummary, NumberSummary, Summary
 
-_ID = re.compile(r"(^|[\W_])(?i:id|uuid|rownames?)$|[a-z]I[Dd]$|^(?i:id)[\W_]")
-# Measures have these names too, as in `price_index` or `copy_number`.
-_NUMBERING = re.compile(r"(^|_)(key|no|nr|num|number|code|ref|serial)$|^(row_?)?(index)?$")
-_ENOUGH_ROWS = 50
-_ROWS_TO_SHOW_A_SHAPE = 150  # with fewer, a bell can pass for an even spread
-_SAMPLED_LEVELS = 2000
+_ID_NAME: Final = re.compile(r"(^|[\W_])(?i:id|uuid|rownames?)$|[a-z]I[Dd]$|^(?i:id)[\W_]")
+# A weaker hint, since measurements have such names too, as in `price_index` or `copy_number`.
+_NUMBERING_NAME: Final = re.compile(
+    r"(^|_)(key|no|nr|num|number|code|ref|serial)$|^(row_?)?(index)?$"
+)
+_ENOUGH_ROWS: Final = 50  # with fewer, a lack of repeats can be chance
+_ROWS_TO_SHOW_A_SHAPE: Final = 150  # with fewer, a bell can pass for an even spread
+_SAMPLED_LEVELS: Final = 2000  # about as many texts are shown to the encoders
+_KOLMOGOROV_CRITICAL: Final = 1.95  # of the statistic times sqrt(n), at a level of 0.001
 
 
 def is_identifier(name: str, column: Summary) -> bool:
     """Whether a column holds row numbers, serials, customer numbers or unique texts."""
     words = "_".join(re.findall(r"[A-Z]?[a-z]+|[^\W_a-z]+", name)).lower()
-    is_id, is_numbering = bool(_ID.search(name)), bool(words and _NUMBERING.search(words))
-    has_hint = is_id or is_numbering or words.endswith("_index")
+    has_id_name = bool(_ID_NAME.search(name))
+    has_numbering_name = bool(words and _NUMBERING_NAME.search(words))
+    has_hint = has_id_name or has_numbering_name or words.endswith("_index")
     if isinstance(column, LevelSummary):
         return _are_unique_texts(column, has_hint)
     if column.integers is None or column.is_date or not 0 < column.extremes.span < math.inf:
         return False
-    values, rows = column.integers.values, int(column.integers.counts.sum())
-    repeats, is_long = rows - len(values), column.n_observed >= _ENOUGH_ROWS
-    if repeats > rows / 10:
+
+    # The summary holds a sample of the distinct whole numbers, with their counts.
+    values = column.integers.values
+    n_sampled = int(column.integers.counts.sum())
+    n_repeats = n_sampled - len(values)
+    has_enough_rows = column.n_observed >= _ENOUGH_ROWS
+    if n_repeats > n_sampled / 10:
         return False
-    if is_long and 10 * (repeats + 1) <= _chance_repeats(values, column.n_observed):
+    # A measurement with such closely spaced values would repeat ten times as often.
+    if has_enough_rows and 10 * (n_repeats + 1) <= _chance_repeats(values, column.n_observed):
         return True
-    if has_hint and not repeats and column.extremes.span < 2 * column.n_observed:
+    # A numbering of the rows, with few numbers skipped.
+    if has_hint and not n_repeats and column.extremes.span < 2 * column.n_observed:
         return True
-    places = (values - column.extremes.values[0]) / column.extremes.span
-    if _gather_in_the_middle(places):
+
+    # What is left are widely spaced numbers. Identifiers that were drawn at random are uniform
+    # over their range, whereas measurements tend to gather in its middle.
+    positions = (values - column.extremes.values[0]) / column.extremes.span
+    if _gather_in_the_middle(positions):
         return False
-    are_drawn = is_long and repeats <= rows / 200 and _are_even(places)
-    is_named = is_numbering and column.n_observed >= _ROWS_TO_SHOW_A_SHAPE
-    return is_id or (are_drawn and (is_named or _fill_a_width(column)))
+    look_random = has_enough_rows and n_repeats <= n_sampled / 200 and _are_uniform(positions)
+    is_named = has_numbering_name and column.n_observed >= _ROWS_TO_SHOW_A_SHAPE
+    return has_id_name or (look_random and (is_named or _fill_a_width(column)))
 
 
 def _are_unique_texts(column: LevelSummary, has_hint: bool) -> bool:
-    once = np.count_nonzero(column.counts[:-1] == 1)
-    if once <= max(column.n_observed / 2, 0 if has_hint else 10):
+    """Whether most rows have a text of their own, which no encoder can take apart."""
+    n_unique = np.count_nonzero(column.counts[:-1] == 1)
+    if n_unique <= max(column.n_observed / 2, 0 if has_hint else 10):
         return False
     # Cells that an encoder takes apart seldom repeat whole, as with many options to tick.
     count = len(column.levels)
@@ -53,28 +73,28 @@ def _are_unique_texts(column: LevelSummary, has_hint: bool) -> bool:
 
 
 def _chance_repeats(values: Floats, rows: int) -> float:
-    """How often a measure whose values lay this close together would repeat the sampled ones."""
-    steps = np.diff(values)
-    if np.gcd.reduce(np.minimum(steps, 2**53).astype(np.int64)) > 1:
+    """How many repeats of the sampled `values` a measurement with their spacing would have."""
+    spacings = np.diff(values)
+    if np.gcd.reduce(np.minimum(spacings, 2**53).astype(np.int64)) > 1:
         return 0.0  # a grid, such as doses of 5, 10 and 15
-    return rows * math.log(2) / (2 * float(np.median(steps)))
+    return rows * math.log(2) / (2 * float(np.median(spacings)))
 
 
-def _gather_in_the_middle(places: Floats) -> bool:
-    """Whether the middle half of the range has three standard errors more than its share."""
-    return bool(np.mean(np.abs(places - 0.5) < 0.25) > 0.5 + 1.5 / math.sqrt(len(places)))
+def _gather_in_the_middle(positions: Floats) -> bool:
+    """Whether the middle half of [0, 1] has over half the positions, by three standard errors."""
+    return bool(np.mean(np.abs(positions - 0.5) < 0.25) > 0.5 + 1.5 / math.sqrt(len(positions)))
 
 
-def _are_even(places: Floats) -> bool:
-    """Kolmogorov's test against a uniform spread, at one in a thousand."""
-    distance = np.abs(places - np.linspace(0, 1, len(places))).max()
-    return bool(distance < 1.95 / math.sqrt(len(places)))
+def _are_uniform(positions: Floats) -> bool:
+    """Whether sorted positions in [0, 1] pass Kolmogorov's test of a uniform distribution."""
+    distance = np.abs(positions - np.linspace(0, 1, len(positions))).max()
+    return bool(distance < _KOLMOGOROV_CRITICAL / math.sqrt(len(positions)))
 
 
 def _fill_a_width(column: NumberSummary) -> bool:
-    """Whether the values range over all numbers of six digits, or of some greater length."""
+    """Whether the values span nearly all numbers with the same count of digits, six or more."""
     low, high = column.extremes.values[[0, -1]].tolist()
     if low < 100_000:
         return False
-    least = 10.0 ** math.floor(math.log10(low))
-    return bool(high < 10 * least and high - low > 7.5 * least)
+    power_of_ten = 10.0 ** math.floor(math.log10(low))
+    return bool(high < 10 * power_of_ten and high - low > 7.5 * power_of_ten)

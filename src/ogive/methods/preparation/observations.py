@@ -1,9 +1,13 @@
-"""One block of rows: their cells, classes and weights, and the roles of the columns."""
+"""One chunk of labelled rows (`Observations`), and the roles that columns play (`Roles`).
+
+`Observations` keeps each row's cells, class, weight and cluster together while rows are dropped,
+and counts the dropped ones by cause. Its `block` method encodes the rows for a solver.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -31,7 +35,8 @@ from ogive.tables.notes import DropCause, DroppedRows
 from ogive.tables.summaries import Summary, summarise
 from ogive.tables.table import Table
 
-_DESCRIBING = (
+# The roles of columns that describe the study's design, and so cannot be predictors.
+_DESIGN_ROLES: Final = (
     "weights",
     "sampling_weights",
     "offset",
@@ -40,21 +45,30 @@ _DESCRIBING = (
     "strata",
     "imputations",
 )
-#: Columns by name, and whether each is to be read as levels whatever its cells show.
+_ROWS_WORTH_THREADS: Final = 20_000
+
+#: Some columns' names, each with whether to read it as a category even if it holds numbers.
 ColumnSelection = dict[str, bool]
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Each is the name of a column, or several. A bare array of classes has none."""
+    """Which of a table's columns are the target, the weights, the clusters and so on.
+
+    Each field holds a column's name, or several. All are empty for bare arrays X and y.
+    """
 
     target: str | None = None
+    #: Frequency weights: how many observations each row stands for.
     weights: str | None = None
+    #: A survey's weights, under which each row is still one observation.
     sampling_weights: str | None = None
     offset: str | None = None
     cluster: str | None = None
+    #: The matched sets of a conditional logit.
     matched: str | None = None
     strata: str | None = None
+    #: In a stack of imputed tables, the number of each row's imputation.
     imputations: str | None = None
     #: The columns of each grouping that has random effects.
     groups: tuple[tuple[str, ...], ...] = ()
@@ -62,30 +76,33 @@ class Roles:
     by: str | None = None
     #: The column whose later rows are held out. It is a predictor only where a formula names it.
     period: str | None = None
+    #: Columns that are left out of the model.
     ignore: tuple[str, ...] = ()
+    #: Columns that are categories even if they hold numbers.
     categorical: tuple[str, ...] = ()
     row_names: str | None = None
 
     def __post_init__(self) -> None:
-        for role in (*_DESCRIBING, "by"):
+        for role in (*_DESIGN_ROLES, "by"):
             if not isinstance(getattr(self, role), str | None):
                 raise InputError(f"{option(role)} must be the name of a column.")
 
     @property
     def design_columns(self) -> list[str]:
-        """The columns that describe the rows, and so are not predictors."""
-        named = [name for role in _DESCRIBING if (name := getattr(self, role)) is not None]
-        return [*dict.fromkeys([*named, *chain(*self.groups)])]
+        """The columns of weights, offsets, clusters and other groups, which are not predictors."""
+        names = (getattr(self, role) for role in _DESIGN_ROLES)
+        given = [name for name in names if name is not None]
+        return [*dict.fromkeys([*given, *chain(*self.groups)])]
 
     @property
     def carried_columns(self) -> list[str]:
-        """The columns that every block of rows needs, beside the target's and the predictors."""
+        """The columns that every chunk of rows must have, besides the target and the predictors."""
         others = (name for name in (self.by, self.period) if name is not None)
         return [*dict.fromkeys([*self.design_columns, *others])]
 
     @property
     def groups_rows(self) -> bool:
-        """Whether some role says which rows belong together."""
+        """Whether rows were declared to belong together: in clusters, sets, strata or groups."""
         return bool(self.cluster or self.matched or self.strata or self.groups)
 
     def candidate_predictors(self, names: Iterable[str]) -> list[str]:
@@ -96,20 +113,26 @@ class Roles:
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """`cells` is a table, or a bare matrix of numbers. There may be no rows left."""
+    """Some rows with their classes and weights. There may be none left, after dropping.
 
+    A table's row of binomial counts is held as up to two rows, one for its successes and one for
+    its failures, whose weights are those counts.
+    """
+
+    #: A `Table`, or a bare matrix of numbers.
     cells: Any
+    #: Each row's class.
     outcome: Levels
     weights: Floats | None = None
     #: Whether a weight is a number of observations. Otherwise each row is one.
     are_counts: bool = True
-    #: What resampling keeps whole: clusters, sampling units, matched sets or groups.
+    #: Each row's cluster, sampling unit, matched set or group, which resampling keeps whole.
     clusters: Ints | None = None
     #: How many rows were dropped, by cause.
     dropped: dict[DropCause, int] = field(default_factory=dict)
     #: Whether a row of the table may be here more than once.
     is_split: bool = False
-    #: Where it is here for its successes and for its failures: how many rows it stands for.
+    #: Only for binomial counts: the frequency weight of the table's row that each row came from.
     repeats: Floats | None = None
     #: The stratum of each of a survey's sampling units, also of those that have no row here.
     strata: Ints | None = None
@@ -119,7 +142,7 @@ class Observations:
 
     @property
     def n_table_rows(self) -> int:
-        """How many of the table's rows these are."""
+        """How many distinct rows of the original table these rows came from."""
         return len(np.unique(self.table.row_indices())) if self.is_split else len(self)
 
     @property
@@ -135,7 +158,7 @@ class Observations:
 
     @property
     def counts(self) -> Floats:
-        """How many observations each row is."""
+        """How many observations each row is: its frequency weight, or 1 under a sampling weight."""
         if self.weights is None:
             return np.ones(len(self))
         return self.weights if self.are_counts else np.sign(self.weights)
@@ -145,7 +168,11 @@ class Observations:
         return None if self.clusters is None else np.unique(self.clusters, return_inverse=True)[1]
 
     def sampling_units(self, by_table_row: bool) -> SamplingUnits:
-        """The clusters; or else each row of counts if `by_table_row`, or each observation."""
+        """The units that were sampled independently, for a variance over the sample.
+
+        They are the clusters, if there are any. Rows of binomial counts are a unit each if
+        `by_table_row` or in a survey. Otherwise each observation is a unit.
+        """
         if self.clusters is not None:
             return SamplingUnits.of_clusters(self.clusters, self.strata)
         if self.repeats is not None and (by_table_row or not self.are_counts):
@@ -153,78 +180,99 @@ class Observations:
         return SamplingUnits.of_rows(self.counts)
 
     def sets(self, column: str) -> SetMembership:
-        """Weights that are the same throughout each set count sets. Others count members."""
-        codes, weights = self.table.levels(column).codes, self.weights if self.are_counts else None
+        """The rows' matched sets, which `column` labels.
+
+        Frequency weights that are constant within every set count whole sets. Others count members.
+        """
+        codes = self.table.levels(column).codes
+        weights = self.weights if self.are_counts else None
         if weights is not None and self.repeats is None and is_nested(codes + 1, weights):
             weights = None
         return SetMembership(codes, weights)
 
     def take(self, rows: Ints) -> "Observations":
-        """Some rows of a table."""
+        """The rows at some indices. The cells must be a table."""
         arrays = {name: getattr(self, name) for name in ("weights", "clusters", "repeats")}
         taken = {name: array[rows] for name, array in arrays.items() if array is not None}
         return replace(self, cells=self.table.take(rows), outcome=self.outcome.take(rows), **taken)
 
     def without(self, unwanted: Mask, cause: DropCause) -> "Observations":
-        """Drop rows, and count them under their cause."""
+        """Drop the `unwanted` rows, and record how many under `cause`."""
         rows = self.take(np.flatnonzero(~unwanted)) if unwanted.any() else self
         return replace(rows, dropped=self.dropped | {cause: self.n_table_rows - rows.n_table_rows})
 
     def labelled(self, target: str) -> "Observations":
-        """The rows that have a class and some weight."""
+        """Drop the rows whose class is missing, or whose weight is zero or missing."""
         rows = self.without(self.outcome.is_missing, DropCause("missing_value", (target,)))
         if rows.weights is None:
             return rows
         return rows.without(~(rows.weights > 0), DropCause("no_weight"))
 
     def complete(self, columns: ColumnSelection) -> "Observations":
-        """The rows without a gap in these columns."""
-        gaps = np.logical_or.reduce([cells.is_missing for cells in self.typed(columns).values()])
-        return self.without(gaps, DropCause("missing_predictor", tuple(columns)))
+        """Drop the rows that have a missing value in any of `columns`."""
+        is_incomplete = np.logical_or.reduce(
+            [cells.is_missing for cells in self.typed(columns).values()]
+        )
+        return self.without(is_incomplete, DropCause("missing_predictor", tuple(columns)))
 
     def with_classes(self, known: Levels) -> "Observations":
-        """The rows that have a known class, numbered as there."""
+        """Renumber the classes as in `known`, and drop the rows whose class is not among those."""
         if known.levels == self.outcome.levels:
             return self
-        place = {level: k for k, level in enumerate(known.levels)}
-        recode = np.array([place.get(level, -1) for level in self.outcome.levels], np.int32)
-        codes = looked_up(recode, self.labels)
+        index_of = {level: k for k, level in enumerate(known.levels)}
+        new_codes = np.array([index_of.get(level, -1) for level in self.outcome.levels], np.int32)
+        codes = looked_up(new_codes, self.labels)
         rows = replace(self, outcome=replace(known, codes=codes))
         return rows.without(codes < 0, DropCause("unknown_class"))
 
     def typed(self, columns: ColumnSelection) -> dict[str, Numbers | Levels]:
-        """Some columns, as their cells or the user say they are."""
+        """Read each of `columns` as numbers or as levels."""
         return {
             name: self.table.levels(name) if as_levels else self.table.column(name)
             for name, as_levels in columns.items()
         }
 
     def summaries(self, columns: ColumnSelection) -> dict[str, Summary]:
-        """Their summaries."""
+        """Summarise each of `columns` under the rows' weights, on several threads if it pays."""
         cells = list(self.typed(columns).values())
-        found = each(lambda column: summarise(column, self.weights), cells, len(self) > 20_000)
-        return dict(zip(columns, found, strict=True))
+        summaries = each(
+            lambda column: summarise(column, self.weights), cells, len(self) > _ROWS_WORTH_THREADS
+        )
+        return dict(zip(columns, summaries, strict=True))
 
     def weighted(self, factors: Floats | None) -> Floats | None:
-        """Each row's weight times any factor of its class."""
+        """Each row's weight times its class's entry in `factors`. None means that all weigh 1."""
         if factors is None:
             return self.weights
         return looked_up(factors, self.labels) * (1.0 if self.weights is None else self.weights)
 
     def linear_predictors(self, model: Model, inputs: Inputs) -> Floats:
-        """A model's, given each matched set's number of cases."""
+        """A model's linear predictors for these rows, whose `inputs` it has read.
+
+        For a conditional logit, they are conditional on each matched set's number of cases.
+        """
         column = model.groups.conditioned_on
-        known = None if column is None else (self.sets(column), self.labels)
-        return model.table_linear_predictors(self.table, inputs, known)
+        observed_sets = None if column is None else (self.sets(column), self.labels)
+        return model.table_linear_predictors(self.table, inputs, observed_sets)
 
     def block(
         self, model_spec: ModelSpecification, factors: Floats | None = None, is_whole: bool = True
     ) -> Block:
-        """The rows under a model's terms."""
+        """Encode the rows for a solver: their design matrix, labels, weights, offset and groups.
+
+        Parameters
+        ----------
+        model_spec
+            Gives the terms and the family.
+        factors
+            A multiplier for each class's weights.
+        is_whole
+            Whether these are all the rows of the fit, and not one chunk of many.
+        """
         memberships: tuple[Membership, ...] = ()
         if isinstance(model_spec.features, Matrix):
             design = matrix_design(model_spec.features.cells(self.cells))
-        elif (matrix := self._as_design(model_spec)) is not None:
+        elif (matrix := self._as_plain_matrix(model_spec)) is not None:
             design = matrix_design(matrix)
         else:
             inputs = model_spec.features.read(self.table)
@@ -235,14 +283,19 @@ class Observations:
         family = model_spec.groups.likelihood_family(model_spec.family)
         return Block(design, self.labels, family, self.weighted(factors), offset, memberships)
 
-    def _as_design(self, model_spec: ModelSpecification) -> Array | None:
+    def _as_plain_matrix(self, model_spec: ModelSpecification) -> Array | None:
+        """The table's own matrix, if it can serve as the design matrix without any encoding."""
         matrix = self.table.as_matrix(model_spec.terms.number)
         return matrix if matrix is not None and model_spec.terms.are_plain_numbers else None
 
     def _memberships(
         self, model_spec: ModelSpecification, inputs: Inputs
     ) -> tuple[Membership, ...]:
-        """Each row's matched set; or else its groups, and the row of counts that it comes from."""
+        """The groups that the likelihood needs to know each row to be in.
+
+        For a conditional logit, that is the matched set. Otherwise it is the group of each random
+        effect and, for binomial counts, the table's row.
+        """
         if (column := model_spec.groups.conditioned_on) is not None:
             return (self.sets(column),)
         memberships: list[Membership] = [
@@ -264,17 +317,17 @@ def dropped_row_notes(counts: dict[DropCause, int], n_left: int) -> list[Diagnos
 
 def _require_defined(terms: Terms, inputs: Inputs, table: Table) -> None:
     """Refuse a row in which a factor has no value, such as the logarithm of zero."""
-    every = chain(terms.terms, *(grouping.terms for grouping in terms.random))
-    factors = {f.name: f for term in every for f in term.factors}
+    all_terms = chain(terms.terms, *(grouping.terms for grouping in terms.random))
+    factors = {factor.name: factor for term in all_terms for factor in term.factors}
     for factor in factors.values():
         if isinstance(factor, Number | Curve) and not isinstance(factor.expression, str):
-            bad = ~np.isfinite(evaluate(factor.expression, inputs))
-            if bad.any():
-                row = int(bad.argmax())
+            is_undefined = ~np.isfinite(evaluate(factor.expression, inputs))
+            if is_undefined.any():
+                row = int(is_undefined.argmax())
                 where = ", ".join(
-                    f"{c!r} is {inputs.numbers[c][row]:g}"
-                    for c in factor.columns()
-                    if c in inputs.numbers
+                    f"{column!r} is {inputs.numbers[column][row]:g}"
+                    for column in factor.columns()
+                    if column in inputs.numbers
                 )
                 raise InputError(
                     f"{factor.name} has no finite value in {table.where(row)}, where {where}."

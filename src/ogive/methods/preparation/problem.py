@@ -1,4 +1,8 @@
-"""What is to be fitted."""
+"""The `Problem` that every estimation method is given, and `build_problem`, which makes it.
+
+A problem joins three things: the user's `request`, the `source` of the rows, and the `model_spec`
+(terms, classes and family) that results from applying the first to the second.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +22,7 @@ from ogive.methods.preparation.formula_terms import formula_terms
 from ogive.methods.preparation.given_terms import given_terms, sparse_terms
 from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.source import Source
-from ogive.methods.preparation.target_classes import in_order, positive_class
+from ogive.methods.preparation.target_classes import positive_class, with_ordered_classes
 from ogive.model.families import family_of
 from ogive.model.families.base import Family
 from ogive.model.families.links import LINKS
@@ -32,9 +36,15 @@ from ogive.tables.formatting import listed
 
 @dataclass(frozen=True, eq=False)
 class ObservedClasses:
-    """Which classes have weight. Bagging leaves some without, and the rest are fitted alone."""
+    """The classes that have positive weight, and the conversions between those and all classes.
 
+    A resample, as in scikit-learn's bagging, can leave a class without weight. The model is then
+    fitted to the observed classes alone, and its coefficients are expanded to all of them.
+    """
+
+    #: For each class, whether it has weight.
     mask: Mask
+    #: The family of all the classes.
     family: Family
 
     @property
@@ -44,12 +54,12 @@ class ObservedClasses:
 
     @property
     def is_all(self) -> bool:
-        """Whether every class has."""
+        """Whether every class has weight, so that no conversion is needed."""
         return self.count == len(self.mask)
 
     @property
-    def smaller(self) -> Family:
-        """The family of only those classes."""
+    def reduced_family(self) -> Family:
+        """The family of a model of the observed classes alone."""
         if self.is_all:
             return self.family
         if (
@@ -57,71 +67,88 @@ class ObservedClasses:
             and self.family.one_vs_rest_classes
             and not self.family.link.is_symmetric
         ):
-            return replace(self.family, n_classes=2)  # neither part is the other's mirror image
+            # Under such a link, neither one-against-the-rest model is the other's mirror image.
+            return replace(self.family, n_classes=2)
         return family_of(max(2, self.count), self.family.name, link=self.family.link)
 
     @property
     def labels(self) -> Ints:
-        """Each class's place among those. One without weight takes a neighbour's."""
+        """Each class's index among the observed ones. An unobserved class gets a neighbour's."""
         return (np.cumsum(self.mask) - 1).clip(0)
 
     def data(self, data: Data) -> Data:
-        """The same rows, with only those classes."""
-        return data if self.is_all else data.relabelled(self.smaller, self.labels)
+        """Relabel the rows for the reduced family."""
+        return data if self.is_all else data.relabelled(self.reduced_family, self.labels)
 
     @property
-    def spread(self) -> Floats:
-        """The matrix that takes the scores of a model of those classes to scores for all."""
-        return self.family.expansion(self.mask, self.smaller.n_linear_predictors)[0]
+    def expansion_matrix(self) -> Floats:
+        """The matrix that takes the reduced model's linear predictors to those of the full one."""
+        return self.family.expansion(self.mask, self.reduced_family.n_linear_predictors)[0]
 
     def expanded(self, coef: Floats) -> Floats:
-        """A last layer, or a stack of them, with scores for all classes."""
+        """Expand the reduced model's last layer, or a stack of such layers, to all classes."""
         return self.family.expanded(coef, self.mask)
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A model's outline, and the rows to find its coefficients from."""
+    """A model without coefficients, and the rows to estimate them from."""
 
+    #: What the user asked for, including the estimation method.
     request: FitRequest
+    #: The rows that the model can use.
     source: Source
+    #: The model that the request comes to on these rows: the terms, the classes and the family.
     model_spec: ModelSpecification
-    #: Whether only the model is wanted, as for a bootstrap sample.
+    #: Whether only the coefficients are needed, without inference, as for a bootstrap sample.
     is_replicate: bool = False
-    #: The same rows under each further imputation of their gaps.
+    #: Under multiple imputation, the completed tables after the first, which is `source`.
     imputations: tuple[Source, ...] = ()
-    #: If terms were left out at a bound on their signs, the fit with them, whose errors hold.
+    #: If terms were left out to meet sign constraints, the fit that has them. Its covariance is
+    #: the one that is reported.
     unbounded: Fit | None = None
 
     @cached_property
     def class_factors(self) -> Floats | None:
-        """What `class_weight` multiplies each class's weights by."""
+        """What `class_weight` multiplies each class's weights by, or None if it was not given."""
         if self.request.class_weight is None:
             return None
-        classes, totals = self.source.rows.outcome, self.source.class_totals
-        return _factors(self.request.class_weight, classes, totals, self.request.terms != "given")
+        return _class_factors(
+            self.request.class_weight,
+            self.source.rows.outcome,
+            self.source.class_totals,
+            is_strict=self.request.terms != "given",
+        )
 
     @property
     def weight_factors(self) -> Floats | None:
-        """The same, on a scale where an observation weighs about 1."""
-        factors, unit = self.class_factors, self.source.weight_per_observation
-        if unit == 1:
+        """The factor on each class's weights in the loss, or None if all are 1.
+
+        It combines `class_factors` with the rescaling of sampling weights to a mean of 1.
+        """
+        factors = self.class_factors
+        one_observation = self.source.weight_per_observation
+        if one_observation == 1:
             return factors
-        return (np.ones(len(self.model_spec.classes)) if factors is None else factors) / unit
+        if factors is None:
+            factors = np.ones(len(self.model_spec.classes))
+        return factors / one_observation
 
     @cached_property
     def observed_classes(self) -> ObservedClasses:
-        """The classes that have weight."""
+        """The classes that have weight, after any class weights are applied."""
         factors = 1.0 if self.class_factors is None else self.class_factors
-        if not (mask := self.source.class_totals * factors > 0).any():
+        has_weight = self.source.class_totals * factors > 0
+        if not has_weight.any():
             raise InputError("The weights of every class are all zero.")
-        return ObservedClasses(mask, self.model_spec.family)
+        return ObservedClasses(has_weight, self.model_spec.family)
 
     @cached_property
     def data(self) -> Data:
-        """The rows under the terms' design, with only the classes that have weight."""
+        """What a solver works on: the design, labels and weights, for the observed classes."""
         data = self.observed_classes.data(self.source.data(self.model_spec, self.weight_factors))
         if self.request.classical and not data.family.rows_are_independent:
+            # Grouped rows then get the likelihood that R would use, such as Laplace's.
             family = self.model_spec.groups.likelihood_family(
                 self.model_spec.family, is_classical=True
             )
@@ -129,29 +156,36 @@ class Problem:
         return data
 
     def per_imputation(self) -> Iterator["Problem"]:
-        """The same model's problem in each completed table. Without imputations, just this one."""
+        """Yield this problem, and then the same model's problem on each further completed table.
+
+        Raises InputError if the tables differ in their levels, classes or number of usable rows.
+        """
         yield self
         for number, source in enumerate(self.imputations, 2):
             progress.report("imputation %d of %d", number, 1 + len(self.imputations))
-            own = build_problem(self.request, source)
-            unseen = self.model_spec.terms.read(own.source.rows.table).unseen
+            completed = build_problem(self.request, source)
+            unseen = self.model_spec.terms.read(completed.source.rows.table).unseen
             differing = [name for name in unseen if unseen[name].count]
-            if own.model_spec.class_names != self.model_spec.class_names:
+            if completed.model_spec.class_names != self.model_spec.class_names:
                 differing.append(str(self.model_spec.target))
             if differing:
                 raise InputError(
                     f"The imputations differ in the levels of {listed(differing)}, so they are not "
                     "fitted by one model. Merge the rare levels."
                 )
-            if len(own.source) != len(self.source):
+            if len(completed.source) != len(self.source):
                 raise InputError(
                     f"The imputations are of unequal size: {len(self.source):,} and "
-                    f"{len(own.source):,} rows are complete. Each must be the same table."
+                    f"{len(completed.source):,} rows are complete. Each must be the same table."
                 )
-            yield replace(self, source=own.source)
+            yield replace(self, source=completed.source)
 
     def model(self, layers: list[Floats], means: Floats | None = None) -> Model:
-        """The model of all classes, given the layers that were fitted to `data`."""
+        """Make the `Model` of all classes from coefficients that were fitted to `data`.
+
+        `layers` has one array for a linear model, and several for a network. `means` are those of
+        the design's columns.
+        """
         return Model.of(
             self.model_spec, [*layers[:-1], self.observed_classes.expanded(layers[-1])], means
         )
@@ -160,7 +194,10 @@ class Problem:
 def build_problem(
     request: FitRequest, source: Source, imputations: Sequence[Source] = ()
 ) -> Problem:
-    """Settle the terms, the rows that they can use, and the family."""
+    """Choose the terms, the rows that they can use, the order of the classes and the family.
+
+    Under multiple imputation, `source` is the first completed table and `imputations` the others.
+    """
     features: Features
     if request.terms == "given":
         features = given_terms(request, source)
@@ -170,12 +207,14 @@ def build_problem(
         source, features = decided_terms(request, source)
     else:
         source, features = formula_terms(request.terms, request, source)
+
     event = 1
     if request.is_ordered:
-        source = in_order(request, source)
+        source = with_ordered_classes(request, source)
     elif request.terms != "given":
-        source, event = _with_event(request, source)
-    roles, outcome = source.roles, source.rows.outcome
+        source, event = _with_reference_and_event(request, source)
+    roles = source.roles
+    outcome = source.rows.outcome
     family = family_of(len(outcome.levels), request.multiclass, event, LINKS[request.link])
     if request.threshold != 0.5 and family.event is None:
         raise InputError("A threshold needs two classes, and there are more.")
@@ -196,9 +235,14 @@ def build_problem(
     return Problem(request, source, model_spec, imputations=tuple(imputations))
 
 
-def _with_event(request: FitRequest, source: Source) -> tuple[Source, int]:
-    """The rows with any reference class first, and the place of the positive class."""
-    target, levels = str(source.roles.target), source.rows.outcome.levels
+def _with_reference_and_event(request: FitRequest, source: Source) -> tuple[Source, int]:
+    """Settle the reference class and the positive class of an unordered target.
+
+    Returns the source, in which the reference comes first if there are three or more classes, and
+    the index of the positive class.
+    """
+    target = str(source.roles.target)
+    levels = source.rows.outcome.levels
     event = positive_class(target, levels, request.positive)
     if target not in request.reference:
         # As in R, a formula that orders two classes makes the second the event.
@@ -206,27 +250,36 @@ def _with_event(request: FitRequest, source: Source) -> tuple[Source, int]:
             isinstance(request.terms, Formula) and "levels" in request.terms.target.keywords
         )
         return source, 1 if is_ordered and request.positive is None else event
-    first = level_named(request.reference[target], levels, "The reference", target)
+    reference = level_named(request.reference[target], levels, "The reference", target)
     if len(levels) > 2:
-        return source.in_order([first, *(k for k in range(len(levels)) if k != first)]), event
-    if request.positive is not None and event == first:
-        raise InputError(f"{levels[first]!r} cannot be both the reference and the positive class.")
-    return source, 1 - first
+        others = [k for k in range(len(levels)) if k != reference]
+        return source.in_order([reference, *others]), event
+    if request.positive is not None and event == reference:
+        raise InputError(
+            f"{levels[reference]!r} cannot be both the reference and the positive class."
+        )
+    return source, 1 - reference
 
 
-def _factors(class_weight: Any, classes: Levels, totals: Floats, is_strict: bool) -> Floats:
-    """Unless `is_strict`, a weight for every class may name others too, as a fold's does."""
+def _class_factors(class_weight: Any, classes: Levels, totals: Floats, is_strict: bool) -> Floats:
+    """Turn the option `class_weight` into a factor for each class, given the classes' `totals`.
+
+    "balanced" gives all classes the same total weight. A dict may name an unknown class only if
+    not `is_strict` and it names every class here too: a fold of the data may lack a class.
+    """
     name = option("class_weight")
     if isinstance(class_weight, str) and class_weight == "balanced":
-        mean: float = totals.sum() / max(1, np.count_nonzero(totals))
-        return mean / np.where(totals > 0, totals, 1)
+        mean_total: float = totals.sum() / max(1, np.count_nonzero(totals))
+        return mean_total / np.where(totals > 0, totals, 1)
     if not isinstance(class_weight, Mapping):
         raise InputError(f"{name} must be 'balanced' or a dict, not {class_weight!r}.")
     unknown = set(class_weight) - {*classes.labels, *classes.levels}
     if unknown and (is_strict or len(class_weight) - len(unknown) < len(totals)):
         raise InputError(f"{name} names {unknown.pop()!r}, which is not a class of the target.")
-    named = zip(classes.labels, classes.levels, strict=True)
-    factors = [class_weight.get(label, class_weight.get(level, 1.0)) for label, level in named]
+    labels_and_levels = zip(classes.labels, classes.levels, strict=True)
+    factors = [
+        class_weight.get(label, class_weight.get(level, 1.0)) for label, level in labels_and_levels
+    ]
     for factor in factors:
         require_number(f"Each {name}", factor, 0, sys.float_info.max)
     return np.array(factors, float)

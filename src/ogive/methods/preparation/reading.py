@@ -1,10 +1,15 @@
-"""A table, whole or in pieces, as a source: the rows that have all that their roles ask for."""
+"""Make a `Source` of a table's usable rows, whether the table is in memory or is streamed.
+
+A row is usable if it has a class, a positive weight, and any offset and groups that the roles
+name. Missing predictors are dealt with later, once the terms are known. This module also checks
+that the target looks like classes, and that weights are valid.
+"""
 
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -19,8 +24,8 @@ from ogive.methods.preparation.binomial_counts import (
     split_shares,
 )
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
-from ogive.methods.preparation.row_groups import grouped, with_design
-from ogive.methods.preparation.source import DataSummary, Source, evenly
+from ogive.methods.preparation.row_groups import with_clusters_and_strata, with_complete_groups
+from ogive.methods.preparation.source import DataSummary, Source, evenly_spaced_rows
 from ogive.model.terms.formula.target import Target
 from ogive.numerics.chunks import Chunks
 from ogive.numerics.matrices.design import spread_over
@@ -34,15 +39,22 @@ from ogive.tables.sources.typed_chunks import TypedChunks
 from ogive.tables.summaries import LevelSummary, NumberSummary
 from ogive.tables.table import Table
 
-_MOST_NUMERIC_CLASSES = 20
-_MOST_CELLS_PER_ROW = 4  # a contingency table may leave out its empty cells
-Types = Callable[[TableChunk, Collection[str]], Table]
+# A numeric target with more distinct values is taken to be continuous.
+_MOST_NUMERIC_CLASSES: Final = 20
+_MOST_CELLS_PER_ROW: Final = 4  # a contingency table may leave out its empty cells
+#: Converts a chunk's raw cells to a table, by the types that were settled for the whole file.
+#: Its second argument names the columns that need not be searched for infinities.
+_ToTable = Callable[[TableChunk, Collection[str]], Table]
 
 
 def table_source(
     table: Table | ChunkedTable, roles: Roles, columns: ColumnSelection, needs_all: bool
 ) -> Source:
-    """Unless it `needs_all` the columns, a stream leaves out those with too many spellings."""
+    """The usable rows of a table, with `columns` as the candidate predictors.
+
+    A streamed column with over a million different texts is left out with a note, unless
+    `needs_all` is true or it was asked for as a category; then it is refused.
+    """
     target = Target.among(str(roles.target), table.names)
     header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)
     for name in (
@@ -60,102 +72,121 @@ def table_source(
         # An ignored column can still tell which rows are copies.
         table = table.owning([*target.columns, *roles.carried_columns, *columns], roles.ignore)
         if target.expression is not None and not target.counts:
-            target.levels(table, is_whole=True)  # for its refusals
-        every = LevelSummary.of(_classes(table, roles), None)
-        _require_classes(every.cells, len(table), roles)
+            target.levels(table, is_whole=True)  # raises if the expression gives no classes
+        classes_before_dropping = LevelSummary.of(_target_classes(table, roles), None)
+        _require_classes(classes_before_dropping.cells, len(table), roles)
         source = Source.of(roles, columns, _usable_rows(table, roles))
-        source = replace(source, spread=partial(evenly, table))
+        source = replace(source, sample_table=partial(evenly_spaced_rows, table))
     else:
-        every, source = _streamed(table, roles, columns, needs_all)
-    is_lost = (every.counts > 0)[:-1] & (source.data_summary.classes.counts == 0)[:-1]
+        classes_before_dropping, source = _streamed_source(table, roles, columns, needs_all)
+
+    # The last count is that of missing values.
+    had_rows = classes_before_dropping.counts[:-1] > 0
+    is_lost = had_rows & (source.data_summary.classes.counts[:-1] == 0)
     if source.rows.weights is not None and len(source) and is_lost.any():
-        raise InputError(f"The weights of class {every.levels[is_lost.argmax()]!r} are all zero.")
+        lost = classes_before_dropping.levels[is_lost.argmax()]
+        raise InputError(f"The weights of class {lost!r} are all zero.")
     return source.with_present_classes()
 
 
-def _streamed(
-    parts: ChunkedTable, roles: Roles, columns: ColumnSelection, needs_all: bool
+def _streamed_source(
+    table: ChunkedTable, roles: Roles, columns: ColumnSelection, needs_all: bool
 ) -> tuple[LevelSummary, Source]:
-    """Settle the columns' types and take a census. Also count the classes of all rows."""
-    target = Target.among(str(roles.target), parts.names).columns
-    fixed = list(dict.fromkeys([*target, *roles.carried_columns]))
+    """Settle a streamed table's column types, then summarise and subsample it in one pass.
+
+    Returns the classes' counts before any row was dropped, and the source.
+    """
+    target = Target.among(str(roles.target), table.names).columns
+    always_read = list(dict.fromkeys([*target, *roles.carried_columns]))
     as_levels = {name for wanted in (target, columns) for name in wanted if wanted[name]}
-    settled = TypedChunks(parts, list(dict.fromkeys([*fixed, *columns])), as_levels)
-    for name in settled.too_many_levels:
+    typed = TypedChunks(table, list(dict.fromkeys([*always_read, *columns])), as_levels)
+    for name in typed.too_many_levels:
         if needs_all or columns.get(name, True):
             raise InputError(f"Column {name!r} has over a million different texts, the limit.")
-    columns = {name: columns[name] for name in columns if name not in settled.too_many_levels}
-    names = [*fixed, *columns]
-    places = spread_over(settled.n_rows, subsample_size(len(names), parts.budget))
-    survey = partial(_survey, settled.types, roles, columns, places)
-    every, data_summary, sample = settled.chunks(names).reduce(survey)
-    _require_classes(every.cells, settled.n_rows, roles)
-    rows = _usable_rows(settled.types(concat_chunks(sample)).owning(names), roles)
-    rows.typed(columns)  # for the remarks on how they were read
+    columns = {name: columns[name] for name in columns if name not in typed.too_many_levels}
+    names = [*always_read, *columns]
+    sampled_rows = spread_over(typed.n_rows, subsample_size(len(names), table.budget))
+    summarise_chunk = partial(_summarise_chunk, typed.types, roles, columns, sampled_rows)
+    all_classes, data_summary, subsample = typed.chunks(names).reduce(summarise_chunk)
+    _require_classes(all_classes.cells, typed.n_rows, roles)
+    rows = _usable_rows(typed.types(concat_chunks(subsample)).owning(names), roles)
+    rows.typed(columns)  # reading the columns records the notes on how they were read
 
     def read(wanted: Collection[str]) -> Chunks:
-        return settled.chunks([*fixed, *wanted]).map(partial(_rows, settled.types, roles, wanted))
+        return typed.chunks([*always_read, *wanted]).map(
+            partial(_read_chunk, typed.types, roles, wanted)
+        )
 
-    source = Source(roles, columns, rows, data_summary, read, settled.sample)
-    left_out = (IdentifierColumn(columns=(name,)) for name in settled.too_many_levels)
-    return every, source.with_notes(*settled.notes, *left_out)
-
-
-def _rows(types: Types, roles: Roles, trusted: Collection[str], piece: TableChunk) -> Observations:
-    return _usable_rows(types(piece, trusted), roles)
+    source = Source(roles, columns, rows, data_summary, read, typed.sample)
+    left_out = (IdentifierColumn(columns=(name,)) for name in typed.too_many_levels)
+    return all_classes, source.with_notes(*typed.notes, *left_out)
 
 
-def _survey(
-    types: Types, roles: Roles, columns: ColumnSelection, places: Ints, piece: TableChunk
+def _read_chunk(
+    to_table: _ToTable, roles: Roles, trusted: Collection[str], chunk: TableChunk
+) -> Observations:
+    return _usable_rows(to_table(chunk, trusted), roles)
+
+
+def _summarise_chunk(
+    to_table: _ToTable,
+    roles: Roles,
+    columns: ColumnSelection,
+    sampled_rows: Ints,
+    chunk: TableChunk,
 ) -> tuple[LevelSummary, DataSummary, list[TableChunk]]:
-    table = types(piece, columns)
-    outcome = _classes(table, roles)
+    """One chunk's class counts before dropping, its summary, and its part of the subsample."""
+    table = to_table(chunk, columns)
+    outcome = _target_classes(table, roles)
     _require_classes(outcome, math.inf, roles)
     data_summary = DataSummary.of(columns, _usable_rows(table, roles))
     for name, column in data_summary.columns.items():
         if isinstance(column, NumberSummary) and np.isinf(column.extremes.values).any():
-            piece.table().numbers(name)  # refuses it, with its place
-    return LevelSummary.of(outcome, None), data_summary, rows_at(places, piece)
+            chunk.table().numbers(name)  # raises an error that locates the infinity
+    return LevelSummary.of(outcome, None), data_summary, rows_at(sampled_rows, chunk)
 
 
-def _shares(outcome: Levels, roles: Roles) -> Floats | None:
-    """The shares that the target's levels are, if the weights are their trials."""
+def _target_shares(outcome: Levels, roles: Roles) -> Floats | None:
+    """The proportion that each level of the target is, if weights give the numbers of trials."""
     may_be_shares = roles.weights is not None and roles.target not in roles.categorical
     return shares_of(outcome) if may_be_shares else None
 
 
-def _classes(table: Table, roles: Roles) -> Levels:
+def _target_classes(table: Table, roles: Roles) -> Levels:
+    """The target's classes. Counts and proportions have two, which are returned without rows."""
     target = Target.among(str(roles.target), table.names)
-    if not target.counts and _shares(outcome := target.levels(table), roles) is None:
-        return outcome
+    if not target.counts:
+        outcome = target.levels(table)
+        if _target_shares(outcome, roles) is None:
+            return outcome
     return FAILURE_AND_SUCCESS.take(slice(0))
 
 
 def _usable_rows(table: Table, roles: Roles) -> Observations:
-    target, column = (
-        Target.among(str(roles.target), table.names),
-        roles.weights or roles.sampling_weights,
-    )
+    """The rows that have a class, a weight, and any offset and groups, with counts split in two."""
+    target = Target.among(str(roles.target), table.names)
+    weight_column = roles.weights or roles.sampling_weights
     are_counts = roles.sampling_weights is None
-    weights = None if column is None else read_weights(table, column, are_counts)
+    weights = None if weight_column is None else read_weights(table, weight_column, are_counts)
     outcome = counted_outcome(target, table) if target.counts else target.levels(table)
-    rows = with_design(Observations(table, outcome, weights, are_counts), roles)
+    rows = with_clusters_and_strata(Observations(table, outcome, weights, are_counts), roles)
     rows = rows.labelled(target.name)
     if target.counts:
         rows = split_counts(rows, target)
-    elif (shares := _shares(outcome, roles)) is not None:
+    elif (shares := _target_shares(outcome, roles)) is not None:
         rows = split_shares(rows, shares, target.name)
     if roles.offset is not None:
         is_missing = np.isnan(rows.table.numbers(roles.offset))
         rows = rows.without(is_missing, DropCause("missing_offset", (roles.offset,)))
-    return grouped(rows, roles)
+    return with_complete_groups(rows, roles)
 
 
 def weights_in_force(table: Table | ChunkedTable, keywords: Mapping[str, Any]) -> dict[str, str]:
-    """The keyword for the weight that a file was saved with, unless the user's keywords decide.
+    """The keyword of `fit` that applies a weight saved in the file, as SPSS's WEIGHT BY is.
 
-    Fractions are a survey's weights. Whole numbers count cases if the rows are the cells of a
-    contingency table; beside other rows they could be either, and are refused.
+    The result is empty if the file has none, or if the user's `keywords` settle the weights.
+    Fractional weights are a survey's. Whole numbers count cases if the rows are the cells of a
+    contingency table; in other tables they could be either, and are refused.
     """
     column = table.origin.weights
     if column is None or not isinstance(table, Table):
@@ -177,7 +208,7 @@ def weights_in_force(table: Table | ChunkedTable, keywords: Mapping[str, Any]) -
 
 
 def _is_contingency_table(table: Table, counts: str) -> bool:
-    """Whether each row is another combination of the other columns' few values."""
+    """Whether each row is a distinct combination of the other columns' few values."""
     factors = [table.cells(name).levels(()) for name in table.names if name != counts]
     combinations = math.prod(len(factor.levels) for factor in factors)
     if not factors or combinations > _MOST_CELLS_PER_ROW * len(table):
@@ -189,15 +220,16 @@ def _is_contingency_table(table: Table, counts: str) -> bool:
 
 
 def read_weights(table: Table, column: str, counts: bool) -> Floats:
-    """A column of weights, which must be whole if they are `counts`."""
+    """Read a column of weights. Refuse negative ones, and fractions if they are `counts`."""
     weights = table.numbers(column)
-    if (negative := weights < 0).any():
-        row = int(negative.argmax())
+    is_negative = weights < 0
+    if is_negative.any():
+        row = int(is_negative.argmax())
         raise InputError(
             f"Weights cannot be negative, but {column!r} is {weights[row]:g} in {table.where(row)}."
         )
-    if counts and (fractional := weights % 1 > 0).any():
-        row = int(fractional.argmax())
+    if counts and (is_fractional := weights % 1 > 0).any():
+        row = int(is_fractional.argmax())
         raise InputError(
             f"{option('weights')} are counts, but {column!r} is {weights[row]:g} in "
             f"{table.where(row)}. Survey weights go in {option('sampling_weights')}."
@@ -207,24 +239,26 @@ def read_weights(table: Table, column: str, counts: bool) -> Floats:
 
 def _require_classes(outcome: Levels, n_rows: float, roles: Roles) -> None:
     """Refuse a target whose values do not look like classes, or are too many."""
-    target, count = roles.target, len(outcome.labels)
-    numeric = all(isinstance(label, int | float) for label in outcome.labels)
-    fractional = numeric and any(float(label) % 1 for label in outcome.labels)
-    continuous = (numeric and count > _MOST_NUMERIC_CLASSES) or (fractional and count > 2)
+    target = roles.target
+    count = len(outcome.labels)
+    is_numeric = all(isinstance(label, int | float) for label in outcome.labels)
+    has_fractions = is_numeric and any(float(label) % 1 for label in outcome.labels)
+    is_continuous = (is_numeric and count > _MOST_NUMERIC_CLASSES) or (has_fractions and count > 2)
     are_shares = count > 2 and shares_of(outcome) is not None
-    continuous |= are_shares
-    identifies = count > max(_MOST_NUMERIC_CLASSES, n_rows / 2)
-    if (continuous or identifies) and target not in roles.categorical:
+    is_continuous |= are_shares
+    is_identifier = count > max(_MOST_NUMERIC_CLASSES, n_rows / 2)
+    if (is_continuous or is_identifier) and target not in roles.categorical:
         advice = f"If these are classes, name the target in {option('categorical')}."
         if are_shares:
             advice += f" If they are shares, give their trials in {option('weights')}."
-        elif continuous:
+        elif is_continuous:
             advice += (
                 f" For counts, give their {option('trials')}; for a scale, "
                 f"{option('multiclass', 'ordinal')}."
             )
+        appearance = "continuous" if is_continuous else "like an identifier"
         raise InputError(
-            f"The target {target!r} looks {'continuous' if continuous else 'like an identifier'}: "
+            f"The target {target!r} looks {appearance}: "
             f"it has {count:,} distinct values, such as {listed(outcome.levels[:3])}. Logistic "
             f"regression predicts classes. {advice}"
         )

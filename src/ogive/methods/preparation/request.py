@@ -1,9 +1,13 @@
-"""What was asked for. Each method has only the settings that it can use, and checks them."""
+"""What the user asked to be fitted, before any data are seen.
+
+A `FitRequest` holds the options that all estimation methods share, and one `Method`: a record of
+that method's own settings. Each record validates itself when it is made, and raises InputError.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from ogive._util.arrays import Floats
 from ogive._util.checks import require_choice, require_count, require_flag, require_number
@@ -21,13 +25,26 @@ from ogive.solve.linear import Solver
 from ogive.solve.path import DEFAULT_STEPS, Fold
 from ogive.tables.columns import Label
 
-#: The options that bring sandwich errors.
-SANDWICHES = ("cov", "cluster", "strata", "sampling_weights", "class_weight")
+#: The options that call for sandwich standard errors.
+SANDWICH_OPTIONS: Final = ("cov", "cluster", "strata", "sampling_weights", "class_weight")
 
 
 @dataclass(frozen=True)
 class MaximumLikelihood:
-    """With errors, intervals and tests. Without a choice of `firth`, separation decides."""
+    """Settings of an unpenalised fit, which has standard errors, intervals and tests.
+
+    Attributes
+    ----------
+    cov
+        The kind of sandwich covariance, or None to let the design and the weights decide.
+    firth
+        True always uses Firth's penalised likelihood. False refuses separated classes. None
+        gives a finite estimate only if the classes are separated.
+    intervals
+        The kind of confidence interval, or None to let `Inference` choose.
+    tests
+        Whether to test each term as a whole.
+    """
 
     cov: Literal["HC0", "HC1", "HC3"] | None = None
     firth: bool | None = None
@@ -37,7 +54,17 @@ class MaximumLikelihood:
 
 @dataclass(frozen=True)
 class Penalised:
-    """Under the elastic net, from a `start` if that has the coefficients' shape."""
+    """Settings of an elastic-net fit with a given penalty.
+
+    Attributes
+    ----------
+    C
+        The inverse of the penalty's strength, as in scikit-learn. Infinity means no penalty.
+    l1_ratio
+        The lasso's share of the penalty: 0 for ridge, 1 for the lasso.
+    start
+        Coefficients to warm-start from. They are ignored if their shape does not fit the model.
+    """
 
     C: float
     l1_ratio: float = 0.0
@@ -50,18 +77,21 @@ class Penalised:
 
 @dataclass(frozen=True)
 class CrossValidated:
-    """Under the elastic net that does best on some folds."""
+    """Settings of an elastic-net fit whose penalty is chosen by cross-validation."""
 
-    #: Gives the folds, and any units that they keep whole.
+    #: Makes the folds of a source, and returns them with any units that they do not split.
     folds: Callable[[Source], tuple[Iterable[Fold], Units | None]]
+    #: The lasso's shares of the penalty to try.
     l1_ratios: Sequence[float]
+    #: The inverse strengths to try, or how many of them to choose from the data.
     Cs: int | Floats = DEFAULT_STEPS
-    #: Given a fold's `test`, scores some models in place of minus the log-loss.
+    #: Scores some models on a fold's test rows, higher being better. None is minus the log-loss.
     scorer: Callable[[Source, Floats, Iterable[Model]], Floats] | None = None
+    #: Whether to take the strongest penalty that scores within one standard error of the best.
     one_standard_error: bool = False
-    #: Otherwise the model is the mean of each fold's best.
+    #: Whether to fit all rows under the chosen penalty. If not, the folds' best fits are averaged.
     refit: bool = True
-    #: Whether the folds' fits are results too, and so as accurate as the last.
+    #: Whether the folds' fits are reported, and so must be as accurate as the final fit.
     keeps_folds: bool = False
 
     def __post_init__(self) -> None:
@@ -75,7 +105,17 @@ class CrossValidated:
 
 @dataclass(frozen=True)
 class Network:
-    """Sigmoid layers of the sizes in `hidden`, from the best of some random starts."""
+    """Settings of a neural network with sigmoid hidden layers.
+
+    Attributes
+    ----------
+    hidden
+        The number of units in each hidden layer.
+    C
+        The inverse strength of the ridge penalty, or None for a default from the data.
+    restarts, seed
+        How many random starts are tried, of which the best is kept, and their seed.
+    """
 
     hidden: tuple[int, ...]
     C: float | None = None
@@ -90,7 +130,10 @@ class Network:
 
 @dataclass(frozen=True)
 class TermSearch:
-    """With the curves and pairs that the evidence supports."""
+    """Settings of the search for curves and pairwise interactions.
+
+    `max_terms` limits how many it adds. `forbid_pairs` names interactions that it may not add.
+    """
 
     max_terms: int | None = None
     forbid_pairs: Forbidden = ()
@@ -102,7 +145,11 @@ class TermSearch:
 
 @dataclass(frozen=True)
 class PointsScorecard:
-    """A scorecard on some scale, with any `bins` that are given as a file or a frame."""
+    """Settings of a credit scorecard, which gives whole points to the bins of each column.
+
+    A total of `points` stands for odds of `odds` to 1 against the event, and each `double` more
+    points double those odds. `bins` is an edited card, as a file or a frame, whose bins to use.
+    """
 
     points: float = 600
     odds: float = 50
@@ -110,11 +157,11 @@ class PointsScorecard:
     bins: Any = None
 
     def __post_init__(self) -> None:
-        self.scale  # noqa: B018, for its refusals
+        self.scale  # noqa: B018, since making the card validates the three numbers
 
     @property
     def scale(self) -> Card:
-        """Without its base."""
+        """A card with this scale, and with base points of 0 until it is fitted."""
         return Card(self.points, self.odds, self.double, 0)
 
 
@@ -123,11 +170,29 @@ Method = MaximumLikelihood | Penalised | CrossValidated | Network | TermSearch |
 
 @dataclass(frozen=True)
 class FitRequest:
-    """A model, and how to estimate it.
+    """The model that the user asked for, and the method to estimate it by.
 
-    The `terms` are a formula's; or "given", one for every column as it stands; or "decided", where
-    ogive leaves columns out, pools levels, finds special codes and standardises for a penalty;
-    or "sparse", a sparse table's matrix.
+    `build_problem` applies it to the data, which gives the `ModelSpecification`: the actual
+    terms, classes and family.
+
+    Attributes
+    ----------
+    terms
+        Where the terms come from: a formula; "given", a term for every column as it stands;
+        "decided", where ogive leaves columns out, pools levels, finds special codes and
+        standardises for a penalty; or "sparse", the matrix of a sparse table.
+    missing
+        What to do about missing predictors. None leaves that to the terms and the method.
+    degree, interactions
+        The degree of the polynomial in the numeric columns, and whether products of columns are
+        allowed, in it or in the term search.
+    multiclass
+        The family for three or more classes, as a key of `FAMILIES`.
+    positive, threshold
+        Of two classes, the one whose probability is modelled, and the probability at which it
+        starts to be predicted.
+    class_weight
+        None, "balanced", or a dict from classes to factors on their rows' weights.
     """
 
     method: Method
@@ -149,7 +214,7 @@ class FitRequest:
     reference: Mapping[str, Label] = field(default_factory=dict)
     #: "up" or "down" for some numbers: which way the risk may go as they rise.
     monotone: Mapping[str, str] = field(default_factory=dict)
-    #: Values that are no quantities: a list for all numbers, or lists by column with "*" for all.
+    #: Special codes such as 999: a list for all numeric columns, or lists by column ("*" for all).
     special: Any = ()
     #: Whether to use R's and Stata's methods also where their intervals do not cover.
     classical: bool = False
@@ -171,12 +236,12 @@ class FitRequest:
 
     @property
     def signs(self) -> dict[str, int]:
-        """The signs that `monotone` asks of slopes."""
+        """The sign, 1 or -1, that `monotone` requires of each column's slope."""
         return {name: 1 if way == "up" else -1 for name, way in self.monotone.items()}
 
     @property
     def builds_own_terms(self) -> bool:
-        """Whether the method makes its own terms of the columns, gaps and all."""
+        """Whether the method builds its own terms from the columns, missing values included."""
         return isinstance(self.method, TermSearch | PointsScorecard)
 
     @property

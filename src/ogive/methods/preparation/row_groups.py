@@ -1,13 +1,16 @@
-"""Which rows belong together: in clusters, a survey's sampling units, matched sets or groups.
+"""Which rows belong together, and so are not independent observations.
 
-The units of independence among some rows, and what to say about them.
+Groups are either declared or found. The user declares clusters, a survey's strata, matched sets
+and the groups of random effects; they are attached to the rows and checked against each other.
+Where nothing is declared, `units_of` looks for rows that are copies of one another. Folds,
+hold-outs and resamples then keep each group whole.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 from scipy.sparse import issparse
@@ -27,38 +30,54 @@ from ogive.tables.notes import DropCause, DropReason
 from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table
 
-
-def _combined(columns: Sequence[Ints]) -> Ints:
-    """A code from 0 for each combination of some codes, and -1 where any is a gap."""
-    present, codes = np.min(columns, axis=0) >= 0, np.zeros(len(columns[0]), np.intp)
-    for k, column in enumerate(columns if present.any() else ()):
-        own = codes[present] * (int(column.max()) + 1) + column[present]
-        codes[present] = np.unique(own, return_inverse=True)[1] if k else renumbered(own)
-    return np.where(present, codes, -1)
+# A column cannot identify rows if one of its values has more than this share of them.
+_MOST_KEY_SHARE: Final = 0.05
 
 
-def with_design(rows: Observations, roles: Roles) -> Observations:
-    """Given all of a table's rows, since a sampling unit counts even if its own are dropped."""
+def _combination_codes(columns: Sequence[Ints]) -> Ints:
+    """Number the distinct combinations of several columns of codes from 0; -1 if any is missing."""
+    is_complete = np.min(columns, axis=0) >= 0
+    codes = np.zeros(len(columns[0]), np.intp)
+    for k, column in enumerate(columns if is_complete.any() else ()):
+        extended = codes[is_complete] * (int(column.max()) + 1) + column[is_complete]
+        codes[is_complete] = (
+            np.unique(extended, return_inverse=True)[1] if k else renumbered(extended)
+        )
+    return np.where(is_complete, codes, -1)
+
+
+def with_clusters_and_strata(rows: Observations, roles: Roles) -> Observations:
+    """Attach cluster labels and, for a survey, each primary sampling unit's stratum.
+
+    Call it before dropping any row: a unit without rows still counts in the variance.
+    Raises InputError if a stratum has only one unit.
+    """
     table = rows.table
     clusters = None if roles.cluster is None else table.levels(roles.cluster).codes
     if roles.strata is None:
         return replace(rows, clusters=clusters)
     strata = table.levels(roles.strata)
-    units = _combined([strata.codes, _row_numbers(table, roles) if clusters is None else clusters])
-    of_unit = np.empty(units.max() + 1, np.intp)
-    of_unit[units[units >= 0]] = strata.codes[units >= 0]
-    if lonely := [strata.levels[k] for k in np.flatnonzero(np.bincount(of_unit) == 1)]:
+    units = _combination_codes(
+        [strata.codes, _row_numbers(table, roles) if clusters is None else clusters]
+    )
+    stratum_of_unit = np.empty(units.max() + 1, np.intp)
+    stratum_of_unit[units[units >= 0]] = strata.codes[units >= 0]
+    singletons = [strata.levels[k] for k in np.flatnonzero(np.bincount(stratum_of_unit) == 1)]
+    if singletons:
         unit = "row" if roles.cluster is None else f"cluster of {roles.cluster!r}"
-        which = f"strata {listed(lonely)} each have" if lonely[1:] else f"stratum {lonely[0]!r} has"
+        if len(singletons) > 1:
+            which = f"strata {listed(singletons)} each have"
+        else:
+            which = f"stratum {singletons[0]!r} has"
         raise InputError(
             f"In {roles.strata!r}, the {which} only one {unit}, which shows no variance. Merge "
             "such a stratum with a similar one."
         )
-    return replace(rows, clusters=units, strata=of_unit)
+    return replace(rows, clusters=units, strata=stratum_of_unit)
 
 
 def _row_numbers(table: Table, roles: Roles) -> Ints:
-    """Each row's place within its imputation, or else in the table."""
+    """Each row's position within its imputation, or else in the table."""
     numbers = np.arange(len(table))
     if roles.imputations is not None:
         codes = table.levels(roles.imputations).codes
@@ -67,8 +86,11 @@ def _row_numbers(table: Table, roles: Roles) -> Ints:
     return numbers
 
 
-def grouped(rows: Observations, roles: Roles) -> Observations:
-    """The rows that have all their groups, with the units that resampling must keep whole."""
+def with_complete_groups(rows: Observations, roles: Roles) -> Observations:
+    """Drop the rows whose cluster, stratum, set, group or imputation number is missing.
+
+    In the result, `clusters` holds the units that resampling must keep whole.
+    """
     reasons: dict[str | None, DropReason] = {
         roles.imputations: "missing_imputation",
         roles.strata: "missing_stratum",
@@ -83,7 +105,7 @@ def grouped(rows: Observations, roles: Roles) -> Observations:
     if not len(rows):
         return rows
     if roles.matched is not None:
-        return _in_sets(rows, roles, rows.table.levels(roles.matched).codes)
+        return _with_matched_sets(rows, roles, rows.table.levels(roles.matched).codes)
     if not roles.groups:
         return rows
     return replace(rows, clusters=independent_groups(rows.table, roles.groups))
@@ -92,16 +114,21 @@ def grouped(rows: Observations, roles: Roles) -> Observations:
 def independent_groups(table: Table, groupings: Sequence[Sequence[str]]) -> Ints:
     """Each row's outermost group, given the columns of each grouping; -1 for a row without one.
 
-    Crossed groups cannot all be kept whole, so the most numerous and those around them are.
+    Crossed groups cannot all be kept whole. So this starts from the grouping with the most groups,
+    and moves out only to groupings in which it is nested.
     """
-    each = [_combined([table.levels(name).codes for name in names]) for names in groupings]
-    units, *others = sorted(each, key=lambda codes: -codes.max())
-    for codes in others:
-        units = codes if is_nested(units + 1, codes) else units
-    return units
+    all_codes = [
+        _combination_codes([table.levels(name).codes for name in names]) for names in groupings
+    ]
+    outermost, *coarser = sorted(all_codes, key=lambda codes: -codes.max())
+    for codes in coarser:
+        if is_nested(outermost + 1, codes):
+            outermost = codes
+    return outermost
 
 
-def _in_sets(rows: Observations, roles: Roles, sets: Ints) -> Observations:
+def _with_matched_sets(rows: Observations, roles: Roles, sets: Ints) -> Observations:
+    """Check that matched `sets` agree with the design. Without clusters, they serve as those."""
     if not rows.are_counts and rows.weights is not None and not is_nested(sets, rows.weights):
         raise InputError(
             f"A matched set is sampled as a whole, so {option('sampling_weights')} must be the "
@@ -122,18 +149,21 @@ def _in_sets(rows: Observations, roles: Roles, sets: Ints) -> Observations:
     return rows
 
 
-_MOST_KEY_SHARE = 0.05  # of the rows, that one value of an identifier may have
-
-
 def units_of(rows: Observations, typed: Mapping[str, Numbers | Levels], roles: Roles) -> Units:
-    """The clusters, or else the observations that are not copies in these columns and the class."""
-    labels, counts = rows.labels, rows.counts
-    if (clusters := rows.numbered_clusters()) is not None:
+    """The independent units among the rows: their clusters, or else their sets of copies.
+
+    Copies are rows that agree in their class and in all the `typed` predictors, more often than
+    chance explains. Without clusters or copies, each observation is a unit.
+    """
+    labels = rows.labels
+    counts = rows.counts
+    clusters = rows.numbered_clusters()
+    if clusters is not None:
         return Units.of_clusters(labels, counts, clusters)
     if isinstance(rows.cells, SparseTable) and not typed:
         units = find_units(_columns_of(rows.cells.matrix()), labels, counts)
     elif isinstance(rows.cells, Table):
-        units = _in_table(rows, [cell_values(column) for column in typed.values()], roles)
+        units = _units_in_table(rows, [cell_values(column) for column in typed.values()], roles)
     else:
         units = find_units(_columns_of(rows.cells), labels, counts)
     if rows.are_counts or units.has_copies or units.are_clusters:
@@ -142,38 +172,37 @@ def units_of(rows: Observations, typed: Mapping[str, Numbers | Levels], roles: R
 
 
 def cell_values(column: Numbers | Levels) -> Array:
-    """What tells a column's cells apart."""
+    """A column's numbers, or its levels' codes: an array that is equal where the cells are."""
     return column.values if isinstance(column, Numbers) else column.codes
 
 
 def _columns_of(matrix: Any) -> list[Array]:
+    """The columns of a bare matrix, on which its rows are compared."""
     if issparse(matrix):  # a random projection stands for the columns, which can be millions
         return [matrix @ np.random.default_rng(0).random(matrix.shape[1])]
     return list(np.asarray(to_host(matrix)).T)
 
 
-def _in_table(rows: Observations, columns: list[Array], roles: Roles) -> Units:
+def _units_in_table(rows: Observations, columns: list[Array], roles: Roles) -> Units:
+    """The sets of copies among a table's rows, compared on `columns` and on any offset."""
     if roles.offset is not None:
         columns.append(rows.table.numbers(roles.offset))
     units = units_after_joins(columns, rows.labels, rows.counts)
     # Where rows may be equal by chance, an identifier that was copied with them tells.
-    if (
-        units.sizes.max() > 1
-        and rows.repeats is None
-        and not roles.weights
-        and (keys := list(_keys(rows.table, roles)))
-    ):
-        keyed = find_units([*keys, *columns], rows.labels, rows.counts)
-        return keyed if keyed.has_copies else units
-    return units
+    may_have_copies = units.sizes.max() > 1 and rows.repeats is None and not roles.weights
+    identifiers = list(_ignored_identifiers(rows.table, roles)) if may_have_copies else []
+    if not identifiers:
+        return units
+    identified = find_units([*identifiers, *columns], rows.labels, rows.counts)
+    return identified if identified.has_copies else units
 
 
-def _keys(table: Table, roles: Roles) -> Iterator[Ints]:
-    """The ignored columns that could identify a row before it was copied."""
+def _ignored_identifiers(table: Table, roles: Roles) -> Iterator[Ints]:
+    """The codes of each ignored column that could have identified a row before it was copied."""
     for name in roles.ignore:
         with suppress(InputError):  # an ignored column need not be readable
-            texts = table.text(name).hash().to_numpy()
-            _, codes, counts = np.unique(texts, return_inverse=True, return_counts=True)
+            hashes = table.text(name).hash().to_numpy()
+            _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
             if 1 < counts.max() <= _MOST_KEY_SHARE * len(codes):
                 yield codes
 

@@ -1,9 +1,14 @@
-"""Labelled rows, wherever they are: in memory as one block, streamed from files, or in Dask."""
+"""The rows that a model is fitted to, behind one interface for memory, streamed files and Dask.
+
+A table in memory is a single chunk of `Observations`. A larger one is read again in chunks for
+each pass, and a `Source` keeps only a subsample of it and a `DataSummary` of the whole. Anything
+that must be exact is computed chunk by chunk and added up, with `Source.reduce`.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -28,16 +33,20 @@ from ogive.tables.notes import AbsentClasses, DropCause
 from ogive.tables.summaries import LevelSummary, Summary
 from ogive.tables.table import Table
 
-_FEW_VALUES = 6
+# A column of a cross-tabulation may have this many distinct values, however few the rows.
+_FEW_VALUES: Final = 6
 # A level is rare if it has both fewer observations and a smaller share than these.
-_RARE_COUNT, _RARE_SHARE = 10, 0.01
-#: Gives blocks of `Observations` with at least some columns, each with its own classes.
-Read = Callable[[Collection[str]], Chunks]
-Keep = Callable[[Observations], Observations]
+_RARE_COUNT: Final = 10
+_RARE_SHARE: Final = 0.01
+#: Reads the table as chunks of `Observations` that have at least the named columns. Each chunk
+#: numbers its classes in its own way.
+ReadChunks = Callable[[Collection[str]], Chunks]
+#: Takes a chunk of rows to those of them that are to be kept.
+RowFilter = Callable[[Observations], Observations]
 
 
 class _Summaries(dict[str, Summary]):
-    """Columns' summaries, whose sum names a column that is refused."""
+    """Column summaries by name, which are added column by column. An error names its column."""
 
     def __add__(self, other: "_Summaries") -> "_Summaries":
         sums = _Summaries()
@@ -50,16 +59,20 @@ class _Summaries(dict[str, Summary]):
 
 
 class DataSummary(NamedTuple):
-    """What one pass learns of the rows. It adds up across blocks."""
+    """Counts and column summaries from one pass over the rows. Those of chunks can be added."""
 
+    #: The count and the total weight of each class.
     classes: LevelSummary
+    #: How many rows were dropped, by cause.
     dropped: dict[DropCause, int]
+    #: Each predictor's summary. It is empty if they have not been needed yet.
     columns: dict[str, Summary]
+    #: The rows used, counting once a row that was split into successes and failures.
     n_table_rows: int
 
     @classmethod
-    def of(cls, columns: ColumnSelection, rows: Observations) -> "Census":
-        """The census of one block."""
+    def of(cls, columns: ColumnSelection, rows: Observations) -> "DataSummary":
+        """Summarise one chunk of rows, and the given `columns` of it."""
         summaries = _Summaries(rows.summaries(columns) if columns else {})
         return cls(
             LevelSummary.of(rows.outcome, rows.weights), rows.dropped, summaries, rows.n_table_rows
@@ -68,30 +81,35 @@ class DataSummary(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """`rows` has all the rows, or an even sample of those that `read` gives in blocks."""
+    """A table's usable rows, with the roles of its columns. `len` counts all of those rows."""
 
     roles: Roles
     #: The predictors; none for a bare matrix.
     columns: ColumnSelection
+    #: All the rows if they are in memory; otherwise an evenly spaced subsample.
     rows: Observations
+    #: It always describes all the rows, and never just the subsample.
     data_summary: DataSummary
-    read: Read | None = None
-    #: Gives so many rows with some columns, from the whole table before any were dropped.
-    spread: Callable[[int, Sequence[str]], Table] | None = None
-    #: What was decided about the rows and columns.
+    #: None if all the rows are in memory.
+    read: ReadChunks | None = None
+    #: Takes a number of rows and some columns' names, and returns that many evenly spaced rows
+    #: of the table as it was before any row was dropped. Splines take their knots from them.
+    sample_table: Callable[[int, Sequence[str]], Table] | None = None
+    #: What was decided about the rows and columns, to be told to the user.
     notes: tuple[Diagnostic, ...] = ()
 
     @classmethod
     def of(cls, roles: Roles, columns: ColumnSelection, rows: Observations) -> "Source":
-        """Rows in memory. Their columns are summarised only if that is asked for."""
+        """Make the source of rows in memory. Their columns are summarised only when needed."""
         return cls(roles, columns, rows, DataSummary.of({}, rows))
 
     def __len__(self) -> int:
-        return self.data_summary.classes.present
+        return self.data_summary.classes.n_observed
 
     def __getstate__(self) -> dict[str, Any]:
-        gone = {"read": None if self.read is None else _unreadable, "spread": None}
-        return vars(self) | gone
+        """A pickled source keeps its subsample, but can no longer read the whole table."""
+        readers = {"read": None if self.read is None else _unreadable, "sample_table": None}
+        return vars(self) | readers
 
     @property
     def total_weight(self) -> float:
@@ -100,144 +118,163 @@ class Source:
 
     @property
     def weight_per_observation(self) -> float:
-        """The weight that counts as one observation."""
+        """The weight that counts as one observation: the mean sampling weight, or else 1."""
         return self.total_weight / len(self) if self.roles.sampling_weights else 1.0
 
     @property
     def class_totals(self) -> Floats:
-        """The weight of each class."""
-        return self.data_summary.classes.weights[:-1][self.data_summary.classes.counts[:-1] > 0]
+        """The total weight of each class that some row has."""
+        classes = self.data_summary.classes  # whose last entry is for missing values
+        return classes.weights[:-1][classes.counts[:-1] > 0]
 
     @cached_property
     def summaries(self) -> dict[str, Summary]:
-        """Each predictor's summary."""
-        found = self.data_summary.columns or self.rows.summaries(self.columns)
-        return {name: found[name] for name in self.columns}
+        """Each predictor's summary over all the rows, by name."""
+        summaries = self.data_summary.columns or self.rows.summaries(self.columns)
+        return {name: summaries[name] for name in self.columns}
 
     @cached_property
     def units(self) -> Units:
-        """The units of independence among `rows`."""
+        """The independent units among `rows`: clusters, sets of copies, or single observations."""
         return units_of(self.rows, self.rows.typed(self.columns), self.roles)
 
     @cached_property
     def is_cross_tabulation(self) -> bool:
-        """Whether rows of counts are the distinct combinations of columns with few values each.
+        """Whether rows of binomial counts are the cells of a contingency table.
 
-        Their trials are then the observations. Otherwise each row is a sampled place or batch.
+        They are if every predictor has few values and no two rows have the same combination. The
+        trials are then the sampled observations. Otherwise each row is a sampled place or batch.
         """
         if self.roles.groups_rows or self.roles.offset:
             return False
         rows = self.rows.take(np.unique(self.rows.table.row_indices(), return_index=True)[1])
-        patterns = np.zeros(len(rows), np.int64)
+        pattern_of_row = np.zeros(len(rows), np.int64)
         for column in rows.typed(self.columns).values():
             distinct, codes = np.unique(cell_values(column), return_inverse=True)
             if len(distinct) > max(_FEW_VALUES, len(rows) / 2):
                 return False
-            patterns = np.unique(patterns * len(distinct) + codes, return_inverse=True)[1]
-        return bool(patterns.max() + 1 == len(rows))
+            combined = pattern_of_row * len(distinct) + codes
+            pattern_of_row = np.unique(combined, return_inverse=True)[1]
+        return bool(pattern_of_row.max() + 1 == len(rows))
 
     def with_notes(self, *notes: Diagnostic) -> "Source":
-        """The same, with further notes."""
+        """A copy with further notes for the user."""
         return replace(self, notes=(*self.notes, *notes))
 
     def with_rows(self, rows: Observations) -> "Source":
-        """Other rows in memory, in the same roles."""
+        """A source of other rows in memory, with the same roles, predictors and notes."""
         return replace(Source.of(self.roles, self.columns, rows), notes=self.notes)
 
     def with_columns(self, summaries: dict[str, Summary]) -> "Source":
-        """The same rows, with only some of the predictors."""
+        """A copy whose predictors are only the columns in `summaries`, with those summaries."""
         columns = {name: self.columns[name] for name in summaries}
         return replace(
             self, columns=columns, data_summary=self.data_summary._replace(columns=summaries)
         )
 
     def complete(self, spared: Collection[str] = ()) -> "Source":
-        """The rows without a gap in any predictor but the `spared`."""
-        needed = (name for name, found in self.summaries.items() if found.n_missing)
-        gappy = {name: self.columns[name] for name in needed if name not in spared}
-        if not gappy:
+        """The complete cases: rows with no missing value in any predictor but the `spared` ones."""
+        with_missing = (name for name, summary in self.summaries.items() if summary.n_missing)
+        required = {name: self.columns[name] for name in with_missing if name not in spared}
+        if not required:
             return self
-        return self.keeping(partial(Observations.complete, columns=gappy), gappy)
+        return self.keeping(partial(Observations.complete, columns=required), required)
 
-    def keeping(self, keep: Keep, columns: Collection[str]) -> "Source":
-        """The rows that a function of some columns keeps of each block."""
+    def keeping(self, keep: RowFilter, columns: Collection[str]) -> "Source":
+        """Filter the rows by `keep`, which reads the named `columns`, and summarise them again."""
         rows = keep(self.rows)
         if self.read is None:
-            return replace(
-                self, rows=rows, data_summary=DataSummary.of({}, rows)
-            ).with_present_classes()
-        read = partial(_kept_blocks, self.read, keep, tuple(columns))
+            data_summary = DataSummary.of({}, rows)
+            return replace(self, rows=rows, data_summary=data_summary).with_present_classes()
+        read = partial(_filtered_chunks, self.read, keep, tuple(columns))
         data_summary = read(self.columns).reduce(partial(DataSummary.of, self.columns))
         return replace(self, rows=rows, data_summary=data_summary, read=read).with_present_classes()
 
-    def in_order(self, places: Sequence[int]) -> "Source":
-        """The same rows, with their classes in another order."""
-        seen = self.data_summary.classes
-        classes = seen.in_order(np.flatnonzero(seen.counts[:-1])).in_order(places)
+    def in_order(self, order: Sequence[int]) -> "Source":
+        """A copy whose classes are reordered, so that the k-th is the one that was `order[k]`."""
+        summary = self.data_summary.classes
+        classes = summary.in_order(np.flatnonzero(summary.counts[:-1])).in_order(order)
         data_summary = self.data_summary._replace(classes=classes)
         return replace(self, rows=self.rows.with_classes(classes.cells), data_summary=data_summary)
 
     def with_present_classes(self) -> "Source":
-        """Forget the classes that no row has, and say what was dropped. Two must remain."""
-        seen = self.data_summary.classes
+        """Forget the classes that no row has any longer, and add notes on the dropped rows.
+
+        Raises InputError unless at least two classes remain.
+        """
+        summary = self.data_summary.classes
         notes = dropped_row_notes(self.data_summary.dropped, len(self))
-        kept = np.flatnonzero(seen.counts[:-1])
+        kept = np.flatnonzero(summary.counts[:-1])
         if len(kept) < 2:
+            only_class = summary.levels[kept[0]]
             raise InputError(
-                f"The target {self.roles.target!r} has only one class, {seen.levels[kept[0]]!r}, "
+                f"The target {self.roles.target!r} has only one class, {only_class!r}, "
                 f"in the rows used. A fit needs two or more. {' '.join(map(str, notes))}".strip()
             )
         if not len(self.rows):
             raise InputError(
-                "Too few rows are complete to stream the table. Leave out gappy columns."
+                "Too few rows are complete to stream the table. Leave out the columns with many "
+                "missing values."
             )
-        levels, labels = tuple(seen.levels[k] for k in kept), tuple(seen.labels[k] for k in kept)
-        if lost := sorted(set(seen.levels) - set(levels)):
-            notes.append(AbsentClasses(tuple(lost)))
+        levels = tuple(summary.levels[k] for k in kept)
+        labels = tuple(summary.labels[k] for k in kept)
+        if absent := sorted(set(summary.levels) - set(levels)):
+            notes.append(AbsentClasses(tuple(absent)))
         rows = self.rows.with_classes(Levels(np.empty(0, np.int32), levels, labels))
         return replace(self, rows=rows).with_notes(*notes)
 
     def reduce(self, function: Callable[[Observations], Any], columns: Collection[str]) -> Any:
-        """The sum of `function` over the blocks, which have at least some columns."""
-        return function(self.rows) if self.read is None else self._blocks(columns).reduce(function)
+        """Add up `function(chunk)` over all chunks of rows. It may read the named `columns`."""
+        return function(self.rows) if self.read is None else self._chunks(columns).reduce(function)
 
     def data(self, model_spec: ModelSpecification, factors: Floats | None) -> Data:
-        """The rows under a model's terms, with any factor on each class's weights."""
+        """The design matrix, labels and weights under a model's terms, in memory or in chunks.
+
+        `factors`, if given, has a multiplier for each class's weights.
+        """
         block = self.rows.block(model_spec, factors, is_whole=self.read is None)
         totals = self.class_totals * (1.0 if factors is None else factors)
         if self.read is None:
             block.class_totals = totals
             return block
-        blocks = self._blocks(self.columns)
-        blocks = blocks.map(
+        chunks = self._chunks(self.columns)
+        chunks = chunks.map(
             partial(Observations.block, model_spec=model_spec, factors=factors, is_whole=False)
         )
         # A matrix's design is a view, which would only be stored twice.
-        blocks = blocks.persisted() if self.columns else blocks
-        return Partitioned.of(blocks, block, len(self), totals)
+        chunks = chunks.persisted() if self.columns else chunks
+        return Partitioned.of(chunks, block, len(self), totals)
 
-    def _blocks(self, columns: Collection[str]) -> Chunks:
+    def _chunks(self, columns: Collection[str]) -> Chunks:
+        """Read the chunks, with their classes numbered as in `rows`."""
         assert self.read is not None
-        return self.read(columns).map(partial(_numbered, self.rows.outcome.take(slice(0))))
+        return self.read(columns).map(
+            partial(_with_common_classes, self.rows.outcome.take(slice(0)))
+        )
 
 
 def rare_weight(source: Source) -> float:
-    """The weight under which a level is pooled."""
+    """The total weight below which a level or a special code counts as rare."""
     return min(_RARE_COUNT * source.weight_per_observation, _RARE_SHARE * source.total_weight)
 
 
-def evenly(table: Table, size: int, columns: Sequence[str]) -> Table:
-    """`Source.spread` for a table in memory."""
+def evenly_spaced_rows(table: Table, size: int, columns: Sequence[str]) -> Table:
+    """`Source.sample_table` for a table in memory, which has all its columns at hand."""
     return table.take(spread_over(len(table), size))
 
 
-def _numbered(classes: Levels, rows: Observations) -> Observations | None:
+def _with_common_classes(classes: Levels, rows: Observations) -> Observations | None:
+    """Renumber a chunk's classes as in `classes`. An empty chunk becomes None, and is skipped."""
     return rows.with_classes(classes) if len(rows) else None
 
 
-def _kept_blocks(read: Read, keep: Keep, needed: Sequence[str], columns: Collection[str]) -> Chunks:
+def _filtered_chunks(
+    read: ReadChunks, keep: RowFilter, needed: Sequence[str], columns: Collection[str]
+) -> Chunks:
+    """Read `columns` and those `needed` by the filter, and apply `keep` to each chunk."""
     return read(list(dict.fromkeys([*columns, *needed]))).map(keep)
 
 
 def _unreadable(columns: Collection[str]) -> Chunks:
+    """Stands in for `Source.read` after unpickling."""
     return Absent()

@@ -140,6 +140,32 @@ def test_so_they_do_in_every_kind_of_model(formula, options):
     assert actual.low < 0 < actual.high
 
 
+@pytest.mark.filterwarnings("ignore:Dropped")
+def test_slopes_from_uncoded_rows_are_also_conditioned_on_small_levels():
+    rng = np.random.default_rng(0)
+    unit = np.arange(1600) // 10
+    confounder = rng.normal(size=len(unit))
+    treated = 1 * (rng.logistic(size=len(unit)) < 2 * confounder)
+    level_effect = rng.normal(size=unit.max() + 1)[unit]
+    y = 1 * (rng.logistic(size=len(unit)) < 2 * confounder + level_effect)
+    is_coded = rng.random(len(unit)) < 0.25
+    z = np.where(is_coded, 999, confounder)
+    table = pd.DataFrame({"y": y, "t": treated, "z": z, "unit": unit})
+
+    analysis = ogive.fit("y ~ t + z + factor(unit)", table)
+
+    uncoded = table[~is_coded]
+    peer = ConditionalLogit(uncoded.y, uncoded[["t", "z"]], groups=uncoded.unit)
+    expected = peer.fit(disp=0, method="newton")
+    slopes = [slope(analysis, term) for term in ("t", "z")]
+    assert_allclose([row.estimate for row in slopes], expected.params, rtol=1e-4)
+    assert_allclose([row.se for row in slopes], expected.bse, rtol=1e-3)
+    (removed,) = diagnosed(analysis, "bias_removed")
+    assert (removed.remedy, removed.columns) == ("conditioning", ("unit",))
+    assert diagnosed(analysis, "slopes_from_uncoded_rows")
+    assert "conditional likelihood within the levels of unit" in analysis.methods()
+
+
 def test_the_bias_of_matched_pairs_is_that_of_a_logit_on_their_differences():
     table = wide(1600, 25).assign(pair=np.arange(1600) // 2)
     table["y"] = np.column_stack([first := table.y[::2], 1 - first]).ravel()

@@ -21,7 +21,7 @@ from ogive.model.terms.special_codes import find_codes
 from ogive.tables.summaries import N_EXTREMES, Extremes
 
 ROWS = 600
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 COLUMNS = {
     "scale": lambda rng: rng.integers(1, 6, ROWS),
     "flag": lambda rng: rng.integers(0, 2, ROWS),
@@ -342,10 +342,10 @@ def test_explanations_and_plots_leave_the_codes_out_of_the_line():
     np.testing.assert_allclose(analysis.explain(table).contributions, expected, atol=1e-9)
     drawn = effect(analysis.model, "x", data=table)
     for cause, row in {"code -9": 0, "code 999": 1, "missing": -1}.items():
-        assert drawn.gaps[cause] == pytest.approx(expected[row, :-1].sum())
+        assert drawn.missing[cause] == pytest.approx(expected[row, :-1].sum())
     ax = plots.curve(analysis, "x", table, ax=Figure().add_subplot())
     assert 0 < ax.get_xlim()[0] < ax.get_xlim()[1] < 6
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == list(drawn.gaps)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == list(drawn.missing)
 
 
 def test_the_report_compares_a_code_with_the_mean(tmp_path):
