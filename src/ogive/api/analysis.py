@@ -235,7 +235,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Returns
         -------
         DataFrame
-            `class`, `term`, `estimate`, `se`, `p`, `low` and `high`; then any ratio with its limits,
+            `class`, `term`, `estimate`, `se`, `p`, `low` and `high`; then any ratio and its limits,
             such as `odds_ratio`, `odds_low` and `odds_high` under a logit, or `hazard_ratio`,
             `hazard_low` and `hazard_high` under a cloglog. A number that is not valid is NaN.
         """

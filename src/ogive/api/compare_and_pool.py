@@ -81,7 +81,7 @@ def compare(*analyses: Analysis) -> "DataFrame":
 
 
 def _likelihood_inference(fit: ResultsWithRows) -> Inference:
-    """Return the fit's inference, or raise InputError if its likelihood cannot be used for tests."""
+    """Return the fit's inference, or raise InputError if its likelihood is unfit for tests."""
     inference = fit.require_inference("A comparison")
     inference.require_likelihood("A comparison")
     return inference

@@ -1,8 +1,8 @@
-"""What the estimators share that find a shape for each column of a raw table.
+"""`ogive.AutoLogisticRegression` and `ogive.Scorecard`, which build their own terms.
 
-`ogive.AutoLogisticRegression`.
-
-`ogive.Scorecard`.
+Both take a raw table and find a shape for each column: the first a line or a curve, with pairwise
+interactions (see `ogive.methods.search`), and the second a few bins with whole points (see
+`ogive.methods.scorecard`). This file holds their parameters and attributes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,19 +25,22 @@ from ogive.solve.linear import Solver
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class ShapeFinder(Classifier):
-    """It takes gaps, directions and special codes, but no sparse matrix."""
+    """An estimator that finds each column's shape.
 
-    #: What an error calls it.
+    It takes missing values, monotone constraints and special codes, but no sparse matrix.
+    """
+
+    #: What an error's message calls the estimator.
     _title: ClassVar[str]
 
     monotone: Any = None
     special: Any = None
 
-    def _request_with_shapes(self, method: Method, **more: Any) -> FitRequest:
+    def _request_with_shapes(self, method: Method, **fields: Any) -> FitRequest:
+        """Make the request of a fit, with `monotone`, `special` and any further `fields`."""
+        monotone = self.monotone or {}
         special = () if self.special is None else self.special
-        return self._request(
-            method, Solver(), monotone=self.monotone or {}, special=special, **more
-        )
+        return self._request(method, Solver(), monotone=monotone, special=special, **fields)
 
     def _linear_predictors(self, X: Any) -> tuple[Model, Floats]:
         if issparse(X):
@@ -46,17 +49,21 @@ class ShapeFinder(Classifier):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.sparse = True, False
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = False
         return tags
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class AutoLogisticRegression(ShapeFinder, WithColumnImportances):
-    """Logistic regression that finds its own curves and pairwise products.
+    """Logistic regression that finds its own curves and pairwise interactions.
 
-    It takes a raw table or array, with gaps, text and outliers, and has nothing to tune: terms and
-    penalties are chosen by the Bayesian evidence. Each column has one line or curve, which stays
-    level beyond the training range. The same data always give the same model.
+    The log-odds are ``intercept + sum of f_j(x_j) + sum of f_jk(x_j, x_k)``. Each f_j is a line or
+    a curve, which stays level beyond the training range, and only some pairs (j, k) have a term.
+
+    It takes a raw table or array, with missing values, text and outliers, and has nothing to tune:
+    terms and penalties are chosen by the Bayesian evidence. The same data always give the same
+    model.
 
     Parameters
     ----------
@@ -89,6 +96,8 @@ class AutoLogisticRegression(ShapeFinder, WithColumnImportances):
         For each column of X, the largest `importance` among its findings.
     n_units_ : int
         How many independent observations, or groups, the evidence came from.
+    classes_, n_features_in_, feature_names_in_, n_iter_, history_, converged_, model_
+        As for `LogisticRegression`.
 
     Notes
     -----
@@ -113,21 +122,40 @@ class AutoLogisticRegression(ShapeFinder, WithColumnImportances):
     forbid_pairs: Forbidden = ()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search for terms and fit them, on an array or a table.
+        """Search for terms, and fit them.
 
-        Rows of one of the `groups`, such as a patient's visits, need not be independent.
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            The predictors, as they are: text and missing values are allowed.
+        y : array of shape (n_rows,)
+            Each row's class.
+        sample_weight : array of shape (n_rows,), optional
+            Each row's weight. A whole number counts the row that many times.
+        groups : array of shape (n_rows,), optional
+            Labels for rows that need not be independent, such as one patient's visits.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         method = TermSearch(self.max_terms, self.forbid_pairs)
         request = self._request_with_shapes(method, interactions=self.interactions)
         _, fit = self._fit(request, X, y, sample_weight, groups)
-        self.findings_, self.n_units_, (coef,) = fit.findings, fit.n_units, fit.model.layers
-        self.terms_ = [found.name for found in fit.findings if found.kind in ("curve", "pair")]
-        self.coef_, self.intercept_ = coef[:, 1:], coef[:, 0]
+        self.findings_ = fit.findings
+        self.n_units_ = fit.n_units
+        self.terms_ = [
+            finding.name for finding in fit.findings if finding.kind in ("curve", "pair")
+        ]
+        coef = fit.model.layers[0]
+        self.coef_ = coef[:, 1:]
+        self.intercept_ = coef[:, 0]
         self.coef_names_ = fit.model.features.labels()[1:]
         return self
 
     def _term_sizes(self) -> Iterator[tuple[Sequence[str], Floats]]:
-        return ((found.columns, np.array([found.importance])) for found in self.findings_)
+        return ((finding.columns, np.array([finding.importance])) for finding in self.findings_)
 
     def _layers(self) -> list[Floats]:
         return [np.column_stack([self.intercept_, self.coef_])]
@@ -137,13 +165,16 @@ class AutoLogisticRegression(ShapeFinder, WithColumnImportances):
 class Scorecard(ShapeFinder):
     """A credit scorecard: whole points for a few bins of each column, chosen jointly.
 
-    It takes a raw table or array, with gaps and text. The event is `classes_[1]`, and more points
-    mean less risk of it. Every probability follows from the score.
+    It takes a raw table or array, with missing values and text. The event is `classes_[1]`, and
+    more points mean less risk of it. Every probability follows from a row's total score::
+
+        odds against the event = odds * 2 ** ((score - points) / double)
 
     Parameters
     ----------
     points, odds, double : float
-        At a score of `points` the odds against the event are `odds`; `double` more double them.
+        The scale. At a score of `points` the odds against the event are `odds`, and every
+        `double` further points double them.
     monotone : dict, optional
         "up" or "down" for some numeric columns: which way the risk may go as they rise.
     special : list or dict, optional
@@ -157,6 +188,8 @@ class Scorecard(ShapeFinder):
     ----------
     card_ : data frame
         The base, and then each bin with its training rows, events and points.
+    classes_, n_features_in_, feature_names_in_, n_iter_, history_, converged_, model_
+        As for `LogisticRegression`.
 
     Examples
     --------
@@ -177,20 +210,47 @@ class Scorecard(ShapeFinder):
     bins: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Choose bins and points. Rows of one of the `groups` need not be independent."""
+        """Choose the bins and their points. y must have two classes.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            The predictors, as they are: text and missing values are allowed.
+        y : array of shape (n_rows,)
+            Each row's class.
+        sample_weight : array of shape (n_rows,), optional
+            Each row's weight. A whole number counts the row that many times.
+        groups : array of shape (n_rows,), optional
+            Labels for rows that need not be independent, such as one customer's loans.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         pandas = import_optional("pandas", "Scorecard, whose card_ is a data frame,")
-        request = self._request_with_shapes(
-            PointsScorecard(self.points, self.odds, self.double, self.bins)
-        )
-        model = self._fit(request, X, y, sample_weight, groups)[1].model
-        self.card_, self._coefficients = pandas.DataFrame(card_columns(model)), model.layers
+        method = PointsScorecard(self.points, self.odds, self.double, self.bins)
+        _, fit = self._fit(self._request_with_shapes(method), X, y, sample_weight, groups)
+        self.card_ = pandas.DataFrame(card_columns(fit.model))
+        self._coefficients = fit.model.layers
         return self
 
     @keeps_array_kind
     def predict_score(self, X: Any) -> Ints:
-        """Each row's points."""
-        model, scores = self._linear_predictors(X)
-        return model.require_card().scores(scores[:, 0]).astype(np.int64)
+        """Add up each row's points.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_rows, n_columns)
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Whole numbers. More points mean less risk.
+        """
+        model, eta = self._linear_predictors(X)
+        return model.require_card().scores(eta[:, 0]).astype(np.int64)
 
     def _layers(self) -> list[Floats]:
         return self._coefficients

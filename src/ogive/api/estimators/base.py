@@ -1,6 +1,11 @@
-"""What the estimators share: reading X, and predicting through a `Model`.
+"""`Classifier`, the base class of every estimator.
 
-An importance for each column of X, which is what scikit-learn's selectors need.
+To fit, a subclass turns its parameters into a `FitRequest` and calls `_fit`, which reads the data,
+solves the problem and sets the common attributes. To predict, the estimator rebuilds a `Model` from
+its attributes on each call, so that a changed `coef_` or `threshold` takes effect, as it does in
+scikit-learn.
+
+The estimators are dataclasses: their fields are the parameters that `get_params` finds.
 """
 
 from abc import abstractmethod
@@ -23,7 +28,7 @@ from ogive._util.errors import InputError, warn
 from ogive._util.files import PathLike, is_path
 from ogive.api.estimators import arguments
 from ogive.api.estimators.arguments import checked_matrix, has_names
-from ogive.api.estimators.dask_data import dask_source, in_memory, lazily
+from ogive.api.estimators.dask_data import dask_source, in_memory, predict_lazily
 from ogive.api.estimators.device import DeviceModel
 from ogive.inference.results import Fit
 from ogive.methods.dispatch import solve
@@ -47,27 +52,44 @@ from ogive.tables.frames import collected, frame_table, is_frame, is_row, matrix
 
 
 def keeps_array_kind(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Any]:
-    """Answer a Dask collection lazily, and an array on a device with one on that device."""
+    """Decorate a method of prediction, so that it returns the kind of array that X is.
+
+    A Dask collection gets a lazy Dask array, and an array on a GPU gets one on that GPU.
+    """
 
     @wraps(method)
-    def answer(self: Any, X: Any) -> Any:
+    def predict(self: Any, X: Any) -> Any:
         if is_dask(X):
             check_is_fitted(self, "classes_")
-            return lazily(self, method.__name__, X)
-        if (device := device_of(X)) is None:
+            return predict_lazily(self, method.__name__, X)
+        device = device_of(X)
+        if device is None:
             return method(self, X)
         with device.active():
             predictions = method(self, X)
         if method.__name__ == "predict" and not device.holds(self.classes_):
-            return predictions
+            return predictions  # labels such as text stay on the host
         return device.deliver(predictions)
 
-    return answer
+    return predict
+
+
+def _what_needs_names(request: FitRequest, roles: Roles) -> str | None:
+    """Name, for a message, what needs X as a table of named columns. None if nothing does."""
+    if request.builds_own_terms:
+        return "The term search" if isinstance(request.method, TermSearch) else "A scorecard"
+    if request.degree > 1:
+        return "degree"
+    return None if roles.offset is None else "offset"
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A scikit-learn classifier whose fitted state is an ogive model. Fields are parameters."""
+    """A scikit-learn classifier whose fitted state is an ogive `Model`.
+
+    A subclass writes `fit`, which calls `_fit`, and `_layers`, which reads the coefficients back
+    from its attributes. `LogisticRegression` documents the parameters that are declared here.
+    """
 
     threshold: float = 0.5
     class_weight: Any = None
@@ -81,11 +103,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @abstractmethod
     def _layers(self) -> list[Floats]:
-        """The coefficients that the fitted attributes hold."""
+        """The coefficients in the fitted attributes, as `Model.layers`: intercepts in column 0."""
 
     def _model(self, layers: list[Floats]) -> Model:
-        now: dict[str, Any] = {"classes": self.classes_, "threshold": self.threshold}
-        return Model(**self._model_fields | now, layers=layers)
+        """Build the model with these coefficients, and the present `classes_` and `threshold`."""
+        current: dict[str, Any] = {"classes": self.classes_, "threshold": self.threshold}
+        return Model(**self._model_fields | current, layers=layers)
 
     @property
     def model_(self) -> Model:
@@ -93,25 +116,29 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "classes_")
         return self._model(self._layers())
 
-    def _request(self, method: Method, solver: Solver, **more: Any) -> FitRequest:
-        shared = {"threshold": self.threshold, "class_weight": self.class_weight}
-        return FitRequest(method, solver, **shared, **more)
+    def _request(self, method: Method, solver: Solver, **fields: Any) -> FitRequest:
+        """Make the request of a fit, from the common parameters and a subclass's `fields`."""
+        return FitRequest(
+            method, solver, threshold=self.threshold, class_weight=self.class_weight, **fields
+        )
 
     @contextmanager
     def _built_problem(
         self, request: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> Iterator[Problem]:
-        """The arguments of `fit` as a problem, to be solved on the estimator's threads."""
-        target, offset = getattr(y, "name", None), getattr(self, "offset", None)
-        is_named = isinstance(target, str) and not hasattr(y, "numblocks")  # Dask names its arrays
-        roles = Roles(target if is_named else None, offset=offset)
-        needs_names = "degree" if request.degree > 1 else None if offset is None else "offset"
-        if request.builds_own_terms:
-            needs_names = (
-                "The term search" if isinstance(request.method, TermSearch) else "A scorecard"
-            )
+        """Turn the arguments of `fit` into a `Problem`.
+
+        Solve it inside the `with` block, where `n_jobs` and `verbose` apply.
+        """
+        target = getattr(y, "name", None)
+        # A Dask array has a name too, but only an internal one.
+        is_named = isinstance(target, str) and not hasattr(y, "numblocks")
+        roles = Roles(target if is_named else None, offset=getattr(self, "offset", None))
+        needs_names = _what_needs_names(request, roles)
+        # Only a penalised linear model is fitted partition by partition. Others gather the rows.
         if not (is_dask(X) and isinstance(request.method, Penalised)):
             X, y, sample_weight, groups = in_memory(X, y, sample_weight, groups)
+
         with threads(self.n_jobs), progress.reporting_to(print if self.verbose else None):
             if is_dask(X):
                 source = dask_source(X, y, sample_weight, roles, needs_names)
@@ -126,24 +153,32 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _fit(
         self, request: FitRequest, X: Any, y: Any, sample_weight: Any, groups: Any = None
     ) -> tuple[Problem, Fit]:
-        """Fit, and set the attributes that all estimators have."""
+        """Fit, set the attributes that all estimators have, and warn if it did not converge."""
         with self._built_problem(request, X, y, sample_weight, groups) as problem:
             fit = solve(problem)
         self._set_fitted_attributes(fit.model, problem.source, has_names(X))
         solution = cast(Solution, fit.solution)
         self.n_iter_: Ints = np.array([solution.iterations], dtype=np.int32)
-        self.history_, self.converged_ = np.array(solution.history), solution.converged
+        self.history_ = np.array(solution.history)
+        self.converged_ = solution.converged
         if not solution.converged:
             shortfall = request.solver.shortfall(solution.history)
             warn(str(shortfall), ConvergenceWarning)
         return problem, fit
 
     def _set_fitted_attributes(self, model: Model, source: Source, is_named: bool) -> None:
+        """Store a fitted model. `is_named` says whether X was a data frame.
+
+        All but its coefficients go in `_model_fields`. A subclass stores those as public
+        attributes.
+        """
         features = model.features
         # A matrix, or a frame that is read as one, is fitted without a pass for its ranges.
         if isinstance(features, Terms) and source.rows.table.as_matrix(source.columns) is None:
             model = replace(model, baseline=Baseline.of_ranges(features, source.summaries))
-        self._model_fields = {k: v for k, v in vars(model).items() if k != "layers"}
+        self._model_fields = {
+            name: value for name, value in vars(model).items() if name != "layers"
+        }
         self.classes_ = model.classes
         names = source.rows.table.names if isinstance(model.features, Terms) else None
         self.n_features_in_ = len(names) if names else model.features.width - 1
@@ -153,13 +188,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             del self.feature_names_in_
 
     def _threads(self) -> AbstractContextManager[None]:
-        """The model holds BLAS itself, where the work is large enough for that to matter."""
+        """Limit a prediction to `n_jobs` threads, if given. Otherwise the model sets any limit."""
         return nullcontext() if self.n_jobs is None else threads(self.n_jobs)
 
     def _as_model_input(self, model: Model, X: Any) -> Any:
-        """X as a table, a path or a bare matrix. Where either side has no names, places count."""
+        """Turn X into what the model predicts from: a table, a path, or a bare matrix.
+
+        Columns are matched by name if both X and the training data have names, and otherwise by
+        position.
+        """
         is_named = hasattr(self, "feature_names_in_")
-        # One sparse format is a kind of dict.
+        # A plain dict is tested first, since one sparse format is a kind of dict.
         if type(X) is dict or not (type(X) is np.ndarray or issparse(X)):
             if is_row(X):
                 by_name = is_named or isinstance(X, dict) or "x0" in X
@@ -169,8 +208,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if is_path(X):
                 return X
             X = collected(X)
-        terms = model.features
-        if isinstance(terms, Terms) and not all(e.reads_numbers for e in terms.encoders):
+
+        # From here on, columns go by position.
+        features = model.features
+        reads_text = isinstance(features, Terms) and not all(
+            encoder.reads_numbers for encoder in features.encoders
+        )
+        if reads_text:
             X = X if isinstance(X, np.ndarray) else np.array(to_dense_host(X), dtype=object)
             if X.ndim != 2:
                 raise InputError(f"X must have rows and columns, but its shape is {X.shape}.")
@@ -181,10 +225,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        if isinstance(terms, Matrix):
+        if isinstance(features, Matrix):
             return X
-        X, names = X.toarray() if issparse(X) else to_host(X), self._column_names()
-        if X.dtype.kind == "U":  # NumPy has turned its numbers into text
+
+        X = X.toarray() if issparse(X) else to_host(X)
+        names = self._column_names()
+        if X.dtype.kind == "U":  # NumPy has turned its numbers into text, so read them again
             return read_table(dict(zip(names, X.T.tolist(), strict=True)))
         return matrix_table(X, names)
 
@@ -195,81 +241,170 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Matrix(self.n_features_in_).columns()
 
     def _linear_predictors(self, X: Any) -> tuple[Model, Floats]:
-        if not hasattr(self, "classes_"):
+        """Return the model and X's linear predictors, of shape (n_rows, n_linear_predictors).
+
+        Where a `Model` gives NaN for a row that it cannot predict, this raises InputError.
+        """
+        if not hasattr(self, "classes_"):  # the check itself is slow beside one row's prediction
             check_is_fitted(self, "classes_")
         model = self._model(self._layers())
         X = self._as_model_input(model, X)
         with self._threads():
-            scores = model.linear_predictors(X)
-        if np.isnan(scores.sum()):
+            eta = model.linear_predictors(X)
+        if np.isnan(eta.sum()):
+            # The cause is a missing value that the model does not fill, or else an overflow.
             table = model.table(X)
             unfilled = [
                 number.column for number in model.terms.number.values() if number.fill is None
             ]
             for name in unfilled + ([model.offset] if model.offset else []):
                 refuse_missing(table, name)
-            place = table.where(int(has_prediction(scores).argmin()))
-            raise InputError(f"The terms overflow in {place} of X.")
-        return model, scores
+            row = table.where(int(has_prediction(eta).argmin()))
+            raise InputError(f"The terms overflow in {row} of X.")
+        return model, eta
 
     def _linear_predictors_on_device(self, X: Any) -> tuple[Model | DeviceModel, Any]:
-        """The same, but with the scores left on X's device if the model can be computed there."""
+        """`_linear_predictors`, but computed and left on X's GPU where the model allows that."""
         device = device_of(X)
-        if not (device and device.computes_on(X) and DeviceModel.serves(model := self.model_)):
-            return self._linear_predictors(X)
-        on_device = DeviceModel(model, OnDevice(self._as_model_input(model, X), device))
-        return on_device, on_device.linear_predictors()
+        if device and device.computes_on(X):
+            model = self.model_
+            if DeviceModel.supports(model):
+                on_device = DeviceModel(model, OnDevice(self._as_model_input(model, X), device))
+                return on_device, on_device.linear_predictors()
+        return self._linear_predictors(X)
 
     @keeps_array_kind
     def decision_function(self, X: Any) -> Floats:
-        """The log-odds of `classes_[1]`, or a score for each of several classes."""
+        """Compute each row's linear predictor: under a logit, the log-odds of `classes_[1]`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        array of shape (n_rows,) or (n_rows, n_classes)
+            A vector for two classes, and otherwise a column for each class.
+        """
         return as_decisions(self._linear_predictors_on_device(X)[1])
 
     @keeps_array_kind
     def predict(self, X: Any) -> Array:
-        """Each row's class."""
-        model, scores = self._linear_predictors_on_device(X)
-        return model.classes[model.predicted_classes(scores)]
+        """Predict each row's class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            The likeliest of `classes_`. Of two, it is `classes_[1]` from `threshold` up.
+        """
+        model, eta = self._linear_predictors_on_device(X)
+        return model.classes[model.predicted_classes(eta)]
 
     @keeps_array_kind
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of each of `classes_`."""
-        model, scores = self._linear_predictors_on_device(X)
+        """Predict each row's probability of each class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        model, eta = self._linear_predictors_on_device(X)
         with self._threads():
-            return model.probabilities(scores)
+            return model.probabilities(eta)
 
     @keeps_array_kind
     def predict_log_proba(self, X: Any) -> Floats:
-        """The probabilities' logarithms, finite even where a probability rounds to 0."""
-        model, scores = self._linear_predictors_on_device(X)
-        return model.log_probabilities(scores)
+        """Predict each row's log-probabilities, finite even where a probability rounds to 0.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        model, eta = self._linear_predictors_on_device(X)
+        return model.log_probabilities(eta)
 
     def explain(self, X: Any) -> Explanation:
-        """Each term's contribution to each row's log-odds, against its training average."""
+        """Split each row's linear predictor among the terms.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        Explanation
+            Each term's contribution to each row, against its average over the training rows.
+        """
         model = self.model_
         return model.explain(self._as_model_input(model, X.compute() if is_dask(X) else to_host(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose class is predicted right."""
-        found = in_memory(X, y, sample_weight, stage=self.predict)
-        predicted, actual, weights, _ = map(to_dense_host, found)
+        """Compute the accuracy: the share of rows whose class is predicted rightly.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The predictors.
+        y : array of shape (n_rows,)
+            Each row's class.
+        sample_weight : array of shape (n_rows,), optional
+            Each row's weight. A whole number counts the row that many times.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
+        # Dask's partitions are predicted where they are, so that only the labels are gathered.
+        gathered = in_memory(X, y, sample_weight, transform=self.predict)
+        predicted, actual, weights, _ = map(to_dense_host, gathered)
         return float(accuracy_score(actual, predicted, sample_weight=weights))
 
     def save(self, path: PathLike) -> None:
-        """Write the model as JSON, which `ogive.load` and `ogive predict` open."""
+        """Save the model, for `ogive.load` and ``ogive predict``.
+
+        Parameters
+        ----------
+        path : path
+            The JSON file to write.
+        """
         self.model_.save(path)
 
 
 class WithColumnImportances(Classifier):
-    """An estimator with a `coef_`, whose columns need not be those of X."""
+    """An estimator that gives scikit-learn's feature selectors an importance for each column.
+
+    They go by `coef_` otherwise, whose columns need not be those of X.
+    """
 
     @abstractmethod
     def _term_sizes(self) -> Iterator[tuple[Sequence[str], Floats]]:
-        """Each term's columns, and its size in each score."""
+        """Yield each term's columns of X, and its size in each linear predictor."""
 
     @property
     def column_importances_(self) -> Floats:
         """For each column of X, the size of its largest term, summed over any classes.
+
+        It has shape (n_features_in_,).
 
         Where `coef_` has other columns than X, as with text or powers, give scikit-learn's
         selectors `importance_getter="column_importances_"`.
@@ -277,10 +412,11 @@ class WithColumnImportances(Classifier):
         check_is_fitted(self, "classes_")
         position = {name: j for j, name in enumerate(self._column_names())}
         terms = list(self._term_sizes())
-        n_outputs = len(terms[0][1]) if terms else 1
-        largest = np.zeros((len(position), n_outputs))
+        n_linear_predictors = len(terms[0][1]) if terms else 1
+        largest = np.zeros((len(position), n_linear_predictors))
         for columns, size in terms:
             np.maximum.at(largest, [position[name] for name in columns], size)
-        if (offset := self._model_fields["offset"]) is not None:
+        offset = self._model_fields["offset"]
+        if offset is not None:
             largest[position[offset]] = largest.max(axis=0)  # the next fit cannot do without it
         return np.asarray(largest.sum(axis=1))

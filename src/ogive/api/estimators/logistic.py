@@ -1,6 +1,8 @@
-"""What the linear estimators share: coefficients, and scikit-learn's spellings of a penalty.
+"""`ogive.LogisticRegression`, and the base class that it shares with `LogisticRegressionCV`.
 
-`ogive.LogisticRegression`.
+The base class, `LinearClassifier`, keeps the coefficients in `coef_` and `intercept_`. The
+functions read scikit-learn's several ways of spelling a penalty, and warn of separation in a fit
+that has none.
 """
 
 import math
@@ -29,29 +31,47 @@ from ogive.numerics.optimize.objective import DEFAULT_TOL
 from ogive.solve.linear import Solver
 from ogive.tables.formatting import listed
 
+#: These all reach the same optimum, so each is taken to mean "auto".
 _SCIKIT_LEARN_SOLVERS: Final = ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
 def l1_share(penalty: str | None, l1_ratio: float | None, default: float = 0.0) -> float:
-    """The lasso's share of the penalty. As in scikit-learn, a named penalty decides."""
+    """Return the lasso's share of the penalty, from 0 (ridge) to 1, given both of its spellings.
+
+    As in scikit-learn, a named `penalty` decides. It warns if that overrules an `l1_ratio` other
+    than the caller's `default`.
+    """
     require_choice("penalty", penalty, ["auto", "l1", "l2", "elasticnet", None])
     if l1_ratio is None and penalty == "elasticnet":
         raise InputError("l1_ratio must be specified when penalty is elasticnet.")
     require_number("l1_ratio", l1_ratio or 0.0, 0, 1)
     share = {"l1": 1.0, "l2": 0.0, None: 0.0}.get(penalty, l1_ratio or 0.0)
     if l1_ratio not in (share, default, None):
-        warn_overruled(penalty, "l1_ratio", l1_ratio)
+        _warn_overruled(penalty, "l1_ratio", l1_ratio)
     return share
 
 
-def warn_overruled(penalty: str | None, name: str, value: Any) -> None:
-    """Say that a setting has no effect, lest a search over it seem to have tried it."""
+def inverse_strength(penalty: str | None, C: float) -> float:
+    """Return the C to fit with: infinite if `penalty` is None, with a warning if C was set too."""
+    require_number("C", C, 0, above=True)
+    effective_C = math.inf if penalty is None else C
+    if C not in (effective_C, 1.0):
+        _warn_overruled(penalty, "C", C)
+    return effective_C
+
+
+def _warn_overruled(penalty: str | None, name: str, value: Any) -> None:
+    """Warn that a parameter has no effect, so that a search over it does not seem to try it."""
     warn(f"{name}={value} is ignored, because penalty={penalty!r} decides. Leave one of them out.")
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Linear(WithColumnImportances):
-    """An estimator whose fitted state is `coef_` and `intercept_`."""
+class LinearClassifier(WithColumnImportances):
+    """An estimator whose fitted state is `coef_` and `intercept_`.
+
+    They may also be assigned by hand, with `classes_`, as scikit-learn allows. `LogisticRegression`
+    documents the parameters.
+    """
 
     fit_intercept: bool = True
     offset: str | None = None
@@ -67,16 +87,23 @@ class Linear(WithColumnImportances):
     intercept_scaling: float = 1
 
     def _linear_request(self, method: Method, learning_rate: float | None = None) -> FitRequest:
+        """Make the request of a fit by some method, from the parameters of a linear model."""
         if self.multiclass == "ordinal":  # type: ignore[comparison-overlap]
             raise InputError("For ordered classes, use ogive.OrdinalRegression.")
-        name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver
-        shared = ("fit_intercept", "multiclass", "link", "degree", "interactions")
-        solver = Solver(name, self.tol, self.max_iter, learning_rate)
-        return self._request(method, solver, **{name: getattr(self, name) for name in shared})
+        solver_name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver
+        return self._request(
+            method,
+            Solver(solver_name, self.tol, self.max_iter, learning_rate),
+            fit_intercept=self.fit_intercept,
+            multiclass=self.multiclass,
+            link=self.link,
+            degree=self.degree,
+            interactions=self.interactions,
+        )
 
     def _set_fitted_attributes(self, model: Model, source: Source, is_named: bool) -> None:
         super()._set_fitted_attributes(model, source, is_named)
-        # In Fortran's order, the coefficients that a sparse cell needs lie together.
+        # In Fortran order, one column's coefficients lie together, which suits a sparse X.
         self.coef_ = model.layers[0][:, 1:].copy(order="F")
         self.intercept_ = model.layers[0][:, 0].copy()
 
@@ -86,17 +113,18 @@ class Linear(WithColumnImportances):
         return self.model_.features.labels()[1:]
 
     def _term_sizes(self) -> Iterator[tuple[Sequence[str], Floats]]:
-        """A term's widest contrast: a number's slope, or the gap between its furthest levels."""
+        """A term's size is its widest contrast: a slope, or the range of its levels' effects."""
         coef = self._layers()[0]
-        for term, at in self.model_.terms.placed():
-            own = coef[:, at]
-            yield term.columns(), own.max(axis=1, initial=0) - own.min(axis=1, initial=0)
+        for term, positions in self.model_.terms.placed():
+            effects = coef[:, positions]
+            yield term.columns(), effects.max(axis=1, initial=0) - effects.min(axis=1, initial=0)
 
     def _layers(self) -> list[Floats]:
         slopes: Any = self.coef_
         slopes = slopes.toarray() if sparse.issparse(slopes) else np.asarray(slopes)
         coef = np.empty((len(slopes), 1 + slopes.shape[1]), order="F")
-        coef[:, 0], coef[:, 1:] = self.intercept_, slopes
+        coef[:, 0] = self.intercept_
+        coef[:, 1:] = slopes
         return [coef]
 
     def _model(self, layers: list[Floats]) -> Model:
@@ -110,33 +138,35 @@ class Linear(WithColumnImportances):
         return Model(features, classes, family, layers, threshold=self.threshold)
 
     def _linear_predictors(self, X: Any) -> tuple[Model, Floats]:
-        # A few rows of a matrix cost less than joining `coef_` and `intercept_` would.
-        if hasattr(self, "classes_") and type(slopes := vars(self).get("coef_")) is np.ndarray:
+        # A shortcut for a few rows of a matrix, which cost less to predict than it would to join
+        # `coef_` and `intercept_` into a layer.
+        slopes = vars(self).get("coef_")
+        if type(slopes) is np.ndarray and hasattr(self, "classes_"):
             model = self._model([])
             if isinstance(model.features, Matrix):
-                scores = small_linear_predictors(X, slopes, self.intercept_)
-                if scores is not None:
-                    return model, scores
+                eta = small_linear_predictors(X, slopes, self.intercept_)
+                if eta is not None:
+                    return model, eta
         return super()._linear_predictors(X)
 
     def sparsify(self) -> Self:
-        """Hold `coef_` as a sparse matrix, which is smaller after an L1 fit."""
+        """Convert `coef_` to a sparse matrix, which is smaller after a lasso. Returns self."""
         check_is_fitted(self, "coef_")
         self.coef_ = sparse.csr_matrix(self.coef_)
         return self
 
     def densify(self) -> Self:
-        """Hold `coef_` as an array again."""
+        """Convert `coef_` back to a dense array. Returns self."""
         check_is_fitted(self, "coef_")
         self.coef_ = self._layers()[0][:, 1:].copy(order="F")
         return self
 
 
 @dataclass(repr=False, eq=False)
-class LogisticRegression(Linear):
+class LogisticRegression(LinearClassifier):
     """Logistic regression that reaches the optimum on the columns as they are.
 
-    It minimises scikit-learn's objective, with a free intercept::
+    It minimises scikit-learn's objective, with coefficients w and an unpenalised intercept::
 
         sum(weight * log_loss) + (l1_ratio * sum(|w|) + (1 - l1_ratio) / 2 * sum(w ** 2)) / C
 
@@ -154,6 +184,7 @@ class LogisticRegression(Linear):
     l1_ratio : float
         The lasso's share of the penalty, from 0 (ridge) to 1. Its zeros are exact.
     fit_intercept : bool
+        Whether the model has an intercept.
     offset : str, optional
         A column of X to add to the linear predictor. Let no scaler change it. An array's columns
         are called x0, x1 and so on.
@@ -171,7 +202,8 @@ class LogisticRegression(Linear):
     multiclass : "softmax" or "ovr"
         One joint model, or one for each class against the rest.
     link : str
-        As in `ogive.fit`. With three or more classes, any but the default needs "ovr".
+        The link function, such as "probit" or "cloglog"; by default "logit". With three or more
+        classes, any but the logit needs "ovr".
     degree : int
         Adds powers of the numeric columns up to this degree.
     interactions : bool
@@ -189,17 +221,29 @@ class LogisticRegression(Linear):
 
     Attributes
     ----------
-    coef_, intercept_ : arrays
-        One row for two classes, and otherwise one for each. `coef_names_` names the columns.
-    column_importances_ : array
-        For each column of X, the size of its slope, or of the gap between its furthest levels.
-        `SelectFromModel` and `RFE` go by these.
-    classes_ : array
+    coef_ : array of shape (1, n_coefficients) or (n_classes, n_coefficients)
+        The slopes: one row for two classes, and otherwise one for each class.
+    intercept_ : array of shape (1,) or (n_classes,)
+        The intercept of each row of `coef_`.
+    coef_names_ : list of str
+        The name of each column of `coef_`.
+    column_importances_ : array of shape (n_features_in_,)
+        For each column of X, the size of its slope, or the range of its levels' effects. Give
+        `SelectFromModel` and `RFE` ``importance_getter="column_importances_"`` to use these.
+    classes_ : array of shape (n_classes,)
+        The classes, sorted.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Their names, if X was a data frame.
+    n_iter_ : array of shape (1,)
+        The number of iterations.
     history_ : array
-        The objective at the start and after each of the `n_iter_` iterations.
+        The objective at the start and after each iteration.
     converged_ : bool
         Whether the objective is proved to be within a relative 1e-6 of its minimum.
     model_ : Model
+        The fitted model, as `ogive.load` would return it.
 
     Examples
     --------
@@ -217,17 +261,28 @@ class LogisticRegression(Linear):
     warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a sparse matrix or a table."""
-        require_number("C", self.C, 0, above=True)
+        """Fit the model. Without a penalty, it warns if the classes are separated.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The predictors.
+        y : array of shape (n_rows,)
+            Each row's class.
+        sample_weight : array of shape (n_rows,), optional
+            Each row's weight. A whole number counts the row that many times.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        C = inverse_strength(self.penalty, self.C)
         require_flag("warm_start", self.warm_start)
-        C = math.inf if self.penalty is None else self.C
-        if self.C not in (C, 1.0):
-            warn_overruled(self.penalty, "C", self.C)
         start = self._layers()[0] if self.warm_start and hasattr(self, "coef_") else None
         method = Penalised(C, l1_share(self.penalty, self.l1_ratio), start)
-        problem, fit = self._fit(
-            self._linear_request(method, self.learning_rate), X, y, sample_weight
-        )
+        request = self._linear_request(method, self.learning_rate)
+        problem, fit = self._fit(request, X, y, sample_weight)
         if math.isinf(C) and fit.solution and problem.observed_classes.count > 1:
             with threads(self.n_jobs):
                 terms = _separating_terms(problem, fit.solution.coef)
@@ -237,15 +292,25 @@ class LogisticRegression(Linear):
 
 
 def _separating_terms(problem: Problem, coef: Floats) -> list[str] | None:
-    parts, labels = problem.data.parts(), problem.model_spec.features.labels()
-    by_part = zip(parts, np.split(coef, len(parts)), strict=True)
-    found = [separating_places(part, problem.request.fit_intercept, own) for part, own in by_part]
-    places = [some for some in found if some is not None]
-    return [labels[j] for j in np.unique(np.concatenate(places))] if places else None
+    """Name the terms that separate the classes at an unpenalised fit `coef`.
+
+    Returns None if there is no separation, and an empty list if no term can be singled out.
+    """
+    # One-against-the-rest is a model for each class. Any other family is a single model.
+    models = problem.data.parts()
+    separating = []
+    for data, model_coef in zip(models, np.split(coef, len(models)), strict=True):
+        positions = separating_places(data, problem.request.fit_intercept, model_coef)
+        if positions is not None:
+            separating.append(positions)
+    if not separating:
+        return None
+    labels = problem.model_spec.features.labels()
+    return [labels[j] for j in np.unique(np.concatenate(separating))]
 
 
 def warn_of_separation(terms: list[str]) -> None:
-    """Say that an unpenalised estimate does not exist, because of any of some terms."""
+    """Warn that no unpenalised estimate exists, naming any `terms` that separate the classes."""
     cause = f" by {listed(terms, 10)}" if terms else ""
     warn(
         f"The classes are separated{cause}, so without a penalty the coefficients grow for ever, "

@@ -1,4 +1,7 @@
-"""`ogive.NeuralNetwork`."""
+"""`ogive.NeuralNetwork`: a small multilayer perceptron, as a scikit-learn estimator.
+
+This file holds its parameters and attributes. The training is in `ogive.solve.network`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -15,7 +18,12 @@ from ogive.solve.network import NETWORK_TOL, layer_sizes
 
 @dataclass(repr=False, eq=False)
 class NeuralNetwork(Classifier):
-    """Hidden sigmoid layers under the logistic or softmax output.
+    """A neural network: hidden sigmoid layers under a logistic or softmax output.
+
+    Each hidden layer maps its input h to ``sigmoid(b + W h)``, and the last one feeds a logistic
+    regression. It minimises::
+
+        sum(weight * log_loss) + sum(W ** 2) / (2 * C)
 
     Inputs are standardised inside. With no hidden layer it is logistic regression on them.
 
@@ -35,11 +43,13 @@ class NeuralNetwork(Classifier):
 
     Attributes
     ----------
-    layers_ : list of arrays
+    layers_ : list of arrays of shape (n_units, 1 + n_inputs)
         For each layer, a row for each unit: its intercept, then its weights. The first layer's
         apply to the columns as given.
     C_ : float
-        The strength that was used.
+        The value of C that was used.
+    classes_, n_features_in_, feature_names_in_, n_iter_, history_, converged_, model_
+        As for `LogisticRegression`.
 
     Examples
     --------
@@ -59,12 +69,28 @@ class NeuralNetwork(Classifier):
     random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on an array, a sparse matrix or a table."""
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The predictors.
+        y : array of shape (n_rows,)
+            Each row's class.
+        sample_weight : array of shape (n_rows,), optional
+            Each row's weight. A whole number counts the row that many times.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         method = Network(layer_sizes(self.hidden), self.C, self.restarts, seed)
         solver = Solver(self.solver, self.tol, self.max_iter, self.learning_rate)
         _, fit = self._fit(self._request(method, solver), X, y, sample_weight)
-        self.layers_, self.C_ = fit.model.layers, fit.C
+        self.layers_ = fit.model.layers
+        self.C_ = fit.C
         return self
 
     def _layers(self) -> list[Floats]:

@@ -85,6 +85,7 @@ def check_columns(
     rows = source.rows
     labels = rows.labels
     inputs = terms.read(rows.table)
+    weights: Floats
     if rows.weights is None:
         weights = np.ones(len(labels))
     else:
