@@ -25,12 +25,12 @@ from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import Metric, Objective, Point, minimize
 
-_TOL: Final = 1e-10  # in log-likelihood
-_SETTLED_STEP: Final = 1e-5  # a step, in standard errors
-_SMALL_SHARE: Final = 0.05  # of the slopes, under which a bias needs no second step
-_DIFFERENCE_STEP: Final = (
-    0.2  # standard errors, within which an ordinal model's thresholds cannot cross
-)
+_TOL: Final = 1e-10  # of the constrained fit, in log-likelihood
+_SETTLED_STEP: Final = 1e-5  # in standard errors: a step so short that Fisher scoring stops
+_SMALL_SHARE: Final = 0.05  # a bias under this share of the estimate needs no second step
+#: The step of the finite differences, in standard errors. An ordinal model's thresholds cannot
+#: cross within it.
+_DIFFERENCE_STEP: Final = 0.2
 
 
 class Bias(NamedTuple):
@@ -190,10 +190,8 @@ def shared_values(whole: Estimate, part: Estimate, places: Ints) -> Floats:
     by_place = np.zeros((len(to_part), max(places.max(), whole.basis.places.max()) + 1))
     by_place[:, places] = to_part
     by_column = by_place[:, whole.basis.places]
-    return (
-        part.likelihood.layout.from_other(whole.likelihood.layout, by_column)
-        @ whole.working_to_values
-    )
+    values_to_part = part.likelihood.layout.from_other(whole.likelihood.layout, by_column)
+    return values_to_part @ whole.working_to_values
 
 
 def conditioned(
@@ -201,7 +199,7 @@ def conditioned(
 ) -> tuple[Estimate, ConditionedCovariance]:
     """Maximise the whole model's likelihood, with some values held at an unbiased estimate's.
 
-    With Cx the held values, V the inverse information and S their own covariance, the result has
+    With V the inverse information, Cx the held values and S their own covariance, the result has
     the covariance
 
         V - K C V + K S K',   where K = V C' (C V C')⁻¹:
@@ -224,9 +222,8 @@ def conditioned(
     cross = covariance @ combinations.T
     moves = np.linalg.solve(combinations @ cross, cross.T).T
     start = whole.point.x + moves @ (slopes.values[is_held] - combinations @ whole.point.x)
-    best = minimize(
-        _ConstrainedLikelihood(whole.likelihood, combinations), start, newton, _TOL, 200
-    ).point
+    constrained = _ConstrainedLikelihood(whole.likelihood, combinations)
+    best = minimize(constrained, start, newton, _TOL, max_iter=200).point
     estimate = _moved_to(whole, best.x)
     conditional_covariance = covariance - moves @ cross.T
     moves = moves @ slopes.working_to_values[is_held]

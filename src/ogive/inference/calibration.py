@@ -34,7 +34,7 @@ class Measured(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """The calibration slope, ideally 1, and intercept, ideally 0; None if it cannot be estimated."""
+    """The calibration slope, ideally 1, and intercept, ideally 0; None if not estimable."""
 
     slope: Measured | None
     intercept: Measured | None

@@ -24,7 +24,6 @@ from ogive.inference.fit_description import CovarianceKind, DfMethod, ModelBased
 #: A dense or sparse matrix, with a row for each linear combination of the parameters.
 Combinations = Any
 
-
 #: A combination whose component along the undetermined directions is over this share of its
 #: model-based standard error has no standard error.
 _MOST_UNDETERMINED: Final = 1e-5
@@ -44,7 +43,7 @@ class EstimatingEquations(Protocol):
         """An upper triangular W of shape (p, p), such that the bread is W W'.
 
         The root loses half as many digits as the bread itself would. It is asked for often, so
-        keep it.
+        cache it.
         """
 
     def unit_scores(self, units: Ints) -> Iterator[tuple[Ints, Floats]]:
@@ -89,11 +88,11 @@ class Covariance:
     #: a single cluster. Each is one model-based standard error long.
     undetermined: Floats | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    #: Whether tests and profile intervals may come from the likelihood, scaled to these errors.
+    #: Whether tests and profile intervals may come from the likelihood, scaled to this covariance.
     uses_likelihood: bool = True
     #: How the degrees of freedom are found, if each combination has its own.
     df_method: DfMethod | None = None
-    #: Whether the errors allow for outcomes that vary more than the model says.
+    #: Whether it allows for outcomes that vary more than the model says.
     is_robust: bool = False
 
     @property
@@ -150,12 +149,11 @@ class Covariance:
         if self.undetermined is None or not self.undetermined.size:
             return errors
         undetermined_variances = (combinations @ self.undetermined) ** 2
-        is_spread = undetermined_variances.max(axis=-1) < undetermined_variances.sum(axis=-1) / 2
+        undetermined_total = undetermined_variances.sum(axis=-1)
+        is_spread = undetermined_variances.max(axis=-1) < undetermined_total / 2
         determined_errors = replace(self, undetermined=None).standard_errors(combinations, estimate)
-        completed = np.sqrt(
-            determined_errors**2
-            + np.maximum(undetermined_variances.sum(axis=-1) - row_variances, 0.0)
-        )
+        lacking = np.maximum(undetermined_total - row_variances, 0.0)
+        completed = np.sqrt(determined_errors**2 + lacking)
         return np.where(np.isnan(errors) & is_spread, completed, errors)
 
     def joint_test(
@@ -169,12 +167,10 @@ class Covariance:
         if not (errors > 0).all() or len(combinations) > self.df:
             return math.nan, math.nan
         scaled = combinations / errors[:, None]
-        if self.matrix is None:
-            _, roots, eigenvectors = np.linalg.svd(
-                (scaled @ estimate.bread()).T, full_matrices=False
-            )
+        if self.matrix is None:  # the SVD of the root keeps more digits
+            _, roots, axes = np.linalg.svd((scaled @ estimate.bread()).T, full_matrices=False)
             eigenvalues = roots**2
-            eigenvectors = eigenvectors.T
+            eigenvectors = axes.T
         else:
             eigenvalues, eigenvectors = np.linalg.eigh(scaled @ self.matrix @ scaled.T)
             if eigenvalues[0] <= 1e-13:
@@ -184,9 +180,8 @@ class Covariance:
 
     def wald_p(self, chi2: float, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The p-value of Wald's statistic for some independent combinations."""
-        return tail_probability(
-            chi2, len(combinations), self.denominator_df(combinations, estimate)
-        )
+        denominator_df = self.denominator_df(combinations, estimate)
+        return tail_probability(chi2, len(combinations), denominator_df)
 
     def design_effect(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The mean generalised design effect, tr((CBC')⁻¹ CVC') / q, where B is the bread.
@@ -204,7 +199,7 @@ class Covariance:
     def likelihood_ratio_p(
         self, chi2: float, n_restrictions: int, combinations: Floats, estimate: EstimatingEquations
     ) -> float:
-        """The p-value of a likelihood-ratio statistic `chi2` on `n_restrictions` degrees of freedom.
+        """The p-value of a likelihood-ratio statistic on `n_restrictions` degrees of freedom.
 
         The statistic is divided by the design effect of the combinations that the smaller model
         sets to zero (Rao and Scott, 1984), and referred to F where those have t intervals.

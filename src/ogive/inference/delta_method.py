@@ -31,6 +31,9 @@ from ogive.model.model import Model
 from ogive.model.scenarios import Scenario
 from ogive.numerics.kernels.vectors import apply_by_chunks
 
+#: The largest cosine between an estimable function's gradient and an unidentified direction.
+_MOST_COSINE: Final = 1e-6
+
 
 class Prediction(NamedTuple):
     """Some functions of a model's parameters, with all that the delta method needs.
@@ -241,9 +244,9 @@ class RiskSums(NamedTuple):
         covariance += excess.T[:, :, None] * excess.T[:, None, :]
         return Prediction(
             values,
-            np.einsum("tk,tkoc->koc", gradient, jacobian),
-            np.einsum("tk,tke->ke", gradient, by_covariances),
-            np.einsum("tk,kts,sk->k", gradient, covariance, gradient),
+            jacobian=np.einsum("tk,tkoc->koc", gradient, jacobian),
+            by_covariances=np.einsum("tk,tke->ke", gradient, by_covariances),
+            row_variances=np.einsum("tk,kts,sk->k", gradient, covariance, gradient),
         )
 
 
@@ -290,10 +293,6 @@ class _AveragedRisks(NamedTuple):
         return cls(averaged, by_predictor, by_variance[:, None] * np.hstack(products))
 
 
-#: The largest cosine between an estimable function's gradient and an unidentified direction.
-_MOST_COSINE: Final = 1e-6
-
-
 @dataclass
 class DeltaMethod:
     """Inference on a model's predictions. What the data cannot estimate is NaN throughout.
@@ -331,7 +330,9 @@ class DeltaMethod:
         correlated, variances = self._from_variance_components(prediction.by_covariances)
         combinations = self.combinations(prediction.jacobian) + correlated
         variances = variances + prediction.row_variances
-        inferred = self.inference.wald(prediction.values, combinations, True, variances)
+        inferred = self.inference.wald(
+            prediction.values, combinations, is_bounded=True, row_variances=variances
+        )
         is_known = self.is_estimable(prediction.jacobian)
         return IntervalEstimates(*(np.where(is_known, numbers, np.nan) for numbers in inferred))
 
@@ -373,9 +374,8 @@ class DeltaMethod:
         codes = scenario.inputs.codes
         for column, category in self.model.terms.category.items():
             limits[:, codes[column] >= category.average] = np.nan
-        for (
-            grouping
-        ) in self.model.terms.random:  # the variance of a group's own effect is not known
+        # The standard error of a known group's own effect is not available here.
+        for grouping in self.model.terms.random:
             if grouping.label in codes:
                 limits[:, codes[grouping.label] < len(grouping.cells)] = np.nan
         return limits
@@ -385,7 +385,8 @@ class DeltaMethod:
 
         Their gradients are orthogonal to every direction that aliasing leaves unidentified.
         """
-        if not len(directions := self._unidentified_directions):
+        directions = self._unidentified_directions
+        if not len(directions):
             return np.ones(len(jacobian), bool)
         sizes = self.inference.estimate.basis.sizes
         lengths = np.linalg.norm(jacobian / sizes, axis=(1, 2))
@@ -400,12 +401,9 @@ class DeltaMethod:
         """
         estimate = self.inference.estimate
         places = estimate.basis.places
-        by_predictor = (
-            jacobian[..., places].reshape(-1, len(places)) @ estimate.basis.working_to_coef
-        )
-        return np.asarray(
-            estimate.likelihood.layout.restrict(by_predictor.reshape(len(jacobian), -1))
-        )
+        by_kept = jacobian[..., places].reshape(-1, len(places))
+        by_working = (by_kept @ estimate.basis.working_to_coef).reshape(len(jacobian), -1)
+        return np.asarray(estimate.likelihood.layout.restrict(by_working))
 
     @cached_property
     def _unidentified_directions(self) -> Floats:

@@ -142,7 +142,7 @@ class SlopesDiffer(Diagnostic, frozen=True):
 
 
 class SlopesUntestable(Diagnostic, frozen=True):
-    """With a slope at each threshold, some `terms` would make the cumulative probabilities cross."""
+    """With a slope at each threshold, some `terms` make the cumulative probabilities cross."""
 
     terms: tuple[str, ...]
 
@@ -210,7 +210,7 @@ class Overdispersion(Diagnostic, frozen=True):
 
 
 class UncorrectedOverdispersion(Overdispersion, frozen=True):
-    """Counts are overdispersed, and the standard errors are binomial ones that do not allow for it."""
+    """Counts are overdispersed, and the binomial standard errors do not allow for it."""
 
     severity = "warning"
 
@@ -315,7 +315,7 @@ class Miscalibrated(Diagnostic, frozen=True):
 
 
 class Drift(Diagnostic, frozen=True):
-    """Some columns, or the predictions if `in_scores`, are distributed otherwise than in training."""
+    """The distribution of some columns, or of the predictions if `in_scores`, has shifted."""
 
     in_scores: bool
     severity = "warning"

@@ -40,14 +40,13 @@ def auc_error(
     ranks = np.unique(linear_predictors, return_inverse=True)[1]
     totals = np.zeros(len(units))
     variances = np.zeros(len(units))  # up to a factor, if the observations were independent
-    class_weights = [
-        np.bincount(ranks, weights * (events == is_event)) for is_event in (True, False)
-    ]
-    below = [
-        (weights_at_rank.cumsum() - weights_at_rank / 2) / weights_at_rank.sum()
-        for weights_at_rank in class_weights
-    ]
-    for is_event, placements in ((True, below[1]), (False, 1 - below[0])):
+
+    def share_below(is_event: bool) -> Floats:
+        """At each rank, the share of a class that ranks lower, with ties counting a half."""
+        at_rank = np.bincount(ranks, weights * (events == is_event))
+        return np.asarray((at_rank.cumsum() - at_rank / 2) / at_rank.sum())
+
+    for is_event, placements in ((True, share_below(False)), (False, 1 - share_below(True))):
         class_total = weights[events == is_event].sum()
         row_shares = weights * (events == is_event) / class_total
         deviations = placements[ranks] - row_shares @ placements[ranks]
@@ -72,9 +71,9 @@ def auc_limits(auc: float, standard_error: float, df: float, confidence: float) 
         return None
     df = df if df < MANY_UNITS else math.inf
     half_width = standard_error * critical_value(confidence, df)
-    if standard_error * critical_value(DEFAULT_CONFIDENCE, df) <= _MOST_SYMMETRIC * min(
-        auc, 1 - auc
-    ):
+    # The choice of scale is made at 95%, so that it is the same at every level.
+    usual_half_width = standard_error * critical_value(DEFAULT_CONFIDENCE, df)
+    if usual_half_width <= _MOST_SYMMETRIC * min(auc, 1 - auc):
         return max(float(auc - half_width), 0.0), min(float(auc + half_width), 1.0)
     half_width /= auc * (1 - auc)
     low, high = special.expit(special.logit(auc) + np.array([-half_width, half_width]))

@@ -59,7 +59,7 @@ def _ordinary_rows(data: Data) -> Data:
 
 
 def null_start(likelihood: Likelihood) -> Floats:
-    """The parameters of the null model: zero slopes, and intercepts that fit the classes' shares."""
+    """The null model's parameters: zero slopes, and intercepts that fit the classes' shares."""
     coef = np.zeros(likelihood.data.shape)
     coef[:, 0] = likelihood.data.family.null_intercepts(likelihood.data.class_totals)
     return likelihood.layout.parameters(coef)
@@ -90,9 +90,8 @@ def fit_by_newton(likelihood: Likelihood, solver: Solver) -> NewtonOutcome:
         start_likelihood = Likelihood(ordinary, likelihood.fit_intercept)
     null_root = Cholesky(start_likelihood.hessian(x)).upper
     if ordinary.subsample is not ordinary and ordinary.subsample.class_totals.all():
-        start_likelihood = Likelihood(
-            ordinary.subsample, likelihood.fit_intercept
-        )  # which saves passes
+        # Starting from a subsample's fit saves passes over the rows.
+        start_likelihood = Likelihood(ordinary.subsample, likelihood.fit_intercept)
     with progress.reporting_to(None):
         steps = min(_MOST_CHEAP_STEPS, solver.max_iter)
         x = minimize(start_likelihood, x, lbfgs, EXACT_TOL / 1e5, steps).point.x
@@ -101,15 +100,17 @@ def fit_by_newton(likelihood: Likelihood, solver: Solver) -> NewtonOutcome:
         # An extreme value's loss could overflow at x, where a logit's only grows linearly.
         x = link.log_odds_unit * _fit_as_logit(likelihood).point.x
     point = descend(likelihood, x, solver)
+
+    # Along these directions, the null model's information is the identity.
     directions = linalg.solve_triangular(null_root, np.eye(len(x)))
-    information_left, eigenvectors = np.linalg.eigh(
-        directions.T @ likelihood.hessian(point.x) @ directions
-    )
+    relative_hessian = directions.T @ likelihood.hessian(point.x) @ directions
+    information_left, eigenvectors = np.linalg.eigh(relative_hessian)
     if not link.is_canonical and information_left[0] < _MAYBE_FLAT_THIN_TAILS:
         # Separation is the same under every link, and only the logit diverges at an even pace.
         return NewtonOutcome(point, _fit_as_logit(likelihood).flat)
     is_flat = information_left < _MAYBE_FLAT
     if information_left[0] > _SURELY_FLAT and is_flat.any():
+        # Little information may also be a finite but weak estimate. One more step tells which.
         step = likelihood.coefficients(likelihood.preconditioner(point)(point.gradient))
         largest_move = ordinary.reduce(
             lambda block: np.abs(block.design.linear_predictors(step)).max(), max

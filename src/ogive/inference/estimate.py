@@ -91,15 +91,15 @@ class Estimate:
 
     @property
     def values(self) -> Floats:
-        """The parameters as they are reported: on the user's own columns, but for the aliased ones."""
+        """The parameters as they are reported: on the user's own columns, less any aliased."""
         return self.working_to_values @ self.point.x
 
     def value_indices(self, places: Ints) -> Ints:
-        """The indices among `values` of the parameters that belong to some columns of the design."""
+        """The indices among `values` of the parameters of the design's columns at `places`."""
         return np.flatnonzero(np.isin(self.basis.places[self.likelihood.layout.columns], places))
 
     def coefficients(self, width: int) -> Floats:
-        """The coefficients, of shape (linear predictors, `width`), with zeros for aliased columns."""
+        """The coefficients, of shape (linear predictors, `width`); zero for aliased columns."""
         coef = np.zeros((self.likelihood.data.shape[0], width))
         coef[:, self.basis.places] = self.likelihood.coefficients(self.values)
         return coef
@@ -170,7 +170,7 @@ class Estimate:
         yield pending_unit, pending_sum
 
     def rests_on_separation(self, combinations: Combinations) -> Mask:
-        """Which combinations owe over 1% of their variance to directions where the likelihood is flat.
+        """Which combinations owe over 1% of their variance to the likelihood's flat directions.
 
         Wald's intervals and tests are not valid for those.
         """
@@ -182,7 +182,7 @@ class Estimate:
 
     @cached_property
     def _flat_axes(self) -> Floats:
-        """An orthonormal basis of the flat directions, in coordinates where the information is I."""
+        """An orthonormal basis of the flat directions, in coordinates with unit information."""
         assert self.separation is not None
         flat = self.basis.to_working(self.likelihood.layout, self.separation.flat)
         return np.asarray(np.linalg.qr(self.information_root @ flat)[0])
@@ -214,10 +214,10 @@ class Estimate:
     def firth_cost(self) -> float:
         """Roughly what Firth's estimate would cost, in entries read from memory."""
         size = self.likelihood.size
-        n_flat = self.separation and self.separation.flat.shape[1]
+        n_flat = 0 if self.separation is None else self.separation.flat.shape[1]
         evaluation = 3 * Costs(self.likelihood.data).factorisation() + size**3 / 20 + 1e6
-        # Where most directions are flat, the information is a poor guide to the way.
-        return evaluation * 40 * (1 + 4 * (n_flat or 0) / size)
+        # About 40 steps, and more where many directions are flat and the information guides poorly.
+        return evaluation * 40 * (1 + 4 * n_flat / size)
 
     def firth(self) -> "Estimate":
         """The estimate of the same model under Firth's (1993) penalty.
@@ -227,7 +227,7 @@ class Estimate:
         """
         as_nominal(self.likelihood.data.family, "Firth's estimate")
         penalised = FirthLikelihood(self.likelihood.data, self.likelihood.fit_intercept)
-        # A weak prior is finite too, and costs far less for each step.
+        # The MAP estimate is a finite start, and each step towards it costs far less.
         start = self.point.x if self.separation is None else self.map_estimate().point.x
         search = minimize(penalised, start, lbfgs, EXACT_TOL / 1e4, max_iter=1000)
         if not minimize(penalised, search.point, lbfgs, DEFAULT_TOL, max_iter=0).converged:
@@ -262,9 +262,8 @@ class Estimate:
         precision *= by_class[np.ix_(plain.layout.members, plain.layout.members)]
         posterior = WeakPriorLikelihood(basis.working, fit_intercept, precision)
         # From afar Newton's method would stall on extreme values, which a ridge's solvers get past.
-        is_undetermined = (
-            plain.coefficients(np.abs(self.separation.flat).max(axis=1)).max(axis=0) > 0
-        )
+        flat_sizes = np.abs(self.separation.flat).max(axis=1)
+        is_undetermined = plain.coefficients(flat_sizes).max(axis=0) > 0
         ridge = Penalty((is_undetermined * centred_precision.diagonal())[1:])
         ridge_fit = find_minimum(LogisticObjective(basis.columns, ridge, fit_intercept), Solver())
         start = basis.to_working(plain.layout, plain.variables(ridge_fit.point.x))
@@ -288,6 +287,7 @@ class Estimate:
         # A random mixture of the flat directions moves every row that any of them moves.
         mixture = flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1])
         direction[:, basis.places] = self.likelihood.coefficients(mixture)
+        # `data` has all the columns, and its subsample has another centre than the basis.
         centre_shift = subsample_design.centre.copy()
         centre_shift[basis.places[1:] - 1] -= basis.columns.centre
         direction = recentred(direction, centre_shift)
@@ -296,22 +296,20 @@ class Estimate:
 
         def weights(block: Block) -> Floats:
             design = block.design.with_centre(centre)
-            is_separated = (
-                np.abs(design.linear_predictors(direction)).reshape(block.n_rows, -1).max(1) > 1e-9
-            )
+            moves = np.abs(design.linear_predictors(direction)).reshape(block.n_rows, -1)
+            is_separated = moves.max(axis=1) > 1e-9
             return np.where(is_separated & design.has_extreme_value(sizes), 0.0, block.row_weights)
 
         def tally(block: Block) -> tuple[int, Floats]:
             remaining = weights(block)
             n_removed = np.count_nonzero(remaining < block.row_weights)
-            return int(n_removed), np.bincount(block.labels, remaining, block.n_classes).astype(
-                float
-            )
+            class_totals = np.bincount(block.labels, remaining, block.n_classes)
+            return int(n_removed), class_totals.astype(float)
 
-        count, totals = data.reduce(tally)
-        if not (count and totals.all()):
+        n_removed, class_totals = data.reduce(tally)
+        if not (n_removed and class_totals.all()):
             return data, 0
-        return data.map(lambda block: block.with_weights(weights(block))), count
+        return data.map(lambda block: block.with_weights(weights(block))), n_removed
 
 
 def _has_extreme_values(data: Data) -> bool:
@@ -346,7 +344,7 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
             f"{MOST_HESSIAN_SIZE:,}. Add a penalty with {option('C')}, or leave out columns with "
             "many levels."
         )
-    if not family.rows_are_independent:
+    if not family.rows_are_independent:  # in matched sets, only differences within a set count
         data = data.in_memory.with_design(family.informative_design(data.in_memory))
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
@@ -355,15 +353,14 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     likelihood = Likelihood(basis.working, fit_intercept)
     if likelihood.is_nominal:
         return _nominal_estimate(basis, likelihood, solver)
-    if family.independent_family is None:
+    if family.independent_family is None:  # ordinal, or conditional on matched sets
         point, flat = fit_by_newton(likelihood, solver)
         return Estimate(basis, likelihood, point, _separation_along(basis, likelihood, point, flat))
     # A mixed model starts from the fit without random effects, and shares that fit's separation.
     same_labels = np.arange(data.n_classes)
     rows = basis.working.in_memory
-    columns, working = (
-        part.relabelled(family.independent_family, same_labels) for part in (basis.columns, rows)
-    )
+    columns = basis.columns.relabelled(family.independent_family, same_labels)
+    working = rows.relabelled(family.independent_family, same_labels)
     without_effects = Likelihood(working, fit_intercept)
     start = _nominal_estimate(
         replace(basis, columns=columns, working=working), without_effects, solver
@@ -382,10 +379,11 @@ def _nominal_estimate(basis: Basis, likelihood: Likelihood, solver: Solver) -> E
     if not solution.converged:
         raise solver.shortfall(solution.history)
     if not is_certified_finite(likelihood, point):
-        x = likelihood.layout.parameters(
-            likelihood.coefficients(point.x) @ basis.working_to_centred.T
-        )
-        if separation := find_separation(Likelihood(basis.columns, fit_intercept), x, solution.gap):
+        # The search is on the user's columns, so that it can name those to blame.
+        coef = likelihood.coefficients(point.x) @ basis.working_to_centred.T
+        x = likelihood.layout.parameters(coef)
+        separation = find_separation(Likelihood(basis.columns, fit_intercept), x, solution.gap)
+        if separation is not None:
             return Estimate(basis, likelihood, point, separation)
     if data.n_rows > 50_000 and not data.hessian_is_free:  # passes are cheaper than Hessians
         point = minimize(likelihood, point, lbfgs, EXACT_TOL / 1e5, max_iter=10).point
@@ -409,18 +407,18 @@ def _separation_along(
     sizes = np.abs(flat) * scales[:, None]
     flat[sizes < 1e-4 * sizes.max(axis=0)] = 0.0
     is_undetermined = flat.any(axis=1) & (layout.columns > 0)
-    steepest = np.argsort(
-        -np.abs(working_to_centred @ point.x * scales)[is_undetermined], kind="stable"
-    )
-    columns = np.array(
-        [*dict.fromkeys(layout.columns[is_undetermined][steepest].tolist())], np.intp
-    )
-    # Where every row is predicted perfectly no column is determined, though a few may be the cause.
-    for count in range(1, min(len(columns), 6) if point.value < _PERFECT_LOSS else 0):
-        few_columns = basis.columns.select(np.sort(columns[:count]) - 1)
-        refit = fit_by_newton(Likelihood(few_columns, likelihood.fit_intercept), Solver())
-        if refit.point.value < _PERFECT_LOSS:
-            return Separation(np.sort(columns[:count]), flat)
+
+    # The undetermined columns, once each, with the largest standardised coefficient first.
+    standardised = np.abs(working_to_centred @ point.x * scales)[is_undetermined]
+    ranked = layout.columns[is_undetermined][np.argsort(-standardised, kind="stable")]
+    columns = np.array(list(dict.fromkeys(ranked.tolist())), np.intp)
+    if point.value < _PERFECT_LOSS:
+        # No column is determined then, though the first few may separate the classes alone.
+        for count in range(1, min(len(columns), 6)):
+            few_columns = basis.columns.select(np.sort(columns[:count]) - 1)
+            refit = fit_by_newton(Likelihood(few_columns, likelihood.fit_intercept), Solver())
+            if refit.point.value < _PERFECT_LOSS:
+                return Separation(np.sort(columns[:count]), flat)
     return Separation(np.sort(columns), flat)
 
 
@@ -432,8 +430,8 @@ def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
     informative.
     """
     is_affordable = sum(estimate.firth_cost for estimate in estimates) <= _FIRTH_BUDGET
-    is_affordable &= estimates[0].likelihood.is_nominal
-    if is_affordable and not _has_extreme_values(estimates[0].basis.columns.centred()):
+    is_possible = is_affordable and estimates[0].likelihood.is_nominal
+    if is_possible and not _has_extreme_values(estimates[0].basis.columns.centred()):
         with suppress(FitError):
             return [estimate.firth() for estimate in estimates]
     return [estimate.map_estimate() for estimate in estimates]
@@ -446,7 +444,9 @@ def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | N
     places is empty.
     """
     if coef.size > MOST_HESSIAN_SIZE:
-        return np.arange(0) if data.loss_and_gradient(coef)[0] < 0.5 * data.least_weight() else None
+        # A single misclassified row would cost at least log 2 times its weight.
+        loss = data.loss_and_gradient(coef)[0]
+        return np.arange(0) if loss < 0.5 * data.least_weight() else None
     centred = data.centred() if fit_intercept else data
     likelihood = Likelihood(centred, fit_intercept)
     point = likelihood.evaluate(likelihood.variables(recentred(coef, centred.centre)))

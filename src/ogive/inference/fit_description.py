@@ -71,7 +71,7 @@ class SearchEstimator(Struct, frozen=True):
 
 
 class ScorecardEstimator(Struct, frozen=True):
-    """A scorecard on which `points` stand for `odds` to 1, and `double` more points double the odds."""
+    """A scorecard on which `points` stand for `odds` to 1, and `double` more double the odds."""
 
     points: float
     odds: float
@@ -129,7 +129,7 @@ class RubinsRules(Struct, frozen=True):
 
 
 class OfUnboundedFit(Struct, frozen=True):
-    """In a fit with bounds on signs: the covariance of the fit without them, of the kind `within`."""
+    """For a fit with bounds on signs, the covariance of the fit without them, of kind `within`."""
 
     within: "CovarianceKind"
 

@@ -7,7 +7,7 @@ corrections for few or uneven units, HC3 and the jackknife, need this too.
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -19,6 +19,9 @@ from ogive.inference.likelihood import EXACT_TOL, Likelihood, Subspace
 from ogive.inference.sampling_units import SamplingUnits
 from ogive.model.families.memberships import Trials
 from ogive.solve.objectives.data import Block, Data
+
+#: A share of the information along some direction that counts as none.
+_NEGLIGIBLE_SHARE: Final = 1e-7
 
 
 def deletion_residuals(
@@ -80,14 +83,14 @@ def variance_inflation(estimate: Estimate, groups: list[Ints]) -> Floats:
     det(V[g, g]) det(V⁻¹[g, g]). Each of `groups` holds indices into `estimate.values`.
     """
     roots = estimate.working_to_values[np.concatenate(groups)] @ estimate.covariance_root
-    covariance_root = np.linalg.qr(roots.T, mode="r")
+    covariance_root = np.asarray(np.linalg.qr(roots.T, mode="r"))
     inverse_root = lapack.dtrtri(covariance_root)[0].T
     boundaries = np.cumsum([len(group) for group in groups])[:-1]
 
     def log_determinants(root: Floats) -> Floats:
-        """Of each group's diagonal block of root' root."""
+        """The log-determinant of each group's diagonal block of R'R, given R."""
         triangles = (np.linalg.qr(part, mode="r") for part in np.split(root, boundaries, axis=1))
-        return np.array([2 * np.log(np.abs(upper.diagonal())).sum() for upper in triangles])
+        return np.array([2 * np.log(np.abs(np.diagonal(upper))).sum() for upper in triangles])
 
     return np.asarray(np.exp(log_determinants(covariance_root) + log_determinants(inverse_root)))
 
@@ -127,32 +130,32 @@ class Influence(Protocol):
 class LikelihoodInfluence:
     """The `Influence` of rows on a likelihood's estimate.
 
-    If the rows' weights count observations, `each` is the weight of one observation in each class,
-    of shape (classes,). If it is None, each row is one observation.
+    If the rows' weights count observations, `class_weights` is the weight of one observation in
+    each class, of shape (classes,). If it is None, each row is one observation.
     """
 
     estimate: Estimate
-    each: Floats | None
+    class_weights: Floats | None
 
     @cached_property
     def n_observations(self) -> float:
         """The number of independent observations."""
-        return observations(self.estimate.likelihood.data, self.each)
+        return observations(self.estimate.likelihood.data, self.class_weights)
 
     def observation_meat(self, left_out: bool) -> Floats:
         """Σ ψψ' over the observations, in one pass over the rows; for HC3 if `left_out`."""
         estimate = self.estimate
         bread = estimate.inverse_information if left_out else None
-        of_block = partial(_row_meat, estimate.parameters, bread, self.each)
+        of_block = partial(_row_meat, estimate.parameters, bread, self.class_weights)
         return np.asarray(estimate.likelihood.reduce(of_block))
 
     def leverage(self, clusters: SamplingUnits | None = None) -> Leverage:
         """The leverage of the `clusters` or the observations: their shares of the information."""
-        each = self.each
+        class_weights = self.class_weights
         if clusters is None:
-            return leverage_of(self.estimate, partial(_rows_as_units, each))
+            return leverage_of(self.estimate, partial(_rows_as_units, class_weights))
         return leverage_of(
-            self.estimate, lambda block: (clusters, _observation_weights(each, block))
+            self.estimate, lambda block: (clusters, _observation_weights(class_weights, block))
         )
 
     def without(self, rows: Mask) -> Refit:
@@ -165,17 +168,13 @@ class LikelihoodInfluence:
             Likelihood, fit_intercept=likelihood.fit_intercept, layout=likelihood.layout
         )
         lost_information = likelihood_of(data.take(np.flatnonzero(rows))).hessian(start)
-        shares_left, axes = np.linalg.eigh(
-            np.eye(len(start)) - covariance_root.T @ lost_information @ covariance_root
-        )
-        is_determined = shares_left > 1e-7
+        lost_shares = covariance_root.T @ lost_information @ covariance_root
+        shares_left, axes = np.linalg.eigh(np.eye(len(start)) - lost_shares)
+        is_determined = shares_left > _NEGLIGIBLE_SHARE
         undetermined = covariance_root @ axes[:, ~is_determined]
         remaining = likelihood_of(data.with_weights(data.weighted(1.0 - rows)))
-        space = Subspace(
-            remaining,
-            start,
-            covariance_root @ axes[:, is_determined] / np.sqrt(shares_left[is_determined]),
-        )
+        directions = covariance_root @ axes[:, is_determined] / np.sqrt(shares_left[is_determined])
+        space = Subspace(remaining, start, directions)
         point, search = space.find_minimum(EXACT_TOL)
         # A long search that ends where the information has vanished was going to infinity.
         if len(search.history) > 12 and np.linalg.eigvalsh(space.hessian(search.point.x))[0] < 1e-6:
@@ -196,9 +195,9 @@ def observations(data: Data, class_weights: Floats | None) -> float:
     """
     if _trials_of(data.subsample):
         return float(data.reduce(lambda block: _trials_of(block).count))  # type: ignore[union-attr]
-    return float(
-        data.n_rows if class_weights is None else (data.class_totals / class_weights).sum()
-    )
+    if class_weights is None:
+        return float(data.n_rows)
+    return float((data.class_totals / class_weights).sum())
 
 
 def _observation_weights(class_weights: Floats | None, block: Block) -> Floats:
@@ -231,10 +230,11 @@ def _row_meat(
     else:
         residuals, leverages, _ = deletion_residuals(rows, x, bread, unit_weights)
         if trials:  # a row of counts with a coefficient to itself has only rounding left
-            residuals[leverages > 1 - 1e-7] = 0.0
-    if trials:
+            residuals[leverages > 1 - _NEGLIGIBLE_SHARE] = 0.0
+    if trials:  # the successes and the failures of a count share one score
         pooled = trials.pooled(data.weighted(residuals[:, 0]))
         residuals = (pooled / unit_weights / trials.repeats)[:, None]
+    # A row of weight w stands for w / u observations of weight u, each of which adds u² r² xx'.
     weights = data.row_weights * unit_weights
     n_predictors = data.shape[0]
     meat = data.design.grams(lambda j, k: weights * residuals[:, j] * residuals[:, k], n_predictors)

@@ -113,7 +113,7 @@ class Inference:
 
     @property
     def is_regular(self) -> bool:
-        """Whether Wald's intervals are valid for every quantity: no separation, nothing withheld."""
+        """Whether Wald's intervals hold for every quantity: no separation, nothing withheld."""
         return self.estimate.separation is None and not self.withheld
 
     @property
@@ -288,9 +288,8 @@ class Inference:
         for done, j in enumerate(tested, 1):
             progress.report("likelihood-ratio test %d of %d", done, len(tested))
             combination = estimate.working_to_values[[j]]
-            table.p[j] = self.likelihood_ratio_p(
-                likelihood_ratio_at_zero(estimate, combination), 1, combination
-            )
+            chi2 = likelihood_ratio_at_zero(estimate, combination)
+            table.p[j] = self.likelihood_ratio_p(chi2, 1, combination)
         return CoefficientTable(table, profiled, tested, self._diagnose(table, profiled))
 
     def _diagnose(self, table: IntervalEstimates, profiled: Ints) -> list[Diagnostic]:
@@ -299,9 +298,11 @@ class Inference:
             return [self.withheld]
         diagnostics = list(self.covariance.diagnostics)
         lacking = np.isnan(table.low + table.high) & ~np.isnan(table.se)
-        if n_unbounded := int(np.count_nonzero(lacking[profiled])):
+        n_unbounded = int(np.count_nonzero(lacking[profiled]))
+        n_separated = int(np.count_nonzero(lacking)) - n_unbounded
+        if n_unbounded:
             diagnostics.append(UnboundedProfile(n_unbounded))
-        if n_separated := int(np.count_nonzero(lacking)) - n_unbounded:
+        if n_separated:
             has_firth = self.estimate.likelihood.is_nominal and self.covariance.uses_likelihood
             diagnostics.append(SeparatedIntervals(n_separated, len(table.low), has_firth))
         return diagnostics

@@ -30,22 +30,21 @@ from ogive.inference.sampling_units import SamplingUnits
 from ogive.numerics.matrices.design import Design
 from ogive.solve.objectives.data import Block
 
-#: With this many units of equal leverage, the sandwich and the normal distribution cover.
+#: With this many units of equal leverage, normal intervals from the plain sandwich cover well.
 MANY_UNITS: Final = 50
 _FEW_UNITS: Final = 64  # up to which a sum over all pairs of units is affordable
 _NEGLIGIBLE: Final = 1e-9  # a share of the information that counts as none
 _FULL_SHARE: Final = 1 - 1e-7  # and one that counts as all of it
-_MOST_CELLS: Final = (
-    2**25
-)  # of eigenvectors in one block; past it, only the heaviest units are kept
-_CHUNK_CELLS: Final = 2**21  # cells of a temporary array
+#: The most entries of eigenvectors for one block. Past it, only the heaviest units are kept.
+_MOST_CELLS: Final = 2**25
+_CHUNK_CELLS: Final = 2**21  # the most entries of a temporary array
 
 #: Gives a block's units, and for each row the weight of one of its observations.
 UnitsOf = Callable[[Block], tuple[SamplingUnits, Floats]]
 
 
 class _Unit(NamedTuple):
-    """One unit's eigenvalues `shares`, in rising order, and its eigenvectors as the rows of `axes`."""
+    """One unit's eigenvalues `shares`, rising, and its eigenvectors as the rows of `axes`."""
 
     code: int
     copies: float
@@ -95,9 +94,8 @@ class Leverage:
     def _odds(self) -> Floats:
         """h / (1 - h) for each eigenvalue h, or zero along an undetermined direction."""
         is_determined = self.shares <= _FULL_SHARE
-        return np.where(
-            is_determined, self.shares / np.where(is_determined, 1 - self.shares, 1.0), 0.0
-        )
+        remainders = np.where(is_determined, 1 - self.shares, 1.0)
+        return np.where(is_determined, self.shares / remainders, 0.0)
 
     @cached_property
     def _starts(self) -> Ints:
@@ -142,13 +140,10 @@ class Leverage:
             return np.full(len(whitened), np.inf)
         lengths = np.linalg.norm(whitened, axis=1, keepdims=True)
         directions = np.nan_to_num(whitened / np.where(lengths > 0, lengths, 1.0))[:, None, :]
-        step = max(
-            1,
-            _CHUNK_CELLS
-            // (len(self.shares) + _FEW_UNITS * (_FEW_UNITS + len(self.information_root))),
-        )
+        cells_each = len(self.shares) + _FEW_UNITS * (_FEW_UNITS + len(self.information_root))
+        step = max(1, _CHUNK_CELLS // cells_each)
         chunks = np.split(directions, range(step, len(directions), step))
-        return np.concatenate([*map(self._satterthwaite_df, chunks)])
+        return np.concatenate([self._satterthwaite_df(chunk) for chunk in chunks])
 
     def denominator_df(self, combinations: Floats) -> float:
         """The degrees of freedom for a joint test of several combinations.
@@ -158,11 +153,8 @@ class Leverage:
         """
         if self.is_even:
             return math.inf
-        return float(
-            self._satterthwaite_df(np.linalg.qr((combinations @ self.covariance_root).T).Q.T[None])[
-                0
-            ]
-        )
+        directions = np.linalg.qr((combinations @ self.covariance_root).T).Q.T
+        return float(self._satterthwaite_df(directions[None])[0])
 
     def _satterthwaite_df(self, directions: Floats) -> Floats:
         """The degrees of freedom of each set of q orthonormal directions C, of shape (sets, q, p).
@@ -177,30 +169,28 @@ class Leverage:
         projections = directions @ self.axes.T
         of_other_units = np.eye(q) - (projections * self.shares * copies) @ projections.mT
         projections *= np.sqrt(self.weights[self.owners])
-        expectation = (
-            projections * self._odds * copies
-        ) @ projections.mT + self.other_units_weight * of_other_units
+        of_kept_units = (projections * self._odds * copies) @ projections.mT
+        expectation = of_kept_units + self.other_units_weight * of_other_units
         eigenvalues, eigenvectors = np.linalg.eigh(expectation)
-        projections = (
-            eigenvectors.mT @ projections / np.sqrt(eigenvalues.clip(_NEGLIGIBLE))[..., None]
-        )
-        is_few = np.ceil(self.copies - _NEGLIGIBLE).sum() <= _FEW_UNITS
-        variance = (
-            self._exact_variance(projections) if is_few else self._variance_bound(projections)
-        )
+        scales = np.sqrt(eigenvalues.clip(_NEGLIGIBLE))[..., None]
+        projections = eigenvectors.mT @ projections / scales
+        if np.ceil(self.copies - _NEGLIGIBLE).sum() <= _FEW_UNITS:
+            variance = self._exact_variance(projections)
+        else:
+            variance = self._variance_bound(projections)
         variance += self._variance_from_strata(projections)
         with np.errstate(divide="ignore"):
             return np.asarray(q * (q + 1) / variance)
 
     def _by_unit(self, projections: Floats, factors: Floats) -> Floats:
-        """Each unit's Σ f aa' over its projections a and `factors` f, of shape (sets, units, q, q)."""
+        """Each unit's Σ f aa' over its projections a and factors f, as (sets, units, q, q)."""
         if projections.shape[1] == 1:
-            return np.add.reduceat(projections[:, 0] ** 2 * factors, self._starts, axis=1)[
-                ..., None, None
-            ]
-        return np.stack(
-            [(projections[..., k] * factors[k]) @ projections[..., k].mT for k in self._slices], 1
-        )
+            sums = np.add.reduceat(projections[:, 0] ** 2 * factors, self._starts, axis=1)
+            return sums[..., None, None]
+        by_unit = [
+            (projections[..., k] * factors[k]) @ projections[..., k].mT for k in self._slices
+        ]
+        return np.stack(by_unit, axis=1)
 
     def _exact_variance(self, projections: Floats) -> Floats:
         """The jackknife's summed variances, from all pairs of units (Bell and McCaffrey, 2002)."""
@@ -218,8 +208,7 @@ class Leverage:
     def _variance_from_strata(self, projections: Floats) -> float | Floats:
         """The variance that centring the scores within a survey's strata adds to the jackknife.
 
-        It sums the products of a stratum's different units, each divided by the stratum's size less
-        1.
+        In a stratum of n units, it sums the products of different units' terms, each over n - 1.
         """
         if self.strata is None:
             return 0.0
@@ -243,7 +232,11 @@ class Leverage:
 
 
 def _product_variance(first: Floats, second: Floats) -> Floats:
-    """tr(AB) + tr(A) tr(B), over the last two axes."""
+    """tr(AB) + tr(A) tr(B), over the last two axes.
+
+    With B = A, it is the summed variance of the entries of zz', where z is normal with covariance
+    A.
+    """
     traces = [np.einsum("...ii", matrix) for matrix in (first, second)]
     return np.asarray(np.einsum("...ij,...ji", first, second) + traces[0] * traces[1])
 
@@ -262,6 +255,7 @@ def leverage_of(estimate: Estimate, units_of: UnitsOf) -> Leverage:
     candidates, weighted_trace = likelihood.reduce(
         partial(_candidates, coef, covariance_root, units_of, typical_weight)
     )
+    # All units' leverages sum to the number of parameters.
     mean_weight = weighted_trace / likelihood.size
     least_share = (1 + _NEGLIGIBLE) / MANY_UNITS
     kept = [
@@ -273,24 +267,23 @@ def leverage_of(estimate: Estimate, units_of: UnitsOf) -> Leverage:
     weights = np.array([unit.weight for unit in kept]) / mean_weight
     traces = copies * np.array([unit.shares.sum() for unit in kept])
     other_trace = likelihood.size - traces.sum()
-    other_units_weight = (
-        (likelihood.size - traces @ weights) / other_trace if other_trace > 1e-6 else 1.0
-    )
+    other_weight = (likelihood.size - traces @ weights) / other_trace if other_trace > 1e-6 else 1.0
+    ranks = np.array([len(unit.shares) for unit in kept], np.intp)
     return Leverage(
-        information_root,
-        covariance_root,
-        np.concatenate([np.empty(0), *(unit.shares for unit in kept)]),
-        np.vstack([np.empty((0, len(information_root))), *(unit.axes for unit in kept)]),
-        np.repeat(np.arange(len(kept)), np.array([len(unit.shares) for unit in kept], np.intp)),
-        np.array([unit.code for unit in kept], np.intp),
-        copies,
-        weights,
-        float(other_units_weight),
+        information_root=information_root,
+        covariance_root=covariance_root,
+        shares=np.concatenate([np.empty(0), *(unit.shares for unit in kept)]),
+        axes=np.vstack([np.empty((0, len(information_root))), *(unit.axes for unit in kept)]),
+        owners=np.repeat(np.arange(len(kept)), ranks),
+        codes=np.array([unit.code for unit in kept], np.intp),
+        copies=copies,
+        weights=weights,
+        other_units_weight=float(other_weight),
     )
 
 
 def _rows_information_root(estimate: Estimate, coef: Floats) -> Floats:
-    """The Cholesky factor of the sum of the rows' information, which for matched sets is approximate."""
+    """The Cholesky factor of the rows' summed information; for matched sets, an approximation."""
     likelihood = estimate.likelihood
     if likelihood.data.family.rows_are_independent:
         return estimate.information_root
@@ -319,7 +312,7 @@ def _candidates(
     )
     traces = units.totals(row_leverages)
     weighted_traces = units.totals(row_leverages * observation_weights)
-    # Twice as many as are needed, since the mean weight is known only after all blocks.
+    # The threshold is halved, since the mean weight is known only after all blocks.
     sizes = np.maximum(traces, weighted_traces / typical_weight)
     chosen = np.flatnonzero(sizes > 0.5 / MANY_UNITS)
     chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
@@ -365,9 +358,8 @@ def _decompositions(
     # Units of one size are decomposed together, since a call for each would take far longer.
     for size in np.unique(sizes).tolist():
         same_size = np.flatnonzero(sizes == size)
-        for batch in np.array_split(
-            same_size, min(len(same_size), -(-len(same_size) * size // step))
-        ):
+        n_batches = min(len(same_size), math.ceil(len(same_size) * size / step))
+        for batch in np.array_split(same_size, n_batches):
             rows = members[starts[batch, None] + np.arange(size)]
             parts = (whitened(part.ravel()) for part in np.split(rows, range(step, size, step), 1))
             stacks = (part.reshape(len(batch), -1, part.shape[1]) for part in parts)
@@ -384,7 +376,8 @@ def _eigenpairs(stacks: Iterator[Floats]) -> tuple[Floats, Floats]:
     """
     first = next(stacks)
     gram = sum(stack.mT @ stack for stack in stacks)
-    if np.ndim(gram) or first.shape[1] >= first.shape[2]:
+    has_more_stacks = np.ndim(gram) > 0
+    if has_more_stacks or first.shape[1] >= first.shape[2]:
         shares, axes = np.linalg.eigh(gram + first.mT @ first)
         return shares, axes.mT
     _, roots, axes = np.linalg.svd(first, full_matrices=False)

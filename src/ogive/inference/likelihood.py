@@ -35,6 +35,10 @@ from ogive.solve.objectives.data import Block, Data, are_indicators
 
 #: The tolerance, in log-likelihood, of a fit whose every reported digit must be right.
 EXACT_TOL: Final = 1e-14
+#: The weak prior's standard deviation, in log-odds, of the effect of a level or of one standard
+#: deviation of a numeric column.
+PRIOR_SD: Final = 2.5
+_RANK_TOL: Final = 1e-9  # a squared sine, under which one direction lies in the span of others
 
 
 class Likelihood(Objective):
@@ -76,7 +80,7 @@ class Likelihood(Objective):
         return self.data.reduce(lambda block: function(of_block(block)), combine)
 
     def coefficients(self, x: Floats) -> Floats:
-        """The parameters as a matrix of coefficients, of shape (linear predictors, design columns)."""
+        """The parameters as coefficients, of shape (linear predictors, design columns)."""
         return self.layout.coefficients(x)
 
     def variables(self, coef: Floats) -> Floats:
@@ -108,6 +112,7 @@ class Likelihood(Objective):
         return self._cached_hessian(x, self.data.family.has_expected_information)
 
     def _cached_hessian(self, x: Floats, is_expected: bool) -> Floats:
+        """The information plus the prior's precision, computed only if x has changed."""
         last = self._last.get(is_expected)
         if last is None or not np.array_equal(last[0], x):
             last = x.copy(), self._summed_hessian(self.coefficients(x), self.layout, is_expected)
@@ -128,7 +133,7 @@ class Likelihood(Objective):
         return Cholesky(self.hessian(point.x))
 
     def slack(self, point: Point, tol: float) -> float:
-        """The change in the loss that counts as none; at least a mixed model's integration error."""
+        """The change in loss that counts as none; at least a mixed model's integration error."""
         return max(super().slack(point, tol), self.data.family.loss_error)
 
     def information_root(self, x: Floats) -> Floats:
@@ -179,23 +184,24 @@ class Likelihood(Objective):
         return np.asarray(self.layout.restrict(data.design.sums(data.weighted(by_row)).ravel()))
 
     def predictor_covariances(self, covariance: Floats) -> Floats:
-        """Each row's covariance of its linear predictors, x'Vx, given the parameters' covariance V.
+        """The covariance of each row's linear predictors, given that of the parameters.
 
-        The shape is (rows, linear predictors, linear predictors).
+        For one linear predictor it is z'Vz, with z the row of the design. The shape is (rows,
+        linear predictors, linear predictors).
         """
         blocks = self.layout.expand_matrix(covariance)
         n_predictors = self.data.shape[0]
         require_memory(24 * self.data.n_rows * n_predictors**2, "The rows' leverages")
-        out = np.zeros((self.data.n_rows, n_predictors, n_predictors))
+        covariances = np.zeros((self.data.n_rows, n_predictors, n_predictors))
         for j, k in combinations_with_replacement(range(n_predictors), 2):
             if (block := blocks[j, :, k]).any():
                 forms = self.data.in_memory.design.quadratic_forms((block + block.T) / 2)
-                out[:, j, k] = out[:, k, j] = forms
-        return out
+                covariances[:, j, k] = covariances[:, k, j] = forms
+        return covariances
 
 
 def _expected_hessian(coef: Floats, block: Block) -> Floats:
-    """X'WX over one block, where W holds the expected information of each row's linear predictors."""
+    """X'WX over one block, where W holds the rows' expected working weights."""
     design, working_weights = block.family.row_information(block, coef)
     return design.grams(lambda j, k: block.weighted(working_weights[:, j, k]), len(coef))
 
@@ -221,6 +227,7 @@ class FirthLikelihood(Likelihood):
         covariance = linalg.cho_solve(factor, np.eye(self.size))
         unpenalised = super().evaluate(x)
         of_determinant = self.reduce(lambda block: block.log_determinant_gradient(x, covariance))
+        # Half the log-determinant is the sum of the logarithms of the Cholesky factor's diagonal.
         value = unpenalised.value - float(np.log(factor[0].diagonal()).sum())
         return Point(x, value, unpenalised.gradient - of_determinant / 2)
 
@@ -295,11 +302,6 @@ class Subspace(Objective):
         return self.last, search
 
 
-#: In log-odds: the prior's standard deviation for a level, or for a number's standard deviation.
-PRIOR_SD: Final = 2.5
-_RANK_TOL: Final = 1e-9  # a squared sine, under which one direction lies in the span of others
-
-
 def prior_precision(
     columns: Data, layout: ParameterLayout, flat: Floats, fit_intercept: bool
 ) -> Floats:
@@ -336,11 +338,12 @@ def prior_precision(
     level_directions, numeric_directions = _split_levels_from_numbers(
         directions, covariance, _is_numeric(columns)
     )
-    # As coefficients of the design, whose intercept subtracts the mean.
-    centred = np.vstack([-means[1:] @ level_directions, level_directions])
+    # For slopes β, the coordinates a are projection' β.
     projection = covariance @ numeric_directions
     precision = projection @ projection.T
     if level_directions.size:
+        # The directions as coefficients of the design, whose intercept subtracts the mean.
+        centred = np.vstack([-means[1:] @ level_directions, level_directions])
         kurtosis = centred.T @ rows.reduce(partial(_leverage_gram, centred @ centred.T)) @ centred
         projection = covariance @ level_directions
         precision += projection @ (kurtosis / total) @ projection.T
@@ -388,7 +391,7 @@ def _gram(block: Block) -> Floats:
 
 
 def _leverage_gram(form: Floats, block: Block) -> Floats:
-    """X'WX, with each row's weight multiplied by x'Ax, where A is `form`."""
+    """X'WX, with the weight of each row z multiplied by z'Az, where A is `form`."""
     return _gram(block.with_weights(block.weighted(block.design.quadratic_forms(form).clip(0))))
 
 
@@ -415,7 +418,7 @@ def _orthonormal(directions: Floats, covariance: Floats) -> Floats:
 def _split_levels_from_numbers(
     directions: Floats, covariance: Floats, is_numeric: Mask
 ) -> tuple[Floats, Floats]:
-    """Split orthonormal directions' span into what indicator columns alone can make, and the rest."""
+    """Split orthonormal directions' span into what indicators alone can make, and the rest."""
     if not directions[is_numeric].any():
         return directions, directions[:, :0]
     levels = np.flatnonzero(~is_numeric & (covariance.diagonal() > 0))

@@ -94,14 +94,20 @@ def _distance_to_limit(profile: _Profile, move: Floats, cutoff: float) -> float:
         point = profile.best(x + (trial - distance) * tangent)
         root = math.sqrt(profile.deviance(point))
         slope = float(point.gradient @ move)
-        inside, outside = (trial, outside) if root < cutoff else (inside, trial)
+        if root < cutoff:
+            inside = trial
+        else:
+            outside = trial
+        # By the envelope theorem, the root's derivative by the distance is slope / root.
         step = (cutoff - root) * root / slope if slope > 0 and 0 < root < math.inf else math.inf
         if abs(step) < 1e-4 * trial:  # the error after it is about its square
             return trial + step
         if outside - inside < 1e-8 * trial:
             return trial
         if math.isfinite(point.value):
-            x, distance, tangent = point.x, trial, (point.x - x) / (trial - distance)
+            tangent = (point.x - x) / (trial - distance)
+            x = point.x
+            distance = trial
         trial = min(trial + step, 2 * trial)
         if not inside < trial < outside:
             trial = (inside + outside) / 2 if outside < math.inf else 2 * inside
@@ -122,7 +128,7 @@ def likelihood_ratio_at_zero(
     point = profile.best(x - profile.moves @ values)
     has_vanished = not math.isfinite(point.value)
     if estimate.is_firth and (estimate.rests_on_separation(combinations).any() or has_vanished):
-        # Firth's likelihood can have several maxima, and vanishes far from them: try a second start.
+        # Firth's likelihood can have several maxima, and vanishes far from them: start again.
         from_origin = profile.moves @ (combinations @ x - values)
         point = min(point, profile.best(from_origin), key=lambda candidate: candidate.value)
     return profile.deviance(point)
@@ -158,6 +164,7 @@ class PartialProportionalOdds:
         n_thresholds = self._likelihood.data.shape[0]
         tested = np.linalg.inv(basis.working_to_centred).T[np.isin(basis.places, places)]
         directions = np.vstack([self._shared, np.kron(np.eye(n_thresholds)[1:], tested)]).T
+        # Scale the directions so that the Hessian along them starts as the identity.
         upper = Cholesky(directions.T @ self._hessian @ directions).upper
         directions = linalg.solve_triangular(upper, directions.T, "T").T
         point, _ = Subspace(self._likelihood, self._start, directions).find_minimum(EXACT_TOL)

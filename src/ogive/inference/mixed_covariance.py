@@ -39,13 +39,13 @@ from ogive.model.families.mixed.groupings import Grouping
 from ogive.model.families.mixed.linearised import LinearisedModel
 from ogive.numerics.optimize.cholesky import Cholesky
 
-# A grouping's variance counts as known if it has more groups than 200 and ten for each coefficient.
+# A grouping's variance counts as known if it has over 200 groups plus ten for each coefficient.
 _MANY_GROUPS: Final = 200
 _GROUPS_PER_COEFFICIENT: Final = 10
 _MOST_EFFECTS: Final = 3000  # of one grouping, since they make a dense matrix
 #: A variance is unidentified if the coefficients leave less than this share of its information.
 _UNIDENTIFIED: Final = 1e-7
-_AS_IF_FIXED: Final = 30.0  # a standard deviation under which effects are as good as fixed
+_AS_IF_FIXED: Final = 30.0  # a standard deviation so large that effects are as good as fixed
 
 
 class Sensitivity(NamedTuple):
@@ -108,6 +108,7 @@ class MixedCovariance(Covariance):
         return self._joint_df(combinations, self.of_groups, self.of_counts)
 
     def _joint_df(self, combinations: Floats, *sources: Sensitivity) -> float:
+        """The `denominator_df` that the variance parameters of some `sources` alone would give."""
         upper = Cholesky(combinations @ self.linearised @ combinations.T).upper
         axes = linalg.solve_triangular(upper, combinations, trans="T")
         inverse = sum(source.inverse_df(axes) for source in sources)
@@ -165,9 +166,9 @@ def mixed_covariance(estimate: Estimate) -> Covariance:
     counts = _extra_binomial(fit, trials, at_estimate.covariance) if trials else None
     if not with_few_groups and counts is None:
         return Covariance()
-    kind: CovarianceKind = (
-        MixedCorrection(True, for_overdispersion=False) if with_few_groups else ModelBased()
-    )
+    kind: CovarianceKind = ModelBased()
+    if with_few_groups:
+        kind = MixedCorrection(for_variances=True, for_overdispersion=False)
     if counts and counts.correlation:
         kind = MixedCorrection(for_variances=bool(with_few_groups), for_overdispersion=True)
         extra = counts.correlation * counts.sensitivity.derivatives[0]
@@ -249,10 +250,9 @@ class _RestrictedLikelihood:
         self._score = np.array([(pattern * absorbed).sum() / 2 for pattern in patterns])
 
         scales = np.sqrt(_information(patterns, effects_by_effects).diagonal())
-        information = _information(patterns, effects_by_effects - absorbed) / np.outer(
-            scales, scales
-        )
-        shares, axes = np.linalg.eigh(information)
+        information = _information(patterns, effects_by_effects - absorbed)
+        # REML's information, as shares of maximum likelihood's.
+        shares, axes = np.linalg.eigh(information / np.outer(scales, scales))
         axes /= scales[:, None]
         is_identified = shares > _UNIDENTIFIED
         self._unidentified = axes[:, ~is_identified]
@@ -285,9 +285,8 @@ class _RestrictedLikelihood:
         whitened = estimate.information_root @ self.derivatives @ estimate.information_root.T
         for parameters in self._unidentified.T:
             eigenvalues, eigenvectors = np.linalg.eigh(np.tensordot(parameters, whitened, 1))
-            directions.append(
-                estimate.covariance_root @ eigenvectors[:, np.abs(eigenvalues) > 1e-3]
-            )
+            is_affected = np.abs(eigenvalues) > 1e-3
+            directions.append(estimate.covariance_root @ eigenvectors[:, is_affected])
         return np.hstack(directions)
 
 
@@ -360,6 +359,7 @@ def _extra_binomial(fit: _MixedFit, trials: Trials, covariance: Floats) -> _Extr
     if df < max(0.5, 0.01 * trials.count) or excess_trials < 0.5:
         return None
     pearson = residuals @ (trials.pooled(residuals) / np.maximum(trials.pooled(weights), 1e-300))
+    # Less what refitting the groups' effects, as fixed, and the coefficients would explain.
     pearson -= within.explained_by_effects(residuals) + gradient @ within_covariance @ gradient
     ratio = float(pearson) / df
     if not Dispersion(ratio, max(round(df), 1), ratio, 1 + excess_trials / df).is_excessive:

@@ -162,7 +162,7 @@ class Correlation:
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
-    """Rows with their linear predictors and true classes, kept so that a report can be made later."""
+    """Rows with their linear predictors and true classes, kept for a report that is made later."""
 
     #: A phrase that names them, such as "the training rows".
     name: str
@@ -212,16 +212,16 @@ class Fit:
     #: Terms that would compare with a combination of levels that no row has.
     unestimable: list[str] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    #: The source of further intervals and tests, for an unpenalised fit.
     inference: Inference | None = None
-    #: That of `inference`; or of the last part, if the classes are fitted separately.
+    #: The covariance of `inference`; or of the last class's fit, if each is fitted separately.
     covariance: Covariance | None = None
     bias: Bias | None = None
 
     def find(self, kind: type[D]) -> D | None:
         """The first diagnostic of a kind, if there is one."""
-        return next(
-            (diagnostic for diagnostic in self.diagnostics if isinstance(diagnostic, kind)), None
-        )
+        matches = (diagnostic for diagnostic in self.diagnostics if isinstance(diagnostic, kind))
+        return next(matches, None)
 
     @property
     def is_firth(self) -> bool:
@@ -266,9 +266,11 @@ class Fit:
 class Results(Fit):
     """A fit with the rows that it used, how well it predicts, and what was decided on the way."""
 
+    #: How many rows were fitted, and how many were left out.
     n: int
     dropped_rows: int
     study: Study
+    #: The metrics on the training rows, and on any that were held out.
     metrics: Metrics
     holdout: Metrics | None = None
     #: Whether the held-out rows come after the others, and how far they have drifted.
@@ -276,7 +278,7 @@ class Results(Fit):
     stability: Stability | None = None
     #: The training rows, then any that were held out.
     scored: list[ScoredRows] = field(default_factory=list)
-    #: The data and the saved model, which a report must not replace.
+    #: The paths of the data and the saved model, which a report must not overwrite.
     files: list[str] = field(default_factory=list)
     contrasts: list[Contrast] = field(default_factory=list)
     #: The column within whose levels the contrasts were made.
@@ -284,11 +286,11 @@ class Results(Fit):
     hypotheses: list[Hypothesis] = field(default_factory=list)
     table: EffectTable | None = None
     curves: list[DoseResponseCurve] = field(default_factory=list)
-    #: What a reader should call some columns.
+    #: The user's display names for some columns.
     labels: Mapping[str, str] = field(default_factory=dict)
 
     def label_of(self, column: str) -> str:
-        """What a reader should call a column."""
+        """A column's display name: the user's label for it, or else its own name."""
         return self.labels.get(column, column)
 
     @property
@@ -303,15 +305,16 @@ class Results(Fit):
 
     @property
     def positive(self) -> str | None:
-        """The class whose odds are modelled, if there are two."""
+        """The class whose probability is modelled, if there are two."""
         return self.model.positive_name
 
     @property
     def scorecard(self) -> dict[str, Any] | None:
-        """A scorecard's `base` points and its `bins`, as the JSON has them; None for other models."""
-        if (card := self.model.card) is None:
+        """A scorecard's `base` points and `bins`, as the JSON has them; None for other models."""
+        card = self.model.card
+        if card is None:
             return None
-        return {"base": card.base, "bins": [*map(asdict, bins_of(self.model.terms))]}
+        return {"base": card.base, "bins": [asdict(row) for row in bins_of(self.model.terms)]}
 
     @property
     def terms_without_odds(self) -> set[str]:
@@ -352,7 +355,7 @@ class Results(Fit):
 
     @property
     def _latent_variance(self) -> float:
-        """The latent outcome's variance given the fixed terms: the random effects' plus the link's."""
+        """The latent outcome's variance given the fixed terms: the effects' plus the link's."""
         of_effects = sum(component.variance for component in self.variance_components)
         return of_effects + self.model.family.link.latent_variance
 
@@ -466,7 +469,7 @@ class Performance:
     metrics: Metrics
     diagnostics: list[Diagnostic]
     scored: list[ScoredRows] = field(default_factory=list)
-    #: The data and the model, which a report must not replace.
+    #: The paths of the data and the model, which a report must not overwrite.
     files: list[str] = field(default_factory=list)
     stability: Stability | None = None
 
@@ -494,6 +497,6 @@ class Performance:
             "positive": self.model.positive_name,
             "confidence": self.confidence,
             "metrics": asdict(self.metrics),
-            "lift": self.lift and [*map(asdict, self.lift)],
+            "lift": self.lift and [asdict(decile) for decile in self.lift],
             "stability": self.stability and asdict(self.stability),
         }

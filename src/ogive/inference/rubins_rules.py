@@ -61,17 +61,15 @@ class Pooled(Covariance):
         self, combinations: Combinations, estimate: EstimatingEquations
     ) -> Floats:
         """Each combination's degrees of freedom, by Barnard and Rubin (1999)."""
-        return self._barnard_rubin_df(
-            self.missing_information(combinations), combinations, estimate
-        )
+        shares = self.missing_information(combinations)
+        return self._barnard_rubin_df(shares, combinations, estimate)
 
     def _barnard_rubin_df(
         self, shares: Floats, combinations: Combinations, estimate: EstimatingEquations
     ) -> Floats:
         """1 / (λ² / (m - 1) + 1 / ν), with λ the `shares`, and ν the observed data's."""
-        observed = self._observed_df(
-            shares, self.complete.degrees_of_freedom(combinations, estimate)
-        )
+        complete = self.complete.degrees_of_freedom(combinations, estimate)
+        observed = self._observed_df(shares, complete)
         return np.asarray(1 / (shares**2 / (self.count - 1) + 1 / observed))
 
     def pool_functions(
@@ -86,9 +84,8 @@ class Pooled(Covariance):
         between = (1 + 1 / self.count) * values.var(axis=0, ddof=1)
         with np.errstate(invalid="ignore"):
             shares = between / (within + between)
-        return np.sqrt(within + between), self._barnard_rubin_df(
-            shares, combinations.mean(axis=0), estimate
-        )
+        df = self._barnard_rubin_df(shares, combinations.mean(axis=0), estimate)
+        return np.sqrt(within + between), df
 
     def _observed_df(self, shares: float | Floats, complete: float | Floats) -> Floats:
         """The observed data's degrees of freedom, (1 - λ) ν (ν + 1) / (ν + 3), and at least 1.
@@ -97,7 +94,7 @@ class Pooled(Covariance):
         place of ν (ν + 1) / (ν + 3) where they are fewer.
         """
         adjusted = (self.df + 1) / (self.df + 3) * self.df
-        # That factor is meant for the design's ν. It would halve Satterthwaite's, where they are few.
+        # That factor is meant for the design's ν. It would halve a small Satterthwaite df.
         return np.asarray(np.maximum(np.minimum(adjusted, complete) * (1 - shares), 1.0))
 
     def joint_test(
@@ -117,19 +114,14 @@ class Pooled(Covariance):
         between = scaled @ self.between @ scaled.T
         values = values / errors
         within = scaled @ self.matrix @ scaled.T - between
-        relative_increase = max(float(np.trace(np.linalg.solve(within, between))) / q, 1e-100)
-        chi2 = float(values @ np.linalg.solve(within, values)) / (1 + relative_increase)
+        r = max(float(np.trace(np.linalg.solve(within, between))) / q, 1e-100)
+        chi2 = float(values @ np.linalg.solve(within, values)) / (1 + r)
         between_df = q * (self.count - 1)
-        large_sample_df = between_df * (1 + 1 / q) * (1 + 1 / relative_increase) ** 2 / 2
+        large_sample_df = between_df * (1 + 1 / q) * (1 + 1 / r) ** 2 / 2
         if between_df > 4 and q > 1:
-            large_sample_df = (
-                4 + (between_df - 4) * (1 + (1 - 2 / between_df) / relative_increase) ** 2
-            )
+            large_sample_df = 4 + (between_df - 4) * (1 + (1 - 2 / between_df) / r) ** 2
         complete = self.complete.denominator_df(combinations, estimate)
-        df = 1 / (
-            1 / large_sample_df
-            + 1 / float(self._observed_df(relative_increase / (1 + relative_increase), complete))
-        )
+        df = 1 / (1 / large_sample_df + 1 / float(self._observed_df(r / (1 + r), complete)))
         return chi2, tail_probability(chi2, q, df)
 
 

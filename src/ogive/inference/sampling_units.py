@@ -41,7 +41,7 @@ class SamplingUnits:
 
     @classmethod
     def of_clusters(cls, clusters: Ints, strata: Ints | None = None) -> Self:
-        """Each cluster is a unit, given each row's cluster and, for a survey, each cluster's stratum."""
+        """Each cluster is a unit, given each row's cluster and any stratum of each cluster."""
         if strata is not None:
             return cls(clusters, np.ones(len(strata)), strata, are_clusters=True)
         codes = renumbered(clusters)
@@ -79,7 +79,7 @@ class SamplingUnits:
 
     @property
     def df(self) -> float:
-        """The design's degrees of freedom: the units with rows less their strata (`survey::degf`)."""
+        """The design's degrees of freedom: units with rows less their strata (`survey::degf`)."""
         occupied = self.occupied
         n_strata = 1 if self.strata is None else len(np.unique(self.strata[occupied]))
         return float(self.copies[occupied].sum() - n_strata)

@@ -46,6 +46,10 @@ from ogive.solve.objectives.data import Block
 
 #: With less than this share of the true variance, a 95% interval covers under 93.7%.
 _LEAST_VARIANCE_SHARE: Final = 0.9
+_SLIGHT_DISPERSION: Final = 1.1  # the dispersion at which a binomial 95% interval covers 93.8%
+_MARKED_DISPERSION: Final = 1.3  # and that at which it covers 91.4%
+_FEWEST_TO_JUDGE: Final = 5  # residual degrees of freedom, under which only a test can decide
+_FEWEST_FOR_SANDWICH: Final = 20  # residual degrees of freedom, under which a sandwich is too noisy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,18 +61,20 @@ class SatterthwaiteCovariance(Covariance):
     n_units: float
     design_df: float
 
-    def _clipped_to_design(self, degrees_of_freedom: Floats) -> Floats:
-        return np.asarray(np.clip(degrees_of_freedom, 1.0, max(self.design_df, 1.0)))
+    def _clipped_to_design(self, df: Floats) -> Floats:
+        return np.asarray(np.clip(df, 1.0, max(self.design_df, 1.0)))
 
     def degrees_of_freedom(
         self, combinations: Combinations, estimate: EstimatingEquations
     ) -> float | Floats:
+        """Satterthwaite's degrees of freedom for each combination, at most the design's."""
         if self.leverage.is_even:
             return self.df
-        degrees_of_freedom = self._clipped_to_design(self.leverage.degrees_of_freedom(combinations))
-        return degrees_of_freedom.reshape(combinations.shape[:-1])
+        df = self._clipped_to_design(self.leverage.degrees_of_freedom(combinations))
+        return df.reshape(combinations.shape[:-1])
 
     def denominator_df(self, combinations: Floats, estimate: EstimatingEquations) -> float:
+        """The degrees of freedom of a joint test; 0 if the units are too few for one."""
         if len(combinations) >= self.n_units:
             return 0.0
         if self.leverage.is_even and self.design_df + 1 >= MANY_UNITS * len(combinations):
@@ -80,12 +86,12 @@ class SatterthwaiteCovariance(Covariance):
 
         With q combinations and ν degrees of freedom, chi2 (ν - q + 1) / (ν q) is F(q, ν - q + 1).
         """
-        count = len(combinations)
+        q = len(combinations)
         df = self.denominator_df(combinations, estimate)
         if math.isinf(df):
-            return tail_probability(chi2, count, df)
-        f_df = df - count + 1
-        return tail_probability(chi2 * f_df / df, count, f_df) if f_df > 0 else math.nan
+            return tail_probability(chi2, q, df)
+        f_df = df - q + 1
+        return tail_probability(chi2 * f_df / df, q, f_df) if f_df > 0 else math.nan
 
 
 def _with_satterthwaite_df(
@@ -101,7 +107,8 @@ def _with_satterthwaite_df(
     """
     if not leverage.is_even:
         covariance = replace(covariance, df=max(design_df, 1), df_method="satterthwaite")
-    if covariance.undetermined is None and (undetermined := leverage.undetermined).size:
+    undetermined = leverage.undetermined
+    if covariance.undetermined is None and undetermined.size:
         covariance = replace(
             covariance, undetermined=undetermined, diagnostics=[RestsOnOneUnit(unit)]
         )
@@ -136,9 +143,8 @@ def sandwich(
         diagnostics.append(HighLeverage(replaced=kind))
         kind = "HC3"
         factor = 1.0
-    matrix = factor * sandwich_product(
-        influence.observation_meat(left_out=kind == "HC3"), equations
-    )
+    meat = influence.observation_meat(left_out=kind == "HC3")
+    matrix = factor * sandwich_product(meat, equations)
     covariance = Covariance(matrix, RowSandwich(kind), uses_likelihood=False, is_robust=True)
     if leverage is None:
         return covariance
@@ -166,7 +172,7 @@ def clustered(
     """
     n_clusters = len(units)
     if n_clusters < 2:
-        raise InputError("Clustered errors need two clusters or more, and there is one.")
+        raise InputError("Clustered standard errors need two clusters or more, and there is one.")
     leverage = None if classical else influence.leverage(units)
     n = influence.n_observations
     factor = n_clusters / (n_clusters - 1)
@@ -187,11 +193,9 @@ def clustered(
         covariance = Covariance(
             matrix, OverClusters("sandwich", n_clusters), uses_likelihood=False, is_robust=True
         )
-    return (
-        covariance
-        if leverage is None
-        else _with_satterthwaite_df(covariance, leverage, n_clusters, n_clusters - 1, "cluster")
-    )
+    if leverage is None:
+        return covariance
+    return _with_satterthwaite_df(covariance, leverage, n_clusters, n_clusters - 1, "cluster")
 
 
 def survey_covariance(
@@ -230,9 +234,9 @@ def cluster_sandwich(
 ) -> Floats:
     """B (Σ ψψ') B over the clusters' scores ψ, of shape (p, p).
 
-    In a stratum of n clusters the scores are taken about their mean, and the sum is multiplied by n
-    / (n - 1). Given `leverage`, each score is the one that a fit without its cluster would find,
-    which makes this a one-step jackknife.
+    In a stratum of n clusters, the scores are taken about their mean and their sum of squares gets
+    the factor n / (n - 1). Given `leverage`, each score is the one that a fit without its cluster
+    would find, which makes this a one-step jackknife.
     """
     size = len(equations.parameters)
     meat = np.zeros((size, size))
@@ -243,6 +247,7 @@ def cluster_sandwich(
         if leverage is not None:
             scores = leverage.deletion_scores(codes, scores)
         if strata is not None and stratum_sizes is not None:
+            # n / (n - 1) Σ (ψ - mean)² = n / (n - 1) Σ ψ² - (Σ ψ)² / (n - 1), in one pass.
             scores = scores / np.sqrt(stratum_sizes[codes] - 1)[:, None]
             np.add.at(stratum_sums, strata[codes], scores)
             scores *= np.sqrt(stratum_sizes[codes])[:, None]
@@ -271,19 +276,12 @@ def _jackknife(influence: Influence, clusters: Ints, n_clusters: int) -> Covaria
     return Covariance(
         matrix,
         kind,
-        n_clusters - 1,
-        np.hstack(undetermined),
-        diagnostics,
+        df=n_clusters - 1,
+        undetermined=np.hstack(undetermined),
+        diagnostics=diagnostics,
         uses_likelihood=False,
         is_robust=True,
     )
-
-
-# Binomial intervals cover 93.8% at the first dispersion, and 91.4% at the second.
-_SLIGHT: Final = 1.1
-_MARKED: Final = 1.3
-_FEWEST_TO_JUDGE: Final = 5  # residual degrees of freedom, under which only a test can decide
-_FEWEST_FOR_SANDWICH: Final = 20  # residual degrees of freedom, under which a sandwich is too noisy
 
 
 @dataclass(frozen=True)
@@ -296,6 +294,7 @@ class Dispersion:
     #: The same with each row weighted by its trials less one. Correlated trials show most in large
     #: rows, which also weigh most on the coefficients.
     by_trials: float
+    #: The mean number of trials in a row.
     mean_trials: float
 
     @property
@@ -311,9 +310,9 @@ class Dispersion:
         """
         if self.mean_trials <= 1:  # a single trial has no variance but the binomial one
             return False
-        if self.is_significant and min(self.pearson, self.by_trials) > _SLIGHT:
+        if self.is_significant and min(self.pearson, self.by_trials) > _SLIGHT_DISPERSION:
             return True
-        return self.df >= _FEWEST_TO_JUDGE and self.by_trials > _MARKED
+        return self.df >= _FEWEST_TO_JUDGE and self.by_trials > _MARKED_DISPERSION
 
 
 def overdispersed(estimate: Estimate, dispersion: Dispersion) -> Covariance:
@@ -332,7 +331,7 @@ def overdispersed(estimate: Estimate, dispersion: Dispersion) -> Covariance:
 
 
 def _quasi_binomial(estimate: Estimate, dispersion: Dispersion) -> Covariance:
-    """V (sum of φ H) V over the rows, where H is a row's information and V the inverse of all.
+    """The quasi-binomial covariance B (Σ φ H) B, where H is a row's information.
 
     φ is the dispersion, as in R's quasibinomial. For a row with more trials than most it is
     1 + ρ (trials - 1), which is how correlated trials vary (Williams, 1982).

@@ -33,6 +33,11 @@ from ogive.numerics.optimize.objective import Point
 
 _FLAT_PIVOT: Final = 1e-12  # a Cholesky pivot that counts as zero, in a matrix with a unit diagonal
 _NEGLIGIBLE_ENTRY: Final = 1e-7  # of a direction's largest entry
+_ZERO_MARGIN: Final = 1e-9  # a margin that counts as zero, relative to the direction and the row
+_MOST_ROUNDS: Final = 200  # of adding violated constraints, each of which is a pass over the rows
+# Limits on the programs that shorten the list of separating columns, which only a message needs.
+_NAMING_ROUNDS: Final = 60
+_NAMING_VARIABLES: Final = 120
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,7 @@ def is_certified_finite(likelihood: Likelihood, point: Point) -> bool:
         invertible = matrix.diagonal().all() and factor.least_pivot > 1e-10
         return bool(invertible and point.gradient @ factor(point.gradient) < 0.25)
 
+    # A subset of the rows gives a smaller G, but usually still a proof, and for far less work.
     n_draws = max(data.n_rows // 8, 8 * data.shape[1]) / (data.n_classes - 1)
     if data.n_rows > 4 * n_draws > 4000:
         subsample = Likelihood(data.subsample_with_factors.rows, likelihood.fit_intercept)
@@ -81,7 +87,7 @@ def is_certified_finite(likelihood: Likelihood, point: Point) -> bool:
 
 
 def _margin_weights(likelihood: Likelihood, x: Floats) -> Floats:
-    """Each row's r for each class: the weighted rate at which its loss falls as that margin grows."""
+    """For each row and class, r: the weighted rate at which the loss falls as the margin grows."""
     data = likelihood.data.in_memory
     linear_predictors = data.linear_predictors(likelihood.coefficients(x))
     return data.weighted(data.nominal.margin_weights(linear_predictors, data.labels))
@@ -134,23 +140,21 @@ def find_separation(likelihood: Likelihood, x: Floats, duality_gap: float) -> Se
     flat /= np.linalg.norm(flat, axis=0)
     if not flat.size:
         return None
+    # The fit's own direction, projected onto the null space.
     divergence = x * scales
     if flat.shape[1] < len(flat):
         divergence = flat @ linalg.solve(flat.T @ flat, divergence @ flat, assume_a="pos")
     programs = MarginPrograms(likelihood, scales)
-    is_undetermined = np.abs(flat).max(axis=1) > 0
-    direction = (
-        divergence
-        if programs.separates(divergence)
-        else programs.widest_separation(is_undetermined)
-    )
+    direction: Floats | None = divergence
+    if not programs.separates(divergence):
+        direction = programs.widest_separation(allowed=np.abs(flat).max(axis=1) > 0)
     if direction is None:
         return None
     return Separation(programs.fewest_columns(direction), flat / scales[:, None])
 
 
 def _null_space(gram: Floats) -> Floats:
-    """A basis of a Gram matrix's null space, as columns, by pivoted Cholesky. It overwrites `gram`."""
+    """A basis of a Gram matrix's null space, by pivoted Cholesky, which overwrites `gram`."""
     scales = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
     gram /= scales
     gram /= scales[:, None]
@@ -160,13 +164,6 @@ def _null_space(gram: Floats) -> Floats:
         basis[:rank] = -linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
     basis[np.abs(basis) < _NEGLIGIBLE_ENTRY * np.abs(basis).max(axis=0, initial=0.0)] = 0.0
     return np.asarray(basis[np.argsort(pivots)] / scales[:, None])
-
-
-_ZERO_MARGIN: Final = 1e-9  # relative to the direction's size and the row's
-_MOST_ROUNDS: Final = 200  # of adding violated constraints, each of which is a pass over the rows
-# Limits on shortening the list of separating columns, which is a courtesy.
-_NAMING_ROUNDS: Final = 60
-_NAMING_VARIABLES: Final = 120
 
 
 @dataclass(frozen=True)
@@ -193,7 +190,8 @@ def _margins(block: Likelihood, scales: Floats, direction: Floats) -> tuple[Floa
     """
     data = block.data.in_memory
     margins = data.margins(block.coefficients(direction / scales))
-    margins[np.arange(data.n_rows), data.labels] = margins[data.row_weights == 0] = np.nan
+    margins[np.arange(data.n_rows), data.labels] = np.nan
+    margins[data.row_weights == 0] = np.nan
     # Only the columns in use can make a row large.
     used = np.abs(block.coefficients((direction != 0) / scales)).max(axis=0)
     with np.errstate(divide="ignore"):
@@ -213,7 +211,7 @@ def _sum_of_zero_margins(scales: Floats, direction: Floats, block: Likelihood) -
     Each margin is divided by its row's length, so that no row dominates.
     """
     data = block.data.in_memory
-    (margins, tolerance) = _margins(block, scales, direction)
+    margins, tolerance = _margins(block, scales, direction)
     sizes = block.coefficients(scales).max(axis=0)
     lengths = data.design.row_lengths(np.where(sizes > 0, sizes, np.inf))
     factors = (margins <= 10 * tolerance) / -np.maximum(lengths, 1.0)[:, None]
@@ -231,7 +229,7 @@ def _violated_constraints(
     1.
     """
     data = block.data.in_memory
-    (margins, tolerance) = _margins(block, scales, direction)
+    margins, tolerance = _margins(block, scales, direction)
     least = np.zeros_like(margins)
     if wanted is not None:
         wanted_margins, wanted_tolerance = _margins(block, scales, wanted)
@@ -313,9 +311,10 @@ class MarginPrograms:
         for count in (1, 3, 10, most):
             if count < len(needed) and count <= most:
                 needed = self._columns_needed_among(needed[:count], direction, needed)
-        for column in needed[::-1] if len(needed) <= most else ():
-            if column in needed and len(needed) > 1:
-                needed = self._columns_needed_among(needed[needed != column], direction, needed)
+        if len(needed) <= most:  # try to do without each column, the least used first
+            for column in needed[::-1]:
+                if column in needed and len(needed) > 1:
+                    needed = self._columns_needed_among(needed[needed != column], direction, needed)
         return np.sort(needed)
 
     def _columns_needed_among(self, columns: Ints, wanted: Floats, otherwise: Ints) -> Ints:
@@ -361,7 +360,8 @@ class MarginPrograms:
             if not program.success:
                 return None
             direction = np.zeros(len(allowed))
-            direction[allowed] = np.subtract(*np.split(program.x, 2))
+            positive_part, negative_part = np.split(program.x, 2)
+            direction[allowed] = positive_part - negative_part
             find_violated = partial(_violated_constraints, self.scales, direction, wanted, count)
             violated = self.likelihood.reduce(
                 find_violated, partial(_Constraints.joined, most=count)

@@ -75,9 +75,9 @@ class Basis:
 
     @cached_property
     def working_to_coef(self) -> Floats:
-        """The matrix from one linear predictor's working coefficients to those on the user's columns.
+        """Takes one linear predictor's working coefficients to those on the user's columns.
 
-        It is square, with a row for each of the `places`, and undoes the centring too.
+        It is a matrix with a row for each of the `places`, and undoes the centring too.
         """
         working_to_coef = self.working_to_centred.copy()
         working_to_coef[0] -= self.columns.centre @ working_to_coef[1:]
@@ -150,7 +150,8 @@ def _split_by_gram(data: Data, gram: Floats, places: Ints) -> _ColumnSplit | Non
         kept = kept[Cholesky(gram[np.ix_(kept, kept)]).pivots >= _SAFE_PIVOT]
     dropped = np.setdiff1d(places, kept)
     aliases = (dropped[:, None] == np.arange(len(gram))) * 1.0
-    if not (suspects := np.flatnonzero(gram.diagonal()[dropped])).size:
+    suspects = np.flatnonzero(gram.diagonal()[dropped])  # a column of zeros needs no check
+    if not suspects.size:
         return _ColumnSplit(kept, aliases, None)
     factor = linalg.cho_factor(gram[np.ix_(kept, kept)])
     aliases[:, kept] = -linalg.cho_solve(factor, gram[np.ix_(kept, dropped)]).T
@@ -159,6 +160,7 @@ def _split_by_gram(data: Data, gram: Floats, places: Ints) -> _ColumnSplit | Non
     aliases[np.ix_(suspects, kept)] -= corrections
     residual_squares = squares - np.vecdot(corrections, sums[:, kept])
     centre = np.append(0.0, data.centre)
+    # Each column's sum of squares before centring, which sets the size of its rounding errors.
     uncentred = gram.diagonal() + centre * (2 * gram[0] + centre * gram[0, 0])
     is_aliased = residual_squares <= _ALIAS_TOL**2 * uncentred[dropped[suspects]]
     return _ColumnSplit(kept, aliases, None) if is_aliased.all() else None
