@@ -9,12 +9,13 @@ import inspect
 import json
 import textwrap
 from pathlib import Path
+from typing import Final
 
 from ogive.api.options.table import OPTIONS, TASKS, Options
 
-ROOT = Path(__file__).parents[1]
-ENTRY = ROOT / "src/ogive/api/entry.py"
-REFERENCE = ROOT / "docs/reference.md"
+ROOT: Final = Path(__file__).parents[1]
+ENTRY: Final = ROOT / "src/ogive/api/entry.py"
+REFERENCE: Final = ROOT / "docs/reference.md"
 
 
 def written_types():

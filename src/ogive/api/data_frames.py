@@ -1,8 +1,8 @@
 """Build the pandas data frames that the methods of `Analysis` return.
 
 Each function checks that the fit supports the result, has it computed by `ogive.methods` or
-`ogive.inference`, and lays it out. The method of the same name in `ogive.api.analysis` documents
-the parameters and the columns.
+`ogive.inference`, and lays it out. The calling method, in `ogive.api.analysis`, documents the
+parameters and the columns.
 """
 
 import math
@@ -113,7 +113,7 @@ def proportional_odds_tests(results: ResultsWithRows) -> "DataFrame":
 
 
 def group_effects(results: ResultsWithRows) -> "DataFrame":
-    """The random effects' modes, with their standard errors."""
+    """The random effects' conditional modes, with their standard errors."""
     if not results.variance_components:
         raise InputError("The model has no random effects, such as (1 | site).")
     return frame([*results.group_effects()])
@@ -122,10 +122,8 @@ def group_effects(results: ResultsWithRows) -> "DataFrame":
 @threads()
 def marginal_effects(results: ResultsWithRows) -> "DataFrame":
     """Each column's average effect on the probabilities."""
-    rows = marginal.marginal_effects(
-        _model_of_absolute_risks(results, "A marginal effect's interval")
-    )
-    table = [astuple(effect) for effect in rows]
+    fit = _model_of_absolute_risks(results, "A marginal effect's interval")
+    table = [astuple(effect) for effect in marginal.marginal_effects(fit)]
     return frame(table, ["class", "term", "estimate", "se", "p", "low", "high"])
 
 
@@ -206,7 +204,7 @@ def hypothesis(results: ResultsWithRows, texts: Sequence[str]) -> "DataFrame":
 
 def curve(results: ResultsWithRows, column: str, reference: Any) -> "DataFrame":
     """The points of a column's effect curve."""
-    curves = [curve.as_json() for curve in results.odds_curves(column, reference)]
+    curves = [curve.as_json() for curve in results.effect_curves(column, reference)]
     rows = [record | point for record in curves for point in record["points"]]
     keys = ["column", "class", "reference", "at", "estimate", "low", "high"]
     p_values = ["p_overall", "p_nonlinear"]
@@ -215,7 +213,7 @@ def curve(results: ResultsWithRows, column: str, reference: Any) -> "DataFrame":
 
 def crude(results: ResultsWithRows, per: Mapping[str, float] | None) -> "DataFrame":
     """The table of crude and adjusted effects."""
-    return _flatten_measures(results.odds_table(per).rows, ("crude", "adjusted"))
+    return _flatten_measures(results.effect_table(per).rows, ("crude", "adjusted"))
 
 
 def _coefficient_names(coefficients: Sequence[Coefficient]) -> list[str]:

@@ -106,7 +106,7 @@ class ResultsWithRows(Results):
             diagnostics=list(without_repeats(self.diagnostics, *notes)),
             curves=curves,
             hypotheses=[hypothesis(text, names, fit.inference) for text in requested.hypothesis],
-            table=labelled.odds_table() if requested.crude else None,
+            table=labelled.effect_table() if requested.crude else None,
         )
 
     @threads()
@@ -133,14 +133,14 @@ class ResultsWithRows(Results):
         return rows
 
     @threads()
-    def odds_curves(self, column: str, reference: Any = None) -> list[DoseResponseCurve]:
+    def effect_curves(self, column: str, reference: Any = None) -> list[DoseResponseCurve]:
         """Compute a numeric column's effect along its range. See `Analysis.curve`."""
         return odds_curves(
             self.fitted_model("A curve"), column, [] if reference is None else [reference]
         )
 
     @threads()
-    def odds_table(self, per: Mapping[str, float] | None = None) -> EffectTable:
+    def effect_table(self, per: Mapping[str, float] | None = None) -> EffectTable:
         """Compute the table of crude and adjusted effects, unless the fit has done so already.
 
         `per` gives the step of some numeric columns, in place of the fit's. See `Analysis.crude`.
@@ -165,7 +165,7 @@ class ResultsWithRows(Results):
             return
         renderer_for(path)
         require_writable([path], self.files)
-        write_document(effects_table(self, self.odds_table(per)), path)
+        write_document(effects_table(self, self.effect_table(per)), path)
 
     def write_figure(self, path: PathLike) -> None:
         """Draw the table, curves and contrasts that the fit was asked for, as .pdf, .svg or .png.
@@ -179,5 +179,5 @@ class ResultsWithRows(Results):
         require_writable([path], self.files)
         charts = paper_charts(self)
         has_forest = self.table or not charts
-        forest = [forest_plot(self.odds_table(), self.confidence)] if has_forest else []
+        forest = [forest_plot(self.effect_table(), self.confidence)] if has_forest else []
         write_panels([*forest, *charts], path)

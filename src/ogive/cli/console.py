@@ -160,12 +160,14 @@ def reports_errors(command: Command) -> Command:
     def run(**arguments: Any) -> None:
         from ogive.numerics.kernels.jit import on_compile
 
-        notice = "Compiling kernels for this machine. It takes a few seconds, and is cached."
+        compiling_note = (
+            "Compiling kernels for this machine. It takes a few seconds, and is cached."
+        )
         try:
             with (
                 _exiting_on_signals(),
                 warnings.catch_warnings(),
-                on_compile(lambda: print_note(notice)),
+                on_compile(lambda: print_note(compiling_note)),
             ):
                 warnings.simplefilter("always", DataWarning)
                 warnings.showwarning = lambda message, *_, **__: print_note(message)

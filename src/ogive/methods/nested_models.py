@@ -81,9 +81,7 @@ def _added_coefficients(large: Estimate, smaller: Problem, larger: Problem) -> F
 
 
 def _require_same_kind(smaller: ModelSpecification, larger: ModelSpecification) -> None:
-    """Raise InputError unless both share a family and any matched sets, and their random terms
-    nest.
-    """
+    """Raise InputError unless the likelihoods are of one kind, and the random terms nest."""
     if (
         smaller.family.name != larger.family.name
         or smaller.groups.conditioned_on != larger.groups.conditioned_on
@@ -96,10 +94,9 @@ def _require_same_kind(smaller: ModelSpecification, larger: ModelSpecification) 
             for grouping, terms in model_spec.terms.varying
         ]
 
-    if not all(
-        any(term <= other for other in random_terms(larger)) for term in random_terms(smaller)
-    ):
-        raise InputError(_NOT_NESTED)
+    for term in random_terms(smaller):
+        if not any(term <= larger_term for larger_term in random_terms(larger)):
+            raise InputError(_NOT_NESTED)
 
 
 def _require_same_rows(smaller: Data, larger: Data) -> None:

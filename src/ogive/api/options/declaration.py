@@ -18,6 +18,7 @@ from ogive.api.options.rules import Rules, Setting
 @dataclass(frozen=True)
 class Value:
     """A kind of value that an option takes.
+
     Attributes
     ----------
     metavar

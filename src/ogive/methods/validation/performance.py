@@ -244,7 +244,8 @@ def with_baseline(model: Model, source: Source, rows: Observations, eta: Floats)
         return replace(model, baseline=Baseline.of_ranges(_terms(model), source.summaries))
     if model.card is None and len(rows) > _BASELINE_ROWS:
         subsample = spread_over(len(rows), _BASELINE_ROWS)
-        rows, eta = rows.take(subsample), eta[subsample]
+        rows = rows.take(subsample)
+        eta = eta[subsample]
     terms = _terms(model)
     baseline = Baseline.of(terms, terms.read(rows.table), eta, rows.weights, source.summaries)
     return replace(model, baseline=baseline)

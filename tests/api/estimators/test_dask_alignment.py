@@ -12,7 +12,7 @@ from sklearn import linear_model
 
 import ogive
 from ogive import InputError, LogisticRegression
-from ogive.api.estimators import dask_data as distributed
+from ogive.api.estimators import dask_data
 
 COLUMNS = ["age", "spend"]
 TABLE = customers(900).assign(shop=np.arange(900) % 53, n=np.arange(900) % 3 + 1)
@@ -41,7 +41,7 @@ def expected():
 @pytest.mark.parametrize("fits", [True, False], ids=["kept", "recomputed"])
 @pytest.mark.parametrize("mixer", MIXERS)
 def test_rows_that_come_out_in_any_order(mixer, fits, expected, monkeypatch):
-    monkeypatch.setattr(distributed, "FIT_MEMORY_FACTOR", 5 if fits else 1e20)
+    monkeypatch.setattr(dask_data, "FIT_MEMORY_FACTOR", 5 if fits else 1e20)
     frame = MIXERS[mixer](dd.from_pandas(TABLE, 4))
     found = LogisticRegression(tol=1e-14).fit(frame[COLUMNS], frame.churn, frame.n)
     assert_allclose(found.coef_, expected.coef_, 1e-6)
