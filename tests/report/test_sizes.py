@@ -108,7 +108,7 @@ def test_a_rare_level_sets_the_range_and_a_rare_outcome_leads_with_ranking(see):
     low, high = percent(p.min()), percent(p.max())
     assert re.fullmatch(rf"{low} for s\d+ → {high} for s14", *texts(page, ".ends"))
     assert re.search(rf"is {high} \(.*?\) where shop is s14, and {low} ", page.inner_text("#says"))
-    assert texts(page, ".figures dt") == ["AUC", "Riskiest tenth", "Calibration slope"]
+    assert texts(page, ".figures dt") == ["AUC", "Riskiest decile", "Calibration slope"]
     assert texts(page, "#performance h3")[:2] == ["ROC curve", "Calibration"]
     assert texts(page, "#performance tbody th")[0] == "AUC"
 
@@ -194,8 +194,12 @@ def test_gaps_are_told_in_the_users_columns_and_dates(see):
     assert re.search(filled, see(fit).inner_text("#data"))
     page = see(ogive.evaluate(fit, table))
     done = page.inner_text("#data")
-    assert re.search("gaps in 'joined', 5% of the rows, were taken as 2022-01-0[12],", done)
-    assert f"gaps in 'age', 10% of the rows, were taken as {table.age.mean():.6g}," in done
+    assert re.search(
+        "missing values in 'joined', 5% of the rows, were taken as 2022-01-0[12],", done
+    )
+    assert (
+        f"missing values in 'age', 10% of the rows, were taken as {table.age.mean():.6g}," in done
+    )
     assert not re.search(r"as they came|\[missing\]|bs\(|18,?99\d", page.inner_text("main"))
 
 

@@ -14,7 +14,7 @@ from oracles import customers, diagnosed
 import ogive
 from ogive._util.diagnostic import DataNote, Diagnostic
 from ogive.model.families.links import LINKS
-from ogive.report.wording import messages as sentences
+from ogive.report.wording import messages
 from ogive.tables.notes import ReadingDecision, ReadingNote
 
 MANUAL = Path(__file__).parents[2] / "docs" / "diagnostics.md"
@@ -53,7 +53,7 @@ def test_every_diagnostic_has_a_sentence_in_the_words_of_the_link(link):
         for diagnostic in examples(types.type_info(kind)):
             if diagnostic.code == "class_weights":
                 diagnostic = kind((1.0, 2.0))
-            said.append(sentences.sentence(diagnostic, model))
+            said.append(messages.sentence(diagnostic, model))
     assert all(sentence.endswith(".") and sentence.isprintable() for sentence in said)
     for word, is_true in (("odds", link == "logit"), ("hazard", link == "cloglog")):
         assert any(word in sentence.lower() for sentence in said) == is_true

@@ -1,1 +1,1 @@
-"""A model's answers, and the model itself, in forms that other programs read."""
+"""Predictions as files, and the model itself as SQL or ONNX, for other programs to read."""

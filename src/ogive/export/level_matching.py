@@ -1,4 +1,10 @@
-"""The reader's rules for matching a cell to a level, as tables that another engine can apply."""
+"""How a categorical cell finds its level, as lookup tables that SQL or ONNX can apply.
+
+`ogive predict` takes " north", "NORTH" and "North." for the level "North", and "1.0" for "1". An
+exported model must do the same without Python. So the engine (a database or an ONNX runtime) only
+folds a cell, which means normalising its spaces, case and Unicode forms as `Folding` describes, and
+looks the result up in the tables of `LevelKeys`. The rules themselves are in `tables.spelling`.
+"""
 
 import re
 import string
@@ -7,6 +13,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
+from typing import Final
 
 from ogive.model.terms.encoders.base import CodedEncoder
 from ogive.tables import spelling
@@ -24,25 +31,28 @@ from ogive.tables.spelling import (
 from ogive.tables.variant_spellings import cased_levels
 
 #: How engines say that a timestamp is in UTC, in lower case and longest first.
-UTC_MARKS = ("+00:00", "+0000", "+00", "utc", "z")
-# To the day, the minute, the second, and its tenth, thousandth, millionth and billionth.
-_MOMENT_LENGTHS = {10, 16, 19, 21, 23, 26, 29}
-_USUAL_SPACES = " \t\n\r\xa0\u202f\u3000"
-_ALL_SPACES = " " + "".join(c for c in map(chr, range(0x3001)) if c.isspace() and c != " ")
-_FULL_WIDTH = "".join(map(chr, range(0xFF01, 0xFF5F)))
-_CASED_MARKERS = ("NA", "Na", "Nan", "Nat")
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
-_LONG = re.compile(r"-?[0-9]{16,}")
-_SMALL = re.compile(r"-?[0-9](\.[0-9]+)?e-[0-9]{2}")  # as Python writes 0.00001
+UTC_MARKS: Final = ("+00:00", "+0000", "+00", "utc", "z")
+#: The lengths of a timestamp to the day, the minute, the second, and 1, 3, 6 and 9 decimals.
+_TIMESTAMP_LENGTHS: Final = {10, 16, 19, 21, 23, 26, 29}
+# Both lists of spaces start with the ordinary one.
+_USUAL_SPACES: Final = " \t\n\r\xa0\u202f\u3000"
+_ALL_SPACES: Final = " " + "".join(c for c in map(chr, range(0x3001)) if c.isspace() and c != " ")
+_FULL_WIDTH: Final = "".join(map(chr, range(0xFF01, 0xFF5F)))
+#: Spellings of missing-value markers that may be real values, such as Namibia's code or sodium.
+_CASED_MARKERS: Final = ("NA", "Na", "Nan", "Nat")
+_ASCII_LOWER: Final = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_DECIMAL: Final = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+_LONG_INTEGER: Final = re.compile(r"-?[0-9]{16,}")
+_SMALL_SCIENTIFIC: Final = re.compile(r"-?[0-9](\.[0-9]+)?e-[0-9]{2}")  # as Python writes 0.00001
 
 
 class Folding:
-    """How an engine is to fold the spellings of some names, as `spelling.fold` does.
+    """How an engine is to normalise the spellings of some `names`, as `spelling.fold` does.
 
-    Engines differ in what they know of Unicode, so they are told all but ASCII's case. That can
-    cost a call for each character. So the rarer spaces and full-width forms are covered only if
-    the folding is `thorough`; the latter also for East Asian names, among which they are typed.
+    Engines differ in what they know of Unicode, so they are told every replacement but ASCII's
+    case. That can cost a call for each character. So the rarer spaces and the full-width forms are
+    covered only if the folding is `thorough`; the latter also for East Asian names, among which
+    they are typed.
     """
 
     def __init__(self, names: Iterable[str], thorough: bool = False) -> None:
@@ -53,19 +63,24 @@ class Folding:
 
     @cached_property
     def variants(self) -> dict[str, str]:
-        """Other forms of the names' characters, longest first, and what each folds to."""
+        """What each non-ASCII form of the names' characters folds to, such as "É" to "é".
+
+        The longest forms come first, which is the order in which to replace them.
+        """
         alphabet = self._alphabet | set("".join(map(_fold_character, self._alphabet)))
         has_wide_forms = self.is_thorough or any(map(_is_wide, alphabet))
-        others = spelling.TYPOGRAPHIC + (_FULL_WIDTH if has_wide_forms else "")
-        alphabet |= {other for other in others if _fold_character(other) in alphabet}
-        alphabet |= {"ς"} if "σ" in alphabet else set()
+        lookalikes = spelling.TYPOGRAPHIC + (_FULL_WIDTH if has_wide_forms else "")
+        alphabet |= {c for c in lookalikes if _fold_character(c) in alphabet}
+        if "σ" in alphabet:
+            alphabet.add("ς")
         letters = {c for c in alphabet if not c.isascii() and c not in self.spaces + INVISIBLE}
         letters |= {c.upper() for c in letters if len(c.upper()) == 1 and not c.upper().isascii()}
         variants = {}
         for letter in letters:
-            apart = unicodedata.normalize("NFD", letter)
-            for form in (letter, apart) if unicodedata.combining(apart[-1]) else (letter,):
-                variants[form] = _fold_character(letter)
+            variants[letter] = _fold_character(letter)
+            decomposed = unicodedata.normalize("NFD", letter)
+            if unicodedata.combining(decomposed[-1]):  # the accent may be typed on its own
+                variants[decomposed] = variants[letter]
         ordered = sorted(variants.items(), key=lambda pair: (-len(pair[0]), pair))
         return {form: folded for form, folded in ordered if form != folded}
 
@@ -81,24 +96,26 @@ class Folding:
         return text.translate(_ASCII_LOWER)
 
     def option_keys(self, option: str) -> list[str]:
-        """What a ticked option may be in a cell that is folded and has lost all its spaces."""
+        """How a ticked option may read in a cell that is folded and has lost all its spaces."""
         key = without_stop(self.lower(self.tidy(option)))
         return [form.replace(" ", "") for form in (key, f"{key}.") if without_stop(form) == key]
 
 
 class LevelKeys(Folding):
-    """A cell gets its code from `exact`, `cased`, `folded`, `numbers` or `moments`.
+    """The tables from a cell's text to the code that an `encoder` gives it.
 
-    Failing those, it gets the average level.
+    An engine tries `exact`, `cased` and `folded` in turn, and then the tables of numbers and
+    timestamps. A cell that is in none is an unseen level, and gets the code of the average level.
     """
 
-    def __init__(self, source: CodedEncoder, thorough: bool = False) -> None:
-        self.source = source
-        self.known = source.spellings()
+    def __init__(self, encoder: CodedEncoder, thorough: bool = False) -> None:
+        self.encoder = encoder
+        #: The code of each spelling that the model knows.
+        self.known = encoder.spellings()
         super().__init__(self.known, thorough)
 
     def key(self, text: str) -> str:
-        """What an engine makes of a cell, before it looks for a level in `folded`."""
+        """What an engine makes of a cell before it looks in `folded`. One letter keeps its case."""
         text = self.tidy(text)
         return text if len(text) < 2 else without_stop(self.lower(text))
 
@@ -106,73 +123,103 @@ class LevelKeys(Folding):
     def exact(self) -> dict[str, int]:
         """Codes by the cell as it is."""
         keys = {self.key(level) for level in self.known}
-        words = (word for word in _CASED_MARKERS if word.lower() not in keys)
-        unseen = (word for word in words if not marks_missing(word, self._ordinary))
+        unseen = [
+            word
+            for word in _CASED_MARKERS
+            if word.lower() not in keys and not marks_missing(word, self._ordinary_levels)
+        ]
+        # Y. for the level Y, or N for the level N.
         twins = {twin: self.known[level] for twin, level in letter_twins(self.known).items()}
-        return dict.fromkeys(unseen, self.source.average) | twins | self.known
+        return dict.fromkeys(unseen, self.encoder.average) | twins | self.known
 
     @cached_property
     def cased(self) -> dict[str, int]:
-        """Codes by the cell without its padding, of the levels that `folded` cannot tell."""
+        """Codes by the tidy cell in its own case, for the levels that `folded` does not settle."""
         levels = unshared((self.tidy(level), code) for level, code in self.known.items())
-        return {k: code for k, code in levels.items() if k and self.folded.get(self.key(k)) != code}
+        return {
+            text: code
+            for text, code in levels.items()
+            if text and self.folded.get(self.key(text)) != code
+        }
 
     @cached_property
     def folded(self) -> dict[str, int]:
-        """Codes by `key`: of levels that share theirs with no other, and of markers for a gap."""
-        gaps = {marker for marker in spelling.DOUBTFUL if marks_missing(marker, self._ordinary)}
-        if all(map(_DECIMAL.fullmatch, self.known)) and not self._are_codes:
-            gaps |= spelling.NUMBER_MARKERS
-        digits = {word: str(number) for word, number in spelling.TRUTHS.items()}
-        truths = {word: self.numbers[n] for word, n in digits.items() if n in self.numbers}
+        """Codes by `key`.
+
+        They are of the levels that share their key with no other and may be matched in any case, of
+        other words for yes, no, true and false, and of markers for a missing value.
+        """
         levels = unshared((self.key(level), code) for level, code in self.known.items())
         for level in cased_levels(self.known):
             levels.pop(self.key(level), None)
-        answers = {
+        yes_and_no = {
             self.key(form): self.known[level]
             for word, level in answer_levels(self.known).items()
             for form in (word, word.upper())
             if word.isalpha()
         }
-        gaps = {marker for marker in gaps if self.key(marker) not in levels}
-        return dict.fromkeys(sorted(gaps), self.source.missing_code) | truths | answers | levels
+        true_and_false = {
+            word: self.numbers[str(number)]
+            for word, number in spelling.TRUTHS.items()
+            if str(number) in self.numbers
+        }
+        markers = {
+            word for word in spelling.POSSIBLE_MARKERS if marks_missing(word, self._ordinary_levels)
+        }
+        if all(map(_DECIMAL.fullmatch, self.known)) and not self._are_codes:
+            markers |= spelling.NUMBER_MARKERS
+        markers = {marker for marker in markers if self.key(marker) not in levels}
+        missing = dict.fromkeys(sorted(markers), self.encoder.missing_code)
+        return missing | true_and_false | yes_and_no | levels
 
     @cached_property
     def numbers(self) -> dict[str, int]:
-        """Codes by the number that a level spells, written as a plain decimal."""
+        """Codes by the number that a level spells, as a plain decimal. No and yes are 0 and 1."""
         if self._are_codes:
             return {}
-        meanings = ((spelling.meaning(level), code) for level, code in self.known.items())
-        answers = {n: self.known[v] for n, v in answer_levels(self.known).items() if n.isdigit()}
-        plain = ((f"{Decimal(n):f}" if _SMALL.fullmatch(n) else n, code) for n, code in meanings)
-        return answers | unshared(pair for pair in plain if _DECIMAL.fullmatch(pair[0]))
+        zero_and_one = {
+            digit: self.known[level]
+            for digit, level in answer_levels(self.known).items()
+            if digit.isdigit()
+        }
+        decimals = []
+        for level, code in self.known.items():
+            number = spelling.meaning(level)
+            if _SMALL_SCIENTIFIC.fullmatch(number):
+                number = f"{Decimal(number):f}"
+            if _DECIMAL.fullmatch(number):
+                decimals.append((number, code))
+        return zero_and_one | unshared(decimals)
 
     @cached_property
     def long_numbers(self) -> dict[str, int]:
-        """Codes of the levels that are whole numbers too long for `numbers`, as keys may be."""
-        return {level: code for level, code in self.known.items() if _LONG.fullmatch(level)}
+        """Codes of the levels that are whole numbers too long for a double, as identifiers are."""
+        return {level: code for level, code in self.known.items() if _LONG_INTEGER.fullmatch(level)}
 
     @cached_property
-    def moments(self) -> dict[str, int]:
+    def timestamps(self) -> dict[str, int]:
         """Codes by each way to write a level that is a date or a timestamp, in UTC and zoneless."""
-        moments = ((parse_moment(level), code) for level, code in self.known.items())
-        spelled = ((form, code) for at, code in moments if at for form in _moment_forms(at))
-        return unshared(spelled)
+        parsed = ((parse_moment(level), code) for level, code in self.known.items())
+        return unshared(
+            (form, code) for time, code in parsed if time for form in _timestamp_forms(time)
+        )
 
     @cached_property
     def _are_codes(self) -> bool:
+        """Whether two levels spell one number, as 01 and 1 do, so that numbers are mere labels."""
         return spelling.are_codes(tuple(self.known))
 
     @cached_property
-    def _ordinary(self) -> set[str]:
+    def _ordinary_levels(self) -> set[str]:
+        """The levels that could not be taken for markers of a missing value."""
         return {level for level in self.known if not may_mark_missing(level)}
 
 
-def _moment_forms(moment: datetime) -> list[str]:
+def _timestamp_forms(time: datetime) -> list[str]:
     """A timestamp as text, cut at each of the usual lengths that lose nothing."""
-    full = moment.isoformat(" ", "microseconds") + "000"
+    full = time.isoformat(" ", "microseconds") + "000"
     needed = len(full.rstrip("0:. "))
-    lengths = {*_MOMENT_LENGTHS, needed} if moment.microsecond else _MOMENT_LENGTHS
+    lengths = {*_TIMESTAMP_LENGTHS, needed} if time.microsecond else _TIMESTAMP_LENGTHS
     return [full[:length] for length in sorted(lengths) if length >= needed]
 
 

@@ -1,24 +1,46 @@
-"""What every exporter builds on a link's expressions: random effects, and ordered classes."""
+"""Formulas on top of a link that SQL and ONNX share: random effects, and ordered classes.
+
+They are written once with `Symbol`s, the link's symbolic expressions, which each export then
+translates. F is the inverse link, and η a linear predictor.
+"""
 
 from collections.abc import Callable
 from typing import Final
 
+from ogive._util.errors import InputError
 from ogive.model.averaging import Scaling
 from ogive.model.families.expressions import Symbol
 from ogive.model.families.links import Link
+from ogive.model.model import Model
 
-#: Beyond this, averaging shifts a linear predictor as it does here, where nothing underflows.
+#: η is clipped to this for the quadrature, so that nothing underflows. Further out, averaging
+#: shifts a linear predictor by as much as it does here.
 _LARGEST_PREDICTOR: Final = 200.0
+#: A smaller variance is taken to be 0.
 _LEAST_VARIANCE: Final = 1e-300
 
 #: Given m and s, the sums over `averaging.NODES` z of `WEIGHTS` times F(m + sz) and 1 - F(m + sz).
 Quadrature = Callable[[Symbol, Symbol], tuple[Symbol, Symbol]]
 
 
+def export_form(model: Model) -> str:
+    """The family's name for the way from linear predictors to probabilities, such as "sigmoid".
+
+    Raises InputError if the family has none, and so cannot be exported.
+    """
+    if model.family.export_form is None:
+        raise InputError(f"A model of this kind, {model.family.title}, cannot be exported.")
+    return model.family.export_form
+
+
 def averaged_predictor(
     link: Link, predictor: Symbol, variance: Symbol, quadrature: Quadrature
 ) -> Symbol:
-    """`averaging.averaged_predictors`: the link of the mean of F(η + σz) over a normal z."""
+    """F⁻¹(E F(η + σz)) for a standard normal z, given the `predictor` η and the `variance` σ².
+
+    It mirrors `averaging.averaged_predictors`. A probit has a closed form. With any other link, η
+    and σ are scaled down together where σ is too large for the nodes, as `Scaling` explains.
+    """
     most_variance, latent_mean, latent_variance = Scaling.of(link)
     if link.is_normal:
         return predictor * (latent_variance / (variance + latent_variance)).sqrt()
@@ -31,12 +53,11 @@ def averaged_predictor(
 
 
 def probability_between(lower: tuple[Symbol, Symbol], upper: tuple[Symbol, Symbol]) -> Symbol:
-    """That of an ordered class, given F and 1 - F at the thresholds below and above it.
+    """An ordered class's probability, given (F, 1 - F) at the thresholds below and above it.
 
     It is the difference of whichever tails are small, so that little cancels.
     """
     lower_cdf, lower_survival = lower
     upper_cdf, upper_survival = upper
-    return lower_cdf.if_below(0.5, upper_cdf - lower_cdf, lower_survival - upper_survival).clip(
-        0, 1
-    )
+    difference = lower_cdf.if_below(0.5, upper_cdf - lower_cdf, lower_survival - upper_survival)
+    return difference.clip(0, 1)

@@ -1,4 +1,8 @@
-"""Predictions as a table, with a row for each input row."""
+"""The table that `ogive predict` writes: a row of predictions for each row of the data.
+
+A large file is predicted chunk by chunk, so the table comes as a stream of polars frames, which
+`export.writers` can write without holding them all.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -23,13 +27,16 @@ from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.table import Table
 
 
-class _Answers(NamedTuple):
-    """Some rows' predictions, how many rows have none, and where the first of those is."""
+class _PredictedChunk(NamedTuple):
+    """A chunk's predictions, and the counts from which notes are made after the last chunk."""
 
     frame: pl.DataFrame
-    unscored: int
-    first_unscored: str
+    #: How many rows have no prediction, and where in the data the first of them is.
+    n_unpredicted: int
+    first_unpredicted: str
+    #: The levels that training never saw, and the notes on reading the columns.
     audit: Audit
+    #: How many rows lie outside the training data's range, in all and by column.
     outside: tuple[int, dict[str, int]]
 
 
@@ -41,42 +48,59 @@ def prediction_frames(
     n_reasons: int | None = None,
     adverse: bool = False,
 ) -> Iterator[pl.DataFrame]:
-    """The kept columns as text, `prediction`, `p_CLASS` for each class, and any reasons.
+    """Yield each chunk's kept columns, `prediction`, `p_CLASS` for each class, and any reasons.
 
-    At the end, `tell` hears how many rows got no score or the average level, and other notes.
+    Parameters
+    ----------
+    tell
+        Called after the last frame with each note on the data, such as how many rows got no
+        prediction or had an unseen level.
+    keep
+        Columns of the data to copy through, as text.
+    n_reasons
+        How many columns to name in each row: those that contribute most to its prediction.
+    adverse
+        Whether only columns that raise the risk count as reasons.
     """
-    answer = partial(
-        _answers, model, [*dict.fromkeys(keep)], n_reasons, reason_sign(model, adverse)
-    )
-    found: Iterable[_Answers]
+    sign = reason_sign(model, adverse)
+    predict = partial(_predict_chunk, model, list(dict.fromkeys(keep)), n_reasons, sign)
+    predicted: Iterable[_PredictedChunk]
     if isinstance(source, Table):
-        found = [answer(source)]
+        predicted = [predict(source)]
     else:
         model.require_rowwise_prediction()
-        pieces = source.chunks(source.named_like([*keep, *model.table_columns()]))
-        found = cast(Streamed, pieces).map(lambda piece: answer(piece.table()))
-    rows, unscored, first, audit = 0, 0, "", Audit()
-    outside: tuple[int, dict[str, int]] = 0, {}
-    for answers in found:
-        rows += len(answers.frame)
-        unscored += answers.unscored
-        first = first or answers.first_unscored
-        audit += answers.audit
-        outside = summed(outside, answers.outside)
-        yield answers.frame
-    if not rows:
+        chunks = source.chunks(source.named_like([*keep, *model.table_columns()]))
+        predicted = cast(Streamed, chunks).map(lambda chunk: predict(chunk.table()))
+
+    n_rows = 0
+    n_unpredicted = 0
+    first_unpredicted = ""
+    audit = Audit()
+    outside: tuple[int, dict[str, int]] = (0, {})
+    for chunk in predicted:
+        n_rows += len(chunk.frame)
+        n_unpredicted += chunk.n_unpredicted
+        first_unpredicted = first_unpredicted or chunk.first_unpredicted
+        audit += chunk.audit
+        outside = summed(outside, chunk.outside)
+        yield chunk.frame
+    if not n_rows:
         raise InputError("There are no rows to predict.")
+
     notes: list[DataNote] = [*unseen_notes(audit.unseen)]
-    if unscored:
-        notes.append(UnscoredRows(unscored, rows, first))
-    notes += outside_range_notes(outside, rows)
+    if n_unpredicted:
+        notes.append(UnscoredRows(n_unpredicted, n_rows, first_unpredicted))
+    notes += outside_range_notes(outside, n_rows)
     notes += without_repeats(source.notes, audit.notes)
     for note in notes:
         tell(note)
 
 
 def ranked(model: Model, frames: Iterable[pl.DataFrame], top: int | None) -> Iterator[pl.DataFrame]:
-    """The rows by falling risk, or the `top` ones, led by their `row` in the data, from 1."""
+    """Yield one frame of the predictions by falling risk, or of the `top` riskiest.
+
+    Its first column, `row`, is each one's position in the data, from 1.
+    """
     if model.positive_name is None:
         raise InputError(
             "Rows are ranked by one risk, and so need a model of two classes. Sort the predictions "
@@ -84,66 +108,72 @@ def ranked(model: Model, frames: Iterable[pl.DataFrame], top: int | None) -> Ite
         )
     if top is not None:
         require_count(option("top"), top, 1)
-    # Where one probability rounds to 1, the other still tells rows apart.
-    keys = [f"p_{name}" for name in sorted(model.class_names, key=model.positive_name.__ne__)]
+    # Where the event's probability rounds to 1, the other class's still tells rows apart.
+    event_first = sorted(model.class_names, key=lambda name: name != model.positive_name)
+    keys = [f"p_{name}" for name in event_first]
 
     def in_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
-        whole = pl.concat(frames)
+        table = pl.concat(frames)
         order = pl.arg_sort_by(keys, descending=[True, False], nulls_last=True, maintain_order=True)
-        return whole[whole.select(order).to_series()[:top]]
+        return table[table.select(order).to_series()[:top]]
 
-    kept, rows = list[pl.DataFrame](), 0
+    held: list[pl.DataFrame] = []
+    n_rows = 0
     for frame in frames:
         require_unkept(["row"], frame.columns)
-        kept.append(frame.with_row_index("row", rows + 1))
-        rows += len(frame)
+        held.append(frame.with_row_index("row", n_rows + 1))
+        n_rows += len(frame)
         if top is not None:
-            kept = [in_order(kept)]
-        require_memory(
-            2 * sum(int(own.estimated_size()) for own in kept), "Sorting the predictions"
-        )
-    yield in_order(kept)
+            held = [in_order(held)]
+        n_bytes = sum(int(rows.estimated_size()) for rows in held)
+        require_memory(2 * n_bytes, "Sorting the predictions")
+    yield in_order(held)
 
 
-def _answers(
+def _predict_chunk(
     model: Model, keep: list[str], n_reasons: int | None, sign: int, table: Table
-) -> _Answers:
+) -> _PredictedChunk:
+    """Predict one chunk of rows. `sign` is `reason_sign`'s."""
     names = output_columns(model, keep)
     kept = [table.text(name) for name in keep]
     with threads():
         inputs = model.read(table)
-        scores = model.table_linear_predictors(table, inputs)
-        why = None
+        etas = model.table_linear_predictors(table, inputs)
+        strongest = None
         if n_reasons is not None:
-            why = reasons(model.in_points().summands(table, inputs), n_reasons, sign)
-        probabilities = model.probabilities(scores)
-    answers = [pl.Series(model.class_names).gather(model.predicted_classes(scores))]
-    answers += [pl.Series(column) for column in probabilities.T]
+            strongest = reasons(model.in_points().summands(table, inputs), n_reasons, sign)
+        probabilities = model.probabilities(etas)
+
+    computed = [pl.Series(model.class_names).gather(model.predicted_classes(etas))]
+    computed += [pl.Series(column) for column in probabilities.T]
     if model.card is not None:
-        answers.append(pl.Series(model.card.scores(scores[:, 0])).cast(pl.Int64))
-    if len(unscored := np.flatnonzero(~has_prediction(scores))):
-        answers = [column.scatter(unscored, None) for column in answers]
-    columns = dict(zip(names, kept + answers, strict=True))
-    if why is not None:
-        for k, (column, push) in enumerate(zip(why.columns.T, why.contributions.T, strict=True), 1):
-            named, size = (
-                pl.Series(column.tolist(), dtype=pl.String),
-                pl.Series(push, nan_to_null=True),
-            )
-            parts = [named, size.cast(pl.Int64) if model.card else size]
-            parts += [_values(table, named)] if sign else []
-            columns |= zip(reason_columns(model, sign, k, keep), parts, strict=True)
-    first = table.where(unscored[0]) if len(unscored) else ""
-    audit = Audit.of(
-        table, inputs.unseen, () if model.keeps_sparse(table) else model.number_columns
-    )
+        computed.append(pl.Series(model.card.scores(etas[:, 0])).cast(pl.Int64))
+    unpredicted = np.flatnonzero(~has_prediction(etas))
+    if len(unpredicted):
+        computed = [column.scatter(unpredicted, None) for column in computed]
+    columns = dict(zip(names, kept + computed, strict=True))
+
+    if strongest is not None:
+        by_rank = zip(strongest.columns.T, strongest.contributions.T, strict=True)
+        for rank, (column_names, contributions) in enumerate(by_rank, 1):
+            reason = pl.Series(column_names.tolist(), dtype=pl.String)
+            contribution = pl.Series(contributions, nan_to_null=True)
+            series = [reason, contribution.cast(pl.Int64) if model.card else contribution]
+            if sign:
+                series.append(_named_cells(table, reason))
+            columns |= zip(reason_columns(model, sign, rank, keep), series, strict=True)
+
+    first_unpredicted = table.where(unpredicted[0]) if len(unpredicted) else ""
+    number_columns = () if model.keeps_sparse(table) else model.number_columns
+    audit = Audit.of(table, inputs.unseen, number_columns)
     outside = model.baseline.outside(inputs) if model.baseline else (0, {})
-    return _Answers(pl.DataFrame(columns), len(unscored), first, audit, outside)
+    frame = pl.DataFrame(columns)
+    return _PredictedChunk(frame, len(unpredicted), first_unpredicted, audit, outside)
 
 
-def _values(table: Table, columns: pl.Series) -> pl.Series:
-    """Each row's cell in the column that is named for it, as it was written."""
-    values = columns.clear(len(columns))
-    for name in set(columns.unique()).intersection(table.names):
-        values = table.text(name).zip_with(columns.eq_missing(name), values)
-    return values
+def _named_cells(table: Table, column_names: pl.Series) -> pl.Series:
+    """For each row i, the text of its cell in the column ``column_names[i]``."""
+    cells = column_names.clear(len(column_names))
+    for name in set(column_names.unique()).intersection(table.names):
+        cells = table.text(name).zip_with(column_names.eq_missing(name), cells)
+    return cells

@@ -1,7 +1,9 @@
-"""Every kind of term in the one form that both SQL and ONNX are written from.
+"""Every kind of term in the one form from which both SQL and ONNX are written.
 
-A curve is a segment, which picks coefficients as a level does, times the powers of a number. So
-each term is a table of polynomials, in which a row's levels and segments pick the entry.
+A term is a product of factors. A categorical factor selects coefficients by its level, and a
+numeric one multiplies them. A spline does both: its segment selects the coefficients of a
+polynomial in x. So any term is a table of polynomials, in which a row's levels and segments select
+the entry. For example, `region:age` has an entry b * age for each region.
 """
 
 import math
@@ -21,20 +23,32 @@ from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import Bins, Category, Coded, Curve, MissingIndicator, Number, Term
 from ogive.model.terms.random_effects import RandomEffects
 
-#: A bare input is the offset, whose gaps are never filled, even if a term fills them.
+#: What a polynomial is in. A bare encoder is the offset, whose missing values are never filled,
+#: even if a term fills them.
 Variable = Number | MissingIndicator | Curve | NumberEncoder
+#: What gives each row an integer code, which selects among a table's entries.
 Selector = Category | Curve | Coded | Bins | RandomEffects
-F = TypeVar("F", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
 class Summand:
-    """What one term adds to the scores.
+    """What one term adds to the linear predictors.
 
-    `table` is indexed by cell, by monomial and by score, and is NaN where a cell has no score.
-    The cell counts the combinations of the `selectors`' codes, whose numbers are `sizes`, the last
-    varying fastest. Each of `monomials` has a power for each of `variables`. As a variable, a
-    curve is the distance from its segment's origin.
+    A row adds the sum over m of ``table[cell, m] * prod(variables ** monomials[m])``.
+
+    Attributes
+    ----------
+    name, columns
+        The term's name, and the columns to which its contribution is credited.
+    selectors, sizes
+        What gives a row its codes, and how many codes each has. The row's `cell` numbers their
+        combinations, with the last varying fastest.
+    variables, monomials
+        Each monomial has a power for each variable, and the last has the highest powers. As a
+        variable, a curve is the distance from its segment's origin.
+    table
+        Shape (cells, monomials, linear predictors). It is NaN where a cell has no prediction.
     """
 
     name: str
@@ -47,23 +61,18 @@ class Summand:
 
 
 def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
-    """The first layer's terms, random effects and offset, unless too large for the `target`."""
-    terms, coef = model.terms, model.layers[0]
+    """Yield the first layer's terms, then the random effects, then the offset.
+
+    Raises InputError, which names the `target` format, if the model cannot be exported or its
+    tables would hold more than `most_numbers`.
+    """
+    terms = model.terms
+    coef = model.layers[0]
     if not all(np.isfinite(layer).all() for layer in model.layers):
         raise InputError("The model has coefficients that are not finite.")
-    for encoder in terms.sparse.values():
-        raise encoder.export_refusal(target)
-    counts = [len(coef) * _table_rows(terms, term) for term in terms.terms]
-    count = sum(counts) + sum(layer.size for layer in model.layers[1:])
-    for grouping, varying in terms.varying:
-        groups = len(grouping.table) * (1 + grouping.table.shape[1] * bool(grouping.group_roots))
-        count += groups * (1 + sum(_table_rows(varying, term) for term in varying.terms))
-    if count > most_numbers:
-        largest = f" The largest term is {terms.terms[np.argmax(counts)].name!r}." if counts else ""
-        raise InputError(
-            f"As {target} the model would hold {count:,} numbers; "
-            f"the limit is {most_numbers:,}.{largest}"
-        )
+    if terms.sparse:
+        raise next(iter(terms.sparse.values())).export_refusal(target)
+    _require_size(model, target, most_numbers)
     for term, at in terms.placed():
         with np.errstate(all="ignore"):
             summand = _summand(terms, term, coef[:, at])
@@ -71,90 +80,119 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
     for grouping, varying in terms.varying:
         yield from _by_group(grouping, varying, grouping.table)
     if (name := model.offset) is not None:
-        yield Summand(
-            name, [name], [], [], [NumberEncoder(name)], [(1,)], np.ones((1, 1, len(coef)))
-        )
+        ones = np.ones((1, 1, len(coef)))
+        yield Summand(name, [name], [], [], [NumberEncoder(name)], [(1,)], ones)
 
 
 def loadings(terms: Terms) -> Iterator[tuple[RandomEffects, list[Summand]]]:
-    """For each standard normal effect that a prediction is averaged over, its grouping and what
-    adds up to a row's loading on it. The squares of all loadings add up to the row's variance."""
-    for grouping, varying in terms.varying:
-        for column in grouping.roots.transpose(2, 0, 1):
-            if column.any():
-                yield grouping, list(_by_group(grouping, varying, column))
+    """Yield a grouping and a row's loading, for each normal effect that risks are averaged over.
 
-
-def _by_group(grouping: RandomEffects, varying: Terms, effects: Floats) -> Iterator[Summand]:
-    """The random terms times some `effects`, which have a row for each group and for a new one.
-
-    The groups stand in for scores while each table is made, and then become its first axis.
+    What is unknown of a group's effects is Lu, where LL' is their covariance and u is standard
+    normal. A row with the random design z therefore has the loading z'L[:, j] on u[j], which is the
+    sum of the summands yielded. The squares of all its loadings add up to its variance.
     """
-    count = len(effects)
-    effects = np.pad(effects, ((0, 0), (grouping.first, 0)))
-    if grouping.has_intercept:
-        yield Summand(
-            grouping.label, [grouping.name], [grouping], [count], [], [()], effects[:, :1, None]
-        )
-    for term, at in varying.placed():
-        with np.errstate(all="ignore"):
-            own = _summand(varying, term, effects[:, at])
-        table = own.table.transpose(2, 0, 1).reshape(-1, len(own.monomials), 1)
-        selectors, sizes = [grouping, *own.selectors], [count, *own.sizes]
-        yield replace(
-            own,
-            name=grouping.label,
-            columns=[grouping.name],
-            selectors=selectors,
-            sizes=sizes,
-            table=table,
-        )
+    for grouping, varying in terms.varying:
+        for root_column in grouping.roots.transpose(2, 0, 1):
+            if root_column.any():
+                yield grouping, list(_by_group(grouping, varying, root_column))
 
 
-def once(method: F) -> F:
-    """Keep a writer's results in its `written`, so that what terms share is written once."""
+def memoised(method: Method) -> Method:
+    """Cache a method's results in its object's `memo`, so that what terms share is written once.
 
-    def remembered(writer: Any, *arguments: Any) -> Any:
+    Each call gets a copy, since a node of SQL can be in only one tree.
+    """
+
+    def cached(writer: Any, *arguments: Any) -> Any:
         key = method.__name__ + repr(arguments)  # factors cannot be hashed
-        if key not in writer.written:
-            writer.written[key] = method(writer, *arguments)
-        return deepcopy(writer.written[key])
+        if key not in writer.memo:
+            writer.memo[key] = method(writer, *arguments)
+        return deepcopy(writer.memo[key])
 
-    return cast(F, remembered)
+    return cast(Method, cached)
 
 
-def _table_rows(terms: Terms, term: Term) -> int:
-    levels = math.prod(terms.code_counts(term))
-    levels *= math.prod(len(f.values) + 1 for f in term.factors if isinstance(f, Coded))
-    levels *= math.prod(len(f.points) for f in term.factors if isinstance(f, Bins))
-    curves = (f for f in term.factors if isinstance(f, Curve))
-    return levels * math.prod(len(f.origins) * len(f.pieces[0][0]) for f in curves)
+def _require_size(model: Model, target: str, most_numbers: int) -> None:
+    """Refuse a model whose tables would be too large, before any of them is built."""
+    terms = model.terms
+    by_term = [len(model.layers[0]) * _table_entries(terms, term) for term in terms.terms]
+    count = sum(by_term) + sum(layer.size for layer in model.layers[1:])
+    for grouping, varying in terms.varying:
+        n_groups, n_effects = grouping.table.shape
+        n_loadings = n_effects if grouping.group_roots else 0
+        per_group = 1 + sum(_table_entries(varying, term) for term in varying.terms)
+        count += n_groups * (1 + n_loadings) * per_group
+    if count > most_numbers:
+        message = (
+            f"As {target} the model would hold {count:,} numbers; the limit is {most_numbers:,}."
+        )
+        if by_term:
+            message += f" The largest term is {terms.terms[np.argmax(by_term)].name!r}."
+        raise InputError(message)
+
+
+def _table_entries(terms: Terms, term: Term) -> int:
+    """Cells times monomials: the size of a term's table for one linear predictor."""
+    n_cells = math.prod(terms.code_counts(term))
+    n_cells *= math.prod(len(f.values) + 1 for f in term.factors if isinstance(f, Coded))
+    n_cells *= math.prod(len(f.points) for f in term.factors if isinstance(f, Bins))
+    curves = (factor for factor in term.factors if isinstance(factor, Curve))
+    return n_cells * math.prod(len(curve.origins) * len(curve.pieces[0][0]) for curve in curves)
 
 
 def _summand(terms: Terms, term: Term, coef: Floats) -> Summand:
-    lookup = terms.lookup(term, coef)
+    """A term's table, from its coefficients of shape (linear predictors, design columns).
+
+    It starts with a cell for each combination of categorical levels. Each curve, contrast or set of
+    bins is then multiplied out: its design columns give way to its segments and powers.
+    """
     selectors: list[Selector] = [*term.categories]
     sizes = terms.code_counts(term)
     variables: list[Variable] = [f for f in term.dense_factors if not isinstance(f, Coded | Bins)]
     powers: list[range] = []
-    table = lookup.reshape(math.prod(sizes), 1, -1)
+    table = terms.lookup(term, coef).reshape(math.prod(sizes), 1, -1)
     for factor in term.factors:
         if isinstance(factor, Number | MissingIndicator):
             powers.append(range(1, 2))
         if not isinstance(factor, Curve | Coded | Bins):
             continue
+        # A contrast or a bin is a constant on each of its "segments".
         polynomials = (
             np.array(factor.pieces) if isinstance(factor, Curve) else factor.table().T[..., None]
         )
-        width, segments, count = polynomials.shape
-        cells, monomials, _ = table.shape
-        by_column = table.reshape(cells, monomials, width, -1)
+        n_columns, n_segments, n_powers = polynomials.shape
+        n_cells, n_monomials, _ = table.shape
+        by_column = table.reshape(n_cells, n_monomials, n_columns, -1)
+        # Cell, monomial, the factor's column (w), the rest; and segment, power.
         table = np.einsum("cmwr,wsp->csmpr", by_column, polynomials)
-        table = table.reshape(cells * segments, monomials * count, -1)
+        table = table.reshape(n_cells * n_segments, n_monomials * n_powers, -1)
         selectors.append(factor)
-        sizes.append(segments)
+        sizes.append(n_segments)
         if isinstance(factor, Curve):
-            powers.append(range(count))
-    return Summand(
-        term.name, term.columns(), selectors, sizes, variables, list(product(*powers)), table
-    )
+            powers.append(range(n_powers))
+    monomials = list(product(*powers))
+    return Summand(term.name, term.columns(), selectors, sizes, variables, monomials, table)
+
+
+def _by_group(grouping: RandomEffects, varying: Terms, effects: Floats) -> Iterator[Summand]:
+    """A grouping's intercept and `varying` terms, with the group as their first selector.
+
+    `effects` are their coefficients, with a row for each known group and a last for a new one.
+    """
+    n_groups = len(effects)
+    effects = np.pad(effects, ((0, 0), (grouping.first, 0)))
+    if grouping.has_intercept:
+        intercepts = effects[:, :1, None]
+        yield Summand(grouping.label, [grouping.name], [grouping], [n_groups], [], [()], intercepts)
+    for term, at in varying.placed():
+        # The groups stand in for linear predictors at first, and then move to the first axis.
+        with np.errstate(all="ignore"):
+            summand = _summand(varying, term, effects[:, at])
+        yield replace(
+            summand,
+            name=grouping.label,
+            columns=[grouping.name],
+            selectors=[grouping, *summand.selectors],
+            sizes=[n_groups, *summand.sizes],
+            table=summand.table.transpose(2, 0, 1).reshape(-1, len(summand.monomials), 1),
+        )

@@ -1,4 +1,8 @@
-"""Writing a table, frame by frame, in the format that a file's name asks for."""
+"""Writing predictions as CSV, Parquet or Excel, in the format that the file's name asks for.
+
+The table comes as a stream of polars frames with the same columns, and is written frame by frame.
+A further extension .gz, .bz2 or .xz compresses it.
+"""
 
 import bz2
 import gzip
@@ -29,9 +33,11 @@ EXCEL_ROWS: Final = 1_048_576
 EXCEL_COLUMNS: Final = 16_384
 EXCEL_CHARACTERS: Final = 32_767
 
-_TEXT_CELLS: Final = 1_000_000  # how many are turned into text at once
+#: How many cells are turned into text at once.
+_CELLS_IN_CHUNK: Final = 1_000_000
+#: Text that a spreadsheet would run as a formula.
 _FORMULA: Final = r"^\s*(?:[=@].|[+-].*[(|!])"
-_COMPRESSORS: dict[str, Compressor] = {
+_COMPRESSORS: Final[dict[str, Compressor]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
     ".bz2": partial(bz2.open, mode="wb"),
     ".xz": partial(lzma.open, mode="wb", preset=1),
@@ -50,7 +56,11 @@ def write_table(frames: Frames, path: PathLike) -> None:
 
 
 def writer_for(path: PathLike, names_format: bool = False) -> Writer:
-    """The writer for a file's extension. Unless it must name a format, the default is CSV."""
+    """The function that writes frames in the format of a file's extension.
+
+    An unknown extension gets CSV, unless `names_format` demands a known one. That of a format which
+    ogive reads but cannot write, or a missing extra, raises an error.
+    """
     name = Path(os.fspath(path).lower())
     compressor = _COMPRESSORS.get(name.suffix)
     suffix = Path(name.stem).suffix if compressor else name.suffix
@@ -65,11 +75,11 @@ def writer_for(path: PathLike, names_format: bool = False) -> Writer:
 
 
 def csv_blocks(frames: Frames, separator: str = ",") -> Iterator[str]:
-    """The table as CSV, a bounded number of cells at a time."""
+    """Yield the table as CSV: the header, and then a bounded number of cells at a time."""
     for k, frame in enumerate(frames):
         if k == 0:
             yield frame.clear().write_csv(separator=separator)
-        for rows in frame.iter_slices(1 + _TEXT_CELLS // frame.width):
+        for rows in frame.iter_slices(1 + _CELLS_IN_CHUNK // frame.width):
             yield rows.write_csv(include_header=False, separator=separator)
 
 
@@ -79,10 +89,14 @@ def _write_csv(frames: Frames, file: BinaryIO, separator: str = ",") -> None:
 
 
 def _warning_of_formulas(frames: Frames) -> Iterator[pl.DataFrame]:
-    """CSV cannot mark a cell as text, and changing the cell would spoil it as a key."""
+    """Pass the frames on, with one warning if a spreadsheet would run a cell as a formula.
+
+    CSV cannot mark a cell as text, and changing the cell would spoil it as a key.
+    """
     has_warned = False
     for frame in frames:
-        if not has_warned and (formula := _first_text(frame, lambda t: t.str.contains(_FORMULA))):
+        formula = None if has_warned else _first_text(frame, lambda t: t.str.contains(_FORMULA))
+        if formula:
             has_warned = True
             warn(
                 f"A spreadsheet would run {quoted(formula)} as a formula. "
@@ -101,8 +115,8 @@ def _first_text(frame: pl.DataFrame, condition: Callable[[pl.Series], pl.Series]
 def _write_compressed(
     compressor: Compressor, write: Writer, frames: Frames, file: BinaryIO
 ) -> None:
-    with compressor(file) as packed:
-        write(frames, packed)
+    with compressor(file) as compressed:
+        write(frames, compressed)
 
 
 def _write_parquet(frames: Frames, file: BinaryIO) -> None:
@@ -139,15 +153,16 @@ def _write_excel(frames: Frames, file: BinaryIO) -> None:
 
 
 def _excel_rows(frames: Frames) -> Iterator[Iterable[Any]]:
-    """The header and the rows. xlsxwriter would drop in silence what does not fit."""
+    """Yield the header and the rows, but refuse what does not fit, which xlsxwriter would drop."""
     advice = "Write CSV or Parquet instead."
-    rows = 0
+    n_rows = 0
     for k, frame in enumerate(frames):
         if frame.width > EXCEL_COLUMNS:
             raise InputError(
                 f"Excel allows {EXCEL_COLUMNS:,} columns, and there are {frame.width:,}. {advice}"
             )
-        if (rows := rows + len(frame)) >= EXCEL_ROWS:
+        n_rows += len(frame)
+        if n_rows >= EXCEL_ROWS:
             raise InputError(f"Excel allows {EXCEL_ROWS - 1:,} rows below the header. {advice}")
         if cell := _first_text(frame, lambda text: text.str.len_chars() > EXCEL_CHARACTERS):
             raise InputError(
@@ -160,7 +175,7 @@ def _excel_rows(frames: Frames) -> Iterator[Iterable[Any]]:
 
 
 def write_cell(sheet: Any, row: int, column: int, cell: str | float | None, *style: Any) -> None:
-    """Text stays text, whatever it looks like."""
+    """Write one cell of an xlsxwriter sheet. Text stays text, even if it looks like a formula."""
     if not isinstance(cell, str):
         sheet.write(row, column, cell, *style)
     elif cell.startswith("<r>") and cell.endswith("</r>"):
@@ -170,7 +185,7 @@ def write_cell(sheet: Any, row: int, column: int, cell: str | float | None, *sty
         sheet.write_string(row, column, cell, *style)
 
 
-_WRITERS: dict[str, Writer] = {
+_WRITERS: Final[dict[str, Writer]] = {
     ".csv": _write_csv,
     ".tsv": partial(_write_csv, separator="\t"),
     ".tab": partial(_write_csv, separator="\t"),

@@ -1,4 +1,8 @@
-"""Charts of effects: those of a paper, and what each term adds to the linear predictor."""
+"""Charts of effects, described once for both the page and matplotlib.
+
+A paper has the forest plot of crude and adjusted effects, dose-response curves and standardised
+risks. `term_chart` and `pair_chart` show what a column or a pair adds to the linear predictor.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -101,7 +105,8 @@ def _axis_about_null(
         differences = np.log(ratios.clip(1 / _FURTHEST_RATIO, _FURTHEST_RATIO))
     else:
         differences = np.r_[effects[np.isfinite(effects)], -1e-9, 1e-9]
-    low, high = float(np.nanmin(differences)), float(np.nanmax(differences))
+    low = float(np.nanmin(differences))
+    high = float(np.nanmax(differences))
     return effect_axis(title, low, high, scale.is_ratio, has_histogram)
 
 
@@ -189,9 +194,9 @@ def term_chart(model: Model, effect: Effect) -> Chart:
     series = []
     for k, name in enumerate(effect.classes):
         y = effect.values[:, k]
-        band = (
-            None if effect.half_widths is None else y + np.outer([-1, 1], effect.half_widths[:, k])
-        )
+        band = None
+        if effect.half_widths is not None:
+            band = y + np.outer([-1, 1], effect.half_widths[:, k])
         series.append(Series(name if has_classes else "", x, y, k, band))
     for marker, (cause, values) in enumerate(effect.missing.items(), _DIAMOND):
         series += [
@@ -221,6 +226,7 @@ def pair_chart(model: Model, effect: Effect, k: int) -> HeatMap:
         for scale, edges in zip(effect.scales, effect.density.edges, strict=True)
     ]
     first, second = effect.scales
+    density = np.array([*np.meshgrid(*middles, indexing="ij"), effect.density.shares])
     return HeatMap(
         _column_axis(first),
         _column_axis(second),
@@ -228,17 +234,17 @@ def pair_chart(model: Model, effect: Effect, k: int) -> HeatMap:
         _points(second),
         effect.values[..., k].T,
         signed_title=_quantity(model, effect, k),
-        density=np.array([*np.meshgrid(*middles, indexing="ij"), effect.density.shares]).reshape(
-            3, -1
-        ),
+        density=density.reshape(3, -1),
     )
 
 
 def _points(scale: EffectAxis) -> Floats:
+    """Where an effect's values stand along its axis: at its numbers, or at 0, 1, ... for levels."""
     return scale.points if scale.levels is None else np.arange(len(scale.levels)) * 1.0
 
 
 def _quantity(model: Model, effect: Effect, k: int) -> str:
+    """The title of the axis or colour bar that shows an effect on the linear predictor `k`."""
     is_single = len(effect.classes) == 1
     unit = model.family.scale.predictor if is_single else "linear predictor"
     return f"Effect on {unit} of {effect.classes[k]}"

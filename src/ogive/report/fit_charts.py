@@ -43,7 +43,7 @@ def boundary_chart(
         Takes rows of shape (n, 2) to their probabilities, of shape (n, len(classes)), and to the
         class that the model chooses for each.
     names
-        Those of the two inputs.
+        The names of the two inputs.
     points, labels : shapes (n, 2) and (n,)
         The rows to draw, and their classes.
     resolution
@@ -142,11 +142,11 @@ def validation_chart(
     and an l1_ratio.
     """
     means = scores.mean(axis=0)
-    errors = scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
+    standard_errors = scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
     series = []
     for k, grid in enumerate(np.broadcast_to(Cs, means.shape)):
         order = np.argsort(grid)
-        band = means[k, order] + np.outer([-1, 1], errors[k, order])
+        band = means[k, order] + np.outer([-1, 1], standard_errors[k, order])
         series.append(Series(f"l1_ratio {l1_ratios[k]:g}", grid[order], means[k, order], k, band))
     rule = Rule("x", chosen[0], "chosen: C {:.3g}, l1_ratio {:g}".format(*chosen))
     return Chart("", _PENALTY_AXIS, Axis(f"Validation {measure}"), series, rules=[rule])

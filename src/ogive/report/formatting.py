@@ -24,7 +24,7 @@ def printable(text: str) -> str:
 
 
 def short(text: str) -> str:
-    """A user's text, which the page wraps. Past any name's length, a checksum keeps it apart."""
+    """A user's text, made printable. A very long one is cut, and a checksum keeps it apart."""
     if len(text) > _LONGEST_NAME:
         checksum = zlib.crc32(text.encode(errors="backslashreplace"))
         text = f"{text[:60]}…{text[-60:]} #{checksum:08x}"
@@ -53,14 +53,14 @@ def listing(names: Sequence[str], most: int = 3) -> Markup:
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """A value to some significant digits."""
+    """A value to some significant digits, with trailing zeros; empty for None."""
     if value is None:
         return ""
     return "0" if value == 0 else f"{value:#.{digits}g}".rstrip(".")
 
 
 def amount(value: float, digits: int = 4) -> str:
-    """A value without needless zeros."""
+    """A value to some significant digits, with thousands separators and no trailing zeros."""
     if value == 0 or not 1e-5 <= abs(value) < 1e9:
         return f"{value + 0.0:.{digits}g}"
     decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
@@ -81,14 +81,14 @@ def rounded(value: float, span: float) -> float:
 
 
 def count(value: float) -> str:
-    """A count, which weights can make fractional."""
+    """A count as text, with decimals if weights have made it fractional."""
     if value == round(value):
         return f"{value:,.0f}"
     return f"{value:,.1f}" if value >= 10 else number(value, 3)
 
 
 def percent(share: float) -> str:
-    """A share, which is never rounded to none or all."""
+    """A share as a percentage, which is never rounded to 0% or 100%."""
     edge = min(share, 1 - share)
     if 0 < edge < 0.0001:
         return "under 0.01%" if share < 0.5 else "over 99.99%"

@@ -1,4 +1,8 @@
-"""The tables of a paper: crude and adjusted effects, contrasts, hypotheses and curves."""
+"""The tables of a paper: crude and adjusted effects, contrasts, hypotheses and curves.
+
+They are written as journals print them, with each estimate's confidence limits in brackets after
+it, and a dash where there is no estimate.
+"""
 
 import math
 from collections.abc import Iterator
@@ -26,6 +30,7 @@ _MOST_CONTRASTS_ACROSS: Final = 4
 
 
 def _ratio(value: float, decimals: int) -> str:
+    """A ratio with at least `decimals` and two significant digits, or a bound if it is extreme."""
     if not 1e-4 <= value < 1e5:
         return "<0.0001" if value < 1 else ">99,999"
     if value >= 100 and decimals == 2:
@@ -40,6 +45,7 @@ def _decimals_apart(measure: Measure) -> int:
 
 
 def _ratio_text(measure: Measure | None) -> str:
+    """A ratio and its confidence limits, such as "1.25 (1.02 to 1.53)" with a dash for "to"."""
     if measure is None:
         return _NONE
     decimals = _decimals_apart(measure)
@@ -50,7 +56,7 @@ def _ratio_text(measure: Measure | None) -> str:
 
 
 def _signed_text(measure: Measure, decimals: int, factor: float = 1.0) -> str:
-    """Limits that may be negative are joined by "to", since a dash would read as a minus."""
+    """A difference times `factor`, with limits joined by "to", since a dash would read as minus."""
     values = [x for x in (measure.estimate, measure.low, measure.high) if x is not None]
     estimate, *limits = (f"{factor * x:z.{decimals}f}" for x in values)
     return f"{estimate} ({' to '.join(limits)})" if len(limits) == 2 else estimate
@@ -63,7 +69,7 @@ def _effect_text(measure: Measure | None, scale: EffectScale) -> str:
 
 
 def _percent_text(measure: Measure | None) -> str:
-    """In percent, or percentage points, to one decimal or to two digits."""
+    """A risk in percent, or a difference in percentage points, to one decimal or two digits."""
     if measure is None:
         return _NONE
     largest = 100 * max(abs(x or 0) for x in (measure.estimate, measure.low, measure.high))
@@ -77,6 +83,7 @@ def with_ci(heading: str, confidence: float) -> str:
 
 
 def _counts(row: TableRow) -> str:
+    """A row's events, observations and percentage; or its observations, if there is no event."""
     if row.events is None:
         return count(round(row.n))
     share = f" ({100 * row.events / row.n:.1f})" if row.n else ""
@@ -134,7 +141,7 @@ def _contrast_table(results: Results, contrasts: list[Contrast], title: str) -> 
 
 
 def _contrast_tables(results: Results) -> Iterator[Table]:
-    """One for each pair of values; and for each class, if there are levels of `by` too."""
+    """A table for each pair of values; and for each class, if there are levels of `by` too."""
     by_title: dict[str, list[Contrast]] = {}
     for row in results.contrasts:
         title = f"{results.label_of(row.column)}: {spell(row.end)} against {spell(row.start)}"
@@ -150,18 +157,18 @@ def _contrast_tables(results: Results) -> Iterator[Table]:
 
 
 def f_note(results: Results) -> str:
-    """Where the errors rest on few units, tests do not use the chi-squared distribution."""
+    """The note that p-values are from F rather than chi-squared, if units are few; or empty."""
     if results.inference is None or not (covariance := results.inference.covariance).uses_t:
         return ""
     second = degrees_of_freedom(covariance)
-    lacking = "There is none if the errors rest on too few units."
+    lacking = "There is none if the standard errors rest on too few units."
     if covariance.scales_likelihood:
         lacking = "A likelihood ratio is first scaled to the standard errors."
     return f"The p-values are from F, with {second} in its denominator. {lacking}"
 
 
 def _hypothesis_table(results: Results) -> Table:
-    """With the left side less the right of each hypothesis that is one equation."""
+    """Tests of linear hypotheses. One equation also shows its left side less its right."""
     rows = []
     for test in results.hypotheses:
         interval = "" if test.low is None else f"{number(test.low)} to {number(test.high)}"
@@ -173,7 +180,7 @@ def _hypothesis_table(results: Results) -> Table:
 
 
 def curve_name(results: Results, curve: DoseResponseCurve) -> str:
-    """Its column, and its class if the others have curves of their own."""
+    """A curve's title: its column, and its class if the others have curves of their own."""
     has_class = results.positive is None and curve.label
     return results.label_of(curve.column) + (f", for {curve.label}" if has_class else "")
 
@@ -187,7 +194,7 @@ def _curve_table(results: Results) -> Table:
 
 
 def paper_tables(results: Results) -> Iterator[Table]:
-    """All that were asked for."""
+    """All the tables for a paper that were asked for."""
     if results.table is not None:
         yield effects_table(results, results.table)
     yield from _contrast_tables(results)

@@ -68,7 +68,7 @@ def methods(results: Results, prefix: str = "") -> Section:
 
 
 def estimation(results: Results) -> str:
-    """How the coefficients were estimated, and where their errors come from."""
+    """How the coefficients were estimated, and where their standard errors come from."""
     return " ".join(filter(None, [method(results), uncertainty(results)]))
 
 

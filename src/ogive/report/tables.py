@@ -1,4 +1,8 @@
-"""The tables of a fit or an evaluation. Each is composed here once, for every renderer."""
+"""The tables of a fit or an evaluation: coefficients, tests, random effects, bins and metrics.
+
+Each is composed here once, as a `Table` of text, for every renderer. A parameter `source` is the
+phrase that names the rows that a table comes from, such as "the held-out rows".
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -41,10 +45,11 @@ def coefficient_tables(results: Results) -> Iterator[Table]:
 
 
 def _coefficient_table(results: Results, title: str, coefficients: list[Coefficient]) -> Table:
+    """One class's coefficients. A column that no row has a value for is left out."""
     scale = EffectScale.of(results.model.family)
     notes = []
-    pieces = results.terms_without_odds
-    if pieces - set(results.unestimable):
+    unreadable = results.terms_without_odds
+    if unreadable - set(results.unestimable):
         lack = f"have no {scale.name}s" if scale.is_ratio else "cannot be read alone"
         notes.append(f"The pieces of a curve {lack}.")
     shown = coefficients
@@ -55,7 +60,7 @@ def _coefficient_table(results: Results, title: str, coefficients: list[Coeffici
         notes.append(f"{hidden:,} more are in the JSON output and the model file.")
         if zeros := len(coefficients) - len(active):
             notes.append(f"Of those, {zeros:,} are exactly zero.")
-    without_ratio = pieces | results.constants
+    without_ratio = unreadable | results.constants
 
     def effect(row: Coefficient, *values: float | None) -> str:
         """Some of a row's values on the scale of effects, if it has them there."""
@@ -116,7 +121,7 @@ def _decimal(value: float | None) -> str:
 
 
 def finding_table(results: Results) -> Table:
-    """The columns and pairs of a term search."""
+    """The columns and pairs that a term search found, with their importance and gain."""
     rows = [
         Row(finding.name, [finding.kind, f"{finding.importance:.3f}", f"{finding.gain:,.1f}"])
         for finding in results.findings[:_MOST_ROWS]
@@ -153,26 +158,26 @@ def metrics_table(model: Model, by_rows: dict[str, Metrics], ranking_first: bool
 
     Those that depend on the threshold come first, or last if `ranking_first`.
     """
-    every = list(by_rows.values())
-    mean = " (mean)" if len(every[0].per_class) > 2 else ""
+    all_metrics = list(by_rows.values())
+    mean = " (mean)" if len(all_metrics[0].per_class) > 2 else ""
 
     def row(name: str, key: str) -> Row:
-        return Row(name, [_decimal(getattr(metrics, key)) for metrics in every])
+        return Row(name, [_decimal(getattr(metrics, key)) for metrics in all_metrics])
 
     at_threshold = [row("Hit rate", "accuracy")]  # any model rightly passes over most of a set
     if model.groups.predicts_rowwise:
         at_threshold = [row("Accuracy", "accuracy")]
         at_threshold += [row(name + mean, name.lower()) for name in ("Precision", "Recall", "F1")]
     others = [
-        Row(f"AUC{mean}", [_auc(metrics) for metrics in every]),
-        Row("Log-loss", [number(metrics.log_loss) for metrics in every]),
-        Row("Brier score", [number(metrics.brier) for metrics in every]),
+        Row(f"AUC{mean}", [_auc(metrics) for metrics in all_metrics]),
+        Row("Log-loss", [number(metrics.log_loss) for metrics in all_metrics]),
+        Row("Brier score", [number(metrics.brier) for metrics in all_metrics]),
     ]
     for name in ("KS", "Gini", "Calibration slope", "Calibration intercept"):
         further = row(name, name.lower().replace(" ", "_"))
         others += [further] if any(further.cells) else []
     note = ""
-    if optimism := every[0].auc_optimism:
+    if optimism := all_metrics[0].auc_optimism:
         note = (
             f"New rows would give an AUC about {optimism:.2g} lower. Its interval allows for that."
         )

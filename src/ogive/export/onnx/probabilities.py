@@ -1,4 +1,9 @@
-"""The whole graph: scores, hidden layers, probabilities and the predicted class."""
+"""A model's whole ONNX graph: from linear predictors to probabilities and the predicted class.
+
+`etas` names the tensor of linear predictors, of shape (rows, linear predictors). Each kind of
+target has a function that turns it into probabilities, (rows, classes), and the index of the
+predicted class, (rows, 1). A row that cannot be predicted gets NaN and the class "".
+"""
 
 import json
 
@@ -8,88 +13,104 @@ from onnx import TensorProto
 
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError
-from ogive.export.link_formulas import probability_between
-from ogive.export.onnx.graph import Graph, values_of
-from ogive.export.onnx.linear_predictors import OnnxScores, input_names
-from ogive.export.output_columns import export_form
+from ogive.export.link_formulas import export_form, probability_between
+from ogive.export.onnx.graph import Graph, symbol_values
+from ogive.export.onnx.linear_predictors import OnnxLinearPredictors
 from ogive.model.families.expressions import Symbol
 from ogive.model.model import Model
 from ogive.model.terms.matrix import Matrix
 
 
 def onnx_model(model: Model) -> onnx.ModelProto:
-    """The model as a graph in double precision."""
+    """The model as a graph in double precision, with the inputs and outputs of `to_onnx`."""
     if "" in model.class_names:
-        raise InputError("ONNX cannot express the class '', which marks a row without a score.")
+        raise InputError("ONNX cannot express the class '', which marks a row with no prediction.")
     if not model.groups.predicts_rowwise:
         raise InputError(
             "A row of a matched set has a probability only beside the others in it, and a runtime "
             "may batch rows as it likes. Export the model to SQL."
         )
-    if isinstance(model.features, Matrix) and model.offset is None:
-        graph = Graph(["X"])
-        X = graph.input("X", TensorProto.DOUBLE, "Numbers.", [model.features.n_columns])
-        scores = _layer(graph, X, model.layers[0])
-    else:
-        graph = Graph(input_names(model))
-        scores = OnnxScores(graph, model.in_points()).build()
-    if (card := model.card) is not None:
-        points = graph.apply("Cast", graph.apply("Squeeze", scores, [1]), to=TensorProto.INT64)
-        scores = graph.apply("Add", graph.apply("Mul", scores, card.slope), card.origin)
-    # Infinity less itself is NaN, so this is 0 for a row whose scores are all finite.
-    fault = graph.apply("ReduceSum", graph.apply("Sub", scores, scores), [1])
+    graph, etas = _first_layer(model)
+    card = model.card
+    if card is not None:  # its terms add up to points, which are a linear function of η
+        points = graph.apply("Cast", graph.apply("Squeeze", etas, [1]), to=TensorProto.INT64)
+        etas = graph.apply("Add", graph.apply("Mul", etas, card.slope), card.origin)
+    # Infinity less itself is NaN, so this is 0 only for a row whose predictors are all finite.
+    zero_or_nan = graph.apply("ReduceSum", graph.apply("Sub", etas, etas), [1])
     for layer in model.layers[1:]:
-        scores = _layer(graph, _sigmoid(graph, scores), layer)
-    form = {"sigmoid": _binary, "cumulative": _ordered}.get(export_form(model), _several)
-    probabilities, choices = form(graph, model, scores)
-    choices = graph.apply("Where", graph.apply("IsNaN", fault), len(model.classes), choices)
+        etas = _layer(graph, _sigmoid(graph, etas), layer)
+
+    inverse_link = {"sigmoid": _binary, "cumulative": _ordinal}.get(
+        export_form(model), _multinomial
+    )
+    probabilities, choices = inverse_link(graph, model, etas)
+    choices = graph.apply("Where", graph.apply("IsNaN", zero_or_nan), len(model.classes), choices)
     labels = np.array([*model.class_names, ""], dtype=object)
     prediction = graph.apply("Gather", labels, graph.apply("Squeeze", choices, [1]))
     graph.output("prediction", prediction, TensorProto.STRING)
-    probabilities = graph.apply("Add", probabilities, fault)
+    probabilities = graph.apply("Add", probabilities, zero_or_nan)
     graph.output("probabilities", probabilities, TensorProto.DOUBLE, [len(model.classes)])
     if card is not None:
         graph.output("score", points, TensorProto.INT64)
     return graph.finish({"classes": json.dumps(model.class_names)})
 
 
+def _first_layer(model: Model) -> tuple[Graph, str]:
+    """A new graph with the model's inputs, and the sums of its terms in that graph."""
+    if isinstance(model.features, Matrix) and model.offset is None:
+        graph = Graph(["X"])
+        X = graph.input("X", TensorProto.DOUBLE, "Numbers.", [model.features.n_columns])
+        return graph, _layer(graph, X, model.layers[0])
+    columns = model.table_columns()
+    if not columns:
+        raise InputError(
+            "ONNX cannot express a model that reads no column: it has no rows to count."
+        )
+    graph = Graph(columns)
+    return graph, OnnxLinearPredictors(graph, model.in_points()).build()
+
+
 def _layer(graph: Graph, inputs: str, coef: Floats) -> str:
+    """inputs @ slopes + intercepts. Each row of `coef` is an intercept and then the slopes."""
     return graph.apply("Add", graph.apply("MatMul", inputs, coef[:, 1:].T), coef[:, 0])
 
 
-def _sigmoid(graph: Graph, scores: str) -> str:
-    """Spelled out, since a runtime's own operator may round small values to 0."""
-    odds_against = graph.apply("Exp", graph.apply("Neg", scores))
+def _sigmoid(graph: Graph, etas: str) -> str:
+    """1 / (1 + exp(-η)), spelled out since a runtime's own operator may round small values to 0."""
+    odds_against = graph.apply("Exp", graph.apply("Neg", etas))
     return graph.apply("Div", 1.0, graph.apply("Add", odds_against, 1.0))
 
 
-def _binary(graph: Graph, model: Model, score: str) -> tuple[str, str]:
+def _binary(graph: Graph, model: Model, etas: str) -> tuple[str, str]:
+    """Two classes: the event has probability F(η), and is predicted from the threshold up."""
     (event,) = model.family.reported_classes
-    tails = model.family.link.tails_expression(Symbol.of(score))
-    positive, negative = values_of(graph, [tails.cdf, tails.survival])
-    in_order = (negative, positive) if event else (positive, negative)
-    probabilities = graph.apply("Concat", *in_order, axis=1)
+    tails = model.family.link.tails_expression(Symbol.of(etas))
+    positive, negative = symbol_values(graph, [tails.cdf, tails.survival])
+    in_class_order = (negative, positive) if event else (positive, negative)
+    probabilities = graph.apply("Concat", *in_class_order, axis=1)
     is_below = graph.apply("Less", positive, float(model.threshold))
     return probabilities, graph.apply("Where", is_below, 1 - event, event)
 
 
-def _ordered(graph: Graph, model: Model, scores: str) -> tuple[str, str]:
-    # A score is x'b less a threshold, so F of its negative is the probability up to that class.
-    tails = model.family.link.tails_expression(-Symbol.of(scores))
-    cdf, survival = values_of(graph, [tails.cdf, tails.survival])
+def _ordinal(graph: Graph, model: Model, etas: str) -> tuple[str, str]:
+    """Ordered classes: each η is x'b less a threshold, so F(-η) is the probability up to there."""
+    tails = model.family.link.tails_expression(-Symbol.of(etas))
+    cdf, survival = symbol_values(graph, [tails.cdf, tails.survival])
 
     def padded(matrix: str, before: int, after: int, value: float) -> Symbol:
         return Symbol.of(graph.apply("Pad", matrix, [0, before, 0, after], value))
 
+    # Below the first class the cumulative probability is 0, and above the last it is 1.
     lower = padded(cdf, 1, 0, 0.0), padded(survival, 1, 0, 1.0)
     upper = padded(cdf, 0, 1, 1.0), padded(survival, 0, 1, 0.0)
-    (probabilities,) = values_of(graph, [probability_between(lower, upper)])
+    (probabilities,) = symbol_values(graph, [probability_between(lower, upper)])
     return probabilities, graph.apply("ArgMax", probabilities, axis=1)
 
 
-def _several(graph: Graph, model: Model, scores: str) -> tuple[str, str]:
-    choices = graph.apply("ArgMax", scores, axis=1)
+def _multinomial(graph: Graph, model: Model, etas: str) -> tuple[str, str]:
+    """Unordered classes: the softmax of η, or for one against the rest, of log F(η)."""
+    choices = graph.apply("ArgMax", etas, axis=1)
     if export_form(model) == "normalised sigmoids":
-        tails = model.family.link.tails_expression(Symbol.of(scores))
-        (scores,) = values_of(graph, [tails.log_cdf])
-    return graph.apply("Softmax", scores, axis=1), choices
+        tails = model.family.link.tails_expression(Symbol.of(etas))
+        (etas,) = symbol_values(graph, [tails.log_cdf])
+    return graph.apply("Softmax", etas, axis=1), choices

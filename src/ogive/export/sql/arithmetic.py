@@ -1,6 +1,10 @@
-"""Operations that give NULL, never an error, where they are undefined or overflow.
+"""Arithmetic in SQL: a formula's operations, and a link's expressions.
 
-A link's expressions in SQL, and with them the average over a normal random effect.
+One bad row must not fail a whole query. So `operation`, which computes on users' data, gives NULL
+where a result is undefined or would overflow. A link's expressions are written to be safe as they
+stand, and `symbol_columns` only translates them.
+
+The constants here are templates, whose lower-case names are the holes for `StepChain.fill`.
 """
 
 from collections import Counter
@@ -17,16 +21,17 @@ from ogive.model.averaging import NODES, WEIGHTS
 from ogive.model.families.expressions import Operand, Operation, Symbol
 from ogive.model.families.links import Link
 
-#: 0 for a size below `least`, and NULL for one above `most`.
-BOUNDED = "CASE WHEN ABS(x) < least THEN 0 WHEN ABS(x) <= most THEN x END"
-#: NULL in place of infinity and NaN, which databases order above all numbers.
-FINITE = "CASE WHEN ABS(x) <= 1.7976931348623157e308 THEN x END"
-#: The sigmoid, which is 0 or 1 beyond the `reach`.
-SIGMOID = "CASE WHEN x < -reach THEN 0 WHEN x > reach THEN 1 ELSE 1e0 / (1 + EXP(-x)) END"
-#: exp(x - y), for a y that is at least x.
-EXP_BELOW = "CASE WHEN x - y < -700 THEN 0 ELSE EXP(x - y) END"
+#: x, but 0 if its magnitude is below `least`, and NULL if it is above `most`.
+BOUNDED: Final = "CASE WHEN ABS(x) < least THEN 0 WHEN ABS(x) <= most THEN x END"
+#: x, but NULL in place of infinity and NaN, which databases order above all numbers.
+FINITE: Final = "CASE WHEN ABS(x) <= 1.7976931348623157e308 THEN x END"
+#: The logistic function of x, taken to be 0 or 1 where |x| exceeds the `cutoff`.
+SIGMOID: Final = "CASE WHEN x < -cutoff THEN 0 WHEN x > cutoff THEN 1 ELSE 1e0 / (1 + EXP(-x)) END"
+#: exp(x - y) without underflow, for a y that is at least x.
+EXP_OF_DIFFERENCE: Final = "CASE WHEN x - y < -700 THEN 0 ELSE EXP(x - y) END"
 
-_OPERATIONS = {
+#: A formula's operations on the arguments a, b and c. `yes` and `no` are 1 and 0.
+_OPERATIONS: Final = {
     "+": "a + b",
     "-": "a - b",
     "*": "a * b",
@@ -43,54 +48,29 @@ _OPERATIONS = {
     "max": "CASE WHEN a > b THEN a WHEN a <= b THEN b END",
     "and": "CASE WHEN a = 0 OR b = 0 THEN no WHEN a <> 0 AND b <> 0 THEN yes END",
     "if": "CASE WHEN a <> 0 THEN b WHEN a = 0 THEN c END",
-    **{
-        sign: f"CASE WHEN a {holds} b THEN yes WHEN a {fails} b THEN no END"
-        for sign, holds, fails in [
-            ("<", "<", ">="),
-            ("<=", "<=", ">"),
-            ("==", "=", "<>"),
-            ("!=", "<>", "="),
-        ]
-    },
+    "<": "CASE WHEN a < b THEN yes WHEN a >= b THEN no END",
+    "<=": "CASE WHEN a <= b THEN yes WHEN a > b THEN no END",
+    "==": "CASE WHEN a = b THEN yes WHEN a <> b THEN no END",
+    "!=": "CASE WHEN a <> b THEN yes WHEN a = b THEN no END",
 }
-_NEED_FINITE = {"sin", "cos", "min", "max", "if", "and", "<", "<=", "==", "!="}
-_NO_POWER = "(a < 0 AND b <> FLOOR(b)) OR (a = 0 AND b < 0)"
-# The logarithm of a result's size. It is NULL where an argument is 0, which is always safe.
-_LOG_A, _LOG_B = "LN(NULLIF(ABS(a), 0))", "LN(NULLIF(ABS(b), 0))"
-_LOG_SIZES = {
+#: The operations that would fail on an infinite argument, or hide it in a finite result.
+_NEED_FINITE: Final = {"sin", "cos", "min", "max", "if", "and", "<", "<=", "==", "!="}
+_POWER_IS_UNDEFINED: Final = "(a < 0 AND b <> FLOOR(b)) OR (a = 0 AND b < 0)"
+_LOG_A: Final = "LN(NULLIF(ABS(a), 0))"
+_LOG_B: Final = "LN(NULLIF(ABS(b), 0))"
+#: log|result|, which foretells overflow. It is NULL where an argument is 0, which is always safe.
+_LOG_MAGNITUDES: Final = {
     "*": f"{_LOG_A} + {_LOG_B}",
     "/": f"{_LOG_A} - {_LOG_B}",
     "**": f"exponent * {_LOG_A}",
     "exp": "a",
 }
-# An exponent whose product with a logarithm neither overflows nor underflows.
-_TAMED = "CASE WHEN ABS(b) < 1e-290 THEN 0 WHEN ABS(b) > 1e300 THEN SIGN(b) * 1e300 ELSE b END"
+#: An exponent, clipped so that its product with a logarithm neither overflows nor underflows.
+_CLIPPED_EXPONENT: Final = (
+    "CASE WHEN ABS(b) < 1e-290 THEN 0 WHEN ABS(b) > 1e300 THEN SIGN(b) * 1e300 ELSE b END"
+)
 
-
-def operation(steps: StepChain, name: str, arguments: list[Node]) -> Node:
-    """One of the operations of terms, on columns or constants."""
-    if name in _NEED_FINITE and not steps.dialect.traps:
-        arguments = [*(steps.define(name, FINITE, x=x) for x in arguments[:2]), *arguments[2:]]
-    holes = dict(zip("abc", arguments, strict=False)) | {"yes": literal(1.0), "no": literal(0.0)}
-    template = _OPERATIONS[name]
-    if steps.dialect.traps and name in ("+", "-"):
-        template = f"CASE WHEN ABS(a) < 8.9e307 AND ABS(b) < 8.9e307 THEN {template} END"
-    elif steps.dialect.traps and (size := _LOG_SIZES.get(name)):
-        guards = f"WHEN {size} < -740 THEN 0 WHEN {size} > 709.78 THEN NULL"
-        template = f"CASE {guards} ELSE {template} END"
-    if name == "**" and _is_count(holes["b"]):
-        holes["exponent"] = holes["b"]
-    elif name == "**":
-        template = f"CASE WHEN {_NO_POWER} THEN NULL ELSE {template} END"
-        holes["exponent"] = steps.fill(_TAMED, b=holes["b"])
-    return steps.fill(template, **holes)
-
-
-def _is_count(value: Node) -> bool:
-    return isinstance(value, exp.Literal) and float(value.this) in range(100)
-
-
-# Each gives NULL for a NULL `a`.
+#: The operations of a link's expressions, on the arguments a to d. Each gives NULL for a NULL a.
 _SYMBOL_TEMPLATES: Final[dict[Operation, str]] = {
     "+": "a + b",
     "-": "a - b",
@@ -107,45 +87,84 @@ _SYMBOL_TEMPLATES: Final[dict[Operation, str]] = {
 _PRECEDENCE: Final[dict[Operation, int]] = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3}
 
 
-def columns_of(steps: StepChain, symbols: Sequence[Symbol], hint: str) -> list[Node]:
-    """A column for each symbol, named after `hint`. What is used twice gets a column too."""
+def operation(steps: StepChain, name: str, arguments: list[Node]) -> Node:
+    """Apply one of a formula's operations to named columns or constants.
+
+    In a database where overflow and underflow are errors, guards give NULL and 0 instead. In any
+    other, infinity may arise, and is turned into NULL before an operation could hide it.
+    """
+    raises_on_overflow = steps.dialect.raises_on_overflow
+    if name in _NEED_FINITE and not raises_on_overflow:
+        arguments = [*(steps.define(name, FINITE, x=x) for x in arguments[:2]), *arguments[2:]]
+    holes = dict(zip("abc", arguments, strict=False)) | {"yes": literal(1.0), "no": literal(0.0)}
+    template = _OPERATIONS[name]
+    if raises_on_overflow and name in ("+", "-"):
+        template = f"CASE WHEN ABS(a) < 8.9e307 AND ABS(b) < 8.9e307 THEN {template} END"
+    elif raises_on_overflow and name in _LOG_MAGNITUDES:
+        log_magnitude = _LOG_MAGNITUDES[name]
+        guards = f"WHEN {log_magnitude} < -740 THEN 0 WHEN {log_magnitude} > 709.78 THEN NULL"
+        template = f"CASE {guards} ELSE {template} END"
+    if name == "**" and _is_small_whole_constant(holes["b"]):
+        holes["exponent"] = holes["b"]
+    elif name == "**":
+        template = f"CASE WHEN {_POWER_IS_UNDEFINED} THEN NULL ELSE {template} END"
+        holes["exponent"] = steps.fill(_CLIPPED_EXPONENT, b=holes["b"])
+    return steps.fill(template, **holes)
+
+
+def _is_small_whole_constant(value: Node) -> bool:
+    return isinstance(value, exp.Literal) and float(value.this) in range(100)
+
+
+def symbol_columns(steps: StepChain, symbols: Sequence[Symbol], label: str) -> list[Node]:
+    """Translate a link's symbolic expressions to SQL, and return a column for each.
+
+    A subexpression that is used twice gets a column too, so that it is computed once. All these
+    columns are named after `label`.
+    """
     uses: Counter[Symbol] = Counter()
 
-    def count(symbol: Operand, times: int) -> None:
-        if isinstance(symbol, Symbol):
-            is_new = symbol not in uses
-            uses[symbol] += times
-            repeats_first = symbol.operation in ("clip", "less")
-            for place, argument in enumerate(symbol.arguments if is_new else ()):
-                count(argument, 2 if repeats_first and place == 0 else 1)
+    def count_uses(symbol: Operand, times: int) -> None:
+        if not isinstance(symbol, Symbol):
+            return
+        is_new = symbol not in uses
+        uses[symbol] += times
+        if is_new:
+            repeats_first = symbol.operation in ("clip", "less")  # in their templates
+            for position, argument in enumerate(symbol.arguments):
+                count_uses(argument, 2 if repeats_first and position == 0 else 1)
 
     @cache
-    def tree(symbol: Symbol) -> Node:
+    def translate(symbol: Symbol) -> Node:
         if symbol.operation == "input":
-            return steps.name(symbol.arguments[0].copy(), hint)
-        least = _PRECEDENCE.get(symbol.operation, 0)
+            return steps.name(symbol.arguments[0].copy(), label)
+        precedence = _PRECEDENCE.get(symbol.operation, 0)
         holes = {}
-        for place, argument in enumerate(symbol.arguments):
-            hole = tree(argument) if isinstance(argument, Symbol) else literal(float(argument))
+        for position, argument in enumerate(symbol.arguments):
+            is_symbol = isinstance(argument, Symbol)
+            operand = translate(argument) if is_symbol else literal(float(argument))
             # A right operand of equal precedence needs brackets, and a left one does not.
-            if isinstance(hole, exp.Binary) and least:
-                is_loose = _PRECEDENCE[argument.operation] < least + place
-                hole = exp.Paren(this=hole) if is_loose else hole
-            holes["abcd"[place]] = hole
-        filled = steps.fill(_SYMBOL_TEMPLATES[symbol.operation], **holes)
-        return steps.name(filled, hint) if uses[symbol] > 1 else filled
+            if isinstance(operand, exp.Binary) and precedence:
+                needs_brackets = _PRECEDENCE[argument.operation] < precedence + position
+                operand = exp.Paren(this=operand) if needs_brackets else operand
+            holes["abcd"[position]] = operand
+        tree = steps.fill(_SYMBOL_TEMPLATES[symbol.operation], **holes)
+        return steps.name(tree, label) if uses[symbol] > 1 else tree
 
     for symbol in symbols:
-        count(symbol, 2)
-    return [tree(symbol).copy() for symbol in symbols]
+        count_uses(symbol, 2)  # so that each result gets a column
+    return [translate(symbol).copy() for symbol in symbols]
 
 
 def averaged_column(steps: StepChain, link: Link, predictor: Node, variance: Node) -> Node:
-    """`formulas.averaged_predictor`, given columns that hold η and σ²."""
+    """The linear predictor of the risk averaged over a normal random effect.
+
+    `predictor` and `variance` are columns that hold η and σ²: see `averaged_predictor`.
+    """
 
     def quadrature(centre: Symbol, deviation: Symbol) -> tuple[Symbol, Symbol]:
-        # A NULL spares the rows of known groups all this work.
-        (column,) = columns_of(steps, [deviation], "deviation")
+        # A NULL in place of σ = 0 spares the rows of known groups all this work.
+        (column,) = symbol_columns(steps, [deviation], "deviation")
         deviation = Symbol.of(steps.fill("NULLIF(x, 0)", x=column))
         at_nodes = [link.tails_expression(centre + node * deviation) for node in NODES.tolist()]
         weighted = list(zip(WEIGHTS.tolist(), at_nodes, strict=True))
@@ -155,4 +174,4 @@ def averaged_column(steps: StepChain, link: Link, predictor: Node, variance: Nod
         )
 
     averaged = averaged_predictor(link, Symbol.of(predictor), Symbol.of(variance), quadrature)
-    return columns_of(steps, [averaged], "average")[0]
+    return symbol_columns(steps, [averaged], "average")[0]

@@ -1,72 +1,81 @@
-"""Where databases differ in ways that translation does not cover."""
+"""The databases that a model can be exported to, and where they differ.
+
+sqlglot translates the syntax of a query. A `Dialect` records the rest: how to read a cell whose
+type is not known, how the database treats overflow and text, and its limits on a query's size.
+"""
 
 from dataclasses import dataclass, replace
+from typing import Final
 
 from ogive._util.errors import InputError
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """One database. Its templates are written in its own SQL, and `x` is the cell."""
+    """One database. Its templates are written in its own SQL, and in them `x` is the cell."""
 
+    #: What sqlglot and the user call it, and what a message does.
     name: str
     title: str
-    #: The cell as a double; NULL for a gap.
+    #: The cell as a double; NULL for a missing value.
     number: str
     #: The cell as text that is compared, and sorted, by code point.
     text: str
     #: The number that text spells, or NULL; never an error.
     numeral: str
-    #: The cell as days since 1970; NULL for a gap.
+    #: The cell as days since 1970; NULL for a missing value.
     date: str | None = None
-    #: Text, in which a timestamp with an offset is rewritten in UTC.
+    #: The text x; but if it is a timestamp with an offset, the same time in UTC.
     in_utc: str | None = None
     #: Whether the test suite can run the SQL in this database.
     is_tested: bool = True
     #: Whether it has REGEXP_REPLACE and TRANSLATE, which change many characters in one call.
     has_regex: bool = False
     #: Whether comparisons of text overlook spaces at its end.
-    pads: bool = False
+    ignores_trailing_spaces: bool = False
     #: Text from its UTF-8 in hexadecimal, where CHR does not take a code point.
     from_hex: str | None = None
-    #: Whether the meaning of a query's other characters depends on the client's settings.
+    #: Whether the meaning of non-ASCII characters depends on the client's settings.
     needs_ascii: bool = False
     #: Whether a constant may be taken for a decimal of 38 digits, even with an exponent.
     casts_constants: bool = False
     #: The floor of any double, as a double, where FLOOR is not that.
     floor: str | None = None
     #: Whether overflow or underflow is an error, rather than infinity or zero.
-    traps: bool = True
+    raises_on_overflow: bool = True
     #: Clauses that stop the planner from pasting a step's expressions into each of their uses.
     fence: str = ""
+    #: Whether two column names that differ only in case are the same.
     ignores_case: bool = True
+    #: Its limits: on the columns of a SELECT, on a chain of WITH steps, and on a name's length.
     most_columns: int = 4096
     most_steps: int | None = None
     most_name_bytes: int | None = None
 
 
-# A time without an offset is UTC, whatever the session's zone. Going through text serves columns
-# of dates, of timestamps with or without a zone, and of ISO text alike.
-_EPOCH = """
+# Days since 1970. A time without an offset is UTC, whatever the session's zone. Going through text
+# serves columns of dates, of timestamps with or without a zone, and of ISO text alike.
+_DAYS_SINCE_1970: Final = """
     CAST(CASE WHEN {has_offset}
         THEN DATE_PART('epoch', CAST(CAST(x AS TEXT) AS TIMESTAMPTZ))
         ELSE DATE_PART('epoch', CAST(NULLIF(CAST(x AS TEXT), '') AS TIMESTAMP))
     END AS DOUBLE PRECISION) / 86400
 """
-_OFFSET = "':[0-9.]+ ?(Z|[+-][0-9:]+)$'"
-_ZONED = "'^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9:.]+[+-][0-9:]+$'"
-_IN_UTC = """
+# The patterns of a time that ends in Z or an offset, and of a whole timestamp with an offset.
+_OFFSET: Final = "':[0-9.]+ ?(Z|[+-][0-9:]+)$'"
+_ZONED: Final = "'^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9:.]+[+-][0-9:]+$'"
+_IN_UTC: Final = """
     CASE WHEN {is_zoned}
         THEN CAST(CAST(x AS TIMESTAMPTZ) AT TIME ZONE 'UTC' AS TEXT) ELSE x END
 """
-# SQLite would read any text as 0. Infinity instead leaves the row without a score.
-_UNREADABLE = "WHEN LOWER(TRIM(x)) NOT IN ('', 'na', 'n/a', 'nan', 'null') THEN 9e999"
-# Casts alone would fail on other text, or read 1d as 1.
-_NUMERAL = "'^[+-]?([0-9]{1,40}[.]?|[0-9]{0,40}[.][0-9]{1,40})(e[+-]?[0-9]{1,2})?$'"
+# SQLite would read any text as 0. Infinity instead leaves the row without a prediction.
+_UNREADABLE: Final = "WHEN LOWER(TRIM(x)) NOT IN ('', 'na', 'n/a', 'nan', 'null') THEN 9e999"
+# The pattern of a number. Casts alone would fail on other text, or read 1d as 1.
+_NUMERAL: Final = "'^[+-]?([0-9]{1,40}[.]?|[0-9]{0,40}[.][0-9]{1,40})(e[+-]?[0-9]{1,2})?$'"
 # For databases in which NaN equals itself.
-_UNLESS_NAN = "NULLIF(CAST({} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+_UNLESS_NAN: Final = "NULLIF(CAST({} AS DOUBLE), CAST('NaN' AS DOUBLE))"
 
-_SPARK = Dialect(
+_SPARK: Final = Dialect(
     "spark",
     "Spark",
     number=_UNLESS_NAN.format("x"),
@@ -75,20 +84,20 @@ _SPARK = Dialect(
     from_hex="DECODE(UNHEX('{}'), 'UTF-8')",
     # FLOOR gives a 64-bit integer. From 2^52 on, every double is whole.
     floor="CASE WHEN ABS(x) < 4.6e15 THEN CAST(FLOOR(x) AS DOUBLE) ELSE x END",
-    traps=False,
+    raises_on_overflow=False,
     most_steps=80,  # its analyser gives up after 100 rounds
 )
-_ALL = [
+_ALL: Final = [
     Dialect(
         "duckdb",
         "DuckDB",
         number=_UNLESS_NAN.format("x"),
-        date=_EPOCH.format(has_offset=f"REGEXP_MATCHES(CAST(x AS TEXT), {_OFFSET})"),
+        date=_DAYS_SINCE_1970.format(has_offset=f"REGEXP_MATCHES(CAST(x AS TEXT), {_OFFSET})"),
         in_utc=_IN_UTC.format(is_zoned=f"REGEXP_MATCHES(x, {_ZONED})"),
         text="CAST(x AS TEXT) COLLATE C",
         numeral="TRY_CAST(x AS DOUBLE)",
         has_regex=True,
-        traps=False,
+        raises_on_overflow=False,
         most_columns=100_000,
     ),
     Dialect(
@@ -102,7 +111,7 @@ _ALL = [
             THEN STRFTIME('%Y-%m-%d %H:%M:%f', x) ELSE x END""",
         text="CAST(x AS TEXT) COLLATE BINARY",
         numeral="CASE WHEN CAST(x AS REAL) = x THEN CAST(x AS REAL) END",
-        traps=False,
+        raises_on_overflow=False,
         fence="LIMIT -1 OFFSET 0",
         most_columns=2000,
     ),
@@ -112,7 +121,7 @@ _ALL = [
         # Only by way of text can one expression read both booleans and numbers.
         number="""CASE CAST(x AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0 WHEN 'NaN' THEN NULL
             ELSE CAST(CAST(x AS TEXT) AS DOUBLE PRECISION) END""",
-        date=_EPOCH.format(has_offset=f"CAST(x AS TEXT) ~ {_OFFSET}"),
+        date=_DAYS_SINCE_1970.format(has_offset=f"CAST(x AS TEXT) ~ {_OFFSET}"),
         in_utc=_IN_UTC.format(is_zoned=f"x ~ {_ZONED}"),
         text='CAST(x AS TEXT) COLLATE "C"',
         numeral=f"CASE WHEN x ~ {_NUMERAL} THEN CAST(x AS DOUBLE PRECISION) END",
@@ -129,7 +138,7 @@ _ALL = [
         # The one binary collation that MySQL and MariaDB share.
         text="CAST(x AS CHAR CHARACTER SET utf8mb4) COLLATE utf8mb4_bin",
         numeral=f"CASE WHEN REGEXP_INSTR(x, {_NUMERAL}) > 0 THEN CAST(x AS DOUBLE) END",
-        pads=True,
+        ignores_trailing_spaces=True,
         from_hex="_utf8mb4 X'{}'",
         needs_ascii=True,
         floor="CAST(FLOOR(x) AS DOUBLE)",  # or MariaDB cuts it to 17 digits
@@ -144,7 +153,7 @@ _ALL = [
         number="CASE WHEN NOT IS_NAN(CAST(x AS DOUBLE)) THEN CAST(x AS DOUBLE) END",
         text="CAST(x AS VARCHAR)",
         numeral=f"CASE WHEN REGEXP_LIKE(x, {_NUMERAL}) THEN TRY_CAST(x AS DOUBLE) END",
-        traps=False,
+        raises_on_overflow=False,
     ),
     replace(_SPARK, name="databricks", title="Databricks", is_tested=False),
     Dialect(
@@ -164,7 +173,7 @@ _ALL = [
         text="COLLATE(CAST(x AS VARCHAR), 'case_sensitive')",
         numeral=f"CASE WHEN x ~ {_NUMERAL} THEN CAST(x AS DOUBLE PRECISION) END",
         is_tested=False,
-        pads=True,
+        ignores_trailing_spaces=True,
         from_hex="FROM_VARBYTE(FROM_HEX('{}'), 'utf8')",
         casts_constants=True,
         most_columns=1600,
@@ -182,7 +191,7 @@ _ALL = [
         ignores_case=False,
     ),
 ]
-DIALECTS = {dialect.name: dialect for dialect in _ALL}
+DIALECTS: Final = {dialect.name: dialect for dialect in _ALL}
 
 
 def find_dialect(name: str) -> Dialect:

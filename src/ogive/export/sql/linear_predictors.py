@@ -1,4 +1,12 @@
-"""From a table's cells to the scores of a model's first layer."""
+"""A model's linear predictors in SQL, from a table's raw columns.
+
+Each term arrives as a `Summand`: a table of polynomials, in which a row's levels and spline
+segments pick the entry. It becomes a CASE over those codes, and a linear predictor is the sum of
+the intercept and all the summands. A row that cannot be predicted gets NULL.
+
+Some databases fail the whole query on an overflow or underflow. For those, each variable is first
+bounded to a range within which no product with a coefficient can cause one.
+"""
 
 import math
 import sys
@@ -6,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 from sqlglot import exp
@@ -24,8 +32,8 @@ from ogive.export.sql.builder import (
     stepwise,
     total,
 )
-from ogive.export.sql.inputs import SqlCells, level_code
-from ogive.export.summands import Selector, Summand, Variable, loadings, once, summands
+from ogive.export.sql.inputs import SqlExporter, level_code
+from ogive.export.summands import Selector, Summand, Variable, loadings, memoised, summands
 from ogive.model.model import Model
 from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import (
@@ -44,129 +52,166 @@ from ogive.model.terms.factors import (
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.random_effects import RandomEffects
 
-MOST_NUMBERS = 1_000_000
-#: Where overflow is an error, factors must be free to range over these powers of ten either way.
-LEAST_RANGE = 15
+#: The most coefficients that a query may hold.
+MOST_NUMBERS: Final = 1_000_000
+#: Where overflow is an error, every variable must be free to range from 1e-15 to 1e15.
+_LEAST_POWERS_OF_TEN: Final = 15
 #: Smaller coefficients are written as 0, since their products could underflow.
-NEGLIGIBLE = 1e-200
+_NEGLIGIBLE: Final = 1e-200
 
 
 def coefficient(value: float) -> Node:
-    """A coefficient as a constant."""
-    return literal(0.0 if abs(value) < NEGLIGIBLE else float(value))
+    """A coefficient as a SQL constant, which is 0 if the coefficient is negligible."""
+    return literal(0.0 if abs(value) < _NEGLIGIBLE else float(value))
 
 
 class _Averaging(NamedTuple):
-    """Columns: the score before and after it is averaged over unknown random effects, and the
-    variance of those, in all and by the name of each grouping."""
+    """The columns that average a linear predictor over the random effects that are not known."""
 
+    #: The linear predictor, before and after averaging.
     predictor: Node
     averaged: Node
+    #: The variance of those effects, in all and by the name of each grouping.
     variance: Node
     variances: dict[str, Node]
 
     def shifts(self, steps: StepChain) -> Iterator[tuple[str, Node]]:
-        """Each grouping's share of the difference, which is its share of the variance."""
+        """The change that averaging makes, divided among the groupings by their variances."""
+        shift = "CASE WHEN whole > 0 THEN part / whole * (y - x) ELSE 0 END"
         holes = {"x": self.predictor, "y": self.averaged, "whole": self.variance}
-        for name, part in self.variances.items():
-            shift = "CASE WHEN whole > 0 THEN part / whole * (y - x) ELSE 0 END"
-            yield name, steps.fill(shift, part=part, **holes)
+        for name, variance in self.variances.items():
+            yield name, steps.fill(shift, part=variance, **holes)
 
 
-class SqlScores:
-    """Writes the terms. Inputs and factors that several of them share are named once."""
+class SqlLinearPredictors:
+    """Writes a model's terms into a query. What several terms share is computed once.
+
+    For a network, the linear predictors are those of its first layer.
+    """
 
     def __init__(self, steps: StepChain, model: Model) -> None:
         self._steps = steps
+        self._exporter = SqlExporter(steps)
         self._terms = model.terms
         self._link = model.family.link
         self._intercepts = model.layers[0][:, 0]
         self._summands = list(summands(model, "SQL", MOST_NUMBERS))
         self._loadings = list(loadings(model.terms))
-        addends = [addend for _, addends in self._loadings for addend in addends]
-        self._least, self._most = _safe_range(self._summands + addends)
-        self._room = max(0.0, min(-self._least, self._most))
-        self.written: dict[str, Node] = {}
-        self._cells = SqlCells(steps)
+        of_loadings = [summand for _, parts in self._loadings for summand in parts]
+        self._least_exponent, self._most_exponent = _safe_exponents(self._summands + of_loadings)
+        #: The results of the `memoised` methods.
+        self.memo: dict[str, Node] = {}
 
-    def trees(self) -> list[Node]:
-        """One value for each score."""
+    def expressions(self) -> list[Node]:
+        """An expression for each linear predictor, averaged over any unknown random effects."""
         return [self._averaging.averaged] if self._loadings else self._sums()
+
+    def contributions(self, coef: Floats, means: Floats) -> dict[str, Node]:
+        """What each column adds to the first linear predictor, less its training average.
+
+        A term of several columns is shared equally among them. `coef` has shape (linear
+        predictors, design columns), and `means` holds the design columns' training means.
+        """
+        shares: dict[str, list[Node]] = {}
+        averages = (float(coef[0, at] @ means[at]) for at in self._terms.slices)
+        # Random effects and the offset come after the terms, and are not centred.
+        for summand, average in zip_longest(self._summands, averages, fillvalue=0.0):
+            assert isinstance(summand, Summand)
+            centred = total([self._evaluated(summand)[0], coefficient(-average)])
+            for name in summand.columns:
+                share = product([exp.Paren(this=centred.copy()), literal(1 / len(summand.columns))])
+                shares.setdefault(name, []).append(share)
+        if self._loadings:
+            for name, shift in self._averaging.shifts(self._steps):
+                shares[name].append(shift)
+        return {name: total(parts) for name, parts in shares.items()}
+
+    def _sums(self) -> list[Node]:
+        """For each linear predictor, its intercept plus all the summands."""
+        by_summand = [self._evaluated(summand) for summand in self._summands]
+        return [
+            total([coefficient(intercept), *(values[k] for values in by_summand)])
+            for k, intercept in enumerate(self._intercepts)
+        ]
 
     @cached_property
     def _averaging(self) -> _Averaging:
+        """A row's variance is the sum of its squared loadings on standard normal effects."""
         steps = self._steps
         squares: dict[str, list[Node]] = {}
-        for grouping, addends in self._loadings:
-            tree = total([self._loading(addend) for addend in addends])
-            loading = steps.name(tree, f"{grouping.name} loading")
-            if steps.dialect.traps:
+        for grouping, parts in self._loadings:
+            loading = total([self._loading(summand) for summand in parts])
+            loading = steps.name(loading, f"{grouping.name} loading")
+            if steps.dialect.raises_on_overflow:
                 loading = steps.define("loading", BOUNDED, x=loading, least=1e-100, most=1e100)
             squares.setdefault(grouping.name, []).append(product([loading, loading.copy()]))
         variances = {name: steps.name(total(parts), "variance") for name, parts in squares.items()}
-        whole = steps.name(total([part.copy() for part in variances.values()]), "variance")
+        variance = steps.name(total([part.copy() for part in variances.values()]), "variance")
         predictor = steps.name(self._sums()[0], "linear predictor")
-        averaged = averaged_column(steps, self._link, predictor, whole)
-        return _Averaging(predictor, averaged, whole, variances)
+        averaged = averaged_column(steps, self._link, predictor, variance)
+        return _Averaging(predictor, averaged, variance, variances)
 
-    def _loading(self, addend: Summand) -> Node:
-        """Known groups that are taken at their effects load nothing, and need no entries."""
-        grouping, *others = addend.selectors
+    def _loading(self, summand: Summand) -> Node:
+        """One summand of a loading, whose first selector is the group.
+
+        If the known groups' effects are taken as certain, their loadings are 0, and only a new
+        group's entries are written.
+        """
+        grouping, *other_selectors = summand.selectors
         assert isinstance(grouping, RandomEffects)
         if grouping.group_roots:
-            return self._contributions(addend)[0]
-        of_new = addend.table[-math.prod(addend.sizes[1:]) :]
-        rest = replace(addend, selectors=others, sizes=addend.sizes[1:], table=of_new)
+            return self._evaluated(summand)[0]
+        other_sizes = summand.sizes[1:]
+        table = summand.table[-math.prod(other_sizes) :]
+        of_new_group = replace(summand, selectors=other_selectors, sizes=other_sizes, table=table)
         is_new = exp.EQ(this=self._code(grouping), expression=literal(len(grouping.cells)))
-        return case([(is_new, self._contributions(rest)[0])], literal(0.0))
+        return case([(is_new, self._evaluated(of_new_group)[0])], literal(0.0))
 
-    def _sums(self) -> list[Node]:
-        by_summand = [self._contributions(summand) for summand in self._summands]
-        starts = enumerate(map(coefficient, self._intercepts))
-        return [total([start, *(parts[k] for parts in by_summand)]) for k, start in starts]
-
-    def pushes(self, coef: Floats, means: Floats) -> dict[str, Node]:
-        """What each column adds to the first score, against its training average."""
-        parts: dict[str, list[Node]] = {}
-        averages = (float(coef[0, at] @ means[at]) for at in self._terms.slices)
-        for summand, average in zip_longest(self._summands, averages, fillvalue=0.0):
-            assert isinstance(summand, Summand)
-            own = total([self._contributions(summand)[0], coefficient(-average)])
-            for name in summand.columns:
-                share = product([exp.Paren(this=own.copy()), literal(1 / len(summand.columns))])
-                parts.setdefault(name, []).append(share)
-        for name, shift in self._averaging.shifts(self._steps) if self._loadings else ():
-            parts[name].append(shift)
-        return {name: total(own) for name, own in parts.items()}
-
-    def _contributions(self, summand: Summand) -> list[Node]:
-        degree = sum(summand.monomials[-1])
-        if self._steps.dialect.traps and degree and self._room < LEAST_RANGE * degree:
-            raise InputError(
-                f"The term {summand.name!r} cannot be kept from overflowing in "
-                f"{self._steps.dialect.title}: it has degree {degree}, and the sizes of the "
-                f"model's coefficients leave room for degree {int(self._room / LEAST_RANGE)}."
-            )
-        used = zip(summand.variables, summand.monomials[-1], strict=True)
-        variables = [self._variable(f, degree) if most else exp.Null() for f, most in used]
+    def _evaluated(self, summand: Summand) -> list[Node]:
+        """What a summand adds to each linear predictor."""
+        highest_powers = summand.monomials[-1]
+        degree = sum(highest_powers)
+        self._require_room(summand.name, degree)
+        variables = [
+            self._variable(variable, degree) if power else exp.Null()
+            for variable, power in zip(summand.variables, highest_powers, strict=True)
+        ]
 
         def polynomial(coefficients: Floats) -> Node:
-            pairs = zip(coefficients.tolist(), summand.monomials, strict=True)
-            return total([product([coefficient(c), *_powers(variables, p)]) for c, p in pairs])
+            monomials = [
+                product([coefficient(value), *_powers(variables, powers)])
+                for value, powers in zip(coefficients.tolist(), summand.monomials, strict=True)
+            ]
+            return total(monomials)
 
         if not summand.selectors:
             return [polynomial(coefficients) for coefficients in summand.table[0].T]
-        codes = []
+        strided_codes = []
         for k, selector in enumerate(summand.selectors):
-            code, stride = self._code(selector), math.prod(summand.sizes[k + 1 :])
-            codes.append(product([code, literal(stride)]) if stride > 1 else code)
-        cell = total(codes)
-        scorable = np.flatnonzero(np.isfinite(summand.table).all(axis=(1, 2))).tolist()
+            code = self._code(selector)
+            stride = math.prod(summand.sizes[k + 1 :])
+            strided_codes.append(product([code, literal(stride)]) if stride > 1 else code)
+        cell = total(strided_codes)
+        # The other cells are left out of the lookup, which then gives NULL.
+        predictable = np.flatnonzero(np.isfinite(summand.table).all(axis=(1, 2))).tolist()
         tables = summand.table.transpose(2, 0, 1)
-        return [lookup(cell, {k: polynomial(table[k]) for k in scorable}) for table in tables]
+        return [lookup(cell, {k: polynomial(table[k]) for k in predictable}) for table in tables]
 
-    @once
+    def _require_room(self, term: str, degree: int) -> None:
+        """Refuse a term whose variables would need too narrow bounds to keep it from overflow."""
+        dialect = self._steps.dialect
+        powers_of_ten = max(0.0, min(-self._least_exponent, self._most_exponent))
+        if dialect.raises_on_overflow and degree and powers_of_ten < _LEAST_POWERS_OF_TEN * degree:
+            most_degree = int(powers_of_ten / _LEAST_POWERS_OF_TEN)
+            raise InputError(
+                f"The term {term!r} cannot be kept from overflowing in {dialect.title}: it has "
+                f"degree {degree}, and the sizes of the model's coefficients leave room for "
+                f"degree {most_degree}."
+            )
+
+    @memoised
     def _code(self, selector: Selector) -> Node:
+        """The row's level, group, band, bin or spline segment, numbered from 0."""
         if isinstance(selector, Category):
             return self._level_code(selector.column)
         if isinstance(selector, RandomEffects):
@@ -180,52 +225,59 @@ class SqlScores:
         return self._steps.name(segment, f"{selector.name} segment")
 
     def _bin(self, bins: Bins) -> Node:
-        places = [literal(place) for place in range(len(bins.points))]
+        """The index of the row's bin in a scorecard, in the order that `Bins` describes."""
+        indices = [literal(index) for index in range(len(bins.points))]
         if bins.groups:
-            groups = {code: literal(place) for code, place in enumerate(bins.groups)}
-            known = lookup(self._level_code(bins.column), groups)
-            return exp.Coalesce(this=known, expressions=[places[-1]])
-        cell, count = self._read(bins.column), len(bins.cuts) + 1
-        tests = [*(_among(cell.copy(), [code]) for code in bins.codes), cell.is_(exp.Null())]
-        ranges = stepwise(cell, bins.cuts, places[:count])
-        return case(list(zip(tests, places[count:], strict=True)), ranges)
+            by_level = {code: literal(index) for code, index in enumerate(bins.groups)}
+            of_known_level = lookup(self._level_code(bins.column), by_level)
+            return exp.Coalesce(this=of_known_level, expressions=[indices[-1]])
+        value = self._raw(bins.column)
+        n_ranges = len(bins.cuts) + 1
+        tests = [_among(value.copy(), [code]) for code in bins.codes]
+        tests.append(value.is_(exp.Null()))
+        by_range = stepwise(value, bins.cuts, indices[:n_ranges])
+        return case(list(zip(tests, indices[n_ranges:], strict=True)), by_range)
 
     def _group(self, grouping: RandomEffects) -> Node:
-        """Cells are numbered in doubles, since an integer's product could overflow."""
-        steps, sizes, parts = self._steps, grouping.sizes, []
-        for k, key in enumerate(grouping.keys):
-            parts.append(
-                product([level_code(steps, key), literal(1.0 * math.prod(sizes[k + 1 :]))])
-            )
-        cell = steps.name(total(parts), f"{grouping.name} cell")
-        known = lookup(cell, {float(at): literal(k) for k, at in enumerate(grouping.cells)})
-        group = exp.Coalesce(this=known, expressions=[literal(len(grouping.cells))])
+        """The index of the row's group. A new group comes after all the known ones."""
+        steps = self._steps
+        strided_codes = []
+        for k, encoder in enumerate(grouping.keys):
+            # In doubles, since a product of integers could overflow.
+            stride = float(math.prod(grouping.sizes[k + 1 :]))
+            strided_codes.append(product([level_code(steps, encoder), literal(stride)]))
+        cell = steps.name(total(strided_codes), f"{grouping.name} cell")
+        indices = {float(number): literal(k) for k, number in enumerate(grouping.cells)}
+        group = exp.Coalesce(this=lookup(cell, indices), expressions=[literal(len(grouping.cells))])
         return steps.name(group, f"{grouping.name} group")
 
-    @once
+    @memoised
     def _level_code(self, column: str) -> Node:
-        return self._terms.category[column].export(column, self._cells)
+        return self._terms.category[column].export(column, self._exporter)
 
-    @once
-    def _variable(self, factor: Variable, degree: int) -> Node:
-        if isinstance(factor, MissingIndicator):
-            cell = self._read(factor.column)
-            marked = _among(cell, factor.special) if factor.special else cell.is_(exp.Null())
-            return case([(marked, literal(1.0))], literal(0.0))
-        if isinstance(factor, NumberEncoder):
-            value, hint = self._cells.numbers(factor.column), factor.column
-        elif isinstance(factor, Curve):
-            value, hint = self._local(factor), factor.name
+    @memoised
+    def _variable(self, variable: Variable, degree: int) -> Node:
+        """A polynomial's variable, bounded if need be so that a product of `degree` is safe."""
+        if isinstance(variable, MissingIndicator):
+            raw = self._raw(variable.column)
+            is_marked = _among(raw, variable.special) if variable.special else raw.is_(exp.Null())
+            return case([(is_marked, literal(1.0))], literal(0.0))
+        if isinstance(variable, NumberEncoder):
+            value = self._exporter.numbers(variable.column)
+        elif isinstance(variable, Curve):
+            value = self._distance_from_origin(variable)
         else:
-            value, hint = self._value(factor.expression), factor.name
-        if not self._steps.dialect.traps:
+            value = self._value(variable.expression)
+        if not self._steps.dialect.raises_on_overflow:
             return value
-        least, most = (10.0 ** int(bound / degree) for bound in (self._least, self._most))
-        return self._steps.define(hint, BOUNDED, x=value, least=least, most=most)
+        label = variable.column if isinstance(variable, NumberEncoder) else variable.name
+        least = 10.0 ** int(self._least_exponent / degree)
+        most = 10.0 ** int(self._most_exponent / degree)
+        return self._steps.define(label, BOUNDED, x=value, least=least, most=most)
 
-    @once
-    def _local(self, curve: Curve) -> Node:
-        """The distance from the segment's origin; 0 where the curve is flat, however far."""
+    @memoised
+    def _distance_from_origin(self, curve: Curve) -> Node:
+        """x less the origin of its segment; but 0 where the curve is flat, however far x lies."""
         x = self._value(curve.expression)
         is_sloped = np.abs(curve.pieces)[:, :, 1:].max(axis=(0, 2)) > 0
         distances = [
@@ -234,45 +286,49 @@ class SqlScores:
         ]
         return self._steps.name(stepwise(x, curve.breaks, distances), f"{curve.name} local")
 
-    @once
+    @memoised
     def _value(self, expression: Expression) -> Node:
+        """The value of a formula's expression: a variable, an operation or a constant."""
         if isinstance(expression, str):
             return self._filled(expression)
         if isinstance(expression, Apply) and expression.operation == LEVEL:
             column = str(expression.arguments[0])
-            code, gap = self._level_code(column), self._terms.category[column].unscorable
-            return self._steps.define(f"{column} level", "NULLIF(x, gap)", x=code, gap=gap)
+            code = self._level_code(column)
+            no_level = self._terms.category[column].unscorable
+            return self._steps.define(f"{column} level", "NULLIF(x, y)", x=code, y=no_level)
         if isinstance(expression, Apply) and not is_constant(expression):
             arguments = [self._value(argument) for argument in expression.arguments]
-            hint = " ".join([expression.operation, *columns_of(expression)])
-            return self._steps.name(operation(self._steps, expression.operation, arguments), hint)
+            label = " ".join([expression.operation, *columns_of(expression)])
+            return self._steps.name(operation(self._steps, expression.operation, arguments), label)
         constant = float(evaluate(expression, Inputs(n_rows=1))[0])
         if math.isfinite(constant):
             return literal(constant)
         return self._steps.fill("CAST(NULL AS DOUBLE)")
 
     def _filled(self, variable: str) -> Node:
-        """A dense variable with stand-ins for its special codes and missing values."""
-        number = self._terms.number[variable]
-        value = self._read(variable)
-        if number.special:
-            stand_in = _among(value.copy(), number.special), literal(float(number.stand_in))
-            value = self._steps.name(case([stand_in], value), variable)
-        if number.fill is not None:
-            value = self._steps.fill("COALESCE(x, y)", x=value, y=float(number.fill))
+        """A numeric variable, with stand-ins for its special codes and missing values."""
+        encoder = self._terms.number[variable]
+        value = self._raw(variable)
+        if encoder.special:
+            if_special = _among(value.copy(), encoder.special), literal(float(encoder.stand_in))
+            value = self._steps.name(case([if_special], value), variable)
+        if encoder.fill is not None:
+            value = self._steps.fill("COALESCE(x, y)", x=value, y=float(encoder.fill))
         return value
 
-    @once
-    def _read(self, variable: str) -> Node:
-        """A dense variable as a double, with NULL where it is missing."""
-        return self._terms.number[variable].export(variable, self._cells)
+    @memoised
+    def _raw(self, variable: str) -> Node:
+        """A numeric variable as a double, with NULL where it is missing."""
+        return self._terms.number[variable].export(variable, self._exporter)
 
 
-def _among(cell: Node, codes: list[float]) -> Node:
-    return exp.In(this=cell, expressions=[literal(float(code)) for code in codes])
+def _among(value: Node, codes: list[float]) -> Node:
+    """``value IN (codes)``."""
+    return exp.In(this=value, expressions=[literal(float(code)) for code in codes])
 
 
 def _powers(variables: list[Node], powers: tuple[int, ...]) -> list[Node]:
+    """The factors of a monomial: each variable to its power, unless that is 0."""
     return [
         x.copy() if power == 1 else exp.Pow(this=x.copy(), expression=literal(power))
         for x, power in zip(variables, powers, strict=True)
@@ -280,11 +336,17 @@ def _powers(variables: list[Node], powers: tuple[int, ...]) -> list[Node]:
     ]
 
 
-def _safe_range(summands: list[Summand]) -> tuple[float, float]:
-    """Powers of ten within which a term's numbers can neither underflow nor overflow a score."""
-    least, reach = 1.0, 1.0
+def _safe_exponents(summands: list[Summand]) -> tuple[float, float]:
+    """The least and the greatest log10|monomial| that is safe with every coefficient.
+
+    Between them, no product with a coefficient underflows and no sum of products overflows.
+    """
+    least_coefficient = 1.0
+    bound_on_sum = 1.0
     for summand in summands:
-        sizes = np.abs(np.nan_to_num(summand.table, posinf=0.0, neginf=0.0))
-        least = min(least, sizes.min(where=sizes >= NEGLIGIBLE, initial=1.0))
-        reach = min(reach + float(sizes.max()) * len(summand.monomials), sys.float_info.max)
-    return -320 - math.log10(least), 307.9 - math.log10(reach)
+        magnitudes = np.abs(np.nan_to_num(summand.table, posinf=0.0, neginf=0.0))
+        least = magnitudes.min(where=magnitudes >= _NEGLIGIBLE, initial=1.0)
+        least_coefficient = min(least_coefficient, least)
+        bound = float(magnitudes.max()) * len(summand.monomials)
+        bound_on_sum = min(bound_on_sum + bound, sys.float_info.max)
+    return -320 - math.log10(least_coefficient), 307.9 - math.log10(bound_on_sum)

@@ -1,11 +1,13 @@
-"""The whole query: scores, hidden layers, probabilities and the predicted class.
+"""`to_sql`: a model as one SELECT, which gives the columns of `ogive predict`.
 
-Each row's reasons, found by taking the hardest push again and again.
+The query goes from the linear predictors, through any hidden layers, to each class's probability
+and the predicted class. On request it adds each row's reasons: the columns that contribute most.
+The generated SQL calls a linear predictor `score`, and a contribution `push`.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Final
 
 import sqlglot
 from sqlglot import exp
@@ -13,13 +15,13 @@ from sqlglot import exp
 from ogive._util.arrays import Floats
 from ogive._util.checks import require_count
 from ogive._util.errors import DataWarning, InputError, warn
-from ogive.export.link_formulas import probability_between
-from ogive.export.output_columns import export_form, output_columns, reason_columns, reason_sign
-from ogive.export.sql.arithmetic import EXP_BELOW, FINITE, SIGMOID, columns_of
+from ogive.export.link_formulas import export_form, probability_between
+from ogive.export.output_columns import output_columns, reason_columns, reason_sign
+from ogive.export.sql.arithmetic import EXP_OF_DIFFERENCE, FINITE, SIGMOID, symbol_columns
 from ogive.export.sql.builder import (
     Node,
     StepChain,
-    adapt,
+    adapt_to_dialect,
     case,
     greatest,
     literal,
@@ -28,14 +30,14 @@ from ogive.export.sql.builder import (
     total,
 )
 from ogive.export.sql.dialects import Dialect, find_dialect
-from ogive.export.sql.linear_predictors import SqlScores, coefficient
+from ogive.export.sql.linear_predictors import SqlLinearPredictors, coefficient
 from ogive.model.explain import LEAST_CONTRIBUTION
 from ogive.model.families.expressions import Symbol
 from ogive.model.model import Model, as_model
 
-# A hidden unit is 0 below exp(-200), so that its product with a weight cannot underflow.
-_HIDDEN_REACH = 200
-_WHOLE = "CAST(x AS BIGINT)"
+#: A hidden unit is 0 below exp(-200), so that its product with a weight cannot underflow.
+_HIDDEN_CUTOFF: Final = 200
+_AS_INTEGER: Final = "CAST(x AS BIGINT)"
 
 
 def to_sql(
@@ -49,10 +51,23 @@ def to_sql(
 ) -> str:
     """One SELECT that gives the columns of `ogive predict` for each row of a table.
 
-    `model` is a model file, a loaded model, an analysis or a fitted estimator. `table` is written
-    as in SQL, such as `sales.customers`. Columns in `keep`, such as a key, are copied through.
-    `reasons` and `adverse` are those of `ogive predict` too.
+    Parameters
+    ----------
+    model
+        A model file, a loaded model, an analysis or a fitted estimator.
+    dialect
+        The database, such as "duckdb", "sqlite" or "postgres".
+    table
+        The table's name as it is written in SQL, such as `sales.customers`.
+    keep
+        Columns to copy through, such as a key.
+    reasons
+        How many columns to name in each row: those that contribute most to its prediction.
+    adverse
+        Whether only columns that raise the risk count as reasons.
 
+    Examples
+    --------
     >>> import sqlite3, ogive
     >>> fit = ogive.fit("passed", {"hours": [1, 2, 3, 4, 5, 6], "passed": [0, 0, 1, 0, 1, 1]})
     >>> database = sqlite3.connect(":memory:")
@@ -62,35 +77,42 @@ def to_sql(
     ('1', 0.861)
     >>> database.close()
     """
-    model, target = as_model(model), find_dialect(dialect)
+    model = as_model(model)
+    target = find_dialect(dialect)
     keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
     names = output_columns(model, keep)
     steps = StepChain(_table(table, target), target)
     kept = [steps.name(steps.cell(column), column) for column in keep]
-    writer = SqlScores(steps, summed := model.in_points())
-    sums = scores = [_score(steps, tree) for tree in writer.trees()]
-    if (card := model.card) is not None:
-        scores = [steps.define("log odds", "a + b * x", a=card.origin, b=card.slope, x=sums[0])]
-    for layer in model.layers[1:]:
-        scores = _next_layer(steps, scores, layer)
-    form = {"sigmoid": _binary, "cumulative": _ordered}.get(export_form(model), _several)
-    answers = (form if model.groups.predicts_rowwise else _within_sets)(steps, model, scores)
-    answers += [steps.fill(_WHOLE, x=sums[0])] if card else []
-    outputs, sign = dict(zip(names, kept + answers, strict=True)), reason_sign(model, adverse)
-    found = [] if reasons is None else reason_trees(steps, writer, summed, sums[0], reasons, sign)
-    for rank, (column, size, value) in enumerate(found, 1):
-        trees = column, steps.fill(_WHOLE, x=size) if card else size, value
-        outputs |= zip(reason_columns(model, sign, rank, keep), trees, strict=False)
-    query = steps.select(outputs)
-    adapt(query, target)
+
+    # A scorecard's terms add up to its points, and any other model's to its linear predictors.
+    in_points = model.in_points()
+    writer = SqlLinearPredictors(steps, in_points)
+    sums = [_finite_sum(steps, tree) for tree in writer.expressions()]
+    outputs = dict(zip(names, kept + _predictions(steps, model, sums), strict=True))
+
+    sign = reason_sign(model, adverse)
+    if reasons is not None:
+        ranked = _reasons(steps, writer, in_points, sums[0], reasons, sign)
+        for rank, (column, contribution, value) in enumerate(ranked, 1):
+            if model.card:
+                contribution = steps.fill(_AS_INTEGER, x=contribution)
+            # Only an adverse reason has a third name, for the row's value.
+            reason_names = reason_columns(model, sign, rank, keep)
+            outputs |= zip(reason_names, [column, contribution, value], strict=False)
+    return _as_text(steps.select(outputs), target)
+
+
+def _as_text(query: Node, dialect: Dialect) -> str:
+    """The query in a database's SQL, with a warning if the tests do not cover that database."""
+    adapt_to_dialect(query, dialect)
     try:
         strict = sqlglot.ErrorLevel.RAISE
-        text = query.sql(target.name, copy=False, pretty=True, unsupported_level=strict)
+        text = query.sql(dialect.name, copy=False, pretty=True, unsupported_level=strict)
     except sqlglot.UnsupportedError as error:
-        raise InputError(f"{target.title} cannot express the model: {error}.") from None
-    if not target.is_tested:
+        raise InputError(f"{dialect.title} cannot express the model: {error}.") from None
+    if not dialect.is_tested:
         warn(
-            f"ogive's tests do not run SQL in {target.title}. "
+            f"ogive's tests do not run SQL in {dialect.title}. "
             "Compare some rows with `ogive predict`.",
             DataWarning,
         )
@@ -98,7 +120,10 @@ def to_sql(
 
 
 def _table(name: str, dialect: Dialect) -> exp.Table:
-    """Plain and quoted names mean what they do in SQL. Anything else is one name, to be quoted."""
+    """Parse the user's name of a table, with any schema and catalogue.
+
+    Plain and quoted names mean what they do in SQL. Anything else is one name, to be quoted.
+    """
     if not name.strip() or not name.isprintable():
         raise InputError(f"{name!r} cannot be the name of a table.")
     try:
@@ -116,104 +141,161 @@ def _table(name: str, dialect: Dialect) -> exp.Table:
 
 
 def _ways_to_write(parts: list[Node], dialect: Dialect) -> tuple[str, str]:
-    """Each part with its own quotes, or all within one pair, as is usual in BigQuery."""
+    """A dotted name with quotes around each part that had them, and in one pair, as in BigQuery."""
     apart = (part.sql(dialect.name) if part.args.get("quoted") else part.name for part in parts)
     together = exp.Identifier(this=".".join(part.name for part in parts), quoted=True)
     return ".".join(apart), together.sql(dialect.name)
 
 
-def _score(steps: StepChain, tree: Node) -> Node:
+def _finite_sum(steps: StepChain, tree: Node) -> Node:
+    """A column that holds a sum as a double, or NULL if the sum is not finite."""
     summed = steps.name(exp.Cast(this=tree, to=exp.DataType.build("DOUBLE")), "sum")
     return steps.define("score", FINITE, x=summed)
 
 
-def _next_layer(steps: StepChain, scores: list[Node], layer: Floats) -> list[Node]:
-    units = [steps.define("unit", SIGMOID, x=score, reach=_HIDDEN_REACH) for score in scores]
+def _predictions(steps: StepChain, model: Model, sums: list[Node]) -> list[Node]:
+    """The predicted class, each class's probability and a scorecard's points, from the terms' sums.
+
+    `_binary` and the functions after it give the first two from the linear predictors, `etas`.
+    """
+    card = model.card
+    etas = sums
+    if card is not None:
+        etas = [steps.define("log odds", "a + b * x", a=card.origin, b=card.slope, x=sums[0])]
+    for layer in model.layers[1:]:
+        etas = _next_layer(steps, etas, layer)
+    form = export_form(model)
+    if not model.groups.predicts_rowwise:
+        columns = _within_matched_sets(steps, model, etas[0])
+    elif form == "sigmoid":
+        columns = _binary(steps, model, etas[0])
+    elif form == "cumulative":
+        columns = _ordinal(steps, model, etas)
+    else:
+        columns = _multinomial(steps, model, etas)
+    if card is not None:
+        columns.append(steps.fill(_AS_INTEGER, x=sums[0]))
+    return columns
+
+
+def _next_layer(steps: StepChain, etas: list[Node], layer: Floats) -> list[Node]:
+    """A network's next linear predictors. Each row of `layer` is a bias and then the weights."""
+    units = [steps.define("unit", SIGMOID, x=eta, cutoff=_HIDDEN_CUTOFF) for eta in etas]
     sums = []
     for bias, *weights in layer.tolist():
         parts = [product([coefficient(w), x.copy()]) for w, x in zip(weights, units, strict=True)]
-        sums.append(_score(steps, total([coefficient(bias), *parts])))
+        sums.append(_finite_sum(steps, total([coefficient(bias), *parts])))
     return sums
 
 
-def _binary(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
-    tails = model.family.link.tails_expression(Symbol.of(scores[0]))
-    positive, negative = columns_of(steps, [tails.cdf, tails.survival], "p")
+def _binary(steps: StepChain, model: Model, eta: Node) -> list[Node]:
+    """Two classes: the event's probability is F(η), where F is the inverse link."""
+    tails = model.family.link.tails_expression(Symbol.of(eta))
+    positive, negative = symbol_columns(steps, [tails.cdf, tails.survival], "p")
     return _by_threshold(steps, model, positive, negative)
 
 
-def _by_threshold(steps: StepChain, model: Model, positive: Node, negative: Node) -> list[Node]:
-    (event,) = model.family.reported_classes
-    choice = "CASE WHEN p >= threshold THEN a WHEN p < threshold THEN b END"
-    a, b = model.class_names[event], model.class_names[1 - event]
-    prediction = steps.fill(choice, p=positive, threshold=float(model.threshold), a=a, b=b)
-    return [prediction, negative, positive] if event else [prediction, positive, negative]
-
-
-def _within_sets(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
+def _within_matched_sets(steps: StepChain, model: Model, eta: Node) -> list[Node]:
+    """A conditional logit: a row's probability is exp(η) over the sum of exp(η) in its set."""
     text = steps.define("set text", steps.dialect.text, x=steps.cell(str(model.matched)))
     key = steps.define("set", "NULLIF(TRIM(x), nothing)", x=text, nothing="")
-    score = steps.define("score", "CASE WHEN s IS NOT NULL THEN x END", x=scores[0], s=key)
-    top = steps.define("top", "MAX(x) OVER (PARTITION BY s)", x=score, s=key)
-    odds = steps.define("odds", EXP_BELOW, x=score, y=top)
-    whole = steps.define("total", "SUM(x) OVER (PARTITION BY s)", x=odds, s=key)
-    positive = steps.define("positive", "x / y", x=odds, y=whole)
+    eta = steps.define("score", "CASE WHEN s IS NOT NULL THEN x END", x=eta, s=key)
+    largest = steps.define("top", "MAX(x) OVER (PARTITION BY s)", x=eta, s=key)
+    odds = steps.define("odds", EXP_OF_DIFFERENCE, x=eta, y=largest)
+    total_odds = steps.define("total", "SUM(x) OVER (PARTITION BY s)", x=odds, s=key)
+    positive = steps.define("positive", "x / y", x=odds, y=total_odds)
     return _by_threshold(steps, model, positive, steps.fill("1 - x", x=positive))
 
 
-def _ordered(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
-    # A score is x'b less a threshold, so F of its negative is the probability up to that class.
-    tails = [model.family.link.tails_expression(-Symbol.of(score)) for score in scores]
+def _by_threshold(steps: StepChain, model: Model, positive: Node, negative: Node) -> list[Node]:
+    """The class that the model's threshold predicts, and both probabilities in class order."""
+    (event,) = model.family.reported_classes
+    prediction = steps.fill(
+        "CASE WHEN p >= threshold THEN a WHEN p < threshold THEN b END",
+        p=positive,
+        threshold=float(model.threshold),
+        a=model.class_names[event],
+        b=model.class_names[1 - event],
+    )
+    return [prediction, negative, positive] if event else [prediction, positive, negative]
+
+
+def _ordinal(steps: StepChain, model: Model, etas: list[Node]) -> list[Node]:
+    """Ordered classes: each η is x'b less a threshold, so F(-η) is the probability up to there."""
+    tails = [model.family.link.tails_expression(-Symbol.of(eta)) for eta in etas]
     inner = [probability_between(lower[:2], upper[:2]) for lower, upper in pairwise(tails)]
-    p = columns_of(steps, [tails[0].cdf, *inner, tails[-1].survival], "p")
-    top = steps.name(greatest([part.copy() for part in p]), "top")
-    labels = zip(p, model.class_names, strict=True)
-    return [case([(part.copy(), literal(label)) for part, label in labels], of=top), *p]
+    probabilities = symbol_columns(steps, [tails[0].cdf, *inner, tails[-1].survival], "p")
+    largest = _largest(steps, probabilities)
+    return [_label_where_equal(largest, probabilities, model.class_names), *probabilities]
 
 
-def _several(steps: StepChain, model: Model, scores: list[Node]) -> list[Node]:
-    top = steps.name(greatest([score.copy() for score in scores]), "top")
-    labels = zip(scores, model.class_names, strict=True)
-    best = steps.name(case([(s.copy(), literal(label)) for s, label in labels], of=top), "best")
+def _multinomial(steps: StepChain, model: Model, etas: list[Node]) -> list[Node]:
+    """Unordered classes: the softmax of η, or for one against the rest, of log F(η)."""
+    largest = _largest(steps, etas)
+    likeliest = steps.name(_label_where_equal(largest, etas, model.class_names), "best")
     if export_form(model) == "normalised sigmoids":
-        tails = [model.family.link.tails_expression(Symbol.of(score)) for score in scores]
-        scores = columns_of(steps, [each.log_cdf for each in tails], "log p")
-        top = steps.name(greatest([score.copy() for score in scores]), "top")
-    odds = [steps.define("odds", EXP_BELOW, x=score, y=top) for score in scores]
-    whole = steps.name(total([part.copy() for part in odds]), "total")
-    prediction = steps.fill("CASE WHEN y > 0 THEN x END", x=best, y=whole)
-    return [prediction, *(steps.fill("x / y", x=part, y=whole) for part in odds)]
+        log_cdfs = [model.family.link.tails_expression(Symbol.of(eta)).log_cdf for eta in etas]
+        etas = symbol_columns(steps, log_cdfs, "log p")
+        largest = _largest(steps, etas)
+    odds = [steps.define("odds", EXP_OF_DIFFERENCE, x=eta, y=largest) for eta in etas]
+    total_odds = steps.name(total([part.copy() for part in odds]), "total")
+    # The total is NULL if any linear predictor is, and the row then has no prediction.
+    prediction = steps.fill("CASE WHEN y > 0 THEN x END", x=likeliest, y=total_odds)
+    return [prediction, *(steps.fill("x / y", x=part, y=total_odds) for part in odds)]
 
 
-def reason_trees(
-    steps: StepChain, writer: SqlScores, model: Model, score: Node, count: int, sign: int
-) -> Iterator[list[Node]]:
-    """For each reason: its column, its size, and the row's own value. The model is in points."""
+def _largest(steps: StepChain, columns: list[Node]) -> Node:
+    return steps.name(greatest([column.copy() for column in columns]), "top")
+
+
+def _label_where_equal(value: Node, columns: list[Node], labels: Sequence[str | int]) -> Node:
+    """The label of the first column that equals a value. With their maximum, it is an argmax."""
+    pairs = zip(columns, labels, strict=True)
+    return case([(column.copy(), literal(label)) for column, label in pairs], of=value)
+
+
+def _reasons(
+    steps: StepChain, writer: SqlLinearPredictors, model: Model, eta: Node, count: int, sign: int
+) -> Iterator[tuple[Node, Node, Node]]:
+    """Yield up to `count` reasons, each as a column's name, its contribution and the row's value.
+
+    Each round takes the largest contribution that is left, and strikes it out. `sign` is
+    `reason_sign`'s, a scorecard's `model` is in points, and a row whose `eta` is NULL has none.
+    """
     require_count("The number of reasons", count, 1)
     if not model.family.has_single_effect:
         raise InputError(
             "Reasons in SQL explain one risk: that of two classes, or of ordered ones."
         )
-    trees = writer.pushes(*model.linear_parts())
-    pushes = [steps.name(tree, f"{name} push") for name, tree in trees.items()]
-    known = set(model.table_columns())
-    cells = {
+    by_column = writer.contributions(*model.linear_parts())
+    contributions = [steps.name(tree, f"{name} push") for name, tree in by_column.items()]
+    table_columns = set(model.table_columns())
+    values = {
         k: steps.define(f"{name} value", steps.dialect.text, x=steps.cell(name))
-        for k, name in enumerate(trees)
-        if sign and name in known
+        for k, name in enumerate(by_column)
+        if sign and name in table_columns
     }
-    template = {-1: "-x", 0: "ABS(x)", 1: "x"}[sign]
-    sizes = [steps.define("size", template, x=push) for push in pushes]
-    for _ in range(min(count, len(pushes))):
-        top = steps.name(greatest([size.copy() for size in sizes]), "top")
-        first = case([(size.copy(), literal(k)) for k, size in enumerate(sizes)], of=top)
-        choice = "CASE WHEN score IS NOT NULL AND top > least THEN x END"
-        least = LEAST_CONTRIBUTION if sign else -0.5
-        place = steps.define("reason", choice, score=score, top=top, least=least, x=first)
-        yield [
-            lookup(place, {k: literal(name) for k, name in enumerate(trees)}),
-            lookup(place, {k: push.copy() for k, push in enumerate(pushes)}),
-            lookup(place, {k: cell.copy() for k, cell in cells.items()}),
+    size_of = {-1: "-x", 0: "ABS(x)", 1: "x"}[sign]
+    sizes = [steps.define("size", size_of, x=contribution) for contribution in contributions]
+    # A size that is struck out is -1. Without a sign any other will do, even 0.
+    least_size = LEAST_CONTRIBUTION if sign else -0.5
+    for _ in range(min(count, len(contributions))):
+        largest = _largest(steps, sizes)
+        chosen = steps.define(
+            "reason",
+            "CASE WHEN eta IS NOT NULL AND top > least THEN x END",
+            eta=eta,
+            top=largest,
+            least=least_size,
+            x=_label_where_equal(largest, sizes, range(len(sizes))),
+        )
+        yield (
+            lookup(chosen, {k: literal(name) for k, name in enumerate(by_column)}),
+            lookup(chosen, {k: column.copy() for k, column in enumerate(contributions)}),
+            lookup(chosen, {k: value.copy() for k, value in values.items()}),
+        )
+        strike_out = "CASE WHEN chosen = k THEN -1 ELSE x END"
+        sizes = [
+            steps.define("size", strike_out, chosen=chosen, k=k, x=size)
+            for k, size in enumerate(sizes)
         ]
-        taken = "CASE WHEN place = k THEN -1 ELSE x END"
-        sizes = [steps.define("size", taken, place=place, k=k, x=x) for k, x in enumerate(sizes)]

@@ -1,4 +1,10 @@
-"""The page's sections, in order. Those that a summary also has come from `report.sections`."""
+"""The HTML report of a fit or an evaluation: its sections, in order.
+
+`Report` assembles blocks, and `render.html` writes them. The sections that a printed summary also
+has come from `report.sections`. The others need the rows: effect curves, sentences about each
+column, the forest plot and the charts of performance. With several classes the reader chooses one,
+so those sections are built for each class's index `k`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -51,7 +57,7 @@ _MOST_BIN_LETTERS: Final = 900
 
 
 def write_page(result: Results | Performance, path: PathLike) -> None:
-    """Write the report. A failure leaves any earlier file as it was."""
+    """Write the HTML report. A failure leaves any earlier file as it was."""
     require_writable([path], result.files)
     require_suffix(path, ".html", ".htm")
     progress.report("writing the report")
@@ -85,9 +91,10 @@ class Report:
 
     def __init__(self, result: Results | Performance) -> None:
         self.result = result
-        self.model: Model = result.model
         model = result.model
-        self.fit = fit = result if isinstance(result, Results) else None
+        fit = result if isinstance(result, Results) else None
+        self.model: Model = model
+        self.fit = fit
         self.level = level_text(result.confidence)
         self.by_rows = tables.metrics_by_rows(fit) if fit else {"Evaluated rows": result.metrics}
         name, self.metrics = list(self.by_rows.items())[-1]
@@ -98,7 +105,9 @@ class Report:
         if fit and fit.inference and fit.inference.is_regular and model.groups.has_absolute_risks:
             inference = DeltaMethod(model, fit.inference)
         self.has_bands = inference is not None
-        self.curve_maker = CurveMaker(self.columns, inference, _tangled(fit) if fit else set())
+        self.curve_maker = CurveMaker(
+            self.columns, inference, _collinear_columns(fit) if fit else set()
+        )
         self.curves: dict[int, ClassCurves] = {
             k: self._curves_of(k) for k in self.predictions.classes
         }
@@ -144,6 +153,7 @@ class Report:
         ]
 
     def _curves_of(self, k: int) -> ClassCurves:
+        """A class's curves: of its most important columns, and of the pairs that those miss."""
         strongest = self.columns.ranked(k)[:_MOST_COLUMNS]
         of_columns = [self.curve_maker.of_column(name, k) for name in strongest]
         drawn = [{curve.column, curve.split} for curve in of_columns]
@@ -154,7 +164,7 @@ class Report:
 
     @cached_property
     def _shown_class(self) -> int:
-        """The highest of ordered classes; otherwise the commonest that is not a reference."""
+        """The class shown first: the highest if ordered, or the commonest that is no reference."""
         if self.model.family.is_ordered:
             return list(self.curves)[-1]
         names = self.model.class_names
@@ -164,6 +174,7 @@ class Report:
 
     @property
     def _has_choice(self) -> bool:
+        """Whether the page has several classes to choose among."""
         return len(self.curves) > 1
 
     def _by_class(self, blocks_of: Callable[[int], Sequence[Block]]) -> ByClass:
@@ -173,6 +184,7 @@ class Report:
         return sentences.outcome(self.model, self.model.class_names[k])
 
     def _first_screen(self) -> Section:
+        """What is predicted, any warnings, how well it predicts, and what matters most."""
         weighted = "" if self.predictions.rows.weights is None else ", weighted"
         basis = f"On {self.metrics.n:,} {self.judged_rows}{weighted}."
         if not self.fit:
@@ -194,19 +206,20 @@ class Report:
         if plot := range_plot(self.curve_maker, curves, self._outcome(k)):
             return [plot]
         if self.columns.typical and not curves:
-            return [Paragraph(f"No column moves its predictions over {self.columns.rows}.")]
+            return [Paragraph(f"No column moves its predictions over {self.columns.source}.")]
         return []
 
     def _statements(self) -> Section | None:
+        """A sentence on each of the most important columns."""
         has_single_effect = self.model.family.has_single_effect
         by_term = {row.term: row for row in self.coefficients} if has_single_effect else {}
-        said = {}
+        statements = {}
         for k, curves in self.curves.items():
             free = [
-                curve for curve in curves.columns if curve.column not in self.curve_maker.tangled
+                curve for curve in curves.columns if curve.column not in self.curve_maker.collinear
             ]
-            said[k] = sentences.statements(self.columns, free, by_term, self.fit)
-        if not any(said.values()):
+            statements[k] = sentences.statements(self.columns, free, by_term, self.fit)
+        if not any(statements.values()):
             return None
         introduction = []
         if len(self.columns.typical) > 1:
@@ -216,7 +229,10 @@ class Report:
             )
         if self.has_bands:
             introduction.append(f"Ranges in brackets are {self.level} intervals.")
-        blocks = [Paragraph(joined(introduction)), self._by_class(lambda k: [Statements(said[k])])]
+        blocks = [
+            Paragraph(joined(introduction)),
+            self._by_class(lambda k: [Statements(statements[k])]),
+        ]
         return Section("says", "What the model says", blocks)
 
     def _scorecard(self) -> Section:
@@ -224,6 +240,8 @@ class Report:
         return sections.scorecard(self.model, _MOST_BIN_LETTERS).introduced(Paragraph(direction))
 
     def _comparisons(self, fit: Results) -> Section:
+        """The tables and charts for a paper that were asked for."""
+
         def charts_of(k: int) -> list[Block]:
             label = self.model.class_names[k]
             charts = paper_charts(fit, None if self.model.positive_name else label, MOST_SERIES)
@@ -241,6 +259,7 @@ class Report:
         )
 
     def _effect_curves(self) -> Section | None:
+        """A chart for each important column and pair."""
         if not any(curves.columns for curves in self.curves.values()):
             return None
         blocks = [self._by_class(self._curve_charts), Paragraph(self._typical_row(), "note")]
@@ -260,15 +279,16 @@ class Report:
             n_columns = len(self.columns.typical)
             introduction.append(f"These are the strongest {n_drawn} of {n_columns:,} columns.")
         charts = effect_charts(self.columns, curves.columns + curves.pairs)
-        blocks = [Paragraph(joined(introduction)), Charts(charts[:n_drawn], self.columns.rows)]
+        blocks = [Paragraph(joined(introduction)), Charts(charts[:n_drawn], self.columns.source)]
         if not (n_pairs := len(curves.pairs)):
             return blocks
         title = f"Other pairs of columns that act together: {n_pairs}"
         title += f", the strongest of {n_pairs + curves.undrawn:,}" if curves.undrawn else ""
-        of_pairs = Charts(charts[n_drawn:], self.columns.rows)
+        of_pairs = Charts(charts[n_drawn:], self.columns.source)
         return [*blocks, Folded(title, [of_pairs], n_pairs <= _MOST_PAIRS_UNFOLDED)]
 
     def _typical_row(self) -> str:
+        """The sentence that lists the typical row's values."""
         typical = self.columns.typical
         if len(typical) <= 1 and not self.model.offset:
             return ""
@@ -283,6 +303,7 @@ class Report:
         return say("The typical row, which need not exist: {}.", say("; ").join(parts))
 
     def _coefficients(self) -> Section | None:
+        """The forest plot, with notes on how to read it."""
         if not self.forests:
             return None
         scale = EffectScale.of(self.model.family)
@@ -367,11 +388,11 @@ class Report:
 
     def _metrics_table(self, source: str) -> Table:
         model = self.model
-        are_apart = model.groups.predicts_rowwise
-        ranking_first = are_apart and sentences.ranking_leads(model, self.metrics)
+        is_rowwise = model.groups.predicts_rowwise
+        ranking_first = is_rowwise and sentences.ranking_leads(model, self.metrics)
         table = tables.metrics_table(model, self.by_rows, ranking_first)
         note = f"{table.note} Lower is better for log-loss and the Brier score.".strip()
-        if not are_apart:
+        if not is_rowwise:
             note += " The hit rate is the share of cases that it ranks at the top of their sets."
         elif model.positive_name:
             note += f" Accuracy, precision, recall and F1 are at the threshold {model.threshold:g}."
@@ -379,6 +400,7 @@ class Report:
         return replace(table, title="Measures", note=note, source=source)
 
     def _threshold(self) -> Section | None:
+        """The slider, for a model of two classes that gives absolute risks."""
         if self.model.family.event is None or not self.model.groups.has_absolute_risks:
             return None
         control = slider(self.predictions)
@@ -399,6 +421,7 @@ class Report:
         return sections.findings(fit).introduced(Paragraph(sharing))
 
     def _data(self) -> Section:
+        """How many rows were used, and the notes on what was done to them."""
         fit = self.fit
         counts = {"Evaluated rows": self.metrics.n}
         if fit:
@@ -406,10 +429,10 @@ class Report:
         counts["Dropped rows"] = self.result.dropped_rows
         notes = messages.sentences(self.result, "note")
         if self.model.card or not fit:
-            notes += sentences.on_gaps(self.columns)
+            notes += sentences.on_missing_values(self.columns)
         shown = notes[:_MOST_NOTES] or ["The rows were used as they came."]
         if len(notes) > _MOST_NOTES:
-            shown.append(f"{len(notes) - _MOST_NOTES:,} more remarks are in the printed summary.")
+            shown.append(f"{len(notes) - _MOST_NOTES:,} more notes are in the printed summary.")
         if fit:
             measures = sections.likelihood_measures(fit)
             shown.append(joined([sections.estimation(fit), measures and f"{measures}."]))
@@ -417,12 +440,13 @@ class Report:
         return sections.notes(shown).introduced(tally)
 
 
-def _tangled(fit: Results) -> set[str]:
+def _collinear_columns(fit: Results) -> set[str]:
     """Columns of which a sentence would describe rows that do not exist.
 
     One of a collinear pair cannot move alone, and an interaction may have an empty cell.
     """
-    terms, labels = fit.model.terms, fit.model.terms.labels()
+    terms = fit.model.terms
+    labels = terms.labels()
     collinear = {name for d in fit.diagnostics if isinstance(d, Collinearity) for name in d.columns}
     return collinear | {
         name

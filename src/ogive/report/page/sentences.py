@@ -1,9 +1,14 @@
-"""The first screen: what is predicted, and how well.
+"""The page's plain-language sentences: what a model predicts, how well, and what each column does.
 
-What a model says, in sentences that claim no more than its kind of fit supports.
+They say no more than the kind of fit supports. A column is described by a ratio if one coefficient
+says all about it, and otherwise by the probabilities along its effect curve.
+
+`say` fills the `{}` in a sentence with users' names, escaped for HTML. Our own words and numbers go
+in by f-string, where `{{}}` leaves a place for `say`.
 """
 
 from collections.abc import Iterator
+from typing import Final
 
 import numpy as np
 from markupsafe import Markup
@@ -19,108 +24,126 @@ from ogive.report.blocks import Statistic
 from ogive.report.charts import Series
 from ogive.report.formatting import amount, joined, listing, percent, say
 from ogive.report.page.curves import EffectCurve
-from ogive.report.page.forest import Stepped
+from ogive.report.page.forest import ScaledCoefficient
 from ogive.report.page.performance import Predictions
 from ogive.report.page.predictors import Predictors
 from ogive.tables.formatting import counted
 
-_RARE = 0.1  # of the rows, for the smaller of two classes
+#: Accuracy says little if the smaller class has at most this share of the rows.
+_RARE_SHARE: Final = 0.1
+_MOST_STATEMENTS: Final = 5
+#: A peak or a trough is mentioned if it lies beyond a curve's ends by this share of its range.
+_LEAST_TURN: Final = 0.1
 
 
-def purpose(found: Predictions) -> Markup:
-    """What is predicted from what."""
-    model = found.model
-    target, used = model.target or "the target", model.features.columns()
-    basis = listing(used) if len(used) <= 3 else say(f"{len(used):,} columns")
-    if model.offset is not None:
-        offset = say("the offset {}", model.offset)
-        basis = say("{} and {}", basis, offset) if used else offset
-    if groups := [own.name for own in model.terms.random]:
-        effects = say("the effect of its {}", listing(list(dict.fromkeys(groups))))
-        basis = say("{}, and {}", basis, effects) if basis else effects
-    source = say(", from {}.", basis) if basis else say(", which is the same for every row.")
-    if (event := model.family.event) is None:
+def outcome(model: Model, label: str) -> Markup:
+    """The clause that a row is of a class, such as "churn is yes"."""
+    if _has_trials(model):
+        return say("a trial is a " + ("success" if label == "1" else "failure"))
+    return say("{} is {}", model.target or "the target", label)
+
+
+def _has_trials(model: Model) -> bool:
+    """Whether the model's rows count successes and failures, which are the classes 1 and 0."""
+    return str(model.target).startswith("cbind(") and model.class_names == ["0", "1"]
+
+
+def purpose(predictions: Predictions) -> Markup:
+    """The page's first sentences: what is predicted from what, and how common the event is."""
+    model = predictions.model
+    target = model.target or "the target"
+    ending = _from_which_columns(model)
+    event = model.family.event
+    if event is None:
         kind = "ordered classes" if model.family.is_ordered else "classes"
         sentence = f"The model gives the probability of each of the {len(model.classes):,} {kind}"
-        return say(sentence + " of {}{}", target, source)
-    names = target, model.class_names[event], model.class_names[1 - event], source
-    if has_trials(model):
-        sentence = "The model gives the probability that {0}{1} "
-        sentence += f"That is so for {percent(found.shares[event])} of the trials in {{2}}."
-        return say(sentence, outcome(model, names[1]), source, Markup.escape(found.rows.name))
+        return say(sentence + " of {}{}", target, ending)
+    positive = model.class_names[event]
+    negative = model.class_names[1 - event]
+    rows = Markup.escape(predictions.rows.name)
+    share = percent(predictions.shares[event])
+    if _has_trials(model):
+        sentence = "The model gives the probability that {}{} "
+        sentence += f"That is so for {share} of the trials in {{}}."
+        return say(sentence, outcome(model, positive), ending, rows)
     if sets := model.groups.conditioned_on:
-        sentence = (
-            "Within each set of {4}, the model gives each row's chance that its {0} is {1}{3}"
-        )
-        return say(sentence, *names, sets)
-    sentence = "The model gives the probability that {0} is {1} rather than {2}{3} "
-    sentence += f"It is {{1}} in {percent(found.shares[event])} of {{4}}."
-    return say(sentence, *names, Markup.escape(found.rows.name))
+        sentence = "Within each set of {}, the model gives each row's chance that its {} is {}{}"
+        return say(sentence, sets, target, positive, ending)
+    sentence = "The model gives the probability that {} is {} rather than {}{} "
+    sentence += f"It is {{}} in {share} of {{}}."
+    return say(sentence, target, positive, negative, ending, positive, rows)
+
+
+def _from_which_columns(model: Model) -> Markup:
+    """The end of the first sentence, which names the columns, any offset and any groups."""
+    columns = model.features.columns()
+    basis = listing(columns) if len(columns) <= 3 else say(f"{len(columns):,} columns")
+    if model.offset is not None:
+        offset = say("the offset {}", model.offset)
+        basis = say("{} and {}", basis, offset) if columns else offset
+    if groupings := [grouping.name for grouping in model.terms.random]:
+        effects = say("the effect of its {}", listing(list(dict.fromkeys(groupings))))
+        basis = say("{}, and {}", basis, effects) if basis else effects
+    return say(", from {}.", basis) if basis else say(", which is the same for every row.")
 
 
 def ranking_leads(model: Model, metrics: Metrics) -> bool:
-    """Whether accuracy says little: one answer is nearly always right, or none is given."""
+    """Whether to lead with how well the model ranks rows, because accuracy would say little.
+
+    That is so for a rare class, for a scorecard and for matched sets.
+    """
+    if not model.groups.has_absolute_risks:
+        return True
     supports = [row.support for row in metrics.per_class]
-    is_apt = min(supports) <= _RARE * sum(supports) or model.card
-    return not model.groups.has_absolute_risks or bool(is_apt and metrics.lift)
+    is_rare = min(supports) <= _RARE_SHARE * sum(supports)
+    return bool((is_rare or model.card) and metrics.lift)
 
 
-def figures(found: Predictions, metrics: Metrics) -> Iterator[Statistic]:
-    """How well it predicts, beside what needs no model."""
-    model = found.model
-    supports = [row.support for row in metrics.per_class]
+def figures(predictions: Predictions, metrics: Metrics) -> Iterator[Statistic]:
+    """The few large numbers that lead the page, each beside what would need no model."""
+    model = predictions.model
     if metrics.auc is not None:
-        pair = "a class against the rest"
-        if model.positive_name:
-            pair = (
-                "a case and a control of one set"
-                if not model.groups.predicts_rowwise
-                else "two rows of different classes"
-            )
-        meaning = f"How often it ranks {pair} the right way round. Guessing gets 0.5."
-        if (
-            model.groups.has_variance_components
-            and abs((alone := found.auc_without_groups()) - metrics.auc) > 0.005
-        ):
-            meaning += f" Without the groups' own effects it is {alone:.2f}."
-        value = f"{metrics.auc:.{4 if 0.995 <= metrics.auc < 1 else 2}f}"
-        yield Statistic("AUC" if model.positive_name else "Mean AUC", value, meaning)
+        yield _auc_figure(predictions, metrics.auc)
     if not ranking_leads(model, metrics):
-        meaning = say(
-            f"Always answering {{}} gets {percent(max(supports) / sum(supports))}.",
-            model.class_names[int(np.argmax(supports))],
-        )
-        if model.positive_name is not None and model.threshold != 0.5:
-            meaning += say(
-                f" It answers {{}} from a probability of {amount(100 * model.threshold)}% rather "
-                f"than 50%, and finds {percent(metrics.recall)} of those rows.",
-                model.positive_name,
-            )
-        yield Statistic("Accuracy", percent(metrics.accuracy), meaning)
+        yield _accuracy_figure(model, metrics)
     elif metrics.lift and model.positive_name:
-        meaning = say(
-            "The share of the {} rows that it holds. Guessing gets 10%.", model.positive_name
-        )
-        yield Statistic("Riskiest tenth", percent(metrics.lift[0].captured), meaning)
+        form = "The share of the {} rows that it holds. Guessing gets 10%."
+        captured = percent(metrics.lift[0].captured)
+        yield Statistic("Riskiest decile", captured, say(form, model.positive_name))
     if metrics.calibration_slope is not None:
         meaning = "1 is ideal. Lower means that it is too sure, and higher too timid."
         yield Statistic("Calibration slope", f"{metrics.calibration_slope:.2f}", meaning)
 
 
-_MOST_SENTENCES = 5
-_WIGGLE = 0.1  # of a curve's whole range: a smaller turn is not worth a mention
+def _auc_figure(predictions: Predictions, auc: float) -> Statistic:
+    model = predictions.model
+    if not model.positive_name:
+        pair = "a class against the rest"
+    elif model.groups.predicts_rowwise:
+        pair = "two rows of different classes"
+    else:
+        pair = "a case and a control of one set"
+    meaning = f"How often it ranks {pair} the right way round. Guessing gets 0.5."
+    if model.groups.has_variance_components:
+        without_groups = predictions.auc_without_groups()
+        if abs(without_groups - auc) > 0.005:  # enough to show in two decimals
+            meaning += f" Without the groups' own effects it is {without_groups:.2f}."
+    decimals = 4 if 0.995 <= auc < 1 else 2  # so that it does not look perfect
+    return Statistic("AUC" if model.positive_name else "Mean AUC", f"{auc:.{decimals}f}", meaning)
 
 
-def outcome(model: Model, label: str) -> Markup:
-    """That a row is of a class, as a clause."""
-    if has_trials(model):
-        return say("a trial is a " + ("success" if label == "1" else "failure"))
-    return say("{} is {}", model.target or "the target", label)
-
-
-def has_trials(model: Model) -> bool:
-    """Whether its rows count successes and failures, which are the classes 1 and 0."""
-    return str(model.target).startswith("cbind(") and model.class_names == ["0", "1"]
+def _accuracy_figure(model: Model, metrics: Metrics) -> Statistic:
+    supports = [row.support for row in metrics.per_class]
+    commonest = model.class_names[int(np.argmax(supports))]
+    baseline = percent(max(supports) / sum(supports))
+    meaning = say(f"Always answering {{}} gets {baseline}.", commonest)
+    if model.positive_name is not None and model.threshold != 0.5:
+        meaning += say(
+            f" It answers {{}} from a probability of {amount(100 * model.threshold)}% rather "
+            f"than 50%, and finds {percent(metrics.recall)} of those rows.",
+            model.positive_name,
+        )
+    return Statistic("Accuracy", percent(metrics.accuracy), meaning)
 
 
 def _quantity(model: Model) -> str | None:
@@ -132,7 +155,7 @@ def _quantity(model: Model) -> str | None:
 
 def on_reading_effects(model: Model, event: str | None) -> Markup:
     """How to read the forest plot. `event` is the clause for the one class that it is about."""
-    naming = model.family.scale
+    link_words = model.family.scale
     scale = EffectScale.of(model.family)
     of_what = say("") if event is None else say(" that {}", event)
     if model.family.is_ordered:
@@ -143,179 +166,221 @@ def on_reading_effects(model: Model, event: str | None) -> Markup:
         f"{quantity}{{}}, and one below {scale.null:g} with lower {quantity}.",
         of_what,
     )
-    steps = "Each is for the step beside its term. The coefficient is for a step of 1, on the "
-    return joined([naming.definition, direction, f"{steps}{naming.predictor} scale."])
+    steps = (
+        "Each is for the step beside its term. The coefficient is for a step of 1, on the "
+        f"{link_words.predictor} scale."
+    )
+    return joined([link_words.definition, direction, steps])
 
 
-def on_gaps(columns: Predictors) -> Iterator[str]:
-    """What a card or a saved model did with the gaps and codes in some rows."""
-    inputs, has_bins = columns.inputs, columns.model.card is not None
-    for name, number in columns.terms.number.items():
-        if number.gives_indicators or not np.any(inputs.missing.get(name, False)):
+def on_missing_values(columns: Predictors) -> Iterator[str]:
+    """What a scorecard or a saved model did with each column's missing values and special codes."""
+    inputs = columns.inputs
+    for name, encoder in columns.terms.number.items():
+        if encoder.gives_indicators or not np.any(inputs.missing.get(name, False)):
             continue
-        gaps = np.isnan(inputs.cells(name))
+        is_missing = np.isnan(inputs.cells(name))
         kinds = [
-            ("gaps", gaps, number.fill),
-            ("special codes", inputs.missing[name] & ~gaps, number.stand_in),
+            ("missing values", is_missing, encoder.fill),
+            ("special codes", inputs.missing[name] & ~is_missing, encoder.stand_in),
         ]
-        for what, marked, value in kinds:
-            if marked.any() and value is not None:
-                how = (
-                    "have bins of their own" if has_bins else f"were taken as {number.shown(value)}"
-                )
-                if not has_bins and columns.terms.indicators_of(name):
-                    how += ", and given the effect that such rows had in training"
-                yield _on_cells(what, name, marked, how)
+        for kind, is_marked, replacement in kinds:
+            if not is_marked.any() or replacement is None:
+                continue
+            if columns.model.card is not None:
+                treatment = "have bins of their own"
+            else:
+                treatment = f"were taken as {encoder.shown(replacement)}"
+                if columns.terms.indicators_of(name):
+                    treatment += ", and given the effect that such rows had in training"
+            yield _on_cells(kind, name, is_marked, treatment)
     for name, category in columns.terms.category.items():
-        if (
-            category.missing_level is not None
-            and (marked := inputs.codes[name] == category.missing_level).any()
-        ):
-            yield _on_cells("gaps", name, marked, "are a level of their own")
+        if category.missing_level is None:
+            continue
+        is_missing = inputs.codes[name] == category.missing_level
+        if is_missing.any():
+            yield _on_cells("missing values", name, is_missing, "are a level of their own")
 
 
-def _on_cells(what: str, name: str, marked: Mask, how: str) -> str:
-    return f"The {what} in {name!r}, {percent(marked.mean())} of the rows, {how}."
+def _on_cells(kind: str, column: str, is_marked: Mask, treatment: str) -> str:
+    return f"The {kind} in {column!r}, {percent(is_marked.mean())} of the rows, {treatment}."
 
 
-def has_tests(fit: Fit) -> bool:
-    """Whether the intervals can bear a claim: not after a penalty, a search or filled gaps."""
+def _has_tests(fit: Fit) -> bool:
+    """Whether the fit supports inference: not after a penalty, a search or filled values."""
     return any(row.p is not None for row in fit.coefficients)
 
 
 def statements(
-    columns: Predictors, curves: list[EffectCurve], rows: dict[str, Stepped], fit: Results | None
+    columns: Predictors,
+    curves: list[EffectCurve],
+    coefficients: dict[str, ScaledCoefficient],
+    fit: Results | None,
 ) -> dict[str, Markup]:
-    """What to say of the strongest columns. A pair is described from one side only."""
-    told: dict[str, EffectCurve] = {}
-    for found in curves:
-        mirror = told.get(found.split) if found.split else None
-        if len(told) < _MOST_SENTENCES and not (mirror and mirror.split == found.column):
-            told[found.column] = found
-    return {
-        " and ".join(map(columns.label, filter(None, [name, found.split]))): _statement(
-            columns, found, rows, fit
-        )
-        + _of_gaps(columns.model, found)
-        for name, found in told.items()
-    }
+    """What to say of each of the most important columns, under its heading.
+
+    Parameters
+    ----------
+    curves
+        One class's effect curves, the most important first.
+    coefficients
+        The coefficients by their terms' names, if all classes share them; otherwise empty.
+    fit
+        None for a saved model, which has no intervals.
+    """
+    described: dict[str, EffectCurve] = {}
+    for curve in curves:
+        # An interacting pair is described from one side only.
+        partner = described.get(curve.split) if curve.split else None
+        is_repeat = partner is not None and partner.split == curve.column
+        if len(described) < _MOST_STATEMENTS and not is_repeat:
+            described[curve.column] = curve
+    by_heading = {}
+    for curve in described.values():
+        heading = " and ".join(columns.label(name) for name in (curve.column, curve.split) if name)
+        statement = _statement(columns, curve, coefficients, fit)
+        by_heading[heading] = statement + _where_missing(columns.model, curve)
+    return by_heading
 
 
 def _statement(
-    columns: Predictors, found: EffectCurve, rows: dict[str, Stepped], fit: Results | None
+    columns: Predictors,
+    curve: EffectCurve,
+    coefficients: dict[str, ScaledCoefficient],
+    fit: Results | None,
 ) -> Markup:
-    """A ratio where the link gives one that says it all; otherwise the probability's course.
-
-    `rows` are the coefficients of a linear model by name, if a term has only one.
-    """
-    if len(found.points) < 2:  # only its gaps move the scores
-        return say("{} has the same value wherever it is known.", found.column)
+    """A column's effect as a ratio, if the link gives one that says it all; else as its curve."""
+    if len(curve.points) < 2:  # only its missing values have an effect
+        return say("{} has the same value wherever it is known.", curve.column)
     model = columns.model
-    naming = model.family.scale
-    if _quantity(model) is None or (compared := _comparison(columns, found, rows)) is None:
-        return _course(columns, found)
-    where, row = compared
+    comparison = None if _quantity(model) is None else _comparison(columns, curve, coefficients)
+    if comparison is None:
+        return _curve_statement(columns, curve)
+    condition, coefficient = comparison
     event = outcome(model, model.linear_predictor_names[0])
     if model.family.is_ordered:
         event = say("{} is in a higher class", model.target or "the target")
-    verb = "are" if naming.is_plural else "is"
-    ratio = Markup("<strong>{}</strong>").format(row.effect_text(is_ratio=True))
-    form = f"Where {{}}, the {naming.quantity} that {{}} {verb} {{}} times as high"
-    sentence = say(form, where, event, ratio)
-    if not (fit and has_tests(fit) and row.limits):
+    link_words = model.family.scale
+    verb = "are" if link_words.is_plural else "is"
+    ratio = Markup("<strong>{}</strong>").format(coefficient.effect_text(is_ratio=True))
+    form = f"Where {{}}, the {link_words.quantity} that {{}} {verb} {{}} times as high"
+    sentence = say(form, condition, event, ratio)
+    if not (fit and _has_tests(fit) and coefficient.limits):
         return sentence + "."
-    sentence += f" ({level_text(fit.confidence)} interval {row.interval_text(is_ratio=True)})."
-    if row.limits[0] <= 0 <= row.limits[1]:
-        subject = "they" if naming.is_plural else "it"
+    interval = coefficient.interval_text(is_ratio=True)
+    sentence += f" ({level_text(fit.confidence)} interval {interval})."
+    low, high = coefficient.limits
+    if low <= 0 <= high:
+        subject = "they" if link_words.is_plural else "it"
         sentence += f" The data do not settle whether {subject} {verb} higher or lower."
     return sentence
 
 
-def _within(model: Model) -> str:
+def _comparison(
+    columns: Predictors, curve: EffectCurve, coefficients: dict[str, ScaledCoefficient]
+) -> tuple[Markup, ScaledCoefficient] | None:
+    """If one coefficient says all about a column: what it compares, and that coefficient.
+
+    The comparison is a clause such as "age is higher by 10" or "plan is pro rather than basic".
+    """
+    column = curve.column
+    terms = columns.terms_of(column)
+    if len(terms) != 1 or terms[0].columns() != [column]:
+        return None
+    factor = terms[0].factors[0]
+    name = terms[0].name
+    condition = None
+    if isinstance(factor, Category):
+        levels = columns.terms.category[column].levels
+        if factor.reference is None or len(levels) != 2:
+            return None
+        level = levels[1 - factor.reference]
+        condition = say("{} is {} rather than {}", column, level, levels[factor.reference])
+        name = f"{factor.name}[T.{level}]"
+    elif name == column and curve.points.tolist() == [0, 1]:
+        condition = say("{} is {} rather than {}", column, "1", "0")
+    coefficient = coefficients.get(name)
+    if coefficient is None or coefficient.effect is None or coefficient.meaning.kind != "alone":
+        return None
+    if condition is None:
+        step = amount(coefficient.meaning.step)
+        change = f"{counted(step, 'day')} later" if name in columns.dates else f"higher by {step}"
+        condition = say(f"{{}} is {change}", name)
+    return condition, coefficient
+
+
+def _in_typical_row(model: Model) -> str:
     return "In a typical row" if model.groups.has_absolute_risks else "Paired with a typical row"
 
 
-def _of_gaps(model: Model, found: EffectCurve) -> Markup:
-    """A filled column may owe its rank to its gaps or codes."""
-    told = (
-        say(
-            f" {_within(model)} where {{}} is {cause}, the probability is {percent(p)}.",
-            found.column,
-        )
-        for cause, p in found.gaps.items()
+def _where_missing(model: Model, curve: EffectCurve) -> Markup:
+    """The probability where a column is missing or a code, which may be why it is important."""
+    opening = _in_typical_row(model)
+    return Markup().join(
+        say(f" {opening} where {{}} is {cause}, the probability is {percent(p)}.", curve.column)
+        for cause, p in curve.at_missing.items()
     )
-    return Markup().join(told)
 
 
-def _comparison(
-    columns: Predictors, found: EffectCurve, rows: dict[str, Stepped]
-) -> tuple[Markup, Stepped] | None:
-    """If one coefficient says all about a column: what it compares, and its row."""
-    name, own = found.column, columns.terms_of(found.column)
-    if len(own) != 1 or own[0].columns() != [name]:
-        return None
-    factor, term, form = own[0].factors[0], own[0].name, "{} is {} rather than {}"
-    where = say(form, name, "1", "0") if term == name and found.points.tolist() == [0, 1] else None
-    if isinstance(factor, Category):
-        levels = columns.terms.category[name].levels
-        if factor.reference is None or len(levels) != 2:
-            return None
-        level, reference = levels[1 - factor.reference], levels[factor.reference]
-        where, term = say(form, name, level, reference), f"{factor.name}[T.{level}]"
-    row = rows.get(term)
-    if row is None or row.effect is None or row.meaning.kind != "alone":
-        return None
-    step = amount(row.meaning.step)
-    change = f"{counted(step, 'day')} later" if term in columns.dates else f"higher by {step}"
-    return where or say(f"{{}} is {change}", term), row
-
-
-def _course(columns: Predictors, found: EffectCurve) -> Markup:
-    """Along the one line; or at the two of a partner's values under which it differs most."""
+def _curve_statement(columns: Predictors, curve: EffectCurve) -> Markup:
+    """The probability along a column's main line, and along the line that is least like it."""
     model = columns.model
-    if (main := found.main) is None:
-        return say("{} moves the scores, in a way that no one curve shows.", found.column)
-    event = outcome(model, model.class_names[found.k])
-    course = say("the probability that {} is {}.", event, _along(columns, found, main, main))
-    caveat = say("In the model, {} interacts with {}.", found.column, listing(found.partners))
-    within = _within(model)
-    if not found.split:
-        sentence = say(within + ", {}", course)
-        return say("{} {}", sentence, caveat) if found.partners else sentence
-    sentence = caveat + say(f" {within} where {{}} is {{}}, {{}}", found.split, main.label, course)
-    lines = found.whole_lines
-    other = max(lines, key=lambda line: float(np.ptp(np.interp(main.x, line.x, line.y) - main.y)))
+    main = curve.main
+    if main is None:
+        return say("{} moves the predictions, in a way that no one curve shows.", curve.column)
+    event = outcome(model, model.class_names[curve.k])
+    course = say("the probability that {} is {}.", event, _along(columns, curve, main, main))
+    caveat = say("In the model, {} interacts with {}.", curve.column, listing(curve.partners))
+    opening = _in_typical_row(model)
+    if not curve.split:
+        sentence = say(opening + ", {}", course)
+        return say("{} {}", sentence, caveat) if curve.partners else sentence
+    sentence = caveat + say(f" {opening} where {{}} is {{}}, {{}}", curve.split, main.label, course)
+
+    def difference_in_shape(line: Series) -> float:
+        return float(np.ptp(np.interp(main.x, line.x, line.y) - main.y))
+
+    other = max(curve.finite_lines, key=difference_in_shape)
     if other is main:
         return sentence
-    told = _along(columns, found, other, main)
-    return sentence + say(" Where {} is {}, it is {}.", found.split, other.label, told)
+    other_course = _along(columns, curve, other, main)
+    return sentence + say(" Where {} is {}, it is {}.", curve.split, other.label, other_course)
 
 
-def _chance(line: Series, k: int) -> str:
-    """A probability on a line, with its interval if it has one."""
-    if line.limits is None or np.isnan(line.limits[0, k]):
-        return percent(line.y[k])
-    return "{} <small>({} to {})</small>".format(*map(percent, [line.y[k], *line.limits[:, k]]))
+def _probability_at(line: Series, point: int) -> str:
+    """The probability at one point of a line, with its confidence limits if it has any."""
+    probability = percent(line.y[point])
+    if line.limits is None or np.isnan(line.limits[0, point]):
+        return probability
+    low, high = map(percent, line.limits[:, point])
+    return f"{probability} <small>({low} to {high})</small>"
 
 
-def _along(columns: Predictors, found: EffectCurve, line: Series, main: Series) -> Markup:
-    """A line at the levels where the `main` one is highest and lowest.
+def _along(columns: Predictors, curve: EffectCurve, line: Series, main: Series) -> Markup:
+    """A line's probabilities as a phrase, such as "10% where age is 20 and 35% at 80".
 
-    Of a curve, the ends, and its highest and lowest points where they lie clearly beyond both.
+    For a category, they are at the levels where the `main` line is highest and lowest. For a
+    number, they are at both ends, and at any peak or trough that lies clearly beyond both.
     """
-    if found.levels:
-        low, high = np.argsort(main.y, kind="stable")[[0, -1]]
-        form = f"{_chance(line, high)} where {{}} is {{}}, "
-        form += f"and {_chance(line, low)} where it is {{}}"
-        return say(form, found.column, found.levels[high], found.levels[low])
-    y, span, last = line.y, float(np.ptp(found.points)), len(line.y) - 1
-    slack, ends = _WIGGLE * np.ptp(y), y[[0, last]]
-    turns = [int(y.argmax())] if y.max() > ends.max() + slack else []
-    turns += [int(y.argmin())] if y.min() < ends.min() - slack else []
+    if curve.levels:
+        lowest, highest = np.argsort(main.y, kind="stable")[[0, -1]]
+        form = f"{_probability_at(line, highest)} where {{}} is {{}}, "
+        form += f"and {_probability_at(line, lowest)} where it is {{}}"
+        return say(form, curve.column, curve.levels[highest], curve.levels[lowest])
+    y = line.y
+    last = len(y) - 1
+    ends = y[[0, last]]
+    least_turn = _LEAST_TURN * np.ptp(y)
+    turns = []
+    if y.max() > ends.max() + least_turn:
+        turns.append(int(y.argmax()))
+    if y.min() < ends.min() - least_turn:
+        turns.append(int(y.argmin()))
 
-    def at(k: int) -> str:
-        return columns.value_text(found.column, float(line.x[k]), span)
+    def value(point: int) -> str:
+        return columns.value_text(curve.column, float(line.x[point]), float(np.ptp(curve.points)))
 
-    between = "".join(f", {_chance(line, k)} at {at(k)}" for k in sorted(turns))
-    form = f"{_chance(line, 0)} where {{}} is {at(0)}{between} and {_chance(line, last)} at "
-    return say(form + at(last), found.column)
+    form = f"{_probability_at(line, 0)} where {{}} is {value(0)}"
+    for turn in sorted(turns):
+        form += f", {_probability_at(line, turn)} at {value(turn)}"
+    return say(f"{form} and {_probability_at(line, last)} at {value(last)}", curve.column)

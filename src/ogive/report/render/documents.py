@@ -1,18 +1,18 @@
-"""A finished table, as a document in the format that its file's name asks for.
+"""A finished table as a document: Word, LaTeX, Markdown, HTML, Excel or CSV.
 
-A table as Markdown, HTML or CSV.
-
-A table as a Word document or a workbook, ruled as journals print one.
+`write_document` chooses by the file's extension. Each `as_...` function returns the file's bytes.
+They serve the table of crude and adjusted effects, ruled as journals print one, whose rows are
+sections, headings and their indented members. LaTeX has a module of its own.
 """
 
 import csv
 import io
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from ogive._util.errors import InputError
 from ogive._util.extras import import_optional
@@ -22,34 +22,16 @@ from ogive.report.blocks import Row, Table
 from ogive.report.render.latex import as_latex
 
 Renderer = Callable[[Table], bytes]
-_RENDERERS: dict[str, Renderer] = {
-    **{".docx": as_word, ".tex": as_latex, ".md": as_markdown},
-    **{".html": as_html, ".xlsx": as_workbook, ".csv": as_csv},
-}
 
-
-def renderer_for(path: PathLike) -> Renderer:
-    """The one for a file's extension. Raises InputError if there is none, or it needs an extra."""
-    if (found := _RENDERERS.get(Path(path).suffix.lower())) is None:
-        *others, last = _RENDERERS
-        raise InputError(
-            f"Cannot write {os.fspath(path)}: end its name in {', '.join(others)} or {last}."
-        )
-    if found is as_word:
-        import_optional("docx", "Writing a Word file")
-    return found
-
-
-def write_document(table: Table, path: PathLike) -> None:
-    """Write it all at once, or not at all."""
-    content = renderer_for(path)(table)
-    with replacing(path) as file:
-        file.write(content)
-
-
-_MARKDOWN = re.compile(r"([\\`*_\[\]|#~$^@!]|(?<=\w):(?=//)|(?<=www)\.)")
-_SPREADSHEET_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.,]*$))")
-_STYLE = """body{font:11pt Georgia,serif;margin:2em}table{border-collapse:collapse;max-width:60em}
+#: The widths of the effect table's six columns, which fill a page within margins of 2 cm.
+_COLUMN_INCHES: Final = (1.3, 1.42, 1.45, 0.65, 1.45, 0.65)
+#: What Markdown would take for markup, or turn into a link.
+_MARKDOWN_SPECIALS: Final = re.compile(r"([\\`*_\[\]|#~$^@!]|(?<=\w):(?=//)|(?<=www)\.)")
+_MARKDOWN_NAMES: Final = {"section": "***{}***", "heading": "**{}**", "member": "&emsp;{}"}
+#: The start of a cell that a spreadsheet would run as a formula. A signed number is none.
+_SPREADSHEET_FORMULA: Final = re.compile(r"\s*(?:[=@]|[+-](?![\d.,]*$))")
+_CSS: Final = """\
+body{font:11pt Georgia,serif;margin:2em}table{border-collapse:collapse;max-width:60em}
 caption{text-align:left;font-weight:bold;padding-bottom:.5em}
 thead{border-top:2px solid;border-bottom:1px solid}
 tbody{border-bottom:2px solid}td,th{padding:.15em .7em;text-align:right;white-space:nowrap}
@@ -57,148 +39,197 @@ th:first-child{text-align:left;white-space:normal}.member th{font-weight:normal;
 .section{font-style:italic}tfoot td{text-align:left;white-space:normal;font-size:9pt;max-width:0}"""
 
 
+def write_document(table: Table, path: PathLike) -> None:
+    """Write a table in the format of the file's extension. A failure leaves any earlier file."""
+    content = renderer_for(path)(table)
+    with replacing(path) as file:
+        file.write(content)
+
+
+def renderer_for(path: PathLike) -> Renderer:
+    """The renderer for a file's extension. Raises if there is none, or its extra is missing."""
+    renderers: dict[str, Renderer] = {
+        ".docx": as_word,
+        ".tex": as_latex,
+        ".md": as_markdown,
+        ".html": as_html,
+        ".xlsx": as_workbook,
+        ".csv": as_csv,
+    }
+    renderer = renderers.get(Path(path).suffix.lower())
+    if renderer is None:
+        *others, last = renderers
+        raise InputError(
+            f"Cannot write {os.fspath(path)}: end its name in {', '.join(others)} or {last}."
+        )
+    if renderer is as_word:
+        import_optional("docx", "Writing a Word file")
+    return renderer
+
+
+def _lines(table: Table) -> list[tuple[str, Sequence[str]]]:
+    """The header and then each row, as its kind and its texts from left to right."""
+    return [("header", table.header), *((row.kind, [row.name, *row.cells]) for row in table.rows)]
+
+
 def as_markdown(table: Table) -> bytes:
-    """With pipes, as GitHub and Pandoc read it."""
+    """A Markdown table with pipes, as GitHub and Pandoc read it, between its title and note."""
 
-    def text(cell: str) -> str:
-        return _MARKDOWN.sub(r"\\\1", escape(cell.strip(), quote=False))
+    def escaped(text: str) -> str:
+        return _MARKDOWN_SPECIALS.sub(r"\\\1", escape(text.strip(), quote=False))
 
-    def row(line: Row) -> list[str]:
-        marks = {"section": "***{}***", "heading": "**{}**", "member": "&emsp;{}"}[line.kind]
-        return [
-            marks.format(text(line.name)),
-            *map(text, table.padded(line)),
-        ]
-
-    rule = [":--", *["--:"] * (len(table.header) - 1)]
-    rows = (
-        f"| {' | '.join(cells)} |" for cells in [list(table.header), rule, *map(row, table.rows)]
-    )
-    return "\n".join([f"**{text(table.title)}**", "", *rows, "", text(table.note), ""]).encode()
+    grid = [list(table.header), [":--"] + ["--:"] * (len(table.header) - 1)]
+    for row in table.rows:
+        name = _MARKDOWN_NAMES[row.kind].format(escaped(row.name))
+        grid.append([name, *map(escaped, table.padded(row))])
+    lines = [f"| {' | '.join(cells)} |" for cells in grid]
+    title = f"**{escaped(table.title)}**"
+    return "\n".join([title, "", *lines, "", escaped(table.note), ""]).encode()
 
 
 def as_html(table: Table) -> bytes:
-    """A page of its own."""
+    """An HTML page that holds only the table, and needs no other file."""
     width = len(table.header)
 
-    def row(line: Row) -> str:
-        cells = "".join(f"<td>{escape(cell)}</td>" for cell in line.cells)
-        span = "" if line.cells else f' colspan="{width}"'
-        return f'<tr class="{line.kind}"><th scope="row"{span}>{escape(line.name)}</th>{cells}</tr>'
+    def row_html(row: Row) -> str:
+        cells = "".join(f"<td>{escape(cell)}</td>" for cell in row.cells)
+        span = "" if row.cells else f' colspan="{width}"'
+        return f'<tr class="{row.kind}"><th scope="row"{span}>{escape(row.name)}</th>{cells}</tr>'
 
     header = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in table.header)
-    parts = [
+    lines = [
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
         f"<title>{escape(table.title)}</title>",
-        f"<style>{_STYLE}</style></head><body><table><caption>{escape(table.title)}</caption>",
+        f"<style>{_CSS}</style></head><body><table><caption>{escape(table.title)}</caption>",
         f"<thead><tr>{header}</tr></thead><tbody>",
-        *map(row, table.rows),
+        *map(row_html, table.rows),
         f'</tbody><tfoot><tr><td colspan="{width}">{escape(table.note)}</td></tr></tfoot>',
         "</table></body></html>\n",
     ]
-    return "\n".join(parts).encode()
+    return "\n".join(lines).encode()
 
 
 def as_csv(table: Table) -> bytes:
-    """An apostrophe keeps a spreadsheet from running a name, and a mark tells it the encoding."""
-    width, text = len(table.header), io.StringIO()
-    rows = [table.header, *([line.name, *line.cells] for line in table.rows), [table.note]]
-    for row in rows:
+    """CSV for a spreadsheet, with the note as its last row.
+
+    An apostrophe keeps a name from being run as a formula, and a byte-order mark says it is UTF-8.
+    """
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in [*(texts for _, texts in _lines(table)), [table.note]]:
         cells = [f"'{cell}" if _SPREADSHEET_FORMULA.match(cell) else cell for cell in row]
-        csv.writer(text, lineterminator="\n").writerow(cells + [""] * (width - len(cells)))
+        writer.writerow(cells + [""] * (len(table.header) - len(cells)))
     return text.getvalue().encode("utf-8-sig")
 
 
-_INCHES = 1.3, 1.42, 1.45, 0.65, 1.45, 0.65  # which fill a page within margins of 2 cm
-
-
 def as_word(table: Table) -> bytes:
-    """A real table, whose header repeats on each page."""
-    import docx
-    from docx.enum.text import WD_ALIGN_PARAGRAPH
-    from docx.shared import Cm, Inches, Pt
+    """A Word document with an editable table, whose header repeats on each page."""
+    from docx.shared import Inches, Pt
 
-    document = docx.Document()
-    document.core_properties.author = document.core_properties.comments = ""
-    document.core_properties.title = table.title[:255]
-    document.sections[0].left_margin = document.sections[0].right_margin = Cm(2)
-    style = document.styles["Normal"]
-    style.font.name, style.font.size = "Times New Roman", Pt(9)
-    style.paragraph_format.space_before = style.paragraph_format.space_after = Pt(1.5)
-    style.paragraph_format.line_spacing = 1
+    document = _blank_word_document(table.title)
     title = document.add_paragraph()
-    title.add_run(table.title).bold = title.paragraph_format.keep_with_next = True
+    title.add_run(table.title).bold = True
+    title.paragraph_format.keep_with_next = True
     grid = document.add_table(0, len(table.header))
     grid.autofit = False
-    for column, width in zip(grid.columns, _INCHES, strict=True):
-        column.width = Inches(width)
-    lines = [("header", table.header), *((own.kind, [own.name, *own.cells]) for own in table.rows)]
+    for column, inches in zip(grid.columns, _COLUMN_INCHES, strict=True):
+        column.width = Inches(inches)
+    lines = _lines(table)
     for number, (kind, texts) in enumerate(lines, 1):
-        cells = (row := grid.add_row()).cells
-        for k, (cell, text) in enumerate(zip(cells, texts, strict=False)):
-            (paragraph,) = cell.paragraphs
-            run = paragraph.add_run(text)
-            run.bold, run.italic = kind != "member", kind == "section"
-            paragraph.paragraph_format.keep_with_next = kind != "member"
-            if k:
-                paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
-            elif kind == "member":
-                paragraph.paragraph_format.left_indent = Pt(10)
-        if len(texts) == 1:
-            cells[0].merge(cells[-1])
+        row = grid.add_row()
+        cells = row.cells
+        _fill_word_cells(cells, kind, texts)
         if kind == "header":
-            row._tr.get_or_add_trPr().append(_element("tblHeader"))
-        if number in (1, len(lines)):
-            _rule(cells, ["top", "bottom"] if number == 1 else ["bottom"])
+            row._tr.get_or_add_trPr().append(_word_element("tblHeader"))
+            _add_borders(cells, ["top", "bottom"])
+        elif number == len(lines):
+            _add_borders(cells, ["bottom"])
     document.add_paragraph().add_run(table.note).font.size = Pt(8)
-    document.save(content := io.BytesIO())
+    content = io.BytesIO()
+    document.save(content)
     return content.getvalue()
 
 
-def _element(name: str, **values: str) -> Any:
+def _blank_word_document(title: str) -> Any:
+    """A document in a small serif font, without the template's author and comments."""
+    import docx
+    from docx.shared import Cm, Pt
+
+    document = docx.Document()
+    document.core_properties.author = document.core_properties.comments = ""
+    document.core_properties.title = title[:255]  # the most that the property holds
+    document.sections[0].left_margin = document.sections[0].right_margin = Cm(2)
+    style = document.styles["Normal"]
+    style.font.name = "Times New Roman"
+    style.font.size = Pt(9)
+    style.paragraph_format.space_before = style.paragraph_format.space_after = Pt(1.5)
+    style.paragraph_format.line_spacing = 1
+    return document
+
+
+def _fill_word_cells(cells: Any, kind: str, texts: Sequence[str]) -> None:
+    """Write one row's texts. A heading spans the row, and stays on a page with the next one."""
+    from docx.enum.text import WD_ALIGN_PARAGRAPH
+    from docx.shared import Pt
+
+    for column, (cell, text) in enumerate(zip(cells, texts, strict=False)):
+        (paragraph,) = cell.paragraphs
+        run = paragraph.add_run(text)
+        run.bold = kind != "member"
+        run.italic = kind == "section"
+        paragraph.paragraph_format.keep_with_next = kind != "member"
+        if column > 0:
+            paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+        elif kind == "member":
+            paragraph.paragraph_format.left_indent = Pt(10)
+    if len(texts) == 1:
+        cells[0].merge(cells[-1])
+
+
+def _word_element(name: str, **attributes: str) -> Any:
+    """An element of Word's XML, for what python-docx has no interface to."""
     from docx.oxml import OxmlElement
     from docx.oxml.ns import qn
 
-    return OxmlElement(f"w:{name}", {qn(f"w:{key}"): value for key, value in values.items()})
+    return OxmlElement(f"w:{name}", {qn(f"w:{key}"): value for key, value in attributes.items()})
 
 
-def _rule(cells: Any, sides: list[str]) -> None:
+def _add_borders(cells: Any, sides: list[str]) -> None:
     for cell in cells:
-        cell._tc.get_or_add_tcPr().append(borders := _element("tcBorders"))
-        borders.extend(_element(side, val="single", sz="6", color="000000") for side in sides)
+        borders = _word_element("tcBorders")
+        cell._tc.get_or_add_tcPr().append(borders)
+        borders.extend(_word_element(side, val="single", sz="6", color="000000") for side in sides)
 
 
 def as_workbook(table: Table) -> bytes:
-    """One sheet, in which every cell is text."""
+    """An Excel workbook of one sheet, in which every cell is text."""
     import xlsxwriter
 
-    last, width = len(table.rows) + 1, len(table.header)
-    with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
+    lines = _lines(table)
+    last_row = len(lines)  # the title is row 0, and the header row 1
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         sheet = book.add_worksheet("effects")
         sheet.hide_gridlines(2)
         sheet.fit_to_pages(1, 0)
-        for k, inches in enumerate(_INCHES):
-            sheet.set_column(k, k, 16 * inches)
+        for column, inches in enumerate(_COLUMN_INCHES):
+            sheet.set_column(column, column, 16 * inches)  # in characters
         write_cell(sheet, 0, 0, table.title, book.add_format({"bold": True}))
-        lines = [
-            ("header", table.header),
-            *((own.kind, [own.name, *own.cells]) for own in table.rows),
-        ]
         for row, (kind, texts) in enumerate(lines, 1):
-            for k, text in enumerate(texts):
-                style: dict[str, Any] = {
+            for column, text in enumerate(texts):
+                style = {
                     "bold": kind != "member",
                     "italic": kind == "section",
-                    "align": "right" if k else "left",
-                }
-                style |= {
-                    "indent": int(kind == "member" and not k),
+                    "align": "right" if column else "left",
+                    "indent": int(kind == "member" and column == 0),
                     "top": row == 1,
-                    "bottom": row in (1, last),
+                    "bottom": row in (1, last_row),
                 }
-                write_cell(sheet, row, k, text, book.add_format(style))
-        small = book.add_format({"text_wrap": True, "valign": "top", "font_size": 9})
-        sheet.merge_range(last + 1, 0, last + 1, width - 1, "", small)
-        write_cell(sheet, last + 1, 0, table.note, small)
-        sheet.set_row(last + 1, 13 * (2 + len(table.note) // 130))
+                write_cell(sheet, row, column, text, book.add_format(style))
+        note_row = last_row + 1
+        small_print = book.add_format({"text_wrap": True, "valign": "top", "font_size": 9})
+        sheet.merge_range(note_row, 0, note_row, len(table.header) - 1, "", small_print)
+        write_cell(sheet, note_row, 0, table.note, small_print)
+        # A merged cell does not grow to fit its text: allow 13 points for each 130 characters.
+        sheet.set_row(note_row, 13 * (2 + len(table.note) // 130))
     return content.getvalue()

@@ -1,4 +1,7 @@
-"""Charts drawn with matplotlib. No other module imports it."""
+"""Drawing the charts that `report.charts` describes with matplotlib. No other module imports it.
+
+`draw` serves `ogive.plots`, and `write_panels` writes a paper's figure to a file.
+"""
 
 import textwrap
 from collections.abc import Sequence
@@ -101,6 +104,7 @@ def _height(chart: Chart | ForestPlot) -> float:
 
 
 def _draw_chart(chart: Chart, ax: Axes, legend: LegendPlace) -> None:
+    """Draw everything but the axes: background, series, rules, histogram, legend and titles."""
     if chart.regions is None:
         ax.spines[["top", "right"]].set_visible(False)
     else:
@@ -143,6 +147,7 @@ def _colour(series: Series) -> str:
 
 
 def _draw_line(series: Series, ax: Axes) -> Any:
+    """Draw a line with any band, and return its handle for the legend."""
     if series.limits is not None:
         ax.fill_between(series.x, *series.limits, color=_colour(series), alpha=0.18, lw=0)
     dashes: Any = "-" if series.style == "guide" else _DASHES[series.style % len(_DASHES)]
@@ -151,6 +156,7 @@ def _draw_line(series: Series, ax: Axes) -> Any:
 
 
 def _draw_dots(series: Series, x: Floats, ax: Axes, is_outlined: bool = False) -> Any:
+    """Draw dots at `x` with any whiskers, and return their handle for the legend."""
     shape = 0 if series.style == "guide" else series.style
     style: dict[str, Any] = {"color": _colour(series), "markersize": 5, "lw": 1, "capsize": 2}
     if is_outlined:
@@ -194,7 +200,7 @@ def _draw_heat_map(heat: HeatMap, ax: Axes) -> None:
 
 
 def _draw_forest(forest: ForestPlot, ax: Axes) -> Axes:
-    """The rows' names on the left, and their first cells on the right."""
+    """Draw a forest plot, with the rows' names on the left and their first cells on the right."""
     write_cell = partial(
         ax.annotate,
         xytext=(8, 0),
@@ -235,6 +241,7 @@ def _draw_forest(forest: ForestPlot, ax: Axes) -> Axes:
 
 
 def _set_axis(ax: Axes, name: Literal["x", "y"], axis: Axis) -> None:
+    """Give the x or y axis its title, scale, ticks and limits."""
     target = ax.xaxis if name == "x" else ax.yaxis
     target.set_label_text(_wrapped(axis.title))
     if axis.kind == "log":

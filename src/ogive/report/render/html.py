@@ -1,4 +1,8 @@
-"""Sections as one HTML page that needs no other file."""
+"""Sections as one HTML page that needs no other file.
+
+Each block is drawn by the Jinja macro that has its class's name, in `templates/blocks.html`. The
+style sheet and the script are inlined.
+"""
 
 import base64
 import hashlib

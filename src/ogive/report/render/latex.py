@@ -1,116 +1,137 @@
-"""A table as LaTeX, which compiles on its own and can also be read by `\input`.
+r"""A table as a LaTeX file, which compiles on its own and can also be read by `\input`.
 
-Users' text as LaTeX that needs no package, under any engine.
+Users' names may hold any character. `escaped` writes each in a form that needs no package and
+works under any engine: Greek as mathematics, and accents and special signs as commands.
 """
 
 import re
 import unicodedata
+from typing import Final
 
 from ogive._util.errors import DataWarning, warn
 from ogive.report.blocks import Row, Table
 from ogive.tables.formatting import listed
 
-_MOST_ON_A_PAGE = 42  # lines
+_MOST_ROWS_ON_A_PAGE: Final = 42
+_LONGEST_UNWRAPPED_NAME: Final = 24
+# The preamble, which is skipped if the file is input.
 # Inside a document, LaTeX has made its complaint of a missing \begin{document} do nothing.
-_START = r"""% Compile this file, or \input it.{needs}
+_START: Final = r"""% Compile this file, or \input it.{needs}
 \expandafter\ifx\csname @nodocument\endcsname\relax\def\ogiveend{{}}\else
 \documentclass{{article}}\usepackage[margin=2cm]{{geometry}}\usepackage{{longtable}}{fonts}
 \pagestyle{{empty}}\begin{{document}}\def\ogiveend{{\end{{document}}}}\fi"""
-_CYRILLIC = re.compile("[\u0400-\u04ff]")
-_CYRILLIC_FONTS = r"\usepackage[T2A]{fontenc}"
+_CYRILLIC: Final = re.compile("[\u0400-\u04ff]")
+_CYRILLIC_FONTS: Final = r"\usepackage[T2A]{fontenc}"
 
-
-def _row(line: Row, width: int) -> str:
-    if line.cells:
-        return " & ".join([rf"\quad {escaped(line.name)}", *map(escaped, line.cells)]) + r" \\"
-    name = rf"\textit{{{escaped(line.name)}}}" if line.kind == "section" else escaped(line.name)
-    return rf"\multicolumn{{{width}}}{{l}}{{\textbf{{{name}}}}} \\"
-
-
-def as_latex(table: Table) -> bytes:
-    """It needs no package, unless it is longer than a page or has Cyrillic letters."""
-    width, is_long = len(table.header), len(table.rows) > _MOST_ON_A_PAGE
-    is_wide = max((len(line.name) for line in table.rows if line.cells), default=0) > 24
-    columns = ("p{4cm}" if is_wide else "l") + "r" * (width - 1)
-    caption, note = (
-        rf"\caption{{{escaped(table.title)}}}",
-        rf"{{\footnotesize {escaped(table.note)}\par}}",
-    )
-    head = [r"\hline", " & ".join(map(escaped, table.header)) + r" \\", r"\hline"]
-    body = [*(_row(line, width) for line in table.rows), r"\hline"]
-    if is_long:
-        parts = [r"{\small", rf"\begin{{longtable}}{{{columns}}}", rf"{caption} \\", *head]
-        parts += [
-            r"\endfirsthead",
-            *head,
-            r"\endhead",
-            *body,
-            r"\end{longtable}}",
-            rf"\noindent{note}",
-        ]
-    else:
-        parts = [r"\begin{table}[htbp]\small", caption, r"\smallskip\centerline{%"]
-        parts += [
-            rf"\begin{{tabular}}{{{columns}}}",
-            *head,
-            *body,
-            r"\end{tabular}}\smallskip",
-            note,
-        ]
-        parts += [r"\end{table}"]
-    content = "\n".join(parts)
-    fonts = _CYRILLIC_FONTS if _CYRILLIC.search(content) else ""
-    packages = (r"\usepackage{longtable}" if is_long else "") + fonts
-    if signs := untypeset(_CYRILLIC.sub("", content)):
-        warn(
-            f"pdfLaTeX has no glyphs for {listed(signs)}. Input the table into a document for "
-            "XeLaTeX or LuaLaTeX with a font that has them, or write it as .docx.",
-            DataWarning,
-        )
-    start = _START.format(needs=packages and f" It then needs {packages}.", fonts=fonts)
-    return "\n".join([start, content, r"\ogiveend", ""]).encode()
-
-
-_NAMED = {
+# The names of the commands for some signs: in text, and in mathematics.
+_NAMED: Final = {
     **{"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "|": "textbar"},
     **{"<": "textless", ">": "textgreater", "\u2026": "dots"},
 }
-_MATH = {
+# Unicode spells lambda "lamda", so it is listed apart.
+_SMALL_GREEK: Final = """alpha beta gamma delta epsilon zeta eta theta iota kappa mu nu xi pi rho
+sigma tau upsilon phi chi psi omega"""
+_CAPITAL_GREEK: Final = "Gamma Delta Theta Xi Pi Sigma Upsilon Phi Psi Omega"
+_MATH: Final = {
     **{"≤": "le", "≥": "ge", "≠": "ne", "×": "times", "±": "pm", "µ": "mu", "≈": "approx"},
     **{"⩽": "le", "⩾": "ge", "∞": "infty", "√": "surd", "∆": "Delta", "↔": "leftrightarrow"},
     **{"λ": "lambda", "Λ": "Lambda", "ς": "varsigma", "∼": "sim", "∈": "in", "∑": "Sigma"},
+    **{unicodedata.lookup(f"GREEK SMALL LETTER {name}"): name for name in _SMALL_GREEK.split()},
+    **{unicodedata.lookup(f"GREEK CAPITAL LETTER {name}"): name for name in _CAPITAL_GREEK.split()},
 }
-_SMALL_GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa mu nu xi pi rho sigma tau
-upsilon phi chi psi omega"""
-_CAPITAL_GREEK = "Gamma Delta Theta Xi Pi Sigma Upsilon Phi Psi Omega"
-_MATH |= {unicodedata.lookup(f"GREEK SMALL LETTER {n}"): n for n in _SMALL_GREEK.split()}
-_MATH |= {unicodedata.lookup(f"GREEK CAPITAL LETTER {n}"): n for n in _CAPITAL_GREEK.split()}
 # These are only in the fonts of encoding T1, which LaTeX can switch to without a package.
-_IN_T1 = {
+_IN_T1: Final = {
     **{"ð": r"\dh", "Ð": r"\DH", "þ": r"\th", "Þ": r"\TH", "đ": r"\dj", "Đ": r"\DJ"},
     **{"ŋ": r"\ng", "Ŋ": r"\NG", "«": r"\guillemotleft", "»": r"\guillemotright"},
     **{"‹": r"\guilsinglleft", "›": r"\guilsinglright", "„": r"\quotedblbase"},
     **{"‚": r"\quotesinglbase"},
     **{unicodedata.normalize("NFC", f"{vowel}\u0328"): rf"\k{{{vowel}}}" for vowel in "aeiouAEIOU"},
 }
-_SIGNS = {
+#: The LaTeX for every sign that has a fixed replacement.
+_SIGNS: Final = {
     **{sign: rf"\{sign}" for sign in "&%$#_{}"},
     **{sign: rf"\{name}{{}}" for sign, name in _NAMED.items()},
     **{sign: rf"$\{name}$" for sign, name in _MATH.items()},
     **{sign: rf"{{\fontencoding{{T1}}\selectfont{macro}}}" for sign, macro in _IN_T1.items()},
     **{sign: f"{{{sign}}}" for sign in "-`[]*"},  # which would join with their neighbours
     **{"\u2013": "--", "\u2014": "---", "\u2212": "$-$", '"': "''", "′": "$'$", "″": "$''$"},
+    # Greek letters that look like Latin ones have no commands.
     **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧοʻʼ", "ABEZHIKMNOPTXo‘’", strict=True)),
 }
-_ACCENTS = {
+#: The command for each combining accent.
+_ACCENTS: Final = {
     **{"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0304": "=", "\u0306": "u"},
     **{"\u0307": ".", "\u0308": '"', "\u030a": "r", "\u030b": "H", "\u030c": "v", "\u0323": "d"},
     **{"\u0327": "c", "\u0331": "b"},
 }
-_MATH_ACCENTS = {"\u0301": "acute", "\u0308": "ddot"}
-_SCRIPTS = {"<super>": "textsuperscript", "<sub>": "textsubscript"}
+_MATH_ACCENTS: Final = {"\u0301": "acute", "\u0308": "ddot"}
+_SCRIPTS: Final = {"<super>": "textsuperscript", "<sub>": "textsubscript"}
 # What pdfLaTeX typesets as it is: Latin-1, most of Latin Extended-A, and some signs.
-_PLAIN = re.compile("[ -~\n\xa0-ĥĨ-ķĹ-ľŁ-ňŌ-ťŨ-žȘ-ț‘’“”†‡•‰€₩₦₱₫№™←↑→↓]")
+_PLAIN: Final = re.compile("[ -~\n\xa0-ĥĨ-ķĹ-ľŁ-ňŌ-ťŨ-žȘ-ț‘’“”†‡•‰€₩₦₱₫№™←↑→↓]")
+
+
+def as_latex(table: Table) -> bytes:
+    """A table as a LaTeX file. It needs no package unless it is longer than a page or has Cyrillic.
+
+    Warns if it has characters that pdfLaTeX cannot typeset.
+    """
+    is_long = len(table.rows) > _MOST_ROWS_ON_A_PAGE
+    content = "\n".join(_table_lines(table, is_long))
+    fonts = _CYRILLIC_FONTS if _CYRILLIC.search(content) else ""
+    packages = (r"\usepackage{longtable}" if is_long else "") + fonts
+    if signs := _untypeset(_CYRILLIC.sub("", content)):
+        warn(
+            f"pdfLaTeX has no glyphs for {listed(signs)}. Input the table into a document for "
+            "XeLaTeX or LuaLaTeX with a font that has them, or write it as .docx.",
+            DataWarning,
+        )
+    start = _START.format(needs=f" It then needs {packages}." if packages else "", fonts=fonts)
+    return "\n".join([start, content, r"\ogiveend", ""]).encode()
+
+
+def _table_lines(table: Table, is_long: bool) -> list[str]:
+    """The table as a float, or if it `is_long`, as a longtable whose header repeats."""
+    width = len(table.header)
+    longest_name = max((len(row.name) for row in table.rows if row.cells), default=0)
+    columns = ("p{4cm}" if longest_name > _LONGEST_UNWRAPPED_NAME else "l") + "r" * (width - 1)
+    caption = rf"\caption{{{escaped(table.title)}}}"
+    note = rf"{{\footnotesize {escaped(table.note)}\par}}"
+    header = [r"\hline", " & ".join(map(escaped, table.header)) + r" \\", r"\hline"]
+    body = [*(_row(row, width) for row in table.rows), r"\hline"]
+    if is_long:
+        return [
+            r"{\small",
+            rf"\begin{{longtable}}{{{columns}}}",
+            rf"{caption} \\",
+            *header,
+            r"\endfirsthead",
+            *header,
+            r"\endhead",
+            *body,
+            r"\end{longtable}}",
+            rf"\noindent{note}",
+        ]
+    return [
+        r"\begin{table}[htbp]\small",
+        caption,
+        r"\smallskip\centerline{%",
+        rf"\begin{{tabular}}{{{columns}}}",
+        *header,
+        *body,
+        r"\end{tabular}}\smallskip",
+        note,
+        r"\end{table}",
+    ]
+
+
+def _row(row: Row, width: int) -> str:
+    """An indented row of cells, or a heading that spans all `width` columns."""
+    name = escaped(row.name)
+    if row.cells:
+        return " & ".join([rf"\quad {name}", *map(escaped, row.cells)]) + r" \\"
+    if row.kind == "section":
+        name = rf"\textit{{{name}}}"
+    return rf"\multicolumn{{{width}}}{{l}}{{\textbf{{{name}}}}} \\"
 
 
 def escaped(text: str) -> str:
@@ -118,12 +139,13 @@ def escaped(text: str) -> str:
     return "".join(map(_escaped_sign, unicodedata.normalize("NFC", text)))
 
 
-def untypeset(latex: str) -> list[str]:
+def _untypeset(latex: str) -> list[str]:
     """The distinct signs at which pdfLaTeX would stop."""
     return list(dict.fromkeys(_PLAIN.sub("", latex)))
 
 
 def _escaped_sign(sign: str) -> str:
+    """The LaTeX for one character."""
     if sign in _SIGNS:
         return _SIGNS[sign]
     if sign.isspace() and sign != "\xa0":
@@ -138,6 +160,7 @@ def _escaped_sign(sign: str) -> str:
 
 
 def _with_accents(sign: str) -> str:
+    """An accented letter as commands around its base letter, or as it is if any is unknown."""
     letter, *marks = list(unicodedata.normalize("NFD", sign))
     is_math = letter in _MATH
     accents = _MATH_ACCENTS if is_math else _ACCENTS

@@ -21,7 +21,7 @@ _MOST_LETTERS: Final = 24  # in all the labels of an axis, with a space after ea
 
 
 def position(axis: Axis, value: float) -> float:
-    """How far along an axis a value lies, in percent. Far outside, it is only outside."""
+    """How far along an axis a value lies, in percent, clipped far outside the frame."""
     assert axis.limits is not None
     low, high = axis.limits
     if axis.kind == "log":
@@ -70,12 +70,12 @@ def places(chart: Chart, x: Floats, y: Floats) -> list[tuple[float, float]]:
 
 
 def line(chart: Chart, x: Floats, y: Floats) -> str:
-    """The same points, as SVG lists them."""
+    """The points that are defined, in percent from the top left corner, as SVG lists them."""
     return " ".join(f"{across:g},{down:g}" for across, down in places(chart, x, y))
 
 
 def band(chart: Chart, x: Floats, limits: Floats) -> str:
-    """The outline of a band between two rows of `limits`."""
+    """The outline of a band, as SVG lists points. `limits` has shape (2, len(x))."""
     return line(chart, np.r_[x, x[::-1]], np.r_[limits[0], limits[1, ::-1]])
 
 
@@ -112,7 +112,7 @@ def contour_points(regions: Regions, contour: Contour) -> tuple[Floats, Floats]:
 
 
 def image(regions: Regions) -> str:
-    """The address of a PNG picture of the regions, which holds the picture itself."""
+    """The regions as a PNG picture in a data: URL, so that the page needs no other file."""
     pixels = (255 * regions.pixels()[::-1]).round().astype(np.uint8)
     height, width, _ = pixels.shape
     scanlines = b"".join(b"\0" + row.tobytes() for row in pixels)  # 0 means "not filtered"

@@ -1,6 +1,7 @@
-"""The summary's sentences on the estimator, and on the standard errors and intervals.
+"""Sentences on how a model was estimated, and on what may be concluded from it.
 
-What the reader of a report must not conclude from its kind of model.
+`method` names the estimator and `uncertainty` its standard errors and intervals; a summary prints
+both. `caveats` are the page's reminders of what its kind of model cannot show.
 """
 
 from collections.abc import Iterator
@@ -96,7 +97,7 @@ def _penalised_method(estimator: PenalisedEstimator) -> str:
 
 
 def standard_errors(kind: CovarianceKind) -> str:
-    """Their name, as in "jackknife standard errors over 12 clusters"; empty for the model's own."""
+    """A phrase such as "jackknife standard errors over 12 clusters"; empty if model-based."""
     match kind:
         case ModelBased():
             return ""
@@ -135,7 +136,7 @@ def _over_clusters(kind: OverClusters) -> str:
 
 
 def degrees_of_freedom(covariance: Covariance) -> str:
-    """Those of its t and F distributions, as a count or by the name of their method."""
+    """A phrase for the degrees of freedom of t and F: a count, or the name of their method."""
     methods = {"satterthwaite": "Satterthwaite's", "barnard_rubin": "Barnard and Rubin's"}
     if covariance.df_method is None:
         return f"{covariance.df:,.0f} degrees of freedom"
@@ -148,7 +149,7 @@ def uncertainty(fit: Fit) -> str | None:
         return None
     if any(isinstance(diagnostic, Withheld) for diagnostic in fit.diagnostics):
         return "No intervals."
-    errors = standard_errors(fit.covariance.kind)
+    errors_name = standard_errors(fit.covariance.kind)
     kinds = {row.interval_kind for row in fit.coefficients if row.se is not None}
     if "profile" in kinds:
         text = "Profile-likelihood intervals"
@@ -158,17 +159,20 @@ def uncertainty(fit: Fit) -> str | None:
             text += ", Wald's for others" if "wald" in kinds else ""
         if any(row.test_kind == "likelihood_ratio" for row in fit.coefficients):
             text += f"{',' if is_partial else ''} and likelihood-ratio p-values"
-        return f"{text}, scaled to {errors}." if errors else f"{text}."
+        return f"{text}, scaled to {errors_name}." if errors_name else f"{text}."
     if fit.separated and kinds != {"wald"}:
-        has_some = "wald" in kinds
-        return "Wald intervals where the overlapping rows decide." if has_some else "No intervals."
-    if not errors:
+        has_wald = "wald" in kinds
+        return "Wald intervals where the overlapping rows decide." if has_wald else "No intervals."
+    if not errors_name:
         return "Wald intervals, by t." if fit.covariance.uses_t else "Wald intervals."
-    return f"{capitalised(errors)}{', with t intervals' if fit.covariance.uses_t else ''}."
+    return f"{capitalised(errors_name)}{', with t intervals' if fit.covariance.uses_t else ''}."
 
 
 def caveats(fit: Fit | None, model: Model) -> Iterator[str]:
-    """The sentences, some with markup. `fit` is None for a model that came without its fit."""
+    """What the reader must not conclude, in sentences of which some have markup.
+
+    `fit` is None for a saved model, which came without its fit.
+    """
     effects = f"{effect(model)}s"
     if model.features.columns():
         yield "These are associations. They do not show what changing a column would do."

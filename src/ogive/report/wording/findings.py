@@ -1,4 +1,10 @@
-"""The sentence for each kind of warning and note in `facts.findings`."""
+"""The sentence for each warning and note about a fit's findings, such as separation or a leak.
+
+The records are in `inference.diagnostics`, which says what each means. Each function here is
+registered with `messages.worded` for the type of its first parameter, and so needs no name. It also
+gets the model, so that it speaks of odds ratios, hazard ratios or coefficients as the link needs.
+`option` marks an option's name, which is later spelled for Python or for the command line.
+"""
 
 from ogive._util.errors import option
 from ogive.inference.diagnostics import (
@@ -353,6 +359,7 @@ def _(note: GroupsExhausted, model: Model) -> str:
 
 
 def _why_withheld(cause: Withheld) -> str:
+    """Why a fit has no standard errors or intervals, and the remedy, as a clause."""
     if isinstance(cause, FilledValuesBias):
         return (
             "filling missing values leaves a confounder partly unadjusted. It serves for "

@@ -1,12 +1,20 @@
-"""What a reader of the table of crude and adjusted effects needs to know."""
+"""The title and the footnote of a paper's table of crude and adjusted effects.
+
+The footnote lets the table stand alone: it spells out the abbreviations, says how the models were
+fitted and on which rows, and gives the reason for every missing estimate or interval.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import Final
 
 from ogive.inference.reported_effects import EffectScale, EffectTable, TableRow
 from ogive.inference.results import Results
 from ogive.model.preparation_notes import ClassWeights
 from ogive.report.wording.paragraph import how_estimated, rows_used
 from ogive.report.wording.words import capitalised, joined, with_article
+
+#: Names of an event that a title need not state.
+_PLAIN_EVENTS: Final = ("1", "true", "yes")
 
 
 def table_title(results: Results, table: EffectTable) -> str:
@@ -15,11 +23,7 @@ def table_title(results: Results, table: EffectTable) -> str:
     outcome = table.target_name
     if model.family.shares_slopes:
         outcome = f"a higher class of {outcome}"
-    elif model.positive_name is not None and model.positive_name.lower() not in (
-        "1",
-        "true",
-        "yes",
-    ):
+    elif model.positive_name is not None and model.positive_name.lower() not in _PLAIN_EVENTS:
         other = model.class_names[1 - model.family.reported_classes[0]]
         outcome = f"{outcome} ({model.positive_name} against {other})"
     return f"Crude and adjusted {table.scale.name}s for {outcome}"
@@ -77,7 +81,9 @@ def _why_not_adjusted(
     results: Results, rows: list[TableRow], left_out: Collection[str]
 ) -> list[tuple[list[str], str]]:
     """The columns of some rows that have no adjusted effect, by the cause."""
-    interacting, unestimable, curved = [], [], []
+    interacting = []
+    unestimable = []
+    curved = []
     for row in rows:
         if row.column not in left_out and results.model.terms.partners(row.column):
             interacting.append(row.column)

@@ -1,4 +1,8 @@
-"""From diagnostics to sentences, and a result's text as the JSON has it."""
+"""Turning a result's diagnostics into warnings and notes, and the text that its JSON holds.
+
+A diagnostic is a typed record with no words of its own. `worded` dispatches on its type to a
+function in `findings` or `preparation`, which the package imports so that they are registered.
+"""
 
 from functools import singledispatch
 from typing import Any
@@ -28,7 +32,7 @@ def sentence(diagnostic: Diagnostic, model: Model) -> str:
 
 
 def sentences(result: Results | Performance, severity: Severity | None = None) -> list[str]:
-    """Those of all a result's diagnostics, or of those with one `severity`."""
+    """The sentences for all of a result's diagnostics, or for those of one `severity`."""
     return [
         sentence(diagnostic, result.model)
         for diagnostic in result.diagnostics
@@ -37,7 +41,7 @@ def sentences(result: Results | Performance, severity: Severity | None = None) -
 
 
 def as_json(result: Results | Performance) -> dict[str, Any]:
-    """The JSON's keys that hold text. The two lists are in the same order."""
+    """The JSON's keys that hold text. `remarks` and `diagnostics` are in the same order."""
     text = {
         "remarks": sentences(result),
         "diagnostics": [

@@ -1,4 +1,8 @@
-"""The method in plain sentences, each of which is true of the one fit."""
+"""A paragraph for the methods section of a paper, made from the typed facts of one fit.
+
+It says what was modelled on what, how it was estimated, which further analyses were done, and
+which rows were used. The footnote of the table of effects reuses the second and the last.
+"""
 
 from collections.abc import Iterator
 
@@ -8,7 +12,7 @@ from ogive.inference.diagnostics import ComparedWithinSets, Overdispersion, Rows
 from ogive.inference.fit_description import LikelihoodEstimator
 from ogive.inference.results import Results
 from ogive.model.preparation_notes import ClassWeights
-from ogive.model.terms.factors import Curve
+from ogive.model.terms.factors import Curve, Factor
 from ogive.model.terms.matrix import Matrix
 from ogive.report.wording.estimation import (
     INTEGRATIONS,
@@ -21,41 +25,47 @@ from ogive.tables.formatting import counted, spell
 
 
 def methods_paragraph(results: Results) -> str:
-    """For the methods section of a paper."""
-    sentences = [_what(results), *how_estimated(results), *_further(results)]
+    """The whole paragraph, in which every sentence is true of this fit."""
+    sentences = [_outcome_and_terms(results), *how_estimated(results), *_further_analyses(results)]
     sentences += [rows_used(results), f"We used ogive {__version__}."]
     return " ".join(sentences)
 
 
-def _what(results: Results) -> str:
-    model, named = results.model, results.label_of
-    target, features = named(str(model.target)), model.features
+def _outcome_and_terms(results: Results) -> str:
+    """The sentence that names the target, the terms that were estimated and any offset."""
+    model = results.model
+    features = model.features
+    named = results.label_of
+    target = named(str(model.target))
     if (event := model.family.event) is not None:
         target += f" ({model.class_names[event]} against {model.class_names[1 - event]})"
     elif model.family.is_ordered:
         target += f" ({' < '.join(model.class_names)})"
     if isinstance(features, Matrix):
         return f"We modelled {target} on {counted(features.n_columns, 'feature')}."
-    terms, labels, aliased = [], features.labels(), set(results.aliased)
+    labels = features.labels()
+    aliased = set(results.aliased)
+    terms = []
     for term, at in features.placed():
         if term.is_indicator or aliased.issuperset(labels[at]):
             continue
-        parts = []
-        for factor in term.factors:
-            is_spline = factor.name.startswith(("rcs(", "ns("))
-            if is_spline and isinstance(factor, Curve) and isinstance(factor.expression, str):
-                knots = joined([f"{knot:.4g}" for knot in factor.breaks])
-                parts.append(
-                    f"{named(factor.expression)} (a restricted cubic spline with knots at {knots})"
-                )
-            else:
-                parts.append(named(getattr(factor, "column", factor.name)))
+        parts = [_factor_phrase(results, factor) for factor in term.factors]
         terms.append(parts[0] if len(parts) == 1 else f"the interaction of {' with '.join(parts)}")
     offset = "" if model.offset is None else f", with {named(model.offset)} as an offset"
     return f"We modelled {target} on {joined(terms) or 'a constant'}{offset}."
 
 
-def _kind(results: Results) -> str:
+def _factor_phrase(results: Results, factor: Factor) -> str:
+    """A factor's column by its label, with the knots if it is a natural spline."""
+    is_spline = factor.name.startswith(("rcs(", "ns("))
+    if is_spline and isinstance(factor, Curve) and isinstance(factor.expression, str):
+        knots = joined([f"{knot:.4g}" for knot in factor.breaks])
+        column = results.label_of(factor.expression)
+        return f"{column} (a restricted cubic spline with knots at {knots})"
+    return results.label_of(getattr(factor, "column", factor.name))
+
+
+def _model_name(results: Results) -> str:
     """The model's name, such as "mixed-effects probit regression"."""
     model = results.model
     family = model.family
@@ -78,7 +88,7 @@ def _kind(results: Results) -> str:
 
 
 def how_estimated(results: Results) -> Iterator[str]:
-    """The kind of model, its estimate, its weights and its intervals."""
+    """Sentences on the kind of model, its estimator, its weights and its intervals."""
     named = results.label_of
     estimator = results.estimator
     if not isinstance(estimator, LikelihoodEstimator):
@@ -86,15 +96,16 @@ def how_estimated(results: Results) -> Iterator[str]:
         yield from _clusters(results)
         yield from _weights_and_signs(results)
         return
-    yield f"The model is {_kind(results)}, fitted by {_likelihood(estimator, results)}."
-    if effects := [
-        f"{'an intercept' if r.term == 'Intercept' else f'a slope of {r.term}'} by {named(r.group)}"
-        for r in results.random
-    ]:
+    yield f"The model is {_model_name(results)}, fitted by {_likelihood(estimator, results)}."
+    effects = []
+    for row in results.random:
+        kind = "an intercept" if row.term == "Intercept" else f"a slope of {row.term}"
+        effects.append(f"{kind} by {named(row.group)}")
+    if effects:
         yield f"Its random effects are {joined(effects)}."
     if results.separated:
         prior = ", so those terms have a weak normal prior" if estimator.penalty == "prior" else ""
-        yield f"The outcomes were separated by {joined(_terms_with(results))}{prior}."
+        yield f"The outcomes were separated by {joined(_separating_terms(results))}{prior}."
     yield from _weights_and_signs(results)
     yield from _missing_values(results)
     yield from _intervals(results)
@@ -140,24 +151,24 @@ def _weights_and_signs(results: Results) -> Iterator[str]:
             yield f"The risk was allowed only to {verb} with {joined(names)}."
 
 
-def _terms_with(results: Results) -> list[str]:
+def _separating_terms(results: Results) -> list[str]:
     """The terms that have separated coefficients. A reference level's separation moves them all."""
     terms = results.model.terms
-    labels, separated = terms.labels(), set(results.separated)
-    own = (term for term, at in terms.placed() if not separated.isdisjoint(labels[at]))
-    return [
-        " with ".join(map(results.label_of, term.columns())) for term in own
-    ] or results.separated
+    labels = terms.labels()
+    separated = set(results.separated)
+    separating = (term for term, at in terms.placed() if not separated.isdisjoint(labels[at]))
+    names = [" with ".join(map(results.label_of, term.columns())) for term in separating]
+    return names or results.separated
 
 
 def _missing_values(results: Results) -> Iterator[str]:
+    """Sentences on special codes, and on missing values that were filled or imputed."""
     count = results.study.n_tables
     for number in getattr(results.model.features, "number", {}).values():
         if number.special:
             codes = joined([*map(spell, number.special)])
-            has_indicator = any(
-                gap.special for gap in results.model.terms.indicators_of(number.column)
-            )
+            indicators = results.model.terms.indicators_of(number.column)
+            has_indicator = any(indicator.special for indicator in indicators)
             how = "fitted by an indicator" if has_indicator else "replaced by the mean"
             column = results.label_of(number.column)
             yield f"In {column}, {codes} stood for no value, and was {how}."
@@ -174,6 +185,7 @@ def _missing_values(results: Results) -> Iterator[str]:
 
 
 def _intervals(results: Results) -> Iterator[str]:
+    """Sentences on the kinds of confidence interval, standard error and p-value."""
     covariance = results.covariance
     kinds = {row.interval_kind for row in results.coefficients if row.low is not None}
     if covariance is None or not kinds:
@@ -198,7 +210,8 @@ def _intervals(results: Results) -> Iterator[str]:
         yield f"They use the t distribution with {degrees_of_freedom(covariance)}."
 
 
-def _further(results: Results) -> Iterator[str]:
+def _further_analyses(results: Results) -> Iterator[str]:
+    """Sentences on the tests of terms, standardised risks and curves that were asked for."""
     if results.tests:
         kind = "Wald" if results.tests_are_wald else "likelihood-ratio"
         yield f"Whole terms were tested by {kind} tests."

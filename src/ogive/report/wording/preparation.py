@@ -1,4 +1,9 @@
-"""The sentence for each kind of note in `facts.preparation`."""
+"""The sentence for each note on how the data were prepared: filled, pooled, weighted or held out.
+
+The records are in `model.preparation_notes`. Each function here is registered with
+`messages.worded` for the type of its first parameter, and so needs no name. `option` marks an
+option's name, which is later spelled for Python or for the command line.
+"""
 
 from typing import Final
 
@@ -134,15 +139,15 @@ def _(note: Standardised, model: Model) -> str:
 def _(note: Imputed, model: Model) -> str:
     if not note.columns:
         return "No predictor has a missing value, so nothing was imputed."
-    each = [
+    by_column = [
         f"{counted(count, 'missing value')} in {column!r}"
         for column, count in zip(note.columns, note.n_missing, strict=True)
     ]
-    more = " and more" if len(each) > _MOST_IMPUTED_COLUMNS else ""
+    more = " and more" if len(by_column) > _MOST_IMPUTED_COLUMNS else ""
     return (
-        f"Imputed {', '.join(each[:_MOST_IMPUTED_COLUMNS])}{more}, {note.n_imputations} times, "
-        f"from the model's other columns and {model.target!r}, in keeping with its terms. That "
-        "is right if nothing else explains which values are missing."
+        f"Imputed {', '.join(by_column[:_MOST_IMPUTED_COLUMNS])}{more}, {note.n_imputations} "
+        f"times, from the model's other columns and {model.target!r}, in keeping with its terms. "
+        "That is right if nothing else explains which values are missing."
     )
 
 

@@ -6,7 +6,7 @@ from ogive.model.model import Model
 
 
 def joined(names: Sequence[str], most: int = 100) -> str:
-    """As a list in a sentence, with semicolons if the names have commas."""
+    """Names as a list in a sentence, "a, b and c", with semicolons if the names have commas."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
     mark = "; " if any(", " in name for name in names) else ", "
@@ -14,12 +14,12 @@ def joined(names: Sequence[str], most: int = 100) -> str:
 
 
 def capitalised(text: str) -> str:
-    """With a capital first letter, and the others as they are."""
+    """The text with a capital first letter, and the others as they are."""
     return text[:1].upper() + text[1:]
 
 
 def with_article(noun: str) -> str:
-    """As in "an odds ratio", "a hazard ratio" or, letter by letter, "an HR"."""
+    """A noun with its article: "an odds ratio", "a hazard ratio" or, letter by letter, "an HR"."""
     vowel_sounds = "AEFHILMNORSX" if noun.isupper() else "aeiou"
     return f"{'an' if noun[0] in vowel_sounds else 'a'} {noun}"
 
