@@ -12,7 +12,10 @@ from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
-from ogive.solve.objectives.structured_hessians import ByClass, Spectrum
+from ogive.solve.objectives.structured_hessians import (
+    DiagonalPreconditioner,
+    SpectralPreconditioner,
+)
 
 
 def objective_of(design, y):
@@ -38,9 +41,11 @@ def test_a_core_undoes_correlated_sparse_columns(classes):
     words = rng.random((1500, 40)) < 0.2
     X = sparse.csr_array(1.0 * np.hstack([words, words & (rng.random(words.shape) < 0.98)]))
     objective = objective_of(Sparse(X), rng.integers(0, classes, 1500))
-    assert spread(objective, made(ByClass, objective, 0)) > 50
+    assert spread(objective, made(DiagonalPreconditioner, objective, 0)) > 50
     # A class alone has (k - 1) / k of the curvature that it has against the others.
-    assert spread(objective, made(ByClass, objective, 80)) < (1.05 if classes == 2 else 3 / 2)
+    assert spread(objective, made(DiagonalPreconditioner, objective, 80)) < (
+        1.05 if classes == 2 else 3 / 2
+    )
 
 
 @pytest.mark.parametrize(("columns", "most"), [(30, 1.05), (200, 20)])
@@ -49,11 +54,14 @@ def test_a_spectrum_undoes_a_few_strong_factors(columns, most):
     X += 10 * X[:, :5] @ np.random.default_rng(1).standard_normal((5, columns))
     X[:, :5] += np.random.default_rng(2).standard_normal((1800, 5))
     objective = objective_of(Dense(X), y)
-    assert spread(objective, made(ByClass, objective, 0)) > 1000
-    assert spread(objective, made(Spectrum, objective, None)) < most
+    assert spread(objective, made(DiagonalPreconditioner, objective, 0)) > 1000
+    assert spread(objective, made(SpectralPreconditioner, objective, None)) < most
 
 
 def test_a_dear_hessian_waits_until_the_solver_asks_again():
     objective = objective_of(Dense((rows := problem(1200, 1000))[0]), rows[1])
     point = objective.evaluate(objective.start())
-    assert [type(objective.preconditioner(point)) for _ in "ab"] == [ByClass, Cholesky]
+    assert [type(objective.preconditioner(point)) for _ in "ab"] == [
+        DiagonalPreconditioner,
+        Cholesky,
+    ]

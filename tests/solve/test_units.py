@@ -11,7 +11,7 @@ import ogive
 from ogive import AutoLogisticRegression, LogisticRegressionCV
 from ogive.methods.duplicates import find_units
 from ogive.methods.search import find
-from ogive.methods.search.find import Bands
+from ogive.methods.search.find import ConfidenceBands
 from ogive.methods.validation.resampling import folds
 
 NAMES, SLOPES = list("abcdef"), np.linspace(1, -1, 6)
@@ -172,8 +172,8 @@ class TestSearch:
 
     def test_groups_widen_a_band_as_they_do_a_sandwich(self, monkeypatch):
         # A band also holds an estimate of its bias, which groups leave as it is.
-        refit = Bands._of_number
-        monkeypatch.setattr(Bands, "_of_number", lambda *given: (0.0, refit(*given)[1]))
+        refit = ConfidenceBands._of_number
+        monkeypatch.setattr(ConfidenceBands, "_of_number", lambda *given: (0.0, refit(*given)[1]))
         table = visits(0, fixed=3)
         X, y = table[NAMES], table.y
         logit = sm.Logit(y, sm.add_constant(X))

@@ -1,69 +1,88 @@
-"""Telling copies of a row, as a join makes them, from rows that are equal by chance.
+"""Telling duplicated rows, as a join makes them, from rows that are equal by chance.
+
+Duplicates must count once as evidence, but chance repeats are independent observations.
 
 Rows with equal columns share a *pattern*, and those with the same class too share a *cell*. Only
-the cells' counts matter, so a table of counts is judged as its expanded table is. docs/auto.md
-describes the method.
+the cells' counts matter, so a table of counts is judged as its expanded table is. Repeats are taken
+for duplicates if patterns that are unlikely by chance recur, and nearly always with one class.
+docs/auto.md describes the method.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Final
 
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive.methods.independent_units import Units
 
-_NEGLIGIBLE = 1.02  # a design effect that is not worth allowing for
-_MOST_CROWDING = 0.6  # beyond it, nearly any count can arise by chance
-_FEW_PATTERNS = 20  # so few values may well recur, even if no other pattern has them
-_FEW_CELLS = 20  # so few counts may well be round numbers
-# Lone patterns with a smaller share than this of the others' extra rows have them by chance.
-_LEAST_SPREAD = 0.35
-# Of the patterns that independent outcomes would mix, copies leave at most this share mixed:
-# outright, and where chance meetings account for them.
-_STRAY_SHARE, _CHANCE_SHARE = 0.05, 0.3
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_LEAST_PARENTS = 100  # fewer values could settle the class as a rule does
-_LEAST_CHILDREN = 1.5  # on average
-_MOST_TRIED = 20  # columns
-_MIXED_PARENTS = 0.02  # the share of them that may meet another by chance
+_NEGLIGIBLE_DESIGN_EFFECT: Final = 1.02
+_MOST_CROWDING: Final = 0.6  # beyond it, nearly any count can arise by chance
+_FEW_PATTERNS: Final = 20  # so few values may well recur, even if no other pattern has them
+_FEW_CELLS: Final = 20  # so few counts may well be round numbers
+_CLEAR: Final = 4  # standard errors
+# Isolated patterns that repeat less than this share as often as the others do so by chance.
+_LEAST_REPEAT_RATIO: Final = 0.35
+# Of the patterns to which independent outcomes would give several classes, duplicates leave at most
+# these shares mixed: outright, and where chance meetings account for them.
+_STRAY_SHARE: Final = 0.05
+_CHANCE_SHARE: Final = 0.3
+_GOLDEN: Final = np.uint64(
+    0x9E3779B97F4A7C15
+)  # 2 ** 64 over the golden ratio, a hash's usual multiplier
+
+# For the parents of a one-to-many join.
+_LEAST_PARENTS: Final = 100  # fewer values could settle the class as a rule does
+_LEAST_CHILDREN: Final = 1.5  # rows for each, on average
+_MOST_TRIED: Final = 20  # columns
+_MIXED_PARENTS: Final = 0.02  # the share of them that may meet another by chance
 
 
 def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
-    """The units among rows that stand for `counts` observations each.
+    """Find the independent units among rows that stand for `counts` observations each.
 
-    Columns hold numbers or the codes of levels. The rows of a group are equal in all of them.
+    Each of `columns` holds numbers or the codes of levels. The result's groups are the cells, or
+    single rows if there are hardly any repeats.
     """
-    keys, are_single = np.zeros(len(labels), np.uint64), counts.max() <= 1
-    for done, column in enumerate(columns, 1):
-        keys += _hashed(column, done)
-        # A column or two tell most tables' rows apart.
-        if are_single and done.bit_count() == 1 and np.diff(np.sort(keys)).all():
+    keys = np.zeros(len(labels), np.uint64)
+    are_single = counts.max() <= 1
+    for n_hashed, column in enumerate(columns, 1):
+        keys += _hashed(column, n_hashed)
+        # A column or two tell most tables' rows apart, so look after 1, 2, 4, ... of them.
+        if are_single and n_hashed.bit_count() == 1 and np.diff(np.sort(keys)).all():
             return Units.of_rows(labels, counts)
     n_classes = int(labels.max()) + 1
     pattern_of_row = np.unique(keys, return_inverse=True)[1]
     cell_of_row = pattern_of_row * n_classes + labels
-    cells, first, groups = np.unique(cell_of_row, return_index=True, return_inverse=True)
+    cells, first_rows, groups = np.unique(cell_of_row, return_index=True, return_inverse=True)
     totals = np.round(np.bincount(groups, counts))
-    if totals @ totals < _NEGLIGIBLE * totals.sum():
+    # If every repeat were a duplicate, the design effect would be sum(n ** 2) / sum(n).
+    if totals @ totals < _NEGLIGIBLE_DESIGN_EFFECT * totals.sum():
         return Units.of_rows(labels, counts)
 
-    seen = np.flatnonzero(totals)
-    _, heads, patterns = np.unique(cells[seen] // n_classes, return_index=True, return_inverse=True)
-    spread = _Patterns(columns, first[seen[heads]], np.bincount(patterns, totals[seen]))
+    occupied = np.flatnonzero(totals)
+    _, first_cells, patterns = np.unique(
+        cells[occupied] // n_classes, return_index=True, return_inverse=True
+    )
+    layout = _Patterns(
+        columns, first_rows[occupied[first_cells]], np.bincount(patterns, totals[occupied])
+    )
     sizes = np.zeros(len(cells), np.int64)
-    sizes[seen] = _sizes(totals[seen].astype(np.int64), patterns, labels[first[seen]], spread)
+    sizes[occupied] = _units_per_cell(
+        totals[occupied].astype(np.int64), patterns, labels[first_rows[occupied]], layout
+    )
     if sizes.max() == 1:  # single units keep the table's order
-        order = np.argsort(first, kind="stable")
-    else:  # which sorting or tallying the rows would change
-        places = np.zeros((2, len(cells)), np.uint64)
-        places[:, seen] = spread.keys[patterns], spread.lasting_keys()[patterns]
-        order = np.lexsort(places)
-    units = Units(np.argsort(order)[groups], counts, labels[first[order]], sizes[order])
+        order = np.argsort(first_rows, kind="stable")
+    else:  # an order that sorting or tallying the rows does not change
+        sort_keys = np.zeros((2, len(cells)), np.uint64)
+        sort_keys[:, occupied] = layout.keys[patterns], layout.invariant_keys()[patterns]
+        order = np.lexsort(sort_keys)
+    units = Units(np.argsort(order)[groups], counts, labels[first_rows[order]], sizes[order])
     if (sizes < totals).any():
         return replace(units, has_copies=True)
-    return replace(units, patterns=pattern_of_row, overdispersion=spread.overdispersion())
+    return replace(units, patterns=pattern_of_row, overdispersion=layout.overdispersion())
 
 
 def _hashed(column: Array, seed: int) -> Array:
@@ -79,37 +98,55 @@ def _hashed(column: Array, seed: int) -> Array:
 
 
 class _Patterns:
-    """How the patterns, given by a row and the count of each, lie among the possible ones."""
+    """How the observed patterns lie among the possible ones, if the columns were independent.
+
+    `rows` has one row of each pattern, and `counts` its number of observations.
+    """
 
     def __init__(self, columns: Sequence[Array], rows: Ints, counts: Array) -> None:
-        self._columns, self._rows, self._counts = columns, rows, counts
-        n_patterns, own = len(rows), min(1.0, _FEW_PATTERNS / len(rows))
+        self._columns = columns
+        self._rows = rows
+        self._counts = counts
+        n_patterns = len(rows)
+        # What a pattern adds to the frequency of its own values.
+        self_weight = min(1.0, _FEW_PATTERNS / len(rows))
         #: How many of the patterns would fall on each if the columns were shuffled: near 0 for
         #: measurements, and near 1 where most combinations of levels occur.
         self.crowding = np.full(n_patterns, float(n_patterns))
         #: A hash of each pattern that ignores the columns' units.
         self.keys = np.zeros(n_patterns, np.uint64)
-        # If columns are unrelated: each pattern's chance, and that of two rows being equal.
-        self._chances, self._meeting, self._fitted = np.ones(n_patterns), 1.0, 1.0
-        for ranks, hashes in self._ranked():
+        # Under independent columns: each pattern's probability, that of two rows being equal, and
+        # the effective number of parameters that were estimated for them.
+        self._chances = np.ones(n_patterns)
+        self._chance_of_tie = 1.0
+        self._n_parameters = 1.0
+        for ranks, hashes in self._ranks_by_column():
             self.keys += hashes
-            self.crowding *= ((np.bincount(ranks) - 1 + own) / (n_patterns - 1 + own))[ranks]
+            self.crowding *= (
+                (np.bincount(ranks) - 1 + self_weight) / (n_patterns - 1 + self_weight)
+            )[ranks]
             shares = np.bincount(ranks, counts) / counts.sum()
             self._chances *= shares[ranks]
-            self._meeting *= shares @ shares
-            self._fitted += 1 / (shares @ shares) - 1
+            self._chance_of_tie *= shares @ shares
+            self._n_parameters += 1 / (shares @ shares) - 1
 
     def overdispersion(self) -> float:
-        """The counts' variance over that under unrelated columns; 1 unless clearly more."""
-        counts, total, left = self._counts, self._counts.sum(), 1 - self._fitted * self._meeting
-        if left < 0.1:
+        """The variance of the patterns' counts over that under independent columns.
+
+        It is 1 unless it is clearly more.
+        """
+        counts = self._counts
+        total = counts.sum()
+        unfitted_share = 1 - self._n_parameters * self._chance_of_tie
+        if unfitted_share < 0.1:
             return 1.0
         # The squared errors of all possible patterns, which include those that never occur.
-        squares = counts @ (counts - 2 * total * self._chances) + total**2 * self._meeting
-        ratio = float(squares / (total * left))
-        return ratio if ratio > 1 + 4 * math.sqrt(2 * self._meeting / left) else 1.0
+        squares = counts @ (counts - 2 * total * self._chances) + total**2 * self._chance_of_tie
+        ratio = float(squares / (total * unfitted_share))
+        standard_error = math.sqrt(2 * self._chance_of_tie / unfitted_share)
+        return ratio if ratio > 1 + _CLEAR * standard_error else 1.0
 
-    def _ranked(self) -> Iterator[tuple[Ints, Array]]:
+    def _ranks_by_column(self) -> Iterator[tuple[Ints, Array]]:
         """For each column, the patterns' ranks and the hashes of those."""
         for seed, column in enumerate(self._columns):
             values = column[self._rows]
@@ -117,73 +154,85 @@ class _Patterns:
             ranks = np.searchsorted(distinct, values)
             yield ranks, _hashed(np.arange(len(distinct)), seed)[ranks]
 
-    def lasting_keys(self) -> Array:
+    def invariant_keys(self) -> Array:
         """A hash of each pattern that also ignores the columns' order and the levels' names.
 
         A level is known by its count, and a number by its rank too. A few patterns may share one.
         """
         keys = np.zeros(len(self._counts), np.uint64)
-        for column, (ranks, _) in zip(self._columns, self._ranked(), strict=True):
+        for column, (ranks, _) in zip(self._columns, self._ranks_by_column(), strict=True):
             counts = np.bincount(ranks, self._counts)
-            marks = counts[ranks] * len(counts) + (ranks if column.dtype.kind == "f" else 0)
-            keys += _hashed(marks, len(counts))
+            signatures = counts[ranks] * len(counts) + (ranks if column.dtype.kind == "f" else 0)
+            keys += _hashed(signatures, len(counts))
         return keys
 
     def neighbours(self) -> Floats:
         """For each pattern, the summed counts of those that differ from it in just one column."""
-        found = np.zeros(len(self._counts))
-        for _, hashes in self._ranked():
-            rest = np.unique(self.keys - hashes, return_inverse=True)[1]
-            found += np.bincount(rest, self._counts)[rest] - self._counts
-        return found
+        totals = np.zeros(len(self._counts))
+        for _, hashes in self._ranks_by_column():
+            other_columns = np.unique(self.keys - hashes, return_inverse=True)[1]
+            totals += np.bincount(other_columns, self._counts)[other_columns] - self._counts
+        return totals
 
 
-def _sizes(totals: Ints, patterns: Ints, labels: Ints, spread: _Patterns) -> Ints:
-    """The number of units in each cell."""
-    is_mixed = np.bincount(patterns) > 1
+def _units_per_cell(totals: Ints, patterns: Ints, labels: Ints, layout: _Patterns) -> Ints:
+    """How many independent units each cell holds: all its observations, unless some are copies.
+
+    `totals`, `patterns` and `labels` have each cell's count, pattern and class.
+    """
+    is_mixed = np.bincount(patterns) > 1  # whether a pattern has several classes
     if len(totals) > _FEW_CELLS and is_mixed.any():
         totals = totals // np.gcd.reduce(totals)  # chance leaves no common factor
-    sparse, extra = spread.crowding < _MOST_CROWDING, np.bincount(patterns, totals) - 1
+    is_sparse = layout.crowding < _MOST_CROWDING
+    repeats = np.bincount(patterns, totals) - 1
     # The zero-truncated Poisson mean, less 1, where a pattern occurs with this probability.
-    occupied = spread.crowding.clip(1e-12, _MOST_CROWDING)
-    by_chance = -np.log1p(-occupied) / occupied - 1
+    probability = layout.crowding.clip(1e-12, _MOST_CROWDING)
+    by_chance = -np.log1p(-probability) / probability - 1
 
     def recur(chosen: Mask) -> bool:
+        """Whether some patterns repeat clearly over twice as often as chance gives."""
         expected = by_chance[chosen].sum()
-        return bool(extra[chosen].sum() > 2 * expected + 4 * np.sqrt(expected))
+        return bool(repeats[chosen].sum() > 2 * expected + _CLEAR * np.sqrt(expected))
 
-    if sparse.mean() < 0.5 or not recur(sparse):
+    if is_sparse.mean() < 0.5 or not recur(is_sparse):
         return totals
+
     # Related columns bring equal rows too, but seldom to the patterns with fewest neighbours.
-    neighbours = np.frexp(spread.neighbours())[1]  # to a power of two
-    lone = sparse & (neighbours <= np.quantile(neighbours[sparse], 0.25))
-    if not recur(lone) or extra[lone].mean() < _LEAST_SPREAD * extra[sparse].mean():
+    neighbours = np.frexp(layout.neighbours())[1]  # to a power of two
+    isolated = is_sparse & (neighbours <= np.quantile(neighbours[is_sparse], 0.25))
+    if not recur(isolated):
         return totals
-    # And their outcomes differ, which those of copies never do.
-    shares = np.bincount(labels[lone[patterns]]) / np.count_nonzero(lone[patterns])
-    lengths, frequencies = np.unique(1 + extra[lone], return_counts=True)
+    if repeats[isolated].mean() < _LEAST_REPEAT_RATIO * repeats[is_sparse].mean():
+        return totals
+
+    # And their outcomes differ, which those of copies never do. So compare the number of mixed
+    # patterns with what each explanation predicts.
+    shares = np.bincount(labels[isolated[patterns]]) / np.count_nonzero(isolated[patterns])
+    lengths, frequencies = np.unique(1 + repeats[isolated], return_counts=True)
     if_independent = frequencies @ (1 - (shares ** lengths[:, None]).sum(axis=1))
-    if_copies = by_chance[lone].sum() * (1 - shares @ shares)
+    if_copies = by_chance[isolated].sum() * (1 - shares @ shares)
     allowed = min(_STRAY_SHARE * if_independent + 2 * if_copies, _CHANCE_SHARE * if_independent)
-    if np.count_nonzero(is_mixed[lone]) > allowed:
+    if np.count_nonzero(is_mixed[isolated]) > allowed:
         return totals
-    # Where copies and chance meetings mingle, rows are taken to be copied as often as lone ones.
-    repetition = (1 + extra[lone]).sum() / (1 + by_chance[lone]).sum()
+
+    # Where copies and chance meetings mingle, rows are taken to be copied as often as isolated
+    # ones.
+    repetition = (1 + repeats[isolated]).sum() / (1 + by_chance[isolated]).sum()
     thinned = np.maximum(1, np.round(totals / repetition)).astype(np.int64)
-    return np.where((sparse & ~is_mixed)[patterns], 1, thinned)
+    return np.where((is_sparse & ~is_mixed)[patterns], 1, thinned)
 
 
 def units_after_joins(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
-    """The parents as clusters, if there are any; otherwise the units of `find_units`.
+    """Like `find_units`, but the rows of each parent of a one-to-many join form a cluster.
 
-    A *parent* is a row that a one-to-many join repeated, with columns that tell its copies apart.
-    It shows as a set of columns whose values recur together, and always with the same class.
+    A *parent* is a row that the join repeated, with further columns that tell its copies apart. It
+    shows as a set of columns whose values recur together, and always with the same class.
     """
     units = find_units(columns, labels, counts)
     if (parents := _parents(columns, labels)) is None:
         return units
-    firsts = np.unique(parents, return_index=True)[1][parents]
-    shared = [c for c in columns if np.array_equal(c[firsts], c, equal_nan=True)]
+    first_sibling = np.unique(parents, return_index=True)[1][parents]
+    shared = [c for c in columns if np.array_equal(c[first_sibling], c, equal_nan=True)]
     if not 1 < len(shared) < len(columns) or not find_units(shared, labels, counts).has_copies:
         return units
     clusters = Units.of_clusters(labels, counts, parents)
@@ -191,23 +240,26 @@ def units_after_joins(columns: Sequence[Array], labels: Ints, counts: Floats) ->
 
 
 def _parents(columns: Sequence[Array], labels: Ints) -> Ints | None:
-    """Split the rows by one column after another, the most varied first, until classes are pure.
+    """Each row's likely parent, numbered from 0, or None if there seem to be none.
 
-    A column that would leave hardly any rows together came with the join.
+    The rows are split by one column after another, the most varied first, until nearly every group
+    has one class. A column that would leave hardly any rows together came with the join, and is
+    passed over.
     """
-    most = len(labels) / _LEAST_CHILDREN
-    if most < _LEAST_PARENTS:
+    most_parents = len(labels) / _LEAST_CHILDREN
+    if most_parents < _LEAST_PARENTS:
         return None
-    varieties = np.array([len(np.unique(column)) for column in columns])
-    order = [j for j in np.argsort(-varieties, kind="stable") if 2 < varieties[j] <= most]
+    n_distinct = np.array([len(np.unique(column)) for column in columns])
+    order = [j for j in np.argsort(-n_distinct, kind="stable") if 2 < n_distinct[j] <= most_parents]
     groups = np.zeros(len(labels), np.int64)
     for j in order[:_MOST_TRIED]:
         codes = np.unique(columns[j], return_inverse=True)[1]
-        distinct, finer = np.unique(groups * varieties[j] + codes, return_inverse=True)
-        if len(distinct) > most:
+        distinct, finer = np.unique(groups * n_distinct[j] + codes, return_inverse=True)
+        if len(distinct) > most_parents:
             continue
-        groups, count = finer, len(distinct)
-        strays = len(np.unique(groups * (int(labels.max()) + 1) + labels)) - count
-        if count >= _LEAST_PARENTS and strays <= _MIXED_PARENTS * count:
+        groups = finer
+        count = len(distinct)
+        n_extra_classes = len(np.unique(groups * (int(labels.max()) + 1) + labels)) - count
+        if count >= _LEAST_PARENTS and n_extra_classes <= _MIXED_PARENTS * count:
             return groups
     return None

@@ -1,17 +1,23 @@
-"""Units of independence: what a fold, a holdout or a bootstrap sample must keep whole."""
+"""Independent units: what a fold, a holdout or a bootstrap sample must keep whole.
+
+Usually each observation is a unit. But a cluster is one unit, and so is a row together with its
+duplicates, while a row with a frequency weight holds several. `Units` describes all of these, and
+splits or resamples the rows accordingly. duplicates.py finds the duplicates.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 
 # A class with more units than this is split by multinomial draws, without listing them.
-_MOST_LISTED = 2_000_000
+_MOST_LISTED: Final = 2_000_000
 
-#: Given the class of each unit, the part that it goes to.
+#: Given the class of each unit, returns the fold or other part of a split that each goes to.
 Dealer = Callable[[Ints], Ints]
 
 
@@ -33,20 +39,23 @@ class Units:
     has_copies: bool = False
     #: Whether the groups are clusters. Otherwise the rows of a group are all equal.
     are_clusters: bool = False
-    #: Where equal rows seem to be chance: for each row, a number that those with the same columns
-    #: share; and the variance of their counts over what unrelated columns would give.
+    #: Where equal rows seem to be chance: for each row, a number that equal rows share.
     patterns: Ints | None = None
+    #: The variance of those patterns' counts, over what independent columns would give.
     overdispersion: float = 1.0
 
     @classmethod
     def of_rows(cls, labels: Ints, counts: Floats) -> "Units":
-        """Every observation is a unit."""
+        """The units where every observation is independent. A row has `counts` of them."""
         sizes = np.maximum(np.rint(counts), counts > 0).astype(np.int64)
         return cls(np.arange(len(labels)), counts, labels, sizes)
 
     @classmethod
     def of_clusters(cls, labels: Ints, counts: Floats, clusters: Ints) -> "Units":
-        """Each cluster is a unit of its commonest class. Clusters are numbered from 0."""
+        """The units where each cluster is one, with its commonest class as its label.
+
+        `clusters` has each row's cluster, numbered from 0.
+        """
         n_classes = int(labels.max()) + 1
         pairs, pair_of_row = np.unique(clusters * n_classes + labels, return_inverse=True)
         rising = np.argsort(np.bincount(pair_of_row, counts), kind="stable")
@@ -75,41 +84,49 @@ class Units:
         return float(self.counts.sum()) / len(self) if self.has_copies else 1.0
 
     def discounted(self, weights: Floats | None) -> Floats:
-        """The rows' weights, lowered so that a row and its copies count once."""
+        """The rows' weights, lowered so that a row and its copies together count once."""
         weights = np.ones(len(self.groups)) if weights is None else weights
         if not self.has_copies:
             return weights
         return weights * (self.sizes / np.where(self.totals > 0, self.totals, 1.0))[self.groups]
 
     def split(self, deal: Dealer, chances: Floats, seed: int) -> Iterator[Floats]:
-        """For each part, how many of each row's observations go to it.
+        """Split the units into parts, such as folds.
 
-        `chances` are the shares of the units that `deal` gives to the parts.
+        Yields, for each part, how many of each row's observations go to it. `deal` assigns the
+        units. Very many are drawn at random instead, with `chances` as the parts' probabilities.
         """
-        n_groups, n_parts = len(self.sizes), len(chances)
-        many = (np.bincount(self.labels, self.sizes) > _MOST_LISTED)[self.labels] & (self.sizes > 1)
-        owners = np.repeat(np.arange(n_groups), np.where(many, 0, self.sizes))
-        parts = deal(self.labels[owners]) if len(owners) else owners
-        dealt = np.bincount(parts * n_groups + owners, minlength=n_parts * n_groups)
+        n_groups = len(self.sizes)
+        n_parts = len(chances)
+        is_large_class = np.bincount(self.labels, self.sizes) > _MOST_LISTED
+        is_drawn = is_large_class[self.labels] & (self.sizes > 1)
+        group_of_unit = np.repeat(np.arange(n_groups), np.where(is_drawn, 0, self.sizes))
+        part_of_unit = deal(self.labels[group_of_unit]) if len(group_of_unit) else group_of_unit
+        # How many of each group's units go to each part.
+        dealt = np.bincount(part_of_unit * n_groups + group_of_unit, minlength=n_parts * n_groups)
         dealt = dealt.reshape(n_parts, n_groups)
-        dealt[:, many] = np.random.default_rng(seed).multinomial(self.sizes[many], chances).T
+        rng = np.random.default_rng(seed)
+        dealt[:, is_drawn] = rng.multinomial(self.sizes[is_drawn], chances).T
+
         # A group's observations stand in line, row after row, and each part takes the next few.
-        ahead, given = self._ahead(), np.zeros(len(self.groups))
-        for units in dealt.cumsum(axis=0):
-            reach = np.round(units / np.maximum(self.sizes, 1) * self.totals)
-            reach[units == self.sizes] = np.inf
-            reached = np.clip(reach[self.groups] - ahead, 0, self.counts)
-            yield reached - given
-            given = reached
+        ahead = self._ahead()
+        given_before = np.zeros(len(self.groups))
+        for units_so_far in dealt.cumsum(axis=0):
+            by_group = np.round(units_so_far / np.maximum(self.sizes, 1) * self.totals)
+            by_group[units_so_far == self.sizes] = np.inf  # all, whatever the rounding
+            given = np.clip(by_group[self.groups] - ahead, 0, self.counts)
+            yield given - given_before
+            given_before = given
 
     def _ahead(self) -> Floats:
         """For each row, the observations in the earlier rows of its group."""
-        order, ahead = np.argsort(self.groups, kind="stable"), np.empty(len(self.groups))
+        order = np.argsort(self.groups, kind="stable")
+        ahead = np.empty(len(self.groups))
         ahead[order] = np.cumsum(self.counts[order]) - self.counts[order]
         return ahead - (np.cumsum(self.totals) - self.totals)[self.groups]
 
     def resampled(self, rng: np.random.Generator) -> Floats:
-        """For each row, the factor on its weight in a sample of the units with replacement."""
+        """A bootstrap sample of the units, as a factor on each row's weight."""
         count = len(self)
         if (self.sizes == 1).all():
             drawn = np.bincount(rng.integers(0, count, count), minlength=count)

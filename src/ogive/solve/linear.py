@@ -1,4 +1,10 @@
-"""Fitting a linear model's coefficients: the one path behind every front door."""
+"""Fitting a linear model's coefficients under a given penalty.
+
+`fit_linear` is the entry point. It centres the columns, and sends a smooth objective to
+`find_minimum` and one with a lasso to `ElasticNetSolver`. `find_minimum` takes a warm start from a
+subsample, tries the `SHORTCUTS`, and otherwise runs an optimiser. Whichever way was taken, a
+`Certifier` decides whether the fit has converged.
+"""
 
 import math
 import sys
@@ -23,16 +29,34 @@ from ogive.numerics.optimize.gradient_methods import (
 )
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Method, Minimum, Point, minimize
-from ogive.solve.certificate.certifier import Proof
+from ogive.solve.certificate.certifier import Certifier
 from ogive.solve.certificate.duality_gap import gap_from_penalty
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE
 from ogive.solve.objectives.data import Block, Data
 from ogive.solve.objectives.elastic_net import LassoObjective, SharedSlopes
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
-from ogive.solve.reduced import RowSpan, Smaller, row_span_cost, smaller_problem
+from ogive.solve.reduced import ReducedProblem, RowSpan, reduced_problem, row_span_cost
 from ogive.solve.working_set import ElasticNetSolver
 
+_CHEAP_HESSIAN: Final = 4e6  # in the units of `Costs`: a millisecond or so
+# The most iterations of some shortcuts.
+_MOST_FUSED_STEPS: Final = 20
+_MOST_SHORTCUT_STEPS: Final = 200
+_MOST_EXTRA_REDUCED_STEPS: Final = 100
+
+# A warm start uses the most of: one row in so many, so many per coefficient, and so many rows.
+_SAMPLE_STRIDE: Final = 24
+_ROWS_PER_COEFFICIENT: Final = 40
+_LEAST_SAMPLE_ROWS: Final = 4000
+_LEAST_SAMPLE_SAVING: Final = 4  # the factor by which the data must have more rows than that
+_MOST_SAMPLE_STEPS: Final = 50
+_LEAST_CLASS_COVERAGE: Final = (
+    1e-3  # the share of each class's weight that the subsample must stand for
+)
+
+
+#: The optimisers that can be asked for by name.
 METHODS: Final[dict[str, Method]] = {
     "newton": newton,
     "lbfgs": lbfgs,
@@ -40,15 +64,24 @@ METHODS: Final[dict[str, Method]] = {
     "scg": scaled_conjugate_gradient,
     "gd": gradient_descent,
 }
-_MOST_FUSED_STEPS: Final = 20
-_MOST_ROUGH_STEPS: Final = 200
-_CHEAP_HESSIAN: Final = 4e6  # in the units of `Costs`: a millisecond or so
 AnyData = TypeVar("AnyData", bound=Data)
 
 
 @dataclass(frozen=True)
 class Solver:
-    """How to minimise. `tol` can only tighten the default accuracy."""
+    """The settings of a minimisation.
+
+    Parameters
+    ----------
+    name : str
+        "auto", or a key of `METHODS`.
+    tol : float
+        The tolerance, relative to the objective. It can only tighten the default accuracy.
+    max_iter : int
+        The most iterations.
+    learning_rate : float, optional
+        A fixed step length, for "gd" only.
+    """
 
     name: str = "auto"
     tol: float = DEFAULT_TOL
@@ -80,7 +113,7 @@ class Solver:
         return METHODS.get(self.name, automatic)
 
     def shortfall(self, history: Sequence[float]) -> FitError:
-        """Why a fit that did not converge stopped."""
+        """The error that says why a fit with this `history` of objectives did not converge."""
         if len(history) > self.max_iter:
             cause = f"at {option('max_iter', int(self.max_iter))}. Raise {option('max_iter')}"
             cause += "." if self.name == "auto" else ", or leave the solver at 'auto'."
@@ -91,7 +124,12 @@ class Solver:
 
 @dataclass(frozen=True)
 class Solution:
-    """The layers of a model for the columns as given, and how the solver reached them."""
+    """A fitted model's coefficients for the uncentred columns, and how they were reached.
+
+    `layers` has one matrix for a linear model, and one more for each hidden layer of a network.
+    `objective` is the penalised loss at the end, and `history` has its value at the start and after
+    each iteration.
+    """
 
     layers: list[Floats]
     objective: float
@@ -102,7 +140,7 @@ class Solution:
 
     @property
     def coef(self) -> Floats:
-        """A linear model's coefficients: a row for each score, with the intercept first."""
+        """A linear model's coefficients, of shape (linear predictors, 1 + columns)."""
         return self.layers[0]
 
     @property
@@ -117,35 +155,53 @@ def fit_linear(
     solver: Solver,
     fit_intercept: bool,
     start: Floats | None = None,
-    smaller: Smaller | None = None,
+    reduced: ReducedProblem | None = None,
 ) -> Solution:
-    """Minimise the penalised cross-entropy, by way of any `smaller` problem that is at hand."""
+    """Minimise a linear model's penalised negative log-likelihood.
+
+    Parameters
+    ----------
+    data, penalty, solver
+        The rows with their family, the penalty on the slopes, and the solver's settings.
+    fit_intercept : bool
+        If False, the intercepts are held at zero. An ordinal model always has them.
+    start : array of shape (linear predictors, 1 + columns), optional
+        Coefficients to start from, for the uncentred columns.
+    reduced : ReducedProblem, optional
+        An equivalent problem with fewer columns, if one was already built for these rows.
+    """
     if data.family.shares_slopes:
-        return _fit_shared(data, penalty, solver, start)
+        return _fit_shared_slopes(data, penalty, solver, start)
     fits = []
-    for part, coef in parts_from(data, start):
-        part = part.centred() if fit_intercept else part
-        if coef is not None:
-            coef = recentred(coef, part.centre)
+    for problem, problem_start in separate_problems(data, start):
+        centred = problem.centred() if fit_intercept else problem
+        x = None
+        if problem_start is not None:
+            coef = recentred(problem_start, centred.centre)
             coef[:, 0] *= fit_intercept
-            coef = (coef if penalty.has_lasso else part.nominal.sum_to_zero(coef)).ravel()
-        found = _either_minimum(part, penalty, solver, fit_intercept, coef, smaller)
-        coef = uncentred(found.point.x, part, penalty)
+            x = (coef if penalty.has_lasso else centred.nominal.sum_to_zero(coef)).ravel()
+        minimum = _penalised_minimum(centred, penalty, solver, fit_intercept, x, reduced)
+        layers = [uncentred(minimum.point.x, centred, penalty)]
         fits.append(
-            Solution([coef], found.point.value, found.converged, found.history, part.means())
+            Solution(
+                layers, minimum.point.value, minimum.converged, minimum.history, centred.means()
+            )
         )
-    return side_by_side(fits)
+    return stacked_solutions(fits)
 
 
-def _fit_shared(data: Data, penalty: Penalty, solver: Solver, start: Floats | None) -> Solution:
+def _fit_shared_slopes(
+    data: Data, penalty: Penalty, solver: Solver, start: Floats | None
+) -> Solution:
+    """`fit_linear` for an ordinal family, whose linear predictors share their slopes."""
     if solver.name not in ("auto", "newton"):
         raise InputError(f"A penalised fit of {data.family.title} needs the solver 'auto'.")
     data = data.centred()
     family = data.family
     is_observed = data.class_totals > 0
     if not is_observed.all():  # a class without weight has no thresholds
-        reduced = family_of(int(is_observed.sum()), family.name, link=family.link)
-        data = data.relabelled(reduced, (np.cumsum(is_observed) - 1).clip(0))
+        observed_family = family_of(int(is_observed.sum()), family.name, link=family.link)
+        data = data.relabelled(observed_family, (np.cumsum(is_observed) - 1).clip(0))
         start = None
     objective = SharedSlopes(data, penalty)
     x = None if start is None else objective.variables(recentred(start, data.centre))
@@ -155,28 +211,38 @@ def _fit_shared(data: Data, penalty: Penalty, solver: Solver, start: Floats | No
     return Solution(layers, minimum.point.value, minimum.converged, minimum.history, data.means())
 
 
-def parts_from(data: AnyData, coef: Floats | None) -> Iterator[tuple[AnyData, Floats | None]]:
-    """The data of each model that is fitted separately, with its rows of any coefficients."""
-    parts = data.parts()
-    own = [None] * len(parts) if coef is None else np.split(coef, len(parts))
-    return zip(parts, own, strict=True)
+def separate_problems(
+    data: AnyData, coef: Floats | None
+) -> Iterator[tuple[AnyData, Floats | None]]:
+    """Pair each separately fitted model's data with its rows of `coef`, or with None.
+
+    There is one model per class for one-vs-rest, and otherwise only one.
+    """
+    problems = data.parts()
+    starts = [None] * len(problems) if coef is None else np.split(coef, len(problems))
+    return zip(problems, starts, strict=True)
 
 
 def uncentred(x: Floats, data: Data, penalty: Penalty) -> Floats:
-    """The coefficients for the columns as given. Sums over classes that are free become zero."""
+    """Convert an optimiser's vector, for centred `data`, to coefficients of the original columns.
+
+    A softmax's coefficients are shifted to sum to zero over the classes. Under a lasso only the
+    intercepts are, since a shift of the slopes would change the penalty.
+    """
     coef = recentred(x.reshape(data.shape), -data.centre)
     free = slice(1 if penalty.has_lasso else None)
     coef[:, free] = data.nominal.sum_to_zero(coef[:, free])
     return coef
 
 
-def side_by_side(fits: Sequence[Solution]) -> Solution:
-    """Separate fits as one, whose objective is their sum."""
+def stacked_solutions(fits: Sequence[Solution]) -> Solution:
+    """One-vs-rest fits as one solution: their coefficients stacked, their objectives summed."""
     if len(fits) == 1:
         return fits[0]
     longest = max(len(fit.history) for fit in fits)
     history = sum(np.pad(fit.history, (0, longest - len(fit.history)), "edge") for fit in fits)
-    coef, converged = np.vstack([fit.coef for fit in fits]), all(fit.converged for fit in fits)
+    coef = np.vstack([fit.coef for fit in fits])
+    converged = all(fit.converged for fit in fits)
     objective = sum(fit.objective for fit in fits)
     return Solution([coef], objective, converged, np.asarray(history).tolist(), fits[0].means)
 
@@ -188,62 +254,82 @@ def recentred(coef: Floats, centre: Floats) -> Floats:
     return moved
 
 
-def _either_minimum(
+def _penalised_minimum(
     data: Data,
     penalty: Penalty,
     solver: Solver,
     fit_intercept: bool,
     start: Floats | None = None,
-    smaller: Smaller | None = None,
+    reduced: ReducedProblem | None = None,
 ) -> Minimum:
+    """Minimise by `find_minimum`, or by the elastic net's solver if there is a lasso."""
     if not penalty.has_lasso:
-        return find_minimum(LogisticObjective(data, penalty, fit_intercept), solver, start, smaller)
-    tol, sample = solver.accuracy_for_lasso(), None
+        return find_minimum(LogisticObjective(data, penalty, fit_intercept), solver, start, reduced)
+    tol = solver.accuracy_for_lasso()
+    sample = None
     if start is None and (size := sample_size(data)):
         sample = data.sample(size)
-        with progress.reporting_to(None), suppress(InputError):  # all rows will name a bad one
-            rough = ElasticNetSolver(LassoObjective(sample.reweighted(), penalty, fit_intercept))
-            start = rough.approach(penalty, _sample_tol(sample.rows), max_iter=50).point.x
+        # A bad value is left to the full fit, which can name its row.
+        with progress.reporting_to(None), suppress(InputError):
+            on_sample = ElasticNetSolver(
+                LassoObjective(sample.reweighted(), penalty, fit_intercept)
+            )
+            start = on_sample.approach(
+                penalty, _sample_tol(sample.rows), _MOST_SAMPLE_STEPS
+            ).point.x
     objective = LassoObjective(data, penalty, fit_intercept, sample)
-    fitter = ElasticNetSolver(objective, start)
-    fitter.point, patience = _past_huge_cells(objective, fitter.point)
-    return fitter.fit(penalty, tol, solver.max_iter, patience)
+    elastic_net = ElasticNetSolver(objective, start)
+    elastic_net.point, patience = _start_past_extreme_values(objective, elastic_net.point)
+    return elastic_net.fit(penalty, tol, solver.max_iter, patience)
 
 
 class Task(NamedTuple):
-    """A smooth objective to minimise from `start`, and any smaller problem that is at hand."""
+    """What a shortcut is given: a smooth objective, a start, limits, and any reduced problem."""
 
     objective: LogisticObjective
     start: Floats
     tol: float
     max_iter: int
-    smaller: Smaller | None
+    reduced: ReducedProblem | None
 
 
 def find_minimum(
     objective: LogisticObjective,
     solver: Solver,
     start: Floats | None = None,
-    smaller: Smaller | None = None,
+    reduced: ReducedProblem | None = None,
 ) -> Minimum:
-    """Minimise a smooth objective from `start`, or from the best start that is cheap to find."""
-    start = _cheap_start(objective, solver) if start is None else start
-    tol, method = min(solver.tol, DEFAULT_TOL), solver.method(_automatic(objective))
-    proof, history = Proof(objective, tol), []
-    task = Task(objective, start, tol, solver.max_iter, smaller)
-    if solver.name == "auto" and (near := _first_shortcut(task)):
-        point, history = near.point, near.history[:-1]
-        if near.converged and (proved := proof.at_once(near)):
-            return proved
-    else:
+    """Minimise a smooth objective, and certify the result.
+
+    `start` is a vector of the objective's variables. By default it is a fit to a subsample, or the
+    null model.
+    """
+    if start is None:
+        start = _warm_start(objective, solver)
+    tol = min(solver.tol, DEFAULT_TOL)
+    method = solver.method(_automatic_method(objective))
+    certifier = Certifier(objective, tol)
+    task = Task(objective, start, tol, solver.max_iter, reduced)
+    near = _first_shortcut(task) if solver.name == "auto" else None
+    if near is None:
         point = objective.finite_at(start)
-    most = left = solver.max_iter - len(history)
-    # The textbook methods are slow by nature, and are left to go at their own pace.
+        history = []
+    elif near.converged and (certified := certifier.certify_cheaply(near)):
+        return certified
+    else:
+        point = near.point
+        history = near.history[:-1]
+
+    remaining = solver.max_iter - len(history)
+    allowed = remaining
+    # The textbook methods are slow by nature, and are left to go at their own pace. The others hand
+    # over to the certifier's exact steps if they take too long.
     if solver.name not in ("gd", "scg", "bfgs"):
-        point, patience = _past_huge_cells(objective, point)
-        most = min(most, patience, proof.most_iterations)
-    found = proof.finish(minimize(objective, point, method, tol, most, proof.confirms), left)
-    return found._replace(history=history + found.history)
+        point, patience = _start_past_extreme_values(objective, point)
+        allowed = min(remaining, patience, certifier.most_iterations)
+    reached = minimize(objective, point, method, tol, allowed, certifier.confirms)
+    minimum = certifier.finish(reached, remaining)
+    return minimum._replace(history=history + minimum.history)
 
 
 def _fused_newton(task: Task) -> Minimum | None:
@@ -266,15 +352,18 @@ def _fused_newton(task: Task) -> Minimum | None:
 
 
 def _fewer_columns(task: Task) -> Minimum | None:
-    """For a wide ridge: a problem with the same minimum, where making it is sure to pay."""
-    smaller = task.smaller or smaller_problem(task.objective)
-    if smaller is None:
+    """For a ridge on many columns: fit a reduced problem, where building it is sure to pay."""
+    reduced = task.reduced or reduced_problem(task.objective)
+    if reduced is None:
         return None
-    return _by_smaller(task.objective, smaller, task.start, task.tol, task.max_iter, [])
+    return _by_reduced_problem(task, reduced, task.start, [])
 
 
 def _deferred_row_span(task: Task) -> Minimum | None:
-    """For a wide ridge whose row span is dear: L-BFGS, until it has cost half as much as that."""
+    """For a ridge on many columns, whose `RowSpan` is dear and may not be needed.
+
+    L-BFGS goes first, until it has cost half as much as the row span would.
+    """
     objective = task.objective
     passes = row_span_cost(objective) / 2
     if passes == math.inf:
@@ -283,13 +372,13 @@ def _deferred_row_span(task: Task) -> Minimum | None:
     if near.converged or len(near.history) > task.max_iter:
         return _in_float64(task, near)
     x = near.point.x.astype(np.float64)
-    return _by_smaller(objective, RowSpan(objective), x, task.tol, task.max_iter, near.history[:-1])
+    return _by_reduced_problem(task, RowSpan(objective), x, near.history[:-1])
 
 
 def _single_precision(task: Task) -> Minimum | None:
     """For several classes under a firm ridge: L-BFGS in float32, which reads half the bytes."""
-    rough = _in_float32(task.objective)
-    return None if rough is None else _in_float64(task, _by_lbfgs(task, rough))
+    objective = _in_float32(task.objective)
+    return None if objective is None else _in_float64(task, _by_lbfgs(task, objective))
 
 
 #: Quicker ways to the minimum of rows in memory, or near it, in the order in which they are tried.
@@ -304,7 +393,8 @@ SHORTCUTS: Final[Sequence[Callable[[Task], Minimum | None]]] = (
 
 
 def _first_shortcut(task: Task) -> Minimum | None:
-    if task.objective.data is task.objective.data.subsample:
+    """The result of the first of the `SHORTCUTS` that applies, or None."""
+    if task.objective.data.is_in_memory:
         for shortcut in SHORTCUTS:
             if near := shortcut(task):
                 return near
@@ -312,81 +402,102 @@ def _first_shortcut(task: Task) -> Minimum | None:
 
 
 def _in_float32(objective: LogisticObjective) -> LogisticObjective | None:
-    return None if _is_small(objective) else objective.rough()
+    """The objective's float32 copy, or None if that is unsafe or the problem is too small."""
+    return None if _is_small(objective) else objective.in_single_precision()
 
 
 def _in_float64(task: Task, near: Minimum) -> Minimum:
-    """Where `_by_lbfgs` ended, on the task's own objective and by its own tolerance."""
+    """Restate a result of `_by_lbfgs` on the task's float64 objective, and by its tolerance."""
     converged = near.converged and task.tol == DEFAULT_TOL
-    return _exactly(task.objective, near.point.x.astype(np.float64), converged, near.history)
+    return _ending_at(task.objective, near.point.x.astype(np.float64), converged, near.history)
 
 
 def _by_lbfgs(task: Task, objective: LogisticObjective, most_passes: float = math.inf) -> Minimum:
     """L-BFGS on the task's objective or its float32 copy, to the default tolerance at best."""
-    proof = Proof(task.objective, DEFAULT_TOL)
-    steps = int(min(task.max_iter, most_passes, proof.most_iterations, _MOST_ROUGH_STEPS))
-    return minimize(objective, task.start, lbfgs, DEFAULT_TOL, steps, proof.confirms)
+    certifier = Certifier(task.objective, DEFAULT_TOL)
+    steps = int(min(task.max_iter, most_passes, certifier.most_iterations, _MOST_SHORTCUT_STEPS))
+    return minimize(objective, task.start, lbfgs, DEFAULT_TOL, steps, certifier.confirms)
 
 
-def _by_smaller(
-    whole: LogisticObjective, smaller: Smaller, x: Floats, tol: float, most: int, past: list[float]
+def _by_reduced_problem(
+    task: Task, reduced: ReducedProblem, x: Floats, earlier: list[float]
 ) -> Minimum:
-    """Go on until the penalty's own gap proves the minimum, since that holds in any coordinates."""
-    small, most = smaller.objective(whole), most - len(past)
-    start = smaller.narrowed(x.reshape(whole.shape)).ravel()
-    point, converged, history, _ = find_minimum(small, Solver(tol=tol, max_iter=most), start)
-    if converged and not (is_proved := Proof(small, tol).holds_by_penalty)(point):
-        left = min(most + 1 - len(history), 100)
-        point, converged, more, _ = minimize(small, point, lbfgs, tol, left, is_proved)
-        history += more[1:]
-    x = smaller.widened(point.x.reshape(small.shape)).ravel()
-    return _exactly(whole, x, converged, past + history)
+    """Minimise a reduced problem from `x`, and restate the result on the full objective.
+
+    It goes on until the penalty's own gap proves the minimum, since that gap holds in any
+    coordinates. `earlier` is the history of the iterations that led to `x`.
+    """
+    full = task.objective
+    small = reduced.objective(full)
+    max_iter = task.max_iter - len(earlier)
+    start = reduced.from_full(x.reshape(full.shape)).ravel()
+    minimum = find_minimum(small, Solver(tol=task.tol, max_iter=max_iter), start)
+    history = minimum.history
+    if minimum.converged:
+        is_proved = Certifier(small, task.tol).holds_by_penalty
+        if not is_proved(minimum.point):
+            steps = min(max_iter + 1 - len(history), _MOST_EXTRA_REDUCED_STEPS)
+            minimum = minimize(small, minimum.point, lbfgs, task.tol, steps, is_proved)
+            history = history + minimum.history[1:]
+    x = reduced.to_full(minimum.point.x.reshape(small.shape)).ravel()
+    return _ending_at(full, x, minimum.converged, earlier + history)
 
 
-def _exactly(
+def _ending_at(
     objective: LogisticObjective, x: Floats, converged: bool, history: list[float]
 ) -> Minimum:
-    """A path that ends at `x`, whose earlier values may be off by rounding."""
+    """A result at `x`, evaluated afresh on `objective`.
+
+    The `history` came from another form of it, and may be off by rounding. It is adjusted so that
+    it never rises, and ends at the exact value.
+    """
     point = objective.finite_at(x)
     falling = np.maximum.accumulate([point.value, *history[-2::-1]])[::-1]
     return Minimum(point, converged, falling.tolist())
 
 
 def _is_small(objective: LogisticObjective) -> bool:
+    """Whether an exact Hessian is so cheap that Newton's method is the quickest."""
     return objective.costs.hessian() < _CHEAP_HESSIAN
 
 
-def _automatic(objective: LogisticObjective) -> Method:
+def _automatic_method(objective: LogisticObjective) -> Method:
     return newton if _is_small(objective) else lbfgs
 
 
-def _past_huge_cells(objective: LogisticObjective, point: Point) -> tuple[Point, int]:
-    """The fit to any rows that stand in for the data, and the iterations to allow after it.
+def _start_past_extreme_values(objective: LogisticObjective, point: Point) -> tuple[Point, int]:
+    """A better start for data in chunks that have extreme values, and the iterations to allow.
 
-    Among huge cells, exact steps do better than a solver's, where they can be afforded.
+    The start is the fit to `Data.extreme_value_subset`. Among extreme values, the certifier's exact
+    steps do better than a solver's, so the solver gets only two if they can be afforded. Other data
+    keep their `point`, with no limit.
     """
-    if (rows := objective.data.stand_in(point.x.reshape(objective.shape))) is None:
+    rows = objective.data.extreme_value_subset(point.x.reshape(objective.shape))
+    if rows is None:
         return point, sys.maxsize
     with progress.reporting_to(None):
-        found = _either_minimum(rows, objective.penalty, Solver(), objective.fit_intercept)
+        minimum = _penalised_minimum(rows, objective.penalty, Solver(), objective.fit_intercept)
     patience = 2 if objective.size <= MOST_HESSIAN_SIZE else sys.maxsize
-    return objective.evaluate(found.point.x), patience
+    return objective.evaluate(minimum.point.x), patience
 
 
 def sample_size(data: Data) -> int:
-    """How many rows a fit for a warm start needs; 0 where there are none to spare."""
-    rows = data.n_rows
-    size = max(rows // 24, 40 * math.prod(data.shape), 4000)
-    return size if 4 * size <= rows else 0
+    """How many rows to fit for a warm start; 0 where the data have too few for that to pay."""
+    for_coefficients = _ROWS_PER_COEFFICIENT * math.prod(data.shape)
+    size = max(data.n_rows // _SAMPLE_STRIDE, for_coefficients, _LEAST_SAMPLE_ROWS)
+    return size if _LEAST_SAMPLE_SAVING * size <= data.n_rows else 0
 
 
 def _sample_tol(sample: Block) -> float:
-    """A sample's own minimum is off by about this much, so more accuracy would be wasted."""
+    """The tolerance for a warm start. More accuracy would be lost in its sampling error."""
     return 0.1 * math.prod(sample.shape) / sample.design.n_rows
 
 
-def _cheap_start(objective: LogisticObjective, solver: Solver) -> Floats:
-    """The fit to a sample if there are rows to spare; otherwise the model without slopes."""
+def _warm_start(objective: LogisticObjective, solver: Solver) -> Floats:
+    """The fit to a subsample if there are rows to spare; otherwise the null model.
+
+    The objective keeps the subsample and its preconditioner, for use in the full fit.
+    """
     if solver.name != "auto" or not (size := sample_size(objective.data)):
         return objective.start()
     objective.sample = objective.data.sample(size)
@@ -394,11 +505,11 @@ def _cheap_start(objective: LogisticObjective, solver: Solver) -> Floats:
     small = LogisticObjective(sample, objective.penalty, objective.fit_intercept)
     tol = _sample_tol(sample)
     with progress.reporting_to(None):
-        found = minimize(small, small.start(), _automatic(small), tol, max_iter=50)
-    lacks_class = (sample.class_totals < 1e-3 * objective.data.class_totals).any()
-    if lacks_class or not math.isfinite(found.point.value + found.point.gradient.sum()):
+        minimum = minimize(small, small.start(), _automatic_method(small), tol, _MOST_SAMPLE_STEPS)
+    lacks_class = (sample.class_totals < _LEAST_CLASS_COVERAGE * objective.data.class_totals).any()
+    if lacks_class or not math.isfinite(minimum.point.value + minimum.point.gradient.sum()):
         return objective.start()
-    objective.preconditioners.inherited = small.preconditioners.bequest(
-        found.point, objective.costs
+    objective.preconditioners.inherited = small.preconditioners.for_warm_start(
+        minimum.point, objective.costs
     )
-    return found.point.x
+    return minimum.point.x

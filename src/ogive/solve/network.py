@@ -1,12 +1,13 @@
-"""The penalised cross-entropy of a network of sigmoid layers, by backpropagation.
+"""Training a small neural network of sigmoid layers.
 
-Training a network from several random starts.
+`NetworkObjective` gives the penalised loss and its gradient, by backpropagation. It has many local
+minima, so `fit_network` tries several random starts and finishes the best.
 """
 
 import math
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -22,9 +23,19 @@ from ogive.solve.linear import Solution, Solver, fit_linear, recentred
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.penalty import Penalty
 
+#: The relative tolerance. It is far below the differences between a network's local minima.
+NETWORK_TOL: Final = 1e-4
+_TRIAL_ITERATIONS: Final = 25  # for each random start
+_START_SPREAD: Final = 1.5  # about the standard deviation of a unit's input, at a random start
+
 
 class NetworkObjective(Objective):
-    """Its variables are each layer's coefficients in turn, the first on standardised inputs."""
+    """A network's negative log-likelihood, plus ridge * sum(weights ** 2) / 2.
+
+    `hidden` has the hidden layers' sizes. The variables are each layer's coefficients in turn, of
+    shape (units, 1 + inputs) with the unpenalised intercepts first. They act on standardised
+    columns in the first layer, and on activations less a half in the others.
+    """
 
     def __init__(self, data: Block, hidden: tuple[int, ...], ridge: float) -> None:
         self.data = data
@@ -39,48 +50,50 @@ class NetworkObjective(Objective):
 
     def start(self, rng: np.random.Generator) -> Floats:
         """Random coefficients that put each unit on the bend of its sigmoid."""
-        parts = [rng.normal(0, 1.5 / np.sqrt(width), n * width) for n, width in self.shapes]
+        parts = [
+            rng.normal(0, _START_SPREAD / np.sqrt(width), n * width) for n, width in self.shapes
+        ]
         return np.concatenate(parts)
 
     def layers(self, x: Floats) -> list[Floats]:
-        """Each layer's coefficients, the first for the design's columns."""
+        """Each layer's coefficients, as they act on the design's columns and plain activations."""
         first, *others = map(np.reshape, np.split(x, self.ends[:-1]), self.shapes)
         slopes = first[:, 1:] / self.scales
         layers: list[Floats] = [np.column_stack([first[:, 0] - slopes @ self.means, slopes])]
-        # Activations are centred on a half, which keeps intercepts and slopes from fighting.
+        # Centring the activations on a half keeps intercepts and slopes nearly uncorrelated.
         for layer in others:
             layers.append(np.column_stack([layer[:, 0] - layer[:, 1:].sum(1) / 2, layer[:, 1:]]))
         return layers
 
     def evaluate(self, x: Floats) -> Point:
         first, *others = self.layers(x)
-        scores = self.data.design.linear_predictors(first).reshape(-1, len(first))
+        eta = self.data.design.linear_predictors(first).reshape(-1, len(first))
         activations = []
         for layer in others:
-            activations.append(sigmoid(scores))
-            scores = activations[-1] @ layer[:, 1:].T + layer[:, 0]
-        loss = self.data.nominal.to_loss_derivatives(error := scores, *self.data.targets[:2])
-        parts = []
-        for layer, active in zip(reversed(others), reversed(activations), strict=True):
-            totals = error.sum(axis=0)[:, None]
-            parts.append(np.hstack([totals, error.T @ active - totals / 2]).ravel())
-            error = error @ layer[:, 1:]
-            error *= active
-            error *= np.subtract(1.0, active, out=active)
-        sums = self.data.design.sums(error)
+            activations.append(sigmoid(eta))
+            eta = activations[-1] @ layer[:, 1:].T + layer[:, 0]
+
+        # Backwards. `delta` is the loss's derivative in each row's inputs to a layer's units.
+        targets = self.data.targets
+        delta = eta  # which the next call overwrites
+        loss = self.data.nominal.to_loss_derivatives(delta, targets.labels, targets.weights)
+        gradients = []
+        for layer, activation in zip(reversed(others), reversed(activations), strict=True):
+            totals = delta.sum(axis=0)[:, None]
+            gradients.append(np.hstack([totals, delta.T @ activation - totals / 2]).ravel())
+            delta = delta @ layer[:, 1:]
+            delta *= activation  # the sigmoid's derivative is a (1 - a)
+            delta *= np.subtract(1.0, activation, out=activation)
+        sums = self.data.design.sums(delta)
         sums[:, 1:] = (sums[:, 1:] - sums[:, :1] * self.means) / self.scales
-        pull = self.ridge * x
-        gradient = np.concatenate([sums.ravel(), *reversed(parts)]) + pull
-        return Point(x, loss + 0.5 * float(pull @ x), gradient)
+
+        ridge_gradient = self.ridge * x
+        gradient = np.concatenate([sums.ravel(), *reversed(gradients)]) + ridge_gradient
+        return Point(x, loss + 0.5 * float(ridge_gradient @ x), gradient)
 
     def scaling(self) -> Metric:
-        """The objective divided by the total weight."""
+        """The preconditioner that divides the gradient by the total weight."""
         return lambda gradient: gradient / self.total_weight
-
-
-# Far below the differences between a network's local minima.
-NETWORK_TOL = 1e-4
-_TRIAL_ITERATIONS = 25
 
 
 def layer_sizes(hidden: Any) -> tuple[int, ...]:
@@ -93,19 +106,26 @@ def layer_sizes(hidden: Any) -> tuple[int, ...]:
 
 
 def default_strength(data: Block, hidden: tuple[int, ...]) -> float:
-    """C for a network. A handful of rows could not pay for the large weights of a sharp bend."""
+    """The default inverse penalty C.
+
+    It is larger for few rows, which could not otherwise pay for the large weights of a sharp bend.
+    """
     return max(3.0, 600 / data.class_totals.sum()) if hidden else 1.0
 
 
 def fit_network(
     data: Block, hidden: tuple[int, ...], C: float, solver: Solver, restarts: int, seed: int
 ) -> Solution:
-    """Try each start briefly, and take the most promising one to its minimum."""
+    """Try `restarts` random starts briefly, and take the most promising one to its minimum.
+
+    `hidden` has the hidden layers' sizes, and 1 / `C` is the ridge. Without hidden layers this is a
+    linear fit, with the ridge on standardised columns.
+    """
     if not hidden:
         return fit_linear(data, Penalty.of(C, scales=data.standardisation()[1]), solver, True)
     sizes = (data.design.width, *hidden, data.n_classes)
-    weights = sum(a * b for a, b in pairwise(sizes))
-    require_memory(8 * (3 * data.design.n_rows * sum(hidden) + 80 * weights), "This network")
+    n_weights = sum(a * b for a, b in pairwise(sizes))
+    require_memory(8 * (3 * data.design.n_rows * sum(hidden) + 80 * n_weights), "This network")
     data = data.with_design(data.design.centred())
     objective = NetworkObjective(data, hidden, 1 / C)
     rng = np.random.default_rng(seed)
@@ -115,18 +135,19 @@ def fit_network(
     best = min(trials, key=lambda trial: trial.point.value)
     if not math.isfinite(best.point.value):
         raise InputError("The values are too large to compute with: their products overflow.")
-    found = _descend(objective, best.point, solver, solver.max_iter - len(best.history) + 1)
-    first, *others = objective.layers(found.point.x)
+    minimum = _descend(objective, best.point, solver, solver.max_iter - len(best.history) + 1)
+    first, *others = objective.layers(minimum.point.x)
     layers = [recentred(first, -data.design.centre), *others]
-    history = best.history + found.history[1:]
-    return Solution(layers, found.point.value, found.converged, history, data.means())
+    history = best.history + minimum.history[1:]
+    return Solution(layers, minimum.point.value, minimum.converged, history, data.means())
 
 
-def _descend(objective: Objective, start: Floats | Point, solver: Solver, most: int) -> Minimum:
+def _descend(objective: Objective, start: Floats | Point, solver: Solver, max_iter: int) -> Minimum:
+    """Minimise from `start`. Meeting `NETWORK_TOL` counts as convergence if rounding bars more."""
     method = solver.method(lbfgs)
-    found = minimize(objective, start, method, min(solver.tol, NETWORK_TOL), most)
-    if not found.converged and solver.tol < NETWORK_TOL and len(found.history) <= most:
+    minimum = minimize(objective, start, method, min(solver.tol, NETWORK_TOL), max_iter)
+    if not minimum.converged and solver.tol < NETWORK_TOL and len(minimum.history) <= max_iter:
         # Rounding stalled it short of a very tight `tol`.
-        check = minimize(objective, found.point, method, NETWORK_TOL, max_iter=1)
-        return found._replace(converged=check.converged)
-    return found
+        check = minimize(objective, minimum.point, method, NETWORK_TOL, max_iter=1)
+        return minimum._replace(converged=check.converged)
+    return minimum

@@ -1,7 +1,12 @@
-"""One column's bins: many fine ones, and their merger into few."""
+"""Binning one column for a scorecard: first into many fine bins, then optimally into few.
+
+A number's bins are ranges, and a category's are groups of levels. Those are the *ordinary* bins.
+After them come one for each special code, and one for missing values.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Final
 
 import numpy as np
 
@@ -10,14 +15,20 @@ from ogive.model.terms.encoders.base import CodedEncoder, DenseEncoder
 from ogive.model.terms.factors import number_bins
 from ogive.model.terms.inputs import Inputs
 
-LEAST_SHARE = 0.02  # of the rows, in a bin that holds neither gaps nor a code
-_FINE = 50
-_MOST_PLACES = 200  # at which a category's levels may be split
+#: The least share of the rows that an ordinary bin may hold.
+LEAST_SHARE: Final = 0.02
+_FINE_BINS: Final = 50
+_ROUNDING_SLACK: Final = 0.25  # how far a cut may move to be a round number, in fine bins
+_MOST_SPLITS: Final = 200  # the most places at which a category's ordered levels may be split
 
 
 @dataclass(frozen=True, eq=False)
 class Binning:
-    """As in `Bins`, but without points. The first `ordinary` bins hold neither gaps nor codes."""
+    """The bins of one column, which have no points yet.
+
+    `source` reads the column. A number has `cuts`, at each of which a new range starts. A category
+    has `groups`, which gives each level's bin.
+    """
 
     source: DenseEncoder | CodedEncoder
     cuts: list[float] = field(default_factory=list)
@@ -35,18 +46,20 @@ class Binning:
         if len(values) < 2:
             return cls(source)
         mass = np.bincount(index, weights[is_known])
-        middles = (mass.cumsum() - mass / 2) / mass.sum()
-        starts = np.flatnonzero(np.diff((middles * _FINE).astype(int))) + 1
+        midranks = (mass.cumsum() - mass / 2) / mass.sum()
+        starts = np.flatnonzero(np.diff((midranks * _FINE_BINS).astype(int))) + 1
         # A cut may move a little to be round, but not past a value that many rows share.
-        slack = 0.25 / _FINE
-        lows = np.searchsorted(middles, middles[starts] - slack).clip(1, starts)
-        highs = np.searchsorted(middles, middles[starts - 1] + slack).clip(starts, len(values) - 1)
+        slack = _ROUNDING_SLACK / _FINE_BINS
+        lows = np.searchsorted(midranks, midranks[starts] - slack).clip(1, starts)
+        highs = np.searchsorted(midranks, midranks[starts - 1] + slack).clip(
+            starts, len(values) - 1
+        )
         cuts = map(_roundest, values[lows - 1].tolist(), values[highs].tolist())
         return cls(source, sorted(set(map(source.boundary, cuts))))
 
     @property
     def column(self) -> str:
-        """Its name."""
+        """The column's name."""
         return self.source.column
 
     @property
@@ -56,17 +69,17 @@ class Binning:
 
     @property
     def size(self) -> int:
-        """The number of bins."""
+        """The number of bins, of which the last is for missing values or unknown levels."""
         return max(self.groups, default=len(self.cuts) + len(self.codes)) + 2
 
     @property
     def ordinary(self) -> int:
-        """A category's level for gaps is its last."""
+        """How many bins, at the start, hold neither missing values nor special codes."""
         if isinstance(self.source, DenseEncoder):
             return len(self.cuts) + 1
         return self.size - 1 - (self.source.missing_level is not None)
 
-    def places(self, inputs: Inputs) -> Ints:
+    def row_bins(self, inputs: Inputs) -> Ints:
         """Each training row's bin."""
         if self.groups:
             # A level that only rows without weight have, as in a bootstrap, is in the last bin.
@@ -76,7 +89,7 @@ class Binning:
         return number_bins(inputs.cells(self.column), self.cuts, self.codes)
 
     def joined(self, into: Ints) -> "Binning":
-        """With each ordinary bin in the one that `into` numbers from 0."""
+        """Coarser bins, in which ordinary bin k has become bin `into[k]`, counted from 0."""
         if not self.groups:
             return replace(self, cuts=[self.cuts[k] for k in np.flatnonzero(np.diff(into))])
         return replace(self, groups=np.append(into, into.max() + 1)[self.groups].tolist())
@@ -94,25 +107,35 @@ def _roundest(low: float, high: float) -> float:
     return high
 
 
-def merged(values: Floats, curvatures: Floats, shares: Floats, price: float) -> Ints:
-    """The runs of neighbours that lose least, when each also costs a price (Fisher, 1958).
+def merged(values: Floats, information: Floats, shares: Floats, price: float) -> Ints:
+    """Merge neighbouring fine bins optimally, by dynamic programming (Fisher, 1958).
 
-    The loss is the log-likelihood's quadratic model. The answer is each value's run.
+    It minimises sum(information * (value - its bin's mean) ** 2) / 2, which approximates the lost
+    log-likelihood, plus a `price` for each bin. No bin gets less than `LEAST_SHARE` of the rows.
+
+    The arrays have each fine bin's log-odds, summed working weights, and share of the rows. Returns
+    each one's merged bin, counted from 0.
     """
-    sums = np.array([shares, curvatures, curvatures * values]).cumsum(axis=1)
-    ends = np.arange(1, len(values) + 1)
-    if len(ends) > _MOST_PLACES:
-        ends = np.append(
-            np.flatnonzero(np.diff((sums[0] * _MOST_PLACES).astype(int))) + 1, ends[-1]
-        )
-    sums = np.pad(sums[:, ends - 1], ((0, 0), (1, 0)))
-    share, mass, total = sums[:, :, None] - sums[:, None, :]
-    costs = np.where(share >= LEAST_SHARE + 1e-12, price - total**2 / (2 * mass + 1e-12), np.inf)
-    least, before = np.zeros(len(costs)), np.zeros(len(costs), np.intp)
+    running = np.array([shares, information, information * values]).cumsum(axis=1)
+    ends = np.arange(1, len(values) + 1)  # where a merged bin may end
+    if len(ends) > _MOST_SPLITS:
+        splits = np.flatnonzero(np.diff((running[0] * _MOST_SPLITS).astype(int))) + 1
+        ends = np.append(splits, ends[-1])
+    running = np.pad(running[:, ends - 1], ((0, 0), (1, 0)))
+
+    # The cost of a bin for each end and start, without the squared values, whose sum is fixed.
+    share, weight, total = running[:, :, None] - running[:, None, :]
+    costs = np.where(share >= LEAST_SHARE + 1e-12, price - total**2 / (2 * weight + 1e-12), np.inf)
+    least_cost = np.zeros(len(costs))
+    best_start = np.zeros(len(costs), np.intp)
     for end in range(1, len(costs)):
-        before[end] = (options := least[:end] + costs[end, :end]).argmin()
-        least[end] = options[before[end]]
-    is_start, end = np.zeros(len(values), bool), len(ends)
-    while end := before[end]:
-        is_start[ends[end - 1]] = True
+        options = least_cost[:end] + costs[end, :end]
+        best_start[end] = options.argmin()
+        least_cost[end] = options[best_start[end]]
+
+    is_start = np.zeros(len(values), bool)
+    start = best_start[-1]
+    while start:
+        is_start[ends[start - 1]] = True
+        start = best_start[start]
     return is_start.cumsum()

@@ -1,10 +1,14 @@
-"""A card as a table that people edit, and the bins that such a table asks for."""
+"""A scorecard as a table that people can edit.
+
+`card_columns` writes a card's bins as a table. `read_bins` reads such a table back, perhaps with
+other bins, so that points can be fitted to those.
+"""
 
 import csv
 import io
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -18,24 +22,28 @@ from ogive.tables.formatting import listed, spell_day
 from ogive.tables.spelling import respell
 from ogive.tables.table import name_key
 
-_BASE = "(base)"
+_BASE: Final = "(base)"  # the name of the row with the base points
 
 
 def card_columns(model: Model) -> dict[str, list[Any]]:
-    """A row for the base and for each bin. A range has only its start, so that rows can be added
-    and deleted freely."""
+    """A model's scorecard as the columns of a table: a row for the base, and one for each bin.
+
+    A range has only its start, so that rows can be added and deleted freely. A bin's levels are one
+    cell of comma-separated values.
+    """
     rows: list[dict[str, Any]] = [{"bin": _BASE, "points": model.require_card().base}]
-    for own in bins_of(model.terms):
-        row = vars(own) | {"levels": None, "code": None, "low": None}
-        if own.kind == "levels":
-            csv.writer(text := io.StringIO(), lineterminator="\n").writerow(own.levels or ())
+    for card_bin in bins_of(model.terms):
+        row = vars(card_bin) | {"levels": None, "code": None, "low": None}
+        if card_bin.kind == "levels":
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerow(card_bin.levels or ())
             row["levels"] = text.getvalue()[:-1]
-        elif own.levels:
-            row["code"] = own.levels[0]
-        elif own.low is not None and model.terms.number[own.column].is_calendar:
-            row["first_day"] = spell_day(own.low)
+        elif card_bin.levels:
+            row["code"] = card_bin.levels[0]
+        elif card_bin.low is not None and model.terms.number[card_bin.column].is_calendar:
+            row["first_day"] = spell_day(card_bin.low)
         else:
-            row["low"] = own.low
+            row["low"] = card_bin.low
         rows.append(row)
     dates = ["first_day"] if any("first_day" in row for row in rows) else []
     names = ["column", "bin", "low", *dates, "code", "levels", "rows", "events", "points"]
@@ -43,72 +51,90 @@ def card_columns(model: Model) -> dict[str, list[Any]]:
 
 
 @dataclass(frozen=True)
-class Edited:
-    """By column: where its ranges start, its special codes, and the levels of each of its bins."""
+class EditedBins:
+    """The bins that a user's table asks for.
+
+    For each column, it has the starts of its ranges, its special codes, and each bin's levels.
+    """
 
     cuts: dict[str, list[float]]
     codes: dict[str, list[float]]
     levels: dict[str, list[list[str]]]
 
     def binnings(self, sources: Mapping[str, DenseEncoder | CodedEncoder]) -> dict[str, Binning]:
-        """Those of the columns that it lists."""
-        found = {}
+        """The `Binning` of each listed column, checked against the training columns' encoders."""
+        binnings = {}
         for name, cuts in self.cuts.items():
-            if (source := sources.get(name)) is None:
+            source = sources.get(name)
+            if source is None:
                 raise InputError(
                     f"The bins name {name!r}, which is not among the columns "
                     f"{listed([*sources], 12)}. It may be ignored, constant or in another role."
                 )
-            is_number = isinstance(source, DenseEncoder)
-            if self.levels[name] if is_number else cuts:
-                kinds = ("levels", "numbers") if is_number else ("ranges", "levels")
-                raise InputError("The bins give {!r} {}, but it holds {}.".format(name, *kinds))
-            groups = _groups(source, self.levels[name]) if isinstance(source, CodedEncoder) else []
-            found[name] = Binning(source, cuts, groups)
-        return found
+            if isinstance(source, DenseEncoder):
+                if self.levels[name]:
+                    raise InputError(f"The bins give {name!r} levels, but it holds numbers.")
+                binnings[name] = Binning(source, cuts)
+            else:
+                if cuts:
+                    raise InputError(f"The bins give {name!r} ranges, but it holds levels.")
+                binnings[name] = Binning(source, cuts, _groups(source, self.levels[name]))
+        return binnings
 
 
 def _groups(source: CodedEncoder, bins: list[list[str]]) -> list[int]:
-    known, groups = [*source.spellings()], dict[str, int]()
-    for place, levels in enumerate(bins):
+    """Each level's bin, given each bin's levels. Missing values get a bin of their own."""
+    known = [*source.spellings()]
+    bin_of_level = dict[str, int]()
+    for number, levels in enumerate(bins):
         for level in respell(levels, known):
-            if groups.setdefault(level, place) != place:
+            if bin_of_level.setdefault(level, number) != number:
                 raise InputError(f"The level {level!r} of {source.column!r} is in two bins.")
-    if lacking := [level for level in known if level not in groups]:
+    if lacking := [level for level in known if level not in bin_of_level]:
         raise InputError(f"No bin of {source.column!r} has the level {listed(lacking)}.")
-    if {groups[level] for level in known} != set(range(len(bins))):
+    if {bin_of_level[level] for level in known} != set(range(len(bins))):
         raise InputError(f"A bin of {source.column!r} has none of its levels, {listed(known, 12)}.")
-    return [groups[level] for level in known] + [len(bins)] * (source.missing_level is not None)
+    return [bin_of_level[level] for level in known] + [len(bins)] * (
+        source.missing_level is not None
+    )
 
 
 def _day(text: str | None) -> float:
+    """A date as days since 1970-01-01; NaN for an empty cell."""
     try:
-        return float(
-            (np.datetime64((text or "").strip()) - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-        )
+        date = np.datetime64((text or "").strip())
+        return float((date - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
     except ValueError:
         raise InputError(f"Write the bins' first_day {text!r} in the form 2024-01-31.") from None
 
 
-def read_bins(data: Any, columns: Collection[str]) -> Edited:
-    """From a table with a `column`, and any of `low`, `first_day`, `code` and `levels`."""
+def read_bins(data: Any, columns: Collection[str]) -> EditedBins:
+    """Read bins from a table with a `column`, and any of `low`, `first_day`, `code` and `levels`.
+
+    `data` is a file or a frame. The names in it are matched loosely to the training `columns`.
+    """
     table = read_table(data)
-    table.match_names(names := ["column", "low", "first_day", "code", "levels"])
+    names = ["column", "low", "first_day", "code", "levels"]
+    table.match_names(names)
     has = {name: place >= 0 for name, place in zip(names, table.positions(names), strict=True)}
     table.require("column")
-    by_key = {name_key(name): name for name in columns}
-    nothing = np.full(len(table), np.nan)
-    lows, codes = (table.numbers(n) if has[n] else nothing for n in ("low", "code"))
+    empty = np.full(len(table), np.nan)
+    lows = table.numbers("low") if has["low"] else empty
+    codes = table.numbers("code") if has["code"] else empty
     if has["first_day"]:
-        lows = np.fmax(lows, [*map(_day, table.text("first_day"))])
-    lists = table.text("levels").to_list() if has["levels"] else [None] * len(table)
-    found = Edited({}, {}, {})
-    for name, low, code, text in zip(table.text("column"), lows, codes, lists, strict=True):
-        if name is not None and name.strip():
-            name = name if name in columns else by_key.get(name_key(name.strip()), name)
-            for values, value in ((found.cuts, low), (found.codes, code)):
-                more = [] if np.isnan(value) else [float(value)]
-                values[name] = sorted({*values.get(name, []), *more})
-            levels = [*csv.reader(io.StringIO((text or "").strip()), skipinitialspace=True)]
-            found.levels.setdefault(name, []).extend(levels[:1])
-    return found
+        lows = np.fmax(lows, [_day(text) for text in table.text("first_day")])
+    level_lists = table.text("levels").to_list() if has["levels"] else [None] * len(table)
+
+    by_key = {name_key(name): name for name in columns}
+    bins = EditedBins({}, {}, {})
+    for name, low, code, text in zip(table.text("column"), lows, codes, level_lists, strict=True):
+        if name is None or not name.strip():  # such as the row with the base points
+            continue
+        if name not in columns:
+            name = by_key.get(name_key(name.strip()), name)
+        for by_column, value in ((bins.cuts, low), (bins.codes, code)):
+            new = [] if np.isnan(value) else [float(value)]
+            by_column[name] = sorted({*by_column.get(name, []), *new})
+        lines = list(csv.reader(io.StringIO((text or "").strip()), skipinitialspace=True))
+        bins.levels.setdefault(name, []).extend(lines[:1])
+    return bins

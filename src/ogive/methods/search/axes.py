@@ -1,15 +1,18 @@
-"""Each column as an axis of nodes: knots for a number, levels for a category.
+"""How the term search represents a column's effect: by its values at the nodes of an axis.
 
-The shapes that an effect can take, each a Gaussian prior over the values at a grid's nodes.
+An *axis* is a column reduced to a few *nodes*: knots at quantiles for a number, and the levels for
+a category. Each row has a *place* on it, counted in nodes, so that 2.5 is halfway between two
+knots. An effect is linear between the nodes. A *grid* is one axis, or two for an interaction.
 
-A shape is a matrix B: the values are B z, with independent z of one variance. Each is centred and
+A *shape* is a Gaussian prior for the values at a grid's nodes, such as a line or a random walk. It
+is a basis matrix B: the values are B z, with independent z of one variance. Each is centred and
 scaled, so that this variance is about that of the effect over the rows, in squared log-odds.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Final, TypeVar, cast
 
 import numpy as np
 
@@ -20,17 +23,42 @@ from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.factors import MissingIndicator
 from ogive.tables.columns import Levels, Numbers
 
-CURVE_SEGMENTS, PAIR_SEGMENTS = 48, 7
-_TAIL = 0.005  # the share of rows at each end that may be outliers
-_FENCE = 0.1  # how far past the other rows an end may lie, as a share of their range
+#: How many segments the knots cut a number's range into: for a curve, and for an interaction.
+CURVE_SEGMENTS: Final = 48
+PAIR_SEGMENTS: Final = 7
+_TAIL: Final = 0.005  # the share of rows at each end that may be outliers
+_FENCE: Final = 0.1  # how far past the other rows an end may lie, as a share of their range
 
+_STEP_CORRELATION: Final = 0.3  # between the rises over adjacent segments of a curve
+_MOST_NODE_SD: Final = (
+    3.0  # a shape's prior standard deviation at any node, against 1 over the rows
+)
+_BROAD_COMPONENTS: Final = (
+    10  # of a curve, that are one shape; the finer ones need their own evidence
+)
+_LEAST_SHARE: Final = 0.002  # of a surface's variance, for one of its components to be kept
+
+
+#: Some of the rows, as an index into them.
 Chosen = Ints | slice
-ALL = slice(None)
+ALL: Final = slice(None)
 
 
 @dataclass(eq=False)
 class Axis:
-    """`locate` gives rows' places, counted in nodes. `mass` is each node's share of the rows."""
+    """A column reduced to nodes.
+
+    Attributes
+    ----------
+    column : str
+        The column's name.
+    locate : callable
+        Given some rows of the table, returns their places on the axis.
+    mass : array of shape (nodes,)
+        Each node's share of the rows' weight.
+    knots : array of shape (nodes,), or None
+        A number's values at the nodes. None for a category or an indicator.
+    """
 
     column: str
     locate: Callable[[Chosen], Floats]
@@ -46,56 +74,67 @@ class Axis:
 
     @cached_property
     def unit_knots(self) -> Floats:
-        """The knots from 0 to 1, whatever the column's units."""
+        """The knots, rescaled to run from 0 to 1."""
         assert self.knots is not None
         halves = self.knots / 2  # whose differences cannot overflow
         unit: Floats = (halves - halves[0]) / (halves[-1] - halves[0])
         return unit
 
 
+#: One axis for a column's own effect, or two for an interaction.
 Grid = tuple[Axis, ...]
 #: The intercept's axis, on whose first node every row lies.
-CONSTANT = Axis("", lambda chosen: np.zeros(1), np.array([1.0, 0.0]))
+CONSTANT: Final = Axis("", lambda chosen: np.zeros(1), np.array([1.0, 0.0]))
 
 
 @dataclass(eq=False)
 class ColumnAxes:
-    """A column's axes: for its own effect, for pairs, and for each indicator of gaps or codes.
+    """The axes of one column, and the encoder that reads it. A constant column has no axes.
 
-    A constant has none.
+    `fine` is for the column's own effect, and `coarse` for its interactions. A number also has an
+    axis of two nodes for each indicator of missing values or special codes.
     """
 
     source: DenseEncoder | CategoryEncoder
     fine: Axis | None = None
     coarse: Axis | None = None
-    gaps: dict[Axis, MissingIndicator] = field(default_factory=dict)
+    missing_indicators: dict[Axis, MissingIndicator] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
-        """As the table has it."""
+        """The column's name in the table."""
         return self.source.column
 
 
 def learn_column(
     name: str, cells: Numbers | Levels, weights: Floats, sample: Chosen = ALL, rare: float = 0.0
 ) -> ColumnAxes:
-    """The axes of a column. Knots come from the rows in `sample`, and levels from all."""
+    """Build a column's axes. Knots come from the rows in `sample`, and levels from all rows.
+
+    A number's missing values are placed at its median. Levels that weigh less than `rare` are
+    pooled.
+    """
     if isinstance(cells, Levels):
         return _category(name, cells, weights, rare)
     quantities = cells.quantities
     values, mass = _distinct(quantities[sample], weights[sample])
     if len(values) < 2:  # the sample can miss a rare value
         values, mass = _distinct(quantities, weights)
-    fill = float(_quantiles(values, mass, np.array([0.5]))[0]) if len(values) else 0.0
-    column = ColumnAxes(encoder_of_cells(name, cells, fill))
-    for gap in (MissingIndicator.of(name, codes) for codes in ((), *cells.special)):
-        marked = gap.marks(cells.values)
-        if 0 < (share := float(weights[marked].sum() / weights.sum())) < 1:
-            column.gaps[_indicator_axis(name, marked, share)] = gap
+    median = float(_quantiles(values, mass, np.array([0.5]))[0]) if len(values) else 0.0
+    column = ColumnAxes(encoder_of_cells(name, cells, median))
+
+    for codes in ((), *cells.special):  # no codes stands for the missing values
+        indicator = MissingIndicator.of(name, codes)
+        marked = indicator.marks(cells.values)
+        share = float(weights[marked].sum() / weights.sum())
+        if 0 < share < 1:
+            column.missing_indicators[_indicator_axis(name, marked, share)] = indicator
+
     if len(values) > 1:
-        values, mass = _distinct(np.clip(values, *_ends(values, mass)), mass)
+        low, high = _trimmed_range(values, mass)
+        values, mass = _distinct(np.clip(values, low, high), mass)
         column.fine, column.coarse = (
-            _numeric_axis(name, quantities, fill, _knots(values, mass, segments), values, mass)
+            _numeric_axis(name, quantities, median, _knots(values, mass, segments), values, mass)
             for segments in (CURVE_SEGMENTS, PAIR_SEGMENTS)
         )
     return column
@@ -106,11 +145,12 @@ def _indicator_axis(name: str, marked: Mask, share: float) -> Axis:
 
 
 def _category(name: str, cells: Levels, weights: Floats, rare: float) -> ColumnAxes:
+    """A category's one axis, which has a node for each level."""
     source = CategoryEncoder.of_cells(name, cells, weights, fills_missing=True, rare=rare)
     if len(source.levels) < 2:
         return ColumnAxes(source)
     known = source.spellings()
-    # Levels without a code have no rows.
+    # The node of each code, and last that of missing values. Unknown levels have no rows.
     nodes = np.array(
         [known.get(level, 0) for level in cells.levels] + [source.missing_level or 0], float
     )
@@ -126,12 +166,13 @@ def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _quantiles(values: Floats, mass: Floats, shares: Floats) -> Floats:
+    """Weighted quantiles of sorted `values`, each of which is one of those values."""
     running = np.cumsum(mass)
-    found: Floats = values[np.searchsorted(running, shares * running[-1] * (1 - 1e-12))]
-    return found
+    quantiles: Floats = values[np.searchsorted(running, shares * running[-1] * (1 - 1e-12))]
+    return quantiles
 
 
-def _ends(values: Floats, mass: Floats) -> tuple[float, float]:
+def _trimmed_range(values: Floats, mass: Floats) -> tuple[float, float]:
     """The range of a column without its outliers."""
     low, high = _quantiles(values, mass, np.array([_TAIL, 1 - _TAIL])).tolist()
     if low == high:  # nearly constant, so the rare values are all that it has to say
@@ -144,7 +185,7 @@ def _knots(values: Floats, mass: Floats, segments: int) -> Floats:
     """Quantiles, among which no tied value counts for more than one segment."""
     if len(values) <= segments + 1:
         return values
-    for _ in range(20):
+    for _ in range(20):  # capping lowers the total, and so the cap
         mass = np.minimum(mass, mass.sum() / segments)
     shares = np.linspace(0, 1, segments + 1)
     # The outer segments are the widest, so they get fewer rows: halfway to Chebyshev's spacing.
@@ -156,11 +197,14 @@ def _knots(values: Floats, mass: Floats, segments: int) -> Floats:
 def _numeric_axis(
     name: str, cells: Floats, fill: float, knots: Floats, values: Floats, mass: Floats
 ) -> Axis:
+    """A number's axis on these knots. `values` and `mass` give its distribution."""
     nodes = np.arange(len(knots), dtype=np.float64)
 
     def locate(chosen: Chosen) -> Floats:
-        some = cells[chosen]
-        return np.asarray(np.interp(np.where(np.isnan(some), fill, some), knots, nodes))
+        chosen_cells = cells[chosen]
+        return np.asarray(
+            np.interp(np.where(np.isnan(chosen_cells), fill, chosen_cells), knots, nodes)
+        )
 
     before, share = segments_of(np.interp(values, knots, nodes), len(knots))
     totals = np.bincount(before, mass * (1 - share), len(knots))
@@ -169,103 +213,108 @@ def _numeric_axis(
 
 
 def segments_of(places: Floats, size: int) -> tuple[Ints, Floats]:
-    """The node before each place, and the share of the node after it."""
+    """For places on an axis of `size` nodes: the node before each, and the distance past it."""
     before = np.minimum(places.astype(np.intp), size - 2)
     return before, places - before
 
 
-_NEIGHBOURS = 0.3  # the correlation between the rises over adjacent segments of a curve
-_FARTHEST = 3.0  # the most prior standard deviations at any node
-_BROAD = 10  # parts of a curve that are one shape; the finer ones must earn their place apart
-_LEAST_SHARE = 0.002  # of a surface's variance, for one of its parts to be kept
+Result = TypeVar("Result")
 
 
-Kept = TypeVar("Kept")
-
-
-def _once(make: Callable[[Axis], Kept]) -> Callable[[Axis], Kept]:
-    """Keep the result with the axis, so that it lives no longer than the search."""
+def _cached_on_axis(make: Callable[[Axis], Result]) -> Callable[[Axis], Result]:
+    """Cache a function's result on the axis, so that it lives no longer than the search."""
 
     @wraps(make)
-    def kept(axis: Axis) -> Kept:
+    def cached(axis: Axis) -> Result:
         if make not in axis.shapes:
             axis.shapes[make] = make(axis)
-        return cast(Kept, axis.shapes[make])
+        return cast(Result, axis.shapes[make])
 
-    return kept
+    return cached
 
 
-def _standard(axis: Axis, basis: Floats) -> Floats:
+def _standardised(axis: Axis, basis: Floats) -> Floats:
+    """Centre a basis over the rows, and scale it to give the effect a variance of at most 1."""
     centred = basis.reshape(axis.size, -1)
     centred = centred - axis.mass @ centred
     squares = (centred**2).sum(axis=1)
     # Without the second bound, a rare value would be expected to have a huge effect.
-    scaled: Floats = centred / np.sqrt(max(axis.mass @ squares, squares.max() / _FARTHEST**2))
+    scaled: Floats = centred / np.sqrt(max(axis.mass @ squares, squares.max() / _MOST_NODE_SD**2))
     return np.ascontiguousarray(scaled)
 
 
-@_once
+@_cached_on_axis
 def straight(axis: Axis) -> Floats:
-    """A line through a number's knots, or a free value for each level of a category."""
+    """The basis of a line through a number's knots, or of a free value for each level."""
     if axis.knots is not None:
-        return _standard(axis, axis.unit_knots)
-    return _standard(axis, np.eye(axis.size)[:, axis.size == 2 :])
+        return _standardised(axis, axis.unit_knots)
+    first_level = 1 if axis.size == 2 else 0  # two levels need only one coefficient
+    return _standardised(axis, np.eye(axis.size)[:, first_level:])
 
 
-def _walk(axis: Axis, correlation: float) -> Floats:
-    """A random walk over a number's knots, which as quantiles make it blind to skew."""
+def _random_walk(axis: Axis, correlation: float) -> Floats:
+    """The basis of a random walk over a number's knots, with AR(1) steps.
+
+    The knots are quantiles, so skewness does not matter. A category gets its free values.
+    """
     if axis.knots is None:
         return straight(axis)
     steps = np.arange(axis.size - 1)
     rises = np.linalg.cholesky(correlation ** np.abs(steps[:, None] - steps))
-    return _standard(axis, np.vstack([np.zeros(len(steps)), rises.cumsum(axis=0)]))
+    return _standardised(axis, np.vstack([np.zeros(len(steps)), rises.cumsum(axis=0)]))
 
 
-@_once
+@_cached_on_axis
 def flexible(axis: Axis) -> Floats:
-    """Any curve, or any values for a category's levels."""
-    return _walk(axis, _NEIGHBOURS)
+    """The basis of any curve of a number, or of any values for a category's levels."""
+    return _random_walk(axis, _STEP_CORRELATION)
 
 
 def _splines(axis: Axis) -> dict[str, Floats]:
-    """Any curve. Over many knots, its broad course and its detail each have their own variance."""
+    """Shapes for any curve. Over many knots, its broad course and its detail are two shapes."""
     basis = flexible(axis)
-    if axis.size <= 1.4 * _BROAD:
+    if axis.size <= 1.4 * _BROAD_COMPONENTS:
         return {"spline": basis}
-    parts = basis @ np.linalg.eigh((basis.T * axis.mass) @ basis)[1]
+    components = basis @ np.linalg.eigh((basis.T * axis.mass) @ basis)[1]
     return {
-        "spline": _standard(axis, parts[:, -_BROAD:]),
-        "detail": _standard(axis, parts[:, :-_BROAD]),
+        "spline": _standardised(axis, components[:, -_BROAD_COMPONENTS:]),
+        "detail": _standardised(axis, components[:, :-_BROAD_COMPONENTS]),
     }
 
 
 def _square(axis: Axis) -> Floats:
-    return _standard(axis, straight(axis) ** 2)
+    return _standardised(axis, straight(axis) ** 2)
 
 
 def _logarithm(axis: Axis) -> Floats:
+    """The basis of the logarithm of the distance from just below the first knot."""
     unit = axis.unit_knots
-    return _standard(axis, np.log(unit + max(unit[1] / 2, 1e-300)))
+    return _standardised(axis, np.log(unit + max(unit[1] / 2, 1e-300)))
 
 
-@_once
+@_cached_on_axis
 def _components(axis: Axis) -> tuple[Floats, Floats]:
-    """A plain random walk as uncorrelated parts, and each one's share of its variance."""
-    basis = _walk(axis, 0.0)
+    """A plain random walk's principal components, and each one's share of its variance."""
+    basis = _random_walk(axis, 0.0)
     if axis.knots is None:
         return basis, np.full(basis.shape[1], basis.shape[1] ** -0.5)
-    shares, turns = np.linalg.eigh((basis.T * axis.mass) @ basis)
-    return basis @ turns, shares
+    shares, eigenvectors = np.linalg.eigh((basis.T * axis.mass) @ basis)
+    return basis @ eigenvectors, shares
 
 
 def _surface(first: Axis, second: Axis) -> Floats:
-    """The product of two random walks, less the ripples that the prior all but rules out."""
-    bases, shares = zip(_components(first), _components(second), strict=True)
-    return np.ascontiguousarray(np.kron(*bases)[:, np.kron(*shares) > _LEAST_SHARE])
+    """The product of two random walks, without the components that have hardly any variance."""
+    first_basis, first_shares = _components(first)
+    second_basis, second_shares = _components(second)
+    is_kept = np.kron(first_shares, second_shares) > _LEAST_SHARE
+    return np.ascontiguousarray(np.kron(first_basis, second_basis)[:, is_kept])
 
 
 def added_shapes(grid: Grid) -> dict[str, Floats]:
-    """What the search may add on a grid. A simple shape needs less evidence than a free one."""
+    """The bases of the shapes that the search may add on a grid, by name.
+
+    Simple shapes are offered beside free ones, because they need less evidence.
+    """
     if len(grid) == 1:
         (axis,) = grid
         others = {"log": _logarithm(axis), **_splines(axis)} if axis.size > 3 else {}

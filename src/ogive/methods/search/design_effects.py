@@ -1,10 +1,12 @@
-"""Design effects: how far clusters and hidden copies overstate the evidence for a smooth.
+"""Design effects: how far clusters and hidden duplicates overstate the evidence for a term.
 
-A clustered one is a sandwich variance over the model's, averaged over the smooth's coefficients,
-as in Rao and Scott (1981). It is large for what is constant within a cluster, and near 1 otherwise.
+For clusters, it is the sandwich variance over the model's variance, averaged over the term's
+coefficients, as in Rao and Scott (1981). It is large for what is constant within a cluster, and
+near 1 otherwise. For duplicates, `dispersion` gives one factor for all terms.
 """
 
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 from scipy import sparse
@@ -17,107 +19,135 @@ from ogive.methods.search.smooths import Smooth
 
 # A variance from few clusters is itself uncertain. At the sizes that decide, Student's t with n
 # degrees of freedom has a square about 1 + 7 / n times the normal's.
-_STUDENT = 7.0
-_NEGLIGIBLE = 1.3
-_CLEAR = 2.5  # standard errors
+_STUDENT_CORRECTION: Final = 7.0
+
+# Overdispersion counts if it is over this factor and this many standard errors, and if the fit
+# leaves this share of the patterns' degrees of freedom.
+_NEGLIGIBLE_DISPERSION: Final = 1.3
+_CLEAR: Final = 2.5
+_LEAST_RESIDUAL_SHARE: Final = 0.25
 
 
 class Clusters:
-    """The rows' clusters, with the loss's slope and curvature along each row's scores."""
+    """Sums the loss's gradient by cluster, and measures how much those sums scatter.
 
-    def __init__(self, members: Ints, slopes: Floats, curvatures: Floats, fitted: int) -> None:
-        """`fitted` is how many coefficients of each score the slopes were made to balance."""
-        members, rows = np.unique(members, return_inverse=True)[1], np.arange(len(members))
-        self._summers = [sparse.csc_array((column, (members, rows))) for column in slopes.T]
-        mass = np.bincount(members, curvatures.sum(axis=1)) + 1e-300
-        self._shares = mass / mass.sum()
-        count = 1 / float(self._shares @ self._shares)  # Kish's effective number
-        self._left = max(1 - fitted / count, 0.5)  # the share of their scatter that the fit leaves
+    `members` has each row's cluster. `loss_derivatives` and `working_weights` have shape (rows,
+    linear predictors), and come from a fit with `n_fitted` coefficients for each.
+    """
+
+    def __init__(
+        self, members: Ints, loss_derivatives: Floats, working_weights: Floats, n_fitted: int
+    ) -> None:
+        rows = np.arange(len(members))
+        members = np.unique(members, return_inverse=True)[1]
+        # For each linear predictor, its derivatives as a matrix of shape (clusters, rows).
+        self._derivatives = [
+            sparse.csc_array((column, (members, rows))) for column in loss_derivatives.T
+        ]
+        information = np.bincount(members, working_weights.sum(axis=1)) + 1e-300
+        self._shares = information / information.sum()
+        n_effective = 1 / float(self._shares @ self._shares)  # Kish's effective number
+        # The share of the clusters' scatter that the fit leaves.
+        self._residual_share = max(1 - n_fitted / n_effective, 0.5)
 
     def sums(self, design: Floats) -> Floats:
-        """For each score, cluster and column of a design, the loss's slope."""
-        return np.stack([summer @ design for summer in self._summers])
+        """Each cluster's gradient in a design's columns: (linear predictors, clusters, columns)."""
+        return np.stack([derivatives @ design for derivatives in self._derivatives])
 
-    def design_effect(self, sums: Floats, variance: float, other: float = 0.0) -> float:
+    def design_effect(self, sums: Floats, variance: float, other_variance: float = 0.0) -> float:
         """The scatter of `sums` over the total `variance` that independent rows would give them.
 
-        They are centred, or a real effect would pass for dependence. `other` is variance that
-        does not come from the clusters.
+        The result is at least 1. The sums are centred, or a real effect would pass for dependence.
+        `other_variance` is added to their scatter, and does not come from the clusters.
         """
         centred = sums - self._shares[:, None] * sums.sum(axis=1, keepdims=True)
         squares = np.square(centred).sum(axis=(0, 2))
-        ratio = (float(squares.sum()) + other) / max(variance, 1e-300)
+        ratio = (float(squares.sum()) + other_variance) / max(variance, 1e-300)
         if ratio <= 1:
             return 1.0
         # Satterthwaite's degrees of freedom, since a few clusters can carry most of the scatter.
         shares = squares / (squares.sum() + 1e-300)
-        return 1 + (ratio - 1) / self._left * (1 + _STUDENT * float(shares @ shares))
+        return 1 + (ratio - 1) / self._residual_share * (
+            1 + _STUDENT_CORRECTION * float(shares @ shares)
+        )
 
 
 class Sandwich:
-    """The clusters' slopes at the fit that `posterior` describes."""
+    """Sets smooths' design effects, from the clusters' gradients at a `posterior`'s fit."""
 
     def __init__(
-        self, rows: Rows, posterior: Posterior, slopes: Floats, curvatures: Floats
+        self, rows: Rows, posterior: Posterior, loss_derivatives: Floats, working_weights: Floats
     ) -> None:
         assert rows.clusters is not None
-        self._rows, self._posterior = rows, posterior
-        self._clusters = Clusters(rows.clusters, slopes, curvatures, posterior.core)
-        sums = [self._sums(b.grid, b.basis) for b in posterior.smooths if b.basis is not None]
+        self._rows = rows
+        self._posterior = posterior
+        self._clusters = Clusters(rows.clusters, loss_derivatives, working_weights, posterior.core)
+        sums = [
+            self._sums(smooth.grid, smooth.basis)
+            for smooth in posterior.smooths
+            if smooth.basis is not None
+        ]
+        # The clusters' gradients in the core's coefficients, times the root of their covariance.
         self._whitened = np.concatenate(sums, axis=2) @ posterior.roots
 
     def _sums(self, grid: Grid, basis: Floats) -> Floats:
+        """Each cluster's gradient in the coefficients of a basis."""
         design = np.zeros((len(self._rows), basis.shape[1]))
         self._rows.interpolate(grid, basis, design)
         return self._clusters.sums(design)
 
-    def _total(self, variances: Floats) -> float:
-        """The summed variance of all scores' slopes, given each one's information."""
-        return self._rows.freedom * float(np.trace(variances, axis1=1, axis2=2).sum())
+    def _total_variance(self, variances: Floats) -> float:
+        """The sum of the traces of a covariance matrix for each linear predictor."""
+        return self._rows.free_share * float(np.trace(variances, axis1=1, axis2=2).sum())
 
     def measure_straight_smooths(self) -> None:
-        """Give the columns' own smooths their design effects. Wide smooths keep theirs of 1."""
+        """Set the design effects of the straight model's smooths. Wide smooths keep theirs of 1."""
         posterior = self._posterior
         for smooth in posterior.smooths:
             if smooth.basis is not None and not smooth.added:
                 roots = posterior.roots[:, posterior.places[smooth]]
                 covariances = roots @ posterior.roots.mT
-                variance = self._total(covariances @ posterior.gram @ covariances.mT)
+                variance = self._total_variance(covariances @ posterior.gram @ covariances.mT)
                 smooth.design_effect = self._clusters.design_effect(
                     self._whitened @ roots.mT, variance
                 )
 
     def measure_candidates(self, grid: Grid, test: ScoreTest, smooths: Sequence[Smooth]) -> None:
-        """Give new smooths on one grid their design effects."""
+        """Set the design effects of candidates on one grid, given that grid's score test."""
         posterior = self._posterior
         sums = self._sums(grid, np.eye(node_count(grid))) - self._whitened @ test.explained.mT
-        # A candidate also inherits the slope that the priors leave in smooths that resemble it.
-        # Their design effects made those priors stronger, and so that slope steeper.
+        # A candidate also inherits the gradient that the priors leave in smooths that resemble it.
+        # Their design effects made those priors stronger, and so that gradient larger.
         effects = [smooth.design_effect for smooth in posterior.smooths for _ in smooth.coef.T]
-        pulls = np.sqrt(posterior.precisions * effects)[: posterior.core]
-        inherited = test.explained @ posterior.roots.mT * pulls
+        prior_roots = np.sqrt(posterior.precisions * effects)[: posterior.core]
+        inherited = test.explained @ posterior.roots.mT * prior_roots
         for smooth in smooths:
             assert smooth.basis is not None
-            own = self._total(smooth.basis.T @ test.information @ smooth.basis)
-            other = self._rows.freedom * float(np.square(smooth.basis.T @ inherited).sum())
-            smooth.design_effect = self._clusters.design_effect(sums @ smooth.basis, own, other)
+            model_variance = self._total_variance(smooth.basis.T @ test.information @ smooth.basis)
+            other_variance = self._rows.free_share * float(
+                np.square(smooth.basis.T @ inherited).sum()
+            )
+            smooth.design_effect = self._clusters.design_effect(
+                sums @ smooth.basis, model_variance, other_variance
+            )
 
 
 def dispersion(
-    rows: Rows, derivatives: tuple[Floats, Floats], fitted: float, patterns: Ints, most: float
+    rows: Rows, derivatives: tuple[Floats, Floats], n_fitted: float, patterns: Ints, most: float
 ) -> float:
     """The factor by which the residuals of equal rows vary more than independent ones would.
 
-    It shows copies that cannot be told from chance one by one. It is 1 unless clearly more, and at
-    most `most`. The rows' first and second `derivatives` come from a fit with `fitted`
-    coefficients for each score.
+    It shows duplicates that cannot be told from chance one by one. It is 1 unless clearly more, and
+    at most `most`. Equal rows share their number in `patterns`. `derivatives` are the loss's
+    derivatives and the working weights of a fit with `n_fitted` coefficients for each linear
+    predictor.
     """
-    slopes, curvatures = derivatives
-    observed = np.sum([np.bincount(patterns, column) ** 2 for column in slopes.T], axis=0)
-    expected = np.bincount(patterns, rows.freedom * curvatures.sum(axis=1))
-    left = 1 - fitted / np.count_nonzero(np.bincount(patterns))
-    excess = observed - left * expected
-    if left < 0.25 or excess.sum() <= _CLEAR * np.linalg.norm(excess):
+    loss_derivatives, working_weights = derivatives
+    observed = np.sum([np.bincount(patterns, column) ** 2 for column in loss_derivatives.T], axis=0)
+    expected = np.bincount(patterns, rows.free_share * working_weights.sum(axis=1))
+    residual_share = 1 - n_fitted / np.count_nonzero(np.bincount(patterns))
+    excess = observed - residual_share * expected
+    if residual_share < _LEAST_RESIDUAL_SHARE or excess.sum() <= _CLEAR * np.linalg.norm(excess):
         return 1.0
-    factor = min(most, float(observed.sum() / (left * expected.sum() + 1e-300)))
-    return factor if factor > _NEGLIGIBLE else 1.0
+    factor = min(most, float(observed.sum() / (residual_share * expected.sum() + 1e-300)))
+    return factor if factor > _NEGLIGIBLE_DISPERSION else 1.0

@@ -1,11 +1,16 @@
-"""Laplace's approximation: a Gaussian for the coefficients, and the evidence that follows.
+"""The evidence for a smooth: how much it raises the model's log marginal likelihood.
 
-The gain in evidence from a smooth that is not yet fitted, by a penalised score test.
+That rise is the smooth's *gain*, and it comes from Laplace's approximation. `Posterior` is the
+Gaussian approximation for the fitted smooths, and gives their gains and prior variances. For a
+candidate that is not yet fitted, a penalised score test gives the gain without a fit.
+
+Each linear predictor is treated alone, so most arrays have a first axis for them. `free_share`,
+from `Rows`, corrects the sums over that axis. smooths.py defines core and wide smooths.
 """
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -16,196 +21,257 @@ from ogive.methods.search.rows import Rows, node_count
 from ogive.methods.search.smooths import Smooth, coefficients, precisions, slices
 from ogive.numerics.optimize.cholesky import Cholesky
 
-LEAST_VARIANCE, MOST_VARIANCE = 1e-6, 100.0
-# A straight column's variance leans on the others', as if by this many coefficients. Theirs leans
-# on a usual value, from which it can recover where zero would be a trap.
-_KINSHIP, _USUAL_VARIANCE = 4.0, 0.05
-# An added smooth was picked for looking strong, so it is charged this much more freedom.
-_SELECTION = 0.5
+#: The range of a smooth's prior variance, in squared log-odds.
+LEAST_VARIANCE: Final = 1e-6
+MOST_VARIANCE: Final = 100.0
+_TRIED_VARIANCES: Final = np.geomspace(1e-5, MOST_VARIANCE, 36)  # for a candidate
+# A straight column's variance is shrunk towards the others', as if by this many coefficients.
+_POOLING_DF: Final = 4.0
+# Theirs is shrunk towards this value. An estimate of zero could never recover.
+_USUAL_VARIANCE: Final = 0.05
+# An added smooth was picked for looking strong, so it is charged these further degrees of freedom.
+_SELECTION_DF: Final = 0.5
+# The quadratic model predicts what a smooth leaves for the others only to this share of its gain.
+_TRUSTED_SHARE: Final = 0.05
 
 
 class Posterior:
-    """Around the smooths' coefficients, at which `gram` and `curvatures` were taken.
+    """A Gaussian approximation to the coefficients' posterior, around their present values.
 
-    `smooths` has the intercept first and wide smooths last. `gram` covers those that are not wide.
+    Parameters
+    ----------
+    rows : Rows
+    smooths : sequence of Smooth
+        With the intercept first, and wide smooths last.
+    gram : array of shape (linear predictors, core, core)
+        X'WX for the core smooths. A wide smooth's coefficients are taken as independent.
+    working_weights : array of shape (rows, linear predictors)
+        The W of `gram`.
+
+    Attributes
+    ----------
+    mean, variances : arrays of shape (linear predictors, coefficients)
+    precisions : array of shape (coefficients,)
+        Those of the priors.
+    places : dict
+        Each smooth's slice of the coefficients.
+    core : int
+        The number of the core's coefficients, which come first.
     """
 
     def __init__(
-        self, rows: Rows, smooths: Sequence[Smooth], gram: Floats, curvatures: Floats
+        self, rows: Rows, smooths: Sequence[Smooth], gram: Floats, working_weights: Floats
     ) -> None:
-        self.smooths, self.gram, self.freedom = smooths, np.asarray(gram, float), rows.freedom
-        self.family, self.curvatures = rows.family, np.ascontiguousarray(curvatures)
-        wide = [rows.node_sums(b.grid, self.curvatures).T for b in smooths if b.basis is None]
-        self.diagonal = np.hstack([np.empty((len(gram), 0)), *wide])
+        self.smooths = smooths
+        self.gram = np.asarray(gram, float)
+        self.free_share = rows.free_share
+        self.family = rows.family
+        self.working_weights = np.ascontiguousarray(working_weights)
+        wide = [
+            rows.node_sums(smooth.grid, self.working_weights).T
+            for smooth in smooths
+            if smooth.basis is None
+        ]
+        self._wide_diagonal = np.hstack([np.empty((len(gram), 0)), *wide])
         self.mean = coefficients(smooths)
         self._factorise()
 
     def _factorise(self) -> None:
+        """Compute the covariances, from `gram` and the smooths' present priors."""
         self.places = dict(zip(self.smooths, slices(self.smooths), strict=True))
-        self.core, self.precisions = self.gram.shape[-1], precisions(self.smooths)
+        self.core = self.gram.shape[-1]
+        self.precisions = precisions(self.smooths)
         prior = np.diag(self.precisions[: self.core])
         uppers = (Cholesky(gram + prior).upper for gram in self.gram)
-        #: For each score, R such that the covariance is R R'.
+        #: For each linear predictor, R such that the core's covariance is R R'.
         self.roots = np.empty_like(self.gram)
         for root, upper in zip(self.roots, uppers, strict=True):
             root[:] = lapack.dtrtri(upper, overwrite_c=True)[0]
-        wide = 1 / (self.diagonal + self.precisions[self.core :])
+        wide = 1 / (self._wide_diagonal + self.precisions[self.core :])
         self.variances = np.hstack([np.vecdot(self.roots, self.roots), wide])
 
     def solve(self, gradient: Floats) -> Floats:
         """The covariance times a gradient, as a step that leaves the sum over classes alone."""
-        slopes = gradient.reshape(self.mean.shape)
-        step = slopes * self.variances
-        step[:, : self.core] = np.matvec(self.roots, np.vecmat(slopes[:, : self.core], self.roots))
+        shaped = gradient.reshape(self.mean.shape)
+        step = shaped * self.variances
+        step[:, : self.core] = np.matvec(self.roots, np.vecmat(shaped[:, : self.core], self.roots))
         return self.family.sum_to_zero(step).reshape(gradient.shape)
 
     def degrees_of_freedom(self) -> float:
-        """The effective number of coefficients of each score."""
+        """The effective number of coefficients, averaged over the linear predictors."""
         return float((1 - self.variances * self.precisions).clip(0).sum(axis=1).mean())
 
     def update_variances(self) -> None:
-        """Raise the evidence by MacKay's (1992) rule, and move the mean to match."""
-        shares = self.freedom * (1 - self.variances * self.precisions).clip(0).sum(axis=0)
+        """Re-estimate the smooths' prior variances, and move the mean to match.
+
+        By MacKay's (1992) rule, a variance is the sum of the squared coefficients over their
+        effective degrees of freedom.
+        """
+        dfs = self.free_share * (1 - self.variances * self.precisions).clip(0).sum(axis=0)
         squares = (self.mean**2).sum(axis=0)
-        sums = {b: (squares[at].sum(), shares[at].sum()) for b, at in self.places.items()}
+        sums = {
+            smooth: (squares[columns].sum(), dfs[columns].sum())
+            for smooth, columns in self.places.items()
+        }
         straight = [sums[smooth] for smooth in self.smooths[1:] if not smooth.added]
-        square, freedom = np.sum([(_USUAL_VARIANCE, 1.0), *straight], axis=0)
-        common = square / freedom
+        pooled_squares, pooled_df = np.sum([(_USUAL_VARIANCE, 1.0), *straight], axis=0)
+        pooled_variance = pooled_squares / pooled_df
         for smooth in self.smooths[1:]:
-            square, freedom = sums[smooth]
+            sum_of_squares, df = sums[smooth]
             if smooth.added:
-                variance = square / (freedom + _SELECTION)
+                variance = sum_of_squares / (df + _SELECTION_DF)
             else:
-                variance = (square + _KINSHIP * common) / (freedom + _KINSHIP)
+                variance = (sum_of_squares + _POOLING_DF * pooled_variance) / (df + _POOLING_DF)
             smooth.variance = min(max(variance, LEAST_VARIANCE), MOST_VARIANCE)
-        before = self.precisions
+        old_precisions = self.precisions
         self._factorise()
-        self.mean = self.mean - self.solve((self.precisions - before) * self.mean)
+        self.mean = self.mean - self.solve((self.precisions - old_precisions) * self.mean)
 
     def without(self, smooth: Smooth) -> "Posterior":
-        """The posterior given that a smooth, which is not wide, is zero."""
-        smaller, at = copy.copy(self), self.places[smooth]
-        covariances = self.roots @ self.roots[:, at].mT
-        pull = np.linalg.solve(covariances[:, at], self.mean[:, at, None])[..., 0]
+        """The posterior of the other smooths, given that one core smooth is zero."""
+        reduced = copy.copy(self)
+        columns = self.places[smooth]
+        covariances = self.roots @ self.roots[:, columns].mT
+        multipliers = np.linalg.solve(covariances[:, columns], self.mean[:, columns, None])[..., 0]
         mean = self.mean.copy()
-        mean[:, : self.core] -= np.matvec(covariances, pull)
-        smaller.smooths = [other for other in self.smooths if other is not smooth]
-        smaller.mean = np.delete(mean, at, axis=1)
-        smaller.gram = np.delete(np.delete(self.gram, at, axis=1), at, axis=2)
-        smaller._factorise()
-        return smaller
+        mean[:, : self.core] -= np.matvec(covariances, multipliers)
+        reduced.smooths = [other for other in self.smooths if other is not smooth]
+        reduced.mean = np.delete(mean, columns, axis=1)
+        reduced.gram = np.delete(np.delete(self.gram, columns, axis=1), columns, axis=2)
+        reduced._factorise()
+        return reduced
 
     def _indices(self, smooths: Sequence[Smooth]) -> Ints:
         return np.r_[*(self.places[smooth] for smooth in smooths)]  # type: ignore[no-any-return]
 
     def gain(self, smooths: Sequence[Smooth]) -> float:
-        """The log evidence lost without some smooths, by Savage and Dickey's ratio."""
-        at = self._indices(smooths)
-        mean, prior = self.mean[:, at], self.precisions[at]
-        if at[0] >= self.core:
-            kept = self.variances[:, at] * prior
-        else:
-            roots = self.roots[:, at] * np.sqrt(prior)[:, None]
-            kept, directions = np.linalg.eigh(roots @ roots.mT)
-            mean = np.vecmat(mean * np.sqrt(prior), directions) / np.sqrt(prior)
-        kept = kept.clip(1e-15, 1)  # the share of the prior's variance that the data leave
-        fit = (mean**2 * prior / kept).sum() / _design_effect(smooths)
-        return float(fit + self.freedom * np.log(kept).sum()) / 2
+        """The log evidence that would be lost without some smooths.
 
-    def errors(self, smooths: Sequence[Smooth], mass: Floats) -> Floats:
-        """The standard error at each node of smooths on one grid, against their average."""
-        at = self._indices(smooths)
-        if at[0] >= self.core:
-            variances = self.variances[:, at]
+        By Savage and Dickey's ratio, that is the log of their prior density at zero over their
+        posterior density there.
+        """
+        columns = self._indices(smooths)
+        mean = self.mean[:, columns]
+        prior = self.precisions[columns]
+        if columns[0] >= self.core:
+            variance_ratios = self.variances[:, columns] * prior
+        else:
+            roots = self.roots[:, columns] * np.sqrt(prior)[:, None]
+            variance_ratios, directions = np.linalg.eigh(roots @ roots.mT)
+            mean = np.vecmat(mean * np.sqrt(prior), directions) / np.sqrt(prior)
+        variance_ratios = variance_ratios.clip(1e-15, 1)  # of the posterior to the prior
+        chi_squared = (mean**2 * prior / variance_ratios).sum() / _design_effect(smooths)
+        return float(chi_squared + self.free_share * np.log(variance_ratios).sum()) / 2
+
+    def standard_errors(self, smooths: Sequence[Smooth], mass: Floats) -> Floats:
+        """The standard errors of the sum of some smooths on one grid: (nodes, linear predictors).
+
+        The sum is measured from its average under the nodes' `mass`.
+        """
+        columns = self._indices(smooths)
+        if columns[0] >= self.core:
+            variances = self.variances[:, columns]
         else:
             basis = np.hstack([smooth.basis for smooth in smooths if smooth.basis is not None])
-            roots = (basis - mass @ basis) @ self.roots[:, at]
+            roots = (basis - mass @ basis) @ self.roots[:, columns]
             variances = np.vecdot(roots, roots)
-        return np.sqrt(self.freedom * _design_effect(smooths) * variances).T
+        return np.sqrt(self.free_share * _design_effect(smooths) * variances).T
 
 
 def _design_effect(smooths: Sequence[Smooth]) -> float:
     return max(smooth.design_effect for smooth in smooths)
 
 
-_VARIANCES = np.geomspace(1e-5, MOST_VARIANCE, 36)
-# The quadratic model predicts what a smooth leaves for the others only to this share of its gain.
-_TRUST = 0.05
-
-
 class ScoreTest(NamedTuple):
-    """For each score, a grid's nodes' slopes and information once the fitted smooths adjust."""
+    """The loss's gradient and information in the values at a grid's nodes.
 
-    slopes: Floats
+    The shapes are (linear predictors, nodes) and (linear predictors, nodes, nodes). The information
+    has the fitted smooths projected out.
+    """
+
+    gradient: Floats
     information: Floats
     #: The nodes' products with the fitted columns, after the posterior has whitened those.
     explained: Floats
 
 
-def best_gain(slopes: Floats, information: Floats, freedom: float) -> tuple[float, float]:
-    """The highest gain in log evidence over a range of prior variances, and that variance.
+def best_gain(gradient: Floats, information: Floats, free_share: float) -> tuple[float, float]:
+    """A candidate's highest gain over a range of prior variances v, and the v that gives it.
 
-    Both arguments have the fitted terms projected out, and a first axis for the scores.
+        gain = g' (H + I / v)⁻¹ g / 2 - log det(I + v H) / 2
+
+    g is `gradient`, of shape (linear predictors, k). H is `information`, with the fitted smooths
+    projected out, of shape (linear predictors, k, k).
     """
-    if slopes.shape[1] > 1:
-        information, directions = np.linalg.eigh(information)
-        slopes = np.vecmat(slopes, directions)
-    ratios = _VARIANCES[:, None] * np.maximum(information, 0).ravel()
-    fits = _VARIANCES[:, None] * slopes.ravel() ** 2 / (1 + ratios)
-    gains = (fits - freedom * np.log1p(ratios)).sum(axis=1) / 2
-    return float(gains.max()), float(_VARIANCES[gains.argmax()])
+    if gradient.shape[1] > 1:  # in H's eigenvectors the gain is a sum
+        information, eigenvectors = np.linalg.eigh(information)
+        gradient = np.vecmat(gradient, eigenvectors)
+    variances = _TRIED_VARIANCES[:, None]
+    ratios = variances * np.maximum(information, 0).ravel()
+    chi_squares = variances * gradient.ravel() ** 2 / (1 + ratios)
+    gains = (chi_squares - free_share * np.log1p(ratios)).sum(axis=1) / 2
+    return float(gains.max()), float(_TRIED_VARIANCES[gains.argmax()])
 
 
-def weigh(smooth: Smooth, slopes: Floats, information: Floats, freedom: float) -> float:
-    """A smooth's gain under its design effect. It takes the prior variance that gives it."""
+def best_gain_of(smooth: Smooth, gradient: Floats, information: Floats, free_share: float) -> float:
+    """`best_gain` under a smooth's design effect. It also sets the smooth's prior variance."""
     effect = smooth.design_effect
-    gain, smooth.variance = best_gain(slopes / effect, information / effect, freedom)
+    gain, smooth.variance = best_gain(gradient / effect, information / effect, free_share)
     return gain
 
 
-def projected(
-    rows: Rows, posterior: Posterior, at: tuple[Floats, Floats], grids: list[Grid], cross: Floats
+def score_tests(
+    rows: Rows, posterior: Posterior, loss_derivatives: Floats, grids: list[Grid], cross: Floats
 ) -> Iterator[ScoreTest]:
-    """Each grid's test `at` some slopes and curvatures.
+    """The score test of each grid in turn.
 
-    `cross` has the nodes' products with the fitted columns.
+    `loss_derivatives` has the shape of the posterior's working weights. `cross` is N'WX, for the
+    nodes of all the grids and the core's design.
     """
-    slopes, curvatures = at
-    explained, top = cross @ posterior.roots.astype(cross.dtype), 0
+    all_explained = cross @ posterior.roots.astype(cross.dtype)
+    start = 0
     for grid in grids:
-        nodes = slice(top, top := top + node_count(grid))
-        information = rows.node_grams(grid, curvatures)
-        information -= explained[:, nodes] @ explained[:, nodes].mT
-        yield ScoreTest(rows.node_sums(grid, slopes).T, information, explained[:, nodes])
+        end = start + node_count(grid)
+        explained = all_explained[:, start:end]
+        information = rows.node_grams(grid, posterior.working_weights)
+        information -= explained @ explained.mT
+        yield ScoreTest(rows.node_sums(grid, loss_derivatives).T, information, explained)
+        start = end
 
 
-def choose(
+def forward_selection(
     smooths: Sequence[Smooth],
-    slopes: Floats,
+    gradient: Floats,
     information: Floats,
-    freedom: float,
+    free_share: float,
     threshold: Callable[[Smooth, list[Smooth]], float],
 ) -> list[Smooth]:
-    """Take the best smooth again and again, projecting each out of the rest, while any pays.
+    """Take the best candidate again and again, while any gain exceeds its threshold.
 
-    `threshold` gives the gain that a smooth must bring after those already taken.
+    `gradient` and `information` cover all the `smooths`' coefficients, as in `best_gain`. Each one
+    that is taken is projected out of the rest. `threshold` gives the gain that a smooth must bring
+    after those already taken.
     """
-    waiting, taken = dict(zip(smooths, slices(smooths), strict=True)), list[Smooth]()
-    first = 0.0
+    waiting = dict(zip(smooths, slices(smooths), strict=True))
+    taken: list[Smooth] = []
+    first_margin = 0.0
     while waiting:
         margins = {}
-        for smooth, at in waiting.items():
-            gain = weigh(smooth, slopes[:, at], information[:, at, at], freedom)
+        for smooth, columns in waiting.items():
+            gain = best_gain_of(
+                smooth, gradient[:, columns], information[:, columns, columns], free_share
+            )
             margins[smooth] = gain - threshold(smooth, taken)
         best = max(margins, key=margins.__getitem__)
-        first = margins[best] if not taken else first
-        if margins[best] <= max(0, _TRUST * first):
+        if not taken:
+            first_margin = margins[best]
+        if margins[best] <= max(0, _TRUSTED_SHARE * first_margin):
             break
         taken.append(best)
-        at = waiting.pop(best)
-        own = information[:, at, at] + np.diag(precisions([best]))
-        regression = np.linalg.solve(own, information[:, at])
-        slopes = slopes - np.vecmat(slopes[:, at], regression)
-        information = information - information[:, :, at] @ regression
-        waiting = {smooth: at for smooth, at in waiting.items() if margins[smooth] > 0}
+        columns = waiting.pop(best)
+        precision = information[:, columns, columns] + np.diag(precisions([best]))
+        regression = np.linalg.solve(precision, information[:, columns])
+        gradient = gradient - np.vecmat(gradient[:, columns], regression)
+        information = information - information[:, :, columns] @ regression
+        waiting = {smooth: columns for smooth, columns in waiting.items() if margins[smooth] > 0}
     return taken

@@ -1,6 +1,11 @@
-"""A quick look at what a straight model misses."""
+"""A quick check for a curve or an interaction that a fitted model has missed.
+
+A plain fit runs it, to warn the user. It is the term search's first ranking of candidates, done
+once on a sample of the rows, with a higher threshold and no refit.
+"""
 
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 
@@ -9,53 +14,58 @@ from ogive.methods.independent_units import Units
 from ogive.methods.search.axes import learn_column
 from ogive.methods.search.candidates import Candidates, Residuals
 from ogive.methods.search.design_effects import Clusters, dispersion
-from ogive.methods.search.find import Typed
+from ogive.methods.search.find import TypedColumns
 from ogive.methods.search.rows import Rows
 from ogive.model.families import family_of
 from ogive.model.families.nominal import as_nominal
 from ogive.numerics.matrices.design import spread_over
 
-_MOST_CELLS, _MOST_ROWS, _MOST_COLUMNS = 400_000, 20_000, 200
-_CLUSTERED_TESTS = 5  # of each kind, since design effects can change their order
-_CLEAR = 2.5  # log evidence beyond what the search asks for
-_WORTHWHILE = 0.002  # the least gain, as a share of the loss
+# Bounds on what the screen reads.
+_MOST_CELLS: Final = 400_000
+_MOST_ROWS: Final = 20_000
+_MOST_COLUMNS: Final = 200
+_CLUSTERED_TESTS: Final = 5  # of each kind, since design effects can change their order
+_CLEAR: Final = 2.5  # log evidence beyond what the search asks for
+_WORTHWHILE: Final = 0.002  # the least gain, as a share of the loss
 
 
 @dataclass(frozen=True)
-class Missed:
-    """A column whose effect is not straight, or two that act together."""
+class MissedTerm:
+    """A column whose effect is curved, or two that interact, and the log evidence for that."""
 
     columns: tuple[str, ...]
     gain: float
 
 
 def screened_rows(n_rows: int, n_columns: int, n_classes: int) -> Ints:
-    """The rows that the screen can afford to read."""
+    """The indices of the evenly spaced rows that the screen can afford to read."""
     cells = max(1, min(n_columns, _MOST_COLUMNS) * (n_classes - 1))
     return spread_over(n_rows, min(_MOST_ROWS, _MOST_CELLS // cells))
 
 
 def screen(
-    columns: Typed,
+    columns: TypedColumns,
     labels: Ints,
     probabilities: Floats,
     weights: Floats | None = None,
     units: Units | None = None,
-) -> Missed | None:
+) -> MissedTerm | None:
     """The curve or pair that a model most clearly lacks, if there is one.
 
     `probabilities` has the model's fit to these rows, with a column for each value of `labels`.
     Weights are counts, and without `units` all are independent. The cost is bounded: it reads a
     sample of the rows, and 200 columns.
     """
-    names, n_classes = list(columns)[:_MOST_COLUMNS], probabilities.shape[1]
+    names = list(columns)[:_MOST_COLUMNS]
+    n_classes = probabilities.shape[1]
     family = as_nominal(family_of(n_classes))  # whatever made the probabilities
     chosen = screened_rows(len(labels), len(names), n_classes)
     chosen = chosen if weights is None else chosen[weights[chosen] > 0]
     if not len(chosen):
         return None
     counts = np.ones(len(chosen)) if weights is None else weights[chosen]
-    fitted, clusters = probabilities[chosen], None
+    fitted = probabilities[chosen]
+    clusters = None
     if units is not None:
         rows = Rows(labels[chosen], family, counts)
         counts = counts / _repetition(units, chosen, rows, fitted, len(names) + 1)
@@ -63,26 +73,32 @@ def screen(
         if units.are_clusters or (units.has_copies and len(units) < 2 * len(units.sizes)):
             clusters = units.groups[chosen]
     rows = Rows(labels[chosen], family, counts)
-    candidates = Candidates([learn_column(n, columns[n].take(chosen), counts) for n in names])
+    candidates = Candidates(
+        [learn_column(name, columns[name].take(chosen), counts) for name in names]
+    )
+
     residuals = Residuals(rows, *rows.derivatives_at(fitted))
     count = 1 if clusters is None else _CLUSTERED_TESTS
     gains = candidates.best_curves(residuals, count) | candidates.best_pairs(residuals, count)
     if clusters is not None:
-        sums = Clusters(clusters, residuals.slopes, residuals.variances, len(names) + 1)
-        gains = {grid: residuals.clustered_gain(grid, sums) for grid in gains}
+        by_cluster = Clusters(
+            clusters, residuals.loss_derivatives, residuals.variances, len(names) + 1
+        )
+        gains = {grid: residuals.clustered_gain(grid, by_cluster) for grid in gains}
+
     loss = -counts @ np.log(fitted[np.arange(len(rows)), rows.labels].clip(1e-300))
     clear = [
-        Missed(tuple(axis.column for axis in grid), float(gain))
+        MissedTerm(tuple(axis.column for axis in grid), float(gain))
         for grid, gain in gains.items()
         if gain > max(candidates.threshold(grid) + _CLEAR, _WORTHWHILE * loss)
     ]
     return max(clear, key=lambda missed: missed.gain, default=None)
 
 
-def _repetition(units: Units, chosen: Ints, rows: Rows, p: Floats, fitted: int) -> float:
-    """How many times the rows were copied, whether or not the copies can be told."""
+def _repetition(units: Units, chosen: Ints, rows: Rows, p: Floats, n_fitted: int) -> float:
+    """How many times the average row was duplicated, even if duplicates cannot be identified."""
     if units.patterns is None:
         return units.repetition
     return dispersion(
-        rows, rows.derivatives_at(p), fitted, units.patterns[chosen], units.overdispersion
+        rows, rows.derivatives_at(p), n_fitted, units.patterns[chosen], units.overdispersion
     )

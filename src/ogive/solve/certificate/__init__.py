@@ -1,4 +1,5 @@
-"""Proving that a fit is at its minimum, and taking it there where it is not.
+"""The certificate of convergence: a duality gap, which bounds a fit's distance from the minimum.
 
-docs/methods.md derives the bounds.
+`duality_gap` has the bounds, `exact_steps` the Newton steps that tighten them, and `certifier`
+the order in which they are tried. docs/methods.md derives them.
 """

@@ -1,7 +1,18 @@
-"""The end of every linear fit: bounds from the cheapest up, then exact steps until one holds."""
+"""Certifying that a linear fit has converged, and finishing one that has not.
+
+A solver's own estimate of its error can be fooled, so a fit counts as converged only once a duality
+gap is small enough. Three gaps are tried, from the cheapest up:
+
+1. from the penalty's curvature alone;
+2. from the Hessian of a subsample;
+3. from the Hessian of all rows.
+
+The last also gives an exact Newton step, and such steps are taken until the gap is small enough.
+"""
 
 import math
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 
@@ -12,81 +23,103 @@ from ogive.numerics.optimize.line_search import search
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Minimum, Objective, Point
 from ogive.solve.certificate.duality_gap import DualPoint, gap_from_penalty, is_penalised
 from ogive.solve.certificate.exact_steps import (
-    Verdict,
+    CertificateResult,
+    active_size,
     by_factorisation,
     damped_step,
     examine,
-    involved_size,
 )
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective
 
 #: A converged fit is proved to lie within this relative distance of the minimum.
-PROVED_TOL = 1e-6
-_MOST_EXACT_STEPS = 300
-_CONJUGATE_GRADIENTS_COST = 30  # in passes
-_HEADWAY = 1e-3  # of the fall that a step promised
+PROVED_TOL: Final = 1e-6
+_MOST_EXACT_STEPS: Final = 300
+_LEAST_PROGRESS: Final = 1e-3  # the share of its promised fall that a step must achieve
+_FLATNESS: Final = 0.2  # a line search ends once the derivative is this share of the first
+
+# A solver is given this many iterations, and as many more as this many Hessians cost.
+_BASE_ITERATIONS: Final = 50
+_HESSIANS_OF_ITERATIONS: Final = 10
+
+# The subsample has the most of: so many rows, one row in so many, and so many per coefficient.
+_LEAST_SUBSAMPLE_ROWS: Final = 2000
+_SUBSAMPLE_STRIDE: Final = 100
+_ROWS_PER_COEFFICIENT: Final = 8
+
+# Round estimates, like those of `Costs`.
+_CONJUGATE_GRADIENTS_COST: Final = 30  # in passes
+_EXACT_SOLVE_SPEED: Final = 50  # the size ** 3 that an exact step solves for each unit of cost
 
 
-class Proof:
-    """For fits to one objective, whose penalty may change between them.
+class Certifier:
+    """Decides when fits to one objective have converged. Its penalty may change between them.
 
-    Solvers aim at `tol` by their own estimates. What is proved is a thousand times that, since a
-    bound that uses few rows, or only the penalty's curvature, is about that much too cautious.
+    Solvers aim at the relative tolerance `tol` by their own estimates. What is proved is a thousand
+    times that, and never less than `PROVED_TOL`, since a bound that uses few rows, or only the
+    penalty's curvature, is about that much too cautious.
     """
 
     def __init__(self, objective: LogisticObjective, tol: float) -> None:
-        self.objective, self.tol = objective, tol
+        self.objective = objective
+        self.tol = tol
         self._proved_tol = PROVED_TOL * max(tol / DEFAULT_TOL, 1.0)
-        self._overtime = 0
+        self._extra_iterations = 0
         self._last: tuple[Point | None, float] = None, math.inf
 
     @property
     def most_iterations(self) -> int:
-        """After these, a Newton-like solver is crawling, and exact steps would cost no more."""
+        """How long a Newton-like solver may run, before exact steps would cost no more."""
         costs = self.objective.costs
-        return int(min(50 + 10 * (costs.hessian() + costs.fetching) / costs.one_pass, 1e9))
+        more = _HESSIANS_OF_ITERATIONS * (costs.hessian() + costs.fetching) / costs.one_pass
+        return int(min(_BASE_ITERATIONS + more, 1e9))  # a Hessian's cost may be infinite
 
     def confirms(self, point: Point) -> bool:
-        """Whether a solver that has met `tol` should stop.
+        """Whether a solver that has met `tol` by its own estimate should stop at `point`.
 
-        It goes on until the penalty's bound holds, or it has spent what the next bound would cost.
+        It goes on until the penalty's gap is enough, or it has spent what the next gap would cost.
         """
         if self.holds_by_penalty(point):
             return True
-        self._overtime += 1
-        return self._overtime > self._patience(point)
+        self._extra_iterations += 1
+        return self._extra_iterations > self._next_gap_cost(point)
 
     def holds_by_penalty(self, point: Point) -> bool:
-        """Whether the cheapest bound is enough."""
+        """Whether the cheapest gap, from the penalty alone, proves that `point` has converged."""
         return self._penalty_gap(point) <= self._enough(point)
 
-    def at_once(self, found: Minimum) -> Minimum | None:
-        """`found` with its gap, if that is proved without the curvature of all rows."""
-        if found.gap <= self._enough(found.point):
-            return found
+    def certify_cheaply(self, minimum: Minimum) -> Minimum | None:
+        """`minimum` with a gap that proves it, or None if that needs all rows' Hessian."""
+        if minimum.gap <= self._enough(minimum.point):
+            return minimum
         with np.errstate(all="ignore"):
-            gap = self._cheap_gap(found.point)
-        return found._replace(gap=gap) if gap <= self._enough(found.point) else None
+            gap = self._cheap_gap(minimum.point)
+        return minimum._replace(gap=gap) if gap <= self._enough(minimum.point) else None
 
-    def finish(self, found: Minimum, max_iter: int) -> Minimum:
-        """`found`, with `converged` decided by proof, after any further steps that this needs."""
-        point, history = found.point, list(found.history)
-        is_cut_short = len(history) > max_iter and not found.converged
+    def finish(self, minimum: Minimum, max_iter: int) -> Minimum:
+        """Take a solver's result, and go on by exact steps until a duality gap proves it.
+
+        The result's `converged` says whether one did. `max_iter` limits the solver's iterations and
+        the exact steps together.
+        """
+        point = minimum.point
+        history = list(minimum.history)
+        is_cut_short = len(history) > max_iter and not minimum.converged
         if is_cut_short or not math.isfinite(point.value + point.gradient.sum()):
-            return found._replace(converged=False)
-        if found.converged and (proved := self.at_once(found)):
+            return minimum._replace(converged=False)
+        if minimum.converged and (proved := self.certify_cheaply(minimum)):
             return proved
         with np.errstate(all="ignore"):
             for _ in range(_MOST_EXACT_STEPS):
-                verdict = examine(self.objective, point, self._enough(point))
-                gap = min(verdict.gap, point.value)  # no objective is negative
+                result = examine(self.objective, point, self._enough(point))
+                gap = min(result.gap, point.value)  # no objective is negative
                 is_proved = gap <= self._enough(point)
                 if len(history) > max_iter or gap <= self.objective.slack(point, self.tol):
                     break
                 # The step that brings the proof is taken too, and doubles the right digits.
-                if lower := lower_point(self.objective, point, verdict, self._enough(point)):
+                lower = lower_point(self.objective, point, result, self._enough(point))
+                if lower:
                     point = lower
                     history.append(point.value)
                     progress.report("exact step %d: objective %.10g", len(history) - 1, point.value)
@@ -95,97 +128,124 @@ class Proof:
         return Minimum(point, is_proved, history, gap)
 
     def _enough(self, point: Point) -> float:
+        """The largest gap that counts as convergence at `point`."""
         return self.objective.slack(point, self._proved_tol)
 
     def _penalty_gap(self, point: Point) -> float:
-        """The solver's last point is asked about again, so its gap is remembered."""
+        """`gap_from_penalty`, remembered for the last point, which is asked about again."""
         if point is not self._last[0]:
-            gap = gap_from_penalty(self.objective, point, self._witnesses, self._enough(point))
+            gap = gap_from_penalty(self.objective, point, self._subsample, self._enough(point))
             self._last = point, gap
         return self._last[1]
 
     def _cheap_gap(self, point: Point) -> float:
-        """The first gap that is small enough, of those that need no curvature from all rows."""
+        """The gap from the penalty or, if that is not enough, from the subsample's Hessian."""
         gap = min(point.value, self._penalty_gap(point))
-        is_no_saving = self._witnesses is self.objective.data
-        if gap <= self._enough(point) or is_no_saving or self._sample_cost(point) == math.inf:
+        has_all_rows = self._subsample is self.objective.data
+        if gap <= self._enough(point) or has_all_rows or self._subsample_cost(point) == math.inf:
             return gap
-        coef, slopes = self.objective.coefficients_and_slopes(point)
+        coef, gradient = self.objective.coefficients_and_loss_gradient(point)
         dual = DualPoint(coef)
-        gap, _, failures = by_factorisation(self.objective, self._witnesses, dual, slopes)
+        gap, _, failures = by_factorisation(self.objective, self._subsample, dual, gradient)
         return math.inf if failures else gap
 
     @cached_property
-    def _witnesses(self) -> Block:
-        """Some of the rows, under their own weights."""
-        data, sample = self.objective.data, self.objective.sample
-        rows = (sample or data.subsample_with_factors).rows
-        for_hessian = 8 * self.objective.size if self.objective.size <= MOST_HESSIAN_SIZE else 0
-        size = max(2000, data.n_rows // 100, for_hessian)
+    def _subsample(self) -> Block:
+        """Some of the rows, under their original weights, as the gap's validity needs."""
+        data = self.objective.data
+        rows = (self.objective.sample or data.subsample_with_factors).rows
+        size = max(_LEAST_SUBSAMPLE_ROWS, data.n_rows // _SUBSAMPLE_STRIDE)
+        if self.objective.size <= MOST_HESSIAN_SIZE:
+            size = max(size, _ROWS_PER_COEFFICIENT * self.objective.size)
         return rows if 2 * size > rows.n_rows else rows.take(spread_over(rows.n_rows, size))
 
-    def _sample_cost(self, point: Point) -> float:
-        """What the witnesses' curvature costs, in passes over all rows."""
-        objective, size = self.objective, involved_size(self.objective, point)
+    def _subsample_cost(self, point: Point) -> float:
+        """What the gap from the subsample's Hessian costs, in passes over all rows."""
+        objective = self.objective
+        size = active_size(self.objective, point)
         if size > MOST_HESSIAN_SIZE:
             return math.inf
         pairs = math.comb(objective.data.n_classes, 2)
-        rows = self._witnesses.n_rows
-        work = pairs * objective.costs.gram(rows, (size / objective.size) ** 2) + size**3 / 50
+        rows = self._subsample.n_rows
+        work = pairs * objective.costs.gram(rows, (size / objective.size) ** 2)
+        work += size**3 / _EXACT_SOLVE_SPEED
         work += objective.costs.fetching * rows / objective.data.n_rows
         return work / objective.costs.one_pass
 
-    def _patience(self, point: Point) -> float:
-        """What the next bound costs, in iterations. A lasso with very many non-zeros has none."""
+    def _next_gap_cost(self, point: Point) -> float:
+        """How many more iterations are worth spending on the penalty's gap: the next gap's cost.
+
+        It is 0 if there is no penalty's gap, and infinite for a lasso with very many non-zeros,
+        which has no other.
+        """
         if not is_penalised(self.objective):
             return 0
-        if (cost := self._sample_cost(point)) < math.inf or self.objective.lasso.any():
+        cost = self._subsample_cost(point)
+        if cost < math.inf or self.objective.lasso.any():
             return cost
         costs = self.objective.costs
         return _CONJUGATE_GRADIENTS_COST * (1 + costs.fetching / costs.one_pass)
 
 
 def lower_point(
-    objective: LogisticObjective, point: Point, verdict: Verdict, enough: float
+    objective: LogisticObjective, point: Point, result: CertificateResult, enough: float
 ) -> Point | None:
-    """Along the verdict's steps, or along a damped one if they get nowhere."""
-    promise = objective.descent(point, verdict.step)
+    """A point with a lower objective than `point`, or None if none is found.
+
+    It searches along the steps in `result`, and along a damped step if those get nowhere. `enough`
+    is the gap that counts as convergence.
+    """
+    promised_fall = objective.descent(point, result.step)
 
     def fall(reached: Point | None) -> float:
         return -math.inf if reached is None else point.value - reached.value
 
-    # Released rows may have been holding the fit back, or holding it up.
-    bolder = None if verdict.bolder is None else _along(objective, point, verdict.bolder)
-    if fall(bolder) > promise:
-        return bolder
-    plain = _along(objective, point, verdict.step)
-    if verdict.gap <= enough or (plain and promise <= enough) or fall(plain) > _HEADWAY * promise:
+    # Released rows may have been shortening the step needlessly, or for good reason.
+    if result.released_step is not None:
+        released = _search_along(objective, point, result.released_step)
+        if fall(released) > promised_fall:
+            return released
+    plain = _search_along(objective, point, result.step)
+    is_near_minimum = result.gap <= enough or (plain and promised_fall <= enough)
+    if is_near_minimum or fall(plain) > _LEAST_PROGRESS * promised_fall:
         return plain
-    return max(plain, _along(objective, point, damped_step(objective, point)), key=fall)
+    damped = _search_along(objective, point, damped_step(objective, point))
+    return max(plain, damped, key=fall)
 
 
-def _along(objective: LogisticObjective, point: Point, step: Floats) -> Point | None:
-    """A lower point along a step. Under a lasso the whole step is best, for its exact zeros."""
+def _search_along(objective: LogisticObjective, point: Point, step: Floats) -> Point | None:
+    """A line search along a step. Under a lasso it stops at the whole step, for exact zeros."""
     line = _Line(objective, point, step)
     start = Point(np.zeros(1), point.value, np.array([-objective.descent(point, step)]))
     longest = 1.0 if objective.lasso.any() else math.inf
     is_convex = objective.family.link.is_log_concave
-    trial = search(line, start, np.ones(1), flatness=0.2, longest=longest, is_convex=is_convex)
+    trial = search(
+        line, start, np.ones(1), flatness=_FLATNESS, longest=longest, is_convex=is_convex
+    )
     return trial and line.points[trial.length]
 
 
 class _Line(Objective):
-    """An objective along a step, with the slope of its lasso from the left."""
+    """An objective as a function of the length of a step, which is the one variable.
 
-    def __init__(self, whole: LogisticObjective, start: Point, step: Floats) -> None:
-        self.whole, self.start, self.step = whole, start, step
-        self.lassos = np.tile(whole.lasso, whole.shape[0])
+    At a kink of the lasso, the derivative is that from the left. `points` keeps the full
+    objective's point for each length that was tried.
+    """
+
+    def __init__(self, objective: LogisticObjective, start: Point, step: Floats) -> None:
+        self.objective = objective
+        self.start = start
+        self.step = step
+        self.lassos = np.tile(objective.lasso, objective.shape[0])
         self.points: dict[float, Point] = {}
 
     def evaluate(self, x: Floats) -> Point:
-        at = self.start.x + x[0] * self.step
+        length = x[0]
+        moved = self.start.x + length * self.step
         # The lasso's own `evaluate` would shift the classes, and so leave the line.
-        point = LogisticObjective.evaluate(self.whole, at)
-        point = self.points[x[0]] = point._replace(value=point.value + self.lassos @ np.abs(at))
-        signs = np.sign(np.where(at == 0, -self.step, at))
-        return Point(x, point.value, np.array([(point.gradient + self.lassos * signs) @ self.step]))
+        smooth = LogisticObjective.evaluate(self.objective, moved)
+        point = smooth._replace(value=smooth.value + self.lassos @ np.abs(moved))
+        self.points[length] = point
+        signs = np.sign(np.where(moved == 0, -self.step, moved))
+        derivative = (point.gradient + self.lassos * signs) @ self.step
+        return Point(x, point.value, np.array([derivative]))

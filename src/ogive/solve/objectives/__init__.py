@@ -1,1 +1,1 @@
-"""Losses and penalties over a dataset, as functions that an optimiser can minimise."""
+"""Penalised losses over training data, as functions that an optimiser can minimise."""

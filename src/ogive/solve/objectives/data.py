@@ -1,9 +1,16 @@
-"""Labelled rows: what a fit may ask of them wherever they are, and one block of them in memory."""
+"""The training data of a fit: a design matrix, each row's class, and weights.
+
+`Data` is what a solver may ask of the rows, wherever they are stored. `Block` implements it for
+rows in memory. `Partitioned`, in partitioned.py, implements it for rows that are streamed or on a
+cluster, which it sees as one `Block` for each chunk.
+
+Throughout, `coef` has shape (linear predictors, 1 + columns), with the intercept first.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, Self, final
+from typing import Any, Final, NamedTuple, NoReturn, Self, final
 
 import numpy as np
 
@@ -19,20 +26,33 @@ from ogive.numerics.kernels.vectors import looked_up, tally
 from ogive.numerics.matrices.design import Design, frozen, stored
 from ogive.numerics.matrices.device import OnDevice
 
+_TINY: Final = 1e-300  # keeps a divisor from being zero
+# A variance under this share of the column's mean square is a rounding error.
+_ROUNDING_VARIANCE: Final = 1e-14
+# `Block.downweighted` leaves a row alone up to this many times the typical size.
+_MOST_ORDINARY_LENGTH: Final = 10
+# With more rows than this, it pays to check whether a pass over them can be skipped.
+_MANY_ROWS: Final = 10_000
+
 
 def are_indicators(means: Floats, variances: Floats) -> Mask:
-    """Which columns have the moments of one that holds only 0 and 1."""
+    """Which columns have variance = mean (1 - mean), as one that holds only 0 and 1 does."""
     return np.isclose(variances, means * (1 - means), rtol=1e-6, atol=1e-14)
 
 
 class Data(ABC):
-    """Rows in blocks, each a `Block`. Whatever must be exact is a sum over the blocks."""
+    """Labelled rows in one or more chunks, each of which is a `Block`.
+
+    Whatever must be exact, such as the loss, is a sum over all chunks, by `reduce`. Whatever may be
+    approximate, such as a column's scale or a method's cost, comes from `subsample`. One set of
+    solvers therefore serves memory, files and clusters.
+    """
 
     n_rows: int
     family: Family
-    #: The shape of the coefficients: a row for each score.
+    #: The shape of the coefficients: (linear predictors, 1 + columns).
     shape: tuple[int, int]
-    #: The weight of each class.
+    #: The total weight of each class.
     class_totals: Floats
     #: Whether reading a row costs so much that each pass might as well sum the Hessian too.
     hessian_is_free = False
@@ -40,49 +60,63 @@ class Data(ABC):
     @property
     @abstractmethod
     def subsample(self) -> "Block":
-        """Rows in memory that stand for all, to take scales and costs from."""
+        """Rows in memory whose weights stand for all rows. For a `Block`, all of its rows."""
 
     @property
     @abstractmethod
     def in_memory(self) -> "Block":
-        """All the rows, for work on single rows. Refused where they are not in memory."""
+        """All the rows, for work on single rows. Raises InputError if they are not in memory."""
 
     @abstractmethod
     def map(self, change: Callable[["Block"], "Block"]) -> Self:
-        """The data with each block changed."""
+        """The data that result from applying `change` to each chunk."""
 
     @abstractmethod
     def reduce(self, function: Callable[["Block"], Any], combine: Combine = summed) -> Any:
-        """`function` of each block, combined in a fixed order."""
+        """Apply `function` to each chunk, and combine the results in a fixed order.
+
+        By default the results are added, and tuples are added entry by entry.
+        """
 
     @abstractmethod
     def centred(self) -> Self:
-        """The same data with a centre near each column's middle."""
+        """The data with a value near each column's middle subtracted from it, without a copy."""
 
     @abstractmethod
     def sample(self, size: int) -> "Sample":
-        """About `size` rows."""
+        """A subsample for a warm start: of about `size` rows, if there is a choice."""
 
     @property
     @abstractmethod
     def subsample_with_factors(self) -> "Sample":
-        """The pilot rows, with their own weights told apart."""
+        """The rows of `subsample` under their original weights, with the expansion factor."""
 
     @abstractmethod
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
-        """The weighted cross-entropy and its gradient."""
+        """The weighted negative log-likelihood, and its gradient in the shape of `coef`."""
 
     @abstractmethod
-    def hessian(self, coef: Floats, draws: int | None = None, rough: bool = False) -> Floats:
-        """The loss's second derivatives, as a new matrix: exact, or from about `draws` rows."""
+    def hessian(
+        self, coef: Floats, draws: int | None = None, single_precision: bool = False
+    ) -> Floats:
+        """The loss's Hessian, as a new matrix of shape (coef.size, coef.size).
+
+        It is exact, unless it is estimated from about `draws` sampled rows, or `single_precision`
+        allows its products to be taken in float32.
+        """
 
     @abstractmethod
     def column_sums(self) -> Floats:
-        """The weighted sum of the design's rows."""
+        """The weighted sum of each column of the design. The first is the total weight."""
 
     @abstractmethod
     def relabelled(self, family: Family, labels: Ints) -> Self:
-        """The same rows under another family, in which class k has become `labels[k]`."""
+        """The rows under another family, in which class k has become class `labels[k]`."""
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether all rows are in memory, as one `Block`."""
+        return self.subsample is self
 
     @property
     def n_classes(self) -> int:
@@ -96,77 +130,98 @@ class Data(ABC):
 
     @property
     def centre(self) -> Floats:
-        """What is subtracted from the columns."""
+        """The value that is subtracted from each column, of shape (columns,)."""
         return self.subsample.design.centre
 
     @property
     def expansion(self) -> float:
-        """The factor on the pilot rows' own weights."""
+        """The expansion factor: how many rows each row of `subsample` stands for."""
         return self.n_rows / self.subsample.n_rows
 
-    def stand_in(self, coef: Floats) -> "Block | None":
-        """Rows in memory to fit first, where huge cells would make a fit from `coef` crawl."""
+    def extreme_value_subset(self, coef: Floats) -> "Block | None":
+        """Rows in memory to fit first, if extreme values would slow a fit from `coef`.
+
+        None where there is no need, as when all rows are in memory anyway.
+        """
         return None
 
     def least_weight(self) -> float:
-        """The least weight of a pilot row that has some."""
+        """The smallest positive weight that a row of `subsample` had originally."""
         weights = self.subsample.weights
         return 1.0 if weights is None else float(weights[weights > 0].min()) / self.expansion
 
     def select(self, columns: Ints) -> Self:
-        """The same rows under some columns of X."""
+        """The data with only the intercept and these columns of X, which count from 0."""
         return self.map(lambda block: block.with_design(block.design.select(columns)))
 
     def parts(self) -> list[Self]:
-        """The data of each model that the family fits separately; for most, just these."""
+        """The data of each model that is fitted separately: one per class for one-vs-rest.
+
+        Any other family is a single model, and gives `[self]`.
+        """
         classes = np.arange(self.n_classes)
         binary = Binary(link=self.family.link)
-        return [
+        one_vs_rest = [
             self.relabelled(binary, 1 * (classes == k)) for k in self.family.one_vs_rest_classes
-        ] or [self]
+        ]
+        return one_vs_rest or [self]
 
     def means(self) -> Floats:
-        """The weighted mean of each column as given, after a 1 for the intercept."""
+        """The weighted mean of each column before centring, after a 1 for the intercept."""
         sums = self.column_sums()
         means: Floats = sums / sums[0]
         means[1:] += self.centre
         return means
 
     def spreads(self) -> tuple[Floats, Floats]:
-        """The means and standard deviations of the design's columns; 0 for a constant one."""
+        """The weighted means and standard deviations of the design's columns.
+
+        Both have shape (columns,). A constant column's standard deviation is exactly 0.
+        """
         centred = self.centred()
         moments = centred.reduce(lambda block: block.design.moments(block.row_weights[:, None]))
         means, squares = (sums[0, 1:] / sums[0, 0] for sums in moments)
         if not np.isfinite(squares).all():
             self.refuse_not_finite()
         variances = squares - means**2
-        spreads = np.sqrt(np.where(variances > 1e-14 * squares, variances, 0.0))
-        return means + (centred.centre - self.centre), spreads
+        deviations = np.sqrt(np.where(variances > _ROUNDING_VARIANCE * squares, variances, 0.0))
+        return means + (centred.centre - self.centre), deviations
 
     def standardisation(self) -> tuple[Floats, Floats]:
-        """The design's means, and the standard deviations of its numbers; 1 for its levels.
+        """The means and scales that standardise the design's columns.
 
-        A product of a level with a number counts as a number.
+        A numeric column's scale is its standard deviation. That of an indicator or a constant is 1.
+        The product of an indicator with a number counts as numeric.
         """
-        means, spreads = self.spreads()
-        is_number = self.subsample.design.is_numeric | ~are_indicators(
-            means + self.centre, spreads**2
-        )
-        return means, np.where(is_number & (spreads > 0), spreads, 1.0)
+        means, deviations = self.spreads()
+        is_indicator = are_indicators(means + self.centre, deviations**2)
+        is_numeric = self.subsample.design.is_numeric | ~is_indicator
+        return means, np.where(is_numeric & (deviations > 0), deviations, 1.0)
 
     def refuse_not_finite(self) -> NoReturn:
-        """Explain a sum that came out not finite."""
+        """Raise an InputError that says why a sum over the rows came out as NaN or infinite."""
         self.subsample.design.refuse_not_finite()
 
 
 @final
 class Block(Data):
-    """One block in memory: a design with a class for each row, and any weights and offset.
+    """Labelled rows in memory: a whole table, or one chunk of a larger one.
 
-    `memberships` say which rows belong together, for a family or a covariance that asks.
+    Parameters
+    ----------
+    design : Design
+        The design matrix, whose first column is the intercept's.
+    labels : array of shape (rows,)
+        Each row's class, counted from 0.
+    family : Family
+        The kind of model, which gives the loss.
+    weights, offset : arrays of shape (rows,), optional
+        Each row's weight, and a known term of its linear predictors.
+    memberships : tuple of Membership
+        Which rows belong together, for a family or a covariance that asks.
     """
 
-    #: The `column_sums`, if a solver has come by them.
+    #: The `column_sums`, if a solver has already computed them along the way.
     known_sums: Floats | None = None
 
     def __init__(
@@ -178,16 +233,21 @@ class Block(Data):
         offset: Floats | None = None,
         memberships: tuple[Membership, ...] = (),
     ) -> None:
-        self.design, self.family, self.n_rows = design, family, design.n_rows
+        self.design = design
+        self.family = family
+        self.n_rows = design.n_rows
         self.labels = frozen(np.ascontiguousarray(labels, np.int32))
-        self.weights, self.offset, self.memberships = weights, offset, memberships
+        self.weights = weights
+        self.offset = offset
+        self.memberships = memberships
         self.shape = (family.n_linear_predictors, design.width)
-        #: The same as a fused kernel takes them.
+        #: The labels, weights and offset in the form that the compiled kernels take.
         self.targets = Targets(
             frozen(family.kernel_labels(self.labels)), stored(weights), stored(offset)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle only the constructor's arguments, and nothing that was cached."""
         return Block, (
             self.design,
             self.labels,
@@ -199,7 +259,7 @@ class Block(Data):
 
     @cached_property
     def prepared(self) -> Any:
-        """What the family keeps between passes."""
+        """Whatever the family computes once from these rows and keeps between passes."""
         return self.family.prepare(self)
 
     @property
@@ -222,20 +282,22 @@ class Block(Data):
         return centred
 
     def with_design(self, design: Design) -> "Block":
-        """The same rows under other columns."""
+        """A block with these labels and weights, and another design matrix."""
         return Block(design, self.labels, self.family, self.weights, self.offset, self.memberships)
 
     def with_weights(self, weights: Floats) -> "Block":
-        """The same rows under other weights."""
+        """A block that shares this design and these labels, but has other weights."""
         return Block(self.design, self.labels, self.family, weights, self.offset, self.memberships)
 
     def downweighted(self, sizes: Floats) -> "Block":
-        """The same rows, weighted down as if their cells were at most ten times typical `sizes`.
+        """Downweight rows with extreme values, for the checks of rank and separation.
 
-        A row's scale has no bearing on aliasing or separation, and a huge one would drown the rest.
+        With r the root mean square of ``x / sizes`` in a row, its weight is divided by ``max(1, r /
+        10) ** 2``. Rescaling a row changes neither rank nor separation, but one value such as
+        999999999 would swamp X'WX. Do not estimate from the result.
         """
         with np.errstate(over="ignore", invalid="ignore"):
-            excess = np.maximum(self.design.row_lengths(sizes) / 10, 1.0)
+            excess = np.maximum(self.design.row_lengths(sizes) / _MOST_ORDINARY_LENGTH, 1.0)
             return self.with_weights(self.row_weights / excess**2)
 
     def relabelled(self, family: Family, labels: Ints) -> "Block":
@@ -243,26 +305,28 @@ class Block(Data):
         return Block(self.design, labels, family, self.weights, self.offset, self.memberships)
 
     def followed_by(self, other: "Block") -> "Block":
-        """These rows and then another block's, as a copy."""
+        """A copy of these rows and then another block's, without their memberships."""
         weights = None if self.weights is None else np.append(self.weights, other.row_weights)
         offset = None if self.offset is None else np.append(self.offset, other.targets.offset)
-        design, labels = self.design.followed_by(other.design), np.append(self.labels, other.labels)
+        design = self.design.followed_by(other.design)
+        labels = np.append(self.labels, other.labels)
         return Block(design, labels, self.family, weights, offset)
 
     def take(self, chosen: Ints) -> "Block":
-        """A copy of some rows."""
-        weights, offset = (None if c is None else c[chosen] for c in (self.weights, self.offset))
+        """A copy of the rows with the indices `chosen`."""
+        weights = None if self.weights is None else self.weights[chosen]
+        offset = None if self.offset is None else self.offset[chosen]
         design = self.design.take(chosen)
         memberships = tuple(membership.take(chosen) for membership in self.memberships)
         return Block(design, self.labels[chosen], self.family, weights, offset, memberships)
 
     def weighted(self, values: Floats) -> Floats:
-        """Each row's values times its weight."""
+        """`values`, whose first axis is the rows, times the rows' weights."""
         return values if self.weights is None else (values.T * self.weights).T
 
     @property
     def row_weights(self) -> Floats:
-        """Each row's weight."""
+        """Each row's weight; all ones if none were given."""
         return np.ones(self.n_rows) if self.weights is None else self.targets.weights
 
     @cached_property
@@ -274,94 +338,116 @@ class Block(Data):
         return Sample(self, 1.0)
 
     def sample(self, size: int) -> "Sample":
-        """Rare classes and columns are favoured."""
-        rarity = 1 / np.maximum(self.class_totals, 1e-300)
+        """Draw about `size` rows by importance, favouring rare classes and high leverage."""
+        rarity = 1 / np.maximum(self.class_totals, _TINY)
         if device := self.on_device:
             by_label = rarity[self.family.kernel_labels(np.arange(self.n_classes))]
             chosen, factors = device.draw_by_class(by_label, self.targets, size)
         else:
-            mass = self.weighted(looked_up(rarity, self.labels))
-            mass *= self.design.approximate_leverage
-            chosen, factors = draw(mass, size)
+            importance = self.weighted(looked_up(rarity, self.labels))
+            importance *= self.design.approximate_leverage
+            chosen, factors = draw(importance, size)
         return Sample(self.take(chosen), factors)
 
     @property
     def on_device(self) -> OnDevice | None:
-        """The design, if it is on a device that can also do this family's work on each row."""
+        """The design, if it is on a GPU that can also evaluate this family's loss."""
         is_logit = isinstance(self.family, Nominal) and self.family.link.is_canonical
         return self.design if is_logit and isinstance(self.design, OnDevice) else None
 
     def working_moments(self, coef: Floats) -> tuple[Floats, Floats]:
-        """The columns' sums and sums of squares under the working weights, for each score."""
+        """The columns' sums and sums of squares under the working weights at `coef`.
+
+        Both have the shape of `coef`. The sums of squares are the Hessian's diagonal.
+        """
         if device := self.on_device:
             return device.working_moments(coef, self.targets)
         return self.design.moments(self.nominal.working_weights(self, coef))
 
     def draw_by_working_weight(self, coef: Floats, count: int) -> tuple[Floats, Ints, Floats]:
-        """Draw about `count` rows by their weighted curvatures, fairly to each score.
+        """Draw about `count` rows by their working weights, evenly for the linear predictors.
 
-        Returns each score's total curvature, the rows, and their curvatures times the factors that
-        undo the drawing, of shape (rows, scores).
+        Returns
+        -------
+        totals : array of shape (linear predictors,)
+            The working weights summed over all rows.
+        chosen : array of shape (drawn,)
+            The indices of the rows that were drawn.
+        working_weights : array of shape (drawn, linear predictors)
+            Those rows' working weights, divided by their chances of being drawn.
         """
         if (device := self.on_device) and count < self.n_rows:
-            totals = np.maximum(device.working_weight_totals(coef, self.targets), 1e-300)
+            totals = np.maximum(device.working_weight_totals(coef, self.targets), _TINY)
             chosen, factors = device.draw_by_working_weight(1 / totals, coef, self.targets, count)
-            curvatures = self.nominal.working_weights(self.take(chosen), coef)
-            return totals, chosen, curvatures * factors[:, None]
-        curvatures = self.nominal.working_weights(self, coef)
-        totals = np.maximum(curvatures.sum(axis=0), 1e-300)
-        chosen, factors = draw(curvatures @ (1 / totals) * self.design.approximate_leverage, count)
-        return totals, chosen, curvatures[chosen] * factors[:, None]
+            working_weights = self.nominal.working_weights(self.take(chosen), coef)
+            return totals, chosen, working_weights * factors[:, None]
+        working_weights = self.nominal.working_weights(self, coef)
+        totals = np.maximum(working_weights.sum(axis=0), _TINY)
+        chosen, factors = draw(
+            working_weights @ (1 / totals) * self.design.approximate_leverage, count
+        )
+        return totals, chosen, working_weights[chosen] * factors[:, None]
 
     def loss_and_gradient(self, coef: Floats) -> tuple[float, Floats]:
         return self.family.loss_and_gradient(self, coef)
 
-    def hessian(self, coef: Floats, draws: int | None = None, rough: bool = False) -> Floats:
+    def hessian(
+        self, coef: Floats, draws: int | None = None, single_precision: bool = False
+    ) -> Floats:
         if (device := self.on_device) is None:
-            return self.family.hessian(self, coef, draws, rough)
+            return self.family.hessian(self, coef, draws, single_precision)
         if draws is None or 2 * draws > self.n_rows:
             return device.hessian(coef, self.targets)
         totals = np.ones(1) if len(coef) == 1 else device.working_weight_totals(coef, self.targets)
-        by_score = 1 / np.maximum(totals, 1e-300)  # each class gets its share of the draws
-        chosen, factors = device.draw_by_working_weight(by_score, coef, self.targets, draws)
+        inverse_totals = 1 / np.maximum(totals, _TINY)  # each class gets its share of the draws
+        chosen, factors = device.draw_by_working_weight(inverse_totals, coef, self.targets, draws)
         return Sample(self.take(chosen), factors).reweighted().hessian(coef)
 
     def column_sums(self) -> Floats:
         if self.known_sums is not None:
             return self.known_sums
-        plain = self.weights is None
-        return self.design.column_sums if plain else self.design.sums(self.targets.weights)[0]
+        is_unweighted = self.weights is None
+        return (
+            self.design.column_sums if is_unweighted else self.design.sums(self.targets.weights)[0]
+        )
 
     def linear_predictors(self, coef: Floats) -> Floats:
-        """Each row's scores, with the offset."""
-        if self.n_rows > 10_000 and self.offset is None and not coef[:, 1:].any():
+        """X coef' plus any offset, of shape (rows, linear predictors)."""
+        if self.n_rows > _MANY_ROWS and self.offset is None and not coef[:, 1:].any():
             return np.tile(coef[:, 0], (self.n_rows, 1))  # a fit's start, which needs no pass
         if self.offset is not None and len(coef) > 1:
             return self.design.linear_predictors(coef) + self.offset[:, None]
         return self.design.linear_predictors(coef, self.targets.offset).reshape(self.n_rows, -1)
 
     def probabilities(self, coef: Floats) -> Floats:
-        """Each row's probability of each class."""
+        """The fitted probabilities, of shape (rows, classes)."""
         return self.family.probabilities(self.linear_predictors(coef))
 
     def margins(self, coef: Floats) -> Floats:
-        """How far each row's own class's score exceeds each class's, with no offset."""
-        scores = self.nominal.class_predictors(
+        """The linear predictor of each row's observed class, less that of each class.
+
+        The shape is (rows, classes). Any offset is left out, so `coef` may be a direction.
+        """
+        eta = self.nominal.class_predictors(
             self.design.linear_predictors(coef).reshape(self.n_rows, -1)
         )
-        return np.take_along_axis(scores, self.labels[:, None], axis=1) - scores
+        return np.take_along_axis(eta, self.labels[:, None], axis=1) - eta
 
     def sum_over_pairs(self, rows_of: PairRows) -> Floats:
-        """The sum of weight * v v', where v is a row under one class minus it under another."""
+        """The sum of weight * v v' over rows and pairs of classes, as in the logit's Hessian.
+
+        v is the gradient, in the coefficients, of the difference between the two classes' linear
+        predictors. `rows_of(j, k)` gives the rows and weights for classes j and k.
+        """
         return self.nominal.sum_over_pairs(self.design, rows_of)
 
 
 class Sample(NamedTuple):
-    """Some rows under their own weights, and the factors by which they stand for all."""
+    """Sampled rows under their original weights, and their inverse chances of being drawn."""
 
     rows: Block
     factors: float | Floats
 
     def reweighted(self) -> Block:
-        """The rows under weights that undo the drawing."""
+        """The rows with their weights times `factors`, so that sums estimate the full data's."""
         return self.rows.with_weights(self.rows.row_weights * self.factors)

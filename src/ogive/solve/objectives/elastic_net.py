@@ -1,8 +1,8 @@
-"""What the elastic net's solver may ask of an objective, whatever the family.
+"""Objectives with an elastic-net penalty, in the form that the proximal Newton method needs.
 
-The cross-entropy under an L1 or elastic-net penalty.
-
-The elastic net for a family whose linear predictors share their slopes.
+`ElasticNetObjective` is the interface, and handles the penalty. `LassoObjective` implements it for
+binary and multinomial models, and `SharedSlopes` for ordinal ones. Each also chooses how to
+approximate its Hessian: as a dense matrix, a sparse product or a diagonal.
 """
 
 from abc import abstractmethod
@@ -25,7 +25,16 @@ from ogive.solve.objectives.costs import DIAGONAL_ITERATIONS, Costs, cholesky_co
 from ogive.solve.objectives.data import Block, Data, Sample
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
-from ogive.solve.objectives.structured_hessians import ByClass
+from ogive.solve.objectives.structured_hessians import DiagonalPreconditioner
+
+# Costs are in entries read from memory, as in `Costs`.
+_ITERATION_OVERHEAD: Final = 2e6  # a proximal Newton step's Python calls and coordinate descent
+_CHEAP_HESSIAN: Final = 4  # iterations; a dearer Hessian waits until a diagonal has been tried
+_SPARSE_PASSES: Final = 13  # that are as dear as a factorisation which could replace them
+_MOST_FACTORISED: Final = 2000  # coefficients that such a factorisation is charged for
+_ORDINAL_LOSS_PER_ROW: Final = 50
+_MOST_DENSE_VARIABLES: Final = 2500  # beyond which an ordinal model's Hessian is taken as diagonal
+_ROUNDING: Final = 1e-13  # the share of a sum of squares that centring must leave
 
 
 class ElasticNetObjective(Composite):
@@ -41,28 +50,29 @@ class ElasticNetObjective(Composite):
     penalty: Penalty
     #: The number of variables.
     size: int
-    #: One for each linear predictor, or just one where they share their slopes.
+    #: The number of rows of slopes: one for each linear predictor, or just one where they share
+    #: their slopes.
     n_slope_sets: int
     #: The penalty's strengths on one row of coefficients, with 0 for its intercept.
     ridge: Floats
     lasso: Floats
-    #: Whether a cheap diagonal curvature has had its turn, so that a dear Hessian is next.
+    #: Whether a cheap diagonal Hessian has had its turn, so that a dear Hessian is next.
     has_tried_diagonal = False
 
     @abstractmethod
     def start(self) -> Floats:
-        """The best model without slopes."""
+        """The variables of the null model, whose slopes are all zero."""
 
     @abstractmethod
     def finite_at(self, x: Floats) -> Point:
-        """A fit's first point. If it is not finite, the data are refused with the cause."""
+        """Evaluate a fit's start. Raises InputError, with the cause, if that is not finite."""
 
     @abstractmethod
     def on_columns(self, columns: Ints) -> Self:
-        """The same objective with the slopes of all other columns held at zero."""
+        """The objective on these columns of X, with all other slopes held at zero."""
 
     def penalise(self, penalty: Penalty) -> None:
-        """Set the penalty."""
+        """Change the penalty in place. `ridges` and `lassos` get its strength on each variable."""
         self.penalty = penalty
         self.ridge[1:] = penalty.ridge  # in place, since preconditioners share it
         self.lasso = np.zeros(len(self.ridge))
@@ -72,16 +82,20 @@ class ElasticNetObjective(Composite):
         self._rows(self.lassos)[:] = self.lasso
 
     def with_penalty(self, point: Point, sign: int = 1) -> Point:
-        """Add the penalty to a point of the loss; or take it off, for `sign` -1."""
+        """Add the penalty to a point of the loss; or take it off, for `sign` -1.
+
+        The value includes the lasso. The gradient is that of the smooth part alone.
+        """
         ridge_gradient = sign * self.ridges * point.x
         value = point.value + ridge_gradient @ point.x / 2 + sign * self.lassos @ np.abs(point.x)
         return Point(point.x, float(value), point.gradient + ridge_gradient)
 
     def descent(self, point: Point, step: Floats) -> float:
+        """The fall in value that a step promises, with the smooth part taken as linear."""
         moved = np.flatnonzero(step != 0)
         x = point.x[moved]
         step = step[moved]
-        # Differences of sizes would round a short step away.
+        # The change in each |x|. Where the sign stays, a difference would round a short step away.
         growth = np.where(x * (x + step) > 0, np.sign(x) * step, np.abs(x + step) - np.abs(x))
         return -float(point.gradient[moved] @ step + self.lassos[moved] @ growth)
 
@@ -90,23 +104,22 @@ class ElasticNetObjective(Composite):
         return self._rows(variables)[:, 1:]
 
     def positions(self, columns: Ints) -> Ints:
-        """Where the variables of `on_columns(columns)` stand among these."""
+        """The indices, among this objective's variables, of those of `on_columns(columns)`."""
         width = len(self.ridge)
         end = self.n_slope_sets * width
         in_rows = np.add.outer(np.arange(0, end, width), np.append(0, 1 + columns))
         return np.append(in_rows, np.arange(end, self.size))
 
     def _rows(self, variables: Floats) -> Floats:
+        """A view of the rows of coefficients, of shape (n_slope_sets, 1 + columns)."""
         return variables[: self.n_slope_sets * len(self.ridge)].reshape(self.n_slope_sets, -1)
 
 
-_ITERATION_OVERHEAD: Final = 2e6  # in entries read: a proximal Newton step's Python and sweeps
-_CHEAP: Final = 4  # iterations
-_SPARSE_PASSES: Final = 13  # that are as dear as a factorisation which could replace them
-
-
 class LassoObjective(LogisticObjective, ElasticNetObjective):
-    """The elastic net for a family whose linear predictors each have their own slopes."""
+    """The elastic net for a binary or multinomial model, whose classes have their own slopes.
+
+    `sample` is the subsample of any warm start, which the certificate can use again.
+    """
 
     def __init__(
         self, data: Data, penalty: Penalty, fit_intercept: bool = True, sample: Sample | None = None
@@ -122,77 +135,84 @@ class LassoObjective(LogisticObjective, ElasticNetObjective):
         return type(self)(data, self.penalty.select(columns), self.fit_intercept)
 
     def evaluate(self, x: Floats) -> Point:
-        coef = self._balanced(x.reshape(self.shape))
+        coef = self._least_penalised(x.reshape(self.shape))
         loss, gradient = self.data.loss_and_gradient(coef)
         gradient[:, 0] *= self.fit_intercept
         return self.with_penalty(Point(coef.ravel(), loss, gradient.ravel()))
 
-    def _balanced(self, coef: Floats) -> Floats:
-        """Shift each column's coefficients, which changes no probability, to the least penalty.
+    def _least_penalised(self, coef: Floats) -> Floats:
+        """Shift each column's coefficients by one amount for all classes, to the least penalty.
 
-        The best shift is the median of the coefficients and of the points at which the ridge's
-        pull could balance the lasso's.
+        That changes no softmax probability. Between two adjacent coefficients the penalty is
+        quadratic in the shift, with one stationary point. The best shift is the median of the
+        coefficients and those points.
         """
         if not self.family.is_redundant:
             return coef
         classes = len(coef)
         used = np.flatnonzero(coef.any(axis=0) & (self.ridge + self.lasso > 0))
-        values, ridge = coef[:, used], self.ridge[used]
-        reach = self.lasso[used] / np.maximum(ridge, 1e-200 * self.lasso[used])
+        values = coef[:, used]
+        ridge = self.ridge[used]
+        strength_ratio = self.lasso[used] / np.maximum(ridge, 1e-200 * self.lasso[used])
+        # In each interval: the share of the coefficients above it, less the share below.
         surplus = (classes - 2 * np.arange(classes + 1)[:, None]) / classes
-        balances = (ridge > 0) * values.mean(axis=0) + surplus * reach
-        balanced = coef.copy()
-        balanced[:, used] -= np.sort(np.vstack([values, balances]), axis=0)[classes]
-        return balanced
+        stationary_points = (ridge > 0) * values.mean(axis=0) + surplus * strength_ratio
+        shifted = coef.copy()
+        shifted[:, used] -= np.sort(np.vstack([values, stationary_points]), axis=0)[classes]
+        return shifted
 
     @property
     def approximation_cost(self) -> float:  # type: ignore[override]
-        if self._small_sparse:
+        if self._sparse_design:
             return 1.0
         return self._hessian_cost if self.costs.hessian_pays else DIAGONAL_ITERATIONS
 
     @property
-    def _small_sparse(self) -> Sparse | None:
-        """A sparse design whose Hessian is quicker to multiply by than to factorise."""
-        size, is_whole = min(self.size, 2000), self.data is self.data.subsample
-        pays = _SPARSE_PASSES * self.costs.one_pass < cholesky_cost(size)
-        is_apt = pays and is_whole and self.shape[0] == 1
-        return self.design if is_apt and isinstance(self.design, Sparse) else None
+    def _sparse_design(self) -> Sparse | None:
+        """The design, if it is sparse and its Hessian quicker to multiply by than to factorise."""
+        pays = _SPARSE_PASSES * self.costs.one_pass < cholesky_cost(
+            min(self.size, _MOST_FACTORISED)
+        )
+        is_suitable = pays and self.data.is_in_memory and self.shape[0] == 1
+        return self.design if is_suitable and isinstance(self.design, Sparse) else None
 
     @property
     def _hessian_cost(self) -> float:
-        costs, solving = self.costs, cholesky_cost(self.size)
+        """What a new sampled Hessian costs, in iterations."""
+        costs = self.costs
+        solving = cholesky_cost(self.size)
         iteration = costs.one_pass + _ITERATION_OVERHEAD + solving
         return (costs.hessian(self.preconditioners.draws) + costs.one_pass) / iteration
 
     def approximate_hessian(self, x: Floats) -> ApproximateHessian:
+        """The loss's Hessian at `x`, in the best form that is worth its cost."""
         coef = x.reshape(self.shape)
-        if design := self._small_sparse:
-            curvatures = self.family.working_weights(self.data.subsample, coef)[:, 0]
-            return SparseHessian(design.root(curvatures, self.fit_intercept))
-        is_dear = self.costs.hessian(self.preconditioners.draws) > _CHEAP * self.costs.iteration
+        if design := self._sparse_design:
+            working_weights = self.family.working_weights(self.data.subsample, coef)[:, 0]
+            return SparseHessian(design.root(working_weights, self.fit_intercept))
+        is_dear = (
+            self.costs.hessian(self.preconditioners.draws) > _CHEAP_HESSIAN * self.costs.iteration
+        )
         if not self.costs.hessian_pays or (is_dear and not self.has_tried_diagonal):
             self.has_tried_diagonal = self.costs.hessian_pays
-            apart = ByClass(self.data, coef, np.zeros_like(self.ridge), self.fit_intercept)
-            means = np.column_stack([np.zeros(len(coef)), apart.means])
-            return DiagonalHessian(np.hstack([apart.totals, apart.variation]), means)
-        sampled = self.costs.hessian(self.preconditioners.draws)
-        exact = self.costs.hessian() < 2 * sampled + _ITERATION_OVERHEAD
-        hessian = self.data.hessian(coef, None if exact else self.preconditioners.next_draws())
+            diagonal = DiagonalPreconditioner(
+                self.data, coef, np.zeros_like(self.ridge), self.fit_intercept
+            )
+            means = np.column_stack([np.zeros(len(coef)), diagonal.means])
+            return DiagonalHessian(np.hstack([diagonal.totals, diagonal.centred_squares]), means)
+        sampled_cost = self.costs.hessian(self.preconditioners.draws)
+        is_exact = self.costs.hessian() < 2 * sampled_cost + _ITERATION_OVERHEAD
+        hessian = self.data.hessian(coef, None if is_exact else self.preconditioners.next_draws())
         if not self.fit_intercept:
             hessian[:: self.shape[1]] = hessian[:, :: self.shape[1]] = 0.0
         return DenseHessian(hessian)
 
 
-_MOST_IN_FULL: Final = 2500  # variables, beyond which the curvature is a diagonal
-_LOSS_PER_ROW: Final = 50  # in entries read, as in `Costs`
-
-
 class SharedSlopes(ElasticNetObjective):
-    """The penalised loss of a family such as the cumulative logit.
+    """The elastic net for an ordinal model, whose linear predictors share their slopes.
 
-    Its variables are the first linear predictor's coefficients, and then each other one's intercept
-    less the first's.
+    The variables are the first linear predictor's intercept and slopes, and then each other one's
+    intercept less the first's.
     """
 
     floor = 1e-300
@@ -201,16 +221,16 @@ class SharedSlopes(ElasticNetObjective):
     def __init__(self, data: Data, penalty: Penalty) -> None:
         self.data = data
         self.costs = Costs(data)
-        outputs, self._width = data.shape
-        self.size = outputs + self._width - 1
+        n_predictors, self._width = data.shape
+        self.size = n_predictors + self._width - 1
         self._groups = data.family.parameter_groups([""] * data.n_classes)
         self._layout = ParameterLayout(self._groups, self._width)
         self.ridge = np.zeros(self._width)
         self.penalise(penalty)
-        self._is_full = self.size <= _MOST_IN_FULL
+        self._is_dense = self.size <= _MOST_DENSE_VARIABLES
         design = data.subsample.design
-        full_cost = design.gram_cost / (design.row_cost + _LOSS_PER_ROW)
-        self.approximation_cost = full_cost if self._is_full else DIAGONAL_ITERATIONS
+        dense_cost = design.gram_cost / (design.row_cost + _ORDINAL_LOSS_PER_ROW)
+        self.approximation_cost = dense_cost if self._is_dense else DIAGONAL_ITERATIONS
 
     def on_columns(self, columns: Ints) -> Self:
         return type(self)(self.data.select(columns), self.penalty.select(columns))
@@ -226,42 +246,49 @@ class SharedSlopes(ElasticNetObjective):
         Coefficients that were fitted to other rows may give one of these no probability.
         """
         with np.errstate(all="ignore"):
-            plain = self.evaluate(self.start())
-            given = plain if np.array_equal(x, plain.x) else self.evaluate(x)
-        if not np.isfinite(plain.value + plain.gradient.sum()):
+            null = self.evaluate(self.start())
+            given = null if np.array_equal(x, null.x) else self.evaluate(x)
+        if not np.isfinite(null.value + null.gradient.sum()):
             self.data.refuse_not_finite()
-        return given if given.value < plain.value else plain
+        return given if given.value < null.value else null
 
     def coefficients(self, x: Floats) -> Floats:
-        """The design's, with a row for each score."""
+        """The variables as coefficients, of shape (linear predictors, 1 + columns)."""
         coef = np.tile(x[: self._width], (self.data.shape[0], 1))
         coef[1:, 0] += x[self._width :]
         return coef
 
     def variables(self, coef: Floats) -> Floats:
-        """The variables of such coefficients."""
+        """The inverse of `coefficients`."""
         return np.append(coef[0], coef[1:, 0] - coef[0, 0])
 
-    def _by_variables(self, slopes: Floats) -> Floats:
-        """Slopes by the family's parameters, along the first axis, as slopes by the variables."""
-        thresholds, others = np.split(slopes, [self.data.shape[0]])
-        return np.concatenate([-thresholds.sum(axis=0, keepdims=True), others, -thresholds[1:]])
+    def _by_variables(self, derivatives: Floats) -> Floats:
+        """Convert derivatives in the family's parameters to derivatives in the variables.
+
+        The first axis is converted. The family's parameters are its thresholds, which are minus the
+        intercepts, and then the slopes.
+        """
+        thresholds, slopes = np.split(derivatives, [self.data.shape[0]])
+        return np.concatenate([-thresholds.sum(axis=0, keepdims=True), slopes, -thresholds[1:]])
 
     def evaluate(self, x: Floats) -> Point:
-        coef, layout = self.coefficients(x), self._layout
-        loss, slopes = self.data.reduce(
+        coef = self.coefficients(x)
+        layout = self._layout
+        loss, gradient = self.data.reduce(
             lambda block: block.family.loss_and_parameter_gradient(block, coef, layout)
         )
-        return self.with_penalty(Point(x, loss, self._by_variables(slopes)))
+        return self.with_penalty(Point(x, loss, self._by_variables(gradient)))
 
     def _information(self, data: Data, coef: Floats) -> Floats:
+        """The loss's Hessian in the variables, for `data` that may have fewer columns."""
         layout = ParameterLayout(self._groups, coef.shape[1])
-        found = data.reduce(lambda block: block.family.information(block, coef, layout))
-        return np.ascontiguousarray(self._by_variables(self._by_variables(found).T))
+        information = data.reduce(lambda block: block.family.information(block, coef, layout))
+        return np.ascontiguousarray(self._by_variables(self._by_variables(information).T))
 
     def approximate_hessian(self, x: Floats) -> ApproximateHessian:
+        """The exact Hessian or, for very many variables, its diagonal in centred columns."""
         coef = self.coefficients(x)
-        if self._is_full:
+        if self._is_dense:
             return DenseHessian(self._information(self.data, coef))
 
         def moments(block: Block) -> tuple[Floats, Floats]:
@@ -269,6 +296,10 @@ class SharedSlopes(ElasticNetObjective):
 
         (sums,), (squares,) = self.data.reduce(moments)
         means = np.append(0.0, sums[1:] / sums[0])
-        diagonal = np.maximum(squares - means * sums, 1e-13 * squares)
-        leads = self._information(self.data.select(np.arange(0)), coef[:, :1]).diagonal()[1:]
-        return DiagonalHessian(np.append(diagonal, leads), np.append(means, 0 * leads)[None])
+        diagonal = np.maximum(squares - means * sums, _ROUNDING * squares)
+        threshold_diagonal = self._information(
+            self.data.select(np.arange(0)), coef[:, :1]
+        ).diagonal()[1:]
+        return DiagonalHessian(
+            np.append(diagonal, threshold_diagonal), np.append(means, 0 * threshold_diagonal)[None]
+        )

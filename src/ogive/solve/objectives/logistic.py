@@ -1,4 +1,4 @@
-"""The penalised cross-entropy of a linear model."""
+"""The objective of a smooth fit: a linear model's negative log-likelihood plus a ridge."""
 
 import copy
 from typing import Final, Self
@@ -13,65 +13,79 @@ from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE, Costs
 from ogive.solve.objectives.data import Data, Sample
 from ogive.solve.objectives.penalty import Penalty
 from ogive.solve.objectives.preconditioners import Preconditioners
-from ogive.solve.objectives.structured_hessians import ByClass
+from ogive.solve.objectives.structured_hessians import DiagonalPreconditioner
 
-_MOST_ROUGH_SPREAD: Final = 1e11  # of a column's curvature over its ridge
+# The most that a column's weighted sum of squares may exceed its ridge by, for float32 to be safe.
+_MOST_FLOAT32_CONDITION: Final = 1e11
+_CONDITION_ROWS: Final = 64  # from which that ratio is estimated
+_FLOAT32_NOISE: Final = 1e-6  # the relative rounding error of the objective in float32
 
 
 class LogisticObjective(Objective):
-    """Its variables are the design's coefficients, class after class.
+    """F(coef) = sum of weight * loss over the rows + sum(ridge * slopes ** 2) / 2.
 
-    Adding one vector to every class's coefficients changes no probability. Steps leave their
-    sum at zero, which is also where a ridge penalty is least.
+    The optimiser's vector x is `coef.ravel()`, where `coef` has shape (linear predictors, 1 +
+    columns). Any lasso in `penalty` is left to the subclass `LassoObjective`.
+
+    In a softmax, adding one vector to every class's coefficients changes no probability. Steps
+    leave their sum over the classes at zero, which is also where a ridge penalty is least.
     """
 
-    #: What its points are held in.
+    #: The floating-point type of its coefficients and gradients.
     precision: type = np.float64
 
     def __init__(self, data: Data, penalty: Penalty, fit_intercept: bool = True) -> None:
-        self.data, self.penalty, self.fit_intercept = data, penalty, fit_intercept
+        self.data = data
+        self.penalty = penalty
+        self.fit_intercept = fit_intercept
         self.family = data.nominal
-        self.shape, self.design = data.shape, data.subsample.design
+        self.shape = data.shape
+        self.design = data.subsample.design
         self.size = data.shape[0] * data.shape[1]
+        #: The penalty's strengths on each column of `coef`, with 0 for the intercept.
         self.ridge: Floats = np.zeros(data.shape[1])
         self.lasso: Floats = np.zeros(data.shape[1])
         self.ridge[1:] = penalty.ridge
+        # Tolerances are relative to the value, but to no less than `floor`.
         # Without a penalty the value falls to zero if, and only if, the classes are separated.
         is_penalised = np.count_nonzero(self.ridge) or penalty.has_lasso
         self.floor = 1e-300 if is_penalised else 0.1 * data.least_weight()
-        #: Fewer rows that stand for all, where there are many.
+        #: The subsample that gave the warm start, if any. The certificate uses it again.
         self.sample: Sample | None = None
         self.costs = Costs(data)
         self.preconditioners = Preconditioners(data, self.costs, self.ridge, fit_intercept)
 
-    def rough(self) -> Self | None:
-        """The same in single precision, if that is safe. It shares the preconditioners."""
-        if (
-            self.data is not self.data.subsample
-            or self.shape[0] == 1
-            or not self._is_well_conditioned()
-        ):
+    def in_single_precision(self) -> Self | None:
+        """A copy that computes in float32, or None where that is unsafe or does not pay.
+
+        The copy shares this objective's preconditioners.
+        """
+        if not self.data.is_in_memory or self.shape[0] == 1 or not self._is_well_conditioned():
             return None
-        if (design := self.design.in_single_precision()) is None:
+        design = self.design.in_single_precision()
+        if design is None:
             return None
-        rough = copy.copy(self)
-        rough.data, rough.noise = self.data.subsample.with_design(design), 1e-6
-        rough.precision = np.float32
-        return rough
+        single = copy.copy(self)
+        single.data = self.data.subsample.with_design(design)
+        single.noise = _FLOAT32_NOISE
+        single.precision = np.float32
+        return single
 
     def _is_well_conditioned(self) -> bool:
-        """Whether the ridge keeps a slope's rounding errors from sending a step out of sight."""
-        some = self.design.take(spread_over(self.design.n_rows, 64))
-        weights = np.full((some.n_rows, 1), self.data.class_totals.sum() / some.n_rows)
-        return bool((some.moments(weights)[1][0, 1:] < _MOST_ROUGH_SPREAD * self.ridge[1:]).all())
+        """Whether the ridge is strong enough that float32 gradients cannot cause huge steps."""
+        rows = self.design.take(spread_over(self.design.n_rows, _CONDITION_ROWS))
+        weights = np.full((rows.n_rows, 1), self.data.class_totals.sum() / rows.n_rows)
+        _, squares = rows.moments(weights)
+        return bool((squares[0, 1:] < _MOST_FLOAT32_CONDITION * self.ridge[1:]).all())
 
     def start(self) -> Floats:
-        """The best model without slopes."""
+        """The null model, which has only intercepts, as a vector x."""
         coef = np.zeros(self.shape)
         if self.fit_intercept:
             coef[:, 0] = self.family.null_intercepts(self.data.class_totals)
-            if (pilot := self.data.subsample).offset is not None:
-                coef[:, 0] -= np.average(pilot.offset, weights=pilot.weights)
+            subsample = self.data.subsample
+            if subsample.offset is not None:
+                coef[:, 0] -= np.average(subsample.offset, weights=subsample.weights)
         return coef.ravel()
 
     def evaluate(self, x: Floats) -> Point:
@@ -81,17 +95,23 @@ class LogisticObjective(Objective):
         gradient = gradient.astype(self.precision, copy=False)
 
         def add_ridge(columns: slice) -> float:
-            pull = coef[:, columns] * self.ridge[columns].astype(self.precision, copy=False)
-            gradient[:, columns] += pull
-            return float(np.vecdot(pull, coef[:, columns]).sum()) / 2
+            ridge_gradient = coef[:, columns] * self.ridge[columns].astype(
+                self.precision, copy=False
+            )
+            gradient[:, columns] += ridge_gradient
+            return float(np.vecdot(ridge_gradient, coef[:, columns]).sum()) / 2
 
-        value = loss + sum_over_chunks(add_ridge, *self.shape[::-1])
+        n_predictors, width = self.shape
+        value = loss + sum_over_chunks(add_ridge, width, n_predictors)
         if not self.fit_intercept:
             gradient[:, 0] = 0.0
         return Point(x, value, gradient.ravel())
 
     def finite_at(self, x: Floats) -> Point:
-        """A fit's first point. If it is not finite, the data are refused with the cause."""
+        """Evaluate a fit's start. Raises InputError, with the cause, if that is not finite.
+
+        Under a link other than the logit, the null model replaces a start that is much worse.
+        """
         with np.errstate(over="ignore", invalid="ignore"):
             point = self.evaluate(x)
             may_overflow = not self.family.link.is_canonical
@@ -107,15 +127,15 @@ class LogisticObjective(Objective):
             return None
         return self.preconditioners.completed(self.data.hessian(x.reshape(self.shape)))
 
-    def coefficients_and_slopes(self, point: Point) -> tuple[Floats, Floats]:
-        """A point's coefficients, and the slopes of the loss alone."""
+    def coefficients_and_loss_gradient(self, point: Point) -> tuple[Floats, Floats]:
+        """A point's coefficients, and its gradient without the ridge's part, both of `shape`."""
         coef = point.x.astype(np.float64, copy=False).reshape(self.shape)
         return coef, point.gradient.reshape(self.shape) - self.ridge * coef
 
     def scaling(self) -> Metric:
-        """Standardised columns, for the objective divided by the total weight."""
-        # The loss's curvature is at most a quarter of the weight; the penalty's counts in full.
-        return ByClass(self.data, None, 4 * self.ridge, self.fit_intercept)
+        """The preconditioner that standardises the columns and divides by the total weight."""
+        # A working weight is at most a quarter of the row's weight, so the ridge counts fourfold.
+        return DiagonalPreconditioner(self.data, None, 4 * self.ridge, self.fit_intercept)
 
     @property
     def preconditioner_cost(self) -> float:  # type: ignore[override]

@@ -1,4 +1,13 @@
-"""The best measure of a linear model's curvature that is worth its cost."""
+"""Choosing a preconditioner: the best approximation to the Hessian that is worth its cost.
+
+A preconditioner is a function that multiplies a gradient by an approximate inverse Hessian. From
+the cheapest to the dearest, the choices are:
+
+- the Hessian's diagonal;
+- a *structured* Hessian, from structured_hessians.py: for dense columns a low-rank one, and for
+  sparse ones a diagonal with a dense *core* for the most important columns;
+- a full Hessian, estimated from sampled rows.
+"""
 
 import math
 from functools import cached_property
@@ -11,41 +20,58 @@ from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.objective import Metric, Point
 from ogive.solve.objectives.costs import Costs
 from ogive.solve.objectives.data import Data
-from ogive.solve.objectives.structured_hessians import ByClass, Spectrum, directions, sample_size
+from ogive.solve.objectives.structured_hessians import (
+    DiagonalPreconditioner,
+    SpectralPreconditioner,
+    directions,
+    sample_size,
+)
 
+_CHEAP_ITERATIONS: Final = 8  # the most that the first preconditioner may cost
+# A sampled Hessian's draws for each coefficient: at first, and at most.
+_FIRST_DRAWS: Final = 12
+_MOST_DRAWS: Final = 48
+_MOST_CORE_SIZE: Final = 2000  # columns
+_CORE_BUDGET: Final = 120  # the cores' summed size ** 3, for each unit of an iteration's cost
+_DIAGONAL_GAIN: Final = 0.25  # the benefit of renewing a mere diagonal, beside that of a core
+_DAMPING: Final = 1e-10  # as a share of the objective, for a column's typical size squared
+_LEAST_DEVICE_SIZE: Final = 500  # coefficients, below which the host factorises sooner than a GPU
+
+# A float32 Hessian is tried on rows that cost this much, and kept if no pivot is under this.
+_SINGLE_PRECISION_ROW_COST: Final = 200
 _SINGLE_PRECISION_PIVOT: Final = 1e-3
-_CHEAP: Final = 8  # iterations
-_MOST_CORE: Final = 2000
-_LEAST_DEVICE_SIZE: Final = 500  # coefficients, below which the host factorises sooner
-_DIAGONAL_GAIN: Final = 0.25  # of a mere diagonal's renewal, beside a core's
-_DAMPING: Final = 1e-10  # of the objective, for a typical size squared
-# The lesser preconditioners' work, in the units of `Costs` and estimated in the same way.
-_LESSER_ITERATIONS: Final = 4  # for their pass over the rows, and the steps that the solver forgets
-_LESSER_CALL: Final = 2e6
+
+# The structured Hessians' work, in the units of `Costs` and estimated in the same way.
+_STRUCTURED_ITERATIONS: Final = 4  # for their pass, and the steps that the solver forgets
+_STRUCTURED_CALL: Final = 2e6
 _SPECTRUM_PER_ENTRY: Final = 5  # of the sample
 _SPECTRUM_DIRECTIONS_PER_READ: Final = 5
 _CORE_PER_ENTRY: Final = 10
 _CORE_INVERSE_SPEED: Final = 50  # counting its size ** 3
-_DRAWS: Final = 12, 48  # for each coefficient: at first, and at most
 
 
 class Preconditioners:
-    """One for each time that a solver asks: a diagonal, some correlations, or a sampled Hessian.
+    """Makes a new preconditioner for a linear model each time that its solver asks.
 
-    The first is the best that is cheap, since it may be enough. A solver asks again when it is
-    slow, and gets a dearer one.
+    The first is the best one that is cheap, since it may be enough. A solver asks again when it is
+    converging slowly, and gets a dearer one. `ridge` has the penalty's strength on each column of
+    the coefficients.
     """
 
     def __init__(self, data: Data, costs: Costs, ridge: Floats, fit_intercept: bool) -> None:
-        self.data, self.costs, self.ridge, self.fit_intercept = data, costs, ridge, fit_intercept
+        self.data = data
+        self.costs = costs
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
         self.size = math.prod(data.shape)
-        #: One that is already paid for, to hand out first.
+        #: A preconditioner left by the warm start, to hand out first.
         self.inherited: Metric | None = None
-        self._draws_per_coefficient, self._iteration = _DRAWS[0], costs.iteration
-        self._made = 0
-        self._is_plain = False  # whether the last was a diagonal for want of anything cheap
-        self._basis: Floats | None = None
-        self._has_core = True
+        self._draws_per_coefficient = _FIRST_DRAWS
+        self._iteration_cost = costs.iteration
+        self._n_made = 0
+        self._was_diagonal = False  # for want of anything better that was cheap
+        self._basis: Floats | None = None  # the last low-rank Hessian's eigenvectors
+        self._has_core = True  # until the columns prove too weakly correlated for one
 
     @property
     def draws(self) -> int:
@@ -54,24 +80,25 @@ class Preconditioners:
         return int(max(self._draws_per_coefficient * self.size, affordable))
 
     def next_draws(self) -> int:
-        """`draws`, which then grows, since a second Hessian shows that the first was too rough."""
+        """Return `draws`, and raise it: a call for another Hessian shows that this was crude."""
         draws = self.draws
-        self._draws_per_coefficient = min(2 * self._draws_per_coefficient, _DRAWS[1])
+        self._draws_per_coefficient = min(2 * self._draws_per_coefficient, _MOST_DRAWS)
         return draws
 
     @property
     def cost(self) -> float:
-        """What the next one costs, in iterations. The step up from a diagonal counts half."""
-        cost = self._hessian_cost if self._wants_hessian else self._lesser_cost
-        return cost / 2 if self._is_plain else cost
+        """The next preconditioner's cost in iterations; halved if it replaces a diagonal."""
+        cost = self._hessian_cost if self._wants_hessian else self._structured_cost
+        return cost / 2 if self._was_diagonal else cost
 
     @property
     def _hessian_cost(self) -> float:
-        return 1 + self.costs.hessian(self.draws) / self._iteration
+        """A sampled Hessian's cost, in iterations."""
+        return 1 + self.costs.hessian(self.draws) / self._iteration_cost
 
     @property
-    def _lesser_cost(self) -> float:
-        """A new one also forgets the solver's recent steps, and gains less each time."""
+    def _structured_cost(self) -> float:
+        """A structured Hessian's cost in iterations, raised as each new one helps less."""
         classes, width = self.data.shape
         if self._is_dense:
             rows = min(sample_size(classes), self.data.n_rows)
@@ -79,56 +106,69 @@ class Preconditioners:
             per_entry = _SPECTRUM_PER_ENTRY + rank / _SPECTRUM_DIRECTIONS_PER_READ
             work = rows * width * per_entry + width * rank**2 + 2 * rank**3
         else:
-            work = classes * (_CORE_PER_ENTRY * self._core**2 + self._core**3 / _CORE_INVERSE_SPEED)
+            work = classes * (
+                _CORE_PER_ENTRY * self._core_size**2 + self._core_size**3 / _CORE_INVERSE_SPEED
+            )
         gain = 1 if self._is_dense or self._has_core else _DIAGONAL_GAIN
-        iterations = _LESSER_ITERATIONS + (_LESSER_CALL + work) / self._iteration
-        return iterations * max(self._made, 1) / gain
+        iterations = _STRUCTURED_ITERATIONS + (_STRUCTURED_CALL + work) / self._iteration_cost
+        return iterations * max(self._n_made, 1) / gain
 
     @property
     def _wants_hessian(self) -> bool:
+        """Whether the next preconditioner should be a full, sampled Hessian."""
         if not self.costs.hessian_pays:
             return False
-        if self._made or self._is_plain:
-            return self._hessian_cost <= 2 * self._lesser_cost
-        return self._hessian_cost <= _CHEAP
+        if self._n_made or self._was_diagonal:
+            return self._hessian_cost <= 2 * self._structured_cost
+        return self._hessian_cost <= _CHEAP_ITERATIONS
 
     @cached_property
     def _is_dense(self) -> bool:
+        """Whether most columns are dense."""
         return 2 * len(self.data.subsample.design.filled_columns) > self.data.shape[1]
 
     @property
-    def _core(self) -> int:
-        affordable = int((120 * self._iteration / self.data.shape[0]) ** (1 / 3))
-        return min(affordable, _MOST_CORE, self.data.shape[1] - 1) * self._has_core
+    def _core_size(self) -> int:
+        """How many columns a dense core can afford."""
+        affordable = int((_CORE_BUDGET * self._iteration_cost / self.data.shape[0]) ** (1 / 3))
+        return min(affordable, _MOST_CORE_SIZE, self.data.shape[1] - 1) * self._has_core
 
     def at(self, point: Point) -> Metric:
-        """The next one."""
-        coef, wants_hessian = point.x.reshape(self.data.shape), self._wants_hessian
-        is_first = not (self._made or self._is_plain or self.inherited)
-        self._is_plain = is_first and not wants_hessian and self._lesser_cost > _CHEAP
-        if self._is_plain:
-            return ByClass(self.data, coef, self.ridge, self.fit_intercept)
-        self._made += 1
+        """Make the next preconditioner, for the Hessian at `point`."""
+        coef = point.x.reshape(self.data.shape)
+        wants_hessian = self._wants_hessian
+        is_first = not (self._n_made or self._was_diagonal or self.inherited)
+        self._was_diagonal = (
+            is_first and not wants_hessian and self._structured_cost > _CHEAP_ITERATIONS
+        )
+        if self._was_diagonal:
+            return DiagonalPreconditioner(self.data, coef, self.ridge, self.fit_intercept)
+        self._n_made += 1
         if self.inherited:
-            metric, self.inherited = self.inherited, None
+            metric = self.inherited
+            self.inherited = None
             return metric
         if wants_hessian:
             return self._by_hessian(point, coef.astype(np.float64))
         if self._is_dense:
-            spectrum = Spectrum(
+            spectrum = SpectralPreconditioner(
                 self.data.subsample, coef, self.ridge, self.fit_intercept, self._basis
             )
             self._basis = spectrum.basis
             return spectrum
-        by_class = ByClass(self.data, coef, self.ridge, self.fit_intercept, self._core)
-        self._has_core = by_class.core is not None
-        return by_class
+        with_core = DiagonalPreconditioner(
+            self.data, coef, self.ridge, self.fit_intercept, self._core_size
+        )
+        self._has_core = with_core.core is not None
+        return with_core
 
     def _by_hessian(self, point: Point, coef: Floats) -> Metric:
-        draws, damping = self.next_draws(), np.zeros_like(self.ridge)
+        """The inverse of a sampled Hessian, or of the exact one if the sample misleads."""
+        draws = self.next_draws()
+        damping = np.zeros_like(self.ridge)
         if self.data.nominal.is_redundant and self.ridge[1:].min(initial=1.0) < _DAMPING:
-            # A class that is separated has next to no curvature. A step out of sight would cost it
-            # nothing, and cost the other classes their digits.
+            # A separated class has almost no curvature. A huge step would not raise its loss, but
+            # would cost the other classes their precision.
             damping = _DAMPING * point.value * self.data.subsample.design.typical_sizes**2
         factor = self._sampled_inverse(coef, draws, damping)
         # Near separation a few rows take all the draws. The sample then lacks the curvature of the
@@ -139,8 +179,11 @@ class Preconditioners:
 
     def _sampled_inverse(self, coef: Floats, draws: int, damping: Floats) -> Metric:
         # Single precision halves the work on wide matrices, unless columns are nearly dependent.
-        if self.data.subsample.design.row_cost > 200 and not self.data.subsample.on_device:
-            hessian = self.data.hessian(coef, draws, rough=True)
+        if (
+            self.data.subsample.design.row_cost > _SINGLE_PRECISION_ROW_COST
+            and not self.data.subsample.on_device
+        ):
+            hessian = self.data.hessian(coef, draws, single_precision=True)
             if np.isfinite(hessian).all():
                 factor = Cholesky(self.completed(hessian, damping))
                 if factor.least_pivot > _SINGLE_PRECISION_PIVOT:
@@ -148,21 +191,25 @@ class Preconditioners:
         return self._inverse(self.completed(self.data.hessian(coef, draws), damping))
 
     def _inverse(self, hessian: Floats) -> Metric:
-        """Solves with a Hessian: on the data's device, if it is large and plainly invertible."""
+        """A function that solves with `hessian`: on the GPU, if it is large and invertible."""
         device = self.data.subsample.on_device
         inverse = device.inverse(hessian) if device and self.size > _LEAST_DEVICE_SIZE else None
         return inverse or Cholesky(hessian)
 
-    def bequest(self, point: Point, whole: Costs) -> Metric:
-        """A more exact one, for the larger problem that these data are a sample of."""
-        self._draws_per_coefficient = max(_DRAWS[1], self.data.n_rows // self.size)
-        self._iteration = whole.iteration
+    def for_warm_start(self, point: Point, full_costs: Costs) -> Metric:
+        """A preconditioner for the full problem, of which these data are a subsample.
+
+        `full_costs` are that problem's. Its iterations are dearer, so more accuracy pays.
+        """
+        self._draws_per_coefficient = max(_MOST_DRAWS, self.data.n_rows // self.size)
+        self._iteration_cost = full_costs.iteration
         return self.at(point)
 
     def completed(self, hessian: Floats, damping: float | Floats = 0.0) -> Floats:
-        """The loss's Hessian with the ridge, in place.
+        """Add the ridge and `damping` to the diagonal of the loss's Hessian, in place.
 
-        It also gains curvature along the sum over classes, where the loss has none.
+        Intercepts that are not fitted get rows and columns of zeros. A softmax's loss is flat along
+        a shift of all classes, so that direction is given some curvature too.
         """
         classes, width = self.data.shape
         diagonal = hessian.reshape(-1)[:: self.size + 1].reshape(classes, width)
@@ -170,6 +217,7 @@ class Preconditioners:
         if not self.fit_intercept:
             hessian[::width] = hessian[:, ::width] = 0.0
         if self.data.nominal.is_redundant:
-            columns, share = np.arange(width), diagonal.min(axis=0)[:, None, None] / classes
+            columns = np.arange(width)
+            share = diagonal.min(axis=0)[:, None, None] / classes
             hessian.reshape(classes, width, classes, width)[:, columns, :, columns] += share
         return hessian
