@@ -1,4 +1,4 @@
-"""The hold on BLAS's threads leaves their number, and the right to set it, as they were."""
+"""Limiting BLAS to one thread leaves its count, and the right to set that, as they were."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor

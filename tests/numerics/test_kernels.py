@@ -23,19 +23,19 @@ def test_exp_and_log1p_are_within_four_units_in_the_last_place():
         assert (np.abs(ours - truth) <= 4 * np.spacing(truth.astype(float))).all()
 
 
-def test_extreme_scores_keep_their_digits():
-    scores = np.array([-1e300, -800, -40, 0, 40, 800, 1e300])
-    p, logs = Binary().probabilities(scores[:, None]), Binary().log_probabilities(scores[:, None])
-    np.testing.assert_allclose(p, special.expit(np.outer(scores, [-1, 1])), rtol=1e-15)
-    np.testing.assert_allclose(logs, special.log_expit(np.outer(scores, [-1, 1])), rtol=1e-15)
-    as_softmax = np.column_stack([np.zeros(7), scores])
+def test_extreme_linear_predictors_keep_their_digits():
+    eta = np.array([-1e300, -800, -40, 0, 40, 800, 1e300])
+    p, logs = Binary().probabilities(eta[:, None]), Binary().log_probabilities(eta[:, None])
+    np.testing.assert_allclose(p, special.expit(np.outer(eta, [-1, 1])), rtol=1e-15)
+    np.testing.assert_allclose(logs, special.log_expit(np.outer(eta, [-1, 1])), rtol=1e-15)
+    as_softmax = np.column_stack([np.zeros(7), eta])
     np.testing.assert_allclose(Softmax(2).probabilities(as_softmax), p, rtol=1e-15)
     np.testing.assert_allclose(Softmax(2).log_probabilities(as_softmax), logs, rtol=1e-15)
 
 
 def test_draws_stand_for_all_rows_and_keep_the_heavy_ones():
-    mass = np.tile([1.0, 3.0, 0.0, 1.0], 25_000)
-    mass[77] = 1e4
-    chosen, factors = draw_by_step(mass, 40.0)
+    importance = np.tile([1.0, 3.0, 0.0, 1.0], 25_000)
+    importance[77] = 1e4
+    chosen, factors = draw_by_step(importance, 40.0)
     assert 77 in chosen
     np.testing.assert_allclose(np.bincount(chosen % 4, factors), [25e3, 25e3, 0, 25e3], rtol=0.1)

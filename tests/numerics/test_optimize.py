@@ -1,3 +1,5 @@
+"""Each optimisation method finds the minima of textbook functions."""
+
 from itertools import pairwise
 
 import numpy as np
@@ -32,24 +34,24 @@ def quadratic(size=8):
 @pytest.mark.parametrize("name", METHODS)
 def test_each_method_minimises_a_quadratic(name):
     function, best = quadratic()
-    found = minimize(function, np.zeros(8), METHODS[name], 1e-13)
-    assert found.converged
-    np.testing.assert_allclose(found.point.x, best, atol=1e-5)
-    assert (np.diff(found.history) <= 1e-14).all()
+    minimum = minimize(function, np.zeros(8), METHODS[name], 1e-13)
+    assert minimum.converged
+    np.testing.assert_allclose(minimum.point.x, best, atol=1e-5)
+    assert (np.diff(minimum.history) <= 1e-14).all()
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_each_method_minimises_rosenbrocks_function(name):
     function = Function(rosen, rosen_der, rosen_hess)
-    found = minimize(function, np.array([-1.2, 1.0]), METHODS[name], 1e-12, max_iter=100_000)
-    assert found.converged
-    np.testing.assert_allclose(found.point.x, 1, atol=1e-4)
+    minimum = minimize(function, np.array([-1.2, 1.0]), METHODS[name], 1e-12, max_iter=100_000)
+    assert minimum.converged
+    np.testing.assert_allclose(minimum.point.x, 1, atol=1e-4)
 
 
 def test_scaled_conjugate_gradient_is_conjugate_and_has_no_line_search():
     function, best = quadratic()
-    found = minimize(function, np.zeros(8), METHODS["scg"], 1e-13, max_iter=8)
-    np.testing.assert_allclose(found.point.x, best, atol=1e-3)
+    minimum = minimize(function, np.zeros(8), METHODS["scg"], 1e-13, max_iter=8)
+    np.testing.assert_allclose(minimum.point.x, best, atol=1e-3)
     assert function.evaluations <= 1 + 2 * 9
 
 

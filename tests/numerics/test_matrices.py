@@ -23,7 +23,7 @@ def dense(convert):
     return make
 
 
-def mixed(rng, rows):
+def coded_design(rng, rows):
     numbers = np.asfortranarray(rng.normal(3, 2, (rows, 2)))
     codes = np.array([rng.integers(-1, 3, rows), rng.integers(3, 7, rows)], np.int32)
     values = rng.standard_normal((2, rows))
@@ -51,8 +51,8 @@ DESIGNS = {
     "float32": dense(lambda X: X.astype(np.float32)),
     "strided": dense(lambda X: np.repeat(X, 2, axis=0)[::-2]),
     "integer": dense(lambda X: X.astype(int)),
-    "mixed": mixed,
-    "formed": lambda rng, rows: (ExplicitMatrix(X := rng.normal(3, 2, (rows, 5))).centred(), X),
+    "coded": coded_design,
+    "explicit": lambda rng, rows: (ExplicitMatrix(X := rng.normal(3, 2, (rows, 5))).centred(), X),
     "separate": lambda rng, rows: (
         SeparateColumns(list((X := rng.normal(3, 2, (rows, 6))).T)).centred(),
         X,
@@ -88,12 +88,12 @@ def test_operations_match_numpy(kind, classes):
         np.testing.assert_allclose(
             design.moments(factors), [factors.T @ Z, factors.T @ Z**2], **close
         )
-        some = np.flatnonzero(rng.random(rows) < 0.7)
-        gram = (Z[some].T * weights[some]) @ Z[some]
-        np.testing.assert_allclose(design.gram(some, weights[some]), gram, **close)
+        chosen = np.flatnonzero(rng.random(rows) < 0.7)
+        gram = (Z[chosen].T * weights[chosen]) @ Z[chosen]
+        np.testing.assert_allclose(design.gram(chosen, weights[chosen]), gram, **close)
         columns = np.flatnonzero(rng.random(X.shape[1]) < 0.6)
-        part = design.select(columns).take(some).block(np.arange(len(some)))
-        np.testing.assert_allclose(part[:, 1:], X[np.ix_(some, columns)], **close)
+        part = design.select(columns).take(chosen).block(np.arange(len(chosen)))
+        np.testing.assert_allclose(part[:, 1:], X[np.ix_(chosen, columns)], **close)
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -104,7 +104,7 @@ def test_contiguous_floats_are_not_copied(order, dtype):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("kind", ["rows", "mixed"])
+@pytest.mark.parametrize("kind", ["rows", "coded"])
 def test_derivatives_match_finite_differences(kind, classes):
     rng = np.random.default_rng(1)
     design, _ = DESIGNS[kind](rng, 60)
@@ -113,14 +113,14 @@ def test_derivatives_match_finite_differences(kind, classes):
     objective = LogisticObjective(data, Penalty.of(0.5))
     x = 0.3 * rng.standard_normal(objective.size)
     pairs = [(objective.evaluate(x + d), objective.evaluate(x - d)) for d in 1e-6 * np.eye(len(x))]
-    slopes = [(up.value - down.value) / 2e-6 for up, down in pairs]
-    bends = [(up.gradient - down.gradient) / 2e-6 for up, down in pairs]
-    np.testing.assert_allclose(objective.evaluate(x).gradient, slopes, atol=1e-6)
+    gradient = [(up.value - down.value) / 2e-6 for up, down in pairs]
+    second_derivatives = [(up.gradient - down.gradient) / 2e-6 for up, down in pairs]
+    np.testing.assert_allclose(objective.evaluate(x).gradient, gradient, atol=1e-6)
     hessian = data.hessian(x.reshape(data.shape)) + np.diag(np.tile(objective.ridge, data.shape[0]))
-    np.testing.assert_allclose(hessian, bends, atol=1e-6)
+    np.testing.assert_allclose(hessian, second_derivatives, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["sparse", "rows", "columns", "mixed"])
+@pytest.mark.parametrize("kind", ["sparse", "rows", "columns", "coded"])
 def test_any_number_of_classes_in_either_precision(kind):
     rng = np.random.default_rng(2)
     for classes in (3, 4, 5, 8, 13, 16, 29, 47):
@@ -128,17 +128,17 @@ def test_any_number_of_classes_in_either_precision(kind):
         X, y, weights = X - design.centre, rng.integers(0, classes, 101), rng.random(101)
         coef = rng.standard_normal((classes, design.width))
         loss, gradient = loss_and_gradient(X, y, coef, weights)
-        for own, tol in (design, 1e-11), (design.in_single_precision() or design, 2e-5):
-            found = Block(own, y, family_of(classes), weights).loss_and_gradient(coef)
-            assert found[0] == pytest.approx(loss, rel=tol)
-            np.testing.assert_allclose(found[1], gradient, atol=10 * tol, rtol=tol)
+        for in_precision, tol in (design, 1e-11), (design.in_single_precision() or design, 2e-5):
+            result = Block(in_precision, y, family_of(classes), weights).loss_and_gradient(coef)
+            assert result[0] == pytest.approx(loss, rel=tol)
+            np.testing.assert_allclose(result[1], gradient, atol=10 * tol, rtol=tol)
         np.testing.assert_allclose(
             design.linear_predictors(coef), X @ coef[:, 1:].T + coef[:, 0], atol=1e-11
         )
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_a_rough_copy_is_centred_before_it_is_rounded(order):
+def test_a_float32_copy_is_centred_before_it_is_rounded(order):
     rng = np.random.default_rng(3)
     X, y = np.array(1.7e9 + rng.normal(size=(60_000, 20)), order=order), rng.integers(0, 3, 60_000)
     design, coef = Dense(X).centred(), rng.standard_normal((3, 21))
@@ -158,7 +158,7 @@ def test_rows_products_keep_their_digits_far_from_zero(offset, are_even):
     )
 
 
-def test_sparse_blocks_of_rows_share_a_centre_and_keep_their_levels():
+def test_sparse_chunks_of_rows_share_a_centre_and_keep_their_levels():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((30, 4)) * (rng.random((30, 4)) < 0.5)
     centre, is_numeric = np.array([0.0, 5.0, 0.0, 0.0]), np.array([True, True, False, False])
