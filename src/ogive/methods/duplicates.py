@@ -29,9 +29,8 @@ _LEAST_REPEAT_RATIO: Final = 0.35
 # these shares mixed: outright, and where chance meetings account for them.
 _STRAY_SHARE: Final = 0.05
 _CHANCE_SHARE: Final = 0.3
-_GOLDEN: Final = np.uint64(
-    0x9E3779B97F4A7C15
-)  # 2 ** 64 over the golden ratio, a hash's usual multiplier
+# 2 ** 64 over the golden ratio, the usual multiplier of a hash.
+_GOLDEN: Final = np.uint64(0x9E3779B97F4A7C15)
 
 # For the parents of a one-to-many join.
 _LEAST_PARENTS: Final = 100  # fewer values could settle the class as a rule does
@@ -53,6 +52,7 @@ def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
         # A column or two tell most tables' rows apart, so look after 1, 2, 4, ... of them.
         if are_single and n_hashed.bit_count() == 1 and np.diff(np.sort(keys)).all():
             return Units.of_rows(labels, counts)
+
     n_classes = int(labels.max()) + 1
     pattern_of_row = np.unique(keys, return_inverse=True)[1]
     cell_of_row = pattern_of_row * n_classes + labels
@@ -63,16 +63,14 @@ def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
         return Units.of_rows(labels, counts)
 
     occupied = np.flatnonzero(totals)
-    _, first_cells, patterns = np.unique(
-        cells[occupied] // n_classes, return_index=True, return_inverse=True
-    )
-    layout = _Patterns(
-        columns, first_rows[occupied[first_cells]], np.bincount(patterns, totals[occupied])
-    )
+    pattern_keys = cells[occupied] // n_classes
+    _, first_cells, patterns = np.unique(pattern_keys, return_index=True, return_inverse=True)
+    pattern_counts = np.bincount(patterns, totals[occupied])
+    layout = _Patterns(columns, first_rows[occupied[first_cells]], pattern_counts)
+    cell_counts = totals[occupied].astype(np.int64)
     sizes = np.zeros(len(cells), np.int64)
-    sizes[occupied] = _units_per_cell(
-        totals[occupied].astype(np.int64), patterns, labels[first_rows[occupied]], layout
-    )
+    sizes[occupied] = _units_per_cell(cell_counts, patterns, labels[first_rows[occupied]], layout)
+
     if sizes.max() == 1:  # single units keep the table's order
         order = np.argsort(first_rows, kind="stable")
     else:  # an order that sorting or tallying the rows does not change
@@ -98,7 +96,7 @@ def _hashed(column: Array, seed: int) -> Array:
 
 
 class _Patterns:
-    """How the observed patterns lie among the possible ones, if the columns were independent.
+    """The observed patterns, compared with what independent columns would give.
 
     `rows` has one row of each pattern, and `counts` its number of observations.
     """
@@ -122,9 +120,8 @@ class _Patterns:
         self._n_parameters = 1.0
         for ranks, hashes in self._ranks_by_column():
             self.keys += hashes
-            self.crowding *= (
-                (np.bincount(ranks) - 1 + self_weight) / (n_patterns - 1 + self_weight)
-            )[ranks]
+            frequencies = (np.bincount(ranks) - 1 + self_weight) / (n_patterns - 1 + self_weight)
+            self.crowding *= frequencies[ranks]
             shares = np.bincount(ranks, counts) / counts.sum()
             self._chances *= shares[ranks]
             self._chance_of_tie *= shares @ shares
@@ -147,7 +144,7 @@ class _Patterns:
         return ratio if ratio > 1 + _CLEAR * standard_error else 1.0
 
     def _ranks_by_column(self) -> Iterator[tuple[Ints, Array]]:
-        """For each column, the patterns' ranks and the hashes of those."""
+        """For each column: the rank of each pattern's value, and a hash of that rank."""
         for seed, column in enumerate(self._columns):
             values = column[self._rows]
             distinct = np.unique(values)

@@ -289,9 +289,9 @@ def cross_validate(
         test = np.where(training.class_totals.take(data.labels) > 0, test, 0.0)
         if not data.weighted(test).any():
             continue
-        held_out = (
-            None if scorer else data.with_weights(data.weighted(test)).take(np.flatnonzero(test))
-        )
+        held_out = None
+        if not scorer:
+            held_out = data.with_weights(data.weighted(test)).take(np.flatnonzero(test))
         for ratio, grid in zip(l1_ratios, grids, strict=True):
             progress.report("fold %d, l1_ratio %g", number, ratio)
             order = np.argsort(grid, kind="stable")

@@ -73,9 +73,8 @@ class ElasticNetSolver:
             if minimum.converged:
                 self._make_zeros_exact()
             return minimum._replace(point=self.point)
-        near = self.approach(
-            penalty, tol, min(max_iter, patience, certifier.most_iterations), certifier
-        )
+        allowed = min(max_iter, patience, certifier.most_iterations)
+        near = self.approach(penalty, tol, allowed, certifier)
         minimum = certifier.finish(near, max_iter)
         if minimum.point is not self.point:
             self.point = self.full.evaluate(minimum.point.x)

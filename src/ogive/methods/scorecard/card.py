@@ -231,19 +231,18 @@ def _requiring_rows(rows: _Rows, binning: Binning) -> Binning:
     """Return a user's `binning`, or raise InputError if one of its ordinary bins is empty."""
     bin_weights = rows.sums(binning)[: binning.ordinary]
     may_be_empty = binning.codes and not binning.cuts  # a column can have nothing but codes
-    if not (bin_weights.all() or may_be_empty):
-        k = int(bin_weights.argmin())
-        ends = ""
-        source = binning.source
-        if binning.cuts and isinstance(source, DenseEncoder):
-            edges = ["the least", *map(source.shown, binning.cuts), "the most"]
-            ends = f" (from {edges[k]} to {edges[k + 1]})"
-        cause = " but those of special codes" if binning.codes else ""
-        raise InputError(
-            f"Bin {k + 1} of the {len(bin_weights)} of {binning.column!r}{ends} holds no row{cause}. "
-            "Join it with a neighbour."
-        )
-    return binning
+    if bin_weights.all() or may_be_empty:
+        return binning
+    k = int(bin_weights.argmin())
+    ends = ""
+    if binning.cuts and isinstance(binning.source, DenseEncoder):
+        edges = ["the least", *map(binning.source.shown, binning.cuts), "the most"]
+        ends = f" (from {edges[k]} to {edges[k + 1]})"
+    cause = " but those of special codes" if binning.codes else ""
+    raise InputError(
+        f"Bin {k + 1} of the {len(bin_weights)} of {binning.column!r}{ends} holds no row{cause}. "
+        "Join it with a neighbour."
+    )
 
 
 def _points(

@@ -1,9 +1,10 @@
 """The curves and interactions that the term search may add, and a quick ranking of them.
 
-`Candidates` lists the grids that are allowed (see axes.py), and says how much *gain* in log
-evidence each must bring. `Residuals` estimates all their gains at once, by score tests on a few
-principal components of each column, so that only the best need an exact test. It projects out
-nothing but a column's own line, so its gains err on the low side.
+`Candidates` lists the allowed *grids*: one column's knots for a curve, or two columns' for a pair
+(see axes.py). It also says how much *gain* in log evidence each must bring. `Residuals` estimates
+all their gains at once, by score tests on a few principal components of each column, so that only
+the best need an exact test. It projects out nothing but a column's own line, so its gains err on
+the low side.
 
 The ranking uses only NumPy: a plain fit runs it too, and must not wait for a compiler.
 """
@@ -43,9 +44,8 @@ _PAIR_FEATURES: Final = 3
 _CATEGORY_MULTIPLE: Final = 4
 _MOST_FEATURES: Final = 1000  # of all columns together, unless each has only one
 _CHUNK_ROWS: Final = 4096
-_PRIORS: Final = 3 * 10.0 ** np.arange(
-    5
-)  # variances, in units of the intercept's sampling variance
+# The prior variances that it tries, in units of the intercept's sampling variance.
+_PRIORS: Final = 3 * 10.0 ** np.arange(5)
 
 
 class Residuals:
@@ -66,9 +66,9 @@ class Residuals:
         self.loss_derivatives = loss_derivatives
         self._tables: dict[tuple[Axis, int, bool], Floats] = earlier._tables if earlier else {}
         # Half the variance is as observed, so that one surprising row cannot pass for a pattern.
-        self.variances = (
-            working_weights + loss_derivatives**2 / (rows.free_share * rows.weights[:, None])
-        ) / 2
+        observed = loss_derivatives**2 / (rows.free_share * rows.weights[:, None])
+        #: The variance of each derivative.
+        self.variances = (working_weights + observed) / 2
         self._mass = self.variances.sum(axis=1) + 1e-300
         self._mass /= self._mass.sum()
 
@@ -80,7 +80,10 @@ class Residuals:
         return self._tables[key]
 
     def _all_components(self, axis: Axis, without_line: bool) -> Floats:
-        """All those components, by rising variance, centred and perhaps orthogonal to the line."""
+        """All principal components of any curve on an axis, by rising variance.
+
+        They are centred over the rows and, if `without_line`, orthogonal to the column's line.
+        """
         before, share = segments_of(self.rows.places(axis), axis.size)
         # A row lies between two nodes, so their Gram matrix is tridiagonal.
         products = (1 - share) ** 2, (1 - share) * share, share**2
@@ -116,10 +119,9 @@ class Residuals:
         best = np.zeros(len(axes))
         for j, axis in enumerate(axes):
             features = self._features(axis, self._components(axis, _CURVE_FEATURES, True), ALL)
-            gains = self._gains(
-                (features @ self.loss_derivatives).T, (features**2 @ self.variances).T
-            )
-            best[j] = max(gain.sum() for gain in gains)
+            gradients = (features @ self.loss_derivatives).T
+            variances = (features**2 @ self.variances).T
+            best[j] = max(gain.sum() for gain in self._gains(gradients, variances))
         return best
 
     def clustered_gain(self, grid: Grid, clusters: Clusters) -> float:
@@ -134,11 +136,11 @@ class Residuals:
         variances = (features**2 @ self.variances).T
         expected = self.rows.free_share * variances.sum()
         effect = clusters.design_effect(clusters.sums(features.T), expected)
-        return max(
-            float(gain.sum()) for gain in self._gains(gradients / effect, variances / effect)
-        )
+        gains = self._gains(gradients / effect, variances / effect)
+        return max(float(gain.sum()) for gain in gains)
 
     def _pair_components(self, axis: Axis, count: int) -> Floats:
+        """An axis's features for interactions: `count` for a number, and more for a category."""
         return self._components(axis, count * (_CATEGORY_MULTIPLE if axis.knots is None else 1))
 
     def pair_gains(self, axes: Sequence[Axis]) -> Floats:
@@ -146,9 +148,10 @@ class Residuals:
         count = min(_PAIR_FEATURES, max(1, _MOST_FEATURES // (len(axes) * self.rows.n_predictors)))
         tables = [self._pair_components(axis, count) for axis in axes]
         starts = np.cumsum([0] + [table.shape[1] for table in tables])
-        gradients, variances = np.zeros(
-            (2, self.rows.n_predictors, starts[-1], starts[-1]), np.float32
-        )
+        # The gradient and variance for the product of every two features.
+        shape = (self.rows.n_predictors, starts[-1], starts[-1])
+        gradients = np.zeros(shape, np.float32)
+        variances = np.zeros(shape, np.float32)
         for low in range(0, len(self.rows), _CHUNK_ROWS):
             chunk = slice(low, low + _CHUNK_ROWS)
             by_axis = [
@@ -156,9 +159,8 @@ class Residuals:
             ]
             features = np.vstack(by_axis, dtype=np.float32)
             for k in range(self.rows.n_predictors):
-                gradients[k] += (
-                    features * self.loss_derivatives[chunk, k].astype(np.float32)
-                ) @ features.T
+                derivatives = self.loss_derivatives[chunk, k].astype(np.float32)
+                gradients[k] += (features * derivatives) @ features.T
                 squares = features**2 * np.sqrt(self.variances[chunk, k]).astype(np.float32)
                 variances[k] += squares @ squares.T
         best = np.full((len(axes), len(axes)), -np.inf)
@@ -252,6 +254,7 @@ class Candidates:
 
 
 def _highest(gains: Floats, count: int) -> list[int]:
+    """The indices of the `count` highest gains."""
     return np.argsort(-gains, kind="stable")[:count].tolist()  # type: ignore[no-any-return]
 
 

@@ -3,6 +3,9 @@
 For clusters, it is the sandwich variance over the model's variance, averaged over the term's
 coefficients, as in Rao and Scott (1981). It is large for what is constant within a cluster, and
 near 1 otherwise. For duplicates, `dispersion` gives one factor for all terms.
+
+The term search divides each term's evidence by these factors. It calls a term's parts *smooths*,
+which smooths.py defines.
 """
 
 from collections.abc import Sequence
@@ -67,9 +70,8 @@ class Clusters:
             return 1.0
         # Satterthwaite's degrees of freedom, since a few clusters can carry most of the scatter.
         shares = squares / (squares.sum() + 1e-300)
-        return 1 + (ratio - 1) / self._residual_share * (
-            1 + _STUDENT_CORRECTION * float(shares @ shares)
-        )
+        inverse_df = float(shares @ shares)
+        return 1 + (ratio - 1) / self._residual_share * (1 + _STUDENT_CORRECTION * inverse_df)
 
 
 class Sandwich:
@@ -108,9 +110,8 @@ class Sandwich:
                 roots = posterior.roots[:, posterior.places[smooth]]
                 covariances = roots @ posterior.roots.mT
                 variance = self._total_variance(covariances @ posterior.gram @ covariances.mT)
-                smooth.design_effect = self._clusters.design_effect(
-                    self._whitened @ roots.mT, variance
-                )
+                influences = self._whitened @ roots.mT  # of each cluster on the coefficients
+                smooth.design_effect = self._clusters.design_effect(influences, variance)
 
     def measure_candidates(self, grid: Grid, test: ScoreTest, smooths: Sequence[Smooth]) -> None:
         """Set the design effects of candidates on one grid, given that grid's score test."""
@@ -124,9 +125,8 @@ class Sandwich:
         for smooth in smooths:
             assert smooth.basis is not None
             model_variance = self._total_variance(smooth.basis.T @ test.information @ smooth.basis)
-            other_variance = self._rows.free_share * float(
-                np.square(smooth.basis.T @ inherited).sum()
-            )
+            inherited_squares = float(np.square(smooth.basis.T @ inherited).sum())
+            other_variance = self._rows.free_share * inherited_squares
             smooth.design_effect = self._clusters.design_effect(
                 sums @ smooth.basis, model_variance, other_variance
             )

@@ -142,6 +142,7 @@ class Posterior:
         return reduced
 
     def _indices(self, smooths: Sequence[Smooth]) -> Ints:
+        """The positions of some smooths' coefficients among all."""
         return np.r_[*(self.places[smooth] for smooth in smooths)]  # type: ignore[no-any-return]
 
     def gain(self, smooths: Sequence[Smooth]) -> float:
@@ -153,7 +154,7 @@ class Posterior:
         columns = self._indices(smooths)
         mean = self.mean[:, columns]
         prior = self.precisions[columns]
-        if columns[0] >= self.core:
+        if columns[0] >= self.core:  # a wide smooth
             variance_ratios = self.variances[:, columns] * prior
         else:
             roots = self.roots[:, columns] * np.sqrt(prior)[:, None]
@@ -169,7 +170,7 @@ class Posterior:
         The sum is measured from its average under the nodes' `mass`.
         """
         columns = self._indices(smooths)
-        if columns[0] >= self.core:
+        if columns[0] >= self.core:  # a wide smooth
             variances = self.variances[:, columns]
         else:
             basis = np.hstack([smooth.basis for smooth in smooths if smooth.basis is not None])

@@ -184,7 +184,7 @@ class ConfidenceBands:
 
     def __init__(self, rows: Rows, smooths: Sequence[Smooth]) -> None:
         self._rows = rows
-        self._loss_derivatives, self._curvatures = rows.exact_derivatives(
+        self._loss_derivatives, self._working_weights = rows.exact_derivatives(
             linear_predictors(rows, smooths)
         )
 
@@ -201,7 +201,7 @@ class ConfidenceBands:
 
     def _of_levels(self, axis: Axis, gradient: Floats) -> tuple[Floats, Floats]:
         """The squared bias and the refit's variance at each level, against the levels' mean."""
-        variances = 1 / (self._rows.node_sums((axis,), self._curvatures) + _FLAT_PRIOR)
+        variances = 1 / (self._rows.node_sums((axis,), self._working_weights) + _FLAT_PRIOR)
         steps = -gradient * variances
         centred = variances * (1 - 2 * axis.mass[:, None]) + axis.mass**2 @ variances
         return (steps - axis.mass @ steps) ** 2, centred.clip(0)
@@ -213,7 +213,7 @@ class ConfidenceBands:
         """
         ranks = axis.mass.cumsum() - axis.mass / 2
         basis = np.polynomial.legendre.legvander(2 * ranks - 1, min(_DEGREE, axis.size - 1))
-        grams = basis.T @ self._rows.node_grams((axis,), self._curvatures) @ basis
+        grams = basis.T @ self._rows.node_grams((axis,), self._working_weights) @ basis
         covariances = np.linalg.inv(grams + _FLAT_PRIOR * np.eye(basis.shape[1]))
         centred = basis - axis.mass @ basis
         steps = -centred @ np.matvec(covariances, gradient.T @ basis).T

@@ -57,6 +57,7 @@ def screen(
     sample of the rows, and 200 columns.
     """
     names = list(columns)[:_MOST_COLUMNS]
+    n_fitted = len(names) + 1  # roughly the model's number of coefficients
     n_classes = probabilities.shape[1]
     family = as_nominal(family_of(n_classes))  # whatever made the probabilities
     chosen = screened_rows(len(labels), len(names), n_classes)
@@ -68,22 +69,19 @@ def screen(
     clusters = None
     if units is not None:
         rows = Rows(labels[chosen], family, counts)
-        counts = counts / _repetition(units, chosen, rows, fitted, len(names) + 1)
+        counts = counts / _repetition(units, chosen, rows, fitted, n_fitted)
         # The fit leaned towards the rows that were copied more, so copies count as clusters.
         if units.are_clusters or (units.has_copies and len(units) < 2 * len(units.sizes)):
             clusters = units.groups[chosen]
     rows = Rows(labels[chosen], family, counts)
-    candidates = Candidates(
-        [learn_column(name, columns[name].take(chosen), counts) for name in names]
-    )
+    axes = [learn_column(name, columns[name].take(chosen), counts) for name in names]
+    candidates = Candidates(axes)
 
     residuals = Residuals(rows, *rows.derivatives_at(fitted))
     count = 1 if clusters is None else _CLUSTERED_TESTS
     gains = candidates.best_curves(residuals, count) | candidates.best_pairs(residuals, count)
     if clusters is not None:
-        by_cluster = Clusters(
-            clusters, residuals.loss_derivatives, residuals.variances, len(names) + 1
-        )
+        by_cluster = Clusters(clusters, residuals.loss_derivatives, residuals.variances, n_fitted)
         gains = {grid: residuals.clustered_gain(grid, by_cluster) for grid in gains}
 
     loss = -counts @ np.log(fitted[np.arange(len(rows)), rows.labels].clip(1e-300))

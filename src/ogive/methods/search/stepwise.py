@@ -119,6 +119,7 @@ class Search:
         # The posterior that the last fit started from, which the next round tests against.
         self._latest: Posterior | None = None
         self._residuals: Residuals | None = None
+        # The shapes that were pruned, which are not tried again.
         self._dropped: set[tuple[Grid, str]] = set()
         self._shapes = cache(added_shapes)
 
@@ -130,7 +131,8 @@ class Search:
         growth = max(1.0, rows.weights.sum() / self.rows.weights.sum())
         for smooth in self.smooths:  # the sample had as many clusters, but thinner ones
             smooth.design_effect = 1 + (smooth.design_effect - 1) * growth
-        self.rows, self.sample = rows, self.rows.reweighted_to(rows)
+        self.sample = self.rows.reweighted_to(rows)
+        self.rows = rows
         self.fit(_LOOSE_TOL / 100)
         if was_sample:
             self._prune(candidates, updates=0)

@@ -78,7 +78,11 @@ class DualRows(Protocol):
 
 
 def dual_rows(block: Block, coef: Floats, is_expected: bool) -> DualRows:
-    """The fitted derivatives. If `is_expected`, the second are replaced by their expectations."""
+    """A block's fitted derivatives at `coef`, as a dual point without releases.
+
+    If `is_expected`, the second derivatives are replaced by their expectations. For a logit they
+    are the same.
+    """
     family = block.family
     if family.link.is_canonical:
         return LogitRows(block, block.probabilities(coef))
@@ -114,9 +118,8 @@ class LogitRows:
         is_released &= weights[:, None] > 0
         lost = (self.p * is_released).sum(axis=1, keepdims=True)
         p = np.where(is_released, 0.0, self.p) / (1 - lost)
-        return replace(
-            self, p=p, release_cost=self.release_cost - float(weights @ np.log1p(-lost[:, 0]))
-        )
+        cost = -float(weights @ np.log1p(-lost[:, 0]))
+        return replace(self, p=p, release_cost=self.release_cost + cost)
 
     def carried(self, step: Floats) -> StepEffect:
         return self.grown(self._growth(step))
@@ -165,13 +168,11 @@ class LinkRows:
         return self.losses.first[:, None]
 
     def released(self, step: Floats) -> Self:
-        """A derivative of zero has the row's whole loss for its divergence."""
+        """Zero the derivatives that the step overruns. Each costs its row's whole loss."""
         is_released = self._shares(self._moves(step)) < _RELEASED_DERIVATIVE
-        release_cost = self.release_cost + float(
-            self.block.weighted(self.losses.value)[is_released].sum()
-        )
-        losses = LogLoss(*(np.where(is_released, 0.0, part) for part in self.losses))
-        return replace(self, losses=losses, release_cost=release_cost)
+        cost = float(self.block.weighted(self.losses.value)[is_released].sum())
+        losses = LogLoss(*(np.where(is_released, 0.0, values) for values in self.losses))
+        return replace(self, losses=losses, release_cost=self.release_cost + cost)
 
     @np.errstate(over="ignore", invalid="ignore")  # such rows fail
     def carried(self, step: Floats) -> StepEffect:

@@ -115,6 +115,7 @@ class DiagonalPreconditioner:
         priority[design.filled_columns] += 1
 
         def factors(count: int, draws: int, classes: int) -> tuple[Ints, list[Cholesky]]:
+            """The `count` first columns by priority, and their factor for each of some classes."""
             columns = np.sort(np.argpartition(-priority, count - 1)[:count])
             samples = [
                 draw(weights[:, k] * design.approximate_leverage, draws) for k in range(classes)
@@ -122,6 +123,7 @@ class DiagonalPreconditioner:
             is_drawn = np.zeros(design.n_rows, bool)
             for chosen, _ in samples:
                 is_drawn[chosen] = True
+            # Copy the drawn rows if they are few. `places` has each row's index in `drawn`.
             drawn = design if is_drawn.mean() > 0.5 else design.take(np.flatnonzero(is_drawn))
             places = np.cumsum(is_drawn | (drawn is design)) - 1
             drawn = drawn.select(columns)
@@ -142,8 +144,8 @@ class DiagonalPreconditioner:
 
         classes = len(self.totals)
         if size * classes > 2 * _TRIAL_COLUMNS:
-            _, (trial,) = factors(min(size, _TRIAL_COLUMNS), _TRIAL_ROWS, 1)
-            if trial.least_pivot >= _CORRELATED_PIVOT:
+            _, trials = factors(min(size, _TRIAL_COLUMNS), _TRIAL_ROWS, classes=1)
+            if trials[0].least_pivot >= _CORRELATED_PIVOT:
                 return
         self.core = factors(size, _CORE_DRAWS_PER_COLUMN * size, classes)
         self.inverses[:, self.core[0]] = 0.0
