@@ -24,7 +24,7 @@ class Device:
 
         #: The library's functions, under the standard's names.
         self.xp = array_namespace(array)
-        self._device = device(array)
+        self._place = device(array)
 
     def computes_on(self, array: Any) -> bool:
         """Whether products with the array should run here. Otherwise the CPU's kernels read it."""
@@ -44,7 +44,7 @@ class Device:
 
     def send(self, values: Array) -> Any:
         """NumPy's values as an array here."""
-        return self.xp.asarray(np.require(values, requirements=["C", "W"]), device=self._device)
+        return self.xp.asarray(np.require(values, requirements=["C", "W"]), device=self._place)
 
     def fetch(self, array: Any) -> Any:
         """The array as NumPy's, or as SciPy's if it is a sparse matrix."""
@@ -67,11 +67,11 @@ class _Torch(Device):
         return is_plain and not (array.is_cpu or array.is_meta)
 
     def free_memory(self) -> int:
-        if self._device.type != "cuda":
+        if self._place.type != "cuda":
             return 0
         cuda = sys.modules["torch"].cuda
-        reserve = cuda.memory_reserved(self._device) - cuda.memory_allocated(self._device)
-        return int(cuda.mem_get_info(self._device)[0] + reserve)
+        reserve = cuda.memory_reserved(self._place) - cuda.memory_allocated(self._place)
+        return int(cuda.mem_get_info(self._place)[0] + reserve)
 
     def numbers(self, array: Any) -> Any:
         return array.detach()
@@ -105,10 +105,10 @@ class _CuPy(Device):
         return _is_a(array, "cupy", "ndarray")
 
     def active(self) -> AbstractContextManager[Any]:
-        return self._cupy.cuda.Device(self._device.id)  # type: ignore[no-any-return]
+        return self._cupy.cuda.Device(self._place.id)  # type: ignore[no-any-return]
 
     def free_memory(self) -> int:
-        return int(self._device.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
+        return int(self._place.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
 
     def fetch(self, array: Any) -> Any:
         return _widened(array.get()) if self.computes_on(array) else array.get()
@@ -123,21 +123,21 @@ class _Jax(Device):
         values = array if isinstance(array, self._jax.Array) else array.data
         if isinstance(values, self._jax.core.Tracer):
             raise InputError("A traced JAX array has no values. Call ogive outside jit and grad.")
-        self._device = min(values.devices(), key=lambda device: device.id)
+        self._place = min(values.devices(), key=lambda device: device.id)
 
     def computes_on(self, array: Any) -> bool:
         is_whole = isinstance(array, self._jax.Array) and len(array.devices()) == 1
-        return is_whole and self._device.platform != "cpu"
+        return is_whole and self._place.platform != "cpu"
 
     def active(self) -> AbstractContextManager[Any]:
         return self._jax.enable_x64(True)  # type: ignore[no-any-return]
 
     def free_memory(self) -> int:
-        memory = self._device.memory_stats() or {}
+        memory = self._place.memory_stats() or {}
         return int(memory.get("bytes_limit", 0) - memory.get("bytes_in_use", 0))
 
     def send(self, values: Array) -> Any:
-        return self._jax.device_put(values, self._device)
+        return self._jax.device_put(values, self._place)
 
     def fetch(self, array: Any) -> Any:
         if isinstance(array, self._jax.Array):
