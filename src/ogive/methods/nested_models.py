@@ -81,12 +81,14 @@ def _added_coefficients(large: Estimate, smaller: Problem, larger: Problem) -> F
 
 
 def _require_same_kind(smaller: ModelSpecification, larger: ModelSpecification) -> None:
-    """Raise InputError unless the likelihoods are of one kind, and the random terms nest."""
+    """Raise InputError unless the likelihood and link are the same, and the random terms nest."""
     if (
         smaller.family.name != larger.family.name
         or smaller.groups.conditioned_on != larger.groups.conditioned_on
     ):
         raise InputError("The models have different kinds of likelihood, so no test applies.")
+    if smaller.family.link.name != larger.family.link.name:
+        raise InputError("The models have different links, so no test applies. Compare their AIC.")
 
     def random_terms(model_spec: ModelSpecification) -> list[set[tuple[str, str]]]:
         return [
