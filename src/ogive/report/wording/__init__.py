@@ -3,4 +3,7 @@
 Nothing reads these sentences back: code that needs a fact asks the record that holds it.
 """
 
-# Importing them registers the sentence for each kind of diagnostic.
+# Importing them registers the sentence for each kind of diagnostic with `messages.worded`.
+from ogive.report.wording import findings, preparation
+
+__all__ = ["findings", "preparation"]
