@@ -159,7 +159,7 @@ def test_pandas_and_arrow_input_never_loads_polars():
     script = """
 import sys
 import pandas as pd, pyarrow as pa
-from ogive.tables import frame_table
+from ogive.tables.frames import frame_table
 frame = pd.DataFrame({"x": [1.0], "y": ["a"], "z": pd.Categorical(["b"])})
 for table in map(frame_table, (frame, pa.table(frame))):
     [(table.column(name), table.levels(name, ["A"])) for name in table.names]
