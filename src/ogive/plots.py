@@ -176,7 +176,7 @@ def forest(
 ) -> "Axes":
     """An analysis's adjusted and crude effects, for a rise of 1 or of the step in `per`."""
     results = _results(analysis)
-    return _draw(effect_charts.forest_plot(results.odds_table(per), results.confidence), ax)
+    return _draw(effect_charts.forest_plot(results.effect_table(per), results.confidence), ax)
 
 
 def dose_response(
@@ -184,7 +184,7 @@ def dose_response(
 ) -> "Axes":
     """The effect along a column against a value, by default its median, with its band."""
     results = _results(analysis)
-    curves = results.odds_curves(column, reference)
+    curves = results.effect_curves(column, reference)
     return _draw(effect_charts.dose_response_chart(results, curves), ax, legend="right")
 
 
