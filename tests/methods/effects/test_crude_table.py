@@ -10,6 +10,7 @@ import pytest
 from from_r import EFFECTS, SCALE, STUDY
 
 import ogive
+from ogive.report.wording.footnote import footnote
 
 AWKWARD = "=1+1 <b>&_50% \\input{x} | *"
 DESIGNS = [
@@ -44,7 +45,7 @@ def test_a_curved_column_has_no_adjusted_ratio_and_the_note_says_so():
     assert [row.adjusted is None for row in analysis.table.rows] == [True, False]
     assert any(
         note.startswith("No adjusted OR is given for z, whose effect is curved")
-        for note in analysis.table.notes
+        for note in footnote(analysis._results, analysis.table)
     )
 
 
@@ -52,7 +53,7 @@ def test_a_curved_column_has_no_adjusted_ratio_and_the_note_says_so():
 def test_a_number_is_shown_as_the_model_has_it(term):
     table = STUDY.assign(flag=1 * (STUDY.x > 0))
     analysis, alone = (ogive.fit(f"y ~ {term}{rest}", table) for rest in (" + z", ""))
-    *shown, _ = analysis._results.odds_table().shown
+    *shown, _ = analysis._results.effect_table().shown
     compared, step = [r for r in shown if not r.is_reference], np.log(2) if "log" in term else 1
     for kind, fit in {"crude": alone, "adjusted": analysis}.items():
         expected = [np.exp(step * c.estimate) for c in fit.coefficients[1 : 1 + len(compared)]]
