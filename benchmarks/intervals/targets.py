@@ -166,7 +166,8 @@ def bands(column, function):
         def interval(analysis, design):
             curve = effect(analysis.model, column, analysis.findings)
             points = curve.scales[0].points
-            middle, half = (np.interp(at, points, y[:, 0]) for y in (curve.values, curve.half_widths))
+            middle = np.interp(at, points, curve.values[:, 0])
+            half = np.interp(at, points, curve.half_widths[:, 0])
             return middle - half, middle + half
 
         return Target("bands", f"{column} at {at}", interval, lambda *_: function(at) - mean)
