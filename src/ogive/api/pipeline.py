@@ -3,6 +3,11 @@
 `analyse` chooses the columns, reads them, sets any holdout aside, imputes missing values if asked,
 and builds the `Problem`. `fit_and_assess` then fits it, measures how well the model predicts, runs
 the model checks, and gathers the results.
+
+A *source* (`Source`) is a table's usable rows, in memory or streamed. The *request* is what the
+options ask to be fitted, and the *roles* say which columns are the target, weights, clusters and so
+on. A `Problem` joins a request and a source with the model's terms. A *classical* request asks for
+R's and Stata's numbers, without ogive's corrections.
 """
 
 from dataclasses import replace
@@ -84,7 +89,7 @@ def analyse(
 
     # The holdout is set aside first, so that nothing is learned from it.
     held_out: Observations | None
-    if roles.period is None:
+    if roles.period is None:  # else the rows that are latest in that column are held out
         tables, held_out = split_holdout(tables, options.holdout, options.seed)
     else:
         tables, held_out = split_holdout_after(tables, builder.last_training_value)
@@ -115,6 +120,7 @@ def _request_and_predictors(
         predictors = formula_columns(request.terms, roles, table.names)
     else:
         target_columns = Target.among(str(roles.target), table.names).columns
+        # Each predictor's name, with whether to read it as a category even if it holds numbers.
         predictors = {
             name: name in roles.categorical
             for name in roles.candidate_predictors(table.names)
@@ -173,7 +179,7 @@ def fit_and_assess(
     if not problem.observed_classes.is_all:
         raise InputError(f"{option('class_weight')} must leave every class some weight.")
     fit = solve(problem).converged(request.solver)
-    problem = without_held_terms(problem, fit)
+    problem = without_held_terms(problem, fit)  # those that a sign constraint holds at zero
     source = problem.source
     model = fit.model
 
@@ -182,13 +188,14 @@ def fit_and_assess(
     metrics = _training_metrics(problem, model, training, eta)
     had_auc_interval = metrics.auc_ci is not None
     if not request.classical:
-        is_within_levels = fit.bias is not None and fit.bias.column is not None
-        is_shrunk = request.is_penalised or is_within_levels
+        # A bias record names a column if that category has many small levels.
+        has_small_levels = fit.bias is not None and fit.bias.column is not None
+        is_shrunk = request.is_penalised or has_small_levels
         metrics = auc.with_imputation_variance(metrics, model, problem.imputations)
         metrics = auc.with_optimism_allowance(metrics, model, is_shrunk)
-    n_training = len(training) if source.read is None else len(source)
+    n_training = len(source) if source.is_streamed else len(training)
     report_rows = [rows_for_report("the training rows", training, eta, n_training)]
-    model = with_baseline(model, source, training, eta)
+    model = with_baseline(model, source, training, eta)  # to measure drift against
     diagnostics = check_columns(model, source, fit, leaking_columns) + _notes_on_data(problem)
 
     # Performance on the held-out rows.
@@ -247,7 +254,7 @@ def fit_and_assess(
 def _training_metrics(problem: Problem, model: Model, rows: Observations, eta: Floats) -> Metrics:
     """Measure the model on all training rows. A streamed table takes one more pass for that."""
     request = problem.request
-    if problem.source.read is None:
+    if not problem.source.is_streamed:
         return measure_rows(model, eta, rows, request.classical, request.confidence)
     sums = problem.data.reduce(partial(_metric_totals, model, problem.weight_factors))
     metrics = metrics_of(model, sums, request.confidence)
@@ -268,12 +275,13 @@ def _notes_on_data(problem: Problem) -> list[Diagnostic]:
 
 
 def _reported_coefficients(fit: Fit, request: FitRequest) -> list[Coefficient]:
-    """The coefficients to show. A penalised fit's come bare, having no valid standard errors.
+    """The coefficients to show. A penalised fit's have no standard errors, as none are valid.
 
     A scorecard or a network shows none.
     """
     model = fit.model
-    if fit.coefficients or model.card or len(model.layers) != 1:
+    is_network = len(model.layers) != 1
+    if fit.coefficients or model.card or is_network:
         return fit.coefficients
     return [row for row in coefficients_of(model) if request.fit_intercept or not row.is_intercept]
 

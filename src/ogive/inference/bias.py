@@ -8,7 +8,9 @@ incidental-parameter problem (Neyman and Scott, 1948). There are two remedies:
 - `conditioned` takes the slopes from an unbiased fit, such as the conditional likelihood's, and
   estimates the other coefficients given those.
 
-Vectors of parameters are in the coordinates that `working_coordinates` defines.
+Vectors x of parameters are in *working coordinates*: on the design's columns after aliased ones are
+dropped and the rest are centred (see working_coordinates.py). An estimate's *values* are the same
+parameters on the user's own columns. A *nominal* family is the binary or the multinomial one.
 """
 
 from dataclasses import dataclass, replace
@@ -23,7 +25,7 @@ from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import Likelihood
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.newton import newton
-from ogive.numerics.optimize.objective import Metric, Objective, Point, minimize
+from ogive.numerics.optimize.objective import Objective, Point, Preconditioner, minimize
 
 _TOL: Final = 1e-10  # of the constrained fit, in log-likelihood
 _SETTLED_STEP: Final = 1e-5  # in standard errors: a step so short that Fisher scoring stops
@@ -36,10 +38,12 @@ _DIFFERENCE_STEP: Final = 0.2
 class Bias(NamedTuple):
     """A record that maximum likelihood would be biased, and of what was done about it."""
 
-    #: What removed a small-sample bias, and any category whose small levels cause it.
+    #: What removed a small-sample bias; None if nothing did.
     remedy: Literal["conditioning", "correction"] | None = None
+    #: The category, if any, whose many small levels cause that bias.
     column: str | None = None
-    #: Whether the slopes are those of the rows without special codes, which hide a confounder.
+    #: Whether the slopes are those of the rows without special codes (such as -9 for "refused"),
+    #: which hide a confounder.
     from_uncoded_rows: bool = False
 
 
@@ -90,7 +94,8 @@ def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
     """The estimate less its first-order `bias`. It keeps the log-likelihood of the maximum.
 
     A large bias is overstated at the estimate that has it. So it is computed again at the corrected
-    one, which for a nominal family leads to Firth's estimate.
+    one, which for a nominal family leads to Firth's estimate. An estimate under a weak prior
+    (`is_map`) is corrected only once.
     """
     x = estimate.point.x
     size = np.linalg.norm(estimate.information_root @ x)
@@ -136,13 +141,13 @@ class ConditionedCovariance(Covariance):
     #: The unbiased estimate, and its covariance.
     slopes: Estimate
     of_slopes: Covariance
-    #: The Jacobian of the whole model's working coordinates by those of `slopes`.
-    moves: Floats
+    #: The Jacobian of the whole model's working coordinates with respect to those of `slopes`.
+    jacobian: Floats
 
     def degrees_of_freedom(
         self, combinations: Combinations, estimate: EstimatingEquations
     ) -> float | Floats:
-        return self.of_slopes.degrees_of_freedom(combinations @ self.moves, self.slopes)
+        return self.of_slopes.degrees_of_freedom(combinations @ self.jacobian, self.slopes)
 
     def denominator_df(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         return float(np.min(self.degrees_of_freedom(combinations, estimate)))
@@ -163,39 +168,39 @@ class _ConstrainedLikelihood(Objective):
         multipliers = np.linalg.lstsq(self.combinations.T, point.gradient)[0]
         return point._replace(gradient=point.gradient - multipliers @ self.combinations)
 
-    def preconditioner(self, point: Point) -> Metric:
+    def preconditioner(self, point: Point) -> Preconditioner:
         """The map from a gradient to its constrained step: H⁻¹ - H⁻¹C' (C H⁻¹C')⁻¹ C H⁻¹."""
         inverse = Cholesky(self.likelihood.hessian(point.x))
         cross = inverse(self.combinations.T.copy())
-        moves = np.linalg.solve(self.combinations @ cross, cross.T).T
+        gain = np.linalg.solve(self.combinations @ cross, cross.T).T
 
         def step(gradient: Floats) -> Floats:
             unconstrained = inverse(gradient)
-            return np.asarray(unconstrained - moves @ (self.combinations @ unconstrained))
+            return np.asarray(unconstrained - gain @ (self.combinations @ unconstrained))
 
         return step
 
 
-def shared_values(whole: Estimate, part: Estimate, places: Ints) -> Floats:
+def shared_values(whole: Estimate, part: Estimate, indices: Ints) -> Floats:
     """The matrix that takes the `whole` model's working coordinates to the values of `part`.
 
     `part` is fitted to fewer rows or by another likelihood, and its design consists of the whole
-    one's columns at `places`. A column that is aliased there hands its slope to those that stand
+    one's columns at `indices`. A column that is aliased there hands its slope to those that stand
     for it.
     """
     basis = part.basis
-    to_part = np.eye(len(places))[basis.places]
-    for place, alias in basis.aliases.items():
-        to_part[:, place] = -alias[basis.places]
-    by_place = np.zeros((len(to_part), max(places.max(), whole.basis.places.max()) + 1))
-    by_place[:, places] = to_part
-    by_column = by_place[:, whole.basis.places]
-    values_to_part = part.likelihood.layout.from_other(whole.likelihood.layout, by_column)
+    to_part = np.eye(len(indices))[basis.indices]
+    for index, alias in basis.aliases.items():
+        to_part[:, index] = -alias[basis.indices]
+    by_design_column = np.zeros((len(to_part), max(indices.max(), whole.basis.indices.max()) + 1))
+    by_design_column[:, indices] = to_part
+    by_working_column = by_design_column[:, whole.basis.indices]
+    values_to_part = part.likelihood.layout.from_other(whole.likelihood.layout, by_working_column)
     return values_to_part @ whole.working_to_values
 
 
 def conditioned(
-    whole: Estimate, places: Ints, slopes: Estimate, of_slopes: Covariance
+    whole: Estimate, indices: Ints, slopes: Estimate, of_slopes: Covariance
 ) -> tuple[Estimate, ConditionedCovariance]:
     """Maximise the whole model's likelihood, with some values held at an unbiased estimate's.
 
@@ -210,34 +215,34 @@ def conditioned(
     ----------
     whole
         The biased estimate of the whole model.
-    places
+    indices
         The columns of the whole design that make up the design of `slopes`.
     slopes, of_slopes
         The unbiased estimate and its covariance. Values that rest on its separated rows are not
         held.
     """
     is_held = ~slopes.rests_on_separation(slopes.working_to_values)
-    combinations = shared_values(whole, slopes, places)[is_held]
+    combinations = shared_values(whole, slopes, indices)[is_held]
     covariance = whole.inverse_information
     cross = covariance @ combinations.T
-    moves = np.linalg.solve(combinations @ cross, cross.T).T
-    start = whole.point.x + moves @ (slopes.values[is_held] - combinations @ whole.point.x)
+    gain = np.linalg.solve(combinations @ cross, cross.T).T  # K
+    start = whole.point.x + gain @ (slopes.values[is_held] - combinations @ whole.point.x)
     constrained = _ConstrainedLikelihood(whole.likelihood, combinations)
     best = minimize(constrained, start, newton, _TOL, max_iter=200).point
     estimate = _moved_to(whole, best.x)
-    conditional_covariance = covariance - moves @ cross.T
-    moves = moves @ slopes.working_to_values[is_held]
+    conditional_covariance = covariance - gain @ cross.T
+    jacobian = gain @ slopes.working_to_values[is_held]
     slopes_covariance = of_slopes.full_matrix(slopes)
     return estimate, ConditionedCovariance(
-        conditional_covariance + moves @ slopes_covariance @ moves.T,
+        conditional_covariance + jacobian @ slopes_covariance @ jacobian.T,
         of_slopes.kind,
         of_slopes.df,
-        None if of_slopes.undetermined is None else moves @ of_slopes.undetermined,
+        None if of_slopes.undetermined is None else jacobian @ of_slopes.undetermined,
         of_slopes.diagnostics,
         uses_likelihood=False,
         df_method=of_slopes.df_method,
         is_robust=of_slopes.is_robust,
         slopes=slopes,
         of_slopes=of_slopes,
-        moves=moves,
+        jacobian=jacobian,
     )

@@ -400,8 +400,8 @@ class DeltaMethod:
         `working_coordinates`.
         """
         estimate = self.inference.estimate
-        places = estimate.basis.places
-        by_kept = jacobian[..., places].reshape(-1, len(places))
+        indices = estimate.basis.indices
+        by_kept = jacobian[..., indices].reshape(-1, len(indices))
         by_working = (by_kept @ estimate.basis.working_to_coef).reshape(len(jacobian), -1)
         return np.asarray(estimate.likelihood.layout.restrict(by_working))
 

@@ -5,7 +5,7 @@ decides whether the estimate exists. If it does not, `finite_estimates` gives Fi
 else the maximum a posteriori (MAP) estimate under a weak normal prior.
 
 An `Estimate` is held in working coordinates, and reports its `values` on the user's columns.
-`working_coordinates` defines these terms, and "place" and "combination".
+`working_coordinates` defines these terms, and "combination".
 """
 
 from collections.abc import Iterator
@@ -79,10 +79,10 @@ class Estimate:
 
     @property
     def separating(self) -> Ints | None:
-        """The places of the design's columns that separate the classes; None without separation."""
+        """The indices of the design's columns that separate the classes, or None if none do."""
         if self.separation is None:
             return None
-        return self.basis.places[self.separation.columns]
+        return self.basis.indices[self.separation.columns]
 
     @cached_property
     def working_to_values(self) -> Floats:
@@ -94,14 +94,14 @@ class Estimate:
         """The parameters as they are reported: on the user's own columns, less any aliased."""
         return self.working_to_values @ self.point.x
 
-    def value_indices(self, places: Ints) -> Ints:
-        """The indices among `values` of the parameters of the design's columns at `places`."""
-        return np.flatnonzero(np.isin(self.basis.places[self.likelihood.layout.columns], places))
+    def value_indices(self, indices: Ints) -> Ints:
+        """The indices among `values` of the parameters of the design's columns at `indices`."""
+        return np.flatnonzero(np.isin(self.basis.indices[self.likelihood.layout.columns], indices))
 
     def coefficients(self, width: int) -> Floats:
         """The coefficients, of shape (linear predictors, `width`); zero for aliased columns."""
         coef = np.zeros((self.likelihood.data.shape[0], width))
-        coef[:, self.basis.places] = self.likelihood.coefficients(self.values)
+        coef[:, self.basis.indices] = self.likelihood.coefficients(self.values)
         return coef
 
     @cached_property
@@ -286,10 +286,10 @@ class Estimate:
         direction: Floats = np.zeros(data.shape)
         # A random mixture of the flat directions moves every row that any of them moves.
         mixture = flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1])
-        direction[:, basis.places] = self.likelihood.coefficients(mixture)
+        direction[:, basis.indices] = self.likelihood.coefficients(mixture)
         # `data` has all the columns, and its subsample has another centre than the basis.
         centre_shift = subsample_design.centre.copy()
-        centre_shift[basis.places[1:] - 1] -= basis.columns.centre
+        centre_shift[basis.indices[1:] - 1] -= basis.columns.centre
         direction = recentred(direction, centre_shift)
         centre = subsample_design.centre
         sizes = subsample_design.typical_sizes
@@ -437,11 +437,11 @@ def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
     return [estimate.map_estimate() for estimate in estimates]
 
 
-def separating_places(data: Data, fit_intercept: bool, coef: Floats) -> Ints | None:
-    """The places of the columns that separate the classes, or None, given an unpenalised fit.
+def separating_columns(data: Data, fit_intercept: bool, coef: Floats) -> Ints | None:
+    """The indices of the columns that separate the classes, or None, given an unpenalised fit.
 
     With too many coefficients for a Hessian, only complete separation is found, and the array of
-    places is empty.
+    indices is empty.
     """
     if coef.size > MOST_HESSIAN_SIZE:
         # A single misclassified row would cost at least log 2 times its weight.

@@ -28,7 +28,7 @@ from ogive.model.families.parameters import ParameterLayout
 from ogive.numerics.chunks import Combine, summed
 from ogive.numerics.optimize.cholesky import Cholesky, stacked_triangle
 from ogive.numerics.optimize.gradient_methods import lbfgs
-from ogive.numerics.optimize.objective import Metric, Minimum, Objective, Point, minimize
+from ogive.numerics.optimize.objective import Minimum, Objective, Point, Preconditioner, minimize
 from ogive.solve.certificate.duality_gap import DualPoint
 from ogive.solve.certificate.exact_steps import SAFE_PIVOT, split_hessian
 from ogive.solve.objectives.data import Block, Data, are_indicators
@@ -129,7 +129,7 @@ class Likelihood(Objective):
             self.data.reduce(lambda rows: rows.family.information(rows, coef, layout))
         )
 
-    def preconditioner(self, point: Point) -> Metric:
+    def preconditioner(self, point: Point) -> Preconditioner:
         return Cholesky(self.hessian(point.x))
 
     def slack(self, point: Point, tol: float) -> float:
@@ -285,7 +285,7 @@ class Subspace(Objective):
         whole = self.whole.hessian(self.anchor + self.directions @ x)
         return self.directions.T @ whole @ self.directions
 
-    def preconditioner(self, point: Point) -> Metric:
+    def preconditioner(self, point: Point) -> Preconditioner:
         is_first = self._is_first
         self._is_first = False
         return self.scaling() if is_first else Cholesky(self.hessian(point.x))

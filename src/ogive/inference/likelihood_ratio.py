@@ -154,15 +154,15 @@ class PartialProportionalOdds:
         self._start = estimate.point.x @ self._shared
         self._hessian = self._likelihood.hessian(self._start)
 
-    def likelihood_ratio(self, places: Ints) -> tuple[int, float]:
-        """The degrees of freedom and the statistic for separate slopes of the columns at `places`.
+    def likelihood_ratio(self, indices: Ints) -> tuple[int, float]:
+        """The degrees of freedom and the statistic for separate slopes of the columns at `indices`.
 
         The statistic is NaN if the cumulative probabilities then cross in some row, which leaves
         that row no valid probabilities.
         """
         basis = self._estimate.basis
         n_thresholds = self._likelihood.data.shape[0]
-        tested = np.linalg.inv(basis.working_to_centred).T[np.isin(basis.places, places)]
+        tested = np.linalg.inv(basis.working_to_centred).T[np.isin(basis.indices, indices)]
         directions = np.vstack([self._shared, np.kron(np.eye(n_thresholds)[1:], tested)]).T
         # Scale the directions so that the Hessian along them starts as the identity.
         upper = Cholesky(directions.T @ self._hessian @ directions).upper

@@ -240,10 +240,10 @@ class Fit:
         names = self.separated
         terms = self.model.terms
         labels = terms.labels()
-        for term, places in terms.placed():
-            if len(term.factors) == len(term.categories) == 1 and len(labels[places]) > 2:
+        for term, coef_slice in terms.placed():
+            if len(term.factors) == len(term.categories) == 1 and len(labels[coef_slice]) > 2:
                 (factor,) = term.categories
-                other_levels = set(labels[places])
+                other_levels = set(labels[coef_slice])
                 if factor.reference is not None and other_levels <= set(names):
                     level = terms.category[factor.column].levels[factor.reference]
                     remaining = [name for name in names if name not in other_levels]
@@ -328,9 +328,9 @@ class Results(Fit):
         labels = terms.labels()
         return set(self.unestimable) | {
             label
-            for term, places in terms.placed()
+            for term, coef_slice in terms.placed()
             if any(isinstance(factor, Curve) and not factor.is_straight for factor in term.factors)
-            for label in labels[places]
+            for label in labels[coef_slice]
         }
 
     @property
@@ -405,8 +405,8 @@ class Results(Fit):
         if self.model.groups.has_intercept and not estimate.likelihood.fit_intercept:
             return []
         terms = self.model.terms
-        places = np.arange(terms.width)
-        indices = {term.name: estimate.value_indices(places[at]) for term, at in terms.placed()}
+        columns = np.arange(terms.width)
+        indices = {term.name: estimate.value_indices(columns[at]) for term, at in terms.placed()}
         estimated = {name: values for name, values in indices.items() if len(values)}
         if not estimated:
             return []

@@ -11,8 +11,8 @@ The **working coordinates** x are the model's identified parameters on the resul
 likelihood, its maximum and every covariance in `ogive.inference` are in these coordinates. The
 **values** are the same parameters on the user's own columns, which is what is reported: ``values =
 Estimate.working_to_values @ x``. A **combination** is a row vector c that stands for the linear
-function c'x, and a **place** is the index of a column of the full design matrix, where place 0 is
-the intercept's.
+function c'x, and a column's **index** is that in the full design matrix, where the intercept's
+is 0.
 """
 
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Basis:
     Attributes
     ----------
     kept
-        The places of the columns that are not aliased. It has 0 only if there is an intercept.
+        The indices of the columns that are not aliased. It has 0 only if there is an intercept.
     columns
         The data with only those columns, centred if there is an intercept.
     working
@@ -55,8 +55,8 @@ class Basis:
         The square matrix that takes one linear predictor's coefficients on `working` to those on
         `columns`.
     aliases
-        For each aliased place, a null vector v of the full design matrix (Xv = 0), with a 1 at that
-        place.
+        By the index of each aliased column, a null vector v of the full design matrix (Xv = 0),
+        with a 1 at that index.
     sizes
         The typical magnitude of each column of the full design matrix, before centring.
     """
@@ -69,7 +69,7 @@ class Basis:
     sizes: Floats
 
     @property
-    def places(self) -> Ints:
+    def indices(self) -> Ints:
         """For each column of the working design, its index in the full design matrix."""
         return np.union1d(0, self.kept)
 
@@ -77,7 +77,7 @@ class Basis:
     def working_to_coef(self) -> Floats:
         """Takes one linear predictor's working coefficients to those on the user's columns.
 
-        It is a matrix with a row for each of the `places`, and undoes the centring too.
+        It is a matrix with a row for each of the `indices`, and undoes the centring too.
         """
         working_to_coef = self.working_to_centred.copy()
         working_to_coef[0] -= self.columns.centre @ working_to_coef[1:]
@@ -98,13 +98,13 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
     """
     data = data.centred() if fit_intercept else data
     first = int(not fit_intercept)
-    places = np.arange(first, data.shape[1])
+    indices = np.arange(first, data.shape[1])
     subsample = data.subsample
     enough_rows = max(20_000, 100 * data.shape[1])
     if subsample.n_rows > 4 * enough_rows:
         subsample = subsample.take(spread_over(subsample.n_rows, enough_rows))
 
-    split = _ColumnSplit(places, np.empty((0, data.shape[1])), None)
+    split = _ColumnSplit(indices, np.empty((0, data.shape[1])), None)
     # Columns that are independent in some of the rows are independent in all.
     if not _is_well_conditioned(_gram(subsample)[first:, first:]):
         # One extreme value would swamp X'WX, and reweighting rows does not change the rank.
@@ -112,13 +112,13 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
         gram = rows.reduce(_gram)
         if not np.isfinite(gram).all():
             data.refuse_not_finite()
-        split = _split_by_gram(rows, gram, places) or _split_by_qr(rows, gram, places)
+        split = _split_by_gram(rows, gram, indices) or _split_by_qr(rows, gram, indices)
 
     kept, null_vectors, triangle = split
     null_vectors[:, 0] -= null_vectors[:, 1:] @ data.centre  # undoes the centring
-    aliases = dict(zip(np.setdiff1d(places, kept).tolist(), null_vectors, strict=True))
+    aliases = dict(zip(np.setdiff1d(indices, kept).tolist(), null_vectors, strict=True))
     sizes = data.subsample.design.typical_sizes + np.abs(np.append(0.0, data.centre))
-    columns = data if len(kept) == len(places) else data.select(kept[kept > 0] - 1)
+    columns = data if len(kept) == len(indices) else data.select(kept[kept > 0] - 1)
     if triangle is None or _is_well_conditioned(triangle.T @ triangle):
         return Basis(kept, columns, columns, np.eye(columns.shape[1]), aliases, sizes)
 
@@ -131,24 +131,24 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
 
 
 class _ColumnSplit(NamedTuple):
-    """The independent columns' places, a null vector for each other column, and any R of a QR."""
+    """The independent columns' indices, a null vector for each other column, and any R of a QR."""
 
     kept: Ints
     aliases: Floats
     triangle: Floats | None
 
 
-def _split_by_gram(data: Data, gram: Floats, places: Ints) -> _ColumnSplit | None:
+def _split_by_gram(data: Data, gram: Floats, indices: Ints) -> _ColumnSplit | None:
     """Split the columns by the Cholesky pivots of X'WX, or return None if that cannot decide.
 
     A column with a small pivot is regressed on the kept ones, with one step of iterative refinement
     in a pass over the rows. It is aliased if its residuals vanish. If they do not, it is only
     nearly dependent, which needs `_split_by_qr`.
     """
-    kept = places[gram.diagonal()[places] > 0]
+    kept = indices[gram.diagonal()[indices] > 0]
     if len(kept):
         kept = kept[Cholesky(gram[np.ix_(kept, kept)]).pivots >= _SAFE_PIVOT]
-    dropped = np.setdiff1d(places, kept)
+    dropped = np.setdiff1d(indices, kept)
     aliases = (dropped[:, None] == np.arange(len(gram))) * 1.0
     suspects = np.flatnonzero(gram.diagonal()[dropped])  # a column of zeros needs no check
     if not suspects.size:
@@ -178,13 +178,13 @@ def _residual_sums(aliases: Floats, block: Block) -> tuple[Floats, Floats]:
     return squares, sums
 
 
-def _split_by_qr(data: Data, gram: Floats, places: Ints) -> _ColumnSplit:
+def _split_by_qr(data: Data, gram: Floats, indices: Ints) -> _ColumnSplit:
     """Split the columns by a QR factorisation, which tells nearly dependent from aliased ones."""
     triangle = data.reduce(_qr_triangle, stacked_triangle)
     uncentred = triangle + np.outer(triangle[:, 0], np.append(0.0, data.centre))
-    candidates = places[gram.diagonal()[places] > 0]
+    candidates = indices[gram.diagonal()[indices] > 0]
     kept = _independent_columns(triangle, candidates, np.linalg.norm(uncentred, axis=0))
-    dropped = np.setdiff1d(places, kept)
+    dropped = np.setdiff1d(indices, kept)
     reordered = stacked_triangle(triangle[:, np.append(kept, dropped)])[: len(kept)]
     of_kept, of_dropped = np.split(reordered, [len(kept)], axis=1)
     aliases = (dropped[:, None] == np.arange(len(gram))) * 1.0

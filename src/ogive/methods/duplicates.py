@@ -6,6 +6,10 @@ Rows with equal columns share a *pattern*, and those with the same class too sha
 the cells' counts matter, so a table of counts is judged as its expanded table is. Repeats are taken
 for duplicates if patterns that are unlikely by chance recur, and nearly always with one class.
 docs/auto.md describes the method.
+
+A *unit* is one independent observation, with any copies of it. A pattern is *mixed* if it occurs
+with several classes, *sparse* if chance would seldom produce it, and *isolated* if it is sparse and
+among the quarter with the fewest rows that differ from it in just one column.
 """
 
 import math
@@ -22,11 +26,11 @@ _NEGLIGIBLE_DESIGN_EFFECT: Final = 1.02
 _MOST_CROWDING: Final = 0.6  # beyond it, nearly any count can arise by chance
 _FEW_PATTERNS: Final = 20  # so few values may well recur, even if no other pattern has them
 _FEW_CELLS: Final = 20  # so few counts may well be round numbers
-_CLEAR: Final = 4  # standard errors
+_CLEAR: Final = 4  # the standard errors by which a count must exceed chance
 # Isolated patterns that repeat less than this share as often as the others do so by chance.
 _LEAST_REPEAT_RATIO: Final = 0.35
 # Of the patterns to which independent outcomes would give several classes, duplicates leave at most
-# these shares mixed: outright, and where chance meetings account for them.
+# these shares mixed: outright, and where rows that are equal by chance account for them.
 _STRAY_SHARE: Final = 0.05
 _CHANCE_SHARE: Final = 0.3
 # 2 ** 64 over the golden ratio, the usual multiplier of a hash.
@@ -36,7 +40,7 @@ _GOLDEN: Final = np.uint64(0x9E3779B97F4A7C15)
 _LEAST_PARENTS: Final = 100  # fewer values could settle the class as a rule does
 _LEAST_CHILDREN: Final = 1.5  # rows for each, on average
 _MOST_TRIED: Final = 20  # columns
-_MIXED_PARENTS: Final = 0.02  # the share of them that may meet another by chance
+_MIXED_PARENTS: Final = 0.02  # the share of them that may equal another by chance
 
 
 def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
@@ -66,21 +70,21 @@ def find_units(columns: Sequence[Array], labels: Ints, counts: Floats) -> Units:
     pattern_keys = cells[occupied] // n_classes
     _, first_cells, patterns = np.unique(pattern_keys, return_index=True, return_inverse=True)
     pattern_counts = np.bincount(patterns, totals[occupied])
-    layout = _Patterns(columns, first_rows[occupied[first_cells]], pattern_counts)
+    observed = _Patterns(columns, first_rows[occupied[first_cells]], pattern_counts)
     cell_counts = totals[occupied].astype(np.int64)
     sizes = np.zeros(len(cells), np.int64)
-    sizes[occupied] = _units_per_cell(cell_counts, patterns, labels[first_rows[occupied]], layout)
+    sizes[occupied] = _units_per_cell(cell_counts, patterns, labels[first_rows[occupied]], observed)
 
     if sizes.max() == 1:  # single units keep the table's order
         order = np.argsort(first_rows, kind="stable")
     else:  # an order that sorting or tallying the rows does not change
         sort_keys = np.zeros((2, len(cells)), np.uint64)
-        sort_keys[:, occupied] = layout.keys[patterns], layout.invariant_keys()[patterns]
+        sort_keys[:, occupied] = observed.keys[patterns], observed.invariant_keys()[patterns]
         order = np.lexsort(sort_keys)
     units = Units(np.argsort(order)[groups], counts, labels[first_rows[order]], sizes[order])
     if (sizes < totals).any():
         return replace(units, has_copies=True)
-    return replace(units, patterns=pattern_of_row, overdispersion=layout.overdispersion())
+    return replace(units, patterns=pattern_of_row, overdispersion=observed.overdispersion())
 
 
 def _hashed(column: Array, seed: int) -> Array:
@@ -111,7 +115,7 @@ class _Patterns:
         #: How many of the patterns would fall on each if the columns were shuffled: near 0 for
         #: measurements, and near 1 where most combinations of levels occur.
         self.crowding = np.full(n_patterns, float(n_patterns))
-        #: A hash of each pattern that ignores the columns' units.
+        #: A hash of each pattern that ignores the columns' scales, as it is made of ranks.
         self.keys = np.zeros(n_patterns, np.uint64)
         # Under independent columns: each pattern's probability, that of two rows being equal, and
         # the effective number of parameters that were estimated for them.
@@ -159,7 +163,8 @@ class _Patterns:
         keys = np.zeros(len(self._counts), np.uint64)
         for column, (ranks, _) in zip(self._columns, self._ranks_by_column(), strict=True):
             counts = np.bincount(ranks, self._counts)
-            signatures = counts[ranks] * len(counts) + (ranks if column.dtype.kind == "f" else 0)
+            is_number = column.dtype.kind == "f"  # the codes of levels are integers
+            signatures = counts[ranks] * len(counts) + (ranks if is_number else 0)
             keys += _hashed(signatures, len(counts))
         return keys
 
@@ -172,18 +177,18 @@ class _Patterns:
         return totals
 
 
-def _units_per_cell(totals: Ints, patterns: Ints, labels: Ints, layout: _Patterns) -> Ints:
+def _units_per_cell(totals: Ints, patterns: Ints, labels: Ints, observed: _Patterns) -> Ints:
     """How many independent units each cell holds: all its observations, unless some are copies.
 
     `totals`, `patterns` and `labels` have each cell's count, pattern and class.
     """
     is_mixed = np.bincount(patterns) > 1  # whether a pattern has several classes
     if len(totals) > _FEW_CELLS and is_mixed.any():
-        totals = totals // np.gcd.reduce(totals)  # chance leaves no common factor
-    is_sparse = layout.crowding < _MOST_CROWDING
+        totals = totals // np.gcd.reduce(totals)  # a common factor means all rows were copied
+    is_sparse = observed.crowding < _MOST_CROWDING
     repeats = np.bincount(patterns, totals) - 1
     # The zero-truncated Poisson mean, less 1, where a pattern occurs with this probability.
-    probability = layout.crowding.clip(1e-12, _MOST_CROWDING)
+    probability = observed.crowding.clip(1e-12, _MOST_CROWDING)
     by_chance = -np.log1p(-probability) / probability - 1
 
     def recur(chosen: Mask) -> bool:
@@ -195,7 +200,7 @@ def _units_per_cell(totals: Ints, patterns: Ints, labels: Ints, layout: _Pattern
         return totals
 
     # Related columns bring equal rows too, but seldom to the patterns with fewest neighbours.
-    neighbours = np.frexp(layout.neighbours())[1]  # to a power of two
+    neighbours = np.frexp(observed.neighbours())[1]  # to a power of two
     isolated = is_sparse & (neighbours <= np.quantile(neighbours[is_sparse], 0.25))
     if not recur(isolated):
         return totals
@@ -205,15 +210,15 @@ def _units_per_cell(totals: Ints, patterns: Ints, labels: Ints, layout: _Pattern
     # And their outcomes differ, which those of copies never do. So compare the number of mixed
     # patterns with what each explanation predicts.
     shares = np.bincount(labels[isolated[patterns]]) / np.count_nonzero(isolated[patterns])
-    lengths, frequencies = np.unique(1 + repeats[isolated], return_counts=True)
-    if_independent = frequencies @ (1 - (shares ** lengths[:, None]).sum(axis=1))
+    pattern_sizes, frequencies = np.unique(1 + repeats[isolated], return_counts=True)
+    if_independent = frequencies @ (1 - (shares ** pattern_sizes[:, None]).sum(axis=1))
     if_copies = by_chance[isolated].sum() * (1 - shares @ shares)
     allowed = min(_STRAY_SHARE * if_independent + 2 * if_copies, _CHANCE_SHARE * if_independent)
     if np.count_nonzero(is_mixed[isolated]) > allowed:
         return totals
 
-    # Where copies and chance meetings mingle, rows are taken to be copied as often as isolated
-    # ones.
+    # Where copies and chance repeats cannot be told apart, rows are taken to be copied as often as
+    # isolated ones.
     repetition = (1 + repeats[isolated]).sum() / (1 + by_chance[isolated]).sum()
     thinned = np.maximum(1, np.round(totals / repetition)).astype(np.int64)
     return np.where((is_sparse & ~is_mixed)[patterns], 1, thinned)

@@ -128,8 +128,8 @@ def _with_coefficients(
     basis = result.estimates[0].basis
     unestimable = _unestimable_columns(result.estimates[0], problem)
     groups = model_spec.family.parameter_groups(model_spec.class_names)
-    layout = ParameterLayout(groups, len(basis.places), problem.request.fit_intercept)
-    keys = iter(layout.names([names[j] for j in basis.places]))
+    layout = ParameterLayout(groups, len(basis.indices), problem.request.fit_intercept)
+    keys = iter(layout.names([names[j] for j in basis.indices]))
     coefficients: list[Coefficient] = []
     diagnostics: list[Diagnostic] = []
     for estimate, covariance in zip(result.estimates, result.covariances, strict=True):

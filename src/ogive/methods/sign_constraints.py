@@ -94,8 +94,8 @@ def fit_within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
     def signed_slope(held: frozenset[str], name: str) -> float:
         """A column's slope when it is free, signed so that a positive one meets its constraint."""
         model = fit_without(held - {name}).model
-        place = model.terms.slices[model.terms.terms.index(bounded[name])].start
-        return float(signs[name] * model.layers[0][0, place])
+        coef_index = model.terms.slices[model.terms.terms.index(bounded[name])].start
+        return float(signs[name] * model.layers[0][0, coef_index])
 
     def must_change(held: frozenset[str], name: str) -> bool:
         slope = signed_slope(held, name)

@@ -81,7 +81,7 @@ class Baseline(Record, dict=True):
         bins = {factor.column: factor for factor in binned(terms)}
         for name in terms.columns():
             if name in bins:
-                yield name, bins[name].places(inputs), len(bins[name].points)
+                yield name, bins[name].bin_indices(inputs), len(bins[name].points)
             elif (cuts := self.cuts.get(name)) is not None:
                 yield name, number_bins(_quantities(inputs, name), cuts, []), len(cuts) + 2
             elif name in terms.category:  # rare levels share a band, or chance would pass for drift

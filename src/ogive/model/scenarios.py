@@ -157,12 +157,14 @@ class Scenario:
         terms = self.model.terms
         generator = np.random.default_rng(0)
         is_uniform = np.ones(len(ends), bool)
-        for term, place in terms.placed():
+        for term, coef_slice in terms.placed():
             columns = term.columns()
             if column not in columns or (columns == [column] and np.ndim(start) == 0):
                 continue
             # Random coefficients let one number for each row stand for all of the term's columns.
-            lookup = terms.lookup(term, generator.uniform(1, 2, (1, place.stop - place.start)))
+            lookup = terms.lookup(
+                term, generator.uniform(1, 2, (1, coef_slice.stop - coef_slice.start))
+            )
             with np.errstate(invalid="ignore"):
                 before = terms.contribution(term, lookup, self.setting({column: start}).inputs)
                 for k in np.flatnonzero(is_uniform).tolist():

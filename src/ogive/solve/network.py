@@ -18,7 +18,7 @@ from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
 from ogive.numerics.kernels.losses import sigmoid
 from ogive.numerics.optimize.gradient_methods import lbfgs
-from ogive.numerics.optimize.objective import Metric, Minimum, Objective, Point, minimize
+from ogive.numerics.optimize.objective import Minimum, Objective, Point, Preconditioner, minimize
 from ogive.solve.linear import Solution, Solver, fit_linear, recentred
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.penalty import Penalty
@@ -91,7 +91,7 @@ class NetworkObjective(Objective):
         gradient = np.concatenate([sums.ravel(), *reversed(gradients)]) + ridge_gradient
         return Point(x, loss + 0.5 * float(ridge_gradient @ x), gradient)
 
-    def scaling(self) -> Metric:
+    def scaling(self) -> Preconditioner:
         """The preconditioner that divides the gradient by the total weight."""
         return lambda gradient: gradient / self.total_weight
 

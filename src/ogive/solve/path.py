@@ -245,8 +245,8 @@ class Validation:
         folds = np.flatnonzero(~np.isnan(self.scores).all(axis=(1, 2)))
         if not len(folds):
             raise InputError("No fold has a score. Use fewer folds.")
-        places = np.nanargmax(self.scores[folds].reshape(len(folds), -1), axis=1)
-        ratios, steps = np.unravel_index(places, self.Cs.shape)
+        best = np.nanargmax(self.scores[folds].reshape(len(folds), -1), axis=1)
+        ratios, steps = np.unravel_index(best, self.Cs.shape)
         coef = self.coefs[folds, ratios, steps].mean(axis=0)
         return coef, float(self.Cs[ratios, steps].mean()), float(self.l1_ratios[ratios].mean())
 

@@ -122,8 +122,8 @@ def row_span_cost(objective: LogisticObjective) -> float:
     """What a fit by `RowSpan` costs, in passes; infinite where it would save little."""
     rows = objective.data.n_rows
     columns = objective.shape[1] - 1
-    filled_columns = min(objective.design.row_cost, columns)
-    is_wide = _LEAST_COLUMNS_PER_ROW * rows < filled_columns and columns > _LEAST_SPAN_COLUMNS
+    entries_per_row = min(objective.design.row_cost, columns)
+    is_wide = _LEAST_COLUMNS_PER_ROW * rows < entries_per_row and columns > _LEAST_SPAN_COLUMNS
     if not (is_wide and rows <= _MOST_ROWS and objective.ridge[1:].all()):
         return math.inf
     factorisation = rows**3 / _PIVOTED_CHOLESKY_SPEED

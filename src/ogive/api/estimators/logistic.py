@@ -18,7 +18,7 @@ from ogive._util.arrays import Floats
 from ogive._util.checks import require_choice, require_flag, require_number
 from ogive._util.errors import InputError, SeparationWarning, warn
 from ogive.api.estimators.base import WithColumnImportances
-from ogive.inference.estimate import separating_places
+from ogive.inference.estimate import separating_columns
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import FitRequest, Method, Penalised
 from ogive.methods.preparation.source import Source
@@ -300,7 +300,7 @@ def _separating_terms(problem: Problem, coef: Floats) -> list[str] | None:
     models = problem.data.parts()
     separating = []
     for data, model_coef in zip(models, np.split(coef, len(models)), strict=True):
-        positions = separating_places(data, problem.request.fit_intercept, model_coef)
+        positions = separating_columns(data, problem.request.fit_intercept, model_coef)
         if positions is not None:
             separating.append(positions)
     if not separating:

@@ -2,7 +2,8 @@
 
 A plain logistic regression has every capability below. An option *lacks* those that it takes away
 from the fit, and *needs* those that it cannot do without. A fit is refused when one thing that was
-asked for needs what another lacks, so a new option states its needs once and names no other.
+asked for needs what another lacks, so a new option states its needs once, and seldom has to
+name another option. Each option's `Rules` are declared with it in table.py.
 """
 
 from collections.abc import Mapping, Sequence
@@ -55,7 +56,10 @@ class Rules:
 
 
 class Feature(NamedTuple):
-    """Something that is asked for by the formula or the target, and not by an option."""
+    """Something that is asked for by the formula or the target, and not by an option.
+
+    It is a feature of the fit, such as a random effect, and not a predictor.
+    """
 
     phrase: str
 
@@ -87,10 +91,11 @@ WALD_INTERVALS: Final = Capability(
     "Rubin's rules pool the Wald standard errors of one joint model of complete rows",
 )
 UNNAMED_TERMS: Final = Capability("terms left to ogive", "the formula names every term itself")
-#: A table lacks this if it is streamed or on a cluster, which is known only once it is opened.
+#: A table lacks this if it is streamed or on a Dask cluster, which is known once it is opened.
 ROWS_IN_MEMORY: Final = Capability("all rows in memory", "this table is streamed or on a cluster")
 
 # Each of these is both needed and lacked by a few options, of which a fit can then have only one.
+#: The decision boundary is straight until an option such as `degree` makes the model non-linear.
 STRAIGHT_BOUNDARY: Final = Capability("a straight boundary", "choose one way to bend the boundary")
 ALL_ROWS_TRAIN: Final = Capability("no holdout", "choose one way to set rows aside")
 UNWEIGHTED_ROWS: Final = Capability("no weights", "rows have one weight each")
@@ -110,7 +115,7 @@ GROUPED_LIKELIHOOD: Final = (
 FORMULA: Final = Feature("a formula")
 RANDOM_EFFECT: Final = Feature("a random effect")
 COUNTS: Final = Feature("a target of counts")
-#: The rules of each feature. Those of the options are in the table.
+#: The rules of each feature. Those of the options are in table.py.
 FEATURES: Final = {
     FORMULA: Rules(lacks=[UNNAMED_TERMS]),
     RANDOM_EFFECT: Rules(

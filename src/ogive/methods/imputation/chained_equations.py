@@ -42,7 +42,7 @@ _ROWS_PER_COEFFICIENT: Final = 20  # with fewer, a covariate model has straight 
 
 
 def imputed(request: FitRequest, source: Source, seed: int) -> list[Source]:
-    """Multiply impute the missing predictors, and return a source for each completed table.
+    """Multiply impute the missing predictors, and return a `Source` for each completed table.
 
     There are from 20 to 100 tables; or just one, if nothing is missing.
     """

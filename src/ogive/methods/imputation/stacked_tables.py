@@ -85,7 +85,7 @@ def _share_outcomes(table: Table, roles: Roles, tables: list[Ints]) -> bool:
 
 
 def completed_tables(source: Source) -> list[Source]:
-    """Split a stack into one source for each imputation, and leave out the original table.
+    """Split a stack into one `Source` for each imputation, and leave out the original table.
 
     A source without a column of imputations is returned alone. Raises InputError unless there are
     two or more imputations, all of the same size.

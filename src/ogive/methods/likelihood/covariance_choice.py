@@ -76,8 +76,8 @@ def unconstrained_covariance(
     unconstrained = problem.unbounded
     labels = problem.model_spec.features.labels()
     groups = problem.model_spec.family.parameter_groups(problem.model_spec.class_names)
-    layout = ParameterLayout(groups, len(estimate.basis.places), problem.request.fit_intercept)
-    keys = layout.names([labels[j] for j in estimate.basis.places])
+    layout = ParameterLayout(groups, len(estimate.basis.indices), problem.request.fit_intercept)
+    keys = layout.names([labels[j] for j in estimate.basis.indices])
     index_of = {(row.label, row.term): j for j, row in enumerate(unconstrained.coefficients)}
     if unconstrained.inference is None or not index_of.keys() >= set(
         keys

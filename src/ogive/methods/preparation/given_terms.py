@@ -46,7 +46,7 @@ def given_terms(request: FitRequest, source: Source) -> Features:
         return Matrix(source.rows.cells.shape[1])
     table = source.rows.cells
     fills_numbers = request.builds_own_terms
-    if not fills_numbers and source.read is None and table.as_matrix(source.columns) is not None:
+    if not fills_numbers and not source.is_streamed and table.as_matrix(source.columns) is not None:
         terms = number_terms(source.columns)
         return with_powers(terms, request.degree, request.interactions, len(source.rows))
     summaries = source.summaries

@@ -79,7 +79,7 @@ class Penalised:
 class CrossValidated:
     """Settings of an elastic-net fit whose penalty is chosen by cross-validation."""
 
-    #: Makes the folds of a source, and returns them with any units that they do not split.
+    #: Makes the folds of a `Source`, and returns them with any units that they do not split.
     folds: Callable[[Source], tuple[Iterable[Fold], Units | None]]
     #: The lasso's shares of the penalty to try.
     l1_ratios: Sequence[float]

@@ -90,7 +90,7 @@ class Source:
     rows: Observations
     #: It always describes all the rows, and never just the subsample.
     data_summary: DataSummary
-    #: None if all the rows are in memory.
+    #: Reads the table again, in chunks. None if all the rows are in memory.
     read: ReadChunks | None = None
     #: Takes a number of rows and some columns' names, and returns that many evenly spaced rows
     #: of the table as it was before any row was dropped. Splines take their knots from them.
@@ -110,6 +110,11 @@ class Source:
         """A pickled source keeps its subsample, but can no longer read the whole table."""
         readers = {"read": None if self.read is None else _unreadable, "sample_table": None}
         return vars(self) | readers
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the table is read in chunks, from files or Dask, so `rows` is a subsample."""
+        return self.read is not None
 
     @property
     def total_weight(self) -> float:
@@ -225,14 +230,14 @@ class Source:
 
     def reduce(self, function: Callable[[Observations], Any], columns: Collection[str]) -> Any:
         """Add up `function(chunk)` over all chunks of rows. It may read the named `columns`."""
-        return function(self.rows) if self.read is None else self._chunks(columns).reduce(function)
+        return self._chunks(columns).reduce(function) if self.is_streamed else function(self.rows)
 
     def data(self, model_spec: ModelSpecification, factors: Floats | None) -> Data:
         """The design matrix, labels and weights under a model's terms, in memory or in chunks.
 
         `factors`, if given, has a multiplier for each class's weights.
         """
-        block = self.rows.block(model_spec, factors, is_whole=self.read is None)
+        block = self.rows.block(model_spec, factors, is_whole=not self.is_streamed)
         totals = self.class_totals * (1.0 if factors is None else factors)
         if self.read is None:
             block.class_totals = totals

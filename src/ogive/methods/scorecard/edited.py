@@ -116,7 +116,9 @@ def read_bins(data: Any, columns: Collection[str]) -> EditedBins:
     table = read_table(data)
     names = ["column", "low", "first_day", "code", "levels"]
     table.match_names(names)
-    has = {name: place >= 0 for name, place in zip(names, table.positions(names), strict=True)}
+    has = {
+        name: position >= 0 for name, position in zip(names, table.positions(names), strict=True)
+    }
     table.require("column")
     empty = np.full(len(table), np.nan)
     lows = table.numbers("low") if has["low"] else empty

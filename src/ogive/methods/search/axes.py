@@ -1,7 +1,7 @@
 """How the term search represents a column's effect: by its values at the nodes of an axis.
 
 An *axis* is a column reduced to a few *nodes*: knots at quantiles for a number, and the levels for
-a category. Each row has a *place* on it, counted in nodes, so that 2.5 is halfway between two
+a category. Each row has a *position* on it, counted in nodes, so that 2.5 is halfway between two
 knots. An effect is linear between the nodes. A *grid* is one axis, or two for an interaction.
 
 A *shape* is a Gaussian prior for the values at a grid's nodes, such as a line or a random walk. It
@@ -53,7 +53,7 @@ class Axis:
     column : str
         The column's name.
     locate : callable
-        Given some rows of the table, returns their places on the axis.
+        Given some rows of the table, returns their positions on the axis.
     mass : array of shape (nodes,)
         Each node's share of the rows' weight.
     knots : array of shape (nodes,), or None
@@ -212,10 +212,10 @@ def _numeric_axis(
     return Axis(name, locate, totals / totals.sum(), knots)
 
 
-def segments_of(places: Floats, size: int) -> tuple[Ints, Floats]:
-    """For places on an axis of `size` nodes: the node before each, and the distance past it."""
-    before = np.minimum(places.astype(np.intp), size - 2)
-    return before, places - before
+def segments_of(positions: Floats, size: int) -> tuple[Ints, Floats]:
+    """For positions on an axis of `size` nodes: the node before each, and the distance past it."""
+    before = np.minimum(positions.astype(np.intp), size - 2)
+    return before, positions - before
 
 
 Result = TypeVar("Result")

@@ -84,7 +84,7 @@ class Residuals:
 
         They are centred over the rows and, if `without_line`, orthogonal to the column's line.
         """
-        before, share = segments_of(self.rows.places(axis), axis.size)
+        before, share = segments_of(self.rows.positions(axis), axis.size)
         # A row lies between two nodes, so their Gram matrix is tridiagonal.
         products = (1 - share) ** 2, (1 - share) * share, share**2
         low, cross, high = (np.bincount(before, self._mass * p, axis.size - 1) for p in products)
@@ -100,7 +100,7 @@ class Residuals:
 
     def _features(self, axis: Axis, table: Floats, chunk: slice) -> Floats:
         """The rows' values of the functions in `table`, of shape (functions, rows)."""
-        before, share = segments_of(self.rows.places(axis)[chunk], axis.size)
+        before, share = segments_of(self.rows.positions(axis)[chunk], axis.size)
         return table.T.take(before, axis=1) + np.diff(table.T).take(before, axis=1) * share
 
     def _gains(self, gradients: Floats, variances: Floats) -> Iterator[Floats]:

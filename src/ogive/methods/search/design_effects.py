@@ -107,7 +107,7 @@ class Sandwich:
         posterior = self._posterior
         for smooth in posterior.smooths:
             if smooth.basis is not None and not smooth.added:
-                roots = posterior.roots[:, posterior.places[smooth]]
+                roots = posterior.roots[:, posterior.coef_slices[smooth]]
                 covariances = roots @ posterior.roots.mT
                 variance = self._total_variance(covariances @ posterior.gram @ covariances.mT)
                 influences = self._whitened @ roots.mT  # of each cluster on the coefficients

@@ -53,7 +53,7 @@ class Posterior:
     mean, variances : arrays of shape (linear predictors, coefficients)
     precisions : array of shape (coefficients,)
         Those of the priors.
-    places : dict
+    coef_slices : dict
         Each smooth's slice of the coefficients.
     core : int
         The number of the core's coefficients, which come first.
@@ -78,7 +78,7 @@ class Posterior:
 
     def _factorise(self) -> None:
         """Compute the covariances, from `gram` and the smooths' present priors."""
-        self.places = dict(zip(self.smooths, slices(self.smooths), strict=True))
+        self.coef_slices = dict(zip(self.smooths, slices(self.smooths), strict=True))
         self.core = self.gram.shape[-1]
         self.precisions = precisions(self.smooths)
         prior = np.diag(self.precisions[: self.core])
@@ -111,7 +111,7 @@ class Posterior:
         squares = (self.mean**2).sum(axis=0)
         sums = {
             smooth: (squares[columns].sum(), dfs[columns].sum())
-            for smooth, columns in self.places.items()
+            for smooth, columns in self.coef_slices.items()
         }
         straight = [sums[smooth] for smooth in self.smooths[1:] if not smooth.added]
         pooled_squares, pooled_df = np.sum([(_USUAL_VARIANCE, 1.0), *straight], axis=0)
@@ -130,7 +130,7 @@ class Posterior:
     def without(self, smooth: Smooth) -> "Posterior":
         """The posterior of the other smooths, given that one core smooth is zero."""
         reduced = copy.copy(self)
-        columns = self.places[smooth]
+        columns = self.coef_slices[smooth]
         covariances = self.roots @ self.roots[:, columns].mT
         multipliers = np.linalg.solve(covariances[:, columns], self.mean[:, columns, None])[..., 0]
         mean = self.mean.copy()
@@ -143,7 +143,7 @@ class Posterior:
 
     def _indices(self, smooths: Sequence[Smooth]) -> Ints:
         """The positions of some smooths' coefficients among all."""
-        return np.r_[*(self.places[smooth] for smooth in smooths)]  # type: ignore[no-any-return]
+        return np.r_[*(self.coef_slices[smooth] for smooth in smooths)]  # type: ignore[no-any-return]
 
     def gain(self, smooths: Sequence[Smooth]) -> float:
         """The log evidence that would be lost without some smooths.

@@ -3,6 +3,11 @@
 `find_terms` builds each column's axes, runs the stepwise search on a sample of the rows, refits on
 all rows, and converts the result to ordinary terms. It describes each column and pair by a
 `Finding`, with a confidence band from `ConfidenceBands`.
+
+An *axis* is a column reduced to a few *nodes*, which are a number's knots or a category's levels;
+its `mass` is each node's share of the rows' weight. A *grid* is one axis, or two for a *pair* (an
+interaction). A *smooth* is one additive part of the model on a grid, be it a curve or a *straight*
+effect: a number's line, or a category's level effects. See axes.py and smooths.py.
 """
 
 import math
@@ -30,7 +35,8 @@ from ogive.numerics.optimize.objective import DEFAULT_TOL
 from ogive.solve.linear import Solution
 from ogive.tables.columns import Levels, Numbers
 
-# Terms are chosen on a sample of about this many cells, within these numbers of rows.
+# Terms are chosen on a sample of about this many rows × columns × linear predictors, but with a
+# number of rows between these bounds.
 _SAMPLE_CELLS: Final = 1_500_000
 _SAMPLE_ROWS: Final = (10_000, 50_000)
 _LEAST_PARALLEL_ROWS: Final = 20_000  # for the columns' axes to be built on threads
@@ -80,12 +86,12 @@ def find_terms(
     labels, family, weights
         Each row's class, the kind of model, and any weights.
     units : Units
-        The independent units, from which the evidence comes. The final coefficients are still those
-        of the rows as they are weighted.
+        The independent observations or clusters, whose number decides how much evidence there is
+        for a term. The final coefficients are still those of the rows as they are weighted.
     max_terms : int or None
         The most curves and pairs to add.
     allowed : callable
-        Given the columns' axes, returns the candidates.
+        Given the columns' axes, returns the curves and pairs that the search may add.
     rare : float
         Levels that weigh less than this are pooled.
     signs : mapping
@@ -103,7 +109,8 @@ def find_terms(
 
     affordable_rows = _SAMPLE_CELLS / (len(columns) * family.n_linear_predictors)
     size = int(np.clip(affordable_rows, *_SAMPLE_ROWS))
-    chosen = balanced_sample(labels, family.n_classes, size, not family.link.is_canonical)
+    keeps_shares = not family.link.is_canonical
+    chosen = balanced_sample(labels, family.n_classes, size, keeps_shares)
     axes = each(
         lambda name: learn_column(name, columns[name], weights, chosen, rare * scale),
         list(columns),
@@ -122,7 +129,7 @@ def find_terms(
 
     search = run_search(weights)
     overdispersion = 1.0
-    if units.patterns is not None:
+    if units.patterns is not None:  # some rows are equal, apparently by chance
         # Equal rows may be hidden duplicates. Only the overdispersion that the curves and pairs
         # leave can be blamed on that.
         derivatives = search.rows.exact_derivatives(linear_predictors(search.rows, search.smooths))
@@ -138,7 +145,7 @@ def find_terms(
     terms, coef, means = as_terms(axes, search.smooths, search.rows)
     solution = Solution([coef], minimum.point.value, minimum.converged, minimum.history, means)
     design_effects = dict.fromkeys(columns, 1.0)
-    for smooth in search.smooths[1:]:
+    for smooth in search.smooths[1:]:  # all but the intercept
         for name in smooth.columns:
             design_effects[name] = max(design_effects[name], smooth.design_effect)
     n_units = round(len(units) / overdispersion)
@@ -196,6 +203,7 @@ class ConfidenceBands:
         gradient = self._rows.node_sums((axis,), self._loss_derivatives)
         refit = self._of_levels if axis.knots is None else self._of_number
         squared_biases, variances = refit(axis, gradient)
+        # `free_share` is (K - 1) / K for a softmax of K classes, and 1 for two classes.
         variances *= self._rows.free_share * design_effect
         return np.asarray(np.sqrt(np.maximum(variances, posterior_errors**2) + squared_biases))
 
@@ -282,6 +290,6 @@ def _density(grid: Grid, rows: Rows, columns: TypedColumns) -> Density:
             values.append(cells.take(rows.chosen).quantities)
             extents.append(np.zeros(2) if axis.knots is None else axis.knots)
         else:
-            values.append(rows.places(axis))
+            values.append(rows.positions(axis))
             extents.append(axis.size)
     return Density.of(values, extents, rows.weights)

@@ -1,7 +1,7 @@
 """The rows that the term search works on, and their sums at the nodes of a grid.
 
-axes.py defines nodes, places and grids. A row lies between nodes, so a function's value for the row
-is interpolated from them, and the row's share of a sum is divided among them in the same way.
+axes.py defines nodes, positions and grids. A row lies between nodes, so a function's value for the
+row is interpolated from them, and the row's share of a sum is divided among them in the same way.
 """
 
 import copy
@@ -18,7 +18,7 @@ from ogive.numerics.matrices.design import frozen, spread_over
 
 # A working weight under this share of the mean is dropped, which bounds the share that is lost.
 _NEGLIGIBLE: Final = 0.02
-_NO_PLACES: Final = np.empty(0, np.float32)  # for the second axis of a grid that has only one
+_NO_POSITIONS: Final = np.empty(0, np.float32)  # for the second axis of a grid that has only one
 
 
 def node_count(grid: Grid) -> int:
@@ -51,7 +51,7 @@ def balanced_sample(labels: Ints, n_classes: int, size: int, keeps_shares: bool 
 
 
 class Rows:
-    """The `chosen` rows of a table, with their classes, weights and places on any axis.
+    """The `chosen` rows of a table, with their classes, weights and positions on any axis.
 
     `labels`, `weights` and `clusters` are given for the whole table.
     """
@@ -74,7 +74,7 @@ class Rows:
         #: for a softmax of K, which ignores their sum.
         self.free_share = (family.n_classes - 1) / self.n_predictors
         self.class_totals = np.bincount(self.labels, self.weights, family.n_classes)
-        self._places: dict[Axis, Floats] = {}
+        self._positions: dict[Axis, Floats] = {}
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -97,19 +97,19 @@ class Rows:
         """The null model's intercepts, one for each linear predictor."""
         return self.family.null_intercepts(self.class_totals.astype(float))
 
-    def places(self, axis: Axis) -> Floats:
-        """Each row's place on an axis, in float32, which resolves a millionth of a segment."""
-        if axis not in self._places:
-            places = np.empty(len(self), np.float32)
-            places[:] = axis.locate(self.chosen)
-            self._places[axis] = places
-        return self._places[axis]
+    def positions(self, axis: Axis) -> Floats:
+        """Each row's position on an axis, in float32, which resolves a millionth of a segment."""
+        if axis not in self._positions:
+            positions = np.empty(len(self), np.float32)
+            positions[:] = axis.locate(self.chosen)
+            self._positions[axis] = positions
+        return self._positions[axis]
 
     def on(self, grid: Grid, chunk: Chosen) -> tuple[Any, Any, int]:
-        """A chunk of rows as the kernels take it: places on both axes, and the second's size."""
+        """A chunk of rows as the kernels take it: positions on both axes, and the second's size."""
         if len(grid) == 1:
-            return self.places(grid[0])[chunk], _NO_PLACES, 1
-        return self.places(grid[0])[chunk], self.places(grid[1])[chunk], grid[1].size
+            return self.positions(grid[0])[chunk], _NO_POSITIONS, 1
+        return self.positions(grid[0])[chunk], self.positions(grid[1])[chunk], grid[1].size
 
     def interpolate(
         self, grid: Grid, table: Floats, out: Floats, chunk: Chosen = ALL, first: int = 0

@@ -20,7 +20,7 @@ from ogive.numerics.kernels.grids import accumulate as share_out
 from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.threads import chunk_bounds, each, total
 from ogive.numerics.matrices.design import EMPTY, Design
-from ogive.numerics.optimize.objective import Metric, Point
+from ogive.numerics.optimize.objective import Point, Preconditioner
 from ogive.solve.objectives.data import Block
 from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
@@ -91,15 +91,15 @@ def precisions(smooths: Sequence[Smooth]) -> Floats:
 
 def assign(smooths: Sequence[Smooth], coef: Floats) -> None:
     """Give each smooth its part of `coef`."""
-    for smooth, place in zip(smooths, slices(smooths), strict=True):
-        smooth.coef = coef[:, place]
+    for smooth, coef_slice in zip(smooths, slices(smooths), strict=True):
+        smooth.coef = coef[:, coef_slice]
 
 
 def node_values(smooths: Sequence[Smooth], coef: Floats) -> dict[Grid, Floats]:
     """For each grid, its smooths' summed values under `coef`: (nodes, linear predictors)."""
     tables: dict[Grid, Floats] = {}
-    for smooth, place in zip(smooths, slices(smooths), strict=True):
-        tables[smooth.grid] = tables.get(smooth.grid, 0.0) + smooth.values(coef[:, place])
+    for smooth, coef_slice in zip(smooths, slices(smooths), strict=True):
+        tables[smooth.grid] = tables.get(smooth.grid, 0.0) + smooth.values(coef[:, coef_slice])
     return tables
 
 
@@ -116,8 +116,8 @@ def grams(
     predictors, coefficients - known + nodes, coefficients). The first `known` rows are left out.
     The result is in float32 where the priors are strong enough to hide its rounding.
     """
-    places = slices(smooths)
-    width = places[-1].stop
+    coef_slices = slices(smooths)
+    width = coef_slices[-1].stop
     # The rows of the result at which each grid's nodes begin, and last their number.
     starts = list(accumulate(map(node_count, grids), initial=width - known))
     tile_rows = max(_LEAST_TILE_ROWS, _TILE_ENTRIES // width)
@@ -133,8 +133,8 @@ def grams(
             chunk = chosen[low : low + chunk_rows]
             design: Floats = np.zeros((len(chunk), width), dtype)
             root_weights = np.sqrt(working_weights[chunk, k, None], dtype=dtype)
-            for smooth, basis, place in zip(smooths, bases, places, strict=True):
-                rows.interpolate(smooth.grid, basis, design, chunk, place.start)
+            for smooth, basis, coef_slice in zip(smooths, bases, coef_slices, strict=True):
+                rows.interpolate(smooth.grid, basis, design, chunk, coef_slice.start)
             design *= root_weights
             sums[: starts[0]] += design[:, known:].T @ design
             design *= root_weights  # which makes it WX
@@ -168,8 +168,8 @@ class SmoothDesign(Design):
         self.width = slices(smooths)[-1].stop
         self.centre = np.zeros(self.width - 1)
         self.row_cost = _GRID_COST * len(self.grids)
-        # Locate the rows now, on the threads. `rows` keeps the places.
-        each(rows.places, list({axis: None for grid in self.grids for axis in grid}))
+        # Locate the rows now, on the threads. `rows` keeps the positions.
+        each(rows.positions, list({axis: None for grid in self.grids for axis in grid}))
 
     def take(self, chosen: Ints) -> "SmoothDesign":
         return SmoothDesign(self._rows.take(chosen), self.smooths)
@@ -244,11 +244,14 @@ class SmoothObjective(LogisticObjective):
     preconditioner_cost = 12.0  # in iterations
 
     def __init__(
-        self, rows: Rows, smooths: Sequence[Smooth], preconditioner_at: Callable[[Floats], Metric]
+        self,
+        rows: Rows,
+        smooths: Sequence[Smooth],
+        preconditioner_at: Callable[[Floats], Preconditioner],
     ) -> None:
         data = Block(SmoothDesign(rows, smooths), rows.labels, rows.family, rows.weights)
         super().__init__(data, Penalty(precisions(smooths)[1:]))
         self.preconditioner_at = preconditioner_at
 
-    def preconditioner(self, point: Point) -> Metric:
+    def preconditioner(self, point: Point) -> Preconditioner:
         return self.preconditioner_at(point.x.reshape(self.shape))

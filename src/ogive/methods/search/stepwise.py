@@ -39,7 +39,7 @@ from ogive.methods.search.smooths import (
     slices,
 )
 from ogive.numerics.optimize.gradient_methods import lbfgs
-from ogive.numerics.optimize.objective import DEFAULT_TOL, Metric, Minimum, minimize
+from ogive.numerics.optimize.objective import DEFAULT_TOL, Minimum, Preconditioner, minimize
 from ogive.solve.linear import Solver, find_minimum
 
 _MOST_ROUNDS: Final = 12
@@ -152,7 +152,7 @@ class Search:
         ready = [posterior] if posterior else []
         start = posterior.mean if posterior else coefficients(self.smooths)
 
-        def preconditioner_at(coef: Floats) -> Metric:
+        def preconditioner_at(coef: Floats) -> Preconditioner:
             assign(self.smooths, coef)
             self._latest = ready.pop() if ready else self.posterior()
             return self._latest.solve
@@ -313,9 +313,9 @@ def _finalists(ranked: list[Smooth]) -> list[Smooth]:
 
 def _indices(smooths: list[Smooth], chosen: list[Smooth]) -> Ints:
     """The positions of the `chosen` smooths' coefficients among those of all `smooths`."""
-    places = dict(zip(smooths, slices(smooths), strict=True))
+    coef_slices = dict(zip(smooths, slices(smooths), strict=True))
     return np.concatenate(
-        [np.arange(places[smooth].start, places[smooth].stop) for smooth in chosen]
+        [np.arange(coef_slices[smooth].start, coef_slices[smooth].stop) for smooth in chosen]
     )
 
 
@@ -325,7 +325,7 @@ def _rises(posterior: Posterior, signs: Mapping[str, int]) -> Floats | None:
     None if no number is constrained.
     """
     by_axis: dict[Axis, Floats] = {}
-    for smooth, columns in posterior.places.items():
+    for smooth, columns in posterior.coef_slices.items():
         axis = smooth.grid[0]
         if axis.column in signs and axis.knots is not None and smooth.basis is not None:
             rises = by_axis.setdefault(axis, np.zeros((axis.size - 1, posterior.mean.size)))

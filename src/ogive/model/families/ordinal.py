@@ -143,7 +143,7 @@ class Cumulative(Family):
     def row_losses(self, eta: Floats, labels: Ints) -> IntervalLoss:
         """Each row's loss and its derivatives, before its weight."""
         rows = np.arange(len(labels))
-        below, above = (eta[rows, places] for places in self._neighbours(labels))
+        below, above = (eta[rows, indices] for indices in self._neighbours(labels))
         return interval_loss(self.link, below, above, labels > 0, labels < self.n_linear_predictors)
 
     def _neighbours(self, labels: Ints) -> tuple[Ints, Ints]:
@@ -250,10 +250,10 @@ class Ordinal(Cumulative):
     def expansion(self, present: Mask, n_fitted: int) -> tuple[Floats, Floats]:
         """Repeat a fitted threshold for each absent class, or put it far out for one at an end."""
         n_present_below = np.cumsum(present)[:-1]
-        places = np.arange(self.n_linear_predictors)
+        indices = np.arange(self.n_linear_predictors)
         matrix = np.eye(n_fitted)[(n_present_below - 1).clip(0, n_fitted - 1)]
         ends = NEVER * ((n_present_below == present.sum()) * 1.0 - (n_present_below == 0))
-        return matrix, ends - _EMPTY_CLASS_WIDTH * (places + 1 - n_present_below)
+        return matrix, ends - _EMPTY_CLASS_WIDTH * (indices + 1 - n_present_below)
 
     def loss_and_parameter_gradient(
         self, block: BlockLike, coef: Floats, layout: ParameterLayout
@@ -284,7 +284,7 @@ class Ordinal(Cumulative):
         loss_arrays = np.empty((len(IntervalLoss._fields), len(shared)))
 
         def fill(shared: Floats, labels: Ints, out: Floats) -> None:
-            below, above = (shared + coef[places, 0] for places in self._neighbours(labels))
+            below, above = (shared + coef[indices, 0] for indices in self._neighbours(labels))
             has_above = labels < self.n_linear_predictors
             out.T[:] = interval_loss(self.link, below, above, labels > 0, has_above)
 

@@ -70,9 +70,9 @@ class ParameterLayout:
         is_intercept = self.columns[:, None] == 0
         multipliers = np.where(is_intercept, for_intercepts[self.members], for_slopes[self.members])
         parameters, predictors = np.nonzero(np.abs(multipliers) > 1e-12)
-        places = parameters, predictors * self.shape[1] + self.columns[parameters]
+        indices = parameters, predictors * self.shape[1] + self.columns[parameters]
         shape = self.size, np.prod(self.shape)
-        return sparse.csr_array((multipliers[parameters, predictors], places), shape)
+        return sparse.csr_array((multipliers[parameters, predictors], indices), shape)
 
     def coefficients(self, x: Floats) -> Floats:
         """The matrix of coefficients that the parameters `x` give."""

@@ -24,7 +24,7 @@ def assembled(
     codes: Array,
     values: Floats | None,
     sparse: Sequence[Any],
-    places: Ints,
+    indices: Ints,
     is_explicit: bool,
 ) -> Design:
     """The design that holds some blocks most cheaply.
@@ -38,16 +38,16 @@ def assembled(
         through all the blocks, and what stands there. No `values` means 1.
     sparse
         CSR arrays.
-    places
-        The place in X of each dense, then each coded, and then each sparse column.
+    indices
+        The index in X of each dense, then each coded, and then each sparse column.
     is_explicit
         Whether the design is so small that it is best held as a plain matrix.
     """
     if sparse:
         n_dense = dense.width - 1
-        n_coded = len(places) - n_dense - sum(block.shape[1] for block in sparse)
+        n_coded = len(indices) - n_dense - sum(block.shape[1] for block in sparse)
         blocks = [csr_array(dense.matrix()), _compressed(codes, values, n_coded), *sparse]
-        order = np.argsort(places)
+        order = np.argsort(indices)
         matrix = hstack(blocks, format="csr", dtype=np.float64)[:, order]
         is_numeric = order < n_dense
         if is_explicit:
@@ -55,7 +55,7 @@ def assembled(
         return Sparse(matrix, numeric=is_numeric)
     if not len(codes):
         return ExplicitMatrix(dense.matrix()) if is_explicit else dense
-    design = DenseAndCoded(dense, codes, places, values)
+    design = DenseAndCoded(dense, codes, indices, values)
     return ExplicitMatrix(design.matrix(), numeric=design.is_numeric) if is_explicit else design
 
 

@@ -1,7 +1,9 @@
 """The terms of a model without a formula: each column's main effect, and any polynomial terms.
 
-Each column's encoder says which factors it enters with, such as a number and the indicator of its
-missing values. The option `degree` adds the numbers' powers and products.
+A column's *encoder* turns its cells into numbers or level codes. It also says which *factors* the
+column enters with, such as a number and the indicator of its missing values: a factor here is one
+operand of a term, and need not be categorical. The option `degree` adds the numbers' powers and
+products.
 """
 
 import math
@@ -30,7 +32,8 @@ def column_terms(
 ) -> Terms:
     """Learn each column's encoder from its summary, and make a term of each of its factors.
 
-    The columns in `as_typed` stay the numbers, dates or categories that the table took them for.
+    `policy` says how to treat missing values, rare levels and reference levels. The columns in
+    `as_typed` stay the numbers, dates or categories that the table took them for.
     """
     encoders = []
     terms = []
@@ -42,7 +45,11 @@ def column_terms(
 
 
 def encoder_of_cells(column: str, cells: Numbers, fill: float | None = None) -> DenseEncoder:
-    """The encoder that reads a column as these cells were read. Special codes become the `fill`."""
+    """The encoder that reads a column as these cells were read.
+
+    Missing values become the `fill`. So do special codes, such as -9 for "refused", which become 0
+    if there is no `fill`.
+    """
     codes = [code for group in cells.special for code in group]
     stand_in = fill if codes and fill else 0.0
     if cells.is_date:
@@ -61,7 +68,7 @@ def with_powers(base: Terms, degree: int, interactions: bool, n_rows: int) -> Te
         return base
     if degree > MOST_DEGREE:
         raise InputError(f"{option('degree')} is {degree}; the limit is {MOST_DEGREE}.")
-    names = list(base.number)
+    names = list(base.number)  # the numeric variables
     count = math.comb(len(names) + degree, degree) - 1 if interactions else len(names) * degree
     what = f"Degree {degree} makes {count:,} terms of {len(names):,} columns."
     what += f" On {n_rows:,} rows they"

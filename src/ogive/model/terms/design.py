@@ -231,7 +231,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return zip(self.terms, self.slices, strict=True)
 
     def outermost(self) -> Iterator[tuple[Term, Ints]]:
-        """Each term that is not part of a larger one, with its coefficients' places."""
+        """Each term that is not part of a larger one, with its coefficients' indices."""
         factor_names = [{factor.name for factor in term.factors} for term in self.terms]
         interactions = [names for names in factor_names if len(names) > 1]
         for (term, at), names in zip(self.placed(), factor_names, strict=True):
@@ -445,39 +445,39 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         It is held as an explicit matrix only if the rows are the whole table (`is_whole`), and that
         is small. Otherwise the categories stay codes.
         """
-        # Each term goes with the places in X of its columns, by its levels and by basis.
+        # Each term goes with the indices in X of its columns, by its levels and by basis.
         dense: list[tuple[Term, Ints]] = []
         coded: list[tuple[Term, Ints]] = []
         sparse: list[tuple[Term, Ints]] = []
         for term, at in self.placed():
-            places = self._by_levels(term, np.arange(at.start - 1, at.stop - 1)[:, None])[..., 0]
-            if not places.size:
+            indices = self._by_levels(term, np.arange(at.start - 1, at.stop - 1)[:, None])[..., 0]
+            if not indices.size:
                 continue
             if term.categories:
-                coded.append((term, places))
+                coded.append((term, indices))
             elif self.sparse and term.block:
-                sparse.append((term, places))
+                sparse.append((term, indices))
             else:
-                dense.append((term, places))
-        n_coded = sum(places.shape[-1] for _, places in coded)
-        n_computed = sum(places.size for term, places in dense if term.name not in inputs.numbers)
+                dense.append((term, indices))
+        n_coded = sum(indices.shape[-1] for _, indices in coded)
+        n_computed = sum(indices.size for term, indices in dense if term.name not in inputs.numbers)
         require_memory(inputs.n_rows * (8 * n_computed + 12 * n_coded), "The design matrix")
 
         def columns_of(pair: tuple[Term, Ints]) -> list[Floats]:
-            term, places = pair
+            term, indices = pair
             with np.errstate(invalid="ignore", over="ignore"):
                 bases = list(term.bases(inputs))
             # Bases come with the last factor varying fastest, and design columns with the first.
-            return [bases[k] for k in places.argsort()]
+            return [bases[k] for k in indices.argsort()]
 
         columns = list(chain(*each(columns_of, dense, parallel=inputs.n_rows > 20_000)))
-        order = [np.sort(places) for _, places in dense]
-        order += [np.moveaxis(places, -1, 0).ravel() for _, places in coded + sparse]
+        order = [np.sort(indices) for _, indices in dense]
+        order += [np.moveaxis(indices, -1, 0).ravel() for _, indices in coded + sparse]
         return assembled(
             of_columns(columns, inputs.n_rows),
             *self._coded_blocks(coded, inputs, n_coded),
-            sparse=[inputs.block(term.variables()[0], places.size) for term, places in sparse],
-            places=np.concatenate(order) if order else np.arange(0),
+            sparse=[inputs.block(term.variables()[0], indices.size) for term, indices in sparse],
+            indices=np.concatenate(order) if order else np.arange(0),
             is_explicit=is_whole and is_small(inputs.n_rows, self.width),
         )
 
@@ -489,9 +489,9 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         are_all_ones = all(len(term.categories) == len(term.factors) for term, _ in coded)
         values = None if are_all_ones else np.ones(codes.shape)
         block = first_column = 0
-        for term, places in coded:
-            block_width = places[..., 0].size
-            column_of = np.arange(block_width, dtype=np.int32).reshape(places.shape[:-1])
+        for term, indices in coded:
+            block_width = indices[..., 0].size
+            column_of = np.arange(block_width, dtype=np.int32).reshape(indices.shape[:-1])
             # The reference level, the average level and the unscorable code have no column.
             for axis, category in enumerate(term.categories):
                 size: int = column_of.shape[axis]

@@ -329,7 +329,7 @@ class Bins(Record, tag="bins", tag_field="kind"):
         """The names of its design columns."""
         return [self.name]
 
-    def places(self, inputs: Inputs) -> Ints:
+    def bin_indices(self, inputs: Inputs) -> Ints:
         """Each row's bin."""
         if self.groups:
             return np.append(self.groups, [len(self.points) - 1] * 2)[inputs.codes[self.column]]
@@ -341,16 +341,16 @@ class Bins(Record, tag="bins", tag_field="kind"):
 
     def basis(self, inputs: Inputs) -> list[Floats]:
         """Its design columns."""
-        return [self.table()[self.places(inputs), 0]]
+        return [self.table()[self.bin_indices(inputs), 0]]
 
 
 def number_bins(cells: Floats, cuts: list[float], codes: list[float]) -> Ints:
-    """Each cell's place among the ranges, the special codes and the missing values."""
-    places = np.searchsorted(cuts, cells, side="right")
-    for place, code in enumerate(codes, len(cuts) + 1):
-        places[cells == code] = place
-    places[np.isnan(cells)] = len(cuts) + len(codes) + 1
-    return places
+    """Each cell's bin: the ranges come first, then the special codes, then the missing values."""
+    bin_indices = np.searchsorted(cuts, cells, side="right")
+    for bin_index, code in enumerate(codes, len(cuts) + 1):
+        bin_indices[cells == code] = bin_index
+    bin_indices[np.isnan(cells)] = len(cuts) + len(codes) + 1
+    return bin_indices
 
 
 class Category(_OfColumn, tag="category", tag_field="kind"):

@@ -45,13 +45,13 @@ class ShortReader:
 
         Only a column with an unusual cell is typed by the table.
         """
-        places = table.positions(self._stacked_columns)
-        other_places = table.positions(self._other_columns)
-        if -1 in places + other_places:
+        positions = table.positions(self._stacked_columns)
+        other_positions = table.positions(self._other_columns)
+        if -1 in positions + other_positions:
             return None
-        cells = plain.numbers(places)
+        cells = plain.numbers(positions)
         for k in self._not_numbers:
-            cells[k] = self._stacked[k].plain_values(plain, places[k])
+            cells[k] = self._stacked[k].plain_values(plain, positions[k])
         if (is_unusual := np.isinf(cells)).any():
             for k in np.flatnonzero(is_unusual.any(axis=1)).tolist():
                 (cells[k],) = self._stacked[k].values(table)
@@ -64,8 +64,8 @@ class ShortReader:
         )
         for k in self._with_codes:
             self._stacked[k].store(inputs, self._stacked_columns[k], cells[k])
-        for encoder, place in zip(self._others, other_places, strict=True):
-            encoder.read_short(table, plain, place, inputs)
+        for encoder, position in zip(self._others, other_positions, strict=True):
+            encoder.read_short(table, plain, position, inputs)
         return inputs
 
 
@@ -81,7 +81,7 @@ class _Curves:
         self.expressions = [curve.expression for curve in curves]
         breaks = [*zip_longest(*(curve.breaks for curve in curves), fillvalue=-np.inf)]
         self.breaks = np.reshape(breaks, (-1, len(curves), 1))
-        # For each design column: its curve, and the place of its last piece among all pieces.
+        # For each design column: its curve, and the index of its last piece among all pieces.
         self.owners = np.repeat(range(len(curves)), [len(curve.pieces) for curve in curves])
         self.lasts = np.cumsum([len(curves[k].origins) for k in self.owners])[:, None] - 1
         # For each piece: its origin, and its coefficients from the highest power down.
@@ -117,7 +117,7 @@ class Stack:
         # For each product: its factors' columns, and its first row in the table.
         picks: list[Sequence[int]] = [[0]]
         first_rows = [0]
-        # For each that has categories: its place, their numbers, and their strides in the table.
+        # For each that has categories: its index, their numbers, and their strides in the table.
         coded = []
         categories = []
         strides = []
@@ -142,7 +142,7 @@ class Stack:
         self.coded_first_rows = np.array(first_rows)[self.coded, None]
 
     def _lay_out_factors(self, terms: list[Term]) -> dict[str, range]:
-        """Order the distinct dense factors, and give the places of each one's columns by its repr.
+        """Order the distinct dense factors, and give the indices of each one's columns by its repr.
 
         They follow a column of ones, which pads the shorter products.
         """

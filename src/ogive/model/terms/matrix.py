@@ -43,7 +43,7 @@ class Matrix(Record, tag="matrix", tag_field="kind", dict=True):
         return 1 + self.n_columns
 
     def columns(self) -> list[str]:
-        """The names that stand for the places."""
+        """The columns' names, which are made from their positions."""
         first = self.first_index or 0
         return [f"x{j}" for j in range(first, first + self.n_columns)]
 

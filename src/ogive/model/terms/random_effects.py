@@ -21,8 +21,9 @@ from ogive.tables.table import Table
 class RandomEffects(Record, dict=True):
     """One random term, such as (1 + x | site:ward).
 
-    A group is a combination of the levels of the columns in `keys`. `cells` has the number of each
-    combination that training saw, in ascending order.
+    A group is a combination of the levels of the grouping columns, whose encoders are `keys`.
+    `cells` has each combination that training saw, in ascending order, as its flat index in the
+    cross-classification of those columns, whose shape is `sizes`.
 
     `effects` has a row for each group: any intercept, and then a slope for each column of the
     `terms`. It is empty until the model is fitted. Any other group's effects have a mean of zero.
@@ -42,11 +43,13 @@ class RandomEffects(Record, dict=True):
 
     def __post_init__(self) -> None:
         size = math.prod(self.sizes)
-        if not self.keys or size > 2**53:
+        if not self.keys or size > 2**53:  # beyond which a float64 skips integers
             raise InputError(f"The groups of {self.name!r} have too many combinations to number.")
         cells = self.cells
-        is_rising = cells and 0 <= min(cells) <= max(cells) < size and cells == sorted(set(cells))
-        if not is_rising or len(self.effects) not in (0, len(cells)):
+        are_cells_valid = (
+            cells and 0 <= min(cells) <= max(cells) < size and cells == sorted(set(cells))
+        )
+        if not are_cells_valid or len(self.effects) not in (0, len(cells)):
             raise InputError(f"The groups of {self.name!r} do not match its columns.")
         roots = [*self.group_roots, *filter(None, [self.covariance_root])]
         sides = {len(root) for root in roots} | {len(row) for root in roots for row in root}
@@ -63,7 +66,8 @@ class RandomEffects(Record, dict=True):
             CategoryEncoder.of_cells(name, table.levels(name), fills_missing=True)
             for name in columns
         ]
-        cells = np.unique(cls(keys, [0], has_intercept, terms)._combinations(table))
+        without_cells = cls(keys, [0], has_intercept, terms)  # numbering needs only the keys
+        cells = np.unique(without_cells._combinations(table))
         return cls(keys, cells.tolist(), has_intercept, terms)
 
     @property
@@ -84,7 +88,10 @@ class RandomEffects(Record, dict=True):
 
     @property
     def sizes(self) -> list[int]:
-        """How many codes each key has. The last varies fastest in a cell's number."""
+        """How many codes each key has. The last key varies fastest in a cell's number.
+
+        A key's highest code is `unscorable`, that of a missing value with no stand-in.
+        """
         return [key.unscorable + 1 for key in self.keys]
 
     @cached_property
@@ -120,7 +127,10 @@ class RandomEffects(Record, dict=True):
         return np.ravel_multi_index(codes, self.sizes)
 
     def read(self, table: Table) -> tuple[Ints, Unseen]:
-        """Each row's group, as an index into the effects' `table`; and a count of new groups."""
+        """Each row's group, as an index into the effects' `self.table`.
+
+        The `Unseen` counts the rows whose group is new, and names the first few such groups.
+        """
         known = np.array(self.cells)
         combinations = self._combinations(table)
         codes = np.searchsorted(known, combinations)
@@ -128,7 +138,7 @@ class RandomEffects(Record, dict=True):
         codes[is_new] = len(known)
         names: dict[str, None] = {}
         if is_new.any():
-            new_rows = table.take(np.flatnonzero(is_new)[:1000])
+            new_rows = table.take(np.flatnonzero(is_new)[:1000])  # enough to find a few names
             columns = [key.cells(new_rows) for key in self.keys]
             texts = [[c.levels[code] if code >= 0 else "" for code in c.codes] for c in columns]
             names = dict.fromkeys(repr(":".join(row)) for row in zip(*texts, strict=True))

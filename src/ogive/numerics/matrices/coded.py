@@ -35,7 +35,7 @@ class DenseAndCoded(Design):
     columns
         Shape (terms, rows): the coded column that is non-zero, or -1 for none. The coded columns
         are numbered from 0 through all terms, so later terms have later columns.
-    places
+    indices
         The column of X that each dense column is, and then each coded one.
     values
         In the shape of `columns`, what stands in the non-zero column, such as the number in an
@@ -43,27 +43,27 @@ class DenseAndCoded(Design):
     """
 
     def __init__(
-        self, dense: Dense, columns: Array, places: Ints, values: Floats | None = None
+        self, dense: Dense, columns: Array, indices: Ints, values: Floats | None = None
     ) -> None:
         self.dense = dense
         self.columns = columns
-        self.places = places
+        self.indices = indices
         self.values = values
         self.n_rows = dense.n_rows
-        self.width = 1 + len(places)
+        self.width = 1 + len(indices)
         self.row_cost = dense.row_cost + _CODE_COST * len(columns)
         self.tile = _TILE
         self._n_dense = dense.width - 1
         #: The design's columns in the kernels' order, and the permutation that undoes that.
-        self._kernel_order = np.concatenate([[0], 1 + places])
+        self._kernel_order = np.concatenate([[0], 1 + indices])
         self._design_order = np.argsort(self._kernel_order)
-        self.centre = np.zeros(len(places))
-        self.centre[places[: self._n_dense]] = dense.centre
+        self.centre = np.zeros(len(indices))
+        self.centre[indices[: self._n_dense]] = dense.centre
         self._coded = codes.Coded(frozen(columns), _ALL_ONES if values is None else frozen(values))
         self.rows = passes.SideBySide(dense.rows, self._coded, self._n_dense)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.dense, self.columns, self.places, self.values)
+        return type(self), (self.dense, self.columns, self.indices, self.values)
 
     def _to_kernel_layout(
         self, coef: Floats, precision: type = np.float64, lanes: int = 1
@@ -76,32 +76,32 @@ class DenseAndCoded(Design):
     # Other rows, columns and centres
 
     def centred(self) -> Self:
-        return type(self)(self.dense.centred(), self.columns, self.places, self.values)
+        return type(self)(self.dense.centred(), self.columns, self.indices, self.values)
 
     def with_centre(self, centre: Floats) -> Self:
-        dense = self.dense.with_centre(centre[self.filled_columns])
-        return type(self)(dense, self.columns, self.places, self.values)
+        dense = self.dense.with_centre(centre[self.mostly_nonzero_columns])
+        return type(self)(dense, self.columns, self.indices, self.values)
 
     def followed_by(self, other: Self) -> Self:
         values = None if self.values is None else np.hstack([self.values, np.asarray(other.values)])
         columns = np.hstack([self.columns, other.columns])
-        return type(self)(self.dense.followed_by(other.dense), columns, self.places, values)
+        return type(self)(self.dense.followed_by(other.dense), columns, self.indices, values)
 
     def take(self, chosen: Ints) -> Self:
         values = None if self.values is None else self.values.take(chosen, axis=1)
         columns = self.columns.take(chosen, axis=1)
-        return type(self)(self.dense.take(chosen), columns, self.places, values)
+        return type(self)(self.dense.take(chosen), columns, self.indices, values)
 
     def select(self, columns: Ints) -> Design:
-        is_kept = np.isin(self.places, columns)
+        is_kept = np.isin(self.indices, columns)
         dense = self.dense.select(np.flatnonzero(is_kept[: self._n_dense]))
         is_code_kept = is_kept[self._n_dense :]
         if not is_code_kept.any():
             return dense
         new_codes = np.where(is_code_kept, np.cumsum(is_code_kept) - 1, -1)
         new_codes = np.append(new_codes, -1).astype(np.int32)  # the code -1 reads this last entry
-        places = np.searchsorted(columns, self.places[is_kept])
-        return DenseAndCoded(dense, new_codes[self.columns], places, self.values)
+        indices = np.searchsorted(columns, self.indices[is_kept])
+        return DenseAndCoded(dense, new_codes[self.columns], indices, self.values)
 
     def matrix(self) -> Floats:
         """All of X with its indicator columns, not centred."""
@@ -170,7 +170,7 @@ class DenseAndCoded(Design):
         if self.values is None:
             squares = sums.copy()  # an indicator is its own square
         else:
-            squared = DenseAndCoded(self.dense, self.columns, self.places, self.values**2)
+            squared = DenseAndCoded(self.dense, self.columns, self.indices, self.values**2)
             squares = squared.sums(weights)
         _, dense_squares = self.dense.moments(weights)
         squares[:, self._kernel_order[: self.dense.width]] = dense_squares
@@ -182,7 +182,7 @@ class DenseAndCoded(Design):
     def approximate_leverage(self) -> Floats:
         """That of the dense columns, plus 1 / frequency for each of the row's levels."""
         subsample = self.columns[:, spread_over(self.n_rows, _FREQUENCY_ROWS)]
-        counts = tally(subsample.ravel(), len(self.places) - self._n_dense)[:-1]
+        counts = tally(subsample.ravel(), len(self.indices) - self._n_dense)[:-1]
         rarity = np.minimum(subsample.shape[1] / np.maximum(counts, 1), LEVERAGE_CAP)
         # The sum has the form of a linear predictor of the indicators, with an offset.
         indicators = self._coded._replace(values=_ALL_ONES)
@@ -197,8 +197,8 @@ class DenseAndCoded(Design):
         return leverage
 
     @property
-    def filled_columns(self) -> Ints:
-        return self.places[: self._n_dense]
+    def mostly_nonzero_columns(self) -> Ints:
+        return self.indices[: self._n_dense]
 
     @property
     def is_numeric(self) -> Mask:
@@ -215,4 +215,4 @@ class DenseAndCoded(Design):
         if bad_entry is None:
             return None
         row, column, value = bad_entry
-        return row, int(self.places[column]), value
+        return row, int(self.indices[column]), value

@@ -387,7 +387,7 @@ class Design(ABC):
         return np.ones(self.width - 1, bool)
 
     @property
-    def filled_columns(self) -> Ints:
+    def mostly_nonzero_columns(self) -> Ints:
         """The columns of X that are mostly non-zero, and so may be strongly correlated."""
         return np.arange(self.width - 1)
 

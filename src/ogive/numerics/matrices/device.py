@@ -26,7 +26,7 @@ from ogive.numerics.matrices.design import (
     spread_over,
 )
 from ogive.numerics.matrices.foreign import Device
-from ogive.numerics.optimize.objective import Metric
+from ogive.numerics.optimize.objective import Preconditioner
 
 _CHUNK_ENTRIES: Final = 2**26  # 0.5 GB in double precision
 _KEPT_SHARE: Final = 0.25  # of the free memory, that a copy of X may take
@@ -328,7 +328,7 @@ class OnDevice(Design):
         return hessian
 
     @_on_device
-    def inverse(self, hessian: Floats) -> Metric | None:
+    def inverse(self, hessian: Floats) -> Preconditioner | None:
         """A function that solves with a Hessian on the device; None if that is nearly singular."""
         xp = self.xp
         matrix = self.device.send(hessian)
@@ -393,8 +393,8 @@ class OnDevice(Design):
         importance = self.xp.take(self.device.send(by_label), labels)[:, None]
         importance = importance * self._weights(targets, slice(None))
         chosen, factors = self._draw(importance[:, 0], count)
-        distinct, places = np.unique(chosen, return_inverse=True)
-        return distinct, np.bincount(places, factors).astype(np.float64)
+        distinct, indices = np.unique(chosen, return_inverse=True)
+        return distinct, np.bincount(indices, factors).astype(np.float64)
 
     @_on_device
     def working_weight_totals(self, coef: Floats, targets: Targets) -> Floats:

@@ -116,9 +116,9 @@ class Sparse(Design):
 
     def centred(self) -> "Sparse":
         # Only a column without zeros can have a mean that dwarfs its spread, as timestamps do.
-        if not (self._may_have_full_column() and len(self.filled_columns)):
+        if not (self._may_have_full_column() and len(self.mostly_nonzero_columns)):
             return self
-        filled = self._subsample[:, self.filled_columns].toarray().astype(np.float64)
+        filled = self._subsample[:, self.mostly_nonzero_columns].toarray().astype(np.float64)
         filled = np.sort(filled, axis=0)
         medians = filled[len(filled) // 2]
         interquartile_ranges = filled[3 * len(filled) // 4] - filled[len(filled) // 4]
@@ -127,7 +127,7 @@ class Sparse(Design):
             return self
         matrix = self._without_repeats.matrix
         shift = np.zeros(self.width - 1)
-        shift[self.filled_columns[is_far]] = medians[is_far]
+        shift[self.mostly_nonzero_columns[is_far]] = medians[is_far]
         has_zeros = np.bincount(matrix.indices, minlength=len(shift)) < self.n_rows
         shift[has_zeros] = 0.0
         if not shift.any():
@@ -254,7 +254,7 @@ class Sparse(Design):
         return super().is_numeric if self._numeric is None else self._numeric
 
     @cached_property
-    def filled_columns(self) -> Ints:
+    def mostly_nonzero_columns(self) -> Ints:
         counts = np.bincount(self._subsample.indices, minlength=self.width - 1)
         return np.flatnonzero(2 * counts > self._subsample.shape[0])
 

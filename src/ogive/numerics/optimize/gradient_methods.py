@@ -17,7 +17,7 @@ from ogive._util.errors import FitError, InputError, option
 from ogive.numerics.kernels.vectors import combination, differences, products
 from ogive.numerics.optimize.line_search import search
 from ogive.numerics.optimize.newton import DecrementTest, decrement, hessian_product
-from ogive.numerics.optimize.objective import Goal, Metric, Objective, Point, Steps
+from ogive.numerics.optimize.objective import Goal, Objective, Point, Preconditioner, Steps
 
 MOST_BFGS_VARIABLES: Final = 10_000
 
@@ -144,7 +144,7 @@ def bfgs(objective: Objective, point: Point, goal: Goal) -> Steps:
 
 
 class _LastPoint(NamedTuple):
-    """A point with gradient g, the metric's P g, and each stored pair's two products with g."""
+    """A point with gradient g, the preconditioned P g, and each stored pair's products with g."""
 
     point: Point
     preconditioned: Floats
@@ -154,7 +154,7 @@ class _LastPoint(NamedTuple):
 class LbfgsMemory:
     """L-BFGS's estimate of the inverse Hessian, in the compact form of Byrd et al. (1994).
 
-    The estimate is ``scale * P``, for the preconditioner P that `metric` applies, corrected by the
+    The estimate is ``scale * P``, where P is the `preconditioner`, corrected by the
     latest steps s and the changes y in the gradient that they caused. It stores s and P y. All the
     inner products that it needs follow from those with successive gradients, so an iteration
     applies P only once. `like` is a vector of the variables' number and type.
@@ -171,8 +171,8 @@ class LbfgsMemory:
         s'y / y'Py for the latest pair, and the largest that it has been.
     """
 
-    def __init__(self, metric: Metric, like: Floats) -> None:
-        self.metric = metric
+    def __init__(self, preconditioner: Preconditioner, like: Floats) -> None:
+        self.preconditioner = preconditioner
         size = len(like)
         # Long vectors make each remembered pair cost as much as a pass over the data.
         capacity = 30 if size < 20_000 else 12 if size < 200_000 else 5
@@ -185,7 +185,7 @@ class LbfgsMemory:
 
     def step(self, point: Point) -> Floats:
         """Learn from the move to a point since the last call, and return the next step from it."""
-        preconditioned = self.metric(point.gradient).astype(self.pairs.dtype, copy=False)
+        preconditioned = self.preconditioner(point.gradient).astype(self.pairs.dtype, copy=False)
         if self._last:
             gradient_products = self._learn(self._last, point, preconditioned)
         else:

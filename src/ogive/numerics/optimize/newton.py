@@ -16,7 +16,7 @@ from ogive._util.arrays import Floats
 from ogive.numerics.kernels.vectors import dot
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.line_search import search
-from ogive.numerics.optimize.objective import Goal, Metric, Objective, Point, Steps
+from ogive.numerics.optimize.objective import Goal, Objective, Point, Preconditioner, Steps
 
 _NEGLIGIBLE: Final = 1e-18  # a relative distance that is not worth another pass over the data
 _DIFFERENCE_STEP: Final = 1e-5  # as a share of a step that would change the objective by its size
@@ -24,7 +24,7 @@ _DIFFERENCE_STEP: Final = 1e-5  # as a share of a step that would change the obj
 
 def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
     """Newton's method with a line search. Near the minimum, a factored Hessian is used again."""
-    inverse: Metric | None = None
+    inverse: Preconditioner | None = None
     was_converged = False
     while True:
         slack = objective.slack(point, goal.tol)
@@ -57,7 +57,7 @@ def decrement(point: Point, step: Floats) -> float:
     return -0.5 * dot(point.gradient, step)
 
 
-def inverse_hessian(objective: Objective, point: Point) -> Metric:
+def inverse_hessian(objective: Objective, point: Point) -> Preconditioner:
     """A function that solves with the Hessian at a point.
 
     It uses a Cholesky factor, or conjugate gradients if the objective will not form its Hessian.
@@ -71,7 +71,7 @@ def inverse_hessian(objective: Objective, point: Point) -> Metric:
 
 def conjugate_gradients(
     product: Callable[[Floats, float], Floats],
-    metric: Metric,
+    preconditioner: Preconditioner,
     right_side: Floats,
     reduction: float = 1e-4,
     max_iter: int = 500,
@@ -85,15 +85,16 @@ def conjugate_gradients(
     ----------
     product
         ``product(d, squared_length)`` is A @ d. The second argument is d'Md, for the matrix M that
-        `metric` inverts. A product by finite differences scales its step with it.
-    metric
+        `preconditioner` inverts. A product by finite differences scales its step with it.
+    preconditioner
         The preconditioner.
     reduction
-        It stops once ``residual @ metric(residual)`` has fallen to this share of its first value.
+        It stops once ``residual @ preconditioner(residual)`` has fallen to this share of its
+        first value.
     """
     solution = np.zeros_like(right_side)
     residual = right_side
-    direction = metric(residual)
+    direction = preconditioner(residual)
     size = float(residual @ direction)
     first_size = size
     squared_length = size
@@ -106,7 +107,7 @@ def conjugate_gradients(
             return solution if solution.any() else direction
         solution += size / curvature * direction
         residual = residual - size / curvature * applied
-        preconditioned = metric(residual)
+        preconditioned = preconditioner(residual)
         previous_size = size
         size = float(residual @ preconditioned)
         direction = preconditioned + size / previous_size * direction

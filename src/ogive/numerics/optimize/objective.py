@@ -16,8 +16,8 @@ from ogive._util import progress
 from ogive._util.arrays import Floats
 
 #: A preconditioner, as a function. It multiplies a gradient by the inverse of a positive definite
-#: matrix that stands in for the Hessian, so ``-metric(gradient)`` is a step downhill.
-Metric = Callable[[Floats], Floats]
+#: matrix that stands in for the Hessian, so ``-preconditioner(gradient)`` is a step downhill.
+Preconditioner = Callable[[Floats], Floats]
 
 DEFAULT_TOL: Final = 1e-9
 _TIGHTEST_TOL: Final = 1e-20  # gradients' rounding errors hide smaller distances
@@ -69,11 +69,11 @@ class Objective(ABC):
         """The second derivatives as a new matrix, or None where that would be too large."""
         return None
 
-    def scaling(self) -> Metric:
+    def scaling(self) -> Preconditioner:
         """A fixed preconditioner that gives all variables comparable units. By default, none."""
         return lambda gradient: gradient
 
-    def preconditioner(self, point: Point) -> Metric:
+    def preconditioner(self, point: Point) -> Preconditioner:
         """The inverse of an affordable approximation to the Hessian at a point."""
         return self.scaling()
 

@@ -8,7 +8,7 @@ import numpy as np
 from ogive._util.arrays import Floats
 from ogive.numerics.kernels.vectors import sum_over_chunks
 from ogive.numerics.matrices.design import spread_over
-from ogive.numerics.optimize.objective import Metric, Objective, Point
+from ogive.numerics.optimize.objective import Objective, Point, Preconditioner
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE, Costs
 from ogive.solve.objectives.data import Data, Sample
 from ogive.solve.objectives.penalty import Penalty
@@ -125,14 +125,14 @@ class LogisticObjective(Objective):
     def hessian(self, x: Floats) -> Floats | None:
         if self.size > MOST_HESSIAN_SIZE:
             return None
-        return self.preconditioners.completed(self.data.hessian(x.reshape(self.shape)))
+        return self.preconditioners.regularised(self.data.hessian(x.reshape(self.shape)))
 
     def coefficients_and_loss_gradient(self, point: Point) -> tuple[Floats, Floats]:
         """A point's coefficients, and its gradient without the ridge's part, both of `shape`."""
         coef = point.x.astype(np.float64, copy=False).reshape(self.shape)
         return coef, point.gradient.reshape(self.shape) - self.ridge * coef
 
-    def scaling(self) -> Metric:
+    def scaling(self) -> Preconditioner:
         """The preconditioner that standardises the columns and divides by the total weight."""
         # A working weight is at most a quarter of the row's weight, so the ridge counts fourfold.
         return DiagonalPreconditioner(self.data, None, 4 * self.ridge, self.fit_intercept)
@@ -141,5 +141,5 @@ class LogisticObjective(Objective):
     def preconditioner_cost(self) -> float:  # type: ignore[override]
         return self.preconditioners.cost
 
-    def preconditioner(self, point: Point) -> Metric:
+    def preconditioner(self, point: Point) -> Preconditioner:
         return self.preconditioners.at(point)

@@ -6,7 +6,11 @@ the cheapest to the dearest, the choices are:
 - the Hessian's diagonal;
 - a *structured* Hessian, from structured_hessians.py: for dense columns a low-rank one, and for
   sparse ones a diagonal with a dense *core* for the most important columns;
-- a full Hessian, estimated from sampled rows.
+- a full Hessian, estimated from sampled rows, or *draws*.
+
+Costs are counted in the solver's iterations. The coefficients have the shape (`classes`, `width`):
+a row for each linear predictor, so one for two classes, and a column for the intercept and each
+column of X.
 """
 
 import math
@@ -17,7 +21,7 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive.numerics.optimize.cholesky import Cholesky
-from ogive.numerics.optimize.objective import Metric, Point
+from ogive.numerics.optimize.objective import Point, Preconditioner
 from ogive.solve.objectives.costs import Costs
 from ogive.solve.objectives.data import Data
 from ogive.solve.objectives.structured_hessians import (
@@ -42,12 +46,12 @@ _SINGLE_PRECISION_ROW_COST: Final = 200
 _SINGLE_PRECISION_PIVOT: Final = 1e-3
 
 # The structured Hessians' work, in the units of `Costs` and estimated in the same way.
-_STRUCTURED_ITERATIONS: Final = 4  # for their pass, and the steps that the solver forgets
-_STRUCTURED_CALL: Final = 2e6
-_SPECTRUM_PER_ENTRY: Final = 5  # of the sample
-_SPECTRUM_DIRECTIONS_PER_READ: Final = 5
-_CORE_PER_ENTRY: Final = 10
-_CORE_INVERSE_SPEED: Final = 50  # counting its size ** 3
+_STRUCTURED_ITERATIONS: Final = 4  # for their pass, and the history that L-BFGS must discard
+_STRUCTURED_CALL: Final = 2e6  # the fixed overhead of making one
+_SPECTRUM_PER_ENTRY: Final = 5  # a low-rank Hessian's work for each entry of its sampled rows
+_SPECTRUM_DIRECTIONS_PER_READ: Final = 5  # the eigenvectors that add one unit to that
+_CORE_PER_ENTRY: Final = 10  # for each entry of the core's matrix
+_CORE_INVERSE_SPEED: Final = 50  # inverting a core costs its size ** 3 over this
 
 
 class Preconditioners:
@@ -65,7 +69,7 @@ class Preconditioners:
         self.fit_intercept = fit_intercept
         self.size = math.prod(data.shape)
         #: A preconditioner left by the warm start, to hand out first.
-        self.inherited: Metric | None = None
+        self.inherited: Preconditioner | None = None
         self._draws_per_coefficient = _FIRST_DRAWS
         self._iteration_cost = costs.iteration
         self._n_made = 0
@@ -125,15 +129,17 @@ class Preconditioners:
     @cached_property
     def _is_dense(self) -> bool:
         """Whether most columns are dense."""
-        return 2 * len(self.data.subsample.design.filled_columns) > self.data.shape[1]
+        return 2 * len(self.data.subsample.design.mostly_nonzero_columns) > self.data.shape[1]
 
     @property
     def _core_size(self) -> int:
         """How many columns a dense core can afford."""
+        if not self._has_core:
+            return 0
         affordable = int((_CORE_BUDGET * self._iteration_cost / self.data.shape[0]) ** (1 / 3))
-        return min(affordable, _MOST_CORE_SIZE, self.data.shape[1] - 1) * self._has_core
+        return min(affordable, _MOST_CORE_SIZE, self.data.shape[1] - 1)
 
-    def at(self, point: Point) -> Metric:
+    def at(self, point: Point) -> Preconditioner:
         """Make the next preconditioner, for the Hessian at `point`."""
         coef = point.x.reshape(self.data.shape)
         wants_hessian = self._wants_hessian
@@ -145,11 +151,11 @@ class Preconditioners:
             return DiagonalPreconditioner(self.data, coef, self.ridge, self.fit_intercept)
         self._n_made += 1
         if self.inherited:
-            metric = self.inherited
+            preconditioner = self.inherited
             self.inherited = None
-            return metric
+            return preconditioner
         if wants_hessian:
-            return self._by_hessian(point, coef.astype(np.float64))
+            return self._full_hessian_inverse(point, coef.astype(np.float64))
         if self._is_dense:
             spectrum = SpectralPreconditioner(
                 self.data.subsample, coef, self.ridge, self.fit_intercept, self._basis
@@ -162,11 +168,12 @@ class Preconditioners:
         self._has_core = with_core.core is not None
         return with_core
 
-    def _by_hessian(self, point: Point, coef: Floats) -> Metric:
+    def _full_hessian_inverse(self, point: Point, coef: Floats) -> Preconditioner:
         """The inverse of a sampled Hessian, or of the exact one if the sample misleads."""
         draws = self.next_draws()
         damping = np.zeros_like(self.ridge)
-        if self.data.nominal.is_redundant and self.ridge[1:].min(initial=1.0) < _DAMPING:
+        is_softmax = self.data.nominal.is_redundant
+        if is_softmax and self.ridge[1:].min(initial=1.0) < _DAMPING:
             # A separated class has almost no curvature. A huge step would not raise its loss, but
             # would cost the other classes their precision.
             damping = _DAMPING * point.value * self.data.subsample.design.typical_sizes**2
@@ -174,10 +181,11 @@ class Preconditioners:
         # Near separation a few rows take all the draws. The sample then lacks the curvature of the
         # others, and promises a fall that would take the value below zero.
         if point.gradient @ factor(point.gradient) > 4 * point.value:
-            return self._inverse(self.completed(self.data.hessian(coef), damping))
+            return self._inverse(self.regularised(self.data.hessian(coef), damping))
         return factor
 
-    def _sampled_inverse(self, coef: Floats, draws: int, damping: Floats) -> Metric:
+    def _sampled_inverse(self, coef: Floats, draws: int, damping: Floats) -> Preconditioner:
+        """The inverse of a Hessian from `draws` rows, in float32 where that is safe."""
         # Single precision halves the work on wide matrices, unless columns are nearly dependent.
         if (
             self.data.subsample.design.row_cost > _SINGLE_PRECISION_ROW_COST
@@ -185,18 +193,18 @@ class Preconditioners:
         ):
             hessian = self.data.hessian(coef, draws, single_precision=True)
             if np.isfinite(hessian).all():
-                factor = Cholesky(self.completed(hessian, damping))
+                factor = Cholesky(self.regularised(hessian, damping))
                 if factor.least_pivot > _SINGLE_PRECISION_PIVOT:
                     return factor
-        return self._inverse(self.completed(self.data.hessian(coef, draws), damping))
+        return self._inverse(self.regularised(self.data.hessian(coef, draws), damping))
 
-    def _inverse(self, hessian: Floats) -> Metric:
+    def _inverse(self, hessian: Floats) -> Preconditioner:
         """A function that solves with `hessian`: on the GPU, if it is large and invertible."""
         device = self.data.subsample.on_device
         inverse = device.inverse(hessian) if device and self.size > _LEAST_DEVICE_SIZE else None
         return inverse or Cholesky(hessian)
 
-    def for_warm_start(self, point: Point, full_costs: Costs) -> Metric:
+    def for_warm_start(self, point: Point, full_costs: Costs) -> Preconditioner:
         """A preconditioner for the full problem, of which these data are a subsample.
 
         `full_costs` are that problem's. Its iterations are dearer, so more accuracy pays.
@@ -205,7 +213,7 @@ class Preconditioners:
         self._iteration_cost = full_costs.iteration
         return self.at(point)
 
-    def completed(self, hessian: Floats, damping: float | Floats = 0.0) -> Floats:
+    def regularised(self, hessian: Floats, damping: float | Floats = 0.0) -> Floats:
         """Add the ridge and `damping` to the diagonal of the loss's Hessian, in place.
 
         Intercepts that are not fitted get rows and columns of zeros. A softmax's loss is flat along
@@ -216,8 +224,8 @@ class Preconditioners:
         diagonal += self.ridge + damping
         if not self.fit_intercept:
             hessian[::width] = hessian[:, ::width] = 0.0
-        if self.data.nominal.is_redundant:
+        if self.data.nominal.is_redundant:  # a softmax
             columns = np.arange(width)
-            share = diagonal.min(axis=0)[:, None, None] / classes
-            hessian.reshape(classes, width, classes, width)[:, columns, :, columns] += share
+            curvature = diagonal.min(axis=0)[:, None, None] / classes
+            hessian.reshape(classes, width, classes, width)[:, columns, :, columns] += curvature
         return hessian

@@ -112,7 +112,7 @@ class DiagonalPreconditioner:
         """Set `core` from sampled rows, unless a trial shows the columns to be uncorrelated."""
         # A column that its ridge outweighs is well enough served by the diagonal.
         priority = np.einsum("kj,kj->j", self.centred_squares, self.inverses) / len(self.totals)
-        priority[design.filled_columns] += 1
+        priority[design.mostly_nonzero_columns] += 1
 
         def factors(count: int, draws: int, classes: int) -> tuple[Ints, list[Cholesky]]:
             """The `count` first columns by priority, and their factor for each of some classes."""
@@ -123,14 +123,14 @@ class DiagonalPreconditioner:
             is_drawn = np.zeros(design.n_rows, bool)
             for chosen, _ in samples:
                 is_drawn[chosen] = True
-            # Copy the drawn rows if they are few. `places` has each row's index in `drawn`.
+            # Copy the drawn rows if they are few. `index_in_drawn` has each row's index in `drawn`.
             drawn = design if is_drawn.mean() > 0.5 else design.take(np.flatnonzero(is_drawn))
-            places = np.cumsum(is_drawn | (drawn is design)) - 1
+            index_in_drawn = np.cumsum(is_drawn | (drawn is design)) - 1
             drawn = drawn.select(columns)
 
             def factor(k: int) -> Cholesky:
                 chosen, inverse_chances = samples[k]
-                gram = drawn.gram(places[chosen], inverse_chances * weights[chosen, k])
+                gram = drawn.gram(index_in_drawn[chosen], inverse_chances * weights[chosen, k])
                 # Recentre on the means of all rows, by which the intercept is eliminated.
                 means = self.means[k, columns].astype(np.float64)
                 sums = gram[0, 1:] - gram[0, 0] * means / 2

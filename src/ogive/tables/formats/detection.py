@@ -76,9 +76,9 @@ def open_file(path: PathLike, options: ParserSettings) -> File:
         return Workbook(contents, options)
     if package := _STATA_SPSS_SAS.match(head):
         import_optional("pyreadstat", f"Reading the Stata, SPSS or SAS file {os.fspath(path)}")
-        from ogive.tables.formats.stata_spss_sas import PackageFile
+        from ogive.tables.formats.stata_spss_sas import StatisticalPackageFile
 
-        return PackageFile(contents, options, str(package.lastgroup))
+        return StatisticalPackageFile(contents, options, str(package.lastgroup))
     if options.separator is None:
         _refuse_unsupported(contents)
         if _LIBSVM.match(head):

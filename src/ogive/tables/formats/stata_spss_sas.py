@@ -51,7 +51,7 @@ class Calendar(NamedTuple):
     #: A pattern for the display formats whose numbers count in this way.
     formats: str
     epoch: datetime
-    #: The length of a step in microseconds, or 0 if it is a share of a year.
+    #: The length of a step in microseconds, or 0 if `per_year` gives it.
     size: int = 0
     #: Otherwise, the steps in a year: 52 weeks, 12 months, 4 quarters or 2 halves.
     per_year: int = 0
@@ -91,7 +91,7 @@ def calendar_of(display: str, calendars: tuple[Calendar, ...]) -> Calendar | Non
     return None
 
 
-def are_too_far(counts: pl.Series, calendar: Calendar) -> pl.Series:
+def are_impossible_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
     """Which counts lie so many thousands of years from the epoch that they cannot be dates."""
     size = calendar.size or 365 * _DAY // calendar.per_year
     return (counts.cast(pl.Float64).abs() > _FARTHEST / size).fill_null(False)
@@ -153,7 +153,7 @@ _FORMATS: Final = {
 }
 
 
-class PackageFile(File):
+class StatisticalPackageFile(File):
     """A Stata, SPSS or SAS file. `suffix` is the usual one for its format, such as "dta".
 
     It is read whole, since whether a labelled column is categorical depends on all its values.
@@ -163,6 +163,7 @@ class PackageFile(File):
         self._suffix = suffix
         self._format = _FORMATS[suffix]
         self.kind = self._format.kind
+        # The reading options that apply to the format.
         self.takes = () if suffix == "por" else ("encoding",)
         super().__init__(contents, options)
 
@@ -265,7 +266,7 @@ class PackageFile(File):
         calendar = calendar_of(display or "", self._format.calendars)
         if calendar is None or values.dtype == pl.String:
             return values
-        far = are_too_far(values, calendar).arg_true()
+        far = are_impossible_dates(values, calendar).arg_true()
         if far.is_empty():
             return as_dates(values, calendar)
         if 2 * len(far) <= values.count():
@@ -344,20 +345,21 @@ def _format_name(display: str) -> str:
 
 def _with_nulls(name: str, cells: Any, metadata: Any) -> tuple[pl.Series, list[str]]:
     """A column with null for each missing value, and the code of each that was declared one."""
-    kind = _TYPES.get(metadata.readstat_variable_types[name], pl.Int64)
+    dtype = _TYPES.get(metadata.readstat_variable_types[name], pl.Int64)
     cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
     declared_missing = []
-    if name in metadata.missing_user_values:  # letters among the numbers
+    if name in metadata.missing_user_values:  # Stata's .a to .z, or SAS's, which come as letters
         declared_missing = [f".{cell}" for cell in cells if isinstance(cell, str)]
         cells = [None if isinstance(cell, str) else cell for cell in cells]
-    if kind == pl.String:
+    if dtype == pl.String:
         values = pl.Series(name, cells, pl.String, strict=False).replace("", None)
     else:
-        values = pl.Series(name, cells, pl.Float64, strict=False).fill_nan(None).cast(kind)
+        values = pl.Series(name, cells, pl.Float64, strict=False).fill_nan(None).cast(dtype)
     for span in metadata.missing_ranges.get(name, ()):
         low = span["lo"]
         high = span["hi"]
-        if low != low:  # SPSS may store LOWEST as its system-missing value
+        # A range from LOWEST may start at SPSS's system-missing value, NaN, which is not itself.
+        if low != low:
             low = high if high != high else -math.inf
         is_missing = ((values >= low) & (values <= high)).fill_null(False)
         declared_missing += map(spell, values.filter(is_missing))
@@ -380,6 +382,7 @@ _LAYOUT_AT: Final = 64
 _WEIGHT_AT: Final = 76
 _VARIABLES_AT: Final = 176
 # In a portable file: the count of variables, their precision, and the weight's length and name.
+# Each follows a tag (4, 5 and 6). Numbers are in base 30, and end with a slash.
 _PORTABLE_WEIGHT: Final = re.compile(rb"4[0-9A-T]+/(?:5[0-9A-T]+/)?6([0-9A-T]+)/")
 
 
@@ -403,7 +406,7 @@ def weight_in_sav(path: Path, numeric_names: Sequence[str]) -> str | None:
                 (length,) = struct.unpack(f"{order}i", file.read(4))
                 file.read(length + -length % 4)
             file.read(8 * abs(missing_count))
-            numeric_count += width == 0
+            numeric_count += width == 0  # a numeric variable has no text width
     return numeric_names[numeric_count - 1] if width == 0 else None
 
 

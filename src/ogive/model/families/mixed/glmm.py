@@ -44,7 +44,14 @@ from ogive.model.families.variance_components import (
 from ogive.numerics.kernels.sparse_cholesky import row_block_products
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.gradient_methods import lbfgs
-from ogive.numerics.optimize.objective import Goal, Metric, Objective, Point, Steps, minimize
+from ogive.numerics.optimize.objective import (
+    Goal,
+    Objective,
+    Point,
+    Preconditioner,
+    Steps,
+    minimize,
+)
 
 _TOL: Final = 1e-10  # in log-likelihood, which is about 1e-5 of a standard error
 _DIFFERENCE_STEP: Final = 1e-4  # in standard errors
@@ -214,7 +221,7 @@ class MarginalLikelihood(Objective):
                 diagonal.append(2 * (precisions**2).sum() * variance + precisions.sum() / 20 + 1e-3)
         return np.array(diagonal)
 
-    def preconditioner(self, point: Point) -> Metric:
+    def preconditioner(self, point: Point) -> Preconditioner:
         return Cholesky(self.approximate_hessian(point.x))
 
     def hessian(self, x: Floats) -> Floats:
@@ -330,19 +337,19 @@ class MarginalLikelihood(Objective):
         posterior = self._posterior(predictors, loadings) if self.has_small_groups else None
         for grouping, at, triangle in terms:
             root = grouping.whitening @ triangle
-            places = pattern.effects[grouping.first_rows, at]
+            indices = pattern.effects[grouping.first_rows, at]
             covariances = pattern.blocks(inverse, grouping.first_rows)[:, at, at]
             conditional = None
             if posterior is not None:
                 blocks = pattern.blocks(posterior.covariances, grouping.first_rows)[:, at, at]
                 roots = root @ np.linalg.cholesky(blocks)
-                conditional = ConditionalDistribution(posterior.means[places] @ root.T, roots)
+                conditional = ConditionalDistribution(posterior.means[indices] @ root.T, roots)
             least_sd = np.linalg.svd(triangle, compute_uv=False).min()
             yield VarianceComponent(
                 root,
                 variance=float((triangle**2).sum()),
                 is_singular=bool(least_sd < 10 * _NEGLIGIBLE_SD),
-                effects=mode.effects[places] @ root.T,
+                effects=mode.effects[indices] @ root.T,
                 standard_errors=np.sqrt(np.vecdot(root @ covariances, root)),
                 integration=self.integration,
                 conditional=conditional,
@@ -388,7 +395,7 @@ class _CoefficientsFixed(Objective):
         point = self.likelihood.evaluate(self.with_coefficients(x))
         return Point(x, point.value, point.gradient[len(self.coef) :])
 
-    def preconditioner(self, point: Point) -> Metric:
+    def preconditioner(self, point: Point) -> Preconditioner:
         information = self.likelihood.variance_information(self.with_coefficients(point.x))
         return Cholesky(np.diag(information))
 

@@ -58,19 +58,19 @@ class SparsityPattern:
                 f"The groups that cross the largest grouping have {self.tail:,} effects; the "
                 f"limit is {MOST_CROSSED:,}."
             )
-        # Each row adds to A's entry for every pair of its effects. An entry's key is its place in
+        # Each row adds to A's entry for every pair of its effects. An entry's key is its index in
         # the matrix, counted column by column.
         pairs = np.array([*combinations_with_replacement(range(sum(widths)), 2)])
         require_memory(24 * self.tail**2 + 48 * len(codes[0]) * len(pairs), "The random effects")
         columns, rows = (self.effects[:, side] for side in pairs.T)
         is_sparse = pairs[:, 0] < sum(widths[:n_nested])
-        keys, places = np.unique((columns * self.size + rows)[:, is_sparse], return_inverse=True)
+        keys, entries = np.unique((columns * self.size + rows)[:, is_sparse], return_inverse=True)
         #: The sparse part's row indices; and where each of its columns starts among them.
         self.rows = keys % self.size
         self.starts = np.searchsorted(keys, np.arange(self.split + 1) * self.size)
         #: For each row, where each pair of its effects stands among the values.
         self.slots = len(keys) + (columns - self.split) * self.tail + rows - self.split
-        self.slots[:, is_sparse] = places.reshape(len(rows), -1)
+        self.slots[:, is_sparse] = entries.reshape(len(rows), -1)
         self.slots = np.ascontiguousarray(self.slots)
         #: Where A's diagonal stands among the values.
         self.diagonal = np.append(
@@ -126,7 +126,7 @@ class PrecisionFactor:
         return out
 
     def inverse(self) -> Floats:
-        """The selected inverse: the values of A⁻¹ at the places where the pattern has entries."""
+        """The selected inverse: the values of A⁻¹ where the pattern has entries."""
         inverse = self.values.copy()
         tail = self.pattern.tail_of(inverse)
         if tail.size:

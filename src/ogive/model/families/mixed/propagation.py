@@ -9,6 +9,11 @@ cell's loadings. Each cell has a *site*, exp(shift * s - precision * s**2 / 2), 
 that likelihood. The other sites give s a normal *cavity* distribution. Against it, the cell's own
 likelihood is integrated by quadrature, and the site is set to give the same mean and variance.
 So the innermost groups of nested intercepts, being cells, are integrated by quadrature.
+
+A row's linear predictor is its fixed part, in `predictors`, plus b'u. Its *loadings* are the
+non-zero entries of b, and B stacks all rows' b. The *loss* is minus the log-likelihood, and a name
+such as `by_loading` is the loss's derivative with respect to the loadings. `mode.first` and
+`mode.second` are each row's first two derivatives of it by the linear predictor, at the mode.
 """
 
 import operator
@@ -31,9 +36,9 @@ _LEAST_VARIANCE: Final = 1e-10  # a site's precision is found by dividing by the
 class Posterior(NamedTuple):
     """The normal distribution that approximates the standard effects, given the outcomes."""
 
-    #: Of each effect.
+    #: The mean of each effect.
     means: Floats
-    #: At the places where the rows' `SparsityPattern` has entries.
+    #: Their covariances, but only where the rows' `SparsityPattern` has entries.
     covariances: Floats
 
 
@@ -67,26 +72,29 @@ class Cells(NamedTuple):
 class CorrectedPropagation:
     """Propagation over all effects, with quadrature for the first effect of the first grouping.
 
-    Where a small group has several cells, as a pair with two readers has, propagation alone puts a
-    standard deviation of 2.8 near 2.5. That error is measured in a model with the first effect
-    alone, which quadrature solves exactly, and is taken off. In that model all other effects are
-    offsets, at their joint mode. So the result is exact where those have no variance.
+    Where a small group has several cells, as two ratings of one subject by different raters do,
+    propagation alone estimates a standard deviation of 2.8 as about 2.5. That error is measured in
+    a model with the first effect alone, which quadrature solves exactly, and is taken off. In that
+    model all other effects are offsets, at their joint mode. So the result is exact where those
+    have no variance.
 
     `codes` has each grouping's group for each row, and `columns` what its effects multiply, with
     shape (rows, effects of one group). The rows are sorted by the first grouping.
     """
 
     def __init__(
-        self, integrals: EffectIntegrator, codes: list[Ints], columns: list[Floats]
+        self, integrator: EffectIntegrator, codes: list[Ints], columns: list[Floats]
     ) -> None:
         cells = Cells.of(np.column_stack([*codes, *columns]))
-        self._integrals = integrals
+        self._integrator = integrator
         #: The uncorrected propagation over all the effects.
-        self.whole = Propagation(integrals, cells, codes, [block.shape[1] for block in columns])
-        self._first = EffectIntegrator(SparsityPattern(codes[:1], [1]), integrals.outcomes)
-        self._first_by_propagation = Propagation(self._first, cells, codes[:1], [1])
+        self.whole = Propagation(integrator, cells, codes, [block.shape[1] for block in columns])
+        self._first_by_quadrature = EffectIntegrator(
+            SparsityPattern(codes[:1], [1]), integrator.outcomes
+        )
+        self._first_by_propagation = Propagation(self._first_by_quadrature, cells, codes[:1], [1])
         # Propagation over the first effect is exact if each of its groups is a single cell.
-        self._needs_correction = len(cells.starts) - 1 > self._first.pattern.size
+        self._needs_correction = len(cells.starts) - 1 > self._first_by_quadrature.pattern.size
 
     def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
         """The integral, for fixed predictors (rows,) and loadings (rows, effects of a row)."""
@@ -98,13 +106,13 @@ class CorrectedPropagation:
 
     def _correction(self, predictors: Floats, loadings: Floats) -> Integral:
         """Quadrature less propagation, in the model that has only the first effect."""
-        pattern = self._integrals.pattern
-        mode = self._integrals.mode(predictors, loadings)
+        pattern = self._integrator.pattern
+        mode = self._integrator.mode(predictors, loadings)
         effects = (mode.effects + mode.step).take(pattern.effects)
         first_loadings = np.ascontiguousarray(loadings[:, :1])
         other_loadings = np.column_stack([np.zeros(len(loadings)), loadings[:, 1:]])
         shifted = predictors + np.vecdot(other_loadings, effects)
-        exact = self._first.exactly(shifted, first_loadings)
+        exact = self._first_by_quadrature.exactly(shifted, first_loadings)
         approximate = self._first_by_propagation(shifted, first_loadings)
         if not np.isfinite(exact.loss + approximate.loss):
             return Integral(np.inf, np.zeros_like(predictors), np.zeros_like(loadings))
@@ -112,7 +120,8 @@ class CorrectedPropagation:
         by_shifted = exact.by_predictor - approximate.by_predictor
         by_loading = by_shifted[:, None] * effects
         by_loading[:, :1] = exact.by_loading - approximate.by_loading
-        # The offsets follow the mode, whose derivatives come from its own equation u + B'r = 0.
+        # The offsets follow the mode, whose derivatives come from its own equation u + B'r = 0,
+        # where r is `mode.first`.
         adjoint = mode.factor.solve(by_shifted @ pattern.matrix(other_loadings)).take(
             pattern.effects
         )
@@ -122,23 +131,23 @@ class CorrectedPropagation:
 
 
 class Propagation:
-    """Expectation propagation for the rows of `integrals`, starting from the last call's sites.
+    """Expectation propagation for the rows of `integrator`, starting from the last call's sites.
 
     `codes` has each grouping's group for each row, and `widths` its effects for one group.
     """
 
     def __init__(
-        self, integrals: EffectIntegrator, cells: Cells, codes: list[Ints], widths: list[int]
+        self, integrator: EffectIntegrator, cells: Cells, codes: list[Ints], widths: list[int]
     ) -> None:
-        self._integrals = integrals
+        self._integrator = integrator
         self._order = cells.order
         self._starts = cells.starts
         self._cell_of_row = np.repeat(np.arange(len(cells.starts) - 1), np.diff(cells.starts))
         self._first_rows = cells.order[cells.starts[:-1]]
         self._pattern = SparsityPattern([groups[self._first_rows] for groups in codes], widths)
-        self._outcomes = integrals.outcomes.take(self._order)
+        self._outcomes = integrator.outcomes.take(self._order)
         # Under a log-concave likelihood, only rounding could give a site a negative precision.
-        self._least_precision = 0.0 if integrals.outcomes.link.is_log_concave else -np.inf
+        self._least_precision = 0.0 if integrator.outcomes.link.is_log_concave else -np.inf
         self._sites: Floats | None = None
 
     def __call__(self, predictors: Floats, loadings: Floats) -> Integral:
@@ -171,12 +180,12 @@ class Propagation:
 
     def _laplace_sites(self, predictors: Floats, loadings: Floats) -> Floats:
         """The second-order expansion of each cell's log-likelihood about the mode."""
-        mode = self._integrals.mode(predictors, loadings, 0.1)
+        mode = self._integrator.mode(predictors, loadings, tol=0.1)
         precisions = np.maximum(mode.second, 0.0)
         shifts = precisions * (mode.linear_predictors - predictors) - mode.first
-        return np.array([self._by_cell(rows[self._order]) for rows in (precisions, shifts)])
+        return np.array([self._cell_sums(rows[self._order]) for rows in (precisions, shifts)])
 
-    def _by_cell(self, values: Floats) -> Floats:
+    def _cell_sums(self, values: Floats) -> Floats:
         """The sum in each cell of values whose rows are in the cells' order."""
         return np.add.reduceat(values, self._starts[:-1])
 
@@ -236,9 +245,9 @@ class Propagation:
             1 / cavity_share,
         )
         # The log-integral's first two derivatives by the cavity's mean give the new site.
-        first = -self._by_cell(by_row)
+        first = -self._cell_sums(by_row)
         minus_second = np.maximum(
-            first**2 + self._by_cell(by_deviation) / deviations, self._least_precision
+            first**2 + self._cell_sums(by_deviation) / deviations, self._least_precision
         )
         updated = np.array([minus_second, first + minus_second * cavity_means])
         updated /= 1 - cavity_variances * minus_second

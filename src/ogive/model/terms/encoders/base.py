@@ -139,8 +139,8 @@ class Encoder:
         """Encode the table's column, and store its variables and any unseen values in `inputs`."""
         raise NotImplementedError
 
-    def read_short(self, table: Table, plain: ShortFrame, place: int, inputs: Inputs) -> None:
-        """A quicker `read`, for a table of few rows. The column is at `place` in `plain`."""
+    def read_short(self, table: Table, plain: ShortFrame, position: int, inputs: Inputs) -> None:
+        """A quicker `read`, for a table of few rows. The column is at `position` in `plain`."""
         self.read(table, inputs)
 
     def export(self, variable: str, exporter: Exporter[Value]) -> Value:
@@ -175,7 +175,7 @@ class DenseEncoder(Encoder, Record, tag_field="kind"):
         """An array of shape (rows,) for each of its `variables`, with NaN where it is missing."""
         raise NotImplementedError
 
-    def plain_values(self, plain: ShortFrame, place: int) -> Sequence[float] | float:
+    def plain_values(self, plain: ShortFrame, position: int) -> Sequence[float] | float:
         """The column's values in a frame of few rows, or infinity to leave that to `values`."""
         return math.inf
 

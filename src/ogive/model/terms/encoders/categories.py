@@ -30,15 +30,15 @@ class CategoryEncoder(CodedEncoder, tag="category"):
     def cells(self, table: Table) -> Levels:
         return table.levels(self.column, list(self.known))
 
-    def read_short(self, table: Table, plain: ShortFrame, place: int, inputs: Inputs) -> None:
+    def read_short(self, table: Table, plain: ShortFrame, position: int, inputs: Inputs) -> None:
         """Cells that are known levels exactly, or tidy new words, need no typing."""
         column = self.column
-        codes = plain.codes(place, self.known, self.missing_code)
+        codes = plain.codes(position, self.known, self.missing_code)
         if {None, self.average}.isdisjoint(codes):
             inputs.codes[column] = np.array(codes, np.int32)
             inputs.unseen[column] = Unseen((), 0, len(codes))
             return
-        words = plain.words(place, self.known)
+        words = plain.words(position, self.known)
         cells = self.cells(table) if words is None else words
         inputs.codes[column], inputs.unseen[column] = self.encode(cells)
 

@@ -45,8 +45,8 @@ class DateEncoder(DenseEncoder, tag="date"):
     def values(self, table: Table) -> list[Floats]:
         return [table.dates(self.column, self.day_first)]
 
-    def plain_values(self, plain: ShortFrame, place: int) -> Sequence[float] | float:
-        return plain.days(place)
+    def plain_values(self, plain: ShortFrame, position: int) -> Sequence[float] | float:
+        return plain.days(position)
 
     def export(self, variable: str, exporter: Exporter[Value]) -> Value:
         return exporter.days(self.column, self.day_first)

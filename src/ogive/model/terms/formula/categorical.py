@@ -92,7 +92,7 @@ def _contrasts(coding: str, levels: list[str], omitted: str) -> tuple[list[str],
     `omitted` is the level that treatment and sum contrasts leave without a column.
     """
     count = len(levels)
-    place = levels.index(omitted)
+    omitted_index = levels.index(omitted)
     level = np.arange(count)[:, None]
     column = np.arange(1, count)
     if coding == "full":
@@ -109,9 +109,9 @@ def _contrasts(coding: str, levels: list[str], omitted: str) -> tuple[list[str],
         )
         names = [".L", ".Q", ".C", *(f"^{k}" for k in range(4, count))]
         return names[: count - 1], (basis * np.sign(triangle.diagonal()))[:, 1:]
-    matrix = np.delete(np.eye(count), place, axis=1)
+    matrix = np.delete(np.eye(count), omitted_index, axis=1)
     if coding == "sum":
-        matrix[place] = -1.0
+        matrix[omitted_index] = -1.0
     return [f"{'S' if coding == 'sum' else 'T'}.{v}" for v in levels if v != omitted], matrix
 
 
@@ -267,9 +267,11 @@ def _distinct(node: Node, scope: Scope, name: str) -> Categorical:
     x = scope.number(node)
     if len(values := scope.sample(name, x).values.tolist()) > MOST_CODED_LEVELS:
         raise InputError(f"{name} is over the limit of {MOST_CODED_LEVELS} levels.")
-    places = [Apply("*", [k + 1.0, Apply("==", [x, value])]) for k, value in enumerate(values)]
+    numbered_matches = [
+        Apply("*", [k + 1.0, Apply("==", [x, value])]) for k, value in enumerate(values)
+    ]
     levels = list(map(spell, values))
-    return Categorical(name, total(places), [None, *levels], levels)
+    return Categorical(name, total(numbered_matches), [None, *levels], levels)
 
 
 def _leaves(node: Node) -> list[Node]:

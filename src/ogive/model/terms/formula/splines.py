@@ -89,10 +89,10 @@ class Curves:
     def quantiles(self, shares: Floats) -> Floats:
         """The values' quantiles, of R's type 7."""
         ends = np.cumsum(self.counts)
-        places = shares * (ends[-1] - 1)
-        ranks = np.floor(places) + np.array([[0], [1]])
+        fractional_ranks = shares * (ends[-1] - 1)
+        ranks = np.floor(fractional_ranks) + np.array([[0], [1]])
         low, high = self.values[np.searchsorted(ends[:-1], ranks, "right")]
-        return np.asarray(low + (high - low) * (places % 1))
+        return np.asarray(low + (high - low) * (fractional_ranks % 1))
 
     def _b_splines(self, knots: Floats, degree: int) -> tuple[Any, Floats]:
         """All but the first B-spline, and the knots that begin their segments."""

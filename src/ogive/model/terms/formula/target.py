@@ -80,14 +80,16 @@ class Target:
             values = evaluate(scope.number(self.expression), terms.read(table))
             values = np.where(np.isfinite(values), values, np.nan)
             return matrix_table(values[:, None], [self.name]).levels(self.name, known)
-        places = [
+        level_codes = [
             -1 if level is None else categorical.levels.index(level) for level in categorical.named
         ]
-        codes = codes_of(categorical.expression, terms.read(table), len(places))
+        codes = codes_of(categorical.expression, terms.read(table), len(level_codes))
         labels: Sequence[Label] = (
             (False, True) if is_logical(self.expression) else categorical.levels
         )
-        cells = Levels(np.array([*places, -1], np.int32)[codes], (*categorical.levels,), (*labels,))
+        cells = Levels(
+            np.array([*level_codes, -1], np.int32)[codes], (*categorical.levels,), (*labels,)
+        )
         return match_levels(cells, known)
 
     def _inputs(self, table: Table) -> Terms:
