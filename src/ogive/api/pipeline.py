@@ -26,7 +26,11 @@ from ogive.inference.results import Coefficient, Fit, coefficients_of
 from ogive.methods.dispatch import solve
 from ogive.methods.effects.requested import RequestedEffects
 from ogive.methods.imputation.chained_equations import imputed
-from ogive.methods.imputation.stacked_tables import BOOKKEEPING, completed_tables, imputation_column
+from ogive.methods.imputation.stacked_tables import (
+    bookkeeping_columns,
+    completed_tables,
+    imputation_column,
+)
 from ogive.methods.preparation.formula_terms import formula_columns
 from ogive.methods.preparation.given_terms import require_named_features, sparse_route
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
@@ -139,7 +143,7 @@ def _build_request(
     column = roles.imputations or imputation_column(table, request, roles, target)
     if column is None:
         return request, roles
-    bookkeeping = [name for name in BOOKKEEPING if name in table.names and name not in target]
+    bookkeeping = bookkeeping_columns(table.names, target)
     try:
         builder.set_imputation_column(column, ignored=bookkeeping)
     except InputError as error:

@@ -37,6 +37,11 @@ def test_a_stack_is_pooled_unasked(name, target):
     assert analysis.n == 150
 
 
+def test_a_stacks_bookkeeping_is_no_predictor_of_a_target_with_a_like_name():
+    stack = STACKED.rename(columns={"y": "acute_mi"}).assign(_mi=STACKED[".id"] % 2)
+    assert "_mi" not in ogive.fit("acute_mi", stack).params.index
+
+
 def test_statas_style_mlong_repeats_only_the_incomplete_rows():
     incomplete = LONG[".id"][LONG.isna().any(axis=1)]
     mlong = LONG[(LONG[".imp"] == 0) | LONG[".id"].isin(incomplete)]

@@ -6,6 +6,7 @@ the original, incomplete table as number 0. `imputation_column` recognises such 
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Final
 
@@ -28,7 +29,7 @@ _PROGRAMS_NAMES: Final = (".imp", "imputation_", "_mi_m", "_mj", "_imputation_")
 _OTHER_NAMES: Final = re.compile(r"x?[\W_]*(imp|imputation|mi_m)[\W_]*(id|no|nr|num|number)?", re.I)
 _STATA_ROW: Final = "_mi_id"
 #: The programs' other columns, which number the rows or mark the incomplete ones.
-BOOKKEEPING: Final = (".id", _STATA_ROW, "_mi_miss", "_mi")
+_BOOKKEEPING: Final = (".id", _STATA_ROW, "_mi_miss", "_mi")
 # Outcomes that change so often from row to row do not agree between two tables by chance.
 _FEWEST_OUTCOME_CHANGES: Final = 10
 
@@ -49,7 +50,7 @@ def imputation_column(
         has_programs_name = name.lower() in _PROGRAMS_NAMES
         if name in taken or not (has_programs_name or _OTHER_NAMES.fullmatch(name)):
             continue
-        if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula):
+        if _is_named_in(formula, name):
             continue
         if not isinstance(table, Table):  # a stream's rows are yet to be read, so only names tell
             if has_programs_name:
@@ -61,6 +62,15 @@ def imputation_column(
         ):
             return name
     return None
+
+
+def bookkeeping_columns(names: Collection[str], formula: str) -> list[str]:
+    """The columns of a stack that only number or mark its rows, unless the formula names them."""
+    return [name for name in _BOOKKEEPING if name in names and not _is_named_in(formula, name)]
+
+
+def _is_named_in(formula: str, column: str) -> bool:
+    return re.search(rf"(?<![\w.]){re.escape(column)}(?![\w.])", formula) is not None
 
 
 def _rows_by_number(table: Table, column: str) -> dict[str, Ints]:

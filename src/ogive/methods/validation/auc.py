@@ -96,7 +96,7 @@ def _auc(model: Model, rows: Observations) -> float | None:
     return delong(*tallies(eta[is_predicted, 0], events, weights))[0]
 
 
-def with_optimism_allowance(metrics: Metrics, model: Model, is_map: bool) -> Metrics:
+def with_optimism_allowance(metrics: Metrics, model: Model, is_shrunk: bool) -> Metrics:
     """Lower the training rows' lower limit by the optimism, so that it holds for new rows too.
 
     The optimism is estimated from the number of fitted slopes, and ignored if it is small beside
@@ -117,7 +117,7 @@ def with_optimism_allowance(metrics: Metrics, model: Model, is_map: bool) -> Met
     optimism = metrics.auc - discrimination.lowered(metrics.auc, shift)
     if optimism <= discrimination.HARMLESS_BIAS * metrics.auc_se:
         return metrics
-    if is_map or n_random_effects:
+    if is_shrunk or n_random_effects:
         return replace(metrics, auc_se=None, auc_ci=None)
     low, high = metrics.auc_ci
     low = discrimination.lowered(low, _OPTIMISM_MARGIN * shift)
