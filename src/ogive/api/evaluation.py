@@ -217,7 +217,7 @@ def _evaluate_chunks(
     metrics = metrics_of(model, sums, confidence)
     if model.positive_name is not None:
         # Each bin of the linear predictor stands as two weighted rows: its events, and the rest.
-        weights = np.concatenate(sums.ranks[0])
+        weights = np.concatenate(sums.tallies[0])
         bin_eta = np.tile(bin_scores(), 2)
         events = np.repeat([True, False], len(bin_eta) // 2)
         occupied = weights > 0

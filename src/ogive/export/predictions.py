@@ -15,7 +15,12 @@ from ogive._util.checks import require_count
 from ogive._util.diagnostic import DataNote, without_repeats
 from ogive._util.errors import InputError, option
 from ogive._util.limits import require_memory
-from ogive.export.output_columns import output_columns, reason_columns, reason_sign, require_unkept
+from ogive.export.output_columns import (
+    output_columns,
+    reason_columns,
+    reason_sign,
+    require_no_clash,
+)
 from ogive.model.drift import outside_range_notes
 from ogive.model.explain import reasons
 from ogive.model.model import Model, has_prediction
@@ -120,7 +125,7 @@ def ranked(model: Model, frames: Iterable[pl.DataFrame], top: int | None) -> Ite
     held: list[pl.DataFrame] = []
     n_rows = 0
     for frame in frames:
-        require_unkept(["row"], frame.columns)
+        require_no_clash(["row"], frame.columns)
         held.append(frame.with_row_index("row", n_rows + 1))
         n_rows += len(frame)
         if top is not None:

@@ -93,7 +93,7 @@ def risk_link(family: Family) -> Link:
 
 
 def row_predictions(scenario: Scenario) -> Iterator[tuple[Ints, int, Prediction]]:
-    """Yield each row's risk of each reported class, on the scale of `risk_link`.
+    """Yield each row's risk of the event, or else of each class, on the scale of `risk_link`.
 
     Each item has a chunk's row indices, a class's index, and the prediction for those rows.
     """

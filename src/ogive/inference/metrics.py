@@ -4,7 +4,10 @@
 too large for memory adds up the binned totals of its chunks. `concordance` and `hit_rate` are for
 matched sets.
 
-They agree with scikit-learn's metrics, whose import would take longer than a small fit.
+The *reported* classes are the positive one of two, or all of three or more. `family.event` is the
+positive class's index, or None if there is none. η is the linear predictor.
+
+The results agree with scikit-learn's metrics, whose import would take longer than a small fit.
 """
 
 from dataclasses import dataclass, replace
@@ -92,8 +95,8 @@ class Totals(NamedTuple):
     ----------
     probabilities
         For each reported class, the sum of its predicted probabilities.
-    ranks
-        For each reported class, its `tallies`: the weight of its own rows and that of the others,
+    tallies
+        For each reported class, the weight of its own rows and that of the others,
         at each distinct prediction or bin, in rising order.
     """
 
@@ -102,7 +105,7 @@ class Totals(NamedTuple):
     log_loss: float
     brier: float
     probabilities: Floats
-    ranks: tuple[tuple[Floats, ...], ...]
+    tallies: tuple[tuple[Floats, ...], ...]
 
 
 def measure(
@@ -133,10 +136,10 @@ def totals(
     reported = family.reported_classes
     ranking = ranking_scores(model, linear_predictors)
     tally = _binned_tallies if binned else tallies
-    ranks = each(
+    class_tallies = each(
         lambda j: tally(ranking[:, j], labels == reported[j], weights),
         range(len(reported)),
-        len(labels) > _MANY_ROWS,
+        parallel=len(labels) > _MANY_ROWS,
     )
 
     def sums_of_chunk(rows: slice) -> Floats:
@@ -151,7 +154,7 @@ def totals(
     loss, brier, *expected = sum_over_chunks(sums_of_chunk, len(labels), n_classes).tolist()
     cells = labels * n_classes + model.predicted_classes(linear_predictors)
     confusion = np.bincount(cells, weights, n_classes**2).reshape(n_classes, n_classes)
-    return Totals(len(labels), confusion, loss, brier, np.array(expected), tuple(ranks))
+    return Totals(len(labels), confusion, loss, brier, np.array(expected), tuple(class_tallies))
 
 
 def ranking_scores(model: ModelSpecification, linear_predictors: Floats) -> Floats:
@@ -179,11 +182,11 @@ def metrics_of(model: ModelSpecification, sums: Totals, confidence: float) -> Me
     rates = hits / np.where(denominators > 0, denominators, 1)
     if event is not None:
         precision, recall, f1 = rates[:, event].tolist()
-        auc, auc_se = delong(*sums.ranks[0])
+        auc, auc_se = delong(*sums.tallies[0])
     else:
         precision, recall, f1 = (float(rate[actual + predicted > 0].mean()) for rate in rates)
         observed = np.flatnonzero(actual).tolist()
-        areas = each(lambda k: delong(*sums.ranks[k])[0], observed, sums.n > _MANY_ROWS)
+        areas = each(lambda k: delong(*sums.tallies[k])[0], observed, parallel=sums.n > _MANY_ROWS)
         auc = None if None in areas else float(np.mean(np.array(areas)))
         auc_se = None
 
@@ -216,7 +219,7 @@ def metrics_of(model: ModelSpecification, sums: Totals, confidence: float) -> Me
     if event is None or auc is None:
         return metrics
     # Cumulative weights, from the highest risk down.
-    cases, controls = (np.append(0.0, tally[::-1].cumsum()) for tally in sums.ranks[0])
+    cases, controls = (np.append(0.0, tally[::-1].cumsum()) for tally in sums.tallies[0])
     ks = float(np.abs(cases / cases[-1] - controls / controls[-1]).max())
     return replace(metrics, ks=ks, gini=2 * auc - 1, lift=_deciles(cases + controls, cases))
 
@@ -319,10 +322,11 @@ def hit_rate(
 ) -> float:
     """The share of the cases that rank among the top k of their matched set, which has k cases.
 
-    A row stands for `members` identical ones, and its cases count by its `weights`. Tied rows share
-    the remaining places evenly.
+    A row fills `members` places in its set's ranking. `weights` weigh the cases in the mean. Tied
+    rows share the remaining places evenly.
     """
     ranks = np.unique(-linear_predictors.round(9), return_inverse=True)[1]
+    # As in `concordance`, a cell is the tied rows of one set. Here the riskiest cells come first.
     cells, cell_of_row = np.unique(sets.astype(np.int64) * len(ranks) + ranks, return_inverse=True)
     set_of_cell = np.unique(cells // len(ranks), return_inverse=True)[1]
     cell_sizes = np.bincount(cell_of_row, members)

@@ -108,7 +108,10 @@ def _inference(
 
 
 def _has_filled_values(problem: Problem) -> bool:
-    """Whether a column of the model had missing values filled, which biases its coefficients."""
+    """Whether a column of the model had missing values filled, which biases its coefficients.
+
+    The option `classical`, which asks for R's and Stata's numbers, ignores that bias.
+    """
     if problem.request.missing != "fill" or problem.request.classical:
         return False
     summaries = problem.source.summaries

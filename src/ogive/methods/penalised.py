@@ -40,7 +40,8 @@ def _penalty_scales(problem: Problem) -> tuple[float | Floats, list[Diagnostic]]
     """The scales by which columns are standardised for the penalty, and a note if they are."""
     request = problem.request
     # A C that the user gives with a formula is meant for its columns as they are written. One that
-    # cross-validation chooses is free to apply to standardised columns.
+    # cross-validation chooses is free to apply to standardised columns, unless the option
+    # `classical` turns off such adjustments.
     is_chosen = isinstance(request.terms, Formula) and isinstance(request.method, CrossValidated)
     if request.terms == "decided" or (is_chosen and not request.classical):
         return problem.data.standardisation()[1], [Standardised()]

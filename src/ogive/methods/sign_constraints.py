@@ -85,7 +85,8 @@ def fit_within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
 
     def with_unconstrained_covariance(held: frozenset[str]) -> Fit:
         """Standard errors that took a held slope as known would be too small. Those of the fit
-        without constraints cover, also about the constrained estimate.
+        without constraints cover, also about the constrained estimate. The option `classical`,
+        which asks for R's and Stata's numbers, keeps the small ones.
         """
         if not held or fit_without(held).inference is None or problem.request.classical:
             return fit_without(held)

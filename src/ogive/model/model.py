@@ -333,7 +333,7 @@ class Model(ModelSpecification):
         """
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
             return self.apply_later_layers(
-                self._matrix_linear_predictors(self.features.cells(table))
+                self._matrix_linear_predictors(self.features.matrix_of(table))
             )
         eta = self.terms.linear_predictors(inputs, self.layers[0])
         if self.offset is not None:
@@ -437,7 +437,7 @@ class Model(ModelSpecification):
         table = self.table(data)
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
             terms = self.terms
-            matrix = self.features.cells(table)
+            matrix = self.features.matrix_of(table)
             require_memory(8 * len(table) * matrix.shape[1], "Explaining a sparse matrix")
             inputs = terms.read(matrix_table(matrix.toarray(), terms.columns()))
         elif inputs is None:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 
 class Block:
-    """A part of a section. The page draws each kind with the template's macro of the same name."""
+    """A part of a section. The HTML page draws each kind with the template's macro of that name."""
 
 
 @dataclass(frozen=True)

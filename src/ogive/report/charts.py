@@ -1,6 +1,6 @@
 """The description of a chart: its axes, and its marks in the units of the data.
 
-Each kind of chart is built once, as one of these. `render.svg` draws it on the page, and
+Each kind of chart is built once, as one of these. `render.svg` draws it on the HTML page, and
 `render.figures` with matplotlib.
 """
 

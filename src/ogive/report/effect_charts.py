@@ -1,4 +1,4 @@
-"""Charts of effects, described once for both the page and matplotlib.
+"""Charts of effects, described once for both the HTML report and matplotlib.
 
 A paper has the forest plot of crude and adjusted effects, dose-response curves and standardised
 risks. `term_chart` and `pair_chart` show what a column or a pair adds to the linear predictor.

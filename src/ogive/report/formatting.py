@@ -68,7 +68,7 @@ def amount(value: float, digits: int = 4) -> str:
     return (text.rstrip("0").rstrip(".") if decimals else text).replace("-", "−")
 
 
-def place(value: float, span: float) -> str:
+def value_label(value: float, span: float) -> str:
     """A value of a column, with enough digits to tell it from others within `span`."""
     extra = max(round(math.log10(abs(value) / span)), 0) if value and span else 0
     text = amount(value, 3 + extra)
@@ -76,8 +76,8 @@ def place(value: float, span: float) -> str:
 
 
 def rounded(value: float, span: float) -> float:
-    """The number that `place` writes."""
-    return float(place(value, span).replace(",", "").replace("−", "-"))
+    """The number that `value_label` writes."""
+    return float(value_label(value, span).replace(",", "").replace("−", "-"))
 
 
 def count(value: float) -> str:

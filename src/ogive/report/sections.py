@@ -1,7 +1,7 @@
 """The sections that need only the results, and the choice of them that makes a summary.
 
-A terminal and a notebook show `summary`. The page takes the same sections, introduces them, and
-adds those of `page`, which need the rows.
+A terminal and a notebook show `summary`. The HTML report, or *page*, takes the same sections,
+introduces them, and adds those of `report.page`, which need the data's rows.
 """
 
 from ogive.inference.results import Performance, Results
@@ -25,7 +25,7 @@ def summary(result: Results | Performance) -> list[Section]:
     return [
         Section("summary", "", [_heading(result), warnings]),
         findings(result) if result.findings else _coefficients(result),
-        scorecard(result.model, most_letters=60),
+        scorecard(result.model, max_characters=60),
         groups(result),
         tests(result),
         comparisons(result),
@@ -36,14 +36,14 @@ def summary(result: Results | Performance) -> list[Section]:
 
 
 def findings(results: Results) -> Section:
-    """What a term search found."""
+    """What the automatic search for terms found, if there was one."""
     blocks = [tables.finding_table(results)] if results.findings else []
     return Section("findings", "What the search found", blocks)
 
 
-def scorecard(model: Model, most_letters: int) -> Section:
-    """A scorecard's bins and points, with names of at most `most_letters`."""
-    blocks = [tables.card_table(model, most_letters)] if model.card else []
+def scorecard(model: Model, max_characters: int) -> Section:
+    """A scorecard's bins and points, with lists of levels cut beyond `max_characters`."""
+    blocks = [tables.card_table(model, max_characters)] if model.card else []
     return Section("card", "The scorecard", blocks)
 
 
@@ -58,7 +58,7 @@ def tests(results: Results) -> Section:
 
 
 def comparisons(results: Results) -> Section:
-    """The table, contrasts, hypotheses and curves that were asked for."""
+    """The table of effects, contrasts, hypotheses and dose-response curves that were asked for."""
     return Section("paper", "Comparisons", list(paper_tables(results)))
 
 
@@ -110,6 +110,7 @@ def _fitted_performance(results: Results) -> Section:
         Paragraph(likelihood_measures(results)),
         tables.metrics_table(results.model, tables.metrics_by_rows(results)),
     ]
+    # Lift and stability matter for a scorecard, and where the held-out rows are of a later period.
     if results.holdout and (results.model.card or results.is_later):
         name = "held-out rows"
         blocks += tables.ranking_tables(results.holdout, results.stability, f"the {name}", name)
@@ -120,7 +121,7 @@ def _evaluated_performance(evaluation: Performance) -> Section:
     metrics = evaluation.metrics
     source = "the evaluated rows"
     blocks: list[Block] = [tables.metrics_table(evaluation.model, {f"{metrics.n:,} rows": metrics})]
-    if evaluation.model.groups.predicts_rowwise:
+    if evaluation.model.groups.predicts_rowwise:  # not so for matched sets
         blocks += [tables.confusion_table(metrics, source), tables.class_table(metrics, source)]
     return performance([*blocks, *tables.ranking_tables(metrics, evaluation.stability, source)])
 

@@ -131,14 +131,14 @@ def finding_table(results: Results) -> Table:
     return Table(["Term", "Kind", "Importance", "Gain"], rows, note=note)
 
 
-def card_table(model: Model, most_letters: int) -> Table:
-    """A scorecard's bins under their columns. A list of levels is cut beyond `most_letters`."""
+def card_table(model: Model, max_characters: int) -> Table:
+    """A scorecard's bins under their columns. A list of levels is cut beyond `max_characters`."""
     rows = [Row("Base", ["", "", str(model.require_card().base)])]
     for column, bins in groupby(bins_of(model.terms), lambda entry: entry.column):
         rows.append(Row(column, kind="heading"))
         for entry in bins:
             name = entry.bin
-            if len(name) > most_letters and entry.levels and len(entry.levels) > 1:
+            if len(name) > max_characters and entry.levels and len(entry.levels) > 1:
                 name = f"{entry.levels[0]} and {len(entry.levels) - 1:,} more"
             rate = f"{entry.events / entry.rows:.1%}" if entry.rows else ""
             points = f"{entry.points:+}" if entry.points else "0"
@@ -190,11 +190,11 @@ def _auc(metrics: Metrics) -> str:
     return (_decimal(metrics.auc) or "undefined") + limits
 
 
-def confusion_table(metrics: Metrics, source: str, most_letters: float = float("inf")) -> Table:
-    """The confusion matrix. Classes are numbered if its header would exceed `most_letters`."""
+def confusion_table(metrics: Metrics, source: str, max_characters: float = float("inf")) -> Table:
+    """The confusion matrix. Classes are numbered if its header would exceed `max_characters`."""
     names = [row.label for row in metrics.per_class]
     header = ["Actual \\ predicted", *names]
-    if sum(map(len, header)) > most_letters:
+    if sum(map(len, header)) > max_characters:
         header[1:] = map(str, range(1, len(names) + 1))
         names = [f"{k}. {name}" for k, name in enumerate(names, 1)]
     rows = [Row(name, [*map(count, n)]) for name, n in zip(names, metrics.confusion, strict=True)]

@@ -225,7 +225,8 @@ class Population:
     """
 
     model: Model
-    #: Under `classical`, the rows are taken as fixed, and keep any class weights.
+    #: Under the option `classical`, which asks for R's and Stata's numbers, the rows are taken as
+    #: fixed, and keep any class weights.
     is_fixed: bool
     #: The class weights that are kept, if any.
     class_factors: Floats | None

@@ -48,7 +48,7 @@ class _Comparison(NamedTuple):
 
 
 def marginal_effects(fit: FittedModel) -> list[MarginalEffect]:
-    """The average marginal effect of each number and each level, on each reported class."""
+    """The average marginal effect of each number and level, on the event or else on each class."""
     if not fit.has_risks:
         raise InputError(
             "A marginal effect needs each level's own risk, which levels so small do not show. "

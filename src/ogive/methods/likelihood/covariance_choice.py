@@ -1,6 +1,7 @@
 """Choose the covariance of a maximum-likelihood estimate, and so its standard errors.
 
-The first row that applies decides. Under `classical`, the last two rows are skipped.
+The first row that applies decides. The option `classical`, which asks for R's and Stata's numbers,
+skips the last two rows.
 
 | The fit has | Covariance |
 |---|---|
@@ -49,6 +50,7 @@ def choose_covariance(
         weight_by_class = weight_by_class[: estimate.likelihood.data.n_classes]
     influence = LikelihoodInfluence(estimate, weight_by_class)
     groups = problem.model_spec.groups
+    # Matched sets, on whose totals the likelihood is conditioned, with sampling weights.
     is_sampled_in_sets = groups.conditioned_on and not rows.are_counts
     if rows.clusters is not None and (roles.strata or roles.cluster or is_sampled_in_sets):
         units = SamplingUnits.of_clusters(rows.clusters, rows.strata)
@@ -61,7 +63,7 @@ def choose_covariance(
         return mixed_covariance(estimate)
     if dispersion and dispersion.is_excessive and not classical:
         return overdispersed(estimate, dispersion)
-    return Covariance()
+    return Covariance()  # model-based
 
 
 def unconstrained_covariance(
@@ -79,11 +81,11 @@ def unconstrained_covariance(
     layout = ParameterLayout(groups, len(estimate.basis.indices), problem.request.fit_intercept)
     keys = layout.names([labels[j] for j in estimate.basis.indices])
     index_of = {(row.label, row.term): j for j, row in enumerate(unconstrained.coefficients)}
-    if unconstrained.inference is None or not index_of.keys() >= set(
-        keys
-    ):  # a held term aliased another
+    # That fit may have dropped a column as aliased with one of the terms held at zero here.
+    if unconstrained.inference is None or any(key not in index_of for key in keys):
         return covariance
     indices = [index_of[key] for key in keys]
+    # That fit's matrix is of the reported coefficients; a `Covariance` is in the solver's basis.
     to_working = np.linalg.inv(estimate.working_to_values)
     matrix = to_working @ unconstrained.inference.matrix[np.ix_(indices, indices)] @ to_working.T
     return replace(covariance, matrix=matrix, kind=OfUnboundedFit(covariance.kind))

@@ -69,7 +69,10 @@ def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
 def _undeclared_codes(
     request: FitRequest, source: Source, summaries: Mapping[str, Summary]
 ) -> dict[str, SpecialCodes]:
-    """Detect special codes in the columns for which the user declared none."""
+    """Detect special codes in the columns for which the user declared none.
+
+    The option `classical` takes every number as written, as R and Stata do.
+    """
     declared = declared_codes(request.special, summaries)
     method = request.method
     has_edited_bins = isinstance(method, PointsScorecard) and method.bins is not None

@@ -27,37 +27,41 @@ _PERCENTAGE: Final = re.compile(r"(\d+(?:[.,]\d+)?) ?%")
 _ROUNDING: Final = 0.005
 # A computed count that is this near a whole number is that number.
 _WHOLE_TOLERANCE: Final = 1e-6
+#: The two classes of split rows, by code, name and value.
 FAILURE_AND_SUCCESS: Final = Levels(np.arange(2, dtype=np.int32), ("0", "1"), (0, 1))
 
 
-def shares_of(outcome: Levels) -> Floats | None:
+def level_proportions(outcome: Levels) -> Floats | None:
     """The proportion that each level of a target stands for, such as 0.25 or "25%".
 
     Returns None unless all levels are proportions. Plain 0 and 1 are classes.
     """
     if all(isinstance(label, int | float) for label in outcome.labels):
-        shares = np.array(outcome.labels, np.float64)
-        return shares if (shares % 1).any() and 0 <= shares.min() <= shares.max() <= 1 else None
+        proportions = np.array(outcome.labels, np.float64)
+        if (proportions % 1).any() and 0 <= proportions.min() <= proportions.max() <= 1:
+            return proportions
+        return None
     matches = [_PERCENTAGE.fullmatch(level) for level in outcome.levels]
-    shares = np.array([float(match[1].replace(",", ".")) / 100 for match in matches if match])
-    return shares if all(matches) and shares.max() <= 1 else None
+    proportions = np.array([float(match[1].replace(",", ".")) / 100 for match in matches if match])
+    return proportions if all(matches) and proportions.max() <= 1 else None
 
 
-def split_shares(rows: Observations, shares: Floats, target: str) -> Observations:
+def split_proportions(rows: Observations, proportions: Floats, target: str) -> Observations:
     """Split rows into failures and successes, where each row's weight is its number of trials.
 
-    `shares` has the proportion of successes for each level of the target. Raises InputError if
+    `proportions` has the proportion of successes for each level of the target. Raises InputError if
     one is not a whole number of successes, within rounding.
     """
     assert rows.weights is not None
     trials = rows.weights
-    successes = shares[rows.labels] * rows.weights
+    successes = proportions[rows.labels] * rows.weights
     rounding_error = np.abs(successes - successes.round())
     is_impossible = rounding_error > _ROUNDING * trials + 1e-9
     if is_impossible.any():
         row = int(is_impossible.argmax())
+        proportion = proportions[rows.labels[row]]
         raise InputError(
-            f"The target {target!r} is {shares[rows.labels[row]]:g} in {rows.table.where(row)}, "
+            f"The target {target!r} is {proportion:g} in {rows.table.where(row)}, "
             f"which is no share of {trials[row]:g} trials. If its values are classes, name it in "
             f"{option('categorical')}."
         )
@@ -74,7 +78,7 @@ def _failures_and_successes(target: Target, table: Table) -> Floats:
     counts = np.column_stack([target.values(node, table) for node in (failures, successes)])
     # Whether the target is written as cbind(successes, trials - successes).
     is_out_of_trials = failures.operator == "-" and failures.children[-1].text == successes.text
-    # A share times its trials is whole but for rounding.
+    # A proportion times its trials is whole but for rounding.
     counts = np.where(np.abs(counts - counts.round()) < _WHOLE_TOLERANCE, counts.round(), counts)
     for node, values in ((successes, counts[:, 1]), (failures, counts[:, 0])):
         is_invalid = (values < 0) | (values % 1 > 0) | np.isinf(values)
@@ -112,7 +116,11 @@ def split_counts(rows: Observations, target: Target) -> Observations:
 
 
 def _split(rows: Observations, counts: Floats) -> Observations:
-    """Make a weighted row of each entry of `counts`, of shape (rows, 2), that is not zero."""
+    """Make a weighted row of each entry of `counts`, of shape (rows, 2), that is not zero.
+
+    Its weight is the count times the weight of the row that it came from. `repeats` keeps the
+    latter if it is a frequency, and is 1 otherwise.
+    """
     source_rows, labels = np.nonzero(counts)
     rows = rows.take(source_rows)
     frequencies = np.ones(len(source_rows)) if rows.weights is None else rows.weights
@@ -129,7 +137,7 @@ class GoodnessOfFit(NamedTuple):
     """Sums over rows of counts that compare observed proportions with a model's probabilities.
 
     For a row with m trials, proportion y and probability p, Pearson's statistic has the term
-    ``m (y - p)**2 / (p (1 - p))``. The sums of chunks can be added.
+    ``m (y - p)**2 / (p (1 - p))``. The sums over several chunks of a table can be added.
     """
 
     deviance: float
@@ -137,7 +145,8 @@ class GoodnessOfFit(NamedTuple):
     #: The number of rows of counts, and of their trials.
     rows: float
     trials: float
-    #: Pearson's statistic, with each row's term multiplied by its trials less one.
+    #: Pearson's statistic with each row's term multiplied by m - 1, since a correlation between
+    #: trials inflates the variance in proportion to that.
     by_trials: float
 
     def dispersion(self, n_parameters: int) -> Dispersion | None:
@@ -159,16 +168,17 @@ class GoodnessOfFit(NamedTuple):
         log_probabilities = model.log_probabilities(
             model.table_linear_predictors(rows.table, model.read(rows.table))
         )
-        shares = rows.weights / trials.pooled(rows.weights)
+        # `pooled` adds a split row's failures and successes, so this is y or 1 - y.
+        proportions = rows.weights / trials.pooled(rows.weights)
         log_own_class = log_probabilities[row_numbers, rows.labels]
         log_other_class = log_probabilities[row_numbers, 1 - rows.labels]
         with np.errstate(all="ignore"):
             # 1 - p is taken as the other class's probability, which does not cancel.
             residuals = np.where(
-                shares == 1, np.exp(log_other_class), shares - np.exp(log_own_class)
+                proportions == 1, np.exp(log_other_class), proportions - np.exp(log_own_class)
             )
             squares = np.nan_to_num(residuals**2 / np.exp(log_probabilities.sum(axis=1)))
-        deviance = 2 * rows.weights @ (np.log(shares) - log_own_class)
+        deviance = 2 * rows.weights @ (np.log(proportions) - log_own_class)
         n_trials = trials.pooled(rows.weights) / rows.repeats
         return cls(
             float(deviance),

@@ -135,7 +135,8 @@ def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tupl
 
     # Columns whose summaries are kept from before rows were dropped for lying outside a factor.
     with_all_levels: dict[str, Summary] = {}
-    # In these columns no special codes are looked for.
+    # In these columns no special codes are looked for. The option `classical` takes every number
+    # as written, as R and Stata do.
     as_written = set(source.columns) if request.classical else _taken_as_they_are(nodes.values())
     handled: set[tuple[str, float]] = set()  # codes that the formula treats explicitly
     # Dropping the rows in which one factor has no value can remove levels of another. So the

@@ -271,7 +271,7 @@ class Observations:
         """
         memberships: tuple[Membership, ...] = ()
         if isinstance(model_spec.features, Matrix):
-            design = matrix_design(model_spec.features.cells(self.cells))
+            design = matrix_design(model_spec.features.matrix_of(self.cells))
         elif (matrix := self._as_plain_matrix(model_spec)) is not None:
             design = matrix_design(matrix)
         else:

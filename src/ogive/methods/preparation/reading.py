@@ -19,9 +19,9 @@ from ogive._util.errors import InputError, option
 from ogive.methods.preparation.binomial_counts import (
     FAILURE_AND_SUCCESS,
     counted_outcome,
-    shares_of,
+    level_proportions,
     split_counts,
-    split_shares,
+    split_proportions,
 )
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.row_groups import with_clusters_and_strata, with_complete_groups
@@ -149,7 +149,7 @@ def _summarise_chunk(
 def _target_shares(outcome: Levels, roles: Roles) -> Floats | None:
     """The proportion that each level of the target is, if weights give the numbers of trials."""
     may_be_shares = roles.weights is not None and roles.target not in roles.categorical
-    return shares_of(outcome) if may_be_shares else None
+    return level_proportions(outcome) if may_be_shares else None
 
 
 def _target_classes(table: Table, roles: Roles) -> Levels:
@@ -174,7 +174,7 @@ def _usable_rows(table: Table, roles: Roles) -> Observations:
     if target.counts:
         rows = split_counts(rows, target)
     elif (shares := _target_shares(outcome, roles)) is not None:
-        rows = split_shares(rows, shares, target.name)
+        rows = split_proportions(rows, shares, target.name)
     if roles.offset is not None:
         is_missing = np.isnan(rows.table.numbers(roles.offset))
         rows = rows.without(is_missing, DropCause("missing_offset", (roles.offset,)))
@@ -244,7 +244,7 @@ def _require_classes(outcome: Levels, n_rows: float, roles: Roles) -> None:
     is_numeric = all(isinstance(label, int | float) for label in outcome.labels)
     has_fractions = is_numeric and any(float(label) % 1 for label in outcome.labels)
     is_continuous = (is_numeric and count > _MOST_NUMERIC_CLASSES) or (has_fractions and count > 2)
-    are_shares = count > 2 and shares_of(outcome) is not None
+    are_shares = count > 2 and level_proportions(outcome) is not None
     is_continuous |= are_shares
     is_identifier = count > max(_MOST_NUMERIC_CLASSES, n_rows / 2)
     if (is_continuous or is_identifier) and target not in roles.categorical:

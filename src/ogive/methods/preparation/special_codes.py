@@ -149,6 +149,7 @@ def without_coded_outcomes(request: FitRequest, source: Source) -> Source:
     """Drop the rows whose target is a special code, or is computed from one.
 
     A value is no code if an option or the formula names it, or the target is declared categorical.
+    The option `classical` takes every number as written, as R and Stata do.
     """
     roles = source.roles
     target = Target.among(str(roles.target), source.rows.table.names)

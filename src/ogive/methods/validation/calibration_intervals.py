@@ -39,8 +39,8 @@ def calibration_table(
 ) -> Floats:
     """Measure the calibration on `data`, which is read with the `reading` options.
 
-    The covariance is cluster-robust if the rows have clusters, unless it is to be `classical`; a
-    sandwich (HC0) under sampling weights; and otherwise the model-based one.
+    The covariance is cluster-robust if the rows have clusters, unless `classical` asks for R's and
+    Stata's numbers; a sandwich (HC0) under sampling weights; and otherwise the model-based one.
 
     Returns
     -------

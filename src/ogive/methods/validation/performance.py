@@ -22,9 +22,9 @@ from ogive.inference.results import ScoredRows
 from ogive.methods.preparation.binomial_counts import (
     FAILURE_AND_SUCCESS,
     counted_outcome,
-    shares_of,
+    level_proportions,
     split_counts,
-    split_shares,
+    split_proportions,
 )
 from ogive.methods.preparation.observations import Observations, Roles, dropped_row_notes
 from ogive.methods.preparation.reading import read_weights
@@ -74,10 +74,10 @@ def labelled_rows(model: Model, table: Table, target: str) -> Observations:
         return split_counts(rows.labelled(target), response)
     values = response.levels(table, class_names)
     if is_binomial and weights is not None:
-        proportions = shares_of(values)
+        proportions = level_proportions(values)
         if proportions is not None:
             rows = Observations(table, values, weights).labelled(target)
-            return split_shares(rows, proportions, target)
+            return split_proportions(rows, proportions, target)
     outcome = _as_model_classes(model, table, target, values)
     return Observations(table, outcome, weights, model.weights_are_counts).labelled(target)
 

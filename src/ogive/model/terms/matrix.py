@@ -47,8 +47,8 @@ class Matrix(Record, tag="matrix", tag_field="kind", dict=True):
         first = self.first_index or 0
         return [f"x{j}" for j in range(first, first + self.n_columns)]
 
-    def cells(self, data: Any) -> Any:
-        """The matrix of these columns in a sparse table. Any other data are that already."""
+    def matrix_of(self, data: Any) -> Any:
+        """The model's columns of a sparse table, as a matrix. Other data are returned unchanged."""
         is_table = isinstance(data, SparseTable)
         return data.window(self.first_index, self.n_columns) if is_table else data
 
@@ -56,7 +56,7 @@ class Matrix(Record, tag="matrix", tag_field="kind", dict=True):
         """The name of each coefficient."""
         return ["Intercept", *self.columns()]
 
-    table_columns = columns
+    table_columns = columns  # as in `Terms`: the columns that a table must have
 
     def as_terms(self) -> Terms:
         """The same features, for a table."""
@@ -81,7 +81,8 @@ Features = Terms | Matrix
 def small_linear_predictors(X: Any, coef: Floats, intercepts: Floats) -> Floats | None:
     """X @ coef.T + intercepts for a small array or CSR matrix, with no copy of `coef`.
 
-    None leaves X to its design, which is faster for many rows and words every refusal.
+    Returns None if X is large or invalid. The caller then uses `matrix_design`, which is faster for
+    many rows, and whose checks have the error messages.
     """
     is_dense = type(X) is np.ndarray
     if not (is_dense or (issparse(X) and X.format == "csr")) or X.dtype.kind not in "biuf":
@@ -98,7 +99,8 @@ def _dense_sums(X: Any, coef: Floats) -> Floats | None:
     """X @ coef.T, with each row summed alone; None if X is too large for that to be quicker."""
     if len(X) > 4 and len(X) * (coef.size + 32 * len(coef)) > 2**16:
         return None
-    with threads() if X.shape[1] > 4096 else nullcontext():  # BLAS would share out a long row
+    # BLAS would split a long row among its threads, and `threads` limits it to one.
+    with threads() if X.shape[1] > 4096 else nullcontext():
         sums: Floats = np.vecmat(np.ascontiguousarray(X, np.float64), coef.T)
     return sums
 
@@ -109,10 +111,10 @@ def _sparse_sums(X: Any, coef: Floats) -> Floats | None:
     columns = X.indices[: starts[-1]]
     if not 0 < len(columns) <= 2**16 or (starts[1:] < starts[:-1]).any():
         return None
-    if columns.min() < 0 or columns.max() >= X.shape[1]:  # SciPy would trust them
+    if columns.min() < 0 or columns.max() >= X.shape[1]:  # SciPy does not check bounds
         return None
     by_column = coef.T
-    if not by_column.flags.c_contiguous:  # SciPy would copy them all
+    if not by_column.flags.c_contiguous:  # SciPy would copy every coefficient, used or not
         X = csr_array((X.data[: len(columns)], np.arange(len(columns)), starts))
         by_column = by_column[columns]
     sums: Floats = X @ by_column
@@ -121,7 +123,7 @@ def _sparse_sums(X: Any, coef: Floats) -> Floats | None:
 
 def matrix_design(X: Any) -> Design:
     """The design of an array or a sparse matrix of numbers."""
-    X = placed(X)
+    X = placed(X)  # a dense matrix stays on its GPU, and anything else goes to the host
     if device := device_of(X):
         return OnDevice(X, device)
     if issparse(X):

@@ -3,7 +3,7 @@
 Every kind of model has such a curve, even a network. If the column interacts with others, its
 "partners", the curve has a line for each of several values of the most important one. `CurveMaker`
 computes the curves, `effect_charts` draws each, and `range_plot` draws all their ranges in one
-picture. The page's sentences are read off the same numbers.
+picture. The HTML report's sentences are read off the same numbers.
 """
 
 from collections.abc import Set

@@ -1,4 +1,4 @@
-"""The page's forest plot of the coefficients, and what each of them compares.
+"""The HTML report's forest plot of the coefficients, and what each of them compares.
 
 The effect of a rise of 1 is unreadable for an income or a proportion. So each coefficient gets a
 `Meaning`: a round step that suits its column, and whether its effect can be read alone.

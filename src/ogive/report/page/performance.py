@@ -1,4 +1,4 @@
-"""How well a model predicts, for the page: its curves, and the slider that moves the threshold.
+"""How well a model predicts, for the HTML report: its curves, and the threshold's slider.
 
 `Predictions` reduces the rows' probabilities and true classes to curves and counts whose size does
 not depend on the number of rows. `performance_charts` and `slider` turn those into blocks.

@@ -1,6 +1,6 @@
 """A model's predictor columns over a subsample of rows: typical values, ranges and importance.
 
-The page varies one column at a time in a typical row, which has each number at its median and each
+The report varies one column at a time in a typical row, with each number at its median and each
 category at its commonest level. It shows the most important columns first. A column's importance
 for a class is the standard deviation, over the rows, of the change in that class's log-odds when
 the column is set to its typical value. That is defined for any model, a network included.
@@ -21,7 +21,7 @@ from ogive.model.scenarios import synthetic_inputs
 from ogive.model.terms.factors import Term
 from ogive.model.terms.inputs import Inputs
 from ogive.numerics.matrices.design import spread_over
-from ogive.report.formatting import place
+from ogive.report.formatting import value_label
 from ogive.tables.formatting import spell_day
 
 # Ranges and rankings need only a subsample. It shrinks as the model grows, so that rows times
@@ -100,7 +100,7 @@ class Predictors:
 
     def value_text(self, name: str, value: float, span: float) -> str:
         """A date, or a number with enough digits to tell it from others within `span`."""
-        return spell_day(value) if name in self.dates else place(value, span)
+        return spell_day(value) if name in self.dates else value_label(value, span)
 
     def typical_row(self) -> Inputs:
         """One row that has every column at its typical value."""

@@ -1,4 +1,4 @@
-"""The page's plain-language sentences: what a model predicts, how well, and what each column does.
+"""The HTML report's sentences: what a model predicts, how well, and what each column does.
 
 They say no more than the kind of fit supports. A column is described by a ratio if one coefficient
 says all about it, and otherwise by the probabilities along its effect curve.

@@ -1,6 +1,7 @@
-"""The geometry with which the page's templates draw a chart.
+"""The geometry with which the HTML report's templates draw a chart.
 
-Positions are percentages of the frame, so that text keeps its size at any width.
+Positions are percentages of the frame, so that text keeps its size at any width. A date is a
+number of days since 1970.
 """
 
 import base64
@@ -13,15 +14,15 @@ import numpy as np
 
 from ogive._util.arrays import Floats
 from ogive.report.charts import HISTOGRAM_HEIGHT, Axis, Chart, Contour, Regions, Tick, round_values
-from ogive.report.formatting import amount, place
+from ogive.report.formatting import amount, value_label
 from ogive.tables.formatting import spell_day
 
-_YEAR: Final = 365.2425
-_MOST_LETTERS: Final = 24  # in all the labels of an axis, with a space after each
+_YEAR: Final = 365.2425  # days
+_MAX_CHARACTERS: Final = 24  # in all the labels of an axis, with a space after each
 
 
 def position(axis: Axis, value: float) -> float:
-    """How far along an axis a value lies, in percent, clipped far outside the frame."""
+    """How far along an axis a value lies, in percent, clipped to about nine frames outside."""
     assert axis.limits is not None
     low, high = axis.limits
     if axis.kind == "log":
@@ -30,7 +31,10 @@ def position(axis: Axis, value: float) -> float:
 
 
 def ticks(axis: Axis, most: int = 5) -> list[Tick]:
-    """An axis's own ticks, or else round values at most `most` steps apart, whose labels fit."""
+    """An axis's own ticks, or else round values that divide it into at most `most` steps.
+
+    An axis of numbers gets fewer steps if its labels would be too long together.
+    """
     if axis.ticks is not None:
         return list(axis.ticks)
     assert axis.limits is not None
@@ -40,14 +44,14 @@ def ticks(axis: Axis, most: int = 5) -> list[Tick]:
     if axis.kind == "percent":
         return [Tick(share, f"{amount(100 * share)}%") for share in round_values(low, high, most)]
     for steps in range(most, 1, -1):
-        chosen = [Tick(x, place(x, high - low)) for x in round_values(low, high, steps)]
-        if sum(len(tick.label) + 1 for tick in chosen) <= _MOST_LETTERS:
+        chosen = [Tick(x, value_label(x, high - low)) for x in round_values(low, high, steps)]
+        if sum(len(tick.label) + 1 for tick in chosen) <= _MAX_CHARACTERS:
             break
     return [tick for tick in chosen if axis.kind != "integer" or tick.value % 1 == 0]
 
 
 def _date_ticks(low: float, high: float) -> list[Tick]:
-    """Two days, two months, or round years."""
+    """Ticks on up to two days, on two months or on round years, as the span of dates grows."""
     if high - low <= _YEAR / 3:
         days = np.unique(np.ceil(low + (high - low) * np.array([0.15, 0.8]))).tolist()
         return [Tick(day, spell_day(day)) for day in days if day <= high]
@@ -105,6 +109,7 @@ def contour_points(regions: Regions, contour: Contour) -> tuple[Floats, Floats]:
     following = np.roll(corners, -1, axis=-1)
     rows, columns, sides = crossed = np.nonzero((corners > 0) != (following > 0))
     along = corners[crossed] / (corners[crossed] - following[crossed])
+    # `sides + along` runs from 0 to 4 round a cell, anticlockwise from its bottom left corner.
     right = np.interp(sides + along, range(5), [0, 1, 1, 0, 0])
     up = np.interp(sides + along, range(5), [0, 0, 1, 1, 0])
     x = np.interp(columns + right, range(len(regions.x)), regions.x)
@@ -112,7 +117,7 @@ def contour_points(regions: Regions, contour: Contour) -> tuple[Floats, Floats]:
 
 
 def image(regions: Regions) -> str:
-    """The regions as a PNG picture in a data: URL, so that the page needs no other file."""
+    """The classes' decision regions as a PNG in a data: URL, so the page needs no other file."""
     pixels = (255 * regions.pixels()[::-1]).round().astype(np.uint8)
     height, width, _ = pixels.shape
     scanlines = b"".join(b"\0" + row.tobytes() for row in pixels)  # 0 means "not filtered"
@@ -121,6 +126,7 @@ def image(regions: Regions) -> str:
         b"IDAT" + zlib.compress(scanlines),
         b"IEND",
     ]
+    # A chunk is written between its length, which omits the four letters of its type, and its CRC.
     png = b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
         for chunk in chunks

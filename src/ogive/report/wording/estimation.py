@@ -1,7 +1,7 @@
 """Sentences on how a model was estimated, and on what may be concluded from it.
 
 `method` names the estimator and `uncertainty` its standard errors and intervals; a summary prints
-both. `caveats` are the page's reminders of what its kind of model cannot show.
+both. `caveats` are the HTML report's reminders of what its kind of model cannot show.
 """
 
 from collections.abc import Iterator

@@ -21,7 +21,7 @@ def table_title(results: Results, table: EffectTable) -> str:
     """The title of the table of crude and adjusted effects, which names the outcome."""
     model = results.model
     outcome = table.target_name
-    if model.family.shares_slopes:
+    if model.family.shares_slopes:  # an ordinal model
         outcome = f"a higher class of {outcome}"
     elif model.positive_name is not None and model.positive_name.lower() not in _PLAIN_EVENTS:
         other = model.class_names[1 - model.family.reported_classes[0]]
@@ -33,7 +33,6 @@ def footnote(results: Results, table: EffectTable) -> Iterator[str]:
     """The sentences beneath the table of crude and adjusted effects."""
     rows = table.shown
     separating = table.separating_columns
-    left_out = table.aliased_columns
 
     def names(columns: Iterable[str]) -> str:
         return joined([*map(results.label_of, dict.fromkeys(columns))])
@@ -65,29 +64,37 @@ def footnote(results: Results, table: EffectTable) -> Iterator[str]:
         )
     compared = [row for row in rows if not row.is_reference]
     lacking = [row for row in compared if row.adjusted is None]
-    for columns, cause in _why_not_adjusted(results, lacking, left_out):
+    for columns, cause in _why_not_adjusted(results, lacking, table.aliased_columns):
         if columns:
             yield f"No adjusted {effect} is given for {names(columns)}, whose effect {cause}."
     if without_crude := names(row.column for row in compared if row.crude is None):
         yield f"No crude {effect} can be estimated for {without_crude}."
     measures = (measure for row in rows for measure in (row.crude, row.adjusted))
     if any(measure and measure.low is None for measure in measures):
-        cause = "separated outcomes" if separating or results.separated else "one cluster or row"
-        cause = "a biased estimate" if results.inference and results.inference.withheld else cause
+        if results.inference and results.inference.withheld:  # no interval at all is reported
+            cause = "a biased estimate"
+        elif separating or results.separated:
+            cause = "separated outcomes"
+        else:
+            cause = "one cluster or row"
         yield f"{capitalised(with_article(effect))} without a CI rests on {cause}."
 
 
 def _why_not_adjusted(
-    results: Results, rows: list[TableRow], left_out: Collection[str]
+    results: Results, rows: list[TableRow], aliased: Collection[str]
 ) -> list[tuple[list[str], str]]:
-    """The columns of some rows that have no adjusted effect, by the cause."""
+    """The variables of the table's `rows` that lack an adjusted effect, grouped by the reason.
+
+    A variable has no single effect if it is in an interaction, or is a number that enters as a
+    curve, such as a spline. One that is `aliased` with others has no estimate.
+    """
     interacting = []
     unestimable = []
     curved = []
     for row in rows:
-        if row.column not in left_out and results.model.terms.partners(row.column):
+        if row.column not in aliased and results.model.terms.partners(row.column):
             interacting.append(row.column)
-        elif row.column in left_out or row.level is not None:
+        elif row.column in aliased or row.level is not None:
             unestimable.append(row.column)
         else:
             curved.append(row.column)

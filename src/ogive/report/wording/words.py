@@ -6,7 +6,10 @@ from ogive.model.model import Model
 
 
 def joined(names: Sequence[str], most: int = 100) -> str:
-    """Names as a list in a sentence, "a, b and c", with semicolons if the names have commas."""
+    """Names as a list in a sentence, "a, b and c", with semicolons if the names have commas.
+
+    A list is cut to `most` items, of which the last counts the rest: "a, b and 7 more".
+    """
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
     mark = "; " if any(", " in name for name in names) else ", "
@@ -31,5 +34,5 @@ def effect(model: Model) -> str:
 
 def parallel_slopes(model: Model) -> str:
     """An ordinal model's assumption: "proportional odds" or "hazards", or "parallel slopes"."""
-    quantity = model.family.link.scale.quantity
+    quantity = model.family.link.scale.quantity  # "odds", "hazard" or None
     return "parallel slopes" if quantity is None else f"proportional {quantity.removesuffix('s')}s"

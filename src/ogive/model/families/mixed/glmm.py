@@ -6,6 +6,11 @@ the effects' covariance. The z'Λ are the row's *loadings*. The triangles' entri
 parameters*. They may have either sign, so a variance of zero is an ordinary minimum and not a
 bound.
 
+The effects are integrated out by quadrature if each row has only one. Otherwise it is by Laplace's
+approximation, or by expectation propagation if the groups are *small*: if they have too few of
+their rarer outcome for their effects to look normal. A *grouping* is one random term. The *loss*
+is minus the log-likelihood, and `by_loading`, say, is its derivative with respect to the loadings.
+
 `MarginalLikelihood` is minimised over β and the variance parameters together. `GLMM` shows the rest
 of the library a function of β alone, with the variance parameters profiled out.
 """
@@ -66,14 +71,14 @@ _DIVERGENT_SD_OF_SEVERAL: Final = 20.0
 class MarginalLikelihood(Objective):
     """Minus the log marginal likelihood, as a function of a vector x.
 
-    x holds the design's coefficients from `first_column` on, which is 1 if there is no intercept,
-    and then the variance parameters. Inside, the `groupings` are ordered with the one of most
-    groups first, and the rows are sorted by that one.
+    x holds the coefficients, and then the variance parameters. The design's column 0 is the
+    intercept's, so x skips it in a model without one: `first_column` is then 1, and otherwise 0.
+    Inside, the grouping with the most groups comes first, and the rows are sorted by its groups.
 
     Parameters
     ----------
     block
-        The rows.
+        The rows, in memory: their design matrix, outcomes and weights.
     groups
         Each random term's groups and columns.
     link
@@ -84,8 +89,8 @@ class MarginalLikelihood(Objective):
         Whether to treat small groups as lme4 does, like any others.
     """
 
-    preconditioner_cost = 8.0
-    noise = 1e-13
+    preconditioner_cost = 8.0  # in evaluations of the loss
+    noise = 1e-13  # the loss's relative rounding error
 
     def __init__(
         self,
@@ -106,7 +111,7 @@ class MarginalLikelihood(Objective):
         widths = [grouping.width for grouping in self.groupings]
         pattern = SparsityPattern([grouping.codes for grouping in self.groupings], widths)
         self.integrals = EffectIntegrator(pattern, Outcomes(link, events, weights))
-        #: Whether the mode misrepresents the effects. The classical methods take it even so.
+        #: Whether Laplace's approximation would be poor. Always False if `is_classical`.
         self.has_small_groups = not is_classical and any(
             are_small(grouping.codes, events, weights) for grouping in self.groupings
         )
@@ -145,6 +150,7 @@ class MarginalLikelihood(Objective):
                 return self.integrals.by_laplace(predictors, loadings)
 
     def slack(self, point: Point, tol: float) -> float:
+        """The change in loss that counts as none. Here `tol` is absolute, not relative."""
         return max(tol, 1e-15 * point.value)
 
     def unpack(self, x: Floats) -> tuple[Floats, Floats, list[Floats]]:
@@ -180,7 +186,7 @@ class MarginalLikelihood(Objective):
         return unsorted
 
     def indicators(self, groupings: Sequence[Grouping]) -> sparse.csr_array:
-        """Z, with a column for each effect of some groupings, in the block's own order."""
+        """The random effects' design matrix Z for some groupings, with its rows unsorted."""
         pattern = self.integrals.pattern
         columns = np.hstack([grouping.columns for grouping in self.groupings])
         all_effects = pattern.matrix(columns)[np.argsort(self._order)]
@@ -193,8 +199,8 @@ class MarginalLikelihood(Objective):
         return LinearisedModel(design, self._order, self.integrals.pattern, loadings, weights)
 
     def _approximate_weights(self, predictors: Floats, loadings: Floats) -> Floats:
-        """The rows' second derivatives near the mode, but none below zero."""
-        return np.maximum(self.integrals.mode(predictors, loadings, 0.1).second, 0.0)
+        """Working weights: the loss's second derivatives by η near the mode, none below zero."""
+        return np.maximum(self.integrals.mode(predictors, loadings, tol=0.1).second, 0.0)
 
     def approximate_hessian(self, x: Floats) -> Floats:
         """A cheap Hessian: as if the model were linear, and the variance parameters independent."""
@@ -260,12 +266,13 @@ class MarginalLikelihood(Objective):
         largest_sd = _DIVERGENT_SD_OF_SEVERAL if is_propagated else _DIVERGENT_SD
         link = self.integrals.outcomes.link
         largest_sd *= min(link.latent_variance / LOGIT.latent_variance, 1) ** 0.5
-        count = len(self.variance_parameters)
+        n_entries = len(self.variance_parameters)
 
         def until_divergence(objective: Objective, start: Point, goal: Goal) -> Steps:
+            """L-BFGS, which gives up once a variance parameter exceeds `largest_sd`."""
             steps = lbfgs(objective, start, goal)
             point = start
-            while np.abs(point.x[-count:]).max() <= largest_sd:
+            while np.abs(point.x[-n_entries:]).max() <= largest_sd:
                 try:
                     point = next(steps)
                     yield point
@@ -275,7 +282,7 @@ class MarginalLikelihood(Objective):
 
         start = np.append(coef[0, self.first_column :], self.variance_parameters)
         minimum = minimize(self, start, until_divergence if is_propagated else lbfgs, _TOL, 1000)
-        coefficients, self.variance_parameters = np.split(minimum.point.x, [-count])
+        coefficients, self.variance_parameters = np.split(minimum.point.x, [-n_entries])
         for grouping, at in zip(self.groupings, self._parameter_slices, strict=True):
             if np.abs(self.variance_parameters[at]).max() > largest_sd:
                 raise InputError(
@@ -411,6 +418,8 @@ class GLMM(GroupedFamily):
 
     So the inverse of its Hessian is the coefficients' block of the inverse Hessian in all
     parameters, and tests and profile intervals allow for the estimation of the variances.
+
+    `block.prepared` is the `MarginalLikelihood` that `prepare` made for a block of rows.
     """
 
     #: How the effects are integrated out. By default the groups decide.
@@ -449,6 +458,7 @@ class GLMM(GroupedFamily):
         return len(block.prepared.variance_parameters)
 
     def refined_start(self, block: BlockLike, coef: Floats, fit_intercept: bool) -> Floats:
+        """The joint maximum's coefficients, so that the solver starts at its answer."""
         return np.asarray(block.prepared.minimise(coef, fit_intercept))
 
     def variance_components(self, block: BlockLike, coef: Floats) -> list[VarianceComponent]:
@@ -471,11 +481,11 @@ class GLMM(GroupedFamily):
         """The profile's Hessian: the Schur complement of the variance parameters' block."""
         likelihood: MarginalLikelihood = block.prepared
         full = likelihood.hessian(likelihood.profiled(coef).x)
-        count = len(likelihood.variance_parameters)
-        cross = full[:-count, -count:]
-        of_variances = full[-count:, -count:]
+        n_entries = len(likelihood.variance_parameters)
+        cross = full[:-n_entries, -n_entries:]
+        of_variances = full[-n_entries:, -n_entries:]
         # A triangle with a zero on its diagonal can be rotated without changing the covariance, so
         # that block may be singular.
         inverse = np.linalg.pinv(of_variances, 1e-7, hermitian=True)
-        profiled = full[:-count, :-count] - cross @ inverse @ cross.T
+        profiled = full[:-n_entries, :-n_entries] - cross @ inverse @ cross.T
         return np.pad(profiled, (likelihood.first_column, 0))
