@@ -101,3 +101,13 @@ def test_a_probit_shows_its_coefficients_and_not_their_exponentials(table, tmp_p
     steps = (10 * value for value in (age.estimate, age.low, age.high))
     assert "per 10 {:#.3g} {:#.3g} to {:#.3g}".format(*steps) in texts["fit page"]
     assert "times as high" not in texts["fit page"]
+
+
+@pytest.mark.parametrize("options", [{}, {"C": 1.0}, {"auto": True}], ids=str)
+def test_every_output_names_the_link(options):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    analysis = ogive.fit("y", {"x": x, "y": rng.normal(size=300) < x}, link="probit", **options)
+    assert str(analysis).startswith("Probit regression of y")
+    assert "probit" in analysis.methods()
+    assert analysis.link == analysis.as_dict()["link"] == "probit"

@@ -127,7 +127,7 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
     method = first.problem.request.method
     for fit in fits:
         is_plain = fit.inference and not (
-            fit.inference.has_filled_values or fit.problem.imputations
+            fit.inference.distortion is not None or fit.problem.imputations
         )
         if not is_plain or not isinstance(method, MaximumLikelihood):
             raise InputError("pool needs unpenalised fits of one joint model, each to one table.")

@@ -196,7 +196,7 @@ def fit_and_assess(
         has_small_levels = fit.bias is not None and fit.bias.column is not None
         is_shrunk = request.is_penalised or has_small_levels
         metrics = auc.with_imputation_variance(metrics, model, problem.imputations)
-        metrics = auc.with_optimism_allowance(metrics, model, is_shrunk)
+        metrics = auc.with_optimism_allowance(metrics, model, eta, is_shrunk)
     n_training = len(source) if source.is_streamed else len(training)
     report_rows = [rows_for_report("the training rows", training, eta, n_training)]
     model = with_baseline(model, source, training, eta)  # to measure drift against

@@ -81,6 +81,11 @@ class ResultsView(Generic[Record]):
         return self.model.class_names
 
     @property
+    def link(self) -> str:
+        """The name of the link function, such as "logit"."""
+        return self.model.family.link.name
+
+    @property
     def positive(self) -> str | None:
         """The class whose probability is modelled, if there are two."""
         return self.model.positive_name

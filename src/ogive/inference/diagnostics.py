@@ -193,11 +193,17 @@ class FilledValuesBias(Diagnostic, frozen=True):
     """All inference is withheld, since missing values were filled."""
 
 
+class ClassWeightsBias(Diagnostic, frozen=True):
+    """All inference is withheld, since class weights change this model's slopes."""
+
+
 class SmallLevelsBias(Diagnostic, frozen=True):
     """All inference is withheld, since a category's many small levels bias the estimate."""
 
 
-Withheld = FilledValuesBias | SmallLevelsBias
+#: What the user asked for, which makes the estimate one of something else.
+Distortion = FilledValuesBias | ClassWeightsBias
+Withheld = Distortion | SmallLevelsBias
 
 
 class Overdispersion(Diagnostic, frozen=True):

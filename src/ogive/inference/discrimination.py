@@ -80,17 +80,23 @@ def auc_limits(auc: float, standard_error: float, df: float, confidence: float) 
     return float(low), float(high)
 
 
-def optimism(auc: float, standard_error: float, n_slopes: int, n_observations: float) -> float:
+def optimism(
+    auc: float, standard_error: float, n_slopes: int, n_observations: float, spread: float = 0.0
+) -> float:
     """How far fitting some slopes lifts the training rows' AUC over new rows', on the scale Φ⁻¹.
 
     With a normal linear predictor an AUC is Φ(z). If z has the variance v, each slope after the
     first adds (v + z² / 2n) / z to it on n rows, as to a discriminant's Mahalanobis distance.
+
+    The divisor z stands for the log-odds' standard deviation over √2. An offset that fits badly
+    makes that larger than z shows, so the standard deviation can be given as `spread`.
     """
     if auc <= 0.5 or n_slopes <= 1:
         return 0.0
     z = special.ndtri(auc)
     variance = 2 * math.pi * math.exp(z**2) * standard_error**2
-    return float((n_slopes - 1) * (variance + z**2 / (2 * n_observations)) / z)
+    divisor = max(z, spread / math.sqrt(2))
+    return float((n_slopes - 1) * (variance + z**2 / (2 * n_observations)) / divisor)
 
 
 def lowered(auc: float, deviate: float) -> float:

@@ -32,6 +32,8 @@ from ogive._util.errors import InputError, option
 from ogive.inference.bias import Bias
 from ogive.inference.covariance import Combinations, Covariance
 from ogive.inference.diagnostics import (
+    ClassWeightsBias,
+    Distortion,
     FilledValuesBias,
     SeparatedIntervals,
     SmallLevelsBias,
@@ -85,8 +87,8 @@ class Inference:
 
     Attributes
     ----------
-    has_filled_values
-        Whether missing values were replaced by a single value, which invalidates all inference.
+    distortion
+        Why the estimate is not of the population's coefficients, which invalidates all inference.
     intervals
         The kind that the user asked for, or None to let the estimate decide.
     bias
@@ -97,7 +99,7 @@ class Inference:
 
     estimate: Estimate
     covariance: Covariance
-    has_filled_values: bool = False
+    distortion: Distortion | None = None
     intervals: Literal["wald", "profile"] | None = None
     bias: Bias | None = None
     confidence: float = DEFAULT_CONFIDENCE
@@ -105,8 +107,8 @@ class Inference:
     @property
     def withheld(self) -> Withheld | None:
         """Why there are no standard errors, intervals or tests at all."""
-        if self.has_filled_values:
-            return FilledValuesBias()
+        if self.distortion is not None:
+            return self.distortion
         if self.bias and self.bias.column is not None and self.bias.remedy is None:
             return SmallLevelsBias(columns=(self.bias.column,))
         return None
@@ -138,6 +140,11 @@ class Inference:
                 raise InputError(
                     f"{what} is not valid after filling missing values, which leaves a confounder "
                     f"partly unadjusted. Give {option('missing', 'impute')}."
+                )
+            case ClassWeightsBias():
+                raise InputError(
+                    f"{what} is not valid under {option('class_weight')}, which changes this "
+                    "model's slopes. Leave it out."
                 )
             case SmallLevelsBias(column=column):
                 raise InputError(

@@ -56,6 +56,7 @@ _PLAIN_KEYS: Final = (
     "dropped_rows",
     "classes",
     "positive",
+    "link",
     "loglik",
     "aic",
     "bic",
@@ -304,6 +305,11 @@ class Results(Fit):
         return self.model.class_names
 
     @property
+    def link(self) -> str:
+        """The name of the link function, such as "logit"."""
+        return self.model.family.link.name
+
+    @property
     def positive(self) -> str | None:
         """The class whose probability is modelled, if there are two."""
         return self.model.positive_name
@@ -495,6 +501,7 @@ class Performance:
             "dropped_rows": self.dropped_rows,
             "classes": self.model.class_names,
             "positive": self.model.positive_name,
+            "link": self.model.family.link.name,
             "confidence": self.confidence,
             "metrics": asdict(self.metrics),
             "lift": self.lift and [asdict(decile) for decile in self.lift],

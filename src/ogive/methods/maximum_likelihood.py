@@ -15,6 +15,7 @@ import numpy as np
 from ogive._util.arrays import Ints
 from ogive._util.diagnostic import Diagnostic
 from ogive.inference.covariance import Covariance
+from ogive.inference.diagnostics import ClassWeightsBias, Distortion, FilledValuesBias
 from ogive.inference.estimate import Estimate
 from ogive.inference.fit_description import IntervalKind, LikelihoodEstimator, TestKind
 from ogive.inference.intervals import CoefficientTable, Inference
@@ -101,18 +102,30 @@ def _inference(
     """The `Inference` that gives one estimate's intervals and p-values."""
     # The likelihood's profile lies about its own maximum, which is the biased estimate.
     intervals = None if result.bias and method.intervals == "profile" else method.intervals
-    is_filled = _has_filled_values(problem)
+    distortion = _distortion(problem)
     return Inference(
-        estimate, covariance, is_filled, intervals, result.bias, problem.request.confidence
+        estimate, covariance, distortion, intervals, result.bias, problem.request.confidence
     )
 
 
-def _has_filled_values(problem: Problem) -> bool:
-    """Whether a column of the model had missing values filled, which biases its coefficients.
+def _distortion(problem: Problem) -> Distortion | None:
+    """What, if anything, biases the coefficients however many rows there are.
 
-    The option `classical`, which asks for R's and Stata's numbers, ignores that bias.
+    The option `classical`, which asks for R's and Stata's numbers, ignores such a bias.
     """
-    if problem.request.missing != "fill" or problem.request.classical:
+    if problem.request.classical:
+        return None
+    if _has_filled_values(problem):
+        return FilledValuesBias()
+    factors = problem.class_factors
+    if factors is not None and np.ptp(factors) > 0 and not problem.intercepts_absorb_class_weights:
+        return ClassWeightsBias()
+    return None
+
+
+def _has_filled_values(problem: Problem) -> bool:
+    """Whether a column of the model had missing values filled, which biases its coefficients."""
+    if problem.request.missing != "fill":
         return False
     summaries = problem.source.summaries
     return any(

@@ -12,6 +12,7 @@ from ogive.report.paper import paper_tables
 from ogive.report.wording import messages
 from ogive.report.wording.estimation import method, uncertainty
 from ogive.report.wording.paragraph import methods_paragraph
+from ogive.report.wording.words import capitalised
 
 
 def summary(result: Results | Performance) -> list[Section]:
@@ -91,7 +92,9 @@ def _title(model: Model) -> str:
     else:
         outcome = f"positive class {model.positive_name} (against {model.class_names[1 - event]})"
         outcome += f", threshold {model.threshold:g}" if model.threshold != 0.5 else ""
-    return f"Model of {model.target or 'the target'}: {outcome}"
+    link = model.family.link
+    name = "Model" if link.is_canonical else capitalised(link.title)
+    return f"{name} of {model.target or 'the target'}: {outcome}"
 
 
 def _heading(results: Results) -> Notes:

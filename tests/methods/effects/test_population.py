@@ -69,6 +69,21 @@ def test_class_weights_that_cannot_be_undone_leave_no_risks():
         analysis.contrast("t")
 
 
+@pytest.mark.parametrize("options", [{"link": "cloglog"}, {"order": [0, 1, 2]}], ids=str)
+def test_class_weights_that_change_the_slopes_leave_no_intervals(options):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    cuts = [2, 4] if "order" in options else [2]
+    table = {"x": x, "y": np.digitize(x + rng.logistic(size=len(x)), cuts)}
+    plain = ogive.fit("y ~ x", table, **options).coefficients[-1]
+    weighted = ogive.fit("y ~ x", table, class_weight="balanced", **options)
+    assert not plain.low < weighted.coefficients[-1].estimate < plain.high
+    assert weighted.coefficients[-1].low is None
+    assert "class_weights_bias" in [note.code for note in weighted.diagnostics]
+    classical = ogive.fit("y ~ x", table, class_weight="balanced", classical=True, **options)
+    assert classical.coefficients[-1].low is not None
+
+
 def test_filled_values_leave_no_intervals_unless_nothing_was_missing():
     table = cohort()
     filled = ogive.fit(

@@ -76,3 +76,13 @@ def test_one_large_row_of_counts_leaves_the_interval_near_two_errors():
     table = {"x": x, "n": trials, "y": rng.binomial(trials, 1 / (1 + np.exp(-x)))}
     metrics = ogive.fit("y ~ x", table, trials="n").metrics
     assert np.ptp(metrics.auc_ci) < 2 * 2.2 * metrics.auc_se
+
+
+def test_an_offset_that_fits_badly_does_not_inflate_the_optimism():
+    rng = np.random.default_rng(0)
+    table = {f"x{j}": column for j, column in enumerate(rng.normal(size=(8, 1200)))}
+    table["y"] = rng.logistic(size=1200) < 0.5 * table["x0"]
+    table["shift"] = 2 * rng.normal(size=1200)
+    analysis = ogive.fit("y", table, offset="shift")
+    by_bootstrap = analysis.optimism(replicates=40).optimism.iloc[0]
+    assert (analysis.metrics.auc_optimism or 0) == pytest.approx(by_bootstrap, abs=0.01)

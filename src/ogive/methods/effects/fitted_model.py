@@ -24,7 +24,6 @@ from ogive.inference.sampling_units import SamplingUnits
 from ogive.methods.preparation.automatic_terms import level_named
 from ogive.methods.preparation.observations import Observations
 from ogive.methods.preparation.problem import Problem
-from ogive.model.families.nominal import Nominal
 from ogive.model.model import Model
 from ogive.model.scenarios import Scenario, Value, synthetic_inputs
 from ogive.model.terms.design import Terms
@@ -264,8 +263,7 @@ class Population:
 def _without_class_weights(problem: Problem, model: Model, what: str) -> Model:
     """Undo class weights. They multiply a logit's odds by a constant, which moves its intercept."""
     assert problem.class_factors is not None
-    is_logit = isinstance(model.family, Nominal) and model.family.link.is_canonical
-    if not (is_logit and problem.request.fit_intercept):
+    if not problem.intercepts_absorb_class_weights:
         raise InputError(
             f"{what} cannot go with {option('class_weight')} here: the weights distort the risks, "
             "and only the intercept of a logit of unordered classes can undo that."

@@ -26,6 +26,7 @@ from ogive.methods.preparation.target_classes import positive_class, with_ordere
 from ogive.model.families import family_of
 from ogive.model.families.base import Family
 from ogive.model.families.links import LINKS
+from ogive.model.families.nominal import Nominal
 from ogive.model.model import Model, ModelSpecification
 from ogive.model.terms.formula.algebra import Formula
 from ogive.model.terms.matrix import Features
@@ -119,6 +120,17 @@ class Problem:
             self.source.class_totals,
             is_strict=self.request.terms != "given",
         )
+
+    @property
+    def intercepts_absorb_class_weights(self) -> bool:
+        """Whether weighting the classes leaves the slopes as they are.
+
+        It multiplies the odds by a constant, which only the intercepts of a logit of unordered
+        classes can take up (Prentice and Pyke, 1979).
+        """
+        family = self.model_spec.family
+        is_logit = isinstance(family, Nominal) and family.link.is_canonical
+        return is_logit and self.request.fit_intercept
 
     @property
     def weight_factors(self) -> Floats | None:

@@ -96,12 +96,15 @@ def _auc(model: Model, rows: Observations) -> float | None:
     return delong(*tallies(eta[is_predicted, 0], events, weights))[0]
 
 
-def with_optimism_allowance(metrics: Metrics, model: Model, is_shrunk: bool) -> Metrics:
+def with_optimism_allowance(
+    metrics: Metrics, model: Model, eta: Floats, is_shrunk: bool
+) -> Metrics:
     """Lower the training rows' lower limit by the optimism, so that it holds for new rows too.
 
     The optimism is estimated from the number of fitted slopes, and ignored if it is small beside
     the standard error. If the coefficients are shrunk (`is_shrunk`, or random effects) their
     number only bounds the optimism, so where that bound is not small the interval is removed.
+    `eta` has the training rows' linear predictors.
     """
     if not (metrics.auc and metrics.auc_se and metrics.auc_ci):
         return metrics
@@ -113,7 +116,10 @@ def with_optimism_allowance(metrics: Metrics, model: Model, is_shrunk: bool) -> 
         n_observations = sum(row.support for row in metrics.per_class)
 
     # The optimism is a shift of z, where AUC = Φ(z).
-    shift = discrimination.optimism(metrics.auc, metrics.auc_se, int(n_slopes), n_observations)
+    spread = 0.0 if model.offset is None else float(eta.std()) / model.family.link.log_odds_unit
+    shift = discrimination.optimism(
+        metrics.auc, metrics.auc_se, int(n_slopes), n_observations, spread
+    )
     optimism = metrics.auc - discrimination.lowered(metrics.auc, shift)
     if optimism <= discrimination.HARMLESS_BIAS * metrics.auc_se:
         return metrics

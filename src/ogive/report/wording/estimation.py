@@ -9,7 +9,7 @@ from typing import Final, assert_never
 
 from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
-from ogive.inference.diagnostics import FilledValuesBias, Withheld
+from ogive.inference.diagnostics import ClassWeightsBias, FilledValuesBias, Withheld
 from ogive.inference.fit_description import (
     CovarianceKind,
     LikelihoodEstimator,
@@ -200,6 +200,8 @@ def caveats(fit: Fit | None, model: Model) -> Iterator[str]:
         yield f"A penalty pulls the {effects} towards {null:g}, so there are no intervals or tests."
     elif fit.find(FilledValuesBias):
         yield f"Filling missing values can bias {effects}, so there are no intervals or tests."
+    elif fit.find(ClassWeightsBias):
+        yield f"Class weights change this model's {effects}, so there are no intervals or tests."
     if fit and fit.aliased and not model.groups.has_intercept:
         yield say(
             "The sets and the other terms leave nothing to estimate {} from.", listing(fit.aliased)

@@ -11,6 +11,7 @@ from ogive.inference.diagnostics import (
     Aliased,
     AucWithoutInterval,
     BiasRemoved,
+    ClassWeightsBias,
     Collinearity,
     ComparedWithinSets,
     ConditionalOnGroups,
@@ -364,6 +365,12 @@ def _why_withheld(cause: Withheld) -> str:
         return (
             "filling missing values leaves a confounder partly unadjusted. It serves for "
             f"prediction; for inference, give {option('missing', 'impute')}"
+        )
+    if isinstance(cause, ClassWeightsBias):
+        return (
+            f"{option('class_weight')} changes this model's slopes, as it does in all but a logit "
+            "of unordered classes with intercepts. It serves for prediction; for inference, "
+            "leave it out"
         )
     return (
         f"an intercept for each small level of {cause.column!r} exaggerates the other "

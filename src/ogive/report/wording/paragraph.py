@@ -92,7 +92,9 @@ def how_estimated(results: Results) -> Iterator[str]:
     named = results.label_of
     estimator = results.estimator
     if not isinstance(estimator, LikelihoodEstimator):
-        yield f"The model is for prediction, and has no intervals or tests. {method(results)}"
+        link = results.model.family.link
+        model = "The model" if link.is_canonical else f"The model, with the {link.name} link,"
+        yield f"{model} is for prediction, and has no intervals or tests. {method(results)}"
         yield from _clusters(results)
         yield from _weights_and_signs(results)
         return
