@@ -8,10 +8,10 @@ demo: .venv/installed
 	$(BIN)/ogive predict model.json examples/penguins.csv | head -n 6
 
 test: .venv/dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal --quick
 
 test-all: .venv/dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -1,8 +1,29 @@
+from collections import defaultdict
+
 import pytest
 from click.testing import CliRunner
 
 from ogive.cli import main
 from ogive.tables.formats.reader import read_table
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="of a slow test, run only the first of several cases"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    """Under --quick, a slow test runs its first case if it has several, and otherwise none."""
+    if not config.getoption("quick"):
+        return
+    cases = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("slow"):
+            cases[item.parent, item.originalname].append(item)
+    left_out = {item for each in cases.values() for item in (each[1:] or each)}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture

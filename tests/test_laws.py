@@ -10,6 +10,7 @@ EACH_KIND = 0, 1, 3, 4, 6, 7, 12, 14, 21, 34, 38
 HARD = 172, 624, 693, 426, 1585, 1632, 1980
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ogive.DataWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("seed", [*EACH_KIND, *HARD])
 def test_no_law_is_broken(seed, tmp_path):

@@ -67,6 +67,7 @@ def test_rounded_columns_are_not_parents(digits, is_rule):
     assert not units_after_joins(columns, labels, np.ones(5000)).are_clusters
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, "1MB"])
 def test_gaps_that_give_away_the_target_are_named_though_their_rows_are_dropped(tmp_path, memory):
     table, _ = straight(12_000)
@@ -92,6 +93,7 @@ def test_coefficients_that_reach_into_an_empty_cell_have_no_claims(tmp_path):
     assert found.se["a"] == pytest.approx(by_cell.bse["a"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"C": 1, "l1_ratio": 0.5}])
 def test_huge_cells_cost_a_streamed_fit_few_passes(tmp_path, monkeypatch, options):
     table, _ = straight(12_000, classes=3)

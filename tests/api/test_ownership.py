@@ -33,6 +33,7 @@ def test_later_edits_to_the_data_change_nothing(holder):
     assert_same(analysis, expected, [*METHODS, "influence"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [None, "csv", "parquet", "xlsx"])
 @pytest.mark.parametrize("options", [{}, {"holdout": 0.2}, {"cluster": "region"}], ids=str)
 def test_a_pickled_analysis_says_what_it_said(tmp_path, suffix, options):
@@ -62,6 +63,7 @@ def streamed(request, tmp_path):
     return table, lambda formula: ogive.fit(formula, path, memory="1MB")
 
 
+@pytest.mark.slow
 def test_results_after_streaming_are_those_of_the_whole_table(streamed):
     table, fit = streamed
     assert_same(fit(FORMULA), ogive.fit(FORMULA, table))

@@ -43,6 +43,7 @@ def streamed(target, path, **options):
     return analysis
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["churn", FORMULA])
 @pytest.mark.parametrize(
     "name", ["t.parquet", "t.csv", "t.csv.gz", "european.csv", "parts", "parts/*.parquet"]
@@ -54,6 +55,7 @@ def test_every_source(folder, name, target):
     np.testing.assert_allclose(found.predict_proba(TABLE), expected.predict_proba(TABLE), atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", ["ab", "abc"])
 @pytest.mark.parametrize(
     "options",
@@ -109,6 +111,7 @@ def test_folders_give_columns_to_text_files_too(tmp_path):
     assert_same_fit(streamed(formula, tmp_path), ogive.fit(formula, table), 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["t.csv", "parts"])
 def test_predict_and_evaluate(folder, name, cli, tmp_path):
     model = tmp_path / "model.json"
@@ -214,6 +217,7 @@ def test_files_must_agree_and_are_never_replaced(tmp_path):
         ogive.fit("churn", tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("early", "late"),
     [

@@ -32,6 +32,7 @@ def failure(arguments, **options):
     return message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -202,6 +202,7 @@ def test_dates_are_utc_whatever_their_type_and_the_time_zone(engine, cells, kind
 
 
 # Trino compiles an expression to one method, whose size Java limits.
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", [engine for engine in ENGINES if engine != "trino"])
 def test_thousands_of_terms_and_levels(engine):
     rng = np.random.default_rng(0)

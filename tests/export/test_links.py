@@ -77,6 +77,7 @@ def mixed():
     return {link: ogive.fit(formula, table, link=link).model for link in LINKS}
 
 
+@pytest.mark.slow
 @everywhere
 def test_new_groups_are_averaged_over(engine, link, mixed):
     x = [0.0, 0.5, -3.0, 4.0, 50.0, -50.0, 1e4, -1e4, None]
@@ -84,6 +85,7 @@ def test_new_groups_are_averaged_over(engine, link, mixed):
     assert_agrees(engine, mixed[link], frame)
 
 
+@pytest.mark.slow
 def test_reasons_share_the_averaging_as_explain_does(link, mixed):
     data = pl.DataFrame({"x": [0.5, -3.0, 6.0, 1.0], "site": [99, 99, 99, 3]})
     reasons = duckdb.sql(ogive.to_sql(mixed[link], reasons=2)).pl()

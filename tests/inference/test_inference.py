@@ -120,6 +120,7 @@ def test_firths_profile_and_p_match_a_plain_search():
     assert table.p[2] == pytest.approx(stats.chi2.sf(deviance(0), 1), rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_completely_separated_tables_get_finite_intervals(seed):
     rng = np.random.default_rng(seed)
@@ -180,6 +181,7 @@ def test_the_jackknife_admits_what_one_cluster_decides():
     assert analysis.coefficients[-1].se < 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "clusters"),
     [({}, 200), ({"intervals": "profile"}, 200), ({"cluster": "id"}, 15), ({"cluster": "id"}, 200)],

@@ -109,6 +109,7 @@ def test_the_digits_get_the_prior_at_the_defaults():
     assert analysis.coefficient_table()[["p", "low", "high"]].isna().all(axis=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["threshold", "flag"])
 def test_a_stream_decides_as_memory_does(tmp_path, kind, no_firth):
     X, y = problem(20_000, 3)

@@ -126,6 +126,7 @@ def test_reasons_are_the_largest_losses_with_their_values(fit, cli, tmp_path):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:ogive's tests do not run SQL")
 @pytest.mark.parametrize("engine", DATABASES)
 @pytest.mark.parametrize("options", [ASKED, {"auto": True}, {"missing": "fill"}], ids=str)

@@ -233,6 +233,7 @@ def test_the_screen_names_what_is_missed():
     assert screened(X, draw(X[:, 1] * X[:, 5])).columns == ("x1", "x5")
 
 
+@pytest.mark.slow
 def test_the_screen_raises_few_false_alarms():
     skewed = np.random.default_rng(0).lognormal(0, 1.5, (50, 1000, 6))
     problems = [(X, draw(0.3 * X[:, 0] - 4, seed)) for seed, X in enumerate(skewed)]

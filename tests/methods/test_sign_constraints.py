@@ -28,6 +28,7 @@ def test_signs_give_the_bounded_optimum(seed):
     assert len(fit.coefficients) == np.count_nonzero(best.x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, "1MB"])
 def test_further_results_are_those_of_the_model_without_a_held_term(memory, tmp_path):
     (table := correlated(0, 30_000)).to_csv(tmp_path / "rows.csv", index=False)

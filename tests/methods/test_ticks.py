@@ -13,6 +13,7 @@ EACH = TABLE[["y", "x"]].join(pd.DataFrame(TICKS[np.arange(len(TABLE)) % 6], col
 WANTED = smf.logit("y ~ x + a + b + c", EACH).fit(disp=0, tol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, "1MB"])
 @pytest.mark.parametrize("target", ["y", "y ~ x + heard"])
 @pytest.mark.parametrize(

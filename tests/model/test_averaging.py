@@ -159,12 +159,14 @@ def test_a_standardised_risk_is_the_populations():
     assert effect.high == pytest.approx(risk.risk_difference_high)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("size", ["large", "small"])
 def test_exports_agree(engine, size, rows, request):
     assert_agrees(engine, request.getfixturevalue(size), pl.from_pandas(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_exports_agree_on_the_slopes_of_a_category(engine, rows):
     analysis = ogive.fit("y ~ x + (1 + kind | person)", LARGE)

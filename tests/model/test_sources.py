@@ -43,6 +43,7 @@ def sources(tmp_path_factory):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["folder", "streamed glob", "options", "streamed text", "dask", "lazy", "batches"]
 )

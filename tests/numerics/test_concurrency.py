@@ -45,6 +45,7 @@ def test_after_a_fork():
         assert pool.apply_async(fitted_bits, [2]).get(timeout=120) == expected
 
 
+@pytest.mark.slow
 def test_under_joblib():
     X, y = problem(40_000, 30)
     expected = LogisticRegression().fit(X, y).coef_
@@ -79,6 +80,7 @@ def test_without_room_in_the_cache_folder(tmp_path):
     assert subprocess.check_output(command, text=True, env=environment).strip() == "[[0.5 0.5]]"
 
 
+@pytest.mark.slow
 @posix
 def test_ctrl_c_stops_a_fit_and_the_next_one_works():
     script = """

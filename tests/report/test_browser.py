@@ -27,6 +27,7 @@ def shown(page, name):
     return page.inner_text(f"[data-shows={name}]")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

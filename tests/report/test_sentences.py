@@ -94,6 +94,7 @@ class Reader:
                 assert percent(self.chance(**held, **{column: value})) == chance, sentence
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ogive.DataWarning")
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("formula", "options"), FITS)

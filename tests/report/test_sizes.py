@@ -85,6 +85,7 @@ def kinds():
     ]
 
 
+@pytest.mark.slow
 def test_each_kind_of_model_opens_on_its_figures_and_picture_and_has_contents(see, kinds):
     for result in kinds:
         page = see(result)
@@ -98,6 +99,7 @@ def test_each_kind_of_model_opens_on_its_figures_and_picture_and_has_contents(se
         assert page.locator("figure").count() == page.locator("figure .source").count() > 3
 
 
+@pytest.mark.slow
 def test_a_rare_level_sets_the_range_and_a_rare_outcome_leads_with_ranking(see):
     rng = np.random.default_rng(0)
     shop = np.append(rng.integers(0, 14, 6000), [14] * 120)
@@ -113,6 +115,7 @@ def test_a_rare_level_sets_the_range_and_a_rare_outcome_leads_with_ranking(see):
     assert texts(page, "#performance tbody th")[0] == "AUC"
 
 
+@pytest.mark.slow
 def test_long_names_that_differ_in_the_middle_stay_apart(see):
     rng = np.random.default_rng(0)
     form = "In the last twelve months, how often did you or a member of your household {} because "
@@ -138,6 +141,7 @@ def many_pairs():
     return ogive.fit("y", pd.DataFrame(X).add_prefix("x").assign(y=y), auto=True)
 
 
+@pytest.mark.slow
 def test_every_pair_that_was_found_is_drawn(see, many_pairs):
     page = see(many_pairs)
     if not page.evaluate("matchMedia('print').matches"):
@@ -148,6 +152,7 @@ def test_every_pair_that_was_found_is_drawn(see, many_pairs):
     assert page.locator("#coefficients").count() == 0
 
 
+@pytest.mark.slow
 def test_the_lines_show_an_interaction_that_few_of_the_partners_values_have(see):
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(2, 8000))
@@ -171,6 +176,7 @@ def sixteen():
     return ogive.fit("kind", table, weights="times", contrast="sex")
 
 
+@pytest.mark.slow
 def test_sixteen_classes_fit_and_every_section_follows_the_choice(see, sixteen):
     page, names = see(sixteen), sixteen.classes
     matrix = page.locator("table").filter(has_text="Actual \\ predicted")
@@ -185,6 +191,7 @@ def test_sixteen_classes_fit_and_every_section_follows_the_choice(see, sixteen):
         assert [names[k] in row for row in texts(page, ".chosen th")] == [True, True]
 
 
+@pytest.mark.slow
 def test_gaps_are_told_in_the_users_columns_and_dates(see):
     table = customers()
     table["joined"] = pd.Timestamp("2022-01-01") + pd.to_timedelta(np.arange(400) % 2 * 2, "D")
@@ -203,6 +210,7 @@ def test_gaps_are_told_in_the_users_columns_and_dates(see):
     assert not re.search(r"as they came|\[missing\]|bs\(|18,?99\d", page.inner_text("main"))
 
 
+@pytest.mark.slow
 def test_the_lowest_cost_is_that_of_all_thresholds(see):
     table = customers(3000).assign(times=np.arange(3000) % 3 + 1)
     fit = ogive.fit("churn", table, weights="times")

@@ -74,6 +74,7 @@ def test_a_path_and_its_folds_pass_huge_cells(l1_ratio):
         assert excess(X, y, np.column_stack([intercepts, slopes]), C, l1_ratio) < 1e-7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("options", [{}, {"C": 1}, {"C": 1, "l1_ratio": 0.5}], ids=str)
 def test_a_streamed_fit_passes_huge_cells(tmp_path, options, classes):
@@ -91,6 +92,7 @@ def test_a_streamed_fit_passes_huge_cells(tmp_path, options, classes):
         assert excess(X, y, streamed.model.layers[0], C, ratio) < 1e-7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_a_huge_cell_among_more_columns_than_a_hessian_holds(l1_ratio):
     X, y = documents(3000, 8000)

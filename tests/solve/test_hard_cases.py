@@ -61,6 +61,7 @@ def nearly_separable(X, y, rng):
     return X, y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("C", [1.0, 1e6])
 @pytest.mark.parametrize(

@@ -151,6 +151,7 @@ def test_a_wide_frame_is_fitted_as_its_matrix_and_keeps_its_names():
         model.fit(frame, y)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The least populated class")
 def test_classes_of_one_row_do_not_choose_the_penalty():
     rng = np.random.default_rng(0)

@@ -122,6 +122,7 @@ def test_a_models_levels_decide_for_new_cells(written):
     assert written(["1,2"]).levels("x", ["1.2", "1.3"]).levels == ("1.2",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cells", [ticked("123", ",", (1, 2)), ["1,3", "2,4", "1,6"]])
 def test_a_stream_is_read_as_the_whole_file(tmp_path, cells):
     rng = np.random.default_rng(0)

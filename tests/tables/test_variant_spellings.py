@@ -112,6 +112,7 @@ def test_extensions_are_no_gaps(written, cells):
     assert cells_of(written(cells).column("x")) == cells
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, "1MB"])
 def test_fits_and_saved_models(tmp_path, memory):
     rng, rows = np.random.default_rng(0), 12_000

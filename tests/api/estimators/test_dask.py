@@ -92,6 +92,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
@@ -112,6 +113,7 @@ def test_a_cluster_reads_files_and_survives_a_killed_worker(cluster, tmp_path):
     assert_same_fit(calm, ogive.fit("churn", TABLE))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )

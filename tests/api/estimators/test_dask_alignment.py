@@ -38,6 +38,7 @@ def expected():
     return reference.fit(TABLE[COLUMNS], TABLE.churn, TABLE.n)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fits", [True, False], ids=["kept", "recomputed"])
 @pytest.mark.parametrize("mixer", MIXERS)
 def test_rows_that_come_out_in_any_order(mixer, fits, expected, monkeypatch):

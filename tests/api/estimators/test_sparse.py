@@ -31,6 +31,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("form", FORMS)
@@ -45,6 +46,7 @@ def test_every_form_gives_the_dense_fit(form, classes, l1_ratio):
         np.testing.assert_array_equal([X.indices, X.data], [before.indices, before.data])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 def test_wide_text_reaches_the_optimum_without_a_dense_copy(classes, tmp_path):
     X, y = documents(4000, 50_000, classes)

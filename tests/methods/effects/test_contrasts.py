@@ -75,6 +75,7 @@ def test_counts_are_repeated_rows():
     pd.testing.assert_frame_equal(weighted.crude(), plain.crude())
 
 
+@pytest.mark.slow
 def test_a_streamed_file_gives_the_same(tmp_path):
     pd.concat([STUDY] * 60).to_csv(path := tmp_path / "rows.csv", index=False)
     whole, streamed = (

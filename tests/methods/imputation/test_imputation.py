@@ -76,6 +76,7 @@ def test_pool_takes_separate_fits():
         ogive.pool(fits[:1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
@@ -192,6 +193,7 @@ def curved(kind, n=3000):
     return table, table.assign(x=table.x.mask(rng.random(n) < 0.2 + 0.2 * (table.y > 0)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "terms", "options"),
     [

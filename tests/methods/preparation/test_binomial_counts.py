@@ -48,6 +48,7 @@ def test_binomial_counts_get_no_remark():
     assert "overdispersed" not in " ".join(analysis.remarks)
 
 
+@pytest.mark.slow
 def test_weights_repeat_rows_and_a_stream_changes_nothing(tmp_path):
     table = TABLE.assign(w=TABLE.w * 15)
     repeated(table).to_csv(path := tmp_path / "long.csv", index=False)

@@ -189,6 +189,7 @@ def test_a_formulas_codes_are_saved_and_exported(engine, tmp_path):
     assert_agrees(engine, ogive.load(tmp_path / "model.json"), pl.from_pandas(table[::7]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [-9, 9, 99])
 @pytest.mark.parametrize("target", ["y", "y ~ z", "I(y > 0) ~ z"])
 def test_a_code_in_the_target_is_no_answer(target, code, tmp_path):

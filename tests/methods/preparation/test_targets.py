@@ -33,6 +33,7 @@ def fit(request, tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "meaning"),
     [
@@ -65,6 +66,7 @@ def test_names_match_whatever_their_case_or_comment_sign():
     )
 
 
+@pytest.mark.slow
 def test_bands_drop_the_same_rows_when_streamed(fit):
     formula = "y ~ cut(x, c(-1, 0, 1, 5, 9)) + I(z > median(z))"
     analysis, _ = fit(formula, TABLE)
@@ -103,6 +105,7 @@ def test_rounded_shares_can_be_held_out():
     assert ogive.fit("share ~ x", table, weights="trials", holdout=0.3).holdout.auc > 0.7
 
 
+@pytest.mark.slow
 def test_references_of_the_target_and_a_predictor(fit):
     codes = TABLE.assign(code=TABLE.k.map({"q": 0, "p": 1, "r": 2}))
     wanted = smf.mnlogit("code ~ C(g, Treatment('c')) + x", codes).fit(disp=0, tol=1e-12)

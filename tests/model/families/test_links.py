@@ -405,6 +405,7 @@ def test_separation_gets_the_mode_under_jeffreys_prior(link, event):
     np.testing.assert_allclose(ours, optimize.minimize(penalised, 0.9 * ours).x, rtol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", OTHERS)
 @pytest.mark.parametrize("target", ["y", "grade"])
 @pytest.mark.parametrize("is_complete", [False, True])

@@ -156,6 +156,7 @@ def test_classically_a_new_group_has_no_effect_and_a_known_one_its_own(tmp_path)
     assert analysis.predict_intervals(rows).low_1.isna().tolist() == [True, True, False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_exports_agree(engine):
     analysis = ogive.fit("y ~ z + (1 | site:ward) + (1 + x | site) + (0 + g | rater)", STUDY)

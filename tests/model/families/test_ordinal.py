@@ -43,6 +43,7 @@ def test_a_survey_has_the_errors_of_svyolr():
     assert_same_fit(analysis, slopes_first, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_streamed_fit_is_the_whole_one(tmp_path):
     table = pd.concat([STUDY] * 30).sort_values("pain")
     table.to_csv(path := tmp_path / "long.csv", index=False)

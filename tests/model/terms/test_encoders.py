@@ -163,6 +163,7 @@ def test_the_other_columns_have_effects_beside_a_sparse_block(tmp_path):
         ogive.fit("y", table, contrast="note")
 
 
+@pytest.mark.slow
 def test_a_sparse_block_streams(tmp_path):
     table = customers(9000)[TEXTS.columns]
     table.to_parquet(tmp_path / "t.parquet", row_group_size=1000)

@@ -35,6 +35,7 @@ def save(path, column):
     parquet.write_table(table.append_column("c", column), path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "memory"), [("0", None), ("0", "1MB"), ("2", "1MB")])
 @pytest.mark.parametrize("values", VALUES.values(), ids=VALUES)
 def test_an_empty_column_has_no_say(tmp_path, values, name, memory):
