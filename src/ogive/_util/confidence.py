@@ -9,7 +9,8 @@ from scipy import special
 from ogive._util.arrays import Floats
 from ogive._util.errors import InputError, option
 
-#: Methods are always chosen at this level, so that another changes only the confidence limits.
+#: Any choice between methods of inference is made at this level, whatever level was asked for, so
+#: that asking for another changes only the confidence limits.
 DEFAULT_CONFIDENCE: Final = 0.95
 
 

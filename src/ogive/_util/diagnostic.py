@@ -22,8 +22,8 @@ def _snake_case(name: str) -> str:
 class Diagnostic(msgspec.Struct, frozen=True, kw_only=True, tag_field="code", tag=_snake_case):
     """Something that the reader of a fit or an evaluation should be told.
 
-    Each kind is a subclass, whose fields are its values. It holds no sentence:
-    `report.wording` has a function for each kind.
+    Each kind is a subclass, whose fields hold its facts. Unless it is a `DataNote` it holds no
+    sentence: `report.wording` has a function that writes one for each kind.
 
     Attributes
     ----------

@@ -66,7 +66,7 @@ class OutputError(OSError):
 
 
 class DataWarning(UserWarning):
-    """Rows were predicted with something missing, such as a level never seen in training."""
+    """A caveat on a fit, prediction or export that went ahead, such as an unseen level."""
 
 
 class SeparationWarning(UserWarning):

@@ -41,7 +41,7 @@ def require_suffix(path: PathLike, *suffixes: str) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a scratch file, which takes the place of `path` once the block has written all of it.
+    """Open a scratch file, which takes the place of `path` once the `with` block succeeds.
 
     A pipe or device is written directly. A bad path raises InputError, and another failure, such as
     a full disk, OutputError. A broken pipe is left to the caller.
@@ -86,12 +86,12 @@ def require_writable(outputs: Iterable[PathLike | None], inputs: Iterable[object
 
 
 def is_path(source: object) -> TypeGuard[PathLike]:
-    """Whether a source names a file, a folder or a glob, as standard input and frames do not."""
+    """Whether an input names a file, a folder or a glob, unlike "-" (stdin) or a data frame."""
     return isinstance(source, str | os.PathLike) and source != "-"
 
 
 def paths_among(*sources: object) -> list[str]:
-    """The absolute paths of those sources that name files."""
+    """The absolute paths of those inputs that name files."""
     return [os.path.abspath(os.path.expanduser(path)) for path in sources if is_path(path)]
 
 

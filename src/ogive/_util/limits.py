@@ -12,7 +12,7 @@ from typing import Final
 
 from ogive._util.errors import InputError
 
-#: A table in memory, with its design and a fit's vectors, takes about this many times the
+#: A table in memory, with its design matrix and a fit's vectors, takes about this many times the
 #: bytes of its values.
 FIT_MEMORY_FACTOR: Final = 5
 _ALWAYS_FITS: Final = 2**27  # bytes, for which free memory is not looked up
@@ -40,7 +40,7 @@ def free_memory() -> int:
 def require_memory(size: int, what: str) -> None:
     """Raise InputError if `size` bytes are more than most of the free memory.
 
-    `what` needs them, and is the subject of the message's sentence.
+    `what` names the work that needs them, to start the message, as in "Sorting the predictions".
     """
     if size <= _ALWAYS_FITS:
         return
@@ -53,7 +53,7 @@ def require_memory(size: int, what: str) -> None:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """The folders of this process's group and of all above it, whose limits bind it too.
+    """The folders of this process's control group and of all above it, whose limits bind it too.
 
     A container may see its own group as the top one, so those that do not exist are passed over.
     """

@@ -113,7 +113,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         data : table
-            Any source that `ogive.fit` takes, or a dict of single values for one row.
+            Any data that `ogive.fit` takes, or a dict of single values for one row.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -130,7 +130,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         data : table
-            Any source that `ogive.fit` takes, or a dict of single values for one row.
+            Any data that `ogive.fit` takes, or a dict of single values for one row.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -147,7 +147,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         data : table
-            Any source that `ogive.fit` takes, or a dict of single values for one row.
+            Any data that `ogive.fit` takes, or a dict of single values for one row.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -164,13 +164,13 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         data : table
-            Any source that `ogive.fit` takes, or a dict of single values for one row.
+            Any data that `ogive.fit` takes, or a dict of single values for one row.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
         Returns
         -------
-        array of shape (n_rows,) or (n_rows, n_predictors)
+        array of shape (n_rows,) or (n_rows, n_linear_predictors)
             A vector for two classes; otherwise a column for each class or threshold.
         """
         return self.model.decision_function(data, **reading)
@@ -181,7 +181,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         data : table
-            Any source that `ogive.fit` takes, or a dict of single values for one row.
+            Any data that `ogive.fit` takes, or a dict of single values for one row.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -198,7 +198,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         data : table
-            Any source that `ogive.fit` takes, or a dict of single values for one row.
+            Any data that `ogive.fit` takes, or a dict of single values for one row.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -216,7 +216,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         data : table
-            Any source that `ogive.fit` takes, or a dict of single values for one row.
+            Any data that `ogive.fit` takes, or a dict of single values for one row.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -247,8 +247,8 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         alpha : float, optional
-            One less the level, such as 0.1 for 90% intervals. By default the level is the fit's
-            `confidence`; another takes as long as the fit did.
+            1 minus the level, such as 0.1 for 90% intervals. By default the level is the fit's
+            `confidence`. Any other level fits the model again.
 
         Returns
         -------
@@ -271,7 +271,8 @@ class Analysis(ResultsView[ResultsWithRows]):
     def term_tests(self) -> "DataFrame":
         """Test each term that is not part of a larger one.
 
-        It is a likelihood-ratio test, or Wald's where the standard errors are a sandwich or pooled.
+        It is a likelihood-ratio test, or Wald's where the standard errors are not the likelihood's
+        own: a sandwich or jackknife, pooled over imputations, or corrected for bias.
 
         Returns
         -------
@@ -343,8 +344,8 @@ class Analysis(ResultsView[ResultsWithRows]):
         column : str
             The column that is set to each value in all rows.
         *values
-            The two values. Without them, each level is compared with the reference, or a number's
-            larger value with its smaller.
+            The two values. Without them, each level is compared with the reference. A numeric
+            column needs them, unless it has only two: the larger is then compared with the smaller.
         by : str, optional
             A column within each of whose levels the contrast is made.
 
@@ -387,7 +388,8 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         per : dict, optional
-            The step for some numeric columns, as ``{"age": 10}``. It is otherwise the fit's, or 1.
+            The increase that a numeric column's effect refers to, as ``{"age": 10}``. It is
+            otherwise the fit's `per`, or 1.
 
         Returns
         -------
@@ -405,7 +407,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Parameters
         ----------
         data : table
-            Any source that `ogive.fit` takes, with the target among its columns.
+            Any data that `ogive.fit` takes, with the target among its columns.
         **reading
             The reading options of `ogive.fit`, such as `sheet` or `memory`.
 
@@ -443,7 +445,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         -------
         DataFrame
             `leverage` and `cooks_distance`. The index is that of a pandas frame, and otherwise each
-            row's place in the data, from 0.
+            row's position in the data, from 0.
         """
         return data_frames.influence(self._results)
 
@@ -511,7 +513,8 @@ class Analysis(ResultsView[ResultsWithRows]):
             A name that ends in .docx, .tex, .md, .html, .xlsx or .csv. A scorecard's ends in .xlsx,
             .csv, .tsv or .parquet, and `bins` reads it back.
         per : dict, optional
-            The step for some numeric columns, as ``{"age": 10}``. It is otherwise the fit's, or 1.
+            The increase that a numeric column's effect refers to, as ``{"age": 10}``. It is
+            otherwise the fit's `per`, or 1.
         """
         self._results.write_table(path, per)
 

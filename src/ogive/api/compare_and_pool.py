@@ -151,7 +151,7 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
 
 
 def _specification(fit: ResultsWithRows) -> tuple[object, ...]:
-    """Everything that must be equal in fits that are pooled: terms, options, family and roles."""
+    """What must be equal in fits that are pooled: terms, options, family, columns' roles."""
     problem = fit.problem
     terms = fit.model.terms
     return (

@@ -2,7 +2,7 @@
 
 Each function checks that the fit supports the result, has it computed by `ogive.methods` or
 `ogive.inference`, and lays it out. The calling method, in `ogive.api.analysis`, documents the
-parameters and the columns.
+parameters and the columns. A parameter `what` names the result, to start an error's message.
 """
 
 import math
@@ -217,13 +217,13 @@ def crude(results: ResultsWithRows, per: Mapping[str, float] | None) -> "DataFra
 
 
 def _coefficient_names(coefficients: Sequence[Coefficient]) -> list[str]:
-    """Label each coefficient as "term", or "class: term" in a model with several classes."""
+    """Label each coefficient as "term", or "class: term" if several classes have coefficients."""
     has_several_classes = len({row.label for row in coefficients}) > 1
     return [f"{row.label}: {row.term}" if has_several_classes else row.term for row in coefficients]
 
 
 def _model_of_absolute_risks(results: ResultsWithRows, what: str) -> FittedModel:
-    """Return the fitted model, or raise InputError if it has no absolute risks, as in matching."""
+    """Return the fitted model, or raise InputError if, as for matched sets, it gives no risks."""
     if not results.model.groups.has_absolute_risks:
         raise InputError(
             f"{what} needs absolute risks, which {results.model.groups.title} do not show."

@@ -1,8 +1,8 @@
 """`ogive.evaluate`: how well a fitted model predicts rows whose classes are known.
 
 It reports the metrics, the calibration, and the drift from the training rows. A table in memory is
-measured directly. A streamed one is reduced chunk by chunk to sums, in which the linear predictors
-are binned, so that the AUC and the calibration need no second pass.
+measured directly. A streamed one, which is read in chunks, is reduced to sums in which the linear
+predictors are binned, so that the AUC and the calibration need no second pass.
 """
 
 import copy
@@ -139,7 +139,7 @@ def evaluate(
         else:
             result = _evaluate_chunks(model, source, target, report is not None, confidence)
             if not classical:
-                # Streaming splits clusters, and so leaves no standard error to use.
+                # Chunks cut across clusters, so clustered rows get no standard error of the AUC.
                 metrics = result.metrics
                 if roles.groups_rows:
                     metrics = replace(metrics, auc_se=None)

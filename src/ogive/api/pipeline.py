@@ -192,7 +192,7 @@ def fit_and_assess(
     metrics = _training_metrics(problem, model, training, eta)
     had_auc_interval = metrics.auc_ci is not None
     if not request.classical:
-        # A bias record names a column if that category has many small levels.
+        # `fit.bias` names a column if the bias comes from its having many small levels.
         has_small_levels = fit.bias is not None and fit.bias.column is not None
         is_shrunk = request.is_penalised or has_small_levels
         metrics = auc.with_imputation_variance(metrics, model, problem.imputations)

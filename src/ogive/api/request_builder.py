@@ -87,7 +87,7 @@ class RequestBuilder:
         )
 
         method = self._method()
-        # An infinite `tol` leaves the solver's default. That serves a network, and maximum
+        # An infinite `tol` leaves the solver's default. That is enough for a network, and maximum
         # likelihood reaches full precision by itself.
         has_own_tolerance = isinstance(method, methods.Network | methods.MaximumLikelihood)
         tol = math.inf if has_own_tolerance else _FULL_PRECISION

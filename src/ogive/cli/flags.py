@@ -1,7 +1,7 @@
 """Make a command's flags and their help from the table of options, `ogive.api.options.table`.
 
 `flags` is a decorator that adds the flags of some options to a click command. `TaskHelpCommand`
-splits a long list of flags by task, as in ``ogive fit --help design``.
+splits a long list of flags by task (a group of related options), as in ``ogive fit --help design``.
 """
 
 from collections.abc import Callable, Iterable

@@ -51,8 +51,8 @@ class Folding:
 
     Engines differ in what they know of Unicode, so they are told every replacement but ASCII's
     case. That can cost a call for each character. So the rarer spaces and the full-width forms are
-    covered only if the folding is `thorough`; the latter also for East Asian names, among which
-    they are typed.
+    covered only if the folding is `thorough`. Full-width forms are also covered if any name has
+    East Asian letters, since those who type such letters type these forms too.
     """
 
     def __init__(self, names: Iterable[str], thorough: bool = False) -> None:
@@ -96,7 +96,7 @@ class Folding:
         return text.translate(_ASCII_LOWER)
 
     def option_keys(self, option: str) -> list[str]:
-        """How a ticked option may read in a cell that is folded and has lost all its spaces."""
+        """How an option may read in a multiple-choice cell that is folded and has no spaces."""
         key = without_stop(self.lower(self.tidy(option)))
         return [form.replace(" ", "") for form in (key, f"{key}.") if without_stop(form) == key]
 
@@ -105,7 +105,8 @@ class LevelKeys(Folding):
     """The tables from a cell's text to the code that an `encoder` gives it.
 
     An engine tries `exact`, `cased` and `folded` in turn, and then the tables of numbers and
-    timestamps. A cell that is in none is an unseen level, and gets the code of the average level.
+    timestamps. A cell that is in none is an unseen level, and gets the code `encoder.average`,
+    whose coefficient is the mean of the levels'.
     """
 
     def __init__(self, encoder: CodedEncoder, thorough: bool = False) -> None:

@@ -19,7 +19,8 @@ _LARGEST_PREDICTOR: Final = 200.0
 #: A smaller variance is taken to be 0.
 _LEAST_VARIANCE: Final = 1e-300
 
-#: Given m and s, the sums over `averaging.NODES` z of `WEIGHTS` times F(m + sz) and 1 - F(m + sz).
+#: Given m and s, the means of F(m + sz) and 1 - F(m + sz) for a standard normal z, as weighted sums
+#: by `averaging.NODES` and `averaging.WEIGHTS`.
 Quadrature = Callable[[Symbol, Symbol], tuple[Symbol, Symbol]]
 
 

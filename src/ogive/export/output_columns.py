@@ -12,7 +12,7 @@ from ogive.model.model import Model
 
 
 def output_columns(model: Model, keep: Sequence[str]) -> list[str]:
-    """The kept columns, `prediction`, `p_CLASS` for each class, and a scorecard's `score`."""
+    """The columns in `keep`, `prediction`, `p_CLASS` for each class, and a scorecard's `score`."""
     computed = ["prediction", *(f"p_{label}" for label in model.class_names)]
     if model.card:
         computed.append("score")

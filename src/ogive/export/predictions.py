@@ -53,7 +53,7 @@ def prediction_frames(
     n_reasons: int | None = None,
     adverse: bool = False,
 ) -> Iterator[pl.DataFrame]:
-    """Yield each chunk's kept columns, `prediction`, `p_CLASS` for each class, and any reasons.
+    """Yield a frame for each chunk: `keep`, `prediction`, each `p_CLASS`, any score and reasons.
 
     Parameters
     ----------

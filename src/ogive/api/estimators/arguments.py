@@ -62,7 +62,7 @@ def has_names(X: Any) -> bool:
 
 
 def _has_text(X: Any) -> bool:
-    """Whether X is an array of objects with text or dates, as wrappers make of a data frame."""
+    """Whether X is an array of objects with text or dates, as meta-estimators make of a frame."""
     if not (isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2):
         return False
     with suppress(TypeError, ValueError):  # as for scikit-learn, text of numbers is those numbers
@@ -131,7 +131,8 @@ def _table_or_matrix(X: Any, needs_names: str | None) -> Any:
 def predictors(rows: Observations, roles: Roles) -> ColumnSelection:
     """Select every column of a table but its offset, each with the type that its values show.
 
-    A bare matrix has no named columns to select.
+    The False beside a name means that its numbers are not to be read as categories. A bare matrix
+    has no named columns to select.
     """
     names = rows.table.names if isinstance(rows.cells, Table) else ()
     return {name: False for name in names if name != roles.offset}

@@ -37,7 +37,7 @@ class ShapeFinder(Classifier):
     special: Any = None
 
     def _request_with_shapes(self, method: Method, **fields: Any) -> FitRequest:
-        """Make the request of a fit, with `monotone`, `special` and any further `fields`."""
+        """Make the `FitRequest`, with `monotone`, `special` and any further `fields`."""
         monotone = self.monotone or {}
         special = () if self.special is None else self.special
         return self._request(method, Solver(), monotone=monotone, special=special, **fields)
@@ -62,8 +62,8 @@ class AutoLogisticRegression(ShapeFinder, WithColumnImportances):
     a curve, which stays level beyond the training range, and only some pairs (j, k) have a term.
 
     It takes a raw table or array, with missing values, text and outliers, and has nothing to tune:
-    terms and penalties are chosen by the Bayesian evidence. The same data always give the same
-    model.
+    terms and penalties are chosen by the Bayesian evidence (the marginal likelihood). The same data
+    always give the same model.
 
     Parameters
     ----------
@@ -78,7 +78,8 @@ class AutoLogisticRegression(ShapeFinder, WithColumnImportances):
         "up" or "down" for some numeric columns: which way the risk may go as they rise. Those
         columns are in no pair.
     special : list or dict, optional
-        Codes that are no quantities and get indicators: for all numeric columns, or by column.
+        Special codes, such as -9 for "refused", which get indicators instead of being read as
+        quantities: for all numeric columns, or by column.
     threshold, class_weight, n_jobs, verbose
         As for `LogisticRegression`.
 
@@ -178,7 +179,7 @@ class Scorecard(ShapeFinder):
     monotone : dict, optional
         "up" or "down" for some numeric columns: which way the risk may go as they rise.
     special : list or dict, optional
-        Codes that get bins of their own: for all numeric columns, or by column.
+        Codes, such as -9, that get bins of their own: for all numeric columns, or by column.
     bins : data frame or path, optional
         An edited `card_`. Its columns and bins are kept, and only their points are fitted.
     threshold, class_weight, n_jobs, verbose

@@ -1,9 +1,9 @@
 """`Classifier`, the base class of every estimator.
 
-To fit, a subclass turns its parameters into a `FitRequest` and calls `_fit`, which reads the data,
-solves the problem and sets the common attributes. To predict, the estimator rebuilds a `Model` from
-its attributes on each call, so that a changed `coef_` or `threshold` takes effect, as it does in
-scikit-learn.
+To fit, a subclass turns its parameters into a `FitRequest`, which says what to fit and how, and
+calls `_fit`. That reads the training rows into a `Source`, joins the two in a `Problem`, solves it
+and sets the common attributes. To predict, the estimator rebuilds a `Model` from its attributes on
+each call, so that a changed `coef_` or `threshold` takes effect, as it does in scikit-learn.
 
 The estimators are dataclasses: their fields are the parameters that `get_params` finds.
 """
@@ -117,7 +117,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._model(self._layers())
 
     def _request(self, method: Method, solver: Solver, **fields: Any) -> FitRequest:
-        """Make the request of a fit, from the common parameters and a subclass's `fields`."""
+        """Make the `FitRequest`, from the common parameters and a subclass's `fields`."""
         return FitRequest(
             method, solver, threshold=self.threshold, class_weight=self.class_weight, **fields
         )
@@ -173,7 +173,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         attributes.
         """
         features = model.features
-        # A matrix, or a frame that is read as one, is fitted without a pass for its ranges.
+        # A matrix, or a frame that is read as one, is spared the pass that finds each column's
+        # training range, against which drift is measured.
         if isinstance(features, Terms) and source.rows.table.as_matrix(source.columns) is None:
             model = replace(model, baseline=Baseline.of_ranges(features, source.summaries))
         self._model_fields = {

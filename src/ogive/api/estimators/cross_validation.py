@@ -91,8 +91,8 @@ def regularisation_path(
     sample_weight : array of shape (n_rows,), optional
         Each row's weight. A whole number counts the row that many times.
     Cs : int or sequence of float, default 100
-        The values of C, or how many to derive from the data: from a model without slopes to one
-        that is hardly penalised.
+        The values of C, or how many to derive from the data: from a model with no slopes, or
+        nearly none, to one that is hardly penalised.
     l1_ratio : float, default 1.0
         The lasso's share of the penalty, from 0 (ridge) to 1.
     **parameters
@@ -165,13 +165,14 @@ class LogisticRegressionCV(LinearClassifier):
     Parameters
     ----------
     Cs : int or sequence of float
-        The values of C, or how many to derive from the data: from a model without slopes to one
-        that is hardly penalised.
+        The values of C, or how many to derive from the data: from a model with no slopes, or
+        nearly none, to one that is hardly penalised.
     l1_ratios : sequence of float
         The lasso's shares to try.
     cv : int, splitter or iterable of (train, test)
-        A number means stratified folds. They keep the `groups` given to `fit` whole, or else a
-        row with its copies, and share out counts as they would the rows that those stand for.
+        A number means stratified folds. They keep the `groups` given to `fit` whole. Without
+        groups they keep a row with its copies, and split a whole-number weight among the folds as
+        if the row were listed that many times.
     scoring : str or callable, optional
         A scikit-learn scorer, which `score` uses too. One that is given by name takes
         `classes_[1]` as the positive class. By default the folds are scored by minus the log-loss,
@@ -338,7 +339,8 @@ def _folds(
 ) -> tuple[Iterator[Fold], Units | None]:
     """Make the folds that `cv` asks for: a number, a splitter, or a list of splits.
 
-    Also returns the independent units that they keep whole, if ogive had to find those itself.
+    `source` holds the training rows. Also returns the independent units that the folds keep whole,
+    such as a row with its copies, if ogive had to find those itself.
     """
     if isinstance(cv, numbers.Integral):
         if groups is None:

@@ -276,7 +276,7 @@ def _summary_and_subsample(
 
 
 def dask_source(X: Any, y: Any, weights: Any, roles: Roles, needs_names: str | None) -> Source:
-    """Make the `Source` of a fit whose partitions stay on their workers.
+    """Make a fit's `Source`, its training rows, from partitions that stay on their workers.
 
     One pass summarises the data and gathers a subsample, from which the fit will start. The
     parameters are those of `observations`.

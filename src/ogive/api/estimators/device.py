@@ -1,8 +1,8 @@
 """Predict on a GPU, for an X that is an array there, such as CuPy's or PyTorch's.
 
 `DeviceModel` stands in for a `Model` and computes with X's own array library, so that the rows
-never travel to the host. Only predicted classes do. It covers the binary logit and the softmax of a
-bare matrix; other models predict on the host.
+never travel to the host. Only predicted classes do. It covers the binary logit and the softmax,
+fitted to a plain matrix of numbers; other models predict on the host.
 """
 
 from typing import Any

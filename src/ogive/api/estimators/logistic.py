@@ -31,7 +31,7 @@ from ogive.numerics.optimize.objective import DEFAULT_TOL
 from ogive.solve.linear import Solver
 from ogive.tables.formatting import listed
 
-#: These all reach the same optimum, so each is taken to mean "auto".
+#: ogive lacks these. A solver does not change the objective, so each is taken to mean "auto".
 _SCIKIT_LEARN_SOLVERS: Final = ("liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
@@ -87,7 +87,7 @@ class LinearClassifier(WithColumnImportances):
     intercept_scaling: float = 1
 
     def _linear_request(self, method: Method, learning_rate: float | None = None) -> FitRequest:
-        """Make the request of a fit by some method, from the parameters of a linear model."""
+        """Make the `FitRequest` for some method, from the parameters of a linear model."""
         if self.multiclass == "ordinal":  # type: ignore[comparison-overlap]
             raise InputError("For ordered classes, use ogive.OrdinalRegression.")
         solver_name = "auto" if self.solver in _SCIKIT_LEARN_SOLVERS else self.solver
@@ -217,7 +217,7 @@ class LogisticRegression(LinearClassifier):
     verbose : int
         Print the objective at each iteration.
     random_state, dual, intercept_scaling
-        Taken so that scikit-learn programs run. They steer its solvers, not the optimum.
+        Accepted so that scikit-learn programs run, and ignored. They only steer its solvers.
 
     Attributes
     ----------

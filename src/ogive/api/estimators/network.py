@@ -38,7 +38,9 @@ class NeuralNetwork(Classifier):
         How many random starts are tried. The best after a few iterations is taken to its minimum.
     random_state : int, RandomState or None
         Fixes the starts.
-    solver, learning_rate, tol, max_iter, threshold, class_weight, n_jobs, verbose
+    tol : float
+        The optimiser's relative tolerance. A value above the default, 1e-4, changes nothing.
+    solver, learning_rate, max_iter, threshold, class_weight, n_jobs, verbose
         As for `LogisticRegression`. The solver "auto" is L-BFGS.
 
     Attributes
@@ -48,7 +50,9 @@ class NeuralNetwork(Classifier):
         apply to the columns as given.
     C_ : float
         The value of C that was used.
-    classes_, n_features_in_, feature_names_in_, n_iter_, history_, converged_, model_
+    converged_ : bool
+        Whether the optimiser met its tolerance. The minimum that it reached may be a local one.
+    classes_, n_features_in_, feature_names_in_, n_iter_, history_, model_
         As for `LogisticRegression`.
 
     Examples

@@ -32,7 +32,7 @@ class Value:
         ValueError with advice on how to write it.
     check
         Given the option's name for a message and a value, raises InputError if that is not of
-        this kind. Ranges that the estimators share are checked where both are, in `FitRequest`.
+        this kind. Ranges that also apply to the estimators are checked once, in `FitRequest`.
     """
 
     metavar: str
@@ -151,7 +151,7 @@ CODES: Final = Value("[COLUMN=]A,B", repeats=True, parse=_parse_codes)
 
 
 class Task(NamedTuple):
-    """A group of options: its word in ``ogive fit --help WORD``, its heading, and its page."""
+    """A group of options: its word in ``ogive fit --help WORD``, its heading, its docs page."""
 
     word: str
     title: str

@@ -1,4 +1,4 @@
-"""An ONNX graph under construction, and a link's expressions in it.
+"""An ONNX graph under construction, and the translation of a link function's formulas into it.
 
 A tensor in the graph is referred to by its name, so the values that these functions take and
 return are strings.

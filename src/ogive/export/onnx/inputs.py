@@ -1,9 +1,11 @@
 """How an ONNX graph reads raw columns, and applies a formula's operations to them.
 
-Numbers and dates come in as doubles, and levels and ticked options as strings. A categorical cell
-must find the level that `ogive predict` would give it. But ONNX cannot trim text, and changes its
-case only under a locale that a machine may lack. So a cell that matches no level exactly is tried
-against a regular expression for each level's spellings, made from `export.level_matching`.
+Numbers and dates come in as doubles. Levels come in as strings, and so do multiple-choice cells,
+which list their ticked options. A categorical cell must find the level that `ogive predict` would
+give it. But ONNX cannot trim text, and changes its case only under a locale that a machine may
+lack. So a cell that matches no level exactly is tried against a regular expression for each level's
+spellings. Those are made from the keys of `export.level_matching`, which are *folded*: normalised
+in their spaces, case and Unicode forms.
 """
 
 import math

@@ -1,8 +1,9 @@
 """A model's linear predictors in an ONNX graph, from its raw input columns.
 
 Each term arrives as a `Summand`: a table of polynomials, in which a row's levels and spline
-segments pick the entry. A Gather fetches that entry's coefficients, and Horner's rule evaluates it.
-Terms that are only products of numbers need no table, and are multiplied out as matrices.
+segments (its *selectors*) pick the entry. A Gather fetches that entry's coefficients, and Horner's
+rule evaluates it. Terms that are only products of numbers need no table, and are multiplied out as
+matrices.
 
 As everywhere in the graph, a tensor is referred to by its name.
 """
@@ -192,7 +193,7 @@ class OnnxLinearPredictors:
 
     @memoised
     def _value(self, expression: Expression) -> str:
-        """The value of a formula's expression, with stand-ins for codes and missing values."""
+        """The value of a formula's expression, with special codes and missing values filled."""
         graph = self._graph
         if isinstance(expression, Apply):
             return self._operation(expression)

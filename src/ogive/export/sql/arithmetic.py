@@ -1,8 +1,8 @@
-"""Arithmetic in SQL: a formula's operations, and a link's expressions.
+"""Arithmetic in SQL: a model formula's operations, and the expressions of a link function.
 
 One bad row must not fail a whole query. So `operation`, which computes on users' data, gives NULL
-where a result is undefined or would overflow. A link's expressions are written to be safe as they
-stand, and `symbol_columns` only translates them.
+where a result is undefined, or where its overflow would be an error. A link's expressions are
+written to be safe as they stand, and `symbol_columns` only translates them.
 
 The constants here are templates, whose lower-case names are the holes for `StepChain.fill`.
 """
