@@ -19,7 +19,7 @@ from ogive.model.terms.matrix import Features
 class GroupStructure:
     """What a model assumes of its rows. This base is the structure of independent rows.
 
-    Clusters are no group structure: they change the covariance, and not the model.
+    Clusters are no group structure: they change the standard errors, and not the likelihood.
     """
 
     #: What a sentence calls it, as in "a model with matched sets".
@@ -43,8 +43,8 @@ class GroupStructure:
     def likelihood_family(self, family: Family, is_classical: bool = False) -> Family:
         """The family whose likelihood is maximised, where each row's outcome follows `family`.
 
-        `is_classical` asks for the approximations of R's usual packages. Raises InputError if
-        the family or its link has no such likelihood.
+        `is_classical` asks a mixed model to treat small groups like any others, as lme4 does.
+        Raises InputError if the family or its link has no such likelihood.
         """
         return family
 

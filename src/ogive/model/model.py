@@ -158,13 +158,13 @@ class ModelSpecification:
 class Model(ModelSpecification):
     """A fitted model. `ogive.load` returns one.
 
-    Its methods take an array, or any source of `ogive.fit` with its reading options, such as
+    Its methods take an array, or any data that `ogive.fit` takes, with its reading options such as
     `sheet` and `memory`. Tables are matched by column name. A pandas Series, or a dict of single
     values, is one row.
 
     `layers` holds matrices of coefficients, each with the intercepts in its first column. A linear
-    model has one; a network has one more for each hidden layer. `means` are the training averages
-    of the design's columns.
+    model has one; a neural network has one more for each hidden layer. `means` are the training
+    averages of the design's columns.
     """
 
     layers: list[Floats] = field(repr=False)
@@ -232,7 +232,7 @@ class Model(ModelSpecification):
         reading: ReadingOptions,
         extra_columns: Iterable[str | None],
     ) -> tuple[list[Result], Audit]:
-        """`map_chunks` for a file or a Dask frame, with the audit of all its rows."""
+        """`map_chunks` for a file or a Dask frame, with an `Audit` of the unseen values in it."""
         from ogive.tables.sources.opening import opened
 
         with threads(), opened(row_columns(data) if is_row(data) else data, **reading) as source:
@@ -328,8 +328,8 @@ class Model(ModelSpecification):
         """η, of shape (rows, K), for the `inputs` that were read from a table.
 
         It includes any offset, and is averaged over unknown random effects. For matched sets it is
-        each row's log-odds of being a case, given the number of cases in its set. That number is 1,
-        unless the sets and their rows' labels are `known`.
+        each row's log-odds of being a case, given the number of cases in its set. That number is
+        taken to be 1, unless the sets and their rows' labels are `known`.
         """
         if isinstance(self.features, Matrix) and self.keeps_sparse(table):
             return self.apply_later_layers(
@@ -402,10 +402,10 @@ class Model(ModelSpecification):
         return labels
 
     def explain(self, data: Any, **reading: Unpack[ReadingOptions]) -> Explanation:
-        """Each term's contribution to each row's log-odds, against its training average."""
+        """Each term's contribution to each row's linear predictors, less its training average."""
         self.linear_parts()  # refuses before any row is read
         data = to_host(data)
-        if issparse(data):  # a zero contributes too, so the answer is as large
+        if issparse(data):  # a zero contributes too, so the result is dense
             require_memory(8 * data.shape[0] * data.shape[1], "Explaining a sparse matrix")
             data = data.toarray()
         if isinstance(self.features, Matrix):
@@ -422,7 +422,7 @@ class Model(ModelSpecification):
         return explain(self.summands(table, inputs), self.linear_predictor_names)
 
     def linear_parts(self) -> tuple[Floats, Floats]:
-        """The coefficients and the design's training means. Raises InputError for a network."""
+        """The coefficients and the design's training means. Refuses a network, or absent means."""
         if len(self.layers) > 1:
             raise InputError(
                 "A network's output is not a sum of terms, so it has no such explanation."
@@ -509,7 +509,7 @@ def _is_table(data: Any) -> bool:
 
 
 def _has_column_names(data: Any) -> bool:
-    """Whether the data are a table to match by name; a frame without x0 goes by position."""
+    """Whether data for a `Matrix` model go by name. A frame with no column x0 goes by position."""
     if is_frame(data):
         return "x0" in frame_table(data).names
     if is_dask_frame(data):

@@ -16,7 +16,7 @@ class TickedOptions(Diagnostic, frozen=True):
 
 
 class KindPassedOver(Diagnostic, frozen=True):
-    """The term search took a column as a plain category, though it `holds` a richer kind."""
+    """The search for terms took a column as a category, though it `holds`, say, ticked options."""
 
     holds: str
 
@@ -26,7 +26,7 @@ class DateAsDays(Diagnostic, frozen=True):
 
 
 class FilledValues(Diagnostic, frozen=True):
-    """A number's missing values were filled with `fill`, as the column would show it."""
+    """A number's missing values were filled with `fill`, written as a number or a date."""
 
     n_missing: int
     fill: str
@@ -46,7 +46,7 @@ class PooledLevels(Diagnostic, frozen=True):
 
 
 class SpecialCodesFound(Diagnostic, frozen=True):
-    """Some columns share `codes` such as 999, which were not taken as quantities."""
+    """Some columns share `codes`, such as 999 for "not known", which were not taken as amounts."""
 
     codes: tuple[float, ...]
     #: How many observations of each column have a code.
@@ -58,11 +58,11 @@ class SpecialCodesFound(Diagnostic, frozen=True):
 
 
 class CodesMayBeReal(Diagnostic, frozen=True):
-    """The predictors' codes were not declared, so they may be quantities after all."""
+    """The predictors' special codes were detected, not declared, so they may be real amounts."""
 
 
 class CodedTarget(Diagnostic, frozen=True):
-    """Rows were dropped for `codes` in a column of the target, which may be real values."""
+    """Rows were dropped for special `codes` in a column of the target, which may be real values."""
 
     codes: tuple[float, ...]
 
@@ -78,7 +78,7 @@ class Standardised(Diagnostic, frozen=True):
 
 
 class Imputed(Diagnostic, frozen=True):
-    """Each column's `n_missing` values were imputed. There are no columns if none was missing."""
+    """Each column's `n_missing` values were imputed. `columns` is empty if none was missing."""
 
     n_missing: tuple[int, ...] = ()
     n_imputations: int = 0
@@ -143,7 +143,7 @@ class RepeatedRows(Diagnostic, frozen=True):
 
 
 class DiscountedRows(Diagnostic, frozen=True):
-    """Equal rows agree in their outcome too well, so the term search counted them as fewer."""
+    """Equal rows agree too often in outcome, so the search for terms counted them as fewer."""
 
     n_observations: int
     n_effective: int

@@ -110,7 +110,7 @@ class Scenario:
     def nudging(self, column: str, values: Floats) -> Self:
         """The rows with a column moved slightly, to `values`, for a numerical derivative.
 
-        No row crosses a step, such as the edge of a band: the old values still decide those.
+        Step functions, such as the bands of `cut`, still read the old values, so no row jumps.
         """
         numbers = self.inputs.numbers | {column: values}
         return replace(self, inputs=replace(self.inputs, numbers=numbers, anchor=self.inputs))
@@ -151,8 +151,8 @@ class Scenario:
     def are_uniform(self, column: str, start: Value, ends: Sequence[Value]) -> Mask:
         """For each of `ends`, whether moving a column there from `start` changes all rows alike.
 
-        Only if every row of the design changes by the same vector does one odds ratio, or its like,
-        hold for all rows.
+        Only if every row of the design changes by the same vector does one odds ratio (or another
+        link's measure of effect) hold for all rows.
         """
         terms = self.model.terms
         generator = np.random.default_rng(0)

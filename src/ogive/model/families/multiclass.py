@@ -55,7 +55,7 @@ class Softmax(Nominal):
         ]
 
     def log_odds_contrast(self, label: int) -> Floats | None:
-        """The vector that takes η of the reference, which is the first class, from this class's."""
+        """The vector c with c'η = η_label - η_0, the log-odds against the first class."""
         return np.subtract(*np.eye(self.n_classes)[[label, 0]]) if label else None
 
     def comparison_title(self, label: str, reference: str | None) -> str:
@@ -119,8 +119,9 @@ class Softmax(Nominal):
     ) -> Floats:
         """The Hessian, to which each row adds a term of weight p_j p_k for each pair of classes.
 
-        A subsample draws the terms in proportion to that weight times the row's leverage, so rows
-        that are predicted with confidence cost nothing.
+        With `draws`, it is estimated from terms sampled in proportion to that weight times the
+        row's leverage, so rows that are predicted with confidence cost nothing. A small design
+        is never sampled.
         """
         design = block.design
         p = np.ascontiguousarray(self.probabilities(block.linear_predictors(coef)).T)

@@ -1,10 +1,11 @@
 """What the binary and the multinomial family share: unordered classes with separate slopes.
 
 Each class has a predictor, and a row's *margin* over another class is its own class's predictor
-less that one's. The row's loss falls as its margins grow. Certificates of convergence, the search
-for separation, Firth's estimate and the fast penalised solvers all rest on that form.
+less that one's. The row's loss falls as its margins grow. Proofs of convergence, the search for
+separation, Firth's estimate and the fast penalised solvers all rest on that form.
 
-Arrays are as in `base`: `eta` is (rows, K), and the probabilities `p` are (rows, classes).
+Arrays are as in `base`: `eta` is (rows, K) for K linear predictors, and the probabilities `p` are
+(rows, classes). A `block` is some labelled rows in memory.
 """
 
 from abc import abstractmethod

@@ -5,7 +5,8 @@ the probability of lying above class j. Under the logit it is the log-odds of do
 
 A row's likelihood involves only the two predictors that bound its class j: `below` is η_(j-1) and
 `above` is η_j, so that P(Y = j) = F(-above) - F(-below). The first class has none below, and the
-last none above. `base.Family` describes the methods and the shapes of their arrays.
+last none above. `base.Family` describes the methods and the shapes of their arrays. A `block` is
+some labelled rows in memory.
 """
 
 from collections.abc import Sequence
@@ -197,7 +198,7 @@ class Cumulative(Family):
 
 
 def _second_derivatives(losses: IntervalLoss, labels: Ints, j: int, k: int) -> Floats:
-    """Each row's second derivative by η_j and η_k, for j <= k. Empty if all are zero."""
+    """Each row's second derivative by η_j and η_k, for j <= k. Empty if k > j + 1, as it is 0."""
     if j == k:
         return np.where(labels == j, losses.above_above, losses.below_below * (labels == j + 1))
     return losses.below_above * (labels == k) if k == j + 1 else np.zeros(0)

@@ -93,7 +93,7 @@ class ParameterLayout:
         return matrix if self._is_identity else np.asarray(self._to_coef @ self.restrict(matrix))
 
     def expand_matrix(self, covariance: Floats) -> Floats:
-        """The parameters' covariance V as the coefficients', A'VA, with `shape` twice over."""
+        """The parameters' covariance V as the coefficients', A'VA, of shape `shape + shape`."""
         if not self._is_identity:
             covariance = self._to_coef.T @ covariance @ self._to_coef
         return covariance.reshape(self.shape * 2)

@@ -17,8 +17,8 @@ from ogive._util.arrays import Floats
 class Integration(Enum):
     """The ways to integrate the random effects out of the likelihood.
 
-    Quadrature is exact, and needs a single effect in each row. Expectation propagation serves for
-    small groups, and Laplace's approximation for large ones.
+    Adaptive quadrature is the most accurate, and needs a single effect in each row. Otherwise
+    expectation propagation serves for small groups, and Laplace's approximation for large ones.
     """
 
     QUADRATURE = "quadrature"
@@ -52,7 +52,7 @@ class VarianceComponent:
     root: Floats
     #: What the effects add to the variance of an average row's linear predictor.
     variance: float
-    #: Whether the effects vary in fewer directions than there are.
+    #: Whether the effects' covariance is singular, or nearly so.
     is_singular: bool
     #: The conditional modes, of shape (groups, effects); and their conditional standard deviations.
     effects: Floats

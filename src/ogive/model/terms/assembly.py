@@ -39,7 +39,8 @@ def assembled(
     sparse
         CSR arrays.
     indices
-        The index in X of each dense, then each coded, and then each sparse column.
+        The index in the design, not counting the intercept, of each dense, then each coded, and
+        then each sparse column.
     is_explicit
         Whether the design is so small that it is best held as a plain matrix.
     """

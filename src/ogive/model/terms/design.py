@@ -4,9 +4,9 @@ Encoders read a table's columns as *variables*, of three forms: dense (numbers),
 level numbers) and sparse blocks. A term is a product of factors of those. Its *bases* are the
 products of the columns of its factors that are not categories, so x:group has one basis, x.
 
-Indicator columns are not formed. For prediction, a term's coefficients become a *lookup* table,
-indexed by its categories' codes and by basis, so each row adds its bases times the entries that its
-levels pick. For fitting, the categories stay codes in the design.
+Prediction forms no indicator columns. A term's coefficients become a *lookup* table, indexed by its
+categories' codes and by basis, so each row adds its bases times the entries that its levels pick.
+For fitting, the categories stay codes, unless the design is small or has a sparse block.
 """
 
 import math
@@ -205,7 +205,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return any(has_slope(factor.expression, column) for factor in smooth)
 
     def terms_of(self, column: str) -> list[Term]:
-        """The terms that read a variable, but for its indicators."""
+        """The terms that read a variable, except indicators of missing values or special codes."""
         return [term for term in self.terms if column in term.columns() and not term.is_indicator]
 
     def partners(self, column: str) -> list[str]:
@@ -288,7 +288,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         return [self.category[factor.column].unscorable + 1 for factor in term.categories]
 
     def _by_levels(self, term: Term, values: Array) -> Array:
-        """Reshape a term's values from (design columns, n) to (*each category's, bases, n).
+        """Reshape a term's values from (design columns, n) to (*columns per category, bases, n).
 
         The bases are the products of the columns of its other factors.
         """
@@ -360,7 +360,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     @cached_property
     def varying(self) -> list[tuple[RandomEffects, "Terms"]]:
-        """Each grouping, with the terms whose coefficients vary by it."""
+        """Each random term (a *grouping*), with the terms whose coefficients vary by its groups."""
         return [(grouping, Terms(self.encoders, grouping.terms)) for grouping in self.random]
 
     def random_columns(self, inputs: Inputs) -> Iterator[tuple[RandomEffects, Floats]]:
@@ -380,7 +380,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     def linear_predictors(self, inputs: Inputs, coef: Floats) -> Floats:
         """[1, X] @ coef.T plus any random effects, of shape (rows, linear predictors).
 
-        They are not finite for a row that cannot be predicted. A row's bits depend on no other row.
+        They are not finite for a row that cannot be predicted. A row's result is the same to the
+        last bit, whatever other rows come with it.
         """
         prepared = self.prepared(coef)
         if inputs.n_rows <= max(64, _MOST_STACKED // len(coef)):
@@ -443,7 +444,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """The design matrix of rows in which every term is defined.
 
         It is held as an explicit matrix only if the rows are the whole table (`is_whole`), and that
-        is small. Otherwise the categories stay codes.
+        is small. Otherwise the categories stay codes, or join any sparse blocks in a CSR matrix.
         """
         # Each term goes with the indices in X of its columns, by its levels and by basis.
         dense: list[tuple[Term, Ints]] = []
@@ -492,7 +493,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         for term, indices in coded:
             block_width = indices[..., 0].size
             column_of = np.arange(block_width, dtype=np.int32).reshape(indices.shape[:-1])
-            # The reference level, the average level and the unscorable code have no column.
+            # The reference level, and the codes of unseen and of missing values, have no column.
             for axis, category in enumerate(term.categories):
                 size: int = column_of.shape[axis]
                 reference = [] if category.reference is None else [category.reference]

@@ -215,7 +215,7 @@ class MissingIndicator(_OfColumn, tag="gap", tag_field="kind"):
 
 
 class Curve(_OfExpression, tag="curve", tag_field="kind"):
-    """Piecewise polynomials of an expression: splines, orthogonal polynomials and found curves.
+    """Piecewise polynomials of an expression: splines, polynomials and the term search's curves.
 
     A value x lies in segment s, the number of `breaks` that are at most x. Design column j is
     then the sum over powers k of pieces[j][s][k] * (x - origins[s]) ** k.
@@ -235,8 +235,9 @@ class Curve(_OfExpression, tag="curve", tag_field="kind"):
 
     @property
     def is_straight(self) -> bool:
-        """Whether it is one column whose unit means something: not a spline or a found curve."""
-        # The term search keeps a line level beyond the training range, and names it as its column.
+        """Whether it is one column that is linear in the expression, so its slope has a unit."""
+        # A line from the search for terms has two breaks, since it is flat beyond the training
+        # range, and it bears its column's name.
         is_found_line = len(self.breaks) == 2 and self.name == self.expression
         columns, _, powers = np.shape(self.pieces)
         return columns == 1 and powers == 2 and (not self.breaks or is_found_line)
@@ -264,7 +265,8 @@ class Curve(_OfExpression, tag="curve", tag_field="kind"):
 class Coded(_OfExpression, tag="coded", tag_field="kind"):
     """Contrasts among bands, comparisons or levels, which an expression numbers from 0.
 
-    Each number has a row of `values`, with an entry for each suffix, or None for no prediction.
+    Each number has a row of `values`, or None for no prediction. A row has an entry for each design
+    column, and `suffixes` complete those columns' names.
     """
 
     suffixes: list[str]

@@ -43,7 +43,7 @@ class ShortReader:
     def read(self, table: Table, plain: ShortFrame) -> Inputs | None:
         """What the encoders' `read` would give, or None if the table lacks a column.
 
-        Only a column with an unusual cell is typed by the table.
+        Only a column with a cell that `plain` cannot read goes through the table's type inference.
         """
         positions = table.positions(self._stacked_columns)
         other_positions = table.positions(self._other_columns)
@@ -103,8 +103,9 @@ class _Curves:
 class Stack:
     """The linear predictors as a sum of products: the intercept, and each basis of each term.
 
-    A product is some factors' columns times a row of `table`, which the row's levels pick if its
-    term has categories. `terms` gives each term with its `Terms.lookup`.
+    A *basis* multiplies one column from each of a term's factors that are not categories. A product
+    is a basis times a row of `table`, the coefficients, which the row's levels pick if the term has
+    categories. `terms` gives each term with its `Terms.lookup`.
     """
 
     def __init__(self, terms: list[tuple[Term, Floats]], intercepts: Floats) -> None:

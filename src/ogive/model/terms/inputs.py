@@ -58,7 +58,8 @@ def are_among(cells: Floats, codes: list[float]) -> Mask:
 class Inputs:
     """What a model's encoders read from `n_rows` rows, by the name of each variable.
 
-    Rows may also be synthetic, to draw an effect. They need only the variables that are used.
+    A variable is *dense* (a number in each row), *coded* (a level's number) or a sparse block.
+    Rows may also be synthetic, to plot an effect. They need only the variables that are used.
     """
 
     n_rows: int
@@ -74,7 +75,7 @@ class Inputs:
     written: dict[str, Floats] = field(default_factory=dict)
     #: For each coded variable, the code of a missing value that nothing stands in for.
     missing_codes: dict[str, int] = field(default_factory=dict)
-    #: For a numerical derivative: the rows before they were moved, which still decide every step.
+    #: For a numerical derivative: the rows before they were moved, which step functions read.
     anchor: "Inputs | None" = None
     #: Each sparse block, as a CSR array of shape (n_rows, its labels).
     sparse: dict[str, Any] = field(default_factory=dict)

@@ -28,8 +28,8 @@ class RandomEffects(Record, dict=True):
     `effects` has a row for each group: any intercept, and then a slope for each column of the
     `terms`. It is empty until the model is fitted. Any other group's effects have a mean of zero.
 
-    A prediction is averaged over what is not known of the effects, whose covariance is ``root @
-    root.T``. A new group's is the `covariance_root`, and each known group has one of the
+    A prediction is averaged over what is not known of the effects, whose covariance is
+    ``root @ root.T``. A new group's root is `covariance_root`, and each known group's is in
     `group_roots`. Where either is empty, those effects are taken to be at their means.
     """
 

@@ -17,8 +17,8 @@ from ogive.tables.formatting import spell
 from ogive.tables.summaries import N_EXTREMES, Extremes
 
 _FEWEST: Final = 5  # observations, for an indicator to be worth estimating
-_NEAREST: Final = 8  # the values whose spacing shows how the column thins out towards an end
-_REMOTE: Final = 10  # times the range of the rest, where digits no longer matter
+_NEAREST: Final = 8  # how many values' spacing shows how a column thins out towards an end
+_REMOTE: Final = 10  # a gap of this many times the rest's range can mark a code of any digits
 
 # 9, 99, 999.9, 97, 9998, 77 and 888, with or without a minus; and -1, -7 and -8.
 _CUSTOMARY: Final = re.compile(r"-?(9+(\.9+)?|9[9.]*[6-8]|77+|88+)|-[178]")
@@ -108,7 +108,7 @@ def _are_codes(
     distance = abs(first - rest[0])
     span = abs(rest[-1] - rest[0])
     step = abs(nearest[-1] - nearest[0]) / (len(nearest) - 1)
-    # The first must stand on its own or on its neighbours: a frequent 999 makes no code of an 88.
+    # Only the innermost value and those near it count: a frequent 999 makes no code of an 88.
     family = [value for value in outer if abs(value - first) < 10]
     is_frequent = max(counts[value] for value in family) >= enough
     if not all(map(_is_like_a_code, outer)):

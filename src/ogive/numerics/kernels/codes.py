@@ -1,9 +1,9 @@
 """Kernels on the indicator columns of categorical terms, which are held as integer codes.
 
-A categorical term has at most one non-zero in each row, so its column's number is all that is
-stored. The two products that `passes` needs come first: ``eta += tile @ coef`` and
-``sums += tile.T @ factors``, where a tile is a few consecutive rows from `start` on. The Gram
-matrix and quadratic forms follow.
+A categorical term has at most one non-zero in each row, so only that entry's column number, and
+perhaps its value, is stored. The two products that the module `passes` needs come first:
+``eta += tile @ coef`` and ``sums += tile.T @ factors``, where a tile is a few consecutive rows from
+`start` on. The Gram matrix and quadratic forms follow.
 """
 
 from typing import Final, NamedTuple

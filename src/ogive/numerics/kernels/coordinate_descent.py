@@ -130,7 +130,7 @@ def solve_keeping_signs(upper: Floats, lasso: Floats, z: Floats, gradient: Float
     """Take Newton steps towards the minimum, without letting a penalised coordinate change sign.
 
     A step ends where such a coordinate reaches zero. That one then stays at zero, and the next
-    step is in the others. The first whole step is the last.
+    step is in the others. It returns after the first step that is not cut short.
 
     Parameters
     ----------

@@ -1,11 +1,12 @@
 """Kernels on a dense matrix X, which subtract each column's centre as they read it.
 
-So X - centre is never stored. Every kernel takes `rows`, a `RowMajor` or a `ColumnMajor`, and is
+So X - centre is never stored. A kernel's `rows` are a `RowMajor` or a `ColumnMajor`, and it is
 compiled for that layout. A tile is a few consecutive rows, from `start` on, that fit in the cache.
 
-The two products that `passes` needs, ``eta += tile @ coef`` and ``sums += tile.T @ factors``, come
-first. Most take four rows or columns at a time, to share each load and store of the other operand.
-Then follow copies of rows, the Gram matrix X'WX, and sums over columns and rows.
+The two products that the module `passes` needs, ``eta += tile @ coef`` and
+``sums += tile.T @ factors``, come first. Some take four rows or columns at a time, to share each
+load and store of the other operand. Then follow copies of rows, the Gram matrix X'WX, and sums over
+columns and rows.
 """
 
 from typing import Any, Final, NamedTuple

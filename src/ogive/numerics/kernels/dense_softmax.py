@@ -21,7 +21,7 @@ from ogive.numerics.kernels.losses import transposed_softmax_derivatives
 from ogive.numerics.kernels.passes import Targets
 
 _TILE: Final = 32  # rows
-_ROWS_PER_PARTIAL_SUM: Final = 32 * _TILE  # few enough that float32 can hold their sum
+_ROWS_PER_PARTIAL_SUM: Final = 32 * _TILE  # few enough to add up accurately in float32
 _LINE_ENTRIES: Final = CACHE_LINE // 4  # float32 numbers in a cache line
 
 

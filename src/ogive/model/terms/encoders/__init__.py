@@ -20,7 +20,7 @@ ENCODERS: list[type[Encoder]] = [TickedEncoder, DateEncoder, NumberEncoder, Cate
 
 
 def encoder_for(summary: Summary, as_typed: bool = False) -> type[Encoder]:
-    """The kind of a column; if `as_typed`, the plain kind that the table gave it."""
+    """The class of encoder for a column; if `as_typed`, only one of numbers, dates or levels."""
     for encoder in ENCODERS:
         if not (as_typed and encoder.reinterprets) and encoder.recognises(summary):
             return encoder

@@ -10,7 +10,8 @@ Form                      Gives each row                               Defines
 `SparseEncoder`           a few non-zeros among many design columns    `labels` and `block`
 ========================  ===========================================  ==========================
 
-All three also define `recognises` and `learn`. Everything else has a default.
+Every kind also defines `holds`, `recognises` and `learn`. Everything else has a default. A
+*variable* is a named array that an encoder reads from its column; a column may give several.
 """
 
 import math
@@ -53,7 +54,7 @@ class Policy:
     fill_levels: bool = False
     #: The weight under which a level is too rare for a coefficient of its own.
     rare: float = 0.0
-    #: By column, the special codes that were found.
+    #: By column, the special codes that were found, such as 999 for "not known".
     special: Mapping[str, SpecialCodes] = field(default_factory=dict)
 
 
@@ -86,8 +87,8 @@ class Exporter(Protocol[Value]):
 class Encoder:
     """How one column of a table becomes part of a design.
 
-    An encoder is a record. Its fields are all that it learned, and are its entry in the model file.
-    It refuses inconsistent fields in `__post_init__`, since a file may be damaged.
+    An encoder is a msgspec struct. Its fields are all that it learned, and are its entry in the
+    model file. It refuses inconsistent fields in `__post_init__`, since a file may be damaged.
     """
 
     __slots__ = ()
@@ -144,7 +145,7 @@ class Encoder:
         self.read(table, inputs)
 
     def export(self, variable: str, exporter: Exporter[Value]) -> Value:
-        """One of its variables as an export computes it, before any stand-ins. By default, none."""
+        """One of its variables as an export computes it, before any stand-ins. This one refuses."""
         raise self.export_refusal(exporter.title)
 
     def export_refusal(self, title: str) -> InputError:
@@ -176,7 +177,7 @@ class DenseEncoder(Encoder, Record, tag_field="kind"):
         raise NotImplementedError
 
     def plain_values(self, plain: ShortFrame, position: int) -> Sequence[float] | float:
-        """The column's values in a frame of few rows, or infinity to leave that to `values`."""
+        """The column's values in a frame of few rows. Any infinity sends the caller to `values`."""
         return math.inf
 
     def factors(self, summary: Summary, policy: Policy) -> list[Factor]:
@@ -364,7 +365,7 @@ class CodedEncoder(Encoder, Record, tag_field="kind", dict=True):
         inputs.codes[self.column], inputs.unseen[self.column] = self.encode(self.cells(table))
 
     def encode(self, cells: Levels) -> tuple[Array, Unseen]:
-        """The code of each cell, and those that got the `average` level."""
+        """The code of each cell, and a count with examples of those that got the `average` code."""
         code_of = [*map(self.known.get, cells.levels, repeat(self.average)), self.missing_code]
         codes = looked_up(np.array(code_of, np.int32), cells.codes)
         if self.average not in code_of or not (is_unseen := codes == self.average).any():
@@ -378,13 +379,14 @@ class SparseEncoder(Encoder, Record, tag_field="kind", dict=True):
     """Gives each row a few non-zeros among many design columns, as the words of a text would.
 
     The block is one term, which multiplies no other. It has no one value to set, bin or plot, so it
-    is not among `Terms.columns`, and effects and drift pass over it. No export computes one.
+    is not among `Terms.columns`, and marginal effects and checks of drift skip it. No export
+    computes one.
     """
 
     column: str
 
     def labels(self) -> list[str]:
-        """What each of its design columns stands for. Its coefficient is `column[label]`."""
+        """What each of its design columns stands for. A coefficient is named `column[label]`."""
         raise NotImplementedError
 
     def block(self, table: Table) -> Any:

@@ -31,7 +31,7 @@ class CategoryEncoder(CodedEncoder, tag="category"):
         return table.levels(self.column, list(self.known))
 
     def read_short(self, table: Table, plain: ShortFrame, position: int, inputs: Inputs) -> None:
-        """Cells that are known levels exactly, or tidy new words, need no typing."""
+        """Skips the table's type inference if the cells are known levels or plain new words."""
         column = self.column
         codes = plain.codes(position, self.known, self.missing_code)
         if {None, self.average}.isdisjoint(codes):

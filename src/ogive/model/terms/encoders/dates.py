@@ -62,5 +62,5 @@ class DateEncoder(DenseEncoder, tag="date"):
         return "dates, such as 2024-01-31"
 
     def boundary(self, value: float) -> float:
-        """Midnight, since a bin's label gives no time of day."""
+        """The value rounded up to midnight, since a bin's label gives no time of day."""
         return float(math.ceil(value))

@@ -1,4 +1,4 @@
-"""The encoder of a numeric column, with stand-ins for missing values and special codes."""
+"""The encoder of a numeric column, with stand-ins for missing values and codes such as 999."""
 
 from typing import Self, final
 
@@ -12,7 +12,7 @@ from ogive.tables.table import Table
 
 @final
 class NumberEncoder(DenseEncoder, tag="number"):
-    """Numbers as they are. Missing values and special codes become the other values' mean."""
+    """Numbers as they are. Special codes, and missing values if filled, become the rest's mean."""
 
     holds = "numbers"
     reinterprets = False

@@ -47,7 +47,7 @@ class Formula:
     #: The column in `strata()`, which names matched sets.
     matched: str | None
     random: list[RandomTerm]
-    #: The columns that are only taken away.
+    #: The columns that a minus sign takes away by name.
     removed: list[str]
     #: Notes on what is legal but rarely meant.
     notes: list[Diagnostic]

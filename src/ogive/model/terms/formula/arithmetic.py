@@ -1,8 +1,8 @@
 """Translating a formula's numeric factors into expressions and curves.
 
-A saved model has only the few operations of `factors.OPERATIONS`, so every function and operator of
-R is rewritten in those. Constants, such as knots or mean(x), are worked out at once from the
-training values. `curve` makes the bases of poly, bs, ns, cr, rcs and scale.
+A saved model has only the few operations of `factors.OPERATIONS`, so the functions and operators
+of a formula are rewritten in those. Constants, such as knots or mean(x), are worked out at once
+from the training values. `curve` makes the bases of poly, bs, ns, cr, rcs and scale.
 """
 
 import math
@@ -107,7 +107,7 @@ class Scope:
     inputs
         The encoders of the columns that the formula reads.
     sample
-        Gives an expression's training values, as `Curves` under some name.
+        Given a name for messages and an expression, returns its training values as `Curves`.
     is_whole
         Whether the table is all there. One chunk of many may lack a level that is named.
     """

@@ -38,7 +38,7 @@ class Categorical:
     expression: Expression
     named: list[str | None]
     levels: list[str]
-    #: The column whose codes the numbers are.
+    #: The encoder of the column whose level codes those numbers are, if there is one.
     source: CodedEncoder | None = None
     coding: str = "treatment"
     reference: str | None = None
@@ -77,7 +77,7 @@ class Categorical:
         suffixes, matrix = _contrasts("full" if is_full else self.coding, self.levels, omitted)
         rows = dict(zip(self.levels, matrix.tolist(), strict=True))
         values = [None if level is None else rows[level] for level in self.named]
-        if self.source:  # then the average level, for one that training never saw
+        if self.source:  # a last row, the levels' weighted mean, serves for unseen levels
             known = [(row, s) for row, s in zip(values, self.source.shares, strict=True) if row]
             mean = np.average([row for row, _ in known], axis=0, weights=[s for _, s in known])
             values.append(mean.tolist() if None not in values else None)
@@ -86,7 +86,7 @@ class Categorical:
 
 
 def _contrasts(coding: str, levels: list[str], omitted: str) -> tuple[list[str], Floats]:
-    """A coding's contrast matrix, with a row for each level, after its columns' suffixes.
+    """The suffixes that name a coding's columns, and its contrast matrix with a row per level.
 
     The codings are R's, with "full" for all the indicators and "position" for the level's number.
     `omitted` is the level that treatment and sum contrasts leave without a column.
@@ -160,7 +160,7 @@ def categorical_of(node: Node, scope: Scope, name: str) -> Categorical | None:
 
 
 def _named(factor: Categorical, value: Label, scope: Scope, by_position: bool) -> str:
-    """The level that a value names. For R, a number is a position from 1."""
+    """The level that a value names. If `by_position`, a number counts from 1, as in R."""
     if not by_position or isinstance(value, str | bool):
         return scope.level(value, factor.name, factor.levels) or factor.levels[0]
     if value not in range(1, len(factor.levels) + 1):

@@ -235,7 +235,7 @@ class _Parser:
             if value in _UNARY:
                 return Node("operator", value, (self.expression(_UNARY[value]),))
             return self._bracketed(value)
-        if self._takes("$"):  # the frame's name adds nothing
+        if self._takes("$"):  # in frame$column, the frame's name adds nothing
             return self._operand()
         if kind == "name" and self._takes("("):
             call = Node("call", value, *self._arguments(")"))
