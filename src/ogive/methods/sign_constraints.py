@@ -63,8 +63,8 @@ def fit_within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
     """The best fit whose slopes have the signs that were asked for.
 
     A set of columns is `held` at zero. It is the right set when no free slope has the wrong sign,
-    and each held one would have if it alone were freed. Changing one column at a time is Murty's
-    (1974) rule. Raises FitError if the sets run in a cycle.
+    and each held one would get the wrong sign if it alone were freed. Changing one column at a time
+    is Murty's (1974) rule. Raises FitError if the sets run in a cycle.
     """
     require_numbers(problem)
     terms = problem.model_spec.terms
@@ -85,8 +85,8 @@ def fit_within_signs(problem: Problem, solve: Callable[[Problem], Fit]) -> Fit:
 
     def with_unconstrained_covariance(held: frozenset[str]) -> Fit:
         """Standard errors that took a held slope as known would be too small. Those of the fit
-        without constraints cover, also about the constrained estimate. The option `classical`,
-        which asks for R's and Stata's numbers, keeps the small ones.
+        without constraints give intervals that keep their coverage around the constrained estimate
+        too. The option `classical`, which asks for R's and Stata's numbers, keeps the small ones.
         """
         if not held or fit_without(held).inference is None or problem.request.classical:
             return fit_without(held)

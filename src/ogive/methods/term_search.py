@@ -1,4 +1,4 @@
-"""The fit with a term search, `auto=True`: a model gets the curves and pairs that the data support.
+"""The fit with a term search, `auto=True`: adding the curves and interactions that data support.
 
 The search itself is in `methods.search`. This module hands it a problem's columns, weights and
 constraints, and turns its result into a `Fit`.
@@ -36,7 +36,7 @@ def run_search(
     Parameters
     ----------
     special
-        The special codes that the user declared, by column. Each gets an effect of its own.
+        By column, the declared codes that are no quantities, such as 999. Each gets its own effect.
     pools_rare_levels
         Whether a category's rare levels are pooled.
     """

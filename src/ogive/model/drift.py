@@ -45,7 +45,7 @@ class Baseline(Record, dict=True):
 
     The *score* is minus the linear predictor, so that it rises with a scorecard's points. `cuts`
     has the band edges of the numeric columns, and `ranges` their least and greatest values. A model
-    of more than two classes, or an estimator's, has no bands: it keeps only the `ranges`.
+    that is not binary, or a scikit-learn estimator's, has no bands: it keeps only the `ranges`.
     """
 
     score_cuts: list[float]
@@ -157,7 +157,7 @@ class Baseline(Record, dict=True):
 
 
 def _ranges(terms: Terms, summaries: Mapping[str, Summary]) -> dict[str, tuple[float, float]]:
-    """Each number's least and greatest value, but for its special codes."""
+    """Each number's least and greatest value, leaving out special codes such as 999."""
     ranges: dict[str, tuple[float, float]] = {}
     for name, number in terms.number.items():
         if isinstance(summary := summaries.get(name), NumberSummary):

@@ -63,8 +63,8 @@ class Finding:
     """What the term search learned about one column or pair.
 
     `importance` is the standard deviation of its contribution to the linear predictor, over the
-    training rows. `gain` is the log evidence that the model would lose without it. A column's
-    `errors` are the root mean squared errors at its `knots` or levels, for each linear
+    training rows. `gain` is the log marginal likelihood that the model would lose without it. A
+    column's `errors` are the root mean squared errors at its `knots` or levels, for each linear
     predictor.
     """
 
@@ -126,7 +126,8 @@ def effect(
 ) -> Effect:
     """The sum of the terms that read just this column, or just these two.
 
-    The range and density come from the search's `findings`, with a band, or else from `data`.
+    The range and density come from the term search's `findings`, or else from `data`. Only a single
+    column among the `findings` gets a confidence band.
     """
     names = [columns] if isinstance(columns, str) else list(columns)
     coef, means = model.linear_parts()

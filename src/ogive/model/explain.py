@@ -1,8 +1,8 @@
 """Explaining predictions: what each term contributes to each row's linear predictor.
 
 A term's contribution is its value in the row less its mean in training. With the baseline, which is
-the training mean of the linear predictor, the contributions add up to the row's prediction.
-`explain` lists them all, and `reasons` ranks the largest by column.
+the intercept plus those means, the contributions add up to the row's linear predictor. `explain`
+lists them all, and `reasons` ranks the largest by column.
 """
 
 from collections.abc import Iterator
@@ -28,8 +28,9 @@ class Explanation:
     """`baseline + contributions.sum(axis=1)` is the model's `decision_function`.
 
     `contributions` has a row for each row and a column for each of `terms`. They are on the link's
-    scale, which under a logit is log-odds. With several classes, it and `baseline` have a last axis
-    for `classes`. A row that cannot be predicted has NaN for the terms at fault.
+    scale, which under a logit is log-odds. With several linear predictors, named in `classes`, it
+    and `baseline` have a last axis for them. A row that cannot be predicted has NaN for the terms
+    at fault.
     """
 
     terms: list[str]
@@ -105,7 +106,7 @@ class Summands:
         yield from offsets
 
     def _of_groupings(self, inputs: Inputs, eta: Floats) -> Iterator[Floats]:
-        """Each grouping's effects, and its share of what averaging over unknown effects changes."""
+        """Each random term's effects, plus its share of the shift from averaging unknown ones."""
         variances = effect_variances(self.terms, inputs)
         total_variances = variances.sum(axis=0)
         with np.errstate(invalid="ignore"):

@@ -1,7 +1,8 @@
 """Binning one column for a scorecard: first into many fine bins, then optimally into few.
 
 A number's bins are ranges, and a category's are groups of levels. Those are the *ordinary* bins.
-After them come one for each special code, and one for missing values.
+After them come one for each special code (a value such as 999 that is no quantity), and one for
+missing values. A category's last bin takes unknown levels.
 """
 
 import math
@@ -26,8 +27,8 @@ _MOST_SPLITS: Final = 200  # the most places at which a category's ordered level
 class Binning:
     """The bins of one column, which have no points yet.
 
-    `source` reads the column. A number has `cuts`, at each of which a new range starts. A category
-    has `groups`, which gives each level's bin.
+    `source` is the column's encoder. A number has `cuts`, at each of which a new range starts. A
+    category has `groups`, which gives each level's bin.
     """
 
     source: DenseEncoder | CodedEncoder

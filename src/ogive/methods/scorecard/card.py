@@ -37,13 +37,14 @@ _BIN_PRICE: Final = 4e-5  # the mean log-loss that a bin must save
 # The prior variances that are tried for a column's weights of evidence.
 _VARIANCES: Final = np.geomspace(1e-3, 10, 13)
 _RESCALING_RIDGE: Final = 1.0  # on the factors that rescale those weights jointly
-# This ridge only shares out what columns have in common, as where rows have one code in all.
+# This ridge only splits an effect among collinear bins, as when the same rows have a special code
+# in several columns.
 _POINTS_RIDGE: Final = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """The training rows. Their weights sum to the number of observations that they count as.
+    """The training rows. For fitting, their weights sum to the effective sample size.
 
     `events` is 1 for a row with the event, and 0 otherwise.
     """
@@ -78,7 +79,7 @@ def make_card(
     Parameters
     ----------
     smooth, inputs
-        The smooth additive model's terms, and the training rows as they read them.
+        The smooth additive model's terms, and the training rows' columns, encoded for them.
     effects : mapping
         For each column, its contribution to each row's log-odds in that model.
     events, weights : arrays of shape (rows,)
@@ -86,7 +87,7 @@ def make_card(
     observed : array of shape (rows,)
         The weights without any class weights, for the counts that the card shows.
     evidence : float
-        How many observations the rows count as.
+        The effective sample size: how many observations the rows count as.
     design_effects : mapping
         For each column, the factor by which clusters overstate its evidence.
     scale : Card
@@ -283,9 +284,10 @@ def _points(
 
 
 def _fitted_log_odds(rows: _Rows, codes: Sequence[Ints], p: Floats) -> list[Floats]:
-    """Regress the probabilities `p` on columns of `codes`, and return each one's coefficients.
+    """Regress the probabilities `p` on categorical columns, and return each one's coefficients.
 
-    Each row enters twice: as a non-event with weight 1 - p, and as an event with weight p.
+    `codes` has, for each column, each row's level. Each row enters twice: as a non-event with
+    weight 1 - p, and as an event with weight p.
     """
     starts = np.cumsum([0, *(column.max() + 1 for column in codes)])
     columns = np.tile(np.array(codes, np.int32) + starts[:-1, None].astype(np.int32), 2)

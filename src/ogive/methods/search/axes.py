@@ -23,19 +23,17 @@ from ogive.model.terms.encoders.categories import CategoryEncoder
 from ogive.model.terms.factors import MissingIndicator
 from ogive.tables.columns import Levels, Numbers
 
-#: How many segments the knots cut a number's range into: for a curve, and for an interaction.
+#: The most segments that the knots cut a number's range into: for a curve, and for an interaction.
 CURVE_SEGMENTS: Final = 48
 PAIR_SEGMENTS: Final = 7
 _TAIL: Final = 0.005  # the share of rows at each end that may be outliers
 _FENCE: Final = 0.1  # how far past the other rows an end may lie, as a share of their range
 
 _STEP_CORRELATION: Final = 0.3  # between the rises over adjacent segments of a curve
-_MOST_NODE_SD: Final = (
-    3.0  # a shape's prior standard deviation at any node, against 1 over the rows
-)
-_BROAD_COMPONENTS: Final = (
-    10  # of a curve, that are one shape; the finer ones need their own evidence
-)
+# The limit on a shape's prior standard deviation at any node. Over the rows it is at most 1.
+_MOST_NODE_SD: Final = 3.0
+# So many leading principal components of a curve are one shape. The rest need their own evidence.
+_BROAD_COMPONENTS: Final = 10
 _LEAST_SHARE: Final = 0.002  # of a surface's variance, for one of its components to be kept
 
 
@@ -89,10 +87,11 @@ CONSTANT: Final = Axis("", lambda chosen: np.zeros(1), np.array([1.0, 0.0]))
 
 @dataclass(eq=False)
 class ColumnAxes:
-    """The axes of one column, and the encoder that reads it. A constant column has no axes.
+    """The axes of one column, and the encoder (`source`) that reads it.
 
-    `fine` is for the column's own effect, and `coarse` for its interactions. A number also has an
-    axis of two nodes for each indicator of missing values or special codes.
+    `fine` is for the column's own effect, and `coarse` for its interactions; a constant column has
+    neither. A number also has an axis of two nodes for each indicator of missing values or of
+    special codes, such as 999 for "unknown".
     """
 
     source: DenseEncoder | CategoryEncoder
@@ -294,7 +293,10 @@ def _logarithm(axis: Axis) -> Floats:
 
 @_cached_on_axis
 def _components(axis: Axis) -> tuple[Floats, Floats]:
-    """A plain random walk's principal components, and each one's share of its variance."""
+    """A plain random walk's principal components, and each one's share of its variance.
+
+    A category gets its k free values instead, each with a nominal share of 1 / sqrt(k).
+    """
     basis = _random_walk(axis, 0.0)
     if axis.knots is None:
         return basis, np.full(basis.shape[1], basis.shape[1] ** -0.5)

@@ -4,9 +4,9 @@
 (see axes.py). It also says how much *gain* in log evidence each must bring. `Residuals` estimates
 all their gains at once, by score tests on a few principal components of each column, so that only
 the best need an exact test. It projects out nothing but a column's own line, so its gains err on
-the low side.
+the low side. The *straight* model is the one without any curve or pair.
 
-The ranking uses only NumPy: a plain fit runs it too, and must not wait for a compiler.
+The ranking uses no compiled kernel: a plain fit runs it too, and must not wait for a compiler.
 """
 
 import math
@@ -42,7 +42,7 @@ _CLEAR_IMPROVEMENT: Final = 0.05
 _CURVE_FEATURES: Final = 5
 _PAIR_FEATURES: Final = 3
 _CATEGORY_MULTIPLE: Final = 4
-_MOST_FEATURES: Final = 1000  # of all columns together, unless each has only one
+_MOST_FEATURES: Final = 1000  # roughly, over all columns and linear predictors; none gets 0
 _CHUNK_ROWS: Final = 4096
 # The prior variances that it tries, in units of the intercept's sampling variance.
 _PRIORS: Final = 3 * 10.0 ** np.arange(5)
@@ -51,8 +51,8 @@ _PRIORS: Final = 3 * 10.0 ** np.arange(5)
 class Residuals:
     """A fitted model's residuals, from which the gains of curves and pairs are estimated.
 
-    `loss_derivatives` and `working_weights` have shape (rows, linear predictors). It tests the same
-    functions of each column as any `earlier` one did.
+    `loss_derivatives` and `working_weights` have shape (rows, linear predictors). A column's
+    *features* are the principal components that are tested. Those of `earlier` are reused.
     """
 
     def __init__(
@@ -65,7 +65,8 @@ class Residuals:
         self.rows = rows
         self.loss_derivatives = loss_derivatives
         self._tables: dict[tuple[Axis, int, bool], Floats] = earlier._tables if earlier else {}
-        # Half the variance is as observed, so that one surprising row cannot pass for a pattern.
+        # Average the model's variance and the observed one, so that one surprising row cannot pass
+        # for a pattern.
         observed = loss_derivatives**2 / (rows.free_share * rows.weights[:, None])
         #: The variance of each derivative.
         self.variances = (working_weights + observed) / 2
@@ -218,7 +219,7 @@ class Candidates:
         self._counts = {1: len(self.curves), 2: int(self.allowed.sum())}
 
     def threshold(self, grid: Grid, present: Collection[Grid] = ()) -> float:
-        """The gain that a smooth on `grid` must bring, given the grids already `present`.
+        """The gain that a new effect on `grid` must bring, given the grids already `present`.
 
         It follows the log of the prior odds against a curve, or a pair, being real. Those odds grow
         with the number of candidates. They fall as more prove to be real, and as it turns out that

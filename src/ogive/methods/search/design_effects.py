@@ -4,8 +4,9 @@ For clusters, it is the sandwich variance over the model's variance, averaged ov
 coefficients, as in Rao and Scott (1981). It is large for what is constant within a cluster, and
 near 1 otherwise. For duplicates, `dispersion` gives one factor for all terms.
 
-The term search divides each term's evidence by these factors. It calls a term's parts *smooths*,
-which smooths.py defines.
+The term search divides each term's log-likelihood by these factors. It calls a term's parts
+*smooths* (see smooths.py). The *straight* ones are the lines and level effects that it starts from.
+A *wide* one is a category of very many levels, and all the others are the *core*.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ from ogive.methods.search.smooths import Smooth
 _STUDENT_CORRECTION: Final = 7.0
 
 # Overdispersion counts if it is over this factor and this many standard errors, and if the fit
-# leaves this share of the patterns' degrees of freedom.
+# leaves this share of the degrees of freedom of the covariate patterns (sets of equal rows).
 _NEGLIGIBLE_DISPERSION: Final = 1.3
 _CLEAR: Final = 2.5
 _LEAST_RESIDUAL_SHARE: Final = 0.25

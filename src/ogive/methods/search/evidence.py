@@ -5,7 +5,10 @@ Gaussian approximation for the fitted smooths, and gives their gains and prior v
 candidate that is not yet fitted, a penalised score test gives the gain without a fit.
 
 Each linear predictor is treated alone, so most arrays have a first axis for them. `free_share`,
-from `Rows`, corrects the sums over that axis. smooths.py defines core and wide smooths.
+which is (K - 1) / K for a softmax of K classes and 1 for two, corrects the sums over that axis.
+
+A *smooth* is one additive part of the model (see smooths.py). A *wide* one is a category of very
+many levels, and all the others are the *core*. A *straight* one is a line or a category's effects.
 """
 
 import copy
@@ -31,7 +34,8 @@ _POOLING_DF: Final = 4.0
 _USUAL_VARIANCE: Final = 0.05
 # An added smooth was picked for looking strong, so it is charged these further degrees of freedom.
 _SELECTION_DF: Final = 0.5
-# The quadratic model predicts what a smooth leaves for the others only to this share of its gain.
+# The quadratic approximation predicts the gains that are left after a smooth is taken only to
+# within this share of that smooth's own. Smaller ones wait for a refit.
 _TRUSTED_SHARE: Final = 0.05
 
 
@@ -52,7 +56,7 @@ class Posterior:
     ----------
     mean, variances : arrays of shape (linear predictors, coefficients)
     precisions : array of shape (coefficients,)
-        Those of the priors.
+        Those of the priors, times their smooths' design effects.
     coef_slices : dict
         Each smooth's slice of the coefficients.
     core : int
@@ -91,7 +95,7 @@ class Posterior:
         self.variances = np.hstack([np.vecdot(self.roots, self.roots), wide])
 
     def solve(self, gradient: Floats) -> Floats:
-        """The covariance times a gradient, as a step that leaves the sum over classes alone."""
+        """The covariance times a gradient, centred to sum to zero over a softmax's classes."""
         shaped = gradient.reshape(self.mean.shape)
         step = shaped * self.variances
         step[:, : self.core] = np.matvec(self.roots, np.vecmat(shaped[:, : self.core], self.roots))
@@ -192,14 +196,14 @@ class ScoreTest(NamedTuple):
 
     gradient: Floats
     information: Floats
-    #: The nodes' products with the fitted columns, after the posterior has whitened those.
+    #: N'WXR, for the nodes' design N, the core's design X, and the posterior's `roots` R.
     explained: Floats
 
 
 def best_gain(gradient: Floats, information: Floats, free_share: float) -> tuple[float, float]:
     """A candidate's highest gain over a range of prior variances v, and the v that gives it.
 
-        gain = g' (H + I / v)⁻¹ g / 2 - log det(I + v H) / 2
+        gain = g' (H + I / v)⁻¹ g / 2 - free_share * log det(I + v H) / 2
 
     g is `gradient`, of shape (linear predictors, k). H is `information`, with the fitted smooths
     projected out, of shape (linear predictors, k, k).
@@ -247,7 +251,7 @@ def forward_selection(
     free_share: float,
     threshold: Callable[[Smooth, list[Smooth]], float],
 ) -> list[Smooth]:
-    """Take the best candidate again and again, while any gain exceeds its threshold.
+    """Take the best candidate again and again, while any gain clearly exceeds its threshold.
 
     `gradient` and `information` cover all the `smooths`' coefficients, as in `best_gain`. Each one
     that is taken is projected out of the rest. `threshold` gives the gain that a smooth must bring

@@ -59,7 +59,7 @@ class Found:
     findings: list[Finding]
     #: How many independent observations or clusters the evidence came from.
     n_units: int
-    #: How many observations the rows count as, before each column's own design effect.
+    #: The effective sample size, before each column's own design effect.
     evidence: float
     #: For each column, the largest design effect among the terms that read it.
     design_effects: dict[str, float]
@@ -84,7 +84,7 @@ def find_terms(
     columns : mapping
         The predictors, by name.
     labels, family, weights
-        Each row's class, the kind of model, and any weights.
+        Each row's class, the binary or softmax family, and any weights.
     units : Units
         The independent observations or clusters, whose number decides how much evidence there is
         for a term. The final coefficients are still those of the rows as they are weighted.

@@ -1,7 +1,8 @@
 """The rows that the term search works on, and their sums at the nodes of a grid.
 
-axes.py defines nodes, positions and grids. A row lies between nodes, so a function's value for the
-row is interpolated from them, and the row's share of a sum is divided among them in the same way.
+An *axis* is a column reduced to *nodes*, its knots or levels, and a *grid* is one axis or two (see
+axes.py). A row's *position* lies between nodes, so a function's value for the row is interpolated
+from them, and the row's share of a sum is divided among them in the same way.
 """
 
 import copy
@@ -98,7 +99,7 @@ class Rows:
         return self.family.null_intercepts(self.class_totals.astype(float))
 
     def positions(self, axis: Axis) -> Floats:
-        """Each row's position on an axis, in float32, which resolves a millionth of a segment."""
+        """Each row's position on an axis, in float32: exact to millionths of a segment."""
         if axis not in self._positions:
             positions = np.empty(len(self), np.float32)
             positions[:] = axis.locate(self.chosen)
@@ -139,7 +140,7 @@ class Rows:
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
         """`exact_derivatives`, with negligible working weights set to zero.
 
-        Rows that are predicted with near certainty then cost no products.
+        X'WX can then skip the rows that are predicted with near certainty.
         """
         loss_derivatives, working_weights = self.exact_derivatives(eta)
         mean_working_weight = working_weights.sum(axis=0) / self.weights.sum()

@@ -1,7 +1,8 @@
 """A quick check for a curve or an interaction that a fitted model has missed.
 
 A plain fit runs it, to warn the user. It is the term search's first ranking of candidates, done
-once on a sample of the rows, with a higher threshold and no refit.
+once on a sample of the rows, with a higher threshold and no refit. A *pair* is an interaction of
+two columns, and a candidate's *gain* is the log marginal likelihood that it would add.
 """
 
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from ogive.numerics.matrices.design import spread_over
 _MOST_CELLS: Final = 400_000
 _MOST_ROWS: Final = 20_000
 _MOST_COLUMNS: Final = 200
-_CLUSTERED_TESTS: Final = 5  # of each kind, since design effects can change their order
+_CLUSTERED_TESTS: Final = 5  # curves, and as many pairs: design effects can reorder them
 _CLEAR: Final = 2.5  # log evidence beyond what the search asks for
 _WORTHWHILE: Final = 0.002  # the least gain, as a share of the loss
 
@@ -54,7 +55,7 @@ def screen(
 
     `probabilities` has the model's fit to these rows, with a column for each value of `labels`.
     Weights are counts, and without `units` all are independent. The cost is bounded: it reads a
-    sample of the rows, and 200 columns.
+    sample of the rows, and the first 200 columns.
     """
     names = list(columns)[:_MOST_COLUMNS]
     n_fitted = len(names) + 1  # roughly the model's number of coefficients

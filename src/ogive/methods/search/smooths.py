@@ -1,9 +1,10 @@
 """The term search's model: a sum of smooths, each with a Gaussian prior.
 
-A *smooth* is a shape on a grid (see axes.py) with coefficients and a prior variance. Lines, levels
-and the intercept count as smooths too. `SmoothDesign` presents them as a design matrix that is
-never formed, and `SmoothObjective` turns their priors into a ridge. The ordinary solvers and
-certificate can then fit them.
+A *grid* is the knots or levels (the *nodes*) of one column or two; see axes.py. A *smooth* is a
+basis on a grid, with coefficients and a prior variance. Lines, levels and the intercept count as
+smooths too. `SmoothDesign` presents them as a design matrix that is never formed, and
+`SmoothObjective` turns their priors into a ridge. The ordinary solvers can then fit them, and
+certify that they reached the minimum.
 """
 
 from collections.abc import Callable, Sequence
@@ -44,7 +45,7 @@ class Smooth:
     N(0, `variance`). `shape` is the basis's name.
 
     A smooth without a basis is *wide*: it has a coefficient for each of very many levels, and is
-    left out of all matrices. The other smooths are the model's *core*.
+    left out of X'WX. The other smooths are the model's *core*.
     """
 
     grid: Grid
@@ -52,10 +53,10 @@ class Smooth:
     basis: Floats | None
     variance: float
     coef: Floats
-    #: Whether it is a curve or interaction that the search added to the straight model.
+    #: Whether it is a curve or interaction that the search added to the lines and levels.
     added: bool = False
-    #: The factor by which dependence within clusters overstates what the rows say about it. To
-    #: divide the loss by it is to multiply the prior's precision, which leaves other smooths alone.
+    #: The factor by which dependence within clusters overstates what the rows say about it. It
+    #: multiplies the prior's precision, which acts like dividing the loss for this smooth alone.
     design_effect: float = 1.0
 
     @property

@@ -4,6 +4,9 @@ It starts from the *straight* model, which has a line for each number and a valu
 Each round tests the candidates, adds the best as new smooths (see smooths.py), refits the
 coefficients and prior variances, and drops what no longer pays. A smooth's *gain* is the log
 evidence that it brings. `make_monotone` can then constrain the result.
+
+A *grid* is the knots or levels of one column, or of two for a *pair* (an interaction), and a
+*shape* is one basis on it. Categories of very many levels are *wide*; the rest is the *core*.
 """
 
 import math
@@ -43,9 +46,8 @@ from ogive.numerics.optimize.objective import DEFAULT_TOL, Minimum, Precondition
 from ogive.solve.linear import Solver, find_minimum
 
 _MOST_ROUNDS: Final = 12
-_LEAST_PROGRESS: Final = (
-    0.003  # of the straight model's loss, for a round to be followed by another
-)
+# The share of the straight model's loss that a round must remove, to be followed by another.
+_LEAST_PROGRESS: Final = 0.003
 _FINALISTS: Final = 10  # smooths that a round considers together
 _MOST_CORE_LEVELS: Final = 100  # a category with more is a wide smooth
 _MOST_ADDED_COEFFICIENTS: Final = 1200  # for each linear predictor
@@ -64,9 +66,7 @@ _NEGLIGIBLE_GAIN: Final = 0.03
 _MOST_MONOTONE_STEPS: Final = 50
 _MOST_HALVINGS: Final = 20
 _MONOTONE_TOL: Final = 1e-9
-_LEAST_RISE: Final = (
-    1e-10  # in log-odds, so that rounding cannot tilt a level stretch the wrong way
-)
+_LEAST_RISE: Final = 1e-10  # in log-odds, so that rounding cannot tilt a flat stretch the wrong way
 
 
 def straight_smooths(columns: Sequence[ColumnAxes], rows: Rows) -> list[Smooth]:
@@ -114,7 +114,7 @@ class Search:
     def __init__(self, rows: Rows, smooths: list[Smooth]) -> None:
         self.rows = rows
         self.smooths = smooths
-        #: The rows from which the Hessian is taken. After `extend`, they are a subsample.
+        #: The rows from which the Hessian is taken. After `extend`, they may be a subsample.
         self.sample = rows
         # The posterior that the last fit started from, which the next round tests against.
         self._latest: Posterior | None = None
@@ -146,8 +146,8 @@ class Search:
     def fit(self, tol: float, posterior: Posterior | None = None) -> Minimum:
         """Refit the smooths' coefficients under their present priors.
 
-        The fit is certified only if `tol` is the default or tighter. A `posterior` gives the start
-        and the first preconditioner, which saves a Hessian.
+        A `tol` at or below the default gives a certified minimum, at the default tolerance. A
+        `posterior` gives the start and the first preconditioner, which saves a Hessian.
         """
         ready = [posterior] if posterior else []
         start = posterior.mean if posterior else coefficients(self.smooths)

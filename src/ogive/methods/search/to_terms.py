@@ -1,8 +1,9 @@
 """Converting the term search's fitted smooths to the ordinary terms of a model.
 
-The smooths on one grid are summed to a table of values at its nodes (see axes.py and smooths.py).
-Each table becomes one term that gives the same values. The model then predicts, saves and exports
-like any other.
+A *smooth* is one additive part of the model, on a *grid*: the knots or levels (the *nodes*) of one
+column or two. The smooths on one grid are summed to a table of values at its nodes. Each table
+becomes one term that gives the same values. The model then predicts, saves and exports like any
+other.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,8 +34,8 @@ def as_terms(
 ) -> tuple[Terms, Floats, Floats]:
     """The model's terms, its coefficients, and the training means of its design's columns.
 
-    The coefficients have shape (linear predictors, 1 + columns). Each input column's terms come in
-    turn, and then the pairs.
+    The coefficients have shape (linear predictors, 1 + design columns). Each input column's terms
+    come in turn, and then the interactions.
     """
     tables = node_values(smooths, coefficients(smooths))
     intercept = tables.pop((CONSTANT,))[0]

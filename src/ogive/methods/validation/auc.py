@@ -1,8 +1,8 @@
 """Choose the confidence interval of a model's AUC, the area under its ROC curve.
 
-DeLong's interval assumes independent rows that the model has not seen. Each function here takes
-`Metrics` and returns them with an interval (`auc_se`, `auc_ci`) that allows for one departure:
-clusters and survey designs, multiple imputation, or the optimism of the training rows. The formulas
+DeLong's interval assumes independent rows that the model has not seen. The functions here take
+`Metrics` and return them with that interval (`auc_se`, `auc_ci`), or one that allows for clusters
+and survey designs, multiple imputation, or the optimism of the training rows. The formulas
 themselves are in `ogive.inference`.
 """
 
@@ -30,7 +30,8 @@ def with_design_based_interval(
     """Give the AUC an interval that allows for clusters, strata, sampling weights or trials.
 
     `eta` holds the rows' linear predictors, of shape (n_rows, 1). Without any such design the
-    interval is DeLong's. A model of more than two classes keeps the interval that it has.
+    interval is DeLong's. A model that is not binary, or whose predictions depend on the other rows
+    of a matched set, keeps the interval that it has.
     """
     if metrics.auc is None or model.family.event is None or not model.groups.predicts_rowwise:
         return metrics
@@ -55,8 +56,8 @@ def with_design_based_interval(
 def with_delong_interval(metrics: Metrics) -> Metrics:
     """Give the AUC an interval from DeLong's standard error, which is in `metrics.auc_se`.
 
-    That is as noisy as the rarer class is small, so it has that class's size less 1 as its degrees
-    of freedom.
+    Its precision depends on the rarer class, so its degrees of freedom are that class's size less
+    one.
     """
     n_rarer = min(row.support for row in metrics.per_class)
     return _with_interval(metrics, metrics.auc_se or math.nan, n_rarer - 1)

@@ -46,7 +46,8 @@ def calibration_table(
     -------
     array of shape (2, 3)
         A row for the slope and one for the intercept: the estimate, and its lower and upper limit
-        at the level `confidence`. What the rows cannot tell is NaN.
+        at the level `confidence`. What cannot be estimated is NaN, as the limits are for a single
+        cluster, or for clusters that are read in several chunks.
     """
     other_columns = [model.target, model.weights, model.cluster]
     chunks = model.map_chunks(partial(_outcomes, model), data, reading, other_columns)

@@ -58,7 +58,7 @@ _MOST_ROWS: Final = 20_000
 _MOST_COLLINEAR_COLUMNS: Final = 500
 #: So many groups of collinear columns get a warning each. The rest share one.
 _MOST_GROUPS: Final = 3
-#: Distinct rows that count this many observations on average may have sampling weights instead.
+#: If distinct rows have frequency weights this large on average, those may be sampling weights.
 _LARGE_COUNT: Final = 5
 #: Rows are taken as distinct if there are fewer than this many to each group of equal ones.
 _NEARLY_DISTINCT: Final = 1.1
@@ -109,7 +109,7 @@ def check_columns(
 def leaks_by_missingness(all_rows: Source, used_rows: Source) -> list[str]:
     """Find the columns in which being missing gives the class away.
 
-    `all_rows` is the source before incomplete rows were dropped, and `used_rows` the one after.
+    `all_rows` is the table before incomplete rows were dropped, and `used_rows` the table after.
     """
     if len(used_rows) == len(all_rows):
         return []

@@ -4,7 +4,7 @@ The steps are to read each row's class (`labelled_rows`), compute its linear pre
 (`predictable_rows`), and turn both into metrics (`measure_rows`). The last part of the file keeps a
 baseline of the training rows' distribution, and measures how far other rows drift from it.
 
-`eta` is always the linear predictors, of shape (n_rows, n_linear_predictors).
+`eta` is the linear predictors, of shape (n_rows, n_linear_predictors) unless stated otherwise.
 """
 
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ from ogive.tables.formatting import listed
 from ogive.tables.notes import DropCause, DropReason
 from ogive.tables.table import Table
 
-#: The baseline's deciles come from an even subsample of at most this many training rows.
+#: The baseline's deciles come from an even subsample of this many rows, except in a scorecard.
 _BASELINE_ROWS: Final = 20_000
 # Codes for a row's class, beside the indices of the model's classes.
 _MISSING: Final = -1
@@ -83,7 +83,7 @@ def labelled_rows(model: Model, table: Table, target: str) -> Observations:
 
 
 def _as_model_classes(model: Model, table: Table, target: str, values: Levels) -> Levels:
-    """Renumber the target's `values` as the model's classes. A special code counts as missing."""
+    """Renumber the target's `values` as the model's classes. A code such as 999 is missing."""
     names = tuple(model.class_names)
     labels = tuple(model.classes.tolist())
     class_of_level = [names.index(level) if level in names else _UNKNOWN for level in values.levels]
@@ -178,9 +178,10 @@ def measure_rows(
 ) -> Metrics:
     """Compute the metrics of some rows, with an interval of the AUC at the level `confidence`.
 
-    The interval allows for the sampling design, unless it is to be `classical` (DeLong's). In a
-    conditional logit a row is ranked only within its matched set: the AUC is then the concordance
-    within sets, and the accuracy the share of cases that rank highest in theirs.
+    The interval allows for the sampling design, unless `classical` asks for DeLong's, as R gives
+    it. In a conditional logit a row is ranked only within its matched set: the AUC is then the
+    concordance within sets, without an interval, and the accuracy is the share of cases that rank
+    highest in theirs.
     """
     metrics = measure(model, eta, rows.labels, rows.weights, confidence)
     metrics = replace(metrics, n=rows.n_table_rows)
@@ -237,8 +238,8 @@ def _terms(model: Model) -> Terms:
 def with_baseline(model: Model, source: Source, rows: Observations, eta: Floats) -> Model:
     """Store in the model the distribution of its training `rows`, against which drift is measured.
 
-    A model of more than two classes keeps only the numeric columns' ranges. Others use a subsample,
-    but for a scorecard, whose many tied scores need all rows.
+    A model that is not binary keeps only the numeric columns' ranges. A binary one uses a subsample
+    of the rows, unless it is a scorecard, whose many tied scores need them all.
     """
     if model.family.event is None:
         return replace(model, baseline=Baseline.of_ranges(_terms(model), source.summaries))

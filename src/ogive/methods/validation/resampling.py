@@ -4,7 +4,8 @@ What is drawn is not rows but independent units (`Units`): a cluster is one unit
 with its duplicates, while a row with a frequency weight may be many. A unit is never split between
 training and testing. Random holdouts and folds are stratified by class, and every draw is seeded.
 
-Functions that take `tables` get one `Source` for each imputation, which is usually just one.
+A `Source` is a table's usable rows, with the roles of its columns. Functions that take `tables` get
+one for each imputation, which is usually just one.
 """
 
 from collections.abc import Iterator

@@ -2,7 +2,7 @@
 
 `base.Family` is the interface, and `links` has the link functions. `binary`, `multiclass` and
 `ordinal` are the families of independent rows; `matched` and `mixed` are those of rows in groups.
-Code outside this package asks a family what it can do, and never which one it is.
+Code outside this package should ask a family what it can do, rather than which one it is.
 """
 
 from ogive.model.families.base import Family

@@ -10,8 +10,10 @@ coef : (K, design columns)
 labels : (rows,)
     Each row's observed class, numbered from 0.
 
-The entries of `coef` need not all be free: an ordinal model's rows share their slopes, say. The
+The entries of `coef` need not all be free: in an ordinal model, its rows share their slopes. The
 free ones are the family's *parameters*, which `parameters.ParameterLayout` maps to `coef`.
+
+A *block* is some rows in memory, with their design matrix, labels and weights; see `BlockLike`.
 """
 
 from abc import ABC, abstractmethod
@@ -326,7 +328,7 @@ class Family(ABC):
 
     @property
     def reported_classes(self) -> list[int]:
-        """The classes whose probabilities are worth stating."""
+        """The classes whose probabilities are reported: all, or a binary family's event alone."""
         return list(range(self.n_classes))
 
     def log_odds_contrast(self, label: int) -> Floats | None:

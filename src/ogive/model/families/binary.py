@@ -2,7 +2,8 @@
 
 Any link is computed in NumPy. The canonical link, the logit, has compiled kernels as well, which
 read the design once for the linear predictors, the loss and its derivatives. `base.Family` and
-`nominal.Nominal` describe the methods and the shapes of their arrays.
+`nominal.Nominal` describe the methods and the shapes of their arrays. A *block* is some rows in
+memory, with their design matrix, labels and weights.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +27,7 @@ class Binary(Nominal):
 
     n_classes: int = 2
     positive: int = 1
-    # With two classes the default kind of model is this one, and the model file says so.
+    # The default value of `multiclass`, which a model file records for two classes too.
     name = "softmax"
     title = "two classes"
     export_form = "sigmoid"

@@ -21,7 +21,7 @@ from ogive.model.families.parameters import ParameterGroup
 class GroupedFamily(Family):
     """A binary family whose likelihood is not a sum over rows.
 
-    A subclass gives `loss_and_gradient` and `hessian` for a whole block. Probabilities and
+    A subclass gives `loss_and_gradient` and `hessian` for a whole block of rows. Probabilities and
     parameters are those of `rows`, the family of one row given its group's effects.
     """
 

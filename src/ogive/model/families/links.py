@@ -3,7 +3,8 @@
 Here η is the linear predictor. The logit, the probit and the complementary log-log each give F and
 its derivatives in forms that keep their digits far into the tails.
 
-To add a link, write its class and put it in `LINKS`. No other module names a link.
+To add a link, write its class and put it in `LINKS`. Other modules have special code only for the
+logit, and otherwise go by a link's attributes.
 """
 
 import math

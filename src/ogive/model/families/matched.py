@@ -3,7 +3,7 @@
 Each set has its own intercept, which drops out on conditioning on the set's number of cases, m. The
 set's likelihood is then exp(Σ η over its cases), divided by the sum of the same quantity over every
 way of choosing m of its members. A compiled recursion computes that sum exactly, in about (members
-× m) steps.
+× m) steps. Here η is the linear predictor, and the *loss* is minus the log-likelihood.
 """
 
 from collections.abc import Callable
@@ -78,7 +78,7 @@ class SetMembers:
         order = order[(n_rarer > 0).take(codes.take(order))]
         #: The row of each member.
         self.rows = order if counts is None else order.repeat(counts[order].astype(np.intp))
-        #: For each informative set, how many members have its rarer outcome; and how many it has.
+        #: For each informative set, how many members have its rarer outcome; and its size.
         self.cases = n_rarer[n_rarer > 0]
         self.sizes = sizes[n_rarer > 0]
         #: Set s has the members from ``starts[s]`` to ``starts[s + 1]``.

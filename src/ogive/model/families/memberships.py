@@ -1,7 +1,7 @@
-"""Which rows of a block belong together: binomial trials, matched sets and random groups.
+"""Which rows belong together: binomial trials, matched sets and the groups of random effects.
 
 Each kind is a record of arrays with an entry for each row, which travels with the rows as they are
-subset. Families and covariance estimators look among a block's `memberships` for theirs.
+subset. Families and covariance estimators find theirs in the `memberships` of a block of rows.
 """
 
 from dataclasses import dataclass, replace

@@ -395,7 +395,7 @@ class _CoefficientsFixed(Objective):
         return self.likelihood.slack(point, tol)
 
     def with_coefficients(self, entries: Floats) -> Floats:
-        """The likelihood's whole vector x, for some variance parameters."""
+        """The likelihood's whole vector x, for the variance parameters `entries`."""
         return np.append(self.coef, entries)
 
     def evaluate(self, x: Floats) -> Point:

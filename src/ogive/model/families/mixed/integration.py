@@ -160,7 +160,7 @@ class Mode(NamedTuple):
     factor: PrecisionFactor
     gradient: Floats
     step: Floats
-    #: The step's largest entry, in standard deviations of the effects.
+    #: The step's largest entry, in conditional standard deviations of the effects.
     distance: float
 
     @property
@@ -170,7 +170,7 @@ class Mode(NamedTuple):
 
 
 class EffectIntegrator:
-    """Integrates the likelihood of some rows, which are sorted by the pattern's first grouping.
+    """Integrates the likelihood of some rows, which are sorted by the first random term's groups.
 
     Each search for the mode starts where the last one ended.
     """

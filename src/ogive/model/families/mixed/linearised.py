@@ -19,9 +19,9 @@ from ogive.numerics.matrices.design import Design
 class LinearisedModel:
     """Products with V⁻¹, for given loadings B and working weights W.
 
-    The `loadings` and `weights` are given for the pattern's rows, which are the design's rows in
-    some `order`. Everything that the methods take or return has the design's own order. X is the
-    design, with the intercept's column.
+    `loadings` has the non-zero entries of each row of B, and `pattern` says where they stand. They
+    and the `weights` are given for the design's rows in some `order`. Everything that the methods
+    take or return has the design's own order. X is the design, with the intercept's column.
     """
 
     def __init__(

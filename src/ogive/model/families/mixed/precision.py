@@ -2,7 +2,7 @@
 
 The effects u are standard normal, and add Bu to the linear predictors. A row of B is non-zero only
 at the effects of that row's groups; those entries are its *loadings*, of shape (rows, effects of a
-row). W is the diagonal matrix of working weights.
+row). W is the diagonal matrix of working weights. A *grouping* is one random term.
 
 A symmetric matrix with A's pattern is stored as one vector of *values*: the lower triangle's first
 `split` columns in compressed-column form, and then the remaining square, the *tail*, densely.
@@ -30,7 +30,7 @@ class SparsityPattern:
     """Where A and its factor have entries.
 
     `codes` has each grouping's group for each row, and `widths` its number of effects for one
-    group. The groupings come with the largest first. While each is nested in the next, eliminating
+    group. The one with the most groups comes first. While each is nested in the next, eliminating
     them causes no fill-in. Only the others need a dense factor, as in Bates et al. (2020).
     """
 

@@ -13,7 +13,8 @@ So the innermost groups of nested intercepts, being cells, are integrated by qua
 A row's linear predictor is its fixed part, in `predictors`, plus b'u. Its *loadings* are the
 non-zero entries of b, and B stacks all rows' b. The *loss* is minus the log-likelihood, and a name
 such as `by_loading` is the loss's derivative with respect to the loadings. `mode.first` and
-`mode.second` are each row's first two derivatives of it by the linear predictor, at the mode.
+`mode.second` are each row's first two derivatives of it by the linear predictor, at the mode. A
+*grouping* is one random term.
 """
 
 import operator
