@@ -1,7 +1,8 @@
 """A text column reduced to its distinct spellings, and the levels that these stand for.
 
 Parsing and matching work on the distinct spellings, which are usually far fewer than the rows. A
-code for each row then carries the result back to the rows.
+code for each row then carries the result back to the rows. A marker is a text such as "NA" or "?"
+that may stand for a missing value.
 """
 
 from collections import Counter
@@ -86,7 +87,7 @@ class Distinct(Spellings):
 
     @cached_property
     def plain(self) -> pl.Series:
-        """The spellings normalised for parsing: no padding, spreadsheet guard or odd characters."""
+        """The spellings for parsing: in NFKC form, unpadded, and 12 for a spreadsheet's ="12"."""
         plain = self.spellings
         if (plain.str.len_bytes() != plain.str.len_chars()).any():
             plain = plain.str.normalize("NFKC").str.replace_all(r"\p{Cf}", "")
@@ -128,7 +129,7 @@ def text_levels(distinct: Spellings, known: Sequence[str], answers: Collection[s
         A fitted model's levels, whose spellings are used wherever they match. If it is empty, as in
         training, the column's own variants of a level are merged.
     answers : collection of str
-        Markers, in lower case, that are known to be real levels here.
+        Markers, in lower case, that are known to be real levels here, such as "none".
     """
     known_set = set(known)
     written = [cell if cell in known_set else tidy(cell) for cell in distinct.spellings]

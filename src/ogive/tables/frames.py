@@ -124,8 +124,8 @@ def convert_frame(
         return ColumnConverter(name, origin, conventions, are_numbers.get(name)).convert(column)
 
     if conventions is not None:
-        # The conventions need the columns as evidence. A copy gets them, and the loaders keep the
-        # original, so that no reference cycle holds on to the frame's memory.
+        # The conventions use the columns as evidence on decimal marks and dates. A copy gets them,
+        # and the loaders keep the original, so that no reference cycle holds on to the frame.
         loaders = [partial(load, conventions, position) for position in range(len(names))]
         conventions = replace(conventions, columns=loaders)
     table = Table(names, length, partial(load, conventions), origin, notes)

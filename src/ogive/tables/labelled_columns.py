@@ -47,7 +47,7 @@ class LabelledCells(Cells):
     codes: pl.Series
     #: The label of each code that has one.
     labels: Mapping[Any, str]
-    #: What has been decided about the column.
+    #: Notes for the user on how the column was read.
     decisions: Sequence[DataNote]
 
     @cached_property
@@ -62,7 +62,7 @@ class LabelledCells(Cells):
 
     @cached_property
     def _values(self) -> list[Any]:
-        """The distinct codes, in order."""
+        """The distinct codes in use, in order; an empty list if the column has no labels."""
         return self.codes.drop_nulls().unique().sort().to_list() if self._names else []
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Sizes past which a file is refused, set well above real use."""
+"""Limits on the size of what is read, set well above real use."""
 
 #: Columns in a text or Parquet file.
 MAX_COLUMNS = 50_000

@@ -1,8 +1,8 @@
 """Notes that tell the user what was done with their data.
 
 A note is a small record whose `str` is its sentence. The first half of this file has the notes on
-rows and columns that were dropped. The second has `ReadingDecision`, the catalogue of decisions
-that can be made in reading a file or a column.
+what a fit left out, and on new rows that are out of range or cannot be scored. The second has
+`ReadingDecision`, the catalogue of decisions that can be made in reading a file or a column.
 """
 
 from enum import Enum
@@ -60,7 +60,7 @@ class DropCause(Struct, frozen=True):
 
     reason: DropReason
     columns: tuple[str, ...] = ()
-    #: The formula's factor, or the target's special codes, for the reasons that have one.
+    #: The formula's factor, or the outcome's codes for no answer (such as -9), if relevant.
     factor: str | None = None
     codes: tuple[float, ...] = ()
     #: Whether the rows had been held out for validation.
@@ -91,7 +91,7 @@ class DroppedRows(DataNote, frozen=True):
 
 
 class AbsentClasses(DataNote, frozen=True):
-    """The target has `classes` that no row of the fit has."""
+    """The outcome has `classes` that no row of the fit has."""
 
     classes: tuple[str, ...]
 
@@ -138,7 +138,7 @@ class OutsideRange(DataNote, frozen=True):
 
 
 class UnscoredRows(DataNote, frozen=True):
-    """Some new rows have no prediction. `first` is the first one's place in its file."""
+    """Some new rows have no prediction. `first` locates the first of them, as in "line 9"."""
 
     n_unscored: int
     n_rows: int

@@ -1,8 +1,8 @@
-"""A shortcut for predicting on a few rows, where typing a column costs more than the arithmetic.
+"""A shortcut for predicting on a few rows, where inferring types costs more than the arithmetic.
 
-It reads only simple cells: Python or NumPy numbers, dates, known levels and missing values. For any
-other cell it returns a sentinel (infinity or None), and the caller then reads that column through
-the `Table`. So no rule of reading is decided here.
+It reads only simple cells: Python or NumPy numbers, dates, a model's known levels, plain words and
+missing values. For any other cell it returns a sentinel (infinity or None), and the caller then
+reads that column through the `Table`. So no rule of reading is decided here.
 """
 
 import math
@@ -57,7 +57,8 @@ class ShortFrame:
     def numbers(self, positions: list[int]) -> Floats:
         """The columns at these positions, in the shape (len(positions), n_rows).
 
-        A missing value is NaN, and a cell that is not a simple number is infinity.
+        A missing value is NaN, and a cell that is not a simple number is infinity. Beyond `FEW`
+        rows, every cell is infinity unless `whole` is numeric.
         """
         if self.whole is not None and self.whole.dtype.kind in "biuf":
             return np.ascontiguousarray(self.whole[positions], np.float64)
@@ -104,7 +105,7 @@ class ShortFrame:
                 return missing_code if type(cell).__name__ in _MISSING_TYPES else None
             if cell != cell:  # NaN
                 return missing_code
-            # Beside floats in `whole`, a larger integer has been rounded.
+            # From 2**53 on, an integer may have been rounded, if `whole` holds it as a float.
             return known.get(spell(cell)) if -(2**53) < float(cell) < 2**53 else None
 
         return [
@@ -112,7 +113,7 @@ class ShortFrame:
         ]
 
     def words(self, position: int, known: Mapping[str, int]) -> Levels | None:
-        """A text column as levels, or None unless every level outside `known` is a tidy word.
+        """A text column as levels, or None unless every level outside `known` is a plain word.
 
         A number, a marker of missing values or a pair of case variants needs the `Table`.
         """

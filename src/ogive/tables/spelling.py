@@ -90,7 +90,7 @@ def fold(text: str) -> str:
 
 
 def without_stop(text: str) -> str:
-    """The text without a stray full stop at its end. After a single letter, one may be a code's."""
+    """The text without a stray final full stop. A single letter keeps it: "A." may be a code."""
     return text[:-1] if len(text) > 2 and text[-1] == "." and text[-2] not in ". " else text
 
 
@@ -186,7 +186,7 @@ def respell(spellings: Iterable[str], known: Sequence[str]) -> list[str]:
 
 @lru_cache(48)  # a model that serves rows asks about the same levels again and again
 def _levels_by(key: Callable[[str], str], known: tuple[str, ...]) -> dict[str, str]:
-    """The `known` levels by their `key`, without those for which that key is not safe."""
+    """The `known` levels by `key`, without those that share one or whose case or digits matter."""
     if key is meaning and are_codes(known):
         return {}
     case_sensitive = set() if key is tidy else cased_levels(known)
@@ -247,7 +247,7 @@ def regroup(codes: Ints, names: Sequence[str | None], labels: dict[str, Label]) 
 
 
 def sorted_levels(labels: dict[str, Label]) -> list[str]:
-    """The levels in the order of their labels, or of their names if any label is text."""
+    """The levels sorted by their typed values, `labels`, or by name if any of those is text."""
     is_text = any(isinstance(label, str) for label in labels.values())
     return sorted(labels, key=None if is_text else labels.__getitem__)
 

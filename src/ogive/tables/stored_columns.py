@@ -1,8 +1,9 @@
-"""Columns whose source stores their type: arrays of numbers or dates, and categoricals.
+"""Columns that come with a stored type: arrays of numbers or dates, and categoricals.
 
-Nothing has to be parsed, so these implementations of `Cells` only convert and validate. They need
-no polars, which is unsafe after a fork. A dtype's `kind` is "M" for timestamps, "b" for booleans,
-"i" or "u" for integers, and "f" for floats.
+Nothing has to be parsed, so these implementations of `Cells` only convert and validate. Except for
+`text`, they need no polars, which is unsafe after a fork. A dtype's `kind` is "M" for timestamps,
+"b" for booleans, "i" or "u" for integers, and "f" for floats. A level's label is its typed value,
+such as 3 for the level "3".
 """
 
 from collections.abc import Sequence

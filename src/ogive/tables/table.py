@@ -1,9 +1,9 @@
 """`Table`, the library's view of any data: named columns that are typed on first use.
 
-A table holds one `Cells` object for each column that has been asked for. That object knows how the
-source stores the column, and reads it as numbers, dates or levels. The table caches these readings,
-and shares them with any subset of its rows. `Origin` lets an error name the line of the file that a
-bad cell is in.
+A table's source is the file or data frame that it came from. The table holds one `Cells` object for
+each column that has been asked for. That object knows how the source stores the column, and types
+it: it reads it as numbers, dates or a factor's levels. The table caches these readings, and shares
+them with any subset of its rows. `Origin` lets an error name the line that a bad cell is in.
 """
 
 import copy
@@ -130,7 +130,7 @@ class Cells(Protocol):
         ...
 
     def text(self) -> "pl.Series":
-        """The cells as text, with null for a missing value. By default, the levels' names."""
+        """The cells as text, with null for an empty one. By default, the levels' names."""
         import polars as pl
 
         column = self.levels(())
@@ -142,12 +142,12 @@ class Cells(Protocol):
 
     @property
     def notes(self) -> Sequence[DataNote]:
-        """What has been decided in typing them."""
+        """Notes for the user on what was decided in typing the cells."""
         return ()
 
     @property
     def is_ordered(self) -> bool:
-        """Whether their source gave the levels an order."""
+        """Whether the source gave the levels an order."""
         return False
 
     def owned(self) -> "Cells":
@@ -196,7 +196,7 @@ class Table:
         What was decided in reading the file.
     """
 
-    #: Set for a short frame, whose simple cells can be read without typing the columns.
+    #: For a frame of few rows, gives direct access to its cells, without typing the columns.
     plain: Callable[[], ShortFrame] | None = None
     #: The pandas index of the whole table, if it came with one.
     index: Any = None
@@ -268,7 +268,8 @@ class Table:
     def match_names(self, wanted: Iterable[str]) -> None:
         """Let each `wanted` name that is absent refer to the column that differs only in case.
 
-        A name is left unmatched if several columns, or several wanted names, would fit.
+        A leading # is ignored too. A name is left unmatched if several columns, or several wanted
+        names, would fit.
         """
         names = dict.fromkeys(wanted)
         if not (absent := [name for name in names if name not in self._positions]):
@@ -298,13 +299,13 @@ class Table:
             return by_column.T if np.isfinite(by_column.sum()) else None
 
     def numbers(self, name: str) -> Floats:
-        """The column as numbers, with true and false as 1 and 0. Any other word is refused."""
+        """The column as numbers: true is 1, false 0 and missing NaN. Other words are refused."""
         return self._read((name, "numbers"), lambda: self.cells(name).numbers()).values
 
     def dates(self, name: str, day_first: bool | None = None) -> Floats:
         """The column as days since 1970-01-01 UTC.
 
-        `day_first` settles only what the cells and the reader's `dates` option leave open.
+        `day_first` settles only what the table's own dates and the `dates` option leave open.
         """
         key = (name, "dates", day_first)
         return self._read(key, lambda: self.cells(name).dates(day_first)).values

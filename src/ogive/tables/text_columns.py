@@ -5,6 +5,9 @@ column's distinct spellings. A column that is numeric but for a few cells is ref
 of the first, instead of silently becoming categorical. `Conventions` lets the other columns of the
 table settle what one column leaves ambiguous. `WordCells` is a shortcut for a data frame's text
 that can only be categories.
+
+A marker is a text such as "NA" that may stand for a missing value. Ticks are the numbered options
+of a "tick all that apply" question, written such as 1,3.
 """
 
 import re
@@ -65,7 +68,7 @@ class Conventions:
     columns: Sequence[Callable[[], Cells]] = ()
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"columns": ()}  # what they showed is cached
+        return vars(self) | {"columns": ()}  # evidence already drawn from them is cached
 
     def presume_decimal(self, reading: NumberReading) -> str | None:
         """The decimal mark for cells such as 1,234 or 1.234, or None if it could be either."""
@@ -242,7 +245,7 @@ class WrittenCells(Cells):
         return self.distinct.plain.str.contains(ZERO_PADDED).to_numpy()
 
     def _zero_words(self, *, as_levels: bool) -> set[str]:
-        """The markers that are answers here, as "none" is beside 10% and 20%."""
+        """The markers that are real answers here, as "none" is beside 10% and 20%."""
         distinct = self.distinct
         if not distinct.plain.str.to_lowercase().is_in(list(NOTHING)).any():
             return set()
@@ -367,7 +370,7 @@ class WrittenCells(Cells):
 
 
 def _evident_ways(readings: Iterable[TwoWays]) -> set[str]:
-    """The ways that are shown by columns in which every cell can be read."""
+    """The decimal marks, or orders of dates, shown by columns in which every cell can be read."""
     return {
         reading.evident
         for reading in readings

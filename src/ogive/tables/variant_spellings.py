@@ -58,7 +58,7 @@ def case_merges(groups: Mapping[str, Group]) -> dict[str, str]:
         if sum(bool(_INNER_CAPITAL.search(name)) for name in common) > 1:
             return False
         is_word = key in _SHORT_WORDS or not (_is_short(key) or _are_alleles(key))
-        # Co and CO are two things, unless most other levels come in several cases too.
+        # Co and CO are two things, unless most other rows' levels come in several cases too.
         return is_word or n_variant_rows - group.total() > (n_rows - group.total()) / 2
 
     merges: dict[str, str] = {}

@@ -58,7 +58,7 @@ class Delimited(File):
     def chunks(
         self, size: int, select: Selection, partition: int | None = None
     ) -> Iterator[TableChunk]:
-        # The chunk's size is that of its cells, which take several times the bytes of the text.
+        # `size` is in bytes of memory, and cells take several times the bytes of their text.
         for chunk in find_chunks(partial(self._raw_chunks, size // 4), self.conventions):
             yield replace(chunk, frame=chunk.frame[select(chunk.frame.columns)])
 
@@ -105,7 +105,7 @@ class Delimited(File):
     def _as_utf8(
         self, data: bytes, encoding: str | None, skipped: int, *, is_guess: bool
     ) -> tuple[bytes, list[DataNote]]:
-        """The text in UTF-8, with a note if its encoding `is_guess`.
+        """The text in UTF-8, with a note if its encoding `is_guess` and is not a Unicode one.
 
         An `encoding` of None means ASCII. `skipped` counts the file's lines before `data`.
         """

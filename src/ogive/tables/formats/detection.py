@@ -1,8 +1,9 @@
-"""Telling a file's format from its first bytes, whatever the file is called.
+"""Telling a file's format from its first bytes.
 
 A file that matches no other signature is taken for delimited text. Formats that ogive does not
-read, such as JSON, are refused by name rather than misread as text. Each format's libraries are
-imported only when such a file is met.
+read, such as JSON, are recognised and refused rather than misread as text. The file's name counts
+only in `Contents`, which refuses the suffixes of such formats. Each format's libraries are imported
+only when such a file is met.
 """
 
 import os

@@ -259,7 +259,7 @@ def _find_separator(lines: list[str]) -> str:
     # In a tie, the earlier of these wins.
     fitting = {mark: _fitting_lines(lines, mark) for mark in (choice, *_SEPARATORS[::-1], " ")}
     if not any(fitting.values()) and _is_ragged_table(Dialect(" ").rows(lines)):
-        return " "  # so that the line that does not fit is named
+        return " "  # so that the error names the line that does not fit
     return max(fitting, key=fitting.__getitem__)
 
 
@@ -281,7 +281,7 @@ def _fitting_lines(lines: list[str], separator: str) -> int:
     if width < 2:
         return 0
     n_fitting = sum(len(row) == width for row in rows)
-    # R leaves the row names without a heading. In a file of one column they must be quoted.
+    # R leaves the row names without a heading. Beside a single column, they count only if quoted.
     lacks_first_name = len(rows[0]) == width - 1 and (width > 2 or dialect.quotes_first)
     if lacks_first_name and separator in " \t":
         n_fitting += 1
@@ -345,10 +345,10 @@ def _commented_header(comments: list[str], dialect: Dialect, lines: list[str]) -
             if any(field.startswith("#") for field in fields):  # such as "# calls,# visits"
                 return comment
             return names.rjust(len(comment)) if dialect.gutters else names
-        if len(fields) == 1 and len(names.split()) == dialect.width:  # numpy leaves it as typed
+        if len(fields) == 1 and len(names.split()) == dialect.width:  # np.savetxt's, as typed
             return dialect.separator.join(names.split())
         if dialect.separator == " " and len(fields) + 1 == dialect.width and rows[0][0].isdigit():
-            return names  # the sign heads the row numbers
+            return names  # the # itself heads a column of row numbers
     return None
 
 

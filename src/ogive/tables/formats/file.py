@@ -50,7 +50,7 @@ class Contents:
     Attributes
     ----------
     title : str
-        The source's name in a message.
+        What a message calls the file: its path, or "standard input".
     head : bytes
         The first 4,096 unpacked bytes, from which the format is told.
     is_packed : bool
@@ -200,7 +200,7 @@ class File:
         raise NotImplementedError
 
     def header(self) -> TableChunk:
-        """A small chunk that shows the columns, their stored types and the conventions."""
+        """A small chunk that shows the columns, their stored types and any separator."""
         return next(self.chunks(2**20, select=list))  # `list` selects every column
 
     def cell_bytes(self) -> int | None:
@@ -212,5 +212,5 @@ class File:
         return None
 
     def partitions(self) -> Sequence[int | None]:
-        """The sections that separate workers can read, such as row groups. None is all rows."""
+        """The sections that Dask's workers can read apart, such as row groups. None is all rows."""
         return [None]

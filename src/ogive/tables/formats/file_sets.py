@@ -65,7 +65,7 @@ class MatchedFiles:
 
 
 def _require_chunkable(size: int | None, path: Path) -> int:
-    """Return a file's `cell_bytes`, or raise InputError if it has none and so has no chunks."""
+    """Return a file's `cell_bytes`. None, for a file that must be read whole, is an InputError."""
     if size is None:
         raise InputError(f"Only CSV and Parquet files can be read in chunks, and not {path}.")
     return size
@@ -99,7 +99,7 @@ class ChunkedFiles:
         self.names = tuple(dict.fromkeys([*stored, *listing.folder_columns(self.paths[0])]))
         self.origin = replace(header.origin, title=listing.title, positions=None)
         self.conventions = header.informed_conventions()
-        #: What was decided in reading the start of the first file.
+        #: Notes for the user on the listing, and on reading the start of the first file.
         self.first_notes = (*listing.notes, *header.notes)
         self._options = replace(options, separator=header.conventions.separator)
         ordered = [name for name, dtype in stored.items() if isinstance(dtype, pl.Enum)]
@@ -128,7 +128,7 @@ class ChunkedFiles:
     def chunks(
         self, path: Path, columns: Collection[str] | None, partition: int | None = None
     ) -> Iterator[TableChunk]:
-        """The chunks of one file or one partition of it, with the levels that all files share."""
+        """The chunks of one file or row group. Ordered factors get the levels of all the files."""
         for chunk in self._as_stored(path, columns, partition):
             ordered = (cells for cells in chunk.frame if isinstance(cells.dtype, pl.Enum))
             recoded = [

@@ -1,6 +1,6 @@
 """Finding the rows that name a table's columns.
 
-`find_header`, at the end of this file, is the way in. It looks for the first full row below any
+`find_header`, in the last section, is the way in. It looks for the first full row below any
 titles, and asks whether that row holds names or data. The test compares each of its cells with the
 cells below: a word above numbers is a name, and a value that recurs below is data. Exports from
 Qualtrics and SurveyMonkey have headers of two or three rows, which get rules of their own.
@@ -180,7 +180,7 @@ class SurveyHeader:
     names: list[str]
     start: int
     end: int
-    #: For each column of one option of a question, what it holds where that was ticked.
+    #: For each tick-box column, by position, the text that it has where the box was ticked.
     ticks: dict[int, str] = field(default_factory=dict)
 
 
@@ -194,7 +194,7 @@ def _survey_header(rows: Rows, start: int) -> SurveyHeader | None:
         if 2 * sum(bool(_IMPORT_ID.match(cell)) for cell in row) > sum(map(bool, row)):
             first = max(0, index - 2)
             return SurveyHeader(list(rows[first]), first, index + 1)
-    # SurveyMonkey: a row of questions and one of their parts.
+    # SurveyMonkey: a row of questions and one of their parts (options or sub-questions).
     # Either row may be so sparse that it was taken for a title.
     for first in range(min(start + 1, len(rows) - 1)):
         if _has_parts(rows[first:]):
@@ -207,7 +207,7 @@ def _survey_header(rows: Rows, start: int) -> SurveyHeader | None:
 
 
 def _has_questions(rows: Rows) -> bool:
-    """Whether the second row words the questions that the first has codes for, as in Qualtrics."""
+    """Whether the second row has the text of the first's question codes, as in Qualtrics."""
     names, texts = rows[:2]
     if (
         names == texts
@@ -308,7 +308,7 @@ class Header:
     last: int
     #: The cells of the header's rows, to recognise repeats in files that were concatenated.
     rows: list[tuple[str | None, ...]] = field(default_factory=list)
-    #: For each column of one option of a survey's question, what it holds where that was ticked.
+    #: For each tick-box column of a survey, by position, the text that marks a tick.
     ticks: dict[int, str] = field(default_factory=dict)
 
 
@@ -316,7 +316,7 @@ def find_header(raw: RawTable) -> Header:
     """Find the header among the first rows, and add notes on what was skipped to `raw`.
 
     If the data start at once, the names are all empty. Raises InputError if it is unclear whether
-    the first full row is a header.
+    the first full row is a header, or if that row is data and has a title above it.
     """
     filled = raw.filled[:EDGE_ROWS]
     origin = raw.origin

@@ -1,8 +1,9 @@
 """Cutting the table out of a file's cells: the rows between the header and any footer.
 
-Real files have more than a table in them: empty rows, a header that repeats, unnamed columns, and
-below the data footnotes, totals or a count of rows. These are removed, each with a note.
-`find_table` does so for a whole file, and `find_chunks` for one that is streamed.
+Real files have more than a table in them: empty rows, a header that repeats, and below the data
+footnotes, totals or a count of rows. These are removed, each with a note for the user. A column
+without a name is given one, or dropped if it is empty. `find_table` does this for a whole file, and
+`find_chunks` for one that is streamed.
 """
 
 import re
@@ -32,7 +33,7 @@ from ogive.tables.notes import ReadingDecision
 from ogive.tables.table import Origin, require_distinct
 from ogive.tables.text_columns import Conventions, WrittenCells
 
-# The filled rows held back from a chunk in case they are the footer: the footnotes, and the
+# The non-empty rows held back from a chunk in case they are the footer: the footnotes, and the
 # closing lines and totals above them.
 _MARGIN: Final = EDGE_ROWS + 5
 
@@ -53,8 +54,8 @@ def find_chunks(
 ) -> Iterator[TableChunk]:
     """The table in a text file's cells, chunk by chunk.
 
-    `read` gives the file's cells in chunks, from the start. It is called a second time only to
-    check a final row of totals against the rows before it.
+    `read` gives the file's cells in chunks, lazily and from the start. The file is read a second
+    time only to check a final row of totals against the rows before it.
     """
 
     def earlier(layout: _Layout) -> Iterator[tuple[RawTable, Ints]]:
@@ -115,7 +116,7 @@ class _Layout:
         self._first_places: dict[str, str] = {}
 
     def rows(self, raw: RawTable) -> Ints:
-        """The body of a chunk: its filled rows below the header, without repeats of the header."""
+        """The body of a chunk: its non-empty rows below the header, without repeats of that."""
         body = raw.filled[np.searchsorted(raw.filled, self._first_body_row(raw)) :]
         for cells in self._header.rows:
             if len(repeats := _rows_like(cells, raw, body)):
@@ -124,7 +125,7 @@ class _Layout:
         return body
 
     def last_rows(self, raw: RawTable, earlier: Iterable[tuple[RawTable, Ints]]) -> Ints:
-        """The body of the last chunk, without the footer. `earlier` has the others, with theirs."""
+        """The last chunk's body without the footer. `earlier` has each other chunk and its body."""
         body = self.rows(raw)
         if len(self._fields) > 1:
             body = _without_footnotes(raw, body)
@@ -173,7 +174,7 @@ class _Layout:
                 raw.notes.append(ReadingDecision.ROW_NAMES.note(self._row_names))
             self._usual_count = usual_count
         for position, name in enumerate(self._fields):
-            # Without a header, only the last field can be a closing separator's.
+            # Without a header, keep empty columns, but for one that a trailing separator makes.
             is_numbered = not self._header.rows and position + 1 < len(self._fields)
             if position in self._names:
                 continue
@@ -204,7 +205,7 @@ class _Layout:
         first = self._first_body_row(raw) if self._header.rows else raw.filled[0]
         last = body[-1] if is_last and len(body) else len(raw.cells) - 1
         if self._is_single_column and is_last and last == raw.filled[-1]:
-            # At the end, two quotes are a cell and a bare line is not.
+            # At the end of the file, a line "" is a missing value, and a blank line is no row.
             last = raw.cells.to_series().is_not_null().arg_true()[-1]
         if last - first + 1 == len(body):
             return body
@@ -286,7 +287,7 @@ def _rows_like(cells: tuple[str | None, ...], raw: RawTable, rows: Ints) -> Ints
 
 def _are_row_names(column: pl.Series, raw: RawTable) -> bool:
     """Whether these cells name the rows, and the header has not merely lost or split a field."""
-    # They must be distinct, and then be quoted, or integers, or text that is not from a CSV file.
+    # They must be distinct, and then be quoted, or integers, or text not separated by commas.
     if column.has_nulls() or column.n_unique() < len(column):
         return False
     if raw.quotes_first or len(column) < 3:

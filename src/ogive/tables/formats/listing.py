@@ -1,9 +1,9 @@
 """Which files a path, a folder or a glob stands for.
 
-A folder is searched recursively for files whose names suggest a table, without the markers and
-temporary files that writers leave. The folder of a Delta, Iceberg or Hudi table also keeps the
-Parquet files of earlier versions, so reading them all would bring back deleted rows. Of a Delta
-table only the current files are listed, and the other two are refused.
+A folder is searched recursively for files whose names suggest a table, without by-products such as
+_SUCCESS and temporary files. The folder of a Delta, Iceberg or Hudi table also keeps the Parquet
+files of earlier versions, so reading them all would bring back deleted rows. Of a Delta table only
+the current files are listed, and the other two are refused.
 """
 
 import glob
@@ -36,7 +36,7 @@ _ADVICE: Final = "Export the table to plain Parquet files first."
 class Listing:
     """The files of one table, in the order of their names.
 
-    `title` is the source as the user gave it, and `root` the folder that the search began in.
+    `title` is the path or glob as the user gave it, and `root` the folder that the search began in.
     """
 
     title: str

@@ -30,7 +30,7 @@ class ReadingOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ParserSettings:
-    """Validated options for parsing a source. None leaves a setting to be detected.
+    """Validated options for parsing a file or a frame. None leaves a setting to be detected.
 
     Attributes
     ----------
@@ -74,7 +74,7 @@ class ParserSettings:
     def allow_only(self, source: str, *names: str) -> None:
         """Refuse any option that is set, other than `names`, `decimal` and `dates`.
 
-        Those two apply to any source. `source` describes this one, such as "a workbook".
+        Those two apply to any data. `source` is what the message calls it, such as "a workbook".
         """
         allowed = (*names, "decimal", "dates")
         inapplicable = {name: value for name, value in vars(self).items() if name not in allowed}

@@ -1,8 +1,8 @@
 """Reading Parquet files, whole or in chunks.
 
-pyarrow reads them, since polars loads whole row groups, verifies no checksums and wraps far dates.
-Each column is then converted to the polars type that stands for its meaning, such as text for a
-UUID, or UTC for a timestamp with a zone.
+pyarrow reads them, since polars loads whole row groups, verifies no checksums and lets distant
+dates overflow. Each column is then converted to the polars type that stands for its meaning, such
+as text for a UUID, or UTC for a timestamp with a zone.
 """
 
 import json
@@ -79,7 +79,7 @@ class Parquet(File):
             return file.metadata
 
     def _names(self, file: Any) -> list[str]:
-        """The columns' names, without a pandas index that has none."""
+        """The columns' names, without the column that stores an unnamed pandas index."""
         names = [name for name in file.schema_arrow.names if not UNNAMED_INDEX.fullmatch(name)]
         if len(names) > limits.MAX_COLUMNS:
             raise InputError(
@@ -170,7 +170,7 @@ def _decimals(cells: Any) -> Any:
         return cells.cast(pa.decimal128(cells.type.precision, cells.type.scale))
     try:
         return cells.cast(pa.decimal128(_MOST_DIGITS, 0))
-    except pa.ArrowInvalid:  # they have fractions, and so are no keys
+    except pa.ArrowInvalid:  # they have fractions, so they are no IDs and may be rounded
         return cells.cast(pa.string()).cast(pa.float64())  # a direct cast may miss the nearest
 
 

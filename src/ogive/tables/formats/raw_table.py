@@ -37,10 +37,10 @@ class RawTable:
     field_counts: Ints | None = None
     #: For a sheet, which cells are stored as numbers, in the shape of `cells`.
     are_numbers: Mask | None = None
-    #: What has been decided so far. Finding the header and the footer adds to it.
+    #: Notes for the user on what was decided. Finding the header and the footer adds to them.
     notes: list[DataNote] = field(default_factory=list)
     separator: str | None = None
-    #: Whether the lines start with a quoted cell, as they do with R's row names.
+    #: Whether most lines start with a quoted cell, as they do with R's row names.
     quotes_first: bool = False
 
     @cached_property

@@ -1,6 +1,6 @@
-"""`read_table`, which reads any supported source whole into a `Table`.
+"""`read_table`, which reads files or a data frame whole into a `Table`.
 
-A table that may be too large for memory is opened with `sources.opening.opened` instead.
+For a table that may be too large for memory, or a Dask frame, see `sources.opening.opened`.
 """
 
 import os

@@ -98,7 +98,7 @@ def are_impossible_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
 
 
 def as_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
-    """Convert counts of a calendar's steps to timestamps. None of them may be too far."""
+    """Convert counts of a calendar's steps to timestamps. None may be an impossible date."""
     size = calendar.size
     steps = counts.cast(pl.Float64)
     whole_steps = steps.floor().cast(pl.Int64)
@@ -358,7 +358,7 @@ def _with_nulls(name: str, cells: Any, metadata: Any) -> tuple[pl.Series, list[s
     for span in metadata.missing_ranges.get(name, ()):
         low = span["lo"]
         high = span["hi"]
-        # A range from LOWEST may start at SPSS's system-missing value, NaN, which is not itself.
+        # A range from LOWEST may start at SPSS's system-missing value, NaN (so low != low).
         if low != low:
             low = high if high != high else -math.inf
         is_missing = ((values >= low) & (values <= high)).fill_null(False)

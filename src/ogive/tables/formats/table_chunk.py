@@ -1,7 +1,7 @@
 """`TableChunk`, some rows of a table as a polars frame, and the ways to combine chunks.
 
-Chunks are what file readers produce, and what is streamed or sent to workers. Their text is not
-parsed yet: `TableChunk.table` gives a `Table` that types it.
+Chunks are what most file readers produce, and what is streamed or sent to Dask's workers. Their
+text is not parsed yet: `TableChunk.table` gives a `Table` that infers each column's type.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ from ogive.tables.text_columns import Conventions
 
 @dataclass(frozen=True)
 class TableChunk:
-    """Some rows of a table, or all of them, as the source holds them."""
+    """Some rows of a table, or all of them, as the file or data frame holds them."""
 
     frame: pl.DataFrame
     origin: Origin

@@ -59,10 +59,10 @@ def column_number(letters: bytes) -> int:
 
 
 def patched_workbook(archive: ZipFile) -> bytes | None:
-    """A copy of the workbook in which the cells that fastexcel would lose are text.
+    """A copy of the workbook in which the cells that fastexcel would lose are rewritten.
 
-    In xlsx, an error becomes #N/A and a formula without a value `UNCOMPUTED`. In OpenDocument, a
-    time becomes text such as 26:00:00. Returns None if there are no such cells.
+    In xlsx, any error becomes the error #N/A, and a formula without a value the text `UNCOMPUTED`.
+    In OpenDocument, a time becomes text such as 26:00:00. Returns None if no cell changes.
     """
     names = archive.namelist()
     patch: Callable[[bytes], bytes]
@@ -346,7 +346,7 @@ def _fill_down(raw: RawTable, merges: list[Merge], offset: int) -> None:
         return
     assert raw.are_numbers is not None
     rows = np.arange(height)
-    are_filled = np.isin(rows, raw.filled)  # a row of nothing but such cells is no new record
+    are_filled = np.isin(rows, raw.filled)  # a row that is otherwise empty stays empty
     for position, last_rows in ends.items():
         tops = np.maximum.accumulate(np.where(last_rows >= 0, rows, 0))
         sources = np.where(are_filled & (rows <= last_rows[tops]), tops, rows)

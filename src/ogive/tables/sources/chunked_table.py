@@ -35,7 +35,7 @@ class ChunkedTable(ABC):
     """A table that is only available as a collection of `TableChunk`s."""
 
     names: tuple[str, ...]
-    #: The columns that the source holds as text, whose type has yet to be inferred.
+    #: The columns that are stored as text, whose type has yet to be inferred.
     texts: Collection[str]
     origin: Origin
     conventions: Conventions
@@ -48,7 +48,7 @@ class ChunkedTable(ABC):
 
     @abstractmethod
     def prepared(self, columns: Collection[str], stage: Stage) -> tuple[ChunkReader, int]:
-        """Apply `stage` to each chunk, for passes that should not have to parse text again.
+        """Apply the function `stage` to each chunk, for passes that must not parse text again.
 
         Returns a reader of the resulting chunks, and the table's number of rows.
         """

@@ -1,4 +1,4 @@
-"""Opening a source: read whole if a fit would have room in memory, and else in chunks."""
+"""Opening files or a frame: read whole if a fit would have room in memory, and else in chunks."""
 
 import re
 from collections.abc import Iterator
@@ -57,8 +57,8 @@ def opened(
     source : path, data frame or dict of columns
         A file, folder or glob, "-" for standard input, a frame in memory, or a Dask data frame.
     memory : str or float, optional
-        The budget, such as "2GB". Files whose fit would need more are streamed. The default is half
-        of the free memory.
+        The budget, such as "2GB". CSV and Parquet files whose fit would need more are streamed. The
+        default is half of the free memory.
     scheduler : str, optional
         The Dask scheduler whose workers are to read the files. The connection lasts until the
         context ends.

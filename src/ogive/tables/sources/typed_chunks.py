@@ -8,8 +8,9 @@ Typing each chunk alone could make a column numbers in one and categories in the
    notation in which any chunks were parsed.
 
 A column that no chunk has parsed is then typed once, from a dictionary of all its spellings. In a
-column that some chunks have parsed, the others follow. If chunks have parsed it in different ways,
-both steps are repeated with that column kept as text.
+column that some chunks have parsed, the others follow. If chunks disagree on its decimal mark or
+unit, or some have leading zeros, both steps are repeated with that column kept as text. If they
+disagree on the order of day and month, it is refused.
 """
 
 from collections.abc import Collection, Sequence
@@ -85,11 +86,11 @@ class _Evidence:
     """What some chunks show about one column. Evidence from other chunks is added with `+`."""
 
     #: From the chunks where it is text: each distinct "text", with its "count" of rows, and the
-    #: "place" and "file" where it first occurs.
+    #: "place" (line or row number) and "file" where it first occurs.
     spellings: pl.DataFrame | None = None
     #: Whether there are more than `MOST_LEVELS` spellings, which are then no longer kept.
     has_too_many: bool = False
-    #: Whether any chunk has numbers or dates in it, and not text.
+    #: Whether any chunk holds the column as numbers or dates, and not as text.
     has_values: bool = False
     is_date: bool = False
     notation: Notation = field(default_factory=Notation)
@@ -317,6 +318,6 @@ class TypedChunks:
         return self._chunks(columns).map(self.types.read_values)
 
     def sample(self, size: int, columns: Sequence[str]) -> Table:
-        """A typed subsample: the rows that `spread_over` picks from the whole table for `size`."""
+        """A typed subsample of at most `size` rows, spread over the whole table."""
         sampled = self.chunks(columns).reduce(partial(rows_at, spread_over(self.n_rows, size)))
         return self.types(concat_chunks(sampled))
