@@ -1,4 +1,4 @@
-"""Choose the estimation method that a problem's request names, and run it.
+"""Run the estimation method that a problem's `request`, the user's options, names.
 
 Every fit goes through `solve`, whether it began in `ogive.fit` or in a scikit-learn estimator.
 """

@@ -29,16 +29,16 @@ _FEW_CELLS: Final = 20  # so few counts may well be round numbers
 _CLEAR: Final = 4  # the standard errors by which a count must exceed chance
 # Isolated patterns that repeat less than this share as often as the others do so by chance.
 _LEAST_REPEAT_RATIO: Final = 0.35
-# Of the patterns to which independent outcomes would give several classes, duplicates leave at most
-# these shares mixed: outright, and where rows that are equal by chance account for them.
+# Limits on the number of mixed patterns among duplicates, as shares of the number that independent
+# outcomes would give. The first is always allowed, the second if chance repeats explain the rest.
 _STRAY_SHARE: Final = 0.05
 _CHANCE_SHARE: Final = 0.3
 # 2 ** 64 over the golden ratio, the usual multiplier of a hash.
 _GOLDEN: Final = np.uint64(0x9E3779B97F4A7C15)
 
 # For the parents of a one-to-many join.
-_LEAST_PARENTS: Final = 100  # fewer values could settle the class as a rule does
-_LEAST_CHILDREN: Final = 1.5  # rows for each, on average
+_LEAST_PARENTS: Final = 100  # fewer groups may each have one class by a deterministic rule
+_LEAST_CHILDREN: Final = 1.5  # rows for each parent, on average
 _MOST_TRIED: Final = 20  # columns
 _MIXED_PARENTS: Final = 0.02  # the share of them that may equal another by chance
 
@@ -199,7 +199,7 @@ def _units_per_cell(totals: Ints, patterns: Ints, labels: Ints, observed: _Patte
     if is_sparse.mean() < 0.5 or not recur(is_sparse):
         return totals
 
-    # Related columns bring equal rows too, but seldom to the patterns with fewest neighbours.
+    # Correlated columns give equal rows too, but seldom in the patterns with fewest neighbours.
     neighbours = np.frexp(observed.neighbours())[1]  # to a power of two
     isolated = is_sparse & (neighbours <= np.quantile(neighbours[is_sparse], 0.25))
     if not recur(isolated):
@@ -207,8 +207,8 @@ def _units_per_cell(totals: Ints, patterns: Ints, labels: Ints, observed: _Patte
     if repeats[isolated].mean() < _LEAST_REPEAT_RATIO * repeats[is_sparse].mean():
         return totals
 
-    # And their outcomes differ, which those of copies never do. So compare the number of mixed
-    # patterns with what each explanation predicts.
+    # Rows that are equal by chance can differ in class, which copies never do. So compare the
+    # number of mixed patterns with what each explanation predicts.
     shares = np.bincount(labels[isolated[patterns]]) / np.count_nonzero(isolated[patterns])
     pattern_sizes, frequencies = np.unique(1 + repeats[isolated], return_counts=True)
     if_independent = frequencies @ (1 - (shares ** pattern_sizes[:, None]).sum(axis=1))

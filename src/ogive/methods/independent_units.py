@@ -80,7 +80,7 @@ class Units:
 
     @property
     def repetition(self) -> float:
-        """How many times the average unit was copied; 1 without copies."""
+        """How many times the average unit occurs, its copies included; 1 without copies."""
         return float(self.counts.sum()) / len(self) if self.has_copies else 1.0
 
     def discounted(self, weights: Floats | None) -> Floats:
@@ -94,7 +94,8 @@ class Units:
         """Split the units into parts, such as folds.
 
         Yields, for each part, how many of each row's observations go to it. `deal` assigns the
-        units. Very many are drawn at random instead, with `chances` as the parts' probabilities.
+        units. In a very large class, groups of several units are instead split by a multinomial
+        draw, with `chances` as the parts' probabilities.
         """
         n_groups = len(self.sizes)
         n_parts = len(chances)

@@ -36,7 +36,7 @@ from ogive.model.families.parameters import ParameterLayout
 from ogive.model.model import Model
 from ogive.model.terms.factors import Term
 
-# Below this, a kept column's part in an aliased one is rounding error.
+# An aliased column is a combination of fitted ones. A part in it below this is rounding error.
 _ALIAS_TOLERANCE: Final = 1e-6
 
 
@@ -194,7 +194,7 @@ def _coefficient_records(
 
 
 def _unestimable_columns(estimate: Estimate, problem: Problem) -> Ints:
-    """The design columns that were kept, but whose coefficients have lost their meaning.
+    """The design columns that were fitted, but whose coefficients have lost their meaning.
 
     Dropping an aliased column moves its effect to the columns that it is a combination of. That
     misleads in two cases: an interaction of categories loses a column to an empty cell, or a

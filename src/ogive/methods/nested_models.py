@@ -54,7 +54,7 @@ def nested_tests(
 
     Returns ``(df, chi2, p, scale)`` for each, where chi2 is twice the gain in log-likelihood and df
     the number of added parameters. The scale is the added terms' variance over their model-based
-    variance. It is 1 unless the standard errors were inflated, and chi2 is divided by it for p.
+    variance. It is 1 under the model-based covariance, and chi2 is divided by it for p.
     """
     tests = []
     for k, (small, large) in enumerate(pairwise(estimates)):

@@ -61,7 +61,7 @@ def fit_penalised(problem: Problem, method: Penalised) -> Fit:
 
 
 def fit_cross_validated(problem: Problem, method: CrossValidated) -> Fit:
-    """Score a path of penalties on each fold, and fit under the one that does best."""
+    """Score a path of penalties on each fold. Refit under the chosen one, or average fold fits."""
     data = problem.data.in_memory
     source = problem.source
     scales, notes = _penalty_scales(problem)

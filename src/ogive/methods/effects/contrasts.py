@@ -30,7 +30,7 @@ from ogive.tables.formatting import spell
 from ogive.tables.spelling import sorted_levels
 
 MOST_LEVELS: Final = 200
-#: By level of `by` and by pair of values: the sums of the risks at the two values.
+#: By subgroup (a level of the column `by`) and pair of values: the summed risks at the two values.
 _Sums = dict[tuple[Label | None, float, float], RiskSums]
 
 
@@ -55,13 +55,14 @@ def contrast(
     ----------
     values
         The two values to compare, as the user wrote them. If there are none, each level is compared
-        with the reference, or a number's only two values with each other.
+        with the reference, or a numeric column's only two values with each other.
     by
         A column within each of whose levels the comparison is made.
 
     Returns
     -------
-    A record for each level of `by`, pair of values and class; and notes on them.
+    A record for each level of `by`, pair of values and class (of two classes, only the event); and
+    notes on them.
     """
     fit.require(column, option("contrast"))
     pairs = _pairs_to_compare(fit, column, values)
@@ -228,7 +229,7 @@ def _marginal_measures(
         signs = np.array(measure.signs)[:, None]
         predictions = []
         for sums in complete:
-            # A risk of 0 has no link, which must not spoil the measure of the other one alone.
+            # Replace a risk that the measure does not use: at 0, its infinite link would give NaN.
             risks = np.where(signs != 0, sums.means, 0.5)
             with np.errstate(all="ignore"):
                 values = (signs * measure.transform(risks)).sum(axis=0)

@@ -32,7 +32,7 @@ from ogive.tables.formatting import spell
 
 
 def odds_table(fit: FittedModel, results: Results, per: Mapping[str, Any]) -> EffectTable:
-    """Compute the table, with a row for each number and each level, for each class with effects.
+    """Compute the table: a row for each numeric column and each level, for each class with effects.
 
     `per` gives, for some numeric columns, the step whose effect is reported. The default is 1.
     """
@@ -84,7 +84,7 @@ def _target_name(fit: FittedModel, labels: Mapping[str, str]) -> str:
 
 
 def _bands_of(terms: Terms, column: str) -> Coded | None:
-    """The factor that cuts a number into bands or compares it, if that is its only term."""
+    """The factor that bands a numeric column, as `cut` or `age > 65` does, if its only term."""
     its_terms = terms.terms_of(column)
     if len(its_terms) != 1 or len(its_terms[0].factors) != 1:
         return None
@@ -97,7 +97,7 @@ def _bands_of(terms: Terms, column: str) -> Coded | None:
 def _group_codes(terms: Terms, column: str, inputs: Inputs) -> tuple[Ints, int]:
     """The group that each row is counted in, and the number of groups.
 
-    A group is a category's level, or a number's band, or else whether the number is 1.
+    A group is a category's level, or a numeric column's band, or else whether its value is 1.
     """
     if column in terms.category:
         return inputs.codes[column], len(terms.category[column].levels)
@@ -161,7 +161,7 @@ class _TableSection:
         return bool(fit.scenario.are_uniform(self.column, x, [2 * x])[0])
 
     def heading(self, results: Results) -> str:
-        """The column's label; or a comparison, such as `age > 65`, whose levels are logical."""
+        """The column's label, or the comparison, such as `age > 65`, if its term is one."""
         if self._bands and self._bands.reference in ("True", "False"):
             return re.sub(r"^I\((.*)\)$", r"\1", self._bands.name)
         return results.label_of(self.column)

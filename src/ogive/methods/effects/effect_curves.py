@@ -22,7 +22,8 @@ from ogive.tables.formatting import listed
 _POINTS: Final = 101
 #: Fewer serve where each point costs a profile of the likelihood.
 _PROFILED_POINTS: Final = 25
-#: At so many points the design is examined, to find the coefficients that the tests are about.
+#: The design is evaluated at this many quantiles, and as many evenly spaced points, to find the
+#: coefficients that the tests are about.
 _TESTED_POINTS: Final = 300
 _BINS: Final = 40
 
@@ -109,7 +110,8 @@ def _hypotheses(fit: FittedModel, changes: Floats, distances: Floats) -> tuple[F
     """The hypotheses that the curve is flat, and that it is straight.
 
     Each is a matrix with a column for each design column, whose product with the coefficients is
-    zero if it holds. The second has no rows if the terms can make no line, or nothing else.
+    zero if it holds. The second has no rows if the column's terms cannot form a straight line, or
+    can form only that.
 
     Parameters
     ----------

@@ -92,8 +92,8 @@ class FittedModel(DeltaMethod):
             yield problem, replace(self.model, layers=[estimate.coefficients(self.terms.width)])
 
     def compared_classes(self) -> dict[int, Floats]:
-        """The classes that have conditional effects, each with the weights on the linear predictors
-        whose combination gives those effects. Of classes that share their effects, only the first.
+        """The classes that have conditional effects, each with the weights that combine the linear
+        predictors into its log-odds. Ordered classes share their effects, so only one is listed.
         """
         family = self.model.family
         combinations = ((k, family.log_odds_contrast(k)) for k in family.reported_classes)
@@ -229,14 +229,14 @@ class Population:
     is_fixed: bool
     #: The class weights that are kept, if any.
     class_factors: Floats | None
-    #: For binomial counts, whether whole rows were sampled, and not their single trials.
+    #: For binomial counts, whether whole rows were sampled, rather than their single trials.
     samples_table_rows: bool
 
     @classmethod
     def of(cls, problem: Problem, model: Model, what: str) -> Self:
-        """The population of a fit. Unless it is classical, any class weights are undone.
+        """The population of a fit. Except under `classical`, any class weights are undone.
 
-        If they cannot be, the InputError names `what` was asked for.
+        If they cannot be, it raises an InputError that begins with `what`, the quantity asked for.
         """
         source = problem.source
         if problem.request.classical:

@@ -147,7 +147,7 @@ class _Parser:
         return str(self._tokens.pop()) if is_next else None
 
     def equations(self) -> Floats:
-        """Parse the text to a row for each equation: its left side less its right, 0 by default."""
+        """Parse the text to a row for each equation: left side less right. A lone sum equals 0."""
         rows: list[Floats] = []
         while not rows or self._take(","):
             sides = [self._sum()]

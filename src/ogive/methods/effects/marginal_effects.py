@@ -1,7 +1,7 @@
 """Average marginal effects: how far each column moves the probabilities, in the mean over the rows.
 
-For a number it is the mean derivative of the predicted probability, by central differences. For a
-category's level, or a column of 0 and 1, it is the mean change in that probability from the
+For a numeric column it is the mean derivative of the predicted probability, by central differences.
+For a category's level, or a column of 0 and 1, it is the mean change in that probability from the
 reference. Standard errors come from the delta method.
 """
 
@@ -48,7 +48,7 @@ class _Comparison(NamedTuple):
 
 
 def marginal_effects(fit: FittedModel) -> list[MarginalEffect]:
-    """The average marginal effect of each number and level, on the event or else on each class."""
+    """The effect of each numeric column and level: on the event, or on each of over two classes."""
     if not fit.has_risks:
         raise InputError(
             "A marginal effect needs each level's own risk, which levels so small do not show. "
@@ -65,7 +65,7 @@ def marginal_effects(fit: FittedModel) -> list[MarginalEffect]:
     means = Prediction.concatenated(
         [change.function(change.means[0], np.ones_like(change.means)) for change in sums]
     )
-    # Completed tables are copies of one sample, and do not make it larger.
+    # Imputed tables are copies of one sample, and do not make it larger.
     estimates = fit.wald(means._replace(row_variances=len(sources) * means.row_variances))
 
     classes = [fit.model.class_names[k] for k in fit.model.family.reported_classes]
@@ -113,7 +113,7 @@ def _interquartile_range(fit: FittedModel, inputs: Inputs, column: str) -> float
     values = inputs.numbers[column]
     if column in inputs.missing:
         values = values[~inputs.missing[column]]
-    # A streamed table's sample could miss the rare 2 of a count.
+    # A streamed table's subsample could miss a count's rare 2, so check the whole table's range.
     summary = fit.problem.source.summaries[number.column]
     is_bounded = isinstance(summary, NumberSummary) and summary.extremes.values.tolist() == [0, 1]
     if np.isin(values, (0, 1)).all() and (is_bounded or number.special):
@@ -132,7 +132,7 @@ def _summed_changes(
     sums = []
     previous_column = None
     for comparison in comparisons:
-        # A missing value or a special code has no quantity to change.
+        # A missing value or a special code (such as 999 for "unknown") has no quantity to change.
         weights = np.where(rows.inputs.missing.get(comparison.column, False), 0.0, all_weights)
         before, after, size = comparison.scenarios(rows)
         per_unit = np.nan_to_num(weights / size, copy=False)

@@ -38,13 +38,14 @@ _FEWEST_TABLES: Final = 20
 _MOST_TABLES: Final = 100
 _CANDIDATES: Final = 10  # donors among which each missing value is chosen
 _SWEEPS_BETWEEN_TABLES: Final = 2
-_ROWS_PER_COEFFICIENT: Final = 20  # with fewer, a covariate model has straight lines only
+_ROWS_PER_COEFFICIENT: Final = 20  # with fewer, a `CovariateModel` has linear terms only
 
 
 def imputed(request: FitRequest, source: Source, seed: int) -> list[Source]:
     """Multiply impute the missing predictors, and return a `Source` for each completed table.
 
-    There are from 20 to 100 tables; or just one, if nothing is missing.
+    A `Source` holds a table's usable rows. There are from 20 to 100 tables; or just one, if nothing
+    is missing.
     """
     if request.terms == "decided":
         source = with_useful_columns(source, fills_missing=False)
@@ -127,7 +128,7 @@ def _outside_levels(terms: Terms, inputs: Inputs) -> Mask:
 
 
 def _variable(name: str, cells: Numbers | Levels, terms: Terms) -> Variable:
-    """A column as the chain sees it, with any special codes that the terms give it."""
+    """A column as the chain sees it, with any special codes, such as 999, that the terms know."""
     if isinstance(cells, Levels):
         return Variable(name, cells.codes, is_category=True)
     return Variable(
@@ -146,7 +147,7 @@ def _study_design(problem: Problem) -> StudyDesign:
     if roles.sampling_weights is not None:
         row_weights = rows.table.numbers(roles.sampling_weights)
         counts = (weights / row_weights).round()
-        # Single precision leaves no trace of the weights' scale, which could change a donor.
+        # Single precision hides rounding due to the weights' scale, which could change a draw.
         row_weights = (row_weights / row_weights.mean()).astype(np.float32).astype(np.float64)
     units = np.arange(len(rows)) if rows.repeats is None else renumbered(rows.table.row_indices())
     return StudyDesign(
@@ -176,8 +177,8 @@ def _clusters(rows: Observations, roles: Roles, terms: Terms) -> list[Ints]:
 def _one_row_per_observation(source: Source) -> Observations:
     """Expand frequency weights into repeated rows, since each observation is imputed separately.
 
-    The trials of a cross-tabulation are expanded too. Other rows of binomial counts are one place
-    or batch each, whose trials share a value, and stay as they are.
+    Binomial counts are expanded too if they are the cells of a contingency table. Otherwise each
+    row is one site or batch, whose trials share the missing value, and stays as it is.
     """
     rows = source.rows
     matched = source.roles.matched

@@ -1,8 +1,8 @@
 """The imputation model of one predictor given the others, which proposes values for missing ones.
 
-Every proposed value is one that was observed in some row. Each regression weights its rows by a
-Bayesian bootstrap (Rubin, 1981), which carries the uncertainty of its coefficients and of its
-donors into the imputations.
+Every proposed value is one that was observed in some row, its *donor*. The regressions that draw
+values weight their rows by a Bayesian bootstrap (Rubin, 1981), which carries the uncertainty of
+the coefficients and of the donors into the imputations.
 """
 
 import math
@@ -29,7 +29,7 @@ MOST_LEVELS: Final = 100
 _FEW_VALUES: Final = 5  # a number with no more distinct values is imputed as a category
 _MOST_INDICATORS: Final = 30  # of a category that serves as a predictor
 _POINT_MASS_SHARE: Final = 0.2  # of the rows at one value, as where many amounts are zero
-_RIDGE: Final = 0.05  # on standardised columns: enough to settle aliasing
+_RIDGE: Final = 0.05  # on standardised columns: enough to cope with collinearity
 _GROUPS_PER_COEFFICIENT: Final = 4  # with fewer, the groups' means are no predictors
 
 
@@ -92,7 +92,7 @@ class Variable:
         """Its columns as a predictor of another variable, of shape (rows, columns).
 
         They are a standardised number with an indicator for each special code, or indicators of a
-        category's commonest levels but the first. The caller fills in the missing rows.
+        category's common levels, against its commonest. The caller fills in the missing rows.
         """
         if not self.is_category:
             return np.column_stack(
@@ -225,7 +225,7 @@ class CovariateModel:
         return self._row_of_value[self._proposed]
 
     def accept(self, chosen: Ints) -> None:
-        """Give each missing unit the one of its last `candidates` whose column is `chosen`."""
+        """Give each missing unit the value in its `chosen` column of the last `candidates`."""
         self._state[self.missing_units] = self._proposed[np.arange(len(chosen)), chosen]
 
     def _with_group_effects(self, predictors: Floats, rng: np.random.Generator) -> Floats:
@@ -333,7 +333,8 @@ def _by_local_residuals(
 def _group_effects(residuals: Floats, groups: Ints, rng: np.random.Generator) -> Floats:
     """A posterior draw of each group's effect on each column, of shape (groups, columns).
 
-    The model is the one-way analysis of variance, with its variances estimated by moments.
+    The model is the one-way analysis of variance, with its variances estimated by moments. The
+    effects are in units of the column's total standard deviation.
     """
     sizes = np.bincount(groups)[:, None]
     n_rows = len(groups)

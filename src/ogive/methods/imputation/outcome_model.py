@@ -36,7 +36,7 @@ class StudyDesign:
     """The outcomes, their weights and the rows' groups. Each array has an entry for each row."""
 
     labels: Ints
-    #: How many observations of its class a row has, for one value of each predictor.
+    #: How many observations in a row share its predictors' values: its successes or failures, or 1.
     counts: Floats
     #: How often such a row occurs; in a survey, its sampling weight over the mean.
     row_weights: Floats
@@ -70,8 +70,9 @@ class _RandomSlope:
 class OutcomeModel:
     """The terms and family that are to be fitted, with parameters that are drawn in each sweep.
 
-    It contains the fitted model, and has a random intercept besides for each cluster and each row
-    of counts. Random effects are taken as uncorrelated. `inputs` must have no missing value.
+    It extends that model by a random intercept for each cluster and each row of binomial counts;
+    under matched sets it has no random effects. Random effects are taken as uncorrelated. `inputs`,
+    the columns that the terms read, must have no missing value.
     """
 
     def __init__(self, terms: Terms, family: Family, inputs: Inputs, study: StudyDesign) -> None:
@@ -157,7 +158,7 @@ class OutcomeModel:
             )
 
     def _bootstrap_weights(self, rng: np.random.Generator) -> Floats:
-        """Random weights for a Bayesian bootstrap: of observations, or of whole matched groups."""
+        """Bayesian bootstrap weights: of observations, or of matched sets or their clusters."""
         study = self.study
         if study.sets is not None:
             largest = min(study.groupings, key=np.max)

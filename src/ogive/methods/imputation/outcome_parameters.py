@@ -37,7 +37,7 @@ _PRIOR_GROUPS: Final = 2
 _PRIOR_SD: Final = 0.3
 _METROPOLIS_STEPS: Final = 3
 _PROPOSAL_SCALE: Final = 2.4  # in posterior standard deviations: the best for a normal target
-_INFORMATION: Final = 0.2  # about the log-odds in one observation: p (1 - p) at a usual p
+_INFORMATION: Final = 0.2  # one observation's, on the log-odds: p (1 - p) at a usual p
 
 _LEAST_SD: Final = 0.01  # of a log sampling weight, which the classes and design may fix exactly
 
@@ -119,7 +119,7 @@ class Regression:
         self._layout = layout
         #: Takes the family's parameters to the flattened coefficients.
         self._to_coefficients = layout.restrict(np.eye(family.n_linear_predictors * width))
-        #: Of shape (linear predictors, width), with the intercepts first, for the columns as given.
+        #: Of shape (linear predictors, width), with the intercepts first, for uncentred columns.
         self.coef: Floats = np.zeros(layout.shape)
         self.coef[:, 0] = family.null_intercepts(np.ones(family.n_classes))
 
@@ -286,7 +286,7 @@ def regress_log_weights(
 
     A weight can depend on the outcome, so it is modelled as a further outcome and not as a
     predictor: within a class, its logarithm is normal with a linear mean. A small class borrows
-    strength from the others, which count as one row for each coefficient.
+    strength from the others, whose rows together weigh about one row for each coefficient.
 
     Returns each class's coefficients, of shape (classes, design width), and each row's residual.
     Both are in units of the class's residual standard deviation. The intercepts are left at 0.

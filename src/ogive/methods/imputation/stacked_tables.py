@@ -30,7 +30,7 @@ _OTHER_NAMES: Final = re.compile(r"x?[\W_]*(imp|imputation|mi_m)[\W_]*(id|no|nr|
 _STATA_ROW: Final = "_mi_id"
 #: The programs' other columns, which number the rows or mark the incomplete ones.
 _BOOKKEEPING: Final = (".id", _STATA_ROW, "_mi_miss", "_mi")
-# Outcomes that change so often from row to row do not agree between two tables by chance.
+# Outcomes that change this often from row to row do not agree between two tables by chance.
 _FEWEST_OUTCOME_CHANGES: Final = 10
 
 
@@ -39,9 +39,10 @@ def imputation_column(
 ) -> str | None:
     """The column, if any, which shows that the table is a stack of imputations.
 
-    A program's own name for it is enough. Under a similar name, each of its values must also have
-    the same outcomes in the same order. A column that has another role is not one; nor is one that
-    is ignored where nothing could be pooled, in a stream or a fit for prediction.
+    A program's own name for it is enough. Under a similar name, the tables that it numbers must
+    also be of one size, and the last two must have the same outcomes in the same order. A column
+    that has another role, or is in the formula, is passed over. So is an ignored one if the fit
+    cannot pool imputations, because it is penalised or the table is streamed.
     """
     taken = {roles.target, *roles.carried_columns}
     if request.is_penalised or not isinstance(table, Table):
@@ -95,10 +96,10 @@ def _share_outcomes(table: Table, roles: Roles, tables: list[Ints]) -> bool:
 
 
 def completed_tables(source: Source) -> list[Source]:
-    """Split a stack into one `Source` for each imputation, and leave out the original table.
+    """Split a stack's rows into one `Source` for each imputation, and leave out the original table.
 
-    A source without a column of imputations is returned alone. Raises InputError unless there are
-    two or more imputations, all of the same size.
+    Rows without a column of imputations are returned as the only table. Otherwise it raises
+    InputError unless there are two or more imputations, all of the same size.
     """
     column = source.roles.imputations
     if column is None:
@@ -141,7 +142,7 @@ def completed_tables(source: Source) -> list[Source]:
 
 
 def _is_original(number: str) -> bool:
-    """Whether an imputation's number marks the table before imputation. SPSS labels its 0."""
+    """Whether an imputation's number marks the table before imputation: 0, or SPSS's label."""
     return number.lower() in ("0", "original data")
 
 

@@ -8,8 +8,8 @@
 | Special codes that hide a confounder | Slopes from the uncoded rows | `without_coded_rows` |
 
 The first is the incidental-parameter problem: an intercept for each small level biases the other
-slopes, and conditioning on each level's number of events removes those intercepts.
-`likelihood.estimation` applies the remedies in order.
+slopes, and conditioning on each level's number of events removes those intercepts. A special code
+is a number such as 999 that stands for "unknown". `likelihood.estimation` applies the remedies.
 """
 
 from contextlib import suppress
@@ -49,8 +49,8 @@ _TINY_LEVEL: Final = 10
 _NOTICEABLE_BIAS: Final = 0.4
 _HARMFUL_BIAS: Final = 0.5
 _HAUSMAN_LEVEL: Final = 0.1
-# With T observations to a level, standard errors are too small by about 1 / 2T. That costs an
-# interval as much as this much more z would.
+# With T observations to a level, standard errors are too small by a share of about 1 / 2T. That
+# costs as much coverage as the bias of a slope whose z is larger by this amount.
 _NARROWNESS: Final = 3.0
 _ROWS_FOR_A_COMPARISON: Final = 4  # so many matched rows can say as little as one unmatched row
 
@@ -191,7 +191,7 @@ def bias_corrected(
     if np.linalg.norm(in_standard_errors) * relative_bias <= _NOTICEABLE_BIAS:
         return None
     outermost = (estimate.value_indices(indices) for _, indices in terms.outermost())
-    # The bias of a term's own many levels is no threat to the few that are read together.
+    # Only terms with few coefficients are checked: the bias of a term's many levels spares them.
     by_term = [values for values in outermost if 0 < len(values) < _MANY]
     axes = _term_axes(estimate, by_term)
     if not any(
@@ -213,7 +213,7 @@ def _term_axes(estimate: Estimate, by_term: list[Ints]) -> list[Floats]:
 
     Whitened coordinates have the identity for their covariance, so these axes measure a shift in
     standard errors, however the term is coded. `by_term` has each term's indices among the
-    estimate's values. Terms that rest on separation have no intervals, and are left out.
+    estimate's coefficients. Terms affected by separation have no intervals, and are left out.
     """
     if not by_term:
         return []

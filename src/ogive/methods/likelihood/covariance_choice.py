@@ -100,7 +100,7 @@ def has_plain_weights(problem: Problem) -> bool:
 
 
 def observation_weights(problem: Problem) -> Floats | None:
-    """Where weights are counts, the weight of one observation in each class; otherwise None."""
+    """Under frequency weights, the weight of one observation in each class; otherwise None."""
     rows = problem.source.rows
     factors = problem.class_factors
     if rows.weights is None or not rows.are_counts:

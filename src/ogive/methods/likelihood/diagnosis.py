@@ -42,7 +42,7 @@ from ogive.model.terms.matrix import Matrix
 
 _FEWEST_GROUPS: Final = 5  # from which a random effect's variance can be estimated usefully
 _PROPORTIONAL_ODDS_LEVEL: Final = 0.05
-# The larger rows' dispersion is reported where it is this many times that of all rows.
+# The dispersion weighted by the rows' trials is reported where it is this many times Pearson's.
 _LARGER_ROWS_VARY: Final = 1.1
 
 

@@ -6,6 +6,9 @@
 2. `_unremedied` adds the covariance, variance components and goodness of fit.
 3. `_single_table` removes any bias that `bias_remedies` finds harmful.
 4. `_pooled` repeats that on each imputed table, and combines the results by Rubin's rules.
+
+The option `classical` asks for R's and Stata's numbers. A *replicate* is a refit, as to a bootstrap
+sample, of which only the coefficients are needed.
 """
 
 from collections.abc import Iterator
@@ -76,7 +79,7 @@ def model_of(problem: Problem, result: LikelihoodEstimates) -> Model:
     width = problem.model_spec.features.width
     basis = result.estimates[0].basis
     coef = np.vstack([estimate.coefficients(width) for estimate in result.estimates])
-    # The fit's own passes have summed the columns, if it took them all as they are.
+    # The fit has already computed the columns' means, unless it dropped some or rows are grouped.
     has_all_columns = problem.model_spec.groups.rows_are_independent and not basis.aliases
     model = problem.model([coef], (basis.columns if has_all_columns else problem.data).means())
     if not result.variance_components:
@@ -91,8 +94,8 @@ def _with_group_effects(
 ) -> RandomEffects:
     """Store each group's predicted effect, and their uncertainty, in a random-effects term.
 
-    A classical model keeps no covariance, so that it predicts a new group as lme4 does: as a
-    typical one.
+    Under `classical` the effects' covariance is not stored, so that a new group is predicted as
+    lme4 does: with an effect of zero.
     """
     conditional = component.conditional
     return msgspec.structs.replace(
@@ -142,7 +145,8 @@ def _without_bias_from_codes(
 ) -> LikelihoodEstimates:
     """Take the slopes from the rows without special codes, if the codes hide a confounder.
 
-    Those rows' estimate has its own remedy for small-sample bias, and both remedies are recorded.
+    A special code is a number such as 999 that stands for "unknown". The estimate from the uncoded
+    rows has its own remedy for small-sample bias, and both remedies are recorded.
     """
     try:
         uncoded_problem = without_coded_rows(problem)
@@ -247,7 +251,7 @@ def _pooled(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
 def _point_estimates(problem: Problem, method: MaximumLikelihood) -> LikelihoodEstimates:
     """Maximise the likelihood. If the classes are separated, penalise it to get a finite estimate.
 
-    The penalty is Firth's or a weak prior.
+    The penalty is Firth's or a weak prior. Firth's is also used without separation if asked for.
     """
     parts = problem.data.parts()
     request = problem.request

@@ -24,7 +24,7 @@ from ogive.model.terms.design import Terms
 def submodel_loglik(columns: Ints, problem: Problem) -> tuple[float, int]:
     """Refit with only some design `columns`. Return the log-likelihood and the parameter count.
 
-    The columns are numbered from 0 without the intercept, which the submodel keeps.
+    The columns are numbered from 0 without the intercept, which the submodel keeps if there is one.
     """
     data = problem.data
     request = problem.request
@@ -64,7 +64,8 @@ def _likelihood_ratio_test(
 def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     """Test that each term can be left out, except those that are part of an interaction.
 
-    They are likelihood-ratio tests if the covariance is the model's own, and otherwise Wald tests.
+    They are likelihood-ratio tests, adjusted for any overdispersion or random effects. Where the
+    covariance rules those out, as with clusters or imputations, they are Wald tests.
     """
     inference.require_tests("A test")
     if inference.covariance.uses_likelihood:
@@ -101,7 +102,7 @@ def _drop_one_tests(inference: Inference, problem: Problem) -> Iterator[TermTest
 
 
 def can_test_proportional_odds(inference: Inference) -> bool:
-    """Whether the fit is ordinal with several thresholds, and its likelihood can be trusted."""
+    """Whether the fit is ordinal with several thresholds, and likelihood-ratio tests are valid."""
     family = inference.estimate.likelihood.data.family
     is_shared = family.non_proportional is not None and family.n_linear_predictors > 1
     return is_shared and inference.is_regular and inference.covariance.uses_likelihood

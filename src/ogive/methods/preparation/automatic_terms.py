@@ -1,8 +1,9 @@
 """Choose a model's terms when the user gives only a target, and no formula.
 
 Columns that are constant, mostly empty or identifiers are left out. Each other column gets a term,
-with rare levels pooled, special codes recognised and missing values dropped or filled. Every such
-decision is recorded as a note. The helpers for reference levels also serve formulas.
+with rare levels pooled, special codes (such as 999 for "unknown") recognised and missing values
+dropped or filled. Every such decision is recorded as a note on the `Source`, which holds the rows.
+The helpers for reference levels also serve formulas.
 """
 
 from collections.abc import Mapping, Sequence, Set
@@ -33,8 +34,8 @@ from ogive.tables.summaries import LevelSummary, Summary
 def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
     """The rows to use, and a term for each useful column.
 
-    Unless the request says otherwise, a fit for prediction fills missing values, and a fit for
-    inference drops the incomplete rows.
+    Unless the option `missing` says otherwise, a penalised fit fills missing values, and an
+    unpenalised one drops the incomplete rows.
     """
     fills_missing = request.missing == "fill" if request.missing else request.is_penalised
     is_scorecard = isinstance(request.method, PointsScorecard)
@@ -51,7 +52,7 @@ def decided_terms(request: FitRequest, source: Source) -> tuple[Source, Terms]:
     rare_below = rare_weight(source)
     codes = _undeclared_codes(request, source, summaries)
 
-    # These columns keep the type that their cells have, and get no special encoder.
+    # These columns keep the type that their cells have, and are never read as multiple choice.
     as_typed = named_categorical(source) | request.reference.keys()
     if request.builds_own_terms:  # the search builds on the table's own types
         source = source.with_notes(*_kinds_passed_over(summaries, as_typed))
@@ -139,7 +140,7 @@ def named_categorical(source: Source) -> set[str]:
 
 
 def _kinds_passed_over(summaries: Mapping[str, Summary], as_typed: Set[str]) -> list[Diagnostic]:
-    """A note on each column that would have had a special encoder, which the search cannot use."""
+    """A note on each column of a kind, such as multiple choice, that the term search cannot use."""
     kinds = {name: encoder_for(summary, name in as_typed) for name, summary in summaries.items()}
     return [
         KindPassedOver(kind.holds, columns=(name,))

@@ -89,7 +89,7 @@ def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Col
         if not node_columns:
             raise InputError(f"{node.text} uses no column.")
         for name, as_levels in node_columns.items():
-            # The trials may be part of a share, and a predictor too.
+            # A column that gives the target's number of trials may be a predictor too.
             is_the_outcome = (
                 node.text in (formula.target.text, *successes) or len(target_columns) == 1
             )
@@ -104,9 +104,9 @@ def formula_columns(formula: Formula, roles: Roles, names: Sequence[str]) -> Col
 def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tuple[Source, Terms]:
     """Build the formula's terms, and keep the rows in which they all have a value.
 
-    As in R, knots are also taken from incomplete rows. Every term sees a special code as the mean
-    of its column's other values, and an indicator takes up the difference. Codes have no part in
-    knots, bands or other statistics.
+    As in R, knots are also taken from incomplete rows. Every term sees a special code, such as 999
+    for "unknown", as the mean of its column's other values. Unless the codes are rare, an indicator
+    takes up the difference. Codes have no part in knots, bands or other statistics.
     """
     fills_missing = request.missing == "fill"
     references = request.reference
@@ -124,7 +124,7 @@ def formula_terms(formula: Formula, request: FitRequest, source: Source) -> tupl
     in_functions = {
         column for name in nodes if not nodes[name].is_name for column in columns_read[name]
     }
-    # These columns keep the type that their cells have, and get no special encoder.
+    # These columns keep the type that their cells have, and are never read as multiple choice.
     as_typed = in_functions | references.keys() | named_categorical(source)
     # A logical factor can have a value despite a missing one, as where one side of | is true.
     logical_factors = [name for name, node in nodes.items() if _has_logic(node)]
@@ -240,7 +240,7 @@ def _assemble_terms(
 
 
 def _require_one_reading(formula: Formula, source: Source) -> None:
-    """A model reads each column in one way, so C(x) would make a plain x a category too."""
+    """Refuse a numeric x beside C(x): a model reads each column in only one way."""
     for name, node in _factor_nodes(formula).items():
         is_wrapped = node.is_name and source.columns[name] and name not in source.roles.categorical
         if is_wrapped and isinstance(source.rows.table.column(name), Numbers):
@@ -351,8 +351,8 @@ def _training_values(
 def _counted_rows(source: Source, is_cbind: bool, columns: list[str]) -> tuple[Table, Floats]:
     """Up to KNOT_ROWS rows of the table, and how many times each occurs.
 
-    As in R, a row of counts is one row whatever its trials. Weights beside `cbind` repeat it, but
-    those of a share are its trials.
+    As in R, a row of binomial counts is one row whatever its trials. Weights repeat it if the
+    target is a `cbind`, but not if it is a proportion, since they are then its trials.
     """
     rows = source.rows
     if source.sample_table is not None:

@@ -30,7 +30,7 @@ _NUMERAL: Final = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
 # A sparse table becomes dense columns if it has at most _FEW_FEATURES features, and either at most
-# _FEW_CELLS cells or a tenth of its cells filled.
+# _FEW_CELLS cells or at least a tenth of its cells filled.
 _FEW_FEATURES: Final = 1000
 _FEW_CELLS: Final = 10_000_000
 _CELL_BYTES: Final = 24  # the memory that each dense cell costs, with its copies

@@ -62,11 +62,11 @@ def is_identifier(name: str, column: Summary) -> bool:
 
 
 def _are_unique_texts(column: LevelSummary, has_hint: bool) -> bool:
-    """Whether most rows have a text of their own, which no encoder can take apart."""
+    """Whether most rows have a text of their own, and the texts are not multiple-choice answers."""
     n_unique = np.count_nonzero(column.counts[:-1] == 1)
     if n_unique <= max(column.n_observed / 2, 0 if has_hint else 10):
         return False
-    # Cells that an encoder takes apart seldom repeat whole, as with many options to tick.
+    # Multiple-choice answers, which an encoder splits into their options, seldom repeat whole.
     count = len(column.levels)
     sample = column.in_order(range(0, count, 1 + count // _SAMPLED_LEVELS))
     return not encoder_for(sample).reinterprets

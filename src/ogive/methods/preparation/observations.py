@@ -106,7 +106,7 @@ class Roles:
         return bool(self.cluster or self.matched or self.strata or self.groups)
 
     def candidate_predictors(self, names: Iterable[str]) -> list[str]:
-        """The columns that have no other role, and so can be predictors."""
+        """The columns whose roles, if any, allow them to be predictors."""
         claimed = {self.target, self.row_names, self.period, *self.ignore, *self.design_columns}
         return [name for name in names if name not in claimed]
 
@@ -130,7 +130,7 @@ class Observations:
     clusters: Ints | None = None
     #: How many rows were dropped, by cause.
     dropped: dict[DropCause, int] = field(default_factory=dict)
-    #: Whether a row of the table may be here more than once.
+    #: Whether a row of the table may be here more than once, as for its successes and its failures.
     is_split: bool = False
     #: Only for binomial counts: the frequency weight of the table's row that each row came from.
     repeats: Floats | None = None

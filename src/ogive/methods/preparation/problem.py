@@ -1,7 +1,7 @@
 """The `Problem` that every estimation method is given, and `build_problem`, which makes it.
 
-A problem joins three things: the user's `request`, the `source` of the rows, and the `model_spec`
-(terms, classes and family) that results from applying the first to the second.
+A problem joins three things: the user's options (`request`), the table's usable rows (`source`),
+and the terms, classes and family (`model_spec`) that result from applying the first to the second.
 """
 
 import sys
@@ -160,7 +160,7 @@ class Problem:
         """What a solver works on: the design, labels and weights, for the observed classes."""
         data = self.observed_classes.data(self.source.data(self.model_spec, self.weight_factors))
         if self.request.classical and not data.family.rows_are_independent:
-            # Grouped rows then get the likelihood that R would use, such as Laplace's.
+            # The option `classical` asks for the approximation that R would use, such as Laplace's.
             family = self.model_spec.groups.likelihood_family(
                 self.model_spec.family, is_classical=True
             )

@@ -1,7 +1,7 @@
 """Make a `Source` of a table's usable rows, whether the table is in memory or is streamed.
 
-A row is usable if it has a class, a positive weight, and any offset and groups that the roles
-name. Missing predictors are dealt with later, once the terms are known. This module also checks
+A row is usable if it has a class, a positive weight, and any offset and groups that the user
+named. Missing predictors are dealt with later, once the terms are known. This module also checks
 that the target looks like classes, and that weights are valid.
 """
 
@@ -53,7 +53,7 @@ def table_source(
     """The usable rows of a table, with `columns` as the candidate predictors.
 
     A streamed column with over a million different texts is left out with a note, unless
-    `needs_all` is true or it was asked for as a category; then it is refused.
+    `needs_all` is true, it was asked for as a category, or it is no predictor; then it is refused.
     """
     target = Target.among(str(roles.target), table.names)
     header = table if isinstance(table, Table) else Table.of_names(table.names, table.origin)

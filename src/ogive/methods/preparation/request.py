@@ -1,7 +1,7 @@
 """What the user asked to be fitted, before any data are seen.
 
 A `FitRequest` holds the options that all estimation methods share, and one `Method`: a record of
-that method's own settings. Each record validates itself when it is made, and raises InputError.
+that method's own settings. Most records check their values when made, and raise InputError.
 """
 
 import math
@@ -39,7 +39,7 @@ class MaximumLikelihood:
         The kind of sandwich covariance, or None to let the design and the weights decide.
     firth
         True always uses Firth's penalised likelihood. False refuses separated classes. None
-        gives a finite estimate only if the classes are separated.
+        penalises only if the classes are separated, and alone allows the other remedies for bias.
     intervals
         The kind of confidence interval, or None to let `Inference` choose.
     tests
@@ -79,7 +79,7 @@ class Penalised:
 class CrossValidated:
     """Settings of an elastic-net fit whose penalty is chosen by cross-validation."""
 
-    #: Makes the folds of a `Source`, and returns them with any units that they do not split.
+    #: Makes the folds of the rows, and returns them with any units (such as clusters) kept whole.
     folds: Callable[[Source], tuple[Iterable[Fold], Units | None]]
     #: The lasso's shares of the penalty to try.
     l1_ratios: Sequence[float]
@@ -212,11 +212,11 @@ class FitRequest:
     class_weight: Any = None
     #: The level that comes first, for some categories or the target.
     reference: Mapping[str, Label] = field(default_factory=dict)
-    #: "up" or "down" for some numbers: which way the risk may go as they rise.
+    #: "up" or "down" for some numeric columns: which way the risk may go as they rise.
     monotone: Mapping[str, str] = field(default_factory=dict)
     #: Special codes such as 999: a list for all numeric columns, or lists by column ("*" for all).
     special: Any = ()
-    #: Whether to use R's and Stata's methods also where their intervals do not cover.
+    #: Whether to use R's and Stata's methods even where their intervals have too little coverage.
     classical: bool = False
     #: The level of every interval. No choice between methods depends on it.
     confidence: float = DEFAULT_CONFIDENCE
@@ -251,7 +251,7 @@ class FitRequest:
 
     @property
     def is_penalised(self) -> bool:
-        """Whether the fit is made for prediction, and so needs no reference levels."""
+        """Whether the fit has a penalty, and so serves prediction and needs no reference levels."""
         if isinstance(self.method, Penalised):
             return math.isfinite(self.method.C)
         return not isinstance(self.method, MaximumLikelihood)

@@ -128,7 +128,7 @@ def independent_groups(table: Table, groupings: Sequence[Sequence[str]]) -> Ints
 
 
 def _with_matched_sets(rows: Observations, roles: Roles, sets: Ints) -> Observations:
-    """Check that matched `sets` agree with the design. Without clusters, they serve as those."""
+    """Check that matched `sets` agree with the design, and make them the clusters if none exist."""
     if not rows.are_counts and rows.weights is not None and not is_nested(sets, rows.weights):
         raise InputError(
             f"A matched set is sampled as a whole, so {option('sampling_weights')} must be the "
@@ -152,8 +152,9 @@ def _with_matched_sets(rows: Observations, roles: Roles, sets: Ints) -> Observat
 def units_of(rows: Observations, typed: Mapping[str, Numbers | Levels], roles: Roles) -> Units:
     """The independent units among the rows: their clusters, or else their sets of copies.
 
-    Copies are rows that agree in their class and in all the `typed` predictors, more often than
-    chance explains. Without clusters or copies, each observation is a unit.
+    Copies are rows that agree in their class and in all the predictors, whose columns are `typed`,
+    more often than chance explains. The rows that a one-to-many join made of one row count as a
+    cluster. Without clusters or copies, each observation is a unit.
     """
     labels = rows.labels
     counts = rows.counts
@@ -188,7 +189,7 @@ def _units_in_table(rows: Observations, columns: list[Array], roles: Roles) -> U
     if roles.offset is not None:
         columns.append(rows.table.numbers(roles.offset))
     units = units_after_joins(columns, rows.labels, rows.counts)
-    # Where rows may be equal by chance, an identifier that was copied with them tells.
+    # Where rows may be equal by chance, an identifier that repeats with them shows they are copies.
     may_have_copies = units.sizes.max() > 1 and rows.repeats is None and not roles.weights
     identifiers = list(_ignored_identifiers(rows.table, roles)) if may_have_copies else []
     if not identifiers:

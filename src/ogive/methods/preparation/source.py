@@ -92,8 +92,8 @@ class Source:
     data_summary: DataSummary
     #: Reads the table again, in chunks. None if all the rows are in memory.
     read: ReadChunks | None = None
-    #: Takes a number of rows and some columns' names, and returns that many evenly spaced rows
-    #: of the table as it was before any row was dropped. Splines take their knots from them.
+    #: Takes a number of rows and some columns' names, and returns up to that many evenly spaced
+    #: rows of the table as it was before any was dropped. Splines take their knots from them.
     sample_table: Callable[[int, Sequence[str]], Table] | None = None
     #: What was decided about the rows and columns, to be told to the user.
     notes: tuple[Diagnostic, ...] = ()
@@ -148,7 +148,7 @@ class Source:
         """Whether rows of binomial counts are the cells of a contingency table.
 
         They are if every predictor has few values and no two rows have the same combination. The
-        trials are then the sampled observations. Otherwise each row is a sampled place or batch.
+        trials are then the sampled observations. Otherwise each row is a sampled site or batch.
         """
         if self.roles.groups_rows or self.roles.offset:
             return False
@@ -259,7 +259,7 @@ class Source:
 
 
 def rare_weight(source: Source) -> float:
-    """The total weight below which a level or a special code counts as rare."""
+    """The total weight below which a level, or a special code such as 999, counts as rare."""
     return min(_RARE_COUNT * source.weight_per_observation, _RARE_SHARE * source.total_weight)
 
 

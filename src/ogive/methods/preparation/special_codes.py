@@ -44,7 +44,7 @@ def detect_codes(
 ) -> dict[str, SpecialCodes]:
     """Find the special codes of each numeric column, and return the columns that have any.
 
-    A code whose rows weigh less than `rare_below` counts as rare.
+    A column's codes count as rare if together they weigh less than `rare_below`, or are very few.
     """
     return {
         name: codes
@@ -100,7 +100,7 @@ def notes_on_codes(
 ) -> list[Diagnostic]:
     """Notes on the codes, and on what was done about them.
 
-    A table tends to use the same codes throughout, so columns that do share a note.
+    A table tends to use the same codes throughout, so columns with the same codes share one note.
     """
     columns_by_codes: dict[object, list[str]] = defaultdict(list)
     for name, codes in codes_by_column.items():
@@ -148,8 +148,8 @@ def _treatment(
 def without_coded_outcomes(request: FitRequest, source: Source) -> Source:
     """Drop the rows whose target is a special code, or is computed from one.
 
-    A value is no code if an option or the formula names it, or the target is declared categorical.
-    The option `classical` takes every number as written, as R and Stata do.
+    A value is no code if an option or the formula names it, or an unordered target is declared
+    categorical. The option `classical` takes every number as written, as R and Stata do.
     """
     roles = source.roles
     target = Target.among(str(roles.target), source.rows.table.names)

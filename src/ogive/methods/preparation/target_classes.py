@@ -2,8 +2,8 @@
 
 Unless the user names the positive class, it is chosen by the words of the two labels: "died" over
 "survived", "yes" over "no". Frequency plays no part, since which class is rarer can change from one
-month's table to the next. The order of ordinal classes comes from the user, the file or the
-labels' numbers, and never from the alphabet.
+month's table to the next. The order of three or more ordinal classes comes from the user, the file
+or the labels' numbers, and never from the alphabet.
 """
 
 import re
