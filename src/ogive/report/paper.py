@@ -30,7 +30,10 @@ _MOST_CONTRASTS_ACROSS: Final = 4
 
 
 def _ratio(value: float, decimals: int) -> str:
-    """A ratio with at least `decimals` and two significant digits, or a bound if it is extreme."""
+    """A ratio with at least `decimals` and two significant digits, or a bound if it is extreme.
+
+    From 100 up, it is a whole number unless more than two decimals are asked for.
+    """
     if not 1e-4 <= value < 1e5:
         return "<0.0001" if value < 1 else ">99,999"
     if value >= 100 and decimals == 2:
@@ -69,7 +72,7 @@ def _effect_text(measure: Measure | None, scale: EffectScale) -> str:
 
 
 def _percent_text(measure: Measure | None) -> str:
-    """A risk in percent, or a difference in percentage points, to one decimal or two digits."""
+    """A risk in percent or a difference in points, to one decimal, or more if it is under 1."""
     if measure is None:
         return _NONE
     largest = 100 * max(abs(x or 0) for x in (measure.estimate, measure.low, measure.high))
@@ -83,7 +86,7 @@ def with_ci(heading: str, confidence: float) -> str:
 
 
 def _counts(row: TableRow) -> str:
-    """A row's events, observations and percentage; or its observations, if there is no event."""
+    """A row's events, observations and percentage; or its observations, if it counts no events."""
     if row.events is None:
         return count(round(row.n))
     share = f" ({100 * row.events / row.n:.1f})" if row.n else ""
@@ -141,7 +144,7 @@ def _contrast_table(results: Results, contrasts: list[Contrast], title: str) -> 
 
 
 def _contrast_tables(results: Results) -> Iterator[Table]:
-    """A table for each pair of values; and for each class, if there are levels of `by` too."""
+    """A table for each pair of values compared; and for each class, if `results.by` stratifies."""
     by_title: dict[str, list[Contrast]] = {}
     for row in results.contrasts:
         title = f"{results.label_of(row.column)}: {spell(row.end)} against {spell(row.start)}"
@@ -157,7 +160,7 @@ def _contrast_tables(results: Results) -> Iterator[Table]:
 
 
 def f_note(results: Results) -> str:
-    """The note that p-values are from F rather than chi-squared, if units are few; or empty."""
+    """The note that p-values are from F rather than chi-squared, as with few clusters; or empty."""
     if results.inference is None or not (covariance := results.inference.covariance).uses_t:
         return ""
     second = degrees_of_freedom(covariance)
@@ -168,7 +171,7 @@ def f_note(results: Results) -> str:
 
 
 def _hypothesis_table(results: Results) -> Table:
-    """Tests of linear hypotheses. One equation also shows its left side less its right."""
+    """Tests of linear hypotheses. For a single equation, also its left side minus its right."""
     rows = []
     for test in results.hypotheses:
         interval = "" if test.low is None else f"{number(test.low)} to {number(test.high)}"

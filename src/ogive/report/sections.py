@@ -49,7 +49,7 @@ def scorecard(model: Model, max_characters: int) -> Section:
 
 
 def groups(results: Results) -> Section:
-    """The variances of random effects."""
+    """The standard deviations and correlations of any random effects."""
     return Section("groups", "How the groups differ", list(tables.random_effect_tables(results)))
 
 
@@ -135,5 +135,5 @@ def performance(blocks: list[Block]) -> Section:
 
 
 def notes(sentences: list[str]) -> Section:
-    """What was decided about the data on the way."""
+    """The closing notes, such as how missing values and rare levels were treated."""
     return Section("data", "What was done to the data", [Notes(sentences)])

@@ -148,7 +148,7 @@ def card_table(model: Model, max_characters: int) -> Table:
 
 
 def metrics_by_rows(results: Results) -> dict[str, Metrics]:
-    """A fit's metrics, named by the rows that they come from. The last are those that judge it."""
+    """A fit's metrics, named by the rows that they come from. Any held-out rows come last."""
     held_out = {"Held-out rows": results.holdout} if results.holdout else {}
     return {"Training rows": results.metrics} | held_out
 
@@ -164,7 +164,8 @@ def metrics_table(model: Model, by_rows: dict[str, Metrics], ranking_first: bool
     def row(name: str, key: str) -> Row:
         return Row(name, [_decimal(getattr(metrics, key)) for metrics in all_metrics])
 
-    at_threshold = [row("Hit rate", "accuracy")]  # any model rightly passes over most of a set
+    # Matched sets get only a hit rate, since any model rightly rejects most of a set's rows.
+    at_threshold = [row("Hit rate", "accuracy")]
     if model.groups.predicts_rowwise:
         at_threshold = [row("Accuracy", "accuracy")]
         at_threshold += [row(name + mean, name.lower()) for name in ("Precision", "Recall", "F1")]
@@ -202,7 +203,7 @@ def confusion_table(metrics: Metrics, source: str, max_characters: float = float
 
 
 def class_table(metrics: Metrics, source: str) -> Table:
-    """Each class's precision and recall."""
+    """Each class's precision, recall, F1 and support."""
     rows = [
         Row(row.label, [*map(_decimal, (row.precision, row.recall, row.f1)), count(row.support)])
         for row in metrics.per_class
@@ -214,7 +215,7 @@ def class_table(metrics: Metrics, source: str) -> Table:
 def ranking_tables(
     metrics: Metrics, stability: Stability | None, source: str, name: str = "rows"
 ) -> Iterator[Table]:
-    """The lift by decile and the drift of some rows, where they have them. Titles use `name`."""
+    """Any tables of lift by decile and of drift from training. Titles call the rows `name`."""
     if metrics.lift:
         header = ["Decile", "Rows", "Events", "Lift", "Events so far"]
         yield Table(header, _lift_rows(metrics.lift), f"The {name} by falling risk", source=source)

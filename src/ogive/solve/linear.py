@@ -1,9 +1,9 @@
 """Fitting a linear model's coefficients under a given penalty.
 
-`fit_linear` is the entry point. It centres the columns, and sends a smooth objective to
-`find_minimum` and one with a lasso to `ElasticNetSolver`. `find_minimum` takes a warm start from a
-subsample, tries the `SHORTCUTS`, and otherwise runs an optimiser. Whichever way was taken, a
-`Certifier` decides whether the fit has converged.
+`fit_linear` is the entry point. It centres the columns if there is an intercept. A lasso or an
+ordinal model then goes to `ElasticNetSolver`, and any other to `find_minimum`, which takes a warm
+start from a subsample, tries the `SHORTCUTS`, and otherwise runs an optimiser. Except for an
+ordinal model, a `Certifier` decides by a duality gap whether the fit has converged.
 """
 
 import math
@@ -45,15 +45,14 @@ _MOST_FUSED_STEPS: Final = 20
 _MOST_SHORTCUT_STEPS: Final = 200
 _MOST_EXTRA_REDUCED_STEPS: Final = 100
 
-# A warm start uses the most of: one row in so many, so many per coefficient, and so many rows.
+# A warm start uses the largest of: one row in so many, so many per coefficient, and so many rows.
 _SAMPLE_STRIDE: Final = 24
 _ROWS_PER_COEFFICIENT: Final = 40
 _LEAST_SAMPLE_ROWS: Final = 4000
 _LEAST_SAMPLE_SAVING: Final = 4  # the factor by which the data must have more rows than that
 _MOST_SAMPLE_STEPS: Final = 50
-_LEAST_CLASS_COVERAGE: Final = (
-    1e-3  # the share of each class's weight that the subsample must stand for
-)
+# The share of each class's weight that the subsample must stand for.
+_LEAST_CLASS_COVERAGE: Final = 1e-3
 
 
 #: The optimisers that can be asked for by name.
@@ -381,7 +380,7 @@ def _single_precision(task: Task) -> Minimum | None:
     return None if objective is None else _in_float64(task, _by_lbfgs(task, objective))
 
 
-#: Quicker ways to the minimum of rows in memory, or near it, in the order in which they are tried.
+#: Quicker ways to or near the minimum, for rows in memory, in the order in which they are tried.
 #: Each returns None where it does not apply, or else ends at a point of the whole objective, in
 #: double precision. `find_minimum` proves that point or goes on from it.
 SHORTCUTS: Final[Sequence[Callable[[Task], Minimum | None]]] = (
@@ -469,8 +468,8 @@ def _start_past_extreme_values(objective: LogisticObjective, point: Point) -> tu
     """A better start for data in chunks that have extreme values, and the iterations to allow.
 
     The start is the fit to `Data.extreme_value_subset`. Among extreme values, the certifier's exact
-    steps do better than a solver's, so the solver gets only two if they can be afforded. Other data
-    keep their `point`, with no limit.
+    Newton steps do better than a solver's, so the solver gets only two iterations, unless the
+    Hessian is too large to hold. Other data keep their `point`, with no limit.
     """
     rows = objective.data.extreme_value_subset(point.x.reshape(objective.shape))
     if rows is None:
@@ -494,7 +493,7 @@ def _sample_tol(sample: Block) -> float:
 
 
 def _warm_start(objective: LogisticObjective, solver: Solver) -> Floats:
-    """The fit to a subsample if there are rows to spare; otherwise the null model.
+    """The fit to a subsample if the solver is "auto" and rows are many; otherwise the null model.
 
     The objective keeps the subsample and its preconditioner, for use in the full fit.
     """

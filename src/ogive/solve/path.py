@@ -35,8 +35,8 @@ _BATCH_ENTRIES: Final = 2**22  # linear predictors that are held at once, when m
 # Read as a prior, a ridge's grid gives the linear predictor standard deviations in this range.
 _LEAST_PRIOR_SD: Final = 0.05
 _MOST_PRIOR_SD: Final = 100
-# A lasso's grid ends where the penalty is this factor under a useless column's gradient, but spans
-# at least this factor.
+# A lasso's grid ends by the time that the penalty is this factor under the typical gradient of a
+# column without an effect, but it spans at least this factor.
 _LASSO_SPAN: Final = 100
 
 
@@ -87,7 +87,7 @@ class Path:
     solver: Solver
     fit_intercept: bool = True
     scales: float | Floats = 1.0
-    #: A reduced problem for ridge fits, valid only for the rows that `prepared` was given.
+    #: For ridge fits, an equivalent problem with fewer columns, of the rows given to `prepared`.
     reduced: ReducedProblem | None = None
 
     def prepared(self, data: Block, l1_ratio: float, fits: int) -> "Path":
@@ -107,8 +107,8 @@ class Path:
             return np.geomspace(1e-4, 1e4, steps)  # scikit-learn's grid
         total_weight = data.class_totals.sum()
         varying = deviations[deviations > 0]
-        # The standard deviation of a faint column. Where columns outnumber rows, following the
-        # faintest ones would only fit noise.
+        # The standard deviation of a faint column, one that varies little. With under ten rows for
+        # each column, following the faintest ones would only fit noise.
         faint = np.quantile(varying, 0.1 if total_weight > 10 * len(varying) else 0.5)
         low = _LEAST_PRIOR_SD**2 / float(varying @ varying)
         high = _MOST_PRIOR_SD**2 / (len(varying) * faint**2)
@@ -149,7 +149,8 @@ class Path:
         """`fits` for one of the separately fitted models.
 
         One `ElasticNetSolver` serves the whole path of a lasso, or of a ridge whose Hessian is
-        worth reusing. Otherwise each fit is a `fit_linear` of its own.
+        worth reusing. Otherwise, and for an ordinal model, each fit is a `fit_linear` of its own,
+        which takes the solver's tolerance in place of `tol`.
         """
         penalties = [Penalty.of(C, l1_ratio, self.scales) for C in Cs.tolist()]
         centred = data.centred() if self.fit_intercept else data
@@ -269,7 +270,7 @@ def cross_validate(
     scorer : Scorer, optional
         By default, the score is minus the mean log-loss.
     repetition : float
-        How many times the average row was duplicated. A derived grid is that much stronger.
+        How many times the average row was duplicated. A derived grid of C is divided by it.
     """
     if isinstance(Cs, int):
         deduplicated = data if repetition == 1 else data.with_weights(data.row_weights / repetition)

@@ -19,14 +19,15 @@ from ogive.solve.objectives.logistic import LogisticObjective
 from ogive.solve.objectives.penalty import Penalty
 
 _MOST_ROWS: Final = 6000  # whose inner products take 300 MB
-# `RowSpan` is considered for more than so many columns, and so many filled ones for each row.
+# `RowSpan` needs more than so many columns, and a row's stored entries to outnumber the rows by so
+# large a factor.
 _LEAST_SPAN_COLUMNS: Final = 100
 _LEAST_COLUMNS_PER_ROW: Final = 1.5
 # `UsedColumns` pays for more than so many columns, of which less than this share are used.
 _LEAST_COLUMNS_TO_DROP: Final = 1000
 _MOST_USED_SHARE: Final = 0.7
-_USUAL_PASSES: Final = 25  # that a wide problem takes at the least
-# With its triangular solves: the rows ** 3 that it factorises for each unit of `Costs`.
+_USUAL_PASSES: Final = 25  # the iterations that a wide problem takes at the least
+# With its triangular solves, the factorisation costs rows ** 3 over this, in the units of `Costs`.
 _PIVOTED_CHOLESKY_SPEED: Final = 20
 
 
@@ -119,7 +120,7 @@ class RowSpan(ReducedProblem):
 
 
 def row_span_cost(objective: LogisticObjective) -> float:
-    """What a fit by `RowSpan` costs, in passes; infinite where it would save little."""
+    """What building a `RowSpan` costs, in a solver's iterations; infinite if it saves little."""
     rows = objective.data.n_rows
     columns = objective.shape[1] - 1
     entries_per_row = min(objective.design.row_cost, columns)

@@ -2,7 +2,9 @@
 
 Most of a lasso's slopes are zero. So the solver fits a *working set* of the columns that look
 likely to matter, checks the gradients of all the others, and enlarges the set until none of them
-should move.
+should move. A column's *lasso* is the strength of its L1 penalty.
+
+It also solves ridges, on all columns: those of ordinal models, and some paths.
 """
 
 import sys
@@ -92,7 +94,8 @@ class ElasticNetSolver:
         self.full.penalise(penalty)
         self.point = self.full.with_penalty(loss)
         lasso = self.full.lasso[1:]
-        # The strong rule (Tibshirani et al., 2012): a gradient seldom outgrows the lasso's fall.
+        # The strong rule (Tibshirani et al., 2012): from one fit to the next, a gradient seldom
+        # grows by more than the lasso falls.
         threshold = np.minimum(2 * lasso - previous_lasso, lasso)
         history = [self.point.value]
         while True:
@@ -137,7 +140,7 @@ class ElasticNetSolver:
         return bool(is_wanted.any())
 
     def _renew_working_set(self, threshold: Floats) -> bool:
-        """Renew the working set if it lacks columns, and say whether all of them found room."""
+        """Renew the working set if it lacks columns, and say whether it now has all it needs."""
         full = self.full
         if self._has_working_set and not self._lacks_columns(threshold):
             self._working.penalise(full.penalty.select(self._columns))

@@ -29,7 +29,7 @@ _WRAPPED_YEARS: Final = 95
 
 # Up to this many distinct amounts, a column with "none" is read as categories.
 _FEW_AMOUNTS: Final = 12
-# In so few rows, Python's None is a missing value.
+# If no more rows than this say "None", it is Python's word for a missing value.
 _STRAY_ROWS: Final = 2
 
 
@@ -39,7 +39,7 @@ class TwoWays:
     Parameters
     ----------
     distinct : Distinct
-        The column's distinct spellings.
+        The column's *spellings*: its distinct cells, as text.
     ways : dict of str to array of shape (n_spellings,)
         The values under each of the two ways, with NaN where a spelling cannot be read so. The keys
         are the values that the user's option takes, such as "dmy" and "mdy".
@@ -96,7 +96,7 @@ class TwoWays:
 class NumberReading(TwoWays):
     """A column read with a decimal point and with a decimal comma.
 
-    `exempt` marks spellings that the source stores as numbers, which always have a point.
+    `exempt` marks spellings that a workbook stores as numbers, which always have a point.
     """
 
     keyword = "decimal"
@@ -108,7 +108,7 @@ class NumberReading(TwoWays):
         bare, self.units = split_units(distinct.plain)
         point = parse_numerals(bare, ".")
         has_marks = bare.str.contains("[.,]").any()
-        #: Whether the cells are times such as 1:30:00. Among numbers, one is a typo.
+        #: Whether the cells are times such as 1:30:00. One such among numbers is a typo.
         self.are_durations = bool(np.isnan(point).all() and bare.str.contains(":").any())
         if self.are_durations:
             point = parse_durations(distinct.plain)
@@ -224,12 +224,12 @@ class DateReading(TwoWays):
 
 
 def words_for_zero(reading: NumberReading, *, as_levels: bool) -> set[str]:
-    """The markers, in lower case, that are real answers in a column that otherwise has numbers.
+    """The words such as "none", in lower case, that are real answers in a column of numbers.
 
     A person writes "none" for "not any": no discount, no children. But Python writes None, and a
     database null, for a missing value. Beside a few distinct amounts that are all above zero, the
-    word is a level. Beside many that start near zero it could be zero or missing, and is refused
-    unless the column is wanted `as_levels`.
+    word is a level. Beside many that start near zero, a person's "none" could be zero or missing,
+    and is refused unless the column is wanted `as_levels`.
     """
     distinct = reading.distinct
     words = distinct.plain.str.to_lowercase()

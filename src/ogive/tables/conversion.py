@@ -1,8 +1,10 @@
 """Converting one column of NumPy, pandas, polars, Arrow or plain Python into `Cells`.
 
+`Cells` hold a column as it was stored, and can read it as numbers, dates or categories.
 `ColumnConverter.convert` dispatches on the column's library and then on its type. Numbers and dates
 become `StoredValues`, categoricals `StoredLevels`, and text that is to be parsed `WrittenCells` or
-`WordCells`. Any other type, such as a list or a duration, is refused.
+`WordCells`. Lists, durations, times of day and complex numbers are refused. Most other Python
+objects are taken as their text.
 """
 
 from collections.abc import Iterable, Sequence
@@ -56,7 +58,7 @@ def _arrow_codes(column: Any) -> tuple[Ints, list[Any]]:
 
 @dataclass
 class _AsLevels(Cells):
-    """Cells whose source says that they are categories, whatever they look like."""
+    """Cells that were stored as categories, and so are inferred to be, whatever they look like."""
 
     cells: Cells
 

@@ -1,7 +1,8 @@
 """The HTML report's sentences: what a model predicts, how well, and what each column does.
 
 They say no more than the kind of fit supports. A column is described by a ratio if one coefficient
-says all about it, and otherwise by the probabilities along its effect curve.
+says all about it, and otherwise by its *effect curve*: the predicted probability as that column
+varies, in a row that is otherwise typical.
 
 `say` fills the `{}` in a sentence with users' names, escaped for HTML. Our own words and numbers go
 in by f-string, where `{{}}` leaves a place for `say`.
@@ -49,7 +50,7 @@ def _has_trials(model: Model) -> bool:
 
 
 def purpose(predictions: Predictions) -> Markup:
-    """The page's first sentences: what is predicted from what, and how common the event is."""
+    """The report's first sentences: what is predicted from what, and how common the event is."""
     model = predictions.model
     target = model.target or "the target"
     ending = _from_which_columns(model)
@@ -90,7 +91,7 @@ def _from_which_columns(model: Model) -> Markup:
 def ranking_leads(model: Model, metrics: Metrics) -> bool:
     """Whether to lead with how well the model ranks rows, because accuracy would say little.
 
-    That is so for a rare class, for a scorecard and for matched sets.
+    That is so for matched sets and, if there is a lift table, for a rare class or a scorecard.
     """
     if not model.groups.has_absolute_risks:
         return True
@@ -100,7 +101,7 @@ def ranking_leads(model: Model, metrics: Metrics) -> bool:
 
 
 def figures(predictions: Predictions, metrics: Metrics) -> Iterator[Statistic]:
-    """The few large numbers that lead the page, each beside what would need no model."""
+    """The headline numbers of the report, each beside what guessing would get or what is ideal."""
     model = predictions.model
     if metrics.auc is not None:
         yield _auc_figure(predictions, metrics.auc)
@@ -314,7 +315,7 @@ def _in_typical_row(model: Model) -> str:
 
 
 def _where_missing(model: Model, curve: EffectCurve) -> Markup:
-    """The probability where a column is missing or a code, which may be why it is important."""
+    """The probability where a column is missing or a special code, which may be why it matters."""
     opening = _in_typical_row(model)
     return Markup().join(
         say(f" {opening} where {{}} is {cause}, the probability is {percent(p)}.", curve.column)
@@ -323,7 +324,11 @@ def _where_missing(model: Model, curve: EffectCurve) -> Markup:
 
 
 def _curve_statement(columns: Predictors, curve: EffectCurve) -> Markup:
-    """The probability along a column's main line, and along the line that is least like it."""
+    """The probability along a column's main line, and along the line that is least like it.
+
+    A column in an interaction has a line for each of some values of its partner, `curve.split`. The
+    main line is the one whose probabilities range most widely.
+    """
     model = columns.model
     main = curve.main
     if main is None:

@@ -47,7 +47,7 @@ def write_document(table: Table, path: PathLike) -> None:
 
 
 def renderer_for(path: PathLike) -> Renderer:
-    """The renderer for a file's extension. Raises if there is none, or its extra is missing."""
+    """The renderer for a file's extension. Raises if there is none, or Word's is not installed."""
     renderers: dict[str, Renderer] = {
         ".docx": as_word,
         ".tex": as_latex,

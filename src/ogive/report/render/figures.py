@@ -1,4 +1,4 @@
-"""Drawing the charts that `report.charts` describes with matplotlib. No other module imports it.
+"""Drawing the charts that `report.charts` describes. No other module calls matplotlib.
 
 `draw` serves `ogive.plots`, and `write_panels` writes a paper's figure to a file.
 """
@@ -47,7 +47,7 @@ _LONGEST_LINE: Final = 45  # letters of a label
 _PAGE_WIDTH: Final = 6.7
 _CHART_HEIGHT: Final = 3.0
 _ROW_HEIGHT: Final = 0.2
-# Text stays text, and the same figure gives the same bytes.
+# Text stays editable in PDF and SVG, and the same figure gives the same bytes.
 _JOURNAL_STYLE: Final[Any] = {
     "font.size": 8.5,
     "pdf.fonttype": 42,

@@ -1,7 +1,7 @@
 """Sections as one HTML page that needs no other file.
 
-Each block is drawn by the Jinja macro that has its class's name, in `templates/blocks.html`. The
-style sheet and the script are inlined.
+Each block of a section, such as a paragraph or a table, is drawn by the Jinja macro that has its
+class's name, in `templates/blocks.html`. The style sheet and the script are inlined.
 """
 
 import base64
@@ -19,7 +19,7 @@ from ogive.report.formatting import printable, short
 from ogive.report.render import svg
 from ogive.report.render.text import display_width
 
-_NAME_LETTERS: Final = 16  # in which a table's names wrap
+_NAME_LETTERS: Final = 16  # the least width to which a table's row names wrap
 _HEADING_LETTERS: Final = 12
 
 

@@ -1,7 +1,7 @@
 r"""A table as a LaTeX file, which compiles on its own and can also be read by `\input`.
 
-Users' names may hold any character. `escaped` writes each in a form that needs no package and
-works under any engine: Greek as mathematics, and accents and special signs as commands.
+Users' names may hold any character, or *sign*. Where it can, `escaped` writes each in a form that
+needs no package and works under any engine: Greek as mathematics, accents and symbols as commands.
 """
 
 import re
@@ -71,9 +71,9 @@ _PLAIN: Final = re.compile("[ -~\n\xa0-ĥĨ-ķĹ-ľŁ-ňŌ-ťŨ-žȘ-ț‘’“
 
 
 def as_latex(table: Table) -> bytes:
-    """A table as a LaTeX file. It needs no package unless it is longer than a page or has Cyrillic.
+    """A table as a LaTeX file. Warns if it has characters that pdfLaTeX cannot typeset.
 
-    Warns if it has characters that pdfLaTeX cannot typeset.
+    A document that inputs it needs no package, unless it is longer than a page or has Cyrillic.
     """
     is_long = len(table.rows) > _MOST_ROWS_ON_A_PAGE
     content = "\n".join(_table_lines(table, is_long))

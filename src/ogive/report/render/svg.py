@@ -1,7 +1,7 @@
 """The geometry with which the HTML report's templates draw a chart.
 
-Positions are percentages of the frame, so that text keeps its size at any width. A date is a
-number of days since 1970.
+Positions are percentages of the plotting area, or *frame*, so that text keeps its size at any
+width. A date is a number of days since 1970.
 """
 
 import base64
@@ -33,7 +33,8 @@ def position(axis: Axis, value: float) -> float:
 def ticks(axis: Axis, most: int = 5) -> list[Tick]:
     """An axis's own ticks, or else round values that divide it into at most `most` steps.
 
-    An axis of numbers gets fewer steps if its labels would be too long together.
+    An axis of numbers gets fewer steps if its labels would be too long together. One of dates
+    ignores `most`.
     """
     if axis.ticks is not None:
         return list(axis.ticks)

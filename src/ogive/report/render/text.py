@@ -47,7 +47,7 @@ def as_notebook(sections: Iterable[Section]) -> str:
 
 
 def _notes_and_tables(blocks: Iterable[Block]) -> Iterator[Notes | Table]:
-    """Reduce blocks to the two kinds that need no layout."""
+    """Reduce a section's parts to the two kinds that need no layout. Charts are left out."""
     for block in blocks:
         match block:
             case Notes(items, "warnings"):

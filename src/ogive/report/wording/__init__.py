@@ -1,6 +1,7 @@
-"""Every sentence about a fit, worded from its typed facts and the words of its link.
+"""A fit's warnings, notes and account of its methods, worded from the records in its results.
 
-Nothing reads these sentences back: code that needs a fact asks the record that holds it.
+The words suit the link function: odds ratios for a logit, say. Nothing reads these sentences back:
+code that needs a fact asks the record that holds it.
 """
 
 # Importing them registers the sentence for each kind of diagnostic with `messages.worded`.

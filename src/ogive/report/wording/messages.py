@@ -1,7 +1,8 @@
 """Turning a result's diagnostics into warnings and notes, and the text that its JSON holds.
 
-A diagnostic is a typed record with no words of its own. `worded` dispatches on its type to a
-function in `findings` or `preparation`, which the package imports so that they are registered.
+A diagnostic is a typed record, and only a `DataNote` has words of its own. For the others, `worded`
+dispatches on the type to a function in `findings` or `preparation`, which the package imports so
+that they are registered.
 """
 
 from functools import singledispatch
@@ -17,7 +18,7 @@ from ogive.report.wording.paragraph import methods_paragraph
 
 @singledispatch
 def worded(diagnostic: Diagnostic, model: Model) -> str:
-    """A diagnostic's text, with any options still marked. Each kind registers its function."""
+    """A diagnostic's text, with any option's name still as the marker that `option` makes."""
     raise TypeError(f"The diagnostic {diagnostic.code!r} has no wording.")
 
 
@@ -27,7 +28,7 @@ def _(note: DataNote, model: Model) -> str:
 
 
 def sentence(diagnostic: Diagnostic, model: Model) -> str:
-    """What to tell the reader, in the words of the model's link, with options as they are typed."""
+    """A diagnostic's text, with options spelled as in Python or as on the command line."""
     return spelled(worded(diagnostic, model))
 
 

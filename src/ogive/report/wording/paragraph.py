@@ -1,4 +1,4 @@
-"""A paragraph for the methods section of a paper, made from the typed facts of one fit.
+"""A paragraph for the methods section of a paper, made from the results of one fit.
 
 It says what was modelled on what, how it was estimated, which further analyses were done, and
 which rows were used. The footnote of the table of effects reuses the second and the last.
@@ -25,7 +25,7 @@ from ogive.tables.formatting import counted, spell
 
 
 def methods_paragraph(results: Results) -> str:
-    """The whole paragraph, in which every sentence is true of this fit."""
+    """The whole paragraph."""
     sentences = [_outcome_and_terms(results), *how_estimated(results), *_further_analyses(results)]
     sentences += [rows_used(results), f"We used ogive {__version__}."]
     return " ".join(sentences)
@@ -56,7 +56,7 @@ def _outcome_and_terms(results: Results) -> str:
 
 
 def _factor_phrase(results: Results, factor: Factor) -> str:
-    """A factor's column by its label, with the knots if it is a natural spline."""
+    """One factor of a term, by its column's label, with the knots if it is a natural spline."""
     is_spline = factor.name.startswith(("rcs(", "ns("))
     if is_spline and isinstance(factor, Curve) and isinstance(factor.expression, str):
         knots = joined([f"{knot:.4g}" for knot in factor.breaks])
@@ -164,7 +164,7 @@ def _separating_terms(results: Results) -> list[str]:
 
 
 def _missing_values(results: Results) -> Iterator[str]:
-    """Sentences on special codes, and on missing values that were filled or imputed."""
+    """Sentences on special codes, such as -9 for "refused", and on filled or imputed values."""
     count = results.study.n_tables
     for number in getattr(results.model.features, "number", {}).values():
         if number.special:
@@ -194,7 +194,7 @@ def _intervals(results: Results) -> Iterator[str]:
         yield "Its coefficients have no confidence intervals."
         return
     yield from _clusters(results)
-    # A mixed model's standard errors say so in their own name.
+    # For a mixed model, `standard_errors` already mentions any correction for overdispersion.
     is_corrected = results.find(Overdispersion) and covariance.is_robust
     if is_corrected and not results.variance_components:
         yield "The standard errors allow for overdispersion."

@@ -28,7 +28,7 @@ def with_article(noun: str) -> str:
 
 
 def effect(model: Model) -> str:
-    """What a term's effect is reported as: "odds ratio", "hazard ratio" or "coefficient"."""
+    """What a term's effect is called, such as "odds ratio", "hazard ratio" or "coefficient"."""
     return model.family.scale.ratio or "coefficient"
 
 

@@ -7,7 +7,8 @@ gap is small enough. Three gaps are tried, from the cheapest up:
 2. from the Hessian of a subsample;
 3. from the Hessian of all rows.
 
-The last also gives an exact Newton step, and such steps are taken until the gap is small enough.
+The last also gives an *exact step*, which is Newton's on the exact Hessian. Such steps are taken
+until the gap is small enough. A *pass* is one evaluation of the loss and its gradient on all rows.
 """
 
 import math
@@ -43,14 +44,14 @@ _FLATNESS: Final = 0.2  # a line search ends once the derivative is this share o
 _BASE_ITERATIONS: Final = 50
 _HESSIANS_OF_ITERATIONS: Final = 10
 
-# The subsample has the most of: so many rows, one row in so many, and so many per coefficient.
+# The subsample's size is the largest of: so many rows, one row in so many, so many per coefficient.
 _LEAST_SUBSAMPLE_ROWS: Final = 2000
 _SUBSAMPLE_STRIDE: Final = 100
 _ROWS_PER_COEFFICIENT: Final = 8
 
 # Round estimates, like those of `Costs`.
 _CONJUGATE_GRADIENTS_COST: Final = 30  # in passes
-_EXACT_SOLVE_SPEED: Final = 50  # the size ** 3 that an exact step solves for each unit of cost
+_EXACT_SOLVE_SPEED: Final = 50  # solving for n coefficients costs n ** 3 over this
 
 
 class Certifier:
@@ -117,7 +118,7 @@ class Certifier:
                 is_proved = gap <= self._enough(point)
                 if len(history) > max_iter or gap <= self.objective.slack(point, self.tol):
                     break
-                # The step that brings the proof is taken too, and doubles the right digits.
+                # The step that brings the proof is taken too, and doubles the correct digits.
                 lower = lower_point(self.objective, point, result, self._enough(point))
                 if lower:
                     point = lower
@@ -151,7 +152,7 @@ class Certifier:
 
     @cached_property
     def _subsample(self) -> Block:
-        """Some of the rows, under their original weights, as the gap's validity needs."""
+        """Some rows, or all if they are few, under their original weights, as a valid gap needs."""
         data = self.objective.data
         rows = (self.objective.sample or data.subsample_with_factors).rows
         size = max(_LEAST_SUBSAMPLE_ROWS, data.n_rows // _SUBSAMPLE_STRIDE)
@@ -200,7 +201,8 @@ def lower_point(
     def fall(reached: Point | None) -> float:
         return -math.inf if reached is None else point.value - reached.value
 
-    # Released rows may have been shortening the step needlessly, or for good reason.
+    # `released_step` ignores rows that Newton's step overshoots (see duality_gap.py). They may have
+    # been shortening the step needlessly, or for good reason.
     if result.released_step is not None:
         released = _search_along(objective, point, result.released_step)
         if fall(released) > promised_fall:
@@ -214,7 +216,7 @@ def lower_point(
 
 
 def _search_along(objective: LogisticObjective, point: Point, step: Floats) -> Point | None:
-    """A line search along a step. Under a lasso it stops at the whole step, for exact zeros."""
+    """A line search along a step. Under a lasso it never passes the step's end, to keep zeros."""
     line = _Line(objective, point, step)
     start = Point(np.zeros(1), point.value, np.array([-objective.descent(point, step)]))
     longest = 1.0 if objective.lasso.any() else math.inf
@@ -242,7 +244,7 @@ class _Line(Objective):
     def evaluate(self, x: Floats) -> Point:
         length = x[0]
         moved = self.start.x + length * self.step
-        # The lasso's own `evaluate` would shift the classes, and so leave the line.
+        # `LassoObjective.evaluate` would recentre a softmax's coefficients, and so leave the line.
         smooth = LogisticObjective.evaluate(self.objective, moved)
         point = smooth._replace(value=smooth.value + self.lassos @ np.abs(moved))
         self.points[length] = point

@@ -11,10 +11,12 @@ For a row with loss f and linear predictor η, D is u's divergence from the fitt
 A good u comes from a Newton step, which cancels the gradient. If the step moves η by δ, it
 *carries* the derivative to u = f'(η) + f''(η) δ. `LogitRows` and `LinkRows` each have an upper
 bound on that D(u), and a condition under which it holds. A row that breaks the condition is a
-*failure*, and voids the gap. Such a row can be *released*: its derivative is set to zero, at the
-cost of adding its loss to the gap.
+*failure*, and voids the gap. A step *overruns* a row if it carries the derivative near or past
+zero. Such a row can be *released*: its derivative is set to zero, at the cost of adding its loss to
+the gap. In a softmax, that is done class by class.
 
-`penalty_gap` gives the second term, and `gap_from_penalty` the cheapest complete gap.
+`penalty_gap` gives the second term, and `gap_from_penalty` the cheapest complete gap. A `Block` is
+one chunk of rows in memory.
 """
 
 import math
@@ -36,7 +38,7 @@ from ogive.solve.objectives.logistic import LogisticObjective
 #: A step fails in a row if it leaves less than this share of a probability or derivative. Zero
 #: would do but for rounding.
 LEAST_SHARE: Final = 1e-3
-# Rows that are left less than these shares are released too, since the next step would fail there.
+# A row is released if a step leaves it less than these shares, as the next step would fail there.
 _RELEASED_PROBABILITY: Final = 0.1
 _RELEASED_DERIVATIVE: Final = 0.3
 _ROUNDING: Final = 1e-12  # the relative error of a derivative in the tails
@@ -44,7 +46,7 @@ _LEAST_RIDGE: Final = 1e-100  # stands for none, and makes a gap huge instead of
 
 
 class StepEffect(NamedTuple):
-    """What carrying the derivatives along a step does, summed over rows. Chunks add up."""
+    """What carrying the derivatives along a step does, summed over rows or over chunks."""
 
     #: A bound on the weighted sum of D(u). It holds only if there are no failures.
     divergence: float
@@ -71,7 +73,7 @@ class DualRows(Protocol):
         """The effect of moving the derivatives linearly along `step`."""
 
     def hessian(self, design: Design, rows: Ints) -> Floats:
-        """The weighted Hessian of the `rows`, for a design with all the block's rows."""
+        """The weighted Hessian of the `rows`. `design` is the block's, or some of its columns."""
 
     def hessian_roots(self, rows: Ints) -> Floats:
         """For each of the `rows`, R such that R'R is its loss's unweighted Hessian in η."""
@@ -133,7 +135,7 @@ class LogitRows:
         return StepEffect(float(np.vdot(moved, growth)), gradient_change, failures)
 
     def _growth(self, step: Floats) -> Floats:
-        """The derivative of each log-probability along a step."""
+        """The derivative of each log-probability along a step, of shape (rows, classes)."""
         margins = self.block.margins(step)
         growth: Floats = np.vecdot(self.p, margins)[:, None] - margins
         return growth

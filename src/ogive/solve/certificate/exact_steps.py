@@ -1,7 +1,8 @@
 """Newton's step on the exact Hessian, and the duality gap that it proves.
 
-`examine` is the entry point. It solves for the step, carries the rows' derivatives along it, and so
-gets a gap; duality_gap.py explains that, and the *release* of rows where it fails.
+`examine` is the entry point. It solves for the step, extrapolates the rows' derivatives along it,
+and so gets a gap. A row whose derivative moves too far is a *failure*, which voids the gap unless
+the row is *released*: given a derivative of zero. duality_gap.py explains both.
 
 The Hessian is held as a triangular factor, which keeps its precision beside extreme values. X'WX
 squares each value, and beside 999999999 squared the other rows round to nothing. Such rows are
@@ -42,12 +43,12 @@ _QR_CHUNK_ENTRIES: Final = 2**18  # that are rotated into the factor at a time
 _MOST_RELEASES: Final = 3  # rounds
 _NEARLY_ACTIVE: Final = 0.9  # a zero slope may move if its gradient is this share of its lasso
 
-# Conjugate gradients leave a residual, which only curvature can bound. Each coefficient counts as
-# having at least this share of the objective, for its column's typical size squared.
+# Conjugate gradients leave a residual, which only curvature can bound. So each coefficient is given
+# an extra curvature: this share of the objective, times its column's typical size squared.
 _ANCHOR: Final = 1e-10
 _DAMPING: Final = 1e-8  # of Levenberg's step, in the same terms
 _CONJUGATE_GRADIENTS_TOL: Final = 1e-8
-_CORE_COLUMNS: Final = 300  # whose correlations their preconditioner keeps
+_CORE_COLUMNS: Final = 300  # whose correlations the preconditioner of conjugate gradients keeps
 
 #: A Hessian as (G, R), which stands for G + R'R.
 SplitHessian = tuple[Floats, Floats]
@@ -210,7 +211,7 @@ def by_factorisation(
     # The step solves the active columns' equations, so their share of the gap is its descent.
     here = Point(coef.ravel(), math.nan, (gradient + ridge * coef).ravel())
     gap = abs(objective.descent(here, step.ravel())) if is_solved else math.inf
-    if not objective.family.link.is_canonical:  # whose divergence is bounded less tightly
+    if not objective.family.link.is_canonical:  # other links' divergence is bounded less tightly
         gap += effect.divergence / 2
     # The other columns add to the gap only if the step takes their gradients past the lasso.
     held = np.setdiff1d(np.arange(coef.shape[1]), active_columns(objective, coef, gradient))

@@ -5,6 +5,8 @@ A millisecond has about four million units. Each formula counts a method's opera
 are round estimates, tuned on whole fits and not timed singly: they only have to rank methods whose
 costs differ severalfold. After changing one, run benchmarks/sweep.py, which races shapes that fall
 between the methods, or benchmarks/device.py for a GPU.
+
+A *pass* is one evaluation of the loss and its gradient on all rows.
 """
 
 import math
@@ -17,7 +19,7 @@ MOST_HESSIAN_SIZE: Final = 5000  # coefficients; the matrix then takes 200 MB
 #: What a diagonal approximation to the Hessian is taken to cost, in iterations.
 DIAGONAL_ITERATIONS: Final = 4.0
 
-# Calls from Python, whatever the size of the problem.
+# The fixed overheads of calls from Python, whatever the size of the problem.
 _PASS_CALL: Final = 1e5  # of a pass or a Gram matrix on the threads
 _ITERATION_CALL: Final = 4e5  # of a solver's step and line search
 _SMALL_HESSIAN_CALL: Final = 3e5

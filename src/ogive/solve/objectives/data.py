@@ -4,7 +4,8 @@
 rows in memory. `Partitioned`, in partitioned.py, implements it for rows that are streamed or on a
 cluster, which it sees as one `Block` for each chunk.
 
-Throughout, `coef` has shape (linear predictors, 1 + columns), with the intercept first.
+The *design* is a column of ones and then the columns of X, less any `centre`. Throughout, `coef`
+has shape (linear predictors, 1 + columns), with the intercept first. A *pass* reads all rows once.
 """
 
 from abc import ABC, abstractmethod
@@ -174,7 +175,7 @@ class Data(ABC):
         return means
 
     def spreads(self) -> tuple[Floats, Floats]:
-        """The weighted means and standard deviations of the design's columns.
+        """The weighted means and standard deviations of the design's columns, but the intercept's.
 
         Both have shape (columns,). A constant column's standard deviation is exactly 0.
         """
@@ -218,7 +219,7 @@ class Block(Data):
     weights, offset : arrays of shape (rows,), optional
         Each row's weight, and a known term of its linear predictors.
     memberships : tuple of Membership
-        Which rows belong together, for a family or a covariance that asks.
+        Which rows belong together: binomial trials, matched sets or groups with a random effect.
     """
 
     #: The `column_sums`, if a solver has already computed them along the way.
@@ -365,7 +366,7 @@ class Block(Data):
         return self.design.moments(self.nominal.working_weights(self, coef))
 
     def draw_by_working_weight(self, coef: Floats, count: int) -> tuple[Floats, Ints, Floats]:
-        """Draw about `count` rows by their working weights, evenly for the linear predictors.
+        """Draw about `count` rows by working weight, with an equal share for each linear predictor.
 
         Returns
         -------

@@ -30,11 +30,12 @@ from ogive.solve.objectives.structured_hessians import DiagonalPreconditioner
 # Costs are in entries read from memory, as in `Costs`.
 _ITERATION_OVERHEAD: Final = 2e6  # a proximal Newton step's Python calls and coordinate descent
 _CHEAP_HESSIAN: Final = 4  # iterations; a dearer Hessian waits until a diagonal has been tried
-_SPARSE_PASSES: Final = 13  # that are as dear as a factorisation which could replace them
-_MOST_FACTORISED: Final = 2000  # coefficients that such a factorisation is charged for
+# A sparse Hessian is not formed if factorising it would cost more than so many data passes.
+_SPARSE_PASSES: Final = 13
+_MOST_FACTORISED: Final = 2000  # the most coefficients that such a factorisation is charged for
 _ORDINAL_LOSS_PER_ROW: Final = 50
 _MOST_DENSE_VARIABLES: Final = 2500  # beyond which an ordinal model's Hessian is taken as diagonal
-_ROUNDING: Final = 1e-13  # the share of a sum of squares that centring must leave
+_ROUNDING: Final = 1e-13  # a centred sum of squares is at least this share of the uncentred one
 
 
 class ElasticNetObjective(Composite):
@@ -243,7 +244,7 @@ class SharedSlopes(ElasticNetObjective):
     def finite_at(self, x: Floats) -> Point:
         """The point at `x`, or the model without slopes if that is lower.
 
-        Coefficients that were fitted to other rows may give one of these no probability.
+        Coefficients that were fitted to other rows may give a row here a probability of zero.
         """
         with np.errstate(all="ignore"):
             null = self.evaluate(self.start())

@@ -47,7 +47,7 @@ class LogisticObjective(Objective):
         self.lasso: Floats = np.zeros(data.shape[1])
         self.ridge[1:] = penalty.ridge
         # Tolerances are relative to the value, but to no less than `floor`.
-        # Without a penalty the value falls to zero if, and only if, the classes are separated.
+        # Without a penalty the value falls to zero if, and only if, separation is complete.
         is_penalised = np.count_nonzero(self.ridge) or penalty.has_lasso
         self.floor = 1e-300 if is_penalised else 0.1 * data.least_weight()
         #: The subsample that gave the warm start, if any. The certificate uses it again.
@@ -134,7 +134,7 @@ class LogisticObjective(Objective):
 
     def scaling(self) -> Preconditioner:
         """The preconditioner that standardises the columns and divides by the total weight."""
-        # A working weight is at most a quarter of the row's weight, so the ridge counts fourfold.
+        # A logit's working weight is at most a quarter of the row's, so the ridge counts fourfold.
         return DiagonalPreconditioner(self.data, None, 4 * self.ridge, self.fit_intercept)
 
     @property

@@ -116,8 +116,9 @@ class Partitioned(Data):
     def extreme_value_subset(self, coef: Floats) -> Block | None:
         """The subsample's ordinary rows, and the rows of all chunks that have extreme values.
 
-        A fit to them in memory saves hundreds of passes. The result is None unless the loss or
-        gradient at `coef` suggests that there are such rows.
+        A fit to them in memory saves hundreds of passes. No more extreme rows are gathered once
+        they are as many as the subsample's. The result is None unless the loss or gradient at
+        `coef` suggests that there are such rows.
         """
         subsample = self.subsample
         sizes = subsample.design.typical_sizes
@@ -142,9 +143,9 @@ class Partitioned(Data):
         return None if extreme is None else ordinary.followed_by(extreme)
 
     def _sums(self, coef: Floats) -> tuple[Any, ...]:
-        """The loss, its gradient and its Hessian, in one pass. The Hessian is 0 unless it is free.
+        """The loss, its gradient and its Hessian, in one pass.
 
-        A second call with the same `coef` needs no pass.
+        The Hessian is 0 unless `hessian_is_free`. A second call with the same `coef` needs no pass.
         """
         if self._last is None or not np.array_equal(self._last[0], coef):
             with_hessian = self.hessian_is_free

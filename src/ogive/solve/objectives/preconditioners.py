@@ -38,10 +38,11 @@ _MOST_DRAWS: Final = 48
 _MOST_CORE_SIZE: Final = 2000  # columns
 _CORE_BUDGET: Final = 120  # the cores' summed size ** 3, for each unit of an iteration's cost
 _DIAGONAL_GAIN: Final = 0.25  # the benefit of renewing a mere diagonal, beside that of a core
-_DAMPING: Final = 1e-10  # as a share of the objective, for a column's typical size squared
+_DAMPING: Final = 1e-10  # added curvature: this share of the objective, times typical size squared
 _LEAST_DEVICE_SIZE: Final = 500  # coefficients, below which the host factorises sooner than a GPU
 
-# A float32 Hessian is tried on rows that cost this much, and kept if no pivot is under this.
+# A float32 Hessian is tried if a row costs more than this to read, and used if its least Cholesky
+# pivot is over the second number.
 _SINGLE_PRECISION_ROW_COST: Final = 200
 _SINGLE_PRECISION_PIVOT: Final = 1e-3
 

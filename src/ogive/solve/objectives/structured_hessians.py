@@ -3,7 +3,8 @@
 Each is called with a gradient, and returns it times an approximate inverse Hessian. Both drop the
 Hessian's terms between classes, and centre the columns on each class's weighted means, which
 separates the intercept from the slopes. For the slopes, `DiagonalPreconditioner` keeps the diagonal
-and perhaps one dense block, and `SpectralPreconditioner` keeps the leading eigenvectors.
+and perhaps one dense block, the *core*; `SpectralPreconditioner` keeps the leading eigenvectors.
+A "class" here is a linear predictor, so a binary model has one.
 """
 
 from typing import Final
@@ -20,7 +21,7 @@ from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.solve.objectives.data import Block, Data
 
 _TINY: Final = 1e-300  # keeps a divisor from being zero
-_ROUNDING: Final = 1e-13  # the share of a sum of squares that centring must leave
+_ROUNDING: Final = 1e-13  # a centred sum of squares is at least this share of the uncentred one
 
 # A large core is made only if a trial of this size has a Cholesky pivot under `_CORRELATED_PIVOT`.
 _TRIAL_COLUMNS: Final = 200
