@@ -23,8 +23,8 @@ from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.factors import Bins, Category, Coded, Curve, MissingIndicator, Number, Term
 from ogive.model.terms.random_effects import RandomEffects
 
-#: What a polynomial is in. A bare encoder is the offset, whose missing values are never filled,
-#: even if a term fills them.
+#: A polynomial's variable. A `NumberEncoder` stands for the offset, whose missing values are never
+#: filled, even if a term fills them.
 Variable = Number | MissingIndicator | Curve | NumberEncoder
 #: What gives each row an integer code, which selects among a table's entries.
 Selector = Category | Curve | Coded | Bins | RandomEffects
@@ -61,7 +61,7 @@ class Summand:
 
 
 def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
-    """Yield the first layer's terms, then the random effects, then the offset.
+    """Yield the terms (a network's first layer), then the random effects, then the offset.
 
     Raises InputError, which names the `target` format, if the model cannot be exported or its
     tables would hold more than `most_numbers`.
@@ -85,7 +85,7 @@ def summands(model: Model, target: str, most_numbers: int) -> Iterator[Summand]:
 
 
 def loadings(terms: Terms) -> Iterator[tuple[RandomEffects, list[Summand]]]:
-    """Yield a grouping and a row's loading, for each normal effect that risks are averaged over.
+    """Yield a random-effects term and a row's loading, for each effect that risks average over.
 
     What is unknown of a group's effects is Lu, where LL' is their covariance and u is standard
     normal. A row with the random design z therefore has the loading z'L[:, j] on u[j], which is the
@@ -175,7 +175,7 @@ def _summand(terms: Terms, term: Term, coef: Floats) -> Summand:
 
 
 def _by_group(grouping: RandomEffects, varying: Terms, effects: Floats) -> Iterator[Summand]:
-    """A grouping's intercept and `varying` terms, with the group as their first selector.
+    """A random intercept and the random slopes of `varying`, with the group as first selector.
 
     `effects` are their coefficients, with a row for each known group and a last for a new one.
     """

@@ -58,8 +58,8 @@ def write_table(frames: Frames, path: PathLike) -> None:
 def writer_for(path: PathLike, names_format: bool = False) -> Writer:
     """The function that writes frames in the format of a file's extension.
 
-    An unknown extension gets CSV, unless `names_format` demands a known one. That of a format which
-    ogive reads but cannot write, or a missing extra, raises an error.
+    An unknown extension gets CSV, unless `names_format` demands a known one. It is an error to ask
+    for a format that ogive reads but cannot write, or for Parquet without pyarrow installed.
     """
     name = Path(os.fspath(path).lower())
     compressor = _COMPRESSORS.get(name.suffix)
@@ -146,7 +146,7 @@ def _write_excel(frames: Frames, file: BinaryIO) -> None:
                         write_cell(sheet, row, column, cell)
         except xlsxwriter.exceptions.FileCreateError as error:
             cause = error.args[0]
-            # Its frames hold the open zip file, which must be closed before the buffer under it.
+            # The traceback holds the open zip file, which must be closed before its buffer is.
             traceback.clear_frames(cause.__traceback__)
             raise cause from None
     file.write(archive.getvalue())

@@ -10,7 +10,8 @@ incidental-parameter problem (Neyman and Scott, 1948). There are two remedies:
 
 Vectors x of parameters are in *working coordinates*: on the design's columns after aliased ones are
 dropped and the rest are centred (see working_coordinates.py). An estimate's *values* are the same
-parameters on the user's own columns. A *nominal* family is the binary or the multinomial one.
+parameters on the user's own columns. A *nominal* family is the binary or the multinomial one. A
+*block* is a chunk of the rows that is held in memory.
 """
 
 from dataclasses import dataclass, replace
@@ -40,7 +41,7 @@ class Bias(NamedTuple):
 
     #: What removed a small-sample bias; None if nothing did.
     remedy: Literal["conditioning", "correction"] | None = None
-    #: The category, if any, whose many small levels cause that bias.
+    #: The categorical column, if any, whose many levels of few rows each cause that bias.
     column: str | None = None
     #: Whether the slopes are those of the rows without special codes (such as -9 for "refused"),
     #: which hide a confounder.
@@ -91,7 +92,7 @@ def _hessians_times_gradients(x: Floats, covariance: Floats, block: Likelihood) 
 
 
 def without_bias(estimate: Estimate, bias: Floats) -> Estimate:
-    """The estimate less its first-order `bias`. It keeps the log-likelihood of the maximum.
+    """The estimate less its first-order `bias`. It keeps the objective's value at the maximum.
 
     A large bias is overstated at the estimate that has it. So it is computed again at the corrected
     one, which for a nominal family leads to Firth's estimate. An estimate under a weak prior
@@ -127,7 +128,7 @@ def _bias_reduced(penalised: Estimate) -> Estimate:
 
 
 def _moved_to(estimate: Estimate, x: Floats) -> Estimate:
-    """The estimate at other working coordinates, with its log-likelihood and gradient unchanged."""
+    """The estimate at other working coordinates, with its stored objective and gradient."""
     return replace(estimate, point=estimate.point._replace(x=x))
 
 
@@ -185,8 +186,8 @@ def shared_values(whole: Estimate, part: Estimate, indices: Ints) -> Floats:
     """The matrix that takes the `whole` model's working coordinates to the values of `part`.
 
     `part` is fitted to fewer rows or by another likelihood, and its design consists of the whole
-    one's columns at `indices`. A column that is aliased there hands its slope to those that stand
-    for it.
+    one's columns at `indices`. If one of those is aliased in `part`, its slope is shared out among
+    the columns of which it is a linear combination.
     """
     basis = part.basis
     to_part = np.eye(len(indices))[basis.indices]

@@ -73,16 +73,16 @@ class Covariance:
 
     `Covariance()` is the model-based one, with normal intervals. The methods take the `estimate`
     that it belongs to, and `combinations` C of shape (q, p), whose rows c stand for the linear
-    functions c'θ. For a likelihood, θ is in the coordinates that `working_coordinates` defines.
+    functions c'θ. For a likelihood, θ is on centred, full-rank columns (`working_coordinates`).
 
     A subclass gives each combination its own degrees of freedom by overriding `degrees_of_freedom`
     and `denominator_df`. Wald's and the likelihood's intervals and tests then all follow.
     """
 
-    #: V, or None for the bread, which is more accurate as its root. Callers use `full_matrix`.
+    #: V; or None if V is the bread, whose root is then used for accuracy. Call `full_matrix` for V.
     matrix: Floats | None = None
     kind: CovarianceKind = field(default_factory=ModelBased)
-    #: The most degrees of freedom that any t has. Infinity gives the normal distribution.
+    #: The degrees of freedom of t, or with a `df_method` their upper bound. Infinity is the normal.
     df: float = math.inf
     #: Of shape (p, any): directions whose variance the data cannot estimate, such as the effect of
     #: a single cluster. Each is one model-based standard error long.
@@ -142,8 +142,8 @@ class Covariance:
 
         Such a mean may take a little from each of many undetermined directions, as from an
         intercept for every cluster, and it then keeps its standard error. The noise along those
-        directions shows in how the clusters' fitted values vary, and so is in `row_variances`. What
-        that lacks of their model-based variance is added here.
+        directions shows in how the clusters' fitted values vary, and so is in `row_variances`. If
+        those fall short of the model-based variance along them, the shortfall is added here.
         """
         errors = self.standard_errors(combinations, estimate)
         if self.undetermined is None or not self.undetermined.size:

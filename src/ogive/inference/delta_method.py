@@ -10,7 +10,8 @@ coefficients, with its Jacobian J. Its variance is JVJ', where V is the coeffici
 | Each row's risk | `row_predictions` | `DeltaMethod.wald` |
 | A function of mean risks | `weighted_risks`, `RiskSums.function` | `DeltaMethod.pooled` |
 
-Every derivative comes from the family or its link.
+A *risk* is a class's probability, and the *reported* classes are the event of two, or all of three
+or more. A *grouping* is a random-effects term. Every derivative comes from the family or its link.
 """
 
 from collections.abc import Iterator, Sequence
@@ -77,7 +78,7 @@ def linear_prediction(model: Model, design_rows: Floats, combination: Floats) ->
     design_rows
         Of shape (n, design columns): rows of the design matrix, or their means or differences.
     combination
-        c, of shape (linear predictors,). It may take one class's less the first class's.
+        c, of shape (linear predictors,). It picks one, or contrasts a class's with the first's.
     """
     jacobian = combination[:, None] * design_rows[:, None, :]
     return Prediction.of((jacobian * model.layers[0]).sum(axis=(1, 2)), jacobian)
@@ -124,7 +125,8 @@ class RiskTotal(NamedTuple):
     """A weighted sum over rows of each reported class's risk, or of a change in it.
 
     With random effects, `sums` are of the predictions for the rows' own groups, while the
-    derivatives are those of the average over all groups. `excess` is what the former add.
+    derivatives are those of the population-averaged risks. `excess` is `sums` less the sum of the
+    population-averaged risks, and is zero in other models.
 
     Attributes
     ----------
@@ -306,7 +308,7 @@ class DeltaMethod:
 
     @property
     def has_risks(self) -> bool:
-        """Whether mean risks can be estimated, as they cannot within small sets or levels."""
+        """Whether mean risks can be estimated, which conditioning on sets or levels rules out."""
         bias = self.inference.bias
         return self.model.groups.has_absolute_risks and not (bias and bias.remedy == "conditioning")
 
@@ -396,8 +398,8 @@ class DeltaMethod:
     def combinations(self, jacobian: Floats) -> Floats:
         """Convert a Jacobian by the model's coefficients into one by the working coordinates.
 
-        The shape (n, linear predictors, design columns) becomes (n, parameters). See
-        `working_coordinates`.
+        The shape (n, linear predictors, design columns) becomes (n, parameters). Those parameters
+        are the fit's own, on centred columns without the aliased ones: see `working_coordinates`.
         """
         estimate = self.inference.estimate
         indices = estimate.basis.indices

@@ -69,7 +69,7 @@ class Separation(Diagnostic, frozen=True):
 
     terms: tuple[str, ...]
     penalty: Literal["firth", "prior"]
-    #: Whether Firth's estimate was passed over only for its cost.
+    #: Whether the user could ask for Firth's estimate of this model.
     firth_is_possible: bool
     severity = "warning"
 
@@ -101,11 +101,11 @@ class BiasRemoved(Diagnostic, frozen=True):
 
 
 class SlopesFromUncodedRows(Diagnostic, frozen=True):
-    """Special codes hide a confounder, so the slopes come from the rows without them."""
+    """Codes such as -9 for "refused" hide a confounder, so slopes come from rows without them."""
 
 
 class ProfileReplaced(Diagnostic, frozen=True):
-    """Profile intervals were asked for, but they would lie about the biased estimate."""
+    """Profile intervals were asked for, but they would be centred on the biased estimate."""
 
 
 class HeldAtBound(Diagnostic, frozen=True):
@@ -113,7 +113,7 @@ class HeldAtBound(Diagnostic, frozen=True):
 
 
 class FlatOnCard(Diagnostic, frozen=True):
-    """A column's risk runs against the direction asked for, so all its bins get equal points."""
+    """On a scorecard, a column's risk runs against the sign asked for, so its bins score alike."""
 
 
 class LeftOffCard(Diagnostic, frozen=True):
@@ -155,6 +155,7 @@ class ComparedWithinSets(Diagnostic, frozen=True):
 
     n_sets: int
     n_informative: int
+    #: What the frequency weights count, if there are any.
     weights_count: Literal["sets", "members"] | None
 
 
@@ -198,10 +199,10 @@ class ClassWeightsBias(Diagnostic, frozen=True):
 
 
 class SmallLevelsBias(Diagnostic, frozen=True):
-    """All inference is withheld, since a category's many small levels bias the estimate."""
+    """All inference is withheld, since a column's many levels of few rows bias the estimate."""
 
 
-#: What the user asked for, which makes the estimate one of something else.
+#: An option of the user's, under which the fit no longer estimates the population's coefficients.
 Distortion = FilledValuesBias | ClassWeightsBias
 Withheld = Distortion | SmallLevelsBias
 
@@ -272,7 +273,7 @@ class Extrapolation(Diagnostic, frozen=True):
 
 
 class NoAbsoluteRisks(Diagnostic, frozen=True):
-    """Each set or small level has its own intercept, so a contrast has no risks."""
+    """The intercepts of matched sets or small levels were conditioned out, leaving no risks."""
 
 
 class ContrastsWithoutLimits(Diagnostic, frozen=True):

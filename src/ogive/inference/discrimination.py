@@ -32,7 +32,7 @@ def auc_error(
     A row's placement is the share of the other class that it is rightly ranked against. The AUC is
     the mean placement in either class, so its variance follows from the units' totals of both
     classes' deviations (Obuchowski, 1997). As in the jackknife, each total is divided by 1 less the
-    unit's share of the class. The degrees of freedom are Satterthwaite's, and at most the design's.
+    unit's share of the class. The degrees of freedom are Satterthwaite's, and at most `units.df`.
 
     `are_counts` says whether the `weights` count observations, and are not sampling weights. Both
     results are NaN if one unit holds a whole class.
@@ -65,7 +65,7 @@ def auc_limits(auc: float, standard_error: float, df: float, confidence: float) 
     """The AUC's confidence limits, by t with `df` degrees of freedom; None if it has no variance.
 
     They are symmetric, except near 0 or 1. There the AUC is skewed, so they are symmetric in its
-    logit.
+    logit. From `MANY_UNITS` degrees of freedom on, the normal distribution replaces t.
     """
     if not (standard_error > 0 and 0 < auc < 1):
         return None

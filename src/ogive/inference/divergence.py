@@ -35,7 +35,8 @@ _MOST_CHEAP_STEPS: Final = 25  # of L-BFGS, before Newton's method takes over
 class NewtonOutcome(NamedTuple):
     """Where Newton's method ended, and where the likelihood has no maximum.
 
-    `flat` has the shape (parameters, directions), with no columns if the estimate exists.
+    `flat` holds the directions along which it has none. Its shape is (parameters, directions), with
+    no columns if the estimate exists.
     """
 
     point: Point
@@ -43,7 +44,10 @@ class NewtonOutcome(NamedTuple):
 
 
 def _ordinary_rows(data: Data) -> Data:
-    """The data with no weight on rows that have extreme values, unless a class has no others."""
+    """The data with no weight on rows that have extreme values, unless a class has no others.
+
+    Such a row is 1,000 or more times its columns' typical sizes, as one with a code 999999999 is.
+    """
     sizes = data.subsample.design.typical_sizes
 
     def without_extremes(block: Block) -> Block:

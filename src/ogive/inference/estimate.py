@@ -4,8 +4,11 @@
 decides whether the estimate exists. If it does not, `finite_estimates` gives Firth's estimate, or
 else the maximum a posteriori (MAP) estimate under a weak normal prior.
 
-An `Estimate` is held in working coordinates, and reports its `values` on the user's columns.
-`working_coordinates` defines these terms, and "combination".
+An `Estimate` is held in *working coordinates* x, on centred columns without the aliased ones (see
+`working_coordinates`), and reports its `values` on the user's columns. A *combination* c stands for
+c'x. The *flat* directions are those that separation leaves undetermined. A *nominal* family is the
+binary or the multinomial one. A row has an *extreme value* if it is 1,000 or more times its
+columns' typical sizes.
 """
 
 from collections.abc import Iterator
@@ -67,7 +70,7 @@ class Estimate:
         The plain likelihood, Firth's, or one with a weak prior.
     point
         The working coordinates `x`, with the objective's value and gradient. If the plain
-        likelihood is separated, it is only where the solver gave up: see `finite_estimates`.
+        likelihood is separated, it is only where the solver stopped: see `finite_estimates`.
     separation
         How the classes are separated, if they are.
     """
@@ -425,9 +428,9 @@ def _separation_along(
 def finite_estimates(estimates: list[Estimate]) -> list[Estimate]:
     """Replace estimates of which some are separated: all by Firth's, or else all by the MAP.
 
-    Firth's needs a nominal family and an affordable size. It also needs the absence of extreme
-    values: its penalty rewards information, so it would set a slope to zero to keep such a row
-    informative.
+    There are several if each class is fitted against the rest. Firth's needs a nominal family and
+    an affordable size. It also needs the absence of extreme values: its penalty rewards
+    information, so it would set a slope to zero to keep such a row informative.
     """
     is_affordable = sum(estimate.firth_cost for estimate in estimates) <= _FIRTH_BUDGET
     is_possible = is_affordable and estimates[0].likelihood.is_nominal

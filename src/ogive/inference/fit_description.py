@@ -71,7 +71,7 @@ class SearchEstimator(Struct, frozen=True):
 
 
 class ScorecardEstimator(Struct, frozen=True):
-    """A scorecard on which `points` stand for `odds` to 1, and `double` more double the odds."""
+    """A scorecard: `points` stand for `odds` to 1, and `double` is the points to double them."""
 
     points: float
     odds: float

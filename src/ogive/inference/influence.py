@@ -2,7 +2,8 @@
 
 `leverage_and_cook` and `variance_inflation` give the textbook's diagnostics. `Influence` says what
 leaving out one sampling unit would do. The plain sandwich needs only `EstimatingEquations`, but its
-corrections for few or uneven units, HC3 and the jackknife, need this too.
+corrections for few or uneven units, HC3 and the jackknife, need this too. ψ is a unit's score, and
+a *block* is a chunk of the rows that is held in memory.
 """
 
 from dataclasses import dataclass
@@ -77,9 +78,9 @@ def leverage_and_cook(estimate: Estimate) -> tuple[Floats, Floats]:
 
 
 def variance_inflation(estimate: Estimate, groups: list[Ints]) -> Floats:
-    """Fox and Monette's (1992) generalised variance inflation factor of each group of values.
+    """Fox and Monette's (1992) generalised variance inflation factor of each group of slopes.
 
-    With V the covariance of all the groups' values, which leave out the intercepts, group g has
+    With V the covariance of all the groups' slopes, which leave out the intercepts, group g has
     det(V[g, g]) det(V⁻¹[g, g]). Each of `groups` holds indices into `estimate.values`.
     """
     roots = estimate.working_to_values[np.concatenate(groups)] @ estimate.covariance_root

@@ -1,20 +1,21 @@
-"""Standard errors, confidence limits and p-values. All of them are decided here.
+"""Standard errors, confidence limits and p-values of a model's coefficients and functions of them.
 
 `Inference` joins an estimate to its covariance. It gives Wald's intervals, or the profile
-likelihood's where those are asked for or the estimate is Firth's. It withholds, as NaN, whatever
-would mislead:
+likelihood's where those are asked for or, within a budget, where a penalty keeps the estimate
+finite. It withholds whatever would mislead, as NaN or by refusing a test:
 
 | Where | What is withheld |
 |---|---|
 | A quantity rests on one cluster | Its standard error, and all that follows from it |
-| Missing values were filled, or small levels leave a bias | Standard errors, intervals, tests |
+| Filled values, class weights or levels of few rows leave a bias | Standard errors, limits, tests |
 | Firth's estimate | Wald's p-values; those given are from the penalised likelihood |
 | A quantity rests on separated rows | Wald's limits and p-value |
-| A sandwich, survey or pooled covariance | Likelihood-ratio tests and profile intervals |
+| `uses_likelihood` is False, as for most sandwiches | Likelihood-ratio tests, profile intervals |
 
 A quantity is given by its value and its *combination*: its gradient by the estimate's working
-coordinates, which `working_coordinates` defines. For q quantities and p parameters, `values` has
-the shape (q,) and `combinations` the shape (q, p).
+coordinates, the parameters on centred columns (see `working_coordinates`). For q quantities and p
+parameters, `values` has the shape (q,) and `combinations` the shape (q, p). An estimate's own
+values are its coefficients on the user's columns.
 """
 
 import math
@@ -166,8 +167,8 @@ class Inference:
         ----------
         is_bounded
             Whether the quantities are bounded, as probabilities are. Firth's estimate then gives
-            limits even under separation, since the likelihood's long tail is no more than a step to
-            the bound.
+            limits even under separation, since the likelihood's long tail, which Wald's limits
+            miss, can move such a quantity only the short way to its bound.
         row_variances
             For means over the rows, the variance that the sampling of the rows adds.
         """

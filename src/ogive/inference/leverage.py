@@ -9,7 +9,9 @@ the information along its eigenvector that this unit alone holds. Large shares h
 - The sandwich rests on few units, so it varies as an estimate with few degrees of freedom does.
   `degrees_of_freedom` gives Satterthwaite's (Bell and McCaffrey, 2002).
 
-Units with no share over 1/50 do neither, and their eigenvectors are not kept.
+Units with no share over 1/50 (less, if their sampling weight is above the mean) do neither, and
+their eigenvectors are not kept. A *combination* is a row vector c that stands for the linear
+function c'x of the parameters, and a *block* is a chunk of the rows that is held in memory.
 """
 
 import math

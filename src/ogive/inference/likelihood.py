@@ -8,7 +8,10 @@
 | `Subspace` | Any of these along some directions only, as a profile needs |
 
 The two penalties keep the estimate finite where the classes are separated. The variables x are the
-model's identified parameters, usually the coordinates that `working_coordinates` defines.
+model's identified parameters, usually on the centred columns that `working_coordinates` defines. A
+*block* is a chunk of the rows that is held in memory. A *nominal* family is the binary or the
+multinomial one. A row has an *extreme value* if it is 1,000 or more times its columns' typical
+sizes.
 """
 
 from collections.abc import Callable
@@ -106,8 +109,8 @@ class Likelihood(Objective):
     def information(self, x: Floats) -> Floats:
         """The information, of shape (p, p), whose inverse is the model-based covariance.
 
-        As in R, it is the expected information for two classes, and otherwise the observed one. Any
-        prior's precision is included.
+        As in R, it is the expected information for two classes on independent rows, and otherwise
+        the observed one. Any prior's precision is included.
         """
         return self._cached_hessian(x, self.data.family.has_expected_information)
 
@@ -309,8 +312,8 @@ def prior_precision(
 
     It is a prior on the linear predictor, not on the coefficients as they happen to be coded, so it
     does not depend on any number's units or origin, or on which level is the reference. Only the
-    part of the linear predictor that the overlapping rows leave undetermined is shrunk, towards its
-    mean.
+    part of the linear predictor that the overlapping (not separated) rows leave undetermined is
+    shrunk, towards its mean.
 
     Let u be a row's coordinates in the undetermined directions, with unit covariance over the rows,
     and let u'a be that part of its linear predictor. Directions that involve numeric columns have
@@ -376,7 +379,7 @@ def without_extreme_rows(data: Data) -> Data:
 
 
 def _is_numeric(columns: Data) -> Mask:
-    """Which columns are not indicators. In matched sets they hold differences, so -1 too."""
+    """Which columns are not indicators. In matched sets an indicator is a difference: 0 or ±1."""
     if columns.family.has_intercept:
         means, spreads = columns.spreads()
         return ~are_indicators(means + columns.centre, spreads**2)

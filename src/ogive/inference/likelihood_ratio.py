@@ -3,8 +3,8 @@
 The profile likelihood of a linear combination c'x is the likelihood maximised with c'x held fixed.
 Its deviance is twice the fall in log-likelihood from the estimate, and a confidence limit is where
 the deviance reaches the square of the critical value (Venzon and Moolgavkar, 1988). With Firth's or
-a MAP estimate, the likelihood is the penalised one. x is in the coordinates that
-`working_coordinates` defines.
+a maximum a posteriori estimate, the likelihood is the penalised one. x holds the parameters on the
+centred columns that `working_coordinates` defines.
 
 `PartialProportionalOdds` tests an ordinal model's assumption of equal slopes in the same way.
 """

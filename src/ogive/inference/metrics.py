@@ -322,8 +322,8 @@ def hit_rate(
 ) -> float:
     """The share of the cases that rank among the top k of their matched set, which has k cases.
 
-    A row fills `members` places in its set's ranking. `weights` weigh the cases in the mean. Tied
-    rows share the remaining places evenly.
+    `members` is how many members of its set each row stands for. `weights` weigh the cases in the
+    mean. Rows that tie at the edge of the top k share the ranks left in it evenly.
     """
     ranks = np.unique(-linear_predictors.round(9), return_inverse=True)[1]
     # As in `concordance`, a cell is the tied rows of one set. Here the riskiest cells come first.

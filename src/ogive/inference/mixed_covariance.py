@@ -12,6 +12,8 @@ linear mixed model that approximates the GLMM at its estimate, as in penalised q
 
 For G equal groups and k columns that are constant within groups, such a column's variance grows by
 G / (G - k), and has G - k degrees of freedom, as in a t test on the groups' means.
+
+A *grouping* is one random-effects term, and a *count* is a row of successes out of n trials.
 """
 
 import math
@@ -117,8 +119,8 @@ class MixedCovariance(Covariance):
     def _effective_groups(self, combinations: Floats, estimate: EstimatingEquations) -> float:
         """The G in: likelihood-ratio statistic = G log(1 + Wald's statistic / G).
 
-        The ratio is the smaller of the two, since the smaller model's variances take up some of the
-        effect. So it must be brought to Wald's scale before it is referred to F.
+        The likelihood ratio is the lesser statistic, since the null model's variances take up some
+        of the effect. So it must be brought to Wald's scale before it is referred to F.
         """
         df = self._joint_df(combinations, self.of_groups)
         return df * self.design_effect(combinations, estimate)
@@ -304,7 +306,7 @@ def _patterns(groupings: list[Grouping]) -> Iterator[sparse.csr_array]:
 
 
 def _information(patterns: list[sparse.csr_array], precision: Floats) -> Floats:
-    """Fisher's information tr(E M F M) / 2 for each pair of patterns, with M = Z'V⁻¹Z."""
+    """Fisher's information tr(E M F M) / 2 for patterns E and F, with M = Z'V⁻¹Z or REML's."""
     information = np.empty((len(patterns), len(patterns)))
     for k, first in enumerate(patterns):
         product = precision @ (first @ precision)

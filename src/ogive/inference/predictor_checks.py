@@ -1,6 +1,7 @@
 """Signs in the predictors that a fit will mislead: leakage, collinearity and hidden matching.
 
-Each check's thresholds are set so that it fires only with clear cause.
+Each check's thresholds are set so that it fires only with clear cause. A column's *states* are its
+levels; or for a number its bins, or whether it is its commonest value, another one or missing.
 """
 
 from typing import Final
@@ -10,10 +11,11 @@ from scipy.sparse import csgraph
 
 from ogive._util.arrays import Array, Floats, Ints
 
-#: The fewest observations that a check rests on: outside the commonest class, or spare rows.
+#: The fewest observations that a check needs: outside the commonest class for a leak, and beyond
+#: two for each column for collinearity.
 _LEAST_EVIDENCE: Final = 10
 
-# A column leaks if it leaves this share of the errors of always answering the commonest class.
+# A column leaks if it leaves at most this share of the errors of always naming the commonest class.
 _LEAK_ERRORS: Final = 0.05
 # It also leaks if states this pure, of this many rows each, hold this share of a rarer class.
 _LEAK_PURITY: Final = 0.995
@@ -100,7 +102,7 @@ def _predicts_class(table: Floats, factors: Floats) -> bool:
 
 
 def _marks_rare_class(table: Floats, factors: Floats) -> bool:
-    """Whether most of some class, not the commonest, is in states that no other class has."""
+    """Whether most of some class, not the commonest, is in states almost free of other classes."""
     population = table * factors
     is_pure = (population >= _LEAK_PURITY * population.sum(axis=1, keepdims=True)) & (
         table >= _LEAK_ROWS

@@ -18,21 +18,20 @@ from ogive._util.arrays import Floats
 from ogive.model.families.base import Family
 from ogive.tables.formatting import spell_day
 
-#: Fields whose keys in the JSON are words that Python reserves.
+#: Fields that have other keys in the JSON, since Python reserves `from` and `class`.
 _KEYS: Final = {"start": "from", "end": "to", "label": "class"}
 
 
 @dataclass(frozen=True)
 class EffectScale:
-    """How a difference d in the linear predictor is reported: as exp(d) if that is a ratio with a
-    meaning, and otherwise as it is.
+    """How a difference d in the linear predictor is reported: as the ratio exp(d), or as it is.
 
     Attributes
     ----------
     name
         Such as "odds ratio", "hazard ratio" or "probit difference".
     is_ratio
-        Whether effects are exp(d).
+        Whether effects are exp(d), as they are where that ratio has a meaning.
     """
 
     name: str
@@ -179,11 +178,12 @@ class EffectTable:
 
     #: The rows of the JSON and of data frames, in terms of the table's own columns.
     rows: list[TableRow]
-    #: The rows as printed, with a flag, bands or a logarithm as the model has them.
+    #: The rows as printed: a 0/1 column or a number cut into ranges has a row for each level, and a
+    #: logarithm's step is a doubling.
     shown: list[TableRow]
     #: What to call the target, or the successes if the target is a pair of counts.
     target_name: str
-    #: What to call each column, what its step is, and each class's comparison.
+    #: Each column's heading and step ("per 10 units"), and each class's comparison ("b against a").
     names: Mapping[str, str]
     steps: Mapping[str, str]
     comparisons: Mapping[str, str]

@@ -2,8 +2,8 @@
 
 Each way of fitting returns a `Fit`. `Results` adds the rows that were used, the metrics and any
 requested effects. It is what `Analysis` shows, what reports are made from, and what `ogive fit
---json` prints, so most names here are public. `Performance` is the like for a saved model that is
-evaluated on new rows.
+--json` prints, so most names here are public. `Performance` is its counterpart for a saved model
+that is evaluated on new rows.
 """
 
 import math
@@ -179,7 +179,7 @@ class ScoredRows:
 
 @dataclass(frozen=True)
 class Fit:
-    """A fitted model, with what its estimator found. None marks what does not apply to that."""
+    """A fitted model, with what its estimator found. What does not apply is None or empty."""
 
     model: Model
     estimator: Estimator
@@ -189,7 +189,7 @@ class Fit:
     bic: float | None = None
     #: McFadden's pseudo-R²: 1 less the ratio of `loglik` to the null model's.
     mcfadden: float | None = None
-    #: For counts: the deviance from the saturated model, and their dispersion.
+    #: For binomial counts: the deviance from the saturated model, and their dispersion.
     deviance: float | None = None
     count_dispersion: Dispersion | None = None
     #: C times the summed log-loss, plus the penalty.
@@ -204,7 +204,7 @@ class Fit:
     proportional_odds: list[TermTest] | None = None
     #: One for each of the model's random terms.
     variance_components: list[VarianceComponent] = field(default_factory=list)
-    #: The columns and pairs of a term search, and how many independent units it rests on.
+    #: What the automatic search found of each column and pair, and its number of independent units.
     findings: list[Finding] = field(default_factory=list)
     n_units: int | None = None
     #: The terms that separate the classes, and those that depend on earlier ones.

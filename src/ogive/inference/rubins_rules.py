@@ -1,7 +1,9 @@
 """Rubin's (1987) rules, which pool one model's fits to m multiply imputed tables.
 
 The pooled estimate is the mean of the m estimates. Its covariance is T = W + (1 + 1 / m) B, where W
-is the mean of their covariances and B is the covariance between the estimates.
+is the mean of their covariances and B is the covariance between the estimates. An estimate is held
+in *working coordinates* x, on centred columns (see `working_coordinates`), and a *combination* is a
+row vector c that stands for c'x.
 """
 
 import math
@@ -90,11 +92,11 @@ class Pooled(Covariance):
     def _observed_df(self, shares: float | Floats, complete: float | Floats) -> Floats:
         """The observed data's degrees of freedom, (1 - λ) ν (ν + 1) / (ν + 3), and at least 1.
 
-        ν is the design's. `complete` has each combination's in a complete table, which are used in
-        place of ν (ν + 1) / (ν + 3) where they are fewer.
+        ν is `df`, the complete data's. `complete` has each combination's own in a complete table,
+        which are used in place of ν (ν + 1) / (ν + 3) where they are fewer.
         """
         adjusted = (self.df + 1) / (self.df + 3) * self.df
-        # That factor is meant for the design's ν. It would halve a small Satterthwaite df.
+        # That factor is meant for ν alone. It would halve a small Satterthwaite df.
         return np.asarray(np.maximum(np.minimum(adjusted, complete) * (1 - shares), 1.0))
 
     def joint_test(

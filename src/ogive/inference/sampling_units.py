@@ -15,7 +15,7 @@ from ogive.model.families.memberships import Trials, renumbered
 
 @dataclass(frozen=True, eq=False)
 class SamplingUnits:
-    """The partition of one block of rows into independent units."""
+    """The partition of one block of rows (a chunk that is in memory) into independent units."""
 
     #: Each row's unit, numbered from 0.
     codes: Ints
@@ -51,14 +51,14 @@ class SamplingUnits:
         return len(self.copies)
 
     def take(self, rows: Ints | slice) -> Self:
-        """The units of some rows. A survey keeps those that are left without any."""
+        """The units of some rows. A survey, or a slice of rows, keeps the units left empty."""
         if self.strata is not None or isinstance(rows, slice):
             return replace(self, codes=self.codes[rows])
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return replace(self, codes=codes, copies=self.copies[used])
 
     def totals(self, values: Floats) -> Floats:
-        """Each unit's sum of the rows' weighted `values`, divided by its number of copies."""
+        """Each unit's sum of its rows' `values`, which come weighted, over its number of copies."""
         return np.asarray(np.bincount(self.codes, values, len(self)) * self.share_of_a_copy)
 
     @property

@@ -10,9 +10,10 @@ of the independent units' scores:
 | `survey_covariance` | Primary sampling units in strata | Binder's linearisation |
 | `overdispersed` | Rows of counts | HC3, or quasi-binomial if the rows are few |
 
-The first three agree with R and Stata if `classical` is set, or if no unit has much leverage.
-Otherwise intervals use t with Satterthwaite's degrees of freedom, and the jackknife replaces a
-sandwich whose variance would be 10% too small.
+The first three give the textbook formulas of R and Stata if `classical` is set, or if no unit has
+much leverage. Otherwise intervals use t with Satterthwaite's degrees of freedom, and the jackknife
+replaces a sandwich whose variance would be 10% too small. Under 50 clusters, the default of
+`clustered` is the jackknife even if `classical` is set.
 """
 
 import math
@@ -121,7 +122,7 @@ def _with_satterthwaite_df(
 
 
 def _is_too_small(leverage: Leverage, factor: float) -> bool:
-    """Whether the sandwich, times its small-sample `factor`, is biased for any combination."""
+    """Whether the sandwich, times its small-sample `factor`, has any variance over 10% too low."""
     return factor * (1 - leverage.worst_bias()) < _LEAST_VARIANCE_SHARE
 
 
@@ -306,7 +307,8 @@ class Dispersion:
     def is_excessive(self) -> bool:
         """Whether binomial standard errors would mislead.
 
-        Waiting for the test would leave intervals short too often where rows are few.
+        A marked dispersion counts even if it is not significant: with few rows the test has little
+        power, and relying on it would leave intervals short too often.
         """
         if self.mean_trials <= 1:  # a single trial has no variance but the binomial one
             return False
@@ -333,8 +335,9 @@ def overdispersed(estimate: Estimate, dispersion: Dispersion) -> Covariance:
 def _quasi_binomial(estimate: Estimate, dispersion: Dispersion) -> Covariance:
     """The quasi-binomial covariance B (Σ φ H) B, where H is a row's information.
 
-    φ is the dispersion, as in R's quasibinomial. For a row with more trials than most it is
-    1 + ρ (trials - 1), which is how correlated trials vary (Williams, 1982).
+    φ is the larger of the `dispersion`'s two estimates, where R's quasibinomial takes Pearson's.
+    For a row with more than the mean number of trials it grows as 1 + ρ (trials - 1), which is how
+    correlated trials vary (Williams, 1982).
     """
     likelihood = estimate.likelihood
     data = likelihood.data.map(partial(_inflated_by_dispersion, dispersion))

@@ -9,10 +9,11 @@ There are three tests, each dearer than the last:
 
 1. `is_certified_finite` rules separation out from the gradient at the fit. Most fits end here.
 2. `find_separation` tries the direction in which the fit diverged.
-3. `MarginPrograms` decides by linear programming, and finds few columns that are to blame.
+3. `MarginPrograms` decides by linear programming, and finds a short list of columns to blame.
 
 The last two scale a direction by each column's typical size, which `scales` holds, so that their
-tolerances do not depend on the columns' units.
+tolerances do not depend on the columns' units. A *pass* reads all the rows once, a *block* of them
+at a time.
 """
 
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ class Separation:
     Attributes
     ----------
     columns
-        The indices of as few of the design's columns as separate the classes.
+        The indices of design columns that together separate the classes, as few as could be found.
     flat
         Of shape (parameters, directions): a basis of the directions that the overlapping rows leave
         undetermined. Only a linear combination that is constant along all of them has a finite
@@ -59,7 +60,7 @@ class Separation:
 
 
 def is_certified_finite(likelihood: Likelihood, point: Point) -> bool:
-    """Whether the gradient g at a fit proves that there is no separation. It costs under a pass.
+    """Whether the gradient g at a fit proves that there is no separation.
 
     Let r be a row's weight times the rate at which its loss falls as its margin a grows. Along a
     separating direction v,
@@ -115,7 +116,7 @@ def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
 
 
 def _overlap_gram(x: Floats, duality_gap: float, sizes: Floats, likelihood: Likelihood) -> Floats:
-    """The `_margin_gram` of the margins that cannot grow for ever, which have much loss left."""
+    """The `_margin_gram` of margins that cannot grow for ever: their loss exceeds the gap."""
     data = likelihood.data.in_memory
     factors = data.with_weights(np.ones(data.n_rows)).downweighted(sizes).row_weights
     # A row's probability of another class is at most the loss that it has left to lose there.
@@ -168,7 +169,7 @@ def _null_space(gram: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class _Constraints:
-    """Linear constraints ``matrix @ direction >= least``, once violated by `shortfalls`."""
+    """Linear constraints ``matrix @ direction >= least``, and by how much each was violated."""
 
     matrix: Any
     least: Floats
@@ -302,7 +303,7 @@ class MarginPrograms:
     def fewest_columns(self, direction: Floats) -> Ints:
         """Few columns that can separate all the rows that a direction does.
 
-        None of them can be spared, unless there are very many.
+        None of them can be spared, unless there are very many or the programs' rounds run out.
         """
         self._restart(_NAMING_ROUNDS)
         needed = self._columns_used(direction)

@@ -12,9 +12,12 @@ from ogive._util.errors import InputError
 
 @dataclass(frozen=True)
 class Dialect:
-    """One database. Its templates are written in its own SQL, and in them `x` is the cell."""
+    """One database. Its templates are written in its own SQL, and in them `x` is the cell.
 
-    #: What sqlglot and the user call it, and what a message does.
+    A *step* is one common table expression in the query's chain of WITH clauses.
+    """
+
+    #: Its name for sqlglot and in options, and its title in messages.
     name: str
     title: str
     #: The cell as a double; NULL for a missing value.
@@ -33,7 +36,7 @@ class Dialect:
     has_regex: bool = False
     #: Whether comparisons of text overlook spaces at its end.
     ignores_trailing_spaces: bool = False
-    #: Text from its UTF-8 in hexadecimal, where CHR does not take a code point.
+    #: Text from its UTF-8 in hexadecimal, which fills the {}, where CHR does not take a code point.
     from_hex: str | None = None
     #: Whether the meaning of non-ASCII characters depends on the client's settings.
     needs_ascii: bool = False

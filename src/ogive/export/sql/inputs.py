@@ -1,8 +1,9 @@
-"""How a query reads a table's raw columns: numbers, dates, levels and ticked options.
+"""How a query reads a table's raw columns: numbers, dates, levels and multiple-choice answers.
 
 Numbers and dates take one template of the dialect. A categorical cell must find the level that
 `ogive predict` would give it, however it is padded, capitalised or typed. So the query normalises
-its text, and looks it up in the tables of `export.level_matching`.
+its text, and looks it up in the tables of `export.level_matching`. Each intermediate value is a
+named column in `steps`, the query's chain of WITH clauses.
 """
 
 from collections.abc import Iterable, Sequence
@@ -80,7 +81,7 @@ def level_code(steps: StepChain, encoder: CodedEncoder) -> Node:
     """A column with the integer code that `predict` would give each cell of a categorical column.
 
     It is the first match among the tables of `LevelKeys`. Failing those, it is the code of a
-    missing value, or else that of an unseen level.
+    missing value if the cell is NULL or a marker such as "NA", or else that of an unseen level.
     """
     dialect = steps.dialect
     column = encoder.column
@@ -100,7 +101,7 @@ def level_code(steps: StepChain, encoder: CodedEncoder) -> Node:
 
     missing_code = encoder.missing_code
     unseen_code = encoder.average
-    # The key settles most levels, so only the others are listed as they are spelled.
+    # The normalised key finds most levels, so only the others are listed as they are spelled.
     exact = {
         spelling: code
         for spelling, code in keys.exact.items()

@@ -4,6 +4,10 @@ Each term arrives as a `Summand`: a table of polynomials, in which a row's level
 segments pick the entry. It becomes a CASE over those codes, and a linear predictor is the sum of
 the intercept and all the summands. A row that cannot be predicted gets NULL.
 
+In a mixed model, a *grouping* is one random-effects term. The unknown part of its effects is a
+linear function of standard normal variables, and a row's *loading* is its coefficient on one of
+those (see `summands.loadings`).
+
 Some databases fail the whole query on an overflow or underflow. For those, each variable is first
 bounded to a range within which no product with a coefficient can cause one.
 """
@@ -211,7 +215,7 @@ class SqlLinearPredictors:
 
     @memoised
     def _code(self, selector: Selector) -> Node:
-        """The row's level, group, band, bin or spline segment, numbered from 0."""
+        """The row's level, group, range of a cut number, bin or spline segment, numbered from 0."""
         if isinstance(selector, Category):
             return self._level_code(selector.column)
         if isinstance(selector, RandomEffects):
@@ -306,7 +310,7 @@ class SqlLinearPredictors:
         return self._steps.fill("CAST(NULL AS DOUBLE)")
 
     def _filled(self, variable: str) -> Node:
-        """A numeric variable, with stand-ins for its special codes and missing values."""
+        """A numeric variable, with stand-ins for missing values and special codes such as -9."""
         encoder = self._terms.number[variable]
         value = self._raw(variable)
         if encoder.special:

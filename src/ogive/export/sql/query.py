@@ -64,7 +64,7 @@ def to_sql(
     reasons
         How many columns to name in each row: those that contribute most to its prediction.
     adverse
-        Whether only columns that raise the risk count as reasons.
+        Whether only columns that raise the risk count as reasons, as a scorecard's always do.
 
     Examples
     --------
@@ -156,7 +156,7 @@ def _finite_sum(steps: StepChain, tree: Node) -> Node:
 def _predictions(steps: StepChain, model: Model, sums: list[Node]) -> list[Node]:
     """The predicted class, each class's probability and a scorecard's points, from the terms' sums.
 
-    `_binary` and the functions after it give the first two from the linear predictors, `etas`.
+    `sums` are the first layer's linear predictors, or a scorecard's total points.
     """
     card = model.card
     etas = sums
@@ -221,7 +221,7 @@ def _by_threshold(steps: StepChain, model: Model, positive: Node, negative: Node
 
 
 def _ordinal(steps: StepChain, model: Model, etas: list[Node]) -> list[Node]:
-    """Ordered classes: each η is x'b less a threshold, so F(-η) is the probability up to there."""
+    """Ordered classes: each η is x'b less a threshold, so F(-η) is a cumulative probability."""
     tails = [model.family.link.tails_expression(-Symbol.of(eta)) for eta in etas]
     inner = [probability_between(lower[:2], upper[:2]) for lower, upper in pairwise(tails)]
     probabilities = symbol_columns(steps, [tails[0].cdf, *inner, tails[-1].survival], "p")
@@ -259,8 +259,9 @@ def _reasons(
 ) -> Iterator[tuple[Node, Node, Node]]:
     """Yield up to `count` reasons, each as a column's name, its contribution and the row's value.
 
-    Each round takes the largest contribution that is left, and strikes it out. `sign` is
-    `reason_sign`'s, a scorecard's `model` is in points, and a row whose `eta` is NULL has none.
+    Each round takes the largest contribution that is left, and strikes it out. `sign` is the sign
+    that a reason's contribution must have, or 0 for either, in which case the value is NULL. A
+    scorecard's `model` is in points. A row whose `eta` is NULL has no reasons.
     """
     require_count("The number of reasons", count, 1)
     if not model.family.has_single_effect:
