@@ -1,6 +1,7 @@
 """Plots, as functions that take and return matplotlib axes. Their colours are colour-blind safe.
 
-Each draws on `ax`, or on a new figure if that is None. They need the extra `plots`.
+Each draws on `ax` (`findings` on `figure`), or on a new figure if that is None. An analysis is what
+`ogive.fit` returns. They need matplotlib, from the extra `plots`.
 """
 
 import math
@@ -74,13 +75,13 @@ def boundary(
 
 
 def convergence(fits: Mapping[str, Any], *, ax: "Axes | None" = None) -> "Axes":
-    """How far each fit's `history_` lies above the lowest objective that any of them reached."""
+    """Each fit's `history_`, as its relative excess over the lowest objective of any of them."""
     histories = {name: fit.history_ for name, fit in fits.items()}
     return _draw(fit_charts.convergence_chart(histories), ax)
 
 
 def confusion(metrics: Metrics, *, ax: "Axes | None" = None) -> "Axes":
-    """The confusion matrix in the `metrics` of an analysis or an evaluation, shaded row by row."""
+    """The confusion matrix in an analysis's or evaluation's `metrics`, shaded by row shares."""
     return _draw(fit_charts.confusion_chart(metrics), ax)
 
 
@@ -102,7 +103,7 @@ def path(source: Any, ax: "Axes | None" = None) -> "Axes":
 
 
 def validation_curve(model: Any, ax: "Axes | None" = None) -> "Axes":
-    """A fitted `LogisticRegressionCV`'s mean score against C, within one standard error."""
+    """A fitted `LogisticRegressionCV`'s mean score against C, ± one standard error."""
     if not hasattr(model, "scores_"):
         raise InputError("Expected a fitted LogisticRegressionCV.")
     is_loss = model.scoring in (None, "neg_log_loss")
@@ -182,7 +183,7 @@ def forest(
 def dose_response(
     analysis: Any, column: str, reference: Any = None, *, ax: "Axes | None" = None
 ) -> "Axes":
-    """The effect along a column against a value, by default its median, with its band."""
+    """A column's effect relative to a `reference` value, by default its median, with a band."""
     results = _results(analysis)
     curves = results.effect_curves(column, reference)
     return _draw(effect_charts.dose_response_chart(results, curves), ax, legend="right")
@@ -191,7 +192,10 @@ def dose_response(
 def risks(
     analysis: Any, column: str, *values: Any, by: str | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """The standardised risk at each level of a column, or at two values, within any levels `by`."""
+    """The standardised risk at each level of a column, or at two values, within any levels `by`.
+
+    That risk is the mean probability over the rows, were they all to have that level or value.
+    """
     results = _results(analysis)
     contrasts = results.contrast_rows(column, values, by)
     return _draw(effect_charts.risk_chart(results, contrasts, by), ax, legend="right")

@@ -1,7 +1,7 @@
-"""The blocks that a summary, a notebook and a page are made of.
+"""Blocks, such as paragraphs and tables: the parts of a printed summary and of the HTML report.
 
-A block says what is shown, and never how. Its text is plain, or `Markup` from `formatting.say`,
-whose emphasis a terminal drops. The blocks that are pictures are in `charts`.
+"The page" is that report. A block says what is shown, and never how. Its text is plain, or `Markup`
+from `formatting.say`, whose emphasis a terminal drops. Blocks that are pictures are in `charts`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

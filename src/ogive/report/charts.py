@@ -1,7 +1,7 @@
 """The description of a chart: its axes, and its marks in the units of the data.
 
-Each kind of chart is built once, as one of these. `render.svg` draws it on the HTML page, and
-`render.figures` with matplotlib.
+Each kind of chart is built once, as one of these. It has two back ends: `render.svg` draws it in
+the HTML report ("the page"), and `render.figures` with matplotlib.
 """
 
 import math
@@ -137,7 +137,7 @@ class Chart:
     note
         What a reader needs to know of it.
     cursor
-        The name by which the page's slider moves a ring on it.
+        If not empty, the name by which the page's threshold slider marks its point on the curve.
     """
 
     title: str
@@ -263,7 +263,7 @@ def round_step(span: float, most: int = 5) -> float:
 
 
 def round_values(low: float, high: float, most: int = 5) -> list[float]:
-    """Round values within a range, at most `most` steps apart."""
+    """The multiples of a round step that lie in a range, which is at most `most` steps long."""
     step = round_step(high - low, most)
     first = math.ceil(low / step - 1e-9)
     last = math.floor(high / step + 1e-9)
@@ -278,7 +278,7 @@ def round_share(share: float) -> float:
 
 
 def percent_axis(title: str, largest: float = 1.0) -> Axis:
-    """An axis of percentages from 0 to a round value that is at least `largest`."""
+    """An axis of percentages from 0 to a round value at or above `largest`, up to 100%."""
     return Axis(title, "percent", (0, round_share(largest)))
 
 

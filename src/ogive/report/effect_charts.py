@@ -1,7 +1,8 @@
 """Charts of effects, described once for both the HTML report and matplotlib.
 
-A paper has the forest plot of crude and adjusted effects, dose-response curves and standardised
-risks. `term_chart` and `pair_chart` show what a column or a pair adds to the linear predictor.
+For a research paper there are the forest plot of crude and adjusted effects, dose-response curves,
+and standardised risks: mean probabilities, were all rows to have one value of a column.
+`term_chart` and `pair_chart` show what a column or a pair adds to the linear predictor.
 """
 
 from collections.abc import Iterator, Sequence
@@ -68,7 +69,7 @@ def paper_charts(results: Results, label: str | None = None, most_series: int = 
 
 
 def forest_plot(effects: EffectTable, confidence: float) -> ForestPlot:
-    """Adjusted effects beside crude ones, with the adjusted also in figures."""
+    """Adjusted effects beside crude ones, with the adjusted also written out."""
     scale = effects.scale
     rows = []
     for row, numbers in effect_rows(effects):
@@ -182,7 +183,7 @@ def risk_chart(
 def term_chart(model: Model, effect: Effect) -> Chart:
     """What a column adds to each linear predictor, over the histogram of its values.
 
-    Hollow marks at the right edge are the effects of a missing value and of any special codes.
+    Hollow marks at the right edge are the effects of a missing value and of codes such as 999.
     """
     (scale,) = effect.scales
     (edges,) = effect.density.edges

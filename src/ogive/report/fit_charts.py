@@ -47,7 +47,7 @@ def boundary_chart(
     points, labels : shapes (n, 2) and (n,)
         The rows to draw, and their classes.
     resolution
-        The number of places along each axis at which the model is asked.
+        The number of grid points along each axis at which the model is evaluated.
     """
     low = np.nanmin(points, axis=0)
     high = np.nanmax(points, axis=0)
@@ -74,7 +74,7 @@ def boundary_chart(
 
 
 def _boundaries(probabilities: Floats, is_chosen: Mask) -> Iterator[Contour]:
-    """The edge of each class's region. Both arrays have shape (rows, columns, classes)."""
+    """The edge of each class's region. Both arrays have shape (y, x, classes)."""
     n_classes = probabilities.shape[-1]
     for k in range(1 if n_classes == 2 else n_classes):
         inside = is_chosen[..., k]
@@ -91,7 +91,7 @@ def _boundaries(probabilities: Floats, is_chosen: Mask) -> Iterator[Contour]:
 
 
 def convergence_chart(histories: Mapping[str, Floats]) -> Chart:
-    """How far each named history of an objective lies above the lowest value in any of them."""
+    """Each named history of an objective, as its relative excess over the lowest value in any."""
     best = min(history.min() for history in histories.values())
     series = [
         Series(str(name), np.arange(len(history)) * 1.0, np.maximum(history / best - 1, 1e-12), k)
@@ -136,7 +136,7 @@ def path_chart(Cs: Floats, coefs: Floats, names: Sequence[str], chosen: float | 
 def validation_chart(
     Cs: Floats, l1_ratios: Floats, scores: Floats, measure: str, chosen: tuple[float, float]
 ) -> Chart:
-    """The folds' mean of a `measure` against C, within one standard error.
+    """The folds' mean of a `measure` against C, with a band of one standard error.
 
     `scores` has shape (folds, l1_ratios, Cs), `Cs` broadcasts to a fold's, and `chosen` is a C
     and an l1_ratio.

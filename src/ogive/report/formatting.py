@@ -24,7 +24,7 @@ def printable(text: str) -> str:
 
 
 def short(text: str) -> str:
-    """A user's text, made printable. A very long one is cut, and a checksum keeps it apart."""
+    """A user's text, made printable. A very long one is cut, and a checksum keeps it unique."""
     if len(text) > _LONGEST_NAME:
         checksum = zlib.crc32(text.encode(errors="backslashreplace"))
         text = f"{text[:60]}…{text[-60:]} #{checksum:08x}"
@@ -32,7 +32,7 @@ def short(text: str) -> str:
 
 
 def say(sentence: str, *names: str) -> Markup:
-    """Fill the `{}` in one of our sentences with users' text, which is escaped and set apart."""
+    """Fill the `{}` in one of our sentences with users' text, escaped and put in `<bdi>` tags."""
     marked = (
         n if isinstance(n, Markup) else Markup("<bdi>{}</bdi>").format(short(n)) for n in names
     )
@@ -46,7 +46,7 @@ def joined(sentences: Sequence[str]) -> Markup:
 
 
 def listing(names: Sequence[str], most: int = 3) -> Markup:
-    """Some names, joined as in a sentence."""
+    """Some names, joined as in a sentence. Those beyond the first `most` are only counted."""
     parts = [say("{}", name) for name in names[:most]]
     parts += [Markup(f"{len(names) - most:,} more")] if len(names) > most else []
     return Markup(" and ").join(filter(None, [Markup(", ").join(parts[:-1]), *parts[-1:]]))

@@ -1,7 +1,7 @@
 """The decorators that compile functions with Numba, and the cache of compiled code on disk.
 
-`kernel` marks a function that Python calls. `scalar` and `generic` mark functions that only
-compiled code calls.
+`kernel` marks a function that both Python and compiled code can call. `scalar` and `generic` mark
+functions that only compiled code calls.
 """
 
 import hashlib

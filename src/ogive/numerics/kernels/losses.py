@@ -1,8 +1,8 @@
 """The logit's loss and its derivatives, compiled: for two classes, softmax and ordered classes.
 
-The loss is the negative log-likelihood, as a function of the linear predictor `eta`. That is a
-vector for two classes, and has a column for each class otherwise. `labels` are class numbers from
-0, and `weights` is empty where all rows count once.
+The loss is the negative log-likelihood, as a function of the linear predictor `eta`. That has a
+column for each class in a softmax, and is otherwise a vector. `labels` are class numbers from 0,
+and `weights` is empty where all rows count once.
 
 `exp` and `log1p` are written out here without branches or calls, so that loops over them
 vectorise. Both are within four units in the last place of the exact value.
@@ -206,7 +206,8 @@ def threshold_loss(
     """The part of an ordered logit's loss that comes from one threshold of each row's class.
 
     A row's term is ``weight * log(1 + exp(margin))``, with ``margin = sign * (eta + cuts[label])``.
-    Callers run it once with each class's lower threshold in `cuts`, and once with its upper one.
+    `cuts` holds intercepts, which are minus the thresholds. Callers run it with each class's lower
+    threshold and `sign` -1, and again with its upper one and `sign` 1.
 
     Returns
     -------

@@ -16,7 +16,8 @@ import numpy as np
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels.jit import kernel
 
-_MOST_LOG_ODDS: Final = 300.0  # from a set's reference, beyond which a row is surely in or out
+# A row whose log-odds are further than this from its set's reference is surely a case or a control.
+_MOST_LOG_ODDS: Final = 300.0
 
 
 @kernel

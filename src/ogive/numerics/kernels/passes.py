@@ -4,9 +4,9 @@ A pass goes from row `start` to row `stop`, one tile at a time. A tile is `tile`
 few enough to stay in the processor's cache between the products that use them. Each kind of
 matrix (`dense`, `codes`, `sparse`) supplies its two products with a tile, in its `TILES`.
 
-Z is the matrix [1, X]. `coef` has the intercept in its first row. It is a vector for one linear
-predictor `eta` in each row, and has a column for each class otherwise. An empty `offset` means
-none; only a single linear predictor takes one.
+`rows` is the matrix X, and Z is [1, X]. `coef` has the intercept in its first row. It is a vector
+for one linear predictor `eta` in each row, and has a column for each class otherwise. An empty
+`offset` means none; only a single linear predictor takes one.
 """
 
 from typing import Any, Final, NamedTuple
@@ -50,7 +50,7 @@ def _both_sums(rows: SideBySide, factors: Floats, start: int, sums: Floats) -> N
     _add_sums(rows.right, factors, start, sums[rows.split :])
 
 
-# For each kind of matrix, the pair (predictors, sums): first for vectors, then for matrices.
+# For each kind of matrix, the pair (predictors, sums): for one linear predictor, then for several.
 _TILES: Final[dict[Any, Any]] = {
     SideBySide: [(_both_predictors, _both_sums)] * 2,
     **dense.TILES,

@@ -68,7 +68,7 @@ def integrate(
             largest_loading = max(largest_loading, abs(loadings[i]))
             derivatives[i, 0] = derivatives[i, 1] = 0.0
 
-        # The step must resolve both the peak and each row's loss. Each asks for some 1 / step².
+        # The step must resolve the peak and each row's loss, so 1 / step² has a term for either.
         for_peak = curvatures[group] / _PEAK_STEP**2
         for_rows = min((largest_loading / predictor_step) ** 2, for_peak * _MOST_REFINEMENT**2)
         step = (for_peak + for_rows) ** -0.5

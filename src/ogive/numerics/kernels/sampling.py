@@ -1,4 +1,4 @@
-"""Subsamples of rows, drawn with probability proportional to each row's importance.
+"""Subsamples of rows, drawn with probability about proportional to each row's importance.
 
 The rows' importances are laid end to end and cut into equal strata, and one row is drawn from each
 stratum. So a sorted table is covered evenly. The place within a stratum is pseudo-random, so a
@@ -21,6 +21,7 @@ _MASK: Final = 0x7FFFFFFF
 def draw(importance: Floats, count: float, seed: int = 0) -> tuple[Ints, Floats]:
     """Draw about `count` distinct rows, and return them with their inverse-probability weights.
 
+    There are fewer if a few rows hold much of the importance, since each is drawn only once.
     If `count` is at least the number of rows, all rows of positive importance are taken.
     """
     if count >= len(importance):
@@ -42,7 +43,10 @@ def draw_by_step(importance: Floats, step: float, seed: int = 0) -> tuple[Ints, 
 
 @kernel
 def _choose_rows(importance: Floats, step: float, seed: int, chosen: Ints) -> int:
-    """Put one row from each stratum of length `step` in `chosen`, and return their number."""
+    """Put in `chosen` each row of importance `step` or more, and one from each stratum of the rest.
+
+    It returns their number.
+    """
     count = 0
     state = seed
     cumulative = 0.0

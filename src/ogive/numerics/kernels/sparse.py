@@ -79,7 +79,7 @@ def _class_sums(rows: Compressed, factors: Floats, start: int, sums: Floats) -> 
         scatter_row(sums, factors, i, columns, values, starts[start + i], starts[start + i + 1])
 
 
-#: For `passes`: the two products for one linear predictor, and then for one of each class.
+#: For `passes`: the two products for one linear predictor, and then for one per class.
 TILES: Final = {Compressed: [(_predictors, _sums), (_class_predictors, _class_sums)]}
 
 

@@ -1,16 +1,17 @@
 """The sparse Cholesky factor L of a mixed model's Hessian in its random effects, I + Z'WZ.
 
-The first columns of the lower triangle are held as compressed columns: column j has the `rows` and
-`values` from ``starts[j]`` to ``starts[j + 1]``, with the diagonal first and the other rows in
-rising order. The remaining effects form the dense `tail`, which holds its upper triangle. The
-caller factors that with LAPACK.
+Z is the random effects' design matrix, and W holds the working weights. The first columns of the
+lower triangle are held as compressed columns: column j has the `rows` and `values` from
+``starts[j]`` to ``starts[j + 1]``, with the diagonal first and the other rows in rising order. The
+remaining effects form the dense `tail`, a view of the end of `values` of which only the upper
+triangle is used. The caller factors that with LAPACK.
 
 The pattern must allow no fill-in. If a column has entries in rows a < b, and column a is a sparse
 one, then column a has an entry in row b.
 
 An observation involves only a few random effects. `loadings`, of shape (observations, those few),
 has its non-zeros in Z. `slots` has, for each observation and each pair a <= b of its effects, the
-place of that pair's entry in `values`.
+index of that pair's entry in `values`.
 """
 
 import numpy as np

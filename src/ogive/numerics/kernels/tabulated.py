@@ -1,7 +1,7 @@
 """A piecewise polynomial function of one number, given as a table.
 
 It lets a kernel evaluate a function that is written only in NumPy, such as a link's loss. Pieces
-are a quarter wide near zero and widen in proportion to |x|, so a few thousand cover every linear
+are a quarter wide near zero and widen in proportion to |x|, so about 2,000 cover every linear
 predictor. A table has a row for each piece: its centre, and then the coefficients of the powers of
 x - centre, from the highest down.
 """

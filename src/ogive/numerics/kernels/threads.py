@@ -43,7 +43,10 @@ _thread_count: ContextVar[int | None] = ContextVar("thread_count", default=None)
 
 @cache
 def usable_cores() -> int:
-    """Cores that this process may use, within its affinity, its quota and any limit of joblib's."""
+    """Cores that this process may use, within its affinity, its quota and any limit on threads.
+
+    That limit is NUMBA_NUM_THREADS or else OMP_NUM_THREADS, which joblib sets in its workers.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     setting = os.environ.get("NUMBA_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
     limit = int(setting) if setting.isdigit() else _MOST_CHUNKS

@@ -31,8 +31,8 @@ def sum_over_chunks(function: Callable[[slice], Any], size: int, width: int = 1)
 def apply_by_chunks(function: Callable[..., Any], *arrays: Array) -> None:
     """Call ``function(*arrays)`` on one chunk of the arrays' rows at a time.
 
-    `function` must write its result into one of them. The last array must be the widest, since it
-    sets the size of a chunk.
+    `function` must write its result into one of them. The width of the last array sets the number
+    of rows in a chunk.
     """
     widest = arrays[-1]
     if widest.size <= _CHUNK_ENTRIES:

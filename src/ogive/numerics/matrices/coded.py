@@ -1,9 +1,9 @@
-"""The design of numeric columns beside categorical terms, whose indicators are never formed.
+"""A design matrix of numeric columns and categorical terms, whose indicators are not stored.
 
 A categorical term has at most one non-zero in each row, so it is held as one integer code a row.
-The kernels take the intercept, then all dense columns, then all coded ones. Callers see the
-columns in the model's own order, and this class permutes between the two. See `Design` for what
-each operation computes.
+The compiled kernels take the intercept, then all dense columns, then all coded ones. Callers see
+the columns in the model's own order, and this class permutes between the two. See `Design` for
+what each operation computes.
 """
 
 from functools import cached_property
@@ -21,7 +21,7 @@ from ogive.numerics.matrices.design import EMPTY, LEVERAGE_CAP, Design, frozen, 
 _TILE: Final = 256  # rows that the kernels take at a time
 _CODE_COST: Final = 4  # of a scattered read or write, in entries of a dense matrix
 _GRAM_BLOCK_ROWS: Final = 4096  # whose dense columns are copied at a time
-_FREQUENCY_ROWS: Final = 50_000  # to count levels in. A level that they miss is rare anyway.
+_FREQUENCY_ROWS: Final = 50_000  # in which levels are counted. One that they miss is rare anyway.
 _ALL_ONES: Final = EMPTY.reshape(0, 0)  # the kernels' form of `values` that are None
 
 

@@ -1,7 +1,7 @@
-"""The design of a dense matrix, or of a table's separate columns, read where they are.
+"""The design matrix Z = [1, X - centre], for a dense X or a table's columns, read in place.
 
-The kernels subtract each column's centre as they read, so centring makes no copy. See `Design` for
-what each operation computes.
+The compiled kernels subtract each column's centre as they read, so centring makes no copy. See
+`Design` for what each operation computes.
 """
 
 from collections.abc import Sequence
@@ -25,9 +25,9 @@ from ogive.numerics.matrices.design import (
 )
 from ogive.numerics.optimize.objective import Minimum, Point
 
-#: The rows whose median is a column's centre.
+#: The size of the subsample whose median is a column's centre.
 CENTRE_ROWS: Final = 21
-#: The rows whose mean squares standardise the columns for `approximate_leverage`.
+#: The size of the subsample whose mean squares standardise the columns for `approximate_leverage`.
 LEVERAGE_ROWS: Final = 1024
 _TYPICAL_SIZE_ROWS: Final = 64
 _RARE_COLUMN_ENTRIES: Final = 2**19  # that are read for the columns that hardly vary in those rows
@@ -195,7 +195,7 @@ class Dense(Design):
         return NewtonResult(minimum, sums[0], sums[1:])
 
     def _compile_passes(self, coef: Floats, targets: Targets) -> None:
-        """Compile the ordinary passes with a layout's first fit, so a larger one need not wait."""
+        """Compile the usual passes at a memory layout's first fit, so a larger fit won't wait."""
         numbers = self.rows.values if isinstance(self.rows, dense.RowMajor) else self.rows.like
         layout = type(self.rows), numbers.dtype
         if layout not in _compiled_layouts:
@@ -254,7 +254,7 @@ class Dense(Design):
         """`approximate_leverage`, and the `column_sums` that the same pass gives for nothing."""
         subsample = self.block(spread_over(self.n_rows, LEVERAGE_ROWS))[:, 1:]
         mean_squares = np.einsum("ij,ij->j", subsample, subsample) / len(subsample)
-        # A column that does not vary in the subsample reaches the cap wherever it does.
+        # A column that does not vary in the subsample reaches the cap wherever it does vary.
         scale = np.maximum(mean_squares, LEAST_MEAN_SQUARE) ** -0.5
         leverage = np.ones(self.n_rows)
 

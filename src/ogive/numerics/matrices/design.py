@@ -171,7 +171,7 @@ class Design(ABC):
         raise NotImplementedError
 
     def centred(self) -> Self:
-        """The same data with a centre near each column's median, where that costs nothing."""
+        """The same data centred near the medians, except indicators and most sparse columns."""
         return self
 
     def with_centre(self, centre: Floats) -> Self:
@@ -338,7 +338,10 @@ class Design(ABC):
         return matrix.reshape(size, -1)
 
     def is_small_in(self, classes: int) -> bool:
-        """Whether a softmax's Hessian is best taken from one copy of the rows for each class."""
+        """Whether a softmax's Hessian is small enough to form in one matrix product.
+
+        That product needs a weighted copy of Z for each of the `classes`.
+        """
         size = self.width * classes
         return classes > 2 and size <= _SMALL_COEFFICIENTS and self.n_rows * size <= _SMALL_ENTRIES
 

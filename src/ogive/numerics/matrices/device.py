@@ -1,4 +1,4 @@
-"""The design of a dense matrix that stays on its device, such as a GPU.
+"""The design matrix for a dense X that stays on its device, such as a GPU.
 
 It is written in the array API standard, whose functions are in `xp`, so it serves PyTorch, CuPy
 and JAX alike. The host is the CPU's side. Arguments and results are NumPy arrays on the host,
@@ -29,7 +29,7 @@ from ogive.numerics.matrices.foreign import Device
 from ogive.numerics.optimize.objective import Preconditioner
 
 _CHUNK_ENTRIES: Final = 2**26  # 0.5 GB in double precision
-_KEPT_SHARE: Final = 0.25  # of the free memory, that a copy of X may take
+_KEPT_SHARE: Final = 0.25  # of the free memory, that a centred copy of X may take
 # A Hessian is singular if the earlier coefficients leave less than this share of a diagonal entry.
 _LEAST_PIVOT: Final = 1e-10
 
@@ -89,7 +89,7 @@ class OnDevice(Design):
         xp = self.xp
         if not self.centre.any():
             return xp.astype(rows, xp.float64, copy=False)
-        if rows.dtype != xp.float32:  # which the subtraction widens, without another copy
+        if rows.dtype != xp.float32:  # the subtraction widens float32, without another copy
             rows = xp.astype(rows, xp.float64, copy=False)
         return rows - self._centre
 
@@ -133,7 +133,7 @@ class OnDevice(Design):
     def _sent_column(self, role: str, values: Array) -> Any:
         """The labels, weights or offset as a column on the device, sent only when they change."""
         earlier, sent = self._sent_columns.get(role, (EMPTY, None))
-        if earlier.ctypes.data != values.ctypes.data:  # each block has its own view of it
+        if earlier.ctypes.data != values.ctypes.data:  # by address, as callers pass new views
             if values.dtype.kind == "i":  # labels travel short, but PyTorch's indices are long
                 sent = self.device.send(values[:, None].astype(np.int16))
                 sent = self.xp.astype(sent, self.xp.int64)

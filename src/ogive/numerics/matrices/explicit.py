@@ -1,7 +1,7 @@
-"""The design of a small table: an explicit matrix, on which plain NumPy does the work.
+"""The design matrix of a small table, stored in full so that plain NumPy does the work.
 
-Compiling the kernels would take far longer than such a fit. See `Design` for what each operation
-computes.
+Compiling the Numba kernels would take far longer than such a fit. See `Design` for what each
+operation computes.
 """
 
 from functools import cached_property

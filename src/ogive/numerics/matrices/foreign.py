@@ -198,7 +198,7 @@ def to_dense_host(array: Any) -> Any:
 def labels_to_host(y: Any) -> tuple[Any, np.dtype[Any] | None]:
     """Labels on the host, and their own type if they were narrowed to bytes on the way.
 
-    Bringing 64-bit labels from a GPU and counting them would take a third of a tall fit.
+    Bringing 64-bit labels from a GPU and counting them would take a third of a fit to many rows.
     """
     device = device_of(y)
     if device and device.computes_on(y) and y.ndim == 1 and y.shape[0]:
@@ -210,7 +210,7 @@ def labels_to_host(y: Any) -> tuple[Any, np.dtype[Any] | None]:
 
 
 def placed(X: Any) -> Any:
-    """X where it will be read: as it is if it is dense and on a GPU, and otherwise on the host."""
+    """X where it will be read: on its device if that `computes_on` it, and else on the host."""
     device = device_of(X)
     return device.numbers(X) if device and device.computes_on(X) else to_host(X)
 

@@ -1,4 +1,4 @@
-"""The design of a SciPy sparse matrix, which is never made dense as a whole.
+"""The design matrix Z = [1, X - centre] for a SciPy sparse X, never made dense as a whole.
 
 Centring would fill in the zeros, so a column is centred only if it has none and needs it. See
 `Design` for what each operation computes.

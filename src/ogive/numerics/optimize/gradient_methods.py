@@ -3,7 +3,7 @@
 Each is a `Method`: a generator that yields a point for each iteration, and returns whether it has
 converged. The first three work in the objective's fixed `scaling`, and are stopped by the Newton
 decrement. L-BFGS starts from the objective's `preconditioner`, and stops by its own estimate once
-the goal confirms it.
+`Goal.confirms` agrees. A distance from the minimum is a difference in the objective's value.
 """
 
 import math
@@ -168,7 +168,7 @@ class LbfgsMemory:
     products
         Shape (2, capacity, capacity): in that order, the upper triangles of S'Y and Y'PY.
     scale, largest_scale
-        s'y / y'Py for the latest pair, and the largest that it has been.
+        s'y / y'Py for the latest pair, and the largest that it has been. Both start at 1.
     """
 
     def __init__(self, preconditioner: Preconditioner, like: Floats) -> None:

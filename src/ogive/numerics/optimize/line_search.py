@@ -2,8 +2,8 @@
 
 The objective must have fallen enough, and its slope along the line must have flattened enough
 (Nocedal and Wright, 2006). The search lengthens the step until it brackets such a point, and then
-interpolates. A row with an extreme value makes a wall: a place where the slope suddenly becomes
-thousands of times steeper. No cubic fits a wall, so walls have rules of their own.
+interpolates. An observation with an extreme value makes a wall: a place where the slope suddenly
+becomes thousands of times steeper. No cubic fits a wall, so walls have rules of their own.
 """
 
 import math

@@ -86,8 +86,6 @@ def conjugate_gradients(
     product
         ``product(d, squared_length)`` is A @ d. The second argument is d'Md, for the matrix M that
         `preconditioner` inverts. A product by finite differences scales its step with it.
-    preconditioner
-        The preconditioner.
     reduction
         It stops once ``residual @ preconditioner(residual)`` has fallen to this share of its
         first value.

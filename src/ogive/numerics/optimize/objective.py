@@ -39,8 +39,8 @@ class Goal(NamedTuple):
     tol
         The relative distance from the minimum that is allowed, by the method's own estimate.
     confirms
-        An independent test of convergence, such as a duality gap. A method whose iterations are
-        cheap goes on until this agrees too.
+        An independent test of convergence, such as a duality gap. L-BFGS and the proximal Newton
+        method go on until this agrees too; the other methods here ignore it.
     """
 
     tol: float

@@ -63,7 +63,7 @@ class ProximalNewton:
         assert isinstance(objective, Composite)
         cost = objective.approximation_cost
         tol = max(goal.tol, objective.noise)  # the lasso's kinks hide smaller descents
-        distances: list[float] = []  # estimated, from the minimum, since the last renewal
+        distances: list[float] = []  # estimated, above the minimum, since the last new Hessian
         should_renew = self._wasted_iterations > cost
         while True:
             if should_renew or cost <= 1 or self.hessian is None:

@@ -30,12 +30,11 @@ Pair = tuple[Floats, Floats]
 _MOST_ROUNDS: Final = 50
 _MOST_APPROXIMATE_ROUNDS: Final = 10
 _MOST_HALVINGS: Final = 8
-# A zero whose gradient is under this share of its lasso is left out, and can wait for a later step.
+# Screening: a zero whose gradient is under this share of its lasso waits for a later step.
 _SCREENING_SHARE: Final = 0.8
 _DIAGONAL_SCREENING_SHARE: Final = 0.9
-_TIE: Final = (
-    1e-9  # a copy of a non-zero column has a gradient equal to its lasso, but for rounding
-)
+# A copy of a non-zero column has a gradient equal to its lasso, but for this much rounding.
+_TIE: Final = 1e-9
 _TINY: Final = 1e-200  # gives a zero a sign
 _JITTER: Final = 1e-10  # a relative ridge, so that dependent columns share a step
 
@@ -52,7 +51,8 @@ class ApproximateHessian(ABC):
     ) -> Floats:
         """The z = x + d that minimises gradient @ d + d @ (B + ridge) @ d / 2 + lasso @ |z|.
 
-        `gradient` includes the ridge's. `pairs` may correct B, and has the oldest first.
+        `gradient` includes the ridge's. `pairs` may correct B, and has the oldest first. A zero
+        whose gradient is well below its lasso stays zero, and the minimum may be approximate.
         """
 
 
@@ -86,7 +86,10 @@ def _bfgs_corrections(pairs: Sequence[Pair], predicted: Floats) -> tuple[float, 
 
 
 class DenseHessian(ApproximateHessian):
-    """B as a dense matrix. Its problem is solved exactly, however the variables are correlated."""
+    """B as a dense matrix. The variables that pass screening are solved for exactly.
+
+    That holds however they are correlated.
+    """
 
     has_correlations = True
 

@@ -1,9 +1,10 @@
 """Effect curves: a class's probability as one column varies and the others stay typical.
 
-Every kind of model has such a curve, even a network. If the column interacts with others, its
-"partners", the curve has a line for each of several values of the most important one. `CurveMaker`
-computes the curves, `effect_charts` draws each, and `range_plot` draws all their ranges in one
-picture. The HTML report's sentences are read off the same numbers.
+A typical number is at its median, and a typical category at its commonest level. Every kind of
+model has such a curve, even a neural network. If the column interacts with others, its "partners",
+the curve has a line for each of several values of the most important one. `CurveMaker` computes
+the curves, `effect_charts` draws each, and `range_plot` draws the ranges of the strongest few in
+one picture. The HTML report's sentences are read off the same numbers.
 """
 
 from collections.abc import Set
@@ -70,7 +71,7 @@ class EffectCurve:
     partners, split
         The columns with which it interacts, and the one of them whose values the lines are for.
     at_missing
-        The probability where the column has a missing value or a special code, by that cause.
+        The probability where the column is missing or has a code such as 999, by that cause.
     """
 
     column: str
@@ -185,7 +186,7 @@ class CurveMaker:
         return self._rounded(name, np.linspace(low, high, _POINTS), high - low)
 
     def _rounded(self, name: str, values: Floats, span: float) -> Floats:
-        """Values as the page writes them, so that a reader who tries one gets its probability."""
+        """Values as the report writes them, so that a reader who tries one gets its probability."""
         is_whole = not (self.columns.observed(name)[0] % 1).any()
         if is_whole or (name in self.columns.dates and span > _POINTS):
             values = values.round()
@@ -263,9 +264,9 @@ class CurveMaker:
         """A class's probability in the typical row, with the column missing or at each code."""
         terms = self.columns.terms
         indicators = terms.indicators_of(name)
-        if self.model.card and name in terms.number:  # its bins serve as indicators
+        if self.model.card and name in terms.number:  # a scorecard has bins, not indicators
             cells = self.columns.inputs.cells(name)
-            # No code stands for a missing value.
+            # The empty list of codes stands for a missing value.
             causes = [[], *([code] for code in terms.number[name].special)]
             possible = (MissingIndicator.of(name, codes) for codes in causes)
             indicators = [indicator for indicator in possible if indicator.marks(cells).any()]

@@ -1,9 +1,9 @@
-"""The HTML report of a fit or an evaluation: its sections, in order.
+"""The HTML report of a fit, or of a model's evaluation on a table: its sections, in order.
 
-`Report` assembles blocks, and `render.html` writes them. The sections that a printed summary also
-has come from `report.sections`. The others need the rows: effect curves, sentences about each
-column, the forest plot and the charts of performance. With several classes the reader chooses one,
-so those sections are built for each class's index `k`.
+`Report` assembles blocks (paragraphs, tables and charts), and `render.html` writes them. The
+sections that a printed summary also has come from `report.sections`. The others need the rows:
+effect curves, sentences about each column, the forest plot and the charts of performance. With
+several classes the reader chooses one, so those sections are built for each class's index `k`.
 """
 
 from collections.abc import Callable, Sequence
@@ -77,7 +77,7 @@ class ClassCurves:
 
 
 class Report:
-    """Builds the page of a fit or an evaluation. Each section has a method.
+    """Builds the page of a fit or an evaluation.
 
     Attributes
     ----------
@@ -101,7 +101,7 @@ class Report:
         self.judged_rows = name.lower()
         self.predictions = Predictions(model, result.scored[-1], result.confidence)
         self.columns = Predictors(model, result.scored[0], fit.labels if fit else {})
-        inference = None  # the source of bands, where Wald's intervals hold
+        inference = None  # for confidence bands, where Wald's intervals hold
         if fit and fit.inference and fit.inference.is_regular and model.groups.has_absolute_risks:
             inference = DeltaMethod(model, fit.inference)
         self.has_bands = inference is not None
@@ -113,7 +113,7 @@ class Report:
         }
         self.coefficients = coefficient_rows(self.columns, fit)
         self.forests = {}
-        # A search's few straight terms would stand for a model that they are only a part of.
+        # After a term search, a forest plot would show the few linear terms as if they were all.
         if any(not row.is_intercept for row in self.coefficients) and not (fit and fit.findings):
             labels = [model.class_names[k] for k in self.curves]
             self.forests = forest_plots(model, self.coefficients, labels, self.level)
@@ -288,7 +288,7 @@ class Report:
         return [*blocks, Folded(title, [of_pairs], n_pairs <= _MOST_PAIRS_UNFOLDED)]
 
     def _typical_row(self) -> str:
-        """The sentence that lists the typical row's values."""
+        """The sentence that lists each column's median or commonest level."""
         typical = self.columns.typical
         if len(typical) <= 1 and not self.model.offset:
             return ""

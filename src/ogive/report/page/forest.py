@@ -102,7 +102,7 @@ def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[ScaledCoeffic
     meanings = _meanings(columns)
     if fit:
         meanings |= dict.fromkeys(fit.unestimable, Meaning("basis", note="not estimable"))
-    # A family's own constants have no meaning here.
+    # Constants that belong to no term, such as an ordinal model's thresholds, are left out.
     rows = [
         ScaledCoefficient(**vars(c), meaning=meanings[c.term])
         for c in coefficients
@@ -110,7 +110,8 @@ def coefficient_rows(columns: Predictors, fit: Fit | None) -> list[ScaledCoeffic
     ]
     if fit and not fit.findings:
         return rows
-    # Where nobody chose the terms, the others are only a way to store the model.
+    # After a term search, and in an evaluation, only effects that can be read alone are listed.
+    # The other coefficients are then only a way to store the model.
     labels = columns.terms.labels()
     unread = {"Intercept"}
     for term, at in columns.terms.placed():
@@ -162,7 +163,7 @@ def _kind(columns: Predictors, term: Term) -> tuple[Literal["alone", "joint", "b
 
 
 def _of_factor(columns: Predictors, factor: Factor) -> list[Meaning]:
-    """The step, standard deviation and note of each of a factor's design columns."""
+    """The step, sd and note of each design column of a factor, one of a term's multiplicands."""
     if isinstance(factor, Category):
         encoder = columns.terms.category[factor.column]
         reference = factor.reference
@@ -191,7 +192,7 @@ def _of_number(columns: Predictors, factor: Number | Curve) -> Meaning:
     values = factor.basis(columns.inputs)[0][kept]
     sd = columns.standard_deviations(values[:, None], kept).item()
     step = 10.0 ** math.floor(math.log10(2 * sd)) if np.ptp(values) and sd else 1.0
-    # A centred count, or one that the search has cut off at a fence, still moves by ones.
+    # A centred count, or one whose outliers the term search has clipped, still moves by ones.
     moves_alike = isinstance(factor, Curve) and np.array(factor.pieces)[0, :, -1].max() == 1
     underlying = evaluate(factor.expression, columns.inputs)[kept] if moves_alike else values
     if not (underlying % 1).any():
@@ -254,7 +255,7 @@ def _estimates(row: ScaledCoefficient, scale: EffectScale) -> list[Estimate]:
 
 
 def _strongest(rows: list[ScaledCoefficient]) -> tuple[list[ScaledCoefficient], str]:
-    """The rows with the largest |coefficient| × sd in the model's order, and a note on the rest."""
+    """The rows of largest |coefficient| × sd, still in their order, and a note on the rest."""
     nonzero = [row for row in rows if row.estimate or row.se]
     sizes = [abs(row.estimate) * row.meaning.sd for row in nonzero]
     strongest = sorted(range(len(nonzero)), key=lambda k: -sizes[k])[:MOST_ROWS]

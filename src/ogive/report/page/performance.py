@@ -1,7 +1,7 @@
 """How well a model predicts, for the HTML report: its curves, and the threshold's slider.
 
-`Predictions` reduces the rows' probabilities and true classes to curves and counts whose size does
-not depend on the number of rows. `performance_charts` and `slider` turn those into blocks.
+`Predictions` reduces the rows' probabilities and true classes to curves and counts that stay small
+however many rows there are. `performance_charts` and `slider` turn those into parts of the report.
 """
 
 import math
@@ -24,7 +24,7 @@ from ogive.report.blocks import Block
 from ogive.report.charts import Axis, Chart, Series, percent_axis, round_share
 from ogive.report.formatting import count
 
-#: The page describes at most so many classes, the commonest.
+#: The report describes at most so many classes, the commonest.
 MOST_CLASSES: Final = 20
 #: A ROC or precision-recall curve is thinned to about twice so many points.
 _CURVE_POINTS: Final = 150
@@ -46,7 +46,7 @@ class Predictions:
     shares, means
         Each class's weighted share of the rows, and its mean predicted probability.
     classes
-        The indices of the classes that the page describes. Of two, that is only the event.
+        The indices of the classes that the report describes. Of two, that is only the event.
     thresholds
         The slider's stops in ascending order, the model's own threshold among them.
     """
@@ -186,7 +186,7 @@ def _roundest(low: float, high: float) -> float:
 
 
 def _thinned(curve: Floats) -> Floats:
-    """The points on either side of evenly spaced places along a curve, so that corners stay."""
+    """The points on either side of evenly spaced marks along a curve, so that corners stay."""
     length = np.append(0, np.cumsum(np.abs(np.diff(curve)).sum(axis=0)))
     after = np.searchsorted(length, np.linspace(0, length[-1], _CURVE_POINTS))
     return curve[:, np.union1d(after, after - 1).clip(0, len(length) - 1)]
@@ -198,8 +198,10 @@ class Slider(Block):
 
     Attributes
     ----------
-    stops, cheapest
-        The threshold, counts and texts at each stop, and where some costs would be lowest.
+    stops
+        The threshold, counts and texts at each position of the slider.
+    cheapest
+        The same at each threshold that is the best for some ratio of the two errors' costs.
     first
         The index of the stop at the model's own threshold.
     positive, negative, source

@@ -53,7 +53,8 @@ class Predictors:
     typical
         Each column's weighted median, or the code of its commonest level.
     offset
-        What the typical row adds to its linear predictor: the median offset, if there is one.
+        What the typical row adds to its linear predictor: the median offset, if there is one. For
+        matched sets, which have no absolute risks, it is what makes that linear predictor zero.
     """
 
     def __init__(self, model: Model, rows: ScoredRows, labels: Mapping[str, str] = {}) -> None:
@@ -87,7 +88,7 @@ class Predictors:
         self.typical = {name: self._typical(name) for name in names}
         self.offset = 0.0 if model.offset is None else float(np.median(table.numbers(model.offset)))
         if not model.groups.has_absolute_risks:
-            # F(η - η of the typical row) is then the chance of being the case in a pair with it.
+            # A row's probability is then its chance of being the case, paired with the typical row.
             self.offset = -self.terms.linear_predictors(self.typical_row(), model.layers[0]).item()
 
         self._etas = self.terms.linear_predictors(self.inputs, model.layers[0])
@@ -120,7 +121,7 @@ class Predictors:
         return [term for term, _ in self._terms_by_column[name] if not term.is_indicator]
 
     def complete_rows(self, names: list[str]) -> Mask | slice:
-        """The rows with no missing value or special code in some columns; if none, then all."""
+        """The rows with no missing value or code such as 999 in some columns; if none, all."""
         is_filled = np.zeros(self.inputs.n_rows, bool)
         for name in names:
             is_filled |= self.inputs.missing.get(name, False)
