@@ -237,6 +237,8 @@ def _row_meat(
         residuals = (pooled / unit_weights / trials.repeats)[:, None]
     # A row of weight w stands for w / u observations of weight u, each of which adds u² r² xx'.
     weights = data.row_weights * unit_weights
-    n_predictors = data.shape[0]
-    meat = data.design.grams(lambda j, k: weights * residuals[:, j] * residuals[:, k], n_predictors)
+    n_linear_predictors = data.shape[0]
+    meat = data.design.grams(
+        lambda j, k: weights * residuals[:, j] * residuals[:, k], n_linear_predictors
+    )
     return rows.layout.restrict_matrix(meat)

@@ -193,10 +193,10 @@ class Likelihood(Objective):
         linear predictors, linear predictors).
         """
         blocks = self.layout.expand_matrix(covariance)
-        n_predictors = self.data.shape[0]
-        require_memory(24 * self.data.n_rows * n_predictors**2, "The rows' leverages")
-        covariances = np.zeros((self.data.n_rows, n_predictors, n_predictors))
-        for j, k in combinations_with_replacement(range(n_predictors), 2):
+        n_linear_predictors = self.data.shape[0]
+        require_memory(24 * self.data.n_rows * n_linear_predictors**2, "The rows' leverages")
+        covariances = np.zeros((self.data.n_rows, n_linear_predictors, n_linear_predictors))
+        for j, k in combinations_with_replacement(range(n_linear_predictors), 2):
             if (block := blocks[j, :, k]).any():
                 forms = self.data.in_memory.design.quadratic_forms((block + block.T) / 2)
                 covariances[:, j, k] = covariances[:, k, j] = forms

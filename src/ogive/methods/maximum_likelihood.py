@@ -100,7 +100,7 @@ def _inference(
     method: MaximumLikelihood,
 ) -> Inference:
     """The `Inference` that gives one estimate's intervals and p-values."""
-    # The likelihood's profile lies about its own maximum, which is the biased estimate.
+    # The likelihood's profile is centred on its maximum, which is the biased estimate.
     intervals = None if result.bias and method.intervals == "profile" else method.intervals
     distortion = _distortion(problem)
     return Inference(

@@ -141,19 +141,21 @@ def reasons(summands: Summands, count: int, sign: int = 0) -> Reasons:
     require_count("The number of reasons", count, 1)
     index = {name: j for j, name in enumerate(dict.fromkeys(chain(*summands.columns)))}
     names = np.array([*index, None], dtype=object)
-    n_predictors = len(summands.baseline)
+    n_linear_predictors = len(summands.baseline)
     shape = summands.inputs.n_rows, min(count, len(index))
     result = Reasons(np.empty(shape, dtype=object), np.empty(shape))
     for rows in summands.chunks():
-        by_column = np.zeros((len(index), len(result.contributions[rows]), n_predictors))
+        by_column = np.zeros((len(index), len(result.contributions[rows]), n_linear_predictors))
         for columns, contribution in zip(summands.columns, summands.of(rows), strict=True):
             for name in columns:
                 by_column[index[name]] += contribution / len(columns)
         contributions = by_column[..., 0].T
-        if n_predictors > 1 and not summands.are_parallel:
+        if n_linear_predictors > 1 and not summands.are_parallel:
             predicted = (summands.baseline + by_column.sum(axis=0)).argmax(axis=1)
             towards = by_column[:, np.arange(len(predicted)), predicted]
-            contrasts = (n_predictors * towards - by_column.sum(axis=2)) / (n_predictors - 1)
+            contrasts = (n_linear_predictors * towards - by_column.sum(axis=2)) / (
+                n_linear_predictors - 1
+            )
             contributions = contrasts.T
         sizes = sign * contributions if sign else np.abs(contributions)
         order = np.argsort(-sizes, axis=1, kind="stable")[:, :count]

@@ -105,7 +105,7 @@ def layer_sizes(hidden: Any) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def default_strength(data: Block, hidden: tuple[int, ...]) -> float:
+def default_C(data: Block, hidden: tuple[int, ...]) -> float:
     """The default inverse penalty C.
 
     It is larger for few rows, which could not otherwise pay for the large weights of a sharp bend.

@@ -180,10 +180,10 @@ class Path:
 
         `coefs` has shape (models, linear predictors, 1 + columns).
         """
-        n_predictors, width = data.shape
+        n_linear_predictors, width = data.shape
         losses: list[float] = []
         # A batch of models shares one pass over the rows.
-        batch_size = max(1, _BATCH_ENTRIES // (data.n_rows * n_predictors))
+        batch_size = max(1, _BATCH_ENTRIES // (data.n_rows * n_linear_predictors))
         for start in range(0, len(coefs), batch_size):
             batch = coefs[start : start + batch_size]
             by_row = data.design.linear_predictors(batch.reshape(-1, width))

@@ -26,7 +26,7 @@ _LEAST_COLUMNS_PER_ROW: Final = 1.5
 # `UsedColumns` pays for more than so many columns, of which less than this share are used.
 _LEAST_COLUMNS_TO_DROP: Final = 1000
 _MOST_USED_SHARE: Final = 0.7
-_USUAL_PASSES: Final = 25  # the iterations that a wide problem takes at the least
+_USUAL_ITERATIONS: Final = 25  # the iterations that a wide problem takes at the least
 # With its triangular solves, the factorisation costs rows ** 3 over this, in the units of `Costs`.
 _PIVOTED_CHOLESKY_SPEED: Final = 20
 
@@ -143,4 +143,4 @@ def reduced_problem(objective: LogisticObjective, fits: int = 1) -> ReducedProbl
         used = objective.design.used_columns()
         if 0 < len(used) < _MOST_USED_SHARE * columns:
             return UsedColumns(objective, used)
-    return RowSpan(objective) if row_span_cost(objective) <= fits * _USUAL_PASSES else None
+    return RowSpan(objective) if row_span_cost(objective) <= fits * _USUAL_ITERATIONS else None

@@ -243,11 +243,11 @@ class OutcomeModel:
                 eta[:, 0] += effect.values[effect.groups[repeated]] * slope.column(inputs)
             eta = eta.reshape(*donors.shape, -1)
             shifts = eta - eta[:, :1]
-        n_predictors = self._family.n_linear_predictors
+        n_linear_predictors = self._family.n_linear_predictors
         if not self.study.is_survey:
             return shifts, np.zeros(donors.shape)
-        of_own_class = n_predictors + self.study.labels[rows]
-        return shifts[..., :n_predictors], shifts[np.arange(len(rows)), :, of_own_class]
+        of_own_class = n_linear_predictors + self.study.labels[rows]
+        return shifts[..., :n_linear_predictors], shifts[np.arange(len(rows)), :, of_own_class]
 
     def _terms_reading(self, name: str) -> tuple[Terms, Ints]:
         """The terms that read a column, and the design columns of the intercept and of them."""

@@ -169,9 +169,9 @@ class Regression:
         variances = covariance.diagonal()
         # The small ridge settles columns that are aliased or constant.
         covariance = covariance + np.diag(1e-12 * variances + 1e-9 * (variances < 1e-20))
-        n_predictors = self._family.n_linear_predictors
-        between_predictors = np.eye(n_predictors) / (
-            n_predictors if self._family.shares_slopes else 1
+        n_linear_predictors = self._family.n_linear_predictors
+        between_predictors = np.eye(n_linear_predictors) / (
+            n_linear_predictors if self._family.shares_slopes else 1
         )
         variance = PRIOR_VARIANCE * self._family.link.log_odds_unit**2
         return np.asarray(np.kron(between_predictors, covariance) * centred.width / variance)

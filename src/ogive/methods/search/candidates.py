@@ -146,11 +146,13 @@ class Residuals:
 
     def pair_gains(self, axes: Sequence[Axis]) -> Floats:
         """The gain of each two axes' interaction, of shape (axes, axes)."""
-        count = min(_PAIR_FEATURES, max(1, _MOST_FEATURES // (len(axes) * self.rows.n_predictors)))
+        count = min(
+            _PAIR_FEATURES, max(1, _MOST_FEATURES // (len(axes) * self.rows.n_linear_predictors))
+        )
         tables = [self._pair_components(axis, count) for axis in axes]
         starts = np.cumsum([0] + [table.shape[1] for table in tables])
         # The gradient and variance for the product of every two features.
-        shape = (self.rows.n_predictors, starts[-1], starts[-1])
+        shape = (self.rows.n_linear_predictors, starts[-1], starts[-1])
         gradients = np.zeros(shape, np.float32)
         variances = np.zeros(shape, np.float32)
         for low in range(0, len(self.rows), _CHUNK_ROWS):
@@ -159,7 +161,7 @@ class Residuals:
                 self._features(axis, table, chunk) for axis, table in zip(axes, tables, strict=True)
             ]
             features = np.vstack(by_axis, dtype=np.float32)
-            for k in range(self.rows.n_predictors):
+            for k in range(self.rows.n_linear_predictors):
                 derivatives = self.loss_derivatives[chunk, k].astype(np.float32)
                 gradients[k] += (features * derivatives) @ features.T
                 squares = features**2 * np.sqrt(self.variances[chunk, k]).astype(np.float32)

@@ -68,12 +68,12 @@ class Rows:
         self.labels = frozen(np.ascontiguousarray(labels[chosen], np.int32))
         self.weights = frozen(np.ascontiguousarray(weights[chosen], np.float64))
         self.family = family
-        self.n_predictors = family.n_linear_predictors
+        self.n_linear_predictors = family.n_linear_predictors
         self.chosen = chosen
         self.clusters = None if clusters is None else clusters[chosen]
         #: The share of the linear predictors that is identified: 1 for two classes, and (K - 1) / K
         #: for a softmax of K, which ignores their sum.
-        self.free_share = (family.n_classes - 1) / self.n_predictors
+        self.free_share = (family.n_classes - 1) / self.n_linear_predictors
         self.class_totals = np.bincount(self.labels, self.weights, family.n_classes)
         self._positions: dict[Axis, Floats] = {}
 

@@ -152,7 +152,7 @@ def grams(
         summed: Floats = total(lambda share: of_rows(share, k), shares)
         return summed
 
-    return np.stack(each(of_predictor, range(rows.n_predictors)))
+    return np.stack(each(of_predictor, range(rows.n_linear_predictors)))
 
 
 class SmoothDesign(Design):

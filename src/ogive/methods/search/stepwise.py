@@ -80,11 +80,11 @@ def straight_smooths(columns: Sequence[ColumnAxes], rows: Rows) -> list[Smooth]:
             shape = "straight" if axis is column.fine else "indicator"
             basis = straight(axis) if axis.size <= _MOST_CORE_LEVELS else None
             width = axis.size if basis is None else basis.shape[1]
-            coef = np.zeros((rows.n_predictors, width))
+            coef = np.zeros((rows.n_linear_predictors, width))
             smooths.append(Smooth((axis,), shape, basis, _FIRST_VARIANCE, coef))
     width = slices(_core(smooths))[-1].stop
     require_memory(
-        80 * rows.n_predictors * width**2, f"A search among {width:,} columns and levels"
+        80 * rows.n_linear_predictors * width**2, f"A search among {width:,} columns and levels"
     )
     return _core_first(smooths)
 
@@ -164,7 +164,7 @@ class Search:
                 minimum = minimize(objective, start.ravel(), lbfgs, tol)
             else:
                 minimum = find_minimum(objective, Solver("lbfgs"), start.ravel())
-        assign(self.smooths, minimum.point.x.reshape(self.rows.n_predictors, -1))
+        assign(self.smooths, minimum.point.x.reshape(self.rows.n_linear_predictors, -1))
         return minimum
 
     def current(self) -> Posterior:
@@ -291,7 +291,7 @@ class Search:
             bases = {}
             for shape, basis in self._shapes(grid).items():
                 if (grid, shape) not in used:
-                    coef = np.zeros((rows.n_predictors, basis.shape[1]))
+                    coef = np.zeros((rows.n_linear_predictors, basis.shape[1]))
                     bases[Smooth(grid, shape, basis, 1.0, coef, added=True)] = basis
             if sandwich:
                 sandwich.measure_candidates(grid, test, list(bases))

@@ -67,7 +67,7 @@ def as_terms(
         if column.fine:
             fitted.append(term_of((column.fine,)))
         else:
-            fitted.append(_constant_term(column, rows.n_predictors))
+            fitted.append(_constant_term(column, rows.n_linear_predictors))
         for axis, indicator in column.missing_indicators.items():
             fitted.append(term_of((axis,), indicator))
     fitted += [term_of(pair) for pair in list(tables)]
@@ -103,12 +103,12 @@ def _straight_factor(
     return _curve(axis.column, axis.column, ends, ends[:, None]), axis.knots[:, None]
 
 
-def _constant_term(column: ColumnAxes, n_predictors: int) -> FittedTerm:
+def _constant_term(column: ColumnAxes, n_linear_predictors: int) -> FittedTerm:
     """A term with no effect, by which a constant column keeps its place among the inputs."""
     factor: Factor = Category(column.name, column.name)
     if isinstance(column.source, DenseEncoder):
         factor = Curve(column.name, column.name, [], [0.0], [[[1.0]]])
-    return Term([factor]), np.zeros((1, n_predictors)), np.ones(1)
+    return Term([factor]), np.zeros((1, n_linear_predictors)), np.ones(1)
 
 
 def _spanning_factors(grid: Grid, table: Floats) -> Iterator[tuple[Factor, Floats | None]]:

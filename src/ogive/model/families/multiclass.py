@@ -125,7 +125,7 @@ class Softmax(Nominal):
         """
         design = block.design
         p = np.ascontiguousarray(self.probabilities(block.linear_predictors(coef)).T)
-        if design.is_small_in(len(p)):
+        if design.has_small_softmax_hessian(len(p)):
             root_weights = np.sqrt(block.weighted(np.ones(design.n_rows)))
             return _hessian_in_one_product(design, p * root_weights)
         if draws is None:

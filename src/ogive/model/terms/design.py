@@ -397,9 +397,9 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     def _term_by_term(self, inputs: Inputs, prepared: _Prepared) -> Floats:
         """The intercept and the terms but for sparse blocks, in chunks that stay in the cache."""
-        n_predictors = len(prepared.intercepts)
-        predictors = np.empty((inputs.n_rows, n_predictors))
-        step = max(1024, 32_768 // n_predictors)
+        n_linear_predictors = len(prepared.intercepts)
+        predictors = np.empty((inputs.n_rows, n_linear_predictors))
+        step = max(1024, 32_768 // n_linear_predictors)
         terms = prepared.unblocked
 
         def of_chunk(bounds: tuple[int, int]) -> None:
@@ -413,7 +413,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
                         for values in self._products(term, lookup, chunk):
                             sums += values
 
-        each(of_chunk, chunk_bounds(inputs.n_rows, 8 * n_predictors))
+        each(of_chunk, chunk_bounds(inputs.n_rows, 8 * n_linear_predictors))
         return predictors
 
     def contribution(self, term: Term, lookup: Floats, inputs: Inputs) -> Floats:

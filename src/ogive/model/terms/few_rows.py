@@ -109,11 +109,13 @@ class Stack:
     """
 
     def __init__(self, terms: list[tuple[Term, Floats]], intercepts: Floats) -> None:
-        n_predictors = len(intercepts)
+        n_linear_predictors = len(intercepts)
         places_of = self._lay_out_factors([term for term, _ in terms])
         names = {factor.column for term, _ in terms for factor in term.categories}
         self.categories = {name: k for k, name in enumerate(names)}
-        self.table = np.vstack([intercepts, *(t.reshape(-1, n_predictors) for _, t in terms)])
+        self.table = np.vstack(
+            [intercepts, *(t.reshape(-1, n_linear_predictors) for _, t in terms)]
+        )
 
         # For each product: its factors' columns, and its first row in the table.
         picks: list[Sequence[int]] = [[0]]
@@ -125,7 +127,9 @@ class Stack:
         start = 1
         for term, lookup in terms:
             numbers = [self.categories[factor.column] for factor in term.categories]
-            steps = [lookup[(0,) * (k + 1)].size // n_predictors for k in range(len(numbers))]
+            steps = [
+                lookup[(0,) * (k + 1)].size // n_linear_predictors for k in range(len(numbers))
+            ]
             bases = product(*(places_of[repr(factor)] for factor in term.dense_factors))
             for basis, columns in enumerate(bases):
                 if numbers:
@@ -134,7 +138,7 @@ class Stack:
                     strides.append(steps)
                 picks.append(columns)
                 first_rows.append(start + basis)
-            start += lookup.size // n_predictors
+            start += lookup.size // n_linear_predictors
         self.picks = _padded(picks)
         self.coef = self.table[first_rows][:, :, None]
         self.coded = np.array(coded, np.intp)

@@ -33,7 +33,9 @@ def draw(importance: Floats, count: float, seed: int = 0) -> tuple[Ints, Floats]
 def draw_by_step(importance: Floats, step: float, seed: int = 0) -> tuple[Ints, Floats]:
     """Draw each row with probability ``min(1, importance / step)``.
 
-    It returns the rows in rising order, and their inverse-probability weights.
+    It returns the rows in rising order, and their inverse-probability weights. Where two strata
+    would draw one row, the second takes the next row instead. That favours small rows after large
+    ones, so the sample serves for preconditioners and warm starts, and not for estimates.
     """
     chosen = np.empty(len(importance), np.intp)
     count = _choose_rows(importance, step, seed, chosen)

@@ -35,7 +35,7 @@ _GOLDEN_RATIO_FRACTION: Final = 0.6180339887498949
 _STRIP_COLUMNS: Final = 512  # the fewest that `row_products` multiplies at a time
 _BLOCK_ENTRIES: Final = 2**18  # of a chunk that is copied as a plain matrix
 _MULTICLASS_TILE: Final = 256  # rows, since BLAS wants larger tiles than the kernels' own loops
-# The most coefficients, and the most rows times coefficients, for which `is_small_in` holds.
+# The most coefficients, and rows times coefficients, for `has_small_softmax_hessian`.
 _SMALL_COEFFICIENTS: Final = 300
 _SMALL_ENTRIES: Final = 300_000
 
@@ -287,18 +287,18 @@ class Design(ABC):
             return reduce(iadd, by_chunk)[None]
         return _transposed_sum(by_chunk, np.empty(first.shape[::-1], first.dtype))
 
-    def _pass_bounds(self, n_predictors: int, summing: bool) -> list[Bounds]:
+    def _pass_bounds(self, n_linear_predictors: int, summing: bool) -> list[Bounds]:
         """The chunks of rows for a pass. If it is `summing`, each also costs an array of sums."""
         row_cost = (
             (self.row_cost + _ROW_OVERHEAD)
-            * (n_predictors + _PREDICTORS_PER_PASS - 1)
+            * (n_linear_predictors + _PREDICTORS_PER_PASS - 1)
             / _PREDICTORS_PER_PASS
         )
-        sums_cost = self.width * (2 + n_predictors / (2 * _PREDICTORS_PER_PASS))
+        sums_cost = self.width * (2 + n_linear_predictors / (2 * _PREDICTORS_PER_PASS))
         return chunk_bounds(self.n_rows, row_cost, sums_cost if summing else 0)
 
-    def _tile(self, n_predictors: int) -> int:
-        return self.tile if n_predictors == 1 else _MULTICLASS_TILE
+    def _tile(self, n_linear_predictors: int) -> int:
+        return self.tile if n_linear_predictors == 1 else _MULTICLASS_TILE
 
     # Products of columns, and of rows
 
@@ -319,16 +319,16 @@ class Design(ABC):
         """What one row costs in `gram`, in the units of `row_cost`: a copy, and its products."""
         return 2 * self.width + self.width**2 / _PRODUCTS_PER_READ
 
-    def grams(self, weights_of: Callable[[int, int], Floats], n_predictors: int) -> Floats:
+    def grams(self, weights_of: Callable[[int, int], Floats], n_linear_predictors: int) -> Floats:
         """The symmetric matrix whose block j, k is ``Z.T @ diag(weights_of(j, k)) @ Z``.
 
         That is the form of a Hessian with several linear predictors. `weights_of` is asked only for
         j <= k, and its weights may have either sign.
         """
-        size = n_predictors * self.width
+        size = n_linear_predictors * self.width
         require_memory(24 * size**2, "The products of all linear predictors' columns")
-        matrix = np.zeros((n_predictors, self.width, n_predictors, self.width))
-        for j, k in combinations_with_replacement(range(n_predictors), 2):
+        matrix = np.zeros((n_linear_predictors, self.width, n_linear_predictors, self.width))
+        for j, k in combinations_with_replacement(range(n_linear_predictors), 2):
             weights = weights_of(j, k)
             for sign in (1, -1):
                 chosen = np.flatnonzero(sign * weights > 0)
@@ -337,7 +337,7 @@ class Design(ABC):
             matrix[k, :, j] = matrix[j, :, k]
         return matrix.reshape(size, -1)
 
-    def is_small_in(self, classes: int) -> bool:
+    def has_small_softmax_hessian(self, classes: int) -> bool:
         """Whether a softmax's Hessian is small enough to form in one matrix product.
 
         That product needs a weighted copy of Z for each of the `classes`.

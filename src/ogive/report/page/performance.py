@@ -73,7 +73,8 @@ class Predictions:
         is_event = self.rows.labels == self.classes[0]
         fixed = replace(self.model, features=msgspec.structs.replace(terms, random=[]))
         etas = fixed.table_linear_predictors(self.rows.table, terms.read(self.rows.table))
-        return delong(*tallies(etas[:, 0].round(9), is_event, self._weights))[0] or 0.5
+        auc = delong(*tallies(etas[:, 0].round(9), is_event, self._weights))[0]
+        return 0.5 if auc is None else auc
 
     def cheapest_thresholds(self, k: int) -> Floats:
         """The thresholds among which is the best one, whatever the two kinds of error cost.

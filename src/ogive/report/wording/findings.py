@@ -227,8 +227,8 @@ def _(note: SlopesFromUncodedRows, model: Model) -> str:
 @worded.register
 def _(note: ProfileReplaced, model: Model) -> str:
     return (
-        "The intervals are Wald's, since the profile likelihood lies about the biased estimate. "
-        f"{option('classical', True)} gives profile intervals, and leaves the bias."
+        "The intervals are Wald's, since the profile likelihood is centred on the biased "
+        f"estimate. {option('classical', True)} gives profile intervals, and leaves the bias."
     )
 
 

@@ -66,9 +66,9 @@ class Costs:
         self._design = data.subsample.design
         self._size = math.prod(data.shape)
         self._is_on_device = data.subsample.on_device is not None
-        n_predictors, width = data.shape
+        n_linear_predictors, width = data.shape
         per_row = self._design.row_cost + _LOSS_PER_ROW
-        reads = 1 + (n_predictors - 1) / _OUTPUTS_PER_READ
+        reads = 1 + (n_linear_predictors - 1) / _OUTPUTS_PER_READ
         #: An evaluation of the loss and its gradient.
         self.one_pass = data.n_rows * per_row * reads + _PASS_CALL
         #: What one more draw adds to a sampled Hessian.
@@ -78,7 +78,7 @@ class Costs:
         if self._is_on_device:
             row = (
                 _DEVICE_READ * width
-                + _DEVICE_PREDICTOR * n_predictors
+                + _DEVICE_PREDICTOR * n_linear_predictors
                 + 2 * _DEVICE_PRODUCT * self._size
             )
             self.one_pass = data.n_rows * row + _DEVICE_CALL
@@ -111,7 +111,7 @@ class Costs:
         rows = self._data.n_rows
         if self._is_on_device:  # where a draw is a row, with all its pairs of classes
             return min(rows, draws or rows) * self.one_draw + self.one_pass
-        if self._design.is_small_in(self._data.n_classes):
+        if self._design.has_small_softmax_hessian(self._data.n_classes):
             per_entry = _SMALL_HESSIAN_PER_ENTRY + self._size / _SMALL_PRODUCT_SPEED
             return rows * self._size * per_entry + _SMALL_HESSIAN_CALL
         pairs = math.comb(self._data.n_classes, 2)

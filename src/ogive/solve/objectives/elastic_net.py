@@ -222,8 +222,8 @@ class SharedSlopes(ElasticNetObjective):
     def __init__(self, data: Data, penalty: Penalty) -> None:
         self.data = data
         self.costs = Costs(data)
-        n_predictors, self._width = data.shape
-        self.size = n_predictors + self._width - 1
+        n_linear_predictors, self._width = data.shape
+        self.size = n_linear_predictors + self._width - 1
         self._groups = data.family.parameter_groups([""] * data.n_classes)
         self._layout = ParameterLayout(self._groups, self._width)
         self.ridge = np.zeros(self._width)

@@ -101,8 +101,8 @@ class LogisticObjective(Objective):
             gradient[:, columns] += ridge_gradient
             return float(np.vecdot(ridge_gradient, coef[:, columns]).sum()) / 2
 
-        n_predictors, width = self.shape
-        value = loss + sum_over_chunks(add_ridge, width, n_predictors)
+        n_linear_predictors, width = self.shape
+        value = loss + sum_over_chunks(add_ridge, width, n_linear_predictors)
         if not self.fit_intercept:
             gradient[:, 0] = 0.0
         return Point(x, value, gradient.ravel())

@@ -168,8 +168,8 @@ class DiagonalPreconditioner:
         def store_diagonal(columns: slice) -> Floats:
             return store(columns, centred(columns) * self.inverses[:, columns])
 
-        n_predictors, n_columns = slope_gradient.shape
-        mean_shift = sum_over_chunks(store_diagonal, n_columns, n_predictors)
+        n_linear_predictors, n_columns = slope_gradient.shape
+        mean_shift = sum_over_chunks(store_diagonal, n_columns, n_linear_predictors)
         if self.core:
             columns, factors = self.core
             steps = [solve(row) for solve, row in zip(factors, centred(columns), strict=True)]
