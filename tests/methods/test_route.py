@@ -139,9 +139,14 @@ def test_a_class_has_one_weight(cli):
 
 def test_class_weights_one_against_the_rest():
     table = customers(classes="abc")
-    weighted = ogive.fit("churn ~ age", table, multiclass="ovr", class_weight={"a": 3})
+    options = {"multiclass": "ovr", "class_weight": {"a": 3}}
+    # The weights change what "the rest" is, so only the classical fit gives standard errors.
+    assert diagnosed(ogive.fit("churn ~ age", table, **options), "class_weights_bias")
+    weighted = ogive.fit("churn ~ age", table, classical=True, **options)
     table["w"] = np.where(table.churn == "a", 3, 1)
-    sampled = ogive.fit("churn ~ age", table, multiclass="ovr", sampling_weights="w")
+    sampled = ogive.fit(
+        "churn ~ age", table, multiclass="ovr", sampling_weights="w", classical=True
+    )
     assert [c.se for c in weighted.coefficients] == pytest.approx(
         [c.se for c in sampled.coefficients]
     )
