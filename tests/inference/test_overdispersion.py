@@ -82,3 +82,16 @@ def test_binomial_counts_in_groups_have_the_interval_of_their_trials():
     counted = ogive.fit("ill ~ t + (1 | site)", table, trials="n")
     expected = ogive.fit("y ~ t + (1 | site)", people, weights="k")
     assert_allclose(values(counted, "high"), values(expected, "high"), rtol=1e-4)
+
+
+def test_a_scaled_test_gives_the_f_of_its_p_value():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=12)
+    table = {"x": x, "k": rng.binomial(50, rng.beta(2, 2, 12)), "n": np.full(12, 50)}
+    analysis = ogive.fit("k ~ x", table, trials="n", tests=True)
+    (test,) = analysis.tests
+    # As R's drop1(test = "F") of a quasi-binomial fit, but with Pearson's dispersion.
+    assert (test.f, test.denominator_df) == pytest.approx((test.chi2 / analysis.dispersion, 10))
+    assert test.p == pytest.approx(stats.f.sf(test.f, 1, 10))
+    assert "Denominator df" in str(analysis)
+    assert list(analysis.term_tests().f) == [test.f]

@@ -91,7 +91,7 @@ def is_path(source: object) -> TypeGuard[PathLike]:
 
 
 def paths_among(*sources: object) -> list[str]:
-    """The absolute paths of those inputs that name files."""
+    """The absolute paths of those inputs that are paths."""
     return [os.path.abspath(os.path.expanduser(path)) for path in sources if is_path(path)]
 
 

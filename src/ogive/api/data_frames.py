@@ -241,7 +241,9 @@ def _require_plain_rows(results: ResultsWithRows, what: str) -> None:
 
 
 def _test_frame(tests: Iterable[TermTest]) -> "DataFrame":
-    return frame([vars(test) for test in tests], ["term", "df", "chi2", "p"])
+    rows = [vars(test) for test in tests]
+    of_f = ["f", "denominator_df"] if any(row["f"] is not None for row in rows) else []
+    return frame(rows, ["term", "df", "chi2", "p", *of_f])
 
 
 def _chunk_intervals(delta_method: DeltaMethod, table: Table, inputs: Inputs) -> tuple[Any, Floats]:

@@ -201,13 +201,19 @@ class Covariance:
     ) -> float:
         """The p-value of a likelihood-ratio statistic on `n_restrictions` degrees of freedom.
 
-        The statistic is divided by the design effect of the combinations that the smaller model
-        sets to zero (Rao and Scott, 1984), and referred to F where those have t intervals.
+        The `combinations` are those that the smaller model sets to zero. The statistic is scaled,
+        and referred to F where they have t intervals.
         """
         if not len(combinations):
             return tail_probability(chi2, n_restrictions, self.df)
-        scaled = chi2 / self.design_effect(combinations, estimate)
+        scaled = self.scaled_likelihood_ratio(chi2, combinations, estimate)
         return tail_probability(scaled, n_restrictions, self.denominator_df(combinations, estimate))
+
+    def scaled_likelihood_ratio(
+        self, chi2: float, combinations: Floats, estimate: EstimatingEquations
+    ) -> float:
+        """The statistic over the design effect of the combinations (Rao and Scott, 1984)."""
+        return chi2 / self.design_effect(combinations, estimate)
 
     def profile_cutoff(
         self, combination: Floats, estimate: EstimatingEquations, confidence: float

@@ -25,12 +25,7 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from ogive._util.arrays import Floats
-from ogive.inference.covariance import (
-    Combinations,
-    Covariance,
-    EstimatingEquations,
-    tail_probability,
-)
+from ogive.inference.covariance import Combinations, Covariance, EstimatingEquations
 from ogive.inference.diagnostics import GroupsExhausted
 from ogive.inference.estimate import Estimate
 from ogive.inference.fit_description import CovarianceKind, MixedCorrection, ModelBased
@@ -125,14 +120,12 @@ class MixedCovariance(Covariance):
         df = self._joint_df(combinations, self.of_groups)
         return df * self.design_effect(combinations, estimate)
 
-    def likelihood_ratio_p(
-        self, chi2: float, n_restrictions: int, combinations: Floats, estimate: EstimatingEquations
+    def scaled_likelihood_ratio(
+        self, chi2: float, combinations: Floats, estimate: EstimatingEquations
     ) -> float:
-        """The p-value of a likelihood-ratio statistic, by F after conversion to Wald's scale."""
-        if not len(combinations):
-            return tail_probability(chi2, n_restrictions, math.inf)
+        """The statistic is first converted to Wald's scale, on which it can be referred to F."""
         wald = chi2 * special.exprel(chi2 / self._effective_groups(combinations, estimate))
-        return super().likelihood_ratio_p(float(wald), n_restrictions, combinations, estimate)
+        return super().scaled_likelihood_ratio(float(wald), combinations, estimate)
 
     def profile_cutoff(
         self, combination: Floats, estimate: EstimatingEquations, confidence: float

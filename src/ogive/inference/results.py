@@ -119,12 +119,18 @@ def coefficients_of(model: Model) -> list[Coefficient]:
 
 @dataclass(frozen=True)
 class TermTest:
-    """A χ² test about all of one term's coefficients. `chi2` is None if it could not be made."""
+    """A χ² test about all of one term's coefficients. `chi2` is None if it could not be made.
+
+    Where a likelihood ratio is scaled and referred to F, `chi2` is the ratio before scaling, and
+    `p` is that of `f` on `df` and `denominator_df` degrees of freedom.
+    """
 
     term: str
     df: int
     chi2: float | None
     p: float | None
+    f: float | None = None
+    denominator_df: float | None = None
 
 
 @dataclass(frozen=True)

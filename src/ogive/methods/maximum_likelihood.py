@@ -240,7 +240,9 @@ def _with_goodness_of_fit(fit: Fit, result: LikelihoodEstimates, problem: Proble
     sums = result.goodness_of_fit
     if sums is None:
         return fit
-    deviance = None if fit.variance_components or problem.imputations else sums.deviance
+    is_of_some_rows = result.bias is not None and result.bias.from_uncoded_rows
+    has_deviance = not (fit.variance_components or problem.imputations or is_of_some_rows)
+    deviance = sums.deviance if has_deviance else None
     dispersion = sums.dispersion(result.estimates[0].size)
     return replace(fit, deviance=deviance, count_dispersion=dispersion)
 

@@ -60,7 +60,7 @@ class Scaling(NamedTuple):
 def effect_variances(terms: Terms, inputs: Inputs) -> Floats:
     """What each grouping's unknown effects add to each row's variance, of shape (groupings, rows).
 
-    A grouping is one random term. A synthetic row, which names no group, belongs to a new one.
+    A grouping is one random term. A row made up for a curve names no group, and so is in a new one.
     """
     variances = np.zeros((len(terms.random), inputs.n_rows))
     for k, (grouping, varying) in enumerate(terms.varying):

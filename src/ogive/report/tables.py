@@ -11,7 +11,7 @@ from typing import Final, TypeVar
 from ogive._util.confidence import level_text
 from ogive.inference.metrics import Decile, Metrics
 from ogive.inference.reported_effects import EffectScale
-from ogive.inference.results import Coefficient, Results
+from ogive.inference.results import Coefficient, Results, TermTest
 from ogive.model.drift import Stability, drift_level
 from ogive.model.model import Model
 from ogive.model.scorecard_scale import bins_of
@@ -90,8 +90,23 @@ def term_test_tables(results: Results) -> Iterator[Table]:
     of_slopes = f"Tests of {parallel_slopes(results.model)}"
     for title, tests in {of_terms: results.tests, of_slopes: results.proportional_odds}.items():
         if tests:
-            rows = [Row(t.term, [str(t.df), number(t.chi2), p_value(t.p)]) for t in tests]
-            yield Table(["Term", "df", "Chi-squared", "p"], rows, title, f_note(results))
+            yield _test_table(title, tests, f_note(results))
+
+
+def _test_table(title: str, tests: list[TermTest], note: str) -> Table:
+    """One table of tests. A scaled likelihood ratio shows the F that its p-value comes from."""
+    if any(test.f is not None for test in tests):
+        header = ["Term", "df", "Chi-squared", "F", "Denominator df", "p"]
+        statistics = [(test.chi2, test.f, test.denominator_df) for test in tests]
+        cells = [[number(value) for value in row] for row in statistics]
+    else:
+        header = ["Term", "df", "Chi-squared", "p"]
+        cells = [[number(test.chi2)] for test in tests]
+    rows = [
+        Row(test.term, [str(test.df), *middle, p_value(test.p)])
+        for test, middle in zip(tests, cells, strict=True)
+    ]
+    return Table(header, rows, title, note)
 
 
 def random_effect_tables(results: Results) -> Iterator[Table]:

@@ -319,7 +319,7 @@ class Table:
         return self._read((name, "levels", tuple(known)), lambda: self.cells(name).levels(known))
 
     def text(self, name: str) -> "pl.Series":
-        """The cells as they were written."""
+        """The cells as text: as written in a text file, or else as their levels are named."""
         require_polars(f"Reading column {name!r} as it was written")
         return self.cells(name).text().alias(name)[self._selection(name)]
 

@@ -138,6 +138,7 @@ def test_so_they_do_in_every_kind_of_model(formula, options):
     actual = slope(ogive.fit(formula, table, **options), "t")
     assert (actual.estimate, actual.se) == pytest.approx((expected.estimate, expected.se), 1e-4)
     assert actual.low < 0 < actual.high
+    assert (ogive.fit(formula, table, **options).dispersion or 1) < 1.1
 
 
 @pytest.mark.filterwarnings("ignore:Dropped")

@@ -165,7 +165,14 @@ def _without_bias_from_codes(
         uncoded.covariances[0],
     )
     bias = (uncoded.bias or result.bias or Bias())._replace(from_uncoded_rows=True)
-    return replace(result, estimates=[estimate], covariances=[covariance], bias=bias)
+    # Coded rows lack a predictor, and would look overdispersed for that alone.
+    return replace(
+        result,
+        estimates=[estimate],
+        covariances=[covariance],
+        bias=bias,
+        goodness_of_fit=uncoded.goodness_of_fit,
+    )
 
 
 def _with_variance_components(result: LikelihoodEstimates) -> LikelihoodEstimates:

@@ -7,6 +7,7 @@ asks, of an ordinal model, whether each term has the same slopes at every thresh
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -58,7 +59,14 @@ def _likelihood_ratio_test(
     estimate = inference.estimate
     combinations = estimate.working_to_values[estimate.value_indices(indices)]
     p = inference.likelihood_ratio_p(chi2, df, combinations) if df else math.nan
-    return _test_record(name, df, chi2, p)
+    test = _test_record(name, df, chi2, p)
+    if test.p is None or not len(combinations):
+        return test
+    denominator_df = inference.covariance.denominator_df(combinations, estimate)
+    if math.isinf(denominator_df):
+        return test
+    scaled = inference.covariance.scaled_likelihood_ratio(chi2, combinations, estimate)
+    return replace(test, f=scaled / df, denominator_df=float(denominator_df))
 
 
 def term_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:

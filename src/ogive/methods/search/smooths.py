@@ -239,6 +239,7 @@ def linear_predictors(rows: Rows, smooths: Sequence[Smooth]) -> Floats:
 class SmoothObjective(LogisticObjective):
     """The negative log posterior of the smooths' coefficients: their priors are its ridge.
 
+    The intercept's prior is flat.
     `preconditioner_at` gives a preconditioner for the Hessian at some coefficients.
     """
 

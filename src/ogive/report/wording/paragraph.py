@@ -213,10 +213,15 @@ def _intervals(results: Results) -> Iterator[str]:
 
 
 def _further_analyses(results: Results) -> Iterator[str]:
-    """Sentences on the tests of terms, standardised risks and curves that were asked for."""
+    """Sentences on the tests of terms, standardised risks and curves that were asked for.
+
+    A study `is_classical` if the user asked for R's and Stata's uncorrected methods.
+    """
     if results.tests:
         kind = "Wald" if results.tests_are_wald else "likelihood-ratio"
-        yield f"Whole terms were tested by {kind} tests."
+        is_scaled = any(test.f is not None for test in results.tests)
+        scaled = ", scaled to the standard errors and referred to F" if is_scaled else ""
+        yield f"Whole terms were tested by {kind} tests{scaled}."
     if results.proportional_odds:
         assumption = capitalised(parallel_slopes(results.model))
         yield f"{assumption} were tested term by term, by the likelihood ratio."

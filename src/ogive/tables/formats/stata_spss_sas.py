@@ -98,7 +98,7 @@ def are_impossible_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
 
 
 def as_dates(counts: pl.Series, calendar: Calendar) -> pl.Series:
-    """Convert counts of a calendar's steps to timestamps. None may be an impossible date."""
+    """Convert counts of a calendar's steps to timestamps. No count may be an impossible date."""
     size = calendar.size
     steps = counts.cast(pl.Float64)
     whole_steps = steps.floor().cast(pl.Int64)
