@@ -19,6 +19,7 @@ from functools import partial
 from typing import Final, Literal, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from ogive._util.arrays import Floats, Ints
 from ogive.inference.covariance import Combinations, Covariance, EstimatingEquations
@@ -151,7 +152,22 @@ class ConditionedCovariance(Covariance):
         return self.of_slopes.degrees_of_freedom(combinations @ self.jacobian, self.slopes)
 
     def denominator_df(self, combinations: Floats, estimate: EstimatingEquations) -> float:
-        return float(np.min(self.degrees_of_freedom(combinations, estimate)))
+        of_slopes = self._span_among_slopes(combinations)
+        return self.of_slopes.denominator_df(of_slopes, self.slopes) if len(of_slopes) else self.df
+
+    def wald_p(self, chi2: float, combinations: Floats, estimate: EstimatingEquations) -> float:
+        of_slopes = self._span_among_slopes(combinations)
+        if len(of_slopes) < len(combinations):
+            return super().wald_p(chi2, combinations, estimate)
+        return self.of_slopes.wald_p(chi2, of_slopes, self.slopes)
+
+    def _span_among_slopes(self, combinations: Floats) -> Floats:
+        """Independent combinations of `slopes`, as rows, that span the part of these resting on it.
+
+        Unlike the combinations one by one, the span does not depend on a category's coding.
+        """
+        of_slopes = combinations @ self.jacobian
+        return np.asarray(linalg.orth(of_slopes @ self.slopes.bread()).T @ of_slopes)
 
 
 class _ConstrainedLikelihood(Objective):

@@ -141,6 +141,24 @@ def test_so_they_do_in_every_kind_of_model(formula, options):
     assert (ogive.fit(formula, table, **options).dispersion or 1) < 1.1
 
 
+def test_a_clustered_joint_test_is_that_of_the_uncoded_rows_whatever_the_reference_level():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=600)
+    t, y = 1 * (rng.logistic(size=(2, len(z))) < 2 * z)
+    is_coded = rng.random(len(z)) < 0.25
+    table = pd.DataFrame({"y": y, "t": t, "z": np.where(is_coded, 999, z)})
+    table["site"] = rng.choice(12, len(z), p=np.arange(1, 13) / 78)
+    table["g"] = rng.choice(["a", "b", "c"], len(z), p=[0.1, 0.3, 0.6])
+
+    def p_of_g(rows):
+        analysis = ogive.fit("y ~ t + z + g", rows, cluster="site", tests=True)
+        return next(test.p for test in analysis.tests if test.term == "g")
+
+    expected = p_of_g(table[~is_coded])
+    assert p_of_g(table) == pytest.approx(expected, 1e-5)
+    assert p_of_g(table.replace({"g": {"a": "d"}})) == pytest.approx(expected, 1e-5)
+
+
 @pytest.mark.filterwarnings("ignore:Dropped")
 def test_slopes_from_uncoded_rows_are_also_conditioned_on_small_levels():
     rng = np.random.default_rng(0)
