@@ -5,8 +5,10 @@ functions that only compiled code calls.
 """
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Final, TypeVar, cast
 
@@ -20,14 +22,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered, which vectorises them. NaN and infinity keep their meaning.
 _OPTIONS: Final = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
-
-def _hash_of_sources() -> str:
-    """A short hash of every source file in this package."""
-    paths = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+# Either the module of "from package.module import x", or those of "from package import a, b".
+_SIBLING_IMPORT: Final = re.compile(r"^from ogive\.numerics\.kernels(?:\.(\w+)| import (.+))", re.M)
 
 
-_FINGERPRINT: Final = _hash_of_sources()
+@cache
+def _fingerprint(path: Path) -> str:
+    """A short hash of a source file, and of all that it imports from this package, at any depth."""
+    source = path.read_text("utf-8")
+    for module, modules in _SIBLING_IMPORT.findall(source):
+        for name in (module or modules).split(", "):
+            source += _fingerprint(Path(__file__).with_name(f"{name}.py"))
+    return hashlib.sha256(source.encode()).hexdigest()[:8]
 
 
 class _OptionalCache(FunctionCache):  # type: ignore[misc]
@@ -45,8 +51,8 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """Compile a function at its first call. It releases the GIL and is cached on disk."""
     # Numba's cache does not notice an edit to a callee in another file, but it does go by the
-    # function's name. With the hash in the name, any edit in this package makes a new entry.
-    function.__qualname__ += f"_{_FINGERPRINT}"
+    # function's name. With the hash in the name, such an edit makes a new entry.
+    function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename))}"
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no cache folder is writable
         dispatcher._cache = _OptionalCache(function)  # where cache=True puts Numba's own
