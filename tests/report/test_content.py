@@ -250,10 +250,9 @@ def test_a_report_never_replaces_an_input_or_the_model(cli, monkeypatch):
 
 def test_a_sample_of_the_rows_is_named_as_one(read):
     fit = ogive.fit("churn", customers())
-    rows = replace(
-        fit._results.scored[0], name="a <sample>", weights=np.full(400, 9.5), is_sample=True
-    )
-    page = read(ogive.Analysis(replace(fit._results, scored=[rows])))
+    scored = fit._results.scored
+    scored[0] = replace(scored[0], name="a <sample>", weights=np.full(400, 9.5), is_sample=True)
+    page = read(fit)
     assert page["performance"].count("From a <sample>") == 5
     assert "estimated from a sample" in page["threshold"]
 

@@ -88,7 +88,7 @@ class Analysis(ResultsView[ResultsWithRows]):
     @property
     def classes_(self) -> Array:
         """The classes as the table typed them, in the order of `predict_proba`'s columns."""
-        return self.model.classes
+        return self._results.model.classes
 
     @property
     def params(self) -> "Series":
@@ -122,7 +122,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows,)
             The class, or None for a row that cannot be scored.
         """
-        return self.model.predict(data, **reading)
+        return self._results.model.predict(data, **reading)
 
     def predict_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """Predict each row's probability of each class.
@@ -139,7 +139,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows, n_classes)
             In the order of `classes`, with NaN for a row that cannot be scored.
         """
-        return self.model.predict_proba(data, **reading)
+        return self._results.model.predict_proba(data, **reading)
 
     def predict_log_proba(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """Predict each row's log-probabilities, finite even where a probability rounds to 0.
@@ -156,7 +156,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows, n_classes)
             In the order of `classes`, with NaN for a row that cannot be scored.
         """
-        return self.model.predict_log_proba(data, **reading)
+        return self._results.model.predict_log_proba(data, **reading)
 
     def decision_function(self, data: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """Compute each row's linear predictor: under a logit, the positive class's log-odds.
@@ -173,7 +173,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows,) or (n_rows, n_linear_predictors)
             A vector for two classes; otherwise a column for each class or threshold.
         """
-        return self.model.decision_function(data, **reading)
+        return self._results.model.decision_function(data, **reading)
 
     def predict_score(self, data: Any, **reading: Unpack[ReadingOptions]) -> Ints:
         """Add up each row's points on a scorecard.
@@ -190,7 +190,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         array of shape (n_rows,)
             Whole numbers. More points mean less risk.
         """
-        return self.model.predict_score(data, **reading)
+        return self._results.model.predict_score(data, **reading)
 
     def predict_intervals(self, data: Any, **reading: Unpack[ReadingOptions]) -> "DataFrame":
         """Predict each row's probabilities, with confidence limits.
@@ -225,7 +225,7 @@ class Analysis(ResultsView[ResultsWithRows]):
         Explanation
             Each term's contribution to each row, against its average over the training rows.
         """
-        return self.model.explain(data, **reading)
+        return self._results.model.explain(data, **reading)
 
     # Coefficients and tests
 

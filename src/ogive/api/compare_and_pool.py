@@ -14,7 +14,7 @@ import numpy as np
 from ogive._util.errors import InputError
 from ogive.api.analysis import Analysis
 from ogive.api.data_frames import frame
-from ogive.api.pipeline import fit_and_assess
+from ogive.api.pipeline import fit_and_gather
 from ogive.api.results_with_rows import ResultsWithRows
 from ogive.inference.intervals import Inference
 from ogive.methods.nested_models import comparable_estimates, nested_tests
@@ -140,7 +140,7 @@ def pool(analyses: Iterable[Analysis] | Analysis, *more: Analysis) -> Analysis:
     # The other tables become the first one's imputations, and the pipeline fits and pools them all.
     problem = replace(first.problem, imputations=tuple(fit.problem.source for fit in fits[1:]))
     files = [path for fit in fits for path in fit.files]
-    return fit_and_assess(
+    return fit_and_gather(
         problem,
         first.requested_effects,
         held_out=None,

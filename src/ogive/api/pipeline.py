@@ -1,8 +1,8 @@
 """The steps of `ogive.fit`, from an opened table to an `Analysis`.
 
 `analyse` chooses the columns, reads them, sets any holdout aside, imputes missing values if asked,
-and builds the `Problem`. `fit_and_assess` then fits it, measures how well the model predicts, runs
-the model checks, and gathers the results.
+and builds the `Problem`. `fit_and_gather` then fits it and gathers the results. The metrics and the
+model checks wait, in a `FitAssessment`, until they are asked for.
 
 A *source* (`Source`) is a table's usable rows, in memory or streamed. The *request* is what the
 options ask to be fitted, and the *roles* say which columns are the target, weights, clusters and so
@@ -10,18 +10,15 @@ on. A `Problem` joins a request and a source with the model's terms. A *classica
 R's and Stata's numbers, without ogive's corrections.
 """
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
+from typing import Any
 
-from ogive._util.arrays import Floats
-from ogive._util.diagnostic import Diagnostic, without_repeats
+from ogive._util.diagnostic import Diagnostic
 from ogive._util.errors import InputError, option
 from ogive.api.analysis import Analysis
 from ogive.api.request_builder import RequestBuilder
 from ogive.api.results_with_rows import ResultsWithRows
-from ogive.inference.diagnostics import AucWithoutInterval
 from ogive.inference.fit_description import Study
-from ogive.inference.metrics import Metrics, Totals, metrics_of, totals
 from ogive.inference.results import Coefficient, Fit, coefficients_of
 from ogive.methods.dispatch import solve
 from ogive.methods.effects.requested import RequestedEffects
@@ -39,29 +36,14 @@ from ogive.methods.preparation.reading import table_source
 from ogive.methods.preparation.request import FitRequest
 from ogive.methods.preparation.special_codes import without_coded_outcomes
 from ogive.methods.sign_constraints import without_held_terms
-from ogive.methods.validation import auc
-from ogive.methods.validation.model_checks import (
-    check_columns,
-    check_predictions,
-    check_specification,
-    leaks_by_missingness,
-)
-from ogive.methods.validation.performance import (
-    drift_from_training,
-    measure_new_rows,
-    measure_rows,
-    predict_with_notes,
-    predictable_rows,
-    rows_for_report,
-    with_baseline,
-)
+from ogive.methods.validation.assessment import FitAssessment, PredictedRows
+from ogive.methods.validation.model_checks import leaks_by_missingness
+from ogive.methods.validation.performance import predict_with_notes, with_ranges
 from ogive.methods.validation.resampling import rows_in_either, split_holdout, split_holdout_after
-from ogive.model.model import Model
 from ogive.model.preparation_notes import ClassWeights, CountWeights, HoldoutSplitsCounts
 from ogive.model.terms.formula.algebra import Formula, is_formula
 from ogive.model.terms.formula.syntax import columns_in
 from ogive.model.terms.formula.target import Target
-from ogive.solve.objectives.data import Block
 from ogive.tables.sources.chunked_table import ChunkedTable
 from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table
@@ -102,7 +84,7 @@ def analyse(
 
     problem = build_problem(request, tables[0], tables[1:])
     leaking_columns = leaks_by_missingness(tables[0], problem.source)
-    return fit_and_assess(
+    return fit_and_gather(
         problem, builder.requested_effects, held_out, n_input_rows, leaking_columns, files
     )
 
@@ -154,7 +136,7 @@ def _build_request(
     return builder.build(target, table.names)
 
 
-def fit_and_assess(
+def fit_and_gather(
     problem: Problem,
     requested_effects: RequestedEffects,
     held_out: Observations | None,
@@ -162,7 +144,7 @@ def fit_and_assess(
     leaking_columns: list[str],
     files: list[str],
 ) -> Analysis:
-    """Fit a problem, measure and check the model, and gather the results.
+    """Fit a problem, predict any held-out rows, and gather the results.
 
     Parameters
     ----------
@@ -185,85 +167,47 @@ def fit_and_assess(
     fit = solve(problem).converged(request.solver)
     problem = without_held_terms(problem, fit)  # those that a sign constraint holds at zero
     source = problem.source
-    model = fit.model
+    diagnostics = _notes_on_data(problem)
 
-    # Performance on the training rows. Of a streamed table, `source.rows` is only a subsample.
-    training, eta = predictable_rows(model, source.rows, model.read(source.rows.table))
-    metrics = _training_metrics(problem, model, training, eta)
-    had_auc_interval = metrics.auc_ci is not None
-    if not request.classical:
-        # `fit.bias` names a column if the bias comes from its having many small levels.
-        has_small_levels = fit.bias is not None and fit.bias.column is not None
-        is_shrunk = request.is_penalised or has_small_levels
-        metrics = auc.with_imputation_variance(metrics, model, problem.imputations)
-        metrics = auc.with_optimism_allowance(metrics, model, eta, is_shrunk)
-    n_training = len(source) if source.is_streamed else len(training)
-    report_rows = [rows_for_report("the training rows", training, eta, n_training)]
-    model = with_baseline(model, source, training, eta)  # to measure drift against
-    diagnostics = check_columns(model, source, fit, leaking_columns) + _notes_on_data(problem)
-
-    # Performance on the held-out rows.
-    holdout_metrics = None
-    drift = None
     n_used = source.data_summary.n_table_rows
+    predicted = None
     if held_out is not None:
         held_out = held_out.with_classes(source.rows.outcome)
-        held_out, held_out_eta, notes = predict_with_notes(model, held_out, is_held_out=True)
+        held_out, eta, notes = predict_with_notes(fit.model, held_out, is_held_out=True)
+        predicted = PredictedRows(held_out, eta)
         diagnostics += notes
-        holdout_metrics = measure_new_rows(
-            model, held_out_eta, held_out, request.classical, request.confidence
-        )
-        drift = drift_from_training(model, held_out, held_out_eta)
-        report_rows.append(
-            rows_for_report("the held-out rows", held_out, held_out_eta, len(held_out))
-        )
         n_used = rows_in_either(source.rows, held_out)
-    n_dropped = n_input_rows - n_used
-
-    # Warnings about the model and its predictions.
-    diagnostics += [*fit.diagnostics, *check_specification(problem, model, eta)]
-    if held_out is None:
-        if had_auc_interval and metrics.auc_ci is None:
-            diagnostics.append(AucWithoutInterval())
-        diagnostics += check_predictions(model, metrics, None, None, n_dropped)
-    else:
-        assert holdout_metrics is not None
         if n_used < source.data_summary.n_table_rows + held_out.n_table_rows:
             diagnostics.append(HoldoutSplitsCounts())
-        diagnostics += check_predictions(model, holdout_metrics, metrics, drift, n_dropped)
+    n_dropped = n_input_rows - n_used
 
-    fit = replace(
-        fit,
-        model=model,
-        coefficients=_reported_coefficients(fit, request),
-        diagnostics=list(without_repeats(diagnostics)),
-    )
+    completed: dict[str, Any] = {
+        "model": with_ranges(fit.model, source),
+        "coefficients": _reported_coefficients(fit, request),
+        "diagnostics": diagnostics + fit.diagnostics,
+    }
     results = ResultsWithRows(
-        **vars(fit),
+        **vars(fit) | completed,
         n=source.data_summary.n_table_rows,
         dropped_rows=n_dropped,
         study=_study(problem, n_dropped),
-        metrics=metrics,
-        holdout=holdout_metrics,
+        confidence=request.confidence,
+        assessment=FitAssessment(problem, fit, predicted, n_dropped, leaking_columns),
         is_later=source.roles.period is not None,
-        stability=drift,
-        scored=report_rows,
         files=files,
+        by=source.roles.by,
+        labels=_column_labels(source.rows.table, requested_effects.label),
         problem=problem,
         requested_effects=requested_effects,
     )
     return Analysis(results.with_requested_effects())
 
 
-def _training_metrics(problem: Problem, model: Model, rows: Observations, eta: Floats) -> Metrics:
-    """Measure the model on all training rows. A streamed table takes one more pass for that."""
-    request = problem.request
-    if not problem.source.is_streamed:
-        return measure_rows(model, eta, rows, request.classical, request.confidence)
-    sums = problem.data.reduce(partial(_metric_totals, model, problem.weight_factors))
-    metrics = metrics_of(model, sums, request.confidence)
-    metrics = replace(metrics, n=problem.source.data_summary.n_table_rows)
-    return metrics if request.classical else auc.with_delong_interval(metrics)
+def _column_labels(table: Table, requested: Mapping[str, str]) -> dict[str, str]:
+    """The columns' display names: the `requested` ones, and otherwise any that the file has."""
+    for name in requested:
+        Table.of_names(table.names, table.origin).require(name)
+    return {**table.labels, **requested}
 
 
 def _notes_on_data(problem: Problem) -> list[Diagnostic]:
@@ -311,12 +255,3 @@ def _study(problem: Problem, n_dropped: int) -> Study:
         dropped_only_incomplete=n_incomplete == sum(dropped.values()) == n_dropped,
         is_classical=request.classical,
     )
-
-
-def _metric_totals(model: Model, class_factors: Floats | None, block: Block) -> Totals:
-    """One chunk's sums for the metrics, with any class weights divided out of its rows' weights."""
-    weights = block.weights
-    if class_factors is not None:
-        weights = block.row_weights / class_factors[block.labels]
-    eta = block.linear_predictors(model.layers[0])
-    return totals(model, eta, block.labels, weights, binned=True)

@@ -63,7 +63,6 @@ class ResultsView(Generic[Record]):
     def __init__(self, results: Record) -> None:
         self._results = results
 
-    model = ResultAttribute[Model]("The fitted model, as `ogive.load` would return it.")
     n = ResultAttribute[int]("How many rows were used.")
     dropped_rows = ResultAttribute[int]("How many of the table's rows were left out.")
     confidence = ResultAttribute[float]("The confidence level of every interval, such as 0.95.")
@@ -71,24 +70,32 @@ class ResultsView(Generic[Record]):
     stability = ResultAttribute[Stability | None](
         "How far held-out or new rows drift from the training rows."
     )
-    diagnostics = ResultAttribute[list[Diagnostic]](
-        "The warnings and notes, as records with a `code`."
-    )
+
+    @property
+    def model(self) -> Model:
+        """The fitted model, as `ogive.load` would return it."""
+        results = self._results
+        return results.assessment.model if isinstance(results, Results) else results.model
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """The warnings and notes, as records with a `code`."""
+        return self._results.all_diagnostics
 
     @property
     def classes(self) -> list[str]:
         """The classes' labels, as text."""
-        return self.model.class_names
+        return self._results.model.class_names
 
     @property
     def link(self) -> str:
         """The name of the link function, such as "logit"."""
-        return self.model.family.link.name
+        return self._results.model.family.link.name
 
     @property
     def positive(self) -> str | None:
         """The class whose probability is modelled, if there are two."""
-        return self.model.positive_name
+        return self._results.model.positive_name
 
     @property
     def remarks(self) -> list[str]:

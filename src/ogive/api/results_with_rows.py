@@ -30,7 +30,6 @@ from ogive.methods.scorecard.edited import card_columns
 from ogive.numerics.kernels.threads import threads
 from ogive.report.paper import effects_table
 from ogive.report.wording.messages import sentence
-from ogive.tables.table import Table
 
 _FIGURE_SUFFIXES: Final = (".pdf", ".svg", ".png")
 
@@ -77,22 +76,17 @@ class ResultsWithRows(Results):
         ]
 
     def with_requested_effects(self) -> Self:
-        """Return the results with the columns' labels and all `requested_effects` filled in."""
+        """Return the results with all `requested_effects` filled in."""
         requested = self.requested_effects
-        table = self.problem.source.rows.table
-        by = self.problem.source.roles.by
-        for name in requested.label:
-            Table.of_names(table.names, table.origin).require(name)
-        labelled = replace(self, labels={**table.labels, **requested.label}, by=by)
         if not (requested.contrast or requested.curve or requested.hypothesis or requested.crude):
-            return labelled
+            return self
 
         fit = self.fitted_model("That")
         columns = self.model.terms.columns()
         contrasts = []
         notes = []
         for column, values in columns_with_values(requested.contrast, columns):
-            rows, contrast_notes = contrast(fit, column, values, by)
+            rows, contrast_notes = contrast(fit, column, values, self.by)
             contrasts += rows
             notes.append(contrast_notes)
         curves = []
@@ -101,12 +95,12 @@ class ResultsWithRows(Results):
         notes += [fit.extrapolation(curve.column, [curve.reference]) for curve in curves]
         names = self.coefficient_names
         return replace(
-            labelled,
+            self,
             contrasts=contrasts,
             diagnostics=list(without_repeats(self.diagnostics, *notes)),
             curves=curves,
             hypotheses=[hypothesis(text, names, fit.inference) for text in requested.hypothesis],
-            table=labelled.effect_table() if requested.crude else None,
+            table=self.effect_table() if requested.crude else None,
         )
 
     @threads()

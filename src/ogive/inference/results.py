@@ -10,12 +10,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import combinations, product
-from typing import Any, Final, Self, TypeVar
+from typing import Any, Final, Protocol, Self, TypeVar
 
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive._util.diagnostic import Diagnostic
+from ogive._util.diagnostic import Diagnostic, without_repeats
 from ogive.inference.bias import Bias
 from ogive.inference.covariance import Covariance
 from ogive.inference.fit_description import (
@@ -269,22 +269,55 @@ class Fit:
         return self
 
 
+class Assessment(Protocol):
+    """How well a fit predicts and what its checks find. Each may be computed when first read."""
+
+    @property
+    def model(self) -> Model:
+        """The model with the distribution of its training rows, to measure drift against."""
+
+    @property
+    def scored(self) -> list[ScoredRows]:
+        """The training rows, then any that were held out."""
+
+    @property
+    def metrics(self) -> Metrics:
+        """The training rows' metrics."""
+
+    @property
+    def holdout(self) -> Metrics | None:
+        """The held-out rows' metrics."""
+
+    @property
+    def stability(self) -> Stability | None:
+        """How far the held-out rows drift from the training rows."""
+
+    @property
+    def column_checks(self) -> list[Diagnostic]:
+        """Warnings about the predictors."""
+
+    @property
+    def model_checks(self) -> list[Diagnostic]:
+        """Warnings and notes about the model's form and its predictions."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Results(Fit):
-    """A fit with the rows that it used, how well it predicts, and what was decided on the way."""
+    """A fit with the rows that it used, how well it predicts, and what was decided on the way.
+
+    Its `diagnostics` are those that arose in preparing and fitting; `all_diagnostics` has the
+    checks' too. Its `model` predicts, but the one to save is the `assessment`'s.
+    """
 
     #: How many rows were fitted, and how many were left out.
     n: int
     dropped_rows: int
     study: Study
-    #: The metrics on the training rows, and on any that were held out.
-    metrics: Metrics
-    holdout: Metrics | None = None
-    #: Whether the held-out rows come after the others, and how far they have drifted.
+    #: The level of every interval, such as 0.95.
+    confidence: float
+    assessment: Assessment
+    #: Whether the held-out rows come after the others.
     is_later: bool = False
-    stability: Stability | None = None
-    #: The training rows, then any that were held out.
-    scored: list[ScoredRows] = field(default_factory=list)
     #: The paths of the data and the saved model, which a report must not overwrite.
     files: list[str] = field(default_factory=list)
     contrasts: list[Contrast] = field(default_factory=list)
@@ -301,9 +334,30 @@ class Results(Fit):
         return self.labels.get(column, column)
 
     @property
-    def confidence(self) -> float:
-        """The level of every interval, such as 0.95."""
-        return self.metrics.confidence
+    def metrics(self) -> Metrics:
+        """The training rows' metrics."""
+        return self.assessment.metrics
+
+    @property
+    def holdout(self) -> Metrics | None:
+        """The held-out rows' metrics."""
+        return self.assessment.holdout
+
+    @property
+    def stability(self) -> Stability | None:
+        """How far the held-out rows drift from the training rows."""
+        return self.assessment.stability
+
+    @property
+    def scored(self) -> list[ScoredRows]:
+        """The training rows, then any that were held out."""
+        return self.assessment.scored
+
+    @property
+    def all_diagnostics(self) -> list[Diagnostic]:
+        """Every warning and note, in the order in which they are reported."""
+        checks = self.assessment
+        return list(without_repeats(checks.column_checks, self.diagnostics, checks.model_checks))
 
     @property
     def classes(self) -> list[str]:
@@ -489,6 +543,11 @@ class Performance:
     def confidence(self) -> float:
         """The level of every interval, such as 0.95."""
         return self.metrics.confidence
+
+    @property
+    def all_diagnostics(self) -> list[Diagnostic]:
+        """The `diagnostics`, under the name that `Results` has for all of its own."""
+        return self.diagnostics
 
     @property
     def n(self) -> int:

@@ -235,6 +235,11 @@ def _terms(model: Model) -> Terms:
     return model.features if isinstance(model.features, Terms) else Terms([], [])
 
 
+def with_ranges(model: Model, source: Source) -> Model:
+    """Store in the model its numbers' training ranges, with which predictions warn of extremes."""
+    return replace(model, baseline=Baseline.of_ranges(_terms(model), source.summaries))
+
+
 def with_baseline(model: Model, source: Source, rows: Observations, eta: Floats) -> Model:
     """Store in the model the distribution of its training `rows`, against which drift is measured.
 
@@ -242,7 +247,7 @@ def with_baseline(model: Model, source: Source, rows: Observations, eta: Floats)
     of the rows, unless it is a scorecard, whose many tied scores need them all.
     """
     if model.family.event is None:
-        return replace(model, baseline=Baseline.of_ranges(_terms(model), source.summaries))
+        return with_ranges(model, source)
     if model.card is None and len(rows) > _BASELINE_ROWS:
         subsample = spread_over(len(rows), _BASELINE_ROWS)
         rows = rows.take(subsample)

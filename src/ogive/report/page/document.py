@@ -447,7 +447,8 @@ def _collinear_columns(fit: Results) -> set[str]:
     """
     terms = fit.model.terms
     labels = terms.labels()
-    collinear = {name for d in fit.diagnostics if isinstance(d, Collinearity) for name in d.columns}
+    checks = fit.assessment.column_checks
+    collinear = {name for d in checks if isinstance(d, Collinearity) for name in d.columns}
     return collinear | {
         name
         for term, at in terms.placed()

@@ -36,7 +36,7 @@ def sentences(result: Results | Performance, severity: Severity | None = None) -
     """The sentences for all of a result's diagnostics, or for those of one `severity`."""
     return [
         sentence(diagnostic, result.model)
-        for diagnostic in result.diagnostics
+        for diagnostic in result.all_diagnostics
         if severity in (None, diagnostic.severity)
     ]
 
@@ -52,7 +52,7 @@ def as_json(result: Results | Performance) -> dict[str, Any]:
                 "columns": list(diagnostic.columns),
                 "values": diagnostic.values,
             }
-            for diagnostic in result.diagnostics
+            for diagnostic in result.all_diagnostics
         ],
     }
     if isinstance(result, Performance):

@@ -1,0 +1,166 @@
+"""How well a fitted model predicts, and what its checks find, each computed when first asked for.
+
+None of this changes an estimate, a standard error or an interval, and together it costs more than
+most fits. A simulation that reads only coefficients therefore never pays for it. The results do not
+depend on when they are computed, since a `Problem` owns a copy of its rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from ogive._util.arrays import Floats
+from ogive._util.diagnostic import Diagnostic
+from ogive.inference.diagnostics import AucWithoutInterval
+from ogive.inference.metrics import Metrics, Totals, metrics_of, totals
+from ogive.inference.results import Fit, ScoredRows
+from ogive.methods.preparation.observations import Observations
+from ogive.methods.preparation.problem import Problem
+from ogive.methods.validation import auc
+from ogive.methods.validation.model_checks import (
+    check_columns,
+    check_predictions,
+    check_specification,
+)
+from ogive.methods.validation.performance import (
+    drift_from_training,
+    measure_new_rows,
+    measure_rows,
+    predictable_rows,
+    rows_for_report,
+    with_baseline,
+)
+from ogive.model.drift import Stability
+from ogive.model.model import Model
+from ogive.numerics.kernels.threads import threads
+from ogive.solve.objectives.data import Block
+
+
+class PredictedRows(NamedTuple):
+    """Rows that a model can predict, and their `eta`, of shape (n_rows, n_linear_predictors)."""
+
+    rows: Observations
+    eta: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitAssessment:
+    """The `Assessment` of a fit, from its training rows and any that were held out.
+
+    Attributes
+    ----------
+    n_dropped
+        How many of the table's rows were neither fitted nor held out.
+    leaking_columns
+        The columns whose missing values gave a class away, in rows that were then dropped.
+    """
+
+    problem: Problem
+    fit: Fit
+    held_out: PredictedRows | None
+    n_dropped: int
+    leaking_columns: list[str]
+
+    def __post_init__(self) -> None:
+        if self.problem.source.is_streamed:
+            self.metrics  # noqa: B018, since they need a pass while the table is still open
+
+    @cached_property
+    @threads()
+    def _training(self) -> PredictedRows:
+        """The training rows; of a streamed table, only a subsample."""
+        model = self.fit.model
+        rows = self.problem.source.rows
+        return PredictedRows(*predictable_rows(model, rows, model.read(rows.table)))
+
+    @cached_property
+    @threads()
+    def model(self) -> Model:
+        """The model with the distribution of its training rows, to measure drift against."""
+        return with_baseline(self.fit.model, self.problem.source, *self._training)
+
+    @cached_property
+    def scored(self) -> list[ScoredRows]:
+        """The training rows, then any that were held out."""
+        source = self.problem.source
+        training, eta = self._training
+        n_training = len(source) if source.is_streamed else len(training)
+        scored = [rows_for_report("the training rows", training, eta, n_training)]
+        if self.held_out is not None:
+            rows, eta = self.held_out
+            scored.append(rows_for_report("the held-out rows", rows, eta, len(rows)))
+        return scored
+
+    @cached_property
+    def _apparent(self) -> Metrics:
+        """The metrics of all training rows, with the AUC's interval as if they were new."""
+        model = self.fit.model
+        problem = self.problem
+        request = problem.request
+        if not problem.source.is_streamed:
+            rows, eta = self._training
+            return measure_rows(model, eta, rows, request.classical, request.confidence)
+        sums = problem.data.reduce(partial(_metric_totals, model, problem.weight_factors))
+        metrics = metrics_of(model, sums, request.confidence)
+        metrics = replace(metrics, n=problem.source.data_summary.n_table_rows)
+        return metrics if request.classical else auc.with_delong_interval(metrics)
+
+    @cached_property
+    @threads()
+    def metrics(self) -> Metrics:
+        """The training rows' metrics. The AUC's interval allows for imputation and optimism."""
+        fit = self.fit
+        request = self.problem.request
+        if request.classical:
+            return self._apparent
+        # `fit.bias` names a column if the bias comes from its having many small levels.
+        has_small_levels = fit.bias is not None and fit.bias.column is not None
+        is_shrunk = request.is_penalised or has_small_levels
+        metrics = auc.with_imputation_variance(self._apparent, fit.model, self.problem.imputations)
+        return auc.with_optimism_allowance(metrics, fit.model, self._training.eta, is_shrunk)
+
+    @cached_property
+    @threads()
+    def holdout(self) -> Metrics | None:
+        """The held-out rows' metrics."""
+        if self.held_out is None:
+            return None
+        rows, eta = self.held_out
+        request = self.problem.request
+        return measure_new_rows(self.fit.model, eta, rows, request.classical, request.confidence)
+
+    @cached_property
+    @threads()
+    def stability(self) -> Stability | None:
+        """How far the held-out rows drift from the training rows."""
+        return None if self.held_out is None else drift_from_training(self.model, *self.held_out)
+
+    @cached_property
+    @threads()
+    def column_checks(self) -> list[Diagnostic]:
+        """Warnings of leaks, collinearity and hidden matching."""
+        return check_columns(self.fit.model, self.problem.source, self.fit, self.leaking_columns)
+
+    @cached_property
+    @threads()
+    def model_checks(self) -> list[Diagnostic]:
+        """Signs that another model would suit the data better, or that this one predicts badly."""
+        model = self.fit.model
+        diagnostics = check_specification(self.problem, model, self._training.eta)
+        if self.holdout is not None:
+            diagnostics += check_predictions(
+                model, self.holdout, self.metrics, self.stability, self.n_dropped
+            )
+            return diagnostics
+        if self.metrics.auc_ci is None and self._apparent.auc_ci is not None:
+            diagnostics.append(AucWithoutInterval())
+        return [*diagnostics, *check_predictions(model, self.metrics, None, None, self.n_dropped)]
+
+
+def _metric_totals(model: Model, class_factors: Floats | None, block: Block) -> Totals:
+    """One chunk's sums for the metrics, with any class weights divided out of its rows' weights."""
+    weights = block.weights
+    if class_factors is not None:
+        weights = block.row_weights / class_factors[block.labels]
+    eta = block.linear_predictors(model.layers[0])
+    return totals(model, eta, block.labels, weights, binned=True)
