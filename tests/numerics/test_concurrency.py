@@ -61,7 +61,7 @@ def test_without_a_writable_cache_folder():
         numba.core.caching._CacheLocator.ensure_cache_path = refuse
         from ogive.numerics.kernels import losses
         from ogive.model.families.binary import Binary
-        print(losses.sigmoid(numpy.zeros((1, 2))), losses.sigmoid.stats.cache_path)
+        print(losses.sigmoid(numpy.zeros((1, 2))), losses.sigmoid.dispatcher().stats.cache_path)
     """
     command = [sys.executable, "-c", textwrap.dedent(script)]
     assert subprocess.check_output(command, text=True).strip() == "[[0.5 0.5]] None"

@@ -1,17 +1,17 @@
 """Kernels agree with plain NumPy."""
 
-import numba
 import numpy as np
 from scipy import special
 
 from ogive.model.families.binary import Binary
 from ogive.model.families.multiclass import Softmax
+from ogive.numerics.kernels.jit import kernel
 from ogive.numerics.kernels.losses import EXP_FLOOR, exp, log1p
 from ogive.numerics.kernels.sampling import draw_by_step
 
 
 def test_exp_and_log1p_are_within_four_units_in_the_last_place():
-    @numba.njit(fastmath={"reassoc", "contract"})
+    @kernel
     def both(x, y):
         return [exp(value) for value in x], [log1p(value) for value in y]
 

@@ -11,17 +11,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from ogive.numerics.kernels.jit import LazyModule, intrinsic
+
+ir: Final = LazyModule("llvmlite.ir")
+types: Final = LazyModule("numba.core.types")
+cgutils: Final = LazyModule("numba.core.cgutils")
 
 CACHE_LINE: Final = 64  # bytes
 #: Numbers in one SIMD instruction. Rows whose length is a multiple of this go fastest.
 LANES: Final = 4
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def bits(_: Any, value: Any) -> Any:
     """The bits of a float64, as an int64."""
 
@@ -31,7 +32,7 @@ def bits(_: Any, value: Any) -> Any:
     return types.int64(types.float64), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def from_bits(_: Any, value: Any) -> Any:
     """The float64 that has the bits of an int64."""
 
@@ -41,7 +42,7 @@ def from_bits(_: Any, value: Any) -> Any:
     return types.float64(types.int64), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def pointer(_: Any, address: Any, like: Any) -> Any:
     """An integer address as a pointer to numbers of the same type as the array `like`."""
     pointer_type = types.CPointer(like.dtype)
@@ -52,7 +53,7 @@ def pointer(_: Any, address: Any, like: Any) -> Any:
     return pointer_type(address, like), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Start to load the cache line at an address. It is only a hint, so any address is safe."""
 
@@ -136,7 +137,7 @@ class _RowCode:
             yield builder.zext(column, first.type), value
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def add_row(_: Any, target: Any, to: Any, source: Any, row: Any, factor: Any) -> Any:
     """``target[to] += factor * source[row]``"""
 
@@ -153,7 +154,7 @@ def add_row(_: Any, target: Any, to: Any, source: Any, row: Any, factor: Any) ->
     return types.void(target, types.intp, source, types.intp, target.dtype), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def gather_rows(
     _: Any, target: Any, to: Any, source: Any, columns: Any, values: Any, first: Any, end: Any
 ) -> Any:
@@ -176,7 +177,7 @@ def gather_rows(
     return types.void(target, types.intp, source, columns, values, types.intp, types.intp), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def scatter_row(
     _: Any, target: Any, source: Any, row: Any, columns: Any, values: Any, first: Any, end: Any
 ) -> Any:
