@@ -8,7 +8,7 @@ in `ogive.api.options.rules`.
 import csv
 import math
 from collections.abc import Iterable, Set
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Final
 
@@ -67,6 +67,7 @@ class RequestBuilder:
 
     def __init__(self, options: Options) -> None:
         self.options = options
+        self._values = {name: value for name, value in vars(options).items() if value is not None}
         self._settings = options.settings_in_use()
         _require_formats(options)
 
@@ -124,9 +125,9 @@ class RequestBuilder:
         if request.is_ordered:
             # An ordinal target is read as classes, however many different numbers it holds.
             roles = replace(roles, categorical=(*roles.categorical, str(roles.target)))
-        # Conditioning on matched sets removes the intercept.
-        fit_intercept = request.fit_intercept and roles.matched is None
-        return replace(request, fit_intercept=fit_intercept), roles
+        if roles.matched is not None:  # conditioning on matched sets removes the intercept
+            request = replace(request, fit_intercept=False)
+        return request, roles
 
     def _with_trials(self, successes: Node, names: tuple[str, ...]) -> Node:
         """Rewrite the target as that many successes out of the column named by `trials`."""
@@ -190,7 +191,8 @@ class RequestBuilder:
 
     def set_row_names(self, column: str | None) -> None:
         """Name the file's column of row names, which is a predictor only if a formula uses it."""
-        self._roles = replace(self._roles, row_names=column)
+        if column is not None:
+            self._roles = replace(self._roles, row_names=column)
 
     def set_imputation_column(self, column: str, ignored: Iterable[str]) -> None:
         """Name the column that numbers stacked imputations, and further columns to leave out."""
@@ -207,9 +209,8 @@ class RequestBuilder:
 
         A field whose option is None keeps the dataclass's own default.
         """
-        values = vars(self.options)
-        names = [field.name for field in fields(record_type) if values.get(field.name) is not None]
-        return record_type(**{name: values[name] for name in names} | overrides)
+        names = self._values.keys() & record_type.__dataclass_fields__.keys()
+        return record_type(**{name: self._values[name] for name in names} | overrides)
 
     def _method(self) -> Any:
         """Choose the method of estimation. Without any option it is maximum likelihood."""

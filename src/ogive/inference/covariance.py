@@ -58,7 +58,8 @@ def model_based_standard_errors(
     combinations: Combinations, equations: EstimatingEquations
 ) -> Floats:
     """√(c'Bc) for each combination c: its standard error if the model is right."""
-    return np.asarray(np.linalg.norm(combinations @ equations.bread(), axis=-1))
+    whitened = combinations @ equations.bread()
+    return np.asarray(np.sqrt(np.vecdot(whitened, whitened)))
 
 
 def sandwich_product(meat: Floats, equations: EstimatingEquations) -> Floats:

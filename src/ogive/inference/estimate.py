@@ -33,6 +33,7 @@ from ogive.inference.likelihood import (
     without_extreme_rows,
 )
 from ogive.inference.separation import Separation, find_separation, is_certified_finite
+from ogive.inference.small_logit import is_small_logit, regular_maximum
 from ogive.inference.working_coordinates import Basis, find_basis
 from ogive.model.families.nominal import as_nominal
 from ogive.numerics.optimize.gradient_methods import lbfgs
@@ -99,7 +100,9 @@ class Estimate:
 
     def value_indices(self, indices: Ints) -> Ints:
         """The indices among `values` of the parameters of the design's columns at `indices`."""
-        return np.flatnonzero(np.isin(self.basis.indices[self.likelihood.layout.columns], indices))
+        is_wanted = np.zeros(self.basis.whole.shape[1], bool)
+        is_wanted[indices] = True
+        return is_wanted[self.basis.indices[self.likelihood.layout.columns]].nonzero()[0]
 
     def coefficients(self, width: int) -> Floats:
         """The coefficients, of shape (linear predictors, `width`); zero for aliased columns."""
@@ -349,6 +352,8 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
         )
     if not family.rows_are_independent:  # in matched sets, only differences within a set count
         data = data.in_memory.with_design(family.informative_design(data.in_memory))
+    if estimate := _small_regular_estimate(data, fit_intercept, solver):
+        return estimate
     basis = find_basis(data, fit_intercept)
     if not len(basis.kept):
         lack = "is ever other than zero" if family.has_intercept else "varies within the sets"
@@ -371,6 +376,20 @@ def maximum_likelihood(data: Data, fit_intercept: bool, solver: Solver) -> Estim
     coef = family.refined_start(rows, without_effects.coefficients(start.point.x), fit_intercept)
     point = likelihood.evaluate(likelihood.layout.parameters(coef))
     return Estimate(basis, likelihood, point, start.separation)
+
+
+def _small_regular_estimate(data: Data, fit_intercept: bool, solver: Solver) -> Estimate | None:
+    """The estimate of a small binary logit; None if it is not one, or if anything is irregular."""
+    if solver.name != "auto" or not is_small_logit(data):
+        return None
+    rows = data.in_memory.centred() if fit_intercept else data.in_memory
+    maximum = regular_maximum(rows, fit_intercept, solver.max_iter)
+    if maximum is None:
+        return None
+    point, hessian = maximum
+    likelihood = Likelihood(rows, fit_intercept)
+    likelihood.remember_hessian(point.x, hessian)
+    return Estimate(Basis.of_all_columns(rows, fit_intercept), likelihood, point)
 
 
 def _nominal_estimate(basis: Basis, likelihood: Likelihood, solver: Solver) -> Estimate:

@@ -172,14 +172,14 @@ class Inference:
         row_variances
             For means over the rows, the variance that the sampling of the rows adds.
         """
-        if np.any(row_variances):
+        if np.count_nonzero(row_variances):
             errors = self.covariance.standard_errors_of_means(
                 combinations, self.estimate, row_variances
             )
+            errors = _with_row_variances(errors, row_variances)
         else:
             errors = self.covariance.standard_errors(combinations, self.estimate)
         df = self.covariance.degrees_of_freedom(combinations, self.estimate)
-        errors = _with_row_variances(errors, row_variances)
         return self._from_standard_errors(values, combinations, errors, df, is_bounded)
 
     def _from_standard_errors(
@@ -194,7 +194,9 @@ class Inference:
         estimate = self.estimate
         if self.withheld:
             errors = np.full_like(errors, np.nan)
-        valid_errors = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
+        valid_errors = errors
+        if estimate.separation is not None:
+            valid_errors = np.where(estimate.rests_on_separation(combinations), np.nan, errors)
         with np.errstate(divide="ignore", invalid="ignore"):
             p = np.asarray(2 * special.stdtr(df, -np.abs(values / valid_errors)))
         if estimate.is_firth:
@@ -321,7 +323,7 @@ class Inference:
         Under separation, Firth's estimate gets the fullest plan that fits the budget.
         """
         estimate = self.estimate
-        all_values = np.arange(len(estimate.values))
+        all_values = np.arange(estimate.likelihood.size)
         no_values = all_values[:0]
         testable = all_values if estimate.is_firth else no_values
         if self.withheld or self.intervals == "wald":

@@ -114,6 +114,10 @@ class Likelihood(Objective):
         """
         return self._cached_hessian(x, self.data.family.has_expected_information)
 
+    def remember_hessian(self, x: Floats, hessian: Floats) -> None:
+        """Keep the observed information at x that a solver has computed, to spare a pass."""
+        self._last[False] = x.copy(), hessian
+
     def _cached_hessian(self, x: Floats, is_expected: bool) -> Floats:
         """The information plus the prior's precision, computed only if x has changed."""
         last = self._last.get(is_expected)

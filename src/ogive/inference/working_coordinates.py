@@ -33,7 +33,7 @@ from ogive.numerics.optimize.cholesky import Cholesky, stacked_triangle
 from ogive.solve.objectives.data import Block, Data
 
 # A Gram matrix squares the condition number; with smaller pivots its inverse loses needed digits.
-_SAFE_PIVOT: Final = 1e-7
+LEAST_GRAM_PIVOT: Final = 1e-7
 # A column is aliased if the earlier ones explain it to this relative length, as in R's glm.
 _ALIAS_TOL: Final = 1e-11
 
@@ -57,8 +57,8 @@ class Basis:
     aliases
         By the index of each aliased column, a null vector v of the full design matrix (Xv = 0),
         with a 1 at that index.
-    sizes
-        The typical magnitude of each column of the full design matrix, before centring.
+    whole
+        The data with all the columns, centred as `columns` is.
     """
 
     kept: Ints
@@ -66,12 +66,24 @@ class Basis:
     working: Data
     working_to_centred: Floats
     aliases: dict[int, Floats]
-    sizes: Floats
+    whole: Data
 
-    @property
+    @classmethod
+    def of_all_columns(cls, data: Data, fit_intercept: bool) -> "Basis":
+        """The basis of well-conditioned columns, which must be centred if there is an intercept."""
+        width = data.shape[1]
+        return cls(np.arange(int(not fit_intercept), width), data, data, np.eye(width), {}, data)
+
+    @cached_property
     def indices(self) -> Ints:
         """For each column of the working design, its index in the full design matrix."""
-        return np.union1d(0, self.kept)
+        return self.kept if len(self.kept) == self.columns.shape[1] else np.append(0, self.kept)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The typical magnitude of each column of the full design matrix, before centring."""
+        design = self.whole.subsample.design
+        return np.asarray(design.typical_sizes + np.abs(np.append(0.0, design.centre)))
 
     @cached_property
     def working_to_coef(self) -> Floats:
@@ -104,30 +116,29 @@ def find_basis(data: Data, fit_intercept: bool) -> Basis:
     if subsample.n_rows > 4 * enough_rows:
         subsample = subsample.take(spread_over(subsample.n_rows, enough_rows))
 
-    split = _ColumnSplit(indices, np.empty((0, data.shape[1])), None)
     # Columns that are independent in some of the rows are independent in all.
-    if not _is_well_conditioned(_gram(subsample)[first:, first:]):
-        # One extreme value would swamp X'WX, and reweighting rows does not change the rank.
-        rows = data.map(partial(Block.downweighted, sizes=data.subsample.design.typical_sizes))
-        gram = rows.reduce(_gram)
-        if not np.isfinite(gram).all():
-            data.refuse_not_finite()
-        split = _split_by_gram(rows, gram, indices) or _split_by_qr(rows, gram, indices)
+    if _is_well_conditioned(_gram(subsample)[first:, first:]):
+        return Basis.of_all_columns(data, fit_intercept)
 
+    # One extreme value would swamp X'WX, and reweighting rows does not change the rank.
+    rows = data.map(partial(Block.downweighted, sizes=data.subsample.design.typical_sizes))
+    gram = rows.reduce(_gram)
+    if not np.isfinite(gram).all():
+        data.refuse_not_finite()
+    split = _split_by_gram(rows, gram, indices) or _split_by_qr(rows, gram, indices)
     kept, null_vectors, triangle = split
     null_vectors[:, 0] -= null_vectors[:, 1:] @ data.centre  # undoes the centring
     aliases = dict(zip(np.setdiff1d(indices, kept).tolist(), null_vectors, strict=True))
-    sizes = data.subsample.design.typical_sizes + np.abs(np.append(0.0, data.centre))
     columns = data if len(kept) == len(indices) else data.select(kept[kept > 0] - 1)
     if triangle is None or _is_well_conditioned(triangle.T @ triangle):
-        return Basis(kept, columns, columns, np.eye(columns.shape[1]), aliases, sizes)
+        return Basis(kept, columns, columns, np.eye(columns.shape[1]), aliases, data)
 
     # X R⁻¹ has orthogonal columns. The factor R[0, 0] leaves the first column as it is.
     whitening = linalg.solve_triangular(triangle, np.eye(len(kept))) * triangle[0, 0]
     if not fit_intercept:
         whitening = linalg.block_diag(1.0, whitening)
     working = columns.map(lambda block: block.with_design(_whitened(block.design, whitening)))
-    return Basis(kept, columns, working, whitening, aliases, sizes)
+    return Basis(kept, columns, working, whitening, aliases, data)
 
 
 class _ColumnSplit(NamedTuple):
@@ -147,7 +158,7 @@ def _split_by_gram(data: Data, gram: Floats, indices: Ints) -> _ColumnSplit | No
     """
     kept = indices[gram.diagonal()[indices] > 0]
     if len(kept):
-        kept = kept[Cholesky(gram[np.ix_(kept, kept)]).pivots >= _SAFE_PIVOT]
+        kept = kept[Cholesky(gram[np.ix_(kept, kept)]).pivots >= LEAST_GRAM_PIVOT]
     dropped = np.setdiff1d(indices, kept)
     aliases = (dropped[:, None] == np.arange(len(gram))) * 1.0
     suspects = np.flatnonzero(gram.diagonal()[dropped])  # a column of zeros needs no check
@@ -201,7 +212,7 @@ def _gram(data: Block) -> Floats:
 def _is_well_conditioned(gram: Floats) -> bool:
     """Whether X'WX can be inverted without losing digits that are reported."""
     usable = np.isfinite(gram).all() and gram.diagonal().all() and len(gram)
-    return bool(usable and Cholesky(gram).least_pivot >= _SAFE_PIVOT)
+    return bool(usable and Cholesky(gram).least_pivot >= LEAST_GRAM_PIVOT)
 
 
 def _qr_triangle(data: Block) -> Floats:

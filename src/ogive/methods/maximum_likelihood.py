@@ -8,7 +8,7 @@ terms, and the diagnostics.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 
@@ -39,6 +39,9 @@ from ogive.model.terms.factors import Term
 # An aliased column is a combination of fitted ones. A part in it below this is rounding error.
 _ALIAS_TOLERANCE: Final = 1e-6
 
+#: Some of a `Fit`'s fields, by name.
+_Fields = dict[str, Any]
+
 
 def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     """Fit by maximum likelihood, or by a finite estimate where that does not exist.
@@ -47,26 +50,27 @@ def fit_by_likelihood(problem: Problem, method: MaximumLikelihood) -> Fit:
     """
     result = likelihood_estimates(problem, method)
     estimate = result.estimates[0]
-    fit = Fit(model_of(problem, result), _estimator(result, problem))
+    model = model_of(problem, result)
+    estimator = _estimator(result, problem)
     if problem.is_replicate:
-        return fit
+        return Fit(model, estimator)
     if problem.unbounded is not None:
         result = replace(
             result, covariances=[unconstrained_covariance(estimate, result.covariances[0], problem)]
         )
-    fit = _with_coefficients(fit, problem, method, result)
+    fields = _coefficient_fields(problem, method, result)
     if len(result.estimates) == 1 and has_plain_weights(problem):
-        fit = _with_goodness_of_fit(fit, result, problem)
+        fields |= _goodness_of_fit(result, problem)
         if not problem.imputations:
-            fit = _with_information_criteria(fit, estimate, problem)
-    inference = fit.inference
+            fields |= _information_criteria(result, problem)
+    inference = fields["inference"]
     if method.tests and inference:
-        fit = replace(fit, tests=list(term_tests(inference, problem)))
+        fields["tests"] = list(term_tests(inference, problem))
         if can_test_proportional_odds(inference):
-            fit = replace(fit, proportional_odds=list(proportional_odds_tests(inference, problem)))
-    return replace(
-        fit, diagnostics=[*diagnose(fit, problem, method, result.n_set_aside), *fit.diagnostics]
-    )
+            fields["proportional_odds"] = list(proportional_odds_tests(inference, problem))
+    fit = Fit(model, estimator, **fields)
+    diagnostics = list(diagnose(fit, problem, method, result.n_set_aside))
+    return replace(fit, diagnostics=diagnostics + fit.diagnostics) if diagnostics else fit
 
 
 def _estimator(result: LikelihoodEstimates, problem: Problem) -> LikelihoodEstimator:
@@ -135,17 +139,17 @@ def _has_filled_values(problem: Problem) -> bool:
     )
 
 
-def _with_coefficients(
-    fit: Fit, problem: Problem, method: MaximumLikelihood, result: LikelihoodEstimates
-) -> Fit:
-    """Add the table of coefficients, with their standard errors, p-values and intervals."""
+def _coefficient_fields(
+    problem: Problem, method: MaximumLikelihood, result: LikelihoodEstimates
+) -> _Fields:
+    """The table of coefficients, with their standard errors, p-values and intervals."""
     model_spec = problem.model_spec
     names = problem.model_spec.features.labels()
     basis = result.estimates[0].basis
     unestimable = _unestimable_columns(result.estimates[0], problem)
     groups = model_spec.family.parameter_groups(model_spec.class_names)
     layout = ParameterLayout(groups, len(basis.indices), problem.request.fit_intercept)
-    keys = iter(layout.names([names[j] for j in basis.indices]))
+    keys = iter(layout.names([names[j] for j in basis.indices.tolist()]))
     coefficients: list[Coefficient] = []
     diagnostics: list[Diagnostic] = []
     for estimate, covariance in zip(result.estimates, result.covariances, strict=True):
@@ -155,18 +159,17 @@ def _with_coefficients(
             coefficient_table, keys, estimate.value_indices(unestimable)
         )
         diagnostics += coefficient_table.diagnostics
-    return replace(
-        fit,
-        coefficients=coefficients,
-        variance_components=result.variance_components,
-        separated=result.separated,
-        aliased=[names[j] for j in basis.aliases],
-        unestimable=[names[j] for j in unestimable],
-        diagnostics=diagnostics,
-        covariance=result.covariances[-1],
-        bias=result.bias,
-        inference=inference if len(result.estimates) == 1 else None,
-    )
+    return {
+        "coefficients": coefficients,
+        "variance_components": result.variance_components,
+        "separated": result.separated,
+        "aliased": [names[j] for j in basis.aliases],
+        "unestimable": [names[j] for j in unestimable],
+        "diagnostics": diagnostics,
+        "covariance": result.covariances[-1],
+        "bias": result.bias,
+        "inference": inference if len(result.estimates) == 1 else None,
+    }
 
 
 def _coefficient_records(
@@ -177,7 +180,7 @@ def _coefficient_records(
     Each takes its class and term from the next of `keys`. Those at the indices `unestimable` get
     only an estimate.
     """
-    table = np.column_stack(coefficient_table.estimates)
+    table = np.array(coefficient_table.estimates).T
     table[unestimable, 1:] = np.nan
     profiled = set(coefficient_table.profiled.tolist())
     ratio_tested = set(coefficient_table.ratio_tested.tolist())
@@ -202,6 +205,8 @@ def _unestimable_columns(estimate: Estimate, problem: Problem) -> Ints:
     """
     terms = problem.model_spec.terms
     basis = estimate.basis
+    if not basis.aliases:
+        return np.arange(0)
     is_unestimable = np.zeros(terms.width, bool)
     for term, span in terms.placed():
         if len(term.categories) > 1 and len(term.categories) == len(term.factors):
@@ -235,33 +240,38 @@ def _has_empty_cell(term: Term, problem: Problem) -> bool:
     return int(n_occupied) < n_cells
 
 
-def _with_goodness_of_fit(fit: Fit, result: LikelihoodEstimates, problem: Problem) -> Fit:
-    """Add the deviance and the dispersion of any binomial counts."""
+def _goodness_of_fit(result: LikelihoodEstimates, problem: Problem) -> _Fields:
+    """The deviance and the dispersion of any binomial counts."""
     sums = result.goodness_of_fit
     if sums is None:
-        return fit
+        return {}
     is_of_some_rows = result.bias is not None and result.bias.from_uncoded_rows
-    has_deviance = not (fit.variance_components or problem.imputations or is_of_some_rows)
-    deviance = sums.deviance if has_deviance else None
-    dispersion = sums.dispersion(result.estimates[0].size)
-    return replace(fit, deviance=deviance, count_dispersion=dispersion)
+    has_deviance = not (result.variance_components or problem.imputations or is_of_some_rows)
+    return {
+        "deviance": sums.deviance if has_deviance else None,
+        "count_dispersion": sums.dispersion(result.estimates[0].size),
+    }
 
 
-def _with_information_criteria(fit: Fit, estimate: Estimate, problem: Problem) -> Fit:
-    """Add the log-likelihood, AIC, BIC and McFadden's pseudo R², 1 - loglik / null loglik."""
+def _information_criteria(result: LikelihoodEstimates, problem: Problem) -> _Fields:
+    """The log-likelihood, AIC, BIC and McFadden's pseudo R², 1 - loglik / null loglik."""
+    (estimate,) = result.estimates
     n_parameters = estimate.size
     totals = problem.data.class_totals
+    n_observations = totals.sum()
     loglik = estimate.loglik
-    aic = 2 * n_parameters - 2 * loglik
-    bic = n_parameters * math.log(totals.sum()) - 2 * loglik
-    fit = replace(fit, loglik=loglik, aic=aic, bic=bic)
-    if fit.variance_components:  # a mixed model has no one null model to compare with
-        return fit
-    null_loglik = float(totals @ np.log(totals / totals.sum()))
+    criteria = {
+        "loglik": loglik,
+        "aic": 2 * n_parameters - 2 * loglik,
+        "bic": n_parameters * math.log(n_observations) - 2 * loglik,
+    }
+    if result.variance_components:  # a mixed model has no one null model to compare with
+        return criteria
+    null_loglik = float(totals @ np.log(totals / n_observations))
     if not problem.model_spec.groups.rows_are_independent:
         # Matched sets: all coefficients zero, in the likelihood that is prepared already.
         zero = np.zeros_like(estimate.point.x)
         null_loglik = -Likelihood.evaluate(estimate.likelihood, zero).value
     elif problem.model_spec.offset or not problem.request.fit_intercept:
         null_loglik = submodel_loglik(np.arange(0), problem)[0]
-    return replace(fit, mcfadden=1 - loglik / null_loglik)
+    return criteria | {"mcfadden": 1 - loglik / null_loglik}

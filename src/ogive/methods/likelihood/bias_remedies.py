@@ -75,6 +75,8 @@ def small_levels(problem: Problem) -> SmallLevels | None:
         return None
     if not problem.model_spec.groups.rows_are_independent:
         return None
+    if all(len(category.levels) < _MANY for category in terms.category.values()):
+        return None
     main_effects = [
         (span.stop - span.start, term.categories[0].column, span)
         for term, span in terms.placed()

@@ -180,7 +180,7 @@ def _with_variance_components(result: LikelihoodEstimates) -> LikelihoodEstimate
     likelihood = result.estimates[0].likelihood
     coef = likelihood.coefficients(result.estimates[0].point.x)
     components = likelihood.data.family.variance_components(likelihood.data.subsample, coef)
-    return replace(result, variance_components=components)
+    return replace(result, variance_components=components) if components else result
 
 
 def _conditional_estimates(problem: Problem, within: WithinLevels) -> LikelihoodEstimates:

@@ -48,7 +48,7 @@ class ObservedClasses:
     #: The family of all the classes.
     family: Family
 
-    @property
+    @cached_property
     def count(self) -> int:
         """How many classes have weight."""
         return int(np.count_nonzero(self.mask))

@@ -55,7 +55,7 @@ def with_clusters_and_strata(rows: Observations, roles: Roles) -> Observations:
     table = rows.table
     clusters = None if roles.cluster is None else table.levels(roles.cluster).codes
     if roles.strata is None:
-        return replace(rows, clusters=clusters)
+        return rows if clusters is None else replace(rows, clusters=clusters)
     strata = table.levels(roles.strata)
     units = _combination_codes(
         [strata.codes, _row_numbers(table, roles) if clusters is None else clusters]

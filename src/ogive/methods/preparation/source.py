@@ -164,7 +164,7 @@ class Source:
 
     def with_notes(self, *notes: Diagnostic) -> "Source":
         """A copy with further notes for the user."""
-        return replace(self, notes=(*self.notes, *notes))
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
 
     def with_rows(self, rows: Observations) -> "Source":
         """A source of other rows in memory, with the same roles, predictors and notes."""
@@ -226,7 +226,7 @@ class Source:
         if absent := sorted(set(summary.levels) - set(levels)):
             notes.append(AbsentClasses(tuple(absent)))
         rows = self.rows.with_classes(Levels(np.empty(0, np.int32), levels, labels))
-        return replace(self, rows=rows).with_notes(*notes)
+        return (self if rows is self.rows else replace(self, rows=rows)).with_notes(*notes)
 
     def reduce(self, function: Callable[[Observations], Any], columns: Collection[str]) -> Any:
         """Add up `function(chunk)` over all chunks of rows. It may read the named `columns`."""

@@ -98,6 +98,8 @@ def _event_rank(label: str, partner: str) -> int:
 
     3 is a plain yes, 2 a mishap, 1 another event, 0 unknown, and below 0 an event's absence.
     """
+    if label.isdigit() and partner.isdigit():  # the usual codes, which have no words to look up
+        return 3 if label in _AFFIRMATIVE else 0
     # What stands in brackets explains a label, as in "default (no payment)".
     head, other_head = (name.partition("(")[0].strip() for name in (label, partner))
     if head and other_head and head != other_head:

@@ -8,6 +8,7 @@ free parameters, where ``coef.ravel() = θ @ A`` for a sparse matrix A.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,16 +55,24 @@ class ParameterLayout:
         self.members: Ints = np.repeat(np.arange(len(groups)), list(map(len, columns_by_group)))
         self.columns: Ints = np.concatenate(columns_by_group)
         self.size = len(self.columns)
-        loadings = np.array([group.loadings for group in groups])
-        self._to_coef = self._sparse_map(loadings, loadings)
-        self._from_coef = self._sparse_map(*self._inverse_loadings(loadings))
-        self._is_identity = self.size == width and len(groups) == 1 and loadings.tolist() == [[1]]
+        is_one_predictor = len(groups) == 1 and groups[0].loadings.tolist() == [1]
+        self._is_identity = is_one_predictor and self.size == width
 
-    def _inverse_loadings(self, loadings: Floats) -> tuple[Floats, Floats]:
-        """The multipliers that recover each group's intercept, and its slopes, from `coef`."""
+    @cached_property
+    def _to_coef(self) -> Any:
+        """A, of shape (parameters, ``coef.size``)."""
+        loadings = np.array([group.loadings for group in self.groups])
+        return self._sparse_map(loadings, loadings)
+
+    @cached_property
+    def _from_coef(self) -> Any:
+        """The matrix in the shape of A that recovers each group's parameters from `coef`."""
+        loadings = np.array([group.loadings for group in self.groups])
         has_intercept = [[group.intercept is not None] for group in self.groups]
         has_slopes = [[group.has_slopes] for group in self.groups]
-        return np.linalg.pinv(loadings * has_intercept).T, np.linalg.pinv(loadings * has_slopes).T
+        return self._sparse_map(
+            np.linalg.pinv(loadings * has_intercept).T, np.linalg.pinv(loadings * has_slopes).T
+        )
 
     def _sparse_map(self, for_intercepts: Floats, for_slopes: Floats) -> Any:
         """A sparse matrix of shape (parameters, ``coef.size``), from multipliers (groups, K)."""
@@ -82,6 +91,8 @@ class ParameterLayout:
 
     def parameters(self, coef: Floats) -> Floats:
         """The inverse of `coefficients`, for a matrix that meets the family's constraints."""
+        if self._is_identity:
+            return np.array(coef, np.float64).ravel()
         return np.asarray(self._from_coef @ coef.ravel())
 
     def restrict(self, gradient: Any) -> Any:

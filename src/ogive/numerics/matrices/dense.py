@@ -114,9 +114,12 @@ class Dense(Design):
         return type(self)(out, self.centre[columns])
 
     def centred(self) -> Self:
-        # The middle of a few sorted values is one of them, so a constant column becomes exactly 0.
+        return self.with_centre(self._middle_values())
+
+    def _middle_values(self) -> Floats:
+        """The median of a few rows. It is one of the values, so centring makes a constant 0."""
         subsample = np.sort(self._uncentred_rows(spread_over(self.n_rows, CENTRE_ROWS)), axis=0)
-        return self.with_centre(subsample[len(subsample) // 2].astype(np.float64))
+        return np.array(subsample[len(subsample) // 2], np.float64)
 
     def with_centre(self, centre: Floats) -> Self:
         return type(self)(self.values, centre)

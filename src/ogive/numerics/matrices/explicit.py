@@ -60,7 +60,7 @@ class ExplicitMatrix(Dense):
         return self._numeric
 
     def centred(self) -> Self:
-        return self.with_centre(super().centred().centre * self._numeric)
+        return self.with_centre(self._middle_values() * self._numeric)
 
     def with_centre(self, centre: Floats) -> Self:
         return type(self)(self.values, centre, self._numeric)

@@ -160,12 +160,13 @@ class Data(ABC):
 
         Any other family is a single model, and gives `[self]`.
         """
+        if not self.family.one_vs_rest_classes:
+            return [self]
         classes = np.arange(self.n_classes)
         binary = Binary(link=self.family.link)
-        one_vs_rest = [
+        return [
             self.relabelled(binary, 1 * (classes == k)) for k in self.family.one_vs_rest_classes
         ]
-        return one_vs_rest or [self]
 
     def means(self) -> Floats:
         """The weighted mean of each column before centring, after a 1 for the intercept."""
