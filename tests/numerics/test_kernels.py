@@ -39,3 +39,10 @@ def test_draws_stand_for_all_rows_and_keep_the_heavy_ones():
     chosen, factors = draw_by_step(importance, 40.0)
     assert 77 in chosen
     np.testing.assert_allclose(np.bincount(chosen % 4, factors), [25e3, 25e3, 0, 25e3], rtol=0.1)
+
+
+def test_a_small_row_after_a_large_one_is_drawn_at_its_own_rate():
+    importance = np.tile([0.9, 0.01, 0.3, 0.7, 0.02], 200_000)
+    chosen, _ = draw_by_step(importance, 1.0)
+    assert (np.diff(chosen) > 0).all()
+    np.testing.assert_allclose(np.bincount(chosen % 5) / 200_000, importance[:5], rtol=0.06)

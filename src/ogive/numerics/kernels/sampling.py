@@ -33,9 +33,7 @@ def draw(importance: Floats, count: float, seed: int = 0) -> tuple[Ints, Floats]
 def draw_by_step(importance: Floats, step: float, seed: int = 0) -> tuple[Ints, Floats]:
     """Draw each row with probability ``min(1, importance / step)``.
 
-    It returns the rows in rising order, and their inverse-probability weights. Where two strata
-    would draw one row, the second takes the next row instead. That favours small rows after large
-    ones, so the sample serves for preconditioners and warm starts, and not for estimates.
+    It returns the rows in rising order, and their inverse-probability weights.
     """
     chosen = np.empty(len(importance), np.intp)
     count = _choose_rows(importance, step, seed, chosen)
@@ -47,23 +45,30 @@ def draw_by_step(importance: Floats, step: float, seed: int = 0) -> tuple[Ints, 
 def _choose_rows(importance: Floats, step: float, seed: int, chosen: Ints) -> int:
     """Put in `chosen` each row of importance `step` or more, and one from each stratum of the rest.
 
-    It returns their number.
+    It returns their number. This is Deville's systematic sampling. A row that straddles two strata
+    is drawn at most once, and its chance in the second makes up for that.
     """
     count = 0
-    state = seed
-    cumulative = 0.0
-    stratum = 0
-    next_draw = 0.5 * step
+    state = (seed * _MULTIPLIER + _INCREMENT) & _MASK
+    place = state / (_MASK + 1) * step  # of the draw, within the current stratum
+    start = 0.0  # of the row, likewise
     for i in range(len(importance)):
-        if importance[i] >= step:  # certain to be drawn, so it takes no part in the strata
+        is_drawn = importance[i] >= step  # for certain, so it takes no part in the strata
+        if not is_drawn:
+            end = start + importance[i]
+            is_drawn = start <= place < end
+            if end >= step:
+                end -= step
+                chance = 0.0 if is_drawn else end / start
+                state = (state * _MULTIPLIER + _INCREMENT) & _MASK
+                uniform = state / (_MASK + 1)
+                if uniform < chance:
+                    is_drawn = True
+                    place = np.inf
+                else:
+                    place = end + (step - end) * (uniform - chance) / (1 - chance)
+            start = end
+        if is_drawn:
             chosen[count] = i
             count += 1
-            continue
-        cumulative += importance[i]
-        if cumulative > next_draw and importance[i] > 0:
-            chosen[count] = i
-            count += 1
-            stratum += 1
-            state = (state * _MULTIPLIER + _INCREMENT) & _MASK
-            next_draw = (stratum + state / 2.0**31) * step
     return count
