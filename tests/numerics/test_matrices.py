@@ -96,6 +96,52 @@ def test_operations_match_numpy(kind, classes):
         np.testing.assert_allclose(part[:, 1:], X[np.ix_(chosen, columns)], **close)
 
 
+@pytest.mark.parametrize("count", [1, 7, 150])
+@pytest.mark.parametrize("kind", ["sparse", "rows", "coded", "explicit"])
+def test_stacked_grams_and_group_sums_match_numpy(kind, count):
+    rng = np.random.default_rng(3)
+    for rows in (1, 70, 9000):
+        design, X = DESIGNS[kind](rng, rows)
+        Z = np.column_stack([np.ones(rows), X - design.centre])
+        chosen = np.flatnonzero(rng.random(rows) < 0.7)
+        weights = rng.standard_normal((count, len(chosen)))
+        stack = design.gram_stack(chosen, lambda part, weights=weights: weights[:, part], count)
+        expected = [(Z[chosen].T * weighting) @ Z[chosen] for weighting in weights]
+        np.testing.assert_allclose(stack, expected, atol=1e-9)
+        groups, factors = rng.integers(0, count, rows), rng.standard_normal(rows)
+        expected = (np.eye(count)[groups].T * factors) @ Z
+        np.testing.assert_allclose(design.group_sums(groups, count, factors), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("collinearity", [0.0, 1e4], ids=["float32 Hessian", "float64 Hessian"])
+@pytest.mark.parametrize("has_values", [False, True])
+def test_compiled_newton_finds_the_minimum_on_coded_columns(has_values, collinearity):
+    rng = np.random.default_rng(4)
+    rows = 700
+    numbers = rng.standard_normal((rows, 20)) + collinearity * rng.standard_normal((rows, 1))
+    codes = np.array([rng.integers(-1, 3, rows), rng.integers(3, 30, rows)], np.int32)
+    values = rng.standard_normal((2, rows)) if has_values else np.ones((2, rows))
+    coded = sum(np.eye(31)[c, :30] * v[:, None] for c, v in zip(codes, values, strict=True))
+    design = DenseAndCoded(
+        Dense(np.asfortranarray(numbers)),
+        codes,
+        np.roll(np.arange(50), 20),
+        values if has_values else None,
+    )
+    X = np.hstack([coded, numbers])
+    y, weights = rng.integers(0, 2, rows), rng.random(rows)
+    ridge = np.append(0.0, rng.uniform(0.5, 2, 50))
+    result = design.newton(
+        np.zeros(51), Block(design, y, family_of(2), weights).targets, ridge, 1e-12, 20
+    )
+    coef = result.minimum.point.x
+    loss, gradient = loss_and_gradient(X, y, coef[None], weights)
+    assert result.minimum.converged
+    assert result.minimum.point.value == pytest.approx(loss + ridge @ coef**2 / 2, rel=1e-10)
+    np.testing.assert_allclose(gradient[0] + ridge * coef, 0, atol=1e-6 * (1 + collinearity))
+    np.testing.assert_allclose(result.sums[1:], weights @ X)
+
+
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_contiguous_floats_are_not_copied(order, dtype):

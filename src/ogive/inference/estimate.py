@@ -11,6 +11,7 @@ binary or the multinomial one. A row has an *extreme value* if it is 1,000 or mo
 columns' typical sizes.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -36,10 +37,11 @@ from ogive.inference.separation import Separation, find_separation, is_certified
 from ogive.inference.small_logit import is_small_logit, regular_maximum
 from ogive.inference.working_coordinates import Basis, find_basis
 from ogive.model.families.nominal import as_nominal
+from ogive.numerics.matrices.design import Design
 from ogive.numerics.optimize.gradient_methods import lbfgs
 from ogive.numerics.optimize.newton import newton
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Point, minimize
-from ogive.solve.linear import Solver, find_minimum, recentred
+from ogive.solve.linear import Solver, find_minimum, polished, recentred
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE, Costs
 from ogive.solve.objectives.data import Block, Data
 from ogive.solve.objectives.logistic import LogisticObjective
@@ -51,6 +53,7 @@ _HARMLESS_SHARE: Final = 0.01
 _PERFECT_LOSS: Final = 1e-6
 #: The most that Firth's estimate may cost unasked, in entries read from memory: a few seconds.
 _FIRTH_BUDGET: Final = 6e9
+_MOST_SCORE_CELLS: Final = 2**22  # of the units' scores that are held at a time
 
 
 class NothingToFitError(InputError):
@@ -153,27 +156,17 @@ class Estimate:
         likelihood = self.likelihood
         data = likelihood.data.in_memory
         derivatives = data.weighted(likelihood.loss_derivatives(self.parameters))
-        order = np.argsort(units, kind="stable")
-        # The last unit of a chunk of rows may go on in the next.
-        pending_unit = units[order[:1]]
-        pending_sum = np.zeros((1, likelihood.size))
-        for chunk in data.design.row_chunks():
-            rows = order[chunk]
-            block = data.design.block(rows)
-            starts = np.flatnonzero(np.diff(units[rows], prepend=-1))
-            codes = units[rows[starts]]
+        is_occupied = np.bincount(units) > 0
+        n_units = len(is_occupied)
+        step = max(_MOST_SCORE_CELLS // math.prod(data.shape), 1)
+        for first, design, rows in _batches_of_units(data.design, units, step):
+            count = min(step, n_units - first)
+            groups = (units[rows] - first).astype(np.intp)
             by_predictor = [
-                np.add.reduceat(block * column[:, None], starts) for column in derivatives[rows].T
+                design.group_sums(groups, count, column.copy()) for column in derivatives[rows].T
             ]
-            sums = likelihood.layout.restrict(np.hstack(by_predictor))
-            if codes[0] == pending_unit[0]:
-                sums[0] += pending_sum[0]
-            else:
-                yield pending_unit, pending_sum
-            yield codes[:-1], sums[:-1]
-            pending_unit = codes[-1:]
-            pending_sum = sums[-1:]
-        yield pending_unit, pending_sum
+            occupied = np.flatnonzero(is_occupied[first : first + count])
+            yield first + occupied, likelihood.layout.restrict(np.hstack(by_predictor)[occupied])
 
     def rests_on_separation(self, combinations: Combinations) -> Mask:
         """Which combinations owe over 1% of their variance to the likelihood's flat directions.
@@ -318,6 +311,22 @@ class Estimate:
         return data.map(lambda block: block.with_weights(weights(block))), n_removed
 
 
+def _batches_of_units(
+    design: Design, units: Ints, size: int
+) -> Iterator[tuple[int, Design, Ints | slice]]:
+    """For each `size` consecutive units that have any rows: the first's number, and their rows.
+
+    The rows are given both as a design, and as indices into the whole one.
+    """
+    if units.max() < size:
+        yield 0, design, slice(None)
+        return
+    batches = units // size
+    order = np.argsort(batches, kind="stable")
+    for rows in np.split(order, 1 + np.flatnonzero(np.diff(batches[order]))):
+        yield size * int(batches[rows[0]]), design.take(rows), rows
+
+
 def _has_extreme_values(data: Data) -> bool:
     sizes = data.subsample.design.typical_sizes
     return bool(data.reduce(lambda block: np.count_nonzero(block.design.has_extreme_value(sizes))))
@@ -394,10 +403,10 @@ def _small_regular_estimate(data: Data, fit_intercept: bool, solver: Solver) -> 
 
 def _nominal_estimate(basis: Basis, likelihood: Likelihood, solver: Solver) -> Estimate:
     """Fit unordered classes by the general solver, test for separation, and polish the maximum."""
-    data = likelihood.data
     fit_intercept = likelihood.fit_intercept
-    solution = find_minimum(LogisticObjective(data, Penalty(), fit_intercept), solver)
-    point = likelihood.evaluate(likelihood.variables(solution.point.x))
+    objective = LogisticObjective(likelihood.data, Penalty(), fit_intercept)
+    solution = find_minimum(objective, solver)
+    point = likelihood.restated(solution.point)
     if not solution.converged:
         raise solver.shortfall(solution.history)
     if not is_certified_finite(likelihood, point):
@@ -407,8 +416,7 @@ def _nominal_estimate(basis: Basis, likelihood: Likelihood, solver: Solver) -> E
         separation = find_separation(Likelihood(basis.columns, fit_intercept), x, solution.gap)
         if separation is not None:
             return Estimate(basis, likelihood, point, separation)
-    if data.n_rows > 50_000 and not data.hessian_is_free:  # passes are cheaper than Hessians
-        point = minimize(likelihood, point, lbfgs, EXACT_TOL / 1e5, max_iter=10).point
+    point = likelihood.restated(polished(objective, solution.point))
     return Estimate(basis, likelihood, minimize(likelihood, point, newton, EXACT_TOL).point)
 
 

@@ -90,6 +90,10 @@ class Likelihood(Objective):
         """The parameters x of a nominal family's coefficients: the inverse of `coefficients`."""
         return self.layout.parameters(self.data.nominal.identified(coef.reshape(self.data.shape)))
 
+    def restated(self, point: Point) -> Point:
+        """A point of the solver's unpenalised objective on the same data, as one of this one's."""
+        return Point(self.variables(point.x), point.value, self.layout.restrict(point.gradient))
+
     def evaluate(self, x: Floats) -> Point:
         """The negative log-likelihood at x, and its gradient."""
         coef = self.coefficients(x)

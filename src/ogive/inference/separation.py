@@ -28,10 +28,14 @@ from ogive._util import progress
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.errors import FitError
 from ogive.inference.likelihood import Likelihood
-from ogive.numerics.kernels.sampling import draw
 from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.objective import Point
 
+# A first try at proving the estimate finite uses the largest of: one row in so many, so many for
+# each parameter, and so many rows.
+_SUBSAMPLE_STRIDE: Final = 16
+_ROWS_PER_PARAMETER: Final = 8
+_LEAST_SUBSAMPLE_ROWS: Final = 2000
 _FLAT_PIVOT: Final = 1e-12  # a Cholesky pivot that counts as zero, in a matrix with a unit diagonal
 _NEGLIGIBLE_ENTRY: Final = 1e-7  # of a direction's largest entry
 _ZERO_MARGIN: Final = 1e-9  # a margin that counts as zero, relative to the direction and the row
@@ -79,40 +83,31 @@ def is_certified_finite(likelihood: Likelihood, point: Point) -> bool:
         return bool(invertible and point.gradient @ factor(point.gradient) < 0.25)
 
     # A subset of the rows gives a smaller G, but usually still a proof, and for far less work.
-    n_draws = max(data.n_rows // 8, 8 * data.shape[1]) / (data.n_classes - 1)
-    if data.n_rows > 4 * n_draws > 4000:
-        subsample = Likelihood(data.subsample_with_factors.rows, likelihood.fit_intercept)
-        if certifies(_residual_gram(subsample, x, n_draws)):
+    for_parameters = _ROWS_PER_PARAMETER * likelihood.size
+    n_draws = max(data.n_rows // _SUBSAMPLE_STRIDE, for_parameters, _LEAST_SUBSAMPLE_ROWS)
+    if data.n_rows > 4 * n_draws:
+        subsample = Likelihood(data.sample(n_draws).rows, likelihood.fit_intercept)
+        if certifies(_residual_gram(x, subsample)):
             return True
-    return certifies(likelihood.reduce(lambda block: _residual_gram(block, x, np.inf)))
+    return certifies(likelihood.reduce(partial(_residual_gram, x)))
 
 
-def _margin_weights(likelihood: Likelihood, x: Floats) -> Floats:
-    """For each row and class, r: the weighted rate at which the loss falls as the margin grows."""
-    data = likelihood.data.in_memory
-    linear_predictors = data.linear_predictors(likelihood.coefficients(x))
-    return data.weighted(data.nominal.margin_weights(linear_predictors, data.labels))
-
-
-def _margin_gram(likelihood: Likelihood, weights: Floats, draws: float = np.inf) -> Floats:
+def _margin_gram(likelihood: Likelihood, weights: Floats) -> Floats:
     """The matrix G such that v'Gv is the weighted sum of the squared margins along v.
 
-    `weights` has the shape (rows, classes). About `draws` rows are used for each pair of classes.
+    `weights` has the shape (rows, classes).
     """
     data = likelihood.data.in_memory
-    importance = data.design.approximate_leverage if draws < np.inf else 1.0
-
-    def rows_of(j: int, k: int) -> tuple[Ints, Floats]:
-        of_pair = weights[:, k] * (data.labels == j) + weights[:, j] * (data.labels == k)
-        chosen = draw(of_pair * importance, draws)[0]
-        return chosen, of_pair[chosen]
-
-    return likelihood.layout.restrict_matrix(data.sum_over_pairs(rows_of))
+    gram = data.nominal.margin_gram(data.design, data.labels, weights)
+    return likelihood.layout.restrict_matrix(gram)
 
 
-def _residual_gram(likelihood: Likelihood, x: Floats, draws: float) -> Floats:
-    """The G of `is_certified_finite`, from about `draws` rows for each pair of classes."""
-    return _margin_gram(likelihood, _margin_weights(likelihood, x) ** 2, draws)
+def _residual_gram(x: Floats, likelihood: Likelihood) -> Floats:
+    """The G of `is_certified_finite`, for one block of rows."""
+    data = likelihood.data.in_memory
+    linear_predictors = data.linear_predictors(likelihood.coefficients(x))
+    rates = data.weighted(data.nominal.margin_weights(linear_predictors, data.labels))
+    return _margin_gram(likelihood, rates**2)
 
 
 def _overlap_gram(x: Floats, duality_gap: float, sizes: Floats, likelihood: Likelihood) -> Floats:

@@ -27,7 +27,7 @@ from ogive.numerics.optimize.gradient_methods import (
     lbfgs,
     scaled_conjugate_gradient,
 )
-from ogive.numerics.optimize.newton import newton
+from ogive.numerics.optimize.newton import NEGLIGIBLE, newton
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Method, Minimum, Point, minimize
 from ogive.solve.certificate.certifier import Certifier
 from ogive.solve.certificate.duality_gap import gap_from_penalty
@@ -44,6 +44,7 @@ _CHEAP_HESSIAN: Final = 4e6  # in the units of `Costs`: a millisecond or so
 _MOST_FUSED_STEPS: Final = 20
 _MOST_SHORTCUT_STEPS: Final = 200
 _MOST_EXTRA_REDUCED_STEPS: Final = 100
+_LEAST_POLISHING_STEPS: Final = 8  # that are allowed, beside as many as a Hessian costs
 
 # A warm start uses the largest of: one row in so many, so many per coefficient, and so many rows.
 _SAMPLE_STRIDE: Final = 24
@@ -329,6 +330,19 @@ def find_minimum(
     reached = minimize(objective, point, method, tol, allowed, certifier.confirms)
     minimum = certifier.finish(reached, remaining)
     return minimum._replace(history=history + minimum.history)
+
+
+def polished(objective: LogisticObjective, point: Point) -> Point:
+    """Go on from a minimum that `find_minimum` found, until a Newton step would be negligible.
+
+    Standard errors then need only one exact Hessian. The steps are L-BFGS's, with the fit's last
+    preconditioner. Where Hessians are cheap, the point is returned as it is.
+    """
+    if _is_small(objective):
+        return point
+    objective.preconditioners.inherited = objective.preconditioners.latest
+    steps = _LEAST_POLISHING_STEPS + int(objective.costs.hessian() / objective.costs.iteration)
+    return minimize(objective, point, lbfgs, NEGLIGIBLE / 10, steps).point
 
 
 def _fused_newton(task: Task) -> Minimum | None:

@@ -68,8 +68,8 @@ class IndependentRows:
         gradient = design.sums(weights[:, None] * self.family.loss_derivatives(eta, self.labels))
         if isinstance(self.family, Nominal) and self.family.link.is_canonical:
             rows = np.arange(len(weights))
-            p = self.family.probabilities(eta).T
-            hessian = self.family.sum_over_pairs(design, lambda j, k: (rows, weights * p[j] * p[k]))
+            p = self.family.probabilities(eta)
+            hessian = self.family.logit_hessian(design, rows, weights, p)
         else:
             row_hessians = self.family.row_hessians(eta, self.labels)
             hessian = design.grams(

@@ -256,7 +256,10 @@ class Observations:
         return model.table_linear_predictors(self.table, inputs, observed_sets)
 
     def block(
-        self, model_spec: ModelSpecification, factors: Floats | None = None, is_whole: bool = True
+        self,
+        model_spec: ModelSpecification,
+        factors: Floats | None = None,
+        may_be_explicit: bool = True,
     ) -> Block:
         """Encode the rows for a solver: their design matrix, labels, weights, offset and groups.
 
@@ -266,8 +269,8 @@ class Observations:
             Gives the terms and the family.
         factors
             A multiplier for each class's weights.
-        is_whole
-            Whether these are all the rows of the fit, and not one chunk of many.
+        may_be_explicit
+            Whether a small design may be left to NumPy. One chunk of many may not.
         """
         memberships: tuple[Membership, ...] = ()
         if isinstance(model_spec.features, Matrix):
@@ -277,7 +280,7 @@ class Observations:
         else:
             inputs = model_spec.features.read(self.table)
             _require_defined(model_spec.features, inputs, self.table)
-            design = model_spec.features.design(inputs, is_whole)
+            design = model_spec.features.design(inputs, may_be_explicit)
             memberships = self._memberships(model_spec, inputs)
         offset = None if model_spec.offset is None else self.table.numbers(model_spec.offset)
         family = model_spec.groups.likelihood_family(model_spec.family)

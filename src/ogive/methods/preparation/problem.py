@@ -158,7 +158,10 @@ class Problem:
     @cached_property
     def data(self) -> Data:
         """What a solver works on: the design, labels and weights, for the observed classes."""
-        data = self.observed_classes.data(self.source.data(self.model_spec, self.weight_factors))
+        # An estimator's penalised fit is one of many, as a rule, and so repays compiling kernels.
+        is_repeated = self.request.terms == "given" and self.request.is_penalised
+        rows = self.source.data(self.model_spec, self.weight_factors, not is_repeated)
+        data = self.observed_classes.data(rows)
         if self.request.classical and not data.family.rows_are_independent:
             # The option `classical` asks for the approximation that R would use, such as Laplace's.
             family = self.model_spec.groups.likelihood_family(

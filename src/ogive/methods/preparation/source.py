@@ -232,19 +232,24 @@ class Source:
         """Add up `function(chunk)` over all chunks of rows. It may read the named `columns`."""
         return self._chunks(columns).reduce(function) if self.is_streamed else function(self.rows)
 
-    def data(self, model_spec: ModelSpecification, factors: Floats | None) -> Data:
+    def data(
+        self, model_spec: ModelSpecification, factors: Floats | None, may_be_explicit: bool
+    ) -> Data:
         """The design matrix, labels and weights under a model's terms, in memory or in chunks.
 
-        `factors`, if given, has a multiplier for each class's weights.
+        `factors`, if given, has a multiplier for each class's weights. A small design in memory
+        is left to NumPy if it `may_be_explicit`.
         """
-        block = self.rows.block(model_spec, factors, is_whole=not self.is_streamed)
+        block = self.rows.block(model_spec, factors, may_be_explicit and not self.is_streamed)
         totals = self.class_totals * (1.0 if factors is None else factors)
         if self.read is None:
             block.class_totals = totals
             return block
         chunks = self._chunks(self.columns)
         chunks = chunks.map(
-            partial(Observations.block, model_spec=model_spec, factors=factors, is_whole=False)
+            partial(
+                Observations.block, model_spec=model_spec, factors=factors, may_be_explicit=False
+            )
         )
         # A matrix's design is a view, which would only be stored twice.
         chunks = chunks.persisted() if self.columns else chunks

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Ints
+from ogive._util.arrays import Floats, Ints, Mask
 from ogive.model.families.base import BlockLike
 from ogive.model.families.links import LogLoss, power_of_e
-from ogive.model.families.nominal import Nominal, PairRows
+from ogive.model.families.nominal import Nominal
 from ogive.model.families.parameters import ParameterGroup
 from ogive.numerics.kernels.sampling import draw
 from ogive.numerics.kernels.vectors import apply_by_chunks
@@ -98,9 +98,11 @@ class Binary(Nominal):
         return LogLoss(*loss_arrays)
 
     def loss_derivatives(self, eta: Floats, labels: Ints) -> Floats:
-        if self.link.is_canonical:
-            return super().loss_derivatives(eta, labels)
-        return self.row_losses(eta, labels).first[:, None]
+        if not self.link.is_canonical:
+            return self.row_losses(eta, labels).first[:, None]
+        derivatives = np.empty((len(eta), 1))
+        apply_by_chunks(_fill_residuals, eta[:, 0], labels == self.positive, derivatives[:, 0])
+        return derivatives
 
     def row_hessians(self, eta: Floats, labels: Ints) -> Floats:
         if self.link.is_canonical:
@@ -178,10 +180,13 @@ class Binary(Nominal):
         apply_by_chunks(lambda chunk: np.copyto(chunk, self.link.information(chunk)), eta)
         return block.weighted(eta)
 
-    def sum_over_pairs(
-        self, design: Design, rows_of: PairRows, single_precision: bool = False
-    ) -> Floats:
-        return design.gram(*rows_of(0, 1), single_precision)
+    def logit_hessian(self, design: Design, chosen: Ints, weights: Floats, p: Floats) -> Floats:
+        return design.gram(chosen, weights * p[:, 0] * p[:, 1])
+
+    def margin_gram(self, design: Design, labels: Ints, weights: Floats) -> Floats:
+        row_weights = weights[:, 0] + weights[:, 1]
+        chosen = np.flatnonzero(row_weights > 0)
+        return design.gram(chosen, row_weights[chosen])
 
     def hessian(
         self,
@@ -213,6 +218,14 @@ def _loss_and_gradient(block: BlockLike, losses: LogLoss) -> tuple[float, Floats
     """A block's weighted loss, and its gradient by the coefficients."""
     gradient = block.design.sums(block.weighted(losses.first))
     return float(block.weighted(losses.value).sum()), gradient
+
+
+def _fill_residuals(log_odds: Floats, is_event: Mask, out: Floats) -> None:
+    """Write p - y in `out`. That is the other class's probability, with a sign."""
+    signs = 1.0 - 2.0 * is_event
+    log_odds_against = signs * log_odds
+    numerators = signs * power_of_e(np.minimum(log_odds_against, 0.0))
+    np.divide(numerators, 1 + power_of_e(-np.abs(log_odds)), out=out)
 
 
 def _fill_probabilities(log_odds: Floats, out: Floats) -> None:

@@ -4,9 +4,9 @@
 `base.Family` and `nominal.Nominal` describe the methods and the shapes of their arrays.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Final
 
 import numpy as np
@@ -15,12 +15,12 @@ from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError, option
 from ogive.model.families.base import BlockLike, Family
 from ogive.model.families.links import power_of_e
-from ogive.model.families.nominal import Nominal, PairRows
+from ogive.model.families.nominal import Nominal
 from ogive.model.families.parameters import ParameterGroup
 from ogive.numerics.kernels.sampling import draw_by_step
 from ogive.numerics.kernels.threads import each
 from ogive.numerics.kernels.vectors import apply_by_chunks
-from ogive.numerics.matrices.design import Design
+from ogive.numerics.matrices.design import Design, lower_products
 
 
 @dataclass(frozen=True)
@@ -95,20 +95,36 @@ class Softmax(Nominal):
         p = self.probabilities(block.linear_predictors(coef))
         return block.weighted(p * (1 - p))
 
-    def sum_over_pairs(
-        self, design: Design, rows_of: PairRows, single_precision: bool = False
-    ) -> Floats:
-        n_classes = self.n_classes
-        matrix = np.zeros((n_classes, design.width, n_classes, design.width))
+    def logit_hessian(self, design: Design, chosen: Ints, weights: Floats, p: Floats) -> Floats:
+        n_pairs = math.comb(self.n_classes, 2)
 
-        def fill(pair: tuple[int, int]) -> None:
-            j, k = pair
-            matrix[j, :, k] = matrix[k, :, j] = -design.gram(*rows_of(j, k), single_precision)
+        def pair_weights(rows: slice) -> Floats:
+            return lower_products(p[rows].T * np.sqrt(weights[rows]), has_diagonal=False)
 
-        each(fill, list(combinations(range(n_classes), 2)))
-        for k in range(n_classes):
+        return self._sum_over_pairs(design.gram_stack(chosen, pair_weights, n_pairs))
+
+    def margin_gram(self, design: Design, labels: Ints, weights: Floats) -> Floats:
+        def of_label(label: int) -> Floats:
+            chosen = np.flatnonzero(labels == label)
+            return design.gram_stack(chosen, lambda rows: weights[chosen[rows]].T, self.n_classes)
+
+        grams = np.array(each(of_label, range(self.n_classes)))
+        later, earlier = np.tril_indices(self.n_classes, -1)
+        return self._sum_over_pairs(grams[later, earlier] + grams[earlier, later])
+
+    def _sum_over_pairs(self, grams: Floats) -> Floats:
+        """The sum of dd' ⊗ G over pairs of classes, where d is the difference of their indicators.
+
+        `grams` has each pair's G, in the order of `np.tril_indices`.
+        """
+        width = grams.shape[-1]
+        matrix = np.zeros((self.n_classes, width, self.n_classes, width))
+        later, earlier = np.tril_indices(self.n_classes, -1)
+        matrix[later, :, earlier] = matrix[earlier, :, later] = -grams
+        # A diagonal block is minus the sum of the others in its row, since 1 - p would cancel.
+        for k in range(self.n_classes):
             matrix[k, :, k] = -matrix[k].sum(axis=1)
-        return matrix.reshape(n_classes * design.width, -1)
+        return matrix.reshape(self.n_classes * width, -1)
 
     def hessian(
         self,
@@ -124,44 +140,27 @@ class Softmax(Nominal):
         is never sampled.
         """
         design = block.design
-        p = np.ascontiguousarray(self.probabilities(block.linear_predictors(coef)).T)
-        if design.has_small_softmax_hessian(len(p)):
-            root_weights = np.sqrt(block.weighted(np.ones(design.n_rows)))
-            return _hessian_in_one_product(design, p * root_weights)
-        if draws is None:
-            all_rows = np.arange(design.n_rows)
-            return self.sum_over_pairs(design, lambda j, k: (all_rows, block.weighted(p[j] * p[k])))
+        p = self.probabilities(block.linear_predictors(coef))
+        if draws is None or design.has_small_softmax_hessian(self.n_classes):
+            return self.logit_hessian(design, np.arange(design.n_rows), block.row_weights, p)
+        p = np.ascontiguousarray(p.T)
         importance = block.weighted(design.approximate_leverage)
         by_pair = (p * importance) @ p.T
         np.fill_diagonal(by_pair, 0.0)
         rarity = 1 / np.maximum(by_pair.sum(axis=1), 1e-300)  # each class gets its share of draws
 
-        def subsample_of(j: int, k: int) -> tuple[Ints, Floats]:
+        def sampled_gram(pair: tuple[int, int]) -> Floats:
+            j, k = pair
             pair_weights = p[j] * p[k]
             step = self.n_classes / draws / (rarity[j] + rarity[k])
             seed = j * self.n_classes + k
             chosen, sampling_weights = draw_by_step(pair_weights * importance, step, seed)
             weights = 1.0 if block.weights is None else block.weights[chosen]
-            return chosen, sampling_weights * pair_weights[chosen] * weights
+            sampled_weights = sampling_weights * pair_weights[chosen] * weights
+            return design.gram(chosen, sampled_weights, single_precision)
 
-        return self.sum_over_pairs(design, subsample_of, single_precision)
-
-
-def _hessian_in_one_product(design: Design, scaled_p: Floats) -> Floats:
-    """The softmax's Hessian for a small design, with all pairs of classes in one matrix product.
-
-    `scaled_p`, of shape (classes, rows), is each probability times the root of its row's weight.
-    """
-    n_classes = len(scaled_p)
-    width = design.width
-    columns = design.block(np.arange(design.n_rows)).T.copy()
-    scaled = (scaled_p[:, None] * columns).reshape(n_classes * width, -1)
-    matrix = -(scaled @ scaled.T).reshape(n_classes, width, n_classes, width)
-    # A diagonal block is minus the sum of the others in its row, since 1 - p would cancel.
-    diagonal = np.arange(n_classes)
-    matrix[diagonal, :, diagonal] = 0.0
-    matrix[diagonal, :, diagonal] = -matrix.sum(axis=2)
-    return np.asarray(matrix.reshape(n_classes * width, -1))
+        pairs = [(j, k) for j in range(self.n_classes) for k in range(j)]
+        return self._sum_over_pairs(np.array(each(sampled_gram, pairs)))
 
 
 def _fill_softmax(eta: Floats, out: Floats) -> None:

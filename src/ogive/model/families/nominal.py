@@ -9,7 +9,6 @@ Arrays are as in `base`: `eta` is (rows, K) for K linear predictors, and the pro
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -19,9 +18,6 @@ from ogive._util.errors import InputError
 from ogive.model.families.base import BlockLike, Family
 from ogive.numerics.kernels import losses
 from ogive.numerics.matrices.design import Design
-
-#: A function of two classes, which returns the rows to use for that pair and their weights.
-PairRows = Callable[[int, int], tuple[Ints, Floats]]
 
 
 class Nominal(Family):
@@ -43,13 +39,14 @@ class Nominal(Family):
         """The diagonal of each row's Hessian by η, times the row's weight: (rows, K)."""
 
     @abstractmethod
-    def sum_over_pairs(
-        self, design: Design, rows_of: PairRows, single_precision: bool = False
-    ) -> Floats:
-        """The sum of weight * vv' over all pairs of classes (j, k), and their `rows_of(j, k)`.
+    def logit_hessian(self, design: Design, chosen: Ints, weights: Floats, p: Floats) -> Floats:
+        """The Hessian by ``coef.ravel()`` of the `chosen` rows, given their weights and p."""
 
-        Here v is the gradient, by ``coef.ravel()``, of the row's predictor for class j less that
-        for class k. With weights p_j p_k the sum is the logit's Hessian.
+    @abstractmethod
+    def margin_gram(self, design: Design, labels: Ints, weights: Floats) -> Floats:
+        """The sum of weight * vv' over all margins, where v is one's gradient by ``coef.ravel()``.
+
+        `weights` has the shape (rows, classes), and is zero at each row's own class.
         """
 
     @abstractmethod

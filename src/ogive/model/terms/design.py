@@ -440,11 +440,11 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     # The design
 
-    def design(self, inputs: Inputs, is_whole: bool = True) -> Design:
+    def design(self, inputs: Inputs, may_be_explicit: bool = True) -> Design:
         """The design matrix of rows in which every term is defined.
 
-        It is held as an explicit matrix only if the rows are the whole table (`is_whole`), and that
-        is small. Otherwise the categories stay codes, or join any sparse blocks in a CSR matrix.
+        It is held as an explicit matrix if it `may_be_explicit` and is small. Otherwise the
+        categories stay codes, or join any sparse blocks in a CSR matrix.
         """
         # Each term goes with the indices in X of its columns, by its levels and by basis.
         dense: list[tuple[Term, Ints]] = []
@@ -479,7 +479,7 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
             *self._coded_blocks(coded, inputs, n_coded),
             sparse=[inputs.block(term.variables()[0], indices.size) for term, indices in sparse],
             indices=np.concatenate(order) if order else np.arange(0),
-            is_explicit=is_whole and is_small(inputs.n_rows, self.width),
+            is_explicit=may_be_explicit and is_small(inputs.n_rows, self.width),
         )
 
     def _coded_blocks(

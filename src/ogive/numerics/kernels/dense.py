@@ -273,17 +273,18 @@ def _fill_transposed(rows: Any, chosen: Any, tile: Any) -> Any:
 
 
 @kernel
-def add_products(tile: Floats, count: int, sums: Floats) -> None:
+def add_products(tile: Array, count: int, sums: Floats) -> None:
     """Add ``tile[:, :count] @ tile[:, :count].T`` to the lower triangle of `sums`.
 
     It takes 3 × 3 entries of `sums` at a time, which fill the registers. So `tile` needs two spare
-    rows, and `sums` two spare rows and columns.
+    rows, and `sums` two spare rows and columns. The products are in the precision of `tile`.
     """
+    zero = tile.dtype.type(0)
     for j in range(0, len(sums) - 2, 3):
         a, b, c = tile[j], tile[j + 1], tile[j + 2]
         for k in range(0, j + 1, 3):
             p, q, r = tile[k], tile[k + 1], tile[k + 2]
-            ap = aq = ar = bp = bq = br = cp = cq = cr = 0.0  # ap is a @ p, and so on
+            ap = aq = ar = bp = bq = br = cp = cq = cr = zero  # ap is a @ p, and so on
             for i in range(count):
                 ap, aq, ar = ap + a[i] * p[i], aq + a[i] * q[i], ar + a[i] * r[i]
                 bp, bq, br = bp + b[i] * p[i], bq + b[i] * q[i], br + b[i] * r[i]

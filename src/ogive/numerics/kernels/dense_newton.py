@@ -1,26 +1,33 @@
 """A whole Newton fit of a binary logit with a ridge penalty, in one compiled call.
 
-It is for dense matrices so small that a pass over the rows costs less than Python would add to it.
+It is for designs so small that a pass over the rows costs less than Python would add to it.
 The objective is ``sum(weight * log(1 + exp(margin))) + sum(ridge * coef**2) / 2``. A row's margin
 is the log-odds against its observed class: its linear predictor times ``1 - 2 * label``.
 
-The matrix is copied once, with each row times that sign. The copy is laid out by tiles of rows
-that fit in the processor's cache, and by columns within a tile, so that loops over rows vectorise.
+The dense columns are copied once, with each row times that sign. The copy is laid out by tiles of
+rows that fit in the processor's cache, and by columns within a tile, so that loops over rows
+vectorise. Any coded columns follow the dense ones, and are read where they are.
 """
 
 from typing import Any, Final
 
 import numpy as np
 
-from ogive._util.arrays import Floats
+from ogive._util.arrays import Array, Floats
+from ogive.numerics.kernels.coded_products import add_gram
 from ogive.numerics.kernels.dense import add_products, cell
 from ogive.numerics.kernels.jit import kernel
 from ogive.numerics.kernels.losses import log_loss
-from ogive.numerics.kernels.passes import Targets
+from ogive.numerics.kernels.passes import Targets, add_predictors, add_sums
 
 _TILE: Final = 192  # rows
-_PADDED_TILE: Final = _TILE + 8  # keeps a tile's columns in different cache sets
+_PADDED_TILE: Final = _TILE + 16  # keeps a tile's columns in different cache sets
 _LEAST_PIVOT: Final = 1e-12  # relative to its diagonal entry; below it, the Hessian is singular
+# A Hessian only steers the steps. So that of this many dense columns is summed in float32, which is
+# twice as fast, for as long as its pivots are far above that precision's rounding errors.
+_LEAST_FLOAT32_WIDTH: Final = 16
+_LEAST_FLOAT32_PIVOT: Final = 3e-5
+_FLOAT32_FLOOR: Final = 1e-20  # a smaller working weight would make slow subnormal numbers
 
 # A matrix is tall if it has more rows than this for each coefficient. Its Hessian is then dear.
 _TALL: Final = 160
@@ -62,21 +69,26 @@ def _loss_along_line(
 
 
 @kernel
-def _cholesky_solve(lower: Floats, is_factored: bool, vector: Floats) -> bool:
-    """Replace `vector` by a symmetric matrix's inverse times it. Return False if that is singular.
+def _factorise(lower: Floats, least_pivot: float) -> bool:
+    """Overwrite a symmetric matrix's lower triangle by its Cholesky factor.
 
-    `lower` holds the matrix's lower triangle, and is overwritten by its Cholesky factor, unless it
-    `is_factored` already.
+    It returns False as soon as a pivot is under `least_pivot` times its diagonal entry.
     """
-    size = len(vector)
-    for j in range(0 if is_factored else size):
-        for k in range(j + 1):
+    for k in range(len(lower)):
+        for j in range(k, len(lower)):
             rest = lower[j, k]
             for m in range(k):
                 rest -= lower[j, m] * lower[k, m]
-            if k == j and not rest > _LEAST_PIVOT * lower[j, j]:
+            if j == k and not least_pivot * lower[k, k] < rest < np.inf:
                 return False
-            lower[j, k] = np.sqrt(rest) if k == j else rest / lower[k, k]
+            lower[j, k] = np.sqrt(rest) if j == k else rest / lower[k, k]
+    return True
+
+
+@kernel
+def _solve(lower: Floats, vector: Floats) -> None:
+    """Replace `vector` by a matrix's inverse times it, given that matrix's Cholesky factor."""
+    size = len(vector)
     for j in range(size):
         for m in range(j):
             vector[j] -= lower[j, m] * vector[m]
@@ -85,23 +97,43 @@ def _cholesky_solve(lower: Floats, is_factored: bool, vector: Floats) -> bool:
         vector[j] /= lower[j, j]
         for m in range(j):
             vector[m] -= lower[j, m] * vector[j]
-    return True
 
 
 @kernel
-def _multiply(tiles: Floats, coef: Floats, out: Floats) -> None:
-    """Set `out` to a matrix times `coef`, given the matrix in the shape (tiles, columns, rows)."""
-    for t in range(len(tiles)):
+def _multiply(signed: Floats, coded: Any, signs: Floats, coef: Floats, out: Floats) -> None:
+    """Set `out` to the signed design times `coef`. `signed` has shape (tiles, columns, rows)."""
+    n_dense = signed.shape[1]
+    out[:] = 0.0
+    if coded is not None:
+        add_predictors(coded, coef[n_dense:], 0, out[: len(signs)])
+        for row in range(len(signs)):
+            out[row] *= signs[row]
+    for t in range(len(signed)):
         products = out[t * _TILE : (t + 1) * _TILE]
-        products[:] = 0.0
-        for j in range(len(coef)):
+        for j in range(n_dense):
             for i in range(_TILE):
-                products[i] += tiles[t, j, i] * coef[j]
+                products[i] += signed[t, j, i] * coef[j]
+
+
+@kernel
+def _add_tile_hessian(
+    tile: Floats, working_weights: Floats, expansion: float, scratch: Array, hessian: Floats
+) -> None:
+    """Add `expansion` times a tile's X'WX to `hessian`, in the precision of `scratch`."""
+    floor = 0.0 if scratch.itemsize == 8 else _FLOAT32_FLOOR
+    roots = np.empty(_TILE)
+    for i in range(_TILE):
+        roots[i] = np.sqrt(working_weights[i] * expansion) * (working_weights[i] > floor)
+    for j in range(len(tile)):
+        for i in range(_TILE):
+            scratch[j, i] = tile[j, i] * roots[i]
+    add_products(scratch, _TILE, hessian)
 
 
 @kernel
 def newton(
     rows: Any,
+    coded: Any,
     targets: Targets,
     ridge: Floats,
     tol: float,
@@ -118,6 +150,8 @@ def newton(
     ----------
     rows
         A `RowMajor` or `ColumnMajor` matrix, without the intercept's column.
+    coded
+        The `Coded` columns, or None.
     ridge, coef
         The penalty and the starting value of each coefficient, the intercept first.
     tol
@@ -129,44 +163,52 @@ def newton(
         Gets the objective at the start and after each step. Its length limits the steps.
     sums
         Zeros of shape (2, coefficients). Unless it stops early, they get the sums of the columns
-        of [1, X - centre] under the rows' weights, and under their final working weights.
+        of the design under the rows' weights, and under their final working weights.
 
     Returns
     -------
     The number of steps taken, and whether it converged.
     """
     labels, given_weights, offset = targets
+    n_rows = len(labels)
     width = len(coef)
-    n_tiles = -(-len(labels) // _TILE)
+    n_dense = 1 + len(rows.centre)
+    n_tiles = -(-n_rows // _TILE)
 
     # Copy the signed rows. Those that pad the last tile have no weight.
-    signed = np.empty((n_tiles, width, _TILE))
-    weighted_tile = np.zeros((width + 2, _PADDED_TILE))
+    signs = np.empty(n_rows)
+    signed = np.empty((n_tiles, n_dense, _TILE))
     weights = np.zeros(n_tiles * _TILE)
-    margins = np.empty(n_tiles * _TILE)
-    change = np.zeros(n_tiles * _TILE)  # in the margins, for a whole step
     signed[-1] = 0.0
-    for row in range(len(labels)):
+    for row in range(n_rows):
         sign = 1.0 - 2.0 * labels[row]
         t, i = row // _TILE, row % _TILE
-        signed[t, 0, i] = sign
+        signs[row] = signed[t, 0, i] = sign
         weights[row] = given_weights[row] if len(given_weights) else 1.0
-        for j in range(width - 1):
+        for j in range(n_dense - 1):
             signed[t, 1 + j, i] = sign * cell(rows, row, j)
-    _multiply(signed, coef, margins)
+    margins = np.empty(n_tiles * _TILE)
+    _multiply(signed, coded, signs, coef, margins)
     for row in range(len(offset)):
-        margins[row] += (1.0 - 2.0 * labels[row]) * offset[row]
+        margins[row] += signs[row] * offset[row]
 
     by_row = np.empty((3, len(margins)))
-    hessian = np.empty((width + 2, width + 2))  # `add_products` needs the spare rows
+    change = np.zeros(len(margins))  # in the margins, for a whole step
+    # `add_products` needs two spare rows in these.
+    scratch = np.zeros((n_dense + 2, _PADDED_TILE))
+    float32_scratch = np.zeros((n_dense + 2, _PADDED_TILE), np.float32)
+    dense_hessian = np.empty((n_dense + 2, n_dense + 2))
+    hessian = np.empty((width, width))
+    diagonal = np.zeros(n_dense)  # the Hessian's, always from all rows
     step = np.empty(width)
-    diagonal = np.zeros(width)  # the Hessian's, always from all rows
     decrement = np.inf
     earlier_decrement = np.inf
     stride = 1
-    is_tall = len(labels) > _TALL * width
+    is_tall = n_rows > _TALL * width
+    in_float32 = n_dense >= _LEAST_FLOAT32_WIDTH
     loss = _loss_along_line(margins, change, 0.0, weights, by_row)[0]
-    for n_steps in range(len(history)):
+    n_steps = 0
+    while True:
         history[n_steps] = loss
         for j in range(width):
             gradient[j] = ridge[j] * coef[j]
@@ -180,45 +222,68 @@ def newton(
         )
         keeps_hessian = is_last or (keeps_hessian and stride == 1)
         if not keeps_hessian:
-            hessian[:] = diagonal[:] = 0.0
-        stride = _SUBSAMPLE_STRIDE if n_steps < 2 and decrement > _FAR * value and is_tall else 1
+            hessian[:] = dense_hessian[:] = diagonal[:] = 0.0
+        is_far = n_steps < 2 and decrement > _FAR * value
+        stride = _SUBSAMPLE_STRIDE if is_far and is_tall and coded is None else 1
+        expansion = n_tiles / -(-n_tiles // stride)
 
         # One pass gives the gradient, and either the Hessian or the final `sums`.
         for t in range(n_tiles):
             loss_derivatives = by_row[1, t * _TILE :]
             working_weights = by_row[2, t * _TILE :]
-            for j in range(width):
+            for j in range(n_dense):
                 total = working_total = 0.0
                 for i in range(_TILE):
                     total += signed[t, j, i] * loss_derivatives[i]
                     working_total += signed[t, j, i] * signed[t, j, i] * working_weights[i]
                 gradient[j] += total
                 diagonal[j] += working_total
-            for j in range(width if is_last else 0):
+            for j in range(n_dense if is_last else 0):
                 total = working_total = 0.0
                 for i in range(_TILE):  # the first column undoes the sign
                     total += signed[t, j, i] * signed[t, 0, i] * weights[t * _TILE + i]
                     working_total += signed[t, j, i] * signed[t, 0, i] * working_weights[i]
                 sums[0, j] += total
                 sums[1, j] += working_total
-            if not keeps_hessian and t % stride == 0:
-                # The working weights become square roots, scaled up for the tiles left out.
-                for i in range(_TILE):
-                    working_weights[i] = np.sqrt(
-                        working_weights[i] * (n_tiles / -(-n_tiles // stride))
-                    )
-                for j in range(width):
-                    for i in range(_TILE):
-                        weighted_tile[j, i] = signed[t, j, i] * working_weights[i]
-                add_products(weighted_tile, _TILE, hessian)
+            if keeps_hessian or t % stride:
+                continue
+            if in_float32:
+                _add_tile_hessian(
+                    signed[t], working_weights, expansion, float32_scratch, dense_hessian
+                )
+            else:
+                _add_tile_hessian(signed[t], working_weights, expansion, scratch, dense_hessian)
+        if coded is not None:
+            unsigned_derivatives = by_row[0, :n_rows]  # the rows' losses are no longer needed
+            for row in range(n_rows):
+                unsigned_derivatives[row] = signs[row] * by_row[1, row]
+            add_sums(coded, unsigned_derivatives, 0, gradient[n_dense:])
+            if is_last:
+                add_sums(coded, weights[:n_rows], 0, sums[0, n_dense:])
+                add_sums(coded, by_row[2, :n_rows], 0, sums[1, n_dense:])
+            if not keeps_hessian:
+                add_gram(rows, coded, np.arange(n_rows), by_row[2], hessian[n_dense:])
+        if is_last:
+            return n_steps, decrement <= tol * value
 
         # Solve for the step.
+        if not keeps_hessian:
+            for j in range(n_dense):
+                for k in range(j):
+                    hessian[j, k] = dense_hessian[j, k]
+                # A subsample may have missed a rare column.
+                hessian[j, j] = max(dense_hessian[j, j], diagonal[j])
+            for j in range(width):
+                hessian[j, j] += ridge[j]
+            if not _factorise(hessian, _LEAST_FLOAT32_PIVOT if in_float32 else _LEAST_PIVOT):
+                if not in_float32:
+                    return n_steps, False
+                in_float32 = False
+                decrement = np.inf  # which asks for a new Hessian
+                continue
         for j in range(width):
             step[j] = -gradient[j]
-            if not keeps_hessian:  # a subsample may have missed a rare column
-                hessian[j, j] = max(hessian[j, j], diagonal[j]) + ridge[j]
-        if is_last or not _cholesky_solve(hessian, keeps_hessian, step):
-            return n_steps, is_last and decrement <= tol * value
+        _solve(hessian, step)
         earlier_decrement = decrement
         decrement = 0.0
         ridge_slope = 0.0
@@ -229,7 +294,7 @@ def newton(
             ridge_curvature = ridge_curvature + ridge[j] * step[j] * step[j]
 
         # Search for its length, by Newton's method in one variable. That needs only the margins.
-        _multiply(signed, step, change)
+        _multiply(signed, coded, signs, step, change)
         length = 1.0
         loss_before = loss
         for trial in range(_MOST_TRIALS):
@@ -248,4 +313,4 @@ def newton(
             coef[j] += length * step[j]
         for row in range(len(margins)):
             margins[row] += length * change[row]
-    return 0, False
+        n_steps += 1

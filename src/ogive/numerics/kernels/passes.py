@@ -41,13 +41,13 @@ class SideBySide(NamedTuple):
 
 
 def _both_predictors(rows: SideBySide, coef: Floats, start: int, eta: Floats) -> None:
-    _add_predictors(rows.left, coef[: rows.split], start, eta)
-    _add_predictors(rows.right, coef[rows.split :], start, eta)
+    add_predictors(rows.left, coef[: rows.split], start, eta)
+    add_predictors(rows.right, coef[rows.split :], start, eta)
 
 
 def _both_sums(rows: SideBySide, factors: Floats, start: int, sums: Floats) -> None:
-    _add_sums(rows.left, factors, start, sums[: rows.split])
-    _add_sums(rows.right, factors, start, sums[rows.split :])
+    add_sums(rows.left, factors, start, sums[: rows.split])
+    add_sums(rows.right, factors, start, sums[rows.split :])
 
 
 # For each kind of matrix, the pair (predictors, sums): for one linear predictor, then for several.
@@ -60,17 +60,17 @@ _TILES: Final[dict[Any, Any]] = {
 
 
 @generic
-def _add_predictors(rows: Any, coef: Any, start: Any, eta: Any) -> Any:
+def add_predictors(rows: Any, coef: Any, start: Any, eta: Any) -> Any:
     """``eta += X[start : start + len(eta)] @ coef``"""
-    add_predictors, _ = _TILES[rows.instance_class][coef.ndim - 1]
-    return add_predictors
+    product, _ = _TILES[rows.instance_class][coef.ndim - 1]
+    return product
 
 
 @generic
-def _add_sums(rows: Any, factors: Any, start: Any, sums: Any) -> Any:
+def add_sums(rows: Any, factors: Any, start: Any, sums: Any) -> Any:
     """``sums += X[start : start + len(factors)].T @ factors``"""
-    _, add_sums = _TILES[rows.instance_class][factors.ndim - 1]
-    return add_sums
+    _, product = _TILES[rows.instance_class][factors.ndim - 1]
+    return product
 
 
 @generic
@@ -115,7 +115,7 @@ def multiply(
     for low in range(start, stop, tile):
         high = min(low + tile, stop)
         _set_intercept(coef, offset[low:high], eta[low:high])
-        _add_predictors(rows, coef[1:], low, eta[low:high])
+        add_predictors(rows, coef[1:], low, eta[low:high])
 
 
 @kernel
@@ -126,7 +126,7 @@ def add_transposed(
     for low in range(start, stop, tile):
         high = min(low + tile, stop)
         _add_intercept_sums(factors[low:high], sums)
-        _add_sums(rows, factors[low:high], low, sums[1:])
+        add_sums(rows, factors[low:high], low, sums[1:])
 
 
 @kernel
@@ -145,11 +145,11 @@ def loss_and_gradient(
         high = min(low + tile, stop)
         eta = buffer[: high - low]
         _set_intercept(coef, offset[low:high], eta)
-        _add_predictors(rows, coef[1:], low, eta)
+        add_predictors(rows, coef[1:], low, eta)
         loss += write_loss_derivatives(eta, labels[low:high], weights[low:high], scratch)
         # `eta` now holds the loss's derivatives.
         _add_intercept_sums(eta, gradient)
-        _add_sums(rows, eta, low, gradient[1:])
+        add_sums(rows, eta, low, gradient[1:])
     return loss
 
 
@@ -169,7 +169,7 @@ def newton_sums(
         loss += loss_and_gradient(rows, coef, targets, low, high, tile, gradient)
         working_weights = buffer[: high - low]  # at first the linear predictors
         _set_intercept(coef, offset[low:high], working_weights)
-        _add_predictors(rows, coef[1:], low, working_weights)
+        add_predictors(rows, coef[1:], low, working_weights)
         to_working_weights(working_weights, weights[low:high])
         dense.narrow_gram(rows, np.arange(low, high), working_weights, hessian)
     return loss

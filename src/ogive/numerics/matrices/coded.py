@@ -12,15 +12,25 @@ from typing import Any, Final, Self
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
-from ogive.numerics.kernels import codes, passes
+from ogive.numerics.kernels import coded_products, codes, passes
+from ogive.numerics.kernels.intrinsics import LANES
+from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.kernels.vectors import tally
-from ogive.numerics.matrices.dense import Dense
-from ogive.numerics.matrices.design import EMPTY, LEVERAGE_CAP, Design, frozen, spread_over
+from ogive.numerics.matrices.dense import MOST_NEWTON_COLUMNS, Dense
+from ogive.numerics.matrices.design import (
+    EMPTY,
+    LEVERAGE_CAP,
+    Design,
+    NewtonResult,
+    Weightings,
+    frozen,
+    spread_over,
+)
 
 _TILE: Final = 256  # rows that the kernels take at a time
 _CODE_COST: Final = 4  # of a scattered read or write, in entries of a dense matrix
-_GRAM_BLOCK_ROWS: Final = 4096  # whose dense columns are copied at a time
+_STACK_WEIGHTS: Final = 2**16  # that `gram_stack` takes at a time
 _FREQUENCY_ROWS: Final = 50_000  # in which levels are counted. One that they miss is rare anyway.
 _ALL_ONES: Final = EMPTY.reshape(0, 0)  # the kernels' form of `values` that are None
 
@@ -123,21 +133,34 @@ class DenseAndCoded(Design):
 
     # Products
 
+    def newton(
+        self, start: Floats, targets: Targets, ridge: Floats, tol: float, max_steps: int
+    ) -> NewtonResult | None:
+        if self.width > MOST_NEWTON_COLUMNS:
+            return None
+        columns = self.dense.rows, self._coded
+        return self._compiled_newton(columns, start, targets, ridge, tol, max_steps)
+
+    def group_sums(self, groups: Ints, n_groups: int, factors: Floats) -> Floats:
+        sums = np.zeros((n_groups, self.width))
+        coded_products.add_group_sums(self.dense.rows, self._coded, groups, factors, sums)
+        return sums.take(self._design_order, axis=1)
+
     def gram(self, chosen: Ints, weights: Floats, single_precision: bool = False) -> Floats:
         first_coded = self.dense.width
 
         def of_chunk(bounds: Bounds) -> Floats:
-            start, stop = bounds
+            rows = slice(*bounds)
             lower = np.zeros((self.width, self.width))
-            for low in range(start, stop, _GRAM_BLOCK_ROWS):
-                rows = slice(low, min(low + _GRAM_BLOCK_ROWS, stop))
-                block = self.dense.block(chosen[rows])
-                lower[:first_coded, :first_coded] += (block.T * weights[rows]) @ block
-                codes.add_gram(self._coded, chosen[rows], weights[rows], block, lower[first_coded:])
+            coded_products.add_gram(
+                self.dense.rows, self._coded, chosen[rows], weights[rows], lower[first_coded:]
+            )
             return lower
 
-        gram: Floats = total(of_chunk, chunk_bounds(len(chosen), self.gram_cost, self.width**2))
-        codes.mirror(gram)
+        bounds = chunk_bounds(len(chosen), self._coded_gram_cost, self.width**2)
+        gram: Floats = total(of_chunk, bounds)
+        gram[:first_coded, :first_coded] = self.dense.gram(chosen, weights)
+        coded_products.mirror(gram)
         is_in_order = (self._kernel_order[1:] > self._kernel_order[:-1]).all()
         if is_in_order:
             return gram
@@ -150,9 +173,42 @@ class DenseAndCoded(Design):
 
     @property
     def gram_cost(self) -> float:
-        # Each term meets every dense column, and the other terms by scattered writes.
+        return self.dense.gram_cost + self._coded_gram_cost
+
+    @property
+    def _coded_gram_cost(self) -> float:
+        """The dense columns are copied. Each term meets them in SIMD, and other terms singly."""
         n_terms = len(self.columns)
-        return self.dense.gram_cost + n_terms * (2 * self.dense.width + _CODE_COST * n_terms)
+        return self.dense.width + n_terms * (_CODE_COST + self.dense.width / 2 + n_terms)
+
+    def _stack_cost(self, count: int) -> float:
+        n_terms = len(self.columns)
+        n_entries = n_terms * (self.dense.width + n_terms / 2)
+        return self.dense._stack_cost(count) + n_entries * (1 + count / LANES)
+
+    def _stack_in_one_product(self, chosen: Ints, weightings: Weightings, count: int) -> Floats:
+        first_coded = self.dense.width
+        padded_count = -(-count // LANES) * LANES
+        step = max(_STACK_WEIGHTS // count, 1)
+
+        def of_chunk(bounds: Bounds) -> Floats:
+            start, stop = bounds
+            lower = np.zeros((self.width, self.width, padded_count))
+            weights = np.zeros((min(step, stop - start), padded_count))
+            for low in range(start, stop, step):
+                rows = slice(low, min(low + step, stop))
+                weights[: rows.stop - low, :count] = weightings(rows).T
+                coded_products.add_gram_stack(
+                    self.dense.rows, self._coded, chosen[rows], weights, lower[first_coded:]
+                )
+            return lower
+
+        bounds = chunk_bounds(len(chosen), self._stack_cost(count), count * self.width**2)
+        stack: Floats = np.moveaxis(total(of_chunk, bounds)[..., :count], -1, 0).copy()
+        stack[:, :first_coded, :first_coded] = self.dense.gram_stack(chosen, weightings, count)
+        for gram in stack:
+            coded_products.mirror(gram)
+        return stack.take(self._design_order, axis=1).take(self._design_order, axis=2)
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         order = self._kernel_order
@@ -162,7 +218,7 @@ class DenseAndCoded(Design):
         block = self.dense.block(chosen)
         first_coded = self.dense.width
         forms: Floats = np.vecdot(block @ matrix[:first_coded, :first_coded], block)
-        codes.add_forms(self._coded, chosen, block, matrix[first_coded:], forms)
+        coded_products.add_forms(self._coded, chosen, block, matrix[first_coded:], forms)
         return forms
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:

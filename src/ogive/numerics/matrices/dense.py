@@ -11,11 +11,13 @@ from typing import Any, Final, Self
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints
-from ogive.numerics.kernels import dense, dense_newton, dense_softmax, passes
+from ogive.numerics.kernels import coded_products, dense, dense_softmax, passes
+from ogive.numerics.kernels.codes import Coded
 from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.kernels.vectors import apply_by_chunks
 from ogive.numerics.matrices.design import (
+    EMPTY,
     LEAST_MEAN_SQUARE,
     LEVERAGE_CAP,
     Design,
@@ -23,7 +25,6 @@ from ogive.numerics.matrices.design import (
     frozen,
     spread_over,
 )
-from ogive.numerics.optimize.objective import Minimum, Point
 
 #: The size of the subsample whose median is a column's centre.
 CENTRE_ROWS: Final = 21
@@ -34,6 +35,8 @@ _RARE_COLUMN_ENTRIES: Final = 2**19  # that are read for the columns that hardly
 _ROUNDING: Final = 1e-13  # a relative difference between values that does not make them distinct
 
 _NARROW: Final = 80  # the most columns for which the kernels' own products are faster than BLAS's
+#: The most columns for `newton`, whose Cholesky factorisation is slower than LAPACK's.
+MOST_NEWTON_COLUMNS: Final = 200
 _GRAM_BLOCK_ENTRIES: Final = 65_536  # that are copied for BLAS at a time
 _LEAST_GRAM_BLOCK_ROWS: Final = 1024
 # Products may be centred afterwards if the centre's squared length is at most this many times a
@@ -42,6 +45,8 @@ _MOST_CENTRE_RATIO: Final = 1e3
 # The softmax's cost for a row, in the units of `row_cost`: its products, and its exponentials.
 _SOFTMAX_PRODUCTS_PER_READ: Final = 8
 _SOFTMAX_COST_PER_CLASS: Final = 20
+
+_NO_CODES: Final = Coded(frozen(np.empty((0, 0), np.int32)), EMPTY.reshape(0, 0))
 
 # The layouts and types of number whose passes have been compiled, or loaded, in this process.
 _compiled_layouts: set[tuple[type, Any]] = set()
@@ -142,6 +147,11 @@ class Dense(Design):
 
     # Passes over all rows
 
+    def group_sums(self, groups: Ints, n_groups: int, factors: Floats) -> Floats:
+        sums = np.zeros((n_groups, self.width))
+        coded_products.add_group_sums(self.rows, _NO_CODES, groups, factors, sums)
+        return sums
+
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         n_weightings = weights.shape[1]
 
@@ -183,19 +193,10 @@ class Dense(Design):
     def newton(
         self, start: Floats, targets: Targets, ridge: Floats, tol: float, max_steps: int
     ) -> NewtonResult | None:
-        if self.width > _NARROW:
+        if self.width > MOST_NEWTON_COLUMNS:
             return None
         self._compile_passes(start[None], targets)
-        coef = start.copy()
-        gradient = np.empty(self.width)
-        history = np.empty(max_steps + 1)
-        sums = np.zeros((2, self.width))
-        n_steps, converged = dense_newton.newton(
-            self.rows, targets, ridge, tol, coef, gradient, history, sums
-        )
-        point = Point(coef, history[n_steps], gradient)
-        minimum = Minimum(point, converged, history[: n_steps + 1].tolist())
-        return NewtonResult(minimum, sums[0], sums[1:])
+        return self._compiled_newton((self.rows, None), start, targets, ridge, tol, max_steps)
 
     def _compile_passes(self, coef: Floats, targets: Targets) -> None:
         """Compile the usual passes at a memory layout's first fit, so a larger fit won't wait."""

@@ -5,24 +5,26 @@ Gram matrices, and the logit's loss and gradient. The shared operations cut the 
 and run the compiled passes of `kernels.passes` on each chunk in the thread pool.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, partial, reduce
 from itertools import combinations_with_replacement
 from operator import iadd
 from typing import Any, Final, NamedTuple, NoReturn, Self
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive._util.limits import require_memory
-from ogive.numerics.kernels import losses, passes
+from ogive.numerics.kernels import dense_newton, losses, passes
 from ogive.numerics.kernels.intrinsics import LANES
 from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.kernels.vectors import apply_by_chunks
-from ogive.numerics.optimize.objective import Minimum
+from ogive.numerics.optimize.objective import Minimum, Point
 
 #: The most that one column adds to a row's `approximate_leverage`, in its own variances.
 LEVERAGE_CAP: Final = 1e4
@@ -34,6 +36,9 @@ EXTREME_ROW_LENGTH: Final = 1e3
 _GOLDEN_RATIO_FRACTION: Final = 0.6180339887498949
 _STRIP_COLUMNS: Final = 512  # the fewest that `row_products` multiplies at a time
 _BLOCK_ENTRIES: Final = 2**18  # of a chunk that is copied as a plain matrix
+_STACK_ENTRIES: Final = 2**17  # of the columns' products that `gram_stack` forms at a time
+_LEAST_STACK_ROWS: Final = 256
+_STACK_WEIGHTS: Final = 2**22  # that it holds at a time, if it takes the Gram matrices one by one
 _MULTICLASS_TILE: Final = 256  # rows, since BLAS wants larger tiles than the kernels' own loops
 # The most coefficients, and rows times coefficients, for `has_small_softmax_hessian`.
 _SMALL_COEFFICIENTS: Final = 300
@@ -43,6 +48,12 @@ _SMALL_ENTRIES: Final = 300_000
 _PRODUCTS_PER_READ: Final = 40  # that BLAS does in that time
 _ROW_OVERHEAD: Final = 20  # what a row costs besides its entries, such as its loss
 _PREDICTORS_PER_PASS: Final = 10  # this many more linear predictors cost as much as one more pass
+_CALL_COST: Final = 1e5  # of a Gram matrix, however few its rows
+_STACK_ENTRY_COST: Final = 1.5  # of forming one product of two columns
+_STACK_PRODUCTS_PER_READ: Final = 10  # that BLAS does with those
+
+#: Gives the weights of a slice of some chosen rows, in the shape (weightings, rows).
+Weightings = Callable[[slice], Floats]
 
 
 def frozen(array: Array) -> Array:
@@ -100,6 +111,17 @@ def _transposed_sum(matrices: list[Floats], out: Floats) -> Floats:
         views = [out, *(matrix.T for matrix in matrices)]
     apply_by_chunks(lambda to, *terms: np.copyto(to, reduce(np.add, terms)), *views)
     return out
+
+
+def lower_products(vectors: Floats, has_diagonal: bool = True) -> Floats:
+    """``vectors[j] * vectors[k]`` for all k < j, or k <= j, in the order of `np.tril_indices`."""
+    vectors = np.ascontiguousarray(vectors)
+    products = np.empty((math.comb(len(vectors) + has_diagonal, 2), vectors.shape[1]))
+    first = 0
+    for count, vector in enumerate(vectors, has_diagonal):
+        np.multiply(vector, vectors[:count], out=products[first : first + count])
+        first += count
+    return products
 
 
 class NewtonResult(NamedTuple):
@@ -219,6 +241,18 @@ class Design(ABC):
 
         return self._from_kernel_layout(each(of_chunk, self._pass_bounds(n_sums, summing=True)))
 
+    def group_sums(self, groups: Ints, n_groups: int, factors: Floats) -> Floats:
+        """The sum of ``factors[i] * Z[i]`` over each group's rows, of shape (n_groups, width).
+
+        `groups` numbers each row's group from 0.
+        """
+        sums = np.zeros((n_groups, self.width))
+        for chunk in self.row_chunks():
+            present, places = np.unique(groups[chunk], return_inverse=True)
+            membership = csc_array((factors[chunk], places, np.arange(len(chunk) + 1)))
+            sums[present] += membership @ self.block(chunk)
+        return sums
+
     @property
     def column_sums(self) -> Floats:
         """The unweighted sum of each column of Z."""
@@ -264,6 +298,31 @@ class Design(ABC):
         `start` and `ridge` have a value for each column of Z. `tol` is relative to the objective.
         """
         return None
+
+    def _compiled_newton(
+        self,
+        columns: tuple[Any, Any],
+        start: Floats,
+        targets: Targets,
+        ridge: Floats,
+        tol: float,
+        max_steps: int,
+    ) -> NewtonResult:
+        """`newton`, for `columns` that are the kernels' dense matrix and any coded columns."""
+        coef = self._to_kernel_layout(start[None])
+        ridge = self._to_kernel_layout(ridge[None])
+        gradient = np.empty(self.width)
+        history = np.empty(max_steps + 1)
+        sums = np.zeros((2, self.width))
+        n_steps, converged = dense_newton.newton(
+            *columns, targets, ridge, tol, coef, gradient, history, sums
+        )
+        coef, gradient, column_sums, working_sums = (
+            self._from_kernel_layout([vector])[0] for vector in (coef, gradient, *sums)
+        )
+        point = Point(coef, history[n_steps], gradient)
+        minimum = Minimum(point, converged, history[: n_steps + 1].tolist())
+        return NewtonResult(minimum, column_sums, working_sums[None])
 
     def _to_kernel_layout(
         self, coef: Floats, precision: type = np.float64, lanes: int = 1
@@ -330,18 +389,64 @@ class Design(ABC):
         matrix = np.zeros((n_linear_predictors, self.width, n_linear_predictors, self.width))
         for j, k in combinations_with_replacement(range(n_linear_predictors), 2):
             weights = weights_of(j, k)
-            for sign in (1, -1):
-                chosen = np.flatnonzero(sign * weights > 0)
-                if len(chosen):
-                    matrix[j, :, k] += sign * self.gram(chosen, sign * weights[chosen])
+            matrix[j, :, k] = self._signed_gram(np.arange(len(weights)), weights)
             matrix[k, :, j] = matrix[j, :, k]
         return matrix.reshape(size, -1)
 
-    def has_small_softmax_hessian(self, classes: int) -> bool:
-        """Whether a softmax's Hessian is small enough to form in one matrix product.
+    def _signed_gram(self, chosen: Ints, weights: Floats) -> Floats:
+        """`gram`, for weights of either sign."""
+        if len(weights) and weights.min() > 0:
+            return self.gram(chosen, weights)
+        gram = np.zeros((self.width, self.width))
+        for sign in (1, -1):
+            rows = np.flatnonzero(sign * weights > 0)
+            if len(rows):
+                gram += sign * self.gram(chosen[rows], sign * weights[rows])
+        return gram
 
-        That product needs a weighted copy of Z for each of the `classes`.
+    def gram_stack(self, chosen: Ints, weightings: Weightings, count: int) -> Floats:
+        """The chosen rows' `gram` under each of `count` weightings: (count, width, width).
+
+        The weights may have either sign. With many weightings, as a softmax has one for each pair
+        of classes, all the matrices are one product: of the weights with the products of each pair
+        of columns. With few, or with many columns, they are taken one by one.
         """
+        require_memory(24 * count * self.width**2, "The products of all pairs of columns")
+        if self._stack_cost(count) < count * (self.gram_cost + _CALL_COST / max(len(chosen), 1)):
+            return self._stack_in_one_product(chosen, weightings, count)
+        stack = np.zeros((count, self.width, self.width))
+        step = max(_STACK_WEIGHTS // count, _LEAST_STACK_ROWS)
+        for low in range(0, len(chosen), step):
+            rows = slice(low, low + step)
+            stack += each(partial(self._signed_gram, chosen[rows]), list(weightings(rows)))
+        return stack
+
+    def _stack_cost(self, count: int) -> float:
+        """What one row costs in `_stack_in_one_product`."""
+        return math.comb(self.width + 1, 2) * (_STACK_ENTRY_COST + count / _STACK_PRODUCTS_PER_READ)
+
+    def _stack_in_one_product(self, chosen: Ints, weightings: Weightings, count: int) -> Floats:
+        n_entries = math.comb(self.width + 1, 2)  # of a lower triangle
+        step = max(_STACK_ENTRIES // max(n_entries, count), _LEAST_STACK_ROWS)
+
+        def of_chunk(bounds: Bounds) -> Floats:
+            start, stop = bounds
+            triangles = np.zeros((count, n_entries))
+            for low in range(start, stop, step):
+                rows = slice(low, min(low + step, stop))
+                triangles += weightings(rows) @ lower_products(self.block(chosen[rows]).T).T
+            return triangles
+
+        # A chunk is at least a step long, since each has an array of results.
+        row_cost = self._stack_cost(count)
+        triangles = total(of_chunk, chunk_bounds(len(chosen), row_cost, step * row_cost / 8))
+        first, second = np.tril_indices(self.width)
+        stack = np.empty((count, self.width, self.width))
+        stack[:, first, second] = stack[:, second, first] = triangles
+        return stack
+
+    def has_small_softmax_hessian(self, classes: int) -> bool:
+        """Whether a softmax's exact Hessian is so cheap that a sample of rows would save little."""
         size = self.width * classes
         return classes > 2 and size <= _SMALL_COEFFICIENTS and self.n_rows * size <= _SMALL_ENTRIES
 

@@ -45,6 +45,7 @@ class ExplicitMatrix(Dense):
 
     # `Dense` would call kernels for these, and the defaults do not.
     gram = Design.gram
+    group_sums = Design.group_sums
     newton = Design.newton
     in_single_precision = Design.in_single_precision
     approximate_leverage = Design.approximate_leverage

@@ -18,7 +18,8 @@ from ogive.numerics.optimize.cholesky import Cholesky
 from ogive.numerics.optimize.line_search import search
 from ogive.numerics.optimize.objective import Goal, Objective, Point, Preconditioner, Steps
 
-_NEGLIGIBLE: Final = 1e-18  # a relative distance that is not worth another pass over the data
+#: A relative distance from the minimum that is not worth another pass over the data.
+NEGLIGIBLE: Final = 1e-18
 _DIFFERENCE_STEP: Final = 1e-5  # as a share of a step that would change the objective by its size
 
 
@@ -35,7 +36,7 @@ def newton(objective: Objective, point: Point, goal: Goal) -> Steps:
         step = -inverse(point.gradient)
         distance = decrement(point, step)
         converged = distance <= slack
-        if distance <= objective.slack(point, min(goal.tol, _NEGLIGIBLE)):
+        if distance <= objective.slack(point, min(goal.tol, NEGLIGIBLE)):
             return True
         # Evaluations are cheap beside a Hessian, so the search is thorough. The step that
         # shows convergence is taken too: it doubles the number of right digits.

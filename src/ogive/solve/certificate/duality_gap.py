@@ -141,10 +141,8 @@ class LogitRows:
         return growth
 
     def hessian(self, design: Design, rows: Ints) -> Floats:
-        weighted_p = self.block.weighted(self.p)
-        return self.block.nominal.sum_over_pairs(
-            design, lambda j, k: (rows, weighted_p[rows, j] * self.p[rows, k])
-        )
+        weights = self.block.row_weights[rows]
+        return self.block.nominal.logit_hessian(design, rows, weights, self.p.take(rows, axis=0))
 
     def hessian_roots(self, rows: Ints) -> Floats:
         return self.block.nominal.row_hessian_roots(self.p[rows])

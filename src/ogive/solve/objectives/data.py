@@ -19,7 +19,7 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive.model.families.base import Family
 from ogive.model.families.binary import Binary
 from ogive.model.families.memberships import Membership
-from ogive.model.families.nominal import Nominal, PairRows, as_nominal
+from ogive.model.families.nominal import Nominal, as_nominal
 from ogive.numerics.chunks import Combine, summed
 from ogive.numerics.kernels.passes import Targets
 from ogive.numerics.kernels.sampling import draw
@@ -434,14 +434,6 @@ class Block(Data):
             self.design.linear_predictors(coef).reshape(self.n_rows, -1)
         )
         return np.take_along_axis(eta, self.labels[:, None], axis=1) - eta
-
-    def sum_over_pairs(self, rows_of: PairRows) -> Floats:
-        """The sum of weight * v v' over rows and pairs of classes, as in the logit's Hessian.
-
-        v is the gradient, in the coefficients, of the difference between the two classes' linear
-        predictors. `rows_of(j, k)` gives the rows and weights for classes j and k.
-        """
-        return self.nominal.sum_over_pairs(self.design, rows_of)
 
 
 class Sample(NamedTuple):

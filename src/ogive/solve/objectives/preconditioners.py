@@ -71,6 +71,8 @@ class Preconditioners:
         self.size = math.prod(data.shape)
         #: A preconditioner left by the warm start, to hand out first.
         self.inherited: Preconditioner | None = None
+        #: The last one that was handed out.
+        self.latest: Preconditioner | None = None
         self._draws_per_coefficient = _FIRST_DRAWS
         self._iteration_cost = costs.iteration
         self._n_made = 0
@@ -142,6 +144,10 @@ class Preconditioners:
 
     def at(self, point: Point) -> Preconditioner:
         """Make the next preconditioner, for the Hessian at `point`."""
+        self.latest = self._next(point)
+        return self.latest
+
+    def _next(self, point: Point) -> Preconditioner:
         coef = point.x.reshape(self.data.shape)
         wants_hessian = self._wants_hessian
         is_first = not (self._n_made or self._was_diagonal or self.inherited)
