@@ -1,12 +1,13 @@
 """Training a small neural network of sigmoid layers.
 
-`NetworkObjective` gives the penalised loss and its gradient, by backpropagation. It has many local
-minima, so `fit_network` tries several random starts and finishes the best.
+Its loss has many local minima, so `fit_network` tries several random starts and finishes the best.
+A small table's fit is taken to its minimum. A large table can spare rows for validation, so its fit
+starts on mini-batches, and stops early: once it predicts those rows no better.
 """
 
 import math
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise
 from typing import Any, Final
 
 import numpy as np
@@ -15,85 +16,34 @@ from ogive._util import progress
 from ogive._util.arrays import Floats
 from ogive._util.checks import require_count
 from ogive._util.errors import InputError, option
-from ogive._util.limits import require_memory
-from ogive.numerics.kernels.losses import sigmoid
+from ogive.numerics.optimize.adam import adam
 from ogive.numerics.optimize.gradient_methods import lbfgs
-from ogive.numerics.optimize.objective import Minimum, Objective, Point, Preconditioner, minimize
+from ogive.numerics.optimize.objective import Goal, Minimum, Objective, Point, minimize
 from ogive.solve.linear import Solution, Solver, fit_linear, recentred
 from ogive.solve.objectives.data import Block
+from ogive.solve.objectives.network import NetworkObjective, suits_dense_copy
 from ogive.solve.objectives.penalty import Penalty
 
 #: The relative tolerance. It is far below the differences between a network's local minima.
 NETWORK_TOL: Final = 1e-4
 _TRIAL_ITERATIONS: Final = 25  # for each random start
-_START_SPREAD: Final = 1.5  # about the standard deviation of a unit's input, at a random start
+# The costs of a pass, in rows times weights, from which float32 and early stopping pay.
+_SINGLE_PRECISION_COST: Final = 1_000_000
+_EARLY_STOPPING_COST: Final = 8_000_000
 
-
-class NetworkObjective(Objective):
-    """A network's negative log-likelihood, plus ridge * sum(weights ** 2) / 2.
-
-    `hidden` has the hidden layers' sizes. The variables are each layer's coefficients in turn, of
-    shape (units, 1 + inputs) with the unpenalised intercepts first. They act on standardised
-    columns in the first layer, and on activations less a half in the others.
-    """
-
-    def __init__(self, data: Block, hidden: tuple[int, ...], ridge: float) -> None:
-        self.data = data
-        sizes = [data.design.width - 1, *hidden, data.shape[0]]
-        self.shapes = [(units, 1 + inputs) for inputs, units in pairwise(sizes)]
-        self.ends = np.cumsum([units * width for units, width in self.shapes])
-        self.means, self.scales = data.standardisation()
-        is_slope = [np.tile(np.arange(width) > 0, units) for units, width in self.shapes]
-        self.ridge = ridge * np.concatenate(is_slope)
-        self.total_weight = float(data.class_totals.sum())
-        self.floor = 1e-3 * self.total_weight
-
-    def start(self, rng: np.random.Generator) -> Floats:
-        """Random coefficients that put each unit on the bend of its sigmoid."""
-        parts = [
-            rng.normal(0, _START_SPREAD / np.sqrt(width), n * width) for n, width in self.shapes
-        ]
-        return np.concatenate(parts)
-
-    def layers(self, x: Floats) -> list[Floats]:
-        """Each layer's coefficients, as they act on the design's columns and plain activations."""
-        first, *others = map(np.reshape, np.split(x, self.ends[:-1]), self.shapes)
-        slopes = first[:, 1:] / self.scales
-        layers: list[Floats] = [np.column_stack([first[:, 0] - slopes @ self.means, slopes])]
-        # Centring the activations on a half keeps intercepts and slopes nearly uncorrelated.
-        for layer in others:
-            layers.append(np.column_stack([layer[:, 0] - layer[:, 1:].sum(1) / 2, layer[:, 1:]]))
-        return layers
-
-    def evaluate(self, x: Floats) -> Point:
-        first, *others = self.layers(x)
-        eta = self.data.design.linear_predictors(first).reshape(-1, len(first))
-        activations = []
-        for layer in others:
-            activations.append(sigmoid(eta))
-            eta = activations[-1] @ layer[:, 1:].T + layer[:, 0]
-
-        # Backwards. `delta` is the loss's derivative in each row's inputs to a layer's units.
-        targets = self.data.targets
-        delta = eta  # which the next call overwrites
-        loss = self.data.nominal.to_loss_derivatives(delta, targets.labels, targets.weights)
-        gradients = []
-        for layer, activation in zip(reversed(others), reversed(activations), strict=True):
-            totals = delta.sum(axis=0)[:, None]
-            gradients.append(np.hstack([totals, delta.T @ activation - totals / 2]).ravel())
-            delta = delta @ layer[:, 1:]
-            delta *= activation  # the sigmoid's derivative is a (1 - a)
-            delta *= np.subtract(1.0, activation, out=activation)
-        sums = self.data.design.sums(delta)
-        sums[:, 1:] = (sums[:, 1:] - sums[:, :1] * self.means) / self.scales
-
-        ridge_gradient = self.ridge * x
-        gradient = np.concatenate([sums.ravel(), *reversed(gradients)]) + ridge_gradient
-        return Point(x, loss + 0.5 * float(ridge_gradient @ x), gradient)
-
-    def scaling(self) -> Preconditioner:
-        """The preconditioner that divides the gradient by the total weight."""
-        return lambda gradient: gradient / self.total_weight
+# Early stopping needs so many rows: in all, outside the largest class, and for each weight. With
+# more weights, the validation loss rises and then falls again, and the minimum predicts better.
+_LEAST_ROWS: Final = 10_000
+_LEAST_MINORITY_ROWS: Final = 500
+_LEAST_ROWS_PER_WEIGHT: Final = 5
+_VALIDATION_SHARE: Final = 0.08
+_BATCH_ROWS: Final = 1024
+_LBFGS_ROUND: Final = 10  # iterations
+_LEAST_IMPROVEMENT: Final = 1e-3  # of the validation loss, as a share, that counts as progress
+# A method stops after this many rounds without progress, or this share of its rounds if more.
+_ADAM_PATIENCE: Final = 4
+_LBFGS_PATIENCE: Final = 1
+_PATIENCE_SHARE: Final = 0.3
 
 
 def layer_sizes(hidden: Any) -> tuple[int, ...]:
@@ -116,30 +66,44 @@ def default_C(data: Block, hidden: tuple[int, ...]) -> float:
 def fit_network(
     data: Block, hidden: tuple[int, ...], C: float, solver: Solver, restarts: int, seed: int
 ) -> Solution:
-    """Try `restarts` random starts briefly, and take the most promising one to its minimum.
+    """Try `restarts` random starts briefly, and train the most promising one.
 
     `hidden` has the hidden layers' sizes, and 1 / `C` is the ridge. Without hidden layers this is a
-    linear fit, with the ridge on standardised columns.
+    linear fit, with the ridge on standardised columns. A named solver or a tighter tolerance always
+    gives a minimum over all rows, in double precision.
     """
     if not hidden:
         return fit_linear(data, Penalty.of(C, scales=data.standardisation()[1]), solver, True)
-    sizes = (data.design.width, *hidden, data.n_classes)
-    n_weights = sum(a * b for a, b in pairwise(sizes))
-    require_memory(8 * (3 * data.design.n_rows * sum(hidden) + 80 * n_weights), "This network")
     data = data.with_design(data.design.centred())
-    objective = NetworkObjective(data, hidden, 1 / C)
     rng = np.random.default_rng(seed)
-    brief = min(solver.max_iter, _TRIAL_ITERATIONS)
-    with progress.reporting_to(None):
-        trials = [_descend(objective, objective.start(rng), solver, brief) for _ in range(restarts)]
-    best = min(trials, key=lambda trial: trial.point.value)
-    if not math.isfinite(best.point.value):
+    rows = np.flatnonzero(data.row_weights)
+    is_default = solver.name == "auto" and solver.tol >= NETWORK_TOL
+    n_weights = sum(a * b for a, b in pairwise((data.design.width, *hidden, data.n_classes)))
+    cost = len(rows) * n_weights
+    precision = np.float32 if is_default and cost >= _SINGLE_PRECISION_COST else np.float64
+
+    if is_default and cost >= _EARLY_STOPPING_COST and _can_stop_early(data, n_weights):
+        objective = NetworkObjective(data, hidden, 1 / C, rng.permutation(rows), precision)
+        starts = [objective.start(rng) for _ in range(restarts)]
+        minimum = _stop_early(objective, len(rows), starts, solver.max_iter, rng)
+    else:
+        objective = NetworkObjective(data, hidden, 1 / C, rows, precision)
+        minimum = _best_minimum(objective, [objective.start(rng) for _ in range(restarts)], solver)
+    if not math.isfinite(minimum.point.value):
         raise InputError("The values are too large to compute with: their products overflow.")
-    minimum = _descend(objective, best.point, solver, solver.max_iter - len(best.history) + 1)
     first, *others = objective.layers(minimum.point.x)
     layers = [recentred(first, -data.design.centre), *others]
-    history = best.history + minimum.history[1:]
-    return Solution(layers, minimum.point.value, minimum.converged, history, data.means())
+    return Solution(layers, minimum.point.value, minimum.converged, minimum.history, data.means())
+
+
+def _best_minimum(objective: Objective, starts: list[Floats], solver: Solver) -> Minimum:
+    """Give each start a few iterations, and take the lowest to its minimum."""
+    brief = min(solver.max_iter, _TRIAL_ITERATIONS)
+    with progress.reporting_to(None):
+        trials = [_descend(objective, start, solver, brief) for start in starts]
+    best = min(trials, key=lambda trial: trial.point.value)
+    minimum = _descend(objective, best.point, solver, solver.max_iter - len(best.history) + 1)
+    return minimum._replace(history=best.history + minimum.history[1:])
 
 
 def _descend(objective: Objective, start: Floats | Point, solver: Solver, max_iter: int) -> Minimum:
@@ -151,3 +115,87 @@ def _descend(objective: Objective, start: Floats | Point, solver: Solver, max_it
         check = minimize(objective, minimum.point, method, NETWORK_TOL, max_iter=1)
         return minimum._replace(converged=check.converged)
     return minimum
+
+
+def _effective_rows(weights: Floats) -> float:
+    """Kish's (1965) effective number of rows, which unequal weights lower."""
+    relative = weights / weights.max(initial=1e-300)
+    return float(relative.sum() ** 2 / max(relative @ relative, 1.0))
+
+
+def _can_stop_early(data: Block, n_weights: int) -> bool:
+    """Whether the rows can be cut into mini-batches, and a small share of them can judge a fit."""
+    is_minority = data.labels != data.class_totals.argmax()
+    return (
+        suits_dense_copy(data.design)
+        and _effective_rows(data.row_weights)
+        >= max(_LEAST_ROWS, _LEAST_ROWS_PER_WEIGHT * n_weights)
+        and _effective_rows(data.row_weights[is_minority]) >= _LEAST_MINORITY_ROWS
+    )
+
+
+class _EarlyStopping:
+    """Follows rounds of training, and keeps the `best` point by the loss on validation rows.
+
+    `history` has the training objective at the start and after each round, of which there are at
+    most `max_rounds`.
+    """
+
+    def __init__(self, validation: NetworkObjective, start: Point, max_rounds: int) -> None:
+        self._validation = validation
+        self._max_rounds = max_rounds
+        self._least_loss = math.inf
+        self.best = start.x
+        self.history = [start.value]
+
+    def follow(self, rounds: Iterator[tuple[Floats, float]], patience: int) -> bool:
+        """Take points and their values while they make progress. False if `max_rounds` ended it."""
+        last_progress = 0
+        loss_to_beat = (1 - _LEAST_IMPROVEMENT) * self._least_loss
+        for count, (x, value) in enumerate(rounds, 1):
+            if len(self.history) > self._max_rounds:
+                return False
+            self.history.append(value)
+            progress.report("iteration %d: objective %.10g", len(self.history) - 1, value)
+            loss = self._validation.evaluate(x).value - self._validation.penalty(x)
+            if loss < self._least_loss:
+                self._least_loss = loss
+                self.best = x
+            if loss < loss_to_beat:
+                last_progress = count
+                loss_to_beat = (1 - _LEAST_IMPROVEMENT) * loss
+            elif count - last_progress >= max(patience, _PATIENCE_SHARE * count):
+                break
+        return True
+
+
+def _stop_early(
+    objective: NetworkObjective,
+    n_rows: int,
+    starts: list[Floats],
+    max_rounds: int,
+    rng: np.random.Generator,
+) -> Minimum:
+    """Train by Adam and then by L-BFGS, each while it lowers the loss on the last of the `n_rows`.
+
+    Those rows must be in random order. Each start gets one round of Adam, and the lowest goes on.
+    L-BFGS is for sharp boundaries, whose large weights mini-batches are too noisy to settle.
+    """
+    n_training = round((1 - _VALIDATION_SHARE) * n_rows)
+    training = objective.part(0, n_training)
+    ends = np.linspace(0, n_training, round(n_training / _BATCH_ROWS) + 1).astype(int)
+    batches = [objective.part(*bounds) for bounds in pairwise(ends.tolist())]
+
+    runs = [adam(batches, start, rng) for start in starts]
+    trials = [next(run) for run in runs]
+    chosen = int(np.argmin([value for _, value in trials]))
+    validation = objective.part(n_training, n_rows)
+    stopping = _EarlyStopping(validation, training.evaluate(starts[chosen]), max_rounds)
+    converged = stopping.follow(chain([trials[chosen]], runs[chosen]), _ADAM_PATIENCE)
+
+    # With a tolerance of zero, only validation or rounding stops it.
+    steps = lbfgs(training, training.evaluate(stopping.best), Goal(0.0, lambda _: True))
+    rounds = ((x, value) for x, value, _ in islice(steps, _LBFGS_ROUND - 1, None, _LBFGS_ROUND))
+    with np.errstate(over="ignore", invalid="ignore"):  # a line search rejects such trials
+        converged = converged and stopping.follow(rounds, _LBFGS_PATIENCE)
+    return Minimum(objective.evaluate(stopping.best), converged, stopping.history)

@@ -27,6 +27,9 @@ class NeuralNetwork(Classifier):
 
     Inputs are standardised inside. With no hidden layer it is logistic regression on them.
 
+    On a large table, of 10,000 rows at least, it sets 8% of them aside and stops short of the
+    minimum once it predicts those no better. A named `solver` or a smaller `tol` prevents that.
+
     Parameters
     ----------
     hidden : int or sequence of int
@@ -35,13 +38,13 @@ class NeuralNetwork(Classifier):
         The inverse strength of the L2 penalty on all weights; intercepts are free. The default
         is 3, or 600 / rows where that is more. With no hidden layer it is 1.
     restarts : int
-        How many random starts are tried. The best after a few iterations is taken to its minimum.
+        How many random starts are tried. The best after a few iterations is trained to the end.
     random_state : int, RandomState or None
-        Fixes the starts.
+        Fixes the starts, and any validation rows and mini-batches.
     tol : float
         The optimiser's relative tolerance. A value above the default, 1e-4, changes nothing.
     solver, learning_rate, max_iter, threshold, class_weight, n_jobs, verbose
-        As for `LogisticRegression`. The solver "auto" is L-BFGS.
+        As for `LogisticRegression`. The solver "auto" is L-BFGS, after Adam on a large table.
 
     Attributes
     ----------
@@ -51,7 +54,8 @@ class NeuralNetwork(Classifier):
     C_ : float
         The value of C that was used.
     converged_ : bool
-        Whether the optimiser met its tolerance. The minimum that it reached may be a local one.
+        Whether the optimiser met its tolerance, or was stopped by the validation rows. A minimum
+        that it reached may be a local one.
     classes_, n_features_in_, feature_names_in_, n_iter_, history_, model_
         As for `LogisticRegression`.
 
