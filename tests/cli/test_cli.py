@@ -70,7 +70,10 @@ def test_each_job_imports_only_what_it_needs():
 
     assert not imported("fit", "--help") & {"numpy", "numba", "polars"}
     heavy = {"sklearn", "pandas", "scipy.stats", "matplotlib", "jinja2", "ogive.report.page"}
-    assert not imported("fit", PENGUINS, "--target", "sex") & heavy
+    heavy |= {"numba", "llvmlite", "scipy.optimize", "scipy.sparse.csgraph", "clevercsv", "chardet"}
+    loaded = imported("fit", PENGUINS, "--target", "sex")
+    # A package that SciPy loads lazily is not logged, but its modules are.
+    assert not (loaded | {name.rpartition(".")[0] for name in loaded}) & heavy
 
 
 @pytest.mark.parametrize(

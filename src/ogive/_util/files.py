@@ -5,7 +5,6 @@ functions refuse, before any work is done, a name that is misleading or would ov
 """
 
 import os
-import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -52,7 +51,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
                 yield device
             return
         target = Path(path).resolve()
-        scratch = target.with_name(f".ogive-{secrets.token_hex(8)}.tmp")
+        scratch = target.with_name(f".ogive-{os.urandom(8).hex()}.tmp")
         try:
             with scratch.open("xb") as file:
                 if target.exists():

@@ -16,7 +16,6 @@ from ogive.api.results_with_rows import ResultsWithRows
 from ogive.inference.metrics import Metrics
 from ogive.inference.reported_effects import Contrast, DoseResponseCurve, EffectTable, Hypothesis
 from ogive.inference.results import Coefficient, Correlation, Inflation, StandardDeviation, TermTest
-from ogive.methods.scorecard.edited import card_columns
 from ogive.model.effect_curves import Finding
 from ogive.model.explain import Explanation
 from ogive.report.wording.estimation import method, uncertainty
@@ -480,6 +479,8 @@ class Analysis(ResultsView[ResultsWithRows]):
         DataFrame
             A row for the base, and one for each bin with its points.
         """
+        from ogive.methods.scorecard.edited import card_columns
+
         return data_frames.frame(card_columns(self.model))
 
     def save(self, path: PathLike) -> None:

@@ -22,7 +22,6 @@ from ogive.inference.fit_description import Study
 from ogive.inference.results import Coefficient, Fit, coefficients_of
 from ogive.methods.dispatch import solve
 from ogive.methods.effects.requested import RequestedEffects
-from ogive.methods.imputation.chained_equations import imputed
 from ogive.methods.imputation.stacked_tables import (
     bookkeeping_columns,
     completed_tables,
@@ -80,6 +79,8 @@ def analyse(
     else:
         tables, held_out = split_holdout_after(tables, builder.last_training_value)
     if request.missing == "impute":
+        from ogive.methods.imputation.chained_equations import imputed
+
         tables = imputed(request, tables[0], options.seed)
 
     problem = build_problem(request, tables[0], tables[1:])

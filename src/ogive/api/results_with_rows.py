@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Final, Self
 
-import polars as pl
-
 from ogive._util.diagnostic import without_repeats
 from ogive._util.errors import DataWarning, InputError, option, warn
 from ogive._util.extras import import_optional
@@ -26,7 +24,6 @@ from ogive.methods.effects.fitted_model import FittedModel
 from ogive.methods.effects.hypotheses import hypothesis
 from ogive.methods.effects.requested import RequestedEffects, columns_with_values
 from ogive.methods.preparation.problem import Problem
-from ogive.methods.scorecard.edited import card_columns
 from ogive.numerics.kernels.threads import threads
 from ogive.report.paper import effects_table
 from ogive.report.wording.messages import sentence
@@ -149,7 +146,10 @@ class ResultsWithRows(Results):
 
         A scorecard writes its card, as .xlsx, .csv, .tsv or .parquet, which `bins` reads back.
         """
+        import polars as pl
+
         from ogive.export import writers
+        from ogive.methods.scorecard.edited import card_columns
         from ogive.report.render.documents import renderer_for, write_document
 
         if self.model.card is not None:

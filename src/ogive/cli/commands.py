@@ -14,6 +14,7 @@ from ogive._util.errors import InputError
 from ogive._util.files import replacing, require_suffix, require_writable
 from ogive.api.options.table import OPTIONS
 from ogive.cli.console import (
+    importing_library,
     is_terminal,
     print_bytes,
     print_note,
@@ -47,7 +48,8 @@ def fit(data: str, target: str | None, formula: str | None, as_json: bool, **opt
         raise click.UsageError("A formula needs a ~, as in 'target ~ a + b'.")
     if options["by"] and not options["contrast"]:
         raise click.UsageError("--by needs --contrast.")
-    from ogive.api import entry
+    with importing_library():
+        from ogive.api import entry
 
     with showing_progress():
         result = entry.fit(formula or target or "", data, **given_options(options))
@@ -90,10 +92,11 @@ def predict(
       ogive predict model.json examples/penguins.csv --keep island --reasons 2
       ogive predict model.json examples/penguins.csv --out scores.xlsx
     """
-    from ogive.export.predictions import prediction_frames, ranked
-    from ogive.export.writers import csv_blocks, write_table, writer_for
-    from ogive.model.model import load
-    from ogive.tables.sources.opening import input_files, opened
+    with importing_library():
+        from ogive.export.predictions import prediction_frames, ranked
+        from ogive.export.writers import csv_blocks, write_table, writer_for
+        from ogive.model.model import load
+        from ogive.tables.sources.opening import input_files, opened
 
     if adverse and reasons is None:
         raise click.UsageError("--adverse needs --reasons.")
@@ -132,7 +135,8 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     Example:
       ogive evaluate model.json examples/penguins.csv
     """
-    from ogive.api import evaluation
+    with importing_library():
+        from ogive.api import evaluation
 
     with showing_progress():
         result = evaluation.evaluate(model, data, **given_options(options))

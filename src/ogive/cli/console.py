@@ -5,8 +5,10 @@ refused input, 1 for a failed fit or write, and 128 plus the signal's number aft
 A reader that closes the pipe early, as `head` does, is not an error.
 """
 
+import atexit
 import errno
 import functools
+import gc
 import os
 import shutil
 import signal
@@ -201,6 +203,25 @@ def _exiting_on_signals() -> Iterator[None]:
                 previous = signal.signal(number, end)
                 stack.callback(signal.signal, number, previous)
         yield
+
+
+@contextmanager
+def importing_library() -> Iterator[None]:
+    """Keep the garbage collector away from the libraries' objects, which last as long as we do.
+
+    Searching them, as they are imported and again at exit, would take a fifth of a small command's
+    time. The collector is left alone in a program that had loaded NumPy before it ran a command.
+    """
+    if "numpy" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ levels; or for a number its bins, or whether it is its commonest value, another 
 from typing import Final
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from ogive._util.arrays import Array, Floats, Ints
 
@@ -132,6 +131,10 @@ def collinear_groups(matrix: Floats) -> list[tuple[Ints, float]]:
     # 1 / (1 - adjusted R²), since many columns explain a part of any other by chance.
     inflation = inverse.diagonal() * (n_rows - n_columns) / (n_rows - 1)
     is_inflated = inflation > _COLLINEAR_INFLATION
+    if not is_inflated.any():
+        return []
+    from scipy.sparse import csgraph  # slow to import, and seldom needed
+
     is_partner = is_inflated[:, None] & (np.abs(inverse) > _PARTNER * inverse.diagonal()[:, None])
     components = csgraph.connected_components(is_partner, directed=False)[1]
     groups = [np.flatnonzero(components == k) for k in np.unique(components[is_inflated])]

@@ -1,6 +1,7 @@
 """Run the estimation method that a problem's `request`, the user's options, names.
 
-Every fit goes through `solve`, whether it began in `ogive.fit` or in a scikit-learn estimator.
+Every fit goes through `solve`, whether it began in `ogive.fit` or in a scikit-learn estimator. The
+rarer methods are imported when they are chosen, so that a plain fit starts sooner.
 """
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from ogive.inference.fit_description import OneClassEstimator
 from ogive.inference.results import Fit
 from ogive.methods.maximum_likelihood import fit_by_likelihood
-from ogive.methods.neural_network import fit_neural_network
 from ogive.methods.penalised import fit_cross_validated, fit_of_solution, fit_penalised
 from ogive.methods.preparation.problem import Problem
 from ogive.methods.preparation.request import (
@@ -19,9 +19,7 @@ from ogive.methods.preparation.request import (
     PointsScorecard,
     TermSearch,
 )
-from ogive.methods.scorecard_fit import fit_scorecard
 from ogive.methods.sign_constraints import fit_within_signs
-from ogive.methods.term_search import fit_by_search
 from ogive.solve.linear import Solution
 
 
@@ -37,8 +35,12 @@ def solve(problem: Problem) -> Fit:
         case MaximumLikelihood() as method:
             return fit_by_likelihood(problem, method)
         case TermSearch() as method:
+            from ogive.methods.term_search import fit_by_search
+
             return fit_by_search(problem, method)
         case PointsScorecard() as method:
+            from ogive.methods.scorecard_fit import fit_scorecard
+
             return fit_scorecard(problem, method)
         case _ if problem.observed_classes.count == 1:
             return _fit_one_class(problem)
@@ -47,6 +49,8 @@ def solve(problem: Problem) -> Fit:
         case CrossValidated() as method:
             return fit_cross_validated(problem, method)
         case Network() as method:
+            from ogive.methods.neural_network import fit_neural_network
+
             return fit_neural_network(problem, method)
 
 

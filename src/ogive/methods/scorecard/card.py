@@ -14,8 +14,9 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 import numpy as np
+import scipy
 from msgspec import structs
-from scipy import optimize, special
+from scipy import special
 
 from ogive._util.arrays import Floats, Ints
 from ogive._util.errors import InputError
@@ -137,7 +138,7 @@ def _intercept(rows: _Rows, log_odds: Floats) -> float:
         return float(rows.weights @ (special.expit(log_odds + x) - rows.events))
 
     bound = 50 + np.abs(log_odds).max()
-    return float(optimize.brentq(excess, -bound, bound))
+    return float(scipy.optimize.brentq(excess, -bound, bound))
 
 
 def _blended(
@@ -161,7 +162,9 @@ def _blended(
         blend = (mean_effects + slope * woe) / 2
         if sign := signs.get(binning.column):
             ranges = slice(binning.ordinary)
-            rising = optimize.isotonic_regression(sign * blend[ranges], weights=bin_weights[ranges])
+            rising = scipy.optimize.isotonic_regression(
+                sign * blend[ranges], weights=bin_weights[ranges]
+            )
             blend[ranges] = sign * rising.x
         blends.append(blend)
     return blends

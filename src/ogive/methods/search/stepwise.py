@@ -16,7 +16,7 @@ from itertools import accumulate
 from typing import Final
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
@@ -343,7 +343,7 @@ def _projected(x: Floats, constraints: Floats, posterior: Posterior) -> Floats:
     shortfalls = _LEAST_RISE - constraints @ x
     matrix = np.vstack([(constraints[:, :core] @ root).T, shortfalls])
     unit = np.eye(core + 1)[-1]
-    multipliers, _ = optimize.nnls(matrix, unit, maxiter=30 * len(shortfalls))
+    multipliers, _ = scipy.optimize.nnls(matrix, unit, maxiter=30 * len(shortfalls))
     residual = matrix @ multipliers - unit
     nearest = x.copy()
     nearest[:core] -= root @ residual[:-1] / residual[-1]

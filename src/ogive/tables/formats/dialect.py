@@ -16,8 +16,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile, zip_longest
 from typing import Final
 
-import clevercsv
-
 from ogive._util.diagnostic import DataNote
 from ogive.tables.formats.header import column_tops, is_data, is_surely_names
 from ogive.tables.formats.raw_table import EDGE_ROWS, NUMERIC
@@ -247,11 +245,10 @@ def _sample(data: bytes) -> list[str]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """CleverCSV's separator if it gives a clear header; else the one that fits the most lines."""
+    """The proposed separator if it gives a clear header; else the one that fits the most lines."""
     if lines and _QUOTED_NAMES.fullmatch(lines[0]):
         return " "
-    detected = clevercsv.Detector().detect("".join(lines)[:SAMPLE_BYTES], delimiters=_SEPARATORS)
-    choice = (detected and detected.delimiter) or ","  # a single column has no separator
+    choice = _proposed_separator("".join(lines)[:SAMPLE_BYTES])
     rows = Dialect(choice).rows(lines)
     width = _width(rows)
     if width > 1 and is_surely_names([row for row in rows if len(row) == width][:20]):
@@ -261,6 +258,17 @@ def _find_separator(lines: list[str]) -> str:
     if not any(fitting.values()) and _is_ragged_table(Dialect(" ").rows(lines)):
         return " "  # so that the error names the line that does not fit
     return max(fitting, key=fitting.__getitem__)
+
+
+def _proposed_separator(sample: str) -> str:
+    """The only separator that occurs, or CleverCSV's choice among several; by default a comma."""
+    occurring = [mark for mark in _SEPARATORS if mark in sample]
+    if len(occurring) < 2:
+        return occurring[0] if occurring else ","
+    import clevercsv  # which takes longer than reading a small file
+
+    detected = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
+    return (detected and detected.delimiter) or ","  # a single column has no separator
 
 
 def _is_ragged_table(rows: list[list[str]]) -> bool:

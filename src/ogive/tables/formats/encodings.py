@@ -3,8 +3,6 @@
 import re
 from typing import Final
 
-import chardet
-
 from ogive._util.diagnostic import DataNote
 from ogive.tables.formats.dialect import SAMPLE_BYTES
 from ogive.tables.notes import ReadingDecision
@@ -15,13 +13,20 @@ _ENCODINGS: Final = [
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("cp932", "cp949", "big5", "gb18030"),
 ]
+# Any but tabs and line breaks, which may be a sign of binary data or of UTF-16.
+_CONTROL_CHARACTER: Final = re.compile(rb"[^\t\n\r -~]")
 
 
 def guess_encoding(data: bytes) -> str | None:
     """The likeliest of Python's codecs, or None if the bytes are not text."""
+    is_ascii = data.isascii()
+    if is_ascii and not _CONTROL_CHARACTER.search(data, 0, SAMPLE_BYTES):
+        return "ascii"
+    import chardet  # which takes longer than reading a small file
+
     return chardet.detect(
         data,
-        max_bytes=SAMPLE_BYTES if data.isascii() else len(data),  # a lone accent may come late
+        max_bytes=SAMPLE_BYTES if is_ascii else len(data),  # a lone accent may come late
         include_encodings=_ENCODINGS,
         compat_names=False,
         no_match_encoding="utf-8",  # which then refuses the text, with its line
