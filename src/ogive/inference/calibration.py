@@ -8,21 +8,27 @@ With η the model's linear predictor, the outcome is regressed twice under the m
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
-from ogive._util.arrays import Floats, Mask
+from ogive._util.arrays import Floats, Ints, Mask
 from ogive._util.confidence import DEFAULT_CONFIDENCE
 from ogive._util.errors import FitError, InputError
 from ogive.inference.covariance import Covariance
 from ogive.inference.estimate import Estimate, maximum_likelihood
 from ogive.inference.intervals import Inference
+from ogive.inference.likelihood import EXACT_TOL
+from ogive.model.families.batch_rows import batch_rows
 from ogive.model.families.binary import Binary
 from ogive.model.families.links import Link
 from ogive.numerics.matrices.explicit import of_matrix
+from ogive.numerics.optimize.batch import minimize_batch
+from ogive.numerics.optimize.cholesky import log_determinants_and_inverses
 from ogive.solve.linear import Solver
 from ogive.solve.objectives.data import Block
+
+_CLEARLY: Final = 1e-6  # a difference between linear predictors that is not rounding
 
 
 class Measured(NamedTuple):
@@ -72,6 +78,53 @@ def calibration(
         slope=_last_coefficient(for_slope, covariance_of, confidence),
         intercept=_last_coefficient(for_intercept, covariance_of, confidence),
     )
+
+
+def calibration_slopes(eta: Floats, events: Mask, weights: Floats, link: Link) -> Floats:
+    """The calibration slopes alone, for k sets of linear predictors and weights: (k, rows).
+
+    They are fitted together, from the ideal slope of 1. One that is not estimable is NaN.
+    """
+    family = Binary(link=link)
+    labels = events.astype(np.int32)
+    means = np.vecdot(weights, eta) / weights.sum(axis=1)
+    centred = eta - means[:, None]
+    columns = weights, weights * centred  # those of [1, η - mean], weighted
+
+    def evaluate(problems: Ints, lines: Floats) -> tuple[Floats, Floats]:
+        chosen = problems if len(problems) < len(eta) else slice(None)  # spares copies
+        rows = batch_rows(family, (lines[:, :1] + lines[:, 1:] * centred[chosen])[:, None], labels)
+        gradients = [np.vecdot(column[chosen], rows.derivatives[:, 0]) for column in columns]
+        return np.vecdot(weights[chosen], rows.losses), np.transpose(gradients)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        information = batch_rows(family, eta[:, None].copy(), labels).information[:, 0, 0]
+        sums = [np.vecdot(information, factor) for factor in (*columns, columns[1] * centred)]
+    hessians = np.transpose(sums)[:, [[0, 1], [1, 2]]]
+    log_determinants, inverses = log_determinants_and_inverses(hessians)
+    starts = np.column_stack([means, np.ones(len(eta))])
+    minima = minimize_batch(evaluate, starts, inverses, lambda _, values: EXACT_TOL * values)
+
+    slopes = minima.x[:, 1]
+    is_settled = minima.converged & np.isfinite(log_determinants) & _overlap(eta, events, weights)
+    for j in np.flatnonzero(~is_settled):
+        slope = calibration(eta[j], events, weights[j], link=link).slope
+        slopes[j] = np.nan if slope is None else slope.estimate
+    return slopes
+
+
+def _overlap(eta: Floats, events: Mask, weights: Floats) -> Mask:
+    """Whether each class has a row clearly above one of the other's, so that the slope exists."""
+    ranges = []
+    for in_class in (events, ~events):
+        values = eta.compress(in_class, axis=1)
+        is_drawn = weights.compress(in_class, axis=1) > 0
+        # The rows without weight take the value of one that has some.
+        stand_ins = np.take_along_axis(values, is_drawn.argmax(axis=1)[:, None], axis=1)
+        values = (values - stand_ins) * is_drawn + stand_ins
+        ranges.append((values.min(axis=1), values.max(axis=1)))
+    (least_case, most_case), (least_control, most_control) = ranges
+    return np.asarray(np.minimum(most_case - least_control, most_control - least_case) > _CLEARLY)
 
 
 def _last_coefficient(

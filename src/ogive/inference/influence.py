@@ -6,6 +6,7 @@ corrections for few or uneven units, HC3 and the jackknife, need this too. ψ is
 a *block* is a chunk of the rows that is held in memory.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Final, NamedTuple, Protocol
@@ -17,6 +18,7 @@ from ogive._util.arrays import Floats, Ints, Mask
 from ogive.inference.estimate import Estimate
 from ogive.inference.leverage import Leverage, leverage_of
 from ogive.inference.likelihood import EXACT_TOL, Likelihood, Subspace
+from ogive.inference.refits import Refits
 from ogive.inference.sampling_units import SamplingUnits
 from ogive.model.families.memberships import Trials
 from ogive.solve.objectives.data import Block, Data
@@ -123,8 +125,8 @@ class Influence(Protocol):
     def leverage(self, clusters: SamplingUnits | None = None) -> Leverage:
         """The leverage of the `clusters`, or without them of the observations."""
 
-    def without(self, rows: Mask) -> Refit:
-        """Solve the equations again without the rows that a mask marks."""
+    def without_each(self, clusters: Ints, n_clusters: int) -> Iterator[Refit]:
+        """Solve the equations again without each cluster in turn, given each row's cluster."""
 
 
 @dataclass(frozen=True)
@@ -159,22 +161,52 @@ class LikelihoodInfluence:
             self.estimate, lambda block: (clusters, _observation_weights(class_weights, block))
         )
 
-    def without(self, rows: Mask) -> Refit:
+    def without_each(self, clusters: Ints, n_clusters: int) -> Iterator[Refit]:
         """Maximise the other rows' likelihood, along the directions that they still determine."""
+        refits = Refits(self.estimate)
+        is_batched = refits.is_batched and not self.estimate.is_firth
+        start = self.estimate.parameters
+        row_weights = self.estimate.likelihood.data.in_memory.row_weights
+        for batch in refits.batches(n_clusters):
+            left_out = clusters == batch[:, None]
+            directions, undetermined = zip(*map(self._directions_without, left_out), strict=True)
+            shifts = {}
+            whole = np.flatnonzero([not lost.size for lost in undetermined])
+            if is_batched and len(whole):
+                x, is_regular = refits.reweighted(
+                    row_weights * ~left_out[whole], np.array([directions[j] for j in whole])
+                )
+                shifts = dict(zip(whole[is_regular], x[is_regular] - start, strict=True))
+            for j, rows in enumerate(left_out):
+                if j in shifts:
+                    yield Refit(shifts[j], undetermined[j], diverges=False)
+                else:
+                    yield self._without(rows, directions[j], undetermined[j])
+
+    def _likelihood_of(self, data: Data) -> Likelihood:
         likelihood = self.estimate.likelihood
-        data = likelihood.data.in_memory
+        return Likelihood(data, likelihood.fit_intercept, likelihood.layout)
+
+    def _directions_without(self, rows: Mask) -> tuple[Floats, Floats]:
+        """As columns, the directions that the other rows determine, and those that they do not.
+
+        The former are uncorrelated steps of one standard error, by the other rows' information.
+        """
+        data = self.estimate.likelihood.data.in_memory
         start = self.estimate.parameters
         covariance_root = self.estimate.covariance_root
-        likelihood_of = partial(
-            Likelihood, fit_intercept=likelihood.fit_intercept, layout=likelihood.layout
-        )
-        lost_information = likelihood_of(data.take(np.flatnonzero(rows))).hessian(start)
+        lost_information = self._likelihood_of(data.take(np.flatnonzero(rows))).hessian(start)
         lost_shares = covariance_root.T @ lost_information @ covariance_root
         shares_left, axes = np.linalg.eigh(np.eye(len(start)) - lost_shares)
         is_determined = shares_left > _NEGLIGIBLE_SHARE
-        undetermined = covariance_root @ axes[:, ~is_determined]
-        remaining = likelihood_of(data.with_weights(data.weighted(1.0 - rows)))
         directions = covariance_root @ axes[:, is_determined] / np.sqrt(shares_left[is_determined])
+        return directions, covariance_root @ axes[:, ~is_determined]
+
+    def _without(self, rows: Mask, directions: Floats, undetermined: Floats) -> Refit:
+        """One refit by the general solver, in any family. It may diverge."""
+        data = self.estimate.likelihood.data.in_memory
+        start = self.estimate.parameters
+        remaining = self._likelihood_of(data.with_weights(data.weighted(1.0 - rows)))
         space = Subspace(remaining, start, directions)
         point, search = space.find_minimum(EXACT_TOL)
         # A long search that ends where the information has vanished was going to infinity.

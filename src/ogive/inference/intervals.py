@@ -25,7 +25,6 @@ from typing import Final, Literal, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
 from ogive._util.confidence import DEFAULT_CONFIDENCE, critical_value
 from ogive._util.diagnostic import Diagnostic
@@ -42,7 +41,8 @@ from ogive.inference.diagnostics import (
     Withheld,
 )
 from ogive.inference.estimate import Estimate
-from ogive.inference.likelihood_ratio import likelihood_ratio_at_zero, profile_interval
+from ogive.inference.likelihood_ratio import likelihood_ratios_at_zero, profile_intervals
+from ogive.inference.refits import Refits
 from ogive.inference.rubins_rules import Pooled
 
 #: The most work spent on profiles that nobody asked for, in entries read from memory: some seconds.
@@ -245,18 +245,31 @@ class Inference:
         table = self.wald(values, combinations)
         if not self.uses_profile(len(values)):
             return table
-        for j in np.flatnonzero(table.se > 0):
-            progress.report("profile interval %d of %d", j + 1, len(values))
-            limits = np.array(self._profile(combinations[j]))
-            table.low[j], table.high[j] = limits + values[j] - combinations[j] @ estimate.point.x
-            if estimate.is_firth and has_p:
-                table.p[j] = self.joint_test(values[[j]], combinations[[j]])[1]
+        refits = Refits(estimate)
+        chosen = np.flatnonzero(table.se > 0)
+        constants = values[chosen] - combinations[chosen] @ estimate.point.x
+        limits = self._profile_limits(refits, combinations[chosen])
+        table.low[chosen], table.high[chosen] = limits.T + constants
+        if estimate.is_firth and has_p:
+            table.p[chosen] = self._ratio_p_values(refits, values[chosen], combinations[chosen])
         return table
 
-    def _profile(self, combination: Floats) -> tuple[float, float]:
-        """The profile likelihood's confidence limits for one combination."""
-        cutoff = self.covariance.profile_cutoff(combination, self.estimate, self.confidence)
-        return profile_interval(self.estimate, combination, cutoff)
+    def _profile_limits(self, refits: Refits, combinations: Floats) -> Floats:
+        """The profile likelihood's confidence limits, of shape (q, 2)."""
+        cutoffs = [
+            self.covariance.profile_cutoff(combination, self.estimate, self.confidence)
+            for combination in combinations
+        ]
+        return profile_intervals(refits, combinations, np.array(cutoffs))
+
+    def _ratio_p_values(self, refits: Refits, values: Floats, combinations: Floats) -> list[float]:
+        """The likelihood-ratio p-value of each quantity, against zero."""
+        hypotheses = list(combinations[:, None])
+        statistics = likelihood_ratios_at_zero(refits, hypotheses, list(values[:, None]))
+        return [
+            self.likelihood_ratio_p(chi2, 1, hypothesis)
+            for chi2, hypothesis in zip(statistics.tolist(), hypotheses, strict=True)
+        ]
 
     def likelihood_ratio_p(self, chi2: float, df: int, combinations: Floats) -> float:
         """The p-value of a likelihood-ratio statistic on `df` degrees of freedom.
@@ -274,7 +287,7 @@ class Inference:
         if self.withheld or not len(values):
             return math.nan, math.nan
         if estimate.is_firth:
-            chi2 = likelihood_ratio_at_zero(estimate, combinations, values)
+            chi2 = likelihood_ratios_at_zero(Refits(estimate), [combinations], [values]).item()
             return chi2, self.likelihood_ratio_p(chi2, len(values), combinations)
         if estimate.rests_on_separation(combinations).any():
             return math.nan, math.nan
@@ -292,14 +305,14 @@ class Inference:
             combinations = sparse.csr_array(combinations)
         table = self.wald(estimate.values, combinations)
         profiled, tested = self._affordable()
-        for done, j in enumerate(profiled, 1):
-            progress.report("profile interval %d of %d", done, len(profiled))
-            table.low[j], table.high[j] = self._profile(estimate.working_to_values[j])
-        for done, j in enumerate(tested, 1):
-            progress.report("likelihood-ratio test %d of %d", done, len(tested))
-            combination = estimate.working_to_values[[j]]
-            chi2 = likelihood_ratio_at_zero(estimate, combination)
-            table.p[j] = self.likelihood_ratio_p(chi2, 1, combination)
+        refits = Refits(estimate)
+        to_values = estimate.working_to_values
+        if len(profiled):
+            limits = self._profile_limits(refits, to_values[profiled])
+            table.low[profiled], table.high[profiled] = limits.T
+        if len(tested):
+            values = table.estimate[tested]
+            table.p[tested] = self._ratio_p_values(refits, values, to_values[tested])
         return CoefficientTable(table, profiled, tested, self._diagnose(table, profiled))
 
     def _diagnose(self, table: IntervalEstimates, profiled: Ints) -> list[Diagnostic]:

@@ -10,128 +10,247 @@ centred columns that `working_coordinates` defines.
 """
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
 import numpy as np
 from scipy import linalg
 
+from ogive._util import progress
 from ogive._util.arrays import Floats, Ints
 from ogive.inference.estimate import Estimate
 from ogive.inference.likelihood import EXACT_TOL, Likelihood, Subspace
+from ogive.inference.refits import Refits
+from ogive.numerics.optimize.batch import Minima, Slack
 from ogive.numerics.optimize.cholesky import Cholesky
-from ogive.numerics.optimize.objective import Point
 from ogive.solve.objectives.data import Block
 
-#: Firth's determinant is noisy below this tolerance, where the information is nearly singular.
-_FIRTH_TOL: Final = 1e-10
-#: In standard errors. A longer first step could land on another local maximum.
+#: In standard errors. A longer first step could land on another of Firth's local maxima.
 _FIRTH_FIRST_STEP: Final = 1.0
+#: While no linear predictor moves by more than this, a likelihood is nearly quadratic.
+_SMALL_CHANGE: Final = 1.0
 #: In standard errors: the distance within which the Hessian is much like that at the estimate.
 _NEAR: Final = 5.0
+_MOST_TRIALS: Final = 100  # of distances, in the search for one limit
+#: In so many of the first trials, a maximisation may fall short by a share of its distance from the
+#: limit's log-likelihood, up to a bound.
+_ROUGH_TRIALS: Final = 8
+_ROUGH_SHARE: Final = 0.1
+_ROUGHEST: Final = 0.01
+# As shares of a distance: the step after which the error is about its square, and the least advance
+# whose secant is not swamped by the maximisations' errors.
+_LAST_STEP: Final = 1e-4
+_SHORTEST_SECANT: Final = 1e-2
 
 
-class _Profile:
-    """Maximises an estimate's likelihood while q combinations, of shape (q, p), are held fixed."""
+@dataclass(frozen=True)
+class _Profiles:
+    """A batch of k problems, each of which holds q combinations fixed."""
 
-    def __init__(self, estimate: Estimate, combinations: Floats) -> None:
-        self.estimate = estimate
-        count = len(combinations)
-        rotation, triangle = linalg.qr((combinations @ estimate.covariance_root).T)
-        triangle = triangle[:count]
-        #: As columns, p - q directions that leave the combinations unchanged.
-        self.free = estimate.covariance_root @ rotation[:, count:]
-        #: As columns, the best move that raises each combination by 1 if the loss is quadratic.
-        self.moves = (
-            estimate.covariance_root @ linalg.solve_triangular(triangle, rotation.T[:count]).T
-        )
+    refits: Refits
+    #: Of shape (k, p, p - q): as columns, the directions that leave the combinations unchanged.
+    free: Floats
+    #: Of shape (k, p, q): the best move that raises each combination by 1 if the loss is quadratic.
+    moves: Floats
 
-    def best(self, start: Floats) -> Point:
-        """The point of highest likelihood among those whose combinations equal `start`'s."""
-        whitened_distance = self.estimate.information_root @ (start - self.estimate.point.x)
-        space = Subspace(
-            self.estimate.likelihood, start, self.free, math.hypot(*whitened_distance) < _NEAR
-        )
-        return space.find_minimum(_FIRTH_TOL if self.estimate.is_firth else EXACT_TOL)[0]
+    @classmethod
+    def of(cls, refits: Refits, combinations: Floats) -> "_Profiles":
+        """The problems for `combinations` of shape (k, q, p)."""
+        root = refits.estimate.covariance_root
+        count = combinations.shape[1]
+        rotations, triangles = np.linalg.qr((combinations @ root).mT, mode="complete")
+        moves = root @ np.linalg.solve(triangles[:, :count], rotations.mT[:, :count]).mT
+        return cls(refits, root @ rotations[..., count:], moves)
 
-    def deviance(self, point: Point) -> float:
-        """Twice the fall in log-likelihood from the estimate."""
-        return max(2 * (point.value - self.estimate.point.value), 0.0)
+    def take(self, problems: Ints) -> "_Profiles":
+        return _Profiles(self.refits, self.free[problems], self.moves[problems])
 
-
-def profile_interval(estimate: Estimate, combination: Floats, cutoff: float) -> tuple[float, float]:
-    """The profile likelihood's confidence limits for ``combination @ x``.
-
-    They are where the square root of the deviance reaches `cutoff`, such as 1.96. A limit that
-    cannot be found is NaN.
-    """
-    if math.isnan(cutoff):
-        return math.nan, math.nan
-    profile = _Profile(estimate, combination[None])
-    standard_error = np.linalg.norm(combination @ estimate.covariance_root)
-    centre = float(combination @ estimate.point.x)
-    low, high = (
-        centre + step * _distance_to_limit(profile, step * profile.moves[:, 0], cutoff)
-        for step in (-standard_error, standard_error)
-    )
-    return float(low), float(high)
-
-
-def _distance_to_limit(profile: _Profile, move: Floats, cutoff: float) -> float:
-    """The distance, in standard errors, at which the root of the deviance reaches `cutoff`.
-
-    `move` changes the combination by one standard error, up or down. The method is Newton's, kept
-    between the farthest distance known to be `inside` the interval and the nearest `outside`. Each
-    maximisation starts from the line through the last two.
-    """
-    inside = 0.0
-    outside = math.inf
-    x = profile.estimate.point.x
-    distance = 0.0
-    tangent = move
-    trial = _FIRTH_FIRST_STEP if profile.estimate.is_firth else cutoff
-    for _ in range(100):
-        point = profile.best(x + (trial - distance) * tangent)
-        root = math.sqrt(profile.deviance(point))
-        slope = float(point.gradient @ move)
-        if root < cutoff:
-            inside = trial
+    def best(self, starts: Floats, slack: Slack | None = None) -> Minima:
+        """For each problem, the point of highest likelihood that has its start's combinations."""
+        refits = self.refits
+        estimate = refits.estimate
+        free = self.free
+        whitened = (starts - estimate.point.x) @ estimate.information_root.T
+        distances = np.linalg.norm(whitened, axis=1)
+        if refits.is_batched:
+            inverses = self._inverse_hessians(starts, distances)
+            minima = refits.minima(starts, free, inverse_hessians=inverses, slack=slack)
         else:
-            outside = trial
-        # By the envelope theorem, the root's derivative by the distance is slope / root.
-        step = (cutoff - root) * root / slope if slope > 0 and 0 < root < math.inf else math.inf
-        if abs(step) < 1e-4 * trial:  # the error after it is about its square
-            return trial + step
-        if outside - inside < 1e-8 * trial:
-            return trial
-        if math.isfinite(point.value):
-            tangent = (point.x - x) / (trial - distance)
-            x = point.x
-            distance = trial
-        trial = min(trial + step, 2 * trial)
-        if not inside < trial < outside:
-            trial = (inside + outside) / 2 if outside < math.inf else 2 * inside
-    return math.nan
+            minima = Minima.unsolved(starts)
+        for j in np.flatnonzero(~minima.converged):
+            space = Subspace(estimate.likelihood, starts[j], free[j], distances[j] < _NEAR)
+            minima.x[j], minima.values[j], minima.gradients[j] = space.find_minimum(refits.tol)[0]
+        return minima
+
+    def _inverse_hessians(self, starts: Floats, distances: Floats) -> Floats:
+        """Those along the `free` directions: the estimate's, or far from it the start's own."""
+        free = self.free
+        inverses = np.tile(np.eye(free.shape[2]), (len(free), 1, 1))
+        # With many rows, even many standard errors change the linear predictors but little.
+        rarest = self.refits.estimate.likelihood.data.class_totals.min()
+        far = np.flatnonzero(distances > max(_NEAR, math.sqrt(rarest) / 2))
+        if len(far):
+            local = self.refits.inverse_information(starts[far], free[far])
+            is_definite = local.any(axis=(1, 2))
+            inverses[far[is_definite]] = local[is_definite]
+        return inverses
+
+    def deviances(self, values: Floats) -> Floats:
+        """Twice the fall in log-likelihood from the estimate, given the objective's `values`."""
+        return np.maximum(2 * (values - self.refits.estimate.point.value), 0.0)
 
 
-def likelihood_ratio_at_zero(
-    estimate: Estimate, combinations: Floats, values: Floats | None = None
-) -> float:
-    """The likelihood-ratio statistic of the hypothesis that some linear functions are all zero.
+def profile_intervals(refits: Refits, combinations: Floats, cutoffs: Floats) -> Floats:
+    """The profile likelihood's confidence limits for ``combinations @ x``, of shape (rows, 2).
 
-    `combinations` are their gradients, and `values` their values at the estimate: by default
-    ``combinations @ x``.
+    They are where the square root of the deviance reaches a combination's cutoff, such as 1.96. A
+    limit that cannot be found is NaN.
     """
-    profile = _Profile(estimate, combinations)
+    estimate = refits.estimate
+    limits = np.full((len(combinations), 2), np.nan)
+    wanted = np.flatnonzero(~np.isnan(cutoffs))
+    standard_errors = np.linalg.norm(combinations @ estimate.covariance_root, axis=1)
+    for batch in refits.batches(len(wanted)):
+        progress.report("profile interval %d of %d", batch[-1] + 1, len(wanted))
+        of_batch = _Profiles.of(refits, combinations[wanted[batch], None])
+        for problems in refits.batches(2 * len(batch)):
+            members, sides = np.divmod(problems, 2)
+            rows = wanted[batch[members]]
+            profiles = of_batch.take(members)
+            steps = (2 * sides - 1) * standard_errors[rows]
+            moves = steps[:, None] * profiles.moves[..., 0]
+            distances = _distances_to_limits(profiles, moves, cutoffs[rows])
+            limits[rows, sides] = combinations[rows] @ estimate.point.x + steps * distances
+    return limits
+
+
+def _first_trials(refits: Refits, moves: Floats, cutoffs: Floats) -> Floats:
+    """The distances to try first: Wald's, unless Firth's likelihood may have other maxima there."""
+    if not refits.estimate.is_firth:
+        return cutoffs.copy()
+    if not refits.is_batched:
+        return np.full(len(moves), _FIRTH_FIRST_STEP)
+    changes = cutoffs * np.abs(refits.loss.changes(moves)).max(axis=(1, 2))
+    return np.where(changes < _SMALL_CHANGE, cutoffs, _FIRTH_FIRST_STEP)
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")  # where a likelihood has vanished
+def _distances_to_limits(profiles: _Profiles, moves: Floats, cutoffs: Floats) -> Floats:
+    """The distances, in standard errors, at which the roots of the deviance reach the `cutoffs`.
+
+    Each of `moves` changes its combination by one standard error, up or down. The method is
+    Newton's, kept between the farthest distance known to be `inside` the interval and the nearest
+    that was found `outside`. Each maximisation starts on a secant from the point inside.
+
+    Firth's likelihood can have several maxima at one distance, of which the highest counts. So a
+    distance outside is tried again if the maxima inside lead up to it.
+    """
+    refits = profiles.refits
+    count = len(moves)
+    limits = np.full(count, np.nan)
+    # These have an entry for each problem that is still `unsolved`.
+    unsolved = np.arange(count)
+    inside = np.zeros(count)
+    outside = np.full(count, np.inf)
+    x_inside = np.tile(refits.estimate.point.x, (count, 1))
+    tangent = moves
+    trial = _first_trials(refits, moves, cutoffs)
+
+    for number in range(_MOST_TRIALS):
+        cutoff = cutoffs[unsolved]
+        target = refits.estimate.point.value + cutoff**2 / 2
+        slack = partial(_rough_slack, refits, target) if number < _ROUGH_TRIALS else None
+        advance = (trial - inside)[:, None]
+        best = profiles.take(unsolved).best(x_inside + advance * tangent, slack)
+        is_finite = np.isfinite(best.values)
+        has_secant = is_finite[:, None] & (advance > _SHORTEST_SECANT * trial[:, None])
+        secant = np.where(has_secant, (best.x - x_inside) / advance, tangent)
+
+        # By the envelope theorem, the root's derivative by the distance is slope / root.
+        root = np.sqrt(profiles.deviances(best.values))
+        slope = np.vecdot(best.gradients, secant)
+        has_step = is_finite & (slope > 0) & (root > 0)
+        step = np.where(has_step, (cutoff - root) * root / slope, np.inf)
+
+        # A rough maximum can show that a distance is inside, but not that it is outside.
+        evaluated = best.values + best.decrements
+        is_exact = ~(best.decrements > refits.slack(evaluated))
+        is_inside = evaluated < target
+        outside = np.where(is_inside & (trial == outside), np.inf, outside)
+        outside = np.where(is_exact & ~is_inside, trial, outside)
+        leads_back = has_step & (trial + step > inside)
+        tangent = np.where((is_inside | leads_back)[:, None], secant, tangent)
+        x_inside = np.where(is_inside[:, None], best.x, x_inside)
+        inside = np.where(is_inside, trial, inside)
+
+        is_close = is_exact & (np.abs(step) < _LAST_STEP * trial)
+        is_solved = is_close | (outside - inside < _LAST_STEP**2 * trial)
+        limits[unsolved[is_solved]] = np.where(is_close, trial + step, trial)[is_solved]
+        if is_solved.all():
+            break
+
+        newton = np.minimum(trial + step, 2 * trial)
+        middle = (inside + np.minimum(outside, np.where(is_inside, np.inf, trial))) / 2
+        trial = np.where((is_inside | leads_back) & (newton < outside), newton, middle)
+        if number < _MOST_TRIALS // 4:
+            trial = np.where(is_inside & (newton >= outside), outside, trial)
+        unsolved, inside, outside, x_inside, tangent, trial = (
+            array[~is_solved] for array in (unsolved, inside, outside, x_inside, tangent, trial)
+        )
+    return limits
+
+
+def _rough_slack(refits: Refits, targets: Floats, problems: Ints, values: Floats) -> Floats:
+    """The slack of a trial that is to reach its target: the further off it is, the rougher."""
+    misses = np.abs(values - targets[problems])
+    return np.maximum(refits.slack(values), np.minimum(_ROUGH_SHARE * misses, _ROUGHEST))
+
+
+def likelihood_ratios_at_zero(
+    refits: Refits, hypotheses: Sequence[Floats], values: Sequence[Floats] | None = None
+) -> Floats:
+    """The likelihood-ratio statistic of each hypothesis, that some linear functions are all zero.
+
+    A hypothesis has those functions' gradients, of shape (functions, p). `values` are their values
+    at the estimate: by default ``hypothesis @ x``.
+    """
+    x = refits.estimate.point.x
+    values = [hypothesis @ x for hypothesis in hypotheses] if values is None else values
+    statistics = np.zeros(len(hypotheses))
+    sizes = np.array([len(hypothesis) for hypothesis in hypotheses])
+    n_done = 0
+    for size in np.unique(sizes[sizes > 0]):
+        of_size = np.flatnonzero(sizes == size)
+        for batch in refits.batches(len(of_size)):
+            n_done += len(batch)
+            progress.report("likelihood-ratio test %d of %d", n_done, len(hypotheses))
+            chosen = of_size[batch]
+            statistics[chosen] = _deviances_at_zero(
+                refits,
+                np.array([hypotheses[j] for j in chosen]),
+                np.array([values[j] for j in chosen]),
+            )
+    return statistics
+
+
+def _deviances_at_zero(refits: Refits, combinations: Floats, values: Floats) -> Floats:
+    """`likelihood_ratios_at_zero` for one batch, with the shapes (k, q, p) and (k, q)."""
+    estimate = refits.estimate
     x = estimate.point.x
-    values = combinations @ x if values is None else values
-    point = profile.best(x - profile.moves @ values)
-    has_vanished = not math.isfinite(point.value)
-    if estimate.is_firth and (estimate.rests_on_separation(combinations).any() or has_vanished):
+    profiles = _Profiles.of(refits, combinations)
+    least = profiles.best(x - np.matvec(profiles.moves, values)).values
+    if estimate.is_firth:
         # Firth's likelihood can have several maxima, and vanishes far from them: start again.
-        from_origin = profile.moves @ (combinations @ x - values)
-        point = min(point, profile.best(from_origin), key=lambda candidate: candidate.value)
-    return profile.deviance(point)
+        has_vanished = ~np.isfinite(least)
+        again = np.flatnonzero(
+            estimate.rests_on_separation(combinations).any(axis=1) | has_vanished
+        )
+        if len(again):
+            from_origin = np.matvec(profiles.moves, combinations @ x - values)[again]
+            least[again] = np.fmin(least[again], profiles.take(again).best(from_origin).values)
+    return profiles.deviances(least)
 
 
 class PartialProportionalOdds:

@@ -10,6 +10,7 @@ positive class's index, or None if there is none. η is the linear predictor.
 The results agree with scikit-learn's metrics, whose import would take longer than a small fit.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final, NamedTuple
 
@@ -26,6 +27,7 @@ _N_BINS: Final = 2**16
 _BIN_RANGE: Final = 6.5
 #: With more rows than this, the classes' rankings are worth a thread each.
 _MANY_ROWS: Final = 20_000
+_ROUNDING: Final = 1e-13  # the most by which the linear predictors of equal rows may differ
 
 
 @dataclass(frozen=True)
@@ -292,6 +294,33 @@ def delong(cases: Floats, controls: Floats) -> tuple[float | None, float | None]
     variance = cases @ (case_placements - auc) ** 2 / (n_cases * (n_cases - 1))
     variance += controls @ (control_placements - auc) ** 2 / (n_controls * (n_controls - 1))
     return auc, float(np.sqrt(variance))
+
+
+def areas_under_curves(scores: Floats, events: Mask, weightings: Sequence[Floats]) -> Floats:
+    """The AUCs of k rankings of the same rows, under each of several weightings.
+
+    `scores` and each weighting have the shape (k, rows), and the result (len(weightings), k). Ties
+    count a half, and an AUC is NaN if a class has no weight.
+    """
+    order = scores.argsort(axis=1)
+    is_event = events.take(order)
+    order += len(events) * np.arange(len(scores))[:, None]
+    # The scores of equal rows can differ by rounding, if they come from a matrix product.
+    is_new = np.diff(scores.take(order), prepend=-np.inf) > _ROUNDING
+    starts = None if is_new.all() else np.flatnonzero(is_new | (np.arange(len(events)) == 0))
+    areas = []
+    for weights in weightings:
+        ranked = weights.take(order)
+        cases = ranked * is_event
+        controls = ranked - cases
+        below = controls.cumsum(axis=1)
+        n_pairs = cases.sum(axis=1) * below[:, -1]
+        if starts is not None:  # a run of tied rows shares the mean of what lies below its ends
+            ends = np.append(starts[1:], below.size) - 1
+            middles = (below.take(starts) - controls.take(starts) + below.take(ends)) / 2
+            below = middles.repeat(ends - starts + 1).reshape(below.shape)
+        areas.append(np.vecdot(cases, below) / np.where(n_pairs > 0, n_pairs, np.nan))
+    return np.array(areas)
 
 
 def concordance(

@@ -263,9 +263,9 @@ def _jackknife(influence: Influence, clusters: Ints, n_clusters: int) -> Covaria
     left out. With few clusters, the sandwich is too narrow.
     """
     refits = []
-    for cluster in range(n_clusters):
-        progress.report("jackknife: cluster %d of %d", cluster + 1, n_clusters)
-        refits.append(influence.without(clusters == cluster))
+    for refit in influence.without_each(clusters, n_clusters):
+        refits.append(refit)
+        progress.report("jackknife: cluster %d of %d", len(refits), n_clusters)
     shifts, undetermined, diverged = zip(*refits, strict=True)
     diagnostics: list[Diagnostic] = []
     if any(directions.size for directions in undetermined):

@@ -16,7 +16,8 @@ from ogive._util.arrays import Ints
 from ogive._util.errors import InputError
 from ogive.inference.estimate import NothingToFitError, maximum_likelihood
 from ogive.inference.intervals import Inference
-from ogive.inference.likelihood_ratio import PartialProportionalOdds, likelihood_ratio_at_zero
+from ogive.inference.likelihood_ratio import PartialProportionalOdds, likelihood_ratios_at_zero
+from ogive.inference.refits import Refits
 from ogive.inference.results import TermTest
 from ogive.methods.preparation.problem import Problem
 from ogive.model.terms.design import Terms
@@ -92,20 +93,32 @@ def _wald_test(inference: Inference, name: str, indices: Ints) -> TermTest:
 def _drop_one_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
     """Compare the full model's log-likelihood with that of the model without each term."""
     estimate = inference.estimate
+    refits = Refits(estimate)
+    # Without a term, an aliased column may take its place, and only a new fit can find that.
+    is_plain_maximum = not (estimate.separation or estimate.basis.aliases or inference.bias)
+    # Under Firth's penalty, the smaller model keeps the larger one's.
+    if not (estimate.is_firth or (is_plain_maximum and refits.is_batched)):
+        yield from _submodel_tests(inference, problem)
+        return
+    terms = list(problem.model_spec.terms.outermost())
+    hypotheses = [estimate.working_to_values[estimate.value_indices(span)] for _, span in terms]
+    statistics = likelihood_ratios_at_zero(refits, hypotheses).tolist()
+    for (term, indices), hypothesis, chi2 in zip(terms, hypotheses, statistics, strict=True):
+        yield _likelihood_ratio_test(inference, term.name, indices, len(hypothesis), chi2)
+
+
+def _submodel_tests(inference: Inference, problem: Problem) -> Iterator[TermTest]:
+    """`_drop_one_tests` by a fit of each smaller model from the beginning."""
+    estimate = inference.estimate
     all_columns = np.arange(problem.model_spec.terms.width)
     # A prior holds the estimate short of the likelihood's upper limit.
     full_loglik = (
         submodel_loglik(all_columns[:-1], problem)[0] if estimate.is_map else estimate.loglik
     )
     for name, indices in _droppable_terms(problem.model_spec.terms):
-        if estimate.is_firth:  # the smaller model keeps the larger one's penalty
-            combinations = estimate.working_to_values[estimate.value_indices(indices)]
-            df = len(combinations)
-            chi2 = likelihood_ratio_at_zero(estimate, combinations) if df else 0.0
-        else:
-            loglik, n_parameters = submodel_loglik(np.delete(all_columns, indices)[1:] - 1, problem)
-            df = len(estimate.values) - n_parameters
-            chi2 = max(2 * (full_loglik - loglik), 0.0)
+        loglik, n_parameters = submodel_loglik(np.delete(all_columns, indices)[1:] - 1, problem)
+        df = len(estimate.values) - n_parameters
+        chi2 = max(2 * (full_loglik - loglik), 0.0)
         yield _likelihood_ratio_test(inference, name, indices, df, chi2)
 
 

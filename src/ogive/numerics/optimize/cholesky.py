@@ -1,7 +1,7 @@
 """Triangular factors R with R'R = H, for a Hessian or Gram matrix H that may be singular.
 
-`Cholesky` factors H itself. The two functions work by QR from rows A with A'A = H, which keeps
-twice as many digits where H is ill-conditioned.
+`Cholesky` factors H itself. `stacked_triangle` and `triangle_of_columns` work by QR from rows A
+with A'A = H, which keeps twice as many digits where H is ill-conditioned.
 """
 
 from typing import Final
@@ -37,6 +37,21 @@ def triangle_of_columns(upper: Floats, columns: Ints) -> Floats:
     triangle = selected[columns]
     other_rows = np.delete(selected, columns, axis=0)
     return np.asarray(lapack.dtpqrt(0, min(len(columns), _QR_BLOCK), triangle, other_rows)[0])
+
+
+def log_determinants_and_inverses(matrices: Floats) -> tuple[Floats, Floats]:
+    """Those of a stack of symmetric matrices; -inf and zeros for one not positive definite."""
+    inverse_roots = np.zeros(matrices.shape)
+    log_determinants = np.full(len(matrices), -np.inf)
+    for inverse_root, matrix in zip(inverse_roots, matrices, strict=True):
+        lower, failed = lapack.dpotrf(matrix.T, lower=True)
+        if not failed and len(matrix):
+            inverse_root[:] = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+    diagonals = inverse_roots.diagonal(axis1=1, axis2=2)
+    is_definite = (diagonals > 0).all(axis=1)
+    inverse_roots[~is_definite] = 0.0  # LAPACK may have let NaN through
+    log_determinants[is_definite] = -2 * np.log(diagonals[is_definite]).sum(axis=1)
+    return log_determinants, inverse_roots.mT @ inverse_roots
 
 
 class Cholesky:
