@@ -5,9 +5,10 @@ stability index, Σ (new - old) log(new / old) over the bands' shares, compares 
 training rows. The numbers' training ranges are kept too, to warn of extrapolation.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Final, Literal
 
 import numpy as np
@@ -19,8 +20,9 @@ from ogive._util.errors import InputError
 from ogive.model.scorecard_scale import binned
 from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import number_bins
-from ogive.model.terms.inputs import SHOWN, Inputs, Record, Unseen
+from ogive.model.terms.inputs import SHOWN, Inputs, Record, Unseen, are_among
 from ogive.tables.notes import OutsideRange
+from ogive.tables.number_blocks import stacked
 from ogive.tables.summaries import NumberSummary, Summary
 
 _N_BANDS: Final = 10
@@ -76,6 +78,12 @@ class Baseline(Record, dict=True):
         """A baseline that has only the numbers' ranges, and no bands."""
         return cls([], [], {}, {}, _ranges(terms, summaries))
 
+    @classmethod
+    def of_numbers(cls, columns: Mapping[str, Floats]) -> "Baseline":
+        """The same, from columns that have no special codes."""
+        lows, highs = _column_ranges(list(columns.values())).tolist()
+        return cls([], [], {}, {}, dict(zip(columns, zip(lows, highs, strict=True), strict=True)))
+
     def _bands(self, terms: Terms, inputs: Inputs) -> Iterator[tuple[str, Ints, int]]:
         """For each column, the band of each row and the number of bands."""
         bins = {factor.column: factor for factor in binned(terms)}
@@ -129,7 +137,7 @@ class Baseline(Record, dict=True):
     @cached_property
     def _fences(self) -> Floats:
         """The limits for extreme values, of shape (2, numbers): each range ± its own length."""
-        low, high = np.reshape([*self.ranges.values()], (-1, 2)).T
+        low, high = np.fromiter(chain(*self.ranges.values()), np.float64).reshape(-1, 2).T
         with np.errstate(over="ignore"):
             return np.array([low - (high - low), high + (high - low)])
 
@@ -138,9 +146,7 @@ class Baseline(Record, dict=True):
         columns = [inputs.numbers[name] for name in self.ranges if name in inputs.numbers]
         if not columns or len(columns) < len(self.ranges):  # a sparse table is read as a matrix
             return False
-        if inputs.n_rows > _FEW_ROWS:
-            columns = [np.array([np.fmin.reduce(x), np.fmax.reduce(x)]) for x in columns]
-        values = np.array(columns).T
+        values = _column_ranges(columns) if inputs.n_rows > _FEW_ROWS else np.array(columns).T
         return bool(((values < self._fences[0]) | (values > self._fences[1])).any())
 
     def extreme_values(self, inputs: Inputs, terms: Terms) -> dict[str, Unseen]:
@@ -161,9 +167,18 @@ def _ranges(terms: Terms, summaries: Mapping[str, Summary]) -> dict[str, tuple[f
     ranges: dict[str, tuple[float, float]] = {}
     for name, number in terms.number.items():
         if isinstance(summary := summaries.get(name), NumberSummary):
-            ends = [x for x in summary.extremes.values.tolist() if x not in number.special]
-            ranges |= {name: (ends[0], ends[-1])} if ends else {}
+            ends = summary.extremes.values
+            if number.special:
+                ends = ends[~are_among(ends, number.special)]
+            if len(ends):
+                ranges[name] = ends.item(0), ends.item(-1)
     return ranges
+
+
+def _column_ranges(columns: Sequence[Floats]) -> Floats:
+    """Each column's least and greatest value that is not missing, of shape (2, len(columns))."""
+    ranges = [(np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)) for x in stacked(columns)]
+    return np.concatenate(ranges, axis=1) if ranges else np.empty((2, 0))
 
 
 def drift_level(

@@ -43,6 +43,7 @@ from ogive.tables.formats.options import ReadingOptions
 from ogive.tables.formats.reader import read_table
 from ogive.tables.formatting import spell
 from ogive.tables.frames import collected, frame_table, is_frame, is_row, matrix_table, row_columns
+from ogive.tables.short_frames import FEW
 from ogive.tables.sparse import SparseTable
 from ogive.tables.table import Table
 
@@ -320,7 +321,9 @@ class Model(ModelSpecification):
             return Inputs(len(table))
         terms = self.terms
         table.match_names(self.table_columns())
-        return terms.read_plain(table, table.plain()) if table.plain else terms.read(table)
+        if table.plain is None or (terms.is_wide and len(table) > FEW):
+            return terms.read(table)
+        return terms.read_plain(table, table.plain())
 
     def table_linear_predictors(
         self, table: Table, inputs: Inputs, known: tuple[SetMembership, Ints] | None = None

@@ -1,6 +1,6 @@
 """The two kinds of typed column that a table hands out: `Numbers` and `Levels` (a factor)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +48,7 @@ class Numbers:
 
     def take(self, rows: Ints | slice) -> "Numbers":
         """The column at these rows."""
-        return replace(self, values=self.values[rows])
+        return Numbers(self.values[rows], self.is_date, self.day_first, self.special)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,4 +76,4 @@ class Levels:
 
     def take(self, rows: Ints | slice) -> "Levels":
         """The column at these rows, with the same levels."""
-        return replace(self, codes=self.codes[rows])
+        return Levels(self.codes[rows], self.levels, self.labels)

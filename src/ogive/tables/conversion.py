@@ -53,7 +53,10 @@ def uuids_as_text(column: Any) -> Any:
 def _arrow_codes(column: Any) -> tuple[Ints, list[Any]]:
     """An Arrow dictionary column's codes, with -1 for missing, and the values they stand for."""
     array = column.combine_chunks() if hasattr(column, "chunks") else column
-    return np.array(array.indices.cast("int32").fill_null(-1)), array.dictionary.to_pylist()
+    indices = array.indices
+    if indices.null_count:
+        indices = indices.cast("int32").fill_null(-1)
+    return indices.to_numpy().astype(np.int32), array.dictionary.to_pylist()
 
 
 @dataclass
@@ -104,9 +107,7 @@ class ColumnConverter:
         if library == "pyarrow":
             return self._from_arrow(column)
         if library == "pandas" or index_of(column) is not None:
-            import pandas as pd
-
-            return self._from_pandas(column if isinstance(column, pd.Series) else pd.Series(column))
+            return self._from_pandas(column)
         if isinstance(column, np.ma.MaskedArray):
             cells = zip(column.data, np.ma.getmaskarray(column), strict=True)
             return self._from_objects([None if is_masked else cell for cell, is_masked in cells])
@@ -151,20 +152,26 @@ class ColumnConverter:
             raise self._unsupported(kind)
         return self._from_objects(column.to_pylist())
 
-    def _from_pandas(self, series: Any) -> Cells:
+    def _from_pandas(self, column: Any) -> Cells:
+        """Convert a Series, an index, or one of pandas' arrays."""
         import pandas as pd
 
+        dtype = getattr(column, "dtype", None)
+        array = getattr(column, "array", column)
+        if isinstance(dtype, pd.StringDtype) and dtype.storage != "python":
+            return self._text(*_arrow_codes(array.__arrow_array__().dictionary_encode()))
+        if isinstance(dtype, pd.CategoricalDtype):
+            labels = self._decoded(dtype.categories.tolist())
+            levels = categories(array.codes, labels, sort=False)
+            by_name = dict(zip(levels.levels, levels.labels, strict=True))
+            is_ordered = dtype.ordered or list(by_name) != sorted_levels(by_name)
+            return StoredLevels(self.name, self.origin, levels, is_ordered)
+        if isinstance(dtype, pd.ArrowDtype):
+            return self._from_arrow(array.__arrow_array__())
+        series = column if isinstance(column, pd.Series) else pd.Series(column)
         dtype = series.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
             return self._values(series.to_numpy())
-        if isinstance(dtype, pd.ArrowDtype):
-            return self._from_arrow(series.array.__arrow_array__())
-        if isinstance(dtype, pd.CategoricalDtype):
-            labels = self._decoded(dtype.categories.tolist())
-            column = categories(series.array.codes, labels, sort=False)
-            by_name = dict(zip(column.levels, column.labels, strict=True))
-            is_ordered = dtype.ordered or list(by_name) != sorted_levels(by_name)
-            return StoredLevels(self.name, self.origin, column, is_ordered)
         stored = getattr(dtype, "numpy_dtype", np.float64)  # of a nullable type, such as Int64
         if dtype.kind == "f":
             return self._values(series.to_numpy(stored, na_value=np.nan))

@@ -68,6 +68,12 @@ class Spellings:
         """How many rows have each spelling."""
         return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
 
+    @cached_property
+    def as_spelled(self) -> Levels:
+        """The column with each spelling as a level, in code-point order."""
+        names = list(self.spellings)
+        return regroup(self.codes, names, {name: name for name in sorted(names)})
+
     def note(self, kind: ReadingDecision, /, **values: Any) -> None:
         """Record a note on the column."""
         self.notes = without_repeats(self.notes, [kind.note(self.name, **values)])
@@ -132,7 +138,10 @@ def text_levels(distinct: Spellings, known: Sequence[str], answers: Collection[s
         Markers, in lower case, that are known to be real levels here, such as "none".
     """
     known_set = set(known)
-    written = [cell if cell in known_set else tidy(cell) for cell in distinct.spellings]
+    spellings = list(distinct.spellings)
+    if known_set.issuperset(spellings):
+        return distinct.as_spelled
+    written = [cell if cell in known_set else tidy(cell) for cell in spellings]
     names = respell(written, known) if known else _merge_cases(written, distinct)
     changed = {old: new for old, new in zip(written, names, strict=True) if old != new}
     levels = set(names)
@@ -149,6 +158,8 @@ def text_levels(distinct: Spellings, known: Sequence[str], answers: Collection[s
         distinct.note(ReadingDecision.MISSING_MARKERS, markers=markers)
     if kept := sorted(possible_markers - missing - known_set):
         distinct.note(ReadingDecision.KEPT_MARKERS, markers=kept)
+    if names == spellings and not missing:
+        return distinct.as_spelled
     return regroup(distinct.codes, names, {name: name for name in sorted(levels - missing)})
 
 
@@ -165,7 +176,7 @@ def _merge_cases(names: list[str], distinct: Spellings) -> list[str]:
 
 def _alike_but_for_case(levels: set[str]) -> list[str]:
     """The levels, other than single letters, that differ from another only in case."""
-    counts = Counter(map(str.lower, levels))
-    if len(counts) == len(levels):
+    if len(set(map(str.lower, levels))) == len(levels):
         return []
+    counts = Counter(map(str.lower, levels))
     return sorted(level for level in levels if len(level) > 1 and counts[level.lower()] > 1)

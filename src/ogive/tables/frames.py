@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
@@ -19,7 +20,9 @@ from ogive._util.errors import InputError
 from ogive._util.forks import require_polars
 from ogive.tables.conversion import ColumnConverter
 from ogive.tables.indexes import matched_by_index
+from ogive.tables.number_blocks import NO_BLOCK, NumberBlock, as_slice_if_consecutive
 from ogive.tables.short_frames import FEW, SHORT, ShortFrame
+from ogive.tables.stored_columns import StoredValues
 from ogive.tables.table import Cells, Origin, Table, require_distinct
 
 if TYPE_CHECKING:
@@ -31,6 +34,10 @@ _FRAME_CLASSES: Final = {
     "polars": ("DataFrame", "LazyFrame"),
     "pyarrow": ("Table", "RecordBatch", "RecordBatchReader"),
 }
+# polars' plain numbers. Its integers count as floats, since they may have missing values.
+_POLARS_NUMBERS: Final = {"Float32": np.float32} | dict.fromkeys(
+    ["Float64", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16", "UInt8"], np.float64
+)
 #: The columns in which pandas and Dask hand Arrow a row index that has no name.
 UNNAMED_INDEX: Final = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
@@ -88,6 +95,8 @@ def matrix_table(matrix: Array, names: Sequence[str]) -> Table:
     table = Table(names, len(matrix), load, origin)
     if 0 < len(matrix) <= SHORT:
         table.plain = partial(ShortFrame, len(matrix), matrix.T.__getitem__, matrix.T, False)
+        if matrix.dtype.kind in "iuf":
+            table.load_block = partial(_number_block, matrix, origin)
     return table
 
 
@@ -118,9 +127,13 @@ def convert_frame(
     if not names or not length:
         raise InputError(f"There are no {'rows' if names else 'columns'} in {origin.title}.")
 
+    is_pandas = _library(frame) == "pandas"
+
     def load(conventions: "Conventions | None", position: int) -> Cells:
         name = names[position]
-        column = fetch(labels[position])
+        column = _pandas_array(frame, position) if is_pandas else None
+        if column is None:
+            column = fetch(labels[position])
         return ColumnConverter(name, origin, conventions, are_numbers.get(name)).convert(column)
 
     if conventions is not None:
@@ -135,7 +148,53 @@ def convert_frame(
         table.plain = lambda: ShortFrame(
             length, lambda k: fetch(labels[k]), _as_one_array(frame), reads_text
         )
+        if is_pandas or _is_eager_polars(frame):
+            table.load_block = partial(_number_block, frame, origin)
     return table
+
+
+def _pandas_array(frame: Any, position: int) -> Any:
+    """The array behind a pandas column of numbers, categories or text; otherwise None.
+
+    Making a Series of each column takes a sixth of a small fit, and pandas has no public way to
+    avoid that. So this asks for its private one, and does without if a version lacks it.
+    """
+    get_array = getattr(type(frame), "_get_column_array", None)
+    array = get_array and get_array(frame, position)
+    if type(array) is np.ndarray:
+        return array if array.dtype.kind in "biuf" else None
+    return array if type(array).__name__ in ("Categorical", "ArrowStringArray") else None
+
+
+def _number_block(
+    source: Any, origin: Origin, positions: list[int], names: list[str]
+) -> NumberBlock:
+    """Fetch those of some columns that a pandas or polars frame, or a matrix, stores as numbers."""
+    dtypes = _number_types(source)
+    is_number = [dtypes[position] is not None for position in positions]
+    positions = list(compress(positions, is_number))
+    if not positions:
+        return NO_BLOCK
+    columns = getattr(source, "iloc", source)[:, as_slice_if_consecutive(positions)]
+    values = columns if isinstance(columns, np.ndarray) else columns.to_numpy()
+    return NumberBlock.of(
+        list(compress(names, is_number)),
+        values.T,
+        [dtypes[position] for position in positions],
+        partial(StoredValues, origin=origin),
+    )
+
+
+def _number_types(source: Any) -> list[Any]:
+    """A NumPy type for each column that holds plain numbers, and None for each other column."""
+    if isinstance(source, np.ndarray):
+        return [source.dtype] * source.shape[1]
+    if _library(source) == "polars":
+        return [_POLARS_NUMBERS.get(type(dtype).__name__) for dtype in source.dtypes]
+    return [
+        dtype if isinstance(dtype, np.dtype) and dtype.kind in "iuf" else None
+        for dtype in source.dtypes.tolist()
+    ]
 
 
 def _names(labels: list[Any]) -> list[str]:
@@ -156,11 +215,15 @@ def _as_one_array(frame: Any) -> Array | None:
             by_column = frame.to_numpy().T
         elif len(frame) <= FEW:
             by_column = frame.to_numpy(object).T
-    elif _library(frame) == "polars" and not hasattr(type(frame), "collect"):
+    elif _is_eager_polars(frame):
         kinds = {kind.__name__ for kind in set(map(type, frame.dtypes))}
         if kinds <= {"Float64", "Float32", "Int64", "Int32"}:
             by_column = frame.to_numpy().T
     return by_column
+
+
+def _is_eager_polars(frame: Any) -> bool:
+    return _library(frame) == "polars" and not hasattr(type(frame), "collect")
 
 
 def _library(obj: object) -> str | None:

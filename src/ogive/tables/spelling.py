@@ -18,6 +18,7 @@ from typing import Final, TypeVar
 import numpy as np
 
 from ogive._util.arrays import Ints
+from ogive.numerics.kernels.vectors import looked_up
 from ogive.tables.columns import Label, Levels
 from ogive.tables.formatting import spell
 from ogive.tables.variant_spellings import Group, case_merges, cased_levels
@@ -243,7 +244,7 @@ def regroup(codes: Ints, names: Sequence[str | None], labels: dict[str, Label]) 
     """
     numbering: dict[str | None, int] = {name: code for code, name in enumerate(labels)}
     new_codes = np.array([*(numbering.get(name, -1) for name in names), -1], dtype=np.int32)
-    return Levels(new_codes[codes], tuple(labels), tuple(labels.values()))
+    return Levels(looked_up(new_codes, codes), tuple(labels), tuple(labels.values()))
 
 
 def sorted_levels(labels: dict[str, Label]) -> list[str]:
@@ -254,6 +255,8 @@ def sorted_levels(labels: dict[str, Label]) -> list[str]:
 
 def match_levels(column: Levels, known: Sequence[str]) -> Levels:
     """The column with its levels spelled as in `known`, and merged where they then coincide."""
+    if not known or column.levels == tuple(known):
+        return column
     names = respell(column.levels, known)
     if tuple(names) == column.levels:
         return column

@@ -7,20 +7,22 @@ such as 3 for the level "3".
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
 import numpy as np
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive.numerics.kernels.vectors import looked_up, tally
-from ogive.tables.columns import Label, Levels, Numbers
+from ogive.tables.columns import Label, LevelCodes, Levels, Numbers
 from ogive.tables.formatting import spell
 from ogive.tables.spelling import match_levels, regroup, sorted_levels
 from ogive.tables.table import Cells, Origin
 
 #: From this size on, a double may not keep all the digits of a number.
 LONG_NUMBER: Final = 1e15
+# Integers that lie this close together are counted and not sorted, however few the rows.
+_LEAST_COUNTED_SPAN: Final = 256
 
 
 @dataclass
@@ -38,6 +40,7 @@ class StoredValues(Cells):
     day_first: bool | None = None
     #: Whether to search for infinities. A caller that meets them anyway can skip the search.
     is_checked: bool = True
+    _numbers: Numbers | None = field(default=None, init=False, repr=False)
 
     def infer(self) -> Numbers | Levels:
         if self.values.dtype.kind == "M":
@@ -47,19 +50,21 @@ class StoredValues(Cells):
         return self.numbers()
 
     def numbers(self) -> Numbers:
-        if self.values.dtype.kind == "M":
-            return Numbers(_require_all_missing(self, "which is a date, not a number."))
+        if self._numbers is None:
+            self._numbers = Numbers(self._checked_numbers())
+        return self._numbers
+
+    def _checked_numbers(self) -> Floats:
+        kind = self.values.dtype.kind
+        if kind == "M":
+            return _require_all_missing(self, "which is a date, not a number.")
         values = self.values.astype(np.float64, copy=False)
         if self.missing is not None:
             values = np.where(self.missing, np.nan, values)
-        if self.values.dtype.kind != "f" or not self.is_checked:
-            return Numbers(values)
-        with np.errstate(all="ignore"):  # a finite sum of squares saves the slower look
-            is_suspect = not np.isfinite(values @ values)
-        if is_suspect and (infinite := np.isinf(values)).any():
+        if kind == "f" and self.is_checked and np.count_nonzero(infinite := np.isinf(values)):
             row = int(infinite.argmax())
             raise self.origin.refusal(self.name, row, values[row], "which is infinite.")
-        return Numbers(values)
+        return values
 
     def dates(self, day_first: bool | None) -> Numbers:
         if self.values.dtype.kind != "M":
@@ -70,13 +75,9 @@ class StoredValues(Cells):
     def levels(self, known: Sequence[str]) -> Levels:
         """Each distinct value as a level, in ascending order."""
         values = self.values
-        are_integers = values.dtype.kind in "biu" and self.missing is None
-        if are_integers and 0 <= values.min() <= values.max() < 256:
-            small = values.astype(np.int32)  # counting beats sorting
-            is_binary = small.min() == 0 and small.max() == 1
-            seen = np.ones(2, bool) if is_binary else tally(small, 256)[:-1] > 0
-            distinct = np.flatnonzero(seen).astype(values.dtype)
-            codes = small if is_binary else looked_up(np.cumsum(seen, dtype=np.int32) - 1, small)
+        counted = _counted_levels(values) if self.missing is None else None
+        if counted is not None:
+            distinct, codes = counted
         else:
             is_observed = ~(np.isnan(values) if self.missing is None else self.missing)
             observed = values[is_observed]
@@ -92,7 +93,29 @@ class StoredValues(Cells):
         return match_levels(Levels(codes, tuple(names), labels), known)
 
     def owned(self) -> "StoredValues":
-        return replace(self, values=self.values.copy())
+        copy = self.values.copy()
+        settings = self.booleans_are_levels, self.day_first, self.is_checked
+        return StoredValues(self.name, self.origin, copy, self.missing, *settings)
+
+
+def _counted_levels(values: Array) -> tuple[Array, LevelCodes] | None:
+    """The distinct values and each row's index among them, by counting, which beats sorting.
+
+    The result is None unless the values are integers that lie close together.
+    """
+    if values.dtype.kind not in "biu":
+        return None
+    low = int(values.min())
+    high = int(values.max())
+    if (low, high) == (0, 1):
+        return np.array([0, 1], values.dtype), values.astype(np.int32)
+    if high - low > max(_LEAST_COUNTED_SPAN, len(values)) or max(-low, high) >= 2**30:
+        return None
+    steps = values.astype(np.int32)
+    steps -= low
+    occurs = tally(steps, high - low + 1)[:-1] > 0
+    codes = looked_up(np.cumsum(occurs, dtype=np.int32) - 1, steps)
+    return (low + np.flatnonzero(occurs)).astype(values.dtype), codes
 
 
 @dataclass

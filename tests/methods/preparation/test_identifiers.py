@@ -38,8 +38,8 @@ MEASURES = {
 def verdicts(name, values):
     """Of the whole column, and of the sum of its blocks."""
     values = np.asarray(values, float)
-    blocks = [summarise(Numbers(block), None) for block in np.array_split(values, 7)]
-    whole = summarise(Numbers(values), np.full(len(values), 0.3))
+    blocks = [summarise([Numbers(block)], None)[0] for block in np.array_split(values, 7)]
+    (whole,) = summarise([Numbers(values)], np.full(len(values), 0.3))
     return [is_identifier(name, summary) for summary in (whole, reduce(add, blocks))]
 
 
@@ -70,7 +70,7 @@ def test_repeats_in_other_blocks_count():
 
 def test_texts():
     def identifies(cells):
-        return is_identifier("x", summarise(read_table({"x": cells}).column("x"), None))
+        return is_identifier("x", *summarise([read_table({"x": cells}).column("x")], None))
 
     assert identifies([f"user{k}@example.org" for k in range(100)])
     assert identifies([f"Surname{k}, Name{k % 9}" for k in range(100)])

@@ -36,6 +36,7 @@ from ogive.methods.preparation.given_terms import refuse_missing
 from ogive.methods.preparation.observations import Roles
 from ogive.methods.preparation.problem import Problem, build_problem
 from ogive.methods.preparation.request import FitRequest, Method, Penalised, TermSearch
+from ogive.methods.preparation.row_groups import cell_values
 from ogive.methods.preparation.source import Source
 from ogive.model.drift import Baseline
 from ogive.model.explain import Explanation
@@ -81,6 +82,15 @@ def _what_needs_names(request: FitRequest, roles: Roles) -> str | None:
     if request.degree > 1:
         return "degree"
     return None if roles.offset is None else "offset"
+
+
+def _training_ranges(terms: Terms, source: Source) -> Baseline:
+    """The baseline of an estimator, which has only each number's range in the training rows."""
+    encoders = terms.number.values()
+    if source.is_streamed or any(number.special or number.fill is not None for number in encoders):
+        return Baseline.of_ranges(terms, source.summaries)
+    columns = source.rows.typed(dict.fromkeys(terms.number, False))
+    return Baseline.of_numbers({name: cell_values(cells) for name, cells in columns.items()})
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -176,7 +186,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # A matrix, or a frame that is read as one, is spared the pass that finds each column's
         # training range, against which drift is measured.
         if isinstance(features, Terms) and source.rows.table.as_matrix(source.columns) is None:
-            model = replace(model, baseline=Baseline.of_ranges(features, source.summaries))
+            model = replace(model, baseline=_training_ranges(features, source))
         self._model_fields = {
             name: value for name, value in vars(model).items() if name != "layers"
         }

@@ -10,18 +10,28 @@ from dataclasses import replace
 from functools import partial
 from typing import Final, Literal
 
+import numpy as np
+
 from ogive._util.errors import DataWarning, InputError, option, warn
 from ogive._util.limits import require_memory
 from ogive.methods.preparation.observations import ColumnSelection, Observations, Roles
 from ogive.methods.preparation.request import CrossValidated, FitRequest, Penalised
 from ogive.methods.preparation.source import Source
 from ogive.model.preparation_notes import KeptSparse
-from ogive.model.terms.default_terms import column_terms, number_terms, with_powers
+from ogive.model.terms.default_terms import (
+    column_terms,
+    encoder_of_cells,
+    number_terms,
+    with_powers,
+)
 from ogive.model.terms.design import Terms
-from ogive.model.terms.encoders.base import Policy
+from ogive.model.terms.encoders.base import Encoder, Policy
+from ogive.model.terms.encoders.categories import CategoryEncoder
+from ogive.model.terms.factors import Category, Factor, Number, Term
 from ogive.model.terms.formula.algebra import Formula
 from ogive.model.terms.matrix import Features, Matrix
 from ogive.tables import limits
+from ogive.tables.columns import Levels
 from ogive.tables.sparse import SparseTable
 from ogive.tables.summaries import NumberSummary
 from ogive.tables.table import Table
@@ -44,19 +54,41 @@ def given_terms(request: FitRequest, source: Source) -> Features:
     """
     if not isinstance(source.rows.cells, Table):
         return Matrix(source.rows.cells.shape[1])
-    table = source.rows.cells
     fills_numbers = request.builds_own_terms
-    if not fills_numbers and not source.is_streamed and table.as_matrix(source.columns) is not None:
-        terms = number_terms(source.columns)
-        return with_powers(terms, request.degree, request.interactions, len(source.rows))
-    summaries = source.summaries
-    for name, column in summaries.items():
-        if isinstance(column, NumberSummary) and column.n_missing and not fills_numbers:
-            source.reduce(partial(_refuse_missing_in_chunk, name), [name])
     policy = Policy(all_levels=request.is_penalised, fill_numbers=fills_numbers, fill_levels=True)
-    terms = column_terms(summaries, policy, as_typed=summaries)
+    if fills_numbers or source.is_streamed:
+        terms = _terms_of_summaries(source, policy)
+    elif source.rows.table.as_matrix(source.columns) is not None:
+        terms = number_terms(source.columns)
+    else:
+        terms = _terms_of_cells(source, policy)
     _warn_of_numerals(terms, len(source))
     return with_powers(terms, request.degree, request.interactions, len(source.rows))
+
+
+def _terms_of_summaries(source: Source, policy: Policy) -> Terms:
+    """The terms of a table that is streamed, or whose missing numbers are to be filled."""
+    summaries = source.summaries
+    for name, column in summaries.items():
+        if isinstance(column, NumberSummary) and column.n_missing and not policy.fill_numbers:
+            source.reduce(partial(_refuse_missing_in_chunk, name), [name])
+    return column_terms(summaries, policy, as_typed=summaries)
+
+
+def _terms_of_cells(source: Source, policy: Policy) -> Terms:
+    """The same for any other table, whose numbers are used as they are and need no summaries."""
+    rows = source.rows
+    encoders: list[Encoder] = []
+    factors: list[Factor] = []
+    for name, cells in rows.typed(source.columns).items():
+        if isinstance(cells, Levels):
+            encoders.append(CategoryEncoder.of_cells(name, cells, rows.weights, policy.fill_levels))
+            factors.append(Category(name, name, None if policy.all_levels else 0))
+        else:
+            refuse_missing(rows.table, name)
+            encoders.append(encoder_of_cells(name, cells))
+            factors.append(Number(name, name))
+    return Terms(encoders, [Term([factor]) for factor in factors])
 
 
 def _refuse_missing_in_chunk(name: str, rows: Observations) -> None:
@@ -66,7 +98,7 @@ def _refuse_missing_in_chunk(name: str, rows: Observations) -> None:
 def refuse_missing(table: Table, name: str) -> None:
     """Raise InputError, in scikit-learn's words, if a column has a missing value."""
     is_missing = table.column(name).is_missing
-    if is_missing.any():
+    if np.count_nonzero(is_missing):
         where = table.where(int(is_missing.argmax()))
         raise InputError(
             f"X contains NaN in column {name!r} ({where}). Drop or fill such values first, or use "

@@ -7,7 +7,7 @@ do not repeat, as a measurement would by chance. Texts are if most occur only on
 
 import math
 import re
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -28,12 +28,8 @@ _KOLMOGOROV_CRITICAL: Final = 1.95  # of the statistic times sqrt(n), at a level
 
 def is_identifier(name: str, column: Summary) -> bool:
     """Whether a column holds row numbers, serials, customer numbers or unique texts."""
-    words = "_".join(re.findall(r"[A-Z]?[a-z]+|[^\W_a-z]+", name)).lower()
-    has_id_name = bool(_ID_NAME.search(name))
-    has_numbering_name = bool(words and _NUMBERING_NAME.search(words))
-    has_hint = has_id_name or has_numbering_name or words.endswith("_index")
     if isinstance(column, LevelSummary):
-        return _are_unique_texts(column, has_hint)
+        return _are_unique_texts(column, any(_hints_in(name)))
     if column.integers is None or column.is_date or not 0 < column.extremes.span < math.inf:
         return False
 
@@ -48,7 +44,8 @@ def is_identifier(name: str, column: Summary) -> bool:
     if has_enough_rows and 10 * (n_repeats + 1) <= _chance_repeats(values, column.n_observed):
         return True
     # A numbering of the rows, with few numbers skipped.
-    if has_hint and not n_repeats and column.extremes.span < 2 * column.n_observed:
+    hints = _hints_in(name)
+    if any(hints) and not n_repeats and column.extremes.span < 2 * column.n_observed:
         return True
 
     # What is left are widely spaced numbers. Identifiers that were drawn at random are uniform
@@ -57,8 +54,22 @@ def is_identifier(name: str, column: Summary) -> bool:
     if _gather_in_the_middle(positions):
         return False
     look_random = has_enough_rows and n_repeats <= n_sampled / 200 and _are_uniform(positions)
-    is_named = has_numbering_name and column.n_observed >= _ROWS_TO_SHOW_A_SHAPE
-    return has_id_name or (look_random and (is_named or _fill_a_width(column)))
+    is_named = hints.is_numbering and column.n_observed >= _ROWS_TO_SHOW_A_SHAPE
+    return hints.is_id or (look_random and (is_named or _fill_a_width(column)))
+
+
+class _Hints(NamedTuple):
+    """Whether a column's name is like `customer_id`, like `serial`, or like `row_index`."""
+
+    is_id: bool
+    is_numbering: bool
+    is_index: bool
+
+
+def _hints_in(name: str) -> _Hints:
+    words = "_".join(re.findall(r"[A-Z]?[a-z]+|[^\W_a-z]+", name)).lower()
+    is_numbering = bool(words and _NUMBERING_NAME.search(words))
+    return _Hints(bool(_ID_NAME.search(name)), is_numbering, words.endswith("_index"))
 
 
 def _are_unique_texts(column: LevelSummary, has_hint: bool) -> bool:

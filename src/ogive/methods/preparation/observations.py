@@ -27,7 +27,6 @@ from ogive.model.terms.design import Terms
 from ogive.model.terms.factors import Curve, Number, evaluate
 from ogive.model.terms.inputs import Inputs
 from ogive.model.terms.matrix import Matrix, matrix_design
-from ogive.numerics.kernels.threads import each
 from ogive.numerics.kernels.vectors import looked_up
 from ogive.solve.objectives.data import Block
 from ogive.tables.columns import Levels, Numbers
@@ -45,7 +44,6 @@ _DESIGN_ROLES: Final = (
     "strata",
     "imputations",
 )
-_ROWS_WORTH_THREADS: Final = 20_000
 
 #: Some columns' names, each with whether to read it as a category even if it holds numbers.
 ColumnSelection = dict[str, bool]
@@ -227,17 +225,18 @@ class Observations:
 
     def typed(self, columns: ColumnSelection) -> dict[str, Numbers | Levels]:
         """Read each of `columns` as numbers or as levels."""
+        if not columns:  # as of a bare matrix
+            return {}
+        table = self.table
+        table.fetch_together(columns)
         return {
-            name: self.table.levels(name) if as_levels else self.table.column(name)
+            name: table.levels(name) if as_levels else table.column(name)
             for name, as_levels in columns.items()
         }
 
     def summaries(self, columns: ColumnSelection) -> dict[str, Summary]:
-        """Summarise each of `columns` under the rows' weights, on several threads if it pays."""
-        cells = list(self.typed(columns).values())
-        summaries = each(
-            lambda column: summarise(column, self.weights), cells, len(self) > _ROWS_WORTH_THREADS
-        )
+        """Summarise each of `columns` under the rows' weights."""
+        summaries = summarise(list(self.typed(columns).values()), self.weights)
         return dict(zip(columns, summaries, strict=True))
 
     def weighted(self, factors: Floats | None) -> Floats | None:
@@ -288,8 +287,8 @@ class Observations:
 
     def _as_plain_matrix(self, model_spec: ModelSpecification) -> Array | None:
         """The table's own matrix, if it can serve as the design matrix without any encoding."""
-        matrix = self.table.as_matrix(model_spec.terms.number)
-        return matrix if matrix is not None and model_spec.terms.are_plain_numbers else None
+        terms = model_spec.terms
+        return self.table.as_matrix(terms.number) if terms.are_plain_numbers else None
 
     def _memberships(
         self, model_spec: ModelSpecification, inputs: Inputs

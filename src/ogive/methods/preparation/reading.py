@@ -69,6 +69,7 @@ def table_source(
     if target.name in roles.design_columns:
         raise InputError(f"The target {target.name!r} cannot also be a weight, offset or group.")
     if isinstance(table, Table):
+        table.fetch_together(columns)
         # An ignored column can still tell which rows are copies.
         table = table.owning([*target.columns, *roles.carried_columns, *columns], roles.ignore)
         if target.expression is not None and not target.counts:

@@ -209,7 +209,7 @@ class Source:
         """
         summary = self.data_summary.classes
         notes = dropped_row_notes(self.data_summary.dropped, len(self))
-        kept = np.flatnonzero(summary.counts[:-1])
+        kept = [k for k, count in enumerate(summary.counts[:-1].tolist()) if count]
         if len(kept) < 2:
             only_class = summary.levels[kept[0]]
             raise InputError(
@@ -221,6 +221,8 @@ class Source:
                 "Too few rows are complete to stream the table. Leave out the columns with many "
                 "missing values."
             )
+        if not notes and len(kept) == len(summary.levels) and not self.is_streamed:
+            return self
         levels = tuple(summary.levels[k] for k in kept)
         labels = tuple(summary.labels[k] for k in kept)
         if absent := sorted(set(summary.levels) - set(levels)):

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, Final, Literal
 
 import numpy as np
@@ -25,7 +26,7 @@ from ogive.model.preparation_notes import CodedTarget, CodesMayBeReal, SpecialCo
 from ogive.model.terms.design import Terms
 from ogive.model.terms.encoders.numbers import NumberEncoder
 from ogive.model.terms.formula.target import Target
-from ogive.model.terms.special_codes import SpecialCodes, find_codes
+from ogive.model.terms.special_codes import SpecialCodes, find_codes, may_have_codes
 from ogive.tables.columns import Label, Levels, Numbers
 from ogive.tables.formatting import listed, spell
 from ogive.tables.notes import DropCause
@@ -46,11 +47,15 @@ def detect_codes(
 
     A column's codes count as rare if together they weigh less than `rare_below`, or are very few.
     """
+    extremes = {
+        name: column.extremes
+        for name, column in columns.items()
+        if isinstance(column, NumberSummary) and not column.is_date
+    }
     return {
         name: codes
-        for name, column in columns.items()
-        if isinstance(column, NumberSummary) and NumberEncoder.recognises(column)
-        if (codes := find_codes(column.extremes, weight_per_observation, rare_below))
+        for name in compress(extremes, may_have_codes(list(extremes.values())))
+        if (codes := find_codes(extremes[name], weight_per_observation, rare_below))
     }
 
 
@@ -76,6 +81,8 @@ def declared_codes(special: Any, columns: Mapping[str, Summary]) -> dict[str, li
     `special` is a list for all numeric columns, or a dict of lists in which "*" means all.
     """
     given = special if isinstance(special, Mapping) else {"*": special}
+    if given.keys() <= {"*"} and not np.array(given.get("*", ()), object).size:
+        return {}
     numeric_columns = [
         name for name, summary in columns.items() if NumberEncoder.recognises(summary)
     ]
@@ -207,7 +214,7 @@ def _codes_in(summary: Summary, source: Source) -> list[float]:
     else:
         is_used = summary.counts[:-1] > 0
         values = _as_numbers(summary.labels)[is_used]
-        if np.isnan(values).any():
+        if len(values) <= 2 or np.isnan(values).any():  # a code needs two other values beside it
             return []
         extremes = Extremes.of(values, summary.weights[:-1][is_used])
     codes = find_codes(extremes, source.weight_per_observation, rare_weight(source))

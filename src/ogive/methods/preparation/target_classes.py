@@ -82,6 +82,8 @@ def positive_class(target: str, levels: Sequence[str], wanted: Label | None) -> 
     """
     if wanted is None:
         first, second = levels[:2]
+        if (first, second) == ("0", "1"):  # the commonest case, which has no words to weigh
+            return 1
         return (
             0 if len(levels) == 2 and _event_rank(first, second) > _event_rank(second, first) else 1
         )

@@ -13,14 +13,16 @@ from scipy.sparse import csr_array, hstack
 
 from ogive._util.arrays import Array, Floats, Ints
 from ogive.numerics.matrices.coded import DenseAndCoded
-from ogive.numerics.matrices.dense import Dense
+from ogive.numerics.matrices.dense import Dense, of_columns
 from ogive.numerics.matrices.design import Design
 from ogive.numerics.matrices.explicit import ExplicitMatrix
 from ogive.numerics.matrices.sparse import Sparse
+from ogive.tables.number_blocks import MIN_WIDE_COLUMNS
+from ogive.tables.short_frames import SHORT
 
 
 def assembled(
-    dense: Dense,
+    columns: Sequence[Floats],
     codes: Array,
     values: Floats | None,
     sparse: Sequence[Any],
@@ -31,8 +33,8 @@ def assembled(
 
     Parameters
     ----------
-    dense
-        The dense columns.
+    columns
+        The dense columns, each of shape (rows,).
     codes, values
         Of shape (coded blocks, rows): each row's non-zero column in each block or -1, counting
         through all the blocks, and what stands there. No `values` means 1.
@@ -44,8 +46,13 @@ def assembled(
     is_explicit
         Whether the design is so small that it is best held as a plain matrix.
     """
+    n_dense = len(columns)
+    n_rows = codes.shape[1]
+    if is_explicit and not sparse:
+        return _explicit(columns, codes, values, indices)
+    is_short_and_wide = n_dense >= MIN_WIDE_COLUMNS and n_rows <= SHORT
+    dense = Dense(np.array(columns).T) if is_short_and_wide else of_columns(columns, n_rows)
     if sparse:
-        n_dense = dense.width - 1
         n_coded = len(indices) - n_dense - sum(block.shape[1] for block in sparse)
         blocks = [csr_array(dense.matrix()), _compressed(codes, values, n_coded), *sparse]
         order = np.argsort(indices)
@@ -54,10 +61,25 @@ def assembled(
         if is_explicit:
             return ExplicitMatrix(matrix.toarray(), numeric=is_numeric)
         return Sparse(matrix, numeric=is_numeric)
-    if not len(codes):
-        return ExplicitMatrix(dense.matrix()) if is_explicit else dense
-    design = DenseAndCoded(dense, codes, indices, values)
-    return ExplicitMatrix(design.matrix(), numeric=design.is_numeric) if is_explicit else design
+    return DenseAndCoded(dense, codes, indices, values) if len(codes) else dense
+
+
+def _explicit(
+    columns: Sequence[Floats], codes: Array, values: Floats | None, indices: Ints
+) -> ExplicitMatrix:
+    """The dense and coded blocks as one matrix, with the indicators written out."""
+    n_rows = codes.shape[1]
+    width = len(indices)
+    by_column = np.zeros((width + 1, n_rows))  # a spare last column takes the entries of code -1
+    is_numeric = np.zeros(width, bool)
+    for index, column in zip(indices.tolist(), columns, strict=False):
+        by_column[index] = column
+        is_numeric[index] = True
+    if len(codes):
+        starts = n_rows * np.concatenate([indices[len(columns) :], [width]])
+        entries = starts.take(codes, mode="wrap") + np.arange(n_rows)
+        by_column.ravel()[entries] = 1.0 if values is None else values
+    return ExplicitMatrix(by_column[:width].T, numeric=is_numeric)
 
 
 def _compressed(codes: Array, values: Floats | None, width: int) -> Any:

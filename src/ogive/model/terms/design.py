@@ -2,7 +2,8 @@
 
 Encoders read a table's columns as *variables*, of three forms: dense (numbers), coded (a category's
 level numbers) and sparse blocks. A term is a product of factors of those. Its *bases* are the
-products of the columns of its factors that are not categories, so x:group has one basis, x.
+products of the columns of its factors that are not categories, so x:group has one basis, x. A
+*plain* term is one dense variable as it is. A model may have thousands, so they take short cuts.
 
 Prediction forms no indicator columns. A term's coefficients become a *lookup* table, indexed by its
 categories' codes and by basis, so each row adds its bases times the entries that its levels pick.
@@ -13,8 +14,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import accumulate, chain, pairwise, product
-from typing import Final, TypeVar
+from itertools import accumulate, chain, product
+from typing import Final, NamedTuple, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -43,42 +44,98 @@ from ogive.model.terms.inputs import Inputs, Record
 from ogive.model.terms.random_effects import RandomEffects
 from ogive.numerics.kernels.threads import chunk_bounds, each
 from ogive.numerics.kernels.vectors import looked_up
-from ogive.numerics.matrices.dense import of_columns
 from ogive.numerics.matrices.design import Design
 from ogive.numerics.matrices.explicit import is_small
+from ogive.tables.number_blocks import MIN_WIDE_COLUMNS
 from ogive.tables.short_frames import ShortFrame
 from ogive.tables.table import Table
 
 MOST_COLUMNS: Final = 10_000_000
 MOST_FACTORS: Final = 30
-#: Rows times linear predictors, beyond which it is faster to go term by term than to stack them.
-_MOST_STACKED: Final = 1024
+#: A model's terms are always stacked for so few rows.
+_FEW_ROWS: Final = 64
+#: Rows times linear predictors times terms, which take as long to stack as one step term by term.
+_STACKED_PER_STEP: Final = 1024
+#: The products that are formed at a time, so that they stay in the cache.
+_CHUNK_ENTRIES: Final = 32_768
+#: Fewer plain terms than this are not worth copying into one matrix.
+_LEAST_RUN: Final = 4
+_ROWS_WORTH_THREADS: Final = 20_000
 _Form = TypeVar("_Form", bound=Encoder)
+
+
+class _PlainRun(NamedTuple):
+    """Successive plain terms, which are added to the linear predictors many at a time."""
+
+    variables: list[str]
+    #: The coefficients from the run's first on, of shape (design columns, linear predictors).
+    coef: Floats
+
+    def add_to(self, sums: Floats, inputs: Inputs) -> None:
+        """Add each term in turn to `sums`, of shape (rows, linear predictors)."""
+        columns = [inputs.numbers[name] for name in self.variables]
+        slopes = self.coef[: len(columns)]
+        step = _CHUNK_ENTRIES // sums.size
+        # NumPy adds up a matrix's rows in order, but a single vector in pairs.
+        if step < _LEAST_RUN or sums.size == 1:
+            for x, coef in zip(columns, slopes, strict=True):
+                sums += x[:, None] * coef
+            return
+        for start in range(0, len(columns), step):
+            chosen = slice(start, start + step)
+            products = np.array(columns[chosen])[:, :, None] * slopes[chosen, None]
+            products[0] += sums
+            products.sum(axis=0, out=sums)
 
 
 @dataclass
 class _Prepared:
-    """The intercepts and each term's lookup table, for the coefficients whose bytes are `key`."""
+    """A model's `coef`, whose bytes are `key`, arranged for prediction."""
 
     key: bytes
+    coef: Floats
     terms: list[Term]
-    intercepts: Floats
-    lookups: list[Floats]
+    slices: list[slice]
+    #: Each term's lookup table; or None for a plain term, whose coefficients serve as they are.
+    tables: list[Floats | None]
+
+    @property
+    def intercepts(self) -> Floats:
+        """One for each linear predictor."""
+        return self.coef[:, 0]
 
     @cached_property
-    def unblocked(self) -> list[tuple[Term, Floats]]:
-        """The terms that are not sparse blocks, each with its lookup."""
-        return [pair for pair in zip(self.terms, self.lookups, strict=True) if not pair[0].block]
+    def lookups(self) -> list[Floats]:
+        """Every term's lookup table."""
+        pairs = zip(self.tables, self.slices, strict=True)
+        return [self.coef[:, at].T if table is None else table for table, at in pairs]
 
     @cached_property
     def blocks(self) -> list[tuple[Term, Floats]]:
         """The terms that are sparse blocks, each with its lookup."""
-        return [pair for pair in zip(self.terms, self.lookups, strict=True) if pair[0].block]
+        pairs = zip(self.terms, self.tables, strict=True)
+        return [(term, table) for term, table in pairs if table is not None and term.block]
+
+    @cached_property
+    def steps(self) -> list[_PlainRun | tuple[Term, Floats]]:
+        """The other terms in order: the plain ones in runs, and the rest each with its lookup."""
+        steps: list[_PlainRun | tuple[Term, Floats]] = []
+        variables: list[str] = []
+        for term, at, table in zip(self.terms, self.slices, self.tables, strict=True):
+            if table is None:
+                if not variables:
+                    steps.append(_PlainRun(variables, self.coef[:, at.start :].T))
+                variables.append(cast(str, term.variable))
+            else:
+                variables = []
+                steps += [] if term.block else [(term, table)]
+        return steps
 
     @cached_property
     def stack(self) -> Stack:
-        """The `unblocked` terms, arranged for predicting a few rows quickly."""
-        return Stack(self.unblocked, self.intercepts)
+        """The same terms as in `steps`, arranged for predicting a few rows quickly."""
+        pairs = zip(self.terms, self.lookups, strict=True)
+        return Stack([pair for pair in pairs if not pair[0].block], self.intercepts)
 
 
 class Terms(Record, tag="terms", tag_field="kind", dict=True):
@@ -94,12 +151,13 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     random: list[RandomEffects] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
-        n_variables = len([name for encoder in self.encoders for name in encoder.variables()])
+        n_variables = sum(len(encoder.variables()) for encoder in self.encoders)
         if len(self.number) + len(self.category) + len(self.sparse) < n_variables:
             raise InputError("An input is listed twice.")
-        for term in self.terms:
-            if not 0 < len(term.factors) <= MOST_FACTORS:
-                raise InputError(f"A term must have from 1 to {MOST_FACTORS} factors.")
+        if not all(0 < len(term.factors) <= MOST_FACTORS for term in self.terms):
+            raise InputError(f"A term must have from 1 to {MOST_FACTORS} factors.")
+        others = [term for term, name in self._with_variables() if name not in self.number]
+        for term in others:
             for factor in term.factors:
                 if not self._can_make(factor):
                     raise InputError(f"The factor {factor.name!r} does not match the inputs.")
@@ -108,7 +166,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
                         f"Column {factor.column!r} holds {self.sparse[factor.column].holds}, so it "
                         f"must be a term of its own, and not part of {term.name}."
                     )
-        if (size := sum(map(self._lookup_size, self.terms))) > MOST_COLUMNS:
+        size = len(self.terms) - len(others) + sum(map(self._lookup_size, others))
+        if size > MOST_COLUMNS:
             raise InputError(f"The terms make {size:,} columns; the limit is {MOST_COLUMNS:,}.")
         for grouping, varying in self.varying:
             if {len(effects) for effects in grouping.effects} - {varying.width - grouping.first}:
@@ -165,6 +224,14 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     def _by_variable(self, form: type[_Form]) -> dict[str, _Form]:
         return {name: e for e in self.encoders if isinstance(e, form) for name in e.variables()}
 
+    @cached_property
+    def _plain_variables(self) -> list[str | None]:
+        return [term.variable for term in self.terms]
+
+    def _with_variables(self) -> Iterator[tuple[Term, str | None]]:
+        """Each term with its variable if it is plain, and with None if not."""
+        return zip(self.terms, self._plain_variables, strict=True)
+
     def columns(self) -> list[str]:
         """The dense and coded variables that the terms read, in the order of their first use."""
         return list(self._columns)
@@ -180,7 +247,11 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     @cached_property
     def _table_columns(self) -> dict[str, None]:
         column_of = {name: encoder.column for name, encoder in self.number.items()}
-        variables = [name for term in self.terms for name in term.variables()]
+        variables = [
+            name
+            for term, plain in self._with_variables()
+            for name in (term.variables() if plain is None else [plain])
+        ]
         variables += [name for grouping in self.random for name in grouping.columns()]
         return dict.fromkeys(column_of.get(name, name) for name in variables)
 
@@ -190,14 +261,10 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     @property
     def are_plain_numbers(self) -> bool:
-        """Whether the design is just the table's numbers, in the encoders' order."""
-        if self.random or len(self.terms) != len(self.encoders):
+        """Whether the design is just the table's numbers in order, if none of them is missing."""
+        if self.random or self._plain_variables != [encoder.column for encoder in self.encoders]:
             return False
-        return all(
-            encoder == NumberEncoder(encoder.column)
-            and term.factors == [Number(encoder.column, encoder.column)]
-            for encoder, term in zip(self.encoders, self.terms, strict=True)
-        )
+        return all(type(e) is NumberEncoder and not e.special for e in self.encoders)
 
     def has_slope(self, column: str) -> bool:
         """Whether the linear predictors move smoothly with a dense variable anywhere."""
@@ -223,8 +290,9 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
     @cached_property
     def slices(self) -> list[slice]:
         """Where each term's coefficients stand, after the intercept at 0."""
-        widths = (math.prod(self._shape(term)) for term in self.terms)
-        return [slice(*ends) for ends in pairwise(accumulate(widths, initial=1))]
+        widths = (1 if plain else math.prod(self._shape(t)) for t, plain in self._with_variables())
+        ends = list(accumulate(widths, initial=1))
+        return list(map(slice, ends, ends[1:]))
 
     def placed(self) -> Iterator[tuple[Term, slice]]:
         """Each term with the slice of its coefficients."""
@@ -245,11 +313,14 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
 
     def labels(self) -> list[str]:
         """The name of each coefficient."""
-        return ["Intercept"] + [
-            "`Intercept`" if names == ("Intercept",) else ":".join(reversed(names))
-            for term in self.terms
-            for names in product(*(self._labels(factor) for factor in reversed(term.factors)))
-        ]
+        labels: list[str] = []
+        for term, plain in self._with_variables():
+            if plain:
+                labels.append(term.factors[0].name)
+            else:
+                by_factor = [self._labels(factor) for factor in reversed(term.factors)]
+                labels += [":".join(reversed(names)) for names in product(*by_factor)]
+        return ["Intercept", *("`Intercept`" if name == "Intercept" else name for name in labels)]
 
     def _labels(self, factor: Factor) -> list[str]:
         if isinstance(factor, SparseBlock):
@@ -293,7 +364,9 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         The bases are the products of the columns of its other factors.
         """
         is_basis = [not isinstance(factor, Category) for factor in term.factors]
-        order = np.argsort(is_basis, kind="stable").tolist()
+        if len(is_basis) == 1:
+            return values if is_basis[0] else values[:, None]
+        order = sorted(range(len(is_basis)), key=is_basis.__getitem__)
         shape = self._shape(term)
         tensor = values.reshape(*shape, values.shape[1], order="F").transpose(*order, len(order))
         sizes = [shape[k] for k in order]
@@ -308,11 +381,10 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """
         table = self._by_levels(term, coef.T)
         for axis, factor in enumerate(term.categories):
-            table = np.moveaxis(table, axis, -1)
-            if factor.reference is not None:
-                table = np.insert(table, factor.reference, 0.0, axis=-1)
-            mean = (table * self.category[factor.column].shares).sum(axis=-1, keepdims=True)
-            table = np.moveaxis(np.concatenate([table, mean, mean * np.nan], axis=-1), -1, axis)
+            table = _by_code(table.swapaxes(axis, -1), factor, 0.0)
+            table[..., -2] = (table[..., :-2] * self.category[factor.column].shares).sum(axis=-1)
+            table[..., -1] = np.nan
+            table = table.swapaxes(axis, -1)
         return table
 
     def prepared(self, coef: Floats) -> _Prepared:
@@ -325,17 +397,28 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         last: _Prepared | None = vars(self).get("_last")
         if last is None or last.key != key:
             coef = coef.copy()
-            lookups = [self.lookup(term, coef[:, at]) for term, at in self.placed()]
-            last = vars(self)["_last"] = _Prepared(key, self.terms, coef[:, 0], lookups)
+            tables = [
+                None if plain else self.lookup(term, coef[:, at])
+                for (term, plain), at in zip(self._with_variables(), self.slices, strict=True)
+            ]
+            last = vars(self)["_last"] = _Prepared(key, coef, self.terms, self.slices, tables)
         return last
 
     # Reading a table
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether it reads so many numbers that a short table should give them as one matrix."""
+        return len(self.number) >= MIN_WIDE_COLUMNS
+
     def read(self, table: Table) -> Inputs:
         """Encode a table's columns, which are found by name."""
-        inputs = Inputs(len(table), missing_codes=self._missing_codes)
-        for encoder in self.encoders:
-            encoder.read(table, inputs)
+        inputs = self._short_reader.read_wide(table) if self.is_wide else None
+        if inputs is None:
+            inputs = Inputs(len(table))
+            for encoder in self.encoders:
+                encoder.read(table, inputs)
+        inputs.missing_codes = self._missing_codes
         for grouping in self.random:
             inputs.codes[grouping.label], inputs.unseen[grouping.name] = grouping.read(table)
         return inputs
@@ -384,7 +467,8 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         last bit, whatever other rows come with it.
         """
         prepared = self.prepared(coef)
-        if inputs.n_rows <= max(64, _MOST_STACKED // len(coef)):
+        n_products = inputs.n_rows * len(coef) * len(self.terms)
+        if inputs.n_rows <= _FEW_ROWS or n_products <= _STACKED_PER_STEP * len(prepared.steps):
             with np.errstate(invalid="ignore", over="ignore"):
                 predictors = prepared.stack.linear_predictors(inputs)
         else:
@@ -399,18 +483,21 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         """The intercept and the terms but for sparse blocks, in chunks that stay in the cache."""
         n_linear_predictors = len(prepared.intercepts)
         predictors = np.empty((inputs.n_rows, n_linear_predictors))
-        step = max(1024, 32_768 // n_linear_predictors)
-        terms = prepared.unblocked
+        size = max(1024, _CHUNK_ENTRIES // n_linear_predictors)
+        steps = prepared.steps
 
         def of_chunk(bounds: tuple[int, int]) -> None:
-            for start in range(*bounds, step):
-                rows = slice(start, min(start + step, bounds[1]))
-                chunk = inputs.take(rows)
+            for start in range(*bounds, size):
+                rows = slice(start, min(start + size, bounds[1]))
                 sums = predictors[rows]
+                chunk = inputs if len(sums) == inputs.n_rows else inputs.take(rows)
                 sums[:] = prepared.intercepts
                 with np.errstate(invalid="ignore", over="ignore"):
-                    for term, lookup in terms:
-                        for values in self._products(term, lookup, chunk):
+                    for step in steps:
+                        if isinstance(step, _PlainRun):
+                            step.add_to(sums, chunk)
+                            continue
+                        for values in self._products(*step, chunk):
                             sums += values
 
         each(of_chunk, chunk_bounds(inputs.n_rows, 8 * n_linear_predictors))
@@ -446,39 +533,39 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         It is held as an explicit matrix if it `may_be_explicit` and is small. Otherwise the
         categories stay codes, or join any sparse blocks in a CSR matrix.
         """
-        # Each term goes with the indices in X of its columns, by its levels and by basis.
-        dense: list[tuple[Term, Ints]] = []
-        coded: list[tuple[Term, Ints]] = []
-        sparse: list[tuple[Term, Ints]] = []
-        for term, at in self.placed():
-            indices = self._by_levels(term, np.arange(at.start - 1, at.stop - 1)[:, None])[..., 0]
-            if not indices.size:
+        # Each term goes with the indices of its columns in X.
+        dense: list[tuple[Term, range]] = []
+        coded: list[tuple[Term, range]] = []
+        sparse: list[tuple[Term, range]] = []
+        n_computed = 0
+        for (term, plain), at in zip(self._with_variables(), self.slices, strict=True):
+            if not (indices := range(at.start - 1, at.stop - 1)):
                 continue
-            if term.categories:
+            if plain:
+                dense.append((term, indices))
+            elif term.categories:
                 coded.append((term, indices))
-            elif self.sparse and term.block:
+            elif term.block:
                 sparse.append((term, indices))
             else:
                 dense.append((term, indices))
-        n_coded = sum(indices.shape[-1] for _, indices in coded)
-        n_computed = sum(indices.size for term, indices in dense if term.name not in inputs.numbers)
+                n_computed += len(indices)
+        # A coded term's indices are arranged by its levels and by basis.
+        by_levels = [(t, self._by_levels(t, np.array(at)[:, None])[..., 0]) for t, at in coded]
+        n_coded = sum(indices.shape[-1] for _, indices in by_levels)
         require_memory(inputs.n_rows * (8 * n_computed + 12 * n_coded), "The design matrix")
 
-        def columns_of(pair: tuple[Term, Ints]) -> list[Floats]:
-            term, indices = pair
-            with np.errstate(invalid="ignore", over="ignore"):
-                bases = list(term.bases(inputs))
-            # Bases come with the last factor varying fastest, and design columns with the first.
-            return [bases[k] for k in indices.argsort()]
-
-        columns = list(chain(*each(columns_of, dense, parallel=inputs.n_rows > 20_000)))
-        order = [np.sort(indices) for _, indices in dense]
-        order += [np.moveaxis(indices, -1, 0).ravel() for _, indices in coded + sparse]
+        order = [index for _, indices in dense for index in indices]
+        for _, arranged in by_levels:
+            order += arranged.reshape(-1, arranged.shape[-1]).T.ravel().tolist()
+        order += chain(*(indices for _, indices in sparse))
+        is_worth_threads = n_computed > 1 and inputs.n_rows > _ROWS_WORTH_THREADS
+        columns = each(lambda pair: pair[0].design_columns(inputs), dense, is_worth_threads)
         return assembled(
-            of_columns(columns, inputs.n_rows),
-            *self._coded_blocks(coded, inputs, n_coded),
-            sparse=[inputs.block(term.variables()[0], indices.size) for term, indices in sparse],
-            indices=np.concatenate(order) if order else np.arange(0),
+            list(chain(*columns)),
+            *self._coded_blocks(by_levels, inputs, n_coded),
+            sparse=[inputs.block(term.variables()[0], len(indices)) for term, indices in sparse],
+            indices=np.array(order, np.intp),
             is_explicit=may_be_explicit and is_small(inputs.n_rows, self.width),
         )
 
@@ -492,19 +579,31 @@ class Terms(Record, tag="terms", tag_field="kind", dict=True):
         block = first_column = 0
         for term, indices in coded:
             block_width = indices[..., 0].size
-            column_of = np.arange(block_width, dtype=np.int32).reshape(indices.shape[:-1])
-            # The reference level, and the codes of unseen and of missing values, have no column.
-            for axis, category in enumerate(term.categories):
-                size: int = column_of.shape[axis]
-                reference = [] if category.reference is None else [category.reference]
-                column_of = np.insert(column_of, [*reference, size, size], -1, axis=axis)
             cells = self._cells(term, inputs)
-            bases: list[Floats | None] = [*term.bases(inputs)]
+            bases: list[Floats | None] = [] if values is None else [*term.bases(inputs)]
             for basis in bases or [None]:
-                numbered = np.where(column_of < 0, -1, column_of + first_column)
-                looked_up(numbered.ravel(), cells, out=codes[block])
+                numbers = np.arange(first_column, first_column + block_width, dtype=np.int32)
+                columns: Array = numbers.reshape(indices.shape[:-1])
+                # The reference level, and unseen and missing values, have no column.
+                for axis, category in enumerate(term.categories):
+                    columns = _by_code(columns.swapaxes(axis, -1), category, -1).swapaxes(axis, -1)
+                looked_up(columns.ravel(), cells, out=codes[block])
                 if values is not None and basis is not None:
                     values[block] = basis
                 block += 1
                 first_column += block_width
         return codes, values
+
+
+def _by_code(table: Array, factor: Category, filler: float) -> Array:
+    """Expand the last axis of `table` from a category's design columns to all its codes.
+
+    The `filler` stands for the reference level, and last for unseen and for missing values.
+    """
+    *others, n_columns = table.shape
+    reference = n_columns if factor.reference is None else factor.reference
+    n_levels = n_columns + (factor.reference is not None)
+    expanded = np.full((*others, n_levels + 2), filler, table.dtype)
+    expanded[..., :reference] = table[..., :reference]
+    expanded[..., reference + 1 : n_levels] = table[..., reference:]
+    return expanded

@@ -388,6 +388,14 @@ class Term(Record):
         return ":".join(factor.name for factor in self.factors)
 
     @property
+    def variable(self) -> str | None:
+        """If it is *plain*, which is one dense variable just as it is, that variable's name."""
+        factor = self.factors[0]
+        if type(factor) is Number and type(factor.expression) is str and len(self.factors) == 1:
+            return factor.expression
+        return None
+
+    @property
     def categories(self) -> list[Category]:
         """Its `Category` factors, whose indicator columns are never formed."""
         return [factor for factor in self.factors if isinstance(factor, Category)]
@@ -410,6 +418,8 @@ class Term(Record):
 
     def columns(self) -> list[str]:
         """The dense and coded variables that it reads."""
+        if (variable := self.variable) is not None:
+            return [variable]
         return list(dict.fromkeys(name for factor in self.factors for name in factor.columns()))
 
     def variables(self) -> list[str]:
@@ -420,3 +430,11 @@ class Term(Record):
         """Each product of its dense factors' columns, the last factor varying fastest."""
         bases = [factor.basis(inputs) for factor in self.dense_factors]
         return (reduce(np.multiply, columns) for columns in product(*bases) if columns)
+
+    def design_columns(self, inputs: Inputs) -> list[Floats]:
+        """The same products for a term without categories, with the first varying fastest."""
+        if (variable := self.variable) is not None:
+            return [inputs.numbers[variable]]
+        with np.errstate(invalid="ignore", over="ignore"):
+            bases = [factor.basis(inputs) for factor in reversed(self.dense_factors)]
+            return [reduce(np.multiply, columns[::-1]) for columns in product(*bases)]

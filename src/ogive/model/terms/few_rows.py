@@ -6,7 +6,7 @@ for many rows, so the results are identical.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, product, zip_longest
+from itertools import accumulate, compress, product, zip_longest
 from typing import Final
 
 import numpy as np
@@ -22,7 +22,7 @@ _PRODUCTS_AT_A_TIME: Final = 2**15
 
 
 class ShortReader:
-    """Reads a table of few rows: plain numbers and dates as one matrix, then the others singly."""
+    """Reads a short table: plain numbers and dates as one matrix, then the others singly."""
 
     def __init__(self, encoders: Sequence[Encoder]) -> None:
         self._stacked: list[DenseEncoder] = []
@@ -35,10 +35,9 @@ class ShortReader:
         self._stacked_columns = [encoder.column for encoder in self._stacked]
         self._other_columns = [encoder.column for encoder in self._others]
         self._fills = np.array([encoder.fill for encoder in self._stacked], np.float64)[:, None]
-        rows = list(enumerate(self._stacked))
-        self._filled = {encoder.column: k for k, encoder in rows if encoder.fill is not None}
-        self._not_numbers = [k for k, encoder in rows if not encoder.reads_numbers]
-        self._with_codes = [k for k, encoder in rows if encoder.special]
+        self._is_filled = [encoder.fill is not None for encoder in self._stacked]
+        self._not_numbers = [k for k, e in enumerate(self._stacked) if not e.reads_numbers]
+        self._with_codes = [k for k, e in enumerate(self._stacked) if e.special]
 
     def read(self, table: Table, plain: ShortFrame) -> Inputs | None:
         """What the encoders' `read` would give, or None if the table lacks a column.
@@ -55,17 +54,37 @@ class ShortReader:
         if (is_unusual := np.isinf(cells)).any():
             for k in np.flatnonzero(is_unusual.any(axis=1)).tolist():
                 (cells[k],) = self._stacked[k].values(table)
-        is_missing = np.isnan(cells)
-        values = np.where(is_missing, self._fills, cells) if self._filled else cells
-        inputs = Inputs(
-            plain.length,
-            dict(zip(self._stacked_columns, values, strict=True)),
-            {name: is_missing[k] for name, k in self._filled.items()},
-        )
-        for k in self._with_codes:
-            self._stacked[k].store(inputs, self._stacked_columns[k], cells[k])
+        inputs = self._stored(cells)
         for encoder, position in zip(self._others, other_positions, strict=True):
             encoder.read_short(table, plain, position, inputs)
+        return inputs
+
+    def read_wide(self, table: Table) -> Inputs | None:
+        """The same for a table that gives all the numbers as one matrix, or None if it cannot."""
+        if self._not_numbers:
+            table.fetch_together(self._stacked_columns)
+            return None
+        if (cells := table.number_matrix(self._stacked_columns)) is None:
+            return None
+        inputs = self._stored(np.ascontiguousarray(cells, np.float64))
+        for encoder in self._others:
+            encoder.read(table, inputs)
+        return inputs
+
+    def _stored(self, cells: Floats) -> Inputs:
+        """The stacked encoders' variables, from their cells of shape (encoders, rows)."""
+        values = cells
+        missing = {}
+        if any(self._is_filled):
+            is_missing = np.isnan(cells)
+            by_column = zip(self._stacked_columns, is_missing, strict=True)
+            missing = dict(compress(by_column, self._is_filled))
+            if is_missing.any():
+                values = np.where(is_missing, self._fills, cells)
+        numbers = dict(zip(self._stacked_columns, values, strict=True))
+        inputs = Inputs(cells.shape[1], numbers, missing)
+        for k in self._with_codes:
+            self._stacked[k].store(inputs, self._stacked_columns[k], cells[k])
         return inputs
 
 

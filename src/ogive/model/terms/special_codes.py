@@ -7,8 +7,9 @@ docs/codes.md gives the rule in words.
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 from typing import Final
 
 import numpy as np
@@ -19,6 +20,7 @@ from ogive.tables.summaries import N_EXTREMES, Extremes
 _FEWEST: Final = 5  # observations, for an indicator to be worth estimating
 _NEAREST: Final = 8  # how many values' spacing shows how a column thins out towards an end
 _REMOTE: Final = 10  # a gap of this many times the rest's range can mark a code of any digits
+_FROM_EACH_END: Final = np.array([range(N_EXTREMES), range(-1, -1 - N_EXTREMES, -1)])
 
 # 9, 99, 999.9, 97, 9998, 77 and 888, with or without a minus; and -1, -7 and -8.
 _CUSTOMARY: Final = re.compile(r"-?(9+(\.9+)?|9[9.]*[6-8]|77+|88+)|-[178]")
@@ -63,9 +65,12 @@ def find_codes(column: Extremes, unit: float, rare: float) -> SpecialCodes | Non
     observation, and `rare` the weight under which a level is pooled.
     """
     values = column.values.tolist()
+    cuts = list(product(_cuts(values), _cuts(values[::-1])))
+    if cuts == [(0, 0)]:
+        return None
     enough = max(_FEWEST, rare / unit)  # observations, for a code to count as frequent
     counts = dict(zip(values, (column.weights / unit).tolist(), strict=True))
-    for below, above in sorted(product(_cuts(values), _cuts(values[::-1])), key=sum, reverse=True):
+    for below, above in sorted(cuts, key=sum, reverse=True):
         kept = slice(below, len(values) - above)
         lowest = values[:below]
         rest = values[kept]
@@ -78,6 +83,29 @@ def find_codes(column: Extremes, unit: float, rare: float) -> SpecialCodes | Non
             are_frequent = sum(codes.values()) >= enough
             return SpecialCodes(codes, rest[0], rest[-1], column.mean(kept), are_frequent)
     return None
+
+
+def may_have_codes(columns: Sequence[Extremes]) -> list[bool]:
+    """Rule out, for many columns at once, most of those in which `find_codes` would find none.
+
+    A column of many values needs, at one end, a remote value or an outermost one that could be
+    written like a code: as a whole number, or as one that begins with a 9.
+    """
+    has_many_values = [len(column.values) == 2 * N_EXTREMES for column in columns]
+    if not any(has_many_values):
+        return [True] * len(columns)
+    values = np.array([column.values for column in compress(columns, has_many_values)])
+    # Of shape (columns, 2 ends, N_EXTREMES), from each end inward.
+    inward = values[:, _FROM_EACH_END]
+    with np.errstate(over="ignore", invalid="ignore"):
+        distances = np.abs(inward[..., :-_NEAREST] - inward[..., 1 : 1 - _NEAREST])
+        spans = np.abs(inward[..., _NEAREST:] - inward[..., 1 : 1 - _NEAREST])
+        is_remote = (distances > _REMOTE * spans).any(axis=2)
+    size = np.abs(inward[..., 0])
+    is_whole = np.abs(size - np.rint(size)) <= 1e-6 * size  # to the seven digits of `_digits`
+    begins_with_nine = np.log10(np.maximum(size, 1)) % 1 > 0.95
+    is_suspect = iter((is_remote | is_whole | begins_with_nine).any(axis=1).tolist())
+    return [next(is_suspect) if has_many else True for has_many in has_many_values]
 
 
 def _cuts(inward: list[float]) -> list[int]:

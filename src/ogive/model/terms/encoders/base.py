@@ -293,14 +293,22 @@ class CodedEncoder(Encoder, Record, tag_field="kind", dict=True):
         rare: float = 0.0,
     ) -> Self:
         """Keep the levels that occur among some cells, and pool those lighter than `rare`."""
-        *totals, missing_weight = tally(cells.codes, len(cells.levels), weights).tolist()
-        seen = {level: total for level, total in zip(cells.levels, totals, strict=True) if total}
+        totals = tally(cells.codes, len(cells.levels), weights)
+        return cls.of_totals(column, cells.levels, totals, fills_missing, rare)
+
+    @classmethod
+    def of_totals(
+        cls, column: str, levels: Sequence[str], weights: Array, fills_missing: bool, rare: float
+    ) -> Self:
+        """The same, given the total weight of each level, and last that of the missing values."""
+        *totals, missing_weight = weights.tolist()
+        seen = {level: total for level, total in zip(levels, totals, strict=True) if total}
         pooled = [level for level, total in seen.items() if total < rare]
         if len(pooled) == 1:  # pooling would only rename it
             pooled = []
 
         def add_level(name: str, total: float) -> int:
-            while name in cells.levels:
+            while name in levels:
                 name = f"({name})"
             seen[name] = total
             return len(seen) - 1
@@ -367,6 +375,8 @@ class CodedEncoder(Encoder, Record, tag_field="kind", dict=True):
     def encode(self, cells: Levels) -> tuple[Array, Unseen]:
         """The code of each cell, and a count with examples of those that got the `average` code."""
         code_of = [*map(self.known.get, cells.levels, repeat(self.average)), self.missing_code]
+        if code_of[:-1] == list(range(self.average)) and cells.codes.min(initial=0) >= 0:
+            return cells.codes, Unseen((), 0, len(cells.codes))  # as in the training rows
         codes = looked_up(np.array(code_of, np.int32), cells.codes)
         if self.average not in code_of or not (is_unseen := codes == self.average).any():
             return codes, Unseen((), 0, len(codes))

@@ -25,7 +25,8 @@ class CategoryEncoder(CodedEncoder, tag="category"):
 
     @classmethod
     def learn(cls, column: str, summary: LevelSummary, policy: Policy) -> Self:
-        return cls.of_cells(column, summary.cells, summary.weights, policy.fill_levels, policy.rare)
+        fills_missing = policy.fill_levels
+        return cls.of_totals(column, summary.levels, summary.weights, fills_missing, policy.rare)
 
     def cells(self, table: Table) -> Levels:
         return table.levels(self.column, list(self.known))

@@ -36,7 +36,7 @@ class DateEncoder(DenseEncoder, tag="date"):
 
     @classmethod
     def learn(cls, column: str, summary: NumberSummary, policy: Policy) -> Self:
-        fill = summary.extremes.mean() if policy.fill_numbers else None
+        fill = summary.extremes.overall_mean if policy.fill_numbers else None
         return cls(column, fill, day_first=summary.day_first)
 
     def notes(self, summary: Summary) -> list[Diagnostic]:

@@ -25,7 +25,7 @@ class NumberEncoder(DenseEncoder, tag="number"):
     @classmethod
     def learn(cls, column: str, summary: NumberSummary, policy: Policy) -> Self:
         if (codes := policy.special.get(column)) is None:
-            return cls(column, summary.extremes.mean() if policy.fill_numbers else None)
+            return cls(column, summary.extremes.overall_mean if policy.fill_numbers else None)
         fill = codes.mean if policy.fill_numbers else None
         return cls(column, fill, special=list(codes.counts), stand_in=codes.mean)
 
