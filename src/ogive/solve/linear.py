@@ -31,6 +31,7 @@ from ogive.numerics.optimize.newton import NEGLIGIBLE, newton
 from ogive.numerics.optimize.objective import DEFAULT_TOL, Method, Minimum, Point, minimize
 from ogive.solve.certificate.certifier import Certifier
 from ogive.solve.certificate.duality_gap import gap_from_penalty
+from ogive.solve.dual_ascent import dual_ascent, suits_dual_ascent
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE
 from ogive.solve.objectives.data import Block, Data
 from ogive.solve.objectives.elastic_net import LassoObjective, SharedSlopes
@@ -364,6 +365,16 @@ def _fused_newton(task: Task) -> Minimum | None:
     return fused.minimum._replace(gap=gap)
 
 
+def _dual_ascent(task: Task) -> Minimum | None:
+    """For a ridge on a sparse matrix: coordinate ascent in the dual, to the default tolerance."""
+    objective = task.objective
+    is_wanted = task.max_iter > 0 and task.reduced is None and not _is_small(objective)
+    if not (is_wanted and suits_dual_ascent(objective)):
+        return None
+    near = dual_ascent(objective, task.start)
+    return near and near._replace(converged=near.converged and task.tol == DEFAULT_TOL)
+
+
 def _fewer_columns(task: Task) -> Minimum | None:
     """For a ridge on many columns: fit a reduced problem, where building it is sure to pay."""
     reduced = task.reduced or reduced_problem(task.objective)
@@ -399,6 +410,7 @@ def _single_precision(task: Task) -> Minimum | None:
 #: double precision. `find_minimum` proves that point or goes on from it.
 SHORTCUTS: Final[Sequence[Callable[[Task], Minimum | None]]] = (
     _fused_newton,
+    _dual_ascent,
     _fewer_columns,
     _deferred_row_span,
     _single_precision,

@@ -28,7 +28,7 @@ class Compressed(NamedTuple):
 
 
 @scalar
-def _row_product(rows: Compressed, coef: Floats, row: int) -> float:
+def row_product(rows: Compressed, coef: Floats, row: int) -> float:
     """``X[row] @ coef``, as two scalar sums.
 
     Vectorised, the loop would use gather instructions, which are slower.
@@ -48,7 +48,7 @@ def _row_product(rows: Compressed, coef: Floats, row: int) -> float:
 
 def _predictors(rows: Compressed, coef: Floats, start: int, eta: Floats) -> None:
     for i in range(len(eta)):
-        eta[i] += _row_product(rows, coef, start + i)
+        eta[i] += row_product(rows, coef, start + i)
 
 
 def _sums(rows: Compressed, factors: Floats, start: int, sums: Floats) -> None:

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, hstack, vstack
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
-from ogive.numerics.kernels import sparse
+from ogive.numerics.kernels import dual_ascent, sparse
 from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
 from ogive.numerics.matrices.design import (
     LEAST_MEAN_SQUARE,
@@ -29,6 +29,10 @@ _FIRST_LOOK_ROWS: Final = 6  # in which a column must be non-zero before centrin
 _FAR_FROM_ZERO: Final = 100  # a column's median, in interquartile ranges, above which it is centred
 _MOST_ENTRIES_TO_SCAN: Final = 30  # per column. With more, looking for empty columns is too dear.
 _LEAST_ROWS_FOR_THREADS: Final = 10_000  # in joining the chunks of a copy
+# In a table, over this share of the entries are 1, and the number of entries in a row has less than
+# this coefficient of variation.
+_LEAST_INDICATOR_SHARE: Final = 0.2
+_MOST_TABLE_VARIATION: Final = 0.25
 
 # Costs, in entries of a dense matrix. Sparse entries cost more, being read and written scattered.
 _ENTRY_COST: Final = 3
@@ -247,6 +251,30 @@ class Sparse(Design):
         squared.rows = squared.rows._replace(values=squares)
         return squared
 
+    def curvatures(
+        self, weights: Floats, variances: Floats, working_weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """``weights @ Z``, and the loss's curvature by each column, as in `add_curvatures`."""
+
+        def of_chunk(bounds: Bounds) -> Floats:
+            sums = np.zeros((self.width, 2))
+            dual_ascent.add_curvatures(self.rows, weights, variances, working_weights, *bounds, sums)
+            return sums
+
+        sums, curvatures = total(of_chunk, self._pass_bounds(2, summing=True)).T.copy()
+        return sums, curvatures
+
+    def scaled(self, scales: Floats) -> tuple[sparse.Compressed, Floats]:
+        """``X * scales`` in float32, as kernels read it, and the squared length of each row."""
+        values = np.empty(len(self.rows.values), np.float32)
+        lengths = np.empty(self.n_rows)
+
+        def of_chunk(bounds: Bounds) -> None:
+            dual_ascent.scale_columns(self.rows, scales, *bounds, values, lengths)
+
+        each(of_chunk, self._pass_bounds(1, summing=False))
+        return self.rows._replace(values=frozen(values)), lengths
+
     # What the columns and rows are like
 
     @property
@@ -257,6 +285,19 @@ class Sparse(Design):
     def mostly_nonzero_columns(self) -> Ints:
         counts = np.bincount(self._subsample.indices, minlength=self.width - 1)
         return np.flatnonzero(2 * counts > self._subsample.shape[0])
+
+    def is_tabular(self) -> bool:
+        """Whether X seems to encode a table, and not texts.
+
+        A table's rows are mostly non-zero, or have indicators and about equally many entries.
+        """
+        if 2 * self._entries_per_row > self.width:
+            return True
+        starts, _, values = self.rows
+        some_values = values[spread_over(len(values), _SUBSAMPLE_ROWS)]
+        if np.count_nonzero(some_values == 1) <= _LEAST_INDICATOR_SHARE * len(some_values):
+            return False
+        return bool(np.diff(starts).std() < _MOST_TABLE_VARIATION * self._entries_per_row)
 
     def used_columns(self) -> Ints:
         if self.matrix.nnz > _MOST_ENTRIES_TO_SCAN * self.width:

@@ -32,8 +32,8 @@ _TINY: Final = 1e-300  # keeps a divisor from being zero
 _ROUNDING_VARIANCE: Final = 1e-14
 # `Block.downweighted` leaves a row alone up to this many times the typical size.
 _MOST_ORDINARY_LENGTH: Final = 10
-# With more rows than this, it pays to check whether a pass over them can be skipped.
-_MANY_ROWS: Final = 10_000
+# With more entries than this, it pays to check whether a pass over them can be skipped.
+_MANY_ENTRIES: Final = 100_000
 
 
 def are_indicators(means: Floats, variances: Floats) -> Mask:
@@ -415,7 +415,8 @@ class Block(Data):
 
     def linear_predictors(self, coef: Floats) -> Floats:
         """X coef' plus any offset, of shape (rows, linear predictors)."""
-        if self.n_rows > _MANY_ROWS and self.offset is None and not coef[:, 1:].any():
+        is_large = self.n_rows * self.design.row_cost > _MANY_ENTRIES
+        if is_large and self.offset is None and not coef[:, 1:].any():
             return np.tile(coef[:, 0], (self.n_rows, 1))  # a fit's start, which needs no pass
         if self.offset is not None and len(coef) > 1:
             return self.design.linear_predictors(coef) + self.offset[:, None]
