@@ -45,8 +45,8 @@ from ogive.model.scorecard_scale import bins_of
 from ogive.model.terms.factors import Curve
 from ogive.model.terms.matrix import Matrix
 from ogive.model.terms.random_effects import RandomEffects
+from ogive.solve.cross_validation import Validation
 from ogive.solve.linear import Solution, Solver
-from ogive.solve.path import Validation
 from ogive.tables.table import Table
 
 D = TypeVar("D", bound=Diagnostic)

@@ -19,9 +19,10 @@ from ogive.methods.preparation.request import CrossValidated, Penalised
 from ogive.methods.preparation.row_groups import notes_on_copies
 from ogive.model.preparation_notes import Standardised
 from ogive.model.terms.formula.algebra import Formula
+from ogive.solve.cross_validation import cross_validate, refit
 from ogive.solve.linear import Solution, fit_linear
 from ogive.solve.objectives.penalty import Penalty
-from ogive.solve.path import Path, cross_validate, refit
+from ogive.solve.path import Path
 
 
 def fit_of_solution(
@@ -78,7 +79,14 @@ def fit_cross_validated(problem: Problem, method: CrossValidated) -> Fit:
     repetition = 1.0 if units is None else units.repetition
     fold_scorer = method.scorer and scorer
     validation = cross_validate(
-        fold_path, data, folds, method.Cs, method.l1_ratios, fold_scorer, repetition
+        fold_path,
+        data,
+        folds,
+        method.Cs,
+        method.l1_ratios,
+        fold_scorer,
+        repetition,
+        may_stop_early=not method.keeps_folds,
     )
     if method.refit:
         chosen = validation.best(method.one_standard_error)

@@ -1,7 +1,7 @@
 """Fitting a linear model's coefficients under a given penalty.
 
 `fit_linear` is the entry point. It centres the columns if there is an intercept. A lasso or an
-ordinal model then goes to `ElasticNetSolver`, and any other to `find_minimum`, which takes a warm
+ordinal model then goes to `ColumnLasso` or `ElasticNetSolver`, and any other to `find_minimum`, which takes a warm
 start from a subsample, tries the `SHORTCUTS`, and otherwise runs an optimiser. Except for an
 ordinal model, a `Certifier` decides by a duality gap whether the fit has converged.
 """
@@ -28,9 +28,10 @@ from ogive.numerics.optimize.gradient_methods import (
     scaled_conjugate_gradient,
 )
 from ogive.numerics.optimize.newton import NEGLIGIBLE, newton
-from ogive.numerics.optimize.objective import DEFAULT_TOL, Method, Minimum, Point, minimize
+from ogive.numerics.optimize.objective import DEFAULT_TOL, Method, Minimum, Point, minimize, never_rising
 from ogive.solve.certificate.certifier import Certifier
 from ogive.solve.certificate.duality_gap import gap_from_penalty
+from ogive.solve.column_lasso import ColumnLasso, is_solved_by_columns
 from ogive.solve.dual_ascent import dual_ascent, suits_dual_ascent
 from ogive.solve.objectives.costs import MOST_HESSIAN_SIZE
 from ogive.solve.objectives.data import Block, Data
@@ -138,6 +139,8 @@ class Solution:
     history: list[float] = field(repr=False)
     #: The design's weighted means.
     means: Floats | None = field(default=None, repr=False)
+    #: Each row's linear predictor, on a path whose solver has them at hand.
+    eta: Floats | None = field(default=None, repr=False)
 
     @property
     def coef(self) -> Floats:
@@ -267,6 +270,8 @@ def _penalised_minimum(
     if not penalty.has_lasso:
         return find_minimum(LogisticObjective(data, penalty, fit_intercept), solver, start, reduced)
     tol = solver.accuracy_for_lasso()
+    if is_solved_by_columns(data, penalty):
+        return ColumnLasso(data.in_memory, fit_intercept, start).fit(penalty, tol, solver.max_iter)
     sample = None
     if start is None and (size := sample_size(data)):
         sample = data.sample(size)
@@ -477,8 +482,7 @@ def _ending_at(
     it never rises, and ends at the exact value.
     """
     point = objective.finite_at(x)
-    falling = np.maximum.accumulate([point.value, *history[-2::-1]])[::-1]
-    return Minimum(point, converged, falling.tolist())
+    return Minimum(point, converged, never_rising([*history[:-1], point.value]))
 
 
 def _is_small(objective: LogisticObjective) -> bool:

@@ -1,21 +1,19 @@
-"""Regularisation paths, and the choice of a penalty by cross-validation.
+"""Regularisation paths.
 
 A `Path` fits one model for each of a rising sequence of inverse penalties C, each started from the
-last. `cross_validate` runs paths on the training rows of each fold and scores them on its test
-rows. `Validation` holds the scores and picks the best penalty, and `refit` fits it to all rows.
+last. It also derives that sequence from the data.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 
-from ogive._util import progress
-from ogive._util.arrays import Floats, Ints
-from ogive._util.errors import InputError, option
+from ogive._util.arrays import Floats
 from ogive.numerics.optimize.objective import DEFAULT_TOL
 from ogive.solve import linear
+from ogive.solve.column_lasso import ColumnLasso, is_solved_by_columns
 from ogive.solve.linear import Solution, Solver
 from ogive.solve.objectives.costs import Costs
 from ogive.solve.objectives.data import Block
@@ -27,9 +25,6 @@ from ogive.solve.working_set import ElasticNetSolver
 
 #: How many values of C a derived grid has.
 DEFAULT_STEPS: Final = 20
-# A fold's fit only has to rank the penalties, whose losses differ by far more than this moves them.
-_FOLD_TOL: Final = 1e-7
-_USUAL_FOLDS: Final = 5  # for judging whether a reduced problem pays, before the folds are known
 _BATCH_ENTRIES: Final = 2**22  # linear predictors that are held at once, when models are scored
 
 # Read as a prior, a ridge's grid gives the linear predictor standard deviations in this range.
@@ -38,43 +33,6 @@ _MOST_PRIOR_SD: Final = 100
 # A lasso's grid ends by the time that the penalty is this factor under the typical gradient of a
 # column without an effect, but it spans at least this factor.
 _LASSO_SPAN: Final = 100
-
-
-class Fold(NamedTuple):
-    """One split of the rows, as factors on their weights in training and in the test.
-
-    Both have shape (rows,). A row that stands for several observations can be partly in each.
-    """
-
-    train: Floats
-    test: Floats
-
-    @classmethod
-    def of_rows(cls, train: Ints, test: Ints, n_rows: int) -> "Fold":
-        """The fold with these indices of training and test rows, which may repeat."""
-        return cls(*(np.bincount(rows, minlength=n_rows) * 1.0 for rows in (train, test)))
-
-
-def usable_folds(
-    parts: Iterable[Floats], counts: Floats, labels: Ints, weights: Floats | None
-) -> Iterator[Fold]:
-    """The folds that test each of the `parts` in turn, and train on the other observations.
-
-    A part says how many of each row's `counts` of observations it holds. A resample's `weights` may
-    leave a fold one class to train on or nothing to test. That fold is skipped.
-    """
-    for tested in parts:
-        test = tested / np.where(counts > 0, counts, 1.0)
-        train = 1 - test
-        if weights is not None:
-            n_trained_classes = np.count_nonzero(np.bincount(labels, weights * train))
-            if n_trained_classes < 2 or not np.dot(weights, test):
-                continue
-        yield Fold(train, test)
-
-
-# Given a fold's `test` and the coefficients along a path, a score for each; higher is better.
-Scorer = Callable[[Floats, Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -148,8 +106,8 @@ class Path:
     ) -> Iterator[Solution]:
         """`fits` for one of the separately fitted models.
 
-        One `ElasticNetSolver` serves the whole path of a lasso, or of a ridge whose Hessian is
-        worth reusing. Otherwise, and for an ordinal model, each fit is a `fit_linear` of its own,
+        One solver serves the whole path of a lasso, or of a ridge whose Hessian is worth reusing.
+        Otherwise, and for an ordinal model, each fit is a `fit_linear` of its own,
         which takes the solver's tolerance in place of `tol`.
         """
         penalties = [Penalty.of(C, l1_ratio, self.scales) for C in Cs.tolist()]
@@ -167,13 +125,18 @@ class Path:
         if (accuracy := self.solver.accuracy_for_lasso()) < DEFAULT_TOL:
             tol = accuracy
         start = None if start is None else linear.recentred(start, centred.design.centre).ravel()
-        sample = centred.sample(size) if (size := linear.sample_size(centred)) else None
-        objective = LassoObjective(centred, penalties[0], self.fit_intercept, sample)
-        elastic_net = ElasticNetSolver(objective, start)
+        solver: ColumnLasso | ElasticNetSolver
+        if is_solved_by_columns(centred, penalties[0]):
+            solver = ColumnLasso(centred, self.fit_intercept, start)
+        else:
+            sample = centred.sample(size) if (size := linear.sample_size(centred)) else None
+            objective = LassoObjective(centred, penalties[0], self.fit_intercept, sample)
+            solver = ElasticNetSolver(objective, start)
         for penalty in penalties:
-            minimum = elastic_net.fit(penalty, tol, self.solver.max_iter)
-            coef = linear.uncentred(minimum.point.x, centred, penalty)
-            yield Solution([coef], minimum.point.value, minimum.converged, minimum.history)
+            point, converged, history, _ = solver.fit(penalty, tol, self.solver.max_iter)
+            coef = linear.uncentred(point.x, centred, penalty)
+            eta = solver.linear_predictors if isinstance(solver, ColumnLasso) else None
+            yield Solution([coef], point.value, converged, history, eta=eta)
 
     def log_losses(self, data: Block, coefs: Floats) -> Floats:
         """The mean log-loss on `data` of each of several models.
@@ -192,131 +155,3 @@ class Path:
                 by_model += data.offset[:, None]
             losses += [data.family.loss(eta, data.labels, data.weights) for eta in by_model]
         return np.asarray(np.divide(losses, data.class_totals.sum()))
-
-
-@dataclass(frozen=True)
-class Validation:
-    """The results of cross-validation.
-
-    Attributes
-    ----------
-    l1_ratios : array of shape (ratios,)
-    Cs : array of shape (ratios, steps)
-        The grid of inverse penalties for each ratio.
-    scores : array of shape (folds, ratios, steps)
-        The metric on the test rows. Higher is better.
-    coefs : array of shape (folds, ratios, steps, linear predictors, 1 + columns)
-    iterations : array of shape (folds, ratios, steps)
-    """
-
-    l1_ratios: Floats
-    Cs: Floats
-    scores: Floats
-    coefs: Floats
-    iterations: Ints
-
-    @property
-    def errors(self) -> Floats:
-        """The standard error of each mean score."""
-        folds = len(self.scores)
-        with np.errstate(over="ignore"):  # a held-out extreme value can have an enormous loss
-            return np.asarray(self.scores.std(axis=0) / np.sqrt(max(folds - 1, 1)))
-
-    def best(self, one_standard_error: bool = False) -> tuple[int, int]:
-        """The indices of the l1_ratio and C with the best mean score.
-
-        With `one_standard_error`, C is the least whose mean is within a standard error of the best.
-        """
-        if one_standard_error and len(self.scores) < 2:
-            raise InputError(
-                f"{option('one_standard_error')} needs two or more splits: one score has no "
-                "standard error."
-            )
-        means = self.scores.mean(axis=0)
-        if np.isnan(means).all():
-            raise InputError("No penalty has a score in every fold. Use fewer folds.")
-        ratio, step = np.unravel_index(np.nanargmax(means), means.shape)
-        least_score = means[ratio, step] - one_standard_error * self.errors[ratio, step]
-        return int(ratio), int(
-            np.where(means[ratio] >= least_score, self.Cs[ratio], np.inf).argmin()
-        )
-
-    def mean_of_best(self) -> tuple[Floats, float, float]:
-        """The means of the coefficients, C and l1_ratio that did best in each fold."""
-        folds = np.flatnonzero(~np.isnan(self.scores).all(axis=(1, 2)))
-        if not len(folds):
-            raise InputError("No fold has a score. Use fewer folds.")
-        best = np.nanargmax(self.scores[folds].reshape(len(folds), -1), axis=1)
-        ratios, steps = np.unravel_index(best, self.Cs.shape)
-        coef = self.coefs[folds, ratios, steps].mean(axis=0)
-        return coef, float(self.Cs[ratios, steps].mean()), float(self.l1_ratios[ratios].mean())
-
-
-def cross_validate(
-    path: Path,
-    data: Block,
-    folds: Iterable[Fold],
-    Cs: int | Floats,
-    l1_ratios: Sequence[float],
-    scorer: Scorer | None = None,
-    repetition: float = 1.0,
-) -> Validation:
-    """Fit paths to each fold's training rows, and score them on its test rows.
-
-    Parameters
-    ----------
-    Cs : int or array
-        The inverse penalties, or how many to derive from the data for each l1_ratio.
-    scorer : Scorer, optional
-        By default, the score is minus the mean log-loss.
-    repetition : float
-        How many times the average row was duplicated. A derived grid of C is divided by it.
-    """
-    if isinstance(Cs, int):
-        deduplicated = data if repetition == 1 else data.with_weights(data.row_weights / repetition)
-        grids = np.array([path.grid(deduplicated, ratio, Cs) for ratio in l1_ratios]) / repetition
-    else:
-        grids = np.array([Cs] * len(l1_ratios))
-    path = path.prepared(data, min(l1_ratios), _USUAL_FOLDS * grids.shape[1])
-    coefs: list[Floats] = []
-    scores = []
-    iterations = []
-    for number, (train, test) in enumerate(folds, 1):
-        # Weights of zero leave rows out without a copy of the others.
-        training = data.with_weights(data.weighted(train))
-        if np.count_nonzero(training.class_totals) < 2:
-            raise InputError(f"The training rows of fold {number} have only one class.")
-        # No penalty can predict a class that training lacks, and its huge losses would decide all.
-        test = np.where(training.class_totals.take(data.labels) > 0, test, 0.0)
-        if not data.weighted(test).any():
-            continue
-        held_out = None
-        if not scorer:
-            held_out = data.with_weights(data.weighted(test)).take(np.flatnonzero(test))
-        for ratio, grid in zip(l1_ratios, grids, strict=True):
-            progress.report("fold %d, l1_ratio %g", number, ratio)
-            order = np.argsort(grid, kind="stable")
-            # Start from the previous fold's fit under the strongest penalty.
-            start = coefs[-len(grids)][order[0]] if len(coefs) >= len(grids) else None
-            with progress.reporting_to(None):
-                fits = list(path.fits(training, grid[order], ratio, _FOLD_TOL, start))
-            fits = [fits[k] for k in np.argsort(order)]
-            coefs.append(np.array([fit.coef for fit in fits]))
-            iterations.append([fit.iterations for fit in fits])
-            if scorer:
-                scores.append(scorer(test, coefs[-1]))
-            elif held_out:
-                scores.append(-path.log_losses(held_out, coefs[-1]))
-    if not scores:
-        raise InputError("The splitter gave no folds that test a class which they also train on.")
-    shape = (-1, *grids.shape)
-    paths = np.reshape(coefs, (*shape, *data.shape))
-    counts = np.reshape(iterations, shape)
-    return Validation(np.array(l1_ratios, float), grids, np.reshape(scores, shape), paths, counts)
-
-
-def refit(path: Path, data: Block, validation: Validation, chosen: tuple[int, int]) -> Solution:
-    """Fit all rows under the `chosen` indices of l1_ratio and C, from the folds' mean fit."""
-    penalty = Penalty.of(validation.Cs[chosen], validation.l1_ratios[chosen[0]], path.scales)
-    start = validation.coefs[:, chosen[0], chosen[1]].mean(axis=0)
-    return linear.fit_linear(data, penalty, path.solver, path.fit_intercept, start)

@@ -30,7 +30,8 @@ from ogive.methods.preparation.source import Source
 from ogive.model.model import Model
 from ogive.numerics.matrices.foreign import placed, to_dense_host, to_host
 from ogive.numerics.optimize.objective import DEFAULT_TOL
-from ogive.solve.path import DEFAULT_STEPS, Fold, Path, Validation, usable_folds
+from ogive.solve.cross_validation import Fold, Validation, usable_folds
+from ogive.solve.path import DEFAULT_STEPS, Path
 from ogive.tables.frames import collected
 
 

@@ -21,8 +21,9 @@ from ogive.model.families.links import LINKS, LOGIT
 from ogive.model.model import Model
 from ogive.model.scorecard_scale import Card
 from ogive.model.terms.formula.algebra import Formula
+from ogive.solve.cross_validation import Fold
 from ogive.solve.linear import Solver
-from ogive.solve.path import DEFAULT_STEPS, Fold
+from ogive.solve.path import DEFAULT_STEPS
 from ogive.tables.columns import Label
 
 #: The options that call for sandwich standard errors.

@@ -24,7 +24,7 @@ from ogive.methods.preparation.row_groups import cell_values, notes_on_copies, u
 from ogive.methods.preparation.source import Source
 from ogive.model.families.memberships import renumbered
 from ogive.model.preparation_notes import HeldOutAfter, HoldoutOfImputations
-from ogive.solve.path import Fold, usable_folds
+from ogive.solve.cross_validation import Fold, usable_folds
 from ogive.tables.columns import Levels, Numbers
 from ogive.tables.notes import DropCause
 

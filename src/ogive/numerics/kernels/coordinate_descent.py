@@ -2,23 +2,20 @@
 
 The quadratic is given by its Hessian and by its `gradient` at the starting `z`, which kernels
 move in place. A sweep takes each coordinate in turn to its minimum, with the others fixed. There
-is a sweep for a dense, a low-rank and a sparse Hessian. Sweeps soon find which coordinates are
-non-zero, and `solve_keeping_signs` then finds their values exactly.
+is a sweep for a dense and for a low-rank Hessian. Sweeps soon find which coordinates are non-zero,
+and `solve_keeping_signs` then finds their values exactly.
 """
 
 import math
-from typing import Final
 
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.numerics.kernels.jit import kernel, scalar
 
-_SPARSE_SWEEPS: Final = 5
-
 
 @scalar
-def _soft_threshold(z: float, slope: float, curvature: float, lasso: float) -> float:
+def soft_threshold(z: float, slope: float, curvature: float, lasso: float) -> float:
     """The t that minimises ``slope * (t - z) + curvature * (t - z)**2 / 2 + lasso * abs(t)``.
 
     Without curvature there may be no minimum, and the coordinate then stays at z.
@@ -52,7 +49,7 @@ def sweep(hessian: Floats, lasso: Floats, z: Floats, gradient: Floats, max_sweep
     for n_sweeps in range(max_sweeps):
         has_changed_sign = False
         for j in range(len(z)):
-            best = _soft_threshold(z[j], gradient[j], hessian[j, j], lasso[j])
+            best = soft_threshold(z[j], gradient[j], hessian[j, j], lasso[j])
             move = best - z[j]
             if move:
                 has_changed_sign |= lasso[j] > 0 and not best * z[j] > 0
@@ -79,50 +76,12 @@ def sweep_low_rank(
         for k in range(len(signs)):
             slope += factors[j, k] * projected[k]
             curvature += factors[j, k] ** 2 * signs[k]
-        best = _soft_threshold(z[j], slope, curvature, lasso[j])
+        best = soft_threshold(z[j], slope, curvature, lasso[j])
         move = best - z[j]
         if move:
             z[j] = best
             for k in range(len(signs)):
                 projected[k] += move * factors[j, k] * signs[k]
-
-
-@kernel
-def sweep_sparse(
-    root: tuple[Ints, Ints, Floats],
-    means: Floats,
-    diagonal: Floats,
-    lasso: Floats,
-    z: Floats,
-    gradient: Floats,
-    row_moves: Floats,
-) -> None:
-    """Sweep a few times, with the Hessian R'R - outer(means, means) + a ridge on its diagonal.
-
-    `root` has the starts, rows and values of R's compressed columns, and `diagonal` is that of the
-    whole Hessian. `row_moves` starts as a zero for each row of R, and holds R times the change in
-    z. `gradient` is left as it was.
-    """
-    starts, rows, values = root
-    z_before = z.copy()
-    mean_move = 0.0  # means @ the change in z
-    ridge = diagonal + means * means
-    for j in range(len(z)):
-        for entry in range(starts[j], starts[j + 1]):
-            ridge[j] -= values[entry] * values[entry]
-    for _ in range(_SPARSE_SWEEPS):
-        for j in range(len(z)):
-            entries = range(np.uintp(starts[j]), np.uintp(starts[j + 1]))
-            slope = gradient[j] + ridge[j] * (z[j] - z_before[j]) - means[j] * mean_move
-            for entry in entries:
-                slope += values[entry] * row_moves[np.uintp(rows[entry])]
-            best = _soft_threshold(z[j], slope, diagonal[j], lasso[j])
-            move = best - z[j]
-            if move:
-                z[j] = best
-                mean_move += move * means[j]
-                for entry in entries:
-                    row_moves[np.uintp(rows[entry])] += move * values[entry]
 
 
 @kernel

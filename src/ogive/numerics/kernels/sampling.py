@@ -10,12 +10,13 @@ from typing import Final
 import numpy as np
 
 from ogive._util.arrays import Floats, Ints
-from ogive.numerics.kernels.jit import kernel
+from ogive.numerics.kernels.jit import kernel, scalar
 
 # A linear congruential generator of 31 bits.
 _MULTIPLIER: Final = 1103515245
 _INCREMENT: Final = 12345
-_MASK: Final = 0x7FFFFFFF
+_MASK_BITS: Final = 31
+_MASK: Final = 2**_MASK_BITS - 1
 
 
 def draw(importance: Floats, count: float, seed: int = 0) -> tuple[Ints, Floats]:
@@ -72,3 +73,13 @@ def _choose_rows(importance: Floats, step: float, seed: int, chosen: Ints) -> in
             chosen[count] = i
             count += 1
     return count
+
+
+@scalar
+def shuffle(order: Ints, seed: int) -> None:
+    """Permute `order` in place, by Fisher and Yates's method. Only kernels can call this."""
+    state = seed
+    for last in range(len(order) - 1, 0, -1):
+        state = (state * _MULTIPLIER + _INCREMENT) & _MASK
+        other = (state * (last + 1)) >> _MASK_BITS
+        order[last], order[other] = order[other], order[last]

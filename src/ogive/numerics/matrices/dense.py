@@ -118,6 +118,9 @@ class Dense(Design):
         apply_by_chunks(lambda x, to: x.take(columns, 1, to, "clip"), self.values, out)
         return type(self)(out, self.centre[columns])
 
+    def transposed_block(self, columns: Ints) -> Floats:
+        return np.subtract(self.select(columns).values.T, self.centre[columns, None], order="C")
+
     def centred(self) -> Self:
         return self.with_centre(self._middle_values())
 
@@ -333,6 +336,10 @@ class SeparateColumns(Dense):
 
     def with_centre(self, centre: Floats) -> Self:
         return type(self)(self.columns, centre)
+
+    def transposed_block(self, columns: Ints) -> Floats:
+        block = np.array([self.columns[j] for j in columns.tolist()]).reshape(-1, self.n_rows)
+        return block - self.centre[columns, None]
 
     def select(self, columns: Ints) -> Dense:  # type: ignore[override]
         return of_columns([self.columns[j] for j in columns], self.n_rows, self.centre[columns])

@@ -192,6 +192,10 @@ class Design(ABC):
         """The design of some columns of X, given in rising order. A lasso and aliasing need it."""
         raise NotImplementedError
 
+    def transposed_block(self, columns: Ints) -> Floats:
+        """Some columns of X - centre, in rising order, as the rows of a C-ordered matrix."""
+        return self.select(columns).block(np.arange(self.n_rows))[:, 1:].T.copy()
+
     def centred(self) -> Self:
         """The same data centred near the medians, except indicators and most sparse columns."""
         return self

@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import Any, Final, Self
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, vstack
+from scipy.sparse import csr_array, vstack
 
 from ogive._util.arrays import Array, Floats, Ints, Mask
 from ogive._util.errors import InputError
 from ogive.numerics.kernels import dual_ascent, sparse
 from ogive.numerics.kernels.threads import Bounds, chunk_bounds, each, total
+from ogive.numerics.kernels.transposition import transposed
 from ogive.numerics.matrices.design import (
     LEAST_MEAN_SQUARE,
     LEVERAGE_CAP,
@@ -212,21 +213,10 @@ class Sparse(Design):
         entries = self._entries_per_row
         return _GRAM_ROW_COST + entries * (_GRAM_ENTRY_COST + entries)
 
-    def root(self, weights: Floats, has_intercept: bool) -> Any:
-        """``R = sqrt(weights)[:, None] * Z`` in compressed columns, so R'R is the Gram matrix.
-
-        Its first column is zero unless the model `has_intercept`.
-        """
-        root = self._by_columns.copy()
-        root.data *= np.sqrt(weights).take(root.indices)
-        root.data[: self.n_rows] *= has_intercept
-        return root
-
     @cached_property
-    def _by_columns(self) -> Any:
-        """Z in compressed columns."""
-        ones = np.ones((self.n_rows, 1))
-        return hstack([ones, self._without_repeats.matrix], "csc", np.float64)
+    def by_columns(self) -> sparse.Compressed:
+        """A copy of X - centre whose compressed rows are its columns."""
+        return transposed(self.rows, self.width - 1)
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         if weights.shape[1] > 1:

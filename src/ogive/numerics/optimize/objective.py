@@ -8,6 +8,7 @@ progress. Here a distance from the minimum is always a difference in the objecti
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
+from itertools import accumulate
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -106,6 +107,11 @@ class Minimum(NamedTuple):
     converged: bool
     history: list[float]
     gap: float = math.inf
+
+
+def never_rising(history: list[float]) -> list[float]:
+    """An objective's values, each raised to any later one that rounding has made higher."""
+    return list(accumulate(reversed(history), max))[::-1]
 
 
 def minimize(

@@ -4,7 +4,7 @@ From a point x, it is to find the z = x + d that minimises
 
     gradient @ d + d @ (B + diag(ridge)) @ d / 2 + lasso @ abs(z)
 
-B is an `ApproximateHessian`: dense, diagonal or sparse. The first two are corrected as in BFGS, by
+B is an `ApproximateHessian`: dense or diagonal. Either is corrected as in BFGS, by
 the latest steps and the changes in gradient that they caused. Each solver alternates sweeps of
 coordinate descent, which find the non-zeros and their signs, with Newton steps, which find their
 values. A variable is free if it is non-zero or has no lasso.
@@ -12,8 +12,7 @@ values. A variable is free if it is non-zero or has no lasso.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -21,7 +20,6 @@ from scipy.linalg import cho_solve
 from ogive._util.arrays import Floats, Ints, Mask
 from ogive.numerics.kernels import coordinate_descent
 from ogive.numerics.optimize.cholesky import Cholesky, triangle_of_columns
-from ogive.numerics.optimize.newton import conjugate_gradients
 
 #: A step, and the change in the smooth function's gradient that it caused.
 Pair = tuple[Floats, Floats]
@@ -30,13 +28,13 @@ Pair = tuple[Floats, Floats]
 _MOST_ROUNDS: Final = 50
 _MOST_APPROXIMATE_ROUNDS: Final = 10
 _MOST_HALVINGS: Final = 8
+_LEAST_GAIN: Final = 1e-3  # of a sweep, as a share of the whole fall, for another round to follow
 # Screening: a zero whose gradient is under this share of its lasso waits for a later step.
 _SCREENING_SHARE: Final = 0.8
 _DIAGONAL_SCREENING_SHARE: Final = 0.9
 # A copy of a non-zero column has a gradient equal to its lasso, but for this much rounding.
 _TIE: Final = 1e-9
 _TINY: Final = 1e-200  # gives a zero a sign
-_JITTER: Final = 1e-10  # a relative ridge, so that dependent columns share a step
 
 
 class ApproximateHessian(ABC):
@@ -181,30 +179,17 @@ def lasso_step_by_root(
     return step, False
 
 
-# Hessians that are too large to form
+# A Hessian that is too large to form
 
 
-class _ImplicitProblem(ABC):
-    """A quadratic plus a lasso, whose matrix A is known only by its structure."""
+class _LowRankProblem:
+    """A quadratic plus a lasso, with ``A = diag(diagonal) + factors @ diag(signs) @ factors.T``."""
 
-    diagonal: Floats
-    lasso: Floats
-    #: Whether A is diagonal, so that one sweep finds the minimum.
-    is_diagonal = False
-    #: The search ends when a sweep gains less than this share of the whole fall so far.
-    least_gain: float
-
-    @abstractmethod
-    def _times(self, step: Floats) -> Floats:
-        """``A @ step``"""
-
-    @abstractmethod
-    def _sweep(self, z: Floats, gradient: Floats) -> None:
-        """Move `z` by coordinate descent, given the quadratic's gradient there."""
-
-    @abstractmethod
-    def _solve(self, free: Ints, vector: Floats) -> Floats:
-        """Solve with A's rows and columns for the `free` variables, at least roughly."""
+    def __init__(self, diagonal: Floats, factors: Floats, signs: Floats, lasso: Floats) -> None:
+        self.diagonal = diagonal
+        self.factors = factors
+        self.signs = signs
+        self.lasso = lasso
 
     def minimum(self, x: Floats, gradient: Floats) -> Floats:
         """Nearly the z = x + d that minimises ``gradient @ d + d @ A @ d / 2 + lasso @ abs(z)``."""
@@ -221,9 +206,12 @@ class _ImplicitProblem(ABC):
         gradient_at_z = gradient
         for _ in range(_MOST_APPROXIMATE_ROUNDS):
             value_before = value
-            self._sweep(z, gradient_at_z)
+            coordinate_descent.sweep_low_rank(
+                self.diagonal, self.factors, self.signs, self.lasso, z, gradient_at_z
+            )
             value, gradient_at_z = evaluate(z)
-            if self.is_diagonal or value_before - value <= -self.least_gain * value:
+            is_diagonal = not len(self.signs)  # so that one sweep finds the minimum
+            if is_diagonal or value_before - value <= -_LEAST_GAIN * value:
                 break
             free: Ints = np.flatnonzero(((z != 0) | (self.lasso == 0)) & (self.diagonal > 0))
             with_lasso = gradient_at_z[free] + self.lasso[free] * np.sign(z[free])
@@ -238,79 +226,16 @@ class _ImplicitProblem(ABC):
                     break
         return z
 
-
-class _LowRankProblem(_ImplicitProblem):
-    """The problem with ``A = diag(diagonal) + factors @ diag(signs) @ factors.T``."""
-
-    least_gain = 1e-3
-
-    def __init__(self, diagonal: Floats, factors: Floats, signs: Floats, lasso: Floats) -> None:
-        self.diagonal = diagonal
-        self.factors = factors
-        self.signs = signs
-        self.lasso = lasso
-        self.is_diagonal = not len(signs)
-
     def _times(self, step: Floats) -> Floats:
         return self.diagonal * step + self.factors @ (self.signs * (step @ self.factors))
 
-    def _sweep(self, z: Floats, gradient: Floats) -> None:
-        coordinate_descent.sweep_low_rank(
-            self.diagonal, self.factors, self.signs, self.lasso, z, gradient
-        )
-
     def _solve(self, free: Ints, vector: Floats) -> Floats:
-        # Woodbury's formula. diag(signs) is its own inverse.
+        """Solve with A's rows and columns for the `free` variables, by Woodbury's formula."""
         factors = self.factors[free]
         scaled = factors / self.diagonal[free, None]
-        inner = np.diag(self.signs) + factors.T @ scaled
+        inner = np.diag(self.signs) + factors.T @ scaled  # diag(signs) is its own inverse
         weights = np.linalg.lstsq(inner, vector @ scaled)[0]
         return np.asarray(vector / self.diagonal[free] - scaled @ weights)
-
-
-class _SparseProblem(_ImplicitProblem):
-    """The problem with ``A = root.T @ root - outer(means, means) + diag(ridge)``.
-
-    `root` is a SciPy matrix in compressed columns.
-    """
-
-    least_gain = 0.1
-
-    def __init__(self, root: Any, means: Floats, ridge: Floats, lasso: Floats) -> None:
-        self.root = root
-        self.transposed = root.T
-        self.means = means
-        self.lasso = lasso
-        squares = root.power(2).T @ np.ones(root.shape[0])
-        self.ridge = ridge + _JITTER * squares
-        self.diagonal = squares - means**2 + self.ridge
-
-    def _times(self, step: Floats) -> Floats:
-        product = self.transposed @ (self.root @ step) - self.means * (self.means @ step)
-        return np.asarray(product + self.ridge * step)
-
-    def _sweep(self, z: Floats, gradient: Floats) -> None:
-        root = self.root.indptr, self.root.indices, self.root.data
-        row_moves = np.zeros(self.root.shape[0])
-        coordinate_descent.sweep_sparse(
-            root, self.means, self.diagonal, self.lasso, z, gradient, row_moves
-        )
-
-    def _solve(self, free: Ints, vector: Floats) -> Floats:
-        # The preconditioner is zero for the other variables, which therefore do not move.
-        inverse_diagonal = np.zeros(len(self.means))
-        inverse_diagonal[free] = 1 / self.diagonal[free]
-        right_side = np.zeros(len(self.means))
-        right_side[free] = vector
-        # Only a few iterations, since the non-zeros may still outnumber the rows that have weight.
-        solution = conjugate_gradients(
-            lambda step, _: self._times(step),
-            partial(np.multiply, inverse_diagonal),
-            right_side,
-            reduction=0.1,
-            max_iter=20,
-        )
-        return solution[free]
 
 
 class DiagonalHessian(ApproximateHessian):
@@ -372,36 +297,4 @@ class DiagonalHessian(ApproximateHessian):
         solution[intercepts] = x[active[intercepts]] + uncentred_step[intercepts]
         z = x.copy()
         z[active] = solution
-        return z
-
-
-class SparseHessian(ApproximateHessian):
-    """B = R'R for a sparse `root` R in compressed columns. B is never formed, nor corrected.
-
-    R's first column is the intercept's, which has no penalty. It is projected out of the other
-    columns, and its own step is found last. It is all zero in a model without an intercept.
-    """
-
-    has_correlations = True
-
-    def __init__(self, root: Any) -> None:
-        self.root = root
-        first_column = root[:, [0]].toarray()[:, 0]
-        self.intercept_length = float(np.linalg.norm(first_column)) or 1.0
-        #: Each column's component along the first: its weighted mean, times `intercept_length`.
-        self.means = first_column @ root / self.intercept_length
-
-    def penalised_minimum(
-        self, x: Floats, gradient: Floats, ridge: Floats, lasso: Floats, pairs: Sequence[Pair]
-    ) -> Floats:
-        intercept_gradient = gradient[0] / self.intercept_length
-        centred = gradient - self.means * intercept_gradient
-        is_active = (x != 0) | (np.abs(centred) >= _SCREENING_SHARE * lasso)
-        active = 1 + np.flatnonzero(is_active[1:])
-        problem = _SparseProblem(
-            self.root[:, active], self.means[active], ridge[active], lasso[active]
-        )
-        z = x.copy()
-        z[active] = problem.minimum(x[active], centred[active])
-        z[0] -= (intercept_gradient + self.means @ (z - x)) / self.intercept_length
         return z

@@ -54,18 +54,25 @@ _CONJUGATE_GRADIENTS_COST: Final = 30  # in passes
 _EXACT_SOLVE_SPEED: Final = 50  # solving for n coefficients costs n ** 3 over this
 
 
+def proved_tol(tol: float) -> float:
+    """The relative duality gap that certifies a fit whose solver aims at `tol`.
+
+    It is a thousand times `tol`, and never less than `PROVED_TOL`, since a bound that uses few
+    rows, or only the penalty's curvature, is about that much too cautious.
+    """
+    return PROVED_TOL * max(tol / DEFAULT_TOL, 1.0)
+
+
 class Certifier:
     """Decides when fits to one objective have converged. Its penalty may change between them.
 
-    Solvers aim at the relative tolerance `tol` by their own estimates. What is proved is a thousand
-    times that, and never less than `PROVED_TOL`, since a bound that uses few rows, or only the
-    penalty's curvature, is about that much too cautious.
+    Solvers aim at the relative tolerance `tol` by their own estimates. What is proved is `proved_tol`.
     """
 
     def __init__(self, objective: LogisticObjective, tol: float) -> None:
         self.objective = objective
         self.tol = tol
-        self._proved_tol = PROVED_TOL * max(tol / DEFAULT_TOL, 1.0)
+        self._proved_tol = proved_tol(tol)
         self._extra_iterations = 0
         self._last: tuple[Point | None, float] = None, math.inf
 

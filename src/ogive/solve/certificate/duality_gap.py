@@ -259,6 +259,19 @@ def penalty_gap(
     return float(gaps.sum())
 
 
+def shrunken_penalty_gap(
+    coef: Floats, gradient: Floats, ridge: Floats, lasso: Floats
+) -> tuple[float, float]:
+    """`penalty_gap` once all derivatives are shrunk, until every gradient is within its lasso.
+
+    It returns the share that the derivatives lose, and then the gap. By convexity, the shrinking
+    adds at most that share of the loss to the duality gap.
+    """
+    shrinkage = 1 - 1 / float((np.abs(gradient) / lasso).max(initial=1.0))
+    feasible = np.clip((1 - shrinkage) * gradient, -lasso, lasso)
+    return shrinkage, penalty_gap(coef, feasible, ridge, lasso)
+
+
 def is_penalised(objective: LogisticObjective) -> bool:
     """Whether every slope has a penalty."""
     return bool(np.count_nonzero(objective.ridge + objective.lasso) == objective.shape[1] - 1)
@@ -296,11 +309,9 @@ def gap_from_penalty(
     if gap <= enough or not lasso.any():
         return gap
 
-    # Another dual point: shrink all derivatives, until every gradient is within its lasso.
-    shrinkage = 1 - 1 / max(1.0, float((np.abs(gradient) / lasso).max()))
-    feasible = np.clip((1 - shrinkage) * gradient, -lasso, lasso)
-    shrunken_gap = 2 * divergence + penalty_gap(slopes, feasible, ridge, lasso)
-    # By convexity that costs at most its share of the loss. Pearson's bound is lower, for a pass.
+    shrinkage, shrunken_gap = shrunken_penalty_gap(slopes, gradient, ridge, lasso)
+    shrunken_gap += 2 * divergence
+    # Pearson's bound on the cost of shrinking is lower than that from convexity, but takes a pass.
     cost = shrinkage * point.value
     if shrunken_gap <= enough < shrunken_gap + cost and objective.family.link.is_canonical:
         cost = 2 * shrinkage**2 * float(objective.data.reduce(partial(_odds_against, coef)))

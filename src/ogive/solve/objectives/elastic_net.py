@@ -2,7 +2,7 @@
 
 `ElasticNetObjective` is the interface, and handles the penalty. `LassoObjective` implements it for
 binary and multinomial models, and `SharedSlopes` for ordinal ones. Each also chooses how to
-approximate its Hessian: as a dense matrix, a sparse product or a diagonal.
+approximate its Hessian: as a dense matrix or a diagonal.
 """
 
 from abc import abstractmethod
@@ -12,15 +12,9 @@ import numpy as np
 
 from ogive._util.arrays import Floats, Ints
 from ogive.model.families.parameters import ParameterLayout
-from ogive.numerics.matrices.sparse import Sparse
 from ogive.numerics.optimize.objective import Point
 from ogive.numerics.optimize.proximal import Composite
-from ogive.numerics.optimize.quadratic import (
-    ApproximateHessian,
-    DenseHessian,
-    DiagonalHessian,
-    SparseHessian,
-)
+from ogive.numerics.optimize.quadratic import ApproximateHessian, DenseHessian, DiagonalHessian
 from ogive.solve.objectives.costs import DIAGONAL_ITERATIONS, Costs, cholesky_cost
 from ogive.solve.objectives.data import Block, Data, Sample
 from ogive.solve.objectives.logistic import LogisticObjective
@@ -30,9 +24,6 @@ from ogive.solve.objectives.structured_hessians import DiagonalPreconditioner
 # Costs are in entries read from memory, as in `Costs`.
 _ITERATION_OVERHEAD: Final = 2e6  # a proximal Newton step's Python calls and coordinate descent
 _CHEAP_HESSIAN: Final = 4  # iterations; a dearer Hessian waits until a diagonal has been tried
-# A sparse Hessian is not formed if factorising it would cost more than so many data passes.
-_SPARSE_PASSES: Final = 13
-_MOST_FACTORISED: Final = 2000  # the most coefficients that such a factorisation is charged for
 _ORDINAL_LOSS_PER_ROW: Final = 50
 _MOST_DENSE_VARIABLES: Final = 2500  # beyond which an ordinal model's Hessian is taken as diagonal
 _ROUNDING: Final = 1e-13  # a centred sum of squares is at least this share of the uncentred one
@@ -164,18 +155,7 @@ class LassoObjective(LogisticObjective, ElasticNetObjective):
 
     @property
     def approximation_cost(self) -> float:  # type: ignore[override]
-        if self._sparse_design:
-            return 1.0
         return self._hessian_cost if self.costs.hessian_pays else DIAGONAL_ITERATIONS
-
-    @property
-    def _sparse_design(self) -> Sparse | None:
-        """The design, if it is sparse and its Hessian quicker to multiply by than to factorise."""
-        pays = _SPARSE_PASSES * self.costs.one_pass < cholesky_cost(
-            min(self.size, _MOST_FACTORISED)
-        )
-        is_suitable = pays and self.data.is_in_memory and self.shape[0] == 1
-        return self.design if is_suitable and isinstance(self.design, Sparse) else None
 
     @property
     def _hessian_cost(self) -> float:
@@ -188,9 +168,6 @@ class LassoObjective(LogisticObjective, ElasticNetObjective):
     def approximate_hessian(self, x: Floats) -> ApproximateHessian:
         """The loss's Hessian at `x`, in the best form that is worth its cost."""
         coef = x.reshape(self.shape)
-        if design := self._sparse_design:
-            working_weights = self.family.working_weights(self.data.subsample, coef)[:, 0]
-            return SparseHessian(design.root(working_weights, self.fit_intercept))
         is_dear = (
             self.costs.hessian(self.preconditioners.draws) > _CHEAP_HESSIAN * self.costs.iteration
         )
