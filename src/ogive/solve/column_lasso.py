@@ -34,9 +34,8 @@ _SMALL_DENSE_ENTRIES: Final = 2e6
 _SMALL_SPARSE_ENTRIES: Final = 4e6
 _MOST_ROWS_PER_COLUMN: Final = 4
 
-_NEARLY_ACTIVE: Final = (
-    0.85  # a zero slope joins the set if its gradient is this share of its lasso
-)
+# A zero slope joins the set if its gradient is this share of its lasso.
+_NEARLY_ACTIVE: Final = 0.85
 # The zero slopes in a set are at most so many for each non-zero one, or this number if it is more.
 _ZEROS_PER_NONZERO: Final = 2
 _LEAST_ROOM: Final = 200

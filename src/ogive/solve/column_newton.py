@@ -46,6 +46,7 @@ _NEAR_REDUCTION: Final = 1e-3
 _USUAL_NEAR_SWEEPS: Final = 20  # that an exact step is expected to save
 _MOST_HESSIAN_USES: Final = 3
 _CALL_COST: Final = 2e5  # a step's Python calls, in the units of `Costs`
+_FREE_STEP_COST: Final = 1.25 * _CALL_COST
 
 # A row far on the wrong side has a derivative but almost no curvature, so steps overshoot. Its
 # working weight is raised to a share of that derivative: at first, after a step that had to be
@@ -201,7 +202,9 @@ class ColumnNewton:
         exact_cost = gram_cost + 2 * cholesky_cost(len(slopes)) + _CALL_COST
         is_near = self._fall < _NEAR
         self._work += 2 * sweep_cost + _CALL_COST
-        if exact_cost < sweep_cost * max(self._n_sweeps, _USUAL_NEAR_SWEEPS * is_near):
+        # Near the minimum, an exact step that costs no more than its calls gives digits for free.
+        near_cost = max(_USUAL_NEAR_SWEEPS * sweep_cost, _FREE_STEP_COST) * is_near
+        if exact_cost < max(self._n_sweeps * sweep_cost, near_cost):
             self._work += exact_cost
             hessian = self._recent_hessian(active, weights)
             if not math.isfinite(hessian.trace()):

@@ -26,7 +26,7 @@ from ogive.solve.path import Path
 # A fold's fit only has to rank the penalties, whose losses differ by far more than this moves them.
 _FOLD_TOL: Final = 1e-7
 _USUAL_FOLDS: Final = 5  # for judging whether a reduced problem pays, before the folds are known
-# Paths stop early once the test loss has risen so many times in a row, to this share above its least.
+# Paths stop once the test loss has risen so many times in a row, to this share above its least.
 _RISING_STEPS: Final = 3
 _OVERFITTING_SHARE: Final = 0.03
 

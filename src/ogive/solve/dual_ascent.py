@@ -179,6 +179,7 @@ class DualAscent:
     def _first_dual(self, coef: Floats | None) -> kernels.Dual:
         """The fitted probabilities at `coef`, or for None the outcomes, which imply zero slopes."""
         data = self._data
+        p: Floats
         if coef is None:
             p = np.zeros(data.n_rows) if self._is_binary else np.eye(data.n_classes)[data.labels]
         else:

@@ -1,9 +1,9 @@
 """Fitting a linear model's coefficients under a given penalty.
 
 `fit_linear` is the entry point. It centres the columns if there is an intercept. A lasso or an
-ordinal model then goes to `ColumnLasso` or `ElasticNetSolver`, and any other to `find_minimum`, which takes a warm
-start from a subsample, tries the `SHORTCUTS`, and otherwise runs an optimiser. Except for an
-ordinal model, a `Certifier` decides by a duality gap whether the fit has converged.
+ordinal model then goes to `ColumnLasso` or `ElasticNetSolver`. Any other goes to `find_minimum`,
+which takes a warm start from a subsample, tries the `SHORTCUTS`, and otherwise runs an optimiser.
+Except for an ordinal model, a duality gap decides whether the fit has converged.
 """
 
 import math
@@ -28,7 +28,14 @@ from ogive.numerics.optimize.gradient_methods import (
     scaled_conjugate_gradient,
 )
 from ogive.numerics.optimize.newton import NEGLIGIBLE, newton
-from ogive.numerics.optimize.objective import DEFAULT_TOL, Method, Minimum, Point, minimize, never_rising
+from ogive.numerics.optimize.objective import (
+    DEFAULT_TOL,
+    Method,
+    Minimum,
+    Point,
+    minimize,
+    never_rising,
+)
 from ogive.solve.certificate.certifier import Certifier
 from ogive.solve.certificate.duality_gap import gap_from_penalty
 from ogive.solve.column_lasso import ColumnLasso, is_solved_by_columns

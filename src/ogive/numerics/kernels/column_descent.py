@@ -147,7 +147,7 @@ def fill_sparse_root(
         last_row = np.uint32(len(scales))
         for entry in range(starts[chosen[k]], starts[chosen[k] + 1]):
             row = rows[entry]
-            value = np.float32(values[entry] * scales[row])
+            value = float(np.float32(values[entry] * scales[row]))
             root.columns[to] = row
             root.values[to] = value
             to += np.uintp(1)
@@ -156,7 +156,7 @@ def fill_sparse_root(
                 square += (2 * in_row + value) * value
                 in_row += value
             else:
-                in_row = np.float64(value)
+                in_row = value
                 square += in_row * in_row
             last_row = row
         moments[0, k] = product

@@ -15,6 +15,7 @@ from ogive.numerics.kernels.intrinsics import gather_rows, prefetch, scatter_row
 from ogive.numerics.kernels.jit import generic, kernel, scalar
 from ogive.numerics.kernels.losses import exp
 from ogive.numerics.kernels.passes import Targets
+from ogive.numerics.kernels.sampling import shuffle
 from ogive.numerics.kernels.sparse import Compressed, row_product
 
 #: A dual probability stays this far from 0, and for two classes from 1, so that it has a logit.
@@ -28,10 +29,6 @@ _MOST_NEWTON_STEPS: Final = 40
 # A row is in at least this share of the sweeps, and in all at so many times the typical leverage.
 _LEAST_FREQUENCY: Final = 0.25
 _LEVERAGE_FOR_EVERY_SWEEP: Final = 1.3
-
-# Knuth's linear congruential generator, whose upper bits are random enough for a shuffle.
-_MULTIPLIER: Final = np.uint64(6364136223846793005)
-_INCREMENT: Final = np.uint64(1442695040888963407)
 
 _ROWS_AHEAD: Final = 3  # how many visits early a row's entries are prefetched
 _MOST_PREFETCHED_ENTRIES: Final = 96  # the processor itself foresees the rest of a longer row
@@ -97,9 +94,9 @@ def add_curvatures(
 ) -> None:
     """Add the sums of ``weight * z`` and of ``u * z**2`` over rows z of [1, X] to `sums`' columns.
 
-    With h the row's weight times its working weight, u is ``1 / (1 / h + x**2 @ variances)``. That is
-    the loss's curvature in the row's linear predictor, once slopes of these prior `variances` have
-    adapted to the row.
+    With h the row's weight times its working weight, u is ``1 / (1 / h + x**2 @ variances)``. That
+    is the loss's curvature in the row's linear predictor, once slopes of these prior `variances`
+    have adapted to the row.
     """
     starts, columns, values = rows
     of_x = sums[1:]
@@ -312,17 +309,6 @@ def _choose_rows(frequencies: Floats, credits: Floats, order: Ints) -> int:
 
 
 @scalar
-def _shuffle(order: Ints, state: np.uint64) -> np.uint64:
-    """Fisher and Yates's shuffle, in place. It returns the generator's next `state`."""
-    half = np.uint64(32)
-    for position in range(1, len(order)):
-        state = state * _MULTIPLIER + _INCREMENT
-        other = (state >> half) * np.uint64(position + 1) >> half
-        order[position], order[other] = order[other], order[position]
-    return state
-
-
-@scalar
 def _move_anchors(primal: Primal, coef: Array) -> float:
     """Centre the proximal terms on `coef`, as a matrix, and return what they added up to."""
     total = 0.0
@@ -354,13 +340,12 @@ def ascend(
     gaps = np.empty(n_rows)
     order = np.empty(n_rows, np.uint32)
     coef = primal.coef.reshape(len(primal.coef), -1)
-    state = np.uint64(seed)
     visits = 0
     of_rows = of_damping = math.inf
     while visits < most_visits and of_rows + of_damping > enough:
         _set_frequencies(dual.leverages, frequencies)
         count = _choose_rows(frequencies, dual.credits, order)
-        state = _shuffle(order[:count], state)
+        shuffle(order[:count], seed + visits)
         gaps[:] = 0.0
         _sweep(rows, targets, primal, dual, order[:count], gaps)
         visits += count

@@ -66,7 +66,8 @@ def proved_tol(tol: float) -> float:
 class Certifier:
     """Decides when fits to one objective have converged. Its penalty may change between them.
 
-    Solvers aim at the relative tolerance `tol` by their own estimates. What is proved is `proved_tol`.
+    Solvers aim at the relative tolerance `tol` by their own estimates, and this proves
+    `proved_tol`.
     """
 
     def __init__(self, objective: LogisticObjective, tol: float) -> None:
