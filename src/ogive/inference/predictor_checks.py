@@ -150,6 +150,8 @@ def looks_matched(codes: Ints, labels: Ints, weights: Floats) -> bool:
     They do if they are small, and far fewer of them have only one class than independent rows would
     give. `codes` gives each row's level.
     """
+    if codes.max() + 1 < _LEAST_SETS:
+        return False
     table = _cross_table(codes, labels, weights, 2)
     table = table[table.any(axis=1)]
     sizes = table.sum(axis=1)

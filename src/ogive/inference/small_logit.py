@@ -26,8 +26,8 @@ from ogive.numerics.optimize.objective import Point
 from ogive.solve.objectives.data import Block, Data
 
 _MOST_STEPS: Final = 12
-#: A step is the last if no |δ| is larger. That also bounds the relative error of its Hessian.
-_LAST_CHANGE: Final = 1e-11
+#: A step is the last if δ is no longer than this. That also bounds its Hessian's relative error.
+_LAST_LENGTH: Final = 1e-10
 
 
 def is_small_logit(data: Data) -> bool:
@@ -69,7 +69,7 @@ def regular_maximum(rows: Block, fit_intercept: bool, max_iter: int) -> tuple[Po
         changes = step.dot(signed)
         x += step
         margins += changes
-        if np.abs(changes).max() <= _LAST_CHANGE:
+        if changes.dot(changes) <= _LAST_LENGTH**2:
             break
     else:
         return None

@@ -166,9 +166,12 @@ def without_coded_outcomes(request: FitRequest, source: Source) -> Source:
     summaries: dict[str, Summary] = {target.name: source.data_summary.classes}
     if target.expression is not None:
         summaries = source.reduce(partial(DataSummary.of, target.columns), target.columns).columns
-    named = _named_values(request, target)
     for name, summary in summaries.items():
-        codes = [code for code in _codes_in(summary, source) if spell(abs(code)) not in named]
+        codes = [
+            code
+            for code in _codes_in(summary, source)
+            if spell(abs(code)) not in _named_values(request, target)
+        ]
         if not codes:
             continue
         column = {name: target.columns[name]}

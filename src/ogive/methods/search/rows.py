@@ -39,7 +39,7 @@ def balanced_sample(labels: Ints, n_classes: int, size: int, keeps_shares: bool 
     counts = np.bincount(labels, minlength=n_classes)
     proportional = counts * size // len(labels)
     ends = counts.cumsum()
-    by_class = np.argsort(labels, kind="stable")
+    by_class = np.argsort(labels.astype(np.uint16), kind="stable")  # short keys get a radix sort
     taken = []
     remaining = size
     # The rarest classes go first, and leave what they cannot fill to the others.
